@@ -1,0 +1,3 @@
+//! Cutting speed.
+
+fn main() {}

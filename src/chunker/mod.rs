@@ -1,0 +1,1 @@
+//! Cuts Markdown into chat-sized pieces.
