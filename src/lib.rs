@@ -2,3 +2,12 @@
 
 pub mod chunker;
 pub mod markup;
+pub mod message;
+pub mod store;
+mod util;
+
+#[doc(no_inline)]
+pub use self::message::{
+    Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,
+    Prompt, Receipt, Receipts, Reply, Turn,
+};

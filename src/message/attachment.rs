@@ -1,0 +1,122 @@
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+
+/// A file that comes with a message, in either direction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Attachment {
+    kind: MediaKind,
+    source: MediaSource,
+    media_type: Option<Arc<str>>,
+    name: Option<Arc<str>>,
+}
+
+/// What an [`Attachment`] holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum MediaKind {
+    /// A picture.
+    Image,
+    /// A voice message or other sound.
+    Audio,
+    /// A video or an animation.
+    Video,
+    /// A sticker.
+    Sticker,
+    /// Anything else.
+    File,
+}
+
+/// Where the content of an [`Attachment`] is.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum MediaSource {
+    /// In memory.
+    Bytes(Bytes),
+    /// At a public URL.
+    Url(String),
+    /// On the chat platform, under this id.
+    Platform(String),
+}
+
+impl Attachment {
+    /// An attachment of the given kind.
+    pub fn new(kind: MediaKind, source: MediaSource) -> Self {
+        Self {
+            kind,
+            source,
+            media_type: None,
+            name: None,
+        }
+    }
+
+    /// An image held in memory, with a media type such as `image/png`.
+    pub fn image(media_type: &str, data: impl Into<Bytes>) -> Self {
+        Self::new(MediaKind::Image, MediaSource::Bytes(data.into())).with_media_type(media_type)
+    }
+
+    /// Sets the media type.
+    #[must_use]
+    pub fn with_media_type(mut self, media_type: impl Into<Arc<str>>) -> Self {
+        self.media_type = Some(media_type.into());
+        self
+    }
+
+    /// Sets the file name.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// What it holds.
+    pub fn kind(&self) -> MediaKind {
+        self.kind
+    }
+
+    /// Where its content is.
+    pub fn source(&self) -> &MediaSource {
+        &self.source
+    }
+
+    /// The media type, if known.
+    pub fn media_type(&self) -> Option<&str> {
+        self.media_type.as_deref()
+    }
+
+    /// The file name, if known.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The bytes that it keeps in memory, which count against size caps.
+    pub(crate) fn size(&self) -> usize {
+        match &self.source {
+            MediaSource::Bytes(data) => data.len(),
+            MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
+        }
+    }
+}
+
+impl fmt::Display for MediaKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Image => "image",
+            Self::Audio => "audio",
+            Self::Video => "video",
+            Self::Sticker => "sticker",
+            Self::File => "file",
+        })
+    }
+}
+
+impl fmt::Debug for MediaSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bytes(data) => write!(f, "Bytes({} bytes)", data.len()),
+            // A download link often has a token in it.
+            Self::Url(_) => f.write_str("Url(..)"),
+            Self::Platform(id) => f.debug_tuple("Platform").field(id).finish(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::Attachment;
+
+/// One entry of the conversation that a model reads. Cloning is cheap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    role: Role,
+    parts: Arc<[Part]>,
+}
+
+/// Who a [`Message`] is from. Tool results are the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// The person in the chat.
+    User,
+    /// The model.
+    Assistant,
+}
+
+/// A piece of a [`Message`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Part {
+    /// Text.
+    Text(String),
+    /// An image, in memory or at a URL.
+    Image(Attachment),
+    /// The model's request to run a tool.
+    ToolCall(ToolCall),
+    /// What that tool gave.
+    ToolResult(ToolResult),
+    /// Something that the provider wants back unchanged.
+    Opaque(Opaque),
+}
+
+impl Message {
+    /// A message made of parts.
+    pub fn new(role: Role, parts: impl IntoIterator<Item = Part>) -> Self {
+        Self {
+            role,
+            parts: parts.into_iter().collect(),
+        }
+    }
+
+    /// Text from the user.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new(Role::User, [Part::Text(text.into())])
+    }
+
+    /// Text from the model.
+    pub fn assistant(text: impl Into<String>) -> Self {
+        Self::new(Role::Assistant, [Part::Text(text.into())])
+    }
+
+    /// Who it is from.
+    pub fn role(&self) -> Role {
+        self.role
+    }
+
+    /// Its parts, in order.
+    pub fn parts(&self) -> &[Part] {
+        &self.parts
+    }
+
+    /// Its text parts, joined by line breaks.
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// A tool that the model may ask for. Running it is the job of the service that offers it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The name that the model calls it by.
+    pub name: String,
+    /// What it does, for the model to read.
+    pub description: String,
+    /// A JSON Schema of its arguments.
+    pub parameters: Value,
+}
+
+impl Tool {
+    /// A tool whose arguments follow the JSON Schema `parameters`.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+        }
+    }
+}
+
+/// A model's request to run a [`Tool`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// The id that its [`ToolResult`] repeats.
+    pub id: String,
+    /// The tool's name.
+    pub name: String,
+    /// The arguments as the model wrote them: meant to be JSON, but not always valid.
+    pub arguments: String,
+}
+
+impl ToolCall {
+    /// A call of the tool `name`.
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments: arguments.into(),
+        }
+    }
+}
+
+/// The result of a [`ToolCall`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolResult {
+    /// The id of the call.
+    pub call_id: String,
+    /// The tool's name.
+    pub name: String,
+    /// What the tool gave.
+    pub output: String,
+    /// Whether `output` describes a failure.
+    pub is_error: bool,
+}
+
+impl ToolResult {
+    /// The call succeeded.
+    pub fn new(call: &ToolCall, output: impl Into<String>) -> Self {
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            output: output.into(),
+            is_error: false,
+        }
+    }
+
+    /// The call failed.
+    pub fn error(call: &ToolCall, output: impl Into<String>) -> Self {
+        Self {
+            is_error: true,
+            ..Self::new(call, output)
+        }
+    }
+}
+
+/// Provider data, such as a signed reasoning block, that a tool loop must send back unchanged.
+///
+/// A provider ignores data whose `kind` it does not know, so a conversation can move between
+/// providers.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Opaque {
+    /// Tells the provider what the data is.
+    pub kind: String,
+    /// The data.
+    pub data: Value,
+}
+
+impl Opaque {
+    /// Data of the given kind.
+    pub fn new(kind: impl Into<String>, data: Value) -> Self {
+        Self {
+            kind: kind.into(),
+            data,
+        }
+    }
+}

@@ -1,0 +1,57 @@
+use super::{Elevated, ModelChoice, ShowReasoning, Think, Verbose};
+
+/// An instruction to the bot that was found in a message, such as `/think high`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Directive {
+    /// `/think`, `/thinking` or `/t`.
+    Think(Argument<Think>),
+    /// `/verbose` or `/v`.
+    Verbose(Argument<Verbose>),
+    /// `/reasoning`.
+    Reasoning(Argument<ShowReasoning>),
+    /// `/elevated`.
+    Elevated(Argument<Elevated>),
+    /// `/model`.
+    Model(Argument<ModelChoice>),
+    /// `/status`.
+    Status,
+}
+
+/// What followed the name of a [`Directive`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Argument<T> {
+    /// A valid value.
+    Value(T),
+    /// Nothing: the sender asks for the current value.
+    Missing,
+    /// This word, which is no valid value.
+    Invalid(String),
+    /// The sender may not use the directive.
+    Refused,
+}
+
+impl<T> Argument<T> {
+    /// The value, if it is valid and allowed.
+    pub fn value(&self) -> Option<&T> {
+        match self {
+            Self::Value(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+impl Directive {
+    /// Its full name, without the slash.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Think(_) => "think",
+            Self::Verbose(_) => "verbose",
+            Self::Reasoning(_) => "reasoning",
+            Self::Elevated(_) => "elevated",
+            Self::Model(_) => "model",
+            Self::Status => "status",
+        }
+    }
+}

@@ -1,0 +1,115 @@
+use std::{any::Any, error::Error as StdError, fmt, iter, sync::Arc};
+
+/// Any error. The layers accept inner errors that convert into this.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// The error of a layer: a shared box around the real cause.
+///
+/// It is `Clone`, because merged messages fail together. `{}` shows the cause and `{:#}` the whole
+/// chain.
+///
+/// ```
+/// use tower_reply::{Error, message::{ErrorClass, LlmError}};
+///
+/// let error = Error::new(LlmError::new(ErrorClass::Billing, "no credit left"));
+/// assert_eq!(error.find::<LlmError>().map(LlmError::class), Some(ErrorClass::Billing));
+/// ```
+#[derive(Clone)]
+pub struct Error(Arc<dyn StdError + Send + Sync>);
+
+impl Error {
+    /// Wraps an error or a message. An `Error` is returned as it is.
+    pub fn new(cause: impl Into<BoxError>) -> Self {
+        match cause.into().downcast::<Self>() {
+            Ok(error) => *error,
+            Err(cause) => Self(cause.into()),
+        }
+    }
+
+    /// The outermost error of type `T` in the chain of causes.
+    pub fn find<T: StdError + 'static>(&self) -> Option<&T> {
+        find_cause(&*self.0)
+    }
+}
+
+fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    // A foreign `source()` could loop.
+    const LONGEST_CHAIN: usize = 64;
+    iter::successors(Some(error), |&error| error.source()).take(LONGEST_CHAIN)
+}
+
+/// The outermost `T` among `error` and its sources.
+pub(crate) fn find_cause<'a, T: StdError + 'static>(
+    error: &'a (dyn StdError + 'static),
+) -> Option<&'a T> {
+    causes(error).find_map(|cause| cause.downcast_ref())
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.0)?;
+        if f.alternate() {
+            // An `Error` shows the same words as its source, which comes next.
+            for cause in causes(&*self.0).skip(1).filter(|cause| !cause.is::<Self>()) {
+                write!(f, ": {cause}")?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.0, f)
+    }
+}
+
+impl StdError for Error {
+    /// The wrapped error itself, so that code which walks the chain can downcast it.
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        Some(&*self.0)
+    }
+}
+
+impl From<BoxError> for Error {
+    fn from(cause: BoxError) -> Self {
+        Self::new(cause)
+    }
+}
+
+/// A bounded backlog was full, so the request was turned away. It is safe to send again.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{backlog} is full, at its limit of {limit}")]
+pub struct Overloaded {
+    backlog: &'static str,
+    limit: usize,
+}
+
+impl Overloaded {
+    pub(crate) fn new(backlog: &'static str, limit: usize) -> Self {
+        Self { backlog, limit }
+    }
+}
+
+/// A service panicked. Only the turn that it was serving failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("a service panicked: {message}")]
+pub struct Panicked {
+    message: String,
+}
+
+impl Panicked {
+    pub(crate) fn new(payload: Box<dyn Any + Send>) -> Self {
+        let message = match payload.downcast::<String>() {
+            Ok(message) => *message,
+            Err(payload) => payload
+                .downcast_ref::<&str>()
+                .copied()
+                .unwrap_or("no message")
+                .to_owned(),
+        };
+        Self { message }
+    }
+}

@@ -1,0 +1,392 @@
+use std::{sync::Arc, time::SystemTime};
+
+use http::Extensions;
+
+use super::{Address, Attachment, CommandLine, Directive, Intent, Turn};
+
+/// A message from a chat, or several from one sender merged into one.
+///
+/// It is not `Clone`: a message has one [`Turn`], and a redelivery is a new `Inbound`.
+///
+/// ```
+/// use tower_reply::{Address, Inbound};
+///
+/// let chat = Address::new("telegram", "42");
+/// let mut message = Inbound::new(chat.clone(), "ann", "hello").with_id("1");
+/// message.merge(Inbound::new(chat, "ann", "how are you").with_id("2"));
+/// assert_eq!(message.text(), "hello\nhow are you");
+/// assert_eq!(message.ids().collect::<Vec<_>>(), ["1", "2"]);
+/// ```
+#[derive(Debug)]
+pub struct Inbound(Box<Parts>);
+
+// Boxed, because every layer's future holds a message and moves with it.
+#[derive(Debug)]
+struct Parts {
+    address: Address,
+    sender: Sender,
+    text: String,
+    ids: Vec<Arc<str>>,
+    event_id: Option<Arc<str>>,
+    session: Option<Arc<str>>,
+    bot_name: Option<Arc<str>>,
+    sent_at: Option<SystemTime>,
+    attachments: Vec<Attachment>,
+    quotes: Vec<Quote>,
+    is_group: bool,
+    mentions_bot: bool,
+    from_owner: bool,
+    intent: Option<Intent>,
+    directives: Vec<Directive>,
+    turn: Turn,
+    extensions: Extensions,
+}
+
+impl Inbound {
+    /// A direct message. A string serves as the sender's id.
+    pub fn new(address: Address, sender: impl Into<Sender>, text: impl Into<String>) -> Self {
+        Self(Box::new(Parts {
+            address,
+            sender: sender.into(),
+            text: text.into(),
+            ids: Vec::new(),
+            event_id: None,
+            session: None,
+            bot_name: None,
+            sent_at: None,
+            attachments: Vec::new(),
+            quotes: Vec::new(),
+            is_group: false,
+            mentions_bot: false,
+            from_owner: false,
+            intent: None,
+            directives: Vec::new(),
+            turn: Turn::new(),
+            extensions: Extensions::new(),
+        }))
+    }
+
+    /// Sets the platform's id of the message. An empty id counts as none.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<Arc<str>>) -> Self {
+        self.0.ids = non_empty(id.into()).into_iter().collect();
+        self
+    }
+
+    /// Sets the id of the event that carried the message, where the platform says to tell
+    /// redeliveries by that and not by the message's id. An empty id counts as none.
+    #[must_use]
+    pub fn with_event_id(mut self, id: impl Into<Arc<str>>) -> Self {
+        self.0.event_id = non_empty(id.into());
+        self
+    }
+
+    /// Puts the message in a named session of its chat, apart from the chat's own.
+    #[must_use]
+    pub fn with_session(mut self, session: impl Into<Arc<str>>) -> Self {
+        self.0.session = Some(session.into());
+        self
+    }
+
+    /// Sets the name that people address the bot by, without the `@`.
+    #[must_use]
+    pub fn with_bot_name(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.0.bot_name = Some(name.into());
+        self
+    }
+
+    /// Sets when the platform says that it was sent.
+    #[must_use]
+    pub fn with_sent_at(mut self, time: SystemTime) -> Self {
+        self.0.sent_at = Some(time);
+        self
+    }
+
+    /// Adds an attachment.
+    #[must_use]
+    pub fn with_attachment(mut self, attachment: Attachment) -> Self {
+        self.0.attachments.push(attachment);
+        self
+    }
+
+    /// Adds the message that this one replies to.
+    #[must_use]
+    pub fn with_quote(mut self, quote: Quote) -> Self {
+        self.0.quotes.push(quote);
+        self
+    }
+
+    /// Says whether the chat has several people in it.
+    #[must_use]
+    pub fn with_group(mut self, is_group: bool) -> Self {
+        self.0.is_group = is_group;
+        self
+    }
+
+    /// Says whether the message mentions the bot or replies to it.
+    #[must_use]
+    pub fn with_mention(mut self, mentions_bot: bool) -> Self {
+        self.0.mentions_bot = mentions_bot;
+        self
+    }
+
+    /// Says whether the sender is one of the bot's owners.
+    #[must_use]
+    pub fn with_owner(mut self, from_owner: bool) -> Self {
+        self.0.from_owner = from_owner;
+        self
+    }
+
+    /// Overrides what [`intent`](Self::intent) would read from the text.
+    #[must_use]
+    pub fn with_intent(mut self, intent: Intent) -> Self {
+        self.0.intent = Some(intent);
+        self
+    }
+
+    /// Replaces the directives.
+    #[must_use]
+    pub fn with_directives(mut self, directives: Vec<Directive>) -> Self {
+        self.0.directives = directives;
+        self
+    }
+
+    /// Appends a later message: its text on a new line, and all of its ids, attachments, quotes,
+    /// directives and extensions. The two turns become one.
+    pub fn merge(&mut self, later: Self) {
+        let (this, later) = (&mut *self.0, *later.0);
+        if !this.text.is_empty() && !later.text.is_empty() {
+            this.text.push('\n');
+        }
+        this.text.push_str(&later.text);
+        this.ids.extend(later.ids);
+        this.event_id = later.event_id;
+        this.sent_at = later.sent_at.or(this.sent_at);
+        this.attachments.extend(later.attachments);
+        for quote in later.quotes {
+            if !this.quotes.contains(&quote) {
+                this.quotes.push(quote);
+            }
+        }
+        this.mentions_bot |= later.mentions_bot;
+        this.from_owner &= later.from_owner;
+        this.directives.extend(later.directives);
+        this.extensions.extend(later.extensions);
+        this.turn.absorb(&later.turn);
+    }
+
+    /// The conversation that it came from.
+    pub fn address(&self) -> &Address {
+        &self.0.address
+    }
+
+    /// Who sent it.
+    pub fn sender(&self) -> &Sender {
+        &self.0.sender
+    }
+
+    /// Its text, or the caption of its attachment.
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// Its text, to change.
+    pub fn text_mut(&mut self) -> &mut String {
+        &mut self.0.text
+    }
+
+    /// The platform's id of the message; after a merge, of the last one.
+    pub fn id(&self) -> Option<&str> {
+        self.last_id().map(|id| &**id)
+    }
+
+    /// The ids of all the messages merged into this one, oldest first.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.0.ids.iter().map(|id| &**id)
+    }
+
+    /// The id of the event that carried it.
+    pub fn event_id(&self) -> Option<&str> {
+        self.0.event_id.as_deref()
+    }
+
+    /// The named session that it belongs to.
+    pub fn session(&self) -> Option<&str> {
+        self.0.session.as_deref()
+    }
+
+    /// The name that people address the bot by.
+    pub fn bot_name(&self) -> Option<&str> {
+        self.0.bot_name.as_deref()
+    }
+
+    /// When the platform says that it was sent.
+    pub fn sent_at(&self) -> Option<SystemTime> {
+        self.0.sent_at
+    }
+
+    /// Its attachments.
+    pub fn attachments(&self) -> &[Attachment] {
+        &self.0.attachments
+    }
+
+    /// The messages that it replies to: at most one before a merge.
+    pub fn quotes(&self) -> &[Quote] {
+        &self.0.quotes
+    }
+
+    /// Whether the chat has several people in it.
+    pub fn is_group(&self) -> bool {
+        self.0.is_group
+    }
+
+    /// Whether it mentions the bot or replies to it.
+    pub fn mentions_bot(&self) -> bool {
+        self.0.mentions_bot
+    }
+
+    /// Whether the sender is one of the bot's owners.
+    pub fn is_from_owner(&self) -> bool {
+        self.0.from_owner
+    }
+
+    /// The `/command` that the text starts with, after any leading mention of the bot.
+    pub fn command(&self) -> Option<CommandLine<'_>> {
+        CommandLine::parse(self.text(), self.bot_name())
+    }
+
+    /// How the layers that hold messages back should treat this one.
+    pub fn intent(&self) -> Intent {
+        self.0.intent.unwrap_or_else(|| Intent::of(self))
+    }
+
+    /// The directives that were taken out of its text.
+    pub fn directives(&self) -> &[Directive] {
+        &self.0.directives
+    }
+
+    /// Its turn.
+    pub fn turn(&self) -> &Turn {
+        &self.0.turn
+    }
+
+    /// Your own data, which the [`Prompt`](super::Prompt) and the [`Delivery`](super::Delivery)
+    /// carry on.
+    pub fn extensions(&self) -> &Extensions {
+        &self.0.extensions
+    }
+
+    /// Your own data, to change.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut self.0.extensions
+    }
+
+    pub(crate) fn last_id(&self) -> Option<&Arc<str>> {
+        self.0.ids.last()
+    }
+
+    /// What a redelivery of this message has in common with it.
+    pub(crate) fn delivery_id(&self) -> Option<Arc<str>> {
+        self.0.event_id.as_ref().or(self.last_id()).cloned()
+    }
+
+    /// The bytes of text and media that it keeps in memory.
+    pub(crate) fn size(&self) -> usize {
+        let quoted: usize = self.quotes().iter().map(|quote| quote.text.len()).sum();
+        self.text().len()
+            + quoted
+            + self
+                .attachments()
+                .iter()
+                .map(Attachment::size)
+                .sum::<usize>()
+    }
+}
+
+fn non_empty(id: Arc<str>) -> Option<Arc<str>> {
+    (!id.is_empty()).then_some(id)
+}
+
+/// Who sent an [`Inbound`] message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Sender {
+    id: Arc<str>,
+    name: Option<Arc<str>>,
+    is_bot: bool,
+}
+
+impl Sender {
+    /// A person with the platform's id `id`.
+    pub fn new(id: impl Into<Arc<str>>) -> Self {
+        Self {
+            id: id.into(),
+            name: None,
+            is_bot: false,
+        }
+    }
+
+    /// Sets the display name.
+    #[must_use]
+    pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Says whether the sender is a bot.
+    #[must_use]
+    pub fn with_bot(mut self, is_bot: bool) -> Self {
+        self.is_bot = is_bot;
+        self
+    }
+
+    /// The platform's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The display name, which the sender chooses freely.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// Whether the sender is a bot.
+    pub fn is_bot(&self) -> bool {
+        self.is_bot
+    }
+
+    pub(crate) fn shared_id(&self) -> Arc<str> {
+        self.id.clone()
+    }
+}
+
+impl From<&str> for Sender {
+    fn from(id: &str) -> Self {
+        Self::new(id)
+    }
+}
+
+impl From<String> for Sender {
+    fn from(id: String) -> Self {
+        Self::new(id)
+    }
+}
+
+/// An earlier message that an [`Inbound`] one replies to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quote {
+    /// The display name of its author.
+    pub author: Option<String>,
+    /// Its text.
+    pub text: String,
+}
+
+impl Quote {
+    /// A quoted message.
+    pub fn new(author: Option<String>, text: impl Into<String>) -> Self {
+        Self {
+            author,
+            text: text.into(),
+        }
+    }
+}

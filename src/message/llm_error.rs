@@ -1,0 +1,149 @@
+use std::{fmt, time::Duration};
+
+use super::BoxError;
+
+/// A failed model call, typed so that retry and failover need not read its wording.
+///
+/// The message may quote the provider, which may quote the user: log it, and keep it out of chats.
+#[derive(Debug, thiserror::Error)]
+pub struct LlmError {
+    class: ErrorClass,
+    message: String,
+    status: Option<u16>,
+    retry_after: Option<Duration>,
+    should_retry: Option<bool>,
+    connection_fault: bool,
+    source: Option<BoxError>,
+}
+
+/// The kind of an [`LlmError`], which decides what cools down and what is tried next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorClass {
+    /// The credential was refused.
+    Auth,
+    /// The account is out of money.
+    Billing,
+    /// Too many requests or tokens, for now.
+    RateLimit,
+    /// No answer in time.
+    Timeout,
+    /// The request or its content was refused.
+    Format,
+    /// The model answered with nothing.
+    EmptyReply,
+    /// The provider is down or busy.
+    Overloaded,
+    /// The prompt is larger than the model's context.
+    ContextOverflow,
+    /// The provider has no such model.
+    ModelNotFound,
+    /// The turn was stopped.
+    Cancelled,
+    /// Anything else.
+    Unknown,
+}
+
+impl LlmError {
+    /// An error of the given class.
+    pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
+        Self {
+            class,
+            message: message.into(),
+            status: None,
+            retry_after: None,
+            should_retry: None,
+            connection_fault: false,
+            source: None,
+        }
+    }
+
+    /// The connection could not be made, or broke.
+    pub fn connection(message: impl Into<String>) -> Self {
+        Self {
+            connection_fault: true,
+            ..Self::new(ErrorClass::Unknown, message)
+        }
+    }
+
+    /// Sets the HTTP status.
+    #[must_use]
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.status = Some(status);
+        self
+    }
+
+    /// Sets the wait that the server named.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait);
+        self
+    }
+
+    /// Sets the server's own advice on retrying, its `x-should-retry` header.
+    #[must_use]
+    pub fn with_should_retry(mut self, should_retry: bool) -> Self {
+        self.should_retry = Some(should_retry);
+        self
+    }
+
+    /// Sets the underlying error.
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.source = Some(source.into());
+        self
+    }
+
+    /// Its class.
+    pub fn class(&self) -> ErrorClass {
+        self.class
+    }
+
+    /// The HTTP status, if there was a response.
+    pub fn status(&self) -> Option<u16> {
+        self.status
+    }
+
+    /// The wait that the server named.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// The server's own advice on retrying.
+    pub fn should_retry(&self) -> Option<bool> {
+        self.should_retry
+    }
+
+    /// Whether the connection could not be made, or broke.
+    pub fn is_connection_fault(&self) -> bool {
+        self.connection_fault
+    }
+}
+
+impl fmt::Display for LlmError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.status {
+            Some(status) => write!(f, "{} ({}, HTTP {status})", self.message, self.class),
+            None => write!(f, "{} ({})", self.message, self.class),
+        }
+    }
+}
+
+impl fmt::Display for ErrorClass {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Auth => "auth",
+            Self::Billing => "billing",
+            Self::RateLimit => "rate limit",
+            Self::Timeout => "timeout",
+            Self::Format => "format",
+            Self::EmptyReply => "empty reply",
+            Self::Overloaded => "overloaded",
+            Self::ContextOverflow => "context overflow",
+            Self::ModelNotFound => "model not found",
+            Self::Cancelled => "cancelled",
+            Self::Unknown => "unknown",
+        })
+    }
+}

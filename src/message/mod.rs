@@ -1,0 +1,57 @@
+//! What travels between the layers.
+//!
+//! | Stage | Request | Response |
+//! | --- | --- | --- |
+//! | Admitting a message | [`Inbound`] | [`Outcome`] |
+//! | Answering it | [`Inbound`] | [`Reply`] |
+//! | Calling a model ([`LlmService`]) | [`Prompt`] | [`Reply`] |
+//! | Shaping the reply | [`Delivery`] | [`Receipts`] |
+//! | One platform request ([`ChannelSink`]) | [`Outbound`] | [`Receipt`] |
+//!
+//! Each request carries the same [`Turn`], through which layers cooperate without knowing of each
+//! other.
+
+mod address;
+mod attachment;
+mod content;
+mod delivery;
+mod directive;
+mod error;
+mod inbound;
+mod intent;
+mod llm_error;
+mod outbound;
+mod outcome;
+mod prompt;
+mod reply;
+mod send_error;
+mod service;
+mod settings;
+mod target;
+mod turn;
+
+pub use self::{
+    address::Address,
+    attachment::{Attachment, MediaKind, MediaSource},
+    content::{Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
+    delivery::{Content, Delivery, Receipts},
+    directive::{Argument, Directive},
+    error::{BoxError, Error, Overloaded, Panicked},
+    inbound::{Inbound, Quote, Sender},
+    intent::{CommandLine, Intent},
+    llm_error::{ErrorClass, LlmError},
+    outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
+    outcome::{FromOutcome, Outcome},
+    prompt::Prompt,
+    reply::{Answerer, Attempt, Event, FinishReason, Reply, Usage},
+    send_error::{SendError, SendErrorKind},
+    service::{BoxBot, BoxLlm, BoxSink, BoxedFuture, ChannelSink, LlmService},
+    settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
+    target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
+    turn::{Stopped, Turn},
+};
+pub(crate) use self::{
+    error::find_cause,
+    intent::{strip_leading_mention, take_slash_word},
+    turn::{Ending, Presentation},
+};

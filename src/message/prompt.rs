@@ -1,0 +1,198 @@
+use std::sync::Arc;
+
+use http::Extensions;
+
+use super::{Address, Elevated, Message, ModelChoice, Role, Settings, Target, Think, Tool, Turn};
+
+/// A request to a language model. Cloning is cheap, since each attempt takes a copy.
+///
+/// ```
+/// use tower_reply::{Prompt, message::Think};
+///
+/// let prompt = Prompt::user("Why is the sky blue?").with_system("Be brief.").with_think(Think::Low);
+/// assert_eq!(prompt.last_user_text(), "Why is the sky blue?");
+/// ```
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    parts: Arc<Parts>,
+    target: Option<Target>,
+}
+
+#[derive(Clone, Debug)]
+struct Parts {
+    system: Option<Arc<str>>,
+    messages: Vec<Message>,
+    tools: Vec<Tool>,
+    settings: Settings,
+    can_compact: bool,
+    address: Option<Address>,
+    turn: Turn,
+    extensions: Extensions,
+}
+
+impl Prompt {
+    /// A conversation, oldest message first.
+    pub fn new(messages: impl IntoIterator<Item = Message>) -> Self {
+        let parts = Parts {
+            system: None,
+            messages: messages.into_iter().collect(),
+            tools: Vec::new(),
+            settings: Settings::default(),
+            can_compact: false,
+            address: None,
+            turn: Turn::new(),
+            extensions: Extensions::new(),
+        };
+        Self {
+            parts: Arc::new(parts),
+            target: None,
+        }
+    }
+
+    /// A single message from the user.
+    pub fn user(text: impl Into<String>) -> Self {
+        Self::new([Message::user(text)])
+    }
+
+    fn parts_mut(&mut self) -> &mut Parts {
+        Arc::make_mut(&mut self.parts)
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn with_system(mut self, system: impl Into<Arc<str>>) -> Self {
+        self.parts_mut().system = Some(system.into());
+        self
+    }
+
+    /// Offers the model a tool.
+    #[must_use]
+    pub fn with_tool(mut self, tool: Tool) -> Self {
+        self.parts_mut().tools.push(tool);
+        self
+    }
+
+    /// Sets how hard the model should think.
+    #[must_use]
+    pub fn with_think(mut self, level: Think) -> Self {
+        self.parts_mut().settings.think = Some(level);
+        self
+    }
+
+    /// Asks for a model other than the default one.
+    #[must_use]
+    pub fn with_model(mut self, choice: ModelChoice) -> Self {
+        self.parts_mut().settings.model = Some(choice);
+        self
+    }
+
+    /// Replaces everything that directives can set.
+    #[must_use]
+    pub fn with_settings(mut self, settings: Settings) -> Self {
+        self.parts_mut().settings = settings;
+        self
+    }
+
+    /// Says whether the caller can shorten the prompt. If so, failover hands a context overflow
+    /// back and does not try the next model.
+    #[must_use]
+    pub fn with_can_compact(mut self, can_compact: bool) -> Self {
+        self.parts_mut().can_compact = can_compact;
+        self
+    }
+
+    /// Names the conversation that it comes from.
+    #[must_use]
+    pub fn with_address(mut self, address: Address) -> Self {
+        self.parts_mut().address = Some(address);
+        self
+    }
+
+    /// Makes it part of a turn.
+    #[must_use]
+    pub fn with_turn(mut self, turn: Turn) -> Self {
+        self.parts_mut().turn = turn;
+        self
+    }
+
+    /// Says where this attempt goes. Failover does this.
+    #[must_use]
+    pub fn with_target(mut self, target: Target) -> Self {
+        self.target = Some(target);
+        self
+    }
+
+    /// Appends a message, as a tool loop does.
+    pub fn push(&mut self, message: Message) {
+        self.parts_mut().messages.push(message);
+    }
+
+    /// The system prompt.
+    pub fn system(&self) -> Option<&str> {
+        self.parts.system.as_deref()
+    }
+
+    /// The conversation, oldest message first.
+    pub fn messages(&self) -> &[Message] {
+        &self.parts.messages
+    }
+
+    /// The text of the user's latest message, or nothing.
+    pub fn last_user_text(&self) -> String {
+        let latest = self
+            .messages()
+            .iter()
+            .rfind(|message| message.role() == Role::User);
+        latest.map(Message::text).unwrap_or_default()
+    }
+
+    /// The tools on offer.
+    pub fn tools(&self) -> &[Tool] {
+        &self.parts.tools
+    }
+
+    /// How hard the model should think; `None` leaves it to the model.
+    pub fn think(&self) -> Option<Think> {
+        self.parts.settings.think
+    }
+
+    /// What an owner has allowed. No layer acts on it; it is there for your own service.
+    pub fn elevated(&self) -> Elevated {
+        self.parts.settings.elevated.unwrap_or_default()
+    }
+
+    /// The model that was asked for in place of the default one.
+    pub fn model(&self) -> Option<&ModelChoice> {
+        self.parts.settings.model.as_ref()
+    }
+
+    /// Whether the caller can shorten the prompt after a context overflow.
+    pub fn can_compact(&self) -> bool {
+        self.parts.can_compact
+    }
+
+    /// The conversation that it comes from.
+    pub fn address(&self) -> Option<&Address> {
+        self.parts.address.as_ref()
+    }
+
+    /// Where this attempt goes. Without a target, a provider uses its own model and credential.
+    pub fn target(&self) -> Option<&Target> {
+        self.target.as_ref()
+    }
+
+    /// The turn that it belongs to.
+    pub fn turn(&self) -> &Turn {
+        &self.parts.turn
+    }
+
+    /// Your own data.
+    pub fn extensions(&self) -> &Extensions {
+        &self.parts.extensions
+    }
+
+    /// Your own data, to change.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut self.parts_mut().extensions
+    }
+}

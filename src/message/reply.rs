@@ -1,0 +1,228 @@
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+
+use super::{
+    Attachment, BoxError, CredentialKind, Error, ErrorClass, ModelRef, Opaque, ToolCall, ToolResult,
+};
+
+/// An answer, as a stream of [`Event`]s. An `Err` item ends it, and dropping it cancels it.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
+/// use tower_reply::{Reply, message::Event};
+///
+/// let reply = Reply::from_events([Event::text("Hel"), Event::text("lo")]);
+/// assert_eq!(reply.into_text().await?, "Hello");
+/// # Ok(()) }
+/// ```
+#[must_use = "a reply does nothing unless it is polled"]
+pub struct Reply {
+    events: Option<stream::BoxStream<'static, Result<Event, Error>>>,
+}
+
+/// One step of a [`Reply`].
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Event {
+    /// Who is answering. It comes before their content.
+    Model(Box<Answerer>),
+    /// More of the answer, in Markdown.
+    Text(String),
+    /// More of the model's reasoning, which a chat sees only on request.
+    Reasoning(String),
+    /// A complete request to run a tool.
+    ToolCall(ToolCall),
+    /// What a tool gave, which a chat sees only on request.
+    ToolResult(ToolResult),
+    /// Data to send back with the results of this reply's tool calls.
+    Opaque(Opaque),
+    /// A file to post.
+    Attachment(Attachment),
+    /// A word from the bot itself, in Markdown: shown apart from the answer, and kept out of the
+    /// history.
+    Note(String),
+    /// What one model call used. A reply made of several calls has one for each.
+    Usage(Usage),
+    /// Why the model stopped writing.
+    Finish(FinishReason),
+    /// Forget everything so far, usage aside: the answer starts over.
+    Restart,
+}
+
+impl Event {
+    /// More of the answer.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl Reply {
+    /// A reply that streams.
+    pub fn new<S, E>(events: S) -> Self
+    where
+        S: Stream<Item = Result<Event, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        Self {
+            events: Some(events.map_err(Error::new).boxed()),
+        }
+    }
+
+    /// A reply whose events are all known.
+    pub fn from_events<I>(events: I) -> Self
+    where
+        I: IntoIterator<Item = Event, IntoIter: Send + 'static>,
+    {
+        Self {
+            events: Some(stream::iter(events).map(Ok).boxed()),
+        }
+    }
+
+    /// A reply of one Markdown text.
+    pub fn text(markdown: impl Into<String>) -> Self {
+        Self::from_events([Event::text(markdown)])
+    }
+
+    /// A reply that says nothing.
+    pub fn empty() -> Self {
+        Self { events: None }
+    }
+
+    /// Reads the reply to its end and returns its text.
+    pub async fn into_text(mut self) -> Result<String, Error> {
+        let mut text = String::new();
+        while let Some(event) = self.try_next().await? {
+            match event {
+                Event::Text(delta) => text.push_str(&delta),
+                Event::Restart => text.clear(),
+                _ => {}
+            }
+        }
+        Ok(text)
+    }
+}
+
+impl Stream for Reply {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let Some(events) = &mut self.events else {
+            return Poll::Ready(None);
+        };
+        let next = events.poll_next_unpin(cx);
+        if matches!(next, Poll::Ready(None | Some(Err(_)))) {
+            // Frees the model's connection while the last pieces are still being sent.
+            self.events = None;
+        }
+        next
+    }
+}
+
+impl fmt::Debug for Reply {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reply")
+            .field("ended", &self.events.is_none())
+            .finish()
+    }
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FinishReason {
+    /// It was done.
+    Stop,
+    /// It reached its token limit or the end of its context.
+    Length,
+    /// It waits for the results of its tool calls.
+    ToolCalls,
+    /// It refused, or the provider's filter cut it off.
+    Filtered,
+    /// A reason that this crate does not know.
+    Other,
+}
+
+/// What one model call used, counted alike for every provider.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens in the whole prompt, cached ones included.
+    pub input_tokens: u64,
+    /// Tokens written, reasoning included.
+    pub output_tokens: u64,
+    /// How many of the input tokens were read from the provider's cache.
+    pub cached_tokens: u64,
+    /// How many of the output tokens were reasoning.
+    pub reasoning_tokens: u64,
+    /// The price in dollars, where the model's prices are configured.
+    pub cost: Option<f64>,
+}
+
+impl Usage {
+    /// A call that read and wrote this many tokens.
+    pub fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self {
+            input_tokens,
+            output_tokens,
+            ..Self::default()
+        }
+    }
+}
+
+/// The model that is answering, and how the turn came to it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answerer {
+    /// The model.
+    pub model: ModelRef,
+    /// Its context size in tokens, if configured.
+    pub context_size: Option<u64>,
+    /// The id and kind of the profile in use.
+    pub profile: Option<(Arc<str>, CredentialKind)>,
+    /// The model that was wanted, if this one is a fallback.
+    pub fallback_from: Option<ModelRef>,
+    /// The attempts that failed first.
+    pub failed: Vec<Attempt>,
+}
+
+impl Answerer {
+    /// The model answers, at the first attempt.
+    pub fn new(model: ModelRef) -> Self {
+        Self {
+            model,
+            context_size: None,
+            profile: None,
+            fallback_from: None,
+            failed: Vec::new(),
+        }
+    }
+}
+
+/// A model call that failed. It has none of the provider's words, so a chat may see it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// The model.
+    pub model: ModelRef,
+    /// The id of the profile.
+    pub profile: Arc<str>,
+    /// How it failed.
+    pub class: ErrorClass,
+}
+
+impl Attempt {
+    /// A call of `model` with `profile` that failed.
+    pub fn new(model: ModelRef, profile: impl Into<Arc<str>>, class: ErrorClass) -> Self {
+        Self {
+            model,
+            profile: profile.into(),
+            class,
+        }
+    }
+}

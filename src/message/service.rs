@@ -1,0 +1,146 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+
+use super::{BoxError, Error, Inbound, Outbound, Outcome, Prompt, Receipt, Reply};
+
+/// A language model: any cloneable service from [`Prompt`] to [`Reply`].
+///
+/// ```
+/// use tower_reply::{BoxError, LlmService, Prompt, Reply};
+///
+/// fn parrot() -> impl LlmService {
+///     tower::service_fn(|prompt: Prompt| async move {
+///         Ok::<_, BoxError>(Reply::text(prompt.last_user_text()))
+///     })
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an `LlmService`",
+    note = "it must be a `Service<Prompt, Response = Reply>` that is `Clone + Send + Sync`, with a `Send` future"
+)]
+pub trait LlmService:
+    Service<Prompt, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> LlmService for S where
+    S: Service<Prompt, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// A chat platform's sending side: any cloneable service from [`Outbound`] to [`Receipt`].
+///
+/// ```
+/// use tower_reply::{BoxError, ChannelSink, Outbound, Receipt};
+///
+/// fn printer() -> impl ChannelSink {
+///     tower::service_fn(|piece: Outbound| async move {
+///         if let Some(text) = piece.text() {
+///             println!("{text}");
+///         }
+///         Ok::<_, BoxError>(Receipt::default())
+///     })
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `ChannelSink`",
+    note = "it must be a `Service<Outbound, Response = Receipt>` that is `Clone + Send + Sync`, with a `Send` future"
+)]
+pub trait ChannelSink:
+    Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> ChannelSink for S where
+    S: Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
+
+/// The future of a boxed service.
+#[must_use = "futures do nothing unless they are polled"]
+pub struct BoxedFuture<T>(BoxFuture<'static, Result<T, Error>>);
+
+impl<T> Future for BoxedFuture<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.0.poll_unpin(cx)
+    }
+}
+
+impl<T> fmt::Debug for BoxedFuture<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BoxedFuture").finish_non_exhaustive()
+    }
+}
+
+macro_rules! boxed_service {
+    ($(#[$doc:meta])* $name:ident: $request:ty => $response:ty) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $name(BoxCloneSyncService<$request, $response, Error>);
+
+        impl $name {
+            /// Erases the type of `service`.
+            pub fn new<S>(service: S) -> Self
+            where
+                S: Service<$request, Response = $response> + Clone + Send + Sync + 'static,
+                S::Error: Into<BoxError>,
+                S::Future: Send + 'static,
+            {
+                Self(BoxCloneSyncService::new(service.map_err(Error::new)))
+            }
+        }
+
+        impl Service<$request> for $name {
+            type Response = $response;
+            type Error = Error;
+            type Future = BoxedFuture<$response>;
+
+            fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+                self.0.poll_ready(cx)
+            }
+
+            fn call(&mut self, request: $request) -> Self::Future {
+                BoxedFuture(self.0.call(request))
+            }
+        }
+    };
+}
+
+boxed_service! {
+    /// An [`LlmService`] of any type.
+    BoxLlm: Prompt => Reply
+}
+
+boxed_service! {
+    /// A [`ChannelSink`] of any type.
+    BoxSink: Outbound => Receipt
+}
+
+boxed_service! {
+    /// A whole bot, of any type.
+    BoxBot: Inbound => Outcome
+}

@@ -1,0 +1,199 @@
+use std::{fmt, sync::Arc};
+
+use secrecy::{ExposeSecret, SecretString};
+
+/// A model of a provider, written `provider/model`.
+///
+/// ```
+/// use tower_reply::message::ModelRef;
+///
+/// let model = ModelRef::parse("openai/@cf/llama").unwrap();
+/// assert_eq!((model.provider(), model.model()), ("openai", "@cf/llama"));
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ModelRef {
+    provider: Arc<str>,
+    model: Arc<str>,
+}
+
+impl ModelRef {
+    /// The model that `provider` calls `model`.
+    pub fn new(provider: impl Into<Arc<str>>, model: impl Into<Arc<str>>) -> Self {
+        Self {
+            provider: provider.into(),
+            model: model.into(),
+        }
+    }
+
+    /// Splits `provider/model` at its first slash. Neither side may be empty.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (provider, model) = text.split_once('/')?;
+        (!provider.is_empty() && !model.is_empty()).then(|| Self::new(provider, model))
+    }
+
+    /// The name that the provider was given here.
+    pub fn provider(&self) -> &str {
+        &self.provider
+    }
+
+    /// The provider's own name of the model.
+    pub fn model(&self) -> &str {
+        &self.model
+    }
+}
+
+impl fmt::Display for ModelRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.provider, self.model)
+    }
+}
+
+/// A wish for a model, and perhaps for one of its provider's profiles.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ModelChoice {
+    model: ModelRef,
+    profile: Option<Arc<str>>,
+}
+
+impl ModelChoice {
+    /// This model, with any profile.
+    pub fn new(model: ModelRef) -> Self {
+        Self {
+            model,
+            profile: None,
+        }
+    }
+
+    /// Prefers a profile for as long as it is ready.
+    #[must_use]
+    pub fn with_profile(mut self, profile: impl Into<Arc<str>>) -> Self {
+        self.profile = Some(profile.into());
+        self
+    }
+
+    /// The model.
+    pub fn model(&self) -> &ModelRef {
+        &self.model
+    }
+
+    /// The id of the preferred profile.
+    pub fn profile(&self) -> Option<&str> {
+        self.profile.as_deref()
+    }
+}
+
+impl fmt::Display for ModelChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.profile {
+            Some(profile) => write!(f, "{}@{profile}", self.model),
+            None => self.model.fmt(f),
+        }
+    }
+}
+
+/// A secret that a provider accepts. `Debug` hides it, and it is wiped when the last clone goes.
+#[derive(Clone, Debug)]
+pub struct Credential {
+    kind: CredentialKind,
+    secret: Arc<SecretString>,
+}
+
+/// The kinds of [`Credential`], in the order that failover tries them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum CredentialKind {
+    /// An OAuth access token.
+    OAuth,
+    /// A bearer token.
+    Token,
+    /// An API key.
+    ApiKey,
+}
+
+impl Credential {
+    /// A secret of the given kind.
+    pub fn new(kind: CredentialKind, secret: impl Into<String>) -> Self {
+        Self {
+            kind,
+            secret: Arc::new(secret.into().into()),
+        }
+    }
+
+    /// An API key.
+    pub fn api_key(key: impl Into<String>) -> Self {
+        Self::new(CredentialKind::ApiKey, key)
+    }
+
+    /// A bearer token.
+    pub fn token(token: impl Into<String>) -> Self {
+        Self::new(CredentialKind::Token, token)
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> CredentialKind {
+        self.kind
+    }
+
+    /// The secret itself, to put in a request and nowhere else.
+    pub fn expose(&self) -> &str {
+        self.secret.expose_secret()
+    }
+}
+
+impl fmt::Display for CredentialKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::OAuth => "oauth",
+            Self::Token => "token",
+            Self::ApiKey => "api-key",
+        })
+    }
+}
+
+/// Where one attempt at a [`Prompt`](super::Prompt) goes.
+#[derive(Clone, Debug)]
+pub struct Target {
+    model: ModelRef,
+    profile: Arc<str>,
+    credential: Credential,
+    has_alternative: bool,
+}
+
+impl Target {
+    /// A model, called with the credential of the profile `profile`.
+    pub fn new(model: ModelRef, profile: impl Into<Arc<str>>, credential: Credential) -> Self {
+        Self {
+            model,
+            profile: profile.into(),
+            credential,
+            has_alternative: false,
+        }
+    }
+
+    /// Says whether another target is ready, in which case retry returns an error at once.
+    #[must_use]
+    pub fn with_alternative(mut self, has_alternative: bool) -> Self {
+        self.has_alternative = has_alternative;
+        self
+    }
+
+    /// The model.
+    pub fn model(&self) -> &ModelRef {
+        &self.model
+    }
+
+    /// The id of the profile.
+    pub fn profile(&self) -> &str {
+        &self.profile
+    }
+
+    /// The credential to send.
+    pub fn credential(&self) -> &Credential {
+        &self.credential
+    }
+
+    /// Whether another target is ready to take over.
+    pub fn has_alternative(&self) -> bool {
+        self.has_alternative
+    }
+}

@@ -1,0 +1,46 @@
+//! Machinery that several layers share. Nothing here is public.
+
+mod future;
+mod tickets;
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    mem,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+pub(crate) use self::{
+    future::{boxed_future, call_ready, catch_panic, detach},
+    tickets::{Ticket, Tickets},
+};
+
+/// Locks despite poisoning: a panic in one turn must not fail every later one.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Takes the instance that was polled ready, and leaves a clone that holds no reservation.
+pub(crate) fn take_ready<S: Clone>(service: &mut S) -> S {
+    let clone = service.clone();
+    mem::replace(service, clone)
+}
+
+/// `start + wait`, or a time too far off to matter where that would overflow.
+pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
+    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 86_400);
+    start + wait.min(THIRTY_YEARS)
+}
+
+/// Removes a key, and gives back the memory of a past peak once the map is mostly empty.
+pub(crate) fn remove_and_shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: &K) -> Option<V> {
+    const ALWAYS_KEPT: usize = 64;
+    let removed = map.remove(key);
+    if map.capacity() > ALWAYS_KEPT.max(map.len() * 8) {
+        map.shrink_to(map.len() * 2);
+    }
+    removed
+}
