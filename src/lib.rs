@@ -4,6 +4,8 @@ pub mod chunker;
 pub mod markup;
 pub mod message;
 pub mod store;
+#[cfg(feature = "_http")]
+pub mod transport;
 mod util;
 
 #[doc(no_inline)]

@@ -1,0 +1,252 @@
+use std::{
+    env, fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, Uri, header, uri::Scheme};
+use http_body::{Frame, SizeHint};
+use http_body_util::Full;
+use hyper_rustls::ConfigBuilderExt;
+use hyper_util::{
+    client::{legacy, proxy::matcher::Matcher},
+    rt::{TokioExecutor, TokioTimer},
+};
+use rustls::ClientConfig;
+use secrecy::{ExposeSecret, SecretString};
+use tower::Service;
+
+use super::{
+    Secrets, TransportError, TransportErrorKind,
+    connect::{Connector, connector},
+};
+use crate::util::boxed_future;
+
+const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
+
+/// The default [`HttpService`](super::HttpService): hyper with rustls. Clones share one pool.
+///
+/// It trusts the system's certificates (`SSL_CERT_FILE` replaces them), or Mozilla's where the
+/// system has none. It follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, and never a
+/// redirect, which could carry a credential to another host.
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_reply::transport::Client;
+///
+/// let http = Client::builder().with_connect_timeout(Duration::from_secs(3)).build()?;
+/// # Ok::<_, tower_reply::BoxError>(())
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    pool: Arc<legacy::Client<Connector, Full<Bytes>>>,
+    proxies: Arc<Matcher>,
+}
+
+/// Builds a [`Client`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ClientBuilder {
+    connect_timeout: Duration,
+    route: Route,
+}
+
+#[derive(Clone, Debug)]
+enum Route {
+    Environment,
+    Direct,
+    Proxy(SecretString),
+}
+
+/// A [`Client`] could not be built.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct BuildError(String);
+
+impl Client {
+    /// A client with the defaults. It fails if a proxy variable is malformed.
+    pub fn new() -> Result<Self, BuildError> {
+        Self::builder().build()
+    }
+
+    /// Starts from the defaults.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder {
+            connect_timeout: Duration::from_secs(10),
+            route: Route::Environment,
+        }
+    }
+}
+
+impl ClientBuilder {
+    /// Limits the time for DNS, TCP, the proxy and TLS together. The default is 10 seconds.
+    pub fn with_connect_timeout(mut self, limit: Duration) -> Self {
+        self.connect_timeout = limit;
+        self
+    }
+
+    /// Sends everything through this HTTP or SOCKS proxy, whatever the environment says.
+    pub fn with_proxy(mut self, url: impl Into<String>) -> Self {
+        self.route = Route::Proxy(url.into().into());
+        self
+    }
+
+    /// Uses no proxy, whatever the environment says.
+    pub fn without_proxy(mut self) -> Self {
+        self.route = Route::Direct;
+        self
+    }
+
+    /// Builds the client. It fails if a proxy's URL is malformed.
+    pub fn build(self) -> Result<Client, BuildError> {
+        let proxies = Arc::new(self.route.matcher()?);
+        let connector = connector(proxies.clone(), tls()?, self.connect_timeout);
+        let pool = legacy::Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .build(connector);
+        Ok(Client {
+            pool: Arc::new(pool),
+            proxies,
+        })
+    }
+}
+
+impl Route {
+    fn matcher(&self) -> Result<Matcher, BuildError> {
+        match self {
+            Self::Direct => Ok(Matcher::builder().build()),
+            Self::Proxy(url) => proxy_for_all("the proxy", url.expose_secret()),
+            Self::Environment => {
+                // hyper-util applies the wildcard to names only, not to addresses.
+                if variable("NO_PROXY").is_some_and(|hosts| hosts.trim() == "*") {
+                    return Self::Direct.matcher();
+                }
+                // It also skips a malformed value, and traffic would then bypass the proxy.
+                for name in ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"] {
+                    if let Some(url) = variable(name).filter(|url| !url.is_empty()) {
+                        proxy_for_all(name, &url)?;
+                    }
+                }
+                Ok(Matcher::from_env())
+            }
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name)
+        .or_else(|_| env::var(name.to_lowercase()))
+        .ok()
+}
+
+fn proxy_for_all(setting: &str, url: &str) -> Result<Matcher, BuildError> {
+    let matcher = Matcher::builder().all(url.to_owned()).build();
+    match matcher.intercept(&Uri::from_static("https://any.invalid")) {
+        Some(_) => Ok(matcher),
+        // The value is not quoted, since it may hold a password.
+        None => Err(BuildError(format!(
+            "{setting} is not a URL such as http://host:port or socks5://host:port"
+        ))),
+    }
+}
+
+fn tls() -> Result<Arc<ClientConfig>, BuildError> {
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but builds anywhere"
+    )]
+    let ring = Arc::new(rustls::crypto::ring::default_provider());
+    let builder = ClientConfig::builder_with_provider(ring)
+        .with_safe_default_protocol_versions()
+        .map_err(|error| BuildError(format!("cannot set up TLS: {error}")))?;
+    let trusting = builder
+        .clone()
+        .with_native_roots()
+        .unwrap_or_else(|_| builder.with_webpki_roots());
+    Ok(Arc::new(trusting.with_no_client_auth()))
+}
+
+impl Service<Request<Full<Bytes>>> for Client {
+    type Response = Response<ResponseBody>;
+    type Error = TransportError;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), TransportError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: Request<Full<Bytes>>) -> ResponseFuture {
+        let Some(server) = request.uri().authority().cloned() else {
+            // Refused here, because hyper-util would log the path.
+            let error = TransportError::new(TransportErrorKind::Connect, "the URL has no host");
+            return ResponseFuture::new(async { Err(error) });
+        };
+        // Inside a tunnel, this header would reach the server.
+        if request.uri().scheme() == Some(&Scheme::HTTP)
+            && let Some(proxy) = self.proxies.intercept(request.uri())
+            && let Some(auth) = proxy.basic_auth()
+        {
+            let headers = request.headers_mut();
+            headers.insert(header::PROXY_AUTHORIZATION, auth.clone());
+        }
+        request
+            .headers_mut()
+            .entry(header::USER_AGENT)
+            .or_insert(HeaderValue::from_static(USER_AGENT));
+
+        let response = self.pool.request(request);
+        ResponseFuture::new(async move {
+            let response = response.await.map_err(|cause| {
+                let error = typed(cause, TransportErrorKind::Other);
+                let server = server.as_str().rsplit('@').next().unwrap_or_default();
+                TransportError::new(error.kind(), format!("{server}: {error}"))
+            })?;
+            Ok(response.map(ResponseBody))
+        })
+    }
+}
+
+/// hyper's errors never quote the request, so there is nothing to scrub.
+fn typed(cause: impl Into<crate::BoxError>, otherwise: TransportErrorKind) -> TransportError {
+    TransportError::from_cause(cause, otherwise, &Secrets::default())
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+boxed_future! {
+    /// The future of a [`Client`].
+    ResponseFuture => Result<Response<ResponseBody>, TransportError>
+}
+
+/// The body of a [`Client`]'s response.
+#[derive(Debug)]
+pub struct ResponseBody(hyper::body::Incoming);
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = TransportError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, TransportError>>> {
+        Pin::new(&mut self.0)
+            .poll_frame(cx)
+            .map_err(|cause| typed(cause, TransportErrorKind::Closed))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}

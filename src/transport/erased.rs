@@ -1,0 +1,125 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::{Bytes, BytesMut};
+use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full};
+use tower::{ServiceExt, util::BoxCloneSyncService};
+
+use super::{HttpService, Secrets, TransportError, TransportErrorKind};
+use crate::{message::Error, util::call_ready};
+
+type Chunks = BoxStream<'static, Result<Bytes, Error>>;
+
+/// Any [`HttpService`], so that what holds one need not be generic.
+///
+/// Its errors never hold the request's path, query or sensitive headers, nor a secret given to
+/// [`Transport::with_secret`].
+#[derive(Clone)]
+pub(crate) struct Transport {
+    service: BoxCloneSyncService<Request<Full<Bytes>>, Response<Chunks>, Error>,
+    secrets: Secrets,
+}
+
+impl Transport {
+    pub(crate) fn new<S: HttpService>(service: S) -> Self {
+        fn erase<S: HttpService>(response: Response<S::Body>) -> Response<Chunks> {
+            response.map(|body| body.into_data_stream().map_err(Error::new).boxed())
+        }
+        Self {
+            service: BoxCloneSyncService::new(service.map_response(erase::<S>).map_err(Error::new)),
+            secrets: Secrets::default(),
+        }
+    }
+
+    /// Names one more string to keep out of errors.
+    #[must_use]
+    pub(crate) fn with_secret(mut self, secret: &str) -> Self {
+        self.secrets = self.secrets.with(secret);
+        self
+    }
+
+    /// Removes the named secrets from a text, such as one that the server sent.
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        self.secrets.scrub(text)
+    }
+
+    /// Sends a request and waits for the head of its response. The caller bounds the wait.
+    pub(crate) async fn send(
+        &self,
+        request: Request<Bytes>,
+    ) -> Result<Response<Body>, TransportError> {
+        let secrets = self.secrets.clone().with_request(&request);
+        match call_ready(&mut self.service.clone(), request.map(Full::new)).await {
+            Ok(response) => Ok(response.map(|chunks| Body { chunks, secrets })),
+            Err(cause) => Err(TransportError::from_cause(
+                cause,
+                TransportErrorKind::Other,
+                &secrets,
+            )),
+        }
+    }
+
+    /// Sends a request and reads its whole response, of at most `cap` bytes, within `limit`.
+    pub(crate) async fn fetch(
+        &self,
+        request: Request<Bytes>,
+        cap: usize,
+        limit: Duration,
+    ) -> Result<Response<Bytes>, TransportError> {
+        let exchange = async {
+            let (head, body) = self.send(request).await?.into_parts();
+            Ok(Response::from_parts(head, body.read(cap).await?))
+        };
+        tokio::time::timeout(limit, exchange)
+            .await
+            .unwrap_or_else(|_| Err(TransportError::timeout(limit)))
+    }
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transport").finish_non_exhaustive()
+    }
+}
+
+/// A response's body, as a stream of chunks.
+pub(crate) struct Body {
+    chunks: Chunks,
+    secrets: Secrets,
+}
+
+impl Body {
+    /// Reads it to the end, or fails once it passes `cap` bytes.
+    pub(crate) async fn read(mut self, cap: usize) -> Result<Bytes, TransportError> {
+        let mut whole = BytesMut::new();
+        while let Some(chunk) = self.try_next().await? {
+            if chunk.len() > cap - whole.len() {
+                return Err(TransportError::too_large(cap));
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.freeze())
+    }
+}
+
+impl Stream for Body {
+    type Item = Result<Bytes, TransportError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.chunks.poll_next_unpin(cx).map_err(|cause| {
+            TransportError::from_cause(cause, TransportErrorKind::Closed, &self.secrets)
+        })
+    }
+}
+
+impl fmt::Debug for Body {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Body").finish_non_exhaustive()
+    }
+}

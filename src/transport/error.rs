@@ -1,0 +1,112 @@
+use std::{error::Error as StdError, io, time::Duration};
+
+use super::Secrets;
+use crate::message::{BoxError, Error, find_cause};
+
+/// An HTTP exchange that brought no whole response.
+///
+/// It keeps the words of its causes but not the causes, since those may hold the URL or a
+/// credential.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct TransportError {
+    kind: TransportErrorKind,
+    message: String,
+}
+
+/// The kind of a [`TransportError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TransportErrorKind {
+    /// No connection could be made, or none in time. Nothing was written.
+    Connect,
+    /// No answer in time.
+    Timeout,
+    /// The connection was closed or reset.
+    Closed,
+    /// The response was larger than its cap.
+    TooLarge,
+    /// Anything else.
+    Other,
+}
+
+impl TransportError {
+    /// An error of the given kind, as an [`HttpService`](super::HttpService) of your own may give.
+    pub fn new(kind: TransportErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            message: message.into(),
+        }
+    }
+
+    pub(crate) fn timeout(limit: Duration) -> Self {
+        let message = format!("no answer within {limit:?}");
+        Self::new(TransportErrorKind::Timeout, message)
+    }
+
+    pub(crate) fn too_large(cap: usize) -> Self {
+        let message = format!("the response is larger than {cap} bytes");
+        Self::new(TransportErrorKind::TooLarge, message)
+    }
+
+    /// Types and scrubs someone else's error. One of no known type is of the kind `otherwise`.
+    pub(super) fn from_cause(
+        cause: impl Into<BoxError>,
+        otherwise: TransportErrorKind,
+        secrets: &Secrets,
+    ) -> Self {
+        let cause = Error::new(cause);
+        let kind = kind_of(&cause).unwrap_or(otherwise);
+        Self::new(kind, secrets.scrub(&format!("{cause:#}")))
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> TransportErrorKind {
+        self.kind
+    }
+
+    /// Whether the server may have received the request, so that a repeat may take effect twice.
+    pub fn may_have_been_written(&self) -> bool {
+        self.kind != TransportErrorKind::Connect
+    }
+}
+
+fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
+    use TransportErrorKind::{Closed, Connect, Timeout};
+    use io::ErrorKind as Io;
+
+    if let Some(error) = find_cause::<TransportError>(error) {
+        return Some(error.kind);
+    }
+    #[cfg(feature = "client")]
+    {
+        use hyper_util::client::legacy;
+        if find_cause(error).is_some_and(legacy::Error::is_connect) {
+            return Some(Connect);
+        }
+        if let Some(error) = find_cause::<hyper::Error>(error) {
+            if error.is_timeout() {
+                return Some(Timeout);
+            }
+            if error.is_incomplete_message() || error.is_canceled() || error.is_closed() {
+                return Some(Closed);
+            }
+        }
+    }
+    if find_cause::<tokio::time::error::Elapsed>(error).is_some() {
+        return Some(Timeout);
+    }
+    match find_cause::<io::Error>(error)?.kind() {
+        Io::ConnectionRefused | Io::AddrNotAvailable => Some(Connect),
+        Io::TimedOut => Some(Timeout),
+        Io::ConnectionReset
+        | Io::ConnectionAborted
+        | Io::BrokenPipe
+        | Io::NotConnected
+        | Io::UnexpectedEof
+        | Io::HostUnreachable
+        | Io::NetworkUnreachable
+        | Io::NetworkDown => Some(Closed),
+        _ => None,
+    }
+}

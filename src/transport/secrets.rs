@@ -1,0 +1,124 @@
+use std::{collections::HashSet, sync::Arc};
+
+use http::{Request, header};
+use secrecy::{ExposeSecret, SecretString};
+
+/// This many bytes of a secret in a row count as a quotation of it.
+const FRAGMENT: usize = 8;
+const REDACTED: &str = "[redacted]";
+
+/// Strings to remove from text that someone else wrote.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Secrets(Vec<Arc<SecretString>>);
+
+impl Secrets {
+    pub(crate) fn with(mut self, secret: &str) -> Self {
+        if !secret.is_empty() {
+            self.0.push(Arc::new(secret.into()));
+        }
+        self
+    }
+
+    /// Adds the request's path, query and credentials.
+    pub(super) fn with_request<B>(self, request: &Request<B>) -> Self {
+        let path = request.uri().path_and_query().map(|path| path.as_str());
+        path.filter(|path| *path != "/")
+            .into_iter()
+            .fold(self, Self::with)
+            .with_headers(request.headers())
+    }
+
+    /// Adds the values of the headers that hold credentials.
+    pub(crate) fn with_headers(self, headers: &http::HeaderMap) -> Self {
+        headers
+            .iter()
+            .filter(|(name, value)| value.is_sensitive() || *name == header::AUTHORIZATION)
+            .filter_map(|(_, value)| str::from_utf8(value.as_bytes()).ok())
+            .map(|value| value.strip_prefix("Bearer ").unwrap_or(value))
+            .fold(self, Self::with)
+    }
+
+    /// `text` without any secret, even one that it quotes in part, masked or percent-encoded.
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        let mut hidden = vec![false; text.len()];
+        for secret in &self.0 {
+            let secret = secret.expose_secret();
+            if secret.len() < FRAGMENT {
+                hide_words(text, secret, &mut hidden);
+            } else {
+                hide_fragments(text, secret, &mut hidden);
+            }
+        }
+        hide_masked(text, &mut hidden);
+
+        let mut scrubbed = String::with_capacity(text.len());
+        let mut hiding = false;
+        for (at, character) in text.char_indices() {
+            if !hidden[at] {
+                scrubbed.push(character);
+            } else if !hiding {
+                scrubbed.push_str(REDACTED);
+            }
+            hiding = hidden[at];
+        }
+        scrubbed
+    }
+}
+
+/// A short secret, such as a local server's dummy key, also occurs inside ordinary words.
+fn hide_words(text: &str, secret: &str, hidden: &mut [bool]) {
+    let joins = |left: &str, right: &str| {
+        left.ends_with(char::is_alphabetic) && right.starts_with(char::is_alphabetic)
+    };
+    for (start, _) in text.match_indices(secret) {
+        let end = start + secret.len();
+        if !joins(&text[..start], secret) && !joins(secret, &text[end..]) {
+            hidden[start..end].fill(true);
+        }
+    }
+}
+
+fn hide_fragments(text: &str, secret: &str, hidden: &mut [bool]) {
+    let fragments: HashSet<_> = secret.as_bytes().windows(FRAGMENT).collect();
+    for (start, window) in text.as_bytes().windows(FRAGMENT).enumerate() {
+        if fragments.contains(window) {
+            hidden[start..start + FRAGMENT].fill(true);
+        }
+    }
+}
+
+/// Providers quote a refused key with its middle starred out, which still shows both ends.
+fn hide_masked(text: &str, hidden: &mut [bool]) {
+    let mut start = 0;
+    for word in text.split([' ', '\n', '"', '\'']) {
+        if word.contains("***") {
+            hidden[start..start + word.len()].fill(true);
+        }
+        start += word.len() + 1;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whole_partial_masked_and_encoded_quotations_go() {
+        let secrets = Secrets::default().with("123456789:AAHdqTcvCH1vGWJx");
+        for (text, expected) in [
+            ("bad 123456789:AAHdqTcvCH1vGWJx!", "bad [redacted]!"),
+            ("ends in cvCH1vGWJx", "ends in [redacted]"),
+            ("key: 123***WJx is wrong", "key: [redacted] is wrong"),
+            ("123456789%3AAAHdqTcvCH1vGWJx", "[redacted]%3A[redacted]"),
+            ("ไม่มี secret", "ไม่มี secret"),
+        ] {
+            assert_eq!(secrets.scrub(text), expected);
+        }
+    }
+
+    #[test]
+    fn a_short_secret_leaves_other_words_whole() {
+        let scrubbed = Secrets::default().with("x").scrub("key x exceeds max");
+        assert_eq!(scrubbed, "key [redacted] exceeds max");
+    }
+}
