@@ -1,1 +1,34 @@
-//! Markdown to each platform's dialect.
+//! Markdown, as models write it, rendered for each chat platform.
+//!
+//! A [`Format`] says how long a platform's messages may be, how it counts, and which markup it
+//! reads. Hand it to a [`Chunker`](crate::chunker::Chunker), which cuts and renders a reply.
+//!
+//! ```
+//! use tower_reply::markup::Format;
+//!
+//! let markdown = "**Done.** 1 < 2";
+//! assert_eq!(Format::telegram().render(markdown), "<b>Done.</b> 1 &lt; 2");
+//! assert_eq!(Format::whatsapp().render(markdown), "*Done.* 1 < 2");
+//! assert_eq!(Format::sms().render(markdown), "Done. 1 < 2");
+//! ```
+//!
+//! Text stays text: HTML is shown as it was written, and no mention takes effect.
+
+mod discord;
+mod escape;
+mod format;
+mod inline;
+mod layout;
+mod length;
+mod marks;
+mod parse;
+mod plain;
+mod slack;
+mod style;
+mod table;
+mod telegram;
+pub(crate) mod url;
+mod whatsapp;
+
+pub use self::{escape::escape, format::Format};
+pub(crate) use self::{format::Rendered, length::utf16_len};

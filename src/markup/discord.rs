@@ -1,0 +1,111 @@
+use std::ops::Range;
+
+use super::{
+    marks::{self, ZERO_WIDTH_SPACE},
+    style::{Emphasis, Style},
+    url,
+};
+
+/// Discord's subset of Markdown.
+#[derive(Debug)]
+pub(super) struct Discord;
+
+impl Style for Discord {
+    fn text(&self, out: &mut String, text: &str) {
+        // Discord would take a backslash in an address as part of it.
+        let mut done = 0;
+        for address in url::bare_urls(text) {
+            push_escaped(out, text, done..address.start);
+            done = address.end;
+            for c in text[address].chars() {
+                push_disarmed(out, c);
+            }
+        }
+        push_escaped(out, text, done..text.len());
+    }
+
+    fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
+        match emphasis {
+            Emphasis::Bold => ["**"; 2],
+            Emphasis::Italic => ["*"; 2],
+            Emphasis::Strike => ["~~"; 2],
+        }
+    }
+
+    fn code(&self, out: &mut String, code: &str) {
+        marks::code_span(out, code, "``");
+    }
+
+    fn code_block(&self, out: &mut String, language: &str, code: &str) {
+        marks::fenced(out, language, code);
+    }
+
+    fn link(&self, url: &str) -> Option<[String; 2]> {
+        let mut close = String::from("](");
+        let url = url.replace("@everyone", "%40everyone");
+        url::push_encoded(&mut close, &url.replace("@here", "%40here"), "<>()`\\");
+        close.push(')');
+        Some(["[".into(), close])
+    }
+
+    fn heading(&self, level: usize) -> Option<&'static str> {
+        ["# ", "## ", "### "].get(level - 1).copied()
+    }
+
+    fn nests_code_blocks(&self) -> bool {
+        true
+    }
+
+    fn bullet(&self) -> &'static str {
+        "- "
+    }
+}
+
+/// Writes a part of `text`, with a backslash wherever Discord would otherwise see markup.
+fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
+    for (at, c) in text[part.clone()].char_indices() {
+        let at = part.start + at;
+        let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
+        let between = |class: fn(char) -> bool| before.ends_with(class) && after.starts_with(class);
+        let starts_line = |before: &str| {
+            let before = before.trim_end_matches(' ');
+            before.is_empty() || before.ends_with('\n')
+        };
+        let ends_word = after.is_empty() || after.starts_with(char::is_whitespace);
+        let is_markup = match c {
+            '`' => true,
+            '\\' => !after.starts_with(|c: char| c.is_ascii_alphanumeric()),
+            '*' => starts_line(before) || !between(char::is_whitespace),
+            '_' => !between(char::is_alphanumeric),
+            '~' | '|' => after.is_empty() || after.starts_with(c) || before.ends_with(c),
+            ']' => after.starts_with('('),
+            '<' => ["@", "#", ":", "a:", "t:", "/", "id:"]
+                .iter()
+                .any(|tag| after.starts_with(tag)),
+            '>' => starts_line(before),
+            '#' | '-' | '+' => starts_line(before) && (ends_word || after.starts_with([c, '#'])),
+            '.' | ')' => {
+                let digits = before.trim_end_matches(|c: char| c.is_ascii_digit());
+                ends_word && digits.len() < before.len() && starts_line(digits)
+            }
+            _ => false,
+        };
+        if is_markup {
+            out.push('\\');
+        }
+        push_disarmed(out, c);
+    }
+}
+
+/// Writes `c`, unless it would complete a mention: then that is broken first. A backslash would
+/// change how the mention looks, but not whether it notifies.
+fn push_disarmed(out: &mut String, c: char) {
+    out.push(c);
+    let after_at = match c {
+        'e' if out.ends_with("@everyone") => "everyone".len(),
+        'e' if out.ends_with("@here") => "here".len(),
+        '0'..='9' | '!' | '&' if out[..out.len() - 1].ends_with("<@") => 1,
+        _ => return,
+    };
+    out.insert(out.len() - after_at, ZERO_WIDTH_SPACE);
+}

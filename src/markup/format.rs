@@ -1,0 +1,270 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use super::{
+    discord::Discord,
+    escape, layout,
+    length::{self, Unit},
+    plain::Plain,
+    slack::Slack,
+    style::Style,
+    telegram,
+    whatsapp::WhatsApp,
+};
+
+/// What a platform accepts as one message: its limit, its unit of length and its markup.
+///
+/// Start from a preset. For a platform that has none, change the nearest:
+///
+/// ```
+/// use tower_reply::markup::Format;
+///
+/// let irc = Format::plain().with_limit(400).with_length(str::len);
+/// assert_eq!(irc.render("a **bold** move"), "a bold move");
+/// ```
+#[derive(Clone)]
+pub struct Format {
+    dialect: Dialect,
+    unit: Unit,
+    limit: usize,
+    edit_interval: Option<Duration>,
+    batch: usize,
+}
+
+#[derive(Clone)]
+enum Dialect {
+    Markdown,
+    Telegram,
+    Styled(&'static dyn Style),
+    Custom(Arc<dyn Fn(&str) -> String + Send + Sync>),
+}
+
+/// A text as the platform is to receive it.
+#[derive(Clone, Debug)]
+pub(crate) struct Rendered {
+    pub(crate) text: String,
+    pub(crate) fallback: Option<String>,
+}
+
+impl Format {
+    fn new(dialect: Dialect, unit: Unit, limit: usize) -> Self {
+        Self {
+            dialect,
+            unit,
+            limit,
+            edit_interval: None,
+            batch: 1,
+        }
+    }
+
+    /// Markdown in and out, in messages of 4,096 UTF-16 units.
+    pub fn markdown() -> Self {
+        Self::new(Dialect::Markdown, Unit::Utf16, 4096)
+    }
+
+    /// Text without markup, in messages of 4,096 UTF-16 units.
+    pub fn plain() -> Self {
+        Self::new(Dialect::Styled(&Plain::UNICODE), Unit::Utf16, 4096)
+    }
+
+    /// Telegram: HTML, 4,096 UTF-16 units once the tags are parsed, and an edit a second.
+    pub fn telegram() -> Self {
+        Self::new(Dialect::Telegram, Unit::Utf16, 4096).with_edits(Duration::from_secs(1))
+    }
+
+    /// Discord: its subset of Markdown, 2,000 code points, and an edit a second.
+    pub fn discord() -> Self {
+        Self::new(Dialect::Styled(&Discord), Unit::CodePoints, 2000)
+            .with_edits(Duration::from_secs(1))
+    }
+
+    /// LINE: plain text, 5,000 UTF-16 units, and five texts in a request.
+    pub fn line() -> Self {
+        Self::plain().with_limit(5000).with_batch(5)
+    }
+
+    /// WhatsApp: its own marks, and 4,096 UTF-16 units.
+    pub fn whatsapp() -> Self {
+        Self::new(Dialect::Styled(&WhatsApp), Unit::Utf16, 4096)
+    }
+
+    /// Slack: mrkdwn, 4,000 UTF-16 units with escapes counted, and 50 edits a minute.
+    pub fn slack() -> Self {
+        Self::new(Dialect::Styled(&Slack), Unit::Utf16, 4000)
+            .with_edits(Duration::from_millis(1200))
+    }
+
+    /// SMS: plain text in one segment, which holds 160 septets, or 70 UTF-16 units once any
+    /// character is outside the GSM alphabet.
+    pub fn sms() -> Self {
+        Self::sms_segments(1)
+    }
+
+    /// SMS in messages of up to `max_segments` segments, and at most 1,600 characters.
+    ///
+    /// Joined segments hold 153 septets or 67 UTF-16 units each. The [limit](Self::limit) is in
+    /// septets.
+    pub fn sms_segments(max_segments: usize) -> Self {
+        let limit = length::sms_limit(max_segments);
+        Self::new(Dialect::Styled(&Plain::GSM), Unit::Septets, limit)
+    }
+
+    /// Sets the greatest length of a message, in this format's unit.
+    #[must_use]
+    pub fn with_limit(mut self, limit: usize) -> Self {
+        self.limit = limit;
+        self
+    }
+
+    /// Sets how the platform measures a rendered message.
+    #[must_use]
+    pub fn with_length(mut self, length: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
+        self.unit = Unit::Custom(Arc::new(length));
+        self
+    }
+
+    /// Sets how Markdown becomes the platform's markup.
+    ///
+    /// `render` is given one message's worth of Markdown, complete in itself. It is called
+    /// several times a message, to find what fits, and must answer alike each time.
+    #[must_use]
+    pub fn with_renderer(
+        mut self,
+        render: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.dialect = Dialect::Custom(Arc::new(render));
+        self
+    }
+
+    /// Declares that the platform can edit a message, once every `interval`.
+    #[must_use]
+    pub fn with_edits(mut self, interval: Duration) -> Self {
+        self.edit_interval = Some(interval);
+        self
+    }
+
+    /// Sets how many texts one request may carry. Zero counts as one.
+    #[must_use]
+    pub fn with_batch(mut self, texts: usize) -> Self {
+        self.batch = texts.max(1);
+        self
+    }
+
+    /// The greatest length of a message, in this format's unit.
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// The time between two edits of a message, or `None` if the platform has no edits.
+    pub fn edit_interval(&self) -> Option<Duration> {
+        self.edit_interval
+    }
+
+    /// How many texts one request may carry.
+    pub fn batch(&self) -> usize {
+        self.batch
+    }
+
+    /// Renders Markdown for the platform, whatever its length.
+    pub fn render(&self, markdown: &str) -> String {
+        match &self.dialect {
+            Dialect::Markdown => markdown.to_owned(),
+            Dialect::Telegram => layout::render(markdown, &telegram::Html),
+            Dialect::Styled(style) => layout::render(markdown, *style),
+            Dialect::Custom(render) => render(markdown),
+        }
+    }
+
+    /// Whether a message is its Markdown, measured in UTF-16 units.
+    pub(crate) fn is_verbatim(&self) -> bool {
+        matches!(
+            (&self.dialect, &self.unit),
+            (Dialect::Markdown, Unit::Utf16)
+        )
+    }
+
+    /// The least limit under which any one character can be sent.
+    pub(crate) fn least_limit(&self) -> usize {
+        ["&", "<", "*", "\u{10000}"]
+            .into_iter()
+            .map(|widest| self.length(&self.literal(widest)))
+            .fold(1, usize::max)
+    }
+
+    /// Renders Markdown as one message, unless it would be longer than `limit`.
+    pub(crate) fn fit_markdown(&self, markdown: String, limit: usize) -> Option<Rendered> {
+        let (text, shown) = match self.dialect {
+            Dialect::Markdown => (markdown, None),
+            Dialect::Telegram => return self.fit_html(&markdown, limit),
+            _ => (self.render(&markdown), Some(markdown)),
+        };
+        match shown {
+            // Markup around nothing, such as a lone `#`, is shown as it was written.
+            Some(markdown) if text.trim().is_empty() => self.fit_literal(markdown.trim(), limit),
+            _ => self.fit(text, limit),
+        }
+    }
+
+    /// Makes one message that shows `text` as it is, unless it would be longer than `limit`.
+    pub(crate) fn fit_literal(&self, text: &str, limit: usize) -> Option<Rendered> {
+        self.fit(self.literal(text), limit)
+    }
+
+    fn fit_html(&self, markdown: &str, limit: usize) -> Option<Rendered> {
+        let html = self.render(markdown);
+        let shown = telegram::shown_text(&html);
+        if shown.trim().is_empty() {
+            return self.fit_literal(markdown.trim(), limit);
+        }
+        if html.len() > telegram::MAX_BYTES || self.length(&shown) > limit {
+            return None;
+        }
+        // The limit does not count a link's address, so spelling them out may not fit.
+        let plain = layout::render(markdown, &Plain::UNICODE);
+        let usable = !plain.trim().is_empty() && self.length(&plain) <= limit;
+        Some(Rendered {
+            text: html,
+            fallback: Some(if usable { plain } else { shown }),
+        })
+    }
+
+    fn fit(&self, text: String, limit: usize) -> Option<Rendered> {
+        (self.length(&text) <= limit).then_some(Rendered {
+            text,
+            fallback: None,
+        })
+    }
+
+    fn literal(&self, text: &str) -> String {
+        match &self.dialect {
+            // Telegram reads no markup unless it is asked to.
+            Dialect::Markdown | Dialect::Telegram => text.to_owned(),
+            Dialect::Styled(style) => {
+                let mut out = String::with_capacity(text.len());
+                style.text(&mut out, text);
+                out
+            }
+            Dialect::Custom(render) => render(&escape(text)),
+        }
+    }
+
+    fn length(&self, text: &str) -> usize {
+        self.unit.measure(text, self.limit)
+    }
+}
+
+impl fmt::Debug for Format {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let dialect: &dyn fmt::Debug = match &self.dialect {
+            Dialect::Markdown => &format_args!("Markdown"),
+            Dialect::Telegram => &telegram::Html,
+            Dialect::Styled(style) => style,
+            Dialect::Custom(_) => &format_args!("Custom"),
+        };
+        f.debug_struct("Format")
+            .field("dialect", dialect)
+            .field("limit", &self.limit)
+            .field("edit_interval", &self.edit_interval)
+            .field("batch", &self.batch)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,86 @@
+//! The units in which platforms count a message.
+
+use std::sync::Arc;
+
+use unicode_segmentation::UnicodeSegmentation;
+
+const SEPTETS_ALONE: usize = 160;
+const SEPTETS_JOINED: usize = 153;
+const UCS2_ALONE: usize = 70;
+const UCS2_JOINED: usize = 67;
+const SMS_REQUEST: usize = 1600;
+
+#[derive(Clone)]
+pub(super) enum Unit {
+    Utf16,
+    CodePoints,
+    Septets,
+    Custom(Arc<dyn Fn(&str) -> usize + Send + Sync>),
+}
+
+impl Unit {
+    pub(super) fn measure(&self, text: &str, limit: usize) -> usize {
+        match self {
+            Self::Utf16 => utf16_len(text),
+            Self::CodePoints => text.chars().count(),
+            Self::Septets => sms_len(text, limit > SEPTETS_ALONE),
+            Self::Custom(length) => length(text),
+        }
+    }
+}
+
+pub(crate) fn utf16_len(text: &str) -> usize {
+    if text.is_ascii() {
+        return text.len();
+    }
+    text.chars().count() + text.bytes().filter(|&byte| byte >= 0xF0).count()
+}
+
+pub(super) fn sms_limit(segments: usize) -> usize {
+    match segments {
+        1 => SEPTETS_ALONE,
+        _ => segments.saturating_mul(SEPTETS_JOINED).min(SMS_REQUEST),
+    }
+}
+
+/// The room that `text` takes, in septets. UCS-2 is scaled so that full segments are equal.
+fn sms_len(text: &str, may_join: bool) -> usize {
+    match text.chars().map(septets).sum::<Option<usize>>() {
+        Some(total) if total <= SEPTETS_ALONE || !may_join => total,
+        Some(_) => packed(text.chars().filter_map(septets), SEPTETS_JOINED),
+        None => match utf16_len(text) {
+            total if total <= UCS2_ALONE || !may_join => {
+                (total * SEPTETS_ALONE).div_ceil(UCS2_ALONE)
+            }
+            _ => {
+                let units = packed(text.graphemes(true).map(utf16_len), UCS2_JOINED);
+                (units * SEPTETS_JOINED).div_ceil(UCS2_JOINED)
+            }
+        },
+    }
+}
+
+/// The total of `widths`, plus the room wasted because none may straddle two segments.
+fn packed(widths: impl Iterator<Item = usize>, segment: usize) -> usize {
+    widths.fold(0, |used, width| {
+        let room = segment - used % segment;
+        let wasted = if width > room && width <= segment {
+            room
+        } else {
+            0
+        };
+        used + wasted + width
+    })
+}
+
+/// The cost of a character in the GSM 03.38 alphabet, if it is there.
+fn septets(c: char) -> Option<usize> {
+    match c {
+        '[' | '\\' | ']' | '^' | '{' | '|' | '}' | '~' | '€' | '\x0c' => Some(2),
+        '`' => None,
+        '\n' | '\r' | ' '..='z' => Some(1),
+        _ => "¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ"
+            .contains(c)
+            .then_some(1),
+    }
+}

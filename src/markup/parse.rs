@@ -1,0 +1,100 @@
+//! Markdown as chat replies use it: CommonMark with tables and strikethrough, in which HTML and
+//! link definitions are ordinary text.
+//!
+//! The parser has no switch for those two, so a guard character is put where it stops the parser
+//! from seeing them, and is taken out of each event again.
+
+use std::borrow::Cow;
+
+use pulldown_cmark::{CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
+
+use super::url;
+
+/// A noncharacter, which Unicode sets aside for such internal use.
+const GUARD: char = '\u{FDD0}';
+
+/// Parses `markdown`, and hands over its events with neighbouring texts joined.
+pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>)) {
+    let source = guard(markdown);
+    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let mut text = String::new();
+    let mut cell_end = 0;
+    for (event, range) in Parser::new_ext(&source, options).into_offset_iter() {
+        match &event {
+            Event::Text(part) | Event::Html(part) | Event::InlineHtml(part) => {
+                text.extend(part.split(GUARD));
+                continue;
+            }
+            Event::End(TagEnd::TableCell) => cell_end = range.end,
+            // The parser drops the cells that the header has no column for.
+            Event::End(TagEnd::TableRow) => {
+                let excess = source.get(cell_end..range.end).unwrap_or_default();
+                let excess = excess.trim_matches(|c: char| c == '|' || c.is_whitespace());
+                if !excess.is_empty() {
+                    visit(Event::Start(Tag::TableCell));
+                    visit(Event::Text(unguard(excess.into())));
+                    visit(Event::End(TagEnd::TableCell));
+                }
+            }
+            _ => {}
+        }
+        if !text.is_empty() {
+            visit(Event::Text(text.as_str().into()));
+            text.clear();
+        }
+        visit(unguard_event(event));
+    }
+}
+
+fn guard(markdown: &str) -> Cow<'_, str> {
+    let bytes = markdown.as_bytes();
+    let mut places: Vec<usize> = memchr::memchr2_iter(b'<', b']', bytes)
+        .filter(|&at| match (bytes[at], bytes.get(at + 1)) {
+            (b']', next) => next == Some(&b':'),
+            (_, Some(b'/' | b'!' | b'?' | b'a'..=b'z' | b'A'..=b'Z')) => {
+                url::autolink_len(&markdown[at..]).is_none()
+            }
+            _ => false,
+        })
+        .map(|at| at + 1)
+        .collect();
+    // An underscore between two guards is inside a word, so `/_a_/` in an address is no emphasis.
+    for address in url::bare_urls(markdown) {
+        let underscores = address.filter(|&at| bytes[at] == b'_' && bytes[at - 1] != b'\\');
+        places.extend(underscores.flat_map(|at| [at, at + 1]));
+    }
+    if places.is_empty() {
+        return markdown.into();
+    }
+    places.sort_unstable();
+    let mut guarded = String::with_capacity(markdown.len() + places.len() * GUARD.len_utf8());
+    let mut done = 0;
+    for at in places {
+        guarded.push_str(&markdown[done..at]);
+        guarded.push(GUARD);
+        done = at;
+    }
+    guarded.push_str(&markdown[done..]);
+    guarded.into()
+}
+
+fn unguard_event(mut event: Event<'_>) -> Event<'_> {
+    if let Event::Code(text)
+    | Event::Start(
+        Tag::Link { dest_url: text, .. }
+        | Tag::Image { dest_url: text, .. }
+        | Tag::CodeBlock(CodeBlockKind::Fenced(text)),
+    ) = &mut event
+    {
+        *text = unguard(std::mem::replace(text, "".into()));
+    }
+    event
+}
+
+fn unguard(text: CowStr<'_>) -> CowStr<'_> {
+    if text.contains(GUARD) {
+        text.replace(GUARD, "").into()
+    } else {
+        text
+    }
+}

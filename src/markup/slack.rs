@@ -1,0 +1,43 @@
+use super::{
+    marks,
+    style::{Emphasis, Style},
+    telegram::escape_html,
+    url,
+};
+
+/// Slack's mrkdwn. Escaping `&`, `<` and `>`, in code too, disarms every mention.
+#[derive(Debug)]
+pub(super) struct Slack;
+
+impl Style for Slack {
+    fn text(&self, out: &mut String, text: &str) {
+        out.push_str(&escape_html(text));
+    }
+
+    fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
+        marks::single(emphasis)
+    }
+
+    fn emphasis_spans_lines(&self) -> bool {
+        false
+    }
+
+    fn code(&self, out: &mut String, code: &str) {
+        marks::code_span(out, &escape_html(code), "```");
+    }
+
+    fn code_block(&self, out: &mut String, _language: &str, code: &str) {
+        marks::fenced(out, "", &escape_html(code));
+    }
+
+    fn link(&self, url: &str) -> Option<[String; 2]> {
+        let mut open = String::from("<");
+        url::push_encoded(&mut open, &url.replace('&', "&amp;"), "<>|");
+        open.push('|');
+        Some([open, ">".into()])
+    }
+
+    fn styles_labels(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,70 @@
+use std::borrow::Cow;
+
+use super::{
+    style::{Emphasis, Style},
+    url,
+};
+
+/// The most that Telegram takes as `text`, tags included.
+pub(super) const MAX_BYTES: usize = 32_768;
+
+/// Telegram's HTML.
+#[derive(Debug)]
+pub(super) struct Html;
+
+impl Style for Html {
+    fn text(&self, out: &mut String, text: &str) {
+        out.push_str(&escape_html(text));
+    }
+
+    fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
+        match emphasis {
+            Emphasis::Bold => ["<b>", "</b>"],
+            Emphasis::Italic => ["<i>", "</i>"],
+            Emphasis::Strike => ["<s>", "</s>"],
+        }
+    }
+
+    fn code(&self, out: &mut String, code: &str) {
+        out.extend(["<code>", &escape_html(code), "</code>"]);
+    }
+
+    fn code_block(&self, out: &mut String, language: &str, code: &str) {
+        let code = escape_html(code);
+        if language.is_empty() {
+            out.extend(["<pre>", &code, "</pre>"]);
+        } else {
+            out.extend(["<pre><code class=\"language-", language, "\">"]);
+            out.extend([&code, "</code></pre>"]);
+        }
+    }
+
+    fn link(&self, url: &str) -> Option<[String; 2]> {
+        let mut open = String::from("<a href=\"");
+        url::push_encoded(&mut open, &url.replace('&', "&amp;"), "<>\"");
+        open.push_str("\">");
+        Some([open, "</a>".into()])
+    }
+
+    fn quote_tags(&self) -> Option<[&'static str; 2]> {
+        Some(["<blockquote>", "</blockquote>"])
+    }
+}
+
+pub(super) fn escape_html(text: &str) -> Cow<'_, str> {
+    if memchr::memchr3(b'&', b'<', b'>', text.as_bytes()).is_none() {
+        return text.into();
+    }
+    let escaped = text.replace('&', "&amp;");
+    escaped.replace('<', "&lt;").replace('>', "&gt;").into()
+}
+
+/// The text that Telegram shows, and counts, for HTML that this style wrote.
+pub(super) fn shown_text(html: &str) -> String {
+    let untagged: String = html
+        .split('<')
+        .map(|part| part.split_once('>').map_or(part, |(_tag, text)| text))
+        .collect();
+    let unescaped = untagged.replace("&lt;", "<").replace("&gt;", ">");
+    unescaped.replace("&amp;", "&")
+}
