@@ -1,1 +1,49 @@
-//! Cuts Markdown into chat-sized pieces.
+//! Cutting a model's reply into messages, none of which arrives broken.
+//!
+//! A [`Chunker`] takes Markdown as it streams in and gives out [`Piece`]s: each within the
+//! platform's limit, rendered in its markup, and complete in itself. A fence that has to be cut is
+//! closed and reopened, a table repeats its header, and no emoji is split.
+//!
+//! ```
+//! use tower_reply::{
+//!     chunker::{ChunkOptions, Chunker},
+//!     markup::Format,
+//! };
+//!
+//! let format = Format::markdown().with_limit(24);
+//! let mut chunker = Chunker::whole(format, &ChunkOptions::default())?;
+//! chunker.push("```sh\ncargo build\ncargo test\n```");
+//! chunker.finish();
+//!
+//! let pieces: Vec<_> = std::iter::from_fn(|| chunker.next_piece()).collect();
+//! assert_eq!(pieces[0].text(), "```sh\ncargo build\n```");
+//! assert_eq!(pieces[1].text(), "```sh\ncargo test\n```");
+//! # Ok::<(), tower_reply::chunker::ChunkError>(())
+//! ```
+//!
+//! Two filters go before it, to keep back what must not be sent: [`ReasoningTags`] and
+//! [`SilenceGate`]. All three are plain synchronous types that work without tower.
+
+mod boundaries;
+mod breaks;
+mod choice;
+mod code_context;
+mod cutter;
+mod draft;
+mod options;
+mod piece;
+mod reasoning;
+mod repair;
+mod ruler;
+mod settings;
+mod silence;
+mod stream;
+mod syntax;
+
+pub use self::{
+    options::{Break, ChunkError, ChunkMode, ChunkOptions},
+    piece::Piece,
+    reasoning::{ReasoningTags, Segment},
+    silence::SilenceGate,
+    stream::Chunker,
+};

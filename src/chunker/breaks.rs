@@ -1,0 +1,285 @@
+//! The places where a draft could be cut, and how much harm each would do.
+
+use super::{
+    Break, boundaries,
+    draft::{Cut, Draft},
+    settings::Settings,
+    syntax::{Kind, Line, Span, SpanKind, opens_block},
+};
+use crate::markup::utf16_len;
+
+/// How many blank lines are looked past to see whether a block of code goes on.
+const MAX_BLANK_RUN: usize = 16;
+
+/// The cascade of breaks, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    Paragraph,
+    Newline,
+    Sentence,
+    Word,
+    Grapheme,
+}
+
+impl From<Break> for Rank {
+    fn from(preference: Break) -> Self {
+        match preference {
+            Break::Paragraph => Self::Paragraph,
+            Break::Newline => Self::Newline,
+            Break::Sentence => Self::Sentence,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Harm {
+    None,
+    /// The next piece would start like a list or a heading, and need an escape.
+    Misleads,
+    /// It parts something that belongs together.
+    Severs,
+    /// It leaves markup with no content, or splits the markup itself.
+    Ruins,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate {
+    pub(super) cut: Cut,
+    pub(super) rank: Rank,
+    pub(super) harm: Harm,
+}
+
+/// The break after a line, as far as blocks are concerned.
+pub(super) enum LineBreak {
+    /// There is none: the line is blank or unfinished.
+    Absent,
+    /// The lines that follow will tell.
+    Unknown(Candidate),
+    /// It may be inside a paragraph, and so inside a span.
+    Soft(Candidate),
+    Hard(Candidate),
+}
+
+pub(super) fn line_break(
+    text: &str,
+    draft: &Draft,
+    index: usize,
+    settings: &Settings,
+) -> LineBreak {
+    let line = &draft.lines[index];
+    if line.kind == Kind::Blank || !draft.is_complete(index) {
+        return LineBreak::Absent;
+    }
+    let following = &draft.lines[index + 1..];
+    let blank = following.first().filter(|next| next.kind == Kind::Blank);
+    let content = line.content(text);
+    let kept = if line.kind.is_code() {
+        content
+    } else {
+        content.trim_end_matches([' ', '\t'])
+    };
+    let is_last = draft.ended && following.iter().all(|line| line.kind == Kind::Blank);
+    let candidate = |harm| Candidate {
+        cut: Cut {
+            line: index,
+            end: line.body + kept.len(),
+            next: if is_last {
+                text.len()
+            } else {
+                blank.unwrap_or(line).next
+            },
+            splits_line: false,
+        },
+        rank: if is_last || blank.is_some() {
+            Rank::Paragraph
+        } else {
+            Rank::Newline
+        },
+        harm,
+    };
+    if is_last {
+        return LineBreak::Hard(candidate(Harm::None));
+    }
+    let visible = |lines: &mut dyn Iterator<Item = &Line>| {
+        let is_empty = |line: &&Line| {
+            matches!(line.kind, Kind::Blank | Kind::Fenced) && line.content(text).trim().is_empty()
+        };
+        lines
+            .take(MAX_BLANK_RUN)
+            .find(|line| !is_empty(line))
+            .map(|line| line.kind)
+    };
+    let harm = match (line.kind, following.first().map(|next| next.kind)) {
+        (Kind::FenceOpen, None | Some(Kind::Fenced | Kind::FenceClose)) => Harm::Ruins,
+        (Kind::Fenced, Some(Kind::Fenced | Kind::FenceClose)) => {
+            let above = visible(&mut draft.lines[..=index].iter().rev());
+            let below = visible(&mut following.iter());
+            let leaves_no_code = above == Some(Kind::FenceOpen) || below == Some(Kind::FenceClose);
+            if leaves_no_code {
+                Harm::Ruins
+            } else {
+                Harm::Severs
+            }
+        }
+        (Kind::Indented, _) => match visible(&mut following.iter()) {
+            Some(Kind::Indented) => Harm::Severs,
+            None if following.len() < MAX_BLANK_RUN => {
+                return LineBreak::Unknown(candidate(Harm::Severs));
+            }
+            _ => Harm::None,
+        },
+        (Kind::Header, _) | (_, Some(Kind::Underline)) => Harm::Ruins,
+        (Kind::Delimiter, Some(Kind::Row)) if repeatable_header(line, settings).is_some() => {
+            Harm::Ruins
+        }
+        (Kind::Delimiter | Kind::Row, Some(Kind::Row)) => Harm::Severs,
+        (Kind::Fenced | Kind::Delimiter | Kind::Row, None) => {
+            return LineBreak::Unknown(candidate(Harm::Severs));
+        }
+        (Kind::Text | Kind::Continuation, None) if settings.markdown && content.contains('|') => {
+            return LineBreak::Unknown(candidate(Harm::Severs));
+        }
+        (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Harm::None)),
+        (_, Some(Kind::Continuation)) => {
+            return LineBreak::Soft(candidate(start_harm(following[0].content(text))));
+        }
+        _ => Harm::None,
+    };
+    LineBreak::Hard(candidate(harm))
+}
+
+/// The header of the table that `line` is in, unless it would crowd out the rows.
+pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
+    line.header()
+        .filter(|header| utf16_len(header) <= settings.limit / 2)
+}
+
+/// The harm of starting a piece with `rest`, which is the middle of a paragraph.
+fn start_harm(rest: &str) -> Harm {
+    // A few characters tell, and looking at whole lines would take quadratic time.
+    let start = &rest[..boundaries::char_end(rest, 48)];
+    if opens_block(start.trim_start_matches([' ', '\t'])) {
+        Harm::Misleads
+    } else {
+        Harm::None
+    }
+}
+
+/// The breaks of a draft up to some point, judged by its spans too.
+pub(super) struct Breaks<'a> {
+    text: &'a str,
+    draft: &'a Draft,
+    settings: &'a Settings,
+    reach: usize,
+    /// What the spans make of a cut at each byte.
+    harms: Vec<Harm>,
+}
+
+impl<'a> Breaks<'a> {
+    /// Spans of more than `room` UTF-16 units have to be cut anyway, so that is not held against
+    /// any break.
+    pub(super) fn new(
+        text: &'a str,
+        draft: &'a Draft,
+        settings: &'a Settings,
+        spans: &[Span],
+        reach: usize,
+        room: usize,
+    ) -> Self {
+        let mut harms = vec![Harm::None; reach + 1];
+        let mut raise = |from: usize, to: usize, harm: Harm| {
+            for place in harms.iter_mut().take(to).skip(from) {
+                *place = harm.max(*place);
+            }
+        };
+        for Span { kind, outer, inner } in spans.iter().filter(|span| span.outer.start < reach) {
+            if outer.len() <= room || utf16_len(&text[outer.clone()]) <= room {
+                raise(outer.start + 1, outer.end, Harm::Severs);
+            }
+            if *kind != SpanKind::Plain {
+                let content = &text[inner.clone()];
+                let first = inner.end - content.trim_start().len();
+                raise(outer.start + 1, first + 1, Harm::Ruins);
+                raise(
+                    inner.start + content.trim_end().len(),
+                    outer.end,
+                    Harm::Ruins,
+                );
+            }
+        }
+        Self {
+            text,
+            draft,
+            settings,
+            reach,
+            harms,
+        }
+    }
+
+    /// Every break of one rank, in order. Paragraph breaks come with those between lines.
+    pub(super) fn of_rank(&self, rank: Rank) -> Vec<Candidate> {
+        let lines = self
+            .draft
+            .lines
+            .iter()
+            .take_while(|line| line.start <= self.reach);
+        let mut found = Vec::new();
+        for index in 0..lines.count() {
+            match rank {
+                Rank::Paragraph | Rank::Newline => found.extend(self.after_line(index)),
+                _ => self.within_line(index, rank, &mut found),
+            }
+        }
+        found
+    }
+
+    pub(super) fn after_line(&self, index: usize) -> Option<Candidate> {
+        match line_break(self.text, self.draft, index, self.settings) {
+            LineBreak::Absent => None,
+            LineBreak::Unknown(found) | LineBreak::Soft(found) | LineBreak::Hard(found) => {
+                let harm = found.harm.max(*self.harms.get(found.cut.end)?);
+                Some(Candidate { harm, ..found })
+            }
+        }
+    }
+
+    pub(super) fn within_line(&self, index: usize, rank: Rank, found: &mut Vec<Candidate>) {
+        let line = &self.draft.lines[index];
+        let is_row = matches!(line.kind, Kind::Header | Kind::Row);
+        let is_prose = !is_row && !line.kind.is_code();
+        if line.kind.is_syntax() || (rank == Rank::Sentence && line.kind.is_code()) {
+            return;
+        }
+        // Each side of the cut must have something to show.
+        let is_filler = |c: char| {
+            c.is_whitespace() || (is_row && c == '|') || (line.kind == Kind::Heading && c == '#')
+        };
+        let content = line.content(self.text);
+        let first = content.len() - content.trim_start_matches(is_filler).len();
+        let complete = self.draft.is_complete(index);
+        let last = if complete {
+            content.trim_end_matches(is_filler).len()
+        } else {
+            content.len()
+        };
+
+        let ends: &mut dyn Iterator<Item = usize> = match rank {
+            Rank::Sentence => &mut boundaries::sentence_ends(content, 0),
+            Rank::Word => &mut boundaries::word_ends(content),
+            _ => &mut boundaries::cluster_ends(content),
+        };
+        let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
+        found.extend(ends.filter(|&at| at > first).map(|at| {
+            let harm = match is_prose {
+                true if self.settings.markdown => start_harm(&content[at..]),
+                true => Harm::None,
+                false => Harm::Severs,
+            };
+            Candidate {
+                cut: Cut::inside(index, line.body + at),
+                rank,
+                harm: harm.max(self.harms[line.body + at]),
+            }
+        }));
+    }
+}

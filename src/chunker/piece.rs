@@ -1,0 +1,40 @@
+use crate::markup::Rendered;
+
+/// One message of a reply, complete in itself and within the limit.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    text: String,
+    fallback: Option<String>,
+    source: String,
+}
+
+impl Piece {
+    pub(super) fn new(Rendered { text, fallback }: Rendered, source: String) -> Self {
+        Self {
+            text,
+            fallback,
+            source,
+        }
+    }
+
+    /// The message, rendered for the platform.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The message as plain text, to send if the platform rejects the markup.
+    ///
+    /// Only Telegram's format has one. Where it has none, [`text`](Self::text) is plain already
+    /// and must be sent without a parse mode.
+    pub fn fallback(&self) -> Option<&str> {
+        self.fallback.as_deref()
+    }
+
+    /// The part of the input that this piece covers, without repairs.
+    ///
+    /// The sources of all pieces add up to the input, apart from blank text at its end. A run of
+    /// blank text that is longer than several messages is shortened.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+}

@@ -1,0 +1,219 @@
+use std::sync::{Arc, LazyLock};
+
+use super::{boundaries::char_end, code_context::CodeContext};
+
+/// The most bytes between a tag's name and its `>`.
+const MAX_ATTRIBUTES: usize = 128;
+
+/// How far past a tag to look for the end of a code span that may be around it.
+const MAX_SPAN: usize = 1024;
+
+/// A part of a model's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Segment<'a> {
+    /// Text that is meant for the user.
+    Text(&'a str),
+    /// Text that stood between reasoning tags.
+    Reasoning(&'a str),
+}
+
+/// Separates the reasoning that a model writes between tags, such as `<think>`, from its answer.
+///
+/// A tag may be split across deltas, and its case does not matter. Inside a code span or a fence
+/// it is ordinary text. Reasoning that is never closed lasts to the end, and a closing tag that
+/// nothing opened is dropped.
+///
+/// ```
+/// use tower_reply::chunker::{ReasoningTags, Segment};
+///
+/// let mut tags = ReasoningTags::default();
+/// let mut answer = String::new();
+/// let mut keep = |segment: Segment<'_>| {
+///     if let Segment::Text(text) = segment {
+///         answer.push_str(text);
+///     }
+/// };
+/// for delta in ["<thi", "nk>2 + 2 is 4</th", "ink>Four."] {
+///     tags.push(delta, &mut keep);
+/// }
+/// tags.finish(&mut keep);
+/// assert_eq!(answer, "Four.");
+/// ```
+#[derive(Clone, Debug)]
+pub struct ReasoningTags {
+    names: Arc<[Box<str>]>,
+    /// Text from a `<` on, of which it is not yet clear what it is.
+    held: String,
+    /// The index of the name whose tag is open.
+    inside: Option<usize>,
+    context: CodeContext,
+    /// The context further on, and how many held bytes it has read.
+    scout: Option<(CodeContext, usize)>,
+}
+
+enum Match {
+    Tag {
+        name: usize,
+        closing: bool,
+        len: usize,
+    },
+    Partial,
+    None,
+}
+
+impl Default for ReasoningTags {
+    /// Recognises `<think>`, `<thinking>` and `<reasoning>`.
+    fn default() -> Self {
+        static DEFAULT: LazyLock<ReasoningTags> =
+            LazyLock::new(|| ReasoningTags::new(["think", "thinking", "reasoning"]));
+        DEFAULT.clone()
+    }
+}
+
+impl ReasoningTags {
+    /// Recognises the tags with these names, such as `think`. With none, all text passes.
+    pub fn new(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let bare = |name: &str| Box::<str>::from(name.trim_matches(['<', '/', '>', ' ']));
+        let names = names.into_iter().map(|name| bare(name.as_ref()));
+        Self {
+            names: names.filter(|name| !name.is_empty()).collect(),
+            held: String::new(),
+            inside: None,
+            context: CodeContext::default(),
+            scout: None,
+        }
+    }
+
+    /// Takes the next part of the output, and calls `emit` with each segment that is now clear.
+    pub fn push(&mut self, delta: &str, mut emit: impl FnMut(Segment<'_>)) {
+        if self.held.is_empty() {
+            let done = self.split(delta, false, &mut emit);
+            self.held.push_str(&delta[done..]);
+        } else {
+            let mut held = std::mem::take(&mut self.held);
+            held.push_str(delta);
+            let done = self.split(&held, false, &mut emit);
+            held.drain(..done);
+            self.held = held;
+        }
+    }
+
+    /// Ends the output, calls `emit` with what was still held, and gets ready for another.
+    pub fn finish(&mut self, mut emit: impl FnMut(Segment<'_>)) {
+        let held = std::mem::take(&mut self.held);
+        self.split(&held, true, &mut emit);
+        self.reset();
+    }
+
+    /// Forgets the output so far.
+    pub fn reset(&mut self) {
+        self.held.clear();
+        self.inside = None;
+        self.context = CodeContext::default();
+        self.scout = None;
+    }
+
+    /// Emits as much of `text` as is clear, and returns how much that was.
+    fn split(&mut self, text: &str, is_last: bool, emit: &mut impl FnMut(Segment<'_>)) -> usize {
+        let mut done = 0;
+        for at in memchr::memchr_iter(b'<', text.as_bytes()) {
+            let found = if at < done {
+                Match::None
+            } else {
+                self.tag_at(&text[at..])
+            };
+            if matches!(found, Match::None) || (is_last && matches!(found, Match::Partial)) {
+                continue;
+            }
+            self.pass(&text[done..at], emit);
+            done = at;
+            let Match::Tag { name, closing, len } = found else {
+                return done;
+            };
+            if self.inside.is_none() {
+                match self.is_code(&text[at..], is_last) {
+                    Some(true) => continue,
+                    Some(false) => {}
+                    None => return done,
+                }
+            }
+            self.inside = (!closing).then_some(name);
+            done += len;
+        }
+        self.pass(&text[done..], emit);
+        text.len()
+    }
+
+    fn pass(&mut self, text: &str, emit: &mut impl FnMut(Segment<'_>)) {
+        if text.is_empty() {
+        } else if self.inside.is_some() {
+            emit(Segment::Reasoning(text));
+        } else {
+            self.context.feed(text);
+            emit(Segment::Text(text));
+        }
+    }
+
+    /// Whether the tag that `text` starts with is in code, if that is clear yet.
+    fn is_code(&mut self, text: &str, is_last: bool) -> Option<bool> {
+        if let Some(is_code) = self.context.is_code() {
+            return Some(is_code);
+        }
+        let (mut scout, read) = self
+            .scout
+            .take()
+            .unwrap_or_else(|| (self.context.clone(), 0));
+        let end = char_end(text, MAX_SPAN);
+        scout.feed(&text[read..end]);
+        if is_last && end < MAX_SPAN {
+            scout.feed("\n\n");
+        }
+        let verdict = scout.verdict().or((end >= MAX_SPAN).then_some(false));
+        self.scout = verdict.is_none().then_some((scout, end));
+        verdict
+    }
+
+    /// The tag that `text` starts with. Inside reasoning, only the one that ends it counts.
+    fn tag_at(&self, text: &str) -> Match {
+        let closing = text[1..].starts_with('/');
+        let rest = &text.as_bytes()[1 + usize::from(closing)..];
+        let mut best = Match::None;
+        for (index, name) in self.names.iter().enumerate() {
+            let shared = name.len().min(rest.len());
+            let counts = self
+                .inside
+                .is_none_or(|open| open == index && (closing || text.len() == 1));
+            if !counts || !rest[..shared].eq_ignore_ascii_case(&name.as_bytes()[..shared]) {
+                continue;
+            }
+            let tail = &rest[shared..rest.len().min(shared + MAX_ATTRIBUTES)];
+            if tail
+                .first()
+                .is_some_and(|byte| !matches!(byte, b' ' | b'>'))
+            {
+                continue;
+            }
+            match tail
+                .iter()
+                .position(|byte| matches!(byte, b'>' | b'<' | b'\n'))
+            {
+                Some(end) if tail[end] == b'>' && are_attributes(&tail[..end]) => {
+                    let len = text.len() - rest.len() + shared + end + 1;
+                    return Match::Tag {
+                        name: index,
+                        closing,
+                        len,
+                    };
+                }
+                None if tail.len() < MAX_ATTRIBUTES => best = Match::Partial,
+                _ => {}
+            }
+        }
+        best
+    }
+}
+
+/// Tells `<think level="2">` from prose such as `<think about it>`, and from an empty element.
+fn are_attributes(text: &[u8]) -> bool {
+    text.trim_ascii().is_empty() || (text.contains(&b'=') && !text.ends_with(b"/"))
+}

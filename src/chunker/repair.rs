@@ -1,0 +1,344 @@
+//! Turning the text before a cut into Markdown that means the same when it stands alone.
+
+use super::{
+    breaks::repeatable_header,
+    draft::{Cut, Draft},
+    settings::Settings,
+    syntax::{BlockScanner, Container, Cursor, Fence, Kind, Line, Span, SpanKind, opens_block},
+};
+
+/// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
+/// but would break a code span.
+const WORD_JOINER: char = '\u{2060}';
+
+/// How much of its context a piece repeats. Each level leaves more room than the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Repair {
+    /// Everything.
+    Full,
+    /// No list markers, no long table header, and only the language of an info string.
+    Lean,
+    /// Only what keeps code code: the shortest fence, and the marks of a code span.
+    Least,
+}
+
+/// Writes the piece that ends at `cut`, where the spans `open` go on. Returns `None` if the
+/// result would show code as prose or prose as code.
+pub(super) fn repair(
+    text: &str,
+    draft: &Draft,
+    cut: Cut,
+    open: &[Span],
+    level: Repair,
+    settings: &Settings,
+) -> Option<String> {
+    let lines = &draft.lines[..=cut.line];
+    let first = &lines[0];
+    let inherited = if draft.resumed {
+        first.containers().len()
+    } else {
+        first.kept.into()
+    };
+    let mut writer = Writer {
+        text,
+        draft,
+        cut,
+        open,
+        level,
+        out: String::with_capacity(cut.end + 16),
+        inherited: &first.containers()[..inherited],
+        lists_kept: level == Repair::Full && first.kind == Kind::Fenced,
+        fence: None,
+        code_lines: 0,
+    };
+    if first.kind == Kind::Row {
+        writer.header(match level {
+            Repair::Full => first.header(),
+            Repair::Lean => repeatable_header(first, settings),
+            Repair::Least => None,
+        });
+    }
+    for index in 0..lines.len() {
+        writer.line(index);
+    }
+    writer.close_fence(&lines[cut.line]);
+
+    let reindented = inherited > 0 || first.fence().is_some_and(|fence| fence.indent > 0);
+    let is_plain_cut = level == Repair::Full && !reindented && !draft.resumed && !cut.splits_line;
+    (is_plain_cut || count_code_lines(&writer.out) == writer.code_lines).then_some(writer.out)
+}
+
+struct Writer<'a> {
+    text: &'a str,
+    draft: &'a Draft,
+    cut: Cut,
+    open: &'a [Span],
+    level: Repair,
+    out: String,
+    /// The containers that were opened in earlier pieces and are still open.
+    inherited: &'a [Container],
+    /// Whether inherited list items are opened again. Otherwise their content is outdented.
+    lists_kept: bool,
+    fence: Option<OpenFence>,
+    code_lines: usize,
+}
+
+struct OpenFence {
+    marker: String,
+    /// Whether the opening line is an added one, which has no indentation of its own.
+    reopened: bool,
+}
+
+impl Writer<'_> {
+    fn line(&mut self, index: usize) {
+        let line = &self.draft.lines[index];
+        let resumed = index == 0 && self.draft.resumed;
+        if index > 0 {
+            self.leave(&self.draft.lines[index - 1], line);
+        }
+        if let (Kind::Fenced | Kind::FenceClose, None, Some(fence)) =
+            (line.kind, &self.fence, line.fence())
+        {
+            self.start_line();
+            self.prefix(line.containers(), self.out.is_empty());
+            self.open_fence(index, fence, true);
+        }
+        if line.kind == Kind::FenceClose && self.level > Repair::Full {
+            return self.close_fence(line);
+        }
+
+        match index.checked_sub(1).map(|above| &self.draft.lines[above]) {
+            Some(above) if self.text[above.end..above.next] == *"\r\n" => self.out.push_str("\r\n"),
+            _ => self.start_line(),
+        }
+        self.margin(line, index == 0, resumed);
+        let end = if index == self.cut.line {
+            self.cut.end
+        } else {
+            line.end
+        };
+        let content = &self.text[line.body..end];
+        match (line.kind, line.fence()) {
+            (Kind::FenceOpen, Some(fence)) if self.level > Repair::Full => {
+                self.open_fence(index, fence, false);
+            }
+            (Kind::FenceOpen, Some(fence)) => {
+                self.out.push_str(content);
+                let marker = content[..fence.len].to_owned();
+                self.fence = Some(OpenFence {
+                    marker,
+                    reopened: false,
+                });
+            }
+            (Kind::FenceClose, _) => {
+                self.out.push_str(content);
+                self.fence = None;
+            }
+            (Kind::Fenced | Kind::Indented, _) => {
+                self.out.push_str(content);
+                self.code_lines += usize::from(!content.trim().is_empty());
+            }
+            _ => self.prose(index, content),
+        }
+    }
+
+    fn start_line(&mut self) {
+        if !self.out.is_empty() {
+            self.out.push('\n');
+        }
+    }
+
+    /// Ends what `line` no longer belongs to, where outdenting would hide that it has ended.
+    fn leave(&mut self, above: &Line, line: &Line) {
+        let leaves_inherited = usize::from(line.kept) < self.inherited.len();
+        if !matches!(line.kind, Kind::Fenced | Kind::FenceClose) {
+            if leaves_inherited {
+                self.close_fence(above);
+            }
+            self.fence = None;
+        }
+        if leaves_inherited {
+            self.inherited = &self.inherited[..line.kept.into()];
+            let opened = line.containers().get(self.inherited.len());
+            let interrupts = matches!(opened, Some(Container::Item { number: None, .. }))
+                && line.kind != Kind::Mark;
+            if !interrupts && above.kind != Kind::Blank && line.kind != Kind::Blank {
+                self.start_line();
+                self.prefix(self.inherited, false);
+            }
+        }
+    }
+
+    /// Writes what stands before the content of a line.
+    fn margin(&mut self, line: &Line, is_first: bool, resumed: bool) {
+        let source = &self.text[line.start..line.body];
+        let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
+        let is_stray = matches!(line.kind, Kind::Continuation | Kind::Row) && is_first;
+        if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
+            return self.out.push_str(source);
+        }
+        self.prefix(self.inherited, false);
+        if resumed {
+            self.out.push_str(if line.kind == Kind::Indented {
+                "    "
+            } else {
+                ""
+            });
+        } else if reopened {
+            self.out.extend(std::iter::repeat_n(' ', line.pad.into()));
+        } else if !is_stray && !line.lazy {
+            let mut cursor = Cursor::new(source);
+            cursor.enter(self.inherited);
+            self.out
+                .extend(expand_tabs(source).chars().skip(cursor.column()));
+        }
+    }
+
+    /// Writes the markers that open `containers`, or those that continue them.
+    fn prefix(&mut self, containers: &[Container], opening: bool) {
+        for (depth, container) in containers.iter().enumerate() {
+            let is_inherited = depth < self.inherited.len();
+            match *container {
+                Container::Quote if is_inherited && self.level == Repair::Least => {}
+                Container::Quote => self.out.push_str("> "),
+                Container::Item { width, .. } if !is_inherited => {
+                    self.out.extend(std::iter::repeat_n(' ', width.into()));
+                }
+                Container::Item {
+                    width,
+                    number,
+                    mark,
+                } if self.lists_kept => {
+                    let mut marker = number.map(|number| number.to_string()).unwrap_or_default();
+                    marker.push(mark.into());
+                    let width = usize::from(width).min(marker.len() + 4);
+                    let shown = if opening { &marker } else { "" };
+                    self.out.push_str(&format!("{shown:width$}"));
+                }
+                Container::Item { .. } => {}
+            }
+        }
+    }
+
+    fn header(&mut self, header: Option<&str>) {
+        for row in header.into_iter().flat_map(str::lines) {
+            self.start_line();
+            self.prefix(self.inherited, false);
+            self.out.push_str(row);
+        }
+    }
+
+    fn open_fence(&mut self, index: usize, fence: &Fence, reopened: bool) {
+        let least = self.level == Repair::Least;
+        let len = if least {
+            self.shortest_marker(index, fence)
+        } else {
+            fence.len
+        };
+        let marker = char::from(fence.mark).to_string().repeat(len);
+        self.out.push_str(&marker);
+        self.out.push_str(if least { "" } else { &fence.language });
+        self.fence = Some(OpenFence { marker, reopened });
+    }
+
+    /// The length of the shortest marker that no line of the code from `index` on would close.
+    fn shortest_marker(&self, index: usize, fence: &Fence) -> usize {
+        let lines = self.draft.lines[index..=self.cut.line].iter();
+        let code = lines.skip_while(|line| line.kind == Kind::FenceOpen);
+        code.take_while(|line| line.kind == Kind::Fenced)
+            .map(|line| self.text[line.body..line.end.min(self.cut.end)].trim())
+            .filter(|code| code.bytes().all(|byte| byte == fence.mark))
+            .fold(3, |len, code| len.max(code.len() + 1))
+    }
+
+    fn close_fence(&mut self, inside: &Line) {
+        if let Some(fence) = self.fence.take() {
+            self.start_line();
+            self.prefix(inside.containers(), false);
+            self.out.push_str(&fence.marker);
+        }
+    }
+
+    fn prose(&mut self, index: usize, mut content: &str) {
+        let line = &self.draft.lines[index];
+        let is_repaired = |span: &&Span| self.level < Repair::Least || span.kind == SpanKind::Code;
+        let start = self.out.len();
+        if index == 0 {
+            let has_header = line.kind == Kind::Row && self.out.contains('\n');
+            if has_header && self.draft.resumed {
+                self.out.push_str(&"| ".repeat(self.draft.cells_done + 1));
+            }
+            for span in self.draft.carried.iter().filter(is_repaired) {
+                let closer = &self.text[span.inner.end..span.outer.end];
+                self.out.push_str(if span.kind == SpanKind::Link {
+                    "["
+                } else {
+                    closer
+                });
+                if span.kind == SpanKind::Code && content.starts_with('`') {
+                    self.out.push(' ');
+                }
+            }
+        }
+        if index == self.cut.line {
+            content = content.trim_end_matches([' ', '\t']);
+        }
+        self.out.push_str(content);
+        if index == self.cut.line {
+            for span in self.open.iter().rev().filter(is_repaired) {
+                if span.kind == SpanKind::Code && content.ends_with('`') {
+                    self.out.push(' ');
+                }
+                self.out
+                    .push_str(&self.text[span.inner.end..span.outer.end]);
+            }
+        }
+
+        let moved = index == 0 || (line.lazy && !self.inherited.is_empty());
+        let shortened = index == self.cut.line && self.cut.splits_line;
+        let may_change = moved || (shortened && !opens_block(line.content(self.text)));
+        if may_change && (line.kind.is_paragraph() || line.kind == Kind::Row) {
+            self.keep_as_text(start);
+        }
+    }
+
+    /// Escapes the line that starts at `start`, if it has come to look like another block.
+    fn keep_as_text(&mut self, start: usize) {
+        let line = &self.out[start..];
+        if opens_block(line) {
+            let digits = line.bytes().take_while(u8::is_ascii_digit).count();
+            let guard = if line.starts_with('`') {
+                WORD_JOINER
+            } else {
+                '\\'
+            };
+            self.out.insert(start + digits, guard);
+        }
+    }
+}
+
+fn expand_tabs(margin: &str) -> String {
+    let mut expanded = String::with_capacity(margin.len());
+    for c in margin.chars() {
+        match c {
+            '\t' => expanded.push_str(&"    "[expanded.len() % 4..]),
+            _ => expanded.push(c),
+        }
+    }
+    expanded
+}
+
+fn count_code_lines(markdown: &str) -> usize {
+    let mut scanner = BlockScanner::default();
+    let mut above = None;
+    let is_code = |text| {
+        let line = scanner.scan(text, 0, above);
+        above = Some(line.content(text));
+        line.kind.is_code() && !line.content(text).trim().is_empty()
+    };
+    markdown
+        .split_inclusive('\n')
+        .map(is_code)
+        .filter(|&is_code| is_code)
+        .count()
+}

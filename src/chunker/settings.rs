@@ -1,0 +1,75 @@
+use super::{Break, ChunkError, ChunkMode, ChunkOptions};
+use crate::markup::Format;
+
+/// Larger limits all behave alike, and arithmetic on this one cannot overflow.
+const MAX_LIMIT: usize = usize::MAX / 64;
+
+/// How many times its rendered length a piece's Markdown may be.
+const MAX_SHRINKAGE: usize = 4;
+
+/// A format and options, checked and resolved into the numbers that cutting works with.
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) format: Format,
+    /// The greatest length of a piece, in the format's unit.
+    pub(super) limit: usize,
+    /// The most Markdown that a piece covers, in UTF-16 units.
+    pub(super) max_source: usize,
+    /// The length from which a preferred break is taken. `None` cuts only at the limit.
+    pub(super) min: Option<usize>,
+    pub(super) each_paragraph: bool,
+    pub(super) preference: Break,
+    pub(super) markdown: bool,
+}
+
+impl Settings {
+    pub(super) fn new(
+        format: Format,
+        options: &ChunkOptions,
+        streaming: bool,
+    ) -> Result<Self, ChunkError> {
+        let max_chars = if streaming {
+            options.max_chars
+        } else {
+            MAX_LIMIT
+        };
+        let limit = format.limit().min(max_chars).min(MAX_LIMIT);
+        let least = format.least_limit();
+        if limit < least {
+            return Err(ChunkError::LimitTooSmall { limit, least });
+        }
+        let shrinkage = if format.is_verbatim() {
+            1
+        } else {
+            MAX_SHRINKAGE
+        };
+        let min = if limit < options.min_chars {
+            limit / 2
+        } else {
+            options.min_chars
+        };
+        Ok(Self {
+            format,
+            limit,
+            max_source: max_chars.min(limit * shrinkage),
+            min: streaming.then_some(min),
+            each_paragraph: options.mode == ChunkMode::Newline,
+            preference: options.break_preference,
+            markdown: options.markdown,
+        })
+    }
+
+    /// How many bytes it takes before anything can be cut.
+    pub(super) fn quiet_bytes(&self) -> usize {
+        if self.each_paragraph {
+            0
+        } else {
+            self.min.unwrap_or(self.limit)
+        }
+    }
+
+    /// The most bytes that are read past a full piece to learn what its end is part of.
+    pub(super) fn lookahead_bytes(&self) -> usize {
+        3 * (2 * self.limit).max(1024)
+    }
+}

@@ -1,0 +1,143 @@
+use std::sync::Arc;
+
+/// One line, and its place in the document. Positions are byte offsets.
+#[derive(Clone, Debug)]
+pub(crate) struct Line {
+    pub(crate) start: usize,
+    /// Where the content starts, past markers and the indentation that gives it its meaning.
+    pub(crate) body: usize,
+    /// Where the content ends, before the line ending.
+    pub(crate) end: usize,
+    /// Where the next line starts.
+    pub(crate) next: usize,
+    pub(crate) kind: Kind,
+    /// How many of its containers were opened on earlier lines.
+    pub(crate) kept: u8,
+    /// Whether it continues a paragraph without repeating the markers of its containers.
+    pub(crate) lazy: bool,
+    /// Columns of a tab before `body` that belong to the code.
+    pub(crate) pad: u8,
+    /// `None` for prose at the top level.
+    pub(super) scope: Option<Arc<Scope>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// Whitespace outside a fence, with at most the markers of quotations already open.
+    Blank,
+    /// The first line of a paragraph.
+    Text,
+    Continuation,
+    Heading,
+    /// The `===` or `---` that makes the paragraph above a heading.
+    Underline,
+    /// A rule, or a container that opens with nothing in it.
+    Mark,
+    Indented,
+    FenceOpen,
+    Fenced,
+    FenceClose,
+    Header,
+    Delimiter,
+    Row,
+}
+
+/// What a line is inside of. Lines share it until it changes.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Scope {
+    pub(super) containers: Vec<Container>,
+    pub(super) fence: Option<Fence>,
+    /// A table's header row and delimiter row.
+    pub(super) header: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Container {
+    Quote,
+    Item {
+        /// The columns by which its content is indented.
+        width: u8,
+        number: Option<u32>,
+        /// The bullet, or what follows the number.
+        mark: u8,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fence {
+    pub(crate) mark: u8,
+    pub(crate) len: usize,
+    pub(crate) indent: usize,
+    pub(crate) language: Box<str>,
+}
+
+impl Kind {
+    pub(crate) fn is_paragraph(self) -> bool {
+        matches!(self, Self::Text | Self::Continuation)
+    }
+
+    pub(crate) fn is_code(self) -> bool {
+        matches!(self, Self::Indented | Self::Fenced)
+    }
+
+    /// Whether the line is only there to give other lines their meaning.
+    pub(crate) fn is_syntax(self) -> bool {
+        use Kind::*;
+        matches!(self, Underline | Mark | FenceOpen | FenceClose | Delimiter)
+    }
+}
+
+impl Line {
+    /// A line at the top level that covers `text`, which starts at `start`.
+    pub(crate) fn new(text: &str, start: usize, kind: Kind) -> Self {
+        let mut line = Self {
+            start,
+            body: start,
+            end: start,
+            next: start,
+            kind,
+            kept: 0,
+            lazy: false,
+            pad: 0,
+            scope: None,
+        };
+        line.extend_to(text);
+        line
+    }
+
+    /// Makes the line cover `text`, which starts where the line does.
+    pub(crate) fn extend_to(&mut self, text: &str) {
+        let content = text.strip_suffix('\n').unwrap_or(text);
+        let content = content.strip_suffix('\r').unwrap_or(content);
+        self.end = self.body.max(self.start + content.len());
+        self.next = self.start + text.len();
+    }
+
+    /// Accounts for the removal of the first `bytes` of the text.
+    pub(crate) fn shift(&mut self, bytes: usize) {
+        for position in [
+            &mut self.start,
+            &mut self.body,
+            &mut self.end,
+            &mut self.next,
+        ] {
+            *position = position.saturating_sub(bytes);
+        }
+    }
+
+    pub(crate) fn content<'a>(&self, text: &'a str) -> &'a str {
+        &text[self.body..self.end]
+    }
+
+    pub(crate) fn containers(&self) -> &[Container] {
+        self.scope.as_ref().map_or(&[], |scope| &scope.containers)
+    }
+
+    pub(crate) fn fence(&self) -> Option<&Fence> {
+        self.scope.as_ref()?.fence.as_ref()
+    }
+
+    pub(crate) fn header(&self) -> Option<&str> {
+        self.scope.as_ref()?.header.as_deref()
+    }
+}

@@ -1,0 +1,15 @@
+//! As much of Markdown's grammar as it takes to cut it, readable before the text is complete.
+//!
+//! A full parser needs the whole text, and so would have to start over for each delta.
+
+mod blocks;
+mod cursor;
+mod line;
+mod spans;
+
+pub(super) use self::{
+    blocks::{BlockScanner, opens_block, unescaped_pipes},
+    cursor::Cursor,
+    line::{Container, Fence, Kind, Line},
+    spans::{Span, SpanKind, SpanScanner},
+};
