@@ -1,6 +1,7 @@
 //! Tower middleware for everything between a chat platform and a language model.
 
 pub mod chunker;
+pub mod llm;
 pub mod markup;
 pub mod message;
 pub mod store;

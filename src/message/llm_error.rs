@@ -67,6 +67,13 @@ impl LlmError {
         }
     }
 
+    /// Replaces the class, as when a connection fault is a timeout.
+    #[must_use]
+    pub fn with_class(mut self, class: ErrorClass) -> Self {
+        self.class = class;
+        self
+    }
+
     /// Sets the HTTP status.
     #[must_use]
     pub fn with_status(mut self, status: u16) -> Self {
@@ -100,7 +107,8 @@ impl LlmError {
         self.class
     }
 
-    /// The HTTP status, if there was a response.
+    /// The HTTP status, if there was a response. For an error that came inside a 200, it is the
+    /// status that the error stands for.
     pub fn status(&self) -> Option<u16> {
         self.status
     }

@@ -25,6 +25,16 @@ impl ModelRef {
         }
     }
 
+    /// Whichever model `provider` uses when none is named. Its [`model`](Self::model) is empty.
+    pub fn default_of(provider: impl Into<Arc<str>>) -> Self {
+        Self::new(provider, "")
+    }
+
+    /// Whether it leaves the choice of model to the provider.
+    pub fn is_default(&self) -> bool {
+        self.model.is_empty()
+    }
+
     /// Splits `provider/model` at its first slash. Neither side may be empty.
     pub fn parse(text: &str) -> Option<Self> {
         let (provider, model) = text.split_once('/')?;
@@ -44,7 +54,26 @@ impl ModelRef {
 
 impl fmt::Display for ModelRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.provider, self.model)
+        if self.is_default() {
+            f.write_str(&self.provider)
+        } else {
+            write!(f, "{}/{}", self.provider, self.model)
+        }
+    }
+}
+
+impl serde::Serialize for ModelRef {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for ModelRef {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        Self::parse(text.trim()).ok_or_else(|| {
+            serde::de::Error::custom(format_args!("`{text}` is not of the form `provider/model`"))
+        })
     }
 }
 

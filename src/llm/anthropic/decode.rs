@@ -1,0 +1,227 @@
+use std::{borrow::Cow, collections::BTreeMap, mem};
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::THINKING;
+use crate::{
+    llm::wire::{Decode, Fault, Output},
+    message::{FinishReason, ToolCall, Usage},
+};
+
+/// The fields of every event. A flat struct skips unknown events and needs no buffering.
+#[derive(Deserialize)]
+struct Frame<'a> {
+    #[serde(rename = "type", borrow, default)]
+    kind: Cow<'a, str>,
+    #[serde(default)]
+    index: u64,
+    message: Option<Box<Message>>,
+    content_block: Option<Value>,
+    delta: Option<Delta>,
+    usage: Option<Counts>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    content: Option<Vec<Value>>,
+    stop_reason: Option<String>,
+    usage: Option<Counts>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    text: Option<String>,
+    thinking: Option<String>,
+    signature: Option<String>,
+    partial_json: Option<String>,
+    stop_reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+struct Counts {
+    input_tokens: Option<u64>,
+    cache_creation_input_tokens: Option<u64>,
+    cache_read_input_tokens: Option<u64>,
+    output_tokens: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    open: BTreeMap<u64, Block>,
+    /// Calls whose arguments are not JSON. The stop reason tells whether the limit cut them.
+    doubtful: Vec<ToolCall>,
+    counts: Counts,
+    stop_reason: Option<String>,
+}
+
+/// A content block that is of use only once it is whole.
+enum Block {
+    Thinking {
+        text: String,
+        signature: String,
+    },
+    Tool {
+        call: ToolCall,
+        initial_input: String,
+    },
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+        if data == "[DONE]" {
+            // Some gateways add it out of habit.
+            return Ok(());
+        }
+        let frame: Frame<'_> = serde_json::from_str(data)?;
+        if frame.error.is_some() {
+            return Err(Fault::Reported);
+        }
+        match (&*frame.kind, frame.delta) {
+            ("content_block_delta", Some(delta)) => self.delta(frame.index, delta, output)?,
+            ("content_block_start", _) => {
+                self.start(frame.index, frame.content_block.unwrap_or_default(), output)?;
+            }
+            ("content_block_stop", _) => self.stop(frame.index, output),
+            ("message_start", _) => {
+                self.count(frame.message.and_then(|message| message.usage), output)
+            }
+            ("message_delta", delta) => {
+                let reason = delta.and_then(|delta| delta.stop_reason);
+                self.stop_reason = reason.or(self.stop_reason.take());
+                self.count(frame.usage, output);
+            }
+            ("message_stop", _) => self.end(output),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+        let message: Message = serde_json::from_str(body)?;
+        for block in message.content.ok_or(Fault::Reported)? {
+            self.start(0, block, output)?;
+            self.stop(0, output);
+        }
+        self.count(message.usage, output);
+        self.stop_reason = message.stop_reason.or_else(|| Some("end_turn".into()));
+        self.end(output);
+        Ok(())
+    }
+}
+
+impl Decoder {
+    fn start(&mut self, index: u64, block: Value, output: &mut Output) -> Result<(), Fault> {
+        let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
+        let opened = match block["type"].as_str() {
+            Some("text") => return output.text(field("text")),
+            Some("thinking") => {
+                output.reasoning(field("thinking"));
+                Some(Block::Thinking {
+                    text: field("thinking"),
+                    signature: field("signature"),
+                })
+            }
+            Some("tool_use") => Some(Block::Tool {
+                call: ToolCall::new(field("id"), field("name"), ""),
+                initial_input: block.get("input").map(Value::to_string).unwrap_or_default(),
+            }),
+            Some("redacted_thinking") => None,
+            _ => return Ok(()),
+        };
+        output.hold(block.to_string().len())?;
+        match opened {
+            Some(opened) => drop(self.open.insert(index, opened)),
+            None => output.opaque(THINKING, block),
+        }
+        Ok(())
+    }
+
+    fn delta(&mut self, index: u64, delta: Delta, output: &mut Output) -> Result<(), Fault> {
+        let mut append = |whole: &mut String, more: Option<&str>| {
+            whole.push_str(more.unwrap_or_default());
+            output.hold(more.map_or(0, str::len))
+        };
+        match self.open.get_mut(&index) {
+            Some(Block::Thinking { text, signature }) => {
+                append(text, delta.thinking.as_deref())?;
+                append(signature, delta.signature.as_deref())?;
+            }
+            Some(Block::Tool { call, .. }) => {
+                append(&mut call.arguments, delta.partial_json.as_deref())?
+            }
+            None => {}
+        }
+        output.reasoning(delta.thinking.unwrap_or_default());
+        output.text(delta.text.unwrap_or_default())
+    }
+
+    fn stop(&mut self, index: u64, output: &mut Output) {
+        match self.open.remove(&index) {
+            Some(Block::Thinking { text, signature }) => {
+                let block = json!({ "type": "thinking", "thinking": text, "signature": signature });
+                output.opaque(THINKING, block);
+            }
+            Some(Block::Tool {
+                mut call,
+                initial_input,
+            }) => {
+                if call.arguments.trim().is_empty() {
+                    call.arguments = initial_input;
+                }
+                match serde_json::from_str::<IgnoredAny>(&call.arguments) {
+                    Ok(_) => output.tool_call(call),
+                    Err(_) => self.doubtful.push(call),
+                }
+            }
+            None => {}
+        }
+    }
+
+    /// Counts are cumulative, and the input leaves out what was cached.
+    fn count(&mut self, latest: Option<Counts>, output: &mut Output) {
+        let Some(latest) = latest else { return };
+        let counts = &mut self.counts;
+        let [fresh, written, read, produced] = [
+            (&mut counts.input_tokens, latest.input_tokens),
+            (
+                &mut counts.cache_creation_input_tokens,
+                latest.cache_creation_input_tokens,
+            ),
+            (
+                &mut counts.cache_read_input_tokens,
+                latest.cache_read_input_tokens,
+            ),
+            (&mut counts.output_tokens, latest.output_tokens),
+        ]
+        .map(|(count, latest)| {
+            *count = latest.or(*count);
+            count.unwrap_or(0)
+        });
+        let mut usage = Usage::new(fresh.saturating_add(written).saturating_add(read), produced);
+        usage.cached_tokens = read;
+        output.usage(usage, written);
+    }
+
+    fn end(&mut self, output: &mut Output) {
+        output.end();
+        let reason = match self.stop_reason.as_deref() {
+            None => return,
+            Some("end_turn" | "stop_sequence") => FinishReason::Stop,
+            Some("max_tokens" | "model_context_window_exceeded") => FinishReason::Length,
+            Some("tool_use") => FinishReason::ToolCalls,
+            Some("refusal") => FinishReason::Filtered,
+            Some(_) => FinishReason::Other,
+        };
+        if reason != FinishReason::Length {
+            while let Some(&index) = self.open.keys().next() {
+                self.stop(index, output);
+            }
+            mem::take(&mut self.doubtful)
+                .into_iter()
+                .for_each(|call| output.tool_call(call));
+        }
+        output.finish(reason);
+    }
+}

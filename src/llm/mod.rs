@@ -1,0 +1,53 @@
+//! Language models, each an [`LlmService`](crate::LlmService).
+//!
+//! | Service | Feature | Speaks to |
+//! | --- | --- | --- |
+//! | `OpenAi` | `openai` | Chat Completions: OpenAI, Ollama, llama.cpp, vLLM, OpenRouter, Gemini |
+//! | `Anthropic` | `anthropic` | Anthropic Messages |
+//! | [`Providers`] | | whichever of several services a prompt names |
+//!
+//! They sit at the bottom of the model stack, below retry and failover, and also work alone. A call
+//! resolves at the first content of the reply, so every failure before that is an `Err` that the
+//! layers above can act on. Failures are [`LlmError`](crate::message::LlmError)s.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
+//! use tower::{ServiceExt, service_fn};
+//! use tower_reply::{BoxError, Prompt, Reply, llm::Providers, message::{ModelChoice, ModelRef}};
+//!
+//! let says = |text: &'static str| {
+//!     service_fn(move |_: Prompt| async move { Ok::<_, BoxError>(Reply::text(text)) })
+//! };
+//! let llm = Providers::new().with("main", says("one")).with("backup", says("two"));
+//!
+//! let prompt = Prompt::user("hi").with_model(ModelChoice::new(ModelRef::new("backup", "small")));
+//! assert_eq!(llm.oneshot(prompt).await?.into_text().await?, "two");
+//! # Ok(()) }
+//! ```
+
+#[cfg(feature = "anthropic")]
+mod anthropic;
+#[cfg(feature = "openai")]
+mod openai;
+mod providers;
+#[cfg(feature = "_llm")]
+mod settings;
+#[cfg(feature = "_llm")]
+mod wire;
+
+#[cfg(feature = "anthropic")]
+pub use self::anthropic::Anthropic;
+#[cfg(feature = "openai")]
+pub use self::openai::OpenAi;
+pub use self::providers::Providers;
+#[cfg(feature = "_llm")]
+pub use self::settings::{InvalidSetting, MaxTokensField, ModelSettings, Prices, ThinkControl};
+use crate::{
+    message::{Error, Reply},
+    util::boxed_future,
+};
+
+boxed_future! {
+    /// The future of a call to a model. It resolves at the first content of the reply.
+    ResponseFuture => Result<Reply, Error>
+}

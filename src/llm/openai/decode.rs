@@ -1,0 +1,309 @@
+use std::mem;
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value};
+
+use super::{EXTRA_CONTENT, REASONING_DETAILS};
+use crate::{
+    llm::wire::{Decode, Fault, Output, object},
+    message::{FinishReason, ToolCall, Usage},
+};
+
+const MAX_TOOL_CALLS: usize = 1024;
+
+// Servers differ in what they leave out and what they set to null, so everything is optional.
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<Counts>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    index: Option<u64>,
+    delta: Option<Delta>,
+    message: Option<Box<Delta>>,
+    finish_reason: Option<String>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Delta {
+    content: Option<Value>,
+    refusal: Option<String>,
+    reasoning: Option<Value>,
+    reasoning_content: Option<Value>,
+    reasoning_details: Option<Vec<Map<String, Value>>>,
+    tool_calls: Option<Vec<CallDelta>>,
+}
+
+#[derive(Deserialize)]
+struct CallDelta {
+    index: Option<u64>,
+    id: Option<String>,
+    function: Option<Function>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Function {
+    name: Option<String>,
+    arguments: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    prompt_tokens: Option<u64>,
+    completion_tokens: Option<u64>,
+    prompt_tokens_details: Option<Details>,
+    completion_tokens_details: Option<Details>,
+}
+
+#[derive(Default, Deserialize)]
+struct Details {
+    cached_tokens: Option<u64>,
+    cache_write_tokens: Option<u64>,
+    reasoning_tokens: Option<u64>,
+}
+
+#[derive(Default)]
+pub(super) struct Decoder {
+    calls: Vec<PartialCall>,
+    reasoning_details: Vec<Map<String, Value>>,
+    refused: bool,
+}
+
+struct PartialCall {
+    index: Option<u64>,
+    call: ToolCall,
+    extra_content: Option<Value>,
+}
+
+impl Decode for Decoder {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+        if data == "[DONE]" {
+            output.end();
+            return Ok(());
+        }
+        self.chunk(serde_json::from_str(data)?, output)
+    }
+
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+        match serde_json::from_str(body)? {
+            Chunk { choices: None, .. } => Err(Fault::Reported),
+            chunk => {
+                self.chunk(chunk, output)?;
+                // JSON that parses was not cut, so it needs no finish reason to prove that.
+                self.finish("stop", output);
+                Ok(())
+            }
+        }
+    }
+}
+
+impl Decoder {
+    fn chunk(&mut self, chunk: Chunk, output: &mut Output) -> Result<(), Fault> {
+        if chunk.error.is_some() {
+            return Err(Fault::Reported);
+        }
+        if let Some(counts) = chunk.usage {
+            counts.report(output);
+        }
+        let mut choices = chunk.choices.into_iter().flatten();
+        let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
+            return Ok(());
+        };
+        let reason = choice.finish_reason.filter(|reason| !reason.is_empty());
+        if choice.error.is_some() || reason.as_deref() == Some("error") {
+            return Err(Fault::Reported);
+        }
+        if let Some(delta) = choice
+            .delta
+            .or_else(|| choice.message.map(|message| *message))
+        {
+            self.delta(delta, output)?;
+        }
+        if let Some(reason) = reason {
+            self.finish(&reason, output);
+        }
+        Ok(())
+    }
+
+    fn delta(&mut self, delta: Delta, output: &mut Output) -> Result<(), Fault> {
+        // A server that sends both fields sends the same text twice.
+        let reasoning = [delta.reasoning, delta.reasoning_content].map(text_of);
+        output.reasoning(
+            reasoning
+                .into_iter()
+                .find(|text| !text.is_empty())
+                .unwrap_or_default(),
+        );
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.reasoning_detail(detail, output)?;
+        }
+        output.text(text_of(delta.content))?;
+        if let Some(refusal) = delta.refusal.filter(|refusal| !refusal.is_empty()) {
+            self.refused = true;
+            output.text(refusal)?;
+        }
+        for call in delta.tool_calls.into_iter().flatten() {
+            self.call_delta(call, output)?;
+        }
+        Ok(())
+    }
+
+    /// A block arrives in fragments, and its signature holds only for the whole.
+    fn reasoning_detail(
+        &mut self,
+        fragment: Map<String, Value>,
+        output: &mut Output,
+    ) -> Result<(), Fault> {
+        let size = fragment.values().map(|value| match value {
+            Value::String(text) => text.len(),
+            other => other.to_string().len(),
+        });
+        let continued = self.reasoning_details.last_mut().filter(|block| {
+            let kind = block.get("type").and_then(Value::as_str);
+            matches!(kind, Some("reasoning.text" | "reasoning.summary"))
+                && ["type", "index"]
+                    .iter()
+                    .all(|key| block.get(*key) == fragment.get(*key))
+        });
+        let Some(block) = continued else {
+            output.hold(size.sum::<usize>() + fragment.keys().map(String::len).sum::<usize>())?;
+            self.reasoning_details.push(fragment);
+            return Ok(());
+        };
+        for (key, value) in fragment {
+            match (block.get_mut(&key), value) {
+                (Some(Value::String(text)), Value::String(more))
+                    if key == "text" || key == "summary" =>
+                {
+                    output.hold(more.len())?;
+                    text.push_str(&more);
+                }
+                (Some(known), value) if *known == value || value.is_null() || value == "" => {}
+                (_, value) => {
+                    output.hold(key.len() + value.to_string().len())?;
+                    block.insert(key, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn call_delta(&mut self, delta: CallDelta, output: &mut Output) -> Result<(), Fault> {
+        let id = delta.id.unwrap_or_default();
+        let function = delta.function.unwrap_or_default();
+        let name = function.name.unwrap_or_default();
+        // Gemini gives every call the same index or none, so a name can also begin a new call.
+        let continues = |partial: &PartialCall| {
+            let same_call = if id.is_empty() {
+                delta.index.is_some()
+            } else {
+                partial.call.id == id
+            };
+            partial.index == delta.index && (name.is_empty() || same_call)
+        };
+        let position = self
+            .calls
+            .iter()
+            .rposition(continues)
+            .unwrap_or(self.calls.len());
+        if position == MAX_TOOL_CALLS {
+            return Err(Fault::TooLarge);
+        }
+        if position == self.calls.len() {
+            output.hold(id.len())?;
+            self.calls.push(PartialCall {
+                index: delta.index,
+                call: ToolCall::new(id, "", ""),
+                extra_content: None,
+            });
+        }
+        let partial = &mut self.calls[position];
+        let arguments = match function.arguments {
+            Some(Value::String(arguments)) => arguments,
+            Some(parsed) => parsed.to_string(),
+            None => String::new(),
+        };
+        let extra_size = delta
+            .extra_content
+            .as_ref()
+            .map_or(0, |extra| extra.to_string().len());
+        output.hold(name.len() + arguments.len() + extra_size)?;
+        if partial.call.name.is_empty() {
+            partial.call.name = name;
+        }
+        partial.call.arguments.push_str(&arguments);
+        partial.extra_content = delta.extra_content.or(partial.extra_content.take());
+        Ok(())
+    }
+
+    fn finish(&mut self, reason: &str, output: &mut Output) {
+        let reason = match reason {
+            "stop" if self.refused => FinishReason::Filtered,
+            "stop" => FinishReason::Stop,
+            "length" => FinishReason::Length,
+            "tool_calls" | "function_call" => FinishReason::ToolCalls,
+            "content_filter" => FinishReason::Filtered,
+            _ => FinishReason::Other,
+        };
+        let mut calls = mem::take(&mut self.calls);
+        if reason == FinishReason::Length {
+            // The limit may have cut the last call, and half a call must not be run.
+            calls.pop_if(|last| serde_json::from_str::<IgnoredAny>(&last.call.arguments).is_err());
+        }
+        if !calls.is_empty() && !self.reasoning_details.is_empty() {
+            output.opaque(
+                REASONING_DETAILS,
+                mem::take(&mut self.reasoning_details).into(),
+            );
+        }
+        for PartialCall {
+            mut call,
+            extra_content,
+            ..
+        } in calls
+        {
+            if call.id.is_empty() {
+                call.id = format!("call_{:016x}", fastrand::u64(..));
+            }
+            if let Some(extra) = extra_content {
+                output.opaque(EXTRA_CONTENT, object([(&call.id, extra)]).into());
+            }
+            output.tool_call(call);
+        }
+        output.finish(reason);
+    }
+}
+
+/// A string, or the text in a list of parts.
+fn text_of(content: Option<Value>) -> String {
+    match content {
+        Some(Value::String(text)) => text,
+        Some(Value::Array(parts)) => parts
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
+        _ => String::new(),
+    }
+}
+
+impl Counts {
+    fn report(self, output: &mut Output) {
+        if self.prompt_tokens.is_none() && self.completion_tokens.is_none() {
+            return;
+        }
+        let input = self.prompt_tokens_details.unwrap_or_default();
+        let written = self.completion_tokens_details.unwrap_or_default();
+        let mut usage = Usage::new(
+            self.prompt_tokens.unwrap_or(0),
+            self.completion_tokens.unwrap_or(0),
+        );
+        usage.cached_tokens = input.cached_tokens.unwrap_or(0);
+        usage.reasoning_tokens = written.reasoning_tokens.unwrap_or(0);
+        output.usage(usage, input.cache_write_tokens.unwrap_or(0));
+    }
+}

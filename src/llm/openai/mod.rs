@@ -1,0 +1,62 @@
+mod decode;
+mod models;
+mod request;
+
+use http::{HeaderMap, header};
+
+use super::wire::{Call, Dialect, Encoded, provider, secret_header};
+use crate::message::{Credential, LlmError};
+
+/// The kinds of [`Opaque`](crate::message::Opaque) data in this dialect.
+const REASONING_DETAILS: &str = "reasoning_details";
+const EXTRA_CONTENT: &str = "extra_content";
+
+provider! {
+    /// OpenAI's Chat Completions API, which Ollama, llama.cpp, vLLM, OpenRouter and Gemini speak too.
+    ///
+    /// A base URL is the part before `/chat/completions`, and usually ends in `/v1`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+    /// # let http = axum::Router::<()>::new().fallback(async || {
+    /// #     r#"data: {"choices":[{"delta":{"content":"Hello"},"finish_reason":"stop"}]}"#
+    /// # });
+    /// use tower::ServiceExt;
+    /// use tower_reply::{Prompt, llm::OpenAi, message::Credential};
+    ///
+    /// let llm = OpenAi::new(http)
+    ///     .with_base_url("http://localhost:8080/v1")?
+    ///     .with_model("some-model")
+    ///     .with_credential(Credential::api_key("some-key"));
+    /// assert_eq!(llm.oneshot(Prompt::user("hi")).await?.into_text().await?, "Hello");
+    /// # Ok(()) }
+    /// ```
+    OpenAi: ChatCompletions
+}
+
+struct ChatCompletions;
+
+impl Dialect for ChatCompletions {
+    const NAME: &str = "openai";
+    const BASE_URL: &str = "https://api.openai.com/v1";
+    const MODEL: &str = "gpt-5-mini";
+
+    type Decoder = decode::Decoder;
+
+    fn path(base: &str) -> String {
+        format!(
+            "{}/chat/completions",
+            base.trim_end_matches("/chat/completions")
+        )
+    }
+
+    fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
+        let bearer =
+            |credential| Ok((header::AUTHORIZATION, secret_header("Bearer ", credential)?));
+        credential.map(bearer).into_iter().collect()
+    }
+
+    fn encode(call: &Call<'_>) -> Encoded {
+        request::encode(call)
+    }
+}

@@ -1,0 +1,272 @@
+use std::{collections::BTreeMap, num::NonZeroU32};
+
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+use serde_json::{Map, Value};
+
+use crate::message::{Think, Usage};
+
+/// How to call a model. What is not set comes from the provider's default settings, and then from
+/// what is known of the model.
+///
+/// ```
+/// use tower_reply::llm::{ModelSettings, Prices};
+///
+/// let built = ModelSettings::new().with_max_tokens(2048).with_prices(Prices::new(3.0, 15.0));
+/// let loaded = serde_json::from_str(r#"{"max_tokens": 2048, "prices": {"input": 3, "output": 15}}"#);
+/// assert_eq!(built, loaded.unwrap());
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[must_use]
+pub struct ModelSettings {
+    #[serde(alias = "maxTokens", skip_serializing_if = "Option::is_none")]
+    pub(super) max_tokens: Option<NonZeroU32>,
+    #[serde(alias = "maxTokensField", skip_serializing_if = "Option::is_none")]
+    pub(super) max_tokens_field: Option<MaxTokensField>,
+    #[serde(deserialize_with = "amount", skip_serializing_if = "Option::is_none")]
+    pub(super) temperature: Option<f64>,
+    #[serde(alias = "contextSize", skip_serializing_if = "Option::is_none")]
+    pub(super) context_size: Option<NonZeroU32>,
+    #[serde(alias = "thinkLevels", skip_serializing_if = "Option::is_none")]
+    pub(super) think_levels: Option<Vec<Think>>,
+    #[serde(alias = "thinkControl", skip_serializing_if = "Option::is_none")]
+    pub(super) think_control: Option<ThinkControl>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) prices: Option<Prices>,
+    #[serde(
+        serialize_with = "header_names",
+        deserialize_with = "headers",
+        skip_serializing_if = "HeaderMap::is_empty"
+    )]
+    pub(super) headers: HeaderMap,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub(super) body: Map<String, Value>,
+}
+
+/// The field of a Chat Completions request that carries the token limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MaxTokensField {
+    /// `max_tokens`, the only one that some compatible servers read.
+    MaxTokens,
+    /// `max_completion_tokens`, the only one that OpenAI's reasoning models take.
+    MaxCompletionTokens,
+}
+
+/// How a [`Think`] level is put to a model. A control of the other API is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ThinkControl {
+    /// Chat Completions: `reasoning_effort`.
+    ReasoningEffort,
+    /// Chat Completions: `reasoning.effort`, as on OpenRouter.
+    Reasoning,
+    /// Chat Completions: `chat_template_kwargs.enable_thinking`, as on vLLM and llama.cpp.
+    ChatTemplate,
+    /// Messages: `thinking.budget_tokens`.
+    Budget,
+    /// Messages: adaptive thinking, with `output_config.effort`.
+    Adaptive,
+}
+
+/// Dollars per million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[must_use]
+pub struct Prices {
+    #[serde(deserialize_with = "amount")]
+    input: f64,
+    #[serde(deserialize_with = "amount")]
+    output: f64,
+    #[serde(default, alias = "cacheRead", deserialize_with = "amount")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_read: Option<f64>,
+    #[serde(default, alias = "cacheWrite", deserialize_with = "amount")]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_write: Option<f64>,
+}
+
+/// A setting that cannot be used. The message names the cause and never quotes the value.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSetting(pub(super) String);
+
+impl ModelSettings {
+    /// Nothing set.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits the tokens of a reply, reasoning included. Zero unsets it.
+    pub fn with_max_tokens(mut self, tokens: u32) -> Self {
+        self.max_tokens = NonZeroU32::new(tokens);
+        self
+    }
+
+    /// Names the field for that limit, where the choice by host and model name is wrong.
+    pub fn with_max_tokens_field(mut self, field: MaxTokensField) -> Self {
+        self.max_tokens_field = Some(field);
+        self
+    }
+
+    /// Sets the temperature. It is left out of a request that is known to be refused for it.
+    pub fn with_temperature(mut self, temperature: f64) -> Self {
+        self.temperature = Some(temperature);
+        self
+    }
+
+    /// States the context size in tokens, so that a session can compact before it overflows.
+    pub fn with_context_size(mut self, tokens: u32) -> Self {
+        self.context_size = NonZeroU32::new(tokens);
+        self
+    }
+
+    /// States the levels that the model has. With none but `Off`, no control is sent.
+    pub fn with_think_levels(mut self, levels: impl IntoIterator<Item = Think>) -> Self {
+        self.think_levels = Some(levels.into_iter().collect());
+        self
+    }
+
+    /// Says how a level is put to the model.
+    pub fn with_think_control(mut self, control: ThinkControl) -> Self {
+        self.think_control = Some(control);
+        self
+    }
+
+    /// Sets the prices from which [`Usage::cost`] is worked out.
+    pub fn with_prices(mut self, prices: Prices) -> Self {
+        self.prices = Some(prices);
+        self
+    }
+
+    /// Sends one more header. Its value is treated as a secret: `Debug` and `Serialize` hide it.
+    pub fn with_header(mut self, name: &str, value: &str) -> Result<Self, InvalidSetting> {
+        let name = HeaderName::try_from(name)
+            .map_err(|_| InvalidSetting("a header's name has a character it cannot hold".into()))?;
+        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
+            InvalidSetting(format!("the header `{name}` has a control character in it"))
+        })?;
+        value.set_sensitive(true);
+        self.headers
+            .try_insert(name, value)
+            .map_err(|_| InvalidSetting("too many headers".into()))?;
+        Ok(self)
+    }
+
+    /// Sets one more field of the request's body. Objects are merged, and `null` removes a field.
+    pub fn with_body_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.body.insert(name.into(), value.into());
+        self
+    }
+
+    /// These settings, with what they leave open taken from `defaults`.
+    pub(super) fn over(&self, defaults: &Self) -> Self {
+        let mut headers = defaults.headers.clone();
+        headers.extend(self.headers.clone());
+        let mut body = defaults.body.clone();
+        merge(&mut body, &self.body);
+        Self {
+            max_tokens: self.max_tokens.or(defaults.max_tokens),
+            max_tokens_field: self.max_tokens_field.or(defaults.max_tokens_field),
+            temperature: self.temperature.or(defaults.temperature),
+            context_size: self.context_size.or(defaults.context_size),
+            think_levels: self
+                .think_levels
+                .clone()
+                .or_else(|| defaults.think_levels.clone()),
+            think_control: self.think_control.or(defaults.think_control),
+            prices: self.prices.or(defaults.prices),
+            headers,
+            body,
+        }
+    }
+
+    pub(super) fn add_body_fields(&self, request: &mut Map<String, Value>) {
+        merge(request, &self.body);
+        remove_nulled(request, &self.body);
+    }
+}
+
+fn merge(base: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (base.get_mut(name), value) {
+            (Some(Value::Object(base)), Value::Object(extra)) => merge(base, extra),
+            _ => drop(base.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+fn remove_nulled(base: &mut Map<String, Value>, extra: &Map<String, Value>) {
+    for (name, value) in extra {
+        match (base.get_mut(name), value) {
+            (Some(Value::Object(base)), Value::Object(extra)) => remove_nulled(base, extra),
+            (_, Value::Null) => drop(base.remove(name)),
+            _ => {}
+        }
+    }
+}
+
+impl Prices {
+    /// The prices of tokens read and written.
+    pub fn new(input: f64, output: f64) -> Self {
+        Self {
+            input,
+            output,
+            cache_read: None,
+            cache_write: None,
+        }
+    }
+
+    /// The price of input that comes from the provider's cache. The default is that of any input.
+    pub fn with_cache_read(mut self, price: f64) -> Self {
+        self.cache_read = Some(price);
+        self
+    }
+
+    /// The price of input that goes into the provider's cache. The default is that of any input.
+    pub fn with_cache_write(mut self, price: f64) -> Self {
+        self.cache_write = Some(price);
+        self
+    }
+
+    pub(super) fn cost(&self, usage: &Usage, cache_written: u64) -> f64 {
+        let cached = usage.cached_tokens.saturating_add(cache_written);
+        let items = [
+            (usage.input_tokens.saturating_sub(cached), self.input),
+            (usage.cached_tokens, self.cache_read.unwrap_or(self.input)),
+            (cache_written, self.cache_write.unwrap_or(self.input)),
+            (usage.output_tokens, self.output),
+        ];
+        let total: f64 = items
+            .iter()
+            .map(|&(tokens, price)| tokens as f64 * price)
+            .sum();
+        total / 1e6
+    }
+}
+
+fn amount<'de, D: Deserializer<'de>, T: From<f64>>(deserializer: D) -> Result<T, D::Error> {
+    let amount = f64::deserialize(deserializer)?;
+    if amount.is_finite() && amount >= 0.0 {
+        Ok(amount.into())
+    } else {
+        Err(D::Error::custom("expected a number of zero or more"))
+    }
+}
+
+fn headers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<HeaderMap, D::Error> {
+    BTreeMap::<String, String>::deserialize(deserializer)?
+        .iter()
+        .try_fold(ModelSettings::new(), |settings, (name, value)| {
+            settings.with_header(name, value)
+        })
+        .map(|settings| settings.headers)
+        .map_err(D::Error::custom)
+}
+
+fn header_names<S: Serializer>(headers: &HeaderMap, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(headers.keys().map(|name| (name.as_str(), "[redacted]")))
+}

@@ -1,0 +1,52 @@
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use crate::message::{Attachment, MediaSource};
+
+/// Stands in for an image that is still on the chat platform, so that the model knows of it.
+pub(in crate::llm) const MISSING_IMAGE: &str = "[an image that could not be loaded]";
+
+/// An image as the APIs take it.
+pub(in crate::llm) enum Image<'a> {
+    Inline { media_type: &'a str, base64: String },
+    Url(&'a str),
+}
+
+impl<'a> Image<'a> {
+    pub(in crate::llm) fn of(attachment: &'a Attachment) -> Option<Self> {
+        match attachment.source() {
+            MediaSource::Bytes(data) => Some(Self::Inline {
+                // Platforms mislabel images, and Anthropic refuses a type that the data belies.
+                media_type: sniff(data)
+                    .or(attachment.media_type())
+                    .unwrap_or("image/jpeg"),
+                base64: STANDARD.encode(data),
+            }),
+            MediaSource::Url(url) => Some(Self::Url(url)),
+            MediaSource::Platform(_) => None,
+        }
+    }
+}
+
+fn sniff(data: &[u8]) -> Option<&'static str> {
+    match data {
+        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
+        [
+            b'R',
+            b'I',
+            b'F',
+            b'F',
+            _,
+            _,
+            _,
+            _,
+            b'W',
+            b'E',
+            b'B',
+            b'P',
+            ..,
+        ] => Some("image/webp"),
+        _ => None,
+    }
+}

@@ -1,0 +1,172 @@
+use std::{collections::VecDeque, mem, sync::Arc};
+
+use serde_json::Value;
+
+use crate::{
+    llm::Prices,
+    message::{ErrorClass, Event, FinishReason, LlmError, Opaque, ToolCall, Usage},
+};
+
+/// The most that one reply may keep in memory: tool arguments, signed reasoning, leading blanks.
+const MAX_HELD: usize = 16 << 20;
+
+/// Turns one API's events into those of a [`Reply`](crate::Reply).
+pub(in crate::llm) trait Decode: Send + Unpin + 'static {
+    /// Reads the data of one event of a stream.
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault>;
+
+    /// Reads a response that was not streamed.
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault>;
+}
+
+/// Why decoding cannot go on.
+pub(in crate::llm) enum Fault {
+    /// The data is the provider's report of an error.
+    Reported,
+    Unreadable(serde_json::Error),
+    TooLarge,
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error)
+    }
+}
+
+/// What has been decoded so far.
+#[derive(Default)]
+pub(in crate::llm) struct Output {
+    pub(super) events: VecDeque<Event>,
+    server: Arc<str>,
+    prices: Option<Prices>,
+    usage: Option<Usage>,
+    finish: Option<FinishReason>,
+    held: usize,
+    progressed: bool,
+    has_reasoning: bool,
+    has_text: bool,
+    has_tool_call: bool,
+    ended: bool,
+}
+
+impl Output {
+    pub(super) fn new(server: &str, prices: Option<Prices>) -> Self {
+        Self {
+            server: server.into(),
+            prices,
+            ..Self::default()
+        }
+    }
+
+    pub(in crate::llm) fn text(&mut self, text: String) -> Result<(), Fault> {
+        if text.is_empty() {
+            return Ok(());
+        }
+        self.has_text = self.has_text || !text.trim().is_empty();
+        if !self.has_content() {
+            self.hold(text.len())?;
+        }
+        self.progressed = true;
+        self.events.push_back(Event::Text(text));
+        Ok(())
+    }
+
+    pub(in crate::llm) fn reasoning(&mut self, text: String) {
+        if !text.is_empty() {
+            self.has_reasoning = true;
+            self.progressed = true;
+            self.events.push_back(Event::Reasoning(text));
+        }
+    }
+
+    pub(in crate::llm) fn tool_call(&mut self, mut call: ToolCall) {
+        if call.arguments.trim().is_empty() {
+            call.arguments = "{}".into();
+        }
+        self.has_tool_call = true;
+        self.events.push_back(Event::ToolCall(call));
+    }
+
+    /// Data that only this server gets back.
+    pub(in crate::llm) fn opaque(&mut self, kind: &str, data: Value) {
+        let kind = format!("{kind}@{}", self.server);
+        self.events
+            .push_back(Event::Opaque(Opaque::new(kind, data)));
+    }
+
+    /// Counts `bytes` that a decoder keeps for later. They are progress too.
+    pub(in crate::llm) fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+        if bytes > 0 {
+            self.progressed = true;
+            self.held += bytes + size_of::<Event>();
+        }
+        if self.held > MAX_HELD {
+            Err(Fault::TooLarge)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Replaces the counts.
+    pub(in crate::llm) fn usage(&mut self, mut usage: Usage, cache_written: u64) {
+        usage.cost = self.prices.map(|prices| prices.cost(&usage, cache_written));
+        self.usage = Some(usage);
+    }
+
+    /// The reply is whole, though its usage may still follow.
+    pub(in crate::llm) fn finish(&mut self, reason: FinishReason) {
+        self.progressed |= self.finish.is_none();
+        self.finish.get_or_insert(reason);
+    }
+
+    /// Nothing more will follow.
+    pub(in crate::llm) fn end(&mut self) {
+        self.ended = true;
+    }
+
+    pub(super) fn has_content(&self) -> bool {
+        self.has_text || self.has_reasoning || self.has_tool_call
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.finish.is_some()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    pub(super) fn take_progress(&mut self) -> bool {
+        mem::take(&mut self.progressed)
+    }
+
+    /// Queues the last events, or gives the reason why the reply is no good. `cause` is what cut
+    /// the stream, which matters only if the reply was not whole yet.
+    pub(super) fn close(&mut self, cause: Option<LlmError>) -> Result<(), LlmError> {
+        self.events.extend(self.usage.take().map(Event::Usage));
+        let reason = match self.finish {
+            None => {
+                let cut = || LlmError::connection("the reply ended without a finish reason");
+                return Err(cause.unwrap_or_else(cut));
+            }
+            Some(FinishReason::Length) => FinishReason::Length,
+            // Some servers say `stop` after tool calls.
+            Some(FinishReason::Stop) if self.has_tool_call => FinishReason::ToolCalls,
+            Some(reason) if self.has_text || self.has_tool_call => reason,
+            Some(FinishReason::Filtered) => {
+                return Err(LlmError::new(
+                    ErrorClass::Format,
+                    "the provider's filter refused the prompt",
+                ));
+            }
+            Some(_) => {
+                return Err(LlmError::new(
+                    ErrorClass::EmptyReply,
+                    "the model answered with nothing",
+                ));
+            }
+        };
+        self.events.push_back(Event::Finish(reason));
+        Ok(())
+    }
+}

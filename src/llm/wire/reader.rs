@@ -1,0 +1,336 @@
+//! Reads a response into a [`Reply`], within limits of time and size.
+
+use std::{
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use http::{Response, response::Parts};
+use sse_stream::SseByteStream;
+use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
+
+use super::{Decode, Fault, Output, classify};
+use crate::{
+    message::{ErrorClass, Event, LlmError, Reply, find_cause},
+    transport::{Body, Secrets, TransportError},
+    util::{after, detach},
+};
+
+/// The most bytes between two signs of progress, and so in one event or an unstreamed reply.
+const MAX_EVENT: usize = 8 << 20;
+/// Each token costs about 300 bytes of a stream, so this is several times the longest reply.
+const MAX_STREAM: usize = 256 << 20;
+const MAX_ERROR_BODY: usize = 64 << 10;
+/// How long to wait for what follows the verdict: an error's body, or a whole reply's usage.
+const GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::llm) struct Timeouts {
+    pub(in crate::llm) first_event: Duration,
+    pub(in crate::llm) idle: Duration,
+}
+
+/// Sends a request with `sending`, and reads the response up to its first content.
+pub(super) async fn read<D: Decode>(
+    sending: impl Future<Output = Result<Response<Body>, TransportError>>,
+    decoder: D,
+    output: Output,
+    timeouts: Timeouts,
+    secrets: Secrets,
+) -> Result<Reply, LlmError> {
+    let deadline = after(Instant::now(), timeouts.first_event);
+    let late = |_| silence(false, timeouts);
+    let response = timeout_at(deadline, sending).await.map_err(late)?;
+    let (head, mut body) = response
+        .map_err(|error| classify::transport(&error))?
+        .into_parts();
+    if !head.status.is_success() {
+        let text = error_body(Bytes::new(), body).await;
+        return Err(classify::response(&head, &text, &secrets));
+    }
+
+    // The content type is no guide: proxies and small servers get it wrong in both directions.
+    let opening = timeout_at(deadline, opening(&mut body))
+        .await
+        .map_err(late)?;
+    let opening = opening.map_err(|error| classify::transport(&error))?;
+    let mut decoding = Decoding {
+        decoder,
+        output,
+        head,
+        secrets,
+    };
+    match opening.first() {
+        Some(b'<') => {
+            let page = error_body(opening, body).await;
+            Err(classify::response(&decoding.head, &page, &decoding.secrets))
+        }
+        Some(b'{' | b'[') => {
+            let rest = timeout_at(deadline, body.read(MAX_EVENT))
+                .await
+                .map_err(late)?;
+            let whole = [opening, rest.map_err(|error| classify::transport(&error))?].concat();
+            let cause = decoding
+                .feed(&String::from_utf8_lossy(&whole), D::whole)
+                .err();
+            decoding.output.close(cause)?;
+            Ok(Reply::from_events(decoding.output.events))
+        }
+        _ => {
+            Events::new(opening, body, decoding, timeouts, deadline)
+                .first_content()
+                .await
+        }
+    }
+}
+
+/// The first chunk that is not blank, from its first byte that is not.
+async fn opening(body: &mut Body) -> Result<Bytes, TransportError> {
+    let mut skipped = 0;
+    while let Some(chunk) = body.try_next().await? {
+        let blank = chunk.len() - chunk.trim_ascii_start().len();
+        if blank < chunk.len() {
+            return Ok(chunk.slice(blank..));
+        }
+        skipped += blank;
+        if skipped > MAX_EVENT {
+            return Err(TransportError::too_large(MAX_EVENT));
+        }
+    }
+    Ok(Bytes::new())
+}
+
+/// As much of an error's body as comes soon. The status still tells its tale if that is nothing.
+async fn error_body(opening: Bytes, mut body: Body) -> String {
+    let mut text = Vec::from(opening);
+    let reading = async {
+        while text.len() < MAX_ERROR_BODY
+            && let Some(Ok(chunk)) = body.next().await
+        {
+            text.extend_from_slice(&chunk);
+        }
+    };
+    let _late = timeout(GRACE, reading).await;
+    text.truncate(MAX_ERROR_BODY);
+    String::from_utf8_lossy(&text).into_owned()
+}
+
+fn silence(has_begun: bool, timeouts: Timeouts) -> LlmError {
+    let message = if has_begun {
+        format!("the model fell silent for {:?}", timeouts.idle)
+    } else {
+        format!("the model did not begin within {:?}", timeouts.first_event)
+    };
+    LlmError::new(ErrorClass::Timeout, message)
+}
+
+struct Decoding<D> {
+    decoder: D,
+    output: Output,
+    head: Parts,
+    secrets: Secrets,
+}
+
+impl<D: Decode> Decoding<D> {
+    fn feed(
+        &mut self,
+        data: &str,
+        decode: impl FnOnce(&mut D, &str, &mut Output) -> Result<(), Fault>,
+    ) -> Result<(), LlmError> {
+        let decoded = if data.len() > MAX_EVENT {
+            Err(Fault::TooLarge)
+        } else {
+            decode(&mut self.decoder, data, &mut self.output)
+        };
+        decoded.map_err(|fault| match fault {
+            Fault::Unreadable(error) if error.is_eof() => {
+                LlmError::connection("the reply ended in the middle of an event")
+            }
+            Fault::Unreadable(error) if !classify::is_report(data) => {
+                let cause = classify::excerpt(&error.to_string(), &self.secrets);
+                LlmError::new(
+                    ErrorClass::Unknown,
+                    format!("the reply is unreadable: {cause}"),
+                )
+            }
+            Fault::Reported | Fault::Unreadable(_) => {
+                classify::response(&self.head, data, &self.secrets)
+            }
+            Fault::TooLarge => LlmError::new(ErrorClass::Unknown, "the reply is too large to hold"),
+        })
+    }
+}
+
+/// A body that fails when it passes a cap, since the SSE parser has none.
+struct Metered {
+    opening: Option<Bytes>,
+    body: Option<Body>,
+    total: usize,
+    since_progress: Arc<AtomicUsize>,
+}
+
+impl Stream for Metered {
+    type Item = Result<Bytes, TransportError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        let next = match (this.opening.take(), &mut this.body) {
+            (Some(opening), _) => Some(opening),
+            (None, Some(body)) => ready!(body.poll_next_unpin(cx)).transpose()?,
+            (None, None) => return Poll::Ready(None),
+        };
+        let Some(chunk) = next else {
+            this.body = None;
+            // Some servers leave out the blank line after their last event.
+            return Poll::Ready(Some(Ok(Bytes::from_static(b"\n\n"))));
+        };
+        this.total += chunk.len();
+        Poll::Ready(Some(if this.total > MAX_STREAM {
+            Err(TransportError::too_large(MAX_STREAM))
+        } else if this
+            .since_progress
+            .fetch_add(chunk.len(), Ordering::Relaxed)
+            > MAX_EVENT
+        {
+            Err(TransportError::too_large(MAX_EVENT))
+        } else {
+            Ok(chunk)
+        }))
+    }
+}
+
+struct Events<D> {
+    /// Gone once the reply is over.
+    source: Option<SseByteStream<Metered>>,
+    since_progress: Arc<AtomicUsize>,
+    decoding: Decoding<D>,
+    failure: Option<LlmError>,
+    timeouts: Timeouts,
+    timer: Pin<Box<Sleep>>,
+    /// The timer restarts when the wait does, so a slow reader is not taken for a slow model.
+    timer_is_stale: bool,
+    has_begun: bool,
+}
+
+impl<D: Decode> Events<D> {
+    fn new(
+        opening: Bytes,
+        body: Body,
+        decoding: Decoding<D>,
+        timeouts: Timeouts,
+        deadline: Instant,
+    ) -> Self {
+        let since_progress = Arc::new(AtomicUsize::new(0));
+        let metered = Metered {
+            opening: Some(opening),
+            body: Some(body),
+            total: 0,
+            since_progress: since_progress.clone(),
+        };
+        Self {
+            source: Some(SseByteStream::new(metered)),
+            since_progress,
+            decoding,
+            failure: None,
+            timeouts,
+            timer: Box::pin(sleep_until(deadline)),
+            timer_is_stale: false,
+            has_begun: false,
+        }
+    }
+
+    async fn first_content(mut self) -> Result<Reply, LlmError> {
+        while self.source.is_some() && !self.decoding.output.has_content() {
+            future::poll_fn(|cx| self.poll_step(cx)).await;
+        }
+        match self.failure.take() {
+            Some(error) => Err(error),
+            None => Ok(Reply::new(self)),
+        }
+    }
+
+    /// Handles one event, the end of the stream, or a timeout.
+    fn poll_step(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let Some(source) = &mut self.source else {
+            return Poll::Ready(());
+        };
+        let step = match source.poll_next_unpin(cx) {
+            Poll::Ready(Some(Ok(event))) => self.decode(&event),
+            Poll::Ready(Some(Err(error))) => Err(match find_cause(&error) {
+                Some(cause) => classify::transport(cause),
+                None => LlmError::connection(format!("the stream is broken: {error}")),
+            }),
+            Poll::Ready(None) => {
+                self.decoding.output.end();
+                Ok(())
+            }
+            Poll::Pending => Err(ready!(self.poll_silence(cx))),
+        };
+        if step.is_err() || self.decoding.output.has_ended() {
+            self.close(step.err());
+        }
+        Poll::Ready(())
+    }
+
+    fn decode(&mut self, event: &sse_stream::Sse) -> Result<(), LlmError> {
+        let data = event.data.as_deref().unwrap_or_default().trim();
+        if event.event.as_deref() == Some("error") {
+            self.decoding.feed(data, |_, _, _| Err(Fault::Reported))?;
+        } else if data.starts_with(['{', '[']) {
+            // Anything else is some server's keep-alive.
+            self.decoding.feed(data, D::event)?;
+        }
+        if self.decoding.output.take_progress() {
+            self.since_progress.store(0, Ordering::Relaxed);
+            self.timer_is_stale = true;
+            self.has_begun = true;
+        }
+        Ok(())
+    }
+
+    fn poll_silence(&mut self, cx: &mut Context<'_>) -> Poll<LlmError> {
+        if self.timer_is_stale {
+            self.timer_is_stale = false;
+            let mut limit = self.timeouts.idle;
+            if self.decoding.output.is_finished() {
+                limit = limit.min(GRACE);
+            }
+            self.timer.as_mut().reset(after(Instant::now(), limit));
+        }
+        self.timer
+            .poll_unpin(cx)
+            .map(|()| silence(self.has_begun, self.timeouts))
+    }
+
+    fn close(&mut self, cause: Option<LlmError>) {
+        if let (Some(source), None) = (self.source.take(), &cause) {
+            // Only a body that was read to its end lets its connection be used again.
+            let rest = source.for_each(|_| future::ready(()));
+            detach(timeout(GRACE, rest).map(drop).boxed());
+        }
+        self.failure = self.decoding.output.close(cause).err();
+    }
+}
+
+impl<D: Decode> Stream for Events<D> {
+    type Item = Result<Event, LlmError>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some(event) = self.decoding.output.events.pop_front() {
+                return Poll::Ready(Some(Ok(event)));
+            }
+            if self.source.is_none() {
+                return Poll::Ready(self.failure.take().map(Err));
+            }
+            ready!(self.poll_step(cx));
+        }
+    }
+}
