@@ -93,6 +93,12 @@ impl Overloaded {
     }
 }
 
+/// The turn was stopped while the request was waiting, so it was not made.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the turn was stopped")]
+#[non_exhaustive]
+pub struct Cancelled;
+
 /// A service panicked. Only the turn that it was serving failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("a service panicked: {message}")]

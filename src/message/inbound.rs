@@ -36,6 +36,7 @@ struct Parts {
     is_group: bool,
     mentions_bot: bool,
     from_owner: bool,
+    stopped_something: bool,
     intent: Option<Intent>,
     directives: Vec<Directive>,
     turn: Turn,
@@ -59,6 +60,7 @@ impl Inbound {
             is_group: false,
             mentions_bot: false,
             from_owner: false,
+            stopped_something: false,
             intent: None,
             directives: Vec::new(),
             turn: Turn::new(),
@@ -279,6 +281,25 @@ impl Inbound {
     /// Your own data, to change.
     pub fn extensions_mut(&mut self) -> &mut Extensions {
         &mut self.0.extensions
+    }
+
+    /// Whether it has neither text nor attachments.
+    pub(crate) fn is_blank(&self) -> bool {
+        self.text().trim().is_empty() && self.attachments().is_empty()
+    }
+
+    /// Whether it has something for the model to answer.
+    pub(crate) fn is_talk(&self) -> bool {
+        self.intent() == Intent::Chat || (self.command().is_none() && !self.is_blank())
+    }
+
+    /// Records that this `/stop` cancelled a turn or some waiting text.
+    pub(crate) fn note_stopped_something(&mut self) {
+        self.0.stopped_something = true;
+    }
+
+    pub(crate) fn stopped_something(&self) -> bool {
+        self.0.stopped_something
     }
 
     pub(crate) fn last_id(&self) -> Option<&Arc<str>> {

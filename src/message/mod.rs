@@ -12,6 +12,7 @@
 //! other.
 
 mod address;
+mod annotation;
 mod attachment;
 mod content;
 mod delivery;
@@ -36,7 +37,7 @@ pub use self::{
     content::{Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive},
-    error::{BoxError, Error, Overloaded, Panicked},
+    error::{BoxError, Cancelled, Error, Overloaded, Panicked},
     inbound::{Inbound, Quote, Sender},
     intent::{CommandLine, Intent},
     llm_error::{ErrorClass, LlmError},
@@ -51,6 +52,7 @@ pub use self::{
     turn::{Stopped, Turn},
 };
 pub(crate) use self::{
+    annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
     error::find_cause,
     intent::{strip_leading_mention, take_slash_word},
     turn::{Ending, Presentation},

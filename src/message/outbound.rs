@@ -63,6 +63,13 @@ pub enum PieceKind {
     Status,
 }
 
+impl PieceKind {
+    /// Whether it posts something, and so must not overtake an earlier post to its chat.
+    pub(crate) fn keeps_order(self) -> bool {
+        !matches!(self, Self::Edit | Self::Status)
+    }
+}
+
 impl Outbound {
     /// A request that stands alone, with a random idempotency key.
     pub fn new(address: Address, action: Action) -> Self {

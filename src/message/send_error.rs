@@ -36,8 +36,6 @@ pub enum SendErrorKind {
     BadCredentials,
     /// The platform has no such action.
     Unsupported,
-    /// The turn was stopped before the request was sent.
-    Cancelled,
 }
 
 impl SendError {
@@ -58,10 +56,6 @@ impl SendError {
     /// The platform asks for a wait.
     pub fn rate_limited(retry_after: Duration) -> Self {
         Self::new(SendErrorKind::RateLimited, "too many requests").with_retry_after(retry_after)
-    }
-
-    pub(crate) fn cancelled() -> Self {
-        Self::new(SendErrorKind::Cancelled, "the turn was stopped")
     }
 
     /// Sets the wait that the platform named.

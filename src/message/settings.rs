@@ -19,6 +19,17 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// These settings, with `defaults` for those that are not set.
+    pub(crate) fn or(self, defaults: &Self) -> Self {
+        Self {
+            think: self.think.or(defaults.think),
+            verbose: self.verbose.or(defaults.verbose),
+            reasoning: self.reasoning.or(defaults.reasoning),
+            elevated: self.elevated.or(defaults.elevated),
+            model: self.model.or_else(|| defaults.model.clone()),
+        }
+    }
+
     /// Takes over each valid value among `directives`; a later one wins.
     pub fn apply(&mut self, directives: &[Directive]) {
         fn set<T: Clone>(setting: &mut Option<T>, value: Option<&T>) {

@@ -12,6 +12,9 @@ use futures::future::{self, BoxFuture, Either};
 
 use super::{ShowReasoning, Verbose};
 
+/// No model writes this much in one reply, but an endless stream must not fill the memory.
+const LONGEST_RECORD: usize = 1 << 20;
+
 /// The state that the layers share about one message and its reply. Clones are the same turn.
 ///
 /// A turn becomes *visible* just before its first piece is sent. A failure before that is safe to
@@ -49,7 +52,7 @@ struct State {
     on_end: Vec<EndHook>,
 }
 
-type EndHook = Box<dyn FnOnce(Ending) -> BoxFuture<'static, ()> + Send>;
+type EndHook = Box<dyn FnOnce(&Turn, Ending) -> BoxFuture<'static, ()> + Send>;
 
 /// How a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,7 +111,7 @@ impl Turn {
         }
     }
 
-    /// The Markdown of the answer that has reached the chat so far.
+    /// The Markdown of the answer that has reached the chat so far, up to about 1 MiB.
     pub fn delivered(&self) -> String {
         self.lock().1.delivered.clone()
     }
@@ -156,7 +159,10 @@ impl Turn {
     }
 
     pub(crate) fn record_delivered(&self, markdown: &str) {
-        self.lock().1.delivered.push_str(markdown);
+        let delivered = &mut self.lock().1.delivered;
+        if delivered.len() < LONGEST_RECORD {
+            delivered.push_str(markdown);
+        }
     }
 
     pub(crate) fn presentation(&self) -> Presentation {
@@ -190,7 +196,7 @@ impl Turn {
     /// Runs `hook` when a managed turn ends.
     pub(crate) fn on_end(
         &self,
-        hook: impl FnOnce(Ending) -> BoxFuture<'static, ()> + Send + 'static,
+        hook: impl FnOnce(&Turn, Ending) -> BoxFuture<'static, ()> + Send + 'static,
     ) {
         self.lock().1.on_end.push(Box::new(hook));
     }
@@ -198,7 +204,7 @@ impl Turn {
     /// Starts the end hooks, and gives what remains of their work.
     pub(crate) fn end(&self, ending: Ending) -> Vec<BoxFuture<'static, ()>> {
         let hooks = mem::take(&mut self.lock().1.on_end);
-        hooks.into_iter().map(|hook| hook(ending)).collect()
+        hooks.into_iter().map(|hook| hook(self, ending)).collect()
     }
 
     /// Makes `other`, which has not begun to run, the same turn as this one.

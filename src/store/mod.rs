@@ -12,7 +12,10 @@ use std::{
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
-use crate::message::{BoxError, Error};
+use crate::{
+    message::{BoxError, Error},
+    util::RunToEnd,
+};
 
 /// How long a layer waits for one answer from a store.
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -62,21 +65,19 @@ impl<T> StoreFuture<T> {
 }
 
 impl StoreFuture<()> {
-    /// Lets a write finish with nobody waiting for it. A failure is logged as a failure to `action`.
-    pub(crate) fn detach(self, action: &'static str) {
-        if self.known().is_none() {
-            crate::util::detach(self.or_warn(action).boxed());
+    /// A write that is finished whether or not it is awaited, and whose failure is only logged.
+    pub(crate) fn or_warn(self, action: &'static str) -> RunToEnd {
+        if self.known().is_some() {
+            return RunToEnd::done();
         }
-    }
-
-    /// Awaits a write whose failure must not fail the turn.
-    pub(crate) async fn or_warn(self, action: &'static str) {
-        if let Err(error) = self.await {
-            tracing::warn!(
-                error = format_args!("{error:#}"),
-                "the store failed to {action}"
-            );
-        }
+        RunToEnd::new(async move {
+            if let Err(error) = self.await {
+                tracing::warn!(
+                    error = format_args!("{error:#}"),
+                    "the store failed to {action}"
+                );
+            }
+        })
     }
 }
 

@@ -1,6 +1,7 @@
 use std::{
     panic::AssertUnwindSafe,
-    task::{Context, Waker},
+    pin::Pin,
+    task::{Context, Poll, Waker},
 };
 
 use futures::{FutureExt, future::BoxFuture};
@@ -41,13 +42,42 @@ macro_rules! boxed_future {
 }
 pub(crate) use boxed_future;
 
+/// Gives a service the accessors to its inner one that tower's services have.
+macro_rules! inner_accessors {
+    () => {
+        /// The inner service.
+        pub fn get_ref(&self) -> &S {
+            &self.inner
+        }
+
+        /// The inner service, to change.
+        pub fn get_mut(&mut self) -> &mut S {
+            &mut self.inner
+        }
+
+        /// Takes the inner service.
+        pub fn into_inner(self) -> S {
+            self.inner
+        }
+    };
+}
+pub(crate) use inner_accessors;
+
 /// Readies `service`, which costs nothing if it is ready already, and calls it.
 pub(crate) async fn call_ready<S, R>(service: &mut S, request: R) -> Result<S::Response, Error>
 where
     S: Service<R, Error: Into<BoxError>>,
 {
-    std::future::poll_fn(|cx| service.poll_ready(cx).map_err(Error::new)).await?;
+    ready(service).await?;
     service.call(request).await.map_err(Error::new)
+}
+
+/// Waits until `service` is ready.
+pub(crate) async fn ready<S, R>(service: &mut S) -> Result<(), Error>
+where
+    S: Service<R, Error: Into<BoxError>>,
+{
+    std::future::poll_fn(|cx| service.poll_ready(cx).map_err(Error::new)).await
 }
 
 /// Turns a panic of `work` into an error.
@@ -60,9 +90,46 @@ pub(crate) async fn catch_panic<T>(
         .unwrap_or_else(|payload| Err(Error::new(Panicked::new(payload))))
 }
 
-/// Finishes clean-up that a destructor cannot await: on the spot if it needs no wait, else in a task.
+/// Clean-up that is finished even if nobody awaits it: on the spot if it needs no wait, else in a
+/// task of its own.
+pub(crate) struct RunToEnd(Option<BoxFuture<'static, ()>>);
+
+impl RunToEnd {
+    pub(crate) fn new(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(Some(Box::pin(work)))
+    }
+
+    pub(crate) fn done() -> Self {
+        Self(None)
+    }
+}
+
+impl Future for RunToEnd {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        // Taken out first, so that work which panics is not polled again on drop.
+        if let Some(mut work) = self.0.take()
+            && work.poll_unpin(cx).is_pending()
+        {
+            self.0 = Some(work);
+            return Poll::Pending;
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Drop for RunToEnd {
+    fn drop(&mut self) {
+        if let Some(work) = self.0.take() {
+            detach(work);
+        }
+    }
+}
+
+/// Finishes work that nobody will await.
 pub(crate) fn detach(mut work: BoxFuture<'static, ()>) {
-    // Without a runtime the program is ending, and a timer in `work` would panic.
+    // Without a runtime the program is ending, and a timer in the work would panic.
     if let Ok(runtime) = tokio::runtime::Handle::try_current()
         && work
             .poll_unpin(&mut Context::from_waker(Waker::noop()))

@@ -1,6 +1,8 @@
 //! Machinery that several layers share. Nothing here is public.
 
+mod batch;
 mod future;
+mod span;
 mod tickets;
 
 use std::{
@@ -14,7 +16,9 @@ use std::{
 use tokio::time::Instant;
 
 pub(crate) use self::{
-    future::{boxed_future, call_ready, catch_panic, detach},
+    batch::{Batch, Membership},
+    future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
+    span::Span,
     tickets::{Ticket, Tickets},
 };
 

@@ -67,7 +67,7 @@ impl<K: Eq + Hash> Ticket<K> {
 
     /// Waits until every earlier ticket of the line is gone.
     pub(crate) async fn wait(&mut self) {
-        poll_fn(|cx| {
+        poll_fn(move |cx| {
             if !self.first
                 && let Some(line) = lock(&self.lines).by_key.get_mut(&self.key)
                 && let Ok(position @ 1..) =

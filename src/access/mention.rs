@@ -1,0 +1,80 @@
+use std::task::{Context, Poll};
+
+use tower::{Layer, Service};
+
+use super::ResponseFuture;
+use crate::{
+    message::{FromOutcome, Inbound, Intent, Outcome},
+    util::inner_accessors,
+};
+
+/// In a group, admits only a mention of the bot, a reply to it, or a command. Anywhere, it ignores a
+/// command that is addressed to another bot.
+#[derive(Clone, Copy, Debug)]
+pub struct MentionLayer {
+    required: bool,
+}
+
+impl Default for MentionLayer {
+    fn default() -> Self {
+        Self { required: true }
+    }
+}
+
+impl MentionLayer {
+    /// With `false`, the bot answers everything that is said in a group.
+    #[must_use]
+    pub fn with_required(mut self, required: bool) -> Self {
+        self.required = required;
+        self
+    }
+
+    fn admits(self, message: &Inbound) -> bool {
+        let is_command = match message.command() {
+            Some(command) if command.is_for_another_bot() => return false,
+            Some(_) => message.intent() != Intent::Chat,
+            None => false,
+        };
+        is_command || !self.required || !message.is_group() || message.mentions_bot()
+    }
+}
+
+impl<S> Layer<S> for MentionLayer {
+    type Service = Mention<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Mention {
+            inner,
+            layer: *self,
+        }
+    }
+}
+
+/// The service of [`MentionLayer`]. It keeps the inner service's response and error types.
+#[derive(Clone, Debug)]
+pub struct Mention<S> {
+    inner: S,
+    layer: MentionLayer,
+}
+
+impl<S> Mention<S> {
+    inner_accessors!();
+}
+
+impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Mention<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, message: Inbound) -> Self::Future {
+        if self.layer.admits(&message) {
+            return ResponseFuture::admitted(self.inner.call(message));
+        }
+        tracing::debug!(chat = %message.address(), "ignoring a message that is not for the bot");
+        ResponseFuture::turned_away(Outcome::Ignored)
+    }
+}

@@ -1,0 +1,103 @@
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::{Layer, Service};
+
+use super::ResponseFuture;
+use crate::{
+    message::{FromOutcome, Inbound, Outcome},
+    util::inner_accessors,
+};
+
+const ANYONE: &str = "*";
+
+/// Admits listed senders, marks the owners among them, and ignores bots.
+///
+/// A refused sender gets no answer; the log has the id to add.
+#[derive(Clone, Debug, Default)]
+pub struct AccessLayer(Arc<Lists>);
+
+#[derive(Clone, Debug, Default)]
+struct Lists {
+    allowed: HashSet<String>,
+    owners: HashSet<String>,
+}
+
+impl AccessLayer {
+    /// Admits nobody, until senders or owners are added.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Admits the senders with these ids. `*` is anyone.
+    #[must_use]
+    pub fn with_allowed(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.0)
+            .allowed
+            .extend(ids.into_iter().map(Into::into));
+        self
+    }
+
+    /// Admits the senders with these ids as owners. `*` has no special meaning here.
+    #[must_use]
+    pub fn with_owners(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Arc::make_mut(&mut self.0)
+            .owners
+            .extend(ids.into_iter().map(Into::into));
+        self
+    }
+}
+
+impl<S> Layer<S> for AccessLayer {
+    type Service = Access<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Access {
+            inner,
+            lists: self.0.clone(),
+        }
+    }
+}
+
+/// The service of [`AccessLayer`]. It keeps the inner service's response and error types.
+#[derive(Clone, Debug)]
+pub struct Access<S> {
+    inner: S,
+    lists: Arc<Lists>,
+}
+
+impl<S> Access<S> {
+    inner_accessors!();
+}
+
+impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = ResponseFuture<S::Future>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, message: Inbound) -> Self::Future {
+        let (sender, chat) = (message.sender().id(), message.address());
+        if message.sender().is_bot() {
+            tracing::debug!(sender, %chat, "ignoring a bot");
+            return ResponseFuture::turned_away(Outcome::Ignored);
+        }
+        let Lists { allowed, owners } = &*self.lists;
+        let is_owner = owners.contains(sender);
+        if is_owner || allowed.contains(ANYONE) || allowed.contains(sender) {
+            return ResponseFuture::admitted(self.inner.call(message.with_owner(is_owner)));
+        }
+        if !message.is_group() || message.mentions_bot() || message.command().is_some() {
+            tracing::warn!(sender, %chat, "refused a sender; add the id to `allow_from` to let them in");
+        } else {
+            tracing::debug!(sender, %chat, "refused a sender who was not talking to the bot");
+        }
+        ResponseFuture::turned_away(Outcome::Refused)
+    }
+}

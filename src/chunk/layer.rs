@@ -1,0 +1,110 @@
+use std::sync::Arc;
+
+use tower::Layer;
+
+use super::Chunk;
+use crate::{
+    chunker::{ChunkError, ChunkOptions, Chunker, ReasoningTags},
+    markup::Format,
+};
+
+/// Cuts replies into platform requests. See the [module](super) for how.
+#[derive(Clone, Debug)]
+pub struct ChunkLayer(Arc<Config>);
+
+#[derive(Clone, Debug)]
+pub(super) struct Config {
+    pub(super) format: Format,
+    pub(super) options: ChunkOptions,
+    pub(super) streaming: Streaming,
+    pub(super) tags: ReasoningTags,
+    pub(super) read_ahead: usize,
+}
+
+/// When the text of a streamed reply goes out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Streaming {
+    /// In blocks, each as soon as it is complete.
+    #[default]
+    Block,
+    /// When the reply is complete, cut only at the channel's limit.
+    Off,
+    /// As one message that grows by edits, and a new one at the limit. On a platform without edits
+    /// this is [`Block`](Self::Block).
+    Edit,
+}
+
+impl ChunkLayer {
+    /// Streams blocks of 800 to 1,200 characters, in the markup and within the limit of `format`.
+    pub fn new(format: Format) -> Self {
+        Self(Arc::new(Config {
+            format,
+            options: ChunkOptions::default(),
+            streaming: Streaming::Block,
+            tags: ReasoningTags::default(),
+            read_ahead: 64 << 10,
+        }))
+    }
+
+    /// Says where to cut.
+    #[must_use]
+    pub fn with_options(mut self, options: ChunkOptions) -> Self {
+        Arc::make_mut(&mut self.0).options = options;
+        self
+    }
+
+    /// Says when to send.
+    #[must_use]
+    pub fn with_streaming(mut self, streaming: Streaming) -> Self {
+        Arc::make_mut(&mut self.0).streaming = streaming;
+        self
+    }
+
+    /// Replaces the tags whose content is reasoning.
+    #[must_use]
+    pub fn with_reasoning_tags(mut self, tags: ReasoningTags) -> Self {
+        Arc::make_mut(&mut self.0).tags = tags;
+        self
+    }
+
+    /// Stops reading the model once this many bytes wait to be sent: 64 KiB by default.
+    #[must_use]
+    pub fn with_read_ahead(mut self, bytes: usize) -> Self {
+        Arc::make_mut(&mut self.0).read_ahead = bytes.max(1);
+        self
+    }
+
+    /// Reports now a limit or options that would fail every delivery.
+    pub fn validate(&self) -> Result<(), ChunkError> {
+        self.0.chunker(self.0.streaming()).map(drop)
+    }
+}
+
+impl Config {
+    pub(super) fn streaming(&self) -> Streaming {
+        match self.streaming {
+            Streaming::Edit if self.format.edit_interval().is_none() => Streaming::Block,
+            streaming => streaming,
+        }
+    }
+
+    pub(super) fn chunker(&self, streaming: Streaming) -> Result<Chunker, ChunkError> {
+        match streaming {
+            Streaming::Block => Chunker::streaming(self.format.clone(), &self.options),
+            Streaming::Off | Streaming::Edit => Chunker::whole(self.format.clone(), &self.options),
+        }
+    }
+}
+
+impl<S> Layer<S> for ChunkLayer {
+    type Service = Chunk<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Chunk {
+            inner,
+            config: self.0.clone(),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+use std::{
+    future::poll_fn,
+    pin::pin,
+    task::{Context, Poll},
+};
+
+use futures::{FutureExt, StreamExt};
+
+use super::shaper::Shaper;
+use crate::message::{Error, Event, Reply, Stopped, Turn};
+
+/// A stream that is always ready must not starve the send beside it, or the runtime.
+const EVENTS_PER_POLL: usize = 4_096;
+
+/// Feeds a reply to a [`Shaper`] whenever the sender waits for anything.
+pub(super) struct Reader {
+    reply: Option<Reply>,
+    turn: Turn,
+    stopped: Stopped,
+    read_ahead: usize,
+    pub(super) shaper: Shaper,
+    pub(super) error: Option<Error>,
+    /// A restart has won the turn and its event is on the way, so what is queued is stale.
+    pub(super) expects_restart: bool,
+    /// There are events to read that this poll had no budget for.
+    catching_up: bool,
+}
+
+impl Reader {
+    pub(super) fn new(reply: Option<Reply>, shaper: Shaper, turn: Turn, read_ahead: usize) -> Self {
+        let stopped = turn.stopped();
+        Self {
+            reply,
+            turn,
+            stopped,
+            read_ahead,
+            shaper,
+            error: None,
+            expects_restart: false,
+            catching_up: false,
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.reply.is_none()
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.shaper.plan.queued_bytes() >= self.read_ahead && !self.expects_restart
+    }
+
+    /// Reads while `work` runs.
+    pub(super) async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            self.read(cx);
+            work.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    /// Reads until `poll` has an answer, or the turn is stopped.
+    pub(super) async fn until<T>(
+        &mut self,
+        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Option<T> {
+        poll_fn(|cx| {
+            self.read(cx);
+            if self.turn.is_stopped() {
+                Poll::Ready(None)
+            } else {
+                poll(self, cx).map(Some)
+            }
+        })
+        .await
+    }
+
+    /// Takes what the model has written already, and stops there. Says whether that was all.
+    pub(super) async fn cut_off(&mut self) -> bool {
+        const LONGEST_REST: usize = 1 << 20;
+        self.read_ahead = self.read_ahead.max(LONGEST_REST);
+        self.until(|reader, _| {
+            if reader.catching_up {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+        .await;
+        let complete = self.has_ended() && self.error.is_none() && !self.turn.is_stopped();
+        if self.reply.take().is_some() {
+            self.shaper.finish();
+        }
+        complete
+    }
+
+    fn read(&mut self, cx: &mut Context<'_>) {
+        self.catching_up = false;
+        if self.stopped.poll_unpin(cx).is_ready() {
+            self.reply = None;
+        }
+        for _ in 0..EVENTS_PER_POLL {
+            let is_full = self.is_full();
+            let Some(reply) = self.reply.as_mut().filter(|_| !is_full) else {
+                return;
+            };
+            match reply.poll_next_unpin(cx) {
+                Poll::Pending => return,
+                Poll::Ready(Some(Ok(event))) => {
+                    self.expects_restart &= !matches!(event, Event::Restart);
+                    self.shaper.feed(event);
+                }
+                Poll::Ready(Some(Err(error))) => self.break_off(error),
+                Poll::Ready(None) => {
+                    self.reply = None;
+                    self.shaper.finish();
+                }
+            }
+        }
+        self.catching_up = true;
+        cx.waker().wake_by_ref();
+    }
+
+    fn break_off(&mut self, error: Error) {
+        self.reply = None;
+        self.error = Some(error);
+        if self.turn.is_visible() {
+            self.shaper.finish();
+        } else {
+            // Sending nothing keeps the message safe to redeliver.
+            self.shaper.plan.clear();
+        }
+    }
+}

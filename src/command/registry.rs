@@ -1,0 +1,153 @@
+use super::{Command, definition::Action};
+use crate::message::{Elevated, Inbound, Intent, ShowReasoning, Think, Verbose};
+
+const LONGEST_NAME: usize = 32;
+
+/// The commands of a bot. The default has the built-in ones, and lists the directives.
+#[derive(Clone, Debug)]
+pub struct Commands(Vec<Command>);
+
+/// A change to [`Commands`] that cannot be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum RegistryError {
+    /// No message could call a command by this name.
+    #[error("`{0}` is no command name: use 1 to 32 letters, digits or underscores")]
+    InvalidName(String),
+    /// Another command or a directive has this name.
+    #[error("the name `/{0}` is taken")]
+    NameTaken(String),
+    /// No command has this name.
+    #[error("there is no command `/{0}`")]
+    Unknown(String),
+}
+
+impl Default for Commands {
+    fn default() -> Self {
+        let command = |name, action, help| Command::of(name, action).with_help(help);
+        let directive = |name, choices: &[&str], help| {
+            command(name, Action::Directive, help).with_arguments(choices.join("|"))
+        };
+        Self(vec![
+            command("new", Action::New, "Start a new conversation")
+                .with_alias("reset")
+                .with_alias("clear"),
+            command("stop", Action::Stop, "Stop the reply"),
+            command(
+                "status",
+                Action::Status,
+                "Show the model, usage and settings",
+            ),
+            command(
+                "compact",
+                Action::Compact,
+                "Summarise the conversation so far",
+            ),
+            command("whoami", Action::Whoami, "Show your id"),
+            command("help", Action::Help, "List the commands"),
+            command("start", Action::Start, "Say hello"),
+            directive("think", Think::CHOICES, "Set how hard the model thinks")
+                .with_alias("thinking")
+                .with_alias("t"),
+            directive(
+                "verbose",
+                Verbose::CHOICES,
+                "Show tool results and model switches",
+            )
+            .with_alias("v"),
+            directive(
+                "reasoning",
+                ShowReasoning::CHOICES,
+                "Show the model's reasoning",
+            ),
+            directive("elevated", Elevated::CHOICES, "Allow elevated actions")
+                .with_owners_only(true),
+            directive("model", &["name[@profile]"], "Choose the model").with_owners_only(true),
+        ])
+    }
+}
+
+impl Commands {
+    /// Adds a command. One with the same main name, built in or not, is replaced; a directive is not.
+    pub fn register(&mut self, command: Command) -> Result<(), RegistryError> {
+        let is_replaced = |old: &Command| {
+            old.name == command.name && !matches!(old.action, Action::Directive | Action::Status)
+        };
+        for name in command.names() {
+            let is_word = name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            if !is_word || name.is_empty() || name.len() > LONGEST_NAME {
+                return Err(RegistryError::InvalidName(name.to_owned()));
+            }
+            if self.get(name).is_some_and(|old| !is_replaced(old)) {
+                return Err(RegistryError::NameTaken(name.to_owned()));
+            }
+        }
+        self.0.retain(|old| !is_replaced(old));
+        self.0.push(command);
+        Ok(())
+    }
+
+    /// Turns a command or a directive on or off.
+    pub fn set_enabled(&mut self, name: &str, enabled: bool) -> Result<(), RegistryError> {
+        self.get_mut(name).map(|command| command.enabled = enabled)
+    }
+
+    /// Keeps a command or a directive for owners, or opens it to everyone.
+    ///
+    /// The directive layer has a check of its own: `/elevated` is always for owners, and `/model`
+    /// is unless that layer is
+    /// [told otherwise](crate::DirectiveLayer::with_model_for_everyone) too.
+    pub fn set_owners_only(&mut self, name: &str, owners_only: bool) -> Result<(), RegistryError> {
+        self.get_mut(name)
+            .map(|command| command.owners_only = owners_only)
+    }
+
+    /// The command with this name or alias.
+    pub fn get(&self, name: &str) -> Option<&Command> {
+        self.position(name).map(|position| &self.0[position])
+    }
+
+    /// Every command, in the order of `/help`.
+    pub fn iter(&self) -> impl Iterator<Item = &Command> {
+        self.0.iter()
+    }
+
+    /// Sets a message's [`Intent`] by this registry and not by the built-in names.
+    ///
+    /// Put it above Debounce, with `map_request`, if `/stop` or `/new` is turned off, replaced or
+    /// kept for owners. It also makes an unknown `/word` ordinary talk, which a group ignores.
+    pub fn classify(&self, message: Inbound) -> Inbound {
+        let Some(line) = message.command().filter(|line| !line.is_for_another_bot()) else {
+            return message;
+        };
+        let intent = match self.get(line.name()) {
+            None => Intent::Chat,
+            Some(command) if !command.is_open_to(&message) => Intent::Command,
+            Some(command) => match command.action {
+                Action::Stop => Intent::Stop,
+                Action::New => Intent::Reset,
+                Action::Status if line.arguments().is_empty() => Intent::Status,
+                _ => Intent::Command,
+            },
+        };
+        message.with_intent(intent)
+    }
+
+    fn position(&self, name: &str) -> Option<usize> {
+        let name = name.trim_start_matches('/');
+        self.0.iter().position(|command| {
+            command
+                .names()
+                .any(|known| known.eq_ignore_ascii_case(name))
+        })
+    }
+
+    fn get_mut(&mut self, name: &str) -> Result<&mut Command, RegistryError> {
+        let position = self
+            .position(name)
+            .ok_or_else(|| RegistryError::Unknown(name.trim_start_matches('/').to_owned()))?;
+        Ok(&mut self.0[position])
+    }
+}

@@ -1,0 +1,221 @@
+use std::task::{Context, Poll};
+
+use futures::{StreamExt, stream};
+use tower::Service;
+
+use super::{
+    CommandLayer, Invocation, Status,
+    definition::Action,
+    wording::{self, Situation},
+};
+use crate::{
+    markup::escape,
+    message::{
+        Argument, BoxError, Directive, Error, Event, Inbound, ModelList, Reply, SessionChange,
+        SessionReport, SessionRequest,
+    },
+    util::{boxed_future, inner_accessors},
+};
+
+/// One message can hold thousands of directives; the answer must not grow with them.
+const MOST_DIRECTIVES_ANSWERED: usize = 8;
+
+/// The service of [`CommandLayer`].
+///
+/// A command that needs the session is passed on, for [`SessionLayer`](crate::SessionLayer) to carry
+/// out. Any other inner service gets it as an ordinary message, and its reply is the answer.
+#[derive(Clone, Debug)]
+pub struct CommandService<S> {
+    pub(super) inner: S,
+    pub(super) layer: CommandLayer,
+}
+
+boxed_future! {
+    /// The future of [`CommandService`].
+    ResponseFuture => Result<Reply, Error>
+}
+
+impl<S> CommandService<S> {
+    inner_accessors!();
+}
+
+impl<S> Service<Inbound> for CommandService<S>
+where
+    S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
+{
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, message: Inbound) -> ResponseFuture {
+        let commands = self.layer.commands.clone();
+        let (line, mut wants_status) = (message.command(), false);
+        if line.is_some_and(|line| line.is_for_another_bot()) {
+            return ResponseFuture::new(async { Ok(Reply::empty()) });
+        }
+        let has_arguments = line.is_some_and(|line| !line.arguments().is_empty());
+        let command = line.and_then(|line| commands.get(line.name()));
+
+        let mut answer = !message.is_blank() || message.directives().is_empty();
+        let mut change = if answer {
+            SessionChange::None
+        } else {
+            SessionChange::KeepDirectives
+        };
+        if let Some(command) =
+            command.filter(|command| !matches!(command.action, Action::Directive))
+        {
+            if !command.is_open_to(&message) {
+                return say(&wording::refusal(command));
+            }
+            match &command.action {
+                Action::Custom(handler) => {
+                    return ResponseFuture::new(handler(Invocation(message)));
+                }
+                Action::Stop if message.stopped_something() => return say("Stopped."),
+                Action::Stop => return say("There is nothing of yours to stop."),
+                Action::Help => return say(&wording::help(&commands, &message)),
+                Action::Start => {
+                    return say(&format!(
+                        "Hello! Just write to me.\n\n{}",
+                        wording::help(&commands, &message)
+                    ));
+                }
+                Action::Whoami => return say(&wording::whoami(&message)),
+                Action::New => {
+                    (change, answer) = (
+                        SessionChange::Reset,
+                        has_arguments || !message.attachments().is_empty(),
+                    )
+                }
+                Action::Compact => (change, answer) = (SessionChange::Compact, false),
+                Action::Status => (wants_status, answer) = (true, false),
+                Action::Directive => {}
+            }
+        } else if message.directives().is_empty() {
+            let call = self.inner.call(message);
+            return ResponseFuture::new(async { call.await.map_err(Error::new) });
+        }
+        self.ask_session(message, SessionRequest::new(change, answer), wants_status)
+    }
+}
+
+impl<S> CommandService<S>
+where
+    S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
+{
+    fn ask_session(
+        &mut self,
+        message: Inbound,
+        mut request: SessionRequest,
+        wants_status: bool,
+    ) -> ResponseFuture {
+        let (mut message, mut lines) = self.drop_closed_directives(message);
+        let mut directives = message.directives().to_vec();
+        // The word that was taken for a value may have begun the question, which is then not whole.
+        if request.answer && directives.iter().any(has_invalid_value) {
+            request.answer = false;
+            lines.push("The rest of your message was not sent to the model.".into());
+        }
+        let wants_status = wants_status || directives.contains(&Directive::Status);
+        directives.drain(..directives.len().saturating_sub(MOST_DIRECTIVES_ANSWERED));
+
+        let models = message
+            .extensions_mut()
+            .remove::<ModelList>()
+            .map(|list| list.0)
+            .unwrap_or_default();
+        let (chat, is_group, is_owner) = (
+            message.address().clone(),
+            message.is_group(),
+            message.is_from_owner(),
+        );
+        let complete_status = self.layer.complete_status.clone();
+        message.extensions_mut().insert(request.clone());
+        let call = self.inner.call(message);
+
+        ResponseFuture::new(async move {
+            let reply = call.await.map_err(Error::new)?;
+            let Some(report) = request.report.get() else {
+                return Ok(preceded_by(&lines, reply));
+            };
+            let mut status = Status::of_session(&chat, is_group, report);
+            if let Some(complete) = complete_status {
+                status = complete(status, &chat, is_owner);
+            }
+            let situation = Situation {
+                settings: &report.settings,
+                default_model: status.model().map(ToString::to_string),
+                models: &models,
+                kept: request.change == SessionChange::KeepDirectives,
+            };
+            let mut answers: Vec<String> =
+                confirmation(request.change, report).into_iter().collect();
+            answers.extend(
+                directives
+                    .iter()
+                    .filter_map(|directive| wording::directive(directive, &situation)),
+            );
+            answers.append(&mut lines);
+            answers.extend(wants_status.then(|| status.to_string()));
+            Ok(preceded_by(&answers, reply))
+        })
+    }
+
+    /// Takes out the directives that the registry closes to this sender, and says why.
+    fn drop_closed_directives(&self, message: Inbound) -> (Inbound, Vec<String>) {
+        let mut refusals = Vec::new();
+        let mut directives = message.directives().to_vec();
+        directives.retain(|directive| {
+            let closed = self
+                .layer
+                .commands
+                .get(directive.name())
+                .filter(|command| !command.is_open_to(&message));
+            refusals.extend(
+                closed
+                    .map(wording::refusal)
+                    .filter(|refusal| !refusals.contains(refusal)),
+            );
+            closed.is_none()
+        });
+        (message.with_directives(directives), refusals)
+    }
+}
+
+fn has_invalid_value(directive: &Directive) -> bool {
+    use Argument::Invalid;
+    use Directive::{Elevated, Model, Reasoning, Think, Verbose};
+    matches!(
+        directive,
+        Think(Invalid(_))
+            | Verbose(Invalid(_))
+            | Reasoning(Invalid(_))
+            | Elevated(Invalid(_))
+            | Model(Invalid(_))
+    )
+}
+
+fn confirmation(change: SessionChange, report: &SessionReport) -> Option<String> {
+    match change {
+        SessionChange::Reset => Some("Started a new conversation.".into()),
+        SessionChange::Compact => Some(wording::compacted(report.compacted)),
+        SessionChange::None | SessionChange::KeepDirectives => None,
+    }
+}
+
+fn say(text: &str) -> ResponseFuture {
+    let reply = Reply::from_events([Event::Note(escape(text))]);
+    ResponseFuture::new(async { Ok(reply) })
+}
+
+fn preceded_by(lines: &[String], reply: Reply) -> Reply {
+    if lines.is_empty() {
+        return reply;
+    }
+    Reply::new(stream::iter([Ok(Event::Note(escape(&lines.join("\n"))))]).chain(reply))
+}

@@ -1,0 +1,183 @@
+use std::{
+    any::Any,
+    fmt,
+    hash::Hash,
+    task::{Context, Poll},
+};
+
+use tokio::time::Instant;
+use tower::Service;
+
+use super::{
+    DebounceLayer, Handling, SenderKey,
+    backlog::{Burst, Listing, Timer},
+    window::Window,
+};
+use crate::{
+    message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
+    util::{Batch, Membership, boxed_future, call_ready, inner_accessors, lock},
+};
+
+/// The service of [`DebounceLayer`].
+pub struct Debounce<S, R = Inbound, K = SenderKey> {
+    pub(super) inner: S,
+    pub(super) layer: DebounceLayer<R, K>,
+}
+
+boxed_future! {
+    /// The future of [`Debounce`].
+    ResponseFuture<T> => Result<T, Error>
+}
+
+impl<S, R, K> Debounce<S, R, K> {
+    inner_accessors!();
+}
+
+impl<S, R, K> Debounce<S, R, K>
+where
+    S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
+        + Clone
+        + Send
+        + 'static,
+    R: Send + 'static,
+    K: Clone + Eq + Hash + Send + 'static,
+{
+    fn cancel(&self, request: &mut R) {
+        let key = (self.layer.key)(request);
+        let backlog = lock(&self.layer.backlog);
+        let Some(bursts) = backlog.bursts.get(&key) else {
+            return;
+        };
+        bursts.iter().for_each(|burst| burst.batch.cancel());
+        if let Some(message) = (request as &mut dyn Any).downcast_mut::<Inbound>() {
+            message.note_stopped_something();
+        }
+    }
+
+    /// Puts a request in line. One that is not held makes a burst of its own that is over at once.
+    fn enqueue(
+        &self,
+        mut request: R,
+        hold: bool,
+    ) -> Result<Membership<R, S::Response>, Overloaded> {
+        let rules = &self.layer.rules;
+        let (key, bytes, now) = (
+            (self.layer.key)(&request),
+            (rules.size)(&request),
+            Instant::now(),
+        );
+        let backlog = &mut *lock(&self.layer.backlog);
+        if backlog.messages >= rules.max_backlog {
+            return Err(Overloaded::new("the debounce backlog", rules.max_backlog));
+        }
+        backlog.messages += 1;
+
+        let bursts = backlog.bursts.entry(key.clone()).or_default();
+        if let Some(burst) = bursts.last_mut() {
+            if hold
+                && burst
+                    .timer
+                    .update(now, |window| window.admits(&rules.limits, bytes, now))
+            {
+                match burst.batch.join(request, &self.inner) {
+                    Ok(membership) => {
+                        burst.messages += 1;
+                        burst
+                            .timer
+                            .update(now, |window| window.add(&rules.limits, bytes, now));
+                        tracing::debug!(messages = burst.messages, "merged into a burst");
+                        return Ok(membership);
+                    }
+                    Err(returned) => request = returned,
+                }
+            }
+            burst.timer.update(now, Window::close);
+        }
+
+        let mut window = Window::open(&rules.limits, bytes, now);
+        if !hold {
+            window.close();
+        }
+        let timer = Timer::new(window);
+        let mut ticket = backlog.order.take(key.clone());
+        let listing = Listing {
+            backlog: self.layer.backlog.clone(),
+            key,
+            timer: timer.clone(),
+        };
+        let gate = async move {
+            listing.window_closed().await;
+            ticket.wait().await;
+            (listing, ticket)
+        };
+        let merge = rules.merge.clone();
+        let (batch, membership) = Batch::start(
+            request,
+            self.inner.clone(),
+            gate,
+            move |all, later| merge(all, later),
+            drop,
+        );
+        bursts.push(Burst {
+            batch,
+            timer,
+            messages: 1,
+        });
+        Ok(membership)
+    }
+}
+
+impl<S, R, K> Service<R> for Debounce<S, R, K>
+where
+    S: Service<
+            R,
+            Response: FromOutcome + Send + 'static,
+            Error: Into<BoxError>,
+            Future: Send + 'static,
+        > + Clone
+        + Send
+        + 'static,
+    R: Send + 'static,
+    K: Clone + Eq + Hash + Send + 'static,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Response>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut request: R) -> Self::Future {
+        let handling = (self.layer.rules.classify)(&request);
+        if matches!(handling, Handling::Hold | Handling::Flush) {
+            return match self.enqueue(request, handling == Handling::Hold) {
+                Ok(membership) => ResponseFuture::new(membership),
+                Err(full) => ResponseFuture::new(async { Err(Error::new(full)) }),
+            };
+        }
+        if handling == Handling::Cancel {
+            self.cancel(&mut request);
+        }
+        let mut inner = self.inner.clone();
+        ResponseFuture::new(async move { call_ready(&mut inner, request).await })
+    }
+}
+
+impl<S: Clone, R, K> Clone for Debounce<S, R, K> {
+    fn clone(&self) -> Self {
+        Self {
+            inner: self.inner.clone(),
+            layer: self.layer.clone(),
+        }
+    }
+}
+
+impl<S: fmt::Debug, R, K> fmt::Debug for Debounce<S, R, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Debounce")
+            .field("inner", &self.inner)
+            .field("layer", &self.layer)
+            .finish()
+    }
+}

@@ -1,0 +1,113 @@
+use std::{
+    collections::HashSet,
+    hash::Hash,
+    time::{Duration, Instant},
+};
+
+use hashlink::LinkedHashMap;
+
+use super::DedupeKey;
+
+/// The keys seen lately, without tower or a clock: each call is handed the time.
+///
+/// The cap and the expiry cover committed keys. Claims are held apart until they are committed or
+/// released. Every operation is O(1) amortised.
+///
+/// ```
+/// use std::time::{Duration, Instant};
+/// use tower_reply::dedupe::DedupeCache;
+///
+/// let mut cache = DedupeCache::new(Duration::from_secs(60), 100);
+/// let now = Instant::now();
+/// assert!(cache.insert("a", now));
+/// assert!(!cache.insert("a", now));
+/// assert!(cache.insert("a", now + Duration::from_secs(60)));
+/// ```
+#[derive(Clone, Debug)]
+pub struct DedupeCache<K: Eq + Hash = DedupeKey> {
+    ttl: Duration,
+    capacity: usize,
+    /// Least recently seen first, which is also the order of expiry.
+    last_seen: LinkedHashMap<K, Instant>,
+    claimed: HashSet<K>,
+}
+
+impl<K: Eq + Hash> DedupeCache<K> {
+    /// Remembers up to `capacity` keys, each for `ttl` after it was last seen.
+    pub fn new(ttl: Duration, capacity: usize) -> Self {
+        Self {
+            ttl,
+            capacity,
+            last_seen: LinkedHashMap::new(),
+            claimed: HashSet::new(),
+        }
+    }
+
+    /// Claims a new key. For a repeat it returns `false`, and refreshes the entry.
+    pub fn claim(&mut self, key: K, now: Instant) -> bool {
+        self.expire(now);
+        match self.last_seen.to_back(&key) {
+            Some(seen) => {
+                *seen = now;
+                false
+            }
+            None => self.claimed.insert(key),
+        }
+    }
+
+    /// Remembers a key, and ends any claim on it.
+    pub fn commit(&mut self, key: K, now: Instant) {
+        self.release(&key);
+        self.remember(key, now);
+    }
+
+    /// Ends a claim without remembering the key.
+    pub fn release(&mut self, key: &K) {
+        const ALWAYS_KEPT: usize = 64;
+        self.claimed.remove(key);
+        if self.claimed.capacity() > ALWAYS_KEPT.max(self.claimed.len() * 8) {
+            self.claimed.shrink_to(self.claimed.len() * 2);
+        }
+    }
+
+    /// Claims and commits in one step. Returns whether the key is new.
+    pub fn insert(&mut self, key: K, now: Instant) -> bool {
+        self.expire(now);
+        !self.claimed.contains(&key) && self.remember(key, now)
+    }
+
+    /// How many committed keys it holds. Expired ones go at the next claim or insert.
+    pub fn len(&self) -> usize {
+        self.last_seen.len()
+    }
+
+    /// Whether it holds no committed key.
+    pub fn is_empty(&self) -> bool {
+        self.last_seen.is_empty()
+    }
+
+    fn remember(&mut self, key: K, now: Instant) -> bool {
+        let is_new = self.last_seen.insert(key, now).is_none();
+        if self.last_seen.len() > self.capacity {
+            self.last_seen.pop_front();
+        }
+        is_new
+    }
+
+    fn expire(&mut self, now: Instant) {
+        while self
+            .last_seen
+            .front()
+            .is_some_and(|(_, seen)| now.saturating_duration_since(*seen) >= self.ttl)
+        {
+            self.last_seen.pop_front();
+        }
+    }
+}
+
+/// 5,000 keys for 20 minutes.
+impl<K: Eq + Hash> Default for DedupeCache<K> {
+    fn default() -> Self {
+        Self::new(super::layer::DEFAULT_TTL, super::layer::DEFAULT_CAPACITY)
+    }
+}

@@ -1,0 +1,43 @@
+//! Answers a message once, however often the platform delivers it.
+//!
+//! [`DedupeLayer`] *claims* a message's key, calls the inner service, and then *commits* the key or
+//! *releases* it. A repeat of a claimed or committed key resolves as [`Outcome::Duplicate`]. A
+//! failure or a drop before the [`Turn`](crate::Turn) is visible releases the key, so that the
+//! redelivery is answered; after that the key stays, so that nothing is posted twice.
+//!
+//! Put it outermost, above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a
+//! message with its own repeat.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{Address, BoxError, DedupeLayer, Inbound, Outcome};
+//!
+//! let bot = ServiceBuilder::new()
+//!     .layer(DedupeLayer::default())
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Outcome::Answered) });
+//!
+//! let message = || Inbound::new(Address::new("telegram", "42"), "ann", "hi").with_id("7");
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Answered);
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Duplicate);
+//! # Ok(()) }
+//! ```
+//!
+//! [`Outcome::Duplicate`]: crate::Outcome::Duplicate
+
+mod cache;
+mod claim;
+mod future;
+mod key;
+mod layer;
+mod service;
+mod store;
+
+pub use self::{
+    cache::DedupeCache,
+    future::ResponseFuture,
+    key::{ByMessage, DedupeKey, KeySource},
+    layer::DedupeLayer,
+    service::Dedupe,
+    store::DedupeStore,
+};

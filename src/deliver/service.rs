@@ -1,0 +1,224 @@
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::future::{self, Either};
+use tower::Service;
+use tracing::Instrument;
+
+use super::{DeliverLayer, typing::Typing};
+use crate::{
+    message::{
+        Address, BoxError, Content, Delivery, Ending, Error, FinishReason, Inbound, Outcome,
+        Panicked, Receipts, Reply, SendError, SendErrorKind, Turn,
+    },
+    util::{RunToEnd, boxed_future, call_ready, catch_panic, inner_accessors},
+};
+
+/// Most commands are answered at once, and need no typing sign.
+const TYPING_DELAY_FOR_COMMANDS: Duration = Duration::from_secs(1);
+
+/// The service of [`DeliverLayer`].
+#[derive(Clone, Debug)]
+pub struct Deliver<S, K> {
+    pub(super) inner: S,
+    pub(super) layer: DeliverLayer<K>,
+}
+
+boxed_future! {
+    /// The future of [`Deliver`].
+    ResponseFuture => Result<Outcome, Error>
+}
+
+impl<S, K> Deliver<S, K> {
+    inner_accessors!();
+}
+
+impl<S, K> Service<Inbound> for Deliver<S, K>
+where
+    S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
+    K: Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Response = Outcome;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, message: Inbound) -> ResponseFuture {
+        if message.turn().is_stopped() {
+            return ResponseFuture::new(async { Ok(Outcome::Cancelled) });
+        }
+        let span = tracing::info_span!("turn", chat = %message.address(), message = message.id());
+        let typing_delay = if message.is_talk() {
+            Duration::ZERO
+        } else {
+            TYPING_DELAY_FOR_COMMANDS
+        };
+        let run = Run {
+            layer: self.layer.clone(),
+            address: message.address().clone(),
+            turn: Managed::new(message.turn().clone()),
+        };
+        let delivery = Delivery::answering(&message, Reply::empty());
+        let call = span.in_scope(|| catch_unwind(AssertUnwindSafe(|| self.inner.call(message))));
+        let call = call.map_err(|payload| Error::new(Panicked::new(payload)));
+        let reply = async { call?.await.map_err(Error::new) };
+        ResponseFuture::new(run.complete(reply, delivery, typing_delay).instrument(span))
+    }
+}
+
+/// One turn, from the inner call to the last notice.
+struct Run<K> {
+    layer: DeliverLayer<K>,
+    address: Address,
+    turn: Managed,
+}
+
+impl<K> Run<K>
+where
+    K: Service<Delivery, Response = Receipts, Error: Into<BoxError>> + Clone,
+{
+    async fn complete(
+        mut self,
+        reply: impl Future<Output = Result<Reply, Error>>,
+        delivery: Delivery,
+        typing_delay: Duration,
+    ) -> Result<Outcome, Error> {
+        let delivery_id = delivery.id().map(str::to_owned);
+        let result = catch_panic(self.answer(reply, delivery, typing_delay)).await;
+        let stopped = self.turn.0.is_stopped();
+        self.turn
+            .end(if stopped || result.is_ok() {
+                Ending::Finished
+            } else {
+                Ending::Failed
+            })
+            .await;
+        if stopped {
+            return Ok(Outcome::Cancelled);
+        }
+
+        let notices = self.layer.notices.clone();
+        match result {
+            Ok(receipts) if receipts.finish_reason() == Some(FinishReason::Length) => {
+                self.notify(&notices.token_limit, delivery_id).await;
+                Ok(Outcome::Answered)
+            }
+            Ok(receipts) if receipts.sent().is_empty() => Ok(Outcome::Silent),
+            Ok(_) => Ok(Outcome::Answered),
+            Err(error) => {
+                tracing::error!(error = format_args!("{error:#}"), "the turn failed");
+                if !rules_out_sending(&error) {
+                    let partly_arrived = !self.turn.0.delivered().is_empty();
+                    self.notify(
+                        if partly_arrived {
+                            &notices.cut_short
+                        } else {
+                            &notices.failed
+                        },
+                        delivery_id,
+                    )
+                    .await;
+                }
+                Err(error)
+            }
+        }
+    }
+
+    async fn answer(
+        &mut self,
+        reply: impl Future<Output = Result<Reply, Error>>,
+        delivery: Delivery,
+        typing_delay: Duration,
+    ) -> Result<Receipts, Error> {
+        let turn = &self.turn.0;
+        let typing = Typing::new(&self.address, turn);
+        let typing_sink = self
+            .layer
+            .typing
+            .map(|interval| (self.layer.sink.clone(), interval));
+        let work = async {
+            let Some(reply) = turn.unless_stopped(reply).await else {
+                return Ok(Receipts::default());
+            };
+            typing.settle().await;
+            call_ready(
+                &mut self.layer.sink,
+                delivery.with_content(Content::Reply(reply?)),
+            )
+            .await
+        };
+        let Some((sink, interval)) = typing_sink else {
+            return work.await;
+        };
+        match future::select(
+            pin!(typing.keep_on(sink, typing_delay, interval)),
+            pin!(work),
+        )
+        .await
+        {
+            Either::Left((never, _)) => match never {},
+            Either::Right((result, _)) => result,
+        }
+    }
+
+    /// Sends a notice on a turn of its own, so that it does not make this one visible.
+    async fn notify(&mut self, notice: &str, delivery_id: Option<String>) {
+        if notice.is_empty() {
+            return;
+        }
+        let mut delivery = Delivery::markdown(self.address.clone(), notice);
+        if let Some(id) = delivery_id {
+            delivery = delivery.with_id(format!("{id}/notice"));
+        }
+        if let Err(error) = catch_panic(call_ready(&mut self.layer.sink, delivery)).await {
+            tracing::warn!(error = format_args!("{error:#}"), "could not send a notice");
+        }
+    }
+}
+
+/// Whether the platform has asked for silence, or would refuse anything.
+fn rules_out_sending(error: &Error) -> bool {
+    use SendErrorKind::{BadCredentials, ChatGone, RateLimited};
+    error.find::<SendError>().is_some_and(|error| {
+        error.retry_after().is_some()
+            || matches!(error.kind(), RateLimited | ChatGone | BadCredentials)
+    })
+}
+
+/// A turn whose end hooks run whatever happens to the future.
+struct Managed(Turn);
+
+impl Managed {
+    fn new(turn: Turn) -> Self {
+        turn.manage();
+        Self(turn)
+    }
+
+    fn end(&self, ending: Ending) -> RunToEnd {
+        let hooks = self.0.end(ending);
+        if hooks.is_empty() {
+            return RunToEnd::done();
+        }
+        RunToEnd::new(async move {
+            for hook in hooks {
+                hook.await;
+            }
+        })
+    }
+}
+
+impl Drop for Managed {
+    fn drop(&mut self) {
+        drop(self.end(Ending::Failed));
+    }
+}

@@ -1,0 +1,116 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::{Layer, Service};
+
+use super::{Models, Parser};
+use crate::{
+    message::{Argument, Directive, Inbound, ModelList},
+    util::inner_accessors,
+};
+
+/// Moves directives out of a message's text. See the [module](super) for which.
+#[derive(Clone, Debug, Default)]
+pub struct DirectiveLayer {
+    parser: Arc<Parser>,
+    anyone_may_choose_model: bool,
+}
+
+impl DirectiveLayer {
+    /// Limits `/model` to these models, and lets it take their bare names and aliases.
+    #[must_use]
+    pub fn with_models(mut self, models: Models) -> Self {
+        self.parser = Arc::new(Parser::new().with_models(models));
+        self
+    }
+
+    /// With `true`, `/model` is not for owners only.
+    #[must_use]
+    pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
+        self.anyone_may_choose_model = everyone;
+        self
+    }
+
+    fn annotate(&self, mut message: Inbound) -> Inbound {
+        let parsed = self.parser.parse(message.text(), message.bot_name());
+        if parsed.directives.is_empty() && !parsed.addresses_bot {
+            return message;
+        }
+        let (body, mut directives) = (parsed.body.into_owned(), parsed.directives);
+        let mentions_bot = message.mentions_bot() || parsed.addresses_bot;
+        *message.text_mut() = body;
+
+        if !message.is_from_owner() {
+            directives
+                .iter_mut()
+                .for_each(|directive| self.refuse_if_for_owners(directive));
+        }
+        let wants_list = |directive: &Directive| {
+            matches!(
+                directive,
+                Directive::Model(Argument::Missing | Argument::Invalid(_))
+            )
+        };
+        if let Some(models) = self
+            .parser
+            .models
+            .as_ref()
+            .filter(|_| directives.iter().any(wants_list))
+        {
+            message
+                .extensions_mut()
+                .insert(ModelList(models.describe()));
+        }
+        message
+            .with_directives(directives)
+            .with_mention(mentions_bot)
+    }
+
+    fn refuse_if_for_owners(&self, directive: &mut Directive) {
+        match directive {
+            Directive::Elevated(argument) => *argument = Argument::Refused,
+            Directive::Model(argument) if !self.anyone_may_choose_model => {
+                *argument = Argument::Refused
+            }
+            _ => {}
+        }
+    }
+}
+
+impl<S> Layer<S> for DirectiveLayer {
+    type Service = Directives<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Directives {
+            inner,
+            layer: self.clone(),
+        }
+    }
+}
+
+/// The service of [`DirectiveLayer`]. It keeps the inner service's response, error and future.
+#[derive(Clone, Debug)]
+pub struct Directives<S> {
+    inner: S,
+    layer: DirectiveLayer,
+}
+
+impl<S> Directives<S> {
+    inner_accessors!();
+}
+
+impl<S: Service<Inbound>> Service<Inbound> for Directives<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = S::Future;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, message: Inbound) -> S::Future {
+        self.inner.call(self.layer.annotate(message))
+    }
+}

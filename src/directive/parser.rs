@@ -1,0 +1,257 @@
+use std::{borrow::Cow, ops::Range};
+
+use pulldown_cmark::{Event, Tag};
+
+use super::{Models, models::read_by_form};
+use crate::message::{
+    Argument, Directive, Elevated, ModelChoice, ShowReasoning, Think, Verbose,
+    strip_leading_mention, take_slash_word,
+};
+
+/// Finds directives in text. It takes time linear in the text, and does not check who may use them.
+///
+/// ```
+/// use tower_reply::directive::Parser;
+///
+/// let parser = Parser::new();
+/// let parsed = parser.parse("@MyBot /t low is /tmp/x safe? /v on", Some("mybot"));
+/// assert_eq!(parsed.body(), "is /tmp/x safe?");
+/// assert_eq!(parsed.directives().len(), 2);
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Parser {
+    pub(super) models: Option<Models>,
+}
+
+/// A text, split into its directives and the rest.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parsed<'a> {
+    pub(super) body: Cow<'a, str>,
+    pub(super) directives: Vec<Directive>,
+    /// The text began with the bot's name or with a directive.
+    pub(super) addresses_bot: bool,
+}
+
+impl Parsed<'_> {
+    /// The text without its directives, and without a leading mention of the bot.
+    pub fn body(&self) -> &str {
+        &self.body
+    }
+
+    /// The directives, in the order of the text.
+    pub fn directives(&self) -> &[Directive] {
+        &self.directives
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Start,
+    FurtherIn,
+}
+
+impl Parser {
+    /// A parser that knows no models: `/model` takes any `provider/model`, at the start of a text
+    /// only.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Limits `/model` to these models, and lets it take their bare names and aliases.
+    #[must_use]
+    pub fn with_models(mut self, models: Models) -> Self {
+        self.models = Some(models);
+        self
+    }
+
+    /// Splits `text`. `bot_name` is what people address the bot by, without the `@`.
+    pub fn parse<'a>(&self, text: &'a str, bot_name: Option<&str>) -> Parsed<'a> {
+        let mut directives = Vec::new();
+        let mut rest = strip_leading_mention(text, bot_name);
+        while let Some((directive, after)) = self.read(rest.trim_start(), bot_name, Place::Start) {
+            directives.push(directive);
+            rest = after;
+        }
+        let addresses_bot = rest.len() < text.len();
+        if addresses_bot {
+            rest = skip_gap(rest);
+        }
+        // A bare mention is all that the sender said, so it stays.
+        if rest.is_empty() && directives.is_empty() {
+            rest = text;
+        }
+        Parsed {
+            body: self.remove_inline(rest, bot_name, &mut directives),
+            directives,
+            addresses_bot,
+        }
+    }
+
+    fn remove_inline<'a>(
+        &self,
+        text: &'a str,
+        bot_name: Option<&str>,
+        directives: &mut Vec<Directive>,
+    ) -> Cow<'a, str> {
+        let mut body = String::new();
+        let mut copied = 0;
+        let mut code = None;
+        for slash in memchr::memchr_iter(b'/', text.as_bytes()) {
+            if slash < copied || !text[..slash].ends_with(char::is_whitespace) {
+                continue;
+            }
+            let Some((directive, after)) = self.read(&text[slash..], bot_name, Place::FurtherIn)
+            else {
+                continue;
+            };
+            if overlaps(
+                code.get_or_insert_with(|| code_ranges(text)),
+                slash..text.len() - after.len(),
+            ) {
+                continue;
+            }
+            directives.push(directive);
+            body.push_str(&text[copied..slash]);
+            copied = text.len() - close_gap(&mut body, after).len();
+        }
+        if copied == 0 {
+            return Cow::Borrowed(text);
+        }
+        body.push_str(&text[copied..]);
+        Cow::Owned(body)
+    }
+
+    /// The directive that `text` starts with, and what follows it.
+    fn read<'a>(
+        &self,
+        text: &'a str,
+        bot_name: Option<&str>,
+        place: Place,
+    ) -> Option<(Directive, &'a str)> {
+        let command =
+            take_slash_word(text, bot_name).filter(|command| !command.is_for_another_bot())?;
+        let rest = command.rest();
+        let is = |names: &[&str]| names.iter().any(|name| command.is(name));
+        if is(&["think", "thinking", "t"]) {
+            read_argument(rest, place, Think::from_word, Directive::Think)
+        } else if is(&["verbose", "v"]) {
+            read_argument(rest, place, Verbose::from_word, Directive::Verbose)
+        } else if is(&["reasoning"]) {
+            read_argument(rest, place, ShowReasoning::from_word, Directive::Reasoning)
+        } else if is(&["elevated"]) {
+            read_argument(rest, place, Elevated::from_word, Directive::Elevated)
+        } else if is(&["model"]) {
+            read_argument(
+                rest,
+                place,
+                |word| self.resolve_model(word, place),
+                Directive::Model,
+            )
+        } else if is(&["status"]) && (place == Place::Start || rest.trim_start().is_empty()) {
+            Some((Directive::Status, rest))
+        } else {
+            None
+        }
+    }
+
+    fn resolve_model(&self, word: &str, place: Place) -> Option<ModelChoice> {
+        match &self.models {
+            Some(models) => models.resolve(word),
+            // Further in, `/model and/or` would pass for one.
+            None => read_by_form(word).filter(|_| place == Place::Start),
+        }
+    }
+}
+
+/// Reads the next word of the same line as a directive's value.
+fn read_argument<T>(
+    text: &str,
+    place: Place,
+    value_of: impl FnOnce(&str) -> Option<T>,
+    directive: fn(Argument<T>) -> Directive,
+) -> Option<(Directive, &str)> {
+    let from_word = text.trim_start_matches(is_blank);
+    let (word, after) = from_word.split_at(
+        from_word
+            .find(char::is_whitespace)
+            .unwrap_or(from_word.len()),
+    );
+    let (argument, rest) = match value_of(word) {
+        Some(value) => (Argument::Value(value), after),
+        None if place == Place::FurtherIn => return None,
+        None if word.is_empty() || word.starts_with('/') => (Argument::Missing, text),
+        None => (Argument::Invalid(word.to_owned()), after),
+    };
+    Some((directive(argument), rest))
+}
+
+/// Whitespace within a line.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() && c != '\n' && c != '\r'
+}
+
+/// Skips the space after a leading directive, but not the indentation of a later line.
+fn skip_gap(text: &str) -> &str {
+    let content = text.trim_start();
+    let gap = &text[..text.len() - content.len()];
+    match gap.rfind(['\n', '\r']) {
+        Some(line_break) if !content.is_empty() => &text[line_break + 1..],
+        _ => content,
+    }
+}
+
+/// Removes the space that a directive between `before` and `after` would leave behind.
+fn close_gap<'a>(before: &mut String, after: &'a str) -> &'a str {
+    if after.trim_start().is_empty() {
+        before.truncate(before.trim_end().len());
+        return "";
+    }
+    let line_so_far = before.trim_end_matches(is_blank);
+    let next = after.trim_start_matches(is_blank);
+    let starts_line = line_so_far.is_empty() || line_so_far.ends_with(['\n', '\r']);
+    let next_line = next
+        .strip_prefix("\r\n")
+        .or_else(|| next.strip_prefix(['\n', '\r']));
+    if starts_line && next_line.is_none() {
+        return next;
+    }
+    before.truncate(line_so_far.len());
+    next_line.filter(|_| starts_line).unwrap_or(after)
+}
+
+/// Where `text` has code spans and code blocks, in order.
+fn code_ranges(text: &str) -> Vec<Range<usize>> {
+    if memchr::memchr3(b'`', b'~', b'\t', text.as_bytes()).is_none() && !text.contains("    ") {
+        return Vec::new();
+    }
+    let events = pulldown_cmark::Parser::new(text).into_offset_iter();
+    let is_code =
+        |event: &Event<'_>| matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_)));
+    let mut ranges: Vec<_> = events
+        .filter(|(event, _)| is_code(event))
+        .map(|(_, range)| range)
+        .collect();
+    ranges.extend(loose_fences(text));
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|later, earlier| {
+        let joins = later.start <= earlier.end;
+        if joins {
+            earlier.end = earlier.end.max(later.end);
+        }
+        joins
+    });
+    ranges
+}
+
+/// Chats also take three backticks in the middle of a line for a fence, which CommonMark does not.
+fn loose_fences(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut markers = text.match_indices("```").map(|(start, _)| start);
+    std::iter::from_fn(move || Some(markers.next()?..markers.next()? + 3))
+}
+
+fn overlaps(sorted: &[Range<usize>], span: Range<usize>) -> bool {
+    let first_not_before = sorted.partition_point(|range| range.end <= span.start);
+    sorted
+        .get(first_not_before)
+        .is_some_and(|range| range.start < span.end)
+}

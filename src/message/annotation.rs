@@ -1,0 +1,87 @@
+//! What one layer leaves in a message's extensions for another, so that neither imports the other.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use super::{Answerer, Settings};
+
+/// The choices for `/model`, from Directive to Command.
+#[derive(Clone, Debug)]
+pub(crate) struct ModelList(pub(crate) Vec<String>);
+
+/// What Command wants of Session, and the slot for Session's report.
+#[derive(Clone, Debug)]
+pub(crate) struct SessionRequest {
+    pub(crate) change: SessionChange,
+    /// Whether the message then goes to the model.
+    pub(crate) answer: bool,
+    pub(crate) report: Arc<OnceLock<SessionReport>>,
+}
+
+impl SessionRequest {
+    pub(crate) fn new(change: SessionChange, answer: bool) -> Self {
+        Self {
+            change,
+            answer,
+            report: Arc::default(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SessionChange {
+    None,
+    /// Keeps the message's directives for the session.
+    KeepDirectives,
+    Reset,
+    Compact,
+}
+
+/// A session, after the change that was asked for.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SessionReport {
+    /// The session's settings over the defaults.
+    pub(crate) settings: Settings,
+    pub(crate) totals: Totals,
+    /// The size of the last turn, in tokens.
+    pub(crate) context_tokens: Option<u64>,
+    pub(crate) compactions: u32,
+    pub(crate) last_answerer: Option<Answerer>,
+    pub(crate) idle_for: Option<Duration>,
+    /// How many exchanges this request summarised.
+    pub(crate) compacted: usize,
+}
+
+/// What a session has used. A figure is `None` until a model has reported it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Totals {
+    /// Read and written.
+    pub(crate) tokens: Option<(u64, u64)>,
+    pub(crate) cost: Option<f64>,
+}
+
+impl Totals {
+    pub(crate) fn add(&mut self, more: Self) {
+        if let Some((input, output)) = more.tokens {
+            let (all_input, all_output) = self.tokens.unwrap_or_default();
+            self.tokens = Some((
+                all_input.saturating_add(input),
+                all_output.saturating_add(output),
+            ));
+        }
+        if let Some(cost) = more.cost {
+            *self.cost.get_or_insert(0.0) += cost;
+        }
+    }
+}
+
+impl From<&super::Usage> for Totals {
+    fn from(usage: &super::Usage) -> Self {
+        Self {
+            tokens: Some((usage.input_tokens, usage.output_tokens)),
+            cost: usage.cost,
+        }
+    }
+}

@@ -1,0 +1,191 @@
+use std::{
+    convert::identity,
+    mem,
+    task::{Context, Poll},
+};
+
+use tower::Service;
+
+use super::{
+    QueueLayer, QueueMode,
+    lines::{Entry, Lines, Listing},
+    stoppable::Stoppable,
+};
+use crate::{
+    message::{BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
+    util::{Batch, Membership, boxed_future, call_ready, inner_accessors, lock},
+};
+
+/// The service of [`QueueLayer`].
+#[derive(Clone, Debug)]
+pub struct Queue<S> {
+    pub(super) inner: S,
+    pub(super) layer: QueueLayer,
+}
+
+boxed_future! {
+    /// The future of [`Queue`].
+    ResponseFuture<T> => Result<T, Error>
+}
+
+impl<S> Queue<S> {
+    inner_accessors!();
+}
+
+impl<S> Queue<S>
+where
+    S: Service<
+            Inbound,
+            Response: FromOutcome + Send + 'static,
+            Error: Into<BoxError>,
+            Future: Send + 'static,
+        > + Clone
+        + Send
+        + 'static,
+{
+    fn admit(&self, mut message: Inbound, intent: Intent) -> ResponseFuture<S::Response> {
+        let limits = self.layer.limits;
+        let is_plain = intent == Intent::Chat && message.directives().is_empty();
+        let lines = &mut *lock(&self.layer.lines);
+        if let Some(line) = lines.by_chat.get_mut(message.address()) {
+            if intent == Intent::Reset {
+                line.stop_for(&message);
+                line.stop_running();
+            }
+            if line.waiting() >= limits.max_depth && intent != Intent::Reset {
+                let report = !mem::replace(&mut line.overflow_reported, true);
+                return self.overflow(
+                    &message,
+                    Overloaded::new("the chat's queue", limits.max_depth),
+                    report,
+                );
+            }
+            if limits.mode == QueueMode::Interrupt && message.is_talk() {
+                line.interrupt_for(&message);
+            }
+            if is_plain
+                && limits.mode != QueueMode::Followup
+                && let Some(entry) = line.collecting_for(&message)
+            {
+                let turn = message.turn().clone();
+                match entry.batch.join(message, &Stoppable(self.inner.clone())) {
+                    Ok(membership) => {
+                        entry.turns.push(turn);
+                        tracing::debug!(
+                            messages = entry.turns.len(),
+                            "collected into the next turn"
+                        );
+                        return ResponseFuture::new(membership);
+                    }
+                    Err(returned) => message = returned,
+                }
+            }
+        }
+        if lines.turns >= limits.max_turns {
+            return self.overflow(
+                &message,
+                Overloaded::new("the queue of all chats", limits.max_turns),
+                true,
+            );
+        }
+        ResponseFuture::new(self.start_turn(lines, message, is_plain))
+    }
+
+    fn start_turn(
+        &self,
+        lines: &mut Lines,
+        message: Inbound,
+        is_plain: bool,
+    ) -> Membership<Inbound, S::Response> {
+        let (chat, number) = (message.address().clone(), lines.next_number);
+        lines.next_number += 1;
+        lines.turns += 1;
+
+        let mut ticket = lines.order.take(chat.clone());
+        let listing = Listing {
+            lines: self.layer.lines.clone(),
+            chat: chat.clone(),
+            number,
+        };
+        let gate = async move {
+            ticket.wait().await;
+            (listing, ticket)
+        };
+        let (sender, session) = (
+            message.sender().shared_id(),
+            message.session().map(Into::into),
+        );
+        let turns = vec![message.turn().clone()];
+        let (batch, membership) = Batch::start(
+            message,
+            Stoppable(self.inner.clone()),
+            gate,
+            Inbound::merge,
+            identity,
+        );
+        lines.by_chat.entry(chat).or_default().entries.push(Entry {
+            number,
+            sender,
+            session,
+            is_plain,
+            batch,
+            turns,
+        });
+        membership
+    }
+
+    fn overflow(
+        &self,
+        message: &Inbound,
+        full: Overloaded,
+        report: bool,
+    ) -> ResponseFuture<S::Response> {
+        let chat = message.address().clone();
+        tracing::warn!(%chat, "turned a message away: {full}");
+        let notice = self.layer.overflow_notice.clone().filter(|_| report);
+        ResponseFuture::new(async move {
+            if let Some(notify) = notice {
+                notify(chat).await;
+            }
+            Err(Error::new(full))
+        })
+    }
+}
+
+impl<S> Service<Inbound> for Queue<S>
+where
+    S: Service<
+            Inbound,
+            Response: FromOutcome + Send + 'static,
+            Error: Into<BoxError>,
+            Future: Send + 'static,
+        > + Clone
+        + Send
+        + 'static,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Response>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, mut message: Inbound) -> Self::Future {
+        let intent = message.intent();
+        if !intent.overtakes() {
+            return self.admit(message, intent);
+        }
+        let stop = || {
+            lock(&self.layer.lines)
+                .by_chat
+                .get(message.address())
+                .is_some_and(|line| line.stop_for(&message))
+        };
+        if intent == Intent::Stop && stop() {
+            message.note_stopped_something();
+        }
+        let mut inner = self.inner.clone();
+        ResponseFuture::new(async move { call_ready(&mut inner, message).await })
+    }
+}

@@ -1,0 +1,103 @@
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use super::{
+    Backoff,
+    preset::{self, RetriesOn},
+};
+use crate::{
+    message::{Address, Error},
+    util::{Tickets, lock},
+};
+
+type Hook<T> = Option<Arc<dyn Fn(&Error) -> T + Send + Sync>>;
+type OnRetry = Option<Arc<dyn Fn(&RetryInfo<'_>) + Send + Sync>>;
+
+/// Decides whether, and after how long, a failed request is repeated.
+#[derive(Clone)]
+pub(super) struct Policy {
+    pub(super) attempts: u32,
+    pub(super) backoff: Backoff,
+    pub(super) max_wait: Option<Duration>,
+    pub(super) resend_unknown: bool,
+    pub(super) retries_on: RetriesOn,
+    pub(super) should_retry: Hook<bool>,
+    pub(super) retry_after: Hook<Option<Duration>>,
+    pub(super) on_retry: OnRetry,
+    pub(super) random: Arc<Mutex<fastrand::Rng>>,
+    pub(super) order: Tickets<Address>,
+}
+
+/// A retry that is about to be made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RetryInfo<'a> {
+    /// The attempt that failed, counted from 1.
+    pub attempt: u32,
+    /// The wait before the next one.
+    pub delay: Duration,
+    /// Why it failed.
+    pub error: &'a Error,
+}
+
+impl Policy {
+    /// The wait before the next attempt, or `None` if the error is final.
+    pub(super) fn next_delay(
+        &self,
+        attempt: u32,
+        error: &Error,
+        has_effect: bool,
+    ) -> Option<Duration> {
+        let wanted = || {
+            self.should_retry
+                .as_ref()
+                .map_or_else(|| self.retries_on.covers(error), |hook| hook(error))
+        };
+        let could_double = has_effect && !self.resend_unknown && preset::is_outcome_unknown(error);
+        if attempt >= self.attempts || could_double || !wanted() {
+            return None;
+        }
+        let named = self
+            .retry_after
+            .as_ref()
+            .and_then(|hook| hook(error))
+            .or_else(|| preset::named_wait(error));
+        let floor = named.unwrap_or_default();
+        if self.max_wait.is_some_and(|max_wait| floor > max_wait) {
+            return None;
+        }
+        let delay = self
+            .backoff
+            .delay(attempt, lock(&self.random).f64())
+            .max(floor);
+        tracing::info!(
+            attempt,
+            ?delay,
+            error = format_args!("{error:#}"),
+            "retrying"
+        );
+        if let Some(hook) = &self.on_retry {
+            hook(&RetryInfo {
+                attempt,
+                delay,
+                error,
+            });
+        }
+        Some(delay)
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("attempts", &self.attempts)
+            .field("backoff", &self.backoff)
+            .field("max_wait", &self.max_wait)
+            .field("resend_unknown", &self.resend_unknown)
+            .field("retries_on", &self.retries_on)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,112 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::Service;
+
+use super::{Retryable, policy::Policy};
+use crate::{
+    message::{BoxError, Cancelled, Error, Turn},
+    util::{Ticket, boxed_future, inner_accessors, ready, take_ready},
+};
+
+/// The service of [`PerRequestRetryLayer`](super::PerRequestRetryLayer).
+#[derive(Clone, Debug)]
+pub struct PerRequestRetry<S> {
+    pub(super) inner: S,
+    pub(super) policy: Arc<Policy>,
+}
+
+boxed_future! {
+    /// The future of [`PerRequestRetry`].
+    ResponseFuture<T> => Result<T, Error>
+}
+
+impl<S> PerRequestRetry<S> {
+    inner_accessors!();
+}
+
+impl<S, R> Service<R> for PerRequestRetry<S>
+where
+    S: Service<R, Error: Into<BoxError>, Future: Send + 'static> + Clone + Send + 'static,
+    R: Retryable,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Response>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, mut request: R) -> Self::Future {
+        // Held to the end, so that the next piece cannot overtake a retry of this one.
+        let mut ticket = request
+            .ordered_within()
+            .map(|chat| self.policy.order.take(chat.clone()));
+        let mut first_call = None;
+        if ticket.as_ref().is_none_or(Ticket::is_first) {
+            first_call = Some(self.inner.call(request.clone()));
+        } else {
+            // A reservation held while waiting in line could be the one that the front needs.
+            drop(take_ready(&mut self.inner));
+        }
+        let (mut inner, policy) = (self.inner.clone(), self.policy.clone());
+
+        ResponseFuture::new(async move {
+            let turn = request.stopped_by().cloned();
+            let (mut attempt, mut delay, mut fell_back) = (1, None, false);
+            loop {
+                let call = match first_call.take() {
+                    Some(call) => call,
+                    None => {
+                        let prepare = async {
+                            if let Some(ticket) = &mut ticket {
+                                ticket.wait().await;
+                            }
+                            if let Some(delay) = delay.take() {
+                                tokio::time::sleep(delay).await;
+                            }
+                            ready(&mut inner).await
+                        };
+                        unless_stopped(turn.as_ref(), prepare).await?;
+                        inner.call(request.clone())
+                    }
+                };
+                let error = match call.await {
+                    Ok(response) => return Ok(response),
+                    Err(error) => Error::new(error),
+                };
+                if !fell_back && let Some(simpler) = request.fallback(&error) {
+                    tracing::warn!(
+                        error = format_args!("{error:#}"),
+                        "sending a simpler request instead"
+                    );
+                    (request, fell_back) = (simpler, true);
+                    continue;
+                }
+                if request.wants_retry() {
+                    delay = policy.next_delay(attempt, &error, request.has_effect());
+                }
+                if delay.is_none() {
+                    return Err(error);
+                }
+                attempt += 1;
+            }
+        })
+    }
+}
+
+async fn unless_stopped(
+    turn: Option<&Turn>,
+    wait: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    match turn {
+        Some(turn) => turn
+            .unless_stopped(wait)
+            .await
+            .unwrap_or_else(|| Err(Error::new(Cancelled))),
+        None => wait.await,
+    }
+}

@@ -1,0 +1,235 @@
+use std::{fmt::Write, time::SystemTime};
+
+use jiff::{Timestamp, tz::TimeZone};
+
+use crate::{
+    message::{Attachment, Inbound, MediaKind, MediaSource, Message, Part, Role},
+    util::Span,
+};
+
+const LONGEST_NAME: usize = 64;
+const LONGEST_QUOTE: usize = 2_000;
+
+/// Tells the model who wrote a message, where and when:
+///
+/// ```text
+/// [LINE Ann +2m 2026-02-03 14:30 ICT] How much is the room?
+/// ```
+///
+/// That is the channel, the sender, the time since the previous message, the time and its zone. A
+/// quoted message and attachments other than images follow the text.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Envelope {
+    channel: bool,
+    sender: bool,
+    elapsed: bool,
+    timestamp: bool,
+    zone_name: bool,
+    zone: TimeZone,
+}
+
+/// A name that is not in the system's time zone database.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown time zone `{0}`; expected `UTC`, `local` or a name such as `Asia/Bangkok`")]
+pub struct UnknownZone(String);
+
+/// Every part, in UTC.
+impl Default for Envelope {
+    fn default() -> Self {
+        Self {
+            channel: true,
+            sender: true,
+            elapsed: true,
+            timestamp: true,
+            zone_name: true,
+            zone: TimeZone::UTC,
+        }
+    }
+}
+
+impl Envelope {
+    /// No envelope: the model gets the bare text.
+    pub fn off() -> Self {
+        Self {
+            channel: false,
+            sender: false,
+            elapsed: false,
+            timestamp: false,
+            ..Self::default()
+        }
+    }
+
+    /// Shows times in `UTC`, `local`, an IANA zone such as `Asia/Bangkok`, or a POSIX zone such as
+    /// `ICT-7`.
+    pub fn with_zone(mut self, name: &str) -> Result<Self, UnknownZone> {
+        let zone = match name {
+            _ if name.eq_ignore_ascii_case("utc") => Ok(TimeZone::UTC),
+            _ if name.eq_ignore_ascii_case("local") => TimeZone::try_system(),
+            _ => TimeZone::get(name).or_else(|_| TimeZone::posix(name)),
+        };
+        self.zone = zone.map_err(|_| UnknownZone(name.to_owned()))?;
+        Ok(self)
+    }
+
+    /// Shows or hides the channel.
+    pub fn with_channel(mut self, show: bool) -> Self {
+        self.channel = show;
+        self
+    }
+
+    /// Shows or hides the sender.
+    pub fn with_sender(mut self, show: bool) -> Self {
+        self.sender = show;
+        self
+    }
+
+    /// Shows or hides the time since the previous message.
+    pub fn with_elapsed(mut self, show: bool) -> Self {
+        self.elapsed = show;
+        self
+    }
+
+    /// Shows or hides the time, and its zone with it.
+    pub fn with_timestamp(mut self, show: bool) -> Self {
+        self.timestamp = show;
+        self
+    }
+
+    /// Shows or hides the name of the zone.
+    pub fn with_zone_name(mut self, show: bool) -> Self {
+        self.zone_name = show;
+        self
+    }
+
+    pub(super) fn wrap(
+        &self,
+        message: &Inbound,
+        at: SystemTime,
+        previous: Option<SystemTime>,
+    ) -> Message {
+        let (mut text, body) = (self.header(message, at, previous), message.text());
+        if !text.is_empty() && !body.is_empty() {
+            // A fence or indentation means something only at the start of a line.
+            let is_block =
+                body.starts_with([' ', '\t']) || body.starts_with("```") || body.starts_with("~~~");
+            text.push(if is_block { '\n' } else { ' ' });
+        }
+        text.push_str(body);
+        for quote in message.quotes() {
+            start_line(&mut text, "\n\n");
+            text.push_str("[In reply to ");
+            push_label(
+                &mut text,
+                quote.author.as_deref().unwrap_or("an earlier message"),
+            );
+            text.push(']');
+            let quoted: String = quote.text.chars().take(LONGEST_QUOTE).collect();
+            for line in quoted.split(is_line_break).filter(|line| !line.is_empty()) {
+                text.extend(["\n> ", line]);
+            }
+        }
+        let (images, others): (Vec<_>, Vec<_>) = message
+            .attachments()
+            .iter()
+            .partition(|file| is_readable_image(file));
+        for attachment in others {
+            start_line(&mut text, "\n");
+            let _ = write!(text, "[Attached {}", attachment.kind());
+            if let Some(name) = attachment.name() {
+                text.push_str(": ");
+                push_label(&mut text, name);
+            }
+            text.push(']');
+        }
+        let text = (!text.is_empty() || images.is_empty()).then_some(Part::Text(text));
+        Message::new(
+            Role::User,
+            text.into_iter()
+                .chain(images.into_iter().cloned().map(Part::Image)),
+        )
+    }
+
+    fn header(&self, message: &Inbound, at: SystemTime, previous: Option<SystemTime>) -> String {
+        let mut header = String::new();
+        if self.channel {
+            header.push(' ');
+            push_label(&mut header, &message.address().channel().to_uppercase());
+        }
+        if self.sender {
+            let sender = message.sender();
+            header.push(' ');
+            push_label(
+                &mut header,
+                sender
+                    .name()
+                    .filter(|name| !name.trim().is_empty())
+                    .unwrap_or(sender.id()),
+            );
+        }
+        if let Some(elapsed) = previous
+            .filter(|_| self.elapsed)
+            .and_then(|previous| at.duration_since(previous).ok())
+        {
+            let _ = write!(header, " +{}", Span(elapsed));
+        }
+        if let Some(time) = Timestamp::try_from(at).ok().filter(|_| self.timestamp) {
+            let offset = self.zone.to_offset_info(time);
+            let local = offset.offset().to_datetime(time);
+            let _ = write!(
+                header,
+                " {} {:02}:{:02}",
+                local.date(),
+                local.hour(),
+                local.minute()
+            );
+            if self.zone_name {
+                let _ = write!(header, " {}", offset.abbreviation());
+            }
+        }
+        if !header.is_empty() {
+            header.replace_range(..1, "[");
+            header.push(']');
+        }
+        header
+    }
+}
+
+fn is_readable_image(attachment: &Attachment) -> bool {
+    attachment.kind() == MediaKind::Image
+        && !matches!(attachment.source(), MediaSource::Platform(_))
+}
+
+fn start_line(text: &mut String, separator: &str) {
+    if !text.is_empty() {
+        text.push_str(separator);
+    }
+}
+
+fn is_line_break(c: char) -> bool {
+    matches!(
+        c,
+        '\n' | '\r' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}'
+    )
+}
+
+/// Appends a name that its owner chose, so that it can neither end this envelope nor start another.
+fn push_label(text: &mut String, name: &str) {
+    let is_gap = |c: char| c.is_whitespace() || c.is_control();
+    let is_direction_mark =
+        |c: &char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let words = name.split(is_gap).filter(|word| !word.is_empty());
+    let spaced = words
+        .flat_map(|word| std::iter::once(' ').chain(word.chars()))
+        .skip(1);
+    text.extend(
+        spaced
+            .filter(|c| !is_direction_mark(c))
+            .take(LONGEST_NAME)
+            .map(|c| match c {
+                '[' | '［' | '【' | '⟦' | '〔' => '(',
+                ']' | '］' | '】' | '⟧' | '〕' => ')',
+                other => other,
+            }),
+    );
+}

@@ -1,0 +1,168 @@
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use tower::Layer;
+
+use super::{Envelope, MemorySessions, Session, SessionKey, SessionState, SessionStore};
+use crate::{
+    message::{Error, Settings},
+    util::Tickets,
+};
+
+/// Keeps each chat's history and settings. See the [module](super) for how.
+///
+/// Its clones, and all the services that it wraps, share the sessions.
+#[derive(Clone)]
+pub struct SessionLayer(pub(super) Arc<Config>);
+
+#[derive(Clone)]
+pub(super) struct Config {
+    store: Arc<dyn SessionStore>,
+    /// One change of a session at a time, since each is a load and a save.
+    writers: Tickets<SessionKey>,
+    idle_expiry: Option<Duration>,
+    max_exchanges: usize,
+    max_bytes: usize,
+    pub(super) system_prompt: Option<Arc<str>>,
+    pub(super) envelope: Envelope,
+    pub(super) reply_prefix: Option<Arc<str>>,
+    pub(super) defaults: Settings,
+    pub(super) clock: Arc<dyn Fn() -> SystemTime + Send + Sync>,
+}
+
+/// Sessions in memory, with an envelope in UTC and no system prompt.
+impl Default for SessionLayer {
+    fn default() -> Self {
+        Self(Arc::new(Config {
+            store: Arc::new(MemorySessions::default()),
+            writers: Tickets::default(),
+            idle_expiry: Some(Duration::from_secs(30 * 86_400)),
+            max_exchanges: 100,
+            max_bytes: 8 << 20,
+            system_prompt: None,
+            envelope: Envelope::default(),
+            reply_prefix: None,
+            defaults: Settings::default(),
+            clock: Arc::new(SystemTime::now),
+        }))
+    }
+}
+
+impl SessionLayer {
+    fn with(mut self, change: impl FnOnce(&mut Config)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Sets the system prompt.
+    #[must_use]
+    pub fn with_system_prompt(self, prompt: impl Into<Arc<str>>) -> Self {
+        self.with(|config| config.system_prompt = Some(prompt.into()))
+    }
+
+    /// Replaces the envelope.
+    #[must_use]
+    pub fn with_envelope(self, envelope: Envelope) -> Self {
+        self.with(|config| config.envelope = envelope)
+    }
+
+    /// Starts each answer with this text, in which `{model}`, `{provider}` and `{think}` are filled
+    /// in. It stays out of the history.
+    #[must_use]
+    pub fn with_reply_prefix(self, template: impl Into<Arc<str>>) -> Self {
+        self.with(|config| config.reply_prefix = Some(template.into()))
+    }
+
+    /// Sets what holds in a session until a directive changes it.
+    #[must_use]
+    pub fn with_defaults(self, settings: Settings) -> Self {
+        self.with(|config| config.defaults = settings)
+    }
+
+    /// Forgets a session that has been idle this long: 30 days by default.
+    #[must_use]
+    pub fn with_idle_expiry(self, expiry: Option<Duration>) -> Self {
+        self.with(|config| config.idle_expiry = expiry)
+    }
+
+    /// Keeps this many exchanges, each a message and its answer: 100 by default.
+    #[must_use]
+    pub fn with_max_exchanges(self, exchanges: usize) -> Self {
+        self.with(|config| config.max_exchanges = exchanges)
+    }
+
+    /// Keeps this many bytes of history: 8 MiB by default. The oldest images go first, then the
+    /// oldest exchanges.
+    #[must_use]
+    pub fn with_max_bytes(self, bytes: usize) -> Self {
+        self.with(|config| config.max_bytes = bytes)
+    }
+
+    /// Keeps the sessions in `store`.
+    #[must_use]
+    pub fn with_store(self, store: impl SessionStore) -> Self {
+        self.with(|config| config.store = Arc::new(store))
+    }
+
+    /// Replaces the wall clock.
+    #[must_use]
+    pub fn with_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
+        self.with(|config| config.clock = Arc::new(now))
+    }
+
+    /// Forgets a session. A turn that is running in it will start a new one, so stop that first.
+    pub async fn delete(&self, key: impl Into<SessionKey>) -> Result<(), Error> {
+        let key = key.into();
+        let mut ticket = self.0.writers.take(key.clone());
+        ticket.wait().await;
+        self.0.store.delete(&key).await
+    }
+}
+
+impl Config {
+    pub(super) async fn load(&self, key: &SessionKey) -> Result<SessionState, Error> {
+        Ok(self.store.load(key).await?.unwrap_or_default())
+    }
+
+    /// Applies `change` to the latest state, and saves it unless `change` returns `None`.
+    pub(super) async fn update<T>(
+        &self,
+        key: &SessionKey,
+        change: impl FnOnce(&mut SessionState) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
+        let mut ticket = self.writers.take(key.clone());
+        ticket.wait().await;
+        let mut state = self.load(key).await?;
+        let Some(output) = change(&mut state) else {
+            return Ok(None);
+        };
+        state.history.trim(self.max_exchanges, self.max_bytes);
+        state.updated_at = Some((self.clock)());
+        self.store.save(key, state, self.idle_expiry).await?;
+        Ok(Some(output))
+    }
+}
+
+impl<S> Layer<S> for SessionLayer {
+    type Service = Session<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Session {
+            inner,
+            layer: self.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for SessionLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionLayer")
+            .field("idle_expiry", &self.0.idle_expiry)
+            .field("max_exchanges", &self.0.max_exchanges)
+            .field("max_bytes", &self.0.max_bytes)
+            .finish_non_exhaustive()
+    }
+}

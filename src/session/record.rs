@@ -1,0 +1,175 @@
+use std::{
+    mem,
+    pin::Pin,
+    sync::{Arc, Mutex},
+    task::{Context, Poll, ready},
+    time::SystemTime,
+};
+
+use futures::{FutureExt, Stream, StreamExt};
+
+use super::{SessionKey, compact::without_reasoning, layer::Config, state::Exchange};
+use crate::{
+    message::{Answerer, Ending, Error, Event, Message, ModelRef, Reply, Think, Totals, Turn},
+    util::{RunToEnd, lock},
+};
+
+/// As much of an answer as is kept where no delivery records it.
+const LONGEST_ANSWER: usize = 1 << 20;
+
+/// What a turn has used, as far as it has got.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub(super) totals: Totals,
+    /// The message can never be answered, so it must not burden later prompts.
+    pub(super) discard: bool,
+    context_tokens: Option<u64>,
+    answerer: Option<Answerer>,
+    note: Option<String>,
+}
+
+/// A turn that is written to its session when it ends.
+pub(super) struct Entry {
+    pub(super) config: Arc<Config>,
+    pub(super) key: SessionKey,
+    pub(super) resets: u64,
+    pub(super) question: Message,
+    pub(super) asked_at: SystemTime,
+    pub(super) tally: Arc<Mutex<Tally>>,
+}
+
+impl Entry {
+    /// Writes it when the turn's delivery ends, with what the chat saw.
+    pub(super) fn write_at_end_of(self, turn: &Turn) {
+        turn.on_end(move |turn, ending| {
+            let seen = ending == Ending::Finished || turn.is_visible();
+            self.write(seen.then(|| turn.delivered())).boxed()
+        });
+    }
+
+    /// With `None`, only what the turn used is written.
+    pub(super) async fn write(self, answer: Option<String>) {
+        let tally = mem::take(&mut *lock(&self.tally));
+        let answer = answer.filter(|_| !tally.discard);
+        if answer.is_none() && tally.totals == Totals::default() {
+            return;
+        }
+        let written = self.config.update(&self.key, |state| {
+            if state.resets != self.resets {
+                return None;
+            }
+            state.totals.add(tally.totals);
+            if let Some(answer) = answer {
+                let answer = Some(answer.trim_end())
+                    .filter(|answer| !answer.is_empty())
+                    .map(Message::assistant);
+                state.history.exchanges.push(Exchange {
+                    question: self.question,
+                    answer,
+                });
+                state.last_message_at = Some(self.asked_at);
+                state.context_tokens = tally.context_tokens.or(state.context_tokens);
+                state.last_answerer = tally.answerer.or(state.last_answerer.take());
+                state.last_note = tally.note;
+            }
+            Some(())
+        });
+        if let Err(error) = written.await {
+            tracing::error!(
+                error = format_args!("{error:#}"),
+                "could not write the turn to its session"
+            );
+        }
+    }
+}
+
+/// The reply prefix of one turn.
+pub(super) struct Prefix {
+    pub(super) template: Arc<str>,
+    pub(super) think: Option<Think>,
+    pub(super) turn: Turn,
+}
+
+impl Prefix {
+    pub(super) fn show_for(&self, model: Option<&ModelRef>) {
+        let text = (self.template)
+            .replace("{think}", self.think.map_or("default", Think::as_str))
+            .replace("{provider}", model.map_or("", ModelRef::provider))
+            .replace("{model}", model.map_or("", ModelRef::model));
+        let mut presentation = self.turn.presentation();
+        presentation.prefix = Some(text.trim())
+            .filter(|text| !text.is_empty())
+            .map(Into::into);
+        self.turn.set_presentation(presentation);
+    }
+}
+
+/// Passes a reply on, and notes what the session needs of it.
+pub(super) struct Observed {
+    pub(super) reply: Reply,
+    pub(super) tally: Arc<Mutex<Tally>>,
+    pub(super) prefix: Option<Prefix>,
+    pub(super) last_note: Option<String>,
+    /// Where no delivery ends the turn: the entry, and the answer so far.
+    pub(super) unmanaged: Option<(Entry, String)>,
+    /// The write that comes before the last item.
+    pub(super) closing: Option<(RunToEnd, Option<Error>)>,
+}
+
+impl Observed {
+    /// Says whether the event is passed on.
+    fn observe(&mut self, event: &Event) -> bool {
+        match (event, &mut self.unmanaged) {
+            (Event::Text(delta), Some((_, answer))) if answer.len() < LONGEST_ANSWER => {
+                answer.push_str(delta)
+            }
+            (Event::Restart, Some((_, answer))) => answer.clear(),
+            (Event::Usage(usage), _) => {
+                let mut tally = lock(&self.tally);
+                tally.totals.add(usage.into());
+                tally.context_tokens = Some(usage.input_tokens.saturating_add(usage.output_tokens));
+            }
+            (Event::Model(answerer), _) => {
+                lock(&self.tally).answerer = Some(Answerer {
+                    failed: Vec::new(),
+                    ..(**answerer).clone()
+                });
+                if let Some(prefix) = &self.prefix {
+                    prefix.show_for(Some(&answerer.model));
+                }
+            }
+            (Event::Note(note), _) => {
+                lock(&self.tally).note = Some(note.clone());
+                return self.last_note.as_ref() != Some(note);
+            }
+            _ => {}
+        }
+        true
+    }
+}
+
+impl Stream for Observed {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        loop {
+            if let Some((write, error)) = &mut self.closing {
+                ready!(write.poll_unpin(cx));
+                return Poll::Ready(error.take().map(Err));
+            }
+            let error = match ready!(self.reply.poll_next_unpin(cx)) {
+                Some(Ok(event)) if self.observe(&event) => return Poll::Ready(Some(Ok(event))),
+                Some(Ok(_)) => continue,
+                Some(Err(error)) => Some(error),
+                None => None,
+            };
+            let write = self
+                .unmanaged
+                .take()
+                .map_or_else(RunToEnd::done, |(entry, answer)| {
+                    RunToEnd::new(entry.write(error.is_none().then(|| without_reasoning(&answer))))
+                });
+            self.closing = Some((write, error));
+        }
+    }
+}

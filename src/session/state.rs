@@ -1,0 +1,181 @@
+use std::time::SystemTime;
+
+use crate::message::{Address, Answerer, Inbound, Message, Part, Role, Settings, Totals};
+
+/// Names a session: a chat or thread, and perhaps a named session within it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SessionKey {
+    address: Address,
+    name: Option<Box<str>>,
+}
+
+impl SessionKey {
+    /// The session that a message belongs to.
+    pub fn of(message: &Inbound) -> Self {
+        Self {
+            address: message.address().clone(),
+            name: message.session().map(Into::into),
+        }
+    }
+
+    /// Picks a named session of the chat.
+    #[must_use]
+    pub fn with_name(mut self, name: &str) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// The chat or thread.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// The name of the session within the chat.
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+}
+
+/// The chat's own session.
+impl From<Address> for SessionKey {
+    fn from(address: Address) -> Self {
+        Self {
+            address,
+            name: None,
+        }
+    }
+}
+
+/// All that is kept of a session.
+#[derive(Clone, Debug, Default)]
+pub struct SessionState {
+    pub(super) history: History,
+    pub(super) settings: Settings,
+    pub(super) totals: Totals,
+    pub(super) context_tokens: Option<u64>,
+    pub(super) compactions: u32,
+    /// Tells a turn that began before a `/new` that its session is gone.
+    pub(super) resets: u64,
+    pub(super) last_answerer: Option<Answerer>,
+    /// The model's last note, which is not shown again on every turn.
+    pub(super) last_note: Option<String>,
+    pub(super) last_message_at: Option<SystemTime>,
+    pub(super) updated_at: Option<SystemTime>,
+}
+
+impl SessionState {
+    /// The history as the model reads it, oldest first.
+    pub fn messages(&self) -> impl Iterator<Item = Message> {
+        self.history.messages()
+    }
+
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        size_of::<Self>() + self.history.size()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct History {
+    /// Stands for everything before the exchanges.
+    pub(super) summary: Option<String>,
+    pub(super) exchanges: Vec<Exchange>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Exchange {
+    pub(super) question: Message,
+    /// `None` if the chat saw no answer.
+    pub(super) answer: Option<Message>,
+}
+
+impl History {
+    pub(super) fn messages(&self) -> impl Iterator<Item = Message> {
+        // Not in the system prompt: it is made of what users wrote.
+        let summary = self.summary.iter().map(|summary| {
+            Message::user(format!("[Summary of the conversation so far]\n{summary}"))
+        });
+        summary.chain(
+            self.exchanges
+                .iter()
+                .flat_map(|exchange| exchange.messages().cloned()),
+        )
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.summary.as_ref().map_or(0, String::len)
+            + self.exchanges.iter().map(Exchange::size).sum::<usize>()
+    }
+
+    /// Drops the oldest images, and then the oldest exchanges, until it is within both caps.
+    pub(super) fn trim(&mut self, max_exchanges: usize, max_bytes: usize) {
+        self.exchanges
+            .drain(..self.exchanges.len().saturating_sub(max_exchanges));
+        let mut size = self.size();
+        for exchange in &mut self.exchanges {
+            if size <= max_bytes {
+                return;
+            }
+            size -= exchange.size();
+            exchange.remove_images();
+            size += exchange.size();
+        }
+        self.exchanges.retain(|exchange| {
+            let keep = size <= max_bytes;
+            size -= if keep { 0 } else { exchange.size() };
+            keep
+        });
+    }
+
+    /// Without what a provider is most likely to reject: images, and messages that no model has
+    /// answered. `None` if it has neither.
+    pub(super) fn without_suspects(&self) -> Option<Self> {
+        self.exchanges
+            .iter()
+            .find(|exchange| exchange.answer.is_none() || exchange.has_images())?;
+        let mut cleaned = self.clone();
+        cleaned
+            .exchanges
+            .retain(|exchange| exchange.answer.is_some());
+        cleaned
+            .exchanges
+            .iter_mut()
+            .for_each(Exchange::remove_images);
+        Some(cleaned)
+    }
+}
+
+impl Exchange {
+    pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
+        std::iter::once(&self.question).chain(&self.answer)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        let size_of_part = |part: &Part| match part {
+            Part::Text(text) => text.len(),
+            Part::Image(image) => image.size(),
+            _ => 0,
+        };
+        self.messages()
+            .flat_map(Message::parts)
+            .map(|part| size_of::<Part>() + size_of_part(part))
+            .sum()
+    }
+
+    fn has_images(&self) -> bool {
+        self.question
+            .parts()
+            .iter()
+            .any(|part| matches!(part, Part::Image(_)))
+    }
+
+    fn remove_images(&mut self) {
+        if self.has_images() {
+            let parts = self.question.parts().iter().map(|part| match part {
+                Part::Image(_) => Part::Text("[An image was here]".into()),
+                other => other.clone(),
+            });
+            self.question = Message::new(Role::User, parts);
+        }
+    }
+}
