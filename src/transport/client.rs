@@ -20,10 +20,10 @@ use secrecy::{ExposeSecret, SecretString};
 use tower::Service;
 
 use super::{
-    Secrets, TransportError, TransportErrorKind,
+    TransportError, TransportErrorKind,
     connect::{Connector, connector},
 };
-use crate::util::boxed_future;
+use crate::util::{Secrets, boxed_future};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 

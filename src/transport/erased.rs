@@ -11,8 +11,11 @@ use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use tower::{ServiceExt, util::BoxCloneSyncService};
 
-use super::{HttpService, Secrets, TransportError, TransportErrorKind};
-use crate::{message::Error, util::call_ready};
+use super::{HttpService, TransportError, TransportErrorKind};
+use crate::{
+    message::Error,
+    util::{Secrets, call_ready},
+};
 
 type Chunks = BoxStream<'static, Result<Bytes, Error>>;
 

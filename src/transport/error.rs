@@ -1,7 +1,9 @@
 use std::{error::Error as StdError, io, time::Duration};
 
-use super::Secrets;
-use crate::message::{BoxError, Error, find_cause};
+use crate::{
+    message::{BoxError, Error, find_cause},
+    util::Secrets,
+};
 
 /// An HTTP exchange that brought no whole response.
 ///

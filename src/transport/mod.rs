@@ -30,7 +30,6 @@ mod connect;
 mod erased;
 mod error;
 mod retry_after;
-mod secrets;
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -43,7 +42,6 @@ pub use self::error::{TransportError, TransportErrorKind};
 pub(crate) use self::{
     erased::{Body, Transport},
     retry_after::{retry_after, seconds},
-    secrets::Secrets,
 };
 use crate::message::BoxError;
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod future;
+mod secrets;
 mod span;
 mod tickets;
 
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 pub(crate) use self::{
     batch::{Batch, Membership},
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
+    secrets::Secrets,
     span::Span,
     tickets::{Ticket, Tickets},
 };

@@ -13,7 +13,8 @@ use crate::{
         },
         LlmError,
     },
-    transport::{self, Secrets, TransportError, TransportErrorKind},
+    transport::{self, TransportError, TransportErrorKind},
+    util::Secrets,
 };
 
 /// Where providers put machine-readable names for an error.

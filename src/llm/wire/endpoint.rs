@@ -15,7 +15,8 @@ use crate::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, ModelChoice, ModelRef, Prompt,
         Reply, Target,
     },
-    transport::{HttpService, Secrets, Transport},
+    transport::{HttpService, Transport},
+    util::Secrets,
 };
 
 /// A server, and how to call its models.

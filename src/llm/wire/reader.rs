@@ -19,8 +19,8 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
 use super::{Decode, Fault, Output, classify};
 use crate::{
     message::{ErrorClass, Event, LlmError, Reply, find_cause},
-    transport::{Body, Secrets, TransportError},
-    util::{after, detach},
+    transport::{Body, TransportError},
+    util::{Secrets, after, detach},
 };
 
 /// The most bytes between two signs of progress, and so in one event or an unstreamed reply.

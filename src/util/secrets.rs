@@ -1,6 +1,5 @@
 use std::{collections::HashSet, sync::Arc};
 
-use http::{Request, header};
 use secrecy::{ExposeSecret, SecretString};
 
 /// This many bytes of a secret in a row count as a quotation of it.
@@ -20,7 +19,8 @@ impl Secrets {
     }
 
     /// Adds the request's path, query and credentials.
-    pub(super) fn with_request<B>(self, request: &Request<B>) -> Self {
+    #[cfg(feature = "_http")]
+    pub(crate) fn with_request<B>(self, request: &http::Request<B>) -> Self {
         let path = request.uri().path_and_query().map(|path| path.as_str());
         path.filter(|path| *path != "/")
             .into_iter()
@@ -29,13 +29,19 @@ impl Secrets {
     }
 
     /// Adds the values of the headers that hold credentials.
+    #[cfg(feature = "_http")]
     pub(crate) fn with_headers(self, headers: &http::HeaderMap) -> Self {
         headers
             .iter()
-            .filter(|(name, value)| value.is_sensitive() || *name == header::AUTHORIZATION)
+            .filter(|(name, value)| value.is_sensitive() || *name == http::header::AUTHORIZATION)
             .filter_map(|(_, value)| str::from_utf8(value.as_bytes()).ok())
             .map(|value| value.strip_prefix("Bearer ").unwrap_or(value))
             .fold(self, Self::with)
+    }
+
+    /// Whether `text` quotes a secret.
+    pub(crate) fn occur_in(&self, text: &str) -> bool {
+        self.scrub(text) != text
     }
 
     /// `text` without any secret, even one that it quotes in part, masked or percent-encoded.
