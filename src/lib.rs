@@ -8,6 +8,7 @@ pub mod debounce;
 pub mod dedupe;
 pub mod deliver;
 pub mod directive;
+pub mod failover;
 pub mod human_delay;
 pub mod llm;
 pub mod markup;

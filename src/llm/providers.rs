@@ -46,6 +46,7 @@ impl Providers {
     fn choose(&self, prompt: &Prompt) -> Result<BoxLlm, LlmError> {
         let model = prompt.target().map(Target::model);
         let wanted = model.or(prompt.model().map(ModelChoice::model));
+        let wanted = wanted.filter(|model| !model.provider().is_empty());
         let chosen = self
             .by_name
             .iter()

@@ -45,6 +45,23 @@ pub enum ErrorClass {
     Unknown,
 }
 
+impl ErrorClass {
+    /// What an HTTP status means when nothing else is known.
+    pub(crate) fn of_status(status: u16) -> Option<Self> {
+        Some(match status {
+            400 | 422 => Self::Format,
+            401 | 403 => Self::Auth,
+            402 => Self::Billing,
+            404 => Self::ModelNotFound,
+            408 | 504 | 524 => Self::Timeout,
+            413 => Self::ContextOverflow,
+            429 => Self::RateLimit,
+            500..600 => Self::Overloaded,
+            _ => return None,
+        })
+    }
+}
+
 impl LlmError {
     /// An error of the given class.
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {

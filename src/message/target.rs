@@ -26,6 +26,7 @@ impl ModelRef {
     }
 
     /// Whichever model `provider` uses when none is named. Its [`model`](Self::model) is empty.
+    /// An empty `provider` likewise stands for whichever provider is there.
     pub fn default_of(provider: impl Into<Arc<str>>) -> Self {
         Self::new(provider, "")
     }
@@ -54,10 +55,10 @@ impl ModelRef {
 
 impl fmt::Display for ModelRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_default() {
-            f.write_str(&self.provider)
-        } else {
-            write!(f, "{}/{}", self.provider, self.model)
+        match (&*self.provider, &*self.model) {
+            ("", "") => f.write_str("the default model"),
+            (provider, "") => write!(f, "the default model of {provider}"),
+            (provider, model) => write!(f, "{provider}/{model}"),
         }
     }
 }

@@ -95,7 +95,9 @@ fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
             }
         }
     }
-    if find_cause::<tokio::time::error::Elapsed>(error).is_some() {
+    if find_cause::<tower::timeout::error::Elapsed>(error).is_some()
+        || find_cause::<tokio::time::error::Elapsed>(error).is_some()
+    {
         return Some(Timeout);
     }
     match find_cause::<io::Error>(error)?.kind() {

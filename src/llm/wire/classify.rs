@@ -8,8 +8,8 @@ use serde_json::Value;
 use crate::{
     message::{
         ErrorClass::{
-            self, Auth, Billing, ContextOverflow, Format, ModelNotFound, Overloaded, RateLimit,
-            Timeout, Unknown,
+            self, Auth, Billing, ContextOverflow, Format, ModelNotFound, RateLimit, Timeout,
+            Unknown,
         },
         LlmError,
     },
@@ -254,17 +254,8 @@ impl<'a> Report<'a> {
         }
         self.look_up(DECISIVE_LABELS)
             .or_else(|| self.class_by_wording(status))
-            .unwrap_or(match status {
-                Some(400 | 422) => Format,
-                Some(401 | 403) => Auth,
-                Some(402) => Billing,
-                Some(404) => ModelNotFound,
-                Some(408 | 504 | 524) => Timeout,
-                Some(413) => ContextOverflow,
-                Some(429) => RateLimit,
-                Some(500..600) => Overloaded,
-                _ => Unknown,
-            })
+            .or_else(|| ErrorClass::of_status(status?))
+            .unwrap_or(Unknown)
     }
 
     fn class_by_wording(&self, status: Option<u16>) -> Option<ErrorClass> {

@@ -105,11 +105,13 @@ impl Endpoint {
     fn model_for<D: Dialect>(&self, prompt: &Prompt) -> ModelRef {
         let targeted = prompt.target().map(Target::model);
         match targeted.or(prompt.model().map(ModelChoice::model)) {
-            Some(model) if model.is_default() => {
-                ModelRef::new(model.provider(), self.model.clone())
+            Some(model) if !model.is_default() => model.clone(),
+            named => {
+                let provider = named
+                    .map(ModelRef::provider)
+                    .filter(|name| !name.is_empty());
+                ModelRef::new(provider.unwrap_or(D::NAME), self.model.clone())
             }
-            Some(model) => model.clone(),
-            None => ModelRef::new(D::NAME, self.model.clone()),
         }
     }
 

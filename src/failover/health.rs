@@ -1,0 +1,256 @@
+//! The cooldowns of one profile. Two copies can be merged, which is how replicas share them.
+
+use std::{cmp::Reverse, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{FailoverConfig, Scope, clock::Moment};
+use crate::message::ErrorClass;
+
+/// A caller can name any number of models.
+const MAX_COOLDOWNS: usize = 256;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(super) struct Health {
+    /// The latest change first.
+    cooldowns: Vec<Cooldown>,
+}
+
+/// A place on one of the two ladders. A cleared one stays for a while, to win the next merge.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Cooldown {
+    /// `None` for every model.
+    pub(super) model: Option<String>,
+    pub(super) reason: ErrorClass,
+    pub(super) failures: u32,
+    failed_at: Moment,
+    pub(super) until: Moment,
+    /// The end of a wait that the server named.
+    not_before: Moment,
+    /// Orders changes. It follows the clock, but never repeats or goes back.
+    stamp: Moment,
+}
+
+/// How a profile stands for one model.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Standing {
+    Ready,
+    /// Out of money when last tried, and due to be tried again.
+    ProbeDue,
+    Cooling(Cooling),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cooling {
+    pub(super) reason: ErrorClass,
+    pub(super) failed_at: Moment,
+    /// When it is next ready, or due for a probe.
+    pub(super) until: Moment,
+    pub(super) not_before: Moment,
+}
+
+/// What an attempt knew of a profile's health when it began.
+#[derive(Debug, Default)]
+pub(super) struct Seen {
+    stamp: Moment,
+    /// What its first content cleared, which counts again if the stream then breaks.
+    cleared: Vec<Cooldown>,
+}
+
+impl Cooldown {
+    fn is_billing(&self) -> bool {
+        self.reason == ErrorClass::Billing
+    }
+
+    fn covers(&self, model: &str) -> bool {
+        self.model.as_deref().is_none_or(|own| own == model)
+    }
+
+    fn is_same_ladder(&self, other: &Self) -> bool {
+        self.model == other.model && self.is_billing() == other.is_billing()
+    }
+
+    /// Its failures, unless they are too long ago to count.
+    pub(super) fn count(&self, now: Moment, config: &FailoverConfig) -> u32 {
+        let counts = now < self.failed_at.plus(config.reset_after()).max(self.until);
+        if counts { self.failures } else { 0 }
+    }
+}
+
+impl Health {
+    pub(super) fn cooldowns(&self) -> &[Cooldown] {
+        &self.cooldowns
+    }
+
+    pub(super) fn seen(&self) -> Seen {
+        Seen {
+            stamp: self.latest_stamp(),
+            cleared: Vec::new(),
+        }
+    }
+
+    fn latest_stamp(&self) -> Moment {
+        self.cooldowns
+            .first()
+            .map_or_else(Moment::default, |latest| latest.stamp)
+    }
+
+    pub(super) fn standing(&self, model: &str, now: Moment, config: &FailoverConfig) -> Standing {
+        let active = || {
+            self.cooldowns
+                .iter()
+                .filter(|cooldown| now < cooldown.until)
+        };
+        let covering = || active().filter(|cooldown| cooldown.covers(model));
+        // One probe serves all of a profile's models, since they draw on one account.
+        let recovery = |cooldown: &Cooldown| {
+            let unpaid = active().filter(|other| cooldown.is_billing() && other.is_billing());
+            let probe = unpaid
+                .map(|other| other.failed_at.plus(config.billing_probe()))
+                .max();
+            probe
+                .unwrap_or(Moment::NEVER)
+                .max(cooldown.not_before)
+                .min(cooldown.until)
+        };
+        match covering()
+            .map(|cooldown| (recovery(cooldown), cooldown.reason))
+            .max_by_key(|(until, _)| *until)
+        {
+            None => Standing::Ready,
+            Some((until, _)) if until <= now => Standing::ProbeDue,
+            Some((until, reason)) => Standing::Cooling(Cooling {
+                reason,
+                until,
+                failed_at: covering()
+                    .map(|cooldown| cooldown.failed_at)
+                    .max()
+                    .unwrap_or_default(),
+                not_before: covering()
+                    .map(|cooldown| cooldown.not_before)
+                    .max()
+                    .unwrap_or_default(),
+            }),
+        }
+    }
+
+    /// Records a failure, and says whether that cooled anything.
+    pub(super) fn fail(
+        &mut self,
+        model: &str,
+        (reason, named_wait): (ErrorClass, Option<Duration>),
+        seen: &Seen,
+        now: Moment,
+        config: &FailoverConfig,
+    ) -> bool {
+        let model = match config.scope(reason) {
+            Scope::Nothing => return false,
+            Scope::Model => Some(model.to_owned()),
+            Scope::Profile => None,
+        };
+        let not_before = named_wait.map_or_else(Moment::default, |wait| now.plus(wait));
+        let mut new = Cooldown {
+            model,
+            reason,
+            failures: 0,
+            failed_at: now,
+            until: not_before,
+            not_before,
+            stamp: self.latest_stamp().next().max(now),
+        };
+        let old = self.cooldowns.iter().chain(&seen.cleared);
+        let old = old
+            .filter(|old| old.is_same_ladder(&new))
+            .find(|old| old.count(now, config) > 0);
+        match old {
+            // A probe, or a request that was in flight with the one that failed first, meets the
+            // same trouble. Counting it would let a burst climb the whole ladder in seconds.
+            Some(old) if now < old.until || old.stamp > seen.stamp => {
+                new.failures = old.failures;
+                new.until = old.until.max(not_before);
+                new.not_before = old.not_before.max(not_before);
+            }
+            old => {
+                new.failures = old.map_or(0, |old| old.failures).saturating_add(1);
+                new.until = now
+                    .plus(config.cooldown(reason, new.failures))
+                    .max(not_before);
+            }
+        }
+        self.cooldowns.retain(|old| !old.is_same_ladder(&new));
+        self.cooldowns.insert(0, new);
+        self.tidy(now, config);
+        true
+    }
+
+    /// Records a success, and says whether that cleared anything. It disproves only the failures
+    /// that came before its attempt began.
+    pub(super) fn succeed(&mut self, model: &str, seen: &mut Seen, now: Moment) -> bool {
+        let known = |cooldown: &Cooldown| cooldown.failures > 0 && cooldown.stamp <= seen.stamp;
+        let is_paid = self
+            .cooldowns
+            .iter()
+            .any(|cooldown| known(cooldown) && cooldown.is_billing() && cooldown.covers(model));
+        seen.cleared = self.clear(now, |cooldown| {
+            known(cooldown) && (cooldown.covers(model) || (is_paid && cooldown.is_billing()))
+        });
+        !seen.cleared.is_empty()
+    }
+
+    /// Clears the chosen cooldowns, and gives them as they were.
+    pub(super) fn clear(
+        &mut self,
+        now: Moment,
+        chosen: impl Fn(&Cooldown) -> bool,
+    ) -> Vec<Cooldown> {
+        let mut stamp = self.latest_stamp();
+        let mut cleared = Vec::new();
+        for cooldown in self
+            .cooldowns
+            .iter_mut()
+            .filter(|cooldown| chosen(cooldown))
+        {
+            cleared.push(cooldown.clone());
+            stamp = stamp.next().max(now);
+            cooldown.stamp = stamp;
+            cooldown.failures = 0;
+            cooldown.until = Moment::default();
+            cooldown.not_before = Moment::default();
+        }
+        if !cleared.is_empty() {
+            self.cooldowns
+                .sort_by_key(|cooldown| Reverse(cooldown.stamp));
+        }
+        cleared
+    }
+
+    /// Takes the later change of each cooldown, and says whether this copy has news for `stored`.
+    pub(super) fn merge(&mut self, stored: &Self, now: Moment, config: &FailoverConfig) -> bool {
+        for theirs in &stored.cooldowns {
+            match self
+                .cooldowns
+                .iter_mut()
+                .find(|ours| ours.is_same_ladder(theirs))
+            {
+                Some(ours) if ours.stamp > theirs.stamp => {}
+                Some(ours) => ours.clone_from(theirs),
+                None => self.cooldowns.push(theirs.clone()),
+            }
+        }
+        self.cooldowns
+            .sort_by_key(|cooldown| Reverse(cooldown.stamp));
+        self.tidy(now, config);
+        self.cooldowns
+            .iter()
+            .any(|ours| !stored.cooldowns.contains(ours))
+    }
+
+    fn tidy(&mut self, now: Moment, config: &FailoverConfig) {
+        const CLEARED_KEPT: Duration = Duration::from_secs(48 * 3600);
+        let kept = config.reset_after().max(CLEARED_KEPT);
+        self.cooldowns
+            .retain(|cooldown| now < cooldown.stamp.plus(kept).max(cooldown.until));
+        self.cooldowns.truncate(MAX_COOLDOWNS);
+    }
+}

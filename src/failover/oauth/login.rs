@@ -1,0 +1,134 @@
+//! What refreshing has made of a login. This is the part that is stored.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Grant, RefreshToken};
+use crate::{
+    failover::clock::Moment,
+    message::{Credential, CredentialKind},
+};
+
+/// How long before its expiry a token is replaced.
+const MARGIN: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(in crate::failover) struct Login {
+    /// The number of refreshes. Newer tokens win a merge, whatever was said of the older ones.
+    generation: u64,
+    /// How often this generation was revoked or reinstated; odd means revoked.
+    verdicts: u64,
+    tokens: Option<Tokens>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tokens {
+    pub(super) access: Secret,
+    /// `None` while the one in the config still holds, which is thus never stored.
+    refresh: Option<Secret>,
+    pub(super) refresh_at: Moment,
+    pub(super) expires_at: Moment,
+}
+
+impl Tokens {
+    pub(super) fn new(
+        access: Secret,
+        refresh: Option<Secret>,
+        issued_at: Moment,
+        expires_at: Moment,
+    ) -> Self {
+        // The full margin would make a short-lived token due as soon as it is issued.
+        let lifetime = expires_at.since(issued_at);
+        let refresh_at = issued_at.plus(lifetime - MARGIN.min(lifetime / 2));
+        Self {
+            access,
+            refresh,
+            refresh_at,
+            expires_at,
+        }
+    }
+}
+
+impl Login {
+    pub(super) fn generation(&self) -> u64 {
+        self.generation
+    }
+
+    pub(super) fn tokens(&self) -> Option<&Tokens> {
+        self.tokens.as_ref()
+    }
+
+    pub(super) fn rotated_refresh_token(&self) -> Option<RefreshToken> {
+        self.tokens.as_ref()?.refresh.clone().map(RefreshToken)
+    }
+
+    /// The login after a refresh that was sent at `now`.
+    pub(super) fn renewed(&self, grant: Grant, now: Moment) -> Self {
+        let refresh = grant
+            .refresh
+            .or(self.rotated_refresh_token().map(|token| token.0));
+        Self {
+            generation: self.generation.saturating_add(1),
+            verdicts: 0,
+            tokens: Some(Tokens::new(
+                grant.access,
+                refresh,
+                now,
+                now.plus(grant.lifetime),
+            )),
+        }
+    }
+
+    pub(in crate::failover) fn is_revoked(&self) -> bool {
+        self.verdicts % 2 == 1
+    }
+
+    pub(in crate::failover) fn set_revoked(&mut self, revoked: bool) {
+        self.verdicts = self
+            .verdicts
+            .saturating_add((self.is_revoked() != revoked).into());
+    }
+
+    /// Takes over `other` unless this one is newer, and says whether it is.
+    pub(in crate::failover) fn merge(&mut self, other: &Self) -> bool {
+        let is_newer = (self.generation, self.verdicts) > (other.generation, other.verdicts);
+        if !is_newer {
+            self.clone_from(other);
+        }
+        is_newer
+    }
+}
+
+/// A token that `Debug` hides and serde writes out.
+#[derive(Clone, Debug)]
+pub(super) struct Secret(pub(super) Credential);
+
+impl Secret {
+    pub(super) fn new(token: impl Into<String>) -> Self {
+        Self(Credential::new(CredentialKind::OAuth, token))
+    }
+
+    pub(super) fn expose(&self) -> &str {
+        self.0.expose()
+    }
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose() == other.expose()
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.expose())
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(Self::new)
+    }
+}

@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use super::{
+    FailoverConfig, Profile,
+    clock::Moment,
+    health::{Health, Standing},
+    oauth::{Login, Refresh},
+};
+use crate::message::ModelRef;
+
+/// The profiles, and all that changes about them.
+#[derive(Debug)]
+pub(super) struct Pool {
+    pub(super) members: Vec<Member>,
+    picks: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Member {
+    pub(super) profile: Profile,
+    pub(super) store_key: Arc<str>,
+    pub(super) health: Health,
+    pub(super) login: Login,
+    pub(super) refresh: Refresh,
+    /// The number of the pick that last chose it.
+    pub(super) last_pick: u64,
+    /// A request is trying it although it cools.
+    pub(super) probing: bool,
+    pub(super) attempts: u64,
+    pub(super) failures: u64,
+    pub(super) saving: Saving,
+}
+
+/// Keeps the writes of one profile to one at a time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Saving {
+    Idle,
+    Running,
+    RunningAndStale,
+}
+
+impl Pool {
+    pub(super) fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
+        let member = |profile: Profile| Member {
+            store_key: profile.store_key(),
+            profile,
+            health: Health::default(),
+            login: Login::default(),
+            refresh: Refresh::default(),
+            last_pick: 0,
+            probing: false,
+            attempts: 0,
+            failures: 0,
+            saving: Saving::Idle,
+        };
+        Self {
+            members: profiles.into_iter().map(member).collect(),
+            picks: 0,
+        }
+    }
+
+    /// Counts a member as used from now, not from its answer, so concurrent requests spread out.
+    pub(super) fn pick(&mut self, index: usize, is_probe: bool) -> &Member {
+        self.picks += 1;
+        let member = &mut self.members[index];
+        member.last_pick = self.picks;
+        member.attempts += 1;
+        member.probing |= is_probe;
+        member
+    }
+}
+
+impl Member {
+    pub(super) fn serves(&self, model: &ModelRef, config: &FailoverConfig) -> bool {
+        let provider = self.profile.provider.as_deref();
+        let provider = provider.or(config.model().map(ModelRef::provider));
+        provider.is_none_or(|provider| provider == model.provider())
+    }
+
+    pub(super) fn has_expired(&self, now: Moment) -> bool {
+        self.profile.expires_at <= now
+    }
+
+    /// `None` if it cannot be tried for this model at all.
+    pub(super) fn standing(
+        &self,
+        model: &ModelRef,
+        now: Moment,
+        config: &FailoverConfig,
+    ) -> Option<Standing> {
+        let is_usable =
+            self.serves(model, config) && !self.has_expired(now) && !self.login.is_revoked();
+        is_usable.then(|| self.health.standing(model.model(), now, config))
+    }
+}

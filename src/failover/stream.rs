@@ -1,0 +1,97 @@
+//! Passes a reply on, and starts it over elsewhere if it breaks before the chat has seen any of it.
+
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
+
+use super::run::{Answer, cancelled};
+use crate::message::{Error, Event, LlmService, Reply, Stopped, Turn};
+
+pub(super) fn watch<S: LlmService>(answer: Answer<S>) -> Reply {
+    let turn = answer.run.turn().clone();
+    Reply::new(Watched {
+        stopped: turn.stopped(),
+        turn,
+        phase: Phase::Streaming(Box::new(answer)),
+        is_introduced: false,
+        held: None,
+    })
+}
+
+struct Watched<S> {
+    turn: Turn,
+    stopped: Stopped,
+    phase: Phase<S>,
+    /// Whether this attempt's `Event::Model` has gone out.
+    is_introduced: bool,
+    /// The event that waits while one is made up for an inner service that sends none.
+    held: Option<Event>,
+}
+
+enum Phase<S> {
+    Streaming(Box<Answer<S>>),
+    Restarting(BoxFuture<'static, Result<Answer<S>, Error>>),
+    Over,
+}
+
+impl<S: LlmService> Watched<S> {
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event, Error>>> {
+        if let Some(event) = self.held.take() {
+            return Poll::Ready(Some(Ok(event)));
+        }
+        if let Phase::Restarting(answering) = &mut self.phase {
+            let answer = ready!(answering.poll_unpin(cx));
+            self.phase = Phase::Streaming(Box::new(answer?));
+            self.is_introduced = false;
+        }
+        let Phase::Streaming(answer) = &mut self.phase else {
+            return Poll::Ready(None);
+        };
+        let inner = match ready!(answer.reply.poll_next_unpin(cx)) {
+            Some(Ok(Event::Model(inner))) => Some(inner),
+            Some(Ok(event)) if !self.is_introduced => {
+                self.held = Some(event);
+                None
+            }
+            Some(Err(error)) => return Poll::Ready(self.broke(error)),
+            next => return Poll::Ready(next),
+        };
+        self.is_introduced = true;
+        Poll::Ready(Some(Ok(Event::Model(
+            answer.run.answerer(&answer.pick, inner),
+        ))))
+    }
+
+    fn broke(&mut self, error: Error) -> Option<Result<Event, Error>> {
+        let Phase::Streaming(answer) = std::mem::replace(&mut self.phase, Phase::Over) else {
+            return None;
+        };
+        let Answer { mut run, pick, .. } = *answer;
+        Some(match run.failed(pick, error) {
+            // With nowhere to go, the part that has arrived is better than nothing.
+            Ok(_) if run.has_next() && self.turn.try_restart() => {
+                self.phase = Phase::Restarting(run.answer().boxed());
+                Ok(Event::Restart)
+            }
+            Ok(error) | Err(error) => Err(error),
+        })
+    }
+}
+
+impl<S: LlmService> Stream for Watched<S> {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        if !self.turn.is_stopped() {
+            if let Poll::Ready(next) = self.poll_event(cx) {
+                return Poll::Ready(next);
+            }
+            ready!(self.stopped.poll_unpin(cx));
+        }
+        // The `Reply` around this stream drops it at the first error.
+        Poll::Ready(Some(Err(cancelled())))
+    }
+}
