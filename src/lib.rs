@@ -1,6 +1,7 @@
 //! Tower middleware for everything between a chat platform and a language model.
 
 pub mod access;
+pub mod channel;
 pub mod chunk;
 pub mod chunker;
 pub mod command;

@@ -1,0 +1,27 @@
+//! Chat platforms: for each, a receiver that feeds a bot and a [`ChannelSink`](crate::ChannelSink).
+//!
+//! Each platform is behind a feature of its name. Any one sink or receiver works without the rest
+//! of the stack. Receivers hand their messages to an [`Intake`], which a channel of your own can
+//! use too.
+#![cfg_attr(
+    not(feature = "gateway"),
+    allow(dead_code, unused_imports, reason = "each feature uses its own part")
+)]
+
+#[cfg(feature = "_channel")]
+mod api;
+mod health;
+mod intake;
+#[cfg(feature = "telegram")]
+pub mod telegram;
+#[cfg(feature = "terminal")]
+pub mod terminal;
+#[cfg(feature = "_channel")]
+mod webhook;
+
+#[cfg(feature = "_channel")]
+pub use self::{
+    api::{InvalidSetting, SendFuture},
+    webhook::{Webhook, WebhookFuture},
+};
+pub use self::{health::Health, intake::Intake};

@@ -1,0 +1,183 @@
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Request, Response, header};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    channel::{
+        InvalidSetting,
+        api::{SEND_TIMEOUT, exchange},
+    },
+    message::{SendError, SendErrorKind},
+    transport::{HttpService, Transport, retry_after, seconds},
+};
+
+/// Calls Bot API methods. The token is part of each URL, so no URL may reach an error or a log.
+#[derive(Clone)]
+pub(super) struct Api {
+    pub(super) transport: Transport,
+    pub(super) base_url: Arc<str>,
+    token: Arc<SecretString>,
+}
+
+/// A call that failed, with what Telegram said beyond the kind of failure.
+pub(super) struct Refusal {
+    pub(super) error: SendError,
+    pub(super) description: String,
+    pub(super) migrate_to_chat_id: Option<i64>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    ok: bool,
+    result: Value,
+    error_code: Option<u16>,
+    description: String,
+    parameters: Parameters,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    retry_after: Option<f64>,
+    migrate_to_chat_id: Option<i64>,
+}
+
+impl Api {
+    pub(super) fn new(http: impl HttpService, token: &str) -> Result<Self, InvalidSetting> {
+        let token = token.trim();
+        if token.is_empty()
+            || !token
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte))
+        {
+            return Err(InvalidSetting::new(
+                "bot_token",
+                "must be the token that @BotFather gave, such as `123456:ABC-def`",
+            ));
+        }
+        let secret_part = token.split_once(':').map_or(token, |(_, secret)| secret);
+        Ok(Self {
+            transport: Transport::new(http)
+                .with_secret(token)
+                .with_secret(secret_part),
+            base_url: "https://api.telegram.org".into(),
+            token: Arc::new(token.into()),
+        })
+    }
+
+    /// The number before the token's colon, which is public.
+    pub(super) fn bot_id(&self) -> String {
+        let token = self.token.expose_secret();
+        match token.split_once(':') {
+            Some((id, _)) if id.parse::<u64>().is_ok() => id.to_owned(),
+            // An emulator's token: a digest tells bots apart without giving it away.
+            _ => Sha256::digest(token)[..4]
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect(),
+        }
+    }
+
+    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, Refusal> {
+        self.post(
+            method,
+            "application/json",
+            body.to_string().into(),
+            SEND_TIMEOUT,
+        )
+        .await
+    }
+
+    pub(super) async fn post(
+        &self,
+        method: &str,
+        content_type: &str,
+        body: Bytes,
+        limit: Duration,
+    ) -> Result<Value, Refusal> {
+        let url = format!(
+            "{}/bot{}/{method}",
+            self.base_url,
+            self.token.expose_secret()
+        );
+        let request = Request::post(url)
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body);
+        let response = exchange(&self.transport, request, limit).await?;
+        // A proxy may answer in HTML, or with nothing.
+        let answer: Answer = serde_json::from_slice(response.body()).unwrap_or_default();
+        if answer.ok {
+            Ok(answer.result)
+        } else {
+            Err(self.refusal(method, &response, answer))
+        }
+    }
+
+    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> Refusal {
+        let code = answer.error_code.unwrap_or(response.status().as_u16());
+        let description: String = self
+            .transport
+            .scrub(&answer.description)
+            .chars()
+            .take(300)
+            .collect();
+        let reason = if description.is_empty() {
+            "no Bot API answer"
+        } else {
+            &description
+        };
+        let mut error = SendError::new(
+            kind_of(code, &description),
+            format!("Telegram's {method} gave {code}: {reason}"),
+        );
+        if let Some(wait) = answer
+            .parameters
+            .retry_after
+            .and_then(seconds)
+            .or_else(|| retry_after(response.headers()))
+        {
+            error = error.with_retry_after(wait);
+        }
+        Refusal {
+            error,
+            description,
+            migrate_to_chat_id: answer.parameters.migrate_to_chat_id,
+        }
+    }
+}
+
+/// Only their wording tells Telegram's 400s apart, so here it becomes a type.
+fn kind_of(code: u16, description: &str) -> SendErrorKind {
+    match code {
+        400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,
+        400 if description.contains("chat not found") => SendErrorKind::ChatGone,
+        401 | 404 => SendErrorKind::BadCredentials,
+        403 => SendErrorKind::ChatGone,
+        408 => SendErrorKind::Timeout,
+        429 => SendErrorKind::RateLimited,
+        200..300 | 500.. => SendErrorKind::Server,
+        _ => SendErrorKind::Rejected,
+    }
+}
+
+impl From<SendError> for Refusal {
+    fn from(error: SendError) -> Self {
+        Self {
+            error,
+            description: String::new(),
+            migrate_to_chat_id: None,
+        }
+    }
+}
+
+impl From<Refusal> for SendError {
+    fn from(refusal: Refusal) -> Self {
+        refusal.error
+    }
+}

@@ -1,0 +1,174 @@
+//! Telegram's Bot API: a webhook or long polling in, HTML messages out.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! # let http = axum::Router::<()>::new();
+//! use tower::ServiceBuilder;
+//! use tower_reply::channel::telegram::Telegram;
+//! use tower_reply::{BoxError, ChunkLayer, DeliverLayer, Inbound, PerRequestRetryLayer, Reply};
+//!
+//! let telegram = Telegram::new(http, "123:token")?.with_webhook_secret("a-secret")?;
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(telegram.format()))
+//!     .layer(PerRequestRetryLayer::telegram())
+//!     .service(telegram.sink());
+//! let bot = ServiceBuilder::new()
+//!     .layer(DeliverLayer::new(sink))
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("**pong**")) });
+//!
+//! let app: axum::Router = axum::Router::new().route_service("/telegram", telegram.webhook(bot));
+//! # Ok(()) }
+//! ```
+
+mod api;
+mod identity;
+mod poll;
+mod sink;
+mod update;
+mod webhook;
+
+use std::{fmt, sync::Arc};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::json;
+
+pub use self::sink::TelegramSink;
+use self::{api::Api, identity::Identity};
+use super::{Health, Intake, InvalidSetting, Webhook};
+use crate::{
+    markup::Format,
+    message::{Address, SendError},
+    transport::HttpService,
+};
+
+/// The kinds of update that are asked for.
+const WANTED_UPDATES: [&str; 1] = ["message"];
+
+/// One Telegram bot. Cloning is cheap.
+#[derive(Clone)]
+pub struct Telegram {
+    api: Api,
+    identity: Arc<Identity>,
+    webhook_secret: Option<Arc<SecretString>>,
+    health: Health,
+}
+
+impl Telegram {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        let api = Api::new(http, bot_token)?;
+        Ok(Self {
+            identity: Arc::new(Identity::new(api.bot_id())),
+            api,
+            webhook_secret: None,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://api.telegram.org`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = super::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the secret that Telegram repeats on each webhook request.
+    pub fn with_webhook_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        if !(1..=256).contains(&secret.len()) || !secret.bytes().all(is_allowed) {
+            return Err(InvalidSetting::new(
+                "webhook_secret",
+                "must be 1 to 256 letters, digits, `_` or `-`",
+            ));
+        }
+        self.api.transport = self.api.transport.with_secret(secret);
+        self.webhook_secret = Some(Arc::new(secret.into()));
+        Ok(self)
+    }
+
+    /// Sets the bot's username, which is otherwise asked of Telegram when it is first needed.
+    #[must_use]
+    pub fn with_username(mut self, username: &str) -> Self {
+        self.identity =
+            Arc::new(Identity::new(self.api.bot_id()).named(username.trim_start_matches('@')));
+        self
+    }
+
+    /// Telegram's HTML, 4,096 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::telegram()
+    }
+
+    /// The address of a chat, to write to it unprompted.
+    pub fn address(&self, chat_id: impl fmt::Display) -> Address {
+        self.identity.address(chat_id.to_string())
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> TelegramSink {
+        TelegramSink(self.api.clone())
+    }
+
+    /// An endpoint that feeds `bot`. Without a [secret](Self::with_webhook_secret) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.webhook_secret.is_none() {
+            tracing::error!("the Telegram webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            telegram: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// Feeds `bot` by long polling, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but a refused token, which is the only way that it
+    /// resolves. A webhook that is still registered is removed.
+    pub fn poll<B: Into<Intake>>(&self, bot: B) -> impl Future<Output = SendError> + Send + use<B> {
+        poll::run(self.clone(), bot.into())
+    }
+
+    /// Whether Telegram answered the last poll, or the last request for the bot's name.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// The bot's username. Asking for it also proves the token.
+    pub async fn username(&self) -> Result<Arc<str>, SendError> {
+        self.identity.username(&self.api).await
+    }
+
+    /// Tells Telegram to post updates to `url`, with the webhook secret.
+    pub async fn set_webhook(&self, url: &str) -> Result<(), SendError> {
+        let mut body = json!({ "url": url, "allowed_updates": WANTED_UPDATES });
+        if let Some(secret) = &self.webhook_secret {
+            body["secret_token"] = secret.expose_secret().into();
+        }
+        Ok(self.api.call("setWebhook", &body).await.map(drop)?)
+    }
+
+    /// Sets the command menu from names and descriptions. Telegram shows the first hundred.
+    pub async fn set_commands<'a>(
+        &self,
+        commands: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<(), SendError> {
+        let entry = |(name, help): (&str, &str)| {
+            let description: String = if help.is_empty() { name } else { help }
+                .chars()
+                .take(256)
+                .collect();
+            json!({ "command": name, "description": description })
+        };
+        let body =
+            json!({ "commands": commands.into_iter().take(100).map(entry).collect::<Vec<_>>() });
+        Ok(self.api.call("setMyCommands", &body).await.map(drop)?)
+    }
+}
+
+impl fmt::Debug for Telegram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telegram")
+            .field("bot_id", &self.api.bot_id())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,191 @@
+use std::{
+    fmt,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tower::Service;
+
+use super::api::{Api, Refusal};
+use crate::{
+    channel::{SendFuture, api::Multipart},
+    message::{
+        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
+        Text,
+    },
+};
+
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Sends texts, edits, typing, reactions, files, stickers and polls to Telegram.
+#[derive(Clone)]
+pub struct TelegramSink(pub(super) Api);
+
+impl Service<Outbound> for TelegramSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = SendFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> SendFuture {
+        let api = self.0.clone();
+        SendFuture::new(async move {
+            let mut call = Call::of(&piece)?;
+            let mut result = call.make(&api).await;
+            if let Err(Refusal {
+                migrate_to_chat_id: Some(supergroup),
+                ..
+            }) = result
+            {
+                tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
+                call.body["chat_id"] = supergroup.into();
+                result = call.make(&api).await;
+            }
+            match result {
+                Ok(sent) => Ok(sent["message_id"]
+                    .as_i64()
+                    .map(|id| Receipt::new(id.to_string()))
+                    .unwrap_or_default()),
+                Err(refusal) if refusal.description.contains("message is not modified") => {
+                    Ok(Receipt::default())
+                }
+                Err(refusal) => Err(refusal.error),
+            }
+        })
+    }
+}
+
+struct Call<'a> {
+    method: &'static str,
+    body: Value,
+    /// The field, the file and its bytes.
+    upload: Option<(&'static str, &'a Attachment, &'a [u8])>,
+}
+
+impl<'a> Call<'a> {
+    fn of(piece: &'a Outbound) -> Result<Self, SendError> {
+        let mut upload = None;
+        let (method, mut body) = match piece.action() {
+            Action::Text(text) => ("sendMessage", text_fields(text)),
+            Action::Edit { message_id, text } => {
+                let mut body = text_fields(text);
+                body["message_id"] = id(message_id);
+                ("editMessageText", body)
+            }
+            Action::Typing => ("sendChatAction", json!({ "action": "typing" })),
+            Action::Reaction { message_id, emoji } => {
+                let reaction = json!([{ "type": "emoji", "emoji": emoji }]);
+                (
+                    "setMessageReaction",
+                    json!({ "message_id": id(message_id), "reaction": reaction }),
+                )
+            }
+            Action::Poll(poll) => {
+                let options: Vec<_> = poll
+                    .options
+                    .iter()
+                    .map(|text| json!({ "text": text }))
+                    .collect();
+                (
+                    "sendPoll",
+                    json!({ "question": poll.question, "options": options }),
+                )
+            }
+            Action::Attachment(file) => {
+                let (method, field) = method_for(file.kind());
+                match file.source() {
+                    MediaSource::Url(reference) | MediaSource::Platform(reference) => {
+                        (method, json!({ field: reference }))
+                    }
+                    MediaSource::Bytes(data) => {
+                        upload = Some((field, file, &data[..]));
+                        (method, json!({}))
+                    }
+                }
+            }
+            Action::Batch(_) => {
+                return Err(SendError::new(
+                    SendErrorKind::Unsupported,
+                    "Telegram takes one text to a request",
+                ));
+            }
+        };
+        body["chat_id"] = id(piece.address().chat());
+        if method.starts_with("send") {
+            if let Some(topic) = piece.address().thread() {
+                body["message_thread_id"] = id(topic);
+            }
+            if let Some(quoted) = piece
+                .reply_to()
+                .filter(|_| *piece.action() != Action::Typing)
+            {
+                body["reply_parameters"] =
+                    json!({ "message_id": id(quoted), "allow_sending_without_reply": true });
+            }
+        }
+        Ok(Self {
+            method,
+            body,
+            upload,
+        })
+    }
+
+    async fn make(&self, api: &Api) -> Result<Value, Refusal> {
+        let Some((field, file, data)) = self.upload else {
+            return api.call(self.method, &self.body).await;
+        };
+        let mut form = Multipart::new();
+        for (name, value) in self.body.as_object().into_iter().flatten() {
+            form.text(
+                name,
+                &value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            );
+        }
+        form.file(
+            field,
+            file.name().unwrap_or(field),
+            file.media_type().unwrap_or("application/octet-stream"),
+            data,
+        );
+        let (content_type, body) = form.finish();
+        api.post(self.method, &content_type, body, UPLOAD_TIMEOUT)
+            .await
+    }
+}
+
+fn text_fields(text: &Text) -> Value {
+    let mut fields = json!({ "text": text.as_str() });
+    if text.is_markup() {
+        fields["parse_mode"] = "HTML".into();
+    }
+    fields
+}
+
+fn method_for(kind: MediaKind) -> (&'static str, &'static str) {
+    match kind {
+        MediaKind::Image => ("sendPhoto", "photo"),
+        MediaKind::Sticker => ("sendSticker", "sticker"),
+        MediaKind::Audio => ("sendAudio", "audio"),
+        MediaKind::Video => ("sendVideo", "video"),
+        MediaKind::File => ("sendDocument", "document"),
+    }
+}
+
+/// Ids are numbers, but a public chat may also be named `@channel`.
+fn id(text: &str) -> Value {
+    text.parse::<i64>().map_or_else(|_| text.into(), Into::into)
+}
+
+impl fmt::Debug for TelegramSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TelegramSink")
+            .field("bot_id", &self.0.bot_id())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,272 @@
+//! Turns an `Update` into an [`Inbound`].
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Telegram, identity::Identity};
+use crate::{
+    channel::Intake,
+    message::{Attachment, Error, Inbound, MediaKind, MediaSource, Quote, Sender},
+};
+
+#[derive(Deserialize)]
+struct Message {
+    message_id: i64,
+    chat: Chat,
+    date: Option<u64>,
+    message_thread_id: Option<i64>,
+    #[serde(default)]
+    is_topic_message: bool,
+    #[serde(default, alias = "caption_entities")]
+    entities: Vec<Entity>,
+    reply_to_message: Option<Content>,
+    #[serde(flatten)]
+    content: Content,
+}
+
+/// What a message and the one that it quotes have in common.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Content {
+    from: Option<User>,
+    sender_chat: Option<Chat>,
+    text: Option<String>,
+    caption: Option<String>,
+    photo: Vec<File>,
+    document: Option<File>,
+    voice: Option<File>,
+    audio: Option<File>,
+    video: Option<File>,
+    video_note: Option<File>,
+    sticker: Option<File>,
+    forum_topic_created: Option<serde::de::IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Chat {
+    id: i64,
+    #[serde(rename = "type", default)]
+    kind: String,
+    title: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct User {
+    id: i64,
+    #[serde(default)]
+    is_bot: bool,
+    first_name: Option<String>,
+    last_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Entity {
+    #[serde(rename = "type")]
+    kind: String,
+    offset: usize,
+    length: usize,
+    user: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    file_id: String,
+    file_name: Option<String>,
+    mime_type: Option<String>,
+    emoji: Option<String>,
+}
+
+/// Hands an update to the bot, if it is a message. On an error Telegram should send it again.
+pub(super) async fn dispatch(
+    telegram: &Telegram,
+    intake: &Intake,
+    update: &Value,
+) -> Result<(), Error> {
+    let update_id = update["update_id"].as_i64();
+    let message = match update.get("message").map(Message::deserialize) {
+        Some(Ok(message)) => message,
+        // Sending it again would not help, and would hold up the updates behind it.
+        Some(Err(error)) => {
+            tracing::warn!(update_id, category = ?error.classify(), "ignoring a Telegram message of an unknown shape");
+            return Ok(());
+        }
+        None => return Ok(()),
+    };
+    if message.content.text().contains('@')
+        && let Err(error) = telegram.username().await
+    {
+        // In a group, a mention that is not recognised would be lost.
+        if message.is_in_group() && !error.is_permanent() {
+            return Err(Error::new(error));
+        }
+        tracing::warn!(%error, "the bot's username is not known, so mentions of it go unnoticed");
+    }
+    match message.into_inbound(&telegram.identity) {
+        Some(inbound) => {
+            intake
+                .accept(
+                    inbound.with_event_id(update_id.map(|id| id.to_string()).unwrap_or_default()),
+                )
+                .await
+        }
+        None => Ok(()),
+    }
+}
+
+impl Message {
+    fn is_in_group(&self) -> bool {
+        matches!(self.chat.kind.as_str(), "group" | "supergroup" | "channel")
+    }
+
+    /// `None` for a service message, which has nothing to answer.
+    fn into_inbound(self, bot: &Identity) -> Option<Inbound> {
+        let attachments = self.content.attachments();
+        if self.content.text().is_empty() && attachments.is_empty() {
+            return None;
+        }
+        let mut address = bot.address(self.chat.id.to_string());
+        // A plain reply thread has this id too, but sends accept it only for a topic.
+        if let Some(topic) = self.message_thread_id.filter(|_| self.is_topic_message) {
+            address = address.with_thread(topic.to_string());
+        }
+        // Each message of a topic "replies" to the topic's creation.
+        let quoted = self
+            .reply_to_message
+            .as_ref()
+            .filter(|quoted| quoted.forum_topic_created.is_none());
+        let replies_to_bot = quoted
+            .and_then(|quoted| quoted.from.as_ref())
+            .is_some_and(|author| author.id.to_string() == bot.id);
+        let sender = self
+            .content
+            .sender()
+            .unwrap_or_else(|| Sender::new(self.chat.id.to_string()));
+
+        let mut inbound = Inbound::new(address, sender, self.content.text())
+            .with_id(self.message_id.to_string())
+            .with_group(self.is_in_group())
+            .with_mention(replies_to_bot || self.mentions(bot));
+        if let Some(name) = bot.known_username() {
+            inbound = inbound.with_bot_name(name.clone());
+        }
+        if let Some(time) = self.date.and_then(plausible_time) {
+            inbound = inbound.with_sent_at(time);
+        }
+        if let Some(quoted) = quoted.filter(|quoted| !quoted.text().is_empty()) {
+            let author = quoted
+                .sender()
+                .and_then(|author| author.name().map(str::to_owned));
+            inbound = inbound.with_quote(Quote::new(author, quoted.text()));
+        }
+        Some(
+            attachments
+                .into_iter()
+                .fold(inbound, Inbound::with_attachment),
+        )
+    }
+
+    fn mentions(&self, bot: &Identity) -> bool {
+        if self.entities.is_empty() {
+            return false;
+        }
+        let units: Vec<u16> = self.content.text().encode_utf16().collect();
+        self.entities
+            .iter()
+            .any(|entity| match entity.kind.as_str() {
+                "text_mention" => entity
+                    .user
+                    .as_ref()
+                    .is_some_and(|user| user.id.to_string() == bot.id),
+                "mention" | "bot_command" => {
+                    let covered =
+                        units.get(entity.offset..entity.offset.saturating_add(entity.length));
+                    let covered = String::from_utf16_lossy(covered.unwrap_or_default());
+                    let named = covered.split_once('@').map(|(_, name)| name);
+                    named
+                        .zip(bot.known_username())
+                        .is_some_and(|(named, own)| named.eq_ignore_ascii_case(own))
+                }
+                _ => false,
+            })
+    }
+}
+
+impl Content {
+    fn text(&self) -> &str {
+        self.text
+            .as_deref()
+            .or(self.caption.as_deref())
+            .unwrap_or_default()
+    }
+
+    fn sender(&self) -> Option<Sender> {
+        // For an anonymous admin, `from` is a stand-in bot.
+        if let Some(chat) = &self.sender_chat {
+            return Some(
+                Sender::new(chat.id.to_string())
+                    .with_name(chat.title.as_deref().unwrap_or_default()),
+            );
+        }
+        let user = self.from.as_ref()?;
+        let names: Vec<&str> = [&user.first_name, &user.last_name]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .collect();
+        Some(
+            Sender::new(user.id.to_string())
+                .with_name(names.join(" "))
+                .with_bot(user.is_bot),
+        )
+    }
+
+    fn attachments(&self) -> Vec<Attachment> {
+        use MediaKind::{Audio, File, Image, Sticker, Video};
+        let media_type = self
+            .document
+            .as_ref()
+            .and_then(|document| document.mime_type.as_deref());
+        let files = [
+            // The sizes of one photo, smallest first.
+            (Image, self.photo.last()),
+            (
+                if media_type.is_some_and(|name| name.starts_with("image/")) {
+                    Image
+                } else {
+                    File
+                },
+                self.document.as_ref(),
+            ),
+            (Audio, self.voice.as_ref().or(self.audio.as_ref())),
+            (Video, self.video.as_ref().or(self.video_note.as_ref())),
+            (Sticker, self.sticker.as_ref()),
+        ];
+        files
+            .into_iter()
+            .filter_map(|(kind, file)| Some(file?.attachment(kind)))
+            .collect()
+    }
+}
+
+impl File {
+    fn attachment(&self, kind: MediaKind) -> Attachment {
+        let mut attachment = Attachment::new(kind, MediaSource::Platform(self.file_id.clone()));
+        if let Some(media_type) = self.mime_type.as_deref() {
+            attachment = attachment.with_media_type(media_type);
+        }
+        match self.file_name.as_deref().or(self.emoji.as_deref()) {
+            Some(name) => attachment.with_name(name),
+            None => attachment,
+        }
+    }
+}
+
+/// `None` for a date that cannot be in seconds.
+fn plausible_time(date: u64) -> Option<SystemTime> {
+    const YEAR_3000: u64 = 32_503_680_000;
+    (1..YEAR_3000)
+        .contains(&date)
+        .then(|| SystemTime::UNIX_EPOCH + Duration::from_secs(date))
+}

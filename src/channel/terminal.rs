@@ -1,0 +1,133 @@
+//! A chat in the terminal, for trying a stack without any platform.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{Layer, ServiceBuilder, ServiceExt};
+//! use tower_reply::{BoxError, ChunkLayer, DeliverLayer, Inbound, Reply, channel::terminal::Terminal};
+//!
+//! let terminal = Terminal::stdout();
+//! let bot = ServiceBuilder::new()
+//!     .layer(DeliverLayer::new(ChunkLayer::new(terminal.format()).layer(terminal.sink())))
+//!     .service_fn(|line: Inbound| async move { Ok::<_, BoxError>(Reply::text(line.text())) });
+//! bot.oneshot(terminal.message("hello")).await?;
+//! # Ok(()) }
+//! ```
+
+use std::{
+    fmt,
+    future::{Ready, ready},
+    io::{self, Write},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::{Context, Poll},
+};
+
+use tower::Service;
+
+use crate::{
+    markup::Format,
+    message::{Action, Address, Inbound, Outbound, Receipt, SendError, SendErrorKind},
+};
+
+type Print = Arc<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
+
+/// One chat with the person at the keyboard, who is the bot's owner.
+#[derive(Clone)]
+pub struct Terminal {
+    print: Print,
+    lines: Arc<AtomicU64>,
+}
+
+impl Terminal {
+    /// Prints each piece to standard output, with a blank line after it.
+    pub fn stdout() -> Self {
+        Self::new(|piece| writeln!(io::stdout(), "{piece}\n"))
+    }
+
+    /// Shows each piece through `print`, such as a line editor's printer.
+    pub fn new(print: impl Fn(&str) -> io::Result<()> + Send + Sync + 'static) -> Self {
+        Self {
+            print: Arc::new(print),
+            lines: Arc::default(),
+        }
+    }
+
+    /// The message for a line that was typed.
+    pub fn message(&self, line: impl Into<String>) -> Inbound {
+        let number = self.lines.fetch_add(1, Ordering::Relaxed) + 1;
+        Inbound::new(Address::new("terminal", "local"), "you", line)
+            .with_id(number.to_string())
+            .with_owner(true)
+    }
+
+    /// Plain text.
+    pub fn format(&self) -> Format {
+        Format::plain()
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> TerminalSink {
+        TerminalSink(self.print.clone())
+    }
+}
+
+/// Prints pieces. Control characters are made visible, so that a model cannot steer the terminal.
+#[derive(Clone)]
+pub struct TerminalSink(Print);
+
+impl TerminalSink {
+    fn show(&self, text: &str) -> Result<(), SendError> {
+        let is_command = |c: char| c.is_control() && c != '\n' && c != '\t';
+        let harmless = text.replace("\r\n", "\n").replace(is_command, "\u{fffd}");
+        (self.0)(&harmless).map_err(|error| {
+            SendError::new(SendErrorKind::ChatGone, "the terminal is closed").with_source(error)
+        })
+    }
+}
+
+impl Service<Outbound> for TerminalSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = Ready<Result<Receipt, SendError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> Self::Future {
+        let shown = match piece.action() {
+            Action::Text(text) => self.show(text.plain()),
+            Action::Batch(texts) => texts.iter().try_for_each(|text| self.show(text.plain())),
+            Action::Reaction { emoji, .. } => self.show(emoji),
+            Action::Attachment(file) => self.show(&format!(
+                "[{}: {}]",
+                file.kind(),
+                file.name().unwrap_or("unnamed")
+            )),
+            Action::Poll(poll) => self.show(&format!(
+                "{}\n- {}",
+                poll.question,
+                poll.options.join("\n- ")
+            )),
+            Action::Edit { .. } | Action::Typing => Err(SendError::new(
+                SendErrorKind::Unsupported,
+                "the terminal has neither edits nor a typing sign",
+            )),
+        };
+        ready(shown.map(|()| Receipt::default()))
+    }
+}
+
+impl fmt::Debug for Terminal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Terminal").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for TerminalSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TerminalSink").finish_non_exhaustive()
+    }
+}
