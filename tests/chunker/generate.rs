@@ -1,0 +1,228 @@
+//! Seeded Markdown in many scripts, of the kind that models write and worse.
+
+use fastrand::Rng;
+
+const SCRIPTS: [(&str, &str, &str); 8] = [
+    (
+        "the a reply of queue is main.rs 3.50 snake_case don't e.g. Straße internationalisation",
+        " ",
+        ". ",
+    ),
+    ("привет мир очередь ответ и в сообщение", " ", "! "),
+    ("你好 世界 消息 队列 的 ， 𠮷野家", "", "。"),
+    (
+        "こんにちは カタカナ か\u{3099} 「はい」 、 한국어 \u{1112}\u{1161}\u{11AB}",
+        "",
+        "！",
+    ),
+    ("สวัสดี น้ำ ที่นี่ ข้อความ กำลัง", "", " "),
+    ("नमस्ते दुनिया क्षत्रिय संदेश है", " ", "। "),
+    ("مرحبا بالعالم رِسَالَة שָׁלוֹם", " ", "؟ "),
+    ("👨‍👩‍👧‍👦 🇹🇭 🇯🇵🇩🇪 👍🏽 ❤️ 1️⃣ e\u{301}\u{323} 😀", "", " "),
+];
+
+const STRAYS: &str =
+    ":( :) * ** _ - + # > 1. 2) | < & <b> </b> <@1> <!here> @everyone [x] ] \\* \\` --- === ~5";
+
+const CODE: [&str; 12] = [
+    "let a = 1;",
+    "    return x < y && z;",
+    "\tindented(with, tab)",
+    "",
+    "# not a heading",
+    "- not *a* list",
+    "> no quote",
+    "  print(\"你好 👍🏽\")",
+    "a | b",
+    "```js",
+    "x = `template` + a_very_long_identifier_that_does_not_end_soon(and, its, arguments)",
+    "}",
+];
+
+pub fn document(seed: u64) -> String {
+    let mut rng = Rng::with_seed(seed);
+    let text = blocks(&mut rng, 0, 6);
+    if rng.u8(..6) == 0 {
+        text.replace('\n', "\r\n")
+    } else {
+        text
+    }
+}
+
+/// Markup in no order at all.
+pub fn soup(seed: u64) -> String {
+    const PARTS: [&str; 44] = [
+        "\n",
+        "\n",
+        "\n",
+        "\n\n",
+        "\r\n",
+        " ",
+        " ",
+        " ",
+        "  ",
+        "    ",
+        "\t",
+        "a",
+        "word",
+        "two words",
+        "End. ",
+        "```",
+        "~~~",
+        "````",
+        "`",
+        "``",
+        "> ",
+        ">",
+        "- ",
+        "1. ",
+        "12) ",
+        "* ",
+        "*",
+        "**",
+        "_",
+        "~~",
+        "[",
+        "]",
+        "](u)",
+        "(",
+        ")",
+        "|",
+        "|-|",
+        "---",
+        "#",
+        "\\",
+        "<",
+        "é",
+        "👍🏽",
+        "字。",
+    ];
+    let mut rng = Rng::with_seed(seed);
+    (0..rng.usize(..80))
+        .map(|_| pick(&mut rng, &PARTS))
+        .collect()
+}
+
+fn pick<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
+    options[rng.usize(..options.len())]
+}
+
+fn blocks(rng: &mut Rng, depth: usize, most: usize) -> String {
+    let mut text = block(rng, depth);
+    for _ in 1..rng.usize(1..=most) {
+        text += pick(rng, &["\n\n", "\n\n", "\n\n", "\n\n\n"]);
+        text += &block(rng, depth);
+    }
+    text
+}
+
+fn block(rng: &mut Rng, depth: usize) -> String {
+    match rng.u8(..if depth < 3 { 12 } else { 9 }) {
+        0..=2 => paragraph(rng),
+        3 => format!("{} {}", "#".repeat(rng.usize(1..=4)), words(rng, 5)),
+        4 | 5 => fence(rng),
+        6 => format!("{}\n{}", paragraph(rng), fence(rng)),
+        7 => table(rng),
+        8 => format!(
+            "{}\n\n{}",
+            words(rng, 3),
+            indent("code()\n  more()\n\nend()", "    ", "    ")
+        ),
+        9 => indent(&blocks(rng, depth + 1, 3), "> ", "> "),
+        _ => list(rng, depth),
+    }
+}
+
+fn list(rng: &mut Rng, depth: usize) -> String {
+    let (numbered, first, gap) = (rng.bool(), rng.usize(1..11), pick(rng, &[" ", " ", "   "]));
+    let items: Vec<_> = (first..first + rng.usize(1..4))
+        .map(|n| {
+            let marker = if numbered {
+                format!("{n}.{gap}")
+            } else {
+                format!("-{gap}")
+            };
+            let item = format!("{}\n{}", words(rng, 4), blocks(rng, depth + 1, 2));
+            let item = if rng.bool() { item } else { paragraph(rng) };
+            indent(&item, &marker, &" ".repeat(marker.len()))
+        })
+        .collect();
+    items.join(pick(rng, &["\n", "\n\n"]))
+}
+
+fn indent(text: &str, first: &str, others: &str) -> String {
+    format!("{first}{}", text.replace('\n', &format!("\n{others}")))
+}
+
+fn fence(rng: &mut Rng) -> String {
+    let marker = pick(rng, &["```", "```", "~~~", "````"]);
+    let mut text = format!(
+        "{marker}{}\n",
+        pick(rng, &["", "js", "python", "rust title=\"main.rs\""])
+    );
+    for _ in 0..rng.usize(1..9) {
+        let may_nest = marker != "```" && rng.u8(..8) == 0;
+        text += if may_nest { "```" } else { pick(rng, &CODE) };
+        text += "\n";
+    }
+    let margin = pick(rng, &["", "", "", " "]);
+    indent(&(text + marker), margin, margin)
+}
+
+fn table(rng: &mut Rng) -> String {
+    let columns = rng.usize(2..4);
+    let edge = pick(rng, &["|", "|", ""]);
+    let row = |cells: Vec<String>| format!("{edge}{}{edge}", cells.join(" | "));
+    let mut rows = vec![
+        row((0..columns).map(|_| words(rng, 1)).collect()),
+        row(vec!["---".into(); columns]),
+    ];
+    for _ in 0..rng.usize(1..7) {
+        rows.push(row((0..columns).map(|_| phrase(rng, 3)).collect()));
+    }
+    rows.join("\n")
+}
+
+fn paragraph(rng: &mut Rng) -> String {
+    let mut text = words(rng, 2);
+    for _ in 0..rng.usize(1..9) {
+        text += pick(rng, &[" ", " ", " ", ". ", "\n"]);
+        text += &phrase(rng, 9);
+        if rng.u8(..5) == 0 {
+            text += " ";
+            text += pick(rng, &STRAYS.split(' ').collect::<Vec<_>>());
+        }
+    }
+    text
+}
+
+fn phrase(rng: &mut Rng, most: usize) -> String {
+    let words = words(rng, most);
+    match rng.u8(..18) {
+        0 => format!("**{words}**"),
+        1 => format!("_{words}_"),
+        2 => format!("~~{words}~~"),
+        3 => format!("`{words}`"),
+        4 => format!("`` {words} ` x ``"),
+        5 => format!("[{words}](https://e.com/a_b)"),
+        6 => format!("({words})"),
+        7 => format!("**a *{words}* `b c`**"),
+        8 => "https://example.com/org_a/b?q=1".into(),
+        _ => words,
+    }
+}
+
+fn words(rng: &mut Rng, most: usize) -> String {
+    let (words, space, stop) = SCRIPTS[if rng.bool() {
+        0
+    } else {
+        rng.usize(..SCRIPTS.len())
+    }];
+    let words: Vec<_> = words.split(' ').collect();
+    let mut text = pick(rng, &words).to_owned();
+    for _ in 1..rng.usize(1..=most) {
+        text += if rng.u8(..6) == 0 { stop } else { space };
+        text += pick(rng, &words);
+    }
+    text
+}

@@ -1,0 +1,145 @@
+//! The properties, on generated text and on the CommonMark spec.
+
+use fastrand::Rng;
+
+use crate::{
+    generate::{document, soup},
+    judge::{check, check_bounds},
+    setup::{Channel, Setup},
+};
+
+/// `count` seeds with a generator each. `TOWER_REPLY_ROUNDS` multiplies them for a longer search.
+fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
+    let rounds = std::env::var("TOWER_REPLY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
+    (0..count * rounds).map(|seed| (seed, Rng::with_seed(!seed)))
+}
+
+#[test]
+fn generated_markdown_keeps_its_meaning() {
+    for (seed, mut rng) in seeds(500) {
+        let limit = [rng.usize(40..80), rng.usize(80..400)][rng.usize(..2)];
+        check(
+            &Setup::varied(Channel::Markdown, limit, rng.u8(..)),
+            &document(seed),
+        );
+    }
+}
+
+#[test]
+fn generated_markdown_keeps_its_meaning_on_every_platform() {
+    for (seed, mut rng) in seeds(40) {
+        for channel in &Channel::ALL[1..] {
+            let limit = if *channel == Channel::Sms {
+                160
+            } else {
+                rng.usize(60..300)
+            };
+            check(&Setup::varied(*channel, limit, rng.u8(..)), &document(seed));
+        }
+    }
+}
+
+#[test]
+fn markup_in_no_order_keeps_its_meaning() {
+    for (seed, mut rng) in seeds(1500) {
+        check(
+            &Setup::varied(Channel::Markdown, rng.usize(32..64), rng.u8(..)),
+            &soup(seed),
+        );
+    }
+}
+
+#[test]
+fn plain_text_is_cut_and_not_changed() {
+    for (seed, mut rng) in seeds(100) {
+        let setup = Setup::varied(Channel::ALL[rng.usize(..7)], rng.usize(8..160), rng.u8(..));
+        check(
+            &Setup {
+                markdown: false,
+                ..setup
+            },
+            &document(seed),
+        );
+    }
+}
+
+#[test]
+fn the_smallest_limits_still_hold() {
+    for (seed, mut rng) in seeds(300) {
+        let text = if seed % 10 == 0 {
+            document(seed)
+        } else {
+            soup(seed)
+        };
+        check_bounds(
+            &Setup::varied(Channel::Markdown, rng.usize(2..24), rng.u8(..)),
+            &text,
+        );
+        check_bounds(
+            &Setup::varied(Channel::ALL[rng.usize(1..7)], rng.usize(5..24), rng.u8(..)),
+            &text,
+        );
+    }
+}
+
+#[test]
+fn a_long_reply_keeps_its_meaning_at_the_real_limits() {
+    let reply = include_str!("../../benches/data/reply-100kb.md");
+    check(&Setup::streaming(800, 1200), reply);
+    for channel in Channel::ALL {
+        let limit = channel.format().limit();
+        check(
+            &Setup {
+                channel,
+                ..Setup::whole(limit)
+            },
+            &reply[..20_000],
+        );
+    }
+}
+
+#[test]
+#[ignore = "reads the CommonMark spec; set TOWER_REPLY_SPECS"]
+fn the_commonmark_spec_keeps_its_meaning() {
+    let folder = std::env::var("TOWER_REPLY_SPECS").expect("TOWER_REPLY_SPECS names no folder");
+    let spec = std::fs::read_to_string(format!("{folder}/commonmark-spec.txt")).unwrap();
+    for setup in [
+        Setup::whole(4096),
+        Setup::whole(60),
+        Setup::streaming(800, 1200),
+        Setup::streaming(50, 200),
+    ] {
+        check(&setup, &spec);
+    }
+    for channel in Channel::ALL {
+        check(
+            &Setup {
+                channel,
+                ..Setup::whole(channel.format().limit())
+            },
+            &spec,
+        );
+    }
+
+    let opener = format!("{} example\n", "`".repeat(32));
+    let examples: Vec<_> = spec.split(&opener).skip(1).collect();
+    assert!(
+        examples.len() > 600,
+        "only {} examples were found",
+        examples.len()
+    );
+    let mut rng = Rng::with_seed(0);
+    for example in examples {
+        let example = example.split_once("\n.\n").unwrap().0.replace('→', "\t");
+        for limit in [16, 24, 32, 48, 200] {
+            check(&Setup::whole(limit), &example);
+            check(
+                &Setup::varied(Channel::Markdown, limit, rng.u8(..)),
+                &example,
+            );
+        }
+        for channel in Channel::ALL {
+            check(&Setup::varied(channel, 48, rng.u8(..)), &example);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Running a chunker the ways that a user would.
+
+use tower_reply::{
+    chunker::{Break, ChunkMode, ChunkOptions, Chunker, Piece},
+    markup::Format,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Channel {
+    Markdown,
+    Telegram,
+    Discord,
+    Line,
+    WhatsApp,
+    Slack,
+    Sms,
+}
+
+impl Channel {
+    pub const ALL: [Self; 7] = [
+        Self::Markdown,
+        Self::Telegram,
+        Self::Discord,
+        Self::Line,
+        Self::WhatsApp,
+        Self::Slack,
+        Self::Sms,
+    ];
+
+    pub fn format(self) -> Format {
+        match self {
+            Self::Markdown => Format::markdown(),
+            Self::Telegram => Format::telegram(),
+            Self::Discord => Format::discord(),
+            Self::Line => Format::line(),
+            Self::WhatsApp => Format::whatsapp(),
+            Self::Slack => Format::slack(),
+            Self::Sms => Format::sms(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub channel: Channel,
+    pub limit: usize,
+    /// Streams from this minimum on.
+    pub min: Option<usize>,
+    pub mode: ChunkMode,
+    pub preference: Break,
+    pub markdown: bool,
+}
+
+impl Setup {
+    pub fn whole(limit: usize) -> Self {
+        Self {
+            channel: Channel::Markdown,
+            limit,
+            min: None,
+            mode: ChunkMode::Length,
+            preference: Break::Paragraph,
+            markdown: true,
+        }
+    }
+
+    pub fn streaming(min: usize, limit: usize) -> Self {
+        Self {
+            min: Some(min),
+            ..Self::whole(limit)
+        }
+    }
+
+    /// Any combination of options, picked by the bits of `choice`.
+    pub fn varied(channel: Channel, limit: usize, choice: u8) -> Self {
+        let choice = usize::from(choice);
+        Self {
+            channel,
+            limit,
+            min: [None, Some(0), Some(limit / 3), Some(limit * 2 / 3)][choice % 4],
+            mode: if choice / 4 % 4 == 3 {
+                ChunkMode::Newline
+            } else {
+                ChunkMode::Length
+            },
+            preference: [Break::Paragraph, Break::Newline, Break::Sentence][choice / 16 % 3],
+            markdown: true,
+        }
+    }
+
+    pub fn chunker(&self) -> Chunker {
+        let format = self.channel.format().with_limit(self.limit);
+        let options = ChunkOptions::default()
+            .mode(self.mode)
+            .break_preference(self.preference)
+            .markdown(self.markdown);
+        match self.min {
+            Some(min) => Chunker::streaming(format, &options.min_chars(min).max_chars(usize::MAX)),
+            None => Chunker::whole(format, &options),
+        }
+        .unwrap()
+    }
+
+    /// Cuts `text`, fed `size` characters at a time.
+    pub fn cut_by(&self, text: &str, size: usize) -> Vec<Piece> {
+        let mut chunker = self.chunker();
+        let mut pieces = Vec::new();
+        for delta in deltas(text, size) {
+            chunker.push(delta);
+            pieces.extend(drain(&mut chunker));
+        }
+        chunker.finish();
+        pieces.extend(drain(&mut chunker));
+        pieces
+    }
+
+    pub fn cut(&self, text: &str) -> Vec<Piece> {
+        self.cut_by(text, usize::MAX)
+    }
+}
+
+pub fn drain(chunker: &mut Chunker) -> Vec<Piece> {
+    std::iter::from_fn(|| chunker.next_piece()).collect()
+}
+
+pub fn deltas(mut text: &str, size: usize) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let end = text
+            .char_indices()
+            .nth(size)
+            .map_or(text.len(), |(at, _)| at);
+        let delta;
+        (delta, text) = text.split_at(end);
+        (!delta.is_empty()).then_some(delta)
+    })
+}
