@@ -1,3 +1,126 @@
 //! Cutting speed.
 
-fn main() {}
+use std::{hint::black_box, time::Duration};
+
+use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use tower_reply::{
+    chunker::{Break, ChunkOptions, Chunker, ReasoningTags, Segment, SilenceGate},
+    markup::Format,
+};
+
+const REPLY: &str = include_str!("data/reply-100kb.md");
+
+/// Texts that make other chunkers take quadratic time: a name, a start, and what then repeats.
+const AWKWARD: [(&str, &str, &str); 12] = [
+    ("reply", "", REPLY),
+    ("one word", "", "a"),
+    ("one paragraph", "", "some words, and more. "),
+    ("one fence", "```js\n", "let a = 1;\n"),
+    ("one line of code", "```js\n", "let a = 1; "),
+    ("one table", "| a | b |\n|---|---|\n", "| 1 | 2 |\n"),
+    ("openers", "", "( [ *a _b. `` "),
+    ("backticks", "a ", "`"),
+    ("quotes", "", "> "),
+    ("blank lines", "a", "\n"),
+    ("flags", "", "🇹🇭"),
+    ("one cluster", "e", "\u{301}"),
+];
+
+/// Divides `text` as a model would, four characters at a time.
+fn deltas(text: &str) -> Vec<&str> {
+    let starts: Vec<_> = text.char_indices().step_by(4).map(|(at, _)| at).collect();
+    let ends = starts.iter().skip(1).copied().chain([text.len()]);
+    starts
+        .iter()
+        .zip(ends)
+        .map(|(&start, end)| &text[start..end])
+        .collect()
+}
+
+fn cut(mut chunker: Chunker, deltas: &[&str]) {
+    let drain = |chunker: &mut Chunker| {
+        while let Some(piece) = chunker.next_piece() {
+            black_box(piece);
+        }
+    };
+    for delta in deltas {
+        chunker.push(delta);
+        drain(&mut chunker);
+    }
+    chunker.finish();
+    drain(&mut chunker);
+}
+
+fn streaming(format: Format, preference: Break) -> Chunker {
+    Chunker::streaming(
+        format,
+        &ChunkOptions::default().break_preference(preference),
+    )
+    .unwrap()
+}
+
+fn whole(format: Format) -> Chunker {
+    Chunker::whole(format, &ChunkOptions::default()).unwrap()
+}
+
+fn reply(c: &mut Criterion) {
+    let deltas = deltas(REPLY);
+    let mut group = c.benchmark_group("reply");
+    group.throughput(Throughput::BytesDecimal(REPLY.len() as u64));
+    for (name, format) in [
+        ("markdown", Format::markdown()),
+        ("telegram", Format::telegram()),
+        ("discord", Format::discord()),
+        ("slack", Format::slack()),
+        ("sms", Format::sms()),
+    ] {
+        group.bench_function(BenchmarkId::new("streamed", name), |b| {
+            b.iter(|| cut(streaming(format.clone(), Break::Paragraph), &deltas));
+        });
+        group.bench_function(BenchmarkId::new("whole", name), |b| {
+            b.iter(|| cut(whole(format.clone()), &[REPLY]));
+        });
+    }
+    group.bench_function("streamed/by sentence", |b| {
+        b.iter(|| cut(streaming(Format::markdown(), Break::Sentence), &deltas));
+    });
+    group.bench_function("streamed/filters", |b| b.iter(|| filter(&deltas)));
+    group.finish();
+}
+
+fn filter(deltas: &[&str]) {
+    let (mut tags, mut gate) = (ReasoningTags::default(), SilenceGate::default());
+    for delta in deltas {
+        tags.push(delta, |segment| {
+            if let Segment::Text(text) = segment {
+                gate.push(text, |text| _ = black_box(text));
+            }
+        });
+    }
+}
+
+/// Ten times the text should take ten times as long.
+fn growth(c: &mut Criterion) {
+    let mut group = c.benchmark_group("growth");
+    group
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(100));
+    group.measurement_time(Duration::from_millis(600));
+    for (name, start, unit) in AWKWARD {
+        for bytes in [100_000, 1_000_000] {
+            let text = start.to_owned() + &unit.repeat(bytes / unit.len());
+            let deltas = deltas(&text);
+            group.throughput(Throughput::BytesDecimal(text.len() as u64));
+            group.bench_function(BenchmarkId::new(format!("streamed {name}"), bytes), |b| {
+                b.iter(|| cut(streaming(Format::markdown(), Break::Paragraph), &deltas));
+            });
+            group.bench_function(BenchmarkId::new(format!("whole {name}"), bytes), |b| {
+                b.iter(|| cut(whole(Format::markdown()), &[&text]));
+            });
+        }
+    }
+    group.finish();
+}
+
+criterion_group!(benches, reply, growth);
+criterion_main!(benches);

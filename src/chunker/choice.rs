@@ -141,7 +141,8 @@ impl Chooser<'_> {
             blank.cut.next = line.next;
             return blank;
         };
-        if indent > 0 && !text[..indent].ends_with(' ') || indent > 1 {
+        // The last space may be the base of an accent.
+        if indent > usize::from(text[..indent].ends_with(' ')) {
             return choice(indent, None);
         }
         let longest = |ends: &mut dyn Iterator<Item = usize>| {
@@ -233,21 +234,19 @@ impl Search<'_> {
     }
 }
 
-/// Bisects `options`, of which the earlier ones fit. The last is tried first, as it mostly does.
-fn last_that_fits<T>(options: &[T], attempt: impl Fn(&T) -> Option<Choice>) -> Option<Choice> {
-    let (last, mut rest) = options.split_last()?;
-    let mut best = attempt(last);
-    if best.is_some() {
-        return best;
-    }
-    while !rest.is_empty() {
-        let middle = rest.len() / 2;
-        rest = match attempt(&rest[middle]) {
+/// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the
+/// search starts there, with steps that double.
+fn last_that_fits<T>(mut options: &[T], attempt: impl Fn(&T) -> Option<Choice>) -> Option<Choice> {
+    let (mut best, mut step) = (None, 1);
+    while !options.is_empty() {
+        let index = options.len().saturating_sub(step).max(options.len() / 2);
+        step = step.saturating_mul(2);
+        options = match attempt(&options[index]) {
             Some(choice) => {
                 best = Some(choice);
-                &rest[middle + 1..]
+                &options[index + 1..]
             }
-            None => &rest[..middle],
+            None => &options[..index],
         };
     }
     best

@@ -51,7 +51,7 @@ impl Progress {
     fn new(settings: &Settings) -> Self {
         Self {
             min: Ruler::new(settings.min.unwrap_or(0)),
-            window: Ruler::new(settings.limit),
+            window: Ruler::new(settings.max_source.min(settings.limit + settings.limit / 8)),
             widened: false,
             reach: None,
             examined: 0,
@@ -322,16 +322,11 @@ impl Cutter {
         }
         // The last word may be the address of a link, which would count until it is closed.
         let words = &text[..text[..reach].rfind([' ', '\n']).unwrap_or(reach)];
-        let fits = match settings.markdown {
-            true => settings
-                .format
-                .fit_markdown(words.to_owned(), settings.limit),
-            false => settings.format.fit_literal(words, settings.limit),
-        };
-        if fits.is_some() {
+        let fits = settings.format.rendered_length(words, settings.markdown) <= settings.limit;
+        if fits {
             window.extend((window.units() / 8 + 1).min(settings.max_source - window.units()));
         }
-        fits.is_some()
+        fits
     }
 
     /// Takes the best break before `reach`, unless a span that starts there may still close.

@@ -215,6 +215,9 @@ impl Draft {
             let is_divider = |&pipe: &usize| was_resumed || pipe > 0;
             self.cells_done = if was_resumed { self.cells_done } else { 0 };
             self.cells_done += unescaped_pipes(done).filter(is_divider).count();
+            if !line.kind.is_code() {
+                line.body = line.body.min(cut.next);
+            }
             if line.kind.is_syntax() || matches!(line.kind, Kind::Heading | Kind::Header) {
                 line.kind = Kind::Text;
             }

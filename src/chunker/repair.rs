@@ -22,6 +22,14 @@ pub(super) enum Repair {
     Least,
 }
 
+impl Repair {
+    fn repaired(self, spans: &[Span]) -> impl DoubleEndedIterator<Item = &Span> {
+        spans
+            .iter()
+            .filter(move |span| self < Self::Least || span.kind == SpanKind::Code)
+    }
+}
+
 /// Writes the piece that ends at `cut`, where the spans `open` go on. Returns `None` if the
 /// result would show code as prose or prose as code.
 pub(super) fn repair(
@@ -49,7 +57,7 @@ pub(super) fn repair(
         inherited: &first.containers()[..inherited],
         lists_kept: level == Repair::Full && first.kind == Kind::Fenced,
         fence: None,
-        code_lines: 0,
+        code_size: 0,
     };
     if first.kind == Kind::Row {
         writer.header(match level {
@@ -65,7 +73,7 @@ pub(super) fn repair(
 
     let reindented = inherited > 0 || first.fence().is_some_and(|fence| fence.indent > 0);
     let is_plain_cut = level == Repair::Full && !reindented && !draft.resumed && !cut.splits_line;
-    (is_plain_cut || count_code_lines(&writer.out) == writer.code_lines).then_some(writer.out)
+    (is_plain_cut || code_size(&writer.out) == writer.code_size).then_some(writer.out)
 }
 
 struct Writer<'a> {
@@ -80,7 +88,8 @@ struct Writer<'a> {
     /// Whether inherited list items are opened again. Otherwise their content is outdented.
     lists_kept: bool,
     fence: Option<OpenFence>,
-    code_lines: usize,
+    /// How much code the piece is meant to show.
+    code_size: usize,
 }
 
 struct OpenFence {
@@ -94,7 +103,7 @@ impl Writer<'_> {
         let line = &self.draft.lines[index];
         let resumed = index == 0 && self.draft.resumed;
         if index > 0 {
-            self.leave(&self.draft.lines[index - 1], line);
+            self.leave(index);
         }
         if let (Kind::Fenced | Kind::FenceClose, None, Some(fence)) =
             (line.kind, &self.fence, line.fence())
@@ -111,7 +120,7 @@ impl Writer<'_> {
             Some(above) if self.text[above.end..above.next] == *"\r\n" => self.out.push_str("\r\n"),
             _ => self.start_line(),
         }
-        self.margin(line, index == 0, resumed);
+        self.margin(index, resumed);
         let end = if index == self.cut.line {
             self.cut.end
         } else {
@@ -131,12 +140,12 @@ impl Writer<'_> {
                 });
             }
             (Kind::FenceClose, _) => {
-                self.out.push_str(content);
+                self.out.push_str(content.trim_end());
                 self.fence = None;
             }
             (Kind::Fenced | Kind::Indented, _) => {
                 self.out.push_str(content);
-                self.code_lines += usize::from(!content.trim().is_empty());
+                self.code_size += line_size(content, if resumed { 0 } else { line.pad });
             }
             _ => self.prose(index, content),
         }
@@ -148,36 +157,53 @@ impl Writer<'_> {
         }
     }
 
-    /// Ends what `line` no longer belongs to, where outdenting would hide that it has ended.
-    fn leave(&mut self, above: &Line, line: &Line) {
-        let leaves_inherited = usize::from(line.kept) < self.inherited.len();
+    /// Ends what the line at `index` is not part of, where the piece would not show it to end.
+    fn leave(&mut self, index: usize) {
+        let (above, line) = (&self.draft.lines[index - 1], &self.draft.lines[index]);
+        let outdents = usize::from(line.kept) < self.inherited.len();
         if !matches!(line.kind, Kind::Fenced | Kind::FenceClose) {
-            if leaves_inherited {
+            if outdents {
                 self.close_fence(above);
             }
             self.fence = None;
         }
-        if leaves_inherited {
+        if outdents {
             self.inherited = &self.inherited[..line.kept.into()];
-            let opened = line.containers().get(self.inherited.len());
-            let interrupts = matches!(opened, Some(Container::Item { number: None, .. }))
-                && line.kind != Kind::Mark;
-            if !interrupts && above.kind != Kind::Blank && line.kind != Kind::Blank {
-                self.start_line();
-                self.prefix(self.inherited, false);
-            }
+        }
+        // What is left of a heading is a paragraph, which the next line could continue.
+        let follows_rest = index == 1 && self.draft.resumed && above.kind == Kind::Text;
+        let could_join = match line.containers().get(usize::from(line.kept)) {
+            Some(Container::Quote) => outdents,
+            Some(Container::Item { number, .. }) => number.is_some() || line.kind == Kind::Mark,
+            None => matches!(
+                line.kind,
+                Kind::Text | Kind::Indented | Kind::Header | Kind::Mark
+            ),
+        };
+        if (outdents || follows_rest) && could_join && above.kind != Kind::Blank {
+            self.start_line();
+            self.prefix(self.inherited, false);
         }
     }
 
     /// Writes what stands before the content of a line.
-    fn margin(&mut self, line: &Line, is_first: bool, resumed: bool) {
+    fn margin(&mut self, index: usize, resumed: bool) {
+        let line = &self.draft.lines[index];
         let source = &self.text[line.start..line.body];
         let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
-        let is_stray = matches!(line.kind, Kind::Continuation | Kind::Row) && is_first;
+        let is_stray = (index == 0 && matches!(line.kind, Kind::Continuation | Kind::Row))
+            || (line.lazy && index == self.cut.line && self.cut.splits_line);
         if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
             return self.out.push_str(source);
         }
-        self.prefix(self.inherited, false);
+        self.prefix(
+            if line.lazy {
+                line.containers()
+            } else {
+                self.inherited
+            },
+            false,
+        );
         if resumed {
             self.out.push_str(if line.kind == Kind::Indented {
                 "    "
@@ -259,16 +285,16 @@ impl Writer<'_> {
         }
     }
 
-    fn prose(&mut self, index: usize, mut content: &str) {
+    fn prose(&mut self, index: usize, content: &str) {
         let line = &self.draft.lines[index];
-        let is_repaired = |span: &&Span| self.level < Repair::Least || span.kind == SpanKind::Code;
+
         let start = self.out.len();
         if index == 0 {
             let has_header = line.kind == Kind::Row && self.out.contains('\n');
             if has_header && self.draft.resumed {
                 self.out.push_str(&"| ".repeat(self.draft.cells_done + 1));
             }
-            for span in self.draft.carried.iter().filter(is_repaired) {
+            for span in self.level.repaired(&self.draft.carried) {
                 let closer = &self.text[span.inner.end..span.outer.end];
                 self.out.push_str(if span.kind == SpanKind::Link {
                     "["
@@ -280,32 +306,59 @@ impl Writer<'_> {
                 }
             }
         }
-        if index == self.cut.line {
-            content = content.trim_end_matches([' ', '\t']);
-        }
         self.out.push_str(content);
         if index == self.cut.line {
-            for span in self.open.iter().rev().filter(is_repaired) {
-                if span.kind == SpanKind::Code && content.ends_with('`') {
-                    self.out.push(' ');
-                }
-                self.out
-                    .push_str(&self.text[span.inner.end..span.outer.end]);
-            }
+            self.close_spans(content);
         }
 
         let moved = index == 0 || (line.lazy && !self.inherited.is_empty());
         let shortened = index == self.cut.line && self.cut.splits_line;
         let may_change = moved || (shortened && !opens_block(line.content(self.text)));
         if may_change && (line.kind.is_paragraph() || line.kind == Kind::Row) {
-            self.keep_as_text(start);
+            self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
+        }
+    }
+
+    /// Ends the piece, whose last line is `content`, inside the spans that are open.
+    fn close_spans(&mut self, content: &str) {
+        let in_code = self
+            .open
+            .last()
+            .is_some_and(|span| span.kind == SpanKind::Code);
+        let backslashes = content.len() - content.trim_end_matches('\\').len();
+        if backslashes % 2 == 1 && !in_code {
+            let below = self
+                .draft
+                .lines
+                .get(self.cut.line + 1)
+                .filter(|_| !self.cut.splits_line);
+            let ends_line = self.cut.end == self.draft.lines[self.cut.line].end;
+            if ends_line
+                && content.len() > 1
+                && below.is_some_and(|line| line.kind == Kind::Continuation)
+            {
+                // It is a line break, which the cut now makes.
+                self.out.pop();
+            } else if !self.open.is_empty() {
+                self.out.push('\\');
+            }
+        }
+        if in_code && content.ends_with('`') {
+            self.out.push(' ');
+        }
+        for span in self.level.repaired(self.open).rev() {
+            self.out
+                .push_str(&self.text[span.inner.end..span.outer.end]);
         }
     }
 
     /// Escapes the line that starts at `start`, if it has come to look like another block.
-    fn keep_as_text(&mut self, start: usize) {
+    fn keep_as_text(&mut self, start: usize, continues: bool) {
         let line = &self.out[start..];
-        if opens_block(line) {
+        if continues && (opens_block(line) || line.starts_with(['=', '-'])) {
+            // So far indented, a line can only continue the paragraph.
+            self.out.insert_str(start, "    ");
+        } else if opens_block(line) {
             let digits = line.bytes().take_while(u8::is_ascii_digit).count();
             let guard = if line.starts_with('`') {
                 WORD_JOINER
@@ -328,17 +381,24 @@ fn expand_tabs(margin: &str) -> String {
     expanded
 }
 
-fn count_code_lines(markdown: &str) -> usize {
+/// How much code `markdown` shows, indentation included.
+fn code_size(markdown: &str) -> usize {
     let mut scanner = BlockScanner::default();
-    let mut above = None;
-    let is_code = |text| {
+    let (mut above, mut size) = (None, 0);
+    for text in markdown.split_inclusive('\n') {
         let line = scanner.scan(text, 0, above);
         above = Some(line.content(text));
-        line.kind.is_code() && !line.content(text).trim().is_empty()
-    };
-    markdown
-        .split_inclusive('\n')
-        .map(is_code)
-        .filter(|&is_code| is_code)
-        .count()
+        if line.kind.is_code() {
+            size += line_size(line.content(text), line.pad);
+        }
+    }
+    size
+}
+
+fn line_size(code: &str, pad: u8) -> usize {
+    if code.trim().is_empty() {
+        0
+    } else {
+        code.len() + usize::from(pad)
+    }
 }

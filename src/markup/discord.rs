@@ -75,18 +75,18 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
         let is_markup = match c {
             '`' => true,
             '\\' => !after.starts_with(|c: char| c.is_ascii_alphanumeric()),
-            '*' => starts_line(before) || !between(char::is_whitespace),
+            '*' => starts_line(out) || !between(char::is_whitespace),
             '_' => !between(char::is_alphanumeric),
             '~' | '|' => after.is_empty() || after.starts_with(c) || before.ends_with(c),
             ']' => after.starts_with('('),
             '<' => ["@", "#", ":", "a:", "t:", "/", "id:"]
                 .iter()
                 .any(|tag| after.starts_with(tag)),
-            '>' => starts_line(before),
-            '#' | '-' | '+' => starts_line(before) && (ends_word || after.starts_with([c, '#'])),
+            '>' => starts_line(out),
+            '#' | '-' | '+' => starts_line(out) && (ends_word || after.starts_with([c, '#'])),
             '.' | ')' => {
-                let digits = before.trim_end_matches(|c: char| c.is_ascii_digit());
-                ends_word && digits.len() < before.len() && starts_line(digits)
+                let digits = out.trim_end_matches(|c: char| c.is_ascii_digit());
+                ends_word && digits.len() < out.len() && starts_line(digits)
             }
             _ => false,
         };

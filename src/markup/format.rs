@@ -190,6 +190,15 @@ impl Format {
             .fold(1, usize::max)
     }
 
+    /// How long a message `text` would make.
+    pub(crate) fn rendered_length(&self, text: &str, is_markdown: bool) -> usize {
+        self.length(&match self.dialect {
+            _ if !is_markdown => self.literal(text),
+            Dialect::Telegram => telegram::shown_text(&self.render(text)),
+            _ => self.render(text),
+        })
+    }
+
     /// Renders Markdown as one message, unless it would be longer than `limit`.
     pub(crate) fn fit_markdown(&self, markdown: String, limit: usize) -> Option<Rendered> {
         let (text, shown) = match self.dialect {

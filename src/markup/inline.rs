@@ -43,6 +43,9 @@ impl<'a> Inline<'a> {
 
     pub(super) fn event(&mut self, event: Event<'_>) {
         match event {
+            Event::Text(text) if self.links.last().is_some_and(|link| link.label.is_empty()) => {
+                self.text(text.trim_start());
+            }
             Event::Text(text) => self.text(&text),
             Event::Code(code) if self.in_plain_label() => self.text(&code),
             Event::Code(code) => {

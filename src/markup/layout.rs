@@ -25,7 +25,7 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         code: None,
         table: None,
     };
-    parse(markdown, |event| layout.event(event));
+    parse(markdown, |event, source| layout.event(event, source));
     layout.out
 }
 
@@ -34,14 +34,19 @@ struct Layout<'a> {
     out: String,
     inline: Inline<'a>,
     containers: Vec<Container>,
-    /// For each open list, the number of its next item, if it has numbers.
-    numbers: Vec<Option<u64>>,
+    /// One entry for each open list.
+    numbers: Vec<Option<Numbering>>,
     quotes: usize,
     /// What is to part the next block from the last.
     gap: Gap,
     /// The language and the text of the code block being read.
     code: Option<(String, String)>,
     table: Option<Table>,
+}
+
+struct Numbering {
+    first: u64,
+    next: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,11 +61,12 @@ struct Container {
     first_line: String,
     other_lines: String,
     end: &'static str,
+    is_item: bool,
     begun: bool,
 }
 
 impl Layout<'_> {
-    fn event(&mut self, event: Event<'_>) {
+    fn event(&mut self, event: Event<'_>, source: &str) {
         match event {
             Event::End(TagEnd::Paragraph) => {
                 self.flush();
@@ -86,13 +92,14 @@ impl Layout<'_> {
             }
             Event::Start(Tag::List(first)) => {
                 self.flush();
-                self.numbers.push(first);
+                self.numbers
+                    .push(first.map(|first| Numbering { first, next: first }));
             }
             Event::End(TagEnd::List(_)) => {
                 self.numbers.pop();
                 self.end_block();
             }
-            Event::Start(Tag::Item) => self.start_item(),
+            Event::Start(Tag::Item) => self.start_item(source),
             Event::End(TagEnd::Item) => self.end_container(),
             Event::Start(Tag::CodeBlock(kind)) => {
                 self.flush();
@@ -143,11 +150,18 @@ impl Layout<'_> {
         self.containers.push(quote);
     }
 
-    fn start_item(&mut self) {
+    fn start_item(&mut self, source: &str) {
         let marker = match self.numbers.last_mut() {
-            Some(Some(number)) => {
-                *number += 1;
-                format!("{}. ", *number - 1)
+            Some(Some(Numbering { first, next })) => {
+                // An item keeps its own number, unless all are written with the same.
+                let written = source
+                    .trim_start()
+                    .split(['.', ')'])
+                    .next()
+                    .and_then(|n| n.parse().ok());
+                let number = written.filter(|number| number != first).unwrap_or(*next);
+                *next = number + 1;
+                format!("{number}. ")
             }
             _ => self.style.bullet().to_owned(),
         };
@@ -155,6 +169,7 @@ impl Layout<'_> {
         self.containers.push(Container {
             other_lines: " ".repeat(if indented { marker.chars().count() } else { 0 }),
             first_line: marker,
+            is_item: true,
             ..Container::default()
         });
     }
@@ -162,11 +177,15 @@ impl Layout<'_> {
     fn end_container(&mut self) {
         self.flush();
         // An empty item still shows its number.
-        if self.containers.last().is_some_and(|last| !last.begun) {
+        if self
+            .containers
+            .last()
+            .is_some_and(|last| last.is_item && !last.begun)
+        {
             self.start_line();
             self.trim_line();
         }
-        if let Some(container) = self.containers.pop() {
+        if let Some(container) = self.containers.pop().filter(|last| last.begun) {
             self.out.push_str(container.end);
         }
     }
@@ -191,10 +210,10 @@ impl Layout<'_> {
             return self.block(&block);
         }
         // Indentation would become part of the code, so the block starts at the margin.
-        let waiting = self.containers.iter().filter(|container| !container.begun);
-        if waiting
-            .clone()
-            .any(|container| container.first_line != "> " && container.end.is_empty())
+        if self
+            .containers
+            .iter()
+            .any(|container| container.is_item && !container.begun)
         {
             self.start_line();
             self.trim_line();

@@ -13,8 +13,8 @@ use super::url;
 /// A noncharacter, which Unicode sets aside for such internal use.
 const GUARD: char = '\u{FDD0}';
 
-/// Parses `markdown`, and hands over its events with neighbouring texts joined.
-pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>)) {
+/// Parses `markdown`, and hands over each event with its source. Neighbouring texts are joined.
+pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
     let source = guard(markdown);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut text = String::new();
@@ -31,18 +31,17 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>)) {
                 let excess = source.get(cell_end..range.end).unwrap_or_default();
                 let excess = excess.trim_matches(|c: char| c == '|' || c.is_whitespace());
                 if !excess.is_empty() {
-                    visit(Event::Start(Tag::TableCell));
-                    visit(Event::Text(unguard(excess.into())));
-                    visit(Event::End(TagEnd::TableCell));
+                    visit(Event::Text(unguard(excess.into())), excess);
+                    visit(Event::End(TagEnd::TableCell), excess);
                 }
             }
             _ => {}
         }
         if !text.is_empty() {
-            visit(Event::Text(text.as_str().into()));
+            visit(Event::Text(text.as_str().into()), &text);
             text.clear();
         }
-        visit(unguard_event(event));
+        visit(unguard_event(event), source.get(range).unwrap_or_default());
     }
 }
 
@@ -60,7 +59,7 @@ fn guard(markdown: &str) -> Cow<'_, str> {
         .collect();
     // An underscore between two guards is inside a word, so `/_a_/` in an address is no emphasis.
     for address in url::bare_urls(markdown) {
-        let underscores = address.filter(|&at| bytes[at] == b'_' && bytes[at - 1] != b'\\');
+        let underscores = address.filter(|&at| bytes[at] == b'_');
         places.extend(underscores.flat_map(|at| [at, at + 1]));
     }
     if places.is_empty() {

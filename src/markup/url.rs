@@ -21,7 +21,7 @@ pub(crate) fn bare_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn ends_url(c: char) -> bool {
     // Chinese and Japanese put no space after an address, only their own punctuation.
     c.is_whitespace()
-        || matches!(c, '<' | '>' | '`' | '"' | '|' | '[' | ']')
+        || matches!(c, '<' | '>' | '`' | '"' | '|' | '[' | ']' | '\\')
         || matches!(c, '\u{3001}'..='\u{3011}' | '\u{FF01}'..='\u{FF1F}')
 }
 

@@ -47,6 +47,14 @@ pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
 /// Checks also that each piece shows what its source does, which takes room for the repairs.
 pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
     let pieces = check_bounds(setup, text);
+    // CommonMark lets a tab follow a closing fence, and pulldown-cmark does not.
+    let is_disputed = |line: &str| {
+        let marked = line.trim_end();
+        (marked.ends_with("```") || marked.ends_with("~~~")) && line[marked.len()..].contains('\t')
+    };
+    if text.lines().any(is_disputed) {
+        return pieces;
+    }
     let original = read_markdown(text);
     each_piece(setup, text, &pieces, |piece, range| {
         let from = original.partition_point(|shown| shown.at < range.start);
@@ -222,7 +230,11 @@ fn keeps_rendered(channel: Channel, piece: &Piece, expected: &[Shown]) -> Verdic
         .take_while(|s| !is_entity(s))
         .filter(|s| s.c.is_alphanumeric())
     {
-        let is_it = |(c, role)| c == s.c && (role == s.role || !has_roles || s.table.is_some());
+        // A table is shown as code.
+        let any_role = !has_roles
+            || (s.role != Role::Block && piece.source().contains('|'))
+            || s.table.is_some();
+        let is_it = |(c, role)| c == s.c && (role == s.role || any_role);
         ensure!(shown.any(is_it), "{s:?} is lost or has another role");
     }
     Ok(())

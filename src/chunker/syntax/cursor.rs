@@ -56,7 +56,10 @@ impl<'a> Cursor<'a> {
         let continues = |container: &&Container| {
             let mut ahead = *self;
             let matched = match **container {
-                Container::Quote => ahead.indent(4) < 4 && ahead.quote(),
+                Container::Quote => {
+                    ahead.indent(3);
+                    ahead.quote()
+                }
                 Container::Item { width, .. } => {
                     ahead.indent(width.into()) == usize::from(width) || ahead.rest().is_empty()
                 }

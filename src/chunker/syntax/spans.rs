@@ -209,14 +209,18 @@ impl<'a> SpanScanner<'a> {
         };
         let end = match link_tail(text.as_bytes(), close + 1) {
             End::At(end) => end,
-            End::Absent => return End::Absent,
+            End::Absent => return self.plain(bracket..close + 1),
             End::NotYet => {
                 self.open(b'[', bracket, 1, false);
                 return End::NotYet;
             }
         };
         self.openers.truncate(index);
-        let start = bracket - usize::from(text[..bracket].ends_with('!'));
+        let is_image = text[..bracket].ends_with('!');
+        let start = bracket - usize::from(is_image);
+        // A link may hold an image, but not another link.
+        self.openers
+            .retain(|outer| is_image || outer.mark != b'[' || text[..outer.at].ends_with('!'));
         // An address that leaves no room for a label cannot be repeated in each piece.
         if self.reaches(close..end, self.limit - self.limit / 4) {
             self.push(SpanKind::Link, start..end, bracket + 1..close)
