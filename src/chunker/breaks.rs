@@ -196,6 +196,13 @@ impl<'a> Breaks<'a> {
             if outer.len() <= room || utf16_len(&text[outer.clone()]) <= room {
                 raise(outer.start + 1, outer.end, Harm::Severs);
             }
+            if *kind == SpanKind::Code {
+                // Part of a run of backticks could be as long as the marks of the span.
+                let code = &text.as_bytes()[inner.clone()];
+                for at in memchr::memchr_iter(b'`', code).filter(|&at| code[..at].ends_with(b"`")) {
+                    raise(inner.start + at, inner.start + at + 1, Harm::Ruins);
+                }
+            }
             if *kind != SpanKind::Plain {
                 let content = &text[inner.clone()];
                 let first = inner.end - content.trim_start().len();

@@ -104,7 +104,7 @@ impl Chooser<'_> {
 
         let shows_nothing = draft.lines[..=cut.line].iter().all(|line| {
             let content = &text[line.body..line.end.min(cut.end)];
-            usize::from(line.kept) == line.containers().len() && content.trim_start().is_empty()
+            !line.opens_container() && content.trim_start().is_empty()
         });
         let message = if shows_nothing {
             None

@@ -179,7 +179,7 @@ impl Draft {
             let more = continued
                 .take_while(|line| line.kind == Kind::Continuation)
                 .count();
-            let end = self.lines[index + more].end;
+            let end = self.lines[index + more].next;
             if index == 0 {
                 scanner.spans.clone_from(&self.carried);
                 for span in self.carried.iter().rev() {

@@ -191,7 +191,9 @@ impl Writer<'_> {
         let line = &self.draft.lines[index];
         let source = &self.text[line.start..line.body];
         let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
-        let is_stray = (index == 0 && matches!(line.kind, Kind::Continuation | Kind::Row))
+        let is_stray = (index == 0
+            && matches!(line.kind, Kind::Continuation | Kind::Header | Kind::Row)
+            && !line.opens_container())
             || (line.lazy && index == self.cut.line && self.cut.splits_line);
         if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
             return self.out.push_str(source);
@@ -296,10 +298,10 @@ impl Writer<'_> {
             }
             for span in self.level.repaired(&self.draft.carried) {
                 let closer = &self.text[span.inner.end..span.outer.end];
-                self.out.push_str(if span.kind == SpanKind::Link {
-                    "["
-                } else {
-                    closer
+                self.out.push_str(match span.kind {
+                    SpanKind::Link => "[",
+                    SpanKind::Image => "![",
+                    _ => closer,
                 });
                 if span.kind == SpanKind::Code && content.starts_with('`') {
                     self.out.push(' ');
@@ -313,7 +315,8 @@ impl Writer<'_> {
 
         let moved = index == 0 || (line.lazy && !self.inherited.is_empty());
         let shortened = index == self.cut.line && self.cut.splits_line;
-        let may_change = moved || (shortened && !opens_block(line.content(self.text)));
+        let may_change =
+            moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
         if may_change && (line.kind.is_paragraph() || line.kind == Kind::Row) {
             self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
         }

@@ -5,7 +5,7 @@ use crate::markup::Format;
 const MAX_LIMIT: usize = usize::MAX / 64;
 
 /// How many times its rendered length a piece's Markdown may be.
-const MAX_SHRINKAGE: usize = 4;
+const MAX_SHRINKAGE: usize = 8;
 
 /// A format and options, checked and resolved into the numbers that cutting works with.
 #[derive(Clone, Debug)]

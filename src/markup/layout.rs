@@ -21,7 +21,7 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         containers: Vec::new(),
         numbers: Vec::new(),
         quotes: 0,
-        gap: Gap::Line,
+        gap: Gap::None,
         code: None,
         table: None,
     };
@@ -51,6 +51,8 @@ struct Numbering {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Gap {
+    /// Nothing has been written yet.
+    None,
     Line,
     Paragraph,
 }
@@ -70,7 +72,7 @@ impl Layout<'_> {
         match event {
             Event::End(TagEnd::Paragraph) => {
                 self.flush();
-                self.gap = Gap::Paragraph;
+                self.end_paragraph();
             }
             Event::Start(Tag::Heading { level, .. }) => {
                 self.flush();
@@ -88,7 +90,7 @@ impl Layout<'_> {
                 self.end_container();
                 self.quotes -= 1;
                 // A line right below a quotation would read as part of it.
-                self.gap = Gap::Paragraph;
+                self.end_paragraph();
             }
             Event::Start(Tag::List(first)) => {
                 self.flush();
@@ -246,6 +248,12 @@ impl Layout<'_> {
 
     fn end_block(&mut self) {
         if self.numbers.is_empty() {
+            self.end_paragraph();
+        }
+    }
+
+    fn end_paragraph(&mut self) {
+        if self.gap != Gap::None {
             self.gap = Gap::Paragraph;
         }
     }
@@ -265,7 +273,7 @@ impl Layout<'_> {
     /// Ends the last line, and leaves a blank one if that is due.
     fn part(&mut self) {
         let gap = std::mem::replace(&mut self.gap, Gap::Line);
-        if self.out.is_empty() {
+        if gap == Gap::None {
             return;
         }
         self.out.push('\n');

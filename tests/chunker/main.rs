@@ -1,8 +1,12 @@
 //! The chunker, the renderers and the filters, through their public API.
 
 mod cases;
+mod cuts;
+mod filters;
 mod generate;
 mod judge;
 mod properties;
 mod reading;
+mod rendering;
 mod setup;
+mod stream;

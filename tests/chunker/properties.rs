@@ -131,7 +131,11 @@ fn the_commonmark_spec_keeps_its_meaning() {
     let mut rng = Rng::with_seed(0);
     for example in examples {
         let example = example.split_once("\n.\n").unwrap().0.replace('→', "\t");
-        for limit in [16, 24, 32, 48, 200] {
+        check_bounds(
+            &Setup::varied(Channel::Markdown, rng.usize(2..20), rng.u8(..)),
+            &example,
+        );
+        for limit in [20, 24, 32, 48, 200] {
             check(&Setup::whole(limit), &example);
             check(
                 &Setup::varied(Channel::Markdown, limit, rng.u8(..)),

@@ -133,6 +133,10 @@ impl Line {
         self.scope.as_ref().map_or(&[], |scope| &scope.containers)
     }
 
+    pub(crate) fn opens_container(&self) -> bool {
+        usize::from(self.kept) < self.containers().len()
+    }
+
     pub(crate) fn fence(&self) -> Option<&Fence> {
         self.scope.as_ref()?.fence.as_ref()
     }

@@ -25,6 +25,7 @@ pub(crate) enum SpanKind {
     Code,
     Emphasis,
     Link,
+    Image,
     /// Better kept whole, but with nothing to close and reopen: parentheses, a URL, an escape.
     Plain,
 }
@@ -161,19 +162,34 @@ impl<'a> SpanScanner<'a> {
     /// An escape, an entity or an autolink.
     fn atom(&mut self, text: &str, at: usize) -> End {
         let rest = &text.as_bytes()[at + 1..];
-        let len = match text.as_bytes()[at] {
-            b'\\' => rest
-                .first()
-                .filter(|byte| byte.is_ascii_punctuation())
-                .map(|_| 2),
-            b'<' => url::autolink_len(&text[at..]),
+        let (len, read) = match text.as_bytes()[at] {
+            b'\\' => (
+                rest.first()
+                    .filter(|byte| byte.is_ascii_punctuation())
+                    .map(|_| 2),
+                0,
+            ),
+            b'<' => {
+                let in_address = |byte: &&u8| **byte > b' ' && !b"<>".contains(byte);
+                (
+                    url::autolink_len(&text[at..]),
+                    rest.iter().take_while(in_address).count(),
+                )
+            }
             _ => {
                 let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'#';
                 let name = rest.iter().take(32).take_while(in_name).count();
-                (name > 0 && rest.get(name) == Some(&b';')).then_some(name + 2)
+                (
+                    (name > 0 && rest.get(name) == Some(&b';')).then_some(name + 2),
+                    name,
+                )
             }
         };
-        len.map_or(End::Absent, |len| self.plain(at..at + len))
+        match len {
+            Some(len) => self.plain(at..at + len),
+            None if read == rest.len() => End::NotYet,
+            None => End::Absent,
+        }
     }
 
     fn parenthesis(&mut self, at: usize) -> End {
@@ -223,7 +239,12 @@ impl<'a> SpanScanner<'a> {
             .retain(|outer| is_image || outer.mark != b'[' || text[..outer.at].ends_with('!'));
         // An address that leaves no room for a label cannot be repeated in each piece.
         if self.reaches(close..end, self.limit - self.limit / 4) {
-            self.push(SpanKind::Link, start..end, bracket + 1..close)
+            let kind = if is_image {
+                SpanKind::Image
+            } else {
+                SpanKind::Link
+            };
+            self.push(kind, start..end, bracket + 1..close)
         } else {
             self.plain(start..end)
         }

@@ -1,0 +1,323 @@
+//! Where a text is cut, and what is repaired there.
+
+use tower_reply::{
+    chunker::{Break, ChunkError, ChunkMode, ChunkOptions, Chunker},
+    markup::Format,
+};
+
+use crate::{
+    cases::{assert_cuts, texts},
+    setup::{Channel, Setup, drain},
+};
+
+#[test]
+fn a_whole_text_that_fits_is_not_touched() {
+    let text = "Title\n===\n\n> quoted\nlazily  \n\n\t* code\n\n1) a\n\n   b";
+    assert_eq!(
+        texts(Setup::whole(text.len()), &format!("\n{text}\n\n\n")),
+        [text]
+    );
+}
+
+#[test]
+fn a_whole_text_is_cut_at_the_last_break_of_the_best_kind() {
+    for (text, first) in [
+        ("a\n\nb\n\nc\nd. e f ghijklmnopqrstuvwxyz", "a\n\nb"),
+        ("b\nc\nd. e f ghijklmnopqrstuvwxyz", "b\nc"),
+        ("c! \"d.\" e f ghijklmnopqrstuvwxyz", "c! \"d.\""),
+        ("e f ghijklmnopqrstuvwxyz", "e f"),
+        ("abcdefghijklmnopqrstuvwxyz", "abcdefghijklmnopqrst"),
+        (
+            "「はい。」いいえいいえいいえいいえいいえいいえ",
+            "「はい。」",
+        ),
+    ] {
+        assert_eq!(texts(Setup::whole(20), text)[0], first);
+    }
+}
+
+#[test]
+fn a_stream_is_cut_at_the_first_preferred_break_past_the_minimum() {
+    let text = "Hi.\n\nOne two three. Four.\nFive.\n\nSix.";
+    for (preference, first) in [
+        (Break::Paragraph, "Hi.\n\nOne two three. Four.\nFive."),
+        (Break::Newline, "Hi.\n\nOne two three. Four."),
+        (Break::Sentence, "Hi.\n\nOne two three."),
+    ] {
+        assert_eq!(
+            texts(
+                Setup {
+                    preference,
+                    ..Setup::streaming(10, 100)
+                },
+                text
+            )[0],
+            first
+        );
+    }
+}
+
+#[test]
+fn a_worse_break_past_the_minimum_beats_a_better_one_before_it() {
+    let pieces = texts(
+        Setup::streaming(10, 24),
+        "Hi.\n\none two three four five six",
+    );
+    assert_eq!(pieces, ["Hi.\n\none two three four", "five six"]);
+}
+
+#[test]
+fn the_minimum_is_half_a_limit_that_is_below_it() {
+    let pieces = texts(Setup::streaming(800, 20), "one two\n\nsix\n\nten\n\nend");
+    assert_eq!(pieces, ["one two\n\nsix", "ten\n\nend"]);
+}
+
+#[test]
+fn newline_mode_sends_each_paragraph_but_keeps_code_whole() {
+    let parts = ["One.", "```\na\n\nb\n```", "    c\n\n    d", "- e\n- f"];
+    for setup in [Setup::whole(100), Setup::streaming(50, 100)] {
+        assert_eq!(
+            texts(
+                Setup {
+                    mode: ChunkMode::Newline,
+                    ..setup
+                },
+                &parts.join("\n\n")
+            ),
+            parts
+        );
+    }
+}
+
+#[test]
+fn a_span_longer_than_a_piece_is_closed_and_reopened() {
+    assert_cuts(
+        20,
+        "**one two _three four_ five six**",
+        &["**one two**", "**_three four_**", "**five six**"],
+    );
+    assert_cuts(
+        16,
+        "`one two three four five`",
+        &["`one two three`", "`four five`"],
+    );
+    assert_cuts(
+        24,
+        "[one two three four five](http://a)",
+        &[
+            "[one two](http://a)",
+            "[three four](http://a)",
+            "[five](http://a)",
+        ],
+    );
+}
+
+#[test]
+fn an_opener_whose_closer_is_too_far_is_text() {
+    let pieces = texts(Setup::whole(10), "*one two three four five six*");
+    assert_eq!(pieces, ["*one two", "three four", "five six*"]);
+}
+
+#[test]
+fn parentheses_code_spans_and_urls_stay_whole() {
+    assert_cuts(
+        24,
+        "first of all (one. two) end",
+        &["first of all (one. two)", "end"],
+    );
+    assert_cuts(
+        24,
+        "first of all (one. two three) end",
+        &["first of all", "(one. two three) end"],
+    );
+    assert_cuts(
+        24,
+        "first of all `one. two three` end",
+        &["first of all", "`one. two three` end"],
+    );
+    assert_cuts(
+        24,
+        "请看这个网址https://example.com/a/b",
+        &["请看这个网址", "https://example.com/a/b"],
+    );
+}
+
+#[test]
+fn the_rest_of_a_paragraph_does_not_become_another_block() {
+    assert_cuts(12, "one two six - seven", &["one two", "six - seven"]);
+    assert_cuts(12, "abcdefghijkl 1. seven", &["abcdefghijkl", "1\\. seven"]);
+    assert_cuts(
+        16,
+        "one two three\n      four five",
+        &["one two three", "four five"],
+    );
+}
+
+#[test]
+fn the_rest_of_a_list_is_outdented() {
+    let text = "1.  one two three four\n\n    more\n2.  next";
+    assert_cuts(24, text, &["1.  one two three four", "more\n\n2.  next"]);
+}
+
+#[test]
+fn code_keeps_its_blank_lines_at_a_cut() {
+    let text = "```\none one\n\n\ntwo two\n\nsix six\n```";
+    for limit in 16..text.len() {
+        let pieces = texts(Setup::whole(limit), text);
+        let code: String = pieces
+            .iter()
+            .map(|piece| &piece[4..piece.len() - 3])
+            .collect();
+        assert_eq!(code, "one one\n\n\ntwo two\n\nsix six\n", "{pieces:?}");
+    }
+}
+
+#[test]
+fn a_fence_keeps_its_marker() {
+    assert_cuts(
+        24,
+        "~~~sh\none one\ntwo two\nsix\n~~~",
+        &["~~~sh\none one\n~~~", "~~~sh\ntwo two\nsix\n~~~"],
+    );
+    assert_cuts(
+        24,
+        "````md\n```\none\n```\nsix six\n````",
+        &["````md\n```\none\n```\n````", "````md\nsix six\n````"],
+    );
+}
+
+#[test]
+fn a_fence_that_the_model_left_open_is_closed() {
+    assert_cuts(40, "```py\nprint(1)\n", &["```py\nprint(1)\n```"]);
+}
+
+#[test]
+fn a_row_longer_than_a_piece_goes_on_in_its_column() {
+    let pieces = texts(
+        Setup::whole(30),
+        "|a|b|\n|-|-|\n|1|one two three four five six|",
+    );
+    assert_eq!(
+        pieces,
+        [
+            "|a|b|\n|-|-|\n|1|one two three",
+            "|a|b|\n|-|-|\n| | four five six|"
+        ]
+    );
+}
+
+#[test]
+fn plain_text_gets_no_repairs() {
+    let setup = Setup {
+        markdown: false,
+        ..Setup::whole(12)
+    };
+    assert_eq!(
+        texts(setup, "```\n  one\n  two\n**a b c d e f**"),
+        ["```\n  one", "  two", "**a b c d e", "f**"]
+    );
+    let piece = &Setup {
+        channel: Channel::Telegram,
+        ..setup
+    }
+    .cut("<b> & **a**")[0];
+    assert_eq!((piece.text(), piece.fallback()), ("<b> & **a**", None));
+}
+
+#[test]
+fn the_limit_counts_what_the_platform_counts() {
+    let pieces = |channel: Channel, text: &str| {
+        texts(
+            Setup {
+                channel,
+                ..Setup::whole(channel.format().limit())
+            },
+            text,
+        )
+        .len()
+    };
+    for (channel, unit, most) in [
+        (Channel::Telegram, "&", 4096),
+        (Channel::Telegram, "[abc](http://a.b) ", 1024),
+        (Channel::Discord, "😀", 2000),
+        (Channel::Line, "😀", 2500),
+        (Channel::WhatsApp, "a", 4096),
+        (Channel::Slack, "&", 800),
+        (Channel::Sms, "é", 160),
+        (Channel::Sms, "€", 80),
+        (Channel::Sms, "ก", 70),
+        (Channel::Sms, "**abc** ", 40),
+    ] {
+        assert_eq!(pieces(channel, &unit.repeat(most)), 1, "{channel:?} {unit}");
+        assert_eq!(
+            pieces(channel, &unit.repeat(most + 1)),
+            2,
+            "{channel:?} {unit}"
+        );
+    }
+}
+
+fn cut_whole(format: Format, text: &str) -> Vec<String> {
+    let mut chunker = Chunker::whole(format, &ChunkOptions::default()).unwrap();
+    chunker.push(text);
+    chunker.finish();
+    drain(&mut chunker)
+        .iter()
+        .map(|piece| piece.text().to_owned())
+        .collect()
+}
+
+#[test]
+fn joined_sms_segments_hold_less_each() {
+    // Neither an escaped character nor a surrogate pair may straddle two segments.
+    for (segments, unit, most) in [
+        (2, "a", 306),
+        (2, "ก", 134),
+        (2, "€", 152),
+        (2, "😀", 66),
+        (20, "a", 1600),
+    ] {
+        let pieces = cut_whole(Format::sms_segments(segments), &unit.repeat(most + 1));
+        assert_eq!(pieces, [unit.repeat(most), unit.into()]);
+    }
+}
+
+#[test]
+fn telegram_html_stays_within_the_size_of_a_request() {
+    let pieces = cut_whole(Format::telegram(), &"[a](http://a&&&&&&&) ".repeat(700));
+    assert!(pieces.len() > 1 && pieces.iter().all(|piece| piece.len() <= 32_768));
+}
+
+#[test]
+fn a_format_of_ones_own_has_its_own_unit_and_renderer() {
+    let format = Format::markdown().with_limit(12).with_length(str::len);
+    let format = format.with_renderer(|markdown| format!("[{markdown}]"));
+    assert_eq!(cut_whole(format, "éé éé éé"), ["[éé éé]", "[éé]"]);
+}
+
+#[test]
+fn a_limit_too_small_is_an_error() {
+    let options = ChunkOptions::default();
+    let error = Chunker::whole(Format::slack().with_limit(4), &options).unwrap_err();
+    assert!(matches!(
+        error,
+        ChunkError::LimitTooSmall {
+            limit: 4,
+            least: 5,
+            ..
+        }
+    ));
+    let error = Chunker::streaming(Format::line(), &options.max_chars(0)).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "a limit of 0 is too small: one character can take 2"
+    );
+}
+
+#[test]
+fn the_greatest_limit_is_no_limit() {
+    assert_eq!(
+        cut_whole(Format::line().with_limit(usize::MAX), "a\n\n*b*"),
+        ["a\n\nb"]
+    );
+}

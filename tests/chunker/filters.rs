@@ -1,0 +1,146 @@
+//! What must not be sent: reasoning, and a reply that is only `NO_REPLY`.
+
+use tower_reply::chunker::{ReasoningTags, Segment, SilenceGate};
+
+use crate::{generate::soup, setup::deltas};
+
+/// The text and the reasoning in `output`, which are the same whatever the size of the tokens.
+fn separate(mut tags: ReasoningTags, output: &str) -> [String; 2] {
+    let mut by_size = (1..=output.chars().count().min(24))
+        .chain([usize::MAX])
+        .map(|size| {
+            let mut parts = [String::new(), String::new()];
+            let mut keep = |segment: Segment<'_>| match segment {
+                Segment::Text(text) => parts[0].push_str(text),
+                Segment::Reasoning(text) => parts[1].push_str(text),
+            };
+            deltas(output, size).for_each(|delta| tags.push(delta, &mut keep));
+            tags.finish(&mut keep);
+            parts
+        });
+    let first = by_size.next().unwrap();
+    by_size.for_each(|parts| assert_eq!(parts, first, "{output:?}"));
+    first
+}
+
+#[test]
+fn reasoning_is_taken_out_of_the_text() {
+    for (output, text, reasoning) in [
+        ("Hi <think>private</think> there", "Hi  there", "private"),
+        (
+            "<Thinking>a</THINKING>b<reasoning >c</reasoning>",
+            "b",
+            "ac",
+        ),
+        (
+            "<think level=\"2\">a < b <think></think>c",
+            "c",
+            "a < b <think>",
+        ),
+        ("<think>never closed</thi", "", "never closed</thi"),
+        (
+            "<think>```\nopen fence</think>answer",
+            "answer",
+            "```\nopen fence",
+        ),
+        ("stray</think> tag", "stray tag", ""),
+        ("    <think>indented</think>a", "    a", "indented"),
+        ("```\ncode\n```\n<think>a</think>", "```\ncode\n```\n", "a"),
+        ("> ```\n> code\n<think>a</think>", "> ```\n> code\n", "a"),
+        ("`a` <think>b</think> `c`", "`a`  `c`", "b"),
+        ("it`s <think>a</think> so", "it`s  so", "a"),
+        ("it`s <think>a</think>\n\n`b`", "it`s \n\n`b`", "a"),
+        ("\\`<think>a</think>`", "\\``", "a"),
+    ] {
+        assert_eq!(
+            separate(ReasoningTags::default(), output),
+            [text, reasoning]
+        );
+    }
+}
+
+#[test]
+fn tags_in_code_and_lookalikes_are_text() {
+    for output in [
+        "Write `<think>` and `</think>`.",
+        "``a ` <think> b``",
+        "`a\n<think>`",
+        "- a ` b\n- `<think>`",
+        "```xml\n<think>a</think>\n```",
+        "~~~\n```\n<think>a</think>",
+        "1. a\n   > ```\n   > <think>a</think>",
+        "<thinker> <think about it> <think/> 1 < 2 <thi",
+    ] {
+        assert_eq!(separate(ReasoningTags::default(), output), [output, ""]);
+    }
+}
+
+#[test]
+fn the_names_can_be_replaced() {
+    let output = "<思考>a</思考><think>b</think>";
+    assert_eq!(
+        separate(ReasoningTags::new(["思考"]), output),
+        ["<think>b</think>", "a"]
+    );
+    assert_eq!(separate(ReasoningTags::new([""; 0]), output), [output, ""]);
+}
+
+#[test]
+fn text_is_held_only_while_it_may_be_a_tag() {
+    let (mut tags, mut seen) = (ReasoningTags::default(), String::new());
+    let long = "x".repeat(1100);
+    for (delta, so_far) in [("a <th", 2), ("e", 6), (" `<think>", 8), (&long, 1108)] {
+        tags.push(delta, |(Segment::Text(text) | Segment::Reasoning(text))| {
+            seen.push_str(text)
+        });
+        assert_eq!(seen.len(), so_far, "{seen}");
+    }
+}
+
+#[test]
+fn only_tags_are_ever_dropped() {
+    for seed in 0..200 {
+        let output = soup(seed)
+            .replace("End.", "<think>")
+            .replace("two", "</think>");
+        let count = |text: &str| text.replace("<think>", "").replace("</think>", "").len();
+        let [text, reasoning] = separate(ReasoningTags::default(), &output);
+        assert_eq!(
+            count(&text) + count(&reasoning),
+            count(&output),
+            "{output:?}"
+        );
+    }
+}
+
+#[test]
+fn only_a_bare_no_reply_is_silent() {
+    let mut gate = SilenceGate::default();
+    for (reply, silent) in [
+        ("NO_REPLY", true),
+        ("\n NO_REPLY \n", true),
+        ("NO", false),
+        (" NO_REPL Y", false),
+        ("NO_REPLY is the word", false),
+        ("NO_REPLYNO_REPLY", false),
+        ("Say NO_REPLY", false),
+        ("no_reply", false),
+        (" ", false),
+    ] {
+        for size in 1..=reply.len() {
+            let mut sent = String::new();
+            deltas(reply, size).for_each(|delta| gate.push(delta, |text| sent.push_str(text)));
+            assert_eq!(gate.finish(|text| sent.push_str(text)), silent, "{reply:?}");
+            assert_eq!(sent, if silent { "" } else { reply });
+        }
+    }
+}
+
+#[test]
+fn the_gate_opens_at_the_first_other_character() {
+    let (mut gate, mut sent) = (SilenceGate::default(), String::new());
+    gate.push("NO", |text| sent.push_str(text));
+    assert_eq!(sent, "");
+    gate.push("T", |text| sent.push_str(text));
+    assert_eq!(sent, "NOT");
+}
