@@ -9,18 +9,6 @@ use crate::{
 
 const SHORT_OUTPUT_CHARS: usize = 200;
 
-pub(super) const REASONING_OPENER: &str = "> *Reasoning*\n> ";
-
-/// Continues the quote that [`REASONING_OPENER`] starts.
-pub(super) fn quote_reasoning(delta: &str, mut emit: impl FnMut(&str)) {
-    for line in delta.split_inclusive('\n') {
-        emit(line);
-        if line.ends_with('\n') {
-            emit("> ");
-        }
-    }
-}
-
 pub(super) fn tool_result(result: &ToolResult, verbose: Verbose) -> Option<String> {
     let heading = || {
         format!(

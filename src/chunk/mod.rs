@@ -30,14 +30,20 @@
 //! # Ok(()) }
 //! ```
 
+mod answer;
 mod aside;
 mod draft;
 mod error;
 mod layer;
+mod notes;
+mod outbox;
+mod plan;
 mod reader;
+mod reasoning;
 mod sender;
 mod service;
 mod shaper;
+mod stamp;
 
 pub use self::{
     error::Undelivered,

@@ -6,8 +6,8 @@ use std::{
 
 use futures::{FutureExt, StreamExt};
 
-use super::shaper::Shaper;
-use crate::message::{Error, Event, Reply, Stopped, Turn};
+use super::{plan::Plan, shaper::Shaper};
+use crate::message::{Error, Event, FinishReason, Reply, Stopped, Turn};
 
 /// A stream that is always ready must not starve the send beside it, or the runtime.
 const EVENTS_PER_POLL: usize = 4_096;
@@ -18,10 +18,10 @@ pub(super) struct Reader {
     turn: Turn,
     stopped: Stopped,
     read_ahead: usize,
-    pub(super) shaper: Shaper,
-    pub(super) error: Option<Error>,
+    shaper: Shaper,
+    error: Option<Error>,
     /// A restart has won the turn and its event is on the way, so what is queued is stale.
-    pub(super) expects_restart: bool,
+    expects_restart: bool,
     /// There are events to read that this poll had no budget for.
     catching_up: bool,
 }
@@ -45,6 +45,33 @@ impl Reader {
         self.reply.is_none()
     }
 
+    pub(super) fn plan(&self) -> &Plan {
+        &self.shaper.plan
+    }
+
+    pub(super) fn plan_mut(&mut self) -> &mut Plan {
+        &mut self.shaper.plan
+    }
+
+    pub(super) fn expects_restart(&self) -> bool {
+        self.expects_restart && !self.has_ended()
+    }
+
+    /// Makes the turn visible for what is planned, unless a restart has got there first.
+    pub(super) fn claim_turn(&mut self) -> bool {
+        if self.has_ended() {
+            self.turn.mark_visible();
+            return true;
+        }
+        self.expects_restart = !self.turn.try_mark_visible();
+        !self.expects_restart
+    }
+
+    /// How the reply ended.
+    pub(super) fn ending(&mut self) -> Result<Option<FinishReason>, Error> {
+        self.error.take().map_or(Ok(self.shaper.finish_reason), Err)
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.shaper.plan.queued_bytes() >= self.read_ahead && !self.expects_restart
     }
@@ -62,7 +89,7 @@ impl Reader {
     /// Reads until `poll` has an answer, or the turn is stopped.
     pub(super) async fn until<T>(
         &mut self,
-        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
+        mut poll: impl FnMut(&Self, &mut Context<'_>) -> Poll<T>,
     ) -> Option<T> {
         poll_fn(|cx| {
             self.read(cx);
@@ -107,7 +134,10 @@ impl Reader {
             match reply.poll_next_unpin(cx) {
                 Poll::Pending => return,
                 Poll::Ready(Some(Ok(event))) => {
-                    self.expects_restart &= !matches!(event, Event::Restart);
+                    if matches!(event, Event::Restart) {
+                        self.expects_restart = false;
+                        self.turn.restart_seen();
+                    }
                     self.shaper.feed(event);
                 }
                 Poll::Ready(Some(Err(error))) => self.break_off(error),
@@ -128,7 +158,7 @@ impl Reader {
             self.shaper.finish();
         } else {
             // Sending nothing keeps the message safe to redeliver.
-            self.shaper.plan.clear();
+            self.shaper.restart();
         }
     }
 }

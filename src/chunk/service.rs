@@ -6,11 +6,8 @@ use std::{
 use tower::Service;
 
 use super::{
-    Streaming,
-    layer::Config,
-    reader::Reader,
-    sender::{Sender, Stamp},
-    shaper::Shaper,
+    Streaming, draft::Drafter, layer::Config, plan::Plan, reader::Reader, sender::Sender,
+    shaper::Shaper, stamp::Stamp,
 };
 use crate::{
     message::{Action, BoxError, Content, Delivery, Error, Outbound, Receipt, Receipts},
@@ -52,49 +49,41 @@ where
     }
 
     fn call(&mut self, delivery: Delivery) -> ResponseFuture {
-        let stamp = Stamp {
-            address: delivery.address().clone(),
-            delivery_id: delivery
-                .id()
-                .map_or_else(Outbound::random_delivery_id, Into::into),
-            reply_to: delivery.reply_to().map(Into::into),
-            turn: delivery.turn().clone(),
+        let config = &self.config;
+        let streaming = match delivery.content() {
+            Content::Reply(_) => config.streaming(),
+            _ => Streaming::Off,
         };
+        let stamp = Stamp::new(&delivery, streaming != Streaming::Edit);
         let (reply, markdown) = match delivery.into_content() {
-            Content::Action(action) => return self.pass_on(action, stamp),
+            Content::Action(action) => return self.pass_on(action, &stamp),
             Content::Reply(reply) => (Some(reply), None),
             Content::Markdown(markdown) => (None, Some(markdown)),
         };
-        let streaming = if reply.is_some() {
-            self.config.streaming()
-        } else {
-            Streaming::Off
-        };
-        let mut shaper = match Shaper::new(self.config.clone(), streaming, stamp.turn.clone()) {
-            Ok(shaper) => shaper,
+        let mut plan = match Plan::new(config.clone(), streaming, stamp.turn()) {
+            Ok(plan) => plan,
             Err(error) => return ResponseFuture::new(async { Err(Error::new(error)) }),
         };
         if let Some(markdown) = markdown {
-            shaper.feed_verbatim(&markdown);
-            shaper.finish();
+            plan.push_verbatim(&markdown);
+            plan.finish();
         }
-        let held = if streaming == Streaming::Off {
-            LONGEST_HELD_REPLY
-        } else {
-            0
-        };
-        let reader = Reader::new(
-            reply,
-            shaper,
-            stamp.turn.clone(),
-            self.config.read_ahead.max(held),
-        );
+        let hold = streaming == Streaming::Off;
+        let read_ahead = (config.read_ahead).max(if hold { LONGEST_HELD_REPLY } else { 0 });
+        let shaper = Shaper::new(config.tags.clone(), plan);
+        let reader = Reader::new(reply, shaper, stamp.turn().clone(), read_ahead);
+        let edits = (config.format.edit_interval()).filter(|_| streaming == Streaming::Edit);
 
-        // A reservation held while the model writes would hold up other chats.
-        drop(take_ready(&mut self.inner));
-        ResponseFuture::new(
-            Sender::new(self.inner.clone(), reader, stamp, streaming, &self.config).run(),
-        )
+        let mut sender = Sender::new(take_ready(&mut self.inner), reader, stamp);
+        sender.give_up_readiness();
+        ResponseFuture::new(async move {
+            let sent = match edits {
+                // Boxed, so that the other modes do not carry room for it.
+                Some(interval) => Box::pin(Drafter::new(interval).send_all(&mut sender)).await,
+                None => sender.post_all(hold).await,
+            };
+            sender.conclude(sent).await
+        })
     }
 }
 
@@ -102,18 +91,14 @@ impl<S> Chunk<S>
 where
     S: Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>,
 {
-    fn pass_on(&mut self, action: Action, stamp: Stamp) -> ResponseFuture {
-        if stamp.turn.is_stopped() {
+    fn pass_on(&mut self, action: Action, stamp: &Stamp) -> ResponseFuture {
+        if stamp.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Receipts::default()) });
         }
         if action != Action::Typing {
-            stamp.turn.mark_visible();
+            stamp.turn().mark_visible();
         }
-        let mut request = stamp.outbound(action);
-        if let Some(quoted) = stamp.reply_to {
-            request = request.with_reply_to(quoted);
-        }
-        let call = self.inner.call(request);
+        let call = self.inner.call(stamp.alone(action));
         ResponseFuture::new(async { Ok(vec![call.await.map_err(Error::new)?].into()) })
     }
 }
