@@ -114,10 +114,16 @@ where
         mut request: SessionRequest,
         wants_status: bool,
     ) -> ResponseFuture {
+        let has_wrong_value = message.directives().iter().any(has_invalid_value);
         let (mut message, mut lines) = self.drop_closed_directives(message);
         let mut directives = message.directives().to_vec();
+        let kept = !request.answer
+            && matches!(
+                request.change,
+                SessionChange::KeepDirectives | SessionChange::Reset
+            );
         // The word that was taken for a value may have begun the question, which is then not whole.
-        if request.answer && directives.iter().any(has_invalid_value) {
+        if request.answer && has_wrong_value {
             request.answer = false;
             lines.push("The rest of your message was not sent to the model.".into());
         }
@@ -151,7 +157,7 @@ where
                 settings: &report.settings,
                 default_model: status.model().map(ToString::to_string),
                 models: &models,
-                kept: request.change == SessionChange::KeepDirectives,
+                kept,
             };
             let mut answers: Vec<String> =
                 confirmation(request.change, report).into_iter().collect();

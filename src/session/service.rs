@@ -23,7 +23,7 @@ use crate::{
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
 const CONVERSATION_TOO_LONG: &str =
-    "This conversation has grown too long for the model. Send /new to start over.";
+    "This conversation has grown too long for the model. Try /compact, or start over with /new.";
 
 /// The service of [`SessionLayer`].
 ///
@@ -93,7 +93,7 @@ where
         let compacted = if change == SessionChange::None {
             0
         } else {
-            Box::pin(self.change(change)).await?
+            Box::pin(self.change(change, answer)).await?
         };
         let state = self.config.load(&self.key).await?;
         if let Some(request) = request {
@@ -117,7 +117,7 @@ where
     }
 
     /// Makes the change, and says how many exchanges it summarised.
-    async fn change(&mut self, change: SessionChange) -> Result<usize, Error> {
+    async fn change(&mut self, change: SessionChange, answer: bool) -> Result<usize, Error> {
         let directives = self.message.directives();
         let update = |state: &mut SessionState| {
             let before = state.settings.clone();
@@ -126,10 +126,12 @@ where
                     resets: state.resets.wrapping_add(1),
                     ..SessionState::default()
                 };
-                return Some(());
             }
-            state.settings.apply(directives);
-            (state.settings != before).then_some(())
+            // Beside a question they hold for that turn only.
+            if !answer {
+                state.settings.apply(directives);
+            }
+            (change == SessionChange::Reset || state.settings != before).then_some(())
         };
         match change {
             SessionChange::None => Ok(0),
