@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::{
     sync::watch,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use super::{Grant, InvalidGrant, Login, OAuth};
@@ -24,6 +24,8 @@ const LEASE: Duration = Duration::from_secs(120);
 const LEASE_POLL: Duration = Duration::from_millis(250);
 /// The pause between tries while the old token still works.
 const RETRY_PAUSE: Duration = Duration::from_secs(15);
+const SAVE_PAUSE: Duration = Duration::from_secs(2);
+const SAVE_LIMIT: Duration = Duration::from_secs(3600);
 
 type Outcome = Option<Result<(), Error>>;
 
@@ -32,8 +34,6 @@ type Outcome = Option<Result<(), Error>>;
 pub(in crate::failover) struct Refresh {
     running: Option<watch::Receiver<Outcome>>,
     pause_until: Moment,
-    /// The result of a refresh that the store has not taken yet.
-    unsaved: Option<Login>,
 }
 
 /// A credential, and the generation of the login that it came from.
@@ -151,13 +151,6 @@ impl Job {
     }
 
     async fn refresh(&self) -> Result<(), Error> {
-        let unsaved = self.shared.lock().0.pool.members[self.index]
-            .refresh
-            .unsaved
-            .take();
-        if let Some(renewed) = unsaved {
-            return self.save(renewed).await;
-        }
         let Some((login, lease)) = self
             .lease()
             .await
@@ -167,7 +160,10 @@ impl Job {
         };
         let sent_at = self.shared.lock().1;
         let error = match self.request(&login).await {
-            Ok(grant) => return self.save(login.renewed(grant, sent_at)).await,
+            Ok(grant) => {
+                self.save(login.renewed(grant, sent_at)).await;
+                return Ok(());
+            }
             Err(error) => error,
         };
         if error.find::<InvalidGrant>().is_some() {
@@ -243,17 +239,25 @@ impl Job {
             })
     }
 
-    async fn save(&self, renewed: Login) -> Result<(), Error> {
-        let saving = self.shared.update(self.index, |record, _| {
-            record.login.merge(&renewed);
-            record.refresh_lease = Moment::default();
-            true
-        });
-        saving.await.map_err(|error| {
-            self.shared.lock().0.pool.members[self.index]
-                .refresh
-                .unsaved = Some(renewed);
-            failed(ErrorClass::Unknown, error)
-        })
+    /// Keeps trying, since the token in the store is spent and another replica must not use it.
+    async fn save(&self, renewed: Login) {
+        let started = Instant::now();
+        while started.elapsed() < SAVE_LIMIT {
+            let saving = self.shared.update(self.index, |record, _| {
+                record.login.merge(&renewed);
+                record.refresh_lease = Moment::default();
+                true
+            });
+            let Err(error) = saving.await else { return };
+            tracing::error!(
+                error = format_args!("{error:#}"),
+                "the store failed to save new OAuth tokens"
+            );
+            sleep(SAVE_PAUSE).await;
+        }
+        // Memory is better than nowhere, and the next load that succeeds writes them.
+        self.shared.lock().0.pool.members[self.index]
+            .login
+            .merge(&renewed);
     }
 }

@@ -74,7 +74,11 @@ impl Decode for Decoder {
             // Some gateways add it out of habit.
             return Ok(());
         }
-        let frame: Frame<'_> = serde_json::from_str(data)?;
+        let frame: Frame<'_> = match serde_json::from_str(data) {
+            Ok(frame) => frame,
+            Err(_) if is_of_unknown_kind(data) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        };
         if frame.error.is_some() {
             return Err(Fault::Reported);
         }
@@ -109,6 +113,14 @@ impl Decode for Decoder {
         self.end(output);
         Ok(())
     }
+}
+
+/// A new kind of event may use a known field's name for something else.
+fn is_of_unknown_kind(data: &str) -> bool {
+    const KNOWN: [&str; 3] = ["message_", "content_block_", "error"];
+    let event: Value = serde_json::from_str(data).unwrap_or_default();
+    let kind = event["type"].as_str();
+    kind.is_some_and(|kind| !KNOWN.iter().any(|known| kind.starts_with(known)))
 }
 
 impl Decoder {
