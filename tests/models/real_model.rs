@@ -1,0 +1,118 @@
+//! Against a real llama.cpp server with the key `test-key` and a context of a few thousand tokens.
+
+use tower::ServiceBuilder;
+use tower_reply::{
+    Prompt,
+    failover::{FailoverLayer, Profile},
+    llm::{Anthropic, ModelSettings, OpenAi},
+    message::{
+        Attachment, BoxLlm, Credential, ErrorClass, Event, FinishReason, Message, Part, Role, Think,
+    },
+    retry::PerRequestRetryLayer,
+    transport::Client,
+};
+
+use crate::support::{ask, class, events, refusal};
+
+fn dialects(max_tokens: u32) -> [BoxLlm; 2] {
+    let url = std::env::var("TOWER_REPLY_LLAMA_URL").expect("set TOWER_REPLY_LLAMA_URL");
+    let url = format!("{}/v1", url.trim_end_matches('/'));
+    let http = Client::new().unwrap();
+    let settings = ModelSettings::new()
+        .with_max_tokens(max_tokens)
+        .with_temperature(0.0);
+    let key = Credential::api_key("test-key");
+    let openai = OpenAi::new(http.clone())
+        .with_base_url(&url)
+        .unwrap()
+        .with_model("smollm2");
+    let anthropic = Anthropic::new(http)
+        .with_base_url(&url)
+        .unwrap()
+        .with_model("smollm2");
+    [
+        BoxLlm::new(
+            openai
+                .with_credential(key.clone())
+                .with_settings(settings.clone()),
+        ),
+        BoxLlm::new(anthropic.with_credential(key).with_settings(settings)),
+    ]
+}
+
+fn question() -> Prompt {
+    Prompt::user("What is the capital of France?")
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn both_dialects_answer() {
+    for llm in dialects(24) {
+        let text = ask(&llm, question().with_think(Think::Off)).await.unwrap();
+        assert!(text.contains("Paris"), "{text}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn a_reply_cut_by_the_limit_says_so() {
+    for llm in dialects(3) {
+        let (events, _) = events(&llm, question()).await;
+        let [
+            Event::Model(_),
+            ..,
+            Event::Usage(usage),
+            Event::Finish(FinishReason::Length),
+        ] = &events[..]
+        else {
+            panic!("{events:?}");
+        };
+        assert!(
+            usage.input_tokens > 8 && usage.output_tokens == 3,
+            "{usage:?}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn a_wrong_key_and_then_the_right_one_give_an_answer() {
+    for provider in dialects(24) {
+        let failover = FailoverLayer::new([
+            Profile::api_key("a", "wrong-key"),
+            Profile::api_key("b", "test-key"),
+        ]);
+        let llm = ServiceBuilder::new()
+            .layer(failover.clone())
+            .layer(PerRequestRetryLayer::llm());
+        assert!(
+            ask(&llm.service(provider), question())
+                .await
+                .unwrap()
+                .contains("Paris")
+        );
+        let reasons: Vec<_> = failover
+            .handle()
+            .snapshot()
+            .iter()
+            .map(|status| status.reason)
+            .collect();
+        assert_eq!(reasons, [Some(ErrorClass::Auth), None]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn faults_of_the_prompt_are_known_as_such() {
+    let image = Part::Image(Attachment::image("image/png", &b"\x89PNG"[..]));
+    for llm in dialects(8) {
+        let error = refusal(&llm, Prompt::user("many words ".repeat(10_000))).await;
+        assert_eq!(class(&error), ErrorClass::ContextOverflow, "{error}");
+        let error = refusal(
+            &llm,
+            Prompt::new([Message::new(Role::User, [image.clone()])]),
+        )
+        .await;
+        assert_eq!(class(&error), ErrorClass::Format, "{error}");
+    }
+}
