@@ -10,6 +10,8 @@ pub mod dedupe;
 pub mod deliver;
 pub mod directive;
 pub mod failover;
+#[cfg(feature = "gateway")]
+pub mod gateway;
 pub mod human_delay;
 pub mod llm;
 pub mod markup;
@@ -33,6 +35,7 @@ pub use self::{
     dedupe::DedupeLayer,
     deliver::DeliverLayer,
     directive::DirectiveLayer,
+    failover::FailoverLayer,
     human_delay::HumanDelayLayer,
     message::{
         Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,

@@ -1,0 +1,146 @@
+use std::{
+    io::{self, BufRead, IsTerminal, Read},
+    sync::{Mutex, PoisonError},
+    thread,
+};
+
+use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
+use tokio::sync::mpsc;
+use tower::ServiceExt;
+use tower_reply::{
+    BoxError,
+    channel::{Intake, terminal::Terminal},
+    gateway::{Config, Gateway},
+    message::{SendError, SendErrorKind},
+};
+
+const LONGEST_LINE: u64 = 4 << 20;
+
+const ECHO_NOTICE: &str = "\
+No model is configured, so a built-in echo repeats what you write.
+For a real model, set OPENAI_API_KEY (and OPENAI_BASE_URL, OPENAI_MODEL) or ANTHROPIC_API_KEY
+(and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), or run `tower-reply init`.";
+
+pub async fn run(config: Config) -> Result<(), BoxError> {
+    // A failed turn logs its cause as an error; the warnings would only repeat it.
+    crate::logging::start("error");
+    let gateway = Gateway::new(config)?;
+    match gateway.model() {
+        Some(model) => eprintln!("Model: {model}"),
+        None => eprintln!("{ECHO_NOTICE}"),
+    }
+    if io::stdin().is_terminal() {
+        converse(&gateway).await
+    } else {
+        answer_piped_lines(&gateway).await
+    }
+}
+
+/// Lines are typed while replies come in, as in any chat: a burst merges, and `/stop` overtakes.
+async fn converse(gateway: &Gateway) -> Result<(), BoxError> {
+    eprintln!(
+        "/help lists the commands. Ctrl-D quits once the reply is complete, Ctrl-C at once.\n"
+    );
+    let mut editor = DefaultEditor::new()?;
+    let terminal = match editor.create_external_printer() {
+        Ok(printer) => {
+            let printer = Mutex::new(printer);
+            Terminal::new(move |piece| {
+                printer
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .print(format!("{piece}\n\n"))
+                    .map_err(io::Error::other)
+            })
+        }
+        // The output is redirected, or the terminal cannot move its cursor.
+        Err(_) => Terminal::stdout(),
+    };
+    let intake = Intake::new(gateway.terminal_bot(&terminal, true)?);
+
+    let mut lines = read_on_thread(move || {
+        let line = editor.readline("> ")?;
+        editor.add_history_entry(&line)?;
+        Ok(line)
+    });
+    while let Some(line) = lines.recv().await {
+        match line {
+            Ok(line) if line.trim().is_empty() => {}
+            Ok(line) => intake.accept(terminal.message(line)).await?,
+            Err(ReadlineError::Eof) => break,
+            Err(ReadlineError::Interrupted) => return Ok(()),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    intake.drain().await;
+    Ok(())
+}
+
+/// Each line is answered before the next is read, so a script gives the same result every time.
+async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
+    let terminal = Terminal::stdout();
+    let bot = gateway.terminal_bot(&terminal, false)?;
+    let mut lines = read_on_thread(read_piped_line);
+    let (mut number, mut failed) = (0, 0);
+    while let Some(line) = lines.recv().await {
+        number += 1;
+        let line = match line {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+            line => {
+                line.map_err(|error| format!("cannot read line {number} of the input: {error}"))?
+            }
+        };
+        let text = line
+            .trim_start_matches('\u{feff}')
+            .trim_end_matches(['\r', '\n']);
+        if text.trim().is_empty() {
+            continue;
+        }
+        match bot.clone().oneshot(terminal.message(text)).await {
+            Ok(_) => {}
+            Err(error)
+                if error
+                    .find::<SendError>()
+                    .is_some_and(|error| error.kind() == SendErrorKind::ChatGone) =>
+            {
+                return Err(error.into());
+            }
+            Err(_) => failed += 1,
+        }
+    }
+    if failed == 0 {
+        Ok(())
+    } else {
+        Err(format!("{failed} of the lines could not be answered").into())
+    }
+}
+
+fn read_piped_line() -> io::Result<String> {
+    let mut line = String::new();
+    match io::stdin()
+        .lock()
+        .take(LONGEST_LINE + 1)
+        .read_line(&mut line)? as u64
+    {
+        0 => Err(io::ErrorKind::UnexpectedEof.into()),
+        1..=LONGEST_LINE => Ok(line),
+        _ => Err(io::Error::other("it is longer than 4 MiB")),
+    }
+}
+
+/// Calls `read`, which blocks, until its first error.
+fn read_on_thread<E: Send + 'static>(
+    mut read: impl FnMut() -> Result<String, E> + Send + 'static,
+) -> mpsc::Receiver<Result<String, E>> {
+    let (sender, receiver) = mpsc::channel(1);
+    thread::spawn(move || {
+        loop {
+            let line = read();
+            let was_last = line.is_err();
+            if sender.blocking_send(line).is_err() || was_last {
+                return;
+            }
+        }
+    });
+    receiver
+}

@@ -1,0 +1,46 @@
+use std::io::{self, Write};
+
+use tower_reply::{
+    BoxError,
+    gateway::{Config, Gateway},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Also try each credential against its server; the short model calls are billed as usual
+    #[arg(long)]
+    probe: bool,
+}
+
+pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
+    let resolved = config.to_toml()?;
+    let gateway = Gateway::new(config)?;
+    let mut out = io::stdout();
+    write!(out, "{resolved}")?;
+    if gateway.model().is_none() {
+        writeln!(
+            out,
+            "\n# No model is configured, so the built-in echo would answer."
+        )?;
+    }
+    if !args.probe {
+        return Ok(());
+    }
+    let probes = gateway.probe().await;
+    writeln!(out)?;
+    for probe in &probes {
+        match &probe.result {
+            Ok(answer) => writeln!(out, "# ok      {}: {answer}", probe.subject)?,
+            Err(error) => writeln!(
+                out,
+                "# FAILED  {}: {}",
+                probe.subject,
+                format!("{error:#}").replace('\n', " ")
+            )?,
+        }
+    }
+    match probes.iter().filter(|probe| probe.result.is_err()).count() {
+        0 => Ok(()),
+        failed => Err(format!("{failed} of {} probes failed", probes.len()).into()),
+    }
+}

@@ -1,0 +1,31 @@
+use std::{
+    fs::File,
+    io::{self, Write},
+    path::Path,
+};
+
+use tower_reply::{BoxError, gateway::Config};
+
+pub fn run(file: &Path) -> Result<(), BoxError> {
+    let name = file.display();
+    if file.extension().is_some_and(|extension| {
+        extension
+            .to_string_lossy()
+            .to_lowercase()
+            .starts_with("json")
+    }) {
+        return Err(
+            format!("the starter config is TOML, but {name} would be read as JSON5").into(),
+        );
+    }
+    File::create_new(file)
+        .and_then(|mut file| file.write_all(Config::STARTER.as_bytes()))
+        .map_err(|error| match error.kind() {
+            io::ErrorKind::AlreadyExists => format!("{name} exists already, and was left as it is"),
+            _ => format!("cannot write {name}: {error}"),
+        })?;
+    Ok(writeln!(
+        io::stdout(),
+        "Wrote {name}. Edit it, then run `tower-reply check`."
+    )?)
+}

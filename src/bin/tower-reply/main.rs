@@ -1,0 +1,102 @@
+//! The `tower-reply` program: a chat in the terminal, the gateway, and tools around them.
+
+mod chat;
+mod check;
+mod chunk;
+mod init;
+mod logging;
+mod serve;
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+use tower_reply::{
+    BoxError, Error,
+    gateway::{Config, ConfigError, Loader},
+};
+
+const DEFAULT_CONFIG: &str = "tower-reply.toml";
+
+const EXAMPLES: &str = "\
+Examples:
+  tower-reply                                  chat; OPENAI_API_KEY or ANTHROPIC_API_KEY connects a model
+  tower-reply init && tower-reply serve        write a config, then run the gateway
+  tower-reply check --probe                    try each key and token against its server
+  tower-reply chunk --channel discord FILE     show how a text would be sent
+
+Exit status: 0 on success, 1 on a failure, 2 on a mistake in the command line or the config.";
+
+/// A chat bot between messaging platforms and language models.
+#[derive(Debug, Parser)]
+#[command(version, after_help = EXAMPLES)]
+struct Cli {
+    /// The config: TOML, or JSON5 if the name ends in .json5 or .json [default: tower-reply.toml]
+    #[arg(long, short, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Talk to the bot in the terminal, or answer piped lines (the default)
+    Chat,
+    /// Run the gateway
+    Serve,
+    /// Write a commented starter config; never overwrites
+    Init,
+    /// Validate the config and print it as resolved, with secrets hidden
+    Check(check::Args),
+    /// Show how a text would be sent
+    Chunk(chunk::Args),
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()).map_err(Error::new) else {
+        return ExitCode::SUCCESS;
+    };
+    if error
+        .find::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("error: {error:#}");
+    ExitCode::from(if error.find::<ConfigError>().is_some() {
+        2
+    } else {
+        1
+    })
+}
+
+fn run(cli: Cli) -> Result<(), BoxError> {
+    let file = cli.config.as_deref();
+    match cli.command.unwrap_or(Command::Chat) {
+        Command::Chat => block_on(chat::run(load(file, &Loader::new().without_channels())?)),
+        Command::Serve => block_on(serve::run(load(file, &Loader::new())?)),
+        Command::Init => init::run(file.unwrap_or(Path::new(DEFAULT_CONFIG))),
+        Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
+        Command::Chunk(args) => chunk::run(args),
+    }
+}
+
+/// A file that was named must exist; the default one need not.
+fn load(file: Option<&Path>, loader: &Loader) -> Result<Config, ConfigError> {
+    match file.or(Some(Path::new(DEFAULT_CONFIG)).filter(|default| default.exists())) {
+        Some(file) => loader.load(file),
+        None => loader.parse_toml(""),
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<(), BoxError>>) -> Result<(), BoxError> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not keep the program from ending.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,112 @@
+//! Connects each configured channel to a stack of its own.
+
+mod telegram;
+
+use std::{fmt, sync::Arc};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use serde::{Serialize, de::DeserializeOwned};
+use tower::{ServiceExt, util::BoxCloneSyncService};
+
+use super::{
+    Config, ConfigError,
+    config::{self, ChannelConfig, ChannelEntry, Table},
+    stack::{Ends, Shared},
+};
+use crate::{
+    Error,
+    channel::{Health, Intake, Webhook},
+    command::Commands,
+    transport::HttpService,
+};
+
+/// Every platform, by its name under `[channels]`.
+pub(super) const PLATFORMS: &[(&str, ReadPlatform)] =
+    &[("telegram", read::<telegram::TelegramConfig>)];
+
+pub(super) type ReadPlatform = fn(&Table<'_>) -> Result<Arc<dyn Platform>, ConfigError>;
+
+fn read<P: Platform + DeserializeOwned>(
+    table: &Table<'_>,
+) -> Result<Arc<dyn Platform>, ConfigError> {
+    Ok(Arc::new(table.part::<P>()?))
+}
+
+/// A platform's own keys.
+pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
+    /// Checks the settings and builds both sides. It sends nothing.
+    fn connect(
+        &self,
+        common: &ChannelConfig,
+        http: &Http,
+    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError>;
+}
+
+pub(super) trait ToTable {
+    fn to_table(&self) -> Result<toml::Table, ConfigError>;
+}
+
+impl<T: Serialize> ToTable for T {
+    fn to_table(&self) -> Result<toml::Table, ConfigError> {
+        config::table(self)
+    }
+}
+
+/// A platform's receiving side.
+pub(super) trait Receiver: Send + Sync {
+    /// Its endpoint, if it receives by webhook.
+    fn webhook(&self, intake: Intake) -> Option<Webhook>;
+
+    /// Its set-up calls, and then its poller or socket if it has one.
+    fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()>;
+
+    /// Proves the credentials, and says who the bot is.
+    fn probe(&self) -> BoxFuture<'_, Result<String, Error>>;
+
+    fn health(&self) -> Health;
+}
+
+pub(super) struct Channel {
+    pub(super) label: String,
+    pub(super) intake: Intake,
+    pub(super) receiver: Box<dyn Receiver>,
+}
+
+impl Channel {
+    pub(super) fn connect(
+        entry: &ChannelEntry,
+        config: &Config,
+        shared: &Shared,
+        http: &Http,
+    ) -> Result<Self, ConfigError> {
+        let under_key = |error: ConfigError| error.under(&entry.key);
+        let (ends, receiver) = entry
+            .platform
+            .connect(&entry.common, http)
+            .map_err(under_key)?;
+        let bot = shared
+            .bot(config, &entry.common, &entry.reply.or(&config.reply), ends)
+            .map_err(under_key)?;
+        let intake = Intake::new(bot).with_max_in_flight(config.server.max_in_flight.get());
+        Ok(Self {
+            label: entry.label(),
+            intake,
+            receiver,
+        })
+    }
+}
+
+type Body = UnsyncBoxBody<Bytes, Error>;
+
+/// The HTTP client, of any type, since a [`Platform`] cannot be generic.
+pub(super) type Http = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, Error>;
+
+pub(super) fn erase<S: HttpService>(http: S) -> Http {
+    fn erase_body<S: HttpService>(response: Response<S::Body>) -> Response<Body> {
+        response.map(|body| body.map_err(Error::new).boxed_unsync())
+    }
+    Http::new(http.map_response(erase_body::<S>).map_err(Error::new))
+}

@@ -1,0 +1,134 @@
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use serde::de::{Expected, Unexpected};
+
+/// A mistake in a config. It names the file, the key or line, and the cause, and never quotes a
+/// value that could be a secret.
+#[derive(Clone, Debug, thiserror::Error)]
+pub struct ConfigError {
+    file: Option<PathBuf>,
+    /// Dotted, as in `providers.main.profiles[0].id`.
+    key: String,
+    problem: String,
+}
+
+impl ConfigError {
+    pub(crate) fn new(problem: impl fmt::Display) -> Self {
+        Self {
+            file: None,
+            key: String::new(),
+            problem: problem.to_string(),
+        }
+    }
+
+    pub(crate) fn at(key: &str, problem: impl fmt::Display) -> Self {
+        Self::new(problem).under(key)
+    }
+
+    /// Puts a key, or an index in brackets, in front of its path.
+    pub(crate) fn under(mut self, parent: &str) -> Self {
+        let dot = if self.key.is_empty() || self.key.starts_with('[') {
+            ""
+        } else {
+            "."
+        };
+        self.key = format!("{parent}{dot}{}", self.key);
+        self
+    }
+
+    pub(crate) fn in_file(mut self, file: Option<&Path>) -> Self {
+        self.file = file.map(Path::to_owned);
+        self
+    }
+
+    /// `problem`, and then the choice nearest to `given`, or else all of them.
+    pub(crate) fn among(problem: &str, given: &str, choices: &[&str]) -> Self {
+        let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
+        let choices: Vec<&str> = choices
+            .iter()
+            .copied()
+            .filter(|choice| !choice.contains(char::is_uppercase))
+            .collect();
+        match choices
+            .iter()
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+            .filter(|best| likeness(best) > 0.8)
+        {
+            Some(nearest) => Self::new(format!("{problem}; did you mean `{nearest}`?")),
+            None if choices.is_empty() => Self::new(problem),
+            None => Self::new(format!(
+                "{problem}; expected one of: {}",
+                choices.join(", ")
+            )),
+        }
+    }
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(file) = &self.file {
+            write!(f, "{}: ", file.display())?;
+        }
+        if !self.key.is_empty() {
+            write!(f, "{}: ", self.key)?;
+        }
+        f.write_str(&self.problem)
+    }
+}
+
+// serde's own messages quote the value.
+impl serde::de::Error for ConfigError {
+    fn custom<T: fmt::Display>(problem: T) -> Self {
+        Self::new(problem)
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        let found = match found {
+            Unexpected::Bool(_) => "true or false",
+            Unexpected::Unsigned(_) | Unexpected::Signed(_) => "a whole number",
+            Unexpected::Float(_) => "a fraction",
+            Unexpected::Str(_) | Unexpected::Char(_) => "text",
+            Unexpected::Seq => "a list",
+            Unexpected::Map => "a table",
+            _ => "nothing",
+        };
+        Self::new(format!(
+            "expected {}, found {found}",
+            in_plain_words(expected)
+        ))
+    }
+
+    fn invalid_value(_: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        Self::new(format!(
+            "out of range; expected {}",
+            in_plain_words(expected)
+        ))
+    }
+
+    fn unknown_variant(_: &str, choices: &'static [&'static str]) -> Self {
+        Self::new(format!(
+            "unknown value; expected one of: {}",
+            choices.join(", ")
+        ))
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self::at(key, "this key is required")
+    }
+}
+
+fn in_plain_words(expected: &dyn Expected) -> String {
+    match expected.to_string().as_str() {
+        "u16" | "u32" | "u64" | "usize" => "a whole number of 0 or more".into(),
+        "f64" => "a number".into(),
+        "a boolean" => "true or false".into(),
+        "a string" => "text".into(),
+        "a sequence" => "a list".into(),
+        other if other.starts_with("a nonzero") => "a whole number of 1 or more".into(),
+        other if other.starts_with("struct ") || other == "a map" => "a table".into(),
+        other => other.into(),
+    }
+}

@@ -1,0 +1,305 @@
+//! `[llm]` and `[providers]`, and what the environment adds to them.
+
+use std::{collections::BTreeMap, num::NonZeroU64};
+
+use serde::{Deserialize, Serialize};
+
+use super::{ConfigError, Secret, channel::RetryConfig, secret::Url, variables::Lookup};
+use crate::{
+    llm::{Anthropic, ModelSettings, OpenAi},
+    message::ModelRef,
+};
+
+const MAX_WAIT_VARIABLES: [&str; 2] = [
+    "TOWER_REPLY_RETRY_MAX_WAIT_SECONDS",
+    "OPENCLAW_SDK_RETRY_MAX_WAIT_SECONDS",
+];
+
+/// The keys of `[llm]` that the gateway reads itself; the others are failover's.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct LlmConfig {
+    pub(crate) model: Option<ModelRef>,
+    pub(crate) fallbacks: Vec<ModelRef>,
+    pub(crate) aliases: BTreeMap<String, ModelRef>,
+    /// Zero is no cap.
+    pub(crate) max_wait_ms: Option<u64>,
+    pub(crate) retry: RetryConfig,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProviderConfig {
+    pub(crate) api: Option<Api>,
+    pub(crate) base_url: Option<Url>,
+    /// Short for one profile.
+    api_key: Option<Secret>,
+    pub(crate) profiles: Vec<ProfileConfig>,
+    pub(crate) first_event_timeout_ms: Option<NonZeroU64>,
+    pub(crate) idle_timeout_ms: Option<NonZeroU64>,
+    pub(crate) defaults: ModelSettings,
+    pub(crate) models: BTreeMap<String, ModelSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProfileConfig {
+    pub(crate) id: String,
+    pub(crate) api_key: Option<Secret>,
+    pub(crate) token: Option<Secret>,
+    pub(crate) oauth: Option<OAuthConfig>,
+    /// Of the token or the access token, as in `2027-01-31T12:00:00Z`.
+    pub(crate) expires_at: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct OAuthConfig {
+    pub(crate) token_url: Url,
+    pub(crate) client_id: String,
+    pub(crate) client_secret: Option<Secret>,
+    pub(crate) refresh_token: Secret,
+    pub(crate) access_token: Option<Secret>,
+    pub(crate) scope: Option<String>,
+}
+
+impl Api {
+    const ALL: [Self; 2] = [Self::OpenAi, Self::Anthropic];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::OpenAi => "openai",
+            Self::Anthropic => "anthropic",
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|api| api.name() == name)
+    }
+
+    fn variable(self, suffix: &str) -> String {
+        format!("{}_{suffix}", self.name().to_uppercase())
+    }
+
+    fn model(self, lookup: Lookup<'_>) -> String {
+        let default = match self {
+            Self::OpenAi => OpenAi::DEFAULT_MODEL,
+            Self::Anthropic => Anthropic::DEFAULT_MODEL,
+        };
+        lookup(&self.variable("MODEL"))
+            .as_deref()
+            .map_or(default, str::trim)
+            .to_owned()
+    }
+
+    fn profile(self, lookup: Lookup<'_>) -> Option<ProfileConfig> {
+        let secret = |suffix| lookup(&self.variable(suffix)).as_deref().map(Secret::new);
+        let api_key = secret("API_KEY");
+        let token = secret("AUTH_TOKEN").filter(|_| self == Self::Anthropic && api_key.is_none());
+        (api_key.is_some() || token.is_some()).then(|| ProfileConfig {
+            api_key,
+            token,
+            ..ProfileConfig::default()
+        })
+    }
+}
+
+impl LlmConfig {
+    /// Fills in what the config leaves to the environment, and checks the names that it uses.
+    pub(super) fn resolve(
+        &mut self,
+        providers: &mut BTreeMap<String, ProviderConfig>,
+        lookup: Lookup<'_>,
+    ) -> Result<(), ConfigError> {
+        self.max_wait_ms = max_wait_from(lookup)?.or(self.max_wait_ms);
+        self.add_implied_providers(providers, lookup);
+        let apis: Vec<_> = providers
+            .iter()
+            .map(|(name, provider)| provider.api.or(Api::named(name)))
+            .collect();
+        for (name, provider) in providers.iter_mut() {
+            provider
+                .resolve(name, &apis, lookup)
+                .map_err(|error| error.under(name).under("providers"))?;
+        }
+        if self.model.is_none() {
+            let model_of = |(name, provider): (&String, &ProviderConfig)| {
+                let only_listed = provider
+                    .models
+                    .keys()
+                    .next()
+                    .filter(|_| provider.models.len() == 1);
+                Some(ModelRef::new(
+                    name.as_str(),
+                    only_listed
+                        .cloned()
+                        .or(provider.api.map(|api| api.model(lookup)))?,
+                ))
+            };
+            if providers.len() > 1 {
+                return Err(ConfigError::at(
+                    "llm.model",
+                    "this key is required when there are several providers",
+                ));
+            }
+            self.model = providers.iter().next().and_then(model_of);
+        }
+        let names: Vec<&str> = providers.keys().map(String::as_str).collect();
+        match self
+            .references()
+            .find(|(_, model)| !providers.contains_key(model.provider()))
+        {
+            Some((key, model)) => {
+                let problem = format!(
+                    "there is no provider `{}` under [providers]",
+                    model.provider()
+                );
+                Err(ConfigError::among(&problem, model.provider(), &names)
+                    .under(&key)
+                    .under("llm"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Every model that it names, each with its key.
+    pub(crate) fn references(&self) -> impl Iterator<Item = (String, &ModelRef)> {
+        let fallbacks = self
+            .fallbacks
+            .iter()
+            .enumerate()
+            .map(|(index, model)| (format!("fallbacks[{index}]"), model));
+        let aliases = self
+            .aliases
+            .iter()
+            .map(|(alias, model)| (format!("aliases.{alias}"), model));
+        self.model
+            .iter()
+            .map(|model| ("model".to_owned(), model))
+            .chain(fallbacks)
+            .chain(aliases)
+    }
+
+    /// `openai` and `anthropic` need no table of their own.
+    fn add_implied_providers(
+        &self,
+        providers: &mut BTreeMap<String, ProviderConfig>,
+        lookup: Lookup<'_>,
+    ) {
+        let mut implied: Vec<Api> = self
+            .references()
+            .filter_map(|(_, model)| Api::named(model.provider()))
+            .collect();
+        if providers.is_empty() && self.model.is_none() {
+            let with_key = Api::ALL
+                .into_iter()
+                .find(|api| api.profile(lookup).is_some());
+            implied.extend(with_key.or_else(|| lookup("OPENAI_BASE_URL").map(|_| Api::OpenAi)));
+        }
+        for api in implied {
+            providers.entry(api.name().to_owned()).or_default();
+        }
+    }
+}
+
+impl ProviderConfig {
+    fn resolve(
+        &mut self,
+        name: &str,
+        all_apis: &[Option<Api>],
+        lookup: Lookup<'_>,
+    ) -> Result<(), ConfigError> {
+        if name.is_empty() || name.contains(|c: char| c == '/' || c.is_whitespace()) {
+            return Err(ConfigError::new(
+                "a provider's name must be one word, without a slash",
+            ));
+        }
+        let api = self
+            .api
+            .or(Api::named(name))
+            .ok_or_else(|| ConfigError::at("api", "this key is required: openai or anthropic"))?;
+        self.api = Some(api);
+        self.profiles
+            .extend(self.api_key.take().map(|key| ProfileConfig {
+                api_key: Some(key),
+                ..ProfileConfig::default()
+            }));
+
+        // One vendor's key must not go to every other server that speaks its dialect.
+        let is_the_only_one = all_apis.iter().filter(|other| **other == Some(api)).count() == 1;
+        if self.profiles.is_empty() && (self.base_url.is_none() || is_the_only_one) {
+            self.profiles.extend(api.profile(lookup));
+        }
+        if self.base_url.is_none() && (is_the_only_one || name == api.name()) {
+            self.base_url = lookup(&api.variable("BASE_URL")).map(Url);
+        }
+        if self.profiles.is_empty() && self.base_url.is_none() {
+            return Err(ConfigError::at(
+                "profiles",
+                format!("no credential: add one, or set {}", api.variable("API_KEY")),
+            ));
+        }
+        self.name_profiles()
+    }
+
+    fn name_profiles(&mut self) -> Result<(), ConfigError> {
+        for index in 0..self.profiles.len() {
+            let (earlier, rest) = self.profiles.split_at_mut(index);
+            let (profile, key) = (&mut rest[0], format!("profiles[{index}]"));
+            if profile.id.is_empty() {
+                profile.id = if index == 0 {
+                    "default".into()
+                } else {
+                    (index + 1).to_string()
+                };
+            }
+            if earlier.iter().any(|other| other.id == profile.id) {
+                return Err(ConfigError::at(
+                    "id",
+                    "another profile of this provider has the same id",
+                )
+                .under(&key));
+            }
+            if [
+                profile.api_key.is_some(),
+                profile.token.is_some(),
+                profile.oauth.is_some(),
+            ]
+            .iter()
+            .filter(|given| **given)
+            .count()
+                != 1
+            {
+                return Err(ConfigError::at(
+                    &key,
+                    "needs exactly one of `api_key`, `token` and `oauth`",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn max_wait_from(lookup: Lookup<'_>) -> Result<Option<u64>, ConfigError> {
+    let Some((name, value)) = MAX_WAIT_VARIABLES
+        .iter()
+        .find_map(|name| Some((name, lookup(name)?)))
+    else {
+        return Ok(None);
+    };
+    match value.trim().to_lowercase().as_str() {
+        "false" | "off" | "none" | "disabled" => Ok(Some(0)),
+        seconds => match seconds.parse::<f64>() {
+            Ok(seconds @ 0.0..1e12) => Ok(Some((seconds * 1e3).ceil() as u64)),
+            _ => Err(ConfigError::new(format!(
+                "{name} must be a number of seconds, or one of 0, false, off, none and disabled"
+            ))),
+        },
+    }
+}

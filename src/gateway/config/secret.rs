@@ -1,0 +1,75 @@
+use std::{fmt, sync::Arc};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
+
+const HIDDEN: &str = "[redacted]";
+
+/// A value that is never shown.
+#[derive(Clone)]
+pub(crate) struct Secret(Arc<SecretString>);
+
+impl Secret {
+    /// Trims it, since a secret that was read from a file usually ends in a line break.
+    pub(crate) fn new(value: &str) -> Self {
+        Self(Arc::new(value.trim().into()))
+    }
+
+    pub(crate) fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(HIDDEN)
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(HIDDEN)
+    }
+}
+
+impl<'de> Deserialize<'de> for Secret {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let secret = Self::new(&String::deserialize(deserializer)?);
+        if secret.expose().is_empty() {
+            Err(D::Error::custom("must not be empty"))
+        } else {
+            Ok(secret)
+        }
+    }
+}
+
+/// A URL, which is shown without its password and its query.
+#[derive(Clone, Deserialize)]
+pub(crate) struct Url(pub(crate) String);
+
+impl fmt::Display for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (scheme, rest) = self.0.split_at(self.0.find("://").map_or(0, |end| end + 3));
+        f.write_str(scheme)?;
+        let rest = match rest.rsplit_once('@') {
+            Some((_, after)) => write!(f, "{HIDDEN}@").map(|()| after)?,
+            None => rest,
+        };
+        match rest.split_once('?') {
+            Some((before, _)) => write!(f, "{before}?{HIDDEN}"),
+            None => f.write_str(rest),
+        }
+    }
+}
+
+impl fmt::Debug for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self}")
+    }
+}
+
+impl Serialize for Url {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

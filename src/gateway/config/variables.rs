@@ -1,0 +1,65 @@
+use serde_json::Value;
+
+use super::ConfigError;
+
+/// Gives the value of an environment variable, or `None` if it is unset or blank.
+pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// Replaces `${NAME}` and `${NAME:-default}` in every string. `$${` is a literal `${`.
+pub(super) fn expand(value: &mut Value, lookup: Lookup<'_>) -> Result<(), ConfigError> {
+    match value {
+        Value::String(text) => *text = expand_text(text, lookup)?,
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                expand(item, lookup).map_err(|error| error.under(&format!("[{index}]")))?;
+            }
+        }
+        Value::Object(table) => {
+            for (key, item) in table {
+                expand(item, lookup).map_err(|error| error.under(key))?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn expand_text(mut text: &str, lookup: Lookup<'_>) -> Result<String, ConfigError> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            expanded.extend([before, "${"]);
+            text = after;
+            continue;
+        }
+        let malformed = || {
+            ConfigError::new(
+                "`${` must start a variable, as in `${NAME}`; write `$${` for the characters themselves",
+            )
+        };
+        let (reference, rest) = after.split_once('}').ok_or_else(malformed)?;
+        let (name, default) = reference
+            .split_once(":-")
+            .map_or((reference, None), |(name, default)| (name, Some(default)));
+        if name.is_empty()
+            || !name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
+            return Err(malformed());
+        }
+        let unset = || {
+            ConfigError::new(format!(
+                "the environment variable {name} is not set, or is empty"
+            ))
+        };
+        expanded.push_str(before);
+        expanded.push_str(
+            &lookup(name)
+                .or(default.map(str::to_owned))
+                .ok_or_else(unset)?,
+        );
+        text = rest;
+    }
+    Ok(expanded + text)
+}

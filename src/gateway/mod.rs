@@ -1,0 +1,93 @@
+//! A whole bot from a config file, built only from the public layers.
+//!
+//! This is what the `tower-reply` program runs.
+//!
+//! ```no_run
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower_reply::gateway::{Gateway, Loader};
+//!
+//! let config = Loader::new().load("tower-reply.toml")?;
+//! let listener = tokio::net::TcpListener::bind(config.listen()).await?;
+//! Gateway::new(config)?.serve(listener, std::future::pending()).await?;
+//! # Ok(()) }
+//! ```
+
+mod channels;
+mod config;
+mod models;
+mod probe;
+mod server;
+mod stack;
+
+use std::fmt;
+
+use self::{channels::Channel, models::ModelStack, stack::Shared};
+pub use self::{
+    config::{Config, ConfigError, Loader},
+    probe::Probe,
+};
+use crate::{
+    channel::terminal::Terminal,
+    message::{BoxBot, ModelRef},
+    transport::{Client, HttpService},
+};
+
+/// The layers, models and channels that a [`Config`] describes.
+pub struct Gateway {
+    config: Config,
+    shared: Shared,
+    channels: Vec<Channel>,
+}
+
+impl Gateway {
+    /// Builds it on the default HTTP client. Nothing is sent until it is used.
+    pub fn new(config: Config) -> Result<Self, ConfigError> {
+        let http = Client::new().map_err(ConfigError::new)?;
+        Self::with_http(config, http)
+    }
+
+    /// Builds it on your own HTTP client.
+    pub fn with_http(config: Config, http: impl HttpService) -> Result<Self, ConfigError> {
+        let build = || {
+            let http = channels::erase(http);
+            let shared = Shared::new(&config, ModelStack::new(&config, &http)?)?;
+            let connect = |channel| Channel::connect(channel, &config, &shared, &http);
+            let channels = config
+                .channels
+                .iter()
+                .map(connect)
+                .collect::<Result<_, _>>()?;
+            Ok((shared, channels))
+        };
+        let (shared, channels) =
+            build().map_err(|error: ConfigError| error.in_file(config.file.as_deref()))?;
+        Ok(Self {
+            config,
+            shared,
+            channels,
+        })
+    }
+
+    /// The default model, or `None` if there is none and the built-in echo answers.
+    pub fn model(&self) -> Option<&ModelRef> {
+        self.config.llm.model.as_ref()
+    }
+
+    /// The stack for a chat in the terminal. Without `debounce`, each line is taken at once.
+    pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
+        let ends = stack::Ends::terminal(terminal);
+        let settings = config::ChannelConfig::terminal(terminal, debounce);
+        let bot = self
+            .shared
+            .bot(&self.config, &settings, &self.config.reply, ends);
+        bot.map_err(|error| error.under("reply").in_file(self.config.file.as_deref()))
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway")
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,184 @@
+//! The one place that puts all the layers in order.
+
+use std::sync::Arc;
+
+use tower::ServiceBuilder;
+
+use super::{
+    Config, ConfigError,
+    config::{ChannelConfig, ReplyConfig},
+    models::ModelStack,
+};
+use crate::{
+    AccessLayer, Address, CommandLayer, DirectiveLayer, MentionLayer, PerRequestRetryLayer,
+    QueueLayer, SessionLayer,
+    channel::terminal::Terminal,
+    command::{Commands, Status},
+    failover::{ProfileState, ProfileStatus},
+    markup::Format,
+    message::{BoxBot, BoxSink},
+    session::Envelope,
+};
+
+/// What the stacks of all channels have in common.
+pub(super) struct Shared {
+    pub(super) models: ModelStack,
+    pub(super) commands: Arc<Commands>,
+    sessions: SessionLayer,
+    queue: QueueLayer,
+}
+
+/// A platform's part of its stack.
+pub(super) struct Ends {
+    pub(super) format: Format,
+    pub(super) sink: BoxSink,
+    pub(super) retry: PerRequestRetryLayer,
+    /// Whether emoji suit the platform.
+    pub(super) emoji: bool,
+}
+
+impl Ends {
+    pub(super) fn terminal(terminal: &Terminal) -> Self {
+        Self {
+            format: terminal.format(),
+            sink: BoxSink::new(terminal.sink()),
+            retry: PerRequestRetryLayer::default(),
+            emoji: false,
+        }
+    }
+}
+
+impl Shared {
+    pub(super) fn new(config: &Config, models: ModelStack) -> Result<Self, ConfigError> {
+        if !config.store.url.0.trim().eq_ignore_ascii_case("memory") {
+            return Err(ConfigError::at("store.url", "expected `memory`"));
+        }
+        config
+            .reply
+            .chunk(Format::markdown())
+            .map_err(|error| error.under("reply"))?;
+        let mut sessions = config
+            .session
+            .layer()
+            .map_err(|error| error.under("session"))?;
+        if config.llm.model.is_none() {
+            // The echo should say back only what was typed.
+            sessions = sessions.with_envelope(Envelope::off());
+        }
+        let commands = config
+            .commands
+            .registry()
+            .map_err(|error| error.under("commands"))?;
+        Ok(Self {
+            models,
+            commands: Arc::new(commands),
+            sessions,
+            queue: config.queue.layer(),
+        })
+    }
+
+    pub(super) fn bot(
+        &self,
+        config: &Config,
+        channel: &ChannelConfig,
+        reply: &ReplyConfig,
+        ends: Ends,
+    ) -> Result<BoxBot, ConfigError> {
+        let sink = ServiceBuilder::new()
+            .layer(reply.chunk(ends.format)?)
+            .layer(reply.human_delay())
+            .layer(channel.retry.apply(ends.retry)?)
+            .service(ends.sink);
+
+        let ids = |ids: &[String]| {
+            ids.iter()
+                .map(|id| id.trim().to_owned())
+                .collect::<Vec<_>>()
+        };
+        let access = AccessLayer::new()
+            .with_allowed(ids(channel.allow_from.as_deref().unwrap_or_default()))
+            .with_owners(ids(&channel.owners));
+        let commands = self.commands.clone();
+        let directives = DirectiveLayer::default()
+            .with_models(self.models.choices.clone())
+            .with_model_for_everyone(
+                commands
+                    .get("model")
+                    .is_some_and(|model| !model.is_owners_only()),
+            );
+        let queue = self
+            .queue
+            .clone()
+            .with_overflow_notice(sink.clone(), &config.queue.overflow_notice);
+        let sessions = reply
+            .prefix
+            .iter()
+            .fold(self.sessions.clone(), |layer, prefix| {
+                layer.with_reply_prefix(prefix.as_str())
+            });
+
+        let bot = ServiceBuilder::new()
+            .layer(access)
+            .map_request(move |message| commands.classify(message))
+            .layer(config.inbound.dedupe())
+            .layer(config.inbound.debounce(channel.debounce_ms))
+            .layer(directives)
+            .layer(MentionLayer::default().with_required(channel.require_mention))
+            .layer(queue)
+            .layer(reply.deliver(sink))
+            .layer(
+                CommandLayer::new(Commands::clone(&self.commands))
+                    .with_status(self.status(config, ends.emoji)),
+            )
+            .layer(sessions)
+            .service(self.models.llm.clone());
+        Ok(BoxBot::new(bot))
+    }
+
+    /// Adds the queue's and failover's figures to `/status`.
+    fn status(
+        &self,
+        config: &Config,
+        emoji: bool,
+    ) -> impl Fn(Status, &Address, bool) -> Status + use<> {
+        let (queue, health, default_model) = (
+            self.queue.handle(),
+            self.models.health.clone(),
+            config.llm.model.clone(),
+        );
+        move |mut status, chat, is_owner| {
+            if let Some(model) = default_model.clone().filter(|_| status.model().is_none()) {
+                status = status.with_model(model);
+            }
+            let profiles = health
+                .iter()
+                .filter(|_| is_owner)
+                .flat_map(|health| health.snapshot());
+            let line = queue.chat(chat);
+            profiles
+                .fold(status, with_cooling)
+                .with_queue(line.mode, line.waiting)
+                .with_emoji(emoji)
+        }
+    }
+}
+
+fn with_cooling(status: Status, profile: ProfileStatus) -> Status {
+    let name = profile
+        .provider
+        .iter()
+        .fold(profile.id.to_string(), |id, provider| {
+            format!("{provider}@{id}")
+        });
+    match profile.state {
+        ProfileState::Expired => status.with_cooling(name, "expired", None),
+        ProfileState::LoginNeeded => status.with_cooling(name, "needs a new login", None),
+        _ => profile.cooldowns.iter().fold(status, |status, cooldown| {
+            let scope = cooldown
+                .model
+                .iter()
+                .fold(name.clone(), |name, model| format!("{name} for {model}"));
+            status.with_cooling(scope, cooldown.reason, Some(cooldown.time_left))
+        }),
+    }
+}
