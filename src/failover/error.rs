@@ -1,16 +1,18 @@
 use std::{fmt, time::Duration};
 
-use crate::message::{Attempt, Error};
+use super::classify::Failure;
+use crate::message::{Attempt, Error, ErrorClass};
 
 /// No target answered a prompt.
 ///
-/// Its source holds an [`LlmError`](crate::message::LlmError) whose class is the reason: that of
-/// the first model tried if it refused the prompt itself, else that of the last fault of a target.
+/// Its source holds an [`LlmError`](crate::message::LlmError) whose class says what a caller can do:
+/// `ContextOverflow` if the prompt was too long for the wanted model, `Format` if any model refused
+/// its content, and otherwise the class of the last failure.
 #[derive(Debug, thiserror::Error)]
 pub struct Exhausted {
-    pub(super) attempts: Vec<Attempt>,
-    pub(super) recovery: Option<Duration>,
-    pub(super) source: Error,
+    attempts: Vec<Attempt>,
+    recovery: Option<Duration>,
+    source: Error,
 }
 
 impl Exhausted {
@@ -47,6 +49,62 @@ impl fmt::Display for Exhausted {
                 wait.as_secs_f64().ceil()
             ),
             None => Ok(()),
+        }
+    }
+}
+
+/// The failed attempts of one prompt.
+#[derive(Default)]
+pub(super) struct Setbacks {
+    attempts: Vec<Attempt>,
+    cause: Option<(Weight, Failure)>,
+}
+
+/// How well a failure explains that nothing answered.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Weight {
+    /// The prompt may well fit the wanted model once that is back.
+    TooLongForFallback,
+    FaultOfTarget,
+    /// Without an old image, say, the fallback could answer now.
+    RefusedByFallback,
+    RefusedByWanted,
+}
+
+impl Setbacks {
+    pub(super) fn attempts(&self) -> &[Attempt] {
+        &self.attempts
+    }
+
+    pub(super) fn push(&mut self, attempt: Attempt, failure: Failure, is_fallback: bool) {
+        let weight = match (failure.class, is_fallback) {
+            (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Weight::RefusedByWanted,
+            (ErrorClass::Format, true) => Weight::RefusedByFallback,
+            (ErrorClass::ContextOverflow, true) => Weight::TooLongForFallback,
+            _ => Weight::FaultOfTarget,
+        };
+        if self
+            .cause
+            .as_ref()
+            .is_none_or(|(known, _)| weight >= *known)
+        {
+            self.cause = Some((weight, failure));
+        }
+        self.attempts.push(attempt);
+    }
+
+    /// `untried` gives the cause if no attempt was made.
+    pub(super) fn into_error(
+        self,
+        recovery: Option<Duration>,
+        untried: impl FnOnce() -> Error,
+    ) -> Exhausted {
+        Exhausted {
+            attempts: self.attempts,
+            recovery,
+            source: self
+                .cause
+                .map_or_else(untried, |(_, failure)| failure.into_error()),
         }
     }
 }

@@ -61,8 +61,8 @@ impl FailoverLayer {
         self.configure(|config| config.patient = patient)
     }
 
-    /// Caps a wait for a target when none is available; `None` lifts the cap. The default is 60
-    /// seconds.
+    /// Caps the named wait that is sat out when every target has failed; `None` lifts the cap. The
+    /// default is 60 seconds.
     pub fn with_max_wait(self, cap: impl Into<Option<Duration>>) -> Self {
         self.configure(|config| config.max_wait_ms = millis_or_zero(cap.into()))
     }

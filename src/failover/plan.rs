@@ -325,22 +325,18 @@ impl Plan {
         }
         self.targets(pool, now, config)
             .find(|&(slot, _, standing)| self.is_due(slot, standing, now))?;
-        let limit = self
-            .blocked_since
-            .get_or_insert(now)
-            .plus(config.max_wait())
-            .min(self.deadline);
+        self.blocked_since.get_or_insert(now);
         let changes = self
             .targets(pool, now, config)
             .flat_map(|(.., standing)| match standing {
                 Standing::Cooling(cooling) => [cooling.not_before, cooling.until],
                 _ => [Moment::NEVER; 2],
             });
-        (now < limit).then(|| {
+        Some(
             changes
                 .filter(|&change| change > now)
-                .fold(limit, Moment::min)
-        })
+                .fold(self.deadline, Moment::min),
+        )
     }
 
     /// Once in a prompt's life, agrees to the soonest wait that a server named.

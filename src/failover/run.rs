@@ -1,13 +1,13 @@
 //! Carries out a [`Plan`]: calls, waits, and records what came of each attempt.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{
-    Exhausted,
     classify::Failure,
+    error::Setbacks,
     health::Seen,
     oauth::{self, Access},
     plan::{Plan, Slot, Step},
@@ -29,9 +29,7 @@ pub(super) struct Run<S> {
     prompt: Prompt,
     plan: Plan,
     deadline: Instant,
-    failed: Vec<Attempt>,
-    /// The failure that best explains why nothing answered.
-    cause: Option<Failure>,
+    setbacks: Setbacks,
 }
 
 /// A target that has been picked.
@@ -60,6 +58,19 @@ pub(super) struct Answer<S> {
     pub(super) reply: Reply,
 }
 
+/// Why an attempt brought no reply.
+enum Miss {
+    Failed(Error),
+    /// No profile is to blame, and the inner service cannot be called again.
+    NotReady(Error),
+}
+
+/// What follows a failure.
+pub(super) enum Verdict {
+    MoveOn(Error),
+    Final(Error),
+}
+
 pub(super) fn cancelled() -> Error {
     Error::new(
         LlmError::new(ErrorClass::Cancelled, "the model call was dropped").with_source(Cancelled),
@@ -78,8 +89,7 @@ impl<S: LlmService> Run<S> {
             prompt,
             plan,
             deadline,
-            failed: Vec::new(),
-            cause: None,
+            setbacks: Setbacks::default(),
         }
     }
 
@@ -111,12 +121,16 @@ impl<S: LlmService> Run<S> {
             let span = tracing::info_span!("attempt", %model, profile = &*pick.id);
             let started = Instant::now();
             match timeout_at(self.deadline, self.attempt(&mut pick).instrument(span)).await {
-                Ok(Ok(Ok(reply))) => {
+                Ok(Ok(reply)) => {
                     self.succeeded(&mut pick);
                     return Ok((pick, reply));
                 }
-                Ok(Ok(Err(error))) => drop(self.failed(pick, error)?),
-                Ok(Err(NotReady(error))) => return Err(error),
+                Ok(Err(Miss::Failed(error))) => {
+                    if let Verdict::Final(error) = self.failed(pick, error) {
+                        return Err(error);
+                    }
+                }
+                Ok(Err(Miss::NotReady(error))) => return Err(error),
                 Err(_) => return Err(self.out_of_time(pick, started)),
             }
         }
@@ -162,15 +176,16 @@ impl<S: LlmService> Run<S> {
     }
 
     /// Calls one target, and once more with a new token if an OAuth one is refused.
-    async fn attempt(&mut self, pick: &mut Pick) -> Result<Result<Reply, Error>, NotReady> {
-        let result = self.call(pick).await?;
-        if let (Source::OAuth(_), Some(_), Err(error)) = (&pick.source, &pick.access, &result)
+    async fn attempt(&mut self, pick: &mut Pick) -> Result<Reply, Miss> {
+        let result = self.call(pick).await;
+        if let (Source::OAuth(_), Some(_), Err(Miss::Failed(error))) =
+            (&pick.source, &pick.access, &result)
             && self.is_refused_token(error)
             && self.plan.try_repeat()
         {
             return self.call(pick).await;
         }
-        Ok(result)
+        result
     }
 
     fn is_refused_token(&self, error: &Error) -> bool {
@@ -182,16 +197,13 @@ impl<S: LlmService> Run<S> {
         failure.class == ErrorClass::Auth && failure.status != Some(403)
     }
 
-    async fn call(&mut self, pick: &mut Pick) -> Result<Result<Reply, Error>, NotReady> {
+    async fn call(&mut self, pick: &mut Pick) -> Result<Reply, Miss> {
         let access = match &pick.source {
             Source::Fixed(credential) => Access::fixed(credential.clone()),
             Source::OAuth(login) => {
-                match oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref())
-                    .await
-                {
-                    Ok(access) => access,
-                    Err(error) => return Ok(Err(error)),
-                }
+                let access =
+                    oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref());
+                access.await.map_err(Miss::Failed)?
             }
         };
         let model = self.plan.model(pick.slot.model).clone();
@@ -202,8 +214,9 @@ impl<S: LlmService> Run<S> {
             .with_target(target.with_alternative(pick.has_alternative));
         pick.access = Some(access);
 
-        ready(&mut self.inner).await.map_err(NotReady)?;
-        Ok(self.inner.call(prompt).await.map_err(Error::new))
+        ready(&mut self.inner).await.map_err(Miss::NotReady)?;
+        let reply = self.inner.call(prompt).await;
+        reply.map_err(|error| Miss::Failed(Error::new(error)))
     }
 
     fn succeeded(&self, pick: &mut Pick) {
@@ -218,16 +231,16 @@ impl<S: LlmService> Run<S> {
             tracing::info!(%model, profile = &*pick.id, "the profile works again");
             self.shared.save(pick.slot.member);
         }
-        if !self.failed.is_empty() || pick.slot.model > 0 {
+        let failed = self.setbacks.attempts().len();
+        if failed > 0 || pick.slot.model > 0 {
             let wanted = self.plan.wanted();
-            tracing::info!(%wanted, %model, profile = &*pick.id, failed = self.failed.len(), "switched target");
+            tracing::info!(%wanted, %model, profile = &*pick.id, failed, "switched target");
         }
     }
 
-    /// Records a failure and gives its error: as an `Err` if no other target may be tried.
-    pub(super) fn failed(&mut self, pick: Pick, error: Error) -> Result<Error, Error> {
+    pub(super) fn failed(&mut self, pick: Pick, error: Error) -> Verdict {
         if self.turn().is_stopped() {
-            return Err(cancelled());
+            return Verdict::Final(cancelled());
         }
         let secret = pick
             .access
@@ -236,14 +249,23 @@ impl<S: LlmService> Run<S> {
         let secrets = Secrets::default().with(secret.unwrap_or_default());
         let failure = Failure::new(error, self.shared.classifier.as_ref(), &secrets);
         if failure.class == ErrorClass::Cancelled {
-            return Err(failure.into_error());
+            return Verdict::Final(failure.into_error());
         }
         self.record(&pick, &failure);
-        let is_final = failure.class == ErrorClass::ContextOverflow && self.prompt.can_compact();
-        let error = failure.into_error();
-        if is_final { Err(error) } else { Ok(error) }
+        if failure.class == ErrorClass::ContextOverflow && self.prompt.can_compact() {
+            return Verdict::Final(failure.into_error());
+        }
+        self.note(pick, failure.clone());
+        Verdict::MoveOn(failure.into_error())
     }
 
+    fn note(&mut self, pick: Pick, failure: Failure) {
+        let model = self.plan.model(pick.slot.model).clone();
+        let attempt = Attempt::new(model, pick.id, failure.class);
+        self.setbacks.push(attempt, failure, pick.slot.model > 0);
+    }
+
+    /// Holds a failure against its target.
     fn record(&mut self, pick: &Pick, failure: &Failure) {
         let model = self.plan.model(pick.slot.model).clone();
         let config = &self.shared.config;
@@ -268,19 +290,6 @@ impl<S: LlmService> Run<S> {
             error = format_args!("{:#}", failure.error),
             "a model call failed"
         );
-
-        // A refusal of the prompt counts if it is the first model's. A fallback's says little, since
-        // the wanted model may take the same prompt once it is back.
-        let is_first_model = self.failed.first().is_none_or(|first| first.model == model);
-        let is_settled = self
-            .cause
-            .as_ref()
-            .is_some_and(|cause| blames_prompt(cause.class));
-        if !is_settled && (is_first_model || !blames_prompt(failure.class)) {
-            self.cause = Some(failure.clone());
-        }
-        self.failed
-            .push(Attempt::new(model, pick.id.clone(), failure.class));
     }
 
     fn out_of_time(&mut self, pick: Pick, started: Instant) -> Error {
@@ -293,12 +302,8 @@ impl<S: LlmService> Run<S> {
         // A target that got only the last of the time is not to blame.
         if started.elapsed() >= limit / 2 {
             self.record(&pick, &failure);
-        } else {
-            let model = self.plan.model(pick.slot.model).clone();
-            self.failed
-                .push(Attempt::new(model, pick.id, failure.class));
-            self.cause.get_or_insert(failure);
         }
+        self.note(pick, failure);
         self.exhausted()
     }
 
@@ -331,11 +336,8 @@ impl<S: LlmService> Run<S> {
                 ),
             })
         };
-        Error::new(Exhausted {
-            attempts: std::mem::take(&mut self.failed),
-            recovery: soonest.map(|cooling| cooling.until.since(now)),
-            source: self.cause.take().map_or_else(untried, Failure::into_error),
-        })
+        let recovery = soonest.map(|cooling| cooling.until.since(now));
+        Error::new(mem::take(&mut self.setbacks).into_error(recovery, untried))
     }
 
     /// Who is answering: what the inner service said of that, and how the prompt came there.
@@ -344,16 +346,9 @@ impl<S: LlmService> Run<S> {
         let mut answerer = inner.unwrap_or_else(model);
         answerer.profile = Some((pick.id.clone(), pick.kind));
         answerer.fallback_from = (pick.slot.model > 0).then(|| self.plan.wanted().clone());
-        answerer.failed.clone_from(&self.failed);
+        answerer.failed = self.setbacks.attempts().to_vec();
         answerer
     }
-}
-
-/// The inner service failed to get ready. No profile is to blame, and it cannot be called again.
-struct NotReady(Error);
-
-fn blames_prompt(class: ErrorClass) -> bool {
-    matches!(class, ErrorClass::Format | ErrorClass::ContextOverflow)
 }
 
 impl Drop for Probe {

@@ -1,13 +1,14 @@
 //! Passes a reply on, and starts it over elsewhere if it breaks before the chat has seen any of it.
 
 use std::{
+    mem,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
 
-use super::run::{Answer, cancelled};
+use super::run::{Answer, Verdict, cancelled};
 use crate::message::{Error, Event, LlmService, Reply, Stopped, Turn};
 
 pub(super) fn watch<S: LlmService>(answer: Answer<S>) -> Reply {
@@ -66,17 +67,17 @@ impl<S: LlmService> Watched<S> {
     }
 
     fn broke(&mut self, error: Error) -> Option<Result<Event, Error>> {
-        let Phase::Streaming(answer) = std::mem::replace(&mut self.phase, Phase::Over) else {
+        let Phase::Streaming(answer) = mem::replace(&mut self.phase, Phase::Over) else {
             return None;
         };
         let Answer { mut run, pick, .. } = *answer;
         Some(match run.failed(pick, error) {
             // With nowhere to go, the part that has arrived is better than nothing.
-            Ok(_) if run.has_next() && self.turn.try_restart() => {
+            Verdict::MoveOn(_) if run.has_next() && self.turn.try_restart() => {
                 self.phase = Phase::Restarting(run.answer().boxed());
                 Ok(Event::Restart)
             }
-            Ok(error) | Err(error) => Err(error),
+            Verdict::MoveOn(error) | Verdict::Final(error) => Err(error),
         })
     }
 }

@@ -26,7 +26,8 @@ use crate::message::{BoxError, Error};
 /// [`InvalidGrant`] when the login is dead.
 ///
 /// A server may rotate the refresh token, after which the one given here is worthless. Give the
-/// layer a [store](super::FailoverLayer::with_store) if the login must outlive the process.
+/// layer a [store](super::FailoverLayer::with_store) if the login must outlive the process, and
+/// give each login to one profile only.
 ///
 /// ```
 /// use std::time::Duration;

@@ -159,10 +159,6 @@ impl Decoder {
         fragment: Map<String, Value>,
         output: &mut Output,
     ) -> Result<(), Fault> {
-        let size = fragment.values().map(|value| match value {
-            Value::String(text) => text.len(),
-            other => other.to_string().len(),
-        });
         let continued = self.reasoning_details.last_mut().filter(|block| {
             let kind = block.get("type").and_then(Value::as_str);
             matches!(kind, Some("reasoning.text" | "reasoning.summary"))
@@ -171,7 +167,7 @@ impl Decoder {
                     .all(|key| block.get(*key) == fragment.get(*key))
         });
         let Some(block) = continued else {
-            output.hold(size.sum::<usize>() + fragment.keys().map(String::len).sum::<usize>())?;
+            output.hold(serde_json::to_string(&fragment)?.len() + size_of::<Value>())?;
             self.reasoning_details.push(fragment);
             return Ok(());
         };

@@ -64,7 +64,7 @@ impl Output {
         }
         self.has_text = self.has_text || !text.trim().is_empty();
         if !self.has_content() {
-            self.hold(text.len())?;
+            self.hold(text.len() + size_of::<Event>())?;
         }
         self.progressed = true;
         self.events.push_back(Event::Text(text));
@@ -96,10 +96,8 @@ impl Output {
 
     /// Counts `bytes` that a decoder keeps for later. They are progress too.
     pub(in crate::llm) fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
-        if bytes > 0 {
-            self.progressed = true;
-            self.held += bytes + size_of::<Event>();
-        }
+        self.progressed |= bytes > 0;
+        self.held += bytes;
         if self.held > MAX_HELD {
             Err(Fault::TooLarge)
         } else {

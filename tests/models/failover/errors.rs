@@ -78,13 +78,14 @@ async fn an_overflow_goes_back_to_a_caller_that_can_compact() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_prompt_is_blamed_only_if_the_first_model_refused_it() {
+async fn the_class_of_the_error_says_whether_another_prompt_could_help() {
     use ErrorClass::{ContextOverflow, Format, Overloaded};
     for (large, small, expected) in [
         (Format, Format, Format),
         (ContextOverflow, Overloaded, ContextOverflow),
         (Format, Overloaded, Format),
-        (Overloaded, Format, Overloaded),
+        (Overloaded, Format, Format),
+        (Overloaded, ContextOverflow, Overloaded),
     ] {
         let upstream = Upstream::new();
         upstream.fail("large", large);

@@ -50,7 +50,8 @@ struct World {
     random: fastrand::Rng,
     /// By model and profile, the end of the latest wait that the server named.
     named: HashMap<(String, String), Instant>,
-    answers: HashMap<String, u32>,
+    /// By steady key, its answers in all, and those begun while no steady key was cooling.
+    answers: HashMap<String, [u32; 2]>,
     calls: u32,
     early_calls: u32,
 }
@@ -137,12 +138,19 @@ impl World {
     }
 }
 
-async fn model(world: Arc<Mutex<World>>, prompt: Prompt) -> Result<Reply, LlmError> {
+async fn model(
+    world: Arc<Mutex<World>>,
+    health: FailoverHandle,
+    prompt: Prompt,
+) -> Result<Reply, LlmError> {
     let target = prompt.target().unwrap();
     let key = (
         target.model().model().to_owned(),
         target.profile().to_owned(),
     );
+    let are_healthy = health.snapshot()[..3]
+        .iter()
+        .all(|status| status.cooldowns.is_empty());
     let (latency, fault) = {
         let mut world = world.lock().unwrap();
         let now = Instant::now();
@@ -169,7 +177,9 @@ async fn model(world: Arc<Mutex<World>>, prompt: Prompt) -> Result<Reply, LlmErr
             Err(LlmError::new(ErrorClass::Format, "scripted"))
         }
         None => {
-            *world.answers.entry(key.1).or_default() += 1;
+            let [all, while_healthy] = world.answers.entry(key.1).or_default();
+            *all += 1;
+            *while_healthy += u32::from(are_healthy);
             Ok(Reply::text("ok"))
         }
     }
@@ -184,11 +194,13 @@ async fn a_day_of_100_000_requests() {
     let failover = FailoverLayer::new(profiles)
         .with_model(first)
         .with_fallbacks(fallbacks);
-    let (handle, upstream) = (failover.handle(), world.clone());
+    let (handle, health, upstream) = (failover.handle(), failover.handle(), world.clone());
     let llm = ServiceBuilder::new()
         .layer(failover)
         .layer(PerRequestRetryLayer::llm().with_seed(seed))
-        .service(service_fn(move |prompt| model(upstream.clone(), prompt)));
+        .service(service_fn(move |prompt| {
+            model(upstream.clone(), health.clone(), prompt)
+        }));
 
     let (start, mut random) = (Instant::now(), fastrand::Rng::with_seed(seed));
     let mut arrivals: Vec<_> = (0..REQUESTS).map(|_| DAY.mul_f64(random.f64())).collect();
@@ -214,17 +226,21 @@ async fn a_day_of_100_000_requests() {
     let failures: Vec<_> = requests.join_all().await.into_iter().flatten().collect();
 
     let world = world.lock().unwrap();
-    let steady = ["steady-1", "steady-2", "steady-3"].map(|id| world.answers[id]);
-    let (least, most) = (*steady.iter().min().unwrap(), *steady.iter().max().unwrap());
-    let spread = f64::from(most - least) / f64::from(most);
+    // One key can come out of its provider's outage a step higher, and is then not healthy for a while.
+    let [all_day, while_healthy] = [0, 1].map(|count| {
+        let mut answers = ["steady-1", "steady-2", "steady-3"].map(|id| world.answers[id][count]);
+        answers.sort_unstable();
+        assert!(answers[0] > REQUESTS / 20, "{answers:?}");
+        100.0 * f64::from(answers[2] - answers[0]) / f64::from(answers[2])
+    });
     println!(
-        "seed {seed}: {} calls, {} failures, the slowest after {:?}; steady keys {steady:?}, {:.2}% apart",
+        "seed {seed}: {} calls, {} failures, the slowest after {:?}; \
+         steady keys {while_healthy:.2}% apart while healthy, {all_day:.2}% over the day",
         world.calls,
         failures.len(),
         failures.iter().max().unwrap(),
-        spread * 100.0,
     );
-    assert!(spread <= 0.05, "{steady:?}");
+    assert!(while_healthy <= 5.0);
     assert_eq!(
         world.early_calls, 0,
         "calls before a wait that the server named"

@@ -27,7 +27,7 @@ fn with_retry(upstream: &Upstream, layer: FailoverLayer) -> BoxLlm {
 
 /// A lone key that is cooling.
 async fn cooling(upstream: &Upstream) -> BoxLlm {
-    let llm = upstream.under(&keys(&["a"]));
+    let llm = upstream.under(&keys(&["a"]).with_cooldown([mins(5)]));
     upstream.fail("a", ErrorClass::Overloaded);
     refusal(&llm, hi()).await;
     upstream.calls();
@@ -138,16 +138,12 @@ async fn one_request_probes_and_the_others_follow_its_success() {
     let upstream = Upstream::new();
     let llm = cooling(&upstream).await;
     upstream.heal();
-    upstream.set_latency(secs(2));
-    assert!(
-        join_all((0..3).map(|_| ask(&llm, hi())))
-            .await
-            .iter()
-            .all(Result::is_ok)
-    );
+    upstream.set_latency(secs(90));
+    let answers = join_all((0..3).map(|_| ask(&llm, hi()))).await;
+    assert!(answers.iter().all(Result::is_ok));
     assert_eq!(
         upstream.timed_calls(),
-        ["0 large:a", "2 large:a", "2 large:a"]
+        ["0 large:a", "90 large:a", "90 large:a"]
     );
 }
 
