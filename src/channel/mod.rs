@@ -12,6 +12,9 @@
 mod api;
 mod health;
 mod intake;
+#[cfg(feature = "_signature")]
+#[allow(dead_code, reason = "each platform uses its own part")]
+mod signature;
 #[cfg(feature = "telegram")]
 pub mod telegram;
 #[cfg(feature = "terminal")]
