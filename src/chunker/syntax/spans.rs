@@ -151,12 +151,12 @@ impl<'a> SpanScanner<'a> {
         End::At(at + len)
     }
 
-    fn take_opener(&mut self, mark: u8) -> Option<(usize, usize)> {
+    fn take_opener(&mut self, mark: u8) -> Option<(usize, Opener)> {
         let index = self
             .openers
             .iter()
             .rposition(|opener| opener.mark == mark)?;
-        Some((index, self.openers.remove(index).at))
+        Some((index, self.openers.remove(index)))
     }
 
     /// An escape, an entity or an autolink.
@@ -194,7 +194,7 @@ impl<'a> SpanScanner<'a> {
 
     fn parenthesis(&mut self, at: usize) -> End {
         match self.take_opener(b'(') {
-            Some((_, start)) => self.plain(start..at + 1),
+            Some((_, opener)) => self.plain(opener.at..at + 1),
             None => End::Absent,
         }
     }
@@ -220,23 +220,27 @@ impl<'a> SpanScanner<'a> {
     }
 
     fn link(&mut self, text: &str, close: usize) -> End {
-        let Some((index, bracket)) = self.take_opener(b'[') else {
+        let Some((index, opener)) = self.take_opener(b'[') else {
             return End::Absent;
         };
+        let bracket = opener.at;
         let end = match link_tail(text.as_bytes(), close + 1) {
-            End::At(end) => end,
-            End::Absent => return self.plain(bracket..close + 1),
+            End::At(end) if opener.left > 0 => end,
             End::NotYet => {
-                self.open(b'[', bracket, 1, false);
+                self.openers.insert(index, opener);
                 return End::NotYet;
             }
+            _ => return self.plain(bracket..close + 1),
         };
         self.openers.truncate(index);
         let is_image = text[..bracket].ends_with('!');
         let start = bracket - usize::from(is_image);
         // A link may hold an image, but not another link.
-        self.openers
-            .retain(|outer| is_image || outer.mark != b'[' || text[..outer.at].ends_with('!'));
+        for outer in &mut self.openers {
+            if !is_image && outer.mark == b'[' && !text[..outer.at].ends_with('!') {
+                outer.left = 0;
+            }
+        }
         // An address that leaves no room for a label cannot be repeated in each piece.
         if self.reaches(close..end, self.limit - self.limit / 4) {
             let kind = if is_image {
