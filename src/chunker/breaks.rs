@@ -73,10 +73,13 @@ pub(super) fn line_break(
     let following = &draft.lines[index + 1..];
     let blank = following.first().filter(|next| next.kind == Kind::Blank);
     let content = line.content(text);
-    let kept = if line.kind.is_code() {
-        content
-    } else {
-        content.trim_end_matches([' ', '\t'])
+    let kept = match (line.kind, line.fence()) {
+        (Kind::Fenced | Kind::Indented, _) => content,
+        // A closing marker may be any length, but need be no longer than the opening one.
+        (Kind::FenceClose, Some(fence)) if content.len() > settings.limit / 4 => {
+            &content[..fence.len]
+        }
+        _ => content.trim_end_matches([' ', '\t']),
     };
     let is_last = draft.ended && following.iter().all(|line| line.kind == Kind::Blank);
     let candidate = |harm| Candidate {

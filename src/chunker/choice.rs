@@ -20,6 +20,18 @@ pub(super) struct Choice {
     pub(super) open: Vec<Span>,
 }
 
+impl Choice {
+    /// Skips the whitespace before `cut`.
+    pub(super) fn blank(cut: Cut, draft: &Draft) -> Self {
+        Self {
+            cut,
+            message: None,
+            open: draft.carried.clone(),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
 pub(super) struct Chooser<'a> {
     pub(super) text: &'a str,
     pub(super) draft: &'a Draft,
@@ -38,8 +50,18 @@ pub(super) struct Bounds {
 }
 
 impl Chooser<'_> {
+    /// The last break of the best kind that fits. If it `may_wait`, there is none while a span
+    /// that starts within the bounds may still close.
+    pub(super) fn last_break(&self, bounds: Bounds, may_wait: bool) -> Option<Choice> {
+        self.last_paragraph(bounds).or_else(|| {
+            let scan = self.draft.spans(self.text, 0, bounds.reach, self.settings);
+            let waits = may_wait && scan.undecided.is_some_and(|at| at < bounds.reach);
+            (!waits).then(|| self.best(&scan.spans, bounds))
+        })
+    }
+
     /// The last paragraph break past the minimum. Most cuts are this one, and it needs no spans.
-    pub(super) fn last_paragraph(&self, bounds: Bounds) -> Option<Choice> {
+    fn last_paragraph(&self, bounds: Bounds) -> Option<Choice> {
         let lines = &self.draft.lines;
         let candidate = (0..lines.len())
             .rev()
@@ -62,7 +84,7 @@ impl Chooser<'_> {
     }
 
     /// The best cut that fits. There always is one.
-    pub(super) fn best(&self, spans: &[Span], bounds: Bounds) -> Choice {
+    fn best(&self, spans: &[Span], bounds: Bounds) -> Choice {
         let Self {
             text,
             draft,
@@ -130,9 +152,8 @@ impl Chooser<'_> {
                 (cut.next, cut.splits_line) = (line.next, false);
             }
             Choice {
-                cut,
                 message,
-                open: self.draft.carried.clone(),
+                ..Choice::blank(cut, self.draft)
             }
         };
         let indent = text.len() - text.trim_start().len();

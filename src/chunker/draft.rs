@@ -223,9 +223,12 @@ impl Draft {
             }
         }
         self.resumed = cut.splits_line;
-        self.lines.drain(..cut.line + usize::from(!cut.splits_line));
-        self.lines
-            .retain(|line| line.start >= cut.next || cut.splits_line);
+        let done = match cut.splits_line {
+            true => cut.line,
+            false => self.lines.partition_point(|line| line.start < cut.next),
+        };
+        self.lines.drain(..done);
+
         for line in &mut self.lines {
             line.shift(cut.next);
         }

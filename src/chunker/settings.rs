@@ -59,6 +59,11 @@ impl Settings {
         })
     }
 
+    /// Whether the end of a sentence can be reason to cut before the piece is full.
+    pub(super) fn by_sentence(&self) -> bool {
+        self.preference == Break::Sentence && self.min.is_some()
+    }
+
     /// How many bytes it takes before anything can be cut.
     pub(super) fn quiet_bytes(&self) -> usize {
         if self.each_paragraph {

@@ -7,6 +7,7 @@ mod generate;
 mod judge;
 mod properties;
 mod reading;
+mod regressions;
 mod rendering;
 mod setup;
 mod stream;

@@ -120,7 +120,8 @@ impl BlockScanner {
         let (mut kind, fence) = leaf(cursor, text);
         if opened.is_empty() && matches!(kind, Kind::Text | Kind::Indented) {
             let in_table = matches!(self.last, Kind::Delimiter | Kind::Row) && kept == depth;
-            if self.last.is_paragraph() || (in_table && text[cursor.at..].trim() != "|") {
+            let is_row = |row: &str| row != "|" && !opens_block(row);
+            if self.last.is_paragraph() || (in_table && is_row(text[cursor.at..].trim())) {
                 cursor.indent(usize::MAX);
                 (line.kept, line.lazy) = (depth as u8, kept < depth);
                 return if in_table {

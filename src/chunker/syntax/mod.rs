@@ -5,6 +5,7 @@
 mod blocks;
 mod cursor;
 mod line;
+mod link;
 mod spans;
 
 pub(super) use self::{

@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::cursor::run_len;
+use super::{
+    cursor::run_len,
+    link::{End, link_tail},
+};
 use crate::markup::{url, utf16_len};
 
-/// The most openers that wait for a closer at once, and the most parentheses in an address.
+/// The most openers that wait for a closer at once.
 const MAX_NESTING: usize = 32;
 
 /// How far a code span may reach however small the limit is. Taking its opener for text would
@@ -48,13 +51,6 @@ struct Opener {
     left: usize,
     len: usize,
     can_close: bool,
-}
-
-/// The outcome of looking for the end of something.
-enum End {
-    At(usize),
-    Absent,
-    NotYet,
 }
 
 impl<'a> SpanScanner<'a> {
@@ -241,8 +237,13 @@ impl<'a> SpanScanner<'a> {
                 outer.left = 0;
             }
         }
-        // An address that leaves no room for a label cannot be repeated in each piece.
-        if self.reaches(close..end, self.limit - self.limit / 4) {
+        // It cannot be repaired if its address leaves no room for a label, or if part of the
+        // label could have an odd bracket.
+        let label = &text[bracket + 1..close];
+        let has_brackets = label
+            .match_indices('[')
+            .any(|(at, _)| !label[..at].ends_with(['!', '\\']));
+        if !has_brackets && self.reaches(close..end, self.limit - self.limit / 4) {
             let kind = if is_image {
                 SpanKind::Image
             } else {
@@ -319,37 +320,4 @@ fn flanks(outside: Option<char>, inside: Option<char>, inside_words: bool) -> bo
 fn is_in_word(c: char) -> bool {
     // Vowel signs and accents are neither letters nor, as CommonMark has it, punctuation.
     c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36F}' | '\u{E31}'..='\u{E4E}' | '\u{94D}')
-}
-
-/// Finds the end of the `(address "title")` at `at`.
-fn link_tail(bytes: &[u8], at: usize) -> End {
-    let mut closers = Vec::new();
-    let mut escaped = false;
-    let mut after_address = false;
-    for (at, &byte) in bytes.iter().enumerate().skip(at) {
-        let follows_space = bytes[at - 1].is_ascii_whitespace();
-        match (byte, closers.last()) {
-            (b'(', None) => closers.push(b')'),
-            (_, None) => return End::Absent,
-            _ if escaped => {}
-            (_, Some(&closer)) if byte == closer => {
-                closers.pop();
-                if closers.is_empty() {
-                    return End::At(at + 1);
-                }
-            }
-            (b'<' | b'\n', Some(b'>')) => return End::Absent,
-            (_, Some(b'>' | b'"' | b'\'')) => {}
-            _ if byte.is_ascii_whitespace() => {}
-            (b'<', _) if !after_address => closers.push(b'>'),
-            (b'"' | b'\'', _) if follows_space && after_address => closers.push(byte),
-            (b'(', _) if closers.len() < MAX_NESTING => closers.push(b')'),
-            (b'(', _) => return End::Absent,
-            _ if follows_space && after_address && closers.len() == 1 => return End::Absent,
-            _ => {}
-        }
-        after_address |= !byte.is_ascii_whitespace() && (byte != b'(' || closers.len() > 1);
-        escaped = byte == b'\\' && !escaped;
-    }
-    End::NotYet
 }

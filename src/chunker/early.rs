@@ -1,0 +1,78 @@
+//! The breaks that are taken before a piece is full.
+
+use super::{
+    breaks::{Breaks, Candidate, Harm, LineBreak, Rank, line_break},
+    choice::Chooser,
+    draft::Cut,
+    progress::Progress,
+    syntax::Kind,
+};
+
+/// The first preferred break between the minimum and `reach`, once no text to come can spoil it.
+/// Unless it `may_study` the spans, it stops at the first break that could be inside one.
+pub(super) fn first_certain_break(
+    Chooser {
+        text,
+        draft,
+        settings,
+    }: Chooser<'_>,
+    piece: &mut Progress,
+    reach: usize,
+    may_study: bool,
+) -> Option<Cut> {
+    let min = settings.min.and_then(|_| piece.min.end(text));
+    let min = min.or(settings.each_paragraph.then_some(usize::MAX))?;
+    let preferred = Rank::from(settings.preference);
+    let is_wanted = |found: &Candidate| {
+        let is_preferred = found.rank <= preferred && found.cut.end >= min;
+        let is_due = is_preferred || (found.rank == Rank::Paragraph && settings.each_paragraph);
+        is_due && found.harm == Harm::None && found.cut.end <= reach
+    };
+    let mut study = None;
+    loop {
+        let index = piece.examined;
+        let line = draft.lines.get(index).filter(|line| line.start <= reach)?;
+        let next = draft.lines.get(index + 1).map(|next| next.kind);
+        let by_line = preferred > Rank::Paragraph && line.end >= min;
+        if by_line || next == Some(Kind::Blank) {
+            let line_break = line_break(text, draft, index, settings);
+            let by_sentence = by_line && preferred == Rank::Sentence && !line.kind.is_code();
+            if by_sentence || (by_line && matches!(line_break, LineBreak::Soft(_))) {
+                if !may_study {
+                    return None;
+                }
+                let (breaks, undecided) = study.get_or_insert_with(|| {
+                    piece.studied_in_vain(text.len());
+                    let scan = draft.spans(text, index, reach, settings);
+                    (
+                        Breaks::new(text, draft, settings, &scan.spans, reach, usize::MAX),
+                        scan.undecided,
+                    )
+                });
+                let mut found = Vec::new();
+                if by_sentence {
+                    breaks.within_line(index, Rank::Sentence, &mut found);
+                }
+                if let Some(first) = found
+                    .into_iter()
+                    .chain(breaks.after_line(index))
+                    .find(is_wanted)
+                {
+                    return undecided
+                        .is_none_or(|at| first.cut.end <= at)
+                        .then_some(first.cut);
+                }
+            }
+            match line_break {
+                LineBreak::Hard(found) if is_wanted(&found) => return Some(found.cut),
+                LineBreak::Unknown(_) => return None,
+                _ => {}
+            }
+        }
+        // The last line is looked at again, as is one whose break the window may yet grow to hold.
+        if next.is_none() || line.end > reach {
+            return None;
+        }
+        piece.examined += 1;
+    }
+}

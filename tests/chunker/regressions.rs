@@ -1,0 +1,55 @@
+//! Texts that fuzzing and long runs of the property tests once found a fault with.
+
+use crate::{
+    judge::{check, check_bounds},
+    setup::{Channel, Setup},
+};
+
+#[test]
+fn each_keeps_its_meaning_at_any_limit() {
+    for text in [
+        // The rest of a heading is a paragraph, which a list cannot interrupt.
+        "> - a\n>   #### one two three four five six seven eight\n>   6. m\n>\n>          n",
+        // A link holds no link, but an image may.
+        "[[one two three four five six seven](u) eight](v) nine",
+        "![[[foo](uri1)](uri2)](uri3) and some more words",
+        "[![one two three four five six seven](m.jpg)](/u)",
+        // A backslash must not escape an added mark.
+        "[one two three four five six\\\nseven eight nine ten](u)",
+        // A lazy line is a paragraph only for as long as it looks like one.
+        "- one\n````two three four five six seven eight nine `ten",
+        ">* one two three four five six\r\n        >1. seven eight nine ten eleven twelve",
+        "> one two three four `five six\nseven eight nine\n    12) ten eleven twelve`",
+        // A header that loses its paragraph must lose its indentation.
+        "one two three four five six seven\n\t|a|\n|-|\n|b|",
+        // An indented marker ends a table.
+        "|one|two|\n|-|-|\n|three four|five six|\n\t# seven",
+        // Half a run of backticks could end a code span.
+        "``aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa``````aaaaaaaaaaaaaaa``",
+        // An address holds no space, so this is a code span.
+        "aaa[a](aaaa(a(aaa`aaaaaaaa aaaaa)a)a)aaa`",
+        // An autolink is not cut short by the end of the buffer.
+        "[foo<https://example.com/?search=](uri)>",
+        "~~~\naaa\n\n~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~",
+    ] {
+        for limit in 32..64 {
+            for choice in [0, 17, 35] {
+                check(&Setup::varied(Channel::Markdown, limit, choice), text);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_cut_among_list_markers_loses_none() {
+    for channel in Channel::ALL {
+        for text in ["- 12) *", "* > 12)"] {
+            check_bounds(&Setup::varied(channel, 6, 0), text);
+        }
+    }
+}
+
+#[test]
+fn an_empty_quotation_makes_no_empty_tag() {
+    assert_eq!(Channel::Telegram.format().render("a\n>\n\nb"), "a\n\nb");
+}
