@@ -1,6 +1,8 @@
 //! The chunker, the renderers and the filters, through their public API.
 
 mod cases;
+#[cfg(feature = "cli")]
+mod cli;
 mod cuts;
 mod filters;
 mod generate;
