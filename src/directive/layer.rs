@@ -26,7 +26,8 @@ impl DirectiveLayer {
         self
     }
 
-    /// With `true`, `/model` is not for owners only.
+    /// With `true`, `/model` is not for owners only. A [`CommandLayer`](crate::CommandLayer) below
+    /// must be [told so](crate::command::Commands::set_owners_only) too.
     #[must_use]
     pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
         self.anyone_may_choose_model = everyone;
@@ -70,12 +71,17 @@ impl DirectiveLayer {
 
     fn refuse_if_for_owners(&self, directive: &mut Directive) {
         match directive {
-            Directive::Elevated(argument) => *argument = Argument::Refused,
-            Directive::Model(argument) if !self.anyone_may_choose_model => {
-                *argument = Argument::Refused
-            }
+            Directive::Elevated(argument) => refuse(argument),
+            Directive::Model(argument) if !self.anyone_may_choose_model => refuse(argument),
             _ => {}
         }
+    }
+}
+
+/// A wrong value stays one: it changes nothing either, and tells that the text has lost a word.
+fn refuse<T>(argument: &mut Argument<T>) {
+    if !matches!(argument, Argument::Invalid(_)) {
+        *argument = Argument::Refused;
     }
 }
 

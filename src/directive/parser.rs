@@ -68,7 +68,9 @@ impl Parser {
     pub fn parse<'a>(&self, text: &'a str, bot_name: Option<&str>) -> Parsed<'a> {
         let mut directives = Vec::new();
         let mut rest = strip_leading_mention(text, bot_name);
-        while let Some((directive, after)) = self.read(rest.trim_start(), bot_name, Place::Start) {
+        while (rest.len() == text.len() || !is_indented_code(skip_gap(rest)))
+            && let Some((directive, after)) = self.read(rest.trim_start(), bot_name, Place::Start)
+        {
             directives.push(directive);
             rest = after;
         }
@@ -93,32 +95,48 @@ impl Parser {
         bot_name: Option<&str>,
         directives: &mut Vec<Directive>,
     ) -> Cow<'a, str> {
-        let mut body = String::new();
-        let mut copied = 0;
+        let runs = self.find_inline(text, bot_name, directives);
+        if runs.is_empty() {
+            return Cow::Borrowed(text);
+        }
+        let (mut body, mut copied) = (String::with_capacity(text.len()), 0);
+        for run in runs {
+            body.push_str(&text[copied..run.start]);
+            copied = text.len() - close_gap(&mut body, &text[run.end..]).len();
+        }
+        body.push_str(&text[copied..]);
+        Cow::Owned(body)
+    }
+
+    /// Where the directives further in are. Neighbours on one line make one run.
+    fn find_inline(
+        &self,
+        text: &str,
+        bot_name: Option<&str>,
+        directives: &mut Vec<Directive>,
+    ) -> Vec<Range<usize>> {
+        let mut runs: Vec<Range<usize>> = Vec::new();
         let mut code = None;
         for slash in memchr::memchr_iter(b'/', text.as_bytes()) {
-            if slash < copied || !text[..slash].ends_with(char::is_whitespace) {
+            let is_taken = runs.last().is_some_and(|run| slash < run.end);
+            if is_taken || !text[..slash].ends_with(char::is_whitespace) {
                 continue;
             }
             let Some((directive, after)) = self.read(&text[slash..], bot_name, Place::FurtherIn)
             else {
                 continue;
             };
-            if overlaps(
-                code.get_or_insert_with(|| code_ranges(text)),
-                slash..text.len() - after.len(),
-            ) {
+            let end = text.len() - after.len();
+            if overlaps(code.get_or_insert_with(|| code_ranges(text)), slash..end) {
                 continue;
             }
             directives.push(directive);
-            body.push_str(&text[copied..slash]);
-            copied = text.len() - close_gap(&mut body, after).len();
+            match runs.last_mut() {
+                Some(run) if text[run.end..slash].chars().all(is_blank) => run.end = end,
+                _ => runs.push(slash..end),
+            }
         }
-        if copied == 0 {
-            return Cow::Borrowed(text);
-        }
-        body.push_str(&text[copied..]);
-        Cow::Owned(body)
+        runs
     }
 
     /// The directive that `text` starts with, and what follows it.
@@ -171,23 +189,32 @@ fn read_argument<T>(
     directive: fn(Argument<T>) -> Directive,
 ) -> Option<(Directive, &str)> {
     let from_word = text.trim_start_matches(is_blank);
-    let (word, after) = from_word.split_at(
-        from_word
+    // No value starts with a slash, so that is the next directive.
+    let length = match from_word.starts_with('/') {
+        true => 0,
+        false => from_word
             .find(char::is_whitespace)
             .unwrap_or(from_word.len()),
-    );
-    let (argument, rest) = match value_of(word) {
-        Some(value) => (Argument::Value(value), after),
-        None if place == Place::FurtherIn => return None,
-        None if word.is_empty() || word.starts_with('/') => (Argument::Missing, text),
-        None => (Argument::Invalid(word.to_owned()), after),
     };
-    Some((directive(argument), rest))
+    let (word, after) = from_word.split_at(length);
+    if word.is_empty() {
+        return (place == Place::Start).then(|| (directive(Argument::Missing), text));
+    }
+    let argument = match value_of(word) {
+        Some(value) => Argument::Value(value),
+        None if place == Place::FurtherIn => return None,
+        None => Argument::Invalid(word.to_owned()),
+    };
+    Some((directive(argument), after))
 }
 
 /// Whitespace within a line.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() && c != '\n' && c != '\r'
+}
+
+fn is_indented_code(line: &str) -> bool {
+    line.starts_with("    ") || line.starts_with('\t')
 }
 
 /// Skips the space after a leading directive, but not the indentation of a later line.
