@@ -10,7 +10,10 @@ use tokio::{
 };
 
 use super::window::Window;
-use crate::util::{Batch, Tickets, lock, remove_and_shrink};
+use crate::{
+    message::Turn,
+    util::{Batch, Tickets, lock, remove_and_shrink},
+};
 
 /// Every burst that has not been handed to the inner service yet.
 pub(super) struct Backlog<R, K> {
@@ -24,6 +27,18 @@ pub(super) struct Burst<R> {
     pub(super) batch: Batch<R>,
     pub(super) timer: Arc<Timer>,
     pub(super) messages: usize,
+    /// That of its latest message, if it is made of messages.
+    pub(super) turn: Option<Turn>,
+}
+
+impl<R: Send + 'static> Burst<R> {
+    pub(super) fn cancel(&self) {
+        self.batch.cancel();
+        // Another thread may be making the call just now, too late for the batch to hold it back.
+        if let Some(turn) = &self.turn {
+            turn.stop();
+        }
+    }
 }
 
 impl<R, K> Default for Backlog<R, K> {

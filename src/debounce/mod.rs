@@ -2,7 +2,8 @@
 //!
 //! [`DebounceLayer`] holds a message for a trailing window, per chat, thread and sender. Each new
 //! message starts the window again, up to a cap on the whole wait. The last caller of a burst gets
-//! the inner service's response, the others [`Outcome::Merged`], and all of them any error.
+//! the inner service's response, the others [`Outcome::Merged`], and all of them any error
+//! or cancel.
 //!
 //! A command is never held or merged; [`Handling`] says what it does to the waiting text.
 //!

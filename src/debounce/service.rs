@@ -48,7 +48,7 @@ where
         let Some(bursts) = backlog.bursts.get(&key) else {
             return;
         };
-        bursts.iter().for_each(|burst| burst.batch.cancel());
+        bursts.iter().for_each(Burst::cancel);
         if let Some(message) = (request as &mut dyn Any).downcast_mut::<Inbound>() {
             message.note_stopped_something();
         }
@@ -66,6 +66,8 @@ where
             (rules.size)(&request),
             Instant::now(),
         );
+        let message = (&request as &dyn Any).downcast_ref::<Inbound>();
+        let turn = message.map(|message| message.turn().clone());
         let backlog = &mut *lock(&self.layer.backlog);
         if backlog.messages >= rules.max_backlog {
             return Err(Overloaded::new("the debounce backlog", rules.max_backlog));
@@ -82,6 +84,7 @@ where
                 match burst.batch.join(request, &self.inner) {
                     Ok(membership) => {
                         burst.messages += 1;
+                        burst.turn = turn;
                         burst
                             .timer
                             .update(now, |window| window.add(&rules.limits, bytes, now));
@@ -122,6 +125,7 @@ where
             batch,
             timer,
             messages: 1,
+            turn,
         });
         Ok(membership)
     }

@@ -1,4 +1,5 @@
 use std::{
+    any::Any,
     future::poll_fn,
     mem,
     pin::{Pin, pin},
@@ -19,7 +20,8 @@ use crate::message::{BoxError, Error, FromOutcome, Outcome};
 /// Requests of several callers that become one call.
 ///
 /// No task is spawned: the call is a shared future, driven by whichever member is still there. The
-/// last member gets the response, the others [`Outcome::Merged`], and all of them an error.
+/// last member gets the response and the others [`Outcome::Merged`]. All of them get an error or
+/// a cancel.
 pub(crate) struct Batch<R> {
     roll: Arc<Roll<R>>,
     /// Weak, so that the call is dropped with its last member.
@@ -169,13 +171,14 @@ async fn drive<R, G, H>(
         };
     let call = merged.caller.call(merged.request);
     let _held = on_call(passed);
-    call.await.map(|()| Outcome::Merged)
+    call.await
 }
 
 /// A member's inner service with its types erased, since one layer may wrap several services.
 trait Caller<R>: Send {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>>;
-    fn call(self: Box<Self>, request: R) -> BoxFuture<'static, Result<(), Error>>;
+    /// Answers its member, and gives the outcome for the others.
+    fn call(self: Box<Self>, request: R) -> Driver;
 }
 
 struct Responder<S, T> {
@@ -191,16 +194,21 @@ where
         self.service.poll_ready(cx).map_err(Error::new)
     }
 
-    fn call(self: Box<Self>, request: R) -> BoxFuture<'static, Result<(), Error>> {
+    fn call(self: Box<Self>, request: R) -> Driver {
         let Self {
             mut service,
             respond,
         } = *self;
         let call = service.call(request);
         Box::pin(async move {
-            // The member may be gone; the others only need to know that the call ended.
-            let _ = respond.send(call.await.map_err(Error::new)?);
-            Ok(())
+            let response = call.await.map_err(Error::new)?;
+            let outcome = match (&response as &dyn Any).downcast_ref() {
+                Some(Outcome::Cancelled) => Outcome::Cancelled,
+                _ => Outcome::Merged,
+            };
+            // The member may be gone; the others only need to know how the call ended.
+            let _ = respond.send(response);
+            Ok(outcome)
         })
     }
 }
