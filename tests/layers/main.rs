@@ -1,10 +1,26 @@
 //! The layers, alone and stacked, under a paused clock.
 #![cfg(feature = "testing")]
 
+mod access;
 mod chunk;
 mod chunk_asides;
 mod chunk_edits;
+mod command;
 mod compaction;
+mod contract;
+mod conversation;
+mod debounce;
+mod dedupe;
 mod deliver;
+mod directive;
+mod handler;
+mod human_delay;
+mod logs;
+mod memory;
+mod queue;
+mod retry;
 mod session;
+mod stack;
+mod steering;
+mod stress;
 mod support;

@@ -135,3 +135,35 @@ pub fn answering(sessions: SessionLayer, model: impl LlmService, sink: &Recordin
 pub async fn say(bot: &BoxBot, text: &str) -> Outcome {
     bot.clone().oneshot(direct(text)).await.unwrap()
 }
+
+/// Makes a property test try the same cases on every run.
+pub fn seeded(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        cases,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
+
+pub fn paused_runtime() -> tokio::runtime::Runtime {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_time().start_paused(true).build().unwrap()
+}
+
+/// Makes each call at its millisecond, and gives the responses.
+pub async fn play<S, R>(service: &S, calls: impl IntoIterator<Item = (u64, R)>) -> Vec<S::Response>
+where
+    S: Service<R, Response: Send, Error: Send + std::fmt::Debug, Future: Send>
+        + Clone
+        + Send
+        + 'static,
+    R: Send + 'static,
+{
+    responses(
+        calls
+            .into_iter()
+            .map(|(at, request)| call_at(at, service, request)),
+    )
+    .await
+}
