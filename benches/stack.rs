@@ -8,7 +8,7 @@ use std::{
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use tokio::runtime::Builder;
-use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
+use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_reply::{
     Address, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, Delivery,
     DirectiveLayer, Error, HumanDelayLayer, Inbound, LlmService, Outbound, Outcome,

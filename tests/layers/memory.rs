@@ -51,7 +51,7 @@ fn deltas(count: usize) -> Vec<Event> {
 #[test]
 fn memory_is_back_at_its_level_after_a_crowd() {
     let runtime = paused_runtime();
-    let bot = bot(|| Reply::text("A paragraph. ".repeat(250)));
+    let bot = bot(|| Reply::text("A line.\n\n".repeat(200)));
     let crowd = |chats: std::ops::Range<usize>| {
         runtime.block_on(async {
             let calls: Vec<_> = chats
@@ -65,9 +65,9 @@ fn memory_is_back_at_its_level_after_a_crowd() {
         });
     };
     let level = measure(|| crowd(0..300)).bytes_current;
-    let growth = measure(|| crowd(300..3_000)).bytes_current;
-    // The sessions that remain differ in size; a leak of 50 bytes a chat would be more than that.
-    assert!(growth < 135_000, "{growth} bytes over a level of {level}");
+    let growth = measure(|| crowd(300..2_300)).bytes_current;
+    // One map entry left behind for each chat would be more than this.
+    assert!(growth < 50_000, "{growth} bytes over a level of {level}");
 }
 
 #[test]
@@ -88,7 +88,6 @@ fn a_streaming_chat_takes_less_than_32_kb() {
         });
     });
     let each = held.bytes_current / CHATS as i64;
-    println!("MEASURED each {each}");
     assert!((1_000..32_000).contains(&each), "{each} bytes a chat");
 }
 
@@ -98,6 +97,5 @@ fn a_delta_costs_no_allocation() {
     let events = std::sync::Arc::new(std::sync::Mutex::new(deltas(20_000)));
     let bot = bot(move || Reply::from_events(std::mem::take(&mut *events.lock().unwrap())));
     let turn = measure(|| assert!(runtime.block_on(bot.oneshot(from_chat(0))).is_ok()));
-    println!("MEASURED {turn:?}");
-    assert!(turn.count_total < 5_000, "{turn:?}");
+    assert!(turn.count_total < 2_000, "{turn:?}");
 }

@@ -1,16 +1,22 @@
 //! The three stacks together.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use futures::StreamExt;
 use tokio::time::{sleep, timeout};
 use tower::{ServiceBuilder, ServiceExt};
 use tower_reply::{
-    ChannelSink, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, DirectiveLayer,
-    HumanDelayLayer, LlmService,
+    ChannelSink, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
+    DirectiveLayer, Error, HumanDelayLayer, LlmService,
     Outcome::{Answered, Cancelled, Duplicate, Merged},
-    PerRequestRetryLayer, QueueLayer,
+    PerRequestRetryLayer, QueueLayer, Reply, SessionLayer,
     deliver::Notices,
     failover::{FailoverLayer, Profile},
     markup::Format,
-    message::{BoxBot, ErrorClass, SendError},
+    message::{BoxBot, ErrorClass, Event, SendError},
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -24,7 +30,7 @@ fn failover() -> FailoverLayer {
 }
 
 /// Sends a paragraph a second.
-pub fn bot(model: impl LlmService, platform: impl ChannelSink) -> BoxBot {
+fn bot(model: impl LlmService, platform: impl ChannelSink) -> BoxBot {
     let llm = ServiceBuilder::new()
         .layer(failover())
         .layer(PerRequestRetryLayer::llm())
@@ -48,7 +54,6 @@ pub fn bot(model: impl LlmService, platform: impl ChannelSink) -> BoxBot {
 
 #[tokio::test(start_paused = true)]
 async fn the_stacks_as_a_user_writes_them_run_inside_a_spawned_task() {
-    use tower_reply::{ChunkLayer, SessionLayer};
     let (model, platform) = (ScriptedModel::always("**Hello**"), RecordingSink::new());
 
     let llm = ServiceBuilder::new()
@@ -104,13 +109,11 @@ async fn a_burst_with_a_duplicate_makes_one_call_and_a_429_repeats_one_piece() {
 
 #[tokio::test(start_paused = true)]
 async fn a_burst_that_fails_unseen_is_answered_once_on_redelivery() {
-    let broken = std::sync::Arc::new(std::sync::atomic::AtomicBool::new(true));
+    let broken = Arc::new(AtomicBool::new(true));
     let is_broken = broken.clone();
-    let model = ScriptedModel::from_fn(move |_| {
-        match is_broken.load(std::sync::atomic::Ordering::Relaxed) {
-            true => Script::new().fail(llm_error(ErrorClass::Format)),
-            false => "ok".into(),
-        }
+    let model = ScriptedModel::from_fn(move |_| match is_broken.load(Ordering::Relaxed) {
+        true => Script::new().fail(llm_error(ErrorClass::Format)),
+        false => "ok".into(),
     });
     let sink = RecordingSink::new();
     let (bot, burst) = (bot(model.clone(), sink.clone()), || {
@@ -119,7 +122,7 @@ async fn a_burst_that_fails_unseen_is_answered_once_on_redelivery() {
     for call in burst().map(|(at, message)| call_at(at, &bot, message)) {
         call.await.unwrap().unwrap_err();
     }
-    broken.store(false, std::sync::atomic::Ordering::Relaxed);
+    broken.store(false, Ordering::Relaxed);
     assert_eq!(play(&bot, burst()).await, [Merged, Answered]);
     assert_eq!(play(&bot, burst()).await, [Duplicate; 2]);
     say(&bot, "next").await;
@@ -184,12 +187,10 @@ async fn failover_restarts_only_while_nothing_is_visible() {
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_that_is_still_on_its_way_holds_the_stale_piece_back() {
-    use futures::StreamExt;
-    use tower_reply::{Error, Reply, message::Event};
     // A buffer between failover and the sender lets the old text arrive after the restart has won.
     let buffered = |reply: Reply| {
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel::<Result<Event, Error>>();
-        tokio::spawn(reply.for_each(move |event| std::future::ready(sender.send(event).unwrap())));
+        tokio::spawn(reply.all(move |event| std::future::ready(sender.send(event).is_ok())));
         let events = futures::stream::poll_fn(move |cx| receiver.poll_recv(cx));
         Reply::new(events.then(|event| async {
             sleep(ms(10)).await;
