@@ -17,6 +17,7 @@ pub mod llm;
 pub mod markup;
 pub mod message;
 pub mod queue;
+pub mod rate_limit;
 pub mod retry;
 pub mod session;
 pub mod store;
@@ -42,6 +43,7 @@ pub use self::{
         Prompt, Receipt, Receipts, Reply, Turn,
     },
     queue::QueueLayer,
+    rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
     session::SessionLayer,
 };

@@ -59,16 +59,44 @@ pub(super) async fn exchange(
     request: http::Result<Request<Bytes>>,
     limit: Duration,
 ) -> Result<Response<Bytes>, SendError> {
-    let unbuildable = |error| {
+    transport
+        .fetch(built(request)?, LARGEST_RESPONSE, limit)
+        .await
+        .map_err(lost)
+}
+
+/// Fetches a file of at most `cap` bytes. Redirects are not followed, so it stays on the host that
+/// the caller has checked.
+pub(super) async fn download(
+    transport: &Transport,
+    request: http::Result<Request<Bytes>>,
+    cap: usize,
+) -> Result<Bytes, SendError> {
+    let response = transport
+        .fetch(built(request)?, cap, SEND_TIMEOUT)
+        .await
+        .map_err(|error| match error.kind() {
+            TransportErrorKind::TooLarge => {
+                SendError::new(SendErrorKind::Rejected, error.to_string())
+            }
+            _ => lost(error),
+        })?;
+    match response.status() {
+        status if status.is_success() => Ok(response.into_body()),
+        status => Err(SendError::new(
+            SendErrorKind::Rejected,
+            format!("the download gave {status}"),
+        )),
+    }
+}
+
+fn built(request: http::Result<Request<Bytes>>) -> Result<Request<Bytes>, SendError> {
+    request.map_err(|error| {
         SendError::new(
             SendErrorKind::Rejected,
             format!("the request could not be built: {error}"),
         )
-    };
-    transport
-        .fetch(request.map_err(unbuildable)?, LARGEST_RESPONSE, limit)
-        .await
-        .map_err(lost)
+    })
 }
 
 fn lost(error: TransportError) -> SendError {

@@ -10,6 +10,7 @@
 
 #[cfg(feature = "_channel")]
 mod api;
+mod download;
 mod health;
 mod intake;
 #[cfg(feature = "_signature")]
@@ -27,4 +28,8 @@ pub use self::{
     api::{InvalidSetting, SendFuture},
     webhook::{Webhook, WebhookFuture},
 };
-pub use self::{health::Health, intake::Intake};
+pub use self::{
+    download::{Download, DownloadFuture, DownloadLayer, Downloader},
+    health::Health,
+    intake::Intake,
+};

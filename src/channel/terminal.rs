@@ -78,6 +78,12 @@ impl Terminal {
 pub struct TerminalSink(Print);
 
 impl TerminalSink {
+    /// Whether it can show this. It refuses anything else as
+    /// [`Unsupported`](SendErrorKind::Unsupported).
+    pub fn supports(&self, action: &Action) -> bool {
+        !matches!(action, Action::Edit { .. } | Action::Typing)
+    }
+
     fn show(&self, text: &str) -> Result<(), SendError> {
         let is_command = |c: char| c.is_control() && c != '\n' && c != '\t';
         let harmless = text.replace("\r\n", "\n").replace(is_command, "\u{fffd}");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tower::ServiceBuilder;
+use tower::{Layer, ServiceBuilder};
 
 use super::{
     Config, ConfigError,
@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     AccessLayer, Address, CommandLayer, DirectiveLayer, MentionLayer, PerRequestRetryLayer,
-    QueueLayer, SessionLayer,
-    channel::terminal::Terminal,
+    QueueLayer, RateLimitLayer, SessionLayer,
+    channel::{Downloader, terminal::Terminal},
     command::{Commands, Status},
     failover::{ProfileState, ProfileStatus},
     markup::Format,
@@ -33,6 +33,8 @@ pub(super) struct Ends {
     pub(super) format: Format,
     pub(super) sink: BoxSink,
     pub(super) retry: PerRequestRetryLayer,
+    pub(super) rate_limit: RateLimitLayer,
+    pub(super) downloader: Option<Downloader>,
     /// Whether emoji suit the platform.
     pub(super) emoji: bool,
 }
@@ -43,6 +45,8 @@ impl Ends {
             format: terminal.format(),
             sink: BoxSink::new(terminal.sink()),
             retry: PerRequestRetryLayer::default(),
+            rate_limit: RateLimitLayer::per_chat(),
+            downloader: None,
             emoji: false,
         }
     }
@@ -88,7 +92,11 @@ impl Shared {
             .layer(reply.chunk(ends.format)?)
             .layer(reply.human_delay())
             .layer(channel.retry.apply(ends.retry)?)
-            .service(ends.sink);
+            .service(if channel.rate_limit {
+                BoxSink::new(ends.rate_limit.layer(ends.sink))
+            } else {
+                ends.sink
+            });
 
         let ids = |ids: &[String]| {
             ids.iter()
@@ -130,6 +138,7 @@ impl Shared {
                 CommandLayer::new(Commands::clone(&self.commands))
                     .with_status(self.status(config, ends.emoji)),
             )
+            .option_layer(config.inbound.download(ends.downloader))
             .layer(sessions)
             .service(self.models.llm.clone());
         Ok(BoxBot::new(bot))

@@ -232,6 +232,11 @@ impl Inbound {
         &self.0.attachments
     }
 
+    /// Its attachments, to change.
+    pub fn attachments_mut(&mut self) -> &mut Vec<Attachment> {
+        &mut self.0.attachments
+    }
+
     /// The messages that it replies to: at most one before a merge.
     pub fn quotes(&self) -> &[Quote] {
         &self.0.quotes

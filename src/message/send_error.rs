@@ -9,6 +9,7 @@ pub struct SendError {
     message: String,
     retry_after: Option<Duration>,
     outcome_unknown: bool,
+    bot_wide: bool,
     source: Option<BoxError>,
 }
 
@@ -49,6 +50,7 @@ impl SendError {
             message: message.into(),
             retry_after: None,
             outcome_unknown,
+            bot_wide: false,
             source: None,
         }
     }
@@ -62,6 +64,13 @@ impl SendError {
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
+        self
+    }
+
+    /// Says whether the wait is for all of the bot's requests, and not only for this chat's.
+    #[must_use]
+    pub fn with_bot_wide(mut self, bot_wide: bool) -> Self {
+        self.bot_wide = bot_wide;
         self
     }
 
@@ -87,6 +96,11 @@ impl SendError {
     /// The wait that the platform named.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// Whether the wait is for all of the bot's requests.
+    pub fn is_bot_wide(&self) -> bool {
+        self.bot_wide
     }
 
     /// Whether the request may have taken effect, so that repeating it may post twice.

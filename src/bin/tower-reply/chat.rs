@@ -1,5 +1,5 @@
 use std::{
-    io::{self, BufRead, IsTerminal, Read},
+    io::{self, BufRead, IsTerminal, Read, Write},
     sync::{Mutex, PoisonError},
     thread,
 };
@@ -78,7 +78,11 @@ async fn converse(gateway: &Gateway) -> Result<(), BoxError> {
 
 /// Each line is answered before the next is read, so a script gives the same result every time.
 async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
-    let terminal = Terminal::stdout();
+    let terminal = Terminal::new(|piece| match writeln!(io::stdout(), "{piece}\n") {
+        // The reader has had enough, which is not a failed turn.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        written => written,
+    });
     let bot = gateway.terminal_bot(&terminal, false)?;
     let mut lines = read_on_thread(read_piped_line);
     let (mut number, mut failed) = (0, 0);

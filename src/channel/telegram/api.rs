@@ -4,13 +4,13 @@ use bytes::Bytes;
 use http::{Request, Response, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::{
     channel::{
         InvalidSetting,
-        api::{SEND_TIMEOUT, exchange},
+        api::{SEND_TIMEOUT, download, exchange},
     },
     message::{SendError, SendErrorKind},
     transport::{HttpService, Transport, retry_after, seconds},
@@ -117,6 +117,27 @@ impl Api {
         } else {
             Err(self.refusal(method, &response, answer))
         }
+    }
+
+    pub(super) async fn download(self, file_id: String, cap: usize) -> Result<Bytes, SendError> {
+        let file = self.call("getFile", &json!({ "file_id": file_id })).await?;
+        let rejected = |problem| SendError::new(SendErrorKind::Rejected, problem);
+        if file["file_size"]
+            .as_u64()
+            .is_some_and(|size| size > cap as u64)
+        {
+            return Err(rejected(format!("the file is larger than {cap} bytes")));
+        }
+        let path = file["file_path"]
+            .as_str()
+            .filter(|path| !path.split('/').any(|step| step == ".."));
+        let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path".into()))?;
+        let url = format!(
+            "{}/file/bot{}/{path}",
+            self.base_url,
+            self.token.expose_secret()
+        );
+        download(&self.transport, Request::get(url).body(Bytes::new()), cap).await
     }
 
     fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> Refusal {

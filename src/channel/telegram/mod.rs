@@ -34,15 +34,13 @@ use serde_json::json;
 
 pub use self::sink::TelegramSink;
 use self::{api::Api, identity::Identity};
-use super::{Health, Intake, InvalidSetting, Webhook};
+use super::{Downloader, Health, Intake, InvalidSetting, Webhook};
 use crate::{
     markup::Format,
-    message::{Address, SendError},
+    message::{Address, Outbound, SendError},
+    rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
 };
-
-/// The kinds of update that are asked for.
-const WANTED_UPDATES: [&str; 1] = ["message"];
 
 /// One Telegram bot. Cloning is cheap.
 #[derive(Clone)]
@@ -50,6 +48,7 @@ pub struct Telegram {
     api: Api,
     identity: Arc<Identity>,
     webhook_secret: Option<Arc<SecretString>>,
+    answers_edits: bool,
     health: Health,
 }
 
@@ -61,6 +60,7 @@ impl Telegram {
             identity: Arc::new(Identity::new(api.bot_id())),
             api,
             webhook_secret: None,
+            answers_edits: false,
             health: Health::default(),
         })
     }
@@ -93,6 +93,22 @@ impl Telegram {
         self
     }
 
+    /// With `true`, an edit of an old message is answered as a new one.
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
+        self
+    }
+
+    /// The kinds of update that start a turn.
+    fn wanted_updates(&self) -> &'static [&'static str] {
+        if self.answers_edits {
+            &["message", "edited_message"]
+        } else {
+            &["message"]
+        }
+    }
+
     /// Telegram's HTML, 4,096 characters to a message.
     pub fn format(&self) -> Format {
         Format::telegram()
@@ -106,6 +122,22 @@ impl Telegram {
     /// The sending side.
     pub fn sink(&self) -> TelegramSink {
         TelegramSink(self.api.clone())
+    }
+
+    /// Telegram's pace: a message a second in a chat, 20 a minute in a group, 30 a second overall.
+    /// The last two hold with a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let is_group = |request: &Outbound| request.address().chat().starts_with('-');
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::per_second(1).with_burst(3))
+            .with_rate_when(Rate::per_minute(17).with_burst(3), is_group)
+            .with_overall_rate(Rate::per_second(25).with_burst(5))
+    }
+
+    /// Fetches the files that people send, from Telegram's own server.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |file_id, cap| api.clone().download(file_id, cap))
     }
 
     /// An endpoint that feeds `bot`. Without a [secret](Self::with_webhook_secret) it refuses every
@@ -140,7 +172,7 @@ impl Telegram {
 
     /// Tells Telegram to post updates to `url`, with the webhook secret.
     pub async fn set_webhook(&self, url: &str) -> Result<(), SendError> {
-        let mut body = json!({ "url": url, "allowed_updates": WANTED_UPDATES });
+        let mut body = json!({ "url": url, "allowed_updates": self.wanted_updates() });
         if let Some(secret) = &self.webhook_secret {
             body["secret_token"] = secret.expose_secret().into();
         }

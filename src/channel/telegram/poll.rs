@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Telegram, WANTED_UPDATES, api::Refusal, update::dispatch};
+use super::{Telegram, api::Refusal, update::dispatch};
 use crate::{
     channel::Intake,
     message::{Error, SendError, SendErrorKind},
@@ -99,7 +99,8 @@ impl Poller {
 
     async fn fetch(&self) -> Result<Value, Refusal> {
         let api = &self.telegram.api;
-        let mut body = json!({ "timeout": HOLD.as_secs(), "allowed_updates": WANTED_UPDATES });
+        let mut body =
+            json!({ "timeout": HOLD.as_secs(), "allowed_updates": self.telegram.wanted_updates() });
         if let Some(offset) = self.offset {
             body["offset"] = offset.into();
         }

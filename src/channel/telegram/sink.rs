@@ -22,6 +22,14 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 #[derive(Clone)]
 pub struct TelegramSink(pub(super) Api);
 
+impl TelegramSink {
+    /// Whether it can send this. It refuses anything else as
+    /// [`Unsupported`](SendErrorKind::Unsupported).
+    pub fn supports(&self, action: &Action) -> bool {
+        !matches!(action, Action::Batch(_))
+    }
+}
+
 impl Service<Outbound> for TelegramSink {
     type Response = Receipt;
     type Error = SendError;

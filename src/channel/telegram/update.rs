@@ -85,7 +85,11 @@ pub(super) async fn dispatch(
     update: &Value,
 ) -> Result<(), Error> {
     let update_id = update["update_id"].as_i64();
-    let message = match update.get("message").map(Message::deserialize) {
+    let wanted = telegram
+        .wanted_updates()
+        .iter()
+        .find_map(|kind| update.get(kind));
+    let message = match wanted.map(Message::deserialize) {
         Some(Ok(message)) => message,
         // Sending it again would not help, and would hold up the updates behind it.
         Some(Err(error)) => {

@@ -24,6 +24,8 @@ pub(super) struct TelegramConfig {
     webhook_secret: Option<Secret>,
     /// Registered with Telegram at start-up.
     webhook_url: Option<Url>,
+    #[serde(default)]
+    answer_edits: bool,
 }
 
 impl Platform for TelegramConfig {
@@ -51,10 +53,13 @@ impl Platform for TelegramConfig {
             }
             None => {}
         }
+        let telegram = telegram.with_answer_edits(self.answer_edits);
         let ends = Ends {
             format: telegram.format(),
             sink: BoxSink::new(telegram.sink()),
             retry: PerRequestRetryLayer::telegram(),
+            rate_limit: telegram.rate_limit(),
+            downloader: Some(telegram.downloader()),
             emoji: true,
         };
         Ok((

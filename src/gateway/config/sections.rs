@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{ConfigError, secret::Url};
 use crate::{
     DebounceLayer, DedupeLayer, QueueLayer, SessionLayer,
+    channel::{DownloadLayer, Downloader},
     command::Commands,
     message::{Settings, ShowReasoning, Think, Verbose},
     queue::QueueMode,
@@ -54,6 +55,9 @@ pub(crate) struct InboundConfig {
     dedupe_ttl_ms: u64,
     dedupe_capacity: usize,
     release_on_failure: bool,
+    /// Zero downloads none.
+    max_images: usize,
+    max_image_bytes: usize,
 }
 
 impl Default for InboundConfig {
@@ -64,6 +68,8 @@ impl Default for InboundConfig {
             dedupe_ttl_ms: 1_200_000,
             dedupe_capacity: 5_000,
             release_on_failure: true,
+            max_images: 10,
+            max_image_bytes: 3_500_000,
         }
     }
 }
@@ -75,6 +81,14 @@ impl InboundConfig {
             self.dedupe_capacity,
         )
         .with_release_on_failure(self.release_on_failure)
+    }
+
+    pub(crate) fn download(&self, downloader: Option<Downloader>) -> Option<DownloadLayer> {
+        Some(
+            DownloadLayer::new(downloader?)
+                .with_max_images(self.max_images)
+                .with_max_bytes(self.max_image_bytes),
+        )
     }
 
     pub(crate) fn debounce(&self, of_channel_ms: Option<u64>) -> DebounceLayer {

@@ -1,0 +1,63 @@
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tower::{Layer, limit::ConcurrencyLimitLayer, service_fn};
+use tower_reply::{Address, BoxError, Inbound, channel::Intake, message::Overloaded};
+
+fn message(text: &str) -> Inbound {
+    Inbound::new(Address::new("test", "1"), "ann", text)
+}
+
+async fn slow_turn(message: Inbound) -> Result<(), BoxError> {
+    assert_ne!(message.text(), "panic");
+    sleep(Duration::from_secs(60)).await;
+    Ok(())
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_returns_at_once_refuses_when_full_and_drains() {
+    let (intake, started) = (
+        Intake::new(service_fn(slow_turn)).with_max_in_flight(2),
+        Instant::now(),
+    );
+    intake.accept(message("a")).await.unwrap();
+    intake.accept(message("b")).await.unwrap();
+    assert!(
+        intake
+            .accept(message("c"))
+            .await
+            .unwrap_err()
+            .find::<Overloaded>()
+            .is_some()
+    );
+    assert_eq!((started.elapsed(), intake.in_flight()), (Duration::ZERO, 2));
+
+    intake.drain().await;
+    assert_eq!(
+        (started.elapsed(), intake.in_flight()),
+        (Duration::from_secs(60), 0)
+    );
+    assert!(intake.accept(message("d")).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_frees_its_slot() {
+    let intake = Intake::new(service_fn(slow_turn)).with_max_in_flight(1);
+    intake.accept(message("panic")).await.unwrap();
+    sleep(Duration::from_millis(1)).await;
+    intake.accept(message("next")).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_stays_unready_is_an_error() {
+    let intake = Intake::new(ConcurrencyLimitLayer::new(1).layer(service_fn(slow_turn)));
+    intake.accept(message("a")).await.unwrap();
+    assert!(
+        intake
+            .accept(message("b"))
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("not ready")
+    );
+}

@@ -1,0 +1,10 @@
+//! Each platform's receiver and sink against an in-process stand-in, under the paused clock.
+#![cfg(all(feature = "gateway", feature = "testing"))]
+
+#[macro_use]
+mod conformance;
+mod download;
+mod intake;
+mod rate_limit;
+mod support;
+mod telegram;

@@ -1,0 +1,140 @@
+use std::{io::ErrorKind, time::Duration};
+
+use serde_json::{Value, json};
+use tokio::time::timeout;
+use tower::service_fn;
+use tower_reply::{BoxError, Inbound, channel::Intake, message::SendErrorKind};
+
+use super::{ok, refusal, telegram, update};
+use crate::support::{FakeHttp, Recorder, Reply};
+
+fn updates(ids: &[i64]) -> Reply {
+    ok(ids
+        .iter()
+        .map(|id| update(*id, json!({ "text": "hi" })))
+        .collect())
+}
+
+/// Answers with `replies`, and then refuses the token, which ends the polling.
+fn answering(replies: impl IntoIterator<Item = Reply, IntoIter: Send + 'static>) -> FakeHttp {
+    let mut replies = replies.into_iter();
+    FakeHttp::new(move |_| {
+        replies
+            .next()
+            .unwrap_or_else(|| refusal(401, "Unauthorized", json!({})))
+    })
+}
+
+fn offsets(http: &FakeHttp) -> Value {
+    http.requests_to("/getUpdates")
+        .iter()
+        .map(|request| request.json()["offset"].clone())
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_offset_follows_the_latest_update_even_when_ids_start_over() {
+    let (http, bot) = (
+        answering([updates(&[900, 901]), updates(&[]), updates(&[5])]),
+        Recorder::default(),
+    );
+    let telegram = telegram(&http);
+    assert_eq!(
+        telegram.poll(bot.intake()).await.kind(),
+        SendErrorKind::BadCredentials
+    );
+    assert_eq!(offsets(&http), json!([null, 902, null, 6]));
+    assert_eq!(
+        bot.take()
+            .iter()
+            .map(|message| message.event_id().unwrap())
+            .collect::<Vec<_>>(),
+        ["900", "901", "5"]
+    );
+    assert!(
+        telegram
+            .health()
+            .problem()
+            .unwrap()
+            .contains("Unauthorized")
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_update_that_the_bot_did_not_take_is_not_acknowledged() {
+    let http = answering([updates(&[1, 2]), updates(&[2])]);
+    let turn = service_fn(async |_: Inbound| {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        Ok::<_, BoxError>(())
+    });
+    telegram(&http)
+        .poll(Intake::new(turn).with_max_in_flight(1))
+        .await;
+    assert_eq!(offsets(&http), json!([null, 2, 3]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn failures_and_silence_back_off_and_then_it_recovers() {
+    let conflict = refusal(
+        409,
+        "Conflict: terminated by other getUpdates request",
+        json!({}),
+    );
+    let slow_down = refusal(429, "Too Many Requests", json!({ "retry_after": 100 }));
+    let http = answering([
+        Reply::Fail(ErrorKind::ConnectionReset),
+        conflict,
+        Reply::Hang,
+        slow_down,
+        updates(&[1]),
+        Reply::Hang,
+    ]);
+    let (telegram, bot) = (telegram(&http), Recorder::default());
+    let mut polling = std::pin::pin!(telegram.poll(bot.intake()));
+
+    timeout(Duration::from_secs(2), &mut polling)
+        .await
+        .unwrap_err();
+    assert!(telegram.health().problem().unwrap().contains("Conflict"));
+    timeout(Duration::from_secs(160), &mut polling)
+        .await
+        .unwrap_err();
+    assert_eq!((telegram.health().problem(), bot.take().len()), (None, 1));
+
+    let gaps: Vec<_> = http
+        .requests()
+        .windows(2)
+        .map(|pair| (pair[1].at - pair[0].at).as_secs_f64().round())
+        .collect();
+    assert_eq!(gaps, [1.0, 2.0, 49.0, 100.0, 0.0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_does_not_spin_on_a_server_that_answers_at_once() {
+    for reply in [updates(&[]), ok(json!([{ "no": "id" }])), ok(json!(true))] {
+        let http = answering(std::iter::repeat_n(reply, 1_000));
+        timeout(
+            Duration::from_millis(9_900),
+            telegram(&http).poll(Recorder::default().intake()),
+        )
+        .await
+        .unwrap_err();
+        assert_eq!(http.requests().len(), 40);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_webhook_in_the_way_is_removed() {
+    let conflict = refusal(
+        409,
+        "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook",
+        json!({}),
+    );
+    let (http, bot) = (
+        answering([conflict, ok(json!(true)), updates(&[1])]),
+        Recorder::default(),
+    );
+    telegram(&http).poll(bot.intake()).await;
+    assert!(http.requests()[1].is("/deleteWebhook"));
+    assert_eq!(bot.take().len(), 1);
+}
