@@ -1,4 +1,60 @@
 //! Tower middleware for everything between a chat platform and a language model.
+//!
+//! Platforms deliver a message twice, people type in bursts, keys run dry, models stream Markdown
+//! that no chat accepts whole, and a careless retry posts twice. Each of these is one
+//! [`tower::Layer`] here, and each layer works without the others.
+//!
+//! # The layers
+//!
+//! A request goes down once and its reply comes up once. [`message`] has the types.
+//!
+//! | Stack | Layers, outermost first |
+//! | --- | --- |
+//! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`SessionLayer`], then the model |
+//! | The model, an [`LlmService`] | [`FailoverLayer`], [`PerRequestRetryLayer`], then a provider from [`llm`] |
+//! | The sink, which Deliver holds | [`ChunkLayer`], [`HumanDelayLayer`], [`PerRequestRetryLayer`], [`RateLimitLayer`], then a [`ChannelSink`] from [`channel`] |
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{markup::Format, *};
+//!
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(Format::discord()))
+//!     .layer(PerRequestRetryLayer::discord())
+//!     .service_fn(|piece: Outbound| async move {
+//!         println!("{:?}", piece.action());
+//!         Ok::<_, BoxError>(Receipt::default())
+//!     });
+//!
+//! let bot = ServiceBuilder::new()
+//!     .layer(DedupeLayer::default())
+//!     .layer(DebounceLayer::default())
+//!     .layer(DeliverLayer::new(sink))
+//!     .layer(SessionLayer::default())
+//!     .service_fn(|_: Prompt| async { Ok::<_, BoxError>(Reply::text("Hello!")) });
+//!
+//! let message = Inbound::new(Address::new("discord", "42"), "ann", "hi").with_id("1");
+//! assert_eq!(bot.oneshot(message).await?, Outcome::Answered);
+//! # Ok(()) }
+//! ```
+//!
+//! The decisions are also there without tower: [`chunker::Chunker`], [`dedupe::DedupeCache`],
+//! [`directive::Parser`] and [`retry::Backoff`].
+//!
+//! # Features
+//!
+//! The default build is the layers alone.
+//!
+//! | Feature | Adds |
+//! | --- | --- |
+//! | `client` | the default HTTP client, hyper with rustls |
+//! | `openai`, `anthropic` | a provider |
+//! | `oauth` | a token endpoint for OAuth profiles |
+//! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
+//! | `testing` | a scripted model and a recording sink |
+//! | `gateway` | all of the above but `testing`, assembled from a config file |
+//! | `cli` | the `tower-reply` program |
 
 pub mod access;
 pub mod channel;
@@ -47,3 +103,7 @@ pub use self::{
     retry::PerRequestRetryLayer,
     session::SessionLayer,
 };
+
+#[cfg(all(doctest, feature = "gateway"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
