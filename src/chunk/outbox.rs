@@ -50,6 +50,10 @@ impl Outbox {
         self.queue.front()
     }
 
+    pub(super) fn back(&self) -> Option<&Planned> {
+        self.queue.back()
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }

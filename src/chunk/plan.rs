@@ -55,6 +55,14 @@ impl Plan {
         self.outbox.front()
     }
 
+    /// Whether the latest request is something that the chat asked to watch. A note seldom is:
+    /// it is queued with what follows it.
+    pub(super) fn ends_in_aside(&self) -> bool {
+        self.outbox
+            .back()
+            .is_some_and(|last| last.kind == PieceKind::Tool)
+    }
+
     pub(super) fn queued_bytes(&self) -> usize {
         self.outbox.bytes()
     }

@@ -10,7 +10,7 @@ use super::{
     stamp::{Posted, Stamp},
 };
 use crate::{
-    message::{BoxError, Error, Outbound, PieceKind, Receipt, Receipts},
+    message::{BoxError, Error, Outbound, Receipt, Receipts},
     util::take_ready,
 };
 
@@ -61,7 +61,7 @@ where
         let is_due = move |reader: &Reader| {
             let may_wait = hold && !reader.has_ended() && !reader.is_full();
             // What a chat asked to watch is not held back with the answer.
-            (reader.plan().front()).is_some_and(|next| !may_wait || next.kind == PieceKind::Tool)
+            reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_aside())
         };
         let poll_due = |reader: &Reader, _: &mut Context<'_>| match is_due(reader) {
             true => Poll::Ready(()),

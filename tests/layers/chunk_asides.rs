@@ -135,6 +135,23 @@ async fn tool_calls_leave_one_paragraph_break_in_a_whole_reply() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_whole_reply_holds_a_note_back_but_no_tool_result() {
+    let off = || ChunkLayer::new(Format::plain().with_limit(20)).with_streaming(Streaming::Off);
+    let sessions = with(|settings| settings.verbose = Some(Verbose::On));
+    let (sink, _) = run(off(), sessions, tool_use("21 C")).await;
+    assert_eq!(
+        timeline(&sink),
+        ["100 Checking.", "100 weather: 21 C", "200 Sunny."]
+    );
+
+    let long = Script::new()
+        .event(Event::Note("note".into()))
+        .text("word ".repeat(2_000));
+    let (sink, _) = run(off(), bare_sessions(), long.pause(ms(100))).await;
+    assert_eq!(timeline(&sink)[0], "100 note");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_model_switch_is_shown_only_on_request() {
     let mut backup = answerer("b/small", None);
     backup.fallback_from = ModelRef::parse("a/large");
