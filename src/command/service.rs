@@ -52,54 +52,33 @@ where
     }
 
     fn call(&mut self, message: Inbound) -> ResponseFuture {
-        let commands = self.layer.commands.clone();
-        let (line, mut wants_status) = (message.command(), false);
+        let line = message.command();
         if line.is_some_and(|line| line.is_for_another_bot()) {
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
-        let has_arguments = line.is_some_and(|line| !line.arguments().is_empty());
-        let command = line.and_then(|line| commands.get(line.name()));
-
-        let mut answer = !message.is_blank() || message.directives().is_empty();
-        let mut change = if answer {
-            SessionChange::None
-        } else {
-            SessionChange::KeepDirectives
+        let commands = &*self.layer.commands;
+        let Some(command) = line.and_then(|line| commands.get(line.name())) else {
+            return self.talk(message);
         };
-        if let Some(command) =
-            command.filter(|command| !matches!(command.action, Action::Directive))
-        {
-            if !command.is_open_to(&message) {
-                return say(&wording::refusal(command));
+        let (change, answer) = match &command.action {
+            Action::Directive => return self.talk(message),
+            _ if !command.is_open_to(&message) => return say(&wording::refusal(command)),
+            Action::Custom(handler) => return ResponseFuture::new(handler(Invocation(message))),
+            Action::Stop => return say(wording::stopped(message.stopped_something())),
+            Action::Help => return say(&wording::help(commands, &message)),
+            Action::Start => return say(&wording::greeting(commands, &message)),
+            Action::Whoami => return say(&wording::whoami(&message)),
+            Action::New => {
+                let has_text = line.is_some_and(|line| !line.arguments().is_empty());
+                (
+                    SessionChange::Reset,
+                    has_text || !message.attachments().is_empty(),
+                )
             }
-            match &command.action {
-                Action::Custom(handler) => {
-                    return ResponseFuture::new(handler(Invocation(message)));
-                }
-                Action::Stop if message.stopped_something() => return say("Stopped."),
-                Action::Stop => return say("There is nothing of yours to stop."),
-                Action::Help => return say(&wording::help(&commands, &message)),
-                Action::Start => {
-                    return say(&format!(
-                        "Hello! Just write to me.\n\n{}",
-                        wording::help(&commands, &message)
-                    ));
-                }
-                Action::Whoami => return say(&wording::whoami(&message)),
-                Action::New => {
-                    (change, answer) = (
-                        SessionChange::Reset,
-                        has_arguments || !message.attachments().is_empty(),
-                    )
-                }
-                Action::Compact => (change, answer) = (SessionChange::Compact, false),
-                Action::Status => (wants_status, answer) = (true, false),
-                Action::Directive => {}
-            }
-        } else if message.directives().is_empty() {
-            let call = self.inner.call(message);
-            return ResponseFuture::new(async { call.await.map_err(Error::new) });
-        }
+            Action::Compact => (SessionChange::Compact, false),
+            Action::Status => (SessionChange::None, false),
+        };
+        let wants_status = matches!(command.action, Action::Status);
         self.ask_session(message, SessionRequest::new(change, answer), wants_status)
     }
 }
@@ -108,6 +87,20 @@ impl<S> CommandService<S>
 where
     S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
 {
+    /// Passes on a message that is no command, though it may have directives.
+    fn talk(&mut self, message: Inbound) -> ResponseFuture {
+        if message.directives().is_empty() {
+            let call = self.inner.call(message);
+            return ResponseFuture::new(async { call.await.map_err(Error::new) });
+        }
+        let request = if message.is_blank() {
+            SessionRequest::new(SessionChange::KeepDirectives, false)
+        } else {
+            SessionRequest::new(SessionChange::None, true)
+        };
+        self.ask_session(message, request, false)
+    }
+
     fn ask_session(
         &mut self,
         message: Inbound,

@@ -186,95 +186,50 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let model = self.model.as_ref().map(|model| format!("Model: {model}"));
-        let profile = self
-            .profile
-            .as_ref()
-            .map(|(id, kind)| format!("{kind} ({id})"));
-        let tokens = self
-            .tokens
-            .map(|(input, output)| format!("Tokens: {} in / {} out", Count(input), Count(output)));
-        let cost = self.cost.map(|cost| {
-            format!(
-                "${cost:.*}",
-                if cost >= 1.0 {
-                    2
-                } else if cost >= 0.001 || cost == 0.0 {
-                    3
-                } else {
-                    6
-                }
-            )
-        });
-        let session = self.session.as_ref().map(|name| format!("Session: {name}"));
-        let cooling =
-            (!self.cooling.is_empty()).then(|| format!("Cooling: {}", self.cooling.join(", ")));
-        let lines = [
-            (
-                "🤖",
-                [
-                    Some(concat!("tower-reply ", env!("CARGO_PKG_VERSION")).to_owned()),
-                    None,
-                ],
-            ),
-            ("🧠", [model, profile]),
-            (
-                "↪️",
-                [
-                    self.fallback
-                        .as_ref()
-                        .map(|model| format!("Fallback: {model}")),
-                    None,
-                ],
-            ),
-            ("🧮", [tokens, cost]),
-            (
-                "📚",
-                [
-                    self.context(),
-                    self.compactions
-                        .map(|count| format!("Compactions: {count}")),
-                ],
-            ),
-            (
-                "🧵",
-                [
-                    session,
-                    self.updated.map(|ago| format!("updated {} ago", Span(ago))),
-                ],
-            ),
-            (
-                "⚙️",
-                [
-                    self.think.map(|level| format!("Think: {level}")),
-                    self.verbose.map(|level| format!("Verbose: {level}")),
-                ],
-            ),
-            (
-                "📥",
-                [
-                    self.queue
-                        .as_ref()
-                        .map(|(mode, depth)| format!("Queue: {mode} (depth {depth})")),
-                    None,
-                ],
-            ),
-            ("🧊", [cooling, None]),
-        ];
-        let mut separator = "";
-        for (emoji, parts) in lines {
-            let line = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
-            if !line.is_empty() {
-                f.write_str(separator)?;
-                if self.emoji {
-                    write!(f, "{emoji} ")?;
-                }
-                f.write_str(&line)?;
-                separator = "\n";
+        let mut lines = Vec::new();
+        let mut line = |emoji: &str, parts: &[Option<String>]| {
+            let parts: Vec<&str> = parts.iter().flatten().map(String::as_str).collect();
+            match (parts.join(" · "), self.emoji) {
+                (text, _) if text.is_empty() => {}
+                (text, true) => lines.push(format!("{emoji} {text}")),
+                (text, false) => lines.push(text),
             }
-        }
-        Ok(())
+        };
+        let version = concat!("tower-reply ", env!("CARGO_PKG_VERSION"));
+        let profile = (self.profile.as_ref()).map(|(id, kind)| format!("{kind} ({id})"));
+        let in_and_out = |(input, output)| format!("{} in / {} out", Count(input), Count(output));
+        let tokens = labelled("Tokens", self.tokens.map(in_and_out));
+        let compactions = labelled("Compactions", self.compactions);
+        let updated = self.updated.map(|ago| format!("updated {} ago", Span(ago)));
+        let verbose = labelled("Verbose", self.verbose);
+        let queue = (self.queue.as_ref()).map(|(mode, depth)| format!("{mode} (depth {depth})"));
+        let cooling = (!self.cooling.is_empty()).then(|| self.cooling.join(", "));
+
+        line("🤖", &[Some(version.to_owned())]);
+        line("🧠", &[labelled("Model", self.model.as_ref()), profile]);
+        line("↪️", &[labelled("Fallback", self.fallback.as_ref())]);
+        line("🧮", &[tokens, self.cost.map(dollars)]);
+        line("📚", &[self.context(), compactions]);
+        line("🧵", &[labelled("Session", self.session.as_ref()), updated]);
+        line("⚙️", &[labelled("Think", self.think), verbose]);
+        line("📥", &[labelled("Queue", queue)]);
+        line("🧊", &[labelled("Cooling", cooling)]);
+        f.write_str(&lines.join("\n"))
     }
+}
+
+fn labelled(label: &str, value: Option<impl fmt::Display>) -> Option<String> {
+    value.map(|value| format!("{label}: {value}"))
+}
+
+/// With enough places that a small cost does not show as none.
+fn dollars(cost: f64) -> String {
+    let places = match cost {
+        1.0.. => 2,
+        0.0 | 0.001.. => 3,
+        _ => 6,
+    };
+    format!("${cost:.places$}")
 }
 
 /// `950`, `12.5K`, `200K`, `1.2M`.

@@ -22,6 +22,18 @@ fn for_owners(name: &str) -> String {
     format!("Only an owner of this bot may use /{name}.")
 }
 
+pub(super) fn stopped(anything: bool) -> &'static str {
+    if anything {
+        "Stopped."
+    } else {
+        "There is nothing of yours to stop."
+    }
+}
+
+pub(super) fn greeting(commands: &Commands, message: &Inbound) -> String {
+    format!("Hello! Just write to me.\n\n{}", help(commands, message))
+}
+
 pub(super) fn help(commands: &Commands, message: &Inbound) -> String {
     let mut text = String::from("Commands:");
     for command in commands
@@ -76,51 +88,38 @@ pub(super) struct Situation<'a> {
 
 pub(super) fn directive(directive: &Directive, situation: &Situation<'_>) -> Option<String> {
     let settings = situation.settings;
-    let topic = |label, current: Option<String>, choices: &[&str]| Topic {
+    let topic = |label, current: Option<&str>, choices: &[&str]| Topic {
         name: directive.name(),
         label,
-        current,
+        current: current.map(str::to_owned),
         choices: choices.join(", "),
         kept: situation.kept,
     };
     match directive {
         Directive::Think(argument) => {
             let current = settings.think.map_or("the model's default", Think::as_str);
-            topic("Thinking", Some(current.into()), Think::CHOICES).answer(argument)
+            topic("Thinking", Some(current), Think::CHOICES).answer(argument)
         }
-        Directive::Verbose(argument) => topic(
-            "Verbose",
-            Some(settings.verbose.unwrap_or_default().to_string()),
-            Verbose::CHOICES,
-        )
-        .answer(argument),
+        Directive::Verbose(argument) => {
+            let current = settings.verbose.unwrap_or_default().as_str();
+            topic("Verbose", Some(current), Verbose::CHOICES).answer(argument)
+        }
         Directive::Reasoning(argument) => {
-            let current = settings.reasoning.unwrap_or_default().to_string();
+            let current = settings.reasoning.unwrap_or_default().as_str();
             topic("Reasoning", Some(current), ShowReasoning::CHOICES).answer(argument)
         }
-        Directive::Elevated(argument) => topic(
-            "Elevated",
-            Some(settings.elevated.unwrap_or_default().to_string()),
-            Elevated::CHOICES,
-        )
-        .answer(argument),
+        Directive::Elevated(argument) => {
+            let current = settings.elevated.unwrap_or_default().as_str();
+            topic("Elevated", Some(current), Elevated::CHOICES).answer(argument)
+        }
         Directive::Model(argument) => {
-            let current = settings
-                .model
-                .as_ref()
-                .map(ToString::to_string)
-                .or_else(|| situation.default_model.clone());
-            let models: Vec<&str> = situation.models.iter().map(String::as_str).collect();
-            topic(
-                "Model",
-                current,
-                if models.is_empty() {
-                    &["provider/model"]
-                } else {
-                    &models
-                },
-            )
-            .answer(argument)
+            let chosen = settings.model.as_ref().map(ToString::to_string);
+            let current = chosen.as_deref().or(situation.default_model.as_deref());
+            let mut models: Vec<&str> = situation.models.iter().map(String::as_str).collect();
+            if models.is_empty() {
+                models.push("provider/model");
+            }
+            topic("Model", current, &models).answer(argument)
         }
         Directive::Status => None,
     }

@@ -96,13 +96,12 @@ where
         let delivery_id = delivery.id().map(str::to_owned);
         let result = catch_panic(self.answer(reply, delivery, typing_delay)).await;
         let stopped = self.turn.0.is_stopped();
-        self.turn
-            .end(if stopped || result.is_ok() {
-                Ending::Finished
-            } else {
-                Ending::Failed
-            })
-            .await;
+        let ending = if stopped || result.is_ok() {
+            Ending::Finished
+        } else {
+            Ending::Failed
+        };
+        self.turn.end(ending).await;
         if stopped {
             return Ok(Outcome::Cancelled);
         }
@@ -118,16 +117,12 @@ where
             Err(error) => {
                 tracing::error!(error = format_args!("{error:#}"), "the turn failed");
                 if !rules_out_sending(&error) {
-                    let partly_arrived = !self.turn.0.delivered().is_empty();
-                    self.notify(
-                        if partly_arrived {
-                            &notices.cut_short
-                        } else {
-                            &notices.failed
-                        },
-                        delivery_id,
-                    )
-                    .await;
+                    let notice = if self.turn.0.delivered().is_empty() {
+                        &notices.failed
+                    } else {
+                        &notices.cut_short
+                    };
+                    self.notify(notice, delivery_id).await;
                 }
                 Err(error)
             }

@@ -34,9 +34,11 @@ mod compact;
 mod envelope;
 mod layer;
 mod record;
+mod rewrite;
 mod service;
 mod state;
 mod store;
+mod visit;
 
 pub use self::{
     envelope::{Envelope, UnknownZone},

@@ -1,0 +1,269 @@
+use std::{
+    mem,
+    sync::{Arc, Mutex},
+};
+
+use tower::Service;
+
+use super::{
+    SessionKey, SessionState,
+    ask::{Asking, blank_prompt, is_nearly_full},
+    compact::{Compactor, Keep, class_of},
+    layer::Config,
+    record::{Entry, Observed, Prefix, Tally},
+    rewrite::Rewrite,
+};
+use crate::{
+    message::{
+        BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
+        SessionChange, SessionReport, SessionRequest, Settings, Totals,
+    },
+    util::lock,
+};
+
+const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
+const CONVERSATION_TOO_LONG: &str =
+    "This conversation has grown too long for the model. Try /compact, or start over with /new.";
+
+/// One message's dealings with its session.
+pub(super) struct Visit<S> {
+    pub(super) config: Arc<Config>,
+    pub(super) model: S,
+    pub(super) key: SessionKey,
+    pub(super) message: Inbound,
+}
+
+impl<S> Visit<S>
+where
+    S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
+{
+    pub(super) async fn run(mut self, request: Option<SessionRequest>) -> Result<Reply, Error> {
+        let only_directives = self.message.is_blank() && !self.message.directives().is_empty();
+        let (change, answer) = match &request {
+            Some(request) => (request.change, request.answer),
+            None if only_directives => (SessionChange::KeepDirectives, false),
+            None => (SessionChange::None, true),
+        };
+        let compacted = if change == SessionChange::None {
+            0
+        } else {
+            Box::pin(self.change(change, answer)).await?
+        };
+        let state = self.config.load(&self.key).await?;
+        if let Some(request) = request {
+            request
+                .report
+                .get_or_init(|| self.report(&state, compacted));
+        }
+        if change == SessionChange::Reset {
+            // What follows `/new` is the first message of the new session.
+            let first = self
+                .message
+                .command()
+                .map(|command| command.arguments().to_owned());
+            *self.message.text_mut() = first.unwrap_or_default();
+        }
+        if answer {
+            self.answer(state).await
+        } else {
+            Ok(Reply::empty())
+        }
+    }
+
+    /// Makes the change, and says how many exchanges it summarised.
+    async fn change(&mut self, change: SessionChange, answer: bool) -> Result<usize, Error> {
+        let directives = self.message.directives();
+        let update = |state: &mut SessionState| {
+            let before = state.settings.clone();
+            if change == SessionChange::Reset {
+                *state = SessionState {
+                    resets: state.resets.wrapping_add(1),
+                    ..SessionState::default()
+                };
+            }
+            // Beside a question they hold for that turn only.
+            if !answer {
+                state.settings.apply(directives);
+            }
+            (change == SessionChange::Reset || state.settings != before).then_some(())
+        };
+        match change {
+            SessionChange::None => Ok(0),
+            SessionChange::Compact => self.compact().await,
+            SessionChange::Reset | SessionChange::KeepDirectives => {
+                self.config.update(&self.key, update).await.map(|_| 0)
+            }
+        }
+    }
+
+    async fn compact(&mut self) -> Result<usize, Error> {
+        let before = self.config.load(&self.key).await?;
+        let exchanges = before.history.exchanges.len();
+        if exchanges == 0 {
+            return Ok(0);
+        }
+        let (blank, mut spent) = (
+            blank_prompt(&self.prompt(self.settings(&before))),
+            Totals::default(),
+        );
+        let mut compactor = Compactor {
+            model: &mut self.model,
+            blank: &blank,
+            spent: &mut spent,
+        };
+        let history = compactor.compact(&before.history, Keep::Nothing).await?;
+        let rewrite = Rewrite {
+            resets: before.resets,
+            replaced: exchanges,
+            history,
+            compacted: true,
+            spent,
+        };
+        rewrite.save(&self.config, &self.key).await?;
+        Ok(exchanges)
+    }
+
+    async fn answer(mut self, mut state: SessionState) -> Result<Reply, Error> {
+        let (config, message) = (self.config.clone(), &self.message);
+        let mut settings = self.settings(&state);
+        settings.apply(message.directives());
+        // An owner's setting must not elevate the others in a group.
+        settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
+
+        let turn = message.turn().clone();
+        let (verbose, reasoning) = (
+            settings.verbose.unwrap_or_default(),
+            settings.reasoning.unwrap_or_default(),
+        );
+        turn.set_presentation(Presentation {
+            verbose,
+            reasoning,
+            prefix: None,
+        });
+        let prefix = config.reply_prefix.clone().map(|template| Prefix {
+            template,
+            think: settings.think,
+            turn: turn.clone(),
+        });
+        if let Some(prefix) = &prefix {
+            prefix.show_for(settings.model.as_ref().map(ModelChoice::model));
+        }
+
+        let asked_at = message.sent_at().unwrap_or_else(|| (config.clock)());
+        let question = config
+            .envelope
+            .wrap(message, asked_at, state.last_message_at);
+        let tally = Arc::new(Mutex::new(Tally::default()));
+        let (key, resets) = (self.key.clone(), state.resets);
+        let entry = Entry {
+            config: config.clone(),
+            key,
+            resets,
+            question: question.clone(),
+            asked_at,
+            tally: tally.clone(),
+        };
+        let mut unmanaged = None;
+        if turn.is_managed() {
+            entry.write_at_end_of(&turn);
+        } else {
+            unmanaged = Some((entry, String::new()));
+        }
+
+        let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());
+        let replaced = state.history.exchanges.len();
+        let mut asking = Asking {
+            prompt: self.prompt(settings),
+            model: &mut self.model,
+            question: &question,
+            history: mem::take(&mut state.history),
+            spent: Totals::default(),
+            compacted: false,
+            cleaned: false,
+            compaction_failed: false,
+        };
+        let result = asking.ask(nearly_full).await;
+        let Asking {
+            history,
+            spent,
+            compacted,
+            cleaned,
+            compaction_failed,
+            ..
+        } = asking;
+        lock(&tally).totals.add(spent);
+
+        let reply = match result {
+            Ok(reply) => reply,
+            Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
+                tracing::warn!(
+                    error = format_args!("{error:#}"),
+                    "the message does not fit the model's context"
+                );
+                lock(&tally).discard = true;
+                let note = if compaction_failed {
+                    CONVERSATION_TOO_LONG
+                } else {
+                    MESSAGE_TOO_LONG
+                };
+                return Ok(Reply::from_events([Event::Note(note.into())]));
+            }
+            Err(error) => return Err(error),
+        };
+        // Only now, so that one message that can never fit does not cost the chat its history.
+        if compacted || cleaned {
+            let rewrite = Rewrite {
+                resets,
+                replaced,
+                history,
+                compacted,
+                spent: Totals::default(),
+            };
+            if let Err(error) = Box::pin(rewrite.save(&config, &self.key)).await {
+                tracing::warn!(
+                    error = format_args!("{error:#}"),
+                    "could not save the shortened history"
+                );
+            }
+        }
+        Ok(Reply::new(Observed {
+            reply,
+            tally,
+            prefix,
+            last_note: state.last_note,
+            unmanaged,
+            closing: None,
+        }))
+    }
+
+    fn settings(&self, state: &SessionState) -> Settings {
+        state.settings.clone().or(&self.config.defaults)
+    }
+
+    fn prompt(&self, settings: Settings) -> Prompt {
+        let message = &self.message;
+        let mut prompt = Prompt::new([])
+            .with_settings(settings)
+            .with_address(message.address().clone())
+            .with_turn(message.turn().clone());
+        prompt.extensions_mut().clone_from(message.extensions());
+        match &self.config.system_prompt {
+            Some(system) => prompt.with_system(system.clone()),
+            None => prompt,
+        }
+    }
+
+    fn report(&self, state: &SessionState, compacted: usize) -> SessionReport {
+        SessionReport {
+            settings: self.settings(state),
+            totals: state.totals,
+            context_tokens: state.context_tokens,
+            compactions: state.compactions,
+            last_answerer: state.last_answerer.clone(),
+            idle_for: state
+                .updated_at
+                .and_then(|updated| (self.config.clock)().duration_since(updated).ok()),
+            compacted,
+        }
+    }
+}
