@@ -155,19 +155,26 @@ async fn a_connection_that_closes_early_may_have_taken_the_request() {
     }
 }
 
-#[tokio::test(start_paused = true)]
+#[tokio::test]
 async fn the_connect_timeout_covers_the_tls_handshake() {
-    let mute = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, hello) = listen(|mut stream| (stream.read(&mut [0; 64]).unwrap(), stream));
+    let limit = Duration::from_secs(3600);
     let client = Client::builder()
         .without_proxy()
-        .with_connect_timeout(Duration::from_secs(3));
-    let start = tokio::time::Instant::now();
-    let url = format!("https://{}", mute.local_addr().unwrap());
-    let error = get(client.build().unwrap(), url).await.unwrap_err();
-    assert_eq!(
-        (error.kind(), start.elapsed().as_secs()),
-        (TransportErrorKind::Connect, 3)
+        .with_connect_timeout(limit);
+    let request = tokio::spawn(get(client.build().unwrap(), format!("https://{address}")));
+    let (read, _mute) = tokio::task::spawn_blocking(move || hello.recv().unwrap())
+        .await
+        .unwrap();
+
+    // Only now, or the clock would leap while TCP is still connecting.
+    tokio::time::pause();
+    let error = request.await.unwrap().unwrap_err();
+    assert!(
+        read > 0 && error.to_string().ends_with("no connection within 3600s"),
+        "{error}"
     );
+    assert_eq!(error.kind(), TransportErrorKind::Connect);
 }
 
 #[tokio::test]

@@ -1,4 +1,6 @@
 mod billing;
+#[cfg(feature = "testing")]
+mod chat;
 mod cooldown;
 #[cfg(feature = "oauth")]
 mod endpoint;

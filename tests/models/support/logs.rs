@@ -18,7 +18,7 @@ impl Logs {
                 .with_max_level(tracing::Level::TRACE)
                 .with_span_events(FmtSpan::NEW)
                 .with_ansi(false)
-                .with_writer(|| Self(()))
+                .with_writer(|| Writer)
                 .init();
         });
         TEXT.set(Some(Vec::new()));
@@ -30,7 +30,15 @@ impl Logs {
     }
 }
 
-impl io::Write for Logs {
+impl Drop for Logs {
+    fn drop(&mut self) {
+        TEXT.set(None);
+    }
+}
+
+struct Writer;
+
+impl io::Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         TEXT.with_borrow_mut(|text| text.iter_mut().for_each(|text| text.extend(bytes)));
         Ok(bytes.len())
