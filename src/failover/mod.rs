@@ -59,3 +59,7 @@ pub use self::{
     profile::Profile,
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };
+
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../../docs/failover.md")]
+struct Manual;

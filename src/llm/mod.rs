@@ -51,3 +51,7 @@ boxed_future! {
     /// The future of a call to a model. It resolves at the first content of the reply.
     ResponseFuture => Result<Reply, Error>
 }
+
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../../docs/models.md")]
+struct Manual;
