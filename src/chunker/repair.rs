@@ -55,7 +55,9 @@ pub(super) fn repair(
         level,
         out: String::with_capacity(cut.end + 16),
         inherited: &first.containers()[..inherited],
-        lists_kept: level == Repair::Full && first.kind == Kind::Fenced,
+        lists_kept: level == Repair::Full
+            && first.kind == Kind::Fenced
+            && settings.format.has_markdown_lists(),
         fence: None,
         code_size: 0,
     };

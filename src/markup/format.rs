@@ -182,6 +182,12 @@ impl Format {
         )
     }
 
+    /// Whether a list item can start with a block of code. The platforms would leave its marker
+    /// on a line of its own.
+    pub(crate) fn has_markdown_lists(&self) -> bool {
+        matches!(self.dialect, Dialect::Markdown | Dialect::Custom(_))
+    }
+
     /// The least limit under which any one character can be sent.
     pub(crate) fn least_limit(&self) -> usize {
         ["&", "<", "*", "\u{10000}"]

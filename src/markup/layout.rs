@@ -220,7 +220,7 @@ impl Layout<'_> {
             self.start_line();
             self.trim_line();
         }
-        self.part();
+        self.part(false);
         for container in &mut self.containers {
             if !std::mem::replace(&mut container.begun, true) && !container.end.is_empty() {
                 self.out.push_str(&container.first_line);
@@ -259,7 +259,7 @@ impl Layout<'_> {
     }
 
     fn start_line(&mut self) {
-        self.part();
+        self.part(true);
         for container in &mut self.containers {
             let begun = std::mem::replace(&mut container.begun, true);
             self.out.push_str(if begun {
@@ -270,15 +270,18 @@ impl Layout<'_> {
         }
     }
 
-    /// Ends the last line, and leaves a blank one if that is due.
-    fn part(&mut self) {
+    /// Ends the last line, and leaves a blank one if that is due, with or without its `> `.
+    fn part(&mut self, quoted: bool) {
         let gap = std::mem::replace(&mut self.gap, Gap::Line);
         if gap == Gap::None {
             return;
         }
         self.out.push('\n');
         if gap == Gap::Paragraph {
-            let begun = self.containers.iter().filter(|container| container.begun);
+            let begun = self
+                .containers
+                .iter()
+                .filter(|container| quoted && container.begun);
             let prefix: String = begun
                 .map(|container| container.other_lines.as_str())
                 .collect();

@@ -180,7 +180,9 @@ fn table(rng: &mut Rng) -> String {
     for _ in 0..rng.usize(1..7) {
         rows.push(row((0..columns).map(|_| phrase(rng, 3)).collect()));
     }
-    rows.join("\n")
+    // Only a pipe at its start lets a table interrupt a paragraph.
+    let gap = if edge.is_empty() { "\n" } else { "" };
+    gap.to_owned() + &rows.join("\n")
 }
 
 fn paragraph(rng: &mut Rng) -> String {

@@ -131,6 +131,22 @@ fn code() {
 }
 
 #[test]
+fn code_in_a_container_goes_on_without_stray_markers() {
+    assert_eq!(
+        Format::slack().render("> a\n> ```\n> b\n> ```"),
+        "> a\n\n```\nb\n```"
+    );
+    for channel in [Channel::Discord, Channel::Slack] {
+        let setup = Setup {
+            channel,
+            ..Setup::whole(28)
+        };
+        let pieces = setup.cut("1. ```\n   one two six\n   three four five\n   ```");
+        assert_eq!(pieces[1].text(), "```\nthree four five\n```");
+    }
+}
+
+#[test]
 fn code_cannot_end_its_own_fence() {
     for channel in [Channel::Discord, Channel::Slack, Channel::WhatsApp] {
         assert_eq!(
