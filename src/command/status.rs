@@ -158,7 +158,7 @@ impl Status {
         left: Option<Duration>,
     ) -> Self {
         let left = left
-            .map(|left| format!(", {} left", Span(left)))
+            .map(|left| format!(", {} left", Span(left.max(Duration::from_secs(1)))))
             .unwrap_or_default();
         self.cooling.push(format!("{profile} ({reason}{left})"));
         self

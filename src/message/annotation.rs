@@ -64,16 +64,19 @@ pub(crate) struct Totals {
 
 impl Totals {
     pub(crate) fn add(&mut self, more: Self) {
-        if let Some((input, output)) = more.tokens {
-            let (all_input, all_output) = self.tokens.unwrap_or_default();
-            self.tokens = Some((
-                all_input.saturating_add(input),
-                all_output.saturating_add(output),
-            ));
-        }
-        if let Some(cost) = more.cost {
-            *self.cost.get_or_insert(0.0) += cost;
-        }
+        let Some((input, output)) = more.tokens else {
+            return;
+        };
+        let Some((all_input, all_output)) = self.tokens else {
+            *self = more;
+            return;
+        };
+        self.tokens = Some((
+            all_input.saturating_add(input),
+            all_output.saturating_add(output),
+        ));
+        // One call without a price makes the total unknown, and a part would pass for the whole.
+        self.cost = self.cost.zip(more.cost).map(|(all, more)| all + more);
     }
 }
 

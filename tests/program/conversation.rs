@@ -208,6 +208,8 @@ async fn a_whole_conversation() {
     );
     assert!(chat.last_prompt().contains(&"Pondered.".to_owned()));
 
+    // The large model has no prices, so the total is no longer known.
+    assert!(!chat.status_with("400 in").await.contains('$'));
     assert_eq!(
         chat.ask("/compact").await,
         "Compacted 4 exchanges into a summary."
