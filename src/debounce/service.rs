@@ -3,6 +3,7 @@ use std::{
     fmt,
     hash::Hash,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use tokio::time::Instant;
@@ -17,6 +18,9 @@ use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
     util::{Batch, Membership, boxed_future, call_ready, inner_accessors, lock},
 };
+
+/// The parts of an album arrive one by one, well within this of each other.
+const ALBUM_WINDOW: Duration = Duration::from_millis(500);
 
 /// The service of [`DebounceLayer`].
 pub struct Debounce<S, R = Inbound, K = SenderKey> {
@@ -68,6 +72,11 @@ where
         );
         let message = (&request as &dyn Any).downcast_ref::<Inbound>();
         let turn = message.map(|message| message.turn().clone());
+        let mut limits = rules.limits;
+        let in_album = message.is_some_and(Inbound::is_in_album);
+        if in_album {
+            limits.window = limits.window.max(ALBUM_WINDOW);
+        }
         let backlog = &mut *lock(&self.layer.backlog);
         if backlog.messages >= rules.max_backlog {
             return Err(Overloaded::new("the debounce backlog", rules.max_backlog));
@@ -79,7 +88,7 @@ where
             if hold
                 && burst
                     .timer
-                    .update(now, |window| window.admits(&rules.limits, bytes, now))
+                    .update(now, |window| window.admits(&limits, bytes, now))
             {
                 match burst.batch.join(request, &self.inner) {
                     Ok(membership) => {
@@ -87,7 +96,7 @@ where
                         burst.turn = turn;
                         burst
                             .timer
-                            .update(now, |window| window.add(&rules.limits, bytes, now));
+                            .update(now, |window| window.add(&limits, bytes, now));
                         tracing::debug!(messages = burst.messages, "merged into a burst");
                         return Ok(membership);
                     }
@@ -97,8 +106,9 @@ where
             burst.timer.update(now, Window::close);
         }
 
-        let mut window = Window::open(&rules.limits, bytes, now);
-        if !hold {
+        let mut window = Window::open(&limits, bytes, now);
+        // A directive in an album's caption is for all of its parts.
+        if !hold && !in_album {
             window.close();
         }
         let timer = Timer::new(window);

@@ -34,6 +34,7 @@ struct Parts {
     attachments: Vec<Attachment>,
     quotes: Vec<Quote>,
     is_group: bool,
+    in_album: bool,
     mentions_bot: bool,
     from_owner: bool,
     stopped_something: bool,
@@ -58,6 +59,7 @@ impl Inbound {
             attachments: Vec::new(),
             quotes: Vec::new(),
             is_group: false,
+            in_album: false,
             mentions_bot: false,
             from_owner: false,
             stopped_something: false,
@@ -122,6 +124,14 @@ impl Inbound {
     #[must_use]
     pub fn with_group(mut self, is_group: bool) -> Self {
         self.0.is_group = is_group;
+        self
+    }
+
+    /// Says whether it is one of several messages that the sender sent as one album. Debounce waits
+    /// for the rest of an album even when it is off.
+    #[must_use]
+    pub fn with_album(mut self, in_album: bool) -> Self {
+        self.0.in_album = in_album;
         self
     }
 
@@ -245,6 +255,11 @@ impl Inbound {
     /// Whether the chat has several people in it.
     pub fn is_group(&self) -> bool {
         self.0.is_group
+    }
+
+    /// Whether it is part of an album.
+    pub fn is_in_album(&self) -> bool {
+        self.0.in_album
     }
 
     /// Whether it mentions the bot or replies to it.

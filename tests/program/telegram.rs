@@ -297,3 +297,55 @@ async fn edit_mode_grows_one_message_and_a_channel_overrides_the_reply_settings(
         "First part. Second part."
     );
 }
+
+#[tokio::test]
+async fn an_album_is_one_turn_and_its_images_reach_the_model() {
+    let model = Model::saying("Two pictures.").await;
+    let telegram = FakeTelegram::scripted(|request| match request.path.rsplit('/').next()? {
+        "getFile" => Some(Answer::json(
+            200,
+            json!({ "ok": true, "result": { "file_path": request.json()["file_id"] } }),
+        )),
+        "first" => Some(Answer::new(&b"\x89PNG"[..])),
+        "second" => Some(Answer::new(&b"\xff\xd8\xff"[..])),
+        _ => None,
+    })
+    .await;
+    let program = Program::new();
+    let mut gateway = program
+        .serve(&format!(
+            "{NO_DEBOUNCE}{}{}",
+            model.config(),
+            telegram.config()
+        ))
+        .await;
+
+    for (id, caption, file) in [(1, "/think low compare these", "first"), (2, "", "second")] {
+        let mut part = update(id, 7, 7, caption);
+        part["message"]["media_group_id"] = "album".into();
+        part["message"]["photo"] = json!([{ "file_id": file }]);
+        gateway.telegram(&part).await;
+    }
+    telegram.wait_for_texts(1).await;
+    gateway.stop().await;
+
+    let [call] = &model.calls()[..] else {
+        panic!("expected one model call")
+    };
+    let parts = &call["messages"][0]["content"];
+    assert_eq!(call["reasoning_effort"], "low");
+    assert!(
+        parts[0]["text"]
+            .as_str()
+            .unwrap()
+            .ends_with("] compare these"),
+        "{parts}"
+    );
+    assert_eq!(
+        [&parts[1]["image_url"]["url"], &parts[2]["image_url"]["url"]],
+        [
+            "data:image/png;base64,iVBORw==",
+            "data:image/jpeg;base64,/9j/"
+        ]
+    );
+}

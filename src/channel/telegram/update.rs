@@ -16,6 +16,7 @@ struct Message {
     message_id: i64,
     chat: Chat,
     date: Option<u64>,
+    media_group_id: Option<String>,
     message_thread_id: Option<i64>,
     #[serde(default)]
     is_topic_message: bool,
@@ -151,6 +152,7 @@ impl Message {
         let mut inbound = Inbound::new(address, sender, self.content.text())
             .with_id(self.message_id.to_string())
             .with_group(self.is_in_group())
+            .with_album(self.media_group_id.is_some())
             .with_mention(replies_to_bot || self.mentions(bot));
         if let Some(name) = bot.known_username() {
             inbound = inbound.with_bot_name(name.clone());
