@@ -31,8 +31,8 @@ pub enum Streaming {
     Block,
     /// When the reply is complete, cut only at the channel's limit.
     Off,
-    /// As one message that grows by edits, and a new one at the limit. On a platform without edits
-    /// this is [`Block`](Self::Block).
+    /// As one message that grows by edits, and a new one at the limit. On a platform without edits,
+    /// or with a cap on messages, this is [`Block`](Self::Block).
     Edit,
 }
 
@@ -84,8 +84,10 @@ impl ChunkLayer {
 
 impl Config {
     pub(super) fn streaming(&self) -> Streaming {
+        let may_edit =
+            self.format.edit_interval().is_some() && self.format.max_messages().is_none();
         match self.streaming {
-            Streaming::Edit if self.format.edit_interval().is_none() => Streaming::Block,
+            Streaming::Edit if !may_edit => Streaming::Block,
             streaming => streaming,
         }
     }

@@ -9,6 +9,8 @@
 //!   `NO_REPLY` sends nothing.
 //! - If the stream breaks before anything was sent, nothing is. If it breaks later, what has
 //!   arrived is sent, and then the stream's error is returned.
+//! - Past the format's [cap on messages](crate::markup::Format::with_max_messages), the stream is
+//!   dropped, and a notice says that the reply was shortened.
 //! - If a piece fails, no later one is sent, and the error is [`Undelivered`].
 //! - If the turn is stopped, the stream is dropped, the send in flight finishes, and the result is
 //!   `Ok`.
@@ -30,6 +32,7 @@
 //! # Ok(()) }
 //! ```
 
+mod allowance;
 mod answer;
 mod aside;
 mod draft;

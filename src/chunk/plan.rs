@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use super::{
     Streaming,
+    allowance::Allowance,
     answer::{Answer, text_of},
     aside,
     layer::Config,
@@ -27,6 +28,7 @@ pub(super) struct Plan {
     answer: Answer,
     reasoning: Option<Box<Reasoning>>,
     notes: Notes,
+    allowance: Allowance,
     outbox: Outbox,
 }
 
@@ -39,6 +41,7 @@ impl Plan {
         Ok(Self {
             answer: Answer::new(config.chunker(streaming)?, turn.clone()),
             presentation: turn.presentation(),
+            allowance: Allowance::new(config.format.max_messages()),
             config,
             streaming,
             reasoning: None,
@@ -158,7 +161,30 @@ impl Plan {
     pub(super) fn finish(&mut self) {
         self.interrupt();
         self.release_notes();
+        let last = match self.is_shortened() {
+            true => self.shortened_notice(),
+            false => self.allowance.take_last(),
+        };
+        if let Some(last) = last {
+            self.outbox.push(last);
+        }
         self.outbox.mark_last_final();
+    }
+
+    /// Whether the reply is past the cap on messages, so that the rest is of no use.
+    pub(super) fn is_shortened(&self) -> bool {
+        self.allowance.is_exceeded()
+    }
+
+    fn shortened_notice(&self) -> Option<Planned> {
+        let mut chunker = self.aside_chunker(false)?;
+        chunker.push(self.config.format.shortened_notice());
+        chunker.finish();
+        Some(Planned {
+            action: Action::Text(text_of(&chunker.next_piece()?)),
+            kind: PieceKind::Final,
+            source: None,
+        })
     }
 
     /// Forgets all that a model has written and that has not been sent.
@@ -166,6 +192,7 @@ impl Plan {
         self.answer.restart();
         self.notes.restart();
         self.reasoning = None;
+        self.allowance = Allowance::new(self.config.format.max_messages());
         self.outbox = Outbox::default();
     }
 
@@ -226,10 +253,13 @@ impl Plan {
 
     fn queue(&mut self, action: Action, kind: PieceKind, source: Option<String>) {
         self.release_notes();
-        self.outbox.push(Planned {
+        let planned = Planned {
             action,
             kind,
             source,
-        });
+        };
+        if let Some(planned) = self.allowance.admit(planned) {
+            self.outbox.push(planned);
+        }
     }
 }

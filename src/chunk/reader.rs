@@ -139,16 +139,21 @@ impl Reader {
                         self.turn.restart_seen();
                     }
                     self.shaper.feed(event);
+                    if self.shaper.plan.is_shortened() {
+                        self.end();
+                    }
                 }
                 Poll::Ready(Some(Err(error))) => self.break_off(error),
-                Poll::Ready(None) => {
-                    self.reply = None;
-                    self.shaper.finish();
-                }
+                Poll::Ready(None) => self.end(),
             }
         }
         self.catching_up = true;
         cx.waker().wake_by_ref();
+    }
+
+    fn end(&mut self) {
+        self.reply = None;
+        self.shaper.finish();
     }
 
     fn break_off(&mut self, error: Error) {

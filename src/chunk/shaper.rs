@@ -43,6 +43,10 @@ impl Shaper {
         self.tags.finish(|part| route(part, gate, plan));
         gate.finish(|text| plan.push_answer(text));
         plan.finish();
+        if plan.is_shortened() {
+            // The chat is not shown where the model stopped, so it needs no notice of why.
+            self.finish_reason = None;
+        }
     }
 
     pub(super) fn restart(&mut self) {

@@ -28,6 +28,8 @@ pub struct Format {
     limit: usize,
     edit_interval: Option<Duration>,
     batch: usize,
+    max_messages: Option<usize>,
+    shortened_notice: Option<Arc<str>>,
 }
 
 #[derive(Clone)]
@@ -53,6 +55,8 @@ impl Format {
             limit,
             edit_interval: None,
             batch: 1,
+            max_messages: None,
+            shortened_notice: None,
         }
     }
 
@@ -95,6 +99,8 @@ impl Format {
 
     /// SMS: plain text in one segment, which holds 160 septets, or 70 UTF-16 units once any
     /// character is outside the GSM alphabet.
+    ///
+    /// Typographic quotes, dashes and spaces become plain in a message where that avoids UCS-2.
     pub fn sms() -> Self {
         Self::sms_segments(1)
     }
@@ -149,6 +155,33 @@ impl Format {
         self
     }
 
+    /// Caps the messages of one reply, for a platform that charges for each.
+    ///
+    /// In a longer reply the last of them is a [notice](Self::with_shortened_notice), so fewer than
+    /// two count as two. [`ChunkLayer`](crate::ChunkLayer) applies the cap.
+    #[must_use]
+    pub fn with_max_messages(mut self, messages: usize) -> Self {
+        self.max_messages = Some(messages.max(2));
+        self
+    }
+
+    /// Sets the Markdown that ends a reply past the cap. It has to fit in one message.
+    #[must_use]
+    pub fn with_shortened_notice(mut self, notice: impl Into<Arc<str>>) -> Self {
+        self.shortened_notice = Some(notice.into());
+        self
+    }
+
+    /// The most messages that one reply may take, if there is a cap.
+    pub fn max_messages(&self) -> Option<usize> {
+        self.max_messages
+    }
+
+    pub(crate) fn shortened_notice(&self) -> &str {
+        let usual = "(This reply was shortened. Ask me to go on for the rest.)";
+        self.shortened_notice.as_deref().unwrap_or(usual)
+    }
+
     /// The greatest length of a message, in this format's unit.
     pub fn limit(&self) -> usize {
         self.limit
@@ -169,7 +202,7 @@ impl Format {
         match &self.dialect {
             Dialect::Markdown => markdown.to_owned(),
             Dialect::Telegram => layout::render(markdown, &telegram::Html),
-            Dialect::Styled(style) => layout::render(markdown, *style),
+            Dialect::Styled(style) => style.finish(layout::render(markdown, *style)),
             Dialect::Custom(render) => render(markdown),
         }
     }
@@ -256,7 +289,7 @@ impl Format {
             Dialect::Styled(style) => {
                 let mut out = String::with_capacity(text.len());
                 style.text(&mut out, text);
-                out
+                style.finish(out)
             }
             Dialect::Custom(render) => render(&escape(text)),
         }
@@ -280,6 +313,7 @@ impl fmt::Debug for Format {
             .field("limit", &self.limit)
             .field("edit_interval", &self.edit_interval)
             .field("batch", &self.batch)
+            .field("max_messages", &self.max_messages)
             .finish_non_exhaustive()
     }
 }

@@ -43,6 +43,12 @@ pub(super) fn sms_limit(segments: usize) -> usize {
     }
 }
 
+/// Whether `plain` is all in the GSM alphabet, and takes no more room than `original`.
+pub(super) fn saves_ucs2(original: &str, plain: &str) -> bool {
+    let total = plain.chars().map(septets).sum::<Option<usize>>();
+    total.is_some_and(|total| total <= sms_len(original, false))
+}
+
 /// The room that `text` takes, in septets. UCS-2 is scaled so that full segments are equal.
 fn sms_len(text: &str, may_join: bool) -> usize {
     match text.chars().map(septets).sum::<Option<usize>>() {

@@ -1,4 +1,4 @@
-use super::style::Style;
+use super::{length, style::Style};
 
 /// No markup at all.
 #[derive(Debug)]
@@ -13,6 +13,28 @@ impl Plain {
 }
 
 impl Style for Plain {
+    fn finish(&self, message: String) -> String {
+        if !self.gsm || message.is_ascii() {
+            return message;
+        }
+        let mut plain = String::with_capacity(message.len());
+        for character in message.chars() {
+            match character {
+                '‘' | '’' | '‚' | '‛' | '′' => plain.push('\''),
+                '“' | '”' | '„' | '‟' | '″' | '«' | '»' => plain.push('"'),
+                '\u{2010}'..='\u{2015}' | '−' => plain.push('-'),
+                '\u{a0}' | '\u{2002}'..='\u{200a}' | '\u{202f}' => plain.push(' '),
+                '…' => plain.push_str("..."),
+                _ => plain.push(character),
+            }
+        }
+        if length::saves_ucs2(&message, &plain) {
+            plain
+        } else {
+            message
+        }
+    }
+
     fn has_code_blocks(&self) -> bool {
         false
     }

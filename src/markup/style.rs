@@ -16,6 +16,11 @@ pub(super) trait Style: Debug + Send + Sync {
         out.push_str(text);
     }
 
+    /// Makes any change that depends on the whole message.
+    fn finish(&self, message: String) -> String {
+        message
+    }
+
     /// The marks that open and close an emphasis.
     fn emphasis(&self, _: Emphasis) -> [&'static str; 2] {
         ["", ""]

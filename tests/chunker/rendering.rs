@@ -231,6 +231,16 @@ fn discord_gets_a_backslash_only_where_it_would_see_markup() {
 }
 
 #[test]
+fn sms_typography_is_made_plain_only_where_that_avoids_ucs2() {
+    let typeset = "“It’s 9–5\u{a0}— or so…”";
+    assert_eq!(Format::sms().render(typeset), "\"It's 9-5 - or so...\"");
+    for kept in [format!("{typeset} 😀"), "…".repeat(70)] {
+        assert_eq!(Format::sms().render(&kept), kept);
+    }
+    assert_eq!(Format::line().render(typeset), typeset);
+}
+
+#[test]
 fn sms_markup_needs_no_ucs2() {
     let text = Format::sms().render("# a\n- `b`\n\n---\n> c\n```\nd\n```");
     assert_eq!(text, "a\n\n- b\n\n---\n\n> c\n\nd");

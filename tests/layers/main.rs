@@ -4,6 +4,7 @@
 mod access;
 mod chunk;
 mod chunk_asides;
+mod chunk_cap;
 mod chunk_edits;
 mod command;
 mod compaction;

@@ -1,0 +1,38 @@
+use super::outbox::Planned;
+
+/// Counts a reply's messages against the most that its format allows.
+pub(super) struct Allowance {
+    most: usize,
+    used: usize,
+    /// The last message allowed waits here: if another follows, the notice takes its place.
+    last: Option<Planned>,
+}
+
+impl Allowance {
+    pub(super) fn new(most: Option<usize>) -> Self {
+        Self {
+            most: most.unwrap_or(usize::MAX),
+            used: 0,
+            last: None,
+        }
+    }
+
+    /// Gives `planned` back if it may be sent now.
+    pub(super) fn admit(&mut self, planned: Planned) -> Option<Planned> {
+        self.used = self.used.saturating_add(1);
+        if self.used < self.most {
+            return Some(planned);
+        }
+        self.last = (self.used == self.most).then_some(planned);
+        None
+    }
+
+    pub(super) fn is_exceeded(&self) -> bool {
+        self.used > self.most
+    }
+
+    /// The message that waited, once the reply has ended within the cap.
+    pub(super) fn take_last(&mut self) -> Option<Planned> {
+        self.last.take()
+    }
+}
