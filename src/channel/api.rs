@@ -72,7 +72,16 @@ pub(super) async fn download(
     request: http::Result<Request<Bytes>>,
     cap: usize,
 ) -> Result<Bytes, SendError> {
-    let response = transport
+    file_of(fetch_file(transport, request, cap).await?)
+}
+
+/// The response to a download, whatever its status.
+pub(super) async fn fetch_file(
+    transport: &Transport,
+    request: http::Result<Request<Bytes>>,
+    cap: usize,
+) -> Result<Response<Bytes>, SendError> {
+    transport
         .fetch(built(request)?, cap, SEND_TIMEOUT)
         .await
         .map_err(|error| match error.kind() {
@@ -80,7 +89,10 @@ pub(super) async fn download(
                 SendError::new(SendErrorKind::Rejected, error.to_string())
             }
             _ => lost(error),
-        })?;
+        })
+}
+
+pub(super) fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
     match response.status() {
         status if status.is_success() => Ok(response.into_body()),
         status => Err(SendError::new(
