@@ -13,15 +13,26 @@ mod api;
 mod download;
 mod health;
 mod intake;
+#[cfg(feature = "line")]
+pub mod line;
+#[cfg(any(feature = "line", feature = "whatsapp"))]
+mod place;
+#[cfg(any(feature = "line", feature = "whatsapp"))]
+mod recent;
+#[cfg(any(feature = "line", feature = "sms", feature = "whatsapp"))]
+mod rest;
 #[cfg(feature = "_signature")]
-#[allow(dead_code, reason = "each platform uses its own part")]
 mod signature;
+#[cfg(feature = "sms")]
+pub mod sms;
 #[cfg(feature = "telegram")]
 pub mod telegram;
 #[cfg(feature = "terminal")]
 pub mod terminal;
 #[cfg(feature = "_channel")]
 mod webhook;
+#[cfg(feature = "whatsapp")]
+pub mod whatsapp;
 
 #[cfg(feature = "_channel")]
 pub use self::{

@@ -5,6 +5,9 @@
 mod conformance;
 mod download;
 mod intake;
+mod line;
 mod rate_limit;
+mod sms;
 mod support;
 mod telegram;
+mod whatsapp;

@@ -4,6 +4,9 @@
 mod chat;
 mod config;
 mod conversation;
+mod line;
 mod real_peers;
+mod sms;
 mod support;
 mod telegram;
+mod whatsapp;

@@ -1,6 +1,10 @@
 //! Connects each configured channel to a stack of its own.
 
+mod line;
+mod sms;
 mod telegram;
+mod webhook_only;
+mod whatsapp;
 
 use std::{fmt, sync::Arc};
 
@@ -24,8 +28,12 @@ use crate::{
 };
 
 /// Every platform, by its name under `[channels]`.
-pub(super) const PLATFORMS: &[(&str, ReadPlatform)] =
-    &[("telegram", read::<telegram::TelegramConfig>)];
+pub(super) const PLATFORMS: &[(&str, ReadPlatform)] = &[
+    ("line", read::<line::LineConfig>),
+    ("sms", read::<sms::SmsConfig>),
+    ("telegram", read::<telegram::TelegramConfig>),
+    ("whatsapp", read::<whatsapp::WhatsAppConfig>),
+];
 
 pub(super) type ReadPlatform = fn(&Table<'_>) -> Result<Arc<dyn Platform>, ConfigError>;
 

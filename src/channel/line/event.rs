@@ -1,0 +1,187 @@
+//! Turns a message event into an [`Inbound`].
+
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::Line;
+use crate::{
+    channel::place::Place,
+    message::{Attachment, Inbound, MediaKind, MediaSource},
+};
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct MessageEvent {
+    source: Source,
+    message: Message,
+    timestamp: Option<i64>,
+    webhook_event_id: Option<String>,
+    reply_token: Option<String>,
+    delivery_context: Option<DeliveryContext>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Source {
+    user_id: Option<String>,
+    #[serde(alias = "roomId")]
+    group_id: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DeliveryContext {
+    is_redelivery: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Message {
+    id: String,
+    quote_token: Option<String>,
+    quoted_message_id: Option<String>,
+    mention: Option<Mention>,
+    #[serde(flatten)]
+    content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
+enum Content {
+    Text {
+        text: String,
+    },
+    Image {},
+    Video {},
+    Audio {},
+    File {
+        file_name: Option<String>,
+    },
+    Sticker {
+        package_id: String,
+        sticker_id: String,
+        keywords: Option<Vec<String>>,
+        text: Option<String>,
+    },
+    Location(Place),
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Mention {
+    mentionees: Vec<Mentionee>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Mentionee {
+    index: usize,
+    length: usize,
+    is_self: bool,
+}
+
+impl MessageEvent {
+    /// Also leaves the event's tokens with the sink. `None` if there is nothing to answer.
+    pub(super) fn into_inbound(self, line: &Line) -> Option<Inbound> {
+        let Self {
+            source, message, ..
+        } = self;
+        let is_group = source.group_id.is_some();
+        let chat = source.group_id.as_ref().or(source.user_id.as_ref())?;
+        // A group's member who has not agreed to be named has no id.
+        let sender = source.user_id.as_ref().unwrap_or(chat);
+        let (text, attachment) = message.content.read(&message.id)?;
+
+        if let Some(token) = self.reply_token {
+            let is_redelivery = self.delivery_context.unwrap_or_default().is_redelivery;
+            line.routes.add_token(chat, token, is_redelivery);
+        }
+        if is_group {
+            line.quote_tokens
+                .set(message.id.clone(), message.quote_token);
+        }
+
+        let mentionees = message.mention.unwrap_or_default().mentionees;
+        let mention = mentionees.iter().find(|mentionee| mentionee.is_self);
+        let bot_name = mention.and_then(|mention| mention.name_in(&text));
+        let quotes_bot = (message.quoted_message_id).and_then(|id| line.own_messages.get(id));
+        let mut inbound = Inbound::new(line.address(chat), sender.as_str(), text)
+            .with_id(message.id)
+            .with_event_id(self.webhook_event_id.unwrap_or_default())
+            .with_group(is_group)
+            .with_mention(mention.is_some() || quotes_bot.is_some());
+        if let Some(name) = bot_name {
+            inbound = inbound.with_bot_name(name);
+        }
+        if let Some(time) = self.timestamp.and_then(time_of) {
+            inbound = inbound.with_sent_at(time);
+        }
+        Some(
+            attachment
+                .into_iter()
+                .fold(inbound, Inbound::with_attachment),
+        )
+    }
+}
+
+impl Content {
+    fn read(self, message_id: &str) -> Option<(String, Option<Attachment>)> {
+        let file = |kind, reference: &str, name: Option<String>| {
+            let file = Attachment::new(kind, MediaSource::Platform(reference.into()));
+            Some(name.into_iter().fold(file, Attachment::with_name))
+        };
+        let upload = |kind, name| (String::new(), file(kind, message_id, name));
+        Some(match self {
+            Self::Text { text } => (text, None),
+            Self::Location(place) => (place.describe(), None),
+            Self::Image {} => upload(MediaKind::Image, None),
+            Self::Video {} => upload(MediaKind::Video, None),
+            Self::Audio {} => upload(MediaKind::Audio, None),
+            Self::File { file_name } => upload(MediaKind::File, file_name),
+            Self::Sticker {
+                package_id,
+                sticker_id,
+                keywords,
+                text,
+            } => {
+                let meaning = keywords
+                    .filter(|words| !words.is_empty())
+                    .map(|words| words.join(", "));
+                let reference = format!("{package_id}/{sticker_id}");
+                (
+                    text.unwrap_or_default(),
+                    file(MediaKind::Sticker, &reference, meaning),
+                )
+            }
+            Self::Unknown => return None,
+        })
+    }
+}
+
+impl Mentionee {
+    /// The name after the `@`. LINE counts in UTF-16 units.
+    fn name_in(&self, text: &str) -> Option<String> {
+        let units: Vec<u16> = text
+            .encode_utf16()
+            .skip(self.index)
+            .take(self.length)
+            .collect();
+        let covered = String::from_utf16(&units).ok()?;
+        Some(covered.strip_prefix('@')?.trim_end().to_owned())
+    }
+}
+
+fn time_of(milliseconds: i64) -> Option<SystemTime> {
+    Timestamp::from_millisecond(milliseconds)
+        .ok()?
+        .try_into()
+        .ok()
+}

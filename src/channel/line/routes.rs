@@ -1,0 +1,120 @@
+//! Decides whether a request is a reply or a push.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::{
+    channel::recent::Recent,
+    message::{IdempotencyKey, Outbound},
+};
+
+const TOKENS_PER_CHAT: usize = 32;
+
+/// LINE takes no token of an event older than this, even a redelivered one.
+const LONGEST_TOKEN_LIFE: Duration = Duration::from_secs(20 * 60);
+
+/// LINE remembers a retry key for this long.
+const RETRY_KEY_LIFE: Duration = Duration::from_secs(24 * 3_600);
+
+/// Any reply token of a chat posts to that chat, so a burst of three messages pays for three
+/// requests, whichever of them they answer.
+#[derive(Clone)]
+pub(super) struct Routes {
+    pub(super) reply_window: Duration,
+    /// Oldest first. Spent tokens stay, so that a redelivery does not bring them back.
+    tokens: Recent<String, VecDeque<Held>>,
+    /// A retry must go the way of its first attempt, or LINE cannot tell that it is one.
+    unsettled: Recent<IdempotencyKey, Route>,
+}
+
+struct Held {
+    token: ReplyToken,
+    is_spent: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct ReplyToken {
+    pub(super) value: String,
+    /// Whether it came in a redelivery, so that another process may have used it.
+    pub(super) is_redelivered: bool,
+    arrived: Instant,
+}
+
+#[derive(Clone)]
+pub(super) enum Route {
+    Reply {
+        token: ReplyToken,
+        /// Whether it was sent before, and no answer came.
+        unanswered: bool,
+    },
+    Push,
+}
+
+impl Routes {
+    pub(super) fn new() -> Self {
+        Self {
+            reply_window: Duration::from_secs(50),
+            tokens: Recent::new(LONGEST_TOKEN_LIFE),
+            unsettled: Recent::new(RETRY_KEY_LIFE),
+        }
+    }
+
+    pub(super) fn add_token(&self, chat: &str, value: String, is_redelivered: bool) {
+        self.tokens.update(chat.to_owned(), |held| {
+            let held = held.get_or_insert_default();
+            if held.iter().any(|other| other.token.value == value) {
+                return;
+            }
+            if held.len() == TOKENS_PER_CHAT {
+                held.pop_front();
+            }
+            let token = ReplyToken {
+                value,
+                is_redelivered,
+                arrived: Instant::now(),
+            };
+            held.push_back(Held {
+                token,
+                is_spent: false,
+            });
+        });
+    }
+
+    /// The way that `piece` went before, or else the cheapest.
+    pub(super) fn choose(&self, piece: &Outbound) -> Route {
+        match self.unsettled.get(piece.idempotency_key()) {
+            Some(Route::Reply { token, .. }) if !self.is_fresh(&token) => Route::Push,
+            Some(route) => route,
+            None => self
+                .take_token(piece.address().chat())
+                .map_or(Route::Push, |token| Route::Reply {
+                    token,
+                    unanswered: false,
+                }),
+        }
+    }
+
+    /// Records the way for a retry of `piece`.
+    pub(super) fn keep(&self, piece: &Outbound, route: Route) {
+        self.unsettled.set(piece.idempotency_key(), Some(route));
+    }
+
+    /// Forgets a piece that has arrived.
+    pub(super) fn settle(&self, piece: &Outbound) {
+        self.unsettled.set(piece.idempotency_key(), None);
+    }
+
+    fn take_token(&self, chat: &str) -> Option<ReplyToken> {
+        self.tokens.update(chat.to_owned(), |held| {
+            let is_usable = |held: &&mut Held| !held.is_spent && self.is_fresh(&held.token);
+            let oldest = held.iter_mut().flatten().find(is_usable)?;
+            oldest.is_spent = true;
+            Some(oldest.token.clone())
+        })
+    }
+
+    fn is_fresh(&self, token: &ReplyToken) -> bool {
+        token.arrived.elapsed() < self.reply_window
+    }
+}

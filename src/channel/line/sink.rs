@@ -1,0 +1,187 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+use tower::Service;
+
+use super::{
+    Line, api,
+    routes::{ReplyToken, Route},
+};
+use crate::{
+    channel::{SendFuture, rest::unsupported},
+    message::{
+        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
+    },
+};
+
+/// Outlasts the gap between two typing signs. The bot's next message ends it.
+const LOADING_SECONDS: u32 = 10;
+
+/// Sends texts, images, stickers and the loading indicator to LINE.
+///
+/// An image must be at an `https` URL; any other file at a URL is sent as a link. A sticker is
+/// [`MediaSource::Platform`] with `"<package id>/<sticker id>"`.
+#[derive(Clone, Debug)]
+pub struct LineSink(pub(super) Arc<Line>);
+
+impl LineSink {
+    /// Whether it can send `action`. Typing works only in a direct chat.
+    pub fn supports(&self, action: &Action) -> bool {
+        *action == Action::Typing || messages_of(action).is_ok()
+    }
+}
+
+impl Service<Outbound> for LineSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = SendFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> SendFuture {
+        let line = self.0.clone();
+        SendFuture::new(async move {
+            match piece.action() {
+                Action::Typing => line.show_loading(piece.address().chat()).await,
+                action => line.post(&piece, messages_of(action)?).await,
+            }
+        })
+    }
+}
+
+impl Line {
+    async fn show_loading(&self, chat: &str) -> Result<Receipt, SendError> {
+        if is_group(chat) {
+            return Err(unsupported("LINE shows no loading indicator in a group"));
+        }
+        let head = self.api.request(Method::POST, "/v2/bot/chat/loading/start");
+        let body = json!({ "chatId": chat, "loadingSeconds": LOADING_SECONDS });
+        let answer = self.api.send_json(head, &body).await?;
+        // The indicator has a rate of its own, so its 429 holds back no message.
+        api::outcome(&self.api, answer).map_err(|error| error.with_bot_wide(false))?;
+        Ok(Receipt::default())
+    }
+
+    async fn post(&self, piece: &Outbound, messages: Vec<Value>) -> Result<Receipt, SendError> {
+        let sent = match self.quoting(piece, &messages) {
+            Some(quoting) => match self.deliver(piece, &quoting).await {
+                Err(error) if is_about_quote(&error) => self.deliver(piece, &messages).await,
+                result => result,
+            },
+            None => self.deliver(piece, &messages).await,
+        }?;
+        self.routes.settle(piece);
+
+        let sent = sent["sentMessages"].as_array().into_iter().flatten();
+        let mut ids = sent.filter_map(|message| message["id"].as_str());
+        if is_group(piece.address().chat()) {
+            (ids.clone()).for_each(|id| self.own_messages.set(id.to_owned(), Some(())));
+        }
+        Ok(ids.next().map(Receipt::new).unwrap_or_default())
+    }
+
+    /// `messages` with the first one quoting what `piece` replies to, if it can.
+    fn quoting(&self, piece: &Outbound, messages: &[Value]) -> Option<Vec<Value>> {
+        let token = self.quote_tokens.get(piece.reply_to()?.to_owned())?;
+        let mut messages = messages.to_vec();
+        let first = (messages.first_mut()).filter(|first| first["type"] != "image")?;
+        first["quoteToken"] = token.into();
+        Some(messages)
+    }
+
+    async fn deliver(&self, piece: &Outbound, messages: &[Value]) -> Result<Value, SendError> {
+        if let Route::Reply { token, unanswered } = self.routes.choose(piece)
+            && let Some(sent) = self.reply(piece, messages, token, unanswered).await?
+        {
+            return Ok(sent);
+        }
+        self.routes.keep(piece, Route::Push);
+        let head = (self.api.request(Method::POST, "/v2/bot/message/push"))
+            .header("x-line-retry-key", piece.idempotency_key().to_string());
+        let body = json!({ "to": piece.address().chat(), "messages": messages });
+        match self.api.send_json(head, &body).await? {
+            accepted_before if accepted_before.status == StatusCode::CONFLICT => {
+                Ok(accepted_before.body)
+            }
+            answer => api::outcome(&self.api, answer),
+        }
+    }
+
+    /// `None` if the token is no good, and the messages still have to be sent.
+    async fn reply(
+        &self,
+        piece: &Outbound,
+        messages: &[Value],
+        token: ReplyToken,
+        was_unanswered: bool,
+    ) -> Result<Option<Value>, SendError> {
+        let keep = |unanswered| {
+            let token = token.clone();
+            self.routes.keep(piece, Route::Reply { token, unanswered });
+        };
+        // Before the request, since this future may be dropped while it waits.
+        keep(true);
+        let head = self.api.request(Method::POST, "/v2/bot/message/reply");
+        let body = json!({ "replyToken": token.value, "messages": messages });
+        let result = self.api.send_json(head, &body).await;
+        keep(was_unanswered || result.as_ref().is_err_and(SendError::is_outcome_unknown));
+
+        let answer = result?;
+        if !api::refuses_reply_token(&answer) {
+            return api::outcome(&self.api, answer).map(Some);
+        }
+        // The token is fresh and nobody else has it, so the attempt without an answer used it.
+        let has_arrived = was_unanswered && !token.is_redelivered;
+        tracing::debug!(has_arrived, "LINE refused a reply token");
+        Ok(has_arrived.then_some(Value::Null))
+    }
+}
+
+fn is_about_quote(error: &SendError) -> bool {
+    error.kind() == SendErrorKind::Rejected && error.to_string().to_lowercase().contains("quote")
+}
+
+/// A user's id starts with `U`, a group's with `C` and a room's with `R`.
+fn is_group(chat: &str) -> bool {
+    chat.starts_with(['C', 'R'])
+}
+
+fn messages_of(action: &Action) -> Result<Vec<Value>, SendError> {
+    match action {
+        Action::Text(text) => Ok(vec![text_message(text.plain())]),
+        Action::Batch(texts) => Ok(texts
+            .iter()
+            .map(|text| text_message(text.plain()))
+            .collect()),
+        Action::Attachment(file) => Ok(vec![file_message(file)?]),
+        Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
+            Err(unsupported("LINE has no edits, reactions or polls"))
+        }
+    }
+}
+
+/// Unlike `textV2`, this type reads nothing in its text as a mention.
+fn text_message(text: &str) -> Value {
+    json!({ "type": "text", "text": text })
+}
+
+fn file_message(file: &Attachment) -> Result<Value, SendError> {
+    match (file.kind(), file.source()) {
+        (MediaKind::Image, MediaSource::Url(url)) if url.starts_with("https://") => {
+            Ok(json!({ "type": "image", "originalContentUrl": url, "previewImageUrl": url }))
+        }
+        (_, MediaSource::Url(url)) => Ok(text_message(url)),
+        (MediaKind::Sticker, MediaSource::Platform(ids)) => {
+            let (package, sticker) = (ids.split_once('/'))
+                .ok_or_else(|| unsupported("a LINE sticker is `<package id>/<sticker id>`"))?;
+            Ok(json!({ "type": "sticker", "packageId": package, "stickerId": sticker }))
+        }
+        _ => Err(unsupported("LINE takes a file only by its public URL")),
+    }
+}

@@ -1,0 +1,58 @@
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Response, StatusCode, request::Parts};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Line, event::MessageEvent};
+use crate::{
+    channel::{
+        Intake,
+        signature::base64_header,
+        webhook::{Endpoint, unavailable},
+    },
+    message::Inbound,
+};
+
+pub(super) struct Receiver {
+    pub(super) line: Line,
+    pub(super) intake: Intake,
+}
+
+impl Endpoint for Receiver {
+    fn receive(
+        &self,
+        head: Parts,
+        body: Bytes,
+    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
+        Box::pin(async move {
+            (self.line.channel_secret.as_ref())
+                .zip(base64_header(&head.headers, "x-line-signature"))
+                .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
+                .ok_or(StatusCode::UNAUTHORIZED)?;
+            let body: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+            let events = body["events"].as_array().ok_or(StatusCode::BAD_REQUEST)?;
+            self.line.learn_bot_id(&body["destination"]);
+            for event in events {
+                if let Some(message) = self.read(event) {
+                    self.intake.accept(message).await.map_err(unavailable)?;
+                }
+            }
+            Ok(Response::default())
+        })
+    }
+}
+
+impl Receiver {
+    fn read(&self, event: &Value) -> Option<Inbound> {
+        // On standby, another module of the account has the chat.
+        if event["type"] != "message" || event["mode"] == "standby" {
+            return None;
+        }
+        let unknown = |error: &serde_json::Error| {
+            tracing::warn!(category = ?error.classify(), "ignoring a LINE message of an unknown shape");
+        };
+        let event = MessageEvent::deserialize(event).inspect_err(unknown).ok()?;
+        event.into_inbound(&self.line)
+    }
+}

@@ -1,0 +1,189 @@
+//! An API that takes an `Authorization` header, and answers in JSON under an honest status.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, StatusCode, header, request::Builder};
+use serde_json::Value;
+
+use super::{
+    InvalidSetting,
+    api::{SEND_TIMEOUT, exchange, fetch_file, file_of},
+};
+use crate::{
+    message::{SendError, SendErrorKind},
+    transport::{HttpService, Transport, retry_after},
+};
+
+/// The wait after a throttled request, where the platform names none.
+const USUAL_WAIT: Duration = Duration::from_secs(1);
+
+const MOST_REDIRECTS: usize = 3;
+
+#[derive(Clone)]
+pub(super) struct Rest {
+    pub(super) transport: Transport,
+    pub(super) base_url: Arc<str>,
+    pub(super) authorization: HeaderValue,
+}
+
+/// What the platform said, whether or not it took the request.
+pub(super) struct Answer {
+    pub(super) status: StatusCode,
+    /// `Null` if it was not JSON, as when a proxy answers.
+    pub(super) body: Value,
+    pub(super) retry_after: Option<Duration>,
+}
+
+impl Rest {
+    /// `scheme` is the word before `credential` in the header, and `setting` names it in an error.
+    pub(super) fn new(
+        http: impl HttpService,
+        base_url: &str,
+        scheme: &str,
+        setting: &'static str,
+        credential: &str,
+    ) -> Result<Self, InvalidSetting> {
+        let credential = credential.trim();
+        let is_word = !credential.is_empty() && credential.bytes().all(|b| b.is_ascii_graphic());
+        let mut authorization = HeaderValue::try_from(format!("{scheme} {credential}"))
+            .ok()
+            .filter(|_| is_word)
+            .ok_or(InvalidSetting::new(
+                setting,
+                "must be a token of printable ASCII, without spaces",
+            ))?;
+        authorization.set_sensitive(true);
+        Ok(Self {
+            transport: Transport::new(http).with_secret(credential),
+            base_url: base_url.into(),
+            authorization,
+        })
+    }
+
+    pub(super) fn request(&self, method: Method, path: &str) -> Builder {
+        Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.base_url))
+            .header(header::AUTHORIZATION, &self.authorization)
+    }
+
+    pub(super) async fn get(&self, path: &str) -> Result<Answer, SendError> {
+        let request = self.request(Method::GET, path).body(Bytes::new());
+        self.send(request, SEND_TIMEOUT).await
+    }
+
+    pub(super) async fn send_json(&self, head: Builder, body: &Value) -> Result<Answer, SendError> {
+        let head = head.header(header::CONTENT_TYPE, "application/json");
+        self.send(head.body(body.to_string().into()), SEND_TIMEOUT)
+            .await
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: http::Result<Request<Bytes>>,
+        limit: Duration,
+    ) -> Result<Answer, SendError> {
+        let response = exchange(&self.transport, request, limit).await?;
+        let body = match &response.body()[..] {
+            [] => Value::Object(serde_json::Map::new()),
+            bytes => serde_json::from_slice(bytes).unwrap_or_default(),
+        };
+        Ok(Answer {
+            status: response.status(),
+            body,
+            retry_after: retry_after(response.headers()),
+        })
+    }
+
+    /// Fetches a file of at most `cap` bytes. `url`, and each redirect, must be under the base URL
+    /// or one of `origins`. Only `url` itself is sent the credentials.
+    pub(super) async fn download(
+        &self,
+        url: &str,
+        origins: &[&str],
+        cap: usize,
+    ) -> Result<Bytes, SendError> {
+        let rejected = |problem| Err(SendError::new(SendErrorKind::Rejected, problem));
+        let (mut url, mut request) = (
+            url.to_owned(),
+            Request::builder().header(header::AUTHORIZATION, &self.authorization),
+        );
+        for _ in 0..=MOST_REDIRECTS {
+            if !is_under(&url, &self.base_url)
+                && !origins.iter().any(|origin| is_under(&url, origin))
+            {
+                return rejected("the file is not on one of the platform's own hosts");
+            }
+            let response =
+                fetch_file(&self.transport, request.uri(url).body(Bytes::new()), cap).await?;
+            match response
+                .headers()
+                .get(header::LOCATION)
+                .map(HeaderValue::to_str)
+            {
+                Some(Ok(next)) if response.status().is_redirection() => url = next.to_owned(),
+                _ => return file_of(response),
+            }
+            request = Request::builder();
+        }
+        rejected("the download was redirected too often")
+    }
+
+    /// The strings among `parts` as one short line without secrets, fit for an error or a log.
+    pub(super) fn quote<'a>(&self, parts: impl IntoIterator<Item = &'a Value>) -> String {
+        let parts: Vec<_> = parts.into_iter().filter_map(Value::as_str).collect();
+        if parts.is_empty() {
+            return "no reason given".into();
+        }
+        let words = self.transport.scrub(&parts.join(": "));
+        let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
+        words.chars().take(300).map(on_one_line).collect()
+    }
+}
+
+impl Answer {
+    pub(super) fn is_success(&self) -> bool {
+        self.status.is_success() && self.body.is_object()
+    }
+
+    /// The failure that this is. Without a `kind` from the platform's own code, the status decides.
+    pub(super) fn error(&self, kind: Option<SendErrorKind>, message: String) -> SendError {
+        let kind = kind.unwrap_or(match self.status.as_u16() {
+            401 | 403 => SendErrorKind::BadCredentials,
+            408 => SendErrorKind::Timeout,
+            429 => SendErrorKind::RateLimited,
+            200..300 | 500.. => SendErrorKind::Server,
+            _ => SendErrorKind::Rejected,
+        });
+        let error = SendError::new(kind, message);
+        match self.retry_after {
+            wait if kind == SendErrorKind::RateLimited => error
+                .with_retry_after(wait.unwrap_or(USUAL_WAIT))
+                .with_bot_wide(true),
+            Some(wait) if !error.is_permanent() => error.with_retry_after(wait),
+            _ => error,
+        }
+    }
+}
+
+pub(super) fn unsupported(reason: &str) -> SendError {
+    SendError::new(SendErrorKind::Unsupported, reason)
+}
+
+/// The slash ends the host, so a longer name or a login cannot pose as `origin`.
+fn is_under(url: &str, origin: &str) -> bool {
+    (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !path.contains("/../"))
+}
+
+/// Passes the id of a file only if it is [safe in a path](is_path_safe).
+pub(super) fn file_id(id: &str) -> Result<&str, SendError> {
+    let malformed = || SendError::new(SendErrorKind::Rejected, "the file's id is malformed");
+    is_path_safe(id).then_some(id).ok_or_else(malformed)
+}
+
+/// Whether an id can stand in a URL's path as it is, and as one segment.
+pub(super) fn is_path_safe(id: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    !id.is_empty() && id.bytes().all(is_allowed)
+}

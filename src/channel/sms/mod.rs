@@ -1,0 +1,218 @@
+//! SMS through Twilio: a signed form webhook in, plain text out, a segment at a time.
+//!
+//! A conversation is a pair of numbers. The bot's own is the [`Address`]'s account, so one [`Sms`]
+//! serves every number of a Twilio account, and answers from the one that was written to.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! # let http = axum::Router::<()>::new();
+//! use tower::ServiceBuilder;
+//! use tower_reply::channel::sms::Sms;
+//! use tower_reply::{BoxError, ChunkLayer, DeliverLayer, Inbound, PerRequestRetryLayer, Reply};
+//!
+//! let sms = Sms::new(http, "AC0123", "auth-token")?.with_public_url("https://example.com/sms")?;
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(sms.format()))
+//!     .layer(PerRequestRetryLayer::default())
+//!     .service(sms.sink());
+//! let bot = ServiceBuilder::new()
+//!     .layer(DeliverLayer::new(sink))
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("pong")) });
+//!
+//! let app: axum::Router = axum::Router::new().route_service("/sms", sms.webhook(bot));
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod public_url;
+mod sink;
+mod webhook;
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+
+use self::public_url::PublicUrl;
+pub use self::sink::SmsSink;
+use super::{
+    Downloader, Intake, InvalidSetting, Webhook,
+    rest::{Rest, is_path_safe},
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+const BASE_URL: &str = "https://api.twilio.com";
+
+/// Where the API redirects a request for a file.
+const MEDIA_ORIGINS: [&str; 3] = [
+    "https://mms.twiliocdn.com",
+    "https://media.twiliocdn.com",
+    "https://s3-external-1.amazonaws.com/media.twiliocdn.com",
+];
+
+/// One Twilio account. Cloning is cheap.
+#[derive(Clone)]
+pub struct Sms {
+    api: Rest,
+    account_sid: Arc<str>,
+    auth_token: SigningKey,
+    public_url: Option<Arc<PublicUrl>>,
+    wants_receipts: bool,
+    max_segments: usize,
+    messages_per_second: u32,
+    failed_receipts: Arc<AtomicU64>,
+}
+
+impl Sms {
+    /// The account with this SID and auth token, reached through `http`.
+    pub fn new(
+        http: impl HttpService,
+        account_sid: &str,
+        auth_token: &str,
+    ) -> Result<Self, InvalidSetting> {
+        let (account_sid, auth_token) = (account_sid.trim(), auth_token.trim());
+        if !is_path_safe(account_sid) {
+            return Err(InvalidSetting::new(
+                "account_sid",
+                "must be the account's SID, which is `AC` and then letters and digits",
+            ));
+        }
+        let login = BASE64_STANDARD.encode(format!("{account_sid}:{auth_token}"));
+        let mut api = Rest::new(http, BASE_URL, "Basic", "auth_token", &login)?;
+        api.transport = api.transport.with_secret(auth_token);
+        Ok(Self {
+            api,
+            account_sid: account_sid.into(),
+            auth_token: SigningKey::new("auth_token", auth_token)?,
+            public_url: None,
+            wants_receipts: false,
+            max_segments: 1,
+            messages_per_second: 1,
+            failed_receipts: Arc::default(),
+        })
+    }
+
+    /// Uses another server than `https://api.twilio.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = super::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the webhook's whole URL, exactly as Twilio has it. Twilio signs that URL, and behind a
+    /// proxy a request does not show it.
+    pub fn with_public_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.public_url = Some(Arc::new(PublicUrl::new(url)?));
+        Ok(self)
+    }
+
+    /// With `true`, asks Twilio to report each message's fate to the public URL. That is the only
+    /// way to learn of one that a carrier filtered.
+    #[must_use]
+    pub fn with_receipts(mut self, wanted: bool) -> Self {
+        self.wants_receipts = wanted;
+        self
+    }
+
+    /// Lets one message of the [format](Self::format) span this many segments. Each is billed.
+    #[must_use]
+    pub fn with_max_segments(mut self, segments: usize) -> Self {
+        self.max_segments = segments.max(1);
+        self
+    }
+
+    /// Sets the account's throughput. The default, 1, is that of one long code.
+    #[must_use]
+    pub fn with_messages_per_second(mut self, messages: u32) -> Self {
+        self.messages_per_second = messages;
+        self
+    }
+
+    /// Plain text, one segment to a message by default, and at most ten messages to a reply.
+    pub fn format(&self) -> Format {
+        Format::sms_segments(self.max_segments).with_max_messages(10)
+    }
+
+    /// The address to write to `to` unprompted. `from` is one of the account's numbers, or the SID
+    /// of a messaging service.
+    pub fn address(&self, from: impl fmt::Display, to: impl fmt::Display) -> Address {
+        Address::new("sms", to.to_string()).with_account(from.to_string())
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> SmsSink {
+        SmsSink(Arc::new(self.clone()))
+    }
+
+    /// The account's [throughput](Self::with_messages_per_second), after a burst of three, which
+    /// Twilio queues.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let rate = Rate::per_second(self.messages_per_second).with_burst(3);
+        RateLimitLayer::per_chat().with_overall_rate(rate)
+    }
+
+    /// Fetches the files of an MMS, from Twilio's own servers.
+    pub fn downloader(&self) -> Downloader {
+        let sms = self.clone();
+        Downloader::new(move |url, cap| sms.clone().download(url, cap))
+    }
+
+    /// An endpoint that feeds `bot`. Without a [public URL](Self::with_public_url) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.public_url.is_none() {
+            tracing::error!("the SMS webhook has no public URL, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            sms: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// How many [receipts](Self::with_receipts) have told the webhook that a message was not
+    /// delivered.
+    pub fn failed_receipts(&self) -> u64 {
+        self.failed_receipts.load(Ordering::Relaxed)
+    }
+
+    /// The account's name. Asking for it also proves the token.
+    pub async fn account_name(&self) -> Result<String, SendError> {
+        let account = error::outcome(&self.api, self.api.get(&self.path(".json")).await?)?;
+        Ok(account["friendly_name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned())
+    }
+
+    async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
+        let url = match url.strip_prefix(BASE_URL) {
+            Some(path) => format!("{}{path}", self.api.base_url),
+            None => url,
+        };
+        self.api.download(&url, &MEDIA_ORIGINS, cap).await
+    }
+
+    /// The path of the account's resource, and then `rest`.
+    fn path(&self, rest: &str) -> String {
+        format!("/2010-04-01/Accounts/{}{rest}", self.account_sid)
+    }
+}
+
+impl fmt::Debug for Sms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sms")
+            .field("account_sid", &self.account_sid)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,126 @@
+use std::{borrow::Cow, collections::BTreeSet, sync::atomic::Ordering};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{HeaderValue, Response, StatusCode, header, request::Parts};
+
+use super::Sms;
+use crate::{
+    channel::{
+        Intake,
+        signature::base64_header,
+        webhook::{Endpoint, unavailable},
+    },
+    message::{Attachment, Inbound, MediaKind, MediaSource},
+};
+
+/// The answer goes out through the API, so Twilio is told to send nothing itself.
+const EMPTY_TWIML: &str = r#"<?xml version="1.0" encoding="UTF-8"?><Response/>"#;
+
+/// Twilio sends a few dozen. The fields are sorted before the signature is known to be good.
+const MOST_FIELDS: usize = 1_000;
+
+pub(super) struct Receiver {
+    pub(super) sms: Sms,
+    pub(super) intake: Intake,
+}
+
+/// A request's distinct fields, in the order that Twilio signs them.
+struct Form<'a>(BTreeSet<(Cow<'a, str>, Cow<'a, str>)>);
+
+impl Endpoint for Receiver {
+    fn receive(
+        &self,
+        head: Parts,
+        body: Bytes,
+    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
+        Box::pin(async move {
+            let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
+            match form.get("MessageStatus") {
+                Some("failed" | "undelivered") => self.report_failure(&form),
+                None | Some("received") => {
+                    if let Some(message) = self.read(&form) {
+                        self.intake.accept(message).await.map_err(unavailable)?;
+                    }
+                }
+                Some(_) => {}
+            }
+            let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
+            (response.headers_mut())
+                .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
+            Ok(response)
+        })
+    }
+}
+
+impl Receiver {
+    /// Twilio signs the decoded fields and not the bytes, so decoding has to come first.
+    fn verify<'a>(&self, head: &Parts, body: &'a [u8]) -> Option<Form<'a>> {
+        let signature = base64_header(&head.headers, "x-twilio-signature")?;
+        let urls = &self.sms.public_url.as_ref()?.as_signed;
+        let form = Form(form_urlencoded::parse(body).take(MOST_FIELDS).collect());
+        let fields: String = form
+            .0
+            .iter()
+            .flat_map(|(name, value)| [&**name, value])
+            .collect();
+        let is_signed = |url: &String| {
+            (self.sms.auth_token).signed_sha1(&[url.as_bytes(), fields.as_bytes()], &signature)
+        };
+        if !urls.iter().any(is_signed) {
+            tracing::debug!(
+                "Twilio's signature does not match; check `public_url` and `auth_token`"
+            );
+            return None;
+        }
+        Some(form)
+    }
+
+    /// `None` if there is nothing to answer.
+    fn read(&self, form: &Form<'_>) -> Option<Inbound> {
+        // Twilio has confirmed the opt-out, and would refuse an answer.
+        if form.get("OptOutType") == Some("STOP") {
+            return None;
+        }
+        let (from, text) = (form.get("From")?, form.get("Body").unwrap_or_default());
+        let inbound = Inbound::new(self.sms.address(form.get("To")?, from), from, text)
+            .with_id(form.get("MessageSid")?);
+        let files = (0..).map_while(|index| form.attachment(index));
+        Some(files.fold(inbound, Inbound::with_attachment)).filter(|inbound| !inbound.is_blank())
+    }
+
+    fn report_failure(&self, form: &Form<'_>) {
+        self.sms.failed_receipts.fetch_add(1, Ordering::Relaxed);
+        tracing::warn!(
+            id = form.get("MessageSid"),
+            recipient = form.get("To"),
+            code = form.get("ErrorCode"),
+            "Twilio could not deliver a message"
+        );
+    }
+}
+
+impl Form<'_> {
+    fn get(&self, wanted: &str) -> Option<&str> {
+        let (_, value) = self.0.iter().find(|(name, _)| name == wanted)?;
+        Some(value)
+    }
+
+    fn attachment(&self, index: usize) -> Option<Attachment> {
+        let url = self.get(&format!("MediaUrl{index}"))?;
+        let media_type = self.get(&format!("MediaContentType{index}"));
+        let kind = match media_type.and_then(|name| name.split('/').next()) {
+            Some("image") => MediaKind::Image,
+            Some("audio") => MediaKind::Audio,
+            Some("video") => MediaKind::Video,
+            _ => MediaKind::File,
+        };
+        // Not a public URL: fetching it takes the account's login.
+        let file = Attachment::new(kind, MediaSource::Platform(url.into()));
+        Some(
+            media_type
+                .into_iter()
+                .fold(file, Attachment::with_media_type),
+        )
+    }
+}

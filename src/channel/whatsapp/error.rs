@@ -1,0 +1,74 @@
+//! Types Meta's errors by their code, since the HTTP status tells little.
+
+use serde_json::Value;
+
+use super::WhatsApp;
+use crate::{
+    channel::rest::{Answer, Rest},
+    message::{SendError, SendErrorKind},
+};
+
+const WINDOW_CLOSED: u64 = 131_047;
+const TOO_FAST_FOR_RECIPIENT: u64 = 131_056;
+
+/// The source of the [`SendError`] for a person who has not written in the last 24 hours.
+///
+/// Until they write again, WhatsApp takes only an approved template.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("only an approved template can be sent until the person writes again")]
+#[non_exhaustive]
+pub struct WindowClosed;
+
+impl WhatsApp {
+    /// The body of a success, or the typed error.
+    pub(super) fn outcome(&self, answer: Answer) -> Result<Value, SendError> {
+        let reported = &answer.body["error"];
+        if answer.is_success() && reported.is_null() {
+            return Ok(answer.body);
+        }
+        let code = reported["code"].as_u64();
+        let transient = (reported["is_transient"] == true).then_some(SendErrorKind::Server);
+        let status = answer.status.as_u16();
+        let message = format!("WhatsApp gave {status}: {}", describe(&self.api, reported));
+        let error = answer.error(code.and_then(kind_of).or(transient), message);
+        Err(match code {
+            Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
+            Some(TOO_FAST_FOR_RECIPIENT) => error
+                .with_retry_after(answer.retry_after.unwrap_or(self.recipient_gap))
+                .with_bot_wide(false),
+            _ => error,
+        })
+    }
+}
+
+/// Whether a parameter was refused, as the id of a quoted message that is gone may be.
+pub(super) fn is_bad_parameter(answer: &Answer) -> bool {
+    matches!(answer.body["error"]["code"].as_u64(), Some(100 | 131_009))
+}
+
+/// An error object in words, whether it came in an answer or in a receipt.
+pub(super) fn describe(api: &Rest, error: &Value) -> String {
+    let summary = error.get("message").unwrap_or(&error["title"]);
+    let words = api.quote([summary, &error["error_data"]["details"]]);
+    match error["code"].as_u64() {
+        Some(WINDOW_CLOSED) => {
+            format!("the 24-hour window is closed (code {WINDOW_CLOSED}: {words})")
+        }
+        Some(code) => format!("code {code}: {words}"),
+        None => words,
+    }
+}
+
+fn kind_of(code: u64) -> Option<SendErrorKind> {
+    use SendErrorKind::{BadCredentials, ChatGone, RateLimited, Rejected, Server};
+    Some(match code {
+        4 | 80_007 | 130_429 | TOO_FAST_FOR_RECIPIENT => RateLimited,
+        1 | 2 | 131_000 | 131_016 | 131_057 => Server,
+        0 | 10 | 190 | 200..300 | 131_005 => BadCredentials,
+        131_026 => ChatGone,
+        100 | 131_008 | 131_009 | 131_051..=131_053 | WINDOW_CLOSED => Rejected,
+        // A policy block, a locked account, a payment problem and the spam limit need a person.
+        368 | 131_031 | 131_042 | 131_048 => Rejected,
+        _ => return None,
+    })
+}

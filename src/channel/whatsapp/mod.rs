@@ -1,0 +1,229 @@
+//! WhatsApp's Cloud API: a signed webhook in, text with WhatsApp's own marks out.
+//!
+//! A send that succeeds was accepted, not delivered. A later failure comes to the webhook, which
+//! logs and [counts](WhatsApp::failed_receipts) it.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! # let http = axum::Router::<()>::new();
+//! use tower::ServiceBuilder;
+//! use tower_reply::channel::whatsapp::WhatsApp;
+//! use tower_reply::{BoxError, ChunkLayer, DeliverLayer, Inbound, PerRequestRetryLayer, Reply};
+//!
+//! let whatsapp = WhatsApp::new(http, "106540352242922", "access-token")?
+//!     .with_app_secret("a-secret")?
+//!     .with_verify_token("a-phrase")?;
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(whatsapp.format()))
+//!     .layer(PerRequestRetryLayer::default())
+//!     .service(whatsapp.sink());
+//! let bot = ServiceBuilder::new()
+//!     .layer(DeliverLayer::new(sink))
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("**pong**")) });
+//!
+//! let app: axum::Router = axum::Router::new().route_service("/whatsapp", whatsapp.webhook(bot));
+//! # Ok(()) }
+//! ```
+
+mod error;
+mod message;
+mod sink;
+mod webhook;
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use secrecy::SecretString;
+
+pub use self::{error::WindowClosed, sink::WhatsAppSink};
+use super::{
+    Downloader, Intake, InvalidSetting, Webhook,
+    recent::Recent,
+    rest::{Rest, file_id, is_path_safe},
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, SendError, SendErrorKind},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+/// One business phone number. Cloning is cheap.
+#[derive(Clone)]
+pub struct WhatsApp {
+    api: Rest,
+    api_version: Arc<str>,
+    phone_number_id: Arc<str>,
+    app_secret: Option<SigningKey>,
+    verify_token: Option<Arc<SecretString>>,
+    messages_per_second: u32,
+    recipient_gap: Duration,
+    /// The id of each chat's latest message, which a typing sign must name.
+    latest_messages: Recent<String, String>,
+    failed_receipts: Arc<AtomicU64>,
+}
+
+impl WhatsApp {
+    /// The number with this id, which is not the phone number itself, reached through `http`.
+    pub fn new(
+        http: impl HttpService,
+        phone_number_id: &str,
+        access_token: &str,
+    ) -> Result<Self, InvalidSetting> {
+        const BASE_URL: &str = "https://graph.facebook.com";
+        let phone_number_id = phone_number_id.trim();
+        if !is_path_safe(phone_number_id) {
+            return Err(InvalidSetting::new(
+                "phone_number_id",
+                "must be the id that Meta gave the number, not the number itself",
+            ));
+        }
+        Ok(Self {
+            api: Rest::new(http, BASE_URL, "Bearer", "access_token", access_token)?,
+            api_version: "v23.0".into(),
+            phone_number_id: phone_number_id.into(),
+            app_secret: None,
+            verify_token: None,
+            messages_per_second: 80,
+            recipient_gap: Duration::from_secs(6),
+            latest_messages: Recent::new(Duration::from_secs(3_600)),
+            failed_receipts: Arc::default(),
+        })
+    }
+
+    /// Uses another server than `https://graph.facebook.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = super::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Uses another version of the Graph API than `v23.0`.
+    pub fn with_api_version(mut self, version: &str) -> Result<Self, InvalidSetting> {
+        let is_number = |part: &str| part.bytes().all(|b| b.is_ascii_digit()) && !part.is_empty();
+        let version = version.trim();
+        if !(version.strip_prefix('v')).is_some_and(|number| number.split('.').all(is_number)) {
+            return Err(InvalidSetting::new("api_version", "must look like `v23.0`"));
+        }
+        self.api_version = version.into();
+        Ok(self)
+    }
+
+    /// Sets the secret of the Meta app, which signs each webhook request.
+    pub fn with_app_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        self.app_secret = Some(SigningKey::new("app_secret", secret)?);
+        self.api.transport = self.api.transport.with_secret(secret.trim());
+        Ok(self)
+    }
+
+    /// Sets the phrase that Meta repeats in the handshake, when the webhook is registered.
+    pub fn with_verify_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
+        match token.trim() {
+            "" => return Err(InvalidSetting::new("verify_token", "must not be empty")),
+            token => self.verify_token = Some(Arc::new(token.into())),
+        }
+        Ok(self)
+    }
+
+    /// Sets the number's throughput: 80 by default.
+    #[must_use]
+    pub fn with_messages_per_second(mut self, messages: u32) -> Self {
+        self.messages_per_second = messages;
+        self
+    }
+
+    /// Sets the average gap between two messages to one person: 6 s by default.
+    #[must_use]
+    pub fn with_recipient_gap(mut self, gap: Duration) -> Self {
+        self.recipient_gap = gap;
+        self
+    }
+
+    /// WhatsApp's marks, 4,096 UTF-16 units to a message.
+    pub fn format(&self) -> Format {
+        Format::whatsapp()
+    }
+
+    /// The address of a phone number, a user id or a group id, to write to it unprompted.
+    pub fn address(&self, chat_id: impl fmt::Display) -> Address {
+        Address::new("whatsapp", chat_id.to_string()).with_account(&*self.phone_number_id)
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> WhatsAppSink {
+        WhatsAppSink(Arc::new(self.clone()))
+    }
+
+    /// WhatsApp's pace: the number's throughput, and each person's gap after a burst of 40.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let burst = self.messages_per_second / 8;
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::every(self.recipient_gap).with_burst(40))
+            .with_overall_rate(Rate::per_second(self.messages_per_second - burst).with_burst(burst))
+    }
+
+    /// Fetches the files that people send, from Meta's own servers.
+    pub fn downloader(&self) -> Downloader {
+        let whatsapp = self.clone();
+        Downloader::new(move |media_id, cap| whatsapp.clone().download(media_id, cap))
+    }
+
+    /// An endpoint that feeds `bot`. It refuses every message without an
+    /// [app secret](Self::with_app_secret), and the handshake without a
+    /// [verify token](Self::with_verify_token).
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.app_secret.is_none() {
+            tracing::error!("the WhatsApp webhook has no secret, so it will refuse every message");
+        }
+        Webhook::new(webhook::Receiver {
+            whatsapp: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// How many receipts have told the webhook that an accepted message was not delivered.
+    pub fn failed_receipts(&self) -> u64 {
+        self.failed_receipts.load(Ordering::Relaxed)
+    }
+
+    /// The number as people see it. Asking for it also proves the token.
+    pub async fn phone_number(&self) -> Result<String, SendError> {
+        let answer = self
+            .api
+            .get(&self.path("?fields=display_phone_number"))
+            .await?;
+        let number = &self.outcome(answer)?["display_phone_number"];
+        Ok(number.as_str().unwrap_or_default().to_owned())
+    }
+
+    async fn download(self, media_id: String, cap: usize) -> Result<Bytes, SendError> {
+        let path = format!("/{}/{}", self.api_version, file_id(&media_id)?);
+        let media = self.outcome(self.api.get(&path).await?)?;
+        let no_url =
+            || SendError::new(SendErrorKind::Rejected, "WhatsApp gave no URL for the file");
+        let url = media["url"].as_str().ok_or_else(no_url)?;
+        self.api
+            .download(url, &["https://lookaside.fbsbx.com"], cap)
+            .await
+    }
+
+    /// The path of the number's resource, and then `rest`.
+    fn path(&self, rest: &str) -> String {
+        format!("/{}/{}{rest}", self.api_version, self.phone_number_id)
+    }
+}
+
+impl fmt::Debug for WhatsApp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("WhatsApp")
+            .field("phone_number_id", &self.phone_number_id)
+            .finish_non_exhaustive()
+    }
+}

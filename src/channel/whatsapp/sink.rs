@@ -1,0 +1,172 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use http::{Method, header};
+use serde_json::{Value, json};
+use tower::Service;
+
+use super::{WhatsApp, error};
+use crate::{
+    channel::{
+        SendFuture,
+        api::Multipart,
+        rest::{Answer, unsupported},
+    },
+    message::{
+        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
+    },
+};
+
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Sends texts, typing, reactions, files and stickers to WhatsApp.
+///
+/// Typing names an inbound message, and marks it read: the one that the request
+/// [quotes](Outbound::with_reply_to), or else the chat's latest at the same [`WhatsApp`]'s webhook.
+/// Without either, it sends nothing.
+#[derive(Clone, Debug)]
+pub struct WhatsAppSink(pub(super) Arc<WhatsApp>);
+
+impl WhatsAppSink {
+    /// Whether it can send `action`.
+    pub fn supports(&self, action: &Action) -> bool {
+        !matches!(
+            action,
+            Action::Batch(_) | Action::Edit { .. } | Action::Poll(_)
+        )
+    }
+}
+
+impl Service<Outbound> for WhatsAppSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = SendFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> SendFuture {
+        let whatsapp = self.0.clone();
+        SendFuture::new(async move {
+            let sent = whatsapp.perform(&piece).await?;
+            Ok(sent["messages"][0]["id"]
+                .as_str()
+                .map(Receipt::new)
+                .unwrap_or_default())
+        })
+    }
+}
+
+impl WhatsApp {
+    async fn perform(&self, piece: &Outbound) -> Result<Value, SendError> {
+        let (kind, content) = match piece.action() {
+            Action::Text(text) => ("text", json!({ "body": text.as_str() })),
+            Action::Reaction { message_id, emoji } => (
+                "reaction",
+                json!({ "message_id": message_id, "emoji": emoji }),
+            ),
+            Action::Attachment(file) => (type_of(file.kind()), self.media(file).await?),
+            Action::Typing => return self.show_typing(piece).await,
+            Action::Batch(_) => return Err(unsupported("WhatsApp takes one text to a request")),
+            Action::Edit { .. } | Action::Poll(_) => {
+                return Err(unsupported("WhatsApp's Cloud API has no edits or polls"));
+            }
+        };
+        let chat = piece.address().chat();
+        let (recipient_type, field) = recipient_of(chat);
+        let body = json!({
+            "messaging_product": "whatsapp",
+            "recipient_type": recipient_type,
+            field: chat,
+            "type": kind,
+            kind: content,
+        });
+        if let Some(quoted) = piece.reply_to().filter(|_| kind != "reaction") {
+            let mut quoting = body.clone();
+            quoting["context"] = json!({ "message_id": quoted });
+            let answer = self.send(&quoting).await?;
+            if !error::is_bad_parameter(&answer) {
+                return self.outcome(answer);
+            }
+        }
+        self.outcome(self.send(&body).await?)
+    }
+
+    async fn send(&self, body: &Value) -> Result<Answer, SendError> {
+        let head = self.api.request(Method::POST, &self.path("/messages"));
+        self.api.send_json(head, body).await
+    }
+
+    async fn show_typing(&self, piece: &Outbound) -> Result<Value, SendError> {
+        let latest = || self.latest_messages.get(piece.address().chat().to_owned());
+        let Some(message_id) = piece.reply_to().map(str::to_owned).or_else(latest) else {
+            return Ok(Value::Null);
+        };
+        let body = json!({
+            "messaging_product": "whatsapp",
+            "status": "read",
+            "message_id": message_id,
+            "typing_indicator": { "type": "text" },
+        });
+        self.outcome(self.send(&body).await?)
+    }
+
+    async fn media(&self, file: &Attachment) -> Result<Value, SendError> {
+        let mut media = match file.source() {
+            MediaSource::Url(url) => json!({ "link": url }),
+            MediaSource::Platform(id) => json!({ "id": id }),
+            MediaSource::Bytes(data) => {
+                // However an upload ends, it shows nothing in the chat.
+                let id = self.upload(file, data).await;
+                json!({ "id": id.map_err(|error| error.with_outcome_unknown(false))? })
+            }
+        };
+        if let (MediaKind::File, Some(name)) = (file.kind(), file.name()) {
+            media["filename"] = name.into();
+        }
+        Ok(media)
+    }
+
+    async fn upload(&self, file: &Attachment, data: &[u8]) -> Result<String, SendError> {
+        let media_type = file.media_type().unwrap_or("application/octet-stream");
+        let mut form = Multipart::new();
+        form.text("messaging_product", "whatsapp");
+        form.text("type", media_type);
+        form.file("file", file.name().unwrap_or("file"), media_type, data);
+        let (content_type, body) = form.finish();
+        let request = (self.api.request(Method::POST, &self.path("/media")))
+            .header(header::CONTENT_TYPE, content_type)
+            .body(body);
+        let stored = self.outcome(self.api.send(request, UPLOAD_TIMEOUT).await?)?;
+        let no_id = || SendError::new(SendErrorKind::Server, "WhatsApp gave no id for an upload");
+        stored["id"].as_str().map(str::to_owned).ok_or_else(no_id)
+    }
+}
+
+/// The recipient's type, and the field that names it.
+///
+/// An address may come from storage, so its form has to tell: a phone number has up to 15 digits, a
+/// user id starts with a country and a dot, and anything else is a group.
+fn recipient_of(chat: &str) -> (&'static str, &'static str) {
+    let is_phone_number = chat.bytes().all(|byte| b"0123456789+-() ".contains(&byte))
+        && chat.bytes().filter(u8::is_ascii_digit).count() <= 15;
+    match chat.as_bytes() {
+        _ if is_phone_number => ("individual", "to"),
+        [b'A'..=b'Z', b'A'..=b'Z', b'.', ..] => ("individual", "recipient"),
+        _ => ("group", "to"),
+    }
+}
+
+fn type_of(kind: MediaKind) -> &'static str {
+    match kind {
+        MediaKind::Image => "image",
+        MediaKind::Audio => "audio",
+        MediaKind::Video => "video",
+        MediaKind::Sticker => "sticker",
+        MediaKind::File => "document",
+    }
+}

@@ -1,0 +1,138 @@
+use std::{collections::HashMap, sync::atomic::Ordering};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Method, Response, StatusCode, header, request::Parts};
+use secrecy::ExposeSecret;
+use serde_json::Value;
+use subtle::ConstantTimeEq;
+
+use super::{WhatsApp, error::describe, message};
+use crate::{
+    channel::{
+        Intake,
+        signature::hex_header,
+        webhook::{Endpoint, unavailable},
+    },
+    message::Error,
+};
+
+pub(super) struct Receiver {
+    pub(super) whatsapp: WhatsApp,
+    pub(super) intake: Intake,
+}
+
+impl Endpoint for Receiver {
+    fn screen(&self, head: &Parts) -> Result<(), StatusCode> {
+        match head.method {
+            Method::GET | Method::POST => Ok(()),
+            _ => Err(StatusCode::METHOD_NOT_ALLOWED),
+        }
+    }
+
+    fn receive(
+        &self,
+        head: Parts,
+        body: Bytes,
+    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
+        Box::pin(async move {
+            if head.method == Method::GET {
+                return self.handshake(head.uri.query().unwrap_or_default());
+            }
+            (self.whatsapp.app_secret.as_ref())
+                .zip(hex_header(&head.headers, "x-hub-signature-256", "sha256="))
+                .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
+                .ok_or(StatusCode::UNAUTHORIZED)?;
+            let notification = (serde_json::from_slice(&body).ok())
+                .filter(Value::is_object)
+                .ok_or(StatusCode::BAD_REQUEST)?;
+            for entry in items(&notification["entry"]) {
+                // Other fields hold messages too, such as the history of a number that moved here.
+                for change in items(&entry["changes"])
+                    .iter()
+                    .filter(|change| change["field"] == "messages")
+                {
+                    self.dispatch(&change["value"]).await.map_err(unavailable)?;
+                }
+            }
+            Ok(Response::default())
+        })
+    }
+}
+
+impl Receiver {
+    fn handshake(&self, query: &str) -> Result<Response<Bytes>, StatusCode> {
+        let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
+        (self.whatsapp.verify_token.as_ref())
+            .zip(query.get("hub.verify_token"))
+            .filter(|(own, given)| {
+                own.expose_secret()
+                    .as_bytes()
+                    .ct_eq(given.as_bytes())
+                    .into()
+            })
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let subscribes = query
+            .get("hub.mode")
+            .is_some_and(|mode| mode == "subscribe");
+        let challenge = query.get("hub.challenge").filter(|_| subscribes);
+        Response::builder()
+            .header(header::CONTENT_TYPE, "text/plain; charset=utf-8")
+            .body(challenge.ok_or(StatusCode::BAD_REQUEST)?.to_string().into())
+            .map_err(|_| StatusCode::BAD_REQUEST)
+    }
+
+    async fn dispatch(&self, change: &Value) -> Result<(), Error> {
+        let whatsapp = &self.whatsapp;
+        // An app's webhook hears of all its numbers, and an answer must come from the one written to.
+        if let Some(number) = change["metadata"]["phone_number_id"].as_str()
+            && number != &*whatsapp.phone_number_id
+        {
+            tracing::warn!(
+                phone_number_id = number,
+                "ignoring a notification for another WhatsApp number"
+            );
+            return Ok(());
+        }
+        for message in items(&change["messages"]) {
+            let Some(inbound) = message::read(whatsapp, change, message) else {
+                tracing::debug!(
+                    kind = message["type"].as_str(),
+                    "ignoring a WhatsApp message"
+                );
+                continue;
+            };
+            let (chat, id) = (inbound.address().chat(), inbound.id());
+            (whatsapp.latest_messages).set(chat.to_owned(), id.map(str::to_owned));
+            self.intake.accept(inbound).await?;
+        }
+        self.report_failures(change);
+        Ok(())
+    }
+
+    fn report_failures(&self, change: &Value) {
+        let whatsapp = &self.whatsapp;
+        for receipt in items(&change["statuses"])
+            .iter()
+            .filter(|receipt| receipt["status"] == "failed")
+        {
+            whatsapp.failed_receipts.fetch_add(1, Ordering::Relaxed);
+            tracing::warn!(
+                id = receipt["id"].as_str(),
+                recipient = receipt["recipient_id"].as_str(),
+                reason = describe(&whatsapp.api, &receipt["errors"][0]),
+                "WhatsApp could not deliver a message"
+            );
+        }
+        for error in items(&change["errors"]) {
+            tracing::warn!(
+                reason = describe(&whatsapp.api, error),
+                "WhatsApp reports an error"
+            );
+        }
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Http, Platform, Receiver,
+    webhook_only::{WebhookOnly, WebhookPlatform},
+};
+use crate::{
+    PerRequestRetryLayer,
+    channel::{Intake, InvalidSetting, Webhook, line::Line},
+    gateway::{
+        ConfigError,
+        config::{ChannelConfig, Secret},
+        stack::Ends,
+    },
+    message::{BoxSink, SendError},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct LineConfig {
+    access_token: Secret,
+    channel_secret: Secret,
+    reply_window_ms: Option<u64>,
+}
+
+impl LineConfig {
+    fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Line, InvalidSetting> {
+        let mut line = Line::new(http.clone(), self.access_token.expose())?
+            .with_channel_secret(self.channel_secret.expose())?;
+        if let Some(url) = &common.base_url {
+            line = line.with_base_url(&url.0)?;
+        }
+        if let Some(millis) = self.reply_window_ms {
+            line = line.with_reply_window(Duration::from_millis(millis));
+        }
+        Ok(line)
+    }
+}
+
+impl Platform for LineConfig {
+    fn connect(
+        &self,
+        common: &ChannelConfig,
+        http: &Http,
+    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+        let line = self.build(common, http).map_err(ConfigError::new)?;
+        let ends = Ends {
+            format: line.format(),
+            sink: BoxSink::new(line.sink()),
+            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            rate_limit: line.rate_limit(),
+            downloader: Some(line.downloader()),
+            emoji: true,
+        };
+        Ok((ends, WebhookOnly::boxed(line)))
+    }
+}
+
+impl WebhookPlatform for Line {
+    fn endpoint(&self, intake: Intake) -> Webhook {
+        self.webhook(intake)
+    }
+
+    async fn identify(&self) -> Result<String, SendError> {
+        self.basic_id().await
+    }
+}

@@ -1,0 +1,99 @@
+use std::num::{NonZeroU32, NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Http, Platform, Receiver,
+    webhook_only::{WebhookOnly, WebhookPlatform},
+};
+use crate::{
+    PerRequestRetryLayer,
+    channel::{Intake, InvalidSetting, Webhook, sms::Sms},
+    gateway::{
+        ConfigError,
+        config::{ChannelConfig, Secret, Url},
+        stack::Ends,
+    },
+    markup::Format,
+    message::{BoxSink, SendError},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct SmsConfig {
+    account_sid: String,
+    auth_token: Secret,
+    public_url: Url,
+    max_segments: Option<NonZeroUsize>,
+    max_messages: Option<usize>,
+    shortened_notice: Option<String>,
+    messages_per_second: Option<NonZeroU32>,
+    #[serde(default)]
+    receipts: bool,
+}
+
+impl SmsConfig {
+    fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Sms, InvalidSetting> {
+        let mut sms = Sms::new(http.clone(), &self.account_sid, self.auth_token.expose())?
+            .with_public_url(&self.public_url.0)?
+            .with_receipts(self.receipts);
+        if let Some(url) = &common.base_url {
+            sms = sms.with_base_url(&url.0)?;
+        }
+        if let Some(segments) = self.max_segments {
+            sms = sms.with_max_segments(segments.get());
+        }
+        if let Some(rate) = self.messages_per_second {
+            sms = sms.with_messages_per_second(rate.get());
+        }
+        Ok(sms)
+    }
+
+    fn cap(&self, format: Format) -> Result<Format, ConfigError> {
+        let format = match self.max_messages {
+            Some(0 | 1) => {
+                return Err(ConfigError::at(
+                    "max_messages",
+                    "must be at least 2, since the notice of a shortened reply takes one",
+                ));
+            }
+            Some(messages) => format.with_max_messages(messages),
+            None => format,
+        };
+        match self.shortened_notice.as_deref() {
+            Some(notice) if format.rendered_length(notice, true) > format.limit() => Err(
+                ConfigError::at("shortened_notice", "must fit in one message"),
+            ),
+            Some(notice) => Ok(format.with_shortened_notice(notice)),
+            None => Ok(format),
+        }
+    }
+}
+
+impl Platform for SmsConfig {
+    fn connect(
+        &self,
+        common: &ChannelConfig,
+        http: &Http,
+    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+        let sms = self.build(common, http).map_err(ConfigError::new)?;
+        let ends = Ends {
+            format: self.cap(sms.format())?,
+            sink: BoxSink::new(sms.sink()),
+            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            rate_limit: sms.rate_limit(),
+            downloader: Some(sms.downloader()),
+            emoji: false,
+        };
+        Ok((ends, WebhookOnly::boxed(sms)))
+    }
+}
+
+impl WebhookPlatform for Sms {
+    fn endpoint(&self, intake: Intake) -> Webhook {
+        self.webhook(intake)
+    }
+
+    async fn identify(&self) -> Result<String, SendError> {
+        self.account_name().await
+    }
+}

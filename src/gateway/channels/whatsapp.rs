@@ -1,0 +1,83 @@
+use std::{num::NonZeroU32, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Http, Platform, Receiver,
+    webhook_only::{WebhookOnly, WebhookPlatform},
+};
+use crate::{
+    PerRequestRetryLayer,
+    channel::{Intake, InvalidSetting, Webhook, whatsapp::WhatsApp},
+    gateway::{
+        ConfigError,
+        config::{ChannelConfig, Secret},
+        stack::Ends,
+    },
+    message::{BoxSink, SendError},
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct WhatsAppConfig {
+    access_token: Secret,
+    app_secret: Secret,
+    verify_token: Secret,
+    phone_number_id: String,
+    api_version: Option<String>,
+    messages_per_second: Option<NonZeroU32>,
+    recipient_gap_ms: Option<u64>,
+}
+
+impl WhatsAppConfig {
+    fn build(&self, common: &ChannelConfig, http: &Http) -> Result<WhatsApp, InvalidSetting> {
+        let mut whatsapp = WhatsApp::new(
+            http.clone(),
+            &self.phone_number_id,
+            self.access_token.expose(),
+        )?
+        .with_app_secret(self.app_secret.expose())?
+        .with_verify_token(self.verify_token.expose())?;
+        if let Some(url) = &common.base_url {
+            whatsapp = whatsapp.with_base_url(&url.0)?;
+        }
+        if let Some(version) = &self.api_version {
+            whatsapp = whatsapp.with_api_version(version)?;
+        }
+        if let Some(rate) = self.messages_per_second {
+            whatsapp = whatsapp.with_messages_per_second(rate.get());
+        }
+        if let Some(millis) = self.recipient_gap_ms {
+            whatsapp = whatsapp.with_recipient_gap(Duration::from_millis(millis));
+        }
+        Ok(whatsapp)
+    }
+}
+
+impl Platform for WhatsAppConfig {
+    fn connect(
+        &self,
+        common: &ChannelConfig,
+        http: &Http,
+    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+        let whatsapp = self.build(common, http).map_err(ConfigError::new)?;
+        let ends = Ends {
+            format: whatsapp.format(),
+            sink: BoxSink::new(whatsapp.sink()),
+            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            rate_limit: whatsapp.rate_limit(),
+            downloader: Some(whatsapp.downloader()),
+            emoji: true,
+        };
+        Ok((ends, WebhookOnly::boxed(whatsapp)))
+    }
+}
+
+impl WebhookPlatform for WhatsApp {
+    fn endpoint(&self, intake: Intake) -> Webhook {
+        self.webhook(intake)
+    }
+
+    async fn identify(&self) -> Result<String, SendError> {
+        self.phone_number().await
+    }
+}

@@ -1,0 +1,168 @@
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::json;
+
+use crate::support::{Answer, Model, Program, Seen, Server, Serving};
+
+const TOKEN: &str = "twilio-token-do-not-log";
+const PUBLIC_URL: &str = "https://bot.example/twilio";
+const OWN_NUMBER: &str = "+15550001";
+/// Someone who has sent STOP.
+const OPTED_OUT: &str = "+15550404";
+
+fn login() -> String {
+    BASE64_STANDARD.encode(format!("AC1:{TOKEN}"))
+}
+
+fn field(request: &Seen, wanted: &str) -> String {
+    let mut fields = form_urlencoded::parse(&request.body);
+    fields
+        .find(|(name, _)| name == wanted)
+        .unwrap_or_default()
+        .1
+        .into()
+}
+
+fn fake_twilio(request: &Seen) -> Answer {
+    let refusal = |status, code: u32, message| {
+        Answer::json(
+            status,
+            json!({ "code": code, "message": message, "status": status }),
+        )
+    };
+    if request.headers["authorization"] != format!("Basic {}", login()) {
+        return refusal(401, 20_003, "Authenticate");
+    }
+    match request.path.trim_start_matches("/2010-04-01/Accounts/AC1") {
+        ".json" => Answer::json(200, json!({ "friendly_name": "Test", "auth_token": TOKEN })),
+        "/Messages.json" => match field(request, "Body").encode_utf16().count() {
+            0 => refusal(400, 21_602, "Message body is required"),
+            1_601.. => refusal(
+                400,
+                21_617,
+                "The concatenated message body exceeds the 1600 character limit",
+            ),
+            _ if field(request, "From") != OWN_NUMBER => {
+                refusal(400, 21_606, "The 'From' phone number is not valid")
+            }
+            _ if field(request, "To") == OPTED_OUT => {
+                refusal(400, 21_610, "Attempt to send to unsubscribed recipient")
+            }
+            _ => Answer::json(201, json!({ "sid": "SM900", "status": "queued" })),
+        },
+        _ => refusal(404, 20_404, "The requested resource was not found"),
+    }
+}
+
+fn config(twilio: &Server) -> String {
+    format!(
+        "[channels.sms]\naccount_sid = 'AC1'\nauth_token = '{TOKEN}'\npublic_url = '{PUBLIC_URL}'\n\
+         base_url = '{}'\nallow_from = ['*']\ndebounce_ms = 0\n",
+        twilio.url
+    )
+}
+
+async fn post(gateway: &Serving, id: &str, from: &str) {
+    let fields = BTreeMap::from([
+        ("MessageSid", id),
+        ("From", from),
+        ("To", OWN_NUMBER),
+        ("Body", "hello"),
+    ]);
+    let mut mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes())
+        .unwrap()
+        .chain_update(PUBLIC_URL);
+    for (name, value) in &fields {
+        mac = mac.chain_update(name).chain_update(value);
+    }
+    let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
+    let form = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .finish();
+    let (status, twiml) = gateway
+        .post("/webhooks/sms", &[("x-twilio-signature", &signature)], form)
+        .await;
+    assert!(
+        status == 200 && twiml.ends_with("<Response/>"),
+        "{status} {twiml}"
+    );
+}
+
+#[tokio::test]
+async fn a_long_answer_is_shortened_and_the_model_is_told_only_what_was_sent() {
+    let sentences: Vec<_> = (0..200)
+        .map(|number| format!("It’s step {number}."))
+        .collect();
+    let (model, twilio) = (
+        Model::saying(&sentences.join(" ")).await,
+        Server::start(fake_twilio).await,
+    );
+    let program = Program::new().with_env("RUST_LOG", "trace");
+    let config = format!(
+        "{}{}messages_per_second = 100\n",
+        model.config(),
+        config(&twilio)
+    );
+    let mut gateway = program.serve(&config).await;
+
+    post(&gateway, "SM1", "+15550002").await;
+    post(&gateway, "SM1", "+15550002").await;
+    twilio.wait_for("/Messages.json", 10).await;
+    post(&gateway, "SM2", "+15550002").await;
+    gateway.stop().await;
+
+    let texts = Vec::from_iter(
+        twilio
+            .requests("/Messages.json")
+            .iter()
+            .map(|request| field(request, "Body")),
+    );
+    assert_eq!(texts.len(), 20);
+    assert!(
+        texts
+            .iter()
+            .all(|text| text.is_ascii() && text.len() <= 160),
+        "{texts:?}"
+    );
+    assert!(texts[9].contains("shortened"));
+    let history = Model::messages(&model.calls()[1]);
+    assert_eq!(
+        history[1].trim_end().replace('’', "'"),
+        texts[..9].join(" ")
+    );
+    assert!(!gateway.log().contains("do-not-log") && !gateway.log().contains(&login()));
+}
+
+#[tokio::test]
+async fn someone_who_opted_out_is_tried_once() {
+    let (program, twilio) = (Program::new(), Server::start(fake_twilio).await);
+    let mut gateway = program.serve(&config(&twilio)).await;
+    post(&gateway, "SM1", OPTED_OUT).await;
+    gateway.stop().await;
+    assert_eq!(twilio.requests("/Messages.json").len(), 1);
+    assert!(gateway.log().contains("code 21610"));
+}
+
+#[tokio::test]
+async fn it_does_not_start_with_settings_that_cannot_work() {
+    let twilio = Server::start(fake_twilio).await;
+    let config = config(&twilio);
+    for (key, config) in [
+        ("public_url", config.replace("public_url", "# ")),
+        ("public_url", config.replace("https://", "")),
+        ("auth_token", config.replace("auth_token", "# ")),
+        ("max_messages", format!("{config}max_messages = 1")),
+        (
+            "shortened_notice",
+            format!("{config}shortened_notice = '{}'", "ก".repeat(71)),
+        ),
+    ] {
+        let ended = Program::with_config(&config).run(&["serve"], "").await;
+        assert!(
+            ended.code != Some(0) && ended.stderr.contains(key),
+            "{ended:?}"
+        );
+    }
+}
