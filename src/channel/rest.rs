@@ -44,20 +44,10 @@ impl Rest {
         setting: &'static str,
         credential: &str,
     ) -> Result<Self, InvalidSetting> {
-        let credential = credential.trim();
-        let is_word = !credential.is_empty() && credential.bytes().all(|b| b.is_ascii_graphic());
-        let mut authorization = HeaderValue::try_from(format!("{scheme} {credential}"))
-            .ok()
-            .filter(|_| is_word)
-            .ok_or(InvalidSetting::new(
-                setting,
-                "must be a token of printable ASCII, without spaces",
-            ))?;
-        authorization.set_sensitive(true);
         Ok(Self {
-            transport: Transport::new(http).with_secret(credential),
+            transport: Transport::new(http).with_secret(credential.trim()),
             base_url: base_url.into(),
-            authorization,
+            authorization: authorization(scheme, setting, credential)?,
         })
     }
 
@@ -113,7 +103,7 @@ impl Rest {
             if !is_under(&url, &self.base_url)
                 && !origins.iter().any(|origin| is_under(&url, origin))
             {
-                return rejected("the file is not on one of the platform's own hosts");
+                return Err(foreign_file());
             }
             let response =
                 fetch_file(&self.transport, request.uri(url).body(Bytes::new()), cap).await?;
@@ -167,12 +157,38 @@ impl Answer {
     }
 }
 
+/// The value of an `Authorization` header. `setting` names `credential` in an error.
+pub(super) fn authorization(
+    scheme: &str,
+    setting: &'static str,
+    credential: &str,
+) -> Result<HeaderValue, InvalidSetting> {
+    let credential = credential.trim();
+    let is_word = !credential.is_empty() && credential.bytes().all(|b| b.is_ascii_graphic());
+    let mut authorization = HeaderValue::try_from(format!("{scheme} {credential}"))
+        .ok()
+        .filter(|_| is_word)
+        .ok_or(InvalidSetting::new(
+            setting,
+            "must be a token of printable ASCII, without spaces",
+        ))?;
+    authorization.set_sensitive(true);
+    Ok(authorization)
+}
+
+pub(super) fn foreign_file() -> SendError {
+    SendError::new(
+        SendErrorKind::Rejected,
+        "the file is not on one of the platform's own hosts",
+    )
+}
+
 pub(super) fn unsupported(reason: &str) -> SendError {
     SendError::new(SendErrorKind::Unsupported, reason)
 }
 
 /// The slash ends the host, so a longer name or a login cannot pose as `origin`.
-fn is_under(url: &str, origin: &str) -> bool {
+pub(super) fn is_under(url: &str, origin: &str) -> bool {
     (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !path.contains("/../"))
 }
 
