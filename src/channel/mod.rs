@@ -10,6 +10,8 @@
 
 #[cfg(feature = "_channel")]
 mod api;
+#[cfg(feature = "discord")]
+pub mod discord;
 mod download;
 mod health;
 mod intake;
@@ -19,12 +21,16 @@ pub mod line;
 mod place;
 #[cfg(any(feature = "line", feature = "whatsapp"))]
 mod recent;
-#[cfg(any(feature = "line", feature = "sms", feature = "whatsapp"))]
+#[cfg(any(feature = "_signature", feature = "_socket"))]
 mod rest;
 #[cfg(feature = "_signature")]
 mod signature;
+#[cfg(feature = "slack")]
+pub mod slack;
 #[cfg(feature = "sms")]
 pub mod sms;
+#[cfg(feature = "_socket")]
+mod socket;
 #[cfg(feature = "telegram")]
 pub mod telegram;
 #[cfg(feature = "terminal")]

@@ -89,11 +89,37 @@ impl Attachment {
         self.name.as_deref()
     }
 
+    /// A name to upload it under. Chats show a picture in place only if it has the extension of one.
+    #[cfg(any(feature = "discord", feature = "slack"))]
+    pub(crate) fn name_or_default(&self) -> String {
+        let subtype = self
+            .media_type()
+            .and_then(|name| name.strip_prefix("image/"));
+        match (self.name().filter(|name| !name.is_empty()), subtype) {
+            (Some(name), _) => name.to_owned(),
+            (None, Some(subtype)) => format!("image.{subtype}"),
+            (None, None) => self.kind.to_string(),
+        }
+    }
+
     /// The bytes that it keeps in memory, which count against size caps.
     pub(crate) fn size(&self) -> usize {
         match &self.source {
             MediaSource::Bytes(data) => data.len(),
             MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
+        }
+    }
+}
+
+impl MediaKind {
+    /// The kind of a file with a media type such as `image/png`.
+    #[cfg(any(feature = "discord", feature = "slack"))]
+    pub(crate) fn of_media_type(media_type: &str) -> Self {
+        match media_type.split('/').next() {
+            Some("image") => Self::Image,
+            Some("audio") => Self::Audio,
+            Some("video") => Self::Video,
+            _ => Self::File,
         }
     }
 }

@@ -3,10 +3,12 @@
 
 #[macro_use]
 mod conformance;
+mod discord;
 mod download;
 mod intake;
 mod line;
 mod rate_limit;
+mod slack;
 mod sms;
 mod support;
 mod telegram;

@@ -4,8 +4,10 @@
 mod chat;
 mod config;
 mod conversation;
+mod discord;
 mod line;
 mod real_peers;
+mod slack;
 mod sms;
 mod support;
 mod telegram;

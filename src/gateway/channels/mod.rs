@@ -1,6 +1,8 @@
 //! Connects each configured channel to a stack of its own.
 
+mod discord;
 mod line;
+mod slack;
 mod sms;
 mod telegram;
 mod webhook_only;
@@ -31,6 +33,8 @@ use crate::{
 pub(super) const PLATFORMS: &[(&str, ReadPlatform)] = &[
     ("line", read::<line::LineConfig>),
     ("sms", read::<sms::SmsConfig>),
+    ("discord", read::<discord::DiscordConfig>),
+    ("slack", read::<slack::SlackConfig>),
     ("telegram", read::<telegram::TelegramConfig>),
     ("whatsapp", read::<whatsapp::WhatsAppConfig>),
 ];

@@ -1,8 +1,10 @@
 mod bot;
 mod http;
+mod socket;
 pub mod spec;
 
 pub use self::{
     bot::{Recorder, deliver},
     http::{FakeHttp, Recorded, Reply},
+    socket::{Peer, Sockets},
 };

@@ -1,6 +1,7 @@
 mod model;
 mod program;
 mod server;
+mod socket;
 mod telegram;
 
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ pub use self::{
     model::{Model, says},
     program::{Program, Serving},
     server::{Answer, Seen, Server},
+    socket::{Socket, SocketServer},
     telegram::{BOT_TOKEN, FakeTelegram, WEBHOOK_SECRET, update},
 };
 

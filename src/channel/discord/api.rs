@@ -1,0 +1,176 @@
+use std::{sync::Arc, time::Duration};
+
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
+use bytes::Bytes;
+use http::{Method, Request, header};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    channel::{
+        InvalidSetting,
+        api::{SEND_TIMEOUT, download},
+        rest::{Answer, Rest, foreign_file, is_under},
+    },
+    message::{SendError, SendErrorKind},
+    transport::{HttpService, seconds},
+};
+
+/// Discord may block a client that does not describe itself in this form.
+const USER_AGENT: &str = concat!(
+    "DiscordBot (https://crates.io/crates/",
+    env!("CARGO_PKG_NAME"),
+    ", ",
+    env!("CARGO_PKG_VERSION"),
+    ")"
+);
+
+const FILE_HOSTS: [&str; 2] = ["https://cdn.discordapp.com", "https://media.discordapp.net"];
+
+/// Calls Discord's REST API.
+#[derive(Clone)]
+pub(super) struct Api {
+    pub(super) rest: Rest,
+    /// The bot's user id, which is public.
+    pub(super) account: Arc<str>,
+    token: Arc<SecretString>,
+}
+
+/// A call that failed, with Discord's own error code.
+pub(super) struct Refusal {
+    pub(super) error: SendError,
+    pub(super) code: Option<u64>,
+}
+
+impl Api {
+    pub(super) fn new(http: impl HttpService, token: &str) -> Result<Self, InvalidSetting> {
+        let token = token.trim();
+        let token = token.strip_prefix("Bot ").unwrap_or(token);
+        Ok(Self {
+            rest: Rest::new(http, "https://discord.com", "Bot", "bot_token", token)?,
+            account: account_of(token).into(),
+            token: Arc::new(token.into()),
+        })
+    }
+
+    pub(super) fn token(&self) -> &str {
+        self.token.expose_secret()
+    }
+
+    pub(super) async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<&Value>,
+    ) -> Result<Value, Refusal> {
+        let body = body.map(|body| ("application/json", body.to_string().into()));
+        self.request(method, path, body, SEND_TIMEOUT).await
+    }
+
+    /// `body` is a content type and its bytes.
+    pub(super) async fn request(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<(&str, Bytes)>,
+        limit: Duration,
+    ) -> Result<Value, Refusal> {
+        let head = self
+            .rest
+            .request(method.clone(), &format!("/api/v10{path}"));
+        let head = head.header(header::USER_AGENT, USER_AGENT);
+        let request = match body {
+            Some((content_type, body)) => {
+                head.header(header::CONTENT_TYPE, content_type).body(body)
+            }
+            None if method == Method::GET => head.body(Bytes::new()),
+            // hyper leaves the length of an empty body out, which some front ends answer with 411.
+            None => head.header(header::CONTENT_LENGTH, 0).body(Bytes::new()),
+        };
+        let answer = self.rest.send(request, limit).await?;
+        if answer.is_success() {
+            Ok(answer.body)
+        } else {
+            Err(self.refusal(answer))
+        }
+    }
+
+    /// The URL is signed, so the token stays out of this request.
+    pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
+        let mut origins = FILE_HOSTS.into_iter().chain([&*self.rest.base_url]);
+        if !origins.any(|origin| is_under(&url, origin)) {
+            return Err(foreign_file());
+        }
+        let request = Request::get(url).body(Bytes::new());
+        download(&self.rest.transport, request, cap).await
+    }
+
+    fn refusal(&self, mut answer: Answer) -> Refusal {
+        let exact_wait = answer.body["retry_after"].as_f64().and_then(seconds);
+        answer.retry_after = exact_wait.or(answer.retry_after);
+        let (status, body) = (answer.status.as_u16(), &answer.body);
+        let code = body["code"].as_u64();
+        let bad_fields = body.get("errors").map(Value::to_string).into();
+        let mut reason = self.rest.quote([&body["message"], &bad_fields]);
+        reason.extend(code.map(|code| format!(" (code {code})")));
+
+        let message = format!("Discord gave {status}: {reason}");
+        let error = answer.error(kind_of(status, code), message);
+        // A 429 that is not the API's own is a block of the whole address.
+        let is_global = status == 429 && body["global"].as_bool().unwrap_or(exact_wait.is_none());
+        Refusal {
+            error: error.with_bot_wide(is_global),
+            code,
+        }
+    }
+}
+
+/// `None` where the status says it all.
+fn kind_of(status: u16, code: Option<u64>) -> Option<SendErrorKind> {
+    const UNKNOWN_CHANNEL: u64 = 10003;
+    const NO_ACCESS: u64 = 50001;
+    const CANNOT_MESSAGE_USER: u64 = 50007;
+    const ARCHIVED_THREAD: u64 = 50083;
+    const NO_SHARED_SERVER: u64 = 50278;
+    match code.unwrap_or_default() {
+        UNKNOWN_CHANNEL | NO_ACCESS | CANNOT_MESSAGE_USER | ARCHIVED_THREAD | NO_SHARED_SERVER => {
+            Some(SendErrorKind::ChatGone)
+        }
+        // A permission is missing in one channel, and the token is fine.
+        _ if status == 403 => Some(SendErrorKind::Rejected),
+        _ => None,
+    }
+}
+
+/// A token starts with the bot's id in base64.
+fn account_of(token: &str) -> String {
+    let id = || {
+        let encoded = token.split_once('.')?.0.trim_end_matches('=');
+        let id = String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded).ok()?).ok()?;
+        is_id(&id).then_some(id)
+    };
+    // For a token of another form, a digest tells bots apart without giving it away.
+    let digest = || {
+        let digest = Sha256::digest(token);
+        let digits = digest[..4].iter().map(|byte| format!("{byte:02x}"));
+        digits.collect()
+    };
+    id().unwrap_or_else(digest)
+}
+
+pub(super) fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+impl From<SendError> for Refusal {
+    fn from(error: SendError) -> Self {
+        Self { error, code: None }
+    }
+}
+
+impl From<Refusal> for SendError {
+    fn from(refusal: Refusal) -> Self {
+        refusal.error
+    }
+}

@@ -1,0 +1,146 @@
+//! Discord: the gateway's WebSocket in, messages that notify nobody out.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! # let http = axum::Router::<()>::new();
+//! use tower::ServiceBuilder;
+//! use tower_reply::channel::discord::Discord;
+//! use tower_reply::{BoxError, ChunkLayer, DeliverLayer, Inbound, PerRequestRetryLayer, Reply};
+//!
+//! let discord = Discord::new(http, "OTk.bot.token")?;
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(discord.format()))
+//!     .layer(PerRequestRetryLayer::discord())
+//!     .service(discord.sink());
+//! let bot = ServiceBuilder::new()
+//!     .layer(DeliverLayer::new(sink))
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("**pong**")) });
+//!
+//! let listening = discord.listen(bot); // Await it, or spawn it.
+//! # Ok(()) }
+//! ```
+//!
+//! A thread is a channel of its own on Discord, so its id is the [chat](Address::chat).
+
+mod api;
+mod backlog;
+mod event;
+mod gateway;
+mod heartbeat;
+mod identify;
+mod sink;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use http::Method;
+
+use self::api::Api;
+pub use self::sink::DiscordSink;
+use super::{Downloader, Health, Intake, InvalidSetting};
+use crate::{
+    markup::Format,
+    message::{Address, SendError, SendErrorKind},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+/// One Discord bot. Cloning is cheap.
+#[derive(Clone)]
+pub struct Discord {
+    api: Api,
+    message_content: bool,
+    health: Health,
+}
+
+impl Discord {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            api: Api::new(http, bot_token)?,
+            message_content: false,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://discord.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.rest.base_url = super::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Asks for the text of every message. Without it the bot reads only direct messages and
+    /// those that mention it.
+    ///
+    /// Discord refuses the connection unless the application has the Message Content intent.
+    #[must_use]
+    pub fn with_message_content(mut self, wanted: bool) -> Self {
+        self.message_content = wanted;
+        self
+    }
+
+    /// Discord's Markdown, 2,000 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::discord()
+    }
+
+    /// Discord's pace: five messages in five seconds in a channel, and 50 requests a second overall.
+    /// Both hold with a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::every(Duration::from_millis(1_250)).with_burst(2))
+            .with_overall_rate(Rate::per_second(45).with_burst(5))
+    }
+
+    /// Fetches the files that people send, from Discord's own hosts.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |url, cap| api.clone().download(url, cap))
+    }
+
+    /// The address of a channel or thread, to write to it unprompted.
+    pub fn address(&self, channel_id: impl fmt::Display) -> Address {
+        Address::new("discord", channel_id.to_string()).with_account(&*self.api.account)
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> DiscordSink {
+        DiscordSink(self.api.clone())
+    }
+
+    /// Feeds `bot` from the gateway, until the future is dropped.
+    ///
+    /// A lost connection is resumed, and Discord then replays what was missed. The future resolves
+    /// only when Discord forbids another attempt, as it does for a refused token or intent.
+    ///
+    /// The gateway has no redelivery, so a message that `bot` cannot take is offered
+    /// again until it can. Those that still wait are lost if the future is dropped.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen<B: Into<Intake>>(
+        &self,
+        bot: B,
+    ) -> impl Future<Output = SendError> + Send + use<B> {
+        gateway::run(self.clone(), bot.into())
+    }
+
+    /// Whether the gateway is connected, and the bot is taking its messages.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// The bot's username. Asking for it also proves the token.
+    pub async fn username(&self) -> Result<Arc<str>, SendError> {
+        let me = self.api.call(Method::GET, "/users/@me", None).await?;
+        let nameless = || SendError::new(SendErrorKind::Rejected, "Discord gave no username");
+        me["username"].as_str().map(Arc::from).ok_or_else(nameless)
+    }
+}
+
+impl fmt::Debug for Discord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Discord")
+            .field("bot_id", &self.api.account)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,178 @@
+use std::{
+    fmt,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use http::Method;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+use tower::Service;
+
+use super::api::{Api, Refusal, is_id};
+use crate::{
+    channel::{SendFuture, api::Multipart, rest::unsupported},
+    message::{
+        Action, Attachment, MediaKind, MediaSource, Outbound, Poll as Survey, Receipt, SendError,
+        SendErrorKind,
+    },
+};
+
+const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_HOURS: u32 = 24;
+/// The code for a reply in a channel whose history the bot may not read.
+const CANNOT_QUOTE: u64 = 160_002;
+
+/// Sends texts, edits, typing, reactions, files, stickers and polls to Discord.
+///
+/// No mention in a message notifies anybody. Each post carries a nonce made from its
+/// [idempotency key](Outbound::idempotency_key), so Discord posts a prompt repeat only once.
+#[derive(Clone)]
+pub struct DiscordSink(pub(super) Api);
+
+impl DiscordSink {
+    /// Whether Discord has this action. Any other fails as
+    /// [`Unsupported`](SendErrorKind::Unsupported).
+    pub fn supports(&self, action: &Action) -> bool {
+        !matches!(action, Action::Batch(_))
+    }
+}
+
+impl Service<Outbound> for DiscordSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = SendFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> SendFuture {
+        let api = self.0.clone();
+        SendFuture::new(async move {
+            let mut call = Call::of(&piece)?;
+            let sent = match call.make(&api).await {
+                Err(refusal) if refusal.code == Some(CANNOT_QUOTE) && call.remove_quote() => {
+                    call.make(&api).await
+                }
+                result => result,
+            }?;
+            Ok(sent["id"].as_str().map(Receipt::new).unwrap_or_default())
+        })
+    }
+}
+
+struct Call<'a> {
+    method: Method,
+    path: String,
+    body: Option<Value>,
+    upload: Option<(&'a Attachment, &'a [u8])>,
+}
+
+impl<'a> Call<'a> {
+    fn of(piece: &'a Outbound) -> Result<Self, SendError> {
+        let address = piece.address();
+        let channel = id("channel", address.thread().unwrap_or(address.chat()))?;
+        let call = |method, path: &str, body| Self {
+            method,
+            path: format!("/channels/{channel}/{path}"),
+            body,
+            upload: None,
+        };
+        let post = |fields| call(Method::POST, "messages", Some(new_message(piece, fields)));
+        Ok(match piece.action() {
+            Action::Text(text) => post(json!({ "content": text.as_str() })),
+            Action::Poll(poll) => post(poll_fields(poll)),
+            Action::Attachment(file) => match file.source() {
+                MediaSource::Bytes(data) => Self {
+                    upload: Some((file, data)),
+                    ..post(
+                        json!({ "attachments": [{ "id": "0", "filename": file.name_or_default() }] }),
+                    )
+                },
+                MediaSource::Platform(sticker) if file.kind() == MediaKind::Sticker => {
+                    post(json!({ "sticker_ids": [id("sticker", sticker)?] }))
+                }
+                MediaSource::Url(url) | MediaSource::Platform(url) => match file.kind() {
+                    MediaKind::Image | MediaKind::Sticker => {
+                        post(json!({ "embeds": [{ "image": { "url": url } }] }))
+                    }
+                    _ => post(json!({ "content": url })),
+                },
+            },
+            Action::Edit { message_id, text } => {
+                let path = format!("messages/{}", id("message", message_id)?);
+                let body = json!({ "content": text.as_str(), "allowed_mentions": nobody() });
+                call(Method::PATCH, &path, Some(body))
+            }
+            Action::Typing => call(Method::POST, "typing", None),
+            Action::Reaction { message_id, emoji } => {
+                let message = id("message", message_id)?;
+                let emoji = utf8_percent_encode(emoji, NON_ALPHANUMERIC);
+                let path = format!("messages/{message}/reactions/{emoji}/@me");
+                call(Method::PUT, &path, None)
+            }
+            Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
+        })
+    }
+
+    /// Whether there was one.
+    fn remove_quote(&mut self) -> bool {
+        let fields = self.body.as_mut().and_then(Value::as_object_mut);
+        fields.is_some_and(|fields| fields.remove("message_reference").is_some())
+    }
+
+    async fn make(&self, api: &Api) -> Result<Value, Refusal> {
+        let method = self.method.clone();
+        let (Some((file, data)), Some(fields)) = (self.upload, &self.body) else {
+            return api.call(method, &self.path, self.body.as_ref()).await;
+        };
+        let mut form = Multipart::new();
+        form.text("payload_json", &fields.to_string());
+        let media_type = file.media_type().unwrap_or("application/octet-stream");
+        form.file("files[0]", &file.name_or_default(), media_type, data);
+        let (content_type, body) = form.finish();
+        let body = Some((content_type.as_str(), body));
+        api.request(method, &self.path, body, UPLOAD_TIMEOUT).await
+    }
+}
+
+fn new_message(piece: &Outbound, mut fields: Value) -> Value {
+    fields["allowed_mentions"] = nobody();
+    // A nonce has room for 25 characters.
+    fields["nonce"] = format!("{:024x}", piece.idempotency_key().as_u128() >> 32).into();
+    fields["enforce_nonce"] = true.into();
+    if let Some(quoted) = piece.reply_to().filter(|quoted| is_id(quoted)) {
+        fields["message_reference"] = json!({ "message_id": quoted, "fail_if_not_exists": false });
+    }
+    fields
+}
+
+fn nobody() -> Value {
+    json!({ "parse": [] })
+}
+
+fn poll_fields(poll: &Survey) -> Value {
+    let answer = |text| json!({ "poll_media": { "text": text } });
+    let answers: Vec<_> = poll.options.iter().map(answer).collect();
+    let question = json!({ "text": poll.question });
+    json!({ "poll": { "question": question, "answers": answers, "duration": POLL_HOURS } })
+}
+
+/// Ids become part of a path, where anything but digits could name another resource.
+fn id<'a>(of: &str, text: &'a str) -> Result<&'a str, SendError> {
+    is_id(text).then_some(text).ok_or_else(|| {
+        SendError::new(
+            SendErrorKind::Rejected,
+            format!("the id of a Discord {of} must be a number"),
+        )
+    })
+}
+
+impl fmt::Debug for DiscordSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DiscordSink")
+            .field("bot_id", &self.0.account)
+            .finish_non_exhaustive()
+    }
+}

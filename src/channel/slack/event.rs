@@ -1,0 +1,142 @@
+//! Turns an Events API payload into an [`Inbound`].
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Slack, identity::Bot, mrkdwn};
+use crate::{
+    channel::Intake,
+    message::{Attachment, Error, Inbound, MediaKind, MediaSource, Sender},
+};
+
+#[derive(Deserialize)]
+struct Message {
+    #[serde(rename = "type")]
+    kind: String,
+    channel: String,
+    channel_type: Option<String>,
+    ts: String,
+    thread_ts: Option<String>,
+    parent_user_id: Option<String>,
+    user: Option<String>,
+    bot_id: Option<String>,
+    user_profile: Option<Profile>,
+    text: Option<String>,
+    #[serde(default)]
+    files: Vec<File>,
+}
+
+#[derive(Deserialize)]
+struct Profile {
+    display_name: Option<String>,
+    real_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct File {
+    url_private: Option<String>,
+    name: Option<String>,
+    mimetype: Option<String>,
+}
+
+/// Hands an event to the bot, if it is a new message. On an error Slack should send it again.
+pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) -> Result<(), Error> {
+    let event = &payload["event"];
+    if payload["type"] != "event_callback" || !is_new_message(event) {
+        return Ok(());
+    }
+    let Ok(message) = Message::deserialize(event) else {
+        // Sending it again would not help.
+        let event_id = payload["event_id"].as_str();
+        tracing::warn!(event_id, "ignoring a Slack message of an unknown shape");
+        return Ok(());
+    };
+    // Without its own id the bot would answer itself.
+    let bot = slack.identity.get(&slack.api).await.map_err(Error::new)?;
+    match message.into_inbound(slack, bot) {
+        Some(inbound) => intake.accept(inbound).await,
+        None => Ok(()),
+    }
+}
+
+/// The other subtypes are edits, deletions and notices. An edit that adds a mention has no subtype.
+fn is_new_message(event: &Value) -> bool {
+    matches!(event["type"].as_str(), Some("message" | "app_mention"))
+        && event["edited"].is_null()
+        && matches!(
+            event["subtype"].as_str(),
+            None | Some("file_share" | "thread_broadcast" | "me_message" | "bot_message")
+        )
+}
+
+/// For the payloads that do not give the channel's type.
+pub(super) fn is_direct(channel_id: &str) -> bool {
+    channel_id.starts_with('D')
+}
+
+impl Message {
+    /// `None` for the bot's own message, and for an empty one.
+    fn into_inbound(self, slack: &Slack, bot: &Bot) -> Option<Inbound> {
+        let text = self.text.as_deref().unwrap_or_default();
+        let is_bots = |user: &Option<String>| user.as_ref() == Some(&bot.user_id);
+        let is_own = is_bots(&self.user) || (self.bot_id.is_some() && self.bot_id == bot.bot_id);
+        if is_own || (text.is_empty() && self.files.is_empty()) {
+            return None;
+        }
+        let is_group = match self.channel_type.as_deref() {
+            Some(kind) => !matches!(kind, "im" | "app_home"),
+            None => !is_direct(&self.channel),
+        };
+        let new_thread = (is_group && slack.reply_in_thread).then_some(&self.ts);
+        let thread = self.thread_ts.as_ref().or(new_thread);
+        let address = (thread.into_iter()).fold(bot.address(&self.channel), |address, thread| {
+            address.with_thread(thread)
+        });
+        let mentions_bot = self.kind == "app_mention"
+            || mrkdwn::mentions(text, bot)
+            || is_bots(&self.parent_user_id);
+
+        // The event's own id is left out: it differs between the two events of one mention.
+        let mut inbound = Inbound::new(address, self.sender()?, mrkdwn::readable(text, bot))
+            .with_id(self.ts.as_str())
+            .with_bot_name(bot.name.clone())
+            .with_group(is_group)
+            .with_mention(mentions_bot);
+        if let Some(time) = time_of(&self.ts) {
+            inbound = inbound.with_sent_at(time);
+        }
+        let files = self.files.into_iter().map(File::into_attachment);
+        Some(files.fold(inbound, Inbound::with_attachment))
+    }
+
+    fn sender(&self) -> Option<Sender> {
+        let id = self.user.as_deref().or(self.bot_id.as_deref())?;
+        let profile = self.user_profile.iter();
+        let mut names = profile.flat_map(|profile| [&profile.display_name, &profile.real_name]);
+        let name = names.find_map(|name| name.as_deref().filter(|name| !name.is_empty()));
+        let sender = Sender::new(id).with_bot(self.bot_id.is_some());
+        Some(name.into_iter().fold(sender, Sender::with_name))
+    }
+}
+
+impl File {
+    fn into_attachment(self) -> Attachment {
+        // A file that the bot may not read has no URL, and is only described.
+        let kind = match (&self.url_private, &self.mimetype) {
+            (Some(_), Some(media_type)) => MediaKind::of_media_type(media_type),
+            _ => MediaKind::File,
+        };
+        let source = MediaSource::Platform(self.url_private.unwrap_or_default());
+        let file = Attachment::new(kind, source);
+        let file = (self.mimetype.into_iter()).fold(file, Attachment::with_media_type);
+        self.name.into_iter().fold(file, Attachment::with_name)
+    }
+}
+
+/// A message's id starts with the second in which it was sent.
+fn time_of(ts: &str) -> Option<SystemTime> {
+    let seconds: u32 = ts.split('.').next()?.parse().ok()?;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.into()))
+}

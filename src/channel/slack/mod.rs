@@ -1,0 +1,183 @@
+//! Slack: the Events API or Socket Mode in, mrkdwn messages out.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! # let http = axum::Router::<()>::new();
+//! use tower::ServiceBuilder;
+//! use tower_reply::channel::slack::Slack;
+//! use tower_reply::{BoxError, ChunkLayer, DedupeLayer, DeliverLayer, Inbound, Reply};
+//!
+//! let slack = Slack::new(http, "xoxb-token")?.with_signing_secret("a-secret")?;
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(slack.format()))
+//!     .service(slack.sink());
+//! let bot = ServiceBuilder::new()
+//!     .layer(DedupeLayer::default())
+//!     .layer(DeliverLayer::new(sink))
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("**pong**")) });
+//!
+//! let app: axum::Router = axum::Router::new().route_service("/slack", slack.webhook(bot));
+//! # Ok(()) }
+//! ```
+//!
+//! Slack reports a mention twice, as `message` and as `app_mention`. Both get the same address and
+//! id, so [`DedupeLayer`](crate::DedupeLayer) lets only the first through.
+
+mod api;
+mod event;
+mod identity;
+mod mrkdwn;
+mod sink;
+mod slash;
+mod socket_mode;
+mod upload;
+mod webhook;
+
+use std::{fmt, sync::Arc};
+
+use http::HeaderValue;
+
+pub use self::sink::SlackSink;
+use self::{api::Api, identity::Identity};
+use super::{
+    Downloader, Health, Intake, InvalidSetting, Webhook, rest::authorization, signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, Outbound, PieceKind, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+/// One Slack app in one workspace. Cloning is cheap.
+#[derive(Clone)]
+pub struct Slack {
+    api: Api,
+    identity: Arc<Identity>,
+    signing_key: Option<SigningKey>,
+    app_token: Option<HeaderValue>,
+    slash_command: Option<Arc<str>>,
+    reply_in_thread: bool,
+    health: Health,
+}
+
+impl Slack {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            api: Api::new(http, bot_token)?,
+            identity: Arc::default(),
+            signing_key: None,
+            app_token: None,
+            slash_command: None,
+            reply_in_thread: true,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://slack.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.0.base_url = super::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the secret that Slack signs its requests with, which [`webhook`](Self::webhook) needs.
+    pub fn with_signing_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        self.signing_key = Some(SigningKey::new("signing_secret", secret)?);
+        Ok(self)
+    }
+
+    /// Sets the app-level token, which [`listen`](Self::listen) needs.
+    pub fn with_app_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
+        self.app_token = Some(authorization("Bearer", "app_token", token)?);
+        self.api.0.transport = self.api.0.transport.with_secret(token.trim());
+        Ok(self)
+    }
+
+    /// Names one slash command that stands for all of the bot's: with `/bot`, `/bot status` arrives
+    /// as `/status`, a name that Slack keeps for itself. Any other arrives as it was typed.
+    #[must_use]
+    pub fn with_slash_command(mut self, name: &str) -> Self {
+        self.slash_command = Some(name.trim().trim_start_matches('/').into());
+        self
+    }
+
+    /// With `false`, a message in a channel is answered there, and not in a new thread under it.
+    #[must_use]
+    pub fn with_reply_in_thread(mut self, in_thread: bool) -> Self {
+        self.reply_in_thread = in_thread;
+        self
+    }
+
+    /// Slack's mrkdwn, 4,000 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::slack()
+    }
+
+    /// Slack's pace in a channel: a message a second, and 50 edits a minute, after a short burst.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let is_edit = |request: &Outbound| request.kind() == PieceKind::Edit;
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::per_second(1).with_burst(3))
+            .with_rate_when(Rate::per_minute(50).with_burst(3), is_edit)
+    }
+
+    /// Fetches the files that people send, from Slack's own host.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |url, cap| api.clone().download(url, cap))
+    }
+
+    /// The address of a channel, to write to it unprompted. It holds the bot's user id, which is
+    /// asked of Slack once.
+    pub async fn address(&self, channel_id: &str) -> Result<Address, SendError> {
+        Ok(self.identity.get(&self.api).await?.address(channel_id))
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> SlackSink {
+        SlackSink(self.api.clone())
+    }
+
+    /// An endpoint that feeds `bot` with events and slash commands. Without a
+    /// [secret](Self::with_signing_secret) it refuses every request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.signing_key.is_none() {
+            tracing::error!("the Slack webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            slack: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// Feeds `bot` in Socket Mode, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but a refused token or a missing
+    /// [app token](Self::with_app_token), which are the only ways that it resolves.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen<B: Into<Intake>>(
+        &self,
+        bot: B,
+    ) -> impl Future<Output = SendError> + Send + use<B> {
+        socket_mode::run(self.clone(), bot.into())
+    }
+
+    /// Whether the socket is connected.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// The bot's username. Asking for it also proves the bot token.
+    pub async fn username(&self) -> Result<Arc<str>, SendError> {
+        Ok(self.identity.get(&self.api).await?.name.clone())
+    }
+}
+
+impl fmt::Debug for Slack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Slack").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+use std::{
+    fmt,
+    task::{Context, Poll},
+};
+
+use serde_json::{Value, json};
+use tower::Service;
+
+use super::{api::Api, mrkdwn, upload};
+use crate::{
+    channel::{SendFuture, rest::unsupported},
+    message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
+};
+
+/// Sends texts, edits, reactions and files to Slack, in the thread of their address.
+///
+/// No mention in a text notifies anybody. Typing is shown as a thread's status, so it is
+/// [`Unsupported`](SendErrorKind::Unsupported) outside a thread. Slack has no quotes, so
+/// [`Outbound::reply_to`] is not used.
+#[derive(Clone)]
+pub struct SlackSink(pub(super) Api);
+
+impl SlackSink {
+    /// Whether Slack has this action. Any other fails as
+    /// [`Unsupported`](SendErrorKind::Unsupported).
+    pub fn supports(&self, action: &Action) -> bool {
+        match action {
+            Action::Attachment(file) => !matches!(file.source(), MediaSource::Platform(_)),
+            Action::Batch(_) | Action::Poll(_) => false,
+            _ => true,
+        }
+    }
+}
+
+impl Service<Outbound> for SlackSink {
+    type Response = Receipt;
+    type Error = SendError;
+    type Future = SendFuture;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, piece: Outbound) -> SendFuture {
+        let api = self.0.clone();
+        SendFuture::new(async move {
+            let answer = perform(&api, piece.address(), piece.action()).await?;
+            Ok(answer["ts"].as_str().map(Receipt::new).unwrap_or_default())
+        })
+    }
+}
+
+async fn perform(api: &Api, address: &Address, action: &Action) -> Result<Value, SendError> {
+    let channel = address.chat();
+    match action {
+        Action::Text(text) => post(api, address, text.as_str()).await,
+        Action::Edit { message_id, text } => {
+            let text = mrkdwn::without_mentions(text.as_str());
+            let body = json!({ "channel": channel, "ts": message_id, "text": text });
+            Ok(api.call("chat.update", &body).await?)
+        }
+        Action::Typing => show_status(api, address).await,
+        Action::Reaction { message_id, emoji } => {
+            let name = emoji_name(emoji)?;
+            let body = json!({ "channel": channel, "timestamp": message_id, "name": name });
+            match api.call("reactions.add", &body).await {
+                Err(refusal) if refusal.code == "already_reacted" => Ok(Value::Null),
+                result => Ok(result?),
+            }
+        }
+        Action::Attachment(file) => match file.source() {
+            MediaSource::Bytes(data) => {
+                upload::share(api, address, file, data).await?;
+                Ok(Value::Null)
+            }
+            // Slack links a bare URL, and shows a preview of it.
+            MediaSource::Url(url) => post(api, address, &mrkdwn::escape(url)).await,
+            MediaSource::Platform(_) => Err(unsupported("Slack cannot post a file by its id")),
+        },
+        Action::Poll(_) => Err(unsupported("Slack has no polls")),
+        Action::Batch(_) => Err(unsupported("Slack takes one text to a request")),
+    }
+}
+
+async fn post(api: &Api, address: &Address, text: &str) -> Result<Value, SendError> {
+    let mut body = json!({ "channel": address.chat(), "text": mrkdwn::without_mentions(text) });
+    if let Some(thread) = address.thread() {
+        body["thread_ts"] = thread.into();
+    }
+    Ok(api.call("chat.postMessage", &body).await?)
+}
+
+async fn show_status(api: &Api, address: &Address) -> Result<Value, SendError> {
+    let thread = address.thread();
+    let thread = thread.ok_or_else(|| unsupported("Slack shows typing only in a thread"))?;
+    let body = json!({ "channel_id": address.chat(), "thread_ts": thread, "status": "is typing…" });
+    match api.call("assistant.threads.setStatus", &body).await {
+        // Not every app or thread may have a status, and asking again would not change that.
+        Err(refusal) if refusal.error.kind() == SendErrorKind::Rejected => {
+            Err(unsupported(&refusal.error.to_string()))
+        }
+        result => Ok(result?),
+    }
+}
+
+/// Slack takes an emoji's name, and not the character. A name, bare or in colons, passes through.
+fn emoji_name(emoji: &str) -> Result<&str, SendError> {
+    if emoji.is_ascii() {
+        return Ok(emoji.trim_matches(':'));
+    }
+    let toneless = emojis::get(emoji).map(|emoji| {
+        emoji
+            .with_skin_tone(emojis::SkinTone::Default)
+            .unwrap_or(emoji)
+    });
+    // The table has GitHub's names, which are Slack's too for most.
+    match toneless.and_then(emojis::Emoji::shortcode) {
+        Some("thinking") => Ok("thinking_face"),
+        Some("robot") => Ok("robot_face"),
+        Some("hugs") => Ok("hugging_face"),
+        Some("roll_eyes") => Ok("face_with_rolling_eyes"),
+        Some("rofl") => Ok("rolling_on_the_floor_laughing"),
+        Some(name) => Ok(name),
+        None => Err(SendError::new(
+            SendErrorKind::Rejected,
+            "the emoji has no known name; give Slack's, such as `:eyes:`",
+        )),
+    }
+}
+
+impl fmt::Debug for SlackSink {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SlackSink").finish_non_exhaustive()
+    }
+}

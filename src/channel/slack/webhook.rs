@@ -1,0 +1,86 @@
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
+use serde_json::Value;
+
+use super::{Slack, event, slash};
+use crate::channel::{
+    Intake,
+    signature::hex_header,
+    webhook::{Endpoint, unavailable},
+};
+
+/// A request that was signed further from now than this may be a replay.
+const REPLAY_WINDOW_SECONDS: u64 = 300;
+
+pub(super) struct Receiver {
+    pub(super) slack: Slack,
+    pub(super) intake: Intake,
+}
+
+impl Receiver {
+    fn verify(&self, headers: &HeaderMap, body: &[u8]) -> Option<()> {
+        let key = self.slack.signing_key.as_ref()?;
+        let timestamp = headers.get("x-slack-request-timestamp")?.to_str().ok()?;
+        let signature = hex_header(headers, "x-slack-signature", "v0=")?;
+        if !key.signed_sha256(&[b"v0:", timestamp.as_bytes(), b":", body], &signature) {
+            return None;
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
+        let seconds_off = now.abs_diff(timestamp.parse().ok()?);
+        if seconds_off > REPLAY_WINDOW_SECONDS {
+            tracing::warn!(
+                seconds_off,
+                "refusing a signed Slack request: it is a replay, or this machine's clock is wrong"
+            );
+            return None;
+        }
+        Some(())
+    }
+
+    async fn answer(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+        let Self { slack, intake } = self;
+        self.verify(&head.headers, &body)
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let taken = if is_form(&head.headers) {
+            let fields = form_urlencoded::parse(&body).into_owned().collect();
+            slash::dispatch(slack, intake, &fields).await
+        } else {
+            let payload = serde_json::from_slice(&body)
+                .ok()
+                .filter(Value::is_object)
+                .ok_or(StatusCode::BAD_REQUEST)?;
+            if payload["type"] == "url_verification" {
+                return echo_challenge(&payload);
+            }
+            event::dispatch(slack, intake, &payload).await
+        };
+        taken.map(|()| Response::default()).map_err(unavailable)
+    }
+}
+
+impl Endpoint for Receiver {
+    fn receive(
+        &self,
+        head: Parts,
+        body: Bytes,
+    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
+        Box::pin(self.answer(head, body))
+    }
+}
+
+fn is_form(headers: &HeaderMap) -> bool {
+    let content_type = headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
+    content_type.is_some_and(|name| name.starts_with(b"application/x-www-form-urlencoded"))
+}
+
+fn echo_challenge(payload: &Value) -> Result<Response<Bytes>, StatusCode> {
+    let challenge = payload["challenge"].as_str();
+    let challenge = challenge.ok_or(StatusCode::BAD_REQUEST)?;
+    let mut response = Response::new(Bytes::from(challenge.to_owned()));
+    let plain = HeaderValue::from_static("text/plain");
+    response.headers_mut().insert(header::CONTENT_TYPE, plain);
+    Ok(response)
+}

@@ -1,0 +1,70 @@
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use serde::{Deserialize, Serialize};
+
+use super::{Http, Platform, Receiver};
+use crate::{
+    Error, PerRequestRetryLayer,
+    channel::{Health, Intake, Webhook, discord::Discord},
+    command::Commands,
+    gateway::{
+        ConfigError,
+        config::{ChannelConfig, Secret},
+        stack::Ends,
+    },
+    message::BoxSink,
+};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct DiscordConfig {
+    bot_token: Secret,
+    /// By default, only if the bot is to answer without a mention.
+    message_content: Option<bool>,
+}
+
+impl Platform for DiscordConfig {
+    fn connect(
+        &self,
+        common: &ChannelConfig,
+        http: &Http,
+    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+        let mut discord = Discord::new(http.clone(), self.bot_token.expose())
+            .map_err(ConfigError::new)?
+            .with_message_content(self.message_content.unwrap_or(!common.require_mention));
+        if let Some(url) = &common.base_url {
+            discord = discord.with_base_url(&url.0).map_err(ConfigError::new)?;
+        }
+        let ends = Ends {
+            format: discord.format(),
+            sink: BoxSink::new(discord.sink()),
+            retry: PerRequestRetryLayer::discord(),
+            rate_limit: discord.rate_limit(),
+            downloader: Some(discord.downloader()),
+            emoji: true,
+        };
+        Ok((ends, Box::new(discord)))
+    }
+}
+
+impl Receiver for Discord {
+    fn webhook(&self, _: Intake) -> Option<Webhook> {
+        None
+    }
+
+    fn run(&self, intake: Intake, _: Arc<Commands>) -> BoxFuture<'static, ()> {
+        let listening = self.listen(intake);
+        Box::pin(async {
+            let error = listening.await;
+            tracing::error!(%error, "the Discord channel has stopped");
+        })
+    }
+
+    fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
+        Box::pin(async { Ok(format!("@{}", self.username().await.map_err(Error::new)?)) })
+    }
+
+    fn health(&self) -> Health {
+        Discord::health(self)
+    }
+}
