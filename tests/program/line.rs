@@ -133,9 +133,12 @@ async fn an_album_reaches_the_model_as_one_turn_of_images() {
         FakeLine::default().start().await,
     );
     let program = Program::new();
-    let mut gateway = program
-        .serve(&(model.config() + &config(&line, TOKEN)))
-        .await;
+    let config = format!(
+        "{}{}debounce_ms = 0\n",
+        model.config(),
+        config(&line, TOKEN)
+    );
+    let mut gateway = program.serve(&config).await;
     let image = |id| json!({ "type": "image", "id": id, "imageSet": { "id": "set", "total": 2 } });
     post(&gateway, &[image("7"), image("8")]).await;
     assert_eq!(texts(&line.wait_for("/reply", 1).await[0]), ["Nice"]);

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
 use super::Line;
 use crate::{
@@ -43,6 +43,7 @@ struct Message {
     quote_token: Option<String>,
     quoted_message_id: Option<String>,
     mention: Option<Mention>,
+    image_set: Option<IgnoredAny>,
     #[serde(flatten)]
     content: Content,
 }
@@ -117,6 +118,7 @@ impl MessageEvent {
             .with_id(message.id)
             .with_event_id(self.webhook_event_id.unwrap_or_default())
             .with_group(is_group)
+            .with_album(message.image_set.is_some())
             .with_mention(mention.is_some() || quotes_bot.is_some());
         if let Some(name) = bot_name {
             inbound = inbound.with_bot_name(name);

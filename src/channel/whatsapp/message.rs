@@ -31,6 +31,8 @@ pub(super) fn read(whatsapp: &WhatsApp, change: &Value, message: &Value) -> Opti
     )
     .with_id(message["id"].as_str()?)
     .with_group(group.is_some())
+    // Nothing marks the parts of an album, so any picture may be one.
+    .with_album(message["type"] == "image" || message["type"] == "video")
     .with_mention(mentions_bot);
     if let Some(number) = own_number {
         inbound = inbound.with_bot_name(number);

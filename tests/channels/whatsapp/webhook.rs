@@ -189,6 +189,7 @@ async fn media_are_references_with_their_captions() {
     ] {
         let content = json!({ "id": "3003", "mime_type": media_type, "caption": "look" });
         let message = read(message("a", kind, content)).await;
+        assert_eq!(message.is_in_album(), kind == "image");
         let file = &message.attachments()[0];
         assert_eq!(
             (message.text(), file.kind(), file.media_type()),
