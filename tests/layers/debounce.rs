@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use tokio::time::sleep;
-use tower::{Layer, limit::ConcurrencyLimit, service_fn};
+use tower::{Layer, Service, limit::ConcurrencyLimit, service_fn};
 use tower_reply::{
     DebounceLayer, Error, Inbound,
     Outcome::{self, Answered, Cancelled, Merged},
@@ -148,6 +148,18 @@ async fn a_stop_cancels_text_that_waits_for_the_inner_service() {
     .await;
     assert_eq!(outcomes, [Answered, Cancelled, Answered]);
     assert_eq!(handler.timeline(), ["500 a", "5500 /stop"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stop_reaches_a_burst_that_is_just_being_handed_on() {
+    let layer = default();
+    let stopper = layer.layer(Handler::taking(0));
+    let bot = layer.layer(service_fn(move |burst: Inbound| {
+        // As another thread could, before the layers below know of the burst.
+        drop(stopper.clone().call(direct("/stop")));
+        async move { Ok::<_, Error>(Some(burst.turn().is_stopped())) }
+    }));
+    assert_eq!(play(&bot, [(0, direct("a"))]).await, [Some(true)]);
 }
 
 #[tokio::test(start_paused = true)]
