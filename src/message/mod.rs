@@ -31,6 +31,8 @@ mod settings;
 mod target;
 mod turn;
 
+#[cfg(feature = "_http")]
+pub(crate) use self::error::find_cause;
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
@@ -53,7 +55,6 @@ pub use self::{
 };
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
-    error::find_cause,
     intent::{strip_leading_mention, take_slash_word},
     turn::{Ending, Presentation},
 };
