@@ -121,6 +121,11 @@ impl Cutter {
     /// Cuts `text`, which ends at a stop, or else sets the next stop.
     fn decide(&mut self, text: &str, settings: &Settings) -> Option<Choice> {
         let Self { draft, piece, .. } = self;
+        if text.len() < settings.quiet_bytes() && !draft.ended {
+            return draft
+                .leading_blank(text)
+                .map(|cut| Choice::blank(cut, draft));
+        }
         loop {
             let window = piece.window.end(text).filter(|&end| end < text.len());
             let overdue = window.is_some_and(|end| text.len() - end > settings.lookahead_bytes());

@@ -210,6 +210,7 @@ impl Draft {
     pub(super) fn remove(&mut self, text: &str, cut: Cut, mut open: Vec<Span>) {
         let line = &mut self.lines[cut.line];
         if cut.splits_line {
+            line.pad = 0;
             let was_resumed = self.resumed && cut.line == 0;
             let done = text.get(line.body..cut.end).unwrap_or_default();
             let is_divider = |&pipe: &usize| was_resumed || pipe > 0;

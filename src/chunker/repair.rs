@@ -59,7 +59,6 @@ pub(super) fn repair(
             && first.kind == Kind::Fenced
             && settings.format.has_markdown_lists(),
         fence: None,
-        code_size: 0,
     };
     if first.kind == Kind::Row {
         writer.header(match level {
@@ -68,14 +67,22 @@ pub(super) fn repair(
             Repair::Least => None,
         });
     }
-    for index in 0..lines.len() {
+    let mut index = 0;
+    while index < lines.len() {
         writer.line(index);
+        index += 1 + writer.copy_code_after(index);
     }
     writer.close_fence(&lines[cut.line]);
 
     let reindented = inherited > 0 || first.fence().is_some_and(|fence| fence.indent > 0);
     let is_plain_cut = level == Repair::Full && !reindented && !draft.resumed && !cut.splits_line;
-    (is_plain_cut || code_size(&writer.out) == writer.code_size).then_some(writer.out)
+    let meant = || {
+        lines
+            .iter()
+            .map(|line| code_size(line, &text[..cut.end]))
+            .sum::<usize>()
+    };
+    (is_plain_cut || shown_code_size(&writer.out) == meant()).then_some(writer.out)
 }
 
 struct Writer<'a> {
@@ -90,8 +97,6 @@ struct Writer<'a> {
     /// Whether inherited list items are opened again. Otherwise their content is outdented.
     lists_kept: bool,
     fence: Option<OpenFence>,
-    /// How much code the piece is meant to show.
-    code_size: usize,
 }
 
 struct OpenFence {
@@ -145,12 +150,27 @@ impl Writer<'_> {
                 self.out.push_str(content.trim_end());
                 self.fence = None;
             }
-            (Kind::Fenced | Kind::Indented, _) => {
-                self.out.push_str(content);
-                self.code_size += line_size(content, if resumed { 0 } else { line.pad });
-            }
+            (Kind::Fenced | Kind::Indented, _) => self.out.push_str(content),
             _ => self.prose(index, content),
         }
+    }
+
+    /// Writes at one go the fenced lines after `index` that need no change, and counts them.
+    fn copy_code_after(&mut self, index: usize) -> usize {
+        let lines = &self.draft.lines[index..=self.cut.line];
+        let is_verbatim = self.inherited.is_empty()
+            && (self.fence.as_ref().zip(lines[0].fence()))
+                .is_some_and(|(written, fence)| !written.reopened || fence.indent == 0);
+        if !is_verbatim {
+            return 0;
+        }
+        let count = lines[1..]
+            .iter()
+            .take_while(|line| line.kind == Kind::Fenced)
+            .count();
+        let end = lines[count].end.min(self.cut.end);
+        self.out.push_str(&self.text[lines[0].end.min(end)..end]);
+        count
     }
 
     fn start_line(&mut self) {
@@ -386,24 +406,24 @@ fn expand_tabs(margin: &str) -> String {
     expanded
 }
 
-/// How much code `markdown` shows, indentation included.
-fn code_size(markdown: &str) -> usize {
+fn shown_code_size(markdown: &str) -> usize {
     let mut scanner = BlockScanner::default();
     let (mut above, mut size) = (None, 0);
     for text in markdown.split_inclusive('\n') {
         let line = scanner.scan(text, 0, above);
         above = Some(line.content(text));
-        if line.kind.is_code() {
-            size += line_size(line.content(text), line.pad);
-        }
+        size += code_size(&line, text);
     }
     size
 }
 
-fn line_size(code: &str, pad: u8) -> usize {
-    if code.trim().is_empty() {
-        0
+/// How much code, indentation included, the part of `line` that is in `text` shows.
+fn code_size(line: &Line, text: &str) -> usize {
+    let code = &text[line.body..line.end.min(text.len())];
+    let shows_code = line.kind.is_code() && !code.trim().is_empty();
+    if shows_code {
+        code.len() + usize::from(line.pad)
     } else {
-        code.len() + usize::from(pad)
+        0
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use tower_reply::{
     BoxError,
-    chunker::{ChunkError, ChunkMode, ChunkOptions, Chunker},
+    chunker::{ChunkError, ChunkMode, ChunkOptions, Chunker, Piece},
     markup::Format,
 };
 
@@ -141,38 +141,47 @@ impl<W: Write> Printer<W> {
             block.copy_within(used..filled, 0);
             (kept, offset) = (filled - used, offset + used as u64);
         }
-        self.chunker.finish();
-        self.print_ready()
-            .and_then(|()| self.out.flush())
-            .map_err(Failure::Write)
+        self.finish().map_err(Failure::Write)
     }
 
     fn feed(&mut self, mut text: &str) -> io::Result<()> {
+        let size = self.token_size.map_or(usize::MAX, NonZeroUsize::get);
+        let is_ascii = text.is_ascii();
         while !text.is_empty() {
-            let next = self
-                .token_size
-                .and_then(|size| text.char_indices().nth(size.get()));
+            let end = match is_ascii {
+                true => size.min(text.len()),
+                false => text
+                    .char_indices()
+                    .nth(size)
+                    .map_or(text.len(), |(at, _)| at),
+            };
             let token;
-            (token, text) = text.split_at(next.map_or(text.len(), |(at, _)| at));
+            (token, text) = text.split_at(end);
             self.chunker.push(token);
-            self.print_ready()?;
+            while let Some(piece) = self.chunker.next_piece() {
+                self.print(&piece)?;
+            }
         }
         // The next read may have to wait for a model.
         self.out.flush()
     }
 
-    fn print_ready(&mut self) -> io::Result<()> {
+    fn finish(&mut self) -> io::Result<()> {
+        self.chunker.finish();
         while let Some(piece) = self.chunker.next_piece() {
-            self.count += 1;
-            if self.json {
-                self.out.write_all(b"{\"text\":")?;
-                serde_json::to_writer(&mut self.out, piece.text())?;
-                self.out.write_all(b"}\n")?;
-            } else {
-                writeln!(self.out, "── message {} ──\n{}", self.count, piece.text())?;
-            }
+            self.print(&piece)?;
         }
-        Ok(())
+        self.out.flush()
+    }
+
+    fn print(&mut self, piece: &Piece) -> io::Result<()> {
+        self.count += 1;
+        if !self.json {
+            return writeln!(self.out, "── message {} ──\n{}", self.count, piece.text());
+        }
+        self.out.write_all(b"{\"text\":")?;
+        serde_json::to_writer(&mut self.out, piece.text())?;
+        self.out.write_all(b"}\n")
     }
 }
 
