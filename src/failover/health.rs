@@ -164,6 +164,8 @@ impl Health {
             .filter(|old| old.is_same_ladder(&new))
             .find(|old| old.count(now, config) > 0);
         match old {
+            // A straggler brings no news. As a change, it would undo a probe that began after it.
+            Some(old) if old.stamp > seen.stamp && not_before <= old.not_before => return true,
             // A probe, or a request that was in flight with the one that failed first, meets the
             // same trouble. Counting it would let a burst climb the whole ladder in seconds.
             Some(old) if now < old.until || old.stamp > seen.stamp => {

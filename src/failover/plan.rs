@@ -59,6 +59,8 @@ enum Prospect {
 struct SitOut {
     slot: Slot,
     until: Moment,
+    /// A request that was still in flight may bring a later end, which is accepted up to this.
+    latest: Moment,
     was_tried: bool,
 }
 
@@ -246,12 +248,16 @@ impl Plan {
 
     /// Whether only another request's probe could keep this prompt from trying the target now.
     fn is_due(&self, slot: Slot, standing: Standing, now: Moment) -> bool {
+        self.is_open(slot, standing) && self.not_before(slot, standing) <= now
+    }
+
+    fn is_open(&self, slot: Slot, standing: Standing) -> bool {
         // A probe that this prompt waited for has failed on its behalf.
         let was_probed = matches!(
             (standing, self.blocked_since),
             (Standing::Cooling(cooling), Some(since)) if cooling.failed_at > since
         );
-        self.is_untried(slot) && self.not_before(slot, standing) <= now && !was_probed
+        self.is_untried(slot) && !was_probed
     }
 
     fn rank(
@@ -320,8 +326,8 @@ impl Plan {
 
     /// When to look again, if a wait that has begun may still bring a target.
     fn pending(&mut self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Moment> {
-        if let Some(sat_out) = self.sat_out.filter(|sat_out| now < sat_out.until) {
-            return Some(sat_out.until);
+        if let Some(until) = self.end_of_sit_out(pool, now, config) {
+            return Some(until);
         }
         self.targets(pool, now, config)
             .find(|&(slot, _, standing)| self.is_due(slot, standing, now))?;
@@ -337,6 +343,15 @@ impl Plan {
                 .filter(|&change| change > now)
                 .fold(self.deadline, Moment::min),
         )
+    }
+
+    /// When the wait that is being sat out ends, if that is still to come and worth waiting for.
+    fn end_of_sit_out(&self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Moment> {
+        let SitOut { slot, latest, .. } = self.sat_out?;
+        let standing = pool.members[slot.member].standing(self.model(slot.model), now, config)?;
+        let until = self.not_before(slot, standing);
+        let is_worth_it = self.is_open(slot, standing) && until <= latest && until < self.deadline;
+        (now < until && is_worth_it).then_some(until)
     }
 
     /// Once in a prompt's life, agrees to the soonest wait that a server named.
@@ -357,11 +372,12 @@ impl Plan {
                 Some(SitOut {
                     slot,
                     until,
+                    latest: now.plus(config.max_wait()),
                     was_tried: tried.is_some(),
                 })
             });
         let soonest = waits.min_by_key(|wait| wait.until)?;
-        if soonest.until.since(now) > config.max_wait() || soonest.until >= self.deadline {
+        if soonest.until > soonest.latest || soonest.until >= self.deadline {
             return None;
         }
         self.tried.retain(|(tried, _)| *tried != soonest.slot);

@@ -256,3 +256,45 @@ async fn each_attempt_readies_the_inner_service_and_a_wait_holds_no_capacity() {
         ["0 large:a", "0 large:b", "70 large:a"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_straggler_does_not_fail_those_who_wait_for_a_probe() {
+    let (upstream, layer) = (Upstream::new(), keys(&["a"]));
+    let llm = upstream.under(&layer);
+    upstream.fail("a", ErrorClass::Overloaded);
+    upstream.set_latency(secs(3));
+    let straggler = tokio::spawn(ask(&llm, hi()));
+    sleep(secs(1)).await;
+    upstream.set_latency(secs(0));
+    refusal(&llm, hi()).await;
+
+    upstream.heal();
+    upstream.set_latency(secs(5));
+    let answers = join_all((0..3).map(|_| ask(&llm, hi()))).await;
+    assert!(straggler.await.unwrap().is_err());
+    assert!(answers.iter().all(Result::is_ok), "{answers:?}");
+    assert!(all_ready(&layer));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_a_straggler_lengthens_is_sat_out_up_to_the_cap() {
+    for (cap, first_is_answered) in [(secs(60), true), (secs(21), false)] {
+        let upstream = Upstream::new();
+        let llm = upstream.under(&keys(&["a"]).with_max_wait(cap));
+        upstream.limit("a", secs(20));
+        let prompts = [1, 3].map(|latency| {
+            let (upstream, llm) = (upstream.clone(), llm.clone());
+            tokio::spawn(async move {
+                upstream.set_latency(secs(latency));
+                ask(&llm, hi()).await
+            })
+        });
+        sleep(secs(5)).await;
+        upstream.heal();
+
+        let answers = join_all(prompts).await.into_iter();
+        let answered: Vec<_> = answers.map(|answer| answer.unwrap().is_ok()).collect();
+        assert_eq!(answered, [first_is_answered, true]);
+        assert_eq!(upstream.timed_calls()[2], "23 large:a");
+    }
+}
