@@ -312,7 +312,7 @@ impl<S: LlmService> Run<S> {
         self.plan.has_next(&state.pool, now, &self.shared.config)
     }
 
-    fn exhausted(&mut self) -> Error {
+    pub(super) fn exhausted(&mut self) -> Error {
         let (state, now) = self.shared.lock();
         let config = &self.shared.config;
         let wanted = self.plan.wanted();

@@ -73,7 +73,8 @@ impl<S: LlmService> Watched<S> {
         let Answer { mut run, pick, .. } = *answer;
         Some(match run.failed(pick, error) {
             // With nowhere to go, the part that has arrived is better than nothing.
-            Verdict::MoveOn(_) if run.has_next() && self.turn.try_restart() => {
+            Verdict::MoveOn(_) if !run.has_next() => Err(run.exhausted()),
+            Verdict::MoveOn(_) if self.turn.try_restart() => {
                 self.phase = Phase::Restarting(run.answer().boxed());
                 Ok(Event::Restart)
             }

@@ -81,6 +81,19 @@ async fn a_restart_that_finds_nothing_lists_every_attempt() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn when_the_last_target_breaks_too_the_error_lists_every_attempt() {
+    let error = ask(&breaking(&keys(&["down", "a", "b"])), hi())
+        .await
+        .unwrap_err();
+    let exhausted = error.find::<Exhausted>().unwrap();
+    assert_eq!(
+        (exhausted.attempts().len(), exhausted.soonest_recovery()),
+        (3, Some(mins(1)))
+    );
+    assert_eq!(class(&error), ErrorClass::Overloaded);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_target_that_always_breaks_climbs_the_ladder() {
     let layer = keys(&["a"]);
     for step in [1, 5, 25] {
