@@ -127,8 +127,25 @@ fn guess(error: &Error) -> ErrorClass {
     by_wording(&format!("{error:#}")).unwrap_or(Unknown)
 }
 
+/// `text` without what its sentences quote, as in `bad content 'payment required'`. That may be a
+/// user's message, which must not disable a key. A JSON string follows no word, and so stays.
+fn without_quotations(text: &str) -> String {
+    let mut text = text.to_owned();
+    for mark in ["\\\"", "\"", "'", "`"] {
+        let opening = text
+            .match_indices(&format!(" {mark}"))
+            .find(|(at, _)| text[..*at].ends_with(char::is_alphanumeric))
+            .map(|(at, _)| at);
+        // To the last mark, since the quotation may hold marks of its own.
+        if let (Some(start), Some(end)) = (opening, text.rfind(mark)) {
+            text.replace_range(start..end, " ");
+        }
+    }
+    text
+}
+
 fn by_wording(text: &str) -> Option<ErrorClass> {
-    let text = text.to_lowercase();
+    let text = without_quotations(text).to_lowercase();
     let words: Vec<_> = text
         .split(|c: char| !c.is_alphanumeric())
         .filter(|word| !word.is_empty())

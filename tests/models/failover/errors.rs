@@ -136,6 +136,14 @@ async fn wording_is_read_with_care() {
             ContextOverflow,
         ),
         ("upstream timed out", Timeout),
+        ("HTTP 400: invalid content 'payment required'", Format),
+        ("HTTP 400: bad value `a` insufficient credits `b`", Format),
+        (r#"{"error":"cannot parse \"HTTP 402\""}"#, Unknown),
+        (r#"request to "main" failed: HTTP 429"#, RateLimit),
+        (
+            "Error code: 400 - {'message': 'Your credit balance is too low'}",
+            Billing,
+        ),
     ] {
         assert_eq!(
             class(&failing_with(&keys(&["k"]), text).await),
