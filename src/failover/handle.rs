@@ -86,6 +86,7 @@ impl FailoverHandle {
         for (index, member) in state.pool.members.iter_mut().enumerate() {
             if &*member.profile.id == id {
                 member.health.clear(now, |cooldown| cooldown.failures > 0);
+                member.pauses.clear();
                 member.login.set_revoked(false);
                 cleared.push(index);
             }

@@ -3,10 +3,10 @@ use std::sync::Arc;
 use super::{
     FailoverConfig, Profile,
     clock::Moment,
-    health::{Health, Standing},
+    health::{Cooling, Health, Standing},
     oauth::{Login, Refresh},
 };
-use crate::message::ModelRef;
+use crate::message::{ErrorClass, ModelRef};
 
 /// The profiles, and all that changes about them.
 #[derive(Debug)]
@@ -29,6 +29,15 @@ pub(super) struct Member {
     pub(super) attempts: u64,
     pub(super) failures: u64,
     pub(super) saving: Saving,
+    pub(super) pauses: Vec<Pause>,
+}
+
+/// A named wait that retry is sitting out. It is no failure yet, but other prompts keep to it.
+#[derive(Debug)]
+pub(super) struct Pause {
+    model: String,
+    reason: ErrorClass,
+    until: Moment,
 }
 
 /// Keeps the writes of one profile to one at a time.
@@ -52,6 +61,7 @@ impl Pool {
             attempts: 0,
             failures: 0,
             saving: Saving::Idle,
+            pauses: Vec::new(),
         };
         Self {
             members: profiles.into_iter().map(member).collect(),
@@ -90,6 +100,38 @@ impl Member {
     ) -> Option<Standing> {
         let is_usable =
             self.serves(model, config) && !self.has_expired(now) && !self.login.is_revoked();
-        is_usable.then(|| self.health.standing(model.model(), now, config))
+        if !is_usable {
+            return None;
+        }
+        let standing = self.health.standing(model.model(), now, config);
+        let is_running = |pause: &&Pause| now < pause.until && pause.model == model.model();
+        let Some(pause) = self.pauses.iter().find(is_running) else {
+            return Some(standing);
+        };
+        Some(Standing::Cooling(match standing {
+            Standing::Cooling(cooling) => Cooling {
+                until: cooling.until.max(pause.until),
+                not_before: cooling.not_before.max(pause.until),
+                ..cooling
+            },
+            _ => Cooling {
+                reason: pause.reason,
+                failed_at: Moment::default(),
+                until: pause.until,
+                not_before: pause.until,
+            },
+        }))
+    }
+
+    pub(super) fn pause(&mut self, model: &str, reason: ErrorClass, until: Moment, now: Moment) {
+        self.pauses.retain(|pause| now < pause.until);
+        match self.pauses.iter_mut().find(|pause| pause.model == model) {
+            Some(pause) => pause.until = pause.until.max(until),
+            None => self.pauses.push(Pause {
+                model: model.to_owned(),
+                reason,
+                until,
+            }),
+        }
     }
 }

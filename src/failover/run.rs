@@ -6,6 +6,7 @@ use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{
+    Scope,
     classify::Failure,
     error::Setbacks,
     health::Seen,
@@ -15,6 +16,7 @@ use super::{
     shared::Shared,
 };
 use crate::{
+    llm::RetryListener,
     message::{
         Answerer, Attempt, Cancelled, CredentialKind, Error, ErrorClass, LlmError, LlmService,
         Prompt, Reply, Target, Turn,
@@ -77,8 +79,28 @@ pub(super) fn cancelled() -> Error {
     )
 }
 
+/// Keeps other prompts off a target while retry sits out the wait that its server named.
+fn share_named_wait(shared: &Shared, target: &Target, error: &Error) {
+    let (config, classifier) = (&shared.config, shared.classifier.as_ref());
+    let failure = Failure::new(error.clone(), classifier, &Secrets::default());
+    let cools = config.scope(failure.class) != Scope::Nothing;
+    let Some(wait) = failure.retry_after.filter(|_| cools) else {
+        return;
+    };
+    let (mut state, now) = shared.lock();
+    for member in &mut state.pool.members {
+        if &*member.profile.id == target.profile() && member.serves(target.model(), config) {
+            member.pause(target.model().model(), failure.class, now.plus(wait), now);
+        }
+    }
+}
+
 impl<S: LlmService> Run<S> {
-    pub(super) fn new(inner: S, shared: Shared, prompt: Prompt) -> Self {
+    pub(super) fn new(inner: S, shared: Shared, mut prompt: Prompt) -> Self {
+        let listener = shared.clone();
+        RetryListener::attach(&mut prompt, move |target, error| {
+            share_named_wait(&listener, target, error);
+        });
         let (state, now) = shared.lock();
         let plan = Plan::new(prompt.model(), &state.pool, now, &shared.config);
         let deadline = state.clock.instant(plan.deadline());

@@ -27,6 +27,7 @@
 
 #[cfg(feature = "anthropic")]
 mod anthropic;
+mod listener;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;
@@ -37,6 +38,7 @@ mod wire;
 
 #[cfg(feature = "anthropic")]
 pub use self::anthropic::Anthropic;
+pub(crate) use self::listener::RetryListener;
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;

@@ -5,7 +5,7 @@ use std::{
 };
 
 use super::{
-    Backoff,
+    Backoff, Retryable,
     preset::{self, RetriesOn},
 };
 use crate::{
@@ -49,14 +49,15 @@ impl Policy {
         &self,
         attempt: u32,
         error: &Error,
-        has_effect: bool,
+        request: &impl Retryable,
     ) -> Option<Duration> {
         let wanted = || {
             self.should_retry
                 .as_ref()
                 .map_or_else(|| self.retries_on.covers(error), |hook| hook(error))
         };
-        let could_double = has_effect && !self.resend_unknown && preset::is_outcome_unknown(error);
+        let could_double =
+            request.has_effect() && !self.resend_unknown && preset::is_outcome_unknown(error);
         if attempt >= self.attempts || could_double || !wanted() {
             return None;
         }
@@ -76,9 +77,10 @@ impl Policy {
         tracing::info!(
             attempt,
             ?delay,
-            error = format_args!("{error:#}"),
+            error = %request.describe(error),
             "retrying"
         );
+        request.before_retry(error);
         if let Some(hook) = &self.on_retry {
             hook(&RetryInfo {
                 attempt,

@@ -1,5 +1,9 @@
-use crate::message::{
-    Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target, Turn,
+use crate::{
+    llm::RetryListener,
+    message::{
+        Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target, Turn,
+    },
+    util::Secrets,
 };
 
 /// A single request, which is safe to repeat by itself.
@@ -36,6 +40,16 @@ pub trait Retryable: Clone + Send + 'static {
     fn fallback(&self, error: &Error) -> Option<Self> {
         let _ = error;
         None
+    }
+
+    /// Called when `error` is going to be retried, before the wait.
+    fn before_retry(&self, error: &Error) {
+        let _ = error;
+    }
+
+    /// What the log may say of `error`, which could quote a secret of this request.
+    fn describe(&self, error: &Error) -> String {
+        format!("{error:#}")
     }
 }
 
@@ -75,5 +89,16 @@ impl Retryable for Prompt {
 
     fn stopped_by(&self) -> Option<&Turn> {
         Some(self.turn())
+    }
+
+    fn before_retry(&self, error: &Error) {
+        RetryListener::tell(self, error);
+    }
+
+    fn describe(&self, error: &Error) -> String {
+        let secret = self.target().map(|target| target.credential().expose());
+        Secrets::default()
+            .with(secret.unwrap_or_default().trim())
+            .scrub(&format!("{error:#}"))
     }
 }

@@ -87,7 +87,7 @@ where
                     continue;
                 }
                 if request.wants_retry() {
-                    delay = policy.next_delay(attempt, &error, request.has_effect());
+                    delay = policy.next_delay(attempt, &error, &request);
                 }
                 if delay.is_none() {
                     return Err(error);

@@ -9,6 +9,7 @@ use tower_reply::{
     BoxError, Error, Prompt, Reply,
     failover::{Exhausted, FailoverLayer, Profile},
     message::{ErrorClass, LlmError},
+    retry::PerRequestRetryLayer,
 };
 
 use super::{Upstream, all_ready, keys, status, two_models};
@@ -192,6 +193,23 @@ async fn a_key_that_the_inner_service_quotes_shows_nowhere() {
         "{shown}"
     );
     assert_eq!(class(&error), ErrorClass::Auth);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_logs_no_key_either() {
+    const KEY: &str = "sk-live-4f9a8b7c6d5e";
+    let logs = Logs::capture();
+    let busy = Error::new(LlmError::new(
+        ErrorClass::RateLimit,
+        format!("{KEY} is busy"),
+    ));
+    let llm = ServiceBuilder::new()
+        .layer(FailoverLayer::new([Profile::api_key("a", KEY)]))
+        .layer(PerRequestRetryLayer::llm())
+        .service_fn(move |_| future::err::<Reply, _>(busy.clone()));
+    refusal(&llm, hi()).await;
+    let logs = logs.text();
+    assert!(logs.contains("retrying") && !logs.contains(KEY), "{logs}");
 }
 
 #[tokio::test(start_paused = true)]

@@ -277,6 +277,40 @@ async fn a_straggler_does_not_fail_those_who_wait_for_a_probe() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn other_prompts_keep_to_a_named_wait_that_retry_is_sitting_out() {
+    let (upstream, layer) = (Upstream::new(), keys(&["a"]));
+    let llm = with_retry(&upstream, layer.clone());
+    upstream.limit("a", secs(30));
+    let first = tokio::spawn(ask(&llm, hi()));
+    sleep(secs(10)).await;
+    upstream.heal();
+
+    ask(&llm, hi()).await.unwrap();
+    first.await.unwrap().unwrap();
+    assert_eq!(
+        upstream.timed_calls(),
+        ["0 large:a", "30 large:a", "30 large:a"]
+    );
+    assert!(all_ready(&layer));
+}
+
+#[tokio::test(start_paused = true)]
+async fn while_a_patient_prompt_waits_the_others_go_elsewhere_until_the_wait_is_cleared() {
+    let upstream = Upstream::new();
+    let layer = two_models(&["a"]).with_patient(true);
+    let llm = with_retry(&upstream, layer.clone());
+    upstream.limit("large", secs(30));
+    let first = tokio::spawn(ask(&llm, hi()));
+    sleep(secs(10)).await;
+    upstream.heal();
+
+    assert_eq!(ask(&llm, hi()).await.unwrap(), "small:a");
+    layer.handle().clear("a");
+    assert_eq!(ask(&llm, hi()).await.unwrap(), "large:a");
+    assert_eq!(first.await.unwrap().unwrap(), "large:a");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_wait_that_a_straggler_lengthens_is_sat_out_up_to_the_cap() {
     for (cap, first_is_answered) in [(secs(60), true), (secs(21), false)] {
         let upstream = Upstream::new();
