@@ -1,4 +1,4 @@
-use std::{borrow::Cow, collections::BTreeMap, mem};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
@@ -50,7 +50,8 @@ struct Counts {
 #[derive(Default)]
 pub(super) struct Decoder {
     open: BTreeMap<u64, Block>,
-    /// Calls whose arguments are not JSON. The stop reason tells whether the limit cut them.
+    /// Calls with no arguments, or none that are JSON. The limit may have cut them, unless another
+    /// block follows.
     doubtful: Vec<ToolCall>,
     counts: Counts,
     stop_reason: Option<String>,
@@ -125,6 +126,7 @@ fn is_of_unknown_kind(data: &str) -> bool {
 
 impl Decoder {
     fn start(&mut self, index: u64, block: Value, output: &mut Output) -> Result<(), Fault> {
+        self.pass_doubtful(output);
         let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
         let opened = match block["type"].as_str() {
             Some("text") => return output.text(field("text")),
@@ -180,6 +182,10 @@ impl Decoder {
                 initial_input,
             }) => {
                 if call.arguments.trim().is_empty() {
+                    // A streamed call opens with `{}`, whatever is to follow.
+                    if initial_input == "{}" {
+                        return self.doubtful.push(call);
+                    }
                     call.arguments = initial_input;
                 }
                 match serde_json::from_str::<IgnoredAny>(&call.arguments) {
@@ -188,6 +194,12 @@ impl Decoder {
                 }
             }
             None => {}
+        }
+    }
+
+    fn pass_doubtful(&mut self, output: &mut Output) {
+        for call in self.doubtful.drain(..) {
+            output.tool_call(call);
         }
     }
 
@@ -230,9 +242,7 @@ impl Decoder {
             while let Some(&index) = self.open.keys().next() {
                 self.stop(index, output);
             }
-            mem::take(&mut self.doubtful)
-                .into_iter()
-                .for_each(|call| output.tool_call(call));
+            self.pass_doubtful(output);
         }
         output.finish(reason);
     }

@@ -199,6 +199,29 @@ async fn broken_arguments_are_passed_on_unless_the_limit_cut_them() {
 }
 
 #[tokio::test]
+async fn a_call_that_the_limit_cut_before_its_arguments_is_dropped_and_the_rest_keep_their_order() {
+    for (reason, expected) in [
+        ("tool_use", &["t0", "t1", "t2", "t3"][..]),
+        ("max_tokens", &["t0", "t1", "t2"]),
+    ] {
+        let blocks = [
+            tool_block(0, &[""]),
+            tool_block(1, &["{oops"]),
+            tool_block(2, &["{}"]),
+            tool_block(3, &[""]),
+            message_end(reason),
+        ];
+        let server = Server::always(Canned::stream(blocks.concat()));
+        let (events, _) = events(&anthropic(&server), hi()).await;
+        let ids = events.iter().filter_map(|event| match event {
+            Event::ToolCall(call) => Some(&*call.id),
+            _ => None,
+        });
+        assert_eq!(ids.collect::<Vec<_>>(), expected);
+    }
+}
+
+#[tokio::test]
 async fn any_history_becomes_one_that_the_api_takes() {
     let foreign = ToolCall::new("functions.f:0", "f", "{oops");
     let prompt = Prompt::new([
