@@ -73,9 +73,12 @@ fn add_sampling(
     }
     let level = asked.map(|asked| nearest_level(asked, &levels));
 
-    let thinks = level.map_or(traits.unasked == Unasked::Thinks, |level| {
-        level != Think::Off
-    });
+    // A model that is said not to think may not know the field at all.
+    let unasked = match settings.think_levels.as_deref() {
+        Some(levels) if levels.iter().all(|&level| level == Think::Off) => Unasked::Answers,
+        _ => traits.unasked,
+    };
+    let thinks = level.map_or(unasked == Unasked::Thinks, |level| level != Think::Off);
     let mut limit = max_tokens(traits.answer_tokens);
     if thinks && adaptive {
         limit = max_tokens(THINKING_TOKENS);
@@ -94,7 +97,7 @@ fn add_sampling(
             "thinking".into(),
             json!({ "type": "enabled", "budget_tokens": budget }),
         );
-    } else if level.is_some() && traits.unasked != Unasked::Answers {
+    } else if level.is_some() && unasked != Unasked::Answers {
         body.insert("thinking".into(), json!({ "type": "disabled" }));
     }
     body.insert("max_tokens".into(), limit.into());

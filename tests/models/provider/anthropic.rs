@@ -222,6 +222,17 @@ async fn a_call_that_the_limit_cut_before_its_arguments_is_dropped_and_the_rest_
 }
 
 #[tokio::test]
+async fn a_model_that_is_said_not_to_think_gets_no_control() {
+    let settings = ModelSettings::new().with_think_levels([Think::Off]);
+    for model in ["m", "claude-sonnet-5"] {
+        for prompt in [hi(), hi().with_think(Think::High)] {
+            let (body, _) = sent(model, settings.clone(), prompt).await;
+            assert_eq!(body.get("thinking"), None, "{model}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn any_history_becomes_one_that_the_api_takes() {
     let foreign = ToolCall::new("functions.f:0", "f", "{oops");
     let prompt = Prompt::new([
