@@ -33,6 +33,8 @@ pub struct ModelSettings {
     #[serde(alias = "thinkControl", skip_serializing_if = "Option::is_none")]
     pub(super) think_control: Option<ThinkControl>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    images: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) prices: Option<Prices>,
     #[serde(
         serialize_with = "header_names",
@@ -136,6 +138,13 @@ impl ModelSettings {
         self
     }
 
+    /// Says whether the model takes images, as it does by default. One that does not is told in
+    /// words that there was an image.
+    pub fn with_images(mut self, takes_images: bool) -> Self {
+        self.images = Some(takes_images);
+        self
+    }
+
     /// Sets the prices from which [`Usage::cost`] is worked out.
     pub fn with_prices(mut self, prices: Prices) -> Self {
         self.prices = Some(prices);
@@ -178,10 +187,15 @@ impl ModelSettings {
                 .clone()
                 .or_else(|| defaults.think_levels.clone()),
             think_control: self.think_control.or(defaults.think_control),
+            images: self.images.or(defaults.images),
             prices: self.prices.or(defaults.prices),
             headers,
             body,
         }
+    }
+
+    pub(super) fn takes_images(&self) -> bool {
+        self.images.unwrap_or(true)
     }
 
     pub(super) fn add_body_fields(&self, request: &mut Map<String, Value>) {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     llm::{
         ModelSettings, ThinkControl,
-        wire::{Call, Encoded, Image, MISSING_IMAGE, nearest_level, object},
+        wire::{Call, Encoded, Image, MISSING_IMAGE, UNSEEN_IMAGE, nearest_level, object},
     },
     message::{Attachment, Part, Role, Think, Tool},
 };
@@ -164,6 +164,7 @@ fn block(call: &Call<'_>, part: &Part) -> Option<Value> {
         // The API refuses a blank text block.
         Part::Text(blank) if blank.trim().is_empty() => return None,
         Part::Text(words) => text(words),
+        Part::Image(_) if !call.settings.takes_images() => text(UNSEEN_IMAGE),
         Part::Image(attachment) => image(attachment),
         Part::ToolCall(tool_call) => {
             let input: Map<_, _> = serde_json::from_str(&tool_call.arguments).unwrap_or_default();

@@ -4,7 +4,7 @@ use super::{EXTRA_CONTENT, REASONING_DETAILS, models::Traits};
 use crate::{
     llm::{
         MaxTokensField, ThinkControl,
-        wire::{Call, Encoded, Image, MISSING_IMAGE, nearest_level, object},
+        wire::{Call, Encoded, Image, MISSING_IMAGE, UNSEEN_IMAGE, nearest_level, object},
     },
     message::{Attachment, Message, Part, Role, Think, Tool, ToolCall},
 };
@@ -86,7 +86,7 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
         Vec::from_iter(system.map(|text| json!({ "role": "system", "content": text })));
     for message in call.prompt.messages() {
         match message.role() {
-            Role::User => add_user(&mut messages, message),
+            Role::User => add_user(call, &mut messages, message),
             Role::Assistant => messages.push(assistant(call, message)),
         }
     }
@@ -94,7 +94,7 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
 }
 
 /// Tool results are messages of their own, and must directly follow their calls.
-fn add_user(messages: &mut Vec<Value>, message: &Message) {
+fn add_user(call: &Call<'_>, messages: &mut Vec<Value>, message: &Message) {
     let (mut has_text, mut has_image) = (false, false);
     for part in message.parts() {
         match part {
@@ -111,16 +111,21 @@ fn add_user(messages: &mut Vec<Value>, message: &Message) {
             Part::ToolCall(_) | Part::Opaque(_) => {}
         }
     }
-    let content = if has_image {
+    let content = if has_image && call.settings.takes_images() {
         let parts = message.parts().iter().filter_map(|part| match part {
             Part::Text(text) if !text.is_empty() => Some(json!({ "type": "text", "text": text })),
             Part::Image(attachment) => Some(image(attachment)),
             _ => None,
         });
         parts.collect()
-    } else if has_text {
+    } else if has_text || has_image {
         // Not every server takes a list.
-        message.text().into()
+        let lines = message.parts().iter().filter_map(|part| match part {
+            Part::Text(text) => Some(text.as_str()),
+            Part::Image(_) => Some(UNSEEN_IMAGE),
+            _ => None,
+        });
+        lines.collect::<Vec<_>>().join("\n").into()
     } else {
         return;
     };

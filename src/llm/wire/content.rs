@@ -5,6 +5,9 @@ use crate::message::{Attachment, MediaSource};
 /// Stands in for an image that is still on the chat platform, so that the model knows of it.
 pub(in crate::llm) const MISSING_IMAGE: &str = "[an image that could not be loaded]";
 
+/// Stands in for an image where the model takes only text.
+pub(in crate::llm) const UNSEEN_IMAGE: &str = "[an image, which this model cannot see]";
+
 /// An image as the APIs take it.
 pub(in crate::llm) enum Image<'a> {
     Inline { media_type: &'a str, base64: String },

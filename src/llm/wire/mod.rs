@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue};
 use serde_json::{Map, Value};
 
 pub(super) use self::{
-    content::{Image, MISSING_IMAGE},
+    content::{Image, MISSING_IMAGE, UNSEEN_IMAGE},
     endpoint::{Endpoint, provider},
     output::{Decode, Fault, Output},
     think::nearest_level,

@@ -7,7 +7,9 @@ use tower::service_fn;
 use tower_reply::{
     Prompt,
     llm::{MaxTokensField, ModelSettings, OpenAi, Providers},
-    message::{Credential, ErrorClass, ModelChoice, ModelRef, Target},
+    message::{
+        Attachment, Credential, ErrorClass, Message, ModelChoice, ModelRef, Part, Role, Target,
+    },
 };
 
 use super::{KEY, anthropic, anthropic_says, openai, openai_says};
@@ -208,5 +210,37 @@ async fn providers_dispatch_on_the_target_then_on_the_choice() {
             .to_string()
             .contains(r#"no provider `three` among ["one", "two"]"#),
         "{error}"
+    );
+}
+
+#[tokio::test]
+async fn a_text_only_model_is_told_of_an_image_in_words() {
+    let images = |on: bool| serde_json::from_value(json!({ "images": on })).unwrap();
+    let image = Part::Image(Attachment::image("image/png", &b"\x89PNG"[..]));
+    let prompt = Prompt::new([Message::new(
+        Role::User,
+        [Part::Text("what?".into()), image],
+    )]);
+    let words = "[an image, which this model cannot see]";
+
+    let server = Server::always(openai_says("ok"));
+    let content = |server: &Server| server.last().json()["messages"][0]["content"].take();
+    let llm = openai(&server)
+        .with_settings(images(false))
+        .with_model_settings("m", ModelSettings::new().with_max_tokens(9))
+        .with_model_settings("sighted", images(true));
+    ask(&llm, prompt.clone()).await.unwrap();
+    assert_eq!(content(&server), format!("what?\n{words}"));
+    ask(&llm.with_model("sighted"), prompt.clone())
+        .await
+        .unwrap();
+    assert_eq!(content(&server)[1]["type"], "image_url");
+
+    let server = Server::always(anthropic_says("ok"));
+    let llm = anthropic(&server).with_settings(images(false));
+    ask(&llm, prompt).await.unwrap();
+    assert_eq!(
+        content(&server)[1],
+        json!({ "type": "text", "text": words })
     );
 }
