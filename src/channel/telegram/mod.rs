@@ -21,6 +21,7 @@
 //! ```
 
 mod api;
+mod code;
 mod identity;
 mod poll;
 mod sink;

@@ -5,7 +5,11 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Telegram, identity::Identity};
+use super::{
+    Telegram,
+    code::{self, Code},
+    identity::Identity,
+};
 use crate::{
     channel::Intake,
     message::{Attachment, Error, Inbound, MediaKind, MediaSource, Quote, Sender},
@@ -69,6 +73,7 @@ struct Entity {
     offset: usize,
     length: usize,
     user: Option<User>,
+    language: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -149,7 +154,7 @@ impl Message {
             .sender()
             .unwrap_or_else(|| Sender::new(self.chat.id.to_string()));
 
-        let mut inbound = Inbound::new(address, sender, self.content.text())
+        let mut inbound = Inbound::new(address, sender, self.text_with_code())
             .with_id(self.message_id.to_string())
             .with_group(self.is_in_group())
             .with_album(self.media_group_id.is_some())
@@ -171,6 +176,19 @@ impl Message {
                 .into_iter()
                 .fold(inbound, Inbound::with_attachment),
         )
+    }
+
+    fn text_with_code(&self) -> String {
+        let stretches = self.entities.iter().filter_map(|entity| {
+            let fence = match entity.kind.as_str() {
+                "code" => None,
+                "pre" => Some(entity.language.as_deref().unwrap_or_default()),
+                _ => return None,
+            };
+            let range = entity.offset..entity.offset.saturating_add(entity.length);
+            Some(Code { range, fence })
+        });
+        code::restore(self.content.text(), stretches)
     }
 
     fn mentions(&self, bot: &Identity) -> bool {

@@ -237,3 +237,40 @@ async fn a_possible_mention_is_redelivered_while_the_bots_name_is_unknown() {
         (2, Some("MyBot"))
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn code_gets_back_the_backticks_that_telegram_took() {
+    let code =
+        |offset: u64, length: u64| json!({ "type": "code", "offset": offset, "length": length });
+    let pre = |offset: u64, length: u64, language: &str| json!({ "type": "pre", "offset": offset, "length": length, "language": language });
+    for (text, entities, expected) in [
+        ("/new is what?", json!([code(0, 4)]), "`/new` is what?"),
+        (
+            "😀 cmd /v on or x",
+            json!([code(3, 9), code(16, 1)]),
+            "😀 `cmd /v on` or `x`",
+        ),
+        ("`a`", json!([code(0, 3)]), "`` `a` ``"),
+        (
+            "run cmd /v on now",
+            json!([pre(4, 9, "bat")]),
+            "run \n```bat\ncmd /v on\n```\n now",
+        ),
+        ("a\n```\n", json!([pre(0, 6, "`\n")]), "````\na\n```\n````"),
+        // Half of a character, past the end, empty, and inside the one before.
+        (
+            "😀 ab",
+            json!([
+                code(1, 2),
+                code(3, u64::MAX),
+                code(3, 0),
+                code(3, 2),
+                code(4, 1)
+            ]),
+            "😀 `ab`",
+        ),
+    ] {
+        let message = receive(json!({ "text": text, "entities": entities })).await;
+        assert_eq!(message.text(), expected);
+    }
+}
