@@ -23,6 +23,8 @@ pub(super) struct Tally {
     pub(super) totals: Totals,
     /// The message can never be answered, so it must not burden later prompts.
     pub(super) discard: bool,
+    /// The model was chosen for this turn only, and says nothing of the next one's.
+    pub(super) is_one_off: bool,
     context_tokens: Option<u64>,
     answerer: Option<Answerer>,
     note: Option<String>,
@@ -69,7 +71,8 @@ impl Entry {
                 });
                 state.last_message_at = Some(self.asked_at);
                 state.context_tokens = tally.context_tokens.or(state.context_tokens);
-                state.last_answerer = tally.answerer.or(state.last_answerer.take());
+                let answerer = tally.answerer.filter(|_| !tally.is_one_off);
+                state.last_answerer = answerer.or(state.last_answerer.take());
                 state.last_note = tally.note;
             }
             Some(())

@@ -154,6 +154,7 @@ where
             .envelope
             .wrap(message, asked_at, state.last_message_at);
         let tally = Arc::new(Mutex::new(Tally::default()));
+        lock(&tally).is_one_off = settings.model != self.settings(&state).model;
         let (key, resets) = (self.key.clone(), state.resets);
         let entry = Entry {
             config: config.clone(),

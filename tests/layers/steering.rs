@@ -191,3 +191,17 @@ async fn status_overtakes_a_running_turn_and_counts_its_line() {
     );
     assert_eq!(shown[1..], ["9500 ok", "18500 ok"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_model_chosen_for_one_turn_does_not_pass_for_the_sessions() {
+    let talk = Conversation::new(ScriptedModel::from_fn(|prompt| {
+        let name = prompt
+            .model()
+            .map_or("main/small".into(), ToString::to_string);
+        answered_by(answerer(&name, None)).text("ok")
+    }));
+    talk.owner_says("hi").await;
+    talk.owner_says("/model smart just this once").await;
+    let status = talk.owner_says("/status").await;
+    assert!(status.contains("Model: main/small"), "{status}");
+}
