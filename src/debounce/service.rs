@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
-    util::{Batch, Membership, boxed_future, call_ready, inner_accessors, lock},
+    util::{Batch, Membership, Ticket, boxed_future, inner_accessors, lock, ready},
 };
 
 /// The parts of an album arrive one by one, well within this of each other.
@@ -46,16 +46,17 @@ where
     R: Send + 'static,
     K: Clone + Eq + Hash + Send + 'static,
 {
-    fn cancel(&self, request: &mut R) {
+    /// The ticket keeps later requests from getting ahead, where the cancel would reach them too.
+    fn cancel(&self, request: &mut R) -> Ticket<K> {
         let key = (self.layer.key)(request);
         let backlog = lock(&self.layer.backlog);
-        let Some(bursts) = backlog.bursts.get(&key) else {
-            return;
-        };
-        bursts.iter().for_each(Burst::cancel);
-        if let Some(message) = (request as &mut dyn Any).downcast_mut::<Inbound>() {
-            message.note_stopped_something();
+        if let Some(bursts) = backlog.bursts.get(&key) {
+            bursts.iter().for_each(Burst::cancel);
+            if let Some(message) = (request as &mut dyn Any).downcast_mut::<Inbound>() {
+                message.note_stopped_something();
+            }
         }
+        backlog.order.take(key)
     }
 
     /// Puts a request in line. One that is not held makes a burst of its own that is over at once.
@@ -170,11 +171,14 @@ where
                 Err(full) => ResponseFuture::new(async { Err(Error::new(full)) }),
             };
         }
-        if handling == Handling::Cancel {
-            self.cancel(&mut request);
-        }
+        let ticket = (handling == Handling::Cancel).then(|| self.cancel(&mut request));
         let mut inner = self.inner.clone();
-        ResponseFuture::new(async move { call_ready(&mut inner, request).await })
+        ResponseFuture::new(async move {
+            ready(&mut inner).await?;
+            let call = inner.call(request);
+            drop(ticket);
+            call.await.map_err(Error::new)
+        })
     }
 }
 

@@ -8,7 +8,7 @@ use tower::Service;
 
 use super::{ByMessage, DedupeLayer, KeySource, ResponseFuture, claim::Application};
 use crate::{
-    message::{FromOutcome, Inbound, Outcome},
+    message::{FromOutcome, Inbound, Intent, Outcome},
     util::{inner_accessors, take_ready},
 };
 
@@ -60,6 +60,10 @@ where
         }
 
         let mut ticket = chat.map(|chat| ledger.order.take(chat.clone()));
+        // A stop waits for nobody, but it would cancel a later message that got ahead of it.
+        let barrier = message
+            .filter(|message| message.intent() == Intent::Stop)
+            .map(|message| ledger.order.take(message.address().clone()));
         let (ledger, mut inner) = (ledger.clone(), take_ready(&mut self.inner));
         ResponseFuture::waiting(async move {
             // The claim waits its turn too, or a repeat could win it and run out of order.
@@ -76,7 +80,7 @@ where
                 }
             }
             let call = inner.call(request);
-            drop(ticket);
+            drop((ticket, barrier));
             ResponseFuture::calling(call, claim).await
         })
     }
