@@ -120,7 +120,9 @@ impl Commands {
     /// kept for owners. It also makes an unknown `/word` ordinary talk, which a group ignores.
     pub fn classify(&self, message: Inbound) -> Inbound {
         let Some(line) = message.command().filter(|line| !line.is_for_another_bot()) else {
-            return message;
+            // Fixed now, or `@bot @bot /new` would become a reset once it has lost a mention.
+            let intent = message.intent();
+            return message.with_intent(intent);
         };
         let intent = match self.get(line.name()) {
             None => Intent::Chat,
