@@ -11,7 +11,7 @@ use tower::{Layer, Service};
 
 use crate::{
     message::{Attachment, BoxError, Error, Inbound, MediaKind, MediaSource},
-    util::{boxed_future, call_ready, inner_accessors, take_ready},
+    util::{boxed_future, inner_accessors, ready, take_ready},
 };
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -206,6 +206,7 @@ where
         }
         drop(take_ready(&mut self.inner));
         let (mut inner, layer) = (self.inner.clone(), self.layer.clone());
+        let shield = message.turn().shield();
         DownloadFuture::new(async move {
             let images = message
                 .attachments_mut()
@@ -216,7 +217,10 @@ where
                 .map(|image| layer.fill(image))
                 .collect();
             futures::future::join_all(downloads).await;
-            call_ready(&mut inner, message).await
+            ready(&mut inner).await?;
+            let call = inner.call(message);
+            drop(shield);
+            call.await.map_err(Error::new)
         })
     }
 }

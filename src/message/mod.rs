@@ -56,5 +56,5 @@ pub use self::{
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
     intent::{strip_leading_mention, take_slash_word},
-    turn::{Ending, Presentation},
+    turn::{Ending, Presentation, Shield},
 };

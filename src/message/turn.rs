@@ -47,6 +47,9 @@ struct State {
     managed: bool,
     delivered: String,
     presentation: Presentation,
+    /// How many [`Shield`]s there are, and whether an interruption waits for them.
+    shields: usize,
+    interrupted: bool,
     stop_wakers: Vec<Waker>,
     on_visible: Vec<Box<dyn FnOnce() + Send>>,
     on_end: Vec<EndHook>,
@@ -114,6 +117,21 @@ impl Turn {
     /// The Markdown of the answer that has reached the chat so far, up to about 1 MiB.
     pub fn delivered(&self) -> String {
         self.lock().1.delivered.clone()
+    }
+
+    /// Stops the turn as soon as it has no [`Shield`].
+    pub(crate) fn interrupt(&self) {
+        let (_, mut state) = self.lock();
+        state.interrupted = true;
+        if state.shields == 0 {
+            drop(state);
+            self.stop();
+        }
+    }
+
+    pub(crate) fn shield(&self) -> Shield {
+        self.lock().1.shields += 1;
+        Shield(self.clone())
     }
 
     /// Runs `work` to its end, or drops it and gives `None` when the turn is stopped.
@@ -257,6 +275,20 @@ impl fmt::Debug for Turn {
             .field("visible", &self.is_visible())
             .field("stopped", &self.is_stopped())
             .finish()
+    }
+}
+
+/// Puts off an interruption, but not a stop, while the message is on its way into the history.
+pub(crate) struct Shield(Turn);
+
+impl Drop for Shield {
+    fn drop(&mut self) {
+        let (_, mut state) = self.0.lock();
+        state.shields = state.shields.saturating_sub(1);
+        if state.interrupted {
+            drop(state);
+            self.0.interrupt();
+        }
     }
 }
 

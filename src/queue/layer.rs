@@ -41,7 +41,8 @@ pub enum QueueMode {
     Collect,
     /// Each gets a turn of its own.
     Followup,
-    /// It stops the running turn, if its sender could do so with `/stop`, and is collected.
+    /// It stops the running answer, if its sender could do so with `/stop`, and is collected. A
+    /// command is not interrupted.
     Interrupt,
 }
 

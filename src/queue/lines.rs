@@ -30,6 +30,8 @@ pub(super) struct Entry {
     pub(super) session: Option<Box<str>>,
     /// Plain talk, with no command or directive, which more talk may join.
     pub(super) is_plain: bool,
+    /// It has something for the model to answer.
+    pub(super) is_talk: bool,
     pub(super) batch: Batch<Inbound>,
     /// One for each of its messages.
     pub(super) turns: Vec<Turn>,
@@ -74,22 +76,29 @@ impl Line {
     }
 
     /// Stops the running turn without cancelling its message, which still belongs in the history.
+    /// A command, or talk that has not begun, would be lost, so those are left alone.
     pub(super) fn interrupt_for(&self, message: &Inbound) {
         if let Some(running) = self
             .entries
             .first()
+            .filter(|entry| entry.is_talk && !entry.batch.is_open())
             .filter(|entry| entry.may_be_stopped_by(message))
         {
-            running.turns.iter().for_each(Turn::stop);
+            running.turns.iter().for_each(Turn::interrupt);
         }
     }
 
     /// The sender's waiting turn, unless a command has come since, which talk must not overtake.
-    pub(super) fn collecting_for(&mut self, message: &Inbound) -> Option<&mut Entry> {
+    /// With `even_first`, the turn at the front counts too if it has not begun.
+    pub(super) fn collecting_for(
+        &mut self,
+        message: &Inbound,
+        even_first: bool,
+    ) -> Option<&mut Entry> {
         let waiting = self
             .entries
             .iter_mut()
-            .skip(1)
+            .skip(usize::from(!even_first))
             .rev()
             .take_while(|entry| entry.is_plain);
         waiting.into_iter().find(|entry| {

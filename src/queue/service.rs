@@ -60,12 +60,13 @@ where
                     report,
                 );
             }
-            if limits.mode == QueueMode::Interrupt && message.is_talk() {
+            let interrupts = limits.mode == QueueMode::Interrupt;
+            if interrupts && message.is_talk() {
                 line.interrupt_for(&message);
             }
             if is_plain
                 && limits.mode != QueueMode::Followup
-                && let Some(entry) = line.collecting_for(&message)
+                && let Some(entry) = line.collecting_for(&message, interrupts)
             {
                 let turn = message.turn().clone();
                 match entry.batch.join(message, &Stoppable(self.inner.clone())) {
@@ -115,7 +116,7 @@ where
             message.sender().shared_id(),
             message.session().map(Into::into),
         );
-        let turns = vec![message.turn().clone()];
+        let (turns, is_talk) = (vec![message.turn().clone()], message.is_talk());
         let (batch, membership) = Batch::start(
             message,
             Stoppable(self.inner.clone()),
@@ -128,6 +129,7 @@ where
             sender,
             session,
             is_plain,
+            is_talk,
             batch,
             turns,
         });

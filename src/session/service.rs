@@ -48,6 +48,7 @@ where
             config: self.layer.0.clone(),
             model: self.inner.clone(),
             key: SessionKey::of(&message),
+            shield: Some(message.turn().shield()),
             message,
         };
         ResponseFuture::new(visit.run(request))

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Totals,
+        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
     },
     util::lock,
 };
@@ -31,6 +31,8 @@ pub(super) struct Visit<S> {
     pub(super) model: S,
     pub(super) key: SessionKey,
     pub(super) message: Inbound,
+    /// Held until the message is sure to enter the history.
+    pub(super) shield: Option<Shield>,
 }
 
 impl<S> Visit<S>
@@ -169,6 +171,11 @@ where
             entry.write_at_end_of(&turn);
         } else {
             unmanaged = Some((entry, String::new()));
+        }
+
+        drop(self.shield.take());
+        if turn.is_stopped() {
+            return Ok(Reply::empty());
         }
 
         let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());

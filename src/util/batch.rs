@@ -133,6 +133,11 @@ impl<R: Send + 'static> Batch<R> {
         }
     }
 
+    /// Whether it still takes members.
+    pub(crate) fn is_open(&self) -> bool {
+        lock(&self.roll.state).open
+    }
+
     /// Resolves every member as [`Outcome::Cancelled`], unless the call has been made.
     pub(crate) fn cancel(&self) {
         lock(&self.roll.state).open = false;

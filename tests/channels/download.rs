@@ -1,9 +1,15 @@
+use std::time::Duration;
+
 use bytes::Bytes;
-use tower::{Layer, ServiceExt, service_fn};
+use tokio::time::sleep;
+use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
-    Address, BoxError, Inbound,
+    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, QueueLayer, SessionLayer,
     channel::{DownloadLayer, Downloader},
-    message::{Attachment, MediaKind, MediaSource},
+    markup::Format,
+    message::{Attachment, MediaKind, MediaSource, Message, Part},
+    queue::QueueMode,
+    testing::{RecordingSink, Script, ScriptedModel},
 };
 
 #[tokio::test(start_paused = true)]
@@ -42,4 +48,32 @@ async fn only_readable_images_within_the_caps_are_filled_in() {
 
     sent[1] = Attachment::image("image/png", &b"\x89PNG"[..]).with_name("png");
     assert_eq!(seen.attachments(), sent);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_question_that_interrupts_a_download_is_still_about_its_photo() {
+    let downloader = Downloader::new(async |_, _| {
+        sleep(Duration::from_secs(2)).await;
+        Ok::<_, BoxError>(Bytes::from_static(b"\x89PNG"))
+    });
+    let model = ScriptedModel::always(Script::new().pause(Duration::from_secs(5)).text("ok"));
+    let sink = RecordingSink::new();
+    let chunk = ChunkLayer::new(Format::plain());
+    let bot = ServiceBuilder::new()
+        .layer(QueueLayer::new(QueueMode::Interrupt))
+        .layer(DeliverLayer::new(chunk.layer(sink.clone())))
+        .layer(DownloadLayer::new(downloader))
+        .layer(SessionLayer::default())
+        .service(model.clone());
+    let message = |text| Inbound::new(Address::new("test", "1"), "ann", text);
+    let photo = Attachment::new(MediaKind::Image, MediaSource::Platform("p".into()));
+
+    tokio::spawn(bot.clone().oneshot(message("").with_attachment(photo)));
+    sleep(Duration::from_secs(1)).await;
+    bot.oneshot(message("what is this?")).await.unwrap();
+
+    let prompt = model.prompts().pop().unwrap();
+    let mut parts = prompt.messages().iter().flat_map(Message::parts);
+    assert!(parts.any(|part| matches!(part, Part::Image(_))));
+    assert_eq!(sink.texts(), ["ok"]);
 }

@@ -19,6 +19,7 @@ mod human_delay;
 mod logs;
 mod memory;
 mod queue;
+mod races;
 mod retry;
 mod session;
 mod stack;
