@@ -69,6 +69,7 @@ pub mod failover;
 #[cfg(feature = "gateway")]
 pub mod gateway;
 pub mod human_delay;
+pub mod inbox;
 pub mod llm;
 pub mod markup;
 pub mod message;
@@ -94,6 +95,7 @@ pub use self::{
     directive::DirectiveLayer,
     failover::FailoverLayer,
     human_delay::HumanDelayLayer,
+    inbox::InboxLayer,
     message::{
         Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,
         Prompt, Receipt, Receipts, Reply, Turn,

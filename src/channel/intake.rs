@@ -34,6 +34,7 @@ pub struct Intake {
     tasks: TaskTracker,
     slots: Arc<Semaphore>,
     max_in_flight: usize,
+    waits: bool,
 }
 
 impl Intake {
@@ -52,6 +53,7 @@ impl Intake {
             tasks: TaskTracker::new(),
             slots: Arc::new(Semaphore::new(0)),
             max_in_flight: 0,
+            waits: false,
         }
         .with_max_in_flight(20_000)
     }
@@ -64,7 +66,16 @@ impl Intake {
         self
     }
 
-    /// Hands a message to the bot, and returns without waiting for its turn.
+    /// With `true`, [`accept`](Self::accept) always waits for the bot's call to end. That is for an
+    /// inbox behind a layer such as tower's `Buffer`, which does not call it at once.
+    #[must_use]
+    pub fn with_wait(mut self, wait: bool) -> Self {
+        self.waits = wait;
+        self
+    }
+
+    /// Hands a message to the bot, and returns without waiting for its turn. If the bot has an
+    /// [`InboxLayer`](crate::InboxLayer), it returns once the message is stored.
     ///
     /// On an error the bot has not taken the message, and the platform should send it again.
     pub async fn accept(&self, message: Inbound) -> Result<(), Error> {
@@ -73,7 +84,7 @@ impl Intake {
         }
         let full = |_| Error::new(Overloaded::new("the intake", self.max_in_flight));
         let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
-        let mut bot = self.bot.clone();
+        let (mut bot, state) = (self.bot.clone(), message.turn().clone());
         let turn = catch_panic(async {
             let unready = |_| {
                 Error::new(format!(
@@ -88,6 +99,9 @@ impl Intake {
             Ok(span.in_scope(|| bot.call(message)).instrument(span))
         })
         .await?;
+        if self.waits || state.is_storing() {
+            return self.tasks.track_future(catch_panic(turn)).await;
+        }
         self.tasks.spawn(async move {
             if let Err(error) = catch_panic(turn).await {
                 tracing::warn!(

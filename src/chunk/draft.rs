@@ -140,6 +140,7 @@ impl Drafter {
         if let Some(text) = planned.answer_text()
             && let Some(mut draft) = self.open.take()
         {
+            sender.record_sending(&planned);
             let mut edited = Ok(());
             if draft.shown.text != *text {
                 let edit = sender.stamp.edit(&draft.message, text.clone());
@@ -148,11 +149,15 @@ impl Drafter {
             }
             match edited {
                 Ok(()) => {
+                    sender.record_arrival(&Receipt::default());
                     draft.shown.source = planned.source.unwrap_or_default();
                     return Ok(());
                 }
                 // Someone deleted the message, perhaps. The text still has to arrive.
                 Err(mut failure) if is_refusal_to_edit(failure.error.find()) => {
+                    if let Some(journal) = &sender.reader.journal {
+                        journal.update(|transcript| transcript.draft = None);
+                    }
                     match sender.ready().await {
                         Ok(true) => draft.shown.source.clear(),
                         Ok(false) => return Ok(()),
@@ -228,7 +233,7 @@ impl Drafter {
     }
 }
 
-fn is_refusal_to_edit(error: Option<&SendError>) -> bool {
+pub(super) fn is_refusal_to_edit(error: Option<&SendError>) -> bool {
     use SendErrorKind::{Rejected, Unsupported};
     error.is_some_and(|error| matches!(error.kind(), Rejected | Unsupported))
 }

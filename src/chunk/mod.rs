@@ -43,6 +43,7 @@ mod outbox;
 mod plan;
 mod reader;
 mod reasoning;
+mod resume;
 mod sender;
 mod service;
 mod shaper;

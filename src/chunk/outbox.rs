@@ -1,36 +1,15 @@
 use std::collections::VecDeque;
 
+pub(super) use crate::message::Planned;
 use crate::message::{Action, PieceKind, Text};
 
-/// A request that is ready to be stamped and sent.
-pub(super) struct Planned {
-    pub(super) action: Action,
-    pub(super) kind: PieceKind,
-    /// The Markdown of the answer that it covers; `None` for what is shown beside the answer.
-    pub(super) source: Option<String>,
-}
-
-impl Planned {
-    /// Its text, if that is part of the answer.
-    pub(super) fn answer_text(&self) -> Option<&Text> {
-        self.text().filter(|_| self.source.is_some())
-    }
-
-    fn text(&self) -> Option<&Text> {
-        match &self.action {
-            Action::Text(text) => Some(text),
-            _ => None,
-        }
-    }
-
-    fn size(&self) -> usize {
-        let content = match &self.action {
-            Action::Text(text) => text.as_str().len(),
-            Action::Attachment(attachment) => attachment.size(),
-            _ => 0,
-        };
-        size_of::<Self>() + content
-    }
+fn size(planned: &Planned) -> usize {
+    let content = match &planned.action {
+        Action::Text(text) => text.as_str().len(),
+        Action::Attachment(attachment) => attachment.size(),
+        _ => 0,
+    };
+    size_of::<Planned>() + content
 }
 
 /// The requests that wait to be sent, and their size.
@@ -42,7 +21,7 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn push(&mut self, planned: Planned) {
-        self.bytes += planned.size();
+        self.bytes += size(&planned);
         self.queue.push_back(planned);
     }
 
@@ -52,6 +31,10 @@ impl Outbox {
 
     pub(super) fn back(&self) -> Option<&Planned> {
         self.queue.back()
+    }
+
+    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+        &self.queue
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -83,7 +66,7 @@ impl Outbox {
 
     fn pop_one(&mut self) -> Option<Planned> {
         let planned = self.queue.pop_front()?;
-        self.bytes -= planned.size();
+        self.bytes -= size(&planned);
         Some(planned)
     }
 }

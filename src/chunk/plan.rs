@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     Streaming,
@@ -64,6 +64,10 @@ impl Plan {
         self.outbox
             .back()
             .is_some_and(|last| last.kind == PieceKind::Tool)
+    }
+
+    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+        self.outbox.queued()
     }
 
     pub(super) fn queued_bytes(&self) -> usize {

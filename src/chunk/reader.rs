@@ -1,13 +1,14 @@
 use std::{
     future::poll_fn,
     pin::pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use futures::{FutureExt, StreamExt};
 
 use super::{plan::Plan, shaper::Shaper};
-use crate::message::{Error, Event, FinishReason, Reply, Stopped, Turn};
+use crate::message::{Error, Event, FinishReason, Journal, Reply, Stopped, Turn};
 
 /// A stream that is always ready must not starve the send beside it, or the runtime.
 const EVENTS_PER_POLL: usize = 4_096;
@@ -24,12 +25,17 @@ pub(super) struct Reader {
     expects_restart: bool,
     /// There are events to read that this poll had no budget for.
     catching_up: bool,
+    /// Only a reply is recorded: a complete text is a notice, or some service's own.
+    pub(super) journal: Option<Arc<Journal>>,
+    was_cut_off: bool,
 }
 
 impl Reader {
     pub(super) fn new(reply: Option<Reply>, shaper: Shaper, turn: Turn, read_ahead: usize) -> Self {
         let stopped = turn.stopped();
         Self {
+            journal: reply.as_ref().and_then(|_| turn.journal()),
+            was_cut_off: false,
             reply,
             turn,
             stopped,
@@ -102,26 +108,51 @@ impl Reader {
         .await
     }
 
-    /// Takes what the model has written already, and stops there. Says whether that was all.
-    pub(super) async fn cut_off(&mut self) -> bool {
+    /// Takes what the model has written already, or with `wait` all that it writes, and stops
+    /// there. Says whether that was all.
+    pub(super) async fn cut_off(&mut self, wait: bool) -> bool {
         const LONGEST_REST: usize = 1 << 20;
         self.read_ahead = self.read_ahead.max(LONGEST_REST);
         self.until(|reader, _| {
-            if reader.catching_up {
+            if reader.catching_up || (wait && !reader.has_ended() && !reader.is_full()) {
                 Poll::Pending
             } else {
                 Poll::Ready(())
             }
         })
         .await;
-        let complete = self.has_ended() && self.error.is_none() && !self.turn.is_stopped();
         if self.reply.take().is_some() {
+            self.was_cut_off = true;
             self.shaper.finish();
+            self.record();
         }
-        complete
+        self.is_complete()
+    }
+
+    fn is_complete(&self) -> bool {
+        self.has_ended() && !self.was_cut_off && self.error.is_none() && !self.turn.is_stopped()
+    }
+
+    /// Tells the journal what waits to be sent.
+    pub(super) fn record(&self) {
+        if let Some(journal) = &self.journal {
+            journal.update(|transcript| {
+                transcript.waiting.clone_from(self.plan().queued());
+                transcript.complete = self.is_complete();
+                transcript.at_token_limit = self.shaper.finish_reason == Some(FinishReason::Length);
+            });
+        }
     }
 
     fn read(&mut self, cx: &mut Context<'_>) {
+        let before = (self.plan().queued().len(), self.has_ended());
+        self.read_events(cx);
+        if before != (self.plan().queued().len(), self.has_ended()) {
+            self.record();
+        }
+    }
+
+    fn read_events(&mut self, cx: &mut Context<'_>) {
         self.catching_up = false;
         if self.stopped.poll_unpin(cx).is_ready() {
             self.reply = None;

@@ -118,9 +118,11 @@ where
 
     /// Posts a message through the sink, which is ready.
     pub(super) async fn post(&mut self, planned: Planned) -> Sent<(Receipt, usize)> {
+        self.record_sending(&planned);
         let request = self.stamp.post(planned.action, planned.kind);
         let index = request.index();
         let receipt = self.send(request).await?;
+        self.record_arrival(&receipt);
         self.receipts.push(receipt.clone());
         if let Some(source) = planned.source {
             self.stamp.turn().record_delivered(&source);
@@ -128,8 +130,27 @@ where
         Ok((receipt, index))
     }
 
-    /// Calls the sink, which is ready.
+    /// Tells the journal that `planned`, which has left the plan, is sent next.
+    pub(super) fn record_sending(&self, planned: &Planned) {
+        if let Some(journal) = &self.reader.journal {
+            journal.sending(self.stamp.delivery_id(), planned.clone());
+            self.reader.record();
+        }
+    }
+
+    pub(super) fn record_arrival(&self, receipt: &Receipt) {
+        if let Some(journal) = &self.reader.journal {
+            journal.update(|transcript| transcript.arrived(receipt));
+        }
+    }
+
+    /// Calls the sink, which is ready, once the journal is stored.
     pub(super) async fn send(&mut self, request: Outbound) -> Sent<Receipt> {
+        if let Some(commit) = self.reader.journal.as_ref().map(|journal| journal.commit())
+            && let Err(error) = self.reader.alongside(commit).await
+        {
+            return Err(Failure::new(error, Some(request)));
+        }
         let span = tracing::debug_span!("send", index = request.index(), kind = ?request.kind());
         let call = span.in_scope(|| self.sink.call(request.clone()));
         let result = self.reader.alongside(call.instrument(span)).await;
@@ -149,7 +170,12 @@ where
     }
 
     async fn undelivered(&mut self, sent: Vec<Receipt>, mut failure: Failure) -> Undelivered {
-        let complete = self.reader.cut_off().await;
+        // A reply that will be sent later is worth reading to its end.
+        let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
+            journal.send_failed(&failure.error);
+            journal.resumes_later(&failure.error)
+        });
+        let complete = self.reader.cut_off(is_kept).await;
         let mut unsent = Vec::from_iter(failure.request);
         while let Some(planned) = self.reader.plan_mut().pop() {
             let edit = planned

@@ -6,8 +6,8 @@ use std::{
 use tower::Service;
 
 use super::{
-    Streaming, draft::Drafter, layer::Config, plan::Plan, reader::Reader, sender::Sender,
-    shaper::Shaper, stamp::Stamp,
+    Streaming, draft::Drafter, layer::Config, plan::Plan, reader::Reader, resume::send_rest,
+    sender::Sender, shaper::Shaper, stamp::Stamp,
 };
 use crate::{
     message::{Action, BoxError, Content, Delivery, Error, Outbound, Receipt, Receipts},
@@ -57,7 +57,13 @@ where
         let stamp = Stamp::new(&delivery, streaming != Streaming::Edit);
         let (reply, markdown) = match delivery.into_content() {
             Content::Action(action) => return self.pass_on(action, &stamp),
-            Content::Reply(reply) => (Some(reply), None),
+            Content::Reply(reply) => match stamp.turn().journal() {
+                Some(journal) if journal.resumes() => {
+                    let sink = take_ready(&mut self.inner);
+                    return ResponseFuture::new(send_rest(sink, stamp, journal));
+                }
+                _ => (Some(reply), None),
+            },
             Content::Markdown(markdown) => (None, Some(markdown)),
         };
         let mut plan = match Plan::new(config.clone(), streaming, stamp.turn()) {

@@ -40,6 +40,15 @@ impl Stamp {
         &self.turn
     }
 
+    pub(super) fn delivery_id(&self) -> &Arc<str> {
+        &self.delivery_id
+    }
+
+    /// Goes on with a delivery that has posted this many messages.
+    pub(super) fn go_on(&mut self, delivery_id: Arc<str>, posted: usize) {
+        (self.delivery_id, self.next_index, self.has_block) = (delivery_id, posted, posted > 0);
+    }
+
     /// The only request of its delivery.
     pub(super) fn alone(&self, action: Action) -> Outbound {
         self.quoting(self.request(action))

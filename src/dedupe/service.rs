@@ -45,7 +45,9 @@ where
         let chat = message
             .filter(|message| !message.intent().overtakes())
             .map(Inbound::address);
-        let mut key = self.layer.keys.key(&request);
+        // An inbox has checked its messages, and may bring one again on purpose.
+        let is_checked = turn.as_ref().is_some_and(|turn| turn.journal().is_some());
+        let mut key = self.layer.keys.key(&request).filter(|_| !is_checked);
 
         let mut application = None;
         if chat.is_none_or(|chat| ledger.order.is_free(chat)) {

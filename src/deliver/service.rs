@@ -13,7 +13,7 @@ use super::{DeliverLayer, typing::Typing};
 use crate::{
     message::{
         Address, BoxError, Content, Delivery, Ending, Error, FinishReason, Inbound, Outcome,
-        Panicked, Receipts, Reply, SendError, SendErrorKind, Turn,
+        Panicked, Receipts, Record, Reply, SendError, SendErrorKind, Turn,
     },
     util::{RunToEnd, boxed_future, call_ready, catch_panic, inner_accessors},
 };
@@ -68,12 +68,41 @@ where
             address: message.address().clone(),
             turn: Managed::new(message.turn().clone()),
         };
-        let delivery = Delivery::answering(&message, Reply::empty());
-        let call = span.in_scope(|| catch_unwind(AssertUnwindSafe(|| self.inner.call(message))));
-        let call = call.map_err(|payload| Error::new(Panicked::new(payload)));
-        let reply = async { call?.await.map_err(Error::new) };
+        let mut delivery = Delivery::answering(&message, Reply::empty());
+        let mut settled = None;
+        if let Some(journal) = message.turn().journal() {
+            (delivery, settled) = journal.read(|record| take_up(record, delivery));
+        }
+        let reply = match settled {
+            Some(reply) => Either::Left(future::ready(reply)),
+            None => {
+                let call = AssertUnwindSafe(|| self.inner.call(message));
+                let call = span.in_scope(|| catch_unwind(call));
+                let call = call.map_err(|payload| Error::new(Panicked::new(payload)));
+                Either::Right(async { call?.await.map_err(Error::new) })
+            }
+        };
         ResponseFuture::new(run.complete(reply, delivery, typing_delay).instrument(span))
     }
+}
+
+/// Starts from where earlier runs of a stored message left off. Gives the reply too, if the inner
+/// service has no part in this run.
+fn take_up(record: &Record, mut delivery: Delivery) -> (Delivery, Option<Result<Reply, Error>>) {
+    if let Some(id) = delivery.id().filter(|_| record.replays > 0) {
+        let id = format!("{id}/{}", record.replays);
+        delivery = delivery.with_id(id);
+    }
+    if let Some(transcript) = &record.transcript {
+        delivery.turn().record_delivered(&transcript.delivered);
+    }
+    let reply = match (&record.failure, &record.transcript) {
+        (Some(failure), _) => Some(Err(Error::new(failure.as_str()))),
+        // A session is called all the same, to record the turn. It asks no model.
+        (None, Some(transcript)) if !transcript.for_history => Some(Ok(Reply::empty())),
+        (None, _) => None,
+    };
+    (delivery, reply)
 }
 
 /// One turn, from the inner call to the last notice.
@@ -96,37 +125,49 @@ where
         let delivery_id = delivery.id().map(str::to_owned);
         let result = catch_panic(self.answer(reply, delivery, typing_delay)).await;
         let stopped = self.turn.0.is_stopped();
-        let ending = if stopped || result.is_ok() {
-            Ending::Finished
-        } else {
-            Ending::Failed
-        };
+        let failure = result.as_ref().err().filter(|_| !stopped);
+        let journal = self.turn.0.journal();
+        if let Some(journal) = &journal {
+            match failure {
+                Some(error) if journal.will_retry(error) => {
+                    self.turn.end(Ending::Suspended).await;
+                    return Err(error.clone());
+                }
+                Some(error) => journal.give_up(format!("{error:#}")),
+                None => {}
+            }
+            // Only the holder of the chat's lease may write its history, or send a notice.
+            journal.commit().await?;
+        }
+        let ending = failure.map_or(Ending::Finished, |_| Ending::Failed);
         self.turn.end(ending).await;
         if stopped {
             return Ok(Outcome::Cancelled);
         }
-
         let notices = self.layer.notices.clone();
-        match result {
-            Ok(receipts) if receipts.finish_reason() == Some(FinishReason::Length) => {
-                self.notify(&notices.token_limit, delivery_id).await;
-                Ok(Outcome::Answered)
+        let is_cut_short = |record: &Record| record.transcript.iter().any(|sent| !sent.complete);
+        let (notice, outcome) = match result {
+            Ok(_) if journal.is_some_and(|journal| journal.read(is_cut_short)) => {
+                (&*notices.cut_short, Ok(Outcome::Answered))
             }
-            Ok(receipts) if receipts.sent().is_empty() => Ok(Outcome::Silent),
-            Ok(_) => Ok(Outcome::Answered),
+            Ok(receipts) if receipts.finish_reason() == Some(FinishReason::Length) => {
+                (&*notices.token_limit, Ok(Outcome::Answered))
+            }
+            Ok(receipts) if receipts.sent().is_empty() => return Ok(Outcome::Silent),
+            Ok(_) => return Ok(Outcome::Answered),
             Err(error) => {
                 tracing::error!(error = format_args!("{error:#}"), "the turn failed");
-                if !rules_out_sending(&error) {
-                    let notice = if self.turn.0.delivered().is_empty() {
-                        &notices.failed
-                    } else {
-                        &notices.cut_short
-                    };
-                    self.notify(notice, delivery_id).await;
+                if rules_out_sending(&error) {
+                    return Err(error);
+                } else if self.turn.0.delivered().is_empty() {
+                    (&*notices.failed, Err(error))
+                } else {
+                    (&*notices.cut_short, Err(error))
                 }
-                Err(error)
             }
-        }
+        };
+        self.notify(notice, delivery_id).await?;
+        outcome
     }
 
     async fn answer(
@@ -166,18 +207,23 @@ where
         }
     }
 
-    /// Sends a notice on a turn of its own, so that it does not make this one visible.
-    async fn notify(&mut self, notice: &str, delivery_id: Option<String>) {
+    /// Sends a notice on a turn of its own, so that it does not make this one visible. It fails only
+    /// if an inbox will try again.
+    async fn notify(&mut self, notice: &str, delivery_id: Option<String>) -> Result<(), Error> {
         if notice.is_empty() {
-            return;
+            return Ok(());
         }
         let mut delivery = Delivery::markdown(self.address.clone(), notice);
         if let Some(id) = delivery_id {
             delivery = delivery.with_id(format!("{id}/notice"));
         }
         if let Err(error) = catch_panic(call_ready(&mut self.layer.sink, delivery)).await {
+            if (self.turn.0.journal()).is_some_and(|journal| journal.will_retry(&error)) {
+                return Err(error);
+            }
             tracing::warn!(error = format_args!("{error:#}"), "could not send a notice");
         }
+        Ok(())
     }
 }
 
@@ -214,6 +260,10 @@ impl Managed {
 
 impl Drop for Managed {
     fn drop(&mut self) {
-        drop(self.end(Ending::Failed));
+        let ending = self
+            .0
+            .journal()
+            .map_or(Ending::Failed, |_| Ending::Suspended);
+        drop(self.end(ending));
     }
 }

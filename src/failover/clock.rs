@@ -1,14 +1,12 @@
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::util::after;
 
 /// A wall-clock time in microseconds since 1970, which means the same in another process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Moment(u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Moment(pub(super) u64);
 
 impl Moment {
     pub(super) const NEVER: Self = Self(u64::MAX);

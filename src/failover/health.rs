@@ -2,34 +2,31 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use serde::{Deserialize, Serialize};
-
 use super::{FailoverConfig, Scope, clock::Moment};
 use crate::message::ErrorClass;
 
 /// A caller can name any number of models.
 const MAX_COOLDOWNS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Health {
     /// The latest change first.
-    cooldowns: Vec<Cooldown>,
+    pub(super) cooldowns: Vec<Cooldown>,
 }
 
 /// A place on one of the two ladders. A cleared one stays for a while, to win the next merge.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Cooldown {
     /// `None` for every model.
     pub(super) model: Option<String>,
     pub(super) reason: ErrorClass,
     pub(super) failures: u32,
-    failed_at: Moment,
+    pub(super) failed_at: Moment,
     pub(super) until: Moment,
     /// The end of a wait that the server named.
-    not_before: Moment,
+    pub(super) not_before: Moment,
     /// Orders changes. It follows the clock, but never repeats or goes back.
-    stamp: Moment,
+    pub(super) stamp: Moment,
 }
 
 /// How a profile stands for one model.

@@ -36,6 +36,7 @@ mod classify;
 mod clock;
 mod config;
 mod error;
+mod format;
 mod handle;
 mod health;
 mod layer;

@@ -3,8 +3,6 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use serde::{Deserialize, Serialize};
-
 use super::{clock::Moment, health::Health, oauth::Login};
 use crate::{store::StoreFuture, util::lock};
 
@@ -32,15 +30,10 @@ impl<S: HealthStore + ?Sized> HealthStore for Arc<S> {
     }
 }
 
-/// What a [`HealthStore`] keeps about one profile.
-///
-/// Serialised, it holds the tokens that an OAuth refresh gave, so guard it as you would a key.
-/// `Debug` hides them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+/// What a [`HealthStore`] keeps about one profile. `Debug` hides its tokens.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct HealthRecord {
     pub(super) version: u64,
-    #[serde(rename = "cooldowns")]
     pub(super) health: Health,
     pub(super) login: Login,
     /// Until then, one replica has the sole right to refresh the login.

@@ -16,15 +16,23 @@ mod channels;
 mod config;
 mod models;
 mod probe;
+mod replica;
 mod server;
 mod stack;
+mod storage;
 
 use std::fmt;
 
-use self::{channels::Channel, models::ModelStack, stack::Shared};
+use self::{
+    channels::{Channel, Http},
+    models::ModelStack,
+    stack::Shared,
+    storage::Storage,
+};
 pub use self::{
     config::{Config, ConfigError, Loader},
     probe::Probe,
+    storage::Stored,
 };
 use crate::{
     channel::terminal::Terminal,
@@ -35,12 +43,14 @@ use crate::{
 /// The layers, models and channels that a [`Config`] describes.
 pub struct Gateway {
     config: Config,
+    http: Http,
     shared: Shared,
     channels: Vec<Channel>,
 }
 
 impl Gateway {
-    /// Builds it on the default HTTP client. Nothing is sent until it is used.
+    /// Builds it on the default HTTP client. Nothing is sent, and no store is opened, until it is
+    /// used.
     pub fn new(config: Config) -> Result<Self, ConfigError> {
         let http = Client::new().map_err(ConfigError::new)?;
         Self::with_http(config, http)
@@ -48,9 +58,14 @@ impl Gateway {
 
     /// Builds it on your own HTTP client.
     pub fn with_http(config: Config, http: impl HttpService) -> Result<Self, ConfigError> {
+        Self::assemble(config, channels::erase(http), None)
+    }
+
+    /// With a store, the inboxes start on their backlog at once.
+    fn assemble(config: Config, http: Http, storage: Option<Storage>) -> Result<Self, ConfigError> {
         let build = || {
-            let http = channels::erase(http);
-            let shared = Shared::new(&config, ModelStack::new(&config, &http)?)?;
+            let models = ModelStack::new(&config, &http, storage.as_ref())?;
+            let shared = Shared::new(&config, models, storage)?;
             let connect = |channel| Channel::connect(channel, &config, &shared, &http);
             let channels = config
                 .channels
@@ -63,6 +78,7 @@ impl Gateway {
             build().map_err(|error: ConfigError| error.in_file(config.file.as_deref()))?;
         Ok(Self {
             config,
+            http,
             shared,
             channels,
         })
@@ -73,13 +89,14 @@ impl Gateway {
         self.config.llm.model.as_ref()
     }
 
-    /// The stack for a chat in the terminal. Without `debounce`, each line is taken at once.
+    /// The stack for a chat in the terminal, with its state in memory. Without `debounce`, each line
+    /// is taken at once.
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
         let ends = stack::Ends::terminal(terminal);
         let settings = config::ChannelConfig::terminal(terminal, debounce);
         let bot = self
             .shared
-            .bot(&self.config, &settings, &self.config.reply, ends);
+            .bot(&self.config, &settings, &self.config.reply, ends, None);
         bot.map_err(|error| error.under("reply").in_file(self.config.file.as_deref()))
     }
 }

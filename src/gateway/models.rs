@@ -8,6 +8,7 @@ use super::{
     Config, ConfigError,
     channels::Http,
     config::{Api, ProfileConfig, ProviderConfig},
+    storage::Storage,
 };
 use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
@@ -29,7 +30,11 @@ pub(super) struct ModelStack {
 }
 
 impl ModelStack {
-    pub(super) fn new(config: &Config, http: &Http) -> Result<Self, ConfigError> {
+    pub(super) fn new(
+        config: &Config,
+        http: &Http,
+        storage: Option<&Storage>,
+    ) -> Result<Self, ConfigError> {
         let mut stack = Self::echo();
         let Some(model) = &config.llm.model else {
             return Ok(stack);
@@ -53,6 +58,9 @@ impl ModelStack {
         let mut failover = FailoverLayer::new(profiles)
             .with_config(config.failover.clone())
             .with_model(model.clone());
+        if let Some(storage) = storage {
+            failover = failover.with_store(storage.clone());
+        }
         let mut retry = PerRequestRetryLayer::llm();
         if let Some(millis) = config.llm.max_wait_ms {
             let max_wait = (millis > 0).then(|| Duration::from_millis(millis));

@@ -1,17 +1,19 @@
-use std::{io, time::Duration};
+use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::{Router, routing::get, serve::ListenerExt};
 use futures::future::join_all;
 use http::StatusCode;
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
-use super::Gateway;
-use crate::channel::Health;
+use super::{
+    Gateway,
+    channels::Channel,
+    storage::{self, Storage},
+};
 
 impl Gateway {
-    /// Runs every channel, and answers `/webhooks/<channel>`, `/healthz` and `/readyz`.
+    /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz` and `/readyz`.
     ///
     /// Once `shutdown` resolves it takes no more messages, and returns when the running turns have
     /// ended or `server.shutdown_timeout_ms` has passed.
@@ -20,15 +22,37 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
+        let Some(storage) = storage::open(&self.config)
+            .await
+            .map_err(io::Error::other)?
+        else {
+            return self.run(listener, shutdown).await;
+        };
+        let gateway = Self::assemble(self.config, self.http, Some(storage));
+        gateway
+            .map_err(io::Error::other)?
+            .run(listener, shutdown)
+            .await
+    }
+
+    async fn run(
+        self,
+        listener: TcpListener,
+        shutdown: impl Future<Output = ()>,
+    ) -> io::Result<()> {
         self.announce();
         tracing::info!(address = %listener.local_addr()?, "listening");
-        let mut receivers = JoinSet::new();
-        for channel in &self.channels {
-            let run = channel
-                .receiver
-                .run(channel.intake.clone(), self.shared.commands.clone());
-            receivers.spawn(run.instrument(tracing::info_span!("channel", name = channel.label)));
-        }
+        let receivers = async {
+            let commands = &self.shared.commands;
+            join_all(
+                self.channels
+                    .iter()
+                    .map(|channel| channel.receive(commands)),
+            )
+            .await;
+            std::future::pending::<Infallible>().await
+        };
+
         let closing = CancellationToken::new();
         // A failure to set the option costs only latency.
         let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
@@ -37,38 +61,30 @@ impl Gateway {
         let mut server = std::pin::pin!(server.into_future());
         tokio::select! {
             ended = &mut server => return ended,
+            never = receivers => match never {},
             () = shutdown => {}
         }
 
         tracing::info!("shutting down");
         closing.cancel();
-        receivers.shutdown().await;
-        let turns = join_all(self.channels.iter().map(|channel| channel.intake.drain()));
+        let turns = join_all(self.channels.iter().map(Channel::drain));
         let deadline = Duration::from_millis(self.config.server.shutdown_timeout_ms);
         if tokio::time::timeout(deadline, async { tokio::join!(turns, server) })
             .await
             .is_err()
         {
-            let unfinished: usize = self
-                .channels
-                .iter()
-                .map(|channel| channel.intake.in_flight())
-                .sum();
-            tracing::warn!(unfinished, "the shutdown deadline has passed");
+            self.channels.iter().for_each(Channel::abort);
+            tracing::warn!("the shutdown deadline has passed");
         }
         Ok(())
     }
 
     fn router(&self) -> Router {
-        let gauges: Vec<_> = self
-            .channels
-            .iter()
-            .map(|channel| (channel.label.clone(), channel.receiver.health()))
-            .collect();
-        let mut router = Router::new().route("/healthz", get(async || "ok\n")).route(
-            "/readyz",
-            get(move || std::future::ready(readiness(&gauges))),
-        );
+        let gauges: Arc<[_]> = self.channels.iter().map(Channel::gauge).collect();
+        let storage = self.shared.storage.clone();
+        let mut router = Router::new()
+            .route("/healthz", get(async || "ok\n"))
+            .route("/readyz", get(move || readiness(gauges, storage)));
         for channel in &self.channels {
             if let Some(webhook) = channel.receiver.webhook(channel.intake.clone()) {
                 router = router.route_service(&format!("/webhooks/{}", channel.label), webhook);
@@ -79,6 +95,7 @@ impl Gateway {
 
     /// Says at start-up what would otherwise look like a bot that does not work.
     fn announce(&self) {
+        tracing::info!(store = %self.config.store.url, "keeping the state in");
         match self.model() {
             Some(model) => tracing::info!(%model, "answering with"),
             None => tracing::warn!(
@@ -109,10 +126,17 @@ impl Gateway {
     }
 }
 
-fn readiness(gauges: &[(String, Health)]) -> (StatusCode, String) {
-    let down = gauges
-        .iter()
-        .filter_map(|(label, health)| Some(format!("{label}: {}\n", health.problem()?)));
+async fn readiness(
+    gauges: Arc<[impl Fn() -> Option<String>]>,
+    storage: Option<Storage>,
+) -> (StatusCode, String) {
+    let store = match &storage {
+        Some(storage) => storage::problem(storage).await,
+        None => None,
+    };
+    let channels = gauges.iter().filter_map(|gauge| gauge());
+    let store = store.map(|problem| format!("store: {problem}"));
+    let down = store.into_iter().chain(channels).map(|line| line + "\n");
     match down.collect::<String>() {
         down if down.is_empty() => (StatusCode::OK, "ready\n".into()),
         down => (StatusCode::SERVICE_UNAVAILABLE, down),

@@ -8,10 +8,11 @@ use super::{
     Config, ConfigError,
     config::{ChannelConfig, ReplyConfig},
     models::ModelStack,
+    storage::Storage,
 };
 use crate::{
-    AccessLayer, Address, CommandLayer, DirectiveLayer, MentionLayer, PerRequestRetryLayer,
-    QueueLayer, RateLimitLayer, SessionLayer,
+    AccessLayer, Address, CommandLayer, DirectiveLayer, InboxLayer, MentionLayer,
+    PerRequestRetryLayer, QueueLayer, RateLimitLayer, SessionLayer,
     channel::{Downloader, terminal::Terminal},
     command::{Commands, Status},
     failover::{ProfileState, ProfileStatus},
@@ -24,6 +25,7 @@ use crate::{
 pub(super) struct Shared {
     pub(super) models: ModelStack,
     pub(super) commands: Arc<Commands>,
+    pub(super) storage: Option<Storage>,
     sessions: SessionLayer,
     queue: QueueLayer,
 }
@@ -53,10 +55,12 @@ impl Ends {
 }
 
 impl Shared {
-    pub(super) fn new(config: &Config, models: ModelStack) -> Result<Self, ConfigError> {
-        if !config.store.url.0.trim().eq_ignore_ascii_case("memory") {
-            return Err(ConfigError::at("store.url", "expected `memory`"));
-        }
+    pub(super) fn new(
+        config: &Config,
+        models: ModelStack,
+        storage: Option<Storage>,
+    ) -> Result<Self, ConfigError> {
+        config.store.location()?;
         config
             .reply
             .chunk(Format::markdown())
@@ -69,12 +73,16 @@ impl Shared {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
+        if let Some(storage) = &storage {
+            sessions = sessions.with_store(storage.clone());
+        }
         let commands = config
             .commands
             .registry()
             .map_err(|error| error.under("commands"))?;
         Ok(Self {
             models,
+            storage,
             commands: Arc::new(commands),
             sessions,
             queue: config.queue.layer(),
@@ -87,6 +95,7 @@ impl Shared {
         channel: &ChannelConfig,
         reply: &ReplyConfig,
         ends: Ends,
+        inbox: Option<InboxLayer>,
     ) -> Result<BoxBot, ConfigError> {
         let sink = ServiceBuilder::new()
             .layer(reply.chunk(ends.format)?)
@@ -128,6 +137,7 @@ impl Shared {
         let bot = ServiceBuilder::new()
             .layer(access)
             .map_request(move |message| commands.classify(message))
+            .option_layer(inbox)
             .layer(config.inbound.dedupe())
             .layer(config.inbound.debounce(channel.debounce_ms))
             .layer(directives)

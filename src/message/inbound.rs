@@ -322,6 +322,16 @@ impl Inbound {
         self.0.stopped_something
     }
 
+    pub(crate) fn with_ids(mut self, ids: Vec<Arc<str>>) -> Self {
+        self.0.ids = ids;
+        self
+    }
+
+    /// The intent that overrides the text's.
+    pub(crate) fn given_intent(&self) -> Option<Intent> {
+        self.0.intent
+    }
+
     pub(crate) fn last_id(&self) -> Option<&Arc<str>> {
         self.0.ids.last()
     }

@@ -20,6 +20,7 @@ mod directive;
 mod error;
 mod inbound;
 mod intent;
+mod journal;
 mod llm_error;
 mod outbound;
 mod outcome;
@@ -56,5 +57,6 @@ pub use self::{
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
     intent::{strip_leading_mention, take_slash_word},
+    journal::{Journal, Planned, Record, Transcript},
     turn::{Ending, Presentation, Shield},
 };

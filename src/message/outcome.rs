@@ -6,6 +6,8 @@ pub enum Outcome {
     Answered,
     /// The turn ran and had nothing to say.
     Silent,
+    /// It is in an inbox, and will be dealt with from there.
+    Stored,
     /// The message had been seen before.
     Duplicate,
     /// It was dealt with as part of another message's turn.

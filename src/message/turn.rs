@@ -10,10 +10,10 @@ use std::{
 
 use futures::future::{self, BoxFuture, Either};
 
-use super::{ShowReasoning, Verbose};
+use super::{Journal, ShowReasoning, Verbose};
 
 /// No model writes this much in one reply, but an endless stream must not fill the memory.
-const LONGEST_RECORD: usize = 1 << 20;
+pub(super) const LONGEST_RECORD: usize = 1 << 20;
 
 /// The state that the layers share about one message and its reply. Clones are the same turn.
 ///
@@ -45,6 +45,8 @@ struct State {
     /// Restarts that failover has won and the sending side has not yet seen.
     unseen_restarts: usize,
     managed: bool,
+    storing: bool,
+    journal: Option<Arc<Journal>>,
     delivered: String,
     presentation: Presentation,
     /// How many [`Shield`]s there are, and whether an interruption waits for them.
@@ -64,6 +66,8 @@ pub(crate) enum Ending {
     Finished,
     /// It failed or was dropped.
     Failed,
+    /// It failed or was dropped, and an inbox will take it up again.
+    Suspended,
 }
 
 /// What the chat wants to see beside the answer.
@@ -202,6 +206,24 @@ impl Turn {
         }
     }
 
+    /// An inbox has the message, and its call ends as soon as that is stored.
+    pub(crate) fn note_storing(&self) {
+        self.lock().1.storing = true;
+    }
+
+    pub(crate) fn is_storing(&self) -> bool {
+        self.lock().1.storing
+    }
+
+    pub(crate) fn attach(&self, journal: Arc<Journal>) {
+        self.lock().1.journal = Some(journal);
+    }
+
+    /// Its journal, if the message came from an inbox.
+    pub(crate) fn journal(&self) -> Option<Arc<Journal>> {
+        self.lock().1.journal.clone()
+    }
+
     /// Promises to honour a stop and to call [`Turn::end`].
     pub(crate) fn manage(&self) {
         self.lock().1.managed = true;
@@ -239,6 +261,11 @@ impl Turn {
         state.stop_wakers.extend(absorbed.stop_wakers);
         state.on_visible.extend(absorbed.on_visible);
         state.on_end.extend(absorbed.on_end);
+        match (&state.journal, absorbed.journal) {
+            (Some(own), Some(other)) => own.absorb(&other),
+            (Some(_), None) => {}
+            (None, other) => state.journal = other,
+        }
         let visible = state.visible || absorbed.visible;
         drop(state);
         if visible {

@@ -143,6 +143,11 @@ where
         report: bool,
     ) -> ResponseFuture<S::Response> {
         let chat = message.address().clone();
+        // An inbox brings the message again, so there is nothing to tell the chat.
+        if message.turn().journal().is_some() {
+            tracing::debug!(%chat, "left a message in its inbox: {full}");
+            return ResponseFuture::new(async { Err(Error::new(full)) });
+        }
         tracing::warn!(%chat, "turned a message away: {full}");
         let notice = self.layer.overflow_notice.clone().filter(|_| report);
         ResponseFuture::new(async move {

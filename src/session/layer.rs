@@ -136,10 +136,12 @@ impl Config {
         let mut ticket = self.writers.take(key.clone());
         ticket.wait().await;
         let mut state = self.load(key).await?;
+        let revision = state.revision;
         let Some(output) = change(&mut state) else {
             return Ok(None);
         };
         state.history.trim(self.max_exchanges, self.max_bytes);
+        state.revision = revision.saturating_add(1);
         state.updated_at = Some((self.clock)());
         self.store.save(key, state, self.idle_expiry).await?;
         Ok(Some(output))

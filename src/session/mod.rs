@@ -32,6 +32,7 @@
 mod ask;
 mod compact;
 mod envelope;
+mod format;
 mod layer;
 mod record;
 mod rewrite;
@@ -45,5 +46,5 @@ pub use self::{
     layer::SessionLayer,
     service::{ResponseFuture, Session},
     state::{SessionKey, SessionState},
-    store::{MemorySessions, SessionStore},
+    store::{MemorySessions, SessionStore, StaleSession},
 };

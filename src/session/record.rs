@@ -36,6 +36,8 @@ pub(super) struct Entry {
     pub(super) key: SessionKey,
     pub(super) resets: u64,
     pub(super) question: Message,
+    /// Only for a message from an inbox.
+    pub(super) message_id: Option<Arc<str>>,
     pub(super) asked_at: SystemTime,
     pub(super) tally: Arc<Mutex<Tally>>,
 }
@@ -44,7 +46,11 @@ impl Entry {
     /// Writes it when the turn's delivery ends, with what the chat saw.
     pub(super) fn write_at_end_of(self, turn: &Turn) {
         turn.on_end(move |turn, ending| {
-            let seen = ending == Ending::Finished || turn.is_visible();
+            let seen = match ending {
+                Ending::Finished => true,
+                Ending::Failed => turn.is_visible(),
+                Ending::Suspended => false,
+            };
             self.write(seen.then(|| turn.delivered())).boxed()
         });
     }
@@ -61,7 +67,8 @@ impl Entry {
                 return None;
             }
             state.totals.add(tally.totals);
-            if let Some(answer) = answer {
+            let is_new = self.message_id.is_none() || self.message_id != state.last_message_id;
+            if let Some(answer) = answer.filter(|_| is_new) {
                 let answer = Some(answer.trim_end())
                     .filter(|answer| !answer.is_empty())
                     .map(Message::assistant);
@@ -69,6 +76,7 @@ impl Entry {
                     question: self.question,
                     answer,
                 });
+                state.last_message_id = self.message_id;
                 state.last_message_at = Some(self.asked_at);
                 state.context_tokens = tally.context_tokens.or(state.context_tokens);
                 let answerer = tally.answerer.filter(|_| !tally.is_one_off);

@@ -1,4 +1,4 @@
-use std::time::SystemTime;
+use std::{sync::Arc, time::SystemTime};
 
 use crate::message::{Address, Answerer, Inbound, Message, Part, Role, Settings, Totals};
 
@@ -49,6 +49,7 @@ impl From<Address> for SessionKey {
 /// All that is kept of a session.
 #[derive(Clone, Debug, Default)]
 pub struct SessionState {
+    pub(super) revision: u64,
     pub(super) history: History,
     pub(super) settings: Settings,
     pub(super) totals: Totals,
@@ -59,6 +60,8 @@ pub struct SessionState {
     pub(super) last_answerer: Option<Answerer>,
     /// The model's last note, which is not shown again on every turn.
     pub(super) last_note: Option<String>,
+    /// Keeps a turn that an inbox takes up again from entering the history twice.
+    pub(super) last_message_id: Option<Arc<str>>,
     pub(super) last_message_at: Option<SystemTime>,
     pub(super) updated_at: Option<SystemTime>,
 }
@@ -67,6 +70,11 @@ impl SessionState {
     /// The history as the model reads it, oldest first.
     pub fn messages(&self) -> impl Iterator<Item = Message> {
         self.history.messages()
+    }
+
+    /// How many times a layer has saved it.
+    pub fn revision(&self) -> u64 {
+        self.revision
     }
 
     /// About how many bytes it takes.

@@ -19,6 +19,9 @@ pub trait SessionStore: Send + Sync + 'static {
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>>;
 
     /// Replaces the session, which expires after `idle_expiry` unless it is saved again.
+    ///
+    /// A store that processes share fails with [`StaleSession`] unless the state's
+    /// [revision](SessionState::revision) is above the stored one.
     fn save(
         &self,
         key: &SessionKey,
@@ -29,6 +32,30 @@ pub trait SessionStore: Send + Sync + 'static {
     /// Forgets the session.
     fn delete(&self, key: &SessionKey) -> StoreFuture<()>;
 }
+
+impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        (**self).load(key)
+    }
+
+    fn save(
+        &self,
+        key: &SessionKey,
+        state: SessionState,
+        idle_expiry: Option<Duration>,
+    ) -> StoreFuture<()> {
+        (**self).save(key, state, idle_expiry)
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        (**self).delete(key)
+    }
+}
+
+/// Another process has saved the session since this one loaded it.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("another process has changed the session")]
+pub struct StaleSession;
 
 /// Sessions in memory, the default store. Clones share them.
 #[derive(Clone)]

@@ -158,11 +158,13 @@ where
         let tally = Arc::new(Mutex::new(Tally::default()));
         lock(&tally).is_one_off = settings.model != self.settings(&state).model;
         let (key, resets) = (self.key.clone(), state.resets);
+        let journal = turn.journal();
         let entry = Entry {
             config: config.clone(),
             key,
             resets,
             question: question.clone(),
+            message_id: journal.as_ref().and(message.delivery_id()),
             asked_at,
             tally: tally.clone(),
         };
@@ -171,6 +173,12 @@ where
             entry.write_at_end_of(&turn);
         } else {
             unmanaged = Some((entry, String::new()));
+        }
+        if let Some(journal) = journal {
+            journal.note_history();
+            if journal.resumes() {
+                return Ok(Reply::empty());
+            }
         }
 
         drop(self.shield.take());

@@ -1,7 +1,15 @@
-//! What the store traits have in common.
+//! Stores, and what their traits have in common.
 //!
 //! State that outlives a call goes through a narrow trait beside its layer. Each layer keeps its
-//! state in memory unless it is given a store.
+//! state in memory unless it is given a store. The modules `sqlite` and `redis`, each behind the
+//! feature of its name, have a store that implements all of the traits.
+
+pub(crate) mod format;
+#[cfg(feature = "redis")]
+pub mod redis;
+mod roster;
+#[cfg(feature = "sqlite")]
+pub mod sqlite;
 
 use std::{
     fmt,
@@ -12,6 +20,7 @@ use std::{
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
+pub use self::{format::FormatError, roster::Roster};
 use crate::{
     message::{BoxError, Error},
     util::RunToEnd,
@@ -19,6 +28,11 @@ use crate::{
 
 /// How long a layer waits for one answer from a store.
 const DEADLINE: Duration = Duration::from_secs(10);
+
+/// A store failed, or did not answer in time. Its source says how.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the store failed")]
+pub struct StoreError(#[source] Error);
 
 /// A store's answer. One that is known at once needs no allocation, and lets the layer skip its
 /// waiting machinery.
@@ -36,7 +50,8 @@ impl<T> StoreFuture<T> {
         Self(Answer::Known(Some(value)))
     }
 
-    /// An answer that takes time. It fails if it takes more than ten seconds.
+    /// An answer that takes time. It fails as a [`StoreError`], also if it takes more than ten
+    /// seconds.
     pub fn new<F, E>(answer: F) -> Self
     where
         F: Future<Output = Result<T, E>> + Send + 'static,
@@ -52,6 +67,7 @@ impl<T> StoreFuture<T> {
             tokio::time::timeout(DEADLINE, answer)
                 .await
                 .unwrap_or_else(late)
+                .map_err(|cause| Error::new(StoreError(cause)))
         })))
     }
 

@@ -8,7 +8,7 @@ mod tickets;
 
 use std::{
     collections::HashMap,
-    hash::Hash,
+    hash::{BuildHasher, Hash, RandomState},
     mem,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -39,6 +39,11 @@ pub(crate) fn take_ready<S: Clone>(service: &mut S) -> S {
 pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 86_400);
     start + wait.min(THIRTY_YEARS)
+}
+
+/// A number that no other process has, even one that was started in the same way.
+pub(crate) fn unique() -> u64 {
+    RandomState::new().hash_one(0)
 }
 
 /// Removes a key, and gives back the memory of a past peak once the map is mostly empty.

@@ -3,9 +3,11 @@
 mod chat;
 mod check;
 mod chunk;
+mod dead_letters;
 mod init;
 mod logging;
 mod serve;
+mod status;
 
 use std::{
     io,
@@ -26,6 +28,7 @@ Examples:
   tower-reply                                  chat; OPENAI_API_KEY or ANTHROPIC_API_KEY connects a model
   tower-reply init && tower-reply serve        write a config, then run the gateway
   tower-reply check --probe                    try each key and token against its server
+  tower-reply dead-letters replay --all        answer the messages that were given up
   tower-reply chunk --channel discord FILE     show how a text would be sent
 
 Exit status: 0 on success, 1 on a failure, 2 on a mistake in the command line or the config.";
@@ -52,6 +55,10 @@ enum Command {
     Init,
     /// Validate the config and print it as resolved, with secrets hidden
     Check(check::Args),
+    /// Show the profiles' health, the backlog and the dead letters, from the store
+    Status(status::Args),
+    /// List, replay or drop the messages that were given up
+    DeadLetters(dead_letters::Args),
     /// Show how a text would be sent
     Chunk(chunk::Args),
 }
@@ -76,11 +83,14 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result<(), BoxError> {
     let file = cli.config.as_deref();
+    let without_channels = || load(file, &Loader::new().without_channels());
     match cli.command.unwrap_or(Command::Chat) {
-        Command::Chat => block_on(chat::run(load(file, &Loader::new().without_channels())?)),
+        Command::Chat => block_on(chat::run(without_channels()?)),
         Command::Serve => block_on(serve::run(load(file, &Loader::new())?)),
         Command::Init => init::run(file.unwrap_or(Path::new(DEFAULT_CONFIG))),
         Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
+        Command::Status(args) => block_on(status::run(args, without_channels()?)),
+        Command::DeadLetters(args) => block_on(dead_letters::run(args, without_channels()?)),
         Command::Chunk(args) => chunk::run(args),
     }
 }

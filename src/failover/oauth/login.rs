@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
 use super::{Grant, RefreshToken};
 use crate::{
     failover::clock::Moment,
@@ -13,23 +11,22 @@ use crate::{
 /// How long before its expiry a token is replaced.
 const MARGIN: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(in crate::failover) struct Login {
     /// The number of refreshes. Newer tokens win a merge, whatever was said of the older ones.
-    generation: u64,
+    pub(in crate::failover) generation: u64,
     /// How often this generation was revoked or reinstated; odd means revoked.
-    verdicts: u64,
-    tokens: Option<Tokens>,
+    pub(in crate::failover) verdicts: u64,
+    pub(in crate::failover) tokens: Option<Tokens>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Tokens {
-    pub(super) access: Secret,
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::failover) struct Tokens {
+    pub(in crate::failover) access: Secret,
     /// `None` while the one in the config still holds, which is thus never stored.
-    refresh: Option<Secret>,
-    pub(super) refresh_at: Moment,
-    pub(super) expires_at: Moment,
+    pub(in crate::failover) refresh: Option<Secret>,
+    pub(in crate::failover) refresh_at: Moment,
+    pub(in crate::failover) expires_at: Moment,
 }
 
 impl Tokens {
@@ -103,14 +100,14 @@ impl Login {
 
 /// A token that `Debug` hides and serde writes out.
 #[derive(Clone, Debug)]
-pub(super) struct Secret(pub(super) Credential);
+pub(in crate::failover) struct Secret(pub(super) Credential);
 
 impl Secret {
-    pub(super) fn new(token: impl Into<String>) -> Self {
+    pub(in crate::failover) fn new(token: impl Into<String>) -> Self {
         Self(Credential::new(CredentialKind::OAuth, token))
     }
 
-    pub(super) fn expose(&self) -> &str {
+    pub(in crate::failover) fn expose(&self) -> &str {
         self.0.expose()
     }
 }
@@ -118,17 +115,5 @@ impl Secret {
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
         self.expose() == other.expose()
-    }
-}
-
-impl Serialize for Secret {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(self.expose())
-    }
-}
-
-impl<'de> Deserialize<'de> for Secret {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer).map(Self::new)
     }
 }

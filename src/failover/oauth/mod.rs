@@ -12,9 +12,8 @@ use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
 #[cfg(feature = "oauth")]
 pub use self::endpoint::{InvalidEndpoint, TokenEndpoint, TokenFuture};
-use self::login::{Secret, Tokens};
 pub(super) use self::{
-    login::Login,
+    login::{Login, Secret, Tokens},
     refresh::{Access, Refresh, access},
 };
 use super::clock::Moment;

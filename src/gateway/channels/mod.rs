@@ -8,18 +8,24 @@ mod telegram;
 mod webhook_only;
 mod whatsapp;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::Ordering},
+};
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use serde::{Serialize, de::DeserializeOwned};
+use tokio_util::task::AbortOnDropHandle;
 use tower::{ServiceExt, util::BoxCloneSyncService};
+use tracing::Instrument;
 
 use super::{
     Config, ConfigError,
     config::{self, ChannelConfig, ChannelEntry, Table},
+    replica::Replica,
     stack::{Ends, Shared},
 };
 use crate::{
@@ -55,6 +61,17 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
         common: &ChannelConfig,
         http: &Http,
     ) -> Result<(Ends, Box<dyn Receiver>), ConfigError>;
+
+    /// The bot's public id, if the settings tell it. It names the bot's inbox, so it must not change
+    /// with a new token. Without one, the channel's label does.
+    fn bot_id(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether the platform drops a request whose idempotency key it has seen.
+    fn ignores_repeats(&self) -> bool {
+        false
+    }
 }
 
 pub(super) trait ToTable {
@@ -85,6 +102,8 @@ pub(super) struct Channel {
     pub(super) label: String,
     pub(super) intake: Intake,
     pub(super) receiver: Box<dyn Receiver>,
+    /// `None` while the state is in memory.
+    replica: Option<Replica>,
 }
 
 impl Channel {
@@ -99,15 +118,63 @@ impl Channel {
             .platform
             .connect(&entry.common, http)
             .map_err(under_key)?;
+        let replica = (shared.storage.clone())
+            .map(|storage| Replica::new(storage, entry, config, ends.rate_limit.clone()));
+        let inbox = replica.as_ref().map(|replica| replica.inbox.clone());
         let bot = shared
-            .bot(config, &entry.common, &entry.reply.or(&config.reply), ends)
+            .bot(
+                config,
+                &entry.common,
+                &entry.reply.or(&config.reply),
+                ends,
+                inbox,
+            )
             .map_err(under_key)?;
         let intake = Intake::new(bot).with_max_in_flight(config.server.max_in_flight.get());
         Ok(Self {
             label: entry.label(),
             intake,
             receiver,
+            replica,
         })
+    }
+
+    /// Runs the receiver, on one replica at a time, until this is dropped.
+    pub(super) async fn receive(&self, commands: &Arc<Commands>) {
+        let receiver = || -> BoxFuture<'static, ()> {
+            let run = self.receiver.run(self.intake.clone(), commands.clone());
+            Box::pin(run.instrument(tracing::info_span!("channel", name = self.label)))
+        };
+        match &self.replica {
+            Some(replica) => replica.attend(receiver).await,
+            None => drop(AbortOnDropHandle::new(tokio::spawn(receiver())).await),
+        }
+    }
+
+    /// Says, whenever it is called, why the channel is down.
+    pub(super) fn gauge(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
+        let (label, health) = (self.label.clone(), self.receiver.health());
+        let stands_by = (self.replica.as_ref()).map(|replica| replica.stands_by.clone());
+        move || match &stands_by {
+            Some(stands_by) if stands_by.load(Ordering::Relaxed) => None,
+            _ => Some(format!("{label}: {}", health.problem()?)),
+        }
+    }
+
+    /// Takes no more messages, and waits for the turns of those that it has.
+    pub(super) async fn drain(&self) {
+        self.intake.drain().await;
+        if let Some(replica) = &self.replica {
+            let inbox = replica.inbox.handle();
+            tokio::join!(replica.leave(), inbox.drain());
+        }
+    }
+
+    /// Drops the turns of stored messages. The next start takes them up.
+    pub(super) fn abort(&self) {
+        if let Some(replica) = &self.replica {
+            replica.inbox.handle().abort();
+        }
     }
 }
 

@@ -70,6 +70,10 @@ impl Platform for TelegramConfig {
             }),
         ))
     }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.bot_token.expose().split_once(':')?.0.to_owned())
+    }
 }
 
 #[derive(Clone)]

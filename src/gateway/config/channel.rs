@@ -197,6 +197,10 @@ impl RetryConfig {
         if let Some(millis) = self.max_wait_ms {
             layer = layer.with_max_wait((millis > 0).then(|| Duration::from_millis(millis)));
         }
-        Ok(layer.with_resend_unknown(self.resend_unknown.unwrap_or(true)))
+        Ok(layer.with_resend_unknown(self.resends_unknown()))
+    }
+
+    pub(crate) fn resends_unknown(&self) -> bool {
+        self.resend_unknown.unwrap_or(true)
     }
 }

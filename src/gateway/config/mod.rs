@@ -8,6 +8,7 @@ mod reader;
 mod reply;
 mod secret;
 mod sections;
+mod store;
 mod text;
 mod variables;
 
@@ -21,9 +22,8 @@ pub(super) use self::{
     reader::Table,
     reply::ReplyConfig,
     secret::{Secret, Url},
-    sections::{
-        CommandsConfig, InboundConfig, QueueConfig, ServerConfig, SessionConfig, StoreConfig,
-    },
+    sections::{CommandsConfig, InboundConfig, QueueConfig, ServerConfig, SessionConfig},
+    store::{Location, StoreConfig},
 };
 pub use self::{error::ConfigError, loader::Loader};
 use crate::failover::FailoverConfig;

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, secret::Url};
+use super::ConfigError;
 use crate::{
     DebounceLayer, DedupeLayer, QueueLayer, SessionLayer,
     channel::{DownloadLayer, Downloader},
@@ -28,20 +28,6 @@ impl Default for ServerConfig {
             listen: "127.0.0.1:8080".into(),
             max_in_flight: nonzero(20_000),
             shutdown_timeout_ms: 30_000,
-        }
-    }
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct StoreConfig {
-    pub(crate) url: Url,
-}
-
-impl Default for StoreConfig {
-    fn default() -> Self {
-        Self {
-            url: Url("memory".into()),
         }
     }
 }

@@ -1,0 +1,87 @@
+use std::io::{self, Write};
+
+use serde_json::{Value, json};
+use tower_reply::{
+    BoxError,
+    failover::ProfileStatus,
+    gateway::{Config, Gateway},
+};
+
+use crate::dead_letters::{self, Span};
+
+/// `dead-letters` lists them all.
+const DEAD_LETTERS_SHOWN: usize = 10;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
+    let stored = Gateway::new(config)?.stored().await?;
+    let backlog = stored.inbox().backlog().await?;
+    let letters = stored.inbox().dead_letters(0, DEAD_LETTERS_SHOWN).await?;
+    let profiles = stored.profiles().await?;
+    let mut out = io::stdout();
+    if args.json {
+        let status = json!({
+            "store": stored.location(),
+            "store_exists": stored.exists(),
+            "profiles": profiles.iter().map(profile_json).collect::<Value>(),
+            "backlog": backlog.entries.values().sum::<u64>(),
+            "backlog_by_inbox": backlog.entries,
+            "dead_letters": backlog.dead_letters,
+            "oldest_dead_letters": letters.iter().map(dead_letters::summary_json).collect::<Value>(),
+        });
+        return Ok(writeln!(out, "{status}")?);
+    }
+
+    let note = if stored.exists() {
+        ""
+    } else {
+        " (nothing is stored)"
+    };
+    writeln!(out, "Store: {}{note}", stored.location())?;
+    writeln!(out, "Profiles: {}", profiles.len())?;
+    for profile in &profiles {
+        let provider = profile.provider.as_deref().unwrap_or("*");
+        writeln!(out, "  {provider}@{}: {}", profile.id, profile.state)?;
+        for cooldown in &profile.cooldowns {
+            let model = cooldown.model.as_deref().unwrap_or("every model");
+            let (model, left) = (dead_letters::printable(model), Span(cooldown.time_left));
+            writeln!(out, "    {} for {model}, {left} left", cooldown.reason)?;
+        }
+    }
+    writeln!(out, "Backlog: {}", backlog.entries.values().sum::<u64>())?;
+    for (inbox, entries) in &backlog.entries {
+        writeln!(out, "  {inbox}: {entries}")?;
+    }
+    writeln!(out, "Dead letters: {}", backlog.dead_letters)?;
+    for letter in &letters {
+        writeln!(out, "  {}", dead_letters::summary(letter))?;
+    }
+    if backlog.dead_letters > letters.len() as u64 {
+        writeln!(out, "  … `tower-reply dead-letters` lists them all")?;
+    }
+    Ok(())
+}
+
+fn profile_json(profile: &ProfileStatus) -> Value {
+    let cooldowns = profile.cooldowns.iter().map(|cooldown| {
+        json!({
+            "model": cooldown.model,
+            "reason": cooldown.reason,
+            "failures": cooldown.step,
+            "seconds_left": cooldown.time_left.as_secs(),
+        })
+    });
+    json!({
+        "provider": profile.provider,
+        "id": profile.id,
+        "state": profile.state.to_string(),
+        "reason": profile.reason,
+        "cooldowns": cooldowns.collect::<Value>(),
+    })
+}

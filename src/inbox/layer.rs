@@ -1,0 +1,185 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use tokio::sync::Notify;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tower::{Layer, Service};
+
+use super::{Inbox, InboxStore, dispatch::Dispatcher, policy::Policy, service::Front};
+use crate::{
+    message::{BoxError, Inbound},
+    retry::Backoff,
+    util::Tickets,
+};
+
+/// Stores each message, and answers it in the background. See the [module](super) for how.
+///
+/// Wrapping a service spawns its worker, which starts on what earlier runs left in the store. Like
+/// tower's `BufferLayer`, it panics outside a runtime. The worker ends when it is
+/// [drained](InboxHandle::drain), or when the last clone of its service is dropped.
+#[derive(Clone)]
+pub struct InboxLayer {
+    shared: Shared,
+    handle: InboxHandle,
+}
+
+#[derive(Clone)]
+pub(super) struct Shared {
+    pub(super) store: Arc<dyn InboxStore>,
+    pub(super) name: Arc<str>,
+    pub(super) policy: Policy,
+}
+
+impl InboxLayer {
+    /// The inbox `name` of `store`.
+    ///
+    /// Any service that is wrapped under that name, in any process, may get any of its messages. So
+    /// give each bot a name of its own, and keep it from one run to the next.
+    pub fn new(store: impl InboxStore, name: impl Into<Arc<str>>) -> Self {
+        Self {
+            shared: Shared {
+                store: Arc::new(store),
+                name: name.into(),
+                policy: Policy::default(),
+            },
+            handle: InboxHandle {
+                closing: CancellationToken::new(),
+                aborted: CancellationToken::new(),
+                workers: TaskTracker::new(),
+            },
+        }
+    }
+
+    /// Fails calls with [`Overloaded`](crate::message::Overloaded) while this many messages are
+    /// stored: 20,000 by default.
+    #[must_use]
+    pub fn with_capacity(self, messages: usize) -> Self {
+        self.with(|policy| policy.capacity = messages)
+    }
+
+    /// Works on at most this many chats at once: 10,000 by default.
+    #[must_use]
+    pub fn with_max_chats(self, chats: usize) -> Self {
+        self.with(|policy| policy.max_chats = chats.max(1))
+    }
+
+    /// Recognises a redelivery for this long: 8 days by default.
+    #[must_use]
+    pub fn with_keep_keys(self, keep: Duration) -> Self {
+        self.with(|policy| policy.keep_keys = keep)
+    }
+
+    /// Keeps a dead letter for this long: 30 days by default.
+    #[must_use]
+    pub fn with_keep_dead_letters(self, keep: Duration) -> Self {
+        self.with(|policy| policy.keep_dead_letters = keep)
+    }
+
+    /// Sets the waits between tries: by default from 5 s, doubling up to 10 minutes. Each is up to
+    /// a tenth longer, and never shorter than the wait that the platform names.
+    #[must_use]
+    pub fn with_backoff(self, backoff: Backoff) -> Self {
+        self.with(|policy| policy.backoff = backoff)
+    }
+
+    /// Gives a message up when this many tries have failed: 150 by default.
+    #[must_use]
+    pub fn with_max_tries(self, tries: u32) -> Self {
+        self.with(|policy| policy.max_tries = tries)
+    }
+
+    /// Gives a message up when a try fails at this age, or names a wait past it: a day by default.
+    #[must_use]
+    pub fn with_max_age(self, age: Duration) -> Self {
+        self.with(|policy| policy.max_age = age)
+    }
+
+    /// Gives a message up when this many of its runs have never ended: 10 by default.
+    #[must_use]
+    pub fn with_max_crashes(self, crashes: u32) -> Self {
+        self.with(|policy| policy.max_crashes = crashes.max(1))
+    }
+
+    /// With `false`, a piece that may have arrived is skipped and not sent again. Leave it on for a
+    /// platform that honours idempotency keys.
+    #[must_use]
+    pub fn with_resend_unknown(self, resend: bool) -> Self {
+        self.with(|policy| policy.resend_unknown = resend)
+    }
+
+    /// Lets another process take a chat when this one has been silent for this long: 10 s by
+    /// default. A lease is renewed at a third of that.
+    #[must_use]
+    pub fn with_lease(self, term: Duration) -> Self {
+        self.with(|policy| policy.lease = term.max(Duration::from_millis(30)))
+    }
+
+    /// Looks this often for retries that are due and for what other processes have stored: every
+    /// 100 ms by default. What this process stores is seen at once.
+    #[must_use]
+    pub fn with_poll_interval(self, interval: Duration) -> Self {
+        self.with(|policy| policy.poll_interval = interval.max(Duration::from_millis(1)))
+    }
+
+    /// Ends the workers of this layer and of its clones.
+    pub fn handle(&self) -> InboxHandle {
+        self.handle.clone()
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+        change(&mut self.shared.policy);
+        self
+    }
+}
+
+impl<S> Layer<S> for InboxLayer
+where
+    S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone + Send + 'static,
+{
+    type Service = Inbox;
+
+    fn layer(&self, inner: S) -> Inbox {
+        let (shared, stored) = (Arc::new(self.shared.clone()), Arc::new(Notify::new()));
+        let closing = self.handle.closing.child_token();
+        let work = Dispatcher::new(shared.clone(), inner).run(stored.clone(), closing.clone());
+        let aborted = self.handle.aborted.clone();
+        (self.handle.workers).spawn(aborted.run_until_cancelled_owned(work));
+        Inbox(Arc::new(Front {
+            shared,
+            stored,
+            order: Tickets::default(),
+            closing,
+        }))
+    }
+}
+
+impl fmt::Debug for InboxLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InboxLayer")
+            .field("name", &self.shared.name)
+            .field("policy", &self.shared.policy)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Ends the workers of an [`InboxLayer`]. Whatever they leave undone stays in the store.
+#[derive(Clone, Debug)]
+pub struct InboxHandle {
+    closing: CancellationToken,
+    aborted: CancellationToken,
+    workers: TaskTracker,
+}
+
+impl InboxHandle {
+    /// Refuses further messages, and waits for the turns of those that are due.
+    pub async fn drain(&self) {
+        self.closing.cancel();
+        self.workers.close();
+        self.workers.wait().await;
+    }
+
+    /// Refuses further messages, and drops the running turns as a crash would.
+    pub fn abort(&self) {
+        self.aborted.cancel();
+        self.closing.cancel();
+    }
+}

@@ -1,0 +1,99 @@
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::TryFutureExt;
+
+use super::{ADMIT, RedisStore, WORK};
+use crate::{
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, NewEntry, Tenure},
+    store::{StoreFuture, format::millis},
+};
+
+impl InboxStore for RedisStore {
+    fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
+        let key = (entry.key.as_ref()).map(|(key, keep)| (key.as_bytes(), millis(*keep)));
+        let arguments = (inbox, &entry.chat, &entry.message[..], capacity, key);
+        let verdict = self.request(&ADMIT, "insert", &arguments);
+        StoreFuture::new(verdict.map_ok(|verdict: String| match &*verdict {
+            "stored" => Insertion::Stored,
+            "duplicate" => Insertion::Duplicate,
+            _ => Insertion::Full,
+        }))
+    }
+
+    fn acquire(
+        &self,
+        inbox: &str,
+        holder: u64,
+        token: u64,
+        term: Duration,
+        limit: usize,
+    ) -> StoreFuture<Vec<Lease>> {
+        let arguments = (inbox, holder, token, millis(term), count(limit));
+        let leases = self.request(&WORK, "acquire", &arguments);
+        let inbox = Arc::<str>::from(inbox);
+        let lease = move |(chat, token): (String, u64)| Lease::new(inbox.clone(), chat, token);
+        StoreFuture::new(leases.map_ok(each(lease)))
+    }
+
+    fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
+        let arguments = (&*lease.inbox, &*lease.chat, after, count(limit));
+        let entry = |(id, age, message, progress): (u64, u64, Bytes, Bytes)| {
+            Entry::new(id, Duration::from_millis(age), message, progress)
+        };
+        StoreFuture::new(self.request(&WORK, "read", &arguments).map_ok(each(entry)))
+    }
+
+    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+        let (seen, span) = match tenure {
+            Tenure::Renew(term) => (String::new(), term),
+            Tenure::Release { seen, wait } => (seen.to_string(), wait),
+        };
+        let changes: Vec<_> = changes.iter().map(arguments_of).collect();
+        let (inbox, chat) = (&*lease.inbox, &*lease.chat);
+        let arguments = (inbox, chat, lease.token, seen, millis(span), changes);
+        StoreFuture::new(self.request(&WORK, "write", &arguments))
+    }
+
+    fn backlog(&self) -> StoreFuture<Backlog> {
+        let backlog = |(entries, dead_letters): (BTreeMap<String, u64>, u64)| Backlog {
+            entries,
+            dead_letters,
+        };
+        StoreFuture::new(self.request(&WORK, "backlog", &None::<u8>).map_ok(backlog))
+    }
+
+    fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
+        let letter = |(id, inbox, age, reason, message): (u64, String, u64, String, Bytes)| {
+            DeadLetter::new(id, inbox, Duration::from_millis(age), reason, message)
+        };
+        let letters = self.request(&WORK, "dead_letters", &(after, count(limit)));
+        StoreFuture::new(letters.map_ok(each(letter)))
+    }
+
+    fn replay(&self, id: u64) -> StoreFuture<bool> {
+        StoreFuture::new(self.request(&WORK, "replay", &id))
+    }
+
+    fn discard(&self, id: u64) -> StoreFuture<bool> {
+        StoreFuture::new(self.request(&WORK, "discard", &id))
+    }
+}
+
+fn arguments_of(change: &Change) -> (&'static str, u64, &[u8], u64) {
+    match change {
+        Change::Message(id, message) => ("message", *id, message, 0),
+        Change::Progress(id, progress) => ("progress", *id, progress, 0),
+        Change::Remove(id) => ("remove", *id, &[], 0),
+        Change::Bury(id, reason, keep) => ("bury", *id, reason.as_bytes(), millis(*keep)),
+    }
+}
+
+/// The server's counts are signed.
+fn count(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
+fn each<A, B>(convert: impl Fn(A) -> B) -> impl FnOnce(Vec<A>) -> Vec<B> {
+    |rows| rows.into_iter().map(convert).collect()
+}

@@ -1,0 +1,121 @@
+//! All of a bot's state on a Redis or Valkey server, for any number of replicas to share.
+//!
+//! Each request is one script, so it is atomic, and its times are the server's. It needs Redis 7 or
+//! Valkey, not in cluster mode. What the server has acknowledged survives its crash only with
+//! `appendonly yes` and `appendfsync always`, and `maxmemory-policy` must be `noeviction`.
+//!
+//! ```
+//! # fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower_reply::{InboxLayer, SessionLayer, store::redis::RedisStore};
+//!
+//! let store = RedisStore::new("redis://127.0.0.1:6379")?.with_prefix("support-bot:");
+//! let inbox = InboxLayer::new(store.clone(), "my-bot");
+//! let sessions = SessionLayer::default().with_store(store);
+//! # Ok(()) }
+//! ```
+
+mod inbox;
+mod link;
+mod records;
+
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
+
+use futures::future::BoxFuture;
+use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
+
+use self::link::Link;
+use crate::message::Error;
+
+/// A script is the name of a function in these, and then its arguments.
+macro_rules! script {
+    ($flags:literal) => {
+        LazyLock::new(|| {
+            Script::new(concat!(
+                "#!lua",
+                $flags,
+                "\n",
+                include_str!("common.lua"),
+                include_str!("inbox.lua"),
+                include_str!("records.lua"),
+                "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))\n",
+            ))
+        })
+    };
+}
+
+/// For what brings new work, which a server that is out of memory refuses.
+static ADMIT: LazyLock<Script> = script!("");
+/// For all else: work that has been taken must be able to finish, and so to free memory.
+static WORK: LazyLock<Script> = script!(" flags=allow-oom");
+
+/// A store of every kind, on a server. Clones share one connection.
+///
+/// It connects when it is first used, and again after any break.
+#[derive(Clone)]
+pub struct RedisStore {
+    link: Arc<Link>,
+    prefix: Arc<str>,
+}
+
+/// A URL names no Redis server. The URL is not shown, since it may hold a password.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "expected a URL of the form `redis://[user:password@]host[:port][/database]`, or `rediss://…`"
+)]
+#[non_exhaustive]
+pub struct InvalidUrl;
+
+impl RedisStore {
+    /// The server at a `redis://` URL, or at a `rediss://` one for TLS with the system's roots.
+    ///
+    /// For TLS it makes `ring` the process's default provider for rustls, if none is set.
+    pub fn new(url: &str) -> Result<Self, InvalidUrl> {
+        let client = Client::open(url.trim()).map_err(|_| InvalidUrl)?;
+        if matches!(
+            client.get_connection_info().addr(),
+            ConnectionAddr::TcpTls { .. }
+        ) {
+            #[allow(
+                deprecated,
+                reason = "ring lacks post-quantum key exchange, but builds anywhere"
+            )]
+            let ring = rustls::crypto::ring::default_provider();
+            // This fails only if there is one already. Without any, the client may panic.
+            let _ = ring.install_default();
+        }
+        Ok(Self {
+            link: Arc::new(Link::new(client)),
+            prefix: "tower-reply:".into(),
+        })
+    }
+
+    /// Starts every key with `prefix`: `tower-reply:` by default.
+    #[must_use]
+    pub fn with_prefix(mut self, prefix: impl Into<Arc<str>>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    fn request<T: FromRedisValue + Send + 'static>(
+        &self,
+        script: &'static Script,
+        name: &'static str,
+        arguments: &impl ToRedisArgs,
+    ) -> BoxFuture<'static, Result<T, Error>> {
+        let mut call = script.prepare_invoke();
+        call.arg(&*self.prefix).arg(name).arg(arguments);
+        let link = self.link.clone();
+        Box::pin(async move { link.invoke(&call).await })
+    }
+}
+
+impl fmt::Debug for RedisStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedisStore")
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,76 @@
+//! The stores that are maps: dedupe keys, sessions, health and the roster.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{ADMIT, RedisStore, WORK};
+use crate::{
+    dedupe::{DedupeKey, DedupeStore},
+    failover::{HealthRecord, HealthStore},
+    message::BoxError,
+    session::{SessionKey, SessionState, SessionStore, StaleSession},
+    store::{Roster, StoreFuture, format::millis},
+};
+
+impl DedupeStore for RedisStore {
+    fn claim(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<bool> {
+        StoreFuture::new(self.request(&ADMIT, "claim", &(key.as_bytes(), millis(ttl))))
+    }
+
+    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
+        StoreFuture::new(self.request(&WORK, "commit", &(key.as_bytes(), millis(ttl))))
+    }
+
+    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
+        StoreFuture::new(self.request(&WORK, "release", &key.as_bytes()))
+    }
+}
+
+impl SessionStore for RedisStore {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        let stored = self.request::<Option<Vec<u8>>>(&WORK, "load_session", &key.to_name());
+        StoreFuture::new(async {
+            let state = stored.await?.as_deref().map(SessionState::from_bytes);
+            Ok::<_, BoxError>(state.transpose()?)
+        })
+    }
+
+    fn save(
+        &self,
+        key: &SessionKey,
+        state: SessionState,
+        idle_expiry: Option<Duration>,
+    ) -> StoreFuture<()> {
+        let (name, keep) = (key.to_name(), idle_expiry.map(millis));
+        let arguments = (name, state.revision(), state.to_bytes(), keep);
+        let saved = self.request(&WORK, "save_session", &arguments);
+        StoreFuture::new(async {
+            match saved.await? {
+                false => Err(BoxError::from(StaleSession)),
+                true => Ok(()),
+            }
+        })
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        StoreFuture::new(self.request(&WORK, "delete_session", &key.to_name()))
+    }
+}
+
+impl HealthStore for RedisStore {
+    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
+        let keys: Vec<&str> = keys.iter().map(|key| &**key).collect();
+        let stored = self.request(&WORK, "load_health", &keys);
+        StoreFuture::new(async { Ok::<_, BoxError>(HealthRecord::from_each(stored.await?)?) })
+    }
+
+    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
+        let arguments = (key, record.version(), record.to_bytes());
+        StoreFuture::new(self.request(&WORK, "replace_health", &arguments))
+    }
+}
+
+impl Roster for RedisStore {
+    fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>> {
+        StoreFuture::new(self.request(&WORK, "attend", &(group, member, millis(term))))
+    }
+}

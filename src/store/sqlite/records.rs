@@ -1,0 +1,132 @@
+//! The stores that are maps: dedupe keys, sessions, health and the roster.
+
+use std::{sync::Arc, time::Duration};
+
+use super::{
+    SqliteStore,
+    sql::{Statements, later, signed},
+};
+use crate::{
+    dedupe::{DedupeKey, DedupeStore},
+    failover::{HealthRecord, HealthStore},
+    message::BoxError,
+    session::{SessionKey, SessionState, SessionStore, StaleSession},
+    store::{Roster, StoreFuture},
+};
+
+impl DedupeStore for SqliteStore {
+    fn claim(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<bool> {
+        let key = key.clone();
+        self.writer.run(move |db, now| {
+            let values = (key.as_bytes(), later(now, ttl), now);
+            let claimed = db.change(
+                "INSERT INTO dedupe VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE
+                 SET committed = 0, expires_at = ?2 WHERE expires_at <= ?3",
+                values,
+            )?;
+            let sql = "UPDATE dedupe SET expires_at = ?2 WHERE key = ?1 AND committed = 1";
+            db.change(sql, (values.0, values.1))?;
+            Ok(claimed > 0)
+        })
+    }
+
+    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
+        let (key, sql) = (key.clone(), "REPLACE INTO dedupe VALUES (?1, 1, ?2)");
+        (self.writer)
+            .run(move |db, now| db.change(sql, (key.as_bytes(), later(now, ttl))).map(drop))
+    }
+
+    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
+        let (key, sql) = (
+            key.clone(),
+            "DELETE FROM dedupe WHERE key = ?1 AND committed = 0",
+        );
+        (self.writer).run(move |db, _| db.change(sql, [key.as_bytes()]).map(drop))
+    }
+}
+
+impl SessionStore for SqliteStore {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        let name = key.to_name();
+        let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
+        let stored = (self.writer).submit(move |db, now| db.value::<Vec<u8>>(sql, (&name, now)));
+        StoreFuture::new(async {
+            let state = stored.await?.as_deref().map(SessionState::from_bytes);
+            Ok::<_, BoxError>(state.transpose()?)
+        })
+    }
+
+    fn save(
+        &self,
+        key: &SessionKey,
+        state: SessionState,
+        idle_expiry: Option<Duration>,
+    ) -> StoreFuture<()> {
+        let (name, revision, state) = (key.to_name(), signed(state.revision()), state.to_bytes());
+        let saved = self.writer.submit(move |db, now| {
+            let expires_at = idle_expiry.map_or(i64::MAX, |expiry| later(now, expiry));
+            db.change(
+                "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
+                 SET revision = ?2, expires_at = ?3, state = ?4
+                 WHERE revision < ?2 OR expires_at <= ?5",
+                (&name, revision, expires_at, &state, now),
+            )
+        });
+        StoreFuture::new(async {
+            match saved.await? {
+                0 => Err(BoxError::from(StaleSession)),
+                _ => Ok(()),
+            }
+        })
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        let (name, sql) = (key.to_name(), "DELETE FROM sessions WHERE name = ?1");
+        (self.writer).run(move |db, _| db.change(sql, [&name]).map(drop))
+    }
+}
+
+impl HealthStore for SqliteStore {
+    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
+        let (keys, sql) = (keys.to_vec(), "SELECT record FROM health WHERE key = ?1");
+        let stored = self.writer.submit(move |db, _| {
+            let record = |key: &Arc<str>| db.value::<Vec<u8>>(sql, [&**key]);
+            keys.iter().map(record).collect()
+        });
+        StoreFuture::new(async { Ok::<_, BoxError>(HealthRecord::from_each(stored.await?)?) })
+    }
+
+    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
+        let (key, version, record) = (key.to_owned(), signed(record.version()), record.to_bytes());
+        self.writer.run(move |db, _| {
+            let stored = db.value("SELECT version FROM health WHERE key = ?1", [&key])?;
+            let is_next = stored.unwrap_or(0) == version - 1;
+            if is_next {
+                db.change(
+                    "REPLACE INTO health VALUES (?1, ?2, ?3)",
+                    (&key, version, &record),
+                )?;
+            }
+            Ok(is_next)
+        })
+    }
+}
+
+impl Roster for SqliteStore {
+    fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>> {
+        let group = group.to_owned();
+        self.writer.run(move |db, now| {
+            db.change("DELETE FROM roster WHERE expires_at <= ?1", [now])?;
+            db.change(
+                "INSERT INTO roster VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = ?3",
+                (&group, member.cast_signed(), later(now, term)),
+            )?;
+            let sql =
+                "SELECT member FROM roster WHERE name = ?1 AND expires_at > ?2 ORDER BY rowid";
+            let members = db.rows(sql, (&group, now))?.into_iter();
+            Ok(members
+                .map(|(member,)| i64::cast_unsigned(member))
+                .collect())
+        })
+    }
+}

@@ -1,0 +1,120 @@
+use rusqlite::{Connection, TransactionBehavior};
+
+use super::sql::plain;
+use crate::message::Error;
+
+/// "TRpl", which tells our files from other programs'.
+const APPLICATION_ID: i64 = 0x5452_706C;
+
+/// Each step leads to the next version. A released step never changes.
+pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql")];
+
+/// The tables whose rows have an `expires_at`, and the key of each.
+const EXPIRING: [(&str, &str); 5] = [
+    ("seen", "inbox, key"),
+    ("dedupe", "key"),
+    ("sessions", "rowid"),
+    ("dead_letters", "id"),
+    ("roster", "rowid"),
+];
+/// Keeps one round of pruning from holding up the writes behind it.
+const PRUNED_AT_ONCE: usize = 1_000;
+
+/// The version of a file that we may use.
+pub(super) fn version(connection: &Connection, newest: usize) -> Result<usize, Error> {
+    let query = "SELECT *, (SELECT count(*) FROM sqlite_schema)
+                 FROM pragma_application_id, pragma_user_version";
+    let (application, version, objects): (i64, i64, i64) =
+        (connection.query_row(query, [], |row| row.try_into())).map_err(plain)?;
+    if (application, version, objects) == (0, 0, 0) {
+        return Ok(0);
+    }
+    if application != APPLICATION_ID {
+        return Err(Error::new("it is another program's database"));
+    }
+    let known = usize::try_from(version)
+        .ok()
+        .filter(|known| *known <= newest);
+    known.ok_or_else(|| {
+        Error::new(format!(
+            "a newer release wrote it: its schema is version {version}, and this release knows up to {newest}"
+        ))
+    })
+}
+
+/// Takes all the steps that are left, or none.
+pub(super) fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<(), Error> {
+    if version(connection, steps.len())? == steps.len() {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate);
+    let transaction = transaction.map_err(plain)?;
+    // Again, since another process may have got there first.
+    for step in &steps[version(&transaction, steps.len())?..] {
+        transaction.execute_batch(step).map_err(plain)?;
+    }
+    let stamp = format!(
+        "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {};",
+        steps.len()
+    );
+    transaction.execute_batch(&stamp).map_err(plain)?;
+    transaction.commit().map_err(plain)
+}
+
+/// Deletes some of the rows that have expired, and says whether more are left.
+pub(super) fn prune(connection: &Connection, now: i64) -> rusqlite::Result<bool> {
+    let mut has_more = false;
+    for (table, key) in EXPIRING {
+        let expired = format!("SELECT {key} FROM {table} WHERE expires_at <= ?1");
+        let delete =
+            format!("DELETE FROM {table} WHERE ({key}) IN ({expired} LIMIT {PRUNED_AT_ONCE})");
+        has_more |= connection.prepare_cached(&delete)?.execute([now])? == PRUNED_AT_ONCE;
+    }
+    Ok(has_more)
+}
+
+/// Ends what processes that are gone have left claimed, so that nothing waits for it to expire.
+pub(super) fn forget_processes(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch(
+        "BEGIN IMMEDIATE;
+         UPDATE chats SET due_at = 0, holder = NULL, token = NULL, news = 0 WHERE token NOT NULL;
+         DELETE FROM dedupe WHERE committed = 0;
+         DELETE FROM roster;
+         COMMIT;",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at_version_1() -> Connection {
+        let mut connection = Connection::open_in_memory().unwrap();
+        migrate(&mut connection, &MIGRATIONS[..1]).unwrap();
+        (connection.execute("INSERT INTO inboxes VALUES ('bot', 3)", [])).unwrap();
+        connection
+    }
+
+    #[test]
+    fn only_the_steps_that_are_left_are_taken_and_rows_survive_them() {
+        let mut connection = at_version_1();
+        let steps = [MIGRATIONS[0], "ALTER TABLE inboxes ADD colour DEFAULT 4"];
+        for _ in 0..2 {
+            migrate(&mut connection, &steps).unwrap();
+        }
+        assert_eq!(version(&connection, 2).unwrap(), 2);
+        let sum =
+            connection.query_row("SELECT entries + colour FROM inboxes", [], |row| row.get(0));
+        assert_eq!(sum, Ok(7));
+    }
+
+    #[test]
+    fn a_step_that_fails_undoes_those_before_it() {
+        let mut connection = at_version_1();
+        let steps = [MIGRATIONS[0], "DELETE FROM inboxes", "NOT SQL"];
+        assert!(migrate(&mut connection, &steps).is_err());
+        assert_eq!(version(&connection, 3).unwrap(), 1);
+        let kept = connection.query_row("SELECT entries FROM inboxes", [], |row| row.get(0));
+        assert_eq!(kept, Ok(3));
+    }
+}

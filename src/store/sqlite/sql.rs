@@ -1,0 +1,51 @@
+//! Small help in talking to SQLite.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, Params, Row, types::FromSql};
+
+use crate::{message::Error, store::format::millis};
+
+/// SQLite's error in its own words, without the code that repeats them.
+pub(super) fn plain(error: rusqlite::Error) -> Error {
+    Error::new(error.to_string())
+}
+
+/// SQLite's integers are signed. An id, a limit or a time never comes near the end of them.
+pub(super) fn signed(number: impl TryInto<i64>) -> i64 {
+    number.try_into().unwrap_or(i64::MAX)
+}
+
+/// `span` after `now`, in milliseconds since 1970.
+pub(super) fn later(now: i64, span: Duration) -> i64 {
+    now.saturating_add(signed(millis(span)))
+}
+
+/// Statements, each prepared once.
+pub(super) trait Statements {
+    /// Gives the number of rows that it changed.
+    fn change(&self, sql: &str, values: impl Params) -> rusqlite::Result<usize>;
+
+    fn rows<T>(&self, sql: &str, values: impl Params) -> rusqlite::Result<Vec<T>>
+    where
+        T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>;
+
+    /// The only column of the only row, if there is one.
+    fn value<T: FromSql>(&self, sql: &str, values: impl Params) -> rusqlite::Result<Option<T>> {
+        Ok(self.rows::<(T,)>(sql, values)?.pop().map(|(value,)| value))
+    }
+}
+
+impl Statements for Connection {
+    fn change(&self, sql: &str, values: impl Params) -> rusqlite::Result<usize> {
+        self.prepare_cached(sql)?.execute(values)
+    }
+
+    fn rows<T>(&self, sql: &str, values: impl Params) -> rusqlite::Result<Vec<T>>
+    where
+        T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
+    {
+        let mut statement = self.prepare_cached(sql)?;
+        statement.query_map(values, |row| row.try_into())?.collect()
+    }
+}
