@@ -1,0 +1,58 @@
+//! What every store must do. A span of zero has run out, and an hour has not, so nothing waits.
+
+mod inbox;
+mod records;
+
+use std::time::Duration;
+
+use tower_reply::{failover::MemoryHealthStore, inbox::MemoryInbox, session::MemorySessions, store::{redis::RedisStore, sqlite::SqliteStore}};
+
+use crate::support::RedisServer;
+
+const HOUR: Duration = Duration::from_secs(3_600);
+const OVER: Duration = Duration::ZERO;
+
+/// Runs each check on each store. One with no store in memory is for what processes share.
+macro_rules! suite {
+    ($($module:ident::$check:ident $(on $memory:expr)?;)*) => {$(
+        mod $check {
+            use super::*;
+
+            $(#[tokio::test]
+            async fn memory() {
+                $module::$check($memory).await;
+            })?
+
+            #[tokio::test]
+            async fn sqlite() {
+                let folder = tempfile::tempdir().unwrap();
+                let store = SqliteStore::open(folder.path().join("state.db")).await;
+                $module::$check(store.unwrap()).await;
+            }
+
+            #[tokio::test]
+            #[ignore = "needs a Redis or Valkey server"]
+            async fn redis() {
+                let server = RedisServer::start(&[]);
+                $module::$check(RedisStore::new(&server.url()).unwrap()).await;
+            }
+        }
+    )*};
+}
+
+suite! {
+    inbox::a_key_is_taken_once_while_it_is_kept on MemoryInbox::default();
+    inbox::a_full_inbox_notes_nothing_and_still_knows_duplicates on MemoryInbox::default();
+    inbox::entries_come_back_in_order_and_unchanged on MemoryInbox::default();
+    inbox::a_chat_has_one_holder_who_gets_its_news on MemoryInbox::default();
+    inbox::a_lease_that_was_taken_over_writes_nothing on MemoryInbox::default();
+    inbox::a_released_chat_waits_unless_it_has_an_unseen_entry on MemoryInbox::default();
+    inbox::changes_reach_only_the_leased_chat on MemoryInbox::default();
+    inbox::dead_letters_are_listed_replayed_discarded_and_expire on MemoryInbox::default();
+    inbox::racing_callers_store_once_and_lease_once on MemoryInbox::default();
+    records::sessions_are_kept_apart_and_expire on MemorySessions::default();
+    records::health_takes_only_the_next_version on MemoryHealthStore::default();
+    records::dedupe_claims_commits_and_releases;
+    records::a_stale_session_is_refused;
+    records::the_roster_keeps_the_order_of_joining;
+}

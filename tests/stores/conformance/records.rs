@@ -1,0 +1,107 @@
+use std::sync::Arc;
+
+use serde_json::json;
+use tower::{Layer, ServiceExt};
+use tower_reply::{
+    Address, SessionLayer,
+    dedupe::DedupeStore,
+    failover::{HealthRecord, HealthStore},
+    session::{Envelope, SessionKey, SessionStore, StaleSession},
+    store::Roster,
+    testing::ScriptedModel,
+};
+
+use super::{HOUR, OVER};
+use crate::support::{chat, message};
+
+async fn talk(store: &Arc<impl SessionStore>, text: &str) {
+    let layer = SessionLayer::default().with_envelope(Envelope::off());
+    let session = (layer.with_store(store.clone())).layer(ScriptedModel::always("yes"));
+    let reply = session.oneshot(message(text)).await.unwrap();
+    reply.into_text().await.unwrap();
+}
+
+pub async fn sessions_are_kept_apart_and_expire(store: impl SessionStore) {
+    let (store, own) = (Arc::new(store), SessionKey::from(chat()));
+    talk(&store, "one").await;
+    talk(&store, "\"two\"\0 ü").await;
+    let state = store.load(&own).await.unwrap().unwrap();
+    let texts: Vec<_> = state.messages().map(|message| message.text()).collect();
+    assert_eq!(texts, ["one", "yes", "\"two\"\0 ü", "yes"]);
+
+    for (key, expiry, is_kept) in [
+        (own.clone().with_name(""), None, true),
+        (chat().with_thread("").into(), Some(HOUR), true),
+        (chat().with_account("").into(), Some(OVER), false),
+        (Address::new("test", "1\",null").into(), None, true),
+    ] {
+        assert!(store.load(&key).await.unwrap().is_none(), "{key:?}");
+        store.save(&key, state.clone(), expiry).await.unwrap();
+        assert_eq!(store.load(&key).await.unwrap().is_some(), is_kept);
+    }
+    store.delete(&own).await.unwrap();
+    assert!(store.load(&own).await.unwrap().is_none());
+}
+
+pub async fn a_stale_session_is_refused(store: impl SessionStore) {
+    let (store, key) = (Arc::new(store), SessionKey::from(chat()));
+    talk(&store, "one").await;
+    let stale = store.load(&key).await.unwrap().unwrap();
+    for later in ["two", "three"] {
+        let error = store.save(&key, stale.clone(), None).await.unwrap_err();
+        assert!(error.find::<StaleSession>().is_some(), "{error:#}");
+        talk(&store, later).await;
+    }
+    let state = store.load(&key).await.unwrap().unwrap();
+    assert_eq!(state.messages().count(), 6);
+}
+
+pub async fn health_takes_only_the_next_version(store: impl HealthStore) {
+    let record = |version: u64| {
+        let stored = json!({ "v1": {
+            "version": version, "cooldowns": [], "generation": 3, "verdicts": 0, "refresh_lease": 0,
+            "tokens": { "access": "a", "refresh": "r", "refresh_at": 1, "expires_at": u64::MAX },
+        } });
+        HealthRecord::from_bytes(stored.to_string().as_bytes()).unwrap()
+    };
+    for (version, is_taken) in [(0, false), (2, false), (1, true), (1, false), (2, true)] {
+        assert_eq!(store.replace("k", record(version)).await.unwrap(), is_taken);
+    }
+    let mut keys = vec![Arc::from("other"); 20];
+    keys[18] = "k".into();
+    let mut expected = vec![None; 20];
+    expected[18] = Some(record(2));
+    assert_eq!(store.load(&keys).await.unwrap(), expected);
+    assert_eq!(store.load(&[]).await.unwrap(), []);
+}
+
+pub async fn dedupe_claims_commits_and_releases(store: impl DedupeStore) {
+    let key = "1".into();
+    let claim = async |ttl| store.claim(&key, ttl).await.unwrap();
+    assert!(claim(OVER).await);
+    assert!(claim(HOUR).await, "a claim runs out");
+    assert!(!claim(OVER).await);
+    assert!(!claim(HOUR).await, "a repeat does not touch a claim");
+    store.release(&key).await.unwrap();
+    assert!(claim(HOUR).await);
+
+    store.commit(&key, HOUR).await.unwrap();
+    store.release(&key).await.unwrap();
+    assert!(!claim(OVER).await, "a committed key stays");
+    assert!(claim(HOUR).await, "a repeat sets how long it does");
+}
+
+pub async fn the_roster_keeps_the_order_of_joining(store: impl Roster) {
+    for (group, member, term, expected) in [
+        ("g", 9, HOUR, &[9][..]),
+        ("g", u64::MAX, HOUR, &[9, u64::MAX]),
+        ("h", 1, HOUR, &[1]),
+        ("g", 1, HOUR, &[9, u64::MAX, 1]),
+        ("g", 9, HOUR, &[9, u64::MAX, 1]),
+        ("g", 9, OVER, &[u64::MAX, 1]),
+        ("g", 9, HOUR, &[u64::MAX, 1, 9]),
+        ("h", 1, OVER, &[]),
+    ] {
+        assert_eq!(store.attend(group, member, term).await.unwrap(), expected);
+    }
+}

@@ -1,0 +1,12 @@
+//! The inbox and the stores. Tests that need a Redis or Valkey server are ignored, and start one.
+#![cfg(all(feature = "testing", feature = "sqlite", feature = "redis"))]
+
+mod conformance;
+mod inbox;
+mod outage;
+mod recovery;
+mod redis;
+mod simulation;
+mod sqlite;
+mod support;
+mod version_1;

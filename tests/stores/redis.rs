@@ -1,0 +1,113 @@
+//! What only a server can go through.
+
+use tower_reply::{
+    inbox::{Change, InboxStore, Insertion, NewEntry, Tenure},
+    store::{StoreError, redis::RedisStore},
+};
+
+use crate::support::{RedisServer, secs};
+
+fn entry(key: u64) -> NewEntry {
+    NewEntry::new("a", "text").with_key(key.into(), secs(60))
+}
+
+#[test]
+fn a_bad_url_is_refused_without_being_shown() {
+    for url in [
+        "redis://:hunter2@",
+        "redis://:hunter2@host:port",
+        "http://:hunter2@host",
+        "redis://:hunter2@host/x",
+    ] {
+        let error = RedisStore::new(url).unwrap_err();
+        assert!(!format!("{error} {error:?}").contains("hunter2"));
+    }
+    let store = RedisStore::new("rediss://me:hunter2@127.0.0.1:1/2").unwrap();
+    assert!(!format!("{store:?}").contains("hunter2"));
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn it_fails_while_the_server_is_away_and_then_finds_all_that_was_acknowledged() {
+    let mut server = RedisServer::start(&[]);
+    let store = RedisStore::new(&server.url()).unwrap();
+    store.insert("bot", entry(1), 9).await.unwrap();
+    let lease = store
+        .acquire("bot", 1, 1, secs(60), 9)
+        .await
+        .unwrap()
+        .remove(0);
+
+    server.kill();
+    for _ in 0..2 {
+        let error = store.insert("bot", entry(2), 9).await.unwrap_err();
+        assert!(error.find::<StoreError>().is_some(), "{error:#}");
+    }
+    server.restart();
+    assert_eq!(
+        store.insert("bot", entry(1), 9).await.unwrap(),
+        Insertion::Duplicate
+    );
+    assert_eq!(store.read(&lease, 0, 9).await.unwrap().len(), 1);
+    assert!(
+        store
+            .write(&lease, vec![], Tenure::Renew(secs(60)))
+            .await
+            .unwrap()
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn a_server_without_memory_refuses_messages_and_lets_the_rest_finish() {
+    let server = RedisServer::start(&[]);
+    let store = RedisStore::new(&server.url()).unwrap();
+    store
+        .insert("bot", NewEntry::new("a", "text"), 9)
+        .await
+        .unwrap();
+    assert_eq!(server.command("CONFIG SET maxmemory 1"), "+OK");
+    let error = store.insert("bot", entry(2), 9).await.unwrap_err();
+    assert!(format!("{error:#}").contains("OOM"), "{error:#}");
+
+    let lease = store
+        .acquire("bot", 1, 1, secs(60), 9)
+        .await
+        .unwrap()
+        .remove(0);
+    let seen = store.read(&lease, 0, 9).await.unwrap()[0].id;
+    let changes = vec![Change::Progress(seen, "half".into()), Change::Remove(seen)];
+    let release = Tenure::Release {
+        seen,
+        wait: secs(0),
+    };
+    assert!(store.write(&lease, changes, release).await.unwrap());
+    assert_eq!(server.command("DBSIZE"), ":1", "only the latest id is left");
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn each_user_stays_within_its_prefix_and_no_error_shows_a_password() {
+    let server = RedisServer::start(&[]);
+    let at = |login: &str| server.url().replace("://", &format!("://{login}@"));
+    for name in ["one", "two"] {
+        let user = format!("ACL SETUSER {name} on >hunter2 ~{name}:* +@all");
+        assert_eq!(server.command(&user), "+OK");
+        let store = RedisStore::new(&at(&format!("{name}:hunter2"))).unwrap();
+        let store = store.with_prefix(format!("{name}:"));
+        assert_eq!(
+            store.insert("bot", entry(1), 9).await.unwrap(),
+            Insertion::Stored
+        );
+        assert_eq!(
+            store.acquire("bot", 1, 1, secs(60), 9).await.unwrap().len(),
+            1
+        );
+    }
+    let refused = RedisStore::new(&at("one:hunter3")).unwrap().backlog().await;
+    let error = refused.unwrap_err();
+    assert!(
+        !format!("{error:#} {error:?}").contains("hunter"),
+        "{error:#}"
+    );
+}

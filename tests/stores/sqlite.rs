@@ -1,0 +1,184 @@
+//! What only a file can go through.
+
+use std::{fs, path::Path, time::Duration};
+
+use rusqlite::Connection;
+use tower_reply::{
+    Error,
+    dedupe::DedupeStore,
+    inbox::{Change, InboxStore, NewEntry, Tenure},
+    store::{Roster, sqlite::SqliteStore},
+};
+
+use crate::support::secs;
+
+const VERSION_1: &[u8] = include_bytes!("fixtures/version-1.db");
+
+async fn refusal(path: &Path) -> String {
+    format!(
+        "{:#}",
+        Error::new(SqliteStore::open(path).await.unwrap_err())
+    )
+}
+
+/// A copy of the files as they are now, which is what a crash leaves.
+fn after_crash(from: &Path, name: &str) -> std::path::PathBuf {
+    let copy = from.with_file_name(name);
+    for suffix in ["", "-wal"] {
+        let with_suffix = |path: &Path| format!("{}{suffix}", path.display());
+        fs::copy(with_suffix(from), with_suffix(&copy)).unwrap();
+    }
+    copy
+}
+
+#[tokio::test]
+async fn a_file_that_is_newer_damaged_or_foreign_is_refused_and_left_untouched() {
+    let folder = tempfile::tempdir().unwrap();
+    let made = |name: &str, content: &[u8], sql: &str| {
+        let path = folder.path().join(name);
+        fs::write(&path, content).unwrap();
+        if !sql.is_empty() {
+            Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+        }
+        path
+    };
+    let mut overwritten = VERSION_1.to_vec();
+    overwritten[8_192..16_384].fill(0x5A);
+    for (path, cause) in [
+        (
+            made("newer", VERSION_1, "PRAGMA user_version = 99"),
+            "a newer release wrote it",
+        ),
+        (
+            made("foreign", b"", "CREATE TABLE theirs (x)"),
+            "another program's",
+        ),
+        (made("text", &[b'x'; 9_000], ""), "it is damaged"),
+        (made("cut", &VERSION_1[..10_000], ""), "it is damaged"),
+        (made("overwritten", &overwritten, ""), "it is damaged"),
+    ] {
+        let before = fs::read(&path).unwrap();
+        let refusal = refusal(&path).await;
+        assert!(refusal.contains(cause), "{refusal}");
+        assert!(refusal.contains(path.to_str().unwrap()), "{refusal}");
+        assert!(fs::read(&path).unwrap() == before, "{refusal}");
+    }
+    assert!(refusal(folder.path()).await.contains("it is a folder"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn only_the_owner_can_read_any_of_the_files() {
+    use std::os::unix::fs::PermissionsExt;
+    let folder = tempfile::tempdir().unwrap();
+    let restored = folder.path().join("restored.db");
+    fs::write(&restored, VERSION_1).unwrap();
+    fs::set_permissions(&restored, fs::Permissions::from_mode(0o644)).unwrap();
+    for path in [folder.path().join("new/state.db"), restored] {
+        let store = SqliteStore::open(&path).await.unwrap();
+        store
+            .insert("bot", NewEntry::new("a", "1"), 99)
+            .await
+            .unwrap();
+        for suffix in ["", "-wal", "-shm", "-lock"] {
+            let metadata = fs::metadata(format!("{}{suffix}", path.display())).unwrap();
+            assert_eq!(
+                metadata.permissions().mode() & 0o777,
+                0o600,
+                "{path:?}{suffix}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn leases_end_with_the_last_process_and_not_when_another_opens_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, hour) = (folder.path().join("state.db"), secs(3_600));
+    let first = SqliteStore::open(&path).await.unwrap();
+    first
+        .insert("bot", NewEntry::new("a", "1"), 9)
+        .await
+        .unwrap();
+    first.acquire("bot", 1, 1, hour, 9).await.unwrap();
+    first.attend("bot", 1, hour).await.unwrap();
+    first.claim(&"k".into(), hour).await.unwrap();
+
+    for (path, is_alone) in [(path.clone(), false), (after_crash(&path, "copy.db"), true)] {
+        let next = SqliteStore::open(path).await.unwrap();
+        let leases = next.acquire("bot", 2, 2, hour, 9).await.unwrap();
+        assert_eq!(leases.len(), usize::from(is_alone));
+        assert_eq!(next.attend("bot", 2, hour).await.unwrap()[0] == 2, is_alone);
+        assert_eq!(next.claim(&"k".into(), hour).await.unwrap(), is_alone);
+    }
+}
+
+#[tokio::test]
+async fn expired_rows_are_pruned() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    let store = SqliteStore::open(&path).await.unwrap();
+    for (key, keep) in [(1_u64, Duration::ZERO), (2, secs(3_600))] {
+        let entry = NewEntry::new("a", "1").with_key(key.into(), keep);
+        store.insert("bot", entry, 9).await.unwrap();
+        let lease = store
+            .acquire("bot", 1, 1, secs(60), 9)
+            .await
+            .unwrap()
+            .remove(0);
+        let bury = vec![Change::Bury(key, "why".into(), keep)];
+        store
+            .write(&lease, bury, Tenure::Renew(secs(60)))
+            .await
+            .unwrap();
+        store.commit(&key.into(), keep).await.unwrap();
+        let session = tower_reply::Address::new("test", key.to_string()).into();
+        let saved = tower_reply::session::SessionStore::save(
+            &store,
+            &session,
+            Default::default(),
+            Some(keep),
+        );
+        saved.await.unwrap();
+    }
+
+    // A store prunes when it opens, and every minute after.
+    let path = after_crash(&path, "copy.db");
+    SqliteStore::open(&path)
+        .await
+        .unwrap()
+        .backlog()
+        .await
+        .unwrap();
+    let file = Connection::open(path).unwrap();
+    for table in ["seen", "dead_letters", "dedupe", "sessions"] {
+        let rows = file.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
+            row.get(0)
+        });
+        assert_eq!(rows, Ok(1), "{table}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_fails_does_not_take_its_group_with_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    let store = SqliteStore::open(&path).await.unwrap();
+    let other = Connection::open(path).unwrap();
+    // The open transaction holds the store's thread up, so that the requests form a group.
+    let trap = "BEGIN IMMEDIATE; CREATE TRIGGER full BEFORE INSERT ON entries WHEN new.chat = '5'
+                BEGIN SELECT raise(ABORT, 'no room'); END";
+    other.execute_batch(trap).unwrap();
+    let insert = |n: u64| {
+        let entry = NewEntry::new(n.to_string(), "1").with_key(n.into(), secs(60));
+        store.insert("bot", entry, 99)
+    };
+    let answers: Vec<_> = (0..10).map(insert).collect();
+    other.execute_batch("COMMIT").unwrap();
+
+    for (number, answer) in answers.into_iter().enumerate() {
+        assert_eq!(answer.await.is_ok(), number != 5);
+    }
+    assert_eq!(store.backlog().await.unwrap().entries["bot"], 9);
+    assert!(insert(5).await.is_err(), "its key was not kept");
+}

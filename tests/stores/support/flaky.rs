@@ -1,0 +1,112 @@
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::time::sleep;
+use tower_reply::{
+    BoxError,
+    inbox::{
+        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, MemoryInbox, NewEntry,
+        Tenure,
+    },
+    store::StoreFuture,
+};
+
+/// One process's way to a store: it takes time, and fails on cue or by chance.
+#[derive(Clone)]
+pub struct Flaky {
+    store: MemoryInbox,
+    faults: Arc<Mutex<Faults>>,
+}
+
+struct Faults {
+    /// How often a request is lost, and how often an answer is.
+    chance: f64,
+    random: fastrand::Rng,
+}
+
+impl Flaky {
+    pub fn new(store: &MemoryInbox, seed: u64) -> Self {
+        let faults = Faults {
+            chance: 0.0,
+            random: fastrand::Rng::with_seed(seed),
+        };
+        Self {
+            store: store.clone(),
+            faults: Arc::new(Mutex::new(faults)),
+        }
+    }
+
+    pub fn fail(&self, chance: f64) {
+        self.faults.lock().unwrap().chance = chance;
+    }
+
+    fn pass<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&MemoryInbox) -> StoreFuture<T> + Send + 'static,
+    ) -> StoreFuture<T> {
+        let Faults { chance, random } = &mut *self.faults.lock().unwrap();
+        let legs = [(); 2].map(|()| (random.u64(0..3), random.f64() < *chance));
+        let travel = |(millis, is_lost)| async move {
+            sleep(Duration::from_millis(millis)).await;
+            if is_lost {
+                Err("the connection broke")
+            } else {
+                Ok(())
+            }
+        };
+        let store = self.store.clone();
+        StoreFuture::new(async move {
+            travel(legs[0]).await?;
+            let answer = request(&store).await?;
+            travel(legs[1]).await?;
+            Ok::<_, BoxError>(answer)
+        })
+    }
+}
+
+impl InboxStore for Flaky {
+    fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
+        let inbox = inbox.to_owned();
+        self.pass(move |store| store.insert(&inbox, entry, capacity))
+    }
+
+    fn acquire(
+        &self,
+        inbox: &str,
+        holder: u64,
+        token: u64,
+        term: Duration,
+        limit: usize,
+    ) -> StoreFuture<Vec<Lease>> {
+        let inbox = inbox.to_owned();
+        self.pass(move |store| store.acquire(&inbox, holder, token, term, limit))
+    }
+
+    fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
+        let lease = lease.clone();
+        self.pass(move |store| store.read(&lease, after, limit))
+    }
+
+    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+        let lease = lease.clone();
+        self.pass(move |store| store.write(&lease, changes, tenure))
+    }
+
+    fn backlog(&self) -> StoreFuture<Backlog> {
+        self.pass(MemoryInbox::backlog)
+    }
+
+    fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
+        self.pass(move |store| store.dead_letters(after, limit))
+    }
+
+    fn replay(&self, id: u64) -> StoreFuture<bool> {
+        self.pass(move |store| store.replay(id))
+    }
+
+    fn discard(&self, id: u64) -> StoreFuture<bool> {
+        self.pass(move |store| store.discard(id))
+    }
+}

@@ -1,0 +1,165 @@
+mod flaky;
+mod redis_server;
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use tower::{ServiceBuilder, ServiceExt};
+use tower_reply::{
+    Address, ChannelSink, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
+    DirectiveLayer, Error, Inbound, InboxLayer, LlmService, Outcome, QueueLayer, SessionLayer,
+    chunker::{ChunkMode, ChunkOptions},
+    deliver::Notices,
+    inbox::{DeadLetter, InboxHandle, InboxStore, MemoryInbox},
+    markup::Format,
+    message::{BoxBot, BoxLlm, BoxSink, Message, SendError, SendErrorKind},
+    session::{Envelope, MemorySessions, SessionStore},
+    testing::{RecordingSink, Script, ScriptedModel},
+};
+
+pub use self::{flaky::Flaky, redis_server::RedisServer};
+
+pub const FAILED: &str = "FAILED";
+pub const CUT_SHORT: &str = "CUT SHORT";
+
+pub fn secs(seconds: u64) -> Duration {
+    Duration::from_secs(seconds)
+}
+
+pub fn chat() -> Address {
+    Address::new("test", "1")
+}
+
+/// A message whose text is its id too.
+pub fn message(text: &str) -> Inbound {
+    Inbound::new(chat(), "ann", text).with_id(text)
+}
+
+pub fn unreachable() -> SendError {
+    SendError::new(SendErrorKind::Connect, "no route")
+}
+
+/// Answers `x` with the pieces `x 1`, `x 2` and `x 3`.
+pub fn three_pieces() -> ScriptedModel {
+    ScriptedModel::from_fn(|prompt| {
+        let text = prompt.last_user_text().replace('\n', "+");
+        Script::new().text(format!("{text} 1\n\n{text} 2\n\n{text} 3"))
+    })
+}
+
+/// A piece for each paragraph.
+pub fn by_paragraph(format: Format) -> ChunkLayer {
+    let options = ChunkOptions::default()
+        .mode(ChunkMode::Newline)
+        .min_chars(1);
+    ChunkLayer::new(format).with_options(options)
+}
+
+/// All that outlives a process.
+#[derive(Clone)]
+pub struct World {
+    pub store: MemoryInbox,
+    pub sessions: MemorySessions,
+    pub model: BoxLlm,
+    pub sink: BoxSink,
+    pub chunk: ChunkLayer,
+    pub queue: fn() -> QueueLayer,
+    pub tune: fn(InboxLayer) -> InboxLayer,
+}
+
+pub struct Process {
+    pub bot: BoxBot,
+    pub inbox: InboxHandle,
+    pub link: Flaky,
+}
+
+impl World {
+    pub fn new(model: &impl LlmService, sink: &impl ChannelSink) -> Self {
+        Self {
+            store: MemoryInbox::default(),
+            sessions: MemorySessions::default(),
+            model: BoxLlm::new(model.clone()),
+            sink: BoxSink::new(sink.clone()),
+            chunk: by_paragraph(Format::markdown()),
+            queue: QueueLayer::default,
+            tune: |inbox| inbox,
+        }
+    }
+
+    pub fn start(&self) -> Process {
+        self.start_seeded(0)
+    }
+
+    pub fn start_seeded(&self, seed: u64) -> Process {
+        let link = Flaky::new(&self.store, seed);
+        let inbox = (self.tune)(InboxLayer::new(link.clone(), "bot"));
+        Process {
+            inbox: inbox.handle(),
+            bot: self.stack(inbox, self.sessions.clone()),
+            link,
+        }
+    }
+
+    pub fn stack(&self, inbox: InboxLayer, sessions: impl SessionStore) -> BoxBot {
+        let sink = ServiceBuilder::new().layer(self.chunk.clone());
+        let mut notices = Notices::default();
+        (notices.failed, notices.cut_short) = (FAILED.into(), CUT_SHORT.into());
+        let deliver = DeliverLayer::new(sink.service(self.sink.clone()));
+        let session = SessionLayer::default().with_envelope(Envelope::off());
+        let bot = ServiceBuilder::new()
+            .layer(inbox)
+            .layer(DedupeLayer::default())
+            .layer(DebounceLayer::default())
+            .layer(DirectiveLayer::default())
+            .layer((self.queue)())
+            .layer(deliver.with_typing(None).with_notices(notices))
+            .layer(CommandLayer::default())
+            .layer(session.with_store(sessions))
+            .service(self.model.clone());
+        BoxBot::new(bot)
+    }
+
+    /// Waits until no message is stored.
+    pub async fn settle(&self) {
+        for _ in 0..20_000 {
+            if self.store.backlog().await.unwrap().entries.is_empty() {
+                return;
+            }
+            sleep(secs(1)).await;
+        }
+        panic!("left over: {:?}", self.store.backlog().await);
+    }
+
+    pub async fn dead_letters(&self) -> Vec<DeadLetter> {
+        self.store.dead_letters(0, 1_000).await.unwrap()
+    }
+
+    pub async fn history(&self) -> Vec<String> {
+        let state = self.sessions.load(&chat().into()).await.unwrap();
+        let text = |message: Message| message.text();
+        state.unwrap_or_default().messages().map(text).collect()
+    }
+}
+
+impl Process {
+    pub async fn send(&self, message: Inbound) -> Result<Outcome, Error> {
+        self.bot.clone().oneshot(message).await
+    }
+
+    pub async fn say(&self, text: &str) {
+        assert_eq!(self.send(message(text)).await.unwrap(), Outcome::Stored);
+    }
+
+    /// Lets this much time pass, and then dies.
+    pub async fn crash_after(self, millis: u64) {
+        sleep(Duration::from_millis(millis)).await;
+        self.inbox.abort();
+        self.inbox.drain().await;
+    }
+}
+
+/// The seconds at which the sink was called.
+pub fn times(sink: &RecordingSink) -> Vec<f64> {
+    let attempts = sink.attempts().into_iter();
+    attempts.map(|record| record.at.as_secs_f64()).collect()
+}
