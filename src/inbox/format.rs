@@ -74,6 +74,7 @@ struct MessageV1 {
     /// The author and the text of each.
     quotes: Vec<(Option<String>, String)>,
     is_group: bool,
+    in_album: bool,
     mentions_bot: bool,
     intent: Option<IntentV1>,
 }
@@ -110,6 +111,7 @@ impl From<&Inbound> for MessageV1 {
             attachments: message.attachments().iter().map(Into::into).collect(),
             quotes: message.quotes().iter().map(quote).collect(),
             is_group: message.is_group(),
+            in_album: message.is_in_album(),
             mentions_bot: message.mentions_bot(),
             intent: message.given_intent().map(|intent| match intent {
                 Intent::Chat => IntentV1::Chat,
@@ -148,6 +150,7 @@ impl MessageV1 {
             .with_ids(self.ids.iter().map(|id| Arc::from(&**id)).collect())
             .with_owner(self.from_owner)
             .with_group(self.is_group)
+            .with_album(self.in_album)
             .with_mention(self.mentions_bot);
         message = with(message, self.event_id.as_deref(), Inbound::with_event_id);
         message = with(message, self.session.as_deref(), Inbound::with_session);

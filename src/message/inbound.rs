@@ -20,7 +20,8 @@ use super::{Address, Attachment, CommandLine, Directive, Intent, Turn};
 #[derive(Debug)]
 pub struct Inbound(Box<Parts>);
 
-// Boxed, because every layer's future holds a message and moves with it.
+// Boxed, because every layer's future holds a message and moves with it. What a receiver sets
+// must be in the inbox's stored format too.
 #[derive(Debug)]
 struct Parts {
     address: Address,

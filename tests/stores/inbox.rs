@@ -57,10 +57,23 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .with_attachment(Attachment::image("image/png", &b"\xFF\0"[..]).with_name("a.png"))
         .with_quote(Quote::new(Some("Bob".into()), "earlier"))
         .with_group(true)
+        .with_album(true)
         .with_mention(true)
         .with_owner(true)
         .with_intent(Intent::Command)
     };
+    // A field that `Inbound` gains shows up here, until it is set above and so proved to be stored.
+    let shown = format!("{:#?}", full());
+    let fields = shown
+        .lines()
+        .filter_map(|line| line.trim().split_once(": "));
+    let unset = fields.filter(|(_, value)| ["false,", "None,", "[],"].contains(value));
+    let unset: Vec<_> = unset.map(|(name, _)| name).collect();
+    assert_eq!(
+        unset,
+        ["stopped_something", "directives", "visible", "stopped"]
+    );
+
     let (sender, mut received) = mpsc::unbounded_channel();
     let inner = service_fn(move |message: Inbound| std::future::ready(sender.send(message)));
     let inbox = InboxLayer::new(MemoryInbox::default(), "bot").layer(inner);

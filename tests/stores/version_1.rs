@@ -1,117 +1,87 @@
-use crate::support::*;
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
-use tower::Layer;
-use tower_reply::{failover::*, inbox::*, message::*, store::sqlite::SqliteStore, testing::*, *};
+//! A file that the first release wrote, stopped in the middle of its work. Every release must go on
+//! from it, so the file is never made anew.
 
-#[tokio::test]
-#[ignore]
-async fn generate() {
-    use tower::ServiceExt;
+use std::time::SystemTime;
+
+use tower::{Layer, ServiceExt};
+use tower_reply::{
+    BoxError, InboxLayer, Outcome, Prompt,
+    failover::{FailoverLayer, Grant, OAuth, Profile, ProfileState, RefreshToken},
+    inbox::InboxStore,
+    message::{Action, Attachment, ModelRef, Part, Think},
+    store::sqlite::SqliteStore,
+    testing::{RecordingSink, ScriptedModel},
+};
+
+use crate::support::*;
+
+async fn open() -> (tempfile::TempDir, SqliteStore) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
-    let store = SqliteStore::open(&path).await.unwrap();
-    let model = ScriptedModel::from_fn(|prompt| match prompt.last_user_text().as_str() {
-        t if t.contains("doomed") => Script::new().fail("no model answered"),
-        t if t.contains("waiting") => Script::new().hang(),
-        t if t.contains("half") => {
-            Script::new()
-                .text("**one**\n\n**two**\n\nthree")
-                .event(Event::Attachment(Attachment::image(
-                    "image/png",
-                    &b"PNG"[..],
-                )))
-        }
-        _ => Script::new()
-            .event(Event::Model(Box::new(Answerer::new(ModelRef::new(
-                "main", "m",
-            )))))
-            .text("A cat.")
-            .event(Event::Usage(Usage::new(100, 20))),
-    });
-    let sink = tower::service_fn(|piece: Outbound| async move {
-        if piece.text().is_some_and(|t| t.contains("two")) {
-            println!("KEY {}", piece.idempotency_key());
-            std::future::pending::<()>().await;
-        }
-        Ok::<_, BoxError>(Receipt::new("7"))
-    });
-    let mut world = World::new(&model, &sink);
-    world.chunk = by_paragraph(markup::Format::telegram());
-    let bot = world.stack(
-        InboxLayer::new(store.clone(), "bot")
-            .with_keep_keys(Duration::MAX)
-            .with_keep_dead_letters(Duration::MAX),
-        store.clone(),
-    );
-    let of = |chat: &str, text: &str| {
-        Inbound::new(Address::new("test", chat), "ann", text).with_id(text)
+    std::fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
+    (folder, SqliteStore::open(path).await.unwrap())
+}
+
+#[tokio::test]
+async fn its_keys_session_backlog_and_dead_letter_are_taken_up() {
+    let (_folder, store) = open().await;
+    let (model, sink) = (ScriptedModel::always("new"), RecordingSink::new());
+    let inbox = InboxLayer::new(store.clone(), "bot");
+    let bot = World::new(&model, &sink).stack(inbox.clone(), store.clone());
+    let outcome = bot.clone().oneshot(message("What is this?")).await;
+    assert_eq!(outcome.unwrap(), Outcome::Duplicate);
+    bot.clone().oneshot(message("And now?")).await.unwrap();
+    inbox.handle().drain().await;
+
+    let sent = sink.sent().into_iter().map(|record| record.outbound);
+    let rest: Vec<_> = sent.filter(|it| it.address().chat() == "half").collect();
+    let texts: Vec<_> = rest.iter().map(|piece| piece.text()).collect();
+    assert_eq!(texts, [Some("<b>two</b>"), Some("three"), None]);
+    let key = rest[0].idempotency_key().to_string();
+    assert_eq!(key, "79942372-1fd8-7aac-8fcd-22a57d6ed45e");
+    let image = Attachment::image("image/png", &b"PNG"[..]);
+    assert_eq!(rest[2].action(), &Action::Attachment(image.clone()));
+
+    let mut prompts = model.prompts();
+    prompts.sort_by_key(|prompt| prompt.messages().len());
+    let [waiting, talk] = &prompts[..] else {
+        panic!("{prompts:?}")
     };
-    for m in [
-        of("1", "/think high"),
-        of("1", "What is this?").with_attachment(Attachment::image("image/png", &b"PNG"[..])),
-        of("dead", "doomed"),
-        of("half", "half"),
-        of("half", "sent"),
-        Inbound::new(
-            Address::new("test", "group")
-                .with_account("42")
-                .with_thread("5"),
-            Sender::new("bob").with_name("Bob"),
-            "waiting",
-        )
-        .with_id("8")
-        .with_event_id("e8")
-        .with_session("work")
-        .with_bot_name("bot")
-        .with_group(true)
-        .with_mention(true)
-        .with_owner(true)
-        .with_intent(Intent::Chat)
-        .with_sent_at(SystemTime::UNIX_EPOCH + secs(1_770_103_800))
-        .with_quote(Quote::new(Some("Ann".into()), "earlier"))
-        .with_attachment(
-            Attachment::new(MediaKind::Audio, MediaSource::Platform("f1".into()))
-                .with_name("a.ogg"),
-        ),
-    ] {
-        bot.clone().oneshot(m).await.unwrap();
-    }
-    let refresher = tower::service_fn(|_: RefreshToken| async {
-        Ok::<_, BoxError>(
-            Grant::new("rotated-access")
-                .with_refresh_token("rotated-refresh")
-                .with_lifetime(secs(100 * 365 * 86_400)),
-        )
+    assert_eq!(waiting.address().unwrap().to_string(), "test@42:group#5");
+    assert!(waiting.last_user_text().contains("waiting"));
+    let history: Vec<_> = talk.messages().iter().map(|it| it.text()).collect();
+    assert_eq!(history, ["What is this?", "A cat.", "And now?"]);
+    assert_eq!(talk.messages()[0].parts()[1], Part::Image(image));
+    assert_eq!(talk.settings().think, Some(Think::High));
+
+    assert!(store.backlog().await.unwrap().entries.is_empty());
+    let letter = store.dead_letters(0, 9).await.unwrap().remove(0);
+    assert_eq!(letter.reason, "no model answered");
+    assert_eq!(letter.to_inbound().unwrap().text(), "doomed");
+}
+
+#[tokio::test]
+async fn its_cooldown_and_rotated_tokens_are_taken_up() {
+    let (_folder, store) = open().await;
+    let refresher = tower::service_fn(|token: RefreshToken| async move {
+        Ok::<_, BoxError>(Grant::new(format!("from {}", token.expose())))
     });
-    let failover = FailoverLayer::new([
+    let profiles = [
         Profile::oauth("me", OAuth::new("first-refresh", refresher)).with_provider("main"),
         Profile::api_key("key", "sk-example").with_provider("other"),
-    ])
-    .with_model(ModelRef::new("other", "m"))
-    .with_fallbacks([ModelRef::new("main", "m")])
-    .with_cooldown([secs(100 * 365 * 86_400)])
-    .with_store(Arc::new(store.clone()));
-    let llm = ScriptedModel::new([
-        Script::new().fail(LlmError::new(ErrorClass::Auth, "no")),
-        "ok".into(),
-    ]);
-    failover
-        .layer(llm)
-        .oneshot(Prompt::user("hi"))
-        .await
-        .unwrap()
-        .into_text()
-        .await
-        .unwrap();
-    tokio::time::sleep(secs(3)).await;
-    let file = rusqlite::Connection::open(&path).unwrap();
-    let _ = std::fs::remove_file("/tmp/st/version-1.db");
-    file.execute_batch(
-        "UPDATE sessions SET expires_at = 9223372036854775807; VACUUM INTO '/tmp/st/version-1.db'",
-    )
-    .unwrap();
-    let _: Option<MemoryInbox> = None;
+    ];
+    // Its access token is due for a refresh by then, and its cooldown is not over.
+    let failover = FailoverLayer::new(profiles)
+        .with_model(ModelRef::new("main", "m"))
+        .with_wall_clock(SystemTime::UNIX_EPOCH + secs(4_951_791_700))
+        .with_store(store);
+    failover.handle().sync().await.unwrap();
+    assert_eq!(failover.handle().snapshot()[1].state, ProfileState::Cooling);
+
+    let model = ScriptedModel::always("ok");
+    let reply = failover.layer(model.clone()).oneshot(Prompt::user("hi"));
+    reply.await.unwrap().into_text().await.unwrap();
+    let prompt = model.prompts().remove(0);
+    let credential = prompt.target().unwrap().credential().expose();
+    assert_eq!(credential, "from rotated-refresh");
 }

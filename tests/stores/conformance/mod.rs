@@ -5,7 +5,12 @@ mod records;
 
 use std::time::Duration;
 
-use tower_reply::{failover::MemoryHealthStore, inbox::MemoryInbox, session::MemorySessions, store::{redis::RedisStore, sqlite::SqliteStore}};
+use tower_reply::{
+    failover::MemoryHealthStore,
+    inbox::MemoryInbox,
+    session::MemorySessions,
+    store::{redis::RedisStore, sqlite::SqliteStore},
+};
 
 use crate::support::RedisServer;
 
