@@ -46,7 +46,7 @@ impl Replica {
         let platform: &dyn Platform = &*entry.platform;
         // Under the bot's own id, its messages are never answered with another bot's token.
         let name =
-            (platform.bot_id()).map_or_else(|| entry.label(), |id| format!("{}@{id}", entry.kind));
+            (platform.bot_id().iter()).fold(entry.label(), |label, id| format!("{label}@{id}"));
         let poll_interval = match config.store.location() {
             Ok(Location::Sqlite(_)) => POLL_INTERVAL_FOR_A_FILE,
             _ => POLL_INTERVAL_FOR_A_SERVER,

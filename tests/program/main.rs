@@ -5,8 +5,13 @@ mod chat;
 mod config;
 mod conversation;
 mod discord;
+mod durability;
+mod durability_load;
 mod line;
 mod real_peers;
+#[path = "../stores/support/redis_server.rs"]
+mod redis_server;
+mod replicas;
 mod slack;
 mod sms;
 mod support;

@@ -52,7 +52,7 @@ async fn its_keys_session_backlog_and_dead_letter_are_taken_up() {
     let history: Vec<_> = talk.messages().iter().map(|it| it.text()).collect();
     assert_eq!(history, ["What is this?", "A cat.", "And now?"]);
     assert_eq!(talk.messages()[0].parts()[1], Part::Image(image));
-    assert_eq!(talk.settings().think, Some(Think::High));
+    assert_eq!(talk.think(), Some(Think::High));
 
     assert!(store.backlog().await.unwrap().entries.is_empty());
     let letter = store.dead_letters(0, 9).await.unwrap().remove(0);

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,19 @@ impl Platform for DiscordConfig {
             emoji: true,
         };
         Ok((ends, Box::new(discord)))
+    }
+
+    /// A token starts with it, in base64.
+    fn bot_id(&self) -> Option<String> {
+        let (start, _) = self.bot_token.expose().split_once('.')?;
+        let id = BASE64_STANDARD_NO_PAD
+            .decode(start.trim_end_matches('='))
+            .ok()?;
+        Some(str::from_utf8(&id).ok()?.parse::<u64>().ok()?.to_string())
+    }
+
+    fn ignores_repeats(&self) -> bool {
+        true
     }
 }
 

@@ -55,6 +55,10 @@ impl Platform for LineConfig {
         };
         Ok((ends, WebhookOnly::boxed(line)))
     }
+
+    fn ignores_repeats(&self) -> bool {
+        true
+    }
 }
 
 impl WebhookPlatform for Line {

@@ -62,8 +62,8 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
         http: &Http,
     ) -> Result<(Ends, Box<dyn Receiver>), ConfigError>;
 
-    /// The bot's public id, if the settings tell it. It names the bot's inbox, so it must not change
-    /// with a new token. Without one, the channel's label does.
+    /// The bot's public id, if the settings tell it. With the channel's label it names the bot's
+    /// inbox, so it must not change with a new token.
     fn bot_id(&self) -> Option<String> {
         None
     }

@@ -86,6 +86,10 @@ impl Platform for SmsConfig {
         };
         Ok((ends, WebhookOnly::boxed(sms)))
     }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.account_sid.trim().to_owned())
+    }
 }
 
 impl WebhookPlatform for Sms {

@@ -70,6 +70,10 @@ impl Platform for WhatsAppConfig {
         };
         Ok((ends, WebhookOnly::boxed(whatsapp)))
     }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.phone_number_id.trim().to_owned())
+    }
 }
 
 impl WebhookPlatform for WhatsApp {

@@ -1,0 +1,229 @@
+//! `serve` on its default store.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    durability_load::{self as load, SETTINGS, kill, pieces, status, wait_for_empty_backlog},
+    support::{Answer, FakeTelegram, Model, Program, says, update},
+};
+
+#[tokio::test]
+async fn nothing_acknowledged_is_lost_to_sigkill_under_load() {
+    let (model, telegram) = (load::model().await, load::slow_telegram().await);
+    let config = format!("{SETTINGS}{}{}", model.config(), telegram.config());
+    let program = Program::with_config(&config);
+    for life in 0..3 {
+        let mut gateway = program.serve(&config).await;
+        let sent = telegram.texts().len();
+        load::post_round(life * 2, &[&gateway]).await;
+        load::post_round(life * 2 + 1, &[&gateway]).await;
+        telegram.wait_for_texts(sent + 25).await;
+        kill(&mut gateway).await;
+    }
+    let mut gateway = program.serve(&config).await;
+    load::post_round(0, &[&gateway]).await;
+    assert_eq!(wait_for_empty_backlog(&program).await["dead_letters"], 0);
+    gateway.stop().await;
+    load::judge(&telegram, 6, 3);
+}
+
+#[tokio::test]
+async fn a_full_store_answers_503_and_a_second_signal_loses_nothing() {
+    let is_slow = Arc::new(AtomicBool::new(true));
+    let slow = is_slow.clone();
+    let model = Model::start(move |_| {
+        let seconds = if slow.load(Ordering::SeqCst) {
+            3_600
+        } else {
+            0
+        };
+        says("hi").after(Duration::from_secs(seconds))
+    })
+    .await;
+    let telegram = FakeTelegram::start().await;
+    let config = format!(
+        "server.max_in_flight = 2\n{SETTINGS}{}{}",
+        model.config(),
+        telegram.config()
+    );
+    let program = Program::with_config(&config);
+    let mut gateway = program.serve(&config).await;
+    for (id, expected) in [(1, 200), (2, 200), (3, 503), (2, 200)] {
+        assert_eq!(
+            gateway.telegram(&update(id, 7, 7, &format!("m{id}"))).await,
+            expected
+        );
+    }
+    assert_eq!(
+        status(&program).await["backlog_by_inbox"],
+        json!({ "telegram@4242": 2 })
+    );
+    gateway.signal("TERM").await;
+    gateway.wait_for_log("shutting down").await;
+    gateway.stop().await;
+    assert_eq!(status(&program).await["backlog"], 2);
+
+    is_slow.store(false, Ordering::SeqCst);
+    let mut gateway = program.serve(&config).await;
+    wait_for_empty_backlog(&program).await;
+    gateway.stop().await;
+    let mut gateway = program.serve(&config).await;
+    assert_eq!(gateway.telegram(&update(3, 7, 7, "m3")).await, 200);
+    gateway.stop().await;
+    assert_eq!(telegram.texts(), ["hi"; 3]);
+    let history = Model::messages(model.calls().last().unwrap());
+    assert!(
+        history.len() == 5 && history[0].ends_with("m1"),
+        "{history:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_poller_confirms_no_update_that_is_not_stored() {
+    let model = Model::start(|_| says("late").after(Duration::from_secs(3_600))).await;
+    let telegram = FakeTelegram::scripted(|request| {
+        let from = request.json()["offset"].as_u64().unwrap_or(1);
+        let updates: Value = (from..=2).map(|id| update(id, 7, 7, "hi")).collect();
+        let updates = Answer::json(200, json!({ "ok": true, "result": updates }));
+        request.path.ends_with("/getUpdates").then_some(updates)
+    })
+    .await;
+    let program = Program::new();
+    let config = format!(
+        "server.max_in_flight = 1\n{}{}",
+        model.config(),
+        telegram.polling_config()
+    );
+    let _gateway = program.serve(&config).await;
+    let polls = telegram.0.wait_for("/getUpdates", 3).await;
+    assert!(polls[1..].iter().all(|poll| poll.json()["offset"] == 2));
+}
+
+#[tokio::test]
+async fn a_reply_outlasts_an_outage_of_the_platform() {
+    let (model, mut sends) = (load::model().await, 0);
+    let telegram = FakeTelegram::scripted(move |request| {
+        let is_send = request.path.ends_with("/sendMessage");
+        sends += usize::from(is_send);
+        (is_send && (2..=3).contains(&sends)).then(|| Answer::json(502, json!({})))
+    })
+    .await;
+    let config = format!(
+        "store.min_delay_ms = 100\n{SETTINGS}{}{}retry.attempts = 1\n",
+        model.config(),
+        telegram.config()
+    );
+    let program = Program::new();
+    let gateway = program.serve(&config).await;
+    gateway.telegram(&update(1, 7, 7, "a")).await;
+    let [one, two, three] = pieces("a");
+    assert_eq!(
+        telegram.wait_for_texts(5).await,
+        [one, two.clone(), two.clone(), two, three]
+    );
+    assert_eq!(model.calls().len(), 1);
+}
+
+#[tokio::test]
+async fn status_shows_health_and_dead_letters_which_are_replayed_and_dropped() {
+    let refusal = json!({ "error": { "message": "Incorrect API key: sk-model-key" } });
+    let refusing = Model::start(move |_| Answer::json(401, refusal.clone())).await;
+    let telegram = FakeTelegram::start().await;
+    let config = format!("{SETTINGS}{}{}", refusing.config(), telegram.config());
+    let program = Program::with_config(&config);
+    assert_eq!(status(&program).await["store_exists"], false);
+    assert!(!program.path("state.db").exists());
+
+    let mut gateway = program.serve(&config).await;
+    for (id, text) in [(1, "first"), (2, "second\n\u{1b}[2J")] {
+        gateway.telegram(&update(id, id as i64, id, text)).await;
+        telegram.wait_for_texts(id as usize).await;
+    }
+    wait_for_empty_backlog(&program).await;
+    gateway.stop().await;
+    let report = status(&program).await;
+    assert_eq!(
+        (&report["dead_letters"], &report["profiles"][0]["reason"]),
+        (&json!(2), &json!("auth"))
+    );
+    let shown = program.run(&["status"], "").await.stdout;
+    assert!(
+        shown.contains("main@a: cooling") && shown.contains("Dead letters: 2"),
+        "{shown}"
+    );
+    let listed = program.run(&["dead-letters"], "").await.stdout;
+    assert!(listed.contains(r"2: second\n\u{1b}[2J"), "{listed}");
+    assert!(!format!("{report}{shown}{listed}").contains("sk-model-key"));
+
+    let listed = program
+        .run(&["dead-letters", "list", "--json"], "")
+        .await
+        .stdout;
+    let second: Value = serde_json::from_str(listed.lines().nth(1).unwrap()).unwrap();
+    assert_eq!(second["text"], "second\n\u{1b}[2J");
+    let id = second["id"].to_string();
+    for (code, stdout) in [(0, "Dropped: 1\n"), (1, "Dropped: 0\n")] {
+        let ended = program.run(&["dead-letters", "drop", &id], "").await;
+        assert_eq!((ended.code, &*ended.stdout), (Some(code), stdout));
+    }
+    assert_eq!(
+        program.run(&["dead-letters", "drop"], "").await.code,
+        Some(2)
+    );
+
+    let model = load::model().await;
+    let mended = model.config().replace("sk-model-key", "sk-new-key");
+    let _gateway = program
+        .serve(&format!("{SETTINGS}{mended}{}", telegram.config()))
+        .await;
+    let replayed = program.run(&["dead-letters", "replay", "--all"], "").await;
+    assert_eq!(replayed.stdout, "Replayed: 1\n");
+    assert_eq!(telegram.wait_for_texts(5).await[2..], pieces("first"));
+}
+
+#[tokio::test]
+async fn a_bad_store_is_named_and_left_alone() {
+    let damaged = "not a database. ".repeat(99);
+    let program =
+        Program::with_config("server.listen = '127.0.0.1:0'").with_file("state.db", &damaged);
+    for command in ["serve", "status"] {
+        let ended = program.run(&[command], "").await;
+        assert_eq!(ended.code, Some(1));
+        assert!(
+            ended
+                .stderr
+                .contains("the store at state.db: it is damaged"),
+            "{ended:?}"
+        );
+    }
+    assert_eq!(
+        std::fs::read_to_string(program.path("state.db")).unwrap(),
+        damaged
+    );
+
+    for (setting, code, words) in [
+        ("url = 'postgres://me:hunter2@db'", 2, "store.url"),
+        ("url = 'redis://:hunter2@host:port'", 2, "store.url"),
+        ("url = 'sqlite://'", 2, "store.url"),
+        ("lease_ms = 10", 2, "store.lease_ms"),
+        ("url = 'rediss://:hunter2@127.0.0.1:1'", 0, "[redacted]"),
+    ] {
+        let ended = Program::with_config(&format!("store.{setting}"))
+            .run(&["check"], "")
+            .await;
+        let output = format!("{}{}", ended.stdout, ended.stderr);
+        assert_eq!(ended.code, Some(code), "{output}");
+        assert!(
+            output.contains(words) && !output.contains("hunter2"),
+            "{output}"
+        );
+    }
+}
