@@ -99,7 +99,7 @@ fn sink(seed: u64, platform: &Platform) -> impl tower_reply::ChannelSink + use<>
 async fn simulate(seed: u64, tally: &mut Tally) {
     let (mut random, platform) = (Rng::with_seed(seed), Platform::default());
     let mut world = World::new(&model(seed), &sink(seed, &platform));
-    if seed % 2 == 0 {
+    if seed.is_multiple_of(2) {
         world.queue = || QueueLayer::default().with_max_depth(1).with_max_turns(3);
     }
     let start = |random: &mut Rng| {
