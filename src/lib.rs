@@ -10,7 +10,7 @@
 //!
 //! | Stack | Layers, outermost first |
 //! | --- | --- |
-//! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`SessionLayer`], then the model |
+//! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`InboxLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`SessionLayer`], then the model |
 //! | The model, an [`LlmService`] | [`FailoverLayer`], [`PerRequestRetryLayer`], then a provider from [`llm`] |
 //! | The sink, which Deliver holds | [`ChunkLayer`], [`HumanDelayLayer`], [`PerRequestRetryLayer`], [`RateLimitLayer`], then a [`ChannelSink`] from [`channel`] |
 //!

@@ -260,10 +260,11 @@ impl Managed {
 
 impl Drop for Managed {
     fn drop(&mut self) {
-        let ending = self
-            .0
-            .journal()
-            .map_or(Ending::Failed, |_| Ending::Suspended);
-        drop(self.end(ending));
+        if self.0.journal().is_some() {
+            // The chat may be another process's by now, so the hooks are dropped before they write.
+            drop(self.0.end(Ending::Suspended));
+        } else {
+            drop(self.end(Ending::Failed));
+        }
     }
 }
