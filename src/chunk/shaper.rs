@@ -29,7 +29,11 @@ impl Shaper {
             Event::Reasoning(delta) => plan.push_reasoning(&delta),
             Event::Note(note) => plan.push_note(&note),
             Event::Model(answerer) => plan.push_model(&answerer),
-            Event::ToolCall(_) => plan.push_tool_call(),
+            Event::ToolCall(_) => {
+                self.tags.pause(|part| route(part, gate, plan));
+                gate.finish(|text| plan.push_answer(text));
+                plan.push_tool_call();
+            }
             Event::ToolResult(result) => plan.push_tool_result(&result),
             Event::Attachment(attachment) => plan.push_attachment(attachment),
             Event::Finish(reason) => self.finish_reason = Some(reason),

@@ -99,10 +99,18 @@ impl ReasoningTags {
     }
 
     /// Ends the output, calls `emit` with what was still held, and gets ready for another.
-    pub fn finish(&mut self, mut emit: impl FnMut(Segment<'_>)) {
+    pub fn finish(&mut self, emit: impl FnMut(Segment<'_>)) {
+        self.pause(emit);
+        self.reset();
+    }
+
+    /// Ends the text before a tool call. What follows is new Markdown, so no code goes on into
+    /// it, but open reasoning may.
+    pub(crate) fn pause(&mut self, mut emit: impl FnMut(Segment<'_>)) {
         let held = std::mem::take(&mut self.held);
         self.split(&held, true, &mut emit);
-        self.reset();
+        self.context = CodeContext::default();
+        self.scout = None;
     }
 
     /// Forgets the output so far.

@@ -233,3 +233,37 @@ async fn the_prefix_names_the_model_that_answers_and_stays_out_of_the_history() 
         assert_eq!(history, answer.trim_start());
     }
 }
+
+/// What the chat gets of a reply with a tool call between `before` and `after`.
+async fn around_a_call(before: &str, after: &str) -> Vec<String> {
+    let call = Event::ToolCall(ToolCall::new("1", "weather", "{}"));
+    let script = Script::new().text(before).event(call).text(after);
+    run(markdown(), bare_sessions(), script).await.0.texts()
+}
+
+#[tokio::test(start_paused = true)]
+async fn code_before_a_tool_call_hides_no_reasoning_tag_after_it() {
+    for code in ["```sh\nls\n```", "```sh\nls\n"] {
+        assert_eq!(
+            around_a_call(code, "<think>private</think>Done.").await,
+            ["```sh\nls\n```", "Done."]
+        );
+    }
+    assert_eq!(
+        around_a_call("<think>private", "still</think>Done.").await,
+        ["Done."]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_a_filter_holds_comes_out_before_a_tool_call() {
+    assert_eq!(around_a_call("NO", "Done.").await, ["NO", "Done."]);
+    assert_eq!(around_a_call("a <", "Done.").await, ["a <", "Done."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_reply_is_silent_on_either_side_of_a_tool_call() {
+    assert!(around_a_call("NO_REPLY", "NO_REPLY").await.is_empty());
+    assert_eq!(around_a_call("NO_REPLY", "Done.").await, ["Done."]);
+    assert_eq!(around_a_call("Saving.", "NO_REPLY").await, ["Saving."]);
+}
