@@ -91,7 +91,7 @@ impl<'a> Inline<'a> {
 
     fn text(&mut self, text: &str) {
         self.note_label(text);
-        self.style.text(&mut self.out, text);
+        self.style.prose(&mut self.out, text);
     }
 
     fn note_label(&mut self, text: &str) {

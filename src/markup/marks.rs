@@ -39,6 +39,15 @@ pub(super) fn code_span(out: &mut String, code: &str, longer: &str) {
     out.extend([pad, longer]);
 }
 
+/// Writes prose so that its backticks cannot pair with the fence of a block.
+pub(super) fn unfenced(out: &mut String, text: &str) {
+    if text.contains("```") {
+        push_parted(out, text, 2);
+    } else {
+        out.push_str(text);
+    }
+}
+
 /// Writes `code` with no more than `most` backticks in a row, so that it cannot end itself.
 fn push_parted(out: &mut String, code: &str, most: usize) {
     let mut run = 0;

@@ -4,7 +4,7 @@
 //! The parser has no switch for those two, so a guard character is put where it stops the parser
 //! from seeing them, and is taken out of each event again.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
 
@@ -25,6 +25,18 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 text.extend(part.split(GUARD));
                 continue;
             }
+            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
+                if are_operators(&source, &range, "*") =>
+            {
+                text.push('*');
+                continue;
+            }
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                if are_operators(&source, &range, "**") =>
+            {
+                text.push_str("**");
+                continue;
+            }
             Event::End(TagEnd::TableCell) => cell_end = range.end,
             // The parser drops the cells that the header has no column for.
             Event::End(TagEnd::TableRow) => {
@@ -42,6 +54,25 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
             text.clear();
         }
         visit(unguard_event(event), source.get(range).unwrap_or_default());
+    }
+}
+
+/// Whether the `stars` around the emphasis at `range` are arithmetic or wildcards. CommonMark
+/// would make `234` of `2*3*4`.
+fn are_operators(source: &str, range: &Range<usize>, stars: &str) -> bool {
+    let (before, after) = (source.get(..range.start), source.get(range.end..));
+    let inner = (source.get(range.clone()))
+        .and_then(|outer| outer.strip_prefix(stars)?.strip_suffix(stars));
+    let (Some(before), Some(inner), Some(after)) = (before, inner, after) else {
+        return false;
+    };
+    let is_between_operands = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == ')')
+        && after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '(');
+    if stars == "*" {
+        is_between_operands || (before.ends_with('/') && inner.ends_with('/'))
+    } else {
+        // Letters alone are more likely the bold part of a word.
+        is_between_operands && !inner.chars().all(char::is_alphabetic)
     }
 }
 

@@ -14,6 +14,10 @@ impl Style for Slack {
         out.push_str(&escape_html(text));
     }
 
+    fn prose(&self, out: &mut String, text: &str) {
+        marks::unfenced(out, &escape_html(text));
+    }
+
     fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
         marks::single(emphasis)
     }

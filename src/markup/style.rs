@@ -16,6 +16,11 @@ pub(super) trait Style: Debug + Send + Sync {
         out.push_str(text);
     }
 
+    /// Writes text that shares its message with markup.
+    fn prose(&self, out: &mut String, text: &str) {
+        self.text(out, text);
+    }
+
     /// Makes any change that depends on the whole message.
     fn finish(&self, message: String) -> String {
         message

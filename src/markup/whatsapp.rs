@@ -8,6 +8,10 @@ use super::{
 pub(super) struct WhatsApp;
 
 impl Style for WhatsApp {
+    fn prose(&self, out: &mut String, text: &str) {
+        marks::unfenced(out, text);
+    }
+
     fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
         marks::single(emphasis)
     }

@@ -37,6 +37,38 @@ fn emphasis() {
 }
 
 #[test]
+fn stars_between_operands_are_text() {
+    for text in [
+        "2*3*4",
+        "5*x + 3*y",
+        "(a+b)*(c+d)*(e+f)",
+        "2**10 and 2**20",
+        "x**n + y**n",
+        "src/*/tests/*.rs",
+        "https://example.com/web/*/a/*/b",
+    ] {
+        for channel in [Channel::Telegram, Channel::Slack, Channel::Sms] {
+            assert_eq!(channel.format().render(text), text);
+        }
+    }
+    assert_eq!(Format::discord().render("2*3*4"), r"2\*3\*4");
+    assert_eq!(
+        Format::telegram().render("**B**old un**believ**able *a*/*b*/*c* 很*重要*的"),
+        "<b>B</b>old un<b>believ</b>able <i>a</i>/<i>b</i>/<i>c</i> 很<i>重要</i>的"
+    );
+}
+
+#[test]
+fn backticks_in_prose_open_no_fence() {
+    for format in [Format::slack(), Format::whatsapp()] {
+        assert_eq!(
+            format.render("Start with ``` like so:\n\n```\ncode\n```"),
+            "Start with ``\u{200B}` like so:\n\n```\ncode\n```"
+        );
+    }
+}
+
+#[test]
 fn headings() {
     assert_renders(
         "## A **b**\nc\n#### D",
