@@ -126,13 +126,17 @@ impl Chooser<'_> {
 
         let shows_nothing = draft.lines[..=cut.line].iter().all(|line| {
             let content = &text[line.body..line.end.min(cut.end)];
-            !line.opens_container() && content.trim_start().is_empty()
+            !line.opens_container() && content.chars().all(is_invisible)
         });
         let message = if shows_nothing {
             None
         } else if settings.markdown {
             let markdown = repair(text, draft, cut, &open, level, settings)?;
-            Some(settings.format.fit_markdown(markdown, settings.limit)?)
+            // A backslash that broke the line may have been all there was.
+            match markdown.chars().all(is_invisible) {
+                true => None,
+                false => Some(settings.format.fit_markdown(markdown, settings.limit)?),
+            }
         } else {
             let plain = text[..cut.end].trim_end_matches([' ', '\t']);
             Some(settings.format.fit_literal(plain, settings.limit)?)
@@ -253,6 +257,15 @@ impl Search<'_> {
             }
         }
     }
+}
+
+/// A message of only these looks empty, and a platform may refuse it.
+fn is_invisible(c: char) -> bool {
+    c.is_whitespace()
+        || matches!(
+            c,
+            '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2060}' | '\u{FEFF}'
+        )
 }
 
 /// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the

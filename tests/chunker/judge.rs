@@ -88,7 +88,7 @@ fn each_piece(
     }
     let rest = &text[start..];
     assert!(
-        rest.chars().all(|c| c == '>' || c.is_whitespace()),
+        rest.chars().all(|c| c == '>' || is_blank(c)),
         "lost {rest:?}\n{setup:?}\n{text:?}"
     );
 }
@@ -108,6 +108,10 @@ pub fn length(channel: Channel, text: &str) -> usize {
         Channel::Sms => (utf16 * 160).div_ceil(70),
         _ => utf16,
     }
+}
+
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || "\u{200B}\u{200E}\u{200F}\u{2060}\u{FEFF}".contains(c)
 }
 
 fn is_oversized(setup: &Setup, cluster: &str) -> bool {
@@ -152,7 +156,7 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
 fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {
     let escapes = matches!(setup.channel, Channel::Slack | Channel::Discord);
     ensure!(
-        escapes || piece.text().trim() == piece.source().trim(),
+        escapes || piece.text().trim_matches(is_blank) == piece.source().trim_matches(is_blank),
         "it was changed"
     );
     Ok(())
@@ -167,7 +171,7 @@ fn keeps_markdown(piece: &Piece, earlier: &[Shown], expected: &[Shown]) -> Verdi
             .map(|s| s.c)
             .collect();
         code.lines()
-            .filter(|line| !line.trim().is_empty())
+            .filter(|line| !line.chars().all(is_blank))
             .map(str::to_owned)
             .collect()
     };
@@ -215,7 +219,7 @@ fn keeps_rendered(channel: Channel, piece: &Piece, expected: &[Shown]) -> Verdic
             let parts: Vec<_> = piece.text().split("```").collect();
             let has_code = expected
                 .iter()
-                .any(|s| s.role == Role::Block && !s.c.is_whitespace());
+                .any(|s| s.role == Role::Block && !is_blank(s.c));
             ensure!(!has_code || parts.len() > 2, "its code has no fence");
             piece.text().chars().map(|c| (c, Role::Prose)).collect()
         }
@@ -244,7 +248,7 @@ fn keeps_rendered(channel: Channel, piece: &Piece, expected: &[Shown]) -> Verdic
 fn essential(shown: &[(char, Role)]) -> impl Iterator<Item = (char, Role)> {
     shown.iter().copied().filter(|&(c, role)| {
         let is_markup = role == Role::Prose && c.is_ascii_punctuation();
-        !c.is_whitespace() && c != '\u{2060}' && !is_markup
+        !is_blank(c) && !is_markup
     })
 }
 

@@ -1,5 +1,7 @@
 //! Texts that fuzzing and long runs of the property tests once found a fault with.
 
+use tower_reply::chunker::{ChunkMode, Piece};
+
 use crate::{
     judge::{check, check_bounds},
     setup::{Channel, Setup},
@@ -52,4 +54,27 @@ fn a_cut_among_list_markers_loses_none() {
 #[test]
 fn an_empty_quotation_makes_no_empty_tag() {
     assert_eq!(Channel::Telegram.format().render("a\n>\n\nb"), "a\n\nb");
+}
+
+#[test]
+fn invisible_characters_alone_make_no_piece() {
+    for channel in Channel::ALL {
+        let setup = Setup {
+            channel,
+            mode: ChunkMode::Newline,
+            ..Setup::whole(100)
+        };
+        assert_eq!(check(&setup, "\u{200B}"), []);
+        let pieces = check(&setup, "a\n\n\u{FEFF} \u{2060}\n\nb\n\n\u{200E}\n");
+        let texts: Vec<_> = pieces.iter().map(Piece::text).collect();
+        assert_eq!(texts, ["a", "b"]);
+    }
+}
+
+#[test]
+fn a_line_break_after_a_wide_space_makes_no_piece() {
+    for channel in Channel::ALL {
+        let setup = Setup::varied(channel, 20, 0);
+        check(&setup, "\u{3000}\\\nword word word word");
+    }
 }
