@@ -97,6 +97,17 @@ fn blank_input_makes_no_message() {
 }
 
 #[test]
+fn it_keeps_back_what_a_bot_would_unless_raw() {
+    let reply = "<think>private</think>\n\nUse `<think>` <thi";
+    for args in [&[][..], &["--token-size", "1"]] {
+        assert_eq!(messages(args, reply), ["Use `<think>` <thi"]);
+        assert!(messages(args, "NO_REPLY\n").is_empty());
+        assert_eq!(messages(args, "NO"), ["NO"]);
+    }
+    assert_eq!(messages(&["--raw"], reply), [reply]);
+}
+
+#[test]
 fn a_byte_order_mark_is_not_text() {
     assert_eq!(
         messages(&["-", "--channel", "line"], "\u{FEFF}# Title"),

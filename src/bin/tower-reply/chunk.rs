@@ -9,7 +9,9 @@ use std::{
 
 use tower_reply::{
     BoxError,
-    chunker::{ChunkError, ChunkMode, ChunkOptions, Chunker, Piece},
+    chunker::{
+        ChunkError, ChunkMode, ChunkOptions, Chunker, Piece, ReasoningTags, Segment, SilenceGate,
+    },
     markup::Format,
 };
 
@@ -34,6 +36,9 @@ pub struct Args {
     /// Feed N characters at a time, as a model would
     #[arg(long, value_name = "N")]
     token_size: Option<NonZeroUsize>,
+    /// Keep reasoning tags and NO_REPLY, as in a text that no model wrote
+    #[arg(long)]
+    raw: bool,
     /// Print one {"text": …} a line
     #[arg(long)]
     json: bool,
@@ -70,6 +75,7 @@ enum Failure {
 pub fn run(args: Args) -> Result<(), BoxError> {
     let mut printer = Printer {
         chunker: args.chunker()?,
+        filters: (!args.raw).then(Filters::default),
         out: BufWriter::with_capacity(BLOCK_BYTES, io::stdout().lock()),
         json: args.json,
         token_size: args.token_size,
@@ -109,8 +115,34 @@ impl Args {
     }
 }
 
+/// Keeps back what `ChunkLayer` would.
+#[derive(Default)]
+struct Filters {
+    tags: ReasoningTags,
+    gate: SilenceGate,
+}
+
+impl Filters {
+    fn push(&mut self, token: &str, chunker: &mut Chunker) {
+        self.tags
+            .push(token, |part| pass(part, &mut self.gate, chunker));
+    }
+
+    fn finish(&mut self, chunker: &mut Chunker) {
+        self.tags.finish(|part| pass(part, &mut self.gate, chunker));
+        self.gate.finish(|text| chunker.push(text));
+    }
+}
+
+fn pass(part: Segment<'_>, gate: &mut SilenceGate, chunker: &mut Chunker) {
+    if let Segment::Text(text) = part {
+        gate.push(text, |text| chunker.push(text));
+    }
+}
+
 struct Printer<W> {
     chunker: Chunker,
+    filters: Option<Filters>,
     out: W,
     json: bool,
     token_size: Option<NonZeroUsize>,
@@ -157,7 +189,10 @@ impl<W: Write> Printer<W> {
             };
             let token;
             (token, text) = text.split_at(end);
-            self.chunker.push(token);
+            match &mut self.filters {
+                Some(filters) => filters.push(token, &mut self.chunker),
+                None => self.chunker.push(token),
+            }
             while let Some(piece) = self.chunker.next_piece() {
                 self.print(&piece)?;
             }
@@ -167,6 +202,9 @@ impl<W: Write> Printer<W> {
     }
 
     fn finish(&mut self) -> io::Result<()> {
+        if let Some(filters) = &mut self.filters {
+            filters.finish(&mut self.chunker);
+        }
         self.chunker.finish();
         while let Some(piece) = self.chunker.next_piece() {
             self.print(&piece)?;
