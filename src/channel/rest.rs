@@ -94,11 +94,29 @@ impl Rest {
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
+        let request = Request::builder().header(header::AUTHORIZATION, &self.authorization);
+        self.follow(request, url, origins, cap).await
+    }
+
+    /// The same without any credentials, for a URL that is signed.
+    pub(super) async fn download_signed(
+        &self,
+        url: &str,
+        origins: &[&str],
+        cap: usize,
+    ) -> Result<Bytes, SendError> {
+        self.follow(Request::builder(), url, origins, cap).await
+    }
+
+    async fn follow(
+        &self,
+        mut request: Builder,
+        url: &str,
+        origins: &[&str],
+        cap: usize,
+    ) -> Result<Bytes, SendError> {
         let rejected = |problem| Err(SendError::new(SendErrorKind::Rejected, problem));
-        let (mut url, mut request) = (
-            url.to_owned(),
-            Request::builder().header(header::AUTHORIZATION, &self.authorization),
-        );
+        let mut url = url.to_owned();
         for _ in 0..=MOST_REDIRECTS {
             if !is_under(&url, &self.base_url)
                 && !origins.iter().any(|origin| is_under(&url, origin))
@@ -189,7 +207,15 @@ pub(super) fn unsupported(reason: &str) -> SendError {
 
 /// The slash ends the host, so a longer name or a login cannot pose as `origin`.
 pub(super) fn is_under(url: &str, origin: &str) -> bool {
-    (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !path.contains("/../"))
+    (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !climbs(path))
+}
+
+/// Whether a path has a `..` step, in any spelling that a server might resolve.
+fn climbs(path: &str) -> bool {
+    let path = path.to_ascii_lowercase().replace("%2e", ".");
+    let path = path.replace("%2f", "/").replace("%5c", "/");
+    path.split(['/', '\\', ';', '?', '#'])
+        .any(|step| step == "..")
 }
 
 /// Passes the id of a file only if it is [safe in a path](is_path_safe).

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use bytes::Bytes;
-use http::{Method, Request, header};
+use http::{Method, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -10,8 +10,8 @@ use sha2::{Digest, Sha256};
 use crate::{
     channel::{
         InvalidSetting,
-        api::{SEND_TIMEOUT, download},
-        rest::{Answer, Rest, foreign_file, is_under},
+        api::SEND_TIMEOUT,
+        rest::{Answer, Rest},
     },
     message::{SendError, SendErrorKind},
     transport::{HttpService, seconds},
@@ -96,14 +96,8 @@ impl Api {
         }
     }
 
-    /// The URL is signed, so the token stays out of this request.
     pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
-        let mut origins = FILE_HOSTS.into_iter().chain([&*self.rest.base_url]);
-        if !origins.any(|origin| is_under(&url, origin)) {
-            return Err(foreign_file());
-        }
-        let request = Request::get(url).body(Bytes::new());
-        download(&self.rest.transport, request, cap).await
+        self.rest.download_signed(&url, &FILE_HOSTS, cap).await
     }
 
     fn refusal(&self, mut answer: Answer) -> Refusal {

@@ -43,7 +43,7 @@ use self::public_url::PublicUrl;
 pub use self::sink::SmsSink;
 use super::{
     Downloader, Intake, InvalidSetting, Webhook,
-    rest::{Rest, is_path_safe},
+    rest::{Rest, is_path_safe, is_under},
     signature::SigningKey,
 };
 use crate::{
@@ -200,7 +200,11 @@ impl Sms {
             Some(path) => format!("{}{path}", self.api.base_url),
             None => url,
         };
-        self.api.download(&url, &MEDIA_ORIGINS, cap).await
+        if is_under(&url, &self.api.base_url) {
+            self.api.download(&url, &MEDIA_ORIGINS, cap).await
+        } else {
+            self.api.download_signed(&url, &MEDIA_ORIGINS, cap).await
+        }
     }
 
     /// The path of the account's resource, and then `rest`.

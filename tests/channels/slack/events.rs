@@ -118,12 +118,16 @@ async fn the_token_goes_only_to_slacks_files() {
         "http://files.slack.com/files-pri/a.png",
         "http://127.0.0.1:1/api/chat.postMessage?channel=C1&text=hi",
         "http://127.0.0.1:1/files-pri/../api/auth.revoke",
+        "http://127.0.0.1:1/files-pri/%2e%2E/api/auth.revoke",
+        "http://127.0.0.1:1/files-pri/..%2Fapi/auth.revoke",
+        "http://127.0.0.1:1/files-pri/..\\api/auth.revoke",
+        "http://127.0.0.1:1/files-pri/..;/api/auth.revoke",
     ] {
         downloader.fetch(url, 100).await.unwrap_err();
     }
     assert!(http.requests().is_empty());
 
-    let url = "https://files.slack.com/files-pri/T1-F1/a.png";
+    let url = "https://files.slack.com/files-pri/T1-F1/..a..png";
     assert_eq!(downloader.fetch(url, 7).await.unwrap(), "picture");
     let authorization = &http.requests()[0].headers["authorization"];
     assert_eq!(*authorization, format!("Bearer {BOT_TOKEN}"));

@@ -270,3 +270,11 @@ async fn requests_fit_the_spec() {
         spec::assert_fits(&spec, &schema, &form);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_file_that_is_named_on_a_media_host_is_fetched_without_the_login() {
+    let http = FakeHttp::new(|_| Reply::bytes(200, "pixels"));
+    let url = "https://s3-external-1.amazonaws.com/media.twiliocdn.com/file";
+    sms(&http).downloader().fetch(url, 100).await.unwrap();
+    assert!(!http.requests()[0].headers.contains_key("authorization"));
+}
