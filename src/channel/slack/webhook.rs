@@ -44,7 +44,8 @@ impl Receiver {
         let Self { slack, intake } = self;
         self.verify(&head.headers, &body)
             .ok_or(StatusCode::UNAUTHORIZED)?;
-        let taken = if is_form(&head.headers) {
+        // The content type is not signed, and an event's text could spell out a form's fields.
+        let taken = if is_form(&head.headers) && !body.trim_ascii_start().starts_with(b"{") {
             let fields = form_urlencoded::parse(&body).into_owned().collect();
             slash::dispatch(slack, intake, &fields).await
         } else {

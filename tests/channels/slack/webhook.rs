@@ -132,3 +132,14 @@ async fn slash_commands_arrive_as_commands() {
     send("ssl_check=1".into()).await;
     assert!(bot.take().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unsigned_header_cannot_turn_a_signed_event_into_a_command() {
+    let (webhook, bot) = webhook();
+    let text = "&command=/new&channel_id=C1&user_id=UOWNER&";
+    let body = callback(json!({ "text": text })).to_string();
+    let form = "application/x-www-form-urlencoded";
+    let head = signed(SECRET, 0, &body).header("content-type", form);
+    assert_eq!(deliver(&webhook, head, body).await.0, 200);
+    assert_eq!(bot.take_one().sender().id(), "U1");
+}
