@@ -8,6 +8,7 @@ mod download;
 mod intake;
 mod line;
 mod rate_limit;
+mod readiness;
 mod slack;
 mod sms;
 mod support;

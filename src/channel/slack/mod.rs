@@ -172,7 +172,7 @@ impl Slack {
 
     /// The bot's username. Asking for it also proves the bot token.
     pub async fn username(&self) -> Result<Arc<str>, SendError> {
-        Ok(self.identity.get(&self.api).await?.name.clone())
+        Ok(self.identity.prove(&self.api).await?.name.clone())
     }
 }
 

@@ -13,6 +13,8 @@ use crate::{
     retry::Backoff,
 };
 
+const CHECK_INTERVAL: Duration = Duration::from_secs(300);
+
 pub(super) trait WebhookPlatform: Clone + Send + Sync + 'static {
     fn endpoint(&self, intake: Intake) -> Webhook;
 
@@ -51,24 +53,34 @@ impl<P: WebhookPlatform> Receiver for WebhookOnly<P> {
     }
 }
 
-/// Goes on after a refusal, since a permission can be granted without a restart.
+/// Never ends, since a token can expire, and a permission can be granted, without a restart.
 async fn check_credentials(platform: impl WebhookPlatform, health: Health) {
-    let backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
-    for attempt in 1..u32::MAX {
-        let error = match platform.identify().await {
+    let backoff = Backoff::new(Duration::from_secs(2), CHECK_INTERVAL);
+    let (mut failures, mut is_connected) = (0_u32, false);
+    loop {
+        let wait = match platform.identify().await {
             Ok(bot) => {
-                tracing::info!(bot, "connected");
-                return health.set_up();
+                if !is_connected {
+                    tracing::info!(bot, "connected");
+                }
+                (failures, is_connected) = (0, true);
+                health.set_up();
+                CHECK_INTERVAL
             }
-            Err(error) => error,
+            Err(error) => {
+                tracing::warn!(%error, "could not check the credentials");
+                (failures, is_connected) = (failures.saturating_add(1), false);
+                if error.kind() == SendErrorKind::BadCredentials {
+                    health.set_down(error.to_string());
+                }
+                match error.kind() {
+                    SendErrorKind::Rejected => CHECK_INTERVAL,
+                    _ => {
+                        (backoff.delay(failures, 0.5)).max(error.retry_after().unwrap_or_default())
+                    }
+                }
+            }
         };
-        tracing::warn!(%error, "could not check the credentials");
-        if error.kind() == SendErrorKind::BadCredentials {
-            health.set_down(error.to_string());
-        } else if error.is_permanent() {
-            return;
-        }
-        let wait = error.retry_after().unwrap_or_default();
-        tokio::time::sleep(backoff.delay(attempt, 0.5).max(wait)).await;
+        tokio::time::sleep(wait).await;
     }
 }

@@ -1,0 +1,75 @@
+//! What `/readyz` says of a channel that holds no connection.
+
+use std::{
+    future::pending,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use serde_json::json;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    time::{self, sleep, timeout},
+};
+use tower_reply::gateway::{Gateway, Loader};
+
+use crate::support::{FakeHttp, Reply};
+
+const CONFIG: &str = "
+[channels.line]
+access_token = 'token'
+channel_secret = 'secret'
+base_url = 'http://127.0.0.1:1'
+
+[channels.slack]
+bot_token = 'token'
+signing_secret = 'secret'
+base_url = 'http://127.0.0.1:1'
+";
+
+async fn readyz(address: SocketAddr) -> String {
+    // A paused clock would race ahead while the socket is awaited.
+    time::resume();
+    let mut response = String::new();
+    let exchange = async {
+        let mut socket = TcpStream::connect(address).await?;
+        socket.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
+        socket.read_to_string(&mut response).await
+    };
+    let patience = Duration::from_secs(60);
+    timeout(patience, exchange).await.unwrap().unwrap();
+    time::pause();
+    response
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
+    let expired = Arc::new(AtomicBool::new(false));
+    let is_expired = expired.clone();
+    let http = FakeHttp::new(move |_| match is_expired.load(Ordering::Relaxed) {
+        true => Reply::json(401, json!({ "ok": false, "error": "token_expired" })),
+        false => Reply::json(200, json!({ "ok": true, "user": "bot", "user_id": "U1" })),
+    });
+    let loader = Loader::new().with_environment(|_| None);
+    let gateway = Gateway::with_http(loader.parse_toml(CONFIG).unwrap(), http.clone()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let watch = async {
+        for is_down in [false, true, false] {
+            expired.store(is_down, Ordering::Relaxed);
+            sleep(Duration::from_secs(310)).await;
+            let said = readyz(address).await;
+            let named = ["line: ", "slack: "].map(|label| said.contains(label));
+            assert_eq!(named, [is_down; 2], "{said}");
+        }
+    };
+    tokio::select! {
+        ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
+        () = watch => assert!(http.requests().len() < 30),
+    }
+}
