@@ -102,7 +102,7 @@ impl Shared {
             .layer(reply.human_delay())
             .layer(channel.retry.apply(ends.retry)?)
             .service(if channel.rate_limit {
-                BoxSink::new(ends.rate_limit.layer(ends.sink))
+                BoxSink::new(channel.rates.apply(ends.rate_limit)?.layer(ends.sink))
             } else {
                 ends.sink
             });

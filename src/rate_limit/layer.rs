@@ -93,7 +93,13 @@ impl<R> RateLimitLayer<R> {
         self.with(|pacer| pacer.rates.push((number, Arc::new(applies))))
     }
 
-    /// Sets the rate of all keys together.
+    /// Removes the rates for each key, so that a platform's can be replaced. The overall rate stays.
+    #[must_use]
+    pub fn without_key_rates(self) -> Self {
+        self.with(|pacer| pacer.rates.clear())
+    }
+
+    /// Sets the rate of all keys together, in place of any earlier one.
     #[must_use]
     pub fn with_overall_rate(self, rate: Rate) -> Self {
         lock(&self.0.budget).set_overall(rate);

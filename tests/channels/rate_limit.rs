@@ -194,3 +194,16 @@ async fn any_request_type_is_paced_and_idle_keys_are_freed() {
     limited.oneshot(0).await.unwrap();
     assert!(format!("{layer:?}").contains("keys: 1,"), "{layer:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_keys_rates_are_replaced_and_the_overall_one_stays() {
+    let sink = RecordingSink::new();
+    let platforms = RateLimitLayer::per_chat()
+        .with_rate(Rate::per_minute(1))
+        .with_overall_rate(Rate::per_second(10));
+    let layer = platforms.without_key_rates().with_rate(Rate::per_second(1));
+    for chat in ["a", "b", "a"] {
+        layer.layer(sink.clone()).oneshot(to(chat)).await.unwrap();
+    }
+    assert_eq!(timeline(&sink), ["a@0", "b@100", "a@1000"]);
+}

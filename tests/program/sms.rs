@@ -101,7 +101,7 @@ async fn a_long_answer_is_shortened_and_the_model_is_told_only_what_was_sent() {
     );
     let program = Program::new().with_env("RUST_LOG", "trace");
     let config = format!(
-        "{}{}messages_per_second = 100\n",
+        "{}{}rates.overall.every_ms = 10\n",
         model.config(),
         config(&twilio)
     );
@@ -153,6 +153,11 @@ async fn it_does_not_start_with_settings_that_cannot_work() {
         ("public_url", config.replace("public_url", "# ")),
         ("public_url", config.replace("https://", "")),
         ("auth_token", config.replace("auth_token", "# ")),
+        (
+            "rates.overall.every_ms",
+            format!("{config}rates.overall.every_ms = -1"),
+        ),
+        ("every_ms", format!("{config}rates.per_chat.burst = 2")),
         ("max_messages", format!("{config}max_messages = 1")),
         (
             "shortened_notice",
@@ -164,5 +169,32 @@ async fn it_does_not_start_with_settings_that_cannot_work() {
             ended.code != Some(0) && ended.stderr.contains(key),
             "{ended:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn each_configured_rate_holds() {
+    for (rates, answered) in [
+        (
+            "per_chat = { every_ms = 3600000, burst = 2 }, overall = { every_ms = 0.5 }",
+            3,
+        ),
+        ("overall = { every_ms = 3600000 }", 1),
+    ] {
+        let (program, twilio) = (Program::new(), Server::start(fake_twilio).await);
+        let config = format!(
+            "server.shutdown_timeout_ms = 1500\nreply.typing = false\n{}rates = {{ {rates} }}",
+            config(&twilio)
+        );
+        let mut gateway = program.serve(&config).await;
+        post(&gateway, "SM1", "+15550002").await;
+        twilio.wait_for("/Messages.json", 1).await;
+        post(&gateway, "SM2", "+15550003").await;
+        post(&gateway, "SM3", "+15550002").await;
+        twilio.wait_for("/Messages.json", answered).await;
+        post(&gateway, "SM4", "+15550002").await;
+        gateway.signal("TERM").await;
+        gateway.exit_code().await;
+        assert_eq!(twilio.requests("/Messages.json").len(), answered, "{rates}");
     }
 }

@@ -71,7 +71,6 @@ pub struct Sms {
     public_url: Option<Arc<PublicUrl>>,
     wants_receipts: bool,
     max_segments: usize,
-    messages_per_second: u32,
     failed_receipts: Arc<AtomicU64>,
 }
 
@@ -99,7 +98,6 @@ impl Sms {
             public_url: None,
             wants_receipts: false,
             max_segments: 1,
-            messages_per_second: 1,
             failed_receipts: Arc::default(),
         })
     }
@@ -132,13 +130,6 @@ impl Sms {
         self
     }
 
-    /// Sets the account's throughput. The default, 1, is that of one long code.
-    #[must_use]
-    pub fn with_messages_per_second(mut self, messages: u32) -> Self {
-        self.messages_per_second = messages;
-        self
-    }
-
     /// Plain text, one segment to a message by default, and at most ten messages to a reply.
     pub fn format(&self) -> Format {
         Format::sms_segments(self.max_segments).with_max_messages(10)
@@ -155,11 +146,10 @@ impl Sms {
         SmsSink(Arc::new(self.clone()))
     }
 
-    /// The account's [throughput](Self::with_messages_per_second), after a burst of three, which
-    /// Twilio queues.
+    /// The pace of one long code: a message a second overall after a burst of three, which Twilio
+    /// queues. For a faster sender, [replace it](RateLimitLayer::with_overall_rate).
     pub fn rate_limit(&self) -> RateLimitLayer {
-        let rate = Rate::per_second(self.messages_per_second).with_burst(3);
-        RateLimitLayer::per_chat().with_overall_rate(rate)
+        RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1).with_burst(3))
     }
 
     /// Fetches the files of an MMS, from Twilio's own servers.

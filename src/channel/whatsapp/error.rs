@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::WhatsApp;
+use super::{RECIPIENT_GAP, WhatsApp};
 use crate::{
     channel::rest::{Answer, Rest},
     message::{SendError, SendErrorKind},
@@ -34,7 +34,7 @@ impl WhatsApp {
         Err(match code {
             Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
             Some(TOO_FAST_FOR_RECIPIENT) => error
-                .with_retry_after(answer.retry_after.unwrap_or(self.recipient_gap))
+                .with_retry_after(answer.retry_after.unwrap_or(RECIPIENT_GAP))
                 .with_bot_wide(false),
             _ => error,
         })

@@ -56,6 +56,9 @@ use crate::{
     transport::HttpService,
 };
 
+/// The average gap between two messages to one person.
+const RECIPIENT_GAP: Duration = Duration::from_secs(6);
+
 /// One business phone number. Cloning is cheap.
 #[derive(Clone)]
 pub struct WhatsApp {
@@ -64,8 +67,6 @@ pub struct WhatsApp {
     phone_number_id: Arc<str>,
     app_secret: Option<SigningKey>,
     verify_token: Option<Arc<SecretString>>,
-    messages_per_second: u32,
-    recipient_gap: Duration,
     /// The id of each chat's latest message, which a typing sign must name.
     latest_messages: Recent<String, String>,
     failed_receipts: Arc<AtomicU64>,
@@ -92,8 +93,6 @@ impl WhatsApp {
             phone_number_id: phone_number_id.into(),
             app_secret: None,
             verify_token: None,
-            messages_per_second: 80,
-            recipient_gap: Duration::from_secs(6),
             latest_messages: Recent::new(Duration::from_secs(3_600)),
             failed_receipts: Arc::default(),
         })
@@ -132,20 +131,6 @@ impl WhatsApp {
         Ok(self)
     }
 
-    /// Sets the number's throughput: 80 by default.
-    #[must_use]
-    pub fn with_messages_per_second(mut self, messages: u32) -> Self {
-        self.messages_per_second = messages;
-        self
-    }
-
-    /// Sets the average gap between two messages to one person: 6 s by default.
-    #[must_use]
-    pub fn with_recipient_gap(mut self, gap: Duration) -> Self {
-        self.recipient_gap = gap;
-        self
-    }
-
     /// WhatsApp's marks, 4,096 UTF-16 units to a message.
     pub fn format(&self) -> Format {
         Format::whatsapp()
@@ -161,12 +146,12 @@ impl WhatsApp {
         WhatsAppSink(Arc::new(self.clone()))
     }
 
-    /// WhatsApp's pace: the number's throughput, and each person's gap after a burst of 40.
+    /// WhatsApp's reported pace: a message in 6 s to one person after a burst of 40, and 80 a second
+    /// overall, a burst included.
     pub fn rate_limit(&self) -> RateLimitLayer {
-        let burst = self.messages_per_second / 8;
         RateLimitLayer::per_chat()
-            .with_rate(Rate::every(self.recipient_gap).with_burst(40))
-            .with_overall_rate(Rate::per_second(self.messages_per_second - burst).with_burst(burst))
+            .with_rate(Rate::every(RECIPIENT_GAP).with_burst(40))
+            .with_overall_rate(Rate::per_second(70).with_burst(10))
     }
 
     /// Fetches the files that people send, from Meta's own servers.

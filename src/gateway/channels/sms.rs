@@ -1,4 +1,4 @@
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::num::NonZeroUsize;
 
 use serde::{Deserialize, Serialize};
 
@@ -26,7 +26,6 @@ pub(super) struct SmsConfig {
     max_segments: Option<NonZeroUsize>,
     max_messages: Option<usize>,
     shortened_notice: Option<String>,
-    messages_per_second: Option<NonZeroU32>,
     #[serde(default)]
     receipts: bool,
 }
@@ -41,9 +40,6 @@ impl SmsConfig {
         }
         if let Some(segments) = self.max_segments {
             sms = sms.with_max_segments(segments.get());
-        }
-        if let Some(rate) = self.messages_per_second {
-            sms = sms.with_messages_per_second(rate.get());
         }
         Ok(sms)
     }

@@ -1,5 +1,3 @@
-use std::{num::NonZeroU32, time::Duration};
-
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -24,8 +22,6 @@ pub(super) struct WhatsAppConfig {
     verify_token: Secret,
     phone_number_id: String,
     api_version: Option<String>,
-    messages_per_second: Option<NonZeroU32>,
-    recipient_gap_ms: Option<u64>,
 }
 
 impl WhatsAppConfig {
@@ -42,12 +38,6 @@ impl WhatsAppConfig {
         }
         if let Some(version) = &self.api_version {
             whatsapp = whatsapp.with_api_version(version)?;
-        }
-        if let Some(rate) = self.messages_per_second {
-            whatsapp = whatsapp.with_messages_per_second(rate.get());
-        }
-        if let Some(millis) = self.recipient_gap_ms {
-            whatsapp = whatsapp.with_recipient_gap(Duration::from_millis(millis));
         }
         Ok(whatsapp)
     }

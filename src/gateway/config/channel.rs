@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ConfigError, ReplyConfig, Table, reader::spelled, secret::Url};
+use super::{ConfigError, ReplyConfig, Table, rates::RatesConfig, reader::spelled, secret::Url};
 use crate::{
     PerRequestRetryLayer,
     channel::terminal::Terminal,
@@ -33,6 +33,7 @@ pub(crate) struct ChannelConfig {
     pub(crate) require_mention: bool,
     pub(crate) debounce_ms: Option<u64>,
     pub(crate) rate_limit: bool,
+    pub(crate) rates: RatesConfig,
     pub(crate) retry: RetryConfig,
 }
 
@@ -46,6 +47,7 @@ impl Default for ChannelConfig {
             require_mention: true,
             debounce_ms: None,
             rate_limit: true,
+            rates: RatesConfig::default(),
             retry: RetryConfig::default(),
         }
     }

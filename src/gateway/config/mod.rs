@@ -4,6 +4,7 @@ mod channel;
 mod error;
 mod llm;
 mod loader;
+mod rates;
 mod reader;
 mod reply;
 mod secret;
