@@ -39,6 +39,8 @@ pub(super) struct Ends {
     pub(super) downloader: Option<Downloader>,
     /// Whether emoji suit the platform.
     pub(super) emoji: bool,
+    /// Whether it has a typing sign. Asking for one in vain would still spend its overall rate.
+    pub(super) typing: bool,
 }
 
 impl Ends {
@@ -50,6 +52,7 @@ impl Ends {
             rate_limit: RateLimitLayer::per_chat(),
             downloader: None,
             emoji: false,
+            typing: true,
         }
     }
 }
@@ -143,7 +146,7 @@ impl Shared {
             .layer(directives)
             .layer(MentionLayer::default().with_required(channel.require_mention))
             .layer(queue)
-            .layer(reply.deliver(sink))
+            .layer(reply.deliver(sink, ends.typing))
             .layer(
                 CommandLayer::new(Commands::clone(&self.commands))
                     .with_status(self.status(config, ends.emoji)),

@@ -183,7 +183,7 @@ async fn each_configured_rate_holds() {
     ] {
         let (program, twilio) = (Program::new(), Server::start(fake_twilio).await);
         let config = format!(
-            "server.shutdown_timeout_ms = 1500\nreply.typing = false\n{}rates = {{ {rates} }}",
+            "server.shutdown_timeout_ms = 1500\n{}rates = {{ {rates} }}",
             config(&twilio)
         );
         let mut gateway = program.serve(&config).await;
@@ -197,4 +197,14 @@ async fn each_configured_rate_holds() {
         gateway.exit_code().await;
         assert_eq!(twilio.requests("/Messages.json").len(), answered, "{rates}");
     }
+}
+
+#[tokio::test]
+async fn typing_spends_none_of_the_rate() {
+    let (model, twilio) = (Model::saying("hi").await, Server::start(fake_twilio).await);
+    let rate = "rates.overall.every_ms = 3600000";
+    let (program, config) = (Program::new(), model.config() + &config(&twilio) + rate);
+    let gateway = program.serve(&config).await;
+    post(&gateway, "SM1", "+15550002").await;
+    twilio.wait_for("/Messages.json", 1).await;
 }

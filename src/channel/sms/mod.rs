@@ -16,7 +16,7 @@
 //!     .layer(PerRequestRetryLayer::default())
 //!     .service(sms.sink());
 //! let bot = ServiceBuilder::new()
-//!     .layer(DeliverLayer::new(sink))
+//!     .layer(DeliverLayer::new(sink).with_typing(None))
 //!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Reply::text("pong")) });
 //!
 //! let app: axum::Router = axum::Router::new().route_service("/sms", sms.webhook(bot));
@@ -148,6 +148,9 @@ impl Sms {
 
     /// The pace of one long code: a message a second overall after a burst of three, which Twilio
     /// queues. For a faster sender, [replace it](RateLimitLayer::with_overall_rate).
+    ///
+    /// A typing request counts against it though SMS has none, so
+    /// [turn typing off](crate::DeliverLayer::with_typing).
     pub fn rate_limit(&self) -> RateLimitLayer {
         RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1).with_burst(3))
     }

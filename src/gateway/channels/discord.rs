@@ -43,6 +43,7 @@ impl Platform for DiscordConfig {
             rate_limit: discord.rate_limit(),
             downloader: Some(discord.downloader()),
             emoji: true,
+            typing: true,
         };
         Ok((ends, Box::new(discord)))
     }

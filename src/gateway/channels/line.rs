@@ -52,6 +52,7 @@ impl Platform for LineConfig {
             rate_limit: line.rate_limit(),
             downloader: Some(line.downloader()),
             emoji: true,
+            typing: true,
         };
         Ok((ends, WebhookOnly::boxed(line)))
     }

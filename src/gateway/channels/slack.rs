@@ -64,6 +64,7 @@ impl Platform for SlackConfig {
             rate_limit: slack.rate_limit(),
             downloader: Some(slack.downloader()),
             emoji: true,
+            typing: true,
         };
         match (&self.app_token, self.signing_secret.is_some()) {
             (Some(_), has_webhook) => Ok((ends, Box::new(SocketMode { slack, has_webhook }))),

@@ -79,6 +79,7 @@ impl Platform for SmsConfig {
             rate_limit: sms.rate_limit(),
             downloader: Some(sms.downloader()),
             emoji: false,
+            typing: false,
         };
         Ok((ends, WebhookOnly::boxed(sms)))
     }

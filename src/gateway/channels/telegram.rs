@@ -61,6 +61,7 @@ impl Platform for TelegramConfig {
             rate_limit: telegram.rate_limit(),
             downloader: Some(telegram.downloader()),
             emoji: true,
+            typing: true,
         };
         Ok((
             ends,

@@ -57,6 +57,7 @@ impl Platform for WhatsAppConfig {
             rate_limit: whatsapp.rate_limit(),
             downloader: Some(whatsapp.downloader()),
             emoji: true,
+            typing: true,
         };
         Ok((ends, WebhookOnly::boxed(whatsapp)))
     }

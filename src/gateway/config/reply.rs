@@ -141,9 +141,9 @@ impl ReplyConfig {
         }
     }
 
-    pub(crate) fn deliver<K>(&self, sink: K) -> DeliverLayer<K> {
+    pub(crate) fn deliver<K>(&self, sink: K, has_typing: bool) -> DeliverLayer<K> {
         let layer = DeliverLayer::new(sink).with_notices(self.notices.clone().unwrap_or_default());
-        if self.typing == Some(false) {
+        if self.typing == Some(false) || !has_typing {
             layer.with_typing(None)
         } else {
             layer
