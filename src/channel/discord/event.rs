@@ -1,10 +1,11 @@
-//! Turns a `MESSAGE_CREATE` event into an [`Inbound`].
+//! Turns a `MESSAGE_CREATE` or `MESSAGE_UPDATE` event into an [`Inbound`].
 
 use std::{
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
+use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,6 +15,9 @@ use crate::message::{Attachment, Inbound, MediaKind, MediaSource, Quote, Sender}
 /// The other types are notices, such as that of a pin or a new thread.
 const PLAIN: u64 = 0;
 const REPLY: u64 = 19;
+
+/// Well within the time for which a repeat is recognised by default.
+const FRESH_EDIT_SECONDS: u64 = 300;
 
 #[derive(Clone, Deserialize)]
 pub(super) struct User {
@@ -35,6 +39,7 @@ struct Message {
     author: User,
     member: Option<Member>,
     webhook_id: Option<String>,
+    edited_timestamp: Option<String>,
     #[serde(default)]
     content: String,
     #[serde(default)]
@@ -80,6 +85,15 @@ pub(super) struct Received {
     bot: Arc<User>,
 }
 
+/// Whether a `MESSAGE_UPDATE` is of an edit just made. A preview or a pin is an update too, and
+/// carries the time of the last edit if there was one.
+pub(super) fn is_fresh_edit(event: &Value) -> bool {
+    let edited = event["edited_timestamp"].as_str();
+    let edited = edited.and_then(|time| time.parse::<Timestamp>().ok());
+    let now = Timestamp::now().as_second();
+    edited.is_some_and(|time| now.abs_diff(time.as_second()) <= FRESH_EDIT_SECONDS)
+}
+
 impl Received {
     /// `None` for the bot's own message, a notice, and one with nothing that the bot may read.
     pub(super) fn read(event: &Value, bot: &Arc<User>) -> Option<Self> {
@@ -111,6 +125,9 @@ impl Received {
             .with_bot_name(bot.username.as_str())
             .with_group(message.guild_id.is_some())
             .with_mention(addressed.any(|user| user.id == bot.id));
+        if let Some(edited) = &message.edited_timestamp {
+            inbound = inbound.with_event_id(format!("{}/{edited}", message.id));
+        }
         if let Some(time) = time_of(&message.id) {
             inbound = inbound.with_sent_at(time);
         }

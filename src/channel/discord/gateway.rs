@@ -13,7 +13,7 @@ use tokio::{
 use super::{
     Discord,
     backlog::{self, Problems},
-    event::{Received, User},
+    event::{Received, User, is_fresh_edit},
     heartbeat::Heartbeat,
     identify::{self, Pace},
 };
@@ -240,7 +240,7 @@ impl Gateway<'_> {
                 self.set_ready();
             }
             (Some("RESUMED"), _) => self.set_ready(),
-            (Some("MESSAGE_CREATE"), Some(session)) => {
+            (Some(name), Some(session)) if self.starts_turn(name, &frame["d"]) => {
                 if let Some(message) = Received::read(&frame["d"], &session.bot) {
                     // The sequence number has not moved yet, so a resume would bring it back.
                     (self.backlog.try_send(message)).map_err(|_| lost("the backlog is full"))?;
@@ -252,6 +252,13 @@ impl Gateway<'_> {
             session.sequence = session.sequence.max(frame["s"].as_u64());
         }
         Ok(())
+    }
+
+    fn starts_turn(&self, name: &str, event: &Value) -> bool {
+        match name {
+            "MESSAGE_UPDATE" => self.discord.answers_edits && is_fresh_edit(event),
+            _ => name == "MESSAGE_CREATE",
+        }
     }
 
     fn set_ready(&mut self) {

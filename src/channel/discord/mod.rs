@@ -49,6 +49,7 @@ use crate::{
 pub struct Discord {
     api: Api,
     message_content: bool,
+    answers_edits: bool,
     health: Health,
 }
 
@@ -58,6 +59,7 @@ impl Discord {
         Ok(Self {
             api: Api::new(http, bot_token)?,
             message_content: false,
+            answers_edits: false,
             health: Health::default(),
         })
     }
@@ -75,6 +77,14 @@ impl Discord {
     #[must_use]
     pub fn with_message_content(mut self, wanted: bool) -> Self {
         self.message_content = wanted;
+        self
+    }
+
+    /// With `true`, an edit of an old message is answered as a new one. Discord reports an edit
+    /// again when it adds a link's preview, so the bot needs a [`DedupeLayer`](crate::DedupeLayer).
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
         self
     }
 

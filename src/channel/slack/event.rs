@@ -1,6 +1,9 @@
 //! Turns an Events API payload into an [`Inbound`].
 
-use std::time::{Duration, SystemTime};
+use std::{
+    borrow::Cow,
+    time::{Duration, SystemTime},
+};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,6 +22,7 @@ struct Message {
     channel_type: Option<String>,
     ts: String,
     thread_ts: Option<String>,
+    edited: Option<Edit>,
     parent_user_id: Option<String>,
     user: Option<String>,
     bot_id: Option<String>,
@@ -26,6 +30,11 @@ struct Message {
     text: Option<String>,
     #[serde(default)]
     files: Vec<File>,
+}
+
+#[derive(Deserialize)]
+struct Edit {
+    ts: String,
 }
 
 #[derive(Deserialize)]
@@ -41,13 +50,15 @@ struct File {
     mimetype: Option<String>,
 }
 
-/// Hands an event to the bot, if it is a new message. On an error Slack should send it again.
+/// Hands an event to the bot, if it starts a turn. On an error Slack should send it again.
 pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) -> Result<(), Error> {
-    let event = &payload["event"];
-    if payload["type"] != "event_callback" || !is_new_message(event) {
+    let event =
+        edited_message(&payload["event"]).map_or(Cow::Borrowed(&payload["event"]), Cow::Owned);
+    let is_wanted = is_talk(&event) && (slack.answers_edits || event["edited"].is_null());
+    if payload["type"] != "event_callback" || !is_wanted {
         return Ok(());
     }
-    let Ok(message) = Message::deserialize(event) else {
+    let Ok(message) = Message::deserialize(&*event) else {
         // Sending it again would not help.
         let event_id = payload["event_id"].as_str();
         tracing::warn!(event_id, "ignoring a Slack message of an unknown shape");
@@ -61,10 +72,22 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     }
 }
 
-/// The other subtypes are edits, deletions and notices. An edit that adds a mention has no subtype.
-fn is_new_message(event: &Value) -> bool {
+/// The message whose text an event has changed, with its channel. An unfurl changes no text.
+fn edited_message(event: &Value) -> Option<Value> {
+    let (new, old_text) = (&event["message"], event["previous_message"].get("text")?);
+    let is_edit = event["subtype"] == "message_changed"
+        && new["edited"].is_object()
+        && new["text"] != *old_text;
+    let mut message = new.as_object().filter(|_| is_edit)?.clone();
+    for field in ["type", "channel", "channel_type"] {
+        message.insert(field.into(), event[field].clone());
+    }
+    Some(message.into())
+}
+
+/// The other subtypes are changes, deletions and notices. An edit that adds a mention has no subtype.
+fn is_talk(event: &Value) -> bool {
     matches!(event["type"].as_str(), Some("message" | "app_mention"))
-        && event["edited"].is_null()
         && matches!(
             event["subtype"].as_str(),
             None | Some("file_share" | "thread_broadcast" | "me_message" | "bot_message")
@@ -104,6 +127,9 @@ impl Message {
             .with_bot_name(bot.name.clone())
             .with_group(is_group)
             .with_mention(mentions_bot);
+        if let Some(edit) = &self.edited {
+            inbound = inbound.with_event_id(format!("{}/{}", self.ts, edit.ts));
+        }
         if let Some(time) = time_of(&self.ts) {
             inbound = inbound.with_sent_at(time);
         }

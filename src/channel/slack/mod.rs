@@ -58,6 +58,7 @@ pub struct Slack {
     app_token: Option<HeaderValue>,
     slash_command: Option<Arc<str>>,
     reply_in_thread: bool,
+    answers_edits: bool,
     health: Health,
 }
 
@@ -71,6 +72,7 @@ impl Slack {
             app_token: None,
             slash_command: None,
             reply_in_thread: true,
+            answers_edits: false,
             health: Health::default(),
         })
     }
@@ -106,6 +108,13 @@ impl Slack {
     #[must_use]
     pub fn with_reply_in_thread(mut self, in_thread: bool) -> Self {
         self.reply_in_thread = in_thread;
+        self
+    }
+
+    /// With `true`, an edit of an old message is answered as a new one. An unfurl is no edit.
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
         self
     }
 

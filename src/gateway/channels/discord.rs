@@ -22,6 +22,8 @@ pub(super) struct DiscordConfig {
     bot_token: Secret,
     /// By default, only if the bot is to answer without a mention.
     message_content: Option<bool>,
+    #[serde(default)]
+    answer_edits: bool,
 }
 
 impl Platform for DiscordConfig {
@@ -32,6 +34,7 @@ impl Platform for DiscordConfig {
     ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
         let mut discord = Discord::new(http.clone(), self.bot_token.expose())
             .map_err(ConfigError::new)?
+            .with_answer_edits(self.answer_edits)
             .with_message_content(self.message_content.unwrap_or(!common.require_mention));
         if let Some(url) = &common.base_url {
             discord = discord.with_base_url(&url.0).map_err(ConfigError::new)?;

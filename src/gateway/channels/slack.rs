@@ -28,11 +28,14 @@ pub(super) struct SlackConfig {
     app_token: Option<Secret>,
     slash_command: Option<String>,
     reply_in_thread: Option<bool>,
+    #[serde(default)]
+    answer_edits: bool,
 }
 
 impl SlackConfig {
     fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Slack, InvalidSetting> {
         let mut slack = Slack::new(http.clone(), self.bot_token.expose())?
+            .with_answer_edits(self.answer_edits)
             .with_reply_in_thread(self.reply_in_thread.unwrap_or(true));
         if let Some(url) = &common.base_url {
             slack = slack.with_base_url(&url.0)?;

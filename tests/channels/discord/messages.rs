@@ -97,8 +97,28 @@ async fn own_messages_notices_edits_and_odd_shapes_start_no_turn() {
         let messages = received("MESSAGE_CREATE", message(fields)).await;
         assert!(messages.is_empty(), "{messages:?}");
     }
-    let edits = received("MESSAGE_UPDATE", message(json!({}))).await;
-    assert!(edits.is_empty());
+    assert!(received("MESSAGE_UPDATE", edited(0)).await.is_empty());
+}
+
+fn edited(seconds_ago: u64) -> Value {
+    let time = jiff::Timestamp::now() - Duration::from_secs(seconds_ago);
+    message(json!({ "edited_timestamp": format!("{}+00:00", time.strftime("%FT%T%.6f")) }))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fresh_edit_starts_a_turn_if_asked_for_and_a_preview_or_a_pin_does_not() {
+    let (recorder, http) = (Recorder::default(), FakeHttp::new(super::success));
+    let mut bot = Listening::with(&http, recorder.intake(), |bot| bot.with_answer_edits(true));
+    let mut peer = bot.ready().await;
+    let (preview, late_pin) = (message(json!({ "edited_timestamp": null })), edited(3_600));
+    let (first, second) = (edited(9), edited(0));
+    let updates = [preview, late_pin, first.clone(), first, second];
+    for (update, sequence) in updates.into_iter().zip(2..) {
+        dispatch(&mut peer, sequence, "MESSAGE_UPDATE", update).await;
+    }
+    let [first, repeat, second] = recorder.take().try_into().unwrap();
+    assert!(first.event_id().is_some() && first.event_id() == repeat.event_id());
+    assert_ne!(first.event_id(), second.event_id());
 }
 
 #[tokio::test(start_paused = true)]

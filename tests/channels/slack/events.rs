@@ -99,6 +99,44 @@ async fn own_posts_edits_notices_and_odd_shapes_start_no_turn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_edit_is_one_turn_if_asked_for_and_an_unfurl_is_none() {
+    let ts = "1700000000.000200";
+    let change = |user, old, new, edited: Value| {
+        let message = json!({ "user": user, "ts": ts, "text": new, "edited": edited });
+        json!({
+            "subtype": "message_changed", "ts": "9.0", "user": null, "text": null,
+            "message": message, "previous_message": { "text": old },
+        })
+    };
+    let at = |time| json!({ "ts": time });
+    for (answers, expected) in [(false, &["a"][..]), (true, &["a", "b", "c"])] {
+        let bot = Recorder::default();
+        let slack = slack(FakeHttp::new(success)).with_answer_edits(answers);
+        let intake = bot.intake();
+        let forward = tower::service_fn(move |message: Inbound| {
+            let intake = intake.clone();
+            async move { intake.accept(message).await.map(|()| Outcome::Answered) }
+        });
+        let webhook = slack.webhook(DedupeLayer::default().layer(forward));
+        for fields in [
+            json!({ "text": "a" }),
+            change("U1", "a", "a", Value::Null),
+            change("U1", "a", "b", at("2.0")),
+            json!({ "type": "app_mention", "text": "b", "edited": at("2.0") }),
+            change("U1", "b", "c", at("3.0")),
+            change("U1", "c", "c", at("4.0")),
+            change("UBOT", "c", "own", at("5.0")),
+        ] {
+            assert_eq!(post(&webhook, callback(fields)).await, 200);
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let turns = bot.take();
+        assert_eq!(Vec::from_iter(turns.iter().map(Inbound::text)), expected);
+        assert!(turns.iter().all(|turn| turn.address().thread() == Some(ts)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn all_the_files_of_a_message_are_one_turn() {
     let file = |media_type| json!({ "url_private": "url", "mimetype": media_type });
     let unreadable = json!({ "mimetype": "image/png" });
