@@ -12,6 +12,7 @@ mod real_peers;
 #[path = "../stores/support/redis_server.rs"]
 mod redis_server;
 mod replicas;
+mod side_by_side;
 mod slack;
 mod sms;
 mod support;

@@ -25,7 +25,7 @@ fn field(request: &Seen, wanted: &str) -> String {
         .into()
 }
 
-fn fake_twilio(request: &Seen) -> Answer {
+pub fn fake_twilio(request: &Seen) -> Answer {
     let refusal = |status, code: u32, message| {
         Answer::json(
             status,
@@ -56,7 +56,7 @@ fn fake_twilio(request: &Seen) -> Answer {
     }
 }
 
-fn config(twilio: &Server) -> String {
+pub fn config(twilio: &Server) -> String {
     format!(
         "[channels.sms]\naccount_sid = 'AC1'\nauth_token = '{TOKEN}'\npublic_url = '{PUBLIC_URL}'\n\
          base_url = '{}'\nallow_from = ['*']\ndebounce_ms = 0\n",
@@ -64,7 +64,7 @@ fn config(twilio: &Server) -> String {
     )
 }
 
-async fn post(gateway: &Serving, id: &str, from: &str) {
+pub async fn post(gateway: &Serving, id: &str, from: &str) {
     let fields = BTreeMap::from([
         ("MessageSid", id),
         ("From", from),
