@@ -103,7 +103,7 @@ impl DownloadLayer {
             .fetch(reference, self.max_bytes)
             .await
             .and_then(|data| {
-                let media_type = image_type(&data)
+                let media_type = Attachment::image_type(&data)
                     .ok_or_else(|| Error::new("it is not PNG, JPEG, GIF or WebP"))?;
                 Ok(Attachment::image(media_type, data))
             });
@@ -127,31 +127,6 @@ fn image_reference(attachment: &Attachment) -> Option<&str> {
         MediaSource::Platform(reference) if attachment.kind() == MediaKind::Image => {
             Some(reference)
         }
-        _ => None,
-    }
-}
-
-/// From the bytes, since providers reject an image whose declared type is wrong.
-fn image_type(data: &[u8]) -> Option<&'static str> {
-    match data {
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
         _ => None,
     }
 }

@@ -90,7 +90,7 @@ impl Attachment {
     }
 
     /// A name to upload it under. Chats show a picture in place only if it has the extension of one.
-    #[cfg(any(feature = "discord", feature = "slack"))]
+    #[cfg(any(feature = "discord", feature = "slack", feature = "sms"))]
     pub(crate) fn name_or_default(&self) -> String {
         let subtype = self
             .media_type()
@@ -99,6 +99,19 @@ impl Attachment {
             (Some(name), _) => name.to_owned(),
             (None, Some(subtype)) => format!("image.{subtype}"),
             (None, None) => self.kind.to_string(),
+        }
+    }
+
+    /// From the bytes, since providers reject an image whose declared type is wrong.
+    pub(crate) fn image_type(data: &[u8]) -> Option<&'static str> {
+        match data {
+            [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
+            [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
+            _ if data.starts_with(b"GIF8") => Some("image/gif"),
+            _ if data.starts_with(b"RIFF") && data.get(8..12) == Some(b"WEBP") => {
+                Some("image/webp")
+            }
+            _ => None,
         }
     }
 

@@ -109,12 +109,7 @@ impl Form<'_> {
     fn attachment(&self, index: usize) -> Option<Attachment> {
         let url = self.get(&format!("MediaUrl{index}"))?;
         let media_type = self.get(&format!("MediaContentType{index}"));
-        let kind = match media_type.and_then(|name| name.split('/').next()) {
-            Some("image") => MediaKind::Image,
-            Some("audio") => MediaKind::Audio,
-            Some("video") => MediaKind::Video,
-            _ => MediaKind::File,
-        };
+        let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
         // Not a public URL: fetching it takes the account's login.
         let file = Attachment::new(kind, MediaSource::Platform(url.into()));
         Some(

@@ -19,7 +19,7 @@ impl<'a> Image<'a> {
         match attachment.source() {
             MediaSource::Bytes(data) => Some(Self::Inline {
                 // Platforms mislabel images, and Anthropic refuses a type that the data belies.
-                media_type: sniff(data)
+                media_type: Attachment::image_type(data)
                     .or(attachment.media_type())
                     .unwrap_or("image/jpeg"),
                 base64: STANDARD.encode(data),
@@ -27,29 +27,5 @@ impl<'a> Image<'a> {
             MediaSource::Url(url) => Some(Self::Url(url)),
             MediaSource::Platform(_) => None,
         }
-    }
-}
-
-fn sniff(data: &[u8]) -> Option<&'static str> {
-    match data {
-        [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
-        [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
-        [b'G', b'I', b'F', b'8', ..] => Some("image/gif"),
-        [
-            b'R',
-            b'I',
-            b'F',
-            b'F',
-            _,
-            _,
-            _,
-            _,
-            b'W',
-            b'E',
-            b'B',
-            b'P',
-            ..,
-        ] => Some("image/webp"),
-        _ => None,
     }
 }
