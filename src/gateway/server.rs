@@ -28,11 +28,12 @@ impl Gateway {
         else {
             return self.run(listener, shutdown).await;
         };
+        let location = self.config.store.location().map_err(io::Error::other)?;
         let gateway = Self::assemble(self.config, self.http, Some(storage));
-        gateway
-            .map_err(io::Error::other)?
-            .run(listener, shutdown)
-            .await
+        let gateway = gateway.map_err(io::Error::other)?;
+        let served = gateway.run(listener, shutdown).await;
+        storage::close(location).await;
+        served
     }
 
     async fn run(

@@ -8,7 +8,10 @@ use crate::{
     failover::{FailoverHandle, HealthStore, ProfileStatus},
     inbox::{InboxStore, MemoryInbox},
     session::SessionStore,
-    store::{Roster, sqlite::SqliteStore},
+    store::{
+        Roster,
+        sqlite::{self, SqliteStore},
+    },
 };
 
 /// A load balancer waits little longer than this for `/readyz`.
@@ -30,6 +33,16 @@ pub(super) async fn open(config: &Config) -> Result<Option<Storage>, Error> {
         }
         Location::Redis(store) => Some(Arc::new(store)),
     })
+}
+
+/// Leaves a file fit to be copied or replaced by itself. A failure loses nothing.
+pub(super) async fn close(location: Location) {
+    if let Location::Sqlite(path) = location
+        && let Ok(Err(error)) = tokio::task::spawn_blocking(move || sqlite::checkpoint(&path)).await
+    {
+        let error = format_args!("{error:#}");
+        tracing::warn!(error, "the latest changes remain in the store's -wal file");
+    }
 }
 
 /// Why the store cannot be used now.

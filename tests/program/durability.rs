@@ -227,3 +227,19 @@ async fn a_bad_store_is_named_and_left_alone() {
         );
     }
 }
+
+#[tokio::test]
+async fn after_a_clean_stop_the_file_is_whole_without_its_companions() {
+    let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+    let config = format!("{}{}", model.config(), telegram.config());
+    let program = Program::with_config(&config);
+    for _ in 0..2 {
+        let mut gateway = program.serve(&config).await;
+        assert_eq!(gateway.telegram(&update(1, 7, 7, "a")).await, 200);
+        gateway.stop().await;
+        for companion in ["state.db-wal", "state.db-shm"] {
+            drop(std::fs::remove_file(program.path(companion)));
+        }
+    }
+    assert_eq!(telegram.texts(), ["hi"], "the redelivery is recognised");
+}

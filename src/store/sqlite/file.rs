@@ -60,6 +60,17 @@ pub(super) fn open(path: &Path) -> Result<Database, Error> {
     })
 }
 
+/// Moves the write-ahead log into the file, which is then whole without it.
+///
+/// SQLite does so when the connection closes, but a process that exits does not wait for that.
+#[cfg(feature = "gateway")]
+pub(crate) fn checkpoint(path: &Path) -> Result<(), Error> {
+    let path = std::path::absolute(path).map_err(Error::new)?;
+    let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(plain)?;
+    let pragmas = "PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(TRUNCATE);";
+    connection.execute_batch(pragmas).map_err(plain)
+}
+
 fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;

@@ -29,6 +29,8 @@ use std::{
     sync::Arc,
 };
 
+#[cfg(feature = "gateway")]
+pub(crate) use self::file::checkpoint;
 use self::writer::Writer;
 use crate::message::Error;
 
