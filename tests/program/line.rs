@@ -1,10 +1,13 @@
-use std::collections::HashSet;
+use std::{collections::HashSet, time::Duration};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 
-use crate::support::{Answer, Model, Program, Seen, Server, Serving, eventually};
+use crate::{
+    durability_load::{kill, wait_for_empty_backlog},
+    support::{Answer, Model, Program, Seen, Server, Serving, eventually},
+};
 
 const TOKEN: &str = "line-access-do-not-log";
 const SECRET: &str = "line-secret-do-not-log";
@@ -183,4 +186,30 @@ async fn it_does_not_start_without_its_secret() {
         ended.code != Some(0) && ended.stderr.contains("channel_secret"),
         "{ended:?}"
     );
+}
+
+#[tokio::test]
+async fn without_resend_unknown_a_reply_in_flight_at_a_kill_is_not_pushed_too() {
+    let (model, mut fake) = (Model::saying("hi").await, FakeLine::default());
+    let line = Server::start(move |request| match fake.answer(request) {
+        answer if request.path.ends_with("/reply") => answer.after(Duration::from_secs(20)),
+        answer => answer,
+    })
+    .await;
+    let config = format!(
+        "{}{}retry.resend_unknown = false\n",
+        model.config(),
+        config(&line, TOKEN)
+    );
+    let program = Program::with_config(&config);
+    let mut gateway = program.serve(&config).await;
+    let message = json!({ "type": "text", "id": "1", "text": "a" });
+    post(&gateway, &[message]).await;
+    line.wait_for("/reply", 1).await;
+    kill(&mut gateway).await;
+
+    let _next = program.serve(&config).await;
+    wait_for_empty_backlog(&program).await;
+    let pushes = line.requests("/push");
+    assert!(!pushes.iter().flat_map(texts).any(|text| text == "hi"));
 }

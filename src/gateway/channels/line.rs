@@ -56,10 +56,6 @@ impl Platform for LineConfig {
         };
         Ok((ends, WebhookOnly::boxed(line)))
     }
-
-    fn ignores_repeats(&self) -> bool {
-        true
-    }
 }
 
 impl WebhookPlatform for Line {

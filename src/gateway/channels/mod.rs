@@ -68,7 +68,8 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
         None
     }
 
-    /// Whether the platform drops a request whose idempotency key it has seen.
+    /// Whether every request carries an idempotency key, and the platform drops one that it has
+    /// seen. Not so on LINE, where only a push has one.
     fn ignores_repeats(&self) -> bool {
         false
     }
