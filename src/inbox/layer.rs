@@ -99,8 +99,9 @@ impl InboxLayer {
         self.with(|policy| policy.max_crashes = crashes.max(1))
     }
 
-    /// With `false`, a piece that may have arrived is skipped and not sent again. Leave it on for a
-    /// platform that honours idempotency keys.
+    /// With `false`, a piece that may have arrived is not sent again: one that was in flight at a
+    /// crash is skipped, and one that failed makes a dead letter. Leave it on for a platform that
+    /// honours idempotency keys.
     #[must_use]
     pub fn with_resend_unknown(self, resend: bool) -> Self {
         self.with(|policy| policy.resend_unknown = resend)

@@ -78,8 +78,12 @@ impl Letter {
         self.intent.overtakes() && !self.runs_alone(policy)
     }
 
-    pub(super) fn stops(&self, other: &Self) -> bool {
+    pub(super) fn is_stop(&self) -> bool {
         self.intent == Intent::Stop
+    }
+
+    pub(super) fn stops(&self, other: &Self) -> bool {
+        self.is_stop()
             && other.id < self.id
             && (self.may_stop_others || self.sender == other.sender)
     }
@@ -121,6 +125,8 @@ impl Letter {
         record.transcript = record.transcript.filter(|transcript| transcript.complete);
         if let Some(transcript) = &mut record.transcript {
             transcript.may_have_arrived = false;
+            // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
+            transcript.for_history = false;
         }
         record.replays = record.replays.saturating_add(1);
         let progress = Progress {

@@ -211,6 +211,7 @@ impl Line {
         let Some(position) = self.gather(id).or_else(|| self.position(id)) else {
             return;
         };
+        self.forget_stopped_by(position);
         let flight = self.flights.remove(position);
         let (journal, was_visible) = (flight.journal.0.clone(), flight.turn.is_visible());
         let mut letter = flight.land();
@@ -259,6 +260,16 @@ impl Line {
         }
     }
 
+    /// A stopped turn still finishes its send. A crash meanwhile must not bring back the rest of a
+    /// reply whose `/stop` has been answered.
+    fn forget_stopped_by(&mut self, position: usize) {
+        if self.flights[position].letter.is_stop() {
+            let flights = self.flights.iter();
+            let stopped = flights.filter(|flight| flight.turn.is_stopped());
+            (self.changes).extend(stopped.map(|flight| Change::Remove(flight.letter.id)));
+        }
+    }
+
     fn put_back(&mut self, letter: Letter) {
         (self.changes).push(Change::Progress(letter.id, letter.progress.encode()));
         self.waiting.insert(letter.id, letter);
@@ -271,6 +282,7 @@ impl Line {
         let mut committers = Vec::new();
         for (id, waiting) in changed {
             if let Some(position) = self.gather(id) {
+                self.forget_stopped_by(position);
                 let flight = &self.flights[position];
                 let progress = flight.progress().encode();
                 (self.changes).push(Change::Progress(flight.letter.id, progress));

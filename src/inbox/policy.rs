@@ -49,6 +49,8 @@ impl Policy {
             return true;
         }
         let may_pass = match error.find::<SendError>() {
+            // It may not be repeated, and skipping it would let an outage swallow whole replies.
+            Some(error) if error.is_outcome_unknown() && !self.resend_unknown => false,
             Some(error) => !error.is_permanent(),
             None if error.find::<FormatError>().is_some() => false,
             None => of_sink || error.find::<StoreError>().is_some(),

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
+        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, Turn,
     },
     util::lock,
 };
@@ -121,6 +121,7 @@ where
             compacted: true,
             spent,
         };
+        confirm_lease(self.message.turn()).await?;
         rewrite.save(&self.config, &self.key).await?;
         Ok(exchanges)
     }
@@ -235,6 +236,7 @@ where
                 compacted,
                 spent: Totals::default(),
             };
+            confirm_lease(&turn).await?;
             if let Err(error) = Box::pin(rewrite.save(&config, &self.key)).await {
                 tracing::warn!(
                     error = format_args!("{error:#}"),
@@ -281,5 +283,14 @@ where
                 .and_then(|updated| (self.config.clock)().duration_since(updated).ok()),
             compacted,
         }
+    }
+}
+
+/// A summary takes long to write. If the chat has moved to another replica meanwhile, saving it
+/// would replace exchanges that it does not cover.
+async fn confirm_lease(turn: &Turn) -> Result<(), Error> {
+    match turn.journal() {
+        Some(journal) => journal.commit().await,
+        None => Ok(()),
     }
 }

@@ -174,3 +174,58 @@ async fn a_broken_stream_is_replayed_under_new_keys() {
     let key = |attempt: usize| sink.attempts()[attempt].outbound.idempotency_key();
     assert_ne!(key(0), key(3));
 }
+
+#[tokio::test(start_paused = true)]
+async fn without_resend_unknown_an_outage_leaves_a_dead_letter_and_skips_nothing() {
+    let bad_gateway = || SendError::new(SendErrorKind::Server, "bad gateway");
+    let sink = RecordingSink::new().with_failure(1, bad_gateway());
+    let sink = sink.with_failure(2, bad_gateway());
+    let mut world = World::new(&three_pieces(), &sink);
+    world.tune = |inbox| inbox.with_resend_unknown(false);
+    let process = world.start();
+    process.say("a").await;
+    world.settle().await;
+    let [letter] = &world.dead_letters().await[..] else {
+        panic!("expected one letter; the chat got {:?}", sink.texts())
+    };
+    assert!(letter.reason.contains("may have arrived"), "{letter:?}");
+
+    world.store.replay(letter.id).await.unwrap();
+    world.settle().await;
+    assert_eq!(sink.texts(), ["a 1", "a 2", "a 3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_resend_unknown_a_notice_that_may_have_arrived_is_not_repeated() {
+    let broken = Script::new().fail(LlmError::new(ErrorClass::Billing, "no credit"));
+    let timeout = SendError::new(SendErrorKind::Timeout, "no answer");
+    let sink = RecordingSink::new().with_failure(1, timeout);
+    let mut world = World::new(&ScriptedModel::new([broken]), &sink);
+    world.tune = |inbox| inbox.with_resend_unknown(false);
+    let process = world.start();
+    process.say("a").await;
+    world.settle().await;
+    assert_eq!(sink.attempts().len(), 1);
+    assert_eq!(world.dead_letters().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_only_sends_leaves_the_history_as_it_is() {
+    for text in ["/new a", "a"] {
+        let blocked = SendError::new(SendErrorKind::ChatGone, "blocked");
+        let sink = RecordingSink::new().with_failure(2, blocked);
+        let world = World::new(&three_pieces(), &sink);
+        let process = world.start();
+        process.say(text).await;
+        world.settle().await;
+        process.say("b").await;
+        world.settle().await;
+        let history = world.history().await;
+
+        let letters = world.dead_letters().await;
+        world.store.replay(letters[0].id).await.unwrap();
+        world.settle().await;
+        assert_eq!(sink.texts().last().unwrap(), "a 3");
+        assert_eq!(world.history().await, history);
+    }
+}

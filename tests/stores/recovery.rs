@@ -207,3 +207,43 @@ async fn a_turn_outlasts_a_store_that_is_away_for_longer_than_the_lease() {
     world.settle().await;
     assert_eq!(sink.texts(), ["a 1", "a 2", "a 3"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_was_stopped_stays_stopped() {
+    let sink = RecordingSink::new().with_latency(secs(10));
+    let world = World::new(&three_pieces(), &sink);
+    let process = world.start();
+    process.say("a").await;
+    sleep(secs(2)).await;
+    process.say("/stop").await;
+    process.crash_after(1_000).await;
+    let _next = world.start();
+    world.settle().await;
+
+    let mut texts = sink.texts();
+    texts.retain(|text| !text.starts_with("Stopped"));
+    assert_eq!(texts, ["a 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_without_its_lease_does_not_save_its_summary() {
+    let stale = Script::new().pause(secs(60)).text("stale");
+    let model = ScriptedModel::new(["one".into(), stale, "fresh".into(), "two".into()]);
+    let world = World::new(&model, &RecordingSink::new());
+    let paused = world.start();
+    paused.say("a").await;
+    world.settle().await;
+    paused.say("/compact").await;
+    sleep(secs(1)).await;
+    paused.link.fail(1.0);
+    let other = world.start();
+    other.say("b").await;
+    world.settle().await;
+    let history = world.history().await;
+    assert_eq!(history.last().unwrap(), "two");
+
+    sleep(secs(120)).await;
+    paused.link.fail(0.0);
+    sleep(secs(10)).await;
+    assert_eq!(world.history().await, history);
+}
