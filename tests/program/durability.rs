@@ -243,3 +243,25 @@ async fn after_a_clean_stop_the_file_is_whole_without_its_companions() {
     }
     assert_eq!(telegram.texts(), ["hi"], "the redelivery is recognised");
 }
+
+#[tokio::test]
+async fn two_processes_on_one_store_get_half_of_the_bots_rate_each() {
+    let telegram = FakeTelegram::start().await;
+    let paced = "rates.overall.every_ms = 700";
+    let channel = telegram.config().replace("rate_limit = false", paced);
+    let config = format!("store.lease_ms = 120000\n{channel}");
+    let program = Program::new();
+    let mut idle = program.serve(&config).await;
+    telegram.0.wait_for("/getMe", 1).await;
+    let busy = program.serve(&config).await;
+    // It keeps its share until its term ends, and takes no chat.
+    kill(&mut idle).await;
+
+    let started = tokio::time::Instant::now();
+    for chat in [7, 8] {
+        let asked = update(chat, chat as i64, chat, "/whoami");
+        assert_eq!(busy.telegram(&asked).await, 200);
+    }
+    telegram.wait_for_texts(2).await;
+    assert!(started.elapsed() >= Duration::from_millis(1_400));
+}
