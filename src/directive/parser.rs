@@ -4,8 +4,8 @@ use pulldown_cmark::{Event, Tag};
 
 use super::{Models, models::read_by_form};
 use crate::message::{
-    Argument, Directive, Elevated, ModelChoice, ShowReasoning, Think, Verbose,
-    strip_leading_mention, take_slash_word,
+    Argument, Directive, Elevated, ModelChoice, ShowReasoning, Think, Verbose, is_indented_code,
+    skip_gap, strip_leading_mention, take_slash_word,
 };
 
 /// Finds directives in text. It takes time linear in the text, and does not check who may use them.
@@ -211,20 +211,6 @@ fn read_argument<T>(
 /// Whitespace within a line.
 fn is_blank(c: char) -> bool {
     c.is_whitespace() && c != '\n' && c != '\r'
-}
-
-fn is_indented_code(line: &str) -> bool {
-    line.starts_with("    ") || line.starts_with('\t')
-}
-
-/// Skips the space after a leading directive, but not the indentation of a later line.
-fn skip_gap(text: &str) -> &str {
-    let content = text.trim_start();
-    let gap = &text[..text.len() - content.len()];
-    match gap.rfind(['\n', '\r']) {
-        Some(line_break) if !content.is_empty() => &text[line_break + 1..],
-        _ => content,
-    }
 }
 
 /// Removes the space that a directive between `before` and `after` would leave behind.

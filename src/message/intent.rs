@@ -54,7 +54,11 @@ pub struct CommandLine<'a> {
 
 impl<'a> CommandLine<'a> {
     pub(crate) fn parse(text: &'a str, bot_name: Option<&str>) -> Option<Self> {
-        take_slash_word(strip_leading_mention(text, bot_name).trim_start(), bot_name)
+        let rest = strip_leading_mention(text, bot_name);
+        if is_indented_code(text) || is_indented_code(skip_gap(rest)) {
+            return None;
+        }
+        take_slash_word(rest.trim_start(), bot_name)
     }
 
     /// The name as typed, without the slash.
@@ -114,6 +118,20 @@ fn split_word(text: &str) -> Option<(&str, &str)> {
         .take_while(|byte| byte.is_ascii_alphanumeric() || *byte == b'_')
         .count();
     (length > 0).then(|| text.split_at(length))
+}
+
+pub(crate) fn is_indented_code(line: &str) -> bool {
+    line.starts_with("    ") || line.starts_with('\t')
+}
+
+/// Skips the space after a leading word, but not the indentation of a later line.
+pub(crate) fn skip_gap(text: &str) -> &str {
+    let content = text.trim_start();
+    let gap = &text[..text.len() - content.len()];
+    match gap.rfind(['\n', '\r']) {
+        Some(line_break) if !content.is_empty() => &text[line_break + 1..],
+        _ => content,
+    }
 }
 
 /// `text` without a leading `@bot_name` and the comma or colon after it.

@@ -56,7 +56,7 @@ pub use self::{
 };
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
-    intent::{strip_leading_mention, take_slash_word},
+    intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
     journal::{Journal, Planned, Record, Transcript},
     turn::{Ending, Presentation, Shield},
 };

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, Turn,
+        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, Turn, skip_gap,
     },
     util::lock,
 };
@@ -62,7 +62,7 @@ where
             let first = self
                 .message
                 .command()
-                .map(|command| command.arguments().to_owned());
+                .map(|command| skip_gap(command.rest()).to_owned());
             *self.message.text_mut() = first.unwrap_or_default();
         }
         if answer {

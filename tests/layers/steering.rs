@@ -205,3 +205,15 @@ async fn a_model_chosen_for_one_turn_does_not_pass_for_the_sessions() {
     let status = talk.owner_says("/status").await;
     assert!(status.contains("Model: main/small"), "{status}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn indented_code_is_no_command_and_keeps_its_indentation() {
+    for (text, code) in [
+        ("/think high\n    /clear\n    ls", "    /clear\n    ls"),
+        ("/new\n    a\n    b", "    a\n    b"),
+    ] {
+        let talk = agreeable();
+        talk.owner_says(text).await;
+        assert_eq!(last_prompt(&talk.model), [code]);
+    }
+}
