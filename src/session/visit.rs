@@ -218,7 +218,8 @@ where
                     "the message does not fit the model's context"
                 );
                 lock(&tally).discard = true;
-                let note = if compaction_failed {
+                // All that is left of the history is its summary, which may be the larger part.
+                let note = if compaction_failed || history.size() > self.message.size() {
                     CONVERSATION_TOO_LONG
                 } else {
                     MESSAGE_TOO_LONG

@@ -116,3 +116,11 @@ async fn a_failed_summary_loses_nothing() {
     say(&bot, "short").await;
     assert_eq!(last_prompt(&model).len(), 19);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_summary_that_does_not_fit_is_not_blamed_on_the_message() {
+    let (bot, _, sink) = small_model(false, Script::new().text("gist ".repeat(300)));
+    fill(&bot, 1, 950).await;
+    fill(&bot, 1, 100).await;
+    assert!(sink.texts()[1].contains("/new"), "{}", sink.texts()[1]);
+}
