@@ -39,6 +39,9 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`DefaultStack`] has them all in place, and [`ServiceBuilderExt`] adds them by name. [`web`] puts
+//! them around a hyper or axum service, or a hyper client.
+//!
 //! The decisions are also there without tower: [`chunker::Chunker`], [`dedupe::DedupeCache`],
 //! [`directive::Parser`] and [`retry::Backoff`].
 //!
@@ -50,6 +53,7 @@
 //! | --- | --- |
 //! | `client` | the default HTTP client, hyper with rustls |
 //! | `openai`, `anthropic` | a provider |
+//! | `agent` | an HTTP service of your own as the model |
 //! | `oauth` | a token endpoint for OAuth profiles |
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
 //! | `testing` | a scripted model and a recording sink |
@@ -57,6 +61,7 @@
 //! | `cli` | the `tower-reply` program |
 
 pub mod access;
+mod builder;
 pub mod channel;
 pub mod chunk;
 pub mod chunker;
@@ -77,13 +82,15 @@ pub mod queue;
 pub mod rate_limit;
 pub mod retry;
 pub mod session;
+pub mod stack;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
-#[cfg(feature = "_http")]
 pub mod transport;
 mod util;
+pub mod web;
 
+pub use self::builder::ServiceBuilderExt;
 #[doc(no_inline)]
 pub use self::{
     access::{AccessLayer, MentionLayer},
@@ -104,6 +111,7 @@ pub use self::{
     rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
     session::SessionLayer,
+    stack::DefaultStack,
 };
 
 #[cfg(all(doctest, feature = "gateway"))]

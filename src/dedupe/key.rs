@@ -81,6 +81,7 @@ impl fmt::Debug for DedupeKey {
 /// Gives the key of a request. Closures of the shape `Fn(&R) -> Option<impl Into<DedupeKey>>` do.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` gives no dedupe key for `{R}`",
+    note = "around an HTTP handler, use `DedupeLayer::default().for_header(...)` or `.for_json(...)`",
     note = "for a request other than `Inbound`, use `DedupeLayer::default().with_key(|request: &{R}| ...)`"
 )]
 pub trait KeySource<R> {
@@ -88,6 +89,7 @@ pub trait KeySource<R> {
     fn key(&self, request: &R) -> Option<DedupeKey>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<R, F, K> KeySource<R> for F
 where
     F: Fn(&R) -> Option<K>,

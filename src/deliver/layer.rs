@@ -3,6 +3,7 @@ use std::{sync::Arc, time::Duration};
 use tower::Layer;
 
 use super::Deliver;
+use crate::message::DeliverySink;
 
 /// Sends replies to a sink stack. See the [module](super) for what else it does.
 #[derive(Clone, Debug)]
@@ -16,7 +17,10 @@ impl<K> DeliverLayer<K> {
     /// Delivers to `sink`, a service from [`Delivery`](crate::Delivery) to
     /// [`Receipts`](crate::Receipts): usually [`ChunkLayer`](crate::ChunkLayer) over a
     /// [`ChannelSink`](crate::ChannelSink).
-    pub fn new(sink: K) -> Self {
+    pub fn new(sink: K) -> Self
+    where
+        K: DeliverySink,
+    {
         Self {
             sink,
             typing: Some(Duration::from_secs(4)),

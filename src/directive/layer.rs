@@ -34,7 +34,7 @@ impl DirectiveLayer {
         self
     }
 
-    fn annotate(&self, mut message: Inbound) -> Inbound {
+    pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
             return message;

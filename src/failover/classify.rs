@@ -112,7 +112,6 @@ fn guess(error: &Error) -> ErrorClass {
     if error.find::<Cancelled>().is_some() {
         return ErrorClass::Cancelled;
     }
-    #[cfg(feature = "_http")]
     if let Some(cause) = error.find::<crate::transport::TransportError>() {
         let timed_out = cause.kind() == crate::transport::TransportErrorKind::Timeout;
         return if timed_out { Timeout } else { Unknown };

@@ -14,7 +14,7 @@ use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
     directive::Models,
     failover::{FailoverHandle, FailoverLayer, OAuth, Profile, TokenEndpoint},
-    llm::{Anthropic, OpenAi, Providers},
+    llm::{Agent, Anthropic, OpenAi, Providers},
     message::{BoxLlm, ModelRef},
 };
 
@@ -130,7 +130,7 @@ impl ModelStack {
 }
 
 fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError> {
-    // The two dialects have the same builder, but no trait in common.
+    // The dialects have the same builder, but no trait in common.
     macro_rules! configured {
         ($dialect:ty) => {{
             let mut provider = <$dialect>::new(http.clone()).with_settings(config.defaults.clone());
@@ -151,10 +151,10 @@ fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError>
             BoxLlm::new(provider)
         }};
     }
-    Ok(if config.api == Some(Api::Anthropic) {
-        configured!(Anthropic)
-    } else {
-        configured!(OpenAi)
+    Ok(match config.api {
+        Some(Api::Agent) => configured!(Agent),
+        Some(Api::Anthropic) => configured!(Anthropic),
+        Some(Api::OpenAi) | None => configured!(OpenAi),
     })
 }
 

@@ -4,6 +4,7 @@
 //! | --- | --- | --- |
 //! | `OpenAi` | `openai` | Chat Completions: OpenAI, Ollama, llama.cpp, vLLM, OpenRouter, Gemini |
 //! | `Anthropic` | `anthropic` | Anthropic Messages |
+//! | `Agent` | `agent` | a `Router` or a URL of your own, in JSON or server-sent events |
 //! | [`Providers`] | | whichever of several services a prompt names |
 //!
 //! They sit at the bottom of the model stack, below retry and failover, and also work alone. A call
@@ -25,6 +26,8 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "agent")]
+mod agent;
 #[cfg(feature = "anthropic")]
 mod anthropic;
 mod listener;
@@ -36,6 +39,8 @@ mod settings;
 #[cfg(feature = "_llm")]
 mod wire;
 
+#[cfg(feature = "agent")]
+pub use self::agent::Agent;
 #[cfg(feature = "anthropic")]
 pub use self::anthropic::Anthropic;
 pub(crate) use self::listener::RetryListener;

@@ -32,7 +32,6 @@ mod settings;
 mod target;
 mod turn;
 
-#[cfg(feature = "_http")]
 pub(crate) use self::error::find_cause;
 pub use self::{
     address::Address,
@@ -49,7 +48,10 @@ pub use self::{
     prompt::Prompt,
     reply::{Answerer, Attempt, Event, FinishReason, Reply, Usage},
     send_error::{SendError, SendErrorKind},
-    service::{BoxBot, BoxLlm, BoxSink, BoxedFuture, ChannelSink, LlmService},
+    service::{
+        BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, BoxedFuture, ChannelSink,
+        DeliverySink, LlmService,
+    },
     settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
     target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
     turn::{Stopped, Turn},

@@ -27,7 +27,8 @@ pub enum Outcome {
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot stand for a request that was skipped or merged",
     note = "respond with `Outcome`, `()` or `Option<_>` (try `.map_response(Some)`), or implement `FromOutcome`",
-    note = "if this is `Reply`, the layer belongs above `DeliverLayer`, not below it"
+    note = "if this is `Reply`, the layer belongs above `DeliverLayer`, not below it",
+    note = "if this is an `http::Response`, adapt the layer with `.for_header(...)` or `.for_json(...)`"
 )]
 pub trait FromOutcome {
     /// The response for a request that ended in `outcome`.

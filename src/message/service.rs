@@ -7,7 +7,9 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
-use super::{BoxError, Error, Inbound, Outbound, Outcome, Prompt, Receipt, Reply};
+use super::{
+    BoxError, Delivery, Error, Inbound, Outbound, Outcome, Prompt, Receipt, Receipts, Reply,
+};
 
 /// A language model: any cloneable service from [`Prompt`] to [`Reply`].
 ///
@@ -78,6 +80,28 @@ impl<S> ChannelSink for S where
 {
 }
 
+/// What [`DeliverLayer`](crate::DeliverLayer) sends whole replies to: any cloneable service from
+/// [`Delivery`] to [`Receipts`], usually [`ChunkLayer`](crate::ChunkLayer) over a [`ChannelSink`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot deliver a whole reply",
+    note = "put `ChunkLayer` outermost in the sink's stack: it cuts a `Delivery` into `Outbound` pieces",
+    note = "retry, delay and rate limit go below `ChunkLayer`; a retry above it would post pieces twice",
+    note = "the sink at the bottom must be `Clone + Send`"
+)]
+pub trait DeliverySink:
+    Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static
+{
+}
+
+#[diagnostic::do_not_recommend]
+impl<S> DeliverySink for S where
+    S: Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send>
+        + Clone
+        + Send
+        + 'static
+{
+}
+
 /// The future of a boxed service.
 #[must_use = "futures do nothing unless they are polled"]
 pub struct BoxedFuture<T>(BoxFuture<'static, Result<T, Error>>);
@@ -138,6 +162,16 @@ boxed_service! {
 boxed_service! {
     /// A [`ChannelSink`] of any type.
     BoxSink: Outbound => Receipt
+}
+
+boxed_service! {
+    /// A [`DeliverySink`] of any type.
+    BoxDeliverySink: Delivery => Receipts
+}
+
+boxed_service! {
+    /// What answers a message below [`DeliverLayer`](crate::DeliverLayer), of any type.
+    BoxAnswer: Inbound => Reply
 }
 
 boxed_service! {

@@ -19,7 +19,6 @@ impl Secrets {
     }
 
     /// Adds the request's path, query and credentials.
-    #[cfg(feature = "_http")]
     pub(crate) fn with_request<B>(self, request: &http::Request<B>) -> Self {
         let path = request.uri().path_and_query().map(|path| path.as_str());
         path.filter(|path| *path != "/")
@@ -29,7 +28,6 @@ impl Secrets {
     }
 
     /// Adds the values of the headers that hold credentials.
-    #[cfg(feature = "_http")]
     pub(crate) fn with_headers(self, headers: &http::HeaderMap) -> Self {
         headers
             .iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, Secret, channel::RetryConfig, secret::Url, variables::Lookup};
 use crate::{
-    llm::{Anthropic, ModelSettings, OpenAi},
+    llm::{Agent, Anthropic, ModelSettings, OpenAi},
     message::ModelRef,
 };
 
@@ -46,6 +46,7 @@ pub(crate) struct ProviderConfig {
 pub(crate) enum Api {
     OpenAi,
     Anthropic,
+    Agent,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,12 +71,14 @@ pub(crate) struct OAuthConfig {
 }
 
 impl Api {
+    /// Those that a name or a key in the environment can imply.
     const ALL: [Self; 2] = [Self::OpenAi, Self::Anthropic];
 
     fn name(self) -> &'static str {
         match self {
             Self::OpenAi => "openai",
             Self::Anthropic => "anthropic",
+            Self::Agent => "agent",
         }
     }
 
@@ -91,6 +94,7 @@ impl Api {
         let default = match self {
             Self::OpenAi => OpenAi::DEFAULT_MODEL,
             Self::Anthropic => Anthropic::DEFAULT_MODEL,
+            Self::Agent => Agent::DEFAULT_MODEL,
         };
         lookup(&self.variable("MODEL"))
             .as_deref()
@@ -220,10 +224,9 @@ impl ProviderConfig {
                 "a provider's name must be one word, without a slash",
             ));
         }
-        let api = self
-            .api
-            .or(Api::named(name))
-            .ok_or_else(|| ConfigError::at("api", "this key is required: openai or anthropic"))?;
+        let api = self.api.or(Api::named(name)).ok_or_else(|| {
+            ConfigError::at("api", "this key is required: openai, anthropic or agent")
+        })?;
         self.api = Some(api);
         self.profiles
             .extend(self.api_key.take().map(|key| ProfileConfig {
@@ -238,6 +241,12 @@ impl ProviderConfig {
         }
         if self.base_url.is_none() && (is_the_only_one || name == api.name()) {
             self.base_url = lookup(&api.variable("BASE_URL")).map(Url);
+        }
+        if api == Api::Agent && self.base_url.is_none() {
+            return Err(ConfigError::at(
+                "base_url",
+                "this key is required: the URL of the agent",
+            ));
         }
         if self.profiles.is_empty() && self.base_url.is_none() {
             return Err(ConfigError::at(

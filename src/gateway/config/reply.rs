@@ -9,6 +9,7 @@ use crate::{
     chunker::{Break, ChunkMode, ChunkOptions, ReasoningTags},
     deliver::Notices,
     markup::Format,
+    message::DeliverySink,
 };
 
 const MIN_CHARS: usize = 800;
@@ -141,7 +142,7 @@ impl ReplyConfig {
         }
     }
 
-    pub(crate) fn deliver<K>(&self, sink: K, has_typing: bool) -> DeliverLayer<K> {
+    pub(crate) fn deliver<K: DeliverySink>(&self, sink: K, has_typing: bool) -> DeliverLayer<K> {
         let layer = DeliverLayer::new(sink).with_notices(self.notices.clone().unwrap_or_default());
         if self.typing == Some(false) || !has_typing {
             layer.with_typing(None)

@@ -162,7 +162,7 @@ macro_rules! provider {
                 /// The model that is used when none is named.
                 pub const DEFAULT_MODEL: &str = <$dialect>::MODEL;
 
-                /// The vendor's own API, reached through `http`.
+                /// Speaks through `http`, to the default base URL.
                 pub fn new(http: impl HttpService) -> Self {
                     Self(Arc::new(Endpoint::new::<$dialect>(http)))
                 }

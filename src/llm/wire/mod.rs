@@ -1,4 +1,8 @@
 //! What the providers share: everything but the shapes of their requests and events.
+#![cfg_attr(
+    not(any(feature = "anthropic", feature = "openai")),
+    allow(dead_code, unused_imports, reason = "an agent needs only a part")
+)]
 
 mod classify;
 mod content;

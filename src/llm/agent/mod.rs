@@ -1,0 +1,59 @@
+mod decode;
+mod request;
+
+use http::{HeaderMap, HeaderValue, header};
+
+use super::wire::{Call, Dialect, Encoded, provider, secret_header};
+use crate::message::{Credential, LlmError};
+
+provider! {
+    /// An HTTP service of your own as the model: an `axum::Router`, or a URL.
+    ///
+    /// It is posted the conversation as JSON, with the latest message as `text`. It answers
+    /// `{"text": "…"}`, or streams such objects as server-sent events and ends with `{"done": true}`.
+    /// `docs/existing-services.md` has every field.
+    ///
+    /// A base URL is the whole endpoint. Without one it posts to `/`, which suits a `Router`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+    /// use axum::{Json, Router, routing::post};
+    /// use serde_json::{Value, json};
+    /// use tower::ServiceExt;
+    /// use tower_reply::{Prompt, llm::Agent};
+    ///
+    /// let echo = async |Json(turn): Json<Value>| Json(json!({ "text": turn["text"] }));
+    /// let llm = Agent::new(Router::new().route("/", post(echo)));
+    /// assert_eq!(llm.oneshot(Prompt::user("hi")).await?.into_text().await?, "hi");
+    /// # Ok(()) }
+    /// ```
+    Agent: Protocol
+}
+
+struct Protocol;
+
+impl Dialect for Protocol {
+    const NAME: &str = "agent";
+    // A name that never resolves, so that a forgotten URL sends the conversation nowhere.
+    const BASE_URL: &str = "http://agent.invalid";
+    const MODEL: &str = "default";
+
+    type Decoder = decode::Decoder;
+
+    fn path(base: &str) -> String {
+        if base.is_empty() { "/" } else { base }.to_owned()
+    }
+
+    fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
+        let either = HeaderValue::from_static("text/event-stream, application/json");
+        let mut headers = HeaderMap::from_iter([(header::ACCEPT, either)]);
+        if let Some(credential) = credential {
+            headers.insert(header::AUTHORIZATION, secret_header("Bearer ", credential)?);
+        }
+        Ok(headers)
+    }
+
+    fn encode(call: &Call<'_>) -> Encoded {
+        request::encode(call)
+    }
+}

@@ -1,0 +1,58 @@
+use serde_json::{Value, json};
+
+use crate::{
+    llm::wire::{Call, Encoded, Image, object},
+    message::{Address, Message, Part, Role, Think},
+};
+
+pub(super) fn encode(call: &Call<'_>) -> Encoded {
+    let prompt = call.prompt;
+    let messages = prompt.messages().iter().map(|each| message(call, each));
+    let body = object([
+        ("model", call.model.into()),
+        ("text", prompt.last_user_text().into()),
+        ("messages", messages.collect()),
+        ("system", prompt.system().into()),
+        ("conversation", prompt.address().map(conversation).into()),
+        ("think", prompt.think().map(Think::as_str).into()),
+        ("elevated", prompt.elevated().as_str().into()),
+    ]);
+    Encoded {
+        body,
+        think: prompt.think(),
+    }
+}
+
+fn conversation(address: &Address) -> Value {
+    json!({
+        "channel": address.channel(),
+        "account": address.account(),
+        "chat": address.chat(),
+        "thread": address.thread(),
+    })
+}
+
+fn message(call: &Call<'_>, message: &Message) -> Value {
+    let role = match message.role() {
+        Role::User => "user",
+        Role::Assistant => "assistant",
+    };
+    let images = message.parts().iter().filter_map(|part| match part {
+        Part::Image(_) if !call.settings.takes_images() => Some(None),
+        Part::Image(attachment) => Some(Image::of(attachment).map(url)),
+        _ => None,
+    });
+    object([
+        ("role", role.into()),
+        ("text", message.text().into()),
+        ("images", images.collect()),
+    ])
+    .into()
+}
+
+fn url(image: Image<'_>) -> String {
+    match image {
+        Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
+        Image::Url(url) => url.to_owned(),
+    }
+}

@@ -1,0 +1,68 @@
+//! The layers for a hyper or axum service that knows nothing of this crate.
+//!
+//! Each is reached from the layer that it adapts, and keeps that layer's settings and state.
+//!
+//! | Around | Start from | Then |
+//! | --- | --- | --- |
+//! | a server | [`DedupeLayer`] | [`for_header`], [`for_json`](crate::DedupeLayer::for_json) or [`for_request`] |
+//! | a server | [`DebounceLayer`] | [`for_json`](crate::DebounceLayer::for_json) |
+//! | a server | [`DirectiveLayer`] | [`for_json`](crate::DirectiveLayer::for_json) |
+//! | a client | [`FailoverLayer`] | [`for_bearer`] or [`for_header`](crate::FailoverLayer::for_header) |
+//! | a client | [`PerRequestRetryLayer`] | [`for_http`] |
+//!
+//! A server layer reads the whole body, within limits of size and time, and hands its [`Handler`] a
+//! `Request<Full<Bytes>>`. It keeps the handler's error type, so `Router::layer` takes it as it is.
+//! Verify signatures outside these layers: Debounce and Directive rewrite the body.
+//!
+//! ```
+//! use axum::{Router, routing::post};
+//! use tower::ServiceBuilder;
+//! use tower_reply::{DebounceLayer, DedupeLayer};
+//!
+//! let layers = ServiceBuilder::new()
+//!     .layer(DedupeLayer::default().for_json("/id"))
+//!     .layer(DebounceLayer::default().for_json("/text", ["/chat", "/from"]));
+//! let app: Router = Router::new().route("/hook", post(async |body: String| body)).layer(layers);
+//! ```
+//!
+//! [`DedupeLayer`]: crate::DedupeLayer
+//! [`DebounceLayer`]: crate::DebounceLayer
+//! [`DirectiveLayer`]: crate::DirectiveLayer
+//! [`FailoverLayer`]: crate::FailoverLayer
+//! [`PerRequestRetryLayer`]: crate::PerRequestRetryLayer
+//! [`for_header`]: crate::DedupeLayer::for_header
+//! [`for_request`]: crate::DedupeLayer::for_request
+//! [`for_bearer`]: crate::FailoverLayer::for_bearer
+//! [`for_http`]: crate::PerRequestRetryLayer::for_http
+
+mod client;
+mod server;
+mod slot;
+
+use http::HeaderName;
+
+pub use self::{
+    client::{HttpClient, HttpFailover, HttpFailoverLayer, HttpRetry, HttpRetryLayer},
+    server::{
+        FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe, HttpDedupeLayer,
+        HttpDirectiveLayer, HttpDirectives, ResponseBody,
+    },
+};
+use crate::util::boxed_future;
+
+boxed_future! {
+    /// The future of each service in this module.
+    ResponseFuture<T> => T
+}
+
+#[track_caller]
+fn header_name(name: &str) -> HeaderName {
+    match name.parse() {
+        Ok(name) => name,
+        Err(_) => panic!("`{name}` is not a header name"),
+    }
+}
+
+#[cfg(all(doctest, feature = "gateway"))]
+#[doc = include_str!("../../docs/existing-services.md")]
+struct Manual;

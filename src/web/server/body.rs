@@ -1,0 +1,78 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body::{Body, Frame, SizeHint};
+use http_body_util::Full;
+use pin_project::pin_project;
+
+/// The body of a server layer's response: the handler's, still streaming, or the layer's own.
+#[pin_project]
+#[derive(Debug)]
+pub struct ResponseBody<B>(#[pin] Source<B>);
+
+#[pin_project(project = SourceProjection)]
+#[derive(Debug)]
+enum Source<B> {
+    Handler(#[pin] B),
+    Layer(#[pin] Full<Bytes>),
+}
+
+impl<B> ResponseBody<B> {
+    pub(super) fn inner(body: B) -> Self {
+        Self(Source::Handler(body))
+    }
+
+    pub(super) fn own(body: Bytes) -> Self {
+        Self(Source::Layer(Full::new(body)))
+    }
+}
+
+/// A response that says why the layer could not serve a request.
+pub(super) fn refusal<B>(status: StatusCode, reason: String) -> Response<ResponseBody<B>> {
+    tracing::debug!(%status, reason, "refused a request");
+    let mut response = Response::new(ResponseBody::own(reason.into()));
+    *response.status_mut() = status;
+    let text = HeaderValue::from_static("text/plain; charset=utf-8");
+    response.headers_mut().insert(header::CONTENT_TYPE, text);
+    response
+}
+
+/// An empty body. tower-http's layers ask for one to answer by themselves.
+impl<B> Default for ResponseBody<B> {
+    fn default() -> Self {
+        Self::own(Bytes::new())
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        match self.project().0.project() {
+            SourceProjection::Handler(body) => body.poll_frame(cx),
+            SourceProjection::Layer(body) => body.poll_frame(cx).map_err(|never| match never {}),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match &self.0 {
+            Source::Handler(body) => body.is_end_stream(),
+            Source::Layer(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match &self.0 {
+            Source::Handler(body) => body.size_hint(),
+            Source::Layer(body) => body.size_hint(),
+        }
+    }
+}
