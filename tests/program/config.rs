@@ -276,3 +276,10 @@ async fn only_probe_uses_the_network_and_it_tries_each_profile() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_mistake_on_the_command_line_exits_with_two() {
+    for args in [&["chunk", "--limit", "1"][..], &["sevre"]] {
+        assert_eq!(Program::new().run(args, "text").await.code, Some(2));
+    }
+}

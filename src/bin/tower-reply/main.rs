@@ -18,6 +18,7 @@ use std::{
 use clap::{Parser, Subcommand};
 use tower_reply::{
     BoxError, Error,
+    chunker::ChunkError,
     gateway::{Config, ConfigError, Loader},
 };
 
@@ -74,11 +75,8 @@ fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     eprintln!("error: {error:#}");
-    ExitCode::from(if error.find::<ConfigError>().is_some() {
-        2
-    } else {
-        1
-    })
+    let is_mistake = error.find::<ConfigError>().is_some() || error.find::<ChunkError>().is_some();
+    ExitCode::from(if is_mistake { 2 } else { 1 })
 }
 
 fn run(cli: Cli) -> Result<(), BoxError> {
