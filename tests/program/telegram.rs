@@ -349,3 +349,26 @@ async fn an_album_is_one_turn_and_its_images_reach_the_model() {
         ]
     );
 }
+
+#[tokio::test]
+async fn a_token_that_is_revoked_after_start_up_shows_in_readyz() {
+    let mut is_set_up = false;
+    let telegram = FakeTelegram::scripted(move |request| {
+        let revoked = is_set_up
+            .then(|| Answer::json(401, json!({ "ok": false, "description": "Unauthorized" })));
+        is_set_up |= request.path.ends_with("/setMyCommands");
+        revoked
+    })
+    .await;
+    let program = Program::new();
+    let gateway = program.serve(&telegram.config()).await;
+    let is_down = async || {
+        gateway
+            .get("/readyz")
+            .await
+            .1
+            .contains("Unauthorized")
+            .then_some(())
+    };
+    eventually("readyz to name the refusal", is_down).await;
+}

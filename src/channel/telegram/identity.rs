@@ -39,19 +39,7 @@ impl Identity {
     }
 
     pub(super) async fn username(&self, api: &Api) -> Result<Arc<str>, SendError> {
-        let lookup = self.username.get_or_try_init(|| async {
-            let me = api
-                .post(
-                    "getMe",
-                    "application/json",
-                    Bytes::from_static(b"{}"),
-                    LOOKUP_TIMEOUT,
-                )
-                .await?;
-            let nameless =
-                || SendError::new(SendErrorKind::Rejected, "Telegram's getMe gave no username");
-            me["username"].as_str().map(Arc::from).ok_or_else(nameless)
-        });
+        let lookup = self.username.get_or_try_init(|| ask_username(api));
         // Callers take turns at a failing lookup, so each bounds its own wait.
         let late = |_| SendError::new(SendErrorKind::Timeout, "Telegram's getMe did not answer");
         tokio::time::timeout(LOOKUP_TIMEOUT, lookup)
@@ -59,4 +47,13 @@ impl Identity {
             .map_err(late)?
             .cloned()
     }
+}
+
+pub(super) async fn ask_username(api: &Api) -> Result<Arc<str>, SendError> {
+    let body = Bytes::from_static(b"{}");
+    let me = api
+        .post("getMe", "application/json", body, LOOKUP_TIMEOUT)
+        .await?;
+    let nameless = || SendError::new(SendErrorKind::Rejected, "Telegram's getMe gave no username");
+    me["username"].as_str().map(Arc::from).ok_or_else(nameless)
 }

@@ -166,7 +166,12 @@ impl Telegram {
         self.health.clone()
     }
 
-    /// The bot's username. Asking for it also proves the token.
+    /// Asks Telegram who the bot is, which proves that the token is still good.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        Ok(format!("@{}", identity::ask_username(&self.api).await?))
+    }
+
+    /// The bot's username, which is asked of Telegram once.
     pub async fn username(&self) -> Result<Arc<str>, SendError> {
         self.identity.username(&self.api).await
     }

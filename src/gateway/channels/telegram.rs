@@ -3,7 +3,10 @@ use std::{sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
-use super::{Http, Platform, Receiver};
+use super::{
+    Http, Platform, Receiver,
+    webhook_only::{WebhookPlatform, check_credentials},
+};
 use crate::{
     Error, PerRequestRetryLayer,
     channel::{Health, Intake, Webhook, telegram::Telegram},
@@ -134,12 +137,22 @@ impl Connected {
     }
 }
 
+impl WebhookPlatform for Telegram {
+    fn endpoint(&self, intake: Intake) -> Webhook {
+        self.webhook(intake)
+    }
+
+    fn identify(&self) -> impl Future<Output = Result<String, SendError>> + Send {
+        self.identify()
+    }
+}
+
 impl Receiver for Connected {
     fn webhook(&self, intake: Intake) -> Option<Webhook> {
         self.config
             .webhook_secret
             .is_some()
-            .then(|| self.telegram.webhook(intake))
+            .then(|| self.telegram.endpoint(intake))
     }
 
     fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()> {
@@ -152,16 +165,16 @@ impl Receiver for Connected {
                 }
             };
             tokio::join!(this.set_up(&commands), poll);
+            // A good token must not hide a webhook that could not be registered.
+            let registered = this.config.webhook_url.is_none() || this.health().problem().is_none();
+            if this.config.webhook_secret.is_some() && registered {
+                check_credentials(this.telegram.clone(), this.health()).await;
+            }
         })
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
-        Box::pin(async {
-            Ok(format!(
-                "@{}",
-                self.telegram.username().await.map_err(Error::new)?
-            ))
-        })
+        Box::pin(async { self.telegram.identify().await.map_err(Error::new) })
     }
 
     fn health(&self) -> Health {

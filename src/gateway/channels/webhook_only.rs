@@ -54,7 +54,7 @@ impl<P: WebhookPlatform> Receiver for WebhookOnly<P> {
 }
 
 /// Never ends, since a token can expire, and a permission can be granted, without a restart.
-async fn check_credentials(platform: impl WebhookPlatform, health: Health) {
+pub(super) async fn check_credentials(platform: impl WebhookPlatform, health: Health) {
     let backoff = Backoff::new(Duration::from_secs(2), CHECK_INTERVAL);
     let (mut failures, mut is_connected) = (0_u32, false);
     loop {
