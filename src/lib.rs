@@ -56,6 +56,7 @@
 //! | `agent` | an HTTP service of your own as the model |
 //! | `oauth` | a token endpoint for OAuth profiles |
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
+//! | `sqlite`, `redis` | a store that outlives the process, for [`inbox`] and the layers' state |
 //! | `testing` | a scripted model and a recording sink |
 //! | `gateway` | all of the above but `testing`, assembled from a config file |
 //! | `cli` | the `tower-reply` program |

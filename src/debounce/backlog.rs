@@ -11,7 +11,7 @@ use tokio::{
 
 use super::window::Window;
 use crate::{
-    message::Turn,
+    message::{Address, Turn},
     util::{Batch, Tickets, lock, remove_and_shrink},
 };
 
@@ -29,6 +29,7 @@ pub(super) struct Burst<R> {
     pub(super) messages: usize,
     /// That of its latest message, if it is made of messages.
     pub(super) turn: Option<Turn>,
+    pub(super) chat: Option<Address>,
 }
 
 impl<R: Send + 'static> Burst<R> {

@@ -39,6 +39,7 @@ pub enum Handling {
     /// It overtakes the burst and leaves it alone. This is `/status`.
     Pass,
     /// It discards the burst, whose callers resolve as cancelled, and passes. This is `/stop`.
+    /// From an owner in a group, it discards every burst of that chat.
     Cancel,
 }
 

@@ -50,11 +50,28 @@ where
     fn cancel(&self, request: &mut R) -> Ticket<K> {
         let key = (self.layer.key)(request);
         let backlog = lock(&self.layer.backlog);
-        if let Some(bursts) = backlog.bursts.get(&key) {
-            bursts.iter().for_each(Burst::cancel);
-            if let Some(message) = (request as &mut dyn Any).downcast_mut::<Inbound>() {
-                message.note_stopped_something();
-            }
+        let message = (request as &mut dyn Any).downcast_mut::<Inbound>();
+        // An owner may stop anyone in a group. That is rare, so it can afford to look at every key.
+        let group = message
+            .as_deref()
+            .filter(|message| message.is_group() && message.is_from_owner());
+        let of_group = group.iter().flat_map(|message| {
+            let all = backlog.bursts.values().flatten();
+            all.filter(|burst| burst.chat.as_ref() == Some(message.address()))
+        });
+        let mut stopped_any = false;
+        for burst in backlog
+            .bursts
+            .get(&key)
+            .into_iter()
+            .flatten()
+            .chain(of_group)
+        {
+            burst.cancel();
+            stopped_any = true;
+        }
+        if let Some(message) = message.filter(|_| stopped_any) {
+            message.note_stopped_something();
         }
         backlog.order.take(key)
     }
@@ -73,6 +90,7 @@ where
         );
         let message = (&request as &dyn Any).downcast_ref::<Inbound>();
         let turn = message.map(|message| message.turn().clone());
+        let chat = message.map(|message| message.address().clone());
         let mut limits = rules.limits;
         let in_album = message.is_some_and(Inbound::is_in_album);
         if in_album {
@@ -137,6 +155,7 @@ where
             timer,
             messages: 1,
             turn,
+            chat,
         });
         Ok(membership)
     }

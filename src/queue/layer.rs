@@ -75,7 +75,7 @@ impl QueueLayer {
     }
 
     /// Also tells the chat of an overflow, with a line of Markdown sent through `sink`. A chat is
-    /// told once, until its line has had room again.
+    /// told once, until its own line has had room again; past the cap on all chats, each time.
     #[must_use]
     pub fn with_overflow_notice<K>(mut self, sink: K, notice: impl Into<String>) -> Self
     where

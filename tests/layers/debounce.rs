@@ -134,6 +134,20 @@ async fn a_stop_leaves_other_senders_text_alone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_owners_stop_cancels_everyones_text_in_that_group_only() {
+    let handler = Handler::taking(0);
+    let stop = in_group("b", "/stop").with_owner(true);
+    let calls = [
+        (0, in_group("a", "hi")),
+        (0, direct("elsewhere")),
+        (1, stop),
+    ];
+    let outcomes = play(&default().layer(handler.clone()), calls).await;
+    assert_eq!(outcomes, [Cancelled, Answered, Answered]);
+    assert_eq!(handler.timeline(), ["1 /stop", "500 elsewhere"]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stop_cancels_text_that_waits_for_the_inner_service() {
     let handler = Handler::taking(5_000);
     let bot = default().layer(ConcurrencyLimit::new(handler.clone(), 1));

@@ -178,6 +178,8 @@ fn kind_of(code: u16, description: &str) -> SendErrorKind {
     match code {
         400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,
         400 if description.contains("chat not found") => SendErrorKind::ChatGone,
+        // Telegram always gives a description, so this is a proxy that has lost its route.
+        404 if description.is_empty() => SendErrorKind::Connect,
         401 | 404 => SendErrorKind::BadCredentials,
         403 => SendErrorKind::ChatGone,
         408 => SendErrorKind::Timeout,

@@ -67,6 +67,11 @@ impl Platform for BotApi {
             plain(400, "Bad Request: chat not found", ChatGone),
             plain(401, "Unauthorized", BadCredentials),
             plain(404, "Not Found", BadCredentials),
+            (
+                Reply::bytes(404, "<html>no route</html>"),
+                SendErrorKind::Connect,
+                None,
+            ),
             plain(403, "Forbidden: bot was blocked by the user", ChatGone),
             plain(
                 500,
