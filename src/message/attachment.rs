@@ -126,7 +126,7 @@ impl Attachment {
 
 impl MediaKind {
     /// The kind of a file with a media type such as `image/png`.
-    #[cfg(any(feature = "discord", feature = "slack"))]
+    #[cfg(any(feature = "discord", feature = "slack", feature = "sms"))]
     pub(crate) fn of_media_type(media_type: &str) -> Self {
         match media_type.split('/').next() {
             Some("image") => Self::Image,
