@@ -90,7 +90,7 @@ impl Attachment {
     }
 
     /// A name to upload it under. Chats show a picture in place only if it has the extension of one.
-    #[cfg(any(feature = "discord", feature = "slack", feature = "sms"))]
+    #[cfg(any(feature = "discord", feature = "slack"))]
     pub(crate) fn name_or_default(&self) -> String {
         let subtype = self
             .media_type()
