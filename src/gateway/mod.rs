@@ -14,6 +14,8 @@
 
 mod channels;
 mod config;
+mod connections;
+mod metrics;
 mod models;
 mod probe;
 mod replica;
@@ -64,8 +66,9 @@ impl Gateway {
     /// With a store, the inboxes start on their backlog at once.
     fn assemble(config: Config, http: Http, storage: Option<Storage>) -> Result<Self, ConfigError> {
         let build = || {
-            let models = ModelStack::new(&config, &http, storage.as_ref())?;
-            let shared = Shared::new(&config, models, storage)?;
+            let metrics = metrics::Metrics::new();
+            let models = ModelStack::new(&config, &http, storage.as_ref(), &metrics)?;
+            let shared = Shared::new(&config, models, storage, metrics)?;
             let connect = |channel| Channel::connect(channel, &config, &shared, &http);
             let channels = config
                 .channels
@@ -94,9 +97,14 @@ impl Gateway {
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
         let ends = stack::Ends::terminal(terminal);
         let settings = config::ChannelConfig::terminal(terminal, debounce);
-        let bot = self
-            .shared
-            .bot(&self.config, &settings, &self.config.reply, ends, None);
+        let bot = self.shared.bot(
+            "terminal",
+            &self.config,
+            &settings,
+            &self.config.reply,
+            ends,
+            None,
+        );
         bot.map_err(|error| error.under("reply").in_file(self.config.file.as_deref()))
     }
 }

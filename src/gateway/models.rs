@@ -8,6 +8,7 @@ use super::{
     Config, ConfigError,
     channels::Http,
     config::{Api, ProfileConfig, ProviderConfig},
+    metrics::Metrics,
     storage::Storage,
 };
 use crate::{
@@ -34,6 +35,7 @@ impl ModelStack {
         config: &Config,
         http: &Http,
         storage: Option<&Storage>,
+        metrics: &Metrics,
     ) -> Result<Self, ConfigError> {
         let mut stack = Self::echo();
         let Some(model) = &config.llm.model else {
@@ -78,7 +80,7 @@ impl ModelStack {
         stack.llm = BoxLlm::new(
             ServiceBuilder::new()
                 .layer(failover)
-                .layer(retry)
+                .layer(metrics.count_retries(retry, "model"))
                 .service(stack.providers.clone()),
         );
         Ok(stack)

@@ -1,19 +1,26 @@
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use axum::{Router, routing::get, serve::ListenerExt};
-use futures::future::join_all;
-use http::StatusCode;
+use axum::{
+    Router,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use futures::future::{BoxFuture, join_all};
+use http::{StatusCode, header};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Gateway,
     channels::Channel,
+    connections,
+    metrics::{self, Levels},
     storage::{self, Storage},
 };
 
 impl Gateway {
-    /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz` and `/readyz`.
+    /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
+    /// `/readyz` and `/metrics`.
     ///
     /// Once `shutdown` resolves it takes no more messages, and returns when the running turns have
     /// ended or `server.shutdown_timeout_ms` has passed.
@@ -55,13 +62,15 @@ impl Gateway {
         };
 
         let closing = CancellationToken::new();
-        // A failure to set the option costs only latency.
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let server = axum::serve(listener, self.router())
-            .with_graceful_shutdown(closing.clone().cancelled_owned());
-        let mut server = std::pin::pin!(server.into_future());
+        let server = connections::serve(
+            listener,
+            self.router(),
+            &self.config.server,
+            closing.clone(),
+        );
+        let mut server = std::pin::pin!(server);
         tokio::select! {
-            ended = &mut server => return ended,
+            () = &mut server => return Ok(()),
             never = receivers => match never {},
             () = shutdown => {}
         }
@@ -85,6 +94,7 @@ impl Gateway {
         let storage = self.shared.storage.clone();
         let mut router = Router::new()
             .route("/healthz", get(async || "ok\n"))
+            .route("/metrics", get(self.scrape()))
             .route("/readyz", get(move || readiness(gauges, storage)));
         for channel in &self.channels {
             if let Some(webhook) = channel.receiver.webhook(channel.intake.clone()) {
@@ -92,6 +102,35 @@ impl Gateway {
             }
         }
         router
+    }
+
+    fn scrape(&self) -> impl Fn() -> BoxFuture<'static, Response> + Clone + use<> {
+        let shared = &self.shared;
+        let sources = (
+            shared.metrics.clone(),
+            shared.queue.handle(),
+            shared.models.health.clone(),
+            shared.storage.clone(),
+        );
+        move || {
+            let (metrics, queue, health, storage) = sources.clone();
+            Box::pin(async move {
+                let backlog = match storage {
+                    Some(storage) => storage.backlog().await.ok(),
+                    None => None,
+                };
+                let profiles = health.map(|health| health.snapshot()).unwrap_or_default();
+                let levels = Levels {
+                    queue: queue.snapshot(),
+                    profiles,
+                    backlog,
+                };
+                let text = metrics
+                    .encode(&levels)
+                    .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+                ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
+            })
+        }
     }
 
     /// Says at start-up what would otherwise look like a bot that does not work.

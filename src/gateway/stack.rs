@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use tower::{Layer, ServiceBuilder};
+use tower::{Layer, ServiceBuilder, util::MapResultLayer};
 
 use super::{
     Config, ConfigError,
     config::{ChannelConfig, ReplyConfig},
+    metrics::Metrics,
     models::ModelStack,
     storage::Storage,
 };
 use crate::{
-    AccessLayer, Address, CommandLayer, DirectiveLayer, InboxLayer, MentionLayer,
+    AccessLayer, Address, CommandLayer, DirectiveLayer, Error, InboxLayer, MentionLayer, Outcome,
     PerRequestRetryLayer, QueueLayer, RateLimitLayer, SessionLayer,
     channel::{Downloader, terminal::Terminal},
     command::{Commands, Status},
@@ -26,8 +27,9 @@ pub(super) struct Shared {
     pub(super) models: ModelStack,
     pub(super) commands: Arc<Commands>,
     pub(super) storage: Option<Storage>,
+    pub(super) metrics: Metrics,
+    pub(super) queue: QueueLayer,
     sessions: SessionLayer,
-    queue: QueueLayer,
 }
 
 /// A platform's part of its stack.
@@ -62,6 +64,7 @@ impl Shared {
         config: &Config,
         models: ModelStack,
         storage: Option<Storage>,
+        metrics: Metrics,
     ) -> Result<Self, ConfigError> {
         config.store.location()?;
         config
@@ -86,6 +89,7 @@ impl Shared {
         Ok(Self {
             models,
             storage,
+            metrics,
             commands: Arc::new(commands),
             sessions,
             queue: config.queue.layer(),
@@ -94,6 +98,7 @@ impl Shared {
 
     pub(super) fn bot(
         &self,
+        label: &str,
         config: &Config,
         channel: &ChannelConfig,
         reply: &ReplyConfig,
@@ -103,7 +108,10 @@ impl Shared {
         let sink = ServiceBuilder::new()
             .layer(reply.chunk(ends.format)?)
             .layer(reply.human_delay())
-            .layer(channel.retry.apply(ends.retry)?)
+            .layer(
+                self.metrics
+                    .count_retries(channel.retry.apply(ends.retry)?, label),
+            )
             .service(if channel.rate_limit {
                 BoxSink::new(channel.rates.apply(ends.rate_limit)?.layer(ends.sink))
             } else {
@@ -137,11 +145,25 @@ impl Shared {
                 layer.with_reply_prefix(prefix.as_str())
             });
 
+        let (metrics, label) = (self.metrics.clone(), Arc::<str>::from(label));
+        let count = MapResultLayer::new(move |result: Result<Outcome, Error>| {
+            metrics.count_message(&label, &result);
+            result
+        });
+        // An inbox answers before the turn, so the turn's outcome is counted below it.
+        let inbox = inbox.map(|inbox| (inbox, count.clone()));
+        let (timing, watching) = (self.metrics.clone(), self.metrics.clone());
+
         let bot = ServiceBuilder::new()
+            .layer(count)
             .layer(access)
             .map_request(move |message| commands.classify(message))
             .option_layer(inbox)
             .layer(config.inbound.dedupe())
+            .map_request(move |message| {
+                timing.time_first_piece(&message);
+                message
+            })
             .layer(config.inbound.debounce(channel.debounce_ms))
             .layer(directives)
             .layer(MentionLayer::default().with_required(channel.require_mention))
@@ -153,6 +175,7 @@ impl Shared {
             )
             .option_layer(config.inbound.download(ends.downloader))
             .layer(sessions)
+            .map_response(move |reply| watching.watch(reply))
             .service(self.models.llm.clone());
         Ok(BoxBot::new(bot))
     }

@@ -68,7 +68,12 @@ impl Gateway {
             Location::Sqlite(path) if !path.try_exists().map_err(Error::new)? => None,
             _ => open(&self.config).await?,
         };
-        let models = ModelStack::new(&self.config, &self.http, storage.as_ref());
+        let models = ModelStack::new(
+            &self.config,
+            &self.http,
+            storage.as_ref(),
+            &self.shared.metrics,
+        );
         Ok(Stored {
             location: self.config.store.url.to_string(),
             inbox: storage.map(|storage| storage as _),

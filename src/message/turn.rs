@@ -196,7 +196,7 @@ impl Turn {
     }
 
     /// Runs `hook` when the turn becomes visible, or now if it is.
-    pub(crate) fn on_visible(&self, hook: impl FnOnce() + Send + 'static) {
+    pub fn on_visible(&self, hook: impl FnOnce() + Send + 'static) {
         let (_, mut state) = self.lock();
         if state.visible {
             drop(state);

@@ -23,7 +23,7 @@ For a real model, set OPENAI_API_KEY (and OPENAI_BASE_URL, OPENAI_MODEL) or ANTH
 
 pub async fn run(config: Config) -> Result<(), BoxError> {
     // A failed turn logs its cause as an error; the warnings would only repeat it.
-    crate::logging::start("error");
+    crate::logging::start("error", false);
     let gateway = Gateway::new(config)?;
     match gateway.model() {
         Some(model) => eprintln!("Model: {model}"),

@@ -51,7 +51,7 @@ enum Command {
     /// Talk to the bot in the terminal, or answer piped lines (the default)
     Chat,
     /// Run the gateway
-    Serve,
+    Serve(serve::Args),
     /// Write a commented starter config; never overwrites
     Init,
     /// Validate the config and print it as resolved, with secrets hidden
@@ -84,7 +84,7 @@ fn run(cli: Cli) -> Result<(), BoxError> {
     let without_channels = || load(file, &Loader::new().without_channels());
     match cli.command.unwrap_or(Command::Chat) {
         Command::Chat => block_on(chat::run(without_channels()?)),
-        Command::Serve => block_on(serve::run(load(file, &Loader::new())?)),
+        Command::Serve(args) => block_on(serve::run(args, load(file, &Loader::new())?)),
         Command::Init => init::run(file.unwrap_or(Path::new(DEFAULT_CONFIG))),
         Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
         Command::Status(args) => block_on(status::run(args, without_channels()?)),

@@ -6,8 +6,15 @@ use tower_reply::{
     gateway::{Config, Gateway},
 };
 
-pub async fn run(config: Config) -> Result<(), BoxError> {
-    crate::logging::start("info");
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Write each log line as a JSON object
+    #[arg(long)]
+    log_json: bool,
+}
+
+pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
+    crate::logging::start("info", args.log_json);
     let address = config.listen().to_owned();
     let gateway = Gateway::new(config)?;
     let mut signals = Signals::new()?;

@@ -124,6 +124,7 @@ impl Channel {
         let inbox = replica.as_ref().map(|replica| replica.inbox.clone());
         let bot = shared
             .bot(
+                &entry.label(),
                 config,
                 &entry.common,
                 &entry.reply.or(&config.reply),

@@ -1,6 +1,9 @@
 //! The small sections, each with the layer that it configures.
 
-use std::{num::NonZeroUsize, time::Duration};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +22,8 @@ use crate::{
 pub(crate) struct ServerConfig {
     pub(crate) listen: String,
     pub(crate) max_in_flight: NonZeroUsize,
+    pub(crate) max_connections: NonZeroUsize,
+    pub(crate) header_timeout_ms: NonZeroU32,
     pub(crate) shutdown_timeout_ms: u64,
 }
 
@@ -27,6 +32,8 @@ impl Default for ServerConfig {
         Self {
             listen: "127.0.0.1:8080".into(),
             max_in_flight: nonzero(20_000),
+            max_connections: nonzero(1_000),
+            header_timeout_ms: const { NonZeroU32::new(30_000).unwrap() },
             shutdown_timeout_ms: 30_000,
         }
     }
