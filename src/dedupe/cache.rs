@@ -1,5 +1,5 @@
 use std::{
-    collections::HashSet,
+    collections::HashMap,
     hash::Hash,
     time::{Duration, Instant},
 };
@@ -7,6 +7,7 @@ use std::{
 use hashlink::LinkedHashMap;
 
 use super::DedupeKey;
+use crate::util::remove_and_shrink;
 
 /// The keys seen lately, without tower or a clock: each call is handed the time.
 ///
@@ -29,7 +30,7 @@ pub struct DedupeCache<K: Eq + Hash = DedupeKey> {
     capacity: usize,
     /// Least recently seen first, which is also the order of expiry.
     last_seen: LinkedHashMap<K, Instant>,
-    claimed: HashSet<K>,
+    claimed: HashMap<K, ()>,
 }
 
 impl<K: Eq + Hash> DedupeCache<K> {
@@ -39,7 +40,7 @@ impl<K: Eq + Hash> DedupeCache<K> {
             ttl,
             capacity,
             last_seen: LinkedHashMap::new(),
-            claimed: HashSet::new(),
+            claimed: HashMap::new(),
         }
     }
 
@@ -51,7 +52,7 @@ impl<K: Eq + Hash> DedupeCache<K> {
                 *seen = now;
                 false
             }
-            None => self.claimed.insert(key),
+            None => self.claimed.insert(key, ()).is_none(),
         }
     }
 
@@ -63,17 +64,13 @@ impl<K: Eq + Hash> DedupeCache<K> {
 
     /// Ends a claim without remembering the key.
     pub fn release(&mut self, key: &K) {
-        const ALWAYS_KEPT: usize = 64;
-        self.claimed.remove(key);
-        if self.claimed.capacity() > ALWAYS_KEPT.max(self.claimed.len() * 8) {
-            self.claimed.shrink_to(self.claimed.len() * 2);
-        }
+        remove_and_shrink(&mut self.claimed, key);
     }
 
     /// Claims and commits in one step. Returns whether the key is new.
     pub fn insert(&mut self, key: K, now: Instant) -> bool {
         self.expire(now);
-        !self.claimed.contains(&key) && self.remember(key, now)
+        !self.claimed.contains_key(&key) && self.remember(key, now)
     }
 
     /// How many committed keys it holds. Expired ones go at the next claim or insert.
