@@ -48,7 +48,7 @@ impl Platform for LineConfig {
         let ends = Ends {
             format: line.format(),
             sink: BoxSink::new(line.sink()),
-            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            retry: PerRequestRetryLayer::default(),
             rate_limit: line.rate_limit(),
             downloader: Some(line.downloader()),
             emoji: true,

@@ -191,3 +191,29 @@ pub(super) fn erase<S: HttpService>(http: S) -> Http {
     }
     Http::new(http.map_response(erase_body::<S>).map_err(Error::new))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::erase;
+    use crate::{PerRequestRetryLayer, gateway::Loader};
+
+    #[test]
+    fn a_channel_without_a_preset_of_its_own_retries_by_the_default() {
+        let config = "
+            [channels]
+            line = { access_token = 'a', channel_secret = 's' }
+            slack = { bot_token = 'xoxb-a', signing_secret = 's' }
+            whatsapp = { access_token = 'a', app_secret = 's', verify_token = 'v', phone_number_id = '1' }
+            sms = { account_sid = 'AC00000000000000000000000000000000', auth_token = 'a', public_url = 'https://bot.example/sms' }
+        ";
+        let loader = Loader::new().with_environment(|_| None);
+        let channels = loader.parse_toml(config).unwrap().channels;
+        let http = erase(axum::Router::<()>::new());
+        let default = format!("{:?}", PerRequestRetryLayer::default());
+        assert_eq!(channels.len(), 4);
+        for entry in channels {
+            let (ends, _) = entry.platform.connect(&entry.common, &http).unwrap();
+            assert_eq!(format!("{:?}", ends.retry), default, "{}", entry.kind);
+        }
+    }
+}

@@ -63,7 +63,7 @@ impl Platform for SlackConfig {
         let ends = Ends {
             format: slack.format(),
             sink: BoxSink::new(slack.sink()),
-            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            retry: PerRequestRetryLayer::default(),
             rate_limit: slack.rate_limit(),
             downloader: Some(slack.downloader()),
             emoji: true,

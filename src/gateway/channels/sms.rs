@@ -75,7 +75,7 @@ impl Platform for SmsConfig {
         let ends = Ends {
             format: self.cap(sms.format())?,
             sink: BoxSink::new(sms.sink()),
-            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            retry: PerRequestRetryLayer::default(),
             rate_limit: sms.rate_limit(),
             downloader: Some(sms.downloader()),
             emoji: false,

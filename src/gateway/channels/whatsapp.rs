@@ -53,7 +53,7 @@ impl Platform for WhatsAppConfig {
         let ends = Ends {
             format: whatsapp.format(),
             sink: BoxSink::new(whatsapp.sink()),
-            retry: PerRequestRetryLayer::default().with_jitter(0.1),
+            retry: PerRequestRetryLayer::default(),
             rate_limit: whatsapp.rate_limit(),
             downloader: Some(whatsapp.downloader()),
             emoji: true,
