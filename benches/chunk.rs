@@ -54,7 +54,7 @@ fn cut(mut chunker: Chunker, deltas: &[&str]) {
 fn streaming(format: Format, preference: Break) -> Chunker {
     Chunker::streaming(
         format,
-        &ChunkOptions::default().break_preference(preference),
+        &ChunkOptions::default().with_break_preference(preference),
     )
     .unwrap()
 }

@@ -67,6 +67,7 @@ pub mod channel;
 pub mod chunk;
 pub mod chunker;
 pub mod command;
+pub mod config;
 pub mod debounce;
 pub mod dedupe;
 pub mod deliver;

@@ -70,7 +70,7 @@ impl ChunkOptions {
     ///
     /// Where the limit is below this, the minimum is half the limit.
     #[must_use]
-    pub fn min_chars(mut self, chars: usize) -> Self {
+    pub fn with_min_chars(mut self, chars: usize) -> Self {
         self.min_chars = chars;
         self
     }
@@ -78,21 +78,21 @@ impl ChunkOptions {
     /// Sets the greatest length of a streamed piece, unless the format's limit is lower. The
     /// default is 1,200.
     #[must_use]
-    pub fn max_chars(mut self, chars: usize) -> Self {
+    pub fn with_max_chars(mut self, chars: usize) -> Self {
         self.max_chars = chars;
         self
     }
 
     /// Sets whether each paragraph is a piece of its own. By default it is not.
     #[must_use]
-    pub fn mode(mut self, mode: ChunkMode) -> Self {
+    pub fn with_mode(mut self, mode: ChunkMode) -> Self {
         self.mode = mode;
         self
     }
 
     /// Sets the kind of break to look for first. The default is a paragraph.
     #[must_use]
-    pub fn break_preference(mut self, preference: Break) -> Self {
+    pub fn with_break_preference(mut self, preference: Break) -> Self {
         self.break_preference = preference;
         self
     }
@@ -100,7 +100,7 @@ impl ChunkOptions {
     /// Sets whether the text is Markdown, which is the default. Other text is cut without
     /// repairs and shown as it is.
     #[must_use]
-    pub fn markdown(mut self, markdown: bool) -> Self {
+    pub fn with_markdown(mut self, markdown: bool) -> Self {
         self.markdown = markdown;
         self
     }

@@ -307,7 +307,7 @@ fn a_limit_too_small_is_an_error() {
             ..
         }
     ));
-    let error = Chunker::streaming(Format::line(), &options.max_chars(0)).unwrap_err();
+    let error = Chunker::streaming(Format::line(), &options.with_max_chars(0)).unwrap_err();
     assert_eq!(
         error.to_string(),
         "a limit of 0 is too small: one character can take 2"

@@ -90,11 +90,14 @@ impl Setup {
     pub fn chunker(&self) -> Chunker {
         let format = self.channel.format().with_limit(self.limit);
         let options = ChunkOptions::default()
-            .mode(self.mode)
-            .break_preference(self.preference)
-            .markdown(self.markdown);
+            .with_mode(self.mode)
+            .with_break_preference(self.preference)
+            .with_markdown(self.markdown);
         match self.min {
-            Some(min) => Chunker::streaming(format, &options.min_chars(min).max_chars(usize::MAX)),
+            Some(min) => Chunker::streaming(
+                format,
+                &options.with_min_chars(min).with_max_chars(usize::MAX),
+            ),
             None => Chunker::whole(format, &options),
         }
         .unwrap()

@@ -135,7 +135,7 @@ async fn blocks_go_out_as_they_are_complete() {
 async fn off_waits_for_the_end_and_cuts_only_at_the_limit() {
     let sink = RecordingSink::new();
     let layer = ChunkLayer::new(Format::markdown().with_limit(12))
-        .with_options(ChunkOptions::default().min_chars(1).max_chars(6))
+        .with_options(ChunkOptions::default().with_min_chars(1).with_max_chars(6))
         .with_streaming(Streaming::Off);
     deliver(layer, &sink, three_paragraphs()).await.unwrap();
     assert_eq!(timeline(&sink), ["300 One.\n\nTwo.", "300 Three."]);

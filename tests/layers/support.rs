@@ -63,7 +63,7 @@ pub async fn responses<T, E: std::fmt::Debug>(
 
 /// Makes each paragraph a piece.
 pub fn by_paragraph(format: Format) -> ChunkLayer {
-    ChunkLayer::new(format).with_options(ChunkOptions::default().mode(ChunkMode::Newline))
+    ChunkLayer::new(format).with_options(ChunkOptions::default().with_mode(ChunkMode::Newline))
 }
 
 /// The millisecond and the text of every request that the sink was given.

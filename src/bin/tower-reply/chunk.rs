@@ -104,12 +104,15 @@ impl Args {
         };
         let limit = self.limit.unwrap_or(format.limit());
         let format = format.with_limit(limit);
-        let options = ChunkOptions::default().mode(match self.mode {
+        let options = ChunkOptions::default().with_mode(match self.mode {
             Mode::Length => ChunkMode::Length,
             Mode::Newline => ChunkMode::Newline,
         });
         match self.min {
-            Some(min) => Chunker::streaming(format, &options.min_chars(min).max_chars(usize::MAX)),
+            Some(min) => Chunker::streaming(
+                format,
+                &options.with_min_chars(min).with_max_chars(usize::MAX),
+            ),
             None => Chunker::whole(format, &options),
         }
     }

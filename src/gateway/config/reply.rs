@@ -102,10 +102,12 @@ impl ReplyConfig {
             ),
             (None, max) => (MIN_CHARS, max.unwrap_or(MAX_CHARS)),
         };
-        let options = (ChunkOptions::default().min_chars(min).max_chars(max))
-            .mode(self.chunk_mode.unwrap_or(ChunkMode::Length))
-            .break_preference(self.break_preference.unwrap_or(Break::Paragraph))
-            .markdown(self.markdown.unwrap_or(true));
+        let options = (ChunkOptions::default()
+            .with_min_chars(min)
+            .with_max_chars(max))
+        .with_mode(self.chunk_mode.unwrap_or(ChunkMode::Length))
+        .with_break_preference(self.break_preference.unwrap_or(Break::Paragraph))
+        .with_markdown(self.markdown.unwrap_or(true));
         let tags = self
             .reasoning_tags
             .as_ref()

@@ -50,8 +50,8 @@ pub fn three_pieces() -> ScriptedModel {
 /// A piece for each paragraph.
 pub fn by_paragraph(format: Format) -> ChunkLayer {
     let options = ChunkOptions::default()
-        .mode(ChunkMode::Newline)
-        .min_chars(1);
+        .with_mode(ChunkMode::Newline)
+        .with_min_chars(1);
     ChunkLayer::new(format).with_options(options)
 }
 
