@@ -31,7 +31,7 @@ use tower::{Layer, Service};
 
 use crate::{
     message::{Address, BoxError, Cancelled, Error, Outbound, PieceKind},
-    util::{Tickets, inner_accessors, lock, ready, take_ready},
+    util::{Millis, Tickets, inner_accessors, lock, ready, take_ready},
 };
 
 const NATURAL_MIN: Duration = Duration::from_millis(800);
@@ -129,6 +129,7 @@ where
         let wait = self.pacing.wait_before(&piece);
         let may_go = !piece.kind().keeps_order() || self.pacing.order.is_free(piece.address());
         if wait.is_zero() && may_go {
+            tracing::debug!(chat = %piece.address(), "passed");
             return ResponseFuture(State::Direct(self.inner.call(piece)));
         }
 
@@ -139,8 +140,11 @@ where
         ResponseFuture(State::Delayed(Box::pin(async move {
             let prepare = async {
                 ticket.wait().await;
-                if !wait.is_zero() {
-                    tracing::debug!(?wait, "pausing between blocks");
+                if wait.is_zero() {
+                    tracing::debug!(chat = %piece.address(), "passed after an earlier piece");
+                } else {
+                    let chat = piece.address();
+                    tracing::debug!(%chat, wait = %Millis(wait), "pausing between blocks");
                     tokio::time::sleep(wait).await;
                 }
                 ready(&mut inner).await

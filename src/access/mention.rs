@@ -71,10 +71,12 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Mention<S>
     }
 
     fn call(&mut self, message: Inbound) -> Self::Future {
+        let chat = message.address();
         if self.layer.admits(&message) {
+            tracing::debug!(%chat, "passed");
             return ResponseFuture::admitted(self.inner.call(message));
         }
-        tracing::debug!(chat = %message.address(), "ignoring a message that is not for the bot");
+        tracing::debug!(%chat, "ignored: not meant for the bot");
         ResponseFuture::turned_away(Outcome::Ignored)
     }
 }

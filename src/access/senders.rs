@@ -85,18 +85,19 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
     fn call(&mut self, message: Inbound) -> Self::Future {
         let (sender, chat) = (message.sender().id(), message.address());
         if message.sender().is_bot() {
-            tracing::debug!(sender, %chat, "ignoring a bot");
+            tracing::debug!(sender, %chat, "ignored: the sender is a bot");
             return ResponseFuture::turned_away(Outcome::Ignored);
         }
         let Lists { allowed, owners } = &*self.lists;
         let is_owner = owners.contains(sender);
         if is_owner || allowed.contains(ANYONE) || allowed.contains(sender) {
+            tracing::debug!(sender, %chat, owner = is_owner, "passed");
             return ResponseFuture::admitted(self.inner.call(message.with_owner(is_owner)));
         }
         if !message.is_group() || message.mentions_bot() || message.command().is_some() {
             tracing::warn!(sender, %chat, "refused a sender; add the id to `allow_from` to let them in");
         } else {
-            tracing::debug!(sender, %chat, "refused a sender who was not talking to the bot");
+            tracing::debug!(sender, %chat, "refused: the sender is not listed");
         }
         ResponseFuture::turned_away(Outcome::Refused)
     }

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     markup::escape,
     message::{
-        Argument, BoxError, Directive, Error, Event, Inbound, ModelList, Reply, SessionChange,
-        SessionReport, SessionRequest,
+        BoxError, Directive, Error, Event, Inbound, ModelList, Reply, SessionChange, SessionReport,
+        SessionRequest,
     },
     util::{boxed_future, inner_accessors},
 };
@@ -52,17 +52,24 @@ where
     }
 
     fn call(&mut self, message: Inbound) -> ResponseFuture {
-        let line = message.command();
+        let (line, chat) = (message.command(), message.address());
         if line.is_some_and(|line| line.is_for_another_bot()) {
+            tracing::debug!(%chat, "ignored: the command is for another bot");
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
         let commands = &*self.layer.commands;
-        let Some(command) = line.and_then(|line| commands.get(line.name())) else {
+        let command = line.and_then(|line| commands.get(line.name()));
+        let Some(command) = command.filter(|command| !matches!(command.action, Action::Directive))
+        else {
             return self.talk(message);
         };
+        if !command.is_open_to(&message) {
+            tracing::debug!(%chat, "refused /{}", command.name());
+            return say(&wording::refusal(command));
+        }
+        tracing::debug!(%chat, "answering /{}", command.name());
         let (change, answer) = match &command.action {
             Action::Directive => return self.talk(message),
-            _ if !command.is_open_to(&message) => return say(&wording::refusal(command)),
             Action::Custom(handler) => return ResponseFuture::new(handler(Invocation(message))),
             Action::Stop => return say(wording::stopped(message.stopped_something())),
             Action::Help => return say(&wording::help(commands, &message)),
@@ -89,13 +96,17 @@ where
 {
     /// Passes on a message that is no command, though it may have directives.
     fn talk(&mut self, message: Inbound) -> ResponseFuture {
+        let chat = message.address();
         if message.directives().is_empty() {
+            tracing::debug!(%chat, "passed: no command");
             let call = self.inner.call(message);
             return ResponseFuture::new(async { call.await.map_err(Error::new) });
         }
         let request = if message.is_blank() {
+            tracing::debug!(%chat, "answering its directives");
             SessionRequest::new(SessionChange::KeepDirectives, false)
         } else {
+            tracing::debug!(%chat, "passed with its directives");
             SessionRequest::new(SessionChange::None, true)
         };
         self.ask_session(message, request, false)
@@ -107,7 +118,7 @@ where
         mut request: SessionRequest,
         wants_status: bool,
     ) -> ResponseFuture {
-        let has_wrong_value = message.directives().iter().any(has_invalid_value);
+        let has_wrong_value = message.directives().iter().any(Directive::is_invalid);
         let (mut message, mut lines) = self.drop_closed_directives(message);
         let mut directives = message.directives().to_vec();
         let kept = !request.answer
@@ -117,6 +128,7 @@ where
             );
         // The word that was taken for a value may have begun the question, which is then not whole.
         if request.answer && has_wrong_value {
+            tracing::debug!(chat = %message.address(), "kept from the model: a value is wrong");
             request.answer = false;
             lines.push("The rest of your message was not sent to the model.".into());
         }
@@ -175,6 +187,9 @@ where
                 .commands
                 .get(directive.name())
                 .filter(|command| !command.is_open_to(&message));
+            if let Some(command) = closed {
+                tracing::debug!(chat = %message.address(), "refused /{}", command.name());
+            }
             refusals.extend(
                 closed
                     .map(wording::refusal)
@@ -184,19 +199,6 @@ where
         });
         (message.with_directives(directives), refusals)
     }
-}
-
-fn has_invalid_value(directive: &Directive) -> bool {
-    use Argument::Invalid;
-    use Directive::{Elevated, Model, Reasoning, Think, Verbose};
-    matches!(
-        directive,
-        Think(Invalid(_))
-            | Verbose(Invalid(_))
-            | Reasoning(Invalid(_))
-            | Elevated(Invalid(_))
-            | Model(Invalid(_))
-    )
 }
 
 fn confirmation(change: SessionChange, report: &SessionReport) -> Option<String> {

@@ -12,7 +12,7 @@ use tokio::{
 use super::window::Window;
 use crate::{
     message::{Address, Turn},
-    util::{Batch, Tickets, lock, remove_and_shrink},
+    util::{Batch, Millis, Tickets, lock, remove_and_shrink},
 };
 
 /// Every burst that has not been handed to the inner service yet.
@@ -98,6 +98,19 @@ pub(super) struct Listing<R, K: Eq + Hash> {
 impl<R, K: Eq + Hash> Listing<R, K> {
     pub(super) fn window_closed(&self) -> impl Future<Output = ()> + '_ {
         self.timer.wait()
+    }
+
+    pub(super) fn log_release(&self) {
+        if !tracing::enabled!(tracing::Level::DEBUG) {
+            return;
+        }
+        let waited = lock(&self.timer.window).age(Instant::now());
+        let backlog = lock(&self.backlog);
+        let mut bursts = backlog.bursts.get(&self.key).into_iter().flatten();
+        if let Some(burst) = bursts.find(|burst| Arc::ptr_eq(&burst.timer, &self.timer)) {
+            let chat = burst.chat.as_ref().map(tracing::field::display);
+            tracing::debug!(chat, messages = burst.messages, waited = %Millis(waited), "passed");
+        }
     }
 }
 

@@ -117,6 +117,7 @@ impl<R, K> DebounceLayer<R, K> {
     }
 
     /// Replaces the key. The new layer has a backlog of its own.
+    #[must_use]
     pub fn with_key<K2>(
         self,
         key: impl Fn(&R) -> K2 + Send + Sync + 'static,
@@ -153,8 +154,8 @@ impl<R, K> DebounceLayer<R, K> {
     /// Ends a burst at most this many windows after its first request: 5 by default. With `None`
     /// only the caps on count and bytes end the burst of someone who keeps typing.
     #[must_use]
-    pub fn with_max_windows(self, windows: Option<u32>) -> Self {
-        self.with_rules(|rules| rules.limits.max_windows = windows)
+    pub fn with_max_windows(self, windows: impl Into<Option<u32>>) -> Self {
+        self.with_rules(|rules| rules.limits.max_windows = windows.into())
     }
 
     /// Ends a burst at this many requests: 50 by default.

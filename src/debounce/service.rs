@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
-    util::{Batch, Membership, Ticket, boxed_future, inner_accessors, lock, ready},
+    util::{Batch, Membership, Millis, Ticket, boxed_future, inner_accessors, lock, ready},
 };
 
 /// The parts of an album arrive one by one, well within this of each other.
@@ -70,6 +70,10 @@ where
             burst.cancel();
             stopped_any = true;
         }
+        if stopped_any {
+            let chat = message.as_deref().map(Inbound::address);
+            tracing::debug!(chat = chat.map(display), "cancelled the waiting messages");
+        }
         if let Some(message) = message.filter(|_| stopped_any) {
             message.note_stopped_something();
         }
@@ -98,7 +102,9 @@ where
         }
         let backlog = &mut *lock(&self.layer.backlog);
         if backlog.messages >= rules.max_backlog {
-            return Err(Overloaded::new("the debounce backlog", rules.max_backlog));
+            let full = Overloaded::new("the debounce backlog", rules.max_backlog);
+            tracing::debug!(chat = chat.map(display), "refused: {full}");
+            return Err(full);
         }
         backlog.messages += 1;
 
@@ -116,7 +122,11 @@ where
                         burst
                             .timer
                             .update(now, |window| window.add(&limits, bytes, now));
-                        tracing::debug!(messages = burst.messages, "merged into a burst");
+                        tracing::debug!(
+                            chat = chat.map(display),
+                            messages = burst.messages,
+                            "merged into a burst"
+                        );
                         return Ok(membership);
                     }
                     Err(returned) => request = returned,
@@ -130,6 +140,10 @@ where
         if !hold && !in_album {
             window.close();
         }
+        if window.closes_at(now).is_some() {
+            let chat = chat.as_ref();
+            tracing::debug!(chat = chat.map(display), window = %Millis(limits.window), "held");
+        }
         let timer = Timer::new(window);
         let mut ticket = backlog.order.take(key.clone());
         let listing = Listing {
@@ -140,6 +154,7 @@ where
         let gate = async move {
             listing.window_closed().await;
             ticket.wait().await;
+            listing.log_release();
             (listing, ticket)
         };
         let merge = rules.merge.clone();
@@ -191,6 +206,11 @@ where
             };
         }
         let ticket = (handling == Handling::Cancel).then(|| self.cancel(&mut request));
+        let message = (&request as &dyn Any).downcast_ref::<Inbound>();
+        tracing::debug!(
+            chat = message.map(|message| display(message.address())),
+            "passed ahead of any burst"
+        );
         let mut inner = self.inner.clone();
         ResponseFuture::new(async move {
             ready(&mut inner).await?;

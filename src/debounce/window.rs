@@ -49,6 +49,10 @@ impl Window {
         self.closes_at = (!full).then(|| latest.map_or(quiet, |latest| quiet.min(latest)));
     }
 
+    pub(super) fn age(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.first)
+    }
+
     pub(super) fn close(&mut self) {
         self.closes_at = None;
     }

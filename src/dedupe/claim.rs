@@ -74,9 +74,6 @@ impl Application {
 
     fn conclude(&mut self, granted: bool) -> Option<Claim> {
         self.answer = None;
-        if !granted {
-            tracing::debug!(key = ?self.key, "duplicate");
-        }
         granted.then(|| Claim {
             ledger: self.ledger.clone(),
             key: Some(self.key.clone()),
@@ -116,6 +113,7 @@ impl Claim {
         {
             return self.ledger.commit(&key);
         }
+        tracing::debug!("released the key, so that a redelivery is answered");
         let released = self.ledger.release(&key);
         // A message that was merged lives on in the others' turn, and may yet be answered there.
         if let Some(turn) = self.turn.take() {

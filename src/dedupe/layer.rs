@@ -55,6 +55,7 @@ impl<K> DedupeLayer<K> {
     ///
     /// let layer = tower_reply::DedupeLayer::default().with_key(|order: &Order| Some(order.id));
     /// ```
+    #[must_use]
     pub fn with_key<F, R, T>(self, key: F) -> DedupeLayer<F>
     where
         F: Fn(&R) -> Option<T>,

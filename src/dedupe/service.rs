@@ -12,6 +12,9 @@ use crate::{
     util::{inner_accessors, take_ready},
 };
 
+const NEW: &str = "passed as new";
+const DUPLICATE: &str = "dropped as a duplicate";
+
 /// The service of [`DedupeLayer`]. It keeps the inner service's response and error types.
 #[derive(Clone)]
 pub struct Dedupe<S, K = ByMessage> {
@@ -47,16 +50,26 @@ where
             .map(Inbound::address);
         // An inbox has checked its messages, and may bring one again on purpose.
         let is_checked = turn.as_ref().is_some_and(|turn| turn.journal().is_some());
-        let mut key = self.layer.keys.key(&request).filter(|_| !is_checked);
+        let (mut key, unchecked) = match is_checked {
+            true => (None, "passed: its inbox has checked it"),
+            false => (self.layer.keys.key(&request), "passed: it has no key"),
+        };
 
         let mut application = None;
         if chat.is_none_or(|chat| ledger.order.is_free(chat)) {
             let Some(key) = key.take() else {
+                log(&request, unchecked);
                 return ResponseFuture::calling(self.inner.call(request), None);
             };
             match Application::new(ledger.clone(), key, turn.clone()).decided() {
-                Ok(None) => return ResponseFuture::duplicate(),
-                Ok(claim) => return ResponseFuture::calling(self.inner.call(request), claim),
+                Ok(None) => {
+                    log(&request, DUPLICATE);
+                    return ResponseFuture::duplicate();
+                }
+                Ok(claim) => {
+                    log(&request, NEW);
+                    return ResponseFuture::calling(self.inner.call(request), claim);
+                }
                 Err(undecided) => application = Some(undecided),
             }
         }
@@ -78,14 +91,26 @@ where
             {
                 claim = application.decision().await;
                 if claim.is_none() {
+                    log(&request, DUPLICATE);
                     return Ok(S::Response::from_outcome(Outcome::Duplicate));
                 }
             }
+            log(&request, if claim.is_some() { NEW } else { unchecked });
             let call = inner.call(request);
             drop((ticket, barrier));
             ResponseFuture::calling(call, claim).await
         })
     }
+}
+
+/// The key stays out of the log, since it may be made of the request's text.
+fn log<R: 'static>(request: &R, decision: &str) {
+    let message = (request as &dyn Any).downcast_ref::<Inbound>();
+    tracing::debug!(
+        chat = message.map(|message| display(message.address())),
+        id = message.and_then(Inbound::id),
+        "{decision}"
+    );
 }
 
 impl<S: fmt::Debug, K> fmt::Debug for Dedupe<S, K> {

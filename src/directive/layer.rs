@@ -1,4 +1,5 @@
 use std::{
+    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -37,6 +38,7 @@ impl DirectiveLayer {
     pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
+            tracing::debug!(chat = %message.address(), "found no directive");
             return message;
         }
         let (body, mut directives) = (parsed.body.into_owned(), parsed.directives);
@@ -48,6 +50,7 @@ impl DirectiveLayer {
                 .iter_mut()
                 .for_each(|directive| self.refuse_if_for_owners(directive));
         }
+        tracing::debug!(chat = %message.address(), "found {}", Found(&directives));
         let wants_list = |directive: &Directive| {
             matches!(
                 directive,
@@ -82,6 +85,33 @@ impl DirectiveLayer {
 fn refuse<T>(argument: &mut Argument<T>) {
     if !matches!(argument, Argument::Invalid(_)) {
         *argument = Argument::Refused;
+    }
+}
+
+/// Names directives for the log. A value is the sender's text, and stays out.
+struct Found<'a>(&'a [Directive]);
+
+impl fmt::Display for Found<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_NAMED: usize = 8;
+        if self.0.is_empty() {
+            return f.write_str("no directive");
+        }
+        for (position, directive) in self.0.iter().take(MOST_NAMED).enumerate() {
+            let lead = if position == 0 { "" } else { ", " };
+            let remark = match directive {
+                Directive::Elevated(Argument::Refused) | Directive::Model(Argument::Refused) => {
+                    " (refused)"
+                }
+                _ if directive.is_invalid() => " (wrong value)",
+                _ => "",
+            };
+            write!(f, "{lead}/{}{remark}", directive.name())?;
+        }
+        match self.0.len().saturating_sub(MOST_NAMED) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
         Answerer, Attempt, Cancelled, CredentialKind, Error, ErrorClass, LlmError, LlmService,
         Prompt, Reply, Target, Turn,
     },
-    util::{Secrets, ready},
+    util::{Millis, Secrets, ready},
 };
 
 /// One prompt on its way through the targets.
@@ -140,6 +140,8 @@ impl<S: LlmService> Run<S> {
                 return Err(self.exhausted());
             };
             let model = self.plan.model(pick.slot.model);
+            let probe = pick.probe.as_ref().map(|_| true);
+            tracing::debug!(%model, profile = &*pick.id, probe, "trying a target");
             let span = tracing::info_span!("attempt", %model, profile = &*pick.id);
             let started = Instant::now();
             match timeout_at(self.deadline, self.attempt(&mut pick).instrument(span)).await {
@@ -192,7 +194,7 @@ impl<S: LlmService> Run<S> {
             };
             // Gives back any capacity that readiness reserved.
             self.inner = self.inner.clone();
-            tracing::debug!(wait = ?until.duration_since(Instant::now()), "waiting for a target");
+            tracing::debug!(wait = %Millis(until.duration_since(Instant::now())), "waiting for a target");
             let _elapsed = timeout_at(until, changed).await;
         }
     }
@@ -205,6 +207,7 @@ impl<S: LlmService> Run<S> {
             && self.is_refused_token(error)
             && self.plan.try_repeat()
         {
+            tracing::debug!("trying again with a new token");
             return self.call(pick).await;
         }
         result
@@ -358,6 +361,7 @@ impl<S: LlmService> Run<S> {
                 ),
             })
         };
+        tracing::debug!(%wanted, "gave up: no target is left");
         let recovery = soonest.map(|cooling| cooling.until.since(now));
         Error::new(mem::take(&mut self.setbacks).into_error(recovery, untried))
     }

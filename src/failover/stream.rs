@@ -75,6 +75,7 @@ impl<S: LlmService> Watched<S> {
             // With nowhere to go, the part that has arrived is better than nothing.
             Verdict::MoveOn(_) if !run.has_next() => Err(run.exhausted()),
             Verdict::MoveOn(_) if self.turn.try_restart() => {
+                tracing::debug!("starting the reply over");
                 self.phase = Phase::Restarting(run.answer().boxed());
                 Ok(Event::Restart)
             }

@@ -54,4 +54,17 @@ impl Directive {
             Self::Status => "status",
         }
     }
+
+    /// Whether the word after it is no valid value.
+    pub(crate) fn is_invalid(&self) -> bool {
+        use Argument::Invalid;
+        matches!(
+            self,
+            Self::Think(Invalid(_))
+                | Self::Verbose(Invalid(_))
+                | Self::Reasoning(Invalid(_))
+                | Self::Elevated(Invalid(_))
+                | Self::Model(Invalid(_))
+        )
+    }
 }

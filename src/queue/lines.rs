@@ -84,6 +84,7 @@ impl Line {
             .filter(|entry| entry.is_talk && !entry.batch.is_open())
             .filter(|entry| entry.may_be_stopped_by(message))
         {
+            tracing::debug!(chat = %message.address(), "interrupted the running turn");
             running.turns.iter().for_each(Turn::interrupt);
         }
     }

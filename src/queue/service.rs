@@ -4,6 +4,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use tokio::time::Instant;
 use tower::Service;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
-    util::{Batch, Membership, boxed_future, call_ready, inner_accessors, lock},
+    util::{Batch, Membership, Millis, boxed_future, call_ready, inner_accessors, lock},
 };
 
 /// The service of [`QueueLayer`].
@@ -49,6 +50,7 @@ where
         let lines = &mut *lock(&self.layer.lines);
         if let Some(line) = lines.by_chat.get_mut(message.address()) {
             if intent == Intent::Reset {
+                tracing::debug!(chat = %message.address(), "stopped the running turn for a reset");
                 line.stop_for(&message);
                 line.stop_running();
             }
@@ -68,11 +70,12 @@ where
                 && limits.mode != QueueMode::Followup
                 && let Some(entry) = line.collecting_for(&message, interrupts)
             {
-                let turn = message.turn().clone();
+                let (turn, chat) = (message.turn().clone(), message.address().clone());
                 match entry.batch.join(message, &Stoppable(self.inner.clone())) {
                     Ok(membership) => {
                         entry.turns.push(turn);
                         tracing::debug!(
+                            %chat,
                             messages = entry.turns.len(),
                             "collected into the next turn"
                         );
@@ -108,8 +111,21 @@ where
             chat: chat.clone(),
             number,
         };
+        let waiting_since = (!ticket.is_first()).then(|| {
+            let ahead = lines
+                .by_chat
+                .get(&chat)
+                .map_or(0, |line| line.entries.len());
+            tracing::debug!(%chat, ahead, "held behind the running turn");
+            Instant::now()
+        });
         let gate = async move {
             ticket.wait().await;
+            tracing::debug!(
+                chat = %listing.chat,
+                waited = waiting_since.map(|since| display(Millis(since.elapsed()))),
+                "began its turn"
+            );
             (listing, ticket)
         };
         let (sender, session) = (
@@ -190,8 +206,10 @@ where
                 .is_some_and(|line| line.stop_for(&message))
         };
         if intent == Intent::Stop && stop() {
+            tracing::debug!(chat = %message.address(), "stopped the sender's turns");
             message.note_stopped_something();
         }
+        tracing::debug!(chat = %message.address(), "passed ahead of the line");
         let mut inner = self.inner.clone();
         ResponseFuture::new(async move { call_ready(&mut inner, message).await })
     }

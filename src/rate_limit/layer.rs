@@ -99,7 +99,8 @@ impl<R> RateLimitLayer<R> {
         self.with(|pacer| pacer.rates.clear())
     }
 
-    /// Sets the rate of all keys together, in place of any earlier one.
+    /// Sets the rate of all keys together, in place of any earlier one, for this layer and its
+    /// clones.
     #[must_use]
     pub fn with_overall_rate(self, rate: Rate) -> Self {
         lock(&self.0.budget).set_overall(rate);
@@ -107,10 +108,10 @@ impl<R> RateLimitLayer<R> {
     }
 
     /// Fails a request at once, with the wait, if the platform has named one longer than this: 15
-    /// minutes by default.
+    /// minutes by default. `None` sits out any.
     #[must_use]
-    pub fn with_max_wait(self, max_wait: Duration) -> Self {
-        self.with(|pacer| pacer.max_wait = max_wait)
+    pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
+        self.with(|pacer| pacer.max_wait = max_wait.into().unwrap_or(Duration::MAX))
     }
 
     /// Fails with [`Overloaded`](crate::message::Overloaded) once this many requests wait: 50,000 by

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Cancelled, Error, Outbound, Overloaded, SendError},
-    util::{Ticket, boxed_future, inner_accessors, lock, ready, take_ready},
+    util::{Millis, Ticket, boxed_future, inner_accessors, lock, ready, take_ready},
 };
 
 /// The service of [`RateLimitLayer`].
@@ -53,7 +53,10 @@ where
         let pacer = self.layer.0.clone();
         let key = (pacer.key)(&request);
         if (pacer.is_fleeting)(&request) {
-            let call = pacer.admit_at_once(key).map(|()| self.inner.call(request));
+            let call = pacer.admit_at_once(key).inspect_err(log_refusal).map(|()| {
+                tracing::debug!("passed");
+                self.inner.call(request)
+            });
             return ResponseFuture::new(async move { pacer.watch(None, call?).await });
         }
 
@@ -71,9 +74,10 @@ where
             Waiter::join(pacer.clone(), key),
         );
         ResponseFuture::new(async move {
-            let mut waiter = waiter?;
+            let mut waiter = waiter.inspect_err(log_refusal)?;
             let prepare = async {
-                waiter.wait(rates).await?;
+                waiter.wait(rates).await.inspect_err(log_refusal)?;
+                tracing::debug!(waited = %Millis(waiter.since.elapsed()), "passed");
                 ready(&mut inner).await
             };
             turn.unless_stopped(prepare)
@@ -84,6 +88,10 @@ where
             pacer.watch(Some(key), call).await
         })
     }
+}
+
+fn log_refusal(error: &Error) {
+    tracing::debug!("refused: {error}");
 }
 
 impl<R> Pacer<R> {
@@ -113,6 +121,12 @@ impl<R> Pacer<R> {
                 && let Some(wait) = error.retry_after()
                 && (key.is_some() || error.is_bot_wide())
             {
+                let whose = if error.is_bot_wide() {
+                    "all"
+                } else {
+                    "its key's"
+                };
+                tracing::debug!(wait = %Millis(wait), "holding {whose} requests back");
                 lock(&self.budget).hold(key.filter(|_| !error.is_bot_wide()), wait, Instant::now());
             }
         })
@@ -124,12 +138,14 @@ struct Waiter<R> {
     pacer: Arc<Pacer<R>>,
     key: Key,
     ticket: Ticket<Option<Key>>,
+    since: Instant,
 }
 
 impl<R> Waiter<R> {
     fn join(pacer: Arc<Pacer<R>>, key: Key) -> Result<Self, Error> {
+        let since = Instant::now();
         let mut budget = lock(&pacer.budget);
-        budget.sweep(Instant::now());
+        budget.sweep(since);
         if budget.waiting >= pacer.max_backlog {
             return Err(Error::new(Overloaded::new(
                 "the rate limit's backlog",
@@ -142,6 +158,7 @@ impl<R> Waiter<R> {
             ticket: pacer.lines.take(Some(key)),
             pacer,
             key,
+            since,
         })
     }
 

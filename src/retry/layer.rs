@@ -57,8 +57,7 @@ impl PerRequestRetryLayer {
     /// For a model. It obeys `x-should-retry`, never repeats a billing error, and returns any error
     /// at once while failover has another target ready.
     pub fn llm() -> Self {
-        Self::preset(RetriesOn::PassingModelFaults, 500, 0.1)
-            .with_max_wait(Some(Duration::from_secs(60)))
+        Self::preset(RetriesOn::PassingModelFaults, 500, 0.1).with_max_wait(Duration::from_secs(60))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
@@ -92,8 +91,8 @@ impl PerRequestRetryLayer {
 
     /// Sets the longest named wait that is sat out. `None` sits out any.
     #[must_use]
-    pub fn with_max_wait(self, max_wait: Option<Duration>) -> Self {
-        self.with(|policy| policy.max_wait = max_wait)
+    pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
+        self.with(|policy| policy.max_wait = max_wait.into())
     }
 
     /// With `false`, a send that may have arrived is not repeated.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     message::{Address, Error},
-    util::{Tickets, lock},
+    util::{Millis, Tickets, lock},
 };
 
 type Hook<T> = Option<Arc<dyn Fn(&Error) -> T + Send + Sync>>;
@@ -58,8 +58,14 @@ impl Policy {
         };
         let could_double =
             request.has_effect() && !self.resend_unknown && preset::is_outcome_unknown(error);
-        if attempt >= self.attempts || could_double || !wanted() {
-            return None;
+        if !request.wants_retry() {
+            return give_up(attempt, "this request is not worth a retry");
+        } else if attempt >= self.attempts {
+            return give_up(attempt, "no attempt is left");
+        } else if could_double {
+            return give_up(attempt, "it may have arrived");
+        } else if !wanted() {
+            return give_up(attempt, "a retry would not help");
         }
         let named = self
             .retry_after
@@ -68,7 +74,7 @@ impl Policy {
             .or_else(|| preset::named_wait(error));
         let floor = named.unwrap_or_default();
         if self.max_wait.is_some_and(|max_wait| floor > max_wait) {
-            return None;
+            return give_up(attempt, "the named wait is too long");
         }
         let delay = self
             .backoff
@@ -76,7 +82,7 @@ impl Policy {
             .max(floor);
         tracing::info!(
             attempt,
-            ?delay,
+            delay = %Millis(delay),
             error = %request.describe(error),
             "retrying"
         );
@@ -90,6 +96,11 @@ impl Policy {
         }
         Some(delay)
     }
+}
+
+fn give_up(attempt: u32, reason: &str) -> Option<Duration> {
+    tracing::debug!(attempt, "gave up: {reason}");
+    None
 }
 
 impl fmt::Debug for Policy {

@@ -49,6 +49,7 @@ where
         if ticket.as_ref().is_none_or(Ticket::is_first) {
             first_call = Some(self.inner.call(request.clone()));
         } else {
+            tracing::debug!("held behind an earlier request to its chat");
             // A reservation held while waiting in line could be the one that the front needs.
             drop(take_ready(&mut self.inner));
         }
@@ -75,20 +76,21 @@ where
                     }
                 };
                 let error = match call.await {
-                    Ok(response) => return Ok(response),
+                    Ok(response) => {
+                        tracing::debug!(attempt, "succeeded");
+                        return Ok(response);
+                    }
                     Err(error) => Error::new(error),
                 };
                 if !fell_back && let Some(simpler) = request.fallback(&error) {
                     tracing::warn!(
-                        error = format_args!("{error:#}"),
+                        error = %request.describe(&error),
                         "sending a simpler request instead"
                     );
                     (request, fell_back) = (simpler, true);
                     continue;
                 }
-                if request.wants_retry() {
-                    delay = policy.next_delay(attempt, &error, &request);
-                }
+                delay = policy.next_delay(attempt, &error, &request);
                 if delay.is_none() {
                     return Err(error);
                 }

@@ -20,7 +20,7 @@ pub(crate) use self::{
     batch::{Batch, Membership},
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
     secrets::Secrets,
-    span::Span,
+    span::{Millis, Span},
     tickets::{Ticket, Tickets},
 };
 

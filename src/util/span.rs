@@ -13,3 +13,12 @@ impl fmt::Display for Span {
         }
     }
 }
+
+/// Shows a wait in the log, in whole milliseconds: `1500ms`.
+pub(crate) struct Millis(pub(crate) Duration);
+
+impl fmt::Display for Millis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}ms", self.0.as_millis())
+    }
+}
