@@ -17,13 +17,13 @@ async fn main() -> Result<(), BoxError> {
     let app = Router::new().route("/hook", post(handle)).layer(
         ServiceBuilder::new()
             .layer(DedupeLayer::default().for_json("/id"))
-            .layer(DebounceLayer::default().for_json("/text", ["/chat"]))
+            .layer(DebounceLayer::default().for_json("/text", ["/chat", "/from"]))
             .layer(DirectiveLayer::default().for_json("/text")),
     );
 
     // In your program: `axum::serve(listener, app).await`.
     let send = async |id: u32, text: &str| {
-        let body = json!({ "id": id, "chat": 7, "text": text }).to_string();
+        let body = json!({ "id": id, "chat": 7, "from": "ann", "text": text }).to_string();
         let request = Request::post("/hook").header("content-type", "application/json");
         let response = app.clone().oneshot(request.body(Body::from(body))?).await?;
         let body = axum::body::to_bytes(response.into_body(), 1024).await?;

@@ -1,4 +1,4 @@
-//! Every layer, put together with `ServiceBuilder`. Closures stand in for the model and the chat.
+//! A whole bot, put together with `ServiceBuilder`. Closures stand in for the model and the chat.
 
 use tokio::sync::mpsc;
 use tower::{ServiceBuilder, ServiceExt};
@@ -27,6 +27,7 @@ async fn main() -> Result<(), BoxError> {
         .chunk(Format::markdown())
         .human_delay()
         .per_request_retry()
+        .per_chat_rate_limit()
         .service_fn(move |piece: Outbound| {
             let posted = piece.text().map(|text| post.try_send(text.to_owned()));
             async { posted.transpose().map(|_| Receipt::default()) }
@@ -37,6 +38,7 @@ async fn main() -> Result<(), BoxError> {
         .dedupe()
         .debounce()
         .directives()
+        .mention()
         .queue()
         .deliver(sink)
         .commands()

@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use tower::{ServiceBuilder, layer::util::Stack};
 
 use crate::{
     AccessLayer, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
-    DirectiveLayer, FailoverLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
-    RateLimitLayer, SessionLayer, failover::Profile, markup::Format, message::DeliverySink,
+    DirectiveLayer, FailoverLayer, HumanDelayLayer, InboxLayer, MentionLayer, PerRequestRetryLayer,
+    QueueLayer, RateLimitLayer, SessionLayer, failover::Profile, inbox::InboxStore, markup::Format,
+    message::DeliverySink,
 };
 
 mod sealed {
@@ -50,6 +53,16 @@ pub trait ServiceBuilderExt<L>: sealed::Sealed<L> + Sized {
     ) -> ServiceBuilder<Stack<AccessLayer, L>> {
         self.into_builder()
             .layer(AccessLayer::new().with_owners(owners))
+    }
+
+    /// Adds an [`InboxLayer`]. To [drain](crate::inbox::InboxHandle::drain) it, build the layer
+    /// yourself.
+    fn inbox(
+        self,
+        store: impl InboxStore,
+        name: impl Into<Arc<str>>,
+    ) -> ServiceBuilder<Stack<InboxLayer, L>> {
+        self.into_builder().layer(InboxLayer::new(store, name))
     }
 
     /// Adds a [`DedupeLayer`].

@@ -4,7 +4,8 @@
 //! layer of the same shape: one with other settings, a `ServiceBuilder` of several, or tower's
 //! `Identity` to leave it out.
 //!
-//! It answers anybody until [`with_access`](DefaultStack::with_access) says otherwise.
+//! It answers anybody until [`with_access`](DefaultStack::with_access) says otherwise, and stores
+//! no message until it is given an [inbox](DefaultStack::with_inbox).
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -28,8 +29,9 @@ use std::{convert::identity, fmt, sync::Arc};
 use tower::{Layer, Service, ServiceExt};
 
 use crate::{
-    ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, DirectiveLayer,
-    HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer, RateLimitLayer, SessionLayer,
+    AccessLayer, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
+    DirectiveLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
+    RateLimitLayer, SessionLayer,
     command::Commands,
     markup::Format,
     message::{
@@ -56,6 +58,7 @@ where
 pub struct DefaultStack {
     access: Place<BoxBot>,
     registry: Commands,
+    inbox: Place<BoxBot>,
     dedupe: Place<BoxBot>,
     debounce: Place<BoxBot>,
     directives: Place<BoxBot>,
@@ -96,8 +99,9 @@ impl DefaultStack {
     /// Answers with `llm`, and sends to `sink` in `format`.
     pub fn new(llm: impl LlmService, sink: impl ChannelSink, format: Format) -> Self {
         Self {
-            access: Box::new(identity),
+            access: place(AccessLayer::new().with_allowed(["*"]), BoxBot::new),
             registry: Commands::default(),
+            inbox: Box::new(identity),
             dedupe: place(DedupeLayer::default(), BoxBot::new),
             debounce: place(DebounceLayer::default(), BoxBot::new),
             directives: place(DirectiveLayer::default(), BoxBot::new),
@@ -118,9 +122,11 @@ impl DefaultStack {
     }
 
     replaceable! {
-        /// Sets the outermost layer, usually an [`AccessLayer`](crate::AccessLayer). Without one
-        /// anybody is answered, and nobody is an owner.
+        /// Replaces an [`AccessLayer`] that admits anybody but a bot, and makes nobody an owner.
         with_access(access): BoxBot => BoxBot(Inbound) -> Outcome;
+        /// Sets the layer below Access, usually an [`InboxLayer`](crate::InboxLayer). Without one a
+        /// crash loses the turns that were running.
+        with_inbox(inbox): BoxBot => BoxBot(Inbound) -> Outcome;
         /// Replaces the [`DedupeLayer`].
         with_dedupe(dedupe): BoxBot => BoxBot(Inbound) -> Outcome;
         /// Replaces the [`DebounceLayer`].
@@ -134,7 +140,8 @@ impl DefaultStack {
         /// Replaces the [`CommandLayer`]. To add a command, use
         /// [`with_commands`](Self::with_commands).
         with_command_layer(command): BoxAnswer => BoxAnswer(Inbound) -> Reply;
-        /// Replaces the [`SessionLayer`].
+        /// Replaces the [`SessionLayer`]. To let the model see images, give a `ServiceBuilder` with a
+        /// [`DownloadLayer`](crate::channel::DownloadLayer) above it.
         with_session(session): BoxLlm => BoxAnswer(Inbound) -> Reply;
         /// Sets the model's outermost layer, usually a [`FailoverLayer`](crate::FailoverLayer).
         /// Without one the model uses its own credential.
@@ -174,7 +181,8 @@ impl DefaultStack {
         self.with_command_layer(CommandLayer::new(commands))
     }
 
-    /// Puts the layers together.
+    /// Puts the layers together. An inbox starts its worker here, and so needs a tokio runtime.
+    #[must_use]
     pub fn build(self) -> BoxBot {
         fn wrap<S, const N: usize>(outermost_first: [Place<S>; N], inner: S) -> S {
             let layers = outermost_first.into_iter();
@@ -188,6 +196,7 @@ impl DefaultStack {
         );
         let deliver = (self.deliver)(((self.chunk)(sink), answer));
         let admit = [
+            self.inbox,
             self.dedupe,
             self.debounce,
             self.directives,

@@ -5,7 +5,7 @@
 //! | Around | Start from | Then |
 //! | --- | --- | --- |
 //! | a server | [`DedupeLayer`] | [`for_header`], [`for_json`](crate::DedupeLayer::for_json) or [`for_request`] |
-//! | a server | [`DebounceLayer`] | [`for_json`](crate::DebounceLayer::for_json) |
+//! | a server | [`DebounceLayer`] | [`for_json`](crate::DebounceLayer::for_json) or [`for_request`](crate::DebounceLayer::for_request) |
 //! | a server | [`DirectiveLayer`] | [`for_json`](crate::DirectiveLayer::for_json) |
 //! | a client | [`FailoverLayer`] | [`for_bearer`] or [`for_header`](crate::FailoverLayer::for_header) |
 //! | a client | [`PerRequestRetryLayer`] | [`for_http`] |
@@ -36,16 +36,16 @@
 //! [`for_http`]: crate::PerRequestRetryLayer::for_http
 
 mod client;
+mod literal;
 mod server;
 mod slot;
 
-use http::HeaderName;
-
 pub use self::{
     client::{HttpClient, HttpFailover, HttpFailoverLayer, HttpRetry, HttpRetryLayer},
+    literal::OrLiteral,
     server::{
         FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe, HttpDedupeLayer,
-        HttpDirectiveLayer, HttpDirectives, ResponseBody,
+        HttpDirectiveLayer, HttpDirectives, InvalidPointer, JsonPointer, ResponseBody,
     },
 };
 use crate::util::boxed_future;
@@ -53,14 +53,6 @@ use crate::util::boxed_future;
 boxed_future! {
     /// The future of each service in this module.
     ResponseFuture<T> => T
-}
-
-#[track_caller]
-fn header_name(name: &str) -> HeaderName {
-    match name.parse() {
-        Ok(name) => name,
-        Err(_) => panic!("`{name}` is not a header name"),
-    }
 }
 
 #[cfg(all(doctest, feature = "gateway"))]

@@ -3,7 +3,11 @@ use futures::TryStreamExt;
 use http::StatusCode;
 use serde_json::{Value, json};
 use tower::ServiceExt;
-use tower_reply::{Address, Prompt, llm::Agent, message::*};
+use tower_reply::{
+    Address, Prompt,
+    llm::{Agent, ModelSettings},
+    message::*,
+};
 
 async fn answer(status: u16, body: &'static str) -> Result<Vec<Event>, Error> {
     let status = StatusCode::from_u16(status).unwrap();
@@ -16,16 +20,47 @@ async fn answer(status: u16, body: &'static str) -> Result<Vec<Event>, Error> {
     Ok(events[1..].to_vec())
 }
 
+async fn posted(settings: ModelSettings, prompt: Prompt) -> Value {
+    let echo = async |Json(turn): Json<Value>| Json(json!({ "text": turn.to_string() }));
+    let agent = Agent::new(Router::new().route("/", post(echo))).with_settings(settings);
+    let reply = agent.oneshot(prompt).await.unwrap();
+    serde_json::from_str(&reply.into_text().await.unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn images_are_urls_and_one_that_cannot_be_shown_is_null() {
+    let at = |source| Attachment::new(MediaKind::Image, source);
+    let images = [
+        Attachment::image("image/jpeg", &b"\x89PNG\r\n\x1a\n"[..]),
+        at(MediaSource::Url("https://images.test/a.jpg".into())),
+        at(MediaSource::Platform("file-7".into())),
+    ];
+    let parts = [Part::Text("see".into())]
+        .into_iter()
+        .chain(images.map(Part::Image));
+    let prompt = Prompt::new([Message::new(Role::User, parts)]);
+    let seen = json!([
+        "data:image/png;base64,iVBORw0KGgo=",
+        "https://images.test/a.jpg",
+        null
+    ]);
+    for (settings, images) in [
+        (ModelSettings::new(), seen),
+        (
+            ModelSettings::new().with_images(false),
+            json!([null, null, null]),
+        ),
+    ] {
+        let expected = json!([{ "role": "user", "text": "see", "images": images }]);
+        assert_eq!(posted(settings, prompt.clone()).await["messages"], expected);
+    }
+}
+
 #[tokio::test]
 async fn the_agent_is_posted_the_conversation() {
-    let echo = async |Json(turn): Json<Value>| Json(json!({ "text": turn.to_string() }));
     let prompt = Prompt::new([Message::assistant("Yes?"), Message::user("hi")])
         .with_address(Address::new("sms", "1"))
         .with_think(Think::Low);
-    let reply = Agent::new(Router::new().route("/", post(echo)))
-        .oneshot(prompt)
-        .await;
-    let posted: Value = serde_json::from_str(&reply.unwrap().into_text().await.unwrap()).unwrap();
     let expected = json!({
         "model": "default", "text": "hi", "system": null, "think": "low", "elevated": "off",
         "conversation": { "channel": "sms", "account": null, "chat": "1", "thread": null },
@@ -34,7 +69,7 @@ async fn the_agent_is_posted_the_conversation() {
             { "role": "user", "text": "hi", "images": [] },
         ],
     });
-    assert_eq!(posted, expected);
+    assert_eq!(posted(ModelSettings::new(), prompt).await, expected);
 }
 
 #[tokio::test]

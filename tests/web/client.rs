@@ -172,3 +172,40 @@ async fn when_every_key_must_wait_long_nothing_is_sent() {
     assert!(error.find::<Exhausted>().is_some(), "{error:#}");
     assert_eq!(log.all().len(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn retry_waits_for_a_request_that_failover_may_not_repeat() {
+    let (server, log) = server(&[(429, "2")]);
+    let retry = PerRequestRetryLayer::default().for_http();
+    let client = ServiceBuilder::new()
+        .layer(two_keys().for_bearer())
+        .layer(retry.with_repeatable(|_| true))
+        .service(server);
+    let response = client.oneshot(request(Method::POST)).await.unwrap();
+    assert_eq!(response.status(), 200);
+    assert_eq!(log.all(), ["Bearer key-a", "Bearer key-a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idempotency_key_makes_an_unknown_outcome_safe_to_repeat() {
+    let careful = PerRequestRetryLayer::default().with_resend_unknown(false);
+    let retry = careful.for_http().with_repeatable(|_| true);
+    let mut keyed = request(Method::POST);
+    keyed.headers_mut().insert("idempotency-key", 1.into());
+    for (request, calls) in [(request(Method::POST), 1), (keyed, 2)] {
+        let (server, log) = server(&[(RESET, "")]);
+        let _ = retry.layer(server).oneshot(request).await;
+        assert_eq!(log.all().len(), calls);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_forbidden_resource_does_not_shut_the_client_out() {
+    let (server, _) = server(&[(403, ""), (403, "")]);
+    let (client, started) = (two_keys().for_bearer().layer(server), Instant::now());
+    for status in [403, 200, 200] {
+        let response = client.clone().oneshot(request(Method::GET)).await.unwrap();
+        assert_eq!(response.status(), status);
+    }
+    assert_eq!(started.elapsed(), Duration::ZERO);
+}

@@ -38,14 +38,19 @@ async fn chats_and_routes_are_kept_apart() {
         send(&app, message(1, "a")),
         send(&app, r#"{"chat":8,"text":"b"}"#),
         call(&app, post("/other", message(2, "c"))),
+        call(&app, post("/?tenant=2", message(3, "d"))),
+        call(&app, post("http://tenant.test/", message(4, "e"))),
     );
-    assert_eq!(log.all().len(), 3);
+    assert_eq!(log.all().len(), 5);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_closure_can_give_the_key() {
     let (app, log) = echo(&[]);
-    let app = app.layer(by_chat().with_key(|request| request.uri().query().map(str::to_owned)));
+    let app = app.layer(
+        DebounceLayer::default()
+            .for_request("/text", |request| request.uri().query().map(str::to_owned)),
+    );
     let say = |text| call(&app, post("/?ann", format!(r#"{{"text":"{text}"}}"#)));
     tokio::join!(say("a"), say("b"));
     assert_eq!(log.all(), [r#"{"text":"a\nb"}"#]);
@@ -134,11 +139,25 @@ async fn a_full_backlog_is_refused_and_not_acknowledged() {
     let small = DebounceLayer::default().with_max_backlog(1);
     let app = echo(&[])
         .0
-        .layer(small.for_json("/text", []).with_ack_early(8));
+        .layer(small.for_json("/text", ["/chat"]).with_ack_early(8));
     assert_eq!(send(&app, message(1, "a")).await.0, 200);
     let (status, reason) = send(&app, message(2, "b")).await;
     assert_eq!(
         (status, &*reason),
         (503, "the debounce backlog is full, at its limit of 1")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn ack_early_takes_any_size() {
+    for size in [0, usize::MAX] {
+        let (app, log) = echo(&[]);
+        let layer = by_chat().with_ack_early(size);
+        assert_eq!(
+            send(&app.layer(layer.clone()), message(1, "a")).await.0,
+            200
+        );
+        layer.drain().await;
+        assert_eq!(log.all(), [message(1, "a")]);
+    }
 }

@@ -5,7 +5,10 @@ use bytes::Bytes;
 use futures::stream;
 use http::{Request, Response};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{DedupeLayer, web::HttpDedupeLayer};
+use tower_reply::{
+    DedupeLayer,
+    web::{HttpDedupeLayer, JsonPointer},
+};
 
 use crate::support::*;
 
@@ -126,4 +129,48 @@ async fn a_large_slow_or_broken_body_is_refused() {
 #[should_panic = "`message.id` is not a JSON pointer"]
 fn a_dotted_path_is_refused_when_the_layer_is_built() {
     let _ = DedupeLayer::default().for_json("message.id");
+}
+
+#[test]
+#[should_panic = "`x id` is not a header name"]
+fn a_malformed_header_literal_is_refused_when_the_layer_is_built() {
+    let _ = DedupeLayer::default().for_header("x id");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pointer_from_a_config_is_an_error_or_works() {
+    let load = |text: &str| serde_json::from_value::<JsonPointer>(text.into());
+    for (text, advice) in [("id", "slashes"), ("/a~b", "`~0`"), ("/a~", "`~0`")] {
+        let error = load(text).unwrap_err().to_string();
+        assert!(error.contains(text) && error.contains(advice), "{error}");
+    }
+    let pointer = load("/~01").unwrap();
+    assert_eq!(serde_json::to_value(&pointer).unwrap(), "/~01");
+    let (app, log) = echo(&[]);
+    let app = app.layer(DedupeLayer::default().for_json(pointer));
+    for _ in 0..2 {
+        send(&app, r#"{"~1":5}"#).await;
+    }
+    assert_eq!(log.all().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn tenants_may_use_the_same_id() {
+    let (tenant, log) = echo(&[]);
+    let app = axum::Router::new()
+        .nest_service("/{tenant}", tenant)
+        .layer(by_id());
+    for (host, url) in [
+        ("a", "/1/hook"),
+        ("a", "/2/hook"),
+        ("a", "/1/hook?bot=2"),
+        ("b", "/1/hook"),
+    ] {
+        for _ in 0..2 {
+            let mut request = post(url, message(1, "hi"));
+            request.headers_mut().insert("host", host.parse().unwrap());
+            call(&app, request).await;
+        }
+    }
+    assert_eq!(log.all().len(), 4);
 }

@@ -1,8 +1,9 @@
 use tower::{ServiceBuilder, ServiceExt, layer::util::Identity};
 use tower_reply::{
     command::{Command, Commands},
+    inbox::MemoryInbox,
     markup::Format,
-    message::{BoxBot, SendError, SendErrorKind},
+    message::{BoxBot, SendError, SendErrorKind, Sender},
     testing::{RecordingSink, Script, ScriptedModel},
     *,
 };
@@ -71,4 +72,67 @@ async fn a_command_of_ones_own_is_not_merged_with_talk() {
     let mut texts = sink.texts();
     texts.sort();
     assert_eq!(texts, ["pong", "talk"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_inbox_stores_only_what_access_admits() {
+    let (model, sink) = (ScriptedModel::always("Hello"), RecordingSink::new());
+    let inbox = InboxLayer::new(MemoryInbox::default(), "test");
+    let stack = DefaultStack::new(model, sink.clone(), Format::plain());
+    let bot = stack.with_inbox(inbox.clone()).build();
+
+    let other_bot = Sender::new("eliza").with_bot(true);
+    let message = Inbound::new(Address::new("test", "1"), other_bot, "hi");
+    assert_eq!(
+        bot.clone().oneshot(message).await.unwrap(),
+        Outcome::Ignored
+    );
+    assert_eq!(say(&bot, "1", "a").await, Outcome::Stored);
+    assert_eq!(say(&bot, "1", "a").await, Outcome::Duplicate);
+    crate::support::pause(5000).await;
+    inbox.handle().drain().await;
+    assert_eq!(sink.texts(), ["Hello"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_layer_can_be_replaced_and_keeps_its_place() {
+    let log = crate::support::Log::default();
+    macro_rules! mark {
+        ($name:literal, $request:ty) => {{
+            let log = log.clone();
+            ServiceBuilder::new().map_request(move |request: $request| {
+                log.push($name);
+                request
+            })
+        }};
+    }
+    let deliver = mark!("deliver", Inbound);
+    let bot = DefaultStack::new(
+        ScriptedModel::always("Hi"),
+        RecordingSink::new(),
+        Format::plain(),
+    )
+    .with_access(mark!("access", Inbound))
+    .with_inbox(mark!("inbox", Inbound))
+    .with_dedupe(mark!("dedupe", Inbound))
+    .with_debounce(mark!("debounce", Inbound))
+    .with_directives(mark!("directives", Inbound))
+    .with_mention(mark!("mention", Inbound))
+    .with_queue(mark!("queue", Inbound))
+    .with_deliver(|sink| deliver.layer(DeliverLayer::new(sink).with_typing(None)))
+    .with_command_layer(mark!("command", Inbound))
+    .with_session(mark!("session", Inbound).session())
+    .with_failover(mark!("failover", Prompt))
+    .with_llm_retry(mark!("llm_retry", Prompt))
+    .with_chunk(mark!("chunk", Delivery).chunk(Format::plain()))
+    .with_human_delay(mark!("human_delay", Outbound))
+    .with_send_retry(mark!("send_retry", Outbound))
+    .with_rate_limit(mark!("rate_limit", Outbound))
+    .build();
+    assert_eq!(say(&bot, "1", "a").await, Outcome::Answered);
+    assert_eq!(
+        log.all().join(" "),
+        "access inbox dedupe debounce directives mention queue deliver command session \
+         failover llm_retry chunk human_delay send_retry rate_limit"
+    );
 }

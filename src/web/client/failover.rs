@@ -11,7 +11,7 @@ use crate::{
     failover::FailoverLayer,
     message::{Error, ErrorClass, LlmError, Prompt, Reply, Target},
     util::{inner_accessors, take_ready},
-    web::{ResponseFuture, header_name, slot::Slot},
+    web::{OrLiteral, ResponseFuture, slot::Slot},
 };
 
 impl FailoverLayer {
@@ -24,10 +24,10 @@ impl FailoverLayer {
     ///
     /// # Panics
     ///
-    /// If `name` is not a header name.
+    /// If `name` is a [literal](OrLiteral) that is not a header name.
     #[track_caller]
-    pub fn for_header(self, name: &str) -> HttpFailoverLayer {
-        HttpFailoverLayer::new(self, header_name(name), "")
+    pub fn for_header(self, name: impl OrLiteral<HeaderName>) -> HttpFailoverLayer {
+        HttpFailoverLayer::new(self, name.into_value(), "")
     }
 }
 
@@ -82,7 +82,7 @@ impl HttpFailoverLayer {
                 .try_insert(&self.header, value)
                 .map_err(|_| unusable())?;
         }
-        if target.has_alternative() {
+        if target.has_alternative() && (self.repeatable.0)(&head) {
             head.extensions.insert(HasAlternative);
         }
         Ok(head)

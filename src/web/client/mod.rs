@@ -57,10 +57,12 @@ struct Repeatable(Arc<dyn Fn(&Parts) -> bool + Send + Sync>);
 
 impl Default for Repeatable {
     fn default() -> Self {
-        Self(Arc::new(|head| {
-            head.method.is_idempotent() || head.headers.contains_key("idempotency-key")
-        }))
+        Self(Arc::new(is_idempotent))
     }
+}
+
+fn is_idempotent(head: &Parts) -> bool {
+    head.method.is_idempotent() || head.headers.contains_key("idempotency-key")
 }
 
 impl fmt::Debug for Repeatable {

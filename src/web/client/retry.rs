@@ -6,7 +6,7 @@ use std::{
 use http::{Request, Response, StatusCode, request::Parts};
 use tower::{Layer, Service};
 
-use super::{HasAlternative, HttpClient, Repeatable, as_error, blames_credential};
+use super::{HasAlternative, HttpClient, Repeatable, as_error, blames_credential, is_idempotent};
 use crate::{
     message::{Error, SendError, SendErrorKind},
     retry::{PerRequestRetryLayer, Retryable},
@@ -85,6 +85,7 @@ where
         let failed = Slot::empty();
         let attempt = Attempt {
             is_repeatable: (self.layer.repeatable.0)(&head),
+            has_effect: !is_idempotent(&head),
             request: Request::from_parts(head, body),
         };
         let judge = Judge {
@@ -100,6 +101,7 @@ where
 struct Attempt<B> {
     request: Request<B>,
     is_repeatable: bool,
+    has_effect: bool,
 }
 
 impl<B: Clone + Send + 'static> Retryable for Attempt<B> {
@@ -108,7 +110,7 @@ impl<B: Clone + Send + 'static> Retryable for Attempt<B> {
     }
 
     fn has_effect(&self) -> bool {
-        !self.request.method().is_idempotent()
+        self.has_effect
     }
 }
 

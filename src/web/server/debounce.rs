@@ -13,46 +13,61 @@ use tower::{Layer, Service, ServiceExt};
 use tracing::Instrument;
 
 use super::{
-    Extract, Handler, ResponseBody, Served,
+    Extract, Handler, JsonPointer, ResponseBody, Served,
     body::refusal,
     burst::{self, BurstHandler},
-    json::Pointer,
-    pass,
+    key_within_url, pass,
     read::{BodyLimits, body_limit_builders},
-    route_of,
 };
 use crate::{
     debounce::DebounceLayer,
     message::{BoxError, Error, Overloaded},
     util::inner_accessors,
-    web::ResponseFuture,
+    web::{OrLiteral, ResponseFuture},
 };
 
 impl DebounceLayer {
     /// Wraps an HTTP handler, and joins the strings at the JSON pointer `text`.
     ///
-    /// Requests make one burst if they agree in method, path and the strings or numbers at all the
+    /// Requests make one burst if they agree in method, URL and the strings or numbers at all the
     /// `keys`, which should name the chat and the sender. One that lacks any of these passes at once,
     /// untouched.
     ///
     /// # Panics
     ///
-    /// If an argument is not a JSON pointer, such as `/message/text`.
+    /// If an argument is a [literal](OrLiteral) that is not a JSON pointer, such as `/message/text`.
     #[track_caller]
-    pub fn for_json<'a>(
+    pub fn for_json(
         self,
-        text: &str,
-        keys: impl IntoIterator<Item = &'a str>,
+        text: impl OrLiteral<JsonPointer>,
+        keys: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>,
     ) -> HttpDebounceLayer {
-        let keys: Vec<_> = keys.into_iter().map(Pointer::new).collect();
-        let key = move |request: &Request<Bytes>| {
-            let ids = keys.iter().map(|key| key.id(request.body()));
-            Some(format!("{:?}", ids.collect::<Option<Vec<_>>>()?))
-        };
+        // A closure would take the blame for a panic away from the caller.
+        let mut pointers = Vec::new();
+        for key in keys {
+            pointers.push(key.into_value());
+        }
+        self.for_request(text, move |request| {
+            let ids = pointers.iter().map(|key| key.id(request.body()));
+            Some(key_within_url(request, &ids.collect::<Option<Vec<_>>>()?))
+        })
+    }
+
+    /// Like [`for_json`](Self::for_json), but takes the whole key of a burst from a closure.
+    ///
+    /// # Panics
+    ///
+    /// If `text` is a [literal](OrLiteral) that is not a JSON pointer.
+    #[track_caller]
+    pub fn for_request<K: Into<String>>(
+        self,
+        text: impl OrLiteral<JsonPointer>,
+        key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
+    ) -> HttpDebounceLayer {
         HttpDebounceLayer {
             debounce: self,
-            text: Pointer::new(text),
-            key: Arc::new(key),
+            text: text.into_value(),
+            key: Arc::new(move |request| key(request).map(Into::into)),
             merged: Arc::default(),
             acknowledged: None,
             limits: BodyLimits::default(),
@@ -70,24 +85,15 @@ impl DebounceLayer {
 #[must_use]
 pub struct HttpDebounceLayer {
     debounce: DebounceLayer,
-    text: Pointer,
+    text: JsonPointer,
     key: Extract<Option<String>>,
     merged: Arc<Response<Bytes>>,
     /// The room for requests that are acknowledged but not handled, and its size.
-    acknowledged: Option<(Arc<Semaphore>, u16)>,
+    acknowledged: Option<(Arc<Semaphore>, u32)>,
     limits: BodyLimits,
 }
 
 impl HttpDebounceLayer {
-    /// Takes the key from a closure, and not from JSON pointers. Method and path still count.
-    pub fn with_key<K: Into<String>>(
-        mut self,
-        key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
-    ) -> Self {
-        self.key = Arc::new(move |request| key(request).map(Into::into));
-        self
-    }
-
     /// Sets the answer to callers that do not get the handler's: an empty 200 by default.
     pub fn with_merged_response(mut self, response: Response<impl Into<Bytes>>) -> Self {
         self.merged = Arc::new(response.map(Into::into));
@@ -97,9 +103,11 @@ impl HttpDebounceLayer {
     /// Answers every caller of a burst at once, for a sender that waits for each answer before it
     /// sends more. The handler runs in a task; its response is dropped, and a failure is only logged.
     ///
-    /// While `max_pending` acknowledged requests are unfinished, the next gets a 503.
-    pub fn with_ack_early(mut self, max_pending: u16) -> Self {
-        self.acknowledged = Some((Arc::new(Semaphore::new(max_pending.into())), max_pending));
+    /// While `max_pending` acknowledged requests are unfinished, the next gets a 503. There is room
+    /// for at least one.
+    pub fn with_ack_early(mut self, max_pending: usize) -> Self {
+        let size = max_pending.clamp(1, Semaphore::MAX_PERMITS.min(u32::MAX as usize));
+        self.acknowledged = Some((Arc::new(Semaphore::new(size)), size as u32));
         self
     }
 
@@ -109,7 +117,7 @@ impl HttpDebounceLayer {
     /// admits no more meanwhile. Await it on a clone, under a timeout, once the server has stopped.
     pub async fn drain(&self) {
         if let Some((room, size)) = &self.acknowledged {
-            drop(room.acquire_many(u32::from(*size)).await);
+            drop(room.acquire_many(*size).await);
         }
     }
 
@@ -119,7 +127,7 @@ impl HttpDebounceLayer {
             return pass(handler, request).await;
         };
         let admitted = self.acknowledged.as_ref().map(|(room, size)| {
-            let full = |_| Overloaded::new("the backlog of acknowledged requests", (*size).into());
+            let full = |_| Overloaded::new("the backlog of acknowledged requests", *size as usize);
             room.clone().try_acquire_owned().map_err(full)
         });
         let permit = match admitted.transpose() {
@@ -127,7 +135,6 @@ impl HttpDebounceLayer {
             Err(full) => return Ok(failure(&Error::new(full))),
         };
 
-        let key = route_of(&request) + &key;
         let (message, answer) = burst::message::<S>(request, field, key);
         let mut call = self
             .debounce

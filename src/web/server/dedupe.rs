@@ -6,50 +6,48 @@ use std::{
 
 use bytes::Bytes;
 use futures::TryFutureExt;
-use http::{Request, Response};
+use http::{HeaderName, Request, Response};
 use http_body::Body;
 use http_body_util::Full;
 use tower::{Layer, Service, ServiceExt};
 
 use super::{
-    Extract, Handler, ResponseBody, Served,
-    json::Pointer,
+    Extract, Handler, JsonPointer, ResponseBody, Served, key_within_url,
     read::{BodyLimits, body_limit_builders},
-    route_of,
 };
 use crate::{
     dedupe::{DedupeKey, DedupeLayer},
     message::BoxError,
     util::{inner_accessors, take_ready},
-    web::{ResponseFuture, header_name},
+    web::{OrLiteral, ResponseFuture},
 };
 
 impl DedupeLayer {
-    /// Wraps an HTTP handler, and keys on a header, the method and the path. A request without the
+    /// Wraps an HTTP handler, and keys on a header, the method and the URL. A request without the
     /// header always passes.
     ///
     /// # Panics
     ///
-    /// If `name` is not a header name.
+    /// If `name` is a [literal](OrLiteral) that is not a header name.
     #[track_caller]
-    pub fn for_header(self, name: &str) -> HttpDedupeLayer {
-        let name = header_name(name);
-        self.for_id(move |request| {
+    pub fn for_header(self, name: impl OrLiteral<HeaderName>) -> HttpDedupeLayer {
+        let name = name.into_value();
+        self.for_request(move |request| {
             let id = request.headers().get(&name).filter(|id| !id.is_empty())?;
-            Some(id.as_bytes().escape_ascii().to_string())
+            Some(key_within_url(request, &[id]))
         })
     }
 
     /// Wraps an HTTP handler, and keys on the string or number at a JSON pointer, the method and
-    /// the path. A request without one always passes.
+    /// the URL. A request without one always passes.
     ///
     /// # Panics
     ///
-    /// If `pointer` is not a JSON pointer, such as `/message/id`.
+    /// If `id` is a [literal](OrLiteral) that is not a JSON pointer, such as `/message/id`.
     #[track_caller]
-    pub fn for_json(self, pointer: &str) -> HttpDedupeLayer {
-        let pointer = Pointer::new(pointer);
-        self.for_id(move |request| pointer.id(request.body()))
+    pub fn for_json(self, id: impl OrLiteral<JsonPointer>) -> HttpDedupeLayer {
+        let id = id.into_value();
+        self.for_request(move |request| Some(key_within_url(request, &[id.id(request.body())?])))
     }
 
     /// Wraps an HTTP handler, and takes the whole key from a closure. A request without one always
@@ -64,16 +62,6 @@ impl DedupeLayer {
             duplicate: Arc::default(),
             limits: BodyLimits::default(),
         }
-    }
-
-    fn for_id(
-        self,
-        id: impl Fn(&Request<Bytes>) -> Option<String> + Send + Sync + 'static,
-    ) -> HttpDedupeLayer {
-        self.for_request(move |request| {
-            let (id, route) = (id(request)?, route_of(request));
-            Some(DedupeKey::from_fields([Some(&*route), Some(&*id)]))
-        })
     }
 }
 

@@ -11,16 +11,14 @@ use http_body::Body;
 use tower::{Layer, Service};
 
 use super::{
-    Extract, Handler, ResponseBody, Served,
-    json::Pointer,
-    pass,
+    Extract, Handler, JsonPointer, ResponseBody, Served, pass,
     read::{BodyLimits, body_limit_builders},
 };
 use crate::{
     directive::DirectiveLayer,
     message::{Address, BoxError, Directive, Inbound},
     util::{inner_accessors, take_ready},
-    web::ResponseFuture,
+    web::{OrLiteral, ResponseFuture},
 };
 
 impl DirectiveLayer {
@@ -29,12 +27,12 @@ impl DirectiveLayer {
     ///
     /// # Panics
     ///
-    /// If `text` is not a JSON pointer, such as `/message/text`.
+    /// If `text` is a [literal](OrLiteral) that is not a JSON pointer, such as `/message/text`.
     #[track_caller]
-    pub fn for_json(self, text: &str) -> HttpDirectiveLayer {
+    pub fn for_json(self, text: impl OrLiteral<JsonPointer>) -> HttpDirectiveLayer {
         HttpDirectiveLayer {
             directives: self,
-            text: Pointer::new(text),
+            text: text.into_value(),
             is_owner: Arc::new(|_| false),
             bot_name: None,
             limits: BodyLimits::default(),
@@ -61,7 +59,7 @@ impl Deref for FoundDirectives {
 #[must_use]
 pub struct HttpDirectiveLayer {
     directives: DirectiveLayer,
-    text: Pointer,
+    text: JsonPointer,
     is_owner: Extract<bool>,
     bot_name: Option<Arc<str>>,
     limits: BodyLimits,
@@ -69,6 +67,8 @@ pub struct HttpDirectiveLayer {
 
 impl HttpDirectiveLayer {
     /// Says which requests may use the directives that are for owners. By default none may.
+    ///
+    /// Below Debounce it sees only the last request of a burst, so key bursts on the sender.
     pub fn with_owner(
         mut self,
         is_owner: impl Fn(&Request<Bytes>) -> bool + Send + Sync + 'static,

@@ -1,36 +1,74 @@
 //! Reads and replaces one field of a JSON body, and leaves every other byte as it is.
 
-use std::{collections::HashMap, ops::Range, sync::Arc};
+use std::{collections::HashMap, fmt, ops::Range, str::FromStr, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, header};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Value, value::RawValue};
 
-/// A JSON pointer, as in RFC 6901.
-#[derive(Clone, Debug)]
-pub(super) struct Pointer(Arc<[String]>);
+/// The place of a field in a JSON body, as RFC 6901 writes it: `/message/text`.
+///
+/// It is parsed from a string, also by serde, so a config can hold one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct JsonPointer(Arc<str>);
 
-impl Pointer {
-    #[track_caller]
-    pub(super) fn new(pointer: &str) -> Self {
-        assert!(
-            pointer.is_empty() || pointer.starts_with('/'),
-            "`{pointer}` is not a JSON pointer: write it with slashes, as in `/message/text`"
-        );
-        let unescape = |token: &str| token.replace("~1", "/").replace("~0", "~");
-        Self(pointer.split('/').skip(1).map(unescape).collect())
+/// A string is not a [`JsonPointer`].
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("`{text}` is not a JSON pointer: {advice}")]
+pub struct InvalidPointer {
+    text: String,
+    advice: &'static str,
+}
+
+impl FromStr for JsonPointer {
+    type Err = InvalidPointer;
+
+    fn from_str(text: &str) -> Result<Self, InvalidPointer> {
+        let mut escapes = text.split('~').skip(1);
+        let advice = if !text.is_empty() && !text.starts_with('/') {
+            "write it with slashes, as in `/message/text`"
+        } else if escapes.any(|rest| !rest.starts_with(['0', '1'])) {
+            "within a name, write `~` as `~0` and `/` as `~1`"
+        } else {
+            return Ok(Self(text.into()));
+        };
+        let text = text.to_owned();
+        Err(InvalidPointer { text, advice })
     }
+}
 
+impl fmt::Display for JsonPointer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl Serialize for JsonPointer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for JsonPointer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = String::deserialize(deserializer)?;
+        text.parse().map_err(D::Error::custom)
+    }
+}
+
+impl JsonPointer {
     /// The value as it is written, which is a slice of `body`.
     fn find<'a>(&self, body: &'a [u8]) -> Option<&'a str> {
         let root: &RawValue = serde_json::from_slice(body).ok()?;
-        self.0.iter().try_fold(root.get(), |parent, token| {
+        let mut tokens = self.0.split('/').skip(1);
+        tokens.try_fold(root.get(), |parent, token| {
             let child = if parent.starts_with('[') {
                 let items: Vec<&RawValue> = serde_json::from_str(parent).ok()?;
                 *items.get(token.parse::<usize>().ok()?)?
             } else {
                 let fields: HashMap<String, &RawValue> = serde_json::from_str(parent).ok()?;
-                *fields.get(token)?
+                *fields.get(&token.replace("~1", "/").replace("~0", "~"))?
             };
             Some(child.get())
         })

@@ -10,8 +10,9 @@ mod read;
 
 use std::sync::Arc;
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{Request, Response, header};
 use http_body_util::Full;
 use sha2::{Digest, Sha256};
 use tower::Service;
@@ -21,6 +22,7 @@ pub use self::{
     debounce::{HttpDebounce, HttpDebounceLayer},
     dedupe::{HttpDedupe, HttpDedupeLayer},
     directive::{FoundDirectives, HttpDirectiveLayer, HttpDirectives},
+    json::{InvalidPointer, JsonPointer},
 };
 
 /// What a server layer wraps: an axum route, or any cloneable service that takes a request with a
@@ -71,10 +73,24 @@ async fn pass<S: Handler>(mut handler: S, request: Request<Bytes>) -> Served<S> 
     Ok(response.map(ResponseBody::inner))
 }
 
-/// Tells routes apart. It is a digest because keys are logged, and a path may hold a token.
-fn route_of<B>(request: &Request<B>) -> String {
-    let digest = Sha256::digest(format!("{} {}", request.method(), request.uri().path()));
-    let bytes = digest.iter().take(16);
-    let number = bytes.fold(0, |number, byte| number << 8 | u128::from(*byte));
-    format!("{number:032x}")
+/// The key of `ids` within a request's method and whole URL, any part of which may name a tenant.
+///
+/// It is a digest because keys are logged and kept, while a URL may hold a token and an id be long.
+fn key_within_url<B>(request: &Request<B>, ids: &[impl AsRef<[u8]>]) -> String {
+    let uri = request.uri();
+    // HTTP/2 has the host in the URI, and HTTP/1 in a header.
+    let host = (uri.authority().map(|host| host.as_str().as_bytes()))
+        .or_else(|| Some(request.headers().get(header::HOST)?.as_bytes()));
+    let url = [
+        request.method().as_str().as_bytes(),
+        host.unwrap_or_default(),
+        uri.path().as_bytes(),
+        uri.query().unwrap_or_default().as_bytes(),
+    ];
+    let mut digest = Sha256::new();
+    for field in url.into_iter().chain(ids.iter().map(AsRef::as_ref)) {
+        digest.update((field.len() as u64).to_le_bytes());
+        digest.update(field);
+    }
+    BASE64_STANDARD_NO_PAD.encode(digest.finalize())
 }
