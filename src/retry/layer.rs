@@ -67,7 +67,7 @@ impl PerRequestRetryLayer {
 
     /// Sets the number of attempts, the first one included. There is always one.
     #[must_use]
-    pub fn with_attempts(self, attempts: u32) -> Self {
+    pub fn with_max_attempts(self, attempts: u32) -> Self {
         self.with(|policy| policy.attempts = attempts)
     }
 

@@ -31,7 +31,7 @@
 //! use tower_reply::{BoxError, Outbound, PerRequestRetryLayer, Receipt};
 //!
 //! let retry = PerRequestRetryLayer::telegram()
-//!     .with_attempts(5)
+//!     .with_max_attempts(5)
 //!     .with_on_retry(|retry| eprintln!("attempt {} failed: {}", retry.attempt, retry.error));
 //! let sink = ServiceBuilder::new()
 //!     .layer(retry)

@@ -118,10 +118,12 @@ async fn every_action_but_typing_is_retried() {
 async fn the_delay_doubles_up_to_its_cap() {
     assert_eq!(attempts(Retry::default(), "any").await, [0, 300, 900]);
     assert_eq!(
-        attempts(Retry::default().with_attempts(0), "any").await,
+        attempts(Retry::default().with_max_attempts(0), "any").await,
         [0]
     );
-    let layer = Retry::default().with_attempts(5).with_min_delay(ms(10_000));
+    let layer = Retry::default()
+        .with_max_attempts(5)
+        .with_min_delay(ms(10_000));
     assert_eq!(
         attempts(layer, "any").await,
         [0, 10_000, 30_000, 60_000, 90_000]

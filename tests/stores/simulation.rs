@@ -91,7 +91,7 @@ fn sink(seed: u64, platform: &Platform) -> impl tower_reply::ChannelSink + use<>
         }
     });
     let retry = PerRequestRetryLayer::telegram()
-        .with_attempts(2)
+        .with_max_attempts(2)
         .with_seed(seed);
     retry.with_max_wait(Some(secs(10))).layer(send)
 }

@@ -179,7 +179,7 @@ impl RetryConfig {
             ));
         }
         if let Some(attempts) = self.attempts {
-            layer = layer.with_attempts(attempts.get());
+            layer = layer.with_max_attempts(attempts.get());
         }
         if let Some(millis) = self.min_delay_ms {
             layer = layer.with_min_delay(Duration::from_millis(millis));

@@ -99,7 +99,7 @@ async fn markup_that_is_refused_goes_again_as_plain_text_in_its_topic() {
         None => success(request),
     });
     let telegram = telegram(&http);
-    let retry = PerRequestRetryLayer::telegram().with_attempts(1);
+    let retry = PerRequestRetryLayer::telegram().with_max_attempts(1);
     let sink = ServiceBuilder::new()
         .layer(ChunkLayer::new(telegram.format()))
         .layer(retry)
