@@ -9,7 +9,7 @@
 //!
 //! The service is always ready. It bounds its own backlog, and readies a clone of the inner service
 //! when a window closes. It spawns no task, so the futures of a burst must be polled side by side,
-//! as a server does. Dropping one of them withdraws only that message.
+//! as a server does. One that is no longer polled must be dropped, which withdraws only its message.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {

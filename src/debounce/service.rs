@@ -115,7 +115,7 @@ where
                     .timer
                     .update(now, |window| window.admits(&limits, bytes, now))
             {
-                match burst.batch.join(request, &self.inner) {
+                match burst.batch.join(request, self.inner.clone()) {
                     Ok(membership) => {
                         burst.messages += 1;
                         burst.turn = turn;

@@ -81,7 +81,7 @@ impl Line {
         if let Some(running) = self
             .entries
             .first()
-            .filter(|entry| entry.is_talk && !entry.batch.is_open())
+            .filter(|entry| entry.is_talk && entry.batch.is_called())
             .filter(|entry| entry.may_be_stopped_by(message))
         {
             tracing::debug!(chat = %message.address(), "interrupted the running turn");

@@ -8,9 +8,10 @@
 //!   only the sender's own, unless the sender is an owner.
 //! - `/new` does what `/stop` does, stops the running turn whoever's it is, and then waits its turn.
 //!
-//! Unlike `tower::buffer`, there is a line for each chat and no task. The service is always ready,
-//! and a full line fails with [`Overloaded`](crate::message::Overloaded). Put a concurrency limit
-//! around the model and not directly below this layer, where `/stop` would wait for it.
+//! Unlike `tower::buffer`, there is a line for each chat and no task, so the futures of a chat must
+//! be polled side by side, or dropped. The service is always ready, and a full line fails with
+//! [`Overloaded`](crate::message::Overloaded). Put a concurrency limit around the model and not
+//! directly below this layer, where `/stop` would wait for it.
 //!
 //! ```
 //! use tower::ServiceBuilder;

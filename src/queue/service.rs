@@ -71,7 +71,7 @@ where
                 && let Some(entry) = line.collecting_for(&message, interrupts)
             {
                 let (turn, chat) = (message.turn().clone(), message.address().clone());
-                match entry.batch.join(message, &Stoppable(self.inner.clone())) {
+                match entry.batch.join(message, Stoppable(self.inner.clone())) {
                     Ok(membership) => {
                         entry.turns.push(turn);
                         tracing::debug!(

@@ -10,7 +10,6 @@ use tower::Service;
 use crate::message::{FromOutcome, Inbound, Outcome, Stopped, Turn};
 
 /// Drops the call of a stopped turn, unless a layer below has promised to wind it down itself.
-#[derive(Clone)]
 pub(super) struct Stoppable<S>(pub(super) S);
 
 impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Stoppable<S> {

@@ -3,13 +3,16 @@ use std::{
     future::poll_fn,
     mem,
     pin::{Pin, pin},
-    sync::{Arc, Mutex},
-    task::{Context, Poll, ready},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::{Context, Poll, Waker, ready},
 };
 
 use futures::{
     FutureExt,
-    future::{self, BoxFuture, Either, Shared, WeakShared},
+    future::{self, BoxFuture, Either},
 };
 use tokio::sync::{Notify, oneshot};
 use tower::Service;
@@ -19,26 +22,32 @@ use crate::message::{BoxError, Error, FromOutcome, Outcome};
 
 /// Requests of several callers that become one call.
 ///
-/// No task is spawned: the call is a shared future, driven by whichever member is still there. The
-/// last member gets the response and the others [`Outcome::Merged`]. All of them get an error or
-/// a cancel.
-pub(crate) struct Batch<R> {
-    roll: Arc<Roll<R>>,
-    /// Weak, so that the call is dropped with its last member.
-    driver: Option<WeakShared<Driver>>,
-}
+/// No task is spawned. The first member to be polled takes the call and drives it, and hands it on
+/// if it is dropped; unlike a shared future, that takes no lock when the call is woken for a delta.
+/// The last member gets the response and the others [`Outcome::Merged`]. All of them get an error
+/// or a cancel.
+pub(crate) struct Batch<R>(Arc<Roll<R>>);
 
 type Driver = BoxFuture<'static, Result<Outcome, Error>>;
 
 struct Roll<R> {
     state: Mutex<State<R>>,
     cancelled: Notify,
+    is_called: AtomicBool,
 }
 
 struct State<R> {
+    /// Those whose requests have not been merged yet.
     members: Vec<Member<R>>,
     joined: usize,
+    /// How many [`Membership`]s there are. The last one to go drops the driver.
+    present: usize,
     open: bool,
+    /// The driver, while no member has it.
+    parked: Option<Driver>,
+    /// The members that wait while another drives, by number.
+    waiting: Vec<(usize, Waker)>,
+    ending: Option<Result<Outcome, Error>>,
 }
 
 struct Member<R> {
@@ -65,53 +74,41 @@ impl<R: Send + 'static> Batch<R> {
         G: Send + 'static,
         H: Send + 'static,
     {
-        let state = Mutex::new(State {
-            members: Vec::with_capacity(1),
-            joined: 0,
-            open: true,
-        });
-        let roll = Arc::new(Roll {
-            state,
+        let batch = Self(Arc::new(Roll {
+            state: Mutex::new(State {
+                members: Vec::with_capacity(1),
+                joined: 0,
+                present: 0,
+                open: true,
+                parked: None,
+                waiting: Vec::new(),
+                ending: None,
+            }),
             cancelled: Notify::new(),
-        });
-        let driver = catch_panic(drive(roll.clone(), gate, merge, on_call))
-            .boxed()
-            .shared();
-        let batch = Self {
-            roll,
-            driver: driver.downgrade(),
-        };
-        let membership = batch.enrol(&mut lock(&batch.roll.state), driver, request, service);
+            is_called: AtomicBool::new(false),
+        }));
+        let mut state = lock(&batch.0.state);
+        state.parked = Some(catch_panic(drive(batch.0.clone(), gate, merge, on_call)).boxed());
+        let membership = batch.enrol(&mut state, request, service);
+        drop(state);
         (batch, membership)
     }
 
     /// Adds a member, or hands the request back if it is too late.
-    pub(crate) fn join<S>(&self, request: R, service: &S) -> Result<Membership<R, S::Response>, R>
+    pub(crate) fn join<S>(&self, request: R, service: S) -> Result<Membership<R, S::Response>, R>
     where
         S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
-            + Clone
             + Send
             + 'static,
     {
-        let mut state = lock(&self.roll.state);
-        match self
-            .driver
-            .as_ref()
-            .filter(|_| state.open)
-            .and_then(WeakShared::upgrade)
-        {
-            Some(driver) => Ok(self.enrol(&mut state, driver, request, service.clone())),
-            None => Err(request),
+        let mut state = lock(&self.0.state);
+        if !state.open {
+            return Err(request);
         }
+        Ok(self.enrol(&mut state, request, service))
     }
 
-    fn enrol<S>(
-        &self,
-        state: &mut State<R>,
-        driver: Shared<Driver>,
-        request: R,
-        service: S,
-    ) -> Membership<R, S::Response>
+    fn enrol<S>(&self, state: &mut State<R>, request: R, service: S) -> Membership<R, S::Response>
     where
         S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
             + Send
@@ -120,28 +117,29 @@ impl<R: Send + 'static> Batch<R> {
         let (respond, response) = oneshot::channel();
         let number = state.joined;
         state.joined += 1;
+        state.present += 1;
         state.members.push(Member {
             number,
             request,
             caller: Box::new(Responder { service, respond }),
         });
         Membership {
-            roll: self.roll.clone(),
+            roll: self.0.clone(),
             number,
-            driver,
+            driver: None,
             response,
         }
     }
 
-    /// Whether it still takes members.
-    pub(crate) fn is_open(&self) -> bool {
-        lock(&self.roll.state).open
+    /// Whether the inner service has the request.
+    pub(crate) fn is_called(&self) -> bool {
+        self.0.is_called.load(Ordering::Acquire)
     }
 
     /// Resolves every member as [`Outcome::Cancelled`], unless the call has been made.
     pub(crate) fn cancel(&self) {
-        lock(&self.roll.state).open = false;
-        self.roll.cancelled.notify_one();
+        lock(&self.0.state).open = false;
+        self.0.cancelled.notify_one();
     }
 }
 
@@ -175,6 +173,7 @@ async fn drive<R, G, H>(
             _ => return Ok(Outcome::Cancelled),
         };
     let call = merged.caller.call(merged.request);
+    roll.is_called.store(true, Ordering::Release);
     let _held = on_call(passed);
     call.await
 }
@@ -222,32 +221,72 @@ where
 pub(crate) struct Membership<R, T> {
     roll: Arc<Roll<R>>,
     number: usize,
-    driver: Shared<Driver>,
+    driver: Option<Driver>,
     response: oneshot::Receiver<T>,
+}
+
+impl<R, T> Membership<R, T> {
+    fn poll_ending(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome, Error>> {
+        let driver = match &mut self.driver {
+            Some(driver) => driver,
+            None => {
+                let mut state = lock(&self.roll.state);
+                if let Some(ending) = &state.ending {
+                    return Poll::Ready(ending.clone());
+                }
+                state.waiting.retain(|(number, _)| *number != self.number);
+                let Some(driver) = state.parked.take() else {
+                    state.waiting.push((self.number, cx.waker().clone()));
+                    return Poll::Pending;
+                };
+                self.driver.insert(driver)
+            }
+        };
+        let ending = ready!(driver.poll_unpin(cx));
+        self.driver = None;
+        let mut state = lock(&self.roll.state);
+        state.ending = Some(ending.clone());
+        let waiting = mem::take(&mut state.waiting);
+        drop(state);
+        wake_all(waiting);
+        Poll::Ready(ending)
+    }
 }
 
 impl<R, T: FromOutcome> Future for Membership<R, T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = ready!(self.driver.poll_unpin(cx))?;
-        Poll::Ready(Ok(self
-            .response
-            .try_recv()
-            .unwrap_or_else(|_| T::from_outcome(outcome))))
+        let outcome = ready!(self.poll_ending(cx))?;
+        let response = self.response.try_recv();
+        Poll::Ready(Ok(response.unwrap_or_else(|_| T::from_outcome(outcome))))
     }
 }
 
 impl<R, T> Drop for Membership<R, T> {
     fn drop(&mut self) {
         let mut state = lock(&self.roll.state);
-        let position = state
-            .members
-            .iter()
-            .position(|member| member.number == self.number);
+        let is_own = |member: &Member<R>| member.number == self.number;
+        let position = state.members.iter().position(is_own);
         let withdrawn = position.map(|position| state.members.remove(position));
-        // The request and the service have destructors that are not ours to run under the lock.
+        state.waiting.retain(|(number, _)| *number != self.number);
+        state.present -= 1;
+
+        let mut successors = Vec::new();
+        if state.present == 0 {
+            state.open = false;
+            self.driver = self.driver.take().or_else(|| state.parked.take());
+        } else if self.driver.is_some() {
+            state.parked = self.driver.take();
+            successors = mem::take(&mut state.waiting);
+        }
+        // The request, the service and the call have destructors that must not run under the lock.
         drop(state);
         drop(withdrawn);
+        wake_all(successors);
     }
+}
+
+fn wake_all(waiting: Vec<(usize, Waker)>) {
+    waiting.into_iter().for_each(|(_, waker)| waker.wake());
 }

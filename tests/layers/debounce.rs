@@ -291,3 +291,13 @@ proptest! {
         prop_assert_eq!(outcomes.iter().filter(|outcome| **outcome == Answered).count(), seen.len());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_needs_only_one_of_its_calls_to_be_polled() {
+    let handler = Handler::taking(100);
+    let mut bot = DebounceLayer::default().layer(handler.clone());
+    let [a, b, c] = ["a", "b", "c"].map(|text| bot.call(direct(text)));
+    assert_eq!(b.await.unwrap(), Merged);
+    assert_eq!((c.await.unwrap(), a.await.unwrap()), (Answered, Merged));
+    assert_eq!(handler.timeline(), ["500 a\nb\nc"]);
+}

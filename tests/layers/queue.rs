@@ -201,3 +201,17 @@ async fn a_turn_that_panics_or_is_dropped_frees_the_line() {
     responses([last]).await;
     assert_eq!(handler.timeline(), ["0 panic", "1000 dropped", "1500 last"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn talk_that_still_waits_for_the_inner_service_is_not_interrupted() {
+    let handler = Handler::taking(100);
+    let limited = tower::limit::ConcurrencyLimit::new(handler.clone(), 1);
+    let bot = QueueLayer::new(QueueMode::Interrupt).layer(limited);
+    let calls = [
+        (0, in_group("bob", "x")),
+        (10, direct("a")),
+        (20, direct("b")),
+    ];
+    assert_eq!(play(&bot, calls).await, [Answered; 3]);
+    assert_eq!(handler.timeline(), ["0 x", "100 a", "200 b"]);
+}
