@@ -124,7 +124,8 @@ impl Command {
     }
 
     pub(super) fn is_open_to(&self, message: &Inbound) -> bool {
-        self.enabled && (!self.owners_only || message.is_from_owner())
+        let is_opened = message.may_choose_model() && self.name == "model";
+        self.enabled && (!self.owners_only || is_opened || message.is_from_owner())
     }
 }
 

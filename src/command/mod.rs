@@ -45,3 +45,7 @@ pub use self::{
     service::{CommandService, ResponseFuture},
     status::Status,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/conversation.md")]
+struct Manual;

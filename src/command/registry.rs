@@ -96,9 +96,8 @@ impl Commands {
 
     /// Keeps a command or a directive for owners, or opens it to everyone.
     ///
-    /// The directive layer has a check of its own: `/elevated` is always for owners, and `/model`
-    /// is unless that layer is
-    /// [told otherwise](crate::DirectiveLayer::with_model_for_everyone) too.
+    /// It cannot open the two that the directive layer guards. `/elevated` is always for owners, and
+    /// [`with_model_for_everyone`](crate::DirectiveLayer::with_model_for_everyone) opens `/model`.
     pub fn set_owners_only(&mut self, name: &str, owners_only: bool) -> Result<(), RegistryError> {
         self.get_mut(name)
             .map(|command| command.owners_only = owners_only)

@@ -27,8 +27,8 @@ impl DirectiveLayer {
         self
     }
 
-    /// With `true`, `/model` is not for owners only. A [`CommandLayer`](crate::CommandLayer) below
-    /// must be [told so](crate::command::Commands::set_owners_only) too.
+    /// With `true`, `/model` is not for owners only, here and in a
+    /// [`CommandLayer`](crate::CommandLayer) below.
     #[must_use]
     pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
         self.anyone_may_choose_model = everyone;
@@ -36,6 +36,9 @@ impl DirectiveLayer {
     }
 
     pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
+        if self.anyone_may_choose_model {
+            message.allow_model_choice();
+        }
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
             tracing::debug!(chat = %message.address(), "found no directive");

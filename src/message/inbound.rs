@@ -38,6 +38,7 @@ struct Parts {
     in_album: bool,
     mentions_bot: bool,
     from_owner: bool,
+    may_choose_model: bool,
     stopped_something: bool,
     intent: Option<Intent>,
     directives: Vec<Directive>,
@@ -63,6 +64,7 @@ impl Inbound {
             in_album: false,
             mentions_bot: false,
             from_owner: false,
+            may_choose_model: false,
             stopped_something: false,
             intent: None,
             directives: Vec::new(),
@@ -312,6 +314,15 @@ impl Inbound {
     /// Whether it has something for the model to answer.
     pub(crate) fn is_talk(&self) -> bool {
         self.intent() == Intent::Chat || (self.command().is_none() && !self.is_blank())
+    }
+
+    /// Records that Directive lets anyone use `/model`, so that Command does too.
+    pub(crate) fn allow_model_choice(&mut self) {
+        self.0.may_choose_model = true;
+    }
+
+    pub(crate) fn may_choose_model(&self) -> bool {
+        self.0.may_choose_model
     }
 
     /// Records that this `/stop` cancelled a turn or some waiting text.

@@ -2,13 +2,14 @@
 
 use tokio::time::sleep;
 use tower_reply::{
-    Error, Inbound,
+    DefaultStack, DirectiveLayer, Error, Inbound,
     Outcome::Answered,
     Reply,
     command::{Command, Commands, Invocation, RegistryError, Status},
+    markup::Format,
     message::{CredentialKind, Event, ModelRef, Think, Usage},
     queue::QueueMode,
-    testing::{Script, ScriptedModel},
+    testing::{RecordingSink, Script, ScriptedModel},
 };
 
 use crate::{conversation::Conversation, support::*};
@@ -251,4 +252,25 @@ fn the_builder_rounds_figures_and_adds_emoji() {
         .with_emoji(true);
     let lines = "🧮 Tokens: 1M in / 999 out · $0.000200\n📚 Context: 1K\n🧊 Cooling: work (billing, 2h left)";
     assert_eq!(status.to_string(), format!("🤖 {VERSION}\n{lines}"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_switch_opens_model_to_everyone() {
+    for everyone in [false, true] {
+        let sink = RecordingSink::new();
+        let bot = DefaultStack::new(ScriptedModel::always("ok"), sink.clone(), Format::plain())
+            .with_directives(DirectiveLayer::default().with_model_for_everyone(everyone))
+            .build();
+        for text in ["/model a/b", "/help"] {
+            say(&bot, text).await;
+        }
+        let texts = sink.texts();
+        let answer = match everyone {
+            true => "Model is now a/b.",
+            false => "Only an owner of this bot may use /model.",
+        };
+        assert_eq!(texts[0], answer);
+        assert_eq!(texts[1].contains("/model"), everyone);
+        assert!(!texts[1].contains("/elevated"));
+    }
 }
