@@ -61,7 +61,7 @@ pub struct UnknownValue {
 macro_rules! setting {
     ($(#[$attribute:meta])* $name:ident { $($(#[$variant_attribute:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$attribute])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "lowercase", try_from = "String")]
         #[non_exhaustive]
         pub enum $name {
@@ -112,6 +112,7 @@ macro_rules! setting {
 
 setting! {
     /// How hard a model should think, from least to most.
+    #[derive(PartialOrd, Ord)]
     Think {
         /// Not at all.
         Off = "off",
