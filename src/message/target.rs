@@ -9,6 +9,8 @@ use secrecy::{ExposeSecret, SecretString};
 ///
 /// let model = ModelRef::parse("openai/@cf/llama").unwrap();
 /// assert_eq!((model.provider(), model.model()), ("openai", "@cf/llama"));
+/// assert_eq!(serde_json::to_string(&model).unwrap(), r#""openai/@cf/llama""#);
+/// assert!(serde_json::to_string(&ModelRef::default_of("openai")).is_err());
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ModelRef {
@@ -63,8 +65,13 @@ impl fmt::Display for ModelRef {
     }
 }
 
+/// As `provider/model`. One that would not be read back as itself, such as a default, is an error.
 impl serde::Serialize for ModelRef {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.is_default() || self.provider.is_empty() || self.provider.contains('/') {
+            let error = format!("`{self}` cannot be written as `provider/model`");
+            return Err(serde::ser::Error::custom(error));
+        }
         serializer.collect_str(self)
     }
 }
