@@ -76,8 +76,11 @@ impl HumanDelayLayer {
     /// Makes the waits repeatable.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
-        lock(&self.0.random).seed(seed);
-        self
+        Self(Arc::new(Pacing {
+            random: Mutex::new(fastrand::Rng::with_seed(seed)),
+            order: self.0.order.clone(),
+            ..*self.0
+        }))
     }
 }
 

@@ -1,4 +1,7 @@
-use std::{sync::Mutex, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -19,6 +22,20 @@ pub trait DedupeStore: Send + Sync + 'static {
 
     /// Ends a claim. A committed key stays.
     fn release(&self, key: &DedupeKey) -> StoreFuture<()>;
+}
+
+impl<S: DedupeStore + ?Sized> DedupeStore for Arc<S> {
+    fn claim(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<bool> {
+        (**self).claim(key, ttl)
+    }
+
+    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
+        (**self).commit(key, ttl)
+    }
+
+    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
+        (**self).release(key)
+    }
 }
 
 /// The default store. Its cache was built with the layer's `ttl`.
