@@ -1,14 +1,23 @@
 //! What the layers hold on to, counted at the allocator.
 
+use std::{
+    future::poll_fn,
+    mem,
+    sync::{Arc, Mutex},
+    task::{Context, Poll},
+};
+
 use allocation_counter::measure;
 use futures::{StreamExt, stream};
-use tokio::time::sleep;
+use tokio::{task::yield_now, time::sleep};
 use tower::{ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
-    Address, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, DirectiveLayer,
-    Error, HumanDelayLayer, Inbound, Outbound, PerRequestRetryLayer, Prompt, QueueLayer, Receipt,
-    Reply, SessionLayer,
+    AccessLayer, Address, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
+    DirectiveLayer, Error, HumanDelayLayer, Inbound, InboxLayer, MentionLayer, Outbound,
+    PerRequestRetryLayer, Prompt, QueueLayer, RateLimitLayer, Receipt, Reply, SessionLayer,
+    chunk::Streaming,
     failover::{FailoverLayer, Profile},
+    inbox::MemoryInbox,
     markup::Format,
     message::{BoxBot, Event},
     session::MemorySessions,
@@ -16,17 +25,26 @@ use tower_reply::{
 
 use crate::support::*;
 
-/// Every layer, between ends that keep nothing. It remembers 100 messages and 100 sessions.
 fn bot(reply: impl Fn() -> Reply + Clone + Send + Sync + 'static) -> BoxBot {
+    streaming_bot(Streaming::Block, reply)
+}
+
+/// Every layer below Inbox, between ends that keep nothing. It remembers 100 messages and sessions.
+fn streaming_bot(
+    streaming: Streaming,
+    reply: impl Fn() -> Reply + Clone + Send + Sync + 'static,
+) -> BoxBot {
     let sink = ServiceBuilder::new()
-        .layer(ChunkLayer::new(Format::markdown()))
+        .layer(ChunkLayer::new(Format::telegram()).with_streaming(streaming))
         .layer(HumanDelayLayer::natural())
         .layer(PerRequestRetryLayer::telegram())
-        .service_fn(|_: Outbound| async { Ok::<_, Error>(Receipt::default()) });
+        .layer(RateLimitLayer::per_chat())
+        .service_fn(|_: Outbound| async { Ok::<_, Error>(Receipt::new("1")) });
     let bot = ServiceBuilder::new()
         .layer(DedupeLayer::new(ms(600_000), 100))
         .layer(DebounceLayer::default())
         .layer(DirectiveLayer::default())
+        .layer(MentionLayer::default())
         .layer(QueueLayer::default())
         .layer(DeliverLayer::new(sink))
         .layer(CommandLayer::default())
@@ -91,11 +109,64 @@ fn a_streaming_chat_takes_less_than_32_kb() {
     assert!((1_000..32_000).contains(&each), "{each} bytes a chat");
 }
 
+/// The allocations of a whole turn, from Access on, whose answer comes in deltas of `size` bytes.
+fn allocations(streaming: Streaming, size: usize) -> u64 {
+    let text = "Some **words** and `more`.\n\n".repeat(1_000);
+    let deltas = text.as_bytes().chunks(size);
+    let events: Vec<_> = deltas
+        .map(|delta| Event::text(str::from_utf8(delta).unwrap()))
+        .collect();
+    let events = Arc::new(Mutex::new(events));
+    let bot = streaming_bot(streaming, move || {
+        // As from a network, each delta wakes the whole stack.
+        let events = stream::iter(mem::take(&mut *events.lock().unwrap()));
+        Reply::new(events.then(async |event| {
+            yield_now().await;
+            Ok::<_, Error>(event)
+        }))
+    });
+    let runtime = paused_runtime();
+    let turn = async {
+        let inbox = InboxLayer::new(MemoryInbox::default(), "bot");
+        let bot = ServiceBuilder::new()
+            .layer(AccessLayer::new().with_allowed(["*"]))
+            .layer(inbox.clone())
+            .service(bot);
+        bot.oneshot(from_chat(0)).await.unwrap();
+        inbox.handle().drain().await;
+    };
+    measure(|| runtime.block_on(turn)).count_total
+}
+
 #[test]
 fn a_delta_costs_no_allocation() {
-    let runtime = paused_runtime();
-    let events = std::sync::Arc::new(std::sync::Mutex::new(deltas(20_000)));
-    let bot = bot(move || Reply::from_events(std::mem::take(&mut *events.lock().unwrap())));
-    let turn = measure(|| assert!(runtime.block_on(bot.oneshot(from_chat(0))).is_ok()));
-    assert!(turn.count_total < 2_000, "{turn:?}");
+    for streaming in [Streaming::Block, Streaming::Off, Streaming::Edit] {
+        // 1,000 deltas and 14,000.
+        let [few, many] = [28, 2].map(|size| allocations(streaming, size));
+        println!("{streaming:?}: {few}, then {many}");
+        assert!(
+            few > 100 && many < few + 130,
+            "{streaming:?}: {few}, then {many}"
+        );
+    }
+}
+
+/// A waker of a layer's own, such as a shared future's, would take a lock for each delta.
+#[tokio::test(start_paused = true)]
+async fn a_delta_wakes_its_task_directly() {
+    let current = |cx: &mut Context<'_>| Poll::Ready(cx.waker().data().addr());
+    let seen = Arc::new(Mutex::new(Vec::new()));
+    let wakers = seen.clone();
+    let bot = bot(move || {
+        let wakers = wakers.clone();
+        Reply::new(stream::once(async move {
+            let waker = poll_fn(current).await;
+            wakers.lock().unwrap().push(waker);
+            Ok::<_, Error>(Event::text("ok"))
+        }))
+    });
+    let burst = ["a", "b"].map(|text| bot.clone().oneshot(direct(text)));
+    futures::future::try_join_all(burst).await.unwrap();
+    let own = poll_fn(current).await;
+    assert_eq!(*seen.lock().unwrap(), [own]);
 }
