@@ -119,3 +119,7 @@ pub use self::{
 #[cfg(all(doctest, feature = "gateway"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/layers.md")]
+struct Layers;

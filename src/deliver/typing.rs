@@ -41,7 +41,7 @@ impl<'a> Typing<'a> {
         interval: Duration,
     ) -> std::convert::Infallible
     where
-        K: Service<Delivery, Error: Into<BoxError>>,
+        K: Service<Delivery, Error: Into<BoxError>> + Clone,
     {
         if !delay.is_zero() {
             sleep(delay).await;
@@ -56,6 +56,8 @@ impl<'a> Typing<'a> {
             let mut wait = interval;
             if let Some(error) = failure {
                 tracing::debug!(error = format_args!("{error:#}"), "could not show typing");
+                // One whose readiness failed may still hold capacity that the reply needs.
+                sink = sink.clone();
                 match error.find::<SendError>() {
                     Some(error) if error.kind() == SendErrorKind::Unsupported => break,
                     Some(error) => wait = wait.max(error.retry_after().unwrap_or_default()),

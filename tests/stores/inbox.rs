@@ -71,7 +71,13 @@ async fn the_inner_service_gets_all_that_the_message_had() {
     let unset: Vec<_> = unset.map(|(name, _)| name).collect();
     assert_eq!(
         unset,
-        ["stopped_something", "directives", "visible", "stopped"]
+        [
+            "may_choose_model",
+            "stopped_something",
+            "directives",
+            "visible",
+            "stopped"
+        ]
     );
 
     let (sender, mut received) = mpsc::unbounded_channel();
