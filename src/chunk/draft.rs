@@ -185,7 +185,7 @@ impl Drafter {
             return Ok(Duration::ZERO);
         };
         let edit = sender.stamp.edit(&draft.message, preview.text.clone());
-        let Err(mut failure) = sender.send(edit).await else {
+        let Err(mut failure) = sender.send_unrecorded(edit).await else {
             draft.shown = preview;
             return Ok(Duration::ZERO);
         };

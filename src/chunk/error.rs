@@ -4,7 +4,7 @@ use crate::message::{Error, Outbound, Receipt};
 
 /// A piece of a reply could not be sent. Its source is the sink's error, with any wait that the
 /// platform named.
-#[derive(thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 #[error("sending stopped after {} of the reply's requests, with {} unsent", sent.len(), unsent.len())]
 pub struct Undelivered {
     pub(super) sent: Vec<Receipt>,

@@ -1,6 +1,6 @@
 //! Sends the rest of a reply that an earlier run cut and recorded.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use tower::Service;
 
@@ -9,7 +9,10 @@ use super::{
     stamp::{Posted, Stamp},
 };
 use crate::{
-    message::{BoxError, Error, FinishReason, Journal, Outbound, Receipt, Receipts, Transcript},
+    message::{
+        BoxError, Error, FinishReason, Journal, Outbound, Receipt, Receipts, Transcript,
+        while_leased,
+    },
     util::ready,
 };
 
@@ -30,7 +33,8 @@ where
         };
         journal.commit().await?;
         let is_edit = !request.kind().keeps_order();
-        match sink.call(request).await.map_err(Error::new) {
+        let call = pin!(async { sink.call(request).await.map_err(Error::new) });
+        match while_leased(Some(journal.clone()), call).await {
             Ok(receipt) => {
                 let source = journal.update(|rest| {
                     let source = rest.current.as_ref().and_then(|piece| piece.source.clone());

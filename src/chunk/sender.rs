@@ -1,4 +1,7 @@
-use std::task::{Context, Poll};
+use std::{
+    pin::pin,
+    task::{Context, Poll},
+};
 
 use tower::Service;
 use tracing::Instrument;
@@ -10,7 +13,7 @@ use super::{
     stamp::{Posted, Stamp},
 };
 use crate::{
-    message::{BoxError, Error, Outbound, Receipt, Receipts},
+    message::{BoxError, Error, Outbound, Receipt, Receipts, while_leased},
     util::take_ready,
 };
 
@@ -151,10 +154,19 @@ where
         {
             return Err(Failure::new(error, Some(request)));
         }
+        self.send_unrecorded(request).await
+    }
+
+    /// Calls the sink, which is ready, with a request that a later run need not know of.
+    pub(super) async fn send_unrecorded(&mut self, request: Outbound) -> Sent<Receipt> {
         let span = tracing::debug_span!("send", index = request.index(), kind = ?request.kind());
-        let call = span.in_scope(|| self.sink.call(request.clone()));
-        let result = self.reader.alongside(call.instrument(span)).await;
-        result.map_err(|error| Failure::new(Error::new(error), Some(request)))
+        let result = {
+            let call = async { self.sink.call(request.clone()).await.map_err(Error::new) };
+            let call = pin!(call.instrument(span));
+            let call = while_leased(self.reader.journal.clone(), call);
+            self.reader.alongside(call).await
+        };
+        result.map_err(|error| Failure::new(error, Some(request)))
     }
 
     /// The result of the whole delivery.

@@ -30,8 +30,8 @@ impl<K> DeliverLayer<K> {
 
     /// Renews the typing sign at this pace: every 4 s by default. `None` or zero shows none.
     #[must_use]
-    pub fn with_typing(mut self, interval: Option<Duration>) -> Self {
-        self.typing = interval.filter(|interval| !interval.is_zero());
+    pub fn with_typing(mut self, interval: impl Into<Option<Duration>>) -> Self {
+        self.typing = interval.into().filter(|interval| !interval.is_zero());
         self
     }
 

@@ -1,6 +1,7 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
     pin::pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -12,8 +13,8 @@ use tracing::Instrument;
 use super::{DeliverLayer, typing::Typing};
 use crate::{
     message::{
-        Address, BoxError, Content, Delivery, Ending, Error, FinishReason, Inbound, Outcome,
-        Panicked, Receipts, Record, Reply, SendError, SendErrorKind, Turn,
+        Address, BoxError, Content, Delivery, Ending, Error, FinishReason, Inbound, Outbound,
+        Outcome, Panicked, Receipts, Record, Reply, SendError, SendErrorKind, Turn, while_leased,
     },
     util::{RunToEnd, boxed_future, call_ready, catch_panic, inner_accessors},
 };
@@ -136,8 +137,10 @@ where
                 Some(error) => journal.give_up(format!("{error:#}")),
                 None => {}
             }
-            // Only the holder of the chat's lease may write its history, or send a notice.
-            journal.commit().await?;
+            // A turn that the history shows as ended must not be resumed after a crash.
+            if failure.is_some() || stopped {
+                journal.commit().await?;
+            }
         }
         let ending = failure.map_or(Ending::Finished, |_| Ending::Failed);
         self.turn.end(ending).await;
@@ -166,7 +169,10 @@ where
                 }
             }
         };
-        self.notify(notice, delivery_id).await?;
+        if !notice.is_empty() {
+            // Boxed, so that every turn's future does not carry room for this rare work.
+            Box::pin(self.notify(notice, delivery_id)).await?;
+        }
         outcome
     }
 
@@ -210,19 +216,32 @@ where
     /// Sends a notice on a turn of its own, so that it does not make this one visible. It fails only
     /// if an inbox will try again.
     async fn notify(&mut self, notice: &str, delivery_id: Option<String>) -> Result<(), Error> {
-        if notice.is_empty() {
+        let journal = self.turn.0.journal();
+        let (earlier, skips) = (journal.as_ref()).map_or((None, false), |journal| {
+            journal.read(|record| (record.notice.clone(), record.skips_notice))
+        });
+        if skips {
             return Ok(());
         }
-        let mut delivery = Delivery::markdown(self.address.clone(), notice);
-        if let Some(id) = delivery_id {
-            delivery = delivery.with_id(format!("{id}/notice"));
+        let id: Arc<str> = (earlier.clone())
+            .or_else(|| Some(format!("{}/notice", delivery_id?).into()))
+            .unwrap_or_else(Outbound::random_delivery_id);
+        if let Some(journal) = &journal {
+            journal.set_notice(Some(id.clone()));
+            journal.commit().await?;
         }
-        if let Err(error) = catch_panic(call_ready(&mut self.layer.sink, delivery)).await {
-            if (self.turn.0.journal()).is_some_and(|journal| journal.will_retry(&error)) {
-                return Err(error);
+        let delivery = Delivery::markdown(self.address.clone(), notice).with_id(id);
+        let call = pin!(catch_panic(call_ready(&mut self.layer.sink, delivery)));
+        let Err(error) = while_leased(journal.clone(), call).await else {
+            return Ok(());
+        };
+        if let Some(journal) = journal.filter(|journal| journal.will_retry(&error)) {
+            if (error.find::<SendError>()).is_some_and(|error| !error.is_outcome_unknown()) {
+                journal.set_notice(earlier);
             }
-            tracing::warn!(error = format_args!("{error:#}"), "could not send a notice");
+            return Err(error);
         }
+        tracing::warn!(error = format_args!("{error:#}"), "could not send a notice");
         Ok(())
     }
 }

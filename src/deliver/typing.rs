@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tower::Service;
 
 use crate::{
-    message::{Action, Address, BoxError, Delivery, SendError, SendErrorKind, Turn},
+    message::{Action, Address, BoxError, Delivery, SendError, SendErrorKind, Turn, while_leased},
     util::call_ready,
 };
 
@@ -50,7 +50,8 @@ impl<'a> Typing<'a> {
             self.in_flight.store(true, Ordering::Relaxed);
             let sign =
                 Delivery::action(self.address.clone(), Action::Typing).with_turn(self.turn.clone());
-            let failure = call_ready(&mut sink, sign).await.err();
+            let call = pin!(async { call_ready(&mut sink, sign).await.map(drop) });
+            let failure = while_leased(self.turn.journal(), call).await.err();
             self.in_flight.store(false, Ordering::Relaxed);
 
             let mut wait = interval;

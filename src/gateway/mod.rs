@@ -15,6 +15,7 @@
 mod channels;
 mod config;
 mod connections;
+mod inbox;
 mod metrics;
 mod models;
 mod probe;
@@ -25,12 +26,7 @@ mod storage;
 
 use std::fmt;
 
-use self::{
-    channels::{Channel, Http},
-    models::ModelStack,
-    stack::Shared,
-    storage::Storage,
-};
+use self::{channels::Channel, stack::Shared};
 pub use self::{
     config::{Config, ConfigError, Loader},
     probe::Probe,
@@ -39,13 +35,13 @@ pub use self::{
 use crate::{
     channel::terminal::Terminal,
     message::{BoxBot, ModelRef},
-    transport::{Client, HttpService},
+    transport::{BoxHttp, Client, HttpService},
 };
 
 /// The layers, models and channels that a [`Config`] describes.
 pub struct Gateway {
     config: Config,
-    http: Http,
+    http: BoxHttp,
     shared: Shared,
     channels: Vec<Channel>,
 }
@@ -60,24 +56,14 @@ impl Gateway {
 
     /// Builds it on your own HTTP client.
     pub fn with_http(config: Config, http: impl HttpService) -> Result<Self, ConfigError> {
-        Self::assemble(config, channels::erase(http), None)
-    }
-
-    /// With a store, the inboxes start on their backlog at once.
-    fn assemble(config: Config, http: Http, storage: Option<Storage>) -> Result<Self, ConfigError> {
+        let http = BoxHttp::new(http);
         let build = || {
-            let metrics = metrics::Metrics::new();
-            let models = ModelStack::new(&config, &http, storage.as_ref(), &metrics)?;
-            let shared = Shared::new(&config, models, storage, metrics)?;
+            let shared = Shared::new(&config, &http)?;
             let connect = |channel| Channel::connect(channel, &config, &shared, &http);
-            let channels = config
-                .channels
-                .iter()
-                .map(connect)
-                .collect::<Result<_, _>>()?;
-            Ok((shared, channels))
+            let channels = config.channels.iter().map(connect);
+            Ok((channels.collect::<Result<_, _>>()?, shared))
         };
-        let (shared, channels) =
+        let (channels, shared) =
             build().map_err(|error: ConfigError| error.in_file(config.file.as_deref()))?;
         Ok(Self {
             config,
@@ -92,19 +78,22 @@ impl Gateway {
         self.config.llm.model.as_ref()
     }
 
-    /// The stack for a chat in the terminal, with its state in memory. Without `debounce`, each line
-    /// is taken at once.
+    /// The stack for a chat in the terminal. Without `debounce`, each line is taken at once.
+    ///
+    /// Its sessions are in memory. So is the health of its profiles, unless one is an OAuth login,
+    /// whose refresh token it must not spend behind the back of [`serve`](Self::serve).
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
         let ends = stack::Ends::terminal(terminal);
         let settings = config::ChannelConfig::terminal(terminal, debounce);
-        let bot = self.shared.bot(
+        let shared = self.shared.for_terminal(&self.config, &self.http)?;
+        let bot = shared.turns(
             "terminal",
             &self.config,
             &settings,
             &self.config.reply,
             ends,
-            None,
         );
+        let bot = bot.map(|turns| shared.admit("terminal", &settings, turns));
         bot.map_err(|error| error.under("reply").in_file(self.config.file.as_deref()))
     }
 }

@@ -1,6 +1,7 @@
 //! A channel's share of the work among the processes that use one store.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -14,58 +15,56 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     Config,
-    channels::Platform,
     config::{ChannelEntry, Location},
+    inbox::{BotInbox, name_of},
+    stack::Shared,
     storage::Storage,
 };
-use crate::{InboxLayer, RateLimitLayer, util::unique};
-
-/// On one machine, only retries and an operator's replays are found by looking.
-const POLL_INTERVAL_FOR_A_FILE: Duration = Duration::from_millis(250);
-/// This delays a message that reaches a replica other than the one that holds its chat.
-const POLL_INTERVAL_FOR_A_SERVER: Duration = Duration::from_millis(50);
+use crate::{RateLimitLayer, message::BoxBot, transport::BoxHttp};
 
 pub(super) struct Replica {
-    pub(super) inbox: InboxLayer,
+    pub(super) inbox: BotInbox,
     /// Set while another replica runs the receiver, whose health then says nothing here.
     pub(super) stands_by: Arc<AtomicBool>,
     storage: Storage,
-    name: String,
+    /// A file is away for all of its processes at once, so none takes over meanwhile.
+    is_on_a_file: bool,
+    group: String,
     member: u64,
     term: Duration,
     rate_limit: RateLimitLayer,
 }
 
 impl Replica {
+    /// `None` while the state is in memory.
     pub(super) fn new(
-        storage: Storage,
         entry: &ChannelEntry,
         config: &Config,
+        shared: &Shared,
+        http: &BoxHttp,
+        turns: &BoxBot,
         rate_limit: RateLimitLayer,
-    ) -> Self {
-        let platform: &dyn Platform = &*entry.platform;
-        // Under the bot's own id, its messages are never answered with another bot's token.
-        let name =
-            (platform.bot_id().iter()).fold(entry.label(), |label, id| format!("{label}@{id}"));
-        let poll_interval = match config.store.location() {
-            Ok(Location::Sqlite(_)) => POLL_INTERVAL_FOR_A_FILE,
-            _ => POLL_INTERVAL_FOR_A_SERVER,
-        };
-        let inbox = InboxLayer::new(storage.clone(), &*name)
-            .with_capacity(config.server.max_in_flight.get())
-            .with_poll_interval(poll_interval)
-            .with_resend_unknown(
-                platform.ignores_repeats() || entry.common.retry.resends_unknown(),
-            );
-        Self {
-            inbox: config.store.apply(inbox),
+    ) -> Option<Self> {
+        let storage = shared.storage.clone()?;
+        let is_on_a_file = matches!(shared.location, Location::Sqlite(_));
+        Some(Self {
+            inbox: BotInbox::new(
+                storage.clone(),
+                is_on_a_file,
+                entry,
+                config,
+                http,
+                turns.clone(),
+            ),
             stands_by: Arc::default(),
             storage,
-            name,
-            member: unique(),
+            is_on_a_file,
+            group: name_of(&entry.label(), entry.platform.bot_id().as_deref()),
+            // The keys come from the system, so replicas that were started alike still differ.
+            member: RandomState::new().hash_one(()),
             term: config.store.lease(),
             rate_limit,
-        }
+        })
     }
 
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
@@ -73,7 +72,7 @@ impl Replica {
         let (beat, mut running, mut confirmed_at) = (self.term / 5, None, Instant::now());
         loop {
             let asked_at = Instant::now();
-            let members = self.storage.attend(&self.name, self.member, self.term);
+            let members = self.storage.attend(&self.group, self.member, self.term);
             let leads = match timeout(2 * beat, members).await {
                 Ok(Ok(members)) => {
                     let replicas = members.len().try_into().unwrap_or(u32::MAX);
@@ -83,14 +82,18 @@ impl Replica {
                     self.stands_by.store(!leads, Ordering::Relaxed);
                     leads
                 }
+                _ if self.is_on_a_file => running.is_some(),
                 // It stops before its term can run out, which is when another starts.
                 _ => running.is_some() && confirmed_at.elapsed() < 2 * beat,
             };
             if leads && running.is_none() {
-                tracing::debug!(inbox = self.name, "this process runs the receiver");
+                tracing::debug!(group = self.group, "this process runs the receiver");
                 running = Some(AbortOnDropHandle::new(tokio::spawn(receiver())));
             } else if !leads && running.take().is_some() {
-                tracing::warn!(inbox = self.name, "leaving the receiver to another replica");
+                tracing::warn!(
+                    group = self.group,
+                    "leaving the receiver to another replica"
+                );
             }
             sleep(beat).await;
         }
@@ -98,7 +101,9 @@ impl Replica {
 
     /// Lets the next replica start its receiver at once. Failing that, it waits out the term.
     pub(super) async fn leave(&self) {
-        let leaving = self.storage.attend(&self.name, self.member, Duration::ZERO);
+        let leaving = self
+            .storage
+            .attend(&self.group, self.member, Duration::ZERO);
         let _ = timeout(self.term / 5, leaving).await;
     }
 }

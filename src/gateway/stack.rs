@@ -6,25 +6,30 @@ use tower::{Layer, ServiceBuilder, util::MapResultLayer};
 
 use super::{
     Config, ConfigError,
-    config::{ChannelConfig, ReplyConfig},
+    config::{ChannelConfig, Location, ReplyConfig},
     metrics::Metrics,
     models::ModelStack,
     storage::Storage,
 };
 use crate::{
-    AccessLayer, Address, CommandLayer, DirectiveLayer, Error, InboxLayer, MentionLayer, Outcome,
+    AccessLayer, Address, CommandLayer, DirectiveLayer, Error, MentionLayer, Outcome,
     PerRequestRetryLayer, QueueLayer, RateLimitLayer, SessionLayer,
     channel::{Downloader, terminal::Terminal},
     command::{Commands, Status},
-    failover::{ProfileState, ProfileStatus},
+    failover::{HealthStore, MemoryHealthStore, ProfileState, ProfileStatus},
     markup::Format,
     message::{BoxBot, BoxSink},
     session::Envelope,
+    transport::BoxHttp,
 };
 
 /// What the stacks of all channels have in common.
+#[derive(Clone)]
 pub(super) struct Shared {
-    pub(super) models: ModelStack,
+    pub(super) models: Arc<ModelStack>,
+    /// Where the tokens that an OAuth refresh gives are kept.
+    pub(super) logins: Arc<dyn HealthStore>,
+    pub(super) location: Location,
     pub(super) commands: Arc<Commands>,
     pub(super) storage: Option<Storage>,
     pub(super) metrics: Metrics,
@@ -60,13 +65,10 @@ impl Ends {
 }
 
 impl Shared {
-    pub(super) fn new(
-        config: &Config,
-        models: ModelStack,
-        storage: Option<Storage>,
-        metrics: Metrics,
-    ) -> Result<Self, ConfigError> {
-        config.store.location()?;
+    pub(super) fn new(config: &Config, http: &BoxHttp) -> Result<Self, ConfigError> {
+        let location = config.store.location()?;
+        let (storage, metrics) = (location.storage(), Metrics::new());
+        let models = ModelStack::new(config, http, storage.as_ref(), &metrics)?;
         config
             .reply
             .chunk(Format::markdown())
@@ -79,15 +81,16 @@ impl Shared {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
-        if let Some(storage) = &storage {
-            sessions = sessions.with_store(storage.clone());
-        }
         let commands = config
             .commands
             .registry()
             .map_err(|error| error.under("commands"))?;
         Ok(Self {
-            models,
+            models: Arc::new(models),
+            logins: storage
+                .clone()
+                .map_or_else(|| Arc::new(MemoryHealthStore::default()) as _, |it| it as _),
+            location,
             storage,
             metrics,
             commands: Arc::new(commands),
@@ -96,14 +99,56 @@ impl Shared {
         })
     }
 
-    pub(super) fn bot(
+    /// The same with its state in memory, but for the health of profiles where one has a login.
+    pub(super) fn for_terminal(
+        &self,
+        config: &Config,
+        http: &BoxHttp,
+    ) -> Result<Self, ConfigError> {
+        let mut shared = self.clone();
+        let mut profiles = config.providers.values().flat_map(|it| &it.profiles);
+        if shared.storage.take().is_some() && !profiles.any(|profile| profile.oauth.is_some()) {
+            shared.models = Arc::new(ModelStack::new(config, http, None, &self.metrics)?);
+        }
+        Ok(shared)
+    }
+
+    /// The layers above the inbox, around it or around the [`turns`](Self::turns) themselves.
+    pub(super) fn admit(&self, label: &str, channel: &ChannelConfig, inner: BoxBot) -> BoxBot {
+        fn ids(ids: &[String]) -> Vec<String> {
+            ids.iter().map(|id| id.trim().to_owned()).collect()
+        }
+        let access = AccessLayer::new()
+            .with_allowed(ids(channel.allow_from.as_deref().unwrap_or_default()))
+            .with_owners(ids(&channel.owners));
+        let commands = self.commands.clone();
+        let bot = ServiceBuilder::new()
+            .map_result(self.count(label))
+            .layer(access)
+            .map_request(move |message| commands.classify(message))
+            .service(inner);
+        BoxBot::new(bot)
+    }
+
+    fn count(
+        &self,
+        label: &str,
+    ) -> impl Fn(Result<Outcome, Error>) -> Result<Outcome, Error> + Clone + use<> {
+        let (metrics, label) = (self.metrics.clone(), Arc::<str>::from(label));
+        move |result| {
+            metrics.count_message(&label, &result);
+            result
+        }
+    }
+
+    /// The layers below the inbox.
+    pub(super) fn turns(
         &self,
         label: &str,
         config: &Config,
         channel: &ChannelConfig,
         reply: &ReplyConfig,
         ends: Ends,
-        inbox: Option<InboxLayer>,
     ) -> Result<BoxBot, ConfigError> {
         let sink = ServiceBuilder::new()
             .layer(reply.chunk(ends.format)?)
@@ -118,19 +163,10 @@ impl Shared {
                 ends.sink
             });
 
-        let ids = |ids: &[String]| {
-            ids.iter()
-                .map(|id| id.trim().to_owned())
-                .collect::<Vec<_>>()
-        };
-        let access = AccessLayer::new()
-            .with_allowed(ids(channel.allow_from.as_deref().unwrap_or_default()))
-            .with_owners(ids(&channel.owners));
-        let commands = self.commands.clone();
         let directives = DirectiveLayer::default()
             .with_models(self.models.choices.clone())
             .with_model_for_everyone(
-                commands
+                self.commands
                     .get("model")
                     .is_some_and(|model| !model.is_owners_only()),
             );
@@ -138,27 +174,20 @@ impl Shared {
             .queue
             .clone()
             .with_overflow_notice(sink.clone(), &config.queue.overflow_notice);
-        let sessions = reply
-            .prefix
-            .iter()
-            .fold(self.sessions.clone(), |layer, prefix| {
-                layer.with_reply_prefix(prefix.as_str())
-            });
+        let mut sessions = self.sessions.clone();
+        if let Some(prefix) = &reply.prefix {
+            sessions = sessions.with_reply_prefix(prefix.as_str());
+        }
+        if let Some(storage) = &self.storage {
+            sessions = sessions.with_store(storage.clone());
+        }
 
-        let (metrics, label) = (self.metrics.clone(), Arc::<str>::from(label));
-        let count = MapResultLayer::new(move |result: Result<Outcome, Error>| {
-            metrics.count_message(&label, &result);
-            result
-        });
-        // An inbox answers before the turn, so the turn's outcome is counted below it.
-        let inbox = inbox.map(|inbox| (inbox, count.clone()));
+        // An inbox answers before the turn, so the turn's outcome is counted below it too.
+        let count = (self.storage.as_ref()).map(|_| MapResultLayer::new(self.count(label)));
         let (timing, watching) = (self.metrics.clone(), self.metrics.clone());
 
         let bot = ServiceBuilder::new()
-            .layer(count)
-            .layer(access)
-            .map_request(move |message| commands.classify(message))
-            .option_layer(inbox)
+            .option_layer(count)
             .layer(config.inbound.dedupe())
             .map_request(move |message| {
                 timing.time_first_piece(&message);

@@ -1,8 +1,8 @@
 //! The store that the config names, and an operator's view of it.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, io, sync::Arc, time::Duration};
 
-use super::{Config, Gateway, config::Location, models::ModelStack};
+use super::{Gateway, config::Location, models::ModelStack};
 use crate::{
     Error,
     failover::{FailoverHandle, HealthStore, ProfileStatus},
@@ -10,7 +10,7 @@ use crate::{
     session::SessionStore,
     store::{
         Roster,
-        sqlite::{self, SqliteStore},
+        sqlite::{OpenError, SqliteStore},
     },
 };
 
@@ -24,24 +24,32 @@ pub(super) trait Durable: InboxStore + SessionStore + HealthStore + Roster {}
 
 impl<S: InboxStore + SessionStore + HealthStore + Roster> Durable for S {}
 
-/// `None` for `memory`. A server is not reached yet, so that a replica can start while it is away.
-pub(super) async fn open(config: &Config) -> Result<Option<Storage>, Error> {
-    Ok(match config.store.location().map_err(Error::new)? {
-        Location::Memory => None,
-        Location::Sqlite(path) => {
-            Some(Arc::new(SqliteStore::open(path).await.map_err(Error::new)?))
+impl Location {
+    /// `None` for `memory`.
+    pub(super) fn storage(&self) -> Option<Storage> {
+        match self {
+            Self::Memory => None,
+            Self::Sqlite(store) => Some(Arc::new(store.clone())),
+            Self::Redis(store) => Some(Arc::new(store.clone())),
         }
-        Location::Redis(store) => Some(Arc::new(store)),
-    })
-}
+    }
 
-/// Leaves a file fit to be copied or replaced by itself. A failure loses nothing.
-pub(super) async fn close(location: Location) {
-    if let Location::Sqlite(path) = location
-        && let Ok(Err(error)) = tokio::task::spawn_blocking(move || sqlite::checkpoint(&path)).await
-    {
-        let error = format_args!("{error:#}");
-        tracing::warn!(error, "the latest changes remain in the store's -wal file");
+    /// A server is not reached yet, so that a replica can start while it is away.
+    pub(super) async fn open(&self) -> Result<(), OpenError> {
+        match self {
+            Self::Sqlite(store) => store.ensure_open().await,
+            Self::Memory | Self::Redis(_) => Ok(()),
+        }
+    }
+
+    /// Leaves a file fit to be copied or replaced by itself. A failure loses nothing.
+    pub(super) async fn close(&self) {
+        if let Self::Sqlite(store) = self
+            && let Err(error) = store.checkpoint().await
+        {
+            let error = format_args!("{error:#}");
+            tracing::warn!(error, "the latest changes remain in the store's -wal file");
+        }
     }
 }
 
@@ -62,12 +70,32 @@ pub struct Stored {
 }
 
 impl Gateway {
-    /// Opens the store without serving. A SQLite file that does not exist is not created.
+    /// Opens the store to read it. A SQLite file is neither created nor changed.
     pub async fn stored(&self) -> Result<Stored, Error> {
-        let storage = match self.config.store.location().map_err(Error::new)? {
-            Location::Sqlite(path) if !path.try_exists().map_err(Error::new)? => None,
-            _ => open(&self.config).await?,
+        let storage = match &self.shared.location {
+            Location::Sqlite(store) if is_unused(store)? => None,
+            Location::Sqlite(store) => {
+                let store = SqliteStore::open_read_only(store.path()).await;
+                Some(Arc::new(store.map_err(Error::new)?) as Storage)
+            }
+            other => other.storage(),
         };
+        self.view(storage)
+    }
+
+    /// Opens the store to replay or discard dead letters too. A SQLite file is not created.
+    pub async fn stored_for_writing(&self) -> Result<Stored, Error> {
+        let location = &self.shared.location;
+        if let Location::Sqlite(store) = location
+            && is_unused(store)?
+        {
+            return self.view(None);
+        }
+        location.open().await.map_err(Error::new)?;
+        self.view(location.storage())
+    }
+
+    fn view(&self, storage: Option<Storage>) -> Result<Stored, Error> {
         let models = ModelStack::new(
             &self.config,
             &self.http,
@@ -80,6 +108,17 @@ impl Gateway {
             empty: MemoryInbox::default(),
             health: models.map_err(Error::new)?.health,
         })
+    }
+}
+
+fn is_unused(store: &SqliteStore) -> Result<bool, Error> {
+    match store.path().metadata() {
+        Ok(file) => Ok(file.is_file() && file.len() == 0),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        Err(error) => Err(Error::new(format!(
+            "cannot look at {}: {error}",
+            store.path().display()
+        ))),
     }
 }
 

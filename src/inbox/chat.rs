@@ -12,7 +12,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until},
@@ -20,14 +20,14 @@ use tokio::{
 use tower::Service;
 
 use super::{
-    Entry, Lease, Tenure,
+    Entry, Tenure,
     layer::Shared,
     line::{Line, Writes},
 };
 use crate::{
-    message::{BoxError, Error, Inbound},
+    message::{BoxError, Error, Inbound, Tenancy},
     retry::Backoff,
-    store::StoreFuture,
+    store::Lease,
     util::after,
 };
 
@@ -51,7 +51,7 @@ impl Signals {
         self.wake.notify_one();
     }
 
-    /// Finish what is stored by now, and leave what comes later to others.
+    /// Finish what is stored by now, and leave what comes later to others, unless it overtakes.
     pub(super) fn close(&self) {
         self.closing.store(true, Ordering::Release);
         self.wake.notify_one();
@@ -68,7 +68,7 @@ enum Answer {
 
 pub(super) struct Chat {
     shared: Arc<Shared>,
-    lease: Lease,
+    tenancy: Arc<Tenancy>,
     signals: Arc<Signals>,
     line: Line,
     /// The highest id that has been read.
@@ -81,11 +81,12 @@ pub(super) struct Chat {
 
 impl Chat {
     pub(super) fn new(shared: Arc<Shared>, lease: Lease, signals: Arc<Signals>) -> Self {
+        let tenancy = Arc::new(Tenancy::new(lease));
         Self {
-            line: Line::new(shared.policy, signals.wake.clone()),
+            line: Line::new(shared.policy, tenancy.clone(), signals.wake.clone()),
             renew_at: after(Instant::now(), shared.policy.lease / 3),
             shared,
-            lease,
+            tenancy,
             signals,
             seen: 0,
             has_more: true,
@@ -144,25 +145,37 @@ impl Chat {
     ) -> Option<BoxFuture<'static, Result<Answer, Error>>> {
         let now = Instant::now();
         let must_renew = now >= self.renew_at;
+        // A renewal looks too, since an answer with news may have been lost.
+        let has_news = || self.signals.news.swap(false, Ordering::AcqRel) || must_renew;
         if !self.is_closed {
             // Read first: news that came before the closing must not be missed.
             self.is_closed = self.signals.closing.load(Ordering::Acquire);
-            // A renewal looks too, since an answer with news may have been lost.
-            self.has_more |= self.signals.news.swap(false, Ordering::AcqRel) || must_renew;
+            self.has_more |= has_news();
+        }
+        if self.is_closed && !self.has_more {
+            self.line.close_after(self.seen);
+        }
+        if self.line.last_to_run().is_some() {
+            // A `/stop` that reached another replica.
+            self.has_more |= has_news();
         }
         let room = LOOKAHEAD.saturating_sub(self.line.len());
         let wants_to_read = self.has_more && room > 0;
         let writes = self.line.take_writes();
         if !self.line.is_running() && !wants_to_read {
+            // Entries that there was no room for are behind the one that waits.
+            let seen = if self.has_more { u64::MAX } else { self.seen };
             let release = Tenure::Release {
-                // Entries that there was no room for are behind the one that waits.
-                seen: if self.has_more { u64::MAX } else { self.seen },
+                seen: self.line.last_to_run().unwrap_or(seen),
                 wait: held_until.map_or(Duration::ZERO, |until| until - now),
             };
             return Some(self.write(writes, release).boxed());
         }
         let must_write = must_renew || !writes.changes.is_empty() || !writes.committers.is_empty();
         let write = must_write.then(|| {
+            if !must_renew && self.tenancy.is_certain() {
+                return self.write(writes, Tenure::Keep);
+            }
             self.renew_at = after(now, self.shared.policy.lease / 3);
             self.write(writes, Tenure::Renew(self.shared.policy.lease))
         });
@@ -182,9 +195,9 @@ impl Chat {
     }
 
     fn read(&self, limit: usize) -> impl Future<Output = Result<Answer, Error>> + use<> {
-        let (store, lease, seen) = (self.shared.store.clone(), self.lease.clone(), self.seen);
+        let (store, tenancy, seen) = (self.shared.store.clone(), self.tenancy.clone(), self.seen);
         async move {
-            let entries = persist(|| store.read(&lease, seen, limit)).await?;
+            let entries = persist(|| store.read(&tenancy.lease, seen, limit)).await?;
             let has_more = entries.len() >= limit;
             Ok(Answer::Read(entries, has_more))
         }
@@ -195,17 +208,26 @@ impl Chat {
         mut writes: Writes,
         tenure: Tenure,
     ) -> impl Future<Output = Result<Answer, Error>> + use<> {
-        let (store, lease) = (self.shared.store.clone(), self.lease.clone());
+        let (store, tenancy) = (self.shared.store.clone(), self.tenancy.clone());
         async move {
-            if !persist(|| store.write(&lease, writes.changes.clone(), tenure)).await? {
+            let write = || {
+                let asked_at = Instant::now();
+                let written = store.write(&tenancy.lease, writes.changes.clone(), tenure);
+                written.map_ok(move |is_written| is_written.then_some(asked_at))
+            };
+            let Some(asked_at) = persist(write).await? else {
                 return Ok(Answer::Lost);
+            };
+            if let Tenure::Renew(term) = tenure {
+                // Less a tenth, for a store whose clock is fast and a request that is on its way.
+                tenancy.extend_to(after(asked_at, term - term / 10));
             }
             for committer in mem::take(&mut writes.committers) {
                 // Its turn may have ended meanwhile.
                 let _ = committer.send(());
             }
             Ok(match tenure {
-                Tenure::Renew(_) => Answer::Written,
+                Tenure::Keep | Tenure::Renew(_) => Answer::Written,
                 Tenure::Release { .. } => Answer::Released,
             })
         }
@@ -213,7 +235,10 @@ impl Chat {
 }
 
 /// Repeats a request while the store fails.
-async fn persist<T>(request: impl Fn() -> StoreFuture<T>) -> Result<T, Error> {
+async fn persist<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
     let backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
     let (started, mut failures) = (Instant::now(), 0);
     loop {

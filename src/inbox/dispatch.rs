@@ -1,6 +1,6 @@
 //! The worker of an inbox: it takes the leases of chats that are due, and gives each a task.
 
-use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
 use tokio::{
@@ -13,12 +13,12 @@ use tower::Service;
 use tracing::Instrument;
 
 use super::{
-    Lease,
     chat::{Chat, Signals},
     layer::Shared,
 };
 use crate::{
     message::{BoxError, Inbound},
+    store::Lease,
     util::{remove_and_shrink, unique},
 };
 
@@ -72,7 +72,11 @@ where
         }
         while self.acquire().await {}
         self.held.values().for_each(|held| held.signals.close());
-        while self.tasks.join_next().await.is_some() {}
+        tokio::select! {
+            biased;
+            () = async { while self.tasks.join_next().await.is_some() {} } => {}
+            never = pass_on_news(&self.shared, self.holder, &self.held) => match never {},
+        }
     }
 
     /// Says whether more chats may be due.
@@ -132,5 +136,23 @@ where
         {
             remove_and_shrink(&mut self.held, &lease.chat);
         }
+    }
+}
+
+/// Takes no new chat, but lets those that are finishing see a `/stop` that another process stored.
+async fn pass_on_news(shared: &Shared, holder: u64, held: &HashMap<Arc<str>, Held>) -> Infallible {
+    let Shared {
+        store,
+        name,
+        policy,
+    } = shared;
+    loop {
+        sleep(policy.poll_interval).await;
+        let news = store.acquire(name, holder, unique(), policy.lease, 0).await;
+        let chats = news
+            .iter()
+            .flatten()
+            .filter_map(|lease| held.get(&lease.chat));
+        chats.for_each(|held| held.signals.news());
     }
 }

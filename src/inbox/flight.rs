@@ -13,7 +13,7 @@ use super::{
     policy::Policy,
 };
 use crate::{
-    message::{BoxError, Error, Inbound, Journal, Panicked, Turn},
+    message::{BoxError, Error, Inbound, Journal, Panicked, Tenancy, Turn},
     util::catch_panic,
 };
 
@@ -42,11 +42,23 @@ impl Drop for Kept {
 }
 
 impl Flight {
-    pub(super) fn new(letter: Letter, policy: Policy, keeper: Arc<Notify>, now: Instant) -> Self {
+    pub(super) fn new(
+        letter: Letter,
+        policy: Policy,
+        tenancy: Arc<Tenancy>,
+        keeper: Arc<Notify>,
+        now: Instant,
+    ) -> Self {
         let (tries, age) = (letter.progress.failed_tries, letter.age(now));
         let judge = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
         let record = letter.progress.record.clone();
-        let journal = Arc::new(Journal::new(letter.id, record, keeper, Box::new(judge)));
+        let journal = Arc::new(Journal::new(
+            letter.id,
+            record,
+            tenancy,
+            keeper,
+            Box::new(judge),
+        ));
         let message = letter.to_inbound(&policy);
         message.turn().attach(journal.clone());
         Self {

@@ -71,28 +71,37 @@ struct MessageV1 {
     bot_name: Option<String>,
     sent_at: Option<TimeV1>,
     attachments: Vec<AttachmentV1>,
-    /// The author and the text of each.
-    quotes: Vec<(Option<String>, String)>,
+    quotes: Vec<QuoteV1>,
     is_group: bool,
     in_album: bool,
     mentions_bot: bool,
     intent: Option<IntentV1>,
 }
 
+#[derive(Serialize, Deserialize)]
+struct QuoteV1 {
+    author: Option<String>,
+    text: String,
+}
+
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum IntentV1 {
     Chat,
-    Command,
     Status,
     Stop,
     Reset,
+    #[serde(other)]
+    Command,
 }
 
 impl From<&Inbound> for MessageV1 {
     fn from(message: &Inbound) -> Self {
         let (address, sender) = (message.address(), message.sender());
-        let quote = |quote: &Quote| (quote.author.clone(), quote.text.clone());
+        let quote = |quote: &Quote| QuoteV1 {
+            author: quote.author.clone(),
+            text: quote.text.clone(),
+        };
         Self {
             channel: address.channel().into(),
             account: address.account().map(Into::into),
@@ -138,7 +147,8 @@ impl MessageV1 {
         sender = with(sender, self.sender_name.as_deref(), Sender::with_name);
 
         let attachments = self.attachments.iter().cloned().map(Into::into);
-        let quotes = (self.quotes.iter()).map(|(author, text)| Quote::new(author.clone(), text));
+        let quotes =
+            (self.quotes.iter()).map(|quote| Quote::new(quote.author.clone(), &quote.text));
         let intent = self.intent.map(|intent| match intent {
             IntentV1::Chat => Intent::Chat,
             IntentV1::Command => Intent::Command,
@@ -170,6 +180,7 @@ struct ProgressV1 {
     replays: u32,
     failure: Option<String>,
     reply: Option<ReplyV1>,
+    notice: Option<Arc<str>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -213,6 +224,7 @@ struct TextV1 {
 enum PieceKindV1 {
     Block,
     Tool,
+    #[serde(other)]
     Final,
 }
 
@@ -242,6 +254,8 @@ impl Progress {
                 transcript,
                 failure: stored.failure,
                 replays: stored.replays,
+                notice: stored.notice,
+                skips_notice: false,
             },
         })
     }
@@ -266,6 +280,7 @@ impl Progress {
             replays: self.record.replays,
             failure: self.record.failure.clone(),
             reply,
+            notice: self.record.notice.clone(),
         };
         format::encode(&stored).into()
     }

@@ -98,7 +98,11 @@ impl Letter {
 
     /// Decides what the last run left open.
     pub(super) fn prepare(&mut self, policy: &Policy) {
+        let has_begun = self.has_begun();
         let record = &mut self.progress.record;
+        // A turn that starts over may well end in another notice.
+        record.notice = record.notice.take().filter(|_| has_begun);
+        record.skips_notice = record.notice.is_some() && !policy.resend_unknown;
         if self.progress.open_runs >= policy.max_crashes {
             let reason = format!("its turn was cut off by {} crashes", policy.max_crashes);
             record.failure.get_or_insert(reason);
@@ -128,6 +132,7 @@ impl Letter {
             // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
             transcript.for_history = false;
         }
+        record.notice = None;
         record.replays = record.replays.saturating_add(1);
         let progress = Progress {
             record,

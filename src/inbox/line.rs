@@ -21,7 +21,7 @@ use super::{
     letter::Letter,
     policy::{Policy, is_overload},
 };
-use crate::message::{BoxError, Error, Inbound};
+use crate::message::{BoxError, Error, Inbound, Tenancy};
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
 const WINDOW: usize = 20;
@@ -30,12 +30,15 @@ const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 /// A chat's messages that have been read and are not yet dealt with.
 pub(super) struct Line {
     policy: Policy,
+    tenancy: Arc<Tenancy>,
     keeper: Arc<Notify>,
     waiting: BTreeMap<u64, Letter>,
     /// In the order in which the inner service is called.
     flights: Vec<Flight>,
     window: usize,
     paused_until: Option<Instant>,
+    /// Later messages are left to another process, unless they overtake.
+    last_to_run: Option<u64>,
     changes: Vec<Change>,
 }
 
@@ -46,14 +49,16 @@ pub(super) struct Writes {
 }
 
 impl Line {
-    pub(super) fn new(policy: Policy, keeper: Arc<Notify>) -> Self {
+    pub(super) fn new(policy: Policy, tenancy: Arc<Tenancy>, keeper: Arc<Notify>) -> Self {
         Self {
             policy,
+            tenancy,
             keeper,
             waiting: BTreeMap::new(),
             flights: Vec::new(),
             window: WINDOW,
             paused_until: None,
+            last_to_run: None,
             changes: Vec::new(),
         }
     }
@@ -64,6 +69,15 @@ impl Line {
 
     pub(super) fn is_running(&self) -> bool {
         !self.flights.is_empty()
+    }
+
+    /// From the first call on, a message after `id` starts only if it overtakes.
+    pub(super) fn close_after(&mut self, id: u64) {
+        self.last_to_run.get_or_insert(id);
+    }
+
+    pub(super) fn last_to_run(&self) -> Option<u64> {
+        self.last_to_run
     }
 
     pub(super) fn push(&mut self, entry: &Entry, now: Instant) {
@@ -100,7 +114,9 @@ impl Line {
 
     /// A reply that has begun is finished before any other.
     fn next_in_order(&self) -> Option<&Letter> {
-        let mut letters = self.waiting.values();
+        let last = self.last_to_run.unwrap_or(u64::MAX);
+        let may_run = |letter: &&Letter| letter.id <= last || letter.overtakes(&self.policy);
+        let mut letters = self.waiting.values().filter(may_run);
         let begun = letters.clone().find(|letter| letter.has_begun());
         begun.or_else(|| letters.next())
     }
@@ -158,7 +174,8 @@ impl Line {
                 .changes
                 .extend(letter.bury(String::new(), &self.policy));
         }
-        let flight = Flight::new(letter, self.policy, self.keeper.clone(), now);
+        let (tenancy, keeper) = (self.tenancy.clone(), self.keeper.clone());
+        let flight = Flight::new(letter, self.policy, tenancy, keeper, now);
         self.flights.push(flight);
     }
 

@@ -1,6 +1,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fmt,
+    fmt, mem,
     ops::Bound::{Excluded, Unbounded},
     sync::{Arc, Mutex},
     time::Duration,
@@ -10,10 +10,10 @@ use bytes::Bytes;
 use hashlink::LinkedHashMap;
 use tokio::time::Instant;
 
-use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, NewEntry, Tenure};
+use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure};
 use crate::{
     dedupe::DedupeKey,
-    store::StoreFuture,
+    store::{Lease, StoreFuture},
     util::{after, lock},
 };
 
@@ -47,8 +47,21 @@ struct Table {
 struct Chat {
     entries: BTreeMap<u64, Stored>,
     due_at: Instant,
-    /// The holder and the token.
-    lease: Option<(u64, u64)>,
+    /// With its holder.
+    lease: Option<(u64, Lease)>,
+}
+
+impl Chat {
+    fn lease_of(&self, holder: u64) -> Option<Lease> {
+        let (_, lease) = self.lease.as_ref().filter(|(own, _)| *own == holder)?;
+        Some(lease.clone())
+    }
+
+    fn hand_to(&mut self, next: Option<(u64, Lease)>) {
+        if let Some((_, earlier)) = mem::replace(&mut self.lease, next) {
+            earlier.end();
+        }
+    }
 }
 
 struct Stored {
@@ -110,7 +123,7 @@ impl Table {
         let Some(chat) = self.chats.get_mut(name) else {
             return;
         };
-        chat.lease = None;
+        chat.hand_to(None);
         match chat.entries.last_key_value() {
             Some((&last, _)) if last > seen => self.schedule(name, now),
             Some(_) => self.schedule(name, after(now, wait)),
@@ -163,16 +176,15 @@ impl InboxStore for MemoryInbox {
             table.schedule(&name, after(now, term));
             table.news.remove(&name);
             if let Some(chat) = table.chats.get_mut(&name) {
-                let own = chat.lease.filter(|(own, _)| *own == holder);
-                let (_, token) = chat.lease.insert(own.unwrap_or((holder, token)));
-                leases.push(Lease::new(inbox, name, *token));
+                if chat.lease_of(holder).is_none() {
+                    chat.hand_to(Some((holder, Lease::in_memory(inbox, name, token))));
+                }
+                leases.extend(chat.lease_of(holder));
             }
         }
         table.news.retain(|name| {
-            let lease = table.chats.get(name).and_then(|chat| chat.lease);
-            let own = lease.filter(|(own, _)| *own == holder);
-            leases.extend(own.map(|(_, token)| Lease::new(inbox, name.clone(), token)));
-            own.is_none()
+            let own = table.chats.get(name).and_then(|chat| chat.lease_of(holder));
+            own.map(|lease| leases.push(lease)).is_none()
         });
         StoreFuture::ready(leases)
     }
@@ -201,7 +213,7 @@ impl InboxStore for MemoryInbox {
         let Some(table) = tables.inboxes.get_mut(&lease.inbox) else {
             return StoreFuture::ready(false);
         };
-        let is_ours = |chat: &&mut Chat| chat.lease.is_some_and(|(_, token)| token == lease.token);
+        let is_ours = |chat: &&mut Chat| chat.lease.iter().any(|(_, held)| held == lease);
         let Some(chat) = table.chats.get_mut(&lease.chat).filter(is_ours) else {
             return StoreFuture::ready(false);
         };
@@ -234,6 +246,7 @@ impl InboxStore for MemoryInbox {
             tables.dead.pop_first();
         }
         match tenure {
+            Tenure::Keep => {}
             Tenure::Renew(term) => table.schedule(&lease.chat, after(now, term)),
             Tenure::Release { seen, wait } => table.release(&lease.chat, seen, wait, now),
         }

@@ -55,5 +55,5 @@ pub use self::{
     layer::{InboxHandle, InboxLayer},
     memory::MemoryInbox,
     service::{Inbox, ResponseFuture},
-    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, NewEntry, Tenure},
+    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
 };

@@ -6,7 +6,7 @@ use super::format;
 use crate::{
     dedupe::DedupeKey,
     message::Inbound,
-    store::{FormatError, StoreFuture},
+    store::{FormatError, Lease, StoreFuture},
 };
 
 /// Keeps the messages of any number of named inboxes, each chat's in order, and leases the chats
@@ -26,7 +26,8 @@ pub trait InboxStore: Send + Sync + 'static {
     /// Leases up to `limit` chats to `holder` for `term`, the longest due first, and adds the
     /// leases of that holder which have news, once.
     ///
-    /// A chat that the holder has already keeps its token; any other gets `token`.
+    /// A chat that the holder has already keeps its token; any other gets `token`. A store that
+    /// keeps sessions too names itself as the [issuer](Lease::with_issuer) of each lease.
     fn acquire(
         &self,
         inbox: &str,
@@ -39,8 +40,8 @@ pub trait InboxStore: Send + Sync + 'static {
     /// The chat's first `limit` entries with an id above `after`.
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>>;
 
-    /// If the chat's token is still that of `lease`, makes the changes in order and renews or ends
-    /// the lease. Says whether it did. A change to an entry that the chat lacks is skipped.
+    /// If the chat's token is still that of `lease`, makes the changes in order and applies
+    /// `tenure`. Says whether it did. A change to an entry that the chat lacks is skipped.
     fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool>;
 
     /// Counts what all the inboxes hold.
@@ -139,29 +140,6 @@ pub enum Insertion {
     Full,
 }
 
-/// The right to work on a chat.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Lease {
-    /// The name of the inbox.
-    pub inbox: Arc<str>,
-    /// The name of the chat.
-    pub chat: Arc<str>,
-    /// Tells this lease from the chat's earlier and later ones.
-    pub token: u64,
-}
-
-impl Lease {
-    /// A lease on `chat`.
-    pub fn new(inbox: impl Into<Arc<str>>, chat: impl Into<Arc<str>>, token: u64) -> Self {
-        Self {
-            inbox: inbox.into(),
-            chat: chat.into(),
-            token,
-        }
-    }
-}
-
 /// A stored message.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -178,12 +156,17 @@ pub struct Entry {
 
 impl Entry {
     /// An entry as it was read.
-    pub fn new(id: u64, age: Duration, message: Bytes, progress: Bytes) -> Self {
+    pub fn new(
+        id: u64,
+        age: Duration,
+        message: impl Into<Bytes>,
+        progress: impl Into<Bytes>,
+    ) -> Self {
         Self {
             id,
             age,
-            message,
-            progress,
+            message: message.into(),
+            progress: progress.into(),
         }
     }
 }
@@ -210,9 +193,11 @@ impl Change {
     }
 }
 
-/// What [`InboxStore::write`] does to the lease.
+/// What [`InboxStore::write`] does to the lease. A store must know every one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tenure {
+    /// Leaves it as it is.
+    Keep,
     /// Makes it last this long from now.
     Renew(Duration),
     /// Ends it.
@@ -252,13 +237,19 @@ pub struct DeadLetter {
 
 impl DeadLetter {
     /// A dead letter as it was read.
-    pub fn new(id: u64, inbox: String, age: Duration, reason: String, message: Bytes) -> Self {
+    pub fn new(
+        id: u64,
+        inbox: impl Into<String>,
+        age: Duration,
+        reason: impl Into<String>,
+        message: impl Into<Bytes>,
+    ) -> Self {
         Self {
             id,
-            inbox,
+            inbox: inbox.into(),
             age,
-            reason,
-            message,
+            reason: reason.into(),
+            message: message.into(),
         }
     }
 

@@ -2,13 +2,16 @@
 
 use std::{
     collections::VecDeque,
+    future::poll_fn,
     mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    task::ready,
 };
 
+use futures::{FutureExt, TryFutureExt};
 use tokio::sync::{Notify, oneshot};
 
-use super::{Action, Error, PieceKind, Receipt, SendError, Text};
+use super::{Action, Error, Lease, PieceKind, Receipt, SendError, Tenancy, Text};
 
 /// A request that has been cut, and has no position yet.
 #[derive(Clone, Debug)]
@@ -95,6 +98,10 @@ pub(crate) struct Record {
     pub(crate) failure: Option<String>,
     /// How often an operator has had it answered anew, each time under other idempotency keys.
     pub(crate) replays: u32,
+    /// The delivery id of a notice that may have arrived.
+    pub(crate) notice: Option<Arc<str>>,
+    /// That notice is not to be repeated. Each run decides this anew.
+    pub(crate) skips_notice: bool,
 }
 
 /// Says whether a failed turn will be taken up again. The flag is set if a sink's error failed it.
@@ -103,6 +110,7 @@ type Judge = Box<dyn Fn(&Error, bool) -> bool + Send + Sync>;
 /// One run's access to its [`Record`]. Changes are stored in the background, in order.
 pub(crate) struct Journal {
     state: Mutex<State>,
+    tenancy: Arc<Tenancy>,
     keeper: Arc<Notify>,
     judge: Judge,
     resumes: bool,
@@ -126,7 +134,13 @@ struct Superseded;
 
 impl Journal {
     /// The journal of the stored message `entry`. Each change wakes `keeper`.
-    pub(crate) fn new(entry: u64, record: Record, keeper: Arc<Notify>, judge: Judge) -> Self {
+    pub(crate) fn new(
+        entry: u64,
+        record: Record,
+        tenancy: Arc<Tenancy>,
+        keeper: Arc<Notify>,
+        judge: Judge,
+    ) -> Self {
         Self {
             resumes: record.transcript.is_some(),
             state: Mutex::new(State {
@@ -137,6 +151,7 @@ impl Journal {
                 for_history: false,
                 send_failed: false,
             }),
+            tenancy,
             keeper,
             judge,
         }
@@ -145,6 +160,10 @@ impl Journal {
     /// Whether an earlier run began to send, so that this one must not ask the model.
     pub(crate) fn resumes(&self) -> bool {
         self.resumes
+    }
+
+    pub(crate) fn lease(&self) -> &Lease {
+        &self.tenancy.lease
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
@@ -192,6 +211,13 @@ impl Journal {
         self.touch(state);
     }
 
+    /// Sets the delivery id of the notice that may have arrived.
+    pub(crate) fn set_notice(&self, id: Option<Arc<str>>) {
+        let mut state = self.lock();
+        state.record.notice = id;
+        self.touch(state);
+    }
+
     /// Whether the inbox will take the turn up again if it ends in `error`.
     pub(crate) fn will_retry(&self, error: &Error) -> bool {
         let send_failed = self.lock().send_failed;
@@ -211,7 +237,11 @@ impl Journal {
             committers.push(committer);
         }
         self.touch(state);
-        futures::TryFutureExt::map_err(stored, |_| Error::new(Superseded))
+        stored.map_err(|_| Error::new(Superseded))
+    }
+
+    fn is_leased(&self) -> bool {
+        self.lock().committers.is_some() && self.tenancy.is_certain()
     }
 
     /// If there is something to store, those who wait for that.
@@ -244,4 +274,27 @@ impl Journal {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Polls `work` only while the chat is certain to be ours, and otherwise asks the store first.
+///
+/// A sink's delays, pacing and retries all run inside its future. So this checks the lease just
+/// before each request, whatever layers the sink has.
+pub(crate) fn while_leased<T>(
+    journal: Option<Arc<Journal>>,
+    mut work: impl Future<Output = Result<T, Error>> + Unpin,
+) -> impl Future<Output = Result<T, Error>> + Unpin {
+    let mut renewal = None;
+    poll_fn(move |cx| {
+        while let Some(journal) = journal.as_ref().filter(|journal| !journal.is_leased()) {
+            let renewed = ready!(
+                renewal
+                    .get_or_insert_with(|| journal.commit())
+                    .poll_unpin(cx)
+            );
+            renewal = None;
+            renewed?;
+        }
+        work.poll_unpin(cx)
+    })
 }

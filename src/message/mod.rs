@@ -21,6 +21,7 @@ mod error;
 mod inbound;
 mod intent;
 mod journal;
+pub(crate) mod lease;
 mod llm_error;
 mod outbound;
 mod outcome;
@@ -59,6 +60,7 @@ pub use self::{
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
     intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
-    journal::{Journal, Planned, Record, Transcript},
+    journal::{Journal, Planned, Record, Transcript, while_leased},
+    lease::{Lease, Tenancy},
     turn::{Ending, Presentation, Shield},
 };

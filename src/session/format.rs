@@ -94,9 +94,10 @@ struct AnswererV1 {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum CredentialKindV1 {
-    Key,
     Token,
     OAuth,
+    #[serde(other)]
+    Key,
 }
 
 impl From<&SessionState> for SessionV1 {

@@ -1,16 +1,20 @@
 use std::{
     fmt,
+    pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use tower::Layer;
 
-use super::{Envelope, MemorySessions, Session, SessionKey, SessionState, SessionStore};
+use super::{Envelope, MemorySessions, SaveTerms, Session, SessionKey, SessionState, SessionStore};
 use crate::{
-    message::{Error, Settings},
+    message::{Error, Journal, Settings, while_leased},
     util::Tickets,
 };
+
+/// A save is lost only to another that succeeded, so few rounds are ever needed.
+const SAVE_ROUNDS: usize = 16;
 
 /// Keeps each chat's history and settings. See the [module](super) for how.
 ///
@@ -84,8 +88,8 @@ impl SessionLayer {
 
     /// Forgets a session that has been idle this long: 30 days by default.
     #[must_use]
-    pub fn with_idle_expiry(self, expiry: Option<Duration>) -> Self {
-        self.with(|config| config.idle_expiry = expiry)
+    pub fn with_idle_expiry(self, expiry: impl Into<Option<Duration>>) -> Self {
+        self.with(|config| config.idle_expiry = expiry.into())
     }
 
     /// Keeps this many exchanges, each a message and its answer: 100 by default.
@@ -127,24 +131,45 @@ impl Config {
         Ok(self.store.load(key).await?.unwrap_or_default())
     }
 
-    /// Applies `change` to the latest state, and saves it unless `change` returns `None`.
-    pub(super) async fn update<T>(
+    /// Applies `change` to the latest state, and saves it if `change` says so. Where another
+    /// process gets there first, it starts over.
+    ///
+    /// `loaded` is a state that may still be the latest, which then spares a load.
+    pub(super) async fn update(
         &self,
         key: &SessionKey,
-        change: impl FnOnce(&mut SessionState) -> Option<T>,
-    ) -> Result<Option<T>, Error> {
+        journal: Option<&Arc<Journal>>,
+        mut loaded: Option<SessionState>,
+        mut change: impl FnMut(&mut SessionState) -> bool,
+    ) -> Result<(), Error> {
         let mut ticket = self.writers.take(key.clone());
         ticket.wait().await;
-        let mut state = self.load(key).await?;
-        let revision = state.revision;
-        let Some(output) = change(&mut state) else {
-            return Ok(None);
-        };
-        state.history.trim(self.max_exchanges, self.max_bytes);
-        state.revision = revision.saturating_add(1);
-        state.updated_at = Some((self.clock)());
-        self.store.save(key, state, self.idle_expiry).await?;
-        Ok(Some(output))
+        let mut refused = None;
+        for _ in 0..SAVE_ROUNDS {
+            let mut state = match loaded.take() {
+                Some(state) => state,
+                None => self.load(key).await?,
+            };
+            let revision = state.revision;
+            if refused.replace(revision) == Some(revision) {
+                return Err(Error::new("another process has taken the chat"));
+            }
+            if !change(&mut state) {
+                return Ok(());
+            }
+            state.history.trim(self.max_exchanges, self.max_bytes);
+            state.revision = revision.saturating_add(1);
+            state.updated_at = Some((self.clock)());
+            let terms = SaveTerms::new(revision)
+                .with_lease(journal.map(|journal| journal.lease().clone()))
+                .with_idle_expiry(self.idle_expiry);
+            // The check that remains where the inbox is in another store.
+            let save = pin!(async { self.store.save(key, state, terms).await });
+            if while_leased(journal.cloned(), save).await? {
+                return Ok(());
+            }
+        }
+        Err(Error::new("the session was changed by others at every try"))
     }
 }
 

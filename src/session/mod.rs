@@ -46,5 +46,5 @@ pub use self::{
     layer::SessionLayer,
     service::{ResponseFuture, Session},
     state::{SessionKey, SessionState},
-    store::{MemorySessions, SessionStore, StaleSession},
+    store::{MemorySessions, SaveTerms, SessionStore},
 };

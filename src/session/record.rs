@@ -8,14 +8,19 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt};
 
-use super::{SessionKey, compact::without_reasoning, layer::Config, state::Exchange};
+use super::{SessionKey, SessionState, compact::without_reasoning, layer::Config, state::Exchange};
 use crate::{
-    message::{Answerer, Ending, Error, Event, Message, ModelRef, Reply, Think, Totals, Turn},
+    message::{
+        Answerer, Ending, Error, Event, Journal, Message, ModelRef, Reply, Think, Totals, Turn,
+    },
+    store::{FormatError, StoreError},
     util::{RunToEnd, lock},
 };
 
 /// As much of an answer as is kept where no delivery records it.
 const LONGEST_ANSWER: usize = 1 << 20;
+/// How often a stored message's exchange is offered to a store that fails.
+const WRITE_TRIES: usize = 3;
 
 /// What a turn has used, as far as it has got.
 #[derive(Default)]
@@ -25,6 +30,8 @@ pub(super) struct Tally {
     pub(super) discard: bool,
     /// The model was chosen for this turn only, and says nothing of the next one's.
     pub(super) is_one_off: bool,
+    /// The session as the turn found it.
+    pub(super) loaded: Option<SessionState>,
     context_tokens: Option<u64>,
     answerer: Option<Answerer>,
     note: Option<String>,
@@ -38,6 +45,7 @@ pub(super) struct Entry {
     pub(super) question: Message,
     /// Only for a message from an inbox.
     pub(super) message_id: Option<Arc<str>>,
+    pub(super) journal: Option<Arc<Journal>>,
     pub(super) asked_at: SystemTime,
     pub(super) tally: Arc<Mutex<Tally>>,
 }
@@ -57,40 +65,60 @@ impl Entry {
 
     /// With `None`, only what the turn used is written.
     pub(super) async fn write(self, answer: Option<String>) {
-        let tally = mem::take(&mut *lock(&self.tally));
+        let mut tally = mem::take(&mut *lock(&self.tally));
         let answer = answer.filter(|_| !tally.discard);
         if answer.is_none() && tally.totals == Totals::default() {
             return;
         }
-        let written = self.config.update(&self.key, |state| {
-            if state.resets != self.resets {
-                return None;
+        let journal = self.journal.as_ref();
+        // A save that failed may have been made, which only the message's id can tell.
+        let repeats = journal.filter(|_| answer.is_some() && self.message_id.is_some());
+        for tries in 1..=WRITE_TRIES {
+            let loaded = tally.loaded.take();
+            let enter = |state: &mut _| self.enter(state, &tally, answer.as_deref(), tries > 1);
+            let Err(error) = self.config.update(&self.key, journal, loaded, enter).await else {
+                return;
+            };
+            let may_pass =
+                error.find::<StoreError>().is_some() && error.find::<FormatError>().is_none();
+            // The inbox waits for a store that is away.
+            if let Some(journal) = repeats.filter(|_| may_pass && tries < WRITE_TRIES)
+                && journal.commit().await.is_ok()
+            {
+                continue;
             }
-            state.totals.add(tally.totals);
-            let is_new = self.message_id.is_none() || self.message_id != state.last_message_id;
-            if let Some(answer) = answer.filter(|_| is_new) {
-                let answer = Some(answer.trim_end())
-                    .filter(|answer| !answer.is_empty())
-                    .map(Message::assistant);
-                state.history.exchanges.push(Exchange {
-                    question: self.question,
-                    answer,
-                });
-                state.last_message_id = self.message_id;
-                state.last_message_at = Some(self.asked_at);
-                state.context_tokens = tally.context_tokens.or(state.context_tokens);
-                let answerer = tally.answerer.filter(|_| !tally.is_one_off);
-                state.last_answerer = answerer.or(state.last_answerer.take());
-                state.last_note = tally.note;
-            }
-            Some(())
-        });
-        if let Err(error) = written.await {
-            tracing::error!(
-                error = format_args!("{error:#}"),
-                "could not write the turn to its session"
-            );
+            let error = format_args!("{error:#}");
+            return tracing::error!(error, "could not write the turn to its session");
         }
+    }
+
+    /// Says whether it changed `state`.
+    fn enter(
+        &self,
+        state: &mut SessionState,
+        tally: &Tally,
+        answer: Option<&str>,
+        is_repeat: bool,
+    ) -> bool {
+        let is_new = self.message_id.is_none() || self.message_id != state.last_message_id;
+        if state.resets != self.resets || (is_repeat && !is_new) {
+            return false;
+        }
+        state.totals.add(tally.totals);
+        if let Some(answer) = answer.filter(|_| is_new) {
+            let answer = Some(answer.trim_end()).filter(|answer| !answer.is_empty());
+            state.history.exchanges.push(Exchange {
+                question: self.question.clone(),
+                answer: answer.map(Message::assistant),
+            });
+            state.last_message_id.clone_from(&self.message_id);
+            state.last_message_at = Some(self.asked_at);
+            state.context_tokens = tally.context_tokens.or(state.context_tokens);
+            let answerer = tally.answerer.clone().filter(|_| !tally.is_one_off);
+            state.last_answerer = answerer.or(state.last_answerer.take());
+            state.last_note.clone_from(&tally.note);
+        }
+        true
     }
 }
 

@@ -1,5 +1,5 @@
 use super::{SessionKey, layer::Config, state::History};
-use crate::message::{Error, Totals};
+use crate::message::{Error, Totals, Turn};
 
 /// A shorter history, to stand for the first `replaced` exchanges of a session.
 pub(super) struct Rewrite {
@@ -11,23 +11,28 @@ pub(super) struct Rewrite {
 }
 
 impl Rewrite {
-    pub(super) async fn save(mut self, config: &Config, key: &SessionKey) -> Result<(), Error> {
-        let update = config.update(key, |state| {
+    pub(super) async fn save(
+        self,
+        config: &Config,
+        key: &SessionKey,
+        turn: &Turn,
+    ) -> Result<(), Error> {
+        let journal = turn.journal();
+        let update = config.update(key, journal.as_ref(), None, |state| {
             if state.resets != self.resets {
-                return None;
+                return false;
             }
+            let longer = std::mem::replace(&mut state.history, self.history.clone());
             // Without a queue, another turn may have ended meanwhile.
-            self.history
-                .exchanges
-                .extend(state.history.exchanges.drain(..).skip(self.replaced));
-            state.history = self.history;
+            let later = longer.exchanges.into_iter().skip(self.replaced);
+            state.history.exchanges.extend(later);
             state.totals.add(self.spent);
             if self.compacted {
                 state.compactions = state.compactions.saturating_add(1);
                 state.context_tokens = None;
             }
-            Some(())
+            true
         });
-        update.await.map(drop)
+        update.await
     }
 }

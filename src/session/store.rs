@@ -9,25 +9,17 @@ use tokio::time::Instant;
 
 use super::{SessionKey, SessionState};
 use crate::{
-    store::StoreFuture,
+    store::{Lease, StoreFuture},
     util::{after, lock},
 };
 
-/// Keeps sessions. The layer never changes one session from two turns at once.
+/// Keeps sessions. Each method is one atomic step.
 pub trait SessionStore: Send + Sync + 'static {
     /// The session, unless there is none or it has expired.
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>>;
 
-    /// Replaces the session, which expires after `idle_expiry` unless it is saved again.
-    ///
-    /// A store that processes share fails with [`StaleSession`] unless the state's
-    /// [revision](SessionState::revision) is above the stored one.
-    fn save(
-        &self,
-        key: &SessionKey,
-        state: SessionState,
-        idle_expiry: Option<Duration>,
-    ) -> StoreFuture<()>;
+    /// Replaces the session if `terms` hold, and says whether they did.
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool>;
 
     /// Forgets the session.
     fn delete(&self, key: &SessionKey) -> StoreFuture<()>;
@@ -38,13 +30,8 @@ impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
         (**self).load(key)
     }
 
-    fn save(
-        &self,
-        key: &SessionKey,
-        state: SessionState,
-        idle_expiry: Option<Duration>,
-    ) -> StoreFuture<()> {
-        (**self).save(key, state, idle_expiry)
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        (**self).save(key, state, terms)
     }
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
@@ -52,12 +39,48 @@ impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
     }
 }
 
-/// Another process has saved the session since this one loaded it.
-#[derive(Clone, Copy, Debug, thiserror::Error)]
-#[error("another process has changed the session")]
-pub struct StaleSession;
+/// When [`SessionStore::save`] saves, and for how long.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SaveTerms {
+    /// The [revision](SessionState::revision) that the stored session must have. One that is
+    /// missing or has expired has revision 0.
+    pub replaces: u64,
+    /// The lease under which the turn runs. If it [is from](Lease::is_from) this store, the chat
+    /// must still have its token. A store ignores any other.
+    pub lease: Option<Lease>,
+    /// The session expires after this, unless it is saved again.
+    pub idle_expiry: Option<Duration>,
+}
+
+impl SaveTerms {
+    /// Saves over the revision `replaces`, with no lease and no expiry.
+    pub fn new(replaces: u64) -> Self {
+        Self {
+            replaces,
+            lease: None,
+            idle_expiry: None,
+        }
+    }
+
+    /// Sets the lease.
+    #[must_use]
+    pub fn with_lease(mut self, lease: impl Into<Option<Lease>>) -> Self {
+        self.lease = lease.into();
+        self
+    }
+
+    /// Sets the expiry.
+    #[must_use]
+    pub fn with_idle_expiry(mut self, expiry: impl Into<Option<Duration>>) -> Self {
+        self.idle_expiry = expiry.into();
+        self
+    }
+}
 
 /// Sessions in memory, the default store. Clones share them.
+///
+/// It checks the leases of a [`MemoryInbox`](crate::inbox::MemoryInbox) as its own.
 #[derive(Clone)]
 pub struct MemorySessions(Arc<Mutex<Table>>);
 
@@ -101,6 +124,11 @@ impl Default for MemorySessions {
 }
 
 impl Table {
+    fn get(&self, key: &SessionKey, now: Instant) -> Option<&SessionState> {
+        let entry = self.entries.get(key)?;
+        (!entry.has_expired(now)).then_some(&entry.state)
+    }
+
     fn evict(&mut self, now: Instant) {
         while let Some((_, oldest)) = self.entries.front()
             && (oldest.has_expired(now)
@@ -115,34 +143,28 @@ impl Table {
 
 impl SessionStore for MemorySessions {
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
-        let (table, now) = (lock(&self.0), Instant::now());
-        let entry = table
-            .entries
-            .get(key)
-            .filter(|entry| !entry.has_expired(now));
-        StoreFuture::ready(entry.map(|entry| entry.state.clone()))
+        StoreFuture::ready(lock(&self.0).get(key, Instant::now()).cloned())
     }
 
-    fn save(
-        &self,
-        key: &SessionKey,
-        state: SessionState,
-        idle_expiry: Option<Duration>,
-    ) -> StoreFuture<()> {
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
         let (size, now) = (state.size(), Instant::now());
         let entry = Entry {
             state,
             size,
-            expires_at: idle_expiry.map(|expiry| after(now, expiry)),
+            expires_at: terms.idle_expiry.map(|expiry| after(now, expiry)),
         };
         let mut table = lock(&self.0);
+        let stored = table.get(key, now).map_or(0, SessionState::revision);
+        if stored != terms.replaces || terms.lease.is_some_and(|lease| lease.has_ended()) {
+            return StoreFuture::ready(false);
+        }
         table.bytes += size;
         table.bytes -= table
             .entries
             .insert(key.clone(), entry)
             .map_or(0, |old| old.size);
         table.evict(now);
-        StoreFuture::ready(())
+        StoreFuture::ready(true)
     }
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {

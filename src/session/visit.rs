@@ -16,7 +16,7 @@ use super::{
 use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, Turn, skip_gap,
+        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, skip_gap,
     },
     util::lock,
 };
@@ -87,13 +87,17 @@ where
             if !answer {
                 state.settings.apply(directives);
             }
-            (change == SessionChange::Reset || state.settings != before).then_some(())
+            change == SessionChange::Reset || state.settings != before
         };
         match change {
             SessionChange::None => Ok(0),
             SessionChange::Compact => self.compact().await,
             SessionChange::Reset | SessionChange::KeepDirectives => {
-                self.config.update(&self.key, update).await.map(|_| 0)
+                let journal = self.message.turn().journal();
+                let update = self
+                    .config
+                    .update(&self.key, journal.as_ref(), None, update);
+                update.await.map(|()| 0)
             }
         }
     }
@@ -121,8 +125,9 @@ where
             compacted: true,
             spent,
         };
-        confirm_lease(self.message.turn()).await?;
-        rewrite.save(&self.config, &self.key).await?;
+        rewrite
+            .save(&self.config, &self.key, self.message.turn())
+            .await?;
         Ok(exchanges)
     }
 
@@ -166,6 +171,7 @@ where
             resets,
             question: question.clone(),
             message_id: journal.as_ref().and(message.delivery_id()),
+            journal: journal.clone(),
             asked_at,
             tally: tally.clone(),
         };
@@ -228,6 +234,7 @@ where
             }
             Err(error) => return Err(error),
         };
+        let last_note = state.last_note.clone();
         // Only now, so that one message that can never fit does not cost the chat its history.
         if compacted || cleaned {
             let rewrite = Rewrite {
@@ -237,19 +244,20 @@ where
                 compacted,
                 spent: Totals::default(),
             };
-            confirm_lease(&turn).await?;
-            if let Err(error) = Box::pin(rewrite.save(&config, &self.key)).await {
+            if let Err(error) = Box::pin(rewrite.save(&config, &self.key, &turn)).await {
                 tracing::warn!(
                     error = format_args!("{error:#}"),
                     "could not save the shortened history"
                 );
             }
+        } else {
+            lock(&tally).loaded = Some(SessionState { history, ..state });
         }
         Ok(Reply::new(Observed {
             reply,
             tally,
             prefix,
-            last_note: state.last_note,
+            last_note,
             unmanaged,
             closing: None,
         }))
@@ -284,14 +292,5 @@ where
                 .and_then(|updated| (self.config.clock)().duration_since(updated).ok()),
             compacted,
         }
-    }
-}
-
-/// A summary takes long to write. If the chat has moved to another replica meanwhile, saving it
-/// would replace exchanges that it does not cover.
-async fn confirm_lease(turn: &Turn) -> Result<(), Error> {
-    match turn.journal() {
-        Some(journal) => journal.commit().await,
-        None => Ok(()),
     }
 }

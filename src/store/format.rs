@@ -1,26 +1,53 @@
 //! What the stored formats have in common.
 //!
 //! A stored value is JSON under the name of its version: `{"v1": …}`. Its types exist only for
-//! that. Once released, they may gain a field that has a default, and change in no other way.
+//! that. Once released, they may gain a field that has a default, and an enum with an `other` may
+//! gain a variant. Any other change is a new version.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 use crate::message::{Address, Attachment, MediaKind, MediaSource};
 
 /// A stored value is damaged, or a newer release wrote it.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("a stored {what} is damaged, or was written by a newer release")]
 pub struct FormatError {
     // The parser's own words are left out, since they quote the value.
     what: &'static str,
+    newer_version: Option<u32>,
 }
 
 impl FormatError {
-    pub(crate) fn new(what: &'static str) -> Self {
-        Self { what }
+    fn new(what: &'static str, bytes: &[u8]) -> Self {
+        let names = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(bytes);
+        let version = |name: &String| name.strip_prefix('v')?.parse().ok();
+        let version = names.unwrap_or_default().keys().find_map(version);
+        Self {
+            what,
+            newer_version: version.filter(|version| *version > 1),
+        }
+    }
+}
+
+impl fmt::Display for FormatError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a stored {} ", self.what)?;
+        match self.newer_version {
+            Some(version) => write!(
+                f,
+                "is from a newer release, in version {version} of its format"
+            ),
+            None => f.write_str("is damaged"),
+        }
     }
 }
 
@@ -38,7 +65,8 @@ pub(crate) fn decode<T: DeserializeOwned>(
     what: &'static str,
     bytes: &[u8],
 ) -> Result<T, FormatError> {
-    let Versioned::V1(value) = serde_json::from_slice(bytes).map_err(|_| FormatError::new(what))?;
+    let Versioned::V1(value) =
+        serde_json::from_slice(bytes).map_err(|_| FormatError::new(what, bytes))?;
     Ok(value)
 }
 
@@ -94,6 +122,7 @@ enum KindV1 {
     Audio,
     Video,
     Sticker,
+    #[serde(other)]
     File,
 }
 

@@ -21,6 +21,7 @@ use std::{
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
 pub use self::{format::FormatError, roster::Roster};
+pub use crate::message::lease::Lease;
 use crate::{
     message::{BoxError, Error},
     util::RunToEnd,

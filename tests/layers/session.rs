@@ -9,7 +9,7 @@ use tower_reply::{
     message::{
         Attachment, ErrorClass, Event, MediaKind, MediaSource, Part, Quote, SendErrorKind, Sender,
     },
-    session::{Envelope, MemorySessions, SessionKey, SessionState, SessionStore},
+    session::{Envelope, MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
     store::StoreFuture,
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -186,7 +186,7 @@ async fn the_memory_store_forgets_the_longest_idle_session() {
     let key = |chat| SessionKey::from(Address::new("test", chat));
     for chat in ["a", "b", "a", "c"] {
         store
-            .save(&key(chat), SessionState::default(), None)
+            .save(&key(chat), SessionState::default(), SaveTerms::new(0))
             .await
             .unwrap();
     }
@@ -212,9 +212,9 @@ async fn turns_that_end_together_are_both_written_to_a_slow_store() {
             &self,
             key: &SessionKey,
             state: SessionState,
-            expiry: Option<Duration>,
-        ) -> StoreFuture<()> {
-            late(self.0.save(key, state, expiry))
+            terms: SaveTerms,
+        ) -> StoreFuture<bool> {
+            late(self.0.save(key, state, terms))
         }
         fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
             late(self.0.delete(key))

@@ -8,11 +8,20 @@ use std::{
     time::Duration,
 };
 
+use http_body_util::Full;
 use serde_json::{Value, json};
+use tower::{Layer, ServiceExt};
+use tower_reply::{
+    Address, BoxError, Inbound, InboxLayer, store::sqlite::SqliteStore, transport::Client,
+};
 
 use crate::{
-    durability_load::{self as load, SETTINGS, kill, pieces, status, wait_for_empty_backlog},
-    support::{Answer, FakeTelegram, Model, Program, says, update},
+    durability_load::{
+        self as load, Issuer, SETTINGS, kill, pieces, status, wait_for_empty_backlog,
+    },
+    support::{
+        Answer, FakeTelegram, Model, Program, Server, WEBHOOK_SECRET, eventually, says, update,
+    },
 };
 
 #[tokio::test]
@@ -264,4 +273,132 @@ async fn two_processes_on_one_store_get_half_of_the_bots_rate_each() {
     }
     telegram.wait_for_texts(2).await;
     assert!(started.elapsed() >= Duration::from_millis(1_400));
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_grow_answers_503_and_loses_nothing_that_was_acknowledged() {
+    let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+    let config = format!("{SETTINGS}{}{}", model.config(), telegram.config());
+    let program = Program::with_config(&format!("server.listen = '127.0.0.1:0'\n{config}"));
+    // With the signal ignored, a write past the limit fails, as one to a full disk does.
+    let limited = "trap '' XFSZ; ulimit -f 1500; exec \"$0\" serve 2>log";
+    let mut full = tokio::process::Command::new("/bin/sh")
+        .args(["-c", limited, env!("CARGO_BIN_EXE_tower-reply")])
+        .current_dir(program.path(""))
+        .env_clear()
+        .kill_on_drop(true)
+        .spawn()
+        .unwrap();
+    let address = eventually("the gateway to listen", async || {
+        let log = std::fs::read_to_string(program.path("log")).ok()?;
+        let (_, rest) = log.split_once("listening address=")?;
+        Some(rest.split_once('\n')?.0.to_owned())
+    });
+    let url = format!("http://{}/webhooks/telegram", address.await);
+    let http = Client::builder().without_proxy().build().unwrap();
+    let message = |chat: u64| update(chat, chat as i64, chat, "a");
+    let mut chats = 0;
+    let refusal = loop {
+        chats += 1;
+        assert!(chats < 1_000, "the file never filled up");
+        let request = http::Request::post(&url)
+            .header("x-telegram-bot-api-secret-token", WEBHOOK_SECRET)
+            .body(Full::from(message(chats).to_string()));
+        let status = http
+            .clone()
+            .oneshot(request.unwrap())
+            .await
+            .unwrap()
+            .status();
+        if status != 200 {
+            break status;
+        }
+    };
+    assert!(refusal == 503 && chats > 2, "{refusal} for message {chats}");
+    full.kill().await.unwrap();
+
+    let gateway = program.serve(&config).await;
+    assert_eq!(gateway.telegram(&message(chats)).await, 200);
+    assert_eq!(wait_for_empty_backlog(&program).await["dead_letters"], 0);
+    for chat in 1..=chats {
+        let sent = telegram
+            .0
+            .requests("/sendMessage")
+            .into_iter()
+            .map(|it| it.json());
+        let is_own = |it: &Value| it["chat_id"].to_string().trim_matches('"') == chat.to_string();
+        let answers = sent.filter(|it| is_own(it) && it["text"] == "hi").count();
+        assert!((1..=2).contains(&answers), "{answers} in chat {chat}");
+    }
+}
+
+#[tokio::test]
+async fn a_poller_goes_on_while_the_file_is_locked() {
+    let (telegram, program) = (FakeTelegram::start().await, Program::new());
+    let config = format!("store.lease_ms = 1000\n{}", telegram.polling_config());
+    let _gateway = program.serve(&config).await;
+    telegram.0.wait_for("/getUpdates", 1).await;
+    let other = rusqlite::Connection::open(program.path("state.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    let polls = telegram.0.requests("/getUpdates").len();
+    telegram.0.wait_for("/getUpdates", polls + 2).await;
+}
+
+#[tokio::test]
+async fn a_login_that_chat_or_a_probe_has_refreshed_still_works_for_serve() {
+    for first in [&["chat"][..], &["check", "--probe"]] {
+        let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+        let issuer = Issuer::start().await;
+        let config = format!("{}{}", issuer.config(&model), telegram.config());
+        let program = Program::with_config(&config);
+        let ended = program.run(first, "hello\n").await;
+        assert_eq!(ended.code, Some(0), "{ended:?}");
+        let gateway = program.serve(&config).await;
+        gateway.telegram(&update(1, 7, 7, "a")).await;
+        assert_eq!(telegram.wait_for_texts(1).await, ["hi"]);
+        issuer.assert_refreshed_once_for(&model);
+    }
+
+    let program = Program::with_config(&Model::saying("hi").await.config());
+    assert_eq!(program.run(&["chat"], "/status\n").await.code, Some(0));
+    assert!(!program.path("state.db").exists(), "a key needs no store");
+}
+
+#[tokio::test]
+async fn on_line_and_slack_a_backlog_waits_for_its_own_bot() {
+    for (label, secret, send) in [
+        ("line", "access_token = 'a'\nchannel_secret = 's'", "/push"),
+        (
+            "slack",
+            "bot_token = 'a'\nsigning_secret = 's'",
+            "/chat.postMessage",
+        ),
+    ] {
+        let program = Program::with_config("");
+        let store = SqliteStore::open(program.path("state.db")).await.unwrap();
+        for bot in ["Uold", "Unew"] {
+            let inbox = InboxLayer::new(store.clone(), format!("{label}@{bot}"));
+            let never = tower::service_fn(|_| std::future::pending::<Result<(), BoxError>>());
+            let address = Address::new(label, "U1").with_account(bot);
+            let service = inbox.clone().with_lease(Duration::ZERO).layer(never);
+            service
+                .clone()
+                .oneshot(Inbound::new(address, "ann", bot))
+                .await
+                .unwrap();
+            inbox.handle().abort();
+        }
+        let answer =
+            json!({ "ok": true, "user": "bot", "user_id": "Unew", "userId": "Unew", "ts": "1" });
+        let api = Server::start(move |_| Answer::json(200, answer.clone())).await;
+        let config = format!("[channels.{label}]\nbase_url = '{}'\n{secret}", api.url);
+        let mut gateway = program.serve(&config).await;
+        api.wait_for(send, 1).await;
+        gateway.stop().await;
+        let [sent] = api.requests(send).try_into().unwrap();
+        assert!(sent.json().to_string().contains("Unew"), "{sent:?}");
+        let backlog = &status(&program).await["backlog_by_inbox"];
+        assert_eq!(*backlog, json!({ format!("{label}@Uold"): 1 }));
+    }
 }

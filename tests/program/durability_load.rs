@@ -1,11 +1,13 @@
-//! Many chats at once, and the judgement of what they saw.
+//! Many chats at once, the judgement of what they saw, and other help for the tests of stores.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use serde_json::{Value, json};
 
-use crate::support::{Answer, FakeTelegram, Model, Program, Serving, eventually, says, update};
+use crate::support::{
+    Answer, FakeTelegram, Model, Program, Server, Serving, eventually, says, update,
+};
 
 pub const CHATS: u64 = 20;
 const CUT_SHORT: &str = "(The reply was cut short.)";
@@ -106,4 +108,35 @@ pub fn judge(telegram: &FakeTelegram, rounds: u64, kills: usize) {
 pub async fn kill(gateway: &mut Serving) {
     gateway.signal("KILL").await;
     assert_eq!(gateway.exit_code().await, None);
+}
+
+/// A slow token endpoint, whose first refresh token works only once.
+pub struct Issuer(Server);
+
+impl Issuer {
+    pub async fn start() -> Self {
+        let mut is_spent = false;
+        let answer = move |_: &_| match std::mem::replace(&mut is_spent, true) {
+            true => Answer::json(400, json!({ "error": "invalid_grant" })),
+            false => Answer::json(200, json!({ "access_token": "new", "refresh_token": "r1" }))
+                .after(Duration::from_millis(700)),
+        };
+        Self(Server::start(answer).await)
+    }
+
+    /// The model's config, with a login in place of its key.
+    pub fn config(&self, model: &Model) -> String {
+        let url = &self.0.url;
+        let login = format!(
+            "oauth = {{ token_url = '{url}/token', client_id = 'c', refresh_token = 'r0' }}"
+        );
+        model.config().replace("api_key = 'sk-model-key'", &login)
+    }
+
+    pub fn assert_refreshed_once_for(&self, model: &Model) {
+        assert_eq!(self.0.requests("/token").len(), 1);
+        for call in model.0.requests("/chat/completions") {
+            assert_eq!(call.headers["authorization"], "Bearer new");
+        }
+    }
 }

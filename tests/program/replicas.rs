@@ -3,11 +3,15 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tokio::time::timeout;
 
 use crate::{
-    durability_load::{self as load, SETTINGS, kill, wait_for_empty_backlog},
+    durability_load::{self as load, Issuer, SETTINGS, kill, wait_for_empty_backlog},
     redis_server::RedisServer,
-    support::{Answer, FakeTelegram, Model, Program, Serving, eventually, says, update},
+    support::{
+        Answer, FakeTelegram, Model, Program, Server, Serving, SocketServer, eventually, says,
+        update,
+    },
 };
 
 fn store(server: &RedisServer) -> String {
@@ -143,4 +147,89 @@ async fn one_replica_polls_at_a_time() {
 
     kill(&mut first).await;
     seen_by_second.0.wait_for("/getUpdates", 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn one_replica_holds_the_gateway_socket_at_a_time() {
+    let (server, sockets) = (RedisServer::start(&[]), SocketServer::start().await);
+    let answer = json!({ "url": sockets.url, "shards": 1, "id": "99", "username": "testbot" });
+    let api = Server::start(move |_| Answer::json(200, answer.clone())).await;
+    let config = format!(
+        "{}channels.discord = {{ bot_token = 'OTk.a.b', base_url = '{}' }}",
+        store(&server),
+        api.url
+    );
+    let greet = async || {
+        let mut socket = sockets.accept().await;
+        let hello = json!({ "op": 10, "d": { "heartbeat_interval": 300_000 } });
+        socket.send(hello).await;
+        assert_eq!(socket.next().await["op"], 2);
+        socket
+    };
+    let program = Program::new();
+    let mut first = program.serve(&config).await;
+    let _held = greet().await;
+    let second = program.serve(&config).await;
+    let longer_than_a_lease = Duration::from_secs(4);
+    assert!(
+        timeout(longer_than_a_lease, sockets.accept())
+            .await
+            .is_err()
+    );
+    assert_eq!(second.get("/readyz").await.0, 200);
+
+    kill(&mut first).await;
+    greet().await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn replicas_refresh_a_login_once() {
+    let (server, issuer) = (RedisServer::start(&[]), Issuer::start().await);
+    let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+    let config = format!(
+        "{}{}{}",
+        store(&server),
+        issuer.config(&model),
+        telegram.config()
+    );
+    let program = Program::new();
+    let replicas = [program.serve(&config).await, program.serve(&config).await];
+    load::post_round(0, &[&replicas[0], &replicas[1]]).await;
+    let texts = telegram.wait_for_texts(load::CHATS as usize).await;
+    assert_eq!(texts, ["hi"; load::CHATS as usize]);
+    issuer.assert_refreshed_once_for(&model);
+    for replica in &replicas {
+        let metrics = replica.get("/metrics").await.1;
+        assert!(metrics.contains("answered"), "it took no turn: {metrics}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn over_tls_only_a_server_with_a_trusted_certificate_is_used() {
+    let certify = || rcgen::generate_simple_self_signed(["127.0.0.1".into()]).unwrap();
+    let own = certify();
+    let program = Program::new()
+        .with_file("own.pem", own.cert.pem())
+        .with_file("own.key", own.signing_key.serialize_pem());
+    let (certificate, key) = (program.path("own.pem"), program.path("own.key"));
+    let server = RedisServer::start_with_tls(&certificate, &key);
+    let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+    let config = format!("{}{}{}", store(&server), model.config(), telegram.config());
+    assert!(config.contains("rediss://"));
+
+    let wary = (Program::with_config(&config).with_file("roots.pem", certify().cert.pem()))
+        .with_env("SSL_CERT_FILE", "roots.pem");
+    let refused = wary.run(&["status"], "").await;
+    assert!(
+        refused.code == Some(1) && refused.stderr.contains("certificate"),
+        "{refused:?}"
+    );
+
+    let program = program.with_env("SSL_CERT_FILE", "own.pem");
+    let gateway = program.serve(&config).await;
+    assert_eq!(gateway.telegram(&update(1, 7, 7, "a")).await, 200);
+    assert_eq!(telegram.wait_for_texts(1).await, ["hi"]);
 }

@@ -209,8 +209,49 @@ async fn a_limit_below_is_waited_for_and_a_panic_costs_only_its_message() {
     };
     assert_eq!(
         unreadable.reason,
-        "a stored message is damaged, or was written by a newer release"
+        "a stored message is from a newer release, in version 2 of its format"
     );
     assert_eq!(unreadable.message, r#"{"v2":"a secret"}"#);
     assert!(poison.reason.contains("panicked"), "{poison:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_is_draining_obeys_a_stop_and_leaves_the_rest_to_another() {
+    let (model, sink) = (slow_echo(20), RecordingSink::new());
+    let world = World::new(&model, &sink);
+    let leaving = world.start();
+    leaving.say("a").await;
+    sleep(secs(1)).await;
+    let other = world.start();
+    let talk = async {
+        for text in ["stopped too", "/stop", "later"] {
+            sleep(secs(1)).await;
+            other.say(text).await;
+        }
+    };
+    let drained = tokio::time::timeout(secs(3), leaving.inbox.drain());
+    tokio::join!(drained, talk).0.unwrap();
+    world.settle().await;
+
+    let texts = sink.texts();
+    assert!(texts[0].starts_with("Stopped"), "{texts:?}");
+    assert_eq!((&texts[1..], model.calls()), (&["later".into()][..], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replica_that_is_draining_starts_no_later_message() {
+    let (model, sink) = (slow_echo(20), RecordingSink::new());
+    let world = World::new(&model, &sink);
+    let leaving = world.start();
+    leaving.say("a").await;
+    sleep(secs(1)).await;
+    let other = world.start();
+    let talk = async {
+        sleep(secs(1)).await;
+        other.say("b").await;
+    };
+    tokio::join!(leaving.inbox.drain(), talk);
+    assert_eq!(sink.texts(), ["a"]);
+    sleep(secs(21)).await;
+    assert_eq!(sink.texts(), ["a", "b"]);
 }

@@ -2,7 +2,9 @@
 #![cfg(all(feature = "testing", feature = "sqlite", feature = "redis"))]
 
 mod conformance;
+mod formats;
 mod inbox;
+mod leases;
 mod outage;
 mod recovery;
 mod redis;

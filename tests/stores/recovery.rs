@@ -1,12 +1,19 @@
 //! What the next run makes of each state that a crash can leave.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use tokio::time::{Instant, sleep};
+use tower::ServiceExt;
 use tower_reply::{
+    Inbound, InboxLayer,
     chunk::Streaming,
     markup::Format,
     message::{Action, IdempotencyKey},
+    session::{MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
+    store::StoreFuture,
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -246,4 +253,59 @@ async fn a_replica_without_its_lease_does_not_save_its_summary() {
     paused.link.fail(0.0);
     sleep(secs(10)).await;
     assert_eq!(world.history().await, history);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_in_flight_is_repeated_under_its_key_or_not_at_all() {
+    let settings: [(fn(InboxLayer) -> _, usize); 2] = [
+        (|inbox| inbox, 2),
+        (|inbox| inbox.with_resend_unknown(false), 1),
+    ];
+    for (tune, notices) in settings {
+        let sink = slow_sink();
+        let mut world = World::new(&ScriptedModel::new([Script::new().fail("no")]), &sink);
+        world.tune = tune;
+        let process = world.start();
+        let without_id = Inbound::new(chat(), "ann", "a");
+        process.send(without_id).await.unwrap();
+        process.crash_after(1_000).await;
+        let _next = world.start();
+        world.settle().await;
+        assert_eq!(sink.texts(), vec![FAILED; notices]);
+        assert_eq!(keys(&sink), vec![keys(&sink)[0]; notices]);
+        assert_eq!(world.dead_letters().await.len(), 1);
+    }
+}
+
+/// Fails its first save: before it is made, or after.
+struct FailsOnce(MemorySessions, AtomicBool, bool);
+
+impl SessionStore for FailsOnce {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        self.0.load(key)
+    }
+
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        if self.1.swap(true, Ordering::SeqCst) {
+            return self.0.save(key, state, terms);
+        }
+        drop(self.2.then(|| self.0.save(key, state, terms)));
+        StoreFuture::new(async { Err("the connection broke") })
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        self.0.delete(key)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_exchange_whose_save_fails_enters_the_history_once() {
+    for was_made in [false, true] {
+        let world = World::new(&ScriptedModel::always("yes"), &RecordingSink::new());
+        let sessions = FailsOnce(world.sessions.clone(), false.into(), was_made);
+        let bot = world.stack(InboxLayer::new(world.store.clone(), "bot"), sessions);
+        bot.clone().oneshot(message("a")).await.unwrap();
+        world.settle().await;
+        assert_eq!(world.history().await, ["a", "yes"]);
+    }
 }

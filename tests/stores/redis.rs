@@ -111,3 +111,18 @@ async fn each_user_stays_within_its_prefix_and_no_error_shows_a_password() {
         "{error:#}"
     );
 }
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn keys_of_a_newer_layout_are_refused_and_left_untouched() {
+    let server = RedisServer::start(&[]);
+    assert_eq!(server.command("SET tower-reply:version 2"), "+OK");
+    let store = RedisStore::new(&server.url()).unwrap();
+    let error = store.insert("bot", entry(1), 9).await.unwrap_err();
+    let error = format!("{error:#}");
+    assert!(
+        error.contains("a newer release wrote these keys"),
+        "{error}"
+    );
+    assert_eq!(server.command("DBSIZE"), ":1");
+}

@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     collections::{BTreeMap, HashSet},
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use fastrand::Rng;
@@ -12,8 +12,9 @@ use futures::future::join_all;
 use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    Address, Inbound, Outbound, PerRequestRetryLayer, Prompt, QueueLayer, Receipt,
-    message::{IdempotencyKey, SendError, SendErrorKind},
+    Address, FailoverLayer, Inbound, Outbound, PerRequestRetryLayer, Prompt, QueueLayer, Receipt,
+    failover::{MemoryHealthStore, Profile},
+    message::{BoxLlm, ErrorClass, IdempotencyKey, LlmError, ModelRef, SendError, SendErrorKind},
     testing::{Script, ScriptedModel},
 };
 
@@ -40,27 +41,48 @@ struct Tally {
     cut_short: usize,
     dead: usize,
     doubled: usize,
+    failed_over: usize,
+    stopped: usize,
 }
 
 fn millis(random: &mut Rng, below: u64) -> Duration {
     Duration::from_millis(random.u64(..below))
 }
 
-/// Each piece reads `QUESTIONS CALL NUMBER`.
+/// Each piece reads `QUESTIONS MODEL/CALL NUMBER`.
 fn model(seed: u64) -> ScriptedModel {
     let state = Mutex::new((Rng::with_seed(seed), 0));
     ScriptedModel::from_fn(move |prompt: &Prompt| {
         let (random, calls) = &mut *state.lock().unwrap();
         *calls += 1;
         let questions = prompt.last_user_text().replace('\n', "+");
+        let model = prompt.target().unwrap().model().model();
+        if random.u8(..8) == 0 {
+            let class = [
+                ErrorClass::RateLimit,
+                ErrorClass::Overloaded,
+                ErrorClass::Auth,
+            ];
+            return Script::new().fail(LlmError::new(class[random.usize(..3)], "refused"));
+        }
         (0..PIECES).fold(Script::new(), |script, number| {
             let script = script.pause(millis(random, 1_500));
             match random.u8(..25) {
-                0 => script.fail("the stream broke"),
-                _ => script.text(format!("{questions} call{calls} {number}\n\n")),
+                0 => script.fail(LlmError::new(ErrorClass::Timeout, "the stream broke")),
+                _ => script.text(format!("{questions} {model}/{calls} {number}\n\n")),
             }
         })
     })
+}
+
+/// Each process has a layer of its own, and they share the health of the profiles.
+fn failover(health: &MemoryHealthStore) -> FailoverLayer {
+    let profile = |(provider, id)| Profile::api_key(id, id).with_provider(provider);
+    FailoverLayer::new([("p", "a"), ("p", "b"), ("q", "c")].map(profile))
+        .with_model(ModelRef::new("p", "main"))
+        .with_fallbacks([ModelRef::new("q", "backup")])
+        .with_cooldown([secs(5), secs(20)])
+        .with_store(health.clone())
 }
 
 fn sink(seed: u64, platform: &Platform) -> impl tower_reply::ChannelSink + use<> {
@@ -102,13 +124,27 @@ async fn simulate(seed: u64, tally: &mut Tally) {
     if seed.is_multiple_of(2) {
         world.queue = || QueueLayer::default().with_max_depth(1).with_max_turns(3);
     }
+    let health = MemoryHealthStore::default();
+    let began = tokio::time::Instant::now();
     let start = |random: &mut Rng| {
+        let mut world = world.clone();
+        let layer = failover(&health).with_wall_clock(UNIX_EPOCH + secs(1 << 30) + began.elapsed());
+        world.model = BoxLlm::new(layer.layer(world.model));
         let process = world.start_seeded(random.u64(..));
         process.link.fail(0.03);
         process
     };
     let replicas = RefCell::new([start(&mut random), start(&mut random)]);
 
+    // Half of the chats say `/stop` once, after the message of this number.
+    let stops = [(); CHATS].map(|()| random.bool().then(|| random.usize(..MESSAGES)));
+    let post = async |chat: usize, text: String, id: usize, random: &mut Rng| loop {
+        let message = Inbound::new(Address::new("test", chat.to_string()), "ann", &text);
+        let bot = replicas.borrow()[random.usize(..2)].bot.clone();
+        if bot.oneshot(message.with_id(id.to_string())).await.is_ok() {
+            break;
+        }
+    };
     let talk = async |chat: usize, mut random: Rng| {
         // The platform's ids do not follow the order of arrival.
         let mut ids: Vec<usize> = (0..MESSAGES).collect();
@@ -118,18 +154,11 @@ async fn simulate(seed: u64, tally: &mut Tally) {
             sleep(millis(&mut random, longest_pause)).await;
             let repeat = random.bool().then(|| random.usize(..=number));
             for number in [number].into_iter().chain(repeat) {
-                loop {
-                    let address = Address::new("test", chat.to_string());
-                    let message = Inbound::new(address, "ann", format!("m{number}"));
-                    let bot = replicas.borrow()[random.usize(..2)].bot.clone();
-                    if bot
-                        .oneshot(message.with_id(ids[number].to_string()))
-                        .await
-                        .is_ok()
-                    {
-                        break;
-                    }
-                }
+                post(chat, format!("m{number}"), ids[number], &mut random).await;
+            }
+            if stops[chat] == Some(number) {
+                sleep(millis(&mut random, 4_000)).await;
+                post(chat, "/stop".into(), MESSAGES, &mut random).await;
             }
         }
     };
@@ -161,56 +190,97 @@ async fn simulate(seed: u64, tally: &mut Tally) {
             &format!("seed {seed}, chat {chat}"),
             seen,
             &dead,
+            stops[chat.parse::<usize>().unwrap()],
             crashes,
             tally,
         );
     }
 }
 
-fn judge(run: &str, seen: Seen, dead: &[String], crashes: usize, tally: &mut Tally) {
-    let mut pieces = seen.arrived.clone();
+/// The numbers in `m3+m4 …`.
+fn numbers(text: &str) -> Vec<usize> {
+    let questions = text.split(' ').next().unwrap().split('+');
+    questions.map(|it| it[1..].parse().unwrap()).collect()
+}
+
+fn judge(
+    run: &str,
+    seen: Seen,
+    dead: &[String],
+    stop: Option<usize>,
+    crashes: usize,
+    tally: &mut Tally,
+) {
+    let texts: Vec<_> = seen.arrived.iter().map(|(_, text)| text).collect();
+    let context = format!("{run}: {texts:#?}, dead: {dead:?}, stop after {stop:?}");
+    // The answer to `/stop` overtakes, so it has no place in the order.
+    let is_of_a_turn = |text: &str| text.starts_with('m') || [FAILED, CUT_SHORT].contains(&text);
+    let (mut pieces, mut to_stop): (Vec<_>, Vec<_>) =
+        (seen.arrived.iter()).partition(|(_, text)| is_of_a_turn(text));
     pieces.dedup();
-    let texts: Vec<&str> = pieces.iter().map(|(_, text)| &**text).collect();
-    let context = format!("{run}: {texts:#?}, dead: {dead:?}");
+    to_stop.dedup();
+    assert_eq!(to_stop.len(), stop.iter().len(), "{context}");
     let keys: HashSet<_> = pieces.iter().map(|(key, _)| key).collect();
     assert_eq!(keys.len(), pieces.len(), "a key came back later; {context}");
-    let doubled = seen.arrived.len() - pieces.len();
-    assert!(doubled <= crashes + seen.unconfirmed, "{context}");
+    let doubled = seen.arrived.len() - pieces.len() - to_stop.len();
+    assert!(
+        doubled <= crashes + to_stop.len() + seen.unconfirmed,
+        "{context}"
+    );
     tally.doubled += doubled;
     tally.dead += dead.len();
 
     // Every message has one place in the chat, in order: a reply, or a notice and a dead letter.
-    let (mut texts, mut dead) = (texts.into_iter().peekable(), dead.iter().peekable());
-    let mut questions = Vec::new();
+    let mut texts = pieces.iter().map(|(_, text)| &**text).peekable();
+    let mut dead = dead.iter().map(|letter| numbers(letter)).peekable();
+    let (mut questions, mut may_be_stopped) = (Vec::new(), stop);
     while let Some(first) = texts.next() {
-        if first == FAILED {
-            let letter = dead.next().unwrap_or_else(|| panic!("{context}"));
-            questions.extend(letter.split('+'));
-            continue;
-        }
-        let reply = first
-            .strip_suffix(" 0")
-            .unwrap_or_else(|| panic!("{context}"));
-        let asked = reply.split(' ').next().unwrap();
-        let is_sent = |number: &usize| texts.next_if_eq(&&*format!("{reply} {number}")).is_some();
-        let sent = 1 + (1..PIECES).take_while(is_sent).count();
-        if texts.next_if_eq(&CUT_SHORT).is_some() {
-            dead.next_if(|letter| *letter == asked);
-            tally.cut_short += 1;
+        let (asked, is_whole) = if first == FAILED {
+            let next_reply = texts.clone().find(|text| text.starts_with('m'));
+            let limit = next_reply.map_or(MESSAGES, |text| numbers(text)[0]);
+            let Some(letter) = dead.next_if(|letter| letter[0] < limit) else {
+                // It was stopped while its notice was in flight.
+                assert!(stop.is_some(), "{context}");
+                continue;
+            };
+            (letter, true)
         } else {
-            assert_eq!(sent, PIECES, "{context}");
-            tally.answered += 1;
+            let reply = (first.strip_suffix(" 0")).unwrap_or_else(|| panic!("{context}"));
+            let is_sent =
+                |number: &usize| texts.next_if_eq(&&*format!("{reply} {number}")).is_some();
+            let sent = 1 + (1..PIECES).take_while(is_sent).count();
+            let (asked, is_cut_short) = (numbers(reply), texts.next_if_eq(&CUT_SHORT).is_some());
+            if is_cut_short {
+                dead.next_if_eq(&asked);
+                tally.cut_short += 1;
+            } else if sent == PIECES {
+                tally.answered += 1;
+            }
+            tally.merged += asked.len() - 1;
+            tally.failed_over += usize::from(reply.contains("backup"));
+            (asked, is_cut_short || sent == PIECES)
+        };
+        // A stop takes all that is left before it, and nothing after it.
+        if let Some(stop) = may_be_stopped.take_if(|stop| asked[0] > *stop) {
+            tally.stopped += (stop + 1).saturating_sub(questions.len());
+            questions.extend(questions.len()..=stop);
         }
-        tally.merged += asked.matches('+').count();
-        questions.extend(asked.split('+'));
+        questions.extend(asked);
+        if !is_whole {
+            let stop = may_be_stopped.take().unwrap_or_else(|| panic!("{context}"));
+            tally.stopped += 1;
+            questions.extend(questions.len()..=stop);
+        }
     }
-    let expected: Vec<_> = (0..MESSAGES).map(|number| format!("m{number}")).collect();
-    assert_eq!(questions, expected, "{context}");
+    if let Some(stop) = may_be_stopped {
+        questions.extend(questions.len()..=stop);
+    }
+    assert_eq!(questions, Vec::from_iter(0..MESSAGES), "{context}");
     assert_eq!(dead.next(), None, "{context}");
 }
 
 #[test]
-fn every_acknowledged_message_is_answered_or_a_dead_letter_in_order_and_once() {
+fn every_acknowledged_message_is_answered_stopped_or_a_dead_letter_in_order_and_once() {
     let mut tally = Tally::default();
     let seeds = std::env::var("SIMULATION_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
@@ -225,6 +295,8 @@ fn every_acknowledged_message_is_answered_or_a_dead_letter_in_order_and_once() {
         tally.cut_short,
         tally.dead,
         tally.doubled,
+        tally.failed_over,
+        tally.stopped,
     ];
     assert!(counts.iter().all(|count| *count >= 20), "{tally:?}");
 }

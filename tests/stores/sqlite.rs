@@ -7,6 +7,7 @@ use tower_reply::{
     Error,
     dedupe::DedupeStore,
     inbox::{Change, InboxStore, NewEntry, Tenure},
+    session::{SaveTerms, SessionStore},
     store::{Roster, sqlite::SqliteStore},
 };
 
@@ -52,6 +53,14 @@ async fn a_file_that_is_newer_damaged_or_foreign_is_refused_and_left_untouched()
         (
             made("foreign", b"", "CREATE TABLE theirs (x)"),
             "another program's",
+        ),
+        (
+            made("dropped", VERSION_1, "DROP TABLE seen"),
+            "it is damaged (it lacks the table seen)",
+        ),
+        (
+            made("narrowed", VERSION_1, "ALTER TABLE health DROP record"),
+            "it lacks the column health.record",
         ),
         (made("text", &[b'x'; 9_000], ""), "it is damaged"),
         (made("cut", &VERSION_1[..10_000], ""), "it is damaged"),
@@ -133,11 +142,11 @@ async fn expired_rows_are_pruned() {
             .unwrap();
         store.commit(&key.into(), keep).await.unwrap();
         let session = tower_reply::Address::new("test", key.to_string()).into();
-        let saved = tower_reply::session::SessionStore::save(
+        let saved = SessionStore::save(
             &store,
             &session,
             Default::default(),
-            Some(keep),
+            SaveTerms::new(0).with_idle_expiry(Some(keep)),
         );
         saved.await.unwrap();
     }
@@ -181,4 +190,33 @@ async fn a_request_that_fails_does_not_take_its_group_with_it() {
     }
     assert_eq!(store.backlog().await.unwrap().entries["bot"], 9);
     assert!(insert(5).await.is_err(), "its key was not kept");
+}
+
+#[tokio::test]
+async fn a_read_only_store_changes_nothing_and_a_lazy_one_waits_until_it_is_used() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    let lazy = SqliteStore::new(&path);
+    assert!(SqliteStore::open_read_only(&path).await.is_err() && !path.exists());
+
+    fs::write(&path, VERSION_1).unwrap();
+    let reader = SqliteStore::open_read_only(&path).await.unwrap();
+    let before = reader.backlog().await.unwrap();
+    assert!(
+        reader
+            .insert("bot", NewEntry::new("a", "1"), 9)
+            .await
+            .is_err()
+    );
+    assert!(fs::read(&path).unwrap() == VERSION_1);
+    assert_eq!(
+        fs::metadata(path.with_extension("db-wal")).map_or(0, |wal| wal.len()),
+        0
+    );
+
+    lazy.insert("bot", NewEntry::new("a", "1"), 9)
+        .await
+        .unwrap();
+    let after = reader.backlog().await.unwrap();
+    assert_eq!(after.entries["bot"], before.entries["bot"] + 1);
 }

@@ -45,14 +45,17 @@ struct Choice {
 }
 
 pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let stored = Gateway::new(config)?.stored().await?;
-    let store = stored.inbox();
+    let gateway = Gateway::new(config)?;
     let (choice, replays) = match args.action.unwrap_or(Action::List) {
-        Action::List => return each(store, |letter| show(letter, args.json)).await,
+        Action::List => {
+            let stored = gateway.stored().await?;
+            return each(stored.inbox(), |letter| show(letter, args.json)).await;
+        }
         Action::Replay(choice) => (choice, true),
         Action::Drop(choice) => (choice, false),
     };
-    let mut ids = choice.ids;
+    let stored = gateway.stored_for_writing().await?;
+    let (store, mut ids) = (stored.inbox(), choice.ids);
     if choice.all {
         // All first, or a replay that fails again would be found again.
         each(store, |letter| {
@@ -63,13 +66,12 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     }
     let (mut done, mut missing) = (0, Vec::new());
     for id in ids {
-        match if replays {
+        let change = if replays {
             store.replay(id)
         } else {
             store.discard(id)
-        }
-        .await?
-        {
+        };
+        match change.await? {
             true => done += 1,
             false => missing.push(id.to_string()),
         }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Http, Platform, Receiver,
+    BotIdLookup, Http, Platform, Receiver,
     webhook_only::{WebhookOnly, WebhookPlatform},
 };
 use crate::{
@@ -55,6 +55,17 @@ impl Platform for LineConfig {
             typing: true,
         };
         Ok((ends, WebhookOnly::boxed(line)))
+    }
+
+    fn bot_id_lookup(&self, common: &ChannelConfig, http: &Http) -> Option<BotIdLookup> {
+        let line = self.build(common, http).ok()?;
+        Some(Box::new(move || {
+            let line = line.clone();
+            Box::pin(async move {
+                line.basic_id().await?;
+                Ok(line.address("").account().map(Into::into))
+            })
+        }))
     }
 }
 

@@ -13,13 +13,9 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::{Request, Response};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use futures::future::{BoxFuture, OptionFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::task::AbortOnDropHandle;
-use tower::{ServiceExt, util::BoxCloneSyncService};
 use tracing::Instrument;
 
 use super::{
@@ -32,7 +28,9 @@ use crate::{
     Error,
     channel::{Health, Intake, Webhook},
     command::Commands,
-    transport::HttpService,
+    inbox::InboxHandle,
+    message::SendError,
+    transport::BoxHttp,
 };
 
 /// Every platform, by its name under `[channels]`.
@@ -45,6 +43,9 @@ pub(super) const PLATFORMS: &[(&str, ReadPlatform)] = &[
     ("whatsapp", read::<whatsapp::WhatsAppConfig>),
 ];
 
+/// The HTTP client, of any type, since a [`Platform`] cannot be generic.
+pub(super) type Http = BoxHttp;
+
 pub(super) type ReadPlatform = fn(&Table<'_>) -> Result<Arc<dyn Platform>, ConfigError>;
 
 fn read<P: Platform + DeserializeOwned>(
@@ -52,6 +53,10 @@ fn read<P: Platform + DeserializeOwned>(
 ) -> Result<Arc<dyn Platform>, ConfigError> {
     Ok(Arc::new(table.part::<P>()?))
 }
+
+/// Asks a platform for the bot's id.
+pub(super) type BotIdLookup =
+    Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, SendError>> + Send + Sync>;
 
 /// A platform's own keys.
 pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
@@ -65,6 +70,12 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
     /// The bot's public id, if the settings tell it. With the channel's label it names the bot's
     /// inbox, so it must not change with a new token.
     fn bot_id(&self) -> Option<String> {
+        None
+    }
+
+    /// Where the settings do not tell the id. It must give the account that messages are
+    /// addressed with.
+    fn bot_id_lookup(&self, _: &ChannelConfig, _: &Http) -> Option<BotIdLookup> {
         None
     }
 
@@ -119,22 +130,16 @@ impl Channel {
             .platform
             .connect(&entry.common, http)
             .map_err(under_key)?;
-        let replica = (shared.storage.clone())
-            .map(|storage| Replica::new(storage, entry, config, ends.rate_limit.clone()));
-        let inbox = replica.as_ref().map(|replica| replica.inbox.clone());
-        let bot = shared
-            .bot(
-                &entry.label(),
-                config,
-                &entry.common,
-                &entry.reply.or(&config.reply),
-                ends,
-                inbox,
-            )
-            .map_err(under_key)?;
+        let (label, rate_limit) = (entry.label(), ends.rate_limit.clone());
+        let reply = entry.reply.or(&config.reply);
+        let turns = shared.turns(&label, config, &entry.common, &reply, ends);
+        let turns = turns.map_err(under_key)?;
+        let replica = Replica::new(entry, config, shared, http, &turns, rate_limit);
+        let inner = replica.as_ref().map_or(turns, |it| it.inbox.service());
+        let bot = shared.admit(&label, &entry.common, inner);
         let intake = Intake::new(bot).with_max_in_flight(config.server.max_in_flight.get());
         Ok(Self {
-            label: entry.label(),
+            label,
             intake,
             receiver,
             replica,
@@ -148,7 +153,7 @@ impl Channel {
             Box::pin(run.instrument(tracing::info_span!("channel", name = self.label)))
         };
         match &self.replica {
-            Some(replica) => replica.attend(receiver).await,
+            Some(replica) => _ = tokio::join!(replica.inbox.start(), replica.attend(receiver)),
             None => drop(AbortOnDropHandle::new(tokio::spawn(receiver())).await),
         }
     }
@@ -167,35 +172,22 @@ impl Channel {
     pub(super) async fn drain(&self) {
         self.intake.drain().await;
         if let Some(replica) = &self.replica {
-            let inbox = replica.inbox.handle();
-            tokio::join!(replica.leave(), inbox.drain());
+            let turns = replica.inbox.handle().map(InboxHandle::drain);
+            tokio::join!(replica.leave(), OptionFuture::from(turns));
         }
     }
 
     /// Drops the turns of stored messages. The next start takes them up.
     pub(super) fn abort(&self) {
-        if let Some(replica) = &self.replica {
-            replica.inbox.handle().abort();
+        if let Some(inbox) = self.replica.as_ref().and_then(|it| it.inbox.handle()) {
+            inbox.abort();
         }
     }
 }
 
-type Body = UnsyncBoxBody<Bytes, Error>;
-
-/// The HTTP client, of any type, since a [`Platform`] cannot be generic.
-pub(super) type Http = BoxCloneSyncService<Request<Full<Bytes>>, Response<Body>, Error>;
-
-pub(super) fn erase<S: HttpService>(http: S) -> Http {
-    fn erase_body<S: HttpService>(response: Response<S::Body>) -> Response<Body> {
-        response.map(|body| body.map_err(Error::new).boxed_unsync())
-    }
-    Http::new(http.map_response(erase_body::<S>).map_err(Error::new))
-}
-
 #[cfg(test)]
 mod tests {
-    use super::erase;
-    use crate::{PerRequestRetryLayer, gateway::Loader};
+    use crate::{PerRequestRetryLayer, gateway::Loader, transport::BoxHttp};
 
     #[test]
     fn a_channel_without_a_preset_of_its_own_retries_by_the_default() {
@@ -208,7 +200,7 @@ mod tests {
         ";
         let loader = Loader::new().with_environment(|_| None);
         let channels = loader.parse_toml(config).unwrap().channels;
-        let http = erase(axum::Router::<()>::new());
+        let http = BoxHttp::new(axum::Router::<()>::new());
         let default = format!("{:?}", PerRequestRetryLayer::default());
         assert_eq!(channels.len(), 4);
         for entry in channels {

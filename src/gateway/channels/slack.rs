@@ -4,7 +4,7 @@ use futures::{TryFutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Http, Platform, Receiver,
+    BotIdLookup, Http, Platform, Receiver,
     webhook_only::{WebhookOnly, WebhookPlatform},
 };
 use crate::{
@@ -77,6 +77,14 @@ impl Platform for SlackConfig {
                 "this key is required, or `app_token` for Socket Mode",
             )),
         }
+    }
+
+    fn bot_id_lookup(&self, common: &ChannelConfig, http: &Http) -> Option<BotIdLookup> {
+        let slack = self.build(common, http).ok()?;
+        Some(Box::new(move || {
+            let slack = slack.clone();
+            Box::pin(async move { Ok(slack.address("").await?.account().map(Into::into)) })
+        }))
     }
 }
 

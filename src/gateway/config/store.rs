@@ -1,13 +1,16 @@
 use std::{
     num::{NonZeroU32, NonZeroU64},
-    path::PathBuf,
     time::Duration,
 };
 
 use serde::{Deserialize, Serialize};
 
 use super::{ConfigError, secret::Url};
-use crate::{InboxLayer, retry::Backoff, store::redis::RedisStore};
+use crate::{
+    InboxLayer,
+    retry::Backoff,
+    store::{redis::RedisStore, sqlite::SqliteStore},
+};
 
 const DAY_MS: u64 = 86_400_000;
 /// A shorter lease would be lost to an ordinary stall of the disk or the network.
@@ -48,9 +51,10 @@ impl Default for StoreConfig {
 }
 
 /// Where the state is kept.
+#[derive(Clone)]
 pub(crate) enum Location {
     Memory,
-    Sqlite(PathBuf),
+    Sqlite(SqliteStore),
     Redis(RedisStore),
 }
 
@@ -69,7 +73,7 @@ impl StoreConfig {
         let (scheme, rest) = url.split_once("://").unwrap_or((url, ""));
         match (scheme.to_lowercase().as_str(), rest) {
             ("memory", "") => Ok(Location::Memory),
-            ("sqlite", path) if !path.is_empty() => Ok(Location::Sqlite(path.into())),
+            ("sqlite", path) if !path.is_empty() => Ok(Location::Sqlite(SqliteStore::new(path))),
             ("redis" | "rediss" | "valkey" | "valkeys", _) => match RedisStore::new(url) {
                 Ok(store) => Ok(Location::Redis(store.with_prefix(&*self.prefix))),
                 Err(error) => Err(ConfigError::at("store.url", error)),

@@ -2,7 +2,13 @@
 local call = redis.call
 local requests = {}
 
--- The version is that of the layout of the keys.
+-- The version is that of the layout of the keys. A release with another layout sets the key
+-- 'version', so that older ones stop rather than work on beside it.
+local version = call('GET', ARGV[1] .. 'version')
+if version and version ~= '1' then
+  return redis.error_reply('ERR a newer release wrote these keys: their layout is version '
+    .. version .. ', and this release knows up to 1')
+end
 local prefix = ARGV[1] .. 'v1:'
 
 local time = call('TIME')

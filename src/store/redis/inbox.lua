@@ -119,7 +119,7 @@ local function change(inbox, chat, kind, id, value, keep)
   count(inbox, -1)
 end
 
--- An empty `seen` renews the lease. The changes follow, four arguments to each.
+-- An empty `seen` renews the lease, and 'keep' leaves it. The changes follow, four arguments to each.
 function requests.write(inbox, chat, token, seen, span)
   local scope = within(inbox)
   local lease = scope .. 'lease:' .. chat
@@ -130,7 +130,9 @@ function requests.write(inbox, chat, token, seen, span)
   for at = 8, #ARGV, 4 do
     change(inbox, chat, unpack(ARGV, at, at + 3))
   end
-  if seen ~= '' then
+  if seen == 'keep' then
+    return 1
+  elseif seen ~= '' then
     call('DEL', lease)
     call('SREM', scope .. 'news:' .. held[1], chat)
     local last = call('ZRANGE', scope .. 'chat:' .. chat, -1, -1)[1]

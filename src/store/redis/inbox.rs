@@ -5,8 +5,8 @@ use futures::TryFutureExt;
 
 use super::{ADMIT, RedisStore, WORK};
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, NewEntry, Tenure},
-    store::{StoreFuture, format::millis},
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    store::{Lease, StoreFuture, format::millis},
 };
 
 impl InboxStore for RedisStore {
@@ -31,8 +31,10 @@ impl InboxStore for RedisStore {
     ) -> StoreFuture<Vec<Lease>> {
         let arguments = (inbox, holder, token, millis(term), count(limit));
         let leases = self.request(&WORK, "acquire", &arguments);
-        let inbox = Arc::<str>::from(inbox);
-        let lease = move |(chat, token): (String, u64)| Lease::new(inbox.clone(), chat, token);
+        let (inbox, issuer) = (Arc::<str>::from(inbox), self.issuer.clone());
+        let lease = move |(chat, token): (String, u64)| {
+            Lease::new(inbox.clone(), chat, token).with_issuer(issuer.clone())
+        };
         StoreFuture::new(leases.map_ok(each(lease)))
     }
 
@@ -46,6 +48,7 @@ impl InboxStore for RedisStore {
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
         let (seen, span) = match tenure {
+            Tenure::Keep => ("keep".into(), Duration::ZERO),
             Tenure::Renew(term) => (String::new(), term),
             Tenure::Release { seen, wait } => (seen.to_string(), wait),
         };

@@ -34,6 +34,12 @@ impl Link {
         }
     }
 
+    /// The server's address and the number of the database.
+    pub(super) fn database(&self) -> String {
+        let info = self.client.get_connection_info();
+        format!("{}/{}", info.addr(), info.redis_settings().db())
+    }
+
     pub(super) async fn invoke<T: FromRedisValue>(
         &self,
         call: &ScriptInvocation<'_>,

@@ -58,6 +58,8 @@ static WORK: LazyLock<Script> = script!(" flags=allow-oom");
 pub struct RedisStore {
     link: Arc<Link>,
     prefix: Arc<str>,
+    /// The same for all the stores that share these keys.
+    issuer: Arc<str>,
 }
 
 /// A URL names no Redis server. The URL is not shown, since it may hold a password.
@@ -86,16 +88,19 @@ impl RedisStore {
             // This fails only if there is one already. Without any, the client may panic.
             let _ = ring.install_default();
         }
-        Ok(Self {
+        let store = Self {
             link: Arc::new(Link::new(client)),
-            prefix: "tower-reply:".into(),
-        })
+            prefix: Arc::default(),
+            issuer: Arc::default(),
+        };
+        Ok(store.with_prefix("tower-reply:"))
     }
 
     /// Starts every key with `prefix`: `tower-reply:` by default.
     #[must_use]
     pub fn with_prefix(mut self, prefix: impl Into<Arc<str>>) -> Self {
         self.prefix = prefix.into();
+        self.issuer = format!("redis://{}/{}", self.link.database(), self.prefix).into();
         self
     }
 

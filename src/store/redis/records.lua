@@ -28,13 +28,15 @@ function requests.load_session(name)
   return call('HGET', prefix .. 'session:' .. name, 'state')
 end
 
-function requests.save_session(name, revision, state, keep)
+-- An empty `keep` is for ever. The lease is optional.
+function requests.save_session(name, replaces, revision, state, keep, inbox, chat, token)
   local key = prefix .. 'session:' .. name
-  if tonumber(call('HGET', key, 'revision') or -1) >= tonumber(revision) then
+  if (call('HGET', key, 'revision') or '0') ~= replaces
+    or (token and call('HGET', within(inbox) .. 'lease:' .. chat, 'token') ~= token) then
     return 0
   end
   call('HSET', key, 'revision', revision, 'state', state)
-  if keep then
+  if keep ~= '' then
     call('PEXPIRE', key, keep)
   else
     call('PERSIST', key)

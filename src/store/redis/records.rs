@@ -7,7 +7,7 @@ use crate::{
     dedupe::{DedupeKey, DedupeStore},
     failover::{HealthRecord, HealthStore},
     message::BoxError,
-    session::{SessionKey, SessionState, SessionStore, StaleSession},
+    session::{SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Roster, StoreFuture, format::millis},
 };
 
@@ -34,21 +34,20 @@ impl SessionStore for RedisStore {
         })
     }
 
-    fn save(
-        &self,
-        key: &SessionKey,
-        state: SessionState,
-        idle_expiry: Option<Duration>,
-    ) -> StoreFuture<()> {
-        let (name, keep) = (key.to_name(), idle_expiry.map(millis));
-        let arguments = (name, state.revision(), state.to_bytes(), keep);
-        let saved = self.request(&WORK, "save_session", &arguments);
-        StoreFuture::new(async {
-            match saved.await? {
-                false => Err(BoxError::from(StaleSession)),
-                true => Ok(()),
-            }
-        })
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        let keep = terms.idle_expiry.map(|expiry| millis(expiry).to_string());
+        let lease = (terms.lease.as_ref())
+            .filter(|lease| lease.is_from(&self.issuer))
+            .map(|lease| (&*lease.inbox, &*lease.chat, lease.token));
+        let (revisions, state) = ((terms.replaces, state.revision()), state.to_bytes());
+        let arguments = (
+            key.to_name(),
+            revisions,
+            state,
+            keep.unwrap_or_default(),
+            lease,
+        );
+        StoreFuture::new(self.request(&WORK, "save_session", &arguments))
     }
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {

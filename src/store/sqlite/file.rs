@@ -18,15 +18,39 @@ use crate::message::Error;
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) struct Database {
-    pub(super) connection: Connection,
-    /// Locked, and shared among all the processes that have the database open.
-    _presence: File,
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Access {
+    ReadWrite,
+    ReadOnly,
 }
 
-pub(super) fn open(path: &Path) -> Result<Database, Error> {
-    // SQLite gives a meaning of its own to some relative names, such as `:memory:`.
-    let path = &std::path::absolute(path).map_err(Error::new)?;
+pub(super) struct Database {
+    pub(super) connection: Connection,
+    /// Locked, and shared among all the processes that may write to the database.
+    _presence: Option<File>,
+}
+
+pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
+    match access {
+        Access::ReadWrite => open_to_write(path),
+        Access::ReadOnly => open_to_read(path),
+    }
+}
+
+fn open_to_read(path: &Path) -> Result<Database, Error> {
+    let ((connection, version), newest) = (inspect(path)?, MIGRATIONS.len());
+    if version < newest {
+        return Err(Error::new(format!(
+            "its schema is version {version}, and only a process that writes brings it up to {newest}"
+        )));
+    }
+    Ok(Database {
+        connection,
+        _presence: None,
+    })
+}
+
+fn open_to_write(path: &Path) -> Result<Database, Error> {
     create(path).map_err(Error::new)?;
     inspect(path)?;
     keep_private(path);
@@ -56,19 +80,8 @@ pub(super) fn open(path: &Path) -> Result<Database, Error> {
     }
     Ok(Database {
         connection,
-        _presence: presence,
+        _presence: Some(presence),
     })
-}
-
-/// Moves the write-ahead log into the file, which is then whole without it.
-///
-/// SQLite does so when the connection closes, but a process that exits does not wait for that.
-#[cfg(feature = "gateway")]
-pub(crate) fn checkpoint(path: &Path) -> Result<(), Error> {
-    let path = std::path::absolute(path).map_err(Error::new)?;
-    let connection = connect(&path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(plain)?;
-    let pragmas = "PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(TRUNCATE);";
-    connection.execute_batch(pragmas).map_err(plain)
 }
 
 fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
@@ -91,7 +104,8 @@ fn create(path: &Path) -> io::Result<()> {
     }
 }
 
-fn inspect(path: &Path) -> Result<(), Error> {
+/// Gives a connection that only reads, and the version of the schema.
+fn inspect(path: &Path) -> Result<(Connection, usize), Error> {
     let damaged = |detail: &str| {
         Error::new(format!(
             "it is damaged ({}); restore a backup, or move it away to start afresh",
@@ -104,9 +118,14 @@ fn inspect(path: &Path) -> Result<(), Error> {
     };
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(refusal)?;
     let verdict = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0));
-    match verdict.map_err(refusal)?.as_str() {
-        "ok" => schema::version(&connection, MIGRATIONS.len()).map(drop),
-        fault => Err(damaged(fault)),
+    let verdict = verdict.map_err(refusal)?;
+    if verdict != "ok" {
+        return Err(damaged(&verdict));
+    }
+    let version = schema::version(&connection, MIGRATIONS.len())?;
+    match schema::first_missing(&connection, &MIGRATIONS[..version]).map_err(refusal)? {
+        Some(part) => Err(damaged(&format!("it lacks the {part}"))),
+        None => Ok((connection, version)),
     }
 }
 

@@ -7,8 +7,8 @@ use super::{
     sql::{Statements, later, signed},
 };
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, NewEntry, Tenure},
-    store::StoreFuture,
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    store::{Lease, StoreFuture},
 };
 
 impl InboxStore for SqliteStore {
@@ -46,6 +46,7 @@ impl InboxStore for SqliteStore {
         limit: usize,
     ) -> StoreFuture<Vec<Lease>> {
         let (inbox, holder) = (Arc::<str>::from(inbox), holder.cast_signed());
+        let issuer = self.issuer.clone();
         self.writer.run(move |db, now| {
             let due: Vec<(String, Option<i64>)> = db.rows(
                 "SELECT chat, iif(holder = ?2, token, NULL) FROM chats
@@ -67,43 +68,41 @@ impl InboxStore for SqliteStore {
                  WHERE inbox = ?1 AND holder = ?2 AND news = 1 RETURNING chat, token",
                 (&*inbox, holder),
             )?);
-            let lease = |(chat, token)| Lease::new(inbox.clone(), chat, i64::cast_unsigned(token));
+            let lease = |(chat, token)| {
+                Lease::new(inbox.clone(), chat, i64::cast_unsigned(token))
+                    .with_issuer(issuer.clone())
+            };
             Ok(leases.into_iter().map(lease).collect())
         })
     }
 
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
         let Lease { inbox, chat, .. } = lease.clone();
-        self.writer.run(move |db, now| {
+        self.writer.read(move |db, now| {
             let rows = db.rows(
                 "SELECT id, stored_at, message, progress FROM entries
                  WHERE inbox = ?1 AND chat = ?2 AND id > ?3 ORDER BY id LIMIT ?4",
                 (&*inbox, &*chat, signed(after), signed(limit)),
             )?;
             let entry = |(id, at, message, progress): (i64, i64, Vec<u8>, Vec<u8>)| {
-                Entry::new(
-                    id.cast_unsigned(),
-                    age(at, now),
-                    message.into(),
-                    progress.into(),
-                )
+                Entry::new(id.cast_unsigned(), age(at, now), message, progress)
             };
             Ok(rows.into_iter().map(entry).collect())
         })
     }
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
-        let Lease { inbox, chat, token } = lease.clone();
+        let lease = lease.clone();
         self.writer.run(move |db, now| {
-            let (inbox, chat) = (&*inbox, &*chat);
-            let sql = "SELECT token FROM chats WHERE inbox = ?1 AND chat = ?2";
-            if db.value(sql, (inbox, chat))? != Some(Some(token.cast_signed())) {
+            let (inbox, chat) = (&*lease.inbox, &*lease.chat);
+            if !is_held(db, &lease)? {
                 return Ok(false);
             }
             for change in &changes {
                 apply(db, inbox, chat, change, now)?;
             }
             match tenure {
+                Tenure::Keep => 0,
                 Tenure::Renew(term) => db.change(
                     "UPDATE chats SET due_at = ?3 WHERE inbox = ?1 AND chat = ?2",
                     (inbox, chat, later(now, term)),
@@ -115,7 +114,7 @@ impl InboxStore for SqliteStore {
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {
-        self.writer.run(|db, now| {
+        self.writer.read(|db, now| {
             let rows = db.rows("SELECT name, entries FROM inboxes WHERE entries > 0", [])?;
             let count = |(name, entries): (String, i64)| (name, entries.cast_unsigned());
             let sql = "SELECT count(*) FROM dead_letters WHERE expires_at > ?1";
@@ -127,20 +126,14 @@ impl InboxStore for SqliteStore {
     }
 
     fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
-        self.writer.run(move |db, now| {
+        self.writer.read(move |db, now| {
             let rows = db.rows(
                 "SELECT id, inbox, buried_at, reason, message FROM dead_letters
                  WHERE id > ?1 AND +expires_at > ?2 ORDER BY id LIMIT ?3",
                 (signed(after), now, signed(limit)),
             )?;
-            let letter = |(id, inbox, at, reason, message): (i64, _, _, _, Vec<u8>)| {
-                DeadLetter::new(
-                    id.cast_unsigned(),
-                    inbox,
-                    age(at, now),
-                    reason,
-                    message.into(),
-                )
+            let letter = |(id, inbox, at, reason, message): (i64, String, _, String, Vec<u8>)| {
+                DeadLetter::new(id.cast_unsigned(), inbox, age(at, now), reason, message)
             };
             Ok(rows.into_iter().map(letter).collect())
         })
@@ -164,6 +157,12 @@ impl InboxStore for SqliteStore {
         let sql = "DELETE FROM dead_letters WHERE id = ?1 AND expires_at > ?2";
         (self.writer).run(move |db, now| Ok(db.change(sql, (signed(id), now))? > 0))
     }
+}
+
+pub(super) fn is_held(db: &Connection, lease: &Lease) -> Result<bool> {
+    let sql = "SELECT token FROM chats WHERE inbox = ?1 AND chat = ?2";
+    let token = db.value(sql, (&*lease.inbox, &*lease.chat))?;
+    Ok(token == Some(Some(lease.token.cast_signed())))
 }
 
 fn age(since: i64, now: i64) -> Duration {

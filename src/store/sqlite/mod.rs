@@ -29,10 +29,11 @@ use std::{
     sync::Arc,
 };
 
-#[cfg(feature = "gateway")]
-pub(crate) use self::file::checkpoint;
-use self::writer::Writer;
-use crate::message::Error;
+use self::{
+    file::Access,
+    writer::{Kind, Writer},
+};
+use crate::{message::Error, store::StoreFuture};
 
 /// A store of every kind, in a file that only its owner can read. Clones share it.
 ///
@@ -40,6 +41,8 @@ use crate::message::Error;
 #[derive(Clone)]
 pub struct SqliteStore {
     path: Arc<Path>,
+    /// The same for all the stores that share the file.
+    issuer: Arc<str>,
     writer: Writer,
 }
 
@@ -49,11 +52,51 @@ impl SqliteStore {
     /// A file that is damaged, is another program's or is from a newer release is refused and left
     /// as it is.
     pub async fn open(path: impl Into<PathBuf>) -> Result<Self, OpenError> {
-        let path: Arc<Path> = path.into().into();
-        match Writer::start(path.clone()).await {
-            Ok(writer) => Ok(Self { path, writer }),
-            Err(source) => Err(OpenError { path, source }),
+        let store = Self::new(path);
+        store.ensure_open().await.map(|()| store)
+    }
+
+    /// Opens a file that exists and has this release's schema, and never changes it. Every write
+    /// fails.
+    pub async fn open_read_only(path: impl Into<PathBuf>) -> Result<Self, OpenError> {
+        let store = Self::with_access(path.into(), Access::ReadOnly);
+        store.ensure_open().await.map(|()| store)
+    }
+
+    /// Like [`open`](Self::open), but the file is not touched until the store is first used.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self::with_access(path.into(), Access::ReadWrite)
+    }
+
+    fn with_access(path: PathBuf, access: Access) -> Self {
+        // SQLite gives a meaning of its own to some relative names, such as `:memory:`.
+        let absolute = std::path::absolute(&path).unwrap_or_else(|_| Path::new(".").join(&path));
+        Self {
+            path: path.into(),
+            issuer: format!("sqlite://{}", absolute.display()).into(),
+            writer: Writer::new(absolute, access),
         }
+    }
+
+    /// The path that it was given.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens the file now, unless it is open.
+    pub async fn ensure_open(&self) -> Result<(), OpenError> {
+        let opened = self.writer.submit(Kind::Read, |_, _| Ok(())).await;
+        opened.map_err(|source| OpenError {
+            path: self.path.clone(),
+            source,
+        })
+    }
+
+    /// Moves the write-ahead log into the file, which is then whole without it.
+    ///
+    /// That also happens after the last clone is dropped, but a process that exits does not wait.
+    pub fn checkpoint(&self) -> StoreFuture<()> {
+        (self.writer).read(|db, _| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
     }
 }
 

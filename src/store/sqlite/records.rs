@@ -4,13 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     SqliteStore,
+    inbox::is_held,
     sql::{Statements, later, signed},
+    writer::Kind,
 };
 use crate::{
     dedupe::{DedupeKey, DedupeStore},
     failover::{HealthRecord, HealthStore},
     message::BoxError,
-    session::{SessionKey, SessionState, SessionStore, StaleSession},
+    session::{SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Roster, StoreFuture},
 };
 
@@ -49,34 +51,34 @@ impl SessionStore for SqliteStore {
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
         let name = key.to_name();
         let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
-        let stored = (self.writer).submit(move |db, now| db.value::<Vec<u8>>(sql, (&name, now)));
+        let stored = (self.writer).submit(Kind::Read, move |db, now| {
+            db.value::<Vec<u8>>(sql, (&name, now))
+        });
         StoreFuture::new(async {
             let state = stored.await?.as_deref().map(SessionState::from_bytes);
             Ok::<_, BoxError>(state.transpose()?)
         })
     }
 
-    fn save(
-        &self,
-        key: &SessionKey,
-        state: SessionState,
-        idle_expiry: Option<Duration>,
-    ) -> StoreFuture<()> {
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
         let (name, revision, state) = (key.to_name(), signed(state.revision()), state.to_bytes());
-        let saved = self.writer.submit(move |db, now| {
-            let expires_at = idle_expiry.map_or(i64::MAX, |expiry| later(now, expiry));
+        let lease = terms.lease.filter(|lease| lease.is_from(&self.issuer));
+        self.writer.run(move |db, now| {
+            let sql = "SELECT revision FROM sessions WHERE name = ?1 AND expires_at > ?2";
+            if db.value(sql, (&name, now))?.unwrap_or(0) != signed(terms.replaces)
+                || !lease
+                    .as_ref()
+                    .map_or(Ok(true), |lease| is_held(db, lease))?
+            {
+                return Ok(false);
+            }
+            let expires_at = (terms.idle_expiry).map_or(i64::MAX, |expiry| later(now, expiry));
             db.change(
                 "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
-                 SET revision = ?2, expires_at = ?3, state = ?4
-                 WHERE revision < ?2 OR expires_at <= ?5",
-                (&name, revision, expires_at, &state, now),
-            )
-        });
-        StoreFuture::new(async {
-            match saved.await? {
-                0 => Err(BoxError::from(StaleSession)),
-                _ => Ok(()),
-            }
+                 SET revision = ?2, expires_at = ?3, state = ?4",
+                (&name, revision, expires_at, &state),
+            )?;
+            Ok(true)
         })
     }
 
@@ -89,7 +91,7 @@ impl SessionStore for SqliteStore {
 impl HealthStore for SqliteStore {
     fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
         let (keys, sql) = (keys.to_vec(), "SELECT record FROM health WHERE key = ?1");
-        let stored = self.writer.submit(move |db, _| {
+        let stored = self.writer.submit(Kind::Read, move |db, _| {
             let record = |key: &Arc<str>| db.value::<Vec<u8>>(sql, [&**key]);
             keys.iter().map(record).collect()
         });

@@ -1,6 +1,6 @@
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::sql::plain;
+use super::sql::{Statements, plain};
 use crate::message::Error;
 
 /// "TRpl", which tells our files from other programs'.
@@ -40,6 +40,19 @@ pub(super) fn version(connection: &Connection, newest: usize) -> Result<usize, E
             "a newer release wrote it: its schema is version {version}, and this release knows up to {newest}"
         ))
     })
+}
+
+/// The first table, column or index that `steps` make and the file lacks.
+pub(super) fn first_missing(file: &Connection, steps: &[&str]) -> rusqlite::Result<Option<String>> {
+    let whole = Connection::open_in_memory()?;
+    whole.execute_batch(&steps.concat())?;
+    let parts = "SELECT type || ' ' || name FROM sqlite_schema UNION ALL
+                 SELECT 'column ' || tables.name || '.' || columns.name
+                 FROM sqlite_schema AS tables, pragma_table_info(tables.name) AS columns
+                 WHERE tables.type = 'table'";
+    let present = file.rows::<(String,)>(parts, [])?;
+    let mut expected = whole.rows(parts, [])?.into_iter();
+    Ok((expected.find(|part| !present.contains(part))).map(|(part,)| part))
 }
 
 /// Takes all the steps that are left, or none.

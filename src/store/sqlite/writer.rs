@@ -2,9 +2,9 @@
 
 use std::{
     iter,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
-        Arc,
+        Arc, LazyLock,
         mpsc::{self, Receiver, RecvTimeoutError, Sender},
     },
     thread,
@@ -15,7 +15,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
-    file, schema,
+    file::{self, Access},
+    schema,
     sql::{later, plain},
 };
 use crate::{
@@ -27,10 +28,20 @@ const MAX_WAITING: usize = 65_536;
 const LARGEST_GROUP: usize = 1_024;
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The way to the thread, which ends with the last clone.
+type Queued = (Kind, Box<dyn Job>);
+type Start = Box<dyn FnOnce() -> Sender<Queued> + Send>;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// Runs between transactions, so it sees only what is durable and waits for no flush of its own.
+    Read,
+    Write,
+}
+
+/// The way to the thread, which starts with the first request and ends with the last clone.
 #[derive(Clone)]
 pub(super) struct Writer {
-    jobs: Sender<Box<dyn Job>>,
+    jobs: Arc<LazyLock<Sender<Queued>, Start>>,
     /// Bounds the channel, which if it were bounded itself would allocate all its room at once.
     room: Arc<Semaphore>,
 }
@@ -67,27 +78,23 @@ where
 }
 
 fn ended() -> Error {
-    Error::new("the store's thread has ended")
+    Error::new("the store's thread is not running")
 }
 
 impl Writer {
-    pub(super) async fn start(path: Arc<Path>) -> Result<Self, Error> {
-        let (jobs, queue) = mpsc::channel();
-        let (opener, opened) = oneshot::channel();
-        let work = move || match file::open(&path) {
-            Ok(mut database) => {
-                let _ = opener.send(Ok(()));
-                serve(&mut database.connection, &queue);
+    pub(super) fn new(path: PathBuf, access: Access) -> Self {
+        let start = move || {
+            let (jobs, queue) = mpsc::channel();
+            let thread = thread::Builder::new().name("tower-reply-sqlite".into());
+            if let Err(error) = thread.spawn(move || open_and_serve(&path, access, &queue)) {
+                tracing::error!(%error, "could not start the store's thread");
             }
-            Err(error) => drop(opener.send(Err(error))),
+            jobs
         };
-        let thread = thread::Builder::new().name("tower-reply-sqlite".into());
-        thread.spawn(work).map_err(Error::new)?;
-        opened.await.map_err(|_| ended())??;
-        Ok(Self {
-            jobs,
+        Self {
+            jobs: Arc::new(LazyLock::new(Box::new(start))),
             room: Arc::new(Semaphore::new(MAX_WAITING)),
-        })
+        }
     }
 
     /// Runs `work`, which gets the time, in a transaction. It is run again if that is rolled back.
@@ -95,12 +102,21 @@ impl Writer {
         &self,
         work: impl Fn(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
     ) -> StoreFuture<T> {
-        StoreFuture::new(self.submit(work))
+        StoreFuture::new(self.submit(Kind::Write, work))
     }
 
-    /// The same, for a caller with more to do that need not hold up the thread.
+    /// Runs `work`, which gets the time, as a [`Kind::Read`].
+    pub(super) fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(&Connection, i64) -> rusqlite::Result<T> + Send + 'static,
+    ) -> StoreFuture<T> {
+        StoreFuture::new(self.submit(Kind::Read, work))
+    }
+
+    /// Either, for a caller with more to do that need not hold up the thread.
     pub(super) fn submit<T, F>(
         &self,
+        kind: Kind,
         work: F,
     ) -> impl Future<Output = Result<T, Error>> + Send + use<T, F>
     where
@@ -110,12 +126,15 @@ impl Writer {
         let (caller, answer) = oneshot::channel();
         match self.room.clone().try_acquire_owned() {
             // If the thread has ended, the request is dropped, and so the caller learns of it.
-            Ok(room) => drop(self.jobs.send(Box::new(Request {
-                work,
-                output: None,
-                caller,
-                _room: room,
-            }))),
+            Ok(room) => drop(self.jobs.send((
+                kind,
+                Box::new(Request {
+                    work,
+                    output: None,
+                    caller,
+                    _room: room,
+                }),
+            ))),
             Err(_) => {
                 let full = Overloaded::new("the store's queue", MAX_WAITING);
                 drop(caller.send(Err(Error::new(full))));
@@ -125,20 +144,50 @@ impl Writer {
     }
 }
 
-fn serve(connection: &mut Connection, queue: &Receiver<Box<dyn Job>>) {
-    let mut prune_at = Instant::now();
+/// While the file cannot be opened, each request tries again.
+fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
+    while let Ok(first) = queue.recv() {
+        match file::open(path, access) {
+            Ok(mut database) => return serve(&mut database.connection, access, first, queue),
+            Err(error) => {
+                let waiting = iter::once(first).chain(queue.try_iter().take(MAX_WAITING));
+                waiting.for_each(|(_, job)| job.finish(Err(error.clone())));
+            }
+        }
+    }
+}
+
+fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Receiver<Queued>) {
+    let (mut next, mut prune_at) = (Ok(first), Instant::now());
     loop {
         if Instant::now() >= prune_at {
-            prune_at = Instant::now() + prune(connection);
+            let wait = match access {
+                Access::ReadWrite => prune(connection),
+                Access::ReadOnly => PRUNE_INTERVAL,
+            };
+            prune_at = Instant::now() + wait;
         }
-        match queue.recv_timeout(prune_at.saturating_duration_since(Instant::now())) {
-            Ok(first) => {
-                let group = iter::once(first).chain(queue.try_iter());
-                commit(connection, group.take(LARGEST_GROUP).collect());
-            }
+        match next {
+            Ok(first) => run_group(connection, iter::once(first).chain(queue.try_iter())),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
+        next = queue.recv_timeout(prune_at.saturating_duration_since(Instant::now()));
+    }
+}
+
+fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>) {
+    let mut writes = Vec::new();
+    for (kind, mut job) in waiting.take(LARGEST_GROUP) {
+        if kind == Kind::Write {
+            writes.push(job);
+        } else {
+            let result = job.run(connection, now());
+            job.finish(result.map_err(plain));
+        }
+    }
+    if !writes.is_empty() {
+        commit(connection, writes);
     }
 }
 

@@ -2,11 +2,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::try_join_all;
-use tower_reply::inbox::{Change, InboxStore, Insertion, Lease, NewEntry, Tenure};
+use tower_reply::{
+    inbox::{Change, InboxStore, Insertion, NewEntry, Tenure},
+    store::Lease,
+};
 
 use super::{HOUR, OVER};
 
-const KEEP: Tenure = Tenure::Renew(HOUR);
+const RENEW: Tenure = Tenure::Renew(HOUR);
 
 fn keyed(key: &str, keep: Duration) -> NewEntry {
     NewEntry::new("a", "text").with_key(key.into(), keep)
@@ -48,7 +51,7 @@ pub async fn a_key_is_taken_once_while_it_is_kept(store: impl InboxStore) {
 
     let held = &acquire(&store, 1, HOUR).await[0];
     let removals = ids(&store, "a").await.into_iter().map(Change::Remove);
-    assert!(store.write(held, removals.collect(), KEEP).await.unwrap());
+    assert!(store.write(held, removals.collect(), RENEW).await.unwrap());
     let again = store.insert("bot", keyed("1", HOUR), 9).await;
     assert_eq!(again.unwrap(), Duplicate, "the key outlives its entry");
 }
@@ -63,7 +66,7 @@ pub async fn a_full_inbox_notes_nothing_and_still_knows_duplicates(store: impl I
     let held = &acquire(&store, 1, HOUR).await[0];
     let removal = Change::Remove(ids(&store, "a").await[0]);
     let twice = vec![removal.clone(), removal];
-    assert!(store.write(held, twice, KEEP).await.unwrap());
+    assert!(store.write(held, twice, RENEW).await.unwrap());
     let counts = store.backlog().await.unwrap().entries;
     assert_eq!(counts, [("other".into(), 1)].into());
     assert_eq!(insert("bot", "2").await, Insertion::Stored);
@@ -117,11 +120,13 @@ pub async fn a_lease_that_was_taken_over_writes_nothing(store: impl InboxStore) 
     let old = acquire(&store, 1, OVER).await.remove(0);
     let again = store.acquire("bot", 1, 99, OVER, 9).await.unwrap();
     assert_eq!(again, [lease("a", 10)], "its own holder keeps the token");
-    assert!(store.write(&old, vec![], KEEP).await.unwrap());
+    assert!(store.write(&old, vec![], RENEW).await.unwrap());
+    assert!(store.write(&old, vec![], Tenure::Keep).await.unwrap());
     assert_eq!(acquire(&store, 2, HOUR).await, [], "it was renewed");
 
     let lapse = store.write(&old, vec![], Tenure::Renew(OVER));
     assert!(lapse.await.unwrap());
+    assert!(store.write(&old, vec![], Tenure::Keep).await.unwrap());
     add(&store, "a", "2").await;
     assert_eq!(acquire(&store, 2, HOUR).await, [lease("a", 20)]);
     let before = ids(&store, "a").await;
@@ -174,7 +179,7 @@ pub async fn changes_reach_only_the_leased_chat(store: impl InboxStore) {
         Change::Remove(other),
         Change::Progress(other + 1, "missing".into()),
     ]);
-    assert!(store.write(&lease("a", 10), changes, KEEP).await.unwrap());
+    assert!(store.write(&lease("a", 10), changes, RENEW).await.unwrap());
     for (chat, expected) in [("a", ["new", "half"]), ("b", ["other", ""])] {
         let [entry] = &store.read(&lease(chat, 10), 0, 9).await.unwrap()[..] else {
             panic!("{chat} should have one entry")
@@ -200,7 +205,7 @@ pub async fn dead_letters_are_listed_replayed_discarded_and_expire(store: impl I
         Change::Bury(all[2], "second".into(), HOUR),
     ];
     for _ in 0..2 {
-        assert!(store.write(held, changes.clone(), KEEP).await.unwrap());
+        assert!(store.write(held, changes.clone(), RENEW).await.unwrap());
     }
     let backlog = store.backlog().await.unwrap();
     assert_eq!((backlog.entries["bot"], backlog.dead_letters), (1, 2));

@@ -1,5 +1,6 @@
 //! What every store must do. A span of zero has run out, and an hour has not, so nothing waits.
 
+mod fence;
 mod inbox;
 mod records;
 
@@ -58,6 +59,6 @@ suite! {
     records::sessions_are_kept_apart_and_expire on MemorySessions::default();
     records::health_takes_only_the_next_version on MemoryHealthStore::default();
     records::dedupe_claims_commits_and_releases;
-    records::a_stale_session_is_refused;
+    records::a_session_is_saved_only_over_the_revision_that_was_loaded on MemorySessions::default();
     records::the_roster_keeps_the_order_of_joining;
 }

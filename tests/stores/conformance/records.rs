@@ -6,7 +6,7 @@ use tower_reply::{
     Address, SessionLayer,
     dedupe::DedupeStore,
     failover::{HealthRecord, HealthStore},
-    session::{Envelope, SessionKey, SessionStore, StaleSession},
+    session::{Envelope, SaveTerms, SessionKey, SessionStore},
     store::Roster,
     testing::ScriptedModel,
 };
@@ -36,24 +36,31 @@ pub async fn sessions_are_kept_apart_and_expire(store: impl SessionStore) {
         (Address::new("test", "1\",null").into(), None, true),
     ] {
         assert!(store.load(&key).await.unwrap().is_none(), "{key:?}");
-        store.save(&key, state.clone(), expiry).await.unwrap();
+        let terms = SaveTerms::new(0).with_idle_expiry(expiry);
+        assert!(store.save(&key, state.clone(), terms).await.unwrap());
         assert_eq!(store.load(&key).await.unwrap().is_some(), is_kept);
     }
     store.delete(&own).await.unwrap();
     assert!(store.load(&own).await.unwrap().is_none());
 }
 
-pub async fn a_stale_session_is_refused(store: impl SessionStore) {
+pub async fn a_session_is_saved_only_over_the_revision_that_was_loaded(store: impl SessionStore) {
     let (store, key) = (Arc::new(store), SessionKey::from(chat()));
     talk(&store, "one").await;
-    let stale = store.load(&key).await.unwrap().unwrap();
-    for later in ["two", "three"] {
-        let error = store.save(&key, stale.clone(), None).await.unwrap_err();
-        assert!(error.find::<StaleSession>().is_some(), "{error:#}");
-        talk(&store, later).await;
+    let old = store.load(&key).await.unwrap().unwrap();
+    talk(&store, "two").await;
+    let save = async |replaces, expiry| {
+        let terms = SaveTerms::new(replaces).with_idle_expiry(expiry);
+        store.save(&key, old.clone(), terms).await.unwrap()
+    };
+    for replaces in [0, 1, 3] {
+        assert!(!save(replaces, None).await, "{replaces}");
     }
     let state = store.load(&key).await.unwrap().unwrap();
-    assert_eq!(state.messages().count(), 6);
+    assert_eq!((state.revision(), state.messages().count()), (2, 4));
+    assert!(save(2, Some(OVER)).await);
+    assert!(!save(1, None).await, "it has expired");
+    assert!(save(0, None).await);
 }
 
 pub async fn health_takes_only_the_next_version(store: impl HealthStore) {

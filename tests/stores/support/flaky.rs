@@ -7,10 +7,9 @@ use tokio::time::sleep;
 use tower_reply::{
     BoxError,
     inbox::{
-        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, Lease, MemoryInbox, NewEntry,
-        Tenure,
+        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, MemoryInbox, NewEntry, Tenure,
     },
-    store::StoreFuture,
+    store::{Lease, StoreFuture},
 };
 
 /// One process's way to a store: it takes time, and fails on cue or by chance.

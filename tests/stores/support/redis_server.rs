@@ -3,6 +3,7 @@
 use std::{
     io::{BufRead, BufReader, Write},
     net::{TcpListener, TcpStream},
+    path::Path,
     process::{Child, Command, Stdio},
     time::{Duration, Instant},
 };
@@ -14,15 +15,35 @@ pub struct RedisServer {
     port: u16,
     folder: TempDir,
     options: Vec<String>,
+    is_tls: bool,
     child: Option<Child>,
 }
 
 impl RedisServer {
     pub fn start(options: &[&str]) -> Self {
+        Self::start_as(false, options)
+    }
+
+    /// It takes no plain connection.
+    #[allow(
+        dead_code,
+        reason = "only the program's tests can choose the roots to trust"
+    )]
+    pub fn start_with_tls(certificate: &Path, key: &Path) -> Self {
+        let [certificate, key] = [certificate, key].map(|path| path.to_str().unwrap());
+        let files = ["--tls-cert-file", certificate, "--tls-key-file", key];
+        Self::start_as(
+            true,
+            &[files, ["--port", "0", "--tls-auth-clients", "no"]].concat(),
+        )
+    }
+
+    fn start_as(is_tls: bool, options: &[&str]) -> Self {
         let mut server = Self {
             port: 0,
             folder: TempDir::new().unwrap(),
             options: options.iter().map(|&option| option.into()).collect(),
+            is_tls,
             child: None,
         };
         // Another test may take the port between the look and the start.
@@ -38,7 +59,8 @@ impl RedisServer {
     }
 
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port)
+        let scheme = if self.is_tls { "rediss" } else { "redis" };
+        format!("{scheme}://127.0.0.1:{}", self.port)
     }
 
     /// With SIGKILL.
@@ -71,8 +93,9 @@ impl RedisServer {
     fn try_run(&mut self) -> bool {
         let program = std::env::var("TOWER_REPLY_REDIS_SERVER").unwrap_or("redis-server".into());
         let _ = std::fs::remove_file(self.folder.path().join("log"));
+        let port = if self.is_tls { "--tls-port" } else { "--port" };
         let child = Command::new(&program)
-            .args(["--bind", "127.0.0.1", "--port", &self.port.to_string()])
+            .args(["--bind", "127.0.0.1", port, &self.port.to_string()])
             .args(["--appendonly", "yes", "--appendfsync", "always"])
             .args(["--save", "", "--logfile", "log"])
             .args(&self.options)
