@@ -37,9 +37,15 @@ impl Gateway {
                 .iter()
                 .filter(|(provider, ..)| provider == model.provider())
             {
-                let alone = FailoverLayer::new([profile.clone()])
+                let mut alone = FailoverLayer::new([profile.clone()])
                     .with_model(model.clone())
                     .with_max_attempts(2);
+                let entries = self.config.providers.get(model.provider());
+                let mut entries = entries.iter().flat_map(|provider| &provider.profiles);
+                // A refresh token may work only once, and `serve` needs the next.
+                if entries.any(|entry| entry.id == *id && entry.oauth.is_some()) {
+                    alone = alone.with_store(self.shared.logins.clone());
+                }
                 let call = alone
                     .layer(stack.providers.clone())
                     .oneshot(Prompt::user("Say OK."));

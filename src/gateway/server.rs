@@ -29,17 +29,10 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let Some(storage) = storage::open(&self.config)
-            .await
-            .map_err(io::Error::other)?
-        else {
-            return self.run(listener, shutdown).await;
-        };
-        let location = self.config.store.location().map_err(io::Error::other)?;
-        let gateway = Self::assemble(self.config, self.http, Some(storage));
-        let gateway = gateway.map_err(io::Error::other)?;
-        let served = gateway.run(listener, shutdown).await;
-        storage::close(location).await;
+        let location = self.shared.location.clone();
+        location.open().await.map_err(io::Error::other)?;
+        let served = self.run(listener, shutdown).await;
+        location.close().await;
         served
     }
 

@@ -6,18 +6,12 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{Stream, StreamExt, TryStreamExt};
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
-use tower::{ServiceExt, util::BoxCloneSyncService};
+use http_body_util::{BodyDataStream, BodyExt, Full};
 
-use super::{HttpService, TransportError, TransportErrorKind};
-use crate::{
-    message::Error,
-    util::{Secrets, call_ready},
-};
-
-type Chunks = BoxStream<'static, Result<Bytes, Error>>;
+use super::{BoxHttp, BoxHttpBody, HttpService, TransportError, TransportErrorKind};
+use crate::util::{Secrets, call_ready};
 
 /// Any [`HttpService`], so that what holds one need not be generic.
 ///
@@ -25,17 +19,14 @@ type Chunks = BoxStream<'static, Result<Bytes, Error>>;
 /// [`Transport::with_secret`].
 #[derive(Clone)]
 pub(crate) struct Transport {
-    service: BoxCloneSyncService<Request<Full<Bytes>>, Response<Chunks>, Error>,
+    service: BoxHttp,
     secrets: Secrets,
 }
 
 impl Transport {
-    pub(crate) fn new<S: HttpService>(service: S) -> Self {
-        fn erase<S: HttpService>(response: Response<S::Body>) -> Response<Chunks> {
-            response.map(|body| body.into_data_stream().map_err(Error::new).boxed())
-        }
+    pub(crate) fn new(service: impl HttpService) -> Self {
         Self {
-            service: BoxCloneSyncService::new(service.map_response(erase::<S>).map_err(Error::new)),
+            service: BoxHttp::new(service),
             secrets: Secrets::default(),
         }
     }
@@ -59,7 +50,10 @@ impl Transport {
     ) -> Result<Response<Body>, TransportError> {
         let secrets = self.secrets.clone().with_request(&request);
         match call_ready(&mut self.service.clone(), request.map(Full::new)).await {
-            Ok(response) => Ok(response.map(|chunks| Body { chunks, secrets })),
+            Ok(response) => Ok(response.map(|body| Body {
+                chunks: body.into_data_stream(),
+                secrets,
+            })),
             Err(cause) => Err(TransportError::from_cause(
                 cause,
                 TransportErrorKind::Other,
@@ -93,7 +87,7 @@ impl fmt::Debug for Transport {
 
 /// A response's body, as a stream of chunks.
 pub(crate) struct Body {
-    chunks: Chunks,
+    chunks: BodyDataStream<BoxHttpBody>,
     secrets: Secrets,
 }
 

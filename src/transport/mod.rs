@@ -23,6 +23,7 @@
     allow(dead_code, unused_imports, reason = "each feature uses its own part")
 )]
 
+mod boxed;
 #[cfg(feature = "client")]
 mod client;
 #[cfg(feature = "client")]
@@ -38,7 +39,10 @@ use tower::Service;
 
 #[cfg(feature = "client")]
 pub use self::client::{BuildError, Client, ClientBuilder, ResponseBody, ResponseFuture};
-pub use self::error::{TransportError, TransportErrorKind};
+pub use self::{
+    boxed::{BoxHttp, BoxHttpBody},
+    error::{TransportError, TransportErrorKind},
+};
 pub(crate) use self::{
     erased::{Body, Transport},
     retry_after::{retry_after, seconds},

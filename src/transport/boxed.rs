@@ -1,0 +1,80 @@
+use std::{
+    any::Any,
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{Request, Response};
+use http_body::{Frame, SizeHint};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+
+use super::HttpService;
+use crate::message::Error;
+
+/// Any [`HttpService`], with its type erased.
+///
+/// Providers and platforms keep their client in one, so giving them this adds no second box.
+#[derive(Clone)]
+pub struct BoxHttp(BoxCloneSyncService<Request<Full<Bytes>>, Response<BoxHttpBody>, Error>);
+
+impl BoxHttp {
+    /// Boxes `service`, unless it is a `BoxHttp` already.
+    pub fn new<S: HttpService>(service: S) -> Self {
+        fn erase<S: HttpService>(response: Response<S::Body>) -> Response<BoxHttpBody> {
+            response.map(|body| BoxHttpBody(body.map_err(Error::new).boxed_unsync()))
+        }
+        if let Some(boxed) = (&service as &dyn Any).downcast_ref::<Self>() {
+            return boxed.clone();
+        }
+        let service = service.map_response(erase::<S>).map_err(Error::new);
+        Self(BoxCloneSyncService::new(service))
+    }
+}
+
+impl Service<Request<Full<Bytes>>> for BoxHttp {
+    type Response = Response<BoxHttpBody>;
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<Self::Response, Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Full<Bytes>>) -> Self::Future {
+        self.0.call(request)
+    }
+}
+
+impl fmt::Debug for BoxHttp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BoxHttp").finish_non_exhaustive()
+    }
+}
+
+/// The body of a [`BoxHttp`]'s response.
+#[derive(Debug)]
+pub struct BoxHttpBody(UnsyncBoxBody<Bytes, Error>);
+
+impl http_body::Body for BoxHttpBody {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        Pin::new(&mut self.0).poll_frame(cx)
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.0.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.0.size_hint()
+    }
+}
