@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use tokio::sync::Semaphore;
+use tokio::{sync::Semaphore, time::timeout};
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 use tracing::Instrument;
@@ -77,39 +77,43 @@ impl Intake {
     /// Hands a message to the bot, and returns without waiting for its turn. If the bot has an
     /// [`InboxLayer`](crate::InboxLayer), it returns once the message is stored.
     ///
-    /// On an error the bot has not taken the message, and the platform should send it again.
+    /// On an error the bot has not taken the message, and the platform should send it again. A
+    /// message that makes the bot's `call` panic counts as taken: it would do so again, and hold up
+    /// the messages behind it.
     pub async fn accept(&self, message: Inbound) -> Result<(), Error> {
+        // Before the check, so that a drain either refuses this message or waits for it.
+        let tracked = self.tasks.token();
         if self.tasks.is_closed() {
             return Err(Error::new("the bot is shutting down"));
         }
         let full = |_| Error::new(Overloaded::new("the intake", self.max_in_flight));
         let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
         let (mut bot, state) = (self.bot.clone(), message.turn().clone());
-        let turn = catch_panic(async {
-            let unready = |_| {
-                Error::new(format!(
-                    "the bot was not ready within {LONGEST_WAIT_FOR_READINESS:?}"
-                ))
-            };
-            tokio::time::timeout(LONGEST_WAIT_FOR_READINESS, ready(&mut bot))
-                .await
-                .map_err(unready)??;
-            let span =
-                tracing::debug_span!("message", chat = %message.address(), id = message.id());
-            Ok(span.in_scope(|| bot.call(message)).instrument(span))
-        })
-        .await?;
-        if self.waits || state.is_storing() {
-            return self.tasks.track_future(catch_panic(turn)).await;
-        }
-        self.tasks.spawn(async move {
-            if let Err(error) = catch_panic(turn).await {
-                tracing::warn!(
-                    error = format_args!("{error:#}"),
-                    "a message was not answered"
-                );
+        let unready = |_| {
+            Error::new(format!(
+                "the bot was not ready within {LONGEST_WAIT_FOR_READINESS:?}"
+            ))
+        };
+        timeout(LONGEST_WAIT_FOR_READINESS, catch_panic(ready(&mut bot)))
+            .await
+            .map_err(unready)??;
+        let span = tracing::debug_span!("message", chat = %message.address(), id = message.id());
+        let call = async move { Ok(span.in_scope(|| bot.call(message)).instrument(span)) };
+        let turn = match catch_panic(call).await {
+            Ok(turn) => catch_panic(turn),
+            Err(panic) => {
+                unanswered(&panic);
+                return Ok(());
             }
-            drop(slot);
+        };
+        if self.waits || state.is_storing() {
+            return turn.await;
+        }
+        tokio::spawn(async move {
+            if let Err(error) = turn.await {
+                unanswered(&error);
+            }
+            drop((slot, tracked));
         });
         Ok(())
     }
@@ -124,6 +128,13 @@ impl Intake {
         self.tasks.close();
         self.tasks.wait().await;
     }
+}
+
+fn unanswered(error: &Error) {
+    tracing::warn!(
+        error = format_args!("{error:#}"),
+        "a message was not answered"
+    );
 }
 
 impl<S> From<S> for Intake

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use tower::{Layer, limit::ConcurrencyLimitLayer, service_fn};
+use tower::{Layer, ServiceExt, limit::ConcurrencyLimitLayer, service_fn};
 use tower_reply::{Address, BoxError, Inbound, channel::Intake, message::Overloaded};
 
 fn message(text: &str) -> Inbound {
@@ -60,4 +60,24 @@ async fn a_bot_that_stays_unready_is_an_error() {
             .to_string()
             .contains("not ready")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_waits_for_a_message_that_is_still_waiting_for_the_bot() {
+    let gate = ConcurrencyLimitLayer::new(1).layer(service_fn(slow_turn));
+    let (intake, mut holder) = (Intake::new(gate.clone()), gate);
+    let started = Instant::now();
+    holder.ready().await.unwrap();
+    let release = async {
+        sleep(Duration::from_secs(5)).await;
+        drop(holder);
+    };
+    let drained = async {
+        sleep(Duration::from_secs(1)).await;
+        intake.drain().await;
+        started.elapsed()
+    };
+    let (accepted, (), drained) = tokio::join!(intake.accept(message("a")), release, drained);
+    accepted.unwrap();
+    assert_eq!(drained, Duration::from_secs(65));
 }

@@ -7,7 +7,6 @@ use tokio::{sync::mpsc, time::sleep};
 use super::{Discord, event::Received};
 use crate::{
     channel::{Health, Intake},
-    message::Panicked,
     retry::Backoff,
     util::lock,
 };
@@ -27,11 +26,6 @@ pub(super) async fn feed(
         let mut refusals = 0_u32;
         while let Err(error) = intake.accept(message.to_inbound(discord)).await {
             let problem = format!("the bot takes no messages: {error:#}");
-            // It would panic again, and hold up every message behind it for good.
-            if error.find::<Panicked>().is_some() {
-                tracing::error!(%error, "skipping a Discord message");
-                break;
-            }
             refusals = refusals.saturating_add(1);
             if refusals.is_power_of_two() {
                 tracing::warn!(refusals, waiting = backlog.len() + 1, "{problem}");
