@@ -28,5 +28,5 @@ async fn main() -> Result<(), BoxError> {
         Ok(owner) => stack = stack.with_access(AccessLayer::new().with_owners([owner])),
         Err(_) => eprintln!("TELEGRAM_OWNER is not set, so anybody may talk to this bot."),
     }
-    Err(telegram.poll(stack.build()).await.into())
+    Err(telegram.listen(stack.build()).await.into())
 }

@@ -105,7 +105,7 @@ impl ModelStack {
         config: &ProviderConfig,
         http: &Http,
     ) -> Result<Self, ConfigError> {
-        self.providers = self.providers.with(name, provider(config, http)?);
+        self.providers = self.providers.with_provider(name, provider(config, http)?);
         for model in config.models.keys() {
             self.choices = self.choices.with_model(ModelRef::new(name, model.as_str()));
         }

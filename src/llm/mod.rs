@@ -19,7 +19,7 @@
 //! let says = |text: &'static str| {
 //!     service_fn(move |_: Prompt| async move { Ok::<_, BoxError>(Reply::text(text)) })
 //! };
-//! let llm = Providers::new().with("main", says("one")).with("backup", says("two"));
+//! let llm = Providers::new().with_provider("main", says("one")).with_provider("backup", says("two"));
 //!
 //! let prompt = Prompt::user("hi").with_model(ModelChoice::new(ModelRef::new("backup", "small")));
 //! assert_eq!(llm.oneshot(prompt).await?.into_text().await?, "two");

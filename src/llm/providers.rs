@@ -33,7 +33,7 @@ impl Providers {
 
     /// Adds a provider, or replaces the one of that name.
     #[must_use]
-    pub fn with(mut self, name: impl Into<String>, provider: impl LlmService) -> Self {
+    pub fn with_provider(mut self, name: impl Into<String>, provider: impl LlmService) -> Self {
         let entry = (name.into(), BoxLlm::new(provider));
         let by_name = Arc::make_mut(&mut self.by_name);
         match by_name.iter_mut().find(|(name, _)| *name == entry.0) {

@@ -112,7 +112,7 @@ impl Line {
 
     /// The address of a user, a group or a room, to write to it unprompted.
     ///
-    /// Its account is the bot's user id, once an event or [`basic_id`](Self::basic_id) has told it.
+    /// Its account is the bot's user id, once an event or [`identify`](Self::identify) has told it.
     pub fn address(&self, chat_id: impl fmt::Display) -> Address {
         let address = Address::new("line", chat_id.to_string());
         self.bot_id
@@ -149,8 +149,8 @@ impl Line {
         })
     }
 
-    /// The id that people add the bot by, such as `@123abcde`. Asking for it also proves the token.
-    pub async fn basic_id(&self) -> Result<String, SendError> {
+    /// Asks LINE who the bot is, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
         let info = api::outcome(&self.api, self.api.get("/v2/bot/info").await?)?;
         self.learn_bot_id(&info["userId"]);
         Ok(info["basicId"].as_str().unwrap_or_default().to_owned())

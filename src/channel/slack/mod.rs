@@ -179,9 +179,9 @@ impl Slack {
         self.health.clone()
     }
 
-    /// The bot's username. Asking for it also proves the bot token.
-    pub async fn username(&self) -> Result<Arc<str>, SendError> {
-        Ok(self.identity.prove(&self.api).await?.name.clone())
+    /// Asks Slack who the bot is, which proves the bot token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        Ok(format!("@{}", self.identity.prove(&self.api).await?.name))
     }
 }
 

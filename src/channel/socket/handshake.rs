@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::{Request, StatusCode, header};
 use hyper::upgrade::{OnUpgrade, Upgraded};
+use sha1::{Digest, Sha1};
 
 use crate::{
     message::{SendError, SendErrorKind},
@@ -60,8 +61,8 @@ fn http_url(base_url: &str, url: &str) -> Result<String, SendError> {
 }
 
 fn acceptance(key: &str) -> String {
-    let digest = sha1_smol::Sha1::from(format!("{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11"));
-    BASE64_STANDARD.encode(digest.digest().bytes())
+    let digest = Sha1::digest(format!("{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11"));
+    BASE64_STANDARD.encode(digest)
 }
 
 fn unopened(reason: impl std::fmt::Display) -> SendError {

@@ -157,7 +157,10 @@ impl Telegram {
     ///
     /// It backs off and recovers from any failure but a refused token, which is the only way that it
     /// resolves. A webhook that is still registered is removed.
-    pub fn poll<B: Into<Intake>>(&self, bot: B) -> impl Future<Output = SendError> + Send + use<B> {
+    pub fn listen<B: Into<Intake>>(
+        &self,
+        bot: B,
+    ) -> impl Future<Output = SendError> + Send + use<B> {
         poll::run(self.clone(), bot.into())
     }
 

@@ -62,7 +62,7 @@ impl Platform for LineConfig {
         Some(Box::new(move || {
             let line = line.clone();
             Box::pin(async move {
-                line.basic_id().await?;
+                line.identify().await?;
                 Ok(line.address("").account().map(Into::into))
             })
         }))
@@ -75,6 +75,6 @@ impl WebhookPlatform for Line {
     }
 
     async fn identify(&self) -> Result<String, SendError> {
-        self.basic_id().await
+        Line::identify(self).await
     }
 }

@@ -94,7 +94,7 @@ impl WebhookPlatform for Slack {
     }
 
     async fn identify(&self) -> Result<String, SendError> {
-        Ok(format!("@{}", self.username().await?))
+        Slack::identify(self).await
     }
 }
 

@@ -160,7 +160,7 @@ impl Receiver for Connected {
         Box::pin(async move {
             let poll = async {
                 if this.config.webhook_secret.is_none() {
-                    let error = this.telegram.poll(intake).await;
+                    let error = this.telegram.listen(intake).await;
                     tracing::error!(%error, "Telegram refuses the bot's token, so polling has stopped");
                 }
             };

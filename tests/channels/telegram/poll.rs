@@ -40,7 +40,7 @@ async fn the_offset_follows_the_latest_update_even_when_ids_start_over() {
     );
     let telegram = telegram(&http);
     assert_eq!(
-        telegram.poll(bot.intake()).await.kind(),
+        telegram.listen(bot.intake()).await.kind(),
         SendErrorKind::BadCredentials
     );
     assert_eq!(offsets(&http), json!([null, 902, null, 6]));
@@ -68,7 +68,7 @@ async fn an_update_that_the_bot_did_not_take_is_not_acknowledged() {
         Ok::<_, BoxError>(())
     });
     telegram(&http)
-        .poll(Intake::new(turn).with_max_in_flight(1))
+        .listen(Intake::new(turn).with_max_in_flight(1))
         .await;
     assert_eq!(offsets(&http), json!([null, 2, 3]));
 }
@@ -90,7 +90,7 @@ async fn failures_and_silence_back_off_and_then_it_recovers() {
         Reply::Hang,
     ]);
     let (telegram, bot) = (telegram(&http), Recorder::default());
-    let mut polling = std::pin::pin!(telegram.poll(bot.intake()));
+    let mut polling = std::pin::pin!(telegram.listen(bot.intake()));
 
     timeout(Duration::from_secs(2), &mut polling)
         .await
@@ -115,7 +115,7 @@ async fn it_does_not_spin_on_a_server_that_answers_at_once() {
         let http = answering(std::iter::repeat_n(reply, 1_000));
         timeout(
             Duration::from_millis(9_900),
-            telegram(&http).poll(Recorder::default().intake()),
+            telegram(&http).listen(Recorder::default().intake()),
         )
         .await
         .unwrap_err();
@@ -134,7 +134,7 @@ async fn a_webhook_in_the_way_is_removed() {
         answering([conflict, ok(json!(true)), updates(&[1])]),
         Recorder::default(),
     );
-    telegram(&http).poll(bot.intake()).await;
+    telegram(&http).listen(bot.intake()).await;
     assert!(http.requests()[1].is("/deleteWebhook"));
     assert_eq!(bot.take().len(), 1);
 }

@@ -299,7 +299,7 @@ async fn every_request_fits_the_spec() {
     telegram.set_commands([("help", "")]).await.unwrap();
     telegram.downloader().fetch("id", 1).await.unwrap_err();
     telegram
-        .poll(crate::support::Recorder::default().intake())
+        .listen(crate::support::Recorder::default().intake())
         .await;
 
     let spec = spec::telegram();

@@ -189,8 +189,8 @@ async fn what_cannot_be_sent_fails_without_a_request() {
 #[tokio::test]
 async fn providers_dispatch_on_the_target_then_on_the_choice() {
     let llm = Providers::new()
-        .with("one", openai(&Server::always(openai_says("first"))))
-        .with("two", anthropic(&Server::always(anthropic_says("second"))));
+        .with_provider("one", openai(&Server::always(openai_says("first"))))
+        .with_provider("two", anthropic(&Server::always(anthropic_says("second"))));
     let two = ModelChoice::new(ModelRef::new("two", "m"));
     assert_eq!(ask(&llm, hi()).await.unwrap(), "first");
     assert_eq!(

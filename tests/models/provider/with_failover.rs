@@ -52,10 +52,12 @@ async fn keys_alone_are_enough() {
 async fn a_cut_stream_starts_over_in_the_other_dialect_with_its_own_key() {
     let main = Server::always(Canned::stream([content("par")]));
     let backup = Server::always(anthropic_says("whole"));
-    let providers = Providers::new().with("main", openai(&main)).with(
-        "backup",
-        anthropic(&backup).with_settings(ModelSettings::new().with_context_size(4096)),
-    );
+    let providers = Providers::new()
+        .with_provider("main", openai(&main))
+        .with_provider(
+            "backup",
+            anthropic(&backup).with_settings(ModelSettings::new().with_context_size(4096)),
+        );
     let profiles = [
         Profile::api_key("a", "key-a"),
         Profile::token("b", "token-b").with_provider("backup"),
