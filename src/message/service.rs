@@ -86,18 +86,23 @@ impl<S> ChannelSink for S where
     message = "`{Self}` cannot deliver a whole reply",
     note = "put `ChunkLayer` outermost in the sink's stack: it cuts a `Delivery` into `Outbound` pieces",
     note = "retry, delay and rate limit go below `ChunkLayer`; a retry above it would post pieces twice",
-    note = "the sink at the bottom must be `Clone + Send`"
+    note = "the sink at the bottom must be `Clone + Send + Sync`"
 )]
 pub trait DeliverySink:
-    Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static
+    Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send + 'static>
+    + Clone
+    + Send
+    + Sync
+    + 'static
 {
 }
 
 #[diagnostic::do_not_recommend]
 impl<S> DeliverySink for S where
-    S: Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send>
+    S: Service<Delivery, Response = Receipts, Error: Into<BoxError>, Future: Send + 'static>
         + Clone
         + Send
+        + Sync
         + 'static
 {
 }

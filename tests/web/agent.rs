@@ -138,3 +138,17 @@ async fn the_gateway_stands_in_front_of_an_agent() {
     bot.oneshot(terminal.message("hi")).await.unwrap();
     assert_eq!(log.all(), ["Bearer sesame"]);
 }
+
+#[tokio::test]
+async fn the_url_is_used_as_it_is_written() {
+    let echo = async |uri: http::Uri| Json(json!({ "text": uri.to_string() }));
+    for url in [
+        "http://a.test/turn",
+        "http://a.test/turn/",
+        "http://a.test/?v=1",
+    ] {
+        let agent = Agent::new(Router::new().fallback(echo)).with_base_url(url);
+        let reply = agent.unwrap().oneshot(Prompt::user("hi")).await.unwrap();
+        assert_eq!(reply.into_text().await.unwrap(), url);
+    }
+}

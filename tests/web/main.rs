@@ -6,6 +6,7 @@ mod client;
 mod debounce;
 mod dedupe;
 mod directive;
+mod mistakes;
 mod neighbours;
 #[cfg(feature = "testing")]
 mod stack;

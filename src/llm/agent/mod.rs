@@ -41,7 +41,7 @@ impl Dialect for Protocol {
     type Decoder = decode::Decoder;
 
     fn path(base: &str) -> String {
-        if base.is_empty() { "/" } else { base }.to_owned()
+        base.to_owned()
     }
 
     fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {

@@ -7,6 +7,7 @@ mod dedupe;
 mod directive;
 mod json;
 mod read;
+mod unadapted;
 
 use std::sync::Arc;
 
