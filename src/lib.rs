@@ -116,7 +116,7 @@ pub use self::{
     stack::DefaultStack,
 };
 
-#[cfg(all(doctest, feature = "gateway"))]
+#[cfg(all(doctest, feature = "gateway", feature = "testing"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
 

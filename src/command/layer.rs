@@ -1,9 +1,9 @@
 use std::{fmt, sync::Arc};
 
-use tower::Layer;
+use tower::{Layer, Service};
 
 use super::{CommandService, Commands, Status};
-use crate::message::Address;
+use crate::message::{Address, Inbound, Reply};
 
 /// Answers commands and directives. See the [module](super) for which.
 #[derive(Clone, Default)]
@@ -45,7 +45,10 @@ impl CommandLayer {
     }
 }
 
-impl<S> Layer<S> for CommandLayer {
+impl<S> Layer<S> for CommandLayer
+where
+    S: Service<Inbound, Response = Reply>,
+{
     type Service = CommandService<S>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -1,9 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
-use tower::Layer;
+use tower::{Layer, Service};
 
 use super::Deliver;
-use crate::message::DeliverySink;
+use crate::message::{DeliverySink, Inbound, Reply};
 
 /// Sends replies to a sink stack. See the [module](super) for what else it does.
 #[derive(Clone, Debug)]
@@ -43,7 +43,10 @@ impl<K> DeliverLayer<K> {
     }
 }
 
-impl<S, K: Clone> Layer<S> for DeliverLayer<K> {
+impl<S, K: Clone> Layer<S> for DeliverLayer<K>
+where
+    S: Service<Inbound, Response = Reply>,
+{
     type Service = Deliver<S, K>;
 
     fn layer(&self, inner: S) -> Self::Service {

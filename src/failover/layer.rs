@@ -147,7 +147,7 @@ fn millis_or_zero(duration: Option<Duration>) -> u64 {
     duration.map_or(0, |duration| millis(duration).max(1))
 }
 
-impl<S> Layer<S> for FailoverLayer {
+impl<S: LlmService> Layer<S> for FailoverLayer {
     type Service = Failover<S>;
 
     fn layer(&self, inner: S) -> Failover<S> {

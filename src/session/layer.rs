@@ -9,7 +9,7 @@ use tower::Layer;
 
 use super::{Envelope, MemorySessions, SaveTerms, Session, SessionKey, SessionState, SessionStore};
 use crate::{
-    message::{Error, Journal, Settings, while_leased},
+    message::{Error, Journal, LlmService, Settings, while_leased},
     util::Tickets,
 };
 
@@ -173,7 +173,7 @@ impl Config {
     }
 }
 
-impl<S> Layer<S> for SessionLayer {
+impl<S: LlmService> Layer<S> for SessionLayer {
     type Service = Session<S>;
 
     fn layer(&self, inner: S) -> Self::Service {

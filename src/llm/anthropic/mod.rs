@@ -40,6 +40,7 @@ impl Dialect for Messages {
     type Decoder = decode::Decoder;
 
     fn path(base: &str) -> String {
+        let base = base.trim_end_matches('/');
         let root = base
             .strip_suffix("/v1/messages")
             .or(base.strip_suffix("/v1"));

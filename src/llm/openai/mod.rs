@@ -44,6 +44,7 @@ impl Dialect for ChatCompletions {
     type Decoder = decode::Decoder;
 
     fn path(base: &str) -> String {
+        let base = base.trim_end_matches('/');
         format!(
             "{}/chat/completions",
             base.trim_end_matches("/chat/completions")

@@ -34,7 +34,7 @@ pub(super) trait Dialect: 'static {
 
     type Decoder: Decode + Default;
 
-    /// The path of the API's one endpoint, below a base path that has no final slash.
+    /// The path of the API's one endpoint, given the path of the base URL.
     fn path(base: &str) -> String;
 
     /// The API's own headers, the credential's among them.

@@ -35,7 +35,7 @@ impl BaseUrl {
         if server.port().is_none() && server.as_str() != server.host() {
             return Err(invalid("has a port that is not a number up to 65535"));
         }
-        let path = path(base.path().trim_end_matches('/'));
+        let path = path(base.path());
         let query = base
             .query()
             .map(|query| format!("?{query}"))
