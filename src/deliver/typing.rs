@@ -50,8 +50,10 @@ impl<'a> Typing<'a> {
             self.in_flight.store(true, Ordering::Relaxed);
             let sign =
                 Delivery::action(self.address.clone(), Action::Typing).with_turn(self.turn.clone());
-            let call = pin!(async { call_ready(&mut sink, sign).await.map(drop) });
-            let failure = while_leased(self.turn.journal(), call).await.err();
+            let failure = {
+                let call = pin!(async { call_ready(&mut sink, sign).await.map(drop) });
+                while_leased(self.turn.journal(), call).await.err()
+            };
             self.in_flight.store(false, Ordering::Relaxed);
 
             let mut wait = interval;
