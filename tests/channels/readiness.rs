@@ -21,6 +21,8 @@ use tower_reply::gateway::{Gateway, Loader};
 use crate::support::{FakeHttp, Reply};
 
 const CONFIG: &str = "
+store.url = 'memory'
+
 [channels.line]
 access_token = 'token'
 channel_secret = 'secret'
