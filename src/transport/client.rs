@@ -15,7 +15,7 @@ use hyper_util::{
     client::{legacy, proxy::matcher::Matcher},
     rt::{TokioExecutor, TokioTimer},
 };
-use rustls::ClientConfig;
+use rustls::{ClientConfig, crypto::CryptoProvider};
 use secrecy::{ExposeSecret, SecretString};
 use tower::Service;
 
@@ -31,7 +31,8 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 ///
 /// It trusts the system's certificates (`SSL_CERT_FILE` replaces them), or Mozilla's where the
 /// system has none. It follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, and never a
-/// redirect, which could carry a credential to another host.
+/// redirect, which could carry a credential to another host. Its cryptography is the process's
+/// default rustls provider, or ring's if none has been installed.
 ///
 /// ```
 /// use std::time::Duration;
@@ -62,7 +63,7 @@ enum Route {
 }
 
 /// A [`Client`] could not be built.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct BuildError(String);
 
@@ -158,8 +159,9 @@ fn tls() -> Result<Arc<ClientConfig>, BuildError> {
         deprecated,
         reason = "ring lacks post-quantum key exchange, but builds anywhere"
     )]
-    let ring = Arc::new(rustls::crypto::ring::default_provider());
-    let builder = ClientConfig::builder_with_provider(ring)
+    let ring = || Arc::new(rustls::crypto::ring::default_provider());
+    let provider = CryptoProvider::get_default().map_or_else(ring, Arc::clone);
+    let builder = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .map_err(|error| BuildError(format!("cannot set up TLS: {error}")))?;
     let trusting = builder

@@ -229,6 +229,8 @@ async fn a_socks_proxy_is_told_the_server() {
 }
 
 const FETCH: &str = "TOWER_REPLY_TEST_FETCH";
+/// Has the child install a TLS provider that no client can be built with.
+const NO_CIPHERS: &str = "TOWER_REPLY_TEST_NO_CIPHERS";
 
 /// A process cannot safely change its own environment, so the test runs again in a child.
 fn fetch_in_child(url: &str, variables: &[(&str, &str)]) -> String {
@@ -294,6 +296,12 @@ async fn an_unknown_certificate_is_refused() {
 #[tokio::test]
 async fn the_environment_is_honoured() {
     if let Ok(url) = env::var(FETCH) {
+        if env::var_os(NO_CIPHERS).is_some() {
+            #[allow(deprecated, reason = "it is the one provider at hand")]
+            let mut provider = rustls::crypto::ring::default_provider();
+            provider.cipher_suites.clear();
+            provider.install_default().unwrap();
+        }
         match Client::new() {
             Ok(client) => println!("fetched: {:?}", get(client, url).await),
             Err(error) => println!("fetched: {error}"),
@@ -350,4 +358,11 @@ async fn the_environment_is_honoured() {
             && connect.contains("proxy-authorization")
     );
     assert!(tunnelled.starts_with("get /a ") && !tunnelled.contains("proxy-authorization"));
+}
+
+#[test]
+fn the_tls_provider_that_the_process_installed_is_used() {
+    let (closed, _socket) = closed_port();
+    let said = fetch_in_child(&format!("http://{closed}"), &[(NO_CIPHERS, "1")]);
+    assert!(said.starts_with("cannot set up TLS"), "{said}");
 }
