@@ -3,54 +3,65 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{Request, Response};
+use sha2::{Digest, Sha256};
 
 use crate::{
-    message::{Receipt, SendError, SendErrorKind},
-    transport::{Transport, TransportError, TransportErrorKind},
-    util::boxed_future,
+    message::{Attachment, SendError, SendErrorKind},
+    transport::{BaseUrl, InvalidSetting, Transport, TransportError, TransportErrorKind},
 };
 
 /// How long one ordinary request may take.
 pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A receiver tries again after this long, whatever wait the platform named.
+pub(super) const LONGEST_NAMED_WAIT: Duration = Duration::from_secs(86_400);
 
 /// A batch of a hundred long messages, with their quotes, is well within this.
 const LARGEST_RESPONSE: usize = 16 << 20;
 
-boxed_future! {
-    /// The future of a platform's sink.
-    SendFuture => Result<Receipt, SendError>
-}
-
-/// A channel's setting that cannot work. The error never quotes the value, which may be a secret.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("`{setting}` {problem}")]
-pub struct InvalidSetting {
-    setting: &'static str,
-    problem: &'static str,
-}
-
-impl InvalidSetting {
-    pub(super) fn new(setting: &'static str, problem: &'static str) -> Self {
-        Self { setting, problem }
-    }
-}
-
 /// Checks a `base_url`, and gives it without its final slash.
 pub(super) fn base_url(url: &str) -> Result<Arc<str>, InvalidSetting> {
-    let url = url.trim().trim_end_matches('/');
-    let is_valid = url.parse::<Uri>().is_ok_and(|uri| {
-        matches!(uri.scheme_str(), Some("http" | "https"))
-            && uri.host().is_some()
-            && uri.query().is_none()
-    });
-    if !is_valid {
-        return Err(InvalidSetting::new(
-            "base_url",
-            "must be an http:// or https:// URL without a query",
-        ));
+    let url = BaseUrl::parse(url)?;
+    match url.query {
+        Some(_) => Err(BaseUrl::invalid("must not have a query")),
+        None => Ok((url.origin + url.path.trim_end_matches('/')).into()),
     }
-    Ok(url.into())
+}
+
+/// Tells bots apart by a token that holds no id, without giving it away.
+pub(super) fn fingerprint(token: &str) -> String {
+    let digest = Sha256::digest(token);
+    let digits = digest[..4].iter().map(|byte| format!("{byte:02x}"));
+    digits.collect()
+}
+
+/// A platform's words as one short line without secrets, fit for an error or a log.
+pub(super) fn excerpt(transport: &Transport, words: &str) -> String {
+    let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
+    let words = transport.scrub(words);
+    words.chars().take(300).map(on_one_line).collect()
+}
+
+/// Whether a path has a `..` step, in any spelling that a server might resolve.
+pub(super) fn climbs(path: &str) -> bool {
+    let path = path.to_ascii_lowercase().replace("%2e", ".");
+    let path = path.replace("%2f", "/").replace("%5c", "/");
+    path.split(['/', '\\', ';', '?', '#'])
+        .any(|step| step == "..")
+}
+
+pub(super) fn rejected(reason: impl Into<String>) -> SendError {
+    SendError::new(SendErrorKind::Rejected, reason)
+}
+
+pub(super) fn unsupported(reason: &str) -> SendError {
+    SendError::new(SendErrorKind::Unsupported, reason)
+}
+
+pub(super) fn media_type(file: &Attachment) -> &str {
+    file.media_type().unwrap_or("application/octet-stream")
 }
 
 /// Makes one request, and types whatever kept its response from arriving.
@@ -65,17 +76,8 @@ pub(super) async fn exchange(
         .map_err(lost)
 }
 
-/// Fetches a file of at most `cap` bytes. Redirects are not followed, so it stays on the host that
-/// the caller has checked.
-pub(super) async fn download(
-    transport: &Transport,
-    request: http::Result<Request<Bytes>>,
-    cap: usize,
-) -> Result<Bytes, SendError> {
-    file_of(fetch_file(transport, request, cap).await?)
-}
-
-/// The response to a download, whatever its status.
+/// The response to a download of at most `cap` bytes, whatever its status. A redirect is not
+/// followed, so it stays on the host that the caller has checked.
 pub(super) async fn fetch_file(
     transport: &Transport,
     request: http::Result<Request<Bytes>>,
@@ -85,9 +87,7 @@ pub(super) async fn fetch_file(
         .fetch(built(request)?, cap, SEND_TIMEOUT)
         .await
         .map_err(|error| match error.kind() {
-            TransportErrorKind::TooLarge => {
-                SendError::new(SendErrorKind::Rejected, error.to_string())
-            }
+            TransportErrorKind::TooLarge => rejected(error.to_string()),
             _ => lost(error),
         })
 }
@@ -95,20 +95,12 @@ pub(super) async fn fetch_file(
 pub(super) fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
     match response.status() {
         status if status.is_success() => Ok(response.into_body()),
-        status => Err(SendError::new(
-            SendErrorKind::Rejected,
-            format!("the download gave {status}"),
-        )),
+        status => Err(rejected(format!("the download gave {status}"))),
     }
 }
 
 fn built(request: http::Result<Request<Bytes>>) -> Result<Request<Bytes>, SendError> {
-    request.map_err(|error| {
-        SendError::new(
-            SendErrorKind::Rejected,
-            format!("the request could not be built: {error}"),
-        )
-    })
+    request.map_err(|error| rejected(format!("the request could not be built: {error}")))
 }
 
 fn lost(error: TransportError) -> SendError {

@@ -14,11 +14,11 @@ mod api;
 pub mod discord;
 mod download;
 mod health;
+#[cfg(feature = "_channel")]
+mod inbound;
 mod intake;
 #[cfg(feature = "line")]
 pub mod line;
-#[cfg(any(feature = "line", feature = "whatsapp"))]
-mod place;
 #[cfg(any(feature = "line", feature = "whatsapp"))]
 mod recent;
 #[cfg(any(feature = "_signature", feature = "_socket"))]
@@ -41,12 +41,17 @@ mod webhook;
 pub mod whatsapp;
 
 #[cfg(feature = "_channel")]
-pub use self::{
-    api::{InvalidSetting, SendFuture},
-    webhook::{Webhook, WebhookFuture},
-};
+pub use self::webhook::{Webhook, WebhookFuture};
 pub use self::{
     download::{Download, DownloadFuture, DownloadLayer, Downloader},
     health::Health,
     intake::Intake,
 };
+#[doc(no_inline)]
+pub use crate::transport::InvalidSetting;
+
+#[cfg(any(feature = "_channel", feature = "terminal"))]
+crate::util::boxed_future! {
+    /// The future of a platform's sink.
+    SendFuture => Result<crate::Receipt, crate::message::SendError>
+}

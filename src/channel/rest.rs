@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{
     InvalidSetting,
-    api::{SEND_TIMEOUT, exchange, fetch_file, file_of},
+    api::{SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, rejected},
 };
 use crate::{
     message::{SendError, SendErrorKind},
@@ -115,7 +115,6 @@ impl Rest {
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
-        let rejected = |problem| Err(SendError::new(SendErrorKind::Rejected, problem));
         let mut url = url.to_owned();
         for _ in 0..=MOST_REDIRECTS {
             if !is_under(&url, &self.base_url)
@@ -135,18 +134,16 @@ impl Rest {
             }
             request = Request::builder();
         }
-        rejected("the download was redirected too often")
+        Err(rejected("the download was redirected too often"))
     }
 
-    /// The strings among `parts` as one short line without secrets, fit for an error or a log.
+    /// An [`excerpt`] of the strings among `parts`.
     pub(super) fn quote<'a>(&self, parts: impl IntoIterator<Item = &'a Value>) -> String {
         let parts: Vec<_> = parts.into_iter().filter_map(Value::as_str).collect();
         if parts.is_empty() {
             return "no reason given".into();
         }
-        let words = self.transport.scrub(&parts.join(": "));
-        let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
-        words.chars().take(300).map(on_one_line).collect()
+        excerpt(&self.transport, &parts.join(": "))
     }
 }
 
@@ -195,14 +192,7 @@ pub(super) fn authorization(
 }
 
 pub(super) fn foreign_file() -> SendError {
-    SendError::new(
-        SendErrorKind::Rejected,
-        "the file is not on one of the platform's own hosts",
-    )
-}
-
-pub(super) fn unsupported(reason: &str) -> SendError {
-    SendError::new(SendErrorKind::Unsupported, reason)
+    rejected("the file is not on one of the platform's own hosts")
 }
 
 /// The slash ends the host, so a longer name or a login cannot pose as `origin`.
@@ -210,17 +200,9 @@ pub(super) fn is_under(url: &str, origin: &str) -> bool {
     (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !climbs(path))
 }
 
-/// Whether a path has a `..` step, in any spelling that a server might resolve.
-fn climbs(path: &str) -> bool {
-    let path = path.to_ascii_lowercase().replace("%2e", ".");
-    let path = path.replace("%2f", "/").replace("%5c", "/");
-    path.split(['/', '\\', ';', '?', '#'])
-        .any(|step| step == "..")
-}
-
 /// Passes the id of a file only if it is [safe in a path](is_path_safe).
 pub(super) fn file_id(id: &str) -> Result<&str, SendError> {
-    let malformed = || SendError::new(SendErrorKind::Rejected, "the file's id is malformed");
+    let malformed = || rejected("the file's id is malformed");
     is_path_safe(id).then_some(id).ok_or_else(malformed)
 }
 

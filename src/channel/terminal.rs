@@ -15,7 +15,7 @@
 
 use std::{
     fmt,
-    future::{Ready, ready},
+    future::ready,
     io::{self, Write},
     sync::{
         Arc,
@@ -26,6 +26,7 @@ use std::{
 
 use tower::Service;
 
+use super::SendFuture;
 use crate::{
     markup::Format,
     message::{Action, Address, Inbound, Outbound, Receipt, SendError, SendErrorKind},
@@ -96,7 +97,7 @@ impl TerminalSink {
 impl Service<Outbound> for TerminalSink {
     type Response = Receipt;
     type Error = SendError;
-    type Future = Ready<Result<Receipt, SendError>>;
+    type Future = SendFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
         Poll::Ready(Ok(()))
@@ -122,7 +123,7 @@ impl Service<Outbound> for TerminalSink {
                 "the terminal has neither edits nor a typing sign",
             )),
         };
-        ready(shown.map(|()| Receipt::default()))
+        SendFuture::new(ready(shown.map(|()| Receipt::default())))
     }
 }
 

@@ -48,7 +48,9 @@ pub(crate) use self::listener::RetryListener;
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;
 #[cfg(feature = "_llm")]
-pub use self::settings::{InvalidSetting, MaxTokensField, ModelSettings, Prices, ThinkControl};
+pub use self::settings::{MaxTokensField, ModelSettings, Prices, ThinkControl};
+#[doc(no_inline)]
+pub use crate::transport::InvalidSetting;
 use crate::{
     message::{Error, Reply},
     util::boxed_future,

@@ -4,6 +4,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Map, Value};
 
+use super::InvalidSetting;
 use crate::message::{Think, Usage};
 
 /// How to call a model. What is not set comes from the provider's default settings, and then from
@@ -91,11 +92,6 @@ pub struct Prices {
     cache_write: Option<f64>,
 }
 
-/// A setting that cannot be used. The message names the cause and never quotes the value.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct InvalidSetting(pub(super) String);
-
 impl ModelSettings {
     /// Nothing set.
     pub fn new() -> Self {
@@ -153,15 +149,15 @@ impl ModelSettings {
 
     /// Sends one more header. Its value is treated as a secret: `Debug` and `Serialize` hide it.
     pub fn with_header(mut self, name: &str, value: &str) -> Result<Self, InvalidSetting> {
+        let invalid = |problem: &str| InvalidSetting::new("headers", problem);
         let name = HeaderName::try_from(name)
-            .map_err(|_| InvalidSetting("a header's name has a character it cannot hold".into()))?;
-        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-            InvalidSetting(format!("the header `{name}` has a control character in it"))
-        })?;
+            .map_err(|_| invalid("has a name with a character that a header's cannot hold"))?;
+        let mut value = HeaderValue::try_from(value.trim())
+            .map_err(|_| invalid(&format!("has a control character in the value of `{name}`")))?;
         value.set_sensitive(true);
         self.headers
             .try_insert(name, value)
-            .map_err(|_| InvalidSetting("too many headers".into()))?;
+            .map_err(|_| invalid("has too many entries"))?;
         Ok(self)
     }
 

@@ -31,6 +31,7 @@ mod connect;
 mod erased;
 mod error;
 mod retry_after;
+mod setting;
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -42,10 +43,12 @@ pub use self::client::{BuildError, Client, ClientBuilder, ResponseBody, Response
 pub use self::{
     boxed::{BoxHttp, BoxHttpBody},
     error::{TransportError, TransportErrorKind},
+    setting::InvalidSetting,
 };
 pub(crate) use self::{
     erased::{Body, Transport},
     retry_after::{retry_after, seconds},
+    setting::BaseUrl,
 };
 use crate::message::BoxError;
 

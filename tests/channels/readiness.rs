@@ -75,3 +75,39 @@ async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
         () = watch => assert!(http.requests().len() < 30),
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_telegram_webhook_is_registered_again_until_it_is_taken() {
+    const CONFIG: &str = "
+        store.url = 'memory'
+        [channels.telegram]
+        bot_token = '1:token'
+        webhook_secret = 'secret'
+        webhook_url = 'https://127.0.0.1:2/telegram'
+        base_url = 'http://127.0.0.1:1'
+    ";
+    let mut refusals = 1..=2;
+    let http = FakeHttp::new(move |request| {
+        if request.is("/setWebhook") && refusals.next().is_some() {
+            let description = "Bad Request: bad webhook: Failed to resolve host";
+            return Reply::json(400, json!({ "ok": false, "description": description }));
+        }
+        Reply::json(200, json!({ "ok": true, "result": { "username": "bot" } }))
+    });
+    let loader = Loader::new().with_environment(|_| None);
+    let gateway = Gateway::with_http(loader.parse_toml(CONFIG).unwrap(), http.clone()).unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let watch = async {
+        for is_down in [true, false, false] {
+            sleep(Duration::from_secs(310)).await;
+            let said = readyz(address).await;
+            assert_eq!(said.contains("bad webhook"), is_down, "{said}");
+        }
+        ["/setWebhook", "/setMyCommands"].map(|method| http.requests_to(method).len())
+    };
+    tokio::select! {
+        ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
+        calls = watch => assert_eq!(calls, [3, 1]),
+    }
+}

@@ -5,12 +5,11 @@ use bytes::Bytes;
 use http::{Method, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::{
     channel::{
         InvalidSetting,
-        api::SEND_TIMEOUT,
+        api::{SEND_TIMEOUT, fingerprint},
         rest::{Answer, Rest},
     },
     message::{SendError, SendErrorKind},
@@ -144,13 +143,7 @@ fn account_of(token: &str) -> String {
         let id = String::from_utf8(BASE64_STANDARD_NO_PAD.decode(encoded).ok()?).ok()?;
         is_id(&id).then_some(id)
     };
-    // For a token of another form, a digest tells bots apart without giving it away.
-    let digest = || {
-        let digest = Sha256::digest(token);
-        let digits = digest[..4].iter().map(|byte| format!("{byte:02x}"));
-        digits.collect()
-    };
-    id().unwrap_or_else(digest)
+    id().unwrap_or_else(|| fingerprint(token))
 }
 
 pub(super) fn is_id(text: &str) -> bool {

@@ -30,16 +30,16 @@ mod heartbeat;
 mod identify;
 mod sink;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, time::Duration};
 
 use http::Method;
 
 use self::api::Api;
 pub use self::sink::DiscordSink;
-use super::{Downloader, Health, Intake, InvalidSetting};
+use super::{Downloader, Health, Intake, InvalidSetting, api::rejected};
 use crate::{
     markup::Format,
-    message::{Address, SendError, SendErrorKind},
+    message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
 };
@@ -139,11 +139,11 @@ impl Discord {
         self.health.clone()
     }
 
-    /// The bot's username. Asking for it also proves the token.
-    pub async fn username(&self) -> Result<Arc<str>, SendError> {
+    /// Asks Discord who the bot is, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
         let me = self.api.call(Method::GET, "/users/@me", None).await?;
-        let nameless = || SendError::new(SendErrorKind::Rejected, "Discord gave no username");
-        me["username"].as_str().map(Arc::from).ok_or_else(nameless)
+        let name = me["username"].as_str().map(|name| format!("@{name}"));
+        name.ok_or_else(|| rejected("Discord gave no username"))
     }
 }
 

@@ -1,7 +1,6 @@
 use std::{
     fmt,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use http::Method;
@@ -11,14 +10,16 @@ use tower::Service;
 
 use super::api::{Api, Refusal, is_id};
 use crate::{
-    channel::{SendFuture, api::Multipart, rest::unsupported},
+    channel::{
+        SendFuture,
+        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+    },
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Poll as Survey, Receipt, SendError,
         SendErrorKind,
     },
 };
 
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_HOURS: u32 = 24;
 /// The code for a reply in a channel whose history the bot may not read.
 const CANNOT_QUOTE: u64 = 160_002;
@@ -129,8 +130,7 @@ impl<'a> Call<'a> {
         };
         let mut form = Multipart::new();
         form.text("payload_json", &fields.to_string());
-        let media_type = file.media_type().unwrap_or("application/octet-stream");
-        form.file("files[0]", &file.name_or_default(), media_type, data);
+        form.file("files[0]", &file.name_or_default(), media_type(file), data);
         let (content_type, body) = form.finish();
         let body = Some((content_type.as_str(), body));
         api.request(method, &self.path, body, UPLOAD_TIMEOUT).await

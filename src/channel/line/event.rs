@@ -1,13 +1,12 @@
 //! Turns a message event into an [`Inbound`].
 
-use std::time::SystemTime;
+use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::Line;
 use crate::{
-    channel::place::Place,
+    channel::inbound::{Place, plausible_time},
     message::{Attachment, Inbound, MediaKind, MediaSource},
 };
 
@@ -123,7 +122,8 @@ impl MessageEvent {
         if let Some(name) = bot_name {
             inbound = inbound.with_bot_name(name);
         }
-        if let Some(time) = self.timestamp.and_then(time_of) {
+        let millis = self.timestamp.and_then(|millis| millis.try_into().ok());
+        if let Some(time) = millis.map(Duration::from_millis).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
         Some(
@@ -179,11 +179,4 @@ impl Mentionee {
         let covered = String::from_utf16(&units).ok()?;
         Some(covered.strip_prefix('@')?.trim_end().to_owned())
     }
-}
-
-fn time_of(milliseconds: i64) -> Option<SystemTime> {
-    Timestamp::from_millisecond(milliseconds)
-        .ok()?
-        .try_into()
-        .ok()
 }

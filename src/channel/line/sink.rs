@@ -12,7 +12,7 @@ use super::{
     routes::{ReplyToken, Route},
 };
 use crate::{
-    channel::{SendFuture, rest::unsupported},
+    channel::{SendFuture, api::unsupported},
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
     },

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{Slack, identity::Bot, mrkdwn};
 use crate::{
-    channel::Intake,
+    channel::{Intake, inbound::plausible_time},
     message::{Attachment, Error, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -163,6 +163,6 @@ impl File {
 
 /// A message's id starts with the second in which it was sent.
 fn time_of(ts: &str) -> Option<SystemTime> {
-    let seconds: u32 = ts.split('.').next()?.parse().ok()?;
-    SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(seconds.into()))
+    let seconds = ts.split('.').next()?.parse().ok()?;
+    plausible_time(Duration::from_secs(seconds))
 }

@@ -139,8 +139,9 @@ impl Slack {
 
     /// The address of a channel, to write to it unprompted. It holds the bot's user id, which is
     /// asked of Slack once.
-    pub async fn address(&self, channel_id: &str) -> Result<Address, SendError> {
-        Ok(self.identity.get(&self.api).await?.address(channel_id))
+    pub async fn address(&self, channel_id: impl fmt::Display) -> Result<Address, SendError> {
+        let bot = self.identity.get(&self.api).await?;
+        Ok(bot.address(&channel_id.to_string()))
     }
 
     /// The sending side.

@@ -8,7 +8,7 @@ use tower::Service;
 
 use super::{api::Api, mrkdwn, upload};
 use crate::{
-    channel::{SendFuture, rest::unsupported},
+    channel::{SendFuture, api::unsupported},
     message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
 };
 

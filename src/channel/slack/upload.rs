@@ -1,15 +1,14 @@
 //! Shares a file, which takes three requests. Only the last shows anything in the chat.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::{Request, header};
 use serde_json::json;
 
 use super::api::Api;
-use crate::message::{Address, Attachment, SendError, SendErrorKind};
-
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
+use crate::{
+    channel::api::UPLOAD_TIMEOUT,
+    message::{Address, Attachment, SendError, SendErrorKind},
+};
 
 pub(super) async fn share(
     api: &Api,

@@ -179,8 +179,8 @@ impl Sms {
         self.failed_receipts.load(Ordering::Relaxed)
     }
 
-    /// The account's name. Asking for it also proves the token.
-    pub async fn account_name(&self) -> Result<String, SendError> {
+    /// Asks Twilio for the account's name, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
         let account = error::outcome(&self.api, self.api.get(&self.path(".json")).await?)?;
         Ok(account["friendly_name"]
             .as_str()

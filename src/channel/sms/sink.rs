@@ -8,7 +8,10 @@ use tower::Service;
 
 use super::{Sms, error};
 use crate::{
-    channel::{SendFuture, api::SEND_TIMEOUT, rest::unsupported},
+    channel::{
+        SendFuture,
+        api::{SEND_TIMEOUT, unsupported},
+    },
     message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
 };
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::retry::Backoff;
+use crate::{channel::api::LONGEST_NAMED_WAIT, retry::Backoff};
 
 /// A connection that lasted this long worked, however it ended.
 const STEADY: Duration = Duration::from_secs(60);
@@ -30,6 +30,6 @@ impl Redial {
                 .with_jitter(0.1)
                 .delay(self.failures, fastrand::f64())
         };
-        own.max(named.unwrap_or_default().min(Duration::from_secs(86_400)))
+        own.max(named.unwrap_or_default().min(LONGEST_NAMED_WAIT))
     }
 }

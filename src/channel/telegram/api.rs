@@ -5,12 +5,13 @@ use http::{Request, Response, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 use crate::{
     channel::{
         InvalidSetting,
-        api::{SEND_TIMEOUT, download, exchange},
+        api::{
+            SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, fingerprint, rejected,
+        },
     },
     message::{SendError, SendErrorKind},
     transport::{HttpService, Transport, retry_after, seconds},
@@ -76,11 +77,8 @@ impl Api {
         let token = self.token.expose_secret();
         match token.split_once(':') {
             Some((id, _)) if id.parse::<u64>().is_ok() => id.to_owned(),
-            // An emulator's token: a digest tells bots apart without giving it away.
-            _ => Sha256::digest(token)[..4]
-                .iter()
-                .map(|byte| format!("{byte:02x}"))
-                .collect(),
+            // An emulator's token.
+            _ => fingerprint(token),
         }
     }
 
@@ -121,33 +119,26 @@ impl Api {
 
     pub(super) async fn download(self, file_id: String, cap: usize) -> Result<Bytes, SendError> {
         let file = self.call("getFile", &json!({ "file_id": file_id })).await?;
-        let rejected = |problem| SendError::new(SendErrorKind::Rejected, problem);
         if file["file_size"]
             .as_u64()
             .is_some_and(|size| size > cap as u64)
         {
             return Err(rejected(format!("the file is larger than {cap} bytes")));
         }
-        let path = file["file_path"]
-            .as_str()
-            .filter(|path| !path.split('/').any(|step| step == ".."));
-        let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path".into()))?;
+        let path = file["file_path"].as_str().filter(|path| !climbs(path));
+        let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path"))?;
         let url = format!(
             "{}/file/bot{}/{path}",
             self.base_url,
             self.token.expose_secret()
         );
-        download(&self.transport, Request::get(url).body(Bytes::new()), cap).await
+        let request = Request::get(url).body(Bytes::new());
+        file_of(fetch_file(&self.transport, request, cap).await?)
     }
 
     fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> Refusal {
         let code = answer.error_code.unwrap_or(response.status().as_u16());
-        let description: String = self
-            .transport
-            .scrub(&answer.description)
-            .chars()
-            .take(300)
-            .collect();
+        let description = excerpt(&self.transport, &answer.description);
         let reason = if description.is_empty() {
             "no Bot API answer"
         } else {

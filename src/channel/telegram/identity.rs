@@ -47,9 +47,16 @@ impl Identity {
             .map_err(late)?
             .cloned()
     }
+
+    /// Asks Telegram even if the answer is known, which shows that the token still works.
+    pub(super) async fn prove(&self, api: &Api) -> Result<Arc<str>, SendError> {
+        let username = ask_username(api).await?;
+        let _already_known = self.username.set(username.clone());
+        Ok(username)
+    }
 }
 
-pub(super) async fn ask_username(api: &Api) -> Result<Arc<str>, SendError> {
+async fn ask_username(api: &Api) -> Result<Arc<str>, SendError> {
     let body = Bytes::from_static(b"{}");
     let me = api
         .post("getMe", "application/json", body, LOOKUP_TIMEOUT)

@@ -164,19 +164,14 @@ impl Telegram {
         poll::run(self.clone(), bot.into())
     }
 
-    /// Whether Telegram answered the last poll, or the last request for the bot's name.
+    /// Whether the last poll was answered, and the bot took its messages.
     pub fn health(&self) -> Health {
         self.health.clone()
     }
 
-    /// Asks Telegram who the bot is, which proves that the token is still good.
+    /// Asks Telegram who the bot is, which proves the token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
-        Ok(format!("@{}", identity::ask_username(&self.api).await?))
-    }
-
-    /// The bot's username, which is asked of Telegram once.
-    pub async fn username(&self) -> Result<Arc<str>, SendError> {
-        self.identity.username(&self.api).await
+        Ok(format!("@{}", self.identity.prove(&self.api).await?))
     }
 
     /// Tells Telegram to post updates to `url`, with the webhook secret.

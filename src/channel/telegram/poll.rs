@@ -5,7 +5,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Telegram, api::Refusal, update::dispatch};
 use crate::{
-    channel::Intake,
+    channel::{Intake, api::LONGEST_NAMED_WAIT},
     message::{Error, SendError, SendErrorKind},
     retry::Backoff,
 };
@@ -45,7 +45,7 @@ pub(super) async fn run(telegram: Telegram, intake: Intake) -> SendError {
         failures = failures.saturating_add(1);
         let wait = backoff
             .delay(failures, fastrand::f64())
-            .max(named_wait.unwrap_or_default());
+            .max(named_wait.unwrap_or_default().min(LONGEST_NAMED_WAIT));
         tracing::warn!(
             error = format_args!("{error:#}"),
             ?wait,

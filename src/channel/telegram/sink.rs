@@ -1,7 +1,6 @@
 use std::{
     fmt,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use serde_json::{Value, json};
@@ -9,14 +8,12 @@ use tower::Service;
 
 use super::api::{Api, Refusal};
 use crate::{
-    channel::{SendFuture, api::Multipart},
-    message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
-        Text,
+    channel::{
+        SendFuture,
+        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
     },
+    message::{Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
 };
-
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Sends texts, edits, typing, reactions, files, stickers and polls to Telegram.
 #[derive(Clone)]
@@ -24,7 +21,7 @@ pub struct TelegramSink(pub(super) Api);
 
 impl TelegramSink {
     /// Whether it can send this. It refuses anything else as
-    /// [`Unsupported`](SendErrorKind::Unsupported).
+    /// [`Unsupported`](crate::message::SendErrorKind::Unsupported).
     pub fn supports(&self, action: &Action) -> bool {
         !matches!(action, Action::Batch(_))
     }
@@ -115,12 +112,7 @@ impl<'a> Call<'a> {
                     }
                 }
             }
-            Action::Batch(_) => {
-                return Err(SendError::new(
-                    SendErrorKind::Unsupported,
-                    "Telegram takes one text to a request",
-                ));
-            }
+            Action::Batch(_) => return Err(unsupported("Telegram takes one text to a request")),
         };
         body["chat_id"] = id(piece.address().chat());
         if method.starts_with("send") {
@@ -155,12 +147,7 @@ impl<'a> Call<'a> {
                     .map_or_else(|| value.to_string(), str::to_owned),
             );
         }
-        form.file(
-            field,
-            file.name().unwrap_or(field),
-            file.media_type().unwrap_or("application/octet-stream"),
-            data,
-        );
+        form.file(field, file.name().unwrap_or(field), media_type(file), data);
         let (content_type, body) = form.finish();
         api.post(self.method, &content_type, body, UPLOAD_TIMEOUT)
             .await

@@ -1,6 +1,6 @@
 //! Turns an `Update` into an [`Inbound`].
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -11,7 +11,10 @@ use super::{
     identity::Identity,
 };
 use crate::{
-    channel::Intake,
+    channel::{
+        Intake,
+        inbound::{Place, describe_contact, plausible_time},
+    },
     message::{Attachment, Error, Inbound, MediaKind, MediaSource, Quote, Sender},
 };
 
@@ -27,6 +30,10 @@ struct Message {
     #[serde(default, alias = "caption_entities")]
     entities: Vec<Entity>,
     reply_to_message: Option<Content>,
+    edit_date: Option<u64>,
+    location: Option<Place>,
+    venue: Option<Place>,
+    contact: Option<Contact>,
     #[serde(flatten)]
     content: Content,
 }
@@ -62,6 +69,13 @@ struct User {
     id: i64,
     #[serde(default)]
     is_bot: bool,
+    first_name: Option<String>,
+    last_name: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Contact {
+    phone_number: Option<String>,
     first_name: Option<String>,
     last_name: Option<String>,
 }
@@ -105,7 +119,7 @@ pub(super) async fn dispatch(
         None => return Ok(()),
     };
     if message.content.text().contains('@')
-        && let Err(error) = telegram.username().await
+        && let Err(error) = telegram.identity.username(&telegram.api).await
     {
         // In a group, a mention that is not recognised would be lost.
         if message.is_in_group() && !error.is_permanent() {
@@ -131,9 +145,10 @@ impl Message {
     }
 
     /// `None` for a service message, which has nothing to answer.
-    fn into_inbound(self, bot: &Identity) -> Option<Inbound> {
+    fn into_inbound(mut self, bot: &Identity) -> Option<Inbound> {
+        let text = self.take_shared().unwrap_or_else(|| self.text_with_code());
         let attachments = self.content.attachments();
-        if self.content.text().is_empty() && attachments.is_empty() {
+        if text.is_empty() && attachments.is_empty() {
             return None;
         }
         let mut address = bot.address(self.chat.id.to_string());
@@ -154,7 +169,7 @@ impl Message {
             .sender()
             .unwrap_or_else(|| Sender::new(self.chat.id.to_string()));
 
-        let mut inbound = Inbound::new(address, sender, self.text_with_code())
+        let mut inbound = Inbound::new(address, sender, text)
             .with_id(self.message_id.to_string())
             .with_group(self.is_in_group())
             .with_album(self.media_group_id.is_some())
@@ -162,7 +177,7 @@ impl Message {
         if let Some(name) = bot.known_username() {
             inbound = inbound.with_bot_name(name.clone());
         }
-        if let Some(time) = self.date.and_then(plausible_time) {
+        if let Some(time) = self.date.map(Duration::from_secs).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
         if let Some(quoted) = quoted.filter(|quoted| !quoted.text().is_empty()) {
@@ -176,6 +191,19 @@ impl Message {
                 .into_iter()
                 .fold(inbound, Inbound::with_attachment),
         )
+    }
+
+    /// A contact or a location, in words.
+    fn take_shared(&mut self) -> Option<String> {
+        if let Some(contact) = self.contact.take() {
+            let name = full_name(&contact.first_name, &contact.last_name);
+            let phone_number = contact.phone_number.as_deref();
+            return Some(describe_contact(Some(&name), phone_number));
+        }
+        // A live location is edited at each step that its sender takes.
+        let point = self.location.take().filter(|_| self.edit_date.is_none())?;
+        let venue = self.venue.take().unwrap_or_default();
+        Some(venue.at(&point).describe())
     }
 
     fn text_with_code(&self) -> String {
@@ -234,14 +262,9 @@ impl Content {
             );
         }
         let user = self.from.as_ref()?;
-        let names: Vec<&str> = [&user.first_name, &user.last_name]
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .collect();
         Some(
             Sender::new(user.id.to_string())
-                .with_name(names.join(" "))
+                .with_name(full_name(&user.first_name, &user.last_name))
                 .with_bot(user.is_bot),
         )
     }
@@ -287,10 +310,7 @@ impl File {
     }
 }
 
-/// `None` for a date that cannot be in seconds.
-fn plausible_time(date: u64) -> Option<SystemTime> {
-    const YEAR_3000: u64 = 32_503_680_000;
-    (1..YEAR_3000)
-        .contains(&date)
-        .then(|| SystemTime::UNIX_EPOCH + Duration::from_secs(date))
+fn full_name(first: &Option<String>, last: &Option<String>) -> String {
+    let names: Vec<_> = first.iter().chain(last).map(String::as_str).collect();
+    names.join(" ")
 }

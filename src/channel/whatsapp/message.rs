@@ -1,14 +1,13 @@
 //! Turns one of a notification's messages into an [`Inbound`].
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::WhatsApp;
 use crate::{
-    channel::place::Place,
+    channel::inbound::{Place, describe_contact, plausible_time},
     message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -83,12 +82,8 @@ fn media(kind: MediaKind, content: &Value) -> Option<(String, Option<Attachment>
 
 fn describe_contacts(contacts: &[Value]) -> String {
     let describe = |contact: &Value| {
-        let details = [
-            &contact["name"]["formatted_name"],
-            &contact["phones"][0]["phone"],
-        ];
-        let details: Vec<_> = details.into_iter().filter_map(Value::as_str).collect();
-        format!("[Contact: {}]", details.join("; "))
+        let name = contact["name"]["formatted_name"].as_str();
+        describe_contact(name, contact["phones"][0]["phone"].as_str())
     };
     contacts.iter().map(describe).collect::<Vec<_>>().join("\n")
 }
@@ -111,7 +106,7 @@ fn mentions(text: &str, number: &str) -> bool {
 
 fn time_of(timestamp: &Value) -> Option<SystemTime> {
     let seconds = timestamp
-        .as_i64()
+        .as_u64()
         .or_else(|| timestamp.as_str()?.parse().ok())?;
-    Timestamp::from_second(seconds).ok()?.try_into().ok()
+    plausible_time(Duration::from_secs(seconds))
 }

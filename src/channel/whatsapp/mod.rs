@@ -178,8 +178,8 @@ impl WhatsApp {
         self.failed_receipts.load(Ordering::Relaxed)
     }
 
-    /// The number as people see it. Asking for it also proves the token.
-    pub async fn phone_number(&self) -> Result<String, SendError> {
+    /// Asks Meta for the phone number, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
         let answer = self
             .api
             .get(&self.path("?fields=display_phone_number"))

@@ -1,7 +1,6 @@
 use std::{
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use http::{Method, header};
@@ -12,15 +11,13 @@ use super::{WhatsApp, error};
 use crate::{
     channel::{
         SendFuture,
-        api::Multipart,
-        rest::{Answer, unsupported},
+        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+        rest::Answer,
     },
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
     },
 };
-
-const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Sends texts, typing, reactions, files and stickers to WhatsApp.
 ///
@@ -132,7 +129,7 @@ impl WhatsApp {
     }
 
     async fn upload(&self, file: &Attachment, data: &[u8]) -> Result<String, SendError> {
-        let media_type = file.media_type().unwrap_or("application/octet-stream");
+        let media_type = media_type(file);
         let mut form = Multipart::new();
         form.text("messaging_product", "whatsapp");
         form.text("type", media_type);

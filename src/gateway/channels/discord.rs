@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
-use futures::future::BoxFuture;
+use futures::{TryFutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::{Http, Platform, Receiver};
@@ -53,7 +53,8 @@ impl Platform for DiscordConfig {
 
     /// A token starts with it, in base64.
     fn bot_id(&self) -> Option<String> {
-        let (start, _) = self.bot_token.expose().split_once('.')?;
+        let token = self.bot_token.expose().trim();
+        let (start, _) = token.trim_start_matches("Bot ").split_once('.')?;
         let id = BASE64_STANDARD_NO_PAD
             .decode(start.trim_end_matches('='))
             .ok()?;
@@ -79,10 +80,23 @@ impl Receiver for Discord {
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
-        Box::pin(async { Ok(format!("@{}", self.username().await.map_err(Error::new)?)) })
+        Box::pin(self.identify().map_err(Error::new))
     }
 
     fn health(&self) -> Health {
         Discord::health(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_of_a_token_names_the_same_inbox() {
+        for token in ["OTk.a.b", " OTk.a.b ", "Bot OTk.c.d"] {
+            let config: DiscordConfig = toml::from_str(&format!("bot_token = '{token}'")).unwrap();
+            assert_eq!(config.bot_id().as_deref(), Some("99"), "{token}");
+        }
     }
 }

@@ -1,4 +1,4 @@
-use std::num::NonZeroUsize;
+use std::{iter, num::NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +9,7 @@ use super::{
 use crate::{
     PerRequestRetryLayer,
     channel::{Intake, InvalidSetting, Webhook, sms::Sms},
+    chunker::{ChunkOptions, Chunker},
     gateway::{
         ConfigError,
         config::{ChannelConfig, Secret, Url},
@@ -56,13 +57,22 @@ impl SmsConfig {
             None => format,
         };
         match self.shortened_notice.as_deref() {
-            Some(notice) if format.rendered_length(notice, true) > format.limit() => Err(
-                ConfigError::at("shortened_notice", "must fit in one message"),
-            ),
+            Some(notice) if !fits_in_one_message(notice, &format) => Err(ConfigError::at(
+                "shortened_notice",
+                "must fit in one message",
+            )),
             Some(notice) => Ok(format.with_shortened_notice(notice)),
             None => Ok(format),
         }
     }
+}
+
+fn fits_in_one_message(text: &str, format: &Format) -> bool {
+    Chunker::whole(format.clone(), &ChunkOptions::default()).is_ok_and(|mut chunker| {
+        chunker.push(text);
+        chunker.finish();
+        iter::from_fn(|| chunker.next_piece()).nth(1).is_none()
+    })
 }
 
 impl Platform for SmsConfig {
@@ -95,6 +105,6 @@ impl WebhookPlatform for Sms {
     }
 
     async fn identify(&self) -> Result<String, SendError> {
-        self.account_name().await
+        Sms::identify(self).await
     }
 }

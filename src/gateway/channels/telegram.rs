@@ -1,11 +1,11 @@
-use std::{sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc};
 
-use futures::future::BoxFuture;
+use futures::{TryFutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Http, Platform, Receiver,
-    webhook_only::{WebhookPlatform, check_credentials},
+    webhook_only::{WebhookPlatform, check_credentials, until_it_passes},
 };
 use crate::{
     Error, PerRequestRetryLayer,
@@ -16,8 +16,7 @@ use crate::{
         config::{ChannelConfig, Secret, Url},
         stack::Ends,
     },
-    message::{BoxSink, SendError, SendErrorKind},
-    retry::Backoff,
+    message::{BoxSink, SendError},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -76,7 +75,7 @@ impl Platform for TelegramConfig {
     }
 
     fn bot_id(&self) -> Option<String> {
-        Some(self.bot_token.expose().split_once(':')?.0.to_owned())
+        Some(self.bot_token.expose().trim().split_once(':')?.0.to_owned())
     }
 }
 
@@ -87,35 +86,36 @@ struct Connected {
 }
 
 impl Connected {
-    /// Repeats the set-up calls until they pass, or fail for good.
-    async fn set_up(&self, commands: &Commands) {
-        let backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(300));
-        let (health, by_webhook) = (self.telegram.health(), self.config.webhook_secret.is_some());
-        for attempt in 1..u32::MAX {
-            let Err(error) = self.register().await else {
-                if by_webhook {
-                    health.set_up();
-                }
-                break;
-            };
-            tracing::warn!(%error, "could not set up the Telegram bot");
-            // A poller reports its own health.
-            if by_webhook
-                && (self.config.webhook_url.is_some()
-                    || error.kind() == SendErrorKind::BadCredentials)
-            {
-                health.set_down(error.to_string());
-            }
-            if error.is_permanent() {
-                break;
-            }
-            tokio::time::sleep(
-                backoff
-                    .delay(attempt, 0.5)
-                    .max(error.retry_after().unwrap_or_default()),
-            )
-            .await;
+    async fn serve_webhook(self, commands: &Commands) {
+        let health = self.telegram.health();
+        if let Some(url) = &self.config.webhook_url {
+            // Nothing arrives without it, however good the token is.
+            let down = |error: &SendError| health.set_down(error.to_string());
+            let register = || self.telegram.set_webhook(&url.0).inspect_err(down);
+            until_it_passes(register, &health).await;
         }
+        self.set_menu(commands, &health).await;
+        check_credentials(self.telegram, health).await;
+    }
+
+    async fn poll(self, intake: Intake, commands: &Commands) {
+        let set_menu = async {
+            // The poller reports its own health.
+            let bot = self.set_menu(commands, &Health::default()).await;
+            tracing::info!(bot, "connected");
+            pending().await
+        };
+        tokio::select! {
+            error = self.telegram.listen(intake) => {
+                tracing::error!(%error, "Telegram refuses the bot's token, so polling has stopped");
+            }
+            () = set_menu => {}
+        }
+    }
+
+    /// Waits until Telegram says who the bot is, and gives that.
+    async fn set_menu(&self, commands: &Commands, health: &Health) -> String {
+        let bot = until_it_passes(|| self.telegram.identify(), health).await;
         let for_everyone = commands
             .iter()
             .filter(|command| command.is_enabled() && !command.is_owners_only());
@@ -125,15 +125,7 @@ impl Connected {
         if let Err(error) = self.telegram.set_commands(menu).await {
             tracing::warn!(%error, "could not set Telegram's command menu");
         }
-    }
-
-    async fn register(&self) -> Result<(), SendError> {
-        if let Some(url) = &self.config.webhook_url {
-            self.telegram.set_webhook(&url.0).await?;
-        }
-        let username = self.telegram.username().await?;
-        tracing::info!(%username, "connected to Telegram");
-        Ok(())
+        bot
     }
 }
 
@@ -142,8 +134,8 @@ impl WebhookPlatform for Telegram {
         self.webhook(intake)
     }
 
-    fn identify(&self) -> impl Future<Output = Result<String, SendError>> + Send {
-        self.identify()
+    async fn identify(&self) -> Result<String, SendError> {
+        Telegram::identify(self).await
     }
 }
 
@@ -158,23 +150,15 @@ impl Receiver for Connected {
     fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()> {
         let this = self.clone();
         Box::pin(async move {
-            let poll = async {
-                if this.config.webhook_secret.is_none() {
-                    let error = this.telegram.listen(intake).await;
-                    tracing::error!(%error, "Telegram refuses the bot's token, so polling has stopped");
-                }
-            };
-            tokio::join!(this.set_up(&commands), poll);
-            // A good token must not hide a webhook that could not be registered.
-            let registered = this.config.webhook_url.is_none() || this.health().problem().is_none();
-            if this.config.webhook_secret.is_some() && registered {
-                check_credentials(this.telegram.clone(), this.health()).await;
+            match this.config.webhook_secret {
+                Some(_) => this.serve_webhook(&commands).await,
+                None => this.poll(intake, &commands).await,
             }
         })
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
-        Box::pin(async { self.telegram.identify().await.map_err(Error::new) })
+        Box::pin(self.telegram.identify().map_err(Error::new))
     }
 
     fn health(&self) -> Health {

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures::{TryFutureExt, future::BoxFuture};
+use tokio::time::sleep;
 
 use super::Receiver;
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(300);
+const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
 pub(super) trait WebhookPlatform: Clone + Send + Sync + 'static {
     fn endpoint(&self, intake: Intake) -> Webhook;
@@ -55,32 +57,40 @@ impl<P: WebhookPlatform> Receiver for WebhookOnly<P> {
 
 /// Never ends, since a token can expire, and a permission can be granted, without a restart.
 pub(super) async fn check_credentials(platform: impl WebhookPlatform, health: Health) {
-    let backoff = Backoff::new(Duration::from_secs(2), CHECK_INTERVAL);
-    let (mut failures, mut is_connected) = (0_u32, false);
+    let check = || until_it_passes(|| platform.identify(), &health);
+    let bot = check().await;
+    tracing::info!(bot, "connected");
     loop {
-        let wait = match platform.identify().await {
-            Ok(bot) => {
-                if !is_connected {
-                    tracing::info!(bot, "connected");
-                }
-                (failures, is_connected) = (0, true);
+        sleep(CHECK_INTERVAL).await;
+        check().await;
+    }
+}
+
+/// Repeats a call to the platform. `health` is down from a refusal of the credentials until then.
+pub(super) async fn until_it_passes<T, F>(call: impl Fn() -> F, health: &Health) -> T
+where
+    F: Future<Output = Result<T, SendError>>,
+{
+    let backoff = Backoff::new(Duration::from_secs(2), CHECK_INTERVAL);
+    let mut failures = 0_u32;
+    loop {
+        let error = match call().await {
+            Ok(answer) => {
                 health.set_up();
-                CHECK_INTERVAL
+                return answer;
             }
-            Err(error) => {
-                tracing::warn!(%error, "could not check the credentials");
-                (failures, is_connected) = (failures.saturating_add(1), false);
-                if error.kind() == SendErrorKind::BadCredentials {
-                    health.set_down(error.to_string());
-                }
-                match error.kind() {
-                    SendErrorKind::Rejected => CHECK_INTERVAL,
-                    _ => {
-                        (backoff.delay(failures, 0.5)).max(error.retry_after().unwrap_or_default())
-                    }
-                }
-            }
+            Err(error) => error,
         };
-        tokio::time::sleep(wait).await;
+        failures = failures.saturating_add(1);
+        let named = error.retry_after().unwrap_or_default().min(LONGEST_WAIT);
+        let wait = match error.kind() {
+            SendErrorKind::Rejected => CHECK_INTERVAL,
+            _ => backoff.delay(failures, 0.5).max(named),
+        };
+        tracing::warn!(%error, ?wait, "a call to the platform failed, and will be repeated");
+        if error.kind() == SendErrorKind::BadCredentials {
+            health.set_down(error.to_string());
+        }
+        sleep(wait).await;
     }
 }

@@ -73,6 +73,6 @@ impl WebhookPlatform for WhatsApp {
     }
 
     async fn identify(&self) -> Result<String, SendError> {
-        self.phone_number().await
+        WhatsApp::identify(self).await
     }
 }

@@ -1,7 +1,7 @@
 //! What is known of models. Settings override all of it.
 
 use crate::{
-    llm::{MaxTokensField, ThinkControl, wire::BaseUrl},
+    llm::{MaxTokensField, ThinkControl, wire::ApiUrl},
     message::Think::{self, High, Low, Medium, Minimal, Off},
 };
 
@@ -22,21 +22,22 @@ const LEVELS: &[(&str, &[&str], &[Think])] = &[
         &["gemini-2.5-flash"],
         &[Off, Minimal, Low, Medium, High],
     ),
-    ("googleapis.com", &["gemini"], &[Minimal, Low, Medium, High]),
+    // Only some of the others take `minimal`.
+    ("googleapis.com", &["gemini"], &[Low, Medium, High]),
 ];
 
 /// How one model on one server wants to be called.
 #[derive(Debug, PartialEq)]
 pub(super) struct Traits {
     pub(super) levels: Option<&'static [Think]>,
-    pub(super) control: ThinkControl,
+    control: ThinkControl,
     pub(super) max_tokens_field: MaxTokensField,
     /// It refuses a temperature unless its thinking is off.
     pub(super) fixed_temperature: bool,
 }
 
 impl Traits {
-    pub(super) fn of(url: &BaseUrl, model: &str) -> Self {
+    pub(super) fn of(url: &ApiUrl, model: &str) -> Self {
         let is_of = |family: &&str| {
             let rest = model.strip_prefix(*family);
             rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
@@ -62,6 +63,14 @@ impl Traits {
             fixed_temperature: at_openai && reasons,
         }
     }
+
+    /// The control that is `set`, unless it is one of the other API.
+    pub(super) fn control_for(&self, set: Option<ThinkControl>) -> ThinkControl {
+        match set {
+            None | Some(ThinkControl::Budget | ThinkControl::Adaptive) => self.control,
+            Some(control) => control,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -69,7 +78,7 @@ mod tests {
     use super::*;
 
     fn traits(host: &str, model: &str) -> Traits {
-        let url = BaseUrl::parse(&format!("https://{host}/v1"), str::to_owned);
+        let url = ApiUrl::parse(&format!("https://{host}/v1"), str::to_owned);
         Traits::of(&url.unwrap(), model)
     }
 
@@ -102,7 +111,7 @@ mod tests {
                 .unwrap()
         };
         assert!(levels("gemini-2.5-flash-lite").contains(&Off));
-        assert!(!levels("gemini-2.5-pro").contains(&Off));
+        assert_eq!(levels("gemini-2.5-pro"), [Low, Medium, High]);
     }
 
     #[test]
@@ -114,9 +123,9 @@ mod tests {
             traits("localhost:11434", "llama3").max_tokens_field,
             MaxTokensField::MaxTokens
         );
-        assert_eq!(
-            traits("openrouter.ai", "any").control,
-            ThinkControl::Reasoning
-        );
+        let openrouter = traits("openrouter.ai", "any");
+        for set in [None, Some(ThinkControl::Budget)] {
+            assert_eq!(openrouter.control_for(set), ThinkControl::Reasoning);
+        }
     }
 }

@@ -37,11 +37,7 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
         .think()
         .map(|asked| levels.map_or(asked, |levels| nearest_level(asked, levels)));
     if let Some(level) = think.filter(|_| can_think) {
-        add_think(
-            &mut body,
-            level,
-            settings.think_control.unwrap_or(traits.control),
-        );
+        add_think(&mut body, level, traits.control_for(settings.think_control));
     }
     if let Some(temperature) = settings.temperature
         && !(traits.fixed_temperature && can_think && think != Some(Think::Off))

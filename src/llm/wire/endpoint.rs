@@ -5,7 +5,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, header};
 use serde_json::Value;
 
 use super::{
-    BaseUrl, Call, Dialect, Output,
+    ApiUrl, Call, Dialect, Output,
     reader::{self, Timeouts},
     think,
 };
@@ -23,7 +23,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub(in crate::llm) struct Endpoint {
     transport: Transport,
-    pub(in crate::llm) url: BaseUrl,
+    pub(in crate::llm) url: ApiUrl,
     pub(in crate::llm) model: Arc<str>,
     pub(in crate::llm) credential: Option<Credential>,
     pub(in crate::llm) timeouts: Timeouts,
@@ -35,7 +35,7 @@ impl Endpoint {
     pub(in crate::llm) fn new<D: Dialect>(http: impl HttpService) -> Self {
         Self {
             transport: Transport::new(http),
-            url: BaseUrl::parse(D::BASE_URL, D::path).expect("the default base URL is valid"),
+            url: ApiUrl::parse(D::BASE_URL, D::path).expect("the default base URL is valid"),
             model: D::MODEL.into(),
             credential: None,
             timeouts: Timeouts {
@@ -153,7 +153,7 @@ macro_rules! provider {
             use std::{sync::Arc, task::{Context, Poll}, time::Duration};
 
             use $crate::{
-                llm::{InvalidSetting, ModelSettings, ResponseFuture, wire::{BaseUrl, Dialect, Endpoint}},
+                llm::{InvalidSetting, ModelSettings, ResponseFuture, wire::{ApiUrl, Dialect, Endpoint}},
                 message::{Credential, Error, Prompt, Reply},
                 transport::HttpService,
             };
@@ -169,7 +169,7 @@ macro_rules! provider {
 
                 /// Speaks to another server. A final slash makes no difference.
                 pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-                    Arc::make_mut(&mut self.0).url = BaseUrl::parse(url, <$dialect>::path)?;
+                    Arc::make_mut(&mut self.0).url = ApiUrl::parse(url, <$dialect>::path)?;
                     Ok(self)
                 }
 

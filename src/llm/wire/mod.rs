@@ -20,7 +20,7 @@ pub(super) use self::{
     endpoint::{Endpoint, provider},
     output::{Decode, Fault, Output},
     think::nearest_level,
-    url::BaseUrl,
+    url::ApiUrl,
 };
 use super::ModelSettings;
 use crate::message::{Credential, ErrorClass, LlmError, Opaque, Prompt, Think};
@@ -48,7 +48,7 @@ pub(super) struct Call<'a> {
     pub(super) prompt: &'a Prompt,
     pub(super) model: &'a str,
     pub(super) settings: &'a ModelSettings,
-    pub(super) url: &'a BaseUrl,
+    pub(super) url: &'a ApiUrl,
 }
 
 pub(super) struct Encoded {

@@ -165,3 +165,13 @@ async fn a_message_that_the_bot_cannot_take_is_not_acknowledged() {
     let body = json!({ "events": [event(1, "U1")] }).to_string();
     assert_eq!(deliver(&webhook, signed(&body), body).await.0, 503);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_time_that_cannot_be_right_is_left_out() {
+    let line = line(&FakeHttp::new(success));
+    for millis in [-1, 0, 200_000_000_000_000_i64] {
+        let mut event = event(1, "U1");
+        event["timestamp"] = millis.into();
+        assert_eq!(receive(&line, [event]).await[0].sent_at(), None, "{millis}");
+    }
+}

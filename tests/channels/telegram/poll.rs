@@ -138,3 +138,25 @@ async fn a_webhook_in_the_way_is_removed() {
     assert!(http.requests()[1].is("/deleteWebhook"));
     assert_eq!(bot.take().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_makes_the_bot_panic_holds_up_no_other() {
+    let http = answering([updates(&[1, 2])]);
+    let bot = service_fn(|message: Inbound| {
+        assert_ne!(message.event_id(), Some("1"));
+        async { Ok::<_, BoxError>(()) }
+    });
+    telegram(&http).listen(bot).await;
+    assert_eq!(offsets(&http), json!([null, 3]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endless_wait_ends_after_a_day_and_its_reason_takes_one_line() {
+    let http = answering([refusal(429, "Too\nMany", json!({ "retry_after": 1e30 }))]);
+    let telegram = telegram(&http);
+    let mut polling = std::pin::pin!(telegram.listen(Recorder::default().intake()));
+    let nearly_a_day = timeout(Duration::from_secs(86_399), &mut polling);
+    nearly_a_day.await.unwrap_err();
+    assert!(telegram.health().problem().unwrap().contains("Too Many"));
+    timeout(Duration::from_secs(2), polling).await.unwrap();
+}

@@ -274,3 +274,42 @@ async fn code_gets_back_the_backticks_that_telegram_took() {
         assert_eq!(message.text(), expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_location_and_a_contact_are_described() {
+    let location = json!({ "latitude": 13.5, "longitude": 100.25 });
+    let venue = json!({ "location": location, "title": "Cafe", "address": "1 Road" });
+    let contact = json!({ "phone_number": "+1555", "first_name": "Bob", "last_name": "Ray" });
+    for (fields, text) in [
+        (json!({ "location": location }), "[Location: 13.5, 100.25]"),
+        (
+            json!({ "location": location, "venue": venue }),
+            "[Location: Cafe; 1 Road; 13.5, 100.25]",
+        ),
+        (json!({ "contact": contact }), "[Contact: Bob Ray; +1555]"),
+    ] {
+        assert_eq!(receive(fields).await.text(), text);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_live_location_that_moves_starts_no_turn() {
+    let bot = Recorder::default();
+    let telegram = telegram(&FakeHttp::new(success)).with_answer_edits(true);
+    let moved =
+        json!({ "edit_date": 1_700_000_060, "location": { "latitude": 1, "longitude": 2 } });
+    let body = update(1, moved).to_string();
+    let body = body.replace("\"message\"", "\"edited_message\"");
+    let (status, _) = deliver(&telegram.webhook(bot.intake()), signed(SECRET), body).await;
+    assert_eq!((status, bot.take().len()), (200, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_file_path_cannot_climb_in_any_spelling() {
+    for path in ["../x", "%2e%2e/x", "a/..%2fx"] {
+        let http = FakeHttp::new(move |_| super::ok(json!({ "file_path": path })));
+        let downloader = telegram(&http).downloader();
+        downloader.fetch("id", 100).await.unwrap_err();
+        assert_eq!(http.requests().len(), 1, "{path}");
+    }
+}

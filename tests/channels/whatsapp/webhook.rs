@@ -208,3 +208,14 @@ async fn a_message_that_the_bot_cannot_take_is_not_acknowledged() {
         503
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_time_that_cannot_be_right_is_left_out() {
+    let whatsapp = whatsapp(&FakeHttp::new(success));
+    for seconds in ["-1", "0", "200000000000"] {
+        let mut message = text_message("wamid.A", "hi");
+        message["timestamp"] = seconds.into();
+        let received = receive(&whatsapp, [change("messages", [message])]).await;
+        assert_eq!(received[0].sent_at(), None, "{seconds}");
+    }
+}

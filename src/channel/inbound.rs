@@ -1,0 +1,54 @@
+//! What the platforms' readers of messages have in common.
+
+use std::time::{Duration, SystemTime};
+
+use serde::Deserialize;
+
+/// A location that someone shared.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Place {
+    #[serde(alias = "title")]
+    name: Option<String>,
+    address: Option<String>,
+    latitude: Option<f64>,
+    longitude: Option<f64>,
+}
+
+impl Place {
+    /// This place, at the coordinates of `point`.
+    pub(super) fn at(self, point: &Self) -> Self {
+        Self {
+            latitude: point.latitude,
+            longitude: point.longitude,
+            ..self
+        }
+    }
+
+    /// What a model reads of it.
+    pub(super) fn describe(self) -> String {
+        let point = (self.latitude.zip(self.longitude)).map(|(lat, long)| format!("{lat}, {long}"));
+        describe("Location", [self.name, self.address, point])
+    }
+}
+
+/// What a model reads of a contact that someone shared.
+pub(super) fn describe_contact(name: Option<&str>, phone_number: Option<&str>) -> String {
+    describe(
+        "Contact",
+        [name, phone_number].map(|it| it.map(str::to_owned)),
+    )
+}
+
+fn describe(what: &str, details: impl IntoIterator<Item = Option<String>>) -> String {
+    let details: Vec<_> = details.into_iter().flatten().collect();
+    format!("[{what}: {}]", details.join("; "))
+}
+
+/// The time that long after 1970. `None` where the platform must have meant another unit, or none.
+pub(super) fn plausible_time(since_epoch: Duration) -> Option<SystemTime> {
+    const YEAR_3000: u64 = 32_503_680_000;
+    (1..YEAR_3000)
+        .contains(&since_epoch.as_secs())
+        .then(|| SystemTime::UNIX_EPOCH + since_epoch)
+}

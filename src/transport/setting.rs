@@ -1,0 +1,62 @@
+use http::Uri;
+
+/// A setting of a provider or a platform that cannot work. The message names the setting and the
+/// cause, and never quotes the value, which may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{setting}` {problem}")]
+pub struct InvalidSetting {
+    setting: &'static str,
+    problem: String,
+}
+
+impl InvalidSetting {
+    pub(crate) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+        Self {
+            setting,
+            problem: problem.into(),
+        }
+    }
+}
+
+/// A `base_url` that has been checked.
+pub(crate) struct BaseUrl {
+    /// The scheme, the host and any port.
+    pub(crate) origin: String,
+    pub(crate) path: String,
+    pub(crate) query: Option<String>,
+}
+
+impl BaseUrl {
+    pub(crate) fn parse(text: &str) -> Result<Self, InvalidSetting> {
+        let text = text.trim();
+        let scheme = (text.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let Some(scheme @ ("http" | "https")) = scheme.as_deref() else {
+            return Err(Self::invalid("must start with http:// or https://"));
+        };
+        let url: Uri = text.parse().map_err(Self::malformed)?;
+        let Some(server) = url.authority().filter(|server| !server.host().is_empty()) else {
+            return Err(Self::invalid("has no host"));
+        };
+        if server.as_str().contains('@') {
+            return Err(Self::invalid(
+                "has a user name in it, which would not be sent",
+            ));
+        }
+        if server.port().is_none() && server.as_str() != server.host() {
+            return Err(Self::invalid("has a port that is not a number up to 65535"));
+        }
+        Ok(Self {
+            origin: format!("{scheme}://{server}"),
+            path: url.path().to_owned(),
+            query: url.query().map(str::to_owned),
+        })
+    }
+
+    pub(crate) fn invalid(problem: impl Into<String>) -> InvalidSetting {
+        InvalidSetting::new("base_url", problem)
+    }
+
+    pub(crate) fn malformed(error: http::uri::InvalidUri) -> InvalidSetting {
+        Self::invalid(format!("is malformed: {error}"))
+    }
+}
