@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use futures::TryStreamExt;
+use futures::StreamExt;
 use prometheus_client::{
     encoding::text,
     metrics::{
@@ -17,13 +17,24 @@ use tokio::time::Instant;
 
 use crate::{
     Error, Inbound, Outcome, PerRequestRetryLayer, Reply,
-    failover::{ProfileState, ProfileStatus},
+    failover::{Exhausted, ProfileState, ProfileStatus},
     inbox::Backlog,
-    message::Event,
+    message::{Attempt, Event},
     queue::QueueSnapshot,
 };
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const OUTCOMES: [&str; 8] = [
+    "answered",
+    "silent",
+    "duplicate",
+    "merged",
+    "cancelled",
+    "refused",
+    "ignored",
+    "failed",
+];
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
 
@@ -44,6 +55,8 @@ pub(super) struct Levels {
     pub(super) profiles: Vec<ProfileStatus>,
     /// `None` without a store, or while it is away.
     pub(super) backlog: Option<Backlog>,
+    /// For each channel that gets receipts, how many said that a message was not delivered.
+    pub(super) failed_receipts: Vec<(String, u64)>,
 }
 
 impl Metrics {
@@ -57,6 +70,28 @@ impl Metrics {
         }))
     }
 
+    /// Starts series at zero, since Prometheus cannot see the step by which one appears.
+    pub(super) fn declare<'a>(&self, channels: impl Iterator<Item = &'a str>) {
+        for channel in channels {
+            for outcome in OUTCOMES {
+                self.add_messages(channel, outcome.into(), 0);
+            }
+        }
+        self.add_tokens(0, 0);
+    }
+
+    fn add_messages(&self, channel: &str, outcome: String, count: u64) {
+        let labels = [("channel", channel.to_owned()), ("outcome", outcome)];
+        self.0.messages.get_or_create(&labels).inc_by(count);
+    }
+
+    fn add_tokens(&self, input: u64, output: u64) {
+        for (direction, tokens) in [("input", input), ("output", output)] {
+            let labels = [("direction", direction.into())];
+            self.0.tokens.get_or_create(&labels).inc_by(tokens);
+        }
+    }
+
     pub(super) fn count_message(&self, channel: &str, result: &Result<Outcome, Error>) {
         let outcome = match result {
             // It is counted when the inbox has dealt with it.
@@ -64,8 +99,7 @@ impl Metrics {
             Ok(outcome) => format!("{outcome:?}").to_lowercase(),
             Err(_) => "failed".into(),
         };
-        let labels = [("channel", channel.to_owned()), ("outcome", outcome)];
-        self.0.messages.get_or_create(&labels).inc();
+        self.add_messages(channel, outcome, 1);
     }
 
     pub(super) fn count_retries(
@@ -90,31 +124,30 @@ impl Metrics {
             .on_visible(move || histogram.observe(arrived.elapsed().as_secs_f64()));
     }
 
-    pub(super) fn watch(&self, reply: Reply) -> Reply {
-        let instruments = self.0.clone();
-        Reply::new(reply.inspect_ok(move |event| match event {
-            Event::Usage(usage) => {
-                for (direction, tokens) in [
-                    ("input", usage.input_tokens),
-                    ("output", usage.output_tokens),
-                ] {
-                    instruments
-                        .tokens
-                        .get_or_create(&[("direction", direction.into())])
-                        .inc_by(tokens);
+    /// Counts the tokens and the failed attempts in what failover gives.
+    pub(super) fn watch_model(self, result: Result<Reply, Error>) -> Result<Reply, Error> {
+        let reply = result.inspect_err(|error| self.count_failovers(attempts_in(error)))?;
+        // After a restart the list of attempts comes again, with more at its end.
+        let mut counted = 0;
+        Ok(Reply::new(reply.inspect(move |event| {
+            let failed = match event {
+                Ok(Event::Usage(usage)) => {
+                    return self.add_tokens(usage.input_tokens, usage.output_tokens);
                 }
-            }
-            Event::Model(answerer) => {
-                for attempt in &answerer.failed {
-                    let class = attempt.class.to_string().replace(' ', "_");
-                    instruments
-                        .failovers
-                        .get_or_create(&[("class", class)])
-                        .inc();
-                }
-            }
-            _ => {}
-        }))
+                Ok(Event::Model(answerer)) => &answerer.failed[..],
+                Ok(_) => return,
+                Err(error) => attempts_in(error),
+            };
+            self.count_failovers(failed.get(counted..).unwrap_or_default());
+            counted = counted.max(failed.len());
+        })))
+    }
+
+    fn count_failovers(&self, attempts: &[Attempt]) {
+        for attempt in attempts {
+            let class = attempt.class.to_string().replace(' ', "_");
+            self.0.failovers.get_or_create(&[("class", class)]).inc();
+        }
     }
 
     pub(super) fn encode(&self, levels: &Levels) -> Result<String, fmt::Error> {
@@ -130,7 +163,7 @@ impl Metrics {
         registry.register("retries", "Repeated requests", retries.clone());
         registry.register(
             "failovers",
-            "Attempts that failed before another target answered",
+            "Attempts on a model and profile that failed",
             failovers.clone(),
         );
         registry.register("tokens", "Tokens that models reported", tokens.clone());
@@ -138,6 +171,16 @@ impl Metrics {
             "first_piece_seconds",
             "From a message to the first piece of its reply",
             first_piece.clone(),
+        );
+
+        let receipts = Counters::<1>::default();
+        for (channel, failed) in &levels.failed_receipts {
+            (receipts.get_or_create(&[("channel", channel.clone())])).inc_by(*failed);
+        }
+        registry.register(
+            "failed_receipts",
+            "Messages that a platform accepted and could not deliver",
+            receipts,
         );
 
         let mut gauge = |name, help, level: u64| {
@@ -180,4 +223,8 @@ impl Metrics {
         let mut exposition = String::new();
         text::encode(&mut exposition, &registry).map(|()| exposition)
     }
+}
+
+fn attempts_in(error: &Error) -> &[Attempt] {
+    error.find::<Exhausted>().map_or(&[], Exhausted::attempts)
 }

@@ -7,13 +7,13 @@ use tower::ServiceBuilder;
 use super::{
     Config, ConfigError,
     channels::Http,
-    config::{Api, ProfileConfig, ProviderConfig},
+    config::{Api, ProfileConfig, ProviderConfig, under},
     metrics::Metrics,
     storage::Storage,
 };
 use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
-    directive::Models,
+    config::DirectiveConfig,
     failover::{FailoverHandle, FailoverLayer, OAuth, Profile, TokenEndpoint},
     llm::{Agent, Anthropic, OpenAi, Providers},
     message::{BoxLlm, ModelRef},
@@ -24,10 +24,16 @@ pub(super) struct ModelStack {
     /// `None` for the echo.
     pub(super) health: Option<FailoverHandle>,
     /// What `/model` may choose among.
-    pub(super) choices: Models,
+    pub(super) choices: DirectiveConfig,
     pub(super) providers: Providers,
-    /// Each profile, with the name of its provider and its id.
-    pub(super) profiles: Vec<(String, String, Profile)>,
+    pub(super) profiles: Vec<NamedProfile>,
+}
+
+pub(super) struct NamedProfile {
+    pub(super) provider: String,
+    pub(super) id: String,
+    pub(super) is_oauth: bool,
+    pub(super) profile: Profile,
 }
 
 impl ModelStack {
@@ -41,22 +47,20 @@ impl ModelStack {
         let Some(model) = &config.llm.model else {
             return Ok(stack);
         };
-        stack.choices = config
-            .llm
-            .references()
-            .fold(stack.choices, |choices, (_, model)| {
-                choices.with_model(model.clone())
-            });
-        for (alias, model) in &config.llm.aliases {
-            stack.choices = stack.choices.with_alias(alias, model.clone());
-        }
+        let named = config.llm.references().map(|(_, model)| model.clone());
+        let listed = config.providers.iter().flat_map(|(name, provider)| {
+            (provider.models.keys()).map(|model| ModelRef::new(name.as_str(), model.as_str()))
+        });
+        stack.choices.models = Some(named.chain(listed).collect());
+        stack.choices.aliases = config.llm.aliases.clone();
+        stack.choices.layer().map_err(under("llm"))?;
         for (name, provider) in &config.providers {
             stack = stack
                 .with_provider(name, provider, http)
                 .map_err(|error| error.under(name).under("providers"))?;
         }
 
-        let profiles = stack.profiles.iter().map(|(_, _, profile)| profile.clone());
+        let profiles = stack.profiles.iter().map(|named| named.profile.clone());
         let mut failover = FailoverLayer::new(profiles)
             .with_config(config.failover.clone())
             .with_model(model.clone());
@@ -71,14 +75,12 @@ impl ModelStack {
                 retry.with_max_wait(max_wait),
             );
         }
-        let retry = config
-            .llm
-            .retry
-            .apply(retry)
-            .map_err(|error| error.under("llm"))?;
+        let retry = config.llm.retry.apply(retry).map_err(under("llm.retry"))?;
+        let counting = metrics.clone();
         stack.health = Some(failover.handle());
         stack.llm = BoxLlm::new(
             ServiceBuilder::new()
+                .map_result(move |result| counting.clone().watch_model(result))
                 .layer(failover)
                 .layer(metrics.count_retries(retry, "model"))
                 .service(stack.providers.clone()),
@@ -90,10 +92,12 @@ impl ModelStack {
         let echo =
             |prompt: Prompt| async move { Ok::<_, BoxError>(Reply::text(prompt.last_user_text())) };
         let llm = BoxLlm::new(tower::service_fn(echo));
+        let mut choices = DirectiveConfig::default();
+        choices.models.get_or_insert_default();
         Self {
             llm,
             health: None,
-            choices: Models::new(),
+            choices,
             providers: Providers::new(),
             profiles: Vec::new(),
         }
@@ -106,26 +110,24 @@ impl ModelStack {
         http: &Http,
     ) -> Result<Self, ConfigError> {
         self.providers = self.providers.with_provider(name, provider(config, http)?);
-        for model in config.models.keys() {
-            self.choices = self.choices.with_model(ModelRef::new(name, model.as_str()));
-        }
+        let ids = config.profiles.iter().map(|entry| entry.id.clone());
+        self.choices.profiles.insert(name.to_owned(), ids.collect());
+        let mut add = |id: &str, is_oauth, profile: Profile| {
+            self.profiles.push(NamedProfile {
+                provider: name.to_owned(),
+                id: id.to_owned(),
+                is_oauth,
+                profile: profile.with_provider(name),
+            });
+        };
         for (index, entry) in config.profiles.iter().enumerate() {
             let profile = profile(entry, config.api, http)
                 .map_err(|error| error.under(&format!("profiles[{index}]")))?;
-            self.choices = self.choices.with_profile(name, entry.id.as_str());
-            self.profiles.push((
-                name.to_owned(),
-                entry.id.clone(),
-                profile.with_provider(name),
-            ));
+            add(&entry.id, entry.oauth.is_some(), profile);
         }
         // A local server needs no key, but failover keeps its health under a profile.
         if config.profiles.is_empty() {
-            self.profiles.push((
-                name.to_owned(),
-                "keyless".into(),
-                Profile::api_key("keyless", "").with_provider(name),
-            ));
+            add("keyless", false, Profile::api_key("keyless", ""));
         }
         Ok(self)
     }
@@ -137,9 +139,12 @@ fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError>
         ($dialect:ty) => {{
             let mut provider = <$dialect>::new(http.clone()).with_settings(config.defaults.clone());
             if let Some(url) = &config.base_url {
-                provider = provider
-                    .with_base_url(&url.0)
-                    .map_err(|error| ConfigError::at("base_url", error))?;
+                provider = (provider.with_base_url(&url.0)).map_err(|error| {
+                    match &config.base_url_variable {
+                        Some(variable) => ConfigError::new(format!("{variable}: {error}")),
+                        None => ConfigError::at("base_url", error),
+                    }
+                })?;
             }
             if let Some(millis) = config.first_event_timeout_ms {
                 provider = provider.with_first_event_timeout(Duration::from_millis(millis.get()));

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use tower::{Layer, ServiceExt};
 
-use super::Gateway;
-use crate::{Error, Prompt, failover::FailoverLayer};
+use super::{Gateway, models::NamedProfile};
+use crate::{Error, Prompt, failover::FailoverLayer, message::ModelRef};
 
 const DEADLINE: Duration = Duration::from_secs(60);
 
@@ -11,49 +11,27 @@ const DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Probe {
-    /// The model and profile, or the channel.
+    /// The model and profile, the channel, or the store.
     pub subject: String,
     /// What answered, or why nothing did.
     pub result: Result<String, Error>,
 }
 
 impl Gateway {
-    /// Asks each model in `[llm]` for a word with each profile, and each channel who the bot is.
-    /// The model calls are billed as usual.
+    /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
+    /// the store, if there is one yet, for its backlog. The model calls are billed as usual.
     pub async fn probe(&self) -> Vec<Probe> {
-        let mut models: Vec<_> = self
-            .config
-            .llm
-            .references()
-            .map(|(_, model)| model.clone())
-            .collect();
+        let mut models: Vec<_> = (self.config.llm.references().map(|(_, model)| model)).collect();
         models.sort();
         models.dedup();
 
-        let (stack, mut probes) = (&self.shared.models, Vec::new());
+        let mut probes = Vec::new();
         for model in models {
-            for (_, id, profile) in stack
-                .profiles
-                .iter()
-                .filter(|(provider, ..)| provider == model.provider())
-            {
-                let mut alone = FailoverLayer::new([profile.clone()])
-                    .with_model(model.clone())
-                    .with_max_attempts(2);
-                let entries = self.config.providers.get(model.provider());
-                let mut entries = entries.iter().flat_map(|provider| &provider.profiles);
-                // A refresh token may work only once, and `serve` needs the next.
-                if entries.any(|entry| entry.id == *id && entry.oauth.is_some()) {
-                    alone = alone.with_store(self.shared.logins.clone());
-                }
-                let call = alone
-                    .layer(stack.providers.clone())
-                    .oneshot(Prompt::user("Say OK."));
-                let result =
-                    within_deadline(async { call.await.map(|_| "answers".to_owned()) }).await;
+            let profiles = self.shared.models.profiles.iter();
+            for named in profiles.filter(|named| named.provider == model.provider()) {
                 probes.push(Probe {
-                    subject: format!("{model}@{id}"),
-                    result,
+                    subject: format!("{model}@{}", named.id),
+                    result: within_deadline(self.probe_model(model, named)).await,
                 });
             }
         }
@@ -63,13 +41,36 @@ impl Gateway {
                 result: within_deadline(channel.receiver.probe()).await,
             });
         }
+        let store = within_deadline(self.probe_store()).await.transpose();
+        probes.extend(store.map(|result| Probe {
+            subject: "store".into(),
+            result,
+        }));
         probes
+    }
+
+    async fn probe_model(&self, model: &ModelRef, named: &NamedProfile) -> Result<String, Error> {
+        let mut alone = FailoverLayer::new([named.profile.clone()])
+            .with_model(model.clone())
+            .with_max_attempts(2);
+        // A refresh token may work only once, and `serve` needs the next.
+        if named.is_oauth {
+            alone = alone.with_store(self.shared.logins.clone());
+        }
+        let service = alone.layer(self.shared.models.providers.clone());
+        // That a reply begins is proof enough.
+        drop(service.oneshot(Prompt::user("Say OK.")).await?);
+        Ok("answers".into())
+    }
+
+    async fn probe_store(&self) -> Result<Option<String>, Error> {
+        let stored = self.stored().await?;
+        stored.inbox().backlog().await?;
+        Ok(stored.exists().then(|| stored.location().to_owned()))
     }
 }
 
-async fn within_deadline(
-    probe: impl Future<Output = Result<String, Error>>,
-) -> Result<String, Error> {
+async fn within_deadline<T>(probe: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     tokio::time::timeout(DEADLINE, probe)
         .await
         .unwrap_or_else(|_| Err(Error::new(format!("no answer within {DEADLINE:?}"))))

@@ -2,10 +2,11 @@ use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::{
     Router,
+    extract::State,
     response::{IntoResponse, Response},
     routing::get,
 };
-use futures::future::{BoxFuture, join_all};
+use futures::future::join_all;
 use http::{StatusCode, header};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -15,8 +16,11 @@ use super::{
     channels::Channel,
     connections,
     metrics::{self, Levels},
-    storage::{self, Storage},
+    storage,
 };
+
+/// Prometheus gives a scrape 10 s, and the other series matter most when the store is stuck.
+const BACKLOG_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Gateway {
     /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
@@ -31,17 +35,18 @@ impl Gateway {
     ) -> io::Result<()> {
         let location = self.shared.location.clone();
         location.open().await.map_err(io::Error::other)?;
-        let served = self.run(listener, shutdown).await;
+        let served = Arc::new(self).run(listener, shutdown).await;
         location.close().await;
         served
     }
 
     async fn run(
-        self,
+        self: Arc<Self>,
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
         self.announce();
+        (self.shared.metrics).declare(self.channels.iter().map(|channel| &*channel.label));
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
             let commands = &self.shared.commands;
@@ -82,48 +87,17 @@ impl Gateway {
         Ok(())
     }
 
-    fn router(&self) -> Router {
-        let gauges: Arc<[_]> = self.channels.iter().map(Channel::gauge).collect();
-        let storage = self.shared.storage.clone();
+    fn router(self: &Arc<Self>) -> Router {
         let mut router = Router::new()
             .route("/healthz", get(async || "ok\n"))
-            .route("/metrics", get(self.scrape()))
-            .route("/readyz", get(move || readiness(gauges, storage)));
+            .route("/metrics", get(scrape))
+            .route("/readyz", get(readiness));
         for channel in &self.channels {
             if let Some(webhook) = channel.receiver.webhook(channel.intake.clone()) {
                 router = router.route_service(&format!("/webhooks/{}", channel.label), webhook);
             }
         }
-        router
-    }
-
-    fn scrape(&self) -> impl Fn() -> BoxFuture<'static, Response> + Clone + use<> {
-        let shared = &self.shared;
-        let sources = (
-            shared.metrics.clone(),
-            shared.queue.handle(),
-            shared.models.health.clone(),
-            shared.storage.clone(),
-        );
-        move || {
-            let (metrics, queue, health, storage) = sources.clone();
-            Box::pin(async move {
-                let backlog = match storage {
-                    Some(storage) => storage.backlog().await.ok(),
-                    None => None,
-                };
-                let profiles = health.map(|health| health.snapshot()).unwrap_or_default();
-                let levels = Levels {
-                    queue: queue.snapshot(),
-                    profiles,
-                    backlog,
-                };
-                let text = metrics
-                    .encode(&levels)
-                    .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-                ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
-            })
-        }
+        router.with_state(self.clone())
     }
 
     /// Says at start-up what would otherwise look like a bot that does not work.
@@ -144,9 +118,9 @@ impl Gateway {
             .config
             .channels
             .iter()
-            .filter(|entry| entry.common.allow_from.as_ref().is_none_or(Vec::is_empty))
+            .filter(|entry| entry.common.access.allow_from.is_empty())
         {
-            let who = if entry.common.owners.is_empty() {
+            let who = if entry.common.access.owners.is_empty() {
                 "and it has no `owners` either, so nobody"
             } else {
                 "so only owners"
@@ -159,15 +133,34 @@ impl Gateway {
     }
 }
 
-async fn readiness(
-    gauges: Arc<[impl Fn() -> Option<String>]>,
-    storage: Option<Storage>,
-) -> (StatusCode, String) {
-    let store = match &storage {
+async fn scrape(State(gateway): State<Arc<Gateway>>) -> Response {
+    let shared = &gateway.shared;
+    let backlog = match &shared.storage {
+        Some(storage) => tokio::time::timeout(BACKLOG_TIMEOUT, storage.backlog())
+            .await
+            .ok(),
+        None => None,
+    };
+    let receipts =
+        |channel: &Channel| Some((channel.label.clone(), channel.receiver.failed_receipts()?));
+    let levels = Levels {
+        queue: shared.queue.handle().snapshot(),
+        profiles: (shared.models.health.iter())
+            .flat_map(|health| health.snapshot())
+            .collect(),
+        backlog: backlog.and_then(Result::ok),
+        failed_receipts: gateway.channels.iter().filter_map(receipts).collect(),
+    };
+    let text = (shared.metrics.encode(&levels)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
+}
+
+async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) {
+    let store = match &gateway.shared.storage {
         Some(storage) => storage::problem(storage).await,
         None => None,
     };
-    let channels = gauges.iter().filter_map(|gauge| gauge());
+    let channels = (gateway.channels.iter()).filter_map(|channel| channel.gauge()());
     let store = store.map(|problem| format!("store: {problem}"));
     let down = store.into_iter().chain(channels).map(|line| line + "\n");
     match down.collect::<String>() {

@@ -208,3 +208,91 @@ async fn a_closed_pipe_is_quiet() {
         "{stderr}"
     );
 }
+
+#[tokio::test]
+async fn a_closed_standard_error_stops_nothing() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let program = Program::new()
+        .with_env("RUST_LOG", "debug")
+        .with_file("input", "hi\n");
+    let child = (program.command(&[]).stderr(writer).stdout(Stdio::piped()))
+        .stdin(std::fs::File::open(program.path("input")).unwrap())
+        .spawn();
+    let output = child.unwrap().wait_with_output().await.unwrap();
+    assert_eq!(
+        (output.status.code(), &*output.stdout),
+        (Some(0), &b"hi\n\n"[..])
+    );
+}
+
+#[tokio::test]
+async fn explain_shows_each_layers_part_without_text_or_secrets() {
+    for args in [&["--explain"][..], &["chat", "--explain"]] {
+        let busy = Answer::json(
+            503,
+            json!({ "error": { "message": "sk-model-key \u{1b}[2J" } }),
+        );
+        let mut answers = [busy, says("Private answer")].into_iter();
+        let model = Model::start(move |_| answers.next().unwrap()).await;
+        let program = Program::with_config(&model.config());
+        let ended = program
+            .run(args, "/think low Private question\n/status\n")
+            .await;
+
+        assert!(ended.stdout.starts_with("Private answer\n\n"), "{ended:?}");
+        let mut layers = (ended.stderr.lines()).filter_map(|line| line.split_whitespace().next());
+        for layer in [
+            "Access",
+            "Dedupe",
+            "Directive",
+            "Queue",
+            "Session",
+            "Failover",
+            "Retry",
+            "Chunk",
+            "Deliver",
+            "Debounce",
+            "Command",
+        ] {
+            assert!(
+                layers.any(|seen| seen == layer),
+                "{layer}: {}",
+                ended.stderr
+            );
+        }
+        for hidden in ["Private", "sk-model-key", "\u{1b}"] {
+            assert!(!ended.stderr.contains(hidden), "{}", ended.stderr);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_chat_and_a_probe_keep_the_oauth_token_that_they_rotate() {
+    let mut issued = 0;
+    let tokens = Server::start(move |_| {
+        issued += 1;
+        let grant = json!({ "access_token": format!("access-{issued}"), "refresh_token": format!("refresh-{issued}"), "expires_in": 3600 });
+        Answer::json(200, grant)
+    })
+    .await;
+    let model = Model::saying("OK").await;
+    let oauth = format!(
+        "oauth = {{ token_url = '{}', client_id = 'c', refresh_token = 'refresh-0' }}",
+        tokens.url
+    );
+    let config = model.config().replace("api_key = 'sk-model-key'", &oauth);
+    let (chat, probe) = (&["chat"][..], &["check", "--probe"][..]);
+    for (round, commands) in [(1, [chat, probe]), (2, [probe, chat])] {
+        let program = Program::with_config(&config);
+        for command in [&["check"][..], &["status"]] {
+            assert_eq!(program.run(command, "").await.code, Some(0));
+        }
+        assert!(!program.path("state.db").exists());
+        for command in commands {
+            let ended = program.run(command, "hi\n").await;
+            assert_eq!(ended.code, Some(0), "{ended:?}");
+        }
+        assert_eq!(tokens.requests("").len(), round);
+    }
+}

@@ -279,7 +279,20 @@ async fn only_probe_uses_the_network_and_it_tries_each_profile() {
 
 #[tokio::test]
 async fn a_mistake_on_the_command_line_exits_with_two() {
-    for args in [&["chunk", "--limit", "1"][..], &["sevre"]] {
+    for args in [
+        &["chunk", "--limit", "1"][..],
+        &["sevre"],
+        &["init", "--config", "c.json"],
+        &["--explain", "check"],
+    ] {
         assert_eq!(Program::new().run(args, "text").await.code, Some(2));
     }
+}
+
+#[tokio::test]
+async fn probe_tries_the_store() {
+    let program = Program::new().with_file("state.db", "This is not a database. ".repeat(50));
+    let ended = program.run(&["check", "--probe"], "").await;
+    assert_eq!(ended.code, Some(1));
+    assert!(ended.stdout.contains("# FAILED  store: "), "{ended:?}");
 }

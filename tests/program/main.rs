@@ -8,6 +8,7 @@ mod discord;
 mod durability;
 mod durability_load;
 mod line;
+mod mistakes;
 mod operating;
 mod real_peers;
 #[path = "../stores/support/redis_server.rs"]

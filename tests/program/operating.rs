@@ -1,18 +1,15 @@
 //! What an operator sees of the gateway: metrics, logs and connection limits.
 
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
     time::timeout,
 };
 
-use crate::support::{Answer, FakeTelegram, Model, Program, eventually, says, update};
+use crate::support::{Answer, FakeTelegram, Model, Program, Serving, eventually, says, update};
 
 #[tokio::test]
 async fn metrics_count_each_message_once_with_or_without_an_inbox() {
@@ -68,8 +65,9 @@ async fn metrics_count_each_message_once_with_or_without_an_inbox() {
             Some(gateway.get("/metrics").await.1).filter(is_settled)
         })
         .await;
+        let counted = |line: &&str| line.contains("messages_total{") && !line.ends_with(" 0");
         assert_eq!(
-            text.matches("messages_total{").count(),
+            text.lines().filter(counted).count(),
             outcomes.len(),
             "{text}"
         );
@@ -99,23 +97,163 @@ async fn slow_headers_time_out_and_give_their_place_to_a_waiting_connection() {
     assert!(closed.is_ok());
 }
 
+async fn wait_for_metrics(gateway: &Serving, lines: &[&str]) {
+    for line in lines {
+        let wanted = format!("\ntower_reply_{line}\n");
+        let has_it = async || {
+            gateway
+                .get("/metrics")
+                .await
+                .1
+                .contains(&wanted)
+                .then_some(())
+        };
+        eventually(line, has_it).await;
+    }
+}
+
 #[tokio::test]
-async fn logs_can_be_json() {
-    let program = Program::with_config("server.listen = '127.0.0.1:0'");
-    let mut child = program
-        .command(&["serve", "--log-json"])
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    let line = timeout(Duration::from_secs(60), lines.next_line())
-        .await
-        .unwrap()
-        .unwrap()
-        .unwrap();
-    let entry: Value = serde_json::from_str(&line).unwrap();
-    assert!(
-        entry["level"].is_string() && entry["fields"]["message"].is_string(),
-        "{entry}"
+async fn metrics_count_a_turn_that_no_model_answered() {
+    let model = Model::start(|_| Answer::json(503, json!({}))).await;
+    let telegram = FakeTelegram::start().await;
+    let llm =
+        (model.config()).replace("[llm]", "[llm]\nretry = { attempts = 2, min_delay_ms = 1 }");
+    let program = Program::new();
+    let config = format!("store.url = 'memory'\n{llm}{}", telegram.config());
+    let gateway = program.serve(&config).await;
+    let failed = r#"messages_total{channel="telegram",outcome="failed"}"#;
+    wait_for_metrics(&gateway, &[&format!("{failed} 0")]).await;
+
+    gateway.telegram(&update(1, 7, 7, "hi")).await;
+    let counted = [
+        &format!("{failed} 1"),
+        r#"retries_total{target="model"} 1"#,
+        r#"failovers_total{class="overloaded"} 1"#,
+        "first_piece_seconds_count 0",
+    ];
+    wait_for_metrics(&gateway, &counted).await;
+}
+
+#[tokio::test]
+async fn metrics_count_each_attempt_once_when_a_reply_starts_over() {
+    let broken = "data: {\"choices\":[{\"delta\":{\"content\":\"Hal\"}}]}\n\n\
+                  data: {\"error\":{\"type\":\"overloaded_error\",\"message\":\"Overloaded\"}}\n\n";
+    let mut answers = [
+        Answer::json(401, json!({})),
+        Answer::new(([("content-type", "text/event-stream")], broken)),
+        says("Whole."),
+    ]
+    .into_iter();
+    let model = Model::start(move |_| answers.next().unwrap()).await;
+    let telegram = FakeTelegram::start().await;
+    let llm = (model.config()).replace(
+        "[{",
+        "[{ id = 'x', api_key = 'x' }, { id = 'y', api_key = 'y' }, {",
     );
+    let program = Program::new();
+    let gateway = program.serve(&(llm + &telegram.config())).await;
+    gateway.telegram(&update(1, 7, 7, "hi")).await;
+
+    assert_eq!(telegram.wait_for_texts(1).await, ["Whole."]);
+    let counted = [
+        r#"failovers_total{class="auth"} 1"#,
+        r#"failovers_total{class="overloaded"} 1"#,
+        "profiles_cooling 2",
+    ];
+    wait_for_metrics(&gateway, &counted).await;
+}
+
+#[tokio::test]
+async fn metrics_show_what_runs_what_waits_and_what_was_given_up() {
+    let mut delay = Some(Duration::from_secs(600));
+    let model =
+        Model::start(move |_| says("Answer.").after(delay.take().unwrap_or_default())).await;
+    let refusal = json!({ "ok": false, "error_code": 403, "description": "Forbidden: bot was blocked by the user" });
+    let telegram = FakeTelegram::scripted(move |request| {
+        (request.path.ends_with("/sendMessage")).then(|| Answer::json(403, refusal.clone()))
+    })
+    .await;
+    let program = Program::new();
+    let config = format!(
+        "inbound.debounce_ms = 0\n{}{}",
+        model.config(),
+        telegram.config()
+    );
+    let gateway = program.serve(&config).await;
+
+    gateway.telegram(&update(1, 7, 7, "slow")).await;
+    model.0.wait_for("", 1).await;
+    gateway.telegram(&update(2, 7, 7, "behind it")).await;
+    gateway.telegram(&update(3, 8, 8, "blocked")).await;
+    let levels = [
+        "dead_letters 1",
+        "turns_running 1",
+        "queue_depth 1",
+        "inbox_backlog 2",
+    ];
+    wait_for_metrics(&gateway, &levels).await;
+}
+
+#[tokio::test]
+async fn a_turn_is_one_span_with_a_child_for_each_attempt_and_send_and_no_text() {
+    for (store, level) in [("memory", "trace"), ("sqlite://state.db", "debug")] {
+        let reply = format!("{}\n\nPrivate answer.", "Private words. ".repeat(60));
+        let mut answers = [Answer::json(401, json!({})), says(&reply)].into_iter();
+        let model = Model::start(move |_| answers.next().unwrap()).await;
+        let telegram = FakeTelegram::start().await;
+        let llm = model
+            .config()
+            .replace("[{", "[{ id = 'old', api_key = 'sk-old-key' }, {");
+        let program = Program::new().with_env("RUST_LOG", level);
+        let config = format!("store.url = '{store}'\n{llm}{}", telegram.config());
+        let mut gateway = program.serve_with(&["--log-json"], &config).await;
+        gateway.telegram(&update(5, 7, 7, "Private question")).await;
+        telegram.wait_for_texts(2).await;
+        gateway.stop().await;
+
+        let log = gateway.log();
+        for hidden in ["Private", "sk-old-key", "sk-model-key", "do-not-log"] {
+            assert!(!log.contains(hidden), "`{hidden}` is in the log");
+        }
+        let entries: Vec<Value> =
+            (log.lines().map(|line| serde_json::from_str(line).unwrap())).collect();
+        let closed = |name: &str| -> Vec<&Value> {
+            let is_its_end = |entry: &&Value| {
+                entry["fields"]["message"] == "close" && entry["span"]["name"] == name
+            };
+            entries.iter().filter(is_its_end).collect()
+        };
+        let [turn] = closed("turn")[..] else {
+            panic!("not one turn");
+        };
+        assert_eq!(
+            (&turn["span"]["id"], &turn["level"]),
+            (&json!("5"), &json!("INFO"))
+        );
+        for (name, field, values) in [
+            ("attempt", "profile", json!(["old", "a"])),
+            ("send", "index", json!([0, 1])),
+        ] {
+            let children = closed(name);
+            let seen = children.iter().map(|child| child["span"][field].clone());
+            assert_eq!(seen.collect::<Value>(), values);
+            for child in children {
+                assert_eq!(
+                    child["spans"].as_array().unwrap().last(),
+                    Some(&turn["span"])
+                );
+                assert_eq!(child["level"], "INFO");
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_empty_or_wrong_log_filter_leaves_the_usual_log() {
+    for (filter, is_wrong) in [("", false), ("tower_reply=loud", true)] {
+        let program = Program::new().with_env("RUST_LOG", filter);
+        // This waits for a line at the info level.
+        let log = program.serve("").await.log();
+        assert_eq!(log.contains("ignoring RUST_LOG"), is_wrong, "{log}");
+    }
 }

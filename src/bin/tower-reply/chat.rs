@@ -1,6 +1,6 @@
 use std::{
     io::{self, BufRead, IsTerminal, Read, Write},
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
@@ -13,6 +13,9 @@ use tower_reply::{
     gateway::{Config, Gateway},
     message::{SendError, SendErrorKind},
 };
+use tracing_subscriber::fmt::MakeWriter;
+
+use crate::{explain, logging};
 
 const LONGEST_LINE: u64 = 4 << 20;
 
@@ -21,41 +24,68 @@ No model is configured, so a built-in echo repeats what you write.
 For a real model, set OPENAI_API_KEY (and OPENAI_BASE_URL, OPENAI_MODEL) or ANTHROPIC_API_KEY
 (and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), or run `tower-reply init`.";
 
-pub async fn run(config: Config) -> Result<(), BoxError> {
-    // A failed turn logs its cause as an error; the warnings would only repeat it.
-    crate::logging::start("error", false);
+#[derive(Debug, Default, clap::Args)]
+pub struct Args {
+    /// In a chat, show on standard error what each layer did with a message
+    #[arg(long)]
+    pub explain: bool,
+}
+
+pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     let gateway = Gateway::new(config)?;
     match gateway.model() {
-        Some(model) => eprintln!("Model: {model}"),
-        None => eprintln!("{ECHO_NOTICE}"),
+        Some(model) => logging::say(format_args!("Model: {model}")),
+        None => logging::say(ECHO_NOTICE),
     }
     if io::stdin().is_terminal() {
-        converse(&gateway).await
+        converse(&args, &gateway).await
     } else {
+        start_logging(&args, io::stderr);
         answer_piped_lines(&gateway).await
     }
 }
 
+fn start_logging<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(args: &Args, writer: W) {
+    if args.explain {
+        explain::start(writer);
+    } else {
+        // A failed turn logs its cause as an error; the warnings would only repeat it.
+        logging::start_on(writer, "error", false);
+    }
+}
+
+/// Writes above the line that is being typed, and draws that again.
+#[derive(Clone)]
+struct AbovePrompt(Arc<Mutex<dyn ExternalPrinter + Send>>);
+
+impl Write for AbovePrompt {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        let mut printer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (printer.print(String::from_utf8_lossy(text).into_owned())).map_err(io::Error::other)?;
+        Ok(text.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 /// Lines are typed while replies come in, as in any chat: a burst merges, and `/stop` overtakes.
-async fn converse(gateway: &Gateway) -> Result<(), BoxError> {
-    eprintln!(
-        "/help lists the commands. Ctrl-D quits once the reply is complete, Ctrl-C at once.\n"
+async fn converse(args: &Args, gateway: &Gateway) -> Result<(), BoxError> {
+    logging::say(
+        "/help lists the commands. Ctrl-D quits once the reply is complete, Ctrl-C at once.\n",
     );
     let mut editor = DefaultEditor::new()?;
-    let terminal = match editor.create_external_printer() {
-        Ok(printer) => {
-            let printer = Mutex::new(printer);
-            Terminal::new(move |piece| {
-                printer
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .print(format!("{piece}\n\n"))
-                    .map_err(io::Error::other)
-            })
-        }
-        // The output is redirected, or the terminal cannot move its cursor.
-        Err(_) => Terminal::stdout(),
-    };
+    // There is none if the output is redirected, or the terminal cannot move its cursor.
+    let printer = editor.create_external_printer().ok();
+    let screen = printer.map(|printer| AbovePrompt(Arc::new(Mutex::new(printer))));
+    match screen.clone().filter(|_| io::stderr().is_terminal()) {
+        Some(screen) => start_logging(args, move || screen.clone()),
+        None => start_logging(args, io::stderr),
+    }
+    let terminal = screen.map_or_else(Terminal::stdout, |screen| {
+        Terminal::new(move |piece| screen.clone().write_all(format!("{piece}\n\n").as_bytes()))
+    });
     let intake = Intake::new(gateway.terminal_bot(&terminal, true)?);
 
     let mut lines = read_on_thread(move || {

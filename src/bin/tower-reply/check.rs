@@ -28,6 +28,9 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     }
     let probes = gateway.probe().await;
     writeln!(out)?;
+    if probes.is_empty() {
+        writeln!(out, "# There is no model, channel or store to probe.")?;
+    }
     for probe in &probes {
         match &probe.result {
             Ok(answer) => writeln!(out, "# ok      {}: {answer}", probe.subject)?,

@@ -8,15 +8,10 @@ use tower_reply::{BoxError, gateway::Config};
 
 pub fn run(file: &Path) -> Result<(), BoxError> {
     let name = file.display();
-    if file.extension().is_some_and(|extension| {
-        extension
-            .to_string_lossy()
-            .to_lowercase()
-            .starts_with("json")
-    }) {
-        return Err(
-            format!("the starter config is TOML, but {name} would be read as JSON5").into(),
-        );
+    let extension = file.extension().unwrap_or_default();
+    if extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("json5") {
+        let problem = format!("the starter config is TOML, but {name} would be read as JSON5");
+        return Err(crate::Misuse(problem).into());
     }
     File::create_new(file)
         .and_then(|mut file| file.write_all(Config::STARTER.as_bytes()))

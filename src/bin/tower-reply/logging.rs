@@ -1,19 +1,53 @@
-use std::io::{self, IsTerminal};
+use std::{
+    env, fmt,
+    io::{self, IsTerminal, Write},
+};
 
-use tracing_subscriber::EnvFilter;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{MakeWriter, format::FmtSpan},
+};
 
 /// Logs to standard error, by `RUST_LOG` or else by `default_filter`.
 pub fn start(default_filter: &str, json: bool) {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(default_filter));
-    let colour = io::stderr().is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    start_on(io::stderr, default_filter, json);
+}
+
+/// The same, through a writer that leads to standard error.
+pub fn start_on<W>(writer: W, default_filter: &str, json: bool)
+where
+    W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
+{
+    let chosen = env::var("RUST_LOG").ok();
+    let chosen = chosen.filter(|filter| !filter.trim().is_empty());
+    let (filter, mistake) = match chosen.map(EnvFilter::try_new) {
+        Some(Ok(filter)) => (filter, None),
+        other => (EnvFilter::new(default_filter), other.and_then(Result::err)),
+    };
+    let spans = match filter.max_level_hint() >= Some(LevelFilter::DEBUG) {
+        true => FmtSpan::CLOSE,
+        false => FmtSpan::NONE,
+    };
+    let colour =
+        io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let logs = tracing_subscriber::fmt()
         .with_env_filter(filter)
-        .with_writer(io::stderr);
+        .with_span_events(spans)
+        // It would report a closed standard error there, which panics.
+        .log_internal_errors(false)
+        .with_writer(writer);
     if json {
         logs.json().init()
     } else {
         logs.with_ansi(colour).init()
     }
+    if let Some(error) = mistake {
+        tracing::error!(%error, "ignoring RUST_LOG");
+    }
+}
+
+/// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.
+pub fn say(line: impl fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
 }

@@ -4,6 +4,7 @@ mod chat;
 mod check;
 mod chunk;
 mod dead_letters;
+mod explain;
 mod init;
 mod logging;
 mod serve;
@@ -20,6 +21,7 @@ use tower_reply::{
     BoxError, Error,
     chunker::ChunkError,
     gateway::{Config, ConfigError, Loader},
+    store::StoreError,
 };
 
 const DEFAULT_CONFIG: &str = "tower-reply.toml";
@@ -27,6 +29,7 @@ const DEFAULT_CONFIG: &str = "tower-reply.toml";
 const EXAMPLES: &str = "\
 Examples:
   tower-reply                                  chat; OPENAI_API_KEY or ANTHROPIC_API_KEY connects a model
+  tower-reply --explain                        chat, and see what each layer does with a message
   tower-reply init && tower-reply serve        write a config, then run the gateway
   tower-reply check --probe                    try each key and token against its server
   tower-reply dead-letters replay --all        answer the messages that were given up
@@ -42,6 +45,9 @@ struct Cli {
     #[arg(long, short, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    #[command(flatten)]
+    chat: chat::Args,
+
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -49,7 +55,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     /// Talk to the bot in the terminal, or answer piped lines (the default)
-    Chat,
+    Chat(chat::Args),
     /// Run the gateway
     Serve(serve::Args),
     /// Write a commented starter config; never overwrites
@@ -64,26 +70,39 @@ enum Command {
     Chunk(chunk::Args),
 }
 
+/// A mistake on the command line that its parser cannot see.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Misuse(String);
+
 fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()).map_err(Error::new) else {
         return ExitCode::SUCCESS;
     };
-    if error
-        .find::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
+    // The reader of the output has had enough. A store's broken connection is a failure, though.
+    let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    if error.find().is_some_and(is_closed_pipe) && error.find::<StoreError>().is_none() {
         return ExitCode::SUCCESS;
     }
-    eprintln!("error: {error:#}");
-    let is_mistake = error.find::<ConfigError>().is_some() || error.find::<ChunkError>().is_some();
+    logging::say(format_args!("error: {error:#}"));
+    let is_mistake = error.find::<ConfigError>().is_some()
+        || error.find::<ChunkError>().is_some()
+        || error.find::<Misuse>().is_some();
     ExitCode::from(if is_mistake { 2 } else { 1 })
 }
 
 fn run(cli: Cli) -> Result<(), BoxError> {
     let file = cli.config.as_deref();
     let without_channels = || load(file, &Loader::new().without_channels());
-    match cli.command.unwrap_or(Command::Chat) {
-        Command::Chat => block_on(chat::run(without_channels()?)),
+    match cli.command.unwrap_or(Command::Chat(chat::Args::default())) {
+        Command::Chat(mut args) => {
+            args.explain |= cli.chat.explain;
+            block_on(chat::run(args, without_channels()?))
+        }
+        _ if cli.chat.explain => {
+            let problem = "--explain is for `chat`; elsewhere, set RUST_LOG=tower_reply=debug";
+            Err(Misuse(problem.into()).into())
+        }
         Command::Serve(args) => block_on(serve::run(args, load(file, &Loader::new())?)),
         Command::Init => init::run(file.unwrap_or(Path::new(DEFAULT_CONFIG))),
         Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
@@ -93,9 +112,10 @@ fn run(cli: Cli) -> Result<(), BoxError> {
     }
 }
 
-/// A file that was named must exist; the default one need not.
+/// A file that was named must exist; the default one need not. A link to nothing is a mistake.
 fn load(file: Option<&Path>, loader: &Loader) -> Result<Config, ConfigError> {
-    match file.or(Some(Path::new(DEFAULT_CONFIG)).filter(|default| default.exists())) {
+    let default = Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.symlink_metadata().is_ok());
+    match file.or(default) {
         Some(file) => loader.load(file),
         None => loader.parse_toml(""),
     }

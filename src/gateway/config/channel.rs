@@ -1,12 +1,16 @@
-use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{ConfigError, ReplyConfig, Table, rates::RatesConfig, reader::spelled, secret::Url};
+use super::{
+    ConfigError, ReplyConfig, Table, credentials, reader::spelled, reply, secret::Url, under,
+    variables::Lookup,
+};
 use crate::{
-    PerRequestRetryLayer,
+    PerRequestRetryLayer, RateLimitLayer,
     channel::terminal::Terminal,
+    config::{AccessConfig, MentionConfig, RateLimitConfig, RetryConfig},
     gateway::channels::{PLATFORMS, Platform, ReadPlatform},
 };
 
@@ -28,12 +32,14 @@ pub(crate) struct ChannelConfig {
     /// Tells several accounts of one platform apart.
     pub(crate) name: Option<String>,
     pub(crate) base_url: Option<Url>,
-    pub(crate) allow_from: Option<Vec<String>>,
-    pub(crate) owners: Vec<String>,
-    pub(crate) require_mention: bool,
+    /// This and the next have their keys in the channel's own table.
+    #[serde(skip)]
+    pub(crate) access: AccessConfig,
+    #[serde(skip)]
+    pub(crate) mention: MentionConfig,
     pub(crate) debounce_ms: Option<u64>,
     pub(crate) rate_limit: bool,
-    pub(crate) rates: RatesConfig,
+    pub(crate) rates: RateLimitConfig,
     pub(crate) retry: RetryConfig,
 }
 
@@ -42,12 +48,11 @@ impl Default for ChannelConfig {
         Self {
             name: None,
             base_url: None,
-            allow_from: None,
-            owners: Vec::new(),
-            require_mention: true,
+            access: AccessConfig::default(),
+            mention: MentionConfig::default(),
             debounce_ms: None,
             rate_limit: true,
-            rates: RatesConfig::default(),
+            rates: RateLimitConfig::default(),
             retry: RetryConfig::default(),
         }
     }
@@ -55,14 +60,55 @@ impl Default for ChannelConfig {
 
 impl ChannelConfig {
     pub(crate) fn terminal(terminal: &Terminal, debounce: bool) -> Self {
-        let owner = terminal.message("").sender().id().to_owned();
-        Self {
-            owners: vec![owner],
+        let mut config = Self {
             debounce_ms: (!debounce).then_some(0),
             rate_limit: false,
             ..Self::default()
+        };
+        config.access.owners = vec![terminal.message("").sender().id().to_owned()];
+        config
+    }
+
+    fn read(table: &Table<'_>, kind: &str) -> Result<Self, ConfigError> {
+        let mut config = Self {
+            access: table.part()?,
+            mention: table.part()?,
+            ..table.part()?
+        };
+        let is_word = |name: &String| {
+            let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            !name.is_empty() && name.bytes().all(is_letter)
+        };
+        if !config.name.as_ref().is_none_or(is_word) {
+            let problem = "must be letters, digits, `_` or `-`";
+            return Err(ConfigError::at("name", problem));
+        }
+        config.access.layer()?;
+        phone_numbers(kind, "allow_from", &mut config.access.allow_from)?;
+        phone_numbers(kind, "owners", &mut config.access.owners)?;
+        (config.retry.apply(PerRequestRetryLayer::default())).map_err(under("retry"))?;
+        (config.rates.apply(RateLimitLayer::per_chat())).map_err(under("rates"))?;
+        Ok(config)
+    }
+}
+
+/// Twilio writes a sender with a plus and WhatsApp without, and any other form would match nobody.
+fn phone_numbers(kind: &str, key: &str, ids: &mut [String]) -> Result<(), ConfigError> {
+    const LONGEST_SHORT_CODE: usize = 8;
+    for (index, id) in ids.iter_mut().enumerate() {
+        let bare = id.trim();
+        let is_number = bare.bytes().all(|byte| byte.is_ascii_digit());
+        match kind {
+            "whatsapp" => *id = bare.trim_start_matches('+').to_owned(),
+            // Without quotes, the plus is read as a sign and lost.
+            "sms" if is_number && bare.len() > LONGEST_SHORT_CODE => {
+                let problem = "write a number in quotes, with `+` and its country code";
+                return Err(ConfigError::at(&format!("{key}[{index}]"), problem));
+            }
+            _ => {}
         }
     }
+    Ok(())
 }
 
 impl ChannelEntry {
@@ -81,28 +127,13 @@ impl ChannelEntry {
         read_platform: ReadPlatform,
     ) -> Result<Self, ConfigError> {
         let table = Table::new(value);
-        let (common, reply): (ChannelConfig, _) = (table.part()?, table.part()?);
+        let (common, reply) = (
+            ChannelConfig::read(&table, kind)?,
+            ReplyConfig::read(&table)?,
+        );
         let platform = read_platform(&table);
         // A misspelt key explains a missing one, so it is reported first.
         table.finish()?;
-        let is_word = |name: &String| {
-            !name.is_empty()
-                && name
-                    .bytes()
-                    .all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        };
-        if !common.name.as_ref().is_none_or(is_word) {
-            return Err(ConfigError::at(
-                "name",
-                "must be letters, digits, `_` or `-`",
-            ));
-        }
-        if common.owners.iter().any(|owner| owner == "*") {
-            return Err(ConfigError::at(
-                "owners",
-                "must list ids; `*` is for `allow_from`",
-            ));
-        }
         Ok(Self {
             kind,
             key,
@@ -115,94 +146,44 @@ impl ChannelEntry {
 
 /// Reads `[channels]`, where each platform has a table, or a list of them for several accounts.
 pub(super) fn read_all(
-    channels: &BTreeMap<String, Value>,
+    channels: BTreeMap<String, Value>,
+    reply: &Value,
+    lookup: Lookup<'_>,
 ) -> Result<Vec<ChannelEntry>, ConfigError> {
     let kinds: Vec<_> = PLATFORMS.iter().map(|(kind, _)| *kind).collect();
     let mut entries: Vec<ChannelEntry> = Vec::new();
     for (written, value) in channels {
         let known = PLATFORMS
             .iter()
-            .find(|(kind, _)| spelled(written, &[kind]).is_some());
-        let (kind, read_platform) = known
-            .ok_or_else(|| ConfigError::among("unknown channel", written, &kinds).under(written))?;
+            .find(|(kind, _)| spelled(&written, &[kind]).is_some());
+        let &(kind, read_platform) = known.ok_or_else(|| {
+            ConfigError::among("unknown channel", &written, &kinds).under(&written)
+        })?;
         let accounts = match value {
-            Value::Array(accounts) => accounts
-                .iter()
-                .enumerate()
+            Value::Array(accounts) => (accounts.into_iter().enumerate())
                 .map(|(index, account)| (format!("{written}[{index}]"), account))
                 .collect(),
-            account => vec![(written.clone(), account)],
+            account => vec![(written, account)],
         };
-        for (key, account) in accounts {
+        // Two accounts must not both become the bot whose token is in the environment.
+        let is_alone = accounts.len() == 1;
+        for (key, mut account) in accounts {
+            reply::inherit(&mut account, reply);
+            if is_alone {
+                credentials::fill(kind, &mut account, lookup);
+            }
             let entry =
-                ChannelEntry::read(kind, format!("channels.{key}"), account, *read_platform)
-                    .map_err(|error| error.under(&key))?;
+                ChannelEntry::read(kind, format!("channels.{key}"), &account, read_platform)
+                    .map_err(|error| match is_alone {
+                        true => credentials::name_variable(kind, error).under(&key),
+                        false => error.under(&key),
+                    })?;
             if entries.iter().any(|other| other.label() == entry.label()) {
-                return Err(ConfigError::at(
-                    "name",
-                    "each account of one platform needs a name of its own",
-                )
-                .under(&key));
+                let problem = "each account of one platform needs a name of its own";
+                return Err(ConfigError::at("name", problem).under(&key));
             }
             entries.push(entry);
         }
     }
     Ok(entries)
-}
-
-/// What a config changes of a retry preset.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(crate) struct RetryConfig {
-    attempts: Option<NonZeroU32>,
-    min_delay_ms: Option<u64>,
-    max_delay_ms: Option<u64>,
-    jitter: Option<f64>,
-    /// Zero is no cap.
-    max_wait_ms: Option<u64>,
-    resend_unknown: Option<bool>,
-}
-
-impl RetryConfig {
-    pub(crate) fn apply(
-        &self,
-        mut layer: PerRequestRetryLayer,
-    ) -> Result<PerRequestRetryLayer, ConfigError> {
-        if self
-            .min_delay_ms
-            .zip(self.max_delay_ms)
-            .is_some_and(|(min, max)| min > max)
-        {
-            return Err(ConfigError::at(
-                "retry.min_delay_ms",
-                "must not be above `max_delay_ms`",
-            ));
-        }
-        if let Some(attempts) = self.attempts {
-            layer = layer.with_max_attempts(attempts.get());
-        }
-        if let Some(millis) = self.min_delay_ms {
-            layer = layer.with_min_delay(Duration::from_millis(millis));
-        }
-        if let Some(millis) = self.max_delay_ms {
-            layer = layer.with_max_delay(Duration::from_millis(millis));
-        }
-        if let Some(jitter) = self.jitter {
-            if !(0.0..=1.0).contains(&jitter) {
-                return Err(ConfigError::at(
-                    "retry.jitter",
-                    "out of range; expected a number from 0 to 1",
-                ));
-            }
-            layer = layer.with_jitter(jitter);
-        }
-        if let Some(millis) = self.max_wait_ms {
-            layer = layer.with_max_wait((millis > 0).then(|| Duration::from_millis(millis)));
-        }
-        Ok(layer.with_resend_unknown(self.resends_unknown()))
-    }
-
-    pub(crate) fn resends_unknown(&self) -> bool {
-        self.resend_unknown.unwrap_or(true)
-    }
 }

@@ -5,6 +5,10 @@ use std::{
 
 use serde::de::{Expected, Unexpected};
 
+use crate::config::InvalidValue;
+
+const REQUIRED: &str = "this key is required";
+
 /// A mistake in a config. It names the file, the key or line, and the cause, and never quotes a
 /// value that could be a secret.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -44,6 +48,21 @@ impl ConfigError {
         self
     }
 
+    pub(super) fn is_missing(&self, key: &str) -> bool {
+        self.key == key && self.problem == REQUIRED
+    }
+
+    /// Takes out a value that its type has quoted, since a secret may be under the wrong key.
+    pub(super) fn without(mut self, value: &str) -> Self {
+        for quoted in [value, value.trim()].map(|value| format!("`{value}`")) {
+            self.problem = match self.problem.strip_prefix(&quoted) {
+                Some(rest) => format!("the value{rest}"),
+                None => self.problem.replacen(&format!(" {quoted};"), ";", 1),
+            };
+        }
+        self
+    }
+
     /// `problem`, and then the choice nearest to `given`, or else all of them.
     pub(crate) fn among(problem: &str, given: &str, choices: &[&str]) -> Self {
         let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
@@ -64,6 +83,12 @@ impl ConfigError {
                 choices.join(", ")
             )),
         }
+    }
+}
+
+impl From<InvalidValue> for ConfigError {
+    fn from(error: InvalidValue) -> Self {
+        Self::at(error.key(), error.problem())
     }
 }
 
@@ -116,17 +141,24 @@ impl serde::de::Error for ConfigError {
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self::at(key, "this key is required")
+        Self::at(key, REQUIRED)
+    }
+
+    fn duplicate_field(key: &'static str) -> Self {
+        Self::at(key, "this key is given twice, in two spellings")
     }
 }
 
 fn in_plain_words(expected: &dyn Expected) -> String {
     match expected.to_string().as_str() {
-        "u16" | "u32" | "u64" | "usize" => "a whole number of 0 or more".into(),
+        "u16" => "a whole number from 0 to 65535".into(),
+        "u32" => format!("a whole number from 0 to {}", u32::MAX),
+        "u64" | "usize" => "a whole number of 0 or more".into(),
         "f64" => "a number".into(),
         "a boolean" => "true or false".into(),
         "a string" => "text".into(),
         "a sequence" => "a list".into(),
+        "a nonzero u32" => format!("a whole number from 1 to {}", u32::MAX),
         other if other.starts_with("a nonzero") => "a whole number of 1 or more".into(),
         other if other.starts_with("struct ") || other == "a map" => "a table".into(),
         other => other.into(),

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, num::NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, Secret, channel::RetryConfig, secret::Url, variables::Lookup};
+use super::{ConfigError, Secret, secret::Url, variables::Lookup};
 use crate::{
+    config::RetryConfig,
     llm::{Agent, Anthropic, ModelSettings, OpenAi},
     message::ModelRef,
 };
@@ -15,7 +16,7 @@ const MAX_WAIT_VARIABLES: [&str; 2] = [
     "OPENCLAW_SDK_RETRY_MAX_WAIT_SECONDS",
 ];
 
-/// The keys of `[llm]` that the gateway reads itself; the others are failover's.
+/// The keys of `[llm]` that the gateway reads itself. Failover reads its own from the same table.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct LlmConfig {
@@ -24,6 +25,7 @@ pub(crate) struct LlmConfig {
     pub(crate) aliases: BTreeMap<String, ModelRef>,
     /// Zero is no cap.
     pub(crate) max_wait_ms: Option<u64>,
+    preferred_profile: Option<String>,
     pub(crate) retry: RetryConfig,
 }
 
@@ -32,6 +34,9 @@ pub(crate) struct LlmConfig {
 pub(crate) struct ProviderConfig {
     pub(crate) api: Option<Api>,
     pub(crate) base_url: Option<Url>,
+    /// The variable that `base_url` came from, for errors.
+    #[serde(skip)]
+    pub(crate) base_url_variable: Option<String>,
     /// Short for one profile.
     api_key: Option<Secret>,
     pub(crate) profiles: Vec<ProfileConfig>,
@@ -154,6 +159,12 @@ impl LlmConfig {
             }
             self.model = providers.iter().next().and_then(model_of);
         }
+        let profiles = providers.values().flat_map(|provider| &provider.profiles);
+        let ids: Vec<&str> = profiles.map(|profile| profile.id.as_str()).collect();
+        if let Some(id) = (self.preferred_profile.as_deref()).filter(|id| !ids.contains(id)) {
+            let error = ConfigError::among("no profile has this id", id, &ids);
+            return Err(error.under("llm.preferred_profile"));
+        }
         let names: Vec<&str> = providers.keys().map(String::as_str).collect();
         match self
             .references()
@@ -236,11 +247,15 @@ impl ProviderConfig {
 
         // One vendor's key must not go to every other server that speaks its dialect.
         let is_the_only_one = all_apis.iter().filter(|other| **other == Some(api)).count() == 1;
-        if self.profiles.is_empty() && (self.base_url.is_none() || is_the_only_one) {
+        let takes_key = self.profiles.is_empty() && (self.base_url.is_none() || is_the_only_one);
+        if takes_key {
             self.profiles.extend(api.profile(lookup));
         }
-        if self.base_url.is_none() && (is_the_only_one || name == api.name()) {
-            self.base_url = lookup(&api.variable("BASE_URL")).map(Url);
+        // The environment's key is for the environment's server, and must not go to the vendor's.
+        if self.base_url.is_none() && (takes_key || is_the_only_one || name == api.name()) {
+            let variable = api.variable("BASE_URL");
+            self.base_url = lookup(&variable).map(|url| Url(url.trim().to_owned()));
+            self.base_url_variable = Some(variable);
         }
         if api == Api::Agent && self.base_url.is_none() {
             return Err(ConfigError::at(

@@ -4,11 +4,18 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    CommandsConfig, Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, QueueConfig,
-    ReplyConfig, ServerConfig, SessionConfig, StoreConfig, Table, channel,
-    reader::{read, spelled},
+    Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, ReplyConfig, ServerConfig,
+    Table, channel,
+    reader::{read, read_both, spelled},
     text::{Syntax, decode},
+    under,
     variables::expand,
+};
+use crate::{
+    PerRequestRetryLayer,
+    command::Commands,
+    config::{CommandsConfig, SessionConfig},
+    inbox::MemoryInbox,
 };
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -30,18 +37,19 @@ pub struct Loader {
 
 type Environment = dyn Fn(&str) -> Option<String> + Send + Sync;
 
+/// A `Value` is a table that several types share.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Sections {
     server: ServerConfig,
-    store: StoreConfig,
+    store: Value,
     llm: Value,
     providers: BTreeMap<String, ProviderConfig>,
     inbound: InboundConfig,
-    queue: QueueConfig,
+    queue: Value,
     session: SessionConfig,
     commands: CommandsConfig,
-    reply: ReplyConfig,
+    reply: Value,
     channels: BTreeMap<String, Value>,
 }
 
@@ -98,43 +106,45 @@ impl Loader {
         expand(&mut tree, &lookup)?;
         let mut sections: Sections = read(&tree)?;
 
-        let table = Table::new(&sections.llm);
-        let llm = || {
-            let parts = (table.part::<LlmConfig>()?, table.part()?);
-            table.finish().map(|()| parts)
-        };
-        let (mut llm, failover) = llm().map_err(|error: ConfigError| error.under("llm"))?;
+        sections.server.resolve()?;
+        let (store, inbox) = read_both(&sections.store).map_err(|error| error.under("store"))?;
+        let (queue, overflow) = read_both(&sections.queue).map_err(|error| error.under("queue"))?;
+        let (mut llm, failover): (LlmConfig, _) =
+            read_both(&sections.llm).map_err(|error| error.under("llm"))?;
         llm.resolve(&mut sections.providers, &lookup)?;
-
-        let channels =
-            channel::read_all(&sections.channels).map_err(|error| error.under("channels"))?;
-        let Sections {
-            server,
-            store,
-            providers,
-            inbound,
-            queue,
-            session,
-            commands,
-            reply,
-            ..
-        } = sections;
-        let reply = reply.or(&ReplyConfig::defaults());
-        Ok(Config {
+        let table = Table::new(&sections.reply);
+        let reply = ReplyConfig::read(&table).and_then(|reply| table.finish().map(|()| reply));
+        let reply = reply.map_err(|error| error.under("reply"))?;
+        let channels = channel::read_all(sections.channels, &sections.reply, &lookup)
+            .map_err(|error| error.under("channels"))?;
+        let config = Config {
             file: None,
-            server,
+            server: sections.server,
             store,
+            inbox,
             llm,
             failover,
-            providers,
-            inbound,
+            providers: sections.providers,
+            inbound: sections.inbound,
             queue,
-            session,
-            commands,
+            overflow,
+            session: sections.session,
+            commands: sections.commands,
             reply,
             channels,
-        })
+        };
+        check_layers(&config).map(|()| config)
     }
+}
+
+/// Builds each layer once, so that a mistake is found whether or not this run would use it.
+fn check_layers(config: &Config) -> Result<(), ConfigError> {
+    (config.inbox.layer(MemoryInbox::default(), "")).map_err(under("store"))?;
+    (config.llm.retry.apply(PerRequestRetryLayer::llm())).map_err(under("llm.retry"))?;
+    config.queue.layer().map_err(under("queue"))?;
+    config.session.layer().map_err(under("session"))?;
+    (config.commands.apply(Commands::default())).map_err(under("commands"))?;
+    Ok(())
 }
 
 fn read_file(file: &Path) -> Result<Vec<u8>, ConfigError> {

@@ -1,10 +1,12 @@
 //! The config file: its schema, and how it is read.
 
 mod channel;
+mod credentials;
 mod error;
+mod json5;
 mod llm;
 mod loader;
-mod rates;
+mod print;
 mod reader;
 mod reply;
 mod secret;
@@ -15,19 +17,20 @@ mod variables;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde::Serialize;
-
 pub(super) use self::{
     channel::{ChannelConfig, ChannelEntry},
     llm::{Api, LlmConfig, ProfileConfig, ProviderConfig},
+    print::table,
     reader::Table,
     reply::ReplyConfig,
     secret::{Secret, Url},
-    sections::{CommandsConfig, InboundConfig, QueueConfig, ServerConfig, SessionConfig},
+    sections::{InboundConfig, OverflowConfig, ServerConfig},
     store::{Location, StoreConfig},
 };
 pub use self::{error::ConfigError, loader::Loader};
-use crate::failover::FailoverConfig;
+use crate::config::{
+    CommandsConfig, FailoverConfig, InboxConfig, InvalidValue, QueueConfig, SessionConfig,
+};
 
 /// A gateway's settings, with variables expanded and defaults filled in. `Debug` hides its secrets.
 #[derive(Clone, Debug)]
@@ -35,11 +38,13 @@ pub struct Config {
     pub(super) file: Option<PathBuf>,
     pub(super) server: ServerConfig,
     pub(super) store: StoreConfig,
+    pub(super) inbox: InboxConfig,
     pub(super) llm: LlmConfig,
     pub(super) failover: FailoverConfig,
     pub(super) providers: BTreeMap<String, ProviderConfig>,
     pub(super) inbound: InboundConfig,
     pub(super) queue: QueueConfig,
+    pub(super) overflow: OverflowConfig,
     pub(super) session: SessionConfig,
     pub(super) commands: CommandsConfig,
     pub(super) reply: ReplyConfig,
@@ -54,52 +59,9 @@ impl Config {
     pub fn listen(&self) -> &str {
         &self.server.listen
     }
-
-    /// The whole config as TOML, with its secrets hidden.
-    pub fn to_toml(&self) -> Result<String, ConfigError> {
-        let mut channels = BTreeMap::<_, Vec<_>>::new();
-        for entry in &self.channels {
-            let tables = [
-                table(&entry.common)?,
-                table(&entry.reply)?,
-                entry.platform.to_table()?,
-            ];
-            channels
-                .entry(entry.kind)
-                .or_default()
-                .push(tables.into_iter().flatten().collect::<toml::Table>());
-        }
-        let sections = [
-            ("server", table(&self.server)?),
-            ("store", table(&self.store)?),
-            (
-                "llm",
-                table(&self.failover)?
-                    .into_iter()
-                    .chain(table(&self.llm)?)
-                    .collect(),
-            ),
-            ("providers", table(&self.providers)?),
-            ("inbound", table(&self.inbound)?),
-            ("queue", table(&self.queue)?),
-            ("session", table(&self.session)?),
-            ("commands", table(&self.commands)?),
-            ("reply", table(&self.reply)?),
-            ("channels", table(&channels)?),
-        ];
-        let write = |(name, section)| {
-            toml::to_string(&BTreeMap::from([(name, section)])).map_err(ConfigError::new)
-        };
-        let sections = sections
-            .into_iter()
-            .filter(|(_, section)| !section.is_empty());
-        Ok(sections
-            .map(write)
-            .collect::<Result<Vec<_>, _>>()?
-            .join("\n"))
-    }
 }
 
-pub(super) fn table(section: &impl Serialize) -> Result<toml::Table, ConfigError> {
-    toml::Table::try_from(section).map_err(ConfigError::new)
+/// Turns a layer config's error into that of the table `key`.
+pub(super) fn under(key: &str) -> impl Fn(InvalidValue) -> ConfigError {
+    move |error| ConfigError::from(error).under(key)
 }

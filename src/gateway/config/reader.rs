@@ -51,9 +51,24 @@ pub(super) fn read<T: DeserializeOwned>(value: &Value) -> Result<T, ConfigError>
     T::deserialize(Reader::of(value))
 }
 
+/// Reads a table whose keys belong to two structs.
+pub(super) fn read_both<A, B>(value: &Value) -> Result<(A, B), ConfigError>
+where
+    A: DeserializeOwned,
+    B: DeserializeOwned,
+{
+    let table = Table::new(value);
+    let parts = (table.part()?, table.part()?);
+    table.finish().map(|()| parts)
+}
+
+/// What all the spellings of a word have in common.
+pub(super) fn letters(word: &str) -> String {
+    word.trim().replace(['_', '-'], "").to_lowercase()
+}
+
 /// The name among `names` that `word` spells, whatever its case and its separators.
 pub(super) fn spelled(word: &str, names: &[&'static str]) -> Option<&'static str> {
-    let letters = |word: &str| word.trim().replace(['_', '-'], "").to_lowercase();
     let wanted = letters(word);
     names
         .iter()
@@ -64,6 +79,11 @@ pub(super) fn spelled(word: &str, names: &[&'static str]) -> Option<&'static str
 
 fn reject_unknown(table: &Map<String, Value>, known: &[&'static str]) -> Result<(), ConfigError> {
     match table.keys().find(|key| spelled(key, known).is_none()) {
+        // As in `models.gpt-4.1`.
+        Some(key) if key.starts_with(|c: char| c.is_ascii_digit()) => Err(ConfigError::at(
+            key,
+            "unknown key; a name with a dot in it needs quotes",
+        )),
         Some(key) => Err(ConfigError::among("unknown key", key, known).under(key)),
         None => Ok(()),
     }
@@ -83,12 +103,24 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn read_under<'de, T: DeserializeSeed<'de>>(
+        self,
+        key: &str,
+        seed: T,
+    ) -> Result<T::Value, ConfigError> {
+        seed.deserialize(self).map_err(|error| match self.value {
+            Value::String(text) => error.without(text).under(key),
+            _ => error.under(key),
+        })
+    }
+
     /// Reads text as the number or the flag that it spells.
     fn scalar<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         let spelled = self
             .value
             .as_str()
-            .and_then(|text| serde_json::from_str(&text.to_lowercase()).ok());
+            .and_then(|text| serde_json::from_str(&text.to_lowercase()).ok())
+            .filter(|value: &Value| value.is_number() || value.is_boolean());
         let whole = self
             .value
             .as_f64()
@@ -142,7 +174,13 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let table = match self.value {
             Value::Object(table) => table,
             Value::Null => &empty,
-            _ => return Err(ConfigError::new("expected a table")),
+            _ if self.shared.is_some() => return Err(ConfigError::new("expected a table")),
+            _ => {
+                let mut keys = fields.to_vec();
+                keys.retain(|key| !key.contains(char::is_uppercase));
+                let problem = format!("expected a table; its keys are: {}", keys.join(", "));
+                return Err(ConfigError::new(problem));
+            }
         };
         match self.shared {
             Some(known) => known.borrow_mut().extend(fields),
@@ -221,10 +259,7 @@ impl<'de, 'a, I: Iterator<Item = (usize, &'a Value)>> SeqAccess<'de> for Items<I
         &mut self,
         seed: T,
     ) -> Result<Option<T::Value>, ConfigError> {
-        let read = |(index, item)| {
-            seed.deserialize(Reader::of(item))
-                .map_err(|error| error.under(&format!("[{index}]")))
-        };
+        let read = |(index, item)| Reader::of(item).read_under(&format!("[{index}]"), seed);
         self.0.next().map(read).transpose()
     }
 }
@@ -259,7 +294,6 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, &'a str, &'a Value)>> MapAccess<'de> 
             .current
             .take()
             .ok_or_else(|| ConfigError::new("a value was asked for before its key"))?;
-        seed.deserialize(Reader::of(value))
-            .map_err(|error| error.under(written))
+        Reader::of(value).read_under(written, seed)
     }
 }

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 
-const HIDDEN: &str = "[redacted]";
+pub(super) const HIDDEN: &str = "[redacted]";
 
 /// A value that is never shown.
 #[derive(Clone)]
@@ -35,11 +35,20 @@ impl Serialize for Secret {
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let secret = Self::new(&String::deserialize(deserializer)?);
-        if secret.expose().is_empty() {
-            Err(D::Error::custom("must not be empty"))
-        } else {
-            Ok(secret)
-        }
+        let is_variable = |name: &str| {
+            let is_letter = |byte: u8| byte.is_ascii_uppercase() || byte == b'_';
+            name.contains('_') && name.bytes().all(is_letter)
+        };
+        let problem = match secret.expose() {
+            "" => "must not be empty",
+            HIDDEN => "this is what `check` prints in place of the secret",
+            text if text.contains(char::is_control) => "holds a line break or a control character",
+            text if text.strip_prefix('$').is_some_and(is_variable) => {
+                "a variable needs braces, as in `${NAME}`"
+            }
+            _ => return Ok(secret),
+        };
+        Err(D::Error::custom(problem))
     }
 }
 

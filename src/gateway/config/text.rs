@@ -36,24 +36,28 @@ impl Syntax {
                         .span()
                         .and_then(|span| text.get(..span.start))
                         .unwrap_or_default();
-                    ConfigError::new(format!(
-                        "line {}: {}",
-                        before.matches('\n').count() + 1,
-                        error.message()
-                    ))
+                    at_line(text, before.matches('\n').count() + 1, error.message())
                 }),
             Self::Json5 if text.trim().is_empty() => Ok(Value::Object(Default::default())),
-            Self::Json5 => json5::from_str(text).map_err(|error| {
-                let line = error
-                    .position()
-                    .map_or(text.lines().count(), |position| position.line + 1);
-                let problem = error
-                    .code()
-                    .map_or_else(|| "not valid JSON5".into(), |code| code.to_string());
-                ConfigError::new(format!("line {line}: {problem}"))
-            }),
+            Self::Json5 => super::json5::parse(text),
         }
     }
+}
+
+/// A syntax error, with a hint at the characters that a word processor or a web page slips in.
+pub(super) fn at_line(text: &str, number: usize, problem: &str) -> ConfigError {
+    let line = text
+        .lines()
+        .nth(number.saturating_sub(1))
+        .unwrap_or_default();
+    let hint = if line.contains(['\u{a0}', '\u{200b}']) {
+        "; the line has a no-break or zero-width space"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "; the line has curly quotes"
+    } else {
+        ""
+    };
+    ConfigError::new(format!("line {number}: {problem}{hint}"))
 }
 
 fn from_toml(value: toml::Value) -> Value {

@@ -91,6 +91,10 @@ impl Program {
 
     /// Starts `serve` with `config` on a free port.
     pub async fn serve(&self, config: &str) -> Serving {
+        self.serve_with(&[], config).await
+    }
+
+    pub async fn serve_with(&self, flags: &[&str], config: &str) -> Serving {
         let name = format!("serve-{}", fastrand::u32(..));
         let (file, log) = (
             self.path(&format!("{name}.toml")),
@@ -99,6 +103,7 @@ impl Program {
         fs::write(&file, format!("server.listen = '127.0.0.1:0'\n{config}")).unwrap();
         let mut command = self.command(&["serve", "--config", file.to_str().unwrap()]);
         let child = command
+            .args(flags)
             .stdin(Stdio::null())
             .stderr(File::create(&log).unwrap())
             .spawn()
@@ -116,13 +121,10 @@ impl Program {
                 "the gateway ended: {}",
                 serving.log()
             );
-            Some(
-                log.split_once("listening address=")?
-                    .1
-                    .split_once('\n')?
-                    .0
-                    .to_owned(),
-            )
+            // In a plain line or in JSON.
+            let (_, rest) = log.split_once("listening")?;
+            let rest = &rest[rest.find("127.0.0.1:")?..];
+            Some(rest.split_once(['\n', '"'])?.0.to_owned())
         })
         .await;
         serving.url = format!("http://{address}");
