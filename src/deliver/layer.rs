@@ -65,8 +65,10 @@ pub struct Notices {
     /// Nothing of the answer arrived.
     pub failed: String,
     /// The answer broke off after some of it had arrived.
+    #[serde(alias = "cutShort")]
     pub cut_short: String,
     /// The model reached its token limit.
+    #[serde(alias = "tokenLimit")]
     pub token_limit: String,
 }
 

@@ -58,7 +58,7 @@ where
         if message.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Outcome::Cancelled) });
         }
-        let span = tracing::info_span!("turn", chat = %message.address(), message = message.id());
+        let span = tracing::info_span!("turn", chat = %message.address(), id = message.id());
         let typing_delay = if message.is_talk() {
             Duration::ZERO
         } else {
@@ -145,7 +145,11 @@ where
         let ending = failure.map_or(Ending::Finished, |_| Ending::Failed);
         self.turn.end(ending).await;
         if stopped {
+            tracing::debug!("the turn was stopped");
             return Ok(Outcome::Cancelled);
+        }
+        if let Ok(receipts) = &result {
+            tracing::debug!(pieces = receipts.sent().len(), "the turn is over");
         }
         let notices = self.layer.notices.clone();
         let is_cut_short = |record: &Record| record.transcript.iter().any(|sent| !sent.complete);

@@ -50,19 +50,20 @@ impl BotInbox {
         http: &BoxHttp,
         turns: BoxBot,
     ) -> Self {
-        let (label, settings) = (entry.label(), config.store.clone());
+        let (label, settings) = (entry.label(), config.inbox.clone());
         let capacity = config.server.max_in_flight.get();
-        let resends = entry.platform.ignores_repeats() || entry.common.retry.resends_unknown();
+        let resends =
+            entry.platform.ignores_repeats() || entry.common.retry.resend_unknown != Some(false);
         let poll_interval = match is_on_a_file {
             true => POLL_INTERVAL_FOR_A_FILE,
             false => POLL_INTERVAL_FOR_A_SERVER,
         };
         let layer = move |bot_id: Option<&str>| {
-            let layer = InboxLayer::new(storage.clone(), name_of(&label, bot_id))
+            (settings.layer(storage.clone(), name_of(&label, bot_id)))
+                .expect("the loader has checked the settings")
                 .with_capacity(capacity)
                 .with_poll_interval(poll_interval)
-                .with_resend_unknown(resends);
-            settings.apply(layer)
+                .with_resend_unknown(resends)
         };
         Self(Arc::new(Parts {
             bot_id: entry.platform.bot_id(),

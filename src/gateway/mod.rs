@@ -93,7 +93,7 @@ impl Gateway {
             &self.config.reply,
             ends,
         );
-        let bot = bot.map(|turns| shared.admit("terminal", &settings, turns));
+        let bot = bot.and_then(|turns| shared.admit("terminal", &settings, turns));
         bot.map_err(|error| error.under("reply").in_file(self.config.file.as_deref()))
     }
 }

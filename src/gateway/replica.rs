@@ -62,7 +62,7 @@ impl Replica {
             group: name_of(&entry.label(), entry.platform.bot_id().as_deref()),
             // The keys come from the system, so replicas that were started alike still differ.
             member: RandomState::new().hash_one(()),
-            term: config.store.lease(),
+            term: Duration::from_millis(config.inbox.lease_ms),
             rate_limit,
         })
     }

@@ -160,7 +160,7 @@ async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) 
         Some(storage) => storage::problem(storage).await,
         None => None,
     };
-    let channels = (gateway.channels.iter()).filter_map(|channel| channel.gauge()());
+    let channels = gateway.channels.iter().filter_map(Channel::problem);
     let store = store.map(|problem| format!("store: {problem}"));
     let down = store.into_iter().chain(channels).map(|line| line + "\n");
     match down.collect::<String>() {

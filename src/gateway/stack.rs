@@ -12,8 +12,8 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    AccessLayer, Address, CommandLayer, DirectiveLayer, Error, MentionLayer, Outcome,
-    PerRequestRetryLayer, QueueLayer, RateLimitLayer, SessionLayer,
+    Address, CommandLayer, Error, Outcome, PerRequestRetryLayer, QueueLayer, RateLimitLayer,
+    SessionLayer,
     channel::{Downloader, terminal::Terminal},
     command::{Commands, Status},
     failover::{HealthStore, MemoryHealthStore, ProfileState, ProfileStatus},
@@ -59,7 +59,7 @@ impl Ends {
             rate_limit: RateLimitLayer::per_chat(),
             downloader: None,
             emoji: false,
-            typing: true,
+            typing: false,
         }
     }
 }
@@ -69,22 +69,12 @@ impl Shared {
         let location = config.store.location()?;
         let (storage, metrics) = (location.storage(), Metrics::new());
         let models = ModelStack::new(config, http, storage.as_ref(), &metrics)?;
-        config
-            .reply
-            .chunk(Format::markdown())
-            .map_err(|error| error.under("reply"))?;
-        let mut sessions = config
-            .session
-            .layer()
-            .map_err(|error| error.under("session"))?;
+        let mut sessions = config.session.layer()?;
         if config.llm.model.is_none() {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
-        let commands = config
-            .commands
-            .registry()
-            .map_err(|error| error.under("commands"))?;
+        let commands = config.commands.apply(Commands::default())?;
         Ok(Self {
             models: Arc::new(models),
             logins: storage
@@ -95,7 +85,7 @@ impl Shared {
             metrics,
             commands: Arc::new(commands),
             sessions,
-            queue: config.queue.layer(),
+            queue: config.queue.layer()?,
         })
     }
 
@@ -114,20 +104,19 @@ impl Shared {
     }
 
     /// The layers above the inbox, around it or around the [`turns`](Self::turns) themselves.
-    pub(super) fn admit(&self, label: &str, channel: &ChannelConfig, inner: BoxBot) -> BoxBot {
-        fn ids(ids: &[String]) -> Vec<String> {
-            ids.iter().map(|id| id.trim().to_owned()).collect()
-        }
-        let access = AccessLayer::new()
-            .with_allowed(ids(channel.allow_from.as_deref().unwrap_or_default()))
-            .with_owners(ids(&channel.owners));
+    pub(super) fn admit(
+        &self,
+        label: &str,
+        channel: &ChannelConfig,
+        inner: BoxBot,
+    ) -> Result<BoxBot, ConfigError> {
         let commands = self.commands.clone();
         let bot = ServiceBuilder::new()
             .map_result(self.count(label))
-            .layer(access)
+            .layer(channel.access.layer()?)
             .map_request(move |message| commands.classify(message))
             .service(inner);
-        BoxBot::new(bot)
+        Ok(BoxBot::new(bot))
     }
 
     fn count(
@@ -151,8 +140,8 @@ impl Shared {
         ends: Ends,
     ) -> Result<BoxBot, ConfigError> {
         let sink = ServiceBuilder::new()
-            .layer(reply.chunk(ends.format)?)
-            .layer(reply.human_delay())
+            .layer(reply.chunk.layer(ends.format)?)
+            .layer(reply.human_delay()?)
             .layer(
                 self.metrics
                     .count_retries(channel.retry.apply(ends.retry)?, label),
@@ -163,17 +152,13 @@ impl Shared {
                 ends.sink
             });
 
-        let directives = DirectiveLayer::default()
-            .with_models(self.models.choices.clone())
-            .with_model_for_everyone(
-                self.commands
-                    .get("model")
-                    .is_some_and(|model| !model.is_owners_only()),
-            );
+        let mut directives = self.models.choices.clone();
+        directives.model_for_everyone =
+            (self.commands.get("model")).is_some_and(|model| !model.is_owners_only());
         let queue = self
             .queue
             .clone()
-            .with_overflow_notice(sink.clone(), &config.queue.overflow_notice);
+            .with_overflow_notice(sink.clone(), &config.overflow.overflow_notice);
         let mut sessions = self.sessions.clone();
         if let Some(prefix) = &reply.prefix {
             sessions = sessions.with_reply_prefix(prefix.as_str());
@@ -184,27 +169,26 @@ impl Shared {
 
         // An inbox answers before the turn, so the turn's outcome is counted below it too.
         let count = (self.storage.as_ref()).map(|_| MapResultLayer::new(self.count(label)));
-        let (timing, watching) = (self.metrics.clone(), self.metrics.clone());
+        let timing = self.metrics.clone();
 
         let bot = ServiceBuilder::new()
             .option_layer(count)
-            .layer(config.inbound.dedupe())
+            .layer(config.inbound.dedupe()?)
             .map_request(move |message| {
                 timing.time_first_piece(&message);
                 message
             })
-            .layer(config.inbound.debounce(channel.debounce_ms))
-            .layer(directives)
-            .layer(MentionLayer::default().with_required(channel.require_mention))
+            .layer(config.inbound.debounce(channel.debounce_ms)?)
+            .layer(directives.layer()?)
+            .layer(channel.mention.layer()?)
             .layer(queue)
-            .layer(reply.deliver(sink, ends.typing))
+            .layer(reply.deliver(sink, ends.typing)?)
             .layer(
                 CommandLayer::new(Commands::clone(&self.commands))
                     .with_status(self.status(config, ends.emoji)),
             )
             .option_layer(config.inbound.download(ends.downloader))
             .layer(sessions)
-            .map_response(move |reply| watching.watch(reply))
             .service(self.models.llm.clone());
         Ok(BoxBot::new(bot))
     }

@@ -46,6 +46,8 @@ where
                 .messages()
                 .chain([self.question.clone()])
                 .for_each(|message| prompt.push(message));
+            let earlier_exchanges = self.history.exchanges.len();
+            tracing::debug!(earlier_exchanges, "asking the model");
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,

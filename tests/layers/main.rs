@@ -8,6 +8,7 @@ mod chunk_cap;
 mod chunk_edits;
 mod command;
 mod compaction;
+mod config;
 mod contract;
 mod conversation;
 mod debounce;

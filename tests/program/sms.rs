@@ -65,12 +65,20 @@ pub fn config(twilio: &Server) -> String {
 }
 
 pub async fn post(gateway: &Serving, id: &str, from: &str) {
-    let fields = BTreeMap::from([
-        ("MessageSid", id),
-        ("From", from),
-        ("To", OWN_NUMBER),
-        ("Body", "hello"),
-    ]);
+    post_fields(
+        gateway,
+        [
+            ("MessageSid", id),
+            ("From", from),
+            ("To", OWN_NUMBER),
+            ("Body", "hello"),
+        ],
+    )
+    .await;
+}
+
+async fn post_fields<const N: usize>(gateway: &Serving, fields: [(&str, &str); N]) {
+    let fields = BTreeMap::from(fields);
     let mut mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes())
         .unwrap()
         .chain_update(PUBLIC_URL);
@@ -207,4 +215,18 @@ async fn typing_spends_none_of_the_rate() {
     let gateway = program.serve(&config).await;
     post(&gateway, "SM1", "+15550002").await;
     twilio.wait_for("/Messages.json", 1).await;
+}
+
+#[tokio::test]
+async fn a_failed_receipt_is_counted() {
+    let (program, twilio) = (Program::new(), Server::start(fake_twilio).await);
+    let gateway = program.serve(&config(&twilio)).await;
+    for status in ["delivered", "undelivered"] {
+        post_fields(&gateway, [("MessageSid", "SM9"), ("MessageStatus", status)]).await;
+    }
+    let metrics = gateway.get("/metrics").await.1;
+    assert!(
+        metrics.contains("\ntower_reply_failed_receipts_total{channel=\"sms\"} 1\n"),
+        "{metrics}"
+    );
 }

@@ -137,6 +137,11 @@ async fn a_closed_window_is_logged_clearly_whichever_way_it_is_told() {
     gateway
         .wait_for_log("the 24-hour window is closed (code 131047: Told in a receipt)")
         .await;
+    let metrics = gateway.get("/metrics").await.1;
+    assert!(
+        metrics.contains("\ntower_reply_failed_receipts_total{channel=\"whatsapp\"} 1\n"),
+        "{metrics}"
+    );
 }
 
 #[tokio::test]

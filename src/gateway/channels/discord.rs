@@ -35,7 +35,10 @@ impl Platform for DiscordConfig {
         let mut discord = Discord::new(http.clone(), self.bot_token.expose())
             .map_err(ConfigError::new)?
             .with_answer_edits(self.answer_edits)
-            .with_message_content(self.message_content.unwrap_or(!common.require_mention));
+            .with_message_content(
+                self.message_content
+                    .unwrap_or(!common.mention.require_mention),
+            );
         if let Some(url) = &common.base_url {
             discord = discord.with_base_url(&url.0).map_err(ConfigError::new)?;
         }

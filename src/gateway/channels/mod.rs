@@ -108,6 +108,11 @@ pub(super) trait Receiver: Send + Sync {
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>>;
 
     fn health(&self) -> Health;
+
+    /// How many accepted messages were reported as not delivered, if the platform reports that.
+    fn failed_receipts(&self) -> Option<u64> {
+        None
+    }
 }
 
 pub(super) struct Channel {
@@ -131,12 +136,13 @@ impl Channel {
             .connect(&entry.common, http)
             .map_err(under_key)?;
         let (label, rate_limit) = (entry.label(), ends.rate_limit.clone());
-        let reply = entry.reply.or(&config.reply);
-        let turns = shared.turns(&label, config, &entry.common, &reply, ends);
+        let turns = shared.turns(&label, config, &entry.common, &entry.reply, ends);
         let turns = turns.map_err(under_key)?;
         let replica = Replica::new(entry, config, shared, http, &turns, rate_limit);
         let inner = replica.as_ref().map_or(turns, |it| it.inbox.service());
-        let bot = shared.admit(&label, &entry.common, inner);
+        let bot = shared
+            .admit(&label, &entry.common, inner)
+            .map_err(under_key)?;
         let intake = Intake::new(bot).with_max_in_flight(config.server.max_in_flight.get());
         Ok(Self {
             label,
@@ -158,13 +164,15 @@ impl Channel {
         }
     }
 
-    /// Says, whenever it is called, why the channel is down.
-    pub(super) fn gauge(&self) -> impl Fn() -> Option<String> + Send + Sync + use<> {
-        let (label, health) = (self.label.clone(), self.receiver.health());
-        let stands_by = (self.replica.as_ref()).map(|replica| replica.stands_by.clone());
-        move || match &stands_by {
-            Some(stands_by) if stands_by.load(Ordering::Relaxed) => None,
-            _ => Some(format!("{label}: {}", health.problem()?)),
+    /// Why the channel is down. A replica that stands by runs no receiver, and so has no problem.
+    pub(super) fn problem(&self) -> Option<String> {
+        match &self.replica {
+            Some(replica) if replica.stands_by.load(Ordering::Relaxed) => None,
+            _ => Some(format!(
+                "{}: {}",
+                self.label,
+                self.receiver.health().problem()?
+            )),
         }
     }
 

@@ -104,6 +104,10 @@ impl WebhookPlatform for Sms {
         self.webhook(intake)
     }
 
+    fn failed_receipts(&self) -> Option<u64> {
+        Some(Sms::failed_receipts(self))
+    }
+
     async fn identify(&self) -> Result<String, SendError> {
         Sms::identify(self).await
     }

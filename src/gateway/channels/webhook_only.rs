@@ -22,6 +22,10 @@ pub(super) trait WebhookPlatform: Clone + Send + Sync + 'static {
 
     /// Asks the platform who the bot is.
     fn identify(&self) -> impl Future<Output = Result<String, SendError>> + Send;
+
+    fn failed_receipts(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// It holds no connection, so it is down only if the platform refuses its credentials.
@@ -52,6 +56,10 @@ impl<P: WebhookPlatform> Receiver for WebhookOnly<P> {
 
     fn health(&self) -> Health {
         self.health.clone()
+    }
+
+    fn failed_receipts(&self) -> Option<u64> {
+        self.platform.failed_receipts()
     }
 }
 

@@ -72,6 +72,10 @@ impl WebhookPlatform for WhatsApp {
         self.webhook(intake)
     }
 
+    fn failed_receipts(&self) -> Option<u64> {
+        Some(WhatsApp::failed_receipts(self))
+    }
+
     async fn identify(&self) -> Result<String, SendError> {
         WhatsApp::identify(self).await
     }
