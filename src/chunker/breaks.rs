@@ -117,8 +117,9 @@ pub(super) fn line_break(
         (Kind::Fenced, Some(Kind::Fenced | Kind::FenceClose)) => {
             let above = visible(&mut draft.lines[..=index].iter().rev());
             let below = visible(&mut following.iter());
+            let drops_blank_lines = above.is_none() && index < MAX_BLANK_RUN;
             let leaves_no_code = above == Some(Kind::FenceOpen) || below == Some(Kind::FenceClose);
-            if leaves_no_code {
+            if leaves_no_code || drops_blank_lines {
                 Harm::Ruins
             } else {
                 Harm::Severs
@@ -131,6 +132,8 @@ pub(super) fn line_break(
             }
             _ => Harm::None,
         },
+        // What is left of a header makes no table with the next line.
+        (Kind::Header, _) if index == 0 && draft.resumed => Harm::None,
         (Kind::Header, _) | (_, Some(Kind::Underline)) => Harm::Ruins,
         (Kind::Delimiter, Some(Kind::Row)) if repeatable_header(line, settings).is_some() => {
             Harm::Ruins
@@ -139,7 +142,9 @@ pub(super) fn line_break(
         (Kind::Fenced | Kind::Delimiter | Kind::Row, None) => {
             return LineBreak::Unknown(candidate(Harm::Severs));
         }
-        (Kind::Text | Kind::Continuation, None) if settings.markdown && content.contains('|') => {
+        (Kind::Text | Kind::Continuation, None)
+            if settings.markdown && draft.has_pipe(text, index) =>
+        {
             return LineBreak::Unknown(candidate(Harm::Severs));
         }
         (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Harm::None)),
@@ -166,6 +171,11 @@ fn start_harm(rest: &str) -> Harm {
     } else {
         Harm::None
     }
+}
+
+fn ends_in_hashes(text: &str) -> bool {
+    let text = text.trim_end_matches([' ', '\t']);
+    text.ends_with('#') && text.trim_end_matches('#').ends_with([' ', '\t'])
 }
 
 /// The breaks of a draft up to some point, judged by its spans too.
@@ -206,7 +216,10 @@ impl<'a> Breaks<'a> {
                     raise(inner.start + at, inner.start + at + 1, Harm::Ruins);
                 }
             }
-            if *kind != SpanKind::Plain {
+            if *kind == SpanKind::Escape {
+                raise(outer.start + 1, outer.end, Harm::Ruins);
+            }
+            if kind.has_marks() {
                 let content = &text[inner.clone()];
                 let first = inner.end - content.trim_start().len();
                 raise(outer.start + 1, first + 1, Harm::Ruins);
@@ -281,6 +294,8 @@ impl<'a> Breaks<'a> {
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
         found.extend(ends.filter(|&at| at > first).map(|at| {
             let harm = match is_prose {
+                // Hashes at the end of a heading are not shown.
+                true if line.kind == Kind::Heading && ends_in_hashes(&content[..at]) => Harm::Ruins,
                 true if self.settings.markdown => start_harm(&content[at..]),
                 true => Harm::None,
                 false => Harm::Severs,

@@ -1,12 +1,11 @@
 //! Choosing among the breaks of a draft, by trying what fits.
 
 use super::{
-    boundaries,
     breaks::{Breaks, Candidate, Harm, LineBreak, Rank, line_break},
     draft::{Cut, Draft},
     repair::{Repair, repair},
     settings::Settings,
-    syntax::{Kind, Span, SpanKind},
+    syntax::{Kind, Span},
 };
 use crate::markup::Rendered;
 
@@ -63,7 +62,7 @@ impl Chooser<'_> {
     /// The last paragraph break past the minimum. Most cuts are this one, and it needs no spans.
     fn last_paragraph(&self, bounds: Bounds) -> Option<Choice> {
         let lines = &self.draft.lines;
-        let candidate = (0..lines.len())
+        let mut found = (0..lines.len())
             .rev()
             .filter(|&index| {
                 lines
@@ -76,11 +75,18 @@ impl Chooser<'_> {
                     _ => None,
                 },
             )
-            .find(|found| found.rank == Rank::Paragraph && found.cut.end <= bounds.reach)?;
-        let is_last = self.draft.ended && candidate.cut.next == self.text.len();
+            .filter(|found| found.rank == Rank::Paragraph && found.cut.end <= bounds.reach);
         let is_preferred = Rank::from(self.settings.preference) == Rank::Paragraph;
-        let is_best = is_last || (is_preferred && candidate.cut.end >= bounds.min);
-        is_best.then(|| self.attempt(candidate.cut, &[], Repair::Full))?
+        let is_best = |Candidate { cut, .. }: &Candidate| {
+            let is_last = self.draft.ended && cut.next == self.text.len();
+            is_last || (is_preferred && cut.end >= bounds.min)
+        };
+        let attempt = |found: &Candidate| self.attempt(found.cut, None, Repair::Full);
+        attempt(&found.next().filter(is_best)?).or_else(|| {
+            let mut earlier: Vec<_> = found.take_while(is_best).collect();
+            earlier.reverse();
+            last_that_fits(&earlier, attempt)
+        })
     }
 
     /// The best cut that fits. There always is one.
@@ -108,87 +114,49 @@ impl Chooser<'_> {
         ]
         .into_iter()
         .find_map(|(level, whole_lines)| search.run(level, whole_lines))
-        .unwrap_or_else(|| self.unrepaired(bounds.reach))
+        .unwrap_or_else(|| self.fragment(spans, bounds.reach))
     }
 
-    /// Makes the piece that ends at `cut`, if it fits.
-    pub(super) fn attempt(&self, cut: Cut, spans: &[Span], level: Repair) -> Option<Choice> {
+    /// Makes the piece that ends at `cut`, if it fits and keeps its meaning. Without `spans`, none
+    /// goes on past the cut.
+    pub(super) fn attempt(
+        &self,
+        cut: Cut,
+        spans: Option<&[Span]>,
+        level: Repair,
+    ) -> Option<Choice> {
         let Self {
             text,
             draft,
             settings,
         } = *self;
-        let is_open = |span: &&Span| {
-            span.kind != SpanKind::Plain && span.outer.start < cut.end && cut.end < span.outer.end
-        };
-        let mut open: Vec<Span> = spans.iter().filter(is_open).cloned().collect();
-        open.sort_by_key(|span| std::cmp::Reverse(span.outer.end));
-
+        let open = open_at(spans.unwrap_or_default(), cut.end);
         let shows_nothing = draft.lines[..=cut.line].iter().all(|line| {
             let content = &text[line.body..line.end.min(cut.end)];
-            !line.opens_container() && content.chars().all(is_invisible)
+            line.kind == Kind::FenceClose
+                || (!line.opens_container() && content.chars().all(is_invisible))
         });
         let message = if shows_nothing {
             None
         } else if settings.markdown {
-            let markdown = repair(text, draft, cut, &open, level, settings)?;
+            let piece = repair(text, draft, cut, &open, level, settings);
             // A backslash that broke the line may have been all there was.
-            match markdown.chars().all(is_invisible) {
-                true => None,
-                false => Some(settings.format.fit_markdown(markdown, settings.limit)?),
+            if piece.markdown.chars().all(is_invisible) {
+                None
+            } else {
+                let message = settings
+                    .format
+                    .fit_markdown(&piece.markdown, settings.limit)?;
+                Some(
+                    self.keeps_meaning(&piece, cut, spans, level)
+                        .then_some(message)?,
+                )
             }
         } else {
             let plain = text[..cut.end].trim_end_matches([' ', '\t']);
             Some(settings.format.fit_literal(plain, settings.limit)?)
         };
         Some(Choice { cut, message, open })
-    }
-
-    /// Cuts the first line as plain text, for when not even the least repair leaves room.
-    fn unrepaired(&self, reach: usize) -> Choice {
-        let Settings { format, limit, .. } = self.settings;
-        let line = &self.draft.lines[0];
-        let text = &self.text[..line.end];
-        let complete = self.draft.is_complete(0);
-        let choice = |end: usize, message: Option<Rendered>| {
-            let mut cut = Cut::inside(0, end);
-            if complete && end == line.end {
-                (cut.next, cut.splits_line) = (line.next, false);
-            }
-            Choice {
-                message,
-                ..Choice::blank(cut, self.draft)
-            }
-        };
-        let indent = text.len() - text.trim_start().len();
-        let Some(first) = text[indent..].chars().next() else {
-            let mut blank = choice(line.end, None);
-            blank.cut.next = line.next;
-            return blank;
-        };
-        // The last space may be the base of an accent.
-        if indent > usize::from(text[..indent].ends_with(' ')) {
-            return choice(indent, None);
-        }
-        let longest = |ends: &mut dyn Iterator<Item = usize>| {
-            let ends = ends
-                .chain(complete.then_some(text.len()))
-                .take_while(|&end| end <= reach);
-            let ends: Vec<usize> = ends.filter(|&end| end > indent).collect();
-            last_that_fits(&ends, |&end| {
-                Some(choice(
-                    end,
-                    Some(format.fit_literal(text[..end].trim(), *limit)?),
-                ))
-            })
-        };
-        longest(&mut boundaries::cluster_ends(text))
-            .or_else(|| longest(&mut text.char_indices().map(|(at, _)| at)))
-            .unwrap_or_else(|| {
-                // Only a format of the user's own can make one character exceed the limit.
-                let end = indent + first.len_utf8();
-                choice(end, format.fit_literal(&text[indent..end], usize::MAX))
-            })
     }
 }
 
@@ -238,7 +206,7 @@ impl Search<'_> {
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
                         .collect();
                     cuts.sort_by_key(|cut| cut.end);
-                    let attempt = |cut: &Cut| self.chooser.attempt(*cut, self.spans, level);
+                    let attempt = |cut: &Cut| self.chooser.attempt(*cut, Some(self.spans), level);
                     if let Some(choice) = last_that_fits(&cuts, attempt) {
                         return Some(choice);
                     }
@@ -259,8 +227,15 @@ impl Search<'_> {
     }
 }
 
+/// The spans that go on past `at`, outermost first.
+pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
+    let mut open: Vec<_> = (spans.iter().filter(|span| span.is_open_at(at)).cloned()).collect();
+    open.sort_by_key(|span| std::cmp::Reverse(span.outer.end));
+    open
+}
+
 /// A message of only these looks empty, and a platform may refuse it.
-fn is_invisible(c: char) -> bool {
+pub(super) fn is_invisible(c: char) -> bool {
     c.is_whitespace()
         || matches!(
             c,
@@ -270,7 +245,10 @@ fn is_invisible(c: char) -> bool {
 
 /// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the
 /// search starts there, with steps that double.
-fn last_that_fits<T>(mut options: &[T], attempt: impl Fn(&T) -> Option<Choice>) -> Option<Choice> {
+pub(super) fn last_that_fits<T>(
+    mut options: &[T],
+    attempt: impl Fn(&T) -> Option<Choice>,
+) -> Option<Choice> {
     let (mut best, mut step) = (None, 1);
     while !options.is_empty() {
         let index = options.len().saturating_sub(step).max(options.len() / 2);

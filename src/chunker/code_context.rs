@@ -11,12 +11,18 @@ const MAX_HEAD: usize = 256;
 /// The most unmatched runs of backticks that are kept for one paragraph.
 const MAX_OPENERS: usize = 16;
 
+/// How much text may wait to be read. Reading it in bulk is far faster than delta by delta.
+const MAX_UNREAD: usize = 2048;
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct CodeContext {
+    unread: String,
     blocks: BlockScanner,
     head: String,
-    /// Whether the current line is in a fence, once something has had to know.
-    fenced: Option<bool>,
+    /// Whether the current line is in a block of code, once something has had to know.
+    in_block: Option<bool>,
+    /// Whether the last byte was a CR, with which an LF makes one line ending.
+    after_cr: bool,
     /// The lengths of the paragraph's runs of backticks that nothing has matched yet.
     openers: Vec<usize>,
     /// The backticks just read, and whether a backslash came before them.
@@ -28,40 +34,69 @@ pub(super) struct CodeContext {
 }
 
 impl CodeContext {
+    /// Takes text that need not be read until there is a question about what follows it.
+    #[inline]
+    pub(super) fn note(&mut self, text: &str) {
+        if self.unread.len() + text.len() <= MAX_UNREAD {
+            self.unread.push_str(text);
+        } else {
+            self.feed(text);
+        }
+    }
+
     pub(super) fn feed(&mut self, text: &str) {
-        let mut rest = text;
-        while let Some(&first) = rest.as_bytes().first() {
-            let is_special = |byte: u8| matches!(byte, b'`' | b'\\' | b'\n');
-            let len = rest
-                .bytes()
-                .position(is_special)
-                .unwrap_or(rest.len())
-                .max(1);
-            let (part, after) = rest.split_at(len);
-            rest = after;
-            if first == b'`' {
+        let mut unread = std::mem::take(&mut self.unread);
+        self.read(&unread);
+        unread.clear();
+        self.unread = unread;
+        self.read(text);
+    }
+
+    fn read(&mut self, text: &str) {
+        let mut done = 0;
+        for at in memchr::memchr3_iter(b'`', b'\n', b'\r', text.as_bytes()) {
+            self.read_ordinary(&text[done..at]);
+            done = at + 1;
+            let byte = text.as_bytes()[at];
+            let after_cr = std::mem::replace(&mut self.after_cr, byte == b'\r');
+            if byte == b'`' {
                 self.enter_line();
                 self.run += 1;
-            } else {
+                self.extend_head("`");
+            } else if !(after_cr && byte == b'\n') {
                 self.end_run();
-                self.escaped = first == b'\\' && !self.escaped;
-            }
-            if first == b'\n' {
+                self.escaped = false;
                 self.end_line();
-            } else {
-                self.head
-                    .push_str(&part[..char_end(part, MAX_HEAD.saturating_sub(self.head.len()))]);
             }
         }
+        self.read_ordinary(&text[done..]);
+    }
+
+    /// Reads text that has no backtick and no line ending.
+    fn read_ordinary(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        self.end_run();
+        let backslashes = text.bytes().rev().take_while(|&byte| byte == b'\\').count();
+        self.escaped = (self.escaped && backslashes == text.len()) != (backslashes % 2 == 1);
+        self.after_cr = false;
+        self.extend_head(text);
+    }
+
+    fn extend_head(&mut self, text: &str) {
+        let room = MAX_HEAD.saturating_sub(self.head.len());
+        self.head.push_str(&text[..char_end(text, room)]);
     }
 
     /// Whether the next character, which is no backtick, is code. `None` means that it is if a
     /// code span closes: feed a clone what follows, and ask for its [`verdict`](Self::verdict).
     pub(super) fn is_code(&mut self) -> Option<bool> {
+        self.feed("");
         self.end_run();
-        let fenced = self.enter_line();
+        let in_block = self.enter_line();
         (self.watched, self.verdict) = (self.openers.len(), None);
-        (fenced || self.openers.is_empty()).then_some(fenced)
+        (in_block || self.openers.is_empty()).then_some(in_block)
     }
 
     pub(super) fn verdict(&self) -> Option<bool> {
@@ -70,8 +105,8 @@ impl CodeContext {
 
     /// Works out what the current line is, from its start and the knowledge that text follows.
     fn enter_line(&mut self) -> bool {
-        if let Some(fenced) = self.fenced {
-            return fenced;
+        if let Some(in_block) = self.in_block {
+            return in_block;
         }
         self.head.push('x');
         let kind = self.blocks.clone().scan(&self.head, 0, None).kind;
@@ -79,12 +114,12 @@ impl CodeContext {
         if kind != Kind::Continuation {
             self.end_paragraph();
         }
-        *self.fenced.insert(kind == Kind::Fenced)
+        *self.in_block.insert(kind.is_code())
     }
 
     fn end_line(&mut self) {
         let kind = self.blocks.scan(&self.head, 0, None).kind;
-        let is_entered = self.fenced.take().is_some();
+        let is_entered = self.in_block.take().is_some();
         if !(kind == Kind::Continuation || (kind == Kind::Text && is_entered)) {
             self.end_paragraph();
         }

@@ -49,7 +49,7 @@ impl Cutter {
             && text.len() < self.piece.due
             && !settings.by_sentence()
             && new.len() <= MAX_SKIM
-            && new.iter().all(|&byte| byte != b'\n');
+            && new.iter().all(|&byte| byte > b'\r');
         if is_idle {
             self.searched = text.len();
         }
@@ -69,7 +69,7 @@ impl Cutter {
                 && let Some(mut choice) = self.decide(&text[..self.seen], settings)
             {
                 self.draft
-                    .remove(text, choice.cut, std::mem::take(&mut choice.open));
+                    .remove(text, choice.cut, std::mem::take(&mut choice.open), settings);
                 self.seen -= choice.cut.next;
                 self.searched = self.seen;
                 self.piece = Progress::new(settings);
@@ -88,12 +88,21 @@ impl Cutter {
             return false;
         }
         let due = char_end(text, self.piece.due);
-        let newline = memchr::memchr(b'\n', &text.as_bytes()[self.searched..due]);
+        let bytes = text.as_bytes();
+        let newline = memchr::memchr2(b'\n', b'\r', &bytes[self.searched..due]);
         let line_end = newline.map(|at| self.searched + at);
         if let Some(stop) = self.sentence_stop(&text[..line_end.unwrap_or(due)], settings) {
             self.seen = stop;
         } else if let Some(line_end) = line_end {
-            self.seen = line_end + 1;
+            self.seen = match bytes[line_end..] {
+                [b'\r', b'\n', ..] => line_end + 2,
+                // An LF may follow.
+                [b'\r'] if !complete => {
+                    self.searched = line_end;
+                    return false;
+                }
+                _ => line_end + 1,
+            };
             self.draft.end_line(&text[..self.seen], settings);
         } else if self.piece.due <= text.len() {
             self.seen = due;
@@ -146,7 +155,7 @@ impl Cutter {
             if piece.too_long.is_none()
                 && let Some(cut) = first_certain_break(chooser, piece, seen, may_study)
             {
-                match chooser.attempt(cut, &draft.carried, Repair::Full) {
+                match chooser.attempt(cut, None, Repair::Full) {
                     None => piece.too_long = Some(cut.end),
                     choice => return choice,
                 }

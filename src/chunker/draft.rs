@@ -1,5 +1,7 @@
 //! The text that has been read and not yet cut, line by line.
 
+use std::borrow::Cow;
+
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
@@ -41,6 +43,10 @@ pub(super) struct Draft {
     pub(super) ended: bool,
     /// Whether the first line began in an earlier piece.
     pub(super) resumed: bool,
+    /// What earlier pieces took of a resumed line, unless it is too much to keep.
+    taken: Option<String>,
+    /// The character before a resumed line.
+    before: Option<char>,
     /// How many cells of a resumed table row were in earlier pieces.
     pub(super) cells_done: usize,
     /// The spans that began in an earlier piece, outermost first.
@@ -48,6 +54,17 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    /// Reads a complete text that has no lone CR.
+    pub(super) fn read(text: &str, settings: &Settings) -> Self {
+        let mut draft = Self::default();
+        for newline in memchr::memchr_iter(b'\n', text.as_bytes()) {
+            draft.end_line(&text[..=newline], settings);
+        }
+        draft.end_line(text, settings);
+        draft.ended = true;
+        draft
+    }
+
     /// Reads the rest of a line, which ends where `text` does.
     pub(super) fn end_line(&mut self, text: &str, settings: &Settings) {
         if self.growing {
@@ -68,7 +85,8 @@ impl Draft {
             };
             return self.lines.push(Line::new(rest, start, kind));
         }
-        let line = self.scanner.scan(rest, start, self.above(text));
+        let above = self.above(text);
+        let line = self.scanner.scan(rest, start, above.as_deref());
         if let (Kind::Delimiter, Some(above)) = (line.kind, self.lines.last_mut()) {
             above.kind = Kind::Header;
         }
@@ -94,7 +112,7 @@ impl Draft {
             Some(scanner.scan_unending(rest, start))
         } else {
             let is_content = |c: char| !c.is_ascii_digit() && !" \t\r>-+*_=#:|~`.)".contains(c);
-            Some(scanner.scan(rest, start, self.above(text))).filter(|line| {
+            Some(scanner.scan(rest, start, self.above(text).as_deref())).filter(|line| {
                 let may_be_header = line.kind.is_paragraph() && rest.contains('|');
                 line.kind != Kind::FenceOpen && !may_be_header && rest.contains(is_content)
             })
@@ -117,22 +135,40 @@ impl Draft {
         self.lines.last().map_or(0, |line| line.next)
     }
 
-    /// The content of the last line, if all of it is still here.
-    fn above<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let line = self
-            .lines
-            .last()
-            .filter(|_| !self.resumed || self.lines.len() > 1)?;
-        Some(line.content(text))
+    /// The content of the last line, if all of it is still known.
+    fn above<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
+        let content = self.lines.last()?.content(text);
+        if self.resumed && self.lines.len() == 1 {
+            Some([self.taken.as_deref()?, content].concat().into())
+        } else {
+            Some(content.into())
+        }
+    }
+
+    /// Whether a line has a pipe, counting what earlier pieces took of it.
+    pub(super) fn has_pipe(&self, text: &str, line: usize) -> bool {
+        let taken = self.taken.as_deref().filter(|_| self.resumed && line == 0);
+        self.lines[line].content(text).contains('|')
+            || taken.is_some_and(|taken| taken.contains('|'))
     }
 
     pub(super) fn is_complete(&self, line: usize) -> bool {
         line + usize::from(self.growing) < self.lines.len()
     }
 
-    /// The cut that drops the blank text at the start, if there is any.
+    /// The cut that drops what shows nothing at the start: blank text, and the marks that end
+    /// something of which earlier pieces took all.
     pub(super) fn leading_blank(&self, text: &str) -> Option<Cut> {
         let first = self.lines.first()?;
+        if let Some(code) = self
+            .carried
+            .last()
+            .filter(|span| span.kind == SpanKind::Code)
+            && code.outer.end <= first.end
+            && (text.get(first.body..code.inner.end)).is_none_or(|rest| rest.trim().is_empty())
+        {
+            return Some(Cut::inside(0, code.outer.end));
+        }
         let mut blank = 0;
         if self.resumed {
             let content = first.content(text);
@@ -149,7 +185,12 @@ impl Draft {
         }
         blank += self.lines[blank..]
             .iter()
-            .take_while(|line| line.kind == Kind::Blank)
+            .take_while(|line| {
+                matches!(
+                    line.kind,
+                    Kind::Blank | Kind::FenceClose | Kind::Underline | Kind::Delimiter
+                )
+            })
             .count();
         let line = blank.checked_sub(1)?;
         Some(Cut {
@@ -175,6 +216,7 @@ impl Draft {
         }
         while let Some(line) = self.lines.get(index).filter(|line| line.start <= reach) {
             let mut from = line.body;
+            let mut before = self.before.filter(|_| index == 0);
             let continued = self.lines[index + 1..].iter();
             let more = continued
                 .take_while(|line| line.kind == Kind::Continuation)
@@ -184,9 +226,11 @@ impl Draft {
                 scanner.spans.clone_from(&self.carried);
                 for span in self.carried.iter().rev() {
                     if span.kind != SpanKind::Code && from <= span.inner.end {
-                        scanner.scan(from..span.inner.end, false);
+                        let after = text[span.inner.end..].chars().next();
+                        scanner.scan(from..span.inner.end, [before, after], false);
                     }
                     from = span.outer.end.clamp(from, end);
+                    before = text[..from].chars().next_back();
                 }
             }
             index += more + 1;
@@ -196,18 +240,47 @@ impl Draft {
             if matches!(line.kind, Kind::Header | Kind::Row) {
                 let origin = from;
                 for pipe in unescaped_pipes(&text[origin..end]) {
-                    scanner.scan(from..origin + pipe, false);
+                    scanner.scan(from..origin + pipe, [before.take(), None], false);
                     from = origin + pipe + 1;
                 }
             }
             let may_go_on = self.growing || (line.kind.is_paragraph() && !self.ended);
-            scanner.scan(from..end, index == self.lines.len() && may_go_on);
+            scanner.scan(
+                from..end,
+                [before, None],
+                index == self.lines.len() && may_go_on,
+            );
+        }
+        // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
+        let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
+        for span in &mut scanner.spans {
+            if span.kind == SpanKind::Plain || span.is_carried() {
+                continue;
+            }
+            let Span { kind, outer, inner } = span;
+            if matches!(kind, SpanKind::Link | SpanKind::Image)
+                && !settings.can_repeat(&text[inner.clone()], &text[inner.end..outer.end])
+            {
+                *kind = SpanKind::Opaque;
+            }
+            if unsettled.is_some_and(|last| outer.end > last.body)
+                && text[outer.clone()].contains('|')
+            {
+                let earliest = scanner.undecided.unwrap_or(usize::MAX).min(outer.start);
+                scanner.undecided = Some(earliest);
+            }
         }
         scanner
     }
 
     /// Forgets the text before `cut`, where the spans `open` go on.
-    pub(super) fn remove(&mut self, text: &str, cut: Cut, mut open: Vec<Span>) {
+    pub(super) fn remove(
+        &mut self,
+        text: &str,
+        cut: Cut,
+        mut open: Vec<Span>,
+        settings: &Settings,
+    ) {
         let line = &mut self.lines[cut.line];
         if cut.splits_line {
             line.pad = 0;
@@ -216,27 +289,44 @@ impl Draft {
             let is_divider = |&pipe: &usize| was_resumed || pipe > 0;
             self.cells_done = if was_resumed { self.cells_done } else { 0 };
             self.cells_done += unescaped_pipes(done).filter(is_divider).count();
-            if !line.kind.is_code() {
+            let taken = if was_resumed {
+                self.taken.take()
+            } else {
+                Some(String::new())
+            };
+            self.taken = taken
+                .filter(|taken| {
+                    line.kind.is_paragraph() && taken.len() < settings.lookahead_bytes()
+                })
+                .map(|taken| taken + done);
+            if !line.kind.is_code() && line.kind != Kind::FenceOpen {
                 line.body = line.body.min(cut.next);
             }
-            if line.kind.is_syntax() || matches!(line.kind, Kind::Heading | Kind::Header) {
+            if matches!(line.kind, Kind::Mark | Kind::Heading) {
                 line.kind = Kind::Text;
             }
         }
         self.resumed = cut.splits_line;
+        self.before = text[..cut.next]
+            .chars()
+            .next_back()
+            .filter(|_| self.resumed);
         let done = match cut.splits_line {
             true => cut.line,
-            false => self.lines.partition_point(|line| line.start < cut.next),
+            false => (cut.line + 1).max(self.lines.partition_point(|line| line.start < cut.next)),
         };
         self.lines.drain(..done);
 
         for line in &mut self.lines {
             line.shift(cut.next);
         }
-        open.retain(|span| span.inner.end >= cut.next);
+        open.retain(|span| span.outer.end > cut.next);
         for span in &mut open {
             span.outer = 0..span.outer.end - cut.next;
-            span.inner = 0..span.inner.end - cut.next;
+            span.inner = 0..span.inner.end.saturating_sub(cut.next);
+            if span.inner.is_empty() && span.kind != SpanKind::Code {
+                span.kind = SpanKind::Opaque;
+            }
         }
         self.carried = open;
     }

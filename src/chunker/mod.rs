@@ -31,6 +31,8 @@ mod code_context;
 mod cutter;
 mod draft;
 mod early;
+mod fragment;
+mod meaning;
 mod options;
 mod piece;
 mod progress;

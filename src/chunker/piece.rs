@@ -32,8 +32,8 @@ impl Piece {
 
     /// The part of the input that this piece covers, without repairs.
     ///
-    /// The sources of all pieces add up to the input, apart from blank text at its end. A run of
-    /// blank text that is longer than several messages is shortened.
+    /// The sources of all pieces add up to the input, apart from an end that shows nothing. A
+    /// run of blank text that is longer than several messages is shortened.
     pub fn source(&self) -> &str {
         &self.source
     }

@@ -8,8 +8,12 @@ const MAX_ATTRIBUTES: usize = 128;
 /// How far past a tag to look for the end of a code span that may be around it.
 const MAX_SPAN: usize = 1024;
 
+/// Up to this many bytes are searched for a tag in place, which suits a token.
+const MAX_SKIM: usize = 16;
+
 /// A part of a model's output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Segment<'a> {
     /// Text that is meant for the user.
     Text(&'a str),
@@ -19,8 +23,8 @@ pub enum Segment<'a> {
 
 /// Separates the reasoning that a model writes between tags, such as `<think>`, from its answer.
 ///
-/// A tag may be split across deltas, and its case does not matter. Inside a code span or a fence
-/// it is ordinary text. Reasoning that is never closed lasts to the end, and a closing tag that
+/// A tag may be split across deltas, and its case does not matter. Inside a code span or a block
+/// of code it is ordinary text. Reasoning that is never closed lasts to the end, and a closing tag that
 /// nothing opened is dropped.
 ///
 /// ```
@@ -85,7 +89,17 @@ impl ReasoningTags {
     }
 
     /// Takes the next part of the output, and calls `emit` with each segment that is now clear.
+    #[inline]
     pub fn push(&mut self, delta: &str, mut emit: impl FnMut(Segment<'_>)) {
+        if self.held.is_empty() && delta.len() <= MAX_SKIM && delta.bytes().all(|byte| byte != b'<')
+        {
+            self.pass(delta, &mut emit);
+        } else {
+            self.search(delta, emit);
+        }
+    }
+
+    fn search(&mut self, delta: &str, mut emit: impl FnMut(Segment<'_>)) {
         if self.held.is_empty() {
             let done = self.split(delta, false, &mut emit);
             self.held.push_str(&delta[done..]);
@@ -152,12 +166,13 @@ impl ReasoningTags {
         text.len()
     }
 
+    #[inline]
     fn pass(&mut self, text: &str, emit: &mut impl FnMut(Segment<'_>)) {
         if text.is_empty() {
         } else if self.inside.is_some() {
             emit(Segment::Reasoning(text));
         } else {
-            self.context.feed(text);
+            self.context.note(text);
             emit(Segment::Text(text));
         }
     }
@@ -203,7 +218,7 @@ impl ReasoningTags {
             }
             match tail
                 .iter()
-                .position(|byte| matches!(byte, b'>' | b'<' | b'\n'))
+                .position(|byte| matches!(byte, b'>' | b'<' | b'\r' | b'\n'))
             {
                 Some(end) if tail[end] == b'>' && are_attributes(&tail[..end]) => {
                     let len = text.len() - rest.len() + shared + end + 1;

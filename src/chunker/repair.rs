@@ -4,8 +4,9 @@ use super::{
     breaks::repeatable_header,
     draft::{Cut, Draft},
     settings::Settings,
-    syntax::{BlockScanner, Container, Cursor, Fence, Kind, Line, Span, SpanKind, opens_block},
+    syntax::{Container, Cursor, Fence, Kind, Line, Span, SpanKind, opens_block},
 };
+use crate::markup::replace_lone_crs;
 
 /// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
 /// but would break a code span.
@@ -23,15 +24,23 @@ pub(super) enum Repair {
 }
 
 impl Repair {
+    /// Whether `span` is closed and reopened where it is cut.
+    pub(super) fn repairs(self, span: &Span) -> bool {
+        span.kind == SpanKind::Code || (self < Self::Least && span.kind.has_marks())
+    }
+
     fn repaired(self, spans: &[Span]) -> impl DoubleEndedIterator<Item = &Span> {
-        spans
-            .iter()
-            .filter(move |span| self < Self::Least || span.kind == SpanKind::Code)
+        spans.iter().filter(move |span| self.repairs(span))
     }
 }
 
-/// Writes the piece that ends at `cut`, where the spans `open` go on. Returns `None` if the
-/// result would show code as prose or prose as code.
+pub(super) struct Repaired {
+    pub(super) markdown: String,
+    /// How many bytes at its start are a repeated header.
+    pub(super) added: usize,
+}
+
+/// Writes the piece that ends at `cut`, where the spans `open` go on.
 pub(super) fn repair(
     text: &str,
     draft: &Draft,
@@ -39,7 +48,7 @@ pub(super) fn repair(
     open: &[Span],
     level: Repair,
     settings: &Settings,
-) -> Option<String> {
+) -> Repaired {
     let lines = &draft.lines[..=cut.line];
     let first = &lines[0];
     let inherited = if draft.resumed {
@@ -67,22 +76,17 @@ pub(super) fn repair(
             Repair::Least => None,
         });
     }
+    let added = writer.out.len();
     let mut index = 0;
     while index < lines.len() {
         writer.line(index);
-        index += 1 + writer.copy_code_after(index);
+        index += 1 + writer.copy_after(index);
     }
     writer.close_fence(&lines[cut.line]);
-
-    let reindented = inherited > 0 || first.fence().is_some_and(|fence| fence.indent > 0);
-    let is_plain_cut = level == Repair::Full && !reindented && !draft.resumed && !cut.splits_line;
-    let meant = || {
-        lines
-            .iter()
-            .map(|line| code_size(line, &text[..cut.end]))
-            .sum::<usize>()
-    };
-    (is_plain_cut || shown_code_size(&writer.out) == meant()).then_some(writer.out)
+    Repaired {
+        markdown: writer.out,
+        added,
+    }
 }
 
 struct Writer<'a> {
@@ -155,21 +159,24 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes at one go the fenced lines after `index` that need no change, and counts them.
-    fn copy_code_after(&mut self, index: usize) -> usize {
+    /// Writes at one go the lines after `index` that need no change, and counts them.
+    fn copy_after(&mut self, index: usize) -> usize {
         let lines = &self.draft.lines[index..=self.cut.line];
-        let is_verbatim = self.inherited.is_empty()
-            && (self.fence.as_ref().zip(lines[0].fence()))
-                .is_some_and(|(written, fence)| !written.reopened || fence.indent == 0);
-        if !is_verbatim {
-            return 0;
-        }
-        let count = lines[1..]
-            .iter()
-            .take_while(|line| line.kind == Kind::Fenced)
-            .count();
+        let below = lines[1..].iter();
+        let count = match (&self.fence, lines[0].fence()) {
+            _ if !self.inherited.is_empty() => 0,
+            (Some(written), Some(fence)) if !written.reopened || fence.indent == 0 => {
+                below.take_while(|line| line.kind == Kind::Fenced).count()
+            }
+            // The line after a resumed one, and the last line, may need a repair.
+            (None, _) if index > 0 => (below.take(lines.len().saturating_sub(2)))
+                .take_while(|line| line.kind != Kind::FenceOpen)
+                .count(),
+            _ => 0,
+        };
         let end = lines[count].end.min(self.cut.end);
-        self.out.push_str(&self.text[lines[0].end.min(end)..end]);
+        self.out
+            .push_str(&replace_lone_crs(&self.text[lines[0].end.min(end)..end]));
         count
     }
 
@@ -339,7 +346,8 @@ impl Writer<'_> {
         let shortened = index == self.cut.line && self.cut.splits_line;
         let may_change =
             moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
-        if may_change && (line.kind.is_paragraph() || line.kind == Kind::Row) {
+        if may_change && (line.kind.is_paragraph() || matches!(line.kind, Kind::Header | Kind::Row))
+        {
             self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
         }
     }
@@ -364,7 +372,7 @@ impl Writer<'_> {
             {
                 // It is a line break, which the cut now makes.
                 self.out.pop();
-            } else if !self.open.is_empty() {
+            } else if self.level.repaired(self.open).next().is_some() {
                 self.out.push('\\');
             }
         }
@@ -404,26 +412,4 @@ fn expand_tabs(margin: &str) -> String {
         }
     }
     expanded
-}
-
-fn shown_code_size(markdown: &str) -> usize {
-    let mut scanner = BlockScanner::default();
-    let (mut above, mut size) = (None, 0);
-    for text in markdown.split_inclusive('\n') {
-        let line = scanner.scan(text, 0, above);
-        above = Some(line.content(text));
-        size += code_size(&line, text);
-    }
-    size
-}
-
-/// How much code, indentation included, the part of `line` that is in `text` shows.
-fn code_size(line: &Line, text: &str) -> usize {
-    let code = &text[line.body..line.end.min(text.len())];
-    let shows_code = line.kind.is_code() && !code.trim().is_empty();
-    if shows_code {
-        code.len() + usize::from(line.pad)
-    } else {
-        0
-    }
 }

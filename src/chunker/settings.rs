@@ -1,11 +1,14 @@
 use super::{Break, ChunkError, ChunkMode, ChunkOptions};
-use crate::markup::Format;
+use crate::markup::{Format, utf16_len};
 
 /// Larger limits all behave alike, and arithmetic on this one cannot overflow.
 const MAX_LIMIT: usize = usize::MAX / 64;
 
 /// How many times its rendered length a piece's Markdown may be.
 const MAX_SHRINKAGE: usize = 8;
+
+/// How many times its own length a link may grow to by repeating its address.
+const MAX_LINK_GROWTH: usize = 4;
 
 /// A format and options, checked and resolved into the numbers that cutting works with.
 #[derive(Clone, Debug)]
@@ -62,6 +65,14 @@ impl Settings {
     /// Whether the end of a sentence can be reason to cut before the piece is full.
     pub(super) fn by_sentence(&self) -> bool {
         self.preference == Break::Sentence && self.min.is_some()
+    }
+
+    /// Whether a link's `tail`, its `](address)`, leaves enough room to cut `label` and repeat it.
+    pub(super) fn can_repeat(&self, label: &str, tail: &str) -> bool {
+        let needed = utf16_len(label).min(self.limit).div_ceil(MAX_LINK_GROWTH);
+        let source = utf16_len(tail) + needed;
+        let rendered = || self.format.rendered_length(&format!("[a{tail}"), true) + needed;
+        source < self.limit || (source < self.max_source && rendered() <= self.limit + 1)
     }
 
     /// How many bytes it takes before anything can be cut.

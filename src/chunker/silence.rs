@@ -28,6 +28,7 @@ pub struct SilenceGate {
 
 impl SilenceGate {
     /// Takes the next part of the reply, and calls `emit` with whatever may now be sent.
+    #[inline]
     pub fn push(&mut self, delta: &str, mut emit: impl FnMut(&str)) {
         if !self.open {
             let Some(at) = delta.find(|c| !self.hold(c)) else {

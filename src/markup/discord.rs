@@ -64,6 +64,10 @@ impl Style for Discord {
 /// Writes a part of `text`, with a backslash wherever Discord would otherwise see markup.
 fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
     for (at, c) in text[part.clone()].char_indices() {
+        if c == ' ' || c.is_ascii_alphabetic() || !c.is_ascii() {
+            push_disarmed(out, c);
+            continue;
+        }
         let at = part.start + at;
         let (before, after) = (&text[..at], &text[at + c.len_utf8()..]);
         let between = |class: fn(char) -> bool| before.ends_with(class) && after.starts_with(class);
@@ -99,6 +103,7 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
 
 /// Writes `c`, unless it would complete a mention: then that is broken first. A backslash would
 /// change how the mention looks, but not whether it notifies.
+#[inline]
 fn push_disarmed(out: &mut String, c: char) {
     out.push(c);
     let after_at = match c {

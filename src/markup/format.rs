@@ -239,16 +239,14 @@ impl Format {
     }
 
     /// Renders Markdown as one message, unless it would be longer than `limit`.
-    pub(crate) fn fit_markdown(&self, markdown: String, limit: usize) -> Option<Rendered> {
-        let (text, shown) = match self.dialect {
-            Dialect::Markdown => (markdown, None),
-            Dialect::Telegram => return self.fit_html(&markdown, limit),
-            _ => (self.render(&markdown), Some(markdown)),
-        };
-        match shown {
+    pub(crate) fn fit_markdown(&self, markdown: &str, limit: usize) -> Option<Rendered> {
+        if matches!(self.dialect, Dialect::Telegram) {
+            return self.fit_html(markdown, limit);
+        }
+        match self.render(markdown) {
             // Markup around nothing, such as a lone `#`, is shown as it was written.
-            Some(markdown) if text.trim().is_empty() => self.fit_literal(markdown.trim(), limit),
-            _ => self.fit(text, limit),
+            text if text.trim().is_empty() => self.fit_literal(markdown.trim(), limit),
+            text => self.fit(text, limit),
         }
     }
 

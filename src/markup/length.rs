@@ -33,7 +33,10 @@ pub(crate) fn utf16_len(text: &str) -> usize {
     if text.is_ascii() {
         return text.len();
     }
-    text.chars().count() + text.bytes().filter(|&byte| byte >= 0xF0).count()
+    // Sums that fit in a byte let the compiler count many bytes at once.
+    let units = |&byte: &u8| u8::from(!matches!(byte, 0x80..0xC0)) + u8::from(byte >= 0xF0);
+    let count = |bytes: &[u8]| usize::from(bytes.iter().map(units).sum::<u8>());
+    text.as_bytes().chunks(96).map(count).sum()
 }
 
 pub(super) fn sms_limit(segments: usize) -> usize {
@@ -80,13 +83,14 @@ fn packed(widths: impl Iterator<Item = usize>, segment: usize) -> usize {
 }
 
 /// The cost of a character in the GSM 03.38 alphabet, if it is there.
+#[inline]
 fn septets(c: char) -> Option<usize> {
     match c {
-        '[' | '\\' | ']' | '^' | '{' | '|' | '}' | '~' | '€' | '\x0c' => Some(2),
-        '`' => None,
-        '\n' | '\r' | ' '..='z' => Some(1),
-        _ => "¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ"
+        'a'..='z' | ' '..='Z' | '_' | '\n' | '\r' => Some(1),
+        '['..='^' | '{'..='~' | '€' | '\x0c' => Some(2),
+        '¡'..='Ω' => "¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ"
             .contains(c)
             .then_some(1),
+        _ => None,
     }
 }

@@ -41,22 +41,23 @@ pub(super) fn code_span(out: &mut String, code: &str, longer: &str) {
 
 /// Writes prose so that its backticks cannot pair with the fence of a block.
 pub(super) fn unfenced(out: &mut String, text: &str) {
-    if text.contains("```") {
-        push_parted(out, text, 2);
-    } else {
-        out.push_str(text);
-    }
+    push_parted(out, text, 2);
 }
 
 /// Writes `code` with no more than `most` backticks in a row, so that it cannot end itself.
 fn push_parted(out: &mut String, code: &str, most: usize) {
-    let mut run = 0;
-    for c in code.chars() {
-        run = if c == '`' { run + 1 } else { 0 };
+    let (mut run, mut done) = (0, 0);
+    for at in memchr::memchr_iter(b'`', code.as_bytes()) {
+        run = if code[..at].ends_with('`') {
+            run + 1
+        } else {
+            1
+        };
         if run > most {
+            out.push_str(&code[done..at]);
             out.push(ZERO_WIDTH_SPACE);
-            run = 1;
+            (run, done) = (1, at);
         }
-        out.push(c);
     }
+    out.push_str(&code[done..]);
 }

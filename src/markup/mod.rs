@@ -31,4 +31,4 @@ pub(crate) mod url;
 mod whatsapp;
 
 pub use self::{escape::escape, format::Format};
-pub(crate) use self::{format::Rendered, length::utf16_len};
+pub(crate) use self::{format::Rendered, length::utf16_len, parse::replace_lone_crs};

@@ -15,14 +15,19 @@ const GUARD: char = '\u{FDD0}';
 
 /// Parses `markdown`, and hands over each event with its source. Neighbouring texts are joined.
 pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
-    let source = guard(markdown);
+    let markdown = replace_lone_crs(markdown);
+    let source = guard(&markdown);
+    let is_guarded = matches!(source, Cow::Owned(_));
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut text = String::new();
     let mut cell_end = 0;
     for (event, range) in Parser::new_ext(&source, options).into_offset_iter() {
         match &event {
             Event::Text(part) | Event::Html(part) | Event::InlineHtml(part) => {
-                text.extend(part.split(GUARD));
+                match is_guarded {
+                    true => text.extend(part.split(GUARD)),
+                    false => text.push_str(part),
+                }
                 continue;
             }
             Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
@@ -53,8 +58,23 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
             visit(Event::Text(text.as_str().into()), &text);
             text.clear();
         }
-        visit(unguard_event(event), source.get(range).unwrap_or_default());
+        let event = if is_guarded {
+            unguard_event(event)
+        } else {
+            event
+        };
+        visit(event, source.get(range).unwrap_or_default());
     }
+}
+
+/// Writes LF for each CR that ends a line by itself, which parsers and platforms read unevenly.
+pub(crate) fn replace_lone_crs(text: &str) -> Cow<'_, str> {
+    let is_lone = |at: usize| !text[at + 1..].starts_with('\n');
+    if !memchr::memchr_iter(b'\r', text.as_bytes()).any(is_lone) {
+        return text.into();
+    }
+    let replace = |(at, c)| if c == '\r' && is_lone(at) { '\n' } else { c };
+    text.char_indices().map(replace).collect()
 }
 
 /// Whether the `stars` around the emphasis at `range` are arithmetic or wildcards. CommonMark

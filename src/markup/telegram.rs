@@ -52,19 +52,37 @@ impl Style for Html {
 }
 
 pub(super) fn escape_html(text: &str) -> Cow<'_, str> {
-    if memchr::memchr3(b'&', b'<', b'>', text.as_bytes()).is_none() {
-        return text.into();
+    let (mut escaped, mut done) = (String::new(), 0);
+    for at in memchr::memchr3_iter(b'&', b'<', b'>', text.as_bytes()) {
+        escaped.reserve(text.len() - done);
+        escaped.push_str(&text[done..at]);
+        escaped.push_str(match text.as_bytes()[at] {
+            b'&' => "&amp;",
+            b'<' => "&lt;",
+            _ => "&gt;",
+        });
+        done = at + 1;
     }
-    let escaped = text.replace('&', "&amp;");
-    escaped.replace('<', "&lt;").replace('>', "&gt;").into()
+    match done {
+        0 => text.into(),
+        _ => (escaped + &text[done..]).into(),
+    }
 }
 
 /// The text that Telegram shows, and counts, for HTML that this style wrote.
 pub(super) fn shown_text(html: &str) -> String {
-    let untagged: String = html
-        .split('<')
-        .map(|part| part.split_once('>').map_or(part, |(_tag, text)| text))
-        .collect();
-    let unescaped = untagged.replace("&lt;", "<").replace("&gt;", ">");
-    unescaped.replace("&amp;", "&")
+    let (mut shown, mut rest) = (String::with_capacity(html.len()), html);
+    while let Some(at) = memchr::memchr2(b'<', b'&', rest.as_bytes()) {
+        shown.push_str(&rest[..at]);
+        let (meant, last) = match rest.as_bytes()[at..] {
+            [b'<', ..] => ("", b'>'),
+            [_, b'l', ..] => ("<", b';'),
+            [_, b'g', ..] => (">", b';'),
+            _ => ("&", b';'),
+        };
+        shown.push_str(meant);
+        let len = rest[at..].bytes().position(|byte| byte == last);
+        rest = len.map_or("", |len| &rest[at + len + 1..]);
+    }
+    shown + rest
 }

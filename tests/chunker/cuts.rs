@@ -119,6 +119,50 @@ fn an_opener_whose_closer_is_too_far_is_text() {
 }
 
 #[test]
+fn a_link_with_a_long_address_stays_a_link_where_it_can() {
+    let tail = "](https://example.com/a/long/address)";
+    let link = |label| format!("[{label}{tail}");
+    assert_cuts(
+        46,
+        &format!("see {}", link("one two")),
+        &["see", &link("one two")],
+    );
+    assert_cuts(
+        46,
+        &link("one two six ten"),
+        &[&link("one two"), &link("six ten")],
+    );
+
+    // Telegram does not count the address.
+    let setup = Setup {
+        channel: Channel::Telegram,
+        ..Setup::whole(16)
+    };
+    let html = |label| format!("<a href=\"https://example.com/a/long/address\">{label}</a>");
+    assert_eq!(
+        texts(setup, &link("one two three four five")),
+        [html("one two three"), html("four five")]
+    );
+}
+
+#[test]
+fn a_lone_cr_ends_a_line() {
+    assert_cuts(10, "one two\r\rsix\rend", &["one two", "six\nend"]);
+    assert_cuts(
+        16,
+        "```\rone two\rsix ten\r```",
+        &["```\none two\n```", "```\nsix ten\n```"],
+    );
+}
+
+#[test]
+fn code_stays_code_where_no_fence_fits() {
+    assert_cuts(9, "```sh\nab\n```", &["```\na\n```", "```\nb\n```"]);
+    assert_cuts(6, "```sh\nabcd\n```", &["    ab", "    cd"]);
+    assert_cuts(4, "```sh\nabcd\n```", &["`ab`", "`cd`"]);
+}
+
+#[test]
 fn parentheses_code_spans_and_urls_stay_whole() {
     assert_cuts(
         24,

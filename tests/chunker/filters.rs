@@ -13,6 +13,7 @@ fn separate(mut tags: ReasoningTags, output: &str) -> [String; 2] {
             let mut keep = |segment: Segment<'_>| match segment {
                 Segment::Text(text) => parts[0].push_str(text),
                 Segment::Reasoning(text) => parts[1].push_str(text),
+                other => panic!("{other:?}"),
             };
             deltas(output, size).for_each(|delta| tags.push(delta, &mut keep));
             tags.finish(&mut keep);
@@ -44,7 +45,10 @@ fn reasoning_is_taken_out_of_the_text() {
             "```\nopen fence",
         ),
         ("stray</think> tag", "stray tag", ""),
-        ("    <think>indented</think>a", "    a", "indented"),
+        ("a\n    <think>b</think>", "a\n    ", "b"),
+        ("- a\n\n    <think>b</think>", "- a\n\n    ", "b"),
+        ("a\r\n    <think>b</think>", "a\r\n    ", "b"),
+        ("```\rcode\r```\r<think>a</think>", "```\rcode\r```\r", "a"),
         ("```\ncode\n```\n<think>a</think>", "```\ncode\n```\n", "a"),
         ("> ```\n> code\n<think>a</think>", "> ```\n> code\n", "a"),
         ("`a` <think>b</think> `c`", "`a`  `c`", "b"),
@@ -68,6 +72,9 @@ fn tags_in_code_and_lookalikes_are_text() {
         "- a ` b\n- `<think>`",
         "```xml\n<think>a</think>\n```",
         "~~~\n```\n<think>a</think>",
+        "~~~\r<think>a</think>",
+        "Like this:\n\n    <think>a</think>\n\t<think>b</think>",
+        "- a\n\n      <think>b</think>",
         "1. a\n   > ```\n   > <think>a</think>",
         "<thinker> <think about it> <think/> 1 < 2 <thi",
     ] {
@@ -90,8 +97,10 @@ fn text_is_held_only_while_it_may_be_a_tag() {
     let (mut tags, mut seen) = (ReasoningTags::default(), String::new());
     let long = "x".repeat(1100);
     for (delta, so_far) in [("a <th", 2), ("e", 6), (" `<think>", 8), (&long, 1108)] {
-        tags.push(delta, |(Segment::Text(text) | Segment::Reasoning(text))| {
-            seen.push_str(text)
+        tags.push(delta, |segment| {
+            if let Segment::Text(text) | Segment::Reasoning(text) = segment {
+                seen.push_str(text);
+            }
         });
         assert_eq!(seen.len(), so_far, "{seen}");
     }

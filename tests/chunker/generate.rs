@@ -42,21 +42,22 @@ const CODE: [&str; 12] = [
 pub fn document(seed: u64) -> String {
     let mut rng = Rng::with_seed(seed);
     let text = blocks(&mut rng, 0, 6);
-    if rng.u8(..6) == 0 {
-        text.replace('\n', "\r\n")
-    } else {
-        text
+    match rng.u8(..12) {
+        0 | 1 => text.replace('\n', "\r\n"),
+        2 => text.replace('\n', "\r"),
+        _ => text,
     }
 }
 
 /// Markup in no order at all.
 pub fn soup(seed: u64) -> String {
-    const PARTS: [&str; 44] = [
+    const PARTS: [&str; 51] = [
         "\n",
         "\n",
         "\n",
         "\n\n",
         "\r\n",
+        "\r",
         " ",
         " ",
         " ",
@@ -85,6 +86,12 @@ pub fn soup(seed: u64) -> String {
         "[",
         "]",
         "](u)",
+        "](",
+        "![",
+        "<ab:",
+        "\n-|-\n",
+        "==",
+        "!",
         "(",
         ")",
         "|",

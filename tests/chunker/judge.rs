@@ -6,9 +6,12 @@ use tower_reply::chunker::Piece;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
-    reading::{Role, Shown, read_html, read_markdown},
+    reading::{Document, Role, Shown, read_discord, read_html, read_markdown},
     setup::{Channel, Setup},
 };
+
+/// Under this limit, a piece may have no room for a fence and the indentation of its code.
+const ROOMY: usize = 32;
 
 type Verdict = Result<(), String>;
 
@@ -44,7 +47,7 @@ pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
     pieces
 }
 
-/// Checks also that each piece shows what its source does, which takes room for the repairs.
+/// Checks also that each piece shows what its source does.
 pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
     let pieces = check_bounds(setup, text);
     // CommonMark lets a tab follow a closing fence, and pulldown-cmark does not.
@@ -52,19 +55,34 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
         let marked = line.trim_end();
         (marked.ends_with("```") || marked.ends_with("~~~")) && line[marked.len()..].contains('\t')
     };
-    if text.lines().any(is_disputed) {
+    if text.split(['\r', '\n']).any(is_disputed) {
         return pieces;
     }
-    let original = read_markdown(text);
+    let Document {
+        shown,
+        repeats,
+        hides_code,
+    } = read_markdown(text);
     each_piece(setup, text, &pieces, |piece, range| {
-        let from = original.partition_point(|shown| shown.at < range.start);
-        let to = original.partition_point(|shown| shown.at < range.end);
-        match setup.channel {
-            _ if !setup.markdown => keeps_plain_text(setup, piece),
-            Channel::Markdown => keeps_markdown(piece, &original[..from], &original[from..to]),
-            channel => keeps_rendered(channel, piece, &original[from..to]),
+        if !setup.markdown {
+            return keeps_plain_text(setup, piece);
         }
+        let from = shown.partition_point(|shown| shown.at < range.start);
+        let to = shown.partition_point(|shown| shown.at < range.end);
+        if setup.channel == Channel::Markdown {
+            return keeps_markdown(setup, piece, &shown[..from], &shown[from..to], hides_code);
+        }
+        let repeated: String = (repeats.iter())
+            .filter(|(scope, _)| {
+                scope.start < range.start && range.start < scope.end || scope.contains(&range.end)
+            })
+            .map(|(_, text)| text.as_str())
+            .collect();
+        keeps_rendered(setup, piece, &shown[from..to], &repeated)
     });
+    let sent: usize = pieces.iter().map(|piece| piece.source().len()).sum();
+    let lost = shown.iter().find(|s| s.at >= sent && !is_blank(s.c));
+    assert!(lost.is_none(), "lost {lost:?}\n{setup:?}\n{text:?}");
     pieces
 }
 
@@ -87,8 +105,17 @@ fn each_piece(
         }
     }
     let rest = &text[start..];
+    // An empty fence may be dropped with its info string.
+    let is_markup = |line: &str| {
+        let text = line
+            .split("```")
+            .next()
+            .and_then(|text| text.split("~~~").next());
+        (text.unwrap_or_default().chars())
+            .all(|c| is_blank(c) || (setup.markdown && ">`|:-=*+".contains(c)))
+    };
     assert!(
-        rest.chars().all(|c| c == '>' || is_blank(c)),
+        rest.split(['\r', '\n']).all(is_markup),
         "lost {rest:?}\n{setup:?}\n{text:?}"
     );
 }
@@ -162,100 +189,187 @@ fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {
     Ok(())
 }
 
-fn keeps_markdown(piece: &Piece, earlier: &[Shown], expected: &[Shown]) -> Verdict {
-    let shown = read_markdown(piece.text());
-    let code = |shown: &[Shown]| -> Vec<String> {
-        let code: String = shown
-            .iter()
-            .filter(|s| s.role == Role::Block)
-            .map(|s| s.c)
-            .collect();
-        code.lines()
-            .filter(|line| !line.chars().all(is_blank))
-            .map(str::to_owned)
-            .collect()
-    };
-    ensure!(
-        code(&shown) == code(expected),
-        "code {:?} became {:?}",
-        code(expected),
-        code(&shown)
-    );
+fn keeps_markdown(
+    setup: &Setup,
+    piece: &Piece,
+    earlier: &[Shown],
+    expected: &[Shown],
+    hides_code: bool,
+) -> Verdict {
+    let shown = read_markdown(piece.text()).shown;
+    if setup.limit >= ROOMY {
+        let (meant, kept) = (code_lines(expected), code_lines(&shown));
+        // Blank lines at a cut may go if they leave no room for the line below them.
+        let blank = meant.iter().take_while(|line| line.is_empty()).count();
+        let margin = piece.text().lines().last().map_or(0, str::len);
+        let needed = piece
+            .source()
+            .len()
+            .max(piece.text().len() + blank * margin);
+        let is_crowded = needed > setup.limit && meant.ends_with(&kept);
+        ensure!(
+            meant == kept || (is_crowded && kept.len() + blank >= meant.len()),
+            "code {meant:?} became {kept:?}"
+        );
+    }
 
-    let roles = |shown: &[Shown]| -> Vec<_> { shown.iter().map(|s| (s.c, s.role)).collect() };
-    let missing = first_missing(essential(&roles(expected)), roles(&shown));
+    let roles = |shown: &[Shown]| visible(setup, piece, shown.iter().map(|s| (s.c, s.role)));
+    let missing = first_missing(roles(expected), roles(&shown));
     ensure!(missing.is_none(), "{missing:?} is lost or has another role");
 
-    // Only a table's header and a link's address may be shown again.
-    let header = earlier.iter().filter(|s| {
-        let table = earlier.last().and_then(|last| last.table);
-        table.is_some_and(|(start, _)| s.table == Some((start, true)))
-    });
-    let allowed = header.map(|s| s.c).chain(piece.source().chars());
-    let extra = first_missing(essential(&roles(&shown)).map(|(c, _)| c), allowed);
+    // Only a table's header may be shown again. Markup that was cut may show as prose.
+    let table = expected.iter().chain(earlier.last()).find_map(|s| s.table);
+    let is_header = |s: &&Shown| table.is_some_and(|(start, _)| s.table == Some((start, true)));
+    let header: Vec<_> = earlier.iter().filter(is_header).copied().collect();
+    let allowed = header.iter().map(|s| s.c).chain(piece.source().chars());
+    let extra = first_missing(roles(&shown).into_iter().map(|(c, _)| c), allowed);
     ensure!(extra.is_none(), "{extra:?} is doubled or out of order");
 
-    let spans = |shown: &[Shown]| {
-        let is_counted =
-            |s: &&Shown| s.table.is_none() && s.role == Role::Span && s.c.is_alphanumeric();
-        shown.iter().filter(is_counted).count()
+    let code = |shown: &[Shown]| {
+        roles(shown)
+            .into_iter()
+            .filter(|(_, role)| *role != Role::Prose)
     };
-    let has_table = expected.iter().any(|s| s.table.is_some());
-    ensure!(
-        has_table || spans(&shown) <= spans(expected),
-        "prose became a code span"
-    );
+    let extra = first_missing(code(&shown), code(&header).chain(code(expected)));
+    ensure!(hides_code || extra.is_none(), "{extra:?} became code");
     Ok(())
 }
 
-fn keeps_rendered(channel: Channel, piece: &Piece, expected: &[Shown]) -> Verdict {
+fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &str) -> Verdict {
+    let channel = setup.channel;
+    let as_prose = |text: &str| text.chars().map(|c| (c, Role::Prose)).collect();
     let shown: Vec<_> = match channel {
         Channel::Telegram if piece.fallback().is_some() => read_html(piece.text())?,
-        Channel::Discord => read_markdown(piece.text())
+        Channel::Discord => read_discord(piece.text())
             .iter()
             .map(|s| (s.c, s.role))
             .collect(),
-        Channel::Slack | Channel::WhatsApp => {
-            let parts: Vec<_> = piece.text().split("```").collect();
-            let has_code = expected
-                .iter()
-                .any(|s| s.role == Role::Block && !is_blank(s.c));
-            ensure!(!has_code || parts.len() > 2, "its code has no fence");
-            piece.text().chars().map(|c| (c, Role::Prose)).collect()
+        Channel::Slack => {
+            let text = piece.text().replace("&lt;", "<").replace("&gt;", ">");
+            as_prose(&text.replace("&amp;", "&"))
         }
-        _ => piece.text().chars().map(|c| (c, Role::Prose)).collect(),
+        _ => as_prose(piece.text()),
     };
-    let has_roles = matches!(channel, Channel::Telegram | Channel::Discord);
-    let mut shown = shown.into_iter();
+    let text: String = (shown.iter().map(|&(c, _)| c).filter(|&c| c != '\u{200B}')).collect();
+
+    // SMS has plain quotes, dashes and spaces.
+    let is_simplified = |c: char| channel == Channel::Sms && !c.is_ascii() && !c.is_alphanumeric();
+    let blocks = expected.chunk_by(|a, b| a.block == b.block);
+    for block in blocks.filter(|block| setup.limit >= ROOMY && block[0].block.is_some()) {
+        let code = code_lines(block).join("\n");
+        let lines = text
+            .split('\n')
+            .map(|line| if line.trim().is_empty() { "" } else { line });
+        let code = code.trim_matches('\n');
+        ensure!(
+            code.contains(is_simplified) || lines.collect::<Vec<_>>().join("\n").contains(code),
+            "code {code:?} was changed"
+        );
+        let has_fences = matches!(channel, Channel::Slack | Channel::WhatsApp);
+        ensure!(
+            !has_fences || code.is_empty() || piece.text().matches("```").count() >= 2,
+            "its code has no fence"
+        );
+    }
+
     // An entity is shown as the character that it names.
-    let is_entity = |s: &Shown| s.c == '&' && s.role == Role::Prose;
-    for s in expected
-        .iter()
-        .take_while(|s| !is_entity(s))
-        .filter(|s| s.c.is_alphanumeric())
-    {
+    let has_entity = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '#');
+    if piece.source().split('&').skip(1).any(has_entity) {
+        return Ok(());
+    }
+    let has_roles = matches!(channel, Channel::Telegram | Channel::Discord);
+    let mut rest = visible(setup, piece, shown.iter().copied()).into_iter();
+    for s in expected {
+        // Discord has less markup than its reader here, so its punctuation is checked below.
+        let is_mark = s.role == Role::Prose && s.c.is_ascii_punctuation();
+        let may_differ = is_simplified(s.c) || (channel == Channel::Discord && is_mark);
         // A table is shown as code.
-        let any_role = !has_roles
-            || (s.role != Role::Block && piece.source().contains('|'))
-            || s.table.is_some();
-        let is_it = |(c, role)| c == s.c && (role == s.role || any_role);
-        ensure!(shown.any(is_it), "{s:?} is lost or has another role");
+        let any_role = s.table.is_some();
+        let role = if has_roles { s.role } else { Role::Prose };
+        if let (false, [(c, role)]) = (may_differ, &visible(setup, piece, [(s.c, role)])[..]) {
+            let is_it = |shown: (char, Role)| shown.0 == *c && (shown.1 == *role || any_role);
+            ensure!(rest.any(is_it), "{s:?} is lost or has another role");
+        }
+    }
+
+    if channel == Channel::Discord {
+        let needed = expected
+            .iter()
+            .map(|s| s.c)
+            .filter(|&c| c.is_ascii_punctuation() && !may_pair(setup, c));
+        let missing = first_missing(needed, piece.text().chars());
+        ensure!(missing.is_none(), "{missing:?} is lost");
+    }
+
+    // An address may be percent-encoded, and a list numbered afresh.
+    let mut allowed: Vec<char> = piece.source().chars().chain(repeated.chars()).collect();
+    let unencoded = text.split('%').enumerate();
+    let unencoded = unencoded.flat_map(|(index, part)| part.chars().skip(2 * index.min(1)));
+    for c in unencoded.filter(|c| c.is_alphabetic()) {
+        let at = allowed.iter().position(|&other| other == c);
+        allowed.swap_remove(at.ok_or_else(|| format!("{c:?} is doubled"))?);
     }
     Ok(())
 }
 
-/// The characters that no repair and no reading of markup may add or take away.
-fn essential(shown: &[(char, Role)]) -> impl Iterator<Item = (char, Role)> {
-    shown.iter().copied().filter(|&(c, role)| {
-        let is_markup = role == Role::Prose && c.is_ascii_punctuation();
-        !is_blank(c) && !is_markup
-    })
+/// The lines of the blocks of code. Without a fence, a block cannot start or end with a blank one.
+fn code_lines(shown: &[Shown]) -> Vec<String> {
+    let mut all = Vec::new();
+    for block in shown.chunk_by(|a, b| a.block == b.block) {
+        let Some((_, is_fenced)) = block[0].block else {
+            continue;
+        };
+        let code: String = block.iter().map(|s| s.c).collect();
+        let lines = code
+            .lines()
+            .map(|line| if line.chars().all(is_blank) { "" } else { line });
+        let code: String = lines.flat_map(|line| [line, "\n"]).collect();
+        let code = if is_fenced {
+            &code
+        } else {
+            code.trim_matches('\n')
+        };
+        all.extend(code.lines().map(str::to_owned));
+    }
+    all
+}
+
+/// The characters that are not blank, with as much of their role as the limit has room for.
+fn visible(
+    setup: &Setup,
+    piece: &Piece,
+    shown: impl IntoIterator<Item = (char, Role)>,
+) -> Vec<(char, Role)> {
+    let marks = if setup.channel == Channel::Markdown {
+        4
+    } else {
+        6
+    };
+    let fills_it = |cluster| length(setup.channel, cluster) + marks > setup.limit;
+    let is_bare = setup.limit < ROOMY && piece.text().graphemes(true).any(fills_it);
+    let simplify = |(c, role)| match role {
+        _ if is_bare => (c, Role::Prose),
+        Role::Block if setup.limit < ROOMY => (c, Role::Span),
+        role => (c, role),
+    };
+    shown
+        .into_iter()
+        .filter(|&(c, _)| !is_blank(c))
+        .map(simplify)
+        .filter(|&(c, role)| role != Role::Prose || !may_pair(setup, c))
+        .collect()
+}
+
+fn may_pair(setup: &Setup, c: char) -> bool {
+    setup.jumbled && matches!(c, '*' | '_' | '~')
 }
 
 fn first_missing<T: PartialEq>(
-    mut needed: impl Iterator<Item = T>,
+    needed: impl IntoIterator<Item = T>,
     present: impl IntoIterator<Item = T>,
 ) -> Option<T> {
     let mut present = present.into_iter();
-    needed.find(|item| !present.any(|other| other == *item))
+    needed
+        .into_iter()
+        .find(|item| !present.any(|other| other == *item))
 }

@@ -4,7 +4,7 @@ use fastrand::Rng;
 
 use crate::{
     generate::{document, soup},
-    judge::{check, check_bounds},
+    judge::check,
     setup::{Channel, Setup},
 };
 
@@ -43,7 +43,7 @@ fn generated_markdown_keeps_its_meaning_on_every_platform() {
 fn markup_in_no_order_keeps_its_meaning() {
     for (seed, mut rng) in seeds(1500) {
         check(
-            &Setup::varied(Channel::Markdown, rng.usize(32..64), rng.u8(..)),
+            &Setup::varied(Channel::Markdown, rng.usize(32..64), rng.u8(..)).jumbled(true),
             &soup(seed),
         );
     }
@@ -71,12 +71,13 @@ fn the_smallest_limits_still_hold() {
         } else {
             soup(seed)
         };
-        check_bounds(
-            &Setup::varied(Channel::Markdown, rng.usize(2..24), rng.u8(..)),
+        check(
+            &Setup::varied(Channel::Markdown, rng.usize(2..32), rng.u8(..)).jumbled(seed % 10 > 0),
             &text,
         );
-        check_bounds(
-            &Setup::varied(Channel::ALL[rng.usize(1..7)], rng.usize(5..24), rng.u8(..)),
+        check(
+            &Setup::varied(Channel::ALL[rng.usize(1..7)], rng.usize(5..64), rng.u8(..))
+                .jumbled(seed % 10 > 0),
             &text,
         );
     }
@@ -131,8 +132,8 @@ fn the_commonmark_spec_keeps_its_meaning() {
     let mut rng = Rng::with_seed(0);
     for example in examples {
         let example = example.split_once("\n.\n").unwrap().0.replace('→', "\t");
-        check_bounds(
-            &Setup::varied(Channel::Markdown, rng.usize(2..20), rng.u8(..)),
+        check(
+            &Setup::varied(Channel::Markdown, rng.usize(2..20), rng.u8(..)).jumbled(true),
             &example,
         );
         for limit in [20, 24, 32, 48, 200] {

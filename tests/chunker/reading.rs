@@ -1,6 +1,8 @@
 //! What a reader sees in Markdown, according to pulldown-cmark, and in Telegram's HTML.
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use std::ops::Range;
+
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
 const GUARD: char = '\u{FDD1}';
 
@@ -19,15 +21,40 @@ pub struct Shown {
     pub at: usize,
     /// The start of the table that it is in, and whether it is in the header.
     pub table: Option<(usize, bool)>,
+    /// The start of the block of code that it is in, and whether that has a fence.
+    pub block: Option<(usize, bool)>,
+}
+
+pub struct Document {
+    pub shown: Vec<Shown>,
+    /// Each table, link and fence, with what any part of it may repeat: its header, address or
+    /// language.
+    pub repeats: Vec<(Range<usize>, String)>,
+    /// Whether a table has backticks in cells past its last column, which are not shown.
+    pub hides_code: bool,
 }
 
 /// Reads Markdown as the crate defines it, where HTML and link definitions are text. Entities are
 /// left as they are, so that each character has a place in the source.
-pub fn read_markdown(markdown: &str) -> Vec<Shown> {
+pub fn read_markdown(markdown: &str) -> Document {
+    read(
+        markdown,
+        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
+    )
+}
+
+/// Discord has no tables.
+pub fn read_discord(markdown: &str) -> Vec<Shown> {
+    read(markdown, Options::ENABLE_STRIKETHROUGH).shown
+}
+
+fn read(markdown: &str, options: Options) -> Document {
     let (mut guarded, mut origins) = (String::new(), Vec::new());
     for (at, c) in markdown.char_indices() {
-        guarded.push(c);
         let rest = &markdown[at + c.len_utf8()..];
+        // CommonMark ends a line at a lone CR. In code, pulldown-cmark does not.
+        let is_lone_cr = c == '\r' && !rest.starts_with('\n');
+        guarded.push(if is_lone_cr { '\n' } else { c });
         let starts_tag = rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?#".contains(c));
         let starts_tag = starts_tag && !(c == '<' && starts_with_autolink(&markdown[at..]));
         if (matches!(c, '<' | '&') && starts_tag) || (c == ']' && rest.starts_with(':')) {
@@ -35,10 +62,16 @@ pub fn read_markdown(markdown: &str) -> Vec<Shown> {
         }
         origins.resize(guarded.len(), at);
     }
+    // Without a line ending, pulldown-cmark overlooks a last line of code that is only spaces.
+    if !guarded.ends_with('\n') {
+        guarded.push('\n');
+        origins.push(markdown.len().saturating_sub(1));
+    }
     origins.push(markdown.len());
 
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let (mut cell_end, mut hides_code) = (0, false);
     let (mut shown, mut role, mut table) = (Vec::new(), Role::Prose, None);
+    let (mut block, mut repeats, mut whole_table) = (None, Vec::new(), 0..0);
     for (event, range) in Parser::new_ext(&guarded, options).into_offset_iter() {
         let (text, role, mut at) = match &event {
             Event::Text(text) => (text, role, range.start),
@@ -47,16 +80,36 @@ pub fn read_markdown(markdown: &str) -> Vec<Shown> {
                 (code, Role::Span, range.end - content.len())
             }
             other => {
+                let source = origins[range.start]..origins[range.end];
                 match other {
-                    Event::Start(Tag::CodeBlock(_)) => role = Role::Block,
+                    Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                        repeats.push((source, dest_url.to_string()));
+                    }
+                    Event::Start(Tag::CodeBlock(kind)) => {
+                        (role, block) = (Role::Block, Some((source.start, kind.is_fenced())));
+                        if let CodeBlockKind::Fenced(info) = kind {
+                            repeats.push((source, info.to_string()));
+                        }
+                    }
                     Event::End(TagEnd::CodeBlock) => {
-                        role = Role::Prose;
+                        (role, block) = (Role::Prose, None);
                         let unended = |last: &&Shown| last.role == Role::Block && last.c != '\n';
                         let last = shown.last().filter(unended).copied();
                         shown.extend(last.map(|last| Shown { c: '\n', ..last }));
                     }
-                    Event::Start(Tag::Table(_)) => table = Some((origins[range.start], true)),
+                    Event::Start(Tag::Table(_)) => {
+                        (table, whole_table) = (Some((source.start, true)), source)
+                    }
+                    Event::Start(Tag::TableHead) => {
+                        repeats.push((whole_table.clone(), guarded[range].to_owned()))
+                    }
                     Event::End(TagEnd::TableHead) => table = table.map(|(at, _)| (at, false)),
+                    Event::End(TagEnd::TableCell) => cell_end = range.end,
+                    Event::End(TagEnd::TableRow) => {
+                        hides_code |= guarded
+                            .get(cell_end..range.end)
+                            .is_some_and(|rest| rest.contains('`'));
+                    }
                     Event::End(TagEnd::Table) => table = None,
                     _ => {}
                 }
@@ -73,11 +126,16 @@ pub fn read_markdown(markdown: &str) -> Vec<Shown> {
                 role,
                 at: origins[at],
                 table,
+                block,
             });
             at += found.map_or(0, |_| c.len_utf8());
         }
     }
-    shown
+    Document {
+        shown,
+        repeats,
+        hides_code,
+    }
 }
 
 fn starts_with_autolink(text: &str) -> bool {

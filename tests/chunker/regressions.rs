@@ -22,7 +22,7 @@ fn each_keeps_its_meaning_at_any_limit() {
         "- one\n````two three four five six seven eight nine `ten",
         ">* one two three four five six\r\n        >1. seven eight nine ten eleven twelve",
         "> one two three four `five six\nseven eight nine\n    12) ten eleven twelve`",
-        // A header that loses its paragraph must lose its indentation.
+        // So far indented, a line is no header, even where it comes first.
         "one two three four five six seven\n\t|a|\n|-|\n|b|",
         // An indented marker ends a table.
         "|one|two|\n|-|-|\n|three four|five six|\n\t# seven",
@@ -30,6 +30,26 @@ fn each_keeps_its_meaning_at_any_limit() {
         "``aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa``````aaaaaaaaaaaaaaa``",
         // An address holds no space, so this is a code span.
         "aaa[a](aaaa(a(aaa`aaaaaaaa aaaaa)a)a)aaa`",
+        // Stray backticks must not pair up, before a cut or after it.
+        "`🏽\\```\n👍🏽](u)\n*[[**```~~  **``",
+        "[[a] one two three four five six seven](`eight`) nine",
+        // A line with a pipe must not become a header by coming first.
+        "]2) \n*_|==1. ````\n-|-\n)two words_",
+        "one two three four five six seven eight nine ten eleven | b\n-|-\n`c|d`",
+        // A backslash at the end of a header or a row breaks no line.
+        "== |字。a\\  \n-|-\na\r\n!)\t==](]]\r\n==<a",
+        "---| 👍🏽)~~~)![\n-|-\n~ words**\t*\\\n(",
+        // A link binds tighter than emphasis, and an address that never ends makes none.
+        "*![* o words    End. <12) <  ](u)",
+        "[one two three four five six seven]( ](u)",
+        // In an autolink a backslash is text.
+        "<ab:one\\!two\\!three\\!four\\!five\\!six\\!seven>",
+        // A blank line stays, though the line below it has to be cut.
+        "```\none two three four five\n\none two three four five six seven\n```",
+        // Without its line break, this would be a heading.
+        "`word![\n#\\\r\n==1nd. [a<word~~~|-||",
+        // A lone CR and an added LF are two line endings.
+        "```\r\r",
         // An autolink is not cut short by the end of the buffer.
         "[foo<https://example.com/?search=](uri)>",
         "~~~\naaa\n\n~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~",

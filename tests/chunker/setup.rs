@@ -49,6 +49,8 @@ pub struct Setup {
     pub mode: ChunkMode,
     pub preference: Break,
     pub markdown: bool,
+    /// Whether the text is a jumble, in which a cut may change which of `*`, `_` and `~` pair up.
+    pub jumbled: bool,
 }
 
 impl Setup {
@@ -60,6 +62,7 @@ impl Setup {
             mode: ChunkMode::Length,
             preference: Break::Paragraph,
             markdown: true,
+            jumbled: false,
         }
     }
 
@@ -84,7 +87,12 @@ impl Setup {
             },
             preference: [Break::Paragraph, Break::Newline, Break::Sentence][choice / 16 % 3],
             markdown: true,
+            jumbled: false,
         }
+    }
+
+    pub fn jumbled(self, jumbled: bool) -> Self {
+        Self { jumbled, ..self }
     }
 
     pub fn chunker(&self) -> Chunker {

@@ -20,6 +20,8 @@ pub(crate) struct BlockScanner {
     last: Kind,
     /// Whether the last line opened a container and put nothing in it.
     opened_empty: bool,
+    /// Whether the last line was indented too far to start a block of its own.
+    indented: bool,
 }
 
 impl Default for BlockScanner {
@@ -28,6 +30,7 @@ impl Default for BlockScanner {
             scope: None,
             last: Kind::Blank,
             opened_empty: false,
+            indented: false,
         }
     }
 }
@@ -37,9 +40,38 @@ impl BlockScanner {
     ///
     /// `above` is the content of the line before. If this line is a [`Kind::Delimiter`], that one
     /// has turned out to be a [`Kind::Header`].
+    #[inline]
     pub(crate) fn scan(&mut self, text: &str, start: usize, above: Option<&str>) -> Line {
         let mut line = Line::new(text, start, Kind::Text);
         let content = &text[..line.end - start];
+        match self.kind_at_a_glance(content) {
+            Some(kind) => (line.kind, self.indented) = (kind, false),
+            None => self.read(&mut line, content, above),
+        }
+        self.opened_empty = line.kind == Kind::Mark && line.body == line.end;
+        line.scope.clone_from(&self.scope);
+        self.last = line.kind;
+        line
+    }
+
+    /// Most lines are in no container, and their first character tells what they are.
+    #[inline]
+    fn kind_at_a_glance(&self, content: &str) -> Option<Kind> {
+        if self.scope.is_some() {
+            let is_bare = |fence: &&Fence| fence.indent == 0 && self.containers().is_empty();
+            let mark = self.open_fence().filter(is_bare)?.mark;
+            let first = content.bytes().find(|&byte| byte != b' ');
+            return (first != Some(mark)).then_some(Kind::Fenced);
+        }
+        match content.as_bytes().first() {
+            None => Some(Kind::Blank),
+            Some(byte) if byte.is_ascii() && !byte.is_ascii_alphabetic() => None,
+            Some(_) if self.last.is_paragraph() => Some(Kind::Continuation),
+            Some(_) => Some(Kind::Text),
+        }
+    }
+
+    fn read(&mut self, line: &mut Line, content: &str, above: Option<&str>) {
         let mut cursor = Cursor::new(content);
         let kept = cursor.enter(self.containers());
         line.kept = kept as u8;
@@ -48,14 +80,10 @@ impl BlockScanner {
             .filter(|_| kept == self.containers().len())
         {
             Some(fence) => fenced(fence, &mut cursor),
-            None => self.unfenced(&mut cursor, &mut line, content, above.unwrap_or_default()),
+            None => self.unfenced(&mut cursor, line, content, above.unwrap_or_default()),
         };
-        line.body = start + cursor.at;
+        line.body = line.start + cursor.at;
         line.pad = cursor.pad as u8;
-        self.opened_empty = line.kind == Kind::Mark && line.body == line.end;
-        line.scope.clone_from(&self.scope);
-        self.last = line.kind;
-        line
     }
 
     /// Reads a line that is too long to wait for. What follows could be anything, so it is taken
@@ -118,6 +146,7 @@ impl BlockScanner {
             }
         }
         let (mut kind, fence) = leaf(cursor, text);
+        self.indented = kind == Kind::Indented;
         if opened.is_empty() && matches!(kind, Kind::Text | Kind::Indented) {
             let in_table = matches!(self.last, Kind::Delimiter | Kind::Row) && kept == depth;
             let is_row = |row: &str| row != "|" && !opens_block(row);
@@ -138,7 +167,9 @@ impl BlockScanner {
         let leaves_leaf = |scope: &Scope| scope.fence.is_some() || scope.header.is_some();
         let changed = kept < depth || !opened.is_empty() || fence.is_some();
         if changed || self.scope.as_deref().is_some_and(leaves_leaf) {
-            opened.splice(..0, self.containers()[..kept].iter().copied());
+            if kept > 0 {
+                opened = [&self.containers()[..kept], &opened].concat();
+            }
             self.enter(Scope {
                 containers: opened,
                 fence,
@@ -154,12 +185,17 @@ impl BlockScanner {
         if !matches!(bytes.first()?, b'=' | b'-' | b'|' | b':') {
             return None;
         }
-        let may_be_header = self.last == Kind::Text || above.starts_with('|');
+        // A backslash at its end would break the line, as only a paragraph's can be.
+        let is_broken = (above.len() - above.trim_end_matches('\\').len()) % 2 == 1;
+        let interrupts = above.starts_with('|') && !self.indented;
+        let may_be_header = !is_broken && (self.last == Kind::Text || interrupts);
         if may_be_header && is_delimiter_row(text) && columns(text) == columns(above) {
+            let header = above.trim_end();
+            let newline = if header.ends_with('\\') { " \n" } else { "\n" };
             self.enter(Scope {
                 containers: self.containers().to_vec(),
                 fence: None,
-                header: Some(format!("{}\n{}", above.trim_end(), text.trim_end())),
+                header: Some([header, newline, text.trim_end()].concat()),
             });
             return Some(Kind::Delimiter);
         }

@@ -89,6 +89,7 @@ impl Kind {
 
 impl Line {
     /// A line at the top level that covers `text`, which starts at `start`.
+    #[inline]
     pub(crate) fn new(text: &str, start: usize, kind: Kind) -> Self {
         let mut line = Self {
             start,
@@ -106,9 +107,10 @@ impl Line {
     }
 
     /// Makes the line cover `text`, which starts where the line does.
+    #[inline]
     pub(crate) fn extend_to(&mut self, text: &str) {
-        let content = text.strip_suffix('\n').unwrap_or(text);
-        let content = content.strip_suffix('\r').unwrap_or(content);
+        let ([content @ .., b'\r', b'\n'] | [content @ .., b'\r' | b'\n'] | content) =
+            text.as_bytes();
         self.end = self.body.max(self.start + content.len());
         self.next = self.start + text.len();
     }

@@ -31,7 +31,7 @@ impl Reader<'_> {
     fn tail(&mut self) -> Option<()> {
         (self.next()? == b'(').then_some(())?;
         match self.next_visible()? {
-            b'<' => self.enclosed(b'>', b"<\n")?,
+            b'<' => self.enclosed(b'>', b"<\r\n")?,
             _ => self.bare_address()?,
         }
         match self.next_visible()? {

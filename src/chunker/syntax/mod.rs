@@ -4,6 +4,7 @@
 
 mod blocks;
 mod cursor;
+mod emphasis;
 mod line;
 mod link;
 mod spans;

@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use super::{
     cursor::run_len,
+    emphasis::{Run, pair},
     link::{End, link_tail},
 };
 use crate::markup::{url, utf16_len};
 
-/// The most openers that wait for a closer at once.
+/// The most brackets that wait for a closer at once.
 const MAX_NESTING: usize = 32;
 
 /// How far a code span may reach however small the limit is. Taking its opener for text would
-/// make an opener of its closer, and so turn the prose after it into code.
+/// make an opener of its closer, and so turn the prose after it into code. A link is looked for
+/// as far, because backticks in its address are text.
 const MIN_CODE_REACH: usize = 1024;
 
 #[derive(Clone, Debug)]
@@ -29,28 +31,51 @@ pub(crate) enum SpanKind {
     Emphasis,
     Link,
     Image,
-    /// Better kept whole, but with nothing to close and reopen: parentheses, a URL, an escape.
+    /// Not to be closed and reopened, but outside its content no mark is markup, even after a
+    /// cut: an entity, an autolink, stray backticks, a link that cannot be repaired.
+    Opaque,
+    /// A backslash, and the mark that it makes text.
+    Escape,
+    /// Better kept whole, and no more than that: parentheses, a URL.
     Plain,
+}
+
+impl Span {
+    pub(crate) fn is_open_at(&self, at: usize) -> bool {
+        self.kind != SpanKind::Plain && self.outer.start < at && at < self.outer.end
+    }
+
+    /// Whether its opening marks were in an earlier piece.
+    pub(crate) fn is_carried(&self) -> bool {
+        self.inner.start == 0
+    }
+}
+
+impl SpanKind {
+    /// Whether it has marks with which to close and reopen it.
+    pub(crate) fn has_marks(self) -> bool {
+        !matches!(self, Self::Opaque | Self::Escape | Self::Plain)
+    }
 }
 
 #[derive(Debug)]
 pub(crate) struct SpanScanner<'a> {
     text: &'a str,
     limit: usize,
-    openers: Vec<Opener>,
+    brackets: Vec<Bracket>,
+    /// Links bind tighter than emphasis, so runs are paired once it is clear which they are in.
+    runs: Vec<Run>,
     pub(crate) spans: Vec<Span>,
     /// The first opener that text yet to come may close.
     pub(crate) undecided: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Opener {
+struct Bracket {
     mark: u8,
     at: usize,
-    /// How many of its marks are still unmatched.
-    left: usize,
-    len: usize,
-    can_close: bool,
+    is_image: bool,
+    holds_link: bool,
 }
 
 impl<'a> SpanScanner<'a> {
@@ -58,14 +83,16 @@ impl<'a> SpanScanner<'a> {
         Self {
             text,
             limit,
-            openers: Vec::new(),
+            brackets: Vec::new(),
+            runs: Vec::new(),
             spans: Vec::new(),
             undecided: None,
         }
     }
 
-    /// Finds the spans of one paragraph or cell. It is `growing` if more of it may follow.
-    pub(crate) fn scan(&mut self, range: Range<usize>, growing: bool) {
+    /// Finds the spans of a paragraph, a cell or a part of one, which has the characters `around`
+    /// it. It is `growing` if more of it may follow.
+    pub(crate) fn scan(&mut self, range: Range<usize>, around: [Option<char>; 2], growing: bool) {
         let text = &self.text[..range.end];
         let bytes = text.as_bytes();
         let mut at = range.start;
@@ -73,9 +100,9 @@ impl<'a> SpanScanner<'a> {
             at += skipped;
             let end = match bytes[at] {
                 b'`' => self.code(text, at, growing),
-                b'*' | b'_' | b'~' => self.emphasis(&text[range.start..], range.start, at, growing),
-                b']' => self.link(text, at),
-                b'[' | b'(' => self.open(bytes[at], at, 1, false),
+                b'*' | b'_' | b'~' => self.run(range.clone(), around, at, growing),
+                b']' => self.link(text, at, growing),
+                b'[' | b'(' => self.open(text, at),
                 b')' => self.parenthesis(at),
                 _ => self.atom(text, at),
             };
@@ -95,17 +122,30 @@ impl<'a> SpanScanner<'a> {
             }
             self.plain(address);
         }
-        for opener in std::mem::take(&mut self.openers)
-            .into_iter()
-            .filter(|_| growing)
-        {
-            let reach = if opener.mark == b'(' {
-                self.limit
-            } else {
-                2 * self.limit
-            };
-            self.wait_for(opener.at..range.end, reach);
+        let (runs, brackets) = (self.pair_runs(0), std::mem::take(&mut self.brackets));
+        if growing {
+            for run in runs {
+                self.wait_for(run.at..range.end, 2 * self.limit);
+            }
+            for Bracket { mark, at, .. } in brackets {
+                let reach = if mark == b'(' {
+                    self.limit
+                } else {
+                    self.code_reach()
+                };
+                self.wait_for(at..range.end, reach);
+            }
         }
+    }
+
+    /// Pairs the runs from `start` on, and returns those that stay open.
+    fn pair_runs(&mut self, start: usize) -> Vec<Run> {
+        let first = self.runs.partition_point(|run| run.at < start);
+        pair(self.runs.split_off(first), |span| {
+            if self.reaches(span.outer.clone(), 2 * self.limit) {
+                self.spans.push(span);
+            }
+        })
     }
 
     fn wait_for(&mut self, so_far: Range<usize>, reach: usize) {
@@ -127,32 +167,35 @@ impl<'a> SpanScanner<'a> {
         self.push(SpanKind::Plain, outer.clone(), outer)
     }
 
+    fn opaque(&mut self, outer: Range<usize>) -> End {
+        let nothing = outer.start..outer.start;
+        self.push(SpanKind::Opaque, outer, nothing)
+    }
+
     fn push(&mut self, kind: SpanKind, outer: Range<usize>, inner: Range<usize>) -> End {
         let end = outer.end;
         self.spans.push(Span { kind, outer, inner });
         End::At(end)
     }
 
-    fn open(&mut self, mark: u8, at: usize, len: usize, can_close: bool) -> End {
-        if self.openers.len() == MAX_NESTING {
-            self.openers.remove(0);
+    fn open(&mut self, text: &str, at: usize) -> End {
+        if self.brackets.len() == MAX_NESTING {
+            self.brackets.remove(0);
         }
-        self.openers.push(Opener {
-            mark,
+        let follows_escape = self.spans.last().is_some_and(|span| span.outer.end == at);
+        self.brackets.push(Bracket {
+            mark: text.as_bytes()[at],
             at,
-            left: len,
-            len,
-            can_close,
+            is_image: text[..at].ends_with('!') && !follows_escape,
+            holds_link: false,
         });
-        End::At(at + len)
+        End::At(at + 1)
     }
 
-    fn take_opener(&mut self, mark: u8) -> Option<(usize, Opener)> {
-        let index = self
-            .openers
+    fn innermost(&self, mark: u8) -> Option<usize> {
+        self.brackets
             .iter()
-            .rposition(|opener| opener.mark == mark)?;
-        Some((index, self.openers.remove(index)))
+            .rposition(|bracket| bracket.mark == mark)
     }
 
     /// An escape, an entity or an autolink.
@@ -182,17 +225,21 @@ impl<'a> SpanScanner<'a> {
             }
         };
         match len {
-            Some(len) => self.plain(at..at + len),
+            Some(len) if text[at..].starts_with('\\') => {
+                self.push(SpanKind::Escape, at..at + len, at..at)
+            }
+            Some(len) => self.opaque(at..at + len),
             None if read == rest.len() => End::NotYet,
             None => End::Absent,
         }
     }
 
     fn parenthesis(&mut self, at: usize) -> End {
-        match self.take_opener(b'(') {
-            Some((_, opener)) => self.plain(opener.at..at + 1),
-            None => End::Absent,
-        }
+        let Some(index) = self.innermost(b'(') else {
+            return End::Absent;
+        };
+        let start = self.brackets.remove(index).at;
+        self.plain(start..at + 1)
     }
 
     fn code(&mut self, text: &str, start: usize, growing: bool) -> End {
@@ -212,93 +259,70 @@ impl<'a> SpanScanner<'a> {
         if growing && self.reaches(start..bytes.len(), self.code_reach()) {
             return End::NotYet;
         }
-        self.plain(start..start + len)
+        self.opaque(start..start + len)
     }
 
-    fn link(&mut self, text: &str, close: usize) -> End {
-        let Some((index, opener)) = self.take_opener(b'[') else {
+    fn link(&mut self, text: &str, close: usize, growing: bool) -> End {
+        let Some(index) = self.innermost(b'[') else {
             return End::Absent;
         };
-        let bracket = opener.at;
+        let Bracket {
+            at: bracket,
+            is_image,
+            holds_link,
+            ..
+        } = self.brackets[index];
         let end = match link_tail(text.as_bytes(), close + 1) {
-            End::At(end) if opener.left > 0 => end,
-            End::NotYet => {
-                self.openers.insert(index, opener);
+            End::At(end) if is_image || !holds_link => end,
+            End::NotYet if growing && self.reaches(close..text.len(), self.code_reach()) => {
+                self.wait_for(bracket..close, self.code_reach());
                 return End::NotYet;
             }
-            _ => return self.plain(bracket..close + 1),
-        };
-        self.openers.truncate(index);
-        let is_image = text[..bracket].ends_with('!');
-        let start = bracket - usize::from(is_image);
-        // A link may hold an image, but not another link.
-        for outer in &mut self.openers {
-            if !is_image && outer.mark == b'[' && !text[..outer.at].ends_with('!') {
-                outer.left = 0;
+            _ => {
+                self.brackets.remove(index);
+                return self.plain(bracket..close + 1);
             }
+        };
+        self.brackets.truncate(index);
+        self.pair_runs(bracket);
+        let start = bracket - usize::from(is_image);
+        for outer in &mut self.brackets {
+            outer.holds_link |= !is_image;
         }
-        // It cannot be repaired if its address leaves no room for a label, or if part of the
-        // label could have an odd bracket.
+        // It cannot be repaired if part of the label could have an odd bracket.
         let label = &text[bracket + 1..close];
         let has_brackets = label
             .match_indices('[')
             .any(|(at, _)| !label[..at].ends_with(['!', '\\']));
-        if !has_brackets && self.reaches(close..end, self.limit - self.limit / 4) {
-            let kind = if is_image {
-                SpanKind::Image
-            } else {
-                SpanKind::Link
-            };
-            self.push(kind, start..end, bracket + 1..close)
-        } else {
-            self.plain(start..end)
-        }
+        let kind = match (
+            has_brackets || !self.reaches(bracket..close, 2 * self.limit),
+            is_image,
+        ) {
+            (true, _) => SpanKind::Opaque,
+            (false, true) => SpanKind::Image,
+            (false, false) => SpanKind::Link,
+        };
+        self.push(kind, start..end, bracket + 1..close)
     }
 
-    /// A run of `*`, `_` or `~` at `start`, in a paragraph that begins at `origin`.
-    fn emphasis(&mut self, paragraph: &str, origin: usize, start: usize, growing: bool) -> End {
-        let (before, rest) = paragraph.split_at(start - origin);
-        let (mark, len) = (rest.as_bytes()[0], run_len(rest.as_bytes()));
-        let end = start + len;
-        if growing && len == rest.len() && len <= MAX_NESTING {
+    /// A run of `*`, `_` or `~` at `start`.
+    fn run(
+        &mut self,
+        range: Range<usize>,
+        around: [Option<char>; 2],
+        start: usize,
+        growing: bool,
+    ) -> End {
+        let (before, rest) = self.text[range.clone()].split_at(start - range.start);
+        let (marks, after) = rest.split_at(run_len(rest.as_bytes()));
+        if growing && after.is_empty() && marks.len() <= MAX_NESTING {
             return End::NotYet;
         }
-        let (before, after) = (before.chars().next_back(), rest[len..].chars().next());
-        let inside_words = mark == b'*' || (mark == b'~' && len == 2);
-        let is_mark = mark != b'~' || len <= 2;
-        let can_open = is_mark && flanks(before, after, inside_words);
-        let can_close = is_mark && flanks(after, before, inside_words);
-
-        let mut at = start;
-        while can_close && at < end {
-            let pairs = |opener: &Opener| match mark {
-                _ if opener.mark != mark => false,
-                b'~' => opener.len == len,
-                // CommonMark's rule of three.
-                _ => {
-                    !(opener.can_close || can_open)
-                        || !(opener.len + len).is_multiple_of(3)
-                        || len % 3 == 0
-                }
-            };
-            let Some(index) = self.openers.iter().rposition(pairs) else {
-                break;
-            };
-            let opener = self.openers[index];
-            let used = opener.left.min(end - at).min(2);
-            let inner = opener.at + opener.left..at;
-            at += used;
-            self.openers[index].left -= used;
-            self.openers
-                .truncate(index + usize::from(opener.left > used));
-            if self.reaches(inner.start - used..at, 2 * self.limit) {
-                self.push(SpanKind::Emphasis, inner.start - used..at, inner);
-            }
-        }
-        if can_open && at < end {
-            self.open(mark, at, end - at, can_close);
-        }
-        self.plain(start..end)
+        let before = before.chars().next_back().or(around[0]);
+        let after = after.chars().next().or(around[1]);
+        self.runs
+            .extend(Run::new(marks.as_bytes(), start, [before, after]));
+        self.plain(start..start + marks.len())
     }
 }
 
@@ -307,17 +331,4 @@ fn is_special(byte: u8) -> bool {
         byte,
         b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'(' | b')' | b'<' | b'&'
     )
-}
-
-/// Whether a run of marks can bound an emphasis that lies on the side of `inside`.
-fn flanks(outside: Option<char>, inside: Option<char>, inside_words: bool) -> bool {
-    inside.is_some_and(|inside| {
-        !inside.is_whitespace()
-            && (!outside.is_some_and(is_in_word) || (inside_words && is_in_word(inside)))
-    })
-}
-
-fn is_in_word(c: char) -> bool {
-    // Vowel signs and accents are neither letters nor, as CommonMark has it, punctuation.
-    c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36F}' | '\u{E31}'..='\u{E4E}' | '\u{94D}')
 }

@@ -14,6 +14,7 @@ fn filter(output: &str, size: usize) -> (String, String, bool) {
     let mut route = |segment: Segment<'_>| match segment {
         Segment::Text(text) => gate.push(text, |text| sent.push_str(text)),
         Segment::Reasoning(text) => reasoning.push_str(text),
+        other => panic!("{other:?}"),
     };
     setup::deltas(output, size).for_each(|delta| tags.push(delta, &mut route));
     tags.finish(&mut route);

@@ -1,0 +1,141 @@
+//! The last resort, for when no repair leaves room: a part of one line that is all code or all
+//! prose, written anew in a form that cannot be misread.
+
+use std::ops::Range;
+
+use super::{
+    boundaries::cluster_ends,
+    choice::{Choice, Chooser, is_invisible, last_that_fits, open_at},
+    draft::Cut,
+    syntax::{Kind, Span, SpanKind},
+};
+use crate::markup::{Rendered, escape};
+
+/// A way to write a fragment.
+#[derive(Clone, Copy)]
+enum Form {
+    Fenced,
+    Indented,
+    Span,
+    Escaped,
+    /// With nothing around it, because one character fills the message.
+    Literal,
+}
+
+impl Chooser<'_> {
+    /// Cuts a fragment off the first line, or skips markup that shows nothing by itself.
+    pub(super) fn fragment(&self, spans: &[Span], reach: usize) -> Choice {
+        use Form::*;
+        let line = &self.draft.lines[0];
+        let skip = |end| self.cut_first_line(end, spans, None);
+        // A bullet can go, but the number of an item is part of what is said.
+        let keeps_margin = line.kind == Kind::Mark
+            || self.text[..line.body].contains(|c: char| c.is_ascii_digit());
+        let start = if keeps_margin { 0 } else { line.body };
+        let visible = line.end - self.text[start..line.end].trim_start().len();
+        if visible == line.end || (line.kind == Kind::FenceOpen && !keeps_margin) {
+            return skip(line.end);
+        }
+        let is_code = line.kind.is_code() && !keeps_margin;
+        if visible > 0 {
+            let ends = self.ends(cluster_ends(&self.text[..line.end]), visible..reach);
+            let forms: &[Form] = if is_code { &[Fenced, Indented] } else { &[] };
+            return (forms.iter())
+                .find_map(|&form| self.longest(form, start, &ends, spans))
+                .unwrap_or_else(|| skip(visible));
+        }
+
+        let code_spans = spans.iter().filter(|span| span.kind == SpanKind::Code);
+        let (forms, end): (&[Form], _) = match code_spans.min_by_key(|span| span.outer.start) {
+            _ if !self.settings.markdown => (&[], line.end),
+            _ if is_code => (&[Fenced, Indented, Span, Escaped], line.end),
+            _ if line.kind.is_code() || line.kind == Kind::FenceOpen => (&[Escaped], line.body),
+            Some(code) if code.is_carried() => (&[Span, Indented, Escaped], code.inner.end),
+            Some(code) if code.outer.start == 0 => return skip(code.inner.start),
+            Some(code) => (&[Escaped], code.outer.start),
+            None => (&[Escaped], line.end),
+        };
+        let text = &self.text[..line.end];
+        let in_any_form = |ends: Vec<usize>| {
+            // One cluster is taken even if markup starts inside it.
+            let ends = &ends[..ends.partition_point(|&at| at <= end).max(ends.len().min(1))];
+            (forms.iter().chain(&[Literal])).find_map(|&form| self.longest(form, 0, ends, spans))
+        };
+        in_any_form(self.ends(cluster_ends(text), 0..reach))
+            .or_else(|| in_any_form(self.ends(text.char_indices().map(|(at, _)| at), 0..reach)))
+            .unwrap_or_else(|| {
+                // Only a format of the user's own can make one character exceed the limit.
+                let end = text.chars().next().map_or(0, char::len_utf8);
+                let message = self.settings.format.fit_literal(&text[..end], usize::MAX);
+                self.cut_first_line(end, spans, message)
+            })
+    }
+
+    /// Those of `places` and the end of the first line that are past the start of `bounds`, and
+    /// not past its end.
+    fn ends(&self, places: impl Iterator<Item = usize>, bounds: Range<usize>) -> Vec<usize> {
+        places
+            .chain(self.draft.is_complete(0).then_some(self.draft.lines[0].end))
+            .skip_while(|&end| end <= bounds.start)
+            .take_while(|&end| end <= bounds.end)
+            .collect()
+    }
+
+    fn longest(&self, form: Form, start: usize, ends: &[usize], spans: &[Span]) -> Option<Choice> {
+        let (format, limit) = (&self.settings.format, self.settings.limit);
+        let pad = " ".repeat(self.draft.lines[0].pad.into());
+        last_that_fits(ends, |&end| {
+            let text = &self.text[start..end];
+            if text.chars().all(is_invisible) {
+                return Some(self.cut_first_line(end, spans, None));
+            }
+            let fit = |markdown: String| format.fit_markdown(&markdown, limit);
+            let (message, end) = match form {
+                Form::Fenced if text.contains('`') => (fit(format!("~~~\n{pad}{text}\n~~~")), end),
+                Form::Fenced => (fit(format!("```\n{pad}{text}\n```")), end),
+                Form::Indented => (fit(format!("    {pad}{text}")), end),
+                Form::Span => (fit(code_span(text.trim())), end),
+                Form::Escaped => {
+                    let (shown, used) = unescape(text, spans);
+                    (fit(escape(shown.trim())), used)
+                }
+                Form::Literal => (format.fit_literal(text.trim(), limit), end),
+            };
+            (end > start).then_some(self.cut_first_line(end, spans, Some(message?)))
+        })
+    }
+
+    fn cut_first_line(&self, end: usize, spans: &[Span], message: Option<Rendered>) -> Choice {
+        let line = &self.draft.lines[0];
+        let mut cut = Cut::inside(0, end);
+        if end == line.end && self.draft.is_complete(0) {
+            (cut.next, cut.splits_line) = (line.next, false);
+        }
+        let open = open_at(spans, end);
+        Choice { cut, message, open }
+    }
+}
+
+fn code_span(code: &str) -> String {
+    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let marks = "`".repeat(longest_run + 1);
+    let pad = if longest_run > 0 { " " } else { "" };
+    [&marks, pad, code, pad, &marks].concat()
+}
+
+/// What `text` shows once its escapes are read, and its length without half of one.
+fn unescape(text: &str, spans: &[Span]) -> (String, usize) {
+    let (mut shown, mut done) = (String::with_capacity(text.len()), 0);
+    let escapes = spans.iter().filter(|span| span.kind == SpanKind::Escape);
+    for at in escapes
+        .map(|span| span.outer.start)
+        .take_while(|&at| at < text.len())
+    {
+        shown.push_str(&text[done..at]);
+        done = at + 1;
+    }
+    (
+        shown + &text[done..],
+        text.len() - usize::from(done == text.len()),
+    )
+}
