@@ -254,11 +254,13 @@ impl Draft {
         // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
         let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
         for span in &mut scanner.spans {
-            if span.kind == SpanKind::Plain || span.is_carried() {
+            if span.kind == SpanKind::Plain {
                 continue;
             }
+            let is_new = !span.is_carried();
             let Span { kind, outer, inner } = span;
-            if matches!(kind, SpanKind::Link | SpanKind::Image)
+            if is_new
+                && matches!(kind, SpanKind::Link | SpanKind::Image)
                 && !settings.can_repeat(&text[inner.clone()], &text[inner.end..outer.end])
             {
                 *kind = SpanKind::Opaque;

@@ -91,6 +91,14 @@ fn inline(text: &str, lines: &[Line], spans: &[Span], level: Repair) -> Vec<(u8,
         }
         match span.kind {
             SpanKind::Code => assign(span.inner.clone(), Role::Code),
+            // An autolink, or a link that is never repaired, is markup only while it is whole.
+            SpanKind::Opaque => match text.as_bytes().get(span.outer.clone()) {
+                Some([b'<', .., b'>']) => assign(span.outer.clone(), Role::Markup),
+                Some([.., b')']) if is_whole => {
+                    assign(span.inner.end..span.outer.end, Role::Markup)
+                }
+                _ => {}
+            },
             SpanKind::Escape => assign(span.outer.clone(), Role::Escaped),
             _ => {}
         }

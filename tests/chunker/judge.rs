@@ -55,7 +55,13 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
         let marked = line.trim_end();
         (marked.ends_with("```") || marked.ends_with("~~~")) && line[marked.len()..].contains('\t')
     };
-    if text.split(['\r', '\n']).any(is_disputed) {
+    // It also misreads a backslash that breaks a line, after a header or at the end of a label.
+    let mut lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
+    let is_misread = |(header, below): (&str, &str)| {
+        let is_table = header.contains('|') && below.contains("-|");
+        header.ends_with('\\') && (is_table || below.trim_start().starts_with(']'))
+    };
+    if lines.clone().zip(lines.clone().skip(1)).any(is_misread) || lines.any(is_disputed) {
         return pieces;
     }
     let Document {
@@ -112,7 +118,7 @@ fn each_piece(
             .next()
             .and_then(|text| text.split("~~~").next());
         (text.unwrap_or_default().chars())
-            .all(|c| is_blank(c) || (setup.markdown && ">`|:-=*+".contains(c)))
+            .all(|c| is_blank(c) || (setup.markdown && ">`|:-=*+.)".contains(c)))
     };
     assert!(
         rest.split(['\r', '\n']).all(is_markup),

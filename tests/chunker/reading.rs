@@ -106,9 +106,9 @@ fn read(markdown: &str, options: Options) -> Document {
                     Event::End(TagEnd::TableHead) => table = table.map(|(at, _)| (at, false)),
                     Event::End(TagEnd::TableCell) => cell_end = range.end,
                     Event::End(TagEnd::TableRow) => {
-                        hides_code |= guarded
-                            .get(cell_end..range.end)
-                            .is_some_and(|rest| rest.contains('`'));
+                        let excess = guarded.get(cell_end..range.end).unwrap_or_default();
+                        hides_code |= excess.contains('`');
+                        repeats.push((source, excess.to_owned()));
                     }
                     Event::End(TagEnd::Table) => table = None,
                     _ => {}

@@ -48,6 +48,11 @@ fn each_keeps_its_meaning_at_any_limit() {
         "```\none two three four five\n\none two three four five six seven\n```",
         // Without its line break, this would be a heading.
         "`word![\n#\\\r\n==1nd. [a<word~~~|-||",
+        // Rows without their header must not make a link or a code span across cells.
+        "d. ](u)|(u)\\\\\n-|-\n|<ab:|==](|-|>-",
+        "` - |aord>~~~>\n-|-\n#[>< `[(\\~~éa`\n]()",
+        // Half a pair of brackets would take the address.
+        "![one two three four five ![six seven eight nine] ten](u)",
         // A lone CR and an added LF are two line endings.
         "```\r\r",
         // An autolink is not cut short by the end of the buffer.

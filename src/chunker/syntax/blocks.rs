@@ -185,7 +185,7 @@ impl BlockScanner {
         if !matches!(bytes.first()?, b'=' | b'-' | b'|' | b':') {
             return None;
         }
-        // A backslash at its end would break the line, as only a paragraph's can be.
+        // A backslash at its end breaks the line, and so has made it a paragraph's.
         let is_broken = (above.len() - above.trim_end_matches('\\').len()) % 2 == 1;
         let interrupts = above.starts_with('|') && !self.indented;
         let may_be_header = !is_broken && (self.last == Kind::Text || interrupts);

@@ -76,6 +76,8 @@ struct Bracket {
     at: usize,
     is_image: bool,
     holds_link: bool,
+    /// Whether it holds a pair of brackets that is text.
+    holds_pair: bool,
 }
 
 impl<'a> SpanScanner<'a> {
@@ -188,6 +190,7 @@ impl<'a> SpanScanner<'a> {
             at,
             is_image: text[..at].ends_with('!') && !follows_escape,
             holds_link: false,
+            holds_pair: false,
         });
         End::At(at + 1)
     }
@@ -270,6 +273,7 @@ impl<'a> SpanScanner<'a> {
             at: bracket,
             is_image,
             holds_link,
+            holds_pair,
             ..
         } = self.brackets[index];
         let end = match link_tail(text.as_bytes(), close + 1) {
@@ -280,6 +284,9 @@ impl<'a> SpanScanner<'a> {
             }
             _ => {
                 self.brackets.remove(index);
+                for outer in &mut self.brackets {
+                    outer.holds_pair = true;
+                }
                 return self.plain(bracket..close + 1);
             }
         };
@@ -290,14 +297,8 @@ impl<'a> SpanScanner<'a> {
             outer.holds_link |= !is_image;
         }
         // It cannot be repaired if part of the label could have an odd bracket.
-        let label = &text[bracket + 1..close];
-        let has_brackets = label
-            .match_indices('[')
-            .any(|(at, _)| !label[..at].ends_with(['!', '\\']));
-        let kind = match (
-            has_brackets || !self.reaches(bracket..close, 2 * self.limit),
-            is_image,
-        ) {
+        let is_opaque = holds_pair || holds_link || !self.reaches(bracket..close, 2 * self.limit);
+        let kind = match (is_opaque, is_image) {
             (true, _) => SpanKind::Opaque,
             (false, true) => SpanKind::Image,
             (false, false) => SpanKind::Link,
