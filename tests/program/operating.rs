@@ -249,6 +249,30 @@ async fn a_turn_is_one_span_with_a_child_for_each_attempt_and_send_and_no_text()
 }
 
 #[tokio::test]
+async fn a_poller_is_not_ready_until_its_platform_has_answered() {
+    for answers in [false, true] {
+        let hang = || Answer::json(500, json!({})).after(Duration::from_secs(600));
+        // A poll is held open while there is nothing to tell.
+        let telegram = FakeTelegram::scripted(move |request| {
+            (!answers || request.path.ends_with("/getUpdates")).then(hang)
+        })
+        .await;
+        let program = Program::new();
+        let gateway = program.serve(&telegram.polling_config()).await;
+        telegram
+            .0
+            .wait_for(if answers { "/setMyCommands" } else { "" }, 1)
+            .await;
+        let expected = match answers {
+            true => (200, "ready\n".into()),
+            false => (503, "telegram: connecting to Telegram\n".into()),
+        };
+        let is_so = async || (gateway.get("/readyz").await == expected).then_some(());
+        eventually(&expected.1, is_so).await;
+    }
+}
+
+#[tokio::test]
 async fn an_empty_or_wrong_log_filter_leaves_the_usual_log() {
     for (filter, is_wrong) in [("", false), ("tower_reply=loud", true)] {
         let program = Program::new().with_env("RUST_LOG", filter);
