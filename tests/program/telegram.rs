@@ -172,7 +172,8 @@ async fn a_refused_token_shows_in_readyz() {
         .serve(&telegram.polling_config().replace(BOT_TOKEN, "1:wrong"))
         .await;
     let down = eventually("readyz to fail", async || {
-        Some(gateway.get("/readyz").await).filter(|(status, _)| *status == 503)
+        Some(gateway.get("/readyz").await)
+            .filter(|(status, why)| *status == 503 && !why.contains("connecting"))
     })
     .await;
     assert!(

@@ -99,9 +99,15 @@ impl Connected {
     }
 
     async fn poll(self, intake: Intake, commands: &Commands) {
+        const CONNECTING: &str = "connecting to Telegram";
+        let health = self.telegram.health();
+        health.set_down(CONNECTING);
         let set_menu = async {
-            // The poller reports its own health.
+            // The poller reports its own health, but a quiet bot's first poll takes half a minute.
             let bot = self.set_menu(commands, &Health::default()).await;
+            if health.problem().as_deref() == Some(CONNECTING) {
+                health.set_up();
+            }
             tracing::info!(bot, "connected");
             pending().await
         };
