@@ -4,7 +4,10 @@ use std::{
     collections::VecDeque,
     future::poll_fn,
     mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     task::ready,
 };
 
@@ -111,6 +114,8 @@ type Judge = Box<dyn Fn(&Error, bool) -> bool + Send + Sync>;
 pub(crate) struct Journal {
     state: Mutex<State>,
     tenancy: Arc<Tenancy>,
+    /// Outside the lock, because it is read for each delta that comes during a send.
+    is_closed: AtomicBool,
     keeper: Arc<Notify>,
     judge: Judge,
     resumes: bool,
@@ -152,6 +157,7 @@ impl Journal {
                 send_failed: false,
             }),
             tenancy,
+            is_closed: AtomicBool::new(false),
             keeper,
             judge,
         }
@@ -241,7 +247,7 @@ impl Journal {
     }
 
     fn is_leased(&self) -> bool {
-        self.lock().committers.is_some() && self.tenancy.is_certain()
+        !self.is_closed.load(Ordering::Acquire) && self.tenancy.is_certain()
     }
 
     /// If there is something to store, those who wait for that.
@@ -252,6 +258,7 @@ impl Journal {
 
     /// Fails every commit from now on.
     pub(crate) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
         self.lock().committers = None;
     }
 

@@ -1,6 +1,6 @@
 use std::sync::{
-    Arc, Mutex, PoisonError,
-    atomic::{AtomicBool, Ordering},
+    Arc,
+    atomic::{AtomicBool, AtomicU64, Ordering},
 };
 
 use tokio::time::Instant;
@@ -77,7 +77,9 @@ impl Eq for Lease {}
 /// clock proves that the chat is still its own.
 pub(crate) struct Tenancy {
     pub(crate) lease: Lease,
-    certain_until: Mutex<Instant>,
+    since: Instant,
+    /// Nanoseconds from `since`. It is read for each delta that comes during a send.
+    certain_for: AtomicU64,
 }
 
 impl Tenancy {
@@ -85,15 +87,18 @@ impl Tenancy {
     pub(crate) fn new(lease: Lease) -> Self {
         Self {
             lease,
-            certain_until: Mutex::new(Instant::now()),
+            since: Instant::now(),
+            certain_for: AtomicU64::new(0),
         }
     }
 
     pub(crate) fn is_certain(&self) -> bool {
-        Instant::now() < *(self.certain_until.lock()).unwrap_or_else(PoisonError::into_inner)
+        self.since.elapsed().as_nanos() < u128::from(self.certain_for.load(Ordering::Acquire))
     }
 
     pub(crate) fn extend_to(&self, end: Instant) {
-        *(self.certain_until.lock()).unwrap_or_else(PoisonError::into_inner) = end;
+        let nanos = end.saturating_duration_since(self.since).as_nanos();
+        self.certain_for
+            .store(nanos.try_into().unwrap_or(u64::MAX), Ordering::Release);
     }
 }
