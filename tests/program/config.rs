@@ -296,3 +296,62 @@ async fn probe_tries_the_store() {
     assert_eq!(ended.code, Some(1));
     assert!(ended.stdout.contains("# FAILED  store: "), "{ended:?}");
 }
+
+#[test]
+fn a_secret_in_the_place_of_a_name_is_not_quoted() {
+    const SECRET: &str = "9f3a1c77d0b24e8f9f3a1c77d0b24e8f";
+    let provider = "llm.model: there is no provider `[redacted]`";
+    for (name, text, message) in [
+        ("c.toml", "llm.model = 'SECRET/a'", provider),
+        ("c.toml", "llm.model = '9f3a/SECRET'", provider),
+        ("c.toml", "llm.model = 'me:9f3a@host/v1'", provider),
+        (
+            "c.toml",
+            "llm.sk-SECRET = ''",
+            "llm.[redacted]: unknown key",
+        ),
+        (
+            "c.toml",
+            "providers.openai.api_key = '${SECRET}'",
+            "api_key: the environment variable [redacted] is not set",
+        ),
+        (
+            "c.toml",
+            "providers.openai.api_key = 77777777777777777777777777",
+            "line 1: invalid type: integer `[redacted]`",
+        ),
+        (
+            "c.json",
+            "{ channels: { '1:SECRET': {} } }",
+            "channels.[redacted]: unknown channel",
+        ),
+        (
+            "c.json",
+            "{ 'SECRET': 1, 'SECRET': 2 }",
+            "the key `[redacted]` twice",
+        ),
+        ("c.json", "{ '\\u001b[2J': 1 }", "\u{fffd}[2J: unknown key"),
+        // Long names are still shown.
+        (
+            "c.toml",
+            "providers.openai.api_key = '${OPENAI_API_KEY_FOR_THE_PRODUCTION_BOT_2}'",
+            "OPENAI_API_KEY_FOR_THE_PRODUCTION_BOT_2 is not set",
+        ),
+        (
+            "c.toml",
+            "llm.model = 'ollama/llama3.1:8b'",
+            "no provider `ollama`",
+        ),
+        (
+            "c.toml",
+            "reply.blockStreamingCoalesce = 1",
+            "blockStreamingCoalesce: unknown key",
+        ),
+    ] {
+        let folder = Program::new().with_file(name, text.replace("SECRET", SECRET));
+        let loader = tower_reply::gateway::Loader::new().with_environment(|_| None);
+        let error = loader.load(folder.path(name)).unwrap_err();
+        assert!(error.to_string().contains(message), "{text}: {error}");
+        assert!(!format!("{error} {error:?}").contains("9f3a"), "{error:?}");
+    }
+}

@@ -5,13 +5,14 @@ use std::{
 
 use serde::de::{Expected, Unexpected};
 
+use super::secret::without_secrets;
 use crate::config::InvalidValue;
 
 const REQUIRED: &str = "this key is required";
 
 /// A mistake in a config. It names the file, the key or line, and the cause, and never quotes a
 /// value that could be a secret.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, thiserror::Error)]
 pub struct ConfigError {
     file: Option<PathBuf>,
     /// Dotted, as in `providers.main.profiles[0].id`.
@@ -98,9 +99,17 @@ impl fmt::Display for ConfigError {
             write!(f, "{}: ", file.display())?;
         }
         if !self.key.is_empty() {
-            write!(f, "{}: ", self.key)?;
+            write!(f, "{}: ", without_secrets(&self.key))?;
         }
-        f.write_str(&self.problem)
+        f.write_str(&without_secrets(&self.problem))
+    }
+}
+
+impl fmt::Debug for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ConfigError")
+            .field(&self.to_string())
+            .finish()
     }
 }
 

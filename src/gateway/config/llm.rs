@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, num::NonZeroU64};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, Secret, secret::Url, variables::Lookup};
+use super::{
+    ConfigError, Secret,
+    secret::{HIDDEN, Url, looks_secret},
+    variables::Lookup,
+};
 use crate::{
     config::RetryConfig,
     llm::{Agent, Anthropic, ModelSettings, OpenAi},
@@ -171,10 +175,11 @@ impl LlmConfig {
             .find(|(_, model)| !providers.contains_key(model.provider()))
         {
             Some((key, model)) => {
-                let problem = format!(
-                    "there is no provider `{}` under [providers]",
-                    model.provider()
-                );
+                // It may be the start of a key or a URL, up to a slash.
+                let is_name =
+                    !looks_secret(model.model()) && !model.provider().contains([':', '@']);
+                let name = if is_name { model.provider() } else { HIDDEN };
+                let problem = format!("there is no provider `{name}` under [providers]");
                 Err(ConfigError::among(&problem, model.provider(), &names)
                     .under(&key)
                     .under("llm"))
