@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use super::{DAY_MS, InvalidValue, at_least, require};
+use super::{DAY_MS, InvalidValue, at_least, mode::in_any_case, require};
 use crate::{
     debounce::DebounceLayer,
     dedupe::DedupeLayer,
@@ -205,6 +205,7 @@ impl DirectiveConfig {
 #[non_exhaustive]
 pub struct QueueConfig {
     /// What becomes of a message that arrives during a turn.
+    #[serde(deserialize_with = "in_any_case")]
     pub mode: QueueMode,
     /// How many messages may wait in one chat: 20 by default.
     #[serde(alias = "maxDepth")]

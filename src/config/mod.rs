@@ -1,7 +1,8 @@
 //! The layers' settings as serde types, to embed in a config of your own.
 //!
-//! Every key is optional, and may be in snake or camel case. An unknown key is refused. Each type
-//! has a method that gives its layer, or an [`InvalidValue`] that names the key.
+//! Every key is optional, and may be in snake or camel case; a mode's name may be in any case. An
+//! unknown key is refused. Each type has a method that gives its layer, or an [`InvalidValue`] that
+//! names the key.
 //!
 //! ```
 //! use tower_reply::{PerRequestRetryLayer, config::{DebounceConfig, RetryConfig}};
@@ -27,6 +28,7 @@
 mod access;
 mod admit;
 mod answer;
+mod mode;
 mod pace;
 mod reply;
 

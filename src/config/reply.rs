@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{InvalidValue, at_least, require};
+use super::{
+    InvalidValue, at_least,
+    mode::{in_any_case, optional_in_any_case},
+    require,
+};
 use crate::{
     chunk::{ChunkLayer, Streaming},
     chunker::{Break, ChunkMode, ChunkOptions, ReasoningTags},
@@ -54,6 +58,7 @@ impl DeliverConfig {
 #[non_exhaustive]
 pub struct ChunkConfig {
     /// When to send.
+    #[serde(deserialize_with = "in_any_case")]
     pub streaming: Streaming,
     /// The least size of a block: 800 by default, or half of a maximum that is below that.
     #[serde(alias = "minChars", skip_serializing_if = "Option::is_none")]
@@ -62,10 +67,10 @@ pub struct ChunkConfig {
     #[serde(alias = "maxChars", skip_serializing_if = "Option::is_none")]
     pub max_chars: Option<usize>,
     /// Whether each paragraph is a message.
-    #[serde(alias = "chunkMode")]
+    #[serde(alias = "chunkMode", deserialize_with = "in_any_case")]
     pub chunk_mode: ChunkMode,
     /// The kind of break to look for first.
-    #[serde(alias = "breakPreference")]
+    #[serde(alias = "breakPreference", deserialize_with = "in_any_case")]
     pub break_preference: Break,
     /// With `false`, the reply is cut as plain text. The default is `true`.
     pub markdown: bool,
@@ -119,6 +124,7 @@ impl ChunkConfig {
 pub struct HumanDelayConfig {
     /// Without one it is `custom` if a bound is set, and else `off`.
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(deserialize_with = "optional_in_any_case")]
     pub mode: Option<HumanDelayMode>,
     /// The shortest `custom` pause: 800 ms by default.
     #[serde(alias = "minMs", skip_serializing_if = "Option::is_none")]

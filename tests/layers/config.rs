@@ -46,6 +46,22 @@ fn an_empty_config_gives_the_default_layer() {
     );
 }
 
+/// The layer's `Debug` does not show this default.
+#[tokio::test(start_paused = true)]
+async fn the_default_dedupe_capacity_is_the_layers_own() {
+    let answer = service_fn(async |_: Inbound| Ok::<_, BoxError>(Outcome::Answered));
+    let bot = DedupeLayer::default().layer(answer);
+    let send = async |id: usize| {
+        let message = Inbound::new(Address::new("test", "1"), "ann", "hi").with_id(id.to_string());
+        bot.clone().oneshot(message).await.unwrap()
+    };
+    for id in 0..=DedupeConfig::default().capacity {
+        send(id).await;
+    }
+    assert_eq!(send(1).await, Outcome::Duplicate);
+    assert_eq!(send(0).await, Outcome::Answered);
+}
+
 fn in_camel_case(value: Value) -> Value {
     let Value::Object(table) = value else {
         return value;
@@ -99,6 +115,27 @@ fn keys_are_in_snake_or_camel_case_and_unknown_ones_are_refused() {
     takes_every_key_in_either_case::<FailoverConfig>(
         json!({ "preferred_profile": "a", "time_limit_ms": 1 }),
     );
+}
+
+#[test]
+fn a_mode_is_named_in_any_case() {
+    let chunk: ChunkConfig =
+        read(json!({ "streaming": "EDIT", "chunkMode": "Newline", "breakPreference": "Sentence" }));
+    assert_eq!(chunk.streaming, chunk::Streaming::Edit);
+    assert_eq!(chunk.chunk_mode, chunker::ChunkMode::Newline);
+    assert_eq!(chunk.break_preference, chunker::Break::Sentence);
+    let queue: QueueConfig = read(json!({ "mode": "Follow-Up" }));
+    assert_eq!(queue.mode, queue::QueueMode::Followup);
+    let session: SessionConfig = read(json!({ "think": "High" }));
+    assert_eq!(session.think, Some(message::Think::High));
+    let delay = |mode| read::<HumanDelayConfig>(json!({ "mode": mode })).mode;
+    assert_eq!(delay(json!("Default")), Some(HumanDelayMode::Natural));
+    assert_eq!(delay(Value::Null), None);
+
+    for wrong in [json!("sometimes"), json!(false)] {
+        let error = serde_json::from_value::<QueueConfig>(json!({ "mode": wrong })).unwrap_err();
+        assert!(error.to_string().contains("interrupt"), "{error}");
+    }
 }
 
 #[test]
