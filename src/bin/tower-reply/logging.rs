@@ -51,3 +51,15 @@ where
 pub fn say(line: impl fmt::Display) {
     let _ = writeln!(io::stderr(), "{line}");
 }
+
+/// Reports the error that ends the program, whatever the filter, and even before the log has started.
+pub fn fatal(error: &tower_reply::Error, json: bool) {
+    if !json {
+        return say(format_args!("error: {error:#}"));
+    }
+    let log = tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .with_writer(io::stderr)
+        .json();
+    tracing::subscriber::with_default(log.finish(), || tracing::error!("{error:#}"));
+}
