@@ -76,7 +76,9 @@ enum Command {
 struct Misuse(String);
 
 fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()).map_err(Error::new) else {
+    let cli = Cli::parse();
+    let logs_json = matches!(&cli.command, Some(Command::Serve(args)) if args.log_json);
+    let Err(error) = run(cli).map_err(Error::new) else {
         return ExitCode::SUCCESS;
     };
     // The reader of the output has had enough. A store's broken connection is a failure, though.
@@ -84,7 +86,7 @@ fn main() -> ExitCode {
     if error.find().is_some_and(is_closed_pipe) && error.find::<StoreError>().is_none() {
         return ExitCode::SUCCESS;
     }
-    logging::say(format_args!("error: {error:#}"));
+    logging::fatal(&error, logs_json);
     let is_mistake = error.find::<ConfigError>().is_some()
         || error.find::<ChunkError>().is_some()
         || error.find::<Misuse>().is_some();

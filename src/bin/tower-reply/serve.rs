@@ -10,7 +10,7 @@ use tower_reply::{
 pub struct Args {
     /// Write each log line as a JSON object
     #[arg(long)]
-    log_json: bool,
+    pub log_json: bool,
 }
 
 pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
