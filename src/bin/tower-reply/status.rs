@@ -56,7 +56,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     }
     writeln!(out, "Backlog: {}", backlog.entries.values().sum::<u64>())?;
     for (inbox, entries) in &backlog.entries {
-        writeln!(out, "  {inbox}: {entries}")?;
+        writeln!(out, "  {}: {entries}", dead_letters::printable(inbox))?;
     }
     writeln!(out, "Dead letters: {}", backlog.dead_letters)?;
     for letter in &letters {

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{
     schema::{self, MIGRATIONS},
@@ -70,8 +70,12 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
 
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(plain)?;
     connection.set_prepared_statement_cache_capacity(64);
+    // Otherwise a statement with a bound `LIMIT` is planned anew each time.
+    let stable_plans = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true);
+    stable_plans.map_err(plain)?;
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-                    PRAGMA journal_size_limit = 16777216; PRAGMA temp_store = MEMORY;";
+                    PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 20000000;
+                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;";
     connection.execute_batch(settings).map_err(plain)?;
     schema::migrate(&mut connection, MIGRATIONS)?;
     if is_alone {
