@@ -31,12 +31,14 @@ pub(super) fn name_of(label: &str, bot_id: Option<&str>) -> String {
 #[derive(Clone)]
 pub(super) struct BotInbox(Arc<Parts>);
 
+type LayerForBot = Box<dyn Fn(Option<&str>) -> InboxLayer + Send + Sync>;
+
 struct Parts {
     /// From the settings.
     bot_id: Option<String>,
     /// Otherwise from the platform, or from the address of the first message if that comes sooner.
     lookup: Option<BotIdLookup>,
-    layer: Box<dyn Fn(Option<&str>) -> InboxLayer + Send + Sync>,
+    layer: LayerForBot,
     turns: BoxBot,
     started: OnceLock<(Inbox, InboxHandle)>,
 }
