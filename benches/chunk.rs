@@ -3,6 +3,7 @@
 use std::{hint::black_box, time::Duration};
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
+use text_splitter::{MarkdownSplitter, TextSplitter};
 use tower_reply::{
     chunker::{Break, ChunkOptions, Chunker, ReasoningTags, Segment, SilenceGate},
     markup::Format,
@@ -83,6 +84,14 @@ fn reply(c: &mut Criterion) {
     }
     group.bench_function("streamed/by sentence", |b| {
         b.iter(|| cut(streaming(Format::markdown(), Break::Sentence), &deltas));
+    });
+    group.bench_function("whole/text-splitter markdown", |b| {
+        let splitter = MarkdownSplitter::new(4096);
+        b.iter(|| splitter.chunks(REPLY).map(black_box).count());
+    });
+    group.bench_function("whole/text-splitter plain", |b| {
+        let splitter = TextSplitter::new(4096);
+        b.iter(|| splitter.chunks(REPLY).map(black_box).count());
     });
     group.bench_function("streamed/filters", |b| b.iter(|| filter(&deltas)));
     group.finish();

@@ -1,7 +1,8 @@
 //! The cost of the layers themselves: a message through the whole stack, dedupe, and directives.
 
+mod support;
+
 use std::{
-    future::ready,
     hint::black_box,
     time::{Duration, Instant},
 };
@@ -10,35 +11,16 @@ use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use tokio::runtime::Builder;
 use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_reply::{
-    Address, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, Delivery,
-    DirectiveLayer, Error, HumanDelayLayer, Inbound, LlmService, Outbound, Outcome,
-    PerRequestRetryLayer, Prompt, QueueLayer, Receipt, Receipts, Reply, SessionLayer,
+    Address, DebounceLayer, DedupeLayer, DeliverLayer, DirectiveLayer, Inbound, Outcome, Prompt,
+    Reply,
     dedupe::{DedupeCache, DedupeKey},
     directive::Parser,
-    failover::{FailoverLayer, Profile},
-    markup::Format,
     message::BoxBot,
 };
 
-const QUESTION: &str = "How much is the room for two nights, and is breakfast included?";
-const ANSWER: &str = "The room is 1,200 baht a night, and breakfast is included.";
+use self::support::{ANSWER, QUESTION, every_layer, model, sink};
+
 const CHATS: usize = 100;
-
-fn instant_model() -> impl LlmService {
-    ServiceBuilder::new()
-        .layer(FailoverLayer::new([Profile::api_key("a", "key")]))
-        .layer(PerRequestRetryLayer::llm())
-        .service_fn(|_: Prompt| ready(Ok::<_, Error>(Reply::text(ANSWER))))
-}
-
-fn instant_sink()
--> impl Service<Delivery, Response = Receipts, Error = Error, Future: Send> + Clone + Send + Sync {
-    ServiceBuilder::new()
-        .layer(ChunkLayer::new(Format::markdown()))
-        .layer(HumanDelayLayer::off())
-        .layer(PerRequestRetryLayer::telegram())
-        .service_fn(|_: Outbound| ready(Ok::<_, Error>(Receipt::default())))
-}
 
 /// Dedupe, debounce, directive, failover, chunk, human delay and retry, joined by Deliver.
 fn seven_layers() -> BoxBot {
@@ -46,25 +28,11 @@ fn seven_layers() -> BoxBot {
         .layer(DedupeLayer::default())
         .layer(DebounceLayer::new(Duration::ZERO))
         .layer(DirectiveLayer::default())
-        .layer(DeliverLayer::new(instant_sink()).with_typing(None))
+        .layer(DeliverLayer::new(sink()).with_typing(None))
         .map_request(|message: Inbound| {
             Prompt::user(message.text()).with_turn(message.turn().clone())
         })
-        .service(instant_model());
-    BoxBot::new(bot)
-}
-
-/// Those and the queue, typing, commands, and a history of ten exchanges.
-fn every_layer() -> BoxBot {
-    let bot = ServiceBuilder::new()
-        .layer(DedupeLayer::default())
-        .layer(DebounceLayer::new(Duration::ZERO))
-        .layer(DirectiveLayer::default())
-        .layer(QueueLayer::default())
-        .layer(DeliverLayer::new(instant_sink()))
-        .layer(CommandLayer::default())
-        .layer(SessionLayer::default().with_max_exchanges(10))
-        .service(instant_model());
+        .service(model(|| Reply::text(ANSWER)));
     BoxBot::new(bot)
 }
 
@@ -77,7 +45,7 @@ fn stack(criterion: &mut Criterion) {
     group.throughput(Throughput::Elements(1));
     for (name, mut bot) in [
         ("seven layers", seven_layers()),
-        ("every layer", every_layer()),
+        ("every layer", every_layer(|| Reply::text(ANSWER))),
     ] {
         let mut sent = 0;
         group.bench_function(name, |bencher| {
@@ -135,13 +103,17 @@ fn directives(criterion: &mut Criterion) {
     let parser = Parser::new();
     let mut group = criterion.benchmark_group("directives");
     group.throughput(Throughput::Elements(1));
+    // The first two are the texts that OpenClaw is measured on.
     for (name, text) in [
-        ("none", QUESTION.to_owned()),
-        ("one at the start", format!("/think high {QUESTION}")),
-        ("one further in", format!("{QUESTION} /think high")),
+        ("none", "Could you check why the deploy failed last night?"),
+        ("one", "/think high Could you check why the deploy failed?"),
+        (
+            "one at the end",
+            "Could you check why the deploy failed? /think high",
+        ),
     ] {
         group.bench_function(name, |bencher| {
-            bencher.iter(|| parser.parse(black_box(&text), Some("mybot")));
+            bencher.iter(|| parser.parse(black_box(text), Some("mybot")));
         });
     }
 }

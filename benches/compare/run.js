@@ -1,0 +1,126 @@
+// Prints every table of docs/performance.md: the comparison with OpenClaw, then memory and load.
+import { execFileSync } from "node:child_process";
+import fs from "node:fs";
+import os from "node:os";
+import path from "node:path";
+
+const ROOT = path.join(import.meta.dirname, "../..");
+const REPLY = path.join(ROOT, "benches/data/reply-100kb.md");
+const BYTES = fs.statSync(REPLY).size;
+const VERSIONS = ["2026.2.3", "2026.9.6"];
+
+/**
+ * @param {string} program
+ * @param {string[]} args
+ */
+function output(program, ...args) {
+  return execFileSync(program, args, {
+    cwd: ROOT,
+    encoding: "utf8",
+    stdio: ["ignore", "pipe", "inherit"],
+    timeout: 30 * 60_000,
+  });
+}
+
+/** @param {string[]} args */
+const bench = (...args) => output("cargo", "bench", "--quiet", "--all-features", ...args);
+
+/** Builds everything first, so that no build runs between two figures. Gives the program's path. */
+function build() {
+  const messages = bench("--no-run", "--bench=*", "--message-format=json-render-diagnostics");
+  const artifacts = messages.trim().split("\n").map((line) => JSON.parse(line));
+  return String(artifacts.find(({ target }) => target?.kind.includes("bin")).executable);
+}
+
+/** Runs a second of each criterion benchmark, by its name. */
+function ourRates() {
+  const report = bench("--bench=chunk", "--bench=stack", "--", "--output-format=bencher");
+  const lines = report.matchAll(/^test (.+) \.\.\. bench: +([\d,]+) ns\/iter/gm);
+  return new Map([...lines].map(([, name, ns]) => [name, 1e9 / Number(ns.replaceAll(",", ""))]));
+}
+
+/** The better figure of the two versions, for each kind of work. */
+function openClawRates() {
+  const script = path.join(import.meta.dirname, "openclaw.js");
+  /** @type {Record<string, number>[]} */
+  const runs = VERSIONS.map((version) => JSON.parse(output(process.execPath, script, version, REPLY)));
+  return (/** @type {string} */ work) => Math.max(...runs.map((run) => run[work]));
+}
+
+/**
+ * Bytes a second of a whole `chunk` process on 15 MB: the median wall time of nine runs.
+ * @param {string} program
+ * @param {string[]} options
+ */
+function processRate(program, ...options) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "chunk-"));
+  const file = path.join(folder, "reply.md");
+  fs.writeFileSync(file, fs.readFileSync(REPLY, "utf8").repeat(150));
+  const time = () => {
+    const start = performance.now();
+    execFileSync(program, ["chunk", "--json", ...options, file], { stdio: "ignore" });
+    return (performance.now() - start) / 1000;
+  };
+  const median = Array.from({ length: 9 }, time).sort((a, b) => a - b)[4];
+  fs.rmSync(folder, { recursive: true });
+  return (150 * BYTES) / median;
+}
+
+/**
+ * @param {string[]} head
+ * @param {string[][]} rows
+ */
+function printTable(head, rows) {
+  const lines = [head, head.map(() => "---"), ...rows].map((cells) => `| ${cells.join(" | ")} |`);
+  console.log(`${lines.join("\n")}\n`);
+}
+
+/** @param {number} rate */
+const megabytes = (rate) => `${(rate / 1e6).toFixed(0)} MB/s`;
+/** @param {number} rate */
+const millions = (rate) => `${(rate / 1e6).toPrecision(3)} million/s`;
+
+const program = build();
+const rates = ourRates();
+const theirs = openClawRates();
+const ours = (/** @type {string} */ name) => rates.get(name) ?? NaN;
+const cutting = (/** @type {string} */ name) => BYTES * ours(`reply/${name}`);
+
+const streamedProcess = processRate(program, "--min=800", "--limit=1200", "--token-size=4");
+/** @type {[string, number, string, (rate: number) => string][]} */
+const contests = [
+  ["Streamed cutting", cutting("streamed/markdown"), "streamed", megabytes],
+  ["Whole text", cutting("whole/markdown"), "whole", megabytes],
+  ["Streamed, as a process", streamedProcess, "streamed", megabytes],
+  ["Whole, as a process", processRate(program, "--limit=4096"), "whole", megabytes],
+  ["Dedupe", ours("dedupe/new key in a full table"), "dedupe", millions],
+  ["Parsing, no directive", ours("directives/none"), "none", millions],
+  ["Parsing, one directive", ours("directives/one"), "one", millions],
+];
+printTable(
+  ["Work", "tower-reply", "OpenClaw", "Ratio"],
+  contests.map(([work, rate, rival, show]) => {
+    return [work, show(rate), show(theirs(rival)), `${(rate / theirs(rival)).toFixed(0)}×`];
+  }),
+);
+
+const namesUnder = (/** @type {string} */ group) =>
+  [...rates.keys()].filter((name) => name.startsWith(group)).map((name) => name.slice(group.length));
+printTable(
+  ["Cutting", "Speed"],
+  namesUnder("reply/").map((name) => [name, megabytes(cutting(name))]),
+);
+printTable(
+  ["Ten times the text", "Cost"],
+  [...new Set(namesUnder("growth/").map(path.posix.dirname))].map((name) => {
+    const cost = ours(`growth/${name}/100000`) / ours(`growth/${name}/1000000`);
+    return [name, `${cost.toFixed(1)}×`];
+  }),
+);
+printTable(
+  ["Stack", "A message"],
+  namesUnder("stack/").map((name) => [name, `${(1e6 / ours(`stack/${name}`)).toFixed(1)} µs`]),
+);
+
+console.log(bench("--bench=memory"));
+console.log(bench("--bench=load"));
