@@ -62,7 +62,7 @@ struct Delta {
 }
 
 #[tokio::main]
-pub async fn main(peers_url: &str) {
+pub async fn serve(peers_url: &str) {
     let bot = Bot {
         http: http(),
         peers_url: peers_url.into(),

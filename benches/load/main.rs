@@ -36,7 +36,7 @@ fn main() {
     if let [flag, peers_url] = &args[..]
         && flag == bare::FLAG
     {
-        return bare::main(peers_url);
+        return bare::serve(peers_url);
     }
     // `cargo test` passes no `--bench`, and only wants to see that this works.
     let is_trial = !args.iter().any(|arg| arg == "--bench");
