@@ -61,6 +61,8 @@
 //! | `gateway` | all of the above but `testing`, assembled from a config file |
 //! | `cli` | the `tower-reply` program |
 
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
 pub mod access;
 mod builder;
 pub mod channel;
