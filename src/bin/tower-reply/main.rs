@@ -24,6 +24,10 @@ use tower_reply::{
     store::StoreError,
 };
 
+/// Under load the system's allocator takes a fifth of the gateway's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const DEFAULT_CONFIG: &str = "tower-reply.toml";
 
 const EXAMPLES: &str = "\

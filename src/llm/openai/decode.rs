@@ -22,7 +22,7 @@ struct Chunk {
 #[derive(Deserialize)]
 struct Choice {
     index: Option<u64>,
-    delta: Option<Delta>,
+    delta: Option<Box<Delta>>,
     message: Option<Box<Delta>>,
     finish_reason: Option<String>,
     error: Option<IgnoredAny>,
@@ -118,11 +118,8 @@ impl Decoder {
         if choice.error.is_some() || reason.as_deref() == Some("error") {
             return Err(Fault::Reported);
         }
-        if let Some(delta) = choice
-            .delta
-            .or_else(|| choice.message.map(|message| *message))
-        {
-            self.delta(delta, output)?;
+        if let Some(delta) = choice.delta.or(choice.message) {
+            self.delta(*delta, output)?;
         }
         if let Some(reason) = reason {
             self.finish(&reason, output);
