@@ -35,12 +35,27 @@ mod socket;
 pub mod telegram;
 #[cfg(feature = "terminal")]
 pub mod terminal;
-#[cfg(feature = "_channel")]
+// Spelled out on what is public, because the docs show the condition.
+#[cfg(any(
+    feature = "discord",
+    feature = "line",
+    feature = "slack",
+    feature = "sms",
+    feature = "telegram",
+    feature = "whatsapp"
+))]
 mod webhook;
 #[cfg(feature = "whatsapp")]
 pub mod whatsapp;
 
-#[cfg(feature = "_channel")]
+#[cfg(any(
+    feature = "discord",
+    feature = "line",
+    feature = "slack",
+    feature = "sms",
+    feature = "telegram",
+    feature = "whatsapp"
+))]
 pub use self::webhook::{Webhook, WebhookFuture};
 pub use self::{
     download::{Download, DownloadFuture, DownloadLayer, Downloader},
@@ -50,7 +65,15 @@ pub use self::{
 #[doc(no_inline)]
 pub use crate::transport::InvalidSetting;
 
-#[cfg(any(feature = "_channel", feature = "terminal"))]
+#[cfg(any(
+    feature = "discord",
+    feature = "line",
+    feature = "slack",
+    feature = "sms",
+    feature = "telegram",
+    feature = "whatsapp",
+    feature = "terminal"
+))]
 crate::util::boxed_future! {
     /// The future of a platform's sink.
     SendFuture => Result<crate::Receipt, crate::message::SendError>

@@ -34,7 +34,7 @@ mod listener;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;
-#[cfg(feature = "_llm")]
+#[cfg(any(feature = "agent", feature = "anthropic", feature = "openai"))]
 mod settings;
 #[cfg(feature = "_llm")]
 mod wire;
@@ -47,7 +47,7 @@ pub(crate) use self::listener::RetryListener;
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;
-#[cfg(feature = "_llm")]
+#[cfg(any(feature = "agent", feature = "anthropic", feature = "openai"))]
 pub use self::settings::{MaxTokensField, ModelSettings, Prices, ThinkControl};
 #[doc(no_inline)]
 pub use crate::transport::InvalidSetting;
