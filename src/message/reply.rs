@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
+use pin_project::pin_project;
 
 use super::{
     Attachment, BoxError, CredentialKind, Error, ErrorClass, ModelRef, Opaque, ToolCall, ToolResult,
@@ -70,7 +71,7 @@ impl Reply {
         E: Into<BoxError> + 'static,
     {
         Self {
-            events: Some(events.map_err(Error::new).boxed()),
+            events: Some(WithOurError(events).boxed()),
         }
     }
 
@@ -121,6 +122,22 @@ impl Stream for Reply {
             self.events = None;
         }
         next
+    }
+}
+
+/// `map_err`, without its three nested streams, which each delta would pass in every layer.
+#[pin_project]
+struct WithOurError<S>(#[pin] S);
+
+impl<S, E> Stream for WithOurError<S>
+where
+    S: Stream<Item = Result<Event, E>>,
+    E: Into<BoxError> + 'static,
+{
+    type Item = Result<Event, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.project().0.poll_next(cx).map_err(Error::new)
     }
 }
 

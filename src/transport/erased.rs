@@ -1,6 +1,7 @@
 use std::{
     fmt,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -19,22 +20,23 @@ use crate::util::{Secrets, call_ready};
 /// [`Transport::with_secret`].
 #[derive(Clone)]
 pub(crate) struct Transport {
-    service: BoxHttp,
-    secrets: Secrets,
+    // Shared, because a sink is cloned several times for each request that it makes.
+    service: Arc<BoxHttp>,
+    secrets: Arc<Secrets>,
 }
 
 impl Transport {
     pub(crate) fn new(service: impl HttpService) -> Self {
         Self {
-            service: BoxHttp::new(service),
-            secrets: Secrets::default(),
+            service: Arc::new(BoxHttp::new(service)),
+            secrets: Arc::default(),
         }
     }
 
     /// Names one more string to keep out of errors.
     #[must_use]
     pub(crate) fn with_secret(mut self, secret: &str) -> Self {
-        self.secrets = self.secrets.with(secret);
+        self.secrets = Arc::new(Arc::unwrap_or_clone(self.secrets).with(secret));
         self
     }
 
@@ -48,8 +50,8 @@ impl Transport {
         &self,
         request: Request<Bytes>,
     ) -> Result<Response<Body>, TransportError> {
-        let secrets = self.secrets.clone().with_request(&request);
-        match call_ready(&mut self.service.clone(), request.map(Full::new)).await {
+        let secrets = Secrets::clone(&self.secrets).with_request(&request);
+        match call_ready(&mut BoxHttp::clone(&self.service), request.map(Full::new)).await {
             Ok(response) => Ok(response.map(|body| Body {
                 chunks: body.into_data_stream(),
                 secrets,

@@ -12,10 +12,11 @@ use crate::{
 const MAX_TOOL_CALLS: usize = 1024;
 
 // Servers differ in what they leave out and what they set to null, so everything is optional.
+// The large parts are boxed, because the parser moves these many times for each token.
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<Counts>,
+    usage: Option<Box<Counts>>,
     error: Option<IgnoredAny>,
 }
 
