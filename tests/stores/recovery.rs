@@ -257,7 +257,8 @@ async fn a_replica_without_its_lease_does_not_save_its_summary() {
 
 #[tokio::test(start_paused = true)]
 async fn a_notice_in_flight_is_repeated_under_its_key_or_not_at_all() {
-    let settings: [(fn(InboxLayer) -> _, usize); 2] = [
+    type Tune = fn(InboxLayer) -> InboxLayer;
+    let settings: [(Tune, usize); 2] = [
         (|inbox| inbox, 2),
         (|inbox| inbox.with_resend_unknown(false), 1),
     ];
