@@ -12,13 +12,14 @@ use tower_reply::{
 const REPLY: &str = include_str!("data/reply-100kb.md");
 
 /// Texts that make other chunkers take quadratic time: a name, a start, and what then repeats.
-const AWKWARD: [(&str, &str, &str); 12] = [
+const AWKWARD: [(&str, &str, &str); 13] = [
     ("reply", "", REPLY),
     ("one word", "", "a"),
     ("one paragraph", "", "some words, and more. "),
     ("one fence", "```js\n", "let a = 1;\n"),
     ("one line of code", "```js\n", "let a = 1; "),
     ("one table", "| a | b |\n|---|---|\n", "| 1 | 2 |\n"),
+    ("one row", "| a | b |\n|---|---|\n", "`a| "),
     ("openers", "", "( [ *a _b. `` "),
     ("backticks", "a ", "`"),
     ("quotes", "", "> "),

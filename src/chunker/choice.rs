@@ -1,5 +1,7 @@
 //! Choosing among the breaks of a draft, by trying what fits.
 
+use std::cell::Cell;
+
 use super::{
     breaks::{Breaks, Candidate, Harm, LineBreak, Rank, line_break},
     draft::{Cut, Draft},
@@ -8,6 +10,15 @@ use super::{
     syntax::{Kind, Span},
 };
 use crate::markup::Rendered;
+
+/// A piece is a crumb if this many like it would fit one message.
+const CRUMBS_IN_A_PIECE: usize = 32;
+
+/// Why a cut cannot be made.
+enum Unfit {
+    TooLong,
+    Misread,
+}
 
 /// A cut whose piece is known to fit.
 #[derive(Debug)]
@@ -104,17 +115,25 @@ impl Chooser<'_> {
             found: Vec::new(),
             listed: Rank::Paragraph,
             min: bounds.min,
+            met_misreading: Cell::new(false),
         };
         // Whole lines of code and whole rows matter more than the trimmings around them.
-        [
+        let repaired = [
             (Repair::Full, true),
             (Repair::Lean, true),
             (Repair::Lean, false),
             (Repair::Least, false),
         ]
         .into_iter()
-        .find_map(|(level, whole_lines)| search.run(level, whole_lines))
-        .unwrap_or_else(|| self.fragment(spans, bounds.reach))
+        .find_map(|(level, whole_lines)| search.run(level, whole_lines));
+
+        // Where every longer piece would be misread, a line could fall into thousands of messages.
+        let is_crumb = |Choice { cut, .. }: &Choice| {
+            let is_short = cut.end * CRUMBS_IN_A_PIECE < bounds.reach;
+            search.met_misreading.get() && cut.line == 0 && cut.splits_line && is_short
+        };
+        (repaired.filter(|choice| !is_crumb(choice)))
+            .unwrap_or_else(|| self.fragment(spans, bounds.reach))
     }
 
     /// Makes the piece that ends at `cut`, if it fits and keeps its meaning. Without `spans`, none
@@ -125,6 +144,10 @@ impl Chooser<'_> {
         spans: Option<&[Span]>,
         level: Repair,
     ) -> Option<Choice> {
+        self.make(cut, spans, level).ok()
+    }
+
+    fn make(&self, cut: Cut, spans: Option<&[Span]>, level: Repair) -> Result<Choice, Unfit> {
         let Self {
             text,
             draft,
@@ -144,19 +167,20 @@ impl Chooser<'_> {
             if piece.markdown.chars().all(is_invisible) {
                 None
             } else {
-                let message = settings
-                    .format
-                    .fit_markdown(&piece.markdown, settings.limit)?;
-                Some(
-                    self.keeps_meaning(&piece, cut, spans, level)
-                        .then_some(message)?,
-                )
+                let message = (settings.format)
+                    .fit_markdown(&piece.markdown, settings.limit)
+                    .ok_or(Unfit::TooLong)?;
+                if !self.keeps_meaning(&piece, cut, spans, level) {
+                    return Err(Unfit::Misread);
+                }
+                Some(message)
             }
         } else {
             let plain = text[..cut.end].trim_end_matches([' ', '\t']);
-            Some(settings.format.fit_literal(plain, settings.limit)?)
+            let message = settings.format.fit_literal(plain, settings.limit);
+            Some(message.ok_or(Unfit::TooLong)?)
         };
-        Some(Choice { cut, message, open })
+        Ok(Choice { cut, message, open })
     }
 }
 
@@ -169,6 +193,7 @@ struct Search<'a> {
     /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
     listed: Rank,
     min: usize,
+    met_misreading: Cell<bool>,
 }
 
 impl Search<'_> {
@@ -206,8 +231,7 @@ impl Search<'_> {
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
                         .collect();
                     cuts.sort_by_key(|cut| cut.end);
-                    let attempt = |cut: &Cut| self.chooser.attempt(*cut, Some(self.spans), level);
-                    if let Some(choice) = last_that_fits(&cuts, attempt) {
+                    if let Some(choice) = last_that_fits(&cuts, |cut| self.attempt(*cut, level)) {
                         return Some(choice);
                     }
                     too_long = cuts.first().map_or(too_long, |cut| cut.end);
@@ -215,6 +239,14 @@ impl Search<'_> {
             }
         }
         None
+    }
+
+    fn attempt(&self, cut: Cut, level: Repair) -> Option<Choice> {
+        let made = self.chooser.make(cut, Some(self.spans), level);
+        if matches!(made, Err(Unfit::Misread)) {
+            self.met_misreading.set(true);
+        }
+        made.ok()
     }
 
     fn list(&mut self, up_to: Rank) {

@@ -4,7 +4,7 @@ use super::{
     breaks::repeatable_header,
     draft::{Cut, Draft},
     settings::Settings,
-    syntax::{Container, Cursor, Fence, Kind, Line, Span, SpanKind, opens_block},
+    syntax::{Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, opens_block},
 };
 use crate::markup::replace_lone_crs;
 
@@ -323,7 +323,11 @@ impl Writer<'_> {
         if index == 0 {
             let has_header = line.kind == Kind::Row && self.out.contains('\n');
             if has_header && self.draft.resumed {
-                self.out.push_str(&"| ".repeat(self.draft.cells_done + 1));
+                // Past the last column, more empty cells would only crowd out the text.
+                let delimiters = line.header().and_then(|header| header.lines().last());
+                let most = delimiters.and_then(columns).unwrap_or(1);
+                let cells = self.draft.cells_done.min(most);
+                self.out.push_str(&"| ".repeat(cells + 1));
             }
             for span in self.level.repaired(&self.draft.carried) {
                 let closer = &self.text[span.inner.end..span.outer.end];

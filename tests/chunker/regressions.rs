@@ -82,6 +82,18 @@ fn an_empty_quotation_makes_no_empty_tag() {
 }
 
 #[test]
+fn an_endless_row_fills_its_messages() {
+    let too_long_to_repeat = format!("| {} | b |\n|-|-|\n", "a".repeat(900));
+    for header in ["| a | b |\n|-|-|\n", &too_long_to_repeat] {
+        for cell in ["`a| ", "`a|", "a | "] {
+            let text = header.to_owned() + &cell.repeat(2_000);
+            let pieces = check_bounds(&Setup::whole(1_000), &text);
+            assert!(pieces.len() < 20, "{} pieces of {cell:?}", pieces.len());
+        }
+    }
+}
+
+#[test]
 fn invisible_characters_alone_make_no_piece() {
     for channel in Channel::ALL {
         let setup = Setup {

@@ -279,7 +279,7 @@ fn is_delimiter_row(text: &str) -> bool {
 }
 
 /// The number of cells in a row, or `None` if it has no pipe.
-fn columns(row: &str) -> Option<usize> {
+pub(crate) fn columns(row: &str) -> Option<usize> {
     let row = row.trim_end_matches([' ', '\t']);
     let last = unescaped_pipes(row).last()?;
     let outer = usize::from(row.starts_with('|')) + usize::from(last + 1 == row.len());

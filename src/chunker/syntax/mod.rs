@@ -10,7 +10,7 @@ mod link;
 mod spans;
 
 pub(super) use self::{
-    blocks::{BlockScanner, opens_block, unescaped_pipes},
+    blocks::{BlockScanner, columns, opens_block, unescaped_pipes},
     cursor::Cursor,
     line::{Container, Fence, Kind, Line},
     spans::{Span, SpanKind, SpanScanner},
