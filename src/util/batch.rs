@@ -4,10 +4,10 @@ use std::{
     mem,
     pin::{Pin, pin},
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, MutexGuard,
         atomic::{AtomicBool, Ordering},
     },
-    task::{Context, Poll, Waker, ready},
+    task::{Context, Poll, Wake, Waker, ready},
 };
 
 use futures::{
@@ -22,8 +22,10 @@ use crate::message::{BoxError, Error, FromOutcome, Outcome};
 
 /// Requests of several callers that become one call.
 ///
-/// No task is spawned. The first member to be polled takes the call and drives it, and hands it on
-/// if it is dropped; unlike a shared future, that takes no lock when the call is woken for a delta.
+/// No task is spawned. Until the call is made, any member that is polled moves the batch on. The
+/// first to be polled after the call has woken keeps it, and hands it on if it is dropped; unlike a
+/// shared future, that takes no lock for each delta.
+///
 /// The last member gets the response and the others [`Outcome::Merged`]. All of them get an error
 /// or a cancel.
 pub(crate) struct Batch<R>(Arc<Roll<R>>);
@@ -45,7 +47,9 @@ struct State<R> {
     open: bool,
     /// The driver, while no member has it.
     parked: Option<Driver>,
-    /// The members that wait while another drives, by number.
+    /// The driver needs a poll. Otherwise it is with a member, or will wake the [`Roll`].
+    is_due: bool,
+    /// The members that wait without the driver, by number.
     waiting: Vec<(usize, Waker)>,
     ending: Option<Result<Outcome, Error>>,
 }
@@ -81,6 +85,7 @@ impl<R: Send + 'static> Batch<R> {
                 present: 0,
                 open: true,
                 parked: None,
+                is_due: true,
                 waiting: Vec::new(),
                 ending: None,
             }),
@@ -225,35 +230,52 @@ pub(crate) struct Membership<R, T> {
     response: oneshot::Receiver<T>,
 }
 
-impl<R, T> Membership<R, T> {
+impl<R: Send + 'static, T> Membership<R, T> {
     fn poll_ending(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome, Error>> {
-        let driver = match &mut self.driver {
-            Some(driver) => driver,
-            None => {
-                let mut state = lock(&self.roll.state);
-                if let Some(ending) = &state.ending {
-                    return Poll::Ready(ending.clone());
-                }
-                state.waiting.retain(|(number, _)| *number != self.number);
-                let Some(driver) = state.parked.take() else {
-                    state.waiting.push((self.number, cx.waker().clone()));
-                    return Poll::Pending;
-                };
-                self.driver.insert(driver)
-            }
+        if let Some(driver) = &mut self.driver {
+            let ending = ready!(driver.poll_unpin(cx));
+            self.driver = None;
+            return Poll::Ready(self.end(ending));
+        }
+        let mut state = lock(&self.roll.state);
+        if let Some(ending) = &state.ending {
+            return Poll::Ready(ending.clone());
+        }
+        let is_due = state.is_due;
+        let Some(mut driver) = state.parked.take_if(|_| is_due) else {
+            state.wait(self.number, cx);
+            return Poll::Pending;
         };
-        let ending = ready!(driver.poll_unpin(cx));
-        self.driver = None;
+        state.is_due = false;
+        drop(state);
+        if self.roll.is_called.load(Ordering::Acquire) {
+            self.driver = Some(driver);
+            return self.poll_ending(cx);
+        }
+
+        let everyone = Waker::from(self.roll.clone());
+        if let Poll::Ready(ending) = driver.poll_unpin(&mut Context::from_waker(&everyone)) {
+            return Poll::Ready(self.end(ending));
+        }
+        let mut state = lock(&self.roll.state);
+        state.parked = Some(driver);
+        state.wait(self.number, cx);
+        // Those who were woken during the poll found no driver.
+        if state.is_due {
+            wake_all(state);
+        }
+        Poll::Pending
+    }
+
+    fn end(&self, ending: Result<Outcome, Error>) -> Result<Outcome, Error> {
         let mut state = lock(&self.roll.state);
         state.ending = Some(ending.clone());
-        let waiting = mem::take(&mut state.waiting);
-        drop(state);
-        wake_all(waiting);
-        Poll::Ready(ending)
+        wake_all(state);
+        ending
     }
 }
 
-impl<R, T: FromOutcome> Future for Membership<R, T> {
+impl<R: Send + 'static, T: FromOutcome> Future for Membership<R, T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
@@ -272,21 +294,39 @@ impl<R, T> Drop for Membership<R, T> {
         state.waiting.retain(|(number, _)| *number != self.number);
         state.present -= 1;
 
-        let mut successors = Vec::new();
+        // The request, the service and the call have destructors that must not run under the lock.
         if state.present == 0 {
             state.open = false;
             self.driver = self.driver.take().or_else(|| state.parked.take());
+            drop(state);
         } else if self.driver.is_some() {
             state.parked = self.driver.take();
-            successors = mem::take(&mut state.waiting);
+            state.is_due = true;
+            wake_all(state);
+        } else {
+            drop(state);
         }
-        // The request, the service and the call have destructors that must not run under the lock.
-        drop(state);
         drop(withdrawn);
-        wake_all(successors);
     }
 }
 
-fn wake_all(waiting: Vec<(usize, Waker)>) {
+impl<R> State<R> {
+    fn wait(&mut self, member: usize, cx: &Context<'_>) {
+        self.waiting.retain(|(number, _)| *number != member);
+        self.waiting.push((member, cx.waker().clone()));
+    }
+}
+
+impl<R> Wake for Roll<R> {
+    fn wake(self: Arc<Self>) {
+        let mut state = lock(&self.state);
+        state.is_due = true;
+        wake_all(state);
+    }
+}
+
+fn wake_all<R>(mut state: MutexGuard<'_, State<R>>) {
+    let waiting = mem::take(&mut state.waiting);
+    drop(state);
     waiting.into_iter().for_each(|(_, waker)| waker.wake());
 }

@@ -1,7 +1,7 @@
 //! `DebounceLayer`.
 
 use proptest::prelude::*;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tower::{Layer, Service, limit::ConcurrencyLimit, service_fn};
 use tower_reply::{
     DebounceLayer, Error, Inbound,
@@ -300,4 +300,34 @@ async fn a_burst_needs_only_one_of_its_calls_to_be_polled() {
     assert_eq!(b.await.unwrap(), Merged);
     assert_eq!((c.await.unwrap(), a.await.unwrap()), (Answered, Merged));
     assert_eq!(handler.timeline(), ["500 a\nb\nc"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_polled_and_set_aside_does_not_hold_up_its_burst() {
+    // While the window is open, and once the inner call has been made.
+    for set_aside_at in [200, 550] {
+        let handler = Handler::taking(100);
+        let mut bot = DebounceLayer::default().layer(handler.clone());
+        let [mut a, b] = ["a", "b"].map(|text| bot.call(direct(text)));
+        assert!(timeout(ms(set_aside_at), &mut a).await.is_err());
+        let b = timeout(ms(10_000), b).await.expect("the burst is stuck");
+        assert_eq!((a.await.unwrap(), b.unwrap()), (Merged, Answered));
+        assert_eq!(handler.timeline(), ["500 a\nb"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_call_is_handed_on_when_its_driver_is_dropped() {
+    let mut bot = default().layer(service_fn(async |_: Inbound| {
+        for _delta in 0..10 {
+            sleep(ms(10)).await;
+        }
+        Ok::<_, Error>(Answered)
+    }));
+    let [mut a, b] = ["a", "b"].map(|text| bot.call(direct(text)));
+    assert!(timeout(ms(555), &mut a).await.is_err());
+    let b = tokio::spawn(timeout(ms(10_000), b));
+    sleep(ms(100)).await;
+    drop(a);
+    assert_eq!(b.await.unwrap().unwrap().unwrap(), Answered);
 }

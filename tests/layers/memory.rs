@@ -160,6 +160,8 @@ async fn a_delta_wakes_its_task_directly() {
     let bot = bot(move || {
         let wakers = wakers.clone();
         Reply::new(stream::once(async move {
+            // The first wake decides which caller drives the merged call.
+            tokio::time::sleep(ms(1)).await;
             let waker = poll_fn(current).await;
             wakers.lock().unwrap().push(waker);
             Ok::<_, Error>(Event::text("ok"))
