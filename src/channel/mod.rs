@@ -78,3 +78,9 @@ crate::util::boxed_future! {
     /// The future of a platform's sink.
     SendFuture => Result<crate::Receipt, crate::message::SendError>
 }
+
+#[cfg(any(feature = "discord", feature = "slack", feature = "telegram"))]
+crate::util::boxed_future! {
+    /// The future of a platform's `listen`. It resolves only when the platform refuses for good.
+    ListenFuture => crate::message::SendError
+}

@@ -109,7 +109,7 @@ impl<S> DeliverySink for S where
 
 /// The future of a boxed service.
 #[must_use = "futures do nothing unless they are polled"]
-pub struct BoxedFuture<T>(BoxFuture<'static, Result<T, Error>>);
+pub struct BoxedFuture<T>(pub(crate) BoxFuture<'static, Result<T, Error>>);
 
 impl<T> Future for BoxedFuture<T> {
     type Output = Result<T, Error>;

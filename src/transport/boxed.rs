@@ -6,14 +6,13 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{Request, Response};
 use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
 use super::HttpService;
-use crate::message::Error;
+use crate::message::{BoxedFuture, Error};
 
 /// Any [`HttpService`], with its type erased.
 ///
@@ -38,14 +37,14 @@ impl BoxHttp {
 impl Service<Request<Full<Bytes>>> for BoxHttp {
     type Response = Response<BoxHttpBody>;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Self::Response, Error>>;
+    type Future = BoxedFuture<Self::Response>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.0.poll_ready(cx)
     }
 
     fn call(&mut self, request: Request<Full<Bytes>>) -> Self::Future {
-        self.0.call(request)
+        BoxedFuture(self.0.call(request))
     }
 }
 

@@ -36,7 +36,7 @@ use http::Method;
 
 use self::api::Api;
 pub use self::sink::DiscordSink;
-use super::{Downloader, Health, Intake, InvalidSetting, api::rejected};
+use super::{Downloader, Health, Intake, InvalidSetting, ListenFuture, api::rejected};
 use crate::{
     markup::Format,
     message::{Address, SendError},
@@ -127,11 +127,8 @@ impl Discord {
     ///
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
-    pub fn listen<B: Into<Intake>>(
-        &self,
-        bot: B,
-    ) -> impl Future<Output = SendError> + Send + use<B> {
-        gateway::run(self.clone(), bot.into())
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(gateway::run(self.clone(), bot.into()))
     }
 
     /// Whether the gateway is connected, and the bot is taking its messages.

@@ -40,7 +40,8 @@ use http::HeaderValue;
 pub use self::sink::SlackSink;
 use self::{api::Api, identity::Identity};
 use super::{
-    Downloader, Health, Intake, InvalidSetting, Webhook, rest::authorization, signature::SigningKey,
+    Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook, rest::authorization,
+    signature::SigningKey,
 };
 use crate::{
     markup::Format,
@@ -168,11 +169,8 @@ impl Slack {
     ///
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
-    pub fn listen<B: Into<Intake>>(
-        &self,
-        bot: B,
-    ) -> impl Future<Output = SendError> + Send + use<B> {
-        socket_mode::run(self.clone(), bot.into())
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(socket_mode::run(self.clone(), bot.into()))
     }
 
     /// Whether the socket is connected.

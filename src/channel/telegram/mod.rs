@@ -35,7 +35,7 @@ use serde_json::json;
 
 pub use self::sink::TelegramSink;
 use self::{api::Api, identity::Identity};
-use super::{Downloader, Health, Intake, InvalidSetting, Webhook};
+use super::{Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook};
 use crate::{
     markup::Format,
     message::{Address, Outbound, SendError},
@@ -157,11 +157,8 @@ impl Telegram {
     ///
     /// It backs off and recovers from any failure but a refused token, which is the only way that it
     /// resolves. A webhook that is still registered is removed.
-    pub fn listen<B: Into<Intake>>(
-        &self,
-        bot: B,
-    ) -> impl Future<Output = SendError> + Send + use<B> {
-        poll::run(self.clone(), bot.into())
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(poll::run(self.clone(), bot.into()))
     }
 
     /// Whether the last poll was answered, and the bot took its messages.
