@@ -1,82 +1,4 @@
-use std::{fmt, sync::Arc};
-
-use sha2::{Digest, Sha256};
-
-use crate::message::Inbound;
-
-/// What a request has in common with its repeats and with nothing else. Cloning is cheap.
-///
-/// Fields keep their boundaries, and an absent field differs from an empty one:
-///
-/// ```
-/// use tower_reply::dedupe::DedupeKey;
-///
-/// let first = DedupeKey::from_fields([Some("a"), None, Some("b")]);
-/// assert_ne!(first, DedupeKey::from_fields([Some("a"), Some("b"), None]));
-/// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct DedupeKey(Arc<[u8]>);
-
-// Neither byte occurs in UTF-8, so no field can hold one.
-const END_OF_FIELD: u8 = 0xFF;
-const ABSENT: u8 = 0xFE;
-
-/// A longer key is replaced by its digest, so that a cap on keys is a cap on memory.
-const LONGEST: usize = 192;
-
-impl DedupeKey {
-    /// A key of several fields.
-    pub fn from_fields<'a>(fields: impl IntoIterator<Item = Option<&'a str>>) -> Self {
-        let mut bytes = Vec::with_capacity(64);
-        for field in fields {
-            bytes.extend_from_slice(field.map_or(&[ABSENT], str::as_bytes));
-            bytes.push(END_OF_FIELD);
-        }
-        if bytes.len() > LONGEST {
-            // Ends in a byte that no whole key ends in.
-            bytes = [&Sha256::digest(&bytes)[..], &[ABSENT]].concat();
-        }
-        Self(bytes.into())
-    }
-
-    /// The key as a store keeps it: at most 192 bytes.
-    pub fn as_bytes(&self) -> &[u8] {
-        &self.0
-    }
-}
-
-impl From<&str> for DedupeKey {
-    fn from(id: &str) -> Self {
-        Self::from_fields([Some(id)])
-    }
-}
-
-impl From<String> for DedupeKey {
-    fn from(id: String) -> Self {
-        id.as_str().into()
-    }
-}
-
-impl From<u64> for DedupeKey {
-    fn from(id: u64) -> Self {
-        id.to_string().into()
-    }
-}
-
-impl fmt::Debug for DedupeKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields = self
-            .0
-            .strip_suffix(&[END_OF_FIELD])
-            .unwrap_or(&self.0)
-            .split(|byte| *byte == END_OF_FIELD);
-        f.debug_list()
-            .entries(
-                fields.map(|field| (field != [ABSENT]).then(|| String::from_utf8_lossy(field))),
-            )
-            .finish()
-    }
-}
+use crate::{message::Inbound, util::DedupeKey};
 
 /// Gives the key of a request. Closures of the shape `Fn(&R) -> Option<impl Into<DedupeKey>>` do.
 #[diagnostic::on_unimplemented(
@@ -110,21 +32,6 @@ pub struct ByMessage;
 
 impl KeySource<Inbound> for ByMessage {
     fn key(&self, message: &Inbound) -> Option<DedupeKey> {
-        let address = message.address();
-        let event_id = message.event_id();
-        let message_id = if event_id.is_some() {
-            None
-        } else {
-            Some(message.id()?)
-        };
-        Some(DedupeKey::from_fields([
-            Some(address.channel()),
-            address.account(),
-            message.session(),
-            Some(address.chat()),
-            address.thread(),
-            message_id,
-            event_id,
-        ]))
+        DedupeKey::of(message)
     }
 }

@@ -36,8 +36,9 @@ mod store;
 pub use self::{
     cache::DedupeCache,
     future::ResponseFuture,
-    key::{ByMessage, DedupeKey, KeySource},
+    key::{ByMessage, KeySource},
     layer::DedupeLayer,
     service::Dedupe,
     store::DedupeStore,
 };
+pub use crate::util::DedupeKey;

@@ -16,12 +16,11 @@ use super::{
     shared::Shared,
 };
 use crate::{
-    llm::RetryListener,
     message::{
         Answerer, Attempt, Cancelled, CredentialKind, Error, ErrorClass, LlmError, LlmService,
         Prompt, Reply, Target, Turn,
     },
-    util::{Millis, Secrets, ready},
+    util::{Millis, RetryListener, Secrets, ready},
 };
 
 /// One prompt on its way through the targets.

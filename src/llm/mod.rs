@@ -30,7 +30,6 @@
 mod agent;
 #[cfg(feature = "anthropic")]
 mod anthropic;
-mod listener;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;
@@ -43,7 +42,6 @@ mod wire;
 pub use self::agent::Agent;
 #[cfg(feature = "anthropic")]
 pub use self::anthropic::Anthropic;
-pub(crate) use self::listener::RetryListener;
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;

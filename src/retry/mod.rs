@@ -38,7 +38,6 @@
 //!     .service_fn(|_: Outbound| async { Ok::<_, BoxError>(Receipt::default()) });
 //! ```
 
-mod backoff;
 mod layer;
 mod policy;
 mod preset;
@@ -46,9 +45,9 @@ mod request;
 mod service;
 
 pub use self::{
-    backoff::Backoff,
     layer::PerRequestRetryLayer,
     policy::RetryInfo,
     request::Retryable,
     service::{PerRequestRetry, ResponseFuture},
 };
+pub use crate::util::Backoff;

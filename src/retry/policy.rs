@@ -32,7 +32,7 @@ pub(super) struct Policy {
 }
 
 /// A retry that is about to be made.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RetryInfo<'a> {
     /// The attempt that failed, counted from 1.

@@ -1,9 +1,8 @@
 use crate::{
-    llm::RetryListener,
     message::{
         Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target, Turn,
     },
-    util::Secrets,
+    util::{RetryListener, Secrets},
 };
 
 /// A single request, which is safe to repeat by itself.

@@ -1,7 +1,12 @@
-//! Machinery that several layers share. Nothing here is public.
+//! Machinery that several layers share, so that none imports another.
+//!
+//! Only [`Backoff`] and [`DedupeKey`] are public, under the layers that they belong to.
 
+mod backoff;
 mod batch;
+mod dedupe_key;
 mod future;
+mod listener;
 mod secrets;
 mod span;
 mod tickets;
@@ -16,9 +21,11 @@ use std::{
 
 use tokio::time::Instant;
 
+pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
 pub(crate) use self::{
     batch::{Batch, Membership},
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
+    listener::RetryListener,
     secrets::Secrets,
     span::{Millis, Span},
     tickets::{Ticket, Tickets},

@@ -13,8 +13,8 @@ use std::time::Duration;
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Backoff {
-    pub(super) min_delay: Duration,
-    pub(super) max_delay: Duration,
+    pub(crate) min_delay: Duration,
+    pub(crate) max_delay: Duration,
     jitter: f64,
 }
 
