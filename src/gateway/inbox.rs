@@ -68,7 +68,7 @@ impl BotInbox {
                 .with_resend_unknown(resends)
         };
         Self(Arc::new(Parts {
-            bot_id: entry.platform.bot_id(),
+            bot_id: entry.platform.bot_id(http),
             lookup: entry.platform.bot_id_lookup(&entry.common, http),
             layer: Box::new(layer),
             turns,

@@ -59,7 +59,7 @@ impl Replica {
             stands_by: Arc::default(),
             storage,
             is_on_a_file,
-            group: name_of(&entry.label(), entry.platform.bot_id().as_deref()),
+            group: name_of(&entry.label(), entry.platform.bot_id(http).as_deref()),
             // The keys come from the system, so replicas that were started alike still differ.
             member: RandomState::new().hash_one(()),
             term: Duration::from_millis(config.inbox.lease_ms),

@@ -26,9 +26,8 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, Inbound, Tenancy},
-    retry::Backoff,
     store::Lease,
-    util::after,
+    util::{Backoff, after},
 };
 
 /// How many of a chat's entries are in memory, and so how far back a `/stop` is seen at once.

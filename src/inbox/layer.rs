@@ -7,8 +7,7 @@ use tower::{Layer, Service};
 use super::{Inbox, InboxStore, dispatch::Dispatcher, policy::Policy, service::Front};
 use crate::{
     message::{BoxError, Inbound},
-    retry::Backoff,
-    util::Tickets,
+    util::{Backoff, Tickets},
 };
 
 /// Stores each message, and answers it in the background. See the [module](super) for how.

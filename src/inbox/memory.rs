@@ -12,9 +12,8 @@ use tokio::time::Instant;
 
 use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure};
 use crate::{
-    dedupe::DedupeKey,
     store::{Lease, StoreFuture},
-    util::{after, lock},
+    util::{DedupeKey, after, lock},
 };
 
 const MAX_KEYS: usize = 100_000;

@@ -2,8 +2,8 @@ use std::time::Duration;
 
 use crate::{
     message::{Error, Overloaded, SendError},
-    retry::Backoff,
     store::{FormatError, StoreError},
+    util::Backoff,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);

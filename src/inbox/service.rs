@@ -10,10 +10,9 @@ use tower::Service;
 
 use super::{Insertion, NewEntry, format::Messages, layer::Shared};
 use crate::{
-    dedupe::{ByMessage, KeySource},
     message::{Address, Error, Inbound, Outcome, Overloaded},
     store::format::name_of,
-    util::{Tickets, boxed_future},
+    util::{DedupeKey, Tickets, boxed_future},
 };
 
 /// The service of [`InboxLayer`](super::InboxLayer). The inner service belongs to its worker.
@@ -55,7 +54,7 @@ impl Service<Inbound> for Inbox {
         let front = self.0.clone();
         let chat = name_of(message.address(), None);
         let mut entry = NewEntry::new(chat, Messages::of(&message).encode());
-        if let Some(key) = ByMessage.key(&message) {
+        if let Some(key) = DedupeKey::of(&message) {
             entry = entry.with_key(key, front.shared.policy.keep_keys);
         }
         let mut ticket = front.order.take(message.address().clone());

@@ -4,9 +4,9 @@ use bytes::Bytes;
 
 use super::format;
 use crate::{
-    dedupe::DedupeKey,
     message::Inbound,
     store::{FormatError, Lease, StoreFuture},
+    util::DedupeKey,
 };
 
 /// Keeps the messages of any number of named inboxes, each chat's in order, and leases the chats

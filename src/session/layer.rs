@@ -5,6 +5,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use tokio::time::Instant;
 use tower::Layer;
 
 use super::{Envelope, MemorySessions, SaveTerms, Session, SessionKey, SessionState, SessionStore};
@@ -111,10 +112,12 @@ impl SessionLayer {
         self.with(|config| config.store = Arc::new(store))
     }
 
-    /// Replaces the wall clock.
+    /// Takes the wall clock to show `now` at this instant. From there it runs with tokio's clock,
+    /// so a test can pause it.
     #[must_use]
-    pub fn with_clock(self, now: impl Fn() -> SystemTime + Send + Sync + 'static) -> Self {
-        self.with(|config| config.clock = Arc::new(now))
+    pub fn with_wall_clock(self, now: SystemTime) -> Self {
+        let start = Instant::now();
+        self.with(|config| config.clock = Arc::new(move || now + start.elapsed()))
     }
 
     /// Forgets a session. A turn that is running in it will start a new one, so stop that first.

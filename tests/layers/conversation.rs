@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use tokio::time::Instant;
 use tower::{Layer, ServiceBuilder, ServiceExt};
 use tower_reply::{
     AccessLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, DirectiveLayer, Inbound,
@@ -30,7 +29,7 @@ impl Conversation {
     }
 
     pub fn with(model: ScriptedModel, commands: Commands, mode: QueueMode) -> Self {
-        let (sink, queue, start) = (RecordingSink::new(), QueueLayer::new(mode), Instant::now());
+        let (sink, queue) = (RecordingSink::new(), QueueLayer::new(mode));
         let (lines, registry) = (queue.handle(), commands.clone());
         let models = Models::new().with_model(ModelRef::new("main", "small"));
         let models = models.with_alias("smart", ModelRef::new("main", "large"));
@@ -50,7 +49,7 @@ impl Conversation {
                     status.with_queue(line.mode, line.waiting)
                 }),
             )
-            .layer(bare_sessions().with_clock(move || SystemTime::UNIX_EPOCH + start.elapsed()))
+            .layer(bare_sessions().with_wall_clock(SystemTime::UNIX_EPOCH))
             .service(model.clone());
         let bot = BoxBot::new(bot);
         Self { bot, model, sink }

@@ -44,7 +44,7 @@ async fn enveloped(envelope: Envelope, message: Inbound) -> String {
     let model = ScriptedModel::always("ok");
     let sessions = SessionLayer::default()
         .with_envelope(envelope)
-        .with_clock(|| afternoon(0));
+        .with_wall_clock(afternoon(0));
     let bot = answering(sessions, model.clone(), &RecordingSink::new());
     let earlier = Inbound::new(message.address().clone(), "x", "earlier");
     bot.clone()

@@ -1,6 +1,5 @@
 use std::sync::Arc;
 
-use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use futures::{TryFutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
 
@@ -54,14 +53,9 @@ impl Platform for DiscordConfig {
         Ok((ends, Box::new(discord)))
     }
 
-    /// A token starts with it, in base64.
-    fn bot_id(&self) -> Option<String> {
-        let token = self.bot_token.expose().trim();
-        let (start, _) = token.trim_start_matches("Bot ").split_once('.')?;
-        let id = BASE64_STANDARD_NO_PAD
-            .decode(start.trim_end_matches('='))
-            .ok()?;
-        Some(str::from_utf8(&id).ok()?.parse::<u64>().ok()?.to_string())
+    fn bot_id(&self, http: &Http) -> Option<String> {
+        let discord = Discord::new(http.clone(), self.bot_token.expose()).ok()?;
+        discord.address("").account().map(Into::into)
     }
 
     fn ignores_repeats(&self) -> bool {
@@ -97,9 +91,10 @@ mod tests {
 
     #[test]
     fn each_spelling_of_a_token_names_the_same_inbox() {
+        let http = Http::new(axum::Router::<()>::new());
         for token in ["OTk.a.b", " OTk.a.b ", "Bot OTk.c.d"] {
             let config: DiscordConfig = toml::from_str(&format!("bot_token = '{token}'")).unwrap();
-            assert_eq!(config.bot_id().as_deref(), Some("99"), "{token}");
+            assert_eq!(config.bot_id(&http).as_deref(), Some("99"), "{token}");
         }
     }
 }

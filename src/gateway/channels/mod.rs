@@ -69,7 +69,7 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
 
     /// The bot's public id, if the settings tell it. With the channel's label it names the bot's
     /// inbox, so it must not change with a new token.
-    fn bot_id(&self) -> Option<String> {
+    fn bot_id(&self, _: &Http) -> Option<String> {
         None
     }
 

@@ -94,7 +94,7 @@ impl Platform for SmsConfig {
         Ok((ends, WebhookOnly::boxed(sms)))
     }
 
-    fn bot_id(&self) -> Option<String> {
+    fn bot_id(&self, _: &Http) -> Option<String> {
         Some(self.account_sid.trim().to_owned())
     }
 }

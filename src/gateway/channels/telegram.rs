@@ -74,8 +74,9 @@ impl Platform for TelegramConfig {
         ))
     }
 
-    fn bot_id(&self) -> Option<String> {
-        Some(self.bot_token.expose().trim().split_once(':')?.0.to_owned())
+    fn bot_id(&self, http: &Http) -> Option<String> {
+        let telegram = Telegram::new(http.clone(), self.bot_token.expose()).ok()?;
+        telegram.address("").account().map(Into::into)
     }
 }
 

@@ -62,7 +62,7 @@ impl Platform for WhatsAppConfig {
         Ok((ends, WebhookOnly::boxed(whatsapp)))
     }
 
-    fn bot_id(&self) -> Option<String> {
+    fn bot_id(&self, _: &Http) -> Option<String> {
         Some(self.phone_number_id.trim().to_owned())
     }
 }
