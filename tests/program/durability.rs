@@ -37,6 +37,12 @@ async fn nothing_acknowledged_is_lost_to_sigkill_under_load() {
         telegram.wait_for_texts(sent + 25).await;
         kill(&mut gateway).await;
     }
+    let files =
+        || ["state.db", "state.db-wal"].map(|name| std::fs::read(program.path(name)).unwrap());
+    let before = files();
+    assert_eq!(status(&program).await["store_exists"], true);
+    assert!(before == files(), "`status` changed the store");
+
     let mut gateway = program.serve(&config).await;
     load::post_round(0, &[&gateway]).await;
     assert_eq!(wait_for_empty_backlog(&program).await["dead_letters"], 0);
@@ -401,4 +407,23 @@ async fn on_line_and_slack_a_backlog_waits_for_its_own_bot() {
         let backlog = &status(&program).await["backlog_by_inbox"];
         assert_eq!(*backlog, json!({ format!("{label}@Uold"): 1 }));
     }
+}
+
+#[tokio::test]
+async fn a_turn_that_outlasts_the_shutdown_deadline_is_left_to_the_next_start() {
+    let slow = Model::start(|_| says("late").after(Duration::from_secs(3_600))).await;
+    let (quick, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
+    let config = |model: &Model| {
+        let (model, telegram) = (model.config(), telegram.config());
+        format!("server.shutdown_timeout_ms = 200\n{SETTINGS}{model}{telegram}")
+    };
+    let program = Program::new();
+    let mut gateway = program.serve(&config(&slow)).await;
+    assert_eq!(gateway.telegram(&update(1, 7, 7, "a")).await, 200);
+    slow.0.wait_for("/chat/completions", 1).await;
+    gateway.stop().await;
+    assert!(gateway.log().contains("the shutdown deadline has passed"));
+
+    let _gateway = program.serve(&config(&quick)).await;
+    assert_eq!(telegram.wait_for_texts(1).await, ["hi"]);
 }

@@ -201,8 +201,17 @@ async fn replicas_refresh_a_login_once() {
     assert_eq!(texts, ["hi"; load::CHATS as usize]);
     issuer.assert_refreshed_once_for(&model);
     for replica in &replicas {
-        let metrics = replica.get("/metrics").await.1;
-        assert!(metrics.contains("answered"), "it took no turn: {metrics}");
+        let counts_a_turn = |line: &str| line.contains("\"answered\"") && !line.ends_with(" 0");
+        let took_a_turn = async || {
+            replica
+                .get("/metrics")
+                .await
+                .1
+                .lines()
+                .any(counts_a_turn)
+                .then_some(())
+        };
+        eventually("each replica to take a turn", took_a_turn).await;
     }
 }
 

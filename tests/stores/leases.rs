@@ -1,9 +1,12 @@
 //! The lease is checked before each request to the platform, whatever made that request wait.
 
 use tokio::time::sleep;
-use tower::Layer;
+use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    HumanDelayLayer, PerRequestRetryLayer, RateLimitLayer,
+    DeliverLayer, HumanDelayLayer, Inbound, InboxLayer, PerRequestRetryLayer, RateLimitLayer,
+    SessionLayer,
+    inbox::MemoryInbox,
+    markup::Format,
     message::{BoxSink, SendError},
     rate_limit::Rate,
     testing::{RecordingSink, Script, ScriptedModel},
@@ -84,4 +87,28 @@ async fn a_notice_is_not_retried_by_a_replica_that_has_lost_the_chat() {
     let _other = world.start();
     sleep(secs(60)).await;
     assert_eq!(platform.texts(), [FAILED]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_turn_in_a_task_of_its_own_sends_nothing_once_the_inbox_has_dropped_it() {
+    for (is_dropped, pieces) in [(false, 3), (true, 0)] {
+        // The retry is due well within the lease.
+        let platform = RecordingSink::new().with_failure(1, SendError::rate_limited(secs(3)));
+        let sink = PerRequestRetryLayer::default().layer(platform.clone());
+        let deliver = DeliverLayer::new(by_paragraph(Format::markdown()).layer(sink));
+        let session = SessionLayer::default().layer(three_pieces());
+        let turns = deliver.with_typing(None).layer(session);
+        let spawn =
+            service_fn(move |message: Inbound| tokio::spawn(turns.clone().oneshot(message)));
+        let inbox = InboxLayer::new(MemoryInbox::default(), "bot");
+        let bot = inbox.layer(spawn);
+        bot.clone().oneshot(message("a")).await.unwrap();
+        sleep(secs(1)).await;
+        assert_eq!(platform.attempts().len(), 1);
+        if is_dropped {
+            inbox.handle().abort();
+        }
+        sleep(secs(60)).await;
+        assert_eq!(platform.texts().len(), pieces);
+    }
 }

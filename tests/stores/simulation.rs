@@ -14,7 +14,10 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
     Address, FailoverLayer, Inbound, Outbound, PerRequestRetryLayer, Prompt, QueueLayer, Receipt,
     failover::{MemoryHealthStore, Profile},
-    message::{BoxLlm, ErrorClass, IdempotencyKey, LlmError, ModelRef, SendError, SendErrorKind},
+    message::{
+        BoxLlm, ErrorClass, IdempotencyKey, LlmError, ModelRef, Role, SendError, SendErrorKind,
+    },
+    session::SessionStore,
     testing::{Script, ScriptedModel},
 };
 
@@ -75,14 +78,20 @@ fn model(seed: u64) -> ScriptedModel {
     })
 }
 
+fn unreliable<S: Clone + Send + Sync + 'static>(store: &S, random: &mut Rng) -> Flaky<S> {
+    let link = Flaky::new(store, random.u64(..));
+    link.fail(0.03);
+    link
+}
+
 /// Each process has a layer of its own, and they share the health of the profiles.
-fn failover(health: &MemoryHealthStore) -> FailoverLayer {
+fn failover(health: Flaky<MemoryHealthStore>) -> FailoverLayer {
     let profile = |(provider, id)| Profile::api_key(id, id).with_provider(provider);
     FailoverLayer::new([("p", "a"), ("p", "b"), ("q", "c")].map(profile))
         .with_model(ModelRef::new("p", "main"))
         .with_fallbacks([ModelRef::new("q", "backup")])
         .with_cooldown([secs(5), secs(20)])
-        .with_store(health.clone())
+        .with_store(health)
 }
 
 fn sink(seed: u64, platform: &Platform) -> impl tower_reply::ChannelSink + use<> {
@@ -128,11 +137,13 @@ async fn simulate(seed: u64, tally: &mut Tally) {
     let began = tokio::time::Instant::now();
     let start = |random: &mut Rng| {
         let mut world = world.clone();
-        let layer = failover(&health).with_wall_clock(UNIX_EPOCH + secs(1 << 30) + began.elapsed());
+        let layer = failover(unreliable(&health, random))
+            .with_wall_clock(UNIX_EPOCH + secs(1 << 30) + began.elapsed());
         world.model = BoxLlm::new(layer.layer(world.model));
-        let process = world.start_seeded(random.u64(..));
-        process.link.fail(0.03);
-        process
+        world.start_with(
+            unreliable(&world.store, random),
+            unreliable(&world.sessions, random),
+        )
     };
     let replicas = RefCell::new([start(&mut random), start(&mut random)]);
 
@@ -186,6 +197,19 @@ async fn simulate(seed: u64, tally: &mut Tally) {
             .filter(|letter| letter.address().chat() == chat);
         let dead: Vec<_> = own.map(|letter| letter.text().replace('\n', "+")).collect();
         let seen = platform.lock().unwrap().remove(&chat).unwrap();
+        let session = world
+            .sessions
+            .load(&Address::new("test", &*chat).into())
+            .await;
+        let history = session.unwrap().unwrap_or_default();
+        let questions = history.messages().filter(|it| it.role() == Role::User);
+        let asked: Vec<_> = questions
+            .flat_map(|it| numbers(&it.text().replace('\n', "+")))
+            .collect();
+        assert!(
+            asked.is_sorted_by(|a, b| a < b),
+            "seed {seed}, chat {chat}: the history has {asked:?}"
+        );
         judge(
             &format!("seed {seed}, chat {chat}"),
             seen,

@@ -1,30 +1,82 @@
 //! A file that the first release wrote, stopped in the middle of its work. Every release must go on
-//! from it, so the file is never made anew.
+//! from it, and from the same state on a server, so the file is never made anew.
 
-use std::time::SystemTime;
+use std::{path::PathBuf, time::SystemTime};
 
+use rusqlite::types::ValueRef;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
     BoxError, InboxLayer, Outcome, Prompt,
-    failover::{FailoverLayer, Grant, OAuth, Profile, ProfileState, RefreshToken},
+    failover::{FailoverLayer, Grant, HealthStore, OAuth, Profile, ProfileState, RefreshToken},
     inbox::InboxStore,
     message::{Action, Attachment, ModelRef, Part, Think},
-    store::sqlite::SqliteStore,
+    session::SessionStore,
+    store::{redis::RedisStore, sqlite::SqliteStore},
     testing::{RecordingSink, ScriptedModel},
 };
 
 use crate::support::*;
 
-async fn open() -> (tempfile::TempDir, SqliteStore) {
+/// Each row of each query is a command. Together they lay the file out as the first release's keys.
+const AS_KEYS: &str = "
+    SELECT 'SET', 'last-id', seq FROM sqlite_sequence;
+    SELECT 'HSET', 'inboxes', name, entries FROM inboxes;
+    SELECT 'HSET', 'entry:' || id, 'inbox', inbox, 'chat', chat, 'at', stored_at,
+        'message', message, 'progress', progress FROM entries;
+    SELECT 'ZADD', 'in:3:bot:chat:' || chat, id, id FROM entries;
+    SELECT 'ZADD', 'in:3:bot:due', 0, chat FROM chats;
+    SELECT 'HSET', 'in:3:bot:lease:' || chat, 'holder', 1, 'token', 2 FROM chats;
+    SELECT 'SET', 'in:3:bot:seen:' || key, '' FROM seen;
+    SELECT 'HSET', 'dead:' || id, 'inbox', inbox, 'chat', chat, 'at', buried_at, 'reason', reason,
+        'message', message, 'progress', progress FROM dead_letters;
+    SELECT 'ZADD', 'dead-ids', id, id FROM dead_letters;
+    SELECT 'ZADD', 'dead-ends', expires_at, id FROM dead_letters;
+    SELECT 'HSET', 'session:' || name, 'revision', revision, 'state', state FROM sessions;
+    SELECT 'HSET', 'health:' || key, 'version', version, 'record', record FROM health";
+
+fn copy_of_the_file() -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
     std::fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
-    (folder, SqliteStore::open(path).await.unwrap())
+    (folder, path)
 }
 
 #[tokio::test]
-async fn its_keys_session_backlog_and_dead_letter_are_taken_up() {
-    let (_folder, store) = open().await;
+async fn the_file_is_taken_up() {
+    let (_folder, path) = copy_of_the_file();
+    let store = SqliteStore::open(path).await.unwrap();
+    take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
+    take_up_cooldown_and_rotated_tokens(store).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn the_keys_are_taken_up() {
+    let ((_folder, path), server) = (copy_of_the_file(), RedisServer::start(&[]));
+    let file = rusqlite::Connection::open(path).unwrap();
+    let mut client = redis::Client::open(server.url()).unwrap();
+    for query in AS_KEYS.split(';') {
+        let mut query = file.prepare(query).unwrap();
+        let columns = query.column_count();
+        let mut rows = query.query([]).unwrap();
+        while let Some(row) = rows.next().unwrap() {
+            let word = |column| match row.get_ref_unwrap(column) {
+                ValueRef::Integer(number) => number.to_string().into_bytes(),
+                other => other.as_bytes().unwrap().to_vec(),
+            };
+            let mut words: Vec<Vec<u8>> = (0..columns).map(word).collect();
+            words[1] = [&b"tower-reply:v1:"[..], &words[1]].concat();
+            redis::Cmd::new().arg(words).exec(&mut client).unwrap();
+        }
+    }
+    let store = RedisStore::new(&server.url()).unwrap();
+    take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
+    take_up_cooldown_and_rotated_tokens(store).await;
+}
+
+async fn take_up_keys_session_backlog_and_dead_letter(
+    store: impl InboxStore + SessionStore + Clone,
+) {
     let (model, sink) = (ScriptedModel::always("new"), RecordingSink::new());
     let inbox = InboxLayer::new(store.clone(), "bot");
     let bot = World::new(&model, &sink).stack(inbox.clone(), store.clone());
@@ -60,9 +112,7 @@ async fn its_keys_session_backlog_and_dead_letter_are_taken_up() {
     assert_eq!(letter.to_inbound().unwrap().text(), "doomed");
 }
 
-#[tokio::test]
-async fn its_cooldown_and_rotated_tokens_are_taken_up() {
-    let (_folder, store) = open().await;
+async fn take_up_cooldown_and_rotated_tokens(store: impl HealthStore) {
     let refresher = tower::service_fn(|token: RefreshToken| async move {
         Ok::<_, BoxError>(Grant::new(format!("from {}", token.expose())))
     });

@@ -6,16 +6,18 @@ use std::{
 use tokio::time::sleep;
 use tower_reply::{
     BoxError,
+    failover::{HealthRecord, HealthStore},
     inbox::{
         Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, MemoryInbox, NewEntry, Tenure,
     },
+    session::{SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Lease, StoreFuture},
 };
 
 /// One process's way to a store: it takes time, and fails on cue or by chance.
 #[derive(Clone)]
-pub struct Flaky {
-    store: MemoryInbox,
+pub struct Flaky<S = MemoryInbox> {
+    store: S,
     faults: Arc<Mutex<Faults>>,
 }
 
@@ -25,8 +27,8 @@ struct Faults {
     random: fastrand::Rng,
 }
 
-impl Flaky {
-    pub fn new(store: &MemoryInbox, seed: u64) -> Self {
+impl<S: Clone + Send + Sync + 'static> Flaky<S> {
+    pub fn new(store: &S, seed: u64) -> Self {
         let faults = Faults {
             chance: 0.0,
             random: fastrand::Rng::with_seed(seed),
@@ -43,7 +45,7 @@ impl Flaky {
 
     fn pass<T: Send + 'static>(
         &self,
-        request: impl FnOnce(&MemoryInbox) -> StoreFuture<T> + Send + 'static,
+        request: impl FnOnce(&S) -> StoreFuture<T> + Send + 'static,
     ) -> StoreFuture<T> {
         let Faults { chance, random } = &mut *self.faults.lock().unwrap();
         let legs = [(); 2].map(|()| (random.u64(0..3), random.f64() < *chance));
@@ -107,5 +109,34 @@ impl InboxStore for Flaky {
 
     fn discard(&self, id: u64) -> StoreFuture<bool> {
         self.pass(move |store| store.discard(id))
+    }
+}
+
+impl<S: SessionStore + Clone> SessionStore for Flaky<S> {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        let key = key.clone();
+        self.pass(move |store| store.load(&key))
+    }
+
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        let key = key.clone();
+        self.pass(move |store| store.save(&key, state, terms))
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        let key = key.clone();
+        self.pass(move |store| store.delete(&key))
+    }
+}
+
+impl<S: HealthStore + Clone> HealthStore for Flaky<S> {
+    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
+        let keys = keys.to_vec();
+        self.pass(move |store| store.load(&keys))
+    }
+
+    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
+        let key = key.to_owned();
+        self.pass(move |store| store.replace(&key, record))
     }
 }

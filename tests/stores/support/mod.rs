@@ -87,15 +87,14 @@ impl World {
     }
 
     pub fn start(&self) -> Process {
-        self.start_seeded(0)
+        self.start_with(Flaky::new(&self.store, 0), self.sessions.clone())
     }
 
-    pub fn start_seeded(&self, seed: u64) -> Process {
-        let link = Flaky::new(&self.store, seed);
+    pub fn start_with(&self, link: Flaky, sessions: impl SessionStore) -> Process {
         let inbox = (self.tune)(InboxLayer::new(link.clone(), "bot"));
         Process {
             inbox: inbox.handle(),
-            bot: self.stack(inbox, self.sessions.clone()),
+            bot: self.stack(inbox, sessions),
             link,
         }
     }
