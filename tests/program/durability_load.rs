@@ -133,6 +133,10 @@ impl Issuer {
         model.config().replace("api_key = 'sk-model-key'", &login)
     }
 
+    pub async fn wait_for_refresh(&self) {
+        self.0.wait_for("/token", 1).await;
+    }
+
     pub fn assert_refreshed_once_for(&self, model: &Model) {
         assert_eq!(self.0.requests("/token").len(), 1);
         for call in model.0.requests("/chat/completions") {

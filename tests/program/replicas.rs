@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     durability_load::{self as load, Issuer, SETTINGS, kill, wait_for_empty_backlog},
@@ -189,30 +189,23 @@ async fn replicas_refresh_a_login_once() {
     let (server, issuer) = (RedisServer::start(&[]), Issuer::start().await);
     let (model, telegram) = (Model::saying("hi").await, FakeTelegram::start().await);
     let config = format!(
-        "{}{}{}",
+        "{}{SETTINGS}{}{}",
         store(&server),
         issuer.config(&model),
         telegram.config()
     );
     let program = Program::new();
-    let replicas = [program.serve(&config).await, program.serve(&config).await];
-    load::post_round(0, &[&replicas[0], &replicas[1]]).await;
-    let texts = telegram.wait_for_texts(load::CHATS as usize).await;
-    assert_eq!(texts, ["hi"; load::CHATS as usize]);
+    let refreshing = program.serve(&config).await;
+    assert_eq!(refreshing.telegram(&update(1, 7, 7, "a")).await, 200);
+    issuer.wait_for_refresh().await;
+    // So the next chat goes to the other replica, which finds the refresh unfinished.
+    refreshing.signal("STOP").await;
+    let other = program.serve(&config).await;
+    assert_eq!(other.telegram(&update(2, 8, 8, "b")).await, 200);
+    sleep(Duration::from_secs(1)).await;
+    refreshing.signal("CONT").await;
+    assert_eq!(telegram.wait_for_texts(2).await, ["hi"; 2]);
     issuer.assert_refreshed_once_for(&model);
-    for replica in &replicas {
-        let counts_a_turn = |line: &str| line.contains("\"answered\"") && !line.ends_with(" 0");
-        let took_a_turn = async || {
-            replica
-                .get("/metrics")
-                .await
-                .1
-                .lines()
-                .any(counts_a_turn)
-                .then_some(())
-        };
-        eventually("each replica to take a turn", took_a_turn).await;
-    }
 }
 
 #[tokio::test]
