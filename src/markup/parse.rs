@@ -30,17 +30,16 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 }
                 continue;
             }
-            Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis)
-                if are_operators(&source, &range, "*") =>
-            {
-                text.push('*');
-                continue;
-            }
-            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
-                if are_operators(&source, &range, "**") =>
-            {
-                text.push_str("**");
-                continue;
+            Event::Start(Tag::Emphasis | Tag::Strong)
+            | Event::End(TagEnd::Emphasis | TagEnd::Strong) => {
+                let is_strong = matches!(
+                    event,
+                    Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
+                );
+                if let Some(marks) = literal_marks(&source, &range, 1 + usize::from(is_strong)) {
+                    text.push_str(marks);
+                    continue;
+                }
             }
             Event::End(TagEnd::TableCell) => cell_end = range.end,
             // The parser drops the cells that the header has no column for.
@@ -77,23 +76,25 @@ pub(crate) fn replace_lone_crs(text: &str) -> Cow<'_, str> {
     text.char_indices().map(replace).collect()
 }
 
-/// Whether the `stars` around the emphasis at `range` are arithmetic or wildcards. CommonMark
-/// would make `234` of `2*3*4`.
-fn are_operators(source: &str, range: &Range<usize>, stars: &str) -> bool {
-    let (before, after) = (source.get(..range.start), source.get(range.end..));
-    let inner = (source.get(range.clone()))
-        .and_then(|outer| outer.strip_prefix(stars)?.strip_suffix(stars));
-    let (Some(before), Some(inner), Some(after)) = (before, inner, after) else {
-        return false;
-    };
+/// The `len` marks around the emphasis at `range`, if they are arithmetic or part of a path.
+/// CommonMark would make `234` of `2*3*4`, and `init.py` of `__init__.py`.
+fn literal_marks<'a>(source: &'a str, range: &Range<usize>, len: usize) -> Option<&'a str> {
+    let (before, after) = (source.get(..range.start)?, source.get(range.end..)?);
+    let (marks, rest) = source.get(range.clone())?.split_at_checked(len)?;
+    let inner = rest.strip_suffix(marks)?;
     let is_between_operands = before.ends_with(|c: char| c.is_ascii_alphanumeric() || c == ')')
         && after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '(');
-    if stars == "*" {
-        is_between_operands || (before.ends_with('/') && inner.ends_with('/'))
-    } else {
+    let is_literal = match marks {
+        "*" => is_between_operands || (before.ends_with('/') && inner.ends_with('/')),
         // Letters alone are more likely the bold part of a word.
-        is_between_operands && !inner.chars().all(char::is_alphabetic)
-    }
+        "**" => is_between_operands && !inner.chars().all(char::is_alphabetic),
+        _ => {
+            let is_folder = before.ends_with('/') && after.starts_with('/');
+            let is_file = matches!(after.as_bytes(), [b'.', b'a'..=b'z', ..]);
+            (is_folder || is_file) && !inner.contains(char::is_whitespace)
+        }
+    };
+    is_literal.then_some(marks)
 }
 
 fn guard(markdown: &str) -> Cow<'_, str> {

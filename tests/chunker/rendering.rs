@@ -340,3 +340,14 @@ fn escaped_text_renders_as_itself() {
         );
     }
 }
+
+#[test]
+fn underscores_in_a_path_are_shown() {
+    for path in ["pkg/__init__.py", "src/__tests__/a.js", "www.a.org/_b_/c"] {
+        assert_eq!(Format::telegram().render(path), path);
+    }
+    assert_eq!(
+        Format::telegram().render("_and_/_or_, __this__."),
+        "<i>and</i>/<i>or</i>, <b>this</b>."
+    );
+}
