@@ -24,8 +24,8 @@ pub enum Segment<'a> {
 /// Separates the reasoning that a model writes between tags, such as `<think>`, from its answer.
 ///
 /// A tag may be split across deltas, and its case does not matter. Inside a code span or a block
-/// of code it is ordinary text. Reasoning that is never closed lasts to the end, and a closing tag that
-/// nothing opened is dropped.
+/// of code it is ordinary text, though in reasoning only at the end of a span. Reasoning that is
+/// never closed lasts to the end, and a closing tag that nothing opened is dropped.
 ///
 /// ```
 /// use tower_reply::chunker::{ReasoningTags, Segment};
@@ -50,6 +50,8 @@ pub struct ReasoningTags {
     held: String,
     /// The index of the name whose tag is open.
     inside: Option<usize>,
+    /// Whether the current line of reasoning has an odd number of backticks.
+    after_backtick: bool,
     context: CodeContext,
     /// The context further on, and how many held bytes it has read.
     scout: Option<(CodeContext, usize)>,
@@ -83,6 +85,7 @@ impl ReasoningTags {
             names: names.filter(|name| !name.is_empty()).collect(),
             held: String::new(),
             inside: None,
+            after_backtick: false,
             context: CodeContext::default(),
             scout: None,
         }
@@ -152,13 +155,16 @@ impl ReasoningTags {
             let Match::Tag { name, closing, len } = found else {
                 return done;
             };
-            if self.inside.is_none() {
-                match self.is_code(&text[at..], is_last) {
-                    Some(true) => continue,
-                    Some(false) => {}
-                    None => return done,
-                }
+            let is_code = match self.inside {
+                None => self.is_code(&text[at..], is_last),
+                Some(_) => self.is_quoted(&text[at + len..], is_last),
+            };
+            match is_code {
+                Some(true) => continue,
+                Some(false) => {}
+                None => return done,
             }
+            self.after_backtick = false;
             self.inside = (!closing).then_some(name);
             done += len;
         }
@@ -170,6 +176,9 @@ impl ReasoningTags {
     fn pass(&mut self, text: &str, emit: &mut impl FnMut(Segment<'_>)) {
         if text.is_empty() {
         } else if self.inside.is_some() {
+            self.after_backtick = text.bytes().fold(self.after_backtick, |odd, byte| {
+                !matches!(byte, b'\r' | b'\n') && odd != (byte == b'`')
+            });
             emit(Segment::Reasoning(text));
         } else {
             self.context.note(text);
@@ -194,6 +203,17 @@ impl ReasoningTags {
         let verdict = scout.verdict().or((end >= MAX_SPAN).then_some(false));
         self.scout = verdict.is_none().then_some((scout, end));
         verdict
+    }
+
+    /// Whether the closing tag before `rest` ends a code span, if that is clear yet. Reasoning is
+    /// too careless with its backticks to trust more: to overlook its end would lose the answer.
+    fn is_quoted(&self, rest: &str, is_last: bool) -> Option<bool> {
+        match rest.as_bytes() {
+            _ if !self.after_backtick => Some(false),
+            [] | [b'`'] if !is_last => None,
+            [b'`', next, ..] => Some(*next != b'`' && !next.is_ascii_alphanumeric()),
+            _ => Some(false),
+        }
     }
 
     /// The tag that `text` starts with. Inside reasoning, only the one that ends it counts.
