@@ -79,6 +79,8 @@ pub(super) fn line_break(
         (Kind::FenceClose, Some(fence)) if content.len() > settings.limit / 4 => {
             &content[..fence.len]
         }
+        // Only its tab may keep such a line from being a table's second.
+        (Kind::Continuation, _) if ends_in_tab_after_table_mark(content) => content,
         _ => content.trim_end_matches([' ', '\t']),
     };
     let is_last = draft.ended && following.iter().all(|line| line.kind == Kind::Blank);
@@ -171,6 +173,10 @@ fn start_harm(rest: &str) -> Harm {
     } else {
         Harm::None
     }
+}
+
+fn ends_in_tab_after_table_mark(text: &str) -> bool {
+    text.trim_end_matches(' ').ends_with('\t') && text.trim_end().ends_with(['-', ':', '|'])
 }
 
 fn ends_in_hashes(text: &str) -> bool {

@@ -9,7 +9,7 @@ use super::{
     settings::Settings,
     syntax::{Kind, Span},
 };
-use crate::markup::Rendered;
+use crate::markup::{Rendered, is_invisible};
 
 /// A piece is a crumb if this many like it would fit one message.
 const CRUMBS_IN_A_PIECE: usize = 32;
@@ -107,6 +107,9 @@ impl Chooser<'_> {
             draft,
             settings,
         } = *self;
+        if self.would_close_its_fence() {
+            return self.fragment(spans, bounds.reach);
+        }
         let breaks = Breaks::new(text, draft, settings, spans, bounds.reach, bounds.room);
         let mut search = Search {
             chooser: self,
@@ -134,6 +137,20 @@ impl Chooser<'_> {
         };
         (repaired.filter(|choice| !is_crumb(choice)))
             .unwrap_or_else(|| self.fragment(spans, bounds.reach))
+    }
+
+    /// Whether the first line is code that, once cut, would read as the end of its fence. Only a
+    /// few of its marks could go in each piece.
+    fn would_close_its_fence(&self) -> bool {
+        let first = &self.draft.lines[0];
+        let (Kind::Fenced, Some(fence)) = (first.kind, first.fence()) else {
+            return false;
+        };
+        let code = first.content(self.text).trim_start();
+        let rest = code.trim_start_matches(char::from(fence.mark));
+        let marks = code.len() - rest.len();
+        let is_all_that_is_left = self.draft.resumed && rest.trim_start().is_empty();
+        marks >= fence.len && (marks > self.settings.limit / 2 || is_all_that_is_left)
     }
 
     /// Makes the piece that ends at `cut`, if it fits and keeps its meaning. Without `spans`, none
@@ -164,7 +181,7 @@ impl Chooser<'_> {
         } else if settings.markdown {
             let piece = repair(text, draft, cut, &open, level, settings);
             // A backslash that broke the line may have been all there was.
-            if piece.markdown.chars().all(is_invisible) {
+            if settings.format.is_blank(&piece.markdown) {
                 None
             } else {
                 let message = (settings.format)
@@ -264,15 +281,6 @@ pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
     let mut open: Vec<_> = (spans.iter().filter(|span| span.is_open_at(at)).cloned()).collect();
     open.sort_by_key(|span| std::cmp::Reverse(span.outer.end));
     open
-}
-
-/// A message of only these looks empty, and a platform may refuse it.
-pub(super) fn is_invisible(c: char) -> bool {
-    c.is_whitespace()
-        || matches!(
-            c,
-            '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2060}' | '\u{FEFF}'
-        )
 }
 
 /// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the

@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::{
     boundaries::cluster_ends,
-    choice::{Choice, Chooser, is_invisible, last_that_fits, open_at},
+    choice::{Choice, Chooser, last_that_fits, open_at},
     draft::Cut,
     syntax::{Kind, Span, SpanKind},
 };
-use crate::markup::{Rendered, escape};
+use crate::markup::{Rendered, escape, is_invisible};
 
 /// A way to write a fragment.
 #[derive(Clone, Copy)]

@@ -105,6 +105,9 @@ fn inline(text: &str, lines: &[Line], spans: &[Span], level: Repair) -> Vec<(u8,
     }
     let mut shown = Vec::with_capacity(text.len() / 4);
     for (index, line) in lines.iter().enumerate() {
+        if line.kind == Kind::Delimiter {
+            shown.push((b'|', Role::Markup));
+        }
         if line.kind.is_code() || line.kind.is_syntax() {
             continue;
         }

@@ -229,6 +229,13 @@ impl Format {
             .fold(1, usize::max)
     }
 
+    /// Whether `markdown` is only invisible characters, or entities that would be sent as such.
+    pub(crate) fn is_blank(&self, markdown: &str) -> bool {
+        let rest = markdown.trim_matches(is_invisible);
+        let may_be_entities = rest.starts_with('&') && rest.ends_with(';');
+        rest.is_empty() || (may_be_entities && self.render(markdown).chars().all(is_invisible))
+    }
+
     /// How long a message `text` would make.
     pub(crate) fn rendered_length(&self, text: &str, is_markdown: bool) -> usize {
         self.length(&match self.dialect {
@@ -245,7 +252,7 @@ impl Format {
         }
         match self.render(markdown) {
             // Markup around nothing, such as a lone `#`, is shown as it was written.
-            text if text.trim().is_empty() => self.fit_literal(markdown.trim(), limit),
+            text if text.chars().all(is_invisible) => self.fit_literal(markdown.trim(), limit),
             text => self.fit(text, limit),
         }
     }
@@ -258,7 +265,7 @@ impl Format {
     fn fit_html(&self, markdown: &str, limit: usize) -> Option<Rendered> {
         let html = self.render(markdown);
         let shown = telegram::shown_text(&html);
-        if shown.trim().is_empty() {
+        if shown.chars().all(is_invisible) {
             return self.fit_literal(markdown.trim(), limit);
         }
         if html.len() > telegram::MAX_BYTES || self.length(&shown) > limit {
@@ -266,7 +273,7 @@ impl Format {
         }
         // The limit does not count a link's address, so spelling them out may not fit.
         let plain = layout::render(markdown, &Plain::UNICODE);
-        let usable = !plain.trim().is_empty() && self.length(&plain) <= limit;
+        let usable = !plain.chars().all(is_invisible) && self.length(&plain) <= limit;
         Some(Rendered {
             text: html,
             fallback: Some(if usable { plain } else { shown }),
@@ -296,6 +303,15 @@ impl Format {
     fn length(&self, text: &str) -> usize {
         self.unit.measure(text, self.limit)
     }
+}
+
+/// A message of only these looks empty, and a platform may refuse it.
+pub(crate) fn is_invisible(c: char) -> bool {
+    c.is_whitespace()
+        || matches!(
+            c,
+            '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2060}' | '\u{FEFF}'
+        )
 }
 
 impl fmt::Debug for Format {

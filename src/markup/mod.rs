@@ -31,4 +31,8 @@ pub(crate) mod url;
 mod whatsapp;
 
 pub use self::{escape::escape, format::Format};
-pub(crate) use self::{format::Rendered, length::utf16_len, parse::replace_lone_crs};
+pub(crate) use self::{
+    format::{Rendered, is_invisible},
+    length::utf16_len,
+    parse::replace_lone_crs,
+};

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use pulldown_cmark::{Event, Parser, Tag};
 use tower_reply::chunker::Piece;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -88,6 +89,8 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
     });
     let sent: usize = pieces.iter().map(|piece| piece.source().len()).sum();
     let lost = shown.iter().find(|s| s.at >= sent && !is_blank(s.c));
+    // An entity may name a blank, which `each_piece` has checked.
+    let lost = lost.filter(|s| s.c != '&' || setup.channel == Channel::Markdown);
     assert!(lost.is_none(), "lost {lost:?}\n{setup:?}\n{text:?}");
     pieces
 }
@@ -120,8 +123,16 @@ fn each_piece(
         (text.unwrap_or_default().chars())
             .all(|c| is_blank(c) || (setup.markdown && ">`|:-=*+.)".contains(c)))
     };
+    let names_blanks = |line: &str| {
+        let is_hidden = |event| match event {
+            Event::Text(text) => text.chars().all(is_blank),
+            other => matches!(other, Event::Start(Tag::Paragraph) | Event::End(_)),
+        };
+        let is_rendered = setup.markdown && setup.channel != Channel::Markdown;
+        is_rendered && line.contains('&') && Parser::new(line.trim()).all(is_hidden)
+    };
     assert!(
-        rest.split(['\r', '\n']).all(is_markup),
+        (rest.split(['\r', '\n'])).all(|line| is_markup(line) || names_blanks(line)),
         "lost {rest:?}\n{setup:?}\n{text:?}"
     );
 }
@@ -165,7 +176,7 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
             length(setup.channel, fallback) <= setup.limit,
             "the fallback is too long"
         );
-        ensure!(!fallback.trim().is_empty(), "the fallback is blank");
+        ensure!(!fallback.chars().all(is_blank), "the fallback is blank");
         shown = read_html(piece.text())?
             .into_iter()
             .map(|(c, _)| c)
@@ -175,7 +186,7 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
         length(setup.channel, &shown) <= setup.limit,
         "it is too long"
     );
-    ensure!(!shown.trim().is_empty(), "it is blank");
+    ensure!(!shown.chars().all(is_blank), "it is blank");
     if setup.channel == Channel::Slack {
         let mut tags = shown.split('<').skip(1);
         ensure!(

@@ -1,10 +1,13 @@
 //! Texts that fuzzing and long runs of the property tests once found a fault with.
 
-use tower_reply::chunker::{ChunkMode, Piece};
+use tower_reply::{
+    chunker::{ChunkMode, ChunkOptions, Chunker, Piece},
+    markup::Format,
+};
 
 use crate::{
     judge::{check, check_bounds},
-    setup::{Channel, Setup},
+    setup::{Channel, Setup, drain},
 };
 
 #[test]
@@ -36,6 +39,7 @@ fn each_keeps_its_meaning_at_any_limit() {
         // A line with a pipe must not become a header by coming first.
         "]2) \n*_|==1. ````\n-|-\n)two words_",
         "one two three four five six seven eight nine ten eleven | b\n-|-\n`c|d`",
+        "one two three four five six seven eight nine\n[||\n-|-\n--",
         // A backslash at the end of a header or a row breaks no line.
         "== |字。a\\  \n-|-\na\r\n!)\t==](]]\r\n==<a",
         "---| 👍🏽)~~~)![\n-|-\n~ words**\t*\\\n(",
@@ -53,6 +57,8 @@ fn each_keeps_its_meaning_at_any_limit() {
         "` - |aord>~~~>\n-|-\n#[>< `[(\\~~éa`\n]()",
         // Half a pair of brackets would take the address.
         "![one two three four five ![six seven eight nine] ten](u)",
+        // Without its tab, this would be a table.
+        "[|>\n-|-\t",
         // A lone CR and an added LF are two line endings.
         "```\r\r",
         // An autolink is not cut short by the end of the buffer.
@@ -113,5 +119,47 @@ fn a_line_break_after_a_wide_space_makes_no_piece() {
     for channel in Channel::ALL {
         let setup = Setup::varied(channel, 20, 0);
         check(&setup, "\u{3000}\\\nword word word word");
+    }
+}
+
+#[test]
+fn entities_for_blanks_make_no_piece() {
+    for channel in &Channel::ALL[1..] {
+        let setup = Setup {
+            channel: *channel,
+            mode: ChunkMode::Newline,
+            ..Setup::whole(100)
+        };
+        let pieces = check(&setup, "a\n\n&#x200B;\n\nb\n\n&nbsp; &nbsp;\n");
+        let texts: Vec<_> = pieces.iter().map(Piece::text).collect();
+        assert_eq!(texts, ["a", "b"]);
+        check_bounds(&setup, "# &#8203;\n\n**\u{200B}**\n\n```\n\u{2060}\n```");
+    }
+}
+
+#[test]
+fn what_is_rendered_does_not_grow_with_the_cells_of_a_row() {
+    let format = Format::markdown().with_limit(100).with_renderer(|piece| {
+        assert!(piece.len() < 1000, "{} bytes were rendered", piece.len());
+        piece.to_owned()
+    });
+    let mut chunker = Chunker::whole(format, &ChunkOptions::default()).unwrap();
+    chunker.push(&format!("|a|b|\n|-|-|\n{}", "|x".repeat(5000)));
+    chunker.finish();
+    let cells = |piece: &Piece| piece.text().matches('x').count();
+    assert_eq!(drain(&mut chunker).iter().map(cells).sum::<usize>(), 5000);
+}
+
+#[test]
+fn a_long_run_of_a_fences_own_mark_fills_its_pieces() {
+    for channel in Channel::ALL {
+        for (fence, mark) in [("```", "`"), ("~~~", "~")] {
+            let run = mark.repeat(1000);
+            for line in [format!("{run}x"), format!("x{run}")] {
+                let text = format!("{fence}\na\n{line}\nb\n{fence}");
+                let pieces = check(&Setup::varied(channel, 160, 0), &text);
+                assert!(pieces.len() < 20, "{} on {channel:?}", pieces.len());
+            }
+        }
     }
 }
