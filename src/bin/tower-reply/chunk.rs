@@ -181,14 +181,11 @@ impl<W: Write> Printer<W> {
 
     fn feed(&mut self, mut text: &str) -> io::Result<()> {
         let size = self.token_size.map_or(usize::MAX, NonZeroUsize::get);
-        let is_ascii = text.is_ascii();
         while !text.is_empty() {
-            let end = match is_ascii {
-                true => size.min(text.len()),
-                false => text
-                    .char_indices()
-                    .nth(size)
-                    .map_or(text.len(), |(at, _)| at),
+            let end = match text.as_bytes().get(..size) {
+                None => text.len(),
+                Some(start) if start.is_ascii() => size,
+                Some(_) => (text.char_indices().nth(size)).map_or(text.len(), |(at, _)| at),
             };
             let token;
             (token, text) = text.split_at(end);
