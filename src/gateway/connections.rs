@@ -9,6 +9,7 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{net::TcpListener, sync::Semaphore, task::JoinSet};
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
 use super::config::ServerConfig;
@@ -20,9 +21,9 @@ pub(super) async fn serve(
     limits: &ServerConfig,
     closing: CancellationToken,
 ) {
+    let patience = Duration::from_millis(limits.header_timeout_ms.get().into());
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new())
-        .header_read_timeout(Duration::from_millis(limits.header_timeout_ms.get().into()));
+    http.timer(TokioTimer::new()).header_read_timeout(patience);
     let slots = Arc::new(Semaphore::new(
         limits.max_connections.get().min(Semaphore::MAX_PERMITS),
     ));
@@ -39,8 +40,11 @@ pub(super) async fn serve(
         while connections.try_join_next().is_some() {}
         // A failure to set the option costs only latency.
         let _ = socket.set_nodelay(true);
+        // A client that never reads its answers would keep its slot for good.
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(patience));
         let connection = http.serve_connection(
-            TokioIo::new(socket),
+            TokioIo::new(Box::pin(socket)),
             TowerToHyperService::new(router.clone()),
         );
         let closing = closing.clone();

@@ -97,6 +97,22 @@ async fn slow_headers_time_out_and_give_their_place_to_a_waiting_connection() {
     assert!(closed.is_ok());
 }
 
+#[tokio::test]
+async fn a_client_that_never_reads_gives_its_place_to_a_waiting_connection() {
+    let program = Program::new();
+    let config =
+        "store.url = 'memory'\nserver.max_connections = 1\nserver.header_timeout_ms = 500\n";
+    let gateway = program.serve(config).await;
+    let mut deaf = TcpStream::connect(gateway.url.trim_start_matches("http://"))
+        .await
+        .unwrap();
+    // The answers to these are far more than the sockets' buffers hold.
+    let requests = "GET /metrics HTTP/1.1\r\nhost: bot\r\n\r\n".repeat(50_000);
+    let (_, (status, _)) =
+        tokio::join!(deaf.write_all(requests.as_bytes()), gateway.get("/healthz"));
+    assert_eq!(status, 200);
+}
+
 async fn wait_for_metrics(gateway: &Serving, lines: &[&str]) {
     for line in lines {
         let wanted = format!("\ntower_reply_{line}\n");
