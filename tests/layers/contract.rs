@@ -8,11 +8,12 @@ use tower_reply::{
     AccessLayer, Address, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer, Delivery,
     DirectiveLayer, Error, FailoverLayer, HumanDelayLayer, Inbound, InboxLayer, MentionLayer,
     Outbound, Outcome, PerRequestRetryLayer, Prompt, QueueLayer, RateLimitLayer, Receipt, Reply,
+    channel::{DownloadLayer, Downloader},
     chunk::Streaming,
     failover::Profile,
     inbox::MemoryInbox,
     markup::Format,
-    message::{Action, ErrorClass, PieceKind, Text},
+    message::{Action, Attachment, ErrorClass, MediaKind, MediaSource, PieceKind, Text},
     queue::QueueMode,
     rate_limit::Rate,
     session::MemorySessions,
@@ -117,6 +118,22 @@ fn deliver_keeps_the_contract_with_its_sink() {
     let echo = service_fn(async |message: Inbound| Ok::<_, Error>(Reply::text(message.text())));
     let deliver = |sink| DeliverLayer::new(by_paragraph(Format::plain()).layer(sink)).layer(echo);
     check(|| layer_fn(deliver), message, sent);
+}
+
+#[test]
+fn download_keeps_the_contract() {
+    let layer = || {
+        DownloadLayer::new(Downloader::new(async |_, _| {
+            sleep(ms(5)).await;
+            Ok::<_, Error>(b"GIF89a".as_slice().into())
+        }))
+    };
+    let with_image = |chat, name: &str| {
+        let source = MediaSource::Platform("file".into());
+        message(chat, name).with_attachment(Attachment::new(MediaKind::Image, source))
+    };
+    check(layer, message, replied);
+    check(layer, with_image, replied);
 }
 
 #[test]
