@@ -253,6 +253,14 @@ impl Draft {
         }
         // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
         let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
+        // Nor does a backslash break the line above a header.
+        if let (Some(last), [.., above, _]) = (unsettled, &self.lines[..])
+            && last.content(text).starts_with('|')
+            && above.content(text).ends_with('\\')
+        {
+            let earliest = scanner.undecided.unwrap_or(usize::MAX).min(above.end - 1);
+            scanner.undecided = Some(earliest);
+        }
         for span in &mut scanner.spans {
             if span.kind == SpanKind::Plain {
                 continue;

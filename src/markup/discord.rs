@@ -83,9 +83,7 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
             '_' => !between(char::is_alphanumeric),
             '~' | '|' => after.is_empty() || after.starts_with(c) || before.ends_with(c),
             ']' => after.starts_with('('),
-            '<' => ["@", "#", ":", "a:", "t:", "/", "id:"]
-                .iter()
-                .any(|tag| after.starts_with(tag)),
+            '<' => after.starts_with(['@', '#', '/']) || starts_with_scheme(after),
             '>' => starts_line(out),
             '#' | '-' | '+' => starts_line(out) && (ends_word || after.starts_with([c, '#'])),
             '.' | ')' => {
@@ -99,6 +97,14 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
         }
         push_disarmed(out, c);
     }
+}
+
+/// After a `<`, a name and a colon begin an emoji, a time or an address, which runs to the next `>`.
+fn starts_with_scheme(text: &str) -> bool {
+    const LONGEST_SCHEME: usize = 32;
+    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"+.-".contains(byte);
+    let mut start = text.bytes().take(LONGEST_SCHEME + 1);
+    start.find(|byte| !is_in_name(byte)) == Some(b':')
 }
 
 /// Writes `c`, unless it would complete a mention: then that is broken first. A backslash would

@@ -25,6 +25,10 @@ pub(super) fn fenced(out: &mut String, language: &str, code: &str) {
 
 /// Writes a code span where a longer run of backticks is the only way to quote one.
 pub(super) fn code_span(out: &mut String, code: &str, longer: &str) {
+    // Two spans that touch would be read as one.
+    if out.ends_with('`') && !out.ends_with("\\`") {
+        out.push(ZERO_WIDTH_SPACE);
+    }
     if !code.contains('`') {
         out.extend(["`", code, "`"]);
         return;

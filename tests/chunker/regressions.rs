@@ -13,6 +13,9 @@ use crate::{
 #[test]
 fn each_keeps_its_meaning_at_any_limit() {
     for text in [
+        // Above a table, a backslash breaks no line.
+        "one two three four five\\\n|a|b|\n|-|-|\n|1|2|",
+        "one two\nthree four five\\\n|six seven eight|nine ten|\n-|-\n",
         // The rest of a heading is a paragraph, which a list cannot interrupt.
         "> - a\n>   #### one two three four five six seven eight\n>   6. m\n>\n>          n",
         // A link holds no link, but an image may.

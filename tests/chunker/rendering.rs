@@ -19,6 +19,14 @@ fn assert_renders(markdown: &str, expected: [&str; 5]) {
 }
 
 #[test]
+fn a_code_span_is_not_swallowed_by_what_precedes_it() {
+    for format in [Format::discord(), Format::slack(), Format::whatsapp()] {
+        assert_eq!(format.render("`a`[`b`]()"), "`a`\u{200B}`b`");
+    }
+    assert_eq!(Format::discord().render("\\<ab:`c>`"), "\\<ab:`c>`");
+}
+
+#[test]
 fn emphasis() {
     assert_renders(
         "__a__ _b_ ~~c~~ `d<`",
