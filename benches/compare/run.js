@@ -8,6 +8,8 @@ const ROOT = path.join(import.meta.dirname, "../..");
 const REPLY = path.join(ROOT, "benches/data/reply-100kb.md");
 const BYTES = fs.statSync(REPLY).size;
 const VERSIONS = ["2026.2.3", "2026.9.6"];
+// A shared machine can run at half speed for a minute, so each figure is the best of these.
+const ROUNDS = 3;
 
 /**
  * @param {string} program
@@ -32,19 +34,24 @@ function build() {
   return String(artifacts.find(({ target }) => target?.kind.includes("bin")).executable);
 }
 
-/** Runs a second of each criterion benchmark, by its name. */
+/** @typedef {[name: string, rate: number]} Rate */
+
+/** @returns {Rate[]} Runs a second of each criterion benchmark. */
 function ourRates() {
-  const report = bench("--bench=chunk", "--bench=stack", "--", "--output-format=bencher");
+  const brief = ["--warm-up-time=0.2", "--measurement-time=1", "--nresamples=2000"];
+  const report = bench("--bench=chunk", "--bench=stack", "--", "--output-format=bencher", ...brief);
   const lines = report.matchAll(/^test (.+) \.\.\. bench: +([\d,]+) ns\/iter/gm);
-  return new Map([...lines].map(([, name, ns]) => [name, 1e9 / Number(ns.replaceAll(",", ""))]));
+  return [...lines].map(([, name, ns]) => [name, 1e9 / Number(ns.replaceAll(",", ""))]);
 }
 
-/** The better figure of the two versions, for each kind of work. */
-function openClawRates() {
+/**
+ * @param {string} version
+ * @returns {Rate[]}
+ */
+function openClawRates(version) {
   const script = path.join(import.meta.dirname, "openclaw.js");
-  /** @type {Record<string, number>[]} */
-  const runs = VERSIONS.map((version) => JSON.parse(output(process.execPath, script, version, REPLY)));
-  return (/** @type {string} */ work) => Math.max(...runs.map((run) => run[work]));
+  const figures = JSON.parse(output(process.execPath, script, version, REPLY));
+  return Object.entries(figures).map(([work, rate]) => [`openclaw/${work}`, rate]);
 }
 
 /**
@@ -81,18 +88,28 @@ const megabytes = (rate) => `${(rate / 1e6).toFixed(0)} MB/s`;
 const millions = (rate) => `${(rate / 1e6).toPrecision(3)} million/s`;
 
 const program = build();
-const rates = ourRates();
-const theirs = openClawRates();
+/** @type {Map<string, number>} */
+const rates = new Map();
+for (let round = 0; round < ROUNDS; round++) {
+  /** @type {Rate[]} */
+  const measured = [
+    ["process/streamed", processRate(program, "--min=800", "--limit=1200", "--token-size=4")],
+    ["process/whole", processRate(program, "--limit=4096")],
+    ...VERSIONS.flatMap(openClawRates),
+    ...ourRates(),
+  ];
+  for (const [name, rate] of measured) rates.set(name, Math.max(rate, rates.get(name) ?? 0));
+}
 const ours = (/** @type {string} */ name) => rates.get(name) ?? NaN;
+const theirs = (/** @type {string} */ work) => rates.get(`openclaw/${work}`) ?? NaN;
 const cutting = (/** @type {string} */ name) => BYTES * ours(`reply/${name}`);
 
-const streamedProcess = processRate(program, "--min=800", "--limit=1200", "--token-size=4");
 /** @type {[string, number, string, (rate: number) => string][]} */
 const contests = [
   ["Streamed cutting", cutting("streamed/markdown"), "streamed", megabytes],
   ["Whole text", cutting("whole/markdown"), "whole", megabytes],
-  ["Streamed, as a process", streamedProcess, "streamed", megabytes],
-  ["Whole, as a process", processRate(program, "--limit=4096"), "whole", megabytes],
+  ["Streamed, as a process", ours("process/streamed"), "streamed", megabytes],
+  ["Whole, as a process", ours("process/whole"), "whole", megabytes],
   ["Dedupe", ours("dedupe/new key in a full table"), "dedupe", millions],
   ["Parsing, no directive", ours("directives/none"), "none", millions],
   ["Parsing, one directive", ours("directives/one"), "one", millions],
@@ -100,7 +117,7 @@ const contests = [
 printTable(
   ["Work", "tower-reply", "OpenClaw", "Ratio"],
   contests.map(([work, rate, rival, show]) => {
-    return [work, show(rate), show(theirs(rival)), `${(rate / theirs(rival)).toFixed(0)}×`];
+    return [work, show(rate), show(theirs(rival)), `${(rate / theirs(rival)).toFixed(1)}×`];
   }),
 );
 
