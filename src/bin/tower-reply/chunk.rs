@@ -137,6 +137,7 @@ impl Filters {
     }
 }
 
+#[inline(always)]
 fn pass(part: Segment<'_>, gate: &mut SilenceGate, chunker: &mut Chunker) {
     if let Segment::Text(text) = part {
         gate.push(text, |text| chunker.push(text));
@@ -184,7 +185,7 @@ impl<W: Write> Printer<W> {
         while !text.is_empty() {
             let end = match text.as_bytes().get(..size) {
                 None => text.len(),
-                Some(start) if start.is_ascii() => size,
+                Some(start) if start.iter().all(u8::is_ascii) => size,
                 Some(_) => (text.char_indices().nth(size)).map_or(text.len(), |(at, _)| at),
             };
             let token;
