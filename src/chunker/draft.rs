@@ -253,13 +253,15 @@ impl Draft {
         }
         // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
         let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
+        let mut wait_from = |at: usize| {
+            scanner.undecided = Some(scanner.undecided.map_or(at, |earlier| earlier.min(at)));
+        };
         // Nor does a backslash break the line above a header.
         if let (Some(last), [.., above, _]) = (unsettled, &self.lines[..])
             && last.content(text).starts_with('|')
             && above.content(text).ends_with('\\')
         {
-            let earliest = scanner.undecided.unwrap_or(usize::MAX).min(above.end - 1);
-            scanner.undecided = Some(earliest);
+            wait_from(above.end - 1);
         }
         for span in &mut scanner.spans {
             if span.kind == SpanKind::Plain {
@@ -276,8 +278,7 @@ impl Draft {
             if unsettled.is_some_and(|last| outer.end > last.body)
                 && text[outer.clone()].contains('|')
             {
-                let earliest = scanner.undecided.unwrap_or(usize::MAX).min(outer.start);
-                scanner.undecided = Some(earliest);
+                wait_from(outer.start);
             }
         }
         scanner
