@@ -22,6 +22,7 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         numbers: Vec::new(),
         quotes: 0,
         gap: Gap::None,
+        at_margin: false,
         code: None,
         table: None,
     };
@@ -39,6 +40,8 @@ struct Layout<'a> {
     quotes: usize,
     /// What is to part the next block from the last.
     gap: Gap,
+    /// Whether the last block was code that stands outside its containers.
+    at_margin: bool,
     /// The language and the text of the code block being read.
     code: Option<(String, String)>,
     table: Option<Table>,
@@ -227,6 +230,7 @@ impl Layout<'_> {
             }
         }
         self.out.push_str(&block);
+        self.at_margin = true;
         self.end_block();
     }
 
@@ -259,7 +263,8 @@ impl Layout<'_> {
     }
 
     fn start_line(&mut self) {
-        self.part(true);
+        let quoted = !std::mem::take(&mut self.at_margin);
+        self.part(quoted);
         for container in &mut self.containers {
             let begun = std::mem::replace(&mut container.begun, true);
             self.out.push_str(if begun {

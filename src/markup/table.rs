@@ -40,8 +40,15 @@ impl Table {
         }
         let rule: Vec<_> = widths.iter().map(|&width| "-".repeat(width)).collect();
         let mut lines = self.join(&widths);
-        lines.insert(lines.len().min(1), rule.join("-|-"));
+        if self.has_header() {
+            lines.insert(1, rule.join("-|-"));
+        }
         lines.join("\n")
+    }
+
+    /// Markdown has no table without a header, so models write one of empty cells.
+    fn has_header(&self) -> bool {
+        (self.rows.first()).is_some_and(|header| header.iter().any(|cell| !cell.is_empty()))
     }
 
     fn join(&self, widths: &[usize]) -> Vec<String> {
@@ -61,6 +68,7 @@ impl Table {
             }
             line
         };
-        self.rows.iter().map(line).collect()
+        let skipped = usize::from(!self.has_header());
+        self.rows.iter().skip(skipped).map(line).collect()
     }
 }

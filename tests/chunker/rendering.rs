@@ -176,6 +176,10 @@ fn code_in_a_container_goes_on_without_stray_markers() {
         Format::slack().render("> a\n> ```\n> b\n> ```"),
         "> a\n\n```\nb\n```"
     );
+    assert_eq!(
+        Format::slack().render("> ```\n> a\n> ```\n> b\n>\n> c"),
+        "```\na\n```\n\n> b\n> \n> c"
+    );
     for channel in [Channel::Discord, Channel::Slack] {
         let setup = Setup {
             channel,
@@ -210,6 +214,13 @@ fn tables() {
             "Name | n\n世界 | 10 | excess",
         ],
     );
+}
+
+#[test]
+fn an_empty_header_leaves_no_blank_line() {
+    let (table, fenced) = ("| | |\n|-|-|\n|a|b|\n|cc|d|", "```\na  | b\ncc | d\n```");
+    let html = "<pre>a  | b\ncc | d</pre>";
+    assert_renders(table, [html, fenced, fenced, fenced, "a | b\ncc | d"]);
 }
 
 #[test]
