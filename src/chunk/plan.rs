@@ -103,6 +103,10 @@ impl Plan {
         if self.reasoning.is_none() {
             delta = delta.trim_start();
             if !delta.is_empty() {
+                // Or else the answer would go on above it, in a message that is already there.
+                if self.streaming == Streaming::Edit {
+                    self.interrupt();
+                }
                 self.reasoning = self
                     .aside_chunker(streams)
                     .map(Reasoning::new)
@@ -132,9 +136,10 @@ impl Plan {
         }
     }
 
-    /// The model waits for a tool, so what it said so far is complete.
-    pub(super) fn push_tool_call(&mut self) {
-        if self.streaming == Streaming::Block {
+    /// The model waits for a tool, so what it said so far is complete. Only the end of the message
+    /// closes a fence that it left open.
+    pub(super) fn push_tool_call(&mut self, in_fence: bool) {
+        if self.streaming == Streaming::Block || in_fence {
             self.interrupt();
         } else {
             self.end_reasoning();

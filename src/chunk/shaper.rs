@@ -30,9 +30,9 @@ impl Shaper {
             Event::Note(note) => plan.push_note(&note),
             Event::Model(answerer) => plan.push_model(&answerer),
             Event::ToolCall(_) => {
-                self.tags.pause(|part| route(part, gate, plan));
+                let in_fence = self.tags.pause(|part| route(part, gate, plan));
                 gate.finish(|text| plan.push_answer(text));
-                plan.push_tool_call();
+                plan.push_tool_call(in_fence);
             }
             Event::ToolResult(result) => plan.push_tool_result(&result),
             Event::Attachment(attachment) => plan.push_attachment(attachment),

@@ -24,7 +24,8 @@ pub enum Segment<'a> {
 /// Separates the reasoning that a model writes between tags, such as `<think>`, from its answer.
 ///
 /// A tag may be split across deltas, and its case does not matter. Inside a code span or a block
-/// of code it is ordinary text, though in reasoning only at the end of a span. Reasoning that is
+/// of code it is ordinary text, though in reasoning only at the end of a span. A closing tag of
+/// another of the names ends reasoning too, unless it closes a tag inside it. Reasoning that is
 /// never closed lasts to the end, and a closing tag that nothing opened is dropped.
 ///
 /// ```
@@ -50,6 +51,8 @@ pub struct ReasoningTags {
     held: String,
     /// The index of the name whose tag is open.
     inside: Option<usize>,
+    /// How many tags of each name are open inside the reasoning.
+    nested: Vec<usize>,
     /// Whether the current line of reasoning has an odd number of backticks.
     after_backtick: bool,
     context: CodeContext,
@@ -85,6 +88,7 @@ impl ReasoningTags {
             names: names.filter(|name| !name.is_empty()).collect(),
             held: String::new(),
             inside: None,
+            nested: Vec::new(),
             after_backtick: false,
             context: CodeContext::default(),
             scout: None,
@@ -117,17 +121,23 @@ impl ReasoningTags {
 
     /// Ends the output, calls `emit` with what was still held, and gets ready for another.
     pub fn finish(&mut self, emit: impl FnMut(Segment<'_>)) {
-        self.pause(emit);
+        self.flush(emit);
         self.reset();
     }
 
     /// Ends the text before a tool call. What follows is new Markdown, so no code goes on into
-    /// it, but open reasoning may.
-    pub(crate) fn pause(&mut self, mut emit: impl FnMut(Segment<'_>)) {
+    /// it, but open reasoning may. Says whether the text ended in a fence that is still open.
+    pub(crate) fn pause(&mut self, emit: impl FnMut(Segment<'_>)) -> bool {
+        self.flush(emit);
+        self.scout = None;
+        let mut context = std::mem::take(&mut self.context);
+        context.feed("\n\n");
+        context.is_code() == Some(true)
+    }
+
+    fn flush(&mut self, mut emit: impl FnMut(Segment<'_>)) {
         let held = std::mem::take(&mut self.held);
         self.split(&held, true, &mut emit);
-        self.context = CodeContext::default();
-        self.scout = None;
     }
 
     /// Forgets the output so far.
@@ -164,12 +174,30 @@ impl ReasoningTags {
                 Some(false) => {}
                 None => return done,
             }
+            if self.nests(name, closing) {
+                continue;
+            }
+            self.nested.clear();
             self.after_backtick = false;
             self.inside = (!closing).then_some(name);
             done += len;
         }
         self.pass(&text[done..], emit);
         text.len()
+    }
+
+    /// Counts a tag, and says so, if it opens or closes an element inside the reasoning.
+    fn nests(&mut self, name: usize, closing: bool) -> bool {
+        match self.inside {
+            None => return false,
+            // The first closing tag of its own name ends it, so that no answer is lost.
+            Some(open) if open == name => return !closing,
+            Some(_) => self.nested.resize(self.names.len(), 0),
+        }
+        let count = &mut self.nested[name];
+        let nests = !closing || *count > 0;
+        *count = count.saturating_add_signed(if closing { -1 } else { 1 });
+        nests
     }
 
     #[inline]
@@ -205,7 +233,7 @@ impl ReasoningTags {
         verdict
     }
 
-    /// Whether the closing tag before `rest` ends a code span, if that is clear yet. Reasoning is
+    /// Whether the tag before `rest` ends a code span, if that is clear yet. Reasoning is
     /// too careless with its backticks to trust more: to overlook its end would lose the answer.
     fn is_quoted(&self, rest: &str, is_last: bool) -> Option<bool> {
         match rest.as_bytes() {
@@ -216,17 +244,14 @@ impl ReasoningTags {
         }
     }
 
-    /// The tag that `text` starts with. Inside reasoning, only the one that ends it counts.
+    /// The tag that `text` starts with.
     fn tag_at(&self, text: &str) -> Match {
         let closing = text[1..].starts_with('/');
         let rest = &text.as_bytes()[1 + usize::from(closing)..];
         let mut best = Match::None;
         for (index, name) in self.names.iter().enumerate() {
             let shared = name.len().min(rest.len());
-            let counts = self
-                .inside
-                .is_none_or(|open| open == index && (closing || text.len() == 1));
-            if !counts || !rest[..shared].eq_ignore_ascii_case(&name.as_bytes()[..shared]) {
+            if !rest[..shared].eq_ignore_ascii_case(&name.as_bytes()[..shared]) {
                 continue;
             }
             let tail = &rest[shared..rest.len().min(shared + MAX_ATTRIBUTES)];

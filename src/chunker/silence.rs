@@ -1,6 +1,6 @@
 const TOKEN: &str = "NO_REPLY";
 
-/// Whitespace around the token is not kept past this many bytes.
+/// Whitespace on each side of the token is not kept past this many bytes.
 const MAX_PADDING: usize = 1024;
 
 /// Holds back a streamed reply for as long as it may turn out to be only `NO_REPLY`.
@@ -23,6 +23,8 @@ pub struct SilenceGate {
     held: String,
     /// How many bytes of the token have been seen.
     matched: usize,
+    /// The bytes of whitespace that are held on this side of the token.
+    padding: usize,
     open: bool,
 }
 
@@ -63,11 +65,13 @@ impl SilenceGate {
     /// Holds `c` if the reply may still be silent with it.
     fn hold(&mut self, c: char) -> bool {
         if TOKEN[self.matched..].starts_with(c) {
-            self.matched += 1;
+            (self.matched, self.padding) = (self.matched + 1, 0);
         } else if !c.is_whitespace() || (1..TOKEN.len()).contains(&self.matched) {
             return false;
-        } else if self.held.len() >= MAX_PADDING {
+        } else if self.padding >= MAX_PADDING {
             return true;
+        } else {
+            self.padding += c.len_utf8();
         }
         self.held.push(c);
         true

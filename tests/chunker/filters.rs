@@ -75,6 +75,28 @@ fn reasoning_is_taken_out_of_the_text() {
 }
 
 #[test]
+fn a_closing_tag_of_any_name_ends_reasoning_unless_it_closes_a_tag_inside() {
+    for (reasoning, end) in [
+        ("a", "</thinking>"),
+        ("a", "</REASONING >"),
+        ("<reasoning>x</reasoning>y", "</think>"),
+        ("<reasoning>x</reasoning>y", "</reasoning>"),
+        ("<thinking><thinking>x</thinking></thinking>y", "</think>"),
+        ("<reasoning>x", "</think>"),
+        ("<reasoning>x", "</thinking>"),
+        ("`</thinking>` is a tag", "</think>"),
+        ("`<thinking>` is a tag", "</thinking>"),
+    ] {
+        // What was opened inside the first stretch is forgotten in the second.
+        let output = format!("<think>{reasoning}{end}z<think>.</reasoning>!");
+        assert_eq!(
+            separate(ReasoningTags::default(), &output),
+            ["z!", &format!("{reasoning}.")]
+        );
+    }
+}
+
+#[test]
 fn tags_in_code_and_lookalikes_are_text() {
     for output in [
         "Write `<think>` and `</think>`.",
@@ -163,4 +185,12 @@ fn the_gate_opens_at_the_first_other_character() {
     assert_eq!(sent, "");
     gate.push("T", |text| sent.push_str(text));
     assert_eq!(sent, "NOT");
+}
+
+#[test]
+fn a_long_blank_start_costs_no_space_after_the_token() {
+    let (mut gate, mut sent) = (SilenceGate::default(), String::new());
+    let reply = "\n".repeat(5_000) + "NO_REPLY is a token";
+    gate.push(&reply, |text| sent.push_str(text));
+    assert_eq!(sent, "\n".repeat(1_024) + "NO_REPLY is a token");
 }

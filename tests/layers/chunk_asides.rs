@@ -267,3 +267,42 @@ async fn no_reply_is_silent_on_either_side_of_a_tool_call() {
     assert_eq!(around_a_call("NO_REPLY", "Done.").await, ["Done."]);
     assert_eq!(around_a_call("Saving.", "NO_REPLY").await, ["Saving."]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_fence_left_open_before_a_tool_call_swallows_no_prose() {
+    for streaming in [Streaming::Off, Streaming::Edit] {
+        for (before, expected) in [
+            (
+                "```sh\nls",
+                "<pre><code class=\"language-sh\">ls</code></pre>|Done.",
+            ),
+            ("```\nls\n```", "<pre>ls</pre>\n\nDone."),
+        ] {
+            let call = Event::ToolCall(ToolCall::new("1", "shell", "{}"));
+            let script = Script::new().text(before).event(call).text("Done.");
+            let chunk = ChunkLayer::new(Format::telegram()).with_streaming(streaming);
+            let (sink, _) = run(chunk, bare_sessions(), script).await;
+            assert_eq!(sink.texts().join("|"), expected);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn shown_reasoning_keeps_its_place_among_edits_at_any_speed() {
+    for gap in [0, 2_000] {
+        let call = Event::ToolCall(ToolCall::new("1", "weather", "{}"));
+        let mut script = Script::new().text("Checking.").event(call);
+        if gap > 0 {
+            script = script.pause(ms(gap));
+        }
+        let script = script.event(Event::Reasoning("warm".into())).text("Sunny.");
+        let sessions = with(|settings| settings.reasoning = Some(ShowReasoning::On));
+        let chunk = ChunkLayer::new(Format::discord()).with_streaming(Streaming::Edit);
+        let (sink, history) = run(chunk, sessions, script).await;
+        assert_eq!(
+            sink.texts(),
+            ["Checking.", "> *Reasoning*\n> warm", "Sunny."]
+        );
+        assert_eq!(history, "Checking.\n\nSunny.");
+    }
+}
