@@ -2,7 +2,7 @@ use std::mem;
 
 use crate::{
     chunker::{Chunker, Piece},
-    markup::escape,
+    markup::{escape, is_invisible},
     message::{Text, Turn},
 };
 
@@ -40,6 +40,21 @@ pub(super) struct Passage {
     pub(super) source: String,
 }
 
+impl Passage {
+    /// Whether it has more than marks, a fence's language and entities, which may all come to
+    /// nothing once the text goes on.
+    pub(super) fn has_content(&self) -> bool {
+        self.source.split(['\r', '\n']).any(|line| {
+            let fence = ["```", "~~~"].iter().filter_map(|marks| line.find(marks));
+            let mut in_entity = false;
+            line[..fence.min().unwrap_or(line.len())].chars().any(|c| {
+                in_entity = c == '&' || (in_entity && (c == '#' || c.is_ascii_alphanumeric()));
+                !(in_entity || c.is_ascii_punctuation() || is_invisible(c))
+            })
+        })
+    }
+}
+
 impl Answer {
     pub(super) fn new(chunker: Chunker, turn: Turn) -> Self {
         Self {
@@ -75,12 +90,14 @@ impl Answer {
     fn skip_blank_start<'a>(&mut self, text: &'a str) -> &'a str {
         let content = text.trim_start();
         let mut blank = &text[..text.len() - content.len()];
-        if let Some((_, last_line)) = blank.rsplit_once('\n') {
+        if let Some((_, last_line)) = blank.rsplit_once(['\r', '\n']) {
             self.indent.clear();
             blank = last_line;
         }
-        if self.indent.len() < LONGEST_INDENT {
-            self.indent.push_str(blank);
+        for c in blank.chars() {
+            if self.indent.len() < LONGEST_INDENT {
+                self.indent.push(c);
+            }
         }
         content
     }
@@ -88,16 +105,17 @@ impl Answer {
     fn begin(&mut self, content: &str) {
         let indent = mem::take(&mut self.indent);
         let is_code = indent.starts_with("    ") || indent.contains('\t');
+        let is_prose = !is_code && content.starts_with(char::is_alphabetic);
         match self.position {
             // A fence, a list or a heading works only at the start of a line.
-            Position::Start => {
-                self.push_prefix(!is_code && content.starts_with(char::is_alphabetic));
-            }
+            Position::Start => self.push_prefix(is_prose),
             Position::Paused => self.chunker.push("\n\n"),
             Position::Interrupted => (self.prefix_left, self.resumes) = (0, true),
             Position::Writing => {}
         }
-        if is_code {
+        // The lines below a list item or a fence are read by its indentation. One space is rather
+        // the start of a token.
+        if is_code || (!is_prose && indent.starts_with("  ")) {
             self.chunker.push(&indent);
         }
     }

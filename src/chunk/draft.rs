@@ -9,14 +9,16 @@ use tokio::time::{Instant, Sleep, sleep};
 use tower::Service;
 
 use super::{
-    answer::Passage,
+    answer::{Answer, Passage},
     outbox::Planned,
     reader::Reader,
     sender::{Sender, Sent},
     stamp::Posted,
 };
 use crate::{
-    message::{Action, BoxError, Outbound, PieceKind, Receipt, SendError, SendErrorKind, Turn},
+    message::{
+        Action, BoxError, Outbound, PieceKind, Receipt, SendError, SendErrorKind, Text, Turn,
+    },
     util::after,
 };
 
@@ -41,7 +43,15 @@ pub(super) struct Drafter {
 struct Draft {
     message: Posted,
     shown: Passage,
+    /// An edit failed in a way that may yet have changed the message.
+    in_doubt: bool,
     turn: Turn,
+}
+
+impl Draft {
+    fn shows(&self, text: &Text) -> bool {
+        !self.in_doubt && self.shown.text == *text
+    }
 }
 
 impl Drop for Draft {
@@ -90,7 +100,8 @@ impl Drafter {
     }
 
     fn shows_already(&self, planned: &Planned) -> bool {
-        (self.open.as_ref()).is_some_and(|draft| planned.answer_text() == Some(&draft.shown.text))
+        (self.open.as_ref().zip(planned.answer_text()))
+            .is_some_and(|(draft, text)| draft.shows(text))
     }
 
     fn wants_preview(&self, reader: &Reader) -> bool {
@@ -100,7 +111,10 @@ impl Drafter {
 
     /// Starts the wait for the next request, which lasts at least `floor`.
     fn rest(&mut self, floor: Duration) {
-        let wait = self.interval.max(floor);
+        self.wait(self.interval.max(floor));
+    }
+
+    fn wait(&mut self, wait: Duration) {
         let timer = self
             .next_request
             .get_or_insert_with(|| Box::pin(sleep(wait)));
@@ -113,23 +127,41 @@ impl Drafter {
         S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
     {
         let reader = &mut sender.reader;
-        let wants_preview = self.wants_preview(reader);
-        if !(wants_preview || reader.plan().front().is_some()) || !reader.claim_turn() {
+        let mut preview = None;
+        if reader.plan().front().is_none() {
+            preview = self
+                .wants_preview(reader)
+                .then(|| self.news(reader.plan().answer()))
+                .flatten();
+            if preview.is_none() {
+                self.wait(SHORTEST_INTERVAL);
+                return Ok(());
+            }
+        }
+        if !reader.claim_turn() {
             return Ok(());
         }
-        let plan = reader.plan_mut();
-        plan.release_notes();
-        if let Some(planned) = plan.pop() {
+        reader.plan_mut().release_notes();
+        if let Some(planned) = reader.plan_mut().pop() {
+            // If a note goes first, the preview is still to be shown.
+            self.previewed = None;
             return self.send_piece(sender, planned).await;
         }
-        self.previewed = plan.answer().revision();
-        let shown = self.open.as_ref().map(|draft| &draft.shown.text);
-        let mut wait = Duration::ZERO;
-        if let Some(preview) = (plan.answer().preview()).filter(|new| Some(&new.text) != shown) {
-            wait = self.send_preview(sender, preview).await?;
+        if let Some(preview) = preview {
+            let wait = self.send_preview(sender, preview).await?;
+            self.rest(wait);
         }
-        self.rest(wait);
         Ok(())
+    }
+
+    /// The text so far, if it is worth a request.
+    fn news(&mut self, answer: &Answer) -> Option<Passage> {
+        self.previewed = answer.revision();
+        answer.preview().filter(|preview| match &self.open {
+            Some(draft) => !draft.shows(&preview.text),
+            // A message cannot be taken back.
+            None => preview.has_content(),
+        })
     }
 
     /// Sends a finished piece: as the last edit of the open draft, or as a message of its own.
@@ -142,7 +174,7 @@ impl Drafter {
         {
             sender.record_sending(&planned);
             let mut edited = Ok(());
-            if draft.shown.text != *text {
+            if !draft.shows(text) {
                 let edit = sender.stamp.edit(&draft.message, text.clone());
                 edited = sender.send(edit).await.map(drop);
                 self.rest(Duration::ZERO);
@@ -186,11 +218,12 @@ impl Drafter {
         };
         let edit = sender.stamp.edit(&draft.message, preview.text.clone());
         let Err(mut failure) = sender.send_unrecorded(edit).await else {
-            draft.shown = preview;
+            (draft.shown, draft.in_doubt) = (preview, false);
             return Ok(Duration::ZERO);
         };
-        // A later edit carries this text too.
+        // A later edit carries this text too, even if the model writes no more for a while.
         failure.request = None;
+        self.previewed = None;
         let cause = failure.error.find::<SendError>();
         let wait = cause.and_then(SendError::retry_after).unwrap_or_default();
         if wait > LONGEST_WAIT {
@@ -198,7 +231,11 @@ impl Drafter {
         }
         let error = &failure.error;
         tracing::debug!(error = format_args!("{error:#}"), "skipping an edit");
-        self.abandoned |= cause.is_some_and(SendError::is_permanent);
+        if cause.is_some_and(SendError::is_permanent) {
+            self.abandoned = true;
+        } else {
+            draft.in_doubt = true;
+        }
         Ok(wait)
     }
 
@@ -223,6 +260,7 @@ impl Drafter {
                 index,
             },
             shown: preview,
+            in_doubt: false,
             turn: sender.stamp.turn().clone(),
         });
         if self.open.is_none() {

@@ -106,6 +106,28 @@ async fn the_tags_can_be_replaced() {
 #[tokio::test(start_paused = true)]
 async fn a_reply_that_starts_with_indented_code_keeps_it() {
     assert_eq!(shown("\n    a()\n    b()").await, ["    a()\n    b()"]);
+    assert_eq!(shown("\r    a()").await, ["    a()"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_starts_with_an_indented_list_keeps_it_flat() {
+    let sink = RecordingSink::new();
+    for text in ["  - a\n  - b", " 1. a\n   - b"] {
+        let layer = ChunkLayer::new(Format::plain());
+        deliver(layer, &sink, text.into()).await.unwrap();
+    }
+    assert_eq!(sink.texts(), ["• a\n• b", "1. a\n   • b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endless_indent_is_shortened_alike_at_every_token_size() {
+    let (sink, text) = (RecordingSink::new(), " ".repeat(2_000) + "a");
+    for size in [1, 7, text.len()] {
+        let script = Script::new().tokens(&text, size);
+        let layer = ChunkLayer::new(editable()).with_streaming(Streaming::Off);
+        deliver(layer, &sink, script).await.unwrap();
+    }
+    assert_eq!(sink.texts(), vec![" ".repeat(1_024) + "a"; 3]);
 }
 
 #[tokio::test(start_paused = true)]

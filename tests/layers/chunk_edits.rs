@@ -181,3 +181,59 @@ async fn a_note_goes_before_the_draft() {
     edit(100, sink.clone(), script, &Turn::new()).await.unwrap();
     assert_eq!(timeline(&sink), ["50 note", "1050 a", "2050 a b"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_that_may_have_arrived_is_undone_at_the_cut() {
+    let sink = RecordingSink::new().with_failure(2, send_error(SendErrorKind::Timeout));
+    let script = Script::new().text("One.").pause(ms(1_000)).text("\n\nTwo");
+    let script = script.pause(ms(500)).text(" and three.");
+    edit(16, sink.clone(), script, &Turn::new()).await.unwrap();
+    assert_eq!(
+        timeline(&sink),
+        [
+            "0 One.",
+            "1000 One.\n\nTwo",
+            "2000 One.",
+            "3000 Two and three."
+        ]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_skipped_edit_is_made_up_for_while_the_model_is_quiet() {
+    let sink = RecordingSink::new().with_failure(2, SendError::rate_limited(ms(2_000)));
+    let script = words("a b", 700).pause(ms(60_000));
+    edit(100, sink.clone(), script, &Turn::new()).await.unwrap();
+    assert_eq!(timeline(&sink), ["0 a", "1000 a b", "3000 a b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_message_begins_with_markup_alone() {
+    for (start, rest, shown) in [
+        ("&nb", "sp;", &[][..]),
+        (
+            "```js\n",
+            "a",
+            &["100 <pre><code class=\"language-js\">a</code></pre>"],
+        ),
+        ("**", "a**", &["100 <b>a</b>"]),
+        ("👍", "", &["0 👍"]),
+    ] {
+        let sink = RecordingSink::new();
+        let script = Script::new().text(start).pause(ms(100)).text(rest);
+        let delivery = Delivery::new(chat(), reply(script.pause(ms(5_000))));
+        let layer = ChunkLayer::new(Format::telegram()).with_streaming(Streaming::Edit);
+        layer.layer(sink.clone()).oneshot(delivery).await.unwrap();
+        assert_eq!(timeline(&sink), shown);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn text_that_shows_nothing_yet_leaves_the_turn_safe_to_redeliver() {
+    for start in ["\u{200B}", "```"] {
+        let (sink, turn) = (RecordingSink::new(), Turn::new());
+        let script = Script::new().text(start).pause(ms(100)).fail("lost");
+        edit(100, sink.clone(), script, &turn).await.unwrap_err();
+        assert!(sink.attempts().is_empty() && !turn.is_visible(), "{start}");
+    }
+}
