@@ -6,10 +6,10 @@ use super::{
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, opens_block},
 };
-use crate::markup::utf16_len;
+use crate::markup::{is_invisible, utf16_len};
 
-/// How many blank lines are looked past to see whether a block of code goes on.
-const MAX_BLANK_RUN: usize = 16;
+/// The length of one character of code in the shortest fence.
+const LEAST_FENCED: usize = "```\nx\n```".len();
 
 /// The cascade of breaks, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,35 +105,11 @@ pub(super) fn line_break(
     if is_last {
         return LineBreak::Hard(candidate(Harm::None));
     }
-    let visible = |lines: &mut dyn Iterator<Item = &Line>| {
-        let is_empty = |line: &&Line| {
-            matches!(line.kind, Kind::Blank | Kind::Fenced) && line.content(text).trim().is_empty()
-        };
-        lines
-            .take(MAX_BLANK_RUN)
-            .find(|line| !is_empty(line))
-            .map(|line| line.kind)
-    };
+    if line.kind.is_code() {
+        return code_break(text, draft, index, settings, candidate(Harm::Severs));
+    }
     let harm = match (line.kind, following.first().map(|next| next.kind)) {
         (Kind::FenceOpen, None | Some(Kind::Fenced | Kind::FenceClose)) => Harm::Ruins,
-        (Kind::Fenced, Some(Kind::Fenced | Kind::FenceClose)) => {
-            let above = visible(&mut draft.lines[..=index].iter().rev());
-            let below = visible(&mut following.iter());
-            let drops_blank_lines = above.is_none() && index < MAX_BLANK_RUN;
-            let leaves_no_code = above == Some(Kind::FenceOpen) || below == Some(Kind::FenceClose);
-            if leaves_no_code || drops_blank_lines {
-                Harm::Ruins
-            } else {
-                Harm::Severs
-            }
-        }
-        (Kind::Indented, _) => match visible(&mut following.iter()) {
-            Some(Kind::Indented) => Harm::Severs,
-            None if following.len() < MAX_BLANK_RUN => {
-                return LineBreak::Unknown(candidate(Harm::Severs));
-            }
-            _ => Harm::None,
-        },
         // What is left of a header makes no table with the next line.
         (Kind::Header, _) if index == 0 && draft.resumed => Harm::None,
         (Kind::Header, _) | (_, Some(Kind::Underline)) => Harm::Ruins,
@@ -141,7 +117,7 @@ pub(super) fn line_break(
             Harm::Ruins
         }
         (Kind::Delimiter | Kind::Row, Some(Kind::Row)) => Harm::Severs,
-        (Kind::Fenced | Kind::Delimiter | Kind::Row, None) => {
+        (Kind::Delimiter | Kind::Row, None) => {
             return LineBreak::Unknown(candidate(Harm::Severs));
         }
         (Kind::Text | Kind::Continuation, None)
@@ -156,6 +132,48 @@ pub(super) fn line_break(
         _ => Harm::None,
     };
     LineBreak::Hard(candidate(harm))
+}
+
+/// The break after a line of code. Blank lines need code beside them, or their piece would be
+/// blank, so the breaks among them are judged with the code above: see [`Breaks::in_gap`].
+fn code_break(
+    text: &str,
+    draft: &Draft,
+    index: usize,
+    settings: &Settings,
+    found: Candidate,
+) -> LineBreak {
+    let line = &draft.lines[index];
+    let below = &draft.lines[index + 1..];
+    let with = |harm| LineBreak::Hard(Candidate { harm, ..found });
+    let is_in_block = |next: &Line| next.kind == line.kind && next.stays_within(line);
+    if draft.may_go_on(index) {
+        return LineBreak::Unknown(found);
+    }
+    if line.is_gap(text) {
+        let ends_block = |next: &Line| !is_in_block(next) && next.kind != Kind::FenceClose;
+        return match below.first().is_some_and(ends_block) {
+            true => with(Harm::None),
+            false => LineBreak::Absent,
+        };
+    }
+    let gap = (below.iter()).take_while(|next| is_in_block(next) && next.is_gap(text));
+    let (gap, rest) = below.split_at(gap.count());
+    match (gap.last(), rest.first()) {
+        (_, Some(next)) if is_in_block(next) => with(Harm::Severs),
+        (None, Some(next)) if next.kind == Kind::FenceClose => with(Harm::Ruins),
+        (None, _) => with(Harm::None),
+        (Some(_), None) if !draft.ended => with(Harm::Severs),
+        // The blank lines that end a block go with its last code, unless they cannot fit.
+        (Some(last), _) if last.next - line.next + LEAST_FENCED <= settings.limit => {
+            with(Harm::Ruins)
+        }
+        (Some(last), _) => {
+            let next = last.next;
+            let cut = Cut { next, ..found.cut };
+            LineBreak::Hard(Candidate { cut, ..found })
+        }
+    }
 }
 
 /// The header of the table that `line` is in, unless it would crowd out the rows.
@@ -255,7 +273,11 @@ impl<'a> Breaks<'a> {
         let mut found = Vec::new();
         for index in 0..lines.count() {
             match rank {
-                Rank::Paragraph | Rank::Newline => found.extend(self.after_line(index)),
+                Rank::Paragraph | Rank::Newline => {
+                    let after = self.after_line(index);
+                    found.extend(after);
+                    found.extend(after.into_iter().flat_map(|after| self.in_gap(after)));
+                }
                 _ => self.within_line(index, rank, &mut found),
             }
         }
@@ -272,16 +294,33 @@ impl<'a> Breaks<'a> {
         }
     }
 
+    /// The breaks among the blank lines that follow `after_code`, if a fence goes on past them.
+    fn in_gap(&self, after_code: Candidate) -> impl Iterator<Item = Candidate> {
+        let Candidate { cut, harm, .. } = after_code;
+        let lines = &self.draft.lines;
+        let goes_on = harm == Harm::Severs && cut.next == lines[cut.line].next;
+        let is_in_gap = move |(_, line): &(usize, &Line)| {
+            goes_on && line.kind == Kind::Fenced && line.end <= self.reach && line.is_gap(self.text)
+        };
+        let below = lines.iter().enumerate().skip(cut.line + 1);
+        (below.take_while(is_in_gap))
+            .filter(|&(index, _)| self.draft.is_complete(index))
+            .map(move |(index, line)| Candidate {
+                cut: Cut::after(index, line),
+                ..after_code
+            })
+    }
+
     pub(super) fn within_line(&self, index: usize, rank: Rank, found: &mut Vec<Candidate>) {
         let line = &self.draft.lines[index];
-        let is_row = matches!(line.kind, Kind::Header | Kind::Row);
+        let is_row = line.kind.has_cells();
         let is_prose = !is_row && !line.kind.is_code();
         if line.kind.is_syntax() || (rank == Rank::Sentence && line.kind.is_code()) {
             return;
         }
         // Each side of the cut must have something to show.
         let is_filler = |c: char| {
-            c.is_whitespace() || (is_row && c == '|') || (line.kind == Kind::Heading && c == '#')
+            is_invisible(c) || (is_row && c == '|') || (line.kind == Kind::Heading && c == '#')
         };
         let content = line.content(self.text);
         let first = content.len() - content.trim_start_matches(is_filler).len();
@@ -291,6 +330,15 @@ impl<'a> Breaks<'a> {
         } else {
             content.len()
         };
+
+        // Alone on their line, these marks would close the fence.
+        let closer_end = line.fence().and_then(|fence| {
+            let marks = content[first..]
+                .bytes()
+                .take_while(|&byte| byte == fence.mark)
+                .count();
+            (marks >= fence.len).then_some(first + marks)
+        });
 
         let ends: &mut dyn Iterator<Item = usize> = match rank {
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0),
@@ -304,6 +352,8 @@ impl<'a> Breaks<'a> {
                 true if line.kind == Kind::Heading && ends_in_hashes(&content[..at]) => Harm::Ruins,
                 true if self.settings.markdown => start_harm(&content[at..]),
                 true => Harm::None,
+                false if closer_end == Some(at) => Harm::Ruins,
+                false if line.frees_pipe(self.text, line.body + at) => Harm::Ruins,
                 false => Harm::Severs,
             };
             Candidate {

@@ -61,11 +61,13 @@ pub(super) struct Bounds {
 
 impl Chooser<'_> {
     /// The last break of the best kind that fits. If it `may_wait`, there is none while a span
-    /// that starts within the bounds may still close.
+    /// that starts within the bounds may still close, or a run of blank lines of code may go on.
     pub(super) fn last_break(&self, bounds: Bounds, may_wait: bool) -> Option<Choice> {
         self.last_paragraph(bounds).or_else(|| {
             let scan = self.draft.spans(self.text, 0, bounds.reach, self.settings);
-            let waits = may_wait && scan.undecided.is_some_and(|at| at < bounds.reach);
+            let waits = may_wait
+                && (scan.undecided.is_some_and(|at| at < bounds.reach)
+                    || self.draft.ends_in_gap(self.text, bounds.reach));
             (!waits).then(|| self.best(&scan.spans, bounds))
         })
     }
@@ -107,9 +109,10 @@ impl Chooser<'_> {
             draft,
             settings,
         } = *self;
-        if self.would_close_its_fence() {
-            return self.fragment(spans, bounds.reach);
-        }
+        let first_level = match self.would_close_its_fence() {
+            true => Repair::Least,
+            false => Repair::Full,
+        };
         let breaks = Breaks::new(text, draft, settings, spans, bounds.reach, bounds.room);
         let mut search = Search {
             chooser: self,
@@ -128,6 +131,7 @@ impl Chooser<'_> {
             (Repair::Least, false),
         ]
         .into_iter()
+        .filter(|&(level, _)| level >= first_level)
         .find_map(|(level, whole_lines)| search.run(level, whole_lines));
 
         // Where every longer piece would be misread, a line could fall into thousands of messages.
@@ -140,7 +144,7 @@ impl Chooser<'_> {
     }
 
     /// Whether the first line is code that, once cut, would read as the end of its fence. Only a
-    /// few of its marks could go in each piece.
+    /// few of its marks could go in each piece, unless that has a fence of the other kind.
     fn would_close_its_fence(&self) -> bool {
         let first = &self.draft.lines[0];
         let (Kind::Fenced, Some(fence)) = (first.kind, first.fence()) else {
@@ -149,8 +153,7 @@ impl Chooser<'_> {
         let code = first.content(self.text).trim_start();
         let rest = code.trim_start_matches(char::from(fence.mark));
         let marks = code.len() - rest.len();
-        let is_all_that_is_left = self.draft.resumed && rest.trim_start().is_empty();
-        marks >= fence.len && (marks > self.settings.limit / 2 || is_all_that_is_left)
+        marks >= fence.len && marks > self.settings.limit / 2
     }
 
     /// Makes the piece that ends at `cut`, if it fits and keeps its meaning. Without `spans`, none
@@ -170,6 +173,10 @@ impl Chooser<'_> {
             draft,
             settings,
         } = *self;
+        // Only a fragment writes what is left of a margin.
+        if draft.resumed && draft.lines[0].is_numbered(text) {
+            return Err(Unfit::Misread);
+        }
         let open = open_at(spans.unwrap_or_default(), cut.end);
         let shows_nothing = draft.lines[..=cut.line].iter().all(|line| {
             let content = &text[line.body..line.end.min(cut.end)];
@@ -228,7 +235,7 @@ impl Search<'_> {
         let lines = &self.chooser.draft.lines;
         let is_unsplittable = |line: usize| {
             let kind = lines[line].kind;
-            whole_lines && (kind.is_code() || matches!(kind, Kind::Header | Kind::Row))
+            whole_lines && (kind.is_code() || kind.has_cells())
         };
         // Without prose in front, only a cut between lines can do, so the others go unlisted.
         let has_prose = !is_unsplittable(0) && lines[0].kind != Kind::FenceOpen;

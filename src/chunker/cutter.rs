@@ -68,8 +68,8 @@ impl Cutter {
             if self.at_stop
                 && let Some(mut choice) = self.decide(&text[..self.seen], settings)
             {
-                self.draft
-                    .remove(text, choice.cut, std::mem::take(&mut choice.open), settings);
+                let open = std::mem::take(&mut choice.open);
+                (self.draft).remove(&text[..self.seen], choice.cut, open, settings);
                 self.seen -= choice.cut.next;
                 self.searched = self.seen;
                 self.piece = Progress::new(settings);

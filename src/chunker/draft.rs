@@ -6,8 +6,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     settings::Settings,
-    syntax::{BlockScanner, Kind, Line, Span, SpanKind, SpanScanner, unescaped_pipes},
+    syntax::{BlockScanner, Kind, Line, Opener, Span, SpanKind, unescaped_pipes},
 };
+use crate::markup::is_invisible;
 
 /// A place to cut. Like every position in a draft, it counts bytes from the start of the piece.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +23,15 @@ pub(super) struct Cut {
 }
 
 impl Cut {
+    pub(super) fn after(index: usize, line: &Line) -> Self {
+        Self {
+            line: index,
+            end: line.end,
+            next: line.next,
+            splits_line: false,
+        }
+    }
+
     pub(super) fn inside(line: usize, at: usize) -> Self {
         Self {
             line,
@@ -46,11 +56,15 @@ pub(super) struct Draft {
     /// What earlier pieces took of a resumed line, unless it is too much to keep.
     taken: Option<String>,
     /// The character before a resumed line.
-    before: Option<char>,
+    pub(super) before: Option<char>,
     /// How many cells of a resumed table row were in earlier pieces.
     pub(super) cells_done: usize,
     /// The spans that began in an earlier piece, outermost first.
     pub(super) carried: Vec<Span>,
+    /// The runs of marks that earlier pieces left open.
+    pub(super) openers: Vec<Opener>,
+    /// How many blank lines at the end follow indented code, of which they are part if it goes on.
+    unsettled: usize,
 }
 
 impl Draft {
@@ -85,12 +99,40 @@ impl Draft {
             };
             return self.lines.push(Line::new(rest, start, kind));
         }
-        let above = self.above(text);
-        let line = self.scanner.scan(rest, start, above.as_deref());
-        if let (Kind::Delimiter, Some(above)) = (line.kind, self.lines.last_mut()) {
-            above.kind = Kind::Header;
+        let content = self.above(text);
+        let above = self.lines.last_mut().zip(content.as_deref());
+        let line = self.scanner.scan(rest, start, above);
+        self.push(line);
+    }
+
+    fn push(&mut self, line: Line) {
+        let settled = self.lines.len() - self.unsettled;
+        self.unsettled = 0;
+        if let [.., code] = &self.lines[..settled]
+            && code.kind == Kind::Indented
+            && line.stays_within(code)
+        {
+            let blanks = &mut self.lines[settled..];
+            match line.kind {
+                Kind::Blank => self.unsettled = blanks.len() + 1,
+                Kind::Indented => blanks.iter_mut().for_each(|gap| gap.kind = Kind::Indented),
+                _ => {}
+            }
         }
         self.lines.push(line);
+    }
+
+    /// Whether only lines to come can tell if a line of code is the last of its block.
+    pub(super) fn may_go_on(&self, line: usize) -> bool {
+        !self.ended && line + 1 + self.unsettled == self.lines.len()
+    }
+
+    /// Whether the draft ends in blank lines of code, or what may be such, below a line that ends
+    /// by `reach`.
+    pub(super) fn ends_in_gap(&self, text: &str, reach: usize) -> bool {
+        let (settled, unsettled) = self.lines.split_at(self.lines.len() - self.unsettled);
+        let gap = settled.iter().rev().take_while(|line| line.is_gap(text));
+        (gap.last().or(unsettled.first())).is_some_and(|first| first.start <= reach + "\r\n".len())
     }
 
     /// Reads an unfinished line, if its kind is clear by now or if there is no waiting any
@@ -112,14 +154,18 @@ impl Draft {
             Some(scanner.scan_unending(rest, start))
         } else {
             let is_content = |c: char| !c.is_ascii_digit() && !" \t\r>-+*_=#:|~`.)".contains(c);
-            Some(scanner.scan(rest, start, self.above(text).as_deref())).filter(|line| {
+            Some(scanner.scan(rest, start, None)).filter(|line| {
                 let may_be_header = line.kind.is_paragraph() && rest.contains('|');
-                line.kind != Kind::FenceOpen && !may_be_header && rest.contains(is_content)
+                let may_be_row = line.kind == Kind::Indented && self.scanner.is_in_table();
+                line.kind != Kind::FenceOpen
+                    && !may_be_header
+                    && !may_be_row
+                    && rest.contains(is_content)
             })
         };
         self.growing = line.is_some();
-        if self.growing {
-            self.lines.extend(line);
+        if let Some(line) = line {
+            self.push(line);
             self.scanner = scanner;
         }
         self.growing
@@ -172,7 +218,8 @@ impl Draft {
         let mut blank = 0;
         if self.resumed {
             let content = first.content(text);
-            if self.is_complete(0) && content.trim_start().is_empty() {
+            let is_filler = |c| is_invisible(c) || (c == '|' && first.kind == Kind::Row);
+            if self.is_complete(0) && text[..first.end].chars().all(is_filler) {
                 blank = 1;
             } else if first.kind.is_code() {
                 return None;
@@ -193,95 +240,7 @@ impl Draft {
             })
             .count();
         let line = blank.checked_sub(1)?;
-        Some(Cut {
-            line,
-            end: 0,
-            next: self.lines[line].next,
-            splits_line: false,
-        })
-    }
-
-    /// Finds the spans of the lines from `first` on that start before `reach`.
-    pub(super) fn spans<'a>(
-        &self,
-        text: &'a str,
-        first: usize,
-        reach: usize,
-        settings: &Settings,
-    ) -> SpanScanner<'a> {
-        let mut scanner = SpanScanner::new(text, settings.limit);
-        let mut index = first;
-        while index > 0 && self.lines[index].kind == Kind::Continuation {
-            index -= 1;
-        }
-        while let Some(line) = self.lines.get(index).filter(|line| line.start <= reach) {
-            let mut from = line.body;
-            let mut before = self.before.filter(|_| index == 0);
-            let continued = self.lines[index + 1..].iter();
-            let more = continued
-                .take_while(|line| line.kind == Kind::Continuation)
-                .count();
-            let end = self.lines[index + more].next;
-            if index == 0 {
-                scanner.spans.clone_from(&self.carried);
-                for span in self.carried.iter().rev() {
-                    if span.kind != SpanKind::Code && from <= span.inner.end {
-                        let after = text[span.inner.end..].chars().next();
-                        scanner.scan(from..span.inner.end, [before, after], false);
-                    }
-                    from = span.outer.end.clamp(from, end);
-                    before = text[..from].chars().next_back();
-                }
-            }
-            index += more + 1;
-            if !settings.markdown || line.kind.is_code() || line.kind.is_syntax() {
-                continue;
-            }
-            if matches!(line.kind, Kind::Header | Kind::Row) {
-                let origin = from;
-                for pipe in unescaped_pipes(&text[origin..end]) {
-                    scanner.scan(from..origin + pipe, [before.take(), None], false);
-                    from = origin + pipe + 1;
-                }
-            }
-            let may_go_on = self.growing || (line.kind.is_paragraph() && !self.ended);
-            scanner.scan(
-                from..end,
-                [before, None],
-                index == self.lines.len() && may_go_on,
-            );
-        }
-        // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
-        let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
-        let mut wait_from = |at: usize| {
-            scanner.undecided = Some(scanner.undecided.map_or(at, |earlier| earlier.min(at)));
-        };
-        // Nor does a backslash break the line above a header.
-        if let (Some(last), [.., above, _]) = (unsettled, &self.lines[..])
-            && last.content(text).starts_with('|')
-            && above.content(text).ends_with('\\')
-        {
-            wait_from(above.end - 1);
-        }
-        for span in &mut scanner.spans {
-            if span.kind == SpanKind::Plain {
-                continue;
-            }
-            let is_new = !span.is_carried();
-            let Span { kind, outer, inner } = span;
-            if is_new
-                && matches!(kind, SpanKind::Link | SpanKind::Image)
-                && !settings.can_repeat(&text[inner.clone()], &text[inner.end..outer.end])
-            {
-                *kind = SpanKind::Opaque;
-            }
-            if unsettled.is_some_and(|last| outer.end > last.body)
-                && text[outer.clone()].contains('|')
-            {
-                wait_from(outer.start);
-            }
-        }
-        scanner
+        Some(Cut::after(line, &self.lines[line]))
     }
 
     /// Forgets the text before `cut`, where the spans `open` go on.
@@ -292,9 +251,12 @@ impl Draft {
         mut open: Vec<Span>,
         settings: &Settings,
     ) {
+        self.openers = self.openers_at(text, cut, settings);
         let line = &mut self.lines[cut.line];
         if cut.splits_line {
-            line.pad = 0;
+            if cut.next > line.body {
+                line.pad = 0;
+            }
             let was_resumed = self.resumed && cut.line == 0;
             let done = text.get(line.body..cut.end).unwrap_or_default();
             let is_divider = |&pipe: &usize| was_resumed || pipe > 0;
@@ -327,11 +289,17 @@ impl Draft {
             false => (cut.line + 1).max(self.lines.partition_point(|line| line.start < cut.next)),
         };
         self.lines.drain(..done);
+        if self.unsettled >= self.lines.len() {
+            self.unsettled = 0;
+        }
 
         for line in &mut self.lines {
             line.shift(cut.next);
         }
-        open.retain(|span| span.outer.end > cut.next);
+        open.retain(|span| match span.kind {
+            SpanKind::Emphasis => span.inner.end > cut.next,
+            _ => span.outer.end > cut.next,
+        });
         for span in &mut open {
             span.outer = 0..span.outer.end - cut.next;
             span.inner = 0..span.inner.end.saturating_sub(cut.next);

@@ -27,22 +27,29 @@ impl Chooser<'_> {
     pub(super) fn fragment(&self, spans: &[Span], reach: usize) -> Choice {
         use Form::*;
         let line = &self.draft.lines[0];
+        if line.is_gap(self.text) && self.draft.is_complete(0) && !line.opens_container() {
+            return self.shorten_gap();
+        }
         let skip = |end| self.cut_first_line(end, spans, None);
-        // A bullet can go, but the number of an item is part of what is said.
-        let keeps_margin = line.kind == Kind::Mark
-            || self.text[..line.body].contains(|c: char| c.is_ascii_digit());
+        let keeps_margin = line.kind == Kind::Mark || line.is_numbered(self.text);
         let start = if keeps_margin { 0 } else { line.body };
-        let visible = line.end - self.text[start..line.end].trim_start().len();
+        let visible = line.end
+            - self.text[start..line.end]
+                .trim_start_matches(is_invisible)
+                .len();
         if visible == line.end || (line.kind == Kind::FenceOpen && !keeps_margin) {
             return skip(line.end);
         }
         let is_code = line.kind.is_code() && !keeps_margin;
-        if visible > 0 {
+        if is_code && (visible > 0 || line.pad > 0) {
             let ends = self.ends(cluster_ends(&self.text[..line.end]), visible..reach);
-            let forms: &[Form] = if is_code { &[Fenced, Indented] } else { &[] };
-            return (forms.iter())
-                .find_map(|&form| self.longest(form, start, &ends, spans))
-                .unwrap_or_else(|| skip(visible));
+            let indented = |form| self.longest(form, line.pad, start, &ends, spans);
+            if let Some(choice) = indented(Fenced).or_else(|| indented(Indented)) {
+                return choice;
+            }
+        }
+        if visible > 0 && !keeps_margin {
+            return skip(visible);
         }
 
         let code_spans = spans.iter().filter(|span| span.kind == SpanKind::Code);
@@ -56,10 +63,13 @@ impl Chooser<'_> {
             None => (&[Escaped], line.end),
         };
         let text = &self.text[..line.end];
-        let in_any_form = |ends: Vec<usize>| {
-            // One cluster is taken even if markup starts inside it.
-            let ends = &ends[..ends.partition_point(|&at| at <= end).max(ends.len().min(1))];
-            (forms.iter().chain(&[Literal])).find_map(|&form| self.longest(form, 0, ends, spans))
+        let in_any_form = |mut ends: Vec<usize>| {
+            // Where markup starts inside the first cluster, that is where the cluster ends.
+            if let Some(first) = ends.first_mut() {
+                *first = end.min(*first);
+            }
+            let ends = &ends[..ends.partition_point(|&at| at <= end)];
+            (forms.iter().chain(&[Literal])).find_map(|&form| self.longest(form, 0, 0, ends, spans))
         };
         in_any_form(self.ends(cluster_ends(text), 0..reach))
             .or_else(|| in_any_form(self.ends(text.char_indices().map(|(at, _)| at), 0..reach)))
@@ -71,6 +81,14 @@ impl Chooser<'_> {
             })
     }
 
+    /// Drops half of the blank lines of code at the start, which left no room for the code.
+    fn shorten_gap(&self) -> Choice {
+        let lines = &self.draft.lines;
+        let gap = lines.iter().take_while(|line| line.is_gap(self.text));
+        let line = (gap.count() - 1) / 2;
+        Choice::blank(Cut::after(line, &lines[line]), self.draft)
+    }
+
     /// Those of `places` and the end of the first line that are past the start of `bounds`, and
     /// not past its end.
     fn ends(&self, places: impl Iterator<Item = usize>, bounds: Range<usize>) -> Vec<usize> {
@@ -78,23 +96,38 @@ impl Chooser<'_> {
             .chain(self.draft.is_complete(0).then_some(self.draft.lines[0].end))
             .skip_while(|&end| end <= bounds.start)
             .take_while(|&end| end <= bounds.end)
+            .filter(|&end| !self.draft.lines[0].frees_pipe(self.text, end))
             .collect()
     }
 
-    fn longest(&self, form: Form, start: usize, ends: &[usize], spans: &[Span]) -> Option<Choice> {
+    /// The longest fragment from `start` to one of `ends`, after `pad` spaces if it is a block.
+    fn longest(
+        &self,
+        form: Form,
+        pad: u8,
+        start: usize,
+        ends: &[usize],
+        spans: &[Span],
+    ) -> Option<Choice> {
         let (format, limit) = (&self.settings.format, self.settings.limit);
-        let pad = " ".repeat(self.draft.lines[0].pad.into());
+        let pad = " ".repeat(pad.into());
         last_that_fits(ends, |&end| {
             let text = &self.text[start..end];
             if text.chars().all(is_invisible) {
                 return Some(self.cut_first_line(end, spans, None));
             }
+            let in_cell = self.draft.lines[0].kind.has_cells();
+            let code = if in_cell {
+                &text.replace("\\|", "|")
+            } else {
+                text
+            };
             let fit = |markdown: String| format.fit_markdown(&markdown, limit);
             let (message, end) = match form {
                 Form::Fenced if text.contains('`') => (fit(format!("~~~\n{pad}{text}\n~~~")), end),
                 Form::Fenced => (fit(format!("```\n{pad}{text}\n```")), end),
-                Form::Indented => (fit(format!("    {pad}{text}")), end),
-                Form::Span => (fit(code_span(text.trim())), end),
+                Form::Indented => (fit(format!("    {pad}{code}")), end),
+                Form::Span => (fit(code_span(code.trim())), end),
                 Form::Escaped => {
                     let (shown, used) = unescape(text, spans);
                     (fit(escape(shown.trim())), used)
@@ -107,10 +140,10 @@ impl Chooser<'_> {
 
     fn cut_first_line(&self, end: usize, spans: &[Span], message: Option<Rendered>) -> Choice {
         let line = &self.draft.lines[0];
-        let mut cut = Cut::inside(0, end);
-        if end == line.end && self.draft.is_complete(0) {
-            (cut.next, cut.splits_line) = (line.next, false);
-        }
+        let cut = match end == line.end && self.draft.is_complete(0) {
+            true => Cut::after(0, line),
+            false => Cut::inside(0, end),
+        };
         let open = open_at(spans, end);
         Choice { cut, message, open }
     }

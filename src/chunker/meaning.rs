@@ -9,14 +9,13 @@ use std::ops::Range;
 use super::{
     choice::Chooser,
     draft::{Cut, Draft},
-    repair::{Repair, Repaired},
-    syntax::{Kind, Line, Span, SpanKind},
+    repair::{Repair, Repaired, WORD_JOINER},
+    syntax::{Kind, Line, Span, SpanKind, ends_in_escape},
 };
 
 #[derive(Clone, Copy, PartialEq)]
 enum Role {
     Text,
-    Escaped,
     Code,
     Markup,
 }
@@ -38,10 +37,16 @@ impl Chooser<'_> {
         } = *self;
         let lines = &draft.lines[..=cut.line];
         let first = &lines[0];
+        // A new margin, or the loss of the line below, may make or unmake a table.
+        let may_be_table = |line: &Line| line.lazy || line.content(text).contains('|');
+        let last = &lines[cut.line];
+        let alters_table = (first.kept > 0 && lines.iter().any(may_be_table))
+            || (last.kind == Kind::Text && last.content(text).starts_with('|'));
         let alters_prose = level > Repair::Full
             || draft.resumed
             || first.kind == Kind::Continuation
             || cut.splits_line
+            || alters_table
             || text[..cut.end].ends_with('\\')
             || spans.is_some_and(|spans| spans.iter().any(|span| span.is_open_at(cut.end)));
         let reindents = first.kept > 0 || first.fence().is_some_and(|fence| fence.indent > 0);
@@ -51,34 +56,44 @@ impl Chooser<'_> {
 
         let markdown = piece.markdown.as_str();
         let alone = Draft::read(markdown, settings);
-        if block_code(markdown, &alone.lines) != block_code(&text[..cut.end], lines) {
+        if !block_code(markdown, &alone.lines).eq(block_code(&text[..cut.end], lines)) {
             return false;
         }
         if !alters_prose {
             return true;
         }
-        let meant = |spans: &[Span]| inline(&text[..cut.end], lines, spans, level);
+        let meant = |spans: &[Span]| inline(&text[..cut.end], 0, &draft.lines, spans, level);
         let meant = match spans {
             Some(spans) => meant(spans),
             None => meant(&draft.spans(text, 0, cut.end, settings).spans),
         };
-        let added = alone.lines.partition_point(|line| line.start < piece.added);
         let spans = alone.spans(markdown, 0, markdown.len(), settings).spans;
-        meant == inline(markdown, &alone.lines[added..], &spans, level)
+        meant == inline(markdown, piece.added, &alone.lines, &spans, level)
     }
 }
 
-/// How much code, indentation included, `lines` show before the end of `text`.
-fn block_code(text: &str, lines: &[Line]) -> usize {
+/// The lines of code that `lines` show before the end of `text`, each with the length of its
+/// indentation.
+fn block_code<'a>(text: &'a str, lines: &'a [Line]) -> impl Iterator<Item = (usize, &'a str)> {
     (lines.iter().filter(|line| line.kind.is_code()))
         .map(|line| (&text[content(line, text)], usize::from(line.pad)))
         .filter(|(code, _)| !code.trim().is_empty())
-        .map(|(code, pad)| code.len() + pad)
-        .sum()
+        .map(|(code, pad)| {
+            (
+                code.len() - code.trim_start().len() + pad,
+                code.trim_start(),
+            )
+        })
 }
 
-/// What a misreading of prose would change: the code in it, and the punctuation that is shown.
-fn inline(text: &str, lines: &[Line], spans: &[Span], level: Repair) -> Vec<(u8, Role)> {
+/// What a misreading of prose would change: which bytes past `from` are shown, and which as code.
+fn inline(
+    text: &str,
+    from: usize,
+    lines: &[Line],
+    spans: &[Span],
+    level: Repair,
+) -> Vec<(u8, Role)> {
     let mut roles = vec![Role::Text; text.len()];
     let mut assign = |range: Range<usize>, role| {
         roles[range.start.min(text.len())..range.end.min(text.len())].fill(role);
@@ -93,18 +108,28 @@ fn inline(text: &str, lines: &[Line], spans: &[Span], level: Repair) -> Vec<(u8,
             SpanKind::Code => assign(span.inner.clone(), Role::Code),
             // An autolink, or a link that is never repaired, is markup only while it is whole.
             SpanKind::Opaque => match text.as_bytes().get(span.outer.clone()) {
-                Some([b'<', .., b'>']) => assign(span.outer.clone(), Role::Markup),
+                Some([b'<', .., b'>']) => {
+                    assign(span.outer.start..span.outer.start + 1, Role::Markup);
+                    assign(span.outer.end - 1..span.outer.end, Role::Markup);
+                }
                 Some([.., b')']) if is_whole => {
                     assign(span.inner.end..span.outer.end, Role::Markup)
                 }
                 _ => {}
             },
-            SpanKind::Escape => assign(span.outer.clone(), Role::Escaped),
+            SpanKind::Escape => assign(span.outer.start..span.outer.end - 1, Role::Markup),
             _ => {}
         }
     }
-    let mut shown = Vec::with_capacity(text.len() / 4);
-    for (index, line) in lines.iter().enumerate() {
+    for (at, joiner) in text.match_indices(WORD_JOINER) {
+        assign(at..at + joiner.len(), Role::Markup);
+    }
+    let mut shown = Vec::with_capacity(text.len());
+    let within = lines.iter().take_while(|line| line.start < text.len());
+    for (index, line) in within.enumerate() {
+        if line.end < from || (line.end == from && line.kind == Kind::Delimiter) {
+            continue;
+        }
         if line.kind == Kind::Delimiter {
             shown.push((b'|', Role::Markup));
         }
@@ -115,17 +140,20 @@ fn inline(text: &str, lines: &[Line], spans: &[Span], level: Repair) -> Vec<(u8,
             shown.push((b'#', Role::Markup));
         }
         let range = content(line, text);
+        let range = range.start.max(from)..range.end;
         let bytes = text.as_bytes();
+        let goes_on = (lines.get(index + 1)).is_some_and(|next| next.kind == Kind::Continuation);
+        let breaks_line = goes_on && range.end == line.end && ends_in_escape(&text[range.clone()]);
+        let in_cell = line.kind.has_cells();
         shown.extend(range.clone().filter_map(|at| match (bytes[at], roles[at]) {
+            (b'\\', _) if in_cell && bytes.get(at + 1) == Some(&b'|') => None,
             (byte, Role::Code) if !byte.is_ascii_whitespace() => Some((byte, Role::Code)),
-            // Repairs add escapes and empty cells.
-            (_, Role::Markup | Role::Code) | (b'\\', Role::Escaped) | (b'|', _) => None,
-            (b'\\', _) if !bytes.get(at + 1).is_some_and(u8::is_ascii_punctuation) => None,
-            (byte, _) => byte.is_ascii_punctuation().then_some((byte, Role::Text)),
+            (_, Role::Markup | Role::Code) => None,
+            _ if breaks_line && at + 1 == range.end => None,
+            (byte, _) => (!byte.is_ascii_whitespace()).then_some((byte, Role::Text)),
         }));
-        let ends_block = (lines.get(index + 1)).is_some_and(|next| next.kind != Kind::Continuation);
-        if ends_block && text[range].ends_with('\\') {
-            shown.push((b'\\', Role::Text));
+        if shown.last().is_some_and(|&(byte, _)| byte != b'\n') {
+            shown.push((b'\n', Role::Text));
         }
     }
     shown

@@ -39,6 +39,7 @@ mod progress;
 mod reasoning;
 mod repair;
 mod ruler;
+mod scan;
 mod settings;
 mod silence;
 mod stream;

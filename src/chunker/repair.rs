@@ -1,16 +1,20 @@
 //! Turning the text before a cut into Markdown that means the same when it stands alone.
 
+use std::ops::RangeInclusive;
+
 use super::{
     breaks::repeatable_header,
     draft::{Cut, Draft},
     settings::Settings,
-    syntax::{Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, opens_block},
+    syntax::{
+        Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, ends_in_escape, opens_block,
+    },
 };
 use crate::markup::replace_lone_crs;
 
 /// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
 /// but would break a code span.
-const WORD_JOINER: char = '\u{2060}';
+pub(super) const WORD_JOINER: char = '\u{2060}';
 
 /// How much of its context a piece repeats. Each level leaves more room than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,7 +40,7 @@ impl Repair {
 
 pub(super) struct Repaired {
     pub(super) markdown: String,
-    /// How many bytes at its start are a repeated header.
+    /// How many bytes at its start are a repeated header and empty cells.
     pub(super) added: usize,
 }
 
@@ -64,10 +68,13 @@ pub(super) fn repair(
         level,
         out: String::with_capacity(cut.end + 16),
         inherited: &first.containers()[..inherited],
+        // A platform would leave the marker of an item that starts with code on a line of its own.
         lists_kept: level == Repair::Full
             && first.kind == Kind::Fenced
-            && settings.format.has_markdown_lists(),
+            && !settings.format.is_rendered(),
         fence: None,
+        has_header: false,
+        added: 0,
     };
     if first.kind == Kind::Row {
         writer.header(match level {
@@ -76,7 +83,7 @@ pub(super) fn repair(
             Repair::Least => None,
         });
     }
-    let added = writer.out.len();
+    writer.added = writer.out.len();
     let mut index = 0;
     while index < lines.len() {
         writer.line(index);
@@ -85,7 +92,7 @@ pub(super) fn repair(
     writer.close_fence(&lines[cut.line]);
     Repaired {
         markdown: writer.out,
-        added,
+        added: writer.added,
     }
 }
 
@@ -101,6 +108,9 @@ struct Writer<'a> {
     /// Whether inherited list items are opened again. Otherwise their content is outdented.
     lists_kept: bool,
     fence: Option<OpenFence>,
+    /// Whether the table that the current line is in, if any, has its header in this piece.
+    has_header: bool,
+    added: usize,
 }
 
 struct OpenFence {
@@ -123,7 +133,17 @@ impl Writer<'_> {
             self.prefix(line.containers(), self.out.is_empty());
             self.open_fence(index, fence, true);
         }
-        if line.kind == Kind::FenceClose && self.level > Repair::Full {
+        if index == 0 && line.kind == Kind::Indented && !resumed && line.body == line.end {
+            self.fence_indented();
+        }
+        if line.kind == Kind::Header {
+            self.has_header = index < self.cut.line;
+        }
+        let is_outgrown =
+            |fence: &OpenFence| fence.marker.len() > line.content(self.text).trim_end().len();
+        if line.kind == Kind::FenceClose
+            && (self.level > Repair::Full || self.fence.as_ref().is_some_and(is_outgrown))
+        {
             return self.close_fence(line);
         }
 
@@ -165,12 +185,13 @@ impl Writer<'_> {
         let below = lines[1..].iter();
         let count = match (&self.fence, lines[0].fence()) {
             _ if !self.inherited.is_empty() => 0,
+            _ if lines[0].kind == Kind::Row && !self.has_header => 0,
             (Some(written), Some(fence)) if !written.reopened || fence.indent == 0 => {
                 below.take_while(|line| line.kind == Kind::Fenced).count()
             }
             // The line after a resumed one, and the last line, may need a repair.
             (None, _) if index > 0 => (below.take(lines.len().saturating_sub(2)))
-                .take_while(|line| line.kind != Kind::FenceOpen)
+                .take_while(|line| !matches!(line.kind, Kind::FenceOpen | Kind::Header))
                 .count(),
             _ => 0,
         };
@@ -190,8 +211,10 @@ impl Writer<'_> {
     fn leave(&mut self, index: usize) {
         let (above, line) = (&self.draft.lines[index - 1], &self.draft.lines[index]);
         let outdents = usize::from(line.kept) < self.inherited.len();
-        if !matches!(line.kind, Kind::Fenced | Kind::FenceClose) {
-            if outdents {
+        let stays_indented =
+            above.kind == Kind::Indented && line.kind == Kind::Indented && line.stays_within(above);
+        if !matches!(line.kind, Kind::Fenced | Kind::FenceClose) && !stays_indented {
+            if outdents || above.kind == Kind::Indented {
                 self.close_fence(above);
             }
             self.fence = None;
@@ -235,13 +258,10 @@ impl Writer<'_> {
             },
             false,
         );
-        if resumed {
-            self.out.push_str(if line.kind == Kind::Indented {
-                "    "
-            } else {
-                ""
-            });
-        } else if reopened {
+        if resumed && line.kind == Kind::Indented {
+            self.out.push_str("    ");
+        }
+        if resumed || reopened {
             self.out.extend(std::iter::repeat_n(' ', line.pad.into()));
         } else if !is_stray && !line.lazy {
             let mut cursor = Cursor::new(source);
@@ -282,29 +302,53 @@ impl Writer<'_> {
             self.start_line();
             self.prefix(self.inherited, false);
             self.out.push_str(row);
+            self.has_header = true;
         }
     }
 
     fn open_fence(&mut self, index: usize, fence: &Fence, reopened: bool) {
         let least = self.level == Repair::Least;
-        let len = if least {
-            self.shortest_marker(index, fence)
+        let marker = if least {
+            self.shortest_marker(index, fence.mark)
         } else {
-            fence.len
+            // What is left of a line may be all marks.
+            let is_rest = index == 0 && self.draft.resumed;
+            let needed = is_rest.then(|| self.safe_len(0..=0, fence.mark));
+            marker(fence.mark, fence.len.max(needed.unwrap_or(0)))
         };
-        let marker = char::from(fence.mark).to_string().repeat(len);
         self.out.push_str(&marker);
         self.out.push_str(if least { "" } else { &fence.language });
         self.fence = Some(OpenFence { marker, reopened });
     }
 
-    /// The length of the shortest marker that no line of the code from `index` on would close.
-    fn shortest_marker(&self, index: usize, fence: &Fence) -> usize {
-        let lines = self.draft.lines[index..=self.cut.line].iter();
+    /// Opens a fence around indented code, which could not start with a blank line.
+    fn fence_indented(&mut self) {
+        let marker = self.shortest_marker(0, b'`');
+        self.prefix(self.inherited, true);
+        self.out.push_str(&marker);
+        self.fence = Some(OpenFence {
+            marker,
+            reopened: true,
+        });
+    }
+
+    /// The shortest marker for the code from `index` on, of `mark` unless the other is shorter.
+    fn shortest_marker(&self, index: usize, mark: u8) -> String {
+        let other = if mark == b'`' { b'~' } else { b'`' };
+        let [len, other_len] = [mark, other].map(|mark| self.safe_len(index..=self.cut.line, mark));
+        marker(
+            if other_len < len { other } else { mark },
+            len.min(other_len),
+        )
+    }
+
+    /// The length of a marker that no line of the first code in `lines` would close.
+    fn safe_len(&self, lines: RangeInclusive<usize>, mark: u8) -> usize {
+        let lines = self.draft.lines[lines].iter();
         let code = lines.skip_while(|line| line.kind == Kind::FenceOpen);
-        code.take_while(|line| line.kind == Kind::Fenced)
+        code.take_while(|line| line.kind.is_code())
             .map(|line| self.text[line.body..line.end.min(self.cut.end)].trim())
-            .filter(|code| code.bytes().all(|byte| byte == fence.mark))
+            .filter(|code| code.bytes().all(|byte| byte == mark))
             .fold(3, |len, code| len.max(code.len() + 1))
     }
 
@@ -321,13 +365,13 @@ impl Writer<'_> {
 
         let start = self.out.len();
         if index == 0 {
-            let has_header = line.kind == Kind::Row && self.out.contains('\n');
-            if has_header && self.draft.resumed {
+            if self.has_header && line.kind == Kind::Row && self.draft.resumed {
                 // Past the last column, more empty cells would only crowd out the text.
                 let delimiters = line.header().and_then(|header| header.lines().last());
                 let most = delimiters.and_then(columns).unwrap_or(1);
                 let cells = self.draft.cells_done.min(most);
                 self.out.push_str(&"| ".repeat(cells + 1));
+                self.added = self.out.len();
             }
             for span in self.level.repaired(&self.draft.carried) {
                 let closer = &self.text[span.inner.end..span.outer.end];
@@ -341,7 +385,12 @@ impl Writer<'_> {
                 }
             }
         }
-        self.out.push_str(content);
+        if line.kind.has_cells() && !self.has_header {
+            // Only a table would take the backslash out of a code span.
+            self.out.push_str(&content.replace("\\|", "|"));
+        } else {
+            self.out.push_str(content);
+        }
         if index == self.cut.line {
             self.close_spans(content);
         }
@@ -350,8 +399,7 @@ impl Writer<'_> {
         let shortened = index == self.cut.line && self.cut.splits_line;
         let may_change =
             moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
-        if may_change && (line.kind.is_paragraph() || matches!(line.kind, Kind::Header | Kind::Row))
-        {
+        if may_change && (line.kind.is_paragraph() || line.kind.has_cells()) {
             self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
         }
     }
@@ -362,8 +410,7 @@ impl Writer<'_> {
             .open
             .last()
             .is_some_and(|span| span.kind == SpanKind::Code);
-        let backslashes = content.len() - content.trim_end_matches('\\').len();
-        if backslashes % 2 == 1 && !in_code {
+        if ends_in_escape(content) && !in_code {
             let below = self
                 .draft
                 .lines
@@ -392,7 +439,7 @@ impl Writer<'_> {
     /// Escapes the line that starts at `start`, if it has come to look like another block.
     fn keep_as_text(&mut self, start: usize, continues: bool) {
         let line = &self.out[start..];
-        if continues && (opens_block(line) || line.starts_with(['=', '-'])) {
+        if continues && (opens_block(line) || line.starts_with(['=', '-', '|', ':'])) {
             // So far indented, a line can only continue the paragraph.
             self.out.insert_str(start, "    ");
         } else if opens_block(line) {
@@ -405,6 +452,10 @@ impl Writer<'_> {
             self.out.insert(start + digits, guard);
         }
     }
+}
+
+fn marker(mark: u8, len: usize) -> String {
+    std::iter::repeat_n(char::from(mark), len).collect()
 }
 
 fn expand_tabs(margin: &str) -> String {

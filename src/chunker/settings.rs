@@ -37,7 +37,7 @@ impl Settings {
             MAX_LIMIT
         };
         let limit = format.limit().min(max_chars).min(MAX_LIMIT);
-        let least = format.least_limit();
+        let least = format.least_limit(options.markdown);
         if limit < least {
             return Err(ChunkError::LimitTooSmall { limit, least });
         }

@@ -30,7 +30,8 @@ impl Chunker {
     ///
     /// # Errors
     ///
-    /// Fails if the format's limit or `max_chars` is too small for one character.
+    /// Fails if the format's limit or `max_chars` is too small for one character, which in
+    /// Markdown may be code.
     pub fn streaming(format: Format, options: &ChunkOptions) -> Result<Self, ChunkError> {
         Settings::new(format, options, true).map(Self::new)
     }
@@ -40,7 +41,7 @@ impl Chunker {
     ///
     /// # Errors
     ///
-    /// Fails if the format's limit is too small for one character.
+    /// Fails if the format's limit is too small for one character, which in Markdown may be code.
     pub fn whole(format: Format, options: &ChunkOptions) -> Result<Self, ChunkError> {
         Settings::new(format, options, false).map(Self::new)
     }

@@ -81,9 +81,11 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
             '\\' => !after.starts_with(|c: char| c.is_ascii_alphanumeric()),
             '*' => starts_line(out) || !between(char::is_whitespace),
             '_' => !between(char::is_alphanumeric),
-            '~' | '|' => after.is_empty() || after.starts_with(c) || before.ends_with(c),
+            '~' | '|' => after.is_empty() || after.starts_with(c) || out.ends_with(c),
             ']' => after.starts_with('('),
-            '<' => after.starts_with(['@', '#', '/']) || starts_with_scheme(after),
+            '<' => {
+                after.is_empty() || after.starts_with(['@', '#', '/']) || starts_with_scheme(after)
+            }
             '>' => starts_line(out),
             '#' | '-' | '+' => starts_line(out) && (ends_word || after.starts_with([c, '#'])),
             '.' | ')' => {

@@ -215,18 +215,26 @@ impl Format {
         )
     }
 
-    /// Whether a list item can start with a block of code. The platforms would leave its marker
-    /// on a line of its own.
-    pub(crate) fn has_markdown_lists(&self) -> bool {
-        matches!(self.dialect, Dialect::Markdown | Dialect::Custom(_))
+    /// Whether this crate reads the Markdown, and does not just pass it on.
+    pub(crate) fn is_rendered(&self) -> bool {
+        matches!(self.dialect, Dialect::Telegram | Dialect::Styled(_))
     }
 
-    /// The least limit under which any one character can be sent.
-    pub(crate) fn least_limit(&self) -> usize {
-        ["&", "<", "*", "\u{10000}"]
-            .into_iter()
-            .map(|widest| self.length(&self.literal(widest)))
-            .fold(1, usize::max)
+    /// The least limit under which any one character can be sent, and in Markdown as code too.
+    pub(crate) fn least_limit(&self, is_markdown: bool) -> usize {
+        let as_code = |widest: &str| {
+            let span = if widest == "`" {
+                "`` ` ``".into()
+            } else {
+                format!("`{widest}`")
+            };
+            let forms = [span, format!("    {widest}")];
+            let [span, block] = forms.map(|code| self.rendered_length(&code, true));
+            span.min(block)
+        };
+        let widest = ["&", "<", "*", "`", "\u{10000}"].into_iter();
+        let as_text = widest.clone().map(|text| self.rendered_length(text, false));
+        (as_text.chain(widest.filter(|_| is_markdown).map(as_code))).fold(1, usize::max)
     }
 
     /// Whether `markdown` is only invisible characters, or entities that would be sent as such.

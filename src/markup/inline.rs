@@ -13,6 +13,8 @@ pub(super) struct Inline<'a> {
     out: String,
     /// The emphases in force, outermost first, and whether each one wrote its mark.
     emphases: Vec<(Emphasis, bool)>,
+    /// The emphasis that closed last, and where its mark ends in the output.
+    closed: Option<(Emphasis, usize)>,
     links: Vec<Link>,
 }
 
@@ -33,11 +35,13 @@ impl<'a> Inline<'a> {
             style,
             out: String::new(),
             emphases: Vec::new(),
+            closed: None,
             links: Vec::new(),
         }
     }
 
     pub(super) fn take(&mut self) -> String {
+        self.closed = None;
         std::mem::take(&mut self.out)
     }
 
@@ -77,8 +81,12 @@ impl<'a> Inline<'a> {
     pub(super) fn open(&mut self, emphasis: Emphasis) {
         // Bold within bold would read as the end of it.
         let marked = !self.in_plain_label() && !self.emphases.contains(&(emphasis, true));
-        if marked {
-            self.out.push_str(self.style.emphasis(emphasis)[0]);
+        let [open, close] = self.style.emphasis(emphasis);
+        if marked && self.closed.take() == Some((emphasis, self.out.len())) {
+            // Two that touch are one, or their marks would run together.
+            self.out.truncate(self.out.len() - close.len());
+        } else if marked {
+            self.out.push_str(open);
         }
         self.emphases.push((emphasis, marked));
     }
@@ -86,6 +94,7 @@ impl<'a> Inline<'a> {
     pub(super) fn close(&mut self) {
         if let Some((emphasis, true)) = self.emphases.pop() {
             self.out.push_str(self.style.emphasis(emphasis)[1]);
+            self.closed = Some((emphasis, self.out.len()));
         }
     }
 
@@ -106,7 +115,7 @@ impl<'a> Inline<'a> {
 
     fn line_break(&mut self) {
         if !self.links.is_empty() {
-            return self.text(" ");
+            return self.event(Event::Text(" ".into()));
         }
         if self.style.emphasis_spans_lines() {
             return self.out.push('\n');
@@ -120,6 +129,7 @@ impl<'a> Inline<'a> {
 
     fn open_link(&mut self, url: &str, kind: LinkType) {
         let start = self.out.len();
+        self.closed = None;
         // Any other scheme may act: `tg://user` is a mention.
         let labelled = kind == LinkType::Inline && self.links.is_empty() && url::is_web(url);
         let marks = labelled.then(|| self.style.link(url)).flatten();
@@ -138,8 +148,9 @@ impl<'a> Inline<'a> {
     fn close_link(&mut self) {
         let Some(link) = self.links.pop() else { return };
         let label = link.label.trim();
-        if label.is_empty() || label == link.url {
+        if label.is_empty() || label == link.url.trim() {
             self.out.truncate(link.start);
+            self.closed = None;
             return self.text(&link.url);
         }
         self.note_label(label);

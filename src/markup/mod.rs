@@ -16,6 +16,7 @@
 
 mod discord;
 mod escape;
+mod flanks;
 mod format;
 mod inline;
 mod layout;
@@ -32,6 +33,7 @@ mod whatsapp;
 
 pub use self::{escape::escape, format::Format};
 pub(crate) use self::{
+    flanks::{is_in_word, runs_on},
     format::{Rendered, is_invisible},
     length::utf16_len,
     parse::replace_lone_crs,

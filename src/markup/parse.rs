@@ -4,29 +4,31 @@
 //! The parser has no switch for those two, so a guard character is put where it stops the parser
 //! from seeing them, and is taken out of each event again.
 
-use std::{borrow::Cow, ops::Range};
+use std::{
+    borrow::Cow,
+    ops::{Range, RangeInclusive},
+};
 
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
 
-use super::url;
+use super::{is_in_word, runs_on, url};
 
-/// A noncharacter, which Unicode sets aside for such internal use.
-const GUARD: char = '\u{FDD0}';
+/// Noncharacters, which Unicode sets aside for such internal use.
+const GUARDS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
 /// Parses `markdown`, and hands over each event with its source. Neighbouring texts are joined.
 pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
     let markdown = replace_lone_crs(markdown);
-    let source = guard(&markdown);
-    let is_guarded = matches!(source, Cow::Owned(_));
+    let (source, guard) = guarded(&markdown);
     let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
     let mut text = String::new();
     let mut cell_end = 0;
     for (event, range) in Parser::new_ext(&source, options).into_offset_iter() {
         match &event {
             Event::Text(part) | Event::Html(part) | Event::InlineHtml(part) => {
-                match is_guarded {
-                    true => text.extend(part.split(GUARD)),
-                    false => text.push_str(part),
+                match guard {
+                    Some(guard) => text.extend(part.split(guard)),
+                    None => text.push_str(part),
                 }
                 continue;
             }
@@ -47,7 +49,7 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 let excess = source.get(cell_end..range.end).unwrap_or_default();
                 let excess = excess.trim_matches(|c: char| c == '|' || c.is_whitespace());
                 if !excess.is_empty() {
-                    visit(Event::Text(unguard(excess.into())), excess);
+                    visit(Event::Text(unguard(excess.into(), guard)), excess);
                     visit(Event::End(TagEnd::TableCell), excess);
                 }
             }
@@ -57,11 +59,7 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
             visit(Event::Text(text.as_str().into()), &text);
             text.clear();
         }
-        let event = if is_guarded {
-            unguard_event(event)
-        } else {
-            event
-        };
+        let event = unguard_event(event, guard);
         visit(event, source.get(range).unwrap_or_default());
     }
 }
@@ -97,7 +95,8 @@ fn literal_marks<'a>(source: &'a str, range: &Range<usize>, len: usize) -> Optio
     is_literal.then_some(marks)
 }
 
-fn guard(markdown: &str) -> Cow<'_, str> {
+/// `markdown` with its guards, and the character used for them if there are any.
+fn guarded(markdown: &str) -> (Cow<'_, str>, Option<char>) {
     let bytes = markdown.as_bytes();
     let mut places: Vec<usize> = memchr::memchr2_iter(b'<', b']', bytes)
         .filter(|&at| match (bytes[at], bytes.get(at + 1)) {
@@ -109,27 +108,52 @@ fn guard(markdown: &str) -> Cow<'_, str> {
         })
         .map(|at| at + 1)
         .collect();
+    // The parser takes these for spaces, and so for blank lines, which CommonMark does not. Beside
+    // a mark they are whitespace to both.
+    let is_mark = |byte: Option<&u8>| matches!(byte, Some(b'*' | b'_' | b'~'));
+    for at in memchr::memchr2_iter(b'\x0b', b'\x0c', bytes) {
+        places.extend((!is_mark(bytes[..at].last())).then_some(at));
+        places.extend((!is_mark(bytes.get(at + 1))).then_some(at + 1));
+    }
     // An underscore between two guards is inside a word, so `/_a_/` in an address is no emphasis.
     for address in url::bare_urls(markdown) {
         let underscores = address.filter(|&at| bytes[at] == b'_');
         places.extend(underscores.flat_map(|at| [at, at + 1]));
     }
+    // A guard takes the place of the punctuation that would keep `**` from closing or opening.
+    for (at, marks) in markdown.match_indices("**") {
+        let (before, after) = (
+            markdown[..at].chars().next_back(),
+            markdown[at + marks.len()..].chars().next(),
+        );
+        if let Some((before, after)) = before.zip(after)
+            && runs_on(before, after)
+        {
+            places.push(if is_in_word(before) {
+                at + marks.len()
+            } else {
+                at
+            });
+        }
+    }
     if places.is_empty() {
-        return markdown.into();
+        return (markdown.into(), None);
     }
     places.sort_unstable();
-    let mut guarded = String::with_capacity(markdown.len() + places.len() * GUARD.len_utf8());
+    let unused = GUARDS.into_iter().find(|&guard| !markdown.contains(guard));
+    let guard = unused.unwrap_or(*GUARDS.start());
+    let mut guarded = String::with_capacity(markdown.len() + places.len() * guard.len_utf8());
     let mut done = 0;
     for at in places {
         guarded.push_str(&markdown[done..at]);
-        guarded.push(GUARD);
+        guarded.push(guard);
         done = at;
     }
     guarded.push_str(&markdown[done..]);
-    guarded.into()
+    (guarded.into(), Some(guard))
 }
 
-fn unguard_event(mut event: Event<'_>) -> Event<'_> {
+fn unguard_event(mut event: Event<'_>, guard: Option<char>) -> Event<'_> {
     if let Event::Code(text)
     | Event::Start(
         Tag::Link { dest_url: text, .. }
@@ -137,15 +161,14 @@ fn unguard_event(mut event: Event<'_>) -> Event<'_> {
         | Tag::CodeBlock(CodeBlockKind::Fenced(text)),
     ) = &mut event
     {
-        *text = unguard(std::mem::replace(text, "".into()));
+        *text = unguard(std::mem::replace(text, "".into()), guard);
     }
     event
 }
 
-fn unguard(text: CowStr<'_>) -> CowStr<'_> {
-    if text.contains(GUARD) {
-        text.replace(GUARD, "").into()
-    } else {
-        text
+fn unguard(text: CowStr<'_>, guard: Option<char>) -> CowStr<'_> {
+    match guard {
+        Some(guard) if text.contains(guard) => text.replace(guard, "").into(),
+        _ => text,
     }
 }

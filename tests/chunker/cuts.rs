@@ -159,7 +159,7 @@ fn a_lone_cr_ends_a_line() {
 fn code_stays_code_where_no_fence_fits() {
     assert_cuts(9, "```sh\nab\n```", &["```\na\n```", "```\nb\n```"]);
     assert_cuts(6, "```sh\nabcd\n```", &["    ab", "    cd"]);
-    assert_cuts(4, "```sh\nabcd\n```", &["`ab`", "`cd`"]);
+    assert_cuts(5, "```sh\n😀😀\n```", &["`😀`", "`😀`"]);
 }
 
 #[test]
@@ -214,6 +214,75 @@ fn code_keeps_its_blank_lines_at_a_cut() {
             .collect();
         assert_eq!(code, "one one\n\n\ntwo two\n\nsix six\n", "{pieces:?}");
     }
+}
+
+#[test]
+fn a_long_run_of_blank_lines_is_kept_if_it_fits() {
+    let gap = "\n".repeat(30);
+    let code = "a".repeat(30);
+    assert_cuts(
+        48,
+        &format!("```\n{code}\n{gap}two\n```"),
+        &[
+            &format!("```\n{code}\n{}```", &gap[..10]),
+            &format!("```\n{}two\n```", &gap[10..]),
+        ],
+    );
+    // At the end of a block it goes with the last line, though the model closed no fence.
+    assert_cuts(
+        48,
+        &format!("```\n{code}\ntwo\n{gap}"),
+        &[&format!("```\n{code}\n```"), &format!("```\ntwo\n{gap}```")],
+    );
+}
+
+#[test]
+fn a_run_of_blank_lines_that_cannot_fit_makes_no_blank_piece() {
+    let gap = "\n".repeat(5000);
+    for (end, count) in [("", 1), ("```", 1), ("six\n```", 2)] {
+        let pieces = Setup::whole(48).cut(&format!("```\none two\n{gap}{end}"));
+        assert!(pieces[0].text().starts_with("```\none two\n"));
+        assert_eq!(pieces.len(), count, "{pieces:?}");
+    }
+}
+
+#[test]
+fn indented_code_gets_a_fence_to_keep_a_blank_line() {
+    assert_cuts(
+        20,
+        "    one two six\n\n    ten\n\nend",
+        &["    one two six", "```\n\nten\n```\n\nend"],
+    );
+}
+
+#[test]
+fn the_rest_of_a_line_does_not_close_its_fence() {
+    assert_cuts(
+        18,
+        "```sh\nabcdefgh ```\n```",
+        &["```sh\nabcdefgh\n```", "````sh\n ```\n````"],
+    );
+}
+
+#[test]
+fn a_row_without_its_header_shows_no_backslash_before_a_pipe() {
+    assert_cuts(
+        24,
+        "|a long header|\n|-|\n|1|\n|`a \\| b`|",
+        &["|a long header|\n|-|\n|1|", "|`a | b`|"],
+    );
+}
+
+#[test]
+fn bold_in_a_script_without_spaces_stays_whole() {
+    let setup = Setup {
+        channel: Channel::Telegram,
+        ..Setup::whole(8)
+    };
+    assert_eq!(
+        texts(setup, "一二三四五**六。七：**八"),
+        ["一二三四五", "<b>六。七：</b>八"]
+    );
 }
 
 #[test]
@@ -342,15 +411,23 @@ fn a_format_of_ones_own_has_its_own_unit_and_renderer() {
 #[test]
 fn a_limit_too_small_is_an_error() {
     let options = ChunkOptions::default();
-    let error = Chunker::whole(Format::slack().with_limit(4), &options).unwrap_err();
-    assert!(matches!(
-        error,
-        ChunkError::LimitTooSmall {
-            limit: 4,
-            least: 5,
-            ..
+    // In Markdown, the character may be code.
+    for (channel, as_text, as_code) in [
+        (Channel::Markdown, 2, 5),
+        (Channel::Telegram, 2, 2),
+        (Channel::Discord, 2, 7),
+        (Channel::Slack, 5, 9),
+    ] {
+        for (markdown, needed) in [(false, as_text), (true, as_code)] {
+            let options = options.clone().with_markdown(markdown);
+            let new = |limit| Chunker::whole(channel.format().with_limit(limit), &options);
+            assert!(new(needed).is_ok());
+            assert!(matches!(
+                new(needed - 1),
+                Err(ChunkError::LimitTooSmall { least, .. }) if least == needed
+            ));
         }
-    ));
+    }
     let error = Chunker::streaming(Format::line(), &options.with_max_chars(0)).unwrap_err();
     assert_eq!(
         error.to_string(),

@@ -110,6 +110,54 @@ pub fn soup(seed: u64) -> String {
         .collect()
 }
 
+/// A few kinds of markup, thick enough to meet in every way.
+pub fn tangle(seed: u64) -> String {
+    const THEMES: [&str; 5] = [
+        "*¦*¦**¦***¦_¦__¦~¦~~¦ ¦ ¦a¦word¦some words¦.¦\n¦[¦](u)¦`¦\\¦\n> ¦\n>¦ि¦❤️¦字¦：",
+        "[¦]¦](u)¦](¦![¦)¦(¦ \"¦\"¦<¦>¦`¦``¦*¦\\¦ ¦word¦some words¦\n¦\n> ¦&amp;¦<ab:",
+        "|¦|¦\n¦\n|¦\n-|-\n¦\n|-|\n¦\\|¦\\¦`¦`¦*¦~~¦[¦](u)¦ ¦word¦some words¦a|b\n-|-\n",
+        "\n¦\n¦\n\n\n¦\n\n\n\n\n\n\n\n\n¦\r\n¦\n```\n¦\n~~~¦```¦\n    ¦    ¦\t¦ ¦a¦code()¦some more code",
+        "\n¦\n> ¦\n> ¦\n>\n>\n> ¦\n  ¦\n\n  ¦\n- ¦1. ¦> ¦```¦```\n¦    ¦\t¦a¦some more code¦\x0b",
+    ];
+    const EXTRAS: &str = "\r¦\n\n¦\n# ¦ #¦\n===¦\n---¦\n* ¦\n+¦\n12) ¦\n   ¦\n\t¦\n>>¦````¦~~~~¦'¦!¦:¦-¦=¦1¦\
+        <b>¦<a@b.c>¦]:¦&¦&#42;¦https://e.com/¦/¦@here¦\0¦\x0c¦\u{a0}¦\u{3000}¦\u{200B}¦\u{200D}¦\u{301}¦\
+        \u{600}¦🇹¦👍🏽¦字。¦“¦End. ";
+    let mut rng = Rng::with_seed(seed);
+    let mut parts: Vec<_> = pick(&mut rng, &THEMES).split('¦').collect();
+    parts.retain(|_| rng.u8(..4) > 0);
+    let others: Vec<_> = (THEMES
+        .iter()
+        .chain([&EXTRAS])
+        .flat_map(|parts| parts.split('¦')))
+    .collect();
+    parts.extend((0..rng.usize(1..8)).map(|_| pick(&mut rng, &others)));
+    (0..rng.usize(..60))
+        .map(|_| pick(&mut rng, &parts))
+        .collect()
+}
+
+/// Lines with margins at random, which start and end blocks in every way.
+pub fn margins(seed: u64) -> String {
+    const MARGINS: &str = "¦¦¦>¦> ¦ ¦  ¦   ¦    ¦\t¦- ¦1. ";
+    const LINES: &str = "¦¦|a¦|-¦a|b¦-|-¦|`a|b`|¦- |¦|a\\¦\\¦```¦~~~¦````¦```a`¦a`¦`b c d¦\
+        some words here¦*a¦b*¦[a¦](u)¦===¦---¦# h";
+    let mut rng = Rng::with_seed(seed);
+    let [margins, lines] = [(MARGINS, 2..7), (LINES, 3..9)].map(|(all, count)| {
+        let all: Vec<_> = all.split('¦').collect();
+        (0..rng.usize(count))
+            .map(|_| pick(&mut rng, &all))
+            .collect::<Vec<_>>()
+    });
+    let mut text = String::new();
+    for _ in 0..rng.usize(2..14) {
+        let (depth, length) = (rng.usize(..3), 1 + rng.usize(..6) / 5);
+        text.extend((0..depth).map(|_| pick(&mut rng, &margins)));
+        text.extend((0..length).map(|_| pick(&mut rng, &lines)));
+        text.push('\n');
+    }
+    text
+}
+
 fn pick<'a>(rng: &mut Rng, options: &[&'a str]) -> &'a str {
     options[rng.usize(..options.len())]
 }

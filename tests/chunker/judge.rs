@@ -1,18 +1,19 @@
 //! The properties that hold for every text. It shares no code with the crate.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use pulldown_cmark::{Event, Parser, Tag};
 use tower_reply::chunker::Piece;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
-    reading::{Document, Role, Shown, read_discord, read_html, read_markdown},
+    code::{as_code, code_of, mark_what_has_no_room},
+    reading::{
+        Document, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform, read_html,
+        read_markdown,
+    },
     setup::{Channel, Setup},
 };
-
-/// Under this limit, a piece may have no room for a fence and the indentation of its code.
-const ROOMY: usize = 32;
 
 type Verdict = Result<(), String>;
 
@@ -39,6 +40,8 @@ pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
         is_sendable(setup, piece)?;
         let (start, cluster) = clusters[clusters.partition_point(|&(at, _)| at <= range.start) - 1];
         let is_whole = start == range.start || text[start..range.start].trim().is_empty();
+        // A backtick that marks code is not shown, and so is no part of a cluster.
+        let is_whole = is_whole || (setup.markdown && text[range.start..].starts_with('`'));
         ensure!(
             is_whole || is_oversized(setup, cluster),
             "it starts inside {cluster:?}"
@@ -51,25 +54,23 @@ pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
 /// Checks also that each piece shows what its source does.
 pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
     let pieces = check_bounds(setup, text);
-    // CommonMark lets a tab follow a closing fence, and pulldown-cmark does not.
-    let is_disputed = |line: &str| {
-        let marked = line.trim_end();
-        (marked.ends_with("```") || marked.ends_with("~~~")) && line[marked.len()..].contains('\t')
-    };
-    // It also misreads a backslash that breaks a line, after a header or at the end of a label.
-    let mut lines = text.split(['\r', '\n']).filter(|line| !line.is_empty());
-    let is_misread = |(header, below): (&str, &str)| {
-        let is_table = header.contains('|') && below.contains("-|");
-        header.ends_with('\\') && (is_table || below.trim_start().starts_with(']'))
-    };
-    if lines.clone().zip(lines.clone().skip(1)).any(is_misread) || lines.any(is_disputed) {
+    if !is_readable(text) {
         return pieces;
     }
     let Document {
-        shown,
+        mut shown,
         repeats,
         hides_code,
-    } = read_markdown(text);
+        numbers,
+    } = match setup.channel {
+        Channel::Markdown => read_markdown(text),
+        _ => read_for_a_platform(text),
+    };
+    mark_what_has_no_room(setup, text, &mut shown);
+    if setup.channel != Channel::Markdown && text.contains('&') {
+        // A platform shows the character that an entity names.
+        shown.retain(|s| s.role != Role::Prose || !is_in_entity(text, s.at));
+    }
     each_piece(setup, text, &pieces, |piece, range| {
         if !setup.markdown {
             return keeps_plain_text(setup, piece);
@@ -77,6 +78,9 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
         let from = shown.partition_point(|shown| shown.at < range.start);
         let to = shown.partition_point(|shown| shown.at < range.end);
         if setup.channel == Channel::Markdown {
+            let digits = numbers.iter().filter(|(at, _)| range.contains(at));
+            let missing = first_missing(digits.map(|&(_, c)| c), piece.text().chars());
+            ensure!(missing.is_none(), "the number with {missing:?} is lost");
             return keeps_markdown(setup, piece, &shown[..from], &shown[from..to], hides_code);
         }
         let repeated: String = (repeats.iter())
@@ -89,8 +93,6 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
     });
     let sent: usize = pieces.iter().map(|piece| piece.source().len()).sum();
     let lost = shown.iter().find(|s| s.at >= sent && !is_blank(s.c));
-    // An entity may name a blank, which `each_piece` has checked.
-    let lost = lost.filter(|s| s.c != '&' || setup.channel == Channel::Markdown);
     assert!(lost.is_none(), "lost {lost:?}\n{setup:?}\n{text:?}");
     pieces
 }
@@ -154,10 +156,6 @@ pub fn length(channel: Channel, text: &str) -> usize {
     }
 }
 
-fn is_blank(c: char) -> bool {
-    c.is_whitespace() || "\u{200B}\u{200E}\u{200F}\u{2060}\u{FEFF}".contains(c)
-}
-
 fn is_oversized(setup: &Setup, cluster: &str) -> bool {
     // An escape before the cluster counts too.
     let escape = if matches!(setup.channel, Channel::Slack | Channel::Discord) {
@@ -214,28 +212,29 @@ fn keeps_markdown(
     hides_code: bool,
 ) -> Verdict {
     let shown = read_markdown(piece.text()).shown;
-    if setup.limit >= ROOMY {
-        let (meant, kept) = (code_lines(expected), code_lines(&shown));
-        // Blank lines at a cut may go if they leave no room for the line below them.
-        let blank = meant.iter().take_while(|line| line.is_empty()).count();
-        let margin = piece.text().lines().last().map_or(0, str::len);
-        let needed = piece
-            .source()
-            .len()
-            .max(piece.text().len() + blank * margin);
-        let is_crowded = needed > setup.limit && meant.ends_with(&kept);
-        ensure!(
-            meant == kept || (is_crowded && kept.len() + blank >= meant.len()),
-            "code {meant:?} became {kept:?}"
-        );
+    // A span with backticks in it may be shorter as a block.
+    let has_block = expected.iter().any(|s| s.block.is_some());
+    let marks = if has_block {
+        setup.channel.block()
+    } else {
+        setup.channel.fence()
+    };
+    if !is_cramped(setup, piece, marks) {
+        keeps_code(expected, &shown)?;
     }
 
-    let roles = |shown: &[Shown]| visible(setup, piece, shown.iter().map(|s| (s.c, s.role)));
+    let visible = visible(setup, piece);
+    let roles = |shown: &[Shown]| -> Vec<_> {
+        shown
+            .iter()
+            .filter_map(|s| visible((s.c, s.role)))
+            .collect()
+    };
     let missing = first_missing(roles(expected), roles(&shown));
     ensure!(missing.is_none(), "{missing:?} is lost or has another role");
 
     // Only a table's header may be shown again. Markup that was cut may show as prose.
-    let table = expected.iter().chain(earlier.last()).find_map(|s| s.table);
+    let table = earlier.last().and_then(|s| s.table);
     let is_header = |s: &&Shown| table.is_some_and(|(start, _)| s.table == Some((start, true)));
     let header: Vec<_> = earlier.iter().filter(is_header).copied().collect();
     let allowed = header.iter().map(|s| s.c).chain(piece.source().chars());
@@ -272,16 +271,18 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     // SMS has plain quotes, dashes and spaces.
     let is_simplified = |c: char| channel == Channel::Sms && !c.is_ascii() && !c.is_alphanumeric();
     let blocks = expected.chunk_by(|a, b| a.block == b.block);
-    for block in blocks.filter(|block| setup.limit >= ROOMY && block[0].block.is_some()) {
-        let code = code_lines(block).join("\n");
-        let lines = text
-            .split('\n')
-            .map(|line| if line.trim().is_empty() { "" } else { line });
-        let code = code.trim_matches('\n');
-        ensure!(
-            code.contains(is_simplified) || lines.collect::<Vec<_>>().join("\n").contains(code),
-            "code {code:?} was changed"
-        );
+    let has_blocks = !is_cramped(setup, piece, channel.block());
+    for block in blocks.filter(|block| has_blocks && block[0].block.is_some()) {
+        let text = as_code(&text);
+        let code = code_of(block);
+        for part in code.split(|s| s.may_go) {
+            let part: String = part.iter().map(|s| s.c).collect();
+            ensure!(
+                part.contains(is_simplified) || text.contains(&part),
+                "code {part:?} was changed"
+            );
+        }
+        let code: Vec<_> = code.iter().filter(|s| !is_blank(s.c)).collect();
         let has_fences = matches!(channel, Channel::Slack | Channel::WhatsApp);
         ensure!(
             !has_fences || code.is_empty() || piece.text().matches("```").count() >= 2,
@@ -289,22 +290,24 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
         );
     }
 
-    // An entity is shown as the character that it names.
-    let has_entity = |rest: &str| rest.starts_with(|c: char| c.is_ascii_alphabetic() || c == '#');
-    if piece.source().split('&').skip(1).any(has_entity) {
-        return Ok(());
-    }
+    // An underscore in an address is text, so the marks around it may pair with others.
+    let mut addresses = piece.source().split("://").skip(1);
+    let has_underscore = |rest: &str| rest.split([' ', '\n']).take(1).any(|url| url.contains('_'));
+    let guards_address = addresses.any(has_underscore);
+    let may_pair = |s: &&Shown| guards_address && s.role == Role::Prose && "*_~".contains(s.c);
+    let expected: Vec<_> = expected.iter().filter(|s| !may_pair(s)).collect();
     let has_roles = matches!(channel, Channel::Telegram | Channel::Discord);
-    let mut rest = visible(setup, piece, shown.iter().copied()).into_iter();
-    for s in expected {
+    let visible = visible(setup, piece);
+    let mut rest = shown.iter().copied().filter_map(visible);
+    for s in &expected {
         // Discord has less markup than its reader here, so its punctuation is checked below.
         let is_mark = s.role == Role::Prose && s.c.is_ascii_punctuation();
         let may_differ = is_simplified(s.c) || (channel == Channel::Discord && is_mark);
         // A table is shown as code.
         let any_role = s.table.is_some();
         let role = if has_roles { s.role } else { Role::Prose };
-        if let (false, [(c, role)]) = (may_differ, &visible(setup, piece, [(s.c, role)])[..]) {
-            let is_it = |shown: (char, Role)| shown.0 == *c && (shown.1 == *role || any_role);
+        if let (false, Some((c, role))) = (may_differ, visible((s.c, role))) {
+            let is_it = |shown: (char, Role)| shown.0 == c && (shown.1 == role || any_role);
             ensure!(rest.any(is_it), "{s:?} is lost or has another role");
         }
     }
@@ -313,11 +316,19 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
         let needed = expected
             .iter()
             .map(|s| s.c)
-            .filter(|&c| c.is_ascii_punctuation() && !may_pair(setup, c));
+            .filter(|&c| c.is_ascii_punctuation());
         let missing = first_missing(needed, piece.text().chars());
         ensure!(missing.is_none(), "{missing:?} is lost");
     }
 
+    // An entity may name any letter.
+    let source = piece.source();
+    if source
+        .match_indices('&')
+        .any(|(at, _)| is_in_entity(source, at))
+    {
+        return Ok(());
+    }
     // An address may be percent-encoded, and a list numbered afresh.
     let mut allowed: Vec<char> = piece.source().chars().chain(repeated.chars()).collect();
     let unencoded = text.split('%').enumerate();
@@ -329,56 +340,54 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     Ok(())
 }
 
-/// The lines of the blocks of code. Without a fence, a block cannot start or end with a blank one.
-fn code_lines(shown: &[Shown]) -> Vec<String> {
-    let mut all = Vec::new();
-    for block in shown.chunk_by(|a, b| a.block == b.block) {
-        let Some((_, is_fenced)) = block[0].block else {
-            continue;
-        };
-        let code: String = block.iter().map(|s| s.c).collect();
-        let lines = code
-            .lines()
-            .map(|line| if line.chars().all(is_blank) { "" } else { line });
-        let code: String = lines.flat_map(|line| [line, "\n"]).collect();
-        let code = if is_fenced {
-            &code
-        } else {
-            code.trim_matches('\n')
-        };
-        all.extend(code.lines().map(str::to_owned));
+fn keeps_code(expected: &[Shown], shown: &[Shown]) -> Verdict {
+    let (meant, kept) = (code_of(expected), code_of(shown));
+    // Each length of `kept` that what was meant so far could account for.
+    let mut lengths = BTreeSet::from([0]);
+    for s in &meant {
+        let is_next = |&&len: &&usize| kept.get(len).is_some_and(|kept| kept.c == s.c);
+        let longer = lengths.iter().filter(is_next).map(|len| len + 1);
+        lengths = (longer.chain(lengths.iter().copied().filter(|_| s.may_go))).collect();
     }
-    all
+    let text = |code: &[Shown]| code.iter().map(|s| s.c).collect::<String>();
+    ensure!(
+        lengths.contains(&kept.len()),
+        "code {:?} became {:?}",
+        text(&meant),
+        text(&kept)
+    );
+    Ok(())
 }
 
-/// The characters that are not blank, with as much of their role as the limit has room for.
-fn visible(
-    setup: &Setup,
-    piece: &Piece,
-    shown: impl IntoIterator<Item = (char, Role)>,
-) -> Vec<(char, Role)> {
-    let marks = if setup.channel == Channel::Markdown {
-        4
-    } else {
-        6
-    };
-    let fills_it = |cluster| length(setup.channel, cluster) + marks > setup.limit;
-    let is_bare = setup.limit < ROOMY && piece.text().graphemes(true).any(fills_it);
-    let simplify = |(c, role)| match role {
-        _ if is_bare => (c, Role::Prose),
-        Role::Block if setup.limit < ROOMY => (c, Role::Span),
-        role => (c, role),
-    };
-    shown
-        .into_iter()
-        .filter(|&(c, _)| !is_blank(c))
-        .map(simplify)
-        .filter(|&(c, role)| role != Role::Prose || !may_pair(setup, c))
-        .collect()
+/// Whether a cluster of the piece leaves no room for `marks`, which are then given up.
+fn is_cramped(setup: &Setup, piece: &Piece, marks: usize) -> bool {
+    setup.channel.widest(piece.source()) + marks > setup.limit
 }
 
-fn may_pair(setup: &Setup, c: char) -> bool {
-    setup.jumbled && matches!(c, '*' | '_' | '~')
+/// Gives a character that is not blank as much of its role as the limit has room for.
+fn visible(setup: &Setup, piece: &Piece) -> impl Fn((char, Role)) -> Option<(char, Role)> + Copy {
+    let is_bare = is_cramped(setup, piece, setup.channel.span(piece.source()));
+    let has_no_fence = is_cramped(setup, piece, setup.channel.fence());
+    move |(c, role)| match role {
+        _ if is_blank(c) => None,
+        _ if is_bare => Some((c, Role::Prose)),
+        Role::Block if has_no_fence => Some((c, Role::Span)),
+        role => Some((c, role)),
+    }
+}
+
+/// Whether `at` is in what may be an entity.
+fn is_in_entity(text: &str, at: usize) -> bool {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '#';
+    let start = match text[at..].starts_with('&') {
+        true => at,
+        false => text[..at]
+            .trim_end_matches(is_in_name)
+            .len()
+            .saturating_sub(1),
+    };
+    let name = text.get(start..).and_then(|rest| rest.strip_prefix('&'));
+    name.is_some_and(|name| name.trim_start_matches(is_in_name).starts_with(';'))
 }
 
 fn first_missing<T: PartialEq>(

@@ -3,6 +3,7 @@
 mod cases;
 #[cfg(feature = "cli")]
 mod cli;
+mod code;
 mod cuts;
 mod filters;
 mod generate;

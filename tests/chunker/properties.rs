@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use crate::{
-    generate::{document, soup},
+    generate::{document, margins, soup, tangle},
     judge::check,
     setup::{Channel, Setup},
 };
@@ -43,9 +43,19 @@ fn generated_markdown_keeps_its_meaning_on_every_platform() {
 fn markup_in_no_order_keeps_its_meaning() {
     for (seed, mut rng) in seeds(1500) {
         check(
-            &Setup::varied(Channel::Markdown, rng.usize(32..64), rng.u8(..)).jumbled(true),
+            &Setup::varied(Channel::Markdown, rng.usize(32..64), rng.u8(..)),
             &soup(seed),
         );
+    }
+}
+
+#[test]
+fn tangled_markup_keeps_its_meaning_on_every_platform() {
+    for (seed, mut rng) in seeds(1000) {
+        for text in [tangle(seed), margins(seed)] {
+            let channel = [Channel::Markdown, Channel::ALL[rng.usize(1..7)]][rng.usize(..2)];
+            check(&Setup::varied(channel, rng.usize(9..64), rng.u8(..)), &text);
+        }
     }
 }
 
@@ -72,12 +82,11 @@ fn the_smallest_limits_still_hold() {
             soup(seed)
         };
         check(
-            &Setup::varied(Channel::Markdown, rng.usize(2..32), rng.u8(..)).jumbled(seed % 10 > 0),
+            &Setup::varied(Channel::Markdown, rng.usize(6..32), rng.u8(..)),
             &text,
         );
         check(
-            &Setup::varied(Channel::ALL[rng.usize(1..7)], rng.usize(5..64), rng.u8(..))
-                .jumbled(seed % 10 > 0),
+            &Setup::varied(Channel::ALL[rng.usize(1..7)], rng.usize(9..64), rng.u8(..)),
             &text,
         );
     }
@@ -133,7 +142,7 @@ fn the_commonmark_spec_keeps_its_meaning() {
     for example in examples {
         let example = example.split_once("\n.\n").unwrap().0.replace('→', "\t");
         check(
-            &Setup::varied(Channel::Markdown, rng.usize(2..20), rng.u8(..)).jumbled(true),
+            &Setup::varied(Channel::Markdown, rng.usize(6..20), rng.u8(..)),
             &example,
         );
         for limit in [20, 24, 32, 48, 200] {

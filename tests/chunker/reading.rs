@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-const GUARD: char = '\u{FDD1}';
+const GITHUB: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
+const GUARD: char = '\u{10FFFF}';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -21,8 +22,12 @@ pub struct Shown {
     pub at: usize,
     /// The start of the table that it is in, and whether it is in the header.
     pub table: Option<(usize, bool)>,
-    /// The start of the block of code that it is in, and whether that has a fence.
-    pub block: Option<(usize, bool)>,
+    /// The start of the block of code that it is in.
+    pub block: Option<usize>,
+    /// Whether it is whitespace for which no piece has room.
+    pub may_go: bool,
+    /// Whether it ends a line of code that is not blank.
+    pub ends_code: bool,
 }
 
 pub struct Document {
@@ -32,32 +37,72 @@ pub struct Document {
     pub repeats: Vec<(Range<usize>, String)>,
     /// Whether a table has backticks in cells past its last column, which are not shown.
     pub hides_code: bool,
+    /// The digits of the items' numbers, with their places.
+    pub numbers: Vec<(usize, char)>,
 }
 
 /// Reads Markdown as the crate defines it, where HTML and link definitions are text. Entities are
 /// left as they are, so that each character has a place in the source.
 pub fn read_markdown(markdown: &str) -> Document {
-    read(
-        markdown,
-        Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH,
-    )
+    read(markdown, GITHUB, false)
+}
+
+/// The same, but that `**` needs no space where Chinese, Japanese, Korean or Thai runs on.
+pub fn read_for_a_platform(markdown: &str) -> Document {
+    read(markdown, GITHUB, true)
+}
+
+/// Whether the reading can be trusted. pulldown-cmark overlooks a backslash that starts a line in
+/// the title of a link, and one before a pipe in an autolink in a table.
+pub fn is_readable(markdown: &str) -> bool {
+    let after_link = markdown.split_once("](").map_or("", |(_, rest)| rest);
+    let starts_with_escape = |line: &str| {
+        let content = line.trim_start_matches([' ', '\t', '>']).strip_prefix('\\');
+        content.is_some_and(|rest| rest.starts_with(['"', '\'', '(', ')', '\\']))
+    };
+    let has_escaped_pipe = |(at, _)| {
+        let rest = &markdown[at..];
+        starts_with_autolink(rest) && rest.split('>').take(1).any(|url| url.contains("\\|"))
+    };
+    !markdown.contains(GUARD)
+        && !markdown.match_indices('<').any(has_escaped_pipe)
+        && !after_link
+            .split(['\r', '\n'])
+            .skip(1)
+            .any(starts_with_escape)
 }
 
 /// Discord has no tables.
 pub fn read_discord(markdown: &str) -> Vec<Shown> {
-    read(markdown, Options::ENABLE_STRIKETHROUGH).shown
+    read(markdown, Options::ENABLE_STRIKETHROUGH, true).shown
 }
 
-fn read(markdown: &str, options: Options) -> Document {
+fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     let (mut guarded, mut origins) = (String::new(), Vec::new());
+    if markdown.starts_with(['\x0b', '\x0c']) {
+        guarded.push(GUARD);
+    }
     for (at, c) in markdown.char_indices() {
         let rest = &markdown[at + c.len_utf8()..];
-        // CommonMark ends a line at a lone CR. In code, pulldown-cmark does not.
-        let is_lone_cr = c == '\r' && !rest.starts_with('\n');
-        guarded.push(if is_lone_cr { '\n' } else { c });
+        // Where pulldown-cmark departs from CommonMark, it gets what it reads rightly.
+        guarded.push(match c {
+            '\r' if !rest.starts_with('\n') => '\n',
+            '\t' if follows_closer(&markdown[..at]) && ends_line(rest) => ' ',
+            c => c,
+        });
         let starts_tag = rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?#".contains(c));
         let starts_tag = starts_tag && !(c == '<' && starts_with_autolink(&markdown[at..]));
-        if (matches!(c, '<' | '&') && starts_tag) || (c == ']' && rest.starts_with(':')) {
+        let feeds = ['\x0b', '\x0c'];
+        let marks = ['*', '_', '~'];
+        let is_no_space = (feeds.contains(&c) && !rest.starts_with(marks))
+            || (rest.starts_with(feeds) && !marks.contains(&c));
+        if (matches!(c, '<' | '&') && starts_tag)
+            || (c == ']' && rest.starts_with(':'))
+            || is_no_space
+        {
+            guarded.push(GUARD);
+        }
+        if runs_on && parts_bold_from_punctuation(markdown.split_at(at + c.len_utf8())) {
             guarded.push(GUARD);
         }
         origins.resize(guarded.len(), at);
@@ -65,15 +110,19 @@ fn read(markdown: &str, options: Options) -> Document {
     // Without a line ending, pulldown-cmark overlooks a last line of code that is only spaces.
     if !guarded.ends_with('\n') {
         guarded.push('\n');
-        origins.push(markdown.len().saturating_sub(1));
+        origins.push(origins.last().copied().unwrap_or(0));
     }
     origins.push(markdown.len());
 
-    let (mut cell_end, mut hides_code) = (0, false);
+    let (mut cell_end, mut hides_code, mut numbers) = (0, false, Vec::new());
     let (mut shown, mut role, mut table) = (Vec::new(), Role::Prose, None);
     let (mut block, mut repeats, mut whole_table) = (None, Vec::new(), 0..0);
     for (event, range) in Parser::new_ext(&guarded, options).into_offset_iter() {
         let (text, role, mut at) = match &event {
+            // A backslash that breaks the line at the end of a label is taken for text.
+            Event::Text(text) if &**text == "\\" && guarded[range.clone()].ends_with('\n') => {
+                continue;
+            }
             Event::Text(text) => (text, role, range.start),
             Event::Code(code) => {
                 let content = guarded[range.clone()].trim_start_matches('`');
@@ -86,7 +135,7 @@ fn read(markdown: &str, options: Options) -> Document {
                         repeats.push((source, dest_url.to_string()));
                     }
                     Event::Start(Tag::CodeBlock(kind)) => {
-                        (role, block) = (Role::Block, Some((source.start, kind.is_fenced())));
+                        (role, block) = (Role::Block, Some(source.start));
                         if let CodeBlockKind::Fenced(info) = kind {
                             repeats.push((source, info.to_string()));
                         }
@@ -96,6 +145,13 @@ fn read(markdown: &str, options: Options) -> Document {
                         let unended = |last: &&Shown| last.role == Role::Block && last.c != '\n';
                         let last = shown.last().filter(unended).copied();
                         shown.extend(last.map(|last| Shown { c: '\n', ..last }));
+                    }
+                    Event::Start(Tag::Item) => {
+                        let marker = markdown[source.start..]
+                            .char_indices()
+                            .skip_while(|(_, c)| c.is_whitespace());
+                        let digits = marker.take_while(|(_, c)| c.is_ascii_digit());
+                        numbers.extend(digits.map(|(at, c)| (source.start + at, c)));
                     }
                     Event::Start(Tag::Table(_)) => {
                         (table, whole_table) = (Some((source.start, true)), source)
@@ -117,6 +173,7 @@ fn read(markdown: &str, options: Options) -> Document {
             }
         };
         for c in text.chars().filter(|&c| c != GUARD) {
+            at = range.end - guarded[at..range.end].trim_start_matches(GUARD).len();
             let found = guarded[at..range.end]
                 .find(c)
                 .filter(|&skip| skip == 0 || c != ' ');
@@ -127,6 +184,8 @@ fn read(markdown: &str, options: Options) -> Document {
                 at: origins[at],
                 table,
                 block,
+                may_go: false,
+                ends_code: false,
             });
             at += found.map_or(0, |_| c.len_utf8());
         }
@@ -135,7 +194,46 @@ fn read(markdown: &str, options: Options) -> Document {
         shown,
         repeats,
         hides_code,
+        numbers,
     }
+}
+
+/// Whether punctuation is on one side, and on the other `**` and then a word, in a script that
+/// runs on.
+fn parts_bold_from_punctuation((before, after): (&str, &str)) -> bool {
+    let sides = match (before.strip_suffix("**"), after.strip_prefix("**")) {
+        (Some(before), None) => after.chars().next().zip(before.chars().next_back()),
+        (None, Some(after)) => before.chars().next_back().zip(after.chars().next()),
+        _ => None,
+    };
+    // Only before punctuation does a star that follows a letter open nothing.
+    let is_punctuation = |c: char| {
+        let probe = format!("a*{c}a*");
+        !Parser::new(&probe).any(|event| event == Event::Start(Tag::Emphasis))
+    };
+    let runs_on = |c: char| matches!(u32::from(c), 0xE00..=0xE7F | 0x2E80..=0x9FFF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0xFF00..=0xFFEF | 0x20000..=0x3FFFF);
+    sides.is_some_and(|(mark, word)| {
+        let is_plain = |c: char| !c.is_whitespace() && !"*_~\\|>".contains(c);
+        (runs_on(mark) || runs_on(word))
+            && is_plain(mark)
+            && is_plain(word)
+            && is_punctuation(mark)
+            && !is_punctuation(word)
+    })
+}
+
+fn follows_closer(before: &str) -> bool {
+    let before = before.trim_end_matches([' ', '\t']);
+    before.ends_with("```") || before.ends_with("~~~") || before.ends_with('#')
+}
+
+fn ends_line(rest: &str) -> bool {
+    let rest = rest.trim_start_matches([' ', '\t']);
+    rest.is_empty() || rest.starts_with(['\r', '\n'])
+}
+
+pub fn is_blank(c: char) -> bool {
+    c.is_whitespace() || "\u{200B}\u{200E}\u{200F}\u{2060}\u{FEFF}".contains(c)
 }
 
 fn starts_with_autolink(text: &str) -> bool {

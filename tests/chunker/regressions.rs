@@ -67,8 +67,40 @@ fn each_keeps_its_meaning_at_any_limit() {
         // An autolink is not cut short by the end of the buffer.
         "[foo<https://example.com/?search=](uri)>",
         "~~~\naaa\n\n~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~",
+        // Marks that an earlier piece left open still take their closers.
+        "*one two three four five six seven eight nine ten eleven twelve thirteen ~~a* b~~",
+        "**one two three four five six seven*-eight nine**a*",
+        "****one two three four five six seven\na**b [c*d*e]",
+        // The same marks must be shown in the same places.
+        "**one two three four five six *seven eight nine ten[**<",
+        "a*one two three four five six**<a@b> a*",
+        // A closer may yet turn out to be in a label.
+        "*`one two three four five six seven eight nine ten eleven`[*]()",
+        // Tildes that close nothing hide the earlier ones, and one closes after an escaped one.
+        "~~one two three four five six seven~) eight~~",
+        "~one two three four five\na*six seven eight\\~~nine*ten",
+        // A mark after the `>` of a quotation starts its line.
+        ">one two three four [a**five six\n>**~seven eight nine ten](u)",
+        // A header that ends in a backslash starts a paragraph.
+        "one`two three four\n|`five six seven\\\n|-|",
+        // A line must not become a table's second by gaining or losing a margin.
+        ">one two three four five six seven\n>\n>|a\n|-",
+        ">one two three four five six seven\n-  \n  |eight nine ten\n- |",
+        "> one two three four five\n>\n> |a\n> \t |-",
+        // A lazy line that looks like a header leaves its containers.
+        ">one two three four five\n|six seven\n>|-",
+        ">one two three four five`\n|`\n>|-",
+        "- one two three four five\n|a\n  -|\n\n\tsix",
+        // An indented line that starts with backticks may yet be a row.
+        "one|a\n-|-\ntwo three four five\n    ```six`",
+        // The last pipe of a row is no reason for another piece.
+        "one two three|a\n-|-\nfour five six seven|\n\na|a\n-|-",
+        // A long run of marks needs the other kind of fence, and so does the blank line below it.
+        "```\na ```````````````\n    \n```\n\na",
+        // Invisible code makes no piece.
+        "~~~one two three four five six\n\u{200B}seven eight nine ten eleven twelve\u{200B}\na",
     ] {
-        for limit in 32..64 {
+        for limit in 20..64 {
             for choice in [0, 17, 35] {
                 check(&Setup::varied(Channel::Markdown, limit, choice), text);
             }
@@ -80,8 +112,11 @@ fn each_keeps_its_meaning_at_any_limit() {
 fn a_cut_among_list_markers_loses_none() {
     for channel in Channel::ALL {
         for text in ["- 12) *", "* > 12)"] {
-            check_bounds(&Setup::varied(channel, 6, 0), text);
+            check(&Setup::varied(channel, 9, 0), &format!("- > {text}"));
         }
+    }
+    for text in [" 1. \t\ta", " 1. \t\t\x0b", "123456789. ```\n           a"] {
+        check(&Setup::whole(6), text);
     }
 }
 

@@ -45,6 +45,47 @@ fn emphasis() {
 }
 
 #[test]
+fn bold_needs_no_space_in_a_script_that_has_none() {
+    assert_renders(
+        "**注意：**这是**“重点”**的",
+        [
+            "<b>注意：</b>这是<b>“重点”</b>的",
+            "**注意：**这是**“重点”**的",
+            "*注意：*这是*“重点”*的",
+            "*注意：*这是*“重点”*的",
+            "注意：这是“重点”的",
+        ],
+    );
+    let line = Format::line();
+    assert_eq!(
+        line.render("**스크립트(script)**라고"),
+        "스크립트(script)라고"
+    );
+    assert_eq!(
+        line.render("**`a`**是 `是**：` 是\\**："),
+        "a是 是**： 是**："
+    );
+    assert_eq!(line.render("**Note:**this"), "**Note:**this");
+}
+
+#[test]
+fn marks_that_touch_do_not_run_together() {
+    assert_renders("*a*_b_", ["<i>ab</i>", "*ab*", "_ab_", "_ab_", "ab"]);
+    let discord = Format::discord();
+    assert_eq!(discord.render("~~\\~a~~"), "~~\\~a~~");
+    assert_eq!(discord.render("<<ab:>`>`"), "\\<ab:`>`");
+    assert_eq!(discord.render("*[\na](u)*"), "*a (u)*");
+}
+
+#[test]
+fn odd_characters_are_text() {
+    let telegram = Format::telegram();
+    assert_eq!(telegram.render("\x0b\n    a"), "\x0b\na");
+    assert_eq!(telegram.render("\u{FDD0}<a"), "\u{FDD0}&lt;a");
+    assert_eq!(telegram.render("<ab:\u{a0}>"), "ab:\u{a0}");
+}
+
+#[test]
 fn stars_between_operands_are_text() {
     for text in [
         "2*3*4",

@@ -4,6 +4,9 @@ use tower_reply::{
     chunker::{Break, ChunkMode, ChunkOptions, Chunker, Piece},
     markup::Format,
 };
+use unicode_segmentation::UnicodeSegmentation;
+
+use crate::judge::length;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Channel {
@@ -38,6 +41,42 @@ impl Channel {
             Self::Sms => Format::sms(),
         }
     }
+
+    /// How much of a message `text` takes in code, escapes included.
+    pub fn width(self, text: &str) -> usize {
+        let escapes = |marks: &[char], more: usize| text.matches(marks).count() * more;
+        length(self, text)
+            + match self {
+                Self::Slack => escapes(&['&'], 4) + escapes(&['<', '>'], 3),
+                _ => 0,
+            }
+    }
+
+    pub fn widest(self, text: &str) -> usize {
+        let clusters = text.graphemes(true).filter(|&cluster| cluster != "\r\n");
+        clusters.map(|it| self.width(it)).max().unwrap_or(0)
+    }
+
+    /// What a fence adds to the code in it.
+    pub fn fence(self) -> usize {
+        match self {
+            Self::Telegram | Self::Line | Self::Sms => 0,
+            _ => "```\n\n```".len(),
+        }
+    }
+
+    /// The least that a block adds to one line of code.
+    pub fn block(self) -> usize {
+        match self {
+            Self::Markdown => "    ".len(),
+            _ => self.fence(),
+        }
+    }
+
+    /// The least that keeps a cluster of `code` code.
+    pub fn span(self, code: &str) -> usize {
+        self.block().min(if code.contains('`') { 8 } else { 2 })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +88,6 @@ pub struct Setup {
     pub mode: ChunkMode,
     pub preference: Break,
     pub markdown: bool,
-    /// Whether the text is a jumble, in which a cut may change which of `*`, `_` and `~` pair up.
-    pub jumbled: bool,
 }
 
 impl Setup {
@@ -62,7 +99,6 @@ impl Setup {
             mode: ChunkMode::Length,
             preference: Break::Paragraph,
             markdown: true,
-            jumbled: false,
         }
     }
 
@@ -87,12 +123,7 @@ impl Setup {
             },
             preference: [Break::Paragraph, Break::Newline, Break::Sentence][choice / 16 % 3],
             markdown: true,
-            jumbled: false,
         }
-    }
-
-    pub fn jumbled(self, jumbled: bool) -> Self {
-        Self { jumbled, ..self }
     }
 
     pub fn chunker(&self) -> Chunker {

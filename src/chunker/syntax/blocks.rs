@@ -8,6 +8,8 @@ use super::{
     line::Scope,
 };
 
+const SPACES: [char; 2] = [' ', '\t'];
+
 /// Markers nested deeper than this are text.
 const MAX_DEPTH: usize = 32;
 
@@ -22,6 +24,8 @@ pub(crate) struct BlockScanner {
     opened_empty: bool,
     /// Whether the last line was indented too far to start a block of its own.
     indented: bool,
+    /// How many of its containers the last line marked, should it be lazy.
+    marked: usize,
 }
 
 impl Default for BlockScanner {
@@ -31,6 +35,7 @@ impl Default for BlockScanner {
             last: Kind::Blank,
             opened_empty: false,
             indented: false,
+            marked: 0,
         }
     }
 }
@@ -38,10 +43,14 @@ impl Default for BlockScanner {
 impl BlockScanner {
     /// Reads the next line, `text`, which starts at `start`.
     ///
-    /// `above` is the content of the line before. If this line is a [`Kind::Delimiter`], that one
-    /// has turned out to be a [`Kind::Header`].
+    /// `above` is the line before with all of its content. This one may show it to be a header.
     #[inline]
-    pub(crate) fn scan(&mut self, text: &str, start: usize, above: Option<&str>) -> Line {
+    pub(crate) fn scan(
+        &mut self,
+        text: &str,
+        start: usize,
+        above: Option<(&mut Line, &str)>,
+    ) -> Line {
         let mut line = Line::new(text, start, Kind::Text);
         let content = &text[..line.end - start];
         match self.kind_at_a_glance(content) {
@@ -71,7 +80,14 @@ impl BlockScanner {
         }
     }
 
-    fn read(&mut self, line: &mut Line, content: &str, above: Option<&str>) {
+    fn read(&mut self, line: &mut Line, content: &str, above: Option<(&mut Line, &str)>) {
+        if let Some(cursor) =
+            above.and_then(|(above, header)| self.delimiter(content, above, header))
+        {
+            (line.kind, line.kept) = (Kind::Delimiter, self.containers().len() as u8);
+            line.body = line.start + cursor.at;
+            return;
+        }
         let mut cursor = Cursor::new(content);
         let kept = cursor.enter(self.containers());
         line.kept = kept as u8;
@@ -80,7 +96,7 @@ impl BlockScanner {
             .filter(|_| kept == self.containers().len())
         {
             Some(fence) => fenced(fence, &mut cursor),
-            None => self.unfenced(&mut cursor, line, content, above.unwrap_or_default()),
+            None => self.unfenced(&mut cursor, line, content),
         };
         line.body = line.start + cursor.at;
         line.pad = cursor.pad as u8;
@@ -104,6 +120,10 @@ impl BlockScanner {
         line
     }
 
+    pub(crate) fn is_in_table(&self) -> bool {
+        matches!(self.last, Kind::Delimiter | Kind::Row)
+    }
+
     fn containers(&self) -> &[Container] {
         self.scope.as_ref().map_or(&[], |scope| &scope.containers)
     }
@@ -116,7 +136,7 @@ impl BlockScanner {
         scope.fence.as_ref()
     }
 
-    fn unfenced(&mut self, cursor: &mut Cursor, line: &mut Line, text: &str, above: &str) -> Kind {
+    fn unfenced(&mut self, cursor: &mut Cursor, line: &mut Line, text: &str) -> Kind {
         let depth = self.containers().len();
         let mut kept = usize::from(line.kept);
         // An item that opens empty ends at a blank line.
@@ -128,14 +148,10 @@ impl BlockScanner {
             line.kept = kept as u8;
         }
         let in_paragraph = self.last.is_paragraph() && kept == depth;
-        if in_paragraph {
-            let mut ahead = *cursor;
-            if ahead.indent(4) < 4
-                && let Some(kind) = self.below_paragraph(&text[ahead.at..], above)
-            {
-                *cursor = ahead;
-                return kind;
-            }
+        let mut ahead = *cursor;
+        if in_paragraph && ahead.indent(4) < 4 && is_underline(ahead.rest()) {
+            *cursor = ahead;
+            return Kind::Underline;
         }
 
         let mut opened = Vec::new();
@@ -147,10 +163,13 @@ impl BlockScanner {
         }
         let (mut kind, fence) = leaf(cursor, text);
         self.indented = kind == Kind::Indented;
+        self.marked = kept;
         if opened.is_empty() && matches!(kind, Kind::Text | Kind::Indented) {
-            let in_table = matches!(self.last, Kind::Delimiter | Kind::Row) && kept == depth;
+            let in_table = self.is_in_table() && kept == depth;
             let is_row = |row: &str| row != "|" && !opens_block(row);
-            if self.last.is_paragraph() || (in_table && is_row(text[cursor.at..].trim())) {
+            if self.last.is_paragraph()
+                || (in_table && is_row(text[cursor.at..].trim_matches(SPACES)))
+            {
                 cursor.indent(usize::MAX);
                 (line.kept, line.lazy) = (depth as u8, kept < depth);
                 return if in_table {
@@ -179,28 +198,48 @@ impl BlockScanner {
         kind
     }
 
-    /// Recognises the lines that change the meaning of the paragraph above them.
-    fn below_paragraph(&mut self, text: &str, above: &str) -> Option<Kind> {
-        let bytes = text.as_bytes();
-        if !matches!(bytes.first()?, b'=' | b'-' | b'|' | b':') {
+    /// Reads `text` as the second line of a table, if it makes a `header` of the line `above`.
+    fn delimiter<'a>(
+        &mut self,
+        text: &'a str,
+        above: &mut Line,
+        header: &str,
+    ) -> Option<Cursor<'a>> {
+        let interrupts =
+            self.last == Kind::Continuation && header.starts_with('|') && !self.indented;
+        if !(self.last == Kind::Text || interrupts) || !text.trim_end().ends_with(['-', ':', '|']) {
             return None;
         }
-        // A backslash at its end breaks the line, and so has made it a paragraph's.
-        let is_broken = (above.len() - above.trim_end_matches('\\').len()) % 2 == 1;
-        let interrupts = above.starts_with('|') && !self.indented;
-        let may_be_header = !is_broken && (self.last == Kind::Text || interrupts);
-        if may_be_header && is_delimiter_row(text) && columns(text) == columns(above) {
-            let header = above.trim_end();
-            let newline = if header.ends_with('\\') { " \n" } else { "\n" };
-            self.enter(Scope {
-                containers: self.containers().to_vec(),
-                fence: None,
-                header: Some([header, newline, text.trim_end()].concat()),
-            });
-            return Some(Kind::Delimiter);
+        let mut cursor = Cursor::new(text);
+        let is_inside = cursor.enter(self.containers()) == self.containers().len();
+        let row = &text[cursor.at..];
+        if !is_inside || !is_delimiter_row(row) || columns(row.trim_start()) != columns(header) {
+            return None;
         }
-        let is_underline = matches!(bytes[0], b'=' | b'-') && is_blank(&bytes[run_len(bytes)..]);
-        is_underline.then_some(Kind::Underline)
+        // As the renderer reads them, both lines are now read again, as the start of a block.
+        (above.kind, self.last) = (Kind::Text, Kind::Text);
+        if std::mem::take(&mut above.lazy) {
+            self.enter(Scope {
+                containers: self.containers()[..self.marked].to_vec(),
+                ..Scope::default()
+            });
+            above.kept = self.marked as u8;
+            above.scope.clone_from(&self.scope);
+            return self.delimiter(text, above, header);
+        }
+        if ends_in_escape(header) {
+            return None;
+        }
+        above.kind = Kind::Header;
+        let header = header.trim_end_matches(SPACES);
+        let newline = if header.ends_with('\\') { " \n" } else { "\n" };
+        self.enter(Scope {
+            containers: self.containers().to_vec(),
+            fence: None,
+            header: Some([header, newline, row.trim()].concat()),
+        });
+        cursor.indent(usize::MAX);
+        Some(cursor)
     }
 
     fn enter(&mut self, scope: Scope) {
@@ -216,6 +255,11 @@ pub(crate) fn opens_block(text: &str) -> bool {
     }
     let mut cursor = Cursor::new(text);
     cursor.open(false).is_some() || leaf(&mut cursor, text).0 != Kind::Text
+}
+
+/// Whether `text` ends in a backslash that would escape what came next.
+pub(crate) fn ends_in_escape(text: &str) -> bool {
+    (text.len() - text.trim_end_matches('\\').len()) % 2 == 1
 }
 
 /// The places where a table row is divided into cells.
@@ -270,17 +314,23 @@ fn leaf(cursor: &mut Cursor, text: &str) -> (Kind, Option<Fence>) {
     (kind, None)
 }
 
+fn is_underline(bytes: &[u8]) -> bool {
+    matches!(bytes.first(), Some(b'=' | b'-')) && is_blank(&bytes[run_len(bytes)..])
+}
+
 fn is_delimiter_row(text: &str) -> bool {
-    let text = text.trim_end_matches(' ');
+    let is_indented = text.starts_with("    ");
+    let text = text.trim_matches(' ');
     let cells = text.strip_prefix('|').unwrap_or(text);
     let mut cells = cells.strip_suffix('|').unwrap_or(cells).split('|');
-    text.contains('|')
+    !is_indented
+        && text.contains('|')
         && cells.all(|cell| cell.contains('-') && cell.bytes().all(|byte| b" :-".contains(&byte)))
 }
 
 /// The number of cells in a row, or `None` if it has no pipe.
 pub(crate) fn columns(row: &str) -> Option<usize> {
-    let row = row.trim_end_matches([' ', '\t']);
+    let row = row.trim_end_matches(SPACES);
     let last = unescaped_pipes(row).last()?;
     let outer = usize::from(row.starts_with('|')) + usize::from(last + 1 == row.len());
     Some(unescaped_pipes(row).count() + 1 - outer)

@@ -1,29 +1,44 @@
 //! Pairing runs of `*`, `_` and `~`.
 
 use super::{Span, SpanKind};
+use crate::markup::{is_in_word, runs_on};
 
 /// The most runs that wait for a closer at once.
 const MAX_NESTING: usize = 32;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Run {
+pub(crate) struct Run {
     mark: u8,
     /// Where its unmatched marks start, and how many there are.
     pub(super) at: usize,
-    left: usize,
+    pub(super) left: usize,
     len: usize,
     can_open: bool,
     can_close: bool,
+    /// Whether it was in an earlier piece. It still takes its closer, so that no other run does.
+    pub(super) is_past: bool,
 }
 
 impl Run {
     /// The run `marks` at `at`, between two characters, unless it is sure to be text.
-    pub(super) fn new(marks: &[u8], at: usize, [before, after]: [Option<char>; 2]) -> Option<Self> {
+    pub(super) fn new(
+        marks: &[u8],
+        at: usize,
+        [before, after]: [Option<char>; 2],
+        is_rendered: bool,
+    ) -> Option<Self> {
+        let is_free = is_rendered
+            && marks == b"**"
+            && before
+                .zip(after)
+                .is_some_and(|(before, after)| runs_on(before, after));
         let (mark, len) = (marks[0], marks.len());
         let inside_words = mark == b'*' || (mark == b'~' && len == 2);
         // Two tildes open before punctuation too, as the renderer reads them.
-        let can_open = flanks(before.filter(|_| marks != b"~~"), after, inside_words);
-        let can_close = flanks(after, before, inside_words);
+        let can_open = is_free || flanks(before.filter(|_| marks != b"~~"), after, inside_words);
+        // And a tilde closes after an escaped one.
+        let can_close =
+            is_free || flanks(after, before, inside_words) || (mark == b'~' && before == Some('~'));
         ((mark != b'~' || len <= 2) && (can_open || can_close)).then_some(Self {
             mark,
             at,
@@ -31,6 +46,7 @@ impl Run {
             len,
             can_open,
             can_close,
+            is_past: false,
         })
     }
 
@@ -49,10 +65,11 @@ impl Run {
 }
 
 /// Hands over each emphasis that `runs` make, and returns the runs that are still open.
-pub(super) fn pair(runs: Vec<Run>, mut found: impl FnMut(Span)) -> Vec<Run> {
+pub(super) fn pair(runs: impl IntoIterator<Item = Run>, mut found: impl FnMut(Span)) -> Vec<Run> {
     let mut openers: Vec<Run> = Vec::new();
     for mut run in runs {
-        while run.can_close
+        let may_close = run.can_close && !run.is_past;
+        while may_close
             && run.left > 0
             && let Some(index) = openers.iter().rposition(|opener| run.closes(opener))
         {
@@ -62,11 +79,17 @@ pub(super) fn pair(runs: Vec<Run>, mut found: impl FnMut(Span)) -> Vec<Run> {
             (run.at, run.left) = (run.at + used, run.left - used);
             openers[index].left -= used;
             openers.truncate(index + usize::from(opener.left > used));
-            found(Span {
-                kind: SpanKind::Emphasis,
-                outer: inner.start - used..run.at,
-                inner,
-            });
+            if !opener.is_past {
+                found(Span {
+                    kind: SpanKind::Emphasis,
+                    outer: inner.start - used..run.at,
+                    inner,
+                });
+            }
+        }
+        // As the renderer reads them, tildes that close nothing hide all earlier ones.
+        if may_close && run.left > 0 && run.mark == b'~' {
+            openers.retain(|opener| opener.mark != b'~');
         }
         if run.can_open && run.left > 0 {
             if openers.len() == MAX_NESTING {
@@ -78,15 +101,16 @@ pub(super) fn pair(runs: Vec<Run>, mut found: impl FnMut(Span)) -> Vec<Run> {
     openers
 }
 
+/// Those of `runs` that are open at `at`.
+pub(super) fn open_at(runs: &[Run], at: usize) -> Vec<Run> {
+    let before = runs.iter().take_while(|run| run.is_past || run.at < at);
+    pair(before.copied(), |_| {})
+}
+
 /// Whether a run of marks can bound an emphasis that lies on the side of `inside`.
 fn flanks(outside: Option<char>, inside: Option<char>, inside_words: bool) -> bool {
     inside.is_some_and(|inside| {
         !inside.is_whitespace()
             && (!outside.is_some_and(is_in_word) || (inside_words && is_in_word(inside)))
     })
-}
-
-fn is_in_word(c: char) -> bool {
-    // Vowel signs and accents are neither letters nor, as CommonMark has it, punctuation.
-    c.is_alphanumeric() || matches!(c, '\u{300}'..='\u{36F}' | '\u{E31}'..='\u{E4E}' | '\u{94D}')
 }

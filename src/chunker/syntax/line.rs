@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use crate::markup::is_invisible;
+
 /// One line, and its place in the document. Positions are byte offsets.
 #[derive(Clone, Debug)]
 pub(crate) struct Line {
@@ -80,6 +82,10 @@ impl Kind {
         matches!(self, Self::Indented | Self::Fenced)
     }
 
+    pub(crate) fn has_cells(self) -> bool {
+        matches!(self, Self::Header | Self::Row)
+    }
+
     /// Whether the line is only there to give other lines their meaning.
     pub(crate) fn is_syntax(self) -> bool {
         use Kind::*;
@@ -131,12 +137,38 @@ impl Line {
         &text[self.body..self.end]
     }
 
+    /// Where the content starts of the one of `lines` that `at` is in.
+    pub(super) fn body_at(lines: &[Self], at: usize) -> usize {
+        let index = lines.partition_point(|line| line.next <= at);
+        lines.get(index).map_or(0, |line| line.body)
+    }
+
+    /// Whether it has the number of an item, which unlike a bullet is part of what is said.
+    pub(crate) fn is_numbered(&self, text: &str) -> bool {
+        text[self.start..self.body].contains(|c: char| c.is_ascii_digit())
+    }
+
+    /// Whether it is a blank line of code.
+    pub(crate) fn is_gap(&self, text: &str) -> bool {
+        self.kind.is_code() && self.content(text).chars().all(is_invisible)
+    }
+
     pub(crate) fn containers(&self) -> &[Container] {
         self.scope.as_ref().map_or(&[], |scope| &scope.containers)
     }
 
     pub(crate) fn opens_container(&self) -> bool {
         usize::from(self.kept) < self.containers().len()
+    }
+
+    /// Whether it is in the same containers as an earlier line, if none between them left any.
+    pub(crate) fn stays_within(&self, earlier: &Self) -> bool {
+        usize::from(self.kept) == earlier.containers().len() && !self.opens_container()
+    }
+
+    /// Whether a cut at `at` would part a pipe in a cell from its backslash.
+    pub(crate) fn frees_pipe(&self, text: &str, at: usize) -> bool {
+        self.kind.has_cells() && text[..at].ends_with('\\') && text[at..].starts_with('|')
     }
 
     pub(crate) fn fence(&self) -> Option<&Fence> {

@@ -1,5 +1,7 @@
 //! The `(address "title")` that follows the label of a link.
 
+use super::Line;
+
 /// The most parentheses that may be open in an address.
 const MAX_NESTING: usize = 32;
 
@@ -11,9 +13,9 @@ pub(super) enum End {
     NotYet,
 }
 
-/// Finds the end of the address and title that start at `at`.
-pub(super) fn link_tail(bytes: &[u8], at: usize) -> End {
-    let mut reader = Reader { bytes, at };
+/// Finds the end of the address and title that start at `at`, somewhere in `lines`.
+pub(super) fn link_tail(bytes: &[u8], at: usize, lines: &[Line]) -> End {
+    let mut reader = Reader { bytes, at, lines };
     match reader.tail() {
         Some(()) => End::At(reader.at),
         None if reader.at > bytes.len() => End::NotYet,
@@ -25,6 +27,7 @@ pub(super) fn link_tail(bytes: &[u8], at: usize) -> End {
 struct Reader<'a> {
     bytes: &'a [u8],
     at: usize,
+    lines: &'a [Line],
 }
 
 impl Reader<'_> {
@@ -72,12 +75,16 @@ impl Reader<'_> {
     }
 
     fn next(&mut self) -> Option<u8> {
+        if matches!(self.bytes.get(self.at - 1), Some(b'\n' | b'\r')) {
+            self.at = self.at.max(Line::body_at(self.lines, self.at));
+        }
         self.at += 1;
         self.bytes.get(self.at - 1).copied()
     }
 
     fn next_visible(&mut self) -> Option<u8> {
-        std::iter::from_fn(|| self.next()).find(|byte| !byte.is_ascii_whitespace())
+        std::iter::from_fn(|| self.next())
+            .find(|byte| !matches!(byte, b' ' | b'\t' | b'\r' | b'\n'))
     }
 
     /// Reads an escape as its backslash alone.

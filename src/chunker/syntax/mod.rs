@@ -10,8 +10,8 @@ mod link;
 mod spans;
 
 pub(super) use self::{
-    blocks::{BlockScanner, columns, opens_block, unescaped_pipes},
+    blocks::{BlockScanner, columns, ends_in_escape, opens_block, unescaped_pipes},
     cursor::Cursor,
     line::{Container, Fence, Kind, Line},
-    spans::{Span, SpanKind, SpanScanner},
+    spans::{Opener, Span, SpanKind, SpanScanner},
 };

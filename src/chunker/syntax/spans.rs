@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::{
+    Line,
     cursor::run_len,
-    emphasis::{Run, pair},
+    emphasis::{Run, open_at, pair},
     link::{End, link_tail},
 };
 use crate::markup::{url, utf16_len};
@@ -32,7 +33,7 @@ pub(crate) enum SpanKind {
     Link,
     Image,
     /// Not to be closed and reopened, but outside its content no mark is markup, even after a
-    /// cut: an entity, an autolink, stray backticks, a link that cannot be repaired.
+    /// cut: an entity, an autolink, a run of marks, a link that cannot be repaired.
     Opaque,
     /// A backslash, and the mark that it makes text.
     Escape,
@@ -58,16 +59,32 @@ impl SpanKind {
     }
 }
 
+/// A run of marks that is still open at a cut.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Opener {
+    run: Run,
+    /// Where the label that it is in ends, counted from the cut.
+    label_end: Option<usize>,
+}
+
 #[derive(Debug)]
 pub(crate) struct SpanScanner<'a> {
     text: &'a str,
+    lines: &'a [Line],
     limit: usize,
+    /// Whether the text is for this crate's renderer, which reads `**` more freely.
+    is_rendered: bool,
     brackets: Vec<Bracket>,
     /// Links bind tighter than emphasis, so runs are paired once it is clear which they are in.
     runs: Vec<Run>,
+    /// The end of the label that is being scanned by itself, since its start was cut off.
+    label_end: Option<usize>,
     pub(crate) spans: Vec<Span>,
     /// The first opener that text yet to come may close.
     pub(crate) undecided: Option<usize>,
+    /// A place at which to note the `openers`.
+    pub(crate) cut: Option<usize>,
+    pub(crate) openers: Vec<Opener>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -81,15 +98,27 @@ struct Bracket {
 }
 
 impl<'a> SpanScanner<'a> {
-    pub(crate) fn new(text: &'a str, limit: usize) -> Self {
+    pub(crate) fn new(text: &'a str, lines: &'a [Line], limit: usize, is_rendered: bool) -> Self {
         Self {
             text,
+            lines,
             limit,
+            is_rendered,
             brackets: Vec::new(),
             runs: Vec::new(),
+            label_end: None,
             spans: Vec::new(),
             undecided: None,
+            cut: None,
+            openers: Vec::new(),
         }
+    }
+
+    /// Makes the next scan go on from a cut: in the label that ends at `label_end`, or in none.
+    pub(crate) fn resume(&mut self, openers: &[Opener], label_end: Option<usize>) {
+        let within = openers.iter().filter(|open| open.label_end == label_end);
+        self.runs.extend(within.map(|open| open.run));
+        self.label_end = label_end;
     }
 
     /// Finds the spans of a paragraph, a cell or a part of one, which has the characters `around`
@@ -124,30 +153,47 @@ impl<'a> SpanScanner<'a> {
             }
             self.plain(address);
         }
-        let (runs, brackets) = (self.pair_runs(0), std::mem::take(&mut self.brackets));
+        let (runs, label_end) = (std::mem::take(&mut self.runs), self.label_end.take());
+        let brackets = std::mem::take(&mut self.brackets);
         if growing {
-            for run in runs {
-                self.wait_for(run.at..range.end, 2 * self.limit);
+            self.wait_for_closers(&runs, &brackets, range.end);
+        }
+        self.pair_runs(runs, range.end, label_end);
+    }
+
+    /// Notes the first of `runs` and `brackets` that the text after `end` may close.
+    fn wait_for_closers(&mut self, runs: &[Run], brackets: &[Bracket], end: usize) {
+        // A run after an open `[` closes nothing before it, should that become a link.
+        let mut sure = end;
+        for &Bracket { mark, at, .. } in brackets {
+            if mark == b'(' {
+                self.wait_for(at..end, self.limit);
+            } else if self.reaches(at..end, self.code_reach()) {
+                self.wait_for(at..end, self.code_reach());
+                sure = sure.min(at);
             }
-            for Bracket { mark, at, .. } in brackets {
-                let reach = if mark == b'(' {
-                    self.limit
-                } else {
-                    self.code_reach()
-                };
-                self.wait_for(at..range.end, reach);
-            }
+        }
+        for run in open_at(runs, sure).iter().filter(|run| !run.is_past) {
+            // An emphasis would start with the last of its marks.
+            self.wait_for(run.at..sure, 2 * self.limit + run.left - 1);
         }
     }
 
-    /// Pairs the runs from `start` on, and returns those that stay open.
-    fn pair_runs(&mut self, start: usize) -> Vec<Run> {
-        let first = self.runs.partition_point(|run| run.at < start);
-        pair(self.runs.split_off(first), |span| {
+    /// Pairs the `runs` of a stretch that goes up to `end`.
+    fn pair_runs(&mut self, runs: Vec<Run>, end: usize, label_end: Option<usize>) {
+        if let Some(cut) = self.cut.filter(|&cut| cut <= end) {
+            self.openers
+                .extend(open_at(&runs, cut).into_iter().map(|mut run| {
+                    run.is_past = true;
+                    let label_end = label_end.map(|end| end - cut);
+                    Opener { run, label_end }
+                }));
+        }
+        pair(runs, |span| {
             if self.reaches(span.outer.clone(), 2 * self.limit) {
                 self.spans.push(span);
             }
-        })
+        });
     }
 
     fn wait_for(&mut self, so_far: Range<usize>, reach: usize) {
@@ -276,7 +322,7 @@ impl<'a> SpanScanner<'a> {
             holds_pair,
             ..
         } = self.brackets[index];
-        let end = match link_tail(text.as_bytes(), close + 1) {
+        let end = match link_tail(text.as_bytes(), close + 1, self.lines) {
             End::At(end) if is_image || !holds_link => end,
             End::NotYet if growing && self.reaches(close..text.len(), self.code_reach()) => {
                 self.wait_for(bracket..close, self.code_reach());
@@ -291,7 +337,9 @@ impl<'a> SpanScanner<'a> {
             }
         };
         self.brackets.truncate(index);
-        self.pair_runs(bracket);
+        let first = (self.runs).partition_point(|run| run.is_past || run.at < bracket);
+        let label = self.runs.split_off(first);
+        self.pair_runs(label, close, Some(close));
         let start = bracket - usize::from(is_image);
         for outer in &mut self.brackets {
             outer.holds_link |= !is_image;
@@ -320,10 +368,17 @@ impl<'a> SpanScanner<'a> {
             return End::NotYet;
         }
         let before = before.chars().next_back().or(around[0]);
+        let is_margin =
+            |&c: &char| c == '>' && start > 0 && Line::body_at(self.lines, start) == start;
+        let before = before.filter(|c| !is_margin(c));
         let after = after.chars().next().or(around[1]);
-        self.runs
-            .extend(Run::new(marks.as_bytes(), start, [before, after]));
-        self.plain(start..start + marks.len())
+        self.runs.extend(Run::new(
+            marks.as_bytes(),
+            start,
+            [before, after],
+            self.is_rendered,
+        ));
+        self.opaque(start..start + marks.len())
     }
 }
 
