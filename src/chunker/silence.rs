@@ -33,17 +33,22 @@ impl SilenceGate {
     #[inline]
     pub fn push(&mut self, delta: &str, mut emit: impl FnMut(&str)) {
         if !self.open {
-            let Some(at) = delta.find(|c| !self.hold(c)) else {
-                return;
-            };
-            self.open = true;
-            if !self.held.is_empty() {
-                emit(&std::mem::take(&mut self.held));
-            }
-            emit(&delta[at..]);
+            self.push_while_shut(delta, emit);
         } else if !delta.is_empty() {
             emit(delta);
         }
+    }
+
+    #[cold]
+    fn push_while_shut(&mut self, delta: &str, mut emit: impl FnMut(&str)) {
+        let Some(at) = delta.find(|c| !self.hold(c)) else {
+            return;
+        };
+        self.open = true;
+        if !self.held.is_empty() {
+            emit(&std::mem::take(&mut self.held));
+        }
+        emit(&delta[at..]);
     }
 
     /// Ends the reply and gets ready for another. Returns whether it was only `NO_REPLY`; if it

@@ -127,8 +127,11 @@ struct Filters {
 
 impl Filters {
     fn push(&mut self, token: &str, chunker: &mut Chunker) {
-        self.tags
-            .push(token, |part| pass(part, &mut self.gate, chunker));
+        self.tags.push(
+            token,
+            #[inline(always)]
+            |part| pass(part, &mut self.gate, chunker),
+        );
     }
 
     fn finish(&mut self, chunker: &mut Chunker) {
@@ -182,10 +185,11 @@ impl<W: Write> Printer<W> {
 
     fn feed(&mut self, mut text: &str) -> io::Result<()> {
         let size = self.token_size.map_or(usize::MAX, NonZeroUsize::get);
+        let is_ascii = text.is_ascii();
         while !text.is_empty() {
             let end = match text.as_bytes().get(..size) {
                 None => text.len(),
-                Some(start) if start.iter().all(u8::is_ascii) => size,
+                Some(start) if is_ascii || start.is_ascii() => size,
                 Some(_) => (text.char_indices().nth(size)).map_or(text.len(), |(at, _)| at),
             };
             let token;
