@@ -18,7 +18,9 @@ pub(super) fn sentence_ends(text: &str, from: usize) -> impl Iterator<Item = usi
 
 /// The ends of the words in `text` that a space follows.
 pub(super) fn word_ends(text: &str) -> impl Iterator<Item = usize> {
-    memchr::memchr2_iter(b' ', b'\t', text.as_bytes())
+    let wide_space = "\u{3000}";
+    memchr::memchr3_iter(b' ', b'\t', wide_space.as_bytes()[0], text.as_bytes())
+        .filter(move |&at| text.as_bytes()[at].is_ascii() || text[at..].starts_with(wide_space))
         .filter(|&at| text[..at].ends_with(|c: char| !c.is_whitespace()) && is_boundary(text, at))
 }
 

@@ -38,8 +38,19 @@ pub(super) enum Harm {
     Misleads,
     /// It parts something that belongs together.
     Severs,
+    /// It parts two such things, one inside the other.
+    Tears,
     /// It leaves markup with no content, or splits the markup itself.
     Ruins,
+}
+
+impl Harm {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Severs, Self::Severs) => Self::Tears,
+            _ => self.max(other),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -210,27 +221,29 @@ pub(super) struct Breaks<'a> {
     reach: usize,
     /// What the spans make of a cut at each byte.
     harms: Vec<Harm>,
+    /// The places between the label and the address of the links that are cut as text.
+    seams: Vec<usize>,
 }
 
 impl<'a> Breaks<'a> {
-    /// Spans of more than `room` UTF-16 units have to be cut anyway, so that is not held against
-    /// any break.
+    /// A span that `fits` no piece has to be cut anyway, so that is not held against any break.
     pub(super) fn new(
         text: &'a str,
         draft: &'a Draft,
         settings: &'a Settings,
         spans: &[Span],
         reach: usize,
-        room: usize,
+        fits: impl Fn(&str) -> bool,
     ) -> Self {
         let mut harms = vec![Harm::None; reach + 1];
+        let mut seams = Vec::new();
         let mut raise = |from: usize, to: usize, harm: Harm| {
             for place in harms.iter_mut().take(to).skip(from) {
-                *place = harm.max(*place);
+                *place = harm.and(*place);
             }
         };
         for Span { kind, outer, inner } in spans.iter().filter(|span| span.outer.start < reach) {
-            if outer.len() <= room || utf16_len(&text[outer.clone()]) <= room {
+            if fits(&text[outer.clone()]) {
                 raise(outer.start + 1, outer.end, Harm::Severs);
             }
             if *kind == SpanKind::Code {
@@ -239,6 +252,9 @@ impl<'a> Breaks<'a> {
                 for at in memchr::memchr_iter(b'`', code).filter(|&at| code[..at].ends_with(b"`")) {
                     raise(inner.start + at, inner.start + at + 1, Harm::Ruins);
                 }
+            }
+            if *kind == SpanKind::Opaque && text[inner.end..outer.end].starts_with("](") {
+                seams.push(inner.end + 1);
             }
             if *kind == SpanKind::Escape {
                 raise(outer.start + 1, outer.end, Harm::Ruins);
@@ -260,6 +276,7 @@ impl<'a> Breaks<'a> {
             settings,
             reach,
             harms,
+            seams,
         }
     }
 
@@ -315,7 +332,9 @@ impl<'a> Breaks<'a> {
         let line = &self.draft.lines[index];
         let is_row = line.kind.has_cells();
         let is_prose = !is_row && !line.kind.is_code();
-        if line.kind.is_syntax() || (rank == Rank::Sentence && line.kind.is_code()) {
+        // The stop in `## 1. Install` ends none.
+        let has_sentences = !line.kind.is_code() && line.kind != Kind::Heading;
+        if line.kind.is_syntax() || (rank == Rank::Sentence && !has_sentences) {
             return;
         }
         // Each side of the cut must have something to show.
@@ -346,7 +365,10 @@ impl<'a> Breaks<'a> {
             _ => &mut boundaries::cluster_ends(content),
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
-        found.extend(ends.filter(|&at| at > first).map(|at| {
+        let seams = (self.seams.iter().filter(|_| rank == Rank::Word))
+            .filter(|&&at| (line.body..line.end).contains(&at) && at <= self.reach)
+            .map(|at| at - line.body);
+        found.extend(ends.chain(seams).filter(|&at| at > first).map(|at| {
             let harm = match is_prose {
                 // Hashes at the end of a heading are not shown.
                 true if line.kind == Kind::Heading && ends_in_hashes(&content[..at]) => Harm::Ruins,
@@ -359,7 +381,7 @@ impl<'a> Breaks<'a> {
             Candidate {
                 cut: Cut::inside(index, line.body + at),
                 rank,
-                harm: harm.max(self.harms[line.body + at]),
+                harm: harm.and(self.harms[line.body + at]),
             }
         }));
     }

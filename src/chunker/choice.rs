@@ -55,8 +55,6 @@ pub(super) struct Bounds {
     pub(super) min: usize,
     /// No piece that ends past this byte fits.
     pub(super) reach: usize,
-    /// The length of `..reach` in UTF-16 units.
-    pub(super) room: usize,
 }
 
 impl Chooser<'_> {
@@ -113,7 +111,8 @@ impl Chooser<'_> {
             true => Repair::Least,
             false => Repair::Full,
         };
-        let breaks = Breaks::new(text, draft, settings, spans, bounds.reach, bounds.room);
+        let fits = |span: &str| settings.fits(span);
+        let breaks = Breaks::new(text, draft, settings, spans, bounds.reach, fits);
         let mut search = Search {
             chooser: self,
             spans,
@@ -231,6 +230,8 @@ impl Search<'_> {
             (Harm::None, &[Grapheme]),
             (Harm::Severs, words),
             (Harm::Severs, &[Grapheme]),
+            (Harm::Tears, words),
+            (Harm::Tears, &[Grapheme]),
         ];
         let lines = &self.chooser.draft.lines;
         let is_unsplittable = |line: usize| {

@@ -142,6 +142,9 @@ impl Cutter {
             let may_study = is_final || piece.may_study(text.len());
             let needs_line = window.is_some() || piece.too_long.is_some() || settings.by_sentence();
             let is_read = needs_line && may_study && draft.peek_line(text, settings, overdue);
+            if needs_line && may_study && !is_read {
+                piece.studied_in_vain(text.len());
+            }
 
             if let Some(cut) = draft.leading_blank(text) {
                 return Some(Choice::blank(cut, draft));
@@ -169,16 +172,16 @@ impl Cutter {
             // Whitespace past the limit does not show yet that there is more to send.
             let overflows = is_read && !text[reach..].trim_start().is_empty();
             if overflows || is_final || piece.too_long.is_some() {
-                if window == Some(reach) && piece.widen(&text[..reach], draft, settings) {
+                if window == Some(reach) && piece.widen(text, reach, draft, settings) {
                     continue;
                 }
-                let min = piece.min.end(text).unwrap_or(0);
-                let room = piece.window.units();
-                if let Some(choice) = chooser.last_break(Bounds { min, reach, room }, !is_final) {
+                let min =
+                    (piece.min.end(text)).map_or(0, |min| settings.min_that_fits(&text[..min]));
+                if let Some(choice) = chooser.last_break(Bounds { min, reach }, !is_final) {
                     return Some(choice);
                 }
             }
-            if may_study {
+            if is_read {
                 piece.studied_in_vain(text.len());
             }
             piece.due = text.len() + 1 + (text.len() - reach) / 2;

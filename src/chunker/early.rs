@@ -36,6 +36,10 @@ pub(super) fn first_certain_break(
         let by_line = preferred > Rank::Paragraph && line.end >= min;
         if by_line || next == Some(Kind::Blank) {
             let line_break = line_break(text, draft, index, settings);
+            // It may yet be a header, whose sentences are no breaks.
+            if matches!(line_break, LineBreak::Unknown(_)) {
+                return None;
+            }
             let by_sentence = by_line && preferred == Rank::Sentence && !line.kind.is_code();
             if by_sentence || (by_line && matches!(line_break, LineBreak::Soft(_))) {
                 if !may_study {
@@ -45,7 +49,7 @@ pub(super) fn first_certain_break(
                     piece.studied_in_vain(text.len());
                     let scan = draft.spans(text, index, reach, settings);
                     (
-                        Breaks::new(text, draft, settings, &scan.spans, reach, usize::MAX),
+                        Breaks::new(text, draft, settings, &scan.spans, reach, |_| true),
                         scan.undecided,
                     )
                 });
@@ -63,10 +67,10 @@ pub(super) fn first_certain_break(
                         .then_some(first.cut);
                 }
             }
-            match line_break {
-                LineBreak::Hard(found) if is_wanted(&found) => return Some(found.cut),
-                LineBreak::Unknown(_) => return None,
-                _ => {}
+            if let LineBreak::Hard(found) = line_break
+                && is_wanted(&found)
+            {
+                return Some(found.cut);
             }
         }
         // The last line is looked at again, as is one whose break the window may yet grow to hold.

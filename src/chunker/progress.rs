@@ -1,4 +1,10 @@
-use super::{draft::Draft, ruler::Ruler, settings::Settings, syntax::Kind};
+use super::{
+    draft::{Cut, Draft},
+    repair::{Repair, repair},
+    ruler::Ruler,
+    settings::Settings,
+    syntax::{Kind, Line},
+};
 
 /// How many times a draft is studied in vain before the studies are spaced out.
 const FREE_STUDIES: usize = 12;
@@ -23,9 +29,14 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(settings: &Settings) -> Self {
+        let markup = if settings.format.is_verbatim() {
+            0
+        } else {
+            settings.limit / 8
+        };
         Self {
             min: Ruler::new(settings.min.unwrap_or(0)),
-            window: Ruler::new(settings.max_source.min(settings.limit + settings.limit / 8)),
+            window: Ruler::new(settings.max_source.min(settings.limit + markup)),
             allows_for_repair: false,
             too_long: None,
             examined: 0,
@@ -45,8 +56,14 @@ impl Progress {
         self.next_study = seen + seen / 8 + 1;
     }
 
-    /// Widens the window if `covered`, the text in it, may come out shorter than it is.
-    pub(super) fn widen(&mut self, covered: &str, draft: &Draft, settings: &Settings) -> bool {
+    /// Widens the window if the text in it, which ends at `reach`, may come out shorter than it is.
+    pub(super) fn widen(
+        &mut self,
+        text: &str,
+        reach: usize,
+        draft: &Draft,
+        settings: &Settings,
+    ) -> bool {
         if !self.allows_for_repair
             && let Some(first) = draft.lines.first()
         {
@@ -64,18 +81,40 @@ impl Progress {
             }
         }
         let units = self.window.units();
-        if units >= settings.max_source {
+        // Markdown is only shorter where it is outdented, which may save a fence from a cut.
+        let may_be_outdented = draft
+            .lines
+            .first()
+            .is_some_and(|first| first.kept > 0 && first.fence().is_some());
+        if units >= settings.max_source || (settings.format.is_verbatim() && !may_be_outdented) {
             return false;
         }
         // The last word may be the address of a link, which would count until it is closed.
-        let words = covered
-            .rsplit_once([' ', '\n'])
-            .map_or(covered, |(words, _)| words);
-        let fits = settings.format.rendered_length(words, settings.markdown) <= settings.limit;
+        let end = text[..reach].rfind([' ', '\n']).unwrap_or(reach);
+        let length = match cut_before(draft, end).filter(|_| settings.markdown) {
+            Some(cut) => {
+                let piece = repair(text, draft, cut, &[], Repair::Full, settings);
+                settings.format.rendered_length(&piece.markdown, true)
+            }
+            None => settings
+                .format
+                .rendered_length(&text[..end], settings.markdown),
+        };
+        let fits = length <= settings.limit;
         if fits {
             self.window
                 .extend((units / 8 + 1).min(settings.max_source - units));
         }
         fits
     }
+}
+
+/// The last place by `end` that is in content or at the end of a line, whatever its harm.
+fn cut_before(draft: &Draft, end: usize) -> Option<Cut> {
+    let is_before = |line: &Line| line.end <= end || (line.body < end && !line.kind.is_syntax());
+    let index = draft.lines.iter().rposition(is_before)?;
+    Some(match &draft.lines[index] {
+        line if line.end <= end => Cut::after(index, line),
+        _ => Cut::inside(index, end),
+    })
 }

@@ -60,6 +60,11 @@ pub(super) fn repair(
     } else {
         first.kept.into()
     };
+    // The piece is the start of a fence, and the next piece has more of it.
+    let to_next = cut.line + usize::from(!cut.splits_line);
+    let is_fenced = |line: &Line| line.kind == Kind::Fenced;
+    let opens_cut_fence = first.kind == Kind::FenceOpen
+        && (draft.lines.get(1..=to_next)).is_some_and(|code| code.iter().all(is_fenced));
     let mut writer = Writer {
         text,
         draft,
@@ -70,7 +75,7 @@ pub(super) fn repair(
         inherited: &first.containers()[..inherited],
         // A platform would leave the marker of an item that starts with code on a line of its own.
         lists_kept: level == Repair::Full
-            && first.kind == Kind::Fenced
+            && (first.kind == Kind::Fenced || opens_cut_fence)
             && !settings.format.is_rendered(),
         fence: None,
         has_header: false,
@@ -256,7 +261,7 @@ impl Writer<'_> {
             } else {
                 self.inherited
             },
-            false,
+            self.out.is_empty(),
         );
         if resumed && line.kind == Kind::Indented {
             self.out.push_str("    ");

@@ -10,6 +10,12 @@ const MAX_SHRINKAGE: usize = 8;
 /// How many times its own length a link may grow to by repeating its address.
 const MAX_LINK_GROWTH: usize = 4;
 
+/// How many times its length a text may grow to when it is rendered, as `&` does for Slack.
+const MAX_GROWTH: usize = 5;
+
+/// A longer word of a label may be cut to make room for the address.
+const MAX_WORD: usize = 16;
+
 /// A format and options, checked and resolved into the numbers that cutting works with.
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
@@ -41,11 +47,6 @@ impl Settings {
         if limit < least {
             return Err(ChunkError::LimitTooSmall { limit, least });
         }
-        let shrinkage = if format.is_verbatim() {
-            1
-        } else {
-            MAX_SHRINKAGE
-        };
         let min = if limit < options.min_chars {
             limit / 2
         } else {
@@ -54,7 +55,7 @@ impl Settings {
         Ok(Self {
             format,
             limit,
-            max_source: max_chars.min(limit * shrinkage),
+            max_source: max_chars.min(limit * MAX_SHRINKAGE),
             min: streaming.then_some(min),
             each_paragraph: options.mode == ChunkMode::Newline,
             preference: options.break_preference,
@@ -67,12 +68,37 @@ impl Settings {
         self.preference == Break::Sentence && self.min.is_some()
     }
 
+    /// Whether one piece could hold `span`, with nothing around it.
+    pub(super) fn fits(&self, span: &str) -> bool {
+        let rendered = || self.format.rendered_length(span, self.markdown);
+        span.len() * MAX_GROWTH <= self.limit
+            || (utf16_len(span) <= self.max_source && rendered() <= self.limit)
+    }
+
     /// Whether a link's `tail`, its `](address)`, leaves enough room to cut `label` and repeat it.
     pub(super) fn can_repeat(&self, label: &str, tail: &str) -> bool {
-        let needed = utf16_len(label).min(self.limit).div_ceil(MAX_LINK_GROWTH);
-        let source = utf16_len(tail) + needed;
-        let rendered = || self.format.rendered_length(&format!("[a{tail}"), true) + needed;
-        source < self.limit || (source < self.max_source && rendered() <= self.limit + 1)
+        if (label.len() + tail.len() + 1) * MAX_GROWTH <= self.limit {
+            return true;
+        }
+        let share = label
+            .chars()
+            .count()
+            .min(self.limit)
+            .div_ceil(MAX_LINK_GROWTH);
+        let words = label.split_whitespace().map(|word| word.chars().count());
+        let needed = share.max(words.max().unwrap_or(0).min(MAX_WORD));
+        // One character can change how a whole SMS is counted.
+        let sample = label.chars().find(|c| !c.is_ascii()).unwrap_or('a');
+        self.fits(&format!("[{}{tail}", sample.to_string().repeat(needed)))
+    }
+
+    /// The length of `held`, the text up to the minimum, or if that counts for more than the
+    /// limit, of half as much as fits.
+    pub(super) fn min_that_fits(&self, held: &str) -> usize {
+        match self.format.length(held) {
+            length if length > self.limit => held.len() * self.limit / length / 2,
+            _ => held.len(),
+        }
     }
 
     /// How many bytes it takes before anything can be cut.

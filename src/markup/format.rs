@@ -308,7 +308,7 @@ impl Format {
         }
     }
 
-    fn length(&self, text: &str) -> usize {
+    pub(crate) fn length(&self, text: &str) -> usize {
         self.unit.measure(text, self.limit)
     }
 }

@@ -139,7 +139,10 @@ fn a_fence_is_reopened_inside_its_list() {
         "- a\n  - b\n    ```js\n    a();\n    b();\n    c();\n    d();\n    e();\n    ```",
         &[
             "- a\n  - b",
-            "```js\na();\nb();\nc();\nd();\n```",
+            "- - ```js\n    a();\n    ```",
+            "- - ```js\n    b();\n    ```",
+            "- - ```js\n    c();\n    ```",
+            "- - ```js\n    d();\n    ```",
             "- - ```js\n    e();\n    ```",
         ],
     );

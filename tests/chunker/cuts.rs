@@ -286,6 +286,29 @@ fn bold_in_a_script_without_spaces_stays_whole() {
 }
 
 #[test]
+fn a_fence_that_is_cut_stays_in_its_list() {
+    let text = "1. Step one is this\n\n   ```sh\n   one two three\n   four five six\n   ```";
+    assert_cuts(
+        36,
+        text,
+        &[
+            "1. Step one is this",
+            "1. ```sh\n   one two three\n   ```",
+            "1. ```sh\n   four five six\n   ```",
+        ],
+    );
+    // It is not cut if it fits once it is outdented.
+    assert_cuts(
+        37,
+        text,
+        &[
+            "1. Step one is this",
+            "```sh\none two three\nfour five six\n```",
+        ],
+    );
+}
+
+#[test]
 fn a_fence_keeps_its_marker() {
     assert_cuts(
         24,

@@ -10,7 +10,7 @@ use crate::{
     code::{as_code, code_of, mark_what_has_no_room},
     reading::{
         Document, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform, read_html,
-        read_markdown,
+        read_markdown, read_slack,
     },
     setup::{Channel, Setup},
 };
@@ -158,12 +158,9 @@ pub fn length(channel: Channel, text: &str) -> usize {
 
 fn is_oversized(setup: &Setup, cluster: &str) -> bool {
     // An escape before the cluster counts too.
-    let escape = if matches!(setup.channel, Channel::Slack | Channel::Discord) {
-        4
-    } else {
-        0
-    };
-    length(setup.channel, cluster) + escape > setup.limit
+    let may_be_escaped =
+        setup.channel == Channel::Discord && cluster.contains(|c: char| c.is_ascii_punctuation());
+    setup.channel.width(cluster) + usize::from(may_be_escaped) > setup.limit
 }
 
 fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
@@ -196,9 +193,18 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
 }
 
 fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {
-    let escapes = matches!(setup.channel, Channel::Slack | Channel::Discord);
+    let bare = |text: &str| match setup.channel {
+        Channel::Discord => text.replace(['\\', '\u{200B}'], ""),
+        _ => text.to_owned(),
+    };
+    let sent = match setup.channel {
+        Channel::Slack => read_slack(piece.text()),
+        _ => bare(piece.text()),
+    };
+    let is_simplified =
+        setup.channel == Channel::Sms && !piece.source().is_ascii() && sent.is_ascii();
     ensure!(
-        escapes || piece.text().trim_matches(is_blank) == piece.source().trim_matches(is_blank),
+        is_simplified || sent.trim_matches(is_blank) == bare(piece.source()).trim_matches(is_blank),
         "it was changed"
     );
     Ok(())
@@ -260,10 +266,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
             .iter()
             .map(|s| (s.c, s.role))
             .collect(),
-        Channel::Slack => {
-            let text = piece.text().replace("&lt;", "<").replace("&gt;", ">");
-            as_prose(&text.replace("&amp;", "&"))
-        }
+        Channel::Slack => as_prose(&read_slack(piece.text())),
         _ => as_prose(piece.text()),
     };
     let text: String = (shown.iter().map(|&(c, _)| c).filter(|&c| c != '\u{200B}')).collect();

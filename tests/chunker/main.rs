@@ -13,4 +13,5 @@ mod reading;
 mod regressions;
 mod rendering;
 mod setup;
+mod shapes;
 mod stream;

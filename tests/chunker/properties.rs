@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// `count` seeds with a generator each. `TOWER_REPLY_ROUNDS` multiplies them for a longer search.
-fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
+pub fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
     let rounds = std::env::var("TOWER_REPLY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     (0..count * rounds).map(|seed| (seed, Rng::with_seed(!seed)))
 }

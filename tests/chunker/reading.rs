@@ -72,7 +72,7 @@ pub fn is_readable(markdown: &str) -> bool {
             .any(starts_with_escape)
 }
 
-/// Discord has no tables.
+/// Discord has no tables, and no indented code.
 pub fn read_discord(markdown: &str) -> Vec<Shown> {
     read(markdown, Options::ENABLE_STRIKETHROUGH, true).shown
 }
@@ -134,7 +134,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
                     Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                         repeats.push((source, dest_url.to_string()));
                     }
-                    Event::Start(Tag::CodeBlock(kind)) => {
+                    Event::Start(Tag::CodeBlock(kind)) if kind.is_fenced() || options == GITHUB => {
                         (role, block) = (Role::Block, Some(source.start));
                         if let CodeBlockKind::Fenced(info) = kind {
                             repeats.push((source, info.to_string()));
@@ -245,6 +245,11 @@ fn starts_with_autolink(text: &str) -> bool {
         Parser::new(tag).nth(1),
         Some(Event::Start(Tag::Link { .. }))
     )
+}
+
+pub fn read_slack(text: &str) -> String {
+    let text = text.replace("&lt;", "<").replace("&gt;", ">");
+    text.replace("&amp;", "&")
 }
 
 /// Reads HTML as Telegram does, and fails where Telegram would refuse it or act on it.

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::markup::{url, utf16_len};
 
+/// The first byte of the full-width parentheses.
+const WIDE: u8 = "（".as_bytes()[0];
+
 /// The most brackets that wait for a closer at once.
 const MAX_NESTING: usize = 32;
 
@@ -133,8 +136,11 @@ impl<'a> SpanScanner<'a> {
                 b'`' => self.code(text, at, growing),
                 b'*' | b'_' | b'~' => self.run(range.clone(), around, at, growing),
                 b']' => self.link(text, at, growing),
-                b'[' | b'(' => self.open(text, at),
-                b')' => self.parenthesis(at),
+                b'[' | b'(' => self.open(text, at, bytes[at]),
+                b')' => self.parenthesis(at + 1),
+                WIDE if text[at..].starts_with('（') => self.open(text, at, b'('),
+                WIDE if text[at..].starts_with('）') => self.parenthesis(at + '）'.len_utf8()),
+                WIDE => End::Absent,
                 _ => self.atom(text, at),
             };
             at = match end {
@@ -226,13 +232,13 @@ impl<'a> SpanScanner<'a> {
         End::At(end)
     }
 
-    fn open(&mut self, text: &str, at: usize) -> End {
+    fn open(&mut self, text: &str, at: usize, mark: u8) -> End {
         if self.brackets.len() == MAX_NESTING {
             self.brackets.remove(0);
         }
         let follows_escape = self.spans.last().is_some_and(|span| span.outer.end == at);
         self.brackets.push(Bracket {
-            mark: text.as_bytes()[at],
+            mark,
             at,
             is_image: text[..at].ends_with('!') && !follows_escape,
             holds_link: false,
@@ -283,12 +289,12 @@ impl<'a> SpanScanner<'a> {
         }
     }
 
-    fn parenthesis(&mut self, at: usize) -> End {
+    fn parenthesis(&mut self, end: usize) -> End {
         let Some(index) = self.innermost(b'(') else {
             return End::Absent;
         };
         let start = self.brackets.remove(index).at;
-        self.plain(start..at + 1)
+        self.plain(start..end)
     }
 
     fn code(&mut self, text: &str, start: usize, growing: bool) -> End {
@@ -385,6 +391,6 @@ impl<'a> SpanScanner<'a> {
 fn is_special(byte: u8) -> bool {
     matches!(
         byte,
-        b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'(' | b')' | b'<' | b'&'
+        b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'(' | b')' | b'<' | b'&' | WIDE
     )
 }
