@@ -6,7 +6,7 @@ use super::{
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, opens_block},
 };
-use crate::markup::{is_invisible, utf16_len};
+use crate::markup::is_invisible;
 
 /// The length of one character of code in the shortest fence.
 const LEAST_FENCED: usize = "```\nx\n```".len();
@@ -190,7 +190,7 @@ fn code_break(
 /// The header of the table that `line` is in, unless it would crowd out the rows.
 pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
     line.header()
-        .filter(|header| utf16_len(header) <= settings.limit / 2)
+        .filter(|header| settings.format.length(header) <= settings.limit / 2)
 }
 
 /// The harm of starting a piece with `rest`, which is the middle of a paragraph.
@@ -332,9 +332,7 @@ impl<'a> Breaks<'a> {
         let line = &self.draft.lines[index];
         let is_row = line.kind.has_cells();
         let is_prose = !is_row && !line.kind.is_code();
-        // The stop in `## 1. Install` ends none.
-        let has_sentences = !line.kind.is_code() && line.kind != Kind::Heading;
-        if line.kind.is_syntax() || (rank == Rank::Sentence && !has_sentences) {
+        if line.kind.is_syntax() || (rank == Rank::Sentence && line.kind.is_code()) {
             return;
         }
         // Each side of the cut must have something to show.
@@ -360,7 +358,9 @@ impl<'a> Breaks<'a> {
         });
 
         let ends: &mut dyn Iterator<Item = usize> = match rank {
-            Rank::Sentence => &mut boundaries::sentence_ends(content, 0),
+            // The stop in `## 1. Install` ends none.
+            Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
+                .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.')),
             Rank::Word => &mut boundaries::word_ends(content),
             _ => &mut boundaries::cluster_ends(content),
         };

@@ -3,19 +3,23 @@
 use std::cell::Cell;
 
 use super::{
-    breaks::{Breaks, Candidate, Harm, LineBreak, Rank, line_break},
+    breaks::{Candidate, Harm, LineBreak, Rank, line_break},
     draft::{Cut, Draft},
     repair::{Repair, repair},
+    search::Search,
     settings::Settings,
     syntax::{Kind, Span},
 };
 use crate::markup::{Rendered, is_invisible};
 
+/// A piece is a scrap if this many times its content would fit one message.
+const SCRAPS_IN_A_PIECE: usize = 4;
+
 /// A piece is a crumb if this many like it would fit one message.
 const CRUMBS_IN_A_PIECE: usize = 32;
 
 /// Why a cut cannot be made.
-enum Unfit {
+pub(super) enum Unfit {
     TooLong,
     Misread,
 }
@@ -102,44 +106,54 @@ impl Chooser<'_> {
 
     /// The best cut that fits. There always is one.
     fn best(&self, spans: &[Span], bounds: Bounds) -> Choice {
-        let Self {
-            text,
-            draft,
-            settings,
-        } = *self;
-        let first_level = match self.would_close_its_fence() {
-            true => Repair::Least,
-            false => Repair::Full,
-        };
-        let fits = |span: &str| settings.fits(span);
-        let breaks = Breaks::new(text, draft, settings, spans, bounds.reach, fits);
-        let mut search = Search {
-            chooser: self,
-            spans,
-            breaks,
-            found: Vec::new(),
-            listed: Rank::Paragraph,
-            min: bounds.min,
-            met_misreading: Cell::new(false),
-        };
+        let met_misreading = Cell::new(false);
+        let mut search = Search::new(self, spans, bounds, &met_misreading);
         // Whole lines of code and whole rows matter more than the trimmings around them.
-        let repaired = [
+        let trimmed = [
             (Repair::Full, true),
             (Repair::Lean, true),
             (Repair::Lean, false),
-            (Repair::Least, false),
         ]
         .into_iter()
-        .filter(|&(level, _)| level >= first_level)
+        .filter(|_| !self.would_close_its_fence())
         .find_map(|(level, whole_lines)| search.run(level, whole_lines));
+
+        // Trimmings that leave room for only a scrap are given up, if that makes it twice as long.
+        let taken = |choice: &Choice| self.content_length(choice.cut);
+        let is_scrap = |choice: &Choice| {
+            // Whole words of a label are worth their address.
+            let is_label = choice.open.iter().any(Span::is_link)
+                && self.text[choice.cut.end..].starts_with(' ');
+            choice.cut.splits_line
+                && !is_label
+                && taken(choice) * SCRAPS_IN_A_PIECE < self.settings.limit
+        };
+        let repaired = if trimmed.as_ref().is_none_or(is_scrap) {
+            let spans: Vec<_> = spans.iter().cloned().map(Span::link_as_text).collect();
+            let least =
+                Search::new(self, &spans, bounds, &met_misreading).run(Repair::Least, false);
+            let to_beat = trimmed.as_ref().map_or(0, |scrap| 2 * taken(scrap));
+            least.filter(|least| taken(least) >= to_beat).or(trimmed)
+        } else {
+            trimmed
+        };
 
         // Where every longer piece would be misread, a line could fall into thousands of messages.
         let is_crumb = |Choice { cut, .. }: &Choice| {
             let is_short = cut.end * CRUMBS_IN_A_PIECE < bounds.reach;
-            search.met_misreading.get() && cut.line == 0 && cut.splits_line && is_short
+            met_misreading.get() && cut.line == 0 && cut.splits_line && is_short
         };
         (repaired.filter(|choice| !is_crumb(choice)))
             .unwrap_or_else(|| self.fragment(spans, bounds.reach))
+    }
+
+    /// How much of a message the text before `cut` takes, apart from margins and fences.
+    fn content_length(&self, cut: Cut) -> usize {
+        let lines = self.draft.lines[..=cut.line].iter();
+        (lines.filter(|line| !line.kind.is_syntax()))
+            .map(|line| &self.text[line.body..line.end.min(cut.end)])
+            .map(|content| self.settings.format.length(content))
+            .sum()
     }
 
     /// Whether the first line is code that, once cut, would read as the end of its fence. Only a
@@ -166,7 +180,12 @@ impl Chooser<'_> {
         self.make(cut, spans, level).ok()
     }
 
-    fn make(&self, cut: Cut, spans: Option<&[Span]>, level: Repair) -> Result<Choice, Unfit> {
+    pub(super) fn make(
+        &self,
+        cut: Cut,
+        spans: Option<&[Span]>,
+        level: Repair,
+    ) -> Result<Choice, Unfit> {
         let Self {
             text,
             draft,
@@ -204,83 +223,6 @@ impl Chooser<'_> {
             Some(message.ok_or(Unfit::TooLong)?)
         };
         Ok(Choice { cut, message, open })
-    }
-}
-
-/// A walk down the cascade, which lists the breaks of a rank only once it gets there.
-struct Search<'a> {
-    chooser: &'a Chooser<'a>,
-    spans: &'a [Span],
-    breaks: Breaks<'a>,
-    found: Vec<Candidate>,
-    /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
-    listed: Rank,
-    min: usize,
-    met_misreading: Cell<bool>,
-}
-
-impl Search<'_> {
-    fn run(&mut self, level: Repair, whole_lines: bool) -> Option<Choice> {
-        use Rank::*;
-        let preferred = Rank::from(self.chooser.settings.preference);
-        let words: &[Rank] = &[Paragraph, Newline, Sentence, Word][preferred as usize..];
-        let tiers = [
-            (Harm::None, words),
-            (Harm::Misleads, words),
-            (Harm::None, &[Grapheme]),
-            (Harm::Severs, words),
-            (Harm::Severs, &[Grapheme]),
-            (Harm::Tears, words),
-            (Harm::Tears, &[Grapheme]),
-        ];
-        let lines = &self.chooser.draft.lines;
-        let is_unsplittable = |line: usize| {
-            let kind = lines[line].kind;
-            whole_lines && (kind.is_code() || kind.has_cells())
-        };
-        // Without prose in front, only a cut between lines can do, so the others go unlisted.
-        let has_prose = !is_unsplittable(0) && lines[0].kind != Kind::FenceOpen;
-        let mut too_long = usize::MAX;
-        for (harm, ranks) in tiers {
-            for min in [self.min, 0] {
-                for &rank in ranks {
-                    self.list(if has_prose || !whole_lines {
-                        rank
-                    } else {
-                        Newline
-                    });
-                    let mut cuts: Vec<Cut> = (self.found.iter())
-                        .filter(|found| found.rank.max(preferred) == rank && found.harm <= harm)
-                        .map(|found| found.cut)
-                        .filter(|cut| (min..too_long).contains(&cut.end))
-                        .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
-                        .collect();
-                    cuts.sort_by_key(|cut| cut.end);
-                    if let Some(choice) = last_that_fits(&cuts, |cut| self.attempt(*cut, level)) {
-                        return Some(choice);
-                    }
-                    too_long = cuts.first().map_or(too_long, |cut| cut.end);
-                }
-            }
-        }
-        None
-    }
-
-    fn attempt(&self, cut: Cut, level: Repair) -> Option<Choice> {
-        let made = self.chooser.make(cut, Some(self.spans), level);
-        if matches!(made, Err(Unfit::Misread)) {
-            self.met_misreading.set(true);
-        }
-        made.ok()
-    }
-
-    fn list(&mut self, up_to: Rank) {
-        for rank in [Rank::Newline, Rank::Sentence, Rank::Word, Rank::Grapheme] {
-            if self.listed < rank && rank <= up_to.max(Rank::Newline) {
-                self.found.extend(self.breaks.of_rank(rank));
-                self.listed = rank;
-            }
-        }
     }
 }
 

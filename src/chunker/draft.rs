@@ -220,6 +220,14 @@ impl Draft {
             let content = first.content(text);
             let is_filler = |c| is_invisible(c) || (c == '|' && first.kind == Kind::Row);
             if self.is_complete(0) && text[..first.end].chars().all(is_filler) {
+                // What earlier pieces took of it may yet turn out to be a header.
+                if self.lines.len() == 1
+                    && !self.ended
+                    && first.kind.is_paragraph()
+                    && self.has_pipe(text, 0)
+                {
+                    return None;
+                }
                 blank = 1;
             } else if first.kind.is_code() {
                 return None;

@@ -113,7 +113,8 @@ fn inline(
                     assign(span.outer.end - 1..span.outer.end, Role::Markup);
                 }
                 Some([.., b')']) if is_whole => {
-                    assign(span.inner.end..span.outer.end, Role::Markup)
+                    assign(span.outer.start..span.inner.start, Role::Markup);
+                    assign(span.inner.end..span.outer.end, Role::Markup);
                 }
                 _ => {}
             },

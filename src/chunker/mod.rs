@@ -40,6 +40,7 @@ mod reasoning;
 mod repair;
 mod ruler;
 mod scan;
+mod search;
 mod settings;
 mod silence;
 mod stream;

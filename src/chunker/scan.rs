@@ -33,10 +33,9 @@ impl Draft {
             if span.kind == SpanKind::Plain {
                 continue;
             }
-            let is_new = !span.is_carried();
+            let is_new_link = span.is_link() && !span.is_carried();
             let Span { kind, outer, inner } = span;
-            if is_new
-                && matches!(kind, SpanKind::Link | SpanKind::Image)
+            if is_new_link
                 && !settings.can_repeat(&text[inner.clone()], &text[inner.end..outer.end])
             {
                 *kind = SpanKind::Opaque;

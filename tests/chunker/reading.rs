@@ -79,12 +79,13 @@ pub fn read_discord(markdown: &str) -> Vec<Shown> {
 
 fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     let (mut guarded, mut origins) = (String::new(), Vec::new());
-    if markdown.starts_with(['\x0b', '\x0c']) {
-        guarded.push(GUARD);
-    }
     for (at, c) in markdown.char_indices() {
         let rest = &markdown[at + c.len_utf8()..];
         // Where pulldown-cmark departs from CommonMark, it gets what it reads rightly.
+        let (is_feed, marks) = (matches!(c, '\x0b' | '\x0c'), ['*', '_', '~']);
+        if is_feed && !markdown[..at].ends_with(marks) {
+            guarded.push(GUARD);
+        }
         guarded.push(match c {
             '\r' if !rest.starts_with('\n') => '\n',
             '\t' if follows_closer(&markdown[..at]) && ends_line(rest) => ' ',
@@ -92,10 +93,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
         });
         let starts_tag = rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?#".contains(c));
         let starts_tag = starts_tag && !(c == '<' && starts_with_autolink(&markdown[at..]));
-        let feeds = ['\x0b', '\x0c'];
-        let marks = ['*', '_', '~'];
-        let is_no_space = (feeds.contains(&c) && !rest.starts_with(marks))
-            || (rest.starts_with(feeds) && !marks.contains(&c));
+        let is_no_space = is_feed && !rest.starts_with(marks);
         if (matches!(c, '<' | '&') && starts_tag)
             || (c == ']' && rest.starts_with(':'))
             || is_no_space

@@ -115,6 +115,7 @@ fn a_cut_among_list_markers_loses_none() {
             check(&Setup::varied(channel, 9, 0), &format!("- > {text}"));
         }
     }
+    check(&Setup::whole(7), "|```` ````\n-|\n`\n`");
     for text in [" 1. \t\ta", " 1. \t\t\x0b", "123456789. ```\n           a"] {
         check(&Setup::whole(6), text);
     }

@@ -260,3 +260,40 @@ fn no_sentence_ends_in_a_heading_or_a_header() {
     let table = "|Its no. | b|\n|-|-|\n|1|2|";
     assert_eq!(texts(setup, table), [table]);
 }
+
+#[test]
+fn a_long_heading_is_cut_at_a_wide_stop() {
+    assert_cuts(
+        14,
+        "## 下载安装包。解压到任意目录",
+        &["## 下载安装包。", "解压到任意目录"],
+    );
+}
+
+#[test]
+fn an_address_that_prose_runs_on_from_stays_whole() {
+    let url = "https://example.com/docs/setup";
+    let text = format!("{}{url}{}", "中".repeat(30), "文".repeat(30));
+    assert!(texts(Setup::whole(50), &text)[1].starts_with(url));
+    let url = format!("https://example.com/{}", "a".repeat(80));
+    assert_eq!(
+        texts(on(Channel::Sms, 160), &format!("请访问{url}获取帮助。")),
+        ["请访问", &url, "获取帮助。"]
+    );
+}
+
+#[test]
+fn trimmings_that_leave_room_for_only_a_scrap_are_given_up() {
+    assert_cuts(
+        25,
+        "> ```typescript\n> const a = 1;\n> ```",
+        &["> ```\n> const a =\n> ```", "```\n 1;\n```"],
+    );
+    let sms = on(Channel::Sms, 160);
+    let table = "|Название тарифа|Стоимость в месяц|Что входит в тариф|\n|-|-|-|\n\
+                 |Базовый|300 рублей|Звонки и интернет по всей стране|";
+    assert_eq!(texts(sms, table).len(), 2);
+    let table = "|Название|Ссылка|\n|-|-|\n|Rust|[учебник языка](https://doc.rust-lang.org/book/index.html)|";
+    let link = "учебник языка (https://doc.rust-lang.org/book/index.html)";
+    assert!(texts(sms, table).last().unwrap().contains(link));
+}

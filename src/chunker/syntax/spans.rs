@@ -49,6 +49,18 @@ impl Span {
         self.kind != SpanKind::Plain && self.outer.start < at && at < self.outer.end
     }
 
+    pub(crate) fn is_link(&self) -> bool {
+        matches!(self.kind, SpanKind::Link | SpanKind::Image)
+    }
+
+    /// The same span, but that a link is not repaired where it is cut.
+    pub(crate) fn link_as_text(mut self) -> Self {
+        if self.is_link() {
+            self.kind = SpanKind::Opaque;
+        }
+        self
+    }
+
     /// Whether its opening marks were in an earlier piece.
     pub(crate) fn is_carried(&self) -> bool {
         self.inner.start == 0
@@ -156,6 +168,10 @@ impl<'a> SpanScanner<'a> {
             let address = range.start + address.start..range.start + address.end;
             if growing && !text[address.end..].contains(char::is_whitespace) {
                 self.wait_for(address.start..range.end, self.limit);
+            }
+            // In a script without spaces, the prose may go on right after the address.
+            if let Some(len) = text[address.clone()].find(|c: char| !c.is_ascii()) {
+                self.plain(address.start..address.start + len);
             }
             self.plain(address);
         }

@@ -1,0 +1,112 @@
+//! A walk down the cascade of breaks, from the least harm to the most.
+
+use std::cell::Cell;
+
+use super::{
+    breaks::{Breaks, Candidate, Harm, Rank},
+    choice::{Bounds, Choice, Chooser, Unfit, last_that_fits},
+    draft::Cut,
+    repair::Repair,
+    syntax::{Kind, Span},
+};
+
+/// Lists the breaks of a rank only once it gets there.
+pub(super) struct Search<'a> {
+    chooser: &'a Chooser<'a>,
+    spans: &'a [Span],
+    breaks: Breaks<'a>,
+    found: Vec<Candidate>,
+    /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
+    listed: Rank,
+    min: usize,
+    met_misreading: &'a Cell<bool>,
+}
+
+impl<'a> Search<'a> {
+    pub(super) fn new(
+        chooser: &'a Chooser<'a>,
+        spans: &'a [Span],
+        bounds: Bounds,
+        met_misreading: &'a Cell<bool>,
+    ) -> Self {
+        let Chooser {
+            text,
+            draft,
+            settings,
+        } = *chooser;
+        let fits = |span: &str| settings.fits(span);
+        Self {
+            chooser,
+            spans,
+            breaks: Breaks::new(text, draft, settings, spans, bounds.reach, fits),
+            found: Vec::new(),
+            listed: Rank::Paragraph,
+            min: bounds.min,
+            met_misreading,
+        }
+    }
+
+    /// The best cut that fits with this `level` of repair, perhaps only between `whole_lines`.
+    pub(super) fn run(&mut self, level: Repair, whole_lines: bool) -> Option<Choice> {
+        use Rank::*;
+        let preferred = Rank::from(self.chooser.settings.preference);
+        let words: &[Rank] = &[Paragraph, Newline, Sentence, Word][preferred as usize..];
+        let tiers = [
+            (Harm::None, words),
+            (Harm::Misleads, words),
+            (Harm::None, &[Grapheme]),
+            (Harm::Severs, words),
+            (Harm::Severs, &[Grapheme]),
+            (Harm::Tears, words),
+            (Harm::Tears, &[Grapheme]),
+        ];
+        let lines = &self.chooser.draft.lines;
+        let is_unsplittable = |line: usize| {
+            let kind = lines[line].kind;
+            whole_lines && (kind.is_code() || kind.has_cells())
+        };
+        // Without prose in front, only a cut between lines can do, so the others go unlisted.
+        let has_prose = !is_unsplittable(0) && lines[0].kind != Kind::FenceOpen;
+        let mut too_long = usize::MAX;
+        for (harm, ranks) in tiers {
+            for min in [self.min, 0] {
+                for &rank in ranks {
+                    self.list(if has_prose || !whole_lines {
+                        rank
+                    } else {
+                        Newline
+                    });
+                    let mut cuts: Vec<Cut> = (self.found.iter())
+                        .filter(|found| found.rank.max(preferred) == rank && found.harm <= harm)
+                        .map(|found| found.cut)
+                        .filter(|cut| (min..too_long).contains(&cut.end))
+                        .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
+                        .collect();
+                    cuts.sort_by_key(|cut| cut.end);
+                    if let Some(choice) = last_that_fits(&cuts, |cut| self.attempt(*cut, level)) {
+                        return Some(choice);
+                    }
+                    too_long = cuts.first().map_or(too_long, |cut| cut.end);
+                }
+            }
+        }
+        None
+    }
+
+    fn attempt(&self, cut: Cut, level: Repair) -> Option<Choice> {
+        let made = self.chooser.make(cut, Some(self.spans), level);
+        if matches!(made, Err(Unfit::Misread)) {
+            self.met_misreading.set(true);
+        }
+        made.ok()
+    }
+
+    fn list(&mut self, up_to: Rank) {
+        for rank in [Rank::Newline, Rank::Sentence, Rank::Word, Rank::Grapheme] {
+            if self.listed < rank && rank <= up_to.max(Rank::Newline) {
+                self.found.extend(self.breaks.of_rank(rank));
+                self.listed = rank;
+            }
+        }
+    }
+}
