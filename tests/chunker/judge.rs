@@ -12,7 +12,7 @@ use crate::{
         Document, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform, read_html,
         read_markdown, read_slack,
     },
-    setup::{Channel, Setup},
+    setup::{Channel, Setup, length},
 };
 
 type Verdict = Result<(), String>;
@@ -137,23 +137,6 @@ fn each_piece(
         (rest.split(['\r', '\n'])).all(|line| is_markup(line) || names_blanks(line)),
         "lost {rest:?}\n{setup:?}\n{text:?}"
     );
-}
-
-/// The length of what the platform shows or counts, in its own unit.
-pub fn length(channel: Channel, text: &str) -> usize {
-    let utf16 = text.encode_utf16().count();
-    let in_gsm = |c: char| {
-        matches!(c, '\n' | '\r' | '\x0c' | ' '..='_' | 'a'..='~')
-            || "€¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ".contains(c)
-    };
-    match channel {
-        Channel::Discord => text.chars().count(),
-        Channel::Sms if text.chars().all(in_gsm) => {
-            utf16 + text.matches(|c| "[\\]^{|}~€\x0c".contains(c)).count()
-        }
-        Channel::Sms => (utf16 * 160).div_ceil(70),
-        _ => utf16,
-    }
 }
 
 fn is_oversized(setup: &Setup, cluster: &str) -> bool {

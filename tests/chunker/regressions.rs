@@ -74,6 +74,8 @@ fn each_keeps_its_meaning_at_any_limit() {
         // The same marks must be shown in the same places.
         "**one two three four five six *seven eight nine ten[**<",
         "a*one two three four five six**<a@b> a*",
+        // However long a run is, what follows it decides whether it closes.
+        "one two €_€__________________________________________________________________________a",
         // A closer may yet turn out to be in a label.
         "*`one two three four five six seven eight nine ten eleven`[*]()",
         // Tildes that close nothing hide the earlier ones, and one closes after an escaped one.

@@ -5,9 +5,8 @@ use tower_reply::markup::{Format, escape};
 
 use crate::{
     generate::soup,
-    judge::length,
     reading::read_html,
-    setup::{Channel, Setup},
+    setup::{Channel, Setup, length},
 };
 
 /// Checks the renderings for Telegram, Discord, Slack, WhatsApp and LINE, in that order.

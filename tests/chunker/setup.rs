@@ -6,8 +6,6 @@ use tower_reply::{
 };
 use unicode_segmentation::UnicodeSegmentation;
 
-use crate::judge::length;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Channel {
     Markdown,
@@ -76,6 +74,23 @@ impl Channel {
     /// The least that keeps a cluster of `code` code.
     pub fn span(self, code: &str) -> usize {
         self.block().min(if code.contains('`') { 8 } else { 2 })
+    }
+}
+
+/// The length of what the platform shows or counts, in its own unit.
+pub fn length(channel: Channel, text: &str) -> usize {
+    let utf16 = text.encode_utf16().count();
+    let in_gsm = |c: char| {
+        matches!(c, '\n' | '\r' | '\x0c' | ' '..='_' | 'a'..='~')
+            || "€¡£¤¥§¿ÄÅÆÇÉÑÖØÜßàäåæèéìñòöøùüΓΔΘΛΞΠΣΦΨΩ".contains(c)
+    };
+    match channel {
+        Channel::Discord => text.chars().count(),
+        Channel::Sms if text.chars().all(in_gsm) => {
+            utf16 + text.matches(|c| "[\\]^{|}~€\x0c".contains(c)).count()
+        }
+        Channel::Sms => (utf16 * 160).div_ceil(70),
+        _ => utf16,
     }
 }
 

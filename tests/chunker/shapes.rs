@@ -8,10 +8,9 @@ use tower_reply::chunker::{Break, Piece};
 use crate::{
     cases::{assert_cuts, texts},
     generate::document,
-    judge::length,
     properties::seeds,
     reading::read_html,
-    setup::{Channel, Setup},
+    setup::{Channel, Setup, length},
 };
 
 fn events(markdown: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {

@@ -4,9 +4,8 @@ use tower_reply::chunker::{Break, ChunkMode, Chunker};
 
 use crate::{
     generate::document,
-    judge::length,
     reading::read_html,
-    setup::{Channel, Setup, deltas, drain},
+    setup::{Channel, Setup, deltas, drain, length},
 };
 
 fn ready(chunker: &mut Chunker, delta: &str) -> Vec<String> {

@@ -386,7 +386,7 @@ impl<'a> SpanScanner<'a> {
     ) -> End {
         let (before, rest) = self.text[range.clone()].split_at(start - range.start);
         let (marks, after) = rest.split_at(run_len(rest.as_bytes()));
-        if growing && after.is_empty() && marks.len() <= MAX_NESTING {
+        if growing && after.is_empty() && marks.len() <= self.code_reach() {
             return End::NotYet;
         }
         let before = before.chars().next_back().or(around[0]);
