@@ -10,6 +10,7 @@ use super::{
     choice::Chooser,
     draft::{Cut, Draft},
     repair::{Repair, Repaired, WORD_JOINER},
+    settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, ends_in_escape},
 };
 
@@ -67,7 +68,12 @@ impl Chooser<'_> {
             Some(spans) => meant(spans),
             None => meant(&draft.spans(text, 0, cut.end, settings).spans),
         };
-        let spans = alone.spans(markdown, 0, markdown.len(), settings).spans;
+        // Whoever reads the piece pairs marks however far apart they are.
+        let reader = Settings {
+            limit: settings.limit.max(markdown.len()),
+            ..settings.clone()
+        };
+        let spans = alone.spans(markdown, 0, markdown.len(), &reader).spans;
         meant == inline(markdown, piece.added, &alone.lines, &spans, level)
     }
 }

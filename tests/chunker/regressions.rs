@@ -124,6 +124,14 @@ fn a_cut_among_list_markers_loses_none() {
 }
 
 #[test]
+fn marks_far_apart_do_not_pair_up_in_a_piece() {
+    check(
+        &Setup::varied(Channel::Telegram, 9, 32),
+        "_______a___€aa__€__a",
+    );
+}
+
+#[test]
 fn an_empty_quotation_makes_no_empty_tag() {
     assert_eq!(Channel::Telegram.format().render("a\n>\n\nb"), "a\n\nb");
 }
