@@ -43,8 +43,7 @@ impl Settings {
             MAX_LIMIT
         };
         let limit = format.limit().min(max_chars).min(MAX_LIMIT);
-        let least = format.least_limit(options.markdown);
-        if limit < least {
+        if let Some(least) = format.needs_more_than(limit, options.markdown) {
             return Err(ChunkError::LimitTooSmall { limit, least });
         }
         let min = if limit < options.min_chars {

@@ -220,8 +220,16 @@ impl Format {
         matches!(self.dialect, Dialect::Telegram | Dialect::Styled(_))
     }
 
-    /// The least limit under which any one character can be sent, and in Markdown as code too.
-    pub(crate) fn least_limit(&self, is_markdown: bool) -> usize {
+    /// The least limit under which any one character can be sent, and in Markdown as code too, if
+    /// that is more than `limit`.
+    pub(crate) fn needs_more_than(&self, limit: usize, is_markdown: bool) -> Option<usize> {
+        // Each reply asks, and rendering is slow. No preset needs this much.
+        const AMPLE: usize = 32;
+        let is_custom =
+            matches!(self.dialect, Dialect::Custom(_)) || matches!(self.unit, Unit::Custom(_));
+        if limit >= AMPLE && !is_custom {
+            return None;
+        }
         let as_code = |widest: &str| {
             let span = if widest == "`" {
                 "`` ` ``".into()
@@ -234,7 +242,10 @@ impl Format {
         };
         let widest = ["&", "<", "*", "`", "\u{10000}"].into_iter();
         let as_text = widest.clone().map(|text| self.rendered_length(text, false));
-        (as_text.chain(widest.filter(|_| is_markdown).map(as_code))).fold(1, usize::max)
+        (as_text.chain(widest.filter(|_| is_markdown).map(as_code)))
+            .chain([1])
+            .max()
+            .filter(|&least| least > limit)
     }
 
     /// Whether `markdown` is only invisible characters, or entities that would be sent as such.
