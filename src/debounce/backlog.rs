@@ -27,6 +27,7 @@ pub(super) struct Burst<R> {
     pub(super) batch: Batch<R>,
     pub(super) timer: Arc<Timer>,
     pub(super) messages: usize,
+    pub(super) shape: u128,
     /// That of its latest message, if it is made of messages.
     pub(super) turn: Option<Turn>,
     pub(super) chat: Option<Address>,

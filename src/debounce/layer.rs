@@ -19,10 +19,15 @@ pub struct DebounceLayer<R = Inbound, K = SenderKey> {
 }
 
 type Merge<R> = Arc<dyn Fn(&mut R, R) + Send + Sync>;
+type Classify<R> = Arc<dyn Fn(&R) -> Handling + Send + Sync>;
 
 pub(super) struct Rules<R> {
     pub(super) merge: Merge<R>,
-    pub(super) classify: Arc<dyn Fn(&R) -> Handling + Send + Sync>,
+    /// The user's classifier, if there is one.
+    pub(super) classify: Option<Classify<R>>,
+    pub(super) default_classify: fn(&R) -> Handling,
+    /// Requests merge only with those of the same shape.
+    pub(super) shape: fn(&R) -> u128,
     pub(super) size: Arc<dyn Fn(&R) -> usize + Send + Sync>,
     pub(super) limits: Limits,
     pub(super) max_backlog: usize,
@@ -66,7 +71,7 @@ impl DebounceLayer {
             Intent::Stop => Handling::Cancel,
         };
         Self::custom(window, key, Inbound::merge)
-            .with_classifier(classify)
+            .with_rules(|rules| rules.default_classify = classify)
             .with_size(Inbound::size)
     }
 }
@@ -99,7 +104,9 @@ impl<R, K> DebounceLayer<R, K> {
     ) -> Self {
         let rules = Rules {
             merge: Arc::new(merge),
-            classify: Arc::new(|_| Handling::Hold),
+            classify: None,
+            default_classify: |_| Handling::Hold,
+            shape: |_| 0,
             size: Arc::new(|_| 0),
             limits: Limits {
                 window,
@@ -141,7 +148,7 @@ impl<R, K> DebounceLayer<R, K> {
         self,
         classify: impl Fn(&R) -> Handling + Send + Sync + 'static,
     ) -> Self {
-        self.with_rules(|rules| rules.classify = Arc::new(classify))
+        self.with_rules(|rules| rules.classify = Some(Arc::new(classify)))
     }
 
     /// Says how many bytes a request counts against [`with_max_bytes`](Self::with_max_bytes). For a
@@ -176,6 +183,43 @@ impl<R, K> DebounceLayer<R, K> {
     #[must_use]
     pub fn with_max_backlog(self, requests: usize) -> Self {
         self.with_rules(|rules| rules.max_backlog = requests)
+    }
+
+    /// A layer with the same limits, for requests that wrap this one's. A burst holds no more than
+    /// `max_bytes` either.
+    pub(crate) fn adapt<R2, K2>(
+        &self,
+        layer: DebounceLayer<R2, K2>,
+        shape: fn(&R2) -> u128,
+        max_bytes: usize,
+    ) -> DebounceLayer<R2, K2> {
+        layer.with_rules(|rules| {
+            rules.shape = shape;
+            rules.limits = self.rules.limits;
+            rules.limits.max_bytes = max_bytes.min(rules.limits.max_bytes);
+            rules.max_backlog = self.rules.max_backlog;
+        })
+    }
+
+    /// What the user's classifier says, if there is one.
+    pub(crate) fn custom_handling(&self, request: &R) -> Option<Handling> {
+        self.rules
+            .classify
+            .as_ref()
+            .map(|classify| classify(request))
+    }
+
+    pub(crate) fn handling(&self, request: &R) -> Handling {
+        self.custom_handling(request)
+            .unwrap_or_else(|| (self.rules.default_classify)(request))
+    }
+
+    pub(crate) fn merge(&self, all: &mut R, later: R) {
+        (self.rules.merge)(all, later);
+    }
+
+    pub(crate) fn size(&self, request: &R) -> usize {
+        (self.rules.size)(request)
     }
 
     fn with_rules(mut self, change: impl FnOnce(&mut Rules<R>)) -> Self {

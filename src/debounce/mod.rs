@@ -10,6 +10,7 @@
 //! The service is always ready. It bounds its own backlog, and readies a clone of the inner service
 //! when a window closes. It spawns no task, so the futures of a burst must be polled side by side,
 //! as a server does. One that is no longer polled must be dropped, which withdraws only its message.
+//! Once the burst is over, the message stays in the call, and Dedupe above counts it as handled by that.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {

@@ -92,6 +92,7 @@ where
             (rules.size)(&request),
             Instant::now(),
         );
+        let shape = (rules.shape)(&request);
         let message = (&request as &dyn Any).downcast_ref::<Inbound>();
         let turn = message.map(|message| message.turn().clone());
         let chat = message.map(|message| message.address().clone());
@@ -111,6 +112,7 @@ where
         let bursts = backlog.bursts.entry(key.clone()).or_default();
         if let Some(burst) = bursts.last_mut() {
             if hold
+                && burst.shape == shape
                 && burst
                     .timer
                     .update(now, |window| window.admits(&limits, bytes, now))
@@ -169,6 +171,7 @@ where
             batch,
             timer,
             messages: 1,
+            shape,
             turn,
             chat,
         });
@@ -198,7 +201,7 @@ where
     }
 
     fn call(&mut self, mut request: R) -> Self::Future {
-        let handling = (self.layer.rules.classify)(&request);
+        let handling = self.layer.handling(&request);
         if matches!(handling, Handling::Hold | Handling::Flush) {
             return match self.enqueue(request, handling == Handling::Hold) {
                 Ok(membership) => ResponseFuture::new(membership),

@@ -46,14 +46,14 @@ impl<K: Eq + Hash> DedupeCache<K> {
 
     /// Claims a new key. For a repeat it returns `false`, and refreshes the entry.
     pub fn claim(&mut self, key: K, now: Instant) -> bool {
+        !self.refresh(&key, now) && self.claimed.insert(key, ()).is_none()
+    }
+
+    /// Says whether a key is committed, and if so counts it as seen now.
+    pub(super) fn refresh(&mut self, key: &K, now: Instant) -> bool {
         self.expire(now);
-        match self.last_seen.to_back(&key) {
-            Some(seen) => {
-                *seen = now;
-                false
-            }
-            None => self.claimed.insert(key, ()).is_none(),
-        }
+        let seen = self.last_seen.to_back(key);
+        seen.map(|seen| *seen = now).is_some()
     }
 
     /// Remembers a key, and ends any claim on it.

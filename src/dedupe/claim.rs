@@ -1,131 +1,197 @@
-use std::{future::poll_fn, sync::Arc, time::Duration};
+//! Ends a claim: commits its keys or releases them.
 
-use futures::FutureExt;
-
-use super::{DedupeKey, DedupeStore};
-use crate::{
-    message::{Address, Turn},
-    store::StoreFuture,
-    util::{RunToEnd, Tickets},
+use std::{
+    mem,
+    sync::{Arc, Mutex},
 };
 
-/// What all the services of one layer share.
-#[derive(Clone)]
-pub(super) struct Ledger {
-    pub(super) store: Arc<dyn DedupeStore>,
-    pub(super) ttl: Duration,
-    pub(super) release_on_failure: bool,
-    pub(super) order: Tickets<Address>,
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use tokio::time::sleep;
+
+use super::{
+    DedupeKey,
+    running::Stage,
+    shared::{RENEWAL_INTERVAL, Shared},
+};
+use crate::{
+    message::{Error, OnHandled, Turn},
+    store::StoreFuture,
+    util::{RunToEnd, detach, lock},
+};
+
+/// How often a commit that failed is made again: for about a minute.
+const COMMIT_RETRIES: usize = 12;
+
+/// Keys that are held in this process and in the store. Dropping it releases them.
+pub(super) struct Reservation {
+    shared: Arc<Shared>,
+    holder: u64,
+    pub(super) keys: Vec<DedupeKey>,
 }
 
-impl Ledger {
-    fn commit(&self, key: &DedupeKey) -> RunToEnd {
-        self.store
-            .commit(key, self.ttl)
-            .or_warn("commit a dedupe key")
-    }
-
-    fn release(&self, key: &DedupeKey) -> RunToEnd {
-        self.store.release(key).or_warn("release a dedupe key")
-    }
-}
-
-/// A claim that the store has been asked for. If it is dropped, a claim that comes late is released.
-pub(super) struct Application {
-    ledger: Arc<Ledger>,
-    key: DedupeKey,
-    turn: Option<Turn>,
-    answer: Option<StoreFuture<bool>>,
-}
-
-impl Application {
-    pub(super) fn new(ledger: Arc<Ledger>, key: DedupeKey, turn: Option<Turn>) -> Self {
-        let answer = Some(ledger.store.claim(&key, ledger.ttl));
+impl Reservation {
+    pub(super) fn new(shared: Arc<Shared>, holder: u64) -> Self {
         Self {
-            ledger,
-            key,
-            turn,
-            answer,
+            shared,
+            holder,
+            keys: Vec::new(),
         }
     }
 
-    /// The claim, `None` for a repeat, or `Err` if the store needs time.
-    pub(super) fn decided(mut self) -> Result<Option<Claim>, Self> {
-        match self.answer.as_ref().and_then(StoreFuture::known) {
-            Some(&granted) => Ok(self.conclude(granted)),
-            None => Err(self),
-        }
-    }
-
-    /// The claim, or `None` for a repeat.
-    pub(super) async fn decision(mut self) -> Option<Claim> {
-        let answer = self.answer.as_mut()?;
-        let granted = poll_fn(|cx| answer.poll_unpin(cx))
-            .await
-            .unwrap_or_else(|error| {
-                tracing::warn!(
-                    error = format_args!("{error:#}"),
-                    "the store failed to claim a dedupe key; letting it pass"
-                );
-                true
-            });
-        self.conclude(granted)
-    }
-
-    fn conclude(&mut self, granted: bool) -> Option<Claim> {
-        self.answer = None;
-        granted.then(|| Claim {
-            ledger: self.ledger.clone(),
-            key: Some(self.key.clone()),
-            turn: self.turn.take(),
+    pub(super) fn release(&mut self) -> RunToEnd {
+        let Some(keys) = self.finish(Stage::Changing, |_| {}) else {
+            return RunToEnd::done();
+        };
+        let holder = self.holder;
+        RunToEnd::new(async move {
+            if let Err(error) = keys
+                .write(|shared, key| shared.store.release(key, holder))
+                .await
+            {
+                let error = format_args!("{error:#}");
+                tracing::warn!(error, "the store failed to release a dedupe key");
+            }
         })
     }
-}
 
-impl Drop for Application {
-    fn drop(&mut self) {
-        if let Some(answer) = self.answer.take() {
-            let (ledger, key) = (self.ledger.clone(), self.key.clone());
-            drop(RunToEnd::new(async move {
-                if matches!(answer.await, Ok(true)) {
-                    ledger.release(&key).await;
+    fn commit(&mut self) -> RunToEnd {
+        let commit = |shared: &Shared, key: &DedupeKey| shared.store.commit(key, shared.ttl);
+        let shared = self.shared.clone();
+        let Some(keys) = self.finish(Stage::Succeeded, |key| drop(commit(&shared, key))) else {
+            return RunToEnd::done();
+        };
+        RunToEnd::new(async move {
+            let Err(error) = keys.write(commit).await else {
+                return;
+            };
+            let error = format!("{error:#}");
+            tracing::warn!(error, "the store failed to commit a dedupe key");
+            // The caller need not wait for this. Meanwhile this process knows of the success.
+            detach(Box::pin(async move {
+                for _ in 0..COMMIT_RETRIES {
+                    sleep(RENEWAL_INTERVAL).await;
+                    if keys.write(commit).await.is_ok() {
+                        return;
+                    }
                 }
+                tracing::error!("gave up committing a dedupe key; a repeat may be handled again");
             }));
+        })
+    }
+
+    /// Gives the keys that the store must be told of. The default store is told at once, by
+    /// `in_memory`.
+    fn finish(&mut self, stage: Stage, in_memory: impl Fn(&DedupeKey)) -> Option<Finishing> {
+        if self.keys.is_empty() {
+            return None;
         }
+        let finishing = Finishing {
+            shared: self.shared.clone(),
+            keys: mem::take(&mut self.keys),
+        };
+        if self.shared.is_in_memory {
+            finishing.keys.iter().for_each(in_memory);
+            return None;
+        }
+        lock(&self.shared.running).set_stage(&finishing.keys, stage);
+        Some(finishing)
     }
 }
 
-/// A key in flight. Dropping it counts as a failure.
-pub(super) struct Claim {
-    ledger: Arc<Ledger>,
-    key: Option<DedupeKey>,
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        drop(self.release());
+    }
+}
+
+/// Keys that this process holds on to until the store has their new state.
+struct Finishing {
+    shared: Arc<Shared>,
+    keys: Vec<DedupeKey>,
+}
+
+impl Finishing {
+    async fn write(
+        &self,
+        write: impl Fn(&Shared, &DedupeKey) -> StoreFuture<()>,
+    ) -> Result<(), Error> {
+        let writes = join_all(self.keys.iter().map(|key| write(&self.shared, key)));
+        writes.await.into_iter().collect()
+    }
+}
+
+impl Drop for Finishing {
+    fn drop(&mut self) {
+        let mut running = lock(&self.shared.running);
+        self.keys.iter().for_each(|key| running.remove(key));
+    }
+}
+
+/// The keys of a running call.
+///
+/// A merged call below may share it, and commit it after the request's own caller has gone. If
+/// nobody has committed it when the last holder lets go, the call has failed.
+pub(crate) struct Claim {
+    reservation: Mutex<Reservation>,
     turn: Option<Turn>,
 }
 
 impl Claim {
-    pub(super) fn settle(&mut self, succeeded: bool) -> RunToEnd {
-        let Some(key) = self.key.take() else {
+    pub(super) fn new(reservation: Reservation, turn: Option<Turn>) -> Arc<Self> {
+        let reservation = Mutex::new(reservation);
+        let claim = Arc::new(Self { reservation, turn });
+        // From then on nothing may run the message again: no repeat that waits, and none after a crash.
+        if let Some(turn) = &claim.turn {
+            let claim = Arc::downgrade(&claim);
+            turn.on_visible(move || drop(claim.upgrade().map(|claim| claim.settle(true))));
+        }
+        claim
+    }
+
+    /// Says how the call ended. The result is the write to the store, which ends even if dropped.
+    pub(crate) fn settle(self: Arc<Self>, succeeded: bool) -> RunToEnd {
+        if succeeded {
+            return lock(&self.reservation).commit();
+        }
+        Arc::into_inner(self).map_or_else(RunToEnd::done, |claim| claim.fail())
+    }
+
+    fn fail(&self) -> RunToEnd {
+        let mut reservation = lock(&self.reservation);
+        if reservation.keys.is_empty() {
             return RunToEnd::done();
-        };
-        if succeeded
-            || !self.ledger.release_on_failure
+        }
+        if !reservation.shared.release_on_failure
             || self.turn.as_ref().is_some_and(Turn::is_visible)
         {
-            return self.ledger.commit(&key);
+            return reservation.commit();
         }
         tracing::debug!("released the key, so that a redelivery is answered");
-        let released = self.ledger.release(&key);
-        // A message that was merged lives on in the others' turn, and may yet be answered there.
-        if let Some(turn) = self.turn.take() {
-            let ledger = self.ledger.clone();
-            turn.on_visible(move || drop(ledger.commit(&key)));
+        // Whoever else has the turn, such as a task that the service spawned, may yet answer it.
+        if let Some(turn) = &self.turn {
+            let (shared, keys) = (reservation.shared.clone(), reservation.keys.clone());
+            turn.on_visible(move || {
+                for key in &keys {
+                    let commit = shared.store.commit(key, shared.ttl);
+                    drop(commit.or_warn("commit a dedupe key"));
+                }
+            });
         }
-        released
+        reservation.release()
+    }
+}
+
+impl OnHandled for Claim {
+    fn handled(&self) -> BoxFuture<'static, ()> {
+        lock(&self.reservation).commit().boxed()
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        drop(self.settle(false));
+        drop(self.fail());
     }
 }

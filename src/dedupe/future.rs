@@ -1,6 +1,7 @@
 use std::{
     fmt,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -9,61 +10,62 @@ use pin_project::pin_project;
 
 use super::claim::Claim;
 use crate::{
-    message::{FromOutcome, Outcome},
+    message::{BoxError, Error, FromOutcome, Outcome},
     util::RunToEnd,
 };
 
 /// The future of [`Dedupe`](super::Dedupe).
 #[pin_project]
 #[must_use = "futures do nothing unless they are polled"]
-pub struct ResponseFuture<F: Future> {
+pub struct ResponseFuture<F, T> {
     #[pin]
-    state: State<F>,
+    state: State<F, T>,
 }
 
 #[pin_project(project = StateProjection)]
-enum State<F: Future> {
+enum State<F, T> {
     Duplicate,
-    /// The store, or an earlier message of the chat, needs time; this does all the rest too.
-    Waiting(BoxFuture<'static, F::Output>),
+    /// It waits for the store, an earlier message or an earlier delivery, and then does the rest.
+    Waiting(BoxFuture<'static, Result<T, Error>>),
     Calling {
         #[pin]
         call: F,
-        claim: Option<Claim>,
+        claim: Option<Arc<Claim>>,
     },
     /// The result is held until the store knows of it, so that an instant redelivery is judged right.
     Settling {
         write: RunToEnd,
-        result: Option<F::Output>,
+        result: Option<Result<T, Error>>,
     },
 }
 
-impl<F: Future> ResponseFuture<F> {
+impl<F, T> ResponseFuture<F, T> {
     pub(super) fn duplicate() -> Self {
         Self {
             state: State::Duplicate,
         }
     }
 
-    pub(super) fn waiting(rest: impl Future<Output = F::Output> + Send + 'static) -> Self {
+    pub(super) fn waiting(rest: impl Future<Output = Result<T, Error>> + Send + 'static) -> Self {
         Self {
             state: State::Waiting(Box::pin(rest)),
         }
     }
 
-    pub(super) fn calling(call: F, claim: Option<Claim>) -> Self {
+    pub(super) fn calling(call: F, claim: Option<Arc<Claim>>) -> Self {
         Self {
             state: State::Calling { call, claim },
         }
     }
 }
 
-impl<F, T, E> Future for ResponseFuture<F>
+impl<F, T, E> Future for ResponseFuture<F, T>
 where
     F: Future<Output = Result<T, E>>,
     T: FromOutcome,
+    E: Into<BoxError>,
 {
-    type Output = Result<T, E>;
+    type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut state = self.project().state;
@@ -74,9 +76,9 @@ where
                 }
                 StateProjection::Waiting(rest) => return rest.poll_unpin(cx),
                 StateProjection::Calling { call, claim } => {
-                    let result = ready!(call.poll(cx));
+                    let result = ready!(call.poll(cx)).map_err(Error::new);
                     let write = claim
-                        .as_mut()
+                        .take()
                         .map_or_else(RunToEnd::done, |claim| claim.settle(result.is_ok()));
                     state.set(State::Settling {
                         write,
@@ -92,7 +94,7 @@ where
     }
 }
 
-impl<F: Future> fmt::Debug for ResponseFuture<F> {
+impl<F, T> fmt::Debug for ResponseFuture<F, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ResponseFuture").finish_non_exhaustive()
     }

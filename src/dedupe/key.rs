@@ -9,6 +9,13 @@ use crate::{message::Inbound, util::DedupeKey};
 pub trait KeySource<R> {
     /// The key, or `None` for a request that always passes.
     fn key(&self, request: &R) -> Option<DedupeKey>;
+
+    /// For a request that is a merge of several, the keys of those that [`key`](Self::key) does
+    /// not stand for. It is a duplicate only if all of them have been seen too.
+    fn merged_keys(&self, request: &R) -> Vec<DedupeKey> {
+        let _ = request;
+        Vec::new()
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -33,5 +40,12 @@ pub struct ByMessage;
 impl KeySource<Inbound> for ByMessage {
     fn key(&self, message: &Inbound) -> Option<DedupeKey> {
         DedupeKey::of(message)
+    }
+
+    fn merged_keys(&self, message: &Inbound) -> Vec<DedupeKey> {
+        let earlier = message.earlier_ids().iter();
+        earlier
+            .filter_map(|ids| DedupeKey::within(message, ids))
+            .collect()
     }
 }

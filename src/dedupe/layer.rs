@@ -1,14 +1,9 @@
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
+use tokio::sync::Semaphore;
 use tower::Layer;
 
-use super::{
-    ByMessage, Dedupe, DedupeCache, DedupeKey, DedupeStore, claim::Ledger, store::InMemory,
-};
+use super::{ByMessage, Dedupe, DedupeKey, DedupeStore, Shared, store::InMemory};
 use crate::util::Tickets;
 
 pub(super) const DEFAULT_TTL: Duration = Duration::from_secs(20 * 60);
@@ -19,22 +14,25 @@ pub(super) const DEFAULT_CAPACITY: usize = 5_000;
 /// Its clones, and all the services that it wraps, share one table.
 #[derive(Clone)]
 pub struct DedupeLayer<K = ByMessage> {
-    pub(super) ledger: Arc<Ledger>,
+    pub(crate) shared: Arc<Shared>,
     pub(super) keys: K,
 }
 
 impl DedupeLayer {
     /// Remembers up to `capacity` keys in memory, each for `ttl` after it was last seen.
     pub fn new(ttl: Duration, capacity: usize) -> Self {
-        let store = Arc::new(InMemory(Mutex::new(DedupeCache::new(ttl, capacity))));
-        let ledger = Ledger {
-            store,
+        let shared = Shared {
+            store: Arc::new(InMemory::new(ttl, capacity)),
             ttl,
             release_on_failure: true,
+            is_in_memory: true,
+            max_wait: Duration::from_secs(30),
+            waiters: Arc::new(Semaphore::new(1_000)),
+            running: Arc::default(),
             order: Tickets::default(),
         };
         Self {
-            ledger: Arc::new(ledger),
+            shared: Arc::new(shared),
             keys: ByMessage,
         }
     }
@@ -62,7 +60,7 @@ impl<K> DedupeLayer<K> {
         T: Into<DedupeKey>,
     {
         DedupeLayer {
-            ledger: self.ledger,
+            shared: self.shared,
             keys: key,
         }
     }
@@ -70,14 +68,32 @@ impl<K> DedupeLayer<K> {
     /// With `false`, a key is kept even when its request fails, so nothing is ever tried twice.
     #[must_use]
     pub fn with_release_on_failure(mut self, release: bool) -> Self {
-        Arc::make_mut(&mut self.ledger).release_on_failure = release;
+        Arc::make_mut(&mut self.shared).release_on_failure = release;
+        self
+    }
+
+    /// Sets how long a repeat waits for the call that has its key: 30 seconds by default.
+    #[must_use]
+    pub fn with_max_wait(mut self, wait: Duration) -> Self {
+        Arc::make_mut(&mut self.shared).max_wait = wait;
+        self
+    }
+
+    /// Sets how many repeats may wait at once, over all keys: 1,000 by default.
+    #[must_use]
+    pub fn with_max_waiters(mut self, repeats: usize) -> Self {
+        let waiters = Semaphore::new(repeats.min(Semaphore::MAX_PERMITS));
+        Arc::make_mut(&mut self.shared).waiters = Arc::new(waiters);
         self
     }
 
     /// Keeps the keys in `store`, which has its own cap, and not in memory.
     #[must_use]
     pub fn with_store(mut self, store: impl DedupeStore) -> Self {
-        Arc::make_mut(&mut self.ledger).store = Arc::new(store);
+        let shared = Arc::make_mut(&mut self.shared);
+        shared.store = Arc::new(store);
+        shared.is_in_memory = false;
+        shared.running = Arc::default();
         self
     }
 }
@@ -96,8 +112,9 @@ impl<S, K: Clone> Layer<S> for DedupeLayer<K> {
 impl<K> fmt::Debug for DedupeLayer<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DedupeLayer")
-            .field("ttl", &self.ledger.ttl)
-            .field("release_on_failure", &self.ledger.release_on_failure)
+            .field("ttl", &self.shared.ttl)
+            .field("release_on_failure", &self.shared.release_on_failure)
+            .field("max_wait", &self.shared.max_wait)
             .finish_non_exhaustive()
     }
 }

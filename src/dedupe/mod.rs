@@ -1,12 +1,16 @@
 //! Answers a message once, however often the platform delivers it.
 //!
 //! [`DedupeLayer`] *claims* a message's key, calls the inner service, and then *commits* the key or
-//! *releases* it. A repeat of a claimed or committed key resolves as [`Outcome::Duplicate`]. A
-//! failure or a drop before the [`Turn`](crate::Turn) is visible releases the key, so that the
-//! redelivery is answered; after that the key stays, so that nothing is posted twice.
+//! *releases* it. A repeat of a committed key resolves as [`Outcome::Duplicate`]. A failure or a
+//! drop before the [`Turn`](crate::Turn) is visible releases the key, so that the redelivery is
+//! answered; after that the key stays, so that nothing is posted twice.
 //!
-//! Put it outermost, above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a
-//! message with its own repeat.
+//! A repeat of a claimed key waits for that call. It is a duplicate once the call has succeeded or
+//! is visible, and runs in its place if it fails. One that cannot wait any longer fails with
+//! [`StillRunning`].
+//!
+//! Put it above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a message
+//! with its own repeat.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -30,15 +34,20 @@ mod claim;
 mod future;
 mod key;
 mod layer;
+mod running;
 mod service;
+mod shared;
 mod store;
 
+use self::claim::Claim;
+pub(crate) use self::shared::{Attempt, Elsewhere, Obstacle, Shared};
 pub use self::{
     cache::DedupeCache,
     future::ResponseFuture,
     key::{ByMessage, KeySource},
     layer::DedupeLayer,
     service::Dedupe,
-    store::DedupeStore,
+    shared::StillRunning,
+    store::{ClaimStatus, DedupeStore},
 };
 pub use crate::util::DedupeKey;

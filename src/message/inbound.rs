@@ -2,7 +2,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
-use super::{Address, Attachment, CommandLine, Directive, Intent, Turn};
+use super::{Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Turn};
 
 /// A message from a chat, or several from one sender merged into one.
 ///
@@ -29,6 +29,8 @@ struct Parts {
     text: String,
     ids: Vec<Arc<str>>,
     event_id: Option<Arc<str>>,
+    /// The ids of the earlier messages of a merge.
+    earlier: Vec<DeliveryIds>,
     session: Option<Arc<str>>,
     bot_name: Option<Arc<str>>,
     sent_at: Option<SystemTime>,
@@ -43,8 +45,12 @@ struct Parts {
     intent: Option<Intent>,
     directives: Vec<Directive>,
     turn: Turn,
+    on_handled: HandledHooks,
     extensions: Extensions,
 }
+
+/// The ids by which a redelivery of one message is known: its own, and its event's.
+pub(crate) type DeliveryIds = (Option<Arc<str>>, Option<Arc<str>>);
 
 impl Inbound {
     /// A direct message. A string serves as the sender's id.
@@ -55,6 +61,7 @@ impl Inbound {
             text: text.into(),
             ids: Vec::new(),
             event_id: None,
+            earlier: Vec::new(),
             session: None,
             bot_name: None,
             sent_at: None,
@@ -69,6 +76,7 @@ impl Inbound {
             intent: None,
             directives: Vec::new(),
             turn: Turn::new(),
+            on_handled: HandledHooks::default(),
             extensions: Extensions::new(),
         }))
     }
@@ -169,7 +177,11 @@ impl Inbound {
     /// Appends a later message: its text on a new line, and all of its ids, attachments, quotes,
     /// directives and extensions. The two turns become one.
     pub fn merge(&mut self, later: Self) {
+        let own_ids = self.delivery_ids();
         let (this, later) = (&mut *self.0, *later.0);
+        this.earlier.push(own_ids);
+        this.earlier.extend(later.earlier);
+        this.on_handled.append(later.on_handled);
         if !this.text.is_empty() && !later.text.is_empty() {
             this.text.push('\n');
         }
@@ -351,6 +363,26 @@ impl Inbound {
     /// What a redelivery of this message has in common with it.
     pub(crate) fn delivery_id(&self) -> Option<Arc<str>> {
         self.0.event_id.as_ref().or(self.last_id()).cloned()
+    }
+
+    pub(crate) fn delivery_ids(&self) -> DeliveryIds {
+        // `ids` has no gap for a message without one.
+        let earlier = self.0.earlier.iter().filter(|(id, _)| id.is_some()).count();
+        let id = self.0.ids[earlier.min(self.0.ids.len())..].last();
+        (id.cloned(), self.0.event_id.clone())
+    }
+
+    /// The ids of the messages before the last one, if it is a merge of several.
+    pub(crate) fn earlier_ids(&self) -> &[DeliveryIds] {
+        &self.0.earlier
+    }
+
+    pub(crate) fn on_handled(&self) -> &HandledHooks {
+        &self.0.on_handled
+    }
+
+    pub(crate) fn on_handled_mut(&mut self) -> &mut HandledHooks {
+        &mut self.0.on_handled
     }
 
     /// The bytes of text and media that it keeps in memory.

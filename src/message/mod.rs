@@ -18,6 +18,7 @@ mod content;
 mod delivery;
 mod directive;
 mod error;
+mod handled;
 mod inbound;
 mod intent;
 mod journal;
@@ -59,6 +60,8 @@ pub use self::{
 };
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
+    handled::{HandledHooks, HeldHooks, OnHandled},
+    inbound::DeliveryIds,
     intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
     journal::{Journal, Planned, Record, Transcript, while_leased},
     lease::{Lease, Tenancy},

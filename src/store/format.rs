@@ -135,7 +135,7 @@ enum SourceV1 {
 }
 
 #[derive(Clone, Debug)]
-struct Base64(bytes::Bytes);
+pub(crate) struct Base64(pub(crate) bytes::Bytes);
 
 impl Serialize for Base64 {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -3,8 +3,12 @@
 //! State that outlives a call goes through a narrow trait beside its layer. Each layer keeps its
 //! state in memory unless it is given a store. The modules `sqlite` and `redis`, each behind the
 //! feature of its name, have a store that implements all of the traits.
+//!
+//! A layer of your own can keep its state in a [`RecordStore`].
 
 pub(crate) mod format;
+mod memory;
+mod records;
 #[cfg(feature = "redis")]
 pub mod redis;
 mod roster;
@@ -20,7 +24,7 @@ use std::{
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
-pub use self::{format::FormatError, roster::Roster};
+pub use self::{format::FormatError, memory::MemoryRecords, records::RecordStore, roster::Roster};
 pub use crate::message::lease::Lease;
 use crate::{
     message::{BoxError, Error},

@@ -18,7 +18,7 @@ use tokio::sync::{Notify, oneshot};
 use tower::Service;
 
 use super::{catch_panic, lock};
-use crate::message::{BoxError, Error, FromOutcome, Outcome};
+use crate::message::{BoxError, Error, FromOutcome, HeldHooks, Inbound, Outcome};
 
 /// Requests of several callers that become one call.
 ///
@@ -148,7 +148,7 @@ impl<R: Send + 'static> Batch<R> {
     }
 }
 
-async fn drive<R, G, H>(
+async fn drive<R: 'static, G, H>(
     roll: Arc<Roll<R>>,
     gate: impl Future<Output = G>,
     merge: impl Fn(&mut R, R),
@@ -157,10 +157,12 @@ async fn drive<R, G, H>(
     let roll = &*roll;
     let prepare = async move {
         let passed = gate.await;
-        let members = {
+        let (members, hooks) = {
             let mut state = lock(&roll.state);
             state.open = false;
-            mem::take(&mut state.members)
+            // Under the lock, so that a member is either withdrawn or has its hooks held.
+            let hooks = hooks_of(&state.members);
+            (mem::take(&mut state.members), hooks)
         };
         let mut merged = members.into_iter().reduce(move |mut merged, later| {
             merge(&mut merged.request, later.request);
@@ -170,17 +172,34 @@ async fn drive<R, G, H>(
             }
         })?;
         let readiness = poll_fn(|cx| merged.caller.poll_ready(cx)).await;
-        Some(readiness.map(|()| (merged, passed)))
+        Some(readiness.map(|()| (merged, passed, hooks)))
     };
-    let (merged, passed) =
+    let (merged, passed, hooks) =
         match future::select(pin!(roll.cancelled.notified()), pin!(prepare)).await {
             Either::Right((Some(prepared), _)) => prepared?,
             _ => return Ok(Outcome::Cancelled),
         };
     let call = merged.caller.call(merged.request);
     roll.is_called.store(true, Ordering::Release);
-    let _held = on_call(passed);
-    call.await
+    let held = on_call(passed);
+    let outcome = call.await?;
+    drop(held);
+    hooks.run().await;
+    Ok(outcome)
+}
+
+/// A message that has joined a call is handled by it, even if its own caller is dropped.
+fn hooks_of<R: 'static>(members: &[Member<R>]) -> HeldHooks {
+    // The call of a single member ends with it.
+    if members.len() < 2 {
+        return HeldHooks::default();
+    }
+    let messages = members
+        .iter()
+        .filter_map(|member| (&member.request as &dyn Any).downcast_ref());
+    messages
+        .map(|message: &Inbound| message.on_handled().hold())
+        .collect()
 }
 
 /// A member's inner service with its types erased, since one layer may wrap several services.

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use crate::message::Inbound;
+use crate::message::{DeliveryIds, Inbound};
 
 /// What a request has in common with its repeats and with nothing else. Cloning is cheap.
 ///
@@ -41,12 +41,15 @@ impl DedupeKey {
 
     /// What Dedupe and Inbox know a message by.
     pub(crate) fn of(message: &Inbound) -> Option<Self> {
-        let address = message.address();
-        let event_id = message.event_id();
-        let message_id = if event_id.is_some() {
-            None
-        } else {
-            Some(message.id()?)
+        Self::within(message, &message.delivery_ids())
+    }
+
+    /// The key of one of the messages that were merged into `message`.
+    pub(crate) fn within(message: &Inbound, (id, event_id): &DeliveryIds) -> Option<Self> {
+        let (address, event_id) = (message.address(), event_id.as_deref());
+        let message_id = match event_id {
+            Some(_) => None,
+            None => Some(id.as_deref()?),
         };
         Some(Self::from_fields([
             Some(address.channel()),

@@ -4,15 +4,18 @@
 //!
 //! | Around | Start from | Then |
 //! | --- | --- | --- |
-//! | a server | [`DedupeLayer`] | [`for_header`], [`for_json`](crate::DedupeLayer::for_json) or [`for_request`] |
+//! | a server | [`DedupeLayer`] | [`for_header`], [`for_json`](crate::DedupeLayer::for_json), [`for_form`](crate::DedupeLayer::for_form), [`for_request`] or [`for_idempotency_key`](crate::DedupeLayer::for_idempotency_key) |
 //! | a server | [`DebounceLayer`] | [`for_json`](crate::DebounceLayer::for_json) or [`for_request`](crate::DebounceLayer::for_request) |
 //! | a server | [`DirectiveLayer`] | [`for_json`](crate::DirectiveLayer::for_json) |
 //! | a client | [`FailoverLayer`] | [`for_bearer`] or [`for_header`](crate::FailoverLayer::for_header) |
 //! | a client | [`PerRequestRetryLayer`] | [`for_http`] |
 //!
-//! A server layer reads the whole body, within limits of size and time, and hands its [`Handler`] a
-//! `Request<Full<Bytes>>`. It keeps the handler's error type, so `Router::layer` takes it as it is.
-//! Verify signatures outside these layers: Debounce and Directive rewrite the body.
+//! With default settings, a 2xx from a server layer means that the handler has completed all that
+//! the request carried, and within the dedupe window it does so once.
+//!
+//! A server layer reads the whole body, within limits of size and time, and only then readies its
+//! [`Handler`]. It keeps the handler's error type, so `Router::layer` takes it as it is. Verify
+//! signatures outside these layers, since they may rewrite the body.
 //!
 //! ```
 //! use axum::{Router, routing::post};
@@ -44,8 +47,9 @@ pub use self::{
     client::{HttpClient, HttpFailover, HttpFailoverLayer, HttpRetry, HttpRetryLayer},
     literal::OrLiteral,
     server::{
-        FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe, HttpDedupeLayer,
-        HttpDirectiveLayer, HttpDirectives, InvalidPointer, JsonPointer, ResponseBody,
+        BodyError, Burst, FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe,
+        HttpDedupeLayer, HttpDirectiveLayer, HttpDirectives, HttpIdempotency, HttpIdempotencyLayer,
+        InvalidPointer, JsonPointer, ResponseBody,
     },
 };
 use crate::util::boxed_future;

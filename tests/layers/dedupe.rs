@@ -6,11 +6,13 @@ use std::{
 };
 
 use tokio::time::{Instant, sleep, timeout};
-use tower::{Layer, ServiceExt, service_fn};
+use tower::{Layer, ServiceExt, limit::ConcurrencyLimit, service_fn};
 use tower_reply::{
-    Address, DedupeLayer, Error, Inbound,
-    Outcome::{Answered, Duplicate},
-    dedupe::{DedupeCache, DedupeKey, DedupeStore},
+    Address, DebounceLayer, DedupeLayer, Error, Inbound,
+    Outcome::{Answered, Duplicate, Merged},
+    QueueLayer,
+    channel::Intake,
+    dedupe::{ClaimStatus, DedupeCache, DedupeKey, DedupeStore, StillRunning},
     store::StoreFuture,
 };
 
@@ -54,15 +56,22 @@ impl SlowStore {
 }
 
 impl DedupeStore for SlowStore {
-    fn claim(&self, key: &DedupeKey, _: Duration) -> StoreFuture<bool> {
-        self.later(key, DedupeCache::claim)
+    fn claim(&self, key: &DedupeKey, _: u64, _: Duration, _: Duration) -> StoreFuture<ClaimStatus> {
+        self.later(key, |cache, key, now| {
+            // It serves one process, so any claim is that process's own.
+            cache.release(&key);
+            match cache.claim(key, now) {
+                true => ClaimStatus::Granted,
+                false => ClaimStatus::Committed,
+            }
+        })
     }
 
     fn commit(&self, key: &DedupeKey, _: Duration) -> StoreFuture<()> {
         self.later(key, DedupeCache::commit)
     }
 
-    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
+    fn release(&self, key: &DedupeKey, _: u64) -> StoreFuture<()> {
         self.later(key, |cache, key, _| cache.release(&key))
     }
 }
@@ -151,18 +160,103 @@ async fn a_message_without_an_id_always_passes() {
 #[tokio::test(start_paused = true)]
 async fn a_closure_keys_any_request() {
     let layer = DedupeLayer::default().with_key(|order: &u64| (*order > 0).then_some(*order));
-    let service = layer.layer(service_fn(|order| async move { Ok::<_, ()>(Some(order)) }));
+    let service = layer.layer(service_fn(
+        |order| async move { Ok::<_, Error>(Some(order)) },
+    ));
     let answers = play(&service, [7, 7, 0, 0].map(|order| (0, order))).await;
     assert_eq!(answers, [Some(7), None, Some(0), Some(0)]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_repeat_of_a_message_in_flight_is_a_duplicate() {
-    let bot = DedupeLayer::default().layer(Handler::taking(100));
-    assert_eq!(
-        play(&bot, [(0, numbered(1)), (50, numbered(1))]).await,
-        [Answered, Duplicate]
-    );
+async fn a_repeat_waits_without_a_permit_and_holds_up_no_later_message() {
+    let handler = Handler::taking(100);
+    let bot = DedupeLayer::default().layer(ConcurrencyLimit::new(handler.clone(), 2));
+    let start = Instant::now();
+    let calls = [(0, 1), (10, 1), (20, 2)].map(|(at, id)| call_at(at, &bot, numbered(id)));
+    let [_, repeat, later] = calls;
+    assert_eq!(repeat.await.unwrap().unwrap(), Duplicate);
+    assert_eq!(start.elapsed(), ms(100));
+    assert_eq!(later.await.unwrap().unwrap(), Answered);
+    assert_eq!(handler.timeline(), ["0 1", "20 2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_waiting_repeat_runs_when_the_call_fails() {
+    let handler = Handler::taking(100);
+    let bot = DedupeLayer::default().layer(handler.clone());
+    let first = call_at(0, &bot, direct("fail").with_id("1"));
+    let repeats = play(&bot, [(10, numbered(1)), (20, numbered(1))]).await;
+    assert!(first.await.unwrap().is_err());
+    assert!(repeats.contains(&Answered) && repeats.contains(&Duplicate));
+    assert_eq!(handler.timeline(), ["0 fail", "100 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_that_cannot_wait_is_an_error() {
+    let layer = DedupeLayer::default()
+        .with_max_wait(ms(50))
+        .with_max_waiters(1);
+    let (bot, start) = (layer.layer(Handler::taking(100)), Instant::now());
+    let [_, waits, refused] = [0, 10, 20].map(|at| call_at(at, &bot, numbered(1)));
+    for (repeat, at) in [(refused, 20), (waits, 60)] {
+        let error = repeat.await.unwrap().unwrap_err();
+        assert!(error.find::<StillRunning>().is_some(), "{error}");
+        assert_eq!(start.elapsed(), ms(at));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receiver_acknowledges_a_waiting_repeat_at_once() {
+    let (handler, start) = (Handler::taking(100), Instant::now());
+    let intake = Intake::new(DedupeLayer::default().layer(handler.clone()));
+    intake.accept(direct("fail").with_id("1")).await.unwrap();
+    intake.accept(numbered(1)).await.unwrap();
+    assert_eq!(start.elapsed(), ms(0));
+    intake.drain().await;
+    assert_eq!(handler.timeline(), ["0 fail", "100 1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_in_a_merged_call_is_handled_by_it_though_its_caller_left() {
+    let handler = Handler::taking(2_000);
+    let bot = DedupeLayer::default().layer(DebounceLayer::default().layer(handler.clone()));
+    let impatient = tokio::spawn(timeout(ms(1_000), bot.clone().oneshot(numbered("a"))));
+    let outcomes = play(&bot, [(1, numbered("b")), (1_001, numbered("a"))]).await;
+    assert!(impatient.await.unwrap().is_err());
+    assert_eq!(outcomes, [Answered, Duplicate]);
+    assert_eq!(handler.timeline(), ["501 a\nb"]);
+
+    let handler = Handler::taking(2_000);
+    let bot = DedupeLayer::default().layer(QueueLayer::default().layer(handler.clone()));
+    let calls = [(0, "a"), (1, "b"), (2, "c"), (3_001, "b")];
+    let calls = calls.map(|(at, id)| call_at(at, &bot, numbered(id)));
+    sleep(ms(3_000)).await;
+    calls[1].abort();
+    let [.., repeat] = calls;
+    assert_eq!(repeat.await.unwrap().unwrap(), Duplicate);
+    assert_eq!(handler.timeline(), ["0 a", "2000 b\nc"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn below_debounce_a_burst_is_a_duplicate_only_if_all_of_it_is() {
+    let bot = DebounceLayer::default().layer(DedupeLayer::default().layer(Handler::taking(0)));
+    for (burst, expected) in [
+        ([numbered(1), numbered(2)], Answered),
+        ([numbered(2), numbered(1)], Duplicate),
+        ([numbered(3), numbered(1)], Answered),
+        ([direct("no id"), numbered(1)], Answered),
+        ([numbered(1), direct("no id")], Answered),
+    ] {
+        let outcomes = play(&bot, (0..).zip(burst)).await;
+        assert_eq!(outcomes, [Merged, expected]);
+    }
+
+    let by_id =
+        DedupeLayer::default().with_key(|message: &Inbound| message.id().map(str::to_owned));
+    let bot = DebounceLayer::default().layer(by_id.layer(Handler::taking(0)));
+    assert_eq!(play(&bot, [(0, numbered(1))]).await, [Answered]);
+    let outcomes = play(&bot, [(0, numbered(2)), (1, numbered(1))]).await;
+    assert_eq!(outcomes, [Merged, Answered]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -238,13 +332,19 @@ async fn a_claim_that_comes_after_its_caller_left_is_released() {
 async fn a_hanging_store_fails_open_and_holds_up_no_stop() {
     struct Hanging;
     impl DedupeStore for Hanging {
-        fn claim(&self, _: &DedupeKey, _: Duration) -> StoreFuture<bool> {
+        fn claim(
+            &self,
+            _: &DedupeKey,
+            _: u64,
+            _: Duration,
+            _: Duration,
+        ) -> StoreFuture<ClaimStatus> {
             StoreFuture::new(std::future::pending::<Result<_, Error>>())
         }
         fn commit(&self, _: &DedupeKey, _: Duration) -> StoreFuture<()> {
             StoreFuture::new(async { Err("down") })
         }
-        fn release(&self, _: &DedupeKey) -> StoreFuture<()> {
+        fn release(&self, _: &DedupeKey, _: u64) -> StoreFuture<()> {
             StoreFuture::new(async { Err("down") })
         }
     }

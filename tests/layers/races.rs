@@ -10,7 +10,7 @@ use tower_reply::{
     Outcome::{self, Answered, Cancelled},
     QueueLayer,
     command::Commands,
-    dedupe::{DedupeKey, DedupeStore},
+    dedupe::{ClaimStatus, DedupeKey, DedupeStore},
     queue::QueueMode,
     store::StoreFuture,
     testing::{Script, ScriptedModel},
@@ -43,11 +43,11 @@ async fn debounce_lets_nothing_overtake_a_stop() {
 struct WarmingUp(std::sync::atomic::AtomicU64);
 
 impl DedupeStore for WarmingUp {
-    fn claim(&self, _: &DedupeKey, _: Duration) -> StoreFuture<bool> {
+    fn claim(&self, _: &DedupeKey, _: u64, _: Duration, _: Duration) -> StoreFuture<ClaimStatus> {
         let wait = self.0.fetch_sub(1, std::sync::atomic::Ordering::Relaxed);
         StoreFuture::new(async move {
             sleep(ms(wait)).await;
-            Ok::<_, tower_reply::BoxError>(true)
+            Ok::<_, tower_reply::BoxError>(ClaimStatus::Granted)
         })
     }
 
@@ -55,7 +55,7 @@ impl DedupeStore for WarmingUp {
         StoreFuture::ready(())
     }
 
-    fn release(&self, _: &DedupeKey) -> StoreFuture<()> {
+    fn release(&self, _: &DedupeKey, _: u64) -> StoreFuture<()> {
         StoreFuture::ready(())
     }
 }

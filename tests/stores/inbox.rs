@@ -72,6 +72,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
     assert_eq!(
         unset,
         [
+            "earlier",
             "may_choose_model",
             "stopped_something",
             "directives",

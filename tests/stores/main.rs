@@ -12,3 +12,4 @@ mod simulation;
 mod sqlite;
 mod support;
 mod version_1;
+mod webhooks;

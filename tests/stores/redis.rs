@@ -1,8 +1,9 @@
 //! What only a server can go through.
 
 use tower_reply::{
+    dedupe::{ClaimStatus, DedupeStore},
     inbox::{Change, InboxStore, Insertion, NewEntry, Tenure},
-    store::{StoreError, redis::RedisStore},
+    store::{RecordStore, StoreError, redis::RedisStore},
 };
 
 use crate::support::{RedisServer, secs};
@@ -116,7 +117,7 @@ async fn each_user_stays_within_its_prefix_and_no_error_shows_a_password() {
 #[ignore = "needs a Redis or Valkey server"]
 async fn keys_of_a_newer_layout_are_refused_and_left_untouched() {
     let server = RedisServer::start(&[]);
-    assert_eq!(server.command("SET tower-reply:version 2"), "+OK");
+    assert_eq!(server.command("SET tower-reply:version 3"), "+OK");
     let store = RedisStore::new(&server.url()).unwrap();
     let error = store.insert("bot", entry(1), 9).await.unwrap_err();
     let error = format!("{error:#}");
@@ -125,4 +126,45 @@ async fn keys_of_a_newer_layout_are_refused_and_left_untouched() {
         "{error}"
     );
     assert_eq!(server.command("DBSIZE"), ":1");
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn the_version_is_raised_by_the_first_write_that_needs_it() {
+    let server = RedisServer::start(&[]);
+    let store = RedisStore::new(&server.url()).unwrap();
+    store.backlog().await.unwrap();
+    store.get("a", "key").await.unwrap();
+    assert_eq!(
+        server.command("DBSIZE"),
+        ":0",
+        "looking in stops no older process"
+    );
+
+    let status = store.claim(&"1".into(), 1, secs(20), secs(60)).await;
+    assert_eq!(status.unwrap(), ClaimStatus::Granted);
+    assert_eq!(server.command("INCRBY tower-reply:version 0"), ":2");
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn the_indexes_of_records_last_as_long_as_the_records() {
+    let server = RedisServer::start(&[]);
+    let store = RedisStore::new(&server.url()).unwrap();
+    let life = || {
+        server.command("TTL tower-reply:v2:record-keys:a")[1..]
+            .parse::<i64>()
+            .unwrap()
+    };
+    store
+        .set("a", "1", Some("".into()), Some(secs(600)))
+        .await
+        .unwrap();
+    assert!((500..=600).contains(&life()));
+    store.set("a", "2", Some("".into()), None).await.unwrap();
+    assert_eq!(life(), -1);
+    store.set("a", "2", None, None).await.unwrap();
+    assert!((500..=600).contains(&life()));
+    store.set("a", "1", None, None).await.unwrap();
+    assert_eq!(server.command("DBSIZE"), ":1", "only the version is left");
 }

@@ -5,10 +5,10 @@ use std::{fs, path::Path, time::Duration};
 use rusqlite::Connection;
 use tower_reply::{
     Error,
-    dedupe::DedupeStore,
+    dedupe::{ClaimStatus, DedupeStore},
     inbox::{Change, InboxStore, NewEntry, Tenure},
     session::{SaveTerms, SessionStore},
-    store::{Roster, sqlite::SqliteStore},
+    store::{RecordStore, Roster, sqlite::SqliteStore},
 };
 
 use crate::support::secs;
@@ -111,14 +111,15 @@ async fn leases_end_with_the_last_process_and_not_when_another_opens_the_file() 
         .unwrap();
     first.acquire("bot", 1, 1, hour, 9).await.unwrap();
     first.attend("bot", 1, hour).await.unwrap();
-    first.claim(&"k".into(), hour).await.unwrap();
+    first.claim(&"k".into(), 1, hour, hour).await.unwrap();
 
     for (path, is_alone) in [(path.clone(), false), (after_crash(&path, "copy.db"), true)] {
         let next = SqliteStore::open(path).await.unwrap();
         let leases = next.acquire("bot", 2, 2, hour, 9).await.unwrap();
         assert_eq!(leases.len(), usize::from(is_alone));
         assert_eq!(next.attend("bot", 2, hour).await.unwrap()[0] == 2, is_alone);
-        assert_eq!(next.claim(&"k".into(), hour).await.unwrap(), is_alone);
+        let claim = next.claim(&"k".into(), 2, hour, hour).await.unwrap();
+        assert_eq!(claim == ClaimStatus::Granted, is_alone);
     }
 }
 
@@ -141,6 +142,10 @@ async fn expired_rows_are_pruned() {
             .await
             .unwrap();
         store.commit(&key.into(), keep).await.unwrap();
+        store
+            .add("counters", &key.to_string(), 1, Some(keep))
+            .await
+            .unwrap();
         let session = tower_reply::Address::new("test", key.to_string()).into();
         let saved = SessionStore::save(
             &store,
@@ -160,7 +165,7 @@ async fn expired_rows_are_pruned() {
         .await
         .unwrap();
     let file = Connection::open(path).unwrap();
-    for table in ["seen", "dead_letters", "dedupe", "sessions"] {
+    for table in ["seen", "dead_letters", "dedupe", "sessions", "records"] {
         let rows = file.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| {
             row.get(0)
         });

@@ -7,11 +7,12 @@ use rusqlite::types::ValueRef;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
     BoxError, InboxLayer, Outcome, Prompt,
+    dedupe::{ClaimStatus, DedupeStore},
     failover::{FailoverLayer, Grant, HealthStore, OAuth, Profile, ProfileState, RefreshToken},
     inbox::InboxStore,
     message::{Action, Attachment, ModelRef, Part, Think},
     session::SessionStore,
-    store::{redis::RedisStore, sqlite::SqliteStore},
+    store::{RecordStore, redis::RedisStore, sqlite::SqliteStore},
     testing::{RecordingSink, ScriptedModel},
 };
 
@@ -72,6 +73,46 @@ async fn the_keys_are_taken_up() {
     let store = RedisStore::new(&server.url()).unwrap();
     take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
     take_up_cooldown_and_rotated_tokens(store).await;
+}
+
+#[tokio::test]
+async fn dedupe_keys_in_the_file_keep_their_meaning() {
+    let (_folder, path) = copy_of_the_file();
+    let file = rusqlite::Connection::open(&path).unwrap();
+    let keys = "INSERT INTO dedupe VALUES (x'61FF', 1, 9e12), (x'62FF', 0, 9e12)";
+    file.execute(keys, []).unwrap();
+    // A process of version 1 is still there. Without one, its claims end at once.
+    let presence = std::fs::File::create(path.with_extension("db-lock")).unwrap();
+    presence.lock_shared().unwrap();
+
+    take_up_dedupe_keys(SqliteStore::open(path).await.unwrap()).await;
+    let left = "SELECT expires_at / 1000 - unixepoch() FROM dedupe WHERE key = x'62FF'";
+    assert!(
+        file.query_row(left, [], |row| row.get::<_, i64>(0))
+            .unwrap()
+            <= 20
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn dedupe_keys_on_the_server_keep_their_meaning() {
+    let server = RedisServer::start(&[]);
+    for (key, state) in [("a", "committed"), ("b", "claimed")] {
+        let set = format!(r#"SET "tower-reply:v1:dedupe:{key}\xff" {state} EX 1200"#);
+        assert_eq!(server.command(&set), "+OK");
+    }
+    take_up_dedupe_keys(RedisStore::new(&server.url()).unwrap()).await;
+    let left = server.command(r#"TTL "tower-reply:v1:dedupe:b\xff""#);
+    assert!((1..=20).contains(&left[1..].parse::<i64>().unwrap()));
+}
+
+async fn take_up_dedupe_keys(store: impl DedupeStore + RecordStore) {
+    for (key, expected) in [("a", ClaimStatus::Committed), ("b", ClaimStatus::Taken)] {
+        let status = store.claim(&key.into(), 1, secs(20), secs(1_200)).await;
+        assert_eq!(status.unwrap(), expected);
+    }
+    assert_eq!(store.add("new", "counter", 2, None).await.unwrap(), 2);
 }
 
 async fn take_up_keys_session_backlog_and_dead_letter(

@@ -1,10 +1,14 @@
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::{Extension, Router, body::Body};
+use futures::future::join_all;
 use http::Response;
 use tokio::time::{Instant, timeout};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{DebounceLayer, DedupeLayer, web::HttpDebounceLayer};
+use tower_reply::{
+    DebounceLayer, DedupeLayer,
+    web::{Burst, HttpDebounceLayer},
+};
 
 use crate::support::*;
 
@@ -17,8 +21,7 @@ async fn a_burst_is_joined_into_the_last_body_and_no_other_byte_changes() {
     let (app, log) = echo(&[]);
     let merged = Response::builder().status(202).body("merged").unwrap();
     let app = app.layer(by_chat().with_merged_response(merged));
-    let last =
-        r#"{ "z": 1e400, "text" : "\"สวัสดี\"", "chat": 7, "n": 123456789012345678901234567890.10 }"#;
+    let last = r#"{ "ts": 1e400, "text" : "\"สวัสดี\"", "chat": 7, "id": 123456789012345678901234567890.10 }"#;
 
     let (first, second) =
         tokio::join!(send(&app, message(1, "hello")), send_after(200, &app, last));
@@ -108,14 +111,65 @@ async fn a_last_caller_that_hangs_up_loses_nobody_elses_text() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_command_is_not_merged() {
+async fn a_command_is_text_like_any_other() {
     let (app, log) = echo(&[]);
     let app = app.layer(by_chat());
     tokio::join!(
-        send(&app, message(1, "a")),
-        send_after(1, &app, message(2, "/new"))
+        send(&app, message(1, "hello")),
+        send_after(1, &app, message(2, "/stop"))
     );
-    assert_eq!(log.all(), [message(1, "a"), message(2, "/new")]);
+    assert_eq!(log.all(), [message(2, "hello\n/stop")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn on_request_a_command_is_not_merged_and_a_stop_discards_what_waits() {
+    for (command, expected) in [
+        ("/new", vec![message(1, "a"), message(2, "/new")]),
+        ("/stop", vec![message(2, "/stop")]),
+    ] {
+        let (app, log) = echo(&[]);
+        let app = app.layer(by_chat().with_commands());
+        let (first, _) = tokio::join!(
+            send(&app, message(1, "a")),
+            send_after(1, &app, message(2, command))
+        );
+        assert_eq!((first.0, log.all()), (200, expected));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_without_a_text_follows_the_text_that_waits() {
+    let (app, log) = echo(&[]);
+    let app = app.layer(by_chat());
+    let sticker = r#"{"chat":7,"sticker":"cat"}"#;
+    tokio::join!(send(&app, message(1, "a")), send_after(1, &app, sticker));
+    assert_eq!(log.all(), [message(1, "a"), sticker.into()]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_handler_can_read_the_original_bodies() {
+    let originals = async |Extension(burst): Extension<Burst>| {
+        let bodies: Vec<_> = burst
+            .bodies()
+            .map(|body| String::from_utf8_lossy(body))
+            .collect();
+        bodies.join(" ")
+    };
+    let app = Router::new().fallback(originals).layer(by_chat());
+    let (a, b) = (message(1, "a"), message(2, "b"));
+    let (_, last) = tokio::join!(send(&app, &*a), send_after(1, &app, &*b));
+    assert_eq!(last.1, format!("{a} {b}"));
+    assert_eq!(send(&app, "not JSON").await.1, "not JSON");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_is_never_larger_than_one_body_may_be() {
+    let (app, log) = echo(&[]);
+    let app = app.layer(by_chat().with_max_body(100));
+    let text = "x".repeat(15);
+    join_all((1..=5).map(|id| send_after(id.into(), &app, message(id, &text)))).await;
+    assert!(log.all().iter().all(|body| body.len() <= 100));
+    assert_eq!(log.all().concat().matches(&text).count(), 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -76,6 +76,23 @@ async fn a_header_is_a_key_within_its_route() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_form_field_is_a_key_however_it_is_escaped() {
+    let (app, log) = echo(&[]);
+    let app = app.layer(DedupeLayer::default().for_form("MessageSid"));
+    let new = [
+        "Body=hi&MessageSid=SM+1",
+        "MessageSid=SM2",
+        "MessageSid=",
+        "MessageSid=",
+        "Body=MessageSid%3DSM2",
+    ];
+    for body in new.iter().chain(&["Message%53id=SM%201&Body=hi"]) {
+        assert_eq!(send(&app, *body).await.0, 200);
+    }
+    assert_eq!(log.all(), new);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_closure_gives_the_whole_key() {
     let (app, log) = echo(&[]);
     let by_query =

@@ -2,12 +2,20 @@
 
 #[cfg(feature = "agent")]
 mod agent;
+mod batches;
+mod both_orders;
 mod client;
 mod debounce;
 mod dedupe;
 mod directive;
+mod idempotency;
+#[path = "../models/support/logs.rs"]
+mod logs;
+mod merging;
+mod missing_fields;
 mod mistakes;
 mod neighbours;
+mod repeats;
 #[cfg(feature = "testing")]
 mod stack;
 mod support;

@@ -1,9 +1,16 @@
 //! The layers beside tower's and tower-http's.
 
-use std::time::Duration;
+use std::{io, time::Duration};
 
-use axum::body::Body;
-use http::Request;
+use axum::{
+    Router,
+    body::Body,
+    middleware::{Next, from_fn},
+};
+use bytes::Bytes;
+use futures::stream;
+use http::{Request, Response};
+use tokio::time::Instant;
 use tower::{
     ServiceBuilder, ServiceExt, load_shed::error::Overloaded, timeout::error::Elapsed,
     util::option_layer,
@@ -66,6 +73,8 @@ async fn a_buffer_fits_above_and_below_and_dedupe_can_be_optional() {
             .buffer(4)
             .debounce()
             .option_layer(is_on.then(DedupeLayer::default))
+            // Both sides of an option must fail with one type.
+            .map_err(tower_reply::Error::new)
             .directives()
             .buffer(4)
             .service_fn(slow);
@@ -119,6 +128,48 @@ async fn the_http_layers_ready_a_limit_and_a_buffer_below_them() {
     )
     .unwrap();
     assert_eq!(log.all(), ["other".into(), message(2, "a\nb")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_from_fn_fits_on_either_side_of_each_layer() {
+    async fn count(request: Request<Body>, next: Next) -> Response<Body> {
+        let mut response = next.run(request).await;
+        response.headers_mut().append("x-passed", 1.into());
+        response
+    }
+    let app = echo(&[]).0.layer(
+        ServiceBuilder::new()
+            .layer(from_fn(count))
+            .layer(DedupeLayer::default().for_json("/id"))
+            .layer(from_fn(count))
+            .layer(DebounceLayer::default().for_json("/text", ["/chat"]))
+            .layer(from_fn(count))
+            .layer(DirectiveLayer::default().for_json("/text"))
+            .layer(from_fn(count))
+            .layer(DedupeLayer::default().for_idempotency_key())
+            .layer(from_fn(count)),
+    );
+    let response = app.oneshot(post("/", message(1, "a"))).await.unwrap();
+    assert_eq!(response.headers().get_all("x-passed").iter().count(), 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_that_never_ends_holds_no_permit() {
+    macro_rules! check {
+        ($layer:expr) => {
+            let limited = ServiceBuilder::new().layer($layer).concurrency_limit(1);
+            let app = Router::new().fallback_service(limited.service(echo(&[]).0));
+            let endless = Body::from_stream(stream::pending::<io::Result<Bytes>>());
+            let started = Instant::now();
+            let other = async { (send_after(1, &app, "other").await.0, started.elapsed()) };
+            let (upload, other) = tokio::join!(call(&app, Request::new(endless)), other);
+            assert_eq!((upload.0, other), (408, (200, Duration::from_millis(1001))));
+        };
+    }
+    check!(DedupeLayer::default().for_json("/id"));
+    check!(DedupeLayer::default().for_idempotency_key());
+    check!(DebounceLayer::default().for_json("/text", ["/chat"]));
+    check!(DirectiveLayer::default().for_json("/text"));
 }
 
 #[tokio::test(start_paused = true)]

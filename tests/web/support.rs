@@ -69,3 +69,39 @@ pub async fn send_after(millis: u64, app: &Router, body: impl Into<Vec<u8>>) -> 
 pub async fn pause(millis: u64) {
     tokio::time::sleep(Duration::from_millis(millis)).await;
 }
+
+/// Sends a request whose caller hangs up after `millis`.
+pub async fn hang_up_after(millis: u64, app: &Router, request: Request) {
+    let patience = Duration::from_millis(millis);
+    assert!(
+        tokio::time::timeout(patience, call(app, request))
+            .await
+            .is_err()
+    );
+}
+
+/// Sends a body until it gets a 2xx, as a platform does.
+pub async fn deliver_after(millis: u64, app: &Router, body: &str) {
+    pause(millis).await;
+    for _ in 0..10 {
+        if (200..300).contains(&send(app, body).await.0) {
+            return;
+        }
+    }
+    panic!("{body} was never acknowledged");
+}
+
+/// Like [`echo`], but it takes two seconds, and logs only the bodies that it has completed.
+pub fn completing(statuses: &'static [u16]) -> (Router, Log) {
+    let (log, calls) = (Log::default(), Log::default());
+    let completed = log.clone();
+    let handler = move |body: String| async move {
+        let status = statuses.get(calls.push("")).copied().unwrap_or(200);
+        pause(2000).await;
+        if status == 200 {
+            completed.push(&body);
+        }
+        (StatusCode::from_u16(status).unwrap(), body)
+    };
+    (Router::new().fallback(handler), log)
+}

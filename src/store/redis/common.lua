@@ -2,14 +2,23 @@
 local call = redis.call
 local requests = {}
 
--- The version is that of the layout of the keys. A release with another layout sets the key
--- 'version', so that older ones stop rather than work on beside it.
-local version = call('GET', ARGV[1] .. 'version')
-if version and version ~= '1' then
+-- The version is that of the layout of the keys; without the key it is 1.
+local version = call('GET', ARGV[1] .. 'version') or '1'
+if version ~= '1' and version ~= '2' then
   return redis.error_reply('ERR a newer release wrote these keys: their layout is version '
-    .. version .. ', and this release knows up to 1')
+    .. version .. ', and this release knows up to 2')
 end
-local prefix = ARGV[1] .. 'v1:'
+
+-- Called before anything is written that version 1 would misread, so that its processes stop.
+local function upgrade()
+  if version == '1' then
+    version = '2'
+    call('SET', ARGV[1] .. 'version', version)
+  end
+end
+
+-- A key starts with the version that brought its kind, so an upgrade renames nothing.
+local prefix, prefix_2 = ARGV[1] .. 'v1:', ARGV[1] .. 'v2:'
 
 local time = call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

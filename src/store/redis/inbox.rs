@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures::TryFutureExt;
 
-use super::{ADMIT, RedisStore, WORK};
+use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
     inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
     store::{Lease, StoreFuture, format::millis},
@@ -90,11 +90,6 @@ fn arguments_of(change: &Change) -> (&'static str, u64, &[u8], u64) {
         Change::Remove(id) => ("remove", *id, &[], 0),
         Change::Bury(id, reason, keep) => ("bury", *id, reason.as_bytes(), millis(*keep)),
     }
-}
-
-/// The server's counts are signed.
-fn count(limit: usize) -> i64 {
-    limit.try_into().unwrap_or(i64::MAX)
 }
 
 fn each<A, B>(convert: impl Fn(A) -> B) -> impl FnOnce(Vec<A>) -> Vec<B> {

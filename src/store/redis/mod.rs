@@ -15,19 +15,21 @@
 //! ```
 
 mod inbox;
+mod layers;
 mod link;
 mod records;
 
 use std::{
     fmt,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use futures::future::BoxFuture;
 use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 
 use self::link::Link;
-use crate::message::Error;
+use crate::{message::Error, store::format::millis};
 
 /// A script is the name of a function in these, and then its arguments.
 macro_rules! script {
@@ -39,6 +41,7 @@ macro_rules! script {
                 "\n",
                 include_str!("common.lua"),
                 include_str!("inbox.lua"),
+                include_str!("layers.lua"),
                 include_str!("records.lua"),
                 "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))\n",
             ))
@@ -115,6 +118,16 @@ impl RedisStore {
         let link = self.link.clone();
         Box::pin(async move { link.invoke(&call).await })
     }
+}
+
+/// The server's counts are signed.
+fn count(limit: usize) -> i64 {
+    limit.try_into().unwrap_or(i64::MAX)
+}
+
+/// How long to keep something, as the scripts take it: empty is for ever.
+fn keep(ttl: Option<Duration>) -> String {
+    ttl.map(|ttl| millis(ttl).to_string()).unwrap_or_default()
 }
 
 impl fmt::Debug for RedisStore {

@@ -1,89 +1,92 @@
--- dedupe:KEY         'claimed' or 'committed'; expires
--- session:NAME       hash: revision, state; may expire
--- health:KEY         hash: version, record
--- roster:GROUP       sorted set: member by its place; expires
--- roster-ends:GROUP  sorted set: member by the end of its term; expires
+-- Under v2:
+--   record:LENGTH:NAMESPACE:KEY  the value; may expire
+--   record-keys:NAMESPACE        sorted set: the keys in their own order
+--   record-ends:NAMESPACE        sorted set: key by the time when it expires
 
-function requests.claim(key, keep)
-  key = prefix .. 'dedupe:' .. key
-  local state = call('GET', key)
-  if state ~= 'claimed' then
-    put(key, state or 'claimed', keep)
+local function record_of(namespace, key)
+  return prefix_2 .. 'record:' .. #namespace .. ':' .. namespace .. ':' .. key
+end
+
+local function indexes_of(namespace)
+  return prefix_2 .. 'record-keys:' .. namespace, prefix_2 .. 'record-ends:' .. namespace
+end
+
+-- Brings the indexes in line with a record that has changed. They expire with their last record.
+local function index_record(namespace, key)
+  upgrade()
+  local keys, ends = indexes_of(namespace)
+  local gone = call('ZRANGE', ends, '-inf', now - 1, 'BYSCORE', 'LIMIT', 0, 16)
+  local expires_at = call('PEXPIRETIME', record_of(namespace, key))
+  if expires_at == -2 then
+    gone[#gone + 1] = key
   end
-  return state and 0 or 1
-end
-
-function requests.commit(key, keep)
-  put(prefix .. 'dedupe:' .. key, 'committed', keep)
-end
-
-function requests.release(key)
-  key = prefix .. 'dedupe:' .. key
-  if call('GET', key) == 'claimed' then
-    call('DEL', key)
+  if #gone > 0 then
+    call('ZREM', keys, unpack(gone))
+    call('ZREM', ends, unpack(gone))
   end
-end
-
-function requests.load_session(name)
-  return call('HGET', prefix .. 'session:' .. name, 'state')
-end
-
--- An empty `keep` is for ever. The lease is optional.
-function requests.save_session(name, replaces, revision, state, keep, inbox, chat, token)
-  local key = prefix .. 'session:' .. name
-  if (call('HGET', key, 'revision') or '0') ~= replaces
-    or (token and call('HGET', within(inbox) .. 'lease:' .. chat, 'token') ~= token) then
-    return 0
+  if expires_at ~= -2 then
+    call('ZADD', keys, 0, key)
+    call('ZADD', ends, expires_at == -1 and '+inf' or expires_at, key)
   end
-  call('HSET', key, 'revision', revision, 'state', state)
-  if keep ~= '' then
-    call('PEXPIRE', key, keep)
-  else
-    call('PERSIST', key)
-  end
-  return 1
-end
-
-function requests.delete_session(name)
-  call('DEL', prefix .. 'session:' .. name)
-end
-
--- Every argument is a key.
-function requests.load_health()
-  local records = {}
-  for at = 3, #ARGV do
-    records[at - 2] = call('HGET', prefix .. 'health:' .. ARGV[at], 'record')
-  end
-  return records
-end
-
-function requests.replace_health(key, version, record)
-  key = prefix .. 'health:' .. key
-  if (call('HGET', key, 'version') or 0) + 1 ~= tonumber(version) then
-    return 0
-  end
-  call('HSET', key, 'version', version, 'record', record)
-  return 1
-end
-
-function requests.attend(group, member, term)
-  local places, ends = prefix .. 'roster:' .. group, prefix .. 'roster-ends:' .. group
-  local function drop_expired()
-    for _, gone in ipairs(call('ZRANGE', ends, '-inf', now, 'BYSCORE')) do
-      call('ZREM', places, gone)
-      call('ZREM', ends, gone)
+  local last_end = call('ZRANGE', ends, -1, -1, 'WITHSCORES')[2]
+  for _, index in ipairs({ keys, ends }) do
+    if last_end == 'inf' then
+      call('PERSIST', index)
+    elseif last_end then
+      call('PEXPIREAT', index, tonumber(last_end))
     end
   end
-  drop_expired()
-  local last_place = call('ZRANGE', places, -1, -1, 'WITHSCORES')[2] or 0
-  call('ZADD', places, 'NX', last_place + 1, member)
-  call('ZADD', ends, now + term, member)
-  drop_expired()
-  local last_end = call('ZRANGE', ends, -1, -1, 'WITHSCORES')[2]
-  if last_end then
-    call('PEXPIREAT', places, tonumber(last_end))
-    call('PEXPIREAT', ends, tonumber(last_end))
+end
+
+function requests.get_record(namespace, key)
+  return call('GET', record_of(namespace, key))
+end
+
+-- An empty `keep` is for ever. Without a value the record is removed.
+function requests.set_record(namespace, key, keep, value)
+  local record = record_of(namespace, key)
+  if not value then
+    call('DEL', record)
+  elseif keep == '' then
+    call('SET', record, value)
+  else
+    put(record, value, keep)
   end
-  return call('ZRANGE', places, 0, -1)
+  index_record(namespace, key)
+end
+
+function requests.swap_record(namespace, key, keep, is_expected, expected, value)
+  if call('GET', record_of(namespace, key)) ~= (is_expected == '1' and expected) then
+    return 0
+  end
+  requests.set_record(namespace, key, keep, value)
+  return 1
+end
+
+-- Gives the sum as text, since Lua's numbers have too few digits, or nothing if there is none.
+function requests.add_to_record(namespace, key, keep, amount)
+  local record = record_of(namespace, key)
+  if call('EXISTS', record) == 0 then
+    requests.set_record(namespace, key, keep, amount)
+    return amount
+  end
+  return type(redis.pcall('INCRBY', record, amount)) == 'number' and call('GET', record)
+end
+
+function requests.list_records(namespace, start, first, limit)
+  local keys, from, page = indexes_of(namespace), '[' .. first, {}
+  while #page < tonumber(limit) do
+    -- No UTF-8 holds the byte 255, so every key with this start sorts before it.
+    local key = call('ZRANGE', keys, from, '(' .. start .. '\255', 'BYLEX', 'LIMIT', 0, 1)[1]
+    if not key then
+      break
+    end
+    local value = call('GET', record_of(namespace, key))
+    if value then
+      page[#page + 1] = { key, value }
+    end
+    from = '(' .. key
+  end
+  return page
 end
 

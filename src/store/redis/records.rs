@@ -1,75 +1,65 @@
-//! The stores that are maps: dedupe keys, sessions, health and the roster.
+use std::time::Duration;
 
-use std::{sync::Arc, time::Duration};
+use bytes::Bytes;
 
-use super::{ADMIT, RedisStore, WORK};
+use super::{RedisStore, WORK, count, keep};
 use crate::{
-    dedupe::{DedupeKey, DedupeStore},
-    failover::{HealthRecord, HealthStore},
     message::BoxError,
-    session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    store::{Roster, StoreFuture, format::millis},
+    store::{
+        RecordStore, StoreFuture,
+        records::{NOT_A_COUNTER, first_key},
+    },
 };
 
-impl DedupeStore for RedisStore {
-    fn claim(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<bool> {
-        StoreFuture::new(self.request(&ADMIT, "claim", &(key.as_bytes(), millis(ttl))))
+impl RecordStore for RedisStore {
+    fn get(&self, namespace: &str, key: &str) -> StoreFuture<Option<Bytes>> {
+        StoreFuture::new(self.request(&WORK, "get_record", &(namespace, key)))
     }
 
-    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
-        StoreFuture::new(self.request(&WORK, "commit", &(key.as_bytes(), millis(ttl))))
+    fn set(
+        &self,
+        namespace: &str,
+        key: &str,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<()> {
+        let arguments = (namespace, key, keep(ttl), value.as_deref());
+        StoreFuture::new(self.request(&WORK, "set_record", &arguments))
     }
 
-    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
-        StoreFuture::new(self.request(&WORK, "release", &key.as_bytes()))
-    }
-}
-
-impl SessionStore for RedisStore {
-    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
-        let stored = self.request::<Option<Vec<u8>>>(&WORK, "load_session", &key.to_name());
-        StoreFuture::new(async {
-            let state = stored.await?.as_deref().map(SessionState::from_bytes);
-            Ok::<_, BoxError>(state.transpose()?)
-        })
-    }
-
-    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
-        let keep = terms.idle_expiry.map(|expiry| millis(expiry).to_string());
-        let lease = (terms.lease.as_ref())
-            .filter(|lease| lease.is_from(&self.issuer))
-            .map(|lease| (&*lease.inbox, &*lease.chat, lease.token));
-        let (revisions, state) = ((terms.replaces, state.revision()), state.to_bytes());
-        let arguments = (
-            key.to_name(),
-            revisions,
-            state,
-            keep.unwrap_or_default(),
-            lease,
-        );
-        StoreFuture::new(self.request(&WORK, "save_session", &arguments))
+    fn compare_and_swap(
+        &self,
+        namespace: &str,
+        key: &str,
+        expected: Option<Bytes>,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<bool> {
+        let expected = (expected.is_some(), expected.as_deref().unwrap_or_default());
+        let arguments = (namespace, key, keep(ttl), expected, value.as_deref());
+        StoreFuture::new(self.request(&WORK, "swap_record", &arguments))
     }
 
-    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
-        StoreFuture::new(self.request(&WORK, "delete_session", &key.to_name()))
+    fn add(
+        &self,
+        namespace: &str,
+        key: &str,
+        amount: i64,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<i64> {
+        let arguments = (namespace, key, keep(ttl), amount);
+        let sum = self.request::<Option<i64>>(&WORK, "add_to_record", &arguments);
+        StoreFuture::new(async { Ok::<_, BoxError>(sum.await?.ok_or(NOT_A_COUNTER)?) })
     }
-}
 
-impl HealthStore for RedisStore {
-    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
-        let keys: Vec<&str> = keys.iter().map(|key| &**key).collect();
-        let stored = self.request(&WORK, "load_health", &keys);
-        StoreFuture::new(async { Ok::<_, BoxError>(HealthRecord::from_each(stored.await?)?) })
-    }
-
-    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
-        let arguments = (key, record.version(), record.to_bytes());
-        StoreFuture::new(self.request(&WORK, "replace_health", &arguments))
-    }
-}
-
-impl Roster for RedisStore {
-    fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>> {
-        StoreFuture::new(self.request(&WORK, "attend", &(group, member, millis(term))))
+    fn list(
+        &self,
+        namespace: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<(String, Bytes)>> {
+        let arguments = (namespace, prefix, first_key(prefix, after), count(limit));
+        StoreFuture::new(self.request(&WORK, "list_records", &arguments))
     }
 }

@@ -38,11 +38,10 @@ pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
 }
 
 fn open_to_read(path: &Path) -> Result<Database, Error> {
-    let ((connection, version), newest) = (inspect(path)?, MIGRATIONS.len());
-    if version < newest {
-        return Err(Error::new(format!(
-            "its schema is version {version}, and only a process that writes brings it up to {newest}"
-        )));
+    // Later versions only add to the first, so an older file can be read as it is.
+    let (connection, version) = inspect(path)?;
+    if version == 0 {
+        return Err(Error::new("it is empty"));
     }
     Ok(Database {
         connection,

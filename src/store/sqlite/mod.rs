@@ -18,6 +18,7 @@
 
 mod file;
 mod inbox;
+mod layers;
 mod records;
 mod schema;
 mod sql;
@@ -56,8 +57,8 @@ impl SqliteStore {
         store.ensure_open().await.map(|()| store)
     }
 
-    /// Opens a file that exists and has this release's schema, and never changes it. Every write
-    /// fails.
+    /// Opens a file that exists, and never changes it. Every write fails, and so does reading
+    /// records from a file whose schema is still version 1.
     pub async fn open_read_only(path: impl Into<PathBuf>) -> Result<Self, OpenError> {
         let store = Self::with_access(path.into(), Access::ReadOnly);
         store.ensure_open().await.map(|()| store)

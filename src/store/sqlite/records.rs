@@ -1,134 +1,128 @@
-//! The stores that are maps: dedupe keys, sessions, health and the roster.
+use std::time::Duration;
 
-use std::{sync::Arc, time::Duration};
+use bytes::Bytes;
+use rusqlite::{Connection, Result};
 
 use super::{
     SqliteStore,
-    inbox::is_held,
-    sql::{Statements, later, signed},
-    writer::Kind,
+    sql::{Statements, expiry, signed},
 };
 use crate::{
-    dedupe::{DedupeKey, DedupeStore},
-    failover::{HealthRecord, HealthStore},
     message::BoxError,
-    session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    store::{Roster, StoreFuture},
+    store::{
+        RecordStore, StoreFuture,
+        records::{NOT_A_COUNTER, first_key, sum},
+        sqlite::writer::Kind,
+    },
 };
 
-impl DedupeStore for SqliteStore {
-    fn claim(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<bool> {
-        let key = key.clone();
-        self.writer.run(move |db, now| {
-            let values = (key.as_bytes(), later(now, ttl), now);
-            let claimed = db.change(
-                "INSERT INTO dedupe VALUES (?1, 0, ?2) ON CONFLICT DO UPDATE
-                 SET committed = 0, expires_at = ?2 WHERE expires_at <= ?3",
-                values,
-            )?;
-            let sql = "UPDATE dedupe SET expires_at = ?2 WHERE key = ?1 AND committed = 1";
-            db.change(sql, (values.0, values.1))?;
-            Ok(claimed > 0)
-        })
+/// A record's namespace and key.
+struct Name(String, String);
+
+impl Name {
+    fn new(namespace: &str, key: &str) -> Self {
+        Self(namespace.to_owned(), key.to_owned())
     }
 
-    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
-        let (key, sql) = (key.clone(), "REPLACE INTO dedupe VALUES (?1, 1, ?2)");
-        (self.writer)
-            .run(move |db, now| db.change(sql, (key.as_bytes(), later(now, ttl))).map(drop))
+    /// The value, and when it expires.
+    fn read(&self, db: &Connection, now: i64) -> Result<Option<(Vec<u8>, i64)>> {
+        let sql = "SELECT value, expires_at FROM records
+                   WHERE namespace = ?1 AND key = ?2 AND expires_at > ?3";
+        Ok(db.rows(sql, (&self.0, &self.1, now))?.pop())
     }
 
-    fn release(&self, key: &DedupeKey) -> StoreFuture<()> {
-        let (key, sql) = (
-            key.clone(),
-            "DELETE FROM dedupe WHERE key = ?1 AND committed = 0",
-        );
-        (self.writer).run(move |db, _| db.change(sql, [key.as_bytes()]).map(drop))
+    fn write(&self, db: &Connection, value: Option<&[u8]>, expires_at: i64) -> Result<()> {
+        match value {
+            Some(value) => db.change(
+                "REPLACE INTO records VALUES (?1, ?2, ?3, ?4)",
+                (&self.0, &self.1, expires_at, value),
+            ),
+            None => db.change(
+                "DELETE FROM records WHERE namespace = ?1 AND key = ?2",
+                (&self.0, &self.1),
+            ),
+        }
+        .map(drop)
     }
 }
 
-impl SessionStore for SqliteStore {
-    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
-        let name = key.to_name();
-        let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
-        let stored = (self.writer).submit(Kind::Read, move |db, now| {
-            db.value::<Vec<u8>>(sql, (&name, now))
-        });
-        StoreFuture::new(async {
-            let state = stored.await?.as_deref().map(SessionState::from_bytes);
-            Ok::<_, BoxError>(state.transpose()?)
-        })
+impl RecordStore for SqliteStore {
+    fn get(&self, namespace: &str, key: &str) -> StoreFuture<Option<Bytes>> {
+        let name = Name::new(namespace, key);
+        self.writer
+            .read(move |db, now| Ok(name.read(db, now)?.map(|(value, _)| value.into())))
     }
 
-    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
-        let (name, revision, state) = (key.to_name(), signed(state.revision()), state.to_bytes());
-        let lease = terms.lease.filter(|lease| lease.is_from(&self.issuer));
+    fn set(
+        &self,
+        namespace: &str,
+        key: &str,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<()> {
+        let name = Name::new(namespace, key);
+        self.writer
+            .run(move |db, now| name.write(db, value.as_deref(), expiry(now, ttl)))
+    }
+
+    fn compare_and_swap(
+        &self,
+        namespace: &str,
+        key: &str,
+        expected: Option<Bytes>,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<bool> {
+        let name = Name::new(namespace, key);
         self.writer.run(move |db, now| {
-            let sql = "SELECT revision FROM sessions WHERE name = ?1 AND expires_at > ?2";
-            if db.value(sql, (&name, now))?.unwrap_or(0) != signed(terms.replaces)
-                || !lease
-                    .as_ref()
-                    .map_or(Ok(true), |lease| is_held(db, lease))?
-            {
-                return Ok(false);
+            let stored = name.read(db, now)?.map(|(value, _)| value);
+            let is_expected = stored.as_deref() == expected.as_deref();
+            if is_expected {
+                name.write(db, value.as_deref(), expiry(now, ttl))?;
             }
-            let expires_at = (terms.idle_expiry).map_or(i64::MAX, |expiry| later(now, expiry));
-            db.change(
-                "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
-                 SET revision = ?2, expires_at = ?3, state = ?4",
-                (&name, revision, expires_at, &state),
-            )?;
-            Ok(true)
+            Ok(is_expected)
         })
     }
 
-    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
-        let (name, sql) = (key.to_name(), "DELETE FROM sessions WHERE name = ?1");
-        (self.writer).run(move |db, _| db.change(sql, [&name]).map(drop))
-    }
-}
-
-impl HealthStore for SqliteStore {
-    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
-        let (keys, sql) = (keys.to_vec(), "SELECT record FROM health WHERE key = ?1");
-        let stored = self.writer.submit(Kind::Read, move |db, _| {
-            let record = |key: &Arc<str>| db.value::<Vec<u8>>(sql, [&**key]);
-            keys.iter().map(record).collect()
-        });
-        StoreFuture::new(async { Ok::<_, BoxError>(HealthRecord::from_each(stored.await?)?) })
-    }
-
-    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
-        let (key, version, record) = (key.to_owned(), signed(record.version()), record.to_bytes());
-        self.writer.run(move |db, _| {
-            let stored = db.value("SELECT version FROM health WHERE key = ?1", [&key])?;
-            let is_next = stored.unwrap_or(0) == version - 1;
-            if is_next {
-                db.change(
-                    "REPLACE INTO health VALUES (?1, ?2, ?3)",
-                    (&key, version, &record),
-                )?;
+    fn add(
+        &self,
+        namespace: &str,
+        key: &str,
+        amount: i64,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<i64> {
+        let name = Name::new(namespace, key);
+        let added = self.writer.submit(Kind::Write, move |db, now| {
+            let (stored, expires_at) = name.read(db, now)?.unzip();
+            let sum = sum(stored.as_deref(), amount);
+            if let Some(sum) = sum {
+                let expires_at = expires_at.unwrap_or(expiry(now, ttl));
+                name.write(db, Some(sum.to_string().as_bytes()), expires_at)?;
             }
-            Ok(is_next)
-        })
+            Ok(sum)
+        });
+        StoreFuture::new(async { Ok::<_, BoxError>(added.await?.ok_or(NOT_A_COUNTER)?) })
     }
-}
 
-impl Roster for SqliteStore {
-    fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>> {
-        let group = group.to_owned();
-        self.writer.run(move |db, now| {
-            db.change("DELETE FROM roster WHERE expires_at <= ?1", [now])?;
-            db.change(
-                "INSERT INTO roster VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = ?3",
-                (&group, member.cast_signed(), later(now, term)),
+    fn list(
+        &self,
+        namespace: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<(String, Bytes)>> {
+        let (namespace, first) = (namespace.to_owned(), first_key(prefix, after));
+        // No UTF-8 holds this byte, so every key with the prefix sorts before it.
+        let end = [prefix.as_bytes(), &[0xFF]].concat();
+        self.writer.read(move |db, now| {
+            let rows = db.rows::<(String, Vec<u8>)>(
+                "SELECT key, value FROM records
+                 WHERE namespace = ?1 AND key >= ?2 AND key < CAST(?3 AS TEXT) AND +expires_at > ?4
+                 ORDER BY key LIMIT ?5",
+                (&namespace, &first, &end, now, signed(limit)),
             )?;
-            let sql =
-                "SELECT member FROM roster WHERE name = ?1 AND expires_at > ?2 ORDER BY rowid";
-            let members = db.rows(sql, (&group, now))?.into_iter();
-            Ok(members
-                .map(|(member,)| i64::cast_unsigned(member))
-                .collect())
+            let page = rows.into_iter().map(|(key, value)| (key, value.into()));
+            Ok(page.collect())
         })
     }
 }

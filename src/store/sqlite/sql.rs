@@ -21,6 +21,11 @@ pub(super) fn later(now: i64, span: Duration) -> i64 {
     now.saturating_add(signed(millis(span)))
 }
 
+/// When something expires that is kept for `ttl` from `now`, or for ever.
+pub(super) fn expiry(now: i64, ttl: Option<Duration>) -> i64 {
+    ttl.map_or(i64::MAX, |ttl| later(now, ttl))
+}
+
 /// Statements, each prepared once.
 pub(super) trait Statements {
     /// Gives the number of rows that it changed.

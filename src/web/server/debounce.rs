@@ -1,37 +1,44 @@
 use std::{
     fmt,
-    sync::Arc,
-    task::{Context, Poll},
+    sync::{Arc, OnceLock},
+    task::Poll,
+    time::Duration,
 };
 
 use bytes::Bytes;
-use futures::FutureExt;
+use futures::{
+    FutureExt,
+    future::{self, Either},
+};
 use http::{Request, Response, StatusCode};
-use http_body::Body;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tower::{Layer, Service, ServiceExt};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tower::{Layer, Service};
 use tracing::Instrument;
 
 use super::{
-    Extract, Handler, JsonPointer, ResponseBody, Served,
+    Burst, Extract, JsonPointer, ResponseBody,
     body::refusal,
-    burst::{self, BurstHandler},
-    key_within_url, pass,
+    json::TextField,
+    key::KeyDigest,
+    merge::{Answer, Merger, Part, Waiting, as_message},
+    missing::MissingField,
     read::{BodyLimits, body_limit_builders},
+    service::{Handler, Served, http_service, pass},
+    shape::shape,
 };
 use crate::{
-    debounce::DebounceLayer,
-    message::{BoxError, Error, Overloaded},
-    util::inner_accessors,
-    web::{OrLiteral, ResponseFuture},
+    debounce::{DebounceLayer, Handling},
+    message::{Error, Overloaded},
+    util::Tickets,
+    web::OrLiteral,
 };
 
 impl DebounceLayer {
     /// Wraps an HTTP handler, and joins the strings at the JSON pointer `text`.
     ///
-    /// Requests make one burst if they agree in method, URL and the strings or numbers at all the
-    /// `keys`, which should name the chat and the sender. One that lacks any of these passes at once,
-    /// untouched.
+    /// Requests are from one sender if they agree in method, URL and the strings or numbers at all
+    /// the `keys`, which should name the chat and the sender. One that lacks any of these passes at
+    /// once, untouched.
     ///
     /// # Panics
     ///
@@ -42,18 +49,15 @@ impl DebounceLayer {
         text: impl OrLiteral<JsonPointer>,
         keys: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>,
     ) -> HttpDebounceLayer {
-        // A closure would take the blame for a panic away from the caller.
-        let mut pointers = Vec::new();
-        for key in keys {
-            pointers.push(key.into_value());
-        }
-        self.for_request(text, move |request| {
-            let ids = pointers.iter().map(|key| key.id(request.body()));
-            Some(key_within_url(request, &ids.collect::<Option<Vec<_>>>()?))
+        let keys = pointers(keys);
+        let names: String = keys.iter().map(|key| format!(", `{key}`")).collect();
+        self.for_http(text.into_value(), &names, move |request| {
+            let ids: Option<Vec<_>> = keys.iter().map(|key| key.id(request.body())).collect();
+            Some(KeyDigest::within_url(request).with(ids?).into_text())
         })
     }
 
-    /// Like [`for_json`](Self::for_json), but takes the whole key of a burst from a closure.
+    /// Like [`for_json`](Self::for_json), but takes the whole key of a sender from a closure.
     ///
     /// # Panics
     ///
@@ -64,10 +68,27 @@ impl DebounceLayer {
         text: impl OrLiteral<JsonPointer>,
         key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
     ) -> HttpDebounceLayer {
+        self.for_http(text.into_value(), ", the closure's key", move |request| {
+            key(request).map(Into::into)
+        })
+    }
+
+    fn for_http(
+        self,
+        text: JsonPointer,
+        key_names: &str,
+        key: impl Fn(&Request<Bytes>) -> Option<String> + Send + Sync + 'static,
+    ) -> HttpDebounceLayer {
+        let needed = format!("all of `{text}`{key_names}");
         HttpDebounceLayer {
-            debounce: self,
-            text: text.into_value(),
-            key: Arc::new(move |request| key(request).map(Into::into)),
+            rules: self,
+            bursts: Arc::default(),
+            order: Tickets::default(),
+            text,
+            key: Arc::new(key),
+            ignored: Arc::default(),
+            obeys_commands: false,
+            missing: MissingField::new(needed, "they are not merged"),
             merged: Arc::default(),
             acknowledged: None,
             limits: BodyLimits::default(),
@@ -75,18 +96,39 @@ impl DebounceLayer {
     }
 }
 
+#[track_caller]
+fn pointers(all: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>) -> Vec<JsonPointer> {
+    // A closure would take the blame for a panic away from the caller.
+    let mut pointers = Vec::new();
+    for pointer in all {
+        pointers.push(pointer.into_value());
+    }
+    pointers
+}
+
 /// [`DebounceLayer`] for an HTTP handler, which gets the last request of a burst with all of its
-/// text.
+/// text, and the originals as a [`Burst`].
+///
+/// A merge loses no content. Two bodies merge only if they differ in nothing but the text, the
+/// fields of [`with_ignored`](Self::with_ignored), and ids and times at the top or beside the text.
+/// Otherwise the waiting burst goes first.
 ///
 /// The last caller gets the handler's answer. The others get a 200 if that is a 2xx, and else a 500,
 /// so that they send again. Verify signatures outside this layer: it rewrites the body, and the
-/// handler sees only the last request's headers.
+/// merged request has only the last one's headers.
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDebounceLayer {
-    debounce: DebounceLayer,
+    /// The layer that this one was made from, for its settings.
+    rules: DebounceLayer,
+    /// Made at the first request, when the limit on a body is settled.
+    bursts: Arc<OnceLock<DebounceLayer<Waiting, String>>>,
+    order: Tickets<String>,
     text: JsonPointer,
     key: Extract<Option<String>>,
+    ignored: Arc<[JsonPointer]>,
+    obeys_commands: bool,
+    missing: MissingField,
     merged: Arc<Response<Bytes>>,
     /// The room for requests that are acknowledged but not handled, and its size.
     acknowledged: Option<(Arc<Semaphore>, u32)>,
@@ -94,13 +136,41 @@ pub struct HttpDebounceLayer {
 }
 
 impl HttpDebounceLayer {
+    /// Adds fields in which the bodies of a burst may differ. The merged body has the last one's.
+    ///
+    /// ```
+    /// // Slack repeats the text in `blocks`.
+    /// let slack = tower_reply::DebounceLayer::default()
+    ///     .for_json("/event/text", ["/event/channel", "/event/user"])
+    ///     .with_ignored(["/event/blocks", "/event_context"]);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If one is a [literal](OrLiteral) that is not a JSON pointer.
+    #[track_caller]
+    pub fn with_ignored(
+        mut self,
+        fields: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>,
+    ) -> Self {
+        self.ignored = [&self.ignored, &pointers(fields)[..]].concat().into();
+        self
+    }
+
+    /// Treats commands as [`DebounceLayer`] does in a bot: none is merged, and `/stop` discards the
+    /// text that waits, whose callers get a 200. By default a command is text like any other.
+    pub fn with_commands(mut self) -> Self {
+        self.obeys_commands = true;
+        self
+    }
+
     /// Sets the answer to callers that do not get the handler's: an empty 200 by default.
     pub fn with_merged_response(mut self, response: Response<impl Into<Bytes>>) -> Self {
         self.merged = Arc::new(response.map(Into::into));
         self
     }
 
-    /// Answers every caller of a burst at once, for a sender that waits for each answer before it
+    /// Answers every caller with a text at once, for a sender that waits for each answer before it
     /// sends more. The handler runs in a task; its response is dropped, and a failure is only logged.
     ///
     /// While `max_pending` acknowledged requests are unfinished, the next gets a 503. There is room
@@ -121,43 +191,91 @@ impl HttpDebounceLayer {
         }
     }
 
-    async fn serve<S: Handler>(self, mut handler: S, request: Request<Bytes>) -> Served<S> {
-        let Some((field, key)) = self.text.text(request.body()).zip((self.key)(&request)) else {
-            handler.ready().await?;
+    fn bursts(&self) -> &DebounceLayer<Waiting, String> {
+        self.bursts.get_or_init(|| {
+            let key = |request: &Waiting| request.key.clone();
+            let merge = |all: &mut Waiting, later: Waiting| all.parts.extend(later.parts);
+            let layer = DebounceLayer::custom(Duration::ZERO, key, merge)
+                .with_classifier(|request| request.handling)
+                .with_size(|request| request.size);
+            // A merged body is then no larger than one request may be, so a layer below takes it.
+            self.rules
+                .adapt(layer, |request| request.shape, self.limits.bytes)
+        })
+    }
+
+    fn describe(&self, key: String, part: Part) -> Waiting {
+        let mut waiting = Waiting {
+            key,
+            shape: 0,
+            size: part.request.body().len(),
+            // A body without a text follows the text that waits.
+            handling: Handling::Flush,
+            parts: Vec::new(),
+        };
+        if let Some(field) = &part.field {
+            let message = as_message(&waiting.key, field);
+            waiting.shape = shape(&part.request, &self.text, &self.ignored);
+            waiting.size = waiting.size.max(self.rules.size(&message));
+            waiting.handling = match self.obeys_commands {
+                true => self.rules.handling(&message),
+                false => self
+                    .rules
+                    .custom_handling(&message)
+                    .unwrap_or(Handling::Hold),
+            };
+        }
+        waiting.parts.push(part);
+        waiting
+    }
+
+    /// The room for a request that is to be acknowledged early.
+    fn admit(&self, field: Option<&TextField>) -> Result<Option<OwnedSemaphorePermit>, Error> {
+        let Some((room, size)) = self.acknowledged.as_ref().filter(|_| field.is_some()) else {
+            return Ok(None);
+        };
+        let full = |_| Overloaded::new("the backlog of acknowledged requests", *size as usize);
+        let permit = room.clone().try_acquire_owned();
+        permit.map(Some).map_err(full).map_err(Error::new)
+    }
+
+    async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
+        let (field, key) = (self.text.text(request.body()), (self.key)(&request));
+        self.missing
+            .note(&request, field.is_some() && key.is_some());
+        let Some(key) = key else {
+            let burst = Burst::new([request.clone()].into(), None);
+            request.extensions_mut().insert(burst);
             return pass(handler, request).await;
         };
-        let admitted = self.acknowledged.as_ref().map(|(room, size)| {
-            let full = |_| Overloaded::new("the backlog of acknowledged requests", *size as usize);
-            room.clone().try_acquire_owned().map_err(full)
-        });
-        let permit = match admitted.transpose() {
+        let permit = match self.admit(field.as_ref()) {
             Ok(permit) => permit,
-            Err(full) => return Ok(failure(&Error::new(full))),
+            Err(full) => return Ok(failure(&full)),
         };
 
-        let (message, answer) = burst::message::<S>(request, field, key);
-        let mut call = self
-            .debounce
-            .layer(BurstHandler::new(handler))
-            .call(message);
-        let verdict = match permit {
-            None => {
-                let verdict = call.await;
-                if let Some(answer) = answer.take() {
-                    return answer;
-                }
-                verdict
-            }
+        let (caller, answer) = oneshot::channel();
+        let merger = Merger::new(handler, self.rules.clone(), self.order.clone(), key.clone());
+        let part = Part {
+            request,
+            field,
+            caller,
+        };
+        let call = self.bursts().layer(merger).call(self.describe(key, part));
+        let mut answer = own_answer(answer, call).boxed();
+        let Answer { verdict, served } = match permit {
+            None => answer.await,
             // One poll, so that a full backlog is refused and not acknowledged.
-            Some(permit) => match std::future::poll_fn(|cx| Poll::Ready(call.poll_unpin(cx))).await
-            {
-                Poll::Ready(verdict) => verdict,
+            Some(permit) => match future::poll_fn(|cx| Poll::Ready(answer.poll_unpin(cx))).await {
+                Poll::Ready(answer) => without_response(answer.verdict),
                 Poll::Pending => {
-                    tokio::spawn(finish(call, permit).in_current_span());
-                    Ok(())
+                    tokio::spawn(finish(answer, permit).in_current_span());
+                    without_response(Ok(()))
                 }
             },
         };
+        if let Some(Ok(served)) = served.map(|served| served.downcast()) {
+            return *served;
+        }
         Ok(match verdict {
             Ok(()) => Response::clone(&self.merged).map(ResponseBody::own),
             Err(error) => failure(&error),
@@ -165,8 +283,28 @@ impl HttpDebounceLayer {
     }
 }
 
-async fn finish(call: impl Future<Output = Result<(), Error>>, _permit: OwnedSemaphorePermit) {
-    if let Err(error) = call.await {
+/// Drives a burst until this caller has its answer. A burst that was split has several calls, and
+/// one that was refused or cancelled has none.
+async fn own_answer(
+    answer: oneshot::Receiver<Answer>,
+    burst: impl Future<Output = Result<(), Error>> + Unpin,
+) -> Answer {
+    match future::select(answer, burst).await {
+        Either::Left((Ok(answer), _)) => answer,
+        Either::Left((Err(_), burst)) => without_response(burst.await),
+        Either::Right((verdict, mut answer)) => {
+            answer.try_recv().unwrap_or(without_response(verdict))
+        }
+    }
+}
+
+fn without_response(verdict: Result<(), Error>) -> Answer {
+    let served = None;
+    Answer { verdict, served }
+}
+
+async fn finish(answer: impl Future<Output = Answer>, _permit: OwnedSemaphorePermit) {
+    if let Err(error) = answer.await.verdict {
         tracing::error!(%error, "a request that was acknowledged early has failed");
     }
 }
@@ -180,21 +318,10 @@ fn failure<B>(error: &Error) -> Response<ResponseBody<B>> {
     refusal(StatusCode::INTERNAL_SERVER_ERROR, reason.to_owned())
 }
 
-impl<S: Handler> Layer<S> for HttpDebounceLayer {
-    type Service = HttpDebounce<S>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        HttpDebounce {
-            inner,
-            layer: self.clone(),
-        }
-    }
-}
-
 impl fmt::Debug for HttpDebounceLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("HttpDebounceLayer")
-            .field("debounce", &self.debounce)
+            .field("debounce", &self.rules)
             .field("text", &self.text)
             .field("ack_early", &self.acknowledged.is_some())
             .field("limits", &self.limits)
@@ -202,38 +329,4 @@ impl fmt::Debug for HttpDebounceLayer {
     }
 }
 
-/// The service of [`HttpDebounceLayer`]. It is always ready, and readies a clone of the handler when
-/// a burst is over.
-#[derive(Clone, Debug)]
-pub struct HttpDebounce<S> {
-    inner: S,
-    layer: HttpDebounceLayer,
-}
-
-impl<S> HttpDebounce<S> {
-    inner_accessors!();
-}
-
-impl<S, B> Service<Request<B>> for HttpDebounce<S>
-where
-    S: Handler,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    type Response = Response<ResponseBody<S::Body>>;
-    type Error = S::Error;
-    type Future = ResponseFuture<Served<S>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (handler, layer) = (self.inner.clone(), self.layer.clone());
-        ResponseFuture::new(async move {
-            match layer.limits.read(request).await {
-                Ok(request) => layer.serve(handler, request).await,
-                Err(unread) => Ok(unread.into_response()),
-            }
-        })
-    }
-}
+http_service!(HttpDebounceLayer => HttpDebounce);

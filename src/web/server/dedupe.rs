@@ -1,26 +1,25 @@
-use std::{
-    fmt,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{borrow::Cow, fmt, sync::Arc};
 
 use bytes::Bytes;
-use futures::TryFutureExt;
-use http::{HeaderName, Request, Response};
-use http_body::Body;
-use http_body_util::Full;
-use tower::{Layer, Service, ServiceExt};
+use http::{HeaderName, Request, Response, StatusCode};
 
 use super::{
-    Extract, Handler, JsonPointer, ResponseBody, Served, key_within_url,
-    read::{BodyLimits, body_limit_builders},
+    Burst, Extract, JsonPointer, ResponseBody,
+    body::refusal,
+    burst::{Place, call_in_order},
+    key::KeyDigest,
+    missing::MissingField,
+    read::{BodyLimits, body_limit_builders, replace_body},
+    service::{Handler, Served, http_service, is_success},
 };
 use crate::{
-    dedupe::{DedupeKey, DedupeLayer},
-    message::BoxError,
-    util::{inner_accessors, take_ready},
-    web::{OrLiteral, ResponseFuture},
+    dedupe::{Attempt, DedupeKey, DedupeLayer, Elsewhere, Obstacle, Shared},
+    message::{Error, HandledHooks},
+    web::OrLiteral,
 };
+
+/// Each event costs the store a claim and a commit.
+const MAX_EVENTS: usize = 5_000;
 
 impl DedupeLayer {
     /// Wraps an HTTP handler, and keys on a header, the method and the URL. A request without the
@@ -32,14 +31,17 @@ impl DedupeLayer {
     #[track_caller]
     pub fn for_header(self, name: impl OrLiteral<HeaderName>) -> HttpDedupeLayer {
         let name = name.into_value();
-        self.for_request(move |request| {
+        self.for_whole(format!("the header `{name}`"), move |request| {
             let id = request.headers().get(&name).filter(|id| !id.is_empty())?;
-            Some(key_within_url(request, &[id]))
+            Some(KeyDigest::within_url(request).with([id]).into_text())
         })
     }
 
     /// Wraps an HTTP handler, and keys on the string or number at a JSON pointer, the method and
     /// the URL. A request without one always passes.
+    ///
+    /// For a body that holds several events, write `*` for each element, as in `/events/*/id`.
+    /// Those that were seen are taken out of the body, and the rest go on.
     ///
     /// # Panics
     ///
@@ -47,7 +49,23 @@ impl DedupeLayer {
     #[track_caller]
     pub fn for_json(self, id: impl OrLiteral<JsonPointer>) -> HttpDedupeLayer {
         let id = id.into_value();
-        self.for_request(move |request| Some(key_within_url(request, &[id.id(request.body())?])))
+        self.for_http(format!("a JSON body with an id at `{id}`"), Keys::Json(id))
+    }
+
+    /// Wraps an HTTP handler, and keys on a field of a URL-encoded form, the method and the URL. A
+    /// request without the field always passes.
+    ///
+    /// ```
+    /// let twilio = tower_reply::DedupeLayer::default().for_form("MessageSid");
+    /// ```
+    pub fn for_form(self, field: impl Into<String>) -> HttpDedupeLayer {
+        let field = field.into();
+        self.for_whole(format!("the form field `{field}`"), move |request| {
+            let fields = form_urlencoded::parse(request.body());
+            let ids = fields.filter(|(name, id)| *name == field && !id.is_empty());
+            let ids: Vec<_> = ids.map(|(_, id)| id.into_owned()).collect();
+            (!ids.is_empty()).then(|| KeyDigest::within_url(request).with(ids).into_text())
+        })
     }
 
     /// Wraps an HTTP handler, and takes the whole key from a closure. A request without one always
@@ -56,21 +74,82 @@ impl DedupeLayer {
         self,
         key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
     ) -> HttpDedupeLayer {
+        self.for_whole("a key from the closure".to_owned(), key)
+    }
+
+    fn for_whole<K: Into<DedupeKey>>(
+        self,
+        name: String,
+        key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
+    ) -> HttpDedupeLayer {
+        let key = move |request: &_| key(request).map(Into::into);
+        self.for_http(name, Keys::Whole(Arc::new(key)))
+    }
+
+    fn for_http(self, name: String, keys: Keys) -> HttpDedupeLayer {
         HttpDedupeLayer {
             dedupe: self,
-            key: Arc::new(move |request| key(request).map(Into::into)),
+            keys,
+            missing: MissingField::new(name, "their repeats are not dropped"),
             duplicate: Arc::default(),
             limits: BodyLimits::default(),
         }
     }
 }
 
+/// Where the keys of a request come from.
+#[derive(Clone)]
+enum Keys {
+    /// One key stands for the whole request.
+    Whole(Extract<Option<DedupeKey>>),
+    /// Each event in the body has one.
+    Json(JsonPointer),
+}
+
+impl Keys {
+    /// Gives one key too many at most.
+    fn of(&self, request: &Request<Bytes>) -> Vec<DedupeKey> {
+        match self {
+            Self::Whole(key) => Vec::from_iter(key(request)),
+            Self::Json(pointer) => {
+                let url = KeyDigest::within_url(request);
+                let events = pointer.events(request.body(), MAX_EVENTS + 1).into_iter();
+                events
+                    .map(|ids| url.clone().with(ids).into_text().into())
+                    .collect()
+            }
+        }
+    }
+
+    /// Takes out of a request what is not new, and says whether anything is left.
+    fn retain(&self, request: &mut Request<Bytes>, is_new: &[bool]) -> bool {
+        if !is_new.contains(&false) {
+            return true;
+        }
+        let Self::Json(pointer) = self else {
+            return false;
+        };
+        let mut is_new = is_new.iter();
+        match pointer.retain_events(request.body(), |_| is_new.next() != Some(&false)) {
+            Some(Cow::Owned(body)) => replace_body(request, body),
+            Some(Cow::Borrowed(_)) => {}
+            None => return false,
+        }
+        true
+    }
+}
+
 /// [`DedupeLayer`] for an HTTP handler. Any answer but a 2xx releases the key.
+///
+/// A repeat that meets a running call waits for it. If that call succeeds, the repeat gets the
+/// duplicate's answer; if not, one repeat runs in its place. The answer is a 503 with `Retry-After`
+/// past the limits on waiting, if another process has the call, or if the store fails.
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDedupeLayer {
     dedupe: DedupeLayer,
-    key: Extract<Option<DedupeKey>>,
+    keys: Keys,
+    missing: MissingField,
     duplicate: Arc<Response<Bytes>>,
     limits: BodyLimits,
 }
@@ -84,42 +163,115 @@ impl HttpDedupeLayer {
 
     body_limit_builders!();
 
-    async fn serve<S: Handler>(self, handler: S, request: Request<Bytes>) -> Served<S> {
-        // The inner layer releases a key on an error, so a failed response travels as one.
-        let judged = handler
-            .map_request(|request: Request<Bytes>| request.map(Full::new))
-            .map_err(Err)
-            .map_future(|call| {
-                TryFutureExt::and_then(call, |response: Response<S::Body>| {
-                    std::future::ready(if response.status().is_success() {
-                        Ok(Some(response))
-                    } else {
-                        Err(Ok(response))
-                    })
-                })
-            });
-        let key = self.key;
-        let dedupe = self
-            .dedupe
-            .with_key(move |request: &Request<Bytes>| key(request));
-        let call = dedupe.layer(judged).call(request);
-        match call.await {
-            Ok(None) => Ok(Response::clone(&self.duplicate).map(ResponseBody::own)),
-            Ok(Some(response)) | Err(Ok(response)) => Ok(response.map(ResponseBody::inner)),
-            Err(Err(error)) => Err(error),
+    async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
+        let mut place = Burst::take_place(&request);
+        if let Some(burst) = Burst::merged_in(&request).cloned() {
+            return self.serve_burst(handler, request, burst, place).await;
         }
+        let keys = self.keys.of(&request);
+        self.missing.note(&request, !keys.is_empty());
+        if keys.len() > MAX_EVENTS {
+            let reason = format!("the request has more than {MAX_EVENTS} events");
+            return Ok(refusal(StatusCode::PAYLOAD_TOO_LARGE, reason));
+        }
+        let attempt = match claim(&self.dedupe.shared, &keys, &mut place).await {
+            Ok(attempt) => attempt,
+            Err(reason) => return Ok(refusal(StatusCode::SERVICE_UNAVAILABLE, reason)),
+        };
+        if !self.keys.retain(&mut request, &attempt.is_new) {
+            tracing::debug!("dropped as a duplicate");
+            return Ok(Response::clone(&self.duplicate).map(ResponseBody::own));
+        }
+        call(handler, request, attempt, place).await
+    }
+
+    /// Below Debounce, a request stands for several. It goes on only if all of them are new.
+    /// Otherwise Debounce hands on the others one by one, and each is judged as usual.
+    async fn serve_burst<S: Handler<Bytes>>(
+        self,
+        handler: S,
+        request: Request<Bytes>,
+        burst: Burst,
+        place: Option<Place>,
+    ) -> Served<S> {
+        let keys_of = |original: &Request<Bytes>| {
+            // As it would arrive here by itself: a router may have changed the URI on the way.
+            let mut single = original.clone();
+            single.uri_mut().clone_from(request.uri());
+            single.extensions_mut().clone_from(request.extensions());
+            single
+                .extensions_mut()
+                .extend(original.extensions().clone());
+            self.keys.of(&single)
+        };
+        let keys: Vec<_> = burst.requests().iter().map(keys_of).collect();
+        let all = keys.concat();
+        // A layer in between may add the key, and then an original lacks it.
+        let is_keyed = !self.keys.of(&request).is_empty();
+        self.missing.note(&request, is_keyed);
+        if all.len() > MAX_EVENTS || (is_keyed && keys.iter().any(Vec::is_empty)) {
+            return Ok(burst.split(vec![true; keys.len()], place));
+        }
+
+        let attempt = self.dedupe.shared.try_claim(&all).await;
+        if attempt.is_new.contains(&false) {
+            let mut is_new = attempt.is_new.iter();
+            let has_repeat = |keys: &Vec<_>| {
+                let own = is_new.by_ref().take(keys.len());
+                own.filter(|is_new| !**is_new).count() > 0
+            };
+            let goes_alone = keys.iter().map(has_repeat).collect();
+            attempt.release().await;
+            return Ok(burst.split(goes_alone, place));
+        }
+        if let Some(Obstacle::StoreFailed(error)) = &attempt.obstacle {
+            return Ok(refusal(
+                StatusCode::SERVICE_UNAVAILABLE,
+                store_failed(error),
+            ));
+        }
+        call(handler, request, attempt, place).await
     }
 }
 
-impl<S: Handler> Layer<S> for HttpDedupeLayer {
-    type Service = HttpDedupe<S>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        HttpDedupe {
-            inner,
-            layer: self.clone(),
-        }
+/// Claims `keys`, once no call in this process has any. The error is the reason for a 503.
+pub(super) async fn claim(
+    shared: &Arc<Shared>,
+    keys: &[DedupeKey],
+    place: &mut Option<Place>,
+) -> Result<Attempt, String> {
+    let attempt = shared.try_claim(keys).await;
+    if attempt.must_wait() {
+        // The sender's later requests go ahead of a repeat.
+        *place = None;
     }
+    let attempt = shared.wait(keys, attempt, Elsewhere::GiveUp).await;
+    let attempt = attempt.map_err(|error| error.to_string())?;
+    match &attempt.obstacle {
+        Some(Obstacle::StoreFailed(error)) => Err(store_failed(error)),
+        _ => Ok(attempt),
+    }
+}
+
+/// Logs the cause, and gives what the caller may know of it.
+pub(super) fn store_failed(error: &Error) -> String {
+    let error = format_args!("{error:#}");
+    tracing::warn!(error, "the store failed, so a request was refused");
+    "it cannot be told just now whether this request is a repeat".to_owned()
+}
+
+async fn call<S: Handler<Bytes>>(
+    handler: S,
+    mut request: Request<Bytes>,
+    attempt: Attempt,
+    place: Option<Place>,
+) -> Served<S> {
+    let claim = attempt.start(None);
+    let hooks: &mut HandledHooks = request.extensions_mut().get_or_insert_default();
+    hooks.add(&claim);
+    let result = call_in_order(handler, request, place).await;
+    claim.settle(is_success(&result)).await;
+    Ok(result?.map(ResponseBody::inner))
 }
 
 impl fmt::Debug for HttpDedupeLayer {
@@ -131,37 +283,4 @@ impl fmt::Debug for HttpDedupeLayer {
     }
 }
 
-/// The service of [`HttpDedupeLayer`].
-#[derive(Clone, Debug)]
-pub struct HttpDedupe<S> {
-    inner: S,
-    layer: HttpDedupeLayer,
-}
-
-impl<S> HttpDedupe<S> {
-    inner_accessors!();
-}
-
-impl<S, B> Service<Request<B>> for HttpDedupe<S>
-where
-    S: Handler,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    type Response = Response<ResponseBody<S::Body>>;
-    type Error = S::Error;
-    type Future = ResponseFuture<Served<S>>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (handler, layer) = (take_ready(&mut self.inner), self.layer.clone());
-        ResponseFuture::new(async move {
-            match layer.limits.read(request).await {
-                Ok(request) => layer.serve(handler, request).await,
-                Err(unread) => Ok(unread.into_response()),
-            }
-        })
-    }
-}
+http_service!(HttpDedupeLayer => HttpDedupe);

@@ -1,24 +1,18 @@
-use std::{
-    fmt,
-    ops::Deref,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{fmt, ops::Deref, sync::Arc};
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body::Body;
-use tower::{Layer, Service};
+use http::Request;
 
 use super::{
-    Extract, Handler, JsonPointer, ResponseBody, Served, pass,
+    Extract, JsonPointer,
+    missing::MissingField,
     read::{BodyLimits, body_limit_builders},
+    service::{Handler, Served, http_service, pass},
 };
 use crate::{
     directive::DirectiveLayer,
-    message::{Address, BoxError, Directive, Inbound},
-    util::{inner_accessors, take_ready},
-    web::{OrLiteral, ResponseFuture},
+    message::{Address, Directive, Inbound},
+    web::OrLiteral,
 };
 
 impl DirectiveLayer {
@@ -30,9 +24,11 @@ impl DirectiveLayer {
     /// If `text` is a [literal](OrLiteral) that is not a JSON pointer, such as `/message/text`.
     #[track_caller]
     pub fn for_json(self, text: impl OrLiteral<JsonPointer>) -> HttpDirectiveLayer {
+        let text = text.into_value();
         HttpDirectiveLayer {
             directives: self,
-            text: text.into_value(),
+            missing: MissingField::new(format!("a text at `{text}`"), "no directives are read"),
+            text,
             is_owner: Arc::new(|_| false),
             bot_name: None,
             limits: BodyLimits::default(),
@@ -60,6 +56,7 @@ impl Deref for FoundDirectives {
 pub struct HttpDirectiveLayer {
     directives: DirectiveLayer,
     text: JsonPointer,
+    missing: MissingField,
     is_owner: Extract<bool>,
     bot_name: Option<Arc<str>>,
     limits: BodyLimits,
@@ -97,21 +94,11 @@ impl HttpDirectiveLayer {
         Some(FoundDirectives(message.directives().to_vec()))
     }
 
-    async fn serve<S: Handler>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
-        let found = self.clean(&mut request).unwrap_or_default();
-        request.extensions_mut().insert(found);
+    async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
+        let found = self.clean(&mut request);
+        self.missing.note(&request, found.is_some());
+        request.extensions_mut().insert(found.unwrap_or_default());
         pass(handler, request).await
-    }
-}
-
-impl<S: Handler> Layer<S> for HttpDirectiveLayer {
-    type Service = HttpDirectives<S>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        HttpDirectives {
-            inner,
-            layer: self.clone(),
-        }
     }
 }
 
@@ -125,37 +112,4 @@ impl fmt::Debug for HttpDirectiveLayer {
     }
 }
 
-/// The service of [`HttpDirectiveLayer`].
-#[derive(Clone, Debug)]
-pub struct HttpDirectives<S> {
-    inner: S,
-    layer: HttpDirectiveLayer,
-}
-
-impl<S> HttpDirectives<S> {
-    inner_accessors!();
-}
-
-impl<S, B> Service<Request<B>> for HttpDirectives<S>
-where
-    S: Handler,
-    B: Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    type Response = Response<ResponseBody<S::Body>>;
-    type Error = S::Error;
-    type Future = ResponseFuture<Served<S>>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, request: Request<B>) -> Self::Future {
-        let (handler, layer) = (take_ready(&mut self.inner), self.layer.clone());
-        ResponseFuture::new(async move {
-            match layer.limits.read(request).await {
-                Ok(request) => layer.serve(handler, request).await,
-                Err(unread) => Ok(unread.into_response()),
-            }
-        })
-    }
-}
+http_service!(HttpDirectiveLayer => HttpDirectives);

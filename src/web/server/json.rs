@@ -1,17 +1,28 @@
 //! Reads and replaces one field of a JSON body, and leaves every other byte as it is.
 
-use std::{collections::HashMap, fmt, ops::Range, str::FromStr, sync::Arc};
+use std::{collections::BTreeMap, fmt, ops::Range, str::FromStr, sync::Arc};
 
 use bytes::Bytes;
-use http::{Request, header};
+use http::Request;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Value, value::RawValue};
 
+use super::read::replace_body;
+
 /// The place of a field in a JSON body, as RFC 6901 writes it: `/message/text`.
+///
+/// In an array, `*` stands for each element: `/events/*/id`.
 ///
 /// It is parsed from a string, also by serde, so a config can hold one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct JsonPointer(Arc<str>);
+pub struct JsonPointer {
+    text: Arc<str>,
+    /// The names and indexes on the way, without their escapes.
+    pub(super) steps: Arc<[String]>,
+}
+
+/// The step that stands for each element of an array.
+pub(super) const EACH: &str = "*";
 
 /// A string is not a [`JsonPointer`].
 #[derive(Clone, Debug, thiserror::Error)]
@@ -31,7 +42,10 @@ impl FromStr for JsonPointer {
         } else if escapes.any(|rest| !rest.starts_with(['0', '1'])) {
             "within a name, write `~` as `~0` and `/` as `~1`"
         } else {
-            return Ok(Self(text.into()));
+            let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+            let steps = text.split('/').skip(1).map(unescape).collect();
+            let text = text.into();
+            return Ok(Self { text, steps });
         };
         let text = text.to_owned();
         Err(InvalidPointer { text, advice })
@@ -40,13 +54,13 @@ impl FromStr for JsonPointer {
 
 impl fmt::Display for JsonPointer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.text.fmt(f)
     }
 }
 
 impl Serialize for JsonPointer {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.0)
+        serializer.serialize_str(&self.text)
     }
 }
 
@@ -58,41 +72,83 @@ impl<'de> Deserialize<'de> for JsonPointer {
 }
 
 impl JsonPointer {
-    /// The value as it is written, which is a slice of `body`.
-    fn find<'a>(&self, body: &'a [u8]) -> Option<&'a str> {
-        let root: &RawValue = serde_json::from_slice(body).ok()?;
-        let mut tokens = self.0.split('/').skip(1);
-        tokens.try_fold(root.get(), |parent, token| {
-            let child = if parent.starts_with('[') {
-                let items: Vec<&RawValue> = serde_json::from_str(parent).ok()?;
-                *items.get(token.parse::<usize>().ok()?)?
-            } else {
-                let fields: HashMap<String, &RawValue> = serde_json::from_str(parent).ok()?;
-                *fields.get(&token.replace("~1", "/").replace("~0", "~"))?
-            };
-            Some(child.get())
-        })
-    }
-
-    /// The id there: a string that is not empty, or a number with all of its digits.
-    pub(super) fn id(&self, body: &[u8]) -> Option<String> {
-        let written = self.find(body)?;
-        if written.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
-            return Some(written.to_owned());
+    /// The values there as they are written, each a slice of `body`.
+    fn find<'a>(&self, body: &'a [u8]) -> Vec<&'a str> {
+        let mut values = Vec::from_iter(root(body));
+        for step in self.steps.iter() {
+            let select = |value| Children::of(value).select(step);
+            values = values.into_iter().flat_map(select).collect();
         }
-        serde_json::from_str(written)
-            .ok()
-            .filter(|id: &String| !id.is_empty())
+        values
     }
 
-    /// The string there.
+    /// The id there, if there is just one.
+    pub(super) fn id(&self, body: &[u8]) -> Option<String> {
+        let [written] = self.find(body)[..] else {
+            return None;
+        };
+        as_id(written)
+    }
+
+    /// The string there, if there is just one.
     pub(super) fn text(&self, body: &[u8]) -> Option<TextField> {
-        let written = self.find(body)?;
-        let start = written.as_ptr().addr() - body.as_ptr().addr();
+        let [written] = self.find(body)[..] else {
+            return None;
+        };
         Some(TextField {
             text: serde_json::from_str(written).ok()?,
-            place: start..start + written.len(),
+            place: place_in(body, written),
         })
+    }
+}
+
+/// The value that a body holds, if it is JSON.
+pub(super) fn root(body: &[u8]) -> Option<&str> {
+    serde_json::from_slice(body).ok().map(RawValue::get)
+}
+
+/// Where in `whole` its slice `part` is.
+pub(super) fn place_in(whole: &[u8], part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}
+
+/// A value as an id: a string that is not empty, or a number with all of its digits.
+pub(super) fn as_id(written: &str) -> Option<String> {
+    if written.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
+        return Some(written.to_owned());
+    }
+    serde_json::from_str(written)
+        .ok()
+        .filter(|id: &String| !id.is_empty())
+}
+
+/// One level of a JSON value, with each child as it is written.
+pub(super) enum Children<'a> {
+    Elements(Vec<&'a RawValue>),
+    Fields(BTreeMap<String, &'a RawValue>),
+    None,
+}
+
+impl<'a> Children<'a> {
+    pub(super) fn of(value: &'a str) -> Self {
+        let children = match value.as_bytes().first() {
+            Some(b'[') => serde_json::from_str(value).map(Self::Elements),
+            Some(b'{') => serde_json::from_str(value).map(Self::Fields),
+            _ => return Self::None,
+        };
+        children.unwrap_or(Self::None)
+    }
+
+    /// Those that one step of a pointer names.
+    pub(super) fn select(&self, step: &str) -> Vec<&'a str> {
+        let child = match self {
+            Self::Elements(all) if step == EACH => return all.iter().map(|it| it.get()).collect(),
+            Self::Elements(all) => step.parse().ok().and_then(|index: usize| all.get(index)),
+            Self::Fields(all) => all.get(step),
+            Self::None => None,
+        };
+        Vec::from_iter(child.map(|child| child.get()))
     }
 }
 
@@ -111,11 +167,6 @@ impl TextField {
         let (old, quoted) = (request.body(), Value::from(text).to_string());
         let (before, after) = (&old[..self.place.start], &old[self.place.end..]);
         let body = [before, quoted.as_bytes(), after].concat();
-
-        let headers = request.headers_mut();
-        headers.remove(header::TRANSFER_ENCODING);
-        // Only a map that is full refuses, and then it holds no length to be wrong.
-        let _full = headers.try_insert(header::CONTENT_LENGTH, body.len().into());
-        *request.body_mut() = body.into();
+        replace_body(request, body);
     }
 }

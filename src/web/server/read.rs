@@ -3,7 +3,7 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::{BufMut, Bytes, BytesMut};
-use http::{Request, Response, StatusCode};
+use http::{Request, Response, StatusCode, header};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
@@ -70,6 +70,15 @@ impl BodyLimits {
         }
         Ok(whole.freeze())
     }
+}
+
+/// Gives a request another body, and the length that goes with it.
+pub(super) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
+    let (body, headers) = (body.into(), request.headers_mut());
+    headers.remove(header::TRANSFER_ENCODING);
+    // Only a map that is full refuses, and then it holds no length to be wrong.
+    let _full = headers.try_insert(header::CONTENT_LENGTH, body.len().into());
+    *request.body_mut() = body;
 }
 
 /// Gives a layer the builders for its field `limits`.

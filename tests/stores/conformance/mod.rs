@@ -2,6 +2,7 @@
 
 mod fence;
 mod inbox;
+mod layers;
 mod records;
 
 use std::time::Duration;
@@ -10,7 +11,7 @@ use tower_reply::{
     failover::MemoryHealthStore,
     inbox::MemoryInbox,
     session::MemorySessions,
-    store::{redis::RedisStore, sqlite::SqliteStore},
+    store::{MemoryRecords, redis::RedisStore, sqlite::SqliteStore},
 };
 
 use crate::support::RedisServer;
@@ -56,9 +57,14 @@ suite! {
     inbox::changes_reach_only_the_leased_chat on MemoryInbox::default();
     inbox::dead_letters_are_listed_replayed_discarded_and_expire on MemoryInbox::default();
     inbox::racing_callers_store_once_and_lease_once on MemoryInbox::default();
-    records::sessions_are_kept_apart_and_expire on MemorySessions::default();
-    records::health_takes_only_the_next_version on MemoryHealthStore::default();
-    records::dedupe_claims_commits_and_releases;
-    records::a_session_is_saved_only_over_the_revision_that_was_loaded on MemorySessions::default();
-    records::the_roster_keeps_the_order_of_joining;
+    layers::sessions_are_kept_apart_and_expire on MemorySessions::default();
+    layers::health_takes_only_the_next_version on MemoryHealthStore::default();
+    layers::dedupe_claims_commits_and_releases;
+    layers::a_session_is_saved_only_over_the_revision_that_was_loaded on MemorySessions::default();
+    layers::the_roster_keeps_the_order_of_joining;
+    records::values_are_kept_apart_removed_and_expire on MemoryRecords::default();
+    records::a_swap_needs_the_expected_value on MemoryRecords::default();
+    records::a_counter_adds_and_keeps_its_expiry on MemoryRecords::default();
+    records::pages_follow_the_keys_within_a_prefix on MemoryRecords::default();
+    records::racing_callers_lose_no_sum_and_swap_once on MemoryRecords::default();
 }

@@ -1,114 +1,121 @@
-use std::sync::Arc;
-
-use serde_json::json;
-use tower::{Layer, ServiceExt};
-use tower_reply::{
-    Address, SessionLayer,
-    dedupe::DedupeStore,
-    failover::{HealthRecord, HealthStore},
-    session::{Envelope, SaveTerms, SessionKey, SessionStore},
-    store::Roster,
-    testing::ScriptedModel,
-};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use tower_reply::store::RecordStore;
 
 use super::{HOUR, OVER};
-use crate::support::{chat, message};
 
-async fn talk(store: &Arc<impl SessionStore>, text: &str) {
-    let layer = SessionLayer::default().with_envelope(Envelope::off());
-    let session = (layer.with_store(store.clone())).layer(ScriptedModel::always("yes"));
-    let reply = session.oneshot(message(text)).await.unwrap();
-    reply.into_text().await.unwrap();
+fn value(bytes: &'static [u8]) -> Option<Bytes> {
+    Some(Bytes::from_static(bytes))
 }
 
-pub async fn sessions_are_kept_apart_and_expire(store: impl SessionStore) {
-    let (store, own) = (Arc::new(store), SessionKey::from(chat()));
-    talk(&store, "one").await;
-    talk(&store, "\"two\"\0 ü").await;
-    let state = store.load(&own).await.unwrap().unwrap();
-    let texts: Vec<_> = state.messages().map(|message| message.text()).collect();
-    assert_eq!(texts, ["one", "yes", "\"two\"\0 ü", "yes"]);
+pub async fn values_are_kept_apart_removed_and_expire(store: impl RecordStore) {
+    let records = [
+        ("a", "b:c", value(b"\xFF\0"), None),
+        ("a:b", "c", value(b""), Some(HOUR)),
+        ("", "", value(b"empty names"), None),
+        ("a", "b\0ü", value(b"odd key"), None),
+    ];
+    for (namespace, key, value, ttl) in records.clone() {
+        assert_eq!(store.get(namespace, key).await.unwrap(), None);
+        store.set(namespace, key, value, ttl).await.unwrap();
+    }
+    for (namespace, key, value, _) in records {
+        assert_eq!(store.get(namespace, key).await.unwrap(), value);
+    }
+    for (key, value, ttl) in [("b:c", None, None), ("b\0ü", value(b"x"), Some(OVER))] {
+        store.set("a", key, value, ttl).await.unwrap();
+        assert_eq!(store.get("a", key).await.unwrap(), None);
+    }
+    assert_eq!(store.list("a", "", None, 9).await.unwrap(), []);
+}
 
-    for (key, expiry, is_kept) in [
-        (own.clone().with_name(""), None, true),
-        (chat().with_thread("").into(), Some(HOUR), true),
-        (chat().with_account("").into(), Some(OVER), false),
-        (Address::new("test", "1\",null").into(), None, true),
+pub async fn a_swap_needs_the_expected_value(store: impl RecordStore) {
+    for (expected, new, ttl, is_swapped, then) in [
+        (value(b""), value(b"1"), None, false, None),
+        (None, value(b""), Some(HOUR), true, value(b"")),
+        (None, value(b"1"), None, false, value(b"")),
+        (value(b""), value(b"1"), None, true, value(b"1")),
+        (value(b"2"), None, None, false, value(b"1")),
+        (value(b"1"), None, None, true, None),
+        (None, value(b"1"), Some(OVER), true, None),
+        (value(b"1"), value(b"2"), None, false, None),
+        (None, value(b"2"), None, true, value(b"2")),
     ] {
-        assert!(store.load(&key).await.unwrap().is_none(), "{key:?}");
-        let terms = SaveTerms::new(0).with_idle_expiry(expiry);
-        assert!(store.save(&key, state.clone(), terms).await.unwrap());
-        assert_eq!(store.load(&key).await.unwrap().is_some(), is_kept);
+        let swap = store.compare_and_swap("a", "key", expected, new, ttl);
+        assert_eq!(swap.await.unwrap(), is_swapped);
+        assert_eq!(store.get("a", "key").await.unwrap(), then);
     }
-    store.delete(&own).await.unwrap();
-    assert!(store.load(&own).await.unwrap().is_none());
 }
 
-pub async fn a_session_is_saved_only_over_the_revision_that_was_loaded(store: impl SessionStore) {
-    let (store, key) = (Arc::new(store), SessionKey::from(chat()));
-    talk(&store, "one").await;
-    let old = store.load(&key).await.unwrap().unwrap();
-    talk(&store, "two").await;
-    let save = async |replaces, expiry| {
-        let terms = SaveTerms::new(replaces).with_idle_expiry(expiry);
-        store.save(&key, old.clone(), terms).await.unwrap()
-    };
-    for replaces in [0, 1, 3] {
-        assert!(!save(replaces, None).await, "{replaces}");
+pub async fn a_counter_adds_and_keeps_its_expiry(store: impl RecordStore) {
+    let add = async |amount, ttl| store.add("a", "count", amount, ttl).await;
+    assert_eq!(add(5, Some(OVER)).await.unwrap(), 5);
+    assert_eq!(
+        add(2, Some(HOUR)).await.unwrap(),
+        2,
+        "the first has expired"
+    );
+    assert_eq!(add(-3, Some(OVER)).await.unwrap(), -1);
+    assert_eq!(store.get("a", "count").await.unwrap(), value(b"-1"));
+    assert_eq!(add(i64::MAX, None).await.unwrap(), i64::MAX - 1);
+    assert!(add(2, None).await.is_err());
+    assert_eq!(add(1, None).await.unwrap(), i64::MAX);
+
+    store.set("a", "count", value(b"text"), None).await.unwrap();
+    let error = add(1, None).await.unwrap_err();
+    assert!(format!("{error:#}").contains("not a counter"), "{error:#}");
+    assert_eq!(store.get("a", "count").await.unwrap(), value(b"text"));
+}
+
+pub async fn pages_follow_the_keys_within_a_prefix(store: impl RecordStore) {
+    for key in ["b/ü", "c", "b/2", "b/", "a", "b/10", "b0", "b/3"] {
+        let ttl = Some(if key == "b/3" { OVER } else { HOUR });
+        store.set("n", key, Some(key.into()), ttl).await.unwrap();
     }
-    let state = store.load(&key).await.unwrap().unwrap();
-    assert_eq!((state.revision(), state.messages().count()), (2, 4));
-    assert!(save(2, Some(OVER)).await);
-    assert!(!save(1, None).await, "it has expired");
-    assert!(save(0, None).await);
-}
-
-pub async fn health_takes_only_the_next_version(store: impl HealthStore) {
-    let record = |version: u64| {
-        let stored = json!({ "v1": {
-            "version": version, "cooldowns": [], "generation": 3, "verdicts": 0, "refresh_lease": 0,
-            "tokens": { "access": "a", "refresh": "r", "refresh_at": 1, "expires_at": u64::MAX },
-        } });
-        HealthRecord::from_bytes(stored.to_string().as_bytes()).unwrap()
-    };
-    for (version, is_taken) in [(0, false), (2, false), (1, true), (1, false), (2, true)] {
-        assert_eq!(store.replace("k", record(version)).await.unwrap(), is_taken);
-    }
-    let mut keys = vec![Arc::from("other"); 20];
-    keys[18] = "k".into();
-    let mut expected = vec![None; 20];
-    expected[18] = Some(record(2));
-    assert_eq!(store.load(&keys).await.unwrap(), expected);
-    assert_eq!(store.load(&[]).await.unwrap(), []);
-}
-
-pub async fn dedupe_claims_commits_and_releases(store: impl DedupeStore) {
-    let key = "1".into();
-    let claim = async |ttl| store.claim(&key, ttl).await.unwrap();
-    assert!(claim(OVER).await);
-    assert!(claim(HOUR).await, "a claim runs out");
-    assert!(!claim(OVER).await);
-    assert!(!claim(HOUR).await, "a repeat does not touch a claim");
-    store.release(&key).await.unwrap();
-    assert!(claim(HOUR).await);
-
-    store.commit(&key, HOUR).await.unwrap();
-    store.release(&key).await.unwrap();
-    assert!(!claim(OVER).await, "a committed key stays");
-    assert!(claim(HOUR).await, "a repeat sets how long it does");
-}
-
-pub async fn the_roster_keeps_the_order_of_joining(store: impl Roster) {
-    for (group, member, term, expected) in [
-        ("g", 9, HOUR, &[9][..]),
-        ("g", u64::MAX, HOUR, &[9, u64::MAX]),
-        ("h", 1, HOUR, &[1]),
-        ("g", 1, HOUR, &[9, u64::MAX, 1]),
-        ("g", 9, HOUR, &[9, u64::MAX, 1]),
-        ("g", 9, OVER, &[u64::MAX, 1]),
-        ("g", 9, HOUR, &[u64::MAX, 1, 9]),
-        ("h", 1, OVER, &[]),
+    store.set("n2", "b/1", value(b""), None).await.unwrap();
+    for (prefix, after, limit, expected) in [
+        ("b/", None, 2, &["b/", "b/10"][..]),
+        ("b/", Some("b/10"), 2, &["b/2", "b/ü"]),
+        ("b/", Some("b/ü"), 2, &[]),
+        ("b/", Some("b/"), 1, &["b/10"]),
+        ("b/", Some("a"), 1, &["b/"]),
+        ("b/", Some("c"), 9, &[]),
+        ("", Some("b/ü"), usize::MAX, &["b0", "c"]),
+        ("", None, 0, &[]),
     ] {
-        assert_eq!(store.attend(group, member, term).await.unwrap(), expected);
+        let expected = expected
+            .iter()
+            .map(|&key| (key.to_owned(), Bytes::from(key)));
+        let page = store.list("n", prefix, after, limit).await.unwrap();
+        assert_eq!(page, Vec::from_iter(expected), "{prefix} after {after:?}");
     }
+}
+
+pub async fn racing_callers_lose_no_sum_and_swap_once(store: impl RecordStore) {
+    let adds = (0..50).map(|_| store.add("a", "count", 1, None));
+    let mut sums = try_join_all(adds).await.unwrap();
+    sums.sort_unstable();
+    assert_eq!(sums, Vec::from_iter(1..=50));
+
+    let swaps = (0..50).map(|_| store.compare_and_swap("a", "lock", None, value(b"mine"), None));
+    let swaps = try_join_all(swaps).await.unwrap();
+    assert_eq!(swaps.into_iter().filter(|won| *won).count(), 1);
+}
+
+#[tokio::test]
+async fn a_full_store_in_memory_gives_up_what_would_expire_first() {
+    let store = tower_reply::store::MemoryRecords::new(3, 20);
+    let keys = async || {
+        let page = store.list("", "", None, 9).await.unwrap();
+        page.into_iter().map(|(key, _)| key).collect::<String>()
+    };
+    for (key, hours) in [("a", None), ("b", Some(2)), ("c", Some(1)), ("d", Some(3))] {
+        let ttl = hours.map(|hours| HOUR * hours);
+        store.set("", key, value(b"12"), ttl).await.unwrap();
+    }
+    assert_eq!(keys().await, "abd");
+    store.set("", "e", value(&[0; 16]), None).await.unwrap();
+    assert_eq!(keys().await, "ae");
+    assert!(store.set("", "a", value(&[0; 20]), None).await.is_err());
+    assert_eq!(keys().await, "ae");
 }

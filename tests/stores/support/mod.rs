@@ -1,4 +1,5 @@
 mod flaky;
+mod paused;
 mod redis_server;
 
 use std::time::Duration;
@@ -17,7 +18,11 @@ use tower_reply::{
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
-pub use self::{flaky::Flaky, redis_server::RedisServer};
+pub use self::{
+    flaky::Flaky,
+    paused::{Link, Loss, PausedStore, paused, paused_with},
+    redis_server::RedisServer,
+};
 
 pub const FAILED: &str = "FAILED";
 pub const CUT_SHORT: &str = "CUT SHORT";

@@ -1,0 +1,98 @@
+-- dedupe:KEY         'committed' or 'claimed:HOLDER', which version 1 wrote as 'claimed'; expires
+-- session:NAME       hash: revision, state; may expire
+-- health:KEY         hash: version, record
+-- roster:GROUP       sorted set: member by its place; expires
+-- roster-ends:GROUP  sorted set: member by the end of its term; expires
+
+function requests.claim(key, holder, lease, keep)
+  key = prefix .. 'dedupe:' .. key
+  local state, own = call('GET', key), 'claimed:' .. holder
+  if state == 'committed' then
+    call('PEXPIRE', key, keep)
+    return state
+  elseif state == 'claimed' then
+    -- Nobody renews a claim from version 1, so it lasts for one lease.
+    call('PEXPIRE', key, lease, 'LT')
+    return 'taken'
+  elseif state and state ~= own then
+    return 'taken'
+  end
+  upgrade()
+  put(key, own, lease)
+  return 'granted'
+end
+
+function requests.commit(key, keep)
+  put(prefix .. 'dedupe:' .. key, 'committed', keep)
+end
+
+function requests.release(key, holder)
+  key = prefix .. 'dedupe:' .. key
+  if call('GET', key) == 'claimed:' .. holder then
+    call('DEL', key)
+  end
+end
+
+function requests.load_session(name)
+  return call('HGET', prefix .. 'session:' .. name, 'state')
+end
+
+-- An empty `keep` is for ever. The lease is optional.
+function requests.save_session(name, replaces, revision, state, keep, inbox, chat, token)
+  local key = prefix .. 'session:' .. name
+  if (call('HGET', key, 'revision') or '0') ~= replaces
+    or (token and call('HGET', within(inbox) .. 'lease:' .. chat, 'token') ~= token) then
+    return 0
+  end
+  call('HSET', key, 'revision', revision, 'state', state)
+  if keep ~= '' then
+    call('PEXPIRE', key, keep)
+  else
+    call('PERSIST', key)
+  end
+  return 1
+end
+
+function requests.delete_session(name)
+  call('DEL', prefix .. 'session:' .. name)
+end
+
+-- Every argument is a key.
+function requests.load_health()
+  local records = {}
+  for at = 3, #ARGV do
+    records[at - 2] = call('HGET', prefix .. 'health:' .. ARGV[at], 'record')
+  end
+  return records
+end
+
+function requests.replace_health(key, version, record)
+  key = prefix .. 'health:' .. key
+  if (call('HGET', key, 'version') or 0) + 1 ~= tonumber(version) then
+    return 0
+  end
+  call('HSET', key, 'version', version, 'record', record)
+  return 1
+end
+
+function requests.attend(group, member, term)
+  local places, ends = prefix .. 'roster:' .. group, prefix .. 'roster-ends:' .. group
+  local function drop_expired()
+    for _, gone in ipairs(call('ZRANGE', ends, '-inf', now, 'BYSCORE')) do
+      call('ZREM', places, gone)
+      call('ZREM', ends, gone)
+    end
+  end
+  drop_expired()
+  local last_place = call('ZRANGE', places, -1, -1, 'WITHSCORES')[2] or 0
+  call('ZADD', places, 'NX', last_place + 1, member)
+  call('ZADD', ends, now + term, member)
+  drop_expired()
+  local last_end = call('ZRANGE', ends, -1, -1, 'WITHSCORES')[2]
+  if last_end then
+    call('PEXPIREAT', places, tonumber(last_end))
+    call('PEXPIREAT', ends, tonumber(last_end))
+  end
+  return call('ZRANGE', places, 0, -1)
+end
+

@@ -1,0 +1,292 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use http_body::Body;
+use http_body_util::BodyExt;
+use tokio::{sync::oneshot, time::sleep};
+
+use super::{
+    Burst, Extract, ResponseBody,
+    body::refusal,
+    burst::{Place, call_in_order},
+    dedupe::{claim, store_failed},
+    key::KeyDigest,
+    read::{BodyLimits, body_limit_builders},
+    service::{Handler, http_service},
+    stored::{Resumed, StoredResponse, not_kept},
+};
+use crate::{
+    dedupe::{Attempt, DedupeLayer},
+    message::{BoxError, Error},
+    store::RecordStore,
+    util::RunToEnd,
+};
+
+const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+const NAMESPACE: &str = "idempotency";
+/// How long a handler may go on after its caller has hung up.
+const LONGEST_WITHOUT_CALLER: Duration = Duration::from_secs(5 * 60);
+
+/// A header with one of these in its name may say who is calling.
+const CREDENTIAL_WORDS: &[&str] = &[
+    "account",
+    "auth",
+    "cert",
+    "cookie",
+    "credential",
+    "key",
+    "secret",
+    "session",
+    "tenant",
+    "token",
+    "user",
+];
+
+impl DedupeLayer {
+    /// Wraps an HTTP API, and implements the `Idempotency-Key` header: a repeat gets the first
+    /// response again. See [`HttpIdempotencyLayer`].
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use axum::{Router, routing::post};
+    /// use tower_reply::DedupeLayer;
+    ///
+    /// let once_a_day = DedupeLayer::new(Duration::from_secs(86_400), 50_000).for_idempotency_key();
+    /// let app: Router = Router::new().route("/charges", post(async || "paid")).layer(once_a_day);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the layer has a store of your own without [`records`](crate::dedupe::DedupeStore::records).
+    #[track_caller]
+    pub fn for_idempotency_key(self) -> HttpIdempotencyLayer {
+        let records = self.shared.store.records();
+        HttpIdempotencyLayer {
+            responses: records
+                .expect("the store cannot keep responses: implement `DedupeStore::records`"),
+            dedupe: self,
+            caller: Arc::new(credentials),
+            max_response: 1 << 20,
+            limits: BodyLimits::default(),
+        }
+    }
+}
+
+/// Runs a request with an `Idempotency-Key` once, and gives each repeat the same response.
+///
+/// A key belongs to its method, its URL and its [caller](Self::with_caller). A request without a
+/// key always passes, and so does a `GET`.
+///
+/// | A repeat | Gets |
+/// | --- | --- |
+/// | with the same body | the first status, headers and body, and `Idempotent-Replayed: true` |
+/// | with another body | 422 |
+/// | while the first runs | the same once that ends, or a 503 as from [`HttpDedupeLayer`] |
+/// | after a 5xx, 401, 403, 408, 409, 425 or 429, or an error | a new run, unless [`with_release_on_failure`] is off |
+/// | after a response that could not be kept | 410 |
+///
+/// If a caller hangs up, its handler goes on for up to five minutes, so that the repeat finds the
+/// result.
+///
+/// [`HttpDedupeLayer`]: super::HttpDedupeLayer
+/// [`with_release_on_failure`]: DedupeLayer::with_release_on_failure
+#[derive(Clone)]
+#[must_use]
+pub struct HttpIdempotencyLayer {
+    dedupe: DedupeLayer,
+    responses: Arc<dyn RecordStore>,
+    caller: Extract<String>,
+    max_response: usize,
+    limits: BodyLimits,
+}
+
+type Served<S> =
+    Result<Response<ResponseBody<Resumed>>, <S as tower::Service<Request<Bytes>>>::Error>;
+
+impl HttpIdempotencyLayer {
+    /// Says who is calling, such as the account that a layer above has authenticated. No caller is
+    /// given the response of another.
+    ///
+    /// By default it is all the headers that may hold a credential: `Authorization`, `Cookie`, any
+    /// that is marked sensitive, and any with a word such as `key`, `token` or `user` in its name.
+    /// Set this if callers are known in another way, or if a token may change between two attempts.
+    pub fn with_caller<C: Into<String>>(
+        mut self,
+        caller: impl Fn(&Request<Bytes>) -> C + Send + Sync + 'static,
+    ) -> Self {
+        self.caller = Arc::new(move |request| caller(request).into());
+        self
+    }
+
+    /// Keeps responses of up to this many bytes, headers included: 1 MiB by default. A larger one
+    /// reaches its own caller whole.
+    pub fn with_max_response(mut self, bytes: usize) -> Self {
+        self.max_response = bytes;
+        self
+    }
+
+    body_limit_builders!();
+
+    async fn serve<S>(self, handler: S, request: Request<Bytes>) -> Served<S>
+    where
+        S: Handler<Bytes, Body: Body<Data = Bytes, Error: Into<BoxError>>>,
+    {
+        let mut place = Burst::take_place(&request);
+        if let Some(burst) = Burst::merged_in(&request) {
+            // Each key is owed a response of its own.
+            let has_key = burst.requests().iter().map(|it| key_of(it).is_some());
+            if has_key.clone().any(|has_key| has_key) {
+                return Ok(burst.split(has_key.collect(), place));
+            }
+        }
+        let Some(id) = key_of(&request) else {
+            return Ok(unread(call_in_order(handler, request, place).await?));
+        };
+        let scope = [HEADER.as_str(), &(self.caller)(&request)].map(str::to_owned);
+        let key = KeyDigest::within_url(&request)
+            .with(scope)
+            .with([id])
+            .into_text();
+        let fingerprint = KeyDigest::default().with([request.body()]).into_text();
+
+        let attempt = match claim(&self.dedupe.shared, &[key.as_str().into()], &mut place).await {
+            Ok(attempt) => attempt,
+            Err(reason) => return Ok(refusal(StatusCode::SERVICE_UNAVAILABLE, reason)),
+        };
+        // Also for a new claim, since a process may have ended between the response and the commit.
+        match self.load(&key).await {
+            Err(error) => {
+                return Ok(refusal(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    store_failed(&error),
+                ));
+            }
+            Ok(Some(stored)) => {
+                attempt.start(None).settle(true).await;
+                // A repeat keeps its key for longer, and so its response too.
+                self.save(&key, &stored).await;
+                if stored.fingerprint == fingerprint {
+                    return Ok(stored.replay());
+                }
+                let reason = "this Idempotency-Key was used with another request body";
+                return Ok(refusal(StatusCode::UNPROCESSABLE_ENTITY, reason.to_owned()));
+            }
+            Ok(None) if attempt.is_duplicate() => {
+                return Ok(not_kept("its response is no longer kept"));
+            }
+            Ok(None) => {}
+        }
+        outliving_caller(self.run(handler, request, attempt, place, (key, fingerprint))).await
+    }
+
+    async fn run<S>(
+        self,
+        handler: S,
+        request: Request<Bytes>,
+        attempt: Attempt,
+        place: Option<Place>,
+        (key, fingerprint): (String, String),
+    ) -> Served<S>
+    where
+        S: Handler<Bytes, Body: Body<Data = Bytes, Error: Into<BoxError>>>,
+    {
+        let claim = attempt.start(None);
+        let keeps_failures = !self.dedupe.shared.release_on_failure;
+        let response = match call_in_order(handler, request, place).await {
+            Ok(response) if keeps_failures || !invites_a_retry(response.status()) => response,
+            failure => {
+                claim.settle(false).await;
+                return failure.map(unread);
+            }
+        };
+        let (stored, response) =
+            StoredResponse::capture(fingerprint, response, self.max_response, self.limits.time)
+                .await;
+        self.save(&key, &stored).await;
+        claim.settle(true).await;
+        Ok(response)
+    }
+
+    async fn load(&self, key: &str) -> Result<Option<StoredResponse>, Error> {
+        let stored = self.responses.get(NAMESPACE, key).await?;
+        let stored = stored.as_deref().map(StoredResponse::from_bytes);
+        stored.transpose().map_err(Error::new)
+    }
+
+    /// After a failure the key is committed all the same, so that a repeat does not run.
+    async fn save(&self, key: &str, stored: &StoredResponse) {
+        let (value, ttl) = (Some(stored.to_bytes()), Some(self.dedupe.shared.ttl));
+        let saved = self.responses.set(NAMESPACE, key, value, ttl);
+        saved.or_warn("keep a response").await;
+    }
+}
+
+fn key_of<B>(request: &Request<B>) -> Option<&HeaderValue> {
+    let key = request.headers().get(HEADER);
+    key.filter(|key| !key.is_empty() && !request.method().is_safe())
+}
+
+/// A digest of the headers that may say who is calling.
+fn credentials(request: &Request<Bytes>) -> String {
+    let is_credential = |(name, value): &(&HeaderName, &HeaderValue)| {
+        let has_word = CREDENTIAL_WORDS
+            .iter()
+            .any(|word| name.as_str().contains(word));
+        value.is_sensitive() || (has_word && *name != header::USER_AGENT)
+    };
+    let mut headers: Vec<_> = request.headers().iter().filter(is_credential).collect();
+    headers.sort_by_key(|(name, _)| name.as_str());
+    let fields = headers
+        .iter()
+        .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
+    KeyDigest::default().with(fields).into_text()
+}
+
+/// Whether the same request may well get another answer later.
+fn invites_a_retry(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 401 | 403 | 408 | 409 | 425 | 429 | 500..)
+}
+
+fn unread<B>(response: Response<B>) -> Response<ResponseBody<Resumed>>
+where
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+{
+    response.map(|body| ResponseBody::inner(body.map_err(Into::into).boxed_unsync()))
+}
+
+/// Awaits `work`. If this is dropped, the work goes on in a task for a while.
+async fn outliving_caller<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+    let (mut respond, mut response) = oneshot::channel();
+    RunToEnd::new(async move {
+        let abandoned = respond.closed().then(|()| sleep(LONGEST_WITHOUT_CALLER));
+        let output = tokio::select! {
+            biased;
+            output = work => output,
+            () = abandoned => return tracing::warn!("gave up a handler whose caller had hung up"),
+        };
+        // The caller may have gone.
+        let _ = respond.send(output);
+    })
+    .await;
+    response
+        .try_recv()
+        .expect("the work is given up only once the receiver is gone")
+}
+
+impl fmt::Debug for HttpIdempotencyLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpIdempotencyLayer")
+            .field("dedupe", &self.dedupe)
+            .field("max_response", &self.max_response)
+            .field("limits", &self.limits)
+            .finish_non_exhaustive()
+    }
+}
+
+http_service! {
+    HttpIdempotencyLayer => HttpIdempotency,
+    Resumed,
+    S::Body: Body<Data = Bytes, Error: Into<BoxError>>,
+}

@@ -1,0 +1,210 @@
+//! Hands a burst to the handler as one request, and answers each of its callers.
+
+use std::{
+    any::Any,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use http::Request;
+use tokio::sync::oneshot;
+use tower::{Service, ServiceExt};
+
+use super::{
+    Burst, ResponseBody,
+    burst::{Place, after_first_poll},
+    json::TextField,
+    service::{Handler, Served, is_success},
+};
+use crate::{
+    debounce::{DebounceLayer, Handling},
+    message::{Address, Error, HandledHooks, HeldHooks, Inbound},
+    util::{Ticket, Tickets},
+};
+
+/// The requests of one sender that wait in [`Debounce`](crate::debounce::Debounce).
+pub(super) struct Waiting {
+    pub(super) key: String,
+    pub(super) shape: u128,
+    pub(super) size: usize,
+    pub(super) handling: Handling,
+    pub(super) parts: Vec<Part>,
+}
+
+/// One request, and the way back to its caller.
+pub(super) struct Part {
+    pub(super) request: Request<Bytes>,
+    pub(super) field: Option<TextField>,
+    pub(super) caller: oneshot::Sender<Answer>,
+}
+
+/// How the call that had a request ended.
+pub(super) struct Answer {
+    pub(super) verdict: Result<(), Error>,
+    /// For the last caller, the handler's [`Served`]. One layer may wrap handlers of several types.
+    pub(super) served: Option<Box<dyn Any + Send>>,
+}
+
+/// A text as the closures of a [`DebounceLayer`] take it.
+pub(super) fn as_message(key: &str, field: &TextField) -> Inbound {
+    Inbound::new(Address::new("http", key), "", field.text.as_str())
+}
+
+/// The service below `Debounce`. Each request has one of its own.
+pub(super) struct Merger<S: Handler<Bytes>> {
+    handler: S,
+    rules: DebounceLayer,
+    order: Tickets<String>,
+    key: String,
+    ticket: Option<Ticket<String>>,
+    /// Kept for the call, which knows whose error it is.
+    unready: Option<S::Error>,
+}
+
+impl<S: Handler<Bytes>> Merger<S> {
+    pub(super) fn new(
+        handler: S,
+        rules: DebounceLayer,
+        order: Tickets<String>,
+        key: String,
+    ) -> Self {
+        Self {
+            handler,
+            rules,
+            order,
+            key,
+            ticket: None,
+            unready: None,
+        }
+    }
+}
+
+impl<S: Handler<Bytes>> Clone for Merger<S> {
+    fn clone(&self) -> Self {
+        let (rules, order) = (self.rules.clone(), self.order.clone());
+        Self::new(self.handler.clone(), rules, order, self.key.clone())
+    }
+}
+
+impl<S: Handler<Bytes>> Service<Waiting> for Merger<S> {
+    type Response = ();
+    type Error = Error;
+    type Future = BoxFuture<'static, Result<(), Error>>;
+
+    /// Waits until the handler has started on the sender's earlier bursts, and then for the handler.
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        let take = || self.order.take(self.key.clone());
+        ready!(pin!(self.ticket.get_or_insert_with(take).wait()).poll(cx));
+        if self.unready.is_none() {
+            self.unready = ready!(self.handler.poll_ready(cx)).err();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, burst: Waiting) -> Self::Future {
+        let handler = crate::util::take_ready(&mut self.handler);
+        let handler = self.unready.take().map_or(Ok(handler), Err);
+        let call = Call {
+            handler: self.handler.clone(),
+            rules: self.rules.clone(),
+            key: burst.key,
+            place: self.ticket.take().map(Arc::new),
+        };
+        call.run(handler, burst.parts).map(Ok).boxed()
+    }
+}
+
+/// One call of the handler.
+#[derive(Clone)]
+struct Call<S> {
+    /// For the calls that follow a split.
+    handler: S,
+    rules: DebounceLayer,
+    key: String,
+    place: Option<Place>,
+}
+
+impl<S: Handler<Bytes>> Call<S> {
+    async fn run(mut self, ready: Result<S, S::Error>, parts: Vec<Part>) {
+        // Held first, so that a request is either withdrawn here or counts as handled by this call.
+        let held = parts.into_iter().map(|part| (hooks_of(&part), part));
+        let (hooks, parts): (Vec<_>, Vec<_>) =
+            held.filter(|(_, part)| !part.caller.is_closed()).unzip();
+        let Some(mut request) = self.merge(&parts) else {
+            return;
+        };
+        let originals = parts.iter().map(|part| part.request.clone());
+        let burst = Burst::new(originals.collect(), self.place.take());
+        request.extensions_mut().insert(burst.clone());
+
+        let call = async move { ready?.call(request).await };
+        let result = after_first_poll(call, || burst.give_up_place()).await;
+        if let Some((goes_alone, place)) = burst.take_split() {
+            drop((result, hooks));
+            self.place = place;
+            return self.run_apart(parts, goes_alone).await;
+        }
+
+        let hooks: HeldHooks = hooks.into_iter().collect();
+        let verdict = match &result {
+            _ if is_success(&result) => Ok(hooks.run().await),
+            Ok(response) => Err(format!("the handler answered {}", response.status())),
+            Err(_) => Err("the handler failed".to_owned()),
+        };
+        let verdict = verdict.map_err(Error::new);
+        let served: Served<S> = result.map(|response| response.map(ResponseBody::inner));
+        let mut served = Some(Box::new(served) as Box<dyn Any + Send>);
+        for part in parts.into_iter().rev() {
+            let (verdict, served) = (verdict.clone(), served.take());
+            // The caller may have gone.
+            let _ = part.caller.send(Answer { verdict, served });
+        }
+    }
+
+    /// The last request, with the text of all.
+    fn merge(&self, parts: &[Part]) -> Option<Request<Bytes>> {
+        let last = parts.last()?;
+        let mut request = last.request.clone();
+        let fields = parts.iter().filter_map(|part| part.field.as_ref());
+        let merged = fields
+            .map(|field| as_message(&self.key, field))
+            .reduce(|mut all, later| {
+                self.rules.merge(&mut all, later);
+                all
+            });
+        if let Some((field, merged)) = last.field.as_ref().zip(merged) {
+            field.replace(&mut request, merged.text());
+        }
+        Some(request)
+    }
+
+    /// Makes a call for each request that goes alone, and one for all the others.
+    fn run_apart(self, parts: Vec<Part>, goes_alone: Vec<bool>) -> BoxFuture<'static, ()> {
+        let (mut groups, mut together) = (Vec::<Vec<Part>>::new(), None);
+        for (part, is_alone) in parts.into_iter().zip(goes_alone) {
+            match together.filter(|_| !is_alone) {
+                Some(index) => Vec::push(&mut groups[index], part),
+                None => {
+                    together = together.or((!is_alone).then_some(groups.len()));
+                    groups.push(vec![part]);
+                }
+            }
+        }
+        let calls = groups.into_iter().map(|parts| {
+            let (call, handler) = (self.clone(), self.handler.clone());
+            async move { call.run(handler.ready_oneshot().await, parts).await }
+        });
+        join_all(calls).map(drop).boxed()
+    }
+}
+
+fn hooks_of(part: &Part) -> HeldHooks {
+    let hooks = part.request.extensions().get();
+    hooks.map(HandledHooks::hold).unwrap_or_default()
+}

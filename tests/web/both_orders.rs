@@ -1,0 +1,101 @@
+//! Dedupe and Debounce together.
+
+use axum::Router;
+use serde_json::Value;
+use tower_reply::{DebounceLayer, DedupeLayer};
+
+use crate::support::*;
+
+/// An app with Dedupe above Debounce, and one with Dedupe below it.
+fn apps(statuses: &'static [u16]) -> [(Router, Log); 2] {
+    let dedupe = || DedupeLayer::default().for_json("/id");
+    let debounce = || DebounceLayer::default().for_json("/text", ["/chat"]);
+    let (above, below) = (completing(statuses), completing(statuses));
+    [
+        (above.0.layer(debounce()).layer(dedupe()), above.1),
+        (below.0.layer(dedupe()).layer(debounce()), below.1),
+    ]
+}
+
+fn texts(completed: &Log) -> Vec<String> {
+    let text = |body: &String| {
+        let body: Value = serde_json::from_str(body).unwrap();
+        body["text"].as_str().unwrap().to_owned()
+    };
+    completed.all().iter().map(text).collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_text_in_a_running_call_is_handled_by_it_though_its_caller_hangs_up() {
+    for delay in [0, 5000] {
+        for (app, completed) in apps(&[]) {
+            let impatient = async {
+                hang_up_after(1000, &app, post("/", message(1, "A"))).await;
+                deliver_after(delay, &app, &message(1, "A")).await;
+            };
+            tokio::join!(impatient, send_after(100, &app, message(2, "B")));
+            assert_eq!(texts(&completed), ["A\nB"]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_handled_later_if_that_call_fails() {
+    for (app, completed) in apps(&[500]) {
+        let (a, b) = (message(1, "A"), message(2, "B"));
+        let impatient = async {
+            hang_up_after(1000, &app, post("/", &*a)).await;
+            deliver_after(0, &app, &a).await;
+        };
+        tokio::join!(impatient, deliver_after(100, &app, &b));
+        let mut lines: Vec<_> = texts(&completed)
+            .join("\n")
+            .lines()
+            .map(str::to_owned)
+            .collect();
+        lines.sort();
+        assert_eq!(lines, ["A", "B"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_neither_hides_a_new_message_nor_joins_it() {
+    for (new_at, repeat_at) in [(0, 100), (100, 0)] {
+        for (app, completed) in apps(&[]) {
+            send(&app, message(1, "old")).await;
+            let (new, repeat) = tokio::join!(
+                send_after(new_at, &app, message(2, "new")),
+                send_after(repeat_at, &app, message(1, "old"))
+            );
+            assert_eq!((new.0, repeat.0), (200, 200));
+            assert_eq!(texts(&completed), ["old", "new"]);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_is_not_merged_with_its_own_repeat() {
+    for (app, completed) in apps(&[]) {
+        let answers = tokio::join!(
+            send(&app, message(1, "A")),
+            send_after(100, &app, message(1, "A")),
+            send_after(200, &app, message(2, "B"))
+        );
+        assert_eq!((answers.0.0, answers.1.0, answers.2.0), (200, 200, 200));
+        assert_eq!(texts(&completed), ["A\nB"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_message_of_a_merged_call_is_remembered() {
+    for (app, completed) in apps(&[]) {
+        tokio::join!(
+            send(&app, message(1, "A")),
+            send_after(100, &app, message(2, "B"))
+        );
+        for (id, text) in [(1, "A"), (2, "B")] {
+            assert_eq!(send(&app, message(id, text)).await.0, 200);
+        }
+        assert_eq!(texts(&completed), ["A\nB"]);
+    }
+}
