@@ -19,12 +19,9 @@ async fn answer(model: BoxLlm, prompt: Prompt) -> Result<Reply, Error> {
     let mut prompt = prompt.with_tool(Tool::new("sum", "Adds numbers", schema));
     let mut shown = Vec::new();
     for _ in 0..MAX_ROUNDS {
-        let mut events: Vec<_> = model
-            .clone()
-            .oneshot(prompt.clone())
-            .await?
-            .try_collect()
-            .await?;
+        let mut reply = model.clone().oneshot(prompt.clone()).await?;
+        reply.accept_restarts();
+        let mut events: Vec<_> = reply.try_collect().await?;
         let restart = events.iter().rposition(|event| *event == Event::Restart);
         events.drain(..restart.map_or(0, |position| position + 1));
 

@@ -31,7 +31,13 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(reply: Option<Reply>, shaper: Shaper, turn: Turn, read_ahead: usize) -> Self {
+    pub(super) fn new(
+        mut reply: Option<Reply>,
+        shaper: Shaper,
+        turn: Turn,
+        read_ahead: usize,
+    ) -> Self {
+        reply.iter_mut().for_each(Reply::accept_restarts);
         let stopped = turn.stopped();
         Self {
             journal: reply.as_ref().and_then(|_| turn.journal()),

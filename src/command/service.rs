@@ -218,5 +218,6 @@ fn preceded_by(lines: &[String], reply: Reply) -> Reply {
     if lines.is_empty() {
         return reply;
     }
-    Reply::new(stream::iter([Ok(Event::Note(escape(&lines.join("\n"))))]).chain(reply))
+    let note = Event::Note(escape(&lines.join("\n")));
+    reply.wrap(|events| stream::iter([Ok(note)]).chain(events))
 }

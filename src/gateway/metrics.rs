@@ -129,18 +129,20 @@ impl Metrics {
         let reply = result.inspect_err(|error| self.count_failovers(attempts_in(error)))?;
         // After a restart the list of attempts comes again, with more at its end.
         let mut counted = 0;
-        Ok(Reply::new(reply.inspect(move |event| {
-            let failed = match event {
-                Ok(Event::Usage(usage)) => {
-                    return self.add_tokens(usage.input_tokens, usage.output_tokens);
-                }
-                Ok(Event::Model(answerer)) => &answerer.failed[..],
-                Ok(_) => return,
-                Err(error) => attempts_in(error),
-            };
-            self.count_failovers(failed.get(counted..).unwrap_or_default());
-            counted = counted.max(failed.len());
-        })))
+        Ok(reply.wrap(|events| {
+            events.inspect(move |event| {
+                let failed = match event {
+                    Ok(Event::Usage(usage)) => {
+                        return self.add_tokens(usage.input_tokens, usage.output_tokens);
+                    }
+                    Ok(Event::Model(answerer)) => &answerer.failed[..],
+                    Ok(_) => return,
+                    Err(error) => attempts_in(error),
+                };
+                self.count_failovers(failed.get(counted..).unwrap_or_default());
+                counted = counted.max(failed.len());
+            })
+        }))
     }
 
     fn count_failovers(&self, attempts: &[Attempt]) {

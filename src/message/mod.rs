@@ -48,7 +48,7 @@ pub use self::{
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
     outcome::{FromOutcome, Outcome},
     prompt::Prompt,
-    reply::{Answerer, Attempt, Event, FinishReason, Reply, Usage},
+    reply::{Answerer, Attempt, Event, FinishReason, Reply, Restarts, Usage},
     send_error::{SendError, SendErrorKind},
     service::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, BoxedFuture, ChannelSink,

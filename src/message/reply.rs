@@ -1,7 +1,10 @@
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     task::{Context, Poll},
 };
 
@@ -25,6 +28,19 @@ use super::{
 #[must_use = "a reply does nothing unless it is polled"]
 pub struct Reply {
     events: Option<stream::BoxStream<'static, Result<Event, Error>>>,
+    restarts: Option<Restarts>,
+}
+
+/// Tells a [restartable](Reply::restartable) reply whether its reader handles [`Event::Restart`].
+#[derive(Clone, Debug)]
+pub struct Restarts(Arc<AtomicBool>);
+
+impl Restarts {
+    /// Whether the reader has called [`Reply::accept_restarts`]. What it was given before that
+    /// cannot be taken back.
+    pub fn are_accepted(&self) -> bool {
+        self.0.load(Relaxed)
+    }
 }
 
 /// One step of a [`Reply`].
@@ -52,7 +68,8 @@ pub enum Event {
     Usage(Usage),
     /// Why the model stopped writing.
     Finish(FinishReason),
-    /// Forget everything so far, usage aside: the answer starts over.
+    /// Forget everything so far, usage aside: the answer starts over. Failover sends it only to a
+    /// reader that has called [`Reply::accept_restarts`].
     Restart,
 }
 
@@ -72,6 +89,57 @@ impl Reply {
     {
         Self {
             events: Some(WithOurError(events).boxed()),
+            restarts: None,
+        }
+    }
+
+    /// A reply that streams, and may start over if its reader allows that.
+    pub fn restartable<S, E>(events: impl FnOnce(Restarts) -> S) -> Self
+    where
+        S: Stream<Item = Result<Event, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let restarts = Restarts(Arc::default());
+        Self {
+            restarts: Some(restarts.clone()),
+            ..Self::new(events(restarts))
+        }
+    }
+
+    /// Says that the reader forgets what it has read when it gets [`Event::Restart`]. For any other
+    /// reader, an answer that breaks off ends in an error.
+    pub fn accept_restarts(&mut self) {
+        if let Some(restarts) = &self.restarts {
+            restarts.0.store(true, Relaxed);
+        }
+    }
+
+    /// Passes the events through a stream of your own, for a layer between a model and its reader.
+    ///
+    /// Unlike `Reply::new(adapt(reply))`, the result can still start over if its reader allows
+    /// that. So `adapt` must pass on [`Event::Restart`], and drop what it holds back when it does.
+    ///
+    /// ```
+    /// use futures::TryStreamExt;
+    /// use tower_reply::{Reply, message::Event};
+    ///
+    /// fn shouting(reply: Reply) -> Reply {
+    ///     reply.wrap(|events| {
+    ///         events.map_ok(|event| match event {
+    ///             Event::Text(text) => Event::Text(text.to_uppercase()),
+    ///             other => other,
+    ///         })
+    ///     })
+    /// }
+    /// ```
+    pub fn wrap<S, E>(self, adapt: impl FnOnce(Self) -> S) -> Self
+    where
+        S: Stream<Item = Result<Event, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        Self {
+            restarts: self.restarts.clone(),
+            ..Self::new(adapt(self))
         }
     }
 
@@ -82,6 +150,7 @@ impl Reply {
     {
         Self {
             events: Some(stream::iter(events).map(Ok).boxed()),
+            restarts: None,
         }
     }
 
@@ -92,11 +161,15 @@ impl Reply {
 
     /// A reply that says nothing.
     pub fn empty() -> Self {
-        Self { events: None }
+        Self {
+            events: None,
+            restarts: None,
+        }
     }
 
     /// Reads the reply to its end and returns its text.
     pub async fn into_text(mut self) -> Result<String, Error> {
+        self.accept_restarts();
         let mut text = String::new();
         while let Some(event) = self.try_next().await? {
             match event {

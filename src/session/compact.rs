@@ -91,6 +91,7 @@ where
         prompt.push(Message::user(format!("{earlier}{transcript}")));
 
         let mut reply = call_ready(self.model, prompt).await?;
+        reply.accept_restarts();
         let mut written = String::new();
         while written.len() < LONGEST_SUMMARY
             && let Some(event) = reply.try_next().await?

@@ -253,7 +253,7 @@ where
         } else {
             lock(&tally).loaded = Some(SessionState { history, ..state });
         }
-        Ok(Reply::new(Observed {
+        Ok(reply.wrap(|reply| Observed {
             reply,
             tally,
             prefix,

@@ -188,7 +188,8 @@ async fn failover_restarts_only_while_nothing_is_visible() {
 #[tokio::test(start_paused = true)]
 async fn a_restart_that_is_still_on_its_way_holds_the_stale_piece_back() {
     // A buffer between failover and the sender lets the old text arrive after the restart has won.
-    let buffered = |reply: Reply| {
+    let buffered = |mut reply: Reply| {
+        reply.accept_restarts();
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel::<Result<Event, Error>>();
         tokio::spawn(reply.all(move |event| std::future::ready(sender.send(event).is_ok())));
         let events = futures::stream::poll_fn(move |cx| receiver.poll_recv(cx));

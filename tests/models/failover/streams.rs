@@ -12,7 +12,8 @@ use tower_reply::{
 use super::{Upstream, all_ready, keys, model, status, two_models};
 use crate::support::{ask, class, events, hi, mins, secs};
 
-/// The profile `good` answers, `down` fails at once, `slow` stalls, and any other breaks off.
+/// The profile `good` answers, `down` fails at once, `slow` stalls, `pensive` breaks off in its
+/// reasoning, and any other in its answer.
 fn breaking(layer: &FailoverLayer) -> BoxLlm {
     BoxLlm::new(layer.layer(service_fn(|prompt: Prompt| async move {
         let fault = || LlmError::new(ErrorClass::Overloaded, "cut");
@@ -20,6 +21,10 @@ fn breaking(layer: &FailoverLayer) -> BoxLlm {
         match prompt.target().unwrap().profile() {
             "good" => Ok(Reply::text("whole")),
             "down" => Err(fault()),
+            "pensive" => Ok(Reply::new(stream::iter([
+                Ok(Event::Reasoning("hm".into())),
+                Err(fault()),
+            ]))),
             "slow" => Ok(Reply::new(begun.chain(stream::pending()))),
             _ => Ok(Reply::new(begun.chain(stream::iter([Err(fault())])))),
         }
@@ -46,6 +51,59 @@ async fn an_unseen_reply_starts_over_on_the_next_target() {
         [Attempt::new(model("large"), "a", ErrorClass::Overloaded)]
     );
     assert_eq!(status(&layer).time_left, Some(mins(1)));
+}
+
+/// Reads a reply as code does that knows only `Event::Text`.
+async fn only_text(mut reply: Reply) -> (String, Option<ErrorClass>) {
+    let mut text = String::new();
+    while let Some(item) = reply.next().await {
+        match item {
+            Ok(Event::Text(delta)) => text += &delta,
+            Ok(other) => assert_ne!(other, Event::Restart),
+            Err(error) => return (text, Some(class(&error))),
+        }
+    }
+    (text, None)
+}
+
+async fn reply_of(profiles: &[&str]) -> Reply {
+    breaking(&keys(profiles)).oneshot(hi()).await.unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reader_that_ignores_restarts_gets_one_answer_or_an_error() {
+    let cut = ("par".to_owned(), Some(ErrorClass::Overloaded));
+    assert_eq!(only_text(reply_of(&["a", "good"]).await).await, cut);
+    let whole = ("whole".to_owned(), None);
+    assert_eq!(only_text(reply_of(&["pensive", "good"]).await).await, whole);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_in_between_gets_restarts_only_if_it_wraps_the_reply() {
+    let rebuilt = Reply::new(reply_of(&["a", "good"]).await);
+    assert!(rebuilt.into_text().await.is_err());
+    let wrapped = reply_of(&["a", "good"]).await.wrap(|events| events);
+    assert_eq!(wrapped.into_text().await.unwrap(), "whole");
+    let wrapped = reply_of(&["a", "good"]).await.wrap(|events| events);
+    assert_eq!(only_text(wrapped).await.0, "par");
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_was_read_before_accepting_restarts_is_not_taken_back() {
+    let mut reply = reply_of(&["a", "good"]).await;
+    while reply.next().await.unwrap().unwrap() != Event::text("par") {}
+    assert!(reply.into_text().await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failover_below_another_restarts_only_for_a_reader_that_accepts_it() {
+    let nested = || {
+        keys(&["outer"])
+            .layer(breaking(&keys(&["a", "good"])))
+            .oneshot(hi())
+    };
+    assert_eq!(nested().await.unwrap().into_text().await.unwrap(), "whole");
+    assert_eq!(only_text(nested().await.unwrap()).await.0, "par");
 }
 
 #[tokio::test(start_paused = true)]

@@ -42,12 +42,13 @@ pub fn ask<S: LlmService>(
 
 /// The events of a reply that begins, and the error that ends it, if any.
 pub async fn events(llm: &impl LlmService, prompt: Prompt) -> (Vec<Event>, Option<Error>) {
-    let reply = llm
+    let mut reply = llm
         .clone()
         .map_err(Error::new)
         .oneshot(prompt)
         .await
         .unwrap();
+    reply.accept_restarts();
     let mut items: Vec<_> = reply.collect().await;
     let error = items.pop_if(|last| last.is_err()).and_then(Result::err);
     (items.into_iter().map(Result::unwrap).collect(), error)
