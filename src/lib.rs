@@ -68,6 +68,7 @@ mod builder;
 pub mod channel;
 pub mod chunk;
 pub mod chunker;
+mod classify;
 pub mod command;
 pub mod config;
 pub mod debounce;

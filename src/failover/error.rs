@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use super::classify::Failure;
+use super::failure::Failure;
 use crate::message::{Attempt, Error, ErrorClass};
 
 /// No target answered a prompt.

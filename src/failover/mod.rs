@@ -32,10 +32,10 @@
 //! # Ok(()) }
 //! ```
 
-mod classify;
 mod clock;
 mod config;
 mod error;
+mod failure;
 mod format;
 mod handle;
 mod health;

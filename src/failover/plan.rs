@@ -2,8 +2,8 @@
 
 use super::{
     FailoverConfig, Scope,
-    classify::Failure,
     clock::Moment,
+    failure::Failure,
     health::{Cooling, Standing},
     pool::{Member, Pool},
 };

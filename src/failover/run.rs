@@ -7,8 +7,8 @@ use tracing::Instrument;
 
 use super::{
     Scope,
-    classify::Failure,
     error::Setbacks,
+    failure::Failure,
     health::Seen,
     oauth::{self, Access},
     plan::{Plan, Slot, Step},

@@ -13,8 +13,8 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     FailoverConfig, HealthRecord, HealthStore, Profile,
-    classify::Classifier,
     clock::{Clock, Moment},
+    failure::Classifier,
     pool::{Pool, Saving},
 };
 use crate::{

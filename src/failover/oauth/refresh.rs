@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{Grant, InvalidGrant, Login, OAuth};
 use crate::{
-    failover::{classify::Failure, clock::Moment, shared::Shared},
+    failover::{clock::Moment, failure::Failure, shared::Shared},
     message::{Credential, Error, ErrorClass, LlmError},
     util::{Secrets, call_ready, catch_panic},
 };

@@ -131,7 +131,20 @@ async fn wording_is_read_with_care() {
         ("Too Many Requests", RateLimit),
         ("status code: 401", Auth),
         ("status=429, insufficient_quota", Billing),
-        ("http 400: invalid api key in the message", Format),
+        ("http 400: bad message: invalid api key", Format),
+        ("HTTP 400: bad content: payment required", Format),
+        (
+            "HTTP 400 Bad Request: Your credit balance is too low",
+            Billing,
+        ),
+        ("HTTP 429 Too Many Requests: insufficient_quota", Billing),
+        ("the input exceeds the context window", ContextOverflow),
+        ("Context size has been exceeded.", ContextOverflow),
+        ("HTTP 429: Request too large for gpt-x", ContextOverflow),
+        (
+            "HTTP 404: No endpoints found that support image input",
+            Format,
+        ),
         (
             "status 400: prompt is too long: 204291 tokens",
             ContextOverflow,

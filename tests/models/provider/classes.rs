@@ -130,6 +130,26 @@ rows! {
     vllm_context: ContextOverflow <= (400, json!({ "object": "error", "message": "This model's maximum context length is 8 tokens." }));
     vllm_404: ModelNotFound <= (404, json!({ "object": "error", "message": "The model `m` does not exist." }));
 
+    llama_cpp_context_in_words: ContextOverflow <=
+        (400, worded(INVALID, "Context size has been exceeded.")),
+        (500, worded("server_error", "Context size has been exceeded."));
+    xai_and_groq_context: ContextOverflow <=
+        (400, json!({ "error": "This model's maximum prompt length is 131072 but the request contains 140000 tokens." })),
+        (400, worded(INVALID, "Please reduce the length of the messages or completion."));
+    openai_429_that_no_wait_helps: ContextOverflow <=
+        (429, json!({ "error": {
+            "message": "Request too large for gpt-x in organization org-1 on tokens per min (TPM): Limit 30000, Requested 41000.",
+            "type": "tokens",
+            "code": "rate_limit_exceeded",
+        } }));
+    litellm_budget: Billing <=
+        (400, coded("budget_exceeded", "400")), (422, coded("budget_exceeded", "422")), (429, coded("budget_exceeded", "429"));
+    an_image_that_the_model_cannot_take: Format <=
+        (404, router("No endpoints found that support image input", json!({}))),
+        (400, worded(INVALID, "Invalid content type. image_url is only supported by certain models."));
+    a_400_about_the_key: Auth <=
+        (400, worded(INVALID, "Invalid API key")), (400, json!({ "error": "Incorrect API key provided: xa***bc." }));
+
     other_400s: Format <= (400, ""), (422, json!({ "detail": [{ "msg": "no" }] }));
     other_auth: Auth <= (401, ""), (403, "<html>Forbidden</html>");
     other_402: Billing <= (402, "");
@@ -140,6 +160,8 @@ rows! {
 
     a_quoted_message_cannot_disable_a_key: Format <=
         (400, worded(INVALID, "Invalid content 'my credit balance is too low'")),
+        (400, worded(INVALID, "'insufficient credits' is not one of the roles")),
+        (422, worded(INVALID, "Unexpected value: budget has been exceeded")),
         (400, worded(INVALID, "messages.0: unexpected organization has been disabled")),
         (400, worded(INVALID, "1 validation error [input=Please pass a valid API key]"));
     an_unstreamed_error_under_200: Overloaded <= (200, json!({ "error": { "code": 502, "message": "down" } }));

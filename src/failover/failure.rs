@@ -1,0 +1,69 @@
+//! What failover knows of an error that an inner service gave.
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    classify,
+    message::{Error, ErrorClass, LlmError},
+    util::Secrets,
+};
+
+pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + Sync>;
+
+/// The user's classifier has the first word, and a typed error the second.
+pub(super) fn class_of(error: &Error, classifier: Option<&Classifier>) -> ErrorClass {
+    classifier
+        .and_then(|classify| classify(error))
+        .or_else(|| error.find().map(LlmError::class))
+        .unwrap_or_else(|| classify::untyped(error))
+}
+
+/// A failed attempt.
+#[derive(Clone, Debug)]
+pub(super) struct Failure {
+    pub(super) class: ErrorClass,
+    pub(super) status: Option<u16>,
+    pub(super) retry_after: Option<Duration>,
+    pub(super) should_retry: Option<bool>,
+    /// Safe to log.
+    pub(super) error: Error,
+}
+
+impl Failure {
+    pub(super) fn new(error: Error, classifier: Option<&Classifier>, secrets: &Secrets) -> Self {
+        let typed = error.find::<LlmError>();
+        let class = class_of(&error, classifier);
+        let text = format!("{error:#}");
+        Self {
+            class,
+            status: typed.and_then(LlmError::status),
+            retry_after: typed.and_then(LlmError::retry_after),
+            should_retry: typed.and_then(LlmError::should_retry),
+            // A service of the user's own may quote its credential.
+            error: if secrets.occur_in(&text) || secrets.occur_in(&format!("{error:?}")) {
+                Error::new(secrets.scrub(&text))
+            } else {
+                error
+            },
+        }
+    }
+
+    /// The error, such that the outermost [`LlmError`] in it has the class that was acted on.
+    pub(super) fn into_error(self) -> Error {
+        if self
+            .error
+            .find::<LlmError>()
+            .is_some_and(|typed| typed.class() == self.class)
+        {
+            return self.error;
+        }
+        let mut typed = LlmError::new(self.class, "the model call failed").with_source(self.error);
+        if let Some(status) = self.status {
+            typed = typed.with_status(status);
+        }
+        if let Some(wait) = self.retry_after {
+            typed = typed.with_retry_after(wait);
+        }
+        Error::new(typed)
+    }
+}
