@@ -129,6 +129,11 @@ impl FailoverConfig {
         Duration::from_millis(step.copied().unwrap_or(0))
     }
 
+    /// Whether the user, and not a default, has said that this class cools something.
+    pub(crate) fn is_set_to_cool(&self, class: ErrorClass) -> bool {
+        self.cools.get(&class).is_some_and(|scope| *scope != Scope::Nothing)
+    }
+
     pub(super) fn scope(&self, class: ErrorClass) -> Scope {
         use ErrorClass::{Auth, ContextOverflow, EmptyReply, Format};
         self.cools.get(&class).copied().unwrap_or(match class {

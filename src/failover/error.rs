@@ -8,7 +8,7 @@ use crate::message::{Attempt, Error, ErrorClass};
 /// Its source holds an [`LlmError`](crate::message::LlmError) whose class says what a caller can do:
 /// `ContextOverflow` if the prompt was too long for the wanted model, `Format` if any model refused
 /// its content, and otherwise the class of the last failure.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub struct Exhausted {
     attempts: Vec<Attempt>,
     recovery: Option<Duration>,

@@ -8,11 +8,11 @@ use std::{
 use tower::{Layer, Service};
 
 use super::{
-    FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, clock::Clock, run::Run,
+    FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, Search, clock::Clock, failure::class_of, run::Run,
     shared::Shared, stream,
 };
 use crate::{
-    message::{Error, ErrorClass, LlmService, ModelRef, Prompt, Reply},
+    message::{Error, ErrorClass, LlmService, ModelChoice, ModelRef, Prompt, Reply},
     util::{boxed_future, inner_accessors, take_ready},
 };
 
@@ -135,6 +135,26 @@ impl FailoverLayer {
     /// A view of the profiles' health.
     pub fn handle(&self) -> FailoverHandle {
         FailoverHandle(self.shared.clone())
+    }
+}
+
+/// What the other forms of the layer build on.
+impl FailoverLayer {
+    /// One request's search: from `choice`, or the layer's model, to the fallbacks that `may_use`.
+    pub(crate) fn search(
+        &self,
+        choice: Option<&ModelChoice>,
+        may_use: impl Fn(&ModelRef) -> bool,
+    ) -> Search {
+        Search::new(self.shared.clone(), choice, may_use)
+    }
+
+    pub(crate) fn class_of(&self, error: &Error) -> ErrorClass {
+        class_of(error, self.shared.classifier.as_ref())
+    }
+
+    pub(crate) fn config(&self) -> &FailoverConfig {
+        &self.shared.config
     }
 }
 

@@ -7,6 +7,8 @@
 //!
 //! It is the outermost layer of the model stack. Retry, below it, repeats a call on one target;
 //! this layer changes the target. It has one inner service, and names the target on the prompt.
+//! [`for_custom`](FailoverLayer::for_custom) takes a request type of your own, and
+//! [`web`](crate::web) has the forms for an HTTP client.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
@@ -32,8 +34,10 @@
 //! # Ok(()) }
 //! ```
 
+mod caller;
 mod clock;
 mod config;
+mod custom;
 mod error;
 mod failure;
 mod format;
@@ -41,10 +45,12 @@ mod handle;
 mod health;
 mod layer;
 mod oauth;
+mod pick;
 mod plan;
 mod pool;
 mod profile;
 mod run;
+mod search;
 mod shared;
 mod store;
 mod stream;
@@ -53,6 +59,7 @@ mod stream;
 pub use self::oauth::{InvalidEndpoint, TokenEndpoint, TokenFuture};
 pub use self::{
     config::{FailoverConfig, Scope},
+    custom::{CustomFailover, CustomFailoverLayer, CustomFuture},
     error::Exhausted,
     handle::{CooldownStatus, FailoverHandle, ProfileState, ProfileStatus},
     layer::{Failover, FailoverLayer, ResponseFuture},
@@ -60,6 +67,7 @@ pub use self::{
     profile::Profile,
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };
+pub(crate) use self::{caller::{Caller, Miss}, search::Search};
 
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../docs/failover.md")]

@@ -32,7 +32,8 @@ impl Error {
     }
 }
 
-fn causes<'a>(
+/// `error` and its sources, the outermost first.
+pub(crate) fn causes<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
     // A foreign `source()` could loop.

@@ -46,6 +46,16 @@ pub enum ErrorClass {
 }
 
 impl ErrorClass {
+    /// Whether the provider turned the request away because of its credential.
+    pub(crate) fn is_of_credential(self) -> bool {
+        matches!(self, Self::Auth | Self::Billing | Self::RateLimit)
+    }
+
+    /// Whether the request itself is at fault, so that every credential would fare the same.
+    pub(crate) fn is_of_request(self) -> bool {
+        matches!(self, Self::Format | Self::ContextOverflow)
+    }
+
     /// What an HTTP status means when nothing else is known.
     pub(crate) fn of_status(status: u16) -> Option<Self> {
         Some(match status {

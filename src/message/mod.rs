@@ -33,7 +33,7 @@ mod settings;
 mod target;
 mod turn;
 
-pub(crate) use self::error::find_cause;
+pub(crate) use self::error::{causes, find_cause};
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},

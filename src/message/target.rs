@@ -2,6 +2,8 @@ use std::{fmt, sync::Arc};
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::Error;
+
 /// A model of a provider, written `provider/model`.
 ///
 /// ```
@@ -187,13 +189,16 @@ impl fmt::Display for CredentialKind {
     }
 }
 
-/// Where one attempt at a [`Prompt`](super::Prompt) goes.
-#[derive(Clone, Debug)]
+type RetryListener = Arc<dyn Fn(&Target, &Error) + Send + Sync>;
+
+/// Where one attempt at a [`Prompt`](super::Prompt), or at any other request, goes.
+#[derive(Clone)]
 pub struct Target {
     model: ModelRef,
     profile: Arc<str>,
     credential: Credential,
     has_alternative: bool,
+    retry_listener: Option<RetryListener>,
 }
 
 impl Target {
@@ -204,6 +209,7 @@ impl Target {
             profile: profile.into(),
             credential,
             has_alternative: false,
+            retry_listener: None,
         }
     }
 
@@ -212,6 +218,24 @@ impl Target {
     pub fn with_alternative(mut self, has_alternative: bool) -> Self {
         self.has_alternative = has_alternative;
         self
+    }
+
+    /// Has `listen` called with each error that a layer below [reports](Self::report_retry).
+    #[must_use]
+    pub fn with_retry_listener(
+        mut self,
+        listen: impl Fn(&Self, &Error) + Send + Sync + 'static,
+    ) -> Self {
+        self.retry_listener = Some(Arc::new(listen));
+        self
+    }
+
+    /// Tells whoever chose this target that `error` is about to be retried on it. Failover then
+    /// keeps other requests off the target for as long as the server asked.
+    pub fn report_retry(&self, error: &Error) {
+        if let Some(listen) = &self.retry_listener {
+            listen(self, error);
+        }
     }
 
     /// The model.
@@ -232,5 +256,16 @@ impl Target {
     /// Whether another target is ready to take over.
     pub fn has_alternative(&self) -> bool {
         self.has_alternative
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Target")
+            .field("model", &self.model)
+            .field("profile", &self.profile)
+            .field("credential", &self.credential)
+            .field("has_alternative", &self.has_alternative)
+            .finish_non_exhaustive()
     }
 }

@@ -5,7 +5,7 @@ use std::{
 
 use tower::Layer;
 
-use super::{Backoff, PerRequestRetry, RetryInfo, policy::Policy, preset::RetriesOn};
+use super::{Backoff, PerRequestRetry, RetryInfo, Retryable, policy::Policy, preset::RetriesOn};
 use crate::{message::Error, util::Tickets};
 
 /// Repeats one failed request. See the [module](super) for the waits.
@@ -126,6 +126,18 @@ impl PerRequestRetryLayer {
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         self.with(|policy| policy.random = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))))
+    }
+}
+
+impl PerRequestRetryLayer {
+    /// The wait before the next attempt, or `None` if `error` is final. For the HTTP forms.
+    pub(crate) fn next_delay(
+        &self,
+        attempt: u32,
+        error: &Error,
+        request: &impl Retryable,
+    ) -> Option<Duration> {
+        self.0.next_delay(attempt, error, request)
     }
 }
 

@@ -2,7 +2,7 @@ use crate::{
     message::{
         Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target, Turn,
     },
-    util::{RetryListener, Secrets},
+    util::Secrets,
 };
 
 /// A single request, which is safe to repeat by itself.
@@ -15,9 +15,17 @@ use crate::{
     note = "for a request type of your own, implement `Retryable`"
 )]
 pub trait Retryable: Clone + Send + 'static {
+    /// The target that [failover](crate::FailoverLayer::for_custom) chose for this request.
+    ///
+    /// With it, the other methods by default leave a failure to failover while another target is
+    /// ready, share the server's wait with other requests, and keep the credential out of the log.
+    fn target(&self) -> Option<&Target> {
+        None
+    }
+
     /// Whether a failure of this request is worth any retry.
     fn wants_retry(&self) -> bool {
-        true
+        !self.target().is_some_and(Target::has_alternative)
     }
 
     /// Whether making the request twice does something twice.
@@ -43,12 +51,18 @@ pub trait Retryable: Clone + Send + 'static {
 
     /// Called when `error` is going to be retried, before the wait.
     fn before_retry(&self, error: &Error) {
-        let _ = error;
+        if let Some(target) = self.target() {
+            target.report_retry(error);
+        }
     }
 
     /// What the log may say of `error`, which could quote a secret of this request.
     fn describe(&self, error: &Error) -> String {
-        format!("{error:#}")
+        let text = format!("{error:#}");
+        match self.target() {
+            Some(target) => Secrets::default().with(target.credential().expose().trim()).scrub(&text),
+            None => text,
+        }
     }
 }
 
@@ -78,8 +92,8 @@ impl Retryable for Outbound {
 }
 
 impl Retryable for Prompt {
-    fn wants_retry(&self) -> bool {
-        !self.target().is_some_and(Target::has_alternative)
+    fn target(&self) -> Option<&Target> {
+        Prompt::target(self)
     }
 
     fn has_effect(&self) -> bool {
@@ -88,16 +102,5 @@ impl Retryable for Prompt {
 
     fn stopped_by(&self) -> Option<&Turn> {
         Some(self.turn())
-    }
-
-    fn before_retry(&self, error: &Error) {
-        RetryListener::tell(self, error);
-    }
-
-    fn describe(&self, error: &Error) -> String {
-        let secret = self.target().map(|target| target.credential().expose());
-        Secrets::default()
-            .with(secret.unwrap_or_default().trim())
-            .scrub(&format!("{error:#}"))
     }
 }

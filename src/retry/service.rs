@@ -7,8 +7,8 @@ use tower::Service;
 
 use super::{Retryable, policy::Policy};
 use crate::{
-    message::{BoxError, Cancelled, Error, Turn},
-    util::{Ticket, boxed_future, inner_accessors, ready, take_ready},
+    message::{BoxError, Error},
+    util::{Ticket, boxed_future, inner_accessors, ready, take_ready, unless_stopped},
 };
 
 /// The service of [`PerRequestRetryLayer`](super::PerRequestRetryLayer).
@@ -100,15 +100,3 @@ where
     }
 }
 
-async fn unless_stopped(
-    turn: Option<&Turn>,
-    wait: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    match turn {
-        Some(turn) => turn
-            .unless_stopped(wait)
-            .await
-            .unwrap_or_else(|| Err(Error::new(Cancelled))),
-        None => wait.await,
-    }
-}

@@ -1,7 +1,7 @@
 use std::{error::Error as StdError, io, time::Duration};
 
 use crate::{
-    message::{BoxError, Error, find_cause},
+    message::{BoxError, Error, causes, find_cause},
     util::Secrets,
 };
 
@@ -73,7 +73,8 @@ impl TransportError {
     }
 }
 
-fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
+/// The kind of any client's error, if its causes show one.
+pub(crate) fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
     use TransportErrorKind::{Closed, Connect, Timeout};
     use io::ErrorKind as Io;
 
@@ -94,6 +95,10 @@ fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
                 return Some(Closed);
             }
         }
+    }
+    // hyper-util's error is no type of ours without that feature, nor in another version of it.
+    if causes(error).any(|cause| cause.to_string() == "client error (Connect)") {
+        return Some(Connect);
     }
     if find_cause::<tower::timeout::error::Elapsed>(error).is_some()
         || find_cause::<tokio::time::error::Elapsed>(error).is_some()

@@ -47,6 +47,7 @@ pub use self::{
 };
 pub(crate) use self::{
     erased::{Body, Transport},
+    error::kind_of,
     retry_after::{retry_after, seconds},
     setting::BaseUrl,
 };

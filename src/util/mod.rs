@@ -6,10 +6,10 @@ mod backoff;
 mod batch;
 mod dedupe_key;
 mod future;
-mod listener;
 mod secrets;
 mod span;
 mod tickets;
+mod wait;
 
 use std::{
     collections::HashMap,
@@ -25,10 +25,10 @@ pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
 pub(crate) use self::{
     batch::{Batch, Membership},
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
-    listener::RetryListener,
     secrets::Secrets,
     span::{Millis, Span},
     tickets::{Ticket, Tickets},
+    wait::{release_if_waiting, unless_stopped},
 };
 
 /// Locks despite poisoning: a panic in one turn must not fail every later one.

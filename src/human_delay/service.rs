@@ -1,0 +1,107 @@
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use pin_project::pin_project;
+use tower::Service;
+use tracing::field::display;
+
+use super::{Paced, layer::Pacing};
+use crate::{
+    message::{BoxError, Error},
+    util::{Millis, inner_accessors, ready, take_ready, unless_stopped},
+};
+
+/// The service of [`HumanDelayLayer`](super::HumanDelayLayer).
+#[derive(Clone, Debug)]
+pub struct HumanDelay<S> {
+    pub(super) inner: S,
+    pub(super) pacing: Arc<Pacing>,
+}
+
+impl<S> HumanDelay<S> {
+    inner_accessors!();
+}
+
+impl<S, R> Service<R> for HumanDelay<S>
+where
+    S: Service<R, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    R: Paced,
+{
+    type Response = S::Response;
+    type Error = Error;
+    type Future = ResponseFuture<S::Future, S::Response>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, request: R) -> Self::Future {
+        let (wait, chat) = (self.pacing.wait_before(&request), request.chat());
+        if wait.is_zero() && chat.as_ref().is_none_or(|chat| self.pacing.order.is_free(chat)) {
+            tracing::debug!(chat = chat.as_ref().map(display), "passed");
+            return ResponseFuture(State::Direct(self.inner.call(request)));
+        }
+
+        // A reservation held through the wait would hold up other chats.
+        drop(take_ready(&mut self.inner));
+        let mut inner = self.inner.clone();
+        let mut ticket = chat.clone().map(|chat| self.pacing.order.take(chat));
+        let turn = request.turn().cloned();
+        ResponseFuture(State::Delayed(Box::pin(async move {
+            let prepare = async {
+                if let Some(ticket) = &mut ticket {
+                    ticket.wait().await;
+                }
+                let chat = chat.as_ref().map(display);
+                if wait.is_zero() {
+                    tracing::debug!(chat, "passed after an earlier piece");
+                } else {
+                    tracing::debug!(chat, wait = %Millis(wait), "pausing between blocks");
+                    tokio::time::sleep(wait).await;
+                }
+                ready(&mut inner).await
+            };
+            unless_stopped(turn.as_ref(), prepare).await?;
+            let call = inner.call(request);
+            drop(ticket);
+            call.await.map_err(Error::new)
+        })))
+    }
+}
+
+/// The future of [`HumanDelay`].
+#[pin_project]
+#[must_use = "futures do nothing unless they are polled"]
+pub struct ResponseFuture<F, T>(#[pin] State<F, T>);
+
+#[pin_project(project = StateProjection)]
+enum State<F, T> {
+    Direct(#[pin] F),
+    Delayed(BoxFuture<'static, Result<T, Error>>),
+}
+
+impl<F, T, E> Future for ResponseFuture<F, T>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<T, Error>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match self.project().0.project() {
+            StateProjection::Direct(call) => call.poll(cx).map_err(Error::new),
+            StateProjection::Delayed(call) => call.poll_unpin(cx),
+        }
+    }
+}
+
+impl<F, T> fmt::Debug for ResponseFuture<F, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
