@@ -1,10 +1,6 @@
 //! From an error to its class: by the labels in its body, then its wording, then its status.
 //!
 //! The providers, Failover and the HTTP client layers all ask here, so they cannot disagree.
-#![cfg_attr(
-    not(feature = "_llm"),
-    allow(dead_code, reason = "only the providers use all of it")
-)]
 
 mod labels;
 mod report;
@@ -15,7 +11,8 @@ use std::io;
 use http::response::Parts;
 use serde_json::Value;
 
-use self::report::{Report, unwrapped};
+use self::report::Report;
+pub(crate) use self::wording::names_a_model;
 use crate::{
     message::{
         Cancelled, Error,
@@ -61,6 +58,7 @@ pub(crate) fn response(head: &Parts, body: &str, secrets: &Secrets) -> LlmError 
 }
 
 /// The error of an exchange that brought no whole response.
+#[cfg(feature = "_llm")]
 pub(crate) fn transport(cause: &TransportError) -> LlmError {
     let error = match cause.kind() {
         TransportErrorKind::TooLarge => LlmError::new(Unknown, "the reply was not read"),
@@ -76,8 +74,9 @@ pub(crate) fn transport(cause: &TransportError) -> LlmError {
 }
 
 /// Whether `data` has an error object, though in a shape that a decoder could not read.
+#[cfg(feature = "_llm")]
 pub(crate) fn is_report(data: &str) -> bool {
-    serde_json::from_str(data).is_ok_and(|json| !unwrapped(&json)["error"].is_null())
+    serde_json::from_str(data).is_ok_and(|json| !report::unwrapped(&json)["error"].is_null())
 }
 
 /// The start of someone else's text, on one line and without secrets.

@@ -112,6 +112,15 @@ pub(super) fn of_text(text: &str) -> Option<ErrorClass> {
         .or(ErrorClass::of_status(status.as_u16()))
 }
 
+/// Whether the body of a 404 says that a model is missing, and not some path or stored item.
+pub(crate) fn names_a_model(body: &str) -> bool {
+    let own_words = without_quotations(body).to_lowercase();
+    // Azure has deployments, and OpenRouter says "No endpoints found for" a model.
+    ["model", "deployment", "no endpoints"]
+        .iter()
+        .any(|word| own_words.contains(word))
+}
+
 fn look_up(text: &str, own_words: &str, status: Option<u16>) -> Option<ErrorClass> {
     let (all_words, own_words) = (normalised(text), normalised(own_words));
     let row = PHRASES.iter().find(|(class, statuses, phrases)| {

@@ -131,7 +131,9 @@ impl FailoverConfig {
 
     /// Whether the user, and not a default, has said that this class cools something.
     pub(crate) fn is_set_to_cool(&self, class: ErrorClass) -> bool {
-        self.cools.get(&class).is_some_and(|scope| *scope != Scope::Nothing)
+        self.cools
+            .get(&class)
+            .is_some_and(|scope| *scope != Scope::Nothing)
     }
 
     pub(super) fn scope(&self, class: ErrorClass) -> Scope {

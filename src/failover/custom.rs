@@ -194,7 +194,9 @@ impl<S: Clone, R, A> Clone for CustomFailover<S, R, A> {
 
 impl<R, A> fmt::Debug for CustomFailoverLayer<R, A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CustomFailoverLayer").field(&self.failover).finish()
+        f.debug_tuple("CustomFailoverLayer")
+            .field(&self.failover)
+            .finish()
     }
 }
 

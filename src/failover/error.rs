@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 use super::failure::Failure;
 use crate::message::{Attempt, Error, ErrorClass};
 
-/// No target answered a prompt.
+/// No target answered a request.
 ///
 /// Its source holds an [`LlmError`](crate::message::LlmError) whose class says what a caller can do:
 /// `ContextOverflow` if the prompt was too long for the wanted model, `Format` if any model refused

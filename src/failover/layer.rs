@@ -8,8 +8,8 @@ use std::{
 use tower::{Layer, Service};
 
 use super::{
-    FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, Search, clock::Clock, failure::class_of, run::Run,
-    shared::Shared, stream,
+    FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, Search, clock::Clock,
+    failure::class_of, run::Run, shared::Shared, stream,
 };
 use crate::{
     message::{Error, ErrorClass, LlmService, ModelChoice, ModelRef, Prompt, Reply},

@@ -57,6 +57,10 @@ mod stream;
 
 #[cfg(feature = "oauth")]
 pub use self::oauth::{InvalidEndpoint, TokenEndpoint, TokenFuture};
+pub(crate) use self::{
+    caller::{Caller, Miss},
+    search::Search,
+};
 pub use self::{
     config::{FailoverConfig, Scope},
     custom::{CustomFailover, CustomFailoverLayer, CustomFuture},
@@ -67,7 +71,6 @@ pub use self::{
     profile::Profile,
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };
-pub(crate) use self::{caller::{Caller, Miss}, search::Search};
 
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../docs/failover.md")]

@@ -3,13 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    Scope,
-    failure::class_of,
-    health::Seen,
-    oauth::Access,
-    plan::Slot,
-    pool::Pool,
-    profile::Source,
+    Scope, failure::class_of, health::Seen, oauth::Access, plan::Slot, pool::Pool, profile::Source,
     shared::Shared,
 };
 use crate::{

@@ -122,7 +122,8 @@ impl Plan {
     /// Leaves out the fallbacks that this request cannot use.
     pub(super) fn retain_fallbacks(&mut self, may_use: impl Fn(&ModelRef) -> bool) {
         let wanted = self.wanted().clone();
-        self.models.retain(|(model, _)| *model == wanted || may_use(model));
+        self.models
+            .retain(|(model, _)| *model == wanted || may_use(model));
     }
 
     pub(super) fn wanted(&self) -> &ModelRef {

@@ -109,7 +109,10 @@ impl<S: LlmService> Caller for PromptCaller<S> {
 
     async fn call(&mut self, target: Target) -> Result<Reply, Miss> {
         ready(&mut self.inner).await.map_err(Miss::fatal)?;
-        let reply = self.inner.call(self.prompt.clone().with_target(target)).await;
+        let reply = self
+            .inner
+            .call(self.prompt.clone().with_target(target))
+            .await;
         reply.map_err(|error| self.miss(Error::new(error)))
     }
 

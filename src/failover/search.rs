@@ -64,7 +64,10 @@ impl Search {
     }
 
     /// Tries targets until one answers. It may be run again if that answer breaks off.
-    pub(crate) async fn run<C: Caller>(&mut self, caller: &mut C) -> Result<(Pick, C::Output), Error> {
+    pub(crate) async fn run<C: Caller>(
+        &mut self,
+        caller: &mut C,
+    ) -> Result<(Pick, C::Output), Error> {
         release_if_waiting(self.shared.catch_up(), || caller.release()).await;
         loop {
             let Some(mut pick) = release_if_waiting(self.pick(), || caller.release()).await else {
@@ -75,7 +78,12 @@ impl Search {
             tracing::debug!(%model, profile = &*pick.id, probe, "trying a target");
             let span = tracing::info_span!("attempt", %model, profile = &*pick.id);
             let started = Instant::now();
-            match timeout_at(self.deadline, self.attempt(&mut pick, caller).instrument(span)).await {
+            match timeout_at(
+                self.deadline,
+                self.attempt(&mut pick, caller).instrument(span),
+            )
+            .await
+            {
                 Ok(Ok(output)) => {
                     self.succeeded(&mut pick);
                     return Ok((pick, output));
@@ -106,7 +114,13 @@ impl Search {
                         has_alternative,
                     } => {
                         let pool = &mut state.pool;
-                        return Some(Pick::new(&self.shared, pool, slot, is_probe, has_alternative));
+                        return Some(Pick::new(
+                            &self.shared,
+                            pool,
+                            slot,
+                            is_probe,
+                            has_alternative,
+                        ));
                     }
                 }
             };
@@ -116,7 +130,11 @@ impl Search {
     }
 
     /// Calls one target, and once more with a new token if an OAuth one is refused.
-    async fn attempt<C: Caller>(&mut self, pick: &mut Pick, caller: &mut C) -> Result<C::Output, Miss> {
+    async fn attempt<C: Caller>(
+        &mut self,
+        pick: &mut Pick,
+        caller: &mut C,
+    ) -> Result<C::Output, Miss> {
         let result = self.call(pick, caller).await;
         if let (Source::OAuth(_), Some(_), Err(miss)) = (&pick.source, &pick.access, &result)
             && miss.may_move_on
@@ -140,7 +158,9 @@ impl Search {
             Source::OAuth(login) => {
                 let access =
                     oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref());
-                release_if_waiting(access, || caller.release()).await.map_err(Miss::of_target)?
+                release_if_waiting(access, || caller.release())
+                    .await
+                    .map_err(Miss::of_target)?
             }
         };
         let model = self.plan.model(pick.slot.model).clone();
@@ -183,7 +203,8 @@ impl Search {
             return Verdict::Final(failure.into_error());
         }
         let now = self.shared.lock().1;
-        self.plan.failed(pick.slot, &failure, now, &self.shared.config);
+        self.plan
+            .failed(pick.slot, &failure, now, &self.shared.config);
         self.note(pick, failure.clone());
         Verdict::MoveOn(failure.into_error())
     }
@@ -279,4 +300,3 @@ impl Search {
         answerer
     }
 }
-

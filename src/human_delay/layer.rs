@@ -81,4 +81,3 @@ impl<S> Layer<S> for HumanDelayLayer {
         }
     }
 }
-

@@ -42,7 +42,11 @@ where
 
     fn call(&mut self, request: R) -> Self::Future {
         let (wait, chat) = (self.pacing.wait_before(&request), request.chat());
-        if wait.is_zero() && chat.as_ref().is_none_or(|chat| self.pacing.order.is_free(chat)) {
+        if wait.is_zero()
+            && chat
+                .as_ref()
+                .is_none_or(|chat| self.pacing.order.is_free(chat))
+        {
             tracing::debug!(chat = chat.as_ref().map(display), "passed");
             return ResponseFuture(State::Direct(self.inner.call(request)));
         }

@@ -60,7 +60,9 @@ pub trait Retryable: Clone + Send + 'static {
     fn describe(&self, error: &Error) -> String {
         let text = format!("{error:#}");
         match self.target() {
-            Some(target) => Secrets::default().with(target.credential().expose().trim()).scrub(&text),
+            Some(target) => Secrets::default()
+                .with(target.credential().expose().trim())
+                .scrub(&text),
             None => text,
         }
     }

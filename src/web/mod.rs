@@ -9,6 +9,8 @@
 //! | a server | [`DirectiveLayer`] | [`for_json`](crate::DirectiveLayer::for_json) |
 //! | a client | [`FailoverLayer`] | [`for_bearer`] or [`for_header`](crate::FailoverLayer::for_header) |
 //! | a client | [`PerRequestRetryLayer`] | [`for_http`] |
+//! | a client of an LLM's API | [`FailoverLayer`] | [`for_llm`](crate::FailoverLayer::for_llm) |
+//! | a client of an LLM's API | [`PerRequestRetryLayer`] | [`for_llm`](crate::PerRequestRetryLayer::for_llm) |
 //!
 //! A server layer reads the whole body, within limits of size and time, and hands its [`Handler`] a
 //! `Request<Full<Bytes>>`. It keeps the handler's error type, so `Router::layer` takes it as it is.
@@ -41,7 +43,11 @@ mod server;
 mod slot;
 
 pub use self::{
-    client::{HttpClient, HttpFailover, HttpFailoverLayer, HttpRetry, HttpRetryLayer},
+    client::{
+        BufferBody, BufferBodyLayer, BufferError, FailedResponse, HttpClient, HttpFailover,
+        HttpFailoverLayer, HttpRetry, HttpRetryLayer, LlmApi, LlmFailoverLayer, LlmRetryLayer,
+        ReplayBody, RequestBody,
+    },
     literal::OrLiteral,
     server::{
         FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe, HttpDedupeLayer,

@@ -6,6 +6,7 @@ use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, limit::ConcurrencyLimit};
 use tower_reply::{
     Address, Delivery, HumanDelayLayer, Outbound, Reply, Turn,
+    human_delay::Paced,
     markup::Format,
     message::{Action, Cancelled, Event, PieceKind, Text},
     testing::RecordingSink,
@@ -120,4 +121,36 @@ async fn a_stop_ends_the_wait_and_frees_the_chat() {
     );
     responses([next]).await;
     assert_eq!(timeline(&sink), ["300 a0"]);
+}
+
+/// A request that is not `Clone`: a room, and the number of a line in it.
+struct Line(Option<&'static str>, u32);
+
+impl Paced for Line {
+    fn wants_pause(&self) -> bool {
+        self.1 % 2 == 1
+    }
+
+    fn chat(&self) -> Option<Address> {
+        self.0.map(|room| Address::new("game", room))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_type_of_the_users_own_is_paused_and_kept_in_order() {
+    let started = Instant::now();
+    let service = one_second().layer(tower::service_fn(move |_: Line| {
+        std::future::ready(Ok::<_, tower_reply::Error>(started.elapsed()))
+    }));
+    let calls = [
+        (0, Line(Some("a"), 1)),
+        (1, Line(Some("a"), 2)),
+        (2, Line(Some("b"), 0)),
+        (3, Line(None, 1)),
+        (4, Line(None, 2)),
+    ];
+    assert_eq!(
+        play(&service, calls).await,
+        [1_000, 1_000, 2, 1_003, 4].map(ms)
+    );
 }

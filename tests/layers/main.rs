@@ -7,6 +7,7 @@ mod chunk_asides;
 mod chunk_cap;
 mod chunk_edits;
 mod chunk_properties;
+mod client_contract;
 mod command;
 mod compaction;
 mod config;

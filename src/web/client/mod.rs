@@ -1,28 +1,37 @@
 //! The layers that go around a client.
 
+mod buffer;
+mod endpoint;
 mod failover;
+mod fault;
+mod first_output;
+mod inspect;
+mod replay;
+mod request_body;
 mod retry;
 
-use std::{fmt, sync::Arc};
-
-use http::{Request, Response, StatusCode, request::Parts};
+use bytes::Bytes;
+use http::{Request, Response};
+use http_body::Body;
 use tower::Service;
 
 pub use self::{
-    failover::{HttpFailover, HttpFailoverLayer},
-    retry::{HttpRetry, HttpRetryLayer},
+    buffer::{BufferBody, BufferBodyLayer, BufferError},
+    failover::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer},
+    fault::FailedResponse,
+    replay::ReplayBody,
+    request_body::RequestBody,
+    retry::{HttpRetry, HttpRetryLayer, LlmRetryLayer},
 };
-use crate::{
-    message::{BoxError, ErrorClass, LlmError},
-    transport::retry_after,
-};
+use crate::message::BoxError;
 
 /// What a client layer wraps: hyper-util's `Client`, or any cloneable service from a request with
 /// the body `B` to a response.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an HTTP client that this layer can repeat `Request<{B}>` on",
     note = "it must be a `Clone + Send + Sync` service from `http::Request<{B}>` to an `http::Response`",
-    note = "each attempt takes a copy of the body, so that must be `Clone`, as `Full<Bytes>` and `String` are"
+    note = "each attempt takes a copy of the body, so that must be `Clone`, as `Full<Bytes>` and `String` are",
+    note = "for any other body, put `web::BufferBodyLayer` above this layer"
 )]
 pub trait HttpClient<B>:
     Service<
@@ -36,7 +45,7 @@ pub trait HttpClient<B>:
     + 'static
 {
     /// The body of its responses.
-    type Body: Send + 'static;
+    type Body: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static;
 }
 
 #[diagnostic::do_not_recommend]
@@ -46,45 +55,11 @@ where
     S::Error: Into<BoxError>,
     S::Future: Send + 'static,
     B: Clone,
-    T: Send + 'static,
+    T: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
 {
     type Body = T;
 }
 
-/// Judges which requests are safe to repeat.
-#[derive(Clone)]
-struct Repeatable(Arc<dyn Fn(&Parts) -> bool + Send + Sync>);
-
-impl Default for Repeatable {
-    fn default() -> Self {
-        Self(Arc::new(is_idempotent))
-    }
-}
-
-fn is_idempotent(head: &Parts) -> bool {
-    head.method.is_idempotent() || head.headers.contains_key("idempotency-key")
-}
-
-impl fmt::Debug for Repeatable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Repeatable").finish_non_exhaustive()
-    }
-}
-
-/// From failover to retry, in a request's extensions: another credential is ready.
-#[derive(Clone, Copy)]
-struct HasAlternative;
-
-fn blames_credential(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 401..=403 | 429)
-}
-
-/// A response as the error that the policies understand.
-fn as_error<T>(response: &Response<T>) -> LlmError {
-    let status = response.status().as_u16();
-    let class = ErrorClass::of_status(status).unwrap_or(ErrorClass::Unknown);
-    let error = LlmError::new(class, "the request failed").with_status(status);
-    retry_after(response.headers())
-        .into_iter()
-        .fold(error, LlmError::with_retry_after)
-}
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/http-clients.md")]
+struct Manual;

@@ -2,11 +2,13 @@ mod billing;
 #[cfg(feature = "testing")]
 mod chat;
 mod cooldown;
+mod custom;
 #[cfg(feature = "oauth")]
 mod endpoint;
 mod errors;
 mod oauth;
 mod order;
+mod readiness;
 mod simulation;
 mod store;
 mod streams;

@@ -1,0 +1,131 @@
+//! What a request's method and path say of it.
+
+use std::{fmt, sync::Arc};
+
+use http::{Method, request::Parts};
+
+/// The shape of an LLM's API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Dialect {
+    OpenAi,
+    Anthropic,
+}
+
+/// The routes at which a model answers. A longer one comes before one that it ends with.
+const CHAT_ROUTES: [(&str, Dialect); 4] = [
+    ("/chat/completions", Dialect::OpenAi),
+    ("/completions", Dialect::OpenAi),
+    ("/responses", Dialect::OpenAi),
+    ("/messages", Dialect::Anthropic),
+];
+
+/// Path segments of calls that keep nothing, and name a model that no chat model can stand in for.
+const STATELESS: [&str; 7] = [
+    "audio",
+    "count_tokens",
+    "embeddings",
+    "images",
+    "input_tokens",
+    "moderations",
+    "rerank",
+];
+
+/// Path segments of calls that create or change something at the provider.
+const STATEFUL: [&str; 15] = [
+    "agents",
+    "assistants",
+    "batches",
+    "containers",
+    "conversations",
+    "evals",
+    "files",
+    "fine_tuning",
+    "realtime",
+    "sessions",
+    "skills",
+    "threads",
+    "uploads",
+    "vector_stores",
+    "videos",
+];
+
+/// What a request to an LLM's API is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Endpoint {
+    /// A `POST` to one of the routes at which a model answers.
+    Chat(&'static str, Dialect),
+    /// A `POST` to a path that is not known here. It asks a model if its body names one.
+    Unknown,
+    /// A `POST` such as for embeddings.
+    Stateless,
+    /// Any other method, or a `POST` such as for a fine-tuning job.
+    Other,
+}
+
+impl Endpoint {
+    pub(super) fn of(head: &Parts) -> Self {
+        let path = head.uri.path().trim_end_matches('/');
+        // What comes before `/v1` is the base URL, in which any word may stand.
+        let own = path.split_once("/v1/").map_or(path, |(_, own)| own);
+        let has = |names: &[&str]| own.split('/').any(|segment| names.contains(&segment));
+        // `/threads/1/messages` is no chat, but `/agents/1/chat/completions` is.
+        let is_stateful = has(&STATEFUL) && !path.ends_with("/chat/completions");
+        if head.method != Method::POST || is_stateful {
+            Self::Other
+        } else if let Some(&(route, dialect)) =
+            CHAT_ROUTES.iter().find(|(route, _)| path.ends_with(route))
+        {
+            Self::Chat(route, dialect)
+        } else if has(&STATELESS) {
+            Self::Stateless
+        } else {
+            Self::Unknown
+        }
+    }
+
+    /// The dialect that a request to it is written in, if that shows.
+    pub(super) fn dialect(self, head: &Parts) -> Option<Dialect> {
+        match self {
+            Self::Chat(_, dialect) => Some(dialect),
+            _ => head
+                .headers
+                .contains_key("anthropic-version")
+                .then_some(Dialect::Anthropic),
+        }
+    }
+
+    pub(super) fn may_ask_a_model(self) -> bool {
+        matches!(self, Self::Chat(..) | Self::Unknown)
+    }
+}
+
+/// Whether making the request twice does no more than making it once.
+pub(super) fn is_idempotent(head: &Parts) -> bool {
+    head.method.is_idempotent() || head.headers.contains_key("idempotency-key")
+}
+
+type Rule = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
+
+/// Judges which requests may be made again after they may have run.
+#[derive(Clone, Default)]
+pub(super) struct Repeatable(Option<Rule>);
+
+impl Repeatable {
+    pub(super) fn new(may: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(may)))
+    }
+
+    /// The user's rule, or else: an idempotent request, and one that `keeps_nothing` at the server.
+    pub(super) fn allows(&self, head: &Parts, keeps_nothing: bool) -> bool {
+        match &self.0 {
+            Some(may) => may(head),
+            None => keeps_nothing || is_idempotent(head),
+        }
+    }
+}
+
+impl fmt::Debug for Repeatable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Repeatable").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,142 @@
+//! One request, as the core of failover calls it on target after target.
+
+use std::sync::Arc;
+
+use http::{Request, Response, header, request::Parts};
+use tokio::time::{Instant, timeout_at};
+
+use super::{route::Route, settings::Settings};
+use crate::{
+    failover::{Caller, Miss},
+    message::{Error, ErrorClass, ModelRef, Target},
+    util::{Secrets, after, ready},
+    web::client::{
+        HttpClient, ReplayBody, RequestBody,
+        fault::{Fault, Stage},
+        inspect::{Finding, FromFailover, inspect, refuse_compression},
+    },
+};
+
+pub(super) struct Exchange<S: HttpClient<B>, B> {
+    pub(super) client: S,
+    pub(super) settings: Arc<Settings>,
+    pub(super) route: Route,
+    pub(super) head: Parts,
+    pub(super) body: B,
+    /// The response to the latest call, which the caller gets if no other call is made.
+    pub(super) last: Option<Response<ReplayBody<S::Body>>>,
+}
+
+impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
+    fn request_for(&self, target: Target) -> Result<Request<B>, Error> {
+        let (mut head, route) = (self.head.clone(), &self.route);
+        route.address(&self.settings, &mut head, &target)?;
+        if route.asks_a_model || self.settings.is_for_llm() {
+            refuse_compression(&mut head.headers);
+        }
+        let body = match route.body_for(target.model()) {
+            Some(json) => {
+                if let Some(length) = head.headers.get_mut(header::CONTENT_LENGTH) {
+                    *length = json.len().into();
+                }
+                B::from_json(json)
+            }
+            None => self.body.clone(),
+        };
+        head.extensions.insert(FromFailover {
+            takes_any_fault: route.asks_a_model && route.is_repeatable,
+            first_output_wait: route
+                .asks_a_model
+                .then_some(self.settings.first_output_wait),
+        });
+        head.extensions.insert(target);
+        Ok(Request::from_parts(head, body))
+    }
+
+    /// Makes one call, and keeps its response.
+    async fn send(&mut self, request: Request<B>, has_alternative: bool) -> Option<Fault> {
+        let secrets = Secrets::default().with_headers(request.headers());
+        let wait = self.settings.first_output_wait;
+        // An answer that is not streamed takes as long as the model needs for all of it.
+        let must_begin = self
+            .route
+            .field
+            .as_ref()
+            .is_some_and(|field| field.wants_stream);
+        // Without an alternative, retry below may be making several calls, so the wait starts later.
+        let deadline = (must_begin && has_alternative).then(|| after(Instant::now(), wait));
+
+        let call = self.client.call(request);
+        let call = async { call.await.map_err(Error::new) };
+        let response = match deadline {
+            Some(deadline) => match timeout_at(deadline, call).await {
+                Ok(response) => response,
+                Err(_) => return Some(Fault::silence(wait)),
+            },
+            None => call.await,
+        };
+        let response = match response {
+            Ok(response) => response,
+            Err(error) => return Some(Fault::of_client(error)),
+        };
+        let output_by = deadline.unwrap_or_else(|| after(Instant::now(), wait));
+        let output_by = self.route.asks_a_model.then_some(output_by);
+        let (response, finding) = inspect(response, output_by, &secrets).await;
+        self.last = Some(response);
+        match finding {
+            Finding::Failed(fault) => Some(fault),
+            Finding::Silent if must_begin => Some(Fault::silence(wait)),
+            Finding::Silent | Finding::Fine => None,
+        }
+    }
+
+    /// What follows from a fault of a call to `model`. `Ok` if it shows that the key works.
+    fn judge(&self, Fault { error, stage }: Fault, model: &ModelRef) -> Result<(), Miss> {
+        let (failover, route) = (&self.settings.failover, &self.route);
+        let class = failover.class_of(&error);
+        let is_of_model = route.asks_a_model && !class.is_of_request();
+        let blames_target =
+            class.is_of_credential() || is_of_model || failover.config().is_set_to_cool(class);
+        let is_safe = route.is_repeatable || stage.was_refused() || stage.is_client_error();
+        let may_help = if class.is_of_request() {
+            // The wanted model's refusal is the answer. A fallback's says little of the next one.
+            model != route.wanted.model()
+        } else {
+            blames_target || stage == Stage::NoConnection
+        };
+        let is_an_answer = !route.asks_a_model && stage.is_client_error() && !blames_target;
+        if is_an_answer {
+            return Ok(());
+        }
+        Err(Miss {
+            error,
+            blames_target,
+            may_move_on: is_safe && may_help,
+        })
+    }
+}
+
+impl<S: HttpClient<B>, B: RequestBody> Caller for Exchange<S, B> {
+    type Output = ();
+
+    async fn call(&mut self, target: Target) -> Result<(), Miss> {
+        let (model, has_alternative) = (target.model().clone(), target.has_alternative());
+        let request = self.request_for(target).map_err(|error| {
+            match self.settings.failover.class_of(&error) {
+                ErrorClass::Auth => Miss::of_target(error),
+                _ => Miss::fatal(error),
+            }
+        })?;
+        // An earlier target's response may hold the connection or the permit that this call needs.
+        self.last = None;
+        ready(&mut self.client).await.map_err(Miss::fatal)?;
+        match self.send(request, has_alternative).await {
+            Some(fault) => self.judge(fault, &model),
+            None => Ok(()),
+        }
+    }
+
+    fn release(&mut self) {
+        self.client = self.client.clone();
+    }
+}

@@ -1,0 +1,15 @@
+//! Failover around an HTTP client.
+
+mod api;
+mod credential;
+mod exchange;
+mod layer;
+mod llm;
+mod model_field;
+mod route;
+mod service;
+mod settings;
+
+pub use self::{
+    api::LlmApi, layer::HttpFailoverLayer, llm::LlmFailoverLayer, service::HttpFailover,
+};

@@ -1,0 +1,214 @@
+//! Where one request may go, and its head for each target. Nothing here waits.
+
+use http::{header, request::Parts};
+
+use super::{
+    credential::{Scheme, remove_account, remove_keys},
+    model_field::ModelField,
+    settings::{Settings, no_address},
+};
+use crate::{
+    message::{Error, ErrorClass, LlmError, ModelChoice, ModelRef, Target},
+    web::client::{
+        RequestBody,
+        endpoint::{Dialect, Endpoint},
+    },
+};
+
+/// What is known of a request before it is first sent.
+pub(super) struct Route {
+    pub(super) endpoint: Endpoint,
+    /// Whether it asks a model for an answer. Any other request only rotates keys.
+    pub(super) asks_a_model: bool,
+    pub(super) is_repeatable: bool,
+    pub(super) wanted: ModelChoice,
+    /// `None` if the model in the body is not to be changed, or cannot be.
+    pub(super) field: Option<ModelField>,
+    dialect: Option<Dialect>,
+}
+
+impl Route {
+    pub(super) fn new(
+        settings: &Settings,
+        default_provider: &str,
+        head: &Parts,
+        body: &impl RequestBody,
+    ) -> Result<Self, Error> {
+        let knows_models = settings.is_for_llm() || settings.models().next().is_some();
+        let endpoint = if knows_models {
+            Endpoint::of(head)
+        } else {
+            Endpoint::Other
+        };
+        let field = match endpoint {
+            Endpoint::Chat(..) => ModelField::find(body.to_bytes()),
+            Endpoint::Unknown => {
+                ModelField::find(body.to_bytes()).filter(|field| field.name.is_some())
+            }
+            Endpoint::Stateless | Endpoint::Other => None,
+        };
+        let asks_a_model = field.is_some() || matches!(endpoint, Endpoint::Chat(..));
+        let keeps_nothing = asks_a_model || endpoint == Endpoint::Stateless;
+        let mut route = Self {
+            endpoint,
+            asks_a_model,
+            is_repeatable: settings.repeatable.allows(head, keeps_nothing),
+            wanted: ModelChoice::new(ModelRef::default_of(default_provider)),
+            field,
+            dialect: endpoint.dialect(head),
+        };
+        route.wanted = route.choose(settings, default_provider, head);
+
+        let provider = route.wanted.model().provider();
+        if !settings.can_reach(provider, default_provider) {
+            return Err(Error::new(no_address("resolver", provider)));
+        }
+        if !route.is_spoken_by(settings, provider) {
+            return Err(bad_request(format!(
+                "`{provider}` does not speak this request's dialect"
+            )));
+        }
+        if !settings.providers.is_empty() && leaves_the_base(head.uri.path()) {
+            return Err(bad_request("the path leads out of the provider's base URL"));
+        }
+        Ok(route)
+    }
+
+    fn choose(&self, settings: &Settings, default_provider: &str, head: &Parts) -> ModelChoice {
+        let name = self.field.as_ref().and_then(|field| field.name.as_deref());
+        if let (Some(name), Some(resolve)) = (name, &settings.resolver)
+            && let Some(choice) = resolve(name)
+        {
+            return choice;
+        }
+        let speakers = || {
+            let all = settings.providers.iter();
+            all.filter(|(name, _)| self.is_spoken_by(settings, name))
+        };
+        // The longest base URL that the request is below. A tie goes to the default provider.
+        let addressed = speakers()
+            .filter_map(|(name, api)| Some((api.route_of(&head.uri)?.len(), &**name)))
+            .min_by_key(|&(rest, name)| (rest, name != default_provider));
+        let provider = match addressed {
+            Some((_, name)) => name,
+            None if self.is_spoken_by(settings, default_provider) => default_provider,
+            None => speakers().next().map_or(default_provider, |(name, _)| name),
+        };
+        let own = settings.failover.config().model();
+        ModelChoice::new(match (name, own) {
+            (Some(name), _) => ModelRef::new(provider, name),
+            (None, Some(own)) if self.field.is_some() && own.provider() == provider => own.clone(),
+            (None, _) => ModelRef::default_of(provider),
+        })
+    }
+
+    /// Whether `provider` can read this request. Dialects are not translated.
+    pub(super) fn is_spoken_by(&self, settings: &Settings, provider: &str) -> bool {
+        match (self.dialect, settings.api(provider)) {
+            (Some(dialect), Some(api)) => api.dialect == dialect,
+            _ => true,
+        }
+    }
+
+    /// Whether the request can be made on `fallback`, and would differ there.
+    pub(super) fn may_fall_back_to(&self, settings: &Settings, fallback: &ModelRef) -> bool {
+        let is_the_same =
+            fallback.is_default() && fallback.provider() == self.wanted.model().provider();
+        self.field.is_some() && !is_the_same && self.is_spoken_by(settings, fallback.provider())
+    }
+
+    /// The body for `model`, if that is not the caller's own. A provider's default is the model that
+    /// the caller named.
+    pub(super) fn body_for(&self, model: &ModelRef) -> Option<String> {
+        let model = if model.is_default() {
+            self.wanted.model()
+        } else {
+            model
+        };
+        self.field
+            .as_ref()
+            .filter(|_| !model.is_default())?
+            .with_model(model.model())
+    }
+
+    /// Gives `head` the address and the credential of `target`.
+    pub(super) fn address(
+        &self,
+        settings: &Settings,
+        head: &mut Parts,
+        target: &Target,
+    ) -> Result<(), Error> {
+        let sign = |scheme: &Scheme, head: &mut Parts| {
+            scheme
+                .sign(&mut head.headers, target.credential())
+                .map_err(Error::new)
+        };
+        if let Some(scheme) = &settings.scheme {
+            return sign(scheme, head);
+        }
+        remove_keys(&mut head.headers);
+        let Some(api) = settings.api(target.model().provider()) else {
+            return sign(&Scheme::of(self.dialect), head);
+        };
+
+        let mut query: Vec<_> = head.uri.query().unwrap_or_default().split('&').collect();
+        for (_, other) in &settings.providers {
+            // The caller's client may have been set up with any provider's key and query.
+            query.retain(|pair| !other.query.split('&').any(|theirs| theirs == *pair));
+            if let Some(name) = &other.key_header {
+                head.headers.remove(name);
+            }
+        }
+        query.retain(|pair| !pair.is_empty());
+        let is_as_addressed = target.model().provider() == self.wanted.model().provider()
+            && api.route_of(&head.uri).is_some();
+        if !is_as_addressed {
+            remove_account(&mut head.headers);
+        }
+        let uri = api.uri(self.below_the_base(settings, head), &query.join("&"));
+        head.uri = uri.map_err(|error| bad_request(format!("the URL is malformed: {error}")))?;
+        head.headers.remove(header::HOST);
+        for (name, value) in &api.headers {
+            // The beta flags are a list, and the caller's go with its body.
+            let added = if name == "anthropic-beta" {
+                head.headers.try_append(name, value.clone()).map(drop)
+            } else {
+                head.headers.try_insert(name, value.clone()).map(drop)
+            };
+            added.map_err(|_| bad_request("the request has too many headers"))?;
+        }
+        match &api.key_header {
+            Some(name) => sign(&Scheme::Header(name.clone()), head),
+            None => sign(&Scheme::of(Some(api.dialect)), head),
+        }
+    }
+
+    /// The part of the path that is the same at every provider, such as `/chat/completions`.
+    fn below_the_base<'a>(&self, settings: &Settings, head: &'a Parts) -> &'a str {
+        let path = head.uri.path();
+        let routes = settings
+            .providers
+            .iter()
+            .filter_map(|(_, api)| api.route_of(&head.uri));
+        match (self.endpoint, routes.min_by_key(|route| route.len())) {
+            (Endpoint::Chat(route, _), _) | (_, Some(route)) => route,
+            _ => path
+                .find("/v1/")
+                .map_or(path, |at| &path[at + "/v1".len()..]),
+        }
+    }
+}
+
+/// Whether a server or a client could resolve `path` to a place outside a base URL before it.
+fn leaves_the_base(path: &str) -> bool {
+    let plain = path
+        .to_ascii_lowercase()
+        .replace("%2e", ".")
+        .replace("%2f", "/")
+        .replace("%5c", "/");
+    !path.starts_with('/') || plain.split(['/', '\\']).any(|segment| segment == "..")
+}
+
+fn bad_request(message: impl Into<String>) -> Error {
+    Error::new(LlmError::new(ErrorClass::Format, message))
+}

@@ -1,0 +1,87 @@
+use std::task::{Context, Poll};
+
+use http::{Request, Response};
+use tokio::time::{Instant, sleep};
+use tower::Service;
+
+use super::{
+    HttpRetryLayer,
+    rules::{Rules, for_any_preset},
+};
+use crate::{
+    message::Error,
+    util::{after, inner_accessors, ready, take_ready},
+    web::{
+        ResponseFuture,
+        client::{
+            HttpClient, ReplayBody,
+            fault::Fault,
+            inspect::{Finding, StayedSilent, inspect, refuse_compression},
+        },
+    },
+};
+
+/// The service of [`HttpRetryLayer`] and [`LlmRetryLayer`](super::LlmRetryLayer).
+#[derive(Clone, Debug)]
+pub struct HttpRetry<S> {
+    pub(super) inner: S,
+    pub(super) layer: HttpRetryLayer,
+}
+
+impl<S> HttpRetry<S> {
+    inner_accessors!();
+}
+
+impl<S, B> Service<Request<B>> for HttpRetry<S>
+where
+    S: HttpClient<B>,
+    B: Clone + Send + 'static,
+{
+    type Response = Response<ReplayBody<S::Body>>;
+    type Error = Error;
+    type Future = ResponseFuture<Result<Self::Response, Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let (mut head, body) = request.into_parts();
+        if self.layer.is_for_llm {
+            refuse_compression(&mut head.headers);
+        }
+        let mut rules = Rules::new(&self.layer, &head);
+        let (mut client, retry) = (take_ready(&mut self.inner), self.layer.retry.clone());
+        ResponseFuture::new(async move {
+            let mut attempt = 1;
+            loop {
+                let call = client.call(Request::from_parts(head.clone(), body.clone()));
+                let (last, fault) = match call.await.map_err(Error::new) {
+                    Err(error) => (Err(error.clone()), Fault::of_client(error)),
+                    Ok(response) => {
+                        let output_by = rules
+                            .first_output_wait
+                            .map(|wait| after(Instant::now(), wait));
+                        match inspect(response, output_by, &rules.secrets).await {
+                            (response, Finding::Failed(fault)) => (Ok(response), fault),
+                            (response, Finding::Fine) => return Ok(response),
+                            (mut response, Finding::Silent) => {
+                                response.extensions_mut().insert(StayedSilent);
+                                return Ok(response);
+                            }
+                        }
+                    }
+                };
+                rules.was_refused = fault.stage.was_refused();
+                let Some(delay) = retry.next_delay(attempt, &for_any_preset(fault), &rules) else {
+                    return last;
+                };
+                // Frees the connection before the wait.
+                drop(last);
+                sleep(delay).await;
+                ready(&mut client).await?;
+                attempt += 1;
+            }
+        })
+    }
+}
