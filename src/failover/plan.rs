@@ -2,8 +2,8 @@
 
 use super::{
     FailoverConfig, Scope,
-    classify::Failure,
     clock::Moment,
+    failure::Failure,
     health::{Cooling, Standing},
     pool::{Member, Pool},
 };
@@ -117,6 +117,13 @@ impl Plan {
             sat_out: None,
             blocked_since: None,
         }
+    }
+
+    /// Leaves out the fallbacks that this request cannot use.
+    pub(super) fn retain_fallbacks(&mut self, may_use: impl Fn(&ModelRef) -> bool) {
+        let wanted = self.wanted().clone();
+        self.models
+            .retain(|(model, _)| *model == wanted || may_use(model));
     }
 
     pub(super) fn wanted(&self) -> &ModelRef {

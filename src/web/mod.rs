@@ -9,6 +9,8 @@
 //! | a server | [`DirectiveLayer`] | [`for_json`](crate::DirectiveLayer::for_json) |
 //! | a client | [`FailoverLayer`] | [`for_bearer`] or [`for_header`](crate::FailoverLayer::for_header) |
 //! | a client | [`PerRequestRetryLayer`] | [`for_http`] |
+//! | a client of an LLM's API | [`FailoverLayer`] | [`for_llm`](crate::FailoverLayer::for_llm) |
+//! | a client of an LLM's API | [`PerRequestRetryLayer`] | [`for_llm`](crate::PerRequestRetryLayer::for_llm) |
 //!
 //! With default settings, a 2xx from a server layer means that the handler has completed all that
 //! the request carried, and within the dedupe window it does so once.
@@ -41,10 +43,13 @@
 mod client;
 mod literal;
 mod server;
-mod slot;
 
 pub use self::{
-    client::{HttpClient, HttpFailover, HttpFailoverLayer, HttpRetry, HttpRetryLayer},
+    client::{
+        BufferBody, BufferBodyLayer, BufferError, FailedResponse, HttpClient, HttpFailover,
+        HttpFailoverLayer, HttpRetry, HttpRetryLayer, LlmApi, LlmFailoverLayer, LlmRetryLayer,
+        ReplayBody, RequestBody,
+    },
     literal::OrLiteral,
     server::{
         BodyError, Burst, FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe,

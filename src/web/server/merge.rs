@@ -153,7 +153,10 @@ impl<S: Handler<Bytes>> Call<S> {
 
         let hooks: HeldHooks = hooks.into_iter().collect();
         let verdict = match &result {
-            _ if is_success(&result) => Ok(hooks.run().await),
+            _ if is_success(&result) => {
+                hooks.run().await;
+                Ok(())
+            }
             Ok(response) => Err(format!("the handler answered {}", response.status())),
             Err(_) => Err("the handler failed".to_owned()),
         };
