@@ -5,7 +5,7 @@ use std::{hint::black_box, time::Duration};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use text_splitter::{MarkdownSplitter, TextSplitter};
 use tower_reply::{
-    chunker::{Break, ChunkOptions, Chunker, ReasoningTags, Segment, SilenceGate},
+    chunker::{Break, ChunkOptions, Chunker, ReplyFilter},
     markup::Format,
 };
 
@@ -99,13 +99,9 @@ fn reply(c: &mut Criterion) {
 }
 
 fn filter(deltas: &[&str]) {
-    let (mut tags, mut gate) = (ReasoningTags::default(), SilenceGate::default());
+    let mut filter = ReplyFilter::default();
     for delta in deltas {
-        tags.push(delta, |segment| {
-            if let Segment::Text(text) = segment {
-                gate.push(text, |text| _ = black_box(text));
-            }
-        });
+        filter.push(delta, |segment| _ = black_box(segment));
     }
 }
 

@@ -33,6 +33,7 @@ use crate::{
     DirectiveLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
     RateLimitLayer, SessionLayer,
     command::Commands,
+    llm::EmptyReplyLayer,
     markup::Format,
     message::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxError, BoxLlm, BoxSink, ChannelSink, Delivery,
@@ -112,7 +113,7 @@ impl DefaultStack {
             session: place(SessionLayer::default(), BoxAnswer::new),
             failover: Box::new(identity),
             llm_retry: place(PerRequestRetryLayer::llm(), BoxLlm::new),
-            llm: BoxLlm::new(llm),
+            llm: BoxLlm::new(EmptyReplyLayer::new().layer(llm)),
             chunk: place(ChunkLayer::new(format), BoxDeliverySink::new),
             human_delay: place(HumanDelayLayer::natural(), BoxSink::new),
             send_retry: place(PerRequestRetryLayer::default(), BoxSink::new),

@@ -27,6 +27,12 @@ impl Allowance {
         None
     }
 
+    /// Gives back the places of `unsent` admitted messages, and of those that were not admitted.
+    pub(super) fn retract(&mut self, unsent: usize) {
+        let admitted = self.used.min(self.most.saturating_sub(1));
+        (self.used, self.last) = (admitted.saturating_sub(unsent), None);
+    }
+
     pub(super) fn is_exceeded(&self) -> bool {
         self.used > self.most
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::Chunk;
+use super::{Chunk, unopened::UnopenedReasoning};
 use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker, ReasoningTags},
     markup::Format,
@@ -18,6 +18,7 @@ pub(super) struct Config {
     pub(super) options: ChunkOptions,
     pub(super) streaming: Streaming,
     pub(super) tags: ReasoningTags,
+    pub(super) unopened: Arc<UnopenedReasoning>,
     pub(super) read_ahead: usize,
 }
 
@@ -44,6 +45,7 @@ impl ChunkLayer {
             options: ChunkOptions::default(),
             streaming: Streaming::Block,
             tags: ReasoningTags::default(),
+            unopened: Arc::default(),
             read_ahead: 64 << 10,
         }))
     }

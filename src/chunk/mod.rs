@@ -5,8 +5,9 @@
 //! [`ChannelSink`](crate::ChannelSink) one at a time, in order. It goes on reading the model while
 //! a piece is delayed or retried, up to a cap.
 //!
-//! - Reasoning, in events or in `<think>` tags, stays out of the answer. A reply that is only
-//!   `NO_REPLY` sends nothing.
+//! - Reasoning, and whatever else a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, stays out of
+//!   the answer. A reply that is only `NO_REPLY` sends nothing. Any other that the filter leaves
+//!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error.
 //! - If the stream breaks before anything was sent, nothing is. If it breaks later, what has
 //!   arrived is sent, and then the stream's error is returned.
 //! - Past the format's [cap on messages](crate::markup::Format::with_max_messages), the stream is
@@ -48,6 +49,7 @@ mod sender;
 mod service;
 mod shaper;
 mod stamp;
+mod unopened;
 
 pub use self::{
     error::Undelivered,

@@ -41,6 +41,11 @@ impl Outbox {
         self.bytes
     }
 
+    pub(super) fn retain(&mut self, keep: impl FnMut(&Planned) -> bool) {
+        self.queue.retain(keep);
+        self.bytes = self.queue.iter().map(size).sum();
+    }
+
     pub(super) fn mark_last_final(&mut self) {
         if let Some(last) = self.queue.back_mut() {
             last.kind = PieceKind::Final;

@@ -205,6 +205,14 @@ impl Plan {
         self.outbox = Outbox::default();
     }
 
+    /// Forgets the text of the answer that has not been sent, and keeps what is shown beside it.
+    pub(super) fn retract_answer(&mut self) {
+        self.answer.restart();
+        let queued = self.outbox.queued().len();
+        self.outbox.retain(|planned| planned.source.is_none());
+        self.allowance.retract(queued - self.outbox.queued().len());
+    }
+
     /// Queues all the text so far, so that what comes next follows it.
     fn interrupt(&mut self) {
         self.end_reasoning();

@@ -123,7 +123,8 @@ impl Reader {
         .await;
         if self.reply.take().is_some() {
             self.was_cut_off = true;
-            self.shaper.finish();
+            // The answer may have been still to come.
+            let _is_empty = self.shaper.finish();
             self.record();
         }
         self.is_complete()
@@ -139,7 +140,9 @@ impl Reader {
             journal.update(|transcript| {
                 transcript.waiting.clone_from(self.plan().queued());
                 transcript.complete = self.is_complete();
-                transcript.at_token_limit = self.shaper.finish_reason == Some(FinishReason::Length);
+                let reason = self.shaper.finish_reason;
+                transcript.at_token_limit = reason == Some(FinishReason::Length);
+                transcript.ended_early = reason.is_some_and(|reason| !reason.is_whole());
             });
         }
     }
@@ -184,14 +187,16 @@ impl Reader {
 
     fn end(&mut self) {
         self.reply = None;
-        self.shaper.finish();
+        if let Err(empty) = self.shaper.finish() {
+            self.break_off(Error::new(empty));
+        }
     }
 
     fn break_off(&mut self, error: Error) {
         self.reply = None;
         self.error = Some(error);
         if self.turn.is_visible() {
-            self.shaper.finish();
+            let _is_empty = self.shaper.finish();
         } else {
             // Sending nothing keeps the message safe to redeliver.
             self.shaper.restart();

@@ -55,9 +55,10 @@ where
             }
         }
     }
-    let at_limit =
-        journal.read(|record| record.transcript.as_ref().map(|rest| rest.at_token_limit));
-    let reason = (at_limit == Some(true)).then_some(FinishReason::Length);
+    let reason = journal.read(|record| match record.transcript.as_ref()? {
+        rest if rest.at_token_limit => Some(FinishReason::Length),
+        rest => rest.ended_early.then_some(FinishReason::Other),
+    });
     Ok(Receipts::from(receipts).with_finish_reason(reason))
 }
 

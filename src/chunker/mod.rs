@@ -21,8 +21,8 @@
 //! # Ok::<(), tower_reply::chunker::ChunkError>(())
 //! ```
 //!
-//! Two filters go before it, to keep back what must not be sent: [`ReasoningTags`] and
-//! [`SilenceGate`]. All three are plain synchronous types that work without tower.
+//! A [`ReplyFilter`] goes before it, to keep back what must not be sent. [`ReasoningTags`] and
+//! [`SilenceGate`] are two of its parts. All are plain synchronous types that work without tower.
 
 mod boundaries;
 mod breaks;
@@ -31,25 +31,23 @@ mod code_context;
 mod cutter;
 mod draft;
 mod early;
+mod filter;
 mod fragment;
 mod meaning;
 mod options;
 mod piece;
 mod progress;
-mod reasoning;
 mod repair;
 mod ruler;
 mod scan;
 mod search;
 mod settings;
-mod silence;
 mod stream;
 mod syntax;
 
 pub use self::{
+    filter::{ReasoningTags, Remainder, ReplyFilter, Segment, SilenceGate},
     options::{Break, ChunkError, ChunkMode, ChunkOptions},
     piece::Piece,
-    reasoning::{ReasoningTags, Segment},
-    silence::SilenceGate,
     stream::Chunker,
 };

@@ -64,7 +64,7 @@ where
 pub struct Notices {
     /// Nothing of the answer arrived.
     pub failed: String,
-    /// The answer broke off after some of it had arrived.
+    /// The answer broke off after some of it had arrived, or the provider ended it early.
     #[serde(alias = "cutShort")]
     pub cut_short: String,
     /// The model reached its token limit.

@@ -160,6 +160,9 @@ where
             Ok(receipts) if receipts.finish_reason() == Some(FinishReason::Length) => {
                 (&*notices.token_limit, Ok(Outcome::Answered))
             }
+            Ok(receipts) if receipts.finish_reason().is_some_and(|why| !why.is_whole()) => {
+                (&*notices.cut_short, Ok(Outcome::Answered))
+            }
             Ok(receipts) if receipts.sent().is_empty() => return Ok(Outcome::Silent),
             Ok(_) => return Ok(Outcome::Answered),
             Err(error) => {

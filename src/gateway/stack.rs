@@ -12,9 +12,10 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    Address, CommandLayer, Error, Outcome, PerRequestRetryLayer, QueueLayer, RateLimitLayer,
-    SessionLayer,
+    Address, CommandLayer, Error, Outcome, PerRequestRetryLayer, Prompt, QueueLayer,
+    RateLimitLayer, SessionLayer,
     channel::{Downloader, terminal::Terminal},
+    chunker::ReasoningTags,
     command::{Commands, Status},
     failover::{HealthStore, MemoryHealthStore, ProfileState, ProfileStatus},
     markup::Format,
@@ -170,6 +171,7 @@ impl Shared {
         // An inbox answers before the turn, so the turn's outcome is counted below it too.
         let count = (self.storage.as_ref()).map(|_| MapResultLayer::new(self.count(label)));
         let timing = self.metrics.clone();
+        let tags = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new);
 
         let bot = ServiceBuilder::new()
             .option_layer(count)
@@ -189,6 +191,13 @@ impl Shared {
             )
             .option_layer(config.inbound.download(ends.downloader))
             .layer(sessions)
+            .map_request(move |mut prompt: Prompt| {
+                // The provider judges by the channel's tags whether a reply is empty.
+                if let Some(tags) = &tags {
+                    prompt.extensions_mut().insert(tags.clone());
+                }
+                prompt
+            })
             .service(self.models.llm.clone());
         Ok(BoxBot::new(bot))
     }

@@ -193,6 +193,8 @@ struct ReplyV1 {
     draft: Option<Arc<str>>,
     complete: bool,
     at_token_limit: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    ended_early: bool,
     delivered: String,
     for_history: bool,
 }
@@ -243,6 +245,7 @@ impl Progress {
             draft: reply.draft,
             complete: reply.complete,
             at_token_limit: reply.at_token_limit,
+            ended_early: reply.ended_early,
             delivered: reply.delivered,
             for_history: reply.for_history,
         });
@@ -270,6 +273,7 @@ impl Progress {
             draft: transcript.draft.clone(),
             complete: transcript.complete,
             at_token_limit: transcript.at_token_limit,
+            ended_early: transcript.ended_early,
             delivered: transcript.delivered.clone(),
             for_history: transcript.for_history,
         });

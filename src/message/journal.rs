@@ -60,6 +60,8 @@ pub(crate) struct Transcript {
     /// Whether the pieces reach the end of the reply.
     pub(crate) complete: bool,
     pub(crate) at_token_limit: bool,
+    /// Whether the model stopped, for whatever reason, before it was done.
+    pub(crate) ended_early: bool,
     /// The Markdown that the pieces with a receipt cover.
     pub(crate) delivered: String,
     /// Whether a session waits to be told what the chat saw.

@@ -165,6 +165,14 @@ pub enum FinishReason {
     Other,
 }
 
+impl FinishReason {
+    /// Whether the model said all that it meant to. After any other reason, the chat is told that
+    /// the reply is incomplete.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Stop | Self::ToolCalls)
+    }
+}
+
 /// What one model call used, counted alike for every provider.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]

@@ -76,6 +76,8 @@ pub(crate) struct Presentation {
     pub(crate) verbose: Verbose,
     pub(crate) reasoning: ShowReasoning,
     pub(crate) prefix: Option<Arc<str>>,
+    /// The header of the envelope that the model reads, which the chat must not see copied.
+    pub(crate) header: Option<Arc<str>>,
 }
 
 impl Turn {

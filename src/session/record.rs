@@ -8,8 +8,9 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt};
 
-use super::{SessionKey, SessionState, compact::without_reasoning, layer::Config, state::Exchange};
+use super::{SessionKey, SessionState, layer::Config, state::Exchange};
 use crate::{
+    chunker::ReplyFilter,
     message::{
         Answerer, Ending, Error, Event, Journal, Message, ModelRef, Reply, Think, Totals, Turn,
     },
@@ -206,7 +207,8 @@ impl Stream for Observed {
                 .unmanaged
                 .take()
                 .map_or_else(RunToEnd::done, |(entry, answer)| {
-                    RunToEnd::new(entry.write(error.is_none().then(|| without_reasoning(&answer))))
+                    let filtered = || ReplyFilter::default().answer_in(&answer);
+                    RunToEnd::new(entry.write(error.is_none().then(filtered)))
                 });
             self.closing = Some((write, error));
         }

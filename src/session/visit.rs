@@ -15,8 +15,9 @@ use super::{
 };
 use crate::{
     message::{
-        BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, skip_gap,
+        BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Presentation,
+        Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
+        skip_gap,
     },
     util::lock,
 };
@@ -138,6 +139,10 @@ where
         // An owner's setting must not elevate the others in a group.
         settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
 
+        let asked_at = message.sent_at().unwrap_or_else(|| (config.clock)());
+        let question = config
+            .envelope
+            .wrap(message, asked_at, state.last_message_at);
         let turn = message.turn().clone();
         let (verbose, reasoning) = (
             settings.verbose.unwrap_or_default(),
@@ -147,6 +152,7 @@ where
             verbose,
             reasoning,
             prefix: None,
+            header: header_of(&question, message),
         });
         let prefix = config.reply_prefix.clone().map(|template| Prefix {
             template,
@@ -157,10 +163,6 @@ where
             prefix.show_for(settings.model.as_ref().map(ModelChoice::model));
         }
 
-        let asked_at = message.sent_at().unwrap_or_else(|| (config.clock)());
-        let question = config
-            .envelope
-            .wrap(message, asked_at, state.last_message_at);
         let tally = Arc::new(Mutex::new(Tally::default()));
         lock(&tally).is_one_off = settings.model != self.settings(&state).model;
         let (key, resets) = (self.key.clone(), state.resets);
@@ -293,4 +295,16 @@ where
             compacted,
         }
     }
+}
+
+/// The header that the envelope has put before the text of `message`, if any.
+fn header_of(question: &Message, message: &Inbound) -> Option<Arc<str>> {
+    let Some(Part::Text(text)) = question.parts().first() else {
+        return None;
+    };
+    let is_bare = !message.text().is_empty() && text.starts_with(message.text());
+    let end = text
+        .find(']')
+        .filter(|_| text.starts_with('[') && !is_bare)?;
+    Some(text[..=end].into())
 }

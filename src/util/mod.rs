@@ -5,6 +5,7 @@
 mod backoff;
 mod batch;
 mod dedupe_key;
+mod event_filter;
 mod future;
 mod listener;
 mod secrets;
@@ -24,6 +25,7 @@ use tokio::time::Instant;
 pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
 pub(crate) use self::{
     batch::{Batch, Membership},
+    event_filter::EventFilter,
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
     listener::RetryListener,
     secrets::Secrets,

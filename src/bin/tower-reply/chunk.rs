@@ -9,9 +9,7 @@ use std::{
 
 use tower_reply::{
     BoxError,
-    chunker::{
-        ChunkError, ChunkMode, ChunkOptions, Chunker, Piece, ReasoningTags, Segment, SilenceGate,
-    },
+    chunker::{ChunkError, ChunkMode, ChunkOptions, Chunker, Piece, ReplyFilter, Segment},
     markup::Format,
 };
 
@@ -75,7 +73,7 @@ enum Failure {
 pub fn run(args: Args) -> Result<(), BoxError> {
     let mut printer = Printer {
         chunker: args.chunker()?,
-        filters: (!args.raw).then(Filters::default),
+        filters: (!args.raw).then(ReplyFilter::default),
         out: BufWriter::with_capacity(BLOCK_BYTES, io::stdout().lock()),
         json: args.json,
         token_size: args.token_size,
@@ -119,37 +117,18 @@ impl Args {
 }
 
 /// Keeps back what `ChunkLayer` would.
-#[derive(Default)]
-struct Filters {
-    tags: ReasoningTags,
-    gate: SilenceGate,
-}
-
-impl Filters {
-    fn push(&mut self, token: &str, chunker: &mut Chunker) {
-        self.tags.push(
-            token,
-            #[inline(always)]
-            |part| pass(part, &mut self.gate, chunker),
-        );
-    }
-
-    fn finish(&mut self, chunker: &mut Chunker) {
-        self.tags.finish(|part| pass(part, &mut self.gate, chunker));
-        self.gate.finish(|text| chunker.push(text));
-    }
-}
-
 #[inline(always)]
-fn pass(part: Segment<'_>, gate: &mut SilenceGate, chunker: &mut Chunker) {
-    if let Segment::Text(text) = part {
-        gate.push(text, |text| chunker.push(text));
+fn pass(part: Segment<'_>, chunker: &mut Chunker) {
+    match part {
+        Segment::Text(text) => chunker.push(text),
+        Segment::Retract => chunker.reset(),
+        _ => {}
     }
 }
 
 struct Printer<W> {
     chunker: Chunker,
-    filters: Option<Filters>,
+    filters: Option<ReplyFilter>,
     out: W,
     json: bool,
     token_size: Option<NonZeroUsize>,
@@ -195,7 +174,7 @@ impl<W: Write> Printer<W> {
             let token;
             (token, text) = text.split_at(end);
             match &mut self.filters {
-                Some(filters) => filters.push(token, &mut self.chunker),
+                Some(filters) => filters.push(token, |part| pass(part, &mut self.chunker)),
                 None => self.chunker.push(token),
             }
             while let Some(piece) = self.chunker.next_piece() {
@@ -208,7 +187,7 @@ impl<W: Write> Printer<W> {
 
     fn finish(&mut self) -> io::Result<()> {
         if let Some(filters) = &mut self.filters {
-            filters.finish(&mut self.chunker);
+            filters.finish(|part| pass(part, &mut self.chunker));
         }
         self.chunker.finish();
         while let Some(piece) = self.chunker.next_piece() {

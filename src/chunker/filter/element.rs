@@ -1,0 +1,54 @@
+use super::tag_syntax::Tag;
+
+/// An element whose closing tag has not come yet.
+#[derive(Clone, Debug)]
+pub(super) struct Element {
+    pub(super) name: usize,
+    /// How many tags of each name are open inside it.
+    nested: Vec<usize>,
+    /// Whether its current line has an odd number of backticks.
+    after_backtick: bool,
+    /// Its tag and its content so far, if they are text unless it is closed.
+    pub(super) unconfirmed: Option<(String, String)>,
+}
+
+impl Element {
+    pub(super) fn new(name: usize, unconfirmed_tag: Option<&str>) -> Self {
+        Self {
+            name,
+            nested: Vec::new(),
+            after_backtick: false,
+            unconfirmed: unconfirmed_tag.map(|tag| (tag.to_owned(), String::new())),
+        }
+    }
+
+    pub(super) fn count_backticks(&mut self, content: &str) {
+        self.after_backtick = content.bytes().fold(self.after_backtick, |odd, byte| {
+            !matches!(byte, b'\r' | b'\n') && odd != (byte == b'`')
+        });
+    }
+
+    /// Counts a tag, and says so, if it opens or closes an element inside this one.
+    pub(super) fn nests(&mut self, tag: Tag) -> bool {
+        // The first closing tag of its own name ends it, so that no answer is lost.
+        if tag.name == self.name {
+            return !tag.closing;
+        }
+        self.nested.resize(self.nested.len().max(tag.name + 1), 0);
+        let count = &mut self.nested[tag.name];
+        let nests = !tag.closing || *count > 0;
+        *count = count.saturating_add_signed(if tag.closing { -1 } else { 1 });
+        nests
+    }
+
+    /// Whether the tag before `rest` ends a code span, if that is clear yet. Reasoning is
+    /// too careless with its backticks to trust more: to overlook its end would lose the answer.
+    pub(super) fn quotes(&self, rest: &str, is_last: bool) -> Option<bool> {
+        match rest.as_bytes() {
+            _ if !self.after_backtick => Some(false),
+            [] | [b'`'] if !is_last => None,
+            [b'`', next, ..] => Some(*next != b'`' && !next.is_ascii_alphanumeric()),
+            _ => Some(false),
+        }
+    }
+}

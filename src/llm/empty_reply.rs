@@ -1,0 +1,141 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use futures::{Stream, StreamExt};
+use tower::{Layer, Service};
+
+use super::ResponseFuture;
+use crate::{
+    chunker::ReasoningTags,
+    message::{BoxError, Error, Event, FinishReason, Prompt, Reply},
+    util::{EventFilter, inner_accessors},
+};
+
+/// Fails a reply of which the chat would see nothing, so that failover gives the next model its try.
+///
+/// Such a reply has only what a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, or only a tool
+/// call where the prompt offers no tool. It ends in an error of the class
+/// [`EmptyReply`](crate::message::ErrorClass::EmptyReply). No event is changed, and `NO_REPLY` is no
+/// error. [`ReasoningTags`] in the prompt's extensions replace the default ones.
+///
+/// The providers and [`DefaultStack`](crate::DefaultStack) do this already. Put it between failover
+/// and a model service of your own.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
+/// use tower::{ServiceBuilder, ServiceExt};
+/// use tower_reply::{BoxError, Prompt, Reply, llm::EmptyReplyLayer};
+///
+/// let llm = ServiceBuilder::new()
+///     .layer(EmptyReplyLayer::new())
+///     .service_fn(async |_: Prompt| Ok::<_, BoxError>(Reply::text("<think>Hm.</think>")));
+/// assert!(llm.oneshot(Prompt::user("hi")).await?.into_text().await.is_err());
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct EmptyReplyLayer;
+
+/// The service of [`EmptyReplyLayer`].
+#[derive(Clone, Debug)]
+pub struct EmptyReply<S> {
+    inner: S,
+}
+
+impl EmptyReplyLayer {
+    /// The layer. It has no settings.
+    pub fn new() -> Self {
+        Self
+    }
+}
+
+impl<S> Layer<S> for EmptyReplyLayer {
+    type Service = EmptyReply<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        EmptyReply { inner }
+    }
+}
+
+impl<S> EmptyReply<S> {
+    inner_accessors!();
+}
+
+impl<S> Service<Prompt> for EmptyReply<S>
+where
+    S: Service<Prompt, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
+{
+    type Response = Reply;
+    type Error = Error;
+    type Future = ResponseFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, prompt: Prompt) -> ResponseFuture {
+        let call = self.inner.call(prompt.clone());
+        ResponseFuture::new(async move {
+            let reply = call.await.map_err(Error::new)?;
+            Ok(fail_if_empty(reply, &prompt))
+        })
+    }
+}
+
+pub(super) fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
+    let tags = prompt.extensions().get::<ReasoningTags>().cloned();
+    let has_tools = !prompt.tools().is_empty();
+    Reply::new(Checked {
+        reply,
+        filter: Some(EventFilter::new(
+            tags.unwrap_or_default(),
+            prompt.turn(),
+            has_tools,
+        )),
+        finish: None,
+        after_finish: None,
+    })
+}
+
+struct Checked {
+    reply: Reply,
+    /// Gone once the reply has ended.
+    filter: Option<EventFilter>,
+    /// Held until it is clear whether it is the last event, in whose place the error would come.
+    finish: Option<FinishReason>,
+    after_finish: Option<Result<Event, Error>>,
+}
+
+impl Stream for Checked {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        while let Some(filter) = &mut this.filter {
+            let next = match this.after_finish.take() {
+                Some(item) => Some(item),
+                None => ready!(this.reply.poll_next_unpin(cx)),
+            };
+            if next.is_none() {
+                let verdict = filter.finish(|_| {});
+                this.filter = None;
+                verdict.map_err(Error::new)?;
+            }
+            if let Some(reason) = this.finish.take() {
+                this.after_finish = next;
+                return Poll::Ready(Some(Ok(Event::Finish(reason))));
+            }
+            if let (Some(Ok(event)), Some(filter)) = (&next, &mut this.filter) {
+                filter.push(event, |_| {});
+                if let Event::Finish(reason) = event {
+                    this.finish = Some(*reason);
+                    continue;
+                }
+            }
+            return Poll::Ready(next);
+        }
+        Poll::Ready(None)
+    }
+}

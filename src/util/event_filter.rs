@@ -1,0 +1,75 @@
+use crate::{
+    chunker::{ReasoningTags, Remainder, ReplyFilter, Segment},
+    message::{ErrorClass, Event, FinishReason, LlmError, Turn},
+};
+
+/// A [`ReplyFilter`] over the events of a reply, which knows whether they leave the chat anything.
+pub(crate) struct EventFilter {
+    pub(crate) text: ReplyFilter,
+    /// Whether anyone will answer a tool call.
+    has_tools: bool,
+    seen: Seen,
+}
+
+#[derive(Default)]
+struct Seen {
+    reasoning: bool,
+    tool_call: bool,
+    /// A file, or the result of a tool, which must not be run again by another model.
+    effect: bool,
+    finish_reason: Option<FinishReason>,
+}
+
+impl EventFilter {
+    pub(crate) fn new(tags: ReasoningTags, turn: &Turn, has_tools: bool) -> Self {
+        let mut text = ReplyFilter::new(tags);
+        if let Some(header) = turn.presentation().header {
+            text = text.with_header(header);
+        }
+        Self {
+            text,
+            has_tools,
+            seen: Seen::default(),
+        }
+    }
+
+    /// Takes an event, and calls `emit` with the segments of text that are now clear. Says whether
+    /// the event is a tool call that interrupts a fence.
+    #[inline]
+    pub(crate) fn push(&mut self, event: &Event, emit: impl FnMut(Segment<'_>)) -> bool {
+        match event {
+            Event::Text(delta) => self.text.push(delta, emit),
+            Event::Reasoning(_) => self.seen.reasoning = true,
+            Event::ToolCall(_) => {
+                self.seen.tool_call = true;
+                return self.text.pause(emit);
+            }
+            Event::ToolResult(_) | Event::Attachment(_) => self.seen.effect = true,
+            Event::Finish(reason) => self.seen.finish_reason = Some(*reason),
+            Event::Restart => self.reset(),
+            Event::Model(_) | Event::Note(_) | Event::Usage(_) | Event::Opaque(_) => {}
+        }
+        false
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.text.reset();
+        self.seen = Seen::default();
+    }
+
+    /// Ends the reply. It fails if the model wrote something, and nothing of it is an answer.
+    pub(crate) fn finish(&mut self, emit: impl FnMut(Segment<'_>)) -> Result<(), LlmError> {
+        let (remainder, seen) = (self.text.finish(emit), std::mem::take(&mut self.seen));
+        let problem = match remainder {
+            Remainder::Answer | Remainder::Silence => return Ok(()),
+            _ if seen.effect || (seen.tool_call && self.has_tools) => return Ok(()),
+            _ if seen.tool_call => "the model only called a tool, and none was offered",
+            Remainder::AllHidden => "the model wrote only reasoning or markup, and no answer",
+            // The chat is told of the limit.
+            Remainder::Blank if seen.finish_reason == Some(FinishReason::Length) => return Ok(()),
+            Remainder::Blank if seen.reasoning => "the model only reasoned, and gave no answer",
+            Remainder::Blank => return Ok(()),
+        };
+        Err(LlmError::new(ErrorClass::EmptyReply, problem))
+    }
+}
