@@ -52,7 +52,7 @@
 //! | Feature | Adds |
 //! | --- | --- |
 //! | `client` | the default HTTP client, hyper with rustls |
-//! | `openai`, `anthropic` | a provider |
+//! | `openai`, `responses`, `anthropic` | a provider |
 //! | `agent` | an HTTP service of your own as the model |
 //! | `oauth` | a token endpoint for OAuth profiles |
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |

@@ -71,7 +71,8 @@ pub struct DownloadLayer {
 }
 
 impl DownloadLayer {
-    /// Fetches up to 10 images of a message, each of up to 3.5 MB, which every provider takes.
+    /// Fetches up to 10 images of a message, each of up to 3.5 MB. A provider leaves out those
+    /// that would take a request past its API's limits.
     pub fn new(downloader: Downloader) -> Self {
         Self {
             downloader,

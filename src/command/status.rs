@@ -21,6 +21,7 @@ pub struct Status {
     profile: Option<(String, CredentialKind)>,
     fallback: Option<ModelRef>,
     tokens: Option<(u64, u64)>,
+    cache: Option<(u64, u64)>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
     context_size: Option<u64>,
@@ -67,6 +68,7 @@ impl Status {
                 .map(|(id, kind)| (id.to_string(), *kind)),
             fallback: fallback.map(|last| last.model.clone()),
             tokens: report.totals.tokens,
+            cache: Some(report.totals.cache).filter(|tokens| *tokens != (0, 0)),
             cost: report.totals.cost,
             context_tokens: report.context_tokens,
             context_size: last.and_then(|last| last.context_size),
@@ -105,6 +107,12 @@ impl Status {
     /// Sets the session's total tokens.
     pub fn with_tokens(mut self, input: u64, output: u64) -> Self {
         self.tokens = Some((input, output));
+        self
+    }
+
+    /// Sets how many of the input tokens were read from the provider's cache, and written to it.
+    pub fn with_cache(mut self, read: u64, written: u64) -> Self {
+        self.cache = Some((read, written));
         self
     }
 
@@ -199,6 +207,8 @@ impl fmt::Display for Status {
         let profile = (self.profile.as_ref()).map(|(id, kind)| format!("{kind} ({id})"));
         let in_and_out = |(input, output)| format!("{} in / {} out", Count(input), Count(output));
         let tokens = labelled("Tokens", self.tokens.map(in_and_out));
+        let read_and_written =
+            |(read, written)| format!("{} read / {} written", Count(read), Count(written));
         let compactions = labelled("Compactions", self.compactions);
         let updated = self.updated.map(|ago| format!("updated {} ago", Span(ago)));
         let verbose = labelled("Verbose", self.verbose);
@@ -209,6 +219,7 @@ impl fmt::Display for Status {
         line("🧠", &[labelled("Model", self.model.as_ref()), profile]);
         line("↪️", &[labelled("Fallback", self.fallback.as_ref())]);
         line("🧮", &[tokens, self.cost.map(dollars)]);
+        line("🗄️", &[labelled("Cache", self.cache.map(read_and_written))]);
         line("📚", &[self.context(), compactions]);
         line("🧵", &[labelled("Session", self.session.as_ref()), updated]);
         line("⚙️", &[labelled("Think", self.think), verbose]);

@@ -16,10 +16,10 @@ use prometheus_client::{
 use tokio::time::Instant;
 
 use crate::{
-    Error, Inbound, Outcome, PerRequestRetryLayer, Reply,
+    Error, Inbound, Outcome, PerRequestRetryLayer, Prompt, Reply,
     failover::{Exhausted, ProfileState, ProfileStatus},
     inbox::Backlog,
-    message::{Attempt, Event},
+    message::{Attempt, Event, Usage, UsageListeners},
     queue::QueueSnapshot,
 };
 
@@ -46,6 +46,7 @@ struct Instruments {
     retries: Counters<1>,
     failovers: Counters<1>,
     tokens: Counters<1>,
+    cache_tokens: Counters<1>,
     first_piece: Histogram,
 }
 
@@ -66,6 +67,7 @@ impl Metrics {
             retries: Family::default(),
             failovers: Family::default(),
             tokens: Family::default(),
+            cache_tokens: Family::default(),
             first_piece: Histogram::new(exponential_buckets(0.125, 2.0, 11)),
         }))
     }
@@ -77,7 +79,7 @@ impl Metrics {
                 self.add_messages(channel, outcome.into(), 0);
             }
         }
-        self.add_tokens(0, 0);
+        self.add_tokens(&Usage::default());
     }
 
     fn add_messages(&self, channel: &str, outcome: String, count: u64) {
@@ -85,10 +87,17 @@ impl Metrics {
         self.0.messages.get_or_create(&labels).inc_by(count);
     }
 
-    fn add_tokens(&self, input: u64, output: u64) {
-        for (direction, tokens) in [("input", input), ("output", output)] {
-            let labels = [("direction", direction.into())];
-            self.0.tokens.get_or_create(&labels).inc_by(tokens);
+    fn add_tokens(&self, usage: &Usage) {
+        let (all, cache) = (&self.0.tokens, &self.0.cache_tokens);
+        for (family, label, value, tokens) in [
+            (all, "direction", "input", usage.input_tokens),
+            (all, "direction", "output", usage.output_tokens),
+            (cache, "operation", "read", usage.cached_tokens),
+            (cache, "operation", "write", usage.cache_write_tokens),
+        ] {
+            family
+                .get_or_create(&[(label, value.into())])
+                .inc_by(tokens);
         }
     }
 
@@ -124,6 +133,12 @@ impl Metrics {
             .on_visible(move || histogram.observe(arrived.elapsed().as_secs_f64()));
     }
 
+    /// Counts the tokens of a call whose reply is not read to its end.
+    pub(super) fn watch_prompt(self, mut prompt: Prompt) -> Prompt {
+        UsageListeners::add(&mut prompt, move |usage| self.add_tokens(usage));
+        prompt
+    }
+
     /// Counts the tokens and the failed attempts in what failover gives.
     pub(super) fn watch_model(self, result: Result<Reply, Error>) -> Result<Reply, Error> {
         let reply = result.inspect_err(|error| self.count_failovers(attempts_in(error)))?;
@@ -132,7 +147,7 @@ impl Metrics {
         Ok(Reply::new(reply.inspect(move |event| {
             let failed = match event {
                 Ok(Event::Usage(usage)) => {
-                    return self.add_tokens(usage.input_tokens, usage.output_tokens);
+                    return self.add_tokens(usage);
                 }
                 Ok(Event::Model(answerer)) => &answerer.failed[..],
                 Ok(_) => return,
@@ -156,6 +171,7 @@ impl Metrics {
             retries,
             failovers,
             tokens,
+            cache_tokens,
             first_piece,
         } = &*self.0;
         let mut registry = Registry::with_prefix("tower_reply");
@@ -166,7 +182,12 @@ impl Metrics {
             "Attempts on a model and profile that failed",
             failovers.clone(),
         );
-        registry.register("tokens", "Tokens that models reported", tokens.clone());
+        registry.register("tokens", "Tokens that models used", tokens.clone());
+        registry.register(
+            "cache_tokens",
+            "Input tokens read from or written to a provider's cache",
+            cache_tokens.clone(),
+        );
         registry.register(
             "first_piece_seconds",
             "From a message to the first piece of its reply",

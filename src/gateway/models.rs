@@ -15,7 +15,7 @@ use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
     failover::{FailoverHandle, FailoverLayer, OAuth, Profile, TokenEndpoint},
-    llm::{Agent, Anthropic, OpenAi, Providers},
+    llm::{Agent, Anthropic, OpenAi, Providers, Responses},
     message::{BoxLlm, ModelRef},
 };
 
@@ -76,10 +76,11 @@ impl ModelStack {
             );
         }
         let retry = config.llm.retry.apply(retry).map_err(under("llm.retry"))?;
-        let counting = metrics.clone();
+        let (listening, counting) = (metrics.clone(), metrics.clone());
         stack.health = Some(failover.handle());
         stack.llm = BoxLlm::new(
             ServiceBuilder::new()
+                .map_request(move |prompt| listening.clone().watch_prompt(prompt))
                 .map_result(move |result| counting.clone().watch_model(result))
                 .layer(failover)
                 .layer(metrics.count_retries(retry, "model"))
@@ -161,6 +162,7 @@ fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError>
     Ok(match config.api {
         Some(Api::Agent) => configured!(Agent),
         Some(Api::Anthropic) => configured!(Anthropic),
+        Some(Api::Responses) => configured!(Responses),
         Some(Api::OpenAi) | None => configured!(OpenAi),
     })
 }

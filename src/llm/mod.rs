@@ -3,6 +3,7 @@
 //! | Service | Feature | Speaks to |
 //! | --- | --- | --- |
 //! | `OpenAi` | `openai` | Chat Completions: OpenAI, Ollama, llama.cpp, vLLM, OpenRouter, Gemini |
+//! | `Responses` | `responses` | OpenAI Responses |
 //! | `Anthropic` | `anthropic` | Anthropic Messages |
 //! | `Agent` | `agent` | a `Router` or a URL of your own, in JSON or server-sent events |
 //! | [`Providers`] | | whichever of several services a prompt names |
@@ -34,7 +35,9 @@ mod empty_reply;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;
-#[cfg(any(feature = "agent", feature = "anthropic", feature = "openai"))]
+#[cfg(feature = "responses")]
+mod responses;
+#[cfg(feature = "_llm")]
 mod settings;
 #[cfg(feature = "_llm")]
 mod wire;
@@ -47,7 +50,9 @@ pub use self::empty_reply::{EmptyReply, EmptyReplyLayer};
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;
-#[cfg(any(feature = "agent", feature = "anthropic", feature = "openai"))]
+#[cfg(feature = "responses")]
+pub use self::responses::Responses;
+#[cfg(feature = "_llm")]
 pub use self::settings::{MaxTokensField, ModelSettings, Prices, ThinkControl};
 #[doc(no_inline)]
 pub use crate::transport::InvalidSetting;

@@ -36,6 +36,8 @@ pub struct ModelSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     images: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) cache: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) prices: Option<Prices>,
     #[serde(
         serialize_with = "header_names",
@@ -58,7 +60,7 @@ pub enum MaxTokensField {
     MaxCompletionTokens,
 }
 
-/// How a [`Think`] level is put to a model. A control of the other API is ignored.
+/// How a [`Think`] level is put to a model. A control of another API is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -141,6 +143,14 @@ impl ModelSettings {
         self
     }
 
+    /// Says whether to send the API's field for prompt caching: `cache_control` in Messages, and
+    /// `prompt_cache_key` in the others. By default it is sent, except in Chat Completions to a model
+    /// that is not known to take it.
+    pub fn with_cache(mut self, cache: bool) -> Self {
+        self.cache = Some(cache);
+        self
+    }
+
     /// Sets the prices from which [`Usage::cost`] is worked out.
     pub fn with_prices(mut self, prices: Prices) -> Self {
         self.prices = Some(prices);
@@ -184,6 +194,7 @@ impl ModelSettings {
                 .or_else(|| defaults.think_levels.clone()),
             think_control: self.think_control.or(defaults.think_control),
             images: self.images.or(defaults.images),
+            cache: self.cache.or(defaults.cache),
             prices: self.prices.or(defaults.prices),
             headers,
             body,
@@ -230,24 +241,28 @@ impl Prices {
         }
     }
 
-    /// The price of input that comes from the provider's cache. The default is that of any input.
+    /// The price of input that comes from the provider's cache: a tenth of `input` by default.
     pub fn with_cache_read(mut self, price: f64) -> Self {
         self.cache_read = Some(price);
         self
     }
 
-    /// The price of input that goes into the provider's cache. The default is that of any input.
+    /// The price of input that goes into the provider's cache: 1.25 times `input` by default.
     pub fn with_cache_write(mut self, price: f64) -> Self {
         self.cache_write = Some(price);
         self
     }
 
-    pub(super) fn cost(&self, usage: &Usage, cache_written: u64) -> f64 {
+    pub(super) fn cost(&self, usage: &Usage) -> f64 {
+        let cache_written = usage.cache_write_tokens;
         let cached = usage.cached_tokens.saturating_add(cache_written);
         let items = [
             (usage.input_tokens.saturating_sub(cached), self.input),
-            (usage.cached_tokens, self.cache_read.unwrap_or(self.input)),
-            (cache_written, self.cache_write.unwrap_or(self.input)),
+            (
+                usage.cached_tokens,
+                self.cache_read.unwrap_or(self.input / 10.0),
+            ),
+            (cache_written, self.cache_write.unwrap_or(self.input * 1.25)),
             (usage.output_tokens, self.output),
         ];
         let total: f64 = items

@@ -59,6 +59,8 @@ pub(crate) struct SessionReport {
 pub(crate) struct Totals {
     /// Read and written.
     pub(crate) tokens: Option<(u64, u64)>,
+    /// Of the tokens read, those that came from the provider's cache and those that went into it.
+    pub(crate) cache: (u64, u64),
     pub(crate) cost: Option<f64>,
 }
 
@@ -75,6 +77,10 @@ impl Totals {
             all_input.saturating_add(input),
             all_output.saturating_add(output),
         ));
+        self.cache = (
+            self.cache.0.saturating_add(more.cache.0),
+            self.cache.1.saturating_add(more.cache.1),
+        );
         // One call without a price makes the total unknown, and a part would pass for the whole.
         self.cost = self.cost.zip(more.cost).map(|(all, more)| all + more);
     }
@@ -84,6 +90,7 @@ impl From<&super::Usage> for Totals {
     fn from(usage: &super::Usage) -> Self {
         Self {
             tokens: Some((usage.input_tokens, usage.output_tokens)),
+            cache: (usage.cached_tokens, usage.cache_write_tokens),
             cost: usage.cost,
         }
     }

@@ -32,6 +32,7 @@ mod service;
 mod settings;
 mod target;
 mod turn;
+mod usage_listeners;
 
 pub(crate) use self::error::find_cause;
 pub use self::{
@@ -56,6 +57,7 @@ pub use self::{
     settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
     target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
     turn::{Stopped, Turn},
+    usage_listeners::UsageListeners,
 };
 pub(crate) use self::{
     annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},

@@ -26,6 +26,7 @@ struct Parts {
     settings: Settings,
     can_compact: bool,
     address: Option<Address>,
+    cache_key: Option<Arc<str>>,
     turn: Turn,
     extensions: Extensions,
 }
@@ -40,6 +41,7 @@ impl Prompt {
             settings: Settings::default(),
             can_compact: false,
             address: None,
+            cache_key: None,
             turn: Turn::new(),
             extensions: Extensions::new(),
         };
@@ -105,6 +107,14 @@ impl Prompt {
     #[must_use]
     pub fn with_address(mut self, address: Address) -> Self {
         self.parts_mut().address = Some(address);
+        self
+    }
+
+    /// Groups it with the prompts that start as it does, for a provider's prompt cache. The provider
+    /// sees the key, so it should say nothing of the user. A session sets a random one.
+    #[must_use]
+    pub fn with_cache_key(mut self, key: impl Into<Arc<str>>) -> Self {
+        self.parts_mut().cache_key = Some(key.into());
         self
     }
 
@@ -174,6 +184,11 @@ impl Prompt {
     /// The conversation that it comes from.
     pub fn address(&self) -> Option<&Address> {
         self.parts.address.as_ref()
+    }
+
+    /// The key that groups it with the other prompts of its conversation.
+    pub fn cache_key(&self) -> Option<&str> {
+        self.parts.cache_key.as_deref()
     }
 
     /// Where this attempt goes. Without a target, a provider uses its own model and credential.

@@ -183,10 +183,15 @@ pub struct Usage {
     pub output_tokens: u64,
     /// How many of the input tokens were read from the provider's cache.
     pub cached_tokens: u64,
+    /// How many of the input tokens were written to the provider's cache.
+    pub cache_write_tokens: u64,
     /// How many of the output tokens were reasoning.
     pub reasoning_tokens: u64,
     /// The price in dollars, where the model's prices are configured.
     pub cost: Option<f64>,
+    /// The call was dropped before the server had counted, so the figures come from the length of
+    /// the text.
+    pub is_estimate: bool,
 }
 
 impl Usage {
@@ -206,7 +211,7 @@ impl Usage {
 pub struct Answerer {
     /// The model.
     pub model: ModelRef,
-    /// Its context size in tokens, if configured.
+    /// Its context size in tokens, if it is configured or known.
     pub context_size: Option<u64>,
     /// The id and kind of the profile in use.
     pub profile: Option<(Arc<str>, CredentialKind)>,

@@ -44,6 +44,10 @@ struct SessionV1 {
     exchanges: Vec<ExchangeV1>,
     settings: SettingsV1,
     tokens: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_tokens: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_key: Option<String>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
     compactions: u32,
@@ -112,6 +116,8 @@ impl From<&SessionState> for SessionV1 {
             exchanges: state.history.exchanges.iter().map(exchange).collect(),
             settings: (&state.settings).into(),
             tokens: state.totals.tokens,
+            cache_tokens: Some(state.totals.cache).filter(|tokens| *tokens != (0, 0)),
+            cache_key: state.cache_key.as_deref().map(Into::into),
             cost: state.totals.cost,
             context_tokens: state.context_tokens,
             compactions: state.compactions,
@@ -140,8 +146,10 @@ impl From<SessionV1> for SessionState {
             settings: stored.settings.into(),
             totals: Totals {
                 tokens: stored.tokens,
+                cache: stored.cache_tokens.unwrap_or_default(),
                 cost: stored.cost,
             },
+            cache_key: stored.cache_key.map(Into::into),
             context_tokens: stored.context_tokens,
             compactions: stored.compactions,
             resets: stored.resets,

@@ -20,6 +20,9 @@ use crate::{
 
 /// As much of an answer as is kept where no delivery records it.
 const LONGEST_ANSWER: usize = 1 << 20;
+/// The notes of one turn are kept as one text, with this between them, up to about this size.
+const NOTE_SEPARATOR: &str = "\u{1e}";
+const LONGEST_NOTES: usize = 4 << 10;
 /// How often a stored message's exchange is offered to a store that fails.
 const WRITE_TRIES: usize = 3;
 
@@ -38,11 +41,21 @@ pub(super) struct Tally {
     note: Option<String>,
 }
 
+impl Tally {
+    fn add_note(&mut self, note: &str) {
+        match &mut self.note {
+            Some(notes) if notes.len() < LONGEST_NOTES => notes.extend([NOTE_SEPARATOR, note]),
+            notes => *notes = Some(note.to_owned()),
+        }
+    }
+}
+
 /// A turn that is written to its session when it ends.
 pub(super) struct Entry {
     pub(super) config: Arc<Config>,
     pub(super) key: SessionKey,
     pub(super) resets: u64,
+    pub(super) cache_key: Arc<str>,
     pub(super) question: Message,
     /// Only for a message from an inbox.
     pub(super) message_id: Option<Arc<str>>,
@@ -106,6 +119,9 @@ impl Entry {
             return false;
         }
         state.totals.add(tally.totals);
+        state
+            .cache_key
+            .get_or_insert_with(|| self.cache_key.clone());
         if let Some(answer) = answer.filter(|_| is_new) {
             let answer = Some(answer.trim_end()).filter(|answer| !answer.is_empty());
             state.history.exchanges.push(Exchange {
@@ -179,8 +195,10 @@ impl Observed {
                 }
             }
             (Event::Note(note), _) => {
-                lock(&self.tally).note = Some(note.clone());
-                return self.last_note.as_ref() != Some(note);
+                lock(&self.tally).add_note(note);
+                let last = self.last_note.as_deref();
+                return !last
+                    .is_some_and(|last| last.split(NOTE_SEPARATOR).any(|last| last == note));
             }
             _ => {}
         }

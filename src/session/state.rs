@@ -53,12 +53,15 @@ pub struct SessionState {
     pub(super) history: History,
     pub(super) settings: Settings,
     pub(super) totals: Totals,
+    /// Names the session to a provider's cache. It is random, since a hash of a chat's id or a phone
+    /// number can be reversed by trying them all.
+    pub(super) cache_key: Option<Arc<str>>,
     pub(super) context_tokens: Option<u64>,
     pub(super) compactions: u32,
     /// Tells a turn that began before a `/new` that its session is gone.
     pub(super) resets: u64,
     pub(super) last_answerer: Option<Answerer>,
-    /// The model's last note, which is not shown again on every turn.
+    /// The model's last notes, which are not shown again on every turn.
     pub(super) last_note: Option<String>,
     /// Keeps a turn that an inbox takes up again from entering the history twice.
     pub(super) last_message_id: Option<Arc<str>>,

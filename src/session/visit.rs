@@ -17,9 +17,9 @@ use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Presentation,
         Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
-        skip_gap,
+        UsageListeners, skip_gap,
     },
-    util::lock,
+    util::{lock, unique},
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -166,11 +166,14 @@ where
         let tally = Arc::new(Mutex::new(Tally::default()));
         lock(&tally).is_one_off = settings.model != self.settings(&state).model;
         let (key, resets) = (self.key.clone(), state.resets);
+        let new_key = || format!("{:016x}{:016x}", unique(), unique()).into();
+        let cache_key = state.cache_key.clone().unwrap_or_else(new_key);
         let journal = turn.journal();
         let entry = Entry {
             config: config.clone(),
             key,
             resets,
+            cache_key: cache_key.clone(),
             question: question.clone(),
             message_id: journal.as_ref().and(message.delivery_id()),
             journal: journal.clone(),
@@ -197,8 +200,13 @@ where
 
         let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());
         let replaced = state.history.exchanges.len();
+        let mut prompt = self.prompt(settings).with_cache_key(cache_key);
+        let unread = tally.clone();
+        UsageListeners::add(&mut prompt, move |usage| {
+            lock(&unread).totals.add(usage.into())
+        });
         let mut asking = Asking {
-            prompt: self.prompt(settings),
+            prompt,
             model: &mut self.model,
             question: &question,
             history: mem::take(&mut state.history),

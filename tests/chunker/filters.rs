@@ -13,6 +13,7 @@ fn separate(mut tags: ReasoningTags, output: &str) -> [String; 2] {
             let mut keep = |segment: Segment<'_>| match segment {
                 Segment::Text(text) => parts[0].push_str(text),
                 Segment::Reasoning(text) => parts[1].push_str(text),
+                Segment::Retract => parts = [String::new(), parts[1].clone() + &parts[0]],
                 other => panic!("{other:?}"),
             };
             deltas(output, size).for_each(|delta| tags.push(delta, &mut keep));
@@ -27,10 +28,16 @@ fn separate(mut tags: ReasoningTags, output: &str) -> [String; 2] {
 #[test]
 fn reasoning_is_taken_out_of_the_text() {
     for (output, text, reasoning) in [
-        ("Hi <think>private</think> there", "Hi  there", "private"),
+        ("Hi. <think>private</think> Bye", "Hi.  Bye", "private"),
         (
-            "<Thinking>a</THINKING>b<reasoning >c</reasoning>",
-            "b",
+            "<thought>Be brief.</thought>Lisbon.",
+            "Lisbon.",
+            "Be brief.",
+        ),
+        ("<think> let me see</think>a", "a", " let me see"),
+        (
+            "<Thinking>a</THINKING>b\n<reasoning >c</reasoning>",
+            "b\n",
             "ac",
         ),
         (
@@ -55,17 +62,19 @@ fn reasoning_is_taken_out_of_the_text() {
         ("<think>it`s\n</think>`-a`", "`-a`", "it`s\n"),
         ("<think>```</think>```\na", "```\na", "```"),
         ("<think>`</think>", "", "`"),
-        ("stray</think> tag", "stray tag", ""),
+        ("</think>a", "a", ""),
+        ("a\n </think> \r\nb", " \r\nb", "a\n "),
+        ("<think>a</think>b\n</think>\nc", "b\n\nc", "a"),
         ("a\n    <think>b</think>", "a\n    ", "b"),
         ("- a\n\n    <think>b</think>", "- a\n\n    ", "b"),
         ("a\r\n    <think>b</think>", "a\r\n    ", "b"),
         ("```\rcode\r```\r<think>a</think>", "```\rcode\r```\r", "a"),
         ("```\ncode\n```\n<think>a</think>", "```\ncode\n```\n", "a"),
         ("> ```\n> code\n<think>a</think>", "> ```\n> code\n", "a"),
-        ("`a` <think>b</think> `c`", "`a`  `c`", "b"),
-        ("it`s <think>a</think> so", "it`s  so", "a"),
-        ("it`s <think>a</think>\n\n`b`", "it`s \n\n`b`", "a"),
-        ("\\`<think>a</think>`", "\\``", "a"),
+        ("`a`. <think>b</think> `c`", "`a`.  `c`", "b"),
+        ("it`s. <think>a</think> so", "it`s.  so", "a"),
+        ("it`s. <think>a</think>\n\n`b`", "it`s. \n\n`b`", "a"),
+        ("\\`.<think>a</think>`", "\\`.`", "a"),
     ] {
         assert_eq!(
             separate(ReasoningTags::default(), output),
@@ -88,10 +97,10 @@ fn a_closing_tag_of_any_name_ends_reasoning_unless_it_closes_a_tag_inside() {
         ("`<thinking>` is a tag", "</thinking>"),
     ] {
         // What was opened inside the first stretch is forgotten in the second.
-        let output = format!("<think>{reasoning}{end}z<think>.</reasoning>!");
+        let output = format!("<think>{reasoning}{end}z.<think>.</reasoning>!");
         assert_eq!(
             separate(ReasoningTags::default(), &output),
-            ["z!", &format!("{reasoning}.")]
+            ["z.!", &format!("{reasoning}.")]
         );
     }
 }
@@ -110,6 +119,25 @@ fn tags_in_code_and_lookalikes_are_text() {
         "- a\n\n      <think>b</think>",
         "1. a\n   > ```\n   > <think>a</think>",
         "<thinker> <think about it> <think/> 1 < 2 <thi",
+    ] {
+        assert_eq!(separate(ReasoningTags::default(), output), [output, ""]);
+    }
+}
+
+#[test]
+fn a_tag_that_is_talked_about_costs_no_answer() {
+    for output in [
+        "Qwen opens with a <think> tag. Strip it.",
+        "Hi <think>aside</think> there",
+        "stray</think> tag",
+        "There are two. <think> opens it, and </think> closes it.",
+        "Tags:\n<think> opens\n</think> closes",
+        "Tags:\n<think>: opens\n</think>: closes",
+        "<think> is the tag that Qwen opens with.",
+        "</think> is the tag that Qwen closes with.",
+        "It starts with\n<think>\nand goes on from there.",
+        "It writes <think>\nits thoughts\n</think>\nand the answer.",
+        "```\nthoughts\n</think>\n```",
     ] {
         assert_eq!(separate(ReasoningTags::default(), output), [output, ""]);
     }
@@ -166,6 +194,8 @@ fn only_a_bare_no_reply_is_silent() {
         ("NO_REPLY is the word", false),
         ("NO_REPLYNO_REPLY", false),
         ("Say NO_REPLY", false),
+        ("The token is:\n\nNO_REPLY", false),
+        ("No.\nNO_REPLY\nNever.", false),
         ("no_reply", false),
         (" ", false),
     ] {

@@ -12,6 +12,7 @@ mod properties;
 mod reading;
 mod regressions;
 mod rendering;
+mod reply_filter;
 mod setup;
 mod shapes;
 mod stream;

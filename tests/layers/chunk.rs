@@ -84,7 +84,7 @@ async fn only_a_reply_that_is_all_no_reply_is_silent() {
 
 #[tokio::test(start_paused = true)]
 async fn reasoning_tags_are_hidden_except_in_code() {
-    let texts = shown("Hi <think>private</think> there").await;
+    let texts = shown("Hi\n<think>private</think> there").await;
     assert_eq!(
         texts.concat().split_whitespace().collect::<Vec<_>>(),
         ["Hi", "there"]

@@ -6,6 +6,7 @@ mod chunk;
 mod chunk_asides;
 mod chunk_cap;
 mod chunk_edits;
+mod chunk_filters;
 mod chunk_properties;
 mod command;
 mod compaction;

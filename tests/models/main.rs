@@ -3,8 +3,19 @@
 #[cfg(all(feature = "client", feature = "openai"))]
 mod client;
 mod failover;
-#[cfg(all(feature = "anthropic", feature = "openai"))]
+#[cfg(all(
+    feature = "agent",
+    feature = "anthropic",
+    feature = "openai",
+    feature = "responses",
+    feature = "testing"
+))]
 mod provider;
-#[cfg(all(feature = "anthropic", feature = "client", feature = "openai"))]
+#[cfg(all(
+    feature = "anthropic",
+    feature = "client",
+    feature = "openai",
+    feature = "responses"
+))]
 mod real_model;
 mod support;

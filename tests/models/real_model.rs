@@ -4,7 +4,7 @@ use tower::ServiceBuilder;
 use tower_reply::{
     Prompt,
     failover::{FailoverLayer, Profile},
-    llm::{Anthropic, ModelSettings, OpenAi},
+    llm::{Anthropic, ModelSettings, OpenAi, Responses},
     message::{
         Attachment, BoxLlm, Credential, ErrorClass, Event, FinishReason, Message, Part, Role, Think,
     },
@@ -14,7 +14,7 @@ use tower_reply::{
 
 use crate::support::{ask, class, events, refusal};
 
-fn dialects(max_tokens: u32) -> [BoxLlm; 2] {
+fn dialects(max_tokens: u32) -> [BoxLlm; 3] {
     let url = std::env::var("TOWER_REPLY_LLAMA_URL").expect("set TOWER_REPLY_LLAMA_URL");
     let url = format!("{}/v1", url.trim_end_matches('/'));
     let http = Client::new().unwrap();
@@ -23,6 +23,10 @@ fn dialects(max_tokens: u32) -> [BoxLlm; 2] {
         .with_temperature(0.0);
     let key = Credential::api_key("test-key");
     let openai = OpenAi::new(http.clone())
+        .with_base_url(&url)
+        .unwrap()
+        .with_model("smollm2");
+    let responses = Responses::new(http.clone())
         .with_base_url(&url)
         .unwrap()
         .with_model("smollm2");
@@ -36,6 +40,11 @@ fn dialects(max_tokens: u32) -> [BoxLlm; 2] {
                 .with_credential(key.clone())
                 .with_settings(settings.clone()),
         ),
+        BoxLlm::new(
+            responses
+                .with_credential(key.clone())
+                .with_settings(settings.clone()),
+        ),
         BoxLlm::new(anthropic.with_credential(key).with_settings(settings)),
     ]
 }
@@ -46,9 +55,18 @@ fn question() -> Prompt {
 
 #[tokio::test]
 #[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
-async fn both_dialects_answer() {
+async fn all_three_dialects_answer() {
     for llm in dialects(24) {
-        let text = ask(&llm, question().with_think(Think::Off)).await.unwrap();
+        let history = [
+            Message::user("Hi"),
+            Message::assistant("Hello!"),
+            Message::user("Hm."),
+        ];
+        let mut prompt = Prompt::new(history)
+            .with_system("Be brief.")
+            .with_cache_key("k");
+        prompt.push(question().messages()[0].clone());
+        let text = ask(&llm, prompt.with_think(Think::Off)).await.unwrap();
         assert!(text.contains("Paris"), "{text}");
     }
 }
@@ -103,16 +121,36 @@ async fn a_wrong_key_and_then_the_right_one_give_an_answer() {
 
 #[tokio::test]
 #[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
-async fn faults_of_the_prompt_are_known_as_such() {
-    let image = Part::Image(Attachment::image("image/png", &b"\x89PNG"[..]));
+async fn an_overflow_is_known_as_such() {
     for llm in dialects(8) {
         let error = refusal(&llm, Prompt::user("many words ".repeat(10_000))).await;
         assert_eq!(class(&error), ErrorClass::ContextOverflow, "{error}");
-        let error = refusal(
-            &llm,
-            Prompt::new([Message::new(Role::User, [image.clone()])]),
-        )
-        .await;
-        assert_eq!(class(&error), ErrorClass::Format, "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn a_model_without_vision_answers_without_the_image() {
+    let image = Part::Image(Attachment::image("image/png", &b"\x89PNG"[..]));
+    let parts = [Part::Text(question().last_user_text()), image];
+    for llm in dialects(16) {
+        let prompt = Prompt::new([Message::new(Role::User, parts.clone())]);
+        let (events, error) = events(&llm, prompt).await;
+        assert!(
+            matches!(&events[..], [_, Event::Note(note), Event::Text(_), ..] if note.contains("cannot see")),
+            "{events:?} {error:?}"
+        );
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn a_repeated_prompt_is_read_from_the_cache() {
+    for llm in dialects(16) {
+        ask(&llm, question()).await.unwrap();
+        let (events, _) = events(&llm, question()).await;
+        let is_cached =
+            |event: &Event| matches!(event, Event::Usage(usage) if usage.cached_tokens > 8);
+        assert!(events.iter().any(is_cached), "{events:?}");
     }
 }

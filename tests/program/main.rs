@@ -9,6 +9,7 @@ mod durability;
 mod durability_load;
 mod line;
 mod mistakes;
+mod models;
 mod operating;
 mod real_peers;
 #[path = "../stores/support/redis_server.rs"]

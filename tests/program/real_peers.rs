@@ -16,12 +16,13 @@ fn peer(variable: &str) -> String {
 
 #[tokio::test]
 #[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
-async fn the_terminal_chats_with_a_real_model_in_both_dialects() {
+async fn the_terminal_chats_with_a_real_model_in_all_three_dialects() {
     let url = peer("TOWER_REPLY_LLAMA_URL");
-    for (vendor, base_url) in [("OPENAI", format!("{url}/v1")), ("ANTHROPIC", url)] {
-        let program = Program::new()
+    let v1 = format!("{url}/v1");
+    for (vendor, base_url, config) in [("OPENAI", &v1, ""), ("OPENAI", &v1, "providers.openai.api = 'responses'"), ("ANTHROPIC", &url, "")] {
+        let program = Program::with_config(config)
             .with_env(&format!("{vendor}_API_KEY"), "test-key")
-            .with_env(&format!("{vendor}_BASE_URL"), &base_url)
+            .with_env(&format!("{vendor}_BASE_URL"), base_url)
             .with_env(&format!("{vendor}_MODEL"), "smollm2");
         let ended = program
             .run(&[], "What is the capital of France?\n/status\n")

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     config::RetryConfig,
-    llm::{Agent, Anthropic, ModelSettings, OpenAi},
+    llm::{Agent, Anthropic, ModelSettings, OpenAi, Responses},
     message::ModelRef,
 };
 
@@ -54,6 +54,7 @@ pub(crate) struct ProviderConfig {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Api {
     OpenAi,
+    Responses,
     Anthropic,
     Agent,
 }
@@ -83,9 +84,10 @@ impl Api {
     /// Those that a name or a key in the environment can imply.
     const ALL: [Self; 2] = [Self::OpenAi, Self::Anthropic];
 
+    /// The name of its vendor, which its variables start with.
     fn name(self) -> &'static str {
         match self {
-            Self::OpenAi => "openai",
+            Self::OpenAi | Self::Responses => "openai",
             Self::Anthropic => "anthropic",
             Self::Agent => "agent",
         }
@@ -102,6 +104,7 @@ impl Api {
     fn model(self, lookup: Lookup<'_>) -> String {
         let default = match self {
             Self::OpenAi => OpenAi::DEFAULT_MODEL,
+            Self::Responses => Responses::DEFAULT_MODEL,
             Self::Anthropic => Anthropic::DEFAULT_MODEL,
             Self::Agent => Agent::DEFAULT_MODEL,
         };
@@ -241,9 +244,11 @@ impl ProviderConfig {
             ));
         }
         let api = self.api.or(Api::named(name)).ok_or_else(|| {
-            ConfigError::at("api", "this key is required: openai, anthropic or agent")
+            ConfigError::at(
+                "api",
+                "this key is required: openai, responses, anthropic or agent",
+            )
         })?;
-        self.api = Some(api);
         self.profiles
             .extend(self.api_key.take().map(|key| ProfileConfig {
                 api_key: Some(key),
@@ -251,7 +256,8 @@ impl ProviderConfig {
             }));
 
         // One vendor's key must not go to every other server that speaks its dialect.
-        let is_the_only_one = all_apis.iter().filter(|other| **other == Some(api)).count() == 1;
+        let others = all_apis.iter().flatten();
+        let is_the_only_one = others.filter(|other| other.name() == api.name()).count() == 1;
         let takes_key = self.profiles.is_empty() && (self.base_url.is_none() || is_the_only_one);
         if takes_key {
             self.profiles.extend(api.profile(lookup));
@@ -262,6 +268,11 @@ impl ProviderConfig {
             self.base_url = lookup(&variable).map(|url| Url(url.trim().to_owned()));
             self.base_url_variable = Some(variable);
         }
+        // OpenAI's current models think and use tools at once only in Responses, which few other
+        // servers speak.
+        let is_at_openai = api == Api::OpenAi && self.base_url.is_none();
+        self.api
+            .get_or_insert(if is_at_openai { Api::Responses } else { api });
         if api == Api::Agent && self.base_url.is_none() {
             return Err(ConfigError::at(
                 "base_url",

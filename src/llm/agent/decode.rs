@@ -36,7 +36,7 @@ impl Step {
         output.reasoning(self.reasoning.unwrap_or_default());
         output.text(self.text.unwrap_or_default())?;
         if let Some(tokens) = self.usage {
-            output.usage(Usage::new(tokens.input_tokens, tokens.output_tokens), 0);
+            output.usage(Usage::new(tokens.input_tokens, tokens.output_tokens));
         }
         if self.done == Some(true) {
             output.finish(FinishReason::Stop);

@@ -3,7 +3,7 @@ mod request;
 
 use http::{HeaderMap, HeaderValue, header};
 
-use super::wire::{Call, Dialect, Encoded, provider, secret_header};
+use super::wire::{Call, Dialect, Encoded, Family, Limits, bearer_headers, provider};
 use crate::message::{Credential, LlmError};
 
 provider! {
@@ -37,6 +37,8 @@ impl Dialect for Protocol {
     // A name that never resolves, so that a forgotten URL sends the conversation nowhere.
     const BASE_URL: &str = "http://agent.invalid";
     const MODEL: &str = "default";
+    const FAMILIES: &[Family] = &[];
+    const LIMITS: Option<Limits> = None;
 
     type Decoder = decode::Decoder;
 
@@ -46,14 +48,12 @@ impl Dialect for Protocol {
 
     fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
         let either = HeaderValue::from_static("text/event-stream, application/json");
-        let mut headers = HeaderMap::from_iter([(header::ACCEPT, either)]);
-        if let Some(credential) = credential {
-            headers.insert(header::AUTHORIZATION, secret_header("Bearer ", credential)?);
-        }
+        let mut headers = bearer_headers(credential)?;
+        headers.insert(header::ACCEPT, either);
         Ok(headers)
     }
 
-    fn encode(call: &Call<'_>) -> Encoded {
-        request::encode(call)
+    fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
+        Ok(request::encode(call))
     }
 }

@@ -7,7 +7,7 @@ use crate::{
 
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
     let prompt = call.prompt;
-    let messages = prompt.messages().iter().map(|each| message(call, each));
+    let messages = call.messages.iter().map(|each| message(call, each));
     let body = object([
         ("model", call.model.into()),
         ("text", prompt.last_user_text().into()),
@@ -17,10 +17,7 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
         ("think", prompt.think().map(Think::as_str).into()),
         ("elevated", prompt.elevated().as_str().into()),
     ]);
-    Encoded {
-        body,
-        think: prompt.think(),
-    }
+    Encoded::new(body, prompt.think())
 }
 
 fn conversation(address: &Address) -> Value {
@@ -39,7 +36,7 @@ fn message(call: &Call<'_>, message: &Message) -> Value {
     };
     let images = message.parts().iter().filter_map(|part| match part {
         Part::Image(_) if !call.settings.takes_images() => Some(None),
-        Part::Image(attachment) => Some(Image::of(attachment).map(url)),
+        Part::Image(attachment) => Some(Image::of(attachment).map(Image::into_url)),
         _ => None,
     });
     object([
@@ -48,11 +45,4 @@ fn message(call: &Call<'_>, message: &Message) -> Value {
         ("images", images.collect()),
     ])
     .into()
-}
-
-fn url(image: Image<'_>) -> String {
-    match image {
-        Image::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
-        Image::Url(url) => url.to_owned(),
-    }
 }

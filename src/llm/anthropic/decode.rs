@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::THINKING;
 use crate::{
-    llm::wire::{Decode, Fault, Output},
+    llm::wire::{Decode, Fault, Output, finish_reason},
     message::{FinishReason, ToolCall, Usage},
 };
 
@@ -110,7 +110,7 @@ impl Decode for Decoder {
             self.stop(0, output);
         }
         self.count(message.usage, output);
-        self.stop_reason = message.stop_reason.or_else(|| Some("end_turn".into()));
+        self.stop_reason = message.stop_reason;
         self.end(output);
         Ok(())
     }
@@ -225,20 +225,17 @@ impl Decoder {
         });
         let mut usage = Usage::new(fresh.saturating_add(written).saturating_add(read), produced);
         usage.cached_tokens = read;
-        output.usage(usage, written);
+        usage.cache_write_tokens = written;
+        output.usage(usage);
     }
 
     fn end(&mut self, output: &mut Output) {
         output.end();
-        let reason = match self.stop_reason.as_deref() {
-            None => return,
-            Some("end_turn" | "stop_sequence") => FinishReason::Stop,
-            Some("max_tokens" | "model_context_window_exceeded") => FinishReason::Length,
-            Some("tool_use") => FinishReason::ToolCalls,
-            Some("refusal") => FinishReason::Filtered,
-            Some(_) => FinishReason::Other,
-        };
-        if reason != FinishReason::Length {
+        let reason = self
+            .stop_reason
+            .as_deref()
+            .map_or(FinishReason::Stop, finish_reason);
+        if reason.is_whole() {
             while let Some(&index) = self.open.keys().next() {
                 self.stop(index, output);
             }

@@ -1,10 +1,9 @@
 mod decode;
-mod models;
 mod request;
 
 use http::{HeaderMap, HeaderValue, header};
 
-use super::wire::{Call, Dialect, Encoded, provider, secret_header};
+use super::wire::{Call, Dialect, Encoded, Family, Limits, provider, secret_header};
 use crate::message::{Credential, CredentialKind, LlmError};
 
 /// The kind of [`Opaque`](crate::message::Opaque) data that holds a signed thinking block.
@@ -35,7 +34,14 @@ struct Messages;
 impl Dialect for Messages {
     const NAME: &str = "anthropic";
     const BASE_URL: &str = "https://api.anthropic.com";
-    const MODEL: &str = "claude-sonnet-4-6";
+    const MODEL: &str = Family::DEFAULT_CLAUDE;
+    const FAMILIES: &[Family] = &[Family::Claude];
+    const LIMITS: Option<Limits> = Some(Limits {
+        token_limit_fields: &["max_tokens"],
+        requires_token_limit: true,
+        image_bytes: 29_000_000,
+        image_side: 8000,
+    });
 
     type Decoder = decode::Decoder;
 
@@ -66,7 +72,7 @@ impl Dialect for Messages {
         Ok(headers)
     }
 
-    fn encode(call: &Call<'_>) -> Encoded {
-        request::encode(call)
+    fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
+        Ok(request::encode(call))
     }
 }

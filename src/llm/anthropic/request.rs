@@ -1,15 +1,16 @@
 use std::num::NonZeroU32;
 
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
-use super::{
-    THINKING,
-    models::{EFFORTS, Traits, Unasked},
-};
+use super::THINKING;
 use crate::{
     llm::{
-        ModelSettings, ThinkControl,
-        wire::{Call, Encoded, Image, MISSING_IMAGE, UNSEEN_IMAGE, nearest_level, object},
+        ThinkControl,
+        wire::{
+            Call, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Unasked, nearest_level, object,
+            short_digest,
+        },
     },
     message::{Attachment, Part, Role, Think, Tool},
 };
@@ -18,54 +19,74 @@ const MIN_BUDGET: u32 = 1024;
 /// The highest `max_tokens` that every thinking model takes.
 const THINKING_TOKENS: u32 = 32_000;
 
-/// The API wants a conversation to begin and end with the user. These stand in where it does not.
-const OPENING: &str = "[start of the conversation]";
+/// The API wants a conversation to end with the user. This stands in where it does not.
 const CLOSING: &str = "[continue]";
 
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
-    let Call {
-        prompt, settings, ..
-    } = call;
-    let mut body = object([
-        ("model", call.model.into()),
-        ("stream", true.into()),
-        ("messages", messages(call)),
-    ]);
+    let prompt = call.prompt;
+    let mut body = object([("model", call.model.into()), ("stream", true.into())]);
     if let Some(system) = prompt.system().filter(|system| !system.trim().is_empty()) {
         body.insert("system".into(), system.into());
     }
     if !prompt.tools().is_empty() {
         body.insert("tools".into(), prompt.tools().iter().map(tool).collect());
     }
-    let think = add_sampling(&mut body, prompt.think(), Traits::of(call.model), settings);
-    Encoded { body, think }
+    let mut prefix = Prefix::new(call, &body);
+    body.insert("messages".into(), messages(call, &mut prefix));
+    if call.caches(true) {
+        // At the top level it marks the last block, so the next turn reads all of this one.
+        body.insert("cache_control".into(), json!({ "type": "ephemeral" }));
+    }
+    let think = add_sampling(&mut body, call);
+    Encoded {
+        body,
+        think,
+        binding: prefix.binding(),
+    }
+}
+
+/// A digest of the request so far, for a model that binds a thinking block to all before it.
+struct Prefix(Option<Sha256>);
+
+impl Prefix {
+    fn new(call: &Call<'_>, body: &Map<String, Value>) -> Self {
+        let is_bound = call.traits.binds_thinking;
+        // Only a tool loop sends thinking back.
+        let tools = body.get("tools").filter(|_| is_bound);
+        let start = |tools| json!([body.get("system"), tools]).to_string();
+        Self(tools.map(|tools| Sha256::new_with_prefix(start(tools))))
+    }
+
+    fn add(&mut self, block: &Value) {
+        if let Some(hasher) = &mut self.0 {
+            hasher.update(block.to_string());
+        }
+    }
+
+    fn binding(&self) -> String {
+        let binding = |hasher| format!(":{}", short_digest(hasher));
+        self.0.clone().map(binding).unwrap_or_default()
+    }
 }
 
 /// Adds thinking, the token limit and the temperature, which constrain each other. Gives the level.
-fn add_sampling(
-    body: &mut Map<String, Value>,
-    asked: Option<Think>,
-    traits: Traits,
-    settings: &ModelSettings,
-) -> Option<Think> {
+fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think> {
+    let (asked, settings, traits) = (call.prompt.think(), call.settings, call.traits);
     let adaptive = match settings.think_control {
         Some(ThinkControl::Adaptive) => true,
         Some(ThinkControl::Budget) => false,
         _ => traits.adaptive,
-    };
+    } != call.adjustments.swaps_think_control;
     let max_tokens = |wanted: u32| {
         let room = settings
             .context_size
             .map_or(u32::MAX, |size| size.get().div_ceil(2));
-        settings
+        let limit = settings
             .max_tokens
-            .map_or(wanted.min(room), NonZeroU32::get)
+            .map_or(wanted.min(room), NonZeroU32::get);
+        call.adjustments.token_limit(Some(limit)).unwrap_or(limit)
     };
-    let mut levels = settings
-        .think_levels
-        .as_deref()
-        .unwrap_or(traits.levels)
-        .to_vec();
+    let mut levels = call.levels();
     if adaptive {
         levels.retain(|level| EFFORTS.contains(level));
     } else if max_tokens(THINKING_TOKENS) <= MIN_BUDGET {
@@ -74,9 +95,10 @@ fn add_sampling(
     let level = asked.map(|asked| nearest_level(asked, &levels));
 
     // A model that is said not to think may not know the field at all.
-    let unasked = match settings.think_levels.as_deref() {
-        Some(levels) if levels.iter().all(|&level| level == Think::Off) => Unasked::Answers,
-        _ => traits.unasked,
+    let unasked = if call.can_think() {
+        traits.unasked
+    } else {
+        Unasked::Answers
     };
     let thinks = level.map_or(unasked == Unasked::Thinks, |level| level != Think::Off);
     let mut limit = max_tokens(traits.answer_tokens);
@@ -101,10 +123,7 @@ fn add_sampling(
         body.insert("thinking".into(), json!({ "type": "disabled" }));
     }
     body.insert("max_tokens".into(), limit.into());
-    if let Some(temperature) = settings
-        .temperature
-        .filter(|_| traits.takes_temperature && !thinks)
-    {
+    if let Some(temperature) = call.temperature(thinks).filter(|_| !thinks) {
         body.insert("temperature".into(), temperature.into());
     }
     level
@@ -124,12 +143,18 @@ fn tool(tool: &Tool) -> Value {
     json!({ "name": tool.name, "description": tool.description, "input_schema": tool.parameters })
 }
 
-/// The conversation as turns that alternate, from the user's to the user's.
-fn messages(call: &Call<'_>) -> Value {
+/// The conversation from the user's turn to the user's, even once blank blocks are left out.
+fn messages(call: &Call<'_>, prefix: &mut Prefix) -> Value {
     let mut turns: Vec<(Role, Vec<Value>)> = Vec::new();
-    for message in call.prompt.messages() {
+    for message in call.messages {
         let role = message.role();
-        for block in message.parts().iter().filter_map(|part| block(call, part)) {
+        let thinking = format!("{THINKING}{}", prefix.binding());
+        for block in message
+            .parts()
+            .iter()
+            .filter_map(|part| block(call, part, &thinking))
+        {
+            prefix.add(&block);
             match turns.last_mut() {
                 Some((last, blocks)) if *last == role => blocks.push(block),
                 _ => turns.push((role, vec![block])),
@@ -159,12 +184,12 @@ fn turn((role, mut blocks): (Role, Vec<Value>)) -> Value {
     object([("role", role.into()), ("content", content)]).into()
 }
 
-fn block(call: &Call<'_>, part: &Part) -> Option<Value> {
+/// `thinking` is the kind of the signed blocks that are still valid in this place.
+fn block(call: &Call<'_>, part: &Part, thinking: &str) -> Option<Value> {
     Some(match part {
         // The API refuses a blank text block.
         Part::Text(blank) if blank.trim().is_empty() => return None,
         Part::Text(words) => text(words),
-        Part::Image(_) if !call.settings.takes_images() => text(UNSEEN_IMAGE),
         Part::Image(attachment) => image(attachment),
         Part::ToolCall(tool_call) => {
             let input: Map<_, _> = serde_json::from_str(&tool_call.arguments).unwrap_or_default();
@@ -176,7 +201,7 @@ fn block(call: &Call<'_>, part: &Part) -> Option<Value> {
             "content": result.output,
             "is_error": result.is_error,
         }),
-        Part::Opaque(opaque) => call.own(opaque, THINKING)?.clone(),
+        Part::Opaque(opaque) => call.own(opaque, thinking)?.clone(),
     })
 }
 

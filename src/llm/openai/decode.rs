@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use super::{EXTRA_CONTENT, REASONING_DETAILS};
 use crate::{
-    llm::wire::{Decode, Fault, Output, object},
+    llm::wire::{Decode, Fault, Output, finish_reason, object, with_id},
     message::{FinishReason, ToolCall, Usage},
 };
 
@@ -72,7 +72,6 @@ struct Details {
 pub(super) struct Decoder {
     calls: Vec<PartialCall>,
     reasoning_details: Vec<Map<String, Value>>,
-    refused: bool,
 }
 
 struct PartialCall {
@@ -84,6 +83,8 @@ struct PartialCall {
 impl Decode for Decoder {
     fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
         if data == "[DONE]" {
+            // Some servers give no reason. One that broke off would not have got this far.
+            self.finish(FinishReason::Stop, output);
             output.end();
             return Ok(());
         }
@@ -96,7 +97,7 @@ impl Decode for Decoder {
             chunk => {
                 self.chunk(chunk, output)?;
                 // JSON that parses was not cut, so it needs no finish reason to prove that.
-                self.finish("stop", output);
+                self.finish(FinishReason::Stop, output);
                 Ok(())
             }
         }
@@ -123,7 +124,7 @@ impl Decoder {
             self.delta(*delta, output)?;
         }
         if let Some(reason) = reason {
-            self.finish(&reason, output);
+            self.finish(finish_reason(&reason), output);
         }
         Ok(())
     }
@@ -141,10 +142,7 @@ impl Decoder {
             self.reasoning_detail(detail, output)?;
         }
         output.text(text_of(delta.content))?;
-        if let Some(refusal) = delta.refusal.filter(|refusal| !refusal.is_empty()) {
-            self.refused = true;
-            output.text(refusal)?;
-        }
+        output.text(delta.refusal.unwrap_or_default())?;
         for call in delta.tool_calls.into_iter().flatten() {
             self.call_delta(call, output)?;
         }
@@ -235,18 +233,10 @@ impl Decoder {
         Ok(())
     }
 
-    fn finish(&mut self, reason: &str, output: &mut Output) {
-        let reason = match reason {
-            "stop" if self.refused => FinishReason::Filtered,
-            "stop" => FinishReason::Stop,
-            "length" => FinishReason::Length,
-            "tool_calls" | "function_call" => FinishReason::ToolCalls,
-            "content_filter" => FinishReason::Filtered,
-            _ => FinishReason::Other,
-        };
+    fn finish(&mut self, reason: FinishReason, output: &mut Output) {
         let mut calls = mem::take(&mut self.calls);
-        if reason == FinishReason::Length {
-            // The limit may have cut the last call, and half a call must not be run.
+        if !reason.is_whole() {
+            // The last call may have been cut, and half a call must not be run.
             calls.pop_if(|last| serde_json::from_str::<IgnoredAny>(&last.call.arguments).is_err());
         }
         if !calls.is_empty() && !self.reasoning_details.is_empty() {
@@ -256,14 +246,12 @@ impl Decoder {
             );
         }
         for PartialCall {
-            mut call,
+            call,
             extra_content,
             ..
         } in calls
         {
-            if call.id.is_empty() {
-                call.id = format!("call_{:016x}", fastrand::u64(..));
-            }
+            let call = with_id(call);
             if let Some(extra) = extra_content {
                 output.opaque(EXTRA_CONTENT, object([(&call.id, extra)]).into());
             }
@@ -298,6 +286,7 @@ impl Counts {
         );
         usage.cached_tokens = input.cached_tokens.unwrap_or(0);
         usage.reasoning_tokens = written.reasoning_tokens.unwrap_or(0);
-        output.usage(usage, input.cache_write_tokens.unwrap_or(0));
+        usage.cache_write_tokens = input.cache_write_tokens.unwrap_or(0);
+        output.usage(usage);
     }
 }

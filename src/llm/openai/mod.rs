@@ -1,11 +1,8 @@
 mod decode;
-mod models;
 mod request;
 
-use http::{HeaderMap, header};
-
-use super::wire::{Call, Dialect, Encoded, provider, secret_header};
-use crate::message::{Credential, LlmError};
+use super::wire::{Call, Dialect, Encoded, Family, Limits, provider};
+use crate::message::LlmError;
 
 /// The kinds of [`Opaque`](crate::message::Opaque) data in this dialect.
 const REASONING_DETAILS: &str = "reasoning_details";
@@ -39,7 +36,9 @@ struct ChatCompletions;
 impl Dialect for ChatCompletions {
     const NAME: &str = "openai";
     const BASE_URL: &str = "https://api.openai.com/v1";
-    const MODEL: &str = "gpt-5-mini";
+    const MODEL: &str = Family::DEFAULT_GPT;
+    const FAMILIES: &[Family] = &[Family::Gpt, Family::OSeries, Family::Gemini];
+    const LIMITS: Option<Limits> = Some(Limits::OPENAI);
 
     type Decoder = decode::Decoder;
 
@@ -51,13 +50,7 @@ impl Dialect for ChatCompletions {
         )
     }
 
-    fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
-        let bearer =
-            |credential| Ok((header::AUTHORIZATION, secret_header("Bearer ", credential)?));
-        credential.map(bearer).into_iter().collect()
-    }
-
-    fn encode(call: &Call<'_>) -> Encoded {
+    fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
         request::encode(call)
     }
 }

@@ -1,19 +1,25 @@
 use serde_json::{Map, Value, json};
 
-use super::{EXTRA_CONTENT, REASONING_DETAILS, models::Traits};
+use super::{EXTRA_CONTENT, REASONING_DETAILS};
 use crate::{
     llm::{
         MaxTokensField, ThinkControl,
-        wire::{Call, Encoded, Image, MISSING_IMAGE, UNSEEN_IMAGE, nearest_level, object},
+        wire::{
+            Call, Encoded, Family, Image, MISSING_IMAGE, call_id, effort, labelled_output, object,
+        },
     },
-    message::{Attachment, Message, Part, Role, Think, Tool, ToolCall},
+    message::{Attachment, ErrorClass, LlmError, Message, Part, Role, Think, Tool, ToolCall},
 };
 
-pub(super) fn encode(call: &Call<'_>) -> Encoded {
-    let Call {
-        prompt, settings, ..
-    } = call;
-    let traits = Traits::of(call.url, call.model);
+const MAX_CALL_ID: usize = 40;
+
+/// Gemini takes this in place of its signature, on a call that another model made.
+const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
+
+pub(super) fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
+    let prompt = call.prompt;
+    let is_openai = call.url.is_at_openai()
+        || matches!(call.traits.family, Some(Family::Gpt | Family::OSeries));
     let mut body = object([
         ("model", call.model.into()),
         ("stream", true.into()),
@@ -23,43 +29,63 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
     if !prompt.tools().is_empty() {
         body.insert("tools".into(), prompt.tools().iter().map(tool).collect());
     }
-    if let Some(tokens) = settings.max_tokens {
-        let field = match settings.max_tokens_field.unwrap_or(traits.max_tokens_field) {
-            MaxTokensField::MaxTokens => "max_tokens",
-            MaxTokensField::MaxCompletionTokens => "max_completion_tokens",
+    if let Some(tokens) = call.token_limit() {
+        let field = match call.settings.max_tokens_field {
+            Some(MaxTokensField::MaxCompletionTokens) => "max_completion_tokens",
+            None if is_openai => "max_completion_tokens",
+            Some(MaxTokensField::MaxTokens) | None => "max_tokens",
         };
-        body.insert(field.into(), tokens.get().into());
+        body.insert(field.into(), tokens.into());
     }
-
-    let levels = settings.think_levels.as_deref().or(traits.levels);
-    let can_think = levels.is_none_or(|levels| levels.iter().any(|&level| level != Think::Off));
-    let think = prompt
-        .think()
-        .map(|asked| levels.map_or(asked, |levels| nearest_level(asked, levels)));
-    if let Some(level) = think.filter(|_| can_think) {
-        add_think(&mut body, level, traits.control_for(settings.think_control));
+    let think = level(call)?;
+    if let Some(level) = think.filter(|_| call.can_think()) {
+        add_think(&mut body, level, call);
     }
-    if let Some(temperature) = settings.temperature
-        && !(traits.fixed_temperature && can_think && think != Some(Think::Off))
-    {
+    if let Some(temperature) = call.temperature(think != Some(Think::Off)) {
         body.insert("temperature".into(), temperature.into());
     }
-    Encoded { body, think }
+    // Other servers may refuse a field that they do not know, and not say which.
+    if call.url.is_at("openrouter.ai") && call.model.contains("claude") && call.caches(true) {
+        body.insert("cache_control".into(), json!({ "type": "ephemeral" }));
+    } else if let Some(key) = prompt.cache_key().filter(|_| call.caches(is_openai)) {
+        body.insert("prompt_cache_key".into(), key.into());
+    }
+    Ok(Encoded::new(body, think))
 }
 
-fn add_think(body: &mut Map<String, Value>, level: Think, control: ThinkControl) {
-    let effort = if level == Think::Off {
-        "none"
-    } else {
-        level.as_str()
+fn level(call: &Call<'_>) -> Result<Option<Think>, LlmError> {
+    if call.traits.tools_exclude_thinking && !call.prompt.tools().is_empty() {
+        if call.levels().contains(&Think::Off) {
+            return Ok(Some(Think::Off));
+        }
+        // A proxy may well pass the request on to Responses.
+        if call.url.is_at_openai() {
+            let problem = format!(
+                "{} takes tools only in the Responses API: use `api = \"responses\"` or `llm::Responses`",
+                call.model
+            );
+            return Err(LlmError::new(ErrorClass::Format, problem));
+        }
+    }
+    Ok(call.prompt.think().map(|asked| call.nearest_level(asked)))
+}
+
+fn add_think(body: &mut Map<String, Value>, level: Think, call: &Call<'_>) {
+    let control = match call.settings.think_control {
+        None | Some(ThinkControl::Budget | ThinkControl::Adaptive)
+            if call.url.is_at("openrouter.ai") =>
+        {
+            Some(ThinkControl::Reasoning)
+        }
+        control => control,
     };
     let (field, value) = match control {
-        ThinkControl::Reasoning => ("reasoning", json!({ "effort": effort })),
-        ThinkControl::ChatTemplate => (
+        Some(ThinkControl::Reasoning) => ("reasoning", json!({ "effort": effort(level) })),
+        Some(ThinkControl::ChatTemplate) => (
             "chat_template_kwargs",
             json!({ "enable_thinking": level != Think::Off }),
         ),
-        _ => ("reasoning_effort", effort.into()),
+        _ => ("reasoning_effort", effort(level).into()),
     };
     body.insert(field.into(), value);
 }
@@ -80,9 +106,9 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
     let system = call.prompt.system().filter(|system| !system.is_empty());
     let mut messages =
         Vec::from_iter(system.map(|text| json!({ "role": "system", "content": text })));
-    for message in call.prompt.messages() {
+    for message in call.messages {
         match message.role() {
-            Role::User => add_user(call, &mut messages, message),
+            Role::User => add_user(&mut messages, message),
             Role::Assistant => messages.push(assistant(call, message)),
         }
     }
@@ -90,38 +116,30 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
 }
 
 /// Tool results are messages of their own, and must directly follow their calls.
-fn add_user(call: &Call<'_>, messages: &mut Vec<Value>, message: &Message) {
+fn add_user(messages: &mut Vec<Value>, message: &Message) {
     let (mut has_text, mut has_image) = (false, false);
     for part in message.parts() {
         match part {
-            Part::ToolResult(result) => {
-                // The API has no flag for a failure.
-                let label = if result.is_error { "Error: " } else { "" };
-                let content = format!("{label}{}", result.output);
-                messages.push(
-                    json!({ "role": "tool", "tool_call_id": result.call_id, "content": content }),
-                );
-            }
+            Part::ToolResult(result) => messages.push(json!({
+                "role": "tool",
+                "tool_call_id": call_id(&result.call_id, MAX_CALL_ID),
+                "content": labelled_output(result),
+            })),
             Part::Text(_) => has_text = true,
             Part::Image(_) => has_image = true,
             Part::ToolCall(_) | Part::Opaque(_) => {}
         }
     }
-    let content = if has_image && call.settings.takes_images() {
+    let content = if has_image {
         let parts = message.parts().iter().filter_map(|part| match part {
             Part::Text(text) if !text.is_empty() => Some(json!({ "type": "text", "text": text })),
             Part::Image(attachment) => Some(image(attachment)),
             _ => None,
         });
         parts.collect()
-    } else if has_text || has_image {
+    } else if has_text {
         // Not every server takes a list.
-        let lines = message.parts().iter().filter_map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
-            Part::Image(_) => Some(UNSEEN_IMAGE),
-            _ => None,
-        });
-        lines.collect::<Vec<_>>().join("\n").into()
+        message.text().into()
     } else {
         return;
     };
@@ -129,12 +147,10 @@ fn add_user(call: &Call<'_>, messages: &mut Vec<Value>, message: &Message) {
 }
 
 fn image(attachment: &Attachment) -> Value {
-    let url = match Image::of(attachment) {
-        Some(Image::Inline { media_type, base64 }) => format!("data:{media_type};base64,{base64}"),
-        Some(Image::Url(url)) => url.to_owned(),
-        None => return json!({ "type": "text", "text": MISSING_IMAGE }),
+    let Some(image) = Image::of(attachment) else {
+        return json!({ "type": "text", "text": MISSING_IMAGE });
     };
-    let image_url = object([("url", url.into())]);
+    let image_url = object([("url", image.into_url().into())]);
     object([
         ("type", "image_url".into()),
         ("image_url", image_url.into()),
@@ -155,7 +171,8 @@ fn assistant(call: &Call<'_>, message: &Message) -> Value {
                          arguments,
                      }: &ToolCall| {
         let function = json!({ "name": name, "arguments": arguments });
-        let mut entry = json!({ "id": id, "type": "function", "function": function });
+        let mut entry =
+            json!({ "id": call_id(id, MAX_CALL_ID), "type": "function", "function": function });
         if let Some(extra) = opaque(EXTRA_CONTENT).find_map(|by_id| by_id.get(id)) {
             entry[EXTRA_CONTENT] = extra.clone();
         }
@@ -165,7 +182,14 @@ fn assistant(call: &Call<'_>, message: &Message) -> Value {
         Part::ToolCall(call) => Some(tool_call(call)),
         _ => None,
     });
-    let tool_calls: Vec<_> = tool_calls.collect();
+    let mut tool_calls: Vec<_> = tool_calls.collect();
+    // Gemini signs the first call of each turn, and refuses a turn without that.
+    if (call.traits.family == Some(Family::Gemini) || call.url.is_at("googleapis.com"))
+        && let Some(first) = tool_calls.first_mut()
+        && first.get(EXTRA_CONTENT).is_none()
+    {
+        first[EXTRA_CONTENT] = json!({ "google": { "thought_signature": STAND_IN_SIGNATURE } });
+    }
 
     let text = Some(message.text()).filter(|text| !text.is_empty() || tool_calls.is_empty());
     let mut entry = object([("role", "assistant".into()), ("content", text.into())]);

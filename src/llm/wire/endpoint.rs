@@ -1,19 +1,25 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, header};
 use serde_json::Value;
+use tracing::{Instrument, Span, field::Empty};
 
 use super::{
     ApiUrl, Call, Dialect, Output,
+    conversation::alternate,
+    heal::{Adjustments, Healer, Memory, Refusal, Sent},
+    images::{ImagePolicy, Selection},
+    models::Traits,
     reader::{self, Timeouts},
     think,
+    usage::UsageMeter,
 };
 use crate::{
-    llm::{ModelSettings, ResponseFuture},
+    llm::{ModelSettings, ResponseFuture, empty_reply::fail_if_empty},
     message::{
-        Answerer, Credential, Error, ErrorClass, Event, LlmError, ModelChoice, ModelRef, Prompt,
-        Reply, Target,
+        Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
+        Part, Prompt, Reply, Target,
     },
     transport::{HttpService, Transport},
     util::Secrets,
@@ -29,6 +35,7 @@ pub(in crate::llm) struct Endpoint {
     pub(in crate::llm) timeouts: Timeouts,
     pub(in crate::llm) settings: ModelSettings,
     pub(in crate::llm) model_settings: BTreeMap<String, ModelSettings>,
+    memory: Memory,
 }
 
 impl Endpoint {
@@ -44,62 +51,135 @@ impl Endpoint {
             },
             settings: ModelSettings::new(),
             model_settings: BTreeMap::new(),
+            memory: Memory::default(),
         }
     }
 
     pub(in crate::llm) fn call<D: Dialect>(self: Arc<Self>, prompt: Prompt) -> ResponseFuture {
-        ResponseFuture::new(async move { self.answer::<D>(prompt).await.map_err(Error::new) })
+        ResponseFuture::new(async move {
+            let model = self.model_for::<D>(&prompt);
+            let span = span::<D>(&model);
+            let answer = self.answer::<D>(&prompt, &model, &span);
+            match answer.instrument(span.clone()).await {
+                Ok(reply) => Ok(fail_if_empty(reply, &prompt)),
+                Err(error) => {
+                    span.record("error.type", tracing::field::display(error.class()));
+                    Err(Error::new(error))
+                }
+            }
+        })
     }
 
-    async fn answer<D: Dialect>(&self, prompt: Prompt) -> Result<Reply, LlmError> {
-        let (request, output) = self.prepare::<D>(&prompt)?;
-        let secrets = Secrets::default()
-            .with_headers(request.headers())
-            .with(request.uri().query().unwrap_or_default());
-        let sending = self.transport.send(request);
-        reader::read(
-            sending,
-            D::Decoder::default(),
-            output,
-            self.timeouts,
-            secrets,
-        )
-        .await
-    }
-
-    /// The request, and the events that open its reply.
-    fn prepare<D: Dialect>(&self, prompt: &Prompt) -> Result<(Request<Bytes>, Output), LlmError> {
+    /// Sends the prompt, and again for as long as a refusal names something that can be changed.
+    async fn answer<D: Dialect>(
+        &self,
+        prompt: &Prompt,
+        model: &ModelRef,
+        span: &Span,
+    ) -> Result<Reply, LlmError> {
         if prompt.messages().is_empty() {
             return Err(LlmError::new(
                 ErrorClass::Format,
                 "the prompt has no message",
             ));
         }
-        let model = self.model_for::<D>(prompt);
+        let key = (model.model().to_owned(), !prompt.tools().is_empty());
+        let mut healer = Healer::new(self.memory.recall(&key));
+        loop {
+            let (request, output, sent) =
+                self.prepare::<D>(prompt, model, &healer.adjustments, span)?;
+            let secrets = Secrets::default()
+                .with_headers(request.headers())
+                .with(request.uri().query().unwrap_or_default());
+            let (sending, decoder) = (self.transport.send(request), D::Decoder::default());
+            let failure = match reader::read(sending, decoder, output, self.timeouts, secrets).await
+            {
+                Ok(reply) => {
+                    if healer.has_adjusted() {
+                        self.memory.remember(key, healer.adjustments);
+                    }
+                    return Ok(reply);
+                }
+                Err(failure) => failure,
+            };
+            let refusal = Refusal::read(&failure.error, &failure.report, model.model());
+            let Some(refused) = refusal
+                .zip(D::LIMITS)
+                .and_then(|(refusal, limits)| healer.heal(&refusal, &sent, &limits))
+            else {
+                return Err(failure.error);
+            };
+            tracing::warn!(
+                refused,
+                "the model refused a part of the request; asking again"
+            );
+        }
+    }
+
+    /// The request, the events that open its reply, and what in it may be refused.
+    fn prepare<D: Dialect>(
+        &self,
+        prompt: &Prompt,
+        model: &ModelRef,
+        adjustments: &Adjustments,
+        span: &Span,
+    ) -> Result<(Request<Bytes>, Output, Sent), LlmError> {
         let own_settings = self.model_settings.get(model.model());
         let own_settings = own_settings.map(|own| own.over(&self.settings));
         let settings = own_settings.as_ref().unwrap_or(&self.settings);
+        let traits = Traits::of(&self.url, model.model(), D::FAMILIES);
 
+        let (messages, images) = match &D::LIMITS {
+            Some(limits) => {
+                let takes_images = settings.takes_images();
+                ImagePolicy {
+                    takes_images,
+                    limits,
+                    adjustments,
+                }
+                .apply(prompt.messages())
+            }
+            None => (prompt.messages().to_vec(), Selection::default()),
+        };
         let mut encoded = D::encode(&Call {
             prompt,
+            messages: &alternate(messages),
             model: model.model(),
-            settings,
             url: &self.url,
-        });
+            settings,
+            traits: &traits,
+            adjustments,
+        })?;
+        if let Some(limits) = &D::LIMITS {
+            adjustments.apply(&mut encoded, limits);
+        }
+
+        let meter = UsageMeter::new(prompt.clone(), settings.prices, span.clone());
+        let mut output = Output::new(self.url.server(), &encoded.binding, meter);
+        let mut answerer = Answerer::new(model.clone());
+        let context_size = settings.context_size.map(NonZeroU32::get);
+        answerer.context_size = context_size.or(traits.context_size).map(Into::into);
+        output.push(Event::Model(Box::new(answerer)));
+        let think_note = prompt
+            .think()
+            .and_then(|asked| think::note(asked, encoded.think));
+        let image_notes = images.notes.iter().map(|&note| note.to_owned());
+        for note in think_note.into_iter().chain(image_notes) {
+            output.push(Event::Note(note));
+        }
+
+        let mut parts = prompt.messages().iter().flat_map(Message::parts);
+        let sent = Sent::new(
+            &encoded,
+            images,
+            parts.any(|part| matches!(part, Part::Opaque(_))),
+        );
         settings.add_body_fields(&mut encoded.body);
         let mut request = Request::new(Value::Object(encoded.body).to_string().into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.uri().clone();
         *request.headers_mut() = self.headers::<D>(prompt, settings)?;
-
-        let mut answerer = Answerer::new(model);
-        answerer.context_size = settings.context_size.map(|size| size.get().into());
-        let mut output = Output::new(self.url.server(), settings.prices);
-        output.events.push_back(Event::Model(Box::new(answerer)));
-        let levels = prompt.think().zip(encoded.think);
-        let note = levels.and_then(|(asked, given)| think::note(asked, given));
-        output.events.extend(note.map(Event::Note));
-        Ok((request, output))
+        Ok((request, output, sent))
     }
 
     fn model_for<D: Dialect>(&self, prompt: &Prompt) -> ModelRef {
@@ -129,6 +209,11 @@ impl Endpoint {
             header::CONTENT_TYPE,
             HeaderValue::from_static("application/json"),
         );
+        // Without this header a proxy may choose any compression.
+        headers.insert(
+            header::ACCEPT_ENCODING,
+            HeaderValue::from_static("identity"),
+        );
         for (name, value) in &settings.headers {
             // It is a list, and an OAuth token needs the entry that is there already.
             if name == "anthropic-beta" {
@@ -141,92 +226,18 @@ impl Endpoint {
     }
 }
 
-/// Declares a provider: the public face of an [`Endpoint`], for a type that is a [`Dialect`].
-macro_rules! provider {
-    ($(#[$doc:meta])* $name:ident: $dialect:ty) => {
-        $(#[$doc])*
-        #[derive(Clone, Debug)]
-        #[must_use]
-        pub struct $name(std::sync::Arc<$crate::llm::wire::Endpoint>);
-
-        const _: () = {
-            use std::{sync::Arc, task::{Context, Poll}, time::Duration};
-
-            use $crate::{
-                llm::{InvalidSetting, ModelSettings, ResponseFuture, wire::{ApiUrl, Dialect, Endpoint}},
-                message::{Credential, Error, Prompt, Reply},
-                transport::HttpService,
-            };
-
-            impl $name {
-                /// The model that is used when none is named.
-                pub const DEFAULT_MODEL: &str = <$dialect>::MODEL;
-
-                /// Speaks through `http`, to the default base URL.
-                pub fn new(http: impl HttpService) -> Self {
-                    Self(Arc::new(Endpoint::new::<$dialect>(http)))
-                }
-
-                /// Speaks to another server. A final slash makes no difference.
-                pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-                    Arc::make_mut(&mut self.0).url = ApiUrl::parse(url, <$dialect>::path)?;
-                    Ok(self)
-                }
-
-                /// Sets the model for prompts that name none.
-                pub fn with_model(mut self, model: impl Into<Arc<str>>) -> Self {
-                    Arc::make_mut(&mut self.0).model = model.into();
-                    self
-                }
-
-                /// Sets the credential for prompts that have no [`Target`](crate::message::Target).
-                /// Without one, or with an empty one, none is sent.
-                pub fn with_credential(mut self, credential: Credential) -> Self {
-                    Arc::make_mut(&mut self.0).credential = Some(credential);
-                    self
-                }
-
-                /// Limits the wait for the model's first output. The default is 180 seconds.
-                pub fn with_first_event_timeout(mut self, limit: Duration) -> Self {
-                    Arc::make_mut(&mut self.0).timeouts.first_event = limit;
-                    self
-                }
-
-                /// Limits each silence after that. Reasoning ends a silence, and a keep-alive does
-                /// not. The default is 120 seconds.
-                pub fn with_idle_timeout(mut self, limit: Duration) -> Self {
-                    Arc::make_mut(&mut self.0).timeouts.idle = limit;
-                    self
-                }
-
-                /// Sets the settings of every model.
-                pub fn with_settings(mut self, settings: ModelSettings) -> Self {
-                    Arc::make_mut(&mut self.0).settings = settings;
-                    self
-                }
-
-                /// Sets those of one model, which override the former one by one.
-                pub fn with_model_settings(mut self, model: impl Into<String>, settings: ModelSettings) -> Self {
-                    Arc::make_mut(&mut self.0).model_settings.insert(model.into(), settings);
-                    self
-                }
-            }
-
-            impl tower::Service<Prompt> for $name {
-                type Response = Reply;
-                type Error = Error;
-                type Future = ResponseFuture;
-
-                /// Always ready: the HTTP service is readied inside the call, under its timeout.
-                fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
-                    Poll::Ready(Ok(()))
-                }
-
-                fn call(&mut self, prompt: Prompt) -> ResponseFuture {
-                    self.0.clone().call::<$dialect>(prompt)
-                }
-            }
-        };
-    };
+/// The span of one call, to the end of its reply, with OpenTelemetry's names for the fields.
+fn span<D: Dialect>(model: &ModelRef) -> Span {
+    tracing::info_span!(
+        "model",
+        gen_ai.operation.name = "chat",
+        gen_ai.provider.name = D::NAME,
+        gen_ai.request.model = model.model(),
+        gen_ai.response.finish_reasons = Empty,
+        gen_ai.usage.input_tokens = Empty,
+        gen_ai.usage.output_tokens = Empty,
+        gen_ai.usage.cache_read.input_tokens = Empty,
+        gen_ai.usage.cache_creation.input_tokens = Empty,
+        "error.type" = Empty,
+    )
 }
-pub(in crate::llm) use provider;

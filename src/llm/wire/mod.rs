@@ -1,29 +1,40 @@
 //! What the providers share: everything but the shapes of their requests and events.
 #![cfg_attr(
-    not(any(feature = "anthropic", feature = "openai")),
-    allow(dead_code, unused_imports, reason = "an agent needs only a part")
+    not(all(feature = "anthropic", feature = "openai", feature = "responses")),
+    allow(dead_code, unused_imports, reason = "each API needs only a part")
 )]
 
+mod call;
 mod classify;
 mod content;
+mod conversation;
 mod endpoint;
+mod heal;
+mod image_size;
+mod images;
+mod models;
 mod output;
+mod provider;
 mod reader;
 mod think;
 mod url;
+mod usage;
 
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, header};
 use serde_json::{Map, Value};
 
 pub(super) use self::{
-    content::{Image, MISSING_IMAGE, UNSEEN_IMAGE},
-    endpoint::{Endpoint, provider},
-    output::{Decode, Fault, Output},
-    think::nearest_level,
+    call::{Call, Encoded},
+    content::{Image, MISSING_IMAGE, labelled_output},
+    conversation::{OPENING, call_id, short_digest, with_id},
+    endpoint::Endpoint,
+    models::{EFFORTS, Family, Unasked},
+    output::{Decode, Fault, Output, finish_reason},
+    provider::provider,
+    think::{effort, nearest_level},
     url::ApiUrl,
 };
-use super::ModelSettings;
-use crate::message::{Credential, ErrorClass, LlmError, Opaque, Prompt, Think};
+use crate::message::{Credential, ErrorClass, LlmError};
 
 /// One provider API.
 pub(super) trait Dialect: 'static {
@@ -31,6 +42,10 @@ pub(super) trait Dialect: 'static {
     const NAME: &str;
     const BASE_URL: &str;
     const MODEL: &str;
+    /// The models whose rows in the table hold in this API.
+    const FAMILIES: &[Family];
+    /// `None` for a service that gets every prompt as it is, and only once.
+    const LIMITS: Option<Limits>;
 
     type Decoder: Decode + Default;
 
@@ -38,30 +53,39 @@ pub(super) trait Dialect: 'static {
     fn path(base: &str) -> String;
 
     /// The API's own headers, the credential's among them.
-    fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError>;
-
-    fn encode(call: &Call<'_>) -> Encoded;
-}
-
-/// A prompt, and where it is going.
-pub(super) struct Call<'a> {
-    pub(super) prompt: &'a Prompt,
-    pub(super) model: &'a str,
-    pub(super) settings: &'a ModelSettings,
-    pub(super) url: &'a ApiUrl,
-}
-
-pub(super) struct Encoded {
-    pub(super) body: Map<String, Value>,
-    /// The level that the model is given, which may not be the one asked for.
-    pub(super) think: Option<Think>,
-}
-
-impl Call<'_> {
-    /// The data, if this server gave it. Another server would refuse its signatures.
-    pub(super) fn own<'o>(&self, opaque: &'o Opaque, kind: &str) -> Option<&'o Value> {
-        (opaque.kind.split_once('@') == Some((kind, self.url.server()))).then_some(&opaque.data)
+    fn headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
+        bearer_headers(credential)
     }
+
+    fn encode(call: &Call<'_>) -> Result<Encoded, LlmError>;
+}
+
+/// What an API allows in a request.
+pub(super) struct Limits {
+    /// The names that the token limit may have.
+    pub(super) token_limit_fields: &'static [&'static str],
+    pub(super) requires_token_limit: bool,
+    /// All images together, in base64. It leaves room for the text.
+    pub(super) image_bytes: usize,
+    /// The longer side of an image, in pixels.
+    pub(super) image_side: u32,
+}
+
+impl Limits {
+    pub(super) const OPENAI: Self = Self {
+        token_limit_fields: &["max_tokens", "max_completion_tokens"],
+        requires_token_limit: false,
+        image_bytes: 47_000_000,
+        image_side: u32::MAX,
+    };
+}
+
+pub(super) fn bearer_headers(credential: Option<&Credential>) -> Result<HeaderMap, LlmError> {
+    let mut headers = HeaderMap::new();
+    if let Some(credential) = credential {
+        headers.insert(header::AUTHORIZATION, secret_header("Bearer ", credential)?);
+    }
+    Ok(headers)
 }
 
 /// The value of a header that carries a credential.

@@ -1,11 +1,9 @@
-use std::{collections::VecDeque, mem, sync::Arc};
+use std::{borrow::Cow, collections::VecDeque, mem};
 
 use serde_json::Value;
 
-use crate::{
-    llm::Prices,
-    message::{ErrorClass, Event, FinishReason, LlmError, Opaque, ToolCall, Usage},
-};
+use super::usage::UsageMeter;
+use crate::message::{ErrorClass, Event, FinishReason, LlmError, Opaque, ToolCall, Usage};
 
 /// The most that one reply may keep in memory: tool arguments, signed reasoning, leading blanks.
 const MAX_HELD: usize = 16 << 20;
@@ -17,6 +15,27 @@ pub(in crate::llm) trait Decode: Send + Unpin + 'static {
 
     /// Reads a response that was not streamed.
     fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault>;
+
+    /// An error that came inside a 200, in the form of an error's body.
+    fn report(data: &str) -> Cow<'_, str> {
+        data.into()
+    }
+}
+
+/// What a server means by its word for why the model stopped. One that is not known here may mean
+/// that the reply was broken off, so it does not count as done.
+pub(in crate::llm) fn finish_reason(word: &str) -> FinishReason {
+    match word.to_ascii_lowercase().as_str() {
+        "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" => FinishReason::Stop,
+        "tool_calls" | "function_call" | "tool_use" => FinishReason::ToolCalls,
+        "length"
+        | "max_tokens"
+        | "max_output_tokens"
+        | "model_length"
+        | "model_context_window_exceeded" => FinishReason::Length,
+        "content_filter" | "refusal" => FinishReason::Filtered,
+        _ => FinishReason::Other,
+    }
 }
 
 /// Why decoding cannot go on.
@@ -33,13 +52,12 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
-/// What has been decoded so far.
-#[derive(Default)]
+/// What has been decoded so far. As an iterator, it gives out the events that wait.
 pub(in crate::llm) struct Output {
-    pub(super) events: VecDeque<Event>,
-    server: Arc<str>,
-    prices: Option<Prices>,
-    usage: Option<Usage>,
+    events: VecDeque<Event>,
+    /// Ends the kind of opaque data: the prompt that it is bound to, if any, and the server.
+    origin: String,
+    pub(super) meter: UsageMeter,
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
@@ -50,18 +68,30 @@ pub(in crate::llm) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(server: &str, prices: Option<Prices>) -> Self {
+    pub(super) fn new(server: &str, binding: &str, meter: UsageMeter) -> Self {
         Self {
-            server: server.into(),
-            prices,
-            ..Self::default()
+            events: VecDeque::new(),
+            origin: format!("{binding}@{server}"),
+            meter,
+            finish: None,
+            held: 0,
+            progressed: false,
+            has_reasoning: false,
+            has_text: false,
+            has_tool_call: false,
+            ended: false,
         }
+    }
+
+    pub(super) fn push(&mut self, event: Event) {
+        self.events.push_back(event);
     }
 
     pub(in crate::llm) fn text(&mut self, text: String) -> Result<(), Fault> {
         if text.is_empty() {
             return Ok(());
         }
+        self.meter.written += text.len();
         self.has_text = self.has_text || !text.trim().is_empty();
         if !self.has_content() {
             self.hold(text.len() + size_of::<Event>())?;
@@ -73,6 +103,7 @@ impl Output {
 
     pub(in crate::llm) fn reasoning(&mut self, text: String) {
         if !text.is_empty() {
+            self.meter.written += text.len();
             self.has_reasoning = true;
             self.progressed = true;
             self.events.push_back(Event::Reasoning(text));
@@ -83,13 +114,14 @@ impl Output {
         if call.arguments.trim().is_empty() {
             call.arguments = "{}".into();
         }
+        self.meter.written += call.arguments.len();
         self.has_tool_call = true;
         self.events.push_back(Event::ToolCall(call));
     }
 
     /// Data that only this server gets back.
     pub(in crate::llm) fn opaque(&mut self, kind: &str, data: Value) {
-        let kind = format!("{kind}@{}", self.server);
+        let kind = format!("{kind}{}", self.origin);
         self.events
             .push_back(Event::Opaque(Opaque::new(kind, data)));
     }
@@ -106,9 +138,8 @@ impl Output {
     }
 
     /// Replaces the counts.
-    pub(in crate::llm) fn usage(&mut self, mut usage: Usage, cache_written: u64) {
-        usage.cost = self.prices.map(|prices| prices.cost(&usage, cache_written));
-        self.usage = Some(usage);
+    pub(in crate::llm) fn usage(&mut self, usage: Usage) {
+        self.meter.report(usage);
     }
 
     /// The reply is whole, though its usage may still follow.
@@ -141,7 +172,8 @@ impl Output {
     /// Queues the last events, or gives the reason why the reply is no good. `cause` is what cut
     /// the stream, which matters only if the reply was not whole yet.
     pub(super) fn close(&mut self, cause: Option<LlmError>) -> Result<(), LlmError> {
-        self.events.extend(self.usage.take().map(Event::Usage));
+        self.meter.is_running = false;
+        self.events.extend(self.meter.usage().map(Event::Usage));
         let reason = match self.finish {
             None => {
                 let cut = || LlmError::connection("the reply ended without a finish reason");
@@ -164,7 +196,27 @@ impl Output {
                 ));
             }
         };
+        let name = match reason {
+            FinishReason::Stop => "stop",
+            FinishReason::Length => "length",
+            FinishReason::ToolCalls => "tool_call",
+            FinishReason::Filtered => "content_filter",
+            FinishReason::Other => "other",
+        };
+        self.meter
+            .span
+            .record("gen_ai.response.finish_reasons", name);
         self.events.push_back(Event::Finish(reason));
         Ok(())
+    }
+}
+
+impl Iterator for Output {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        let event = self.events.pop_front()?;
+        self.meter.was_read |= matches!(event, Event::Usage(_));
+        Some(event)
     }
 }

@@ -37,56 +37,97 @@ pub(in crate::llm) struct Timeouts {
     pub(in crate::llm) idle: Duration,
 }
 
+/// A call that failed before its reply began.
+pub(super) struct Failure {
+    pub(super) error: LlmError,
+    /// The server's own report of it, if any. It may hold secrets.
+    pub(super) report: String,
+}
+
 /// Sends a request with `sending`, and reads the response up to its first content.
 pub(super) async fn read<D: Decode>(
     sending: impl Future<Output = Result<Response<Body>, TransportError>>,
     decoder: D,
-    output: Output,
+    mut output: Output,
     timeouts: Timeouts,
     secrets: Secrets,
-) -> Result<Reply, LlmError> {
+) -> Result<Reply, Box<Failure>> {
     let deadline = after(Instant::now(), timeouts.first_event);
-    let late = |_| silence(false, timeouts);
+    let fail = |error: LlmError| {
+        Box::new(Failure {
+            error,
+            report: String::new(),
+        })
+    };
+    let late = |_| fail(silence(false, timeouts));
     let response = timeout_at(deadline, sending).await.map_err(late)?;
-    let (head, mut body) = response
-        .map_err(|error| classify::transport(&error))?
+    let (head, body) = response
+        .map_err(|error| fail(classify::transport(&error)))?
         .into_parts();
     if !head.status.is_success() {
-        let text = error_body(Bytes::new(), body).await;
-        return Err(classify::response(&head, &text, &secrets));
+        let report = error_body(Bytes::new(), body).await;
+        let error = classify::response(&head, &report, &secrets);
+        return Err(Box::new(Failure { error, report }));
     }
 
-    // The content type is no guide: proxies and small servers get it wrong in both directions.
-    let opening = timeout_at(deadline, opening(&mut body))
-        .await
-        .map_err(late)?;
-    let opening = opening.map_err(|error| classify::transport(&error))?;
+    output.meter.is_running = true;
+    let content = timeout_at(deadline, Content::of(&head, body, &secrets)).await;
+    let content = content
+        .map_err(late)
+        .and_then(|content| content.map_err(fail));
+    output.meter.is_running = content.is_ok();
     let mut decoding = Decoding {
         decoder,
         output,
         head,
         secrets,
+        report: String::new(),
     };
-    match opening.first() {
-        Some(b'<') => {
-            let page = error_body(opening, body).await;
-            Err(classify::response(&decoding.head, &page, &decoding.secrets))
-        }
-        Some(b'{' | b'[') => {
-            let rest = timeout_at(deadline, body.read(MAX_EVENT))
-                .await
-                .map_err(late)?;
-            let whole = [opening, rest.map_err(|error| classify::transport(&error))?].concat();
+    match content? {
+        Content::Whole(whole) => {
             let cause = decoding
                 .feed(&String::from_utf8_lossy(&whole), D::whole)
                 .err();
-            decoding.output.close(cause)?;
-            Ok(Reply::from_events(decoding.output.events))
+            match decoding.output.close(cause) {
+                Ok(()) => Ok(Reply::from_events(decoding.output)),
+                Err(error) => Err(decoding.failure(error)),
+            }
         }
-        _ => {
+        Content::Stream(opening, body) => {
             Events::new(opening, body, decoding, timeouts, deadline)
                 .first_content()
                 .await
+        }
+    }
+}
+
+/// The body of a response whose status is a success.
+enum Content {
+    Whole(Vec<u8>),
+    Stream(Bytes, Body),
+}
+
+impl Content {
+    /// The content type is no guide: proxies and small servers get it wrong in both directions.
+    async fn of(head: &Parts, mut body: Body, secrets: &Secrets) -> Result<Self, LlmError> {
+        let broken = |error| classify::transport(&error);
+        let opening = opening(&mut body).await.map_err(broken)?;
+        match opening[..] {
+            [b'<', ..] => Err(classify::response(
+                head,
+                &error_body(opening, body).await,
+                secrets,
+            )),
+            [b'{' | b'[', ..] => {
+                let rest = body.read(MAX_EVENT).await.map_err(broken)?;
+                Ok(Self::Whole([opening, rest].concat()))
+            }
+            // No key is to blame, and another try would fare the same.
+            [0x1f, 0x8b, ..] => Err(LlmError::new(
+                ErrorClass::Format,
+                "the reply is compressed with gzip, though the request ruled that out",
+            )),
+            _ => Ok(Self::Stream(opening, body)),
         }
     }
 }
@@ -136,9 +177,18 @@ struct Decoding<D> {
     output: Output,
     head: Parts,
     secrets: Secrets,
+    /// The error that the server sent inside its response.
+    report: String,
 }
 
 impl<D: Decode> Decoding<D> {
+    fn failure(self, error: LlmError) -> Box<Failure> {
+        Box::new(Failure {
+            error,
+            report: self.report,
+        })
+    }
+
     fn feed(
         &mut self,
         data: &str,
@@ -161,7 +211,8 @@ impl<D: Decode> Decoding<D> {
                 )
             }
             Fault::Reported | Fault::Unreadable(_) => {
-                classify::response(&self.head, data, &self.secrets)
+                self.report = D::report(data).into_owned();
+                classify::response(&self.head, &self.report, &self.secrets)
             }
             Fault::TooLarge => LlmError::new(ErrorClass::Unknown, "the reply is too large to hold"),
         })
@@ -246,12 +297,12 @@ impl<D: Decode> Events<D> {
         }
     }
 
-    async fn first_content(mut self) -> Result<Reply, LlmError> {
+    async fn first_content(mut self) -> Result<Reply, Box<Failure>> {
         while self.source.is_some() && !self.decoding.output.has_content() {
             future::poll_fn(|cx| self.poll_step(cx)).await;
         }
         match self.failure.take() {
-            Some(error) => Err(error),
+            Some(error) => Err(self.decoding.failure(error)),
             None => Ok(Reply::new(self)),
         }
     }
@@ -324,7 +375,7 @@ impl<D: Decode> Stream for Events<D> {
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(event) = self.decoding.output.events.pop_front() {
+            if let Some(event) = self.decoding.output.next() {
                 return Poll::Ready(Some(Ok(event)));
             }
             if self.source.is_none() {

@@ -15,8 +15,21 @@ pub(in crate::llm) fn nearest_level(asked: Think, levels: &[Think]) -> Think {
         .unwrap_or(Think::Off)
 }
 
+/// A level as OpenAI's APIs name it.
+pub(in crate::llm) fn effort(level: Think) -> &'static str {
+    match level {
+        Think::Off => "none",
+        _ => level.as_str(),
+    }
+}
+
 /// Tells the chat that it did not get the level it asked for.
-pub(super) fn note(asked: Think, given: Think) -> Option<String> {
+pub(super) fn note(asked: Think, given: Option<Think>) -> Option<String> {
+    let Some(given) = given else {
+        return Some(format!(
+            "This model does not take think level {asked}; it answers in its usual way."
+        ));
+    };
     match given {
         _ if given == asked => None,
         Think::Off => Some(format!(

@@ -31,10 +31,13 @@ impl ApiUrl {
     }
 
     /// Whether the host is `domain` or below it.
-    #[cfg(feature = "openai")]
     pub(in crate::llm) fn is_at(&self, domain: &str) -> bool {
         let below = self.0.host().and_then(|host| host.strip_suffix(domain));
         below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
+    }
+
+    pub(in crate::llm) fn is_at_openai(&self) -> bool {
+        self.is_at("openai.com") || self.is_at("openai.azure.com")
     }
 }
 

@@ -11,8 +11,8 @@ use http_body_util::StreamBody;
 use tower::{ServiceExt, service_fn};
 use tower_reply::{
     Error, LlmService, Prompt,
-    llm::{Anthropic, OpenAi},
-    message::{Event, LlmError},
+    llm::{Anthropic, OpenAi, Responses},
+    message::{Attachment, Event, LlmError, Message, Part, Role, Think},
     transport::HttpService,
 };
 
@@ -28,7 +28,11 @@ fn server(status: u16, body: &[u8], size: usize) -> impl HttpService {
 
 /// The text of a reply that finishes.
 async fn read(llm: impl LlmService) -> Option<String> {
-    let items = match llm.map_err(Error::new).oneshot(Prompt::user("hi")).await {
+    // With these, a refusal has something to name.
+    let image = Part::Image(Attachment::image("image/png", &b"\x89PNG"[..]));
+    let message = Message::new(Role::User, [Part::Text("hi".into()), image]);
+    let prompt = Prompt::new([message]).with_think(Think::High);
+    let items = match llm.map_err(Error::new).oneshot(prompt).await {
         Ok(reply) => reply.collect().await,
         Err(error) => vec![Err(error)],
     };
@@ -54,18 +58,20 @@ libfuzzer_sys::fuzz_target!(|body: &[u8]| {
         .start_paused(true)
         .build()
         .unwrap();
-    let both = async |status, size| {
+    let all = async |status, size| {
         let openai = OpenAi::new(server(status, body, size));
         let anthropic = Anthropic::new(server(status, body, size));
+        let responses = Responses::new(server(status, body, size));
         let url = "http://127.0.0.1/v1";
         [
             read(openai.with_base_url(url).unwrap()).await,
+            read(responses.with_base_url(url).unwrap()).await,
             read(anthropic.with_base_url(url).unwrap()).await,
         ]
     };
     runtime.block_on(async {
-        let whole = both(200, usize::MAX).await;
-        assert_eq!(both(200, 1 + body.len() % 7).await, whole);
-        assert_eq!(both(400, usize::MAX).await, [None, None]);
+        let whole = all(200, usize::MAX).await;
+        assert_eq!(all(200, 1 + body.len() % 7).await, whole);
+        assert_eq!(all(400, usize::MAX).await, [None, None, None]);
     });
 });

@@ -10,6 +10,7 @@ use tower_reply::{
 
 use super::{
     KEY, anthropic, anthropic_says, block, message_end, note_in, text_block, tool_round, usage_in,
+    with_tool,
 };
 use crate::support::{
     ask, events, hi,
@@ -52,6 +53,7 @@ async fn the_request_has_the_documented_shape() {
     assert!(!request.headers.contains_key("authorization"));
     let expected = json!({
         "model": "m", "max_tokens": 8192, "stream": true, "system": "Be brief.",
+        "cache_control": { "type": "ephemeral" },
         "messages": [{ "role": "user", "content": "hi" }],
         "tools": [{ "name": "f", "description": "d", "input_schema": { "type": "object" } }],
     });
@@ -158,11 +160,11 @@ async fn thinking_and_tool_calls_go_back_untouched() {
         message_end("tool_use"),
     ];
     let server = Server::always(Canned::stream(stream.concat()));
-    let (first, _) = events(&anthropic(&server), hi()).await;
+    let (first, _) = events(&anthropic(&server), with_tool(hi())).await;
     assert_eq!(first[1], Event::Reasoning("Let".into()));
     assert_eq!(first.last(), Some(&Event::Finish(FinishReason::ToolCalls)));
 
-    let mut prompt = hi();
+    let mut prompt = with_tool(hi());
     tool_round(&first)
         .into_iter()
         .for_each(|message| prompt.push(message));

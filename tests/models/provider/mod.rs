@@ -1,17 +1,26 @@
 mod anthropic;
+mod caching;
+mod chat;
 mod classes;
+mod healing;
+mod images;
+mod known_models;
 mod openai;
+mod responses;
+mod roles;
 mod settings;
 mod streams;
+mod usage;
 mod with_failover;
 
 use serde_json::{Value, json};
 use tower_reply::{
-    llm::{Anthropic, OpenAi},
-    message::{Credential, Event, Message, Part, Role, ToolResult, Usage},
+    Prompt,
+    llm::{Anthropic, ModelSettings, OpenAi, Responses},
+    message::{BoxLlm, Credential, Event, Message, Part, Role, Tool, ToolResult, Usage},
 };
 
-use crate::support::http::{BASE_URL, Canned, Server};
+use crate::support::http::{BASE_URL, Canned, Received, Server};
 
 const KEY: &str = "sk-live-4f9a8b7c6d5e4f3a2b1c";
 
@@ -29,6 +38,58 @@ fn anthropic(server: &Server) -> Anthropic {
         .unwrap();
     llm.with_model("m")
         .with_credential(Credential::api_key(KEY))
+}
+
+fn responses(server: &Server) -> Responses {
+    let llm = Responses::new(server.router.clone())
+        .with_base_url(BASE_URL)
+        .unwrap();
+    llm.with_model("m")
+        .with_credential(Credential::api_key(KEY))
+}
+
+/// Chat Completions, Responses and Messages.
+fn dialects(server: &Server, settings: &ModelSettings) -> [BoxLlm; 3] {
+    [
+        BoxLlm::new(openai(server).with_settings(settings.clone())),
+        BoxLlm::new(responses(server).with_settings(settings.clone())),
+        BoxLlm::new(anthropic(server).with_settings(settings.clone())),
+    ]
+}
+
+/// An answer in the dialect of the request.
+fn says(request: &Received, text: &str) -> Canned {
+    match request.url.rsplit('/').next() {
+        Some("responses") => responses_says(text),
+        Some("messages") => anthropic_says(text),
+        _ => openai_says(text),
+    }
+}
+
+/// A server that answers `ok`, unless `objection` has a message for a 400.
+fn strict(
+    objection: impl Fn(&Value) -> Option<&'static str> + Clone + Send + Sync + 'static,
+) -> Server {
+    Server::new(move |request| match objection(&request.json()) {
+        Some(message) => Canned::new(400, json!({ "error": { "message": message } })),
+        None => says(request, "ok"),
+    })
+}
+
+fn with_tool(prompt: Prompt) -> Prompt {
+    prompt.with_tool(Tool::new("f", "d", json!({ "type": "object" })))
+}
+
+fn text_delta(text: &str) -> Value {
+    json!({ "type": "response.output_text.delta", "delta": text })
+}
+
+fn completed() -> Value {
+    json!({ "type": "response.completed", "response": { "status": "completed" } })
+}
+
+fn responses_says(text: &str) -> Canned {
+    Canned::stream([text_delta(text), completed()])
 }
 
 fn delta(delta: Value) -> Value {

@@ -8,7 +8,9 @@ use tower_reply::{
     },
 };
 
-use super::{KEY, content, delta, finish, note_in, openai, openai_says, tool_round, usage_in};
+use super::{
+    KEY, content, delta, finish, note_in, openai, openai_says, tool_round, usage_in, with_tool,
+};
 use crate::support::{
     ask, events, hi,
     http::{Canned, Server},
@@ -21,7 +23,11 @@ async fn sent(settings: ModelSettings, prompt: Prompt) -> (Value, Vec<Event>) {
 }
 
 async fn decoded(stream: impl IntoIterator<Item = Value>) -> Vec<Event> {
-    let (mut events, error) = events(&openai(&Server::always(Canned::stream(stream))), hi()).await;
+    let (mut events, error) = events(
+        &openai(&Server::always(Canned::stream(stream))),
+        with_tool(hi()),
+    )
+    .await;
     assert!(error.is_none(), "{error:?}");
     events.split_off(1)
 }
@@ -129,6 +135,8 @@ async fn every_finish_reason_is_understood() {
     for (reason, expected) in [
         ("content_filter", FinishReason::Filtered),
         ("function_call", FinishReason::ToolCalls),
+        ("eos", FinishReason::Stop),
+        ("model_length", FinishReason::Length),
         ("from_the_future", FinishReason::Other),
     ] {
         assert_eq!(
@@ -139,7 +147,7 @@ async fn every_finish_reason_is_understood() {
     let refusal = decoded([delta(json!({ "refusal": "No." })), finish("stop")]).await;
     assert_eq!(
         refusal,
-        [Event::text("No."), Event::Finish(FinishReason::Filtered)]
+        [Event::text("No."), Event::Finish(FinishReason::Stop)]
     );
 }
 
@@ -204,7 +212,7 @@ async fn signatures_go_back_whole_and_only_to_the_server_that_gave_them() {
         finish("tool_calls"),
     ]));
     let (first, _) = events(&openai(&server), hi()).await;
-    let mut prompt = hi();
+    let mut prompt = with_tool(hi());
     tool_round(&first)
         .into_iter()
         .for_each(|message| prompt.push(message));

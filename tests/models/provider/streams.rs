@@ -4,9 +4,14 @@ use futures::StreamExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tower::ServiceExt;
-use tower_reply::message::{BoxLlm, ErrorClass, Event, FinishReason};
+use tower_reply::{
+    llm::ModelSettings,
+    message::{BoxLlm, ErrorClass, Event, FinishReason},
+};
 
-use super::{anthropic, content, delta, finish, message_end, openai, text_block, usage_in};
+use super::{
+    anthropic, content, delta, dialects, finish, message_end, openai, says, text_block, usage_in,
+};
 use crate::support::{
     ask, class, events, hi, hours,
     http::{Canned, Server},
@@ -38,19 +43,60 @@ async fn events_and_characters_may_be_split_anywhere() {
 }
 
 #[tokio::test]
-async fn a_stream_that_ends_without_a_finish_reason_is_broken() {
+async fn a_stream_that_ends_with_neither_a_finish_reason_nor_done_is_broken() {
     let begun = || Canned::stream([content("par")]);
-    for response in [
-        begun(),
-        begun().bytes("data: [DONE]\n\n"),
-        begun().bytes("data: {\"choi"),
-        begun().reset(),
-    ] {
+    for response in [begun(), begun().bytes("data: {\"choi"), begun().reset()] {
         let (events, error) = events(&llm(response), hi()).await;
         assert_eq!(events[1..], [Event::text("par")]);
         assert!(typed(&error.unwrap()).is_connection_fault());
     }
     assert!(typed(&refusal(&llm(Canned::new(200, "")), hi()).await).is_connection_fault());
+}
+
+#[tokio::test]
+async fn a_clean_end_without_a_reason_is_a_whole_reply() {
+    let usage = json!({ "choices": [], "usage": { "prompt_tokens": 3, "completion_tokens": 1 } });
+    let done = Canned::stream([content("all"), usage]).bytes("data: [DONE]\n\n");
+    let stop = Canned::stream([text_block(0, "all"), message_end("")[1..].to_vec()].concat());
+    for llm in [
+        BoxLlm::new(llm(done)),
+        BoxLlm::new(anthropic(&Server::always(stop))),
+    ] {
+        let (events, error) = events(&llm, hi()).await;
+        assert!(error.is_none(), "{error:?}");
+        assert_eq!(
+            (&events[1], events.last()),
+            (
+                &Event::text("all"),
+                Some(&Event::Finish(FinishReason::Stop))
+            )
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_proxy_is_told_not_to_compress() {
+    let gzipped = || {
+        Canned::new(200, "")
+            .header("content-encoding", "gzip")
+            .bytes(&b"\x1f\x8b\x08\0"[..])
+    };
+    let proxy = Server::new(
+        move |request| match request.headers.get("accept-encoding") {
+            Some(accepted) if accepted == "identity" => says(request, "ok"),
+            _ => gzipped(),
+        },
+    );
+    for llm in dialects(&proxy, &ModelSettings::new()) {
+        assert_eq!(ask(&llm, hi()).await.unwrap(), "ok");
+    }
+    assert_eq!(proxy.received().len(), 3);
+
+    let error = refusal(&llm(gzipped()), hi()).await;
+    assert!(
+        class(&error) == ErrorClass::Format && error.to_string().contains("gzip"),
+        "{error}"
+    );
 }
 
 #[tokio::test]

@@ -16,7 +16,7 @@ impl Logs {
         INSTALL.call_once(|| {
             tracing_subscriber::fmt()
                 .with_max_level(tracing::Level::TRACE)
-                .with_span_events(FmtSpan::NEW)
+                .with_span_events(FmtSpan::NEW | FmtSpan::CLOSE)
                 .with_ansi(false)
                 .with_writer(|| Writer)
                 .init();

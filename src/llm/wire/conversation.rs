@@ -1,0 +1,80 @@
+//! Brings a history into the form that every server takes.
+
+use std::fmt::Write;
+
+use sha2::{Digest, Sha256};
+
+use crate::message::{Message, Part, Role, ToolCall};
+
+/// Stands in for the user's first turn, where the history starts with the model's.
+pub(in crate::llm) const OPENING: &str = "[start of the conversation]";
+/// Stands in for the model's turn between tool results and the user's next message.
+const NO_ANSWER: &str = "[no answer]";
+
+/// The messages as turns that alternate, from the user's on. A turn that was stopped or silent
+/// leaves two of the user's in a row, which a strict chat template refuses.
+pub(super) fn alternate(messages: impl IntoIterator<Item = Message>) -> Vec<Message> {
+    let mut turns: Vec<Vec<Message>> = Vec::new();
+    for message in messages {
+        if message.role() == Role::Assistant && says_nothing(&message) {
+            continue;
+        }
+        match turns.last_mut() {
+            Some(turn) if turn[0].role() != message.role() => turns.push(vec![message]),
+            Some(turn) if turn.last().is_some_and(has_results) && !has_results(&message) => {
+                turns.extend([vec![Message::assistant(NO_ANSWER)], vec![message]]);
+            }
+            Some(turn) => turn.push(message),
+            None => turns.push(vec![message]),
+        }
+    }
+    if turns
+        .first()
+        .is_none_or(|turn| turn[0].role() != Role::User)
+    {
+        turns.insert(0, vec![Message::user(OPENING)]);
+    }
+    let merge = |turn: Vec<Message>| match &turn[..] {
+        [only] => only.clone(),
+        all => Message::new(all[0].role(), all.iter().flat_map(Message::parts).cloned()),
+    };
+    turns.into_iter().map(merge).collect()
+}
+
+fn says_nothing(message: &Message) -> bool {
+    message.parts().iter().all(|part| match part {
+        Part::Text(text) => text.trim().is_empty(),
+        other => matches!(other, Part::Opaque(_)),
+    })
+}
+
+fn has_results(message: &Message) -> bool {
+    let mut parts = message.parts().iter();
+    parts.any(|part| matches!(part, Part::ToolResult(_)))
+}
+
+/// After a failover a call's id is another provider's, and may be longer than this API takes.
+pub(in crate::llm) fn call_id(id: &str, max_len: usize) -> String {
+    if id.len() <= max_len {
+        id.to_owned()
+    } else {
+        format!("call_{}", short_digest(Sha256::new_with_prefix(id)))
+    }
+}
+
+/// The first 24 hexadecimal digits of a digest.
+pub(in crate::llm) fn short_digest(hasher: Sha256) -> String {
+    let mut hex = String::new();
+    for byte in &hasher.finalize()[..12] {
+        let _ = write!(hex, "{byte:02x}");
+    }
+    hex
+}
+
+/// A result finds its call by the id, which some servers leave out.
+pub(in crate::llm) fn with_id(mut call: ToolCall) -> ToolCall {
+    if call.id.is_empty() {
+        call.id = format!("call_{:016x}", fastrand::u64(..));
+    }
+    call
+}

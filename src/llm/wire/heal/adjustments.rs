@@ -1,0 +1,117 @@
+use serde_json::{Map, Value};
+
+use crate::{
+    llm::wire::{Encoded, Limits, images::fingerprint},
+    message::{Attachment, Think},
+};
+
+/// The fields in which any of the APIs takes a think level.
+pub(super) const THINK_FIELDS: &[&str] = &[
+    "reasoning_effort",
+    "reasoning",
+    "chat_template_kwargs",
+    "thinking",
+    "output_config",
+];
+
+const MAX_REFUSED_IMAGES: usize = 256;
+
+/// How requests to one model depart from what the settings and the table say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(in crate::llm) struct Adjustments {
+    /// The paths of the fields to leave out.
+    pub(super) omitted: Vec<&'static [&'static str]>,
+    pub(in crate::llm) refused_levels: Vec<Think>,
+    /// A server may take one of the two kinds of request and not the other.
+    pub(super) omits_think_off: bool,
+    pub(super) omits_think_on: bool,
+    /// In Messages: a budget in place of an effort, or the other way round.
+    pub(in crate::llm) swaps_think_control: bool,
+    pub(super) renames_token_limit: bool,
+    pub(super) omits_token_limit: bool,
+    pub(super) max_tokens: Option<u32>,
+    pub(super) is_text_only: bool,
+    pub(super) refused_images: Vec<u64>,
+    pub(super) this_call: ForOneCall,
+}
+
+/// What says nothing of later calls.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct ForOneCall {
+    /// The images that are left out to see whether they are the cause.
+    pub(super) suspects: Vec<Attachment>,
+    /// What the balance of this key pays for.
+    pub(super) affordable_tokens: Option<u32>,
+    pub(super) omits_signed_reasoning: bool,
+}
+
+impl Adjustments {
+    pub(in crate::llm::wire) fn is_text_only(&self) -> bool {
+        self.is_text_only
+    }
+
+    pub(in crate::llm::wire) fn omits_signed_reasoning(&self) -> bool {
+        self.this_call.omits_signed_reasoning
+    }
+
+    pub(in crate::llm::wire) fn suspects(&self, image: &Attachment) -> bool {
+        self.this_call.suspects.contains(image)
+    }
+
+    pub(in crate::llm::wire) fn refuses(&self, image: &Attachment) -> bool {
+        let known = &self.refused_images;
+        self.suspects(image) || (!known.is_empty() && known.contains(&fingerprint(image)))
+    }
+
+    /// The lowest of `wanted` and the limits that the server has named.
+    pub(in crate::llm) fn token_limit(&self, wanted: Option<u32>) -> Option<u32> {
+        let limits = [wanted, self.max_tokens, self.this_call.affordable_tokens];
+        limits.into_iter().flatten().min()
+    }
+
+    /// Takes out of a request the fields that were refused.
+    pub(in crate::llm::wire) fn apply(&self, encoded: &mut Encoded, limits: &Limits) {
+        let body = &mut encoded.body;
+        for path in &self.omitted {
+            remove(body, path);
+        }
+        let omits_think = match encoded.think {
+            Some(Think::Off) => self.omits_think_off,
+            _ => self.omits_think_on,
+        };
+        if omits_think {
+            body.retain(|name, _| !THINK_FIELDS.contains(&name.as_str()));
+            encoded.think = None;
+        }
+        let names = limits.token_limit_fields;
+        if self.omits_token_limit {
+            body.retain(|name, _| !names.contains(&name.as_str()));
+        } else if self.renames_token_limit
+            && let Some(sent) = names.iter().position(|name| body.contains_key(*name))
+            && let Some(limit) = body.remove(names[sent])
+        {
+            body.insert(names[(sent + 1) % names.len()].into(), limit);
+        }
+    }
+
+    /// What is worth remembering, now that a request with these adjustments was answered.
+    pub(super) fn confirmed(mut self) -> Self {
+        let suspects = std::mem::take(&mut self.this_call).suspects;
+        self.refused_images.extend(suspects.iter().map(fingerprint));
+        let excess = self.refused_images.len().saturating_sub(MAX_REFUSED_IMAGES);
+        self.refused_images.drain(..excess);
+        self
+    }
+}
+
+fn remove(object: &mut Map<String, Value>, path: &[&str]) {
+    match path {
+        [] => {}
+        [name] => drop(object.remove(*name)),
+        [name, rest @ ..] => {
+            if let Some(Value::Object(inner)) = object.get_mut(*name) {
+                remove(inner, rest);
+            }
+        }
+    }
+}

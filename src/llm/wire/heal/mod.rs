@@ -1,0 +1,275 @@
+//! When a server refuses an optional part of a request, finds the nearest request without it.
+//!
+//! Only an adjustment that brought an answer is remembered. A refusal may quote the user, who must
+//! not be able to turn a field off for everyone by naming it.
+
+mod adjustments;
+mod memory;
+mod refusal;
+
+use std::mem;
+
+use serde_json::Value;
+
+pub(in crate::llm) use self::adjustments::Adjustments;
+use self::{adjustments::THINK_FIELDS, refusal::has_any};
+pub(super) use self::{memory::Memory, refusal::Refusal};
+use super::{Encoded, Limits, images::Selection, models::ALL_LEVELS};
+use crate::message::{Attachment, Think};
+
+/// The most times that one prompt is sent again.
+const MAX_REPEATS: usize = 20;
+/// The most images that are left out one at a time, in search of the bad one.
+const MAX_SUSPECTS: usize = 12;
+/// After this many refused levels, the control itself is taken for the cause.
+const MAX_REFUSED_LEVELS: usize = 2;
+/// A lower token limit than this would leave too little of an answer.
+const MIN_TOKENS: u32 = 1024;
+
+/// Fields that a request does as well without, and the words by which a refusal names them.
+const OPTIONAL_FIELDS: &[(&[&str], &[&str])] = &[
+    (&["temperature"], &["temperature"]),
+    (&["stream_options"], &["stream_options", "include_usage"]),
+    (&["prompt_cache_key"], &["prompt_cache_key"]),
+    (&["cache_control"], &["cache_control", "prompt caching"]),
+    (&["reasoning", "summary"], &["summary", "summaries"]),
+    (&["thinking", "display"], &["display"]),
+    (&["include"], &["include", "encrypted content"]),
+];
+
+const THINK_WORDS: &[&str] = &[
+    "reasoning",
+    "reasoningeffort",
+    "thinking",
+    "effort",
+    "budget_tokens",
+    "output_config",
+    "chat_template_kwargs",
+];
+const SIGNATURE_WORDS: &[&str] = &[
+    "signature",
+    "bound to a different conversation",
+    "invalid_encrypted_content",
+    "not persisted",
+];
+const IMAGE_WORDS: &[&str] = &["image", "images", "vision", "multimodal", "multi-modal"];
+/// These say that the model takes no image at all, unless one of [`ONE_IMAGE_WORDS`] is there too.
+const TEXT_ONLY_WORDS: &[&str] = &[
+    "support image",
+    "support images",
+    "support vision",
+    "support multimodal",
+    "image input is not supported",
+    "image inputs are not supported",
+    "images are not supported",
+    "only supported by certain models",
+    "not a multimodal",
+    "unknown variant",
+];
+const ONE_IMAGE_WORDS: &[&str] = &[
+    "format", "formats", "media", "mime", "size", "large", "larger", "animated", "gif", "webp",
+    "urls",
+];
+
+/// What a request carried that a server may refuse.
+pub(super) struct Sent {
+    /// Its fields, without the conversation.
+    fields: Value,
+    think: Option<Think>,
+    images: Selection,
+    has_signed_reasoning: bool,
+}
+
+impl Sent {
+    pub(super) fn new(encoded: &Encoded, images: Selection, has_signed_reasoning: bool) -> Self {
+        let is_content = |name: &str| matches!(name, "messages" | "input" | "tools");
+        let fields = encoded.body.iter().filter(|(name, _)| !is_content(name));
+        Self {
+            fields: fields.map(|(name, value)| (name, value.clone())).collect(),
+            think: encoded.think,
+            images,
+            has_signed_reasoning,
+        }
+    }
+
+    fn has(&self, path: &[&str]) -> bool {
+        !path
+            .iter()
+            .fold(&self.fields, |value, name| &value[name])
+            .is_null()
+    }
+}
+
+/// The search for a request that one prompt's model takes.
+pub(super) struct Healer {
+    pub(super) adjustments: Adjustments,
+    repeats: usize,
+    refused_levels: usize,
+    /// The sets of images still to leave out, the next one last.
+    image_trials: Option<Vec<Vec<Attachment>>>,
+}
+
+impl Healer {
+    pub(super) fn new(adjustments: Adjustments) -> Self {
+        Self {
+            adjustments,
+            repeats: 0,
+            refused_levels: 0,
+            image_trials: None,
+        }
+    }
+
+    pub(super) fn has_adjusted(&self) -> bool {
+        self.repeats > 0
+    }
+
+    /// Adjusts the request, and names the part that changes. `None` if nothing will help.
+    pub(super) fn heal(
+        &mut self,
+        refusal: &Refusal,
+        sent: &Sent,
+        limits: &Limits,
+    ) -> Option<&'static str> {
+        if self.repeats == MAX_REPEATS {
+            return None;
+        }
+        self.repeats += 1;
+        if refusal.is_unpaid {
+            return self.afford(refusal).then_some("the token limit");
+        }
+        if sent.has_signed_reasoning
+            && refusal.says(SIGNATURE_WORDS)
+            && !mem::replace(&mut self.adjustments.this_call.omits_signed_reasoning, true)
+        {
+            return Some("earlier reasoning");
+        }
+        self.heal_named(&refusal.param, refusal, sent, limits)
+            .or_else(|| self.heal_named(&refusal.message, refusal, sent, limits))
+    }
+
+    /// A message such as "temperature must be 1 with thinking" names two fields, so the one that
+    /// matters least to the chat goes first.
+    fn heal_named(
+        &mut self,
+        text: &str,
+        refusal: &Refusal,
+        sent: &Sent,
+        limits: &Limits,
+    ) -> Option<&'static str> {
+        let mut optional = OPTIONAL_FIELDS.iter();
+        if let Some((path, words)) =
+            optional.find(|(path, words)| sent.has(path) && has_any(text, words))
+        {
+            self.adjustments.omitted.push(path);
+            Some(words[0])
+        } else if self.heal_token_limit(text, refusal, sent, limits) {
+            Some("the token limit")
+        } else if has_any(text, THINK_WORDS) && self.heal_think(refusal, sent) {
+            Some("the think level")
+        } else if has_any(text, IMAGE_WORDS) && self.heal_images(refusal, &sent.images) {
+            Some("an image")
+        } else {
+            None
+        }
+    }
+
+    /// OpenRouter checks the balance against the longest reply that the model could write.
+    fn afford(&mut self, refusal: &Refusal) -> bool {
+        let affordable = &mut self.adjustments.this_call.affordable_tokens;
+        let tokens = refusal.numbers_after("can only afford").next();
+        tokens.is_some_and(|tokens| tokens >= MIN_TOKENS && affordable.replace(tokens).is_none())
+    }
+
+    fn heal_token_limit(
+        &mut self,
+        text: &str,
+        refusal: &Refusal,
+        sent: &Sent,
+        limits: &Limits,
+    ) -> bool {
+        let mut names = limits.token_limit_fields.iter();
+        let named = names.find(|name| sent.has(&[name]) && has_any(text, &[name]));
+        let Some(limit) = named.and_then(|name| sent.fields[name].as_u64()) else {
+            return false;
+        };
+        let adjustments = &mut self.adjustments;
+        if refusal.says(&[
+            "maximum",
+            "at most",
+            "less than",
+            "too large",
+            "range",
+            "<=",
+            "exceeds",
+        ]) {
+            let lower = |tokens: &u32| *tokens >= MIN_TOKENS && u64::from(*tokens) < limit;
+            // Without a number to go by, this may be an overflow, which is not for this layer.
+            let most = refusal.numbers_after("").filter(lower).max();
+            adjustments.max_tokens = most.or(adjustments.max_tokens);
+            return most.is_some();
+        }
+        let may_rename = limits.token_limit_fields.len() > 1;
+        (may_rename && !mem::replace(&mut adjustments.renames_token_limit, true))
+            || (!limits.requires_token_limit
+                && !mem::replace(&mut adjustments.omits_token_limit, true))
+    }
+
+    fn heal_think(&mut self, refusal: &Refusal, sent: &Sent) -> bool {
+        if !THINK_FIELDS.iter().any(|name| sent.has(&[name])) {
+            return false;
+        }
+        let adjustments = &mut self.adjustments;
+        let named = refusal.levels(sent.think);
+        if let Some(level) = sent.think
+            && !named.is_empty()
+            && self.refused_levels < MAX_REFUSED_LEVELS
+        {
+            self.refused_levels += 1;
+            // Any other levels in the message are those that the model has.
+            let lists_levels = named.iter().any(|other| *other != level);
+            let is_refused =
+                |other: &Think| *other == level || (lists_levels && !named.contains(other));
+            let refused = &mut adjustments.refused_levels;
+            *refused = (ALL_LEVELS.iter().copied())
+                .filter(|other| is_refused(other) || refused.contains(other))
+                .collect();
+            if refused.len() < ALL_LEVELS.len() {
+                return true;
+            }
+            refused.clear();
+        }
+        if sent.think == Some(Think::Off) {
+            return !mem::replace(&mut adjustments.omits_think_off, true);
+        }
+        let names_control = refusal.says(&["adaptive", "effort", "output_config", "budget_tokens"]);
+        (sent.has(&["thinking"])
+            && names_control
+            && !mem::replace(&mut adjustments.swaps_think_control, true))
+            || !mem::replace(&mut adjustments.omits_think_on, true)
+    }
+
+    /// Few servers say which image is bad. So each is left out in turn, then those of the latest
+    /// message, and then all.
+    fn heal_images(&mut self, refusal: &Refusal, images: &Selection) -> bool {
+        if images.sent.is_empty() {
+            return false;
+        }
+        if refusal.says(TEXT_ONLY_WORDS) && !refusal.says(ONE_IMAGE_WORDS) {
+            self.adjustments.is_text_only = true;
+            return true;
+        }
+        let trials = self.image_trials.get_or_insert_with(|| {
+            let singles = images.sent.chunks(1).take(MAX_SUSPECTS);
+            let latest = (images.latest > 1).then(|| &images.sent[..images.latest]);
+            let mut trials: Vec<_> = singles.chain(latest).map(<[_]>::to_vec).collect();
+            trials.push(images.sent.clone());
+            trials.reverse();
+            trials
+        });
+        let Some(suspects) = trials.pop() else {
+            return false;
+        };
+        self.adjustments.this_call.suspects = suspects;
+        true
+    }
+}

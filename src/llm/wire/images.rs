@@ -1,0 +1,121 @@
+//! Chooses the images that a request carries, and puts words in the place of the others.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{Limits, heal::Adjustments, image_size::longer_side};
+use crate::message::{Attachment, MediaSource, Message, Part};
+
+/// Why an image is not sent.
+#[derive(Clone, Copy, PartialEq)]
+enum Omission {
+    /// The settings say that the model takes only text, so the chat needs no note.
+    Configured,
+    TextOnlyModel,
+    Refused,
+    TooLarge,
+}
+
+impl Omission {
+    fn words_for_model(self) -> &'static str {
+        match self {
+            Self::Configured | Self::TextOnlyModel => "[an image, which this model cannot see]",
+            Self::Refused => "[an image that could not be read]",
+            Self::TooLarge => "[an image that was too large to send]",
+        }
+    }
+
+    fn note(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Configured => return None,
+            Self::TextOnlyModel => "This model cannot see images; it answers without them.",
+            Self::Refused => "The model could not read an image; it answers without it.",
+            Self::TooLarge => "An image is too large for this model; it answers without it.",
+        })
+    }
+}
+
+/// The images of one request.
+#[derive(Default)]
+pub(super) struct Selection {
+    /// Those that are sent, newest first.
+    pub(super) sent: Vec<Attachment>,
+    /// How many of them are in the latest message.
+    pub(super) latest: usize,
+    /// What the chat is told of those that are not.
+    pub(super) notes: Vec<&'static str>,
+}
+
+pub(super) struct ImagePolicy<'a> {
+    pub(super) takes_images: bool,
+    pub(super) limits: &'a Limits,
+    pub(super) adjustments: &'a Adjustments,
+}
+
+impl ImagePolicy<'_> {
+    /// `messages` with only the images that the model will take. The newest have the first claim.
+    pub(super) fn apply(&self, messages: &[Message]) -> (Vec<Message>, Selection) {
+        let (mut messages, mut selection) = (messages.to_vec(), Selection::default());
+        let mut room = self.limits.image_bytes;
+        for (age, message) in messages.iter_mut().rev().enumerate() {
+            if !message.parts().iter().any(|part| loaded(part).is_some()) {
+                continue;
+            }
+            let mut parts = message.parts().to_vec();
+            for part in &mut parts {
+                let Some(image) = loaded(part) else { continue };
+                let Some(omission) = self.omission(image, room) else {
+                    room -= encoded_len(image);
+                    selection.sent.push(image.clone());
+                    selection.latest += usize::from(age == 0);
+                    continue;
+                };
+                let is_news = age == 0 || self.adjustments.suspects(image);
+                let note = omission
+                    .note()
+                    .filter(|note| !selection.notes.contains(note));
+                selection.notes.extend(note.filter(|_| is_news));
+                *part = Part::Text(omission.words_for_model().into());
+            }
+            *message = Message::new(message.role(), parts);
+        }
+        (messages, selection)
+    }
+
+    fn omission(&self, image: &Attachment, room: usize) -> Option<Omission> {
+        let side = match image.source() {
+            MediaSource::Bytes(data) => longer_side(data),
+            _ => None,
+        };
+        if !self.takes_images {
+            Some(Omission::Configured)
+        } else if self.adjustments.is_text_only() {
+            Some(Omission::TextOnlyModel)
+        } else if encoded_len(image) > room || side > Some(self.limits.image_side) {
+            Some(Omission::TooLarge)
+        } else {
+            self.adjustments.refuses(image).then_some(Omission::Refused)
+        }
+    }
+}
+
+/// The image in `part`, unless it is still on the chat platform.
+fn loaded(part: &Part) -> Option<&Attachment> {
+    match part {
+        Part::Image(image) if !matches!(image.source(), MediaSource::Platform(_)) => Some(image),
+        _ => None,
+    }
+}
+
+fn encoded_len(image: &Attachment) -> usize {
+    image.size().div_ceil(3) * 4
+}
+
+/// Tells an image again in a later prompt, without keeping it.
+pub(super) fn fingerprint(image: &Attachment) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    match image.source() {
+        MediaSource::Bytes(data) => data.hash(&mut hasher),
+        MediaSource::Url(name) | MediaSource::Platform(name) => name.hash(&mut hasher),
+    }
+    hasher.finish()
+}

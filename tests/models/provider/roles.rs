@@ -1,0 +1,102 @@
+//! Roles alternate on the wire, whatever was stopped or silent before.
+
+use tower_reply::{llm::Agent, message::ToolCall};
+
+use super::{chat::Chat, *};
+use crate::support::ask;
+
+fn roles(body: &Value) -> Vec<&str> {
+    let messages = body
+        .get("input")
+        .unwrap_or(&body["messages"])
+        .as_array()
+        .unwrap();
+    messages
+        .iter()
+        .filter_map(|message| message["role"].as_str())
+        .collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_goes_on_after_a_silent_turn() {
+    let server = Server::new(|request| {
+        if roles(&request.json())
+            .windows(2)
+            .any(|pair| pair[0] == pair[1])
+        {
+            return Canned::new(500, "roles must alternate");
+        }
+        says(
+            request,
+            if request.body.contains("hello") {
+                "Hi!"
+            } else {
+                "NO_REPLY"
+            },
+        )
+    });
+    for chat in dialects(&server, &ModelSettings::new()).map(Chat::new) {
+        assert!(chat.say("my name is Ann").await.is_empty());
+        assert_eq!(chat.say("hello").await, ["Hi!"]);
+        assert!(server.last().body.contains("my name is Ann"));
+    }
+}
+
+#[tokio::test]
+async fn any_history_alternates_from_the_users_turn_and_loses_no_text() {
+    let server = Server::new(|request| match request.url.ends_with("/v1") {
+        true => Canned::new(200, json!({ "text": "ok" })),
+        false => says(request, "ok"),
+    });
+    let agent = BoxLlm::new(
+        Agent::new(server.router.clone())
+            .with_base_url(BASE_URL)
+            .unwrap(),
+    );
+    for llm in dialects(&server, &ModelSettings::new())
+        .into_iter()
+        .chain([agent])
+    {
+        for choices in 0..81_u32 {
+            let history = (0..4).map(|place| match choices / 3_u32.pow(place) % 3 {
+                0 => Message::user(format!("text-{place}")),
+                1 => Message::assistant(format!("text-{place}")),
+                _ => Message::assistant(" "),
+            });
+            let prompt = Prompt::new(history.chain([Message::user("last")]));
+            ask(&llm, prompt.clone()).await.unwrap();
+            let sent = server.last();
+            let json = sent.json();
+            let expected = ["user", "assistant"].into_iter().cycle();
+            assert!(
+                roles(&json)
+                    .into_iter()
+                    .zip(expected)
+                    .all(|(role, due)| role == due),
+                "{json}"
+            );
+            assert!(
+                prompt
+                    .messages()
+                    .iter()
+                    .all(|message| sent.body.contains(message.text().trim()))
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_message_after_unanswered_tool_results_gets_a_turn_between() {
+    let call = ToolCall::new("x".repeat(70), "f", "{}");
+    let [said, results] = tool_round(&[Event::ToolCall(call)]);
+    let prompt = Prompt::new([Message::user("hi"), said, results, Message::user("well?")]);
+    let server = Server::always(openai_says("ok"));
+    ask(&openai(&server), prompt).await.unwrap();
+    let body = server.last().json();
+    assert_eq!(
+        roles(&body),
+        ["user", "assistant", "tool", "assistant", "user"]
+    );
+    let id = &body["messages"][2]["tool_call_id"];
+    assert!(id.as_str().unwrap().len() <= 40 && *id == body["messages"][1]["tool_calls"][0]["id"]);
+}
