@@ -74,8 +74,8 @@ async fn all_three_dialects_answer() {
 #[tokio::test]
 #[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
 async fn a_reply_cut_by_the_limit_says_so() {
-    for llm in dialects(3) {
-        let (events, _) = events(&llm, question()).await;
+    for llm in dialects(16) {
+        let (events, _) = events(&llm, Prompt::user("Tell me a long story about France.")).await;
         let [
             Event::Model(_),
             ..,
@@ -86,7 +86,7 @@ async fn a_reply_cut_by_the_limit_says_so() {
             panic!("{events:?}");
         };
         assert!(
-            usage.input_tokens > 8 && usage.output_tokens == 3,
+            usage.input_tokens > 8 && usage.output_tokens == 16,
             "{usage:?}"
         );
     }

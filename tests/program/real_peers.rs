@@ -19,7 +19,11 @@ fn peer(variable: &str) -> String {
 async fn the_terminal_chats_with_a_real_model_in_all_three_dialects() {
     let url = peer("TOWER_REPLY_LLAMA_URL");
     let v1 = format!("{url}/v1");
-    for (vendor, base_url, config) in [("OPENAI", &v1, ""), ("OPENAI", &v1, "providers.openai.api = 'responses'"), ("ANTHROPIC", &url, "")] {
+    for (vendor, base_url, config) in [
+        ("OPENAI", &v1, ""),
+        ("OPENAI", &v1, "providers.openai.api = 'responses'"),
+        ("ANTHROPIC", &url, ""),
+    ] {
         let program = Program::with_config(config)
             .with_env(&format!("{vendor}_API_KEY"), "test-key")
             .with_env(&format!("{vendor}_BASE_URL"), base_url)

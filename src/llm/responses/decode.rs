@@ -162,7 +162,8 @@ impl Decoder {
     }
 
     fn end(&mut self, response: &Value, status: &str, output: &mut Output) -> Result<(), Fault> {
-        if let Some(usage) = usage(&response["usage"]) {
+        let usage = usage(&response["usage"]);
+        if let Some(usage) = usage {
             output.usage(usage);
         }
         if status == "failed" || !response["error"].is_null() {
@@ -174,7 +175,14 @@ impl Decoder {
             }
         }
         let is_complete = |status: &str| status == "completed";
-        let reason = if is_complete(status) && response["status"].as_str().is_none_or(is_complete) {
+        let is_complete =
+            is_complete(status) && response["status"].as_str().is_none_or(is_complete);
+        let is_at_limit =
+            usage.is_some_and(|usage| Some(usage.output_tokens) == output.token_limit);
+        let reason = if is_complete && is_at_limit {
+            // llama.cpp calls a reply complete even when the limit has cut it.
+            FinishReason::Length
+        } else if is_complete {
             self.doubtful
                 .drain(..)
                 .for_each(|call| output.tool_call(call));

@@ -122,7 +122,12 @@ fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message) {
     for part in parts {
         input.extend(match part {
             Part::Text(_) => text.take().map(|text| {
-                let mut item = object([("role", "assistant".into()), ("content", text.into())]);
+                // The type is optional in OpenAI's spec, but llama.cpp requires it here.
+                let mut item = object([
+                    ("type", "message".into()),
+                    ("role", "assistant".into()),
+                    ("content", text.into()),
+                ]);
                 if call.traits.has_phases {
                     let phase = if has_calls {
                         "commentary"

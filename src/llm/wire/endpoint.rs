@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, header};
 use serde_json::Value;
-use tracing::{Instrument, Span, field::Empty};
+use tracing::{Instrument, Span};
 
 use super::{
     ApiUrl, Call, Dialect, Output,
@@ -12,7 +12,7 @@ use super::{
     images::{ImagePolicy, Selection},
     models::Traits,
     reader::{self, Timeouts},
-    think,
+    span, think,
     usage::UsageMeter,
 };
 use crate::{
@@ -58,12 +58,12 @@ impl Endpoint {
     pub(in crate::llm) fn call<D: Dialect>(self: Arc<Self>, prompt: Prompt) -> ResponseFuture {
         ResponseFuture::new(async move {
             let model = self.model_for::<D>(&prompt);
-            let span = span::<D>(&model);
+            let span = span::for_call(D::NAME, model.model());
             let answer = self.answer::<D>(&prompt, &model, &span);
             match answer.instrument(span.clone()).await {
                 Ok(reply) => Ok(fail_if_empty(reply, &prompt)),
                 Err(error) => {
-                    span.record("error.type", tracing::field::display(error.class()));
+                    span::record_error(&span, &error);
                     Err(Error::new(error))
                 }
             }
@@ -175,6 +175,9 @@ impl Endpoint {
             parts.any(|part| matches!(part, Part::Opaque(_))),
         );
         settings.add_body_fields(&mut encoded.body);
+        let limit_fields = D::LIMITS.map_or(&[][..], |limits| limits.token_limit_fields);
+        output.token_limit =
+            (limit_fields.iter()).find_map(|name| encoded.body.get(*name)?.as_u64());
         let mut request = Request::new(Value::Object(encoded.body).to_string().into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.uri().clone();
@@ -224,20 +227,4 @@ impl Endpoint {
         }
         Ok(headers)
     }
-}
-
-/// The span of one call, to the end of its reply, with OpenTelemetry's names for the fields.
-fn span<D: Dialect>(model: &ModelRef) -> Span {
-    tracing::info_span!(
-        "model",
-        gen_ai.operation.name = "chat",
-        gen_ai.provider.name = D::NAME,
-        gen_ai.request.model = model.model(),
-        gen_ai.response.finish_reasons = Empty,
-        gen_ai.usage.input_tokens = Empty,
-        gen_ai.usage.output_tokens = Empty,
-        gen_ai.usage.cache_read.input_tokens = Empty,
-        gen_ai.usage.cache_creation.input_tokens = Empty,
-        "error.type" = Empty,
-    )
 }

@@ -16,6 +16,7 @@ mod models;
 mod output;
 mod provider;
 mod reader;
+mod span;
 mod think;
 mod url;
 mod usage;

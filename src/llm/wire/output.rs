@@ -2,7 +2,7 @@ use std::{borrow::Cow, collections::VecDeque, mem};
 
 use serde_json::Value;
 
-use super::usage::UsageMeter;
+use super::{span::record_finish, usage::UsageMeter};
 use crate::message::{ErrorClass, Event, FinishReason, LlmError, Opaque, ToolCall, Usage};
 
 /// The most that one reply may keep in memory: tool arguments, signed reasoning, leading blanks.
@@ -58,6 +58,8 @@ pub(in crate::llm) struct Output {
     /// Ends the kind of opaque data: the prompt that it is bound to, if any, and the server.
     origin: String,
     pub(super) meter: UsageMeter,
+    /// The most output tokens that the request allowed.
+    pub(in crate::llm) token_limit: Option<u64>,
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
@@ -73,6 +75,7 @@ impl Output {
             events: VecDeque::new(),
             origin: format!("{binding}@{server}"),
             meter,
+            token_limit: None,
             finish: None,
             held: 0,
             progressed: false,
@@ -196,16 +199,7 @@ impl Output {
                 ));
             }
         };
-        let name = match reason {
-            FinishReason::Stop => "stop",
-            FinishReason::Length => "length",
-            FinishReason::ToolCalls => "tool_call",
-            FinishReason::Filtered => "content_filter",
-            FinishReason::Other => "other",
-        };
-        self.meter
-            .span
-            .record("gen_ai.response.finish_reasons", name);
+        record_finish(&self.meter.span, reason);
         self.events.push_back(Event::Finish(reason));
         Ok(())
     }

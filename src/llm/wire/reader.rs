@@ -16,7 +16,7 @@ use http::{Response, response::Parts};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
 
-use super::{Decode, Fault, Output, classify};
+use super::{Decode, Fault, Output, classify, span::record_error};
 use crate::{
     message::{ErrorClass, Event, LlmError, Reply, find_cause},
     transport::{Body, TransportError},
@@ -379,6 +379,9 @@ impl<D: Decode> Stream for Events<D> {
                 return Poll::Ready(Some(Ok(event)));
             }
             if self.source.is_none() {
+                if let Some(error) = &self.failure {
+                    record_error(&self.decoding.output.meter.span, error);
+                }
                 return Poll::Ready(self.failure.take().map(Err));
             }
             ready!(self.poll_step(cx));

@@ -2,6 +2,7 @@
 
 use tracing::Span;
 
+use super::span::record_usage;
 use crate::{
     llm::Prices,
     message::{Message, Part, Prompt, Usage, UsageListeners},
@@ -81,17 +82,7 @@ fn bytes_of(part: &Part) -> usize {
 impl Drop for UsageMeter {
     fn drop(&mut self) {
         let Some(usage) = self.usage() else { return };
-        for (field, tokens) in [
-            ("gen_ai.usage.input_tokens", usage.input_tokens),
-            ("gen_ai.usage.output_tokens", usage.output_tokens),
-            ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
-            (
-                "gen_ai.usage.cache_creation.input_tokens",
-                usage.cache_write_tokens,
-            ),
-        ] {
-            self.span.record(field, tokens);
-        }
+        record_usage(&self.span, &usage);
         if !self.was_read {
             UsageListeners::tell(&self.prompt, &usage);
         }

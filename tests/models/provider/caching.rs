@@ -4,7 +4,7 @@ use tower::{Layer, ServiceExt};
 use tower_reply::{
     Address, Inbound, SessionLayer,
     llm::Prices,
-    session::{MemoryStore, SessionState, SessionStore},
+    session::{MemorySessions, SessionState, SessionStore},
 };
 
 use super::{
@@ -47,7 +47,7 @@ async fn each_api_gets_its_own_field_unless_caching_is_off() {
 #[tokio::test]
 async fn a_sessions_key_is_kept_with_it_and_does_not_follow_from_the_chat() {
     let server = Server::always(responses_says("ok"));
-    let key = async |store: &MemoryStore, message: Inbound| {
+    let key = async |store: &MemorySessions, message: Inbound| {
         // A layer of its own each time, as after a restart or on another replica.
         let session = SessionLayer::default()
             .with_store(store.clone())
@@ -64,7 +64,7 @@ async fn a_sessions_key_is_kept_with_it_and_does_not_follow_from_the_chat() {
             .unwrap()
             .to_owned()
     };
-    let store = MemoryStore::default();
+    let store = MemorySessions::default();
     let first = key(&store, message("hi")).await;
     assert_eq!(key(&store, message("again")).await, first);
     assert_ne!(
@@ -75,7 +75,7 @@ async fn a_sessions_key_is_kept_with_it_and_does_not_follow_from_the_chat() {
         .await,
         first
     );
-    assert_ne!(key(&MemoryStore::default(), message("hi")).await, first);
+    assert_ne!(key(&MemorySessions::default(), message("hi")).await, first);
 
     let state = store
         .load(&message("").address().clone().into())

@@ -72,7 +72,7 @@ async fn the_request_has_the_documented_shape() {
         "tools": [{ "type": "function", "name": "f", "description": "d", "parameters": { "type": "object" }, "strict": false }],
         "input": [
             { "role": "user", "content": "hi" },
-            { "role": "assistant", "content": "Hello", "phase": "final_answer" },
+            { "type": "message", "role": "assistant", "content": "Hello", "phase": "final_answer" },
             { "role": "user", "content": [
                 { "type": "input_text", "text": "what?" },
                 { "type": "input_image", "image_url": "data:image/png;base64,iVBORw==", "detail": "auto" },
@@ -172,6 +172,22 @@ async fn broken_arguments_are_passed_on_unless_the_limit_cut_them() {
     assert!(matches!(whole[0], Event::ToolCall(_)));
     let cut = decoded(Canned::stream([half(), incomplete("max_output_tokens")])).await;
     assert_eq!(cut, [Event::Finish(FinishReason::Length)]);
+}
+
+#[tokio::test]
+async fn a_reply_that_fills_the_token_limit_was_cut_whatever_its_status() {
+    for (tokens, reason) in [
+        (19, FinishReason::Stop),
+        (20, FinishReason::Length),
+        (21, FinishReason::Stop),
+    ] {
+        let usage = json!({ "input_tokens": 9, "output_tokens": tokens });
+        let end = json!({ "type": "response.completed", "response": { "usage": usage } });
+        let server = Server::always(Canned::stream([text_delta("Only if"), end]));
+        let llm = responses(&server).with_settings(ModelSettings::new().with_max_tokens(20));
+        let (events, _) = events(&llm, hi()).await;
+        assert_eq!(events.last(), Some(&Event::Finish(reason)));
+    }
 }
 
 #[tokio::test]

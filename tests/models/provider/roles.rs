@@ -1,9 +1,14 @@
 //! Roles alternate on the wire, whatever was stopped or silent before.
 
-use tower_reply::{llm::Agent, message::ToolCall};
+use tokio::time::sleep;
+use tower::ServiceExt;
+use tower_reply::{Outcome, llm::Agent, message::ToolCall};
 
-use super::{chat::Chat, *};
-use crate::support::ask;
+use super::{
+    chat::{Chat, message},
+    *,
+};
+use crate::support::{ask, hours, secs};
 
 fn roles(body: &Value) -> Vec<&str> {
     let messages = body
@@ -17,26 +22,38 @@ fn roles(body: &Value) -> Vec<&str> {
         .collect()
 }
 
+/// Gives 500 unless roles alternate. It answers `hello`, and anything else with `otherwise`.
+fn strict_template(otherwise: fn(&Received) -> Canned) -> Server {
+    Server::new(move |request| {
+        let body = request.json();
+        if roles(&body).windows(2).any(|pair| pair[0] == pair[1]) {
+            Canned::new(500, "roles must alternate")
+        } else if request.body.contains("hello") {
+            says(request, "Hi!")
+        } else {
+            otherwise(request)
+        }
+    })
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_chat_goes_on_after_a_silent_turn() {
-    let server = Server::new(|request| {
-        if roles(&request.json())
-            .windows(2)
-            .any(|pair| pair[0] == pair[1])
-        {
-            return Canned::new(500, "roles must alternate");
-        }
-        says(
-            request,
-            if request.body.contains("hello") {
-                "Hi!"
-            } else {
-                "NO_REPLY"
-            },
-        )
-    });
+    let server = strict_template(|request| says(request, "NO_REPLY"));
     for chat in dialects(&server, &ModelSettings::new()).map(Chat::new) {
         assert!(chat.say("my name is Ann").await.is_empty());
+        assert_eq!(chat.say("hello").await, ["Hi!"]);
+        assert!(server.last().body.contains("my name is Ann"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_goes_on_after_a_stopped_turn() {
+    let server = strict_template(|_| Canned::stream([]).pause(hours(1)));
+    for chat in dialects(&server, &ModelSettings::new()).map(Chat::new) {
+        let turn = tokio::spawn(chat.bot.clone().oneshot(message("my name is Ann")));
+        sleep(secs(5)).await;
+        chat.say("/stop").await;
+        assert_eq!(turn.await.unwrap().unwrap(), Outcome::Cancelled);
         assert_eq!(chat.say("hello").await, ["Hi!"]);
         assert!(server.last().body.contains("my name is Ann"));
     }

@@ -116,3 +116,21 @@ async fn the_span_of_a_call_has_opentelemetrys_field_names() {
         );
     }
 }
+
+#[tokio::test]
+async fn the_span_names_an_error_before_the_reply_or_within_it() {
+    for response in [
+        Canned::new(503, ""),
+        Canned::stream([content("par"), json!({ "error": { "code": 503 } })]),
+    ] {
+        let logs = Logs::capture();
+        ask(&openai(&Server::always(response)), Prompt::user("hi"))
+            .await
+            .unwrap_err();
+        assert!(
+            logs.text().contains("error.type=overloaded"),
+            "{}",
+            logs.text()
+        );
+    }
+}
