@@ -157,7 +157,7 @@ fn the_names_can_be_replaced() {
 fn text_is_held_only_while_it_may_be_a_tag() {
     let (mut tags, mut seen) = (ReasoningTags::default(), String::new());
     let long = "x".repeat(1100);
-    for (delta, so_far) in [("a <th", 2), ("e", 6), (" `<think>", 8), (&long, 1108)] {
+    for (delta, so_far) in [("a <th", 2), ("e", 6), (" `<think>", 8), (&long, 1115)] {
         tags.push(delta, |segment| {
             if let Segment::Text(text) | Segment::Reasoning(text) = segment {
                 seen.push_str(text);

@@ -219,7 +219,7 @@ fn every_recorded_answer_is_left_whole() {
             Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer),
             None => reply,
         };
-        for size in [1, 4, usize::MAX] {
+        for size in [1, 2, 3, 4, 7, 16, 17, 100, usize::MAX] {
             let (text, ..) = run(ReplyFilter::default(), reply, size);
             assert!(text == answer, "answer {} by {size}", record["id"]);
         }

@@ -4,7 +4,6 @@
 mod client;
 mod failover;
 #[cfg(all(
-    feature = "agent",
     feature = "anthropic",
     feature = "openai",
     feature = "responses",

@@ -222,7 +222,7 @@ async fn a_whole_conversation() {
     assert_eq!(
         chat.last_prompt().concat(),
         format!(
-            "Be brief.[Summary of the conversation so far]\nThey talked.{envelope} take your time"
+            "Be brief.[Summary of the conversation so far]\nThey talked.\n{envelope} take your time"
         )
     );
     chat.send(1, OWNER, "queued").await;

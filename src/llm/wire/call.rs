@@ -16,8 +16,8 @@ use crate::{
 /// A prompt, and where it is going.
 pub(in crate::llm) struct Call<'a> {
     pub(in crate::llm) prompt: &'a Prompt,
-    /// The prompt's messages as they are to be sent: in alternating roles, and without the images
-    /// that the model would refuse.
+    /// The prompt's messages as they are to be sent. For an API with limits, their roles alternate
+    /// and they lack the images that the model would refuse.
     pub(in crate::llm) messages: &'a [Message],
     pub(in crate::llm) model: &'a str,
     pub(in crate::llm) url: &'a ApiUrl,

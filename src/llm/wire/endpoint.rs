@@ -132,18 +132,19 @@ impl Endpoint {
         let (messages, images) = match &D::LIMITS {
             Some(limits) => {
                 let takes_images = settings.takes_images();
-                ImagePolicy {
+                let policy = ImagePolicy {
                     takes_images,
                     limits,
                     adjustments,
-                }
-                .apply(prompt.messages())
+                };
+                let (messages, images) = policy.apply(prompt.messages());
+                (alternate(messages), images)
             }
             None => (prompt.messages().to_vec(), Selection::default()),
         };
         let mut encoded = D::encode(&Call {
             prompt,
-            messages: &alternate(messages),
+            messages: &messages,
             model: model.model(),
             url: &self.url,
             settings,

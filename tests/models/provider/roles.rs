@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 use tower::ServiceExt;
-use tower_reply::{Outcome, llm::Agent, message::ToolCall};
+use tower_reply::{Outcome, message::ToolCall};
 
 use super::{
     chat::{Chat, message},
@@ -61,19 +61,8 @@ async fn a_chat_goes_on_after_a_stopped_turn() {
 
 #[tokio::test]
 async fn any_history_alternates_from_the_users_turn_and_loses_no_text() {
-    let server = Server::new(|request| match request.url.ends_with("/v1") {
-        true => Canned::new(200, json!({ "text": "ok" })),
-        false => says(request, "ok"),
-    });
-    let agent = BoxLlm::new(
-        Agent::new(server.router.clone())
-            .with_base_url(BASE_URL)
-            .unwrap(),
-    );
-    for llm in dialects(&server, &ModelSettings::new())
-        .into_iter()
-        .chain([agent])
-    {
+    let server = Server::new(|request| says(request, "ok"));
+    for llm in dialects(&server, &ModelSettings::new()) {
         for choices in 0..81_u32 {
             let history = (0..4).map(|place| match choices / 3_u32.pow(place) % 3 {
                 0 => Message::user(format!("text-{place}")),
