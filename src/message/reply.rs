@@ -238,6 +238,14 @@ pub enum FinishReason {
     Other,
 }
 
+impl FinishReason {
+    /// Whether the model said all that it meant to. After any other reason, the chat is told that
+    /// the reply is incomplete.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Stop | Self::ToolCalls)
+    }
+}
+
 /// What one model call used, counted alike for every provider.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -248,10 +256,15 @@ pub struct Usage {
     pub output_tokens: u64,
     /// How many of the input tokens were read from the provider's cache.
     pub cached_tokens: u64,
+    /// How many of the input tokens were written to the provider's cache.
+    pub cache_write_tokens: u64,
     /// How many of the output tokens were reasoning.
     pub reasoning_tokens: u64,
     /// The price in dollars, where the model's prices are configured.
     pub cost: Option<f64>,
+    /// The call was dropped before the server had counted, so the figures come from the length of
+    /// the text.
+    pub is_estimate: bool,
 }
 
 impl Usage {
@@ -271,7 +284,7 @@ impl Usage {
 pub struct Answerer {
     /// The model.
     pub model: ModelRef,
-    /// Its context size in tokens, if configured.
+    /// Its context size in tokens, if it is configured or known.
     pub context_size: Option<u64>,
     /// The id and kind of the profile in use.
     pub profile: Option<(Arc<str>, CredentialKind)>,

@@ -15,10 +15,11 @@ use super::{
 };
 use crate::{
     message::{
-        BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Presentation, Prompt, Reply,
-        SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals, skip_gap,
+        BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Presentation,
+        Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
+        UsageListeners, skip_gap,
     },
-    util::lock,
+    util::{lock, unique},
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -138,6 +139,10 @@ where
         // An owner's setting must not elevate the others in a group.
         settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
 
+        let asked_at = message.sent_at().unwrap_or_else(|| (config.clock)());
+        let question = config
+            .envelope
+            .wrap(message, asked_at, state.last_message_at);
         let turn = message.turn().clone();
         let (verbose, reasoning) = (
             settings.verbose.unwrap_or_default(),
@@ -147,6 +152,7 @@ where
             verbose,
             reasoning,
             prefix: None,
+            header: header_of(&question, message),
         });
         let prefix = config.reply_prefix.clone().map(|template| Prefix {
             template,
@@ -157,18 +163,17 @@ where
             prefix.show_for(settings.model.as_ref().map(ModelChoice::model));
         }
 
-        let asked_at = message.sent_at().unwrap_or_else(|| (config.clock)());
-        let question = config
-            .envelope
-            .wrap(message, asked_at, state.last_message_at);
         let tally = Arc::new(Mutex::new(Tally::default()));
         lock(&tally).is_one_off = settings.model != self.settings(&state).model;
         let (key, resets) = (self.key.clone(), state.resets);
+        let new_key = || format!("{:016x}{:016x}", unique(), unique()).into();
+        let cache_key = state.cache_key.clone().unwrap_or_else(new_key);
         let journal = turn.journal();
         let entry = Entry {
             config: config.clone(),
             key,
             resets,
+            cache_key: cache_key.clone(),
             question: question.clone(),
             message_id: journal.as_ref().and(message.delivery_id()),
             journal: journal.clone(),
@@ -195,8 +200,13 @@ where
 
         let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());
         let replaced = state.history.exchanges.len();
+        let mut prompt = self.prompt(settings).with_cache_key(cache_key);
+        let unread = tally.clone();
+        UsageListeners::add(&mut prompt, move |usage| {
+            lock(&unread).totals.add(usage.into())
+        });
         let mut asking = Asking {
-            prompt: self.prompt(settings),
+            prompt,
             model: &mut self.model,
             question: &question,
             history: mem::take(&mut state.history),
@@ -293,4 +303,16 @@ where
             compacted,
         }
     }
+}
+
+/// The header that the envelope has put before the text of `message`, if any.
+fn header_of(question: &Message, message: &Inbound) -> Option<Arc<str>> {
+    let Some(Part::Text(text)) = question.parts().first() else {
+        return None;
+    };
+    let is_bare = !message.text().is_empty() && text.starts_with(message.text());
+    let end = text
+        .find(']')
+        .filter(|_| text.starts_with('[') && !is_bare)?;
+    Some(text[..=end].into())
 }

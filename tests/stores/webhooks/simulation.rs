@@ -318,11 +318,10 @@ impl World {
         self.count(|tally| tally.abandoned += u64::from(response.is_err()));
         let is_acknowledged = response.is_ok_and(|response| response.status().is_success());
         if is_acknowledged {
-            let completed = &self.ledger.lock().unwrap().completed;
-            let lost = webhook
-                .content()
-                .into_iter()
-                .find(|content| !completed.contains_key(content));
+            // Unlocked again before the assertion, since a handler that is dropped needs the lock.
+            let is_lost =
+                |content: &_| !self.ledger.lock().unwrap().completed.contains_key(content);
+            let lost = webhook.content().into_iter().find(is_lost);
             assert_eq!(lost, None, "acknowledged, but not completed");
         }
         is_acknowledged
