@@ -246,3 +246,69 @@ async fn a_profile_whose_provider_has_no_address_is_warned_of_and_never_sent() {
     assert_eq!(api.calls(), ["large key-main"]);
     assert_eq!(logs.text().matches("will not use the profile").count(), 2);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_request_keeps_its_path_where_it_was_addressed() {
+    for (url, elsewhere) in [
+        ("http://api.test/v1/fim/completions", "completions"),
+        (
+            "http://api.test/v1/agents/7/chat/completions",
+            "chat/completions",
+        ),
+    ] {
+        let api = Api::new([Answer::new(503, "")]);
+        let failover = profiles().with_fallbacks([ModelRef::new("azure", "small")]);
+        let client = addressed(failover).layer(api.clone());
+        let request = post(url, r#"{"model":"large"}"#);
+        client.oneshot(request).await.unwrap();
+        let requests = api.requests();
+        assert_eq!(requests[0].0.uri, url);
+        assert_eq!(requests[1].0.uri.path(), format!("/openai/v1/{elsewhere}"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_whose_base_url_holds_anothers_gets_no_path_or_account_of_it() {
+    let api = Api::new([]);
+    let client = profiles()
+        .for_llm()
+        .with_provider("main", LlmApi::openai("http://api.test").unwrap())
+        .with_provider("azure", LlmApi::openai("http://api.test/azure").unwrap())
+        .with_resolver(|name| Some(ModelChoice::new(model(name))))
+        .layer(api.clone());
+    let request = post("http://api.test/azure/responses", r#"{"model":"m"}"#);
+    let request = with_headers(request, &[("openai-project", "p")]);
+    client.oneshot(request).await.unwrap();
+    assert_eq!(
+        sent(&api),
+        ["http://api.test/responses authorization=Bearer key-main"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_callers_secrets_do_not_reach_a_fallback() {
+    let api = Api::new([Answer::new(503, "")]);
+    let request = with_headers(
+        post(
+            &format!("{CHAT}?key=own&page_token=2&API-Key=own"),
+            r#"{"model":"large"}"#,
+        ),
+        &[
+            ("cf-access-client-secret", "own"),
+            ("helicone-auth", "own"),
+            ("idempotency-key", "1"),
+            ("ocp-apim-subscription-key", "own"),
+            ("proxy-authorization", "own"),
+            ("x-amz-security-token", "own"),
+        ],
+    );
+    let failover = profiles().with_fallbacks([ModelRef::new("azure", "small")]);
+    let client = addressed(failover).layer(api.clone());
+    client.oneshot(request).await.unwrap();
+    let sent = sent(&api);
+    assert_eq!(sent[0].matches("=own").count(), 7, "{sent:?}");
+    assert_eq!(
+        sent[1],
+        "http://azure.test/openai/v1/chat/completions?api-version=1&page_token=2 api-key=key-azure idempotency-key=1 x-team=7",
+    );
+}

@@ -12,6 +12,25 @@ const ANTHROPIC_BETA: HeaderName = HeaderName::from_static("anthropic-beta");
 const OAUTH_BETA: &str = "oauth-2025-04-20";
 /// Where clients of LLM APIs put a key.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+/// Where they put one in a query.
+const KEY_PARAMETERS: [&str; 6] = [
+    "access_token",
+    "api-key",
+    "api_key",
+    "apikey",
+    "key",
+    "subscription-key",
+];
+/// The last words of headers that hold a secret, as for a gateway in front of a provider.
+const SECRET_WORDS: [&str; 7] = [
+    "apikey",
+    "auth",
+    "authorization",
+    "key",
+    "password",
+    "secret",
+    "token",
+];
 
 /// How a server takes a credential.
 #[derive(Clone, Debug)]
@@ -76,7 +95,21 @@ pub(super) fn remove_keys(headers: &mut HeaderMap) {
     }
 }
 
-/// Removes what names an account at the provider that the request was written for.
+/// Whether a query's `name=value` holds a key.
+pub(super) fn is_key_parameter(pair: &str) -> bool {
+    let name = pair.split_once('=').map_or(pair, |(name, _)| name);
+    KEY_PARAMETERS
+        .iter()
+        .any(|key| name.eq_ignore_ascii_case(key))
+}
+
+/// Few clients mark their headers as sensitive.
+fn names_a_secret(header: &str) -> bool {
+    let last_word = header.rsplit(['-', '_']).next().unwrap_or(header);
+    SECRET_WORDS.contains(&last_word) && !header.ends_with("idempotency-key")
+}
+
+/// Removes what names or opens an account at the provider that the request was written for.
 pub(super) fn remove_account(headers: &mut HeaderMap) {
     let known = [
         "cookie",
@@ -86,7 +119,9 @@ pub(super) fn remove_account(headers: &mut HeaderMap) {
     ];
     let secret: Vec<_> = headers
         .iter()
-        .filter(|(name, value)| value.is_sensitive() || known.contains(&name.as_str()))
+        .filter(|(name, value)| {
+            value.is_sensitive() || known.contains(&name.as_str()) || names_a_secret(name.as_str())
+        })
         .map(|(name, _)| name.clone())
         .collect();
     for name in secret {

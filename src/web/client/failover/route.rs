@@ -3,7 +3,7 @@
 use http::{header, request::Parts};
 
 use super::{
-    credential::{Scheme, remove_account, remove_keys},
+    credential::{Scheme, is_key_parameter, remove_account, remove_keys},
     model_field::ModelField,
     settings::{Settings, no_address},
 };
@@ -160,12 +160,25 @@ impl Route {
             }
         }
         query.retain(|pair| !pair.is_empty());
+        // A base URL may be below another, and the longer one is then the one that was addressed.
+        let apis = settings.providers.iter();
+        let own_route = apis
+            .filter_map(|(_, api)| api.route_of(&head.uri))
+            .min_by_key(|route| route.len());
         let is_as_addressed = target.model().provider() == self.wanted.model().provider()
-            && api.route_of(&head.uri).is_some();
+            && own_route.is_some()
+            && own_route == api.route_of(&head.uri);
         if !is_as_addressed {
             remove_account(&mut head.headers);
+            query.retain(|pair| !is_key_parameter(pair));
         }
-        let uri = api.uri(self.below_the_base(settings, head), &query.join("&"));
+        let route = match (self.endpoint, own_route) {
+            // Another provider will not know a path such as `/agents/7/chat/completions`.
+            (Endpoint::Chat(route, _), _) if !is_as_addressed => route,
+            (_, Some(route)) => route,
+            (_, None) => below_v1(head.uri.path()),
+        };
+        let uri = api.uri(route, &query.join("&"));
         head.uri = uri.map_err(|error| bad_request(format!("the URL is malformed: {error}")))?;
         head.headers.remove(header::HOST);
         for (name, value) in &api.headers {
@@ -182,21 +195,12 @@ impl Route {
             None => sign(&Scheme::of(Some(api.dialect)), head),
         }
     }
+}
 
-    /// The part of the path that is the same at every provider, such as `/chat/completions`.
-    fn below_the_base<'a>(&self, settings: &Settings, head: &'a Parts) -> &'a str {
-        let path = head.uri.path();
-        let routes = settings
-            .providers
-            .iter()
-            .filter_map(|(_, api)| api.route_of(&head.uri));
-        match (self.endpoint, routes.min_by_key(|route| route.len())) {
-            (Endpoint::Chat(route, _), _) | (_, Some(route)) => route,
-            _ => path
-                .find("/v1/")
-                .map_or(path, |at| &path[at + "/v1".len()..]),
-        }
-    }
+/// The part of a path that is the same at every provider, where its base URL is not known.
+fn below_v1(path: &str) -> &str {
+    path.find("/v1/")
+        .map_or(path, |at| &path[at + "/v1".len()..])
 }
 
 /// Whether a server or a client could resolve `path` to a place outside a base URL before it.
