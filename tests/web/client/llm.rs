@@ -297,3 +297,21 @@ async fn no_key_shows_in_the_log_or_in_debug() {
         "{shown}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn retry_keeps_a_fault_that_failover_would_only_return() {
+    let llm = PerRequestRetryLayer::llm;
+    for (retry, answer) in [
+        (llm(), Answer::new(409, "")),
+        (llm(), Answer::new(400, "").header("x-should-retry", "true")),
+        (llm().with_should_retry(|_| true), Answer::new(422, "")),
+    ] {
+        let api = Api::new([answer]);
+        let client = ServiceBuilder::new()
+            .layer(two_keys().for_llm())
+            .layer(retry.for_llm())
+            .service(api.clone());
+        client.oneshot(chat()).await.unwrap();
+        assert_eq!(api.calls(), ["large key-a", "large key-a"]);
+    }
+}

@@ -22,7 +22,9 @@ pub(super) struct Rules {
     is_repeatable: bool,
     has_effect: bool,
     /// Whether the latest attempt was refused before it ran.
-    pub(super) was_refused: bool,
+    was_refused: bool,
+    /// Whether that attempt's fault lay in the request. Failover returns such a fault.
+    was_bad_request: bool,
     target: Option<Target>,
     failover_takes_any_fault: bool,
     pub(super) first_output_wait: Option<Duration>,
@@ -49,12 +51,20 @@ impl Rules {
             is_repeatable: layer.repeatable.allows(head, keeps_nothing),
             has_effect: !is_idempotent(head),
             was_refused: false,
+            was_bad_request: false,
             target,
             failover_takes_any_fault: takes_any_fault,
             // A 200 that would not be retried here need not be read twice.
             first_output_wait: first_output_wait.filter(|_| !is_left_to_failover),
             secrets: Secrets::default().with_headers(&head.headers).with(query),
         }
+    }
+
+    /// Takes note of how the latest attempt failed.
+    pub(super) fn note(&mut self, fault: &Fault) {
+        let class = fault.error.find().map(LlmError::class);
+        self.was_refused = fault.stage.was_refused();
+        self.was_bad_request = class.is_some_and(ErrorClass::is_of_request);
     }
 }
 
@@ -65,6 +75,7 @@ impl Retryable for Rules {
 
     fn wants_retry(&self) -> bool {
         let is_left_to_failover = self.target().is_some_and(Target::has_alternative)
+            && !self.was_bad_request
             && (self.was_refused || self.failover_takes_any_fault);
         (self.was_refused || self.is_repeatable) && !is_left_to_failover
     }

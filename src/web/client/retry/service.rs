@@ -72,7 +72,7 @@ where
                         }
                     }
                 };
-                rules.was_refused = fault.stage.was_refused();
+                rules.note(&fault);
                 let Some(delay) = retry.next_delay(attempt, &for_any_preset(fault), &rules) else {
                     return last;
                 };
