@@ -20,32 +20,49 @@ const CHAT_ROUTES: [(&str, Dialect); 4] = [
 ];
 
 /// Path segments of calls that keep nothing, and name a model that no chat model can stand in for.
-const STATELESS: [&str; 7] = [
+const STATELESS: &[&str] = &[
     "audio",
+    "classify",
     "count_tokens",
+    "detokenize",
+    "embed",
+    "embedding",
     "embeddings",
     "images",
     "input_tokens",
     "moderations",
+    "ocr",
     "rerank",
+    "reranking",
+    "score",
+    "tokenize",
 ];
 
 /// Path segments of calls that create or change something at the provider.
-const STATEFUL: [&str; 15] = [
+const STATEFUL: &[&str] = &[
     "agents",
     "assistants",
+    "batch",
     "batches",
+    "cachedContents",
     "containers",
     "conversations",
+    "create",
     "evals",
     "files",
+    "fine-tunes",
+    "fine-tuning",
     "fine_tuning",
+    "jobs",
+    "pull",
+    "push",
     "realtime",
     "sessions",
     "skills",
     "threads",
     "uploads",
     "vector_stores",
+    "video",
     "videos",
 ];
 
@@ -69,14 +86,14 @@ impl Endpoint {
         let own = path.split_once("/v1/").map_or(path, |(_, own)| own);
         let has = |names: &[&str]| own.split('/').any(|segment| names.contains(&segment));
         // `/threads/1/messages` is no chat, but `/agents/1/chat/completions` is.
-        let is_stateful = has(&STATEFUL) && !path.ends_with("/chat/completions");
+        let is_stateful = has(STATEFUL) && !path.ends_with("/chat/completions");
         if head.method != Method::POST || is_stateful {
             Self::Other
         } else if let Some(&(route, dialect)) =
             CHAT_ROUTES.iter().find(|(route, _)| path.ends_with(route))
         {
             Self::Chat(route, dialect)
-        } else if has(&STATELESS) {
+        } else if has(STATELESS) {
             Self::Stateless
         } else {
             Self::Unknown

@@ -199,6 +199,12 @@ async fn embeddings_keep_their_model_and_a_job_is_created_once() {
         ("/v1/messages/count_tokens", &["own key-a", "own key-a"]),
         ("/v1/fine_tuning/jobs", &["own key-a"]),
         ("/v1/messages/batches", &["own key-a"]),
+        ("/v2/embed", &["own key-a", "own key-a"]),
+        ("/v1/ocr", &["own key-a", "own key-a"]),
+        ("/v1/batch/jobs", &["own key-a"]),
+        ("/v1/fine-tunes", &["own key-a"]),
+        ("/v1beta/cachedContents", &["own key-a"]),
+        ("/api/create", &["own key-a"]),
     ] {
         let api = Api::new([Answer::new(503, "")]);
         let client = ServiceBuilder::new()
