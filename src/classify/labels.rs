@@ -41,6 +41,28 @@ pub(super) const DECISIVE_LABELS: &[(ErrorClass, &[&str])] = &[
         ],
     ),
     (Format, &["content_policy_violation", "content_filter"]),
+    // The Responses API reports these under a 200, with no status to go by.
+    (
+        Format,
+        &[
+            "bio_policy",
+            "empty_image_file",
+            "failed_to_download_image",
+            "image_content_policy_violation",
+            "image_file_not_found",
+            "image_file_too_large",
+            "image_parse_error",
+            "image_too_large",
+            "image_too_small",
+            "invalid_base64_image",
+            "invalid_image",
+            "invalid_image_format",
+            "invalid_image_mode",
+            "invalid_image_url",
+            "invalid_prompt",
+            "unsupported_image_media_type",
+        ],
+    ),
     (ModelNotFound, &["model_not_found"]),
     (Auth, &["invalid_api_key", "API_KEY_INVALID"]),
 ];

@@ -84,11 +84,21 @@ const PHRASES: &[(ErrorClass, &[u16], &[&str])] = &[
     (Format, &[403], &["request blocked", "moderation"]),
     // OpenRouter finds no endpoint for an image, though the model is there.
     (Format, &[NO_STATUS, 404], &["image input", "image url"]),
+    // Azure has deployments, and OpenRouter says "No endpoints found for" a model.
+    (
+        ModelNotFound,
+        &[404],
+        &["model", "models", "deployment", "no endpoints"],
+    ),
     // llama.cpp blames itself for these faults of the request.
     (
         Format,
         &[500],
-        &["input is not supported", "failed to load image"],
+        &[
+            "input is not supported",
+            "failed to load image",
+            "roles must alternate",
+        ],
     ),
 ];
 
@@ -114,11 +124,7 @@ pub(super) fn of_text(text: &str) -> Option<ErrorClass> {
 
 /// Whether the body of a 404 says that a model is missing, and not some path or stored item.
 pub(crate) fn names_a_model(body: &str) -> bool {
-    let own_words = without_quotations(body).to_lowercase();
-    // Azure has deployments, and OpenRouter says "No endpoints found for" a model.
-    ["model", "deployment", "no endpoints"]
-        .iter()
-        .any(|word| own_words.contains(word))
+    look_up(body, &without_quotations(body), Some(404)) == Some(ModelNotFound)
 }
 
 fn look_up(text: &str, own_words: &str, status: Option<u16>) -> Option<ErrorClass> {

@@ -82,6 +82,19 @@ async fn a_bad_request_comes_back_as_it_is_and_cools_nothing() {
             404,
             r#"{"error":{"message":"No endpoints found that support image input"}}"#,
         ),
+        (404, "<html>This site is being remodeled.</html>"),
+        (
+            200,
+            r#"data: {"type":"response.failed","response":{"error":{"code":"invalid_prompt"}}}"#,
+        ),
+        (
+            200,
+            r#"{"status":"failed","error":{"code":"failed_to_download_image"}}"#,
+        ),
+        (
+            500,
+            r#"{"error":{"message":"Conversation roles must alternate user/assistant"}}"#,
+        ),
         (413, ""),
         (415, "no"),
         (422, "no"),
@@ -122,6 +135,24 @@ async fn an_errors_body_decides_what_comes_next() {
         (
             404,
             r#"{"error":{"code":"model_not_found"}}"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"[{"error":{"message":"models/large is not found for API version v1"}}]"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"{"error":{"message":"The API deployment for this resource does not exist."}}"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"{"error":{"message":"No endpoints found for vendor/large."}}"#,
             "small key-b",
             ErrorClass::ModelNotFound,
         ),
