@@ -1,13 +1,23 @@
 //! Real clients, against servers on the loopback interface.
 
-use std::net::SocketAddr;
+use std::{
+    future::ready,
+    net::SocketAddr,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use axum::Router;
 use http_body_util::Full;
-use hyper_util::{client::legacy::Client, rt::TokioExecutor};
+use hyper_util::{
+    client::legacy::Client,
+    rt::{TokioExecutor, TokioIo},
+};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
-    net::{TcpListener, TcpSocket},
+    net::{TcpListener, TcpSocket, TcpStream},
 };
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
@@ -146,5 +156,26 @@ async fn a_real_servers_replies_are_judged_and_arrive_unchanged() {
         assert_eq!(classes, failures, "{replies:?}");
         assert_eq!(read(response).await.1, captured(replies.last().unwrap()).1);
         assert_eq!(all_ready(&failover), failures.is_empty(), "{replies:?}");
+    }
+}
+
+/// Without the `client` feature, these words are all that tells a failed lookup or handshake from a
+/// request that may have run.
+#[tokio::test]
+async fn a_connect_error_is_known_by_hypers_words_alone() {
+    let no_address = service_fn(|_| ready(Err::<TokioIo<TcpStream>, _>("no such host")));
+    let hyper = Client::builder(TokioExecutor::new()).build(no_address);
+    let words = hyper.oneshot(chat()).await.unwrap_err().to_string();
+
+    for (words, calls) in [(words, 2), ("client error (SendRequest)".into(), 1)] {
+        let made = Arc::new(AtomicUsize::new(0));
+        let counter = made.clone();
+        let client = service_fn(move |_| {
+            counter.fetch_add(1, Ordering::Relaxed);
+            ready(Err::<Response<String>, _>(words.clone()))
+        });
+        let client = two_keys().for_bearer().layer(client);
+        client.oneshot(chat()).await.unwrap_err();
+        assert_eq!(made.load(Ordering::Relaxed), calls);
     }
 }
