@@ -1,84 +1,49 @@
+use std::any::Any;
+
 use bytes::Bytes;
 use futures::FutureExt;
-use http_body_util::{BodyExt, Empty, Full};
+use http_body_util::{BodyExt, Full};
 
-/// A request body that is whole in memory, so that failover can send it again and change its model.
+/// A request body that failover can send again: any that is `Clone`.
 ///
-/// For a body that streams or is not `Clone`, put [`BufferBodyLayer`](super::BufferBodyLayer) above
-/// the layer. A wrapper of your own can implement the trait:
-///
-/// ```
-/// use bytes::Bytes;
-/// use tower_reply::web::RequestBody;
-///
-/// #[derive(Clone)]
-/// struct Payload(Bytes);
-///
-/// impl RequestBody for Payload {
-///     fn to_bytes(&self) -> Bytes {
-///         self.0.clone()
-///     }
-///
-///     fn from_json(json: String) -> Self {
-///         Self(json.into())
-///     }
-/// }
-/// ```
+/// Failover reads and changes the `model` of a `String`, `Vec<u8>`, `Bytes` or `Full<Bytes>`. To give
+/// any other body a fallback, put [`BufferBodyLayer`](super::BufferBodyLayer) above the layer.
 #[diagnostic::on_unimplemented(
     message = "failover cannot send a body of the type `{Self}` again",
-    note = "use `String`, `Full<Bytes>` or `Empty<Bytes>`, or put `web::BufferBodyLayer` above this layer"
+    note = "use one that is `Clone`, such as `Full<Bytes>`, or put `web::BufferBodyLayer` above this layer"
 )]
-pub trait RequestBody: Clone + Send + 'static {
-    /// Its content. This is asked for only where the layer works with models.
-    fn to_bytes(&self) -> Bytes;
+pub trait RequestBody: Clone + Send + 'static {}
 
-    /// A body to send in place of one that held a JSON object.
-    fn from_json(json: String) -> Self;
-}
+#[diagnostic::do_not_recommend]
+impl<B: Clone + Send + 'static> RequestBody for B {}
 
-impl RequestBody for Full<Bytes> {
-    fn to_bytes(&self) -> Bytes {
-        match self.clone().collect().now_or_never() {
-            Some(Ok(whole)) => whole.to_bytes(),
-            // `Full` never waits.
-            None => Bytes::new(),
-        }
+/// The content of a body, if it is of a type that [`set_json`] can write.
+///
+/// The type is asked at run time, since a bound would shut out bodies that only need keys rotated.
+pub(super) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
+    let body: &dyn Any = body;
+    if let Some(full) = body.downcast_ref::<Full<Bytes>>() {
+        // `Full` never waits.
+        Some(full.clone().collect().now_or_never()?.ok()?.to_bytes())
+    } else if let Some(text) = body.downcast_ref::<String>() {
+        Some(text.clone().into())
+    } else if let Some(bytes) = body.downcast_ref::<Vec<u8>>() {
+        Some(bytes.clone().into())
+    } else {
+        body.downcast_ref::<Bytes>().cloned()
     }
+}
 
-    fn from_json(json: String) -> Self {
-        json.into()
+/// Replaces the content of a body that [`content_of`] can read.
+pub(super) fn set_json(body: &mut impl RequestBody, json: String) {
+    let body: &mut dyn Any = body;
+    if let Some(full) = body.downcast_mut::<Full<Bytes>>() {
+        *full = json.into();
+    } else if let Some(text) = body.downcast_mut::<String>() {
+        *text = json;
+    } else if let Some(bytes) = body.downcast_mut::<Vec<u8>>() {
+        *bytes = json.into();
+    } else if let Some(bytes) = body.downcast_mut::<Bytes>() {
+        *bytes = json.into();
     }
 }
-
-macro_rules! owned_bytes {
-    ($($type:ty),+) => {$(
-        impl RequestBody for $type {
-            fn to_bytes(&self) -> Bytes {
-                Bytes::from(self.clone())
-            }
-
-            fn from_json(json: String) -> Self {
-                json.into()
-            }
-        }
-    )+};
-}
-
-owned_bytes!(String, Vec<u8>, Bytes);
-
-/// These hold no JSON, so they are never replaced.
-macro_rules! no_bytes {
-    ($($type:ty),+) => {$(
-        impl RequestBody for $type {
-            fn to_bytes(&self) -> Bytes {
-                Bytes::new()
-            }
-
-            fn from_json(_: String) -> Self {
-                Self::default()
-            }
-        }
-    )+};
-}
-
-no_bytes!(Empty<Bytes>, ());

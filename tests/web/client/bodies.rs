@@ -22,6 +22,7 @@ use super::{
     api::{Answer, Api},
     *,
 };
+use crate::logs::Logs;
 
 #[tokio::test(start_paused = true)]
 async fn a_long_or_stalled_error_body_arrives_whole() {
@@ -192,4 +193,31 @@ async fn a_failed_response_is_let_go_before_the_next_call_waits() {
         .layer(PerRequestRetryLayer::llm().for_llm())
         .service(OneConnection(api, Arc::new(Semaphore::new(1))));
     assert_eq!(client.oneshot(chat()).await.unwrap().status(), 200);
+}
+
+/// The bodies that are sent for `body` while the model is down.
+async fn sent_as<B: Clone + Send + 'static>(body: B) -> Vec<B> {
+    let (sender, sent) = std::sync::mpsc::channel();
+    let client = service_fn(move |request: Request<B>| {
+        sender.send(request.into_body()).unwrap();
+        std::future::ready(Response::builder().status(503).body(String::new()))
+    });
+    let failover = keys(&["a"]).with_fallbacks([model("small")]).for_bearer();
+    let request = Request::post(CHAT).body(body).unwrap();
+    failover.layer(client).oneshot(request).await.unwrap();
+    sent.try_iter().collect()
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_body_that_is_clone_is_sent_and_the_plain_ones_fall_back() {
+    const LARGE: &str = r#"{"model":"large"}"#;
+    const SMALL: &str = r#"{"model":"small"}"#;
+    let logs = Logs::capture();
+    assert_eq!(sent_as(String::from(LARGE)).await, [LARGE, SMALL]);
+    assert_eq!(sent_as(Bytes::from(LARGE)).await, [LARGE, SMALL]);
+    assert_eq!(sent_as(Vec::from(LARGE)).await[1], SMALL.as_bytes());
+    assert!(!logs.text().contains("gets no fallback"));
+
+    assert_eq!(sent_as(Full::new(LARGE.as_bytes())).await.len(), 1);
+    assert!(logs.text().contains("needs `BufferBodyLayer`"));
 }

@@ -14,6 +14,7 @@ use crate::{
         HttpClient, ReplayBody, RequestBody,
         fault::{Fault, Stage},
         inspect::{Finding, FromFailover, inspect, refuse_compression},
+        request_body::set_json,
     },
 };
 
@@ -34,15 +35,13 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
         if route.asks_a_model || self.settings.is_for_llm() {
             refuse_compression(&mut head.headers);
         }
-        let body = match route.body_for(target.model()) {
-            Some(json) => {
-                if let Some(length) = head.headers.get_mut(header::CONTENT_LENGTH) {
-                    *length = json.len().into();
-                }
-                B::from_json(json)
+        let mut body = self.body.clone();
+        if let Some(json) = route.body_for(target.model()) {
+            if let Some(length) = head.headers.get_mut(header::CONTENT_LENGTH) {
+                *length = json.len().into();
             }
-            None => self.body.clone(),
-        };
+            set_json(&mut body, json);
+        }
         head.extensions.insert(FromFailover {
             takes_any_fault: route.asks_a_model && route.is_repeatable,
             first_output_wait: route

@@ -12,6 +12,7 @@ use crate::{
     web::client::{
         RequestBody,
         endpoint::{Dialect, Endpoint},
+        request_body::content_of,
     },
 };
 
@@ -40,11 +41,10 @@ impl Route {
         } else {
             Endpoint::Other
         };
+        let find = || ModelField::find(content_of(body)?);
         let field = match endpoint {
-            Endpoint::Chat(..) => ModelField::find(body.to_bytes()),
-            Endpoint::Unknown => {
-                ModelField::find(body.to_bytes()).filter(|field| field.name.is_some())
-            }
+            Endpoint::Chat(..) => find(),
+            Endpoint::Unknown => find().filter(|field| field.name.is_some()),
             Endpoint::Stateless | Endpoint::Other => None,
         };
         let asks_a_model = field.is_some() || matches!(endpoint, Endpoint::Chat(..));

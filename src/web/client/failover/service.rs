@@ -67,7 +67,8 @@ impl<S> HttpFailover<S> {
             self.checked.warned_of_body.call_once(|| {
                 tracing::warn!(
                     target: "tower_reply::failover",
-                    "a request gets no fallback, since its body is not JSON with a `model`"
+                    "a request gets no fallback, since its body is not JSON with a `model`, \
+                     or is of a type that needs `BufferBodyLayer` above this layer"
                 );
             });
         } else if let Some(model) = settings
