@@ -82,6 +82,19 @@ async fn a_bad_request_comes_back_as_it_is_and_cools_nothing() {
             404,
             r#"{"error":{"message":"No endpoints found that support image input"}}"#,
         ),
+        (404, "<html>This site is being remodeled.</html>"),
+        (
+            200,
+            r#"data: {"type":"response.failed","response":{"error":{"code":"invalid_prompt"}}}"#,
+        ),
+        (
+            200,
+            r#"{"status":"failed","error":{"code":"failed_to_download_image"}}"#,
+        ),
+        (
+            500,
+            r#"{"error":{"message":"Conversation roles must alternate user/assistant"}}"#,
+        ),
         (413, ""),
         (415, "no"),
         (422, "no"),
@@ -122,6 +135,24 @@ async fn an_errors_body_decides_what_comes_next() {
         (
             404,
             r#"{"error":{"code":"model_not_found"}}"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"[{"error":{"message":"models/large is not found for API version v1"}}]"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"{"error":{"message":"The API deployment for this resource does not exist."}}"#,
+            "small key-b",
+            ErrorClass::ModelNotFound,
+        ),
+        (
+            404,
+            r#"{"error":{"message":"No endpoints found for vendor/large."}}"#,
             "small key-b",
             ErrorClass::ModelNotFound,
         ),
@@ -199,6 +230,12 @@ async fn embeddings_keep_their_model_and_a_job_is_created_once() {
         ("/v1/messages/count_tokens", &["own key-a", "own key-a"]),
         ("/v1/fine_tuning/jobs", &["own key-a"]),
         ("/v1/messages/batches", &["own key-a"]),
+        ("/v2/embed", &["own key-a", "own key-a"]),
+        ("/v1/ocr", &["own key-a", "own key-a"]),
+        ("/v1/batch/jobs", &["own key-a"]),
+        ("/v1/fine-tunes", &["own key-a"]),
+        ("/v1beta/cachedContents", &["own key-a"]),
+        ("/api/create", &["own key-a"]),
     ] {
         let api = Api::new([Answer::new(503, "")]);
         let client = ServiceBuilder::new()
@@ -296,4 +333,22 @@ async fn no_key_shows_in_the_log_or_in_debug() {
         shown.contains("[redacted] is busy") && !shown.contains(KEY),
         "{shown}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_keeps_a_fault_that_failover_would_only_return() {
+    let llm = PerRequestRetryLayer::llm;
+    for (retry, answer) in [
+        (llm(), Answer::new(409, "")),
+        (llm(), Answer::new(400, "").header("x-should-retry", "true")),
+        (llm().with_should_retry(|_| true), Answer::new(422, "")),
+    ] {
+        let api = Api::new([answer]);
+        let client = ServiceBuilder::new()
+            .layer(two_keys().for_llm())
+            .layer(retry.for_llm())
+            .service(api.clone());
+        client.oneshot(chat()).await.unwrap();
+        assert_eq!(api.calls(), ["large key-a", "large key-a"]);
+    }
 }
