@@ -4,7 +4,7 @@ use std::{io, time::Duration};
 
 use axum::{Router, body::Body, extract::Request, response::AppendHeaders};
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::join_all, stream};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use tower::ServiceExt;
@@ -89,6 +89,18 @@ async fn a_handler_that_outlives_its_caller_is_given_up_in_the_end() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn only_so_many_handlers_outlive_their_callers() {
+    let (app, completed) = completing(&[]);
+    let app = app.layer(layer());
+    for round in 1..=2 {
+        let request = |key| keyed(&format!("{round} {key}"), "5");
+        join_all((0..1_010).map(|key| hang_up_after(1000, &app, request(key)))).await;
+        pause(5000).await;
+        assert_eq!(completed.all().len(), round * 1_000);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn nobody_is_given_anothers_response() {
     for name in [
         "authorization",
@@ -96,6 +108,10 @@ async fn nobody_is_given_anothers_response() {
         "x-api-key",
         "x-auth-token",
         "stripe-account",
+        "x-forwarded-email",
+        "x-jwt-assertion",
+        "x-ms-client-principal",
+        "x-password",
     ] {
         let (app, log) = echo(&[]);
         let app = app.layer(layer());

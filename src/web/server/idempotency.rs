@@ -1,11 +1,13 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::FutureExt;
 use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
-use tokio::{sync::oneshot, time::sleep};
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::sleep,
+};
 
 use super::{
     Burst, Extract, ResponseBody,
@@ -28,6 +30,8 @@ const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const NAMESPACE: &str = "idempotency";
 /// How long a handler may go on after its caller has hung up.
 const LONGEST_WITHOUT_CALLER: Duration = Duration::from_secs(5 * 60);
+/// How many may do so at once. No limit on connections covers them.
+const MOST_WITHOUT_CALLER: usize = 1_000;
 
 /// A header with one of these in its name may say who is calling.
 const CREDENTIAL_WORDS: &[&str] = &[
@@ -36,7 +40,11 @@ const CREDENTIAL_WORDS: &[&str] = &[
     "cert",
     "cookie",
     "credential",
+    "email",
+    "jwt",
     "key",
+    "password",
+    "principal",
     "secret",
     "session",
     "tenant",
@@ -69,6 +77,7 @@ impl DedupeLayer {
             dedupe: self,
             caller: Arc::new(credentials),
             max_response: 1 << 20,
+            without_caller: Arc::new(Semaphore::new(MOST_WITHOUT_CALLER)),
             limits: BodyLimits::default(),
         }
     }
@@ -88,7 +97,7 @@ impl DedupeLayer {
 /// | after a response that could not be kept | 410 |
 ///
 /// If a caller hangs up, its handler goes on for up to five minutes, so that the repeat finds the
-/// result.
+/// result. Up to 1,000 handlers do so at once.
 ///
 /// [`HttpDedupeLayer`]: super::HttpDedupeLayer
 /// [`with_release_on_failure`]: DedupeLayer::with_release_on_failure
@@ -99,6 +108,7 @@ pub struct HttpIdempotencyLayer {
     responses: Arc<dyn RecordStore>,
     caller: Extract<String>,
     max_response: usize,
+    without_caller: Arc<Semaphore>,
     limits: BodyLimits,
 }
 
@@ -178,7 +188,9 @@ impl HttpIdempotencyLayer {
             }
             Ok(None) => {}
         }
-        outliving_caller(self.run(handler, request, attempt, place, (key, fingerprint))).await
+        let room = self.without_caller.clone();
+        let work = self.run(handler, request, attempt, place, (key, fingerprint));
+        outliving_caller(work, room).await
     }
 
     async fn run<S>(
@@ -256,11 +268,19 @@ where
     response.map(|body| ResponseBody::inner(body.map_err(Into::into).boxed_unsync()))
 }
 
-/// Awaits `work`. If this is dropped, the work goes on in a task for a while.
-async fn outliving_caller<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> T {
+/// Awaits `work`. If this is dropped, the work goes on in a task for a while, if there is `room`.
+async fn outliving_caller<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+    room: Arc<Semaphore>,
+) -> T {
     let (mut respond, mut response) = oneshot::channel();
     RunToEnd::new(async move {
-        let abandoned = respond.closed().then(|()| sleep(LONGEST_WITHOUT_CALLER));
+        let abandoned = async {
+            respond.closed().await;
+            if let Ok(_permit) = room.try_acquire() {
+                sleep(LONGEST_WITHOUT_CALLER).await;
+            }
+        };
         let output = tokio::select! {
             biased;
             output = work => output,
