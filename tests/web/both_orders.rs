@@ -99,3 +99,43 @@ async fn every_message_of_a_merged_call_is_remembered() {
         assert_eq!(texts(&completed), ["A\nB"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_debounce_does_not_hide_a_burst_from_dedupe() {
+    // One that finds nothing in these bodies, one that finds only the sender, and one that finds all.
+    for (text, chat) in [
+        ("/caption", "/room"),
+        ("/caption", "/chat"),
+        ("/text", "/chat"),
+    ] {
+        let (app, completed) = completing(&[]);
+        let app = app
+            .layer(DedupeLayer::default().for_json("/id"))
+            .layer(DebounceLayer::default().for_json(text, [chat]))
+            .layer(DebounceLayer::default().for_json("/text", ["/chat"]));
+        send(&app, message(1, "old")).await;
+        let (new, repeat) = tokio::join!(
+            send(&app, message(2, "new")),
+            send_after(100, &app, message(1, "old"))
+        );
+        assert_eq!((new.0, repeat.0), (200, 200));
+        assert_eq!(texts(&completed), ["old", "new"], "{text}, {chat}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_message_of_a_burst_is_remembered_under_its_own_url() {
+    for is_nested in [false, true] {
+        let (app, completed) = completing(&[]);
+        let mut app = app.layer(DedupeLayer::default().for_json("/id"));
+        if is_nested {
+            app = Router::new().nest_service("/hook", app);
+        }
+        let app = app.layer(DebounceLayer::default().for_request("/text", |_| Some("ann")));
+        let a = || call(&app, post("/hook?signature=a", message(1, "A")));
+        let b = || call(&app, post("/hook?signature=b", message(2, "B")));
+        tokio::join!(a(), b());
+        assert_eq!((a().await.0, b().await.0), (200, 200));
+        assert_eq!(texts(&completed).join("\n"), "A\nB");
+    }
+}

@@ -240,6 +240,10 @@ impl HttpDebounceLayer {
     }
 
     async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
+        // Another Debounce has merged it. A new `Burst` would hide the originals from Dedupe.
+        if Burst::merged_in(&request).is_some() {
+            return pass(handler, request).await;
+        }
         let (field, key) = (self.text.text(request.body()), (self.key)(&request));
         self.missing
             .note(&request, field.is_some() && key.is_some());

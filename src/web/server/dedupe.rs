@@ -194,10 +194,17 @@ impl HttpDedupeLayer {
         burst: Burst,
         place: Option<Place>,
     ) -> Served<S> {
+        let last_uri = burst.requests().last().map(Request::uri);
         let keys_of = |original: &Request<Bytes>| {
-            // As it would arrive here by itself: a router may have changed the URI on the way.
+            // As it would arrive here by itself.
             let mut single = original.clone();
-            single.uri_mut().clone_from(request.uri());
+            if last_uri != Some(request.uri()) {
+                // A router has changed the URI, and what it makes of another is unknown.
+                if last_uri != Some(original.uri()) {
+                    return Vec::new();
+                }
+                single.uri_mut().clone_from(request.uri());
+            }
             single.extensions_mut().clone_from(request.extensions());
             single
                 .extensions_mut()
