@@ -1,8 +1,16 @@
 //! Dedupe and Debounce together.
 
+use std::time::Duration;
+
 use axum::Router;
+use futures::FutureExt;
 use serde_json::Value;
-use tower_reply::{DebounceLayer, DedupeLayer};
+use tower::ServiceBuilder;
+use tower_reply::{
+    BoxError, DebounceLayer, DedupeLayer,
+    dedupe::{ClaimStatus, DedupeKey, DedupeStore},
+    store::StoreFuture,
+};
 
 use crate::support::*;
 
@@ -138,4 +146,55 @@ async fn each_message_of_a_burst_is_remembered_under_its_own_url() {
         assert_eq!((a().await.0, b().await.0), (200, 200));
         assert_eq!(texts(&completed).join("\n"), "A\nB");
     }
+}
+
+/// Grants every claim, and takes a second over the first.
+#[derive(Default)]
+struct SlowAtFirst(Log);
+
+impl DedupeStore for SlowAtFirst {
+    fn claim(&self, _: &DedupeKey, _: u64, _: Duration, _: Duration) -> StoreFuture<ClaimStatus> {
+        let wait = if self.0.push("") == 0 { 1000 } else { 0 };
+        StoreFuture::new(pause(wait).map(|()| Ok::<_, BoxError>(ClaimStatus::Granted)))
+    }
+
+    fn commit(&self, _: &DedupeKey, _: Duration) -> StoreFuture<()> {
+        StoreFuture::ready(())
+    }
+
+    fn release(&self, _: &DedupeKey, _: u64) -> StoreFuture<()> {
+        StoreFuture::ready(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_keeps_its_place_while_dedupe_waits_for_its_store() {
+    let (app, started) = echo(&[]);
+    let dedupe = DedupeLayer::default().with_store(SlowAtFirst::default());
+    let app = app
+        .layer(dedupe.for_json("/id"))
+        .layer(DebounceLayer::default().for_json("/text", ["/chat"]));
+    let (text, photo) = (message(1, "A"), r#"{"chat":7,"id":2,"photo":"a.jpg"}"#);
+    tokio::join!(send(&app, &*text), send_after(100, &app, photo));
+    assert_eq!(started.all(), [&text, photo]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_hangs_up_while_its_burst_waits_for_a_permit_withdraws_its_text() {
+    let (handler, completed) = completing(&[]);
+    let layers = ServiceBuilder::new()
+        .layer(DedupeLayer::default().for_json("/id"))
+        .layer(DebounceLayer::default().for_json("/text", ["/chat"]))
+        .concurrency_limit(1);
+    let app = Router::new().fallback_service(layers.service(handler));
+    let impatient = async {
+        hang_up_after(1000, &app, post("/", message(1, "A"))).await;
+        deliver_after(5000, &app, &message(1, "A")).await;
+    };
+    tokio::join!(
+        send(&app, r#"{"text":"takes the permit"}"#),
+        impatient,
+        send_after(100, &app, message(2, "B"))
+    );
+    assert_eq!(texts(&completed), ["takes the permit", "B", "A"]);
 }
