@@ -118,7 +118,10 @@ struct Running(Arc<Mutex<Ledger>>, usize);
 
 impl Drop for Running {
     fn drop(&mut self) {
-        *self.0.lock().unwrap().running.entry(self.1).or_default() -= 1;
+        // A failed assertion poisons the lock, and a second panic would abort all the tests.
+        if let Ok(mut ledger) = self.0.lock() {
+            *ledger.running.entry(self.1).or_default() -= 1;
+        }
     }
 }
 
