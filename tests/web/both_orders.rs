@@ -1,8 +1,16 @@
 //! Dedupe and Debounce together.
 
+use std::time::Duration;
+
 use axum::Router;
+use futures::FutureExt;
 use serde_json::Value;
-use tower_reply::{DebounceLayer, DedupeLayer};
+use tower::ServiceBuilder;
+use tower_reply::{
+    BoxError, DebounceLayer, DedupeLayer,
+    dedupe::{ClaimStatus, DedupeKey, DedupeStore},
+    store::StoreFuture,
+};
 
 use crate::support::*;
 
@@ -98,4 +106,95 @@ async fn every_message_of_a_merged_call_is_remembered() {
         }
         assert_eq!(texts(&completed), ["A\nB"]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_debounce_does_not_hide_a_burst_from_dedupe() {
+    // One that finds nothing in these bodies, one that finds only the sender, and one that finds all.
+    for (text, chat) in [
+        ("/caption", "/room"),
+        ("/caption", "/chat"),
+        ("/text", "/chat"),
+    ] {
+        let (app, completed) = completing(&[]);
+        let app = app
+            .layer(DedupeLayer::default().for_json("/id"))
+            .layer(DebounceLayer::default().for_json(text, [chat]))
+            .layer(DebounceLayer::default().for_json("/text", ["/chat"]));
+        send(&app, message(1, "old")).await;
+        let (new, repeat) = tokio::join!(
+            send(&app, message(2, "new")),
+            send_after(100, &app, message(1, "old"))
+        );
+        assert_eq!((new.0, repeat.0), (200, 200));
+        assert_eq!(texts(&completed), ["old", "new"], "{text}, {chat}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_message_of_a_burst_is_remembered_under_its_own_url() {
+    for is_nested in [false, true] {
+        let (app, completed) = completing(&[]);
+        let mut app = app.layer(DedupeLayer::default().for_json("/id"));
+        if is_nested {
+            app = Router::new().nest_service("/hook", app);
+        }
+        let app = app.layer(DebounceLayer::default().for_request("/text", |_| Some("ann")));
+        let a = || call(&app, post("/hook?signature=a", message(1, "A")));
+        let b = || call(&app, post("/hook?signature=b", message(2, "B")));
+        tokio::join!(a(), b());
+        assert_eq!((a().await.0, b().await.0), (200, 200));
+        assert_eq!(texts(&completed).join("\n"), "A\nB");
+    }
+}
+
+/// Grants every claim, and takes a second over the first.
+#[derive(Default)]
+struct SlowAtFirst(Log);
+
+impl DedupeStore for SlowAtFirst {
+    fn claim(&self, _: &DedupeKey, _: u64, _: Duration, _: Duration) -> StoreFuture<ClaimStatus> {
+        let wait = if self.0.push("") == 0 { 1000 } else { 0 };
+        StoreFuture::new(pause(wait).map(|()| Ok::<_, BoxError>(ClaimStatus::Granted)))
+    }
+
+    fn commit(&self, _: &DedupeKey, _: Duration) -> StoreFuture<()> {
+        StoreFuture::ready(())
+    }
+
+    fn release(&self, _: &DedupeKey, _: u64) -> StoreFuture<()> {
+        StoreFuture::ready(())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_keeps_its_place_while_dedupe_waits_for_its_store() {
+    let (app, started) = echo(&[]);
+    let dedupe = DedupeLayer::default().with_store(SlowAtFirst::default());
+    let app = app
+        .layer(dedupe.for_json("/id"))
+        .layer(DebounceLayer::default().for_json("/text", ["/chat"]));
+    let (text, photo) = (message(1, "A"), r#"{"chat":7,"id":2,"photo":"a.jpg"}"#);
+    tokio::join!(send(&app, &*text), send_after(100, &app, photo));
+    assert_eq!(started.all(), [&text, photo]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_hangs_up_while_its_burst_waits_for_a_permit_withdraws_its_text() {
+    let (handler, completed) = completing(&[]);
+    let layers = ServiceBuilder::new()
+        .layer(DedupeLayer::default().for_json("/id"))
+        .layer(DebounceLayer::default().for_json("/text", ["/chat"]))
+        .concurrency_limit(1);
+    let app = Router::new().fallback_service(layers.service(handler));
+    let impatient = async {
+        hang_up_after(1000, &app, post("/", message(1, "A"))).await;
+        deliver_after(5000, &app, &message(1, "A")).await;
+    };
+    tokio::join!(
+        send(&app, r#"{"text":"takes the permit"}"#),
+        impatient,
+        send_after(100, &app, message(2, "B"))
+    );
+    assert_eq!(texts(&completed), ["takes the permit", "B", "A"]);
 }
