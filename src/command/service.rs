@@ -1,6 +1,5 @@
 use std::task::{Context, Poll};
 
-use futures::{StreamExt, stream};
 use tower::Service;
 
 use super::{
@@ -136,10 +135,10 @@ where
         directives.drain(..directives.len().saturating_sub(MOST_DIRECTIVES_ANSWERED));
 
         let models = message
-            .extensions_mut()
-            .remove::<ModelList>()
-            .map(|list| list.0)
-            .unwrap_or_default();
+            .extensions()
+            .get()
+            .filter(|_| !directives.is_empty());
+        let models = models.map(ModelList::describe).unwrap_or_default();
         let (chat, is_group, is_owner) = (
             message.address().clone(),
             message.is_group(),
@@ -218,6 +217,5 @@ fn preceded_by(lines: &[String], reply: Reply) -> Reply {
     if lines.is_empty() {
         return reply;
     }
-    let note = Event::Note(escape(&lines.join("\n")));
-    reply.wrap(|events| stream::iter([Ok(note)]).chain(events))
+    reply.after_note(escape(&lines.join("\n")))
 }

@@ -63,6 +63,9 @@ pub struct SessionConfig {
     /// The most bytes in one history: 8 MiB by default.
     #[serde(alias = "maxBytes")]
     pub max_bytes: usize,
+    /// Whether a history past those limits forgets its older half, with no summary.
+    #[serde(alias = "dropOldest")]
+    pub drop_oldest: bool,
     /// The envelope's zone: `UTC`, which is the default, `local`, or a name such as `Asia/Bangkok`.
     pub timezone: String,
     /// The envelope's parts.
@@ -87,6 +90,8 @@ pub struct EnvelopeConfig {
     pub sender: bool,
     /// The time since the previous message.
     pub elapsed: bool,
+    /// The weekday.
+    pub weekday: bool,
     /// The time.
     pub timestamp: bool,
     /// The name of its zone.
@@ -100,6 +105,7 @@ impl Default for SessionConfig {
             idle_expiry_ms: 30 * DAY_MS,
             max_exchanges: 100,
             max_bytes: 8 << 20,
+            drop_oldest: false,
             timezone: "UTC".into(),
             envelope: EnvelopeConfig::default(),
             think: None,
@@ -115,6 +121,7 @@ impl Default for EnvelopeConfig {
             channel: true,
             sender: true,
             elapsed: true,
+            weekday: true,
             timestamp: true,
             zone: true,
         }
@@ -129,6 +136,7 @@ impl SessionConfig {
             .with_channel(self.envelope.channel)
             .with_sender(self.envelope.sender)
             .with_elapsed(self.envelope.elapsed)
+            .with_weekday(self.envelope.weekday)
             .with_timestamp(self.envelope.timestamp)
             .with_zone_name(self.envelope.zone)
             .with_zone(self.timezone.trim())
@@ -144,7 +152,8 @@ impl SessionConfig {
             .with_defaults(defaults)
             .with_idle_expiry(unless_zero(self.idle_expiry_ms))
             .with_max_exchanges(self.max_exchanges)
-            .with_max_bytes(self.max_bytes);
+            .with_max_bytes(self.max_bytes)
+            .with_drop_oldest(self.drop_oldest);
         Ok(match self.system_prompt.as_deref() {
             Some(prompt) if !prompt.trim().is_empty() => layer.with_system_prompt(prompt),
             _ => layer,

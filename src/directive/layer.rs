@@ -16,13 +16,16 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct DirectiveLayer {
     parser: Arc<Parser>,
+    models: Option<ModelList>,
     anyone_may_choose_model: bool,
 }
 
 impl DirectiveLayer {
-    /// Limits `/model` to these models, and lets it take their bare names and aliases.
+    /// Limits `/model` to these models, and lets it take their bare names and aliases. A session
+    /// that has chosen another gets the default model.
     #[must_use]
     pub fn with_models(mut self, models: Models) -> Self {
+        self.models = Some(models.list());
         self.parser = Arc::new(Parser::new().with_models(models));
         self
     }
@@ -39,6 +42,9 @@ impl DirectiveLayer {
         if self.anyone_may_choose_model {
             message.allow_model_choice();
         }
+        if let Some(models) = &self.models {
+            message.extensions_mut().insert(models.clone());
+        }
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
             tracing::debug!(chat = %message.address(), "found no directive");
@@ -54,22 +60,6 @@ impl DirectiveLayer {
                 .for_each(|directive| self.refuse_if_for_owners(directive));
         }
         tracing::debug!(chat = %message.address(), "found {}", Found(&directives));
-        let wants_list = |directive: &Directive| {
-            matches!(
-                directive,
-                Directive::Model(Argument::Missing | Argument::Invalid(_))
-            )
-        };
-        if let Some(models) = self
-            .parser
-            .models
-            .as_ref()
-            .filter(|_| directives.iter().any(wants_list))
-        {
-            message
-                .extensions_mut()
-                .insert(ModelList(models.describe()));
-        }
         message
             .with_directives(directives)
             .with_mention(mentions_bot)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::message::{ModelChoice, ModelRef};
+use crate::message::{ModelChoice, ModelList, ModelRef};
 
 /// The models that `/model` may choose among.
 ///
@@ -96,20 +96,15 @@ impl Models {
             .or_else(bare)
     }
 
-    /// Each model with its aliases, for a chat to read.
-    pub(super) fn describe(&self) -> Vec<String> {
-        let describe = |model: &ModelRef| {
+    pub(super) fn list(&self) -> ModelList {
+        let with_aliases = |model: &ModelRef| {
             let aliases = self.aliases.iter().filter(|(_, target)| target == model);
-            match aliases
-                .map(|(alias, _)| alias.as_str())
-                .collect::<Vec<_>>()
-                .join(", ")
-            {
-                aliases if aliases.is_empty() => model.to_string(),
-                aliases => format!("{model} ({aliases})"),
-            }
+            (
+                model.clone(),
+                aliases.map(|(alias, _)| alias.clone()).collect(),
+            )
         };
-        self.models.iter().map(describe).collect()
+        ModelList(self.models.iter().map(with_aliases).collect())
     }
 }
 

@@ -32,6 +32,8 @@ pub struct FailoverConfig {
     pub(super) fallbacks: Vec<ModelRef>,
     #[serde(alias = "preferredProfile", skip_serializing_if = "Option::is_none")]
     pub(super) preferred_profile: Option<String>,
+    #[serde(alias = "stickySessions")]
+    pub(super) sticky_sessions: bool,
     pub(super) patient: bool,
     #[serde(alias = "maxWaitMs")]
     pub(super) max_wait_ms: u64,
@@ -70,6 +72,7 @@ impl Default for FailoverConfig {
             model: None,
             fallbacks: Vec::new(),
             preferred_profile: None,
+            sticky_sessions: true,
             patient: false,
             max_wait_ms: MINUTE_MS,
             max_attempts: const { NonZeroU32::new(64).unwrap() },

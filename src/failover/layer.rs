@@ -56,6 +56,12 @@ impl FailoverLayer {
         self.configure(|config| config.preferred_profile = Some(id.into()))
     }
 
+    /// With `false`, every prompt rotates among the profiles. By default a session stays on the
+    /// one that has its [cache](Prompt::with_cached_at), while that is ready.
+    pub fn with_sticky_sessions(self, sticky: bool) -> Self {
+        self.configure(|config| config.sticky_sessions = sticky)
+    }
+
     /// Lets the retry layer run its course on every target, and not only on the last ready one.
     pub fn with_patient(self, patient: bool) -> Self {
         self.configure(|config| config.patient = patient)

@@ -34,6 +34,8 @@ pub(super) enum Step {
 pub(super) struct Plan {
     models: Vec<(ModelRef, Prospect)>,
     choice: Option<ModelChoice>,
+    /// The profile that has the conversation in its cache.
+    pub(super) cached_at: Option<ModelChoice>,
     deadline: Moment,
     attempts_left: u32,
     /// With each, the end of a named wait after which it is worth another try.
@@ -83,6 +85,7 @@ enum Precedence {
     Chosen,
     Preferred,
     BillingProbe,
+    Cached,
     Ordinary,
 }
 
@@ -110,6 +113,7 @@ impl Plan {
         Self {
             models,
             choice: choice.cloned(),
+            cached_at: None,
             deadline: now.plus(config.time_limit()),
             attempts_left: config.max_attempts.get(),
             tried: Vec::new(),
@@ -267,6 +271,10 @@ impl Plan {
         self.is_untried(slot) && !was_probed
     }
 
+    pub(super) fn has_cache(&self, slot: Slot, member: &Member) -> bool {
+        names(&self.cached_at, self.model(slot.model), member)
+    }
+
     fn rank(
         &self,
         slot: Slot,
@@ -276,9 +284,6 @@ impl Plan {
     ) -> Rank {
         let (model, prospect) = &self.models[slot.model];
         let id = Some(&*member.profile.id);
-        let is_chosen = |choice: &ModelChoice| {
-            choice.profile() == id && choice.model().provider() == model.provider()
-        };
         let precedence = match standing {
             Standing::Cooling(cooling) => {
                 return Rank::Cooling {
@@ -286,9 +291,10 @@ impl Plan {
                     model: slot.model,
                 };
             }
-            _ if self.choice.as_ref().is_some_and(is_chosen) => Precedence::Chosen,
+            _ if names(&self.choice, model, member) => Precedence::Chosen,
             _ if config.preferred_profile.as_deref() == id => Precedence::Preferred,
             Standing::ProbeDue => Precedence::BillingProbe,
+            Standing::Ready if self.has_cache(slot, member) => Precedence::Cached,
             Standing::Ready => Precedence::Ordinary,
         };
         Rank::Ready {
@@ -392,4 +398,12 @@ impl Plan {
         self.blocked_since = None;
         Some(soonest.until)
     }
+}
+
+/// Whether `choice` names this member, for a model of the same provider.
+fn names(choice: &Option<ModelChoice>, model: &ModelRef, member: &Member) -> bool {
+    choice.as_ref().is_some_and(|choice| {
+        choice.profile() == Some(&member.profile.id)
+            && choice.model().provider() == model.provider()
+    })
 }

@@ -70,10 +70,14 @@ impl Pool {
     }
 
     /// Counts a member as used from now, not from its answer, so concurrent requests spread out.
-    pub(super) fn pick(&mut self, index: usize, is_probe: bool) -> &Member {
+    /// Sends a member to the back of the rotation.
+    pub(super) fn rotate(&mut self, index: usize) {
         self.picks += 1;
+        self.members[index].last_pick = self.picks;
+    }
+
+    pub(super) fn pick(&mut self, index: usize, is_probe: bool) -> &Member {
         let member = &mut self.members[index];
-        member.last_pick = self.picks;
         member.attempts += 1;
         member.probing |= is_probe;
         member

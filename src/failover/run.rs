@@ -37,8 +37,10 @@ pub(super) fn cancelled() -> Error {
 impl<S: LlmService> Run<S> {
     pub(super) fn new(inner: S, shared: Shared, prompt: Prompt) -> Self {
         let classifier = shared.classifier.clone();
+        let mut search = Search::new(shared, prompt.model(), |_| true);
+        search.stay_at(prompt.cached_at());
         Self {
-            search: Search::new(shared, prompt.model(), |_| true),
+            search,
             caller: PromptCaller {
                 inner,
                 prompt,

@@ -58,6 +58,13 @@ impl Search {
         }
     }
 
+    /// Prefers the profile that has the conversation in its cache, if the layer is set to.
+    pub(super) fn stay_at(&mut self, cached_at: Option<&ModelChoice>) {
+        self.plan.cached_at = cached_at
+            .filter(|_| self.shared.config.sticky_sessions)
+            .cloned();
+    }
+
     /// Keeps `secrets` out of the errors that it logs.
     pub(crate) fn hide_in_log(&mut self, secrets: Secrets) {
         self.unlogged = secrets;
@@ -114,6 +121,10 @@ impl Search {
                         has_alternative,
                     } => {
                         let pool = &mut state.pool;
+                        // A session that stays on its profile leaves the rotation of the others as it is.
+                        if !self.plan.has_cache(slot, &pool.members[slot.member]) {
+                            pool.rotate(slot.member);
+                        }
                         return Some(Pick::new(
                             &self.shared,
                             pool,

@@ -5,11 +5,26 @@ use std::{
     time::Duration,
 };
 
-use super::{Answerer, Settings};
+use super::{Answerer, ModelRef, Settings};
 
-/// The choices for `/model`, from Directive to Command.
+/// The choices for `/model`, each with its aliases, from Directive to Command and Session.
 #[derive(Clone, Debug)]
-pub(crate) struct ModelList(pub(crate) Vec<String>);
+pub(crate) struct ModelList(pub(crate) Arc<[(ModelRef, Vec<String>)]>);
+
+impl ModelList {
+    pub(crate) fn has(&self, model: &ModelRef) -> bool {
+        self.0.iter().any(|(listed, _)| listed == model)
+    }
+
+    /// Each model with its aliases, for a chat to read.
+    pub(crate) fn describe(&self) -> Vec<String> {
+        let describe = |(model, aliases): &(ModelRef, Vec<String>)| match aliases.is_empty() {
+            true => model.to_string(),
+            false => format!("{model} ({})", aliases.join(", ")),
+        };
+        self.0.iter().map(describe).collect()
+    }
+}
 
 /// What Command wants of Session, and the slot for Session's report.
 #[derive(Clone, Debug)]

@@ -27,6 +27,7 @@ struct Parts {
     can_compact: bool,
     address: Option<Address>,
     cache_key: Option<Arc<str>>,
+    cached_at: Option<ModelChoice>,
     turn: Turn,
     extensions: Extensions,
 }
@@ -42,6 +43,7 @@ impl Prompt {
             can_compact: false,
             address: None,
             cache_key: None,
+            cached_at: None,
             turn: Turn::new(),
             extensions: Extensions::new(),
         };
@@ -118,6 +120,14 @@ impl Prompt {
         self
     }
 
+    /// Names the model and profile that answered the conversation's last prompt, and so may have
+    /// its start in their cache. Failover stays on that profile while it is ready.
+    #[must_use]
+    pub fn with_cached_at(mut self, target: ModelChoice) -> Self {
+        self.parts_mut().cached_at = Some(target);
+        self
+    }
+
     /// Makes it part of a turn.
     #[must_use]
     pub fn with_turn(mut self, turn: Turn) -> Self {
@@ -189,6 +199,11 @@ impl Prompt {
     /// The key that groups it with the other prompts of its conversation.
     pub fn cache_key(&self) -> Option<&str> {
         self.parts.cache_key.as_deref()
+    }
+
+    /// The model and profile that may have its start in their cache.
+    pub fn cached_at(&self) -> Option<&ModelChoice> {
+        self.parts.cached_at.as_ref()
     }
 
     /// Where this attempt goes. Without a target, a provider uses its own model and credential.

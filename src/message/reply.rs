@@ -143,6 +143,12 @@ impl Reply {
         }
     }
 
+    /// The same reply, with a note before it.
+    pub(crate) fn after_note(self, note: impl Into<String>) -> Self {
+        let note = Event::Note(note.into());
+        self.wrap(|events| stream::iter([Ok(note)]).chain(events))
+    }
+
     /// A reply whose events are all known.
     pub fn from_events<I>(events: I) -> Self
     where

@@ -1,8 +1,11 @@
+use std::{borrow::Cow, mem};
+
 use tower::Service;
 
 use super::{
     SessionState,
-    compact::{Compactor, Keep, class_of},
+    compact::{Compactor, class_of, latest_worth_keeping},
+    limits::Limits,
     state::History,
 };
 use crate::{
@@ -17,51 +20,104 @@ const NEARLY_FULL: f64 = 0.8;
 const BYTES_PER_TOKEN: usize = 4;
 const TOKENS_PER_IMAGE: u64 = 1_500;
 
-/// Gets an answer to one message, changing the history as far as it must.
+/// A history of fewer bytes than this is not why a prompt was rejected.
+const LEAST_TO_OVERFLOW: usize = 1_000;
+
+/// Gets an answer to one message, summarising the history as far as it must.
 pub(super) struct Asking<'a, S> {
-    pub(super) model: &'a mut S,
+    model: &'a mut S,
     /// The turn's prompt, without any message.
-    pub(super) prompt: Prompt,
-    pub(super) question: &'a Message,
+    prompt: Prompt,
+    question: &'a Message,
+    /// All that is to be stored. The prompt may have less of it.
     pub(super) history: History,
+    /// How many of the oldest exchanges stay out of the prompt.
+    left_out: usize,
+    omits_suspects: bool,
     /// What compaction has used.
     pub(super) spent: Totals,
     pub(super) compacted: bool,
-    pub(super) cleaned: bool,
-    pub(super) compaction_failed: bool,
+    compaction_failed: bool,
 }
 
-impl<S> Asking<'_, S>
+impl<'a, S> Asking<'a, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
-    pub(super) async fn ask(&mut self, nearly_full: bool) -> Result<Reply, Error> {
-        if nearly_full && self.can_compact() {
-            self.compact().await;
+    pub(super) fn new(
+        model: &'a mut S,
+        prompt: Prompt,
+        question: &'a Message,
+        history: History,
+    ) -> Self {
+        Self {
+            model,
+            prompt,
+            question,
+            history,
+            left_out: 0,
+            omits_suspects: false,
+            spent: Totals::default(),
+            compacted: false,
+            compaction_failed: false,
         }
-        // It ends: the second compaction leaves no exchange, and cleaning happens once.
+    }
+
+    pub(super) async fn ask(&mut self, limits: Limits, nearly_full: bool) -> Result<Reply, Error> {
+        while !self.compaction_failed
+            && let Some(step) = limits.next_step(&self.history.exchanges)
+        {
+            self.compact(step).await;
+        }
+        self.left_out = limits.excess(&self.history.exchanges);
+
+        // The first time, the latest exchanges stay word for word.
+        let mut keeps_latest = true;
+        if nearly_full && !self.compacted && self.can_compact() {
+            self.compact_for_room(mem::take(&mut keeps_latest)).await;
+        }
+        // It ends: each round after the first few shows fewer exchanges.
         loop {
+            let mut shown = match self.left_out {
+                0 => Cow::Borrowed(&self.history),
+                oldest => Cow::Owned(self.history.without_oldest(oldest)),
+            };
+            let (has_suspects, is_long) = (shown.has_suspects(), shown.size() >= LEAST_TO_OVERFLOW);
+            let earlier_exchanges = shown.exchanges.len();
+            if self.omits_suspects {
+                shown.to_mut().remove_suspects();
+            }
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
-            self.history
-                .messages()
-                .chain([self.question.clone()])
-                .for_each(|message| prompt.push(message));
-            let earlier_exchanges = self.history.exchanges.len();
+            let messages = shown.messages().chain([self.question.clone()]);
+            messages.for_each(|message| prompt.push(message));
             tracing::debug!(earlier_exchanges, "asking the model");
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
-            match class_of(&error) {
-                Some(ErrorClass::ContextOverflow) if self.can_compact() => self.compact().await,
-                Some(ErrorClass::Format) if !self.cleaned => {
-                    self.history = self.history.without_suspects().ok_or(error)?;
-                    self.cleaned = true;
+
+            let shrink_by = match class_of(&error) {
+                _ if earlier_exchanges == 0 => return Err(error),
+                Some(ErrorClass::ContextOverflow) => 2,
+                Some(ErrorClass::Format) if has_suspects && !self.omits_suspects => {
                     tracing::warn!(
                         "the prompt was rejected; trying without earlier images and unanswered messages"
                     );
+                    self.omits_suspects = true;
+                    continue;
                 }
+                // It may be an overflow in unknown words. If not, few calls should go into finding out.
+                Some(ErrorClass::Format) if is_long => 8,
                 _ => return Err(error),
+            };
+            let is_compacted =
+                self.can_compact() && self.compact_for_room(mem::take(&mut keeps_latest)).await;
+            if !is_compacted {
+                self.left_out += earlier_exchanges - earlier_exchanges / shrink_by;
+                tracing::warn!(
+                    exchanges = self.left_out,
+                    "leaving the oldest history out of the prompt"
+                );
             }
         }
     }
@@ -70,12 +126,16 @@ where
         !self.compaction_failed && !self.history.exchanges.is_empty()
     }
 
-    async fn compact(&mut self) {
-        let keep = if self.compacted {
-            Keep::Nothing
-        } else {
-            Keep::Latest
+    async fn compact_for_room(&mut self, keeps_latest: bool) -> bool {
+        let kept = match keeps_latest {
+            true => latest_worth_keeping(&self.history),
+            false => 0,
         };
+        self.compact(self.history.exchanges.len() - kept).await
+    }
+
+    /// Summarises the `older` oldest exchanges, and says whether that worked.
+    async fn compact(&mut self, older: usize) -> bool {
         let blank = blank_prompt(&self.prompt);
         let mut compactor = Compactor {
             model: self.model,
@@ -83,7 +143,7 @@ where
             spent: &mut self.spent,
         };
         // Boxed, so that every turn's future does not carry room for this rare work.
-        match Box::pin(compactor.compact(&self.history, keep)).await {
+        match Box::pin(compactor.compact(&self.history, older)).await {
             Ok(history) => (self.history, self.compacted) = (history, true),
             Err(error) => {
                 tracing::warn!(
@@ -93,6 +153,7 @@ where
                 self.compaction_failed = true;
             }
         }
+        !self.compaction_failed
     }
 }
 

@@ -1,10 +1,15 @@
+use std::{iter, ops::Range};
+
 use futures::TryStreamExt;
 use tower::Service;
 
 use super::state::{Exchange, History};
 use crate::{
-    chunker::{ReasoningTags, Segment},
-    message::{BoxError, Error, ErrorClass, Event, LlmError, Message, Prompt, Reply, Role, Totals},
+    chunker::ReplyFilter,
+    message::{
+        BoxError, Error, ErrorClass, Event, FinishReason, LlmError, Message, Part, Prompt, Reply,
+        Role, Totals,
+    },
     util::call_ready,
 };
 
@@ -12,15 +17,11 @@ const INSTRUCTION: &str = "Summarise the conversation below for an assistant who
     facts, decisions and open questions. Write only the summary, briefly, in the language of the conversation.";
 
 const MOST_CALLS: usize = 16;
+/// A rejection may be an overflow in unknown words. After this many, it is taken for something else.
+const MOST_REJECTIONS: usize = 4;
 const LONGEST_SUMMARY: usize = 16 << 10;
-
-/// How much of the history stays word for word.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Keep {
-    /// Up to two of the latest exchanges, if they are a small part of the whole.
-    Latest,
-    Nothing,
-}
+/// The text of a reply may hold reasoning too.
+const LONGEST_REPLY: usize = 1 << 20;
 
 /// Has the model summarise a history.
 pub(super) struct Compactor<'a, S> {
@@ -34,40 +35,46 @@ impl<S> Compactor<'_, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
+    /// The history with a whole summary in place of its `older` oldest exchanges.
     pub(super) async fn compact(
         &mut self,
         history: &History,
-        keep: Keep,
+        older: usize,
     ) -> Result<History, Error> {
-        let kept = if keep == Keep::Latest {
-            latest_worth_keeping(history)
-        } else {
-            0
-        };
-        let (older, latest) = history.exchanges.split_at(history.exchanges.len() - kept);
-        let transcript = transcript(older);
+        let mut transcript = Transcript::of(&history.exchanges[..older]);
+        let end = transcript.text.len();
 
         // The transcript may itself overflow the model: then it is folded in, a part at a time.
-        let (mut summary, mut rest, mut part_size) = (
-            history.summary.clone(),
-            transcript.as_str(),
-            transcript.len(),
-        );
+        let (mut summary, mut start, mut part_size) = (history.summary.clone(), 0, end);
+        let mut rejections = 0;
         for _ in 0..MOST_CALLS {
-            let (part, after) = rest.split_at(boundary_at_or_before(rest, part_size.max(4)));
-            match self.summarise(summary.as_deref(), part).await {
-                Ok(longer) if after.is_empty() => {
-                    tracing::info!(exchanges = older.len(), "compacted the history");
+            let part = start..boundary_at_or_before(&transcript.text, start + part_size.max(4));
+            let error = match self
+                .summarise(transcript.message(summary.as_deref(), part.clone()))
+                .await
+            {
+                Ok(longer) if part.end == end => {
+                    tracing::info!(exchanges = older, "compacted the history");
                     return Ok(History {
                         summary: Some(longer),
-                        exchanges: latest.to_vec(),
+                        ..history.without_oldest(older)
                     });
                 }
-                Ok(longer) => (summary, rest) = (Some(longer), after),
-                Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
-                    part_size = part.len() / 2
+                Ok(longer) => {
+                    (summary, start) = (Some(longer), part.end);
+                    continue;
                 }
-                Err(error) => return Err(error),
+                Err(error) => error,
+            };
+            match class_of(&error) {
+                Some(ErrorClass::ContextOverflow) => part_size = part.len() / 2,
+                Some(ErrorClass::Format) if !transcript.images.is_empty() => {
+                    transcript.images.clear()
+                }
+                Some(ErrorClass::Format) if rejections + 1 < MOST_REJECTIONS => {
+                    (rejections, part_size) = (rejections + 1, part.len() / 2);
+                }
+                _ => return Err(error),
             }
         }
         Err(Error::new(format!(
@@ -75,42 +82,37 @@ where
         )))
     }
 
-    async fn summarise(
-        &mut self,
-        earlier: Option<&str>,
-        transcript: &str,
-    ) -> Result<String, Error> {
-        let earlier = earlier
-            .map(|summary| format!("Summary of what came before:\n{summary}\n\n"))
-            .unwrap_or_default();
+    async fn summarise(&mut self, transcript: Message) -> Result<String, Error> {
         let mut prompt = self
             .blank
             .clone()
             .with_system(INSTRUCTION)
             .with_can_compact(true);
-        prompt.push(Message::user(format!("{earlier}{transcript}")));
+        prompt.push(transcript);
 
         let mut reply = call_ready(self.model, prompt).await?;
         reply.accept_restarts();
-        let mut written = String::new();
-        while written.len() < LONGEST_SUMMARY
+        let (mut written, mut is_whole) = (String::new(), true);
+        while written.len() <= LONGEST_REPLY
             && let Some(event) = reply.try_next().await?
         {
             match event {
                 Event::Text(delta) => written.push_str(&delta),
                 Event::Usage(usage) => self.spent.add((&usage).into()),
-                Event::Restart => written.clear(),
+                Event::Finish(reason) => is_whole = reason == FinishReason::Stop,
+                Event::Restart => (written, is_whole) = (String::new(), true),
                 _ => {}
             }
         }
-        let summary = without_reasoning(&written);
-        match summary[..boundary_at_or_before(&summary, LONGEST_SUMMARY)].trim() {
-            "" => Err(Error::new(LlmError::new(
-                ErrorClass::EmptyReply,
-                "the model wrote an empty summary",
-            ))),
-            summary => Ok(summary.to_owned()),
-        }
+        let problem = match ReplyFilter::default().answer_in(&written).trim() {
+            _ if !is_whole => "the summary was cut short",
+            "" => "the model wrote an empty summary",
+            summary if summary.len() > LONGEST_SUMMARY || written.len() > LONGEST_REPLY => {
+                "the summary is too long"
+            }
+            summary => return Ok(summary.to_owned()),
+        };
+        Err(Error::new(LlmError::new(ErrorClass::EmptyReply, problem)))
     }
 }
 
@@ -118,7 +120,8 @@ pub(super) fn class_of(error: &Error) -> Option<ErrorClass> {
     error.find::<LlmError>().map(LlmError::class)
 }
 
-fn latest_worth_keeping(history: &History) -> usize {
+/// How many exchanges stay word for word: up to two, if they are a small part of the whole.
+pub(super) fn latest_worth_keeping(history: &History) -> usize {
     let mut room = history.size() / 3;
     let fits = |exchange: &&Exchange| {
         room.checked_sub(exchange.size())
@@ -135,34 +138,44 @@ fn latest_worth_keeping(history: &History) -> usize {
         .count()
 }
 
-fn transcript(exchanges: &[Exchange]) -> String {
-    let line = |message: &Message| {
-        let speaker = if message.role() == Role::User {
-            "User"
-        } else {
-            "Assistant"
-        };
-        format!("{speaker}: {}", message.text())
-    };
-    exchanges
-        .iter()
-        .flat_map(Exchange::messages)
-        .map(line)
-        .collect::<Vec<_>>()
-        .join("\n\n")
+/// Exchanges as one text, with their images and the place of each in it.
+#[derive(Default)]
+struct Transcript {
+    text: String,
+    images: Vec<(usize, Part)>,
 }
 
-pub(super) fn without_reasoning(written: &str) -> String {
-    let mut text = String::new();
-    let mut keep_text = |segment: Segment<'_>| {
-        if let Segment::Text(part) = segment {
-            text.push_str(part);
+impl Transcript {
+    fn of(exchanges: &[Exchange]) -> Self {
+        let mut this = Self::default();
+        for message in exchanges.iter().flat_map(Exchange::messages) {
+            let gap = if this.text.is_empty() { "" } else { "\n\n" };
+            let speaker = match message.role() {
+                Role::User => "User: ",
+                _ => "Assistant: ",
+            };
+            let place = this.text.len();
+            let images = message
+                .parts()
+                .iter()
+                .filter(|part| matches!(part, Part::Image(_)));
+            this.images
+                .extend(images.map(|image| (place, image.clone())));
+            this.text.extend([gap, speaker, &message.text()]);
         }
-    };
-    let mut tags = ReasoningTags::default();
-    tags.push(written, &mut keep_text);
-    tags.finish(&mut keep_text);
-    text
+        this
+    }
+
+    /// One part, after the summary of what came before it.
+    fn message(&self, earlier: Option<&str>, part: Range<usize>) -> Message {
+        let earlier = earlier.map(|summary| format!("Summary of what came before:\n{summary}\n\n"));
+        let text = Part::Text(earlier.unwrap_or_default() + &self.text[part.clone()]);
+        let images = self.images.iter().filter(|(place, _)| part.contains(place));
+        Message::new(
+            Role::User,
+            iter::once(text).chain(images.map(|(_, image)| image.clone())),
+        )
+    }
 }
 
 fn boundary_at_or_before(text: &str, index: usize) -> usize {

@@ -13,17 +13,18 @@ const LONGEST_QUOTE: usize = 2_000;
 /// Tells the model who wrote a message, where and when:
 ///
 /// ```text
-/// [LINE Ann +2m 2026-02-03 14:30 ICT] How much is the room?
+/// [LINE Ann +2m Tue 2026-02-03 14:30 ICT] How much is the room?
 /// ```
 ///
-/// That is the channel, the sender, the time since the previous message, the time and its zone. A
-/// quoted message and attachments other than images follow the text.
+/// That is the channel, the sender, the time since the previous message, the weekday, the time and
+/// its zone. A quoted message and attachments other than images follow the text.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Envelope {
     channel: bool,
     sender: bool,
     elapsed: bool,
+    weekday: bool,
     timestamp: bool,
     zone_name: bool,
     zone: TimeZone,
@@ -41,6 +42,7 @@ impl Default for Envelope {
             channel: true,
             sender: true,
             elapsed: true,
+            weekday: true,
             timestamp: true,
             zone_name: true,
             zone: TimeZone::UTC,
@@ -90,7 +92,13 @@ impl Envelope {
         self
     }
 
-    /// Shows or hides the time, and its zone with it.
+    /// Shows or hides the weekday.
+    pub fn with_weekday(mut self, show: bool) -> Self {
+        self.weekday = show;
+        self
+    }
+
+    /// Shows or hides the time, and its weekday and zone with it.
     pub fn with_timestamp(mut self, show: bool) -> Self {
         self.timestamp = show;
         self
@@ -176,6 +184,9 @@ impl Envelope {
         if let Some(time) = Timestamp::try_from(at).ok().filter(|_| self.timestamp) {
             let offset = self.zone.to_offset_info(time);
             let local = offset.offset().to_datetime(time);
+            if self.weekday {
+                let _ = write!(header, " {}", local.strftime("%a"));
+            }
             let _ = write!(
                 header,
                 " {} {:02}:{:02}",

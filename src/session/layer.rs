@@ -8,7 +8,10 @@ use std::{
 use tokio::time::Instant;
 use tower::Layer;
 
-use super::{Envelope, MemorySessions, SaveTerms, Session, SessionKey, SessionState, SessionStore};
+use super::{
+    Envelope, MemorySessions, SaveTerms, Session, SessionKey, SessionState, SessionStore,
+    limits::Limits,
+};
 use crate::{
     message::{Error, Journal, LlmService, Settings, while_leased},
     util::Tickets,
@@ -29,8 +32,7 @@ pub(super) struct Config {
     /// One change of a session at a time, since each is a load and a save.
     writers: Tickets<SessionKey>,
     idle_expiry: Option<Duration>,
-    max_exchanges: usize,
-    max_bytes: usize,
+    pub(super) limits: Limits,
     pub(super) system_prompt: Option<Arc<str>>,
     pub(super) envelope: Envelope,
     pub(super) reply_prefix: Option<Arc<str>>,
@@ -45,8 +47,11 @@ impl Default for SessionLayer {
             store: Arc::new(MemorySessions::default()),
             writers: Tickets::default(),
             idle_expiry: Some(Duration::from_secs(30 * 86_400)),
-            max_exchanges: 100,
-            max_bytes: 8 << 20,
+            limits: Limits {
+                exchanges: 100,
+                bytes: 8 << 20,
+                drops_oldest: false,
+            },
             system_prompt: None,
             envelope: Envelope::default(),
             reply_prefix: None,
@@ -93,17 +98,24 @@ impl SessionLayer {
         self.with(|config| config.idle_expiry = expiry.into())
     }
 
-    /// Keeps this many exchanges, each a message and its answer: 100 by default.
+    /// Summarises the older half of a history that has more exchanges than this, each a message and
+    /// its answer: 100 by default. With zero, nothing is remembered.
     #[must_use]
     pub fn with_max_exchanges(self, exchanges: usize) -> Self {
-        self.with(|config| config.max_exchanges = exchanges)
+        self.with(|config| config.limits.exchanges = exchanges)
     }
 
-    /// Keeps this many bytes of history: 8 MiB by default. The oldest images go first, then the
-    /// oldest exchanges.
+    /// The same for a history of more bytes than this: 8 MiB by default.
     #[must_use]
     pub fn with_max_bytes(self, bytes: usize) -> Self {
-        self.with(|config| config.max_bytes = bytes)
+        self.with(|config| config.limits.bytes = bytes)
+    }
+
+    /// With `true`, a history past those limits forgets its older half, with no summary. Images go
+    /// before text.
+    #[must_use]
+    pub fn with_drop_oldest(self, drop: bool) -> Self {
+        self.with(|config| config.limits.drops_oldest = drop)
     }
 
     /// Keeps the sessions in `store`.
@@ -160,7 +172,7 @@ impl Config {
             if !change(&mut state) {
                 return Ok(());
             }
-            state.history.trim(self.max_exchanges, self.max_bytes);
+            self.limits.enforce(&mut state.history);
             state.revision = revision.saturating_add(1);
             state.updated_at = Some((self.clock)());
             let terms = SaveTerms::new(revision)
@@ -191,8 +203,7 @@ impl fmt::Debug for SessionLayer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SessionLayer")
             .field("idle_expiry", &self.0.idle_expiry)
-            .field("max_exchanges", &self.0.max_exchanges)
-            .field("max_bytes", &self.0.max_bytes)
+            .field("limits", &self.0.limits)
             .finish_non_exhaustive()
     }
 }

@@ -8,10 +8,11 @@
 //!   there once. Without a [`DeliverLayer`](crate::DeliverLayer) above, a turn is written when its
 //!   reply has been read to the end.
 //! - Each message reaches the model in an [`Envelope`].
-//! - Near the model's context size, and on a context overflow, the model summarises the older turns
-//!   and the turn goes on.
-//! - If a provider rejects a prompt, it is tried once without earlier images and unanswered
-//!   messages. If that works, they stay out.
+//! - At the history's limits, near the model's context size, and on a context overflow, the model
+//!   summarises the older turns and the turn goes on. Until it can, they stay stored, and are left
+//!   out of a prompt that has no room for them.
+//! - If a provider rejects a prompt, it is tried without earlier images and unanswered messages,
+//!   and then with a summary, since the cause may be an overflow in unknown words.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -34,6 +35,7 @@ mod compact;
 mod envelope;
 mod format;
 mod layer;
+mod limits;
 mod record;
 mod rewrite;
 mod service;

@@ -138,21 +138,24 @@ impl History {
         });
     }
 
-    /// Without what a provider is most likely to reject: images, and messages that no model has
-    /// answered. `None` if it has neither.
-    pub(super) fn without_suspects(&self) -> Option<Self> {
-        self.exchanges
-            .iter()
-            .find(|exchange| exchange.answer.is_none() || exchange.has_images())?;
-        let mut cleaned = self.clone();
-        cleaned
-            .exchanges
-            .retain(|exchange| exchange.answer.is_some());
-        cleaned
-            .exchanges
-            .iter_mut()
-            .for_each(Exchange::remove_images);
-        Some(cleaned)
+    /// The same without its oldest exchanges.
+    pub(super) fn without_oldest(&self, exchanges: usize) -> Self {
+        Self {
+            summary: self.summary.clone(),
+            exchanges: self.exchanges[exchanges..].to_vec(),
+        }
+    }
+
+    /// Whether it has what a provider is most likely to reject: images, and messages that no model
+    /// has answered.
+    pub(super) fn has_suspects(&self) -> bool {
+        let is_suspect = |exchange: &Exchange| exchange.answer.is_none() || exchange.has_images();
+        self.exchanges.iter().any(is_suspect)
+    }
+
+    pub(super) fn remove_suspects(&mut self) {
+        self.exchanges.retain(|exchange| exchange.answer.is_some());
+        self.exchanges.iter_mut().for_each(Exchange::remove_images);
     }
 }
 

@@ -8,16 +8,16 @@ use tower::Service;
 use super::{
     SessionKey, SessionState,
     ask::{Asking, blank_prompt, is_nearly_full},
-    compact::{Compactor, Keep, class_of},
+    compact::{Compactor, class_of},
     layer::Config,
     record::{Entry, Observed, Prefix, Tally},
     rewrite::Rewrite,
 };
 use crate::{
     message::{
-        BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Presentation,
-        Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings, Shield, Totals,
-        UsageListeners, skip_gap,
+        Answerer, BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, ModelList,
+        Part, Presentation, Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings,
+        Shield, Totals, UsageListeners, skip_gap,
     },
     util::{lock, unique},
 };
@@ -25,6 +25,9 @@ use crate::{
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
 const CONVERSATION_TOO_LONG: &str =
     "This conversation has grown too long for the model. Try /compact, or start over with /new.";
+
+const MODEL_WITHDRAWN: &str =
+    "The model that was chosen for this chat is no longer offered, so the default one answers.";
 
 /// One message's dealings with its session.
 pub(super) struct Visit<S> {
@@ -118,12 +121,12 @@ where
             blank: &blank,
             spent: &mut spent,
         };
-        let history = compactor.compact(&before.history, Keep::Nothing).await?;
+        let history = compactor.compact(&before.history, exchanges).await?;
         let rewrite = Rewrite {
             resets: before.resets,
+            compactions: before.compactions,
             replaced: exchanges,
             history,
-            compacted: true,
             spent,
         };
         rewrite
@@ -201,27 +204,26 @@ where
         let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());
         let replaced = state.history.exchanges.len();
         let mut prompt = self.prompt(settings).with_cache_key(cache_key);
+        if let Some(Answerer {
+            model,
+            profile: Some((profile, _)),
+            ..
+        }) = &state.last_answerer
+        {
+            prompt = prompt
+                .with_cached_at(ModelChoice::new(model.clone()).with_profile(profile.clone()));
+        }
         let unread = tally.clone();
         UsageListeners::add(&mut prompt, move |usage| {
             lock(&unread).totals.add(usage.into())
         });
-        let mut asking = Asking {
-            prompt,
-            model: &mut self.model,
-            question: &question,
-            history: mem::take(&mut state.history),
-            spent: Totals::default(),
-            compacted: false,
-            cleaned: false,
-            compaction_failed: false,
-        };
-        let result = asking.ask(nearly_full).await;
+        let history = mem::take(&mut state.history);
+        let mut asking = Asking::new(&mut self.model, prompt, &question, history);
+        let result = asking.ask(config.limits, nearly_full).await;
         let Asking {
             history,
             spent,
             compacted,
-            cleaned,
-            compaction_failed,
             ..
         } = asking;
         lock(&tally).totals.add(spent);
@@ -235,7 +237,7 @@ where
                 );
                 lock(&tally).discard = true;
                 // All that is left of the history is its summary, which may be the larger part.
-                let note = if compaction_failed || history.size() > self.message.size() {
+                let note = if history.summary.map_or(0, |text| text.len()) > self.message.size() {
                     CONVERSATION_TOO_LONG
                 } else {
                     MESSAGE_TOO_LONG
@@ -245,13 +247,18 @@ where
             Err(error) => return Err(error),
         };
         let last_note = state.last_note.clone();
+        let chosen = state.settings.model.as_ref();
+        let reply = match chosen.is_some_and(|choice| self.is_withdrawn(choice)) {
+            true => reply.after_note(MODEL_WITHDRAWN),
+            false => reply,
+        };
         // Only now, so that one message that can never fit does not cost the chat its history.
-        if compacted || cleaned {
+        if compacted {
             let rewrite = Rewrite {
                 resets,
+                compactions: state.compactions,
                 replaced,
                 history,
-                compacted,
                 spent: Totals::default(),
             };
             if let Err(error) = Box::pin(rewrite.save(&config, &self.key, &turn)).await {
@@ -274,7 +281,15 @@ where
     }
 
     fn settings(&self, state: &SessionState) -> Settings {
-        state.settings.clone().or(&self.config.defaults)
+        let mut own = state.settings.clone();
+        own.model.take_if(|choice| self.is_withdrawn(choice));
+        own.or(&self.config.defaults)
+    }
+
+    /// Whether `/model` no longer offers a model. The choice stays stored, in case it comes back.
+    fn is_withdrawn(&self, choice: &ModelChoice) -> bool {
+        let offered = self.message.extensions().get::<ModelList>();
+        offered.is_some_and(|offered| !offered.has(choice.model()))
     }
 
     fn prompt(&self, settings: Settings) -> Prompt {

@@ -1,8 +1,14 @@
 //! `SessionLayer`: keeping the history within the model's context.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use tower::ServiceExt;
 use tower_reply::{
     Outcome, Prompt,
-    message::{BoxBot, ErrorClass},
+    message::{BoxBot, ErrorClass, Event, FinishReason},
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -107,14 +113,91 @@ async fn a_message_that_can_never_fit_gets_a_clear_answer_and_costs_no_history()
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_failed_summary_loses_nothing() {
-    let (bot, model, sink) = small_model(true, Script::new().fail("down"));
-    fill(&bot, 9, 100).await;
-    assert_eq!((summaries(&model), last_prompt(&model).len()), (1, 17));
-    fill(&bot, 1, 100).await;
-    assert!(sink.texts()[9].contains("/compact"));
-    say(&bot, "short").await;
-    assert_eq!(last_prompt(&model).len(), 19);
+async fn without_a_whole_summary_the_oldest_part_is_left_out_and_stays_stored() {
+    let ending = |reason| Script::new().text("gi").event(Event::Finish(reason));
+    for summary in [
+        Script::new().fail("down"),
+        ending(FinishReason::Length),
+        ending(FinishReason::Filtered),
+        Script::new().text("gist ".repeat(4_000)),
+        "NO_REPLY".into(),
+    ] {
+        let (bot, model, sink) = small_model(true, summary);
+        fill(&bot, 9, 100).await;
+        assert_eq!((summaries(&model), last_prompt(&model).len()), (1, 17));
+        fill(&bot, 1, 100).await;
+        assert_eq!(last_prompt(&model).len(), 9);
+        let calls = model.calls();
+        say(&bot, "short").await;
+        assert_eq!(model.prompts()[calls].messages().len(), 21);
+        assert_eq!(sink.texts(), ["ok"; 11]);
+    }
+}
+
+/// Its summary of a transcript is the first line of that, while `can_summarise` is set.
+fn quoting_model(can_summarise: Arc<AtomicBool>) -> ScriptedModel {
+    ScriptedModel::from_fn(move |prompt| match asks_for_summary(prompt) {
+        true if can_summarise.load(Relaxed) => {
+            let transcript = prompt.last_user_text();
+            let first = transcript.lines().find(|line| line.starts_with("User: "));
+            Script::new().text(first.unwrap())
+        }
+        true => Script::new().fail("down"),
+        false => "ok".into(),
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_history_is_summarised_by_halves() {
+    let model = quoting_model(Arc::new(true.into()));
+    let bot = answering(bare_sessions(), model.clone(), &RecordingSink::new());
+    say(&bot, "I am allergic to peanuts").await;
+    fill(&bot, 100, 1).await;
+    assert_eq!(summaries(&model), 0);
+    fill(&bot, 19, 1).await;
+    assert_eq!(
+        (summaries(&model), last_prompt(&model).len()),
+        (1, 1 + 69 * 2 + 1)
+    );
+    assert!(last_prompt(&model)[0].ends_with("I am allergic to peanuts"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_is_past_the_limits_waits_for_a_summary_up_to_four_times_their_size() {
+    for (turns, oldest_kept) in [(16, "User: 0"), (18, "User: 2")] {
+        let can_summarise = Arc::<AtomicBool>::default();
+        let model = quoting_model(can_summarise.clone());
+        let bot = answering(
+            bare_sessions().with_max_exchanges(4),
+            model.clone(),
+            &RecordingSink::new(),
+        );
+        for turn in 0..turns {
+            say(&bot, &turn.to_string()).await;
+            assert!(last_prompt(&model).len() <= 9);
+        }
+        can_summarise.store(true, Relaxed);
+        say(&bot, "next").await;
+        assert!(last_prompt(&model)[0].ends_with(oldest_kept));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejection_that_no_shorter_prompt_cures_costs_few_calls_and_no_history() {
+    let rejects = Arc::<AtomicBool>::default();
+    let flag = rejects.clone();
+    let model = ScriptedModel::from_fn(move |_| match flag.load(Relaxed) {
+        true => Script::new().fail(llm_error(ErrorClass::Format)),
+        false => "ok".into(),
+    });
+    let bot = answering(bare_sessions(), model.clone(), &RecordingSink::new());
+    fill(&bot, 60, 500).await;
+    rejects.store(true, Relaxed);
+    assert!(bot.clone().oneshot(direct("hi")).await.is_err());
+    assert_eq!(model.calls(), 60 + 7);
+    rejects.store(false, Relaxed);
+    say(&bot, "hi").await;
+    assert_eq!(last_prompt(&model).len(), 121);
 }
 
 #[tokio::test(start_paused = true)]

@@ -5,9 +5,11 @@ use std::time::{Duration, SystemTime};
 use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt};
 use tower_reply::{
-    Address, Inbound, SessionLayer,
+    Address, DirectiveLayer, Inbound, SessionLayer,
+    directive::Models,
     message::{
-        Attachment, ErrorClass, Event, MediaKind, MediaSource, Part, Quote, SendErrorKind, Sender,
+        Attachment, BoxBot, ErrorClass, Event, MediaKind, MediaSource, ModelRef, Part, Quote,
+        SendErrorKind, Sender,
     },
     session::{Envelope, MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
     store::StoreFuture,
@@ -159,25 +161,108 @@ async fn a_session_expires_when_idle_and_can_be_deleted() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_caps_drop_old_images_and_then_old_exchanges() {
+async fn on_request_the_limits_drop_old_images_and_then_old_exchanges() {
     let model = ScriptedModel::always("ok");
-    let sessions = bare_sessions().with_max_exchanges(2).with_max_bytes(15_000);
-    let bot = answering(sessions, model.clone(), &RecordingSink::new());
-    for text in ["a", "b", "c"] {
-        bot.clone()
-            .oneshot(direct(text).with_attachment(photo(10_000)))
-            .await
-            .unwrap();
+    let sessions = bare_sessions().with_max_exchanges(4).with_max_bytes(15_000);
+    let bot = answering(
+        sessions.with_drop_oldest(true),
+        model.clone(),
+        &RecordingSink::new(),
+    );
+    for (text, bytes) in [("a", 10_000), ("b", 6_000)] {
+        let message = direct(text).with_attachment(photo(bytes));
+        bot.clone().oneshot(message).await.unwrap();
     }
-    say(&bot, "d").await;
+    say(&bot, "c").await;
     assert_eq!(
         last_prompt(&model),
-        ["b\n[An image was here]", "ok", "c", "ok", "d"]
+        ["a\n[An image was here]", "ok", "b", "ok", "c"]
     );
-    assert_eq!(images(&model.prompts()[3]), 1);
-    say(&bot, &"e".repeat(20_000)).await;
-    say(&bot, "f").await;
-    assert_eq!(last_prompt(&model), ["f"]);
+    assert_eq!(images(&model.prompts()[2]), 1);
+    for text in ["d", "e", "f"] {
+        say(&bot, text).await;
+    }
+    assert_eq!(last_prompt(&model), ["d", "ok", "e", "ok", "f"]);
+    assert_eq!(model.calls(), 6);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_of_zero_remembers_nothing() {
+    let model = ScriptedModel::always("ok");
+    let bot = answering(
+        bare_sessions().with_max_exchanges(0),
+        model.clone(),
+        &RecordingSink::new(),
+    );
+    say(&bot, "a").await;
+    say(&bot, "b").await;
+    assert_eq!((last_prompt(&model), model.calls()), (vec!["b".into()], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_model_sees_the_images_that_it_summarises() {
+    let model = ScriptedModel::always("ok");
+    let bot = answering(
+        bare_sessions().with_max_bytes(15_000),
+        model.clone(),
+        &RecordingSink::new(),
+    );
+    for text in ["a", "b", "c"] {
+        let message = direct(text).with_attachment(photo(10_000));
+        bot.clone().oneshot(message).await.unwrap();
+    }
+    assert_eq!(
+        model.prompts().iter().map(images).collect::<Vec<_>>(),
+        [1, 2, 1, 2]
+    );
+    assert_eq!(
+        model.prompts()[2].last_user_text(),
+        "User: a\n\nAssistant: ok"
+    );
+    assert_eq!(last_prompt(&model)[1..], ["b", "ok", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rejected_prompt_costs_the_history_nothing() {
+    let rejection = Script::new().fail(llm_error(ErrorClass::Format));
+    let model = ScriptedModel::new(["NO_REPLY".into(), rejection, "ok".into(), "ok".into()]);
+    let bot = answering(bare_sessions(), model.clone(), &RecordingSink::new());
+    for text in ["I am allergic to peanuts", "b", "c"] {
+        say(&bot, text).await;
+    }
+    assert_eq!(
+        last_prompt(&model),
+        ["I am allergic to peanuts", "b", "ok", "c"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chosen_model_that_is_no_longer_offered_gives_way_to_the_default_with_one_note() {
+    let (model, sink, sessions) = (
+        ScriptedModel::always("ok"),
+        RecordingSink::new(),
+        bare_sessions(),
+    );
+    let offering = |name| {
+        let models = Models::new().with_model(ModelRef::new("p", name));
+        let directives = DirectiveLayer::default()
+            .with_models(models)
+            .with_model_for_everyone(true);
+        BoxBot::new(directives.layer(answering(sessions.clone(), model.clone(), &sink)))
+    };
+    say(&offering("old"), "/model old").await;
+    for offered in ["old", "new", "new", "new"] {
+        say(&offering(offered), "hi").await;
+    }
+    let prompts = model.prompts();
+    let has_choice: Vec<_> = prompts
+        .iter()
+        .map(|prompt| prompt.model().is_some())
+        .collect();
+    assert_eq!(has_choice, [true, false, false, false]);
+    let mut texts = sink.texts();
+    assert!(texts.remove(1).contains("no longer offered"));
+    assert_eq!(texts, ["ok"; 4]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -256,7 +341,7 @@ async fn one_bad_image_cannot_jam_a_chat() {
         last_prompt(&model),
         ["a\n[An image was here]", "ok", "b", "ok", "d"]
     );
-    assert_eq!(model.calls(), 5);
+    assert_eq!(model.calls(), 7);
 }
 
 #[tokio::test(start_paused = true)]
@@ -280,17 +365,34 @@ async fn a_models_note_is_not_repeated_on_every_turn() {
 async fn each_part_of_the_envelope_can_be_turned_off() {
     let all = || Envelope::default().with_zone("ICT-7").unwrap();
     let cases = [
-        (all(), "[LINE Ann +2m 2026-02-03 14:30 ICT] "),
-        (Envelope::default(), "[LINE Ann +2m 2026-02-03 07:30 UTC] "),
-        (all().with_channel(false), "[Ann +2m 2026-02-03 14:30 ICT] "),
-        (all().with_sender(false), "[LINE +2m 2026-02-03 14:30 ICT] "),
+        (all(), "[LINE Ann +2m Tue 2026-02-03 14:30 ICT] "),
+        (
+            Envelope::default(),
+            "[LINE Ann +2m Tue 2026-02-03 07:30 UTC] ",
+        ),
+        (
+            all().with_channel(false),
+            "[Ann +2m Tue 2026-02-03 14:30 ICT] ",
+        ),
+        (
+            all().with_sender(false),
+            "[LINE +2m Tue 2026-02-03 14:30 ICT] ",
+        ),
         (
             all().with_elapsed(false),
-            "[LINE Ann 2026-02-03 14:30 ICT] ",
+            "[LINE Ann Tue 2026-02-03 14:30 ICT] ",
         ),
         (
             all().with_zone_name(false),
-            "[LINE Ann +2m 2026-02-03 14:30] ",
+            "[LINE Ann +2m Tue 2026-02-03 14:30] ",
+        ),
+        (
+            all().with_weekday(false),
+            "[LINE Ann +2m 2026-02-03 14:30 ICT] ",
+        ),
+        (
+            all().with_zone("<-10>10").unwrap(),
+            "[LINE Ann +2m Mon 2026-02-02 21:30 -10] ",
         ),
         (all().with_timestamp(false), "[LINE Ann +2m] "),
         (Envelope::off(), ""),

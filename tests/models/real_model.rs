@@ -1,14 +1,15 @@
 //! Against a real llama.cpp server with the key `test-key` and a context of a few thousand tokens.
 
-use tower::ServiceBuilder;
+use tower::{Layer, ServiceBuilder, ServiceExt};
 use tower_reply::{
-    Prompt,
+    Address, Inbound, Prompt, SessionLayer,
     failover::{FailoverLayer, Profile},
     llm::{Anthropic, ModelSettings, OpenAi, Responses},
     message::{
         Attachment, BoxLlm, Credential, ErrorClass, Event, FinishReason, Message, Part, Role, Think,
     },
     retry::PerRequestRetryLayer,
+    session::{MemorySessions, SessionStore},
     transport::Client,
 };
 
@@ -125,6 +126,32 @@ async fn an_overflow_is_known_as_such() {
     for llm in dialects(8) {
         let error = refusal(&llm, Prompt::user("many words ".repeat(10_000))).await;
         assert_eq!(class(&error), ErrorClass::ContextOverflow, "{error}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
+async fn a_chat_that_overflows_is_compacted_and_answered() {
+    for llm in dialects(180) {
+        let (store, chat) = (MemorySessions::default(), Address::new("test", "1"));
+        let bot = SessionLayer::default().with_store(store.clone()).layer(llm);
+        // Together they are well over the server's context.
+        for room in 0..12 {
+            let notes =
+                format!("Room {room} has a bed, a desk, a lamp and a view of the sea. ").repeat(12);
+            let message = Inbound::new(chat.clone(), "ann", notes + "Reply with the word OK.");
+            let answer = bot
+                .clone()
+                .oneshot(message)
+                .await
+                .unwrap()
+                .into_text()
+                .await;
+            assert!(!answer.unwrap().is_empty());
+        }
+        let state = store.load(&chat.into()).await.unwrap().unwrap();
+        let oldest = state.messages().next().unwrap().text();
+        assert!(oldest.starts_with("[Summary"), "{oldest}");
     }
 }
 

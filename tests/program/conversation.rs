@@ -104,7 +104,7 @@ impl Chat {
 #[tokio::test]
 async fn a_whole_conversation() {
     let mut chat = Chat::start().await;
-    let envelope = "[TELEGRAM User1 +0s 2026-02-03 14:30 ICT]";
+    let envelope = "[TELEGRAM User1 +0s Tue 2026-02-03 14:30 ICT]";
 
     assert!(chat.ask("/start").await.starts_with("Hello!"));
     assert!(
@@ -122,7 +122,10 @@ async fn a_whole_conversation() {
     assert_eq!(chat.ask("/think high สวัสดี").await, "Answer.");
     assert_eq!(
         chat.last_prompt(),
-        ["Be brief.", "[TELEGRAM User1 2026-02-03 14:30 ICT] สวัสดี"]
+        [
+            "Be brief.",
+            "[TELEGRAM User1 Tue 2026-02-03 14:30 ICT] สวัสดี"
+        ]
     );
     assert_eq!(chat.last_call()["reasoning_effort"], "high");
     assert_eq!(
@@ -238,7 +241,7 @@ async fn a_whole_conversation() {
         chat.last_prompt(),
         [
             "Be brief.",
-            "[TELEGRAM User1 2026-02-03 14:30 ICT] /unknown word"
+            "[TELEGRAM User1 Tue 2026-02-03 14:30 ICT] /unknown word"
         ]
     );
     assert_eq!(chat.last_call()["model"], "m");
@@ -267,7 +270,7 @@ async fn a_whole_conversation() {
         chat.last_prompt(),
         [
             "Be brief.",
-            "[TELEGRAM User2 2026-02-03 14:30 ICT] what now?"
+            "[TELEGRAM User2 Tue 2026-02-03 14:30 ICT] what now?"
         ]
     );
     chat.send(-9, GUEST, "@testbot /new").await;

@@ -55,7 +55,7 @@ async fn a_burst_with_a_duplicate_makes_one_call_and_a_429_repeats_only_its_piec
     };
     assert_eq!(
         Model::messages(call),
-        ["[TELEGRAM User7 2026-02-03 07:30 UTC] hello\nhow are you\n?"]
+        ["[TELEGRAM User7 Tue 2026-02-03 07:30 UTC] hello\nhow are you\n?"]
     );
 }
 

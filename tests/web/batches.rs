@@ -62,6 +62,23 @@ async fn stars_nest_as_whatsapps_messages_do() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn another_list_of_events_is_not_dropped_with_those_that_were_seen() {
+    let body = |messages: Value, (name, other): (&str, Value)| {
+        json!({ "messages": messages, name: [other] }).to_string()
+    };
+    let (contact, status) = (
+        ("contacts", json!({ "wa_id": "7" })),
+        ("statuses", json!({ "id": "s" })),
+    );
+    let bodies =
+        [contact.clone(), contact, status.clone()].map(|other| body(json!([{ "id": "a" }]), other));
+    assert_eq!(
+        handled("/messages/*/id", &bodies).await,
+        [bodies[0].clone(), body(json!([]), status)]
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_batch_waits_for_a_running_call_that_has_one_of_its_events() {
     for (statuses, expected) in [
         (&[][..], vec![events(&[3]), events(&[4])]),

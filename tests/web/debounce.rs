@@ -48,6 +48,23 @@ async fn chats_and_routes_are_kept_apart() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_text_runs_under_anothers_credential() {
+    let (app, log) = echo(&[]);
+    let app = app.layer(by_chat());
+    let from = |(id, token): (u32, &str)| {
+        let mut request = post("/", message(id, token));
+        let headers = request.headers_mut();
+        headers.insert("authorization", token.parse().unwrap());
+        headers.insert("idempotency-key", id.into());
+        call(&app, request)
+    };
+    join_all([(1, "ann"), (2, "bob"), (3, "ann")].map(from)).await;
+    let mut bodies = log.all();
+    bodies.sort();
+    assert_eq!(bodies, [message(2, "bob"), message(3, "ann\nann")]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_closure_can_give_the_key() {
     let (app, log) = echo(&[]);
     let app = app.layer(

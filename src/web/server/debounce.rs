@@ -18,6 +18,7 @@ use tracing::Instrument;
 use super::{
     Burst, Extract, JsonPointer, ResponseBody,
     body::refusal,
+    caller::credentials,
     json::TextField,
     key::KeyDigest,
     merge::{Answer, Merger, Part, Waiting, as_message},
@@ -36,9 +37,9 @@ use crate::{
 impl DebounceLayer {
     /// Wraps an HTTP handler, and joins the strings at the JSON pointer `text`.
     ///
-    /// Requests are from one sender if they agree in method, URL and the strings or numbers at all
-    /// the `keys`, which should name the chat and the sender. One that lacks any of these passes at
-    /// once, untouched.
+    /// Requests are from one sender if they agree in method, URL, credentials and the strings or
+    /// numbers at all the `keys`, which should name the chat and the sender. One that lacks any of
+    /// the `keys` passes at once, untouched.
     ///
     /// # Panics
     ///
@@ -53,7 +54,8 @@ impl DebounceLayer {
         let names: String = keys.iter().map(|key| format!(", `{key}`")).collect();
         self.for_http(text.into_value(), &names, move |request| {
             let ids: Option<Vec<_>> = keys.iter().map(|key| key.id(request.body())).collect();
-            Some(KeyDigest::within_url(request).with(ids?).into_text())
+            let sender = KeyDigest::within_url(request).with(ids?);
+            Some(sender.with([credentials(request)]).into_text())
         })
     }
 

@@ -67,8 +67,11 @@ fn retain<'a>(
             let Some(child) = children.select(step).pop() else {
                 return Some(unchanged);
             };
-            let Cow::Owned(changed) = retain(child, rest, keep)? else {
-                return Some(unchanged);
+            let changed = match retain(child, rest, keep) {
+                Some(Cow::Borrowed(_)) => return Some(unchanged),
+                Some(Cow::Owned(changed)) => changed,
+                None if has_other_events(&children, step, rest) => "[]".to_owned(),
+                None => return None,
             };
             let place = place_in(value.as_bytes(), child);
             Some(
@@ -78,6 +81,16 @@ fn retain<'a>(
             )
         }
     }
+}
+
+/// Whether an array beside the one called `name` holds events too, to judge by their ids.
+fn has_other_events(object: &Children, name: &str, steps: &[String]) -> bool {
+    let (Children::Fields(fields), [each, to_id @ ..]) = (object, steps) else {
+        return false;
+    };
+    let others = fields.iter().filter(|(other, _)| *other != name);
+    let mut elements = others.flat_map(|(_, value)| Children::of(value.get()).select(EACH));
+    each == EACH && elements.any(|element| collect_ids(element, to_id, &mut Vec::new()))
 }
 
 /// Adds the id at `steps`, and says whether there is one.

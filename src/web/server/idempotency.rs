@@ -1,7 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Request, Response, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode};
 use http_body::Body;
 use http_body_util::BodyExt;
 use tokio::{
@@ -13,6 +13,7 @@ use super::{
     Burst, Extract, ResponseBody,
     body::refusal,
     burst::{Place, call_in_order},
+    caller::{IDEMPOTENCY_KEY, credentials},
     dedupe::{claim, store_failed},
     key::KeyDigest,
     read::{BodyLimits, body_limit_builders},
@@ -26,31 +27,11 @@ use crate::{
     util::RunToEnd,
 };
 
-const HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 const NAMESPACE: &str = "idempotency";
 /// How long a handler may go on after its caller has hung up.
 const LONGEST_WITHOUT_CALLER: Duration = Duration::from_secs(5 * 60);
 /// How many may do so at once. No limit on connections covers them.
 const MOST_WITHOUT_CALLER: usize = 1_000;
-
-/// A header with one of these in its name may say who is calling.
-const CREDENTIAL_WORDS: &[&str] = &[
-    "account",
-    "auth",
-    "cert",
-    "cookie",
-    "credential",
-    "email",
-    "jwt",
-    "key",
-    "password",
-    "principal",
-    "secret",
-    "session",
-    "tenant",
-    "token",
-    "user",
-];
 
 impl DedupeLayer {
     /// Wraps an HTTP API, and implements the `Idempotency-Key` header: a repeat gets the first
@@ -154,7 +135,7 @@ impl HttpIdempotencyLayer {
         let Some(id) = key_of(&request) else {
             return Ok(unread(call_in_order(handler, request, place).await?));
         };
-        let scope = [HEADER.as_str(), &(self.caller)(&request)].map(str::to_owned);
+        let scope = [IDEMPOTENCY_KEY.as_str(), &(self.caller)(&request)].map(str::to_owned);
         let key = KeyDigest::within_url(&request)
             .with(scope)
             .with([id])
@@ -236,24 +217,8 @@ impl HttpIdempotencyLayer {
 }
 
 fn key_of<B>(request: &Request<B>) -> Option<&HeaderValue> {
-    let key = request.headers().get(HEADER);
+    let key = request.headers().get(IDEMPOTENCY_KEY);
     key.filter(|key| !key.is_empty() && !request.method().is_safe())
-}
-
-/// A digest of the headers that may say who is calling.
-fn credentials(request: &Request<Bytes>) -> String {
-    let is_credential = |(name, value): &(&HeaderName, &HeaderValue)| {
-        let has_word = CREDENTIAL_WORDS
-            .iter()
-            .any(|word| name.as_str().contains(word));
-        value.is_sensitive() || (has_word && *name != header::USER_AGENT)
-    };
-    let mut headers: Vec<_> = request.headers().iter().filter(is_credential).collect();
-    headers.sort_by_key(|(name, _)| name.as_str());
-    let fields = headers
-        .iter()
-        .flat_map(|(name, value)| [name.as_ref(), value.as_bytes()]);
-    KeyDigest::default().with(fields).into_text()
 }
 
 /// Whether the same request may well get another answer later.

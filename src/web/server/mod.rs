@@ -2,6 +2,7 @@
 
 mod body;
 mod burst;
+mod caller;
 mod debounce;
 mod dedupe;
 mod directive;

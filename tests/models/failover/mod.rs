@@ -9,6 +9,7 @@ mod errors;
 mod oauth;
 mod order;
 mod readiness;
+mod sessions;
 mod simulation;
 mod store;
 mod streams;

@@ -47,7 +47,7 @@ impl Chat {
         self.send(message(text)).await
     }
 
-    fn has_cooled(&self) -> bool {
+    pub(super) fn has_cooled(&self) -> bool {
         let mut profiles = self.health.snapshot().into_iter();
         profiles
             .any(|profile| profile.state != ProfileState::Ready || !profile.cooldowns.is_empty())

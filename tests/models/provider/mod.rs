@@ -5,6 +5,7 @@ mod classes;
 mod healing;
 mod images;
 mod known_models;
+mod long_chats;
 mod openai;
 mod responses;
 mod roles;
