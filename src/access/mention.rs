@@ -33,7 +33,7 @@ impl MentionLayer {
         let is_command = match message.command() {
             Some(command) if command.is_for_another_bot() => return false,
             Some(_) => message.intent() != Intent::Chat,
-            None => false,
+            None => !message.is_message(),
         };
         is_command || !self.required || !message.is_group() || message.mentions_bot()
     }

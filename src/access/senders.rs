@@ -8,13 +8,13 @@ use tower::{Layer, Service};
 
 use super::ResponseFuture;
 use crate::{
-    message::{FromOutcome, Inbound, Outcome},
+    message::{FromOutcome, Inbound, InboundKind, Outcome, Trust},
     util::inner_accessors,
 };
 
 const ANYONE: &str = "*";
 
-/// Admits listed senders, marks the owners among them, and ignores bots.
+/// Admits listed senders, says how far each is [trusted](Trust), and ignores bots.
 ///
 /// A refused sender gets no answer; the log has the id to add.
 #[derive(Clone, Debug, Default)]
@@ -32,7 +32,7 @@ impl AccessLayer {
         Self::default()
     }
 
-    /// Admits the senders with these ids. `*` is anyone.
+    /// Admits the senders with these ids as members. `*` admits anyone else as a guest.
     #[must_use]
     pub fn with_allowed(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Arc::make_mut(&mut self.0)
@@ -84,15 +84,25 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
 
     fn call(&mut self, message: Inbound) -> Self::Future {
         let (sender, chat) = (message.sender().id(), message.address());
+        // This is the platform's own word, whoever caused it.
+        if matches!(message.kind(), InboundKind::MovedFrom(_)) {
+            return ResponseFuture::admitted(self.inner.call(message));
+        }
         if message.sender().is_bot() {
             tracing::debug!(sender, %chat, "ignored: the sender is a bot");
             return ResponseFuture::turned_away(Outcome::Ignored);
         }
         let Lists { allowed, owners } = &*self.lists;
-        let is_owner = owners.contains(sender);
-        if is_owner || allowed.contains(ANYONE) || allowed.contains(sender) {
-            tracing::debug!(sender, %chat, owner = is_owner, "passed");
-            return ResponseFuture::admitted(self.inner.call(message.with_owner(is_owner)));
+        let trust = if owners.contains(sender) {
+            Some(Trust::Owner)
+        } else if sender != ANYONE && allowed.contains(sender) {
+            Some(Trust::Member)
+        } else {
+            allowed.contains(ANYONE).then_some(Trust::Guest)
+        };
+        if let Some(trust) = trust {
+            tracing::debug!(sender, %chat, role = %trust, "passed");
+            return ResponseFuture::admitted(self.inner.call(message.with_trust(trust)));
         }
         if !message.is_group() || message.mentions_bot() || message.command().is_some() {
             tracing::warn!(sender, %chat, "refused a sender; add the id to `allow_from` to let them in");

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
-use crate::message::{BoxError, Error, Inbound, Reply};
+use crate::message::{BoxError, Error, Inbound, Reply, Trust};
 
 /// One entry of [`Commands`](super::Commands).
 #[derive(Clone)]
@@ -11,9 +11,38 @@ pub struct Command {
     pub(super) aliases: Vec<String>,
     pub(super) arguments: String,
     pub(super) help: String,
-    pub(super) owners_only: bool,
+    pub(super) audience: Audience,
     pub(super) enabled: bool,
     pub(super) action: Action,
+}
+
+/// Who may use a command.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Audience {
+    Everyone,
+    /// It changes the chat's session, so a guest may use it only where that is theirs alone.
+    MembersInGroups,
+    Members,
+    Owners,
+}
+
+impl Audience {
+    pub(super) fn includes(self, trust: Trust, is_group: bool) -> bool {
+        match self {
+            Self::Everyone => true,
+            Self::MembersInGroups => !is_group || trust >= Trust::Member,
+            Self::Members => trust >= Trust::Member,
+            Self::Owners => trust == Trust::Owner,
+        }
+    }
+
+    pub(super) fn owners_or_everyone(owners_only: bool) -> Self {
+        if owners_only {
+            Self::Owners
+        } else {
+            Self::Everyone
+        }
+    }
 }
 
 type Handler = dyn Fn(Invocation) -> BoxFuture<'static, Result<Reply, Error>> + Send + Sync;
@@ -55,7 +84,7 @@ impl Command {
             aliases: Vec::new(),
             arguments: String::new(),
             help: String::new(),
-            owners_only: false,
+            audience: Audience::Everyone,
             enabled: true,
             action,
         }
@@ -82,10 +111,14 @@ impl Command {
         self
     }
 
-    /// With `true`, only owners may use it.
+    /// With `true`, only owners may use it. Otherwise anyone may, guests too.
     #[must_use]
-    pub fn with_owners_only(mut self, owners_only: bool) -> Self {
-        self.owners_only = owners_only;
+    pub fn with_owners_only(self, owners_only: bool) -> Self {
+        self.for_audience(Audience::owners_or_everyone(owners_only))
+    }
+
+    pub(super) fn for_audience(mut self, audience: Audience) -> Self {
+        self.audience = audience;
         self
     }
 
@@ -111,7 +144,7 @@ impl Command {
 
     /// Whether only owners may use it.
     pub fn is_owners_only(&self) -> bool {
-        self.owners_only
+        self.audience == Audience::Owners
     }
 
     /// Whether it is turned on.
@@ -123,9 +156,15 @@ impl Command {
         std::iter::once(self.name()).chain(self.aliases())
     }
 
+    pub(super) fn is_open_for(&self, trust: Trust, is_group: bool) -> bool {
+        // Those outside its audience get a plain status, unless it is for owners.
+        let has_plain_form = matches!(self.action, Action::Status) && !self.is_owners_only();
+        self.enabled && (has_plain_form || self.audience.includes(trust, is_group))
+    }
+
     pub(super) fn is_open_to(&self, message: &Inbound) -> bool {
-        let is_opened = message.may_choose_model() && self.name == "model";
-        self.enabled && (!self.owners_only || is_opened || message.is_from_owner())
+        let is_opened = self.enabled && message.opened().model && self.name == "model";
+        is_opened || self.is_open_for(message.trust(), message.is_group())
     }
 }
 
@@ -138,7 +177,7 @@ impl fmt::Debug for Command {
         f.debug_struct("Command")
             .field("name", &self.name)
             .field("aliases", &self.aliases)
-            .field("owners_only", &self.owners_only)
+            .field("audience", &self.audience)
             .field("enabled", &self.enabled)
             .finish_non_exhaustive()
     }

@@ -3,12 +3,13 @@ use std::{fmt, sync::Arc};
 use tower::{Layer, Service};
 
 use super::{CommandService, Commands, Status};
-use crate::message::{Address, Inbound, Reply};
+use crate::message::{Address, Inbound, Opened, Reply};
 
 /// Answers commands and directives. See the [module](super) for which.
 #[derive(Clone, Default)]
 pub struct CommandLayer {
     pub(super) commands: Arc<Commands>,
+    pub(super) opened: Opened,
     pub(super) complete_status: Option<Arc<CompleteStatus>>,
 }
 
@@ -18,13 +19,14 @@ impl CommandLayer {
     /// Answers these commands.
     pub fn new(commands: Commands) -> Self {
         Self {
+            opened: commands.opened(),
             commands: Arc::new(commands),
             complete_status: None,
         }
     }
 
     /// Adds to `/status` what the session does not know. `complete` gets the session's figures, the
-    /// chat, and whether an owner is asking.
+    /// chat, and whether an owner is asking. A guest is shown only their settings and the queue.
     ///
     /// ```
     /// use tower_reply::{CommandLayer, QueueLayer};

@@ -1,5 +1,8 @@
-use super::{Command, definition::Action};
-use crate::message::{Elevated, Inbound, Intent, ShowReasoning, Think, Verbose};
+use super::{
+    Command,
+    definition::{Action, Audience},
+};
+use crate::message::{Elevated, Inbound, Intent, Opened, ShowReasoning, Think, Trust, Verbose};
 
 const LONGEST_NAME: usize = 32;
 
@@ -31,35 +34,37 @@ impl Default for Commands {
         Self(vec![
             command("new", Action::New, "Start a new conversation")
                 .with_alias("reset")
-                .with_alias("clear"),
+                .with_alias("clear")
+                .for_audience(Audience::MembersInGroups),
             command("stop", Action::Stop, "Stop the reply"),
-            command(
-                "status",
-                Action::Status,
-                "Show the model, usage and settings",
-            ),
+            command("status", Action::Status, "Show the settings and the status")
+                .for_audience(Audience::Members),
             command(
                 "compact",
                 Action::Compact,
                 "Summarise the conversation so far",
-            ),
+            )
+            .for_audience(Audience::MembersInGroups),
             command("whoami", Action::Whoami, "Show your id"),
             command("help", Action::Help, "List the commands"),
             command("start", Action::Start, "Say hello"),
             directive("think", Think::CHOICES, "Set how hard the model thinks")
                 .with_alias("thinking")
-                .with_alias("t"),
+                .with_alias("t")
+                .for_audience(Audience::MembersInGroups),
             directive(
                 "verbose",
                 Verbose::CHOICES,
                 "Show tool results and model switches",
             )
-            .with_alias("v"),
+            .with_alias("v")
+            .for_audience(Audience::Members),
             directive(
                 "reasoning",
                 ShowReasoning::CHOICES,
                 "Show the model's reasoning",
-            ),
+            )
+            .for_audience(Audience::Members),
             directive("elevated", Elevated::CHOICES, "Allow elevated actions")
                 .with_owners_only(true),
             directive("model", &["name[@profile]"], "Choose the model").with_owners_only(true),
@@ -94,13 +99,13 @@ impl Commands {
         self.get_mut(name).map(|command| command.enabled = enabled)
     }
 
-    /// Keeps a command or a directive for owners, or opens it to everyone.
+    /// Keeps a command or a directive for owners, or opens all of it to everyone, guests too.
     ///
     /// It cannot open the two that the directive layer guards. `/elevated` is always for owners, and
     /// [`with_model_for_everyone`](crate::DirectiveLayer::with_model_for_everyone) opens `/model`.
     pub fn set_owners_only(&mut self, name: &str, owners_only: bool) -> Result<(), RegistryError> {
         self.get_mut(name)
-            .map(|command| command.owners_only = owners_only)
+            .map(|command| command.audience = Audience::owners_or_everyone(owners_only))
     }
 
     /// The command with this name or alias.
@@ -111,6 +116,26 @@ impl Commands {
     /// Every command, in the order of `/help`.
     pub fn iter(&self) -> impl Iterator<Item = &Command> {
         self.0.iter()
+    }
+
+    /// The commands that such a sender may use, in a group or in a direct chat.
+    pub fn menu(&self, trust: Trust, is_group: bool) -> impl Iterator<Item = &Command> {
+        self.iter()
+            .filter(move |command| command.is_open_for(trust, is_group))
+    }
+
+    /// The directives that are open to guests anywhere.
+    pub(super) fn opened(&self) -> Opened {
+        let is_open = |name| {
+            self.get(name)
+                .is_some_and(|it| it.audience == Audience::Everyone)
+        };
+        Opened {
+            model: false,
+            think: is_open("think"),
+            verbose: is_open("verbose"),
+            reasoning: is_open("reasoning"),
+        }
     }
 
     /// Sets a message's [`Intent`] by this registry and not by the built-in names.

@@ -3,15 +3,15 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use super::{
-    CommandLayer, Invocation, Status,
+    Command, CommandLayer, Invocation, Status,
     definition::Action,
     wording::{self, Situation},
 };
 use crate::{
     markup::escape,
     message::{
-        BoxError, Directive, Error, Event, Inbound, ModelList, Reply, SessionChange, SessionReport,
-        SessionRequest,
+        BoxError, Directive, Error, Event, Inbound, ModelList, Opened, Reply, SessionChange,
+        SessionReport, SessionRequest,
     },
     util::{boxed_future, inner_accessors},
 };
@@ -50,7 +50,12 @@ where
         self.inner.poll_ready(cx).map_err(Error::new)
     }
 
-    fn call(&mut self, message: Inbound) -> ResponseFuture {
+    fn call(&mut self, mut message: Inbound) -> ResponseFuture {
+        let model = message.opened().model;
+        *message.opened_mut() = Opened {
+            model,
+            ..self.layer.opened
+        };
         let (line, chat) = (message.command(), message.address());
         if line.is_some_and(|line| line.is_for_another_bot()) {
             tracing::debug!(%chat, "ignored: the command is for another bot");
@@ -118,13 +123,13 @@ where
         wants_status: bool,
     ) -> ResponseFuture {
         let has_wrong_value = message.directives().iter().any(Directive::is_invalid);
-        let (mut message, mut lines) = self.drop_closed_directives(message);
-        let mut directives = message.directives().to_vec();
         let kept = !request.answer
             && matches!(
                 request.change,
                 SessionChange::KeepDirectives | SessionChange::Reset
             );
+        let (mut message, mut lines) = self.drop_closed_directives(message, request.answer);
+        let mut directives = message.directives().to_vec();
         // The word that was taken for a value may have begun the question, which is then not whole.
         if request.answer && has_wrong_value {
             tracing::debug!(chat = %message.address(), "kept from the model: a value is wrong");
@@ -144,6 +149,9 @@ where
             message.is_group(),
             message.is_from_owner(),
         );
+        let status = self.layer.commands.get("status");
+        let shows_all =
+            status.is_some_and(|status| status.audience.includes(message.trust(), is_group));
         let complete_status = self.layer.complete_status.clone();
         message.extensions_mut().insert(request.clone());
         let call = self.inner.call(message);
@@ -171,13 +179,25 @@ where
                     .filter_map(|directive| wording::directive(directive, &situation)),
             );
             answers.append(&mut lines);
+            let status = if shows_all {
+                status
+            } else {
+                status.for_guest()
+            };
             answers.extend(wants_status.then(|| status.to_string()));
             Ok(preceded_by(&answers, reply))
         })
     }
 
     /// Takes out the directives that the registry closes to this sender, and says why.
-    fn drop_closed_directives(&self, message: Inbound) -> (Inbound, Vec<String>) {
+    fn drop_closed_directives(
+        &self,
+        message: Inbound,
+        is_for_one_turn: bool,
+    ) -> (Inbound, Vec<String>) {
+        // What holds for the sender's own turn changes nothing that a group shares.
+        let is_own =
+            |command: &Command| is_for_one_turn && command.is_open_for(message.trust(), false);
         let mut refusals = Vec::new();
         let mut directives = message.directives().to_vec();
         directives.retain(|directive| {
@@ -185,7 +205,7 @@ where
                 .layer
                 .commands
                 .get(directive.name())
-                .filter(|command| !command.is_open_to(&message));
+                .filter(|command| !command.is_open_to(&message) && !is_own(command));
             if let Some(command) = closed {
                 tracing::debug!(chat = %message.address(), "refused /{}", command.name());
             }

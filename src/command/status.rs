@@ -81,6 +81,17 @@ impl Status {
         }
     }
 
+    /// Without what would tell a stranger about the model, the keys or the cost.
+    pub(super) fn for_guest(self) -> Self {
+        Self {
+            think: self.think,
+            verbose: self.verbose,
+            queue: self.queue,
+            emoji: self.emoji,
+            ..Self::default()
+        }
+    }
+
     /// The model in it, if any.
     pub fn model(&self) -> Option<&ModelRef> {
         self.model.as_ref()

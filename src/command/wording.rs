@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use super::{Command, Commands};
+use super::{Command, Commands, definition::Audience};
 use crate::message::{
     Argument, Directive, Elevated, Inbound, Settings, ShowReasoning, Think, Verbose,
 };
@@ -11,10 +11,12 @@ use crate::message::{
 const LONGEST_ECHO: usize = 40;
 
 pub(super) fn refusal(command: &Command) -> String {
-    if command.is_enabled() {
-        for_owners(command.name())
-    } else {
-        format!("/{} is turned off.", command.name())
+    let name = command.name();
+    match command.audience {
+        _ if !command.is_enabled() => format!("/{name} is turned off."),
+        Audience::Owners => for_owners(name),
+        Audience::MembersInGroups => format!("In a group, guests may not use /{name}."),
+        Audience::Members | Audience::Everyone => format!("Guests may not use /{name}."),
     }
 }
 
@@ -53,11 +55,7 @@ pub(super) fn help(commands: &Commands, message: &Inbound) -> String {
 
 pub(super) fn whoami(message: &Inbound) -> String {
     let (sender, chat) = (message.sender(), message.address());
-    let role = if message.is_from_owner() {
-        "owner"
-    } else {
-        "user"
-    };
+    let role = message.trust();
     let mut text = format!(
         "Id: {}\nRole: {role}\nChannel: {}\nChat: {}",
         sender.id(),

@@ -58,6 +58,14 @@ where
         if message.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Outcome::Cancelled) });
         }
+        if !message.is_message() {
+            let call = self.inner.call(message);
+            return ResponseFuture::new(async {
+                call.await
+                    .map(|_unread| Outcome::Silent)
+                    .map_err(Error::new)
+            });
+        }
         let span = tracing::info_span!("turn", chat = %message.address(), id = message.id());
         let typing_delay = if message.is_talk() {
             Duration::ZERO

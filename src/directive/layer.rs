@@ -39,9 +39,7 @@ impl DirectiveLayer {
     }
 
     pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
-        if self.anyone_may_choose_model {
-            message.allow_model_choice();
-        }
+        message.opened_mut().model |= self.anyone_may_choose_model;
         if let Some(models) = &self.models {
             message.extensions_mut().insert(models.clone());
         }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::letter::Progress;
 use crate::{
     message::{
-        Action, Address, Inbound, Intent, PieceKind, Planned, Quote, Record, Sender, Text,
-        Transcript,
+        Action, Address, Inbound, InboundKind, Intent, PieceKind, Planned, Quote, Record, Sender,
+        Text, Transcript, Trust,
     },
     store::{
         FormatError,
@@ -64,6 +64,11 @@ struct MessageV1 {
     sender_name: Option<String>,
     from_bot: bool,
     from_owner: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    from_member: bool,
+    /// Absent for a message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<KindV2>,
     text: String,
     ids: Vec<String>,
     event_id: Option<String>,
@@ -76,6 +81,13 @@ struct MessageV1 {
     in_album: bool,
     mentions_bot: bool,
     intent: Option<IntentV1>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum KindV2 {
+    Unsent(Arc<str>),
+    MovedFrom(Arc<str>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -111,6 +123,12 @@ impl From<&Inbound> for MessageV1 {
             sender_name: sender.name().map(Into::into),
             from_bot: sender.is_bot(),
             from_owner: message.is_from_owner(),
+            from_member: message.trust() == Trust::Member,
+            kind: match message.kind().clone() {
+                InboundKind::Message => None,
+                InboundKind::Unsent(id) => Some(KindV2::Unsent(id)),
+                InboundKind::MovedFrom(chat) => Some(KindV2::MovedFrom(chat)),
+            },
             text: message.text().into(),
             ids: message.ids().map(Into::into).collect(),
             event_id: message.event_id().map(Into::into),
@@ -158,7 +176,16 @@ impl MessageV1 {
         });
         let mut message = Inbound::new(address, sender, &self.text)
             .with_ids(self.ids.iter().map(|id| Arc::from(&**id)).collect())
-            .with_owner(self.from_owner)
+            .with_kind(match self.kind.clone() {
+                None => InboundKind::Message,
+                Some(KindV2::Unsent(id)) => InboundKind::Unsent(id),
+                Some(KindV2::MovedFrom(chat)) => InboundKind::MovedFrom(chat),
+            })
+            .with_trust(match (self.from_owner, self.from_member) {
+                (true, _) => Trust::Owner,
+                (_, true) => Trust::Member,
+                _ => Trust::Guest,
+            })
             .with_group(self.is_group)
             .with_album(self.in_album)
             .with_mention(self.mentions_bot);

@@ -2,7 +2,9 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
-use super::{Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Turn};
+use super::{
+    Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Opened, Trust, Turn,
+};
 
 /// A message from a chat, or several from one sender merged into one.
 ///
@@ -24,6 +26,7 @@ pub struct Inbound(Box<Parts>);
 // must be in the inbox's stored format too.
 #[derive(Debug)]
 struct Parts {
+    kind: InboundKind,
     address: Address,
     sender: Sender,
     text: String,
@@ -31,6 +34,7 @@ struct Parts {
     event_id: Option<Arc<str>>,
     /// The ids of the earlier messages of a merge.
     earlier: Vec<DeliveryIds>,
+    merged: Vec<MergedPart>,
     session: Option<Arc<str>>,
     bot_name: Option<Arc<str>>,
     sent_at: Option<SystemTime>,
@@ -39,14 +43,35 @@ struct Parts {
     is_group: bool,
     in_album: bool,
     mentions_bot: bool,
-    from_owner: bool,
-    may_choose_model: bool,
+    trust: Trust,
+    opened: Opened,
     stopped_something: bool,
     intent: Option<Intent>,
     directives: Vec<Directive>,
     turn: Turn,
     on_handled: HandledHooks,
     extensions: Extensions,
+}
+
+/// What an [`Inbound`] brings. Only a message is merged, needs a mention in a group, or is answered.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum InboundKind {
+    /// Something that the sender wrote or attached.
+    #[default]
+    Message,
+    /// The sender has taken back the message with this id.
+    Unsent(Arc<str>),
+    /// The chat had this id until now, as a Telegram group does that becomes a supergroup.
+    MovedFrom(Arc<str>),
+}
+
+/// One message of a merge, so that it can be told from the others later.
+#[derive(Debug)]
+pub(crate) struct MergedPart {
+    pub(crate) id: Option<Arc<str>>,
+    pub(crate) text: String,
+    pub(crate) is_only_text: bool,
 }
 
 /// The ids by which a redelivery of one message is known: its own, and its event's.
@@ -56,12 +81,14 @@ impl Inbound {
     /// A direct message. A string serves as the sender's id.
     pub fn new(address: Address, sender: impl Into<Sender>, text: impl Into<String>) -> Self {
         Self(Box::new(Parts {
+            kind: InboundKind::Message,
             address,
             sender: sender.into(),
             text: text.into(),
             ids: Vec::new(),
             event_id: None,
             earlier: Vec::new(),
+            merged: Vec::new(),
             session: None,
             bot_name: None,
             sent_at: None,
@@ -70,8 +97,8 @@ impl Inbound {
             is_group: false,
             in_album: false,
             mentions_bot: false,
-            from_owner: false,
-            may_choose_model: false,
+            trust: Trust::Guest,
+            opened: Opened::default(),
             stopped_something: false,
             intent: None,
             directives: Vec::new(),
@@ -153,10 +180,27 @@ impl Inbound {
         self
     }
 
-    /// Says whether the sender is one of the bot's owners.
+    /// Says how far the sender is trusted: as a guest by default.
     #[must_use]
-    pub fn with_owner(mut self, from_owner: bool) -> Self {
-        self.0.from_owner = from_owner;
+    pub fn with_trust(mut self, trust: Trust) -> Self {
+        self.0.trust = trust;
+        self
+    }
+
+    /// Makes the sender one of the bot's owners, or else a guest.
+    #[must_use]
+    pub fn with_owner(self, from_owner: bool) -> Self {
+        self.with_trust(if from_owner {
+            Trust::Owner
+        } else {
+            Trust::Guest
+        })
+    }
+
+    /// Makes it news of an earlier message or of the chat, and not a message to answer.
+    #[must_use]
+    pub fn with_kind(mut self, kind: InboundKind) -> Self {
+        self.0.kind = kind;
         self
     }
 
@@ -176,7 +220,9 @@ impl Inbound {
 
     /// Appends a later message: its text on a new line, and all of its ids, attachments, quotes,
     /// directives and extensions. The two turns become one.
-    pub fn merge(&mut self, later: Self) {
+    pub fn merge(&mut self, mut later: Self) {
+        self.0.merged = self.take_merged();
+        self.0.merged.extend(later.take_merged());
         let own_ids = self.delivery_ids();
         let (this, later) = (&mut *self.0, *later.0);
         this.earlier.push(own_ids);
@@ -196,7 +242,7 @@ impl Inbound {
             }
         }
         this.mentions_bot |= later.mentions_bot;
-        this.from_owner &= later.from_owner;
+        this.trust = this.trust.min(later.trust);
         this.directives.extend(later.directives);
         this.extensions.extend(later.extensions);
         this.turn.absorb(&later.turn);
@@ -284,7 +330,17 @@ impl Inbound {
 
     /// Whether the sender is one of the bot's owners.
     pub fn is_from_owner(&self) -> bool {
-        self.0.from_owner
+        self.0.trust == Trust::Owner
+    }
+
+    /// How far the sender is trusted.
+    pub fn trust(&self) -> Trust {
+        self.0.trust
+    }
+
+    /// Whether it is a message to answer, or other news.
+    pub fn kind(&self) -> &InboundKind {
+        &self.0.kind
     }
 
     /// The `/command` that the text starts with, after any leading mention of the bot.
@@ -328,13 +384,32 @@ impl Inbound {
         self.intent() == Intent::Chat || (self.command().is_none() && !self.is_blank())
     }
 
-    /// Records that Directive lets anyone use `/model`, so that Command does too.
-    pub(crate) fn allow_model_choice(&mut self) {
-        self.0.may_choose_model = true;
+    pub(crate) fn is_message(&self) -> bool {
+        self.0.kind == InboundKind::Message
     }
 
-    pub(crate) fn may_choose_model(&self) -> bool {
-        self.0.may_choose_model
+    pub(crate) fn opened(&self) -> Opened {
+        self.0.opened
+    }
+
+    pub(crate) fn opened_mut(&mut self) -> &mut Opened {
+        &mut self.0.opened
+    }
+
+    /// The messages that it is a merge of, as they came. Empty if it is no merge.
+    pub(crate) fn merged(&self) -> &[MergedPart] {
+        &self.0.merged
+    }
+
+    fn take_merged(&mut self) -> Vec<MergedPart> {
+        if self.0.merged.is_empty() {
+            self.0.merged.push(MergedPart {
+                id: self.last_id().cloned(),
+                text: self.text().to_owned(),
+                is_only_text: self.attachments().is_empty() && self.quotes().is_empty(),
+            });
+        }
+        std::mem::take(&mut self.0.merged)
     }
 
     /// Records that this `/stop` cancelled a turn or some waiting text.

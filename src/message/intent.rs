@@ -1,4 +1,4 @@
-use super::{Directive, Inbound};
+use super::{Directive, Inbound, Trust};
 
 /// What a message asks of the layers that hold messages back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +24,7 @@ impl Intent {
 
     pub(super) fn of(message: &Inbound) -> Self {
         match message.command() {
+            _ if !message.is_message() => Self::Command,
             Some(command) if command.is_for_another_bot() => Self::Command,
             Some(command) if command.is("stop") => Self::Stop,
             Some(command)
@@ -31,7 +32,13 @@ impl Intent {
                     .iter()
                     .any(|name| command.is(name)) =>
             {
-                Self::Reset
+                // It will be refused, and so must not stop anyone's turn.
+                let is_refused = message.is_group() && message.trust() == Trust::Guest;
+                if is_refused {
+                    Self::Command
+                } else {
+                    Self::Reset
+                }
             }
             Some(command) if command.is("status") && command.arguments().is_empty() => Self::Status,
             Some(_) => Self::Command,

@@ -32,6 +32,7 @@ mod send_error;
 mod service;
 mod settings;
 mod target;
+mod trust;
 mod turn;
 mod usage_listeners;
 
@@ -43,7 +44,7 @@ pub use self::{
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},
-    inbound::{Inbound, Quote, Sender},
+    inbound::{Inbound, InboundKind, Quote, Sender},
     intent::{CommandLine, Intent},
     llm_error::{ErrorClass, LlmError},
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
@@ -57,6 +58,7 @@ pub use self::{
     },
     settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
     target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
+    trust::Trust,
     turn::{Stopped, Turn},
     usage_listeners::UsageListeners,
 };
@@ -67,5 +69,6 @@ pub(crate) use self::{
     intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
     journal::{Journal, Planned, Record, Transcript, while_leased},
     lease::{Lease, Tenancy},
+    trust::Opened,
     turn::{Ending, Presentation, Shield},
 };

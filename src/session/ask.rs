@@ -3,22 +3,15 @@ use std::{borrow::Cow, mem};
 use tower::Service;
 
 use super::{
-    SessionState,
     compact::{Compactor, class_of, latest_worth_keeping},
+    context::text_size,
     limits::Limits,
     state::History,
 };
 use crate::{
-    message::{BoxError, Error, ErrorClass, Message, ModelChoice, Part, Prompt, Reply, Totals},
+    message::{BoxError, Error, ErrorClass, Message, Prompt, Reply, Totals},
     util::call_ready,
 };
-
-/// The share of the context at which the history is compacted, leaving room for the answer.
-const NEARLY_FULL: f64 = 0.8;
-
-/// Rough sizes, for what no model has counted yet.
-const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_IMAGE: u64 = 1_500;
 
 /// A history of fewer bytes than this is not why a prompt was rejected.
 const LEAST_TO_OVERFLOW: usize = 1_000;
@@ -34,6 +27,9 @@ pub(super) struct Asking<'a, S> {
     /// How many of the oldest exchanges stay out of the prompt.
     left_out: usize,
     omits_suspects: bool,
+    longest_transcript: usize,
+    /// The bytes of text in the latest prompt.
+    pub(super) asked_bytes: u64,
     /// What compaction has used.
     pub(super) spent: Totals,
     pub(super) compacted: bool,
@@ -49,6 +45,7 @@ where
         prompt: Prompt,
         question: &'a Message,
         history: History,
+        longest_transcript: usize,
     ) -> Self {
         Self {
             model,
@@ -57,6 +54,8 @@ where
             history,
             left_out: 0,
             omits_suspects: false,
+            longest_transcript,
+            asked_bytes: 0,
             spent: Totals::default(),
             compacted: false,
             compaction_failed: false,
@@ -90,6 +89,7 @@ where
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
             let messages = shown.messages().chain([self.question.clone()]);
             messages.for_each(|message| prompt.push(message));
+            self.asked_bytes = prompt.messages().iter().map(text_size).sum();
             tracing::debug!(earlier_exchanges, "asking the model");
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
@@ -141,6 +141,7 @@ where
             model: self.model,
             blank: &blank,
             spent: &mut self.spent,
+            longest_part: self.longest_transcript,
         };
         // Boxed, so that every turn's future does not carry room for this rare work.
         match Box::pin(compactor.compact(&self.history, older)).await {
@@ -168,33 +169,4 @@ pub(super) fn blank_prompt(of_turn: &Prompt) -> Prompt {
         Some(choice) => blank.with_model(choice.clone()),
         None => blank,
     }
-}
-
-/// Whether the next prompt comes near the context size of the model that will read it.
-pub(super) fn is_nearly_full(
-    state: &SessionState,
-    question: &Message,
-    choice: Option<&ModelChoice>,
-) -> bool {
-    let last = state.last_answerer.as_ref();
-    let same_model = last.filter(|last| choice.is_none_or(|choice| *choice.model() == last.model));
-    let Some(size) = same_model.and_then(|last| last.context_size) else {
-        return false;
-    };
-    let so_far = state.context_tokens.unwrap_or_else(|| {
-        state
-            .history
-            .messages()
-            .map(|message| estimate(&message))
-            .sum()
-    });
-    so_far.saturating_add(estimate(question)) as f64 >= size as f64 * NEARLY_FULL
-}
-
-fn estimate(message: &Message) -> u64 {
-    let tokens = |part: &Part| match part {
-        Part::Text(text) => text.len().div_ceil(BYTES_PER_TOKEN) as u64,
-        _ => TOKENS_PER_IMAGE,
-    };
-    message.parts().iter().map(tokens).sum()
 }

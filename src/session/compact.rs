@@ -29,6 +29,8 @@ pub(super) struct Compactor<'a, S> {
     /// An empty prompt with the session's model and extensions.
     pub(super) blank: &'a Prompt,
     pub(super) spent: &'a mut Totals,
+    /// The most bytes of the transcript for one call.
+    pub(super) longest_part: usize,
 }
 
 impl<S> Compactor<'_, S>
@@ -45,7 +47,8 @@ where
         let end = transcript.text.len();
 
         // The transcript may itself overflow the model: then it is folded in, a part at a time.
-        let (mut summary, mut start, mut part_size) = (history.summary.clone(), 0, end);
+        let (mut summary, mut start, mut part_size) =
+            (history.summary.clone(), 0, end.min(self.longest_part));
         let mut rejections = 0;
         for _ in 0..MOST_CALLS {
             let part = start..boundary_at_or_before(&transcript.text, start + part_size.max(4));

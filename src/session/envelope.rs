@@ -8,7 +8,6 @@ use crate::{
 };
 
 const LONGEST_NAME: usize = 64;
-const LONGEST_QUOTE: usize = 2_000;
 
 /// Tells the model who wrote a message, where and when:
 ///
@@ -132,8 +131,11 @@ impl Envelope {
                 quote.author.as_deref().unwrap_or("an earlier message"),
             );
             text.push(']');
-            let quoted: String = quote.text.chars().take(LONGEST_QUOTE).collect();
-            for line in quoted.split(is_line_break).filter(|line| !line.is_empty()) {
+            for line in quote
+                .text
+                .split(is_line_break)
+                .filter(|line| !line.is_empty())
+            {
                 text.extend(["\n> ", line]);
             }
         }

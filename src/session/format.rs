@@ -1,11 +1,13 @@
 //! A session as a store keeps it.
 
-use std::str::FromStr;
+use std::{ops::Range, str::FromStr, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     SessionKey, SessionState,
+    context::Truncation,
+    edit::Source,
     state::{Exchange, History},
 };
 use crate::{
@@ -50,6 +52,9 @@ struct SessionV1 {
     cache_key: Option<String>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
+    /// Input tokens, and the bytes that they were counted for unless the server cuts prompts there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    truncation: Option<(u64, Option<u64>)>,
     compactions: u32,
     resets: u64,
     last_answerer: Option<AnswererV1>,
@@ -63,6 +68,9 @@ struct SessionV1 {
 struct ExchangeV1 {
     question: Vec<PartV1>,
     answer: Option<Vec<PartV1>>,
+    /// The id of each message, and the place of its text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<(Arc<str>, Option<Range<usize>>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -109,6 +117,11 @@ impl From<&SessionState> for SessionV1 {
         let exchange = |exchange: &Exchange| ExchangeV1 {
             question: parts_of(&exchange.question),
             answer: exchange.answer.as_ref().map(parts_of),
+            sources: exchange
+                .sources
+                .iter()
+                .map(|source| (source.id.clone(), source.text.clone()))
+                .collect(),
         };
         Self {
             revision: state.revision,
@@ -120,6 +133,10 @@ impl From<&SessionState> for SessionV1 {
             cache_key: state.cache_key.as_deref().map(Into::into),
             cost: state.totals.cost,
             context_tokens: state.context_tokens,
+            truncation: state.truncation.map(|known| match known {
+                Truncation::NotSeen { tokens, bytes } => (tokens, Some(bytes)),
+                Truncation::At { tokens } => (tokens, None),
+            }),
             compactions: state.compactions,
             resets: state.resets,
             last_answerer: state.last_answerer.as_ref().map(Into::into),
@@ -136,6 +153,11 @@ impl From<SessionV1> for SessionState {
         let exchange = |stored: ExchangeV1| Exchange {
             question: message_of(Role::User, stored.question),
             answer: (stored.answer).map(|parts| message_of(Role::Assistant, parts)),
+            sources: stored
+                .sources
+                .into_iter()
+                .map(|(id, text)| Source { id, text })
+                .collect(),
         };
         Self {
             revision: stored.revision,
@@ -151,6 +173,10 @@ impl From<SessionV1> for SessionState {
             },
             cache_key: stored.cache_key.map(Into::into),
             context_tokens: stored.context_tokens,
+            truncation: stored.truncation.map(|(tokens, bytes)| match bytes {
+                Some(bytes) => Truncation::NotSeen { tokens, bytes },
+                None => Truncation::At { tokens },
+            }),
             compactions: stored.compactions,
             resets: stored.resets,
             last_answerer: stored.last_answerer.map(Into::into),

@@ -134,14 +134,17 @@ impl SessionLayer {
 
     /// Forgets a session. A turn that is running in it will start a new one, so stop that first.
     pub async fn delete(&self, key: impl Into<SessionKey>) -> Result<(), Error> {
-        let key = key.into();
-        let mut ticket = self.0.writers.take(key.clone());
-        ticket.wait().await;
-        self.0.store.delete(&key).await
+        self.0.delete(&key.into()).await
     }
 }
 
 impl Config {
+    pub(super) async fn delete(&self, key: &SessionKey) -> Result<(), Error> {
+        let mut ticket = self.writers.take(key.clone());
+        ticket.wait().await;
+        self.store.delete(key).await
+    }
+
     pub(super) async fn load(&self, key: &SessionKey) -> Result<SessionState, Error> {
         Ok(self.store.load(key).await?.unwrap_or_default())
     }

@@ -32,6 +32,8 @@
 
 mod ask;
 mod compact;
+mod context;
+mod edit;
 mod envelope;
 mod format;
 mod layer;

@@ -8,7 +8,9 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt};
 
-use super::{SessionKey, SessionState, layer::Config, state::Exchange};
+use super::{
+    SessionKey, SessionState, context::Truncation, edit::Source, layer::Config, state::Exchange,
+};
 use crate::{
     chunker::ReplyFilter,
     message::{
@@ -36,6 +38,9 @@ pub(super) struct Tally {
     pub(super) is_one_off: bool,
     /// The session as the turn found it.
     pub(super) loaded: Option<SessionState>,
+    /// The bytes of text in the prompt, and the tokens that the first call counted for it.
+    pub(super) asked_bytes: u64,
+    input_tokens: Option<u64>,
     context_tokens: Option<u64>,
     answerer: Option<Answerer>,
     note: Option<String>,
@@ -57,6 +62,7 @@ pub(super) struct Entry {
     pub(super) resets: u64,
     pub(super) cache_key: Arc<str>,
     pub(super) question: Message,
+    pub(super) sources: Vec<Source>,
     /// Only for a message from an inbox.
     pub(super) message_id: Option<Arc<str>>,
     pub(super) journal: Option<Arc<Journal>>,
@@ -127,10 +133,17 @@ impl Entry {
             state.history.exchanges.push(Exchange {
                 question: self.question.clone(),
                 answer: answer.map(Message::assistant),
+                sources: self.sources.clone(),
             });
             state.last_message_id.clone_from(&self.message_id);
             state.last_message_at = Some(self.asked_at);
             state.context_tokens = tally.context_tokens.or(state.context_tokens);
+            if let Some(tokens) = tally.input_tokens.filter(|_| !tally.is_one_off) {
+                let models = [&state.last_answerer, &tally.answerer]
+                    .map(|it| it.as_ref().map(|it| &it.model));
+                let known = state.truncation.filter(|_| models[0] == models[1]);
+                state.truncation = Some(Truncation::after(known, tokens, tally.asked_bytes));
+            }
             let answerer = tally.answerer.clone().filter(|_| !tally.is_one_off);
             state.last_answerer = answerer.or(state.last_answerer.take());
             state.last_note.clone_from(&tally.note);
@@ -183,6 +196,7 @@ impl Observed {
             (Event::Usage(usage), _) => {
                 let mut tally = lock(&self.tally);
                 tally.totals.add(usage.into());
+                tally.input_tokens.get_or_insert(usage.input_tokens);
                 tally.context_tokens = Some(usage.input_tokens.saturating_add(usage.output_tokens));
             }
             (Event::Model(answerer), _) => {

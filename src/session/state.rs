@@ -1,5 +1,6 @@
 use std::{sync::Arc, time::SystemTime};
 
+use super::{context::Truncation, edit::Source};
 use crate::message::{Address, Answerer, Inbound, Message, Part, Role, Settings, Totals};
 
 /// Names a session: a chat or thread, and perhaps a named session within it.
@@ -57,6 +58,7 @@ pub struct SessionState {
     /// number can be reversed by trying them all.
     pub(super) cache_key: Option<Arc<str>>,
     pub(super) context_tokens: Option<u64>,
+    pub(super) truncation: Option<Truncation>,
     pub(super) compactions: u32,
     /// Tells a turn that began before a `/new` that its session is gone.
     pub(super) resets: u64,
@@ -98,6 +100,7 @@ pub(super) struct Exchange {
     pub(super) question: Message,
     /// `None` if the chat saw no answer.
     pub(super) answer: Option<Message>,
+    pub(super) sources: Vec<Source>,
 }
 
 impl History {

@@ -7,17 +7,18 @@ use tower::Service;
 
 use super::{
     SessionKey, SessionState,
-    ask::{Asking, blank_prompt, is_nearly_full},
+    ask::{Asking, blank_prompt},
     compact::{Compactor, class_of},
+    edit::Source,
     layer::Config,
     record::{Entry, Observed, Prefix, Tally},
     rewrite::Rewrite,
 };
 use crate::{
     message::{
-        Answerer, BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, ModelList,
-        Part, Presentation, Prompt, Reply, SessionChange, SessionReport, SessionRequest, Settings,
-        Shield, Totals, UsageListeners, skip_gap,
+        Answerer, BoxError, Directive, Error, ErrorClass, Event, Inbound, Message, ModelChoice,
+        ModelList, Part, Presentation, Prompt, Reply, SessionChange, SessionReport, SessionRequest,
+        Settings, Shield, Totals, Trust, UsageListeners, skip_gap,
     },
     util::{lock, unique},
 };
@@ -44,6 +45,11 @@ where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
     pub(super) async fn run(mut self, request: Option<SessionRequest>) -> Result<Reply, Error> {
+        if !self.message.is_message() {
+            return Box::pin(self.config.edit(&self.message))
+                .await
+                .map(|()| Reply::empty());
+        }
         let only_directives = self.message.is_blank() && !self.message.directives().is_empty();
         let (change, answer) = match &request {
             Some(request) => (request.change, request.answer),
@@ -78,7 +84,7 @@ where
 
     /// Makes the change, and says how many exchanges it summarised.
     async fn change(&mut self, change: SessionChange, answer: bool) -> Result<usize, Error> {
-        let directives = self.message.directives();
+        let directives = &self.directives(self.message.is_group());
         let update = |state: &mut SessionState| {
             let before = state.settings.clone();
             if change == SessionChange::Reset {
@@ -120,6 +126,7 @@ where
             model: &mut self.model,
             blank: &blank,
             spent: &mut spent,
+            longest_part: before.longest_transcript(),
         };
         let history = compactor.compact(&before.history, exchanges).await?;
         let rewrite = Rewrite {
@@ -138,7 +145,7 @@ where
     async fn answer(mut self, mut state: SessionState) -> Result<Reply, Error> {
         let (config, message) = (self.config.clone(), &self.message);
         let mut settings = self.settings(&state);
-        settings.apply(message.directives());
+        settings.apply(&self.directives(false));
         // An owner's setting must not elevate the others in a group.
         settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
 
@@ -151,11 +158,12 @@ where
             settings.verbose.unwrap_or_default(),
             settings.reasoning.unwrap_or_default(),
         );
+        let header = header_of(&question, message);
         turn.set_presentation(Presentation {
             verbose,
             reasoning,
             prefix: None,
-            header: header_of(&question, message),
+            header: header.clone(),
         });
         let prefix = config.reply_prefix.clone().map(|template| Prefix {
             template,
@@ -178,6 +186,7 @@ where
             resets,
             cache_key: cache_key.clone(),
             question: question.clone(),
+            sources: Source::all_of(message, &question, header.as_deref()),
             message_id: journal.as_ref().and(message.delivery_id()),
             journal: journal.clone(),
             asked_at,
@@ -201,7 +210,7 @@ where
             return Ok(Reply::empty());
         }
 
-        let nearly_full = is_nearly_full(&state, &question, settings.model.as_ref());
+        let nearly_full = state.is_nearly_full(&question, settings.model.as_ref());
         let replaced = state.history.exchanges.len();
         let mut prompt = self.prompt(settings).with_cache_key(cache_key);
         if let Some(Answerer {
@@ -218,15 +227,23 @@ where
             lock(&unread).totals.add(usage.into())
         });
         let history = mem::take(&mut state.history);
-        let mut asking = Asking::new(&mut self.model, prompt, &question, history);
+        let mut asking = Asking::new(
+            &mut self.model,
+            prompt,
+            &question,
+            history,
+            state.longest_transcript(),
+        );
         let result = asking.ask(config.limits, nearly_full).await;
         let Asking {
             history,
             spent,
             compacted,
+            asked_bytes,
             ..
         } = asking;
         lock(&tally).totals.add(spent);
+        lock(&tally).asked_bytes = asked_bytes;
 
         let reply = match result {
             Ok(reply) => reply,
@@ -283,7 +300,23 @@ where
     fn settings(&self, state: &SessionState) -> Settings {
         let mut own = state.settings.clone();
         own.model.take_if(|choice| self.is_withdrawn(choice));
-        own.or(&self.config.defaults)
+        let mut settings = own.or(&self.config.defaults);
+        // Neither a default nor another's choice shows a guest how the model works.
+        if self.message.trust() == Trust::Guest {
+            let opened = self.message.opened();
+            settings.verbose.take_if(|_| !opened.verbose);
+            settings.reasoning.take_if(|_| !opened.reasoning);
+        }
+        settings
+    }
+
+    /// The directives that the sender may use. The command layer, if any, has refused the others.
+    fn directives(&self, are_shared: bool) -> Vec<Directive> {
+        let (is_guest, opened) = (self.message.trust() == Trust::Guest, self.message.opened());
+        let directives = self.message.directives().iter();
+        let allowed = directives
+            .filter(|directive| !is_guest || opened.lets_guest_use(directive, are_shared));
+        allowed.cloned().collect()
     }
 
     /// Whether `/model` no longer offers a model. The choice stays stored, in case it comes back.

@@ -2,12 +2,12 @@
 
 use tower::{Layer, ServiceBuilder};
 use tower_reply::{
-    ChunkLayer, DeliverLayer, SessionLayer,
+    ChunkLayer, DeliverLayer, Inbound, SessionLayer,
     chunk::Streaming,
     markup::Format,
     message::{
         Attachment, Attempt, BoxBot, ErrorClass, Event, ModelRef, PieceKind, Settings,
-        ShowReasoning, Think, ToolCall, ToolResult, Verbose,
+        ShowReasoning, Think, ToolCall, ToolResult, Trust, Verbose,
     },
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -29,6 +29,7 @@ async fn run(chunk: ChunkLayer, sessions: SessionLayer, script: Script) -> (Reco
     let deliver = DeliverLayer::new(chunk.layer(sink.clone()));
     let bot = BoxBot::new(
         ServiceBuilder::new()
+            .map_request(|message: Inbound| message.with_trust(Trust::Member))
             .layer(deliver)
             .layer(sessions)
             .service(model.clone()),

@@ -97,7 +97,7 @@ async fn help_start_and_whoami_need_no_model_and_no_typing() {
     assert!(talk.guest_says("/start").await.ends_with(&for_guest));
     assert_eq!(
         talk.guest_says("/whoami").await,
-        "Id: bob\nRole: user\nChannel: test\nChat: 1"
+        "Id: bob\nRole: guest\nChannel: test\nChat: 1"
     );
     assert_eq!((talk.model.calls(), talk.sink.typing().len()), (0, 0));
 }

@@ -207,3 +207,64 @@ async fn a_summary_that_does_not_fit_is_not_blamed_on_the_message() {
     fill(&bot, 1, 100).await;
     assert!(sink.texts()[1].contains("/new"), "{}", sink.texts()[1]);
 }
+
+/// It reads the latest messages that fit 4,096 tokens, or the end of one that is longer. Its summary
+/// has each fact that it can read.
+fn truncating_model(bytes_per_token: usize) -> ScriptedModel {
+    ScriptedModel::from_fn(move |prompt| {
+        let (mut read, context) = (String::new(), 4_096 * bytes_per_token);
+        for text in prompt.messages().iter().rev().map(|message| message.text()) {
+            if read.len() + text.len() > context && !read.is_empty() {
+                break;
+            }
+            read.insert_str(0, &text[text.len().saturating_sub(context)..]);
+        }
+        let answer = if read.contains("peanuts") && asks_for_summary(prompt) {
+            "allergic to peanuts"
+        } else if read.contains("peanuts") {
+            "knows"
+        } else {
+            "forgot"
+        };
+        let tokens = (read.len() / bytes_per_token) as u64;
+        answered_by(answerer("a/m", None))
+            .text(answer)
+            .event(usage(tokens, 2))
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_cuts_prompts_without_a_word_is_noticed_and_no_fact_is_lost() {
+    for (bytes_per_token, message) in [(4, 500), (4, 1_300), (3, 700), (5, 400)] {
+        let (model, sink) = (truncating_model(bytes_per_token), RecordingSink::new());
+        let bot = answering(bare_sessions(), model.clone(), &sink);
+        say(&bot, "I am allergic to peanuts").await;
+        fill(&bot, 95, message).await;
+        let texts = sink.texts();
+        let forgot = texts.iter().filter(|text| *text == "forgot").count();
+        assert!(
+            (1..=4_096 / message + 1).contains(&forgot),
+            "{forgot} at {message}"
+        );
+        assert_eq!(texts[95], "knows");
+        assert!(summaries(&model) < 30);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_count_that_rises_or_is_not_the_models_causes_no_compaction() {
+    for count in [|size| size / 12, |_| 100] as [fn(u64) -> u64; 2] {
+        let model = ScriptedModel::from_fn(move |prompt| {
+            Script::new()
+                .text("ok")
+                .event(usage(count(size(prompt)), 2))
+        });
+        fill(
+            &answering(bare_sessions(), model.clone(), &RecordingSink::new()),
+            90,
+            1_000,
+        )
+        .await;
+        assert_eq!(summaries(&model), 0);
+    }
+}

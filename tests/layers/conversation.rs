@@ -16,7 +16,7 @@ use tower_reply::{
 
 use crate::support::*;
 
-/// Every layer above the model, with `ann` as the owner.
+/// Every layer above the model, with `ann` as the owner and `meg` as a member.
 pub struct Conversation {
     pub bot: BoxBot,
     pub model: ScriptedModel,
@@ -35,7 +35,11 @@ impl Conversation {
         let models = models.with_alias("smart", ModelRef::new("main", "large"));
         let chunk = by_paragraph(Format::plain());
         let bot = ServiceBuilder::new()
-            .layer(AccessLayer::new().with_owners(["ann"]).with_allowed(["*"]))
+            .layer(
+                AccessLayer::new()
+                    .with_owners(["ann"])
+                    .with_allowed(["*", "meg"]),
+            )
             .map_request(move |message| registry.classify(message))
             .layer(DedupeLayer::default())
             .layer(DebounceLayer::default())
@@ -64,6 +68,10 @@ impl Conversation {
 
     pub async fn owner_says(&self, text: &str) -> String {
         self.send(direct(text)).await
+    }
+
+    pub async fn member_says(&self, text: &str) -> String {
+        self.send(Inbound::new(chat(), "meg", text)).await
     }
 
     pub async fn guest_says(&self, text: &str) -> String {

@@ -438,3 +438,10 @@ async fn code_quotes_and_files_reach_the_model() {
         "[Ann] this?\n\n[In reply to Bob)]\n> one\n> [Boss] two\n[Attached file: a.pdf]"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_quote_reaches_the_model_whole() {
+    let quoted = "é".repeat(70_000);
+    let message = from("Ann", "true?").with_quote(Quote::new(None, &quoted));
+    assert!(enveloped(Envelope::off(), message).await.ends_with(&quoted));
+}

@@ -274,6 +274,11 @@ async fn a_whole_conversation() {
         ]
     );
     chat.send(-9, GUEST, "@testbot /new").await;
+    assert_eq!(
+        chat.next_texts(1).await,
+        ["In a group, guests may not use /new."]
+    );
+    chat.send(-9, OWNER, "@testbot /new").await;
     assert_eq!(chat.next_texts(1).await, ["Started a new conversation."]);
 
     chat.gateway.stop().await;

@@ -7,6 +7,7 @@ mod conversation;
 mod discord;
 mod durability;
 mod durability_load;
+mod history;
 mod line;
 mod mistakes;
 mod models;

@@ -68,7 +68,7 @@ async fn cached_tokens_of_responses_show_in_the_status_and_the_metrics() {
         assert!(metrics.contains(&line), "{metrics}");
     }
 
-    gateway.telegram(&update(2, 7, 7, "/status")).await;
+    gateway.telegram(&update(2, 7, 1, "/status")).await;
     let status = &telegram.wait_for_texts(2).await[1];
     assert!(status.contains("Cache: 700 read / 200 written"), "{status}");
 }

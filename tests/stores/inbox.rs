@@ -8,7 +8,7 @@ use tower_reply::{
     BoxError, Inbound, InboxLayer, Outcome, QueueLayer,
     channel::Intake,
     inbox::{InboxStore, MemoryInbox, NewEntry},
-    message::{Attachment, Intent, Overloaded, Quote, Sender},
+    message::{Attachment, InboundKind, Intent, Overloaded, Quote, Sender, Trust},
     queue::QueueMode,
     store::StoreError,
     testing::{RecordingSink, Script, ScriptedModel},
@@ -59,7 +59,8 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .with_group(true)
         .with_album(true)
         .with_mention(true)
-        .with_owner(true)
+        .with_trust(Trust::Member)
+        .with_kind(InboundKind::Unsent("0".into()))
         .with_intent(Intent::Command)
     };
     // A field that `Inbound` gains shows up here, until it is set above and so proved to be stored.
@@ -73,7 +74,11 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         unset,
         [
             "earlier",
-            "may_choose_model",
+            "merged",
+            "model",
+            "think",
+            "verbose",
+            "reasoning",
             "stopped_something",
             "directives",
             "visible",

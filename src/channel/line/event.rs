@@ -1,4 +1,4 @@
-//! Turns a message event into an [`Inbound`].
+//! Turns an event into an [`Inbound`].
 
 use std::time::Duration;
 
@@ -7,18 +7,25 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::Line;
 use crate::{
     channel::inbound::{Place, plausible_time},
-    message::{Attachment, Inbound, MediaKind, MediaSource},
+    message::{Attachment, Inbound, InboundKind, MediaKind, MediaSource},
 };
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct MessageEvent {
     source: Source,
-    message: Message,
+    message: Option<Message>,
+    unsend: Option<Unsend>,
     timestamp: Option<i64>,
     webhook_event_id: Option<String>,
     reply_token: Option<String>,
     delivery_context: Option<DeliveryContext>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Unsend {
+    message_id: String,
 }
 
 #[derive(Deserialize)]
@@ -91,13 +98,18 @@ struct Mentionee {
 impl MessageEvent {
     /// Also leaves the event's tokens with the sink. `None` if there is nothing to answer.
     pub(super) fn into_inbound(self, line: &Line) -> Option<Inbound> {
-        let Self {
-            source, message, ..
-        } = self;
+        let source = self.source;
         let is_group = source.group_id.is_some();
         let chat = source.group_id.as_ref().or(source.user_id.as_ref())?;
         // A group's member who has not agreed to be named has no id.
         let sender = source.user_id.as_ref().unwrap_or(chat);
+        if let Some(Unsend { message_id }) = self.unsend {
+            let notice = Inbound::new(line.address(chat), sender.as_str(), "")
+                .with_kind(InboundKind::Unsent(message_id.into()))
+                .with_event_id(self.webhook_event_id.unwrap_or_default());
+            return Some(notice.with_group(is_group));
+        }
+        let message = self.message?;
         let (text, attachment) = message.content.read(&message.id)?;
 
         if let Some(token) = self.reply_token {

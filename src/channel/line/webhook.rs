@@ -46,7 +46,8 @@ impl Endpoint for Receiver {
 impl Receiver {
     fn read(&self, event: &Value) -> Option<Inbound> {
         // On standby, another module of the account has the chat.
-        if event["type"] != "message" || event["mode"] == "standby" {
+        let is_for_us = event["type"] == "message" && event["mode"] != "standby";
+        if !is_for_us && event["type"] != "unsend" {
             return None;
         }
         let unknown = |error: &serde_json::Error| {

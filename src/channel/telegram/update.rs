@@ -15,7 +15,7 @@ use crate::{
         Intake,
         inbound::{Place, describe_contact, plausible_time},
     },
-    message::{Attachment, Error, Inbound, MediaKind, MediaSource, Quote, Sender},
+    message::{Attachment, Error, Inbound, InboundKind, MediaKind, MediaSource, Quote, Sender},
 };
 
 #[derive(Deserialize)]
@@ -34,6 +34,8 @@ struct Message {
     location: Option<Place>,
     venue: Option<Place>,
     contact: Option<Contact>,
+    migrate_to_chat_id: Option<i64>,
+    migrate_from_chat_id: Option<i64>,
     #[serde(flatten)]
     content: Content,
 }
@@ -146,6 +148,17 @@ impl Message {
 
     /// `None` for a service message, which has nothing to answer.
     fn into_inbound(mut self, bot: &Identity) -> Option<Inbound> {
+        // Both the old chat and the new one announce an upgrade to a supergroup.
+        if self
+            .migrate_from_chat_id
+            .or(self.migrate_to_chat_id)
+            .is_some()
+        {
+            let id = |other: Option<i64>| other.unwrap_or(self.chat.id).to_string();
+            let (old, new) = (id(self.migrate_from_chat_id), id(self.migrate_to_chat_id));
+            let notice = Inbound::new(bot.address(new.clone()), new, "").with_group(true);
+            return Some(notice.with_kind(InboundKind::MovedFrom(old.into())));
+        }
         let text = self.take_shared().unwrap_or_else(|| self.text_with_code());
         let attachments = self.content.attachments();
         if text.is_empty() && attachments.is_empty() {

@@ -18,12 +18,14 @@ pub(crate) struct ReplyConfig {
     deliver: DeliverConfig,
     human_delay: HumanDelayConfig,
     pub(crate) prefix: Option<String>,
+    pub(crate) link_previews: bool,
 }
 
 #[derive(Deserialize)]
 struct OwnKeys {
     human_delay: Option<HumanDelayConfig>,
     prefix: Option<String>,
+    link_previews: Option<bool>,
 }
 
 impl ReplyConfig {
@@ -37,6 +39,7 @@ impl ReplyConfig {
             deliver: table.part()?,
             human_delay: own.human_delay.unwrap_or(off),
             prefix: own.prefix,
+            link_previews: own.link_previews.unwrap_or(false),
         })
     }
 

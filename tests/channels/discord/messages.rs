@@ -51,7 +51,7 @@ async fn both_forms_of_a_mention_lead_a_command() {
     for content in ["<@99> /new", "<@!99> /new"] {
         let message = inbound(json!({ "content": content, "mentions": [bot] })).await;
         assert_eq!(message.text(), "@My Bot /new");
-        assert!(message.mentions_bot() && message.intent() == Intent::Reset);
+        assert!(message.mentions_bot() && message.with_owner(true).intent() == Intent::Reset);
     }
     let bob = json!({ "id": "12", "username": "bob" });
     let message = inbound(json!({ "content": "<@12> <@&99> <@13> <@", "mentions": [bob] })).await;

@@ -55,7 +55,7 @@ async fn the_address_is_the_thread_to_answer_in() {
 async fn a_mention_leads_a_command_and_a_reply_under_the_bots_post_is_a_mention() {
     for text in ["<@UBOT> /new", "<@UBOT|helper> /new"] {
         let message = inbound(json!({ "text": text })).await;
-        assert!(message.mentions_bot() && message.intent() == Intent::Reset);
+        assert!(message.mentions_bot() && message.with_owner(true).intent() == Intent::Reset);
     }
     let reply = inbound(json!({ "thread_ts": "1.000100", "parent_user_id": "UBOT" })).await;
     assert!(reply.mentions_bot());

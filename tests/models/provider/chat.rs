@@ -3,7 +3,7 @@
 use serde_json::json;
 use tower::ServiceExt;
 use tower_reply::{
-    Address, DefaultStack, FailoverLayer, Inbound, LlmService,
+    AccessLayer, Address, DefaultStack, FailoverLayer, Inbound, LlmService,
     deliver::Notices,
     failover::{FailoverHandle, Profile, ProfileState},
     llm::ModelSettings,
@@ -32,7 +32,8 @@ impl Chat {
             .with_fallbacks([ModelRef::new("p", "other")]);
         let (sink, health) = (RecordingSink::new(), failover.handle());
         let stack = DefaultStack::new(llm, sink.clone(), Format::plain());
-        let bot = stack.with_failover(failover).build();
+        let access = AccessLayer::new().with_allowed(["ann"]);
+        let bot = stack.with_access(access).with_failover(failover).build();
         Self { bot, sink, health }
     }
 
