@@ -16,12 +16,14 @@ use tower_reply::{
 use crate::support::{ask, class, events, refusal};
 
 fn dialects(max_tokens: u32) -> [BoxLlm; 3] {
+    dialects_with(ModelSettings::new().with_max_tokens(max_tokens))
+}
+
+fn dialects_with(settings: ModelSettings) -> [BoxLlm; 3] {
     let url = std::env::var("TOWER_REPLY_LLAMA_URL").expect("set TOWER_REPLY_LLAMA_URL");
     let url = format!("{}/v1", url.trim_end_matches('/'));
     let http = Client::new().unwrap();
-    let settings = ModelSettings::new()
-        .with_max_tokens(max_tokens)
-        .with_temperature(0.0);
+    let settings = settings.with_temperature(0.0);
     let key = Credential::api_key("test-key");
     let openai = OpenAi::new(http.clone())
         .with_base_url(&url)
@@ -132,14 +134,18 @@ async fn an_overflow_is_known_as_such() {
 #[tokio::test]
 #[ignore = "needs a llama.cpp server; set TOWER_REPLY_LLAMA_URL"]
 async fn a_chat_that_overflows_is_compacted_and_answered() {
-    for llm in dialects(180) {
+    // So small a model would copy the transcript up to its token limit, and that is no whole summary.
+    let ends = ["."];
+    let one_sentence = ModelSettings::new()
+        .with_body_field("stop", ends)
+        .with_body_field("stop_sequences", ends);
+    for llm in dialects_with(one_sentence.with_max_tokens(100)) {
         let (store, chat) = (MemorySessions::default(), Address::new("test", "1"));
         let bot = SessionLayer::default().with_store(store.clone()).layer(llm);
-        // Together they are well over the server's context.
-        for room in 0..12 {
-            let notes =
-                format!("Room {room} has a bed, a desk, a lamp and a view of the sea. ").repeat(12);
-            let message = Inbound::new(chat.clone(), "ann", notes + "Reply with the word OK.");
+        // The second message is more than the rest of a context of 2,048 tokens.
+        for (room, sentences) in [(1, 10), (2, 98)] {
+            let notes = format!("Room {room} has a bed, a desk, a lamp and a view of the sea. ");
+            let message = Inbound::new(chat.clone(), "ann", notes.repeat(sentences));
             let answer = bot
                 .clone()
                 .oneshot(message)
