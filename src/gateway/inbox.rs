@@ -1,17 +1,25 @@
-//! A channel's inbox, which is named after its bot, so that a message is never answered with
-//! another bot's token.
+//! A channel's inbox, which belongs to its bot, so that a message is never answered with another
+//! bot's token.
 
 use std::{
-    sync::{Arc, OnceLock},
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
     time::Duration,
 };
 
+use futures::future::join_all;
 use tower::{Layer, Service, service_fn};
 
-use super::{Config, channels::BotIdLookup, config::ChannelEntry, storage::Storage};
+use super::{
+    Config,
+    channels::BotIdLookup,
+    config::ChannelEntry,
+    inbox_name::{Claimant, OwnInbox, name_of},
+    storage::Storage,
+};
 use crate::{
-    Inbound, InboxLayer,
-    inbox::{Inbox, InboxHandle},
+    Error, Inbound, InboxLayer,
+    inbox::{Inbox, InboxHandle, InboxStore},
     message::BoxBot,
     retry::Backoff,
     transport::BoxHttp,
@@ -22,25 +30,30 @@ const POLL_INTERVAL_FOR_A_FILE: Duration = Duration::from_millis(250);
 /// This delays a message that reaches a replica other than the one that holds its chat.
 const POLL_INTERVAL_FOR_A_SERVER: Duration = Duration::from_millis(50);
 
-pub(super) fn name_of(label: &str, bot_id: Option<&str>) -> String {
-    bot_id.map_or_else(|| label.into(), |id| format!("{label}@{id}"))
-}
-
 /// An inbox takes up its backlog as soon as it exists. So it is made only when the channel is
 /// served, and the bot's id is known.
 #[derive(Clone)]
 pub(super) struct BotInbox(Arc<Parts>);
 
-type LayerForBot = Box<dyn Fn(Option<&str>) -> InboxLayer + Send + Sync>;
+type MakeLayer = Box<dyn Fn(Arc<dyn InboxStore>, &str) -> InboxLayer + Send + Sync>;
 
 struct Parts {
     /// From the settings.
     bot_id: Option<String>,
     /// Otherwise from the platform, or from the address of the first message if that comes sooner.
     lookup: Option<BotIdLookup>,
-    layer: LayerForBot,
+    storage: Storage,
+    claimant: Claimant,
+    layer: MakeLayer,
     turns: BoxBot,
-    started: OnceLock<(Inbox, InboxHandle)>,
+    started: OnceLock<(Worker, OwnInbox)>,
+    /// For the bot's other inboxes, by name. They get no new messages.
+    inherited: Mutex<BTreeMap<String, Worker>>,
+}
+
+struct Worker {
+    inbox: Inbox,
+    handle: InboxHandle,
 }
 
 impl BotInbox {
@@ -52,7 +65,7 @@ impl BotInbox {
         http: &BoxHttp,
         turns: BoxBot,
     ) -> Self {
-        let (label, settings) = (entry.label(), config.inbox.clone());
+        let settings = config.inbox.clone();
         let capacity = config.server.max_in_flight.get();
         let resends =
             entry.platform.ignores_repeats() || entry.common.retry.resend_unknown != Some(false);
@@ -60,19 +73,32 @@ impl BotInbox {
             true => POLL_INTERVAL_FOR_A_FILE,
             false => POLL_INTERVAL_FOR_A_SERVER,
         };
-        let layer = move |bot_id: Option<&str>| {
-            (settings.layer(storage.clone(), name_of(&label, bot_id)))
+        let layer = move |store: Arc<dyn InboxStore>, name: &str| {
+            (settings.layer(store, name))
                 .expect("the loader has checked the settings")
                 .with_capacity(capacity)
                 .with_poll_interval(poll_interval)
                 .with_resend_unknown(resends)
         };
+        let (label, bot_id) = (entry.label(), entry.platform.bot_id(http));
+        let has_same_id = |other: &&ChannelEntry| {
+            other.kind == entry.kind && bot_id.is_some() && other.platform.bot_id(http) == bot_id
+        };
+        let siblings = (config.channels.iter().filter(has_same_id)).map(ChannelEntry::label);
+        let claimant = Claimant {
+            siblings: siblings.filter(|other| *other != label).collect(),
+            shares_id: entry.kind == "sms",
+            label,
+        };
         Self(Arc::new(Parts {
-            bot_id: entry.platform.bot_id(http),
+            bot_id,
+            storage,
+            claimant,
             lookup: entry.platform.bot_id_lookup(&entry.common, http),
             layer: Box::new(layer),
             turns,
             started: OnceLock::new(),
+            inherited: Mutex::default(),
         }))
     }
 
@@ -80,20 +106,63 @@ impl BotInbox {
         let this = self.clone();
         // An inbox is always ready, and must be called at once to keep the order of a chat.
         BoxBot::new(service_fn(move |message: Inbound| {
-            let mut inbox = this.start_as(message.address().account()).clone();
-            inbox.call(message)
+            let (worker, _) = this.start_as(message.address().account());
+            worker.inbox.clone().call(message)
         }))
     }
 
+    /// Serves the bot's inboxes, and says so in the roster for `term` at a time. It never ends.
+    pub(super) async fn run(&self, member: u64, term: Duration) {
+        let attend = async {
+            loop {
+                let Some((_, own)) = self.0.started.get() else {
+                    tokio::time::sleep(POLL_INTERVAL_FOR_A_FILE).await;
+                    continue;
+                };
+                if let Err(error) = self.attend(own, member, term).await {
+                    tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
+                }
+                tokio::time::sleep(term / 3).await;
+            }
+        };
+        tokio::join!(self.start(), attend);
+    }
+
+    async fn attend(&self, own: &OwnInbox, member: u64, term: Duration) -> Result<(), Error> {
+        let storage = &self.0.storage;
+        storage.attend(&own.group().await?, member, term).await?;
+        // Each time, since a replay puts a dead letter back in the inbox that it came from.
+        let waiting = storage.backlog().await?.entries.into_keys();
+        for name in waiting.filter(|name| own.inherits(name)) {
+            self.inherited().entry(name).or_insert_with_key(|name| {
+                tracing::info!(
+                    inbox = name,
+                    "answering what the bot got under another name"
+                );
+                self.worker(storage.clone(), name)
+            });
+        }
+        Ok(())
+    }
+
+    /// Says that this process no longer serves them.
+    pub(super) async fn leave(&self, member: u64) -> Result<(), Error> {
+        if let Some((_, own)) = self.0.started.get() {
+            let group = own.group().await?;
+            (self.0.storage.attend(&group, member, Duration::ZERO)).await?;
+        }
+        Ok(())
+    }
+
     /// Takes up the backlog, as soon as it is known whose that is.
-    pub(super) async fn start(&self) {
+    async fn start(&self) {
         let Some(lookup) = &self.0.lookup else {
             self.start_as(None);
             return;
         };
         let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
         let mut failures = 0_u32;
-        while self.handle().is_none() {
+        while self.0.started.get().is_none() {
             match lookup().await {
                 Ok(Some(bot_id)) => _ = self.start_as(Some(&bot_id)),
                 Ok(None) => {
@@ -111,18 +180,42 @@ impl BotInbox {
         }
     }
 
-    /// `None` until it has started.
-    pub(super) fn handle(&self) -> Option<&InboxHandle> {
-        self.0.started.get().map(|(_, handle)| handle)
+    /// Waits for the turns of the messages that are due.
+    pub(super) async fn drain(&self) {
+        join_all(self.handles().iter().map(InboxHandle::drain)).await;
     }
 
-    fn start_as(&self, learnt: Option<&str>) -> &Inbox {
+    pub(super) fn abort(&self) {
+        self.handles().iter().for_each(InboxHandle::abort);
+    }
+
+    fn handles(&self) -> Vec<InboxHandle> {
+        let own = self.0.started.get().map(|(worker, _)| worker);
+        let inherited = self.inherited();
+        let workers = own.into_iter().chain(inherited.values());
+        workers.map(|worker| worker.handle.clone()).collect()
+    }
+
+    fn inherited(&self) -> MutexGuard<'_, BTreeMap<String, Worker>> {
+        (self.0.inherited.lock()).unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn start_as(&self, learnt: Option<&str>) -> &(Worker, OwnInbox) {
         let parts = &*self.0;
-        let (inbox, _) = parts.started.get_or_init(|| {
+        parts.started.get_or_init(|| {
             let learnt = learnt.filter(|_| parts.lookup.is_some());
-            let layer = (parts.layer)(learnt.or(parts.bot_id.as_deref()));
-            (layer.layer(parts.turns.clone()), layer.handle())
-        });
-        inbox
+            let bot_id = learnt.or(parts.bot_id.as_deref());
+            let own = OwnInbox::new(parts.storage.clone(), parts.claimant.clone(), bot_id);
+            let name = name_of(&parts.claimant.label, bot_id);
+            (self.worker(Arc::new(own.clone()), &name), own)
+        })
+    }
+
+    fn worker(&self, store: Arc<dyn InboxStore>, name: &str) -> Worker {
+        let layer = (self.0.layer)(store, name);
+        Worker {
+            inbox: layer.layer(self.0.turns.clone()),
+            handle: layer.handle(),
+        }
     }
 }

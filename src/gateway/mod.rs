@@ -16,6 +16,7 @@ mod channels;
 mod config;
 mod connections;
 mod inbox;
+mod inbox_name;
 mod metrics;
 mod models;
 mod probe;
@@ -23,6 +24,7 @@ mod replica;
 mod server;
 mod stack;
 mod storage;
+mod unserved;
 
 use std::fmt;
 

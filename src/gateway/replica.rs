@@ -14,10 +14,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Config,
-    config::{ChannelEntry, Location},
-    inbox::{BotInbox, name_of},
-    stack::Shared,
+    Config, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of, stack::Shared,
     storage::Storage,
 };
 use crate::{RateLimitLayer, message::BoxBot, transport::BoxHttp};
@@ -46,7 +43,7 @@ impl Replica {
         rate_limit: RateLimitLayer,
     ) -> Option<Self> {
         let storage = shared.storage.clone()?;
-        let is_on_a_file = matches!(shared.location, Location::Sqlite(_));
+        let is_on_a_file = shared.location.file().is_some();
         Some(Self {
             inbox: BotInbox::new(
                 storage.clone(),
@@ -67,8 +64,16 @@ impl Replica {
         })
     }
 
+    /// Serves the bot's inboxes, and runs its receiver in turn, until this is dropped.
+    pub(super) async fn run(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
+        tokio::join!(
+            self.inbox.run(self.member, self.term),
+            self.attend(receiver)
+        );
+    }
+
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
-    pub(super) async fn attend(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
+    async fn attend(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
         let (beat, mut running, mut confirmed_at) = (self.term / 5, None, Instant::now());
         loop {
             let asked_at = Instant::now();
@@ -104,6 +109,7 @@ impl Replica {
         let leaving = self
             .storage
             .attend(&self.group, self.member, Duration::ZERO);
-        let _ = timeout(self.term / 5, leaving).await;
+        let both = async { tokio::join!(leaving, self.inbox.leave(self.member)) };
+        let _ = timeout(self.term / 5, both).await;
     }
 }

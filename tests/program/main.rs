@@ -4,9 +4,11 @@
 mod chat;
 mod config;
 mod conversation;
+mod deleting;
 mod discord;
 mod durability;
 mod durability_load;
+mod finding;
 mod line;
 mod mistakes;
 mod models;

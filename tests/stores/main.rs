@@ -2,6 +2,7 @@
 #![cfg(all(feature = "testing", feature = "sqlite", feature = "redis"))]
 
 mod conformance;
+mod erasing;
 mod formats;
 mod inbox;
 mod leases;

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fmt,
     io::{self, Write},
     time::Duration,
@@ -6,10 +7,12 @@ use std::{
 
 use serde_json::{Value, json};
 use tower_reply::{
-    BoxError,
-    gateway::{Config, Gateway},
+    BoxError, Error,
+    gateway::{Config, Gateway, Stored},
     inbox::{DeadLetter, InboxStore},
 };
+
+use crate::logging::say;
 
 const PAGE: usize = 100;
 const PREVIEW_CHARS: usize = 200;
@@ -49,22 +52,25 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     let (choice, replays) = match args.action.unwrap_or(Action::List) {
         Action::List => {
             let stored = gateway.stored().await?;
+            warn_of_folder(&stored);
             return each(stored.inbox(), |letter| show(letter, args.json)).await;
         }
         Action::Replay(choice) => (choice, true),
         Action::Drop(choice) => (choice, false),
     };
     let stored = gateway.stored_for_writing().await?;
-    let (store, mut ids) = (stored.inbox(), choice.ids);
+    warn_of_folder(&stored);
+    let (store, mut ids, mut inboxes) = (stored.inbox(), choice.ids, BTreeMap::new());
+    // All first, or a replay that fails again would be found again.
+    each(store, |letter| {
+        inboxes.insert(letter.id, letter.inbox.clone());
+        Ok(())
+    })
+    .await?;
     if choice.all {
-        // All first, or a replay that fails again would be found again.
-        each(store, |letter| {
-            ids.push(letter.id);
-            Ok(())
-        })
-        .await?;
+        ids.extend(inboxes.keys());
     }
-    let (mut done, mut missing) = (0, Vec::new());
+    let (mut done, mut missing) = (Vec::new(), Vec::new());
     for id in ids {
         let change = if replays {
             store.replay(id)
@@ -72,16 +78,46 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
             store.discard(id)
         };
         match change.await? {
-            true => done += 1,
+            true => done.push(id),
             false => missing.push(id.to_string()),
         }
     }
     let verb = if replays { "Replayed" } else { "Dropped" };
-    writeln!(io::stdout(), "{verb}: {done}")?;
+    // Before the output, which may be closed.
+    let finished = match replays {
+        true => warn_of_unserved(&stored, done.iter().filter_map(|id| inboxes.get(id))).await,
+        false => stored.erase_deleted().await,
+    };
+    writeln!(io::stdout(), "{verb}: {}", done.len())?;
+    finished?;
     if missing.is_empty() {
         return Ok(());
     }
     Err(format!("no dead letter has the id {}", missing.join(", ")).into())
+}
+
+pub fn warn_of_folder(stored: &Stored) {
+    if let Some(warning) = stored.warning() {
+        say(format_args!("warning: {warning}"));
+    }
+}
+
+/// `inboxes` has the inbox of each letter that was replayed.
+async fn warn_of_unserved(
+    stored: &Stored,
+    inboxes: impl Iterator<Item = &String>,
+) -> Result<(), Error> {
+    let mut counts = BTreeMap::<_, u64>::new();
+    inboxes.for_each(|inbox| *counts.entry(inbox).or_default() += 1);
+    for (inbox, count) in counts {
+        if !stored.is_served(inbox).await? {
+            say(format_args!(
+                "warning: nobody serves the inbox {} now; {count} will not be sent until `serve` runs with that bot",
+                printable(inbox)
+            ));
+        }
+    }
+    Ok(())
 }
 
 async fn each(
@@ -102,12 +138,12 @@ async fn each(
 fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
     let (mut out, message) = (io::stdout(), letter.to_inbound().ok());
     if as_json {
-        let mut object = summary_json(letter);
+        let mut object = summary_json(letter, &letter.reason);
         object["sender"] = json!(message.as_ref().map(|message| message.sender().id()));
         object["text"] = json!(message.as_ref().map(|message| message.text()));
         return writeln!(out, "{object}");
     }
-    writeln!(out, "{}", summary(letter))?;
+    writeln!(out, "{}", summary(letter, &letter.reason))?;
     message.map_or(Ok(()), |message| {
         let preview: String = message.text().chars().take(PREVIEW_CHARS).collect();
         let more = if preview.len() < message.text().len() {
@@ -121,19 +157,19 @@ fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
 }
 
 /// One line, without the message's text.
-pub fn summary(letter: &DeadLetter) -> String {
+pub fn summary(letter: &DeadLetter, reason: &str) -> String {
     let chat = chat_of(letter).unwrap_or_else(|| letter.inbox.clone());
     let (id, age) = (letter.id, Span(letter.age));
-    printable(&format!("{id}  {chat}  {age} ago  {}", letter.reason))
+    printable(&format!("{id}  {chat}  {age} ago  {reason}"))
 }
 
-pub fn summary_json(letter: &DeadLetter) -> Value {
+pub fn summary_json(letter: &DeadLetter, reason: &str) -> Value {
     json!({
         "id": letter.id,
         "inbox": letter.inbox,
         "chat": chat_of(letter),
         "age_seconds": letter.age.as_secs(),
-        "reason": letter.reason,
+        "reason": reason,
     })
 }
 

@@ -5,6 +5,7 @@ use tower_reply::{
     BoxError,
     failover::ProfileStatus,
     gateway::{Config, Gateway},
+    inbox::DeadLetter,
 };
 
 use crate::dead_letters::{self, Span};
@@ -21,11 +22,13 @@ pub struct Args {
 
 pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     let stored = Gateway::new(config)?.stored().await?;
+    dead_letters::warn_of_folder(&stored);
     let backlog = stored.inbox().backlog().await?;
     let letters = stored.inbox().dead_letters(0, DEAD_LETTERS_SHOWN).await?;
     let profiles = stored.profiles().await?;
     let mut out = io::stdout();
     if args.json {
+        let summary = |letter| dead_letters::summary_json(letter, cause(letter));
         let status = json!({
             "store": stored.location(),
             "store_exists": stored.exists(),
@@ -33,7 +36,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
             "backlog": backlog.entries.values().sum::<u64>(),
             "backlog_by_inbox": backlog.entries,
             "dead_letters": backlog.dead_letters,
-            "oldest_dead_letters": letters.iter().map(dead_letters::summary_json).collect::<Value>(),
+            "oldest_dead_letters": letters.iter().map(summary).collect::<Value>(),
         });
         return Ok(writeln!(out, "{status}")?);
     }
@@ -60,12 +63,28 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     }
     writeln!(out, "Dead letters: {}", backlog.dead_letters)?;
     for letter in &letters {
-        writeln!(out, "  {}", dead_letters::summary(letter))?;
+        writeln!(out, "  {}", dead_letters::summary(letter, cause(letter)))?;
     }
-    if backlog.dead_letters > letters.len() as u64 {
-        writeln!(out, "  … `tower-reply dead-letters` lists them all")?;
+    if !letters.is_empty() {
+        writeln!(
+            out,
+            "  `tower-reply dead-letters` lists them all, with their errors and texts"
+        )?;
     }
     Ok(())
+}
+
+/// Why it was given up, in fixed words: the stored reason holds a provider's or a platform's error,
+/// which may quote the message or the reply.
+fn cause(letter: &DeadLetter) -> &'static str {
+    const BY_START: [(&str, &str); 4] = [
+        ("no model answered", "no model answered"),
+        ("sending stopped", "the reply could not be sent"),
+        ("its turn was cut off", "crashes cut its turn off"),
+        ("a stored ", "what was stored cannot be read"),
+    ];
+    let known = (BY_START.iter()).find(|(start, _)| letter.reason.starts_with(start));
+    known.map_or("its turn failed", |(_, cause)| cause)
 }
 
 fn profile_json(profile: &ProfileStatus) -> Value {

@@ -13,7 +13,7 @@ use std::{
     sync::{Arc, atomic::Ordering},
 };
 
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
@@ -28,7 +28,6 @@ use crate::{
     Error,
     channel::{Health, Intake, Webhook},
     command::Commands,
-    inbox::InboxHandle,
     message::SendError,
     transport::BoxHttp,
 };
@@ -67,8 +66,8 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
         http: &Http,
     ) -> Result<(Ends, Box<dyn Receiver>), ConfigError>;
 
-    /// The bot's public id, if the settings tell it. With the channel's label it names the bot's
-    /// inbox, so it must not change with a new token.
+    /// The bot's public id, if the settings tell it. The bot's inbox is found by it, so
+    /// it must not change with a new token.
     fn bot_id(&self, _: &Http) -> Option<String> {
         None
     }
@@ -159,7 +158,7 @@ impl Channel {
             Box::pin(run.instrument(tracing::info_span!("channel", name = self.label)))
         };
         match &self.replica {
-            Some(replica) => _ = tokio::join!(replica.inbox.start(), replica.attend(receiver)),
+            Some(replica) => replica.run(receiver).await,
             None => drop(AbortOnDropHandle::new(tokio::spawn(receiver())).await),
         }
     }
@@ -180,15 +179,14 @@ impl Channel {
     pub(super) async fn drain(&self) {
         self.intake.drain().await;
         if let Some(replica) = &self.replica {
-            let turns = replica.inbox.handle().map(InboxHandle::drain);
-            tokio::join!(replica.leave(), OptionFuture::from(turns));
+            tokio::join!(replica.leave(), replica.inbox.drain());
         }
     }
 
     /// Drops the turns of stored messages. The next start takes them up.
     pub(super) fn abort(&self) {
-        if let Some(inbox) = self.replica.as_ref().and_then(|it| it.inbox.handle()) {
-            inbox.abort();
+        if let Some(replica) = &self.replica {
+            replica.inbox.abort();
         }
     }
 }

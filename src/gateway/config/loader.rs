@@ -80,14 +80,17 @@ impl Loader {
     }
 
     /// Reads a file: JSON5 if its name ends in `.json5` or `.json`, else TOML.
+    ///
+    /// A relative path in `store.url` starts at the file's folder.
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let file = file.as_ref();
         let config =
             read_file(file).and_then(|bytes| self.parse(&decode(&bytes)?, Syntax::of(file)));
         config
-            .map(|config| Config {
-                file: Some(file.to_owned()),
-                ..config
+            .map(|mut config| {
+                config.file = Some(file.to_owned());
+                config.store.start_beside(file);
+                config
             })
             .map_err(|error| error.in_file(Some(file)))
     }

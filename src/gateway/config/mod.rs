@@ -25,9 +25,10 @@ pub(super) use self::{
     reply::ReplyConfig,
     secret::{Secret, Url},
     sections::{InboundConfig, OverflowConfig, ServerConfig},
-    store::{Location, StoreConfig},
+    store::{Backend, StoreConfig},
 };
 pub use self::{error::ConfigError, loader::Loader};
+pub(super) use super::storage::Location;
 use crate::config::{
     CommandsConfig, FailoverConfig, InboxConfig, InvalidValue, QueueConfig, SessionConfig,
 };

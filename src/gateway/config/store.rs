@@ -1,6 +1,11 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, secret::Url};
+use super::{ConfigError, Location, secret::Url};
 use crate::store::{redis::RedisStore, sqlite::SqliteStore};
 
 /// The keys of `[store]` that say where it is. The others are the inbox's.
@@ -9,6 +14,9 @@ use crate::store::{redis::RedisStore, sqlite::SqliteStore};
 pub(crate) struct StoreConfig {
     pub(crate) url: Url,
     prefix: String,
+    /// Where a relative path starts. Empty for the working folder.
+    #[serde(skip)]
+    folder: PathBuf,
 }
 
 impl Default for StoreConfig {
@@ -16,34 +24,77 @@ impl Default for StoreConfig {
         Self {
             url: Url("sqlite://state.db".into()),
             prefix: "tower-reply:".into(),
+            folder: PathBuf::new(),
         }
     }
 }
 
-/// Where the state is kept.
+/// What keeps the state.
 #[derive(Clone)]
-pub(crate) enum Location {
+pub(crate) enum Backend {
     Memory,
     Sqlite(SqliteStore),
     Redis(RedisStore),
 }
 
 impl StoreConfig {
+    /// Starts a relative path beside `config`. A link is not followed: a deployment that swaps its
+    /// target must keep its store.
+    pub(super) fn start_beside(&mut self, config: &Path) {
+        let is_stream = |folder: &Path| {
+            ["/dev", "/dev/fd", "/proc/self/fd"]
+                .map(Path::new)
+                .contains(&folder)
+        };
+        let folder = config.parent().filter(|folder| !is_stream(folder));
+        self.folder = folder.map(Path::to_owned).unwrap_or_default();
+    }
+
     /// It opens nothing.
     pub(crate) fn location(&self) -> Result<Location, ConfigError> {
-        let url = self.url.0.trim();
+        let (url, shown) = (self.url.0.trim(), self.url.to_string());
         let (scheme, rest) = url.split_once("://").unwrap_or((url, ""));
         match (scheme.to_lowercase().as_str(), rest) {
-            ("memory", "") => Ok(Location::Memory),
-            ("sqlite", path) if !path.is_empty() => Ok(Location::Sqlite(SqliteStore::new(path))),
+            ("memory", "") => Ok(Location::new(Backend::Memory, shown)),
+            ("sqlite", path) if !path.is_empty() => Ok(self.find_file(Path::new(path))),
             ("redis" | "rediss" | "valkey" | "valkeys", _) => match RedisStore::new(url) {
-                Ok(store) => Ok(Location::Redis(store.with_prefix(&*self.prefix))),
+                Ok(store) => {
+                    let store = store.with_prefix(&*self.prefix);
+                    Ok(Location::new(Backend::Redis(store), shown))
+                }
                 Err(error) => Err(ConfigError::at("store.url", error)),
             },
             _ => Err(ConfigError::at(
                 "store.url",
                 "expected `sqlite://FILE`, `redis://HOST:PORT`, `rediss://HOST:PORT` or `memory`",
             )),
+        }
+    }
+
+    /// The file beside the config, unless only the working folder has one.
+    fn find_file(&self, written: &Path) -> Location {
+        let at = |path: &Path| {
+            let shown = format!("sqlite://{}", path.display());
+            Location::new(Backend::Sqlite(SqliteStore::new(path)), shown)
+        };
+        let in_use = |path: &Path| {
+            let path = fs::canonicalize(path).ok()?;
+            (path.metadata().ok())
+                .and_then(|file| (file.is_file() && file.len() > 0).then_some(path))
+        };
+        let beside = self.folder.join(written);
+        match (in_use(&beside), in_use(written)) {
+            (None, Some(here)) => at(written).with_warning(format!(
+                "the store {} is found only from this working folder; move it to {}, or give `store.url` its whole path",
+                here.display(),
+                beside.display()
+            )),
+            (Some(there), Some(here)) if there != here => at(&beside).with_warning(format!(
+                "the store is {}, beside the config; {} in the working folder is not used",
+                there.display(),
+                here.display()
+            )),
+            _ => at(&beside),
         }
     }
 }

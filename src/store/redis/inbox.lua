@@ -152,6 +152,22 @@ function requests.backlog()
   return { call('HGETALL', prefix .. 'inboxes'), dead }
 end
 
+-- One step of a scan: the next cursor, and the inboxes that it met.
+function requests.inbox_names(cursor)
+  local start, names, is_met = prefix .. 'in:', {}, {}
+  local page = call('SCAN', cursor, 'COUNT', 1000)
+  for _, key in ipairs(page[2]) do
+    if key:sub(1, #start) == start then
+      local length, rest = key:match('^(%d+):(.*)', #start + 1)
+      local name = length and rest:sub(1, tonumber(length))
+      if name and not is_met[name] then
+        is_met[name], names[#names + 1] = true, name
+      end
+    end
+  end
+  return { page[1], names }
+end
+
 function requests.dead_letters(after, limit)
   local letters = {}
   while #letters < tonumber(limit) do

@@ -1,4 +1,8 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::TryFutureExt;
@@ -6,8 +10,27 @@ use futures::TryFutureExt;
 use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
     inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    message::Error,
     store::{Lease, StoreFuture, format::millis},
 };
+
+impl RedisStore {
+    /// The name of every inbox that has a message, or knows the key of one.
+    ///
+    /// It scans the whole database, a thousand keys to a request.
+    pub async fn inbox_names(&self) -> Result<BTreeSet<String>, Error> {
+        let (mut names, mut cursor) = (BTreeSet::new(), 0);
+        loop {
+            let page = self.request::<(u64, Vec<String>)>(&WORK, "inbox_names", &cursor);
+            let (next, found) = StoreFuture::new(page).await?;
+            names.extend(found);
+            if next == 0 {
+                return Ok(names);
+            }
+            cursor = next;
+        }
+    }
+}
 
 impl InboxStore for RedisStore {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {

@@ -10,13 +10,14 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{
+    erase,
     schema::{self, MIGRATIONS},
     sql::plain,
 };
 use crate::message::Error;
 
 /// How long to wait for another process's transaction.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -27,7 +28,34 @@ pub(super) enum Access {
 pub(super) struct Database {
     pub(super) connection: Connection,
     /// Locked, and shared among all the processes that may write to the database.
-    _presence: Option<File>,
+    presence: Option<File>,
+    /// It has given up its share of the lock, until it writes again.
+    has_left: bool,
+}
+
+impl Database {
+    /// Runs `work` unless another process has the file open to write. One that comes meanwhile waits.
+    ///
+    /// It leaves, so that of two processes which end together one finds itself alone.
+    pub(super) fn if_last<T>(
+        &mut self,
+        work: impl FnOnce(&Connection) -> T,
+    ) -> io::Result<Option<T>> {
+        let Some(presence) = &self.presence else {
+            return Ok(None);
+        };
+        self.has_left = true;
+        presence.unlock()?;
+        let output = presence.try_lock().is_ok().then(|| work(&self.connection));
+        presence.unlock().map(|()| output)
+    }
+
+    /// Undoes the leaving. If that fails, it is tried again before the next write.
+    pub(super) fn rejoin(&mut self) {
+        if self.has_left {
+            self.has_left = (self.presence.iter()).any(|lock| lock.lock_shared().is_err());
+        }
+    }
 }
 
 pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
@@ -45,13 +73,14 @@ fn open_to_read(path: &Path) -> Result<Database, Error> {
     }
     Ok(Database {
         connection,
-        _presence: None,
+        presence: None,
+        has_left: false,
     })
 }
 
 fn open_to_write(path: &Path) -> Result<Database, Error> {
     create(path).map_err(Error::new)?;
-    inspect(path)?;
+    let (_, version) = inspect(path)?;
     keep_private(path);
 
     let mut presence = private();
@@ -63,7 +92,7 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
         Err(TryLockError::Error(error)) => return Err(Error::new(error)),
     };
     if !is_alone {
-        // Waits only while the first process sets the file up.
+        // Waits only while the first process sets the file up, or the last one rebuilds it.
         presence.lock_shared().map_err(Error::new)?;
     }
 
@@ -74,8 +103,15 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     stable_plans.map_err(plain)?;
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                     PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 20000000;
-                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;";
+                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;
+                    PRAGMA secure_delete = ON;";
     connection.execute_batch(settings).map_err(plain)?;
+    // Version 1 zeroed nothing. On a full disk it is better to serve, and rebuild at the next stop.
+    if version == 1
+        && let Err(error) = erase::rebuild(&connection)
+    {
+        tracing::warn!(%error, "what an earlier release deleted remains in the store's file");
+    }
     schema::migrate(&mut connection, MIGRATIONS)?;
     if is_alone {
         schema::forget_processes(&connection).map_err(plain)?;
@@ -83,7 +119,8 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     }
     Ok(Database {
         connection,
-        _presence: Some(presence),
+        presence: Some(presence),
+        has_left: false,
     })
 }
 

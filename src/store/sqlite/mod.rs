@@ -4,6 +4,9 @@
 //! next transaction, so every answer is durable and a busy bot pays for few flushes. Expired rows
 //! are pruned in the background.
 //!
+//! What is deleted is overwritten, and leaves the write-ahead log within ten seconds. Call
+//! [`SqliteStore::erase_deleted`] before the process ends.
+//!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
 //! # let folder = tempfile::tempdir()?;
@@ -16,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+mod erase;
 mod file;
 mod inbox;
 mod layers;
@@ -25,6 +29,7 @@ mod sql;
 mod writer;
 
 use std::{
+    collections::BTreeSet,
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -32,6 +37,7 @@ use std::{
 
 use self::{
     file::Access,
+    sql::Statements,
     writer::{Kind, Writer},
 };
 use crate::{message::Error, store::StoreFuture};
@@ -97,7 +103,22 @@ impl SqliteStore {
     ///
     /// That also happens after the last clone is dropped, but a process that exits does not wait.
     pub fn checkpoint(&self) -> StoreFuture<()> {
-        (self.writer).read(|db, _| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
+        (self.writer).read(|db, _| erase::empty_log(db, file::BUSY_TIMEOUT))
+    }
+
+    /// Leaves no byte of what was deleted or has expired in the file or in its log.
+    ///
+    /// It writes the whole file anew, and other requests wait for that, so it is for the end of a
+    /// process. While another store has the file open to write, it only prunes and
+    /// [checkpoints](Self::checkpoint), which can miss a piece of a row that SQLite once moved.
+    pub async fn erase_deleted(&self) -> Result<(), Error> {
+        self.writer.submit(Kind::Erase, |_, _| Ok(())).await
+    }
+
+    /// The name of every inbox that has had a message.
+    pub async fn inbox_names(&self) -> Result<BTreeSet<String>, Error> {
+        let names = (self.writer).read(|db, _| db.rows("SELECT name FROM inboxes", []));
+        Ok(names.await?.into_iter().map(|(name,)| name).collect())
     }
 }
 

@@ -15,7 +15,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
-    file::{self, Access},
+    erase,
+    file::{self, Access, Database},
     schema,
     sql::{later, plain},
 };
@@ -26,7 +27,10 @@ use crate::{
 
 const MAX_WAITING: usize = 65_536;
 const LARGEST_GROUP: usize = 1_024;
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// How long an expired row stays in the file, and a deleted one in the log.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(10);
+/// A backup or a `status` may hold the log up for a round or two.
+const BLOCKED_ROUNDS_BEFORE_WARNING: u32 = 6;
 
 type Queued = (Kind, Box<dyn Job>);
 type Start = Box<dyn FnOnce() -> Sender<Queued> + Send>;
@@ -36,6 +40,8 @@ pub(super) enum Kind {
     /// Runs between transactions, so it sees only what is durable and waits for no flush of its own.
     Read,
     Write,
+    /// Runs like a read, once all that was deleted or has expired is out of the files.
+    Erase,
 }
 
 /// The way to the thread, which starts with the first request and ends with the last clone.
@@ -148,7 +154,7 @@ impl Writer {
 fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
     while let Ok(first) = queue.recv() {
         match file::open(path, access) {
-            Ok(mut database) => return serve(&mut database.connection, access, first, queue),
+            Ok(mut database) => return serve(&mut database, access, first, queue),
             Err(error) => {
                 let waiting = iter::once(first).chain(queue.try_iter().take(MAX_WAITING));
                 waiting.for_each(|(_, job)| job.finish(Err(error.clone())));
@@ -157,18 +163,18 @@ fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
     }
 }
 
-fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Receiver<Queued>) {
-    let (mut next, mut prune_at) = (Ok(first), Instant::now());
+fn serve(database: &mut Database, access: Access, first: Queued, queue: &Receiver<Queued>) {
+    let (mut next, mut prune_at, mut blocked_rounds) = (Ok(first), Instant::now(), 0);
     loop {
         if Instant::now() >= prune_at {
             let wait = match access {
-                Access::ReadWrite => prune(connection),
+                Access::ReadWrite => tidy(&mut database.connection, &mut blocked_rounds),
                 Access::ReadOnly => PRUNE_INTERVAL,
             };
             prune_at = Instant::now() + wait;
         }
         match next {
-            Ok(first) => run_group(connection, iter::once(first).chain(queue.try_iter())),
+            Ok(first) => run_group(database, iter::once(first).chain(queue.try_iter())),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
@@ -176,18 +182,28 @@ fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Rec
     }
 }
 
-fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>) {
-    let mut writes = Vec::new();
-    for (kind, mut job) in waiting.take(LARGEST_GROUP) {
-        if kind == Kind::Write {
-            writes.push(job);
-        } else {
-            let result = job.run(connection, now());
-            job.finish(result.map_err(plain));
+fn run_group(database: &mut Database, waiting: impl Iterator<Item = Queued>) {
+    let (mut writes, mut erasures) = (Vec::new(), Vec::new());
+    let read = |mut job: Box<dyn Job>, connection: &Connection| {
+        let result = job.run(connection, now());
+        job.finish(result.map_err(plain));
+    };
+    for (kind, job) in waiting.take(LARGEST_GROUP) {
+        match kind {
+            Kind::Read => read(job, &database.connection),
+            Kind::Write => writes.push(job),
+            Kind::Erase => erasures.push(job),
         }
     }
     if !writes.is_empty() {
-        commit(connection, writes);
+        database.rejoin();
+        commit(&mut database.connection, writes);
+    }
+    for job in erasures {
+        match erase_all(database) {
+            Ok(()) => read(job, &database.connection),
+            Err(error) => job.finish(Err(error)),
+        }
     }
 }
 
@@ -211,17 +227,42 @@ fn commit(connection: &mut Connection, mut group: Vec<Box<dyn Job>>) {
 }
 
 /// Gives the time until the next round.
-fn prune(connection: &mut Connection) -> Duration {
-    let has_more = begin(connection).and_then(|transaction| {
-        let has_more = schema::prune(&transaction, now())?;
-        transaction.commit().map(|()| has_more)
-    });
-    match has_more {
+fn tidy(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
+    match prune(connection) {
         Ok(true) => return Duration::from_millis(10),
         Ok(false) => {}
         Err(error) => tracing::warn!(%error, "could not prune the store"),
     }
+    match erase::empty_log(connection, erase::BRIEFLY) {
+        Ok(()) => *blocked_rounds = 0,
+        Err(error) => {
+            *blocked_rounds = blocked_rounds.saturating_add(1);
+            if *blocked_rounds == BLOCKED_ROUNDS_BEFORE_WARNING {
+                tracing::warn!(%error, "deleted text remains in the store's -wal file");
+            }
+        }
+    }
     PRUNE_INTERVAL
+}
+
+/// Says whether more rows have expired.
+fn prune(connection: &mut Connection) -> rusqlite::Result<bool> {
+    let transaction = begin(connection)?;
+    let has_more = schema::prune(&transaction, now())?;
+    transaction.commit().map(|()| has_more)
+}
+
+/// Takes each step even if an earlier one failed, as on a full disk.
+fn erase_all(database: &mut Database) -> Result<(), Error> {
+    let mut pruned = Ok(true);
+    while matches!(pruned, Ok(true)) {
+        pruned = prune(&mut database.connection);
+    }
+    // A rebuild holds up every writer, so it is left to the last process.
+    let rebuilt = database.if_last(erase::rebuild);
+    erase::empty_log(&database.connection, file::BUSY_TIMEOUT).map_err(plain)?;
+    rebuilt.map_err(Error::new)?.transpose().map_err(plain)?;
+    pruned.map(drop).map_err(plain)
 }
 
 fn begin(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {

@@ -1,0 +1,41 @@
+//! Warns of messages that wait in an inbox which no process serves.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use super::{inbox_name::is_served, storage::Storage};
+use crate::{Error, retry::Backoff};
+
+/// Names each such inbox once. It must be found twice in a row, since its channel may be starting.
+pub(super) async fn watch(storage: Storage) {
+    let pauses = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
+    let (mut times_found, mut looks) = (BTreeMap::<String, u32>::new(), 0_u32);
+    loop {
+        // The inboxes report a store that is away.
+        if let Ok(unserved) = unserved(&storage).await {
+            times_found.retain(|inbox, _| unserved.contains_key(inbox));
+            for (inbox, messages) in unserved {
+                let times = times_found.entry(inbox.clone()).or_default();
+                *times = times.saturating_add(1);
+                if *times == 2 {
+                    tracing::warn!(
+                        inbox,
+                        messages,
+                        "nobody serves this inbox; its messages wait until a channel has its bot"
+                    );
+                }
+            }
+        }
+        looks = looks.saturating_add(1);
+        tokio::time::sleep(pauses.delay(looks, 0.5)).await;
+    }
+}
+
+async fn unserved(storage: &Storage) -> Result<BTreeMap<String, u64>, Error> {
+    let mut unserved = BTreeMap::new();
+    for (inbox, messages) in storage.backlog().await?.entries {
+        if !is_served(storage, &inbox).await? {
+            unserved.insert(inbox, messages);
+        }
+    }
+    Ok(unserved)
+}

@@ -1,0 +1,36 @@
+//! Takes what was deleted out of the files.
+//!
+//! `secure_delete` zeroes a row where it lies. That leaves two kinds of copies: earlier states of its
+//! page in the write-ahead log, and, now and then, one in the unused part of a page that the row was
+//! moved out of.
+
+use std::time::Duration;
+
+use rusqlite::{Connection, ffi};
+
+use super::file::BUSY_TIMEOUT;
+
+/// All writers wait while the log does, so a routine round soon gives way to a reader.
+pub(super) const BRIEFLY: Duration = Duration::from_millis(100);
+
+/// Moves the log into the file and cuts it to nothing. Fails if a reader outlasts `patience`.
+pub(super) fn empty_log(connection: &Connection, patience: Duration) -> rusqlite::Result<()> {
+    connection.busy_timeout(patience)?;
+    let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    match is_blocked? {
+        true => Err(rusqlite::Error::SqliteFailure(
+            ffi::Error::new(ffi::SQLITE_BUSY),
+            Some("another process is using the file".into()),
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Writes the file anew, into the log, from the rows that it holds.
+pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
+    // The copy is as large as the file, which need not fit in memory.
+    let rebuilt = connection.execute_batch("PRAGMA temp_store = FILE; VACUUM");
+    connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+    rebuilt
+}
