@@ -125,7 +125,7 @@ impl Location {
         let Some(store) = self.file() else {
             return Ok(());
         };
-        store.erase_deleted().await.map_err(|error| {
+        store.checkpoint().await.map_err(|error| {
             Error::new(format!(
                 "deleted text may remain in {}, and the latest changes in its -wal file: {error:#}",
                 store.path().display()
@@ -239,7 +239,7 @@ impl Stored {
         }
     }
 
-    /// Takes what was discarded out of a SQLite file, as [`SqliteStore::erase_deleted`] does.
+    /// Takes what was discarded out of a SQLite file, as [`SqliteStore::checkpoint`] does.
     pub async fn erase_deleted(&self) -> Result<(), Error> {
         match self.exists() {
             true => self.location.erase_deleted().await,

@@ -20,11 +20,11 @@ use crate::{
     },
 };
 
-/// Leaves a message in an inbox, as a process that is gone did. Its text is its id too.
+/// Leaves a message in an inbox, as a process that is gone did. Its text is its event's id too.
 async fn leave(store: &(impl InboxStore + Clone), inbox: &str, chat: Address, text: &str) {
     let layer = InboxLayer::new(store.clone(), inbox).with_lease(Duration::ZERO);
     let never = tower::service_fn(|_| std::future::pending::<Result<(), BoxError>>());
-    let message = Inbound::new(chat, "7", text).with_id(text);
+    let message = Inbound::new(chat, "7", text).with_event_id(text);
     layer.layer(never).oneshot(message).await.unwrap();
     layer.handle().abort();
     layer.handle().drain().await;
@@ -156,6 +156,7 @@ async fn the_bot_keeps_all_through_its_names(
         }
         gateway.stop().await;
         assert_eq!(questions(&model), expected);
+        assert_eq!(telegram.texts().len(), expected.len());
         assert_eq!(status(&program).await["backlog"], 0);
         assert!(!gateway.log().contains("WARN"), "{}", gateway.log());
     }

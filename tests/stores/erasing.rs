@@ -1,9 +1,12 @@
 //! What is deleted leaves SQLite's files.
 
-use std::{fs, path::Path, time::Duration};
+use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 
 use rusqlite::Connection;
-use tower_reply::store::{RecordStore, Roster, sqlite::SqliteStore};
+use tower_reply::{
+    inbox::{Change, InboxStore, NewEntry, Tenure},
+    store::{RecordStore, sqlite::SqliteStore},
+};
 
 use crate::support::secs;
 
@@ -17,82 +20,74 @@ async fn put(store: &SqliteStore, key: &str, text: String, ttl: Option<Duration>
     store.set("n", key, Some(text.into()), ttl).await.unwrap();
 }
 
-/// Rows that change their size move between pages, which leaves copies that zeroing misses.
+/// Rows that change their size move between pages, and older SQLite left copies where they were.
 #[tokio::test]
 async fn no_piece_stays_of_rows_that_were_replaced_many_times() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
     let store = SqliteStore::open(&path).await.unwrap();
+    let mut latest = [0; 600];
+    let entries = latest.map(|_| store.insert("bot", NewEntry::new("a", ""), 9_999));
+    futures::future::try_join_all(entries).await.unwrap();
+    let lease = &store.acquire("bot", 1, 1, secs(600), 1).await.unwrap()[0];
     let mut random = fastrand::Rng::with_seed(1);
-    let mut latest = [None; 1_500];
-    for round in 0..60 {
-        let writes = (0..200).map(|step| {
-            let (key, mark) = (random.usize(..latest.len()), round * 200 + step);
-            latest[key] = Some(mark);
-            let text = format!("<mark {mark}>").repeat(random.usize(2..150));
-            store.set("n", &key.to_string(), Some(text.into()), None)
-        });
-        futures::future::try_join_all(writes).await.unwrap();
-    }
-    let stale = || {
-        let bytes = bytes_of(&path);
-        let marks = bytes.split("<mark ").skip(1);
-        let marks = marks.filter_map(|rest| rest.split_once('>')?.0.parse().ok());
-        let marks: std::collections::BTreeSet<u32> = marks.collect();
-        (marks
-            .into_iter()
-            .filter(|mark| !latest.contains(&Some(*mark))))
-        .count()
-    };
+    let changes = (1..8_000).map(|mark| {
+        let index = random.usize(..latest.len());
+        latest[index] = mark;
+        let text = format!("<mark {mark}>").repeat(random.usize(2..150));
+        Change::Progress(index as u64 + 1, text.into())
+    });
+    let written = store.write(lease, changes.collect(), Tenure::Keep);
+    assert!(written.await.unwrap());
     store.checkpoint().await.unwrap();
-    assert_ne!(
-        stale(),
-        0,
-        "this load no longer shows why a rebuild is needed"
-    );
-    store.erase_deleted().await.unwrap();
-    assert_eq!(stale(), 0);
-    let kept = store.list("n", "", None, 9_999).await.unwrap();
-    assert_eq!(kept.len(), latest.iter().flatten().count());
+    let bytes = bytes_of(&path);
+    let marks = bytes.split("<mark ").skip(1);
+    let marks = marks.filter_map(|rest| rest.split_once('>')?.0.parse().ok());
+    assert_eq!(marks.collect::<BTreeSet<u32>>(), latest.into());
 }
 
 #[tokio::test]
-async fn what_has_expired_goes_too_and_another_process_keeps_its_place() {
+async fn what_has_expired_goes_too() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
     let store = SqliteStore::open(&path).await.unwrap();
-    let other = SqliteStore::open(&path).await.unwrap();
     put(&store, "a", "EXPIRED ".repeat(9_000), Some(Duration::ZERO)).await;
     put(&store, "b", "KEPT".into(), None).await;
-    store.erase_deleted().await.unwrap();
+    store.checkpoint().await.unwrap();
     let bytes = bytes_of(&path);
     assert!(bytes.contains("KEPT") && !bytes.contains("EXPIRED"));
+}
 
-    // Only the last of the two gives the free pages back.
-    let size = || fs::metadata(&path).unwrap().len();
-    let before = size();
-    other.erase_deleted().await.unwrap();
-    assert!(size() < before);
-
-    store.attend("bot", 1, secs(60)).await.unwrap();
-    let newcomer = SqliteStore::open(&path).await.unwrap();
-    assert_eq!(newcomer.attend("bot", 2, secs(60)).await.unwrap(), [1, 2]);
+/// As the first release does, without zeroing.
+fn delete_carelessly(path: &Path) {
+    let release = Connection::open(path).unwrap();
+    let insert = "INSERT INTO sessions VALUES ('gone', 1, 0, ?1)";
+    release.execute(insert, ["DELETED ".repeat(9_000)]).unwrap();
+    let delete = "DELETE FROM sessions WHERE name = 'gone'; PRAGMA wal_checkpoint(TRUNCATE)";
+    release.execute_batch(delete).unwrap();
+    drop(release);
+    assert!(bytes_of(path).contains("DELETED"));
 }
 
 #[tokio::test]
 async fn what_the_first_release_deleted_goes_when_its_file_is_opened() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("state.db");
-    fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
-    let release = Connection::open(&path).unwrap();
-    let insert = "INSERT INTO sessions VALUES ('gone', 1, 0, ?1)";
-    release.execute(insert, ["DELETED ".repeat(9_000)]).unwrap();
-    (release.execute("DELETE FROM sessions WHERE name = 'gone'", [])).unwrap();
-    drop(release);
-    assert!(bytes_of(&path).contains("DELETED"));
+    for overlaps in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("state.db");
+        fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
+        delete_carelessly(&path);
+        let presence = fs::File::create(path.with_extension("db-lock")).unwrap();
+        if overlaps {
+            presence.lock_shared().unwrap();
+        }
+        let _store = SqliteStore::open(&path).await.unwrap();
+        assert!(!bytes_of(&path).contains("DELETED"));
 
-    let _store = SqliteStore::open(&path).await.unwrap();
-    assert!(!bytes_of(&path).contains("DELETED"));
+        // Only after a rolling upgrade does the next start rebuild it again.
+        delete_carelessly(&path);
+        let _next = SqliteStore::open(&path).await.unwrap();
+        assert_eq!(bytes_of(&path).contains("DELETED"), !overlaps);
+    }
 }
 
 #[tokio::test]
@@ -105,10 +100,10 @@ async fn a_reader_that_keeps_the_log_is_reported() {
     backup.execute_batch("BEGIN").unwrap();
     (backup.query_row("SELECT 1 FROM records", [], |_| Ok(()))).unwrap();
     store.set("n", "a", None, None).await.unwrap();
-    let error = store.erase_deleted().await.unwrap_err();
-    assert_eq!(error.to_string(), "another process is using the file");
+    let error = store.checkpoint().await.unwrap_err();
+    assert!(format!("{error:#}").ends_with("another process is using the file"));
 
     backup.execute_batch("COMMIT").unwrap();
-    store.erase_deleted().await.unwrap();
+    store.checkpoint().await.unwrap();
     assert!(!bytes_of(&path).contains("DELETED"));
 }

@@ -156,7 +156,7 @@ async fn expired_rows_are_pruned() {
         saved.await.unwrap();
     }
 
-    // A store prunes when it opens, and every minute after.
+    // A store prunes when it opens, and every ten seconds after.
     let path = after_crash(&path, "copy.db");
     SqliteStore::open(&path)
         .await

@@ -1,14 +1,13 @@
 //! Takes what was deleted out of the files.
 //!
-//! `secure_delete` zeroes a row where it lies. That leaves two kinds of copies: earlier states of its
-//! page in the write-ahead log, and, now and then, one in the unused part of a page that the row was
-//! moved out of.
+//! `secure_delete` zeroes a row where it lies. That leaves the earlier states of its page in the
+//! write-ahead log, and all that version 1 deleted without zeroing.
 
 use std::time::Duration;
 
 use rusqlite::{Connection, ffi};
 
-use super::file::BUSY_TIMEOUT;
+use super::{file::BUSY_TIMEOUT, sql::Statements};
 
 /// All writers wait while the log does, so a routine round soon gives way to a reader.
 pub(super) const BRIEFLY: Duration = Duration::from_millis(100);
@@ -27,10 +26,23 @@ pub(super) fn empty_log(connection: &Connection, patience: Duration) -> rusqlite
     }
 }
 
-/// Writes the file anew, into the log, from the rows that it holds.
-pub(super) fn rebuild(connection: &Connection) -> rusqlite::Result<()> {
+/// Writes a file that was at version 1 anew, from the rows that it holds.
+///
+/// While a process of that version `may_still_write`, it stays due for the next start.
+pub(super) fn rebuild_if_due(
+    connection: &Connection,
+    may_still_write: bool,
+) -> rusqlite::Result<()> {
+    let due = connection.value::<bool>("SELECT 1 FROM chores WHERE name = 'rebuild'", [])?;
+    if due.is_none() {
+        return Ok(());
+    }
     // The copy is as large as the file, which need not fit in memory.
     let rebuilt = connection.execute_batch("PRAGMA temp_store = FILE; VACUUM");
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
-    rebuilt
+    rebuilt?;
+    if !may_still_write {
+        connection.change("DELETE FROM chores WHERE name = 'rebuild'", [])?;
+    }
+    Ok(())
 }

@@ -28,34 +28,7 @@ pub(super) enum Access {
 pub(super) struct Database {
     pub(super) connection: Connection,
     /// Locked, and shared among all the processes that may write to the database.
-    presence: Option<File>,
-    /// It has given up its share of the lock, until it writes again.
-    has_left: bool,
-}
-
-impl Database {
-    /// Runs `work` unless another process has the file open to write. One that comes meanwhile waits.
-    ///
-    /// It leaves, so that of two processes which end together one finds itself alone.
-    pub(super) fn if_last<T>(
-        &mut self,
-        work: impl FnOnce(&Connection) -> T,
-    ) -> io::Result<Option<T>> {
-        let Some(presence) = &self.presence else {
-            return Ok(None);
-        };
-        self.has_left = true;
-        presence.unlock()?;
-        let output = presence.try_lock().is_ok().then(|| work(&self.connection));
-        presence.unlock().map(|()| output)
-    }
-
-    /// Undoes the leaving. If that fails, it is tried again before the next write.
-    pub(super) fn rejoin(&mut self) {
-        if self.has_left {
-            self.has_left = (self.presence.iter()).any(|lock| lock.lock_shared().is_err());
-        }
-    }
+    _presence: Option<File>,
 }
 
 pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
@@ -73,8 +46,7 @@ fn open_to_read(path: &Path) -> Result<Database, Error> {
     }
     Ok(Database {
         connection,
-        presence: None,
-        has_left: false,
+        _presence: None,
     })
 }
 
@@ -92,7 +64,7 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
         Err(TryLockError::Error(error)) => return Err(Error::new(error)),
     };
     if !is_alone {
-        // Waits only while the first process sets the file up, or the last one rebuilds it.
+        // Waits only while the first process sets the file up.
         presence.lock_shared().map_err(Error::new)?;
     }
 
@@ -106,21 +78,18 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
                     PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;
                     PRAGMA secure_delete = ON;";
     connection.execute_batch(settings).map_err(plain)?;
-    // Version 1 zeroed nothing. On a full disk it is better to serve, and rebuild at the next stop.
-    if version == 1
-        && let Err(error) = erase::rebuild(&connection)
-    {
+    schema::migrate(&mut connection, MIGRATIONS)?;
+    // On a full disk it is better to serve, and to try again at the next start.
+    if let Err(error) = erase::rebuild_if_due(&connection, version == 1 && !is_alone) {
         tracing::warn!(%error, "what an earlier release deleted remains in the store's file");
     }
-    schema::migrate(&mut connection, MIGRATIONS)?;
     if is_alone {
         schema::forget_processes(&connection).map_err(plain)?;
         (presence.unlock().and_then(|()| presence.lock_shared())).map_err(Error::new)?;
     }
     Ok(Database {
         connection,
-        presence: Some(presence),
-        has_left: false,
+        _presence: Some(presence),
     })
 }
 

@@ -5,7 +5,7 @@
 //! are pruned in the background.
 //!
 //! What is deleted is overwritten, and leaves the write-ahead log within ten seconds. Call
-//! [`SqliteStore::erase_deleted`] before the process ends.
+//! [`SqliteStore::checkpoint`] before the process ends.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -99,20 +99,20 @@ impl SqliteStore {
         })
     }
 
-    /// Moves the write-ahead log into the file, which is then whole without it.
+    /// Deletes what has expired, and moves the write-ahead log into the file. That is then whole by
+    /// itself, and holds no byte of anything deleted. It fails if another process goes on reading.
     ///
-    /// That also happens after the last clone is dropped, but a process that exits does not wait.
+    /// The log is also moved after the last clone is dropped, but a process that exits does not wait.
     pub fn checkpoint(&self) -> StoreFuture<()> {
-        (self.writer).read(|db, _| erase::empty_log(db, file::BUSY_TIMEOUT))
-    }
-
-    /// Leaves no byte of what was deleted or has expired in the file or in its log.
-    ///
-    /// It writes the whole file anew, and other requests wait for that, so it is for the end of a
-    /// process. While another store has the file open to write, it only prunes and
-    /// [checkpoints](Self::checkpoint), which can miss a piece of a row that SQLite once moved.
-    pub async fn erase_deleted(&self) -> Result<(), Error> {
-        self.writer.submit(Kind::Erase, |_, _| Ok(())).await
+        self.writer.read(|db, now| {
+            let mut has_more = Ok(true);
+            while matches!(has_more, Ok(true)) {
+                has_more = schema::prune(db, now);
+            }
+            // Even if pruning failed, as on a full disk.
+            erase::empty_log(db, file::BUSY_TIMEOUT)?;
+            has_more.map(drop)
+        })
     }
 
     /// The name of every inbox that has had a message.

@@ -10,3 +10,7 @@ CREATE TABLE records (
     UNIQUE (namespace, key)
 );
 CREATE INDEX records_by_expiry ON records (expires_at);
+
+-- What cannot be done within a migration. Each row goes when its work is done.
+CREATE TABLE chores (name TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT INTO chores VALUES ('rebuild');

@@ -16,7 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
     erase,
-    file::{self, Access, Database},
+    file::{self, Access},
     schema,
     sql::{later, plain},
 };
@@ -40,8 +40,6 @@ pub(super) enum Kind {
     /// Runs between transactions, so it sees only what is durable and waits for no flush of its own.
     Read,
     Write,
-    /// Runs like a read, once all that was deleted or has expired is out of the files.
-    Erase,
 }
 
 /// The way to the thread, which starts with the first request and ends with the last clone.
@@ -154,7 +152,7 @@ impl Writer {
 fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
     while let Ok(first) = queue.recv() {
         match file::open(path, access) {
-            Ok(mut database) => return serve(&mut database, access, first, queue),
+            Ok(mut database) => return serve(&mut database.connection, access, first, queue),
             Err(error) => {
                 let waiting = iter::once(first).chain(queue.try_iter().take(MAX_WAITING));
                 waiting.for_each(|(_, job)| job.finish(Err(error.clone())));
@@ -163,18 +161,18 @@ fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
     }
 }
 
-fn serve(database: &mut Database, access: Access, first: Queued, queue: &Receiver<Queued>) {
+fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Receiver<Queued>) {
     let (mut next, mut prune_at, mut blocked_rounds) = (Ok(first), Instant::now(), 0);
     loop {
         if Instant::now() >= prune_at {
             let wait = match access {
-                Access::ReadWrite => tidy(&mut database.connection, &mut blocked_rounds),
+                Access::ReadWrite => prune(connection, &mut blocked_rounds),
                 Access::ReadOnly => PRUNE_INTERVAL,
             };
             prune_at = Instant::now() + wait;
         }
         match next {
-            Ok(first) => run_group(database, iter::once(first).chain(queue.try_iter())),
+            Ok(first) => run_group(connection, iter::once(first).chain(queue.try_iter())),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
@@ -182,28 +180,18 @@ fn serve(database: &mut Database, access: Access, first: Queued, queue: &Receive
     }
 }
 
-fn run_group(database: &mut Database, waiting: impl Iterator<Item = Queued>) {
-    let (mut writes, mut erasures) = (Vec::new(), Vec::new());
-    let read = |mut job: Box<dyn Job>, connection: &Connection| {
-        let result = job.run(connection, now());
-        job.finish(result.map_err(plain));
-    };
-    for (kind, job) in waiting.take(LARGEST_GROUP) {
-        match kind {
-            Kind::Read => read(job, &database.connection),
-            Kind::Write => writes.push(job),
-            Kind::Erase => erasures.push(job),
+fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>) {
+    let mut writes = Vec::new();
+    for (kind, mut job) in waiting.take(LARGEST_GROUP) {
+        if kind == Kind::Write {
+            writes.push(job);
+        } else {
+            let result = job.run(connection, now());
+            job.finish(result.map_err(plain));
         }
     }
     if !writes.is_empty() {
-        database.rejoin();
-        commit(&mut database.connection, writes);
-    }
-    for job in erasures {
-        match erase_all(database) {
-            Ok(()) => read(job, &database.connection),
-            Err(error) => job.finish(Err(error)),
-        }
+        commit(connection, writes);
     }
 }
 
@@ -227,8 +215,12 @@ fn commit(connection: &mut Connection, mut group: Vec<Box<dyn Job>>) {
 }
 
 /// Gives the time until the next round.
-fn tidy(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
-    match prune(connection) {
+fn prune(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
+    let has_more = begin(connection).and_then(|transaction| {
+        let has_more = schema::prune(&transaction, now())?;
+        transaction.commit().map(|()| has_more)
+    });
+    match has_more {
         Ok(true) => return Duration::from_millis(10),
         Ok(false) => {}
         Err(error) => tracing::warn!(%error, "could not prune the store"),
@@ -243,26 +235,6 @@ fn tidy(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
         }
     }
     PRUNE_INTERVAL
-}
-
-/// Says whether more rows have expired.
-fn prune(connection: &mut Connection) -> rusqlite::Result<bool> {
-    let transaction = begin(connection)?;
-    let has_more = schema::prune(&transaction, now())?;
-    transaction.commit().map(|()| has_more)
-}
-
-/// Takes each step even if an earlier one failed, as on a full disk.
-fn erase_all(database: &mut Database) -> Result<(), Error> {
-    let mut pruned = Ok(true);
-    while matches!(pruned, Ok(true)) {
-        pruned = prune(&mut database.connection);
-    }
-    // A rebuild holds up every writer, so it is left to the last process.
-    let rebuilt = database.if_last(erase::rebuild);
-    erase::empty_log(&database.connection, file::BUSY_TIMEOUT).map_err(plain)?;
-    rebuilt.map_err(Error::new)?.transpose().map_err(plain)?;
-    pruned.map(drop).map_err(plain)
 }
 
 fn begin(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
