@@ -10,13 +10,14 @@ use std::{
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{
+    erase,
     schema::{self, MIGRATIONS},
     sql::plain,
 };
 use crate::message::Error;
 
 /// How long to wait for another process's transaction.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -51,7 +52,7 @@ fn open_to_read(path: &Path) -> Result<Database, Error> {
 
 fn open_to_write(path: &Path) -> Result<Database, Error> {
     create(path).map_err(Error::new)?;
-    inspect(path)?;
+    let (_, version) = inspect(path)?;
     keep_private(path);
 
     let mut presence = private();
@@ -74,9 +75,14 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     stable_plans.map_err(plain)?;
     let settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
                     PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 20000000;
-                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;";
+                    PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY;
+                    PRAGMA secure_delete = ON;";
     connection.execute_batch(settings).map_err(plain)?;
     schema::migrate(&mut connection, MIGRATIONS)?;
+    // On a full disk it is better to serve, and to try again at the next start.
+    if let Err(error) = erase::rebuild_if_due(&connection, version == 1 && !is_alone) {
+        tracing::warn!(%error, "what an earlier release deleted remains in the store's file");
+    }
     if is_alone {
         schema::forget_processes(&connection).map_err(plain)?;
         (presence.unlock().and_then(|()| presence.lock_shared())).map_err(Error::new)?;

@@ -15,6 +15,7 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
+    erase,
     file::{self, Access},
     schema,
     sql::{later, plain},
@@ -26,7 +27,10 @@ use crate::{
 
 const MAX_WAITING: usize = 65_536;
 const LARGEST_GROUP: usize = 1_024;
-const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
+/// How long an expired row stays in the file, and a deleted one in the log.
+const PRUNE_INTERVAL: Duration = Duration::from_secs(10);
+/// A backup or a `status` may hold the log up for a round or two.
+const BLOCKED_ROUNDS_BEFORE_WARNING: u32 = 6;
 
 type Queued = (Kind, Box<dyn Job>);
 type Start = Box<dyn FnOnce() -> Sender<Queued> + Send>;
@@ -158,11 +162,11 @@ fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
 }
 
 fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Receiver<Queued>) {
-    let (mut next, mut prune_at) = (Ok(first), Instant::now());
+    let (mut next, mut prune_at, mut blocked_rounds) = (Ok(first), Instant::now(), 0);
     loop {
         if Instant::now() >= prune_at {
             let wait = match access {
-                Access::ReadWrite => prune(connection),
+                Access::ReadWrite => prune(connection, &mut blocked_rounds),
                 Access::ReadOnly => PRUNE_INTERVAL,
             };
             prune_at = Instant::now() + wait;
@@ -211,7 +215,7 @@ fn commit(connection: &mut Connection, mut group: Vec<Box<dyn Job>>) {
 }
 
 /// Gives the time until the next round.
-fn prune(connection: &mut Connection) -> Duration {
+fn prune(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
     let has_more = begin(connection).and_then(|transaction| {
         let has_more = schema::prune(&transaction, now())?;
         transaction.commit().map(|()| has_more)
@@ -220,6 +224,15 @@ fn prune(connection: &mut Connection) -> Duration {
         Ok(true) => return Duration::from_millis(10),
         Ok(false) => {}
         Err(error) => tracing::warn!(%error, "could not prune the store"),
+    }
+    match erase::empty_log(connection, erase::BRIEFLY) {
+        Ok(()) => *blocked_rounds = 0,
+        Err(error) => {
+            *blocked_rounds = blocked_rounds.saturating_add(1);
+            if *blocked_rounds == BLOCKED_ROUNDS_BEFORE_WARNING {
+                tracing::warn!(%error, "deleted text remains in the store's -wal file");
+            }
+        }
     }
     PRUNE_INTERVAL
 }
