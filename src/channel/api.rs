@@ -6,9 +6,12 @@ use bytes::Bytes;
 use http::{Request, Response};
 use sha2::{Digest, Sha256};
 
+use super::download::TooLarge;
 use crate::{
     message::{Attachment, SendError, SendErrorKind},
-    transport::{BaseUrl, InvalidSetting, Transport, TransportError, TransportErrorKind},
+    transport::{
+        BaseUrl, InvalidSetting, Transport, TransportError, TransportErrorKind, retry_after,
+    },
 };
 
 /// How long one ordinary request may take.
@@ -87,16 +90,30 @@ pub(super) async fn fetch_file(
         .fetch(built(request)?, cap, SEND_TIMEOUT)
         .await
         .map_err(|error| match error.kind() {
-            TransportErrorKind::TooLarge => rejected(error.to_string()),
+            TransportErrorKind::TooLarge => too_large(cap),
             _ => lost(error),
         })
 }
 
+pub(super) fn too_large(cap: usize) -> SendError {
+    rejected("the file was not downloaded").with_source(TooLarge(cap))
+}
+
 pub(super) fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
-    match response.status() {
-        status if status.is_success() => Ok(response.into_body()),
-        status => Err(rejected(format!("the download gave {status}"))),
-    }
+    let status = response.status();
+    let kind = match status.as_u16() {
+        200..300 => return Ok(response.into_body()),
+        408 => SendErrorKind::Timeout,
+        429 => SendErrorKind::RateLimited,
+        500.. => SendErrorKind::Server,
+        _ => SendErrorKind::Rejected,
+    };
+    let error = SendError::new(kind, format!("the download gave {status}"));
+    let wait = retry_after(response.headers());
+    Err((wait.into_iter()).fold(
+        error.with_outcome_unknown(false),
+        SendError::with_retry_after,
+    ))
 }
 
 fn built(request: http::Result<Request<Bytes>>) -> Result<Request<Bytes>, SendError> {

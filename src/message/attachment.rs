@@ -9,6 +9,7 @@ pub struct Attachment {
     source: MediaSource,
     media_type: Option<Arc<str>>,
     name: Option<Arc<str>>,
+    smaller_sizes: Box<[String]>,
 }
 
 /// What an [`Attachment`] holds.
@@ -47,6 +48,7 @@ impl Attachment {
             source,
             media_type: None,
             name: None,
+            smaller_sizes: Box::default(),
         }
     }
 
@@ -67,6 +69,18 @@ impl Attachment {
     pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
         self.name = Some(name.into());
         self
+    }
+
+    /// Sets the platform's references to smaller copies of an image, the largest first.
+    #[must_use]
+    pub fn with_smaller_sizes(mut self, references: impl IntoIterator<Item = String>) -> Self {
+        self.smaller_sizes = references.into_iter().collect();
+        self
+    }
+
+    /// The platform's references to smaller copies of an image, the largest first.
+    pub fn smaller_sizes(&self) -> &[String] {
+        &self.smaller_sizes
     }
 
     /// What it holds.
@@ -117,10 +131,11 @@ impl Attachment {
 
     /// The bytes that it keeps in memory, which count against size caps.
     pub(crate) fn size(&self) -> usize {
-        match &self.source {
+        let source = match &self.source {
             MediaSource::Bytes(data) => data.len(),
             MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
-        }
+        };
+        source + self.smaller_sizes.iter().map(String::len).sum::<usize>()
     }
 }
 

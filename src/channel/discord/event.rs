@@ -70,6 +70,9 @@ struct File {
     url: String,
     filename: Option<String>,
     content_type: Option<String>,
+    proxy_url: Option<String>,
+    width: Option<u32>,
+    height: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -183,9 +186,23 @@ impl File {
     fn attachment(&self) -> Attachment {
         let media_type = self.content_type.as_deref();
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
-        let file = Attachment::new(kind, MediaSource::Platform(self.url.clone()));
+        let file = Attachment::new(kind, MediaSource::Platform(self.url.clone()))
+            .with_smaller_sizes(self.scaled().filter(|_| kind == MediaKind::Image));
         let file = (media_type.into_iter()).fold(file, Attachment::with_media_type);
         (self.filename.as_deref().into_iter()).fold(file, Attachment::with_name)
+    }
+
+    /// Discord's media proxy scales an image to the size in its query.
+    fn scaled(&self) -> Option<String> {
+        const LONGER_SIDE: u64 = 1_568;
+        let (width, height) = (u64::from(self.width?), u64::from(self.height?));
+        let longer = width.max(height).max(LONGER_SIDE);
+        let [width, height] = [width, height].map(|side| (side * LONGER_SIDE / longer).max(1));
+        let url = self.proxy_url.as_deref()?.trim_end_matches('&');
+        let joint = if url.contains('?') { '&' } else { '?' };
+        Some(format!(
+            "{url}{joint}format=webp&width={width}&height={height}"
+        ))
     }
 }
 

@@ -50,6 +50,7 @@ pub struct Discord {
     api: Api,
     message_content: bool,
     answers_edits: bool,
+    link_previews: bool,
     health: Health,
 }
 
@@ -60,6 +61,7 @@ impl Discord {
             api: Api::new(http, bot_token)?,
             message_content: false,
             answers_edits: false,
+            link_previews: false,
             health: Health::default(),
         })
     }
@@ -85,6 +87,14 @@ impl Discord {
     #[must_use]
     pub fn with_answer_edits(mut self, answer: bool) -> Self {
         self.answers_edits = answer;
+        self
+    }
+
+    /// With `true`, Discord fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
         self
     }
 
@@ -114,7 +124,10 @@ impl Discord {
 
     /// The sending side.
     pub fn sink(&self) -> DiscordSink {
-        DiscordSink(self.api.clone())
+        DiscordSink {
+            api: self.api.clone(),
+            link_previews: self.link_previews,
+        }
     }
 
     /// Feeds `bot` from the gateway, until the future is dropped.

@@ -16,20 +16,26 @@ use crate::{
     },
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Poll as Survey, Receipt, SendError,
-        SendErrorKind,
+        SendErrorKind, Text,
     },
 };
 
 const POLL_HOURS: u32 = 24;
+/// The message flag that turns link previews off.
+const SUPPRESS_EMBEDS: u32 = 1 << 2;
 /// The code for a reply in a channel whose history the bot may not read.
 const CANNOT_QUOTE: u64 = 160_002;
 
 /// Sends texts, edits, typing, reactions, files, stickers and polls to Discord.
 ///
-/// No mention in a message notifies anybody. Each post carries a nonce made from its
+/// No mention in a message notifies anybody, and by default a text gets no
+/// [link preview](super::Discord::with_link_previews). Each post carries a nonce made from its
 /// [idempotency key](Outbound::idempotency_key), so Discord posts a prompt repeat only once.
 #[derive(Clone)]
-pub struct DiscordSink(pub(super) Api);
+pub struct DiscordSink {
+    pub(super) api: Api,
+    pub(super) link_previews: bool,
+}
 
 impl DiscordSink {
     /// Whether Discord has this action. Any other fails as
@@ -49,9 +55,9 @@ impl Service<Outbound> for DiscordSink {
     }
 
     fn call(&mut self, piece: Outbound) -> SendFuture {
-        let api = self.0.clone();
+        let Self { api, link_previews } = self.clone();
         SendFuture::new(async move {
-            let mut call = Call::of(&piece)?;
+            let mut call = Call::of(&piece, link_previews)?;
             let sent = match call.make(&api).await {
                 Err(refusal) if refusal.code == Some(CANNOT_QUOTE) && call.remove_quote() => {
                     call.make(&api).await
@@ -71,7 +77,7 @@ struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn of(piece: &'a Outbound) -> Result<Self, SendError> {
+    fn of(piece: &'a Outbound, link_previews: bool) -> Result<Self, SendError> {
         let address = piece.address();
         let channel = id("channel", address.thread().unwrap_or(address.chat()))?;
         let call = |method, path: &str, body| Self {
@@ -81,8 +87,12 @@ impl<'a> Call<'a> {
             upload: None,
         };
         let post = |fields| call(Method::POST, "messages", Some(new_message(piece, fields)));
+        let text_fields = |text: &Text| match link_previews {
+            true => json!({ "content": text.as_str() }),
+            false => json!({ "content": text.as_str(), "flags": SUPPRESS_EMBEDS }),
+        };
         Ok(match piece.action() {
-            Action::Text(text) => post(json!({ "content": text.as_str() })),
+            Action::Text(text) => post(text_fields(text)),
             Action::Poll(poll) => post(poll_fields(poll)),
             Action::Attachment(file) => match file.source() {
                 MediaSource::Bytes(data) => Self {
@@ -103,7 +113,8 @@ impl<'a> Call<'a> {
             },
             Action::Edit { message_id, text } => {
                 let path = format!("messages/{}", id("message", message_id)?);
-                let body = json!({ "content": text.as_str(), "allowed_mentions": nobody() });
+                let mut body = text_fields(text);
+                body["allowed_mentions"] = nobody();
                 call(Method::PATCH, &path, Some(body))
             }
             Action::Typing => call(Method::POST, "typing", None),
@@ -172,7 +183,7 @@ fn id<'a>(of: &str, text: &'a str) -> Result<&'a str, SendError> {
 impl fmt::Debug for DiscordSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DiscordSink")
-            .field("bot_id", &self.0.account)
+            .field("bot_id", &self.api.account)
             .finish_non_exhaustive()
     }
 }

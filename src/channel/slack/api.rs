@@ -62,8 +62,8 @@ impl Api {
 
     pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
         // Whoever shares an external file chooses its URL, and the API's methods also answer a GET.
-        let own_files = format!("{}/files-pri", self.0.base_url);
-        if !is_under(&url, FILE_HOST) && !is_under(&url, &own_files) {
+        let is_in = |folder| is_under(&url, &format!("{}/{folder}", self.0.base_url));
+        if !is_under(&url, FILE_HOST) && !is_in("files-pri") && !is_in("files-tmb") {
             return Err(foreign_file());
         }
         self.0.download(&url, &[FILE_HOST], cap).await

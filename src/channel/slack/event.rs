@@ -48,6 +48,8 @@ struct File {
     url_private: Option<String>,
     name: Option<String>,
     mimetype: Option<String>,
+    thumb_1024: Option<String>,
+    thumb_720: Option<String>,
 }
 
 /// Hands an event to the bot, if it starts a turn. On an error Slack should send it again.
@@ -155,7 +157,8 @@ impl File {
             _ => MediaKind::File,
         };
         let source = MediaSource::Platform(self.url_private.unwrap_or_default());
-        let file = Attachment::new(kind, source);
+        let smaller = self.thumb_1024.into_iter().chain(self.thumb_720);
+        let file = Attachment::new(kind, source).with_smaller_sizes(smaller);
         let file = (self.mimetype.into_iter()).fold(file, Attachment::with_media_type);
         self.name.into_iter().fold(file, Attachment::with_name)
     }

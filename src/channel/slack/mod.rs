@@ -60,6 +60,7 @@ pub struct Slack {
     slash_command: Option<Arc<str>>,
     reply_in_thread: bool,
     answers_edits: bool,
+    link_previews: bool,
     health: Health,
 }
 
@@ -74,6 +75,7 @@ impl Slack {
             slash_command: None,
             reply_in_thread: true,
             answers_edits: false,
+            link_previews: false,
             health: Health::default(),
         })
     }
@@ -119,6 +121,14 @@ impl Slack {
         self
     }
 
+    /// With `true`, Slack fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
+        self
+    }
+
     /// Slack's mrkdwn, 4,000 characters to a message.
     pub fn format(&self) -> Format {
         Format::slack()
@@ -147,7 +157,10 @@ impl Slack {
 
     /// The sending side.
     pub fn sink(&self) -> SlackSink {
-        SlackSink(self.api.clone())
+        SlackSink {
+            api: self.api.clone(),
+            link_previews: self.link_previews,
+        }
     }
 
     /// An endpoint that feeds `bot` with events and slash commands. Without a

@@ -14,11 +14,15 @@ use crate::{
 
 /// Sends texts, edits, reactions and files to Slack, in the thread of their address.
 ///
-/// No mention in a text notifies anybody. Typing is shown as a thread's status, so it is
+/// No mention in a text notifies anybody, and by default it gets no
+/// [link preview](super::Slack::with_link_previews). Typing is shown as a thread's status, so it is
 /// [`Unsupported`](SendErrorKind::Unsupported) outside a thread. Slack has no quotes, so
 /// [`Outbound::reply_to`] is not used.
 #[derive(Clone)]
-pub struct SlackSink(pub(super) Api);
+pub struct SlackSink {
+    pub(super) api: Api,
+    pub(super) link_previews: bool,
+}
 
 impl SlackSink {
     /// Whether Slack has this action. Any other fails as
@@ -42,21 +46,29 @@ impl Service<Outbound> for SlackSink {
     }
 
     fn call(&mut self, piece: Outbound) -> SendFuture {
-        let api = self.0.clone();
+        let Self { api, link_previews } = self.clone();
         SendFuture::new(async move {
-            let answer = perform(&api, piece.address(), piece.action()).await?;
+            let answer = perform(&api, piece.address(), piece.action(), link_previews).await?;
             Ok(answer["ts"].as_str().map(Receipt::new).unwrap_or_default())
         })
     }
 }
 
-async fn perform(api: &Api, address: &Address, action: &Action) -> Result<Value, SendError> {
+async fn perform(
+    api: &Api,
+    address: &Address,
+    action: &Action,
+    link_previews: bool,
+) -> Result<Value, SendError> {
     let channel = address.chat();
     match action {
-        Action::Text(text) => post(api, address, text.as_str()).await,
+        Action::Text(text) => post(api, address, text.as_str(), link_previews).await,
         Action::Edit { message_id, text } => {
             let text = mrkdwn::without_mentions(text.as_str());
-            let body = json!({ "channel": channel, "ts": message_id, "text": text });
+            // Unlike a post, an edit is by default read as if a person had typed it. It unfurls
+            // nothing, and has no field for that.
+            let body =
+                json!({ "channel": channel, "ts": message_id, "text": text, "parse": "none" });
             Ok(api.call("chat.update", &body).await?)
         }
         Action::Typing => show_status(api, address).await,
@@ -74,7 +86,7 @@ async fn perform(api: &Api, address: &Address, action: &Action) -> Result<Value,
                 Ok(Value::Null)
             }
             // Slack links a bare URL, and shows a preview of it.
-            MediaSource::Url(url) => post(api, address, &mrkdwn::escape(url)).await,
+            MediaSource::Url(url) => post(api, address, &mrkdwn::escape(url), true).await,
             MediaSource::Platform(_) => Err(unsupported("Slack cannot post a file by its id")),
         },
         Action::Poll(_) => Err(unsupported("Slack has no polls")),
@@ -82,8 +94,13 @@ async fn perform(api: &Api, address: &Address, action: &Action) -> Result<Value,
     }
 }
 
-async fn post(api: &Api, address: &Address, text: &str) -> Result<Value, SendError> {
-    let mut body = json!({ "channel": address.chat(), "text": mrkdwn::without_mentions(text) });
+async fn post(api: &Api, address: &Address, text: &str, unfurl: bool) -> Result<Value, SendError> {
+    let mut body = json!({
+        "channel": address.chat(),
+        "text": mrkdwn::without_mentions(text),
+        "unfurl_links": unfurl,
+        "unfurl_media": unfurl,
+    });
     if let Some(thread) = address.thread() {
         body["thread_ts"] = thread.into();
     }

@@ -62,12 +62,23 @@ async fn open(slack: &Slack) -> Result<Socket, SendError> {
     let url = url.ok_or_else(|| lost("Slack named no socket"))?;
     let mut socket = Socket::open(&api.0, url).await?;
     let hello = async {
-        while next_json(&mut socket).await?["type"] != "hello" {}
-        Ok::<_, SendError>(())
+        loop {
+            let frame = next_json(&mut socket).await?;
+            if frame["type"] == "hello" {
+                return Ok::<_, SendError>(frame);
+            }
+        }
     };
-    timeout(HELLO_TIMEOUT, hello)
+    let hello = timeout(HELLO_TIMEOUT, hello)
         .await
         .map_err(|_| lost("Slack's socket did not say hello"))??;
+    // No reason to refuse: Slack also counts a connection of ours that it has not yet seen end.
+    if let Some(connections @ 2..) = hello["num_connections"].as_u64() {
+        tracing::warn!(
+            connections,
+            "Slack shares this app's messages among several connections"
+        );
+    }
     Ok(socket)
 }
 

@@ -11,11 +11,15 @@ use crate::{
         InvalidSetting,
         api::{
             SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, fingerprint, rejected,
+            too_large,
         },
     },
     message::{SendError, SendErrorKind},
     transport::{HttpService, Transport, retry_after, seconds},
 };
+
+/// The most that Telegram lets a bot download.
+const LARGEST_DOWNLOAD: usize = 20 << 20;
 
 /// Calls Bot API methods. The token is part of each URL, so no URL may reach an error or a log.
 #[derive(Clone)]
@@ -118,12 +122,17 @@ impl Api {
     }
 
     pub(super) async fn download(self, file_id: String, cap: usize) -> Result<Bytes, SendError> {
-        let file = self.call("getFile", &json!({ "file_id": file_id })).await?;
+        let file = match self.call("getFile", &json!({ "file_id": file_id })).await {
+            Err(refusal) if refusal.description.contains("file is too big") => {
+                return Err(too_large(cap.min(LARGEST_DOWNLOAD)));
+            }
+            answer => answer?,
+        };
         if file["file_size"]
             .as_u64()
             .is_some_and(|size| size > cap as u64)
         {
-            return Err(rejected(format!("the file is larger than {cap} bytes")));
+            return Err(too_large(cap));
         }
         let path = file["file_path"].as_str().filter(|path| !climbs(path));
         let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path"))?;

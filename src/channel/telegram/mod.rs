@@ -23,18 +23,20 @@
 mod api;
 mod code;
 mod identity;
+mod mentions;
+mod menu;
 mod poll;
+mod registration;
 mod sink;
 mod update;
 mod webhook;
 
 use std::{fmt, sync::Arc};
 
-use secrecy::{ExposeSecret, SecretString};
-use serde_json::json;
+use secrecy::SecretString;
 
-pub use self::sink::TelegramSink;
 use self::{api::Api, identity::Identity};
+pub use self::{menu::Menus, registration::ForeignWebhook, sink::TelegramSink};
 use super::{Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook};
 use crate::{
     markup::Format,
@@ -50,6 +52,9 @@ pub struct Telegram {
     identity: Arc<Identity>,
     webhook_secret: Option<Arc<SecretString>>,
     answers_edits: bool,
+    link_previews: bool,
+    mentions: bool,
+    replaces_webhook: bool,
     health: Health,
 }
 
@@ -62,6 +67,9 @@ impl Telegram {
             api,
             webhook_secret: None,
             answers_edits: false,
+            link_previews: false,
+            mentions: false,
+            replaces_webhook: false,
             health: Health::default(),
         })
     }
@@ -101,6 +109,31 @@ impl Telegram {
         self
     }
 
+    /// With `true`, Telegram fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
+        self
+    }
+
+    /// With `true`, an `@username` in a text to a group notifies that user. By default its `@` is
+    /// sent as a fullwidth one, which notifies nobody.
+    #[must_use]
+    pub fn with_mentions(mut self, mentions: bool) -> Self {
+        self.mentions = mentions;
+        self
+    }
+
+    /// With `true`, [`listen`](Self::listen) removes a webhook that is registered, and
+    /// [`set_webhook`](Self::set_webhook) replaces one at another address. By default both fail,
+    /// since that webhook's server would get no more messages.
+    #[must_use]
+    pub fn with_replace_webhook(mut self, replace: bool) -> Self {
+        self.replaces_webhook = replace;
+        self
+    }
+
     /// The kinds of update that start a turn.
     fn wanted_updates(&self) -> &'static [&'static str] {
         if self.answers_edits {
@@ -122,7 +155,7 @@ impl Telegram {
 
     /// The sending side.
     pub fn sink(&self) -> TelegramSink {
-        TelegramSink(self.api.clone())
+        TelegramSink(Arc::new(self.clone()))
     }
 
     /// Telegram's pace: a message a second in a chat, 20 a minute in a group, 30 a second overall.
@@ -155,8 +188,8 @@ impl Telegram {
 
     /// Feeds `bot` by long polling, until the future is dropped.
     ///
-    /// It backs off and recovers from any failure but a refused token, which is the only way that it
-    /// resolves. A webhook that is still registered is removed.
+    /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
+    /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
         ListenFuture::new(poll::run(self.clone(), bot.into()))
     }
@@ -169,32 +202,6 @@ impl Telegram {
     /// Asks Telegram who the bot is, which proves the token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
         Ok(format!("@{}", self.identity.prove(&self.api).await?))
-    }
-
-    /// Tells Telegram to post updates to `url`, with the webhook secret.
-    pub async fn set_webhook(&self, url: &str) -> Result<(), SendError> {
-        let mut body = json!({ "url": url, "allowed_updates": self.wanted_updates() });
-        if let Some(secret) = &self.webhook_secret {
-            body["secret_token"] = secret.expose_secret().into();
-        }
-        Ok(self.api.call("setWebhook", &body).await.map(drop)?)
-    }
-
-    /// Sets the command menu from names and descriptions. Telegram shows the first hundred.
-    pub async fn set_commands<'a>(
-        &self,
-        commands: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Result<(), SendError> {
-        let entry = |(name, help): (&str, &str)| {
-            let description: String = if help.is_empty() { name } else { help }
-                .chars()
-                .take(256)
-                .collect();
-            json!({ "command": name, "description": description })
-        };
-        let body =
-            json!({ "commands": commands.into_iter().take(100).map(entry).collect::<Vec<_>>() });
-        Ok(self.api.call("setMyCommands", &body).await.map(drop)?)
     }
 }
 

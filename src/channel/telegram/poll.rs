@@ -3,7 +3,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Telegram, api::Refusal, update::dispatch};
+use super::{ForeignWebhook, Telegram, api::Refusal, update::dispatch};
 use crate::{
     channel::{Intake, api::LONGEST_NAMED_WAIT},
     message::{Error, SendError, SendErrorKind},
@@ -33,7 +33,7 @@ pub(super) async fn run(telegram: Telegram, intake: Intake) -> SendError {
                 continue;
             }
             Err(Setback::Intake(error)) => (error, None),
-            Err(Setback::Telegram(error)) if error.kind() == SendErrorKind::BadCredentials => {
+            Err(Setback::Final(error)) => {
                 poller.telegram.health.set_down(error.to_string());
                 return error;
             }
@@ -66,15 +66,23 @@ struct Poller {
 enum Setback {
     Telegram(SendError),
     Intake(Error),
+    /// Polling again would not help.
+    Final(SendError),
+}
+
+impl From<Refusal> for Setback {
+    fn from(Refusal { error, .. }: Refusal) -> Self {
+        match error.kind() {
+            SendErrorKind::BadCredentials => Self::Final(error),
+            _ => Self::Telegram(error),
+        }
+    }
 }
 
 impl Poller {
     async fn poll_once(&mut self) -> Result<(), Setback> {
         let (started, offset_before) = (Instant::now(), self.offset);
-        let updates = self
-            .fetch()
-            .await
-            .map_err(|refusal| Setback::Telegram(refusal.error))?;
+        let updates = self.fetch().await?;
         for update in updates.as_array().into_iter().flatten() {
             dispatch(&self.telegram, &self.intake, update)
                 .await
@@ -97,7 +105,7 @@ impl Poller {
         Ok(())
     }
 
-    async fn fetch(&self) -> Result<Value, Refusal> {
+    async fn fetch(&self) -> Result<Value, Setback> {
         let api = &self.telegram.api;
         let mut body =
             json!({ "timeout": HOLD.as_secs(), "allowed_updates": self.telegram.wanted_updates() });
@@ -114,12 +122,14 @@ impl Poller {
             .await
         {
             Err(refusal) if refusal.description.contains("webhook is active") => {
+                if !self.telegram.replaces_webhook {
+                    return Err(Setback::Final(ForeignWebhook::default().into()));
+                }
                 tracing::warn!("removing this bot's Telegram webhook, since it is now polled");
-                api.call("deleteWebhook", &json!({}))
-                    .await
-                    .map(|_| Value::Null)
+                api.call("deleteWebhook", &json!({})).await?;
+                Ok(Value::Null)
             }
-            answer => answer,
+            answer => Ok(answer?),
         }
     }
 }

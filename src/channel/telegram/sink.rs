@@ -1,12 +1,17 @@
 use std::{
     fmt,
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use serde_json::{Value, json};
 use tower::Service;
 
-use super::api::{Api, Refusal};
+use super::{
+    Telegram,
+    api::{Api, Refusal},
+    mentions,
+};
 use crate::{
     channel::{
         SendFuture,
@@ -16,8 +21,11 @@ use crate::{
 };
 
 /// Sends texts, edits, typing, reactions, files, stickers and polls to Telegram.
+///
+/// By default a text gets no [link preview](Telegram::with_link_previews), and its
+/// [mentions](Telegram::with_mentions) notify nobody.
 #[derive(Clone)]
-pub struct TelegramSink(pub(super) Api);
+pub struct TelegramSink(pub(super) Arc<Telegram>);
 
 impl TelegramSink {
     /// Whether it can send this. It refuses anything else as
@@ -37,10 +45,10 @@ impl Service<Outbound> for TelegramSink {
     }
 
     fn call(&mut self, piece: Outbound) -> SendFuture {
-        let api = self.0.clone();
+        let telegram = self.0.clone();
         SendFuture::new(async move {
-            let mut call = Call::of(&piece)?;
-            let mut result = call.make(&api).await;
+            let mut call = Call::of(&piece, &telegram)?;
+            let mut result = call.make(&telegram.api).await;
             if let Err(Refusal {
                 migrate_to_chat_id: Some(supergroup),
                 ..
@@ -48,7 +56,7 @@ impl Service<Outbound> for TelegramSink {
             {
                 tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
                 call.body["chat_id"] = supergroup.into();
-                result = call.make(&api).await;
+                result = call.make(&telegram.api).await;
             }
             match result {
                 Ok(sent) => Ok(sent["message_id"]
@@ -72,7 +80,8 @@ struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    fn of(piece: &'a Outbound) -> Result<Self, SendError> {
+    fn of(piece: &'a Outbound, telegram: &Telegram) -> Result<Self, SendError> {
+        let text_fields = |text| text_fields(text, piece.address().chat(), telegram);
         let mut upload = None;
         let (method, mut body) = match piece.action() {
             Action::Text(text) => ("sendMessage", text_fields(text)),
@@ -154,8 +163,17 @@ impl<'a> Call<'a> {
     }
 }
 
-fn text_fields(text: &Text) -> Value {
-    let mut fields = json!({ "text": text.as_str() });
+fn text_fields(text: &Text, chat: &str, telegram: &Telegram) -> Value {
+    let is_direct = chat.parse::<u64>().is_ok();
+    let mut fields = if is_direct || telegram.mentions {
+        json!({ "text": text.as_str() })
+    } else {
+        let own_name = telegram.identity.known_username().map(|name| &**name);
+        json!({ "text": mentions::disarm(text, own_name) })
+    };
+    if !telegram.link_previews {
+        fields["link_preview_options"] = json!({ "is_disabled": true });
+    }
     if text.is_markup() {
         fields["parse_mode"] = "HTML".into();
     }
@@ -180,7 +198,7 @@ fn id(text: &str) -> Value {
 impl fmt::Debug for TelegramSink {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TelegramSink")
-            .field("bot_id", &self.0.bot_id())
+            .field("bot_id", &self.0.api.bot_id())
             .finish_non_exhaustive()
     }
 }

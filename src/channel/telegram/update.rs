@@ -96,6 +96,8 @@ struct File {
     file_name: Option<String>,
     mime_type: Option<String>,
     emoji: Option<String>,
+    width: Option<u32>,
+    height: Option<u32>,
 }
 
 /// Hands an update to the bot, if it is a message. On an error Telegram should send it again.
@@ -276,8 +278,6 @@ impl Content {
             .as_ref()
             .and_then(|document| document.mime_type.as_deref());
         let files = [
-            // The sizes of one photo, smallest first.
-            (Image, self.photo.last()),
             (
                 if media_type.is_some_and(|name| name.starts_with("image/")) {
                     Image
@@ -290,10 +290,25 @@ impl Content {
             (Video, self.video.as_ref().or(self.video_note.as_ref())),
             (Sticker, self.sticker.as_ref()),
         ];
-        files
+        let files = files
             .into_iter()
-            .filter_map(|(kind, file)| Some(file?.attachment(kind)))
-            .collect()
+            .filter_map(|(kind, file)| Some(file?.attachment(kind)));
+        self.photo().into_iter().chain(files).collect()
+    }
+
+    fn photo(&self) -> Option<Attachment> {
+        // Below this it is a thumbnail, and would not show what was sent.
+        const LEGIBLE_SIDE: u32 = 640;
+        // The sizes of one photo, smallest first.
+        let (largest, smaller) = self.photo.split_last()?;
+        let smaller = (smaller.iter().rev())
+            .filter(|size| size.width.max(size.height) >= Some(LEGIBLE_SIDE))
+            .map(|size| size.file_id.clone());
+        Some(
+            largest
+                .attachment(MediaKind::Image)
+                .with_smaller_sizes(smaller),
+        )
     }
 }
 

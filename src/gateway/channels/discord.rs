@@ -23,6 +23,9 @@ pub(super) struct DiscordConfig {
     message_content: Option<bool>,
     #[serde(default)]
     answer_edits: bool,
+    /// A key of `[reply]`, which every channel's table inherits.
+    #[serde(default, skip_serializing)]
+    link_previews: bool,
 }
 
 impl Platform for DiscordConfig {
@@ -34,6 +37,7 @@ impl Platform for DiscordConfig {
         let mut discord = Discord::new(http.clone(), self.bot_token.expose())
             .map_err(ConfigError::new)?
             .with_answer_edits(self.answer_edits)
+            .with_link_previews(self.link_previews)
             .with_message_content(
                 self.message_content
                     .unwrap_or(!common.mention.require_mention),

@@ -30,12 +30,16 @@ pub(super) struct SlackConfig {
     reply_in_thread: Option<bool>,
     #[serde(default)]
     answer_edits: bool,
+    /// A key of `[reply]`, which every channel's table inherits.
+    #[serde(default, skip_serializing)]
+    link_previews: bool,
 }
 
 impl SlackConfig {
     fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Slack, InvalidSetting> {
         let mut slack = Slack::new(http.clone(), self.bot_token.expose())?
             .with_answer_edits(self.answer_edits)
+            .with_link_previews(self.link_previews)
             .with_reply_in_thread(self.reply_in_thread.unwrap_or(true));
         if let Some(url) = &common.base_url {
             slack = slack.with_base_url(&url.0)?;

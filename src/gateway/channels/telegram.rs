@@ -1,7 +1,8 @@
-use std::{future::pending, sync::Arc};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{TryFutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
+use tokio::time::sleep;
 
 use super::{
     Http, Platform, Receiver,
@@ -9,15 +10,23 @@ use super::{
 };
 use crate::{
     Error, PerRequestRetryLayer,
-    channel::{Health, Intake, Webhook, telegram::Telegram},
+    channel::{
+        Health, Intake, Webhook,
+        telegram::{ForeignWebhook, Menus, Telegram},
+    },
     command::Commands,
+    config::AccessConfig,
     gateway::{
         ConfigError,
         config::{ChannelConfig, Secret, Url},
         stack::Ends,
     },
-    message::{BoxSink, SendError},
+    message::{BoxSink, SendError, Trust},
 };
+
+/// The menus are set again for the operator's later edits, and for users who have since written.
+const MENU_INTERVAL: Duration = Duration::from_secs(3_600);
+const MENU_RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct TelegramConfig {
@@ -28,6 +37,13 @@ pub(super) struct TelegramConfig {
     webhook_url: Option<Url>,
     #[serde(default)]
     answer_edits: bool,
+    /// A key of `[reply]`, which every channel's table inherits.
+    #[serde(default, skip_serializing)]
+    link_previews: bool,
+    #[serde(default)]
+    mentions: bool,
+    #[serde(default)]
+    replace_webhook: bool,
 }
 
 impl Platform for TelegramConfig {
@@ -55,7 +71,11 @@ impl Platform for TelegramConfig {
             }
             None => {}
         }
-        let telegram = telegram.with_answer_edits(self.answer_edits);
+        let telegram = telegram
+            .with_answer_edits(self.answer_edits)
+            .with_link_previews(self.link_previews)
+            .with_mentions(self.mentions)
+            .with_replace_webhook(self.replace_webhook);
         let ends = Ends {
             format: telegram.format(),
             sink: BoxSink::new(telegram.sink()),
@@ -70,6 +90,7 @@ impl Platform for TelegramConfig {
             Box::new(Connected {
                 telegram,
                 config: self.clone(),
+                access: common.access.clone(),
             }),
         ))
     }
@@ -84,6 +105,7 @@ impl Platform for TelegramConfig {
 struct Connected {
     telegram: Telegram,
     config: TelegramConfig,
+    access: AccessConfig,
 }
 
 impl Connected {
@@ -95,8 +117,8 @@ impl Connected {
             let register = || self.telegram.set_webhook(&url.0).inspect_err(down);
             until_it_passes(register, &health).await;
         }
-        self.set_menu(commands, &health).await;
-        check_credentials(self.telegram, health).await;
+        let credentials = check_credentials(self.telegram.clone(), health);
+        tokio::join!(credentials, self.keep_menus(commands));
     }
 
     async fn poll(self, intake: Intake, commands: &Commands) {
@@ -105,34 +127,66 @@ impl Connected {
         health.set_down(CONNECTING);
         let set_menu = async {
             // The poller reports its own health, but a quiet bot's first poll takes half a minute.
-            let bot = self.set_menu(commands, &Health::default()).await;
+            let bot = until_it_passes(|| self.telegram.identify(), &Health::default()).await;
             if health.problem().as_deref() == Some(CONNECTING) {
                 health.set_up();
             }
             tracing::info!(bot, "connected");
-            pending().await
+            self.keep_menus(commands).await
         };
         tokio::select! {
             error = self.telegram.listen(intake) => {
-                tracing::error!(%error, "Telegram refuses the bot's token, so polling has stopped");
+                tracing::error!(%error, "polling Telegram has stopped");
             }
-            () = set_menu => {}
+            never = set_menu => match never {},
         }
     }
 
-    /// Waits until Telegram says who the bot is, and gives that.
-    async fn set_menu(&self, commands: &Commands, health: &Health) -> String {
-        let bot = until_it_passes(|| self.telegram.identify(), health).await;
-        let for_everyone = commands
-            .iter()
-            .filter(|command| command.is_enabled() && !command.is_owners_only());
-        let menu: Vec<_> = for_everyone
-            .map(|command| (command.name(), command.help()))
-            .collect();
-        if let Err(error) = self.telegram.set_commands(menu).await {
-            tracing::warn!(%error, "could not set Telegram's command menu");
+    /// The webhook that keeps this channel from receiving, if Telegram tells of one.
+    async fn foreign_webhook(&self) -> Option<ForeignWebhook> {
+        let own_url = self.config.webhook_url.as_ref().map(|url| &*url.0);
+        if own_url.is_none() && self.config.webhook_secret.is_some() {
+            // The operator registers ours, at an address that we are not told.
+            return None;
         }
-        bot
+        self.telegram.foreign_webhook(own_url).await.ok()?
+    }
+
+    async fn keep_menus(&self, commands: &Commands) -> Infallible {
+        let menus = self.menus(commands);
+        loop {
+            // The menus of a bot that another server runs are that server's.
+            if self.foreign_webhook().await.is_none()
+                && let Err(error) = self.telegram.set_menus(&menus).await
+            {
+                tracing::warn!(%error, "could not set Telegram's command menus");
+                if !error.is_permanent() {
+                    let named = error.retry_after().unwrap_or_default();
+                    sleep(named.clamp(MENU_RETRY, MENU_INTERVAL)).await;
+                    continue;
+                }
+            }
+            sleep(MENU_INTERVAL).await;
+        }
+    }
+
+    fn menus(&self, commands: &Commands) -> Menus {
+        let menu = |trust, is_group| {
+            let open = commands.menu(trust, is_group);
+            open.map(|command| (command.name(), command.help()))
+        };
+        let (allowed, owners) = (&self.access.allow_from, &self.access.owners);
+        let (least, members) = match allowed.iter().any(|id| id.trim() == "*") {
+            true => (Trust::Guest, &allowed[..]),
+            false => (Trust::Member, &[][..]),
+        };
+        let mut menus = Menus::new(menu(least, false)).with_groups(menu(least, true));
+        for (ids, trust) in [(members, Trust::Member), (owners, Trust::Owner)] {
+            for id in ids.iter().filter_map(|id| id.trim().parse().ok()) {
+                menus = menus.with_user(id, menu(trust, false));
+            }
+        }
+        menus
     }
 }
 
@@ -165,7 +219,13 @@ impl Receiver for Connected {
     }
 
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
-        Box::pin(self.telegram.identify().map_err(Error::new))
+        Box::pin(async {
+            let bot = self.telegram.identify().await.map_err(Error::new)?;
+            match self.foreign_webhook().await {
+                Some(webhook) => Err(Error::new(webhook)),
+                None => Ok(bot),
+            }
+        })
     }
 
     fn health(&self) -> Health {

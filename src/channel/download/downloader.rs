@@ -1,0 +1,92 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    message::{BoxError, Error, SendError},
+    retry::Backoff,
+};
+
+pub(super) const DEADLINE: Duration = Duration::from_secs(60);
+
+/// How long after the first failure a download is still tried again. The sender is waiting.
+const RETRY_WINDOW: Duration = Duration::from_secs(20);
+
+/// For an error that does not say whether it may pass.
+const TRIES_IF_UNKNOWN: u32 = 3;
+
+/// A file is past the cap of its download.
+#[derive(Debug, thiserror::Error)]
+#[error("the file is larger than {0} bytes")]
+pub(in crate::channel) struct TooLarge(pub(in crate::channel) usize);
+
+/// Fetches a file from one platform. Each platform offers one, as `downloader()`.
+#[derive(Clone)]
+pub struct Downloader(Arc<Fetch>);
+
+type Fetch = dyn Fn(String, usize) -> BoxFuture<'static, Result<Bytes, Error>> + Send + Sync;
+
+impl Downloader {
+    /// `fetch` gets the reference from [`MediaSource::Platform`] and the most bytes to read.
+    ///
+    /// The reference came from outside: fetch only from the platform's own hosts. An error that
+    /// is a [`SendError`] tells [`DownloadLayer`](super::DownloadLayer) whether to try again.
+    pub fn new<F, E>(fetch: impl Fn(String, usize) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Bytes, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        Self(Arc::new(move |reference, cap| {
+            fetch(reference, cap).map_err(Error::new).boxed()
+        }))
+    }
+
+    /// Fetches a file of at most `max_bytes`, within a minute.
+    pub async fn fetch(&self, reference: &str, max_bytes: usize) -> Result<Bytes, Error> {
+        let late = |_| Error::new(format!("the download took more than {DEADLINE:?}"));
+        let file = tokio::time::timeout(DEADLINE, (self.0)(reference.to_owned(), max_bytes))
+            .await
+            .map_err(late)??;
+        if file.len() > max_bytes {
+            Err(Error::new(TooLarge(max_bytes)))
+        } else {
+            Ok(file)
+        }
+    }
+
+    /// Repeats [`fetch`](Self::fetch) while its failure may pass.
+    pub(super) async fn fetch_with_retries(
+        &self,
+        reference: &str,
+        max_bytes: usize,
+    ) -> Result<Bytes, Error> {
+        let backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(4));
+        let (backoff, mut tries, mut first_failure) = (backoff.with_jitter(0.1), 0, None);
+        loop {
+            let error = match self.fetch(reference, max_bytes).await {
+                Ok(file) => return Ok(file),
+                Err(error) => error,
+            };
+            tries += 1;
+            let typed = error.find::<SendError>();
+            let may_pass = error.find::<TooLarge>().is_none()
+                && typed.map_or(tries < TRIES_IF_UNKNOWN, |error| !error.is_permanent());
+            let named_wait = typed.and_then(SendError::retry_after).unwrap_or_default();
+            let wait = backoff.delay(tries, fastrand::f64()).max(named_wait);
+            let spent = first_failure.get_or_insert_with(Instant::now).elapsed();
+            if !may_pass || spent.saturating_add(wait) > RETRY_WINDOW {
+                return Err(error);
+            }
+            tracing::debug!(%error, ?wait, "a download failed, and will be repeated");
+            sleep(wait).await;
+        }
+    }
+}
+
+impl fmt::Debug for Downloader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Downloader").finish_non_exhaustive()
+    }
+}
