@@ -1,13 +1,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::{StreamExt, stream};
 use tokio::time::sleep;
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
-    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, QueueLayer, SessionLayer,
+    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, QueueLayer, Reply, SessionLayer,
     channel::{DownloadLayer, Downloader},
     markup::Format,
-    message::{Attachment, MediaKind, MediaSource, Message, Part},
+    message::{Attachment, Event, MediaKind, MediaSource, Message, Part},
     queue::QueueMode,
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -76,4 +77,27 @@ async fn a_question_that_interrupts_a_download_is_still_about_its_photo() {
     let mut parts = prompt.messages().iter().flat_map(Message::parts);
     assert!(parts.any(|part| matches!(part, Part::Image(_))));
     assert_eq!(sink.texts(), ["ok"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_note_of_too_many_images_lets_a_reply_start_over_and_can_be_turned_off() {
+    let downloader =
+        Downloader::new(async |_, _| Ok::<_, BoxError>(Bytes::from_static(b"\x89PNG")));
+    let handler = service_fn(async |_: Inbound| {
+        Ok::<_, BoxError>(Reply::restartable(|restarts| {
+            let accepted = async move { Event::text(restarts.are_accepted().to_string()) };
+            stream::once(accepted).map(Ok::<_, BoxError>)
+        }))
+    });
+    let note = Event::Note("I could not open 2 images (past the limit of 10 at a time).".into());
+    for (notices, expected) in [(true, vec![note]), (false, vec![])] {
+        let photo = Attachment::new(MediaKind::Image, MediaSource::Platform("p".into()));
+        let message = Inbound::new(Address::new("test", "1"), "ann", "");
+        let message = std::iter::repeat_n(photo, 12).fold(message, Inbound::with_attachment);
+        let layer = DownloadLayer::new(downloader.clone()).with_notices(notices);
+        let mut reply = layer.layer(handler).oneshot(message).await.unwrap();
+        reply.accept_restarts();
+        let events: Vec<_> = reply.map(Result::unwrap).collect().await;
+        assert_eq!(events, [expected, vec![Event::text("true")]].concat());
+    }
 }

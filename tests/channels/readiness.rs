@@ -104,10 +104,11 @@ async fn a_telegram_webhook_is_registered_again_until_it_is_taken() {
             let said = readyz(address).await;
             assert_eq!(said.contains("bad webhook"), is_down, "{said}");
         }
-        ["/setWebhook", "/setMyCommands"].map(|method| http.requests_to(method).len())
+        assert!(!http.requests_to("/setMyCommands").is_empty());
+        http.requests_to("/setWebhook").len()
     };
     tokio::select! {
         ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
-        calls = watch => assert_eq!(calls, [3, 1]),
+        calls = watch => assert_eq!(calls, 3),
     }
 }

@@ -20,4 +20,5 @@ mod slack;
 mod sms;
 mod support;
 mod telegram;
+mod telegram_defaults;
 mod whatsapp;

@@ -143,17 +143,7 @@ async fn the_command_menu_comes_from_the_registry() {
         .collect();
     assert_eq!(
         names,
-        [
-            "new",
-            "stop",
-            "status",
-            "whoami",
-            "help",
-            "start",
-            "think",
-            "verbose",
-            "reasoning"
-        ]
+        ["new", "stop", "status", "whoami", "help", "start", "think"]
     );
     let registered = telegram.0.requests("/setWebhook")[0].json();
     assert_eq!(

@@ -150,8 +150,10 @@ async fn update(api: &Api, scope: Value, ours: &[Entry], wider: &Menu) -> Result
     let mut new: Vec<_> = old.iter().filter(is_operators).cloned().collect();
     let is_needed = !new.is_empty() || ours != wider.ours;
     // A list that the operator made for this scope hides the wider one on purpose.
-    let inherits = new.is_empty() || wider.operators.iter().any(|it| old.contains(&it.marked()));
-    if inherits {
+    let is_copy = |entry: &Entry| {
+        entry.is_ours() && entry.is_named_in(&wider.operators) && !entry.is_named_in(ours)
+    };
+    if new.is_empty() || old.iter().any(is_copy) {
         add(&mut new, &wider.operators);
     }
     let menu = Menu {
@@ -174,7 +176,7 @@ async fn update(api: &Api, scope: Value, ours: &[Entry], wider: &Menu) -> Result
 /// Appends a marked copy of each entry whose name is free.
 fn add(list: &mut Vec<Entry>, entries: &[Entry]) {
     for entry in entries {
-        if list.iter().any(|listed| listed.command == entry.command) {
+        if entry.is_named_in(list) {
             continue;
         }
         if list.len() >= MOST_ENTRIES {
@@ -219,6 +221,10 @@ impl Entry {
             description: words.chars().chain(mark).collect(),
             ..self.clone()
         }
+    }
+
+    fn is_named_in(&self, list: &[Self]) -> bool {
+        list.iter().any(|listed| listed.command == self.command)
     }
 
     fn is_ours(&self) -> bool {

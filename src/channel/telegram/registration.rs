@@ -1,5 +1,7 @@
 //! A bot has one webhook or none, so whoever sets or removes it takes all of the bot's messages.
 
+use std::{error::Error, fmt};
+
 use http::Uri;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
@@ -14,10 +16,10 @@ pub struct ForeignWebhook {
     host: Option<String>,
 }
 
-impl std::error::Error for ForeignWebhook {}
+impl Error for ForeignWebhook {}
 
-impl std::fmt::Display for ForeignWebhook {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for ForeignWebhook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("this Telegram bot's messages go to another webhook")?;
         if let Some(host) = &self.host {
             write!(f, ", at {host}")?;

@@ -171,3 +171,14 @@ async fn files_come_only_from_discords_hosts_without_the_token_and_within_the_ca
     assert!(!http.requests()[0].headers.contains_key("authorization"));
     downloader.fetch(url, 6).await.unwrap_err();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_image_has_a_smaller_size_at_the_media_proxy() {
+    let file = json!({
+        "url": "full", "proxy_url": "proxy?hm=1&", "content_type": "image/png",
+        "width": 4_000, "height": 3_000,
+    });
+    let message = inbound(json!({ "attachments": [file] })).await;
+    let scaled = "proxy?hm=1&format=webp&width=1568&height=1176";
+    assert_eq!(message.attachments()[0].smaller_sizes(), [scaled]);
+}

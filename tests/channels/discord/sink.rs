@@ -228,3 +228,25 @@ async fn every_request_fits_the_spec() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_text_has_a_preview_only_on_request_and_an_embedded_image_still_shows() {
+    let (mut texts, mut embeds) = (0, 0);
+    for action in every_action("300") {
+        let is_text = matches!(action, Action::Text(_) | Action::Edit { .. });
+        let http = FakeHttp::new(success);
+        drop(send(&http, action).await);
+        for body in http.requests().iter().map(fields) {
+            assert_eq!(body["flags"].as_u64(), is_text.then_some(4), "{body}");
+            texts += usize::from(is_text);
+            embeds += usize::from(body.get("embeds").is_some());
+        }
+    }
+    assert!(texts >= 2 && embeds >= 1);
+
+    let http = FakeHttp::new(success);
+    let discord = discord(http.clone()).with_link_previews(true);
+    let piece = Outbound::new(discord.address(200), text());
+    discord.sink().oneshot(piece).await.unwrap();
+    assert_eq!(http.requests()[0].json().get("flags"), None);
+}

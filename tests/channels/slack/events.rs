@@ -179,3 +179,16 @@ fn the_events_of_these_tests_fit_the_spec() {
     let schema = json!({ "properties": schema["properties"], "required": schema["required"] });
     spec::assert_fits(&json!({}), &schema, &callback(json!({})));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_image_has_its_large_thumbnails_as_smaller_sizes() {
+    let file = json!({
+        "url_private": "full", "mimetype": "image/heic",
+        "thumb_64": "tiny", "thumb_720": "medium", "thumb_1024": "large",
+    });
+    let message = inbound(json!({ "files": [file] })).await;
+    assert_eq!(
+        message.attachments()[0].smaller_sizes(),
+        ["large", "medium"]
+    );
+}

@@ -199,3 +199,22 @@ async fn every_call_that_the_spec_has_fits_it() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_text_unfurls_only_on_request_and_an_edit_is_not_parsed() {
+    let (http, text) = (FakeHttp::new(success), Text::new("https://example.org/a"));
+    send(&http, Action::Text(text.clone())).await.unwrap();
+    let sink = slack(http.clone()).with_link_previews(true).sink();
+    let piece = Outbound::new(thread(), Action::Text(text.clone()));
+    sink.oneshot(piece).await.unwrap();
+    let message_id = THREAD.into();
+    send(&http, Action::Edit { message_id, text })
+        .await
+        .unwrap();
+
+    let bodies: Vec<_> = http.requests().iter().map(Recorded::json).collect();
+    for field in ["unfurl_links", "unfurl_media"] {
+        assert_eq!([&bodies[0][field], &bodies[1][field]], [false, true]);
+    }
+    assert_eq!(bodies[2]["parse"], "none");
+}

@@ -1,4 +1,8 @@
+mod menu;
+mod model_text;
+mod photos;
 mod poll;
+mod registration;
 mod sink;
 mod webhook;
 

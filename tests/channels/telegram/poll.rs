@@ -124,7 +124,7 @@ async fn it_does_not_spin_on_a_server_that_answers_at_once() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_webhook_in_the_way_is_removed() {
+async fn a_webhook_in_the_way_is_removed_on_request() {
     let conflict = refusal(
         409,
         "Conflict: can't use getUpdates method while webhook is active; use deleteWebhook",
@@ -134,7 +134,8 @@ async fn a_webhook_in_the_way_is_removed() {
         answering([conflict, ok(json!(true)), updates(&[1])]),
         Recorder::default(),
     );
-    telegram(&http).listen(bot.intake()).await;
+    let telegram = telegram(&http).with_replace_webhook(true);
+    telegram.listen(bot.intake()).await;
     assert!(http.requests()[1].is("/deleteWebhook"));
     assert_eq!(bot.take().len(), 1);
 }

@@ -117,7 +117,7 @@ async fn markup_that_is_refused_goes_again_as_plain_text_in_its_topic() {
     assert_eq!(
         bodies[1..],
         [
-            json!({ "chat_id": -5, "message_thread_id": 3, "text": "1 < 2 & so", "reply_parameters": quote })
+            json!({ "chat_id": -5, "message_thread_id": 3, "text": "1 < 2 & so", "reply_parameters": quote, "link_preview_options": { "is_disabled": true } })
         ]
     );
 }
