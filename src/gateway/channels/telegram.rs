@@ -21,7 +21,7 @@ use crate::{
         config::{ChannelConfig, Secret, Url},
         stack::Ends,
     },
-    message::{BoxSink, SendError, Trust},
+    message::{BoxSink, SendError, SendErrorKind, Trust},
 };
 
 /// The menus are set again for the operator's later edits, and for users who have since written.
@@ -160,6 +160,9 @@ impl Connected {
                 && let Err(error) = self.telegram.set_menus(&menus).await
             {
                 tracing::warn!(%error, "could not set Telegram's command menus");
+                if error.kind() == SendErrorKind::BadCredentials {
+                    self.telegram.health().set_down(error.to_string());
+                }
                 if !error.is_permanent() {
                     let named = error.retry_after().unwrap_or_default();
                     sleep(named.clamp(MENU_RETRY, MENU_INTERVAL)).await;

@@ -166,7 +166,8 @@ async fn a_full_menu_keeps_the_operators_entries_and_an_unread_one_is_not_writte
 /// Runs a gateway with these keys in its channel's table.
 async fn serve(http: FakeHttp, keys: &str, seconds: u64) {
     let config = format!(
-        "store.url = 'memory'\nllm.model = 'local/m'\nproviders.local.base_url = 'http://127.0.0.1:1'
+        "store.url = 'memory'\nllm.model = 'local/m'
+        providers.local = {{ api = 'openai', base_url = 'http://127.0.0.1:1' }}
         [channels.telegram]\nbot_token = '{TOKEN}'\nbase_url = 'http://127.0.0.1:1'\n{keys}"
     );
     let config = Loader::new().with_environment(|_| None).parse_toml(&config);
