@@ -29,7 +29,8 @@ pub struct Downloader(Arc<Fetch>);
 type Fetch = dyn Fn(String, usize) -> BoxFuture<'static, Result<Bytes, Error>> + Send + Sync;
 
 impl Downloader {
-    /// `fetch` gets the reference from [`MediaSource::Platform`] and the most bytes to read.
+    /// `fetch` gets the reference from [`MediaSource::Platform`](crate::message::MediaSource) and
+    /// the most bytes to read.
     ///
     /// The reference came from outside: fetch only from the platform's own hosts. An error that
     /// is a [`SendError`] tells [`DownloadLayer`](super::DownloadLayer) whether to try again.
