@@ -33,6 +33,13 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
+        let conflicts = self.channels.iter().map(|channel| async move {
+            let conflict = channel.receiver.conflict().await?;
+            Some(format!("{}: {conflict}", channel.label))
+        });
+        if let Some(conflict) = join_all(conflicts).await.into_iter().flatten().next() {
+            return Err(io::Error::other(conflict));
+        }
         let location = self.shared.location.clone();
         location.open().await.map_err(io::Error::other)?;
         let served = Arc::new(self).run(listener, shutdown).await;

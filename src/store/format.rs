@@ -113,6 +113,8 @@ pub(crate) struct AttachmentV1 {
     source: SourceV1,
     media_type: Option<String>,
     name: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    smaller_sizes: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -167,6 +169,7 @@ impl From<&Attachment> for AttachmentV1 {
             },
             media_type: attachment.media_type().map(Into::into),
             name: attachment.name().map(Into::into),
+            smaller_sizes: attachment.smaller_sizes().to_vec(),
         }
     }
 }
@@ -185,8 +188,8 @@ impl From<AttachmentV1> for Attachment {
             SourceV1::Url(url) => MediaSource::Url(url),
             SourceV1::Platform(id) => MediaSource::Platform(id),
         };
-        let attachment =
-            (stored.media_type.into_iter()).fold(Self::new(kind, source), Self::with_media_type);
+        let attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
+        let attachment = (stored.media_type.into_iter()).fold(attachment, Self::with_media_type);
         stored.name.into_iter().fold(attachment, Self::with_name)
     }
 }

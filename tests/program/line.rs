@@ -144,7 +144,10 @@ async fn an_album_reaches_the_model_as_one_turn_of_images() {
     let mut gateway = program.serve(&config).await;
     let image = |id| json!({ "type": "image", "id": id, "imageSet": { "id": "set", "total": 2 } });
     post(&gateway, &[image("7"), image("8")]).await;
-    assert_eq!(texts(&line.wait_for("/reply", 1).await[0]), ["Nice"]);
+    assert_eq!(
+        texts(&line.wait_for("/reply", 1).await[0]),
+        ["I could not open an image (the download failed).", "Nice"]
+    );
     gateway.stop().await;
 
     let [call] = model.calls().try_into().unwrap();

@@ -121,3 +121,24 @@ async fn the_model_and_the_chat_are_told_of_an_image_of_4_mb() {
     );
     assert_eq!(chat, "I could not open an image (too large).\n\nok");
 }
+
+#[tokio::test]
+async fn a_stored_photo_of_4_mb_gives_way_to_its_smaller_size() {
+    let (prompt, chat) = answer_to_photo(&["small", "large"]).await;
+    assert!(prompt.contains("data:image/png"), "{prompt}");
+    assert_eq!(chat, "ok");
+}
+
+#[tokio::test]
+async fn a_trial_on_a_live_bot_refuses_to_start_and_changes_nothing() {
+    let (model, telegram) = (Model::saying("ok").await, a_bot_with_a_webhook().await);
+    let own_webhook = telegram.config() + "webhook_url = 'https://trial.example/hook'";
+    for table in [telegram.polling_config(), own_webhook] {
+        let config = format!("server.listen = '127.0.0.1:0'\n{}{table}", model.config());
+        let ended = Program::with_config(&config).run(&["serve"], "").await;
+        assert_eq!(ended.code, Some(1));
+        assert!(ended.stderr.contains("`replace_webhook`"), "{ended:?}");
+    }
+    let requests = telegram.0.requests("");
+    assert!(requests.iter().all(|it| method(it) == "getWebhookInfo"));
+}

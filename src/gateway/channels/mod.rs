@@ -100,6 +100,11 @@ pub(super) trait Receiver: Send + Sync {
     /// Its endpoint, if it receives by webhook.
     fn webhook(&self, intake: Intake) -> Option<Webhook>;
 
+    /// Why it must not start: it would take the messages of a server that is running.
+    fn conflict(&self) -> BoxFuture<'_, Option<Error>> {
+        Box::pin(async { None })
+    }
+
     /// Its set-up calls, and then its poller or socket if it has one.
     fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()>;
 

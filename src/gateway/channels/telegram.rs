@@ -211,6 +211,12 @@ impl Receiver for Connected {
             .then(|| self.telegram.endpoint(intake))
     }
 
+    fn conflict(&self) -> BoxFuture<'_, Option<Error>> {
+        // An outage must not hold up the start. The receiver leaves such a webhook alone anyway.
+        let asking = tokio::time::timeout(Duration::from_secs(5), self.foreign_webhook());
+        Box::pin(async { asking.await.ok()?.map(Error::new) })
+    }
+
     fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()> {
         let this = self.clone();
         Box::pin(async move {
