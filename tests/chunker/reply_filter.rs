@@ -75,6 +75,10 @@ fn only_the_answer_is_left() {
         ),
         ("Noted.\n\nNO_REPLY", "Noted."),
         ("Noted. NO_REPLY\n", "Noted."),
+        ("Noted 👍 NO_REPLY", "Noted 👍"),
+        ("ठीक है। <tool_call>{}</tool_call>", "ठीक है।"),
+        ("Porto? No.</think>Lisbon.", "Lisbon."),
+        ("Porto? No.\n</think>Lisbon.", "Lisbon."),
     ] {
         let (text, _, remainder) = filtered(&ReplyFilter::default(), reply);
         assert_eq!(
@@ -101,6 +105,8 @@ fn what_only_looks_like_markup_passes() {
         "[Meeting with Ann Tue 2026-02-03 14:30] Bring the plan.",
         "[LINE Ann +2m 2026-02-03 14:30 ICT](https://example.org)",
         "You wrote [LINE Ann +2m 2026-02-03 14:30 ICT] first.",
+        "[東京 会議 2026-02-03 14:30] 資料を持参。",
+        "[1. Standup 2026-02-03 09:30] Room 4",
         "[1] A note",
         "[unclosed",
         "Answer with NO_REPLY",
@@ -119,6 +125,38 @@ fn a_header_with_few_parts_is_known_by_the_original() {
         ("[LINE Pay] is a wallet.", "[LINE Pay] is a wallet."),
     ] {
         assert_eq!(filtered(&filter, reply).0, answer);
+    }
+}
+
+#[test]
+fn an_answer_that_opens_with_a_dated_label_keeps_it() {
+    let filter = ReplyFilter::default().with_header("[LINE Ann +2m Tue 2026-02-03 14:30 ICT]");
+    for reply in [
+        "[BA 117 2026-02-03 14:30 GMT] London to New York",
+        "[ERROR db 2026-02-03 14:30] means that the database failed.",
+    ] {
+        assert_eq!(filtered(&filter, reply).0, reply);
+    }
+}
+
+#[test]
+fn reasoning_that_mentions_its_closing_tag_stays_hidden() {
+    for (reply, answer) in [
+        (
+            "<think>They ask what </think> is, or </think>, and the floor is 80.\n</think>\nA tag.",
+            "\nA tag.",
+        ),
+        (
+            "<think>They typed \"</think>\". The floor is 80.</think>A tag.",
+            "A tag.",
+        ),
+        ("<think>hm </think> yes, it is", " yes, it is"),
+        (
+            "<think>hm</think> a </think> ends it",
+            " a </think> ends it",
+        ),
+    ] {
+        assert_eq!(filtered(&ReplyFilter::default(), reply).0, answer);
     }
 }
 

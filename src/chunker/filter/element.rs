@@ -1,4 +1,7 @@
-use super::tag_syntax::Tag;
+use super::{
+    position::Position,
+    tag_syntax::{Next, Tag, next_after_tag},
+};
 
 /// An element whose closing tag has not come yet.
 #[derive(Clone, Debug)]
@@ -8,6 +11,7 @@ pub(super) struct Element {
     nested: Vec<usize>,
     /// Whether its current line has an odd number of backticks.
     after_backtick: bool,
+    position: Position,
     /// Its tag and its content so far, if they are text unless it is closed.
     pub(super) unconfirmed: Option<(String, String)>,
 }
@@ -18,11 +22,32 @@ impl Element {
             name,
             nested: Vec::new(),
             after_backtick: false,
+            position: Position::default(),
             unconfirmed: unconfirmed_tag.map(|tag| (tag.to_owned(), String::new())),
         }
     }
 
-    pub(super) fn count_backticks(&mut self, content: &str) {
+    /// What follows a closing tag that may only have been mentioned. It is more reasoning if it is
+    /// closed, and otherwise the answer.
+    pub(super) fn resumed(name: usize) -> Self {
+        Self::new(name, Some(""))
+    }
+
+    pub(super) fn is_resumed(&self) -> bool {
+        (self.unconfirmed.as_ref()).is_some_and(|(tag, _)| tag.is_empty())
+    }
+
+    /// Whether a sentence goes on around the tag before `rest`, if that is clear yet.
+    pub(super) fn mentions(&self, rest: &str, is_last: bool) -> Option<bool> {
+        if !self.position.is_mid_sentence() {
+            return Some(false);
+        }
+        let next = next_after_tag(rest, is_last)?;
+        Some(next == Next::Sentence || rest.starts_with(['"', '\'', '”', '.', '?']))
+    }
+
+    pub(super) fn advance(&mut self, content: &str) {
+        self.position.advance(content);
         self.after_backtick = content.bytes().fold(self.after_backtick, |odd, byte| {
             !matches!(byte, b'\r' | b'\n') && odd != (byte == b'`')
         });

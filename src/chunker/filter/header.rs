@@ -78,15 +78,19 @@ impl CopiedHeader {
         };
         let original = self.original.as_deref().and_then(Parts::of);
         // The model may move the time on, and put its own name for the sender's.
-        let follows_original = original.is_some_and(|original| {
+        let follows_original = original.as_ref().is_some_and(|original| {
             let has_same_time_parts = parts.has_time == original.has_time;
             let has_same_start = parts.names.first() == original.names.first();
             has_same_time_parts
                 && (parts.names == original.names
                     || (has_same_start && (parts.has_time || parts.has_elapsed)))
         });
-        let is_channel = |name: &str| !name.contains(char::is_lowercase);
-        let has_channel_and_sender = matches!(parts.names[..], [first, _, ..] if is_channel(first));
+        let is_channel = |name: &str| {
+            name.starts_with(|c: char| c.is_ascii_uppercase()) && !name.contains(char::is_lowercase)
+        };
+        // An answer may open with such a label too, so this is a guess for want of the original.
+        let has_channel_and_sender =
+            original.is_none() && matches!(parts.names[..], [first, _, ..] if is_channel(first));
         follows_original || (parts.has_time && (parts.has_elapsed || has_channel_and_sender))
     }
 }

@@ -105,8 +105,8 @@ impl ReplyFilter {
         }
     }
 
-    /// Names the header of the message that is being answered, brackets included. Without it, only
-    /// a header with a time and either a channel and a sender, or the time elapsed, is known as one.
+    /// Names the header of the message that is being answered, brackets included. Without it, any
+    /// label with a time and either a channel and a sender, or the time elapsed, is taken for one.
     #[must_use]
     pub fn with_header(mut self, header: impl Into<Arc<str>>) -> Self {
         self.header.original = Some(header.into());

@@ -26,11 +26,17 @@ impl Position {
     }
 
     pub(super) fn is_mid_sentence(self) -> bool {
-        !self.is_line_start() && !matches!(self.last, Some('.' | '!' | '?' | '。' | '！' | '？'))
+        !self.is_line_start() && !self.last.is_some_and(ends_sentence)
     }
 
     /// Whether a colon announces what comes next.
     pub(super) fn follows_colon(self) -> bool {
         matches!(self.last, Some(':' | '：'))
     }
+}
+
+fn ends_sentence(c: char) -> bool {
+    // In a chat an emoji stands for the full stop.
+    let is_emoji = matches!(c, '\u{2600}'..='\u{27bf}' | '\u{fe0f}' | '\u{1f300}'..='\u{1faff}');
+    is_emoji || ".!?。！？…।؟۔".contains(c)
 }

@@ -30,8 +30,8 @@ const TOOL_CALL_NAMES: &[&str] = &[
 ///
 /// A tag may be split across deltas, and its case does not matter. In code, or in the middle of a
 /// sentence, it is ordinary text. A tag that opens the output starts reasoning, which lasts to the
-/// end unless it is closed. A later tag counts only if it is closed. A closing tag on a line of its
-/// own, which nothing opened, gives [`Segment::Retract`].
+/// end unless it is closed. A later tag counts only if it is closed. A closing tag that nothing
+/// opened gives [`Segment::Retract`], if it has a line of its own or joins two sentences.
 ///
 /// [`ReplyFilter`](super::ReplyFilter) combines it with the other filters.
 ///
@@ -206,7 +206,8 @@ impl ReasoningTags {
         }
         let is_call = self.is_call(tag.name);
         if tag.closing {
-            return Some(!is_call && self.take_unopened(next, emit));
+            let is_glued = text[tag.len..].starts_with(char::is_uppercase);
+            return Some(!is_call && self.take_unopened(next, is_glued, emit));
         }
         let state = &mut self.state;
         let is_first = state.position.is_reply_start();
@@ -220,14 +221,22 @@ impl ReasoningTags {
         Some(true)
     }
 
-    /// Acts on a closing tag that nothing opened, and says whether it is markup.
-    fn take_unopened(&mut self, next: Next, emit: &mut impl FnMut(Segment<'_>)) -> bool {
+    /// Acts on a closing tag that nothing opened, and says whether it is markup. It `is_glued` if a
+    /// sentence starts right after it, which is how DeepSeek and GLM write it and prose does not.
+    fn take_unopened(
+        &mut self,
+        next: Next,
+        is_glued: bool,
+        emit: &mut impl FnMut(Segment<'_>),
+    ) -> bool {
         let state = &mut self.state;
         let is_expected = state.expects_closing_tag && !state.has_closed;
         let is_markup = if is_expected || state.position.is_reply_start() {
             !state.position.is_mid_sentence() && next != Next::Sentence
         } else {
-            state.position.is_line_start() && next == Next::LineEnd && !state.has_quoted_tag
+            let has_own_line = state.position.is_line_start() && next == Next::LineEnd;
+            let parts_sentences = is_glued && !state.position.is_mid_sentence();
+            (has_own_line || parts_sentences) && !state.has_quoted_tag
         };
         if is_markup && !state.has_closed {
             emit(Segment::Retract);
@@ -253,7 +262,11 @@ impl ReasoningTags {
             return Some(false);
         };
         let is_call = open.name >= first_call;
-        if is_call != (tag.name >= first_call) || open.quotes(rest, is_last)? || open.nests(tag) {
+        if is_call != (tag.name >= first_call) || open.quotes(rest, is_last)? {
+            return Some(false);
+        }
+        let is_mention = tag.closing && !is_call && open.mentions(rest, is_last)?;
+        if open.nests(tag) || (is_mention && open.is_resumed()) {
             return Some(false);
         }
         if let Some((_, content)) = open.unconfirmed.take()
@@ -262,7 +275,7 @@ impl ReasoningTags {
         {
             emit(Segment::Reasoning(&content));
         }
-        self.state.open = None;
+        self.state.open = is_mention.then(|| Element::resumed(open.name));
         self.state.has_closed |= !is_call;
         Some(true)
     }
@@ -288,7 +301,7 @@ impl ReasoningTags {
         let Some(open) = &mut self.state.open else {
             return;
         };
-        open.count_backticks(text);
+        open.advance(text);
         match &mut open.unconfirmed {
             Some((_, content)) => {
                 content.push_str(text);

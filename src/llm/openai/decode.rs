@@ -141,7 +141,10 @@ impl Decoder {
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.reasoning_detail(detail, output)?;
         }
-        output.text(text_of(delta.content))?;
+        match delta.content {
+            Some(Value::Array(blocks)) => blocks.into_iter().try_for_each(|b| block(b, output))?,
+            content => output.text(text_of(content))?,
+        }
         output.text(delta.refusal.unwrap_or_default())?;
         for call in delta.tool_calls.into_iter().flatten() {
             self.call_delta(call, output)?;
@@ -258,6 +261,18 @@ impl Decoder {
             output.tool_call(call);
         }
         output.finish(reason);
+    }
+}
+
+/// Mistral's content is a list, in which the thinking has blocks of its own.
+fn block(mut block: Value, output: &mut Output) -> Result<(), Fault> {
+    let is_reasoning = matches!(block["type"].as_str(), Some("thinking" | "reasoning"));
+    let mut field = |name: &str| text_of(block.get_mut(name).map(Value::take));
+    if is_reasoning {
+        output.reasoning(field("thinking") + &field("text"));
+        Ok(())
+    } else {
+        output.text(field("text"))
     }
 }
 

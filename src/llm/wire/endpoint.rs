@@ -95,8 +95,8 @@ impl Endpoint {
             let failure = match reader::read(sending, decoder, output, self.timeouts, secrets).await
             {
                 Ok(reply) => {
-                    if healer.has_adjusted() {
-                        self.memory.remember(key, healer.adjustments);
+                    if let Some(adjustments) = healer.into_lesson(prompt) {
+                        self.memory.remember(key, adjustments);
                     }
                     return Ok(reply);
                 }

@@ -109,3 +109,26 @@ async fn messages_gets_no_more_bytes_or_pixels_than_it_takes() {
         assert!(note_in(&events).unwrap().contains("too large"));
     }
 }
+
+#[tokio::test]
+async fn words_that_are_quoted_beside_a_bad_image_change_nothing_for_others() {
+    for words in ["temperature", "it does not support images", "reasoning"] {
+        let server = Server::new(move |request| match request.body.contains("/bad") {
+            true => {
+                let message = format!("Could not process image in: {words}");
+                Canned::new(400, json!({ "error": { "message": message } }))
+            }
+            false => openai_says("ok"),
+        });
+        let llm = openai(&server).with_settings(ModelSettings::new().with_temperature(0.5));
+        let prompt = |messages: Vec<Message>| {
+            Prompt::new(messages).with_think(tower_reply::message::Think::High)
+        };
+        let innocent = prompt(vec![photos(&["cat"])]);
+        let poisoned = prompt(vec![Message::user(words), photos(&["bad"])]);
+        for prompt in [innocent.clone(), poisoned, innocent] {
+            ask(&llm, prompt).await.unwrap();
+        }
+        assert_eq!(server.last().body, server.received()[0].body, "{words}");
+    }
+}

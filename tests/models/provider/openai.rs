@@ -342,3 +342,24 @@ async fn a_server_that_does_not_stream_is_understood() {
         (&Event::text("Hello"), 3)
     );
 }
+
+#[tokio::test]
+async fn thinking_in_a_list_of_blocks_is_reasoning() {
+    let text = |text: &str| json!({ "type": "text", "text": text });
+    let blocks = json!([
+        { "type": "thinking", "thinking": [text("Porto?")] },
+        { "type": "reasoning", "text": " No." },
+        text("Lisbon."),
+    ]);
+    let stream = Canned::stream([delta(json!({ "content": blocks })), finish("stop")]);
+    let (events, _) = events(&openai(&Server::always(stream)), hi()).await;
+    let (mut reasoning, mut answer) = (String::new(), String::new());
+    for event in events {
+        match event {
+            Event::Reasoning(more) => reasoning += &more,
+            Event::Text(more) => answer += &more,
+            _ => {}
+        }
+    }
+    assert_eq!((&*reasoning, &*answer), ("Porto? No.", "Lisbon."));
+}

@@ -1,7 +1,8 @@
 //! When a server refuses an optional part of a request, finds the nearest request without it.
 //!
-//! Only an adjustment that brought an answer is remembered. A refusal may quote the user, who must
-//! not be able to turn a field off for everyone by naming it.
+//! A refusal may quote the user, who must not be able to turn a field off for everyone by naming it.
+//! So adjustments are remembered only if they brought an answer, and the chat lacks the words that
+//! led to them.
 
 mod adjustments;
 mod memory;
@@ -15,7 +16,7 @@ pub(in crate::llm) use self::adjustments::Adjustments;
 use self::{adjustments::THINK_FIELDS, refusal::has_any};
 pub(super) use self::{memory::Memory, refusal::Refusal};
 use super::{Encoded, Limits, images::Selection, models::ALL_LEVELS};
-use crate::message::{Attachment, Think};
+use crate::message::{Attachment, Message, Prompt, Think};
 
 /// The most times that one prompt is sent again.
 const MAX_REPEATS: usize = 20;
@@ -103,6 +104,9 @@ impl Sent {
 /// The search for a request that one prompt's model takes.
 pub(super) struct Healer {
     pub(super) adjustments: Adjustments,
+    recalled: Adjustments,
+    /// The words in the refusals that may have led to a change for every chat.
+    cues: Vec<&'static str>,
     repeats: usize,
     refused_levels: usize,
     /// The sets of images still to leave out, the next one last.
@@ -112,15 +116,31 @@ pub(super) struct Healer {
 impl Healer {
     pub(super) fn new(adjustments: Adjustments) -> Self {
         Self {
+            recalled: adjustments.clone(),
             adjustments,
+            cues: Vec::new(),
             repeats: 0,
             refused_levels: 0,
             image_trials: None,
         }
     }
 
-    pub(super) fn has_adjusted(&self) -> bool {
-        self.repeats > 0
+    /// What later calls should start from, if that is new, now that `prompt` has been answered.
+    pub(super) fn into_lesson(self, prompt: &Prompt) -> Option<Adjustments> {
+        if self.repeats == 0 {
+            return None;
+        }
+        let chat: String = prompt.messages().iter().map(Message::text).collect();
+        let chat = chat.to_lowercase();
+        let is_in_chat = |cue: &&str| cue.split(' ').all(|word| chat.contains(word));
+        Some(match self.cues.iter().any(is_in_chat) {
+            // A refused image is this chat's own affair.
+            true => Adjustments {
+                this_call: self.adjustments.this_call,
+                ..self.recalled
+            },
+            false => self.adjustments,
+        })
     }
 
     /// Adjusts the request, and names the part that changes. `None` if nothing will help.
@@ -143,6 +163,10 @@ impl Healer {
         {
             return Some("earlier reasoning");
         }
+        let fields = OPTIONAL_FIELDS.iter().filter(|(path, _)| sent.has(path));
+        let lists = [THINK_WORDS, TEXT_ONLY_WORDS, limits.token_limit_fields];
+        let cues = fields.map(|(_, words)| *words).chain(lists).flatten();
+        self.cues.extend(cues.filter(|cue| refusal.says(&[cue])));
         self.heal_named(&refusal.param, refusal, sent, limits)
             .or_else(|| self.heal_named(&refusal.message, refusal, sent, limits))
     }
