@@ -80,7 +80,7 @@ pub(crate) fn is_report(data: &str) -> bool {
 }
 
 /// The start of someone else's text, on one line and without secrets.
-pub(crate) fn excerpt(text: &str, secrets: &Secrets) -> String {
+fn excerpt(text: &str, secrets: &Secrets) -> String {
     const LONGEST: usize = 500;
     // Scrubbed before the last cut, which could leave too little of a secret to recognise.
     let start: String = text.chars().take(4 * LONGEST).collect();

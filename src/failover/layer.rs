@@ -41,7 +41,8 @@ impl FailoverLayer {
         self.configure(|own| *own = config)
     }
 
-    /// Sets the model for prompts that name none. For the others it is the last fallback.
+    /// Sets the model for prompts that name none. It stands in for a chosen model only if it is
+    /// among the fallbacks, since a chat may have chosen another to keep its words from this one.
     pub fn with_model(self, model: ModelRef) -> Self {
         self.configure(|config| config.model = Some(model))
     }

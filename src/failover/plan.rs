@@ -105,7 +105,7 @@ impl Plan {
             ModelRef::default_of(first.unwrap_or_default())
         });
         let mut models = vec![(wanted, Prospect::Open)];
-        for model in config.fallbacks.iter().chain(&config.model) {
+        for model in &config.fallbacks {
             if models.iter().all(|(known, _)| known != model) {
                 models.push((model.clone(), Prospect::Open));
             }

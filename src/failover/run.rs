@@ -12,7 +12,7 @@ use crate::{
     message::{
         Answerer, Cancelled, Error, ErrorClass, LlmError, LlmService, Prompt, Reply, Target, Turn,
     },
-    util::ready,
+    util::{Quotable, ready},
 };
 
 /// One prompt on its way through the targets.
@@ -39,6 +39,7 @@ impl<S: LlmService> Run<S> {
         let classifier = shared.classifier.clone();
         let mut search = Search::new(shared, prompt.model(), |_| true);
         search.stay_at(prompt.cached_at());
+        search.hide_in_errors(Quotable::Prompt(prompt.clone()));
         Self {
             search,
             caller: PromptCaller {

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     message::{Answerer, Attempt, Error, ErrorClass, LlmError, ModelChoice, ModelRef},
-    util::{Millis, Secrets, release_if_waiting},
+    util::{Millis, Quotable, Secrets, release_if_waiting},
 };
 
 /// One request's way through the targets.
@@ -29,6 +29,8 @@ pub(crate) struct Search {
     setbacks: Setbacks,
     /// What the log must not show, besides the credential.
     unlogged: Secrets,
+    /// What neither the log nor the caller's error may show.
+    private: Option<Secrets>,
 }
 
 /// What follows a failure.
@@ -55,6 +57,7 @@ impl Search {
             deadline,
             setbacks: Setbacks::default(),
             unlogged: Secrets::default(),
+            private: None,
         }
     }
 
@@ -68,6 +71,11 @@ impl Search {
     /// Keeps `secrets` out of the errors that it logs.
     pub(crate) fn hide_in_log(&mut self, secrets: Secrets) {
         self.unlogged = secrets;
+    }
+
+    /// Takes `words` out of the inner service's errors, once those have been classed.
+    pub(super) fn hide_in_errors(&mut self, words: Quotable) {
+        self.private = Some(Secrets::default().with_words(words));
     }
 
     /// Tries targets until one answers. It may be run again if that answer breaks off.
@@ -198,7 +206,11 @@ impl Search {
     }
 
     pub(super) fn failed(&mut self, pick: Pick, miss: Miss) -> Verdict {
-        let failure = Failure::new(miss.error, self.shared.classifier.as_ref(), &pick.secrets());
+        let classifier = self.shared.classifier.as_ref();
+        let mut failure = Failure::new(miss.error, classifier, &pick.secrets());
+        if let Some(private) = &self.private {
+            failure.error = private.redact(failure.error);
+        }
         if !miss.blames_target && !miss.may_move_on {
             return Verdict::Final(failure.error);
         }

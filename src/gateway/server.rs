@@ -7,22 +7,43 @@ use axum::{
     routing::get,
 };
 use futures::future::join_all;
-use http::{StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Gateway,
+    ConfigError, Gateway,
     channels::Channel,
     connections,
     metrics::{self, Levels},
     storage,
 };
+use crate::message::ModelRef;
 
 /// Prometheus gives a scrape 10 s, and the other series matter most when the store is stuck.
 const BACKLOG_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A tunnel or a reverse proxy adds one of these, and may bring anyone.
+const FORWARDING_HEADERS: [&str; 6] = [
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-real-ip",
+    "cf-connecting-ip",
+    "true-client-ip",
+];
+
 impl Gateway {
+    /// The default model. Without one [`serve`](Self::serve) fails with this error, since the
+    /// built-in echo is only for the terminal.
+    pub fn require_model(&self) -> Result<&ModelRef, ConfigError> {
+        self.model().ok_or_else(|| {
+            let problem = "there is no model to answer with; set this key and its provider, or \
+                OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL";
+            ConfigError::at("llm.model", problem).in_file(self.config.file.as_deref())
+        })
+    }
+
     /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
     /// `/readyz` and `/metrics`.
     ///
@@ -33,6 +54,8 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
+        let model = self.require_model().map_err(io::Error::other)?;
+        tracing::info!(%model, "answering with");
         let location = self.shared.location.clone();
         location.open().await.map_err(io::Error::other)?;
         let served = Arc::new(self).run(listener, shutdown).await;
@@ -103,12 +126,6 @@ impl Gateway {
     /// Says at start-up what would otherwise look like a bot that does not work.
     fn announce(&self) {
         tracing::info!(store = %self.config.store.url, "keeping the state in");
-        match self.model() {
-            Some(model) => tracing::info!(%model, "answering with"),
-            None => tracing::warn!(
-                "no model is configured, so the built-in echo answers; set OPENAI_API_KEY or ANTHROPIC_API_KEY"
-            ),
-        }
         if self.channels.is_empty() {
             tracing::warn!(
                 "no channel is configured, so no message will arrive; `tower-reply init` writes a config to start from"
@@ -133,7 +150,16 @@ impl Gateway {
     }
 }
 
-async fn scrape(State(gateway): State<Arc<Gateway>>) -> Response {
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    FORWARDING_HEADERS
+        .iter()
+        .any(|name| headers.contains_key(*name))
+}
+
+async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
+    if is_forwarded(&headers) {
+        return StatusCode::FORBIDDEN.into_response();
+    }
     let shared = &gateway.shared;
     let backlog = match &shared.storage {
         Some(storage) => tokio::time::timeout(BACKLOG_TIMEOUT, storage.backlog())
@@ -155,7 +181,10 @@ async fn scrape(State(gateway): State<Arc<Gateway>>) -> Response {
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 
-async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) {
+async fn readiness(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+) -> (StatusCode, String) {
     let store = match &gateway.shared.storage {
         Some(storage) => storage::problem(storage).await,
         None => None,
@@ -165,6 +194,7 @@ async fn readiness(State(gateway): State<Arc<Gateway>>) -> (StatusCode, String) 
     let down = store.into_iter().chain(channels).map(|line| line + "\n");
     match down.collect::<String>() {
         down if down.is_empty() => (StatusCode::OK, "ready\n".into()),
+        _ if is_forwarded(&headers) => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
         down => (StatusCode::SERVICE_UNAVAILABLE, down),
     }
 }

@@ -121,7 +121,7 @@ impl Stream for Checked {
             if next.is_none() {
                 let verdict = filter.finish(|_| {});
                 this.filter = None;
-                verdict.map_err(Error::new)?;
+                verdict.map_err(|error| Error::new(error.scrubbed()))?;
             }
             if let Some(reason) = this.finish.take() {
                 this.after_finish = next;

@@ -30,6 +30,30 @@ impl Error {
     pub fn find<T: StdError + 'static>(&self) -> Option<&T> {
         find_cause(&*self.0)
     }
+
+    /// The wrapped error itself, if it is a `T`.
+    pub(crate) fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
+        self.0.downcast_ref()
+    }
+
+    /// The same error to [`find`](Self::find), and only `text` to whoever prints it.
+    pub(crate) fn shown_as(self, text: String) -> Self {
+        Self::new(Redacted { text, hidden: self })
+    }
+}
+
+/// Stands in for an error whose words are not fit for a log. It has no source, which would be printed.
+#[derive(thiserror::Error)]
+#[error("{text}")]
+struct Redacted {
+    text: String,
+    hidden: Error,
+}
+
+impl fmt::Debug for Redacted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(&self.text, f)
+    }
 }
 
 /// `error` and its sources, the outermost first.
@@ -45,7 +69,10 @@ pub(crate) fn causes<'a>(
 pub(crate) fn find_cause<'a, T: StdError + 'static>(
     error: &'a (dyn StdError + 'static),
 ) -> Option<&'a T> {
-    causes(error).find_map(|cause| cause.downcast_ref())
+    causes(error).find_map(|cause| match cause.downcast_ref::<Redacted>() {
+        Some(redacted) => redacted.hidden.find(),
+        None => cause.downcast_ref(),
+    })
 }
 
 impl fmt::Display for Error {

@@ -4,7 +4,8 @@ use super::BoxError;
 
 /// A failed model call, typed so that retry and failover need not read its wording.
 ///
-/// The message may quote the provider, which may quote the user: log it, and keep it out of chats.
+/// The message may quote the provider. The providers of this crate take credentials and the prompt's
+/// words out of it, so it is fit for a log. It still names models and accounts: keep it out of chats.
 #[derive(Debug, thiserror::Error)]
 pub struct LlmError {
     class: ErrorClass,
@@ -13,6 +14,7 @@ pub struct LlmError {
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
     connection_fault: bool,
+    is_scrubbed: bool,
     source: Option<BoxError>,
 }
 
@@ -82,6 +84,7 @@ impl LlmError {
             retry_after: None,
             should_retry: None,
             connection_fault: false,
+            is_scrubbed: false,
             source: None,
         }
     }
@@ -127,6 +130,16 @@ impl LlmError {
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(source.into());
         self
+    }
+
+    /// Vouches that it quotes no prompt, so that its own words are not taken for a quotation.
+    pub(crate) fn scrubbed(mut self) -> Self {
+        self.is_scrubbed = true;
+        self
+    }
+
+    pub(crate) fn is_scrubbed(&self) -> bool {
+        self.is_scrubbed
     }
 
     /// Its class.

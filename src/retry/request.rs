@@ -2,7 +2,7 @@ use crate::{
     message::{
         Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target, Turn,
     },
-    util::Secrets,
+    util::{Quotable, Secrets},
 };
 
 /// A single request, which is safe to repeat by itself.
@@ -58,13 +58,17 @@ pub trait Retryable: Clone + Send + 'static {
 
     /// What the log may say of `error`, which could quote a secret of this request.
     fn describe(&self, error: &Error) -> String {
-        let text = format!("{error:#}");
-        match self.target() {
-            Some(target) => Secrets::default()
-                .with(target.credential().expose().trim())
-                .scrub(&text),
-            None => text,
-        }
+        without_credential(error, self.target())
+    }
+}
+
+fn without_credential(error: &Error, target: Option<&Target>) -> String {
+    let text = format!("{error:#}");
+    match target {
+        Some(target) => Secrets::default()
+            .with(target.credential().expose().trim())
+            .scrub(&text),
+        None => text,
     }
 }
 
@@ -91,6 +95,11 @@ impl Retryable for Outbound {
             .filter(|error| error.kind() == SendErrorKind::BadMarkup)?;
         self.without_markup()
     }
+
+    fn describe(&self, error: &Error) -> String {
+        let words = Quotable::Text(self.text().unwrap_or_default().into());
+        (Secrets::default().with_words(words)).scrub(&format!("{error:#}"))
+    }
 }
 
 impl Retryable for Prompt {
@@ -104,5 +113,10 @@ impl Retryable for Prompt {
 
     fn stopped_by(&self) -> Option<&Turn> {
         Some(self.turn())
+    }
+
+    fn describe(&self, error: &Error) -> String {
+        let words = Secrets::default().with_words(Quotable::Prompt(self.clone()));
+        without_credential(&words.redact(error.clone()), self.target())
     }
 }

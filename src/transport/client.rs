@@ -7,12 +7,12 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{HeaderValue, Request, Response, Uri, header, uri::Scheme};
+use http::{HeaderValue, Request, Response, header, uri::Scheme};
 use http_body::{Frame, SizeHint};
 use http_body_util::Full;
 use hyper_rustls::ConfigBuilderExt;
 use hyper_util::{
-    client::{legacy, proxy::matcher::Matcher},
+    client::legacy,
     rt::{TokioExecutor, TokioTimer},
 };
 use rustls::{ClientConfig, crypto::CryptoProvider};
@@ -22,6 +22,7 @@ use tower::Service;
 use super::{
     TransportError, TransportErrorKind,
     connect::{Connector, connector},
+    proxies::Proxies,
 };
 use crate::util::{Secrets, boxed_future};
 
@@ -30,9 +31,9 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 /// The default [`HttpService`](super::HttpService): hyper with rustls. Clones share one pool.
 ///
 /// It trusts the system's certificates (`SSL_CERT_FILE` replaces them), or Mozilla's where the
-/// system has none. It follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, and never a
-/// redirect, which could carry a credential to another host. Its cryptography is the process's
-/// default rustls provider, or ring's if none has been installed.
+/// system has none. It follows `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`, except to
+/// this machine's loopback. It follows no redirect, which could carry a credential to another host.
+/// Its cryptography is the process's default rustls provider, or ring's if none has been installed.
 ///
 /// ```
 /// use std::time::Duration;
@@ -44,7 +45,7 @@ const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VE
 #[derive(Clone)]
 pub struct Client {
     pool: Arc<legacy::Client<Connector, Full<Bytes>>>,
-    proxies: Arc<Matcher>,
+    proxies: Arc<Proxies>,
 }
 
 /// Builds a [`Client`].
@@ -89,7 +90,7 @@ impl ClientBuilder {
         self
     }
 
-    /// Sends everything through this HTTP or SOCKS proxy, whatever the environment says.
+    /// Sends everything, loopback too, through this HTTP or SOCKS proxy, whatever the environment says.
     pub fn with_proxy(mut self, url: impl Into<String>) -> Self {
         self.route = Route::Proxy(url.into().into());
         self
@@ -103,7 +104,12 @@ impl ClientBuilder {
 
     /// Builds the client. It fails if a proxy's URL is malformed.
     pub fn build(self) -> Result<Client, BuildError> {
-        let proxies = Arc::new(self.route.matcher()?);
+        let proxies = match &self.route {
+            Route::Environment => Proxies::from_variables(|name| env::var(name).ok()),
+            Route::Direct => Ok(Proxies::none()),
+            Route::Proxy(url) => Proxies::for_all("the proxy", url.expose_secret()),
+        };
+        let proxies = Arc::new(proxies.map_err(BuildError)?);
         let connector = connector(proxies.clone(), tls()?, self.connect_timeout);
         let pool = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
@@ -112,45 +118,6 @@ impl ClientBuilder {
             pool: Arc::new(pool),
             proxies,
         })
-    }
-}
-
-impl Route {
-    fn matcher(&self) -> Result<Matcher, BuildError> {
-        match self {
-            Self::Direct => Ok(Matcher::builder().build()),
-            Self::Proxy(url) => proxy_for_all("the proxy", url.expose_secret()),
-            Self::Environment => {
-                // hyper-util applies the wildcard to names only, not to addresses.
-                if variable("NO_PROXY").is_some_and(|hosts| hosts.trim() == "*") {
-                    return Self::Direct.matcher();
-                }
-                // It also skips a malformed value, and traffic would then bypass the proxy.
-                for name in ["HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"] {
-                    if let Some(url) = variable(name).filter(|url| !url.is_empty()) {
-                        proxy_for_all(name, &url)?;
-                    }
-                }
-                Ok(Matcher::from_env())
-            }
-        }
-    }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name)
-        .or_else(|_| env::var(name.to_lowercase()))
-        .ok()
-}
-
-fn proxy_for_all(setting: &str, url: &str) -> Result<Matcher, BuildError> {
-    let matcher = Matcher::builder().all(url.to_owned()).build();
-    match matcher.intercept(&Uri::from_static("https://any.invalid")) {
-        Some(_) => Ok(matcher),
-        // The value is not quoted, since it may hold a password.
-        None => Err(BuildError(format!(
-            "{setting} is not a URL such as http://host:port or socks5://host:port"
-        ))),
     }
 }
 

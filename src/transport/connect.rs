@@ -16,11 +16,12 @@ use hyper_util::client::{
         Connected, Connection, HttpConnector,
         proxy::{SocksV4, SocksV5, Tunnel},
     },
-    proxy::matcher::{Intercept, Matcher},
+    proxy::matcher::Intercept,
 };
 use rustls::ClientConfig;
 use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
 
+use super::proxies::Proxies;
 use crate::message::BoxError;
 
 /// Keeps a NAT from forgetting a connection on which a model is thinking in silence.
@@ -29,7 +30,7 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 pub(super) type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
 
 pub(super) fn connector(
-    proxies: Arc<Matcher>,
+    proxies: Arc<Proxies>,
     tls: Arc<ClientConfig>,
     limit: Duration,
 ) -> Connector {

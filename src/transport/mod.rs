@@ -30,6 +30,8 @@ mod client;
 mod connect;
 mod erased;
 mod error;
+#[cfg(feature = "client")]
+mod proxies;
 mod retry_after;
 mod setting;
 

@@ -7,6 +7,7 @@ mod batch;
 mod dedupe_key;
 mod event_filter;
 mod future;
+mod quotes;
 mod secrets;
 mod span;
 mod tickets;
@@ -27,6 +28,7 @@ pub(crate) use self::{
     batch::{Batch, Membership},
     event_filter::EventFilter,
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
+    quotes::Quotable,
     secrets::Secrets,
     span::{Millis, Span},
     tickets::{Ticket, Tickets},

@@ -2,19 +2,31 @@ use std::{collections::HashSet, sync::Arc};
 
 use secrecy::{ExposeSecret, SecretString};
 
+use super::Quotable;
+use crate::message::{Error, LlmError};
+
 /// This many bytes of a secret in a row count as a quotation of it.
 const FRAGMENT: usize = 8;
 const REDACTED: &str = "[redacted]";
 
 /// Strings to remove from text that someone else wrote.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Secrets(Vec<Arc<SecretString>>);
+pub(crate) struct Secrets {
+    credentials: Vec<Arc<SecretString>>,
+    words: Option<Quotable>,
+}
 
 impl Secrets {
     pub(crate) fn with(mut self, secret: &str) -> Self {
         if !secret.is_empty() {
-            self.0.push(Arc::new(secret.into()));
+            self.credentials.push(Arc::new(secret.into()));
         }
+        self
+    }
+
+    /// Adds the words of a conversation.
+    pub(crate) fn with_words(mut self, words: Quotable) -> Self {
+        self.words = Some(words);
         self
     }
 
@@ -42,10 +54,24 @@ impl Secrets {
         self.scrub(text) != text
     }
 
+    /// `error`, such that printing it shows none of this. [`Error::find`] still finds its causes.
+    pub(crate) fn redact(&self, error: Error) -> Error {
+        if error.downcast_ref().is_some_and(LlmError::is_scrubbed) {
+            return error;
+        }
+        let text = format!("{error:#}");
+        let scrubbed = self.scrub(&text);
+        if scrubbed != text || self.occur_in(&format!("{error:?}")) {
+            error.shown_as(scrubbed)
+        } else {
+            error
+        }
+    }
+
     /// `text` without any secret, even one that it quotes in part, masked or percent-encoded.
     pub(crate) fn scrub(&self, text: &str) -> String {
         let mut hidden = vec![false; text.len()];
-        for secret in &self.0 {
+        for secret in &self.credentials {
             let secret = secret.expose_secret();
             if secret.len() < FRAGMENT {
                 hide_words(text, secret, &mut hidden);
@@ -54,6 +80,9 @@ impl Secrets {
             }
         }
         hide_masked(text, &mut hidden);
+        if let Some(words) = &self.words {
+            words.hide(text, &mut hidden);
+        }
 
         let mut scrubbed = String::with_capacity(text.len());
         let mut hiding = false;

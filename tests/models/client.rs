@@ -228,6 +228,8 @@ async fn a_socks_proxy_is_told_the_server() {
     );
 }
 
+/// A name that only the test's own proxy is asked for, and answers in place of.
+const BEHIND_PROXY: &str = "model.invalid";
 const FETCH: &str = "TOWER_REPLY_TEST_FETCH";
 /// Has the child install a TLS provider that no client can be built with.
 const NO_CIPHERS: &str = "TOWER_REPLY_TEST_NO_CIPHERS";
@@ -264,9 +266,10 @@ fn fetch_in_child(url: &str, variables: &[(&str, &str)]) -> String {
         .to_owned()
 }
 
-/// A certificate for 127.0.0.1, and a server's side of TLS with it.
+/// A certificate for 127.0.0.1 and [`BEHIND_PROXY`], and a server's side of TLS with it.
 fn tls_server() -> (String, rustls::ServerConnection) {
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let identity =
+        rcgen::generate_simple_self_signed(["127.0.0.1", BEHIND_PROXY].map(String::from)).unwrap();
     let key = identity.signing_key.serialize_der().try_into().unwrap();
     #[allow(deprecated, reason = "it picks ring, as the client does")]
     let config = rustls::ServerConfig::builder().with_no_client_auth();
@@ -309,21 +312,12 @@ async fn the_environment_is_honoured() {
         return;
     }
     const FETCHED: &str = r#"Ok(b"ok")"#;
-    let (closed, _socket) = closed_port();
-    let nowhere = format!("http://{closed}");
+    let nowhere = format!("http://{BEHIND_PROXY}");
 
     for name in ["HTTP_PROXY", "all_proxy"] {
         let (proxy, _head) = answering(OK);
         assert_eq!(
             fetch_in_child(&nowhere, &[(name, &proxy.to_string())]),
-            FETCHED
-        );
-    }
-    for exempt in ["a.test, 127.0.0.0/8", "*"] {
-        let (server, _head) = answering(OK);
-        let variables = [("HTTP_PROXY", &*nowhere), ("NO_PROXY", exempt)];
-        assert_eq!(
-            fetch_in_child(&format!("http://{server}"), &variables),
             FETCHED
         );
     }
@@ -349,12 +343,12 @@ async fn the_environment_is_honoured() {
         ("SSL_CERT_FILE", roots.path().to_str().unwrap()),
     ];
     assert_eq!(
-        fetch_in_child(&format!("https://{closed}/a"), &variables),
+        fetch_in_child(&format!("https://{BEHIND_PROXY}/a"), &variables),
         FETCHED
     );
     let (connect, tunnelled) = heads.recv().unwrap();
     assert!(
-        connect.starts_with(&format!("connect {closed} "))
+        connect.starts_with(&format!("connect {BEHIND_PROXY}:443 "))
             && connect.contains("proxy-authorization")
     );
     assert!(tunnelled.starts_with("get /a ") && !tunnelled.contains("proxy-authorization"));

@@ -11,6 +11,7 @@ mod line;
 mod mistakes;
 mod models;
 mod operating;
+mod private;
 mod real_peers;
 #[path = "../stores/support/redis_server.rs"]
 mod redis_server;

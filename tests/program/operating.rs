@@ -302,6 +302,8 @@ async fn an_empty_or_wrong_log_filter_leaves_the_usual_log() {
 async fn a_json_log_stays_json_when_the_start_fails() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = format!("server.listen = '{}'", taken.local_addr().unwrap());
+    let model = Model::saying("ok").await;
+    let busy = format!("{busy}\n{}", model.config());
     for (config, code, cause) in [("sever = 1", 2, "unknown key"), (&busy, 1, "cannot listen")] {
         let program = Program::with_config(config).with_env("RUST_LOG", "off");
         let ended = program.run(&["serve", "--log-json"], "").await;

@@ -20,7 +20,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     if gateway.model().is_none() {
         writeln!(
             out,
-            "\n# No model is configured, so the built-in echo would answer."
+            "\n# No model is configured, so `serve` would not start, and `chat` would echo."
         )?;
     }
     if !args.probe {

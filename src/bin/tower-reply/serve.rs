@@ -17,6 +17,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     crate::logging::start("info", args.log_json);
     let address = config.listen().to_owned();
     let gateway = Gateway::new(config)?;
+    gateway.require_model()?;
     let mut signals = Signals::new()?;
     let listener = TcpListener::bind(&address)
         .await

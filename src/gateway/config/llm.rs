@@ -114,6 +114,22 @@ impl Api {
             .to_owned()
     }
 
+    /// Whether `url` is the server that the environment's key is for: the one that the environment
+    /// names, or else the vendor's.
+    fn is_home_of_key(self, url: &str, lookup: Lookup<'_>) -> bool {
+        fn bare(url: &str) -> &str {
+            let url = url.trim().trim_end_matches('/');
+            url.strip_suffix("/v1").unwrap_or(url)
+        }
+        let vendor = match self {
+            Self::OpenAi | Self::Responses => Some("https://api.openai.com"),
+            Self::Anthropic => Some("https://api.anthropic.com"),
+            Self::Agent => None,
+        };
+        let named = lookup(&self.variable("BASE_URL"));
+        named.as_deref().or(vendor).map(bare) == Some(bare(url))
+    }
+
     fn profile(self, lookup: Lookup<'_>) -> Option<ProfileConfig> {
         let secret = |suffix| lookup(&self.variable(suffix)).as_deref().map(Secret::new);
         let api_key = secret("API_KEY");
@@ -255,10 +271,11 @@ impl ProviderConfig {
                 ..ProfileConfig::default()
             }));
 
-        // One vendor's key must not go to every other server that speaks its dialect.
         let others = all_apis.iter().flatten();
         let is_the_only_one = others.filter(|other| other.name() == api.name()).count() == 1;
-        let takes_key = self.profiles.is_empty() && (self.base_url.is_none() || is_the_only_one);
+        // One vendor's key must not go to another server that speaks its dialect.
+        let takes_key = self.profiles.is_empty()
+            && (self.base_url.as_ref()).is_none_or(|url| api.is_home_of_key(&url.0, lookup));
         if takes_key {
             self.profiles.extend(api.profile(lookup));
         }

@@ -22,7 +22,7 @@ use crate::{
         Part, Prompt, Reply, Target,
     },
     transport::{HttpService, Transport},
-    util::Secrets,
+    util::{Quotable, Secrets},
 };
 
 /// A server, and how to call its models.
@@ -64,7 +64,7 @@ impl Endpoint {
                 Ok(reply) => Ok(fail_if_empty(reply, &prompt)),
                 Err(error) => {
                     span::record_error(&span, &error);
-                    Err(Error::new(error))
+                    Err(Error::new(error.scrubbed()))
                 }
             }
         })
@@ -90,7 +90,8 @@ impl Endpoint {
                 self.prepare::<D>(prompt, model, &healer.adjustments, span)?;
             let secrets = Secrets::default()
                 .with_headers(request.headers())
-                .with(request.uri().query().unwrap_or_default());
+                .with(request.uri().query().unwrap_or_default())
+                .with_words(Quotable::Prompt(prompt.clone()));
             let (sending, decoder) = (self.transport.send(request), D::Decoder::default());
             let failure = match reader::read(sending, decoder, output, self.timeouts, secrets).await
             {

@@ -172,6 +172,15 @@ fn silence(has_begun: bool, timeouts: Timeouts) -> LlmError {
     LlmError::new(ErrorClass::Timeout, message)
 }
 
+/// serde quotes a value of the wrong type, which may be the reply's text.
+fn without_input(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    match text.rsplit_once(", expected ") {
+        Some((_, expected)) => format!("expected {expected}"),
+        None => text,
+    }
+}
+
 struct Decoding<D> {
     decoder: D,
     output: Output,
@@ -204,7 +213,7 @@ impl<D: Decode> Decoding<D> {
                 LlmError::connection("the reply ended in the middle of an event")
             }
             Fault::Unreadable(error) if !classify::is_report(data) => {
-                let cause = classify::excerpt(&error.to_string(), &self.secrets);
+                let cause = without_input(&error);
                 LlmError::new(
                     ErrorClass::Unknown,
                     format!("the reply is unreadable: {cause}"),
@@ -382,7 +391,7 @@ impl<D: Decode> Stream for Events<D> {
                 if let Some(error) = &self.failure {
                     record_error(&self.decoding.output.meter.span, error);
                 }
-                return Poll::Ready(self.failure.take().map(Err));
+                return Poll::Ready(self.failure.take().map(LlmError::scrubbed).map(Err));
             }
             ready!(self.poll_step(cx));
         }

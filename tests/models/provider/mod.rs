@@ -7,6 +7,7 @@ mod images;
 mod known_models;
 mod long_chats;
 mod openai;
+mod quotes;
 mod responses;
 mod roles;
 mod settings;

@@ -15,7 +15,7 @@ use tokio::{
 use tower::ServiceExt;
 use tower_reply::transport::Client;
 
-use super::{PATIENCE, eventually};
+use super::{Model, PATIENCE, eventually, says};
 
 /// The built program, in a folder of its own and with an empty environment.
 pub struct Program {
@@ -89,7 +89,7 @@ impl Program {
         }
     }
 
-    /// Starts `serve` with `config` on a free port.
+    /// Starts `serve` with `config` on a free port. If that names no model, a stand-in echoes.
     pub async fn serve(&self, config: &str) -> Serving {
         self.serve_with(&[], config).await
     }
@@ -102,6 +102,11 @@ impl Program {
         );
         fs::write(&file, format!("server.listen = '127.0.0.1:0'\n{config}")).unwrap();
         let mut command = self.command(&["serve", "--config", file.to_str().unwrap()]);
+        let echo = Model::start(|call| says(&Model::messages(&call.json()).pop().unwrap())).await;
+        let names_server = (self.environment.iter()).any(|(name, _)| name.ends_with("_BASE_URL"));
+        if !names_server && !config.contains("providers") {
+            command.env("OPENAI_BASE_URL", &echo.0.url);
+        }
         let child = command
             .args(flags)
             .stdin(Stdio::null())
@@ -111,6 +116,7 @@ impl Program {
         let mut serving = Serving {
             child,
             log,
+            _echo: echo,
             url: String::new(),
             http: Client::builder().without_proxy().build().unwrap(),
         };
@@ -137,6 +143,7 @@ pub struct Serving {
     pub url: String,
     child: Child,
     log: PathBuf,
+    _echo: Model,
     http: Client,
 }
 

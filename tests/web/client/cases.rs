@@ -7,6 +7,7 @@ use super::{
     api::{Answer, Api},
     *,
 };
+use crate::logs::Logs;
 
 #[tokio::test(start_paused = true)]
 async fn a_post_that_gets_401_is_answered_by_the_second_key() {
@@ -61,4 +62,30 @@ async fn a_503_goes_to_the_next_model() {
             failover.handle().clear("a");
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_that_quotes_the_request_is_passed_on_whole_and_logged_without_the_quote() {
+    const QUOTING: &str = r#"{"error":{"message":"Gatekeeper is busy: ZEBRA 4111-1881"}}"#;
+    let (logs, api) = (
+        Logs::capture(),
+        Api::new([503; 3].map(|status| Answer::new(status, QUOTING))),
+    );
+    let client = ServiceBuilder::new()
+        .layer(keys(&["a"]).for_bearer())
+        .layer(
+            PerRequestRetryLayer::default()
+                .with_max_attempts(3)
+                .for_llm(),
+        )
+        .service(api);
+    let body = r#"{"model":"large","messages":[{"content":"\u005aebra 4111 1881"}]}"#;
+    let response = client.oneshot(post(CHAT, body)).await.unwrap();
+    assert_eq!(read(response).await, (503, QUOTING.into()));
+    let logs = logs.text();
+    assert_eq!(
+        logs.matches("Gatekeeper is busy: [redacted] (").count(),
+        3,
+        "{logs}"
+    );
 }

@@ -9,12 +9,12 @@ use super::{route::Route, settings::Settings};
 use crate::{
     failover::{Caller, Miss},
     message::{Error, ErrorClass, ModelRef, Target},
-    util::{Secrets, after, ready},
+    util::{Quotable, Secrets, after, ready},
     web::client::{
         HttpClient, ReplayBody, RequestBody,
         fault::{Fault, Stage},
         inspect::{Finding, FromFailover, inspect, refuse_compression},
-        request_body::set_json,
+        request_body::{content_of, set_json},
     },
 };
 
@@ -54,7 +54,9 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
 
     /// Makes one call, and keeps its response.
     async fn send(&mut self, request: Request<B>, has_alternative: bool) -> Option<Fault> {
-        let secrets = Secrets::default().with_headers(request.headers());
+        let secrets = Secrets::default()
+            .with_headers(request.headers())
+            .with_words(Quotable::Body(content_of(request.body())));
         let wait = self.settings.first_output_wait;
         // An answer that is not streamed takes as long as the model needs for all of it.
         let must_begin = self

@@ -10,13 +10,14 @@ use super::{
 };
 use crate::{
     message::Error,
-    util::{after, inner_accessors, ready, take_ready},
+    util::{Quotable, after, inner_accessors, ready, take_ready},
     web::{
         ResponseFuture,
         client::{
             HttpClient, ReplayBody,
             fault::Fault,
             inspect::{Finding, StayedSilent, inspect, refuse_compression},
+            request_body::content_of,
         },
     },
 };
@@ -51,6 +52,7 @@ where
             refuse_compression(&mut head.headers);
         }
         let mut rules = Rules::new(&self.layer, &head);
+        let secrets = (rules.secrets.clone()).with_words(Quotable::Body(content_of(&body)));
         let (mut client, retry) = (take_ready(&mut self.inner), self.layer.retry.clone());
         ResponseFuture::new(async move {
             let mut attempt = 1;
@@ -62,7 +64,7 @@ where
                         let output_by = rules
                             .first_output_wait
                             .map(|wait| after(Instant::now(), wait));
-                        match inspect(response, output_by, &rules.secrets).await {
+                        match inspect(response, output_by, &secrets).await {
                             (response, Finding::Failed(fault)) => (Ok(response), fault),
                             (response, Finding::Fine) => return Ok(response),
                             (mut response, Finding::Silent) => {
