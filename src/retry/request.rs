@@ -97,7 +97,7 @@ impl Retryable for Outbound {
     }
 
     fn describe(&self, error: &Error) -> String {
-        let words = Quotable::Text(self.text().unwrap_or_default().into());
+        let words = Quotable::Piece(self.clone().into());
         (Secrets::default().with_words(words)).scrub(&format!("{error:#}"))
     }
 }

@@ -12,12 +12,15 @@ use http::{Request, Response};
 use http_body_util::{BodyDataStream, BodyExt, Full};
 
 use super::{BoxHttp, BoxHttpBody, HttpService, TransportError, TransportErrorKind};
-use crate::util::{Secrets, call_ready};
+use crate::{
+    message::Error,
+    util::{Quotable, Secrets, call_ready},
+};
 
 /// Any [`HttpService`], so that what holds one need not be generic.
 ///
-/// Its errors never hold the request's path, query or sensitive headers, nor a secret given to
-/// [`Transport::with_secret`].
+/// Its errors never hold the request's path, query, sensitive headers or words, nor a secret given
+/// to [`Transport::with_secret`].
 #[derive(Clone)]
 pub(crate) struct Transport {
     // Shared, because a sink is cloned several times for each request that it makes.
@@ -51,16 +54,25 @@ impl Transport {
         request: Request<Bytes>,
     ) -> Result<Response<Body>, TransportError> {
         let secrets = Secrets::clone(&self.secrets).with_request(&request);
+        let body = request.body().clone();
         match call_ready(&mut BoxHttp::clone(&self.service), request.map(Full::new)).await {
             Ok(response) => Ok(response.map(|body| Body {
                 chunks: body.into_data_stream(),
                 secrets,
             })),
-            Err(cause) => Err(TransportError::from_cause(
-                cause,
-                TransportErrorKind::Other,
-                &secrets,
-            )),
+            Err(cause) => {
+                let cause = Error::new(cause);
+                // Our client quotes no body, and the address in its error is worth keeping.
+                let secrets = match cause.downcast_ref::<TransportError>() {
+                    Some(_) => secrets,
+                    None => secrets.with_words(Quotable::Body(Some(body))),
+                };
+                Err(TransportError::from_cause(
+                    cause,
+                    TransportErrorKind::Other,
+                    &secrets,
+                ))
+            }
         }
     }
 

@@ -4,13 +4,13 @@
 //! for. Each word of the error that occurs anywhere in the conversation's letters and digits is
 //! hidden. The usual words of errors stay, unless the conversation has a neighbour beside them too.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{fmt, ops::Range};
 
 use bytes::Bytes;
 use memchr::memmem;
 use serde_json::Value;
 
-use crate::message::{MediaSource, Message, Part, Prompt};
+use crate::message::{Action, MediaSource, Message, Outbound, Part, Prompt};
 
 /// All of a text past this many bytes is hidden, which bounds the number of searches.
 const MAX_SEARCHED: usize = 2000;
@@ -36,7 +36,7 @@ const ERROR_WORDS: &str = "a access account after again allowed an and api are a
 #[derive(Clone)]
 pub(crate) enum Quotable {
     Prompt(Prompt),
-    Text(Arc<str>),
+    Piece(Box<Outbound>),
     /// The body of a request. If it is `None` it cannot be read, and may hold any word.
     Body(Option<Bytes>),
 }
@@ -79,7 +79,13 @@ impl Quotable {
                 let parts = prompt.messages().iter().flat_map(Message::parts);
                 parts.for_each(|part| letters.add_part(part));
             }
-            Self::Text(text) => letters.add(text),
+            Self::Piece(piece) => match piece.action() {
+                Action::Batch(texts) => texts.iter().for_each(|text| letters.add(text.as_str())),
+                Action::Poll(poll) => {
+                    letters.add(&(poll.question.clone() + &poll.options.concat()))
+                }
+                _ => letters.add(piece.text().unwrap_or_default()),
+            },
             Self::Body(body) => match serde_json::from_slice(body.as_ref()?) {
                 Ok(json) => letters.add_json(&json),
                 Err(_) => {

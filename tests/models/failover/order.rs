@@ -64,12 +64,12 @@ async fn a_preferred_profile_goes_first_while_it_is_ready() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_chosen_model_is_followed_by_the_fallbacks_and_then_the_default() {
+async fn a_chosen_model_is_followed_only_by_the_fallbacks() {
     let upstream = Upstream::new();
     upstream.fail("a", ErrorClass::Overloaded);
     let llm = upstream.under(&two_models(&["a"]));
     refusal(&llm, hi().with_model(ModelChoice::new(model("odd")))).await;
-    assert_eq!(upstream.calls(), ["odd:a", "small:a", "large:a"]);
+    assert_eq!(upstream.calls(), ["odd:a", "small:a"]);
 }
 
 #[tokio::test(start_paused = true)]

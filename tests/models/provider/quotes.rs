@@ -178,3 +178,21 @@ fn retry_does_not_log_the_reply_that_a_platform_quotes() {
             .ends_with("parse entities near \"[redacted]\"")
     );
 }
+
+#[tokio::test]
+async fn an_http_service_that_quotes_the_body_shows_none_of_it() {
+    type Body = http_body_util::Full<bytes::Bytes>;
+    let http = tower::service_fn(async |request: http::Request<Body>| {
+        Err::<http::Response<Body>, _>(format!("gatekeeper refused {:?}", request.body()))
+    });
+    let text = shown(
+        &ask(
+            &OpenAi::new(http).with_base_url(BASE_URL).unwrap(),
+            private(),
+        )
+        .await
+        .unwrap_err(),
+    );
+    assert_clean(&text);
+    assert!(text.contains("gatekeeper refused"), "{text}");
+}

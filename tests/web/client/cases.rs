@@ -72,7 +72,7 @@ async fn an_error_that_quotes_the_request_is_passed_on_whole_and_logged_without_
         Api::new([503; 3].map(|status| Answer::new(status, QUOTING))),
     );
     let client = ServiceBuilder::new()
-        .layer(keys(&["a"]).for_bearer())
+        .layer(keys(&["a"]).for_llm())
         .layer(
             PerRequestRetryLayer::default()
                 .with_max_attempts(3)

@@ -79,13 +79,13 @@ async fn failovers_settings_for_one_request() {
     let unpaid = |error: &Error| {
         (error.find::<FailedResponse>()?.body() == b"unpaid").then_some(ErrorClass::Billing)
     };
-    let config = || serde_json::from_str(r#"{"model":"main/small"}"#).unwrap();
+    let config = || serde_json::from_str(r#"{"fallbacks":["main/small"]}"#).unwrap();
     for form in FORMS {
         for (failover, answers, calls, seconds) in [
             (
                 keys(&["a"]).with_model(model("small")),
                 vec![status(503)],
-                "a, small key-a",
+                "a",
                 0,
             ),
             (
