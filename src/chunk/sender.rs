@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, Outbound, Receipt, Receipts, while_leased},
-    util::take_ready,
+    util::{Quotable, Secrets, take_ready},
 };
 
 /// Sends what a [`Reader`] has planned, one request at a time.
@@ -167,7 +167,11 @@ where
             let call = while_leased(self.reader.journal.clone(), call);
             self.reader.alongside(call).await
         };
-        result.map_err(|error| Failure::new(error, Some(request)))
+        result.map_err(|error| {
+            // A platform may quote the piece, and the error ends up in logs and dead letters.
+            let words = Secrets::default().with_words(Quotable::Piece(request.clone().into()));
+            Failure::new(words.redact(error), Some(request))
+        })
     }
 
     /// The result of the whole delivery.

@@ -99,7 +99,8 @@ where
             let shrink_by = match class_of(&error) {
                 _ if earlier_exchanges == 0 => return Err(error),
                 Some(ErrorClass::ContextOverflow) => 2,
-                Some(ErrorClass::Format) if has_suspects && !self.omits_suspects => {
+                // Also with no suspects: a rejection that passes by itself should cost no summary.
+                Some(ErrorClass::Format) if (has_suspects || is_long) && !self.omits_suspects => {
                     tracing::warn!(
                         "the prompt was rejected; trying without earlier images and unanswered messages"
                     );

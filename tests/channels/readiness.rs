@@ -22,6 +22,7 @@ use crate::support::{FakeHttp, Reply};
 
 const CONFIG: &str = "
 store.url = 'memory'
+providers.openai.base_url = 'http://127.0.0.1:1'
 
 [channels.line]
 access_token = 'token'
@@ -80,6 +81,7 @@ async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
 async fn a_telegram_webhook_is_registered_again_until_it_is_taken() {
     const CONFIG: &str = "
         store.url = 'memory'
+        providers.openai.base_url = 'http://127.0.0.1:1'
         [channels.telegram]
         bot_token = '1:token'
         webhook_secret = 'secret'

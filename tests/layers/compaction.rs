@@ -194,10 +194,23 @@ async fn a_rejection_that_no_shorter_prompt_cures_costs_few_calls_and_no_history
     fill(&bot, 60, 500).await;
     rejects.store(true, Relaxed);
     assert!(bot.clone().oneshot(direct("hi")).await.is_err());
-    assert_eq!(model.calls(), 60 + 7);
+    assert_eq!(model.calls(), 60 + 8);
     rejects.store(false, Relaxed);
     say(&bot, "hi").await;
     assert_eq!(last_prompt(&model).len(), 121);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_single_rejection_causes_no_summary() {
+    let rejection = Script::new().fail(llm_error(ErrorClass::Format));
+    let model = ScriptedModel::new(["ok".into(), rejection, "ok".into()]);
+    fill(
+        &answering(bare_sessions(), model.clone(), &RecordingSink::new()),
+        2,
+        5_000,
+    )
+    .await;
+    assert_eq!((summaries(&model), last_prompt(&model).len()), (0, 3));
 }
 
 #[tokio::test(start_paused = true)]

@@ -207,8 +207,9 @@ async fn status_shows_health_and_dead_letters_which_are_replayed_and_dropped() {
 #[tokio::test]
 async fn a_bad_store_is_named_and_left_alone() {
     let damaged = "not a database. ".repeat(99);
-    let program =
-        Program::with_config("server.listen = '127.0.0.1:0'").with_file("state.db", &damaged);
+    let model = Model::saying("ok").await;
+    let config = format!("server.listen = '127.0.0.1:0'\n{}", model.config());
+    let program = Program::with_config(&config).with_file("state.db", &damaged);
     for command in ["serve", "status"] {
         let ended = program.run(&[command], "").await;
         assert_eq!(ended.code, Some(1));

@@ -150,3 +150,25 @@ async fn serve_refuses_to_start_without_a_model() {
         assert!(ended.stderr.contains(words), "{ended:?}");
     }
 }
+
+#[tokio::test]
+async fn a_reply_that_a_platform_quotes_is_in_no_log_and_no_status() {
+    let model = Model::saying("Dear Wombat, it is due.").await;
+    let telegram = FakeTelegram::scripted(|request| {
+        let description = format!("Bad Request: gatekeeper refused {}", request.json()["text"]);
+        let refusal = json!({ "ok": false, "error_code": 400, "description": description });
+        (request.path.ends_with("/sendMessage")).then(|| Answer::json(400, refusal))
+    })
+    .await;
+    let config = model.config() + &telegram.config();
+    let program = Program::with_config(&config).with_env("RUST_LOG", "trace");
+    let mut gateway = program.serve(&config).await;
+    gateway.telegram(&update(1, 7, 7, "when?")).await;
+    gateway.wait_for_log("dead letter").await;
+    gateway.stop().await;
+
+    for shown in [gateway.log(), program.run(&["status"], "").await.stdout] {
+        assert!(shown.contains("gatekeeper refused"), "{shown}");
+        assert!(!shown.contains("Wombat"), "{shown}");
+    }
+}

@@ -8,8 +8,6 @@ use crate::message::{Attachment, MediaSource, Message, Part};
 /// Why an image is not sent.
 #[derive(Clone, Copy, PartialEq)]
 enum Omission {
-    /// The settings say that the model takes only text, so the chat needs no note.
-    Configured,
     TextOnlyModel,
     Refused,
     TooLarge,
@@ -18,19 +16,18 @@ enum Omission {
 impl Omission {
     fn words_for_model(self) -> &'static str {
         match self {
-            Self::Configured | Self::TextOnlyModel => "[an image, which this model cannot see]",
+            Self::TextOnlyModel => "[an image, which this model cannot see]",
             Self::Refused => "[an image that could not be read]",
             Self::TooLarge => "[an image that was too large to send]",
         }
     }
 
-    fn note(self) -> Option<&'static str> {
-        Some(match self {
-            Self::Configured => return None,
+    fn note(self) -> &'static str {
+        match self {
             Self::TextOnlyModel => "This model cannot see images; it answers without them.",
             Self::Refused => "The model could not read an image; it answers without it.",
             Self::TooLarge => "An image is too large for this model; it answers without it.",
-        })
+        }
     }
 }
 
@@ -70,9 +67,7 @@ impl ImagePolicy<'_> {
                     continue;
                 };
                 let is_news = age == 0 || self.adjustments.suspects(image);
-                let note = omission
-                    .note()
-                    .filter(|note| !selection.notes.contains(note));
+                let note = Some(omission.note()).filter(|note| !selection.notes.contains(note));
                 selection.notes.extend(note.filter(|_| is_news));
                 *part = Part::Text(omission.words_for_model().into());
             }
@@ -86,9 +81,7 @@ impl ImagePolicy<'_> {
             MediaSource::Bytes(data) => longer_side(data),
             _ => None,
         };
-        if !self.takes_images {
-            Some(Omission::Configured)
-        } else if self.adjustments.is_text_only() {
+        if !self.takes_images || self.adjustments.is_text_only() {
             Some(Omission::TextOnlyModel)
         } else if encoded_len(image) > room || side > Some(self.limits.image_side) {
             Some(Omission::TooLarge)

@@ -29,7 +29,7 @@ async fn an_overflow_is_compacted_whatever_its_words() {
             }
             assert!(server.last().body.contains(SUMMARY) && !chat.has_cooled());
             // The summary is stored, so most turns take one call.
-            assert!(server.received().len() - before < 55, "{status}");
+            assert!(server.received().len() - before < 60, "{status}");
         }
     }
 }
