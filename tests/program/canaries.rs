@@ -263,7 +263,7 @@ async fn no_secret_goes_where_it_does_not_belong() {
         let ended = program.run(arguments, "").await;
         for_operator.extend([ended.stdout, ended.stderr]);
     }
-    assert_has_only("the status", &for_operator, &[MODEL, PROFILE]);
+    assert_has_only("the status", &for_operator, &[PROFILE]);
     let stored = store_files(&program).replace(SMALL_TALK, "");
     assert_has_only(
         "the store in use",

@@ -110,8 +110,8 @@ async fn a_message_that_a_provider_quotes_is_in_no_log_and_no_status() {
 
     let status = program.run(&["status"], "").await.stdout;
     let json = program.run(&["status", "--json"], "").await.stdout;
+    assert!(gateway.log().contains("Invalid content") && status.contains("no model answered"));
     for shown in [gateway.log(), status, json] {
-        assert!(shown.contains("Invalid content"), "{shown}");
         assert!(
             !shown.contains("Zebra") && !shown.contains("1111 1881"),
             "{shown}"
@@ -167,8 +167,9 @@ async fn a_reply_that_a_platform_quotes_is_in_no_log_and_no_status() {
     gateway.wait_for_log("dead letter").await;
     gateway.stop().await;
 
-    for shown in [gateway.log(), program.run(&["status"], "").await.stdout] {
-        assert!(shown.contains("gatekeeper refused"), "{shown}");
+    let status = program.run(&["status"], "").await.stdout;
+    assert!(gateway.log().contains("gatekeeper refused") && status.contains("could not be sent"));
+    for shown in [gateway.log(), status] {
         assert!(!shown.contains("Wombat"), "{shown}");
     }
 }
