@@ -21,6 +21,7 @@ mod intake;
 pub mod line;
 #[cfg(any(feature = "line", feature = "whatsapp"))]
 mod recent;
+pub mod resend;
 #[cfg(any(feature = "_signature", feature = "_socket"))]
 mod rest;
 #[cfg(feature = "_signature")]

@@ -28,22 +28,26 @@ pub(super) struct Config {
 #[non_exhaustive]
 pub enum Streaming {
     /// In blocks, each as soon as it is complete.
-    #[default]
     Block,
     /// When the reply is complete, cut only at the channel's limit.
     Off,
     /// As one message that grows by edits, and a new one at the limit. On a platform without edits,
     /// or with a cap on messages, this is [`Block`](Self::Block).
     Edit,
+    /// As suits the platform: [`Off`](Self::Off) where its format asks for
+    /// [whole replies](Format::with_whole_replies), and otherwise [`Block`](Self::Block).
+    #[default]
+    Auto,
 }
 
 impl ChunkLayer {
     /// Streams blocks of 800 to 1,200 characters, in the markup and within the limit of `format`.
+    /// On LINE and WhatsApp, where each message costs, it waits for the whole reply.
     pub fn new(format: Format) -> Self {
         Self(Arc::new(Config {
             format,
             options: ChunkOptions::default(),
-            streaming: Streaming::Block,
+            streaming: Streaming::Auto,
             tags: ReasoningTags::default(),
             unopened: Arc::default(),
             read_ahead: 64 << 10,
@@ -85,11 +89,14 @@ impl ChunkLayer {
 }
 
 impl Config {
+    /// Never [`Streaming::Auto`].
     pub(super) fn streaming(&self) -> Streaming {
         let may_edit =
             self.format.edit_interval().is_some() && self.format.max_messages().is_none();
         match self.streaming {
             Streaming::Edit if !may_edit => Streaming::Block,
+            Streaming::Auto if self.format.whole_replies() => Streaming::Off,
+            Streaming::Auto => Streaming::Block,
             streaming => streaming,
         }
     }
@@ -97,7 +104,7 @@ impl Config {
     pub(super) fn chunker(&self, streaming: Streaming) -> Result<Chunker, ChunkError> {
         match streaming {
             Streaming::Block => Chunker::streaming(self.format.clone(), &self.options),
-            Streaming::Off | Streaming::Edit => Chunker::whole(self.format.clone(), &self.options),
+            _ => Chunker::whole(self.format.clone(), &self.options),
         }
     }
 }

@@ -237,7 +237,7 @@ impl Plan {
     fn answer_kind(&self) -> PieceKind {
         match self.streaming {
             Streaming::Off => PieceKind::Final,
-            Streaming::Block | Streaming::Edit => PieceKind::Block,
+            _ => PieceKind::Block,
         }
     }
 

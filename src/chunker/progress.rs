@@ -91,16 +91,14 @@ impl Progress {
         }
         // The last word may be the address of a link, which would count until it is closed.
         let end = text[..reach].rfind([' ', '\n']).unwrap_or(reach);
-        let length = match cut_before(draft, end).filter(|_| settings.markdown) {
+        let Settings { format, limit, .. } = settings;
+        let fits = match cut_before(draft, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, draft, cut, &[], Repair::Full, settings);
-                settings.format.rendered_length(&piece.markdown, true)
+                format.fits(&piece.markdown, true, *limit)
             }
-            None => settings
-                .format
-                .rendered_length(&text[..end], settings.markdown),
+            None => format.fits(&text[..end], settings.markdown, *limit),
         };
-        let fits = length <= settings.limit;
         if fits {
             self.window
                 .extend((units / 8 + 1).min(settings.max_source - units));

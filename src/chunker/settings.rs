@@ -51,10 +51,12 @@ impl Settings {
         } else {
             options.min_chars
         };
+        // A link's label may repeat its address.
+        let for_link = format.longest_link(limit).map_or(0, |link| 2 * link + limit);
         Ok(Self {
             format,
             limit,
-            max_source: max_chars.min(limit * MAX_SHRINKAGE),
+            max_source: max_chars.min(limit * MAX_SHRINKAGE).max(for_link),
             min: streaming.then_some(min),
             each_paragraph: options.mode == ChunkMode::Newline,
             preference: options.break_preference,
@@ -69,9 +71,9 @@ impl Settings {
 
     /// Whether one piece could hold `span`, with nothing around it.
     pub(super) fn fits(&self, span: &str) -> bool {
-        let rendered = || self.format.rendered_length(span, self.markdown);
+        let fits = || self.format.fits(span, self.markdown, self.limit);
         span.len() * MAX_GROWTH <= self.limit
-            || (utf16_len(span) <= self.max_source && rendered() <= self.limit)
+            || (utf16_len(span) <= self.max_source && fits())
     }
 
     /// Whether a link's `tail`, its `](address)`, leaves enough room to cut `label` and repeat it.

@@ -9,6 +9,7 @@ use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
+    Attempt,
     letter::{Letter, Progress},
     policy::Policy,
 };
@@ -59,7 +60,9 @@ impl Flight {
             keeper,
             Box::new(judge),
         ));
-        let message = letter.to_inbound(&policy);
+        let mut message = letter.to_inbound(&policy);
+        let replays = letter.progress.record.replays;
+        message.extensions_mut().insert(Attempt { age, replays });
         message.turn().attach(journal.clone());
         Self {
             letter,

@@ -120,6 +120,11 @@ impl InboxLayer {
         self.with(|policy| policy.poll_interval = interval.max(Duration::from_millis(1)))
     }
 
+    /// The inbox's name in its store.
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
     /// Ends the workers of this layer and of its clones.
     pub fn handle(&self) -> InboxHandle {
         self.handle.clone()

@@ -39,6 +39,7 @@
 //! [`Outcome::Stored`]: crate::Outcome::Stored
 //! [`Outcome::Duplicate`]: crate::Outcome::Duplicate
 
+mod attempt;
 mod chat;
 mod dispatch;
 mod flight;
@@ -52,6 +53,7 @@ mod service;
 mod store;
 
 pub use self::{
+    attempt::Attempt,
     layer::{InboxHandle, InboxLayer},
     memory::MemoryInbox,
     service::{Inbox, ResponseFuture},

@@ -28,6 +28,7 @@ pub struct Format {
     limit: usize,
     edit_interval: Option<Duration>,
     batch: usize,
+    whole_replies: bool,
     max_messages: Option<usize>,
     shortened_notice: Option<Arc<str>>,
 }
@@ -55,6 +56,7 @@ impl Format {
             limit,
             edit_interval: None,
             batch: 1,
+            whole_replies: false,
             max_messages: None,
             shortened_notice: None,
         }
@@ -81,14 +83,14 @@ impl Format {
             .with_edits(Duration::from_secs(1))
     }
 
-    /// LINE: plain text, 5,000 UTF-16 units, and five texts in a request.
+    /// LINE: plain text, 5,000 UTF-16 units, five texts in a request, and whole replies.
     pub fn line() -> Self {
-        Self::plain().with_limit(5000).with_batch(5)
+        Self::plain().with_limit(5000).with_batch(5).with_whole_replies(true)
     }
 
-    /// WhatsApp: its own marks, and 4,096 UTF-16 units.
+    /// WhatsApp: its own marks, 4,096 UTF-16 units, and whole replies.
     pub fn whatsapp() -> Self {
-        Self::new(Dialect::Styled(&WhatsApp), Unit::Utf16, 4096)
+        Self::new(Dialect::Styled(&WhatsApp), Unit::Utf16, 4096).with_whole_replies(true)
     }
 
     /// Slack: mrkdwn, 4,000 UTF-16 units with escapes counted, and 50 edits a minute.
@@ -101,6 +103,7 @@ impl Format {
     /// character is outside the GSM alphabet.
     ///
     /// Typographic quotes, dashes and spaces become plain in a message where that avoids UCS-2.
+    /// A message with a link that is too long for it grows to the segments that the link needs.
     pub fn sms() -> Self {
         Self::sms_segments(1)
     }
@@ -153,6 +156,19 @@ impl Format {
     pub fn with_batch(mut self, texts: usize) -> Self {
         self.batch = texts.max(1);
         self
+    }
+
+    /// With `true`, a reply is by default sent when it is complete, in as few messages as it takes.
+    /// That suits a platform where each message costs.
+    #[must_use]
+    pub fn with_whole_replies(mut self, whole: bool) -> Self {
+        self.whole_replies = whole;
+        self
+    }
+
+    /// Whether a reply is by default sent when it is complete.
+    pub fn whole_replies(&self) -> bool {
+        self.whole_replies
     }
 
     /// Caps the messages of one reply, for a platform that charges for each.
@@ -256,12 +272,34 @@ impl Format {
     }
 
     /// How long a message `text` would make.
-    pub(crate) fn rendered_length(&self, text: &str, is_markdown: bool) -> usize {
-        self.length(&match self.dialect {
+    fn rendered_length(&self, text: &str, is_markdown: bool) -> usize {
+        self.length(&self.counted(text, is_markdown))
+    }
+
+    /// Whether `text` would make one message under `limit`.
+    pub(crate) fn fits(&self, text: &str, is_markdown: bool, limit: usize) -> bool {
+        self.holds(&self.counted(text, is_markdown), limit)
+    }
+
+    /// The length to which a message may grow past `limit` to keep a link whole, if it may.
+    pub(crate) fn longest_link(&self, limit: usize) -> Option<usize> {
+        matches!(self.unit, Unit::Septets)
+            .then(|| length::longest_sms_link(limit))
+            .flatten()
+    }
+
+    fn holds(&self, message: &str, limit: usize) -> bool {
+        self.length(message) <= limit
+            || (self.longest_link(limit).is_some() && length::fits_beside_link(message, limit))
+    }
+
+    /// What the platform counts of the message that `text` would make.
+    fn counted(&self, text: &str, is_markdown: bool) -> String {
+        match self.dialect {
             _ if !is_markdown => self.literal(text),
             Dialect::Telegram => telegram::shown_text(&self.render(text)),
             _ => self.render(text),
-        })
+        }
     }
 
     /// Renders Markdown as one message, unless it would be longer than `limit`.
@@ -300,7 +338,7 @@ impl Format {
     }
 
     fn fit(&self, text: String, limit: usize) -> Option<Rendered> {
-        (self.length(&text) <= limit).then_some(Rendered {
+        self.holds(&text, limit).then_some(Rendered {
             text,
             fallback: None,
         })
@@ -346,6 +384,7 @@ impl fmt::Debug for Format {
             .field("limit", &self.limit)
             .field("edit_interval", &self.edit_interval)
             .field("batch", &self.batch)
+            .field("whole_replies", &self.whole_replies)
             .field("max_messages", &self.max_messages)
             .finish_non_exhaustive()
     }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use unicode_segmentation::UnicodeSegmentation;
 
+use super::url::bare_urls;
+
 const SEPTETS_ALONE: usize = 160;
 const SEPTETS_JOINED: usize = 153;
 const UCS2_ALONE: usize = 70;
@@ -43,6 +45,33 @@ pub(super) fn sms_limit(segments: usize) -> usize {
     match segments {
         1 => SEPTETS_ALONE,
         _ => segments.saturating_mul(SEPTETS_JOINED).min(SMS_REQUEST),
+    }
+}
+
+/// An SMS grows for a link, unless its limit was set below one segment.
+pub(super) fn longest_sms_link(limit: usize) -> Option<usize> {
+    (limit >= SEPTETS_ALONE).then_some(SMS_REQUEST)
+}
+
+/// Whether `message` has a link that is longer than `limit`, and fits the segments that this needs.
+pub(super) fn fits_beside_link(message: &str, limit: usize) -> bool {
+    // Room for the brackets around an address, and the stop after them.
+    const PUNCTUATION: usize = "().".len();
+    let links = bare_urls(message).map(|link| without_prose(&message[link]));
+    let longest = links.map(|link| sms_len(link, true)).max();
+    longest.filter(|&link| link > limit).is_some_and(|link| {
+        let segments = (link + PUNCTUATION).div_ceil(SEPTETS_JOINED);
+        sms_len(message, true) <= sms_limit(segments)
+    })
+}
+
+/// In a script without spaces, the prose may go on right after an address. Such text is taken for
+/// part of it only where it starts a step of the path, or a value.
+fn without_prose(link: &str) -> &str {
+    const THAI_AND_LATER: char = '\u{E00}';
+    match link.find(|c| c >= THAI_AND_LATER) {
+        Some(end) if !link[..end].ends_with(['/', '=']) => &link[..end],
+        _ => link,
     }
 }
 

@@ -213,3 +213,28 @@ async fn without_resend_unknown_a_reply_in_flight_at_a_kill_is_not_pushed_too() 
     let pushes = line.requests("/push");
     assert!(!pushes.iter().flat_map(texts).any(|text| text == "hi"));
 }
+
+#[tokio::test]
+async fn with_the_pushes_used_up_a_long_answer_arrives_whole_on_the_reply_token() {
+    let answer = ["a", "b", "c"].map(|letter| letter.repeat(855)).join("\n\n") + ".";
+    let (model, mut fake) = (Model::saying(&answer).await, FakeLine::default());
+    let line = Server::start(move |request| match request.path.ends_with("/push") {
+        true => Answer::json(
+            429,
+            json!({ "message": "You have reached your monthly limit." }),
+        ),
+        false => fake.answer(request),
+    })
+    .await;
+    let program = Program::new();
+    let config = model.config() + &config(&line, TOKEN);
+    let mut gateway = program.serve(&config).await;
+    let hello = json!({ "type": "text", "id": "1", "text": "hello" });
+    post(&gateway, &[hello]).await;
+    gateway.stop().await;
+
+    let [reply] = line.requests("/reply").try_into().unwrap();
+    assert_eq!(answer.len(), 2_570);
+    assert_eq!(texts(&reply), [answer]);
+    assert!(line.requests("/push").is_empty());
+}

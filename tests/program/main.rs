@@ -4,6 +4,7 @@
 mod chat;
 mod config;
 mod conversation;
+mod delivery;
 mod discord;
 mod durability;
 mod durability_load;

@@ -16,7 +16,7 @@ fn login() -> String {
     BASE64_STANDARD.encode(format!("AC1:{TOKEN}"))
 }
 
-fn field(request: &Seen, wanted: &str) -> String {
+pub fn field(request: &Seen, wanted: &str) -> String {
     let mut fields = form_urlencoded::parse(&request.body);
     fields
         .find(|(name, _)| name == wanted)
@@ -77,7 +77,7 @@ pub async fn post(gateway: &Serving, id: &str, from: &str) {
     .await;
 }
 
-async fn post_fields<const N: usize>(gateway: &Serving, fields: [(&str, &str); N]) {
+pub async fn post_fields<const N: usize>(gateway: &Serving, fields: [(&str, &str); N]) {
     let fields = BTreeMap::from(fields);
     let mut mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes())
         .unwrap()
@@ -229,4 +229,19 @@ async fn a_failed_receipt_is_counted() {
         metrics.contains("\ntower_reply_failed_receipts_total{channel=\"sms\"} 1\n"),
         "{metrics}"
     );
+}
+
+#[tokio::test]
+async fn an_answer_with_a_long_link_is_one_message_of_two_segments() {
+    let answer = format!("Pay here: https://pay.example/{} Thanks!", "a1".repeat(93));
+    let (model, twilio) = (
+        Model::saying(&answer).await,
+        Server::start(fake_twilio).await,
+    );
+    let program = Program::new();
+    let mut gateway = program.serve(&(model.config() + &config(&twilio))).await;
+    post(&gateway, "SM1", "+15550002").await;
+    gateway.stop().await;
+    let [sent] = twilio.requests("/Messages.json").try_into().unwrap();
+    assert_eq!(field(&sent, "Body"), answer);
 }

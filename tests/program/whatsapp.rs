@@ -12,7 +12,7 @@ const VERIFY_TOKEN: &str = "meta-verify-do-not-log";
 const LONG_GONE: &str = "15550404";
 
 /// A stand-in for the Cloud API, which throttles the text with the number `throttled`.
-async fn fake_whatsapp(throttled: usize) -> Server {
+pub async fn fake_whatsapp(throttled: usize) -> Server {
     let mut texts = 0;
     let answer = move |request: &Seen| {
         let refusal = |status, code: u32, message: &str| {
@@ -47,15 +47,15 @@ async fn fake_whatsapp(throttled: usize) -> Server {
     Server::start(answer).await
 }
 
-fn config(whatsapp: &Server) -> String {
+pub fn config(whatsapp: &Server) -> String {
     format!(
         "[channels.whatsapp]\naccess_token = '{TOKEN}'\napp_secret = '{SECRET}'\nverify_token = '{VERIFY_TOKEN}'\n\
-         phone_number_id = 2002\nbase_url = '{}'\nallow_from = ['*']\ndebounce_ms = 0\nstreaming = 'off'\n",
+         phone_number_id = 2002\nbase_url = '{}'\nallow_from = ['*']\ndebounce_ms = 0\n",
         whatsapp.url
     )
 }
 
-async fn post(gateway: &Serving, key: &str, item: Value) {
+pub async fn post(gateway: &Serving, key: &str, item: Value) {
     let value = json!({ "metadata": { "phone_number_id": "2002" }, key: [item] });
     let body =
         json!({ "entry": [{ "changes": [{ "field": "messages", "value": value }] }] }).to_string();
@@ -74,7 +74,7 @@ async fn post(gateway: &Serving, key: &str, item: Value) {
     assert_eq!(status, 200);
 }
 
-fn hello(from: &str) -> Value {
+pub fn hello(from: &str) -> Value {
     json!({ "id": "wamid.in", "from": from, "type": "text", "text": { "body": "hello" } })
 }
 
@@ -154,5 +154,27 @@ async fn it_does_not_start_without_its_secrets() {
             ended.code != Some(0) && ended.stderr.contains(key),
             "{ended:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn an_answer_is_one_message_without_a_preview_unless_the_settings_say_otherwise() {
+    let paragraph = "word ".repeat(170) + "https://example.org/a?d=secret";
+    let model = Model::saying(&[&*paragraph; 3].join("\n\n")).await;
+    for (settings, messages, preview) in [
+        ("", 1, Value::Null),
+        ("reply.streaming = 'block'\n", 3, Value::Null),
+        ("reply.link_previews = true\n", 1, json!(true)),
+    ] {
+        let (program, whatsapp) = (Program::new(), fake_whatsapp(0).await);
+        let config = format!("{settings}{}{}", model.config(), config(&whatsapp));
+        let mut gateway = program.serve(&config).await;
+        post(&gateway, "messages", hello("15550002")).await;
+        gateway.stop().await;
+
+        let requests = whatsapp.requests("/messages").into_iter();
+        let texts = requests.filter_map(|request| request.json().get("text").cloned());
+        let previews = Vec::from_iter(texts.map(|text| text["preview_url"].clone()));
+        assert_eq!(previews, vec![preview; messages], "{settings}");
     }
 }

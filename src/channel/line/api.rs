@@ -15,7 +15,7 @@ pub(super) fn outcome(api: &Rest, answer: Answer) -> Result<Value, SendError> {
     }
     let status = answer.status.as_u16();
     let kind = match status {
-        429 if says(&answer, "monthly limit") => Some(SendErrorKind::Rejected),
+        _ if is_out_of_pushes(&answer) => Some(SendErrorKind::Rejected),
         400 if says(&answer, "Failed to send messages") => Some(SendErrorKind::ChatGone),
         _ => None,
     };
@@ -26,6 +26,10 @@ pub(super) fn outcome(api: &Rest, answer: Answer) -> Result<Value, SendError> {
         &detail["message"],
     ]);
     Err(answer.error(kind, format!("LINE gave {status}: {reason}")))
+}
+
+pub(super) fn is_out_of_pushes(answer: &Answer) -> bool {
+    answer.status == 429 && says(answer, "monthly limit")
 }
 
 /// LINE says the same of a used token and a stale one.

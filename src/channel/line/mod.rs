@@ -105,7 +105,7 @@ impl Line {
         self
     }
 
-    /// Plain text, 5,000 UTF-16 units to a message, and five messages to a request.
+    /// Plain text, 5,000 UTF-16 units to a message, five messages to a request, and whole replies.
     pub fn format(&self) -> Format {
         Format::line()
     }

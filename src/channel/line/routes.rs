@@ -87,7 +87,7 @@ impl Routes {
             Some(Route::Reply { token, .. }) if !self.is_fresh(&token) => Route::Push,
             Some(route) => route,
             None => self
-                .take_token(piece.address().chat())
+                .take_token(piece.address().chat(), |token| self.is_fresh(token))
                 .map_or(Route::Push, |token| Route::Reply {
                     token,
                     unanswered: false,
@@ -105,9 +105,19 @@ impl Routes {
         self.unsettled.set(piece.idempotency_key(), None);
     }
 
-    fn take_token(&self, chat: &str) -> Option<ReplyToken> {
+    /// The chat's latest unspent token, even past its window: LINE may take it all the same.
+    pub(super) fn take_late_token(&self, chat: &str) -> Option<ReplyToken> {
+        let latest = self.tokens.update(chat.to_owned(), |held| {
+            let unspent = held.iter().flatten().rfind(|held| !held.is_spent)?;
+            Some(unspent.token.value.clone())
+        });
+        let latest = latest.filter(|_| !self.reply_window.is_zero())?;
+        self.take_token(chat, |token| token.value == latest)
+    }
+
+    fn take_token(&self, chat: &str, wanted: impl Fn(&ReplyToken) -> bool) -> Option<ReplyToken> {
         self.tokens.update(chat.to_owned(), |held| {
-            let is_usable = |held: &&mut Held| !held.is_spent && self.is_fresh(&held.token);
+            let is_usable = |held: &&mut Held| !held.is_spent && wanted(&held.token);
             let oldest = held.iter_mut().flatten().find(is_usable)?;
             oldest.is_spent = true;
             Some(oldest.token.clone())

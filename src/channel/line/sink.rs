@@ -105,12 +105,18 @@ impl Line {
         let head = (self.api.request(Method::POST, "/v2/bot/message/push"))
             .header("x-line-retry-key", piece.idempotency_key().to_string());
         let body = json!({ "to": piece.address().chat(), "messages": messages });
-        match self.api.send_json(head, &body).await? {
-            accepted_before if accepted_before.status == StatusCode::CONFLICT => {
-                Ok(accepted_before.body)
-            }
-            answer => api::outcome(&self.api, answer),
+        let answer = self.api.send_json(head, &body).await?;
+        // It was accepted before.
+        if answer.status == StatusCode::CONFLICT {
+            return Ok(answer.body);
         }
+        if api::is_out_of_pushes(&answer)
+            && let Some(token) = self.routes.take_late_token(piece.address().chat())
+            && let Some(sent) = self.reply(piece, messages, token, false).await?
+        {
+            return Ok(sent);
+        }
+        api::outcome(&self.api, answer)
     }
 
     /// `None` if the token is no good, and the messages still have to be sent.

@@ -19,6 +19,25 @@ pub(super) fn outcome(api: &Rest, answer: Answer) -> Result<Value, SendError> {
     Err(answer.error(code.and_then(kind_of), message))
 }
 
+/// The error in a receipt, which has only a code. One that is not known to pass is left to a
+/// person, since each try is billed.
+pub(super) fn of_receipt(code: Option<u64>) -> SendError {
+    use SendErrorKind::{ChatGone, RateLimited, Rejected, Server};
+    let (kind, meaning) = match code {
+        Some(30_001 | 30_017 | 30_022) => (RateLimited, "a queue or the carrier is congested"),
+        Some(30_003) => (Server, "the phone is off or out of reach"),
+        Some(30_008) | None => (Server, "the carrier gave no reason"),
+        Some(21_610 | 30_004) => (ChatGone, "the recipient has blocked it"),
+        Some(30_005 | 30_006) => (ChatGone, "the number is unknown, or takes no SMS"),
+        Some(30_007) => (Rejected, "it was filtered as spam"),
+        Some(30_034) => (Rejected, "the sender is not registered for US A2P 10DLC"),
+        Some(_) => (Rejected, "see Twilio's list of error codes"),
+    };
+    let code = code.map_or_else(String::new, |code| format!("code {code}: "));
+    SendError::new(kind, format!("Twilio could not deliver it: {code}{meaning}"))
+        .with_outcome_unknown(false)
+}
+
 fn kind_of(code: u64) -> Option<SendErrorKind> {
     const OPTED_OUT: u64 = 21_610;
     const BAD_NUMBER: u64 = 21_211;

@@ -43,6 +43,7 @@ use self::public_url::PublicUrl;
 pub use self::sink::SmsSink;
 use super::{
     Downloader, Intake, InvalidSetting, Webhook,
+    resend::ResendLayer,
     rest::{Rest, is_path_safe, is_under},
     signature::SigningKey,
 };
@@ -70,6 +71,7 @@ pub struct Sms {
     auth_token: SigningKey,
     public_url: Option<Arc<PublicUrl>>,
     wants_receipts: bool,
+    resend: ResendLayer,
     max_segments: usize,
     failed_receipts: Arc<AtomicU64>,
 }
@@ -96,7 +98,8 @@ impl Sms {
             account_sid: account_sid.into(),
             auth_token: SigningKey::new("auth_token", auth_token)?,
             public_url: None,
-            wants_receipts: false,
+            wants_receipts: true,
+            resend: ResendLayer::default(),
             max_segments: 1,
             failed_receipts: Arc::default(),
         })
@@ -115,11 +118,19 @@ impl Sms {
         Ok(self)
     }
 
-    /// With `true`, asks Twilio to report each message's fate to the public URL. That is the only
-    /// way to learn of one that a carrier filtered.
+    /// With `false`, does not ask Twilio to report each message's fate to the public URL. A message
+    /// that a carrier drops is then lost without a trace.
     #[must_use]
     pub fn with_receipts(mut self, wanted: bool) -> Self {
         self.wants_receipts = wanted;
+        self
+    }
+
+    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+    /// default it is kept [in memory](ResendLayer::default).
+    #[must_use]
+    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
+        self.resend = resend;
         self
     }
 
@@ -143,7 +154,7 @@ impl Sms {
 
     /// The sending side.
     pub fn sink(&self) -> SmsSink {
-        SmsSink(Arc::new(self.clone()))
+        SmsSink::new(self)
     }
 
     /// The pace of one long code: a message a second overall after a burst of three, which Twilio
@@ -167,7 +178,10 @@ impl Sms {
         if self.public_url.is_none() {
             tracing::error!("the SMS webhook has no public URL, so it will refuse every request");
         }
+        let resend = self.sink().0;
+        resend.resume();
         Webhook::new(webhook::Receiver {
+            resend,
             sms: self.clone(),
             intake: bot.into(),
         })
@@ -198,6 +212,12 @@ impl Sms {
         } else {
             self.api.download_signed(&url, &MEDIA_ORIGINS, cap).await
         }
+    }
+
+    /// Where Twilio is to send receipts, if it is to send any.
+    fn receipts_url(&self) -> Option<&str> {
+        let url = self.public_url.as_ref().filter(|_| self.wants_receipts)?;
+        Some(&url.as_given)
     }
 
     /// The path of the account's resource, and then `rest`.

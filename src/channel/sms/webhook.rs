@@ -4,14 +4,15 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 
-use super::Sms;
+use super::{Sms, error::of_receipt};
 use crate::{
     channel::{
         Intake,
+        resend::Resend,
         signature::base64_header,
         webhook::{Endpoint, unavailable},
     },
-    message::{Attachment, Inbound, MediaKind, MediaSource},
+    message::{Attachment, Error, Inbound, MediaKind, MediaSource},
 };
 
 /// The answer goes out through the API, so Twilio is told to send nothing itself.
@@ -23,6 +24,7 @@ const MOST_FIELDS: usize = 1_000;
 pub(super) struct Receiver {
     pub(super) sms: Sms,
     pub(super) intake: Intake,
+    pub(super) resend: Resend,
 }
 
 /// A request's distinct fields, in the order that Twilio signs them.
@@ -36,15 +38,7 @@ impl Endpoint for Receiver {
     ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
         Box::pin(async move {
             let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
-            match form.get("MessageStatus") {
-                Some("failed" | "undelivered") => self.report_failure(&form),
-                None | Some("received") => {
-                    if let Some(message) = self.read(&form) {
-                        self.intake.accept(message).await.map_err(unavailable)?;
-                    }
-                }
-                Some(_) => {}
-            }
+            self.dispatch(&form).await.map_err(unavailable)?;
             let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
             (response.headers_mut())
                 .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
@@ -76,6 +70,19 @@ impl Receiver {
         Some(form)
     }
 
+    async fn dispatch(&self, form: &Form<'_>) -> Result<(), Error> {
+        let id = form.get("MessageSid").unwrap_or_default();
+        match form.get("MessageStatus") {
+            Some("failed" | "undelivered") => self.report_failure(id, form).await,
+            Some("delivered" | "read") => self.resend.delivered(id).await,
+            None | Some("received") => match self.read(form) {
+                Some(message) => self.intake.accept(message).await,
+                None => Ok(()),
+            },
+            Some(_) => Ok(()),
+        }
+    }
+
     /// `None` if there is nothing to answer.
     fn read(&self, form: &Form<'_>) -> Option<Inbound> {
         // Twilio has confirmed the opt-out, and would refuse an answer.
@@ -89,14 +96,16 @@ impl Receiver {
         Some(files.fold(inbound, Inbound::with_attachment)).filter(|inbound| !inbound.is_blank())
     }
 
-    fn report_failure(&self, form: &Form<'_>) {
+    async fn report_failure(&self, id: &str, form: &Form<'_>) -> Result<(), Error> {
+        let error = of_receipt(form.get("ErrorCode").and_then(|code| code.parse().ok()));
         self.sms.failed_receipts.fetch_add(1, Ordering::Relaxed);
         tracing::warn!(
-            id = form.get("MessageSid"),
+            id,
             recipient = form.get("To"),
-            code = form.get("ErrorCode"),
+            reason = %error,
             "Twilio could not deliver a message"
         );
+        self.resend.failed(id, &error).await
     }
 }
 

@@ -27,10 +27,9 @@ impl WhatsApp {
             return Ok(answer.body);
         }
         let code = reported["code"].as_u64();
-        let transient = (reported["is_transient"] == true).then_some(SendErrorKind::Server);
         let status = answer.status.as_u16();
         let message = format!("WhatsApp gave {status}: {}", describe(&self.api, reported));
-        let error = answer.error(code.and_then(kind_of).or(transient), message);
+        let error = answer.error(kind_in(reported), message);
         Err(match code {
             Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
             Some(TOO_FAST_FOR_RECIPIENT) => error
@@ -39,6 +38,15 @@ impl WhatsApp {
             _ => error,
         })
     }
+}
+
+/// The error in a receipt. One that is not known to pass is left to a person, since each try is
+/// billed.
+pub(super) fn of_receipt(api: &Rest, reported: &Value) -> SendError {
+    let kind = kind_in(reported).unwrap_or(SendErrorKind::Rejected);
+    let reason = describe(api, reported);
+    SendError::new(kind, format!("WhatsApp could not deliver it: {reason}"))
+        .with_outcome_unknown(false)
 }
 
 /// Whether a parameter was refused, as the id of a quoted message that is gone may be.
@@ -57,6 +65,11 @@ pub(super) fn describe(api: &Rest, error: &Value) -> String {
         Some(code) => format!("code {code}: {words}"),
         None => words,
     }
+}
+
+fn kind_in(error: &Value) -> Option<SendErrorKind> {
+    let transient = (error["is_transient"] == true).then_some(SendErrorKind::Server);
+    error["code"].as_u64().and_then(kind_of).or(transient)
 }
 
 fn kind_of(code: u64) -> Option<SendErrorKind> {

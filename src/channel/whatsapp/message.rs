@@ -17,6 +17,7 @@ pub(super) fn read(whatsapp: &WhatsApp, change: &Value, message: &Value) -> Opti
     // Someone who goes by a username may keep their number to themselves.
     let from = message["from"]
         .as_str()
+        .filter(|number| !number.is_empty())
         .or(message["from_user_id"].as_str())?;
     let group = message["group_id"].as_str();
     let own_number = change["metadata"]["display_phone_number"].as_str();

@@ -1,7 +1,7 @@
 //! WhatsApp's Cloud API: a signed webhook in, text with WhatsApp's own marks out.
 //!
-//! A send that succeeds was accepted, not delivered. A later failure comes to the webhook, which
-//! logs and [counts](WhatsApp::failed_receipts) it.
+//! A send that succeeds was accepted, not delivered. A later failure comes to the webhook, and
+//! the message is then [sent again](WhatsApp::with_resend) or given up.
 //!
 //! ```
 //! # fn main() -> Result<(), tower_reply::BoxError> {
@@ -46,6 +46,7 @@ pub use self::{error::WindowClosed, sink::WhatsAppSink};
 use super::{
     Downloader, Intake, InvalidSetting, Webhook,
     recent::Recent,
+    resend::ResendLayer,
     rest::{Rest, file_id, is_path_safe},
     signature::SigningKey,
 };
@@ -69,6 +70,8 @@ pub struct WhatsApp {
     verify_token: Option<Arc<SecretString>>,
     /// The id of each chat's latest message, which a typing sign must name.
     latest_messages: Recent<String, String>,
+    link_previews: bool,
+    resend: ResendLayer,
     failed_receipts: Arc<AtomicU64>,
 }
 
@@ -94,6 +97,8 @@ impl WhatsApp {
             app_secret: None,
             verify_token: None,
             latest_messages: Recent::new(Duration::from_secs(3_600)),
+            link_previews: false,
+            resend: ResendLayer::default(),
             failed_receipts: Arc::default(),
         })
     }
@@ -131,7 +136,23 @@ impl WhatsApp {
         Ok(self)
     }
 
-    /// WhatsApp's marks, 4,096 UTF-16 units to a message.
+    /// With `true`, WhatsApp fetches the first link of a text, to show a preview. That is off by
+    /// default, since a model can be led to put a conversation's secrets in an address.
+    #[must_use]
+    pub fn with_link_previews(mut self, shown: bool) -> Self {
+        self.link_previews = shown;
+        self
+    }
+
+    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+    /// default it is kept [in memory](ResendLayer::default).
+    #[must_use]
+    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
+        self.resend = resend;
+        self
+    }
+
+    /// WhatsApp's marks, 4,096 UTF-16 units to a message, and whole replies.
     pub fn format(&self) -> Format {
         Format::whatsapp()
     }
@@ -143,7 +164,7 @@ impl WhatsApp {
 
     /// The sending side.
     pub fn sink(&self) -> WhatsAppSink {
-        WhatsAppSink(Arc::new(self.clone()))
+        WhatsAppSink::new(self)
     }
 
     /// WhatsApp's reported pace: a message in 6 s to one person after a burst of 40, and 80 a second
@@ -167,7 +188,10 @@ impl WhatsApp {
         if self.app_secret.is_none() {
             tracing::error!("the WhatsApp webhook has no secret, so it will refuse every message");
         }
+        let resend = self.sink().0;
+        resend.resume();
         Webhook::new(webhook::Receiver {
+            resend,
             whatsapp: self.clone(),
             intake: bot.into(),
         })

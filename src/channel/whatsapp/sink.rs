@@ -5,13 +5,14 @@ use std::{
 
 use http::{Method, header};
 use serde_json::{Value, json};
-use tower::Service;
+use tower::{Layer, Service, service_fn};
 
 use super::{WhatsApp, error};
 use crate::{
     channel::{
         SendFuture,
         api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+        resend::Resend,
         rest::Answer,
     },
     message::{
@@ -25,9 +26,22 @@ use crate::{
 /// [quotes](Outbound::with_reply_to), or else the chat's latest at the same [`WhatsApp`]'s webhook.
 /// Without either, it sends nothing.
 #[derive(Clone, Debug)]
-pub struct WhatsAppSink(pub(super) Arc<WhatsApp>);
+pub struct WhatsAppSink(pub(super) Resend);
 
 impl WhatsAppSink {
+    pub(super) fn new(whatsapp: &WhatsApp) -> Self {
+        let shared = Arc::new(whatsapp.clone());
+        let send = service_fn(move |piece: Outbound| {
+            let whatsapp = shared.clone();
+            async move {
+                let sent = whatsapp.perform(&piece).await?;
+                let id = sent["messages"][0]["id"].as_str();
+                Ok(id.map(Receipt::new).unwrap_or_default())
+            }
+        });
+        Self(whatsapp.resend.layer(send))
+    }
+
     /// Whether it can send `action`.
     pub fn supports(&self, action: &Action) -> bool {
         !matches!(
@@ -42,25 +56,22 @@ impl Service<Outbound> for WhatsAppSink {
     type Error = SendError;
     type Future = SendFuture;
 
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
+        self.0.poll_ready(cx)
     }
 
     fn call(&mut self, piece: Outbound) -> SendFuture {
-        let whatsapp = self.0.clone();
-        SendFuture::new(async move {
-            let sent = whatsapp.perform(&piece).await?;
-            Ok(sent["messages"][0]["id"]
-                .as_str()
-                .map(Receipt::new)
-                .unwrap_or_default())
-        })
+        SendFuture::new(self.0.call(piece))
     }
 }
 
 impl WhatsApp {
     async fn perform(&self, piece: &Outbound) -> Result<Value, SendError> {
         let (kind, content) = match piece.action() {
+            Action::Text(text) if self.link_previews => (
+                "text",
+                json!({ "body": text.as_str(), "preview_url": true }),
+            ),
             Action::Text(text) => ("text", json!({ "body": text.as_str() })),
             Action::Reaction { message_id, emoji } => (
                 "reaction",

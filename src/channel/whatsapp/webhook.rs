@@ -7,10 +7,11 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::{WhatsApp, error::describe, message};
+use super::{WhatsApp, error::{describe, of_receipt}, message};
 use crate::{
     channel::{
         Intake,
+        resend::Resend,
         signature::hex_header,
         webhook::{Endpoint, unavailable},
     },
@@ -20,6 +21,7 @@ use crate::{
 pub(super) struct Receiver {
     pub(super) whatsapp: WhatsApp,
     pub(super) intake: Intake,
+    pub(super) resend: Resend,
 }
 
 impl Endpoint for Receiver {
@@ -106,29 +108,37 @@ impl Receiver {
             (whatsapp.latest_messages).set(chat.to_owned(), id.map(str::to_owned));
             self.intake.accept(inbound).await?;
         }
-        self.report_failures(change);
-        Ok(())
-    }
-
-    fn report_failures(&self, change: &Value) {
-        let whatsapp = &self.whatsapp;
-        for receipt in items(&change["statuses"])
-            .iter()
-            .filter(|receipt| receipt["status"] == "failed")
-        {
-            whatsapp.failed_receipts.fetch_add(1, Ordering::Relaxed);
-            tracing::warn!(
-                id = receipt["id"].as_str(),
-                recipient = receipt["recipient_id"].as_str(),
-                reason = describe(&whatsapp.api, &receipt["errors"][0]),
-                "WhatsApp could not deliver a message"
-            );
+        for receipt in items(&change["statuses"]) {
+            self.pass_on(receipt).await?;
         }
         for error in items(&change["errors"]) {
             tracing::warn!(
                 reason = describe(&whatsapp.api, error),
                 "WhatsApp reports an error"
             );
+        }
+        Ok(())
+    }
+
+    async fn pass_on(&self, receipt: &Value) -> Result<(), Error> {
+        let id = receipt["id"].as_str().unwrap_or_default();
+        match receipt["status"].as_str() {
+            // A message that is read at once gets no other receipt.
+            Some("delivered" | "read") => self.resend.delivered(id).await,
+            Some("failed") => {
+                let whatsapp = &self.whatsapp;
+                let error = of_receipt(&whatsapp.api, &receipt["errors"][0]);
+                let recipient = ["recipient_id", "recipient_user_id"].map(|key| &receipt[key]);
+                whatsapp.failed_receipts.fetch_add(1, Ordering::Relaxed);
+                tracing::warn!(
+                    id,
+                    recipient = recipient.into_iter().find_map(|id| id.as_str()),
+                    reason = %error,
+                    "WhatsApp could not deliver a message"
+                );
+                self.resend.failed(id, &error).await
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -27,15 +27,14 @@ pub(super) struct SmsConfig {
     max_segments: Option<NonZeroUsize>,
     max_messages: Option<usize>,
     shortened_notice: Option<String>,
-    #[serde(default)]
-    receipts: bool,
+    receipts: Option<bool>,
 }
 
 impl SmsConfig {
     fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Sms, InvalidSetting> {
         let mut sms = Sms::new(http.clone(), &self.account_sid, self.auth_token.expose())?
             .with_public_url(&self.public_url.0)?
-            .with_receipts(self.receipts);
+            .with_receipts(self.receipts.unwrap_or(true));
         if let Some(url) = &common.base_url {
             sms = sms.with_base_url(&url.0)?;
         }

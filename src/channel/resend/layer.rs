@@ -1,0 +1,93 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use tower::{Layer, Service, util::BoxCloneSyncService};
+
+use super::{Resend, ledger::Ledger};
+use crate::{
+    inbox::{InboxLayer, MemoryInbox},
+    message::{Outbound, Receipt, SendError},
+    store::{MemoryRecords, RecordStore},
+};
+
+/// Keeps what a platform has accepted, to send it again. See the [module](super) for when.
+///
+/// Clones share what is kept.
+#[derive(Clone)]
+pub struct ResendLayer {
+    pub(super) ledger: Ledger,
+    pub(super) inbox: InboxLayer,
+    pub(super) waits: Arc<[Duration]>,
+    /// Whether an earlier process may have left messages in the inbox.
+    pub(super) may_have_backlog: bool,
+}
+
+impl ResendLayer {
+    /// Keeps the accepted messages in `records`, and the failed ones in `inbox`. On a store that
+    /// outlives the process, so do they.
+    ///
+    /// The inbox needs a name of its own, which is not that of the bot's inbox. Its
+    /// [handle](InboxLayer::handle) ends the resending at shutdown.
+    pub fn new(records: impl RecordStore, inbox: InboxLayer) -> Self {
+        Self {
+            ledger: Ledger::new(records, inbox.name()),
+            inbox,
+            waits: [5, 20, 80].map(Duration::from_secs).into(),
+            may_have_backlog: true,
+        }
+    }
+
+    /// Sends a message again once for each of `waits`, that long after the report: 5 s, 20 s and
+    /// 80 s by default. With none, every failure is a dead letter.
+    #[must_use]
+    pub fn with_waits(mut self, waits: impl IntoIterator<Item = Duration>) -> Self {
+        self.waits = waits.into_iter().collect();
+        self
+    }
+
+    /// Keeps a message without a report for this long: 7 days by default, which is how long
+    /// WhatsApp repeats a report. With zero, none is kept.
+    #[must_use]
+    pub fn with_keep(mut self, keep: Duration) -> Self {
+        self.ledger.keep = keep;
+        self
+    }
+}
+
+/// In this process's memory, for the latest 20,000 messages or 32 MiB. A restart forgets them.
+/// Nobody could replay a dead letter there, so it is logged as an error and not kept.
+impl Default for ResendLayer {
+    fn default() -> Self {
+        let inbox = InboxLayer::new(MemoryInbox::default(), "resend")
+            .with_keep_dead_letters(Duration::ZERO)
+            .with_poll_interval(Duration::from_secs(1));
+        Self {
+            may_have_backlog: false,
+            ..Self::new(MemoryRecords::new(20_000, 32 << 20), inbox)
+        }
+    }
+}
+
+impl<S> Layer<S> for ResendLayer
+where
+    S: Service<Outbound, Response = Receipt, Error = SendError, Future: Send + 'static>
+        + Clone
+        + Send
+        + Sync
+        + 'static,
+{
+    type Service = Resend;
+
+    fn layer(&self, sink: S) -> Resend {
+        Resend::new(self.clone(), BoxCloneSyncService::new(sink))
+    }
+}
+
+impl fmt::Debug for ResendLayer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResendLayer")
+            .field("inbox", &self.inbox)
+            .field("waits", &self.waits)
+            .field("keep", &self.ledger.keep)
+            .finish_non_exhaustive()
+    }
+}
