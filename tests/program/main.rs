@@ -8,6 +8,7 @@ mod delivery;
 mod discord;
 mod durability;
 mod durability_load;
+mod history;
 mod line;
 mod mistakes;
 mod models;
