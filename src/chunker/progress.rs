@@ -5,6 +5,7 @@ use super::{
     settings::Settings,
     syntax::{Kind, Line},
 };
+use crate::markup::url::bare_urls;
 
 /// How many times a draft is studied in vain before the studies are spaced out.
 const FREE_STUDIES: usize = 12;
@@ -90,8 +91,15 @@ impl Progress {
             return false;
         }
         // The last word may be the address of a link, which would count until it is closed.
-        let end = text[..reach].rfind([' ', '\n']).unwrap_or(reach);
         let Settings { format, limit, .. } = settings;
+        let growing_link = || {
+            format
+                .longest_link(*limit)
+                .and(bare_urls(&text[..reach]).next())
+        };
+        let end = (text[..reach].rfind([' ', '\n']))
+            .or_else(|| Some(growing_link()?.start))
+            .unwrap_or(reach);
         let fits = match cut_before(draft, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, draft, cut, &[], Repair::Full, settings);

@@ -52,7 +52,9 @@ impl Settings {
             options.min_chars
         };
         // A link's label may repeat its address.
-        let for_link = format.longest_link(limit).map_or(0, |link| 2 * link + limit);
+        let for_link = format
+            .longest_link(limit)
+            .map_or(0, |link| 2 * link + limit);
         Ok(Self {
             format,
             limit,
@@ -72,8 +74,7 @@ impl Settings {
     /// Whether one piece could hold `span`, with nothing around it.
     pub(super) fn fits(&self, span: &str) -> bool {
         let fits = || self.format.fits(span, self.markdown, self.limit);
-        span.len() * MAX_GROWTH <= self.limit
-            || (utf16_len(span) <= self.max_source && fits())
+        span.len() * MAX_GROWTH <= self.limit || (utf16_len(span) <= self.max_source && fits())
     }
 
     /// Whether a link's `tail`, its `](address)`, leaves enough room to cut `label` and repeat it.

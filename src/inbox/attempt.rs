@@ -1,7 +1,7 @@
 use std::time::Duration;
 
-/// How a stored message has fared so far. An inbox puts it in the extensions of each message that
-/// it hands to the inner service.
+/// How a stored message has fared so far. An inbox puts it in the message's extensions
+/// [if asked to](super::InboxLayer::with_attempts).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Attempt {

@@ -61,8 +61,10 @@ impl Flight {
             Box::new(judge),
         ));
         let mut message = letter.to_inbound(&policy);
-        let replays = letter.progress.record.replays;
-        message.extensions_mut().insert(Attempt { age, replays });
+        if policy.tells_attempt {
+            let replays = letter.progress.record.replays;
+            message.extensions_mut().insert(Attempt { age, replays });
+        }
         message.turn().attach(journal.clone());
         Self {
             letter,

@@ -106,6 +106,13 @@ impl InboxLayer {
         self.with(|policy| policy.resend_unknown = resend)
     }
 
+    /// With `true`, each message reaches the inner service with an [`Attempt`](super::Attempt) in
+    /// its extensions.
+    #[must_use]
+    pub fn with_attempts(self, told: bool) -> Self {
+        self.with(|policy| policy.tells_attempt = told)
+    }
+
     /// Lets another process take a chat when this one has been silent for this long: 10 s by
     /// default. A lease is renewed at a third of that.
     #[must_use]

@@ -20,6 +20,7 @@ pub(super) struct Policy {
     pub(super) max_age: Duration,
     pub(super) max_crashes: u32,
     pub(super) resend_unknown: bool,
+    pub(super) tells_attempt: bool,
     pub(super) lease: Duration,
     pub(super) poll_interval: Duration,
 }
@@ -36,6 +37,7 @@ impl Default for Policy {
             max_age: DAY,
             max_crashes: 10,
             resend_unknown: true,
+            tells_attempt: false,
             lease: Duration::from_secs(10),
             poll_interval: Duration::from_millis(100),
         }

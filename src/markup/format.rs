@@ -85,7 +85,10 @@ impl Format {
 
     /// LINE: plain text, 5,000 UTF-16 units, five texts in a request, and whole replies.
     pub fn line() -> Self {
-        Self::plain().with_limit(5000).with_batch(5).with_whole_replies(true)
+        Self::plain()
+            .with_limit(5000)
+            .with_batch(5)
+            .with_whole_replies(true)
     }
 
     /// WhatsApp: its own marks, 4,096 UTF-16 units, and whole replies.

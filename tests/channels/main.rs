@@ -9,6 +9,7 @@ mod intake;
 mod line;
 mod rate_limit;
 mod readiness;
+mod resend;
 mod settings;
 mod slack;
 mod sms;

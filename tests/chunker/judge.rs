@@ -161,7 +161,7 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
             .collect();
     }
     ensure!(
-        length(setup.channel, &shown) <= setup.limit,
+        length(setup.channel, &shown) <= setup.limit || grew_for_a_link(setup, &shown),
         "it is too long"
     );
     ensure!(!shown.chars().all(is_blank), "it is blank");
@@ -173,6 +173,14 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
         );
     }
     Ok(())
+}
+
+fn grew_for_a_link(setup: &Setup, shown: &str) -> bool {
+    let links = (shown.split_whitespace()).filter_map(|word| Some(&word[word.find("http")?..]));
+    let longest = links.map(|link| length(Channel::Sms, link)).max();
+    setup.channel == Channel::Sms
+        && longest > Some(setup.limit.max(160))
+        && length(Channel::Sms, shown) <= 1_600
 }
 
 fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {

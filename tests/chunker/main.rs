@@ -15,4 +15,5 @@ mod rendering;
 mod reply_filter;
 mod setup;
 mod shapes;
+mod sms_links;
 mod stream;

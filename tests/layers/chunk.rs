@@ -196,7 +196,8 @@ async fn texts_that_wait_together_share_a_request() {
         .layer(sink.clone())
         .oneshot(delivery)
         .await
-        .unwrap();
+        .unwrap()
+        .with_streaming(Streaming::Block);
     let size = |sent: &tower_reply::testing::Record| match sent.outbound.action() {
         Action::Batch(texts) => texts.len(),
         _ => 1,

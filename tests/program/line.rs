@@ -216,7 +216,10 @@ async fn without_resend_unknown_a_reply_in_flight_at_a_kill_is_not_pushed_too() 
 
 #[tokio::test]
 async fn with_the_pushes_used_up_a_long_answer_arrives_whole_on_the_reply_token() {
-    let answer = ["a", "b", "c"].map(|letter| letter.repeat(855)).join("\n\n") + ".";
+    let answer = ["a", "b", "c"]
+        .map(|letter| letter.repeat(855))
+        .join("\n\n")
+        + ".";
     let (model, mut fake) = (Model::saying(&answer).await, FakeLine::default());
     let line = Server::start(move |request| match request.path.ends_with("/push") {
         true => Answer::json(

@@ -30,7 +30,7 @@ impl ResendLayer {
     pub fn new(records: impl RecordStore, inbox: InboxLayer) -> Self {
         Self {
             ledger: Ledger::new(records, inbox.name()),
-            inbox,
+            inbox: inbox.with_attempts(true),
             waits: [5, 20, 80].map(Duration::from_secs).into(),
             may_have_backlog: true,
         }

@@ -34,8 +34,11 @@ pub(super) fn of_receipt(code: Option<u64>) -> SendError {
         Some(_) => (Rejected, "see Twilio's list of error codes"),
     };
     let code = code.map_or_else(String::new, |code| format!("code {code}: "));
-    SendError::new(kind, format!("Twilio could not deliver it: {code}{meaning}"))
-        .with_outcome_unknown(false)
+    SendError::new(
+        kind,
+        format!("Twilio could not deliver it: {code}{meaning}"),
+    )
+    .with_outcome_unknown(false)
 }
 
 fn kind_of(code: u64) -> Option<SendErrorKind> {

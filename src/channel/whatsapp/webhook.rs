@@ -7,7 +7,11 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 use subtle::ConstantTimeEq;
 
-use super::{WhatsApp, error::{describe, of_receipt}, message};
+use super::{
+    WhatsApp,
+    error::{describe, of_receipt},
+    message,
+};
 use crate::{
     channel::{
         Intake,

@@ -22,6 +22,9 @@ pub(super) struct WhatsAppConfig {
     verify_token: Secret,
     phone_number_id: String,
     api_version: Option<String>,
+    /// A key of `[reply]`, which every channel's table inherits.
+    #[serde(default, skip_serializing)]
+    link_previews: bool,
 }
 
 impl WhatsAppConfig {
@@ -31,6 +34,7 @@ impl WhatsAppConfig {
             &self.phone_number_id,
             self.access_token.expose(),
         )?
+        .with_link_previews(self.link_previews)
         .with_app_secret(self.app_secret.expose())?
         .with_verify_token(self.verify_token.expose())?;
         if let Some(url) = &common.base_url {

@@ -162,3 +162,18 @@ async fn the_monthly_limit_is_not_retried() {
     assert!(format!("{error:#}").contains("monthly limit"), "{error:#}");
     assert_eq!(routes(&http), ["push"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn with_the_pushes_used_up_the_latest_token_is_tried_however_late() {
+    let no_pushes = || refusal(429, "You have reached your monthly limit.");
+    let accepted = Reply::json(200, json!({}));
+    let http = answering([no_pushes(), accepted, no_pushes(), invalid_token()]);
+    let line = line(&http);
+    receive(&line, [event(1, "U1"), event(2, "U1")]).await;
+    advance(Duration::from_secs(70)).await;
+
+    send_with_retries(&line).await.unwrap();
+    let error = send_with_retries(&line).await.unwrap_err();
+    assert!(format!("{error:#}").contains("monthly limit"));
+    assert_eq!(routes(&http), ["push", "r2", "push", "r1"]);
+}

@@ -120,11 +120,10 @@ async fn each_action_and_sender_has_its_form() {
         file(MediaKind::Image),
         file(MediaKind::File),
     ] {
-        sms.sink().oneshot(piece).await.unwrap();
+        let sink = sms.clone().with_receipts(false).sink();
+        sink.oneshot(piece).await.unwrap();
     }
-    sms.clone()
-        .with_receipts(true)
-        .sink()
+    sms.sink()
         .oneshot(text(sms.address("+1", "+2")))
         .await
         .unwrap();

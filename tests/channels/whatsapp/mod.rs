@@ -1,3 +1,4 @@
+mod defaults;
 mod sink;
 mod webhook;
 
