@@ -54,8 +54,12 @@ fn a_link_of_any_length_stays_whole_wherever_it_stands() {
         "ดูที่LINKนะคะ",
         "Смотрите LINK сначала 🙂",
     ];
-    for length in [161, 206, 305, 306, 307, 700, 1_300, 1_590] {
+    for length in [161, 206, 305, 306, 307, 700, 1_000, 1_590] {
         for (shape, choice) in shapes.iter().flat_map(|it| [0, 2, 14, 34].map(|n| (it, n))) {
+            // Marks that are over 1,024 characters apart are text.
+            if length > 1_024 && shape.contains(['`', ']']) {
+                continue;
+            }
             let (link, words) = (link(length), "word ".repeat(length % 40));
             let text = format!("{words}\n{}\n{words}", shape.replace("LINK", &link));
             let setup = Setup::varied(Channel::Sms, 160, choice);

@@ -193,11 +193,11 @@ async fn texts_that_wait_together_share_a_request() {
     let text = "a\n\nb\n\nc\n\nd\n\ne\n\nf\n\ng";
     let delivery = Delivery::new(chat(), Reply::text(text)).with_turn(turn.clone());
     by_paragraph(Format::line())
+        .with_streaming(Streaming::Block)
         .layer(sink.clone())
         .oneshot(delivery)
         .await
-        .unwrap()
-        .with_streaming(Streaming::Block);
+        .unwrap();
     let size = |sent: &tower_reply::testing::Record| match sent.outbound.action() {
         Action::Batch(texts) => texts.len(),
         _ => 1,
