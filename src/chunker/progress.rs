@@ -93,9 +93,8 @@ impl Progress {
         // The last word may be the address of a link, which would count until it is closed.
         let Settings { format, limit, .. } = settings;
         let growing_link = || {
-            format
-                .longest_link(*limit)
-                .and(bare_urls(&text[..reach]).next())
+            let link = (format.longest_link(*limit)).and_then(|_| bare_urls(&text[..reach]).last());
+            link.filter(|link| text[link.start..reach].is_ascii())
         };
         let end = (text[..reach].rfind([' ', '\n']))
             .or_else(|| Some(growing_link()?.start))
