@@ -1,13 +1,16 @@
 //! Drives the built program against stand-ins on loopback. These tests alone use real time.
 #![cfg(all(feature = "cli", unix))]
 
+mod canaries;
 mod chat;
 mod config;
 mod conversation;
+mod deleting;
 mod delivery;
 mod discord;
 mod durability;
 mod durability_load;
+mod finding;
 mod history;
 mod line;
 mod mistakes;
@@ -22,4 +25,5 @@ mod slack;
 mod sms;
 mod support;
 mod telegram;
+mod telegram_defaults;
 mod whatsapp;

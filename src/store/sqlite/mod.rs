@@ -4,6 +4,9 @@
 //! next transaction, so every answer is durable and a busy bot pays for few flushes. Expired rows
 //! are pruned in the background.
 //!
+//! What is deleted is overwritten, and leaves the write-ahead log within ten seconds. Call
+//! [`SqliteStore::checkpoint`] before the process ends.
+//!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
 //! # let folder = tempfile::tempdir()?;
@@ -16,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+mod erase;
 mod file;
 mod inbox;
 mod layers;
@@ -25,6 +29,7 @@ mod sql;
 mod writer;
 
 use std::{
+    collections::BTreeSet,
     fmt,
     path::{Path, PathBuf},
     sync::Arc,
@@ -32,6 +37,7 @@ use std::{
 
 use self::{
     file::Access,
+    sql::Statements,
     writer::{Kind, Writer},
 };
 use crate::{message::Error, store::StoreFuture};
@@ -93,11 +99,26 @@ impl SqliteStore {
         })
     }
 
-    /// Moves the write-ahead log into the file, which is then whole without it.
+    /// Deletes what has expired, and moves the write-ahead log into the file. That is then whole by
+    /// itself, and holds no byte of anything deleted. It fails if another process goes on reading.
     ///
-    /// That also happens after the last clone is dropped, but a process that exits does not wait.
+    /// The log is also moved after the last clone is dropped, but a process that exits does not wait.
     pub fn checkpoint(&self) -> StoreFuture<()> {
-        (self.writer).read(|db, _| db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)"))
+        self.writer.read(|db, now| {
+            let mut has_more = Ok(true);
+            while matches!(has_more, Ok(true)) {
+                has_more = schema::prune(db, now);
+            }
+            // Even if pruning failed, as on a full disk.
+            erase::empty_log(db, file::BUSY_TIMEOUT)?;
+            has_more.map(drop)
+        })
+    }
+
+    /// The name of every inbox that has had a message.
+    pub async fn inbox_names(&self) -> Result<BTreeSet<String>, Error> {
+        let names = (self.writer).read(|db, _| db.rows("SELECT name FROM inboxes", []));
+        Ok(names.await?.into_iter().map(|(name,)| name).collect())
     }
 }
 
