@@ -13,7 +13,7 @@ use crate::{
         BoxError, Error, FinishReason, Journal, Outbound, Receipt, Receipts, Transcript,
         while_leased,
     },
-    util::ready,
+    util::{Quotable, Secrets, ready},
 };
 
 pub(super) async fn send_rest<S>(
@@ -33,6 +33,7 @@ where
         };
         journal.commit().await?;
         let is_edit = !request.kind().keeps_order();
+        let words = Secrets::default().with_words(Quotable::Piece(request.clone().into()));
         let call = pin!(async { sink.call(request).await.map_err(Error::new) });
         match while_leased(Some(journal.clone()), call).await {
             Ok(receipt) => {
@@ -51,7 +52,7 @@ where
             }
             Err(error) => {
                 journal.send_failed(&error);
-                return Err(error);
+                return Err(words.redact(error));
             }
         }
     }

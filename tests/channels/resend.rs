@@ -227,3 +227,15 @@ async fn a_store_that_fails_does_not_fail_a_send_that_was_accepted() {
     say(&world.process(), "hello").await;
     assert_eq!(world.texts().await, ["hello"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dead_letters_reason_does_not_quote_the_reply() {
+    let (world, text) = (World::default(), "Your card 4111111111111111 was charged");
+    let resend = world.process();
+    say(&resend, text).await;
+    let quoting = SendError::new(SendErrorKind::Rejected, format!("filtered: {text}"));
+    resend.failed("1", &quoting).await.unwrap();
+    world.posted().await;
+    let [letter] = world.dead_letters().await.try_into().unwrap();
+    assert!(letter.reason.starts_with("filtered") && !letter.reason.contains("4111"));
+}

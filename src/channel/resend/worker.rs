@@ -1,6 +1,6 @@
 //! The service below the inbox of failed messages. By its error the inbox waits, or gives up.
 
-use std::sync::Weak;
+use std::sync::{Arc, Weak};
 
 use tower::{ServiceExt, service_fn};
 
@@ -11,7 +11,7 @@ use super::{
 use crate::{
     inbox::Attempt,
     message::{BoxBot, Error, Inbound, Outcome, SendError, SendErrorKind},
-    util::Tickets,
+    util::{Quotable, Secrets, Tickets},
 };
 
 /// `shared` owns the inbox, which ends when it is dropped.
@@ -30,11 +30,23 @@ pub(super) fn new(shared: Weak<Shared>) -> BoxBot {
 async fn resend(shared: Weak<Shared>, entry: Inbound) -> Result<Outcome, Error> {
     let ended = || passing("the channel is shutting down".into());
     let shared = shared.upgrade().ok_or_else(|| Error::new(ended()))?;
+    let failed = Failed::read(&entry)?;
+    // A platform may quote the piece, and the error ends up in logs and dead letters.
+    let words = Secrets::default().with_words(Quotable::Piece(failed.piece.clone().into()));
+    let sent = send_if_due(shared, &entry, failed).await;
+    sent.map_err(|error| words.redact(error))
+}
+
+async fn send_if_due(
+    shared: Arc<Shared>,
+    entry: &Inbound,
+    failed: Failed,
+) -> Result<Outcome, Error> {
     let Failed {
         piece,
         failure,
         mut resends,
-    } = Failed::read(&entry)?;
+    } = failed;
     let id = entry.id().unwrap_or_default();
     if shared.layer.ledger.is_delivered(id).await? {
         return Ok(Outcome::Silent);
