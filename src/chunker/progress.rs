@@ -5,6 +5,7 @@ use super::{
     settings::Settings,
     syntax::{Kind, Line},
 };
+use crate::markup::url::bare_urls;
 
 /// How many times a draft is studied in vain before the studies are spaced out.
 const FREE_STUDIES: usize = 12;
@@ -90,17 +91,21 @@ impl Progress {
             return false;
         }
         // The last word may be the address of a link, which would count until it is closed.
-        let end = text[..reach].rfind([' ', '\n']).unwrap_or(reach);
-        let length = match cut_before(draft, end).filter(|_| settings.markdown) {
+        let Settings { format, limit, .. } = settings;
+        let growing_link = || {
+            let link = (format.longest_link(*limit)).and_then(|_| bare_urls(&text[..reach]).last());
+            link.filter(|link| text[link.start..reach].is_ascii())
+        };
+        let end = (text[..reach].rfind([' ', '\n']))
+            .or_else(|| Some(growing_link()?.start))
+            .unwrap_or(reach);
+        let fits = match cut_before(draft, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, draft, cut, &[], Repair::Full, settings);
-                settings.format.rendered_length(&piece.markdown, true)
+                format.fits(&piece.markdown, true, *limit)
             }
-            None => settings
-                .format
-                .rendered_length(&text[..end], settings.markdown),
+            None => format.fits(&text[..end], settings.markdown, *limit),
         };
-        let fits = length <= settings.limit;
         if fits {
             self.window
                 .extend((units / 8 + 1).min(settings.max_source - units));

@@ -193,6 +193,7 @@ async fn texts_that_wait_together_share_a_request() {
     let text = "a\n\nb\n\nc\n\nd\n\ne\n\nf\n\ng";
     let delivery = Delivery::new(chat(), Reply::text(text)).with_turn(turn.clone());
     by_paragraph(Format::line())
+        .with_streaming(Streaming::Block)
         .layer(sink.clone())
         .oneshot(delivery)
         .await

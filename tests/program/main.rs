@@ -6,6 +6,7 @@ mod chat;
 mod config;
 mod conversation;
 mod deleting;
+mod delivery;
 mod discord;
 mod durability;
 mod durability_load;
