@@ -31,7 +31,7 @@ fn bot_of(inbox: &str) -> Option<String> {
 }
 
 /// The roster of the processes that serve an inbox, or all the inboxes of a bot.
-fn group_of(name: &str, is_whole_bot: bool) -> String {
+pub(super) fn group_of(name: &str, is_whole_bot: bool) -> String {
     format!("{}:{name}", if is_whole_bot { "bot" } else { "inbox" })
 }
 

@@ -21,6 +21,7 @@ mod metrics;
 mod models;
 mod probe;
 mod replica;
+mod resends;
 mod server;
 mod stack;
 mod storage;

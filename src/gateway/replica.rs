@@ -9,18 +9,19 @@ use std::{
     time::Duration,
 };
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Config, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of, stack::Shared,
-    storage::Storage,
+    Config, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of, resends::Resends,
+    stack::Shared, storage::Storage,
 };
 use crate::{RateLimitLayer, message::BoxBot, transport::BoxHttp};
 
 pub(super) struct Replica {
     pub(super) inbox: BotInbox,
+    pub(super) resends: Option<Resends>,
     /// Set while another replica runs the receiver, whose health then says nothing here.
     pub(super) stands_by: Arc<AtomicBool>,
     storage: Storage,
@@ -41,6 +42,7 @@ impl Replica {
         http: &BoxHttp,
         turns: &BoxBot,
         rate_limit: RateLimitLayer,
+        resends: Option<Resends>,
     ) -> Option<Self> {
         let storage = shared.storage.clone()?;
         let is_on_a_file = shared.location.file().is_some();
@@ -53,6 +55,7 @@ impl Replica {
                 http,
                 turns.clone(),
             ),
+            resends,
             stands_by: Arc::default(),
             storage,
             is_on_a_file,
@@ -66,7 +69,9 @@ impl Replica {
 
     /// Serves the bot's inboxes, and runs its receiver in turn, until this is dropped.
     pub(super) async fn run(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
+        let resends = (self.resends.as_ref()).map(|it| it.keep_attending(self.member, self.term));
         tokio::join!(
+            OptionFuture::from(resends),
             self.inbox.run(self.member, self.term),
             self.attend(receiver)
         );
@@ -109,7 +114,9 @@ impl Replica {
         let leaving = self
             .storage
             .attend(&self.group, self.member, Duration::ZERO);
-        let both = async { tokio::join!(leaving, self.inbox.leave(self.member)) };
-        let _ = timeout(self.term / 5, both).await;
+        let resends = (self.resends.as_ref()).map(|it| it.attend(self.member, Duration::ZERO));
+        let inbox = self.inbox.leave(self.member);
+        let all = async { tokio::join!(leaving, inbox, OptionFuture::from(resends)) };
+        let _ = timeout(self.term / 5, all).await;
     }
 }

@@ -58,15 +58,20 @@ async fn a_whatsapp_reply_that_fails_after_a_restart_is_sent_again_and_then_repl
     }
     kill(&mut second).await;
 
-    let mut third = program.serve(&config).await;
+    // Under another name, the same bot takes up the resend.
+    let mut renamed = program.serve(&format!("{config}name = 'shop'\n")).await;
     texts(&meta, 2).await;
+    renamed.stop().await;
+
+    let mut third = program.serve(&config).await;
     report_failure(&third, "wamid.2", WINDOW_CLOSED).await;
     let letter = the_dead_letter(&program).await;
     assert_eq!(letter["chat"], "whatsapp@2002:15550002");
     assert_eq!(letter["text"], ANSWER);
     assert!(letter["reason"].to_string().contains("24-hour window"));
 
-    program.run(&["dead-letters", "replay", "--all"], "").await;
+    let replay = program.run(&["dead-letters", "replay", "--all"], "").await;
+    assert_eq!((replay.code, &*replay.stderr), (Some(0), ""));
     wait_for_empty_backlog(&program).await;
     third.stop().await;
     assert_eq!(texts(&meta, 0).await, vec![json!({ "body": ANSWER }); 3]);

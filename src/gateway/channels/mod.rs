@@ -22,11 +22,12 @@ use super::{
     Config, ConfigError,
     config::{self, ChannelConfig, ChannelEntry, Table},
     replica::Replica,
+    resends::Resends,
     stack::{Ends, Shared},
 };
 use crate::{
     Error,
-    channel::{Health, Intake, Webhook},
+    channel::{Health, Intake, Webhook, resend::ResendLayer},
     command::Commands,
     message::SendError,
     transport::BoxHttp,
@@ -75,6 +76,11 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
     /// Where the settings do not tell the id. It must give the account that messages are
     /// addressed with.
     fn bot_id_lookup(&self, _: &ChannelConfig, _: &Http) -> Option<BotIdLookup> {
+        None
+    }
+
+    /// These settings with a place for what it has accepted, if it reports failures after a send.
+    fn with_resend(&self, _: ResendLayer) -> Option<Box<dyn Platform>> {
         None
     }
 
@@ -135,14 +141,16 @@ impl Channel {
         http: &Http,
     ) -> Result<Self, ConfigError> {
         let under_key = |error: ConfigError| error.under(&entry.key);
-        let (ends, receiver) = entry
-            .platform
+        let (resends, platform) = (shared.storage.as_ref())
+            .and_then(|storage| Resends::new(storage, entry, config, http))
+            .unzip();
+        let (ends, receiver) = (platform.as_deref().unwrap_or(&*entry.platform))
             .connect(&entry.common, http)
             .map_err(under_key)?;
         let (label, rate_limit) = (entry.label(), ends.rate_limit.clone());
         let turns = shared.turns(&label, config, &entry.common, &entry.reply, ends);
         let turns = turns.map_err(under_key)?;
-        let replica = Replica::new(entry, config, shared, http, &turns, rate_limit);
+        let replica = Replica::new(entry, config, shared, http, &turns, rate_limit, resends);
         let inner = replica.as_ref().map_or(turns, |it| it.inbox.service());
         let bot = shared
             .admit(&label, &entry.common, inner)
@@ -185,6 +193,10 @@ impl Channel {
         self.intake.drain().await;
         if let Some(replica) = &self.replica {
             tokio::join!(replica.leave(), replica.inbox.drain());
+            // Last, since a turn's send may find that its failure has been reported already.
+            if let Some(resends) = &replica.resends {
+                resends.handle().drain().await;
+            }
         }
     }
 
@@ -192,6 +204,9 @@ impl Channel {
     pub(super) fn abort(&self) {
         if let Some(replica) = &self.replica {
             replica.inbox.abort();
+            if let Some(resends) = &replica.resends {
+                resends.handle().abort();
+            }
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     PerRequestRetryLayer,
-    channel::{Intake, InvalidSetting, Webhook, sms::Sms},
+    channel::{Intake, InvalidSetting, Webhook, resend::ResendLayer, sms::Sms},
     chunker::{ChunkOptions, Chunker},
     gateway::{
         ConfigError,
@@ -19,7 +19,7 @@ use crate::{
     message::{BoxSink, SendError},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct SmsConfig {
     account_sid: String,
     auth_token: Secret,
@@ -28,12 +28,15 @@ pub(super) struct SmsConfig {
     max_messages: Option<usize>,
     shortened_notice: Option<String>,
     receipts: Option<bool>,
+    #[serde(skip)]
+    resend: ResendLayer,
 }
 
 impl SmsConfig {
     fn build(&self, common: &ChannelConfig, http: &Http) -> Result<Sms, InvalidSetting> {
         let mut sms = Sms::new(http.clone(), &self.account_sid, self.auth_token.expose())?
             .with_public_url(&self.public_url.0)?
+            .with_resend(self.resend.clone())
             .with_receipts(self.receipts.unwrap_or(true));
         if let Some(url) = &common.base_url {
             sms = sms.with_base_url(&url.0)?;
@@ -91,6 +94,13 @@ impl Platform for SmsConfig {
             typing: false,
         };
         Ok((ends, WebhookOnly::boxed(sms)))
+    }
+
+    fn with_resend(&self, resend: ResendLayer) -> Option<Box<dyn Platform>> {
+        Some(Box::new(Self {
+            resend,
+            ..self.clone()
+        }))
     }
 
     fn bot_id(&self, _: &Http) -> Option<String> {

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     PerRequestRetryLayer,
-    channel::{Intake, InvalidSetting, Webhook, whatsapp::WhatsApp},
+    channel::{Intake, InvalidSetting, Webhook, resend::ResendLayer, whatsapp::WhatsApp},
     gateway::{
         ConfigError,
         config::{ChannelConfig, Secret},
@@ -15,7 +15,7 @@ use crate::{
     message::{BoxSink, SendError},
 };
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct WhatsAppConfig {
     access_token: Secret,
     app_secret: Secret,
@@ -25,6 +25,8 @@ pub(super) struct WhatsAppConfig {
     /// A key of `[reply]`, which every channel's table inherits.
     #[serde(default, skip_serializing)]
     link_previews: bool,
+    #[serde(skip)]
+    resend: ResendLayer,
 }
 
 impl WhatsAppConfig {
@@ -34,6 +36,7 @@ impl WhatsAppConfig {
             &self.phone_number_id,
             self.access_token.expose(),
         )?
+        .with_resend(self.resend.clone())
         .with_link_previews(self.link_previews)
         .with_app_secret(self.app_secret.expose())?
         .with_verify_token(self.verify_token.expose())?;
@@ -64,6 +67,13 @@ impl Platform for WhatsAppConfig {
             typing: true,
         };
         Ok((ends, WebhookOnly::boxed(whatsapp)))
+    }
+
+    fn with_resend(&self, resend: ResendLayer) -> Option<Box<dyn Platform>> {
+        Some(Box::new(Self {
+            resend,
+            ..self.clone()
+        }))
     }
 
     fn bot_id(&self, _: &Http) -> Option<String> {
