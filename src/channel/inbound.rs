@@ -4,6 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
+use crate::message::{Attachment, Inbound, MediaKind, Quote};
+
 /// A location that someone shared.
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -43,6 +45,37 @@ pub(super) fn describe_contact(name: Option<&str>, phone_number: Option<&str>) -
 fn describe(what: &str, details: impl IntoIterator<Item = Option<String>>) -> String {
     let details: Vec<_> = details.into_iter().flatten().collect();
     format!("[{what}: {}]", details.join("; "))
+}
+
+/// Adds the message that `inbound` replies to. Its files come along, since the question is often
+/// about them.
+pub(super) fn with_quoted(
+    inbound: Inbound,
+    author: Option<String>,
+    text: &str,
+    files: impl IntoIterator<Item = Attachment>,
+) -> Inbound {
+    let files = files.into_iter();
+    let mut files: Vec<_> = files.filter(|it| it.kind() != MediaKind::Sticker).collect();
+    let mark = if files.is_empty() {
+        ""
+    } else if inbound.is_in_album() {
+        // Each part of an album repeats the quote, and would bring them again.
+        files.clear();
+        "\n[Not shown to you: its files]"
+    } else {
+        "\n[Its files are attached to this message]"
+    };
+    if text.is_empty() && mark.is_empty() {
+        return inbound;
+    }
+    let inbound = inbound.with_quote(Quote::new(author, format!("{text}{mark}")));
+    files.into_iter().fold(inbound, Inbound::with_attachment)
+}
+
+/// Stands for a message that a platform names only by its id, so that the model does not guess.
+pub(super) fn unread_quote() -> Quote {
+    Quote::new(None, "[Not shown to you: the platform does not pass it on]")
 }
 
 /// The time that long after 1970. `None` where the platform must have meant another unit, or none.

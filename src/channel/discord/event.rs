@@ -10,7 +10,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Discord;
-use crate::message::{Attachment, Inbound, MediaKind, MediaSource, Quote, Sender};
+use crate::{
+    channel::inbound::with_quoted,
+    message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
+};
 
 /// The other types are notices, such as that of a pin or a new thread.
 const PLAIN: u64 = 0;
@@ -63,6 +66,8 @@ struct Quoted {
     content: String,
     #[serde(default)]
     mentions: Vec<User>,
+    #[serde(default)]
+    attachments: Vec<File>,
 }
 
 #[derive(Deserialize)]
@@ -134,17 +139,18 @@ impl Received {
         if let Some(time) = time_of(&message.id) {
             inbound = inbound.with_sent_at(time);
         }
-        if let Some(quoted) = quoted.filter(|quoted| !quoted.content.is_empty()) {
-            inbound = inbound.with_quote(Quote::new(
-                quoted_author.map(|author| author.display_name().to_owned()),
-                self.with_names(&quoted.content, &quoted.mentions),
-            ));
-        }
         let files = message.attachments.iter().map(File::attachment);
         let stickers = message.sticker_items.iter().map(Sticker::attachment);
-        files
-            .chain(stickers)
-            .fold(inbound, Inbound::with_attachment)
+        let inbound = (files.chain(stickers)).fold(inbound, Inbound::with_attachment);
+        let Some(quoted) = quoted else {
+            return inbound;
+        };
+        with_quoted(
+            inbound,
+            quoted_author.map(|author| author.display_name().to_owned()),
+            &self.with_names(&quoted.content, &quoted.mentions),
+            quoted.attachments.iter().map(File::attachment),
+        )
     }
 
     fn sender(&self) -> Sender {

@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::Line;
 use crate::{
-    channel::inbound::{Place, plausible_time},
+    channel::inbound::{Place, plausible_time, unread_quote},
     message::{Attachment, Inbound, InboundKind, MediaKind, MediaSource},
 };
 
@@ -124,6 +124,7 @@ impl MessageEvent {
         let mentionees = message.mention.unwrap_or_default().mentionees;
         let mention = mentionees.iter().find(|mentionee| mentionee.is_self);
         let bot_name = mention.and_then(|mention| mention.name_in(&text));
+        let is_reply = message.quoted_message_id.is_some();
         let quotes_bot = (message.quoted_message_id).and_then(|id| line.own_messages.get(id));
         let mut inbound = Inbound::new(line.address(chat), sender.as_str(), text)
             .with_id(message.id)
@@ -133,6 +134,9 @@ impl MessageEvent {
             .with_mention(mention.is_some() || quotes_bot.is_some());
         if let Some(name) = bot_name {
             inbound = inbound.with_bot_name(name);
+        }
+        if is_reply {
+            inbound = inbound.with_quote(unread_quote());
         }
         let millis = self.timestamp.and_then(|millis| millis.try_into().ok());
         if let Some(time) = millis.map(Duration::from_millis).and_then(plausible_time) {

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     channel::{
         Intake,
-        inbound::{Place, describe_contact, plausible_time},
+        inbound::{Place, describe_contact, plausible_time, with_quoted},
     },
-    message::{Attachment, Error, Inbound, InboundKind, MediaKind, MediaSource, Quote, Sender},
+    message::{Attachment, Error, Inbound, InboundKind, MediaKind, MediaSource, Sender},
 };
 
 #[derive(Deserialize)]
@@ -30,6 +30,9 @@ struct Message {
     #[serde(default, alias = "caption_entities")]
     entities: Vec<Entity>,
     reply_to_message: Option<Content>,
+    /// The files of a message in another chat or topic that this replies to, and its quoted words.
+    external_reply: Option<Content>,
+    quote: Option<Content>,
     edit_date: Option<u64>,
     location: Option<Place>,
     venue: Option<Place>,
@@ -195,17 +198,16 @@ impl Message {
         if let Some(time) = self.date.map(Duration::from_secs).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
-        if let Some(quoted) = quoted.filter(|quoted| !quoted.text().is_empty()) {
-            let author = quoted
-                .sender()
-                .and_then(|author| author.name().map(str::to_owned));
-            inbound = inbound.with_quote(Quote::new(author, quoted.text()));
-        }
-        Some(
-            attachments
-                .into_iter()
-                .fold(inbound, Inbound::with_attachment),
-        )
+        let inbound = (attachments.into_iter()).fold(inbound, Inbound::with_attachment);
+        let author = (quoted.and_then(Content::sender)).and_then(|it| it.name().map(str::to_owned));
+        let words = quoted.or(self.quote.as_ref()).map_or("", Content::text);
+        let files = (quoted.or(self.external_reply.as_ref())).map(Content::attachments);
+        Some(with_quoted(
+            inbound,
+            author,
+            words,
+            files.unwrap_or_default(),
+        ))
     }
 
     /// A contact or a location, in words.

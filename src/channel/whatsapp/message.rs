@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::WhatsApp;
 use crate::{
-    channel::inbound::{Place, describe_contact, plausible_time},
+    channel::inbound::{Place, describe_contact, plausible_time, unread_quote},
     message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -36,6 +36,9 @@ pub(super) fn read(whatsapp: &WhatsApp, change: &Value, message: &Value) -> Opti
     .with_mention(mentions_bot);
     if let Some(number) = own_number {
         inbound = inbound.with_bot_name(number);
+    }
+    if message["context"]["id"].is_string() {
+        inbound = inbound.with_quote(unread_quote());
     }
     if let Some(time) = time_of(&message["timestamp"]) {
         inbound = inbound.with_sent_at(time);

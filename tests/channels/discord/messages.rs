@@ -182,3 +182,12 @@ async fn an_image_has_a_smaller_size_at_the_media_proxy() {
     let scaled = "proxy?hm=1&format=webp&width=1568&height=1176";
     assert_eq!(message.attachments()[0].smaller_sizes(), [scaled]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_to_an_image_brings_it_along() {
+    let quoted = json!({ "attachments": [{ "url": "a", "content_type": "image/png" }] });
+    let message = inbound(json!({ "type": 19, "referenced_message": quoted })).await;
+    let sources: Vec<_> = message.attachments().iter().map(|it| it.source()).collect();
+    assert_eq!(sources, [&MediaSource::Platform("a".into())]);
+    assert_eq!(message.quotes().len(), 1);
+}

@@ -119,6 +119,8 @@ async fn a_mention_or_a_quote_of_the_bot_is_noticed() {
     let messages = receive(&line, events).await;
     let mentions: Vec<_> = messages.iter().map(Inbound::mentions_bot).collect();
     assert_eq!(mentions, [true, true, true, true, false, false]);
+    let quotes: Vec<_> = messages.iter().map(|it| it.quotes().len()).collect();
+    assert_eq!(quotes, [0, 0, 0, 1, 1, 0]);
     assert_eq!(messages[0].intent(), Intent::Stop);
     assert_eq!(messages[1].bot_name(), Some("My Bot"));
 }

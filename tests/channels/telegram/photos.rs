@@ -175,3 +175,32 @@ async fn both_are_told_of_what_cannot_be_read_but_not_of_a_sticker() {
         ("[Attached sticker: 👍]", "ok")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_question_in_reply_to_a_photo_or_a_file_is_about_it() {
+    let asking = |quoted| json!({ "text": "what is this?", "reply_to_message": quoted });
+    let seen = turn(asking(photo()), |_, _| png(10)).await;
+    assert_eq!((&seen.images[..], &*seen.chat), (&[10][..], "ok"));
+    assert!(seen.prompt.contains("[In reply to "), "{seen:?}");
+
+    let mut album = asking(photo());
+    album["media_group_id"] = "1".into();
+    let seen = turn(album, |_, _| png(10)).await;
+    assert!(seen.images.is_empty() && seen.prompt.contains("[Not shown to you: its files]"));
+
+    let pdf = json!({ "document": { "file_id": "a" }, "caption": "the lease" });
+    let seen = turn(asking(pdf), |_, _| png(10)).await;
+    assert_both_told(&seen, "a file (not a kind that can be read here)");
+    assert!(seen.prompt.contains("> the lease"), "{seen:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_to_another_chat_brings_what_it_quotes() {
+    let fields =
+        json!({ "text": "true?", "external_reply": photo(), "quote": { "text": "it flies" } });
+    let seen = turn(fields, |_, _| png(10)).await;
+    assert!(
+        seen.images == [10] && seen.prompt.contains("> it flies"),
+        "{seen:?}"
+    );
+}
