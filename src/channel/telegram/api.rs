@@ -33,6 +33,7 @@ pub(super) struct Api {
 pub(super) struct Refusal {
     pub(super) error: SendError,
     pub(super) description: String,
+    code: Option<u16>,
     pub(super) migrate_to_chat_id: Option<i64>,
 }
 
@@ -94,6 +95,15 @@ impl Api {
             SEND_TIMEOUT,
         )
         .await
+    }
+
+    /// Reads a setting before it is written. `Null` from a stand-in that lacks the method, and so has
+    /// nothing to protect. If the token or the route is what is wrong, the write fails as well.
+    pub(super) async fn read_setting(&self, method: &str, body: &Value) -> Result<Value, Refusal> {
+        match self.call(method, body).await {
+            Err(refusal) if matches!(refusal.code, Some(404 | 501)) => Ok(Value::Null),
+            answer => answer,
+        }
     }
 
     pub(super) async fn post(
@@ -168,6 +178,7 @@ impl Api {
         Refusal {
             error,
             description,
+            code: Some(code),
             migrate_to_chat_id: answer.parameters.migrate_to_chat_id,
         }
     }
@@ -194,6 +205,7 @@ impl From<SendError> for Refusal {
         Self {
             error,
             description: String::new(),
+            code: None,
             migrate_to_chat_id: None,
         }
     }

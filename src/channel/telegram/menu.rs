@@ -140,7 +140,7 @@ struct Menu {
 /// Brings the list of one scope up to date. `wider` is what Telegram shows if it has none.
 async fn update(api: &Api, scope: Value, ours: &[Entry], wider: &Menu) -> Result<Menu, SendError> {
     let mut body = json!({ "scope": scope });
-    let old = match api.call("getMyCommands", &body).await? {
+    let old = match api.read_setting("getMyCommands", &body).await? {
         list @ Value::Array(_) => Vec::<Entry>::deserialize(list).map_err(|_| {
             SendError::new(SendErrorKind::Server, "Telegram's menu could not be read")
         })?,

@@ -74,7 +74,7 @@ impl Telegram {
         if self.replaces_webhook {
             return Ok(Value::Null);
         }
-        Ok(self.api.call("getWebhookInfo", &json!({})).await?)
+        Ok(self.api.read_setting("getWebhookInfo", &json!({})).await?)
     }
 }
 

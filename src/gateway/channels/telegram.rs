@@ -142,23 +142,28 @@ impl Connected {
         }
     }
 
-    /// The webhook that keeps this channel from receiving, if Telegram tells of one.
-    async fn foreign_webhook(&self) -> Option<ForeignWebhook> {
+    /// The webhook that keeps this channel from receiving, if there is one.
+    async fn foreign_webhook(&self) -> Result<Option<ForeignWebhook>, SendError> {
         let own_url = self.config.webhook_url.as_ref().map(|url| &*url.0);
         if own_url.is_none() && self.config.webhook_secret.is_some() {
             // The operator registers ours, at an address that we are not told.
-            return None;
+            return Ok(None);
         }
-        self.telegram.foreign_webhook(own_url).await.ok()?
+        self.telegram.foreign_webhook(own_url).await
+    }
+
+    async fn set_menus(&self, menus: &Menus) -> Result<(), SendError> {
+        match self.foreign_webhook().await? {
+            // The menus of a bot that another server runs are that server's.
+            Some(_) => Ok(()),
+            None => self.telegram.set_menus(menus).await,
+        }
     }
 
     async fn keep_menus(&self, commands: &Commands) -> Infallible {
         let menus = self.menus(commands);
         loop {
-            // The menus of a bot that another server runs are that server's.
-            if self.foreign_webhook().await.is_none()
-                && let Err(error) = self.telegram.set_menus(&menus).await
-            {
+            if let Err(error) = self.set_menus(&menus).await {
                 tracing::warn!(%error, "could not set Telegram's command menus");
                 if error.kind() == SendErrorKind::BadCredentials {
                     self.telegram.health().set_down(error.to_string());
@@ -214,7 +219,7 @@ impl Receiver for Connected {
     fn conflict(&self) -> BoxFuture<'_, Option<Error>> {
         // An outage must not hold up the start. The receiver leaves such a webhook alone anyway.
         let asking = tokio::time::timeout(Duration::from_secs(5), self.foreign_webhook());
-        Box::pin(async { asking.await.ok()?.map(Error::new) })
+        Box::pin(async { asking.await.ok()?.ok()?.map(Error::new) })
     }
 
     fn run(&self, intake: Intake, commands: Arc<Commands>) -> BoxFuture<'static, ()> {
@@ -230,7 +235,7 @@ impl Receiver for Connected {
     fn probe(&self) -> BoxFuture<'_, Result<String, Error>> {
         Box::pin(async {
             let bot = self.telegram.identify().await.map_err(Error::new)?;
-            match self.foreign_webhook().await {
+            match self.foreign_webhook().await.map_err(Error::new)? {
                 Some(webhook) => Err(Error::new(webhook)),
                 None => Ok(bot),
             }

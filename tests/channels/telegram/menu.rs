@@ -213,6 +213,16 @@ async fn a_menu_that_could_not_be_set_at_start_up_is_set_later() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_live_bots_menu_is_left_alone_while_its_webhook_is_not_known() {
+    let down = FakeHttp::new(|request| match request.is("/getWebhookInfo") {
+        true => Reply::bytes(502, ""),
+        false => success(request),
+    });
+    serve(down.clone(), "", 70).await;
+    assert!(down.requests_to("/setMyCommands").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 #[ignore = "reads Telegram's spec; set TOWER_REPLY_SPECS"]
 async fn every_menu_request_fits_the_spec() {
     let (spec, lists) = (spec::telegram(), Lists::default());

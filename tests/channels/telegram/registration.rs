@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{ok, refusal, telegram};
-use crate::support::{FakeHttp, Recorder};
+use crate::support::{FakeHttp, Recorder, Reply};
 
 const OURS: &str = "https://trial.example/hook";
 const THEIRS: &str = "https://live.example/a-secret-path";
@@ -52,4 +52,24 @@ async fn our_own_webhook_keeps_what_the_operator_set_on_it() {
     let http = registered(json!({ "url": OURS, "has_custom_certificate": true }));
     telegram(&http).set_webhook(OURS).await.unwrap();
     assert!(http.requests_to("/setWebhook").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stand_in_that_only_takes_settings_gets_its_webhook_and_menu() {
+    let answers = [
+        refusal(404, "Not Found", json!({})),
+        Reply::bytes(404, ""),
+        Reply::bytes(501, ""),
+    ];
+    for unknown in answers {
+        let http = FakeHttp::new(move |request| match request.uri.path().contains("/get") {
+            true => unknown.clone(),
+            false => ok(json!(true)),
+        });
+        let telegram = telegram(&http);
+        telegram.set_webhook(OURS).await.unwrap();
+        telegram.set_commands([("help", "Help")]).await.unwrap();
+        assert_eq!(http.requests_to("/setWebhook").len(), 1);
+        assert_eq!(http.requests_to("/setMyCommands").len(), 1);
+    }
 }
