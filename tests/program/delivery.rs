@@ -156,3 +156,35 @@ async fn without_a_store_a_failed_reply_is_sent_again_from_memory() {
     report_failure(&gateway, "wamid.1", PASSING).await;
     assert_eq!(texts(&meta, 2).await[1]["body"], ANSWER);
 }
+
+#[tokio::test]
+async fn a_receipt_that_quotes_the_reply_leaves_none_of_it_in_the_log_or_the_status() {
+    let (model, meta) = (
+        Model::saying("Card 4111111111111111 is blocked").await,
+        whatsapp::fake_whatsapp(0).await,
+    );
+    let config = model.config() + &whatsapp::config(&meta);
+    let program = Program::with_config(&config).with_env("RUST_LOG", "trace");
+    let mut gateway = program.serve(&config).await;
+    whatsapp::post(&gateway, "messages", whatsapp::hello("15550002")).await;
+    texts(&meta, 1).await;
+    let details = json!({ "details": "Invalid text: Card 4111111111111111" });
+    let error = json!({ "code": 131_009, "title": "It failed", "error_data": details });
+    let receipt = json!({ "id": "wamid.1", "status": "failed", "errors": [error] });
+    whatsapp::post(&gateway, "statuses", receipt).await;
+    whatsapp::post(&gateway, "errors", error).await;
+    the_dead_letter(&program).await;
+    gateway.stop().await;
+
+    let status = program.run(&["status"], "").await.stdout;
+    let log = gateway.log();
+    assert!(
+        !(status.clone() + &log).contains("41111111"),
+        "{status}{log}"
+    );
+    assert!(log.contains("code=131009"), "{log}");
+    assert!(
+        status.contains("the platform could not deliver the reply"),
+        "{status}"
+    );
+}

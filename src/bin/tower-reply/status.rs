@@ -84,7 +84,11 @@ fn cause(letter: &DeadLetter) -> &'static str {
         ("a stored ", "what was stored cannot be read"),
     ];
     let known = (BY_START.iter()).find(|(start, _)| letter.reason.starts_with(start));
-    known.map_or("its turn failed", |(_, cause)| cause)
+    match known {
+        Some((_, cause)) => cause,
+        None if letter.inbox.starts_with("resend:") => "the platform could not deliver the reply",
+        None => "its turn failed",
+    }
 }
 
 fn profile_json(profile: &ProfileStatus) -> Value {

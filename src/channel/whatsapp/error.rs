@@ -6,6 +6,7 @@ use super::{RECIPIENT_GAP, WhatsApp};
 use crate::{
     channel::rest::{Answer, Rest},
     message::{SendError, SendErrorKind},
+    util::{Quotable, Secrets},
 };
 
 const WINDOW_CLOSED: u64 = 131_047;
@@ -55,9 +56,8 @@ pub(super) fn is_bad_parameter(answer: &Answer) -> bool {
 }
 
 /// An error object in words, whether it came in an answer or in a receipt.
-pub(super) fn describe(api: &Rest, error: &Value) -> String {
-    let summary = error.get("message").unwrap_or(&error["title"]);
-    let words = api.quote([summary, &error["error_data"]["details"]]);
+fn describe(api: &Rest, error: &Value) -> String {
+    let words = words_of(api, error);
     match error["code"].as_u64() {
         Some(WINDOW_CLOSED) => {
             format!("the 24-hour window is closed (code {WINDOW_CLOSED}: {words})")
@@ -65,6 +65,18 @@ pub(super) fn describe(api: &Rest, error: &Value) -> String {
         Some(code) => format!("code {code}: {words}"),
         None => words,
     }
+}
+
+/// What a log may have of an error in a notification. It may quote a message that is not at hand, so
+/// only the usual words of errors are left.
+pub(super) fn for_log(api: &Rest, error: &Value) -> String {
+    let any_words = Secrets::default().with_words(Quotable::Body(None));
+    any_words.scrub(&words_of(api, error))
+}
+
+fn words_of(api: &Rest, error: &Value) -> String {
+    let summary = error.get("message").unwrap_or(&error["title"]);
+    api.quote([summary, &error["error_data"]["details"]])
 }
 
 fn kind_in(error: &Value) -> Option<SendErrorKind> {

@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 
 use super::{
     WhatsApp,
-    error::{describe, of_receipt},
+    error::{for_log, of_receipt},
     message,
 };
 use crate::{
@@ -117,7 +117,8 @@ impl Receiver {
         }
         for error in items(&change["errors"]) {
             tracing::warn!(
-                reason = describe(&whatsapp.api, error),
+                code = error["code"].as_u64(),
+                reason = for_log(&whatsapp.api, error),
                 "WhatsApp reports an error"
             );
         }
@@ -130,17 +131,19 @@ impl Receiver {
             // A message that is read at once gets no other receipt.
             Some("delivered" | "read") => self.resend.delivered(id).await,
             Some("failed") => {
-                let whatsapp = &self.whatsapp;
-                let error = of_receipt(&whatsapp.api, &receipt["errors"][0]);
+                let (whatsapp, reported) = (&self.whatsapp, &receipt["errors"][0]);
                 let recipient = ["recipient_id", "recipient_user_id"].map(|key| &receipt[key]);
                 whatsapp.failed_receipts.fetch_add(1, Ordering::Relaxed);
                 tracing::warn!(
                     id,
                     recipient = recipient.into_iter().find_map(|id| id.as_str()),
-                    reason = %error,
+                    code = reported["code"].as_u64(),
+                    reason = for_log(&whatsapp.api, reported),
                     "WhatsApp could not deliver a message"
                 );
-                self.resend.failed(id, &error).await
+                self.resend
+                    .failed(id, &of_receipt(&whatsapp.api, reported))
+                    .await
             }
             _ => Ok(()),
         }
