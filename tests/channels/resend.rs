@@ -239,3 +239,27 @@ async fn a_dead_letters_reason_does_not_quote_the_reply() {
     let [letter] = world.dead_letters().await.try_into().unwrap();
     assert!(letter.reason.starts_with("filtered") && !letter.reason.contains("4111"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_piece_that_is_due_behind_one_that_must_wait_is_sent_again_once() {
+    let slow = passing().with_retry_after(Duration::from_secs(60));
+    for (first, expected) in [
+        (slow, &["a", "b", "a", "b"][..]),
+        (permanent(), &["a", "b", "b"]),
+    ] {
+        let world = World::default();
+        let (resend, inbox) = {
+            let inbox = world.inbox_layer();
+            (world.process_with(inbox.clone()), inbox.handle())
+        };
+        say(&resend, "a").await;
+        say(&resend, "b").await;
+        resend.failed("1", &first).await.unwrap();
+        resend.failed("2", &passing()).await.unwrap();
+        inbox.abort();
+        inbox.drain().await;
+        sleep(Duration::from_secs(30)).await;
+        let _restarted = world.process();
+        assert_eq!(world.texts().await, expected);
+    }
+}
