@@ -182,7 +182,7 @@ async fn a_receipt_that_quotes_the_reply_leaves_none_of_it_in_the_log_or_the_sta
         !(status.clone() + &log).contains("41111111"),
         "{status}{log}"
     );
-    assert!(log.contains("code=131009"), "{log}");
+    assert!(log.contains("reason=\"code 131009: "), "{log}");
     assert!(
         status.contains("the platform could not deliver the reply"),
         "{status}"

@@ -135,7 +135,7 @@ async fn a_closed_window_is_logged_clearly_whichever_way_it_is_told() {
     )
     .await;
     gateway
-        .wait_for_log("the 24-hour window is closed (code 131047: Told in a receipt)")
+        .wait_for_log("reason=\"the 24-hour window is closed (code 131047: ")
         .await;
     let metrics = gateway.get("/metrics").await.1;
     assert!(

@@ -57,7 +57,10 @@ pub(super) fn is_bad_parameter(answer: &Answer) -> bool {
 
 /// An error object in words, whether it came in an answer or in a receipt.
 fn describe(api: &Rest, error: &Value) -> String {
-    let words = words_of(api, error);
+    with_code(error, words_of(api, error))
+}
+
+fn with_code(error: &Value, words: String) -> String {
     match error["code"].as_u64() {
         Some(WINDOW_CLOSED) => {
             format!("the 24-hour window is closed (code {WINDOW_CLOSED}: {words})")
@@ -71,7 +74,7 @@ fn describe(api: &Rest, error: &Value) -> String {
 /// only the usual words of errors are left.
 pub(super) fn for_log(api: &Rest, error: &Value) -> String {
     let any_words = Secrets::default().with_words(Quotable::Body(None));
-    any_words.scrub(&words_of(api, error))
+    with_code(error, any_words.scrub(&words_of(api, error)))
 }
 
 fn words_of(api: &Rest, error: &Value) -> String {

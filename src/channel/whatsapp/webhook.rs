@@ -117,7 +117,6 @@ impl Receiver {
         }
         for error in items(&change["errors"]) {
             tracing::warn!(
-                code = error["code"].as_u64(),
                 reason = for_log(&whatsapp.api, error),
                 "WhatsApp reports an error"
             );
@@ -137,7 +136,6 @@ impl Receiver {
                 tracing::warn!(
                     id,
                     recipient = recipient.into_iter().find_map(|id| id.as_str()),
-                    code = reported["code"].as_u64(),
                     reason = for_log(&whatsapp.api, reported),
                     "WhatsApp could not deliver a message"
                 );
