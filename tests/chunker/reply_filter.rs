@@ -75,6 +75,14 @@ fn only_the_answer_is_left() {
         ),
         ("Noted.\n\nNO_REPLY", "Noted."),
         ("Noted. NO_REPLY\n", "Noted."),
+        ("Noted.\n\n**NO_REPLY**", "Noted."),
+        ("Noted. NO_REPLY.", "Noted."),
+        ("[THINK]Porto? [No], ñ <b>.[/THINK]Lisbon.", "Lisbon."),
+        ("<|channel>thought\nPorto? No.<channel|>Lisbon.", "Lisbon."),
+        (
+            "<|channel>thought\n<channel|>Use <channel|>.",
+            "Use <channel|>.",
+        ),
         ("Noted 👍 NO_REPLY", "Noted 👍"),
         ("ठीक है। <tool_call>{}</tool_call>", "ठीक है।"),
         ("Porto? No.</think>Lisbon.", "Lisbon."),
@@ -110,6 +118,16 @@ fn what_only_looks_like_markup_passes() {
         "[1] A note",
         "[unclosed",
         "Answer with NO_REPLY",
+        "`NO_REPLY`",
+        "**NO_REPLY** means silence.",
+        "NO_REPLY. That is the token.",
+        "Tokens\n* NO_REPLY",
+        "**NO**",
+        "[THINK] is Mistral's token.",
+        "[THINK] Before you post.",
+        "[THINK]\nPlan first.\n[ACT]\nThen do it.",
+        "Mistral writes [THINK]a[/THINK] first.",
+        "<|channel>thought opens Gemma's reasoning.",
     ] {
         let expected = (reply.to_owned(), String::new(), Remainder::Answer);
         assert_eq!(filtered(&ReplyFilter::default(), reply), expected);
@@ -173,7 +191,12 @@ fn an_empty_reply_is_told_from_silence() {
             Remainder::AllHidden,
         ),
         ("[LINE Ann +2m 2026-02-03 14:30 ICT]", Remainder::AllHidden),
+        ("[THINK]Hm.[/THINK][TOOL_CALLS]f{}", Remainder::AllHidden),
+        ("<|channel>thought\nHm.<chan", Remainder::AllHidden),
         ("NO_REPLY", Remainder::Silence),
+        ("NO_REPLY.\n", Remainder::Silence),
+        ("**NO_REPLY**", Remainder::Silence),
+        ("*NO_REPLY*", Remainder::Silence),
         ("<think>Hm.</think>\nNO_REPLY", Remainder::Silence),
         ("Hm.\n</think>\nNO_REPLY", Remainder::Silence),
         (" \n", Remainder::Blank),
@@ -222,6 +245,7 @@ fn text_waits_for_a_closing_tag_only_up_to_a_bound() {
 #[test]
 fn no_mix_of_marks_depends_on_the_token_size() {
     let marks: Vec<_> = "<think>¦</think>¦<tool_call>¦</tool_call>¦<|channel|>¦<|start|>¦<|message|>¦<|end|>¦\
+        [THINK]¦[/THINK]¦<|channel>thought¦<channel|>¦*¦**¦\
         analysis¦final¦NO_REPLY¦NO¦[LINE Ann +2m 2026-02-03 14:30 ICT]¦[TOOL_CALLS]¦[¦<¦{¦`¦```¦\n¦\n¦ ¦.¦:¦é"
         .split('¦')
         .collect();

@@ -1,7 +1,8 @@
 //! The control tokens that a server leaves in the text when it does not know a model's format.
 //!
 //! gpt-oss writes `<|channel|>analysis<|message|>…<|end|>`, and then
-//! `<|start|>assistant<|channel|>final<|message|>…`. Mistral and Llama open a tool call with a token.
+//! `<|start|>assistant<|channel|>final<|message|>…`. Mistral and Llama open a tool call with a token,
+//! and Mistral and Gemma put their reasoning between two.
 
 use std::mem;
 
@@ -16,6 +17,12 @@ const MESSAGE: &str = "<|message|>";
 const HEADER_TOKENS: [&str; 2] = [START, CHANNEL];
 const END_TOKENS: [&str; 3] = ["<|end|>", "<|return|>", "<|call|>"];
 const CALL_TOKENS: [&str; 2] = ["[TOOL_CALLS]", "<|python_tag|>"];
+const MISTRAL_THOUGHT: &str = "[THINK]";
+/// The tokens that open reasoning, and those that close it.
+const THOUGHT_TOKENS: [(&str, &str); 2] = [
+    (MISTRAL_THOUGHT, "[/THINK]"),
+    ("<|channel>thought", "<channel|>"),
+];
 
 /// The most bytes in a message's header, or from the end of a message to the next header.
 const MAX_HEADER: usize = 256;
@@ -36,6 +43,8 @@ enum State {
     Plain,
     Header,
     Body(Channel),
+    /// Reasoning, up to this token.
+    Thought(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -88,9 +97,15 @@ impl ControlTokens {
                 pass(text.len() - text.trim_start().len())
             }
             State::Start => {
+                for (open, close) in THOUGHT_TOKENS {
+                    if starts_thought(text, open, is_last)? {
+                        self.state = State::Thought(close);
+                        return Some(open.len());
+                    }
+                }
                 self.state = if token_len(text, &HEADER_TOKENS, is_last)? > 0 {
                     State::Header
-                } else if starts_call(text, is_last)? {
+                } else if starts_with_token(text, &CALL_TOKENS, is_last)? {
                     State::Body(Channel::ToolCall)
                 } else {
                     State::Plain
@@ -99,6 +114,16 @@ impl ControlTokens {
             }
             State::Header => self.header(text, is_last, emit),
             State::Body(channel) => self.body(channel, text, is_last, emit),
+            State::Thought(close) if token_len(text, &[close], is_last)? > 0 => {
+                self.state = State::Start;
+                Some(close.len())
+            }
+            State::Thought(close) => {
+                let next = memchr::memchr(close.as_bytes()[0], &text.as_bytes()[1..]);
+                let len = next.map_or(text.len(), |at| at + 1);
+                emit(Segment::Reasoning(&text[..len]));
+                Some(len)
+            }
         }
     }
 
@@ -179,12 +204,19 @@ fn token_len(text: &str, tokens: &[&str], is_last: bool) -> Option<usize> {
     }
 }
 
-/// Whether `text` starts with a call's token, and not with a sentence about it.
-fn starts_call(text: &str, is_last: bool) -> Option<bool> {
-    match token_len(text, &CALL_TOKENS, is_last)? {
+/// Whether `text` starts with one of `tokens`, and not with a sentence about it.
+fn starts_with_token(text: &str, tokens: &[&str], is_last: bool) -> Option<bool> {
+    match token_len(text, tokens, is_last)? {
         0 => Some(false),
         len => next_after_tag(&text[len..], is_last).map(|next| next != Next::Sentence),
     }
+}
+
+fn starts_thought(text: &str, open: &str, is_last: bool) -> Option<bool> {
+    // With a space or a line break after it, `[THINK]` may be a label in an answer.
+    let is_label = (text.strip_prefix(MISTRAL_THOUGHT))
+        .is_some_and(|rest| rest.starts_with(char::is_whitespace));
+    Some(!is_label && starts_with_token(text, &[open], is_last)?)
 }
 
 /// Tells a header from a sentence about its first token, which has a space after that.

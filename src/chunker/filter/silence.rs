@@ -1,6 +1,7 @@
 use super::position::Position;
 
-const TOKEN: &str = "NO_REPLY";
+/// The token, as models write it. In code it is text.
+const FORMS: [&str; 4] = ["NO_REPLY", "NO_REPLY.", "*NO_REPLY*", "**NO_REPLY**"];
 
 /// Whitespace on each side of the token is not kept past this many bytes.
 const MAX_PADDING: usize = 1024;
@@ -8,7 +9,7 @@ const MAX_PADDING: usize = 1024;
 /// Keeps back a `NO_REPLY` that is all of a streamed reply, or that trails it.
 ///
 /// It trails a reply if it comes last, and starts a line or a sentence that no colon announces.
-/// Anywhere else it is text.
+/// Anywhere else it is text. It may have a full stop, or be between asterisks.
 ///
 /// ```
 /// use tower_reply::chunker::SilenceGate;
@@ -24,8 +25,8 @@ const MAX_PADDING: usize = 1024;
 #[derive(Clone, Debug, Default)]
 pub struct SilenceGate {
     held: String,
-    /// How many bytes of the token have been seen.
-    matched: usize,
+    /// As much of the token as has been seen.
+    matched: &'static str,
     /// The bytes of whitespace that are held on this side of the token.
     padding: usize,
     position: Position,
@@ -48,11 +49,12 @@ impl SilenceGate {
             if !text.is_empty() {
                 emit(text);
             }
-            let Some(after) = from_token.strip_prefix('N') else {
+            let mut after = from_token.chars();
+            let Some(first) = after.next() else {
                 return;
             };
-            self.hold('N');
-            rest = after;
+            self.hold(first);
+            rest = after.as_str();
         }
     }
 
@@ -60,7 +62,8 @@ impl SilenceGate {
     #[inline]
     fn advance_to_token(&mut self, text: &str) -> usize {
         let mut done = 0;
-        for (at, _) in text.bytes().enumerate().filter(|&(_, byte)| byte == b'N') {
+        let may_start = |&(_, byte): &(usize, u8)| matches!(byte, b'N' | b'*');
+        for (at, _) in text.bytes().enumerate().filter(may_start) {
             self.position.advance(&text[done..at]);
             done = at;
             if !self.position.is_mid_sentence() && !self.position.follows_colon() {
@@ -77,13 +80,13 @@ impl SilenceGate {
             emit(&self.held);
         }
         self.held.clear();
-        (self.matched, self.padding) = (0, 0);
+        (self.matched, self.padding) = ("", 0);
     }
 
     /// Ends the reply and gets ready for another. Returns whether it was only `NO_REPLY`. What was
     /// still held goes to `emit`, unless it is the token.
     pub fn finish(&mut self, mut emit: impl FnMut(&str)) -> bool {
-        let ends_in_token = self.matched == TOKEN.len();
+        let ends_in_token = FORMS.contains(&self.matched);
         if !ends_in_token {
             self.release(&mut emit);
         }
@@ -99,9 +102,14 @@ impl SilenceGate {
 
     /// Holds `c` if the reply may still end in the token with it.
     fn hold(&mut self, c: char) -> bool {
-        if TOKEN[self.matched..].starts_with(c) {
-            (self.matched, self.padding) = (self.matched + 1, 0);
-        } else if !c.is_whitespace() || (1..TOKEN.len()).contains(&self.matched) {
+        let is_inside = !self.matched.is_empty();
+        let goes_on =
+            |form: &&str| (form.strip_prefix(self.matched)).is_some_and(|rest| rest.starts_with(c));
+        if let Some(form) = FORMS.into_iter().find(goes_on)
+            && !(is_inside && self.padding > 0)
+        {
+            (self.matched, self.padding) = (&form[..=self.matched.len()], 0);
+        } else if !c.is_whitespace() || (is_inside && !FORMS.contains(&self.matched)) {
             return false;
         } else if self.padding >= MAX_PADDING {
             return true;
