@@ -12,7 +12,7 @@ use super::{
     storage::Storage,
 };
 use crate::{
-    Address, CommandLayer, Error, Outcome, PerRequestRetryLayer, Prompt, QueueLayer,
+    Address, CommandLayer, Error, Inbound, Outcome, PerRequestRetryLayer, QueueLayer,
     RateLimitLayer, SessionLayer,
     channel::{Downloader, terminal::Terminal},
     chunker::ReasoningTags,
@@ -190,14 +190,14 @@ impl Shared {
                     .with_status(self.status(config, ends.emoji)),
             )
             .option_layer(config.inbound.download(ends.downloader))
-            .layer(sessions)
-            .map_request(move |mut prompt: Prompt| {
-                // The provider judges by the channel's tags whether a reply is empty.
+            .map_request(move |mut message: Inbound| {
+                // For the session's summaries, and for the provider to judge whether a reply is empty.
                 if let Some(tags) = &tags {
-                    prompt.extensions_mut().insert(tags.clone());
+                    message.extensions_mut().insert(tags.clone());
                 }
-                prompt
+                message
             })
+            .layer(sessions)
             .service(self.models.llm.clone());
         Ok(BoxBot::new(bot))
     }

@@ -4,7 +4,7 @@ use tower::Service;
 
 use super::{
     compact::{Compactor, class_of, latest_worth_keeping},
-    context::text_size,
+    context::PromptSize,
     limits::Limits,
     state::History,
 };
@@ -15,6 +15,8 @@ use crate::{
 
 /// A history of fewer bytes than this is not why a prompt was rejected.
 const LEAST_TO_OVERFLOW: usize = 1_000;
+/// A history far past its limits, as when they were lowered, is brought within them in this many steps.
+const MOST_STEPS: usize = 8;
 
 /// Gets an answer to one message, summarising the history as far as it must.
 pub(super) struct Asking<'a, S> {
@@ -28,12 +30,14 @@ pub(super) struct Asking<'a, S> {
     left_out: usize,
     omits_suspects: bool,
     longest_transcript: usize,
-    /// The bytes of text in the latest prompt.
-    pub(super) asked_bytes: u64,
+    /// The size of the latest prompt.
+    pub(super) asked: PromptSize,
     /// What compaction has used.
     pub(super) spent: Totals,
-    pub(super) compacted: bool,
-    compaction_failed: bool,
+    /// The history as it was loaded, if it has been compacted since.
+    pub(super) original: Option<History>,
+    /// A compaction has failed, or has used up its calls.
+    is_done_compacting: bool,
 }
 
 impl<'a, S> Asking<'a, S>
@@ -55,24 +59,27 @@ where
             left_out: 0,
             omits_suspects: false,
             longest_transcript,
-            asked_bytes: 0,
+            asked: PromptSize::default(),
             spent: Totals::default(),
-            compacted: false,
-            compaction_failed: false,
+            original: None,
+            is_done_compacting: false,
         }
     }
 
     pub(super) async fn ask(&mut self, limits: Limits, nearly_full: bool) -> Result<Reply, Error> {
-        while !self.compaction_failed
+        let least_step = limits.excess(&self.history.exchanges).div_ceil(MOST_STEPS);
+        while !limits.forgets()
+            && self.can_compact()
             && let Some(step) = limits.next_step(&self.history.exchanges)
         {
-            self.compact(step).await;
+            self.compact(step.max(least_step).min(self.history.exchanges.len()))
+                .await;
         }
         self.left_out = limits.excess(&self.history.exchanges);
 
         // The first time, the latest exchanges stay word for word.
         let mut keeps_latest = true;
-        if nearly_full && !self.compacted && self.can_compact() {
+        if nearly_full && self.original.is_none() && self.can_compact() {
             self.compact_for_room(mem::take(&mut keeps_latest)).await;
         }
         // It ends: each round after the first few shows fewer exchanges.
@@ -89,7 +96,7 @@ where
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
             let messages = shown.messages().chain([self.question.clone()]);
             messages.for_each(|message| prompt.push(message));
-            self.asked_bytes = prompt.messages().iter().map(text_size).sum();
+            self.asked = PromptSize::of(&prompt);
             tracing::debug!(earlier_exchanges, "asking the model");
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
@@ -124,7 +131,7 @@ where
     }
 
     fn can_compact(&self) -> bool {
-        !self.compaction_failed && !self.history.exchanges.is_empty()
+        !self.is_done_compacting && !self.history.exchanges.is_empty()
     }
 
     async fn compact_for_room(&mut self, keeps_latest: bool) -> bool {
@@ -135,7 +142,7 @@ where
         self.compact(self.history.exchanges.len() - kept).await
     }
 
-    /// Summarises the `older` oldest exchanges, and says whether that worked.
+    /// Summarises the `older` oldest exchanges, and says whether the history is now shorter.
     async fn compact(&mut self, older: usize) -> bool {
         let blank = blank_prompt(&self.prompt);
         let mut compactor = Compactor {
@@ -146,16 +153,23 @@ where
         };
         // Boxed, so that every turn's future does not carry room for this rare work.
         match Box::pin(compactor.compact(&self.history, older)).await {
-            Ok(history) => (self.history, self.compacted) = (history, true),
+            Ok(history) => {
+                let summarised = self.history.exchanges.len() - history.exchanges.len();
+                self.is_done_compacting = summarised < older;
+                self.left_out = self.left_out.saturating_sub(summarised);
+                let longer = mem::replace(&mut self.history, history);
+                self.original.get_or_insert(longer);
+                true
+            }
             Err(error) => {
                 tracing::warn!(
                     error = format_args!("{error:#}"),
                     "could not compact the history"
                 );
-                self.compaction_failed = true;
+                self.is_done_compacting = true;
+                false
             }
         }
-        !self.compaction_failed
     }
 }
 

@@ -1,11 +1,12 @@
 use std::{iter, ops::Range};
 
 use futures::TryStreamExt;
+use http::Extensions;
 use tower::Service;
 
 use super::state::{Exchange, History};
 use crate::{
-    chunker::ReplyFilter,
+    chunker::{ReasoningTags, ReplyFilter},
     message::{
         BoxError, Error, ErrorClass, Event, FinishReason, LlmError, Message, Part, Prompt, Reply,
         Role, Totals,
@@ -37,7 +38,8 @@ impl<S> Compactor<'_, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
-    /// The history with a whole summary in place of its `older` oldest exchanges.
+    /// The history with a whole summary in place of its `older` oldest exchanges, or of as many of
+    /// them as a few calls can read.
     pub(super) async fn compact(
         &mut self,
         history: &History,
@@ -56,15 +58,11 @@ where
                 .summarise(transcript.message(summary.as_deref(), part.clone()))
                 .await
             {
-                Ok(longer) if part.end == end => {
-                    tracing::info!(exchanges = older, "compacted the history");
-                    return Ok(History {
-                        summary: Some(longer),
-                        ..history.without_oldest(older)
-                    });
-                }
                 Ok(longer) => {
                     (summary, start) = (Some(longer), part.end);
+                    if start == end {
+                        break;
+                    }
                     continue;
                 }
                 Err(error) => error,
@@ -80,9 +78,17 @@ where
                 _ => return Err(error),
             }
         }
-        Err(Error::new(format!(
-            "the history could not be summarised in {MOST_CALLS} model calls"
-        )))
+        let exchanges = transcript.ends.partition_point(|end| *end <= start);
+        if exchanges == 0 {
+            return Err(Error::new(format!(
+                "the history could not be summarised in {MOST_CALLS} model calls"
+            )));
+        }
+        tracing::info!(exchanges, "compacted the history");
+        Ok(History {
+            summary,
+            ..history.without_oldest(exchanges)
+        })
     }
 
     async fn summarise(&mut self, transcript: Message) -> Result<String, Error> {
@@ -107,7 +113,10 @@ where
                 _ => {}
             }
         }
-        let problem = match ReplyFilter::default().answer_in(&written).trim() {
+        let problem = match filter_for(self.blank.extensions())
+            .answer_in(&written)
+            .trim()
+        {
             _ if !is_whole => "the summary was cut short",
             "" => "the model wrote an empty summary",
             summary if summary.len() > LONGEST_SUMMARY || written.len() > LONGEST_REPLY => {
@@ -117,6 +126,16 @@ where
         };
         Err(Error::new(LlmError::new(ErrorClass::EmptyReply, problem)))
     }
+}
+
+/// The filter with the reasoning tags that a message's extensions name.
+pub(super) fn filter_for(extensions: &Extensions) -> ReplyFilter {
+    ReplyFilter::new(
+        extensions
+            .get::<ReasoningTags>()
+            .cloned()
+            .unwrap_or_default(),
+    )
 }
 
 pub(super) fn class_of(error: &Error) -> Option<ErrorClass> {
@@ -146,27 +165,31 @@ pub(super) fn latest_worth_keeping(history: &History) -> usize {
 struct Transcript {
     text: String,
     images: Vec<(usize, Part)>,
+    /// Where each exchange ends.
+    ends: Vec<usize>,
 }
 
 impl Transcript {
     fn of(exchanges: &[Exchange]) -> Self {
         let mut this = Self::default();
-        for message in exchanges.iter().flat_map(Exchange::messages) {
-            let gap = if this.text.is_empty() { "" } else { "\n\n" };
-            let speaker = match message.role() {
-                Role::User => "User: ",
-                _ => "Assistant: ",
-            };
-            let place = this.text.len();
-            let images = message
-                .parts()
-                .iter()
-                .filter(|part| matches!(part, Part::Image(_)));
-            this.images
-                .extend(images.map(|image| (place, image.clone())));
-            this.text.extend([gap, speaker, &message.text()]);
+        for exchange in exchanges {
+            exchange.messages().for_each(|message| this.push(message));
+            this.ends.push(this.text.len());
         }
         this
+    }
+
+    fn push(&mut self, message: &Message) {
+        let gap = if self.text.is_empty() { "" } else { "\n\n" };
+        let speaker = match message.role() {
+            Role::User => "User: ",
+            _ => "Assistant: ",
+        };
+        let (place, parts) = (self.text.len(), message.parts().iter());
+        let images = parts.filter(|part| matches!(part, Part::Image(_)));
+        self.images
+            .extend(images.map(|image| (place, image.clone())));
+        self.text.extend([gap, speaker, &message.text()]);
     }
 
     /// One part, after the summary of what came before it.

@@ -1,7 +1,7 @@
 //! Judges how full the model's context is.
 
 use super::SessionState;
-use crate::message::{Message, ModelChoice, Part};
+use crate::message::{Message, ModelChoice, Part, Prompt};
 
 /// The share of the context at which the history is compacted, leaving room for the answer.
 const NEARLY_FULL: f64 = 0.8;
@@ -17,19 +17,39 @@ const MOST_BYTES_PER_TOKEN: u64 = 16;
 /// No context is smaller, so a count that stays below this is not the model's.
 const SMALLEST_CONTEXT: u64 = 1_000;
 
+/// What a server has to count of a prompt.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct PromptSize {
+    pub(super) bytes: u64,
+    pub(super) images: u64,
+}
+
+impl PromptSize {
+    pub(super) fn of(prompt: &Prompt) -> Self {
+        let (mut bytes, mut images) = (prompt.system().map_or(0, str::len) as u64, 0);
+        for part in prompt.messages().iter().flat_map(Message::parts) {
+            match part {
+                Part::Text(text) => bytes += text.len() as u64,
+                _ => images += 1,
+            }
+        }
+        Self { bytes, images }
+    }
+}
+
 /// Notices a server that drops the start of a long prompt without a word, as Ollama does.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Truncation {
-    /// The input tokens and the bytes of text of the last prompt whose count had risen.
-    NotSeen { tokens: u64, bytes: u64 },
+    /// The input tokens and the size of the last prompt whose count had risen.
+    NotSeen { tokens: u64, size: PromptSize },
     /// The server reads about this many tokens.
     At { tokens: u64 },
 }
 
 impl Truncation {
-    /// What is known after a prompt of `bytes` was counted as `tokens`.
-    pub(super) fn after(known: Option<Self>, tokens: u64, bytes: u64) -> Self {
-        let latest = Self::NotSeen { tokens, bytes };
+    /// What is known after a prompt of `size` was counted as `tokens`.
+    pub(super) fn after(known: Option<Self>, tokens: u64, size: PromptSize) -> Self {
+        let latest = Self::NotSeen { tokens, size };
         match known {
             Some(Self::At { tokens: most }) if tokens <= most.saturating_add(most / 4) => {
                 Self::At { tokens: most }
@@ -37,10 +57,10 @@ impl Truncation {
             Some(
                 mark @ Self::NotSeen {
                     tokens: counted,
-                    bytes: before,
+                    size: before,
                 },
-            ) if bytes >= before => {
-                let growth = bytes - before;
+            ) if size.bytes >= before.bytes && size.images >= before.images => {
+                let growth = size.bytes - before.bytes;
                 if tokens.saturating_sub(counted) > growth / MOST_BYTES_PER_TOKEN
                     || counted < SMALLEST_CONTEXT
                 {
@@ -115,15 +135,6 @@ impl SessionState {
         };
         so_far.saturating_add(estimate(question)) as f64 >= size as f64 * NEARLY_FULL
     }
-}
-
-/// The bytes of a message's text.
-pub(super) fn text_size(message: &Message) -> u64 {
-    let size = |part: &Part| match part {
-        Part::Text(text) => text.len() as u64,
-        _ => 0,
-    };
-    message.parts().iter().map(size).sum()
 }
 
 fn estimate(message: &Message) -> u64 {

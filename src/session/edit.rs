@@ -2,7 +2,11 @@
 
 use std::{mem, ops::Range, sync::Arc};
 
-use super::{SessionKey, SessionState, layer::Config, state::History};
+use super::{
+    SessionKey, SessionState,
+    layer::Config,
+    state::{History, new_cache_key},
+};
 use crate::message::{Address, Error, Inbound, InboundKind, Message, Part, Role};
 
 /// One of the platform's messages that a question was made of.
@@ -103,9 +107,18 @@ impl Config {
         let old_key = accounts
             .fold(Address::new(chat.channel(), old), Address::with_account)
             .into();
-        let old = self.load(&old_key).await?;
+        let mut old = self.load(&old_key).await?;
         if old.revision == 0 || old_key == key {
             return Ok(());
+        }
+        // The key marks the move as made, and a session of the first release has none.
+        if old.cache_key.is_none() {
+            let mark = |state: &mut SessionState| {
+                state.cache_key.get_or_insert_with(new_cache_key);
+                true
+            };
+            self.update(&old_key, None, None, mark).await?;
+            old = self.load(&old_key).await?;
         }
         let take_over = |state: &mut SessionState| {
             // An earlier run got this far, and did not delete the old session.
@@ -116,6 +129,7 @@ impl Config {
             state.settings = new.settings.or(&old.settings);
             state.totals.add(new.totals);
             state.resets = new.resets;
+            state.last_message_id = new.last_message_id;
             let summaries = [state.history.summary.take(), new.history.summary];
             state.history.summary = summaries
                 .into_iter()

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     SessionKey, SessionState,
-    context::Truncation,
+    context::{PromptSize, Truncation},
     edit::Source,
     state::{Exchange, History},
 };
@@ -52,9 +52,9 @@ struct SessionV1 {
     cache_key: Option<String>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
-    /// Input tokens, and the bytes that they were counted for unless the server cuts prompts there.
+    /// Input tokens, and the bytes and images that they count, unless the server cuts prompts there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    truncation: Option<(u64, Option<u64>)>,
+    truncation: Option<(u64, Option<(u64, u64)>)>,
     compactions: u32,
     resets: u64,
     last_answerer: Option<AnswererV1>,
@@ -134,7 +134,7 @@ impl From<&SessionState> for SessionV1 {
             cost: state.totals.cost,
             context_tokens: state.context_tokens,
             truncation: state.truncation.map(|known| match known {
-                Truncation::NotSeen { tokens, bytes } => (tokens, Some(bytes)),
+                Truncation::NotSeen { tokens, size } => (tokens, Some((size.bytes, size.images))),
                 Truncation::At { tokens } => (tokens, None),
             }),
             compactions: state.compactions,
@@ -173,8 +173,11 @@ impl From<SessionV1> for SessionState {
             },
             cache_key: stored.cache_key.map(Into::into),
             context_tokens: stored.context_tokens,
-            truncation: stored.truncation.map(|(tokens, bytes)| match bytes {
-                Some(bytes) => Truncation::NotSeen { tokens, bytes },
+            truncation: stored.truncation.map(|(tokens, size)| match size {
+                Some((bytes, images)) => Truncation::NotSeen {
+                    tokens,
+                    size: PromptSize { bytes, images },
+                },
                 None => Truncation::At { tokens },
             }),
             compactions: stored.compactions,

@@ -41,10 +41,15 @@ impl Limits {
         excess
     }
 
+    /// Whether what is past the limits gets no summary. A limit of zero asks for no memory, and a
+    /// summary would be one.
+    pub(super) fn forgets(&self) -> bool {
+        self.drops_oldest || self.exchanges == 0 || self.bytes == 0
+    }
+
     /// Takes out of a history what may not be stored.
     pub(super) fn enforce(&self, history: &mut History) {
-        // A limit of zero asks for no memory, and a summary would be one.
-        if self.drops_oldest || self.exchanges == 0 || self.bytes == 0 {
+        if self.forgets() {
             if self.next_step(&history.exchanges).is_some() {
                 history.trim(self.exchanges.div_ceil(2), self.bytes / 2);
             }

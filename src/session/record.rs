@@ -9,7 +9,11 @@ use std::{
 use futures::{FutureExt, Stream, StreamExt};
 
 use super::{
-    SessionKey, SessionState, context::Truncation, edit::Source, layer::Config, state::Exchange,
+    SessionKey, SessionState,
+    context::{PromptSize, Truncation},
+    edit::Source,
+    layer::Config,
+    state::Exchange,
 };
 use crate::{
     chunker::ReplyFilter,
@@ -38,8 +42,8 @@ pub(super) struct Tally {
     pub(super) is_one_off: bool,
     /// The session as the turn found it.
     pub(super) loaded: Option<SessionState>,
-    /// The bytes of text in the prompt, and the tokens that the first call counted for it.
-    pub(super) asked_bytes: u64,
+    /// The size of the prompt, and the tokens that the first call counted for it.
+    pub(super) asked: PromptSize,
     input_tokens: Option<u64>,
     context_tokens: Option<u64>,
     answerer: Option<Answerer>,
@@ -142,7 +146,7 @@ impl Entry {
                 let models = [&state.last_answerer, &tally.answerer]
                     .map(|it| it.as_ref().map(|it| &it.model));
                 let known = state.truncation.filter(|_| models[0] == models[1]);
-                state.truncation = Some(Truncation::after(known, tokens, tally.asked_bytes));
+                state.truncation = Some(Truncation::after(known, tokens, tally.asked));
             }
             let answerer = tally.answerer.clone().filter(|_| !tally.is_one_off);
             state.last_answerer = answerer.or(state.last_answerer.take());
@@ -179,8 +183,8 @@ pub(super) struct Observed {
     pub(super) tally: Arc<Mutex<Tally>>,
     pub(super) prefix: Option<Prefix>,
     pub(super) last_note: Option<String>,
-    /// Where no delivery ends the turn: the entry, and the answer so far.
-    pub(super) unmanaged: Option<(Entry, String)>,
+    /// Where no delivery ends the turn: the entry, the answer so far, and its filter.
+    pub(super) unmanaged: Option<(Entry, String, Box<ReplyFilter>)>,
     /// The write that comes before the last item.
     pub(super) closing: Option<(RunToEnd, Option<Error>)>,
 }
@@ -189,10 +193,10 @@ impl Observed {
     /// Says whether the event is passed on.
     fn observe(&mut self, event: &Event) -> bool {
         match (event, &mut self.unmanaged) {
-            (Event::Text(delta), Some((_, answer))) if answer.len() < LONGEST_ANSWER => {
+            (Event::Text(delta), Some((_, answer, _))) if answer.len() < LONGEST_ANSWER => {
                 answer.push_str(delta)
             }
-            (Event::Restart, Some((_, answer))) => answer.clear(),
+            (Event::Restart, Some((_, answer, _))) => answer.clear(),
             (Event::Usage(usage), _) => {
                 let mut tally = lock(&self.tally);
                 tally.totals.add(usage.into());
@@ -235,13 +239,13 @@ impl Stream for Observed {
                 Some(Err(error)) => Some(error),
                 None => None,
             };
-            let write = self
-                .unmanaged
-                .take()
-                .map_or_else(RunToEnd::done, |(entry, answer)| {
-                    let filtered = || ReplyFilter::default().answer_in(&answer);
-                    RunToEnd::new(entry.write(error.is_none().then(filtered)))
-                });
+            let write =
+                self.unmanaged
+                    .take()
+                    .map_or_else(RunToEnd::done, |(entry, answer, filter)| {
+                        let filtered = || filter.answer_in(&answer);
+                        RunToEnd::new(entry.write(error.is_none().then(filtered)))
+                    });
             self.closing = Some((write, error));
         }
     }

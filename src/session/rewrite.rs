@@ -1,12 +1,9 @@
 use super::{SessionKey, layer::Config, state::History};
 use crate::message::{Error, Totals, Turn};
 
-/// A compacted history, to stand for the first `replaced` exchanges of a session.
+/// A compacted history, to stand for the one that it was made from.
 pub(super) struct Rewrite {
-    /// The session's counts when it was loaded.
-    pub(super) resets: u64,
-    pub(super) compactions: u32,
-    pub(super) replaced: usize,
+    pub(super) original: History,
     pub(super) history: History,
     pub(super) spent: Totals,
 }
@@ -20,13 +17,16 @@ impl Rewrite {
     ) -> Result<(), Error> {
         let journal = turn.journal();
         let update = config.update(key, journal.as_ref(), None, |state| {
-            // After either, `replaced` would count other exchanges.
-            if (state.resets, state.compactions) != (self.resets, self.compactions) {
+            // Without a queue, a reset, an unsend or another summary may have come meanwhile.
+            if !state.history.continues(&self.original) {
                 return false;
             }
             let longer = std::mem::replace(&mut state.history, self.history.clone());
-            // Without a queue, another turn may have ended meanwhile.
-            let later = longer.exchanges.into_iter().skip(self.replaced);
+            // Or another turn may have ended.
+            let later = longer
+                .exchanges
+                .into_iter()
+                .skip(self.original.exchanges.len());
             state.history.exchanges.extend(later);
             state.totals.add(self.spent);
             state.compactions = state.compactions.saturating_add(1);

@@ -1,7 +1,10 @@
 use std::{sync::Arc, time::SystemTime};
 
 use super::{context::Truncation, edit::Source};
-use crate::message::{Address, Answerer, Inbound, Message, Part, Role, Settings, Totals};
+use crate::{
+    message::{Address, Answerer, Inbound, Message, Part, Role, Settings, Totals},
+    util::unique,
+};
 
 /// Names a session: a chat or thread, and perhaps a named session within it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -88,6 +91,10 @@ impl SessionState {
     }
 }
 
+pub(super) fn new_cache_key() -> Arc<str> {
+    format!("{:016x}{:016x}", unique(), unique()).into()
+}
+
 #[derive(Clone, Debug, Default)]
 pub(super) struct History {
     /// Stands for everything before the exchanges.
@@ -95,7 +102,7 @@ pub(super) struct History {
     pub(super) exchanges: Vec<Exchange>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Exchange {
     pub(super) question: Message,
     /// `None` if the chat saw no answer.
@@ -139,6 +146,11 @@ impl History {
             size -= if keep { 0 } else { exchange.size() };
             keep
         });
+    }
+
+    /// Whether it is `earlier`, with at most some exchanges added.
+    pub(super) fn continues(&self, earlier: &Self) -> bool {
+        self.summary == earlier.summary && self.exchanges.starts_with(&earlier.exchanges)
     }
 
     /// The same without its oldest exchanges.

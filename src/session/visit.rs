@@ -8,11 +8,12 @@ use tower::Service;
 use super::{
     SessionKey, SessionState,
     ask::{Asking, blank_prompt},
-    compact::{Compactor, class_of},
+    compact::{Compactor, class_of, filter_for},
     edit::Source,
     layer::Config,
     record::{Entry, Observed, Prefix, Tally},
     rewrite::Rewrite,
+    state::new_cache_key,
 };
 use crate::{
     message::{
@@ -20,7 +21,7 @@ use crate::{
         ModelList, Part, Presentation, Prompt, Reply, SessionChange, SessionReport, SessionRequest,
         Settings, Shield, Totals, Trust, UsageListeners, skip_gap,
     },
-    util::{lock, unique},
+    util::lock,
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -129,17 +130,16 @@ where
             longest_part: before.longest_transcript(),
         };
         let history = compactor.compact(&before.history, exchanges).await?;
+        let summarised = exchanges - history.exchanges.len();
         let rewrite = Rewrite {
-            resets: before.resets,
-            compactions: before.compactions,
-            replaced: exchanges,
+            original: before.history,
             history,
             spent,
         };
         rewrite
             .save(&self.config, &self.key, self.message.turn())
             .await?;
-        Ok(exchanges)
+        Ok(summarised)
     }
 
     async fn answer(mut self, mut state: SessionState) -> Result<Reply, Error> {
@@ -176,14 +176,12 @@ where
 
         let tally = Arc::new(Mutex::new(Tally::default()));
         lock(&tally).is_one_off = settings.model != self.settings(&state).model;
-        let (key, resets) = (self.key.clone(), state.resets);
-        let new_key = || format!("{:016x}{:016x}", unique(), unique()).into();
-        let cache_key = state.cache_key.clone().unwrap_or_else(new_key);
+        let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
         let journal = turn.journal();
         let entry = Entry {
             config: config.clone(),
-            key,
-            resets,
+            key: self.key.clone(),
+            resets: state.resets,
             cache_key: cache_key.clone(),
             question: question.clone(),
             sources: Source::all_of(message, &question, header.as_deref()),
@@ -196,7 +194,8 @@ where
         if turn.is_managed() {
             entry.write_at_end_of(&turn);
         } else {
-            unmanaged = Some((entry, String::new()));
+            let filter = Box::new(filter_for(message.extensions()));
+            unmanaged = Some((entry, String::new(), filter));
         }
         if let Some(journal) = journal {
             journal.note_history();
@@ -211,7 +210,6 @@ where
         }
 
         let nearly_full = state.is_nearly_full(&question, settings.model.as_ref());
-        let replaced = state.history.exchanges.len();
         let mut prompt = self.prompt(settings).with_cache_key(cache_key);
         if let Some(Answerer {
             model,
@@ -238,12 +236,12 @@ where
         let Asking {
             history,
             spent,
-            compacted,
-            asked_bytes,
+            original,
+            asked,
             ..
         } = asking;
         lock(&tally).totals.add(spent);
-        lock(&tally).asked_bytes = asked_bytes;
+        lock(&tally).asked = asked;
 
         let reply = match result {
             Ok(reply) => reply,
@@ -270,11 +268,9 @@ where
             false => reply,
         };
         // Only now, so that one message that can never fit does not cost the chat its history.
-        if compacted {
+        if let Some(original) = original {
             let rewrite = Rewrite {
-                resets,
-                compactions: state.compactions,
-                replaced,
+                original,
                 history,
                 spent: Totals::default(),
             };

@@ -7,7 +7,7 @@ use std::sync::{
 
 use tower::ServiceExt;
 use tower_reply::{
-    Outcome, Prompt,
+    Outcome,
     message::{BoxBot, ErrorClass, Event, FinishReason},
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -16,23 +16,9 @@ use crate::support::*;
 
 const SUMMARY: &str = "[Summary of the conversation so far]\ngist";
 
-fn size(prompt: &Prompt) -> u64 {
-    prompt
-        .messages()
-        .iter()
-        .map(|message| message.text().len() as u64)
-        .sum()
-}
-
-fn asks_for_summary(prompt: &Prompt) -> bool {
-    prompt
-        .system()
-        .is_some_and(|system| system.starts_with("Summarise"))
-}
-
 /// A model that reads 1,000 bytes at a token each, and may say so.
 fn small_model(tells_size: bool, summary: Script) -> (BoxBot, ScriptedModel, RecordingSink) {
-    let model = ScriptedModel::from_fn(move |prompt| match size(prompt) {
+    let model = ScriptedModel::from_fn(move |prompt| match text_size(prompt) {
         1_001.. => Script::new().fail(llm_error(ErrorClass::ContextOverflow)),
         _ if asks_for_summary(prompt) => summary.clone(),
         size => answered_by(answerer("a/m", tells_size.then_some(1_000)))
@@ -270,7 +256,7 @@ async fn a_count_that_rises_or_is_not_the_models_causes_no_compaction() {
         let model = ScriptedModel::from_fn(move |prompt| {
             Script::new()
                 .text("ok")
-                .event(usage(count(size(prompt)), 2))
+                .event(usage(count(text_size(prompt)), 2))
         });
         fill(
             &answering(bare_sessions(), model.clone(), &RecordingSink::new()),

@@ -22,6 +22,7 @@ mod guests;
 mod handler;
 mod harness;
 mod history_edits;
+mod history_upkeep;
 mod human_delay;
 mod logs;
 mod memory;

@@ -117,6 +117,20 @@ pub fn last_prompt(model: &ScriptedModel) -> Vec<String> {
     prompt.messages().iter().map(Message::text).collect()
 }
 
+pub fn text_size(prompt: &Prompt) -> u64 {
+    prompt
+        .messages()
+        .iter()
+        .map(|message| message.text().len() as u64)
+        .sum()
+}
+
+pub fn asks_for_summary(prompt: &Prompt) -> bool {
+    prompt
+        .system()
+        .is_some_and(|system| system.starts_with("Summarise"))
+}
+
 pub fn bare_sessions() -> SessionLayer {
     SessionLayer::default().with_envelope(Envelope::off())
 }
