@@ -7,7 +7,9 @@ use super::{
     layer::Config,
     state::{History, new_cache_key},
 };
-use crate::message::{Address, Error, Inbound, InboundKind, Message, Part, Role};
+use crate::message::{
+    Address, Error, Inbound, InboundKind, Message, Part, Role, strip_leading_mention,
+};
 
 /// One of the platform's messages that a question was made of.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,9 +33,11 @@ impl Source {
         let mut from = header.map_or(0, str::len);
         let mut sources = Vec::new();
         for part in message.merged() {
-            // A directive may have been taken out of the text, and an attachment is described elsewhere.
-            let start = whole[from..].find(&part.text).map(|at| from + at);
-            let text = start.map(|start| start..start + part.text.len());
+            // A leading mention or a directive may have been taken out, and an attachment is described
+            // elsewhere.
+            let words = strip_leading_mention(&part.text, message.bot_name()).trim_start();
+            let start = whole[from..].find(words).map(|at| from + at);
+            let text = start.map(|start| start..start + words.len());
             from = text.as_ref().map_or(whole.len(), |text| text.end);
             let text = text.filter(|_| part.is_only_text);
             sources.extend(part.id.clone().map(|id| Self { id, text }));

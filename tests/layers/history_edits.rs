@@ -110,3 +110,15 @@ async fn a_history_follows_its_chat_to_a_new_id() {
         (vec!["d".into()], 5)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_rest_of_a_burst_that_opens_with_a_mention_stays() {
+    for (id, left) in [("1", "my card"), ("2", "hello")] {
+        let talk = Conversation::new(ScriptedModel::always("ok"));
+        let burst = [(0, to_bot("1", "@bot hello")), (1, to_bot("2", "my card"))];
+        play(&talk.bot, burst).await;
+        talk.send(unsend(id)).await;
+        talk.send(to_bot("3", "b")).await;
+        assert_eq!(last_prompt(&talk.model)[0].trim(), left);
+    }
+}
