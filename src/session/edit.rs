@@ -2,8 +2,14 @@
 
 use std::{mem, ops::Range, sync::Arc};
 
-use super::{SessionKey, SessionState, layer::Config, state::History};
-use crate::message::{Address, Error, Inbound, InboundKind, Message, Part, Role};
+use super::{
+    SessionKey, SessionState,
+    layer::Config,
+    state::{History, new_cache_key},
+};
+use crate::message::{
+    Address, Error, Inbound, InboundKind, Message, Part, Role, strip_leading_mention,
+};
 
 /// One of the platform's messages that a question was made of.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,9 +33,11 @@ impl Source {
         let mut from = header.map_or(0, str::len);
         let mut sources = Vec::new();
         for part in message.merged() {
-            // A directive may have been taken out of the text, and an attachment is described elsewhere.
-            let start = whole[from..].find(&part.text).map(|at| from + at);
-            let text = start.map(|start| start..start + part.text.len());
+            // A leading mention or a directive may have been taken out, and an attachment is described
+            // elsewhere.
+            let words = strip_leading_mention(&part.text, message.bot_name()).trim_start();
+            let start = whole[from..].find(words).map(|at| from + at);
+            let text = start.map(|start| start..start + words.len());
             from = text.as_ref().map_or(whole.len(), |text| text.end);
             let text = text.filter(|_| part.is_only_text);
             sources.extend(part.id.clone().map(|id| Self { id, text }));
@@ -103,9 +111,18 @@ impl Config {
         let old_key = accounts
             .fold(Address::new(chat.channel(), old), Address::with_account)
             .into();
-        let old = self.load(&old_key).await?;
+        let mut old = self.load(&old_key).await?;
         if old.revision == 0 || old_key == key {
             return Ok(());
+        }
+        // The key marks the move as made, and a session of the first release has none.
+        if old.cache_key.is_none() {
+            let mark = |state: &mut SessionState| {
+                state.cache_key.get_or_insert_with(new_cache_key);
+                true
+            };
+            self.update(&old_key, None, None, mark).await?;
+            old = self.load(&old_key).await?;
         }
         let take_over = |state: &mut SessionState| {
             // An earlier run got this far, and did not delete the old session.
@@ -116,6 +133,7 @@ impl Config {
             state.settings = new.settings.or(&old.settings);
             state.totals.add(new.totals);
             state.resets = new.resets;
+            state.last_message_id = new.last_message_id;
             let summaries = [state.history.summary.take(), new.history.summary];
             state.history.summary = summaries
                 .into_iter()
