@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
-use crate::message::{Attachment, Inbound, MediaKind, Quote};
+use crate::message::{Attachment, CommandLine, Inbound, MediaKind, Quote};
 
 /// A location that someone shared.
 #[derive(Default, Deserialize)]
@@ -57,9 +57,11 @@ pub(super) fn with_quoted(
 ) -> Inbound {
     let files = files.into_iter();
     let mut files: Vec<_> = files.filter(|it| it.kind() != MediaKind::Sticker).collect();
+    // With a file, `/new` or `/think high` would be taken for a question about it.
+    let has_no_question = |line: CommandLine| line.arguments().split_whitespace().count() <= 1;
     let mark = if files.is_empty() {
         ""
-    } else if inbound.is_in_album() {
+    } else if inbound.is_in_album() || inbound.command().is_some_and(has_no_question) {
         // Each part of an album repeats the quote, and would bring them again.
         files.clear();
         "\n[Not shown to you: its files]"

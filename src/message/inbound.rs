@@ -406,7 +406,7 @@ impl Inbound {
             self.0.merged.push(MergedPart {
                 id: self.last_id().cloned(),
                 text: self.text().to_owned(),
-                is_only_text: self.attachments().is_empty() && self.quotes().is_empty(),
+                is_only_text: self.attachments().is_empty(),
             });
         }
         std::mem::take(&mut self.0.merged)

@@ -204,3 +204,19 @@ async fn a_reply_to_another_chat_brings_what_it_quotes() {
         "{seen:?}"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_command_without_a_question_brings_no_quoted_photo() {
+    for (text, images) in [
+        ("/new", 0),
+        ("/think high", 0),
+        ("/think high what is it?", 1),
+    ] {
+        let seen = turn(
+            json!({ "text": text, "reply_to_message": photo() }),
+            |_, _| png(10),
+        )
+        .await;
+        assert_eq!(seen.images.len(), images, "{text}");
+    }
+}
