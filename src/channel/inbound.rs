@@ -59,7 +59,8 @@ pub(super) fn with_quoted(
     let mut files: Vec<_> = files.filter(|it| it.kind() != MediaKind::Sticker).collect();
     // With a file, `/new` or `/think high` would be taken for a question about it.
     let has_no_question = |line: CommandLine| line.arguments().split_whitespace().count() <= 1;
-    let mark = if files.is_empty() {
+    let has_files = !files.is_empty();
+    let mark = if !has_files {
         ""
     } else if inbound.is_in_album() || inbound.command().is_some_and(has_no_question) {
         // Each part of an album repeats the quote, and would bring them again.
@@ -71,7 +72,8 @@ pub(super) fn with_quoted(
     if text.is_empty() && mark.is_empty() {
         return inbound;
     }
-    let inbound = inbound.with_quote(Quote::new(author, format!("{text}{mark}")));
+    let quote = Quote::new(author, format!("{text}{mark}"));
+    let inbound = inbound.with_quote(quote.with_incomplete(has_files && files.is_empty()));
     files.into_iter().fold(inbound, Inbound::with_attachment)
 }
 

@@ -94,6 +94,8 @@ enum KindV2 {
 struct QuoteV1 {
     author: Option<String>,
     text: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_incomplete: bool,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -113,6 +115,7 @@ impl From<&Inbound> for MessageV1 {
         let quote = |quote: &Quote| QuoteV1 {
             author: quote.author.clone(),
             text: quote.text.clone(),
+            is_incomplete: quote.is_incomplete,
         };
         Self {
             channel: address.channel().into(),
@@ -165,8 +168,9 @@ impl MessageV1 {
         sender = with(sender, self.sender_name.as_deref(), Sender::with_name);
 
         let attachments = self.attachments.iter().cloned().map(Into::into);
-        let quotes =
-            (self.quotes.iter()).map(|quote| Quote::new(quote.author.clone(), &quote.text));
+        let quotes = (self.quotes.iter()).map(|quote| {
+            Quote::new(quote.author.clone(), &quote.text).with_incomplete(quote.is_incomplete)
+        });
         let intent = self.intent.map(|intent| match intent {
             IntentV1::Chat => Intent::Chat,
             IntentV1::Command => Intent::Command,

@@ -549,6 +549,8 @@ pub struct Quote {
     pub author: Option<String>,
     /// Its text.
     pub text: String,
+    /// Whether it has content that the model is not given. The sender is then told.
+    pub is_incomplete: bool,
 }
 
 impl Quote {
@@ -557,6 +559,14 @@ impl Quote {
         Self {
             author,
             text: text.into(),
+            is_incomplete: false,
         }
+    }
+
+    /// Says whether it has content that the model is not given.
+    #[must_use]
+    pub fn with_incomplete(mut self, is_incomplete: bool) -> Self {
+        self.is_incomplete = is_incomplete;
+        self
     }
 }

@@ -28,6 +28,7 @@ const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please s
 const CONVERSATION_TOO_LONG: &str =
     "This conversation has grown too long for the model. Try /compact, or start over with /new.";
 
+const QUOTE_INCOMPLETE: &str = "I could not see all of the message that you replied to.";
 const MODEL_WITHDRAWN: &str =
     "The model that was chosen for this chat is no longer offered, so the default one answers.";
 
@@ -262,6 +263,15 @@ where
             Err(error) => return Err(error),
         };
         let last_note = state.last_note.clone();
+        let reply = match self
+            .message
+            .quotes()
+            .iter()
+            .any(|quote| quote.is_incomplete)
+        {
+            true => reply.after_note(QUOTE_INCOMPLETE),
+            false => reply,
+        };
         let chosen = state.settings.model.as_ref();
         let reply = match chosen.is_some_and(|choice| self.is_withdrawn(choice)) {
             true => reply.after_note(MODEL_WITHDRAWN),

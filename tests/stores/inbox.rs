@@ -59,7 +59,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
                 .with_name("a.png")
                 .with_smaller_sizes(["small".into()]),
         )
-        .with_quote(Quote::new(Some("Bob".into()), "earlier"))
+        .with_quote(Quote::new(Some("Bob".into()), "earlier").with_incomplete(true))
         .with_group(true)
         .with_album(true)
         .with_mention(true)

@@ -136,7 +136,9 @@ impl MessageEvent {
             inbound = inbound.with_bot_name(name);
         }
         if is_reply {
-            inbound = inbound.with_quote(unread_quote());
+            // A direct chat's messages, and the bot's own, are in the history.
+            let is_unseen = is_group && quotes_bot.is_none();
+            inbound = inbound.with_quote(unread_quote().with_incomplete(is_unseen));
         }
         let millis = self.timestamp.and_then(|millis| millis.try_into().ok());
         if let Some(time) = millis.map(Duration::from_millis).and_then(plausible_time) {

@@ -121,6 +121,7 @@ async fn a_mention_or_a_quote_of_the_bot_is_noticed() {
     assert_eq!(mentions, [true, true, true, true, false, false]);
     let quotes: Vec<_> = messages.iter().map(|it| it.quotes().len()).collect();
     assert_eq!(quotes, [0, 0, 0, 1, 1, 0]);
+    assert!(!messages[3].quotes()[0].is_incomplete && messages[4].quotes()[0].is_incomplete);
     assert_eq!(messages[0].intent(), Intent::Stop);
     assert_eq!(messages[1].bot_name(), Some("My Bot"));
 }

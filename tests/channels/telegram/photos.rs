@@ -187,6 +187,10 @@ async fn a_question_in_reply_to_a_photo_or_a_file_is_about_it() {
     album["media_group_id"] = "1".into();
     let seen = turn(album, |_, _| png(10)).await;
     assert!(seen.images.is_empty() && seen.prompt.contains("[Not shown to you: its files]"));
+    assert!(
+        seen.chat.contains("could not see all of the message"),
+        "{seen:?}"
+    );
 
     let pdf = json!({ "document": { "file_id": "a" }, "caption": "the lease" });
     let seen = turn(asking(pdf), |_, _| png(10)).await;
