@@ -3,7 +3,8 @@ use std::{sync::Arc, time::SystemTime};
 use http::Extensions;
 
 use super::{
-    Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Opened, Trust, Turn,
+    Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Opened, Quote, Sender,
+    Trust, Turn,
 };
 
 /// A message from a chat, or several from one sender merged into one.
@@ -475,98 +476,4 @@ impl Inbound {
 
 fn non_empty(id: Arc<str>) -> Option<Arc<str>> {
     (!id.is_empty()).then_some(id)
-}
-
-/// Who sent an [`Inbound`] message.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sender {
-    id: Arc<str>,
-    name: Option<Arc<str>>,
-    is_bot: bool,
-}
-
-impl Sender {
-    /// A person with the platform's id `id`.
-    pub fn new(id: impl Into<Arc<str>>) -> Self {
-        Self {
-            id: id.into(),
-            name: None,
-            is_bot: false,
-        }
-    }
-
-    /// Sets the display name.
-    #[must_use]
-    pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
-        self.name = Some(name.into());
-        self
-    }
-
-    /// Says whether the sender is a bot.
-    #[must_use]
-    pub fn with_bot(mut self, is_bot: bool) -> Self {
-        self.is_bot = is_bot;
-        self
-    }
-
-    /// The platform's id.
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    /// The display name, which the sender chooses freely.
-    pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
-    }
-
-    /// Whether the sender is a bot.
-    pub fn is_bot(&self) -> bool {
-        self.is_bot
-    }
-
-    pub(crate) fn shared_id(&self) -> Arc<str> {
-        self.id.clone()
-    }
-}
-
-impl From<&str> for Sender {
-    fn from(id: &str) -> Self {
-        Self::new(id)
-    }
-}
-
-impl From<String> for Sender {
-    fn from(id: String) -> Self {
-        Self::new(id)
-    }
-}
-
-/// An earlier message that an [`Inbound`] one replies to.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Quote {
-    /// The display name of its author.
-    pub author: Option<String>,
-    /// Its text.
-    pub text: String,
-    /// Whether it has content that the model is not given. The sender is then told.
-    pub is_incomplete: bool,
-}
-
-impl Quote {
-    /// A quoted message.
-    pub fn new(author: Option<String>, text: impl Into<String>) -> Self {
-        Self {
-            author,
-            text: text.into(),
-            is_incomplete: false,
-        }
-    }
-
-    /// Says whether it has content that the model is not given.
-    #[must_use]
-    pub fn with_incomplete(mut self, is_incomplete: bool) -> Self {
-        self.is_incomplete = is_incomplete;
-        self
-    }
 }

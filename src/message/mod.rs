@@ -27,8 +27,10 @@ mod llm_error;
 mod outbound;
 mod outcome;
 mod prompt;
+mod quote;
 mod reply;
 mod send_error;
+mod sender;
 mod service;
 mod settings;
 mod target;
@@ -44,14 +46,16 @@ pub use self::{
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},
-    inbound::{Inbound, InboundKind, Quote, Sender},
+    inbound::{Inbound, InboundKind},
     intent::{CommandLine, Intent},
     llm_error::{ErrorClass, LlmError},
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
     outcome::{FromOutcome, Outcome},
     prompt::Prompt,
+    quote::Quote,
     reply::{Answerer, Attempt, Event, FinishReason, Reply, Restarts, Usage},
     send_error::{SendError, SendErrorKind},
+    sender::Sender,
     service::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, BoxedFuture, ChannelSink,
         DeliverySink, LlmService,
