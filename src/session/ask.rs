@@ -67,15 +67,7 @@ where
     }
 
     pub(super) async fn ask(&mut self, limits: Limits, nearly_full: bool) -> Result<Reply, Error> {
-        let least_step = limits.excess(&self.history.exchanges).div_ceil(MOST_STEPS);
-        while !limits.forgets()
-            && self.can_compact()
-            && let Some(step) = limits.next_step(&self.history.exchanges)
-        {
-            self.compact(step.max(least_step).min(self.history.exchanges.len()))
-                .await;
-        }
-        self.left_out = limits.excess(&self.history.exchanges);
+        self.fit_limits(limits).await;
 
         // The first time, the latest exchanges stay word for word.
         let mut keeps_latest = true;
@@ -128,6 +120,23 @@ where
                 );
             }
         }
+    }
+
+    /// Summarises what is past the limits, and leaves out what could not be summarised.
+    async fn fit_limits(&mut self, limits: Limits) {
+        let excess = limits.excess(&self.history.exchanges);
+        if excess == 0 {
+            return;
+        }
+        let least_step = excess.div_ceil(MOST_STEPS);
+        while !limits.forgets()
+            && self.can_compact()
+            && let Some(step) = limits.next_step(&self.history.exchanges)
+        {
+            self.compact(step.max(least_step).min(self.history.exchanges.len()))
+                .await;
+        }
+        self.left_out = limits.excess(&self.history.exchanges);
     }
 
     fn can_compact(&self) -> bool {

@@ -244,7 +244,7 @@ where
         lock(&tally).totals.add(spent);
         lock(&tally).asked = asked;
 
-        let reply = match result {
+        let mut reply = match result {
             Ok(reply) => reply,
             Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
                 tracing::warn!(
@@ -263,20 +263,14 @@ where
             Err(error) => return Err(error),
         };
         let last_note = state.last_note.clone();
-        let reply = match self
-            .message
-            .quotes()
-            .iter()
-            .any(|quote| quote.is_incomplete)
-        {
-            true => reply.after_note(QUOTE_INCOMPLETE),
-            false => reply,
-        };
+        let quotes = self.message.quotes();
+        if quotes.iter().any(|quote| quote.is_incomplete) {
+            reply = reply.after_note(QUOTE_INCOMPLETE);
+        }
         let chosen = state.settings.model.as_ref();
-        let reply = match chosen.is_some_and(|choice| self.is_withdrawn(choice)) {
-            true => reply.after_note(MODEL_WITHDRAWN),
-            false => reply,
-        };
+        if chosen.is_some_and(|choice| self.is_withdrawn(choice)) {
+            reply = reply.after_note(MODEL_WITHDRAWN);
+        }
         // Only now, so that one message that can never fit does not cost the chat its history.
         if let Some(original) = original {
             let rewrite = Rewrite {
