@@ -63,39 +63,25 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-pub mod access;
-mod builder;
 pub mod channel;
-pub mod chunk;
-pub mod chunker;
 mod classify;
-pub mod command;
 pub mod config;
-pub mod debounce;
-pub mod dedupe;
-pub mod deliver;
-pub mod directive;
-pub mod failover;
 #[cfg(feature = "gateway")]
 pub mod gateway;
-pub mod human_delay;
-pub mod inbox;
+mod layer;
 pub mod llm;
-pub mod markup;
 pub mod message;
-pub mod queue;
-pub mod rate_limit;
-pub mod retry;
-pub mod session;
 pub mod stack;
+mod state;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+mod text;
 pub mod transport;
+pub mod turn;
 mod util;
 pub mod web;
 
-pub use self::builder::ServiceBuilderExt;
 #[doc(no_inline)]
 pub use self::{
     access::{AccessLayer, MentionLayer},
@@ -110,13 +96,21 @@ pub use self::{
     inbox::InboxLayer,
     message::{
         Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,
-        Prompt, Receipt, Receipts, Reply, Turn,
+        Prompt, Receipt, Receipts, Reply,
     },
     queue::QueueLayer,
     rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
     session::SessionLayer,
-    stack::DefaultStack,
+    stack::{DefaultStack, ServiceBuilderExt},
+    turn::Turn,
+};
+pub use self::{
+    layer::{
+        access, chunk, command, debounce, dedupe, deliver, directive, failover, human_delay, inbox,
+        queue, rate_limit, retry, session,
+    },
+    text::{chunker, markup},
 };
 
 #[cfg(all(doctest, feature = "gateway", feature = "testing"))]

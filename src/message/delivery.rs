@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use http::Extensions;
 
-use super::{Action, Address, FinishReason, Inbound, Receipt, Reply, Turn};
+use super::{Action, Address, FinishReason, Inbound, Receipt, Reply};
+use crate::turn::Turn;
 
 /// Something to say, and where to say it: the request of a sink stack.
 ///

@@ -2,10 +2,8 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
-use super::{
-    Address, Attachment, CommandLine, Directive, HandledHooks, Intent, Opened, Quote, Sender,
-    Trust, Turn,
-};
+use super::{Address, Attachment, CommandLine, Directive, Intent, Opened, Quote, Sender, Trust};
+use crate::turn::{HandledHooks, Turn};
 
 /// A message from a chat, or several from one sender merged into one.
 ///

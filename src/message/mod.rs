@@ -8,21 +8,17 @@
 //! | Shaping the reply | [`Delivery`] | [`Receipts`] |
 //! | One platform request ([`ChannelSink`]) | [`Outbound`] | [`Receipt`] |
 //!
-//! Each request carries the same [`Turn`], through which layers cooperate without knowing of each
+//! Each request carries the same [`Turn`](crate::Turn), through which layers cooperate without knowing of each
 //! other.
 
 mod address;
-mod annotation;
 mod attachment;
 mod content;
 mod delivery;
 mod directive;
 mod error;
-mod handled;
 mod inbound;
 mod intent;
-mod journal;
-pub(crate) mod lease;
 mod llm_error;
 mod outbound;
 mod outcome;
@@ -35,7 +31,6 @@ mod service;
 mod settings;
 mod target;
 mod trust;
-mod turn;
 mod usage_listeners;
 
 pub(crate) use self::error::{causes, find_cause};
@@ -63,16 +58,10 @@ pub use self::{
     settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
     target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
     trust::Trust,
-    turn::{Stopped, Turn},
     usage_listeners::UsageListeners,
 };
 pub(crate) use self::{
-    annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
-    handled::{HandledHooks, HeldHooks, OnHandled},
     inbound::DeliveryIds,
     intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
-    journal::{Journal, Planned, Record, Transcript, while_leased},
-    lease::{Lease, Tenancy},
     trust::Opened,
-    turn::{Ending, Presentation, Shield},
 };

@@ -2,7 +2,8 @@ use std::{fmt, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use super::{Address, Attachment, Turn};
+use super::{Address, Attachment};
+use crate::turn::Turn;
 
 /// One request to a chat platform: the unit that is delayed, retried and paced.
 #[derive(Clone, Debug)]

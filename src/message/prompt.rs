@@ -2,7 +2,8 @@ use std::sync::Arc;
 
 use http::Extensions;
 
-use super::{Address, Elevated, Message, ModelChoice, Role, Settings, Target, Think, Tool, Turn};
+use super::{Address, Elevated, Message, ModelChoice, Role, Settings, Target, Think, Tool};
+use crate::turn::Turn;
 
 /// A request to a language model. Cloning is cheap, since each attempt takes a copy.
 ///

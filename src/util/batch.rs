@@ -18,7 +18,10 @@ use tokio::sync::{Notify, oneshot};
 use tower::Service;
 
 use super::{catch_panic, lock};
-use crate::message::{BoxError, Error, FromOutcome, HeldHooks, Inbound, Outcome};
+use crate::{
+    message::{BoxError, Error, FromOutcome, Inbound, Outcome},
+    turn::HeldHooks,
+};
 
 /// Requests of several callers that become one call.
 ///

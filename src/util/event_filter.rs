@@ -1,6 +1,7 @@
 use crate::{
     chunker::{ReasoningTags, Remainder, ReplyFilter, Segment},
-    message::{ErrorClass, Event, FinishReason, LlmError, Turn},
+    message::{ErrorClass, Event, FinishReason, LlmError},
+    turn::Turn,
 };
 
 /// A [`ReplyFilter`] over the events of a reply, which knows whether they leave the chat anything.

@@ -4,6 +4,7 @@
 
 mod backoff;
 mod batch;
+pub(crate) mod config;
 mod dedupe_key;
 mod event_filter;
 mod future;

@@ -1,6 +1,9 @@
 use std::{future::poll_fn, pin::pin};
 
-use crate::message::{Cancelled, Error, Turn};
+use crate::{
+    message::{Cancelled, Error},
+    turn::Turn,
+};
 
 /// Runs `work`, and calls `release` if it has to wait.
 ///

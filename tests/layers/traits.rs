@@ -75,6 +75,12 @@ const _: () = {
         failover::Profile,
         rate_limit::Rate,
     )>();
-    owned::<(Delivery, Inbound, Receipts, Reply, Stopped)>();
+    owned::<(
+        Delivery,
+        Inbound,
+        Receipts,
+        Reply,
+        tower_reply::turn::Stopped,
+    )>();
     owned::<(command::Invocation, store::StoreFuture<()>)>();
 };

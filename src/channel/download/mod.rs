@@ -18,9 +18,8 @@ use self::{
     unseen::{Notice, Unseen},
 };
 use crate::{
-    message::{
-        Attachment, BoxError, Error, Inbound, MediaKind, MediaSource, Reply, SessionRequest,
-    },
+    message::{Attachment, BoxError, Error, Inbound, MediaKind, MediaSource, Reply},
+    turn::SessionRequest,
     util::{boxed_future, inner_accessors, ready, take_ready},
 };
 

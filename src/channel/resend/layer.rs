@@ -6,7 +6,7 @@ use super::{Resend, ledger::Ledger};
 use crate::{
     inbox::{InboxLayer, MemoryInbox},
     message::{Outbound, Receipt, SendError},
-    store::{MemoryRecords, RecordStore},
+    state::{MemoryRecords, RecordStore},
 };
 
 /// Keeps what a platform has accepted, to send it again. See the [module](super) for when.

@@ -5,7 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::format::{Failure, Fate, Sent};
-use crate::{message::Error, store::RecordStore};
+use crate::{message::Error, state::RecordStore};
 
 /// How long a report waits for the response to its send, or for a contrary report.
 const KEEP_REPORT: Duration = Duration::from_secs(3_600);

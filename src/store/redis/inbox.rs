@@ -11,7 +11,8 @@ use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
     inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
     message::Error,
-    store::{Lease, StoreFuture, format::millis},
+    state::format::millis,
+    store::{Lease, StoreFuture},
 };
 
 impl RedisStore {

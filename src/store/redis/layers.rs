@@ -10,7 +10,8 @@ use crate::{
     failover::{HealthRecord, HealthStore},
     message::BoxError,
     session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    store::{RecordStore, Roster, StoreFuture, format::millis},
+    state::format::millis,
+    store::{RecordStore, Roster, StoreFuture},
 };
 
 impl DedupeStore for RedisStore {

@@ -29,7 +29,7 @@ use futures::future::BoxFuture;
 use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 
 use self::link::Link;
-use crate::{message::Error, store::format::millis};
+use crate::{message::Error, state::format::millis};
 
 /// A script is the name of a function in these, and then its arguments.
 macro_rules! script {

@@ -5,10 +5,8 @@ use bytes::Bytes;
 use super::{RedisStore, WORK, count, keep};
 use crate::{
     message::BoxError,
-    store::{
-        RecordStore, StoreFuture,
-        records::{NOT_A_COUNTER, first_key},
-    },
+    state::records::{NOT_A_COUNTER, first_key},
+    store::{RecordStore, StoreFuture},
 };
 
 impl RecordStore for RedisStore {

@@ -9,11 +9,8 @@ use super::{
 };
 use crate::{
     message::BoxError,
-    store::{
-        RecordStore, StoreFuture,
-        records::{NOT_A_COUNTER, first_key, sum},
-        sqlite::writer::Kind,
-    },
+    state::records::{NOT_A_COUNTER, first_key, sum},
+    store::{RecordStore, StoreFuture, sqlite::writer::Kind},
 };
 
 /// A record's namespace and key.

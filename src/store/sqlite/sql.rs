@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Params, Row, types::FromSql};
 
-use crate::{message::Error, store::format::millis};
+use crate::{message::Error, state::format::millis};
 
 /// SQLite's error in its own words, without the code that repeats them.
 pub(super) fn plain(error: rusqlite::Error) -> Error {

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     dedupe::{Attempt, DedupeKey, DedupeLayer, Elsewhere, Obstacle, Shared},
-    message::{Error, HandledHooks},
+    message::Error,
+    turn::HandledHooks,
     web::OrLiteral,
 };
 

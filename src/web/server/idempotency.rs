@@ -23,7 +23,7 @@ use super::{
 use crate::{
     dedupe::{Attempt, DedupeLayer},
     message::{BoxError, Error},
-    store::RecordStore,
+    state::RecordStore,
     util::RunToEnd,
 };
 

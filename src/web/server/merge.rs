@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     debounce::{DebounceLayer, Handling},
-    message::{Address, Error, HandledHooks, HeldHooks, Inbound},
+    message::{Address, Error, Inbound},
+    turn::{HandledHooks, HeldHooks},
     util::{Ticket, Tickets},
 };
 

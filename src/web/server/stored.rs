@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{ResponseBody, body::refusal};
 use crate::{
     message::BoxError,
-    store::{
+    state::{
         FormatError,
         format::{Base64, decode, encode},
     },

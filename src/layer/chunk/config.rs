@@ -1,0 +1,76 @@
+use serde::{Deserialize, Serialize};
+
+use super::{ChunkLayer, Streaming};
+use crate::{
+    chunker::{Break, ChunkMode, ChunkOptions, ReasoningTags},
+    markup::Format,
+    util::config::{InvalidValue, at_least, in_any_case, require},
+};
+
+const MIN_CHARS: usize = 800;
+const MAX_CHARS: usize = 1_200;
+
+/// The settings of a [`ChunkLayer`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ChunkConfig {
+    /// When to send.
+    #[serde(deserialize_with = "in_any_case")]
+    pub streaming: Streaming,
+    /// The least size of a block: 800 by default, or half of a maximum that is below that.
+    #[serde(alias = "minChars", skip_serializing_if = "Option::is_none")]
+    pub min_chars: Option<usize>,
+    /// The greatest size of a block: 1,200 by default, or half as much again as a larger minimum.
+    #[serde(alias = "maxChars", skip_serializing_if = "Option::is_none")]
+    pub max_chars: Option<usize>,
+    /// Whether each paragraph is a message.
+    #[serde(alias = "chunkMode", deserialize_with = "in_any_case")]
+    pub chunk_mode: ChunkMode,
+    /// The kind of break to look for first.
+    #[serde(alias = "breakPreference", deserialize_with = "in_any_case")]
+    pub break_preference: Break,
+    /// With `false`, the reply is cut as plain text. The default is `true`.
+    pub markdown: bool,
+    /// Replaces the tags whose content is reasoning.
+    #[serde(alias = "reasoningTags", skip_serializing_if = "Option::is_none")]
+    pub reasoning_tags: Option<Vec<String>>,
+}
+
+impl Default for ChunkConfig {
+    fn default() -> Self {
+        Self {
+            streaming: Streaming::default(),
+            min_chars: None,
+            max_chars: None,
+            chunk_mode: ChunkMode::default(),
+            break_preference: Break::default(),
+            markdown: true,
+            reasoning_tags: None,
+        }
+    }
+}
+
+impl ChunkConfig {
+    /// The layer, for a platform's `format`.
+    pub fn layer(&self, format: Format) -> Result<ChunkLayer, InvalidValue> {
+        let min = self.min_chars.unwrap_or(MIN_CHARS);
+        let max = (self.max_chars).unwrap_or(MAX_CHARS.max(min.saturating_add(min / 2)));
+        at_least("max_chars", max as u64, 1)?;
+        let is_ordered = self.min_chars.is_none() || min <= max;
+        require(is_ordered, "min_chars", "must not be above `max_chars`")?;
+        let options = ChunkOptions::default()
+            .with_min_chars(min)
+            .with_max_chars(max)
+            .with_mode(self.chunk_mode)
+            .with_break_preference(self.break_preference)
+            .with_markdown(self.markdown);
+        let tags = self.reasoning_tags.as_ref().map(ReasoningTags::new);
+        let layer = ChunkLayer::new(format)
+            .with_options(options)
+            .with_streaming(self.streaming)
+            .with_reasoning_tags(tags.unwrap_or_default());
+        (layer.validate()).map_err(|error| InvalidValue::new("max_chars", error))?;
+        Ok(layer)
+    }
+}

@@ -1,0 +1,276 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use tokio::time::{Instant, Sleep, sleep};
+use tower::Service;
+
+use super::{
+    answer::{Answer, Passage},
+    outbox::Planned,
+    reader::Reader,
+    sender::{Sender, Sent},
+    stamp::Posted,
+};
+use crate::{
+    message::{Action, BoxError, Outbound, PieceKind, Receipt, SendError, SendErrorKind, Text},
+    turn::Turn,
+    util::after,
+};
+
+/// A preview parses the text, so even a platform without a rate gets no more than this.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
+
+/// The longest wait that a skipped edit sits out; past it the delivery fails with that wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
+
+/// Grows each message of an answer by edits, at the platform's pace.
+pub(super) struct Drafter {
+    interval: Duration,
+    next_request: Option<Pin<Box<Sleep>>>,
+    open: Option<Draft>,
+    /// The revision of the answer that was last looked at.
+    previewed: Option<u64>,
+    /// Edits do not work here, so the rest goes out in whole messages.
+    abandoned: bool,
+}
+
+/// A message that is still growing. However it ends, the turn learns what it showed last.
+struct Draft {
+    message: Posted,
+    shown: Passage,
+    /// An edit failed in a way that may yet have changed the message.
+    in_doubt: bool,
+    turn: Turn,
+}
+
+impl Draft {
+    fn shows(&self, text: &Text) -> bool {
+        !self.in_doubt && self.shown.text == *text
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.turn.record_delivered(&self.shown.source);
+    }
+}
+
+impl Drafter {
+    pub(super) fn new(interval: Duration) -> Self {
+        Self {
+            interval: interval.max(SHORTEST_INTERVAL),
+            next_request: None,
+            open: None,
+            previewed: None,
+            abandoned: false,
+        }
+    }
+
+    pub(super) async fn send_all<S>(mut self, sender: &mut Sender<S>) -> Sent
+    where
+        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+    {
+        let sent = async {
+            while sender
+                .prepare(|reader, cx| self.poll_due(reader, cx))
+                .await?
+            {
+                self.step(sender).await?;
+                sender.give_up_readiness();
+            }
+            Sent::Ok(())
+        };
+        sent.await.map_err(|mut failure| {
+            failure.draft = self.open.as_ref().map(|draft| draft.message.clone());
+            failure
+        })
+    }
+
+    fn poll_due(&mut self, reader: &Reader, cx: &mut Context<'_>) -> Poll<()> {
+        match reader.plan().front() {
+            Some(next) if self.shows_already(next) => Poll::Ready(()),
+            None if !self.wants_preview(reader) => Poll::Pending,
+            _ => (self.next_request.as_mut()).map_or(Poll::Ready(()), |timer| timer.poll_unpin(cx)),
+        }
+    }
+
+    fn shows_already(&self, planned: &Planned) -> bool {
+        (self.open.as_ref().zip(planned.answer_text()))
+            .is_some_and(|(draft, text)| draft.shows(text))
+    }
+
+    fn wants_preview(&self, reader: &Reader) -> bool {
+        let revision = reader.plan().answer().revision();
+        !self.abandoned && !reader.has_ended() && revision.is_some() && revision != self.previewed
+    }
+
+    /// Starts the wait for the next request, which lasts at least `floor`.
+    fn rest(&mut self, floor: Duration) {
+        self.wait(self.interval.max(floor));
+    }
+
+    fn wait(&mut self, wait: Duration) {
+        let timer = self
+            .next_request
+            .get_or_insert_with(|| Box::pin(sleep(wait)));
+        timer.as_mut().reset(after(Instant::now(), wait));
+    }
+
+    /// Makes the request that is due, with the newest text. The sink is ready.
+    async fn step<S>(&mut self, sender: &mut Sender<S>) -> Sent
+    where
+        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+    {
+        let reader = &mut sender.reader;
+        let mut preview = None;
+        if reader.plan().front().is_none() {
+            preview = self
+                .wants_preview(reader)
+                .then(|| self.news(reader.plan().answer()))
+                .flatten();
+            if preview.is_none() {
+                self.wait(SHORTEST_INTERVAL);
+                return Ok(());
+            }
+        }
+        if !reader.claim_turn() {
+            return Ok(());
+        }
+        reader.plan_mut().release_notes();
+        if let Some(planned) = reader.plan_mut().pop() {
+            // If a note goes first, the preview is still to be shown.
+            self.previewed = None;
+            return self.send_piece(sender, planned).await;
+        }
+        if let Some(preview) = preview {
+            let wait = self.send_preview(sender, preview).await?;
+            self.rest(wait);
+        }
+        Ok(())
+    }
+
+    /// The text so far, if it is worth a request.
+    fn news(&mut self, answer: &Answer) -> Option<Passage> {
+        self.previewed = answer.revision();
+        answer.preview().filter(|preview| match &self.open {
+            Some(draft) => !draft.shows(&preview.text),
+            // A message cannot be taken back.
+            None => preview.has_content(),
+        })
+    }
+
+    /// Sends a finished piece: as the last edit of the open draft, or as a message of its own.
+    async fn send_piece<S>(&mut self, sender: &mut Sender<S>, planned: Planned) -> Sent
+    where
+        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+    {
+        if let Some(text) = planned.answer_text()
+            && let Some(mut draft) = self.open.take()
+        {
+            sender.record_sending(&planned);
+            let mut edited = Ok(());
+            if !draft.shows(text) {
+                let edit = sender.stamp.edit(&draft.message, text.clone());
+                edited = sender.send(edit).await.map(drop);
+                self.rest(Duration::ZERO);
+            }
+            match edited {
+                Ok(()) => {
+                    sender.record_arrival(&Receipt::default());
+                    draft.shown.source = planned.source.unwrap_or_default();
+                    return Ok(());
+                }
+                // Someone deleted the message, perhaps. The text still has to arrive.
+                Err(mut failure) if is_refusal_to_edit(failure.error.find()) => {
+                    if let Some(journal) = &sender.reader.journal {
+                        journal.update(|transcript| transcript.draft = None);
+                    }
+                    match sender.ready().await {
+                        Ok(true) => draft.shown.source.clear(),
+                        Ok(false) => return Ok(()),
+                        Err(unready) => {
+                            failure.error = unready.error;
+                            return Err(failure);
+                        }
+                    }
+                }
+                Err(failure) => return Err(failure),
+            }
+        }
+        sender.post(planned).await?;
+        self.rest(Duration::ZERO);
+        Ok(())
+    }
+
+    /// Shows the text so far. Gives the wait that the platform asked for.
+    async fn send_preview<S>(&mut self, sender: &mut Sender<S>, preview: Passage) -> Sent<Duration>
+    where
+        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+    {
+        let Some(draft) = &mut self.open else {
+            self.open_draft(sender, preview).await?;
+            return Ok(Duration::ZERO);
+        };
+        let edit = sender.stamp.edit(&draft.message, preview.text.clone());
+        let Err(mut failure) = sender.send_unrecorded(edit).await else {
+            (draft.shown, draft.in_doubt) = (preview, false);
+            return Ok(Duration::ZERO);
+        };
+        // A later edit carries this text too, even if the model writes no more for a while.
+        failure.request = None;
+        self.previewed = None;
+        let cause = failure.error.find::<SendError>();
+        let wait = cause.and_then(SendError::retry_after).unwrap_or_default();
+        if wait > LONGEST_WAIT {
+            return Err(failure);
+        }
+        let error = &failure.error;
+        tracing::debug!(error = format_args!("{error:#}"), "skipping an edit");
+        if cause.is_some_and(SendError::is_permanent) {
+            self.abandoned = true;
+        } else {
+            draft.in_doubt = true;
+        }
+        Ok(wait)
+    }
+
+    async fn open_draft<S>(&mut self, sender: &mut Sender<S>, preview: Passage) -> Sent
+    where
+        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+    {
+        let posted = sender.post(Planned {
+            action: Action::Text(preview.text.clone()),
+            kind: PieceKind::Block,
+            source: None,
+        });
+        // The preview is not among the unsent pieces: the piece that it stands for is.
+        let (receipt, index) = posted.await.map_err(|mut failure| {
+            failure.request = None;
+            sender.stamp.take_back();
+            failure
+        })?;
+        self.open = receipt.message_id().map(|id| Draft {
+            message: Posted {
+                message_id: id.into(),
+                index,
+            },
+            shown: preview,
+            in_doubt: false,
+            turn: sender.stamp.turn().clone(),
+        });
+        if self.open.is_none() {
+            tracing::warn!("the sink gave no message id, so the reply cannot grow by edits");
+            self.abandoned = true;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn is_refusal_to_edit(error: Option<&SendError>) -> bool {
+    use SendErrorKind::{Rejected, Unsupported};
+    error.is_some_and(|error| matches!(error.kind(), Rejected | Unsupported))
+}

@@ -1,0 +1,60 @@
+//! Turns a reply into messages that its platform accepts.
+//!
+//! [`ChunkLayer`] reads a [`Delivery`](crate::Delivery)'s stream, cuts it with a
+//! [`Chunker`](crate::chunker::Chunker), and sends the pieces to a
+//! [`ChannelSink`](crate::ChannelSink) one at a time, in order. It goes on reading the model while
+//! a piece is delayed or retried, up to a cap.
+//!
+//! - Reasoning, and whatever else a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, stays out of
+//!   the answer. A reply that is only `NO_REPLY` sends nothing. Any other that the filter leaves
+//!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error.
+//! - If the stream breaks before anything was sent, nothing is. If it breaks later, what has
+//!   arrived is sent, and then the stream's error is returned.
+//! - Past the format's [cap on messages](crate::markup::Format::with_max_messages), the stream is
+//!   dropped, and a notice says that the reply was shortened.
+//! - If a piece fails, no later one is sent, and the error is [`Undelivered`].
+//! - If the turn is stopped, the stream is dropped, the send in flight finishes, and the result is
+//!   `Ok`.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{Address, BoxError, ChunkLayer, Delivery, Outbound, Receipt, markup::Format};
+//!
+//! let sink = ServiceBuilder::new()
+//!     .layer(ChunkLayer::new(Format::discord()))
+//!     .service_fn(|piece: Outbound| async move {
+//!         assert!(piece.text().unwrap().len() <= 2_000);
+//!         Ok::<_, BoxError>(Receipt::default())
+//!     });
+//!
+//! let long = Delivery::markdown(Address::new("discord", "1"), "word ".repeat(1_000));
+//! assert_eq!(sink.oneshot(long).await?.sent().len(), 3);
+//! # Ok(()) }
+//! ```
+
+mod allowance;
+mod answer;
+mod aside;
+mod config;
+mod draft;
+mod error;
+mod layer;
+mod notes;
+mod outbox;
+mod plan;
+mod reader;
+mod reasoning;
+mod resume;
+mod sender;
+mod service;
+mod shaper;
+mod stamp;
+mod unopened;
+
+pub use self::config::ChunkConfig;
+pub use self::{
+    error::Undelivered,
+    layer::{ChunkLayer, Streaming},
+    service::{Chunk, ResponseFuture},
+};

@@ -1,0 +1,77 @@
+use std::collections::VecDeque;
+
+use crate::message::{Action, PieceKind, Text};
+pub(super) use crate::turn::Planned;
+
+fn size(planned: &Planned) -> usize {
+    let content = match &planned.action {
+        Action::Text(text) => text.as_str().len(),
+        Action::Attachment(attachment) => attachment.size(),
+        _ => 0,
+    };
+    size_of::<Planned>() + content
+}
+
+/// The requests that wait to be sent, and their size.
+#[derive(Default)]
+pub(super) struct Outbox {
+    queue: VecDeque<Planned>,
+    bytes: usize,
+}
+
+impl Outbox {
+    pub(super) fn push(&mut self, planned: Planned) {
+        self.bytes += size(&planned);
+        self.queue.push_back(planned);
+    }
+
+    pub(super) fn front(&self) -> Option<&Planned> {
+        self.queue.front()
+    }
+
+    pub(super) fn back(&self) -> Option<&Planned> {
+        self.queue.back()
+    }
+
+    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+        &self.queue
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn retain(&mut self, keep: impl FnMut(&Planned) -> bool) {
+        self.queue.retain(keep);
+        self.bytes = self.queue.iter().map(size).sum();
+    }
+
+    pub(super) fn mark_last_final(&mut self) {
+        if let Some(last) = self.queue.back_mut() {
+            last.kind = PieceKind::Final;
+        }
+    }
+
+    /// The next request. Up to `batch` texts in a row share one.
+    pub(super) fn pop(&mut self, batch: usize) -> Option<Planned> {
+        let waiting = self.queue.iter().take(batch);
+        if batch == 1 || waiting.clone().map_while(Planned::text).count() < 2 {
+            return self.pop_one();
+        }
+        let texts: Vec<Text> = waiting.map_while(Planned::text).cloned().collect();
+        let mut request = self.pop_one()?;
+        for _ in 1..texts.len() {
+            let later = self.pop_one()?;
+            request.kind = later.kind;
+            request.source.get_or_insert_default().extend(later.source);
+        }
+        request.action = Action::Batch(texts);
+        Some(request)
+    }
+
+    fn pop_one(&mut self) -> Option<Planned> {
+        let planned = self.queue.pop_front()?;
+        self.bytes -= size(&planned);
+        Some(planned)
+    }
+}

@@ -1,0 +1,281 @@
+use std::{collections::VecDeque, sync::Arc};
+
+use super::{
+    Streaming,
+    allowance::Allowance,
+    answer::{Answer, text_of},
+    aside,
+    layer::Config,
+    notes::Notes,
+    outbox::{Outbox, Planned},
+    reasoning::Reasoning,
+};
+use crate::{
+    chunker::{ChunkError, ChunkOptions, Chunker},
+    message::{Action, Answerer, Attachment, PieceKind, ShowReasoning, ToolResult},
+    turn::{Presentation, Turn},
+};
+
+/// Notes wait for the first piece, and reasoning for its end, only up to this many bytes.
+const LONGEST_HELD_ASIDE: usize = 64 << 10;
+
+/// Puts the answer, and what is shown beside it, in the order of sending.
+pub(super) struct Plan {
+    config: Arc<Config>,
+    streaming: Streaming,
+    presentation: Presentation,
+    answer: Answer,
+    reasoning: Option<Box<Reasoning>>,
+    notes: Notes,
+    allowance: Allowance,
+    outbox: Outbox,
+}
+
+impl Plan {
+    pub(super) fn new(
+        config: Arc<Config>,
+        streaming: Streaming,
+        turn: &Turn,
+    ) -> Result<Self, ChunkError> {
+        Ok(Self {
+            answer: Answer::new(config.chunker(streaming)?, turn.clone()),
+            presentation: turn.presentation(),
+            allowance: Allowance::new(config.format.max_messages()),
+            config,
+            streaming,
+            reasoning: None,
+            notes: Notes::default(),
+            outbox: Outbox::default(),
+        })
+    }
+
+    pub(super) fn answer(&self) -> &Answer {
+        &self.answer
+    }
+
+    pub(super) fn front(&self) -> Option<&Planned> {
+        self.outbox.front()
+    }
+
+    /// Whether the latest request is something that the chat asked to watch. A note seldom is:
+    /// it is queued with what follows it.
+    pub(super) fn ends_in_aside(&self) -> bool {
+        self.outbox
+            .back()
+            .is_some_and(|last| last.kind == PieceKind::Tool)
+    }
+
+    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+        self.outbox.queued()
+    }
+
+    pub(super) fn queued_bytes(&self) -> usize {
+        self.outbox.bytes()
+    }
+
+    /// The next request, with as many texts as the platform lets share it.
+    pub(super) fn pop(&mut self) -> Option<Planned> {
+        self.notes.sending_began();
+        let edits = self.streaming == Streaming::Edit;
+        let batch = if edits { 1 } else { self.config.format.batch() };
+        self.outbox.pop(batch)
+    }
+
+    pub(super) fn push_answer(&mut self, text: &str) {
+        if self.reasoning.is_some() && !text.trim_start().is_empty() {
+            self.end_reasoning();
+        }
+        self.answer.push(text);
+        self.queue_answer();
+    }
+
+    /// Takes a text that no model wrote.
+    pub(super) fn push_verbatim(&mut self, markdown: &str) {
+        self.answer.push_verbatim(markdown);
+    }
+
+    pub(super) fn push_reasoning(&mut self, mut delta: &str) {
+        let streams = match self.presentation.reasoning {
+            ShowReasoning::Off => return,
+            show => show == ShowReasoning::Stream,
+        };
+        if self.reasoning.is_none() {
+            delta = delta.trim_start();
+            if !delta.is_empty() {
+                // Or else the answer would go on above it, in a message that is already there.
+                if self.streaming == Streaming::Edit {
+                    self.interrupt();
+                }
+                self.reasoning = self
+                    .aside_chunker(streams)
+                    .map(Reasoning::new)
+                    .map(Box::new);
+            }
+        }
+        if let Some(mut reasoning) = self.reasoning.take() {
+            reasoning.push(delta);
+            if streams || reasoning.bytes > LONGEST_HELD_ASIDE {
+                self.queue_pieces_aside(&mut reasoning.chunker);
+            }
+            self.reasoning = Some(reasoning);
+        }
+    }
+
+    pub(super) fn push_note(&mut self, note: &str) {
+        self.notes.push(note);
+        if self.notes.held_bytes() > LONGEST_HELD_ASIDE {
+            self.release_notes();
+        }
+    }
+
+    pub(super) fn push_model(&mut self, answerer: &Answerer) {
+        self.notes.model_began();
+        if let Some(note) = aside::model_switch(answerer, self.presentation.verbose) {
+            self.push_note(&note);
+        }
+    }
+
+    /// The model waits for a tool, so what it said so far is complete. Only the end of the message
+    /// closes a fence that it left open.
+    pub(super) fn push_tool_call(&mut self, in_fence: bool) {
+        if self.streaming == Streaming::Block || in_fence {
+            self.interrupt();
+        } else {
+            self.end_reasoning();
+            self.answer.pause();
+        }
+    }
+
+    pub(super) fn push_tool_result(&mut self, result: &ToolResult) {
+        if let Some(shown) = aside::tool_result(result, self.presentation.verbose) {
+            self.interrupt();
+            self.queue_aside(&shown);
+        }
+    }
+
+    pub(super) fn push_attachment(&mut self, attachment: Attachment) {
+        self.interrupt();
+        self.queue(Action::Attachment(attachment), self.answer_kind(), None);
+    }
+
+    /// Queues the notes that are held.
+    pub(super) fn release_notes(&mut self) {
+        if let Some(notes) = self.notes.take() {
+            self.queue_aside(&notes);
+        }
+    }
+
+    /// Queues all that is left.
+    pub(super) fn finish(&mut self) {
+        self.interrupt();
+        self.release_notes();
+        let last = match self.is_shortened() {
+            true => self.shortened_notice(),
+            false => self.allowance.take_last(),
+        };
+        if let Some(last) = last {
+            self.outbox.push(last);
+        }
+        self.outbox.mark_last_final();
+    }
+
+    /// Whether the reply is past the cap on messages, so that the rest is of no use.
+    pub(super) fn is_shortened(&self) -> bool {
+        self.allowance.is_exceeded()
+    }
+
+    fn shortened_notice(&self) -> Option<Planned> {
+        let mut chunker = self.aside_chunker(false)?;
+        chunker.push(self.config.format.shortened_notice());
+        chunker.finish();
+        Some(Planned {
+            action: Action::Text(text_of(&chunker.next_piece()?)),
+            kind: PieceKind::Final,
+            source: None,
+        })
+    }
+
+    /// Forgets all that a model has written and that has not been sent.
+    pub(super) fn restart(&mut self) {
+        self.answer.restart();
+        self.notes.restart();
+        self.reasoning = None;
+        self.allowance = Allowance::new(self.config.format.max_messages());
+        self.outbox = Outbox::default();
+    }
+
+    /// Forgets the text of the answer that has not been sent, and keeps what is shown beside it.
+    pub(super) fn retract_answer(&mut self) {
+        self.answer.restart();
+        let queued = self.outbox.queued().len();
+        self.outbox.retain(|planned| planned.source.is_none());
+        self.allowance.retract(queued - self.outbox.queued().len());
+    }
+
+    /// Queues all the text so far, so that what comes next follows it.
+    fn interrupt(&mut self) {
+        self.end_reasoning();
+        self.answer.interrupt();
+        self.queue_answer();
+    }
+
+    fn end_reasoning(&mut self) {
+        if let Some(mut reasoning) = self.reasoning.take() {
+            reasoning.chunker.finish();
+            self.queue_pieces_aside(&mut reasoning.chunker);
+        }
+    }
+
+    fn queue_answer(&mut self) {
+        while let Some(passage) = self.answer.next_passage() {
+            let text = Action::Text(passage.text);
+            self.queue(text, self.answer_kind(), Some(passage.source));
+        }
+    }
+
+    fn answer_kind(&self) -> PieceKind {
+        match self.streaming {
+            Streaming::Off => PieceKind::Final,
+            _ => PieceKind::Block,
+        }
+    }
+
+    /// `None` only for a limit too small for Markdown, in a layer that cuts plain text.
+    fn aside_chunker(&self, streams: bool) -> Option<Chunker> {
+        let format = self.config.format.clone();
+        let chunker = if streams {
+            Chunker::streaming(format, &self.config.options)
+        } else {
+            Chunker::whole(format, &ChunkOptions::default())
+        };
+        chunker
+            .or_else(|_| self.config.chunker(Streaming::Off))
+            .ok()
+    }
+
+    fn queue_aside(&mut self, markdown: &str) {
+        if let Some(mut chunker) = self.aside_chunker(false) {
+            chunker.push(markdown);
+            chunker.finish();
+            self.queue_pieces_aside(&mut chunker);
+        }
+    }
+
+    fn queue_pieces_aside(&mut self, chunker: &mut Chunker) {
+        while let Some(piece) = chunker.next_piece() {
+            self.queue(Action::Text(text_of(&piece)), PieceKind::Tool, None);
+        }
+    }
+
+    fn queue(&mut self, action: Action, kind: PieceKind, source: Option<String>) {
+        self.release_notes();
+        let planned = Planned {
+            action,
+            kind,
+            source,
+        };
+        if let Some(planned) = self.allowance.admit(planned) {
+            self.outbox.push(planned);
+        }
+    }
+}

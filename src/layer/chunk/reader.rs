@@ -1,0 +1,214 @@
+use std::{
+    future::poll_fn,
+    pin::pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use futures::{FutureExt, StreamExt};
+
+use super::{plan::Plan, shaper::Shaper};
+use crate::{
+    message::{Error, Event, FinishReason, Reply},
+    turn::{Journal, Stopped, Turn},
+};
+
+/// A stream that is always ready must not starve the send beside it, or the runtime.
+const EVENTS_PER_POLL: usize = 4_096;
+
+/// Feeds a reply to a [`Shaper`] whenever the sender waits for anything.
+pub(super) struct Reader {
+    reply: Option<Reply>,
+    turn: Turn,
+    stopped: Stopped,
+    read_ahead: usize,
+    shaper: Shaper,
+    error: Option<Error>,
+    /// A restart has won the turn and its event is on the way, so what is queued is stale.
+    expects_restart: bool,
+    /// There are events to read that this poll had no budget for.
+    catching_up: bool,
+    /// Only a reply is recorded: a complete text is a notice, or some service's own.
+    pub(super) journal: Option<Arc<Journal>>,
+    was_cut_off: bool,
+}
+
+impl Reader {
+    pub(super) fn new(
+        mut reply: Option<Reply>,
+        shaper: Shaper,
+        turn: Turn,
+        read_ahead: usize,
+    ) -> Self {
+        reply.iter_mut().for_each(Reply::accept_restarts);
+        let stopped = turn.stopped();
+        Self {
+            journal: reply.as_ref().and_then(|_| turn.journal()),
+            was_cut_off: false,
+            reply,
+            turn,
+            stopped,
+            read_ahead,
+            shaper,
+            error: None,
+            expects_restart: false,
+            catching_up: false,
+        }
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.reply.is_none()
+    }
+
+    pub(super) fn plan(&self) -> &Plan {
+        &self.shaper.plan
+    }
+
+    pub(super) fn plan_mut(&mut self) -> &mut Plan {
+        &mut self.shaper.plan
+    }
+
+    pub(super) fn expects_restart(&self) -> bool {
+        self.expects_restart && !self.has_ended()
+    }
+
+    /// Makes the turn visible for what is planned, unless a restart has got there first.
+    pub(super) fn claim_turn(&mut self) -> bool {
+        if self.has_ended() {
+            self.turn.mark_visible();
+            return true;
+        }
+        self.expects_restart = !self.turn.try_mark_visible();
+        !self.expects_restart
+    }
+
+    /// How the reply ended.
+    pub(super) fn ending(&mut self) -> Result<Option<FinishReason>, Error> {
+        self.error.take().map_or(Ok(self.shaper.finish_reason), Err)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.shaper.plan.queued_bytes() >= self.read_ahead && !self.expects_restart
+    }
+
+    /// Reads while `work` runs.
+    pub(super) async fn alongside<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|cx| {
+            self.read(cx);
+            work.as_mut().poll(cx)
+        })
+        .await
+    }
+
+    /// Reads until `poll` has an answer, or the turn is stopped.
+    pub(super) async fn until<T>(
+        &mut self,
+        mut poll: impl FnMut(&Self, &mut Context<'_>) -> Poll<T>,
+    ) -> Option<T> {
+        poll_fn(|cx| {
+            self.read(cx);
+            if self.turn.is_stopped() {
+                Poll::Ready(None)
+            } else {
+                poll(self, cx).map(Some)
+            }
+        })
+        .await
+    }
+
+    /// Takes what the model has written already, or with `wait` all that it writes, and stops
+    /// there. Says whether that was all.
+    pub(super) async fn cut_off(&mut self, wait: bool) -> bool {
+        const LONGEST_REST: usize = 1 << 20;
+        self.read_ahead = self.read_ahead.max(LONGEST_REST);
+        self.until(|reader, _| {
+            if reader.catching_up || (wait && !reader.has_ended() && !reader.is_full()) {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
+        })
+        .await;
+        if self.reply.take().is_some() {
+            self.was_cut_off = true;
+            // The answer may have been still to come.
+            let _is_empty = self.shaper.finish();
+            self.record();
+        }
+        self.is_complete()
+    }
+
+    fn is_complete(&self) -> bool {
+        self.has_ended() && !self.was_cut_off && self.error.is_none() && !self.turn.is_stopped()
+    }
+
+    /// Tells the journal what waits to be sent.
+    pub(super) fn record(&self) {
+        if let Some(journal) = &self.journal {
+            journal.update(|transcript| {
+                transcript.waiting.clone_from(self.plan().queued());
+                transcript.complete = self.is_complete();
+                let reason = self.shaper.finish_reason;
+                transcript.at_token_limit = reason == Some(FinishReason::Length);
+                transcript.ended_early = reason.is_some_and(|reason| !reason.is_whole());
+            });
+        }
+    }
+
+    fn read(&mut self, cx: &mut Context<'_>) {
+        let before = (self.plan().queued().len(), self.has_ended());
+        self.read_events(cx);
+        if before != (self.plan().queued().len(), self.has_ended()) {
+            self.record();
+        }
+    }
+
+    fn read_events(&mut self, cx: &mut Context<'_>) {
+        self.catching_up = false;
+        if self.stopped.poll_unpin(cx).is_ready() {
+            self.reply = None;
+        }
+        for _ in 0..EVENTS_PER_POLL {
+            let is_full = self.is_full();
+            let Some(reply) = self.reply.as_mut().filter(|_| !is_full) else {
+                return;
+            };
+            match reply.poll_next_unpin(cx) {
+                Poll::Pending => return,
+                Poll::Ready(Some(Ok(event))) => {
+                    if matches!(event, Event::Restart) {
+                        self.expects_restart = false;
+                        self.turn.restart_seen();
+                    }
+                    self.shaper.feed(event);
+                    if self.shaper.plan.is_shortened() {
+                        self.end();
+                    }
+                }
+                Poll::Ready(Some(Err(error))) => self.break_off(error),
+                Poll::Ready(None) => self.end(),
+            }
+        }
+        self.catching_up = true;
+        cx.waker().wake_by_ref();
+    }
+
+    fn end(&mut self) {
+        self.reply = None;
+        if let Err(empty) = self.shaper.finish() {
+            self.break_off(Error::new(empty));
+        }
+    }
+
+    fn break_off(&mut self, error: Error) {
+        self.reply = None;
+        self.error = Some(error);
+        if self.turn.is_visible() {
+            let _is_empty = self.shaper.finish();
+        } else {
+            // Sending nothing keeps the message safe to redeliver.
+            self.shaper.restart();
+        }
+    }
+}

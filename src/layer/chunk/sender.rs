@@ -1,0 +1,211 @@
+use std::{
+    pin::pin,
+    task::{Context, Poll},
+};
+
+use tower::Service;
+use tracing::Instrument;
+
+use super::{
+    Undelivered,
+    outbox::Planned,
+    reader::Reader,
+    stamp::{Posted, Stamp},
+};
+use crate::{
+    message::{BoxError, Error, Outbound, Receipt, Receipts},
+    turn::while_leased,
+    util::{Quotable, Secrets, take_ready},
+};
+
+/// Sends what a [`Reader`] has planned, one request at a time.
+pub(super) struct Sender<S> {
+    sink: S,
+    pub(super) reader: Reader,
+    pub(super) stamp: Stamp,
+    receipts: Vec<Receipt>,
+}
+
+/// Why sending ended early.
+pub(super) struct Failure {
+    pub(super) error: Error,
+    /// The request that failed, if it has to be made again.
+    pub(super) request: Option<Outbound>,
+    /// A message that still waits for its final text.
+    pub(super) draft: Option<Posted>,
+}
+
+impl Failure {
+    fn new(error: Error, request: Option<Outbound>) -> Box<Self> {
+        Box::new(Self {
+            error,
+            request,
+            draft: None,
+        })
+    }
+}
+
+pub(super) type Sent<T = ()> = Result<T, Box<Failure>>;
+
+impl<S> Sender<S>
+where
+    S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
+{
+    pub(super) fn new(sink: S, reader: Reader, stamp: Stamp) -> Self {
+        Self {
+            sink,
+            reader,
+            stamp,
+            receipts: Vec::new(),
+        }
+    }
+
+    /// Posts every piece: as it is cut, or with `hold` once the reply is complete.
+    pub(super) async fn post_all(&mut self, hold: bool) -> Sent {
+        let is_due = move |reader: &Reader| {
+            let may_wait = hold && !reader.has_ended() && !reader.is_full();
+            // What a chat asked to watch is not held back with the answer.
+            reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_aside())
+        };
+        let poll_due = |reader: &Reader, _: &mut Context<'_>| match is_due(reader) {
+            true => Poll::Ready(()),
+            false => Poll::Pending,
+        };
+        while self.prepare(poll_due).await? {
+            // A restart or a broken stream may have emptied the plan meanwhile.
+            if is_due(&self.reader)
+                && self.reader.claim_turn()
+                && let Some(planned) = self.reader.plan_mut().pop()
+            {
+                self.post(planned).await?;
+            } else {
+                self.give_up_readiness();
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until a request is due and the sink is ready. `false` once there will be none.
+    pub(super) async fn prepare(
+        &mut self,
+        mut poll_due: impl FnMut(&Reader, &mut Context<'_>) -> Poll<()>,
+    ) -> Sent<bool> {
+        let more = self.reader.until(|reader, cx| {
+            if reader.has_ended() && reader.plan().front().is_none() {
+                Poll::Ready(false)
+            } else if reader.expects_restart() {
+                Poll::Pending
+            } else {
+                poll_due(reader, cx).map(|()| true)
+            }
+        });
+        if more.await != Some(true) {
+            return Ok(false);
+        }
+        self.ready().await
+    }
+
+    /// Waits until the sink is ready. `false` if the turn is stopped first.
+    pub(super) async fn ready(&mut self) -> Sent<bool> {
+        let sink = &mut self.sink;
+        let poll_ready = |_: &Reader, cx: &mut Context<'_>| sink.poll_ready(cx).map_err(Error::new);
+        match self.reader.until(poll_ready).await {
+            Some(Err(error)) => Err(Failure::new(error, None)),
+            readiness => Ok(readiness.is_some()),
+        }
+    }
+
+    /// A reservation held while the model writes would hold up other chats.
+    pub(super) fn give_up_readiness(&mut self) {
+        drop(take_ready(&mut self.sink));
+    }
+
+    /// Posts a message through the sink, which is ready.
+    pub(super) async fn post(&mut self, planned: Planned) -> Sent<(Receipt, usize)> {
+        self.record_sending(&planned);
+        let request = self.stamp.post(planned.action, planned.kind);
+        let index = request.index();
+        let receipt = self.send(request).await?;
+        self.record_arrival(&receipt);
+        self.receipts.push(receipt.clone());
+        if let Some(source) = planned.source {
+            self.stamp.turn().record_delivered(&source);
+        }
+        Ok((receipt, index))
+    }
+
+    /// Tells the journal that `planned`, which has left the plan, is sent next.
+    pub(super) fn record_sending(&self, planned: &Planned) {
+        if let Some(journal) = &self.reader.journal {
+            journal.sending(self.stamp.delivery_id(), planned.clone());
+            self.reader.record();
+        }
+    }
+
+    pub(super) fn record_arrival(&self, receipt: &Receipt) {
+        if let Some(journal) = &self.reader.journal {
+            journal.update(|transcript| transcript.arrived(receipt));
+        }
+    }
+
+    /// Calls the sink, which is ready, once the journal is stored.
+    pub(super) async fn send(&mut self, request: Outbound) -> Sent<Receipt> {
+        if let Some(commit) = self.reader.journal.as_ref().map(|journal| journal.commit())
+            && let Err(error) = self.reader.alongside(commit).await
+        {
+            return Err(Failure::new(error, Some(request)));
+        }
+        self.send_unrecorded(request).await
+    }
+
+    /// Calls the sink, which is ready, with a request that a later run need not know of.
+    pub(super) async fn send_unrecorded(&mut self, request: Outbound) -> Sent<Receipt> {
+        let span = tracing::info_span!("send", index = request.index(), kind = ?request.kind());
+        tracing::debug!(parent: &span, index = request.index(), kind = ?request.kind(), "sending a piece");
+        let result = {
+            let call = async { self.sink.call(request.clone()).await.map_err(Error::new) };
+            let call = pin!(call.instrument(span));
+            let call = while_leased(self.reader.journal.clone(), call);
+            self.reader.alongside(call).await
+        };
+        result.map_err(|error| {
+            // A platform may quote the piece, and the error ends up in logs and dead letters.
+            let words = Secrets::default().with_words(Quotable::Piece(request.clone().into()));
+            Failure::new(words.redact(error), Some(request))
+        })
+    }
+
+    /// The result of the whole delivery.
+    pub(super) async fn conclude(&mut self, sent: Sent) -> Result<Receipts, Error> {
+        let receipts = std::mem::take(&mut self.receipts);
+        if self.stamp.turn().is_stopped() {
+            return Ok(receipts.into());
+        }
+        if let Err(failure) = sent {
+            return Err(Error::new(self.undelivered(receipts, *failure).await));
+        }
+        Ok(Receipts::from(receipts).with_finish_reason(self.reader.ending()?))
+    }
+
+    async fn undelivered(&mut self, sent: Vec<Receipt>, mut failure: Failure) -> Undelivered {
+        // A reply that will be sent later is worth reading to its end.
+        let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
+            journal.send_failed(&failure.error);
+            journal.resumes_later(&failure.error)
+        });
+        let complete = self.reader.cut_off(is_kept).await;
+        let mut unsent = Vec::from_iter(failure.request);
+        while let Some(planned) = self.reader.plan_mut().pop() {
+            let edit = planned
+                .answer_text()
+                .and_then(|text| Some(self.stamp.edit(&failure.draft.take()?, text.clone())));
+            unsent.push(edit.unwrap_or_else(|| self.stamp.post(planned.action, planned.kind)));
+        }
+        Undelivered {
+            sent,
+            unsent,
+            complete,
+            source: failure.error,
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Merges a burst of messages into one request.
+//!
+//! [`DebounceLayer`] holds a message for a trailing window, per chat, thread and sender. Each new
+//! message starts the window again, up to a cap on the whole wait. The last caller of a burst gets
+//! the inner service's response, the others [`Outcome::Merged`], and all of them any error
+//! or cancel.
+//!
+//! A command is never held or merged; [`Handling`] says what it does to the waiting text.
+//!
+//! The service is always ready. It bounds its own backlog, and readies a clone of the inner service
+//! when a window closes. It spawns no task, so the futures of a burst must be polled side by side,
+//! as a server does. One that is no longer polled must be dropped, which withdraws only its message.
+//! Once the burst is over, the message stays in the call, and Dedupe above counts it as handled by that.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{Address, BoxError, DebounceLayer, Inbound};
+//!
+//! let bot = ServiceBuilder::new()
+//!     .layer(DebounceLayer::default())
+//!     .service_fn(|burst: Inbound| async move { Ok::<_, BoxError>(Some(burst.text().to_owned())) });
+//!
+//! let say = |text| bot.clone().oneshot(Inbound::new(Address::new("sms", "1"), "ann", text));
+//! let (first, last) = tokio::join!(say("hello"), say("how are you"));
+//! assert_eq!(first.unwrap(), None);
+//! assert_eq!(last.unwrap().as_deref(), Some("hello\nhow are you"));
+//! # }
+//! ```
+//!
+//! [`Outcome::Merged`]: crate::Outcome::Merged
+
+mod backlog;
+mod config;
+mod layer;
+mod service;
+mod window;
+
+pub use self::config::DebounceConfig;
+pub use self::{
+    layer::{DebounceLayer, Handling, SenderKey},
+    service::{Debounce, ResponseFuture},
+};

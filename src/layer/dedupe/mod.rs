@@ -1,0 +1,55 @@
+//! Answers a message once, however often the platform delivers it.
+//!
+//! [`DedupeLayer`] *claims* a message's key, calls the inner service, and then *commits* the key or
+//! *releases* it. A repeat of a committed key resolves as [`Outcome::Duplicate`]. A failure or a
+//! drop before the [`Turn`](crate::Turn) is visible releases the key, so that the redelivery is
+//! answered; after that the key stays, so that nothing is posted twice.
+//!
+//! A repeat of a claimed key waits for that call. It is a duplicate once the call has succeeded or
+//! is visible, and runs in its place if it fails. One that cannot wait any longer fails with
+//! [`StillRunning`].
+//!
+//! Put it above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a message
+//! with its own repeat.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{Address, BoxError, DedupeLayer, Inbound, Outcome};
+//!
+//! let bot = ServiceBuilder::new()
+//!     .layer(DedupeLayer::default())
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Outcome::Answered) });
+//!
+//! let message = || Inbound::new(Address::new("telegram", "42"), "ann", "hi").with_id("7");
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Answered);
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Duplicate);
+//! # Ok(()) }
+//! ```
+//!
+//! [`Outcome::Duplicate`]: crate::Outcome::Duplicate
+
+mod cache;
+mod claim;
+mod config;
+mod future;
+mod key;
+mod layer;
+mod running;
+mod service;
+mod shared;
+mod store;
+
+use self::claim::Claim;
+pub use self::config::DedupeConfig;
+pub(crate) use self::shared::{Attempt, Elsewhere, Obstacle, Shared};
+pub use self::{
+    cache::DedupeCache,
+    future::ResponseFuture,
+    key::{ByMessage, KeySource},
+    layer::DedupeLayer,
+    service::Dedupe,
+    shared::StillRunning,
+    store::{ClaimStatus, DedupeStore},
+};
+pub use crate::util::DedupeKey;

@@ -1,0 +1,144 @@
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::{Layer, Service};
+
+use super::{Models, Parser};
+use crate::{
+    message::{Argument, Directive, Inbound},
+    turn::ModelList,
+    util::inner_accessors,
+};
+
+/// Moves directives out of a message's text. See the [module](super) for which.
+#[derive(Clone, Debug, Default)]
+pub struct DirectiveLayer {
+    parser: Arc<Parser>,
+    models: Option<ModelList>,
+    anyone_may_choose_model: bool,
+}
+
+impl DirectiveLayer {
+    /// Limits `/model` to these models, and lets it take their bare names and aliases. A session
+    /// that has chosen another gets the default model.
+    #[must_use]
+    pub fn with_models(mut self, models: Models) -> Self {
+        self.models = Some(models.list());
+        self.parser = Arc::new(Parser::new().with_models(models));
+        self
+    }
+
+    /// With `true`, `/model` is not for owners only, here and in a
+    /// [`CommandLayer`](crate::CommandLayer) below.
+    #[must_use]
+    pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
+        self.anyone_may_choose_model = everyone;
+        self
+    }
+
+    pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
+        message.opened_mut().model |= self.anyone_may_choose_model;
+        if let Some(models) = &self.models {
+            message.extensions_mut().insert(models.clone());
+        }
+        let parsed = self.parser.parse(message.text(), message.bot_name());
+        if parsed.directives.is_empty() && !parsed.addresses_bot {
+            tracing::debug!(chat = %message.address(), "found no directive");
+            return message;
+        }
+        let (body, mut directives) = (parsed.body.into_owned(), parsed.directives);
+        let mentions_bot = message.mentions_bot() || parsed.addresses_bot;
+        *message.text_mut() = body;
+
+        if !message.is_from_owner() {
+            directives
+                .iter_mut()
+                .for_each(|directive| self.refuse_if_for_owners(directive));
+        }
+        tracing::debug!(chat = %message.address(), "found {}", Found(&directives));
+        message
+            .with_directives(directives)
+            .with_mention(mentions_bot)
+    }
+
+    fn refuse_if_for_owners(&self, directive: &mut Directive) {
+        match directive {
+            Directive::Elevated(argument) => refuse(argument),
+            Directive::Model(argument) if !self.anyone_may_choose_model => refuse(argument),
+            _ => {}
+        }
+    }
+}
+
+/// A wrong value stays one: it changes nothing either, and tells that the text has lost a word.
+fn refuse<T>(argument: &mut Argument<T>) {
+    if !matches!(argument, Argument::Invalid(_)) {
+        *argument = Argument::Refused;
+    }
+}
+
+/// Names directives for the log. A value is the sender's text, and stays out.
+struct Found<'a>(&'a [Directive]);
+
+impl fmt::Display for Found<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_NAMED: usize = 8;
+        if self.0.is_empty() {
+            return f.write_str("no directive");
+        }
+        for (position, directive) in self.0.iter().take(MOST_NAMED).enumerate() {
+            let lead = if position == 0 { "" } else { ", " };
+            let remark = match directive {
+                Directive::Elevated(Argument::Refused) | Directive::Model(Argument::Refused) => {
+                    " (refused)"
+                }
+                _ if directive.is_invalid() => " (wrong value)",
+                _ => "",
+            };
+            write!(f, "{lead}/{}{remark}", directive.name())?;
+        }
+        match self.0.len().saturating_sub(MOST_NAMED) {
+            0 => Ok(()),
+            more => write!(f, " and {more} more"),
+        }
+    }
+}
+
+impl<S> Layer<S> for DirectiveLayer {
+    type Service = Directives<S>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        Directives {
+            inner,
+            layer: self.clone(),
+        }
+    }
+}
+
+/// The service of [`DirectiveLayer`]. It keeps the inner service's response, error and future.
+#[derive(Clone, Debug)]
+pub struct Directives<S> {
+    inner: S,
+    layer: DirectiveLayer,
+}
+
+impl<S> Directives<S> {
+    inner_accessors!();
+}
+
+impl<S: Service<Inbound>> Service<Inbound> for Directives<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = S::Future;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, message: Inbound) -> S::Future {
+        self.inner.call(self.layer.annotate(message))
+    }
+}

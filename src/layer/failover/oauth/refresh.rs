@@ -1,0 +1,263 @@
+//! Refreshes a login. A refresh token may work only once, and a second use can revoke the login. So
+//! a refresh runs in a task of its own, one at a time across all replicas, and its result is stored
+//! before anything uses it.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{Grant, InvalidGrant, Login, OAuth};
+use crate::{
+    failover::{clock::Moment, failure::Failure, shared::Shared},
+    message::{Credential, Error, ErrorClass, LlmError},
+    util::{Secrets, call_ready, catch_panic},
+};
+
+/// How long a prompt waits for a refresh, which goes on without it.
+const PATIENCE: Duration = Duration::from_secs(10);
+const REFRESH_LIMIT: Duration = Duration::from_secs(60);
+/// Outlasts the refresh and the writes around it.
+const LEASE: Duration = Duration::from_secs(120);
+const LEASE_POLL: Duration = Duration::from_millis(250);
+/// The pause between tries while the old token still works.
+const RETRY_PAUSE: Duration = Duration::from_secs(15);
+const SAVE_PAUSE: Duration = Duration::from_secs(2);
+const SAVE_LIMIT: Duration = Duration::from_secs(3600);
+
+type Outcome = Option<Result<(), Error>>;
+
+/// What one process knows of a login's refreshes.
+#[derive(Debug, Default)]
+pub(in crate::layer::failover) struct Refresh {
+    running: Option<watch::Receiver<Outcome>>,
+    pause_until: Moment,
+}
+
+/// A credential, and the generation of the login that it came from.
+pub(in crate::layer::failover) struct Access {
+    pub(in crate::layer::failover) credential: Credential,
+    generation: u64,
+}
+
+impl Access {
+    pub(in crate::layer::failover) fn fixed(credential: Credential) -> Self {
+        Self {
+            credential,
+            generation: 0,
+        }
+    }
+}
+
+/// An access token that is neither about to expire nor the one that was `refused`.
+pub(in crate::layer::failover) async fn access(
+    shared: &Shared,
+    index: usize,
+    oauth: &Arc<OAuth>,
+    refused: Option<&Access>,
+) -> Result<Access, Error> {
+    // The token, and whether it is due for a refresh.
+    let usable = |login: &Login, now| {
+        let generation = login.generation();
+        let tokens = login.tokens().or(oauth.initial.as_ref())?;
+        let is_refused = refused.is_some_and(|refused| refused.generation == generation);
+        let access = Access {
+            credential: tokens.access.0.clone(),
+            generation,
+        };
+        (now < tokens.expires_at && !is_refused).then_some((access, now >= tokens.refresh_at))
+    };
+    let (mut running, job) = {
+        let (mut state, now) = shared.lock();
+        let member = &mut state.pool.members[index];
+        if let Some((access, is_due)) = usable(&member.login, now)
+            && (!is_due || now < member.refresh.pause_until)
+        {
+            return Ok(access);
+        }
+        match &member.refresh.running {
+            // The channel closes when the task ends, however it ends.
+            Some(running) if running.borrow().is_none() && running.has_changed().is_ok() => {
+                (running.clone(), None)
+            }
+            _ => {
+                let (done, running) = watch::channel(None);
+                member.refresh.running = Some(running.clone());
+                let job = Job {
+                    shared: shared.clone(),
+                    index,
+                    oauth: oauth.clone(),
+                    stale: member.login.generation(),
+                };
+                (running, Some((job, done)))
+            }
+        }
+    };
+    if let Some((job, done)) = job {
+        tokio::spawn(async move { done.send_replace(Some(job.run().await)) });
+    }
+
+    let outcome = timeout(PATIENCE, running.wait_for(Option::is_some)).await;
+    let outcome = outcome.ok().and_then(|outcome| outcome.ok()?.clone());
+    let (mut state, now) = shared.lock();
+    let member = &mut state.pool.members[index];
+    if !matches!(outcome, Some(Ok(()))) {
+        member.refresh.pause_until = now.plus(RETRY_PAUSE);
+    }
+    match (usable(&member.login, now), outcome) {
+        _ if member.login.is_revoked() => Err(failed(ErrorClass::Auth, Error::new(InvalidGrant))),
+        (Some((access, _)), _) => Ok(access),
+        (None, Some(Err(error))) => Err(error),
+        (None, Some(Ok(()))) => Err(failed(
+            ErrorClass::Auth,
+            Error::new("the new token has expired already"),
+        )),
+        (None, None) => Err(failed(
+            ErrorClass::Timeout,
+            Error::new(format!("no token within {PATIENCE:?}")),
+        )),
+    }
+}
+
+fn failed(class: ErrorClass, cause: Error) -> Error {
+    Error::new(LlmError::new(class, "cannot refresh the OAuth token").with_source(cause))
+}
+
+struct Job {
+    shared: Shared,
+    index: usize,
+    oauth: Arc<OAuth>,
+    /// The generation to replace.
+    stale: u64,
+}
+
+impl Job {
+    async fn run(self) -> Result<(), Error> {
+        let result = self.refresh().await;
+        if let Err(error) = &result {
+            let profile = self.shared.lock().0.pool.members[self.index]
+                .profile
+                .id
+                .clone();
+            tracing::warn!(
+                profile = &*profile,
+                error = format_args!("{error:#}"),
+                "an OAuth refresh failed"
+            );
+        }
+        result
+    }
+
+    async fn refresh(&self) -> Result<(), Error> {
+        let Some((login, lease)) = self
+            .lease()
+            .await
+            .map_err(|error| failed(ErrorClass::Unknown, error))?
+        else {
+            return Ok(());
+        };
+        let sent_at = self.shared.lock().1;
+        let error = match self.request(&login).await {
+            Ok(grant) => {
+                self.save(login.renewed(grant, sent_at)).await;
+                return Ok(());
+            }
+            Err(error) => error,
+        };
+        if error.find::<InvalidGrant>().is_some() {
+            let (mut state, _) = self.shared.lock();
+            let current = &mut state.pool.members[self.index].login;
+            if current.generation() == login.generation() {
+                current.set_revoked(true);
+            }
+        }
+        let release = self.shared.update(self.index, |record, _| {
+            let is_ours = record.refresh_lease == lease;
+            if is_ours {
+                record.refresh_lease = Moment::default();
+            }
+            is_ours
+        });
+        // The lease runs out by itself, and the next load writes a revocation.
+        let _unreleased = release.await;
+        Err(error)
+    }
+
+    /// Wins the right to refresh. `None` if another replica has settled the matter meanwhile.
+    async fn lease(&self) -> Result<Option<(Login, Moment)>, Error> {
+        for _ in 0..=2 * LEASE.as_millis() / LEASE_POLL.as_millis() {
+            let (mut won, mut is_settled) = (None, false);
+            self.shared
+                .update(self.index, |record, now| {
+                    is_settled = self.is_settled(&record.login, now);
+                    won = (!is_settled && record.refresh_lease <= now).then(|| {
+                        record.refresh_lease = now.plus(LEASE);
+                        (record.login.clone(), record.refresh_lease)
+                    });
+                    won.is_some()
+                })
+                .await?;
+            if is_settled || won.is_some() {
+                return Ok(won);
+            }
+            sleep(LEASE_POLL).await;
+        }
+        Err(Error::new("another replica keeps the lease on the refresh"))
+    }
+
+    fn is_settled(&self, login: &Login, now: Moment) -> bool {
+        let is_fresh = login.tokens().is_some_and(|tokens| now < tokens.refresh_at);
+        login.is_revoked() || (login.generation() > self.stale && is_fresh)
+    }
+
+    async fn request(&self, login: &Login) -> Result<Grant, Error> {
+        let token = login
+            .rotated_refresh_token()
+            .unwrap_or_else(|| self.oauth.refresh_token.clone());
+        let secrets = Secrets::default().with(token.expose());
+        let mut refresher = self.oauth.refresher.clone();
+        let answer = timeout(
+            REFRESH_LIMIT,
+            catch_panic(call_ready(&mut refresher, token)),
+        )
+        .await;
+        answer
+            .unwrap_or_else(|late| Err(Error::new(late)))
+            .map_err(|error| {
+                use ErrorClass::{Auth, Overloaded, RateLimit, Timeout, Unknown};
+                if error.find::<InvalidGrant>().is_some() {
+                    return failed(Auth, Error::new(InvalidGrant));
+                }
+                let failure = Failure::new(error, None, &secrets);
+                match failure.class {
+                    Auth | Overloaded | RateLimit | Timeout => failure.into_error(),
+                    // Whatever went wrong, it was not the prompt or the model.
+                    _ => failed(Unknown, failure.error),
+                }
+            })
+    }
+
+    /// Keeps trying, since the token in the store is spent and another replica must not use it.
+    async fn save(&self, renewed: Login) {
+        let started = Instant::now();
+        while started.elapsed() < SAVE_LIMIT {
+            let saving = self.shared.update(self.index, |record, _| {
+                record.login.merge(&renewed);
+                record.refresh_lease = Moment::default();
+                true
+            });
+            let Err(error) = saving.await else { return };
+            tracing::error!(
+                error = format_args!("{error:#}"),
+                "the store failed to save new OAuth tokens"
+            );
+            sleep(SAVE_PAUSE).await;
+        }
+        // Memory is better than nowhere, and the next load that succeeds writes them.
+        self.shared.lock().0.pool.members[self.index]
+            .login
+            .merge(&renewed);
+    }
+}

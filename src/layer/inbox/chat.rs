@@ -1,0 +1,253 @@
+//! The task that holds one chat's lease: it reads the chat's entries, drives their turns, and
+//! stores what becomes of them.
+
+use std::{
+    future::poll_fn,
+    mem,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Poll,
+    time::Duration,
+};
+
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
+use tower::Service;
+
+use super::{
+    Entry, Tenure,
+    layer::Shared,
+    line::{Line, Writes},
+};
+use crate::{
+    message::{BoxError, Error, Inbound},
+    state::{Lease, Tenancy},
+    util::{Backoff, after},
+};
+
+/// How many of a chat's entries are in memory, and so how far back a `/stop` is seen at once.
+const LOOKAHEAD: usize = 256;
+/// How long turns wait for a store that is away. After that they count as crashed.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// How the dispatcher reaches a chat's task.
+#[derive(Default)]
+pub(super) struct Signals {
+    wake: Arc<Notify>,
+    news: AtomicBool,
+    closing: AtomicBool,
+}
+
+impl Signals {
+    /// The chat has a new entry.
+    pub(super) fn news(&self) {
+        self.news.store(true, Ordering::Release);
+        self.wake.notify_one();
+    }
+
+    /// Finish what is stored by now, and leave what comes later to others, unless it overtakes.
+    pub(super) fn close(&self) {
+        self.closing.store(true, Ordering::Release);
+        self.wake.notify_one();
+    }
+}
+
+enum Answer {
+    /// The entries, and whether there may be more.
+    Read(Vec<Entry>, bool),
+    Written,
+    Released,
+    Lost,
+}
+
+pub(super) struct Chat {
+    shared: Arc<Shared>,
+    tenancy: Arc<Tenancy>,
+    signals: Arc<Signals>,
+    line: Line,
+    /// The highest id that has been read.
+    seen: u64,
+    /// The store may have entries past that.
+    has_more: bool,
+    is_closed: bool,
+    renew_at: Instant,
+}
+
+impl Chat {
+    pub(super) fn new(shared: Arc<Shared>, lease: Lease, signals: Arc<Signals>) -> Self {
+        let tenancy = Arc::new(Tenancy::new(lease));
+        Self {
+            line: Line::new(shared.policy, tenancy.clone(), signals.wake.clone()),
+            renew_at: after(Instant::now(), shared.policy.lease / 3),
+            shared,
+            tenancy,
+            signals,
+            seen: 0,
+            has_more: true,
+            is_closed: false,
+        }
+    }
+
+    pub(super) async fn run<S>(mut self, mut inner: S)
+    where
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
+    {
+        // One request at a time, so that the store sees the changes in order.
+        let mut request = None;
+        loop {
+            let held_until = self.line.advance(Instant::now());
+            if request.is_none() {
+                request = self.next_request(held_until);
+            }
+            let renew_at = request.is_none().then_some(self.renew_at);
+            let wake_at = held_until.into_iter().chain(renew_at).min();
+            let answer = poll_fn(|cx| request.as_mut().map_or(Poll::Pending, |r| r.poll_unpin(cx)));
+            let answer = tokio::select! {
+                biased;
+                answer = answer => answer,
+                () = poll_fn(|cx| self.line.poll(&mut inner, cx)) => continue,
+                () = self.signals.wake.notified() => continue,
+                () = sleep_until(wake_at.unwrap_or(self.renew_at)), if wake_at.is_some() => continue,
+            };
+            request = None;
+            match answer {
+                Ok(Answer::Read(entries, has_more)) => self.take(&entries, has_more),
+                Ok(Answer::Written) => {}
+                Ok(Answer::Released) => return,
+                Ok(Answer::Lost) if !self.line.is_running() => return,
+                Ok(Answer::Lost) => return tracing::warn!("another process has taken the chat"),
+                Err(error) => {
+                    let error = format_args!("{error:#}");
+                    return tracing::error!(error, "dropping the chat's turns");
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, entries: &[Entry], has_more: bool) {
+        let now = Instant::now();
+        for entry in entries {
+            self.seen = entry.id;
+            self.line.push(entry, now);
+        }
+        self.has_more = has_more;
+    }
+
+    fn next_request(
+        &mut self,
+        held_until: Option<Instant>,
+    ) -> Option<BoxFuture<'static, Result<Answer, Error>>> {
+        let now = Instant::now();
+        let must_renew = now >= self.renew_at;
+        // A renewal looks too, since an answer with news may have been lost.
+        let has_news = || self.signals.news.swap(false, Ordering::AcqRel) || must_renew;
+        if !self.is_closed {
+            // Read first: news that came before the closing must not be missed.
+            self.is_closed = self.signals.closing.load(Ordering::Acquire);
+            self.has_more |= has_news();
+        }
+        if self.is_closed && !self.has_more {
+            self.line.close_after(self.seen);
+        }
+        if self.line.last_to_run().is_some() {
+            // A `/stop` that reached another replica.
+            self.has_more |= has_news();
+        }
+        let room = LOOKAHEAD.saturating_sub(self.line.len());
+        let wants_to_read = self.has_more && room > 0;
+        let writes = self.line.take_writes();
+        if !self.line.is_running() && !wants_to_read {
+            // Entries that there was no room for are behind the one that waits.
+            let seen = if self.has_more { u64::MAX } else { self.seen };
+            let release = Tenure::Release {
+                seen: self.line.last_to_run().unwrap_or(seen),
+                wait: held_until.map_or(Duration::ZERO, |until| until - now),
+            };
+            return Some(self.write(writes, release).boxed());
+        }
+        let must_write = must_renew || !writes.changes.is_empty() || !writes.committers.is_empty();
+        let write = must_write.then(|| {
+            if !must_renew && self.tenancy.is_certain() {
+                return self.write(writes, Tenure::Keep);
+            }
+            self.renew_at = after(now, self.shared.policy.lease / 3);
+            self.write(writes, Tenure::Renew(self.shared.policy.lease))
+        });
+        let read = wants_to_read.then(|| self.read(room));
+        // Both in one step, so that neither starves the other.
+        match (write, read) {
+            (None, None) => None,
+            (Some(write), None) => Some(write.boxed()),
+            (None, Some(read)) => Some(read.boxed()),
+            (Some(write), Some(read)) => Some(Box::pin(async {
+                match write.await? {
+                    Answer::Written => read.await,
+                    other => Ok(other),
+                }
+            })),
+        }
+    }
+
+    fn read(&self, limit: usize) -> impl Future<Output = Result<Answer, Error>> + use<> {
+        let (store, tenancy, seen) = (self.shared.store.clone(), self.tenancy.clone(), self.seen);
+        async move {
+            let entries = persist(|| store.read(&tenancy.lease, seen, limit)).await?;
+            let has_more = entries.len() >= limit;
+            Ok(Answer::Read(entries, has_more))
+        }
+    }
+
+    fn write(
+        &self,
+        mut writes: Writes,
+        tenure: Tenure,
+    ) -> impl Future<Output = Result<Answer, Error>> + use<> {
+        let (store, tenancy) = (self.shared.store.clone(), self.tenancy.clone());
+        async move {
+            let write = || {
+                let asked_at = Instant::now();
+                let written = store.write(&tenancy.lease, writes.changes.clone(), tenure);
+                written.map_ok(move |is_written| is_written.then_some(asked_at))
+            };
+            let Some(asked_at) = persist(write).await? else {
+                return Ok(Answer::Lost);
+            };
+            if let Tenure::Renew(term) = tenure {
+                // Less a tenth, for a store whose clock is fast and a request that is on its way.
+                tenancy.extend_to(after(asked_at, term - term / 10));
+            }
+            for committer in mem::take(&mut writes.committers) {
+                // Its turn may have ended meanwhile.
+                let _ = committer.send(());
+            }
+            Ok(match tenure {
+                Tenure::Keep | Tenure::Renew(_) => Answer::Written,
+                Tenure::Release { .. } => Answer::Released,
+            })
+        }
+    }
+}
+
+/// Repeats a request while the store fails.
+async fn persist<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+    let (started, mut failures) = (Instant::now(), 0);
+    loop {
+        match request().await {
+            Err(error) if started.elapsed() < PATIENCE => {
+                tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
+            }
+            answer => return answer,
+        }
+        failures += 1;
+        sleep(backoff.delay(failures, 0.5)).await;
+    }
+}

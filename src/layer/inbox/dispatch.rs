@@ -1,0 +1,158 @@
+//! The worker of an inbox: it takes the leases of chats that are due, and gives each a task.
+
+use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
+
+use futures::FutureExt;
+use tokio::{
+    sync::Notify,
+    task::{AbortHandle, JoinError, JoinSet},
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+use tower::Service;
+use tracing::Instrument;
+
+use super::{
+    chat::{Chat, Signals},
+    layer::Shared,
+};
+use crate::{
+    message::{BoxError, Inbound},
+    state::Lease,
+    util::{remove_and_shrink, unique},
+};
+
+/// Keeps one request to the store short, and lets other replicas have their share.
+const LEASES_PER_REQUEST: usize = 256;
+
+pub(super) struct Dispatcher<S> {
+    shared: Arc<Shared>,
+    inner: S,
+    holder: u64,
+    tasks: JoinSet<Lease>,
+    held: HashMap<Arc<str>, Held>,
+    store_is_away: bool,
+}
+
+struct Held {
+    token: u64,
+    signals: Arc<Signals>,
+    task: AbortHandle,
+}
+
+impl<S> Dispatcher<S>
+where
+    S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone + Send + 'static,
+{
+    pub(super) fn new(shared: Arc<Shared>, inner: S) -> Self {
+        Self {
+            shared,
+            inner,
+            holder: unique(),
+            tasks: JoinSet::new(),
+            held: HashMap::new(),
+            store_is_away: false,
+        }
+    }
+
+    /// Works until `closing` is cancelled, and then finishes what is due at that time.
+    pub(super) async fn run(mut self, stored: Arc<Notify>, closing: CancellationToken) {
+        while !closing.is_cancelled() {
+            if self.acquire().await {
+                continue;
+            }
+            tokio::select! {
+                biased;
+                () = closing.cancelled() => {}
+                // A chat that ends may have got an entry at its last moment.
+                Some(ended) = self.tasks.join_next() => self.forget(ended),
+                () = stored.notified() => {}
+                () = sleep(self.shared.policy.poll_interval) => {}
+            }
+        }
+        while self.acquire().await {}
+        self.held.values().for_each(|held| held.signals.close());
+        tokio::select! {
+            biased;
+            () = async { while self.tasks.join_next().await.is_some() {} } => {}
+            never = pass_on_news(&self.shared, self.holder, &self.held) => match never {},
+        }
+    }
+
+    /// Says whether more chats may be due.
+    async fn acquire(&mut self) -> bool {
+        while let Some(ended) = self.tasks.try_join_next() {
+            self.forget(ended);
+        }
+        let Shared {
+            store,
+            name,
+            policy,
+        } = &*self.shared;
+        let room = policy.max_chats.saturating_sub(self.held.len());
+        let limit = room.min(LEASES_PER_REQUEST);
+        let answer = store.acquire(name, self.holder, unique(), policy.lease, limit);
+        let answer = answer.await;
+        match (&answer, self.store_is_away) {
+            (Ok(_), true) => tracing::info!("the store is back"),
+            (Err(error), false) => {
+                tracing::warn!(error = format_args!("{error:#}"), "the store is away");
+            }
+            _ => {}
+        }
+        self.store_is_away = answer.is_err();
+        let leases = answer.unwrap_or_default();
+        let is_full = leases.len() >= LEASES_PER_REQUEST;
+        leases.into_iter().for_each(|lease| self.hold(lease));
+        is_full
+    }
+
+    fn hold(&mut self, lease: Lease) {
+        match self.held.get(&lease.chat) {
+            Some(held) if held.token == lease.token && !held.task.is_finished() => {
+                return held.signals.news();
+            }
+            Some(superseded) => superseded.task.abort(),
+            None => {}
+        }
+        let signals = Arc::new(Signals::default());
+        let (name, token) = (lease.chat.clone(), lease.token);
+        let span = tracing::error_span!("inbox", chat = &*lease.chat);
+        let chat = Chat::new(self.shared.clone(), lease.clone(), signals.clone());
+        // After a panic the lease runs out, and the run counts as a crash.
+        let run = AssertUnwindSafe(chat.run(self.inner.clone())).catch_unwind();
+        let task = self.tasks.spawn(run.map(|_| lease).instrument(span));
+        let held = Held {
+            token,
+            signals,
+            task,
+        };
+        self.held.insert(name, held);
+    }
+
+    fn forget(&mut self, ended: Result<Lease, JoinError>) {
+        if let Ok(lease) = ended
+            && (self.held.get(&lease.chat)).is_some_and(|held| held.task.is_finished())
+        {
+            remove_and_shrink(&mut self.held, &lease.chat);
+        }
+    }
+}
+
+/// Takes no new chat, but lets those that are finishing see a `/stop` that another process stored.
+async fn pass_on_news(shared: &Shared, holder: u64, held: &HashMap<Arc<str>, Held>) -> Infallible {
+    let Shared {
+        store,
+        name,
+        policy,
+    } = shared;
+    loop {
+        sleep(policy.poll_interval).await;
+        let news = store.acquire(name, holder, unique(), policy.lease, 0).await;
+        let chats = news
+            .iter()
+            .flatten()
+            .filter_map(|lease| held.get(&lease.chat));
+        chats.for_each(|held| held.signals.news());
+    }
+}

@@ -1,0 +1,147 @@
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use tokio::{sync::Notify, time::Instant};
+use tower::Service;
+
+use super::{
+    Attempt,
+    letter::{Letter, Progress},
+    policy::Policy,
+};
+use crate::{
+    message::{BoxError, Error, Inbound, Panicked},
+    state::Tenancy,
+    turn::{Journal, Turn},
+    util::catch_panic,
+};
+
+type Call = BoxFuture<'static, Result<(), Error>>;
+
+/// One run of a letter through the inner service.
+pub(super) struct Flight {
+    /// As it was before this run.
+    pub(super) letter: Letter,
+    pub(super) turn: Turn,
+    pub(super) journal: Kept,
+    /// The message, until the run has been counted in the store and the service is ready.
+    message: Option<Inbound>,
+    counted: Option<Call>,
+    /// Its own call, and those of the messages that were merged into it.
+    calls: Vec<Call>,
+}
+
+/// A journal that fails its commits once it is dropped, wherever its turn may still be running.
+pub(super) struct Kept(pub(super) Arc<Journal>);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.close();
+    }
+}
+
+impl Flight {
+    pub(super) fn new(
+        letter: Letter,
+        policy: Policy,
+        tenancy: Arc<Tenancy>,
+        keeper: Arc<Notify>,
+        now: Instant,
+    ) -> Self {
+        let (tries, age) = (letter.progress.failed_tries, letter.age(now));
+        let judge = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
+        let record = letter.progress.record.clone();
+        let journal = Arc::new(Journal::new(
+            letter.id,
+            record,
+            tenancy,
+            keeper,
+            Box::new(judge),
+        ));
+        let mut message = letter.to_inbound(&policy);
+        if policy.tells_attempt {
+            let replays = letter.progress.record.replays;
+            message.extensions_mut().insert(Attempt { age, replays });
+        }
+        message.turn().attach(journal.clone());
+        Self {
+            letter,
+            turn: message.turn().clone(),
+            message: Some(message),
+            counted: Some(journal.commit().boxed()),
+            journal: Kept(journal),
+            calls: Vec::new(),
+        }
+    }
+
+    /// The message, if the inner service has not got it yet.
+    pub(super) fn unsent_message(&mut self) -> Option<&mut Inbound> {
+        self.message.as_mut()
+    }
+
+    /// What a crash at this moment should leave in the store.
+    pub(super) fn progress(&self) -> Progress {
+        let before = &self.letter.progress;
+        Progress {
+            open_runs: before.open_runs.saturating_add(1),
+            failed_tries: before.failed_tries,
+            due_at_age: before.due_at_age,
+            record: self.journal.0.read(Clone::clone),
+        }
+    }
+
+    /// Calls the inner service, unless that has been done.
+    pub(super) fn poll_start<S>(&mut self, inner: &mut S, cx: &mut Context<'_>) -> Poll<()>
+    where
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
+    {
+        if let Some(counted) = &mut self.counted {
+            // Only a journal that is closed fails, and this one is not.
+            let _ = ready!(counted.poll_unpin(cx));
+            self.counted = None;
+        }
+        if self.message.is_none() {
+            return Poll::Ready(());
+        }
+        let readiness = ready!(inner.poll_ready(cx)).map_err(Error::new);
+        if let Some(message) = self.message.take() {
+            let call = readiness.and_then(|()| {
+                catch_unwind(AssertUnwindSafe(|| inner.call(message)))
+                    .map_err(|payload| Error::new(Panicked::new(payload)))
+            });
+            let call = async move { call?.await.map(drop).map_err(Error::new) };
+            self.calls.push(catch_panic(call).boxed());
+        }
+        Poll::Ready(())
+    }
+
+    /// The result of whichever call ends first: merged messages end together.
+    pub(super) fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        for position in 0..self.calls.len() {
+            if let Poll::Ready(result) = self.calls[position].poll_unpin(cx) {
+                drop(self.calls.swap_remove(position));
+                return Poll::Ready(result);
+            }
+        }
+        Poll::Pending
+    }
+
+    /// Takes over a flight whose message was merged into this one's.
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.letter.messages.append(other.letter.messages);
+        self.calls.extend(other.calls);
+    }
+
+    /// Ends a run that has its result. The layers below see the other calls end too.
+    pub(super) fn land(mut self) -> Letter {
+        self.calls
+            .drain(..)
+            .for_each(|call| drop(call.now_or_never()));
+        self.letter.progress.record = self.journal.0.read(Clone::clone);
+        self.letter
+    }
+}

@@ -1,0 +1,63 @@
+//! Stores a message before it is acknowledged, so that a crash, a deploy or an outage of the
+//! platform only delays its reply.
+//!
+//! [`InboxLayer`] is tower's `Buffer`, made durable. A call resolves as [`Outcome::Stored`] once
+//! the message is in the [`InboxStore`], or as [`Outcome::Duplicate`] if it has been there before.
+//! A worker then hands each chat's messages to the inner service in order, and removes them when
+//! they have been dealt with. Processes that share a store share the work: one at a time holds a
+//! chat's lease.
+//!
+//! Over [`DeliverLayer`](crate::DeliverLayer) and [`ChunkLayer`](crate::ChunkLayer) the pieces of a
+//! reply are stored too, and a later run sends the rest without asking the model again.
+//!
+//! | The inner service fails with | The message |
+//! | --- | --- |
+//! | [`Overloaded`](crate::message::Overloaded) | waits for room, for as long as it takes |
+//! | a sink's error that may pass, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
+//! | anything else, or those once too often | becomes a [`DeadLetter`] |
+//!
+//! Put it directly under [`AccessLayer`](crate::AccessLayer). A message's extensions are not
+//! stored, so add yours below it.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{Address, BoxError, Inbound, InboxLayer, Outcome, inbox::MemoryInbox};
+//!
+//! let inbox = InboxLayer::new(MemoryInbox::default(), "my-bot");
+//! let bot = ServiceBuilder::new()
+//!     .layer(inbox.clone())
+//!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Outcome::Answered) });
+//!
+//! let message = || Inbound::new(Address::new("telegram", "42"), "ann", "hi").with_id("7");
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Stored);
+//! assert_eq!(bot.clone().oneshot(message()).await?, Outcome::Duplicate);
+//! inbox.handle().drain().await;
+//! # Ok(()) }
+//! ```
+//!
+//! [`Outcome::Stored`]: crate::Outcome::Stored
+//! [`Outcome::Duplicate`]: crate::Outcome::Duplicate
+
+mod attempt;
+mod chat;
+mod config;
+mod dispatch;
+mod flight;
+mod format;
+mod layer;
+mod letter;
+mod line;
+mod memory;
+mod policy;
+mod service;
+mod store;
+
+pub use self::config::InboxConfig;
+pub use self::{
+    attempt::Attempt,
+    layer::{InboxHandle, InboxLayer},
+    memory::MemoryInbox,
+    service::{Inbox, ResponseFuture},
+    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+};

@@ -1,0 +1,291 @@
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+
+use super::format;
+use crate::{
+    message::Inbound,
+    state::{FormatError, Lease, StoreFuture},
+    util::DedupeKey,
+};
+
+/// Keeps the messages of any number of named inboxes, each chat's in order, and leases the chats
+/// out.
+///
+/// Each method is one atomic step, and is durable when its answer comes. Times are the store's own.
+///
+/// A chat exists while it has entries or a lease. It is *due* once its lease or its wait has run
+/// out. A new entry makes a chat without a lease due at once, and is *news* for the holder of any
+/// other. A lease that has run out stays good until another holder takes the chat.
+pub trait InboxStore: Send + Sync + 'static {
+    /// Appends an entry to its chat, unless its key is known or the inbox has `capacity` entries.
+    ///
+    /// Its id is above every id that the store has given.
+    fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion>;
+
+    /// Leases up to `limit` chats to `holder` for `term`, the longest due first, and adds the
+    /// leases of that holder which have news, once.
+    ///
+    /// A chat that the holder has already keeps its token; any other gets `token`. A store that
+    /// keeps sessions too names itself as the [issuer](Lease::with_issuer) of each lease.
+    fn acquire(
+        &self,
+        inbox: &str,
+        holder: u64,
+        token: u64,
+        term: Duration,
+        limit: usize,
+    ) -> StoreFuture<Vec<Lease>>;
+
+    /// The chat's first `limit` entries with an id above `after`.
+    fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>>;
+
+    /// If the chat's token is still that of `lease`, makes the changes in order and applies
+    /// `tenure`. Says whether it did. A change to an entry that the chat lacks is skipped.
+    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool>;
+
+    /// Counts what all the inboxes hold.
+    fn backlog(&self) -> StoreFuture<Backlog>;
+
+    /// The first `limit` dead letters with an id above `after`.
+    fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>>;
+
+    /// Makes a dead letter the newest entry of its chat, and says whether there was one.
+    fn replay(&self, id: u64) -> StoreFuture<bool>;
+
+    /// Forgets a dead letter, and says whether there was one.
+    fn discard(&self, id: u64) -> StoreFuture<bool>;
+}
+
+impl<S: InboxStore + ?Sized> InboxStore for Arc<S> {
+    fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
+        (**self).insert(inbox, entry, capacity)
+    }
+
+    fn acquire(
+        &self,
+        inbox: &str,
+        holder: u64,
+        token: u64,
+        term: Duration,
+        limit: usize,
+    ) -> StoreFuture<Vec<Lease>> {
+        (**self).acquire(inbox, holder, token, term, limit)
+    }
+
+    fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
+        (**self).read(lease, after, limit)
+    }
+
+    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+        (**self).write(lease, changes, tenure)
+    }
+
+    fn backlog(&self) -> StoreFuture<Backlog> {
+        (**self).backlog()
+    }
+
+    fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
+        (**self).dead_letters(after, limit)
+    }
+
+    fn replay(&self, id: u64) -> StoreFuture<bool> {
+        (**self).replay(id)
+    }
+
+    fn discard(&self, id: u64) -> StoreFuture<bool> {
+        (**self).discard(id)
+    }
+}
+
+/// What [`InboxStore::insert`] stores.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct NewEntry {
+    /// The name of its chat.
+    pub chat: String,
+    /// The message.
+    pub message: Bytes,
+    /// What a redelivery has in common with it, and how long the inbox remembers that.
+    pub key: Option<(DedupeKey, Duration)>,
+}
+
+impl NewEntry {
+    /// An entry that is never taken for a redelivery.
+    pub fn new(chat: impl Into<String>, message: impl Into<Bytes>) -> Self {
+        Self {
+            chat: chat.into(),
+            message: message.into(),
+            key: None,
+        }
+    }
+
+    /// Turns away entries with the same key for `keep`.
+    #[must_use]
+    pub fn with_key(mut self, key: DedupeKey, keep: Duration) -> Self {
+        self.key = Some((key, keep));
+        self
+    }
+}
+
+/// The answer of [`InboxStore::insert`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Insertion {
+    /// The entry is stored.
+    Stored,
+    /// Its key is known. This goes before [`Full`](Self::Full).
+    Duplicate,
+    /// There is no room, and its key was not noted.
+    Full,
+}
+
+/// A stored message.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its id.
+    pub id: u64,
+    /// The time since it was inserted or replayed.
+    pub age: Duration,
+    /// The message.
+    pub message: Bytes,
+    /// How far its reply has got; empty at first.
+    pub progress: Bytes,
+}
+
+impl Entry {
+    /// An entry as it was read.
+    pub fn new(
+        id: u64,
+        age: Duration,
+        message: impl Into<Bytes>,
+        progress: impl Into<Bytes>,
+    ) -> Self {
+        Self {
+            id,
+            age,
+            message: message.into(),
+            progress: progress.into(),
+        }
+    }
+}
+
+/// What [`InboxStore::write`] does to the entry with the given id. A store must know every one.
+#[derive(Clone)]
+pub enum Change {
+    /// Replaces its message.
+    Message(u64, Bytes),
+    /// Replaces its progress.
+    Progress(u64, Bytes),
+    /// Forgets it.
+    Remove(u64),
+    /// Makes it a dead letter with the same id, for this reason, and keeps that for this long.
+    Bury(u64, String, Duration),
+}
+
+impl Change {
+    /// The id of the entry.
+    pub fn id(&self) -> u64 {
+        let (Self::Message(id, _) | Self::Progress(id, _) | Self::Remove(id) | Self::Bury(id, ..)) =
+            self;
+        *id
+    }
+}
+
+/// What [`InboxStore::write`] does to the lease. A store must know every one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenure {
+    /// Leaves it as it is.
+    Keep,
+    /// Makes it last this long from now.
+    Renew(Duration),
+    /// Ends it.
+    Release {
+        /// The chat is due at once if it has an entry with an id above this.
+        seen: u64,
+        /// Otherwise it is due after this.
+        wait: Duration,
+    },
+}
+
+/// What a store holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// The number of entries in each inbox that has any.
+    pub entries: BTreeMap<String, u64>,
+    /// The number of dead letters.
+    pub dead_letters: u64,
+}
+
+/// A message that was given up.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The id to replay or discard it by.
+    pub id: u64,
+    /// The name of its inbox.
+    pub inbox: String,
+    /// The time since it was given up.
+    pub age: Duration,
+    /// Why it was.
+    pub reason: String,
+    /// The message, as it is stored.
+    pub message: Bytes,
+}
+
+impl DeadLetter {
+    /// A dead letter as it was read.
+    pub fn new(
+        id: u64,
+        inbox: impl Into<String>,
+        age: Duration,
+        reason: impl Into<String>,
+        message: impl Into<Bytes>,
+    ) -> Self {
+        Self {
+            id,
+            inbox: inbox.into(),
+            age,
+            reason: reason.into(),
+            message: message.into(),
+        }
+    }
+
+    /// Reads the message.
+    pub fn to_inbound(&self) -> Result<Inbound, FormatError> {
+        format::Messages::decode(&self.message).map(|messages| messages.to_inbound())
+    }
+}
+
+// A logged value must not hold the conversation.
+macro_rules! debug_without_content {
+    ($($name:ident { $($field:ident),* })*) => {$(
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name))
+                    $(.field(stringify!($field), &self.$field))*
+                    .finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+debug_without_content! {
+    NewEntry { chat, key }
+    Entry { id, age }
+    DeadLetter { id, inbox, age, reason }
+}
+
+impl fmt::Debug for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = match self {
+            Self::Message(..) => "Message",
+            Self::Progress(..) => "Progress",
+            Self::Remove(_) => "Remove",
+            Self::Bury(..) => "Bury",
+        };
+        f.debug_tuple(name).field(&self.id()).finish()
+    }
+}

@@ -1,0 +1,37 @@
+//! Paces requests for each key and overall, so that a 429 is rare.
+//!
+//! Unlike `tower::limit::rate`, [`RateLimitLayer`] has a budget for each key, and waits in the
+//! future, so one busy chat holds up no other. When a request does fail with a
+//! [`SendError`](crate::message::SendError) that names a wait, later requests of its key wait too,
+//! and all requests if the error is bot-wide.
+//!
+//! It is the innermost layer of a sink stack, below retry, so that repeats are paced as well. Each
+//! platform offers one with its own rates, as `rate_limit()`.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower_reply::BoxError> {
+//! use tower::{ServiceBuilder, ServiceExt};
+//! use tower_reply::{BoxError, RateLimitLayer, rate_limit::Rate};
+//!
+//! let service = ServiceBuilder::new()
+//!     .layer(RateLimitLayer::new(|user: &u32| *user).with_rate(Rate::per_second(1)))
+//!     .service_fn(|_: u32| async { Ok::<_, BoxError>(tokio::time::Instant::now()) });
+//!
+//! let first = service.clone().oneshot(7).await?;
+//! assert_eq!(service.clone().oneshot(8).await?, first);
+//! assert_eq!((service.clone().oneshot(7).await? - first).as_secs(), 1);
+//! # Ok(()) }
+//! ```
+
+mod budget;
+mod config;
+mod layer;
+mod rate;
+mod service;
+
+pub use self::config::{RateConfig, RateLimitConfig};
+pub use self::{
+    layer::RateLimitLayer,
+    rate::Rate,
+    service::{RateLimit, ResponseFuture},
+};

@@ -1,0 +1,55 @@
+//! Repeats one failed request, never a whole flow.
+//!
+//! If the third of five pieces fails, [`PerRequestRetryLayer`] sends only the third again. Unlike
+//! `tower::retry`, it comes with policies, and accepts only [`Retryable`] requests, so wrapping it
+//! around a whole reply does not compile:
+//!
+//! ```compile_fail,E0277
+//! # use tower::{Layer, Service};
+//! # use tower_reply::{BoxError, Delivery, PerRequestRetryLayer, Receipts};
+//! fn takes_deliveries(_: impl Service<Delivery>) {}
+//!
+//! let whole_flow = tower::service_fn(|_: Delivery| async { Ok::<_, BoxError>(Receipts::default()) });
+//! takes_deliveries(PerRequestRetryLayer::default().layer(whole_flow));
+//! ```
+//!
+//! # Waits
+//!
+//! The delay doubles from `min_delay`, with jitter, up to `max_delay`. A wait that the server names
+//! is a floor, which neither shortens. One above `max_wait` is not sat out: the error, which
+//! carries the wait, is returned at once.
+//!
+//! # A send that may have arrived
+//!
+//! After a timeout, a reset or a server fault, nobody knows whether the platform posted the
+//! message. By default it is sent again, which may post it twice on a platform without idempotency
+//! keys. [`with_resend_unknown(false)`](PerRequestRetryLayer::with_resend_unknown) returns the error
+//! instead, which may lose that piece and does lose the rest of its reply.
+//!
+//! ```
+//! use tower::ServiceBuilder;
+//! use tower_reply::{BoxError, Outbound, PerRequestRetryLayer, Receipt};
+//!
+//! let retry = PerRequestRetryLayer::telegram()
+//!     .with_max_attempts(5)
+//!     .with_on_retry(|retry| eprintln!("attempt {} failed: {}", retry.attempt, retry.error));
+//! let sink = ServiceBuilder::new()
+//!     .layer(retry)
+//!     .service_fn(|_: Outbound| async { Ok::<_, BoxError>(Receipt::default()) });
+//! ```
+
+mod config;
+mod layer;
+mod policy;
+mod preset;
+mod request;
+mod service;
+
+pub use self::config::RetryConfig;
+pub use self::{
+    layer::PerRequestRetryLayer,
+    policy::RetryInfo,
+    request::Retryable,
+    service::{PerRequestRetry, ResponseFuture},
+};
+pub use crate::util::Backoff;

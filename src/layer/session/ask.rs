@@ -1,0 +1,197 @@
+use std::{borrow::Cow, mem};
+
+use tower::Service;
+
+use super::{
+    compact::{Compactor, class_of, latest_worth_keeping},
+    context::PromptSize,
+    limits::Limits,
+    state::History,
+};
+use crate::{
+    message::{BoxError, Error, ErrorClass, Message, Prompt, Reply},
+    turn::Totals,
+    util::call_ready,
+};
+
+/// A history of fewer bytes than this is not why a prompt was rejected.
+const LEAST_TO_OVERFLOW: usize = 1_000;
+/// A history far past its limits, as when they were lowered, is brought within them in this many steps.
+const MOST_STEPS: usize = 8;
+
+/// Gets an answer to one message, summarising the history as far as it must.
+pub(super) struct Asking<'a, S> {
+    model: &'a mut S,
+    /// The turn's prompt, without any message.
+    prompt: Prompt,
+    question: &'a Message,
+    /// All that is to be stored. The prompt may have less of it.
+    pub(super) history: History,
+    /// How many of the oldest exchanges stay out of the prompt.
+    left_out: usize,
+    omits_suspects: bool,
+    longest_transcript: usize,
+    /// The size of the latest prompt.
+    pub(super) asked: PromptSize,
+    /// What compaction has used.
+    pub(super) spent: Totals,
+    /// The history as it was loaded, if it has been compacted since.
+    pub(super) original: Option<History>,
+    /// A compaction has failed, or has used up its calls.
+    is_done_compacting: bool,
+}
+
+impl<'a, S> Asking<'a, S>
+where
+    S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
+{
+    pub(super) fn new(
+        model: &'a mut S,
+        prompt: Prompt,
+        question: &'a Message,
+        history: History,
+        longest_transcript: usize,
+    ) -> Self {
+        Self {
+            model,
+            prompt,
+            question,
+            history,
+            left_out: 0,
+            omits_suspects: false,
+            longest_transcript,
+            asked: PromptSize::default(),
+            spent: Totals::default(),
+            original: None,
+            is_done_compacting: false,
+        }
+    }
+
+    pub(super) async fn ask(&mut self, limits: Limits, nearly_full: bool) -> Result<Reply, Error> {
+        self.fit_limits(limits).await;
+
+        // The first time, the latest exchanges stay word for word.
+        let mut keeps_latest = true;
+        if nearly_full && self.original.is_none() && self.can_compact() {
+            self.compact_for_room(mem::take(&mut keeps_latest)).await;
+        }
+        // It ends: each round after the first few shows fewer exchanges.
+        loop {
+            let mut shown = match self.left_out {
+                0 => Cow::Borrowed(&self.history),
+                oldest => Cow::Owned(self.history.without_oldest(oldest)),
+            };
+            let (has_suspects, is_long) = (shown.has_suspects(), shown.size() >= LEAST_TO_OVERFLOW);
+            let earlier_exchanges = shown.exchanges.len();
+            if self.omits_suspects {
+                shown.to_mut().remove_suspects();
+            }
+            let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
+            let messages = shown.messages().chain([self.question.clone()]);
+            messages.for_each(|message| prompt.push(message));
+            self.asked = PromptSize::of(&prompt);
+            tracing::debug!(earlier_exchanges, "asking the model");
+            let error = match call_ready(self.model, prompt).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+
+            let shrink_by = match class_of(&error) {
+                _ if earlier_exchanges == 0 => return Err(error),
+                Some(ErrorClass::ContextOverflow) => 2,
+                // Also with no suspects: a rejection that passes by itself should cost no summary.
+                Some(ErrorClass::Format) if (has_suspects || is_long) && !self.omits_suspects => {
+                    tracing::warn!(
+                        "the prompt was rejected; trying without earlier images and unanswered messages"
+                    );
+                    self.omits_suspects = true;
+                    continue;
+                }
+                // It may be an overflow in unknown words. If not, few calls should go into finding out.
+                Some(ErrorClass::Format) if is_long => 8,
+                _ => return Err(error),
+            };
+            let is_compacted =
+                self.can_compact() && self.compact_for_room(mem::take(&mut keeps_latest)).await;
+            if !is_compacted {
+                self.left_out += earlier_exchanges - earlier_exchanges / shrink_by;
+                tracing::warn!(
+                    exchanges = self.left_out,
+                    "leaving the oldest history out of the prompt"
+                );
+            }
+        }
+    }
+
+    /// Summarises what is past the limits, and leaves out what could not be summarised.
+    async fn fit_limits(&mut self, limits: Limits) {
+        let excess = limits.excess(&self.history.exchanges);
+        if excess == 0 {
+            return;
+        }
+        let least_step = excess.div_ceil(MOST_STEPS);
+        while !limits.forgets()
+            && self.can_compact()
+            && let Some(step) = limits.next_step(&self.history.exchanges)
+        {
+            self.compact(step.max(least_step).min(self.history.exchanges.len()))
+                .await;
+        }
+        self.left_out = limits.excess(&self.history.exchanges);
+    }
+
+    fn can_compact(&self) -> bool {
+        !self.is_done_compacting && !self.history.exchanges.is_empty()
+    }
+
+    async fn compact_for_room(&mut self, keeps_latest: bool) -> bool {
+        let kept = match keeps_latest {
+            true => latest_worth_keeping(&self.history),
+            false => 0,
+        };
+        self.compact(self.history.exchanges.len() - kept).await
+    }
+
+    /// Summarises the `older` oldest exchanges, and says whether the history is now shorter.
+    async fn compact(&mut self, older: usize) -> bool {
+        let blank = blank_prompt(&self.prompt);
+        let mut compactor = Compactor {
+            model: self.model,
+            blank: &blank,
+            spent: &mut self.spent,
+            longest_part: self.longest_transcript,
+        };
+        // Boxed, so that every turn's future does not carry room for this rare work.
+        match Box::pin(compactor.compact(&self.history, older)).await {
+            Ok(history) => {
+                let summarised = self.history.exchanges.len() - history.exchanges.len();
+                self.is_done_compacting = summarised < older;
+                self.left_out = self.left_out.saturating_sub(summarised);
+                let longer = mem::replace(&mut self.history, history);
+                self.original.get_or_insert(longer);
+                true
+            }
+            Err(error) => {
+                tracing::warn!(
+                    error = format_args!("{error:#}"),
+                    "could not compact the history"
+                );
+                self.is_done_compacting = true;
+                false
+            }
+        }
+    }
+}
+
+/// A prompt for the same model on a turn of its own, since the chat sees nothing of it.
+pub(super) fn blank_prompt(of_turn: &Prompt) -> Prompt {
+    let mut blank = Prompt::new([]);
+    blank.extensions_mut().clone_from(of_turn.extensions());
+    if let Some(address) = of_turn.address() {
+        blank = blank.with_address(address.clone());
+    }
+    match of_turn.model() {
+        Some(choice) => blank.with_model(choice.clone()),
+        None => blank,
+    }
+}

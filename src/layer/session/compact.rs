@@ -1,0 +1,212 @@
+use std::{iter, ops::Range};
+
+use futures::TryStreamExt;
+use http::Extensions;
+use tower::Service;
+
+use super::state::{Exchange, History};
+use crate::{
+    chunker::{ReasoningTags, ReplyFilter},
+    message::{
+        BoxError, Error, ErrorClass, Event, FinishReason, LlmError, Message, Part, Prompt, Reply,
+        Role,
+    },
+    turn::Totals,
+    util::call_ready,
+};
+
+const INSTRUCTION: &str = "Summarise the conversation below for an assistant who will carry it on. Keep names, \
+    facts, decisions and open questions. Write only the summary, briefly, in the language of the conversation.";
+
+const MOST_CALLS: usize = 16;
+/// A rejection may be an overflow in unknown words. After this many, it is taken for something else.
+const MOST_REJECTIONS: usize = 4;
+const LONGEST_SUMMARY: usize = 16 << 10;
+/// The text of a reply may hold reasoning too.
+const LONGEST_REPLY: usize = 1 << 20;
+
+/// Has the model summarise a history.
+pub(super) struct Compactor<'a, S> {
+    pub(super) model: &'a mut S,
+    /// An empty prompt with the session's model and extensions.
+    pub(super) blank: &'a Prompt,
+    pub(super) spent: &'a mut Totals,
+    /// The most bytes of the transcript for one call.
+    pub(super) longest_part: usize,
+}
+
+impl<S> Compactor<'_, S>
+where
+    S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
+{
+    /// The history with a whole summary in place of its `older` oldest exchanges, or of as many of
+    /// them as a few calls can read.
+    pub(super) async fn compact(
+        &mut self,
+        history: &History,
+        older: usize,
+    ) -> Result<History, Error> {
+        let mut transcript = Transcript::of(&history.exchanges[..older]);
+        let end = transcript.text.len();
+
+        // The transcript may itself overflow the model: then it is folded in, a part at a time.
+        let (mut summary, mut start, mut part_size) =
+            (history.summary.clone(), 0, end.min(self.longest_part));
+        let mut rejections = 0;
+        for _ in 0..MOST_CALLS {
+            let part = start..boundary_at_or_before(&transcript.text, start + part_size.max(4));
+            let error = match self
+                .summarise(transcript.message(summary.as_deref(), part.clone()))
+                .await
+            {
+                Ok(longer) => {
+                    (summary, start) = (Some(longer), part.end);
+                    if start == end {
+                        break;
+                    }
+                    continue;
+                }
+                Err(error) => error,
+            };
+            match class_of(&error) {
+                Some(ErrorClass::ContextOverflow) => part_size = part.len() / 2,
+                Some(ErrorClass::Format) if !transcript.images.is_empty() => {
+                    transcript.images.clear()
+                }
+                Some(ErrorClass::Format) if rejections + 1 < MOST_REJECTIONS => {
+                    (rejections, part_size) = (rejections + 1, part.len() / 2);
+                }
+                _ => return Err(error),
+            }
+        }
+        let exchanges = transcript.ends.partition_point(|end| *end <= start);
+        if exchanges == 0 {
+            return Err(Error::new(format!(
+                "the history could not be summarised in {MOST_CALLS} model calls"
+            )));
+        }
+        tracing::info!(exchanges, "compacted the history");
+        Ok(History {
+            summary,
+            ..history.without_oldest(exchanges)
+        })
+    }
+
+    async fn summarise(&mut self, transcript: Message) -> Result<String, Error> {
+        let mut prompt = self
+            .blank
+            .clone()
+            .with_system(INSTRUCTION)
+            .with_can_compact(true);
+        prompt.push(transcript);
+
+        let mut reply = call_ready(self.model, prompt).await?;
+        reply.accept_restarts();
+        let (mut written, mut is_whole) = (String::new(), true);
+        while written.len() <= LONGEST_REPLY
+            && let Some(event) = reply.try_next().await?
+        {
+            match event {
+                Event::Text(delta) => written.push_str(&delta),
+                Event::Usage(usage) => self.spent.add((&usage).into()),
+                Event::Finish(reason) => is_whole = reason == FinishReason::Stop,
+                Event::Restart => (written, is_whole) = (String::new(), true),
+                _ => {}
+            }
+        }
+        let problem = match filter_for(self.blank.extensions())
+            .answer_in(&written)
+            .trim()
+        {
+            _ if !is_whole => "the summary was cut short",
+            "" => "the model wrote an empty summary",
+            summary if summary.len() > LONGEST_SUMMARY || written.len() > LONGEST_REPLY => {
+                "the summary is too long"
+            }
+            summary => return Ok(summary.to_owned()),
+        };
+        Err(Error::new(LlmError::new(ErrorClass::EmptyReply, problem)))
+    }
+}
+
+/// The filter with the reasoning tags that a message's extensions name.
+pub(super) fn filter_for(extensions: &Extensions) -> ReplyFilter {
+    ReplyFilter::new(
+        extensions
+            .get::<ReasoningTags>()
+            .cloned()
+            .unwrap_or_default(),
+    )
+}
+
+pub(super) fn class_of(error: &Error) -> Option<ErrorClass> {
+    error.find::<LlmError>().map(LlmError::class)
+}
+
+/// How many exchanges stay word for word: up to two, if they are a small part of the whole.
+pub(super) fn latest_worth_keeping(history: &History) -> usize {
+    let mut room = history.size() / 3;
+    let fits = |exchange: &&Exchange| {
+        room.checked_sub(exchange.size())
+            .map(|left| room = left)
+            .is_some()
+    };
+    history
+        .exchanges
+        .iter()
+        .skip(1)
+        .rev()
+        .take(2)
+        .take_while(fits)
+        .count()
+}
+
+/// Exchanges as one text, with their images and the place of each in it.
+#[derive(Default)]
+struct Transcript {
+    text: String,
+    images: Vec<(usize, Part)>,
+    /// Where each exchange ends.
+    ends: Vec<usize>,
+}
+
+impl Transcript {
+    fn of(exchanges: &[Exchange]) -> Self {
+        let mut this = Self::default();
+        for exchange in exchanges {
+            exchange.messages().for_each(|message| this.push(message));
+            this.ends.push(this.text.len());
+        }
+        this
+    }
+
+    fn push(&mut self, message: &Message) {
+        let gap = if self.text.is_empty() { "" } else { "\n\n" };
+        let speaker = match message.role() {
+            Role::User => "User: ",
+            _ => "Assistant: ",
+        };
+        let (place, parts) = (self.text.len(), message.parts().iter());
+        let images = parts.filter(|part| matches!(part, Part::Image(_)));
+        self.images
+            .extend(images.map(|image| (place, image.clone())));
+        self.text.extend([gap, speaker, &message.text()]);
+    }
+
+    /// One part, after the summary of what came before it.
+    fn message(&self, earlier: Option<&str>, part: Range<usize>) -> Message {
+        let earlier = earlier.map(|summary| format!("Summary of what came before:\n{summary}\n\n"));
+        let text = Part::Text(earlier.unwrap_or_default() + &self.text[part.clone()]);
+        let images = self.images.iter().filter(|(place, _)| part.contains(place));
+        Message::new(
+            Role::User,
+            iter::once(text).chain(images.map(|(_, image)| image.clone())),
+        )
+    }
+}
+
+fn boundary_at_or_before(text: &str, index: usize) -> usize {
+    (0..=index.min(text.len()))
+        .rfind(|index| text.is_char_boundary(*index))
+        .unwrap_or(0)
+}

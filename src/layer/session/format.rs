@@ -1,0 +1,287 @@
+//! A session as a store keeps it.
+
+use std::{ops::Range, str::FromStr, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    SessionKey, SessionState,
+    context::{PromptSize, Truncation},
+    edit::Source,
+    state::{Exchange, History},
+};
+use crate::{
+    message::{Answerer, CredentialKind, Message, ModelChoice, ModelRef, Part, Role, Settings},
+    state::{
+        FormatError,
+        format::{self, AttachmentV1, TimeV1},
+    },
+    turn::Totals,
+};
+
+impl SessionKey {
+    /// A text that stands for this key and no other, in every release.
+    pub fn to_name(&self) -> String {
+        format::name_of(self.address(), self.name())
+    }
+}
+
+impl SessionState {
+    /// The session in a form that every later release can read.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format::encode(&SessionV1::from(self))
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) gave.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+        format::decode::<SessionV1>("session", bytes).map(Into::into)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct SessionV1 {
+    revision: u64,
+    summary: Option<String>,
+    exchanges: Vec<ExchangeV1>,
+    settings: SettingsV1,
+    tokens: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_tokens: Option<(u64, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_key: Option<String>,
+    cost: Option<f64>,
+    context_tokens: Option<u64>,
+    /// Input tokens, and the bytes and images that they count, unless the server cuts prompts there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    truncation: Option<(u64, Option<(u64, u64)>)>,
+    compactions: u32,
+    resets: u64,
+    last_answerer: Option<AnswererV1>,
+    last_note: Option<String>,
+    last_message_id: Option<String>,
+    last_message_at: Option<TimeV1>,
+    updated_at: Option<TimeV1>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct ExchangeV1 {
+    question: Vec<PartV1>,
+    answer: Option<Vec<PartV1>>,
+    /// The id of each message, and the place of its text.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<(Arc<str>, Option<Range<usize>>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum PartV1 {
+    Text(String),
+    Image(AttachmentV1),
+}
+
+/// Each setting is the word that a user types for it.
+#[derive(Serialize, Deserialize)]
+struct SettingsV1 {
+    think: Option<String>,
+    verbose: Option<String>,
+    reasoning: Option<String>,
+    elevated: Option<String>,
+    model: Option<ModelV1>,
+    profile: Option<String>,
+}
+
+/// The provider and the model.
+#[derive(Serialize, Deserialize)]
+struct ModelV1(String, String);
+
+#[derive(Serialize, Deserialize)]
+struct AnswererV1 {
+    model: ModelV1,
+    context_size: Option<u64>,
+    profile: Option<(String, CredentialKindV1)>,
+    fallback_from: Option<ModelV1>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum CredentialKindV1 {
+    Token,
+    OAuth,
+    #[serde(other)]
+    Key,
+}
+
+impl From<&SessionState> for SessionV1 {
+    fn from(state: &SessionState) -> Self {
+        let exchange = |exchange: &Exchange| ExchangeV1 {
+            question: parts_of(&exchange.question),
+            answer: exchange.answer.as_ref().map(parts_of),
+            sources: exchange
+                .sources
+                .iter()
+                .map(|source| (source.id.clone(), source.text.clone()))
+                .collect(),
+        };
+        Self {
+            revision: state.revision,
+            summary: state.history.summary.clone(),
+            exchanges: state.history.exchanges.iter().map(exchange).collect(),
+            settings: (&state.settings).into(),
+            tokens: state.totals.tokens,
+            cache_tokens: Some(state.totals.cache).filter(|tokens| *tokens != (0, 0)),
+            cache_key: state.cache_key.as_deref().map(Into::into),
+            cost: state.totals.cost,
+            context_tokens: state.context_tokens,
+            truncation: state.truncation.map(|known| match known {
+                Truncation::NotSeen { tokens, size } => (tokens, Some((size.bytes, size.images))),
+                Truncation::At { tokens } => (tokens, None),
+            }),
+            compactions: state.compactions,
+            resets: state.resets,
+            last_answerer: state.last_answerer.as_ref().map(Into::into),
+            last_note: state.last_note.clone(),
+            last_message_id: state.last_message_id.as_deref().map(Into::into),
+            last_message_at: state.last_message_at.map(Into::into),
+            updated_at: state.updated_at.map(Into::into),
+        }
+    }
+}
+
+impl From<SessionV1> for SessionState {
+    fn from(stored: SessionV1) -> Self {
+        let exchange = |stored: ExchangeV1| Exchange {
+            question: message_of(Role::User, stored.question),
+            answer: (stored.answer).map(|parts| message_of(Role::Assistant, parts)),
+            sources: stored
+                .sources
+                .into_iter()
+                .map(|(id, text)| Source { id, text })
+                .collect(),
+        };
+        Self {
+            revision: stored.revision,
+            history: History {
+                summary: stored.summary,
+                exchanges: stored.exchanges.into_iter().map(exchange).collect(),
+            },
+            settings: stored.settings.into(),
+            totals: Totals {
+                tokens: stored.tokens,
+                cache: stored.cache_tokens.unwrap_or_default(),
+                cost: stored.cost,
+            },
+            cache_key: stored.cache_key.map(Into::into),
+            context_tokens: stored.context_tokens,
+            truncation: stored.truncation.map(|(tokens, size)| match size {
+                Some((bytes, images)) => Truncation::NotSeen {
+                    tokens,
+                    size: PromptSize { bytes, images },
+                },
+                None => Truncation::At { tokens },
+            }),
+            compactions: stored.compactions,
+            resets: stored.resets,
+            last_answerer: stored.last_answerer.map(Into::into),
+            last_note: stored.last_note,
+            last_message_id: stored.last_message_id.map(Into::into),
+            last_message_at: stored.last_message_at.map(Into::into),
+            updated_at: stored.updated_at.map(Into::into),
+        }
+    }
+}
+
+fn parts_of(message: &Message) -> Vec<PartV1> {
+    let part = |part: &Part| match part {
+        Part::Text(text) => Some(PartV1::Text(text.clone())),
+        Part::Image(image) => Some(PartV1::Image(image.into())),
+        // These live within one turn, and never enter a history.
+        Part::ToolCall(_) | Part::ToolResult(_) | Part::Opaque(_) => None,
+    };
+    message.parts().iter().filter_map(part).collect()
+}
+
+fn message_of(role: Role, parts: Vec<PartV1>) -> Message {
+    let part = |part| match part {
+        PartV1::Text(text) => Part::Text(text),
+        PartV1::Image(image) => Part::Image(image.into()),
+    };
+    Message::new(role, parts.into_iter().map(part))
+}
+
+impl From<&Settings> for SettingsV1 {
+    fn from(settings: &Settings) -> Self {
+        let choice = settings.model.as_ref();
+        Self {
+            think: settings.think.map(|value| value.to_string()),
+            verbose: settings.verbose.map(|value| value.to_string()),
+            reasoning: settings.reasoning.map(|value| value.to_string()),
+            elevated: settings.elevated.map(|value| value.to_string()),
+            model: choice.map(|choice| choice.model().into()),
+            profile: choice.and_then(ModelChoice::profile).map(Into::into),
+        }
+    }
+}
+
+impl From<SettingsV1> for Settings {
+    fn from(stored: SettingsV1) -> Self {
+        /// A word of a newer release counts as no choice.
+        fn known<T: FromStr>(word: Option<String>) -> Option<T> {
+            word?.parse().ok()
+        }
+        let choice = |model: ModelV1| {
+            (stored.profile.into_iter())
+                .fold(ModelChoice::new(model.into()), ModelChoice::with_profile)
+        };
+        Self {
+            think: known(stored.think),
+            verbose: known(stored.verbose),
+            reasoning: known(stored.reasoning),
+            elevated: known(stored.elevated),
+            model: stored.model.map(choice),
+        }
+    }
+}
+
+impl From<&ModelRef> for ModelV1 {
+    fn from(model: &ModelRef) -> Self {
+        Self(model.provider().into(), model.model().into())
+    }
+}
+
+impl From<ModelV1> for ModelRef {
+    fn from(stored: ModelV1) -> Self {
+        Self::new(stored.0, stored.1)
+    }
+}
+
+impl From<&Answerer> for AnswererV1 {
+    fn from(answerer: &Answerer) -> Self {
+        let kind = |kind| match kind {
+            CredentialKind::ApiKey => CredentialKindV1::Key,
+            CredentialKind::Token => CredentialKindV1::Token,
+            CredentialKind::OAuth => CredentialKindV1::OAuth,
+        };
+        Self {
+            model: (&answerer.model).into(),
+            context_size: answerer.context_size,
+            profile: (answerer.profile.as_ref()).map(|(id, of)| (id.to_string(), kind(*of))),
+            fallback_from: answerer.fallback_from.as_ref().map(Into::into),
+        }
+    }
+}
+
+impl From<AnswererV1> for Answerer {
+    fn from(stored: AnswererV1) -> Self {
+        let kind = |kind| match kind {
+            CredentialKindV1::Key => CredentialKind::ApiKey,
+            CredentialKindV1::Token => CredentialKind::Token,
+            CredentialKindV1::OAuth => CredentialKind::OAuth,
+        };
+        Self {
+            context_size: stored.context_size,
+            profile: stored.profile.map(|(id, of)| (id.into(), kind(of))),
+            fallback_from: stored.fallback_from.map(Into::into),
+            ..Self::new(stored.model.into())
+        }
+    }
+}

@@ -1,0 +1,104 @@
+use std::{
+    fmt,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+
+use crate::{
+    message::{BoxError, Error},
+    util::RunToEnd,
+};
+
+/// How long a layer waits for one answer from a store.
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// A store failed, or did not answer in time. Its source says how.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the store failed")]
+pub struct StoreError(#[source] Error);
+
+/// A store's answer. One that is known at once needs no allocation, and lets the layer skip its
+/// waiting machinery.
+#[must_use = "futures do nothing unless they are polled"]
+pub struct StoreFuture<T>(Answer<T>);
+
+enum Answer<T> {
+    Known(Option<T>),
+    Awaited(BoxFuture<'static, Result<T, Error>>),
+}
+
+impl<T> StoreFuture<T> {
+    /// An answer that is known already.
+    pub fn ready(value: T) -> Self {
+        Self(Answer::Known(Some(value)))
+    }
+
+    /// An answer that takes time. It fails as a [`StoreError`], also if it takes more than ten
+    /// seconds.
+    pub fn new<F, E>(answer: F) -> Self
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let answer = answer.map_err(Error::new);
+        Self(Answer::Awaited(Box::pin(async move {
+            let late = |_| {
+                Err(Error::new(format!(
+                    "the store did not answer within {DEADLINE:?}"
+                )))
+            };
+            tokio::time::timeout(DEADLINE, answer)
+                .await
+                .unwrap_or_else(late)
+                .map_err(|cause| Error::new(StoreError(cause)))
+        })))
+    }
+
+    /// The answer, if it was known at once.
+    pub(crate) fn known(&self) -> Option<&T> {
+        match &self.0 {
+            Answer::Known(value) => value.as_ref(),
+            Answer::Awaited(_) => None,
+        }
+    }
+}
+
+impl StoreFuture<()> {
+    /// A write that is finished whether or not it is awaited, and whose failure is only logged.
+    pub(crate) fn or_warn(self, action: &'static str) -> RunToEnd {
+        if self.known().is_some() {
+            return RunToEnd::done();
+        }
+        RunToEnd::new(async move {
+            if let Err(error) = self.await {
+                tracing::warn!(
+                    error = format_args!("{error:#}"),
+                    "the store failed to {action}"
+                );
+            }
+        })
+    }
+}
+
+// The value is only ever moved out, never pinned.
+impl<T> Unpin for StoreFuture<T> {}
+
+impl<T> Future for StoreFuture<T> {
+    type Output = Result<T, Error>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        match &mut self.0 {
+            Answer::Known(value) => Poll::Ready(Ok(value.take().expect("polled after completion"))),
+            Answer::Awaited(answer) => answer.poll_unpin(cx),
+        }
+    }
+}
+
+impl<T> fmt::Debug for StoreFuture<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StoreFuture").finish_non_exhaustive()
+    }
+}

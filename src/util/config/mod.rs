@@ -1,0 +1,52 @@
+//! What the layers' config types have in common.
+
+mod mode;
+
+pub(crate) use self::mode::{in_any_case, optional_in_any_case};
+
+pub(crate) const DAY_MS: u64 = 86_400_000;
+
+/// A value that its layer cannot work with. It names the key, and never quotes the value.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{key}: {problem}")]
+pub struct InvalidValue {
+    key: String,
+    problem: String,
+}
+
+impl InvalidValue {
+    pub(crate) fn new(key: impl Into<String>, problem: impl ToString) -> Self {
+        Self {
+            key: key.into(),
+            problem: problem.to_string(),
+        }
+    }
+
+    /// The key in snake case, as a path within its config: `per_chat.every_ms`, `owners[2]`.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// What is wrong with the value.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+}
+
+pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), InvalidValue> {
+    if holds {
+        Ok(())
+    } else {
+        Err(InvalidValue::new(key, problem))
+    }
+}
+
+pub(crate) fn at_least(key: &str, value: u64, least: u64) -> Result<(), InvalidValue> {
+    let problem = format!("out of range; expected a whole number of {least} or more");
+    require(value >= least, key, &problem)
+}
+
+/// A config has no `None` in TOML, so it spells "no limit" as zero.
+pub(crate) fn unless_zero(millis: u64) -> Option<std::time::Duration> {
+    (millis > 0).then(|| std::time::Duration::from_millis(millis))
+}
