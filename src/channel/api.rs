@@ -110,7 +110,7 @@ pub(super) fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
     };
     let error = SendError::new(kind, format!("the download gave {status}"));
     let wait = retry_after(response.headers());
-    Err((wait.into_iter()).fold(
+    Err(wait.into_iter().fold(
         error.with_outcome_unknown(false),
         SendError::with_retry_after,
     ))

@@ -29,7 +29,10 @@ impl Place {
 
     /// What a model reads of it.
     pub(super) fn describe(self) -> String {
-        let point = (self.latitude.zip(self.longitude)).map(|(lat, long)| format!("{lat}, {long}"));
+        let point = self
+            .latitude
+            .zip(self.longitude)
+            .map(|(lat, long)| format!("{lat}, {long}"));
         describe("Location", [self.name, self.address, point])
     }
 }

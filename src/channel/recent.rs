@@ -31,7 +31,10 @@ impl<K: Eq + Hash, V> Recent<K, V> {
     pub(super) fn update<T>(&self, key: K, change: impl FnOnce(&mut Option<V>) -> T) -> T {
         let mut entries = lock(&self.entries);
         let now = Instant::now();
-        while (entries.front()).is_some_and(|(_, (touched, _))| now - *touched >= self.lifetime) {
+        while entries
+            .front()
+            .is_some_and(|(_, (touched, _))| now - *touched >= self.lifetime)
+        {
             entries.pop_front();
         }
         let mut value = entries.remove(&key).map(|(_, value)| value);

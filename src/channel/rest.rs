@@ -197,7 +197,8 @@ pub(super) fn foreign_file() -> SendError {
 
 /// The slash ends the host, so a longer name or a login cannot pose as `origin`.
 pub(super) fn is_under(url: &str, origin: &str) -> bool {
-    (url.strip_prefix(origin)).is_some_and(|path| path.starts_with('/') && !climbs(path))
+    url.strip_prefix(origin)
+        .is_some_and(|path| path.starts_with('/') && !climbs(path))
 }
 
 /// Passes the id of a file only if it is [safe in a path](is_path_safe).

@@ -41,7 +41,10 @@ impl SigningKey {
 
 /// The bytes of a header that is `prefix` and then hexadecimal digits.
 pub(super) fn hex_header(headers: &http::HeaderMap, name: &str, prefix: &str) -> Option<Vec<u8>> {
-    let digits = (headers.get(name)?.as_bytes()).strip_prefix(prefix.as_bytes())?;
+    let digits = headers
+        .get(name)?
+        .as_bytes()
+        .strip_prefix(prefix.as_bytes())?;
     hex::decode(digits).ok()
 }
 

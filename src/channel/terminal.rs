@@ -14,7 +14,6 @@
 //! ```
 
 use std::{
-    fmt,
     future::ready,
     io::{self, Write},
     sync::{
@@ -30,6 +29,7 @@ use super::SendFuture;
 use crate::{
     markup::Format,
     message::{Action, Address, Inbound, Outbound, Receipt, SendError, SendErrorKind},
+    util::debug_fields,
 };
 
 type Print = Arc<dyn Fn(&str) -> io::Result<()> + Send + Sync>;
@@ -127,14 +127,6 @@ impl Service<Outbound> for TerminalSink {
     }
 }
 
-impl fmt::Debug for Terminal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Terminal").finish_non_exhaustive()
-    }
-}
+debug_fields!(Terminal);
 
-impl fmt::Debug for TerminalSink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TerminalSink").finish_non_exhaustive()
-    }
-}
+debug_fields!(TerminalSink);

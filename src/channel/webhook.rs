@@ -1,6 +1,5 @@
 use std::{
     convert::Infallible,
-    fmt,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -15,7 +14,7 @@ use tower_http::{body::Limited, limit::RequestBodyLimit};
 
 use crate::{
     message::{BoxError, Error},
-    util::boxed_future,
+    util::{boxed_future, debug_fields},
 };
 
 const LARGEST_BODY: usize = 4 << 20;
@@ -152,8 +151,4 @@ fn refusal(status: StatusCode) -> Response<Bytes> {
     response
 }
 
-impl fmt::Debug for Webhook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Webhook").finish_non_exhaustive()
-    }
-}
+debug_fields!(Webhook);

@@ -74,7 +74,8 @@ impl BotInbox {
             false => POLL_INTERVAL_FOR_A_SERVER,
         };
         let layer = move |store: Arc<dyn InboxStore>, name: &str| {
-            (settings.layer(store, name))
+            settings
+                .layer(store, name)
                 .expect("the loader has checked the settings")
                 .with_capacity(capacity)
                 .with_poll_interval(poll_interval)
@@ -84,7 +85,11 @@ impl BotInbox {
         let has_same_id = |other: &&ChannelEntry| {
             other.kind == entry.kind && bot_id.is_some() && other.platform.bot_id(http) == bot_id
         };
-        let siblings = (config.channels.iter().filter(has_same_id)).map(ChannelEntry::label);
+        let siblings = config
+            .channels
+            .iter()
+            .filter(has_same_id)
+            .map(ChannelEntry::label);
         let claimant = Claimant {
             siblings: siblings.filter(|other| *other != label).collect(),
             shares_id: entry.kind == "sms",
@@ -149,7 +154,10 @@ impl BotInbox {
     pub(super) async fn leave(&self, member: u64) -> Result<(), Error> {
         if let Some((_, own)) = self.0.started.get() {
             let group = own.group().await?;
-            (self.0.storage.attend(&group, member, Duration::ZERO)).await?;
+            self.0
+                .storage
+                .attend(&group, member, Duration::ZERO)
+                .await?;
         }
         Ok(())
     }
@@ -197,7 +205,10 @@ impl BotInbox {
     }
 
     fn inherited(&self) -> MutexGuard<'_, BTreeMap<String, Worker>> {
-        (self.0.inherited.lock()).unwrap_or_else(PoisonError::into_inner)
+        self.0
+            .inherited
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     fn start_as(&self, learnt: Option<&str>) -> &(Worker, OwnInbox) {

@@ -95,13 +95,19 @@ impl OwnInbox {
     /// The roster that tells other processes what this channel serves.
     pub(super) async fn group(&self) -> Result<String, Error> {
         let name = self.name().await?;
-        Ok((self.0.whole_bot()).map_or_else(|| group_of(name, false), |bot| group_of(&bot, true)))
+        Ok(self
+            .0
+            .whole_bot()
+            .map_or_else(|| group_of(name, false), |bot| group_of(&bot, true)))
     }
 
     /// Whether this channel answers for `inbox` too, as one that its bot had under another name.
     pub(super) fn inherits(&self, inbox: &str) -> bool {
         self.0.name.get().is_some_and(|own| own != inbox)
-            && (self.0.whole_bot()).is_some_and(|bot| bot_of(inbox) == Some(bot))
+            && self
+                .0
+                .whole_bot()
+                .is_some_and(|bot| bot_of(inbox) == Some(bot))
     }
 }
 
@@ -118,7 +124,9 @@ impl Lookup {
         };
         for _ in 0..ROUNDS {
             let stored = self.storage.get(NAMESPACE, &bot).await?;
-            let recorded = (stored.as_ref()).and_then(|json| serde_json::from_slice(json).ok());
+            let recorded = stored
+                .as_ref()
+                .and_then(|json| serde_json::from_slice(json).ok());
             let mut assignments = match Option::<Vec<_>>::clone(&recorded) {
                 Some(assignments) => assignments,
                 None => self.discover(&bot).await?,
@@ -129,7 +137,8 @@ impl Lookup {
             }
             let record = serde_json::to_vec(&assignments).map_err(Error::new)?;
             let storage = &self.storage;
-            match (storage.compare_and_swap(NAMESPACE, &bot, stored, Some(record.into()), None))
+            match storage
+                .compare_and_swap(NAMESPACE, &bot, stored, Some(record.into()), None)
                 .await
             {
                 Ok(true) => return Ok(name),

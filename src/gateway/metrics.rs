@@ -198,7 +198,9 @@ impl Metrics {
 
         let receipts = Counters::<1>::default();
         for (channel, failed) in &levels.failed_receipts {
-            (receipts.get_or_create(&[("channel", channel.clone())])).inc_by(*failed);
+            receipts
+                .get_or_create(&[("channel", channel.clone())])
+                .inc_by(*failed);
         }
         registry.register(
             "failed_receipts",

@@ -49,7 +49,10 @@ impl ModelStack {
         };
         let named = config.llm.references().map(|(_, model)| model.clone());
         let listed = config.providers.iter().flat_map(|(name, provider)| {
-            (provider.models.keys()).map(|model| ModelRef::new(name.as_str(), model.as_str()))
+            provider
+                .models
+                .keys()
+                .map(|model| ModelRef::new(name.as_str(), model.as_str()))
         });
         stack.choices.models = Some(named.chain(listed).collect());
         stack.choices.aliases = config.llm.aliases.clone();
@@ -140,7 +143,7 @@ fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError>
         ($dialect:ty) => {{
             let mut provider = <$dialect>::new(http.clone()).with_settings(config.defaults.clone());
             if let Some(url) = &config.base_url {
-                provider = (provider.with_base_url(&url.0)).map_err(|error| {
+                provider = provider.with_base_url(&url.0).map_err(|error| {
                     match &config.base_url_variable {
                         Some(variable) => ConfigError::new(format!("{variable}: {error}")),
                         None => ConfigError::at("base_url", error),

@@ -21,7 +21,12 @@ impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
     /// the store, if there is one yet, for its backlog. The model calls are billed as usual.
     pub async fn probe(&self) -> Vec<Probe> {
-        let mut models: Vec<_> = (self.config.llm.references().map(|(_, model)| model)).collect();
+        let mut models: Vec<_> = self
+            .config
+            .llm
+            .references()
+            .map(|(_, model)| model)
+            .collect();
         models.sort();
         models.dedup();
 

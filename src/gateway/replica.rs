@@ -69,7 +69,10 @@ impl Replica {
 
     /// Serves the bot's inboxes, and runs its receiver in turn, until this is dropped.
     pub(super) async fn run(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
-        let resends = (self.resends.as_ref()).map(|it| it.keep_attending(self.member, self.term));
+        let resends = self
+            .resends
+            .as_ref()
+            .map(|it| it.keep_attending(self.member, self.term));
         tokio::join!(
             OptionFuture::from(resends),
             self.inbox.run(self.member, self.term),
@@ -114,7 +117,10 @@ impl Replica {
         let leaving = self
             .storage
             .attend(&self.group, self.member, Duration::ZERO);
-        let resends = (self.resends.as_ref()).map(|it| it.attend(self.member, Duration::ZERO));
+        let resends = self
+            .resends
+            .as_ref()
+            .map(|it| it.attend(self.member, Duration::ZERO));
         let inbox = self.inbox.leave(self.member);
         let all = async { tokio::join!(leaving, inbox, OptionFuture::from(resends)) };
         let _ = timeout(self.term / 5, all).await;

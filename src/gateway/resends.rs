@@ -31,7 +31,9 @@ impl Resends {
     ) -> Option<(Self, Box<dyn Platform>)> {
         // Without the channel's name, so that the bot finds it under any.
         let bot = name_of(entry.kind, entry.platform.bot_id(http).as_deref());
-        let inbox = (config.inbox.layer(storage.clone(), format!("resend:{bot}")))
+        let inbox = config
+            .inbox
+            .layer(storage.clone(), format!("resend:{bot}"))
             .expect("the loader has checked the settings")
             .with_capacity(config.server.max_in_flight.get())
             .with_poll_interval(POLL_INTERVAL)

@@ -76,7 +76,9 @@ impl Gateway {
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
         self.announce();
-        (self.shared.metrics).declare(self.channels.iter().map(|channel| &*channel.label));
+        self.shared
+            .metrics
+            .declare(self.channels.iter().map(|channel| &*channel.label));
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
             let commands = &self.shared.commands;
@@ -178,13 +180,19 @@ async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Resp
         |channel: &Channel| Some((channel.label.clone(), channel.receiver.failed_receipts()?));
     let levels = Levels {
         queue: shared.queue.handle().snapshot(),
-        profiles: (shared.models.health.iter())
+        profiles: shared
+            .models
+            .health
+            .iter()
             .flat_map(|health| health.snapshot())
             .collect(),
         backlog: backlog.and_then(Result::ok),
         failed_receipts: gateway.channels.iter().filter_map(receipts).collect(),
     };
-    let text = (shared.metrics.encode(&levels)).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    let text = shared
+        .metrics
+        .encode(&levels)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
     ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
 }
 

@@ -154,8 +154,10 @@ impl Shared {
             });
 
         let mut directives = self.models.choices.clone();
-        directives.model_for_everyone =
-            (self.commands.get("model")).is_some_and(|model| !model.is_owners_only());
+        directives.model_for_everyone = self
+            .commands
+            .get("model")
+            .is_some_and(|model| !model.is_owners_only());
         let queue = self
             .queue
             .clone()
@@ -169,7 +171,10 @@ impl Shared {
         }
 
         // An inbox answers before the turn, so the turn's outcome is counted below it too.
-        let count = (self.storage.as_ref()).map(|_| MapResultLayer::new(self.count(label)));
+        let count = self
+            .storage
+            .as_ref()
+            .map(|_| MapResultLayer::new(self.count(label)));
         let timing = self.metrics.clone();
         let tags = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new);
 

@@ -26,7 +26,7 @@
 
 mod builder;
 
-use std::{convert::identity, fmt, sync::Arc};
+use std::{convert::identity, sync::Arc};
 
 use tower::{Layer, Service, ServiceExt};
 
@@ -42,6 +42,7 @@ use crate::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxError, BoxLlm, BoxSink, ChannelSink, Delivery,
         Inbound, LlmService, Outbound, Outcome, Prompt, Receipt, Receipts, Reply,
     },
+    util::debug_fields,
 };
 
 /// One layer, with its type erased.
@@ -214,8 +215,4 @@ impl DefaultStack {
     }
 }
 
-impl fmt::Debug for DefaultStack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DefaultStack").finish_non_exhaustive()
-    }
-}
+debug_fields!(DefaultStack);

@@ -103,7 +103,9 @@ impl From<SystemTime> for TimeV1 {
 impl From<TimeV1> for SystemTime {
     fn from(time: TimeV1) -> Self {
         let epoch = Self::UNIX_EPOCH;
-        (epoch.checked_add(Duration::from_millis(time.0))).unwrap_or(epoch)
+        epoch
+            .checked_add(Duration::from_millis(time.0))
+            .unwrap_or(epoch)
     }
 }
 
@@ -189,7 +191,10 @@ impl From<AttachmentV1> for Attachment {
             SourceV1::Platform(id) => MediaSource::Platform(id),
         };
         let attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
-        let attachment = (stored.media_type.into_iter()).fold(attachment, Self::with_media_type);
+        let attachment = stored
+            .media_type
+            .into_iter()
+            .fold(attachment, Self::with_media_type);
         stored.name.into_iter().fold(attachment, Self::with_name)
     }
 }

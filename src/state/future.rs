@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::Pin,
     task::{Context, Poll},
     time::Duration,
@@ -9,7 +8,7 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
 use crate::{
     message::{BoxError, Error},
-    util::RunToEnd,
+    util::{RunToEnd, debug_fields},
 };
 
 /// How long a layer waits for one answer from a store.
@@ -75,6 +74,7 @@ impl StoreFuture<()> {
         RunToEnd::new(async move {
             if let Err(error) = self.await {
                 tracing::warn!(
+                    target: "tower_reply::store",
                     error = format_args!("{error:#}"),
                     "the store failed to {action}"
                 );
@@ -97,8 +97,4 @@ impl<T> Future for StoreFuture<T> {
     }
 }
 
-impl<T> fmt::Debug for StoreFuture<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StoreFuture").finish_non_exhaustive()
-    }
-}
+debug_fields!(StoreFuture<T>);

@@ -58,7 +58,9 @@ impl Lease {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        (self.ended.as_ref()).is_some_and(|ended| ended.load(Ordering::SeqCst))
+        self.ended
+            .as_ref()
+            .is_some_and(|ended| ended.load(Ordering::SeqCst))
     }
 }
 

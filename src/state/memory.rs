@@ -1,6 +1,5 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
@@ -12,7 +11,7 @@ use super::{
     RecordStore, StoreFuture,
     records::{NOT_A_COUNTER, first_key, sum},
 };
-use crate::util::{after, lock};
+use crate::util::{after, debug_fields, lock};
 
 /// A [`RecordStore`] in this process's memory. Clones share it.
 ///
@@ -183,11 +182,4 @@ impl RecordStore for MemoryRecords {
     }
 }
 
-impl fmt::Debug for MemoryRecords {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryRecords")
-            .field("max_records", &self.max_records)
-            .field("max_bytes", &self.max_bytes)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(MemoryRecords, max_records, max_bytes);

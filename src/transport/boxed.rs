@@ -1,6 +1,5 @@
 use std::{
     any::Any,
-    fmt,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -12,7 +11,10 @@ use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
 use super::HttpService;
-use crate::message::{BoxedFuture, Error};
+use crate::{
+    message::{BoxedFuture, Error},
+    util::debug_fields,
+};
 
 /// Any [`HttpService`], with its type erased.
 ///
@@ -48,11 +50,7 @@ impl Service<Request<Full<Bytes>>> for BoxHttp {
     }
 }
 
-impl fmt::Debug for BoxHttp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BoxHttp").finish_non_exhaustive()
-    }
-}
+debug_fields!(BoxHttp);
 
 /// The body of a [`BoxHttp`]'s response.
 #[derive(Debug)]

@@ -1,5 +1,5 @@
 use std::{
-    env, fmt,
+    env,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -24,7 +24,7 @@ use super::{
     connect::{Connector, connector},
     proxies::Proxies,
 };
-use crate::util::{Secrets, boxed_future};
+use crate::util::{Secrets, boxed_future, debug_fields};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
@@ -183,11 +183,7 @@ fn typed(cause: impl Into<crate::BoxError>, otherwise: TransportErrorKind) -> Tr
     TransportError::from_cause(cause, otherwise, &Secrets::default())
 }
 
-impl fmt::Debug for Client {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").finish_non_exhaustive()
-    }
-}
+debug_fields!(Client);
 
 boxed_future! {
     /// The future of a [`Client`].

@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -14,7 +13,7 @@ use http_body_util::{BodyDataStream, BodyExt, Full};
 use super::{BoxHttp, BoxHttpBody, HttpService, TransportError, TransportErrorKind};
 use crate::{
     message::Error,
-    util::{Quotable, Secrets, call_ready},
+    util::{Quotable, Secrets, call_ready, debug_fields},
 };
 
 /// Any [`HttpService`], so that what holds one need not be generic.
@@ -93,11 +92,7 @@ impl Transport {
     }
 }
 
-impl fmt::Debug for Transport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Transport").finish_non_exhaustive()
-    }
-}
+debug_fields!(Transport);
 
 /// A response's body, as a stream of chunks.
 pub(crate) struct Body {
@@ -129,8 +124,4 @@ impl Stream for Body {
     }
 }
 
-impl fmt::Debug for Body {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Body").finish_non_exhaustive()
-    }
-}
+debug_fields!(Body);

@@ -29,7 +29,9 @@ pub(crate) struct BaseUrl {
 impl BaseUrl {
     pub(crate) fn parse(text: &str) -> Result<Self, InvalidSetting> {
         let text = text.trim();
-        let scheme = (text.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
+        let scheme = text
+            .split_once("://")
+            .map(|(scheme, _)| scheme.to_ascii_lowercase());
         let Some(scheme @ ("http" | "https")) = scheme.as_deref() else {
             return Err(Self::invalid("must start with http:// or https://"));
         };

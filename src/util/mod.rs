@@ -5,6 +5,7 @@
 mod backoff;
 mod batch;
 pub(crate) mod config;
+mod debug;
 mod dedupe_key;
 mod event_filter;
 mod future;
@@ -27,6 +28,7 @@ use tokio::time::Instant;
 pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
 pub(crate) use self::{
     batch::{Batch, Membership},
+    debug::debug_fields,
     event_filter::EventFilter,
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
     quotes::Quotable,

@@ -4,12 +4,13 @@
 //! for. Each word of the error that occurs anywhere in the conversation's letters and digits is
 //! hidden. The usual words of errors stay, unless the conversation has a neighbour beside them too.
 
-use std::{fmt, ops::Range};
+use std::ops::Range;
 
 use bytes::Bytes;
 use memchr::memmem;
 use serde_json::Value;
 
+use super::debug_fields;
 use crate::message::{Action, MediaSource, Message, Outbound, Part, Prompt};
 
 /// All of a text past this many bytes is hidden, which bounds the number of searches.
@@ -46,7 +47,9 @@ impl Quotable {
     pub(super) fn hide(&self, text: &str, hidden: &mut [bool]) {
         let said = self.letters();
         let pieces = pieces(text);
-        let words: Vec<_> = (pieces.iter().filter(|(kind, _)| *kind == Kind::Word))
+        let words: Vec<_> = pieces
+            .iter()
+            .filter(|(kind, _)| *kind == Kind::Word)
             .map(|(_, range)| text[range.clone()].to_ascii_uppercase())
             .collect();
         let (mut word, mut hidden_from) = (0, None);
@@ -99,11 +102,7 @@ impl Quotable {
     }
 }
 
-impl fmt::Debug for Quotable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Quotable").finish_non_exhaustive()
-    }
-}
+debug_fields!(Quotable);
 
 /// Texts as one run of ASCII capitals and digits.
 #[derive(Default)]

@@ -61,7 +61,9 @@ struct AbovePrompt(Arc<Mutex<dyn ExternalPrinter + Send>>);
 impl Write for AbovePrompt {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
         let mut printer = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (printer.print(String::from_utf8_lossy(text).into_owned())).map_err(io::Error::other)?;
+        printer
+            .print(String::from_utf8_lossy(text).into_owned())
+            .map_err(io::Error::other)?;
         Ok(text.len())
     }
 

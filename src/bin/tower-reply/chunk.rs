@@ -169,7 +169,10 @@ impl<W: Write> Printer<W> {
             let end = match text.as_bytes().get(..size) {
                 None => text.len(),
                 Some(start) if is_ascii || start.is_ascii() => size,
-                Some(_) => (text.char_indices().nth(size)).map_or(text.len(), |(at, _)| at),
+                Some(_) => text
+                    .char_indices()
+                    .nth(size)
+                    .map_or(text.len(), |(at, _)| at),
             };
             let token;
             (token, text) = text.split_at(end);

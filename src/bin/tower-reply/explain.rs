@@ -51,7 +51,8 @@ pub fn start<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(writer: W) {
 fn layer_of(event: &Metadata<'_>) -> Option<&'static str> {
     let path = event.target().strip_prefix("tower_reply::")?;
     let is_within = |module: &str| {
-        (path.strip_prefix(module)).is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+        path.strip_prefix(module)
+            .is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
     };
     let (_, name) = LAYERS.iter().find(|(module, _)| is_within(module))?;
     Some(name)

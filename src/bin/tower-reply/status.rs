@@ -83,7 +83,9 @@ fn cause(letter: &DeadLetter) -> &'static str {
         ("its turn was cut off", "crashes cut its turn off"),
         ("a stored ", "what was stored cannot be read"),
     ];
-    let known = (BY_START.iter()).find(|(start, _)| letter.reason.starts_with(start));
+    let known = BY_START
+        .iter()
+        .find(|(start, _)| letter.reason.starts_with(start));
     match known {
         Some((_, cause)) => cause,
         None if letter.inbox.starts_with("resend:") => "the platform could not deliver the reply",

@@ -141,7 +141,9 @@ impl Received {
         }
         let files = message.attachments.iter().map(File::attachment);
         let stickers = message.sticker_items.iter().map(Sticker::attachment);
-        let inbound = (files.chain(stickers)).fold(inbound, Inbound::with_attachment);
+        let inbound = files
+            .chain(stickers)
+            .fold(inbound, Inbound::with_attachment);
         let Some(quoted) = quoted else {
             return inbound;
         };
@@ -194,8 +196,13 @@ impl File {
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
         let file = Attachment::new(kind, MediaSource::Platform(self.url.clone()))
             .with_smaller_sizes(self.scaled().filter(|_| kind == MediaKind::Image));
-        let file = (media_type.into_iter()).fold(file, Attachment::with_media_type);
-        (self.filename.as_deref().into_iter()).fold(file, Attachment::with_name)
+        let file = media_type
+            .into_iter()
+            .fold(file, Attachment::with_media_type);
+        self.filename
+            .as_deref()
+            .into_iter()
+            .fold(file, Attachment::with_name)
     }
 
     /// Discord's media proxy scales an image to the size in its query.
@@ -215,7 +222,10 @@ impl File {
 impl Sticker {
     fn attachment(&self) -> Attachment {
         let sticker = Attachment::new(MediaKind::Sticker, MediaSource::Platform(self.id.clone()));
-        (self.name.as_deref().into_iter()).fold(sticker, Attachment::with_name)
+        self.name
+            .as_deref()
+            .into_iter()
+            .fold(sticker, Attachment::with_name)
     }
 }
 

@@ -109,7 +109,10 @@ impl Gateway<'_> {
     }
 
     async fn open(&mut self) -> Result<Socket, SendError> {
-        let resume_url = (self.session.as_ref()).and_then(|session| session.resume_url.clone());
+        let resume_url = self
+            .session
+            .as_ref()
+            .and_then(|session| session.resume_url.clone());
         let url = match resume_url {
             Some(url) => url,
             None => self.ask_for_url().await?,
@@ -243,7 +246,9 @@ impl Gateway<'_> {
             (Some(name), Some(session)) if self.starts_turn(name, &frame["d"]) => {
                 if let Some(message) = Received::read(&frame["d"], &session.bot) {
                     // The sequence number has not moved yet, so a resume would bring it back.
-                    (self.backlog.try_send(message)).map_err(|_| lost("the backlog is full"))?;
+                    self.backlog
+                        .try_send(message)
+                        .map_err(|_| lost("the backlog is full"))?;
                 }
             }
             _ => {}

@@ -42,6 +42,7 @@ use crate::{
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 /// One Discord bot. Cloning is cheap.
@@ -157,10 +158,4 @@ impl Discord {
     }
 }
 
-impl fmt::Debug for Discord {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Discord")
-            .field("bot_id", &self.api.account)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Discord, api.account);

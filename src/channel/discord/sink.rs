@@ -1,7 +1,4 @@
-use std::{
-    fmt,
-    task::{Context, Poll},
-};
+use std::task::{Context, Poll};
 
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -18,6 +15,7 @@ use crate::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Poll as Survey, Receipt, SendError,
         SendErrorKind, Text,
     },
+    util::debug_fields,
 };
 
 const POLL_HOURS: u32 = 24;
@@ -180,10 +178,4 @@ fn id<'a>(of: &str, text: &'a str) -> Result<&'a str, SendError> {
     })
 }
 
-impl fmt::Debug for DiscordSink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DiscordSink")
-            .field("bot_id", &self.api.account)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(DiscordSink, api.account);

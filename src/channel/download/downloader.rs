@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     message::{BoxError, Error, SendError},
     retry::Backoff,
+    util::debug_fields,
 };
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(60);
@@ -86,8 +87,4 @@ impl Downloader {
     }
 }
 
-impl fmt::Debug for Downloader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Downloader").finish_non_exhaustive()
-    }
-}
+debug_fields!(Downloader);

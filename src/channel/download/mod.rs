@@ -96,7 +96,10 @@ impl DownloadLayer {
         let image = image
             .unwrap_or(Err(Unseen::NotDownloaded))
             .inspect_err(|reason| tracing::warn!(?reason, "the model is not shown an image"))?;
-        *attachment = (attachment.name().into_iter()).fold(image, Attachment::with_name);
+        *attachment = attachment
+            .name()
+            .into_iter()
+            .fold(image, Attachment::with_name);
         Ok(())
     }
 

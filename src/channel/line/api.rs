@@ -38,5 +38,7 @@ pub(super) fn refuses_reply_token(answer: &Answer) -> bool {
 }
 
 fn says(answer: &Answer, words: &str) -> bool {
-    (answer.body["message"].as_str()).is_some_and(|message| message.contains(words))
+    answer.body["message"]
+        .as_str()
+        .is_some_and(|message| message.contains(words))
 }

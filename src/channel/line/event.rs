@@ -125,7 +125,9 @@ impl MessageEvent {
         let mention = mentionees.iter().find(|mentionee| mentionee.is_self);
         let bot_name = mention.and_then(|mention| mention.name_in(&text));
         let is_reply = message.quoted_message_id.is_some();
-        let quotes_bot = (message.quoted_message_id).and_then(|id| line.own_messages.get(id));
+        let quotes_bot = message
+            .quoted_message_id
+            .and_then(|id| line.own_messages.get(id));
         let mut inbound = Inbound::new(line.address(chat), sender.as_str(), text)
             .with_id(message.id)
             .with_event_id(self.webhook_event_id.unwrap_or_default())

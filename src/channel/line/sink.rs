@@ -81,7 +81,8 @@ impl Line {
         let sent = sent["sentMessages"].as_array().into_iter().flatten();
         let mut ids = sent.filter_map(|message| message["id"].as_str());
         if is_group(piece.address().chat()) {
-            (ids.clone()).for_each(|id| self.own_messages.set(id.to_owned(), Some(())));
+            ids.clone()
+                .for_each(|id| self.own_messages.set(id.to_owned(), Some(())));
         }
         Ok(ids.next().map(Receipt::new).unwrap_or_default())
     }
@@ -90,7 +91,9 @@ impl Line {
     fn quoting(&self, piece: &Outbound, messages: &[Value]) -> Option<Vec<Value>> {
         let token = self.quote_tokens.get(piece.reply_to()?.to_owned())?;
         let mut messages = messages.to_vec();
-        let first = (messages.first_mut()).filter(|first| first["type"] != "image")?;
+        let first = messages
+            .first_mut()
+            .filter(|first| first["type"] != "image")?;
         first["quoteToken"] = token.into();
         Some(messages)
     }
@@ -102,7 +105,9 @@ impl Line {
             return Ok(sent);
         }
         self.routes.keep(piece, Route::Push);
-        let head = (self.api.request(Method::POST, "/v2/bot/message/push"))
+        let head = self
+            .api
+            .request(Method::POST, "/v2/bot/message/push")
             .header("x-line-retry-key", piece.idempotency_key().to_string());
         let body = json!({ "to": piece.address().chat(), "messages": messages });
         let answer = self.api.send_json(head, &body).await?;
@@ -184,7 +189,8 @@ fn file_message(file: &Attachment) -> Result<Value, SendError> {
         }
         (_, MediaSource::Url(url)) => Ok(text_message(url)),
         (MediaKind::Sticker, MediaSource::Platform(ids)) => {
-            let (package, sticker) = (ids.split_once('/'))
+            let (package, sticker) = ids
+                .split_once('/')
                 .ok_or_else(|| unsupported("a LINE sticker is `<package id>/<sticker id>`"))?;
             Ok(json!({ "type": "sticker", "packageId": package, "stickerId": sticker }))
         }

@@ -26,7 +26,9 @@ impl Endpoint for Receiver {
         body: Bytes,
     ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
         Box::pin(async move {
-            (self.line.channel_secret.as_ref())
+            self.line
+                .channel_secret
+                .as_ref()
                 .zip(base64_header(&head.headers, "x-line-signature"))
                 .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
                 .ok_or(StatusCode::UNAUTHORIZED)?;

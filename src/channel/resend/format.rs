@@ -98,15 +98,21 @@ impl Sent {
     /// has no field for goes in its quote.
     pub(super) fn into_entry(self, id: &str, failure: &Failure) -> Inbound {
         let mut address = Address::new(self.channel, self.chat);
-        address = (self.account.into_iter()).fold(address, Address::with_account);
-        address = (self.thread.into_iter()).fold(address, Address::with_thread);
+        address = self
+            .account
+            .into_iter()
+            .fold(address, Address::with_account);
+        address = self.thread.into_iter().fold(address, Address::with_thread);
         let rest = format::encode(&(self.details, failure));
         let entry = Inbound::new(address, "bot", self.text)
             .with_id(id)
             // Or else a reply that starts with `/stop` would be read as that command.
             .with_intent(Intent::Chat)
             .with_quote(Quote::new(None, String::from_utf8_lossy(&rest)));
-        (self.file.into_iter().map(Into::into)).fold(entry, Inbound::with_attachment)
+        self.file
+            .into_iter()
+            .map(Into::into)
+            .fold(entry, Inbound::with_attachment)
     }
 }
 
@@ -130,7 +136,10 @@ impl Failed {
         };
         let piece = Outbound::new(entry.address().clone(), action);
         Ok(Self {
-            piece: (details.reply_to.into_iter()).fold(piece, Outbound::with_reply_to),
+            piece: details
+                .reply_to
+                .into_iter()
+                .fold(piece, Outbound::with_reply_to),
             failure,
             resends: details.resends,
         })

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tower::{Layer, Service, util::BoxCloneSyncService};
 
@@ -7,6 +7,7 @@ use crate::{
     inbox::{InboxLayer, MemoryInbox},
     message::{Outbound, Receipt, SendError},
     state::{MemoryRecords, RecordStore},
+    util::debug_fields,
 };
 
 /// Keeps what a platform has accepted, to send it again. See the [module](super) for when.
@@ -82,12 +83,4 @@ where
     }
 }
 
-impl fmt::Debug for ResendLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResendLayer")
-            .field("inbox", &self.inbox)
-            .field("waits", &self.waits)
-            .field("keep", &self.ledger.keep)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(ResendLayer, inbox, waits, ledger.keep);

@@ -47,7 +47,7 @@ impl Ledger {
     /// Deletes the message's text.
     pub(super) async fn delivered(&self, id: &str) -> Result<(), Error> {
         let delivered = Some(Fate::Delivered.encode());
-        (self.records)
+        self.records
             .set(&self.namespace, id, delivered, Some(KEEP_REPORT))
             .await
     }
@@ -60,7 +60,7 @@ impl Ledger {
     /// stays.
     pub(super) async fn remove(&self, id: &str, sent: Sent) -> Result<(), Error> {
         let accepted = Some(Fate::Accepted(Box::new(sent)).encode());
-        (self.records)
+        self.records
             .compare_and_swap(&self.namespace, id, accepted, None, None)
             .await
             .map(drop)
@@ -74,7 +74,9 @@ impl Ledger {
         keep: Duration,
     ) -> Result<Option<Fate>, Error> {
         let value = Some(fate.encode());
-        let write = (self.records).compare_and_swap(&self.namespace, id, None, value, Some(keep));
+        let write = self
+            .records
+            .compare_and_swap(&self.namespace, id, None, value, Some(keep));
         match write.await? {
             true => Ok(None),
             false => self.read(id).await,

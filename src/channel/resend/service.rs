@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::{Arc, OnceLock},
     task::{Context, Poll},
     time::Duration,
@@ -16,7 +15,7 @@ use super::{
 use crate::{
     inbox::Inbox,
     message::{Error, Outbound, Receipt, SendError},
-    util::{RunToEnd, boxed_future},
+    util::{RunToEnd, boxed_future, debug_fields},
 };
 
 /// How often an accepted message is offered to a store that fails. Its send waits meanwhile.
@@ -152,10 +151,4 @@ impl Service<Outbound> for Resend {
     }
 }
 
-impl fmt::Debug for Resend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Resend")
-            .field("layer", &self.shared.layer)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Resend, shared.layer);

@@ -73,7 +73,12 @@ async fn send_if_due(
         _ => resends = 0,
     }
     let sent = Sent::of(&piece, resends);
-    let receipt = (shared.sink.clone().oneshot(piece).await).map_err(Error::new)?;
+    let receipt = shared
+        .sink
+        .clone()
+        .oneshot(piece)
+        .await
+        .map_err(Error::new)?;
     shared.keep(sent, &receipt).await;
     Ok(Outcome::Answered)
 }

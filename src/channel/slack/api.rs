@@ -48,7 +48,9 @@ impl Api {
     }
 
     async fn post(&self, method: &str, content_type: &str, body: String) -> Result<Value, Refusal> {
-        let request = (self.0.request(Method::POST, &format!("/api/{method}")))
+        let request = self
+            .0
+            .request(Method::POST, &format!("/api/{method}"))
             .header(header::CONTENT_TYPE, content_type)
             .header(header::CONTENT_LENGTH, body.len())
             .body(body.into());
@@ -76,7 +78,9 @@ impl Api {
         let message = format!("Slack's {method} gave {status}: {reason}");
         Refusal {
             // Slack limits each method apart, and posts by channel.
-            error: (answer.error(kind_of(status, code), message)).with_bot_wide(false),
+            error: answer
+                .error(kind_of(status, code), message)
+                .with_bot_wide(false),
             code: code.to_owned(),
         }
     }

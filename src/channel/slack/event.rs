@@ -116,9 +116,11 @@ impl Message {
         };
         let new_thread = (is_group && slack.reply_in_thread).then_some(&self.ts);
         let thread = self.thread_ts.as_ref().or(new_thread);
-        let address = (thread.into_iter()).fold(bot.address(&self.channel), |address, thread| {
-            address.with_thread(thread)
-        });
+        let address = thread
+            .into_iter()
+            .fold(bot.address(&self.channel), |address, thread| {
+                address.with_thread(thread)
+            });
         let mentions_bot = self.kind == "app_mention"
             || mrkdwn::mentions(text, bot)
             || is_bots(&self.parent_user_id);
@@ -159,7 +161,10 @@ impl File {
         let source = MediaSource::Platform(self.url_private.unwrap_or_default());
         let smaller = self.thumb_1024.into_iter().chain(self.thumb_720);
         let file = Attachment::new(kind, source).with_smaller_sizes(smaller);
-        let file = (self.mimetype.into_iter()).fold(file, Attachment::with_media_type);
+        let file = self
+            .mimetype
+            .into_iter()
+            .fold(file, Attachment::with_media_type);
         self.name.into_iter().fold(file, Attachment::with_name)
     }
 }

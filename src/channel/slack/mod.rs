@@ -48,6 +48,7 @@ use crate::{
     message::{Address, Outbound, PieceKind, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 /// One Slack app in one workspace. Cloning is cheap.
@@ -197,8 +198,4 @@ impl Slack {
     }
 }
 
-impl fmt::Debug for Slack {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Slack").finish_non_exhaustive()
-    }
-}
+debug_fields!(Slack);

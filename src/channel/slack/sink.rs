@@ -1,7 +1,4 @@
-use std::{
-    fmt,
-    task::{Context, Poll},
-};
+use std::task::{Context, Poll};
 
 use serde_json::{Value, json};
 use tower::Service;
@@ -10,6 +7,7 @@ use super::{api::Api, mrkdwn, upload};
 use crate::{
     channel::{SendFuture, api::unsupported},
     message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
+    util::debug_fields,
 };
 
 /// Sends texts, edits, reactions and files to Slack, in the thread of their address.
@@ -145,8 +143,4 @@ fn emoji_name(emoji: &str) -> Result<&str, SendError> {
     }
 }
 
-impl fmt::Debug for SlackSink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SlackSink").finish_non_exhaustive()
-    }
-}
+debug_fields!(SlackSink);

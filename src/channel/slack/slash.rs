@@ -31,7 +31,10 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     let bot = slack.identity.get(&slack.api).await.map_err(Error::new)?;
     let arguments = mrkdwn::readable(&slash.text, bot);
     let text = command_line(&slash.command, &arguments, slack.slash_command.as_deref());
-    let sender = (slash.user_name.into_iter()).fold(Sender::new(slash.user_id), Sender::with_name);
+    let sender = slash
+        .user_name
+        .into_iter()
+        .fold(Sender::new(slash.user_id), Sender::with_name);
     let inbound = Inbound::new(bot.address(&slash.channel_id), sender, text)
         .with_event_id(slash.trigger_id)
         .with_bot_name(bot.name.clone())

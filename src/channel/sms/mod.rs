@@ -52,6 +52,7 @@ use crate::{
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 const BASE_URL: &str = "https://api.twilio.com";
@@ -226,10 +227,4 @@ impl Sms {
     }
 }
 
-impl fmt::Debug for Sms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sms")
-            .field("account_sid", &self.account_sid)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Sms, account_sid);

@@ -34,7 +34,10 @@ fn signed_forms(url: &str) -> Option<[String; 2]> {
     let host = uri.host().filter(|host| !host.is_empty())?;
     let port = uri.port_u16().unwrap_or(default_port);
     // As written, since `Uri` would add a slash to an empty path.
-    let rest = (url.split_once("://")?.1).strip_prefix(uri.authority()?.as_str())?;
+    let rest = url
+        .split_once("://")?
+        .1
+        .strip_prefix(uri.authority()?.as_str())?;
     Some([
         format!("{scheme}://{host}{rest}"),
         format!("{scheme}://{host}:{port}{rest}"),

@@ -53,7 +53,9 @@ impl Service<Outbound> for SmsSink {
 }
 
 async fn send(sms: Arc<Sms>, piece: Outbound) -> Result<Receipt, SendError> {
-    let request = (sms.api.request(Method::POST, &sms.path("/Messages.json")))
+    let request = sms
+        .api
+        .request(Method::POST, &sms.path("/Messages.json"))
         .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
         .body(form_of(&sms, &piece)?.into());
     let queued = error::outcome(&sms.api, sms.api.send(request, SEND_TIMEOUT).await?)?;

@@ -40,7 +40,8 @@ impl Endpoint for Receiver {
             let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
             self.dispatch(&form).await.map_err(unavailable)?;
             let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
-            (response.headers_mut())
+            response
+                .headers_mut()
                 .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
             Ok(response)
         })
@@ -59,7 +60,9 @@ impl Receiver {
             .flat_map(|(name, value)| [&**name, value])
             .collect();
         let is_signed = |url: &String| {
-            (self.sms.auth_token).signed_sha1(&[url.as_bytes(), fields.as_bytes()], &signature)
+            self.sms
+                .auth_token
+                .signed_sha1(&[url.as_bytes(), fields.as_bytes()], &signature)
         };
         if !urls.iter().any(is_signed) {
             tracing::debug!(

@@ -82,7 +82,9 @@ fn starts_mention(shown: &[Shown], at: usize, own_name: Option<&str>) -> bool {
 /// Whether Telegram is sure to read an `@` after `word` as part of a link's path.
 fn is_link(word: &str) -> bool {
     let word = word.trim_start_matches('(');
-    let after_scheme = (word.strip_prefix("https://")).or_else(|| word.strip_prefix("http://"));
+    let after_scheme = word
+        .strip_prefix("https://")
+        .or_else(|| word.strip_prefix("http://"));
     let Some((host, path)) = after_scheme.unwrap_or(word).split_once('/') else {
         return false;
     };

@@ -198,10 +198,16 @@ impl Message {
         if let Some(time) = self.date.map(Duration::from_secs).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
-        let inbound = (attachments.into_iter()).fold(inbound, Inbound::with_attachment);
-        let author = (quoted.and_then(Content::sender)).and_then(|it| it.name().map(str::to_owned));
+        let inbound = attachments
+            .into_iter()
+            .fold(inbound, Inbound::with_attachment);
+        let author = quoted
+            .and_then(Content::sender)
+            .and_then(|it| it.name().map(str::to_owned));
         let words = quoted.or(self.quote.as_ref()).map_or("", Content::text);
-        let files = (quoted.or(self.external_reply.as_ref())).map(Content::attachments);
+        let files = quoted
+            .or(self.external_reply.as_ref())
+            .map(Content::attachments);
         Some(with_quoted(
             inbound,
             author,
@@ -316,7 +322,9 @@ impl Content {
         const LEGIBLE_SIDE: u32 = 640;
         // The sizes of one photo, smallest first.
         let (largest, smaller) = self.photo.split_last()?;
-        let smaller = (smaller.iter().rev())
+        let smaller = smaller
+            .iter()
+            .rev()
             .filter(|size| size.width.max(size.height) >= Some(LEGIBLE_SIDE))
             .map(|size| size.file_id.clone());
         Some(

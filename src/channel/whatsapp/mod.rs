@@ -55,6 +55,7 @@ use crate::{
     message::{Address, SendError, SendErrorKind},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 /// The average gap between two messages to one person.
@@ -113,7 +114,10 @@ impl WhatsApp {
     pub fn with_api_version(mut self, version: &str) -> Result<Self, InvalidSetting> {
         let is_number = |part: &str| part.bytes().all(|b| b.is_ascii_digit()) && !part.is_empty();
         let version = version.trim();
-        if !(version.strip_prefix('v')).is_some_and(|number| number.split('.').all(is_number)) {
+        if !version
+            .strip_prefix('v')
+            .is_some_and(|number| number.split('.').all(is_number))
+        {
             return Err(InvalidSetting::new("api_version", "must look like `v23.0`"));
         }
         self.api_version = version.into();
@@ -229,10 +233,4 @@ impl WhatsApp {
     }
 }
 
-impl fmt::Debug for WhatsApp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("WhatsApp")
-            .field("phone_number_id", &self.phone_number_id)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(WhatsApp, phone_number_id);

@@ -146,7 +146,9 @@ impl WhatsApp {
         form.text("type", media_type);
         form.file("file", file.name().unwrap_or("file"), media_type, data);
         let (content_type, body) = form.finish();
-        let request = (self.api.request(Method::POST, &self.path("/media")))
+        let request = self
+            .api
+            .request(Method::POST, &self.path("/media"))
             .header(header::CONTENT_TYPE, content_type)
             .body(body);
         let stored = self.outcome(self.api.send(request, UPLOAD_TIMEOUT).await?)?;

@@ -45,11 +45,14 @@ impl Endpoint for Receiver {
             if head.method == Method::GET {
                 return self.handshake(head.uri.query().unwrap_or_default());
             }
-            (self.whatsapp.app_secret.as_ref())
+            self.whatsapp
+                .app_secret
+                .as_ref()
                 .zip(hex_header(&head.headers, "x-hub-signature-256", "sha256="))
                 .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
                 .ok_or(StatusCode::UNAUTHORIZED)?;
-            let notification = (serde_json::from_slice(&body).ok())
+            let notification = serde_json::from_slice(&body)
+                .ok()
                 .filter(Value::is_object)
                 .ok_or(StatusCode::BAD_REQUEST)?;
             for entry in items(&notification["entry"]) {
@@ -69,7 +72,9 @@ impl Endpoint for Receiver {
 impl Receiver {
     fn handshake(&self, query: &str) -> Result<Response<Bytes>, StatusCode> {
         let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
-        (self.whatsapp.verify_token.as_ref())
+        self.whatsapp
+            .verify_token
+            .as_ref()
             .zip(query.get("hub.verify_token"))
             .filter(|(own, given)| {
                 own.expose_secret()
@@ -109,7 +114,9 @@ impl Receiver {
                 continue;
             };
             let (chat, id) = (inbound.address().chat(), inbound.id());
-            (whatsapp.latest_messages).set(chat.to_owned(), id.map(str::to_owned));
+            whatsapp
+                .latest_messages
+                .set(chat.to_owned(), id.map(str::to_owned));
             self.intake.accept(inbound).await?;
         }
         for receipt in items(&change["statuses"]) {

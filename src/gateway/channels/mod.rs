@@ -141,10 +141,14 @@ impl Channel {
         http: &Http,
     ) -> Result<Self, ConfigError> {
         let under_key = |error: ConfigError| error.under(&entry.key);
-        let (resends, platform) = (shared.storage.as_ref())
+        let (resends, platform) = shared
+            .storage
+            .as_ref()
             .and_then(|storage| Resends::new(storage, entry, config, http))
             .unzip();
-        let (ends, receiver) = (platform.as_deref().unwrap_or(&*entry.platform))
+        let (ends, receiver) = platform
+            .as_deref()
+            .unwrap_or(&*entry.platform)
             .connect(&entry.common, http)
             .map_err(under_key)?;
         let (label, rate_limit) = (entry.label(), ends.rate_limit.clone());

@@ -86,8 +86,14 @@ impl ChannelConfig {
         config.access.layer()?;
         phone_numbers(kind, "allow_from", &mut config.access.allow_from)?;
         phone_numbers(kind, "owners", &mut config.access.owners)?;
-        (config.retry.apply(PerRequestRetryLayer::default())).map_err(under("retry"))?;
-        (config.rates.apply(RateLimitLayer::per_chat())).map_err(under("rates"))?;
+        config
+            .retry
+            .apply(PerRequestRetryLayer::default())
+            .map_err(under("retry"))?;
+        config
+            .rates
+            .apply(RateLimitLayer::per_chat())
+            .map_err(under("rates"))?;
         Ok(config)
     }
 }
@@ -160,7 +166,9 @@ pub(super) fn read_all(
             ConfigError::among("unknown channel", &written, &kinds).under(&written)
         })?;
         let accounts = match value {
-            Value::Array(accounts) => (accounts.into_iter().enumerate())
+            Value::Array(accounts) => accounts
+                .into_iter()
+                .enumerate()
                 .map(|(index, account)| (format!("{written}[{index}]"), account))
                 .collect(),
             account => vec![(written, account)],

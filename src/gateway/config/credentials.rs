@@ -35,7 +35,8 @@ pub(super) fn fill(kind: &str, account: &mut Value, lookup: Lookup<'_>) {
             true => SLACK_RECEIVERS,
             false => std::slice::from_ref(key),
         };
-        let is_settled = (account.iter())
+        let is_settled = account
+            .iter()
             .any(|(written, value)| !value.is_null() && spelled(written, settled_by).is_some());
         if !is_settled && let Some(value) = lookup(variable) {
             account.insert((*key).into(), value.into());

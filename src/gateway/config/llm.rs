@@ -184,7 +184,11 @@ impl LlmConfig {
         }
         let profiles = providers.values().flat_map(|provider| &provider.profiles);
         let ids: Vec<&str> = profiles.map(|profile| profile.id.as_str()).collect();
-        if let Some(id) = (self.preferred_profile.as_deref()).filter(|id| !ids.contains(id)) {
+        if let Some(id) = self
+            .preferred_profile
+            .as_deref()
+            .filter(|id| !ids.contains(id))
+        {
             let error = ConfigError::among("no profile has this id", id, &ids);
             return Err(error.under("llm.preferred_profile"));
         }
@@ -275,7 +279,10 @@ impl ProviderConfig {
         let is_the_only_one = others.filter(|other| other.name() == api.name()).count() == 1;
         // One vendor's key must not go to another server that speaks its dialect.
         let takes_key = self.profiles.is_empty()
-            && (self.base_url.as_ref()).is_none_or(|url| api.is_home_of_key(&url.0, lookup));
+            && self
+                .base_url
+                .as_ref()
+                .is_none_or(|url| api.is_home_of_key(&url.0, lookup));
         if takes_key {
             self.profiles.extend(api.profile(lookup));
         }

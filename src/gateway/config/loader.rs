@@ -142,11 +142,21 @@ impl Loader {
 
 /// Builds each layer once, so that a mistake is found whether or not this run would use it.
 fn check_layers(config: &Config) -> Result<(), ConfigError> {
-    (config.inbox.layer(MemoryInbox::default(), "")).map_err(under("store"))?;
-    (config.llm.retry.apply(PerRequestRetryLayer::llm())).map_err(under("llm.retry"))?;
+    config
+        .inbox
+        .layer(MemoryInbox::default(), "")
+        .map_err(under("store"))?;
+    config
+        .llm
+        .retry
+        .apply(PerRequestRetryLayer::llm())
+        .map_err(under("llm.retry"))?;
     config.queue.layer().map_err(under("queue"))?;
     config.session.layer().map_err(under("session"))?;
-    (config.commands.apply(Commands::default())).map_err(under("commands"))?;
+    config
+        .commands
+        .apply(Commands::default())
+        .map_err(under("commands"))?;
     Ok(())
 }
 

@@ -38,7 +38,8 @@ impl Config {
             ("reply", table(&self.reply)?),
             ("channels", table(&channels)?),
         ];
-        let written = (sections.into_iter())
+        let written = sections
+            .into_iter()
             .filter(|(_, section)| !section.is_empty())
             .map(|section| toml::to_string(&BTreeMap::from([section])).map_err(ConfigError::new));
         Ok(written.collect::<Result<Vec<_>, _>>()?.join("\n"))
@@ -64,9 +65,9 @@ fn to_toml(value: Value, in_body: bool) -> Option<toml::Value> {
         Value::Bool(flag) => flag.into(),
         Value::String(text) => text.into(),
         Value::Number(number) if number.is_f64() => number.as_f64()?.into(),
-        Value::Number(number) => {
-            (number.as_i64()).map_or_else(|| number.to_string().into(), toml::Value::from)
-        }
+        Value::Number(number) => number
+            .as_i64()
+            .map_or_else(|| number.to_string().into(), toml::Value::from),
         Value::Array(items) => {
             let items = items.into_iter().filter_map(|item| to_toml(item, in_body));
             toml::Value::Array(items.collect())

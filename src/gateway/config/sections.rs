@@ -41,7 +41,9 @@ impl ServerConfig {
             !host.is_empty() && !host.contains(['/', ' ', '@']) && port.parse::<u16>().is_ok()
         });
         let problem = "expected a host and a port up to 65535, as in `127.0.0.1:8080`";
-        (is_address.then_some(())).ok_or_else(|| ConfigError::at("server.listen", problem))
+        is_address
+            .then_some(())
+            .ok_or_else(|| ConfigError::at("server.listen", problem))
     }
 }
 

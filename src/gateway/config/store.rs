@@ -79,7 +79,8 @@ impl StoreConfig {
         };
         let in_use = |path: &Path| {
             let path = fs::canonicalize(path).ok()?;
-            (path.metadata().ok())
+            path.metadata()
+                .ok()
                 .and_then(|file| (file.is_file() && file.len() > 0).then_some(path))
         };
         let beside = self.folder.join(written);

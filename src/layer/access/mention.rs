@@ -2,7 +2,7 @@ use std::task::{Context, Poll};
 
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
+use super::{LOG, ResponseFuture};
 use crate::{
     message::{FromOutcome, Inbound, Intent, Outcome},
     util::inner_accessors,
@@ -73,10 +73,10 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Mention<S>
     fn call(&mut self, message: Inbound) -> Self::Future {
         let chat = message.address();
         if self.layer.admits(&message) {
-            tracing::debug!(%chat, "passed");
+            tracing::debug!(target: LOG, %chat, "passed");
             return ResponseFuture::admitted(self.inner.call(message));
         }
-        tracing::debug!(%chat, "ignored: not meant for the bot");
+        tracing::debug!(target: LOG, %chat, "ignored: not meant for the bot");
         ResponseFuture::turned_away(Outcome::Ignored)
     }
 }

@@ -32,3 +32,6 @@ pub use self::{
     mention::{Mention, MentionLayer},
     senders::{Access, AccessLayer},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::access";

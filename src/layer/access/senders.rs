@@ -6,7 +6,7 @@ use std::{
 
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
+use super::{LOG, ResponseFuture};
 use crate::{
     message::{FromOutcome, Inbound, InboundKind, Outcome, Trust},
     util::inner_accessors,
@@ -89,7 +89,7 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
             return ResponseFuture::admitted(self.inner.call(message));
         }
         if message.sender().is_bot() {
-            tracing::debug!(sender, %chat, "ignored: the sender is a bot");
+            tracing::debug!(target: LOG, sender, %chat, "ignored: the sender is a bot");
             return ResponseFuture::turned_away(Outcome::Ignored);
         }
         let Lists { allowed, owners } = &*self.lists;
@@ -101,13 +101,13 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
             allowed.contains(ANYONE).then_some(Trust::Guest)
         };
         if let Some(trust) = trust {
-            tracing::debug!(sender, %chat, role = %trust, "passed");
+            tracing::debug!(target: LOG, sender, %chat, role = %trust, "passed");
             return ResponseFuture::admitted(self.inner.call(message.with_trust(trust)));
         }
         if !message.is_group() || message.mentions_bot() || message.command().is_some() {
-            tracing::warn!(sender, %chat, "refused a sender; add the id to `allow_from` to let them in");
+            tracing::warn!(target: LOG, sender, %chat, "refused a sender; add the id to `allow_from` to let them in");
         } else {
-            tracing::debug!(sender, %chat, "refused: the sender is not listed");
+            tracing::debug!(target: LOG, sender, %chat, "refused: the sender is not listed");
         }
         ResponseFuture::turned_away(Outcome::Refused)
     }

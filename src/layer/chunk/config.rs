@@ -55,7 +55,9 @@ impl ChunkConfig {
     /// The layer, for a platform's `format`.
     pub fn layer(&self, format: Format) -> Result<ChunkLayer, InvalidValue> {
         let min = self.min_chars.unwrap_or(MIN_CHARS);
-        let max = (self.max_chars).unwrap_or(MAX_CHARS.max(min.saturating_add(min / 2)));
+        let max = self
+            .max_chars
+            .unwrap_or(MAX_CHARS.max(min.saturating_add(min / 2)));
         at_least("max_chars", max as u64, 1)?;
         let is_ordered = self.min_chars.is_none() || min <= max;
         require(is_ordered, "min_chars", "must not be above `max_chars`")?;
@@ -70,7 +72,9 @@ impl ChunkConfig {
             .with_options(options)
             .with_streaming(self.streaming)
             .with_reasoning_tags(tags.unwrap_or_default());
-        (layer.validate()).map_err(|error| InvalidValue::new("max_chars", error))?;
+        layer
+            .validate()
+            .map_err(|error| InvalidValue::new("max_chars", error))?;
         Ok(layer)
     }
 }

@@ -9,6 +9,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use tower::Service;
 
 use super::{
+    LOG,
     answer::{Answer, Passage},
     outbox::Planned,
     reader::Reader,
@@ -94,12 +95,17 @@ impl Drafter {
         match reader.plan().front() {
             Some(next) if self.shows_already(next) => Poll::Ready(()),
             None if !self.wants_preview(reader) => Poll::Pending,
-            _ => (self.next_request.as_mut()).map_or(Poll::Ready(()), |timer| timer.poll_unpin(cx)),
+            _ => self
+                .next_request
+                .as_mut()
+                .map_or(Poll::Ready(()), |timer| timer.poll_unpin(cx)),
         }
     }
 
     fn shows_already(&self, planned: &Planned) -> bool {
-        (self.open.as_ref().zip(planned.answer_text()))
+        self.open
+            .as_ref()
+            .zip(planned.answer_text())
             .is_some_and(|(draft, text)| draft.shows(text))
     }
 
@@ -229,7 +235,7 @@ impl Drafter {
             return Err(failure);
         }
         let error = &failure.error;
-        tracing::debug!(error = format_args!("{error:#}"), "skipping an edit");
+        tracing::debug!(target: LOG, error = format_args!("{error:#}"), "skipping an edit");
         if cause.is_some_and(SendError::is_permanent) {
             self.abandoned = true;
         } else {
@@ -263,7 +269,7 @@ impl Drafter {
             turn: sender.stamp.turn().clone(),
         });
         if self.open.is_none() {
-            tracing::warn!("the sink gave no message id, so the reply cannot grow by edits");
+            tracing::warn!(target: LOG, "the sink gave no message id, so the reply cannot grow by edits");
             self.abandoned = true;
         }
         Ok(())

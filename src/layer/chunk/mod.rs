@@ -58,3 +58,6 @@ pub use self::{
     layer::{ChunkLayer, Streaming},
     service::{Chunk, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::chunk";

@@ -7,7 +7,7 @@ use tower::Service;
 use tracing::Instrument;
 
 use super::{
-    Undelivered,
+    LOG, Undelivered,
     outbox::Planned,
     reader::Reader,
     stamp::{Posted, Stamp},
@@ -160,8 +160,8 @@ where
 
     /// Calls the sink, which is ready, with a request that a later run need not know of.
     pub(super) async fn send_unrecorded(&mut self, request: Outbound) -> Sent<Receipt> {
-        let span = tracing::info_span!("send", index = request.index(), kind = ?request.kind());
-        tracing::debug!(parent: &span, index = request.index(), kind = ?request.kind(), "sending a piece");
+        let span = tracing::info_span!(target: LOG, "send", index = request.index(), kind = ?request.kind());
+        tracing::debug!(target: LOG, parent: &span, index = request.index(), kind = ?request.kind(), "sending a piece");
         let result = {
             let call = async { self.sink.call(request.clone()).await.map_err(Error::new) };
             let call = pin!(call.instrument(span));

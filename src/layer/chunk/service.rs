@@ -75,10 +75,15 @@ where
             plan.finish();
         }
         let hold = streaming == Streaming::Off;
-        let read_ahead = (config.read_ahead).max(if hold { LONGEST_HELD_REPLY } else { 0 });
+        let read_ahead = config
+            .read_ahead
+            .max(if hold { LONGEST_HELD_REPLY } else { 0 });
         let shaper = Shaper::new(config, stamp.turn(), plan);
         let reader = Reader::new(reply, shaper, stamp.turn().clone(), read_ahead);
-        let edits = (config.format.edit_interval()).filter(|_| streaming == Streaming::Edit);
+        let edits = config
+            .format
+            .edit_interval()
+            .filter(|_| streaming == Streaming::Edit);
 
         let mut sender = Sender::new(take_ready(&mut self.inner), reader, stamp);
         sender.give_up_readiness();

@@ -24,17 +24,23 @@ impl CommandsConfig {
         let problem = format!("unknown command; expected one of: {}", names.join(", "));
         let unknown = |key, index| InvalidValue::new(format!("{key}[{index}]"), &problem);
         for (index, name) in self.disabled.iter().enumerate() {
-            (commands.set_enabled(name, false)).map_err(|_| unknown("disabled", index))?;
+            commands
+                .set_enabled(name, false)
+                .map_err(|_| unknown("disabled", index))?;
         }
         for (key, names, owners_only) in [
             ("everyone", &self.everyone, false),
             ("owners_only", &self.owners_only, true),
         ] {
             for (index, name) in names.iter().enumerate() {
-                (commands.set_owners_only(name, owners_only)).map_err(|_| unknown(key, index))?;
+                commands
+                    .set_owners_only(name, owners_only)
+                    .map_err(|_| unknown(key, index))?;
             }
         }
-        let is_guarded = (commands.get("elevated")).is_none_or(|command| command.is_owners_only());
+        let is_guarded = commands
+            .get("elevated")
+            .is_none_or(|command| command.is_owners_only());
         let problem = "/elevated is always for owners only";
         require(is_guarded, "everyone", problem).map(|()| commands)
     }

@@ -1,8 +1,11 @@
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
-use crate::message::{BoxError, Error, Inbound, Reply, Trust};
+use crate::{
+    message::{BoxError, Error, Inbound, Reply, Trust},
+    util::debug_fields,
+};
 
 /// One entry of [`Commands`](super::Commands).
 #[derive(Clone)]
@@ -172,16 +175,7 @@ fn normal_name(name: &str) -> String {
     name.trim_start_matches('/').to_ascii_lowercase()
 }
 
-impl fmt::Debug for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Command")
-            .field("name", &self.name)
-            .field("aliases", &self.aliases)
-            .field("audience", &self.audience)
-            .field("enabled", &self.enabled)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Command, name, aliases, audience, enabled);
 
 /// A call of one of your commands.
 #[derive(Debug)]

@@ -1,9 +1,12 @@
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use tower::{Layer, Service};
 
 use super::{CommandService, Commands, Status};
-use crate::message::{Address, Inbound, Opened, Reply};
+use crate::{
+    message::{Address, Inbound, Opened, Reply},
+    util::debug_fields,
+};
 
 /// Answers commands and directives. See the [module](super) for which.
 #[derive(Clone, Default)]
@@ -61,10 +64,4 @@ where
     }
 }
 
-impl fmt::Debug for CommandLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CommandLayer")
-            .field("commands", &self.commands)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(CommandLayer, commands);

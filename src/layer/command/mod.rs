@@ -48,6 +48,9 @@ pub use self::{
     status::Status,
 };
 
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::command";
+
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/conversation.md")]
 struct Manual;

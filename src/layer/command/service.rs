@@ -3,7 +3,7 @@ use std::task::{Context, Poll};
 use tower::Service;
 
 use super::{
-    Command, CommandLayer, Invocation, Status,
+    Command, CommandLayer, Invocation, LOG, Status,
     definition::Action,
     wording::{self, Situation},
 };
@@ -56,7 +56,7 @@ where
         };
         let (line, chat) = (message.command(), message.address());
         if line.is_some_and(|line| line.is_for_another_bot()) {
-            tracing::debug!(%chat, "ignored: the command is for another bot");
+            tracing::debug!(target: LOG, %chat, "ignored: the command is for another bot");
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
         let commands = &*self.layer.commands;
@@ -66,10 +66,10 @@ where
             return self.talk(message);
         };
         if !command.is_open_to(&message) {
-            tracing::debug!(%chat, "refused /{}", command.name());
+            tracing::debug!(target: LOG, %chat, "refused /{}", command.name());
             return say(&wording::refusal(command));
         }
-        tracing::debug!(%chat, "answering /{}", command.name());
+        tracing::debug!(target: LOG, %chat, "answering /{}", command.name());
         let (change, answer) = match &command.action {
             Action::Directive => return self.talk(message),
             Action::Custom(handler) => return ResponseFuture::new(handler(Invocation(message))),
@@ -100,15 +100,15 @@ where
     fn talk(&mut self, message: Inbound) -> ResponseFuture {
         let chat = message.address();
         if message.directives().is_empty() {
-            tracing::debug!(%chat, "passed: no command");
+            tracing::debug!(target: LOG, %chat, "passed: no command");
             let call = self.inner.call(message);
             return ResponseFuture::new(async { call.await.map_err(Error::new) });
         }
         let request = if message.is_blank() {
-            tracing::debug!(%chat, "answering its directives");
+            tracing::debug!(target: LOG, %chat, "answering its directives");
             SessionRequest::new(SessionChange::KeepDirectives, false)
         } else {
-            tracing::debug!(%chat, "passed with its directives");
+            tracing::debug!(target: LOG, %chat, "passed with its directives");
             SessionRequest::new(SessionChange::None, true)
         };
         self.ask_session(message, request, false)
@@ -130,7 +130,7 @@ where
         let mut directives = message.directives().to_vec();
         // The word that was taken for a value may have begun the question, which is then not whole.
         if request.answer && has_wrong_value {
-            tracing::debug!(chat = %message.address(), "kept from the model: a value is wrong");
+            tracing::debug!(target: LOG, chat = %message.address(), "kept from the model: a value is wrong");
             request.answer = false;
             lines.push("The rest of your message was not sent to the model.".into());
         }
@@ -205,7 +205,7 @@ where
                 .get(directive.name())
                 .filter(|command| !command.is_open_to(&message) && !is_own(command));
             if let Some(command) = closed {
-                tracing::debug!(chat = %message.address(), "refused /{}", command.name());
+                tracing::debug!(target: LOG, chat = %message.address(), "refused /{}", command.name());
             }
             refusals.extend(
                 closed

@@ -216,7 +216,10 @@ impl fmt::Display for Status {
             }
         };
         let version = concat!("tower-reply ", env!("CARGO_PKG_VERSION"));
-        let profile = (self.profile.as_ref()).map(|(id, kind)| format!("{kind} ({id})"));
+        let profile = self
+            .profile
+            .as_ref()
+            .map(|(id, kind)| format!("{kind} ({id})"));
         let in_and_out = |(input, output)| format!("{} in / {} out", Count(input), Count(output));
         let tokens = labelled("Tokens", self.tokens.map(in_and_out));
         let read_and_written =
@@ -224,7 +227,10 @@ impl fmt::Display for Status {
         let compactions = labelled("Compactions", self.compactions);
         let updated = self.updated.map(|ago| format!("updated {} ago", Span(ago)));
         let verbose = labelled("Verbose", self.verbose);
-        let queue = (self.queue.as_ref()).map(|(mode, depth)| format!("{mode} (depth {depth})"));
+        let queue = self
+            .queue
+            .as_ref()
+            .map(|(mode, depth)| format!("{mode} (depth {depth})"));
         let cooling = (!self.cooling.is_empty()).then(|| self.cooling.join(", "));
 
         line("🤖", &[Some(version.to_owned())]);

@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::window::Window;
+use super::{LOG, window::Window};
 use crate::{
     message::Address,
     turn::Turn,
@@ -103,7 +103,7 @@ impl<R, K: Eq + Hash> Listing<R, K> {
     }
 
     pub(super) fn log_release(&self) {
-        if !tracing::enabled!(tracing::Level::DEBUG) {
+        if !tracing::enabled!(target: LOG, tracing::Level::DEBUG) {
             return;
         }
         let waited = lock(&self.timer.window).age(Instant::now());
@@ -111,7 +111,7 @@ impl<R, K: Eq + Hash> Listing<R, K> {
         let mut bursts = backlog.bursts.get(&self.key).into_iter().flatten();
         if let Some(burst) = bursts.find(|burst| Arc::ptr_eq(&burst.timer, &self.timer)) {
             let chat = burst.chat.as_ref().map(tracing::field::display);
-            tracing::debug!(chat, messages = burst.messages, waited = %Millis(waited), "passed");
+            tracing::debug!(target: LOG, chat, messages = burst.messages, waited = %Millis(waited), "passed");
         }
     }
 }

@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -7,7 +6,10 @@ use std::{
 use tower::Layer;
 
 use super::{Debounce, backlog::Backlog, window::Limits};
-use crate::message::{Address, Inbound, Intent};
+use crate::{
+    message::{Address, Inbound, Intent},
+    util::debug_fields,
+};
 
 /// Merges bursts of requests. See the [module](super) for how.
 ///
@@ -260,11 +262,4 @@ impl<R, K> Clone for DebounceLayer<R, K> {
     }
 }
 
-impl<R, K> fmt::Debug for DebounceLayer<R, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DebounceLayer")
-            .field("limits", &self.rules.limits)
-            .field("max_backlog", &self.rules.max_backlog)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(DebounceLayer<R, K>, rules.limits, rules.max_backlog);

@@ -41,3 +41,6 @@ pub use self::{
     layer::{DebounceLayer, Handling, SenderKey},
     service::{Debounce, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::debounce";

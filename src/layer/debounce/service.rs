@@ -1,6 +1,5 @@
 use std::{
     any::Any,
-    fmt,
     hash::Hash,
     task::{Context, Poll},
     time::Duration,
@@ -10,13 +9,15 @@ use tokio::time::Instant;
 use tower::Service;
 
 use super::{
-    DebounceLayer, Handling, SenderKey,
+    DebounceLayer, Handling, LOG, SenderKey,
     backlog::{Burst, Listing, Timer},
     window::Window,
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
-    util::{Batch, Membership, Millis, Ticket, boxed_future, inner_accessors, lock, ready},
+    util::{
+        Batch, Membership, Millis, Ticket, boxed_future, debug_fields, inner_accessors, lock, ready,
+    },
 };
 
 /// The parts of an album arrive one by one, well within this of each other.
@@ -72,7 +73,7 @@ where
         }
         if stopped_any {
             let chat = message.as_deref().map(Inbound::address);
-            tracing::debug!(chat = chat.map(display), "cancelled the waiting messages");
+            tracing::debug!(target: LOG, chat = chat.map(display), "cancelled the waiting messages");
         }
         if let Some(message) = message.filter(|_| stopped_any) {
             message.note_stopped_something();
@@ -104,7 +105,7 @@ where
         let backlog = &mut *lock(&self.layer.backlog);
         if backlog.messages >= rules.max_backlog {
             let full = Overloaded::new("the debounce backlog", rules.max_backlog);
-            tracing::debug!(chat = chat.map(display), "refused: {full}");
+            tracing::debug!(target: LOG, chat = chat.map(display), "refused: {full}");
             return Err(full);
         }
         backlog.messages += 1;
@@ -125,6 +126,7 @@ where
                             .timer
                             .update(now, |window| window.add(&limits, bytes, now));
                         tracing::debug!(
+                            target: LOG,
                             chat = chat.map(display),
                             messages = burst.messages,
                             "merged into a burst"
@@ -144,7 +146,7 @@ where
         }
         if window.closes_at(now).is_some() {
             let chat = chat.as_ref();
-            tracing::debug!(chat = chat.map(display), window = %Millis(limits.window), "held");
+            tracing::debug!(target: LOG, chat = chat.map(display), window = %Millis(limits.window), "held");
         }
         let timer = Timer::new(window);
         let mut ticket = backlog.order.take(key.clone());
@@ -211,6 +213,7 @@ where
         let ticket = (handling == Handling::Cancel).then(|| self.cancel(&mut request));
         let message = (&request as &dyn Any).downcast_ref::<Inbound>();
         tracing::debug!(
+            target: LOG,
             chat = message.map(|message| display(message.address())),
             "passed ahead of any burst"
         );
@@ -233,11 +236,4 @@ impl<S: Clone, R, K> Clone for Debounce<S, R, K> {
     }
 }
 
-impl<S: fmt::Debug, R, K> fmt::Debug for Debounce<S, R, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Debounce")
-            .field("inner", &self.inner)
-            .field("layer", &self.layer)
-            .finish()
-    }
-}
+debug_fields!(Debounce<S: Debug, R, K>, inner, layer);

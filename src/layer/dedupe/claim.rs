@@ -12,7 +12,7 @@ use futures::{
 use tokio::time::sleep;
 
 use super::{
-    DedupeKey,
+    DedupeKey, LOG,
     running::Stage,
     shared::{RENEWAL_INTERVAL, Shared},
 };
@@ -53,7 +53,7 @@ impl Reservation {
                 .await
             {
                 let error = format_args!("{error:#}");
-                tracing::warn!(error, "the store failed to release a dedupe key");
+                tracing::warn!(target: LOG, error, "the store failed to release a dedupe key");
             }
         })
     }
@@ -69,7 +69,7 @@ impl Reservation {
                 return;
             };
             let error = format!("{error:#}");
-            tracing::warn!(error, "the store failed to commit a dedupe key");
+            tracing::warn!(target: LOG, error, "the store failed to commit a dedupe key");
             // The caller need not wait for this. Meanwhile this process knows of the success.
             detach(Box::pin(async move {
                 for _ in 0..COMMIT_RETRIES {
@@ -78,7 +78,7 @@ impl Reservation {
                         return;
                     }
                 }
-                tracing::error!("gave up committing a dedupe key; a repeat may be handled again");
+                tracing::error!(target: LOG, "gave up committing a dedupe key; a repeat may be handled again");
             }));
         })
     }
@@ -170,7 +170,7 @@ impl Claim {
         {
             return reservation.commit();
         }
-        tracing::debug!("released the key, so that a redelivery is answered");
+        tracing::debug!(target: LOG, "released the key, so that a redelivery is answered");
         // Whoever else has the turn, such as a task that the service spawned, may yet answer it.
         if let Some(turn) = &self.turn {
             let (shared, keys) = (reservation.shared.clone(), reservation.keys.clone());

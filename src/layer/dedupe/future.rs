@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -11,7 +10,7 @@ use pin_project::pin_project;
 use super::claim::Claim;
 use crate::{
     message::{BoxError, Error, FromOutcome, Outcome},
-    util::RunToEnd,
+    util::{RunToEnd, debug_fields},
 };
 
 /// The future of [`Dedupe`](super::Dedupe).
@@ -94,8 +93,4 @@ where
     }
 }
 
-impl<F, T> fmt::Debug for ResponseFuture<F, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").finish_non_exhaustive()
-    }
-}
+debug_fields!(ResponseFuture<F, T>);

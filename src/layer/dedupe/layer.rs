@@ -1,10 +1,10 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Semaphore;
 use tower::Layer;
 
 use super::{ByMessage, Dedupe, DedupeKey, DedupeStore, Shared, store::InMemory};
-use crate::util::Tickets;
+use crate::util::{Tickets, debug_fields};
 
 pub(super) const DEFAULT_TTL: Duration = Duration::from_secs(20 * 60);
 pub(super) const DEFAULT_CAPACITY: usize = 5_000;
@@ -109,12 +109,9 @@ impl<S, K: Clone> Layer<S> for DedupeLayer<K> {
     }
 }
 
-impl<K> fmt::Debug for DedupeLayer<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DedupeLayer")
-            .field("ttl", &self.shared.ttl)
-            .field("release_on_failure", &self.shared.release_on_failure)
-            .field("max_wait", &self.shared.max_wait)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(
+    DedupeLayer<K>,
+    shared.ttl,
+    shared.release_on_failure,
+    shared.max_wait
+);

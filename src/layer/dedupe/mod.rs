@@ -53,3 +53,6 @@ pub use self::{
     store::{ClaimStatus, DedupeStore},
 };
 pub use crate::util::DedupeKey;
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::dedupe";

@@ -1,6 +1,5 @@
 use std::{
     any::Any,
-    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -9,12 +8,12 @@ use futures::FutureExt;
 use tower::Service;
 
 use super::{
-    Attempt, ByMessage, Claim, DedupeKey, DedupeLayer, Elsewhere, KeySource, Obstacle,
+    Attempt, ByMessage, Claim, DedupeKey, DedupeLayer, Elsewhere, KeySource, LOG, Obstacle,
     ResponseFuture,
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Intent, Outcome},
-    util::{inner_accessors, ready, take_ready},
+    util::{debug_fields, inner_accessors, ready, take_ready},
 };
 
 /// The service of [`DedupeLayer`]. It keeps the inner service's response type.
@@ -146,6 +145,7 @@ fn admit<R: 'static>(request: &mut R, attempt: Attempt) -> Arc<Claim> {
     if let Some(Obstacle::StoreFailed(error)) = &attempt.obstacle {
         let error = format_args!("{error:#}");
         tracing::warn!(
+            target: LOG,
             error,
             "the store failed to claim a dedupe key; letting it pass"
         );
@@ -170,17 +170,11 @@ fn log_unchecked<R: 'static>(request: &R) {
 fn log<R: 'static>(request: &R, decision: &str) {
     let message = as_message(request);
     tracing::debug!(
+        target: LOG,
         chat = message.map(|message| display(message.address())),
         id = message.and_then(Inbound::id),
         "{decision}"
     );
 }
 
-impl<S: fmt::Debug, K> fmt::Debug for Dedupe<S, K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Dedupe")
-            .field("inner", &self.inner)
-            .field("layer", &self.layer)
-            .finish()
-    }
-}
+debug_fields!(Dedupe<S: Debug, K>, inner, layer);

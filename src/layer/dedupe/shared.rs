@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use super::{
-    ClaimStatus, DedupeKey, DedupeStore,
+    ClaimStatus, DedupeKey, DedupeStore, LOG,
     claim::{Claim, Reservation},
     running::{Ended, Running, Stage},
 };
@@ -189,13 +189,14 @@ impl Shared {
             let statuses = join_all(leases.iter().map(renew)).await;
             if let Some(error) = statuses.iter().find_map(|status| status.as_ref().err()) {
                 let error = format_args!("{error:#}");
-                tracing::warn!(error, "the store failed to renew a dedupe claim");
+                tracing::warn!(target: LOG, error, "the store failed to renew a dedupe claim");
             }
             if statuses
                 .iter()
                 .any(|status| matches!(status, Ok(ClaimStatus::Taken)))
             {
                 tracing::warn!(
+                    target: LOG,
                     "a dedupe claim ran out, and another process is handling its request"
                 );
             }

@@ -35,3 +35,6 @@ pub use self::{
     layer::{DeliverLayer, Notices},
     service::{Deliver, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::deliver";

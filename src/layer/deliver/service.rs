@@ -10,7 +10,7 @@ use futures::future::{self, Either};
 use tower::Service;
 use tracing::Instrument;
 
-use super::{DeliverLayer, typing::Typing};
+use super::{DeliverLayer, LOG, typing::Typing};
 use crate::{
     message::{
         Address, BoxError, Content, Delivery, Error, FinishReason, Inbound, Outbound, Outcome,
@@ -67,7 +67,8 @@ where
                     .map_err(Error::new)
             });
         }
-        let span = tracing::info_span!("turn", chat = %message.address(), id = message.id());
+        let span =
+            tracing::info_span!(target: LOG, "turn", chat = %message.address(), id = message.id());
         let typing_delay = if message.is_talk() {
             Duration::ZERO
         } else {
@@ -154,11 +155,11 @@ where
         let ending = failure.map_or(Ending::Finished, |_| Ending::Failed);
         self.turn.end(ending).await;
         if stopped {
-            tracing::debug!("the turn was stopped");
+            tracing::debug!(target: LOG, "the turn was stopped");
             return Ok(Outcome::Cancelled);
         }
         if let Ok(receipts) = &result {
-            tracing::debug!(pieces = receipts.sent().len(), "the turn is over");
+            tracing::debug!(target: LOG, pieces = receipts.sent().len(), "the turn is over");
         }
         let notices = self.layer.notices.clone();
         let is_cut_short = |record: &Record| record.transcript.iter().any(|sent| !sent.complete);
@@ -175,7 +176,7 @@ where
             Ok(receipts) if receipts.sent().is_empty() => return Ok(Outcome::Silent),
             Ok(_) => return Ok(Outcome::Answered),
             Err(error) => {
-                tracing::error!(error = format_args!("{error:#}"), "the turn failed");
+                tracing::error!(target: LOG, error = format_args!("{error:#}"), "the turn failed");
                 if rules_out_sending(&error) {
                     return Err(error);
                 } else if self.turn.0.delivered().is_empty() {
@@ -233,13 +234,14 @@ where
     /// if an inbox will try again.
     async fn notify(&mut self, notice: &str, delivery_id: Option<String>) -> Result<(), Error> {
         let journal = self.turn.0.journal();
-        let (earlier, skips) = (journal.as_ref()).map_or((None, false), |journal| {
+        let (earlier, skips) = journal.as_ref().map_or((None, false), |journal| {
             journal.read(|record| (record.notice.clone(), record.skips_notice))
         });
         if skips {
             return Ok(());
         }
-        let id: Arc<str> = (earlier.clone())
+        let id: Arc<str> = earlier
+            .clone()
             .or_else(|| Some(format!("{}/notice", delivery_id?).into()))
             .unwrap_or_else(Outbound::random_delivery_id);
         if let Some(journal) = &journal {
@@ -257,7 +259,7 @@ where
             }
             return Err(error);
         }
-        tracing::warn!(error = format_args!("{error:#}"), "could not send a notice");
+        tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not send a notice");
         Ok(())
     }
 }

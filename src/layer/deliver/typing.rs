@@ -9,6 +9,7 @@ use std::{
 use tokio::time::{sleep, timeout};
 use tower::Service;
 
+use super::LOG;
 use crate::{
     message::{Action, Address, BoxError, Delivery, SendError, SendErrorKind},
     turn::{Turn, while_leased},
@@ -59,7 +60,7 @@ impl<'a> Typing<'a> {
 
             let mut wait = interval;
             if let Some(error) = failure {
-                tracing::debug!(error = format_args!("{error:#}"), "could not show typing");
+                tracing::debug!(target: LOG, error = format_args!("{error:#}"), "could not show typing");
                 // One whose readiness failed may still hold capacity that the reply needs.
                 sink = sink.clone();
                 match error.find::<SendError>() {

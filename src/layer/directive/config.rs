@@ -33,8 +33,12 @@ impl DirectiveConfig {
             require(self.profiles.is_empty(), "profiles", "needs `models`")?;
             return Ok(layer);
         }
-        let mut models =
-            (self.models.iter().flatten().cloned()).fold(Models::new(), Models::with_model);
+        let mut models = self
+            .models
+            .iter()
+            .flatten()
+            .cloned()
+            .fold(Models::new(), Models::with_model);
         for (alias, model) in &self.aliases {
             let is_word = !alias.is_empty() && !alias.contains(char::is_whitespace);
             let key = format!("aliases.{alias}");

@@ -6,7 +6,7 @@ use std::{
 
 use tower::{Layer, Service};
 
-use super::{Models, Parser};
+use super::{LOG, Models, Parser};
 use crate::{
     message::{Argument, Directive, Inbound},
     turn::ModelList,
@@ -46,7 +46,7 @@ impl DirectiveLayer {
         }
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
-            tracing::debug!(chat = %message.address(), "found no directive");
+            tracing::debug!(target: LOG, chat = %message.address(), "found no directive");
             return message;
         }
         let (body, mut directives) = (parsed.body.into_owned(), parsed.directives);
@@ -58,7 +58,7 @@ impl DirectiveLayer {
                 .iter_mut()
                 .for_each(|directive| self.refuse_if_for_owners(directive));
         }
-        tracing::debug!(chat = %message.address(), "found {}", Found(&directives));
+        tracing::debug!(target: LOG, chat = %message.address(), "found {}", Found(&directives));
         message
             .with_directives(directives)
             .with_mention(mentions_bot)

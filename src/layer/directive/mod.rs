@@ -45,3 +45,6 @@ pub use self::{
     models::Models,
     parser::{Parsed, Parser},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::directive";

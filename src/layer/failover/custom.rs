@@ -12,7 +12,7 @@ use super::{Caller, FailoverLayer, Miss};
 use crate::{
     message::{BoxError, Error, ErrorClass, ModelChoice, Target},
     transport::{self, TransportErrorKind},
-    util::{boxed_future, inner_accessors, ready, take_ready},
+    util::{boxed_future, debug_fields, inner_accessors, ready, take_ready},
 };
 
 type Ask<R, T> = Arc<dyn Fn(&R) -> T + Send + Sync>;
@@ -200,11 +200,4 @@ impl<R, A> fmt::Debug for CustomFailoverLayer<R, A> {
     }
 }
 
-impl<S: fmt::Debug, R, A> fmt::Debug for CustomFailover<S, R, A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CustomFailover")
-            .field("inner", &self.inner)
-            .field("layer", &self.layer)
-            .finish()
-    }
-}
+debug_fields!(CustomFailover<S: Debug, R, A>, inner, layer);

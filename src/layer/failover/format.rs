@@ -81,7 +81,9 @@ impl From<&HealthRecord> for HealthV1 {
     fn from(record: &HealthRecord) -> Self {
         let cooldown = |cooldown: &Cooldown| CooldownV1 {
             model: cooldown.model.clone(),
-            reason: (REASONS.iter().find(|(class, _)| *class == cooldown.reason))
+            reason: REASONS
+                .iter()
+                .find(|(class, _)| *class == cooldown.reason)
                 .map_or("unknown", |(_, word)| word)
                 .into(),
             failures: cooldown.failures,
@@ -111,7 +113,9 @@ impl From<HealthV1> for HealthRecord {
     fn from(stored: HealthV1) -> Self {
         let cooldown = |stored: CooldownV1| Cooldown {
             model: stored.model,
-            reason: (REASONS.iter().find(|(_, word)| *word == stored.reason))
+            reason: REASONS
+                .iter()
+                .find(|(_, word)| *word == stored.reason)
                 .map_or(ErrorClass::Unknown, |(class, _)| *class),
             failures: stored.failures,
             failed_at: Moment(stored.failed_at),

@@ -72,6 +72,9 @@ pub use self::{
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };
 
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::failover";
+
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../../../docs/failover.md")]
 struct Manual;

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{
+    LOG,
     caller::{Caller, Miss},
     error::Setbacks,
     failure::{Failure, class_of},
@@ -90,8 +91,8 @@ impl Search {
             };
             let model = self.plan.model(pick.slot.model);
             let probe = pick.probe.as_ref().map(|_| true);
-            tracing::debug!(%model, profile = &*pick.id, probe, "trying a target");
-            let span = tracing::info_span!("attempt", %model, profile = &*pick.id);
+            tracing::debug!(target: LOG, %model, profile = &*pick.id, probe, "trying a target");
+            let span = tracing::info_span!(target: LOG, "attempt", %model, profile = &*pick.id);
             let started = Instant::now();
             match timeout_at(
                 self.deadline,
@@ -143,7 +144,7 @@ impl Search {
                     }
                 }
             };
-            tracing::debug!(wait = %Millis(until.duration_since(Instant::now())), "waiting for a target");
+            tracing::debug!(target: LOG, wait = %Millis(until.duration_since(Instant::now())), "waiting for a target");
             let _elapsed = timeout_at(until, changed).await;
         }
     }
@@ -160,7 +161,7 @@ impl Search {
             && self.is_refused_token(&miss.error)
             && self.plan.try_repeat()
         {
-            tracing::debug!("trying again with a new token");
+            tracing::debug!(target: LOG, "trying again with a new token");
             return self.call(pick, caller).await;
         }
         result
@@ -195,13 +196,13 @@ impl Search {
         };
         pick.probe = None;
         if has_recovered {
-            tracing::info!(%model, profile = &*pick.id, "the profile works again");
+            tracing::info!(target: LOG, %model, profile = &*pick.id, "the profile works again");
             self.shared.save(pick.slot.member);
         }
         let failed = self.setbacks.attempts().len();
         if failed > 0 || pick.slot.model > 0 {
             let wanted = self.plan.wanted();
-            tracing::info!(%wanted, %model, profile = &*pick.id, failed, "switched target");
+            tracing::info!(target: LOG, %wanted, %model, profile = &*pick.id, failed, "switched target");
         }
     }
 
@@ -220,7 +221,7 @@ impl Search {
         if miss.blames_target {
             self.record(&pick, &failure);
         } else {
-            tracing::debug!(profile = &*pick.id, class = %failure.class, "moving on; nothing cools");
+            tracing::debug!(target: LOG, profile = &*pick.id, class = %failure.class, "moving on; nothing cools");
         }
         if !miss.may_move_on {
             return Verdict::Final(failure.into_error());
@@ -255,6 +256,7 @@ impl Search {
             self.shared.save(pick.slot.member);
         }
         tracing::warn!(
+            target: LOG,
             %model,
             profile = &*pick.id,
             class = %failure.class,
@@ -308,7 +310,7 @@ impl Search {
                 ),
             })
         };
-        tracing::debug!(%wanted, "gave up: no target is left");
+        tracing::debug!(target: LOG, %wanted, "gave up: no target is left");
         let recovery = soonest.map(|cooling| cooling.until.since(now));
         Error::new(mem::take(&mut self.setbacks).into_error(recovery, untried))
     }

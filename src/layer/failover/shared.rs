@@ -12,7 +12,7 @@ use futures::FutureExt;
 use tokio::{sync::Notify, time::timeout};
 
 use super::{
-    FailoverConfig, HealthRecord, HealthStore, Profile,
+    FailoverConfig, HealthRecord, HealthStore, LOG, Profile,
     clock::{Clock, Moment},
     failure::Classifier,
     pool::{Pool, Saving},
@@ -81,6 +81,7 @@ impl Shared {
         let late = |_| Err(Error::new(format!("no answer within {LOAD_LIMIT:?}")));
         if let Err(error) = timeout(LOAD_LIMIT, self.load()).await.unwrap_or_else(late) {
             tracing::warn!(
+                target: LOG,
                 error = format_args!("{error:#}"),
                 "the store failed to load profile health"
             );
@@ -200,6 +201,7 @@ impl Writer {
         while !self.is_done {
             if let Err(error) = self.shared.update(self.index, |_, _| false).await {
                 tracing::warn!(
+                    target: LOG,
                     error = format_args!("{error:#}"),
                     "the store failed to save profile health"
                 );

@@ -8,7 +8,10 @@ use std::{
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
 
-use super::run::{Answer, Verdict, cancelled};
+use super::{
+    LOG,
+    run::{Answer, Verdict, cancelled},
+};
 use crate::{
     message::{Error, Event, LlmService, Reply, Restarts},
     turn::{Stopped, Turn},
@@ -96,7 +99,7 @@ impl<S: LlmService> Watched<S> {
             // With nowhere to go, the part that has arrived is better than nothing.
             Verdict::MoveOn(_) if !run.has_next() => Some(Err(run.exhausted())),
             Verdict::MoveOn(_) if !self.is_final && may_restart() => {
-                tracing::debug!("starting the reply over");
+                tracing::debug!(target: LOG, "starting the reply over");
                 self.phase = Phase::Restarting(run.answer().boxed());
                 is_announced.then_some(Ok(Event::Restart))
             }

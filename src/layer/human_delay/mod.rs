@@ -28,3 +28,6 @@ pub use self::{
     request::Paced,
     service::{HumanDelay, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::human_delay";

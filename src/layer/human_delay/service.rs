@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -10,10 +9,10 @@ use pin_project::pin_project;
 use tower::Service;
 use tracing::field::display;
 
-use super::{Paced, layer::Pacing};
+use super::{LOG, Paced, layer::Pacing};
 use crate::{
     message::{BoxError, Error},
-    util::{Millis, inner_accessors, ready, take_ready, unless_stopped},
+    util::{Millis, debug_fields, inner_accessors, ready, take_ready, unless_stopped},
 };
 
 /// The service of [`HumanDelayLayer`](super::HumanDelayLayer).
@@ -47,7 +46,7 @@ where
                 .as_ref()
                 .is_none_or(|chat| self.pacing.order.is_free(chat))
         {
-            tracing::debug!(chat = chat.as_ref().map(display), "passed");
+            tracing::debug!(target: LOG, chat = chat.as_ref().map(display), "passed");
             return ResponseFuture(State::Direct(self.inner.call(request)));
         }
 
@@ -63,9 +62,9 @@ where
                 }
                 let chat = chat.as_ref().map(display);
                 if wait.is_zero() {
-                    tracing::debug!(chat, "passed after an earlier piece");
+                    tracing::debug!(target: LOG, chat, "passed after an earlier piece");
                 } else {
-                    tracing::debug!(chat, wait = %Millis(wait), "pausing between blocks");
+                    tracing::debug!(target: LOG, chat, wait = %Millis(wait), "pausing between blocks");
                     tokio::time::sleep(wait).await;
                 }
                 ready(&mut inner).await
@@ -104,8 +103,4 @@ where
     }
 }
 
-impl<F, T> fmt::Debug for ResponseFuture<F, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ResponseFuture").finish_non_exhaustive()
-    }
-}
+debug_fields!(ResponseFuture<F, T>);

@@ -20,7 +20,7 @@ use tokio::{
 use tower::Service;
 
 use super::{
-    Entry, Tenure,
+    Entry, LOG, Tenure,
     layer::Shared,
     line::{Line, Writes},
 };
@@ -120,10 +120,12 @@ impl Chat {
                 Ok(Answer::Written) => {}
                 Ok(Answer::Released) => return,
                 Ok(Answer::Lost) if !self.line.is_running() => return,
-                Ok(Answer::Lost) => return tracing::warn!("another process has taken the chat"),
+                Ok(Answer::Lost) => {
+                    return tracing::warn!(target: LOG, "another process has taken the chat");
+                }
                 Err(error) => {
                     let error = format_args!("{error:#}");
-                    return tracing::error!(error, "dropping the chat's turns");
+                    return tracing::error!(target: LOG, error, "dropping the chat's turns");
                 }
             }
         }
@@ -243,7 +245,7 @@ where
     loop {
         match request().await {
             Err(error) if started.elapsed() < PATIENCE => {
-                tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
+                tracing::debug!(target: LOG, error = format_args!("{error:#}"), "waiting for the store");
             }
             answer => return answer,
         }

@@ -13,6 +13,7 @@ use tower::Service;
 use tracing::Instrument;
 
 use super::{
+    LOG,
     chat::{Chat, Signals},
     layer::Shared,
 };
@@ -94,9 +95,9 @@ where
         let answer = store.acquire(name, self.holder, unique(), policy.lease, limit);
         let answer = answer.await;
         match (&answer, self.store_is_away) {
-            (Ok(_), true) => tracing::info!("the store is back"),
+            (Ok(_), true) => tracing::info!(target: LOG, "the store is back"),
             (Err(error), false) => {
-                tracing::warn!(error = format_args!("{error:#}"), "the store is away");
+                tracing::warn!(target: LOG, error = format_args!("{error:#}"), "the store is away");
             }
             _ => {}
         }
@@ -117,7 +118,7 @@ where
         }
         let signals = Arc::new(Signals::default());
         let (name, token) = (lease.chat.clone(), lease.token);
-        let span = tracing::error_span!("inbox", chat = &*lease.chat);
+        let span = tracing::error_span!(target: LOG, "inbox", chat = &*lease.chat);
         let chat = Chat::new(self.shared.clone(), lease.clone(), signals.clone());
         // After a panic the lease runs out, and the run counts as a crash.
         let run = AssertUnwindSafe(chat.run(self.inner.clone())).catch_unwind();
@@ -132,7 +133,10 @@ where
 
     fn forget(&mut self, ended: Result<Lease, JoinError>) {
         if let Ok(lease) = ended
-            && (self.held.get(&lease.chat)).is_some_and(|held| held.task.is_finished())
+            && self
+                .held
+                .get(&lease.chat)
+                .is_some_and(|held| held.task.is_finished())
         {
             remove_and_shrink(&mut self.held, &lease.chat);
         }

@@ -168,7 +168,7 @@ impl MessageV1 {
         sender = with(sender, self.sender_name.as_deref(), Sender::with_name);
 
         let attachments = self.attachments.iter().cloned().map(Into::into);
-        let quotes = (self.quotes.iter()).map(|quote| {
+        let quotes = self.quotes.iter().map(|quote| {
             Quote::new(quote.author.clone(), &quote.text).with_incomplete(quote.is_incomplete)
         });
         let intent = self.intent.map(|intent| match intent {

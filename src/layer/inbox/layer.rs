@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Notify;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -7,7 +7,7 @@ use tower::{Layer, Service};
 use super::{Inbox, InboxStore, dispatch::Dispatcher, policy::Policy, service::Front};
 use crate::{
     message::{BoxError, Inbound},
-    util::{Backoff, Tickets},
+    util::{Backoff, Tickets, debug_fields},
 };
 
 /// Stores each message, and answers it in the background. See the [module](super) for how.
@@ -154,7 +154,9 @@ where
         let closing = self.handle.closing.child_token();
         let work = Dispatcher::new(shared.clone(), inner).run(stored.clone(), closing.clone());
         let aborted = self.handle.aborted.clone();
-        (self.handle.workers).spawn(aborted.run_until_cancelled_owned(work));
+        self.handle
+            .workers
+            .spawn(aborted.run_until_cancelled_owned(work));
         Inbox(Arc::new(Front {
             shared,
             stored,
@@ -164,14 +166,7 @@ where
     }
 }
 
-impl fmt::Debug for InboxLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InboxLayer")
-            .field("name", &self.shared.name)
-            .field("policy", &self.shared.policy)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(InboxLayer, shared.name, shared.policy);
 
 /// Ends the workers of an [`InboxLayer`]. Whatever they leave undone stays in the store.
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Change, Entry, format::Messages, policy::Policy};
+use super::{Change, Entry, LOG, format::Messages, policy::Policy};
 use crate::{
     message::{Inbound, Intent, Receipt},
     state::FormatError,
@@ -114,6 +114,7 @@ impl Letter {
             && transcript.edit().is_none()
         {
             tracing::warn!(
+                target: LOG,
                 piece = transcript.posted,
                 "skipping a piece that may have arrived, since `resend_unknown` is off"
             );
@@ -125,7 +126,7 @@ impl Letter {
     pub(super) fn bury(self, reason: String, policy: &Policy) -> [Change; 2] {
         let mut record = self.progress.record;
         let reason = record.failure.take().unwrap_or(reason);
-        tracing::error!(id = self.id, reason, "a message became a dead letter");
+        tracing::error!(target: LOG, id = self.id, reason, "a message became a dead letter");
         // A reply that is whole needs only sending; any other is written anew.
         record.transcript = record.transcript.filter(|transcript| transcript.complete);
         if let Some(transcript) = &mut record.transcript {

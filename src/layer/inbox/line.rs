@@ -16,7 +16,7 @@ use tokio::{
 use tower::Service;
 
 use super::{
-    Change, Entry,
+    Change, Entry, LOG,
     flight::Flight,
     letter::Letter,
     policy::{Policy, is_overload},
@@ -87,9 +87,10 @@ impl Line {
         match Letter::read(entry, now) {
             Ok(letter) => drop(self.waiting.insert(letter.id, letter)),
             Err(error) => {
-                tracing::error!(id = entry.id, %error, "a message became a dead letter");
+                tracing::error!(target: LOG, id = entry.id, %error, "a message became a dead letter");
                 let keep = self.policy.keep_dead_letters;
-                (self.changes).push(Change::Bury(entry.id, error.to_string(), keep));
+                self.changes
+                    .push(Change::Bury(entry.id, error.to_string(), keep));
             }
         }
     }
@@ -154,7 +155,7 @@ impl Line {
         let stopped = self.waiting.values().filter(|other| command.stops(other));
         let stopped: Vec<u64> = stopped.map(|other| other.id).collect();
         for id in &stopped {
-            tracing::debug!(id, "a waiting message was stopped");
+            tracing::debug!(target: LOG, id, "a waiting message was stopped");
             self.waiting.remove(id);
             self.changes.push(Change::Remove(*id));
         }
@@ -224,7 +225,9 @@ impl Line {
     }
 
     fn position(&self, id: u64) -> Option<usize> {
-        (self.flights.iter()).position(|flight| flight.letter.id == id)
+        self.flights
+            .iter()
+            .position(|flight| flight.letter.id == id)
     }
 
     fn settle(&mut self, id: u64, result: Result<(), Error>, now: Instant) {
@@ -240,7 +243,9 @@ impl Line {
         };
         // Without a record of what the chat has seen, another run would show it again.
         if !journal.will_retry(&error) || (was_visible && !letter.has_begun()) {
-            return (self.changes).extend(letter.bury(format!("{error:#}"), &self.policy));
+            return self
+                .changes
+                .extend(letter.bury(format!("{error:#}"), &self.policy));
         }
         if is_overload(&error, letter.has_begun()) {
             self.recall(letter.id);
@@ -251,7 +256,7 @@ impl Line {
             let tries = letter.progress.failed_tries.saturating_add(1);
             let wait = self.policy.wait(&error, tries, spread(letter.id));
             let error = format_args!("{error:#}");
-            tracing::warn!(tries, ?wait, error, "a reply will be tried again");
+            tracing::warn!(target: LOG, tries, ?wait, error, "a reply will be tried again");
             letter.progress.failed_tries = tries;
             letter.progress.due_at_age = letter.age(now).saturating_add(wait);
         }
@@ -286,12 +291,14 @@ impl Line {
         if self.flights[position].letter.is_stop() {
             let flights = self.flights.iter();
             let stopped = flights.filter(|flight| flight.turn.is_stopped());
-            (self.changes).extend(stopped.map(|flight| Change::Remove(flight.letter.id)));
+            self.changes
+                .extend(stopped.map(|flight| Change::Remove(flight.letter.id)));
         }
     }
 
     fn put_back(&mut self, letter: Letter) {
-        (self.changes).push(Change::Progress(letter.id, letter.progress.encode()));
+        self.changes
+            .push(Change::Progress(letter.id, letter.progress.encode()));
         self.waiting.insert(letter.id, letter);
     }
 
@@ -305,7 +312,8 @@ impl Line {
                 self.forget_stopped_by(position);
                 let flight = &self.flights[position];
                 let progress = flight.progress().encode();
-                (self.changes).push(Change::Progress(flight.letter.id, progress));
+                self.changes
+                    .push(Change::Progress(flight.letter.id, progress));
             }
             committers.extend(waiting);
         }

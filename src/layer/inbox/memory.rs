@@ -1,6 +1,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
-    fmt, mem,
+    mem,
     ops::Bound::{Excluded, Unbounded},
     sync::{Arc, Mutex},
     time::Duration,
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure};
 use crate::{
     state::{Lease, StoreFuture},
-    util::{DedupeKey, after, lock},
+    util::{DedupeKey, after, debug_fields, lock},
 };
 
 const MAX_KEYS: usize = 100_000;
@@ -289,8 +289,4 @@ impl InboxStore for MemoryInbox {
     }
 }
 
-impl fmt::Debug for MemoryInbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("MemoryInbox").finish_non_exhaustive()
-    }
-}
+debug_fields!(MemoryInbox);

@@ -61,3 +61,6 @@ pub use self::{
     service::{Inbox, ResponseFuture},
     store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::inbox";

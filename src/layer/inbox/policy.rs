@@ -66,7 +66,9 @@ impl Policy {
     /// which one outage stopped do not all return at once.
     pub(super) fn wait(&self, error: &Error, tries: u32, random: f64) -> Duration {
         let backoff = self.backoff.delay(tries, random);
-        (backoff.saturating_add((backoff / 10).mul_f64(random))).max(named_wait(error))
+        backoff
+            .saturating_add((backoff / 10).mul_f64(random))
+            .max(named_wait(error))
     }
 }
 

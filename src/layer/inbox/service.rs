@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -12,7 +11,7 @@ use super::{Insertion, NewEntry, format::Messages, layer::Shared};
 use crate::{
     message::{Address, Error, Inbound, Outcome, Overloaded},
     state::format::name_of,
-    util::{DedupeKey, Tickets, boxed_future},
+    util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };
 
 /// The service of [`InboxLayer`](super::InboxLayer). The inner service belongs to its worker.
@@ -80,10 +79,4 @@ impl Service<Inbound> for Inbox {
     }
 }
 
-impl fmt::Debug for Inbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Inbox")
-            .field("name", &self.0.shared.name)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Inbox, 0.shared.name);

@@ -6,10 +6,10 @@ use std::{
 use futures::future::BoxFuture;
 use tower::{Layer, Service};
 
-use super::{Queue, QueueHandle, lines::Lines};
+use super::{LOG, Queue, QueueHandle, lines::Lines};
 use crate::{
     message::{Address, BoxError, Delivery},
-    util::call_ready,
+    util::{call_ready, debug_fields},
 };
 
 /// Keeps each chat's turns in line. See the [module](super) for how.
@@ -87,6 +87,7 @@ impl QueueLayer {
             Box::pin(async move {
                 if let Err(error) = call_ready(&mut sink, delivery).await {
                     tracing::warn!(
+                        target: LOG,
                         error = format_args!("{error:#}"),
                         "could not report an overflow to the chat"
                     );
@@ -123,13 +124,7 @@ impl<S> Layer<S> for QueueLayer {
     }
 }
 
-impl fmt::Debug for QueueLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("QueueLayer")
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(QueueLayer, limits);
 
 impl fmt::Display for QueueMode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,6 +3,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use super::LOG;
 use crate::{
     message::{Address, Inbound},
     turn::Turn,
@@ -85,7 +86,7 @@ impl Line {
             .filter(|entry| entry.is_talk && entry.batch.is_called())
             .filter(|entry| entry.may_be_stopped_by(message))
         {
-            tracing::debug!(chat = %message.address(), "interrupted the running turn");
+            tracing::debug!(target: LOG, chat = %message.address(), "interrupted the running turn");
             running.turns.iter().for_each(Turn::interrupt);
         }
     }

@@ -38,3 +38,6 @@ pub use self::{
     layer::{QueueLayer, QueueMode},
     service::{Queue, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::queue";

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tower::Service;
 
 use super::{
-    QueueLayer, QueueMode,
+    LOG, QueueLayer, QueueMode,
     lines::{Entry, Lines, Listing},
     stoppable::Stoppable,
 };
@@ -50,7 +50,7 @@ where
         let lines = &mut *lock(&self.layer.lines);
         if let Some(line) = lines.by_chat.get_mut(message.address()) {
             if intent == Intent::Reset {
-                tracing::debug!(chat = %message.address(), "stopped the running turn for a reset");
+                tracing::debug!(target: LOG, chat = %message.address(), "stopped the running turn for a reset");
                 line.stop_for(&message);
                 line.stop_running();
             }
@@ -75,6 +75,7 @@ where
                     Ok(membership) => {
                         entry.turns.push(turn);
                         tracing::debug!(
+                            target: LOG,
                             %chat,
                             messages = entry.turns.len(),
                             "collected into the next turn"
@@ -116,12 +117,13 @@ where
                 .by_chat
                 .get(&chat)
                 .map_or(0, |line| line.entries.len());
-            tracing::debug!(%chat, ahead, "held behind the running turn");
+            tracing::debug!(target: LOG, %chat, ahead, "held behind the running turn");
             Instant::now()
         });
         let gate = async move {
             ticket.wait().await;
             tracing::debug!(
+                target: LOG,
                 chat = %listing.chat,
                 waited = waiting_since.map(|since| display(Millis(since.elapsed()))),
                 "began its turn"
@@ -161,10 +163,10 @@ where
         let chat = message.address().clone();
         // An inbox brings the message again, so there is nothing to tell the chat.
         if message.turn().journal().is_some() {
-            tracing::debug!(%chat, "left a message in its inbox: {full}");
+            tracing::debug!(target: LOG, %chat, "left a message in its inbox: {full}");
             return ResponseFuture::new(async { Err(Error::new(full)) });
         }
-        tracing::warn!(%chat, "turned a message away: {full}");
+        tracing::warn!(target: LOG, %chat, "turned a message away: {full}");
         let notice = self.layer.overflow_notice.clone().filter(|_| report);
         ResponseFuture::new(async move {
             if let Some(notify) = notice {
@@ -206,10 +208,10 @@ where
                 .is_some_and(|line| line.stop_for(&message))
         };
         if intent == Intent::Stop && stop() {
-            tracing::debug!(chat = %message.address(), "stopped the sender's turns");
+            tracing::debug!(target: LOG, chat = %message.address(), "stopped the sender's turns");
             message.note_stopped_something();
         }
-        tracing::debug!(chat = %message.address(), "passed ahead of the line");
+        tracing::debug!(target: LOG, chat = %message.address(), "passed ahead of the line");
         let mut inner = self.inner.clone();
         ResponseFuture::new(async move { call_ready(&mut inner, message).await })
     }

@@ -35,3 +35,6 @@ pub use self::{
     rate::Rate,
     service::{RateLimit, ResponseFuture},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::rate_limit";

@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -9,13 +8,13 @@ use tokio::time::{Instant, sleep};
 use tower::Service;
 
 use super::{
-    RateLimitLayer,
+    LOG, RateLimitLayer,
     budget::{Budget, Key},
     layer::Pacer,
 };
 use crate::{
     message::{BoxError, Cancelled, Error, Outbound, Overloaded, SendError},
-    util::{Millis, Ticket, boxed_future, inner_accessors, lock, ready, take_ready},
+    util::{Millis, Ticket, boxed_future, debug_fields, inner_accessors, lock, ready, take_ready},
 };
 
 /// The service of [`RateLimitLayer`].
@@ -54,7 +53,7 @@ where
         let key = (pacer.key)(&request);
         if (pacer.is_fleeting)(&request) {
             let call = pacer.admit_at_once(key).inspect_err(log_refusal).map(|()| {
-                tracing::debug!("passed");
+                tracing::debug!(target: LOG, "passed");
                 self.inner.call(request)
             });
             return ResponseFuture::new(async move { pacer.watch(None, call?).await });
@@ -77,7 +76,7 @@ where
             let mut waiter = waiter.inspect_err(log_refusal)?;
             let prepare = async {
                 waiter.wait(rates).await.inspect_err(log_refusal)?;
-                tracing::debug!(waited = %Millis(waiter.since.elapsed()), "passed");
+                tracing::debug!(target: LOG, waited = %Millis(waiter.since.elapsed()), "passed");
                 ready(&mut inner).await
             };
             turn.unless_stopped(prepare)
@@ -91,7 +90,7 @@ where
 }
 
 fn log_refusal(error: &Error) {
-    tracing::debug!("refused: {error}");
+    tracing::debug!(target: LOG, "refused: {error}");
 }
 
 impl<R> Pacer<R> {
@@ -126,7 +125,7 @@ impl<R> Pacer<R> {
                 } else {
                     "its key's"
                 };
-                tracing::debug!(wait = %Millis(wait), "holding {whose} requests back");
+                tracing::debug!(target: LOG, wait = %Millis(wait), "holding {whose} requests back");
                 lock(&self.budget).hold(key.filter(|_| !error.is_bot_wide()), wait, Instant::now());
             }
         })
@@ -222,11 +221,4 @@ impl<S: Clone, R> Clone for RateLimit<S, R> {
     }
 }
 
-impl<S: fmt::Debug, R> fmt::Debug for RateLimit<S, R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RateLimit")
-            .field("inner", &self.inner)
-            .field("layer", &self.layer)
-            .finish()
-    }
-}
+debug_fields!(RateLimit<S: Debug, R>, inner, layer);

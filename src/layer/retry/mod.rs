@@ -53,3 +53,6 @@ pub use self::{
     service::{PerRequestRetry, ResponseFuture},
 };
 pub use crate::util::Backoff;
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::retry";

@@ -1,16 +1,15 @@
 use std::{
-    fmt,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use super::{
-    Backoff, Retryable,
+    Backoff, LOG, Retryable,
     preset::{self, RetriesOn},
 };
 use crate::{
     message::{Address, Error},
-    util::{Millis, Tickets, lock},
+    util::{Millis, Tickets, debug_fields, lock},
 };
 
 type Hook<T> = Option<Arc<dyn Fn(&Error) -> T + Send + Sync>>;
@@ -81,6 +80,7 @@ impl Policy {
             .delay(attempt, lock(&self.random).f64())
             .max(floor);
         tracing::info!(
+            target: LOG,
             attempt,
             delay = %Millis(delay),
             error = %request.describe(error),
@@ -99,18 +99,15 @@ impl Policy {
 }
 
 fn give_up(attempt: u32, reason: &str) -> Option<Duration> {
-    tracing::debug!(attempt, "gave up: {reason}");
+    tracing::debug!(target: LOG, attempt, "gave up: {reason}");
     None
 }
 
-impl fmt::Debug for Policy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Policy")
-            .field("attempts", &self.attempts)
-            .field("backoff", &self.backoff)
-            .field("max_wait", &self.max_wait)
-            .field("resend_unknown", &self.resend_unknown)
-            .field("retries_on", &self.retries_on)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(
+    Policy,
+    attempts,
+    backoff,
+    max_wait,
+    resend_unknown,
+    retries_on
+);

@@ -97,7 +97,9 @@ impl Retryable for Outbound {
 
     fn describe(&self, error: &Error) -> String {
         let words = Quotable::Piece(self.clone().into());
-        (Secrets::default().with_words(words)).scrub(&format!("{error:#}"))
+        Secrets::default()
+            .with_words(words)
+            .scrub(&format!("{error:#}"))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
 
 use tower::Service;
 
-use super::{Retryable, policy::Policy};
+use super::{LOG, Retryable, policy::Policy};
 use crate::{
     message::{BoxError, Error},
     util::{Ticket, boxed_future, inner_accessors, ready, take_ready, unless_stopped},
@@ -49,7 +49,7 @@ where
         if ticket.as_ref().is_none_or(Ticket::is_first) {
             first_call = Some(self.inner.call(request.clone()));
         } else {
-            tracing::debug!("held behind an earlier request to its chat");
+            tracing::debug!(target: LOG, "held behind an earlier request to its chat");
             // A reservation held while waiting in line could be the one that the front needs.
             drop(take_ready(&mut self.inner));
         }
@@ -77,13 +77,14 @@ where
                 };
                 let error = match call.await {
                     Ok(response) => {
-                        tracing::debug!(attempt, "succeeded");
+                        tracing::debug!(target: LOG, attempt, "succeeded");
                         return Ok(response);
                     }
                     Err(error) => Error::new(error),
                 };
                 if !fell_back && let Some(simpler) = request.fallback(&error) {
                     tracing::warn!(
+                        target: LOG,
                         error = %request.describe(&error),
                         "sending a simpler request instead"
                     );

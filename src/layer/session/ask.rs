@@ -3,6 +3,7 @@ use std::{borrow::Cow, mem};
 use tower::Service;
 
 use super::{
+    LOG,
     compact::{Compactor, class_of, latest_worth_keeping},
     context::PromptSize,
     limits::Limits,
@@ -90,7 +91,7 @@ where
             let messages = shown.messages().chain([self.question.clone()]);
             messages.for_each(|message| prompt.push(message));
             self.asked = PromptSize::of(&prompt);
-            tracing::debug!(earlier_exchanges, "asking the model");
+            tracing::debug!(target: LOG, earlier_exchanges, "asking the model");
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
@@ -102,6 +103,7 @@ where
                 // Also with no suspects: a rejection that passes by itself should cost no summary.
                 Some(ErrorClass::Format) if (has_suspects || is_long) && !self.omits_suspects => {
                     tracing::warn!(
+                        target: LOG,
                         "the prompt was rejected; trying without earlier images and unanswered messages"
                     );
                     self.omits_suspects = true;
@@ -116,6 +118,7 @@ where
             if !is_compacted {
                 self.left_out += earlier_exchanges - earlier_exchanges / shrink_by;
                 tracing::warn!(
+                    target: LOG,
                     exchanges = self.left_out,
                     "leaving the oldest history out of the prompt"
                 );
@@ -173,6 +176,7 @@ where
             }
             Err(error) => {
                 tracing::warn!(
+                    target: LOG,
                     error = format_args!("{error:#}"),
                     "could not compact the history"
                 );

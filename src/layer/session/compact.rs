@@ -4,7 +4,10 @@ use futures::TryStreamExt;
 use http::Extensions;
 use tower::Service;
 
-use super::state::{Exchange, History};
+use super::{
+    LOG,
+    state::{Exchange, History},
+};
 use crate::{
     chunker::{ReasoningTags, ReplyFilter},
     message::{
@@ -85,7 +88,7 @@ where
                 "the history could not be summarised in {MOST_CALLS} model calls"
             )));
         }
-        tracing::info!(exchanges, "compacted the history");
+        tracing::info!(target: LOG, exchanges, "compacted the history");
         Ok(History {
             summary,
             ..history.without_oldest(exchanges)

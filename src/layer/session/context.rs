@@ -1,6 +1,6 @@
 //! Judges how full the model's context is.
 
-use super::SessionState;
+use super::{LOG, SessionState};
 use crate::message::{Message, ModelChoice, Part, Prompt};
 
 /// The share of the context at which the history is compacted, leaving room for the answer.
@@ -69,6 +69,7 @@ impl Truncation {
                     mark
                 } else {
                     tracing::warn!(
+                        target: LOG,
                         tokens,
                         "the server cuts long prompts; set the model's `context_size`"
                     );

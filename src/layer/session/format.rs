@@ -151,7 +151,9 @@ impl From<SessionV1> for SessionState {
     fn from(stored: SessionV1) -> Self {
         let exchange = |stored: ExchangeV1| Exchange {
             question: message_of(Role::User, stored.question),
-            answer: (stored.answer).map(|parts| message_of(Role::Assistant, parts)),
+            answer: stored
+                .answer
+                .map(|parts| message_of(Role::Assistant, parts)),
             sources: stored
                 .sources
                 .into_iter()
@@ -229,7 +231,9 @@ impl From<SettingsV1> for Settings {
             word?.parse().ok()
         }
         let choice = |model: ModelV1| {
-            (stored.profile.into_iter())
+            stored
+                .profile
+                .into_iter()
                 .fold(ModelChoice::new(model.into()), ModelChoice::with_profile)
         };
         Self {
@@ -264,7 +268,10 @@ impl From<&Answerer> for AnswererV1 {
         Self {
             model: (&answerer.model).into(),
             context_size: answerer.context_size,
-            profile: (answerer.profile.as_ref()).map(|(id, of)| (id.to_string(), kind(*of))),
+            profile: answerer
+                .profile
+                .as_ref()
+                .map(|(id, of)| (id.to_string(), kind(*of))),
             fallback_from: answerer.fallback_from.as_ref().map(Into::into),
         }
     }

@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
@@ -15,7 +14,7 @@ use super::{
 use crate::{
     message::{Error, LlmService, Settings},
     turn::{Journal, while_leased},
-    util::Tickets,
+    util::{Tickets, debug_fields},
 };
 
 /// A save is lost only to another that succeeded, so few rounds are ever needed.
@@ -203,11 +202,4 @@ impl<S: LlmService> Layer<S> for SessionLayer {
     }
 }
 
-impl fmt::Debug for SessionLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SessionLayer")
-            .field("idle_expiry", &self.0.idle_expiry)
-            .field("limits", &self.0.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(SessionLayer, 0.idle_expiry, 0.limits);

@@ -3,7 +3,10 @@
 //! It shrinks by half a limit at a time. If it lost one exchange a turn, every prompt would start
 //! differently, and no provider's cache would be hit.
 
-use super::state::{Exchange, History};
+use super::{
+    LOG,
+    state::{Exchange, History},
+};
 
 /// While no summary can be had, the store keeps this many times the limits.
 const STORED_MULTIPLE: usize = 4;
@@ -61,7 +64,7 @@ impl Limits {
         let bytes = bytes.saturating_add(latest.map_or(0, Exchange::size));
         history.trim(self.exchanges.saturating_mul(STORED_MULTIPLE), bytes);
         if history.size() < before {
-            tracing::error!("no summary could be had for too long; the oldest history is lost");
+            tracing::error!(target: LOG, "no summary could be had for too long; the oldest history is lost");
         }
     }
 }

@@ -54,3 +54,6 @@ pub use self::{
     state::{SessionKey, SessionState},
     store::{MemorySessions, SaveTerms, SessionStore},
 };
+
+/// The target of this layer's log events.
+const LOG: &str = "tower_reply::session";

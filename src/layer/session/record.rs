@@ -9,7 +9,7 @@ use std::{
 use futures::{FutureExt, Stream, StreamExt};
 
 use super::{
-    SessionKey, SessionState,
+    LOG, SessionKey, SessionState,
     context::{PromptSize, Truncation},
     edit::Source,
     layer::Config,
@@ -111,7 +111,7 @@ impl Entry {
                 continue;
             }
             let error = format_args!("{error:#}");
-            return tracing::error!(error, "could not write the turn to its session");
+            return tracing::error!(target: LOG, error, "could not write the turn to its session");
         }
     }
 
@@ -164,7 +164,8 @@ pub(super) struct Prefix {
 
 impl Prefix {
     pub(super) fn show_for(&self, model: Option<&ModelRef>) {
-        let text = (self.template)
+        let text = self
+            .template
             .replace("{think}", self.think.map_or("default", Think::as_str))
             .replace("{provider}", model.map_or("", ModelRef::provider))
             .replace("{model}", model.map_or("", ModelRef::model));

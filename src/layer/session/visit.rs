@@ -6,7 +6,7 @@ use std::{
 use tower::Service;
 
 use super::{
-    SessionKey, SessionState,
+    LOG, SessionKey, SessionState,
     ask::{Asking, blank_prompt},
     compact::{Compactor, class_of, filter_for},
     edit::Source,
@@ -248,6 +248,7 @@ where
             Ok(reply) => reply,
             Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
                 tracing::warn!(
+                    target: LOG,
                     error = format_args!("{error:#}"),
                     "the message does not fit the model's context"
                 );
@@ -280,6 +281,7 @@ where
             };
             if let Err(error) = Box::pin(rewrite.save(&config, &self.key, &turn)).await {
                 tracing::warn!(
+                    target: LOG,
                     error = format_args!("{error:#}"),
                     "could not save the shortened history"
                 );

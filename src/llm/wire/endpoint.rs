@@ -178,8 +178,9 @@ impl Endpoint {
         );
         settings.add_body_fields(&mut encoded.body);
         let limit_fields = D::LIMITS.map_or(&[][..], |limits| limits.token_limit_fields);
-        output.token_limit =
-            (limit_fields.iter()).find_map(|name| encoded.body.get(*name)?.as_u64());
+        output.token_limit = limit_fields
+            .iter()
+            .find_map(|name| encoded.body.get(*name)?.as_u64());
         let mut request = Request::new(Value::Object(encoded.body).to_string().into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.uri().clone();

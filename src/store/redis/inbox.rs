@@ -35,7 +35,10 @@ impl RedisStore {
 
 impl InboxStore for RedisStore {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
-        let key = (entry.key.as_ref()).map(|(key, keep)| (key.as_bytes(), millis(*keep)));
+        let key = entry
+            .key
+            .as_ref()
+            .map(|(key, keep)| (key.as_bytes(), millis(*keep)));
         let arguments = (inbox, &entry.chat, &entry.message[..], capacity, key);
         let verdict = self.request(&ADMIT, "insert", &arguments);
         StoreFuture::new(verdict.map_ok(|verdict: String| match &*verdict {

@@ -54,7 +54,9 @@ impl SessionStore for RedisStore {
     }
 
     fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
-        let lease = (terms.lease.as_ref())
+        let lease = terms
+            .lease
+            .as_ref()
             .filter(|lease| lease.is_from(&self.issuer))
             .map(|lease| (&*lease.inbox, &*lease.chat, lease.token));
         let (revisions, state) = ((terms.replaces, state.revision()), state.to_bytes());

@@ -20,7 +20,6 @@ mod link;
 mod records;
 
 use std::{
-    fmt,
     sync::{Arc, LazyLock},
     time::Duration,
 };
@@ -29,7 +28,7 @@ use futures::future::BoxFuture;
 use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 
 use self::link::Link;
-use crate::{message::Error, state::format::millis};
+use crate::{message::Error, state::format::millis, util::debug_fields};
 
 /// A script is the name of a function in these, and then its arguments.
 macro_rules! script {
@@ -130,10 +129,4 @@ fn keep(ttl: Option<Duration>) -> String {
     ttl.map(|ttl| millis(ttl).to_string()).unwrap_or_default()
 }
 
-impl fmt::Debug for RedisStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("RedisStore")
-            .field("prefix", &self.prefix)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(RedisStore, prefix);

@@ -85,7 +85,10 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     }
     if is_alone {
         schema::forget_processes(&connection).map_err(plain)?;
-        (presence.unlock().and_then(|()| presence.lock_shared())).map_err(Error::new)?;
+        presence
+            .unlock()
+            .and_then(|()| presence.lock_shared())
+            .map_err(Error::new)?;
     }
     Ok(Database {
         connection,

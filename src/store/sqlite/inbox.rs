@@ -15,7 +15,10 @@ impl InboxStore for SqliteStore {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
         let inbox = inbox.to_owned();
         self.writer.run(move |db, now| {
-            let key = (entry.key.as_ref()).map(|(key, keep)| (key.as_bytes(), later(now, *keep)));
+            let key = entry
+                .key
+                .as_ref()
+                .map(|(key, keep)| (key.as_bytes(), later(now, *keep)));
             if let Some((key, _)) = key {
                 let sql = "SELECT expires_at FROM seen WHERE inbox = ?1 AND key = ?2";
                 if db.value(sql, (&inbox, key))? > Some(now) {
@@ -155,7 +158,8 @@ impl InboxStore for SqliteStore {
 
     fn discard(&self, id: u64) -> StoreFuture<bool> {
         let sql = "DELETE FROM dead_letters WHERE id = ?1 AND expires_at > ?2";
-        (self.writer).run(move |db, now| Ok(db.change(sql, (signed(id), now))? > 0))
+        self.writer
+            .run(move |db, now| Ok(db.change(sql, (signed(id), now))? > 0))
     }
 }
 

@@ -71,7 +71,7 @@ impl SessionStore for SqliteStore {
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
         let name = key.to_name();
         let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
-        let stored = (self.writer).submit(Kind::Read, move |db, now| {
+        let stored = self.writer.submit(Kind::Read, move |db, now| {
             db.value::<Vec<u8>>(sql, (&name, now))
         });
         StoreFuture::new(async {
@@ -104,7 +104,8 @@ impl SessionStore for SqliteStore {
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
         let (name, sql) = (key.to_name(), "DELETE FROM sessions WHERE name = ?1");
-        (self.writer).run(move |db, _| db.change(sql, [&name]).map(drop))
+        self.writer
+            .run(move |db, _| db.change(sql, [&name]).map(drop))
     }
 }
 

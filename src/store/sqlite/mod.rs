@@ -117,7 +117,9 @@ impl SqliteStore {
 
     /// The name of every inbox that has had a message.
     pub async fn inbox_names(&self) -> Result<BTreeSet<String>, Error> {
-        let names = (self.writer).read(|db, _| db.rows("SELECT name FROM inboxes", []));
+        let names = self
+            .writer
+            .read(|db, _| db.rows("SELECT name FROM inboxes", []));
         Ok(names.await?.into_iter().map(|(name,)| name).collect())
     }
 }

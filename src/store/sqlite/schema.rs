@@ -25,8 +25,9 @@ const PRUNED_AT_ONCE: usize = 1_000;
 pub(super) fn version(connection: &Connection, newest: usize) -> Result<usize, Error> {
     let query = "SELECT *, (SELECT count(*) FROM sqlite_schema)
                  FROM pragma_application_id, pragma_user_version";
-    let (application, version, objects): (i64, i64, i64) =
-        (connection.query_row(query, [], |row| row.try_into())).map_err(plain)?;
+    let (application, version, objects): (i64, i64, i64) = connection
+        .query_row(query, [], |row| row.try_into())
+        .map_err(plain)?;
     if (application, version, objects) == (0, 0, 0) {
         return Ok(0);
     }
@@ -53,7 +54,9 @@ pub(super) fn first_missing(file: &Connection, steps: &[&str]) -> rusqlite::Resu
                  WHERE tables.type = 'table'";
     let present = file.rows::<(String,)>(parts, [])?;
     let mut expected = whole.rows(parts, [])?.into_iter();
-    Ok((expected.find(|part| !present.contains(part))).map(|(part,)| part))
+    Ok(expected
+        .find(|part| !present.contains(part))
+        .map(|(part,)| part))
 }
 
 /// Takes all the steps that are left, or none.
@@ -105,7 +108,9 @@ mod tests {
     fn at_version_1() -> Connection {
         let mut connection = Connection::open_in_memory().unwrap();
         migrate(&mut connection, &MIGRATIONS[..1]).unwrap();
-        (connection.execute("INSERT INTO inboxes VALUES ('bot', 3)", [])).unwrap();
+        connection
+            .execute("INSERT INTO inboxes VALUES ('bot', 3)", [])
+            .unwrap();
         connection
     }
 

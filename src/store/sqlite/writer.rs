@@ -198,13 +198,17 @@ fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>)
 fn commit(connection: &mut Connection, mut group: Vec<Box<dyn Job>>) {
     let attempt = begin(connection).map(|transaction| {
         let now = now();
-        (group.iter_mut()).try_for_each(|job| job.run(&transaction, now))?;
+        group
+            .iter_mut()
+            .try_for_each(|job| job.run(&transaction, now))?;
         transaction.commit()
     });
     let committed = match attempt {
         // On a full disk, a message that does not fit must not fail the deletes that make room.
         Ok(Err(_)) if group.len() > 1 => {
-            return (group.into_iter()).for_each(|job| commit(connection, vec![job]));
+            return group
+                .into_iter()
+                .for_each(|job| commit(connection, vec![job]));
         }
         Ok(committed) => committed.map_err(plain),
         Err(error) => Err(plain(error)),

@@ -168,7 +168,9 @@ fn code_break(
             false => LineBreak::Absent,
         };
     }
-    let gap = (below.iter()).take_while(|next| is_in_block(next) && next.is_gap(text));
+    let gap = below
+        .iter()
+        .take_while(|next| is_in_block(next) && next.is_gap(text));
     let (gap, rest) = below.split_at(gap.count());
     match (gap.last(), rest.first()) {
         (_, Some(next)) if is_in_block(next) => with(Harm::Severs),
@@ -320,7 +322,8 @@ impl<'a> Breaks<'a> {
             goes_on && line.kind == Kind::Fenced && line.end <= self.reach && line.is_gap(self.text)
         };
         let below = lines.iter().enumerate().skip(cut.line + 1);
-        (below.take_while(is_in_gap))
+        below
+            .take_while(is_in_gap)
             .filter(|&(index, _)| self.draft.is_complete(index))
             .map(move |(index, line)| Candidate {
                 cut: Cut::after(index, line),
@@ -365,7 +368,10 @@ impl<'a> Breaks<'a> {
             _ => &mut boundaries::cluster_ends(content),
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
-        let seams = (self.seams.iter().filter(|_| rank == Rank::Word))
+        let seams = self
+            .seams
+            .iter()
+            .filter(|_| rank == Rank::Word)
             .filter(|&&at| (line.body..line.end).contains(&at) && at <= self.reach)
             .map(|at| at - line.body);
         found.extend(ends.chain(seams).filter(|&at| at > first).map(|at| {

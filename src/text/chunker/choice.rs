@@ -143,14 +143,16 @@ impl Chooser<'_> {
             let is_short = cut.end * CRUMBS_IN_A_PIECE < bounds.reach;
             met_misreading.get() && cut.line == 0 && cut.splits_line && is_short
         };
-        (repaired.filter(|choice| !is_crumb(choice)))
+        repaired
+            .filter(|choice| !is_crumb(choice))
             .unwrap_or_else(|| self.fragment(spans, bounds.reach))
     }
 
     /// How much of a message the text before `cut` takes, apart from margins and fences.
     fn content_length(&self, cut: Cut) -> usize {
         let lines = self.draft.lines[..=cut.line].iter();
-        (lines.filter(|line| !line.kind.is_syntax()))
+        lines
+            .filter(|line| !line.kind.is_syntax())
             .map(|line| &self.text[line.body..line.end.min(cut.end)])
             .map(|content| self.settings.format.length(content))
             .sum()
@@ -209,7 +211,8 @@ impl Chooser<'_> {
             if settings.format.is_blank(&piece.markdown) {
                 None
             } else {
-                let message = (settings.format)
+                let message = settings
+                    .format
                     .fit_markdown(&piece.markdown, settings.limit)
                     .ok_or(Unfit::TooLong)?;
                 if !self.keeps_meaning(&piece, cut, spans, level) {
@@ -228,7 +231,11 @@ impl Chooser<'_> {
 
 /// The spans that go on past `at`, outermost first.
 pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
-    let mut open: Vec<_> = (spans.iter().filter(|span| span.is_open_at(at)).cloned()).collect();
+    let mut open: Vec<_> = spans
+        .iter()
+        .filter(|span| span.is_open_at(at))
+        .cloned()
+        .collect();
     open.sort_by_key(|span| std::cmp::Reverse(span.outer.end));
     open
 }

@@ -69,7 +69,8 @@ impl Cutter {
                 && let Some(mut choice) = self.decide(&text[..self.seen], settings)
             {
                 let open = std::mem::take(&mut choice.open);
-                (self.draft).remove(&text[..self.seen], choice.cut, open, settings);
+                self.draft
+                    .remove(&text[..self.seen], choice.cut, open, settings);
                 self.seen -= choice.cut.next;
                 self.searched = self.seen;
                 self.piece = Progress::new(settings);
@@ -175,8 +176,10 @@ impl Cutter {
                 if window == Some(reach) && piece.widen(text, reach, draft, settings) {
                     continue;
                 }
-                let min =
-                    (piece.min.end(text)).map_or(0, |min| settings.min_that_fits(&text[..min]));
+                let min = piece
+                    .min
+                    .end(text)
+                    .map_or(0, |min| settings.min_that_fits(&text[..min]));
                 if let Some(choice) = chooser.last_break(Bounds { min, reach }, !is_final) {
                     return Some(choice);
                 }

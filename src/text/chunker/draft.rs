@@ -132,7 +132,9 @@ impl Draft {
     pub(super) fn ends_in_gap(&self, text: &str, reach: usize) -> bool {
         let (settled, unsettled) = self.lines.split_at(self.lines.len() - self.unsettled);
         let gap = settled.iter().rev().take_while(|line| line.is_gap(text));
-        (gap.last().or(unsettled.first())).is_some_and(|first| first.start <= reach + "\r\n".len())
+        gap.last()
+            .or(unsettled.first())
+            .is_some_and(|first| first.start <= reach + "\r\n".len())
     }
 
     /// Reads an unfinished line, if its kind is clear by now or if there is no waiting any
@@ -211,7 +213,9 @@ impl Draft {
             .last()
             .filter(|span| span.kind == SpanKind::Code)
             && code.outer.end <= first.end
-            && (text.get(first.body..code.inner.end)).is_none_or(|rest| rest.trim().is_empty())
+            && text
+                .get(first.body..code.inner.end)
+                .is_none_or(|rest| rest.trim().is_empty())
         {
             return Some(Cut::inside(0, code.outer.end));
         }

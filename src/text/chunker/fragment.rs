@@ -69,7 +69,10 @@ impl Chooser<'_> {
                 *first = end.min(*first);
             }
             let ends = &ends[..ends.partition_point(|&at| at <= end)];
-            (forms.iter().chain(&[Literal])).find_map(|&form| self.longest(form, 0, 0, ends, spans))
+            forms
+                .iter()
+                .chain(&[Literal])
+                .find_map(|&form| self.longest(form, 0, 0, ends, spans))
         };
         in_any_form(self.ends(cluster_ends(text), 0..reach))
             .or_else(|| in_any_form(self.ends(text.char_indices().map(|(at, _)| at), 0..reach)))

@@ -81,7 +81,9 @@ impl Chooser<'_> {
 /// The lines of code that `lines` show before the end of `text`, each with the length of its
 /// indentation.
 fn block_code<'a>(text: &'a str, lines: &'a [Line]) -> impl Iterator<Item = (usize, &'a str)> {
-    (lines.iter().filter(|line| line.kind.is_code()))
+    lines
+        .iter()
+        .filter(|line| line.kind.is_code())
         .map(|line| (&text[content(line, text)], usize::from(line.pad)))
         .filter(|(code, _)| !code.trim().is_empty())
         .map(|(code, pad)| {
@@ -149,7 +151,9 @@ fn inline(
         let range = content(line, text);
         let range = range.start.max(from)..range.end;
         let bytes = text.as_bytes();
-        let goes_on = (lines.get(index + 1)).is_some_and(|next| next.kind == Kind::Continuation);
+        let goes_on = lines
+            .get(index + 1)
+            .is_some_and(|next| next.kind == Kind::Continuation);
         let breaks_line = goes_on && range.end == line.end && ends_in_escape(&text[range.clone()]);
         let in_cell = line.kind.has_cells();
         shown.extend(range.clone().filter_map(|at| match (bytes[at], roles[at]) {

@@ -93,10 +93,13 @@ impl Progress {
         // The last word may be the address of a link, which would count until it is closed.
         let Settings { format, limit, .. } = settings;
         let growing_link = || {
-            let link = (format.longest_link(*limit)).and_then(|_| bare_urls(&text[..reach]).last());
+            let link = format
+                .longest_link(*limit)
+                .and_then(|_| bare_urls(&text[..reach]).last());
             link.filter(|link| text[link.start..reach].is_ascii())
         };
-        let end = (text[..reach].rfind([' ', '\n']))
+        let end = text[..reach]
+            .rfind([' ', '\n'])
             .or_else(|| Some(growing_link()?.start))
             .unwrap_or(reach);
         let fits = match cut_before(draft, end).filter(|_| settings.markdown) {

@@ -64,7 +64,10 @@ pub(super) fn repair(
     let to_next = cut.line + usize::from(!cut.splits_line);
     let is_fenced = |line: &Line| line.kind == Kind::Fenced;
     let opens_cut_fence = first.kind == Kind::FenceOpen
-        && (draft.lines.get(1..=to_next)).is_some_and(|code| code.iter().all(is_fenced));
+        && draft
+            .lines
+            .get(1..=to_next)
+            .is_some_and(|code| code.iter().all(is_fenced));
     let mut writer = Writer {
         text,
         draft,
@@ -195,7 +198,8 @@ impl Writer<'_> {
                 below.take_while(|line| line.kind == Kind::Fenced).count()
             }
             // The line after a resumed one, and the last line, may need a repair.
-            (None, _) if index > 0 => (below.take(lines.len().saturating_sub(2)))
+            (None, _) if index > 0 => below
+                .take(lines.len().saturating_sub(2))
                 .take_while(|line| !matches!(line.kind, Kind::FenceOpen | Kind::Header))
                 .count(),
             _ => 0,

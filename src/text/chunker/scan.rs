@@ -18,7 +18,10 @@ impl Draft {
         let mut scanner = self.span_scanner(text, settings);
         self.scan(&mut scanner, text, first, reach, settings);
         // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
-        let unsettled = (self.lines.last()).filter(|last| !self.ended && last.kind.is_paragraph());
+        let unsettled = self
+            .lines
+            .last()
+            .filter(|last| !self.ended && last.kind.is_paragraph());
         let mut wait_from = |at: usize| {
             scanner.undecided = Some(scanner.undecided.map_or(at, |earlier| earlier.min(at)));
         };

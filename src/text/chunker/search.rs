@@ -76,7 +76,9 @@ impl<'a> Search<'a> {
                     } else {
                         Newline
                     });
-                    let mut cuts: Vec<Cut> = (self.found.iter())
+                    let mut cuts: Vec<Cut> = self
+                        .found
+                        .iter()
                         .filter(|found| found.rank.max(preferred) == rank && found.harm <= harm)
                         .map(|found| found.cut)
                         .filter(|cut| (min..too_long).contains(&cut.end))

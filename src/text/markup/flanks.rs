@@ -7,7 +7,10 @@ pub(crate) fn is_in_word(c: char) -> bool {
     match c.is_ascii() {
         true => !c.is_whitespace() && !c.is_ascii_punctuation(),
         false => {
-            !c.is_whitespace() && !(get_general_category(c).abbreviation()).starts_with(['P', 'S'])
+            !c.is_whitespace()
+                && !get_general_category(c)
+                    .abbreviation()
+                    .starts_with(['P', 'S'])
         }
     }
 }

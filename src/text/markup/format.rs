@@ -261,7 +261,8 @@ impl Format {
         };
         let widest = ["&", "<", "*", "`", "\u{10000}"].into_iter();
         let as_text = widest.clone().map(|text| self.rendered_length(text, false));
-        (as_text.chain(widest.filter(|_| is_markdown).map(as_code)))
+        as_text
+            .chain(widest.filter(|_| is_markdown).map(as_code))
             .chain([1])
             .max()
             .filter(|&least| least > limit)

@@ -48,7 +48,9 @@ impl Table {
 
     /// Markdown has no table without a header, so models write one of empty cells.
     fn has_header(&self) -> bool {
-        (self.rows.first()).is_some_and(|header| header.iter().any(|cell| !cell.is_empty()))
+        self.rows
+            .first()
+            .is_some_and(|header| header.iter().any(|cell| !cell.is_empty()))
     }
 
     fn join(&self, widths: &[usize]) -> Vec<String> {

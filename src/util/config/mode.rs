@@ -65,7 +65,9 @@ impl Visitor<'_> for OneOf {
 
     fn visit_str<E: Error>(self, word: &str) -> Result<&'static str, E> {
         let letters = word.trim().replace(['_', '-'], "");
-        (self.0.iter().copied())
+        self.0
+            .iter()
+            .copied()
             .find(|name| name.eq_ignore_ascii_case(&letters))
             .ok_or_else(|| E::unknown_variant(word, self.0))
     }

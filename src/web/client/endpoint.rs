@@ -1,8 +1,10 @@
 //! What a request's method and path say of it.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use http::{Method, request::Parts};
+
+use crate::util::debug_fields;
 
 /// The shape of an LLM's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,8 +143,4 @@ impl Repeatable {
     }
 }
 
-impl fmt::Debug for Repeatable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Repeatable").finish_non_exhaustive()
-    }
-}
+debug_fields!(Repeatable);

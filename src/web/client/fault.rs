@@ -1,6 +1,6 @@
 //! A failed exchange, in the terms that the policies of failover and retry understand.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, response::Parts};
@@ -9,7 +9,7 @@ use crate::{
     classify,
     message::{Cancelled, Error, ErrorClass, LlmError},
     transport::{self, TransportErrorKind},
-    util::Secrets,
+    util::{Secrets, debug_fields},
 };
 
 /// The response behind an error that a client layer shows to a hook, such as
@@ -52,13 +52,7 @@ impl FailedResponse {
     }
 }
 
-impl fmt::Debug for FailedResponse {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FailedResponse")
-            .field("status", &self.status)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(FailedResponse, status);
 
 pub(super) struct Fault {
     /// Holds an [`LlmError`], unless the call was cancelled.

@@ -1,5 +1,5 @@
 use std::{
-    fmt, mem,
+    mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -9,7 +9,10 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use tokio::task::coop;
 
-use crate::message::{BoxError, Error};
+use crate::{
+    message::{BoxError, Error},
+    util::debug_fields,
+};
 
 /// The body of a response from a client layer: the bytes that the layer read to judge the response,
 /// and then the rest as it comes. Trailers and an error follow in their places.
@@ -127,8 +130,4 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 }
 
-impl<B> fmt::Debug for ReplayBody<B> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ReplayBody").finish_non_exhaustive()
-    }
-}
+debug_fields!(ReplayBody<B>);

@@ -1,4 +1,4 @@
-use std::{borrow::Cow, fmt, sync::Arc};
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use http::{HeaderName, Request, Response, StatusCode};
@@ -16,6 +16,7 @@ use crate::{
     dedupe::{Attempt, DedupeKey, DedupeLayer, Elsewhere, Obstacle, Shared},
     message::Error,
     turn::HandledHooks,
+    util::debug_fields,
     web::OrLiteral,
 };
 
@@ -282,13 +283,6 @@ async fn call<S: Handler<Bytes>>(
     Ok(result?.map(ResponseBody::inner))
 }
 
-impl fmt::Debug for HttpDedupeLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpDedupeLayer")
-            .field("dedupe", &self.dedupe)
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(HttpDedupeLayer, dedupe, limits);
 
 http_service!(HttpDedupeLayer => HttpDedupe);

@@ -1,4 +1,4 @@
-use std::{fmt, ops::Deref, sync::Arc};
+use std::{ops::Deref, sync::Arc};
 
 use bytes::Bytes;
 use http::Request;
@@ -12,6 +12,7 @@ use super::{
 use crate::{
     directive::DirectiveLayer,
     message::{Address, Directive, Inbound},
+    util::debug_fields,
     web::OrLiteral,
 };
 
@@ -102,14 +103,6 @@ impl HttpDirectiveLayer {
     }
 }
 
-impl fmt::Debug for HttpDirectiveLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpDirectiveLayer")
-            .field("directives", &self.directives)
-            .field("text", &self.text)
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(HttpDirectiveLayer, directives, text, limits);
 
 http_service!(HttpDirectiveLayer => HttpDirectives);

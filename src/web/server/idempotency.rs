@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, StatusCode};
@@ -24,7 +24,7 @@ use crate::{
     dedupe::{Attempt, DedupeLayer},
     message::{BoxError, Error},
     state::RecordStore,
-    util::RunToEnd,
+    util::{RunToEnd, debug_fields},
 };
 
 const NAMESPACE: &str = "idempotency";
@@ -260,15 +260,7 @@ async fn outliving_caller<T: Send + 'static>(
         .expect("the work is given up only once the receiver is gone")
 }
 
-impl fmt::Debug for HttpIdempotencyLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpIdempotencyLayer")
-            .field("dedupe", &self.dedupe)
-            .field("max_response", &self.max_response)
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(HttpIdempotencyLayer, dedupe, max_response, limits);
 
 http_service! {
     HttpIdempotencyLayer => HttpIdempotency,

@@ -3,10 +3,7 @@ mod endpoint;
 mod login;
 mod refresh;
 
-use std::{
-    fmt,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
@@ -17,7 +14,10 @@ pub(super) use self::{
     refresh::{Access, Refresh, access},
 };
 use super::clock::Moment;
-use crate::message::{BoxError, Error};
+use crate::{
+    message::{BoxError, Error},
+    util::debug_fields,
+};
 
 /// An OAuth login: a refresh token, and a service that trades it for access tokens.
 ///
@@ -77,11 +77,7 @@ impl OAuth {
     }
 }
 
-impl fmt::Debug for OAuth {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("OAuth").finish_non_exhaustive()
-    }
-}
+debug_fields!(OAuth);
 
 /// The request to a refresher. `Debug` hides it.
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use tokio::{
 
 use super::{Grant, InvalidGrant, Login, OAuth};
 use crate::{
-    failover::{clock::Moment, failure::Failure, shared::Shared},
+    failover::{LOG, clock::Moment, failure::Failure, shared::Shared},
     message::{Credential, Error, ErrorClass, LlmError},
     util::{Secrets, call_ready, catch_panic},
 };
@@ -142,6 +142,7 @@ impl Job {
                 .id
                 .clone();
             tracing::warn!(
+                target: LOG,
                 profile = &*profile,
                 error = format_args!("{error:#}"),
                 "an OAuth refresh failed"
@@ -250,6 +251,7 @@ impl Job {
             });
             let Err(error) = saving.await else { return };
             tracing::error!(
+                target: LOG,
                 error = format_args!("{error:#}"),
                 "the store failed to save new OAuth tokens"
             );

@@ -1,10 +1,10 @@
-use std::{fmt, sync::Mutex, time::Duration};
+use std::{sync::Mutex, time::Duration};
 
 use hashlink::LruCache;
 use tokio::time::Instant;
 
 use super::Adjustments;
-use crate::util::lock;
+use crate::util::{debug_fields, lock};
 
 /// After this long the full request is tried again, since the server may have changed.
 const LIFETIME: Duration = Duration::from_secs(3600);
@@ -52,8 +52,4 @@ impl Clone for Memory {
     }
 }
 
-impl fmt::Debug for Memory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Memory").finish_non_exhaustive()
-    }
-}
+debug_fields!(Memory);

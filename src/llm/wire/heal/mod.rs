@@ -254,7 +254,9 @@ impl Healer {
             let is_refused =
                 |other: &Think| *other == level || (lists_levels && !named.contains(other));
             let refused = &mut adjustments.refused_levels;
-            *refused = (ALL_LEVELS.iter().copied())
+            *refused = ALL_LEVELS
+                .iter()
+                .copied()
                 .filter(|other| is_refused(other) || refused.contains(other))
                 .collect();
             if refused.len() < ALL_LEVELS.len() {

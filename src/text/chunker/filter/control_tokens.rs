@@ -214,7 +214,8 @@ fn starts_with_token(text: &str, tokens: &[&str], is_last: bool) -> Option<bool>
 
 fn starts_thought(text: &str, open: &str, is_last: bool) -> Option<bool> {
     // With a space or a line break after it, `[THINK]` may be a label in an answer.
-    let is_label = (text.strip_prefix(MISTRAL_THOUGHT))
+    let is_label = text
+        .strip_prefix(MISTRAL_THOUGHT)
         .is_some_and(|rest| rest.starts_with(char::is_whitespace));
     Some(!is_label && starts_with_token(text, &[open], is_last)?)
 }

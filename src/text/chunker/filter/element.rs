@@ -34,7 +34,9 @@ impl Element {
     }
 
     pub(super) fn is_resumed(&self) -> bool {
-        (self.unconfirmed.as_ref()).is_some_and(|(tag, _)| tag.is_empty())
+        self.unconfirmed
+            .as_ref()
+            .is_some_and(|(tag, _)| tag.is_empty())
     }
 
     /// Whether a sentence goes on around the tag before `rest`, if that is clear yet.

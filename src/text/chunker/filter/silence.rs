@@ -103,8 +103,10 @@ impl SilenceGate {
     /// Holds `c` if the reply may still end in the token with it.
     fn hold(&mut self, c: char) -> bool {
         let is_inside = !self.matched.is_empty();
-        let goes_on =
-            |form: &&str| (form.strip_prefix(self.matched)).is_some_and(|rest| rest.starts_with(c));
+        let goes_on = |form: &&str| {
+            form.strip_prefix(self.matched)
+                .is_some_and(|rest| rest.starts_with(c))
+        };
         if let Some(form) = FORMS.into_iter().find(goes_on)
             && !(is_inside && self.padding > 0)
         {

@@ -359,7 +359,9 @@ impl<'a> SpanScanner<'a> {
             }
         };
         self.brackets.truncate(index);
-        let first = (self.runs).partition_point(|run| run.is_past || run.at < bracket);
+        let first = self
+            .runs
+            .partition_point(|run| run.is_past || run.at < bracket);
         let label = self.runs.split_off(first);
         self.pair_runs(label, close, Some(close));
         let start = bracket - usize::from(is_image);

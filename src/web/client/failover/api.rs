@@ -1,9 +1,8 @@
-use std::fmt;
-
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use crate::{
     transport::{BaseUrl, InvalidSetting},
+    util::debug_fields,
     web::{OrLiteral, client::endpoint::Dialect},
 };
 
@@ -109,12 +108,5 @@ impl LlmApi {
     }
 }
 
-/// Shows only the server, since a path or a query may hold a secret.
-impl fmt::Debug for LlmApi {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LlmApi")
-            .field("dialect", &self.dialect)
-            .field("origin", &self.origin)
-            .finish_non_exhaustive()
-    }
-}
+// Shows only the server, since a path or a query may hold a secret.
+debug_fields!(LlmApi, dialect, origin);

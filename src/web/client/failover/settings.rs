@@ -1,12 +1,13 @@
 //! What the HTTP forms of failover are set to, and whether that can work.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{LlmApi, credential::Scheme};
 use crate::{
     failover::FailoverLayer,
     message::{ModelChoice, ModelRef},
     transport::InvalidSetting,
+    util::debug_fields,
     web::client::{endpoint::Repeatable, inspect::FIRST_OUTPUT_WAIT},
 };
 
@@ -132,13 +133,4 @@ pub(super) fn no_address(setting: &'static str, provider: &str) -> InvalidSettin
     InvalidSetting::new(setting, problem)
 }
 
-impl fmt::Debug for Settings {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Settings")
-            .field("failover", &self.failover)
-            .field("scheme", &self.scheme)
-            .field("providers", &self.providers)
-            .field("first_output_wait", &self.first_output_wait)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Settings, failover, scheme, providers, first_output_wait);

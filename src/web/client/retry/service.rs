@@ -52,7 +52,10 @@ where
             refuse_compression(&mut head.headers);
         }
         let mut rules = Rules::new(&self.layer, &head);
-        let secrets = (rules.secrets.clone()).with_words(Quotable::Body(content_of(&body)));
+        let secrets = rules
+            .secrets
+            .clone()
+            .with_words(Quotable::Body(content_of(&body)));
         let (mut client, retry) = (take_ready(&mut self.inner), self.layer.retry.clone());
         ResponseFuture::new(async move {
             let mut attempt = 1;
