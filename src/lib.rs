@@ -64,7 +64,6 @@
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
 pub mod channel;
-mod classify;
 pub mod config;
 #[cfg(feature = "gateway")]
 pub mod gateway;
@@ -107,8 +106,8 @@ pub use self::{
 };
 pub use self::{
     layer::{
-        access, chunk, command, debounce, dedupe, deliver, directive, failover, human_delay, inbox,
-        queue, rate_limit, retry, session,
+        access, chunk, command, debounce, dedupe, deliver, directive, empty_reply, failover,
+        human_delay, inbox, queue, rate_limit, retry, session,
     },
     text::{chunker, markup},
 };

@@ -31,7 +31,6 @@
 mod agent;
 #[cfg(feature = "anthropic")]
 mod anthropic;
-mod empty_reply;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;
@@ -46,7 +45,6 @@ mod wire;
 pub use self::agent::Agent;
 #[cfg(feature = "anthropic")]
 pub use self::anthropic::Anthropic;
-pub use self::empty_reply::{EmptyReply, EmptyReplyLayer};
 #[cfg(feature = "openai")]
 pub use self::openai::OpenAi;
 pub use self::providers::Providers;

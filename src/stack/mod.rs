@@ -36,7 +36,7 @@ use crate::{
     DirectiveLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
     RateLimitLayer, SessionLayer,
     command::Commands,
-    llm::EmptyReplyLayer,
+    empty_reply::EmptyReplyLayer,
     markup::Format,
     message::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxError, BoxLlm, BoxSink, ChannelSink, Delivery,

@@ -4,11 +4,13 @@
 
 mod backoff;
 mod batch;
+pub(crate) mod classify;
 pub(crate) mod config;
 mod debug;
 mod dedupe_key;
 mod event_filter;
 mod future;
+pub(crate) mod net;
 mod quotes;
 mod secrets;
 mod span;

@@ -40,15 +40,14 @@
 //! [`for_bearer`]: crate::FailoverLayer::for_bearer
 //! [`for_http`]: crate::PerRequestRetryLayer::for_http
 
-mod client;
+pub(crate) mod client;
 mod literal;
 mod server;
 
 pub use self::{
     client::{
-        BufferBody, BufferBodyLayer, BufferError, FailedResponse, HttpClient, HttpFailover,
-        HttpFailoverLayer, HttpRetry, HttpRetryLayer, LlmApi, LlmFailoverLayer, LlmRetryLayer,
-        ReplayBody, RequestBody,
+        BufferBody, BufferBodyLayer, BufferError, FailedResponse, HttpClient, ReplayBody,
+        RequestBody,
     },
     literal::OrLiteral,
     server::{

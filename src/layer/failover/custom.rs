@@ -11,8 +11,11 @@ use tower::{Layer, Service};
 use super::{Caller, FailoverLayer, Miss};
 use crate::{
     message::{BoxError, Error, ErrorClass, ModelChoice, Target},
-    transport::{self, TransportErrorKind},
-    util::{boxed_future, debug_fields, inner_accessors, ready, take_ready},
+    util::{
+        boxed_future, debug_fields, inner_accessors,
+        net::{self, TransportErrorKind},
+        ready, take_ready,
+    },
 };
 
 type Ask<R, T> = Arc<dyn Fn(&R) -> T + Send + Sync>;
@@ -161,7 +164,7 @@ where
             let was_refused = class.is_of_credential()
                 || class.is_of_request()
                 || class == ErrorClass::ModelNotFound
-                || transport::kind_of(&error) == Some(TransportErrorKind::Connect);
+                || net::kind_of(&error) == Some(TransportErrorKind::Connect);
             Miss {
                 may_move_on: was_refused || (self.layer.is_repeatable)(&self.request),
                 ..Miss::of_target(error)

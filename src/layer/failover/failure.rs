@@ -3,9 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    classify,
     message::{Error, ErrorClass, LlmError},
-    util::Secrets,
+    util::{Secrets, classify},
 };
 
 pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + Sync>;

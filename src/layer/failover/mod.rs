@@ -43,6 +43,7 @@ mod failure;
 mod format;
 mod handle;
 mod health;
+mod http;
 mod layer;
 mod oauth;
 mod pick;
@@ -66,6 +67,7 @@ pub use self::{
     custom::{CustomFailover, CustomFailoverLayer, CustomFuture},
     error::Exhausted,
     handle::{CooldownStatus, FailoverHandle, ProfileState, ProfileStatus},
+    http::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer},
     layer::{Failover, FailoverLayer, ResponseFuture},
     oauth::{Grant, InvalidGrant, OAuth, RefreshToken},
     profile::Profile,

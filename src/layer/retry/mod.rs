@@ -39,6 +39,7 @@
 //! ```
 
 mod config;
+mod http;
 mod layer;
 mod policy;
 mod preset;
@@ -47,6 +48,7 @@ mod service;
 
 pub use self::config::RetryConfig;
 pub use self::{
+    http::{HttpRetry, HttpRetryLayer, LlmRetryLayer},
     layer::PerRequestRetryLayer,
     policy::RetryInfo,
     request::Retryable,

@@ -16,13 +16,16 @@ use super::{
     usage::UsageMeter,
 };
 use crate::{
-    llm::{ModelSettings, ResponseFuture, empty_reply::fail_if_empty},
+    empty_reply::fail_if_empty,
+    llm::{ModelSettings, ResponseFuture},
     message::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
         Part, Prompt, Reply, Target,
     },
-    transport::{HttpService, Transport},
-    util::{Quotable, Secrets},
+    util::{
+        Quotable, Secrets,
+        net::{HttpService, Transport},
+    },
 };
 
 /// A server, and how to call its models.

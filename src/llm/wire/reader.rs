@@ -19,8 +19,10 @@ use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
 use super::{Decode, Fault, Output, classify, span::record_error};
 use crate::{
     message::{ErrorClass, Event, LlmError, Reply, find_cause},
-    transport::{Body, TransportError},
-    util::{Secrets, after, detach},
+    util::{
+        Secrets, after, detach,
+        net::{Body, TransportError},
+    },
 };
 
 /// The most bytes between two signs of progress, and so in one event or an unstreamed reply.

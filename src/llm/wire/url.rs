@@ -2,7 +2,7 @@ use std::fmt;
 
 use http::Uri;
 
-use crate::transport::{BaseUrl, InvalidSetting};
+use crate::util::net::{BaseUrl, InvalidSetting};
 
 /// The URL that a provider posts to. `Debug` shows only the server.
 #[derive(Clone)]

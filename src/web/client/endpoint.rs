@@ -8,7 +8,7 @@ use crate::util::debug_fields;
 
 /// The shape of an LLM's API.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Dialect {
+pub(crate) enum Dialect {
     OpenAi,
     Anthropic,
 }
@@ -70,7 +70,7 @@ const STATEFUL: &[&str] = &[
 
 /// What a request to an LLM's API is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Endpoint {
+pub(crate) enum Endpoint {
     /// A `POST` to one of the routes at which a model answers.
     Chat(&'static str, Dialect),
     /// A `POST` to a path that is not known here. It asks a model if its body names one.
@@ -82,7 +82,7 @@ pub(super) enum Endpoint {
 }
 
 impl Endpoint {
-    pub(super) fn of(head: &Parts) -> Self {
+    pub(crate) fn of(head: &Parts) -> Self {
         let path = head.uri.path().trim_end_matches('/');
         // What comes before `/v1` is the base URL, in which any word may stand.
         let own = path.split_once("/v1/").map_or(path, |(_, own)| own);
@@ -103,7 +103,7 @@ impl Endpoint {
     }
 
     /// The dialect that a request to it is written in, if that shows.
-    pub(super) fn dialect(self, head: &Parts) -> Option<Dialect> {
+    pub(crate) fn dialect(self, head: &Parts) -> Option<Dialect> {
         match self {
             Self::Chat(_, dialect) => Some(dialect),
             _ => head
@@ -113,13 +113,13 @@ impl Endpoint {
         }
     }
 
-    pub(super) fn may_ask_a_model(self) -> bool {
+    pub(crate) fn may_ask_a_model(self) -> bool {
         matches!(self, Self::Chat(..) | Self::Unknown)
     }
 }
 
 /// Whether making the request twice does no more than making it once.
-pub(super) fn is_idempotent(head: &Parts) -> bool {
+pub(crate) fn is_idempotent(head: &Parts) -> bool {
     head.method.is_idempotent() || head.headers.contains_key("idempotency-key")
 }
 
@@ -127,15 +127,15 @@ type Rule = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
 
 /// Judges which requests may be made again after they may have run.
 #[derive(Clone, Default)]
-pub(super) struct Repeatable(Option<Rule>);
+pub(crate) struct Repeatable(Option<Rule>);
 
 impl Repeatable {
-    pub(super) fn new(may: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
+    pub(crate) fn new(may: impl Fn(&Parts) -> bool + Send + Sync + 'static) -> Self {
         Self(Some(Arc::new(may)))
     }
 
     /// The user's rule, or else: an idempotent request, and one that `keeps_nothing` at the server.
-    pub(super) fn allows(&self, head: &Parts, keeps_nothing: bool) -> bool {
+    pub(crate) fn allows(&self, head: &Parts, keeps_nothing: bool) -> bool {
         match &self.0 {
             Some(may) => may(head),
             None => keeps_nothing || is_idempotent(head),

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode, response::Parts};
 
 use crate::{
-    classify,
     message::{Cancelled, Error, ErrorClass, LlmError},
-    transport::{self, TransportErrorKind},
-    util::{Secrets, debug_fields},
+    util::{
+        Secrets, classify, debug_fields,
+        net::{self, TransportErrorKind},
+    },
 };
 
 /// The response behind an error that a client layer shows to a hook, such as
@@ -54,15 +55,15 @@ impl FailedResponse {
 
 debug_fields!(FailedResponse, status);
 
-pub(super) struct Fault {
+pub(crate) struct Fault {
     /// Holds an [`LlmError`], unless the call was cancelled.
-    pub(super) error: Error,
-    pub(super) stage: Stage,
+    pub(crate) error: Error,
+    pub(crate) stage: Stage,
 }
 
 /// How far a request came.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
+pub(crate) enum Stage {
     NoConnection,
     /// The server answered with this status, which is 400 or more.
     Status(u16),
@@ -72,20 +73,20 @@ pub(super) enum Stage {
 
 impl Stage {
     /// Whether the request surely did not run, and so is safe to repeat whatever its method.
-    pub(super) fn was_refused(self) -> bool {
+    pub(crate) fn was_refused(self) -> bool {
         matches!(self, Self::NoConnection | Self::Status(401..=403 | 429))
     }
 
     /// Whether the server found fault with the request. A 408 or 409 may come after it has begun.
-    pub(super) fn is_client_error(self) -> bool {
+    pub(crate) fn is_client_error(self) -> bool {
         matches!(self, Self::Status(400..=407 | 410..500))
     }
 }
 
 impl Fault {
     /// An error of the client.
-    pub(super) fn of_client(cause: Error) -> Self {
-        let kind = transport::kind_of(&cause);
+    pub(crate) fn of_client(cause: Error) -> Self {
+        let kind = net::kind_of(&cause);
         let stage = match kind {
             Some(TransportErrorKind::Connect) => Stage::NoConnection,
             _ => Stage::Started,
@@ -108,7 +109,7 @@ impl Fault {
     }
 
     /// An error of the body of a 200. The request has run, whatever the error says.
-    pub(super) fn of_body(cause: Error) -> Self {
+    pub(crate) fn of_body(cause: Error) -> Self {
         Self {
             stage: Stage::Started,
             ..Self::of_client(cause)
@@ -116,7 +117,7 @@ impl Fault {
     }
 
     /// A stream that ended before any output.
-    pub(super) fn cut_short() -> Self {
+    pub(crate) fn cut_short() -> Self {
         Self {
             error: Error::new(LlmError::connection("the stream ended before any output")),
             stage: Stage::Started,
@@ -124,7 +125,7 @@ impl Fault {
     }
 
     /// A stream with no output in time.
-    pub(super) fn silence(limit: Duration) -> Self {
+    pub(crate) fn silence(limit: Duration) -> Self {
         let message = format!("the model did not begin within {limit:?}");
         Self {
             error: Error::new(LlmError::new(ErrorClass::Timeout, message)),
@@ -133,7 +134,7 @@ impl Fault {
     }
 
     /// A response with an error status, or an error inside a 200. `report` is the error's text.
-    pub(super) fn of_response(
+    pub(crate) fn of_response(
         head: &Parts,
         report: &[u8],
         asks_a_model: bool,

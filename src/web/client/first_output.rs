@@ -12,10 +12,10 @@ use serde_json::Value;
 /// Responses API repeat the request's instructions and tools.
 const MAX_PREAMBLE: usize = 1 << 20;
 /// The most bytes that are read of an error. Longer JSON under a 200 is an answer.
-pub(super) const MAX_REPORT: usize = 64 << 10;
+pub(crate) const MAX_REPORT: usize = 64 << 10;
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Opening {
+pub(crate) enum Opening {
     Output,
     /// The error's text.
     Error(Vec<u8>),
@@ -23,7 +23,7 @@ pub(super) enum Opening {
 
 /// Reads a body as it grows. It keeps its place, so that no line is read twice.
 #[derive(Default)]
-pub(super) struct Scanner {
+pub(crate) struct Scanner {
     /// The first byte that is not blank, and its position.
     first: Option<(usize, u8)>,
     scanned: usize,
@@ -35,7 +35,7 @@ pub(super) struct Scanner {
 
 impl Scanner {
     /// The most bytes that are worth reading.
-    pub(super) fn cap(&self) -> usize {
+    pub(crate) fn cap(&self) -> usize {
         match self.first {
             Some((_, b'{' | b'[')) | None => MAX_REPORT,
             Some(_) => MAX_PREAMBLE,
@@ -43,7 +43,7 @@ impl Scanner {
     }
 
     /// Takes all of the body so far. `None` while that settles nothing.
-    pub(super) fn scan(&mut self, body: &[u8]) -> Option<Opening> {
+    pub(crate) fn scan(&mut self, body: &[u8]) -> Option<Opening> {
         if self.first.is_none() {
             // A byte order mark is blank too.
             let is_blank = |byte: &u8| byte.is_ascii_whitespace() || b"\xEF\xBB\xBF".contains(byte);
@@ -65,7 +65,7 @@ impl Scanner {
     }
 
     /// The body has ended, perhaps without the blank line that ends its last event.
-    pub(super) fn finish(&mut self, body: &[u8]) -> Option<Opening> {
+    pub(crate) fn finish(&mut self, body: &[u8]) -> Option<Opening> {
         match self.first? {
             (_, b'[') if serde_json::from_slice::<IgnoredAny>(body).is_ok() => {
                 Some(Opening::Output)

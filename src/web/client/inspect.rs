@@ -17,22 +17,22 @@ use crate::{message::BoxError, util::Secrets};
 /// How long an error's body is waited for. The status still gives a class if nothing comes.
 const REPORT_WAIT: Duration = Duration::from_secs(5);
 /// How long a model's 200 is held for its first output, by default.
-pub(super) const FIRST_OUTPUT_WAIT: Duration = Duration::from_secs(180);
+pub(crate) const FIRST_OUTPUT_WAIT: Duration = Duration::from_secs(180);
 
 /// From failover to retry, in a request's extensions.
 #[derive(Clone, Copy)]
-pub(super) struct FromFailover {
+pub(crate) struct FromFailover {
     /// Whether it moves on after any fault of a target, and not only after a refusal.
-    pub(super) takes_any_fault: bool,
+    pub(crate) takes_any_fault: bool,
     /// How long it holds a 200 for its first output, if the request asks a model.
-    pub(super) first_output_wait: Option<Duration>,
+    pub(crate) first_output_wait: Option<Duration>,
 }
 
 /// From retry to failover, in a response's extensions: the wait for output has been spent.
 #[derive(Clone, Copy)]
-pub(super) struct StayedSilent;
+pub(crate) struct StayedSilent;
 
-pub(super) enum Finding {
+pub(crate) enum Finding {
     Fine,
     Failed(Fault),
     /// A model's 200 has shown neither output nor an error in time.
@@ -40,7 +40,7 @@ pub(super) enum Finding {
 }
 
 /// Asks for a response that can be read as it comes.
-pub(super) fn refuse_compression(headers: &mut HeaderMap) {
+pub(crate) fn refuse_compression(headers: &mut HeaderMap) {
     // A map that is full keeps what it has, and a compressed response is judged by its status.
     let _full = headers.try_insert(
         header::ACCEPT_ENCODING,
@@ -49,7 +49,7 @@ pub(super) fn refuse_compression(headers: &mut HeaderMap) {
 }
 
 /// Judges a response. With `output_by`, it is a model's, and a 200 is read up to its first output.
-pub(super) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
+pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     response: Response<B>,
     output_by: Option<Instant>,
     secrets: &Secrets,

@@ -1,14 +1,12 @@
-//! The layers that go around a client.
+//! What the layers that go around a client share.
 
 mod buffer;
-mod endpoint;
-mod failover;
-mod fault;
+pub(crate) mod endpoint;
+pub(crate) mod fault;
 mod first_output;
-mod inspect;
+pub(crate) mod inspect;
 mod replay;
-mod request_body;
-mod retry;
+pub(crate) mod request_body;
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -17,11 +15,9 @@ use tower::Service;
 
 pub use self::{
     buffer::{BufferBody, BufferBodyLayer, BufferError},
-    failover::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer},
     fault::FailedResponse,
     replay::ReplayBody,
     request_body::RequestBody,
-    retry::{HttpRetry, HttpRetryLayer, LlmRetryLayer},
 };
 use crate::message::BoxError;
 

@@ -27,7 +27,7 @@ pub struct ReplayBody<B> {
 }
 
 /// What came of reading on.
-pub(super) enum Progress {
+pub(crate) enum Progress {
     More,
     CapReached,
     End,
@@ -35,7 +35,7 @@ pub(super) enum Progress {
 }
 
 impl<B: Body<Data = Bytes, Error: Into<BoxError>>> ReplayBody<B> {
-    pub(super) fn new(body: B) -> Self {
+    pub(crate) fn new(body: B) -> Self {
         Self {
             start: BytesMut::new(),
             next: None,
@@ -44,12 +44,12 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> ReplayBody<B> {
     }
 
     /// The bytes that have been read.
-    pub(super) fn start(&self) -> &[u8] {
+    pub(crate) fn start(&self) -> &[u8] {
         &self.start
     }
 
     /// Adds a frame to the start, as far as `cap`. Nothing is lost if this is dropped.
-    pub(super) async fn read_more(&mut self, cap: usize) -> Progress {
+    pub(crate) async fn read_more(&mut self, cap: usize) -> Progress {
         if self.start.len() >= cap {
             return Progress::CapReached;
         }

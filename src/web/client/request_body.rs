@@ -20,7 +20,7 @@ impl<B: Clone + Send + 'static> RequestBody for B {}
 /// The content of a body, if it is of a type that [`set_json`] can write.
 ///
 /// The type is asked at run time, since a bound would shut out bodies that only need keys rotated.
-pub(super) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
+pub(crate) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
     let body: &dyn Any = body;
     if let Some(full) = body.downcast_ref::<Full<Bytes>>() {
         // `Full` never waits.
@@ -35,7 +35,7 @@ pub(super) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
 }
 
 /// Replaces the content of a body that [`content_of`] can read.
-pub(super) fn set_json(body: &mut impl RequestBody, json: String) {
+pub(crate) fn set_json(body: &mut impl RequestBody, json: String) {
     let body: &mut dyn Any = body;
     if let Some(full) = body.downcast_mut::<Full<Bytes>>() {
         *full = json.into();

@@ -22,8 +22,8 @@ use tokio::{
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
     PerRequestRetryLayer,
+    failover::{LlmApi, LlmFailoverLayer},
     message::{Answerer, ErrorClass},
-    web::{LlmApi, LlmFailoverLayer},
 };
 
 use super::*;

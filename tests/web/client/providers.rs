@@ -3,9 +3,9 @@
 use http::HeaderValue;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
+    failover::{LlmApi, LlmFailoverLayer},
     message::{ErrorClass, LlmError, ModelChoice},
     transport::InvalidSetting,
-    web::{LlmApi, LlmFailoverLayer},
 };
 
 use super::{

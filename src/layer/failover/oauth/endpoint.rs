@@ -13,8 +13,10 @@ use tower::Service;
 use super::{Grant, InvalidGrant, RefreshToken, login::Secret};
 use crate::{
     message::{Error, ErrorClass, LlmError},
-    transport::{self, HttpService, Transport},
-    util::boxed_future,
+    util::{
+        boxed_future,
+        net::{self, HttpService, Transport},
+    },
 };
 
 const MAX_RESPONSE: usize = 256 << 10;
@@ -144,9 +146,7 @@ fn read(response: &Response<Bytes>, transport: &Transport) -> Result<Grant, Erro
         let seconds = answer["expires_in"]
             .as_f64()
             .or_else(|| text("expires_in")?.parse().ok());
-        grant.lifetime = seconds
-            .and_then(transport::seconds)
-            .unwrap_or(grant.lifetime);
+        grant.lifetime = seconds.and_then(net::seconds).unwrap_or(grant.lifetime);
         grant.refresh = text("refresh_token").map(Secret::new);
         return Ok(grant);
     }
@@ -170,12 +170,10 @@ fn read(response: &Response<Bytes>, transport: &Transport) -> Result<Grant, Erro
         .collect();
     let error = LlmError::new(class, format!("the token endpoint answered: {said}"))
         .with_status(status.as_u16());
-    Err(Error::new(
-        match transport::retry_after(response.headers()) {
-            Some(wait) => error.with_retry_after(wait),
-            None => error,
-        },
-    ))
+    Err(Error::new(match net::retry_after(response.headers()) {
+        Some(wait) => error.with_retry_after(wait),
+        None => error,
+    }))
 }
 
 impl Service<RefreshToken> for TokenEndpoint {

@@ -19,8 +19,10 @@ use crate::{
         ErrorClass::{self, ContextOverflow, Format, Timeout, Unknown},
         LlmError,
     },
-    transport::{self, TransportError, TransportErrorKind},
-    util::Secrets,
+    util::{
+        Secrets,
+        net::{self, TransportError, TransportErrorKind},
+    },
 };
 
 /// The error of a response that failed, or of an error object inside a 200.
@@ -42,7 +44,7 @@ pub(crate) fn response(head: &Parts, body: &str, secrets: &Secrets) -> LlmError 
     if let Some(status) = status {
         error = error.with_status(status);
     }
-    if let Some(wait) = transport::retry_after(&head.headers).or_else(|| report.retry_delay()) {
+    if let Some(wait) = net::retry_after(&head.headers).or_else(|| report.retry_delay()) {
         error = error.with_retry_after(wait);
     }
     match head.headers.get("x-should-retry") {

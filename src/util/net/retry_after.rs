@@ -6,7 +6,7 @@ use jiff::{Timestamp, fmt::rfc2822::DateTimeParser};
 /// The wait that a response names: `retry-after-ms`, else `retry-after` in seconds or as a date.
 ///
 /// A value that is zero, in the past or unreadable names no wait.
-pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let date = |name: &str| DateTimeParser::new().parse_timestamp(text(name)?).ok();
     let name = header::RETRY_AFTER.as_str();

@@ -6,8 +6,7 @@ use super::{LlmApi, credential::Scheme};
 use crate::{
     failover::FailoverLayer,
     message::{ModelChoice, ModelRef},
-    transport::InvalidSetting,
-    util::debug_fields,
+    util::{debug_fields, net::InvalidSetting},
     web::client::{endpoint::Repeatable, inspect::FIRST_OUTPUT_WAIT},
 };
 

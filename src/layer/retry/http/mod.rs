@@ -7,8 +7,8 @@ use http::request::Parts;
 use tower::Layer;
 
 pub use self::service::HttpRetry;
-use super::{BufferBody, BufferBodyLayer, endpoint::Repeatable};
-use crate::retry::PerRequestRetryLayer;
+use super::PerRequestRetryLayer;
+use crate::web::{BufferBody, BufferBodyLayer, client::endpoint::Repeatable};
 
 impl PerRequestRetryLayer {
     /// Wraps an HTTP client.

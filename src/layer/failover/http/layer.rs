@@ -4,7 +4,7 @@ use tower::Layer;
 use super::{HttpFailover, credential::Scheme, settings::Settings};
 use crate::{
     failover::FailoverLayer,
-    transport::InvalidSetting,
+    util::net::InvalidSetting,
     web::{OrLiteral, client::endpoint::Repeatable},
 };
 

@@ -52,7 +52,7 @@ impl TransportError {
     }
 
     /// Types and scrubs someone else's error. One of no known type is of the kind `otherwise`.
-    pub(super) fn from_cause(
+    pub(crate) fn from_cause(
         cause: impl Into<BoxError>,
         otherwise: TransportErrorKind,
         secrets: &Secrets,

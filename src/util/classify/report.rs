@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     message::ErrorClass::{self, Format, Unknown},
-    transport,
+    util::net,
 };
 
 /// Gemini may wrap its error in an array.
@@ -91,7 +91,7 @@ impl<'a> Report<'a> {
         let delay = self
             .details()
             .find_map(|detail| detail["retryDelay"].as_str())?;
-        transport::seconds(delay.strip_suffix('s')?.parse().ok()?)
+        net::seconds(delay.strip_suffix('s')?.parse().ok()?)
     }
 
     /// Gemini names a wait of seconds even when the quota is gone for the day.

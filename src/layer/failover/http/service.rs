@@ -10,8 +10,7 @@ use super::{exchange::Exchange, route::Route, settings::Settings};
 use crate::{
     failover::Exhausted,
     message::Error,
-    transport::InvalidSetting,
-    util::{Secrets, inner_accessors, take_ready},
+    util::{Secrets, inner_accessors, net::InvalidSetting, take_ready},
     web::{
         ResponseFuture,
         client::{HttpClient, ReplayBody, RequestBody},

@@ -7,7 +7,7 @@ use super::{HttpFailover, LlmApi, settings::Settings};
 use crate::{
     failover::FailoverLayer,
     message::ModelChoice,
-    transport::InvalidSetting,
+    util::net::InvalidSetting,
     web::client::{BufferBody, BufferBodyLayer, endpoint::Repeatable},
 };
 
@@ -32,7 +32,7 @@ impl FailoverLayer {
 ///
 /// ```
 /// use hyper_util::{client::legacy::Client, rt::TokioExecutor};
-/// use tower_reply::{FailoverLayer, failover::Profile, message::ModelRef, web::LlmApi};
+/// use tower_reply::{FailoverLayer, failover::{LlmApi, Profile}, message::ModelRef};
 ///
 /// let failover = FailoverLayer::new([
 ///     Profile::api_key("work", "key-1").with_provider("main"),

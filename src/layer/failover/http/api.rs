@@ -1,8 +1,10 @@
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 
 use crate::{
-    transport::{BaseUrl, InvalidSetting},
-    util::debug_fields,
+    util::{
+        debug_fields,
+        net::{BaseUrl, InvalidSetting},
+    },
     web::{OrLiteral, client::endpoint::Dialect},
 };
 
@@ -10,7 +12,7 @@ use crate::{
 /// [`LlmFailoverLayer::with_provider`](super::LlmFailoverLayer::with_provider).
 ///
 /// ```
-/// use tower_reply::web::LlmApi;
+/// use tower_reply::failover::LlmApi;
 ///
 /// let router = LlmApi::openai("https://openrouter.ai/api/v1")?;
 /// let azure = LlmApi::openai("https://example.openai.azure.com/openai/v1")?.with_key_header("api-key");

@@ -1,3 +1,5 @@
+//! Fails a reply of which the chat would see nothing. See [`EmptyReplyLayer`].
+
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
@@ -6,11 +8,10 @@ use std::{
 use futures::{Stream, StreamExt};
 use tower::{Layer, Service};
 
-use super::ResponseFuture;
 use crate::{
     chunker::ReasoningTags,
     message::{BoxError, Error, Event, FinishReason, Prompt, Reply},
-    util::{EventFilter, inner_accessors},
+    util::{EventFilter, boxed_future, inner_accessors},
 };
 
 /// Fails a reply of which the chat would see nothing, so that failover gives the next model its try.
@@ -26,7 +27,7 @@ use crate::{
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
 /// use tower::{ServiceBuilder, ServiceExt};
-/// use tower_reply::{BoxError, Prompt, Reply, llm::EmptyReplyLayer};
+/// use tower_reply::{BoxError, Prompt, Reply, empty_reply::EmptyReplyLayer};
 ///
 /// let llm = ServiceBuilder::new()
 ///     .layer(EmptyReplyLayer::new())
@@ -84,7 +85,13 @@ where
     }
 }
 
-pub(super) fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
+boxed_future! {
+    /// The future of [`EmptyReply`].
+    ResponseFuture => Result<Reply, Error>
+}
+
+/// What [`EmptyReplyLayer`] does to the reply to `prompt`, for use inside a provider.
+pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
     let tags = prompt.extensions().get::<ReasoningTags>().cloned();
     let has_tools = !prompt.tools().is_empty();
     reply.wrap(|reply| Checked {

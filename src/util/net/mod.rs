@@ -1,0 +1,24 @@
+//! What every caller of an HTTP server needs, be it a layer, a provider or a channel.
+//!
+//! [`transport`](crate::transport) exports the public part.
+
+mod boxed;
+mod error;
+mod retry_after;
+mod service;
+mod setting;
+#[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
+mod transport;
+
+#[cfg(feature = "_llm")]
+pub(crate) use self::transport::Body;
+#[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
+pub(crate) use self::transport::Transport;
+pub use self::{
+    boxed::{BoxHttp, BoxHttpBody},
+    error::{TransportError, TransportErrorKind},
+    retry_after::retry_after,
+    service::HttpService,
+    setting::InvalidSetting,
+};
+pub(crate) use self::{error::kind_of, retry_after::seconds, setting::BaseUrl};
