@@ -42,7 +42,7 @@
 
 pub(crate) mod client;
 mod literal;
-mod server;
+pub(crate) mod server;
 
 pub use self::{
     client::{
@@ -51,9 +51,7 @@ pub use self::{
     },
     literal::OrLiteral,
     server::{
-        BodyError, Burst, FoundDirectives, Handler, HttpDebounce, HttpDebounceLayer, HttpDedupe,
-        HttpDedupeLayer, HttpDirectiveLayer, HttpDirectives, HttpIdempotency, HttpIdempotencyLayer,
-        InvalidPointer, JsonPointer, ResponseBody,
+        BodyError, Burst, FoundDirectives, Handler, InvalidPointer, JsonPointer, ResponseBody,
     },
 };
 use crate::util::boxed_future;

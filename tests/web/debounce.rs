@@ -5,10 +5,7 @@ use futures::future::join_all;
 use http::Response;
 use tokio::time::{Instant, timeout};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{
-    DebounceLayer, DedupeLayer,
-    web::{Burst, HttpDebounceLayer},
-};
+use tower_reply::{DebounceLayer, DedupeLayer, debounce::HttpDebounceLayer, web::Burst};
 
 use crate::support::*;
 

@@ -5,10 +5,7 @@ use bytes::Bytes;
 use futures::stream;
 use http::{Request, Response};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{
-    DedupeLayer,
-    web::{HttpDedupeLayer, JsonPointer},
-};
+use tower_reply::{DedupeLayer, dedupe::HttpDedupeLayer, web::JsonPointer};
 
 use crate::support::*;
 

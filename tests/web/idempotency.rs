@@ -8,7 +8,7 @@ use futures::{StreamExt, future::join_all, stream};
 use http::{Method, StatusCode};
 use http_body_util::BodyExt;
 use tower::ServiceExt;
-use tower_reply::{DebounceLayer, DedupeLayer, web::HttpIdempotencyLayer};
+use tower_reply::{DebounceLayer, DedupeLayer, dedupe::HttpIdempotencyLayer};
 
 use crate::support::*;
 

@@ -1,7 +1,7 @@
 //! Which bodies Debounce merges.
 
 use serde_json::{Value, json};
-use tower_reply::{DebounceLayer, web::HttpDebounceLayer};
+use tower_reply::{DebounceLayer, debounce::HttpDebounceLayer};
 
 use crate::support::*;
 

@@ -32,12 +32,14 @@
 
 mod backlog;
 mod config;
+mod http;
 mod layer;
 mod service;
 mod window;
 
 pub use self::config::DebounceConfig;
 pub use self::{
+    http::{HttpDebounce, HttpDebounceLayer},
     layer::{DebounceLayer, Handling, SenderKey},
     service::{Debounce, ResponseFuture},
 };

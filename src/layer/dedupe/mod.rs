@@ -33,6 +33,7 @@ mod cache;
 mod claim;
 mod config;
 mod future;
+mod http;
 mod key;
 mod layer;
 mod running;
@@ -46,6 +47,7 @@ pub(crate) use self::shared::{Attempt, Elsewhere, Obstacle, Shared};
 pub use self::{
     cache::DedupeCache,
     future::ResponseFuture,
+    http::{HttpDedupe, HttpDedupeLayer, HttpIdempotency, HttpIdempotencyLayer},
     key::{ByMessage, KeySource},
     layer::DedupeLayer,
     service::Dedupe,

@@ -35,12 +35,14 @@
 //! ```
 
 mod config;
+mod http;
 mod layer;
 mod models;
 mod parser;
 
 pub use self::config::DirectiveConfig;
 pub use self::{
+    http::{HttpDirectiveLayer, HttpDirectives},
     layer::{DirectiveLayer, Directives},
     models::Models,
     parser::{Parsed, Parser},

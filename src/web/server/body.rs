@@ -22,17 +22,17 @@ enum Source<B> {
 }
 
 impl<B> ResponseBody<B> {
-    pub(super) fn inner(body: B) -> Self {
+    pub(crate) fn inner(body: B) -> Self {
         Self(Source::Handler(body))
     }
 
-    pub(super) fn own(body: Bytes) -> Self {
+    pub(crate) fn own(body: Bytes) -> Self {
         Self(Source::Layer(Full::new(body)))
     }
 }
 
 /// A response that says why the layer could not serve a request.
-pub(super) fn refusal<B>(status: StatusCode, reason: String) -> Response<ResponseBody<B>> {
+pub(crate) fn refusal<B>(status: StatusCode, reason: String) -> Response<ResponseBody<B>> {
     tracing::debug!(%status, reason, "refused a request");
     let mut response = Response::new(ResponseBody::own(reason.into()));
     *response.status_mut() = status;

@@ -16,7 +16,7 @@ use crate::util::{Ticket, lock};
 
 /// The requests of a burst as they came, oldest first.
 ///
-/// [`HttpDebounceLayer`](super::HttpDebounceLayer) puts one in the extensions of every request, also
+/// [`HttpDebounceLayer`](crate::debounce::HttpDebounceLayer) puts one in the extensions of every request, also
 /// of one that it did not merge, so extracting it cannot fail.
 ///
 /// ```
@@ -44,10 +44,10 @@ struct Notes {
 }
 
 /// A burst's place in its sender's line. The next burst waits until every clone is dropped.
-pub(super) type Place = Arc<Ticket<String>>;
+pub(crate) type Place = Arc<Ticket<String>>;
 
 impl Burst {
-    pub(super) fn new(requests: Arc<[Request<Bytes>]>, place: Option<Place>) -> Self {
+    pub(crate) fn new(requests: Arc<[Request<Bytes>]>, place: Option<Place>) -> Self {
         let notes = Notes {
             place,
             goes_alone: Vec::new(),
@@ -67,13 +67,13 @@ impl Burst {
     }
 
     /// The burst of a request that is a merge of several.
-    pub(super) fn merged_in<B>(request: &Request<B>) -> Option<&Self> {
+    pub(crate) fn merged_in<B>(request: &Request<B>) -> Option<&Self> {
         let burst = request.extensions().get::<Self>();
         burst.filter(|burst| burst.requests.len() > 1)
     }
 
     /// Takes over the place in line, for a layer that may wait before it calls the handler.
-    pub(super) fn take_place<B>(request: &Request<B>) -> Option<Place> {
+    pub(crate) fn take_place<B>(request: &Request<B>) -> Option<Place> {
         lock(&request.extensions().get::<Self>()?.notes)
             .place
             .take()
@@ -81,7 +81,7 @@ impl Burst {
 
     /// Asks Debounce to hand some requests on by themselves, and the others as a burst without
     /// them. It does so in place of passing this response on.
-    pub(super) fn split<B>(
+    pub(crate) fn split<B>(
         &self,
         goes_alone: Vec<bool>,
         place: Option<Place>,
@@ -92,7 +92,7 @@ impl Burst {
     }
 
     /// Lets the next burst start, unless a layer below has the place or has split this one.
-    pub(super) fn give_up_place(&self) {
+    pub(crate) fn give_up_place(&self) {
         let mut notes = lock(&self.notes);
         if notes.goes_alone.is_empty() {
             notes.place = None;
@@ -100,7 +100,7 @@ impl Burst {
     }
 
     /// What [`split`](Self::split) was given, if it was called.
-    pub(super) fn take_split(&self) -> Option<(Vec<bool>, Option<Place>)> {
+    pub(crate) fn take_split(&self) -> Option<(Vec<bool>, Option<Place>)> {
         let Notes { place, goes_alone } = mem::take(&mut *lock(&self.notes));
         goes_alone.contains(&true).then_some((goes_alone, place))
     }
@@ -115,7 +115,7 @@ impl fmt::Debug for Burst {
 }
 
 /// Readies a handler and calls it, and lets the sender's next burst follow once it has started.
-pub(super) async fn call_in_order<S: Handler<Bytes>>(
+pub(crate) async fn call_in_order<S: Handler<Bytes>>(
     mut handler: S,
     request: Request<Bytes>,
     place: Option<Place>,
@@ -126,7 +126,7 @@ pub(super) async fn call_in_order<S: Handler<Bytes>>(
 
 /// Awaits a handler's call, and runs `started` after its first poll. Many handlers, axum's among
 /// them, do nothing before that.
-pub(super) async fn after_first_poll<F: Future>(call: F, started: impl FnOnce()) -> F::Output {
+pub(crate) async fn after_first_poll<F: Future>(call: F, started: impl FnOnce()) -> F::Output {
     let mut call = pin!(call);
     let first = std::future::poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await;
     started();

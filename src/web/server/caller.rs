@@ -5,7 +5,7 @@ use http::{HeaderName, HeaderValue, Request, header};
 
 use super::key::KeyDigest;
 
-pub(super) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+pub(crate) const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 /// A header with one of these in its name may say who is calling.
 const CREDENTIAL_WORDS: &[&str] = &[
@@ -27,7 +27,7 @@ const CREDENTIAL_WORDS: &[&str] = &[
 ];
 
 /// A digest of the headers that may say who is calling.
-pub(super) fn credentials(request: &Request<Bytes>) -> String {
+pub(crate) fn credentials(request: &Request<Bytes>) -> String {
     let is_credential = |(name, value): &(&HeaderName, &HeaderValue)| {
         let has_word = CREDENTIAL_WORDS
             .iter()

@@ -18,11 +18,11 @@ use super::read::replace_body;
 pub struct JsonPointer {
     text: Arc<str>,
     /// The names and indexes on the way, without their escapes.
-    pub(super) steps: Arc<[String]>,
+    pub(crate) steps: Arc<[String]>,
 }
 
 /// The step that stands for each element of an array.
-pub(super) const EACH: &str = "*";
+pub(crate) const EACH: &str = "*";
 
 /// A string is not a [`JsonPointer`].
 #[derive(Clone, Debug, thiserror::Error)]
@@ -83,7 +83,7 @@ impl JsonPointer {
     }
 
     /// The id there, if there is just one.
-    pub(super) fn id(&self, body: &[u8]) -> Option<String> {
+    pub(crate) fn id(&self, body: &[u8]) -> Option<String> {
         let [written] = self.find(body)[..] else {
             return None;
         };
@@ -91,7 +91,7 @@ impl JsonPointer {
     }
 
     /// The string there, if there is just one.
-    pub(super) fn text(&self, body: &[u8]) -> Option<TextField> {
+    pub(crate) fn text(&self, body: &[u8]) -> Option<TextField> {
         let [written] = self.find(body)[..] else {
             return None;
         };
@@ -103,18 +103,18 @@ impl JsonPointer {
 }
 
 /// The value that a body holds, if it is JSON.
-pub(super) fn root(body: &[u8]) -> Option<&str> {
+pub(crate) fn root(body: &[u8]) -> Option<&str> {
     serde_json::from_slice(body).ok().map(RawValue::get)
 }
 
 /// Where in `whole` its slice `part` is.
-pub(super) fn place_in(whole: &[u8], part: &str) -> Range<usize> {
+pub(crate) fn place_in(whole: &[u8], part: &str) -> Range<usize> {
     let start = part.as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.len()
 }
 
 /// A value as an id: a string that is not empty, or a number with all of its digits.
-pub(super) fn as_id(written: &str) -> Option<String> {
+pub(crate) fn as_id(written: &str) -> Option<String> {
     if written.starts_with(|first: char| first == '-' || first.is_ascii_digit()) {
         return Some(written.to_owned());
     }
@@ -124,14 +124,14 @@ pub(super) fn as_id(written: &str) -> Option<String> {
 }
 
 /// One level of a JSON value, with each child as it is written.
-pub(super) enum Children<'a> {
+pub(crate) enum Children<'a> {
     Elements(Vec<&'a RawValue>),
     Fields(BTreeMap<String, &'a RawValue>),
     None,
 }
 
 impl<'a> Children<'a> {
-    pub(super) fn of(value: &'a str) -> Self {
+    pub(crate) fn of(value: &'a str) -> Self {
         let children = match value.as_bytes().first() {
             Some(b'[') => serde_json::from_str(value).map(Self::Elements),
             Some(b'{') => serde_json::from_str(value).map(Self::Fields),
@@ -141,7 +141,7 @@ impl<'a> Children<'a> {
     }
 
     /// Those that one step of a pointer names.
-    pub(super) fn select(&self, step: &str) -> Vec<&'a str> {
+    pub(crate) fn select(&self, step: &str) -> Vec<&'a str> {
         let child = match self {
             Self::Elements(all) if step == EACH => return all.iter().map(|it| it.get()).collect(),
             Self::Elements(all) => step.parse().ok().and_then(|index: usize| all.get(index)),
@@ -153,14 +153,14 @@ impl<'a> Children<'a> {
 }
 
 /// A string, and where in its body it is written.
-pub(super) struct TextField {
-    pub(super) text: String,
+pub(crate) struct TextField {
+    pub(crate) text: String,
     place: Range<usize>,
 }
 
 impl TextField {
     /// Writes `text` in its place, in the request that it was read from.
-    pub(super) fn replace(&self, request: &mut Request<Bytes>, text: &str) {
+    pub(crate) fn replace(&self, request: &mut Request<Bytes>, text: &str) {
         if text == self.text {
             return;
         }

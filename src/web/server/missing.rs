@@ -12,7 +12,7 @@ const IF_FOUND_BEFORE: u32 = 100;
 
 /// Warns once when requests keep arriving without the field that a layer needs. Clones share that.
 #[derive(Clone)]
-pub(super) struct MissingField(Arc<State>);
+pub(crate) struct MissingField(Arc<State>);
 
 struct State {
     field: String,
@@ -23,7 +23,7 @@ struct State {
 }
 
 impl MissingField {
-    pub(super) fn new(field: String, effect: &'static str) -> Self {
+    pub(crate) fn new(field: String, effect: &'static str) -> Self {
         Self(Arc::new(State {
             field,
             effect,
@@ -33,7 +33,7 @@ impl MissingField {
         }))
     }
 
-    pub(super) fn note<B>(&self, request: &Request<B>, is_found: bool) {
+    pub(crate) fn note<B>(&self, request: &Request<B>, is_found: bool) {
         let state = &*self.0;
         if is_found {
             state.was_found.store(true, Relaxed);

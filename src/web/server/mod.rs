@@ -1,38 +1,31 @@
-//! The layers that go around a handler.
+//! What the layers that go around a handler share.
 
 mod body;
 mod burst;
 mod caller;
-mod debounce;
-mod dedupe;
-mod directive;
-mod events;
-mod idempotency;
+mod found;
 mod json;
 mod key;
-mod merge;
 mod missing;
 mod read;
 mod service;
-mod shape;
-mod stored;
 mod unadapted;
-
-use std::sync::Arc;
-
-use bytes::Bytes;
-use http::Request;
 
 pub use self::{
     body::ResponseBody,
     burst::Burst,
-    debounce::{HttpDebounce, HttpDebounceLayer},
-    dedupe::{HttpDedupe, HttpDedupeLayer},
-    directive::{FoundDirectives, HttpDirectiveLayer, HttpDirectives},
-    idempotency::{HttpIdempotency, HttpIdempotencyLayer},
+    found::FoundDirectives,
     json::{InvalidPointer, JsonPointer},
     service::{BodyError, Handler},
 };
-
-/// Something that the user reads from a request.
-type Extract<T> = Arc<dyn Fn(&Request<Bytes>) -> T + Send + Sync>;
+pub(crate) use self::{
+    body::refusal,
+    burst::{Place, after_first_poll, call_in_order},
+    caller::{IDEMPOTENCY_KEY, credentials},
+    json::{Children, EACH, TextField, as_id, place_in, root},
+    key::KeyDigest,
+    missing::MissingField,
+    read::{BodyLimits, body_limit_builders, replace_body},
+    service::{Extract, Served, http_service, is_success, pass},
+    unadapted::{HasKnownText, unadapted},
+};

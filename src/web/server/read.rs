@@ -11,9 +11,9 @@ use super::{ResponseBody, body::refusal};
 use crate::message::{BoxError, Error};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct BodyLimits {
-    pub(super) bytes: usize,
-    pub(super) time: Duration,
+pub(crate) struct BodyLimits {
+    pub(crate) bytes: usize,
+    pub(crate) time: Duration,
 }
 
 impl Default for BodyLimits {
@@ -26,16 +26,16 @@ impl Default for BodyLimits {
 }
 
 /// Why a body was not read.
-pub(super) struct Unread(StatusCode, String);
+pub(crate) struct Unread(StatusCode, String);
 
 impl Unread {
-    pub(super) fn into_response<B>(self) -> Response<ResponseBody<B>> {
+    pub(crate) fn into_response<B>(self) -> Response<ResponseBody<B>> {
         refusal(self.0, self.1)
     }
 }
 
 impl BodyLimits {
-    pub(super) async fn read<B>(self, request: Request<B>) -> Result<Request<Bytes>, Unread>
+    pub(crate) async fn read<B>(self, request: Request<B>) -> Result<Request<Bytes>, Unread>
     where
         B: Body<Error: Into<BoxError>>,
     {
@@ -73,7 +73,7 @@ impl BodyLimits {
 }
 
 /// Gives a request another body, and the length that goes with it.
-pub(super) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
+pub(crate) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
     let (body, headers) = (body.into(), request.headers_mut());
     headers.remove(header::TRANSFER_ENCODING);
     // Only a map that is full refuses, and then it holds no length to be wrong.
@@ -97,4 +97,4 @@ macro_rules! body_limit_builders {
         }
     };
 }
-pub(super) use body_limit_builders;
+pub(crate) use body_limit_builders;

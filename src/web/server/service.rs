@@ -1,6 +1,6 @@
 //! What the server layers' services have in common: they read the body, and then call a handler.
 
-use std::{convert::Infallible, io};
+use std::{convert::Infallible, io, sync::Arc};
 
 use bytes::Bytes;
 use http::{Request, Response};
@@ -77,19 +77,22 @@ impl BodyError for Infallible {
     type Body = Full<Bytes>;
 }
 
+/// Something that the user reads from a request.
+pub(crate) type Extract<T> = Arc<dyn Fn(&Request<Bytes>) -> T + Send + Sync>;
+
 /// What a server layer around the handler `S` resolves to.
-pub(super) type Served<S> = Result<
+pub(crate) type Served<S> = Result<
     Response<ResponseBody<<S as Handler<Bytes>>::Body>>,
     <S as Service<Request<Bytes>>>::Error,
 >;
 
 /// Readies a handler and calls it.
-pub(super) async fn pass<S: Handler<Bytes>>(handler: S, request: Request<Bytes>) -> Served<S> {
+pub(crate) async fn pass<S: Handler<Bytes>>(handler: S, request: Request<Bytes>) -> Served<S> {
     Ok(handler.oneshot(request).await?.map(ResponseBody::inner))
 }
 
 /// Whether the handler has completed the request.
-pub(super) fn is_success<B, E>(result: &Result<Response<B>, E>) -> bool {
+pub(crate) fn is_success<B, E>(result: &Result<Response<B>, E>) -> bool {
     result
         .as_ref()
         .is_ok_and(|response| response.status().is_success())
@@ -129,11 +132,11 @@ macro_rules! http_service {
 
         impl<S, B> tower::Service<http::Request<B>> for $service<S>
         where
-            B: http_body::Body<Data: Send, Error: super::BodyError> + Send + 'static,
-            S: Handler<<B::Error as super::BodyError>::Body>,
+            B: http_body::Body<Data: Send, Error: crate::web::BodyError> + Send + 'static,
+            S: Handler<<B::Error as crate::web::BodyError>::Body>,
             $($bounds)*
         {
-            type Response = http::Response<super::ResponseBody<$body>>;
+            type Response = http::Response<crate::web::ResponseBody<$body>>;
             type Error = S::Error;
             type Future = crate::web::ResponseFuture<Result<Self::Response, S::Error>>;
 
@@ -158,4 +161,4 @@ macro_rules! http_service {
         }
     };
 }
-pub(super) use http_service;
+pub(crate) use http_service;

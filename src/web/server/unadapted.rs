@@ -3,13 +3,6 @@
 //! Only a trait of this crate can word a compiler error, and `Service` is tower's. So these services
 //! would take HTTP requests, under a bound that nothing meets.
 
-use std::task::{Context, Poll};
-
-use http::Request;
-use tower::Service;
-
-use crate::{debounce::Debounce, directive::Directives};
-
 #[diagnostic::on_unimplemented(
     message = "this layer does not know where the text of an HTTP request is",
     note = "write `DebounceLayer::default().for_json(\"/text\", [\"/chat\", \"/from\"])`",
@@ -21,24 +14,26 @@ pub trait HasKnownText {}
 macro_rules! unadapted {
     ($service:ident) => {
         #[doc(hidden)]
-        impl<S: Service<Request<B>>, B> Service<Request<B>> for $service<S>
+        impl<S: tower::Service<http::Request<B>>, B> tower::Service<http::Request<B>>
+            for $service<S>
         where
-            Request<B>: HasKnownText,
+            http::Request<B>: crate::web::server::HasKnownText,
         {
             type Response = S::Response;
             type Error = S::Error;
             type Future = S::Future;
 
-            fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+            fn poll_ready(
+                &mut self,
+                cx: &mut std::task::Context<'_>,
+            ) -> std::task::Poll<Result<(), S::Error>> {
                 self.get_mut().poll_ready(cx)
             }
 
-            fn call(&mut self, request: Request<B>) -> S::Future {
+            fn call(&mut self, request: http::Request<B>) -> S::Future {
                 self.get_mut().call(request)
             }
         }
     };
 }
-
-unadapted!(Debounce);
-unadapted!(Directives);
+pub(crate) use unadapted;

@@ -3,21 +3,19 @@ use std::{borrow::Cow, sync::Arc};
 use bytes::Bytes;
 use http::{HeaderName, Request, Response, StatusCode};
 
-use super::{
-    Burst, Extract, JsonPointer, ResponseBody,
-    body::refusal,
-    burst::{Place, call_in_order},
-    key::KeyDigest,
-    missing::MissingField,
-    read::{BodyLimits, body_limit_builders, replace_body},
-    service::{Handler, Served, http_service, is_success},
-};
+use super::events::{events, retain_events};
 use crate::{
     dedupe::{Attempt, DedupeKey, DedupeLayer, Elsewhere, Obstacle, Shared},
     message::Error,
     turn::HandledHooks,
     util::debug_fields,
-    web::OrLiteral,
+    web::{
+        Burst, Handler, JsonPointer, OrLiteral, ResponseBody,
+        server::{
+            BodyLimits, Extract, KeyDigest, MissingField, Place, Served, body_limit_builders,
+            call_in_order, http_service, is_success, refusal, replace_body,
+        },
+    },
 };
 
 /// Each event costs the store a claim and a commit.
@@ -115,7 +113,7 @@ impl Keys {
             Self::Whole(key) => Vec::from_iter(key(request)),
             Self::Json(pointer) => {
                 let url = KeyDigest::within_url(request);
-                let events = pointer.events(request.body(), MAX_EVENTS + 1).into_iter();
+                let events = events(pointer, request.body(), MAX_EVENTS + 1).into_iter();
                 events
                     .map(|ids| url.clone().with(ids).into_text().into())
                     .collect()
@@ -132,7 +130,7 @@ impl Keys {
             return false;
         };
         let mut is_new = is_new.iter();
-        match pointer.retain_events(request.body(), |_| is_new.next() != Some(&false)) {
+        match retain_events(pointer, request.body(), |_| is_new.next() != Some(&false)) {
             Some(Cow::Owned(body)) => replace_body(request, body),
             Some(Cow::Borrowed(_)) => {}
             None => return false,

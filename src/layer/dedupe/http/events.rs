@@ -4,38 +4,39 @@
 
 use std::borrow::Cow;
 
-use super::json::{Children, EACH, JsonPointer, as_id, place_in, root};
+use crate::web::{
+    JsonPointer,
+    server::{Children, EACH, as_id, place_in, root},
+};
 
 /// What tells one event from all others.
 type Ids = Vec<String>;
 
-impl JsonPointer {
-    /// The ids of up to `limit` events that have any, in order.
-    pub(super) fn events(&self, body: &[u8], limit: usize) -> Vec<Ids> {
-        let mut events = Vec::new();
-        self.retain_events(body, |ids| {
-            events.extend((events.len() < limit).then_some(ids));
-            true
-        });
-        events
-    }
+/// The ids of up to `limit` events that have any, in order.
+pub(super) fn events(pointer: &JsonPointer, body: &[u8], limit: usize) -> Vec<Ids> {
+    let mut events = Vec::new();
+    retain_events(pointer, body, |ids| {
+        events.extend((events.len() < limit).then_some(ids));
+        true
+    });
+    events
+}
 
-    /// The body with only the events that `keep` accepts, or `None` if nothing else is left of it.
-    ///
-    /// It asks about the same events as [`events`](Self::events) gives. One without an id stays.
-    pub(super) fn retain_events<'a>(
-        &self,
-        body: &'a [u8],
-        mut keep: impl FnMut(Ids) -> bool,
-    ) -> Option<Cow<'a, [u8]>> {
-        let Some(value) = root(body) else {
-            return Some(Cow::Borrowed(body));
-        };
-        Some(match retain(value, &self.steps, &mut keep)? {
-            Cow::Borrowed(_) => Cow::Borrowed(body),
-            Cow::Owned(changed) => Cow::Owned(changed.into_bytes()),
-        })
-    }
+/// The body with only the events that `keep` accepts, or `None` if nothing else is left of it.
+///
+/// It asks about the same events as [`events`] gives. One without an id stays.
+pub(super) fn retain_events<'a>(
+    pointer: &JsonPointer,
+    body: &'a [u8],
+    mut keep: impl FnMut(Ids) -> bool,
+) -> Option<Cow<'a, [u8]>> {
+    let Some(value) = root(body) else {
+        return Some(Cow::Borrowed(body));
+    };
+    Some(match retain(value, &pointer.steps, &mut keep)? {
+        Cow::Borrowed(_) => Cow::Borrowed(body),
+        Cow::Owned(changed) => Cow::Owned(changed.into_bytes()),
+    })
 }
 
 /// Gives `value` itself if it is unchanged, and `None` if all of its events were taken out.

@@ -3,9 +3,9 @@
 use bytes::Bytes;
 use http::Request;
 
-use super::{
-    json::{Children, EACH, JsonPointer, root},
-    key::KeyDigest,
+use crate::web::{
+    JsonPointer,
+    server::{Children, EACH, KeyDigest, root},
 };
 
 /// Fields that number, date or sign a message, and say nothing of its content.

@@ -1,19 +1,19 @@
-use std::{ops::Deref, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::Request;
 
-use super::{
-    Extract, JsonPointer,
-    missing::MissingField,
-    read::{BodyLimits, body_limit_builders},
-    service::{Handler, Served, http_service, pass},
-};
+use super::{DirectiveLayer, Directives};
 use crate::{
-    directive::DirectiveLayer,
-    message::{Address, Directive, Inbound},
+    message::{Address, Inbound},
     util::debug_fields,
-    web::OrLiteral,
+    web::{
+        FoundDirectives, Handler, JsonPointer, OrLiteral,
+        server::{
+            BodyLimits, Extract, MissingField, Served, body_limit_builders, http_service, pass,
+            unadapted,
+        },
+    },
 };
 
 impl DirectiveLayer {
@@ -34,20 +34,6 @@ impl DirectiveLayer {
             bot_name: None,
             limits: BodyLimits::default(),
         }
-    }
-}
-
-/// The directives of a request, in the order of its text.
-///
-/// [`HttpDirectiveLayer`] puts one in the extensions of every request, so extracting it cannot fail.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FoundDirectives(Vec<Directive>);
-
-impl Deref for FoundDirectives {
-    type Target = [Directive];
-
-    fn deref(&self) -> &[Directive] {
-        &self.0
     }
 }
 
@@ -92,7 +78,7 @@ impl HttpDirectiveLayer {
         }
         let message = self.directives.annotate(message);
         field.replace(request, message.text());
-        Some(FoundDirectives(message.directives().to_vec()))
+        Some(message.directives().to_vec().into())
     }
 
     async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
@@ -106,3 +92,4 @@ impl HttpDirectiveLayer {
 debug_fields!(HttpDirectiveLayer, directives, text, limits);
 
 http_service!(HttpDirectiveLayer => HttpDirectives);
+unadapted!(Directives);

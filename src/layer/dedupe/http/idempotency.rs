@@ -10,14 +10,7 @@ use tokio::{
 };
 
 use super::{
-    Burst, Extract, ResponseBody,
-    body::refusal,
-    burst::{Place, call_in_order},
-    caller::{IDEMPOTENCY_KEY, credentials},
-    dedupe::{claim, store_failed},
-    key::KeyDigest,
-    read::{BodyLimits, body_limit_builders},
-    service::{Handler, http_service},
+    layer::{claim, store_failed},
     stored::{Resumed, StoredResponse, not_kept},
 };
 use crate::{
@@ -25,6 +18,13 @@ use crate::{
     message::{BoxError, Error},
     state::RecordStore,
     util::{RunToEnd, debug_fields},
+    web::{
+        Burst, Handler, ResponseBody,
+        server::{
+            BodyLimits, Extract, IDEMPOTENCY_KEY, KeyDigest, Place, body_limit_builders,
+            call_in_order, credentials, http_service, refusal,
+        },
+    },
 };
 
 const NAMESPACE: &str = "idempotency";

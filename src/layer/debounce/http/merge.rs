@@ -16,17 +16,15 @@ use http::Request;
 use tokio::sync::oneshot;
 use tower::{Service, ServiceExt};
 
-use super::{
-    Burst, ResponseBody,
-    burst::{Place, after_first_poll},
-    json::TextField,
-    service::{Handler, Served, is_success},
-};
 use crate::{
     debounce::{DebounceLayer, Handling},
     message::{Address, Error, Inbound},
     turn::{HandledHooks, HeldHooks},
     util::{Ticket, Tickets},
+    web::{
+        Burst, Handler, ResponseBody,
+        server::{Place, Served, TextField, after_first_poll, is_success},
+    },
 };
 
 /// The requests of one sender that wait in [`Debounce`](crate::debounce::Debounce).

@@ -16,22 +16,20 @@ use tower::{Layer, Service};
 use tracing::Instrument;
 
 use super::{
-    Burst, Extract, JsonPointer, ResponseBody,
-    body::refusal,
-    caller::credentials,
-    json::TextField,
-    key::KeyDigest,
     merge::{Answer, Merger, Part, Waiting, as_message},
-    missing::MissingField,
-    read::{BodyLimits, body_limit_builders},
-    service::{Handler, Served, http_service, pass},
     shape::shape,
 };
 use crate::{
-    debounce::{DebounceLayer, Handling},
+    debounce::{Debounce, DebounceLayer, Handling},
     message::{Error, Overloaded},
     util::Tickets,
-    web::OrLiteral,
+    web::{
+        Burst, Handler, JsonPointer, OrLiteral, ResponseBody,
+        server::{
+            BodyLimits, Extract, KeyDigest, MissingField, Served, TextField, body_limit_builders,
+            credentials, http_service, pass, refusal, unadapted,
+        },
+    },
 };
 
 impl DebounceLayer {
@@ -336,3 +334,4 @@ impl fmt::Debug for HttpDebounceLayer {
 }
 
 http_service!(HttpDebounceLayer => HttpDebounce);
+unadapted!(Debounce);

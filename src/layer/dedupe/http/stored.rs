@@ -10,7 +10,6 @@ use http_body_util::{BodyExt, BodyStream, StreamBody, combinators::UnsyncBoxBody
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
-use super::{ResponseBody, body::refusal};
 use crate::{
     message::BoxError,
     state::{
@@ -18,6 +17,7 @@ use crate::{
         format::{Base64, decode, encode},
     },
     util::after,
+    web::{ResponseBody, server::refusal},
 };
 
 /// Headers of the connection, which a repeat does not share.

@@ -1,0 +1,7 @@
+//! Debounce around an HTTP handler.
+
+mod layer;
+mod merge;
+mod shape;
+
+pub use self::layer::{HttpDebounce, HttpDebounceLayer};
