@@ -1,4 +1,4 @@
-//! Stand-ins for both ends of a stack, for tests.
+//! Stand-ins for both ends of a stack, and a [`Contract`] to hold a layer of your own to.
 //!
 //! [`ScriptedModel`] replaces the model and [`RecordingSink`] the platform. Both use tokio's clock,
 //! so under `#[tokio::test(start_paused = true)]` their pauses take no real time. They record all
@@ -22,11 +22,13 @@
 //! # Ok(()) }
 //! ```
 
+mod contract;
 mod model;
 mod script;
 mod sink;
 
 pub use self::{
+    contract::{Contract, StrictService, Subject},
     model::{ModelFuture, ScriptedModel},
     script::Script,
     sink::{Record, RecordingSink, SinkFuture},

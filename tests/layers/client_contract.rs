@@ -5,7 +5,7 @@ use tower_reply::{
     Address, Error, FailoverLayer, PerRequestRetryLayer, failover::Profile, message::Target,
 };
 
-use crate::harness::check;
+use crate::support::check;
 
 fn failover() -> FailoverLayer {
     FailoverLayer::new(["bad", "good"].map(|id| Profile::api_key(id, format!("key-{id}"))))

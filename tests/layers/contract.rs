@@ -1,4 +1,4 @@
-//! Every layer keeps the [contract](crate::harness), and its clones share their state.
+//! Every layer keeps the `Contract`, and its clones share their state.
 
 use std::fmt::Debug;
 
@@ -20,7 +20,7 @@ use tower_reply::{
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
-use crate::{dedupe::SlowStore, handler::Handler, harness::check, support::*};
+use crate::{dedupe::SlowStore, handler::Handler, support::*};
 
 fn message(chat: Address, name: &str) -> Inbound {
     Inbound::new(chat, "ann", name).with_id(name)

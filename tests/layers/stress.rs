@@ -87,7 +87,11 @@ async fn every_message_is_answered_once_and_in_order() {
         .collect();
     let talks = tokio::time::timeout(Duration::from_secs(120), talks.join_all()).await;
     let sent = platform.sent();
-    for (address, must, may) in talks.expect("a call never resolved") {
+    let talks = talks.expect("a call never resolved");
+    // However the threads run, no stop can cancel what was said after a chat's last one.
+    let required: usize = talks.iter().map(|(_, must, _)| must.len()).sum();
+    assert!(required >= CHATS as usize * MESSAGES / 8, "{required}");
+    for (address, must, may) in talks {
         let pieces = sent
             .iter()
             .map(|sent| &sent.outbound)

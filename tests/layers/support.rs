@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::TryFutureExt;
 use tokio::{task::JoinHandle, time::sleep};
-use tower::{Layer, Service, ServiceBuilder, ServiceExt};
+use tower::{Layer, Service, ServiceBuilder, ServiceExt, limit::ConcurrencyLimit};
 use tower_reply::{
     Address, ChunkLayer, DeliverLayer, Inbound, LlmService, Outcome, Prompt, Reply, SessionLayer,
     chunker::{ChunkMode, ChunkOptions},
@@ -14,7 +14,7 @@ use tower_reply::{
         Usage,
     },
     session::Envelope,
-    testing::{RecordingSink, Script, ScriptedModel},
+    testing::{Contract, RecordingSink, Script, ScriptedModel, StrictService, Subject},
 };
 
 pub fn ms(milliseconds: u64) -> Duration {
@@ -180,4 +180,21 @@ where
             .map(|(at, request)| call_at(at, service, request)),
     )
     .await
+}
+
+/// The bytes that `work` leaves on the heap.
+pub fn heap_growth(work: &mut dyn FnMut()) -> i64 {
+    allocation_counter::measure(work).bytes_current
+}
+
+/// Holds a layer to the whole contract.
+pub fn check<L, R: Send + 'static, Inner, T>(
+    layer: impl Fn() -> L,
+    request: fn(Address, &str) -> R,
+    answer: fn(Inner, &mut String) -> Result<T, tower_reply::Error>,
+) where
+    L: Layer<ConcurrencyLimit<StrictService<Inner, T>>, Service: Subject<R>>,
+{
+    let contract = Contract::new(request, answer);
+    contract.with_memory_gauge(heap_growth).check(layer);
 }
