@@ -244,7 +244,7 @@ impl Inbound {
         this.trust = this.trust.min(later.trust);
         this.directives.extend(later.directives);
         this.extensions.extend(later.extensions);
-        this.turn.absorb(&later.turn);
+        this.turn.merge(&later.turn);
     }
 
     /// The conversation that it came from.

@@ -20,6 +20,7 @@ mod error;
 mod inbound;
 mod intent;
 mod llm_error;
+mod map_text;
 mod outbound;
 mod outcome;
 mod prompt;

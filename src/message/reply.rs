@@ -2,7 +2,7 @@ use std::{
     fmt,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     task::{Context, Poll},
@@ -33,13 +33,29 @@ pub struct Reply {
 
 /// Tells a [restartable](Reply::restartable) reply whether its reader handles [`Event::Restart`].
 #[derive(Clone, Debug)]
-pub struct Restarts(Arc<AtomicBool>);
+pub struct Restarts(Arc<Acceptance>);
+
+#[derive(Debug, Default)]
+struct Acceptance {
+    by_reader: AtomicBool,
+    /// That of the reply which this one is passed on in.
+    outer: OnceLock<Restarts>,
+}
 
 impl Restarts {
-    /// Whether the reader has called [`Reply::accept_restarts`]. What it was given before that
-    /// cannot be taken back.
+    /// Whether the reader would now forget the current part of the reply. What it was given before
+    /// it called [`Reply::accept_restarts`] cannot be taken back.
     pub fn are_accepted(&self) -> bool {
-        self.0.load(Relaxed)
+        self.0.by_reader.load(Relaxed) || self.0.outer.get().is_some_and(Self::are_accepted)
+    }
+
+    /// Lets `inner` start over whenever this reply may, for a layer that passes on the events of
+    /// several replies. It must pass on [`Event::Restart`] too, and put an [`Event::EndOfPart`]
+    /// between two replies.
+    pub fn extend_to(&self, inner: &mut Reply) {
+        if let Some(restarts) = inner.restarts.as_ref() {
+            restarts.0.outer.get_or_init(|| self.clone());
+        }
     }
 }
 
@@ -68,8 +84,11 @@ pub enum Event {
     Usage(Usage),
     /// Why the model stopped writing.
     Finish(FinishReason),
-    /// Forget everything so far, usage aside: the answer starts over. Failover sends it only to a
-    /// reader that has called [`Reply::accept_restarts`].
+    /// Ends a part of the reply, such as the words before a slow tool. Chunk sends what it holds,
+    /// unless it sends replies whole. What follows is a new message.
+    EndOfPart,
+    /// Forget everything since the last [`EndOfPart`](Self::EndOfPart), usage aside: the answer
+    /// starts over from there. Only a reader that has called [`Reply::accept_restarts`] gets it.
     Restart,
 }
 
@@ -109,8 +128,18 @@ impl Reply {
     /// Says that the reader forgets what it has read when it gets [`Event::Restart`]. For any other
     /// reader, an answer that breaks off ends in an error.
     pub fn accept_restarts(&mut self) {
+        self.set_restarts(true);
+    }
+
+    /// Says that the reader is about to show some of the current part, and so can no longer forget
+    /// it. It may [accept](Self::accept_restarts) again after an [`Event::EndOfPart`].
+    pub fn refuse_restarts(&mut self) {
+        self.set_restarts(false);
+    }
+
+    fn set_restarts(&mut self, accepted: bool) {
         if let Some(restarts) = &self.restarts {
-            restarts.0.store(true, Relaxed);
+            restarts.0.by_reader.store(accepted, Relaxed);
         }
     }
 
@@ -118,6 +147,7 @@ impl Reply {
     ///
     /// Unlike `Reply::new(adapt(reply))`, the result can still start over if its reader allows
     /// that. So `adapt` must pass on [`Event::Restart`], and drop what it holds back when it does.
+    /// To change the text, [`map_text`](Self::map_text) is simpler.
     ///
     /// ```
     /// use futures::TryStreamExt;
@@ -173,14 +203,20 @@ impl Reply {
         }
     }
 
-    /// Reads the reply to its end and returns its text.
+    /// Reads the reply to its end and returns its text, with a blank line between two parts.
     pub async fn into_text(mut self) -> Result<String, Error> {
         self.accept_restarts();
-        let mut text = String::new();
+        let (mut text, mut part_start) = (String::new(), 0);
         while let Some(event) = self.try_next().await? {
             match event {
-                Event::Text(delta) => text.push_str(&delta),
-                Event::Restart => text.clear(),
+                Event::Text(delta) if !delta.is_empty() => {
+                    if part_start > 0 && text.len() == part_start {
+                        text.push_str("\n\n");
+                    }
+                    text.push_str(&delta);
+                }
+                Event::EndOfPart => part_start = text.len(),
+                Event::Restart => text.truncate(part_start),
                 _ => {}
             }
         }

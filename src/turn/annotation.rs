@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use crate::message::{Answerer, ModelRef, Settings, Usage};
+use crate::message::{Answerer, ModelRef, Settings, ShowReasoning, Usage, Verbose};
 
 /// The choices for `/model`, each with its aliases, from Directive to Command and Session.
 #[derive(Clone, Debug)]
@@ -109,4 +109,14 @@ impl From<&Usage> for Totals {
             cost: usage.cost,
         }
     }
+}
+
+/// What the chat wants to see beside the answer.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Presentation {
+    pub(crate) verbose: Verbose,
+    pub(crate) reasoning: ShowReasoning,
+    pub(crate) prefix: Option<Arc<str>>,
+    /// The header of the envelope that the model reads, which the chat must not see copied.
+    pub(crate) header: Option<Arc<str>>,
 }

@@ -14,6 +14,7 @@ use std::{
 use futures::{FutureExt, TryFutureExt};
 use tokio::sync::{Notify, oneshot};
 
+use super::Turn;
 use crate::{
     message::{Action, Error, PieceKind, Receipt, SendError, Text},
     state::{Lease, Tenancy},
@@ -272,7 +273,7 @@ impl Journal {
     }
 
     /// This turn answers the messages of `other` too.
-    pub(super) fn absorb(&self, other: &Self) {
+    fn absorb(&self, other: &Self) {
         let entries = other.entries();
         self.lock().entries.extend(entries);
     }
@@ -309,4 +310,27 @@ pub(crate) fn while_leased<T>(
         }
         work.poll_unpin(cx)
     })
+}
+
+#[derive(Clone)]
+struct Storing;
+
+impl Turn {
+    /// An inbox has the message, and its call ends as soon as that is stored.
+    pub(crate) fn note_storing(&self) {
+        self.insert(Storing);
+    }
+
+    pub(crate) fn is_storing(&self) -> bool {
+        self.get::<Storing>().is_some()
+    }
+
+    pub(crate) fn attach(&self, journal: Arc<Journal>) {
+        self.insert_with_merge(journal, |own, later| own.absorb(&later));
+    }
+
+    /// Its journal, if the message came from an inbox.
+    pub(crate) fn journal(&self) -> Option<Arc<Journal>> {
+        self.get()
+    }
 }

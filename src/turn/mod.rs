@@ -1,14 +1,18 @@
 //! How layers cooperate without knowing of each other.
 
 mod annotation;
+mod end;
 mod handle;
 mod handled;
 mod journal;
+mod values;
 
-pub use self::handle::{Stopped, Turn};
 pub(crate) use self::{
-    annotation::{ModelList, SessionChange, SessionReport, SessionRequest, Totals},
-    handle::{Ending, Presentation, Shield},
+    annotation::{ModelList, Presentation, SessionChange, SessionReport, SessionRequest, Totals},
     handled::{HandledHooks, HeldHooks, OnHandled},
     journal::{Journal, Planned, Record, Transcript, while_leased},
+};
+pub use self::{
+    end::{Ended, Ending},
+    handle::{InterruptGuard, ManagedTurn, Stopped, Turn},
 };

@@ -1,7 +1,7 @@
 use crate::{
     chunker::{ReasoningTags, Remainder, ReplyFilter, Segment},
     message::{ErrorClass, Event, FinishReason, LlmError},
-    turn::Turn,
+    turn::{Presentation, Turn},
 };
 
 /// A [`ReplyFilter`] over the events of a reply, which knows whether they leave the chat anything.
@@ -24,7 +24,7 @@ struct Seen {
 impl EventFilter {
     pub(crate) fn new(tags: ReasoningTags, turn: &Turn, has_tools: bool) -> Self {
         let mut text = ReplyFilter::new(tags);
-        if let Some(header) = turn.presentation().header {
+        if let Some(header) = turn.get().and_then(|shown: Presentation| shown.header) {
             text = text.with_header(header);
         }
         Self {
@@ -47,6 +47,8 @@ impl EventFilter {
             }
             Event::ToolResult(_) | Event::Attachment(_) => self.seen.effect = true,
             Event::Finish(reason) => self.seen.finish_reason = Some(*reason),
+            // A later part may still bring the answer.
+            Event::EndOfPart => drop(self.finish(emit)),
             Event::Restart => self.reset(),
             Event::Model(_) | Event::Note(_) | Event::Usage(_) | Event::Opaque(_) => {}
         }

@@ -186,8 +186,8 @@ async fn failover_restarts_only_while_nothing_is_visible() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_restart_that_is_still_on_its_way_holds_the_stale_piece_back() {
-    // A buffer between failover and the sender lets the old text arrive after the restart has won.
+async fn a_restart_that_comes_too_late_cuts_the_reply_short() {
+    // A buffer between failover and the sender lets the old text be shown after the model was left.
     let buffered = |mut reply: Reply| {
         reply.accept_restarts();
         let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel::<Result<Event, Error>>();
@@ -207,8 +207,9 @@ async fn a_restart_that_is_still_on_its_way_holds_the_stale_piece_back() {
         .layer(failover())
         .service(model);
     let sink = RecordingSink::new();
-    say(&answering(bare_sessions(), llm, &sink), "hi").await;
-    assert_eq!(sink.texts(), ["new"]);
+    let bot = answering(bare_sessions(), llm, &sink);
+    assert!(bot.oneshot(direct("hi")).await.is_err());
+    assert_eq!(sink.texts(), ["old", "old", &Notices::default().cut_short]);
 }
 
 #[tokio::test(start_paused = true)]

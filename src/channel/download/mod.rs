@@ -208,7 +208,7 @@ where
         }
         drop(take_ready(&mut self.inner));
         let (mut inner, layer) = (self.inner.clone(), self.layer.clone());
-        let shield = message.turn().shield();
+        let shield = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
             let notice = layer.fill_all(message.attachments_mut()).await;
             if let Some(notice) = &notice {

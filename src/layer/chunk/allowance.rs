@@ -1,6 +1,7 @@
 use super::outbox::Planned;
 
 /// Counts a reply's messages against the most that its format allows.
+#[derive(Clone)]
 pub(super) struct Allowance {
     most: usize,
     used: usize,

@@ -4,7 +4,7 @@ use crate::{
     chunker::{Chunker, Piece},
     markup::{escape, is_invisible},
     message::Text,
-    turn::Turn,
+    turn::{Presentation, Turn},
 };
 
 /// Blank space before a stretch of text is kept only up to this many bytes.
@@ -15,6 +15,8 @@ pub(super) struct Answer {
     chunker: Chunker,
     turn: Turn,
     position: Position,
+    /// Where a restart goes back to.
+    part_start: Position,
     /// The blank start of the line on which the text will begin or go on.
     indent: String,
     /// Bytes of the reply prefix that pieces have yet to cover; they stay out of the history.
@@ -62,6 +64,7 @@ impl Answer {
             chunker,
             turn,
             position: Position::Start,
+            part_start: Position::Start,
             indent: String::new(),
             prefix_left: 0,
             resumes: false,
@@ -123,7 +126,7 @@ impl Answer {
 
     /// The prefix is read only now, because it names the model that answers.
     fn push_prefix(&mut self, inline: bool) {
-        if let Some(prefix) = self.turn.presentation().prefix {
+        if let Some(prefix) = self.turn.get().and_then(|shown: Presentation| shown.prefix) {
             let prefix = escape(&prefix) + if inline { " " } else { "\n\n" };
             self.prefix_left = prefix.len();
             self.chunker.push(&prefix);
@@ -164,10 +167,15 @@ impl Answer {
         self.chunker.preview().map(|piece| self.passage_of(&piece))
     }
 
+    /// Starts a part, after an [`interrupt`](Self::interrupt).
+    pub(super) fn begin_part(&mut self) {
+        self.part_start = self.position;
+    }
+
     pub(super) fn restart(&mut self) {
         self.chunker.reset();
         self.indent.clear();
-        (self.position, self.prefix_left, self.resumes) = (Position::Start, 0, false);
+        (self.position, self.prefix_left, self.resumes) = (self.part_start, 0, false);
     }
 
     fn passage_of(&self, piece: &Piece) -> Passage {

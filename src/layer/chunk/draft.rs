@@ -143,9 +143,7 @@ impl Drafter {
                 return Ok(());
             }
         }
-        if !reader.claim_turn() {
-            return Ok(());
-        }
+        reader.mark_visible();
         reader.plan_mut().release_notes();
         if let Some(planned) = reader.plan_mut().pop() {
             // If a note goes first, the preview is still to be shown.

@@ -17,6 +17,8 @@ fn size(planned: &Planned) -> usize {
 pub(super) struct Outbox {
     queue: VecDeque<Planned>,
     bytes: usize,
+    /// How many at the front belong to parts that have ended.
+    ended: usize,
 }
 
 impl Outbox {
@@ -41,8 +43,18 @@ impl Outbox {
         self.bytes
     }
 
-    pub(super) fn retain(&mut self, keep: impl FnMut(&Planned) -> bool) {
-        self.queue.retain(keep);
+    pub(super) fn end_part(&mut self) {
+        self.ended = self.queue.len();
+    }
+
+    pub(super) fn has_ended_part(&self) -> bool {
+        self.ended > 0
+    }
+
+    /// Filters the requests of the current part.
+    pub(super) fn retain_in_part(&mut self, keep: impl FnMut(&Planned) -> bool) {
+        let part = self.queue.split_off(self.ended);
+        self.queue.extend(part.into_iter().filter(keep));
         self.bytes = self.queue.iter().map(size).sum();
     }
 
@@ -54,6 +66,12 @@ impl Outbox {
 
     /// The next request. Up to `batch` texts in a row share one.
     pub(super) fn pop(&mut self, batch: usize) -> Option<Planned> {
+        // A request never mixes an ended part with the current one, which may still start over.
+        let batch = if self.ended > 0 {
+            batch.min(self.ended)
+        } else {
+            batch
+        };
         let waiting = self.queue.iter().take(batch);
         if batch == 1 || waiting.clone().map_while(Planned::text).count() < 2 {
             return self.pop_one();
@@ -72,6 +90,7 @@ impl Outbox {
     fn pop_one(&mut self) -> Option<Planned> {
         let planned = self.queue.pop_front()?;
         self.bytes -= size(&planned);
+        self.ended = self.ended.saturating_sub(1);
         Some(planned)
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Plan {
     reasoning: Option<Box<Reasoning>>,
     notes: Notes,
     allowance: Allowance,
+    /// As it stood when the current part began.
+    allowance_at_part: Allowance,
     outbox: Outbox,
 }
 
@@ -39,8 +41,9 @@ impl Plan {
     ) -> Result<Self, ChunkError> {
         Ok(Self {
             answer: Answer::new(config.chunker(streaming)?, turn.clone()),
-            presentation: turn.presentation(),
+            presentation: turn.get().unwrap_or_default(),
             allowance: Allowance::new(config.format.max_messages()),
+            allowance_at_part: Allowance::new(config.format.max_messages()),
             config,
             streaming,
             reasoning: None,
@@ -195,20 +198,41 @@ impl Plan {
         })
     }
 
-    /// Forgets all that a model has written and that has not been sent.
+    /// Queues all that is held, and keeps it through a restart.
+    pub(super) fn end_part(&mut self) {
+        self.interrupt();
+        self.release_notes();
+        self.notes.sending_began();
+        self.answer.begin_part();
+        self.allowance_at_part = self.allowance.clone();
+        self.outbox.end_part();
+    }
+
+    pub(super) fn next_is_of_ended_part(&self) -> bool {
+        self.outbox.has_ended_part()
+    }
+
+    /// Lets the next restart forget the ended parts too.
+    pub(super) fn forget_ended_parts(&mut self) {
+        self.allowance_at_part = Allowance::new(self.config.format.max_messages());
+        self.outbox = Outbox::default();
+    }
+
+    /// Forgets all that a model has written of the current part.
     pub(super) fn restart(&mut self) {
         self.answer.restart();
         self.notes.restart();
         self.reasoning = None;
-        self.allowance = Allowance::new(self.config.format.max_messages());
-        self.outbox = Outbox::default();
+        self.allowance = self.allowance_at_part.clone();
+        self.outbox.retain_in_part(|_| false);
     }
 
     /// Forgets the text of the answer that has not been sent, and keeps what is shown beside it.
     pub(super) fn retract_answer(&mut self) {
         self.answer.restart();
         let queued = self.outbox.queued().len();
-        self.outbox.retain(|planned| planned.source.is_none());
+        self.outbox
+            .retain_in_part(|planned| planned.source.is_none());
         self.allowance.retract(queued - self.outbox.queued().len());
     }
 

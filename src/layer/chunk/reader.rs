@@ -24,8 +24,8 @@ pub(super) struct Reader {
     read_ahead: usize,
     shaper: Shaper,
     error: Option<Error>,
-    /// A restart has won the turn and its event is on the way, so what is queued is stale.
-    expects_restart: bool,
+    /// The chat may have seen some of the current part, which a restart cannot take back.
+    is_part_shown: bool,
     /// There are events to read that this poll had no budget for.
     catching_up: bool,
     /// Only a reply is recorded: a complete text is a notice, or some service's own.
@@ -51,7 +51,7 @@ impl Reader {
             read_ahead,
             shaper,
             error: None,
-            expects_restart: false,
+            is_part_shown: false,
             catching_up: false,
         }
     }
@@ -68,18 +68,13 @@ impl Reader {
         &mut self.shaper.plan
     }
 
-    pub(super) fn expects_restart(&self) -> bool {
-        self.expects_restart && !self.has_ended()
-    }
-
-    /// Makes the turn visible for what is planned, unless a restart has got there first.
-    pub(super) fn claim_turn(&mut self) -> bool {
-        if self.has_ended() {
-            self.turn.mark_visible();
-            return true;
+    /// Records that the chat is about to see what is planned next.
+    pub(super) fn mark_visible(&mut self) {
+        self.turn.mark_visible();
+        if !self.plan().next_is_of_ended_part() {
+            self.is_part_shown = true;
+            self.reply.iter_mut().for_each(Reply::refuse_restarts);
         }
-        self.expects_restart = !self.turn.try_mark_visible();
-        !self.expects_restart
     }
 
     /// How the reply ended.
@@ -88,7 +83,7 @@ impl Reader {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.shaper.plan.queued_bytes() >= self.read_ahead && !self.expects_restart
+        self.shaper.plan.queued_bytes() >= self.read_ahead
     }
 
     /// Reads while `work` runs.
@@ -176,10 +171,16 @@ impl Reader {
             };
             match reply.poll_next_unpin(cx) {
                 Poll::Pending => return,
+                // It was held up on its way here. Going on would show a second beginning.
+                Poll::Ready(Some(Ok(Event::Restart))) if self.is_part_shown => {
+                    self.break_off(Error::new(
+                        "the reply started over after the chat had seen it",
+                    ));
+                }
                 Poll::Ready(Some(Ok(event))) => {
-                    if matches!(event, Event::Restart) {
-                        self.expects_restart = false;
-                        self.turn.restart_seen();
+                    if matches!(event, Event::EndOfPart) {
+                        self.is_part_shown = false;
+                        reply.accept_restarts();
                     }
                     self.shaper.feed(event);
                     if self.shaper.plan.is_shortened() {
@@ -208,6 +209,7 @@ impl Reader {
             let _is_empty = self.shaper.finish();
         } else {
             // Sending nothing keeps the message safe to redeliver.
+            self.shaper.plan.forget_ended_parts();
             self.shaper.restart();
         }
     }

@@ -73,10 +73,11 @@ where
         };
         while self.prepare(poll_due).await? {
             // A restart or a broken stream may have emptied the plan meanwhile.
-            if is_due(&self.reader)
-                && self.reader.claim_turn()
-                && let Some(planned) = self.reader.plan_mut().pop()
-            {
+            let planned = is_due(&self.reader).then(|| {
+                self.reader.mark_visible();
+                self.reader.plan_mut().pop()
+            });
+            if let Some(planned) = planned.flatten() {
                 self.post(planned).await?;
             } else {
                 self.give_up_readiness();
@@ -93,8 +94,6 @@ where
         let more = self.reader.until(|reader, cx| {
             if reader.has_ended() && reader.plan().front().is_none() {
                 Poll::Ready(false)
-            } else if reader.expects_restart() {
-                Poll::Pending
             } else {
                 poll_due(reader, cx).map(|()| true)
             }

@@ -58,6 +58,10 @@ impl Shaper {
             Event::ToolResult(result) => plan.push_tool_result(&result),
             Event::Attachment(attachment) => plan.push_attachment(attachment),
             Event::Finish(reason) => self.finish_reason = Some(reason),
+            Event::EndOfPart => {
+                plan.end_part();
+                (self.has_text, self.finish_reason) = (false, None);
+            }
             Event::Restart => self.restart(),
             Event::Text(_) | Event::Usage(_) | Event::Opaque(_) => {}
         }

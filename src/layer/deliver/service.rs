@@ -16,8 +16,8 @@ use crate::{
         Address, BoxError, Content, Delivery, Error, FinishReason, Inbound, Outbound, Outcome,
         Panicked, Receipts, Reply, SendError, SendErrorKind,
     },
-    turn::{Ending, Record, Turn, while_leased},
-    util::{RunToEnd, boxed_future, call_ready, catch_panic, inner_accessors},
+    turn::{Ending, ManagedTurn, Record, while_leased},
+    util::{boxed_future, call_ready, catch_panic, inner_accessors},
 };
 
 /// Most commands are answered at once, and need no typing sign.
@@ -77,7 +77,7 @@ where
         let run = Run {
             layer: self.layer.clone(),
             address: message.address().clone(),
-            turn: Managed::new(message.turn().clone()),
+            turn: message.turn().manage(),
         };
         let mut delivery = Delivery::answering(&message, Reply::empty());
         let mut settled = None;
@@ -120,7 +120,7 @@ fn take_up(record: &Record, mut delivery: Delivery) -> (Delivery, Option<Result<
 struct Run<K> {
     layer: DeliverLayer<K>,
     address: Address,
-    turn: Managed,
+    turn: ManagedTurn,
 }
 
 impl<K> Run<K>
@@ -135,9 +135,9 @@ where
     ) -> Result<Outcome, Error> {
         let delivery_id = delivery.id().map(str::to_owned);
         let result = catch_panic(self.answer(reply, delivery, typing_delay)).await;
-        let stopped = self.turn.0.is_stopped();
+        let stopped = self.turn.turn().is_stopped();
         let failure = result.as_ref().err().filter(|_| !stopped);
-        let journal = self.turn.0.journal();
+        let journal = self.turn.turn().journal();
         if let Some(journal) = &journal {
             match failure {
                 Some(error) if journal.will_retry(error) => {
@@ -152,7 +152,11 @@ where
                 journal.commit().await?;
             }
         }
-        let ending = failure.map_or(Ending::Finished, |_| Ending::Failed);
+        let ending = match failure {
+            Some(_) => Ending::Failed,
+            None if stopped => Ending::Stopped,
+            None => Ending::Finished,
+        };
         self.turn.end(ending).await;
         if stopped {
             tracing::debug!(target: LOG, "the turn was stopped");
@@ -179,7 +183,7 @@ where
                 tracing::error!(target: LOG, error = format_args!("{error:#}"), "the turn failed");
                 if rules_out_sending(&error) {
                     return Err(error);
-                } else if self.turn.0.delivered().is_empty() {
+                } else if self.turn.turn().delivered().is_empty() {
                     (&*notices.failed, Err(error))
                 } else {
                     (&*notices.cut_short, Err(error))
@@ -199,7 +203,7 @@ where
         delivery: Delivery,
         typing_delay: Duration,
     ) -> Result<Receipts, Error> {
-        let turn = &self.turn.0;
+        let turn = self.turn.turn();
         let typing = Typing::new(&self.address, turn);
         let typing_sink = self
             .layer
@@ -233,7 +237,7 @@ where
     /// Sends a notice on a turn of its own, so that it does not make this one visible. It fails only
     /// if an inbox will try again.
     async fn notify(&mut self, notice: &str, delivery_id: Option<String>) -> Result<(), Error> {
-        let journal = self.turn.0.journal();
+        let journal = self.turn.turn().journal();
         let (earlier, skips) = journal.as_ref().map_or((None, false), |journal| {
             journal.read(|record| (record.notice.clone(), record.skips_notice))
         });
@@ -271,37 +275,4 @@ fn rules_out_sending(error: &Error) -> bool {
         error.retry_after().is_some()
             || matches!(error.kind(), RateLimited | ChatGone | BadCredentials)
     })
-}
-
-/// A turn whose end hooks run whatever happens to the future.
-struct Managed(Turn);
-
-impl Managed {
-    fn new(turn: Turn) -> Self {
-        turn.manage();
-        Self(turn)
-    }
-
-    fn end(&self, ending: Ending) -> RunToEnd {
-        let hooks = self.0.end(ending);
-        if hooks.is_empty() {
-            return RunToEnd::done();
-        }
-        RunToEnd::new(async move {
-            for hook in hooks {
-                hook.await;
-            }
-        })
-    }
-}
-
-impl Drop for Managed {
-    fn drop(&mut self) {
-        if self.0.journal().is_some() {
-            // The chat may be another process's by now, so the hooks are dropped before they write.
-            drop(self.0.end(Ending::Suspended));
-        } else {
-            drop(self.end(Ending::Failed));
-        }
-    }
 }

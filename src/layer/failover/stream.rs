@@ -22,6 +22,7 @@ pub(super) fn watch<S: LlmService>(answer: Answer<S>) -> Reply {
     Reply::restartable(|restarts| Watched {
         restarts,
         is_final: false,
+        has_begun: false,
         stopped: turn.stopped(),
         turn,
         phase: Phase::Streaming(Box::new(answer)),
@@ -37,6 +38,8 @@ struct Watched<S> {
     restarts: Restarts,
     /// Whether the reader has a part of the answer that it will not forget.
     is_final: bool,
+    /// Whether the reader has any of this attempt's answer.
+    has_begun: bool,
     /// Whether this attempt's `Event::Model` has gone out.
     is_introduced: bool,
     /// The event that waits while one is made up for an inner service that sends none.
@@ -57,15 +60,13 @@ impl<S: LlmService> Watched<S> {
         if let Phase::Restarting(answering) = &mut self.phase {
             let answer = ready!(answering.poll_unpin(cx));
             self.phase = Phase::Streaming(Box::new(answer?));
-            self.is_introduced = false;
+            (self.is_introduced, self.has_begun) = (false, false);
         }
         let Phase::Streaming(answer) = &mut self.phase else {
             return Poll::Ready(None);
         };
-        if self.restarts.are_accepted() {
-            // Another Failover may be below.
-            answer.reply.accept_restarts();
-        }
+        // Another Failover may be below.
+        self.restarts.extend_to(&mut answer.reply);
         let inner = match ready!(answer.reply.poll_next_unpin(cx)) {
             Some(Ok(Event::Model(inner))) => Some(inner),
             Some(Ok(event)) if !self.is_introduced => {
@@ -91,14 +92,12 @@ impl<S: LlmService> Watched<S> {
         };
         let Answer { mut run, pick, .. } = *answer;
         let is_announced = self.restarts.are_accepted();
-        let may_restart = || match is_announced {
-            true => self.turn.try_restart(),
-            false => !self.turn.is_visible(),
-        };
+        let can_be_forgotten = is_announced || !self.has_begun;
+        let may_restart = can_be_forgotten && !self.is_final && !self.turn.is_visible();
         match run.failed(pick, error) {
             // With nowhere to go, the part that has arrived is better than nothing.
             Verdict::MoveOn(_) if !run.has_next() => Some(Err(run.exhausted())),
-            Verdict::MoveOn(_) if !self.is_final && may_restart() => {
+            Verdict::MoveOn(_) if may_restart => {
                 tracing::debug!(target: LOG, "starting the reply over");
                 self.phase = Phase::Restarting(run.answer().boxed());
                 is_announced.then_some(Ok(Event::Restart))
@@ -123,8 +122,14 @@ impl<S: LlmService> Stream for Watched<S> {
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         if !self.turn.is_stopped() {
             if let Poll::Ready(next) = self.poll_event(cx) {
-                if let Some(Ok(event)) = &next {
-                    self.is_final |= !self.restarts.are_accepted() && is_part_of_answer(event);
+                match &next {
+                    Some(Ok(Event::Restart)) => self.has_begun = false,
+                    Some(Ok(Event::EndOfPart)) => self.is_final = true,
+                    Some(Ok(event)) if is_part_of_answer(event) => {
+                        self.has_begun = true;
+                        self.is_final |= !self.restarts.are_accepted();
+                    }
+                    _ => {}
                 }
                 return Poll::Ready(next);
             }

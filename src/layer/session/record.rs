@@ -19,7 +19,7 @@ use crate::{
     chunker::ReplyFilter,
     message::{Answerer, Error, Event, Message, ModelRef, Reply, Think},
     state::{FormatError, StoreError},
-    turn::{Ending, Journal, Totals, Turn},
+    turn::{Ending, Journal, Presentation, Totals, Turn},
     util::{RunToEnd, lock},
 };
 
@@ -76,13 +76,15 @@ pub(super) struct Entry {
 impl Entry {
     /// Writes it when the turn's delivery ends, with what the chat saw.
     pub(super) fn write_at_end_of(self, turn: &Turn) {
-        turn.on_end(move |turn, ending| {
-            let seen = match ending {
-                Ending::Finished => true,
-                Ending::Failed => turn.is_visible(),
+        turn.on_end(async move |ended| {
+            let seen = match ended.how() {
+                Ending::Finished | Ending::Stopped => true,
+                // The chat may be another process's by now.
+                Ending::Dropped if self.journal.is_some() => return,
                 Ending::Suspended => false,
+                _ => ended.is_visible(),
             };
-            self.write(seen.then(|| turn.delivered())).boxed()
+            self.write(seen.then(|| ended.delivered().to_owned())).await;
         });
     }
 
@@ -169,11 +171,9 @@ impl Prefix {
             .replace("{think}", self.think.map_or("default", Think::as_str))
             .replace("{provider}", model.map_or("", ModelRef::provider))
             .replace("{model}", model.map_or("", ModelRef::model));
-        let mut presentation = self.turn.presentation();
-        presentation.prefix = Some(text.trim())
-            .filter(|text| !text.is_empty())
-            .map(Into::into);
-        self.turn.set_presentation(presentation);
+        let prefix = Some(text.trim()).filter(|text| !text.is_empty());
+        self.turn
+            .update(|shown: &mut Presentation| shown.prefix = prefix.map(Into::into));
     }
 }
 

@@ -49,7 +49,7 @@ where
             config: self.layer.0.clone(),
             model: self.inner.clone(),
             key: SessionKey::of(&message),
-            shield: Some(message.turn().shield()),
+            shield: Some(message.turn().defer_interrupts()),
             message,
         };
         ResponseFuture::new(visit.run(request))

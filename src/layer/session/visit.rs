@@ -20,7 +20,10 @@ use crate::{
         Answerer, BoxError, Directive, Error, ErrorClass, Event, Inbound, Message, ModelChoice,
         Part, Prompt, Reply, Settings, Trust, UsageListeners, skip_gap,
     },
-    turn::{ModelList, Presentation, SessionChange, SessionReport, SessionRequest, Shield, Totals},
+    turn::{
+        InterruptGuard, ModelList, Presentation, SessionChange, SessionReport, SessionRequest,
+        Totals,
+    },
     util::lock,
 };
 
@@ -39,7 +42,7 @@ pub(super) struct Visit<S> {
     pub(super) key: SessionKey,
     pub(super) message: Inbound,
     /// Held until the message is sure to enter the history.
-    pub(super) shield: Option<Shield>,
+    pub(super) shield: Option<InterruptGuard>,
 }
 
 impl<S> Visit<S>
@@ -160,7 +163,7 @@ where
             settings.reasoning.unwrap_or_default(),
         );
         let header = header_of(&question, message);
-        turn.set_presentation(Presentation {
+        turn.insert(Presentation {
             verbose,
             reasoning,
             prefix: None,

@@ -1,0 +1,125 @@
+//! A reply made of several model calls, as a streaming tool loop makes it.
+
+use futures::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
+use tokio::time::sleep;
+use tower::{Layer, ServiceExt, service_fn};
+use tower_reply::{
+    Delivery, Error, FailoverLayer, Prompt, Reply, Turn,
+    chunk::Streaming,
+    failover::Profile,
+    markup::Format,
+    message::{BoxLlm, ErrorClass, Event},
+    testing::{RecordingSink, Script, ScriptedModel},
+};
+
+use crate::support::*;
+
+fn with_failover<const N: usize>(scripts: [Script; N]) -> BoxLlm {
+    let profiles = ["a", "b", "c"].map(|id| Profile::api_key(id, format!("key-{id}")));
+    BoxLlm::new(FailoverLayer::new(profiles).layer(ScriptedModel::new(scripts)))
+}
+
+fn breaks_after(text: &str) -> Script {
+    let script = Script::new().text(text).pause(ms(100));
+    script.fail(llm_error(ErrorClass::Overloaded))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_layer_that_swallows_a_restart_does_not_stall_the_reply() {
+    let waits_for_approval = Script::new().text("May I?\n\nWaiting").pause(ms(60_000));
+    let model = with_failover([breaks_after(""), waits_for_approval]).map_response(|reply| {
+        reply.wrap(|events| events.try_filter(|event| future::ready(*event != Event::Restart)))
+    });
+    let sink = RecordingSink::new();
+    say(&answering(bare_sessions(), model, &sink), "hi").await;
+    assert_eq!(timeline(&sink), ["100 May I?", "60100 Waiting"]);
+}
+
+/// Two rounds, with a tool of one second between them.
+fn two_rounds(model: &BoxLlm, prompt: Prompt) -> Reply {
+    Reply::restartable(|restarts| {
+        let round = || {
+            let prompt = prompt.clone().with_turn(prompt.turn().child());
+            let restarts = restarts.clone();
+            let reply = model.clone().oneshot(prompt).map_ok(move |mut reply| {
+                restarts.extend_to(&mut reply);
+                reply
+            });
+            reply.try_flatten_stream()
+        };
+        let tool = stream::once(async { sleep(ms(1_000)).await }).filter_map(async |()| None);
+        round()
+            .chain(stream::iter([Ok(Event::EndOfPart)]))
+            .chain(tool)
+            .chain(round())
+    })
+}
+
+async fn chat_with_rounds(model: BoxLlm) -> Vec<String> {
+    let rounds = service_fn(move |prompt| future::ok::<_, Error>(two_rounds(&model, prompt)));
+    let sink = RecordingSink::new();
+    let bot = answering(bare_sessions(), rounds, &sink);
+    let _outcome = bot.oneshot(direct("hi")).await;
+    timeline(&sink)
+}
+
+#[tokio::test(start_paused = true)]
+async fn words_before_a_tool_show_at_once_and_each_round_can_fail_over() {
+    let model = with_failover([
+        breaks_after("Hm"),
+        "One moment.".into(),
+        breaks_after("It is"),
+        "Booked.".into(),
+    ]);
+    let shown = chat_with_rounds(model).await;
+    assert_eq!(shown, ["100 One moment.", "1200 Booked."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_round_that_the_chat_has_seen_is_not_repeated() {
+    let model = with_failover(["One moment.".into(), breaks_after("a\n\nb"), "new".into()]);
+    let shown = chat_with_rounds(model).await;
+    assert_eq!(shown[..3], ["0 One moment.", "1000 a", "1100 b"]);
+    assert!(!shown.concat().contains("new"), "{shown:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn failover_does_not_repeat_a_part_that_has_ended() {
+    let parts = Script::new().text("a").event(Event::EndOfPart);
+    let model = with_failover([parts.fail(llm_error(ErrorClass::Overloaded)), "new".into()]);
+    let reply = model.oneshot(Prompt::user("hi")).await.unwrap();
+    assert!(reply.into_text().await.is_err());
+}
+
+fn part_then_restart() -> Script {
+    Script::new()
+        .text("one\n\ntwo <thi")
+        .event(Event::EndOfPart)
+        .text("old\n\n<think>old")
+        .event(Event::Restart)
+        .text("new")
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_forgets_only_the_current_part() {
+    for streaming in [Streaming::Block, Streaming::Off, Streaming::Edit] {
+        let (sink, turn) = (RecordingSink::new(), Turn::new());
+        let chunk = by_paragraph(Format::plain().with_edits(ms(10))).with_streaming(streaming);
+        let delivery = Delivery::new(chat(), reply(part_then_restart())).with_turn(turn.clone());
+        chunk.layer(sink.clone()).oneshot(delivery).await.unwrap();
+        assert_eq!(sink.texts(), ["one", "two <thi", "new"], "{streaming:?}");
+        assert_eq!(turn.delivered(), "one\n\ntwo <thi\n\nnew");
+    }
+    let text = reply(part_then_restart()).into_text().await.unwrap();
+    assert_eq!(text, "one\n\ntwo <thi\n\nnew");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_whole_reply_that_fails_after_a_part_sends_nothing() {
+    let script = Script::new().text("One moment.").event(Event::EndOfPart);
+    let delivery = Delivery::new(chat(), reply(script.pause(ms(10)).fail("lost")));
+    let (sink, chunk) = (RecordingSink::new(), by_paragraph(Format::plain()));
+    let chunk = chunk.with_streaming(Streaming::Off).layer(sink.clone());
+    assert!(chunk.oneshot(delivery).await.is_err());
+    assert_eq!(sink.texts(), [""; 0]);
+}
