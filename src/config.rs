@@ -28,7 +28,7 @@
 pub use crate::util::config::InvalidValue;
 #[doc(no_inline)]
 pub use crate::{
-    access::{AccessConfig, MentionConfig},
+    access::AccessConfig,
     chunk::ChunkConfig,
     command::CommandsConfig,
     debounce::DebounceConfig,
@@ -38,6 +38,7 @@ pub use crate::{
     failover::FailoverConfig,
     human_delay::{HumanDelayConfig, HumanDelayMode},
     inbox::InboxConfig,
+    mention::MentionConfig,
     queue::QueueConfig,
     rate_limit::{RateConfig, RateLimitConfig},
     retry::RetryConfig,

@@ -83,7 +83,7 @@ pub mod web;
 
 #[doc(no_inline)]
 pub use self::{
-    access::{AccessLayer, MentionLayer},
+    access::AccessLayer,
     chunk::ChunkLayer,
     command::CommandLayer,
     debounce::DebounceLayer,
@@ -93,6 +93,7 @@ pub use self::{
     failover::FailoverLayer,
     human_delay::HumanDelayLayer,
     inbox::InboxLayer,
+    mention::MentionLayer,
     message::{
         Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,
         Prompt, Receipt, Receipts, Reply,
@@ -107,7 +108,7 @@ pub use self::{
 pub use self::{
     layer::{
         access, chunk, command, debounce, dedupe, deliver, directive, empty_reply, failover,
-        human_delay, inbox, queue, rate_limit, retry, session,
+        human_delay, inbox, mention, queue, rate_limit, retry, session,
     },
     text::{chunker, markup},
 };

@@ -11,6 +11,7 @@ pub mod empty_reply;
 pub mod failover;
 pub mod human_delay;
 pub mod inbox;
+pub mod mention;
 pub mod queue;
 pub mod rate_limit;
 pub mod retry;

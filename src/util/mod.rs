@@ -2,6 +2,7 @@
 //!
 //! Only [`Backoff`] and [`DedupeKey`] are public, under the layers that they belong to.
 
+pub(crate) mod admission;
 mod backoff;
 mod batch;
 pub(crate) mod classify;

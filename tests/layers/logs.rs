@@ -112,7 +112,7 @@ async fn each_layer_logs_its_decisions_and_no_text() {
             "directive",
             "found /verbose (wrong value), /model (refused)",
         ),
-        ("access::mention", "ignored: not meant for the bot"),
+        ("mention", "ignored: not meant for the bot"),
         ("queue", "held behind the running turn"),
         ("queue", "began its turn chat=test:1 waited="),
         ("queue", "passed ahead of the line"),

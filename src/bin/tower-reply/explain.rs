@@ -17,9 +17,9 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-/// Each layer's module, and its name. The first that matches counts.
+/// Each layer's module, and its name.
 const LAYERS: [(&str, &str); 14] = [
-    ("access::mention", "Mention"),
+    ("mention", "Mention"),
     ("access", "Access"),
     ("dedupe", "Dedupe"),
     ("debounce", "Debounce"),

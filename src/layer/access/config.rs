@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, de::Visitor};
 
-use super::{AccessLayer, MentionLayer};
+use super::AccessLayer;
 use crate::util::config::{InvalidValue, require};
 
 /// The settings of an [`AccessLayer`]. An id may be text or a number.
@@ -38,31 +38,6 @@ fn checked<'a>(key: &str, ids: &'a [String]) -> Result<Vec<&'a str>, InvalidValu
         require(!id.contains(','), &key, problem).map(|()| id)
     };
     ids.iter().enumerate().map(check).collect()
-}
-
-/// The settings of a [`MentionLayer`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct MentionConfig {
-    /// With `false`, everything in a group is answered. The default is `true`.
-    #[serde(alias = "requireMention")]
-    pub require_mention: bool,
-}
-
-impl Default for MentionConfig {
-    fn default() -> Self {
-        Self {
-            require_mention: true,
-        }
-    }
-}
-
-impl MentionConfig {
-    /// The layer.
-    pub fn layer(&self) -> Result<MentionLayer, InvalidValue> {
-        Ok(MentionLayer::default().with_required(self.require_mention))
-    }
 }
 
 fn ids<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {

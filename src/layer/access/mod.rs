@@ -22,16 +22,13 @@
 //! ```
 
 mod config;
-mod future;
-mod mention;
-mod senders;
+mod layer;
 
-pub use self::config::{AccessConfig, MentionConfig};
 pub use self::{
-    future::ResponseFuture,
-    mention::{Mention, MentionLayer},
-    senders::{Access, AccessLayer},
+    config::AccessConfig,
+    layer::{Access, AccessLayer},
 };
+pub use crate::util::admission::ResponseFuture;
 
 /// The target of this layer's log events.
 const LOG: &str = "tower_reply::access";

@@ -7,7 +7,7 @@ use pin_project::pin_project;
 
 use crate::message::{FromOutcome, Outcome};
 
-/// The future of [`Access`](super::Access) and [`Mention`](super::Mention).
+/// The future of a layer that either calls its inner service or turns the message away at once.
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are polled"]
@@ -21,11 +21,11 @@ enum State<F> {
 }
 
 impl<F> ResponseFuture<F> {
-    pub(super) fn admitted(call: F) -> Self {
+    pub(crate) fn admitted(call: F) -> Self {
         Self(State::Admitted(call))
     }
 
-    pub(super) fn turned_away(outcome: Outcome) -> Self {
+    pub(crate) fn turned_away(outcome: Outcome) -> Self {
         Self(State::TurnedAway(outcome))
     }
 }

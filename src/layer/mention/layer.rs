@@ -1,11 +1,12 @@
 use std::task::{Context, Poll};
 
+use serde::{Deserialize, Serialize};
 use tower::{Layer, Service};
 
 use super::{LOG, ResponseFuture};
 use crate::{
     message::{FromOutcome, Inbound, Intent, Outcome},
-    util::inner_accessors,
+    util::{config::InvalidValue, inner_accessors},
 };
 
 /// In a group, admits only a mention of the bot, a reply to it, or a command. Anywhere, it ignores a
@@ -78,5 +79,30 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Mention<S>
         }
         tracing::debug!(target: LOG, %chat, "ignored: not meant for the bot");
         ResponseFuture::turned_away(Outcome::Ignored)
+    }
+}
+
+/// The settings of a [`MentionLayer`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct MentionConfig {
+    /// With `false`, everything in a group is answered. The default is `true`.
+    #[serde(alias = "requireMention")]
+    pub require_mention: bool,
+}
+
+impl Default for MentionConfig {
+    fn default() -> Self {
+        Self {
+            require_mention: true,
+        }
+    }
+}
+
+impl MentionConfig {
+    /// The layer.
+    pub fn layer(&self) -> Result<MentionLayer, InvalidValue> {
+        Ok(MentionLayer::default().with_required(self.require_mention))
     }
 }
