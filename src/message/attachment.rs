@@ -104,8 +104,7 @@ impl Attachment {
     }
 
     /// A name to upload it under. Chats show a picture in place only if it has the extension of one.
-    #[cfg(any(feature = "discord", feature = "slack"))]
-    pub(crate) fn name_or_default(&self) -> String {
+    pub fn name_or_default(&self) -> String {
         let subtype = self
             .media_type()
             .and_then(|name| name.strip_prefix("image/"));
@@ -116,8 +115,8 @@ impl Attachment {
         }
     }
 
-    /// From the bytes, since providers reject an image whose declared type is wrong.
-    pub(crate) fn image_type(data: &[u8]) -> Option<&'static str> {
+    /// The media type of an image, read from its bytes. Providers reject one whose declared type is wrong.
+    pub fn image_type(data: &[u8]) -> Option<&'static str> {
         match data {
             [0x89, b'P', b'N', b'G', ..] => Some("image/png"),
             [0xFF, 0xD8, 0xFF, ..] => Some("image/jpeg"),
@@ -130,7 +129,7 @@ impl Attachment {
     }
 
     /// The bytes that it keeps in memory, which count against size caps.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let source = match &self.source {
             MediaSource::Bytes(data) => data.len(),
             MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
@@ -141,8 +140,7 @@ impl Attachment {
 
 impl MediaKind {
     /// The kind of a file with a media type such as `image/png`.
-    #[cfg(any(feature = "discord", feature = "slack", feature = "sms"))]
-    pub(crate) fn of_media_type(media_type: &str) -> Self {
+    pub fn of_media_type(media_type: &str) -> Self {
         match media_type.split('/').next() {
             Some("image") => Self::Image,
             Some("audio") => Self::Audio,

@@ -1,4 +1,4 @@
-use super::{Elevated, ModelChoice, ShowReasoning, Think, Verbose};
+use super::{Elevated, ModelChoice, ModelRef, ShowReasoning, Think, Verbose};
 
 /// An instruction to the bot that was found in a message, such as `/think high`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,7 +56,7 @@ impl Directive {
     }
 
     /// Whether the word after it is no valid value.
-    pub(crate) fn is_invalid(&self) -> bool {
+    pub fn is_invalid(&self) -> bool {
         use Argument::Invalid;
         matches!(
             self,
@@ -66,5 +66,24 @@ impl Directive {
                 | Self::Elevated(Invalid(_))
                 | Self::Model(Invalid(_))
         )
+    }
+}
+
+/// What `/model` offers, and to whom. Directive sets it on a message, Command lists it, and Session
+/// sets aside a stored choice that is not on it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct ModelMenu {
+    /// Each model, with its aliases. With `None`, any model may be named.
+    pub models: Option<Vec<(ModelRef, Vec<String>)>>,
+    /// Whether anyone may choose, and not only owners.
+    pub for_everyone: bool,
+}
+
+impl ModelMenu {
+    /// Whether `model` may be chosen.
+    pub fn offers(&self, model: &ModelRef) -> bool {
+        let models = self.models.as_ref();
+        models.is_none_or(|models| models.iter().any(|(listed, _)| listed == model))
     }
 }

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
-use super::{Address, Attachment, CommandLine, Directive, Intent, Opened, Quote, Sender, Trust};
+use super::{Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Quote, Sender, Trust};
 use crate::turn::{HandledHooks, Turn};
 
 /// A message from a chat, or several from one sender merged into one.
@@ -43,8 +43,7 @@ struct Parts {
     in_album: bool,
     mentions_bot: bool,
     trust: Trust,
-    opened: Opened,
-    stopped_something: bool,
+    model_menu: Option<Arc<ModelMenu>>,
     intent: Option<Intent>,
     directives: Vec<Directive>,
     turn: Turn,
@@ -97,8 +96,7 @@ impl Inbound {
             in_album: false,
             mentions_bot: false,
             trust: Trust::Guest,
-            opened: Opened::default(),
-            stopped_something: false,
+            model_menu: None,
             intent: None,
             directives: Vec::new(),
             turn: Turn::new(),
@@ -349,7 +347,15 @@ impl Inbound {
 
     /// How the layers that hold messages back should treat this one.
     pub fn intent(&self) -> Intent {
-        self.0.intent.unwrap_or_else(|| Intent::of(self))
+        let may_reset = !self.is_group() || self.trust() != Trust::Guest;
+        let read = || match (self.command(), self.directives()) {
+            _ if !self.is_message() => Intent::Command,
+            (Some(command), _) => Intent::of(command, may_reset),
+            (None, []) => Intent::Chat,
+            (None, [Directive::Status]) if self.text().is_empty() => Intent::Status,
+            (None, _) => Intent::Command,
+        };
+        self.0.intent.unwrap_or_else(read)
     }
 
     /// The directives that were taken out of its text.
@@ -374,25 +380,30 @@ impl Inbound {
     }
 
     /// Whether it has neither text nor attachments.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub fn is_blank(&self) -> bool {
         self.text().trim().is_empty() && self.attachments().is_empty()
     }
 
-    /// Whether it has something for the model to answer.
-    pub(crate) fn is_talk(&self) -> bool {
+    /// Whether it has something for the model to answer, and is not only a command or directives.
+    pub fn is_talk(&self) -> bool {
         self.intent() == Intent::Chat || (self.command().is_none() && !self.is_blank())
     }
 
-    pub(crate) fn is_message(&self) -> bool {
+    /// Whether its [kind](Self::kind) is a message.
+    pub fn is_message(&self) -> bool {
         self.0.kind == InboundKind::Message
     }
 
-    pub(crate) fn opened(&self) -> Opened {
-        self.0.opened
+    /// What `/model` offers, if a layer above has said so.
+    pub fn model_menu(&self) -> Option<&Arc<ModelMenu>> {
+        self.0.model_menu.as_ref()
     }
 
-    pub(crate) fn opened_mut(&mut self) -> &mut Opened {
-        &mut self.0.opened
+    /// Says what `/model` offers. The directive layer does this.
+    #[must_use]
+    pub fn with_model_menu(mut self, menu: Arc<ModelMenu>) -> Self {
+        self.0.model_menu = Some(menu);
+        self
     }
 
     /// The messages that it is a merge of, as they came. Empty if it is no merge.
@@ -409,15 +420,6 @@ impl Inbound {
             });
         }
         std::mem::take(&mut self.0.merged)
-    }
-
-    /// Records that this `/stop` cancelled a turn or some waiting text.
-    pub(crate) fn note_stopped_something(&mut self) {
-        self.0.stopped_something = true;
-    }
-
-    pub(crate) fn stopped_something(&self) -> bool {
-        self.0.stopped_something
     }
 
     pub(crate) fn with_ids(mut self, ids: Vec<Arc<str>>) -> Self {

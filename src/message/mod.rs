@@ -13,12 +13,14 @@
 
 mod address;
 mod attachment;
+mod command_line;
 mod content;
 mod delivery;
 mod directive;
 mod error;
 mod inbound;
 mod intent;
+mod levels;
 mod llm_error;
 mod map_text;
 mod outbound;
@@ -38,12 +40,14 @@ pub(crate) use self::error::{causes, find_cause};
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
+    command_line::{CommandLine, strip_leading_mention},
     content::{Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
     delivery::{Content, Delivery, Receipts},
-    directive::{Argument, Directive},
+    directive::{Argument, Directive, ModelMenu},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},
     inbound::{Inbound, InboundKind},
-    intent::{CommandLine, Intent},
+    intent::Intent,
+    levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
     llm_error::{ErrorClass, LlmError},
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
     outcome::{FromOutcome, Outcome},
@@ -56,13 +60,9 @@ pub use self::{
         BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, BoxedFuture, ChannelSink,
         DeliverySink, LlmService,
     },
-    settings::{Elevated, Settings, ShowReasoning, Think, UnknownValue, Verbose},
+    settings::Settings,
     target::{Credential, CredentialKind, ModelChoice, ModelRef, Target},
     trust::Trust,
     usage_listeners::UsageListeners,
 };
-pub(crate) use self::{
-    inbound::DeliveryIds,
-    intent::{is_indented_code, skip_gap, strip_leading_mention, take_slash_word},
-    trust::Opened,
-};
+pub(crate) use self::{inbound::DeliveryIds, trust::Opened};

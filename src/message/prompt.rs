@@ -2,7 +2,9 @@ use std::sync::Arc;
 
 use http::Extensions;
 
-use super::{Address, Elevated, Message, ModelChoice, Role, Settings, Target, Think, Tool};
+use super::{
+    Address, Elevated, Message, ModelChoice, Role, Sender, Settings, Target, Think, Tool, Trust,
+};
 use crate::turn::Turn;
 
 /// A request to a language model. Cloning is cheap, since each attempt takes a copy.
@@ -27,6 +29,8 @@ struct Parts {
     settings: Settings,
     can_compact: bool,
     address: Option<Address>,
+    sender: Option<Sender>,
+    trust: Trust,
     cache_key: Option<Arc<str>>,
     cached_at: Option<ModelChoice>,
     turn: Turn,
@@ -43,6 +47,8 @@ impl Prompt {
             settings: Settings::default(),
             can_compact: false,
             address: None,
+            sender: None,
+            trust: Trust::Guest,
             cache_key: None,
             cached_at: None,
             turn: Turn::new(),
@@ -110,6 +116,14 @@ impl Prompt {
     #[must_use]
     pub fn with_address(mut self, address: Address) -> Self {
         self.parts_mut().address = Some(address);
+        self
+    }
+
+    /// Says who is asking, and how far they are trusted.
+    #[must_use]
+    pub fn with_sender(mut self, sender: impl Into<Sender>, trust: Trust) -> Self {
+        let parts = self.parts_mut();
+        (parts.sender, parts.trust) = (Some(sender.into()), trust);
         self
     }
 
@@ -195,6 +209,16 @@ impl Prompt {
     /// The conversation that it comes from.
     pub fn address(&self) -> Option<&Address> {
         self.parts.address.as_ref()
+    }
+
+    /// Who is asking. On a prompt for a summary, it is the sender whose message called for one.
+    pub fn sender(&self) -> Option<&Sender> {
+        self.parts.sender.as_ref()
+    }
+
+    /// How far the [sender](Self::sender) is trusted: as a guest, if there is none.
+    pub fn trust(&self) -> Trust {
+        self.parts.trust
     }
 
     /// The key that groups it with the other prompts of its conversation.

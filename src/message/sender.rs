@@ -47,7 +47,8 @@ impl Sender {
         self.is_bot
     }
 
-    pub(crate) fn shared_id(&self) -> Arc<str> {
+    /// The id, to keep without copying it.
+    pub fn shared_id(&self) -> Arc<str> {
         self.id.clone()
     }
 }

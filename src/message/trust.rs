@@ -31,7 +31,6 @@ impl fmt::Display for Trust {
 /// The directives that a layer above has opened to everyone, for the layers below to know.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Opened {
-    pub(crate) model: bool,
     pub(crate) think: bool,
     pub(crate) verbose: bool,
     pub(crate) reasoning: bool,

@@ -5,26 +5,14 @@ use std::{
     time::Duration,
 };
 
-use crate::message::{Answerer, ModelRef, Settings, ShowReasoning, Usage, Verbose};
+use crate::message::{Answerer, Settings, ShowReasoning, Usage, Verbose};
 
-/// The choices for `/model`, each with its aliases, from Directive to Command and Session.
-#[derive(Clone, Debug)]
-pub(crate) struct ModelList(pub(crate) Arc<[(ModelRef, Vec<String>)]>);
-
-impl ModelList {
-    pub(crate) fn has(&self, model: &ModelRef) -> bool {
-        self.0.iter().any(|(listed, _)| listed == model)
-    }
-
-    /// Each model with its aliases, for a chat to read.
-    pub(crate) fn describe(&self) -> Vec<String> {
-        let describe = |(model, aliases): &(ModelRef, Vec<String>)| match aliases.is_empty() {
-            true => model.to_string(),
-            false => format!("{model} ({})", aliases.join(", ")),
-        };
-        self.0.iter().map(describe).collect()
-    }
-}
+/// On the turn of a `/stop`: it has cancelled an earlier turn, or text that was waiting.
+///
+/// A layer that holds messages back [inserts](super::Turn::insert) it, and Command words its answer
+/// by it.
+#[derive(Clone, Copy, Debug)]
+pub struct StoppedSomething;
 
 /// What Command wants of Session, and the slot for Session's report.
 #[derive(Clone, Debug)]

@@ -7,12 +7,13 @@ mod handled;
 mod journal;
 mod values;
 
-pub(crate) use self::{
-    annotation::{ModelList, Presentation, SessionChange, SessionReport, SessionRequest, Totals},
-    handled::{HandledHooks, HeldHooks, OnHandled},
-    journal::{Journal, Planned, Record, Transcript, while_leased},
-};
 pub use self::{
+    annotation::StoppedSomething,
     end::{Ended, Ending},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},
+};
+pub(crate) use self::{
+    annotation::{Presentation, SessionChange, SessionReport, SessionRequest, Totals},
+    handled::{HandledHooks, HeldHooks, OnHandled},
+    journal::{Journal, Planned, Record, Transcript, while_leased},
 };

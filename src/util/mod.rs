@@ -17,6 +17,7 @@ mod secrets;
 mod span;
 mod tickets;
 mod wait;
+pub(crate) mod whitespace;
 
 use std::{
     collections::HashMap,

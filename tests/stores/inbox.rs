@@ -79,11 +79,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         [
             "earlier",
             "merged",
-            "model",
-            "think",
-            "verbose",
-            "reasoning",
-            "stopped_something",
+            "model_menu",
             "directives",
             "visible",
             "stopped"

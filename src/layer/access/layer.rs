@@ -16,7 +16,8 @@ const ANYONE: &str = "*";
 
 /// Admits listed senders, says how far each is [trusted](Trust), and ignores bots.
 ///
-/// A refused sender gets no answer; the log has the id to add.
+/// A refused sender gets no answer; the log has the id to add. The [module](super) says where the
+/// layer goes.
 #[derive(Clone, Debug, Default)]
 pub struct AccessLayer(Arc<Lists>);
 
@@ -84,7 +85,7 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
 
     fn call(&mut self, message: Inbound) -> Self::Future {
         let (sender, chat) = (message.sender().id(), message.address());
-        // This is the platform's own word, whoever caused it.
+        // The platform itself reports a chat's new id, so the sender does not matter.
         if matches!(message.kind(), InboundKind::MovedFrom(_)) {
             return ResponseFuture::admitted(self.inner.call(message));
         }

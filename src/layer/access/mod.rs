@@ -1,23 +1,23 @@
-//! Decides which messages the bot answers.
+//! Decides who may talk to the bot, and how far each sender is trusted.
 //!
-//! [`AccessLayer`] judges the sender, and goes outermost so that a stranger's message touches no
-//! state. [`MentionLayer`] judges whether a message in a group is meant for the bot, and goes below
-//! Debounce and Directive so that it sees the whole burst.
+//! [`AccessLayer`] admits the senders that it lists and sets their [`Trust`](crate::message::Trust),
+//! which the layers below read. Without it everybody is admitted, as a guest.
+//!
+//! Use it for any bot that strangers can reach. Put it outermost, so that a refused message touches
+//! no state.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
 //! use tower::{ServiceBuilder, ServiceExt};
-//! use tower_reply::{AccessLayer, Address, BoxError, Inbound, MentionLayer, Outcome};
+//! use tower_reply::{AccessLayer, Address, BoxError, Inbound, Outcome};
 //!
 //! let bot = ServiceBuilder::new()
 //!     .layer(AccessLayer::new().with_owners(["ann"]).with_allowed(["bob"]))
-//!     .layer(MentionLayer::default())
 //!     .service_fn(|_: Inbound| async { Ok::<_, BoxError>(Outcome::Answered) });
 //!
-//! let from = |sender| Inbound::new(Address::new("telegram", "-1"), sender, "hi").with_group(true);
+//! let from = |sender| Inbound::new(Address::new("telegram", "-1"), sender, "hi");
 //! assert_eq!(bot.clone().oneshot(from("eve")).await?, Outcome::Refused);
-//! assert_eq!(bot.clone().oneshot(from("bob")).await?, Outcome::Ignored);
-//! assert_eq!(bot.clone().oneshot(from("bob").with_mention(true)).await?, Outcome::Answered);
+//! assert_eq!(bot.oneshot(from("bob")).await?, Outcome::Answered);
 //! # Ok(()) }
 //! ```
 

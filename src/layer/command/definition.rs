@@ -166,7 +166,9 @@ impl Command {
     }
 
     pub(super) fn is_open_to(&self, message: &Inbound) -> bool {
-        let is_opened = self.enabled && message.opened().model && self.name == "model";
+        let is_opened = self.enabled
+            && self.name == "model"
+            && message.model_menu().is_some_and(|menu| menu.for_everyone);
         is_opened || self.is_open_for(message.trust(), message.is_group())
     }
 }

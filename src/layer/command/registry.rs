@@ -131,7 +131,6 @@ impl Commands {
                 .is_some_and(|it| it.audience == Audience::Everyone)
         };
         Opened {
-            model: false,
             think: is_open("think"),
             verbose: is_open("verbose"),
             reasoning: is_open("reasoning"),

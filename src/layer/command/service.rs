@@ -9,8 +9,8 @@ use super::{
 };
 use crate::{
     markup::escape,
-    message::{BoxError, Directive, Error, Event, Inbound, Opened, Reply},
-    turn::{ModelList, SessionChange, SessionReport, SessionRequest},
+    message::{BoxError, Directive, Error, Event, Inbound, Reply},
+    turn::{SessionChange, SessionReport, SessionRequest, StoppedSomething},
     util::{boxed_future, inner_accessors},
 };
 
@@ -49,11 +49,7 @@ where
     }
 
     fn call(&mut self, mut message: Inbound) -> ResponseFuture {
-        let model = message.opened().model;
-        *message.opened_mut() = Opened {
-            model,
-            ..self.layer.opened
-        };
+        message.extensions_mut().insert(self.layer.opened);
         let (line, chat) = (message.command(), message.address());
         if line.is_some_and(|line| line.is_for_another_bot()) {
             tracing::debug!(target: LOG, %chat, "ignored: the command is for another bot");
@@ -73,7 +69,11 @@ where
         let (change, answer) = match &command.action {
             Action::Directive => return self.talk(message),
             Action::Custom(handler) => return ResponseFuture::new(handler(Invocation(message))),
-            Action::Stop => return say(wording::stopped(message.stopped_something())),
+            Action::Stop => {
+                return say(wording::stopped(
+                    message.turn().get::<StoppedSomething>().is_some(),
+                ));
+            }
             Action::Help => return say(&wording::help(commands, &message)),
             Action::Start => return say(&wording::greeting(commands, &message)),
             Action::Whoami => return say(&wording::whoami(&message)),
@@ -137,11 +137,7 @@ where
         let wants_status = wants_status || directives.contains(&Directive::Status);
         directives.drain(..directives.len().saturating_sub(MOST_DIRECTIVES_ANSWERED));
 
-        let models = message
-            .extensions()
-            .get()
-            .filter(|_| !directives.is_empty());
-        let models = models.map(ModelList::describe).unwrap_or_default();
+        let menu = message.model_menu().cloned();
         let (chat, is_group, is_owner) = (
             message.address().clone(),
             message.is_group(),
@@ -166,7 +162,7 @@ where
             let situation = Situation {
                 settings: &report.settings,
                 default_model: status.model().map(ToString::to_string),
-                models: &models,
+                menu: menu.as_deref(),
                 kept,
             };
             let mut answers: Vec<String> =

@@ -4,7 +4,8 @@ use std::fmt::{Display, Write};
 
 use super::{Command, Commands, definition::Audience};
 use crate::message::{
-    Argument, Directive, Elevated, Inbound, Settings, ShowReasoning, Think, Verbose,
+    Argument, Directive, Elevated, Inbound, ModelMenu, ModelRef, Settings, ShowReasoning, Think,
+    Verbose,
 };
 
 /// So that a wrong value is not echoed at any length.
@@ -79,7 +80,7 @@ pub(super) struct Situation<'a> {
     pub(super) settings: &'a Settings,
     /// The model in use where none was chosen.
     pub(super) default_model: Option<String>,
-    pub(super) models: &'a [String],
+    pub(super) menu: Option<&'a ModelMenu>,
     /// Whether valid values were kept for the session, and so are confirmed.
     pub(super) kept: bool,
 }
@@ -113,13 +114,22 @@ pub(super) fn directive(directive: &Directive, situation: &Situation<'_>) -> Opt
         Directive::Model(argument) => {
             let chosen = settings.model.as_ref().map(ToString::to_string);
             let current = chosen.as_deref().or(situation.default_model.as_deref());
-            let mut models: Vec<&str> = situation.models.iter().map(String::as_str).collect();
+            let listed = situation.menu.and_then(|menu| menu.models.as_ref());
+            let listed: Vec<_> = listed.into_iter().flatten().map(with_aliases).collect();
+            let mut models: Vec<&str> = listed.iter().map(String::as_str).collect();
             if models.is_empty() {
                 models.push("provider/model");
             }
             topic("Model", current, &models).answer(argument)
         }
         Directive::Status => None,
+    }
+}
+
+fn with_aliases((model, aliases): &(ModelRef, Vec<String>)) -> String {
+    match aliases.is_empty() {
+        true => model.to_string(),
+        false => format!("{model} ({})", aliases.join(", ")),
     }
 }
 

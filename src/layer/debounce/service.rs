@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
+    turn::StoppedSomething,
     util::{
         Batch, Membership, Millis, Ticket, boxed_future, debug_fields, inner_accessors, lock, ready,
     },
@@ -76,7 +77,7 @@ where
             tracing::debug!(target: LOG, chat = chat.map(display), "cancelled the waiting messages");
         }
         if let Some(message) = message.filter(|_| stopped_any) {
-            message.note_stopped_something();
+            message.turn().insert(StoppedSomething);
         }
         backlog.order.take(key)
     }

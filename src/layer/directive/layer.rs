@@ -8,17 +8,16 @@ use tower::{Layer, Service};
 
 use super::{LOG, Models, Parser};
 use crate::{
-    message::{Argument, Directive, Inbound},
-    turn::ModelList,
+    message::{Argument, Directive, Inbound, ModelMenu},
     util::inner_accessors,
 };
 
-/// Moves directives out of a message's text. See the [module](super) for which.
+/// Moves directives out of a message's text. The [module](super) lists them, and says where the
+/// layer goes.
 #[derive(Clone, Debug, Default)]
 pub struct DirectiveLayer {
     parser: Arc<Parser>,
-    models: Option<ModelList>,
-    anyone_may_choose_model: bool,
+    menu: Option<Arc<ModelMenu>>,
 }
 
 impl DirectiveLayer {
@@ -26,7 +25,7 @@ impl DirectiveLayer {
     /// that has chosen another gets the default model.
     #[must_use]
     pub fn with_models(mut self, models: Models) -> Self {
-        self.models = Some(models.list());
+        self.menu_mut().models = Some(models.list());
         self.parser = Arc::new(Parser::new().with_models(models));
         self
     }
@@ -35,14 +34,17 @@ impl DirectiveLayer {
     /// [`CommandLayer`](crate::CommandLayer) below.
     #[must_use]
     pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
-        self.anyone_may_choose_model = everyone;
+        self.menu_mut().for_everyone = everyone;
         self
     }
 
-    pub(crate) fn annotate(&self, mut message: Inbound) -> Inbound {
-        message.opened_mut().model |= self.anyone_may_choose_model;
-        if let Some(models) = &self.models {
-            message.extensions_mut().insert(models.clone());
+    fn menu_mut(&mut self) -> &mut ModelMenu {
+        Arc::make_mut(self.menu.get_or_insert_default())
+    }
+
+    pub(super) fn annotate(&self, mut message: Inbound) -> Inbound {
+        if let Some(menu) = &self.menu {
+            message = message.with_model_menu(menu.clone());
         }
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
@@ -65,15 +67,17 @@ impl DirectiveLayer {
     }
 
     fn refuse_if_for_owners(&self, directive: &mut Directive) {
+        let anyone_may_choose = self.menu.as_ref().is_some_and(|menu| menu.for_everyone);
         match directive {
             Directive::Elevated(argument) => refuse(argument),
-            Directive::Model(argument) if !self.anyone_may_choose_model => refuse(argument),
+            Directive::Model(argument) if !anyone_may_choose => refuse(argument),
             _ => {}
         }
     }
 }
 
-/// A wrong value stays one: it changes nothing either, and tells that the text has lost a word.
+/// Leaves `Invalid` as it is. It changes no setting, and Command needs it to know that the parser
+/// removed a word from the message.
 fn refuse<T>(argument: &mut Argument<T>) {
     if !matches!(argument, Argument::Invalid(_)) {
         *argument = Argument::Refused;

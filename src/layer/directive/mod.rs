@@ -5,6 +5,9 @@
 //! [`SessionLayer`](crate::SessionLayer) applies them and [`CommandLayer`](crate::CommandLayer)
 //! answers them, or your own service does. [`Parser`] is the same without tower.
 //!
+//! Use it to let people steer the model from the chat. Put it below Debounce, so that it reads the
+//! whole burst, and above Mention and Queue, which read what it finds.
+//!
 //! | Directive | Values |
 //! | --- | --- |
 //! | `/think`, `/thinking`, `/t` | off, minimal, low, medium, high, xhigh |

@@ -1,9 +1,6 @@
 use std::sync::Arc;
 
-use crate::{
-    message::{ModelChoice, ModelRef},
-    turn::ModelList,
-};
+use crate::message::{ModelChoice, ModelRef};
 
 /// The models that `/model` may choose among.
 ///
@@ -99,7 +96,8 @@ impl Models {
             .or_else(bare)
     }
 
-    pub(super) fn list(&self) -> ModelList {
+    /// Each model with its aliases.
+    pub(super) fn list(&self) -> Vec<(ModelRef, Vec<String>)> {
         let with_aliases = |model: &ModelRef| {
             let aliases = self.aliases.iter().filter(|(_, target)| target == model);
             (
@@ -107,11 +105,12 @@ impl Models {
                 aliases.map(|(alias, _)| alias.clone()).collect(),
             )
         };
-        ModelList(self.models.iter().map(with_aliases).collect())
+        self.models.iter().map(with_aliases).collect()
     }
 }
 
-/// Reads `provider/model[@profile]` by its form alone. An `@` right after a slash is the model's.
+/// Reads `provider/model[@profile]` without a list of models. An `@` right after a slash is part of
+/// the model's name.
 pub(super) fn read_by_form(word: &str) -> Option<ModelChoice> {
     match word
         .rsplit_once('@')

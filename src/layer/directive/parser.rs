@@ -3,9 +3,12 @@ use std::{borrow::Cow, ops::Range};
 use pulldown_cmark::{Event, Tag};
 
 use super::{Models, models::read_by_form};
-use crate::message::{
-    Argument, Directive, Elevated, ModelChoice, ShowReasoning, Think, Verbose, is_indented_code,
-    skip_gap, strip_leading_mention, take_slash_word,
+use crate::{
+    message::{
+        Argument, CommandLine, Directive, Elevated, ModelChoice, ShowReasoning, Think, Verbose,
+        strip_leading_mention,
+    },
+    util::whitespace::{is_indented_code, skip_gap},
 };
 
 /// Finds directives in text. It takes time linear in the text, and does not check who may use them.
@@ -20,7 +23,7 @@ use crate::message::{
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Parser {
-    pub(super) models: Option<Models>,
+    models: Option<Models>,
 }
 
 /// A text, split into its directives and the rest.
@@ -45,9 +48,9 @@ impl Parsed<'_> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum Position {
     Start,
-    FurtherIn,
+    Inline,
 }
 
 impl Parser {
@@ -69,7 +72,8 @@ impl Parser {
         let mut directives = Vec::new();
         let mut rest = strip_leading_mention(text, bot_name);
         while (rest.len() == text.len() || !is_indented_code(skip_gap(rest)))
-            && let Some((directive, after)) = self.read(rest.trim_start(), bot_name, Place::Start)
+            && let Some((directive, after)) =
+                self.read(rest.trim_start(), bot_name, Position::Start)
         {
             directives.push(directive);
             rest = after;
@@ -78,7 +82,7 @@ impl Parser {
         if addresses_bot {
             rest = skip_gap(rest);
         }
-        // A bare mention is all that the sender said, so it stays.
+        // A message of only a mention keeps it, or the model would get no text.
         if rest.is_empty() && directives.is_empty() {
             rest = text;
         }
@@ -108,7 +112,7 @@ impl Parser {
         Cow::Owned(body)
     }
 
-    /// Where the directives further in are. Neighbours on one line make one run.
+    /// The byte ranges of the inline directives. Neighbours on one line share a range.
     fn find_inline(
         &self,
         text: &str,
@@ -122,7 +126,7 @@ impl Parser {
             if is_taken || !text[..slash].ends_with(char::is_whitespace) {
                 continue;
             }
-            let Some((directive, after)) = self.read(&text[slash..], bot_name, Place::FurtherIn)
+            let Some((directive, after)) = self.read(&text[slash..], bot_name, Position::Inline)
             else {
                 continue;
             };
@@ -144,39 +148,44 @@ impl Parser {
         &self,
         text: &'a str,
         bot_name: Option<&str>,
-        place: Place,
+        position: Position,
     ) -> Option<(Directive, &'a str)> {
-        let command =
-            take_slash_word(text, bot_name).filter(|command| !command.is_for_another_bot())?;
+        let command = CommandLine::at_start(text, bot_name)
+            .filter(|command| !command.is_for_another_bot())?;
         let rest = command.rest();
         let is = |names: &[&str]| names.iter().any(|name| command.is(name));
         if is(&["think", "thinking", "t"]) {
-            read_argument(rest, place, Think::from_word, Directive::Think)
+            read_argument(rest, position, Think::from_word, Directive::Think)
         } else if is(&["verbose", "v"]) {
-            read_argument(rest, place, Verbose::from_word, Directive::Verbose)
+            read_argument(rest, position, Verbose::from_word, Directive::Verbose)
         } else if is(&["reasoning"]) {
-            read_argument(rest, place, ShowReasoning::from_word, Directive::Reasoning)
+            read_argument(
+                rest,
+                position,
+                ShowReasoning::from_word,
+                Directive::Reasoning,
+            )
         } else if is(&["elevated"]) {
-            read_argument(rest, place, Elevated::from_word, Directive::Elevated)
+            read_argument(rest, position, Elevated::from_word, Directive::Elevated)
         } else if is(&["model"]) {
             read_argument(
                 rest,
-                place,
-                |word| self.resolve_model(word, place),
+                position,
+                |word| self.resolve_model(word, position),
                 Directive::Model,
             )
-        } else if is(&["status"]) && (place == Place::Start || rest.trim_start().is_empty()) {
+        } else if is(&["status"]) && (position == Position::Start || rest.trim_start().is_empty()) {
             Some((Directive::Status, rest))
         } else {
             None
         }
     }
 
-    fn resolve_model(&self, word: &str, place: Place) -> Option<ModelChoice> {
+    fn resolve_model(&self, word: &str, position: Position) -> Option<ModelChoice> {
         match &self.models {
             Some(models) => models.resolve(word),
-            // Further in, `/model and/or` would pass for one.
-            None => read_by_form(word).filter(|_| place == Place::Start),
+            // Inline, `/model and/or` would be mistaken for a choice of model.
+            None => read_by_form(word).filter(|_| position == Position::Start),
         }
     }
 }
@@ -184,7 +193,7 @@ impl Parser {
 /// Reads the next word of the same line as a directive's value.
 fn read_argument<T>(
     text: &str,
-    place: Place,
+    position: Position,
     value_of: impl FnOnce(&str) -> Option<T>,
     directive: fn(Argument<T>) -> Directive,
 ) -> Option<(Directive, &str)> {
@@ -198,11 +207,11 @@ fn read_argument<T>(
     };
     let (word, after) = from_word.split_at(length);
     if word.is_empty() {
-        return (place == Place::Start).then(|| (directive(Argument::Missing), text));
+        return (position == Position::Start).then(|| (directive(Argument::Missing), text));
     }
     let argument = match value_of(word) {
         Some(value) => Argument::Value(value),
-        None if place == Place::FurtherIn => return None,
+        None if position == Position::Inline => return None,
         None => Argument::Invalid(word.to_owned()),
     };
     Some((directive(argument), after))

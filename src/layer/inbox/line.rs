@@ -24,6 +24,7 @@ use super::{
 use crate::{
     message::{BoxError, Error, Inbound},
     state::Tenancy,
+    turn::StoppedSomething,
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
@@ -163,7 +164,7 @@ impl Line {
         if !stopped.is_empty()
             && let Some(message) = self.flights.last_mut().and_then(Flight::unsent_message)
         {
-            message.note_stopped_something();
+            message.turn().insert(StoppedSomething);
         }
     }
 

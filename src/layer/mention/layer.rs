@@ -9,24 +9,15 @@ use crate::{
     util::{config::InvalidValue, inner_accessors},
 };
 
-/// In a group, admits only a mention of the bot, a reply to it, or a command. Anywhere, it ignores a
-/// command that is addressed to another bot.
-#[derive(Clone, Copy, Debug)]
-pub struct MentionLayer {
-    required: bool,
-}
-
-impl Default for MentionLayer {
-    fn default() -> Self {
-        Self { required: true }
-    }
-}
+/// In a group, admits only what is meant for the bot. The [module](super) says where it goes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct MentionLayer(MentionConfig);
 
 impl MentionLayer {
     /// With `false`, the bot answers everything that is said in a group.
     #[must_use]
     pub fn with_required(mut self, required: bool) -> Self {
-        self.required = required;
+        self.0.require_mention = required;
         self
     }
 
@@ -36,7 +27,7 @@ impl MentionLayer {
             Some(_) => message.intent() != Intent::Chat,
             None => !message.is_message(),
         };
-        is_command || !self.required || !message.is_group() || message.mentions_bot()
+        is_command || !self.0.require_mention || !message.is_group() || message.mentions_bot()
     }
 }
 
@@ -83,7 +74,7 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Mention<S>
 }
 
 /// The settings of a [`MentionLayer`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct MentionConfig {
@@ -103,6 +94,6 @@ impl Default for MentionConfig {
 impl MentionConfig {
     /// The layer.
     pub fn layer(&self) -> Result<MentionLayer, InvalidValue> {
-        Ok(MentionLayer::default().with_required(self.require_mention))
+        Ok(MentionLayer(*self))
     }
 }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
+    turn::StoppedSomething,
     util::{Batch, Membership, Millis, boxed_future, call_ready, inner_accessors, lock},
 };
 
@@ -196,7 +197,7 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut message: Inbound) -> Self::Future {
+    fn call(&mut self, message: Inbound) -> Self::Future {
         let intent = message.intent();
         if !intent.overtakes() {
             return self.admit(message, intent);
@@ -209,7 +210,7 @@ where
         };
         if intent == Intent::Stop && stop() {
             tracing::debug!(target: LOG, chat = %message.address(), "stopped the sender's turns");
-            message.note_stopped_something();
+            message.turn().insert(StoppedSomething);
         }
         tracing::debug!(target: LOG, chat = %message.address(), "passed ahead of the line");
         let mut inner = self.inner.clone();

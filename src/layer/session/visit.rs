@@ -18,13 +18,10 @@ use super::{
 use crate::{
     message::{
         Answerer, BoxError, Directive, Error, ErrorClass, Event, Inbound, Message, ModelChoice,
-        Part, Prompt, Reply, Settings, Trust, UsageListeners, skip_gap,
+        Part, Prompt, Reply, Settings, Trust, UsageListeners,
     },
-    turn::{
-        InterruptGuard, ModelList, Presentation, SessionChange, SessionReport, SessionRequest,
-        Totals,
-    },
-    util::lock,
+    turn::{InterruptGuard, Presentation, SessionChange, SessionReport, SessionRequest, Totals},
+    util::{lock, whitespace::skip_gap},
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -308,7 +305,12 @@ where
         let mut settings = own.or(&self.config.defaults);
         // Neither a default nor another's choice shows a guest how the model works.
         if self.message.trust() == Trust::Guest {
-            let opened = self.message.opened();
+            let opened = self
+                .message
+                .extensions()
+                .get::<crate::message::Opened>()
+                .copied()
+                .unwrap_or_default();
             settings.verbose.take_if(|_| !opened.verbose);
             settings.reasoning.take_if(|_| !opened.reasoning);
         }
@@ -317,7 +319,14 @@ where
 
     /// The directives that the sender may use. The command layer, if any, has refused the others.
     fn directives(&self, are_shared: bool) -> Vec<Directive> {
-        let (is_guest, opened) = (self.message.trust() == Trust::Guest, self.message.opened());
+        let (is_guest, opened) = (
+            self.message.trust() == Trust::Guest,
+            self.message
+                .extensions()
+                .get::<crate::message::Opened>()
+                .copied()
+                .unwrap_or_default(),
+        );
         let directives = self.message.directives().iter();
         let allowed = directives
             .filter(|directive| !is_guest || opened.lets_guest_use(directive, are_shared));
@@ -326,8 +335,8 @@ where
 
     /// Whether `/model` no longer offers a model. The choice stays stored, in case it comes back.
     fn is_withdrawn(&self, choice: &ModelChoice) -> bool {
-        let offered = self.message.extensions().get::<ModelList>();
-        offered.is_some_and(|offered| !offered.has(choice.model()))
+        let offered = self.message.model_menu();
+        offered.is_some_and(|offered| !offered.offers(choice.model()))
     }
 
     fn prompt(&self, settings: Settings) -> Prompt {
@@ -335,6 +344,7 @@ where
         let mut prompt = Prompt::new([])
             .with_settings(settings)
             .with_address(message.address().clone())
+            .with_sender(message.sender().clone(), message.trust())
             .with_turn(message.turn().clone());
         prompt.extensions_mut().clone_from(message.extensions());
         match &self.config.system_prompt {

@@ -8,12 +8,16 @@ use crate::{
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
     let prompt = call.prompt;
     let messages = call.messages.iter().map(|each| message(call, each));
+    let sender = prompt
+        .sender()
+        .map(|sender| json!({ "id": sender.id(), "role": prompt.trust().to_string() }));
     let body = object([
         ("model", call.model.into()),
         ("text", prompt.last_user_text().into()),
         ("messages", messages.collect()),
         ("system", prompt.system().into()),
         ("conversation", prompt.address().map(conversation).into()),
+        ("sender", sender.into()),
         ("think", prompt.think().map(Think::as_str).into()),
         ("elevated", prompt.elevated().as_str().into()),
     ]);
