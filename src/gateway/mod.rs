@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+mod assembly;
 mod channels;
 mod config;
 mod connections;
@@ -23,13 +24,12 @@ mod probe;
 mod replica;
 mod resends;
 mod server;
-mod stack;
 mod storage;
 mod unserved;
 
 use std::fmt;
 
-use self::{channels::Channel, stack::Shared};
+use self::{assembly::Shared, channels::Channel};
 pub use self::{
     config::{Config, ConfigError, Loader},
     probe::Probe,
@@ -86,7 +86,7 @@ impl Gateway {
     /// Its sessions are in memory. So is the health of its profiles, unless one is an OAuth login,
     /// whose refresh token it must not spend behind the back of [`serve`](Self::serve).
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
-        let ends = stack::Ends::terminal(terminal);
+        let ends = assembly::Ends::terminal(terminal);
         let settings = config::ChannelConfig::terminal(terminal, debounce);
         let shared = self.shared.for_terminal(&self.config, &self.http)?;
         let bot = shared.turns(

@@ -14,8 +14,8 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Config, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of, resends::Resends,
-    stack::Shared, storage::Storage,
+    Config, assembly::Shared, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
+    resends::Resends, storage::Storage,
 };
 use crate::{RateLimitLayer, message::BoxBot, transport::BoxHttp};
 

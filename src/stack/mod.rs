@@ -24,13 +24,13 @@
 //! # Ok(()) }
 //! ```
 
-mod builder;
+mod ext;
 
 use std::{convert::identity, sync::Arc};
 
 use tower::{Layer, Service, ServiceExt};
 
-pub use self::builder::ServiceBuilderExt;
+pub use self::ext::ServiceBuilderExt;
 use crate::{
     AccessLayer, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
     DirectiveLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,

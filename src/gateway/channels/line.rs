@@ -11,8 +11,8 @@ use crate::{
     channel::{Intake, InvalidSetting, Webhook, line::Line},
     gateway::{
         ConfigError,
+        assembly::Ends,
         config::{ChannelConfig, Secret},
-        stack::Ends,
     },
     message::{BoxSink, SendError},
 };

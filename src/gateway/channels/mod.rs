@@ -20,10 +20,10 @@ use tracing::Instrument;
 
 use super::{
     Config, ConfigError,
+    assembly::{Ends, Shared},
     config::{self, ChannelConfig, ChannelEntry, Table},
     replica::Replica,
     resends::Resends,
-    stack::{Ends, Shared},
 };
 use crate::{
     Error,

@@ -13,8 +13,8 @@ use crate::{
     command::Commands,
     gateway::{
         ConfigError,
+        assembly::Ends,
         config::{ChannelConfig, Secret},
-        stack::Ends,
     },
     message::{BoxSink, SendError},
 };

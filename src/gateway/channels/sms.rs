@@ -12,8 +12,8 @@ use crate::{
     chunker::{ChunkOptions, Chunker},
     gateway::{
         ConfigError,
+        assembly::Ends,
         config::{ChannelConfig, Secret, Url},
-        stack::Ends,
     },
     markup::Format,
     message::{BoxSink, SendError},

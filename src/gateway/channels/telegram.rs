@@ -18,8 +18,8 @@ use crate::{
     config::AccessConfig,
     gateway::{
         ConfigError,
+        assembly::Ends,
         config::{ChannelConfig, Secret, Url},
-        stack::Ends,
     },
     message::{BoxSink, SendError, SendErrorKind, Trust},
 };

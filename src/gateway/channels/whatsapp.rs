@@ -9,8 +9,8 @@ use crate::{
     channel::{Intake, InvalidSetting, Webhook, resend::ResendLayer, whatsapp::WhatsApp},
     gateway::{
         ConfigError,
+        assembly::Ends,
         config::{ChannelConfig, Secret},
-        stack::Ends,
     },
     message::{BoxSink, SendError},
 };
