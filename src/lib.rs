@@ -102,7 +102,7 @@ pub use self::{
     rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
     session::SessionLayer,
-    stack::{DefaultStack, ServiceBuilderExt},
+    stack::{DefaultStack, ServiceBuilderExt, Stage},
     turn::Turn,
 };
 pub use self::{

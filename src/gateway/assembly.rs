@@ -1,167 +1,108 @@
-//! The one place that puts all the layers in order.
+//! Fills a [`DefaultStack`] from the config, for a channel or the terminal.
 
 use std::sync::Arc;
 
-use tower::{Layer, ServiceBuilder, util::MapResultLayer};
+use tower::{
+    layer::util::Identity,
+    util::{MapRequestLayer, MapResultLayer},
+};
 
 use super::{
     Config, ConfigError,
-    config::{ChannelConfig, Location, ReplyConfig},
+    config::{ChannelConfig, ReplyConfig},
     metrics::Metrics,
-    models::ModelStack,
-    storage::Storage,
+    models::Models,
+    parts::ChannelParts,
+    storage::{Location, Storage},
 };
 use crate::{
-    Address, CommandLayer, Error, Inbound, Outcome, PerRequestRetryLayer, QueueLayer,
-    RateLimitLayer, SessionLayer,
-    channel::{Downloader, terminal::Terminal},
-    chunker::ReasoningTags,
-    command::{Commands, Status},
-    failover::{HealthStore, MemoryHealthStore, ProfileState, ProfileStatus},
-    markup::Format,
-    message::{BoxBot, BoxSink},
-    session::Envelope,
-    transport::BoxHttp,
+    DefaultStack, FailoverLayer, Inbound, QueueLayer, SessionLayer, Stage, chunker::ReasoningTags,
+    command::Commands, session::Envelope,
 };
 
 /// What the stacks of all channels have in common.
 #[derive(Clone)]
-pub(super) struct Shared {
-    pub(super) models: Arc<ModelStack>,
-    /// Where the tokens that an OAuth refresh gives are kept.
-    pub(super) logins: Arc<dyn HealthStore>,
+pub(super) struct Assembly {
+    pub(super) models: Arc<Models>,
+    /// `None` for the echo.
+    pub(super) failover: Option<FailoverLayer>,
     pub(super) location: Location,
-    pub(super) commands: Arc<Commands>,
+    /// `None` while the state is in memory.
     pub(super) storage: Option<Storage>,
+    pub(super) commands: Arc<Commands>,
     pub(super) metrics: Metrics,
     pub(super) queue: QueueLayer,
     sessions: SessionLayer,
+    user_layers: Vec<UserLayer>,
 }
 
-/// A platform's part of its stack.
-pub(super) struct Ends {
-    pub(super) format: Format,
-    pub(super) sink: BoxSink,
-    pub(super) retry: PerRequestRetryLayer,
-    pub(super) rate_limit: RateLimitLayer,
-    pub(super) downloader: Option<Downloader>,
-    /// Whether emoji suit the platform.
-    pub(super) emoji: bool,
-    /// Whether it has a typing sign. Asking for one in vain would still spend its overall rate.
-    pub(super) typing: bool,
+/// A layer that was given to the builder.
+#[derive(Clone)]
+pub(super) struct UserLayer {
+    /// A platform or one of its accounts. `None` is every channel.
+    pub(super) channel: Option<String>,
+    pub(super) add: Arc<dyn Fn(DefaultStack) -> DefaultStack + Send + Sync>,
 }
 
-impl Ends {
-    pub(super) fn terminal(terminal: &Terminal) -> Self {
-        Self {
-            format: terminal.format(),
-            sink: BoxSink::new(terminal.sink()),
-            retry: PerRequestRetryLayer::default(),
-            rate_limit: RateLimitLayer::per_chat(),
-            downloader: None,
-            emoji: false,
-            typing: false,
-        }
+impl UserLayer {
+    pub(super) fn is_for(&self, label: &str) -> bool {
+        let platform = label
+            .split_once('/')
+            .map_or(label, |(platform, _)| platform);
+        let channel = self.channel.as_deref();
+        channel.is_none_or(|channel| channel == label || channel == platform)
     }
 }
 
-impl Shared {
-    pub(super) fn new(config: &Config, http: &BoxHttp) -> Result<Self, ConfigError> {
-        let location = config.store.location()?;
-        let (storage, metrics) = (location.storage(), Metrics::new());
-        let models = ModelStack::new(config, http, storage.as_ref(), &metrics)?;
+impl Assembly {
+    pub(super) fn new(
+        config: &Config,
+        location: Location,
+        models: Models,
+        commands: Commands,
+        user_layers: Vec<UserLayer>,
+    ) -> Result<Self, ConfigError> {
+        let storage = location.storage();
         let mut sessions = config.session.layer()?;
         if config.llm.model.is_none() {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
-        let commands = config.commands.apply(Commands::default())?;
         Ok(Self {
+            failover: models.failover(config, storage.as_ref()),
             models: Arc::new(models),
-            logins: storage
-                .clone()
-                .map_or_else(|| Arc::new(MemoryHealthStore::default()) as _, |it| it as _),
             location,
             storage,
-            metrics,
             commands: Arc::new(commands),
-            sessions,
+            metrics: Metrics::new(),
             queue: config.queue.layer()?,
+            sessions,
+            user_layers,
         })
     }
 
-    /// The same with its state in memory, but for the health of profiles where one has a login.
-    pub(super) fn for_terminal(
-        &self,
-        config: &Config,
-        http: &BoxHttp,
-    ) -> Result<Self, ConfigError> {
-        let mut shared = self.clone();
-        let mut profiles = config.providers.values().flat_map(|it| &it.profiles);
-        if shared.storage.take().is_some() && !profiles.any(|profile| profile.oauth.is_some()) {
-            shared.models = Arc::new(ModelStack::new(config, http, None, &self.metrics)?);
+    /// The same with its state in memory. Profile health stays in the store if a profile uses OAuth.
+    pub(super) fn for_terminal(&self, config: &Config) -> Self {
+        let mut assembly = self.clone();
+        assembly.storage = None;
+        if !self.models.profiles.iter().any(|profile| profile.is_oauth) {
+            assembly.failover = self.models.failover(config, None);
         }
-        Ok(shared)
+        assembly
     }
 
-    /// The layers above the inbox, around it or around the [`turns`](Self::turns) themselves.
-    pub(super) fn admit(
-        &self,
-        label: &str,
-        channel: &ChannelConfig,
-        inner: BoxBot,
-    ) -> Result<BoxBot, ConfigError> {
-        let commands = self.commands.clone();
-        let bot = ServiceBuilder::new()
-            .map_result(self.count(label))
-            .layer(channel.access.layer()?)
-            .map_request(move |message| commands.classify(message))
-            .service(inner);
-        Ok(BoxBot::new(bot))
-    }
-
-    fn count(
-        &self,
-        label: &str,
-    ) -> impl Fn(Result<Outcome, Error>) -> Result<Outcome, Error> + Clone + use<> {
-        let (metrics, label) = (self.metrics.clone(), Arc::<str>::from(label));
-        move |result| {
-            metrics.count_message(&label, &result);
-            result
-        }
-    }
-
-    /// The layers below the inbox.
-    pub(super) fn turns(
+    /// A channel's stack, with all but its inbox.
+    pub(super) fn stack(
         &self,
         label: &str,
         config: &Config,
         channel: &ChannelConfig,
         reply: &ReplyConfig,
-        ends: Ends,
-    ) -> Result<BoxBot, ConfigError> {
-        let sink = ServiceBuilder::new()
-            .layer(reply.chunk.layer(ends.format)?)
-            .layer(reply.human_delay()?)
-            .layer(
-                self.metrics
-                    .count_retries(channel.retry.apply(ends.retry)?, label),
-            )
-            .service(if channel.rate_limit {
-                BoxSink::new(channel.rates.apply(ends.rate_limit)?.layer(ends.sink))
-            } else {
-                ends.sink
-            });
-
+        parts: ChannelParts,
+    ) -> Result<DefaultStack, ConfigError> {
         let mut directives = self.models.choices.clone();
-        directives.model_for_everyone = self
-            .commands
-            .get("model")
-            .is_some_and(|model| !model.is_owners_only());
-        let queue = self
-            .queue
-            .clone()
-            .with_overflow_notice(sink.clone(), &config.overflow.overflow_notice);
+        let model_command = self.commands.get("model");
+        directives.model_for_everyone = model_command.is_some_and(|it| !it.is_owners_only());
         let mut sessions = self.sessions.clone();
         if let Some(prefix) = &reply.prefix {
             sessions = sessions.with_reply_prefix(prefix.as_str());
@@ -169,88 +110,71 @@ impl Shared {
         if let Some(storage) = &self.storage {
             sessions = sessions.with_store(storage.clone());
         }
+        let chunk = reply.chunk.layer(parts.format.clone())?;
+        let send_retry = channel.retry.apply(parts.retry)?;
+        let default_model = config.llm.model.clone();
 
-        // An inbox answers before the turn, so the turn's outcome is counted below it too.
-        let count = self
-            .storage
-            .as_ref()
-            .map(|_| MapResultLayer::new(self.count(label)));
-        let timing = self.metrics.clone();
-        let tags = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new);
-
-        let bot = ServiceBuilder::new()
-            .option_layer(count)
-            .layer(config.inbound.dedupe()?)
-            .map_request(move |message| {
-                timing.time_first_piece(&message);
-                message
+        let mut stack = DefaultStack::new(self.models.llm.clone(), parts.sink, parts.format)
+            .with_access(channel.access.layer()?)
+            .with_dedupe(config.inbound.dedupe()?)
+            .with_debounce(config.inbound.debounce(channel.debounce_ms)?)
+            .with_directives(directives.layer()?)
+            .with_mention(channel.mention.layer()?)
+            .with_queue(self.queue.clone())
+            .with_overflow_notice(&config.overflow.overflow_notice)
+            .with_deliver(reply.deliver(parts.typing)?)
+            .with_commands(Commands::clone(&self.commands))
+            .with_status(move |status, _, _| match &default_model {
+                Some(model) if status.model().is_none() => status.with_model(model.clone()),
+                _ => status,
             })
-            .layer(config.inbound.debounce(channel.debounce_ms)?)
-            .layer(directives.layer()?)
-            .layer(channel.mention.layer()?)
-            .layer(queue)
-            .layer(reply.deliver(sink, ends.typing)?)
-            .layer(
-                CommandLayer::new(Commands::clone(&self.commands))
-                    .with_status(self.status(config, ends.emoji)),
-            )
-            .option_layer(config.inbound.download(ends.downloader))
-            .map_request(move |mut message: Inbound| {
-                // For the session's summaries, and for the provider to judge whether a reply is empty.
-                if let Some(tags) = &tags {
-                    message.extensions_mut().insert(tags.clone());
-                }
-                message
-            })
-            .layer(sessions)
-            .service(self.models.llm.clone());
-        Ok(BoxBot::new(bot))
-    }
-
-    /// Adds the queue's and failover's figures to `/status`.
-    fn status(
-        &self,
-        config: &Config,
-        emoji: bool,
-    ) -> impl Fn(Status, &Address, bool) -> Status + use<> {
-        let (queue, health, default_model) = (
-            self.queue.handle(),
-            self.models.health.clone(),
-            config.llm.model.clone(),
-        );
-        move |mut status, chat, is_owner| {
-            if let Some(model) = default_model.clone().filter(|_| status.model().is_none()) {
-                status = status.with_model(model);
+            .with_status(move |status, _, _| status.with_emoji(parts.emoji))
+            .with_session(sessions)
+            .with_empty_reply(Identity::new())
+            .with_chunk(chunk)
+            .with_human_delay(reply.human_delay()?)
+            .with_send_retry(self.metrics.count_retries(send_retry, label));
+        stack = match self.failover.clone() {
+            Some(failover) => {
+                let retry = self
+                    .metrics
+                    .count_retries(self.models.retry.clone(), "model");
+                stack.with_failover(failover).with_llm_retry(retry)
             }
-            let profiles = health
-                .iter()
-                .filter(|_| is_owner)
-                .flat_map(|health| health.snapshot());
-            let line = queue.chat(chat);
-            profiles
-                .fold(status, with_cooling)
-                .with_queue(line.mode, line.waiting)
-                .with_emoji(emoji)
+            None => stack.with_llm_retry(Identity::new()),
+        };
+        stack = match channel.rate_limit {
+            true => stack.with_rate_limit(channel.rates.apply(parts.rate_limit)?),
+            false => stack.with_rate_limit(Identity::new()),
+        };
+        if let Some(download) = config.inbound.download(parts.downloader) {
+            stack = stack.with_download(download);
         }
+        if let Some(tags) = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new) {
+            // For the session's summaries, and for the provider to judge whether a reply is empty.
+            let add_tags = MapRequestLayer::new(move |mut message: Inbound| {
+                message.extensions_mut().insert(tags.clone());
+                message
+            });
+            stack = stack.with_layer(Stage::REPLY, add_tags);
+        }
+        Ok(self.with_metrics_and_user_layers(stack, label))
     }
-}
 
-fn with_cooling(status: Status, profile: ProfileStatus) -> Status {
-    let name = profile
-        .provider
-        .iter()
-        .fold(profile.id.to_string(), |id, provider| {
-            format!("{provider}@{id}")
-        });
-    match profile.state {
-        ProfileState::Expired => status.with_cooling(name, "expired", None),
-        ProfileState::LoginNeeded => status.with_cooling(name, "needs a new login", None),
-        _ => profile.cooldowns.iter().fold(status, |status, cooldown| {
-            let scope = cooldown
-                .model
-                .iter()
-                .fold(name.clone(), |name, model| format!("{name} for {model}"));
-            status.with_cooling(scope, cooldown.reason, Some(cooldown.time_left))
-        }),
+    /// Messages are counted above the user's layers and model calls below them, so that what those
+    /// layers refuse, or ask of the model, is counted too.
+    fn with_metrics_and_user_layers(&self, mut stack: DefaultStack, label: &str) -> DefaultStack {
+        let count = MapResultLayer::new(self.metrics.message_counter(label));
+        if self.storage.is_some() {
+            // An inbox answers before the turn, so the turn's outcome is counted below it too.
+            stack = stack.with_layer(Stage::STORED, count.clone());
+        }
+        stack = stack
+            .with_layer(Stage::RECEIVE, count)
+            .with_layer(Stage::DEDUPED, self.metrics.first_piece_timer());
+        let user_layers = self.user_layers.iter().filter(|layer| layer.is_for(label));
+        user_layers
+            .fold(stack, |stack, layer| (layer.add)(stack))
+            .with_layer(Stage::MODEL, self.metrics.model_counter())
     }
 }

@@ -45,7 +45,8 @@ struct Parts {
     storage: Storage,
     claimant: Claimant,
     layer: MakeLayer,
-    turns: BoxBot,
+    /// The stack below the inbox, once that has been built.
+    inner: OnceLock<BoxBot>,
     started: OnceLock<(Worker, OwnInbox)>,
     /// For the bot's other inboxes, by name. They get no new messages.
     inherited: Mutex<BTreeMap<String, Worker>>,
@@ -63,7 +64,6 @@ impl BotInbox {
         entry: &ChannelEntry,
         config: &Config,
         http: &BoxHttp,
-        turns: BoxBot,
     ) -> Self {
         let settings = config.inbox.clone();
         let capacity = config.server.max_in_flight.get();
@@ -101,18 +101,9 @@ impl BotInbox {
             claimant,
             lookup: entry.platform.bot_id_lookup(&entry.common, http),
             layer: Box::new(layer),
-            turns,
+            inner: OnceLock::new(),
             started: OnceLock::new(),
             inherited: Mutex::default(),
-        }))
-    }
-
-    pub(super) fn service(&self) -> BoxBot {
-        let this = self.clone();
-        // An inbox is always ready, and must be called at once to keep the order of a chat.
-        BoxBot::new(service_fn(move |message: Inbound| {
-            let (worker, _) = this.start_as(message.address().account());
-            worker.inbox.clone().call(message)
         }))
     }
 
@@ -224,9 +215,25 @@ impl BotInbox {
 
     fn worker(&self, store: Arc<dyn InboxStore>, name: &str) -> Worker {
         let layer = (self.0.layer)(store, name);
+        let inner = self.0.inner.get();
+        let inner = inner.expect("a channel's stack is built before it is served");
         Worker {
-            inbox: layer.layer(self.0.turns.clone()),
+            inbox: layer.layer(inner.clone()),
             handle: layer.handle(),
         }
+    }
+}
+
+impl Layer<BoxBot> for BotInbox {
+    type Service = BoxBot;
+
+    fn layer(&self, inner: BoxBot) -> BoxBot {
+        self.0.inner.get_or_init(|| inner);
+        let this = self.clone();
+        // An inbox is always ready, and must be called at once to keep the order of a chat.
+        BoxBot::new(service_fn(move |message: Inbound| {
+            let (worker, _) = this.start_as(message.address().account());
+            worker.inbox.clone().call(message)
+        }))
     }
 }

@@ -14,13 +14,15 @@ use prometheus_client::{
     registry::Registry,
 };
 use tokio::time::Instant;
+use tower::{ServiceBuilder, util::MapRequestLayer};
 
 use crate::{
     Error, Inbound, Outcome, PerRequestRetryLayer, Prompt, Reply,
     failover::{Exhausted, ProfileState, ProfileStatus},
     inbox::Backlog,
-    message::{Attempt, Event, Usage, UsageListeners},
+    message::{Attempt, BoxBot, BoxLlm, Event, Usage, UsageListeners},
     queue::QueueSnapshot,
+    stack::StackLayer,
 };
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -54,7 +56,7 @@ struct Instruments {
 pub(super) struct Levels {
     pub(super) queue: QueueSnapshot,
     pub(super) profiles: Vec<ProfileStatus>,
-    /// `None` without a store, or while it is away.
+    /// `None` without a store, or while it is unavailable.
     pub(super) backlog: Option<Backlog>,
     /// For each channel that gets receipts, how many said that a message was not delivered.
     pub(super) failed_receipts: Vec<(String, u64)>,
@@ -101,14 +103,21 @@ impl Metrics {
         }
     }
 
-    pub(super) fn count_message(&self, channel: &str, result: &Result<Outcome, Error>) {
-        let outcome = match result {
-            // It is counted when the inbox has dealt with it.
-            Ok(Outcome::Stored) => return,
-            Ok(outcome) => format!("{outcome:?}").to_lowercase(),
-            Err(_) => "failed".into(),
-        };
-        self.add_messages(channel, outcome, 1);
+    pub(super) fn message_counter(
+        &self,
+        channel: &str,
+    ) -> impl Fn(Result<Outcome, Error>) -> Result<Outcome, Error> + Clone + use<> {
+        let (metrics, channel) = (self.clone(), Arc::<str>::from(channel));
+        move |result| {
+            let outcome = match &result {
+                // It is counted when the inbox has handled it.
+                Ok(Outcome::Stored) => return result,
+                Ok(outcome) => format!("{outcome:?}").to_lowercase(),
+                Err(_) => "failed".into(),
+            };
+            metrics.add_messages(&channel, outcome, 1);
+            result
+        }
     }
 
     pub(super) fn count_retries(
@@ -126,21 +135,30 @@ impl Metrics {
         })
     }
 
-    pub(super) fn time_first_piece(&self, message: &Inbound) {
-        let (histogram, arrived) = (self.0.first_piece.clone(), Instant::now());
-        message
-            .turn()
-            .on_visible(move || histogram.observe(arrived.elapsed().as_secs_f64()));
+    pub(super) fn first_piece_timer(&self) -> impl StackLayer<BoxBot> {
+        let histogram = self.0.first_piece.clone();
+        MapRequestLayer::new(move |message: Inbound| {
+            let (histogram, arrived) = (histogram.clone(), Instant::now());
+            let observe = move || histogram.observe(arrived.elapsed().as_secs_f64());
+            message.turn().on_visible(observe);
+            message
+        })
     }
 
-    /// Counts the tokens of a call whose reply is not read to its end.
-    pub(super) fn watch_prompt(self, mut prompt: Prompt) -> Prompt {
-        UsageListeners::add(&mut prompt, move |usage| self.add_tokens(usage));
-        prompt
+    pub(super) fn model_counter(&self) -> impl StackLayer<BoxLlm> {
+        let (listening, counting) = (self.clone(), self.clone());
+        ServiceBuilder::new()
+            .map_request(move |mut prompt: Prompt| {
+                // This counts the tokens of a call whose reply is not read to its end.
+                let metrics = listening.clone();
+                UsageListeners::add(&mut prompt, move |usage| metrics.add_tokens(usage));
+                prompt
+            })
+            .map_result(move |result| counting.watch_model(result))
     }
 
     /// Counts the tokens and the failed attempts in what failover gives.
-    pub(super) fn watch_model(self, result: Result<Reply, Error>) -> Result<Reply, Error> {
+    fn watch_model(self, result: Result<Reply, Error>) -> Result<Reply, Error> {
         let reply = result.inspect_err(|error| self.count_failovers(attempts_in(error)))?;
         // After a restart the list of attempts comes again, with more at its end.
         let mut counted = 0;

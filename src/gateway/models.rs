@@ -1,31 +1,30 @@
-//! Builds the model stack: failover, retry and the providers.
+//! The providers and the profiles that the config names, and failover among them.
 
-use std::time::{Duration, SystemTime};
-
-use tower::ServiceBuilder;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use super::{
     Config, ConfigError,
-    channels::Http,
     config::{Api, ProfileConfig, ProviderConfig, under},
-    metrics::Metrics,
     storage::Storage,
 };
 use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
-    failover::{FailoverHandle, FailoverLayer, OAuth, Profile, TokenEndpoint},
+    failover::{FailoverLayer, OAuth, Profile, TokenEndpoint},
     llm::{Agent, Anthropic, OpenAi, Providers, Responses},
     message::{BoxLlm, ModelRef},
+    transport::BoxHttp,
 };
 
-pub(super) struct ModelStack {
+pub(super) struct Models {
+    /// The providers, or the echo if the config has no model.
     pub(super) llm: BoxLlm,
-    /// `None` for the echo.
-    pub(super) health: Option<FailoverHandle>,
+    pub(super) retry: PerRequestRetryLayer,
     /// What `/model` may choose among.
     pub(super) choices: DirectiveConfig,
-    pub(super) providers: Providers,
     pub(super) profiles: Vec<NamedProfile>,
 }
 
@@ -36,84 +35,70 @@ pub(super) struct NamedProfile {
     pub(super) profile: Profile,
 }
 
-impl ModelStack {
+impl Models {
+    /// `custom` has the providers that were given to the builder.
     pub(super) fn new(
         config: &Config,
-        http: &Http,
-        storage: Option<&Storage>,
-        metrics: &Metrics,
+        http: &BoxHttp,
+        custom: &BTreeMap<String, BoxLlm>,
     ) -> Result<Self, ConfigError> {
-        let mut stack = Self::echo();
-        let Some(model) = &config.llm.model else {
-            return Ok(stack);
-        };
-        let named = config.llm.references().map(|(_, model)| model.clone());
-        let listed = config.providers.iter().flat_map(|(name, provider)| {
-            provider
-                .models
-                .keys()
-                .map(|model| ModelRef::new(name.as_str(), model.as_str()))
-        });
-        stack.choices.models = Some(named.chain(listed).collect());
-        stack.choices.aliases = config.llm.aliases.clone();
-        stack.choices.layer().map_err(under("llm"))?;
-        for (name, provider) in &config.providers {
-            stack = stack
-                .with_provider(name, provider, http)
-                .map_err(|error| error.under(name).under("providers"))?;
+        let mut retry = PerRequestRetryLayer::llm();
+        if let Some(max_wait) = config.llm.max_wait() {
+            retry = retry.with_max_wait(max_wait);
         }
+        let echo = async |prompt: Prompt| Ok::<_, BoxError>(Reply::text(prompt.last_user_text()));
+        let mut models = Self {
+            llm: BoxLlm::new(tower::service_fn(echo)),
+            retry: config.llm.retry.apply(retry).map_err(under("llm.retry"))?,
+            choices: DirectiveConfig::default(),
+            profiles: Vec::new(),
+        };
+        let mut choices: Vec<_> = config.llm.references().map(|(_, it)| it.clone()).collect();
+        let mut providers = Providers::new();
+        for (name, settings) in &config.providers {
+            let in_table = |error: ConfigError| error.under(name).under("providers");
+            let service = provider(settings, http, custom.get(name)).map_err(in_table)?;
+            providers = providers.with_provider(name, service);
+            models
+                .add_profiles(name, settings, http)
+                .map_err(in_table)?;
+            let listed = settings.models.keys();
+            choices.extend(listed.map(|model| ModelRef::new(name.as_str(), model.as_str())));
+        }
+        models.choices.models = Some(choices);
+        models.choices.aliases = config.llm.aliases.clone();
+        models.choices.layer().map_err(under("llm"))?;
+        if config.llm.model.is_some() {
+            models.llm = BoxLlm::new(providers);
+        }
+        Ok(models)
+    }
 
-        let profiles = stack.profiles.iter().map(|named| named.profile.clone());
+    /// A new layer, which keeps the profiles' health in `storage`. `None` for the echo.
+    pub(super) fn failover(
+        &self,
+        config: &Config,
+        storage: Option<&Storage>,
+    ) -> Option<FailoverLayer> {
+        let profiles = self.profiles.iter().map(|named| named.profile.clone());
         let mut failover = FailoverLayer::new(profiles)
             .with_config(config.failover.clone())
-            .with_model(model.clone());
+            .with_model(config.llm.model.clone()?);
         if let Some(storage) = storage {
             failover = failover.with_store(storage.clone());
         }
-        let mut retry = PerRequestRetryLayer::llm();
-        if let Some(millis) = config.llm.max_wait_ms {
-            let max_wait = (millis > 0).then(|| Duration::from_millis(millis));
-            (failover, retry) = (
-                failover.with_max_wait(max_wait),
-                retry.with_max_wait(max_wait),
-            );
+        if let Some(max_wait) = config.llm.max_wait() {
+            failover = failover.with_max_wait(max_wait);
         }
-        let retry = config.llm.retry.apply(retry).map_err(under("llm.retry"))?;
-        let (listening, counting) = (metrics.clone(), metrics.clone());
-        stack.health = Some(failover.handle());
-        stack.llm = BoxLlm::new(
-            ServiceBuilder::new()
-                .map_request(move |prompt| listening.clone().watch_prompt(prompt))
-                .map_result(move |result| counting.clone().watch_model(result))
-                .layer(failover)
-                .layer(metrics.count_retries(retry, "model"))
-                .service(stack.providers.clone()),
-        );
-        Ok(stack)
+        Some(failover)
     }
 
-    fn echo() -> Self {
-        let echo =
-            |prompt: Prompt| async move { Ok::<_, BoxError>(Reply::text(prompt.last_user_text())) };
-        let llm = BoxLlm::new(tower::service_fn(echo));
-        let mut choices = DirectiveConfig::default();
-        choices.models.get_or_insert_default();
-        Self {
-            llm,
-            health: None,
-            choices,
-            providers: Providers::new(),
-            profiles: Vec::new(),
-        }
-    }
-
-    fn with_provider(
-        mut self,
+    fn add_profiles(
+        &mut self,
         name: &str,
         config: &ProviderConfig,
-        http: &Http,
-    ) -> Result<Self, ConfigError> {
-        self.providers = self.providers.with_provider(name, provider(config, http)?);
+        http: &BoxHttp,
+    ) -> Result<(), ConfigError> {
         let ids = config.profiles.iter().map(|entry| entry.id.clone());
         self.choices.profiles.insert(name.to_owned(), ids.collect());
         let mut add = |id: &str, is_oauth, profile: Profile| {
@@ -133,11 +118,15 @@ impl ModelStack {
         if config.profiles.is_empty() {
             add("keyless", false, Profile::api_key("keyless", ""));
         }
-        Ok(self)
+        Ok(())
     }
 }
 
-fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError> {
+fn provider(
+    config: &ProviderConfig,
+    http: &BoxHttp,
+    custom: Option<&BoxLlm>,
+) -> Result<BoxLlm, ConfigError> {
     // The dialects have the same builder, but no trait in common.
     macro_rules! configured {
         ($dialect:ty) => {{
@@ -162,15 +151,29 @@ fn provider(config: &ProviderConfig, http: &Http) -> Result<BoxLlm, ConfigError>
             BoxLlm::new(provider)
         }};
     }
-    Ok(match config.api {
-        Some(Api::Agent) => configured!(Agent),
-        Some(Api::Anthropic) => configured!(Anthropic),
-        Some(Api::Responses) => configured!(Responses),
-        Some(Api::OpenAi) | None => configured!(OpenAi),
+    Ok(match (config.api, custom) {
+        (Some(Api::Custom), Some(custom)) => custom.clone(),
+        (Some(Api::Custom), None) => {
+            let problem = "this program has no custom provider of this name";
+            return Err(ConfigError::at("api", problem));
+        }
+        (_, Some(_)) => {
+            let problem = "this program has a provider of this name; write `custom` here to use \
+                it, or rename this table";
+            return Err(ConfigError::at("api", problem));
+        }
+        (Some(Api::Agent), None) => configured!(Agent),
+        (Some(Api::Anthropic), None) => configured!(Anthropic),
+        (Some(Api::Responses), None) => configured!(Responses),
+        (Some(Api::OpenAi) | None, None) => configured!(OpenAi),
     })
 }
 
-fn profile(config: &ProfileConfig, api: Option<Api>, http: &Http) -> Result<Profile, ConfigError> {
+fn profile(
+    config: &ProfileConfig,
+    api: Option<Api>,
+    http: &BoxHttp,
+) -> Result<Profile, ConfigError> {
     let id = config.id.as_str();
     let unreadable = |_| {
         ConfigError::at(
@@ -193,7 +196,10 @@ fn profile(config: &ProfileConfig, api: Option<Api>, http: &Http) -> Result<Prof
             (Some(key), _) => Profile::api_key(id, key.expose()),
             (None, token) => Profile::token(id, token.as_ref().map_or("", |token| token.expose())),
         };
-        return Ok(expires_at.into_iter().fold(profile, Profile::with_expiry));
+        return Ok(match expires_at {
+            Some(time) => profile.with_expiry(time),
+            None => profile,
+        });
     };
     let endpoint = if api == Some(Api::Anthropic) {
         TokenEndpoint::anthropic

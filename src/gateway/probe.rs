@@ -32,7 +32,7 @@ impl Gateway {
 
         let mut probes = Vec::new();
         for model in models {
-            let profiles = self.shared.models.profiles.iter();
+            let profiles = self.assembly.models.profiles.iter();
             for named in profiles.filter(|named| named.provider == model.provider()) {
                 probes.push(Probe {
                     subject: format!("{model}@{}", named.id),
@@ -59,10 +59,10 @@ impl Gateway {
             .with_model(model.clone())
             .with_max_attempts(2);
         // A refresh token may work only once, and `serve` needs the next.
-        if named.is_oauth {
-            alone = alone.with_store(self.shared.logins.clone());
+        if let Some(storage) = self.assembly.storage.clone().filter(|_| named.is_oauth) {
+            alone = alone.with_store(storage);
         }
-        let service = alone.layer(self.shared.models.providers.clone());
+        let service = alone.layer(self.assembly.models.llm.clone());
         // That a reply begins is proof enough.
         drop(service.oneshot(Prompt::user("Say OK.")).await?);
         Ok("answers".into())

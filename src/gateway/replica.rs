@@ -14,10 +14,10 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Config, assembly::Shared, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
+    Config, assembly::Assembly, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
     resends::Resends, storage::Storage,
 };
-use crate::{RateLimitLayer, message::BoxBot, transport::BoxHttp};
+use crate::{RateLimitLayer, transport::BoxHttp};
 
 pub(super) struct Replica {
     pub(super) inbox: BotInbox,
@@ -38,23 +38,15 @@ impl Replica {
     pub(super) fn new(
         entry: &ChannelEntry,
         config: &Config,
-        shared: &Shared,
+        assembly: &Assembly,
         http: &BoxHttp,
-        turns: &BoxBot,
         rate_limit: RateLimitLayer,
         resends: Option<Resends>,
     ) -> Option<Self> {
-        let storage = shared.storage.clone()?;
-        let is_on_a_file = shared.location.file().is_some();
+        let storage = assembly.storage.clone()?;
+        let is_on_a_file = assembly.location.file().is_some();
         Some(Self {
-            inbox: BotInbox::new(
-                storage.clone(),
-                is_on_a_file,
-                entry,
-                config,
-                http,
-                turns.clone(),
-            ),
+            inbox: BotInbox::new(storage.clone(), is_on_a_file, entry, config, http),
             resends,
             stands_by: Arc::default(),
             storage,

@@ -1,37 +1,14 @@
+//! Runs the gateway, and shuts it down.
+
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use axum::{
-    Router,
-    extract::State,
-    response::{IntoResponse, Response},
-    routing::get,
-};
-use futures::future::join_all;
-use http::{HeaderMap, StatusCode, header};
+use axum::{Router, routing::get};
+use futures::future::{OptionFuture, join_all};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    ConfigError, Gateway,
-    channels::Channel,
-    connections,
-    metrics::{self, Levels},
-    storage,
-};
+use super::{ConfigError, Gateway, channels::Channel, connections, monitoring, routes, unserved};
 use crate::message::ModelRef;
-
-/// Prometheus gives a scrape 10 s, and the other series matter most when the store is stuck.
-const BACKLOG_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// A tunnel or a reverse proxy adds one of these, and may bring anyone.
-const FORWARDING_HEADERS: [&str; 6] = [
-    "forwarded",
-    "x-forwarded-for",
-    "x-forwarded-host",
-    "x-real-ip",
-    "cf-connecting-ip",
-    "true-client-ip",
-];
 
 impl Gateway {
     /// The default model. Without one [`serve`](Self::serve) fails with this error, since the
@@ -45,7 +22,7 @@ impl Gateway {
     }
 
     /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
-    /// `/readyz` and `/metrics`.
+    /// `/readyz`, `/metrics` and the routes that were given to the builder.
     ///
     /// Once `shutdown` resolves it takes no more messages, and returns when the running turns have
     /// ended or `server.shutdown_timeout_ms` has passed.
@@ -63,7 +40,7 @@ impl Gateway {
         if let Some(conflict) = join_all(conflicts).await.into_iter().flatten().next() {
             return Err(io::Error::other(conflict));
         }
-        let location = self.shared.location.clone();
+        let location = self.assembly.location.clone();
         location.open().await.map_err(io::Error::other)?;
         let served = Arc::new(self).run(listener, shutdown).await;
         location.close().await;
@@ -76,18 +53,18 @@ impl Gateway {
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
         self.announce();
-        self.shared
+        self.assembly
             .metrics
             .declare(self.channels.iter().map(|channel| &*channel.label));
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
-            let commands = &self.shared.commands;
-            join_all(
-                self.channels
-                    .iter()
-                    .map(|channel| channel.receive(commands)),
-            )
-            .await;
+            let commands = &self.assembly.commands;
+            let receivers = self
+                .channels
+                .iter()
+                .map(|channel| channel.receive(commands));
+            let unserved = self.assembly.storage.clone().map(unserved::watch);
+            tokio::join!(join_all(receivers), OptionFuture::from(unserved));
             std::future::pending::<Infallible>().await
         };
 
@@ -121,20 +98,21 @@ impl Gateway {
 
     fn router(self: &Arc<Self>) -> Router {
         let mut router = Router::new()
-            .route("/healthz", get(async || "ok\n"))
-            .route("/metrics", get(scrape))
-            .route("/readyz", get(readiness));
+            .route(routes::HEALTH, get(async || "ok\n"))
+            .route(routes::METRICS, get(monitoring::scrape))
+            .route(routes::READINESS, get(monitoring::readiness));
         for channel in &self.channels {
             if let Some(webhook) = channel.receiver.webhook(channel.intake.clone()) {
-                router = router.route_service(&format!("/webhooks/{}", channel.label), webhook);
+                router = router.route_service(&routes::webhook(&channel.label), webhook);
             }
         }
-        router.with_state(self.clone())
+        self.routes
+            .finish(router.with_state(self.clone()), &self.config.server)
     }
 
     /// Says at start-up what would otherwise look like a bot that does not work.
     fn announce(&self) {
-        tracing::info!(store = %self.config.store.url, "keeping the state in");
+        tracing::info!(store = %self.assembly.location.shown, "keeping the state in");
         if self.channels.is_empty() {
             tracing::warn!(
                 "no channel is configured, so no message will arrive; `tower-reply init` writes a config to start from"
@@ -156,60 +134,5 @@ impl Gateway {
                 entry.key
             );
         }
-    }
-}
-
-fn is_forwarded(headers: &HeaderMap) -> bool {
-    FORWARDING_HEADERS
-        .iter()
-        .any(|name| headers.contains_key(*name))
-}
-
-async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
-    if is_forwarded(&headers) {
-        return StatusCode::FORBIDDEN.into_response();
-    }
-    let shared = &gateway.shared;
-    let backlog = match &shared.storage {
-        Some(storage) => tokio::time::timeout(BACKLOG_TIMEOUT, storage.backlog())
-            .await
-            .ok(),
-        None => None,
-    };
-    let receipts =
-        |channel: &Channel| Some((channel.label.clone(), channel.receiver.failed_receipts()?));
-    let levels = Levels {
-        queue: shared.queue.handle().snapshot(),
-        profiles: shared
-            .models
-            .health
-            .iter()
-            .flat_map(|health| health.snapshot())
-            .collect(),
-        backlog: backlog.and_then(Result::ok),
-        failed_receipts: gateway.channels.iter().filter_map(receipts).collect(),
-    };
-    let text = shared
-        .metrics
-        .encode(&levels)
-        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
-    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
-}
-
-async fn readiness(
-    State(gateway): State<Arc<Gateway>>,
-    headers: HeaderMap,
-) -> (StatusCode, String) {
-    let store = match &gateway.shared.storage {
-        Some(storage) => storage::problem(storage).await,
-        None => None,
-    };
-    let channels = gateway.channels.iter().filter_map(Channel::problem);
-    let store = store.map(|problem| format!("store: {problem}"));
-    let down = store.into_iter().chain(channels).map(|line| line + "\n");
-    match down.collect::<String>() {
-        down if down.is_empty() => (StatusCode::OK, "ready\n".into()),
-        _ if is_forwarded(&headers) => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
-        down => (StatusCode::SERVICE_UNAVAILABLE, down),
     }
 }

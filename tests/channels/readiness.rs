@@ -59,7 +59,10 @@ async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
         false => Reply::json(200, json!({ "ok": true, "user": "bot", "user_id": "U1" })),
     });
     let loader = Loader::new().with_environment(|_| None);
-    let gateway = Gateway::with_http(loader.parse_toml(CONFIG).unwrap(), http.clone()).unwrap();
+    let gateway = Gateway::builder(loader.parse_toml(CONFIG).unwrap())
+        .with_http(http.clone())
+        .build()
+        .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let watch = async {
@@ -97,7 +100,10 @@ async fn a_telegram_webhook_is_registered_again_until_it_is_taken() {
         Reply::json(200, json!({ "ok": true, "result": { "username": "bot" } }))
     });
     let loader = Loader::new().with_environment(|_| None);
-    let gateway = Gateway::with_http(loader.parse_toml(CONFIG).unwrap(), http.clone()).unwrap();
+    let gateway = Gateway::builder(loader.parse_toml(CONFIG).unwrap())
+        .with_http(http.clone())
+        .build()
+        .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     let watch = async {

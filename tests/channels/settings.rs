@@ -60,7 +60,7 @@ async fn the_notice_of_a_shortened_sms_must_fit_in_one_message() {
             "a".repeat(letters)
         );
         let config = Loader::new().with_environment(|_| None).parse_toml(&config);
-        config.and_then(|config| Gateway::with_http(config, http()))
+        config.and_then(|config| Gateway::builder(config).with_http(http()).build())
     };
     gateway(160).unwrap();
     let error = gateway(161).unwrap_err().to_string();

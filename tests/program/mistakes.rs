@@ -16,7 +16,9 @@ fn check(name: &str, text: &str, variables: &'static [(&str, &str)]) -> Result<S
         .with_environment(lookup)
         .load(folder.path(name));
     let printed = config.and_then(|config| {
-        Gateway::with_http(config.clone(), axum::Router::<()>::new())?;
+        Gateway::builder(config.clone())
+            .with_http(axum::Router::<()>::new())
+            .build()?;
         config.to_toml()
     });
     printed.map_err(|error| error.to_string())
@@ -115,10 +117,32 @@ fn a_setting_that_cannot_work_is_refused_even_where_it_is_not_in_use() {
 fn a_syntax_error_points_out_characters_that_look_right() {
     for (name, text, hint) in [
         ("c.toml", "[store]\nurl\u{a0}= 's3cret'", "no-break"),
-        ("c.json5", "{ store: {\nurl: “s3cret” } }", "curly quotes"),
+        (
+            "c.json5",
+            "{ store: {\nurl: \u{200b}'s3cret' } }",
+            "zero-width",
+        ),
     ] {
         refuses(name, text, "line 2: ");
         assert!(check(name, text, &[]).unwrap_err().contains(hint));
+    }
+}
+
+#[test]
+fn a_file_that_is_not_text_in_a_known_encoding_says_so() {
+    let unmarked: Vec<u8> = "[store]"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for (bytes, message) in [
+        (&b"[store]\n# caf\xe9"[..], "line 2: not valid UTF-8 text"),
+        (&unmarked, "line 1: not valid UTF-8 text"),
+        (b"\xff\xfe#\0\n\0\0\xd8", "line 2: not valid UTF-16LE text"),
+    ] {
+        let folder = Program::new().with_file("c.toml", bytes);
+        let error = Loader::new().load(folder.path("c.toml")).unwrap_err();
+        let expected = format!("c.toml: {message}; save the file as UTF-8");
+        assert!(error.to_string().ends_with(&expected), "{error}");
     }
 }
 

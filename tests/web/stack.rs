@@ -95,6 +95,68 @@ async fn an_inbox_stores_only_what_access_admits() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_builder_call_discards_another_in_either_order() {
+    type Call = fn(DefaultStack) -> DefaultStack;
+    let mut calls: [Call; 5] = [
+        |stack| {
+            let mut commands = Commands::default();
+            let ping = Command::new("ping", async |_| Ok::<_, BoxError>(Reply::text("pong")));
+            commands.register(ping).unwrap();
+            stack.with_commands(commands)
+        },
+        |stack| stack.with_command_layer(|layer| ServiceBuilder::new().layer(layer)),
+        |stack| stack.with_status(|status, _, _| status.with_cooling("first", "tired", None)),
+        |stack| stack.with_status(|status, _, _| status.with_cooling("second", "tired", None)),
+        |stack| stack.with_access(AccessLayer::new().with_owners(["ann"])),
+    ];
+    for _ in 0..2 {
+        let sink = RecordingSink::new();
+        let stack = DefaultStack::new(ScriptedModel::always("Hi"), sink.clone(), Format::plain());
+        let bot = calls.iter().fold(stack, |stack, call| call(stack)).build();
+        say(&bot, "1", "/ping").await;
+        say(&bot, "2", "/status").await;
+        let texts = sink.texts();
+        assert_eq!(texts[0], "pong");
+        for figure in ["first", "second", "Queue: collect"] {
+            assert!(texts[1].contains(figure), "{texts:?}");
+        }
+        calls.reverse();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_overflow_notice_and_the_cooldowns_reach_the_chat() {
+    use tower_reply::message::{ErrorClass, LlmError};
+    let refused = Script::new().fail(LlmError::new(ErrorClass::Auth, "no"));
+    let slow = Script::new()
+        .pause(std::time::Duration::from_secs(5))
+        .text("Hi");
+    let profiles = ["a", "b"].map(|id| failover::Profile::api_key(id, "key"));
+    let sink = RecordingSink::new();
+    let bot = DefaultStack::new(
+        ScriptedModel::new([refused, slow]),
+        sink.clone(),
+        Format::plain(),
+    )
+    .with_overflow_notice("Too many.")
+    .with_queue(QueueLayer::default().with_max_depth(0))
+    .with_failover(FailoverLayer::new(profiles))
+    .with_access(AccessLayer::new().with_owners(["ann"]))
+    .with_debounce(Identity::new())
+    .build();
+    let one_too_many = async {
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        let message = Inbound::new(Address::new("test", "1"), "ann", "b");
+        bot.clone().oneshot(message).await.unwrap_err();
+    };
+    tokio::join!(say(&bot, "1", "a"), one_too_many);
+    say(&bot, "3", "/status").await;
+    let texts = sink.texts();
+    assert_eq!(texts[0], "Too many.");
+    assert!(texts.last().unwrap().contains("Cooling"), "{texts:?}");
+}
+
+#[tokio::test(start_paused = true)]
 async fn every_layer_can_be_replaced_and_keeps_its_place() {
     let log = crate::support::Log::default();
     macro_rules! mark {
@@ -106,7 +168,7 @@ async fn every_layer_can_be_replaced_and_keeps_its_place() {
             })
         }};
     }
-    let deliver = mark!("deliver", Inbound);
+    let (deliver, command) = (mark!("deliver", Inbound), mark!("command", Inbound));
     let bot = DefaultStack::new(
         ScriptedModel::always("Hi"),
         RecordingSink::new(),
@@ -118,21 +180,38 @@ async fn every_layer_can_be_replaced_and_keeps_its_place() {
     .with_debounce(mark!("debounce", Inbound))
     .with_directives(mark!("directives", Inbound))
     .with_mention(mark!("mention", Inbound))
-    .with_queue(mark!("queue", Inbound))
+    .with_queue(tower::layer::util::Identity::new())
     .with_deliver(|sink| deliver.layer(DeliverLayer::new(sink).with_typing(None)))
-    .with_command_layer(mark!("command", Inbound))
+    .with_command_layer(|_| command)
+    .with_download(mark!("download", Inbound))
     .with_session(mark!("session", Inbound).session())
-    .with_failover(mark!("failover", Prompt))
     .with_llm_retry(mark!("llm_retry", Prompt))
+    .with_empty_reply(mark!("empty_reply", Prompt))
     .with_chunk(mark!("chunk", Delivery).chunk(Format::plain()))
     .with_human_delay(mark!("human_delay", Outbound))
     .with_send_retry(mark!("send_retry", Outbound))
     .with_rate_limit(mark!("rate_limit", Outbound))
+    .with_layer(Stage::SEND_ATTEMPT, mark!("SEND_ATTEMPT", Outbound))
+    .with_layer(Stage::SEND, mark!("SEND", Outbound))
+    .with_layer(Stage::SHAPE, mark!("SHAPE", Delivery))
+    .with_layer(Stage::MODEL_ATTEMPT, mark!("MODEL_ATTEMPT", Prompt))
+    .with_layer(Stage::MODEL, mark!("MODEL", Prompt))
+    .with_layer(Stage::DOWNLOADED, mark!("DOWNLOADED", Inbound))
+    .with_layer(Stage::ANSWER, mark!("ANSWER-1", Inbound))
+    .with_layer(Stage::ANSWER, mark!("ANSWER-2", Inbound))
+    .with_layer(Stage::REPLY, mark!("REPLY", Inbound))
+    .with_layer(Stage::TURN, mark!("TURN", Inbound))
+    .with_layer(Stage::DEDUPED, mark!("DEDUPED", Inbound))
+    .with_layer(Stage::STORED, mark!("STORED", Inbound))
+    .with_layer(Stage::ADMIT, mark!("ADMIT", Inbound))
+    .with_layer(Stage::RECEIVE, mark!("RECEIVE", Inbound))
     .build();
     assert_eq!(say(&bot, "1", "a").await, Outcome::Answered);
     assert_eq!(
         log.all().join(" "),
-        "access inbox dedupe debounce directives mention queue deliver command session \
-         failover llm_retry chunk human_delay send_retry rate_limit"
+        "RECEIVE access ADMIT inbox STORED dedupe DEDUPED debounce directives mention TURN deliver \
+         REPLY command ANSWER-1 ANSWER-2 download DOWNLOADED session \
+         MODEL llm_retry MODEL_ATTEMPT empty_reply \
+         SHAPE chunk SEND human_delay send_retry rate_limit SEND_ATTEMPT"
     );
 }

@@ -10,8 +10,8 @@ use crate::{
     command::Commands,
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret},
+        parts::ChannelParts,
     },
     message::BoxSink,
 };
@@ -33,7 +33,7 @@ impl Platform for DiscordConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let mut discord = Discord::new(http.clone(), self.bot_token.expose())
             .map_err(ConfigError::new)?
             .with_answer_edits(self.answer_edits)
@@ -45,7 +45,7 @@ impl Platform for DiscordConfig {
         if let Some(url) = &common.base_url {
             discord = discord.with_base_url(&url.0).map_err(ConfigError::new)?;
         }
-        let ends = Ends {
+        let parts = ChannelParts {
             format: discord.format(),
             sink: BoxSink::new(discord.sink()),
             retry: PerRequestRetryLayer::discord(),
@@ -54,7 +54,7 @@ impl Platform for DiscordConfig {
             emoji: true,
             typing: true,
         };
-        Ok((ends, Box::new(discord)))
+        Ok((parts, Box::new(discord)))
     }
 
     fn bot_id(&self, http: &Http) -> Option<String> {

@@ -11,8 +11,8 @@ use crate::{
     channel::{Intake, InvalidSetting, Webhook, line::Line},
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret},
+        parts::ChannelParts,
     },
     message::{BoxSink, SendError},
 };
@@ -43,9 +43,9 @@ impl Platform for LineConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let line = self.build(common, http).map_err(ConfigError::new)?;
-        let ends = Ends {
+        let parts = ChannelParts {
             format: line.format(),
             sink: BoxSink::new(line.sink()),
             retry: PerRequestRetryLayer::default(),
@@ -54,7 +54,7 @@ impl Platform for LineConfig {
             emoji: true,
             typing: true,
         };
-        Ok((ends, WebhookOnly::boxed(line)))
+        Ok((parts, WebhookOnly::boxed(line)))
     }
 
     fn bot_id_lookup(&self, common: &ChannelConfig, http: &Http) -> Option<BotIdLookup> {

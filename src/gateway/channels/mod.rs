@@ -20,8 +20,9 @@ use tracing::Instrument;
 
 use super::{
     Config, ConfigError,
-    assembly::{Ends, Shared},
+    assembly::Assembly,
     config::{self, ChannelConfig, ChannelEntry, Table},
+    parts::ChannelParts,
     replica::Replica,
     resends::Resends,
 };
@@ -65,7 +66,7 @@ pub(super) trait Platform: ToTable + fmt::Debug + Send + Sync + 'static {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError>;
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError>;
 
     /// The bot's public id, if the settings tell it. The bot's inbox is found by it, so
     /// it must not change with a new token.
@@ -137,29 +138,29 @@ impl Channel {
     pub(super) fn connect(
         entry: &ChannelEntry,
         config: &Config,
-        shared: &Shared,
+        assembly: &Assembly,
         http: &Http,
     ) -> Result<Self, ConfigError> {
         let under_key = |error: ConfigError| error.under(&entry.key);
-        let (resends, platform) = shared
+        let (resends, platform) = assembly
             .storage
             .as_ref()
             .and_then(|storage| Resends::new(storage, entry, config, http))
             .unzip();
-        let (ends, receiver) = platform
+        let (parts, receiver) = platform
             .as_deref()
             .unwrap_or(&*entry.platform)
             .connect(&entry.common, http)
             .map_err(under_key)?;
-        let (label, rate_limit) = (entry.label(), ends.rate_limit.clone());
-        let turns = shared.turns(&label, config, &entry.common, &entry.reply, ends);
-        let turns = turns.map_err(under_key)?;
-        let replica = Replica::new(entry, config, shared, http, &turns, rate_limit, resends);
-        let inner = replica.as_ref().map_or(turns, |it| it.inbox.service());
-        let bot = shared
-            .admit(&label, &entry.common, inner)
-            .map_err(under_key)?;
-        let intake = Intake::new(bot).with_max_in_flight(config.server.max_in_flight.get());
+        let (label, rate_limit) = (entry.label(), parts.rate_limit.clone());
+        let stack = assembly.stack(&label, config, &entry.common, &entry.reply, parts);
+        let mut stack = stack.map_err(under_key)?;
+        let replica = Replica::new(entry, config, assembly, http, rate_limit, resends);
+        if let Some(replica) = &replica {
+            stack = stack.with_inbox(replica.inbox.clone());
+        }
+        let intake =
+            Intake::new(stack.build()).with_max_in_flight(config.server.max_in_flight.get());
         Ok(Self {
             label,
             intake,
@@ -234,8 +235,8 @@ mod tests {
         let default = format!("{:?}", PerRequestRetryLayer::default());
         assert_eq!(channels.len(), 4);
         for entry in channels {
-            let (ends, _) = entry.platform.connect(&entry.common, &http).unwrap();
-            assert_eq!(format!("{:?}", ends.retry), default, "{}", entry.kind);
+            let (parts, _) = entry.platform.connect(&entry.common, &http).unwrap();
+            assert_eq!(format!("{:?}", parts.retry), default, "{}", entry.kind);
         }
     }
 }

@@ -13,8 +13,8 @@ use crate::{
     command::Commands,
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret},
+        parts::ChannelParts,
     },
     message::{BoxSink, SendError},
 };
@@ -62,9 +62,9 @@ impl Platform for SlackConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let slack = self.build(common, http).map_err(ConfigError::new)?;
-        let ends = Ends {
+        let parts = ChannelParts {
             format: slack.format(),
             sink: BoxSink::new(slack.sink()),
             retry: PerRequestRetryLayer::default(),
@@ -74,8 +74,8 @@ impl Platform for SlackConfig {
             typing: true,
         };
         match (&self.app_token, self.signing_secret.is_some()) {
-            (Some(_), has_webhook) => Ok((ends, Box::new(SocketMode { slack, has_webhook }))),
-            (None, true) => Ok((ends, WebhookOnly::boxed(slack))),
+            (Some(_), has_webhook) => Ok((parts, Box::new(SocketMode { slack, has_webhook }))),
+            (None, true) => Ok((parts, WebhookOnly::boxed(slack))),
             (None, false) => Err(ConfigError::at(
                 "signing_secret",
                 "this key is required, or `app_token` for Socket Mode",

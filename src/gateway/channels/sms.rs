@@ -12,8 +12,8 @@ use crate::{
     chunker::{ChunkOptions, Chunker},
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret, Url},
+        parts::ChannelParts,
     },
     markup::Format,
     message::{BoxSink, SendError},
@@ -82,9 +82,9 @@ impl Platform for SmsConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let sms = self.build(common, http).map_err(ConfigError::new)?;
-        let ends = Ends {
+        let parts = ChannelParts {
             format: self.cap(sms.format())?,
             sink: BoxSink::new(sms.sink()),
             retry: PerRequestRetryLayer::default(),
@@ -93,7 +93,7 @@ impl Platform for SmsConfig {
             emoji: false,
             typing: false,
         };
-        Ok((ends, WebhookOnly::boxed(sms)))
+        Ok((parts, WebhookOnly::boxed(sms)))
     }
 
     fn with_resend(&self, resend: ResendLayer) -> Option<Box<dyn Platform>> {

@@ -18,8 +18,8 @@ use crate::{
     config::AccessConfig,
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret, Url},
+        parts::ChannelParts,
     },
     message::{BoxSink, SendError, SendErrorKind, Trust},
 };
@@ -51,7 +51,7 @@ impl Platform for TelegramConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let mut telegram =
             Telegram::new(http.clone(), self.bot_token.expose()).map_err(ConfigError::new)?;
         if let Some(url) = &common.base_url {
@@ -76,7 +76,7 @@ impl Platform for TelegramConfig {
             .with_link_previews(self.link_previews)
             .with_mentions(self.mentions)
             .with_replace_webhook(self.replace_webhook);
-        let ends = Ends {
+        let parts = ChannelParts {
             format: telegram.format(),
             sink: BoxSink::new(telegram.sink()),
             retry: PerRequestRetryLayer::telegram(),
@@ -86,7 +86,7 @@ impl Platform for TelegramConfig {
             typing: true,
         };
         Ok((
-            ends,
+            parts,
             Box::new(Connected {
                 telegram,
                 config: self.clone(),

@@ -9,8 +9,8 @@ use crate::{
     channel::{Intake, InvalidSetting, Webhook, resend::ResendLayer, whatsapp::WhatsApp},
     gateway::{
         ConfigError,
-        assembly::Ends,
         config::{ChannelConfig, Secret},
+        parts::ChannelParts,
     },
     message::{BoxSink, SendError},
 };
@@ -55,9 +55,9 @@ impl Platform for WhatsAppConfig {
         &self,
         common: &ChannelConfig,
         http: &Http,
-    ) -> Result<(Ends, Box<dyn Receiver>), ConfigError> {
+    ) -> Result<(ChannelParts, Box<dyn Receiver>), ConfigError> {
         let whatsapp = self.build(common, http).map_err(ConfigError::new)?;
-        let ends = Ends {
+        let parts = ChannelParts {
             format: whatsapp.format(),
             sink: BoxSink::new(whatsapp.sink()),
             retry: PerRequestRetryLayer::default(),
@@ -66,7 +66,7 @@ impl Platform for WhatsAppConfig {
             emoji: true,
             typing: true,
         };
-        Ok((ends, WebhookOnly::boxed(whatsapp)))
+        Ok((parts, WebhookOnly::boxed(whatsapp)))
     }
 
     fn with_resend(&self, resend: ResendLayer) -> Option<Box<dyn Platform>> {

@@ -33,6 +33,17 @@ impl ConfigError {
         Self::new(problem).under(key)
     }
 
+    /// A problem in a line of `text`, with a hint if the line has a space that no editor shows.
+    pub(super) fn at_line(text: &str, number: usize, problem: &str) -> Self {
+        let hint = match text.lines().nth(number.saturating_sub(1)) {
+            Some(line) if line.contains(['\u{a0}', '\u{200b}']) => {
+                "; the line has a no-break or zero-width space"
+            }
+            _ => "",
+        };
+        Self::new(format!("line {number}: {problem}{hint}"))
+    }
+
     /// Puts a key, or an index in brackets, in front of its path.
     pub(crate) fn under(mut self, parent: &str) -> Self {
         let dot = if self.key.is_empty() || self.key.starts_with('[') {
@@ -85,6 +96,11 @@ impl ConfigError {
             )),
         }
     }
+}
+
+/// Turns a layer config's error into that of the table `key`.
+pub(crate) fn under(key: &str) -> impl Fn(InvalidValue) -> ConfigError {
+    move |error| ConfigError::from(error).under(key)
 }
 
 impl From<InvalidValue> for ConfigError {

@@ -11,7 +11,7 @@ use serde::{
 };
 use serde_json::{Map, Value};
 
-use super::{ConfigError, text::at_line};
+use super::ConfigError;
 
 const DEEPEST: usize = 64;
 
@@ -22,7 +22,7 @@ pub(super) fn parse(text: &str) -> Result<Value, ConfigError> {
         let line = position.map_or(text.lines().count(), |position| position.line + 1);
         let (problem, place) = (error.to_string(), position.map(|at| format!(" at {at}")));
         let problem = problem.trim_end_matches(&place.unwrap_or_default());
-        at_line(text, line, problem)
+        ConfigError::at_line(text, line, problem)
     })
 }
 

@@ -1,6 +1,10 @@
 //! `[llm]` and `[providers]`, and what the environment adds to them.
 
-use std::{collections::BTreeMap, num::NonZeroU64};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU64,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +32,7 @@ pub(crate) struct LlmConfig {
     pub(crate) fallbacks: Vec<ModelRef>,
     pub(crate) aliases: BTreeMap<String, ModelRef>,
     /// Zero is no cap.
-    pub(crate) max_wait_ms: Option<u64>,
+    max_wait_ms: Option<u64>,
     preferred_profile: Option<String>,
     pub(crate) retry: RetryConfig,
 }
@@ -57,6 +61,8 @@ pub(crate) enum Api {
     Responses,
     Anthropic,
     Agent,
+    /// A service that the program gave to the gateway's builder.
+    Custom,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -90,6 +96,7 @@ impl Api {
             Self::OpenAi | Self::Responses => "openai",
             Self::Anthropic => "anthropic",
             Self::Agent => "agent",
+            Self::Custom => "custom",
         }
     }
 
@@ -106,7 +113,7 @@ impl Api {
             Self::OpenAi => OpenAi::DEFAULT_MODEL,
             Self::Responses => Responses::DEFAULT_MODEL,
             Self::Anthropic => Anthropic::DEFAULT_MODEL,
-            Self::Agent => Agent::DEFAULT_MODEL,
+            Self::Agent | Self::Custom => Agent::DEFAULT_MODEL,
         };
         lookup(&self.variable("MODEL"))
             .as_deref()
@@ -124,7 +131,7 @@ impl Api {
         let vendor = match self {
             Self::OpenAi | Self::Responses => Some("https://api.openai.com"),
             Self::Anthropic => Some("https://api.anthropic.com"),
-            Self::Agent => None,
+            Self::Agent | Self::Custom => None,
         };
         let named = lookup(&self.variable("BASE_URL"));
         named.as_deref().or(vendor).map(bare) == Some(bare(url))
@@ -211,6 +218,12 @@ impl LlmConfig {
         }
     }
 
+    /// The cap on a `Retry-After`, if the config sets one or lifts it.
+    pub(crate) fn max_wait(&self) -> Option<Option<Duration>> {
+        let cap = |millis| (millis > 0).then(|| Duration::from_millis(millis));
+        self.max_wait_ms.map(cap)
+    }
+
     /// Every model that it names, each with its key.
     pub(crate) fn references(&self) -> impl Iterator<Item = (String, &ModelRef)> {
         let fallbacks = self
@@ -275,6 +288,12 @@ impl ProviderConfig {
                 ..ProfileConfig::default()
             }));
 
+        if api == Api::Custom {
+            return self
+                .refuse_http_settings()
+                .and_then(|()| self.name_profiles());
+        }
+
         let others = all_apis.iter().flatten();
         let is_the_only_one = others.filter(|other| other.name() == api.name()).count() == 1;
         // One vendor's key must not go to another server that speaks its dialect.
@@ -312,38 +331,46 @@ impl ProviderConfig {
         self.name_profiles()
     }
 
+    /// A custom provider would ignore them.
+    fn refuse_http_settings(&self) -> Result<(), ConfigError> {
+        let is_set = |settings: &ModelSettings| *settings != ModelSettings::default();
+        let keys = [
+            ("base_url", self.base_url.is_some()),
+            (
+                "first_event_timeout_ms",
+                self.first_event_timeout_ms.is_some(),
+            ),
+            ("idle_timeout_ms", self.idle_timeout_ms.is_some()),
+            ("defaults", is_set(&self.defaults)),
+            ("models", self.models.values().any(is_set)),
+        ];
+        match keys.iter().find(|(_, is_set)| *is_set) {
+            Some((key, _)) => Err(ConfigError::at(
+                key,
+                "a custom provider takes no such settings",
+            )),
+            None => Ok(()),
+        }
+    }
+
     fn name_profiles(&mut self) -> Result<(), ConfigError> {
-        for index in 0..self.profiles.len() {
-            let (earlier, rest) = self.profiles.split_at_mut(index);
-            let (profile, key) = (&mut rest[0], format!("profiles[{index}]"));
+        let mut ids = BTreeSet::new();
+        for (index, profile) in self.profiles.iter_mut().enumerate() {
+            let key = format!("profiles[{index}]");
             if profile.id.is_empty() {
-                profile.id = if index == 0 {
-                    "default".into()
-                } else {
-                    (index + 1).to_string()
+                profile.id = match index {
+                    0 => "default".into(),
+                    _ => (index + 1).to_string(),
                 };
             }
-            if earlier.iter().any(|other| other.id == profile.id) {
-                return Err(ConfigError::at(
-                    "id",
-                    "another profile of this provider has the same id",
-                )
-                .under(&key));
+            if !ids.insert(profile.id.clone()) {
+                let problem = "another profile of this provider has the same id";
+                return Err(ConfigError::at("id", problem).under(&key));
             }
-            if [
-                profile.api_key.is_some(),
-                profile.token.is_some(),
-                profile.oauth.is_some(),
-            ]
-            .iter()
-            .filter(|given| **given)
-            .count()
-                != 1
-            {
-                return Err(ConfigError::at(
-                    &key,
-                    "needs exactly one of `api_key`, `token` and `oauth`",
-                ));
+            let secrets = profile.api_key.iter().chain(&profile.token).count();
+            if secrets + usize::from(profile.oauth.is_some()) != 1 {
+                let problem = "needs exactly one of `api_key`, `token` and `oauth`";
+                return Err(ConfigError::at(&key, problem));
             }
         }
         Ok(())

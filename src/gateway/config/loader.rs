@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     PerRequestRetryLayer,
-    command::Commands,
     config::{CommandsConfig, SessionConfig},
     inbox::MemoryInbox,
 };
@@ -153,10 +152,6 @@ fn check_layers(config: &Config) -> Result<(), ConfigError> {
         .map_err(under("llm.retry"))?;
     config.queue.layer().map_err(under("queue"))?;
     config.session.layer().map_err(under("session"))?;
-    config
-        .commands
-        .apply(Commands::default())
-        .map_err(under("commands"))?;
     Ok(())
 }
 

@@ -1,12 +1,13 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tower::service_fn;
 
 use super::{ConfigError, Table, reader::letters};
 use crate::{
-    DeliverLayer, HumanDelayLayer,
+    DeliverLayer, Delivery, Error, HumanDelayLayer, Receipts,
     config::{ChunkConfig, DeliverConfig, HumanDelayConfig, HumanDelayMode},
     markup::Format,
-    message::DeliverySink,
+    message::BoxDeliverySink,
 };
 
 /// `[reply]`, or that with a channel's overrides.
@@ -49,14 +50,18 @@ impl ReplyConfig {
             .map_err(super::under("human_delay"))
     }
 
-    pub(crate) fn deliver<K: DeliverySink>(
+    pub(crate) fn deliver(
         &self,
-        sink: K,
         has_typing: bool,
-    ) -> Result<DeliverLayer<K>, ConfigError> {
+    ) -> Result<impl FnOnce(BoxDeliverySink) -> DeliverLayer<BoxDeliverySink> + use<>, ConfigError>
+    {
         let mut deliver = self.deliver.clone();
         deliver.typing &= has_typing;
-        Ok(deliver.layer(sink)?)
+        // The sink does not exist yet, so the settings are checked on one that is never called.
+        deliver.layer(service_fn(async |_: Delivery| {
+            Ok::<_, Error>(Receipts::default())
+        }))?;
+        Ok(move |sink| deliver.layer(sink).expect("the settings were checked"))
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) struct ServerConfig {
     pub(crate) max_in_flight: NonZeroUsize,
     pub(crate) max_connections: NonZeroUsize,
     pub(crate) header_timeout_ms: NonZeroU32,
+    pub(crate) request_timeout_ms: NonZeroU32,
+    pub(crate) max_body_bytes: NonZeroUsize,
     pub(crate) shutdown_timeout_ms: u64,
 }
 
@@ -28,6 +30,8 @@ impl Default for ServerConfig {
             max_in_flight: const { NonZeroUsize::new(20_000).unwrap() },
             max_connections: const { NonZeroUsize::new(1_000).unwrap() },
             header_timeout_ms: const { NonZeroU32::new(30_000).unwrap() },
+            request_timeout_ms: const { NonZeroU32::new(60_000).unwrap() },
+            max_body_bytes: const { NonZeroUsize::new(4 << 20).unwrap() },
             shutdown_timeout_ms: 30_000,
         }
     }
@@ -78,11 +82,10 @@ impl Default for InboundConfig {
 
 impl InboundConfig {
     pub(crate) fn dedupe(&self) -> Result<DedupeLayer, ConfigError> {
-        let config = DedupeConfig {
-            ttl_ms: self.dedupe_ttl_ms,
-            capacity: self.dedupe_capacity,
-            release_on_failure: self.release_on_failure,
-        };
+        let mut config = DedupeConfig::default();
+        config.ttl_ms = self.dedupe_ttl_ms;
+        config.capacity = self.dedupe_capacity;
+        config.release_on_failure = self.release_on_failure;
         Ok(config.layer()?)
     }
 
@@ -90,10 +93,9 @@ impl InboundConfig {
         &self,
         of_channel_ms: Option<u64>,
     ) -> Result<DebounceLayer, ConfigError> {
-        let config = DebounceConfig {
-            window_ms: of_channel_ms.unwrap_or(self.debounce_ms),
-            max_windows: self.debounce_max_windows,
-        };
+        let mut config = DebounceConfig::default();
+        config.window_ms = of_channel_ms.unwrap_or(self.debounce_ms);
+        config.max_windows = self.debounce_max_windows;
         Ok(config.layer()?)
     }
 

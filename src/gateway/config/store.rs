@@ -1,12 +1,16 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, Location, secret::Url};
-use crate::store::{redis::RedisStore, sqlite::SqliteStore};
+use super::{ConfigError, secret::Url};
+use crate::{
+    gateway::storage::{Backend, Location},
+    store::{redis::RedisStore, sqlite::SqliteStore},
+};
 
 /// The keys of `[store]` that say where it is. The others are the inbox's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,14 +31,6 @@ impl Default for StoreConfig {
             folder: PathBuf::new(),
         }
     }
-}
-
-/// What keeps the state.
-#[derive(Clone)]
-pub(crate) enum Backend {
-    Memory,
-    Sqlite(SqliteStore),
-    Redis(RedisStore),
 }
 
 impl StoreConfig {
@@ -60,7 +56,7 @@ impl StoreConfig {
             ("redis" | "rediss" | "valkey" | "valkeys", _) => match RedisStore::new(url) {
                 Ok(store) => {
                     let store = store.with_prefix(&*self.prefix);
-                    Ok(Location::new(Backend::Redis(store), shown))
+                    Ok(Location::new(Backend::Server(Arc::new(store)), shown))
                 }
                 Err(error) => Err(ConfigError::at("store.url", error)),
             },
@@ -75,7 +71,7 @@ impl StoreConfig {
     fn find_file(&self, written: &Path) -> Location {
         let at = |path: &Path| {
             let shown = format!("sqlite://{}", path.display());
-            Location::new(Backend::Sqlite(SqliteStore::new(path)), shown)
+            Location::new(Backend::File(SqliteStore::new(path)), shown)
         };
         let in_use = |path: &Path| {
             let path = fs::canonicalize(path).ok()?;

@@ -36,28 +36,12 @@ impl Syntax {
                         .span()
                         .and_then(|span| text.get(..span.start))
                         .unwrap_or_default();
-                    at_line(text, before.matches('\n').count() + 1, error.message())
+                    ConfigError::at_line(text, before.matches('\n').count() + 1, error.message())
                 }),
             Self::Json5 if text.trim().is_empty() => Ok(Value::Object(Default::default())),
             Self::Json5 => super::json5::parse(text),
         }
     }
-}
-
-/// A syntax error, with a hint at the characters that a word processor or a web page slips in.
-pub(super) fn at_line(text: &str, number: usize, problem: &str) -> ConfigError {
-    let line = text
-        .lines()
-        .nth(number.saturating_sub(1))
-        .unwrap_or_default();
-    let hint = if line.contains(['\u{a0}', '\u{200b}']) {
-        "; the line has a no-break or zero-width space"
-    } else if line.contains(['“', '”', '‘', '’']) {
-        "; the line has curly quotes"
-    } else {
-        ""
-    };
-    ConfigError::new(format!("line {number}: {problem}{hint}"))
 }
 
 fn from_toml(value: toml::Value) -> Value {
@@ -75,29 +59,15 @@ fn from_toml(value: toml::Value) -> Value {
     }
 }
 
-/// Reads UTF-8 or UTF-16, with or without a byte order mark.
+/// Reads UTF-8, or UTF-16 that starts with a byte order mark.
 pub(super) fn decode(bytes: &[u8]) -> Result<String, ConfigError> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, odd) = bytes.as_chunks();
-        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-        String::from_utf16(&units)
-            .ok()
-            .filter(|_| odd.is_empty())
-            .ok_or_else(|| ConfigError::new("not valid UTF-16"))
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes)?,
-        [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => utf16(bytes, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line =
-                memchr::memchr_iter(b'\n', &bytes[..error.utf8_error().valid_up_to()]).count() + 1;
-            ConfigError::new(format!(
-                "line {line}: not valid UTF-8; save the file as UTF-8"
-            ))
-        })?,
-    };
-    Ok(text
-        .trim_start_matches('\u{feff}')
-        .replace("\r\n", "\n")
-        .replace('\r', "\n"))
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 without the mark decodes without an error, to text with NULs.
+    let is_wrong = |c| c == '\0' || (is_malformed && c == char::REPLACEMENT_CHARACTER);
+    if let Some(line) = text.lines().position(|line| line.contains(is_wrong)) {
+        let problem = format!("not valid {} text; save the file as UTF-8", encoding.name());
+        return Err(ConfigError::at_line(&text, line + 1, &problem));
+    }
+    // toml would keep the CR of a line end inside a `"""` string.
+    Ok(text.replace("\r\n", "\n"))
 }

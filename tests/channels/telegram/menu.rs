@@ -171,7 +171,10 @@ async fn serve(http: FakeHttp, keys: &str, seconds: u64) {
         [channels.telegram]\nbot_token = '{TOKEN}'\nbase_url = 'http://127.0.0.1:1'\n{keys}"
     );
     let config = Loader::new().with_environment(|_| None).parse_toml(&config);
-    let gateway = Gateway::with_http(config.unwrap(), http).unwrap();
+    let gateway = Gateway::builder(config.unwrap())
+        .with_http(http)
+        .build()
+        .unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let serving = gateway.serve(listener, pending());
     let time = Duration::from_secs(seconds);

@@ -1,0 +1,84 @@
+//! Answers `/metrics` and `/readyz`.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use http::{HeaderMap, StatusCode, header};
+
+use super::{
+    Gateway,
+    channels::Channel,
+    metrics::{self, Levels},
+};
+use crate::{Error, inbox::Backlog};
+
+/// A load balancer waits little longer for `/readyz`. And the other metrics matter most when the
+/// store is stuck.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A tunnel or a reverse proxy adds one of these, and may bring anyone.
+const FORWARDING_HEADERS: [&str; 6] = [
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-real-ip",
+    "cf-connecting-ip",
+    "true-client-ip",
+];
+
+/// `None` while the state is in memory.
+async fn backlog(gateway: &Gateway) -> Option<Result<Backlog, Error>> {
+    let backlog = gateway.assembly.storage.as_ref()?.backlog();
+    let late = |_| Err(Error::new(format!("no answer within {STORE_TIMEOUT:?}")));
+    Some(
+        tokio::time::timeout(STORE_TIMEOUT, backlog)
+            .await
+            .unwrap_or_else(late),
+    )
+}
+
+fn is_forwarded(headers: &HeaderMap) -> bool {
+    FORWARDING_HEADERS
+        .iter()
+        .any(|name| headers.contains_key(*name))
+}
+
+pub(super) async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
+    if is_forwarded(&headers) {
+        return StatusCode::FORBIDDEN.into_response();
+    }
+    let assembly = &gateway.assembly;
+    let backlog = backlog(&gateway).await;
+    let receipts =
+        |channel: &Channel| Some((channel.label.clone(), channel.receiver.failed_receipts()?));
+    let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
+    let levels = Levels {
+        queue: assembly.queue.handle().snapshot(),
+        profiles: profiles.unwrap_or_default(),
+        backlog: backlog.and_then(Result::ok),
+        failed_receipts: gateway.channels.iter().filter_map(receipts).collect(),
+    };
+    let text = assembly
+        .metrics
+        .encode(&levels)
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR);
+    ([(header::CONTENT_TYPE, metrics::CONTENT_TYPE)], text).into_response()
+}
+
+pub(super) async fn readiness(
+    State(gateway): State<Arc<Gateway>>,
+    headers: HeaderMap,
+) -> (StatusCode, String) {
+    let store = backlog(&gateway).await.and_then(Result::err);
+    let channels = gateway.channels.iter().filter_map(Channel::problem);
+    let store = store.map(|error| format!("store: {error:#}"));
+    let down = store.into_iter().chain(channels).map(|line| line + "\n");
+    match down.collect::<String>() {
+        down if down.is_empty() => (StatusCode::OK, "ready\n".into()),
+        _ if is_forwarded(&headers) => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
+        down => (StatusCode::SERVICE_UNAVAILABLE, down),
+    }
+}

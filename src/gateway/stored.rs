@@ -1,0 +1,133 @@
+//! An operator's view of the store.
+
+use std::{fmt, io, sync::Arc};
+
+use super::{
+    Gateway, inbox_name,
+    storage::{Location, Storage},
+};
+use crate::{
+    Error,
+    failover::{FailoverHandle, ProfileStatus},
+    inbox::{InboxStore, MemoryInbox},
+    store::sqlite::SqliteStore,
+};
+
+/// What a gateway has stored, whether it is running or not.
+pub struct Stored {
+    location: Location,
+    storage: Option<Storage>,
+    empty: MemoryInbox,
+    health: Option<FailoverHandle>,
+}
+
+impl Gateway {
+    /// Opens the store to read it. A SQLite file is neither created nor changed.
+    pub async fn stored(&self) -> Result<Stored, Error> {
+        let location = &self.assembly.location;
+        let storage = match location.file() {
+            Some(store) if is_unused(store)? => None,
+            Some(store) => {
+                let store = SqliteStore::open_read_only(store.path()).await;
+                Some(Arc::new(store.map_err(Error::new)?) as Storage)
+            }
+            None => location.storage(),
+        };
+        Ok(self.view(storage))
+    }
+
+    /// Opens the store to replay or discard dead letters too. A SQLite file is not created.
+    ///
+    /// Call [`Stored::erase_deleted`] after the last change.
+    pub async fn stored_for_writing(&self) -> Result<Stored, Error> {
+        let location = &self.assembly.location;
+        if let Some(store) = location.file() {
+            if is_unused(store)? {
+                return Ok(self.view(None));
+            }
+            store.ensure_open().await.map_err(Error::new)?;
+        }
+        Ok(self.view(location.storage()))
+    }
+
+    fn view(&self, storage: Option<Storage>) -> Stored {
+        let models = &self.assembly.models;
+        let failover = models.failover(&self.config, storage.as_ref());
+        Stored {
+            location: self.assembly.location.clone(),
+            storage,
+            empty: MemoryInbox::default(),
+            health: failover.map(|failover| failover.handle()),
+        }
+    }
+}
+
+fn is_unused(store: &SqliteStore) -> Result<bool, Error> {
+    match store.path().metadata() {
+        Ok(file) => Ok(file.is_file() && file.len() == 0),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+        Err(error) => Err(Error::new(format!(
+            "cannot look at {}: {error}",
+            store.path().display()
+        ))),
+    }
+}
+
+impl Stored {
+    /// The store's URL, without its password.
+    pub fn location(&self) -> &str {
+        &self.location.shown
+    }
+
+    /// Says so if the store is in the working folder and not beside the config, or is in both.
+    pub fn warning(&self) -> Option<&str> {
+        self.location.warning.as_deref()
+    }
+
+    /// Whether there is anything to read: not with `memory`, nor before the first `serve`.
+    pub fn exists(&self) -> bool {
+        self.storage.is_some()
+    }
+
+    /// The backlog and the dead letters.
+    pub fn inbox(&self) -> &dyn InboxStore {
+        match &self.storage {
+            Some(storage) => &**storage,
+            None => &self.empty,
+        }
+    }
+
+    /// Whether a running gateway answers the messages in this inbox. On SQLite, asking takes
+    /// [`Gateway::stored_for_writing`].
+    pub async fn is_served(&self, inbox: &str) -> Result<bool, Error> {
+        match &self.storage {
+            Some(storage) => inbox_name::is_served(storage, inbox).await,
+            None => Ok(false),
+        }
+    }
+
+    /// Takes what was discarded out of a SQLite file, as [`SqliteStore::checkpoint`] does.
+    pub async fn erase_deleted(&self) -> Result<(), Error> {
+        match self.exists() {
+            true => self.location.erase_deleted().await,
+            false => Ok(()),
+        }
+    }
+
+    /// The health of the profiles in the config.
+    pub async fn profiles(&self) -> Result<Vec<ProfileStatus>, Error> {
+        let Some(health) = &self.health else {
+            return Ok(Vec::new());
+        };
+        health.sync().await?;
+        Ok(health.snapshot())
+    }
+}
+
+impl fmt::Debug for Stored {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stored")
+            .field("location", &self.location())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,81 @@
+//! The places where a layer can be added.
+
+use super::slot::Slot;
+use crate::{
+    message::{BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink},
+    util::debug_fields,
+};
+
+/// A place in a [`DefaultStack`](super::DefaultStack) where layers can be added. `S` is the service
+/// that they wrap.
+///
+/// | Service | Stages and layers, outermost first |
+/// | --- | --- |
+/// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, Mention, Queue, [`TURN`](Self::TURN), Deliver |
+/// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Command, [`ANSWER`](Self::ANSWER), Download, [`DOWNLOADED`](Self::DOWNLOADED), Session |
+/// | `Prompt` to `Reply` | [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
+/// | `Delivery` to `Receipts` | [`SHAPE`](Self::SHAPE), Chunk |
+/// | `Outbound` to `Receipt` | [`SEND`](Self::SEND), HumanDelay, Retry, RateLimit, [`SEND_ATTEMPT`](Self::SEND_ATTEMPT), the sink |
+pub struct Stage<S> {
+    name: &'static str,
+    pub(super) layers: fn(&mut Added) -> &mut Vec<Slot<S>>,
+}
+
+macro_rules! stages {
+    ($($(#[$doc:meta])* $name:ident($field:ident): $service:ty;)*) => {
+        /// The layers that were added at each stage, outermost first.
+        #[derive(Default)]
+        pub(super) struct Added {
+            $(pub(super) $field: Vec<Slot<$service>>,)*
+        }
+
+        $(impl Stage<$service> {
+            $(#[$doc])*
+            pub const $name: Self = Self {
+                name: stringify!($name),
+                layers: |added| &mut added.$field,
+            };
+        })*
+    };
+}
+
+stages! {
+    /// Above Access: every message that arrives, from any sender. The place to rewrite a message.
+    RECEIVE(receive): BoxBot;
+    /// Above the inbox: each message of an admitted sender, before it is stored. The platform
+    /// waits for a layer here, and what the layer refuses is never stored.
+    ADMIT(admit): BoxBot;
+    /// Below the inbox: each stored message, again at each retry and after a crash. A layer here
+    /// sees the turn's own outcome, where one above the inbox sees `Stored`.
+    STORED(stored): BoxBot;
+    /// Below Dedupe: each distinct message, before a burst is merged or a group's talk is ignored.
+    DEDUPED(deduped): BoxBot;
+    /// Below Queue: each turn as it begins, with its messages merged.
+    TURN(turn): BoxBot;
+    /// Above Command: every reply, those to commands too.
+    REPLY(reply): BoxAnswer;
+    /// Below Command: each message for the model. The place for a quota or a canned answer.
+    ANSWER(answer): BoxAnswer;
+    /// Below Download: each message for the model, with its images.
+    DOWNLOADED(downloaded): BoxAnswer;
+    /// Above Failover: each prompt once, with its history. The place for a tool loop.
+    MODEL(model): BoxLlm;
+    /// Below Failover and Retry: each call of a provider, with its target.
+    MODEL_ATTEMPT(model_attempt): BoxLlm;
+    /// Above Chunk: each whole reply or notice on its way to the chat.
+    SHAPE(shape): BoxDeliverySink;
+    /// Below Chunk: each piece, edit or typing sign, once.
+    SEND(send): BoxSink;
+    /// Below Retry and RateLimit: each request to the platform.
+    SEND_ATTEMPT(send_attempt): BoxSink;
+}
+
+impl<S> Clone for Stage<S> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<S> Copy for Stage<S> {}
+
+debug_fields!(Stage<S>, name);
