@@ -55,7 +55,7 @@ impl Delivery {
     pub fn answering(message: &Inbound, reply: Reply) -> Self {
         Self {
             id: message.delivery_id(),
-            reply_to: message.last_id().filter(|_| message.is_group()).cloned(),
+            reply_to: message.id().filter(|_| message.is_group()).map(Into::into),
             extensions: message.extensions().clone(),
             ..Self::of(
                 message.address().clone(),

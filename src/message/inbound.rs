@@ -1,9 +1,9 @@
-use std::{sync::Arc, time::SystemTime};
+use std::{any::Any, mem, sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
 use super::{Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Quote, Sender, Trust};
-use crate::turn::{HandledHooks, Turn};
+use crate::turn::Turn;
 
 /// A message from a chat, or several from one sender merged into one.
 ///
@@ -21,18 +21,17 @@ use crate::turn::{HandledHooks, Turn};
 #[derive(Debug)]
 pub struct Inbound(Box<Parts>);
 
-// Boxed, because every layer's future holds a message and moves with it. What a receiver sets
-// must be in the inbox's stored format too.
+// Boxed, because every layer's future holds a message and moves it. A field that a receiver sets
+// must also be in the inbox's stored format.
 #[derive(Debug)]
 struct Parts {
     kind: InboundKind,
     address: Address,
     sender: Sender,
     text: String,
-    ids: Vec<Arc<str>>,
+    id: Option<Arc<str>>,
     event_id: Option<Arc<str>>,
-    /// The ids of the earlier messages of a merge.
-    earlier: Vec<DeliveryIds>,
+    /// Empty unless it is a merge.
     merged: Vec<MergedPart>,
     session: Option<Arc<str>>,
     bot_name: Option<Arc<str>>,
@@ -47,7 +46,6 @@ struct Parts {
     intent: Option<Intent>,
     directives: Vec<Directive>,
     turn: Turn,
-    on_handled: HandledHooks,
     extensions: Extensions,
 }
 
@@ -64,16 +62,19 @@ pub enum InboundKind {
     MovedFrom(Arc<str>),
 }
 
-/// One message of a merge, so that it can be told from the others later.
-#[derive(Debug)]
-pub(crate) struct MergedPart {
-    pub(crate) id: Option<Arc<str>>,
-    pub(crate) text: String,
-    pub(crate) is_only_text: bool,
+/// One message of a [merge](Inbound::merged), as it came.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MergedPart {
+    /// The platform's id of the message.
+    pub id: Option<Arc<str>>,
+    /// The id of the event that carried it.
+    pub event_id: Option<Arc<str>>,
+    /// Its text.
+    pub text: String,
+    /// Whether `text` is known to be all that it had, with no attachment.
+    pub is_only_text: bool,
 }
-
-/// The ids by which a redelivery of one message is known: its own, and its event's.
-pub(crate) type DeliveryIds = (Option<Arc<str>>, Option<Arc<str>>);
 
 impl Inbound {
     /// A direct message. A string serves as the sender's id.
@@ -83,9 +84,8 @@ impl Inbound {
             address,
             sender: sender.into(),
             text: text.into(),
-            ids: Vec::new(),
+            id: None,
             event_id: None,
-            earlier: Vec::new(),
             merged: Vec::new(),
             session: None,
             bot_name: None,
@@ -100,15 +100,42 @@ impl Inbound {
             intent: None,
             directives: Vec::new(),
             turn: Turn::new(),
-            on_handled: HandledHooks::default(),
             extensions: Extensions::new(),
         }))
+    }
+
+    /// The request as a message, if its type is `Inbound`.
+    ///
+    /// This is the default of the layers that take closures over any type of request, so that a
+    /// closure over `Inbound` needs no more. It cannot see into a type that wraps a message: those
+    /// layers have a `with_message` for that.
+    pub fn from_request<R: 'static>(request: &R) -> Option<&Self> {
+        (request as &dyn Any).downcast_ref()
     }
 
     /// Sets the platform's id of the message. An empty id counts as none.
     #[must_use]
     pub fn with_id(mut self, id: impl Into<Arc<str>>) -> Self {
-        self.0.ids = non_empty(id.into()).into_iter().collect();
+        self.0.id = non_empty(id.into());
+        if let Some(last) = self.0.merged.last_mut() {
+            last.id.clone_from(&self.0.id);
+        }
+        self
+    }
+
+    /// Sets what [`ids`](Self::ids) gives, to restore a stored message. Several ids make it a merge
+    /// whose parts have only those.
+    #[must_use]
+    pub fn with_ids(mut self, ids: Vec<Arc<str>>) -> Self {
+        self.0.id = ids.last().cloned();
+        let part = |id| MergedPart {
+            id: Some(id),
+            ..MergedPart::default()
+        };
+        self.0.merged = match ids.len() {
+            0 | 1 => Vec::new(),
+            _ => ids.into_iter().map(part).collect(),
+        };
         self
     }
 
@@ -220,16 +247,12 @@ impl Inbound {
     pub fn merge(&mut self, mut later: Self) {
         self.0.merged = self.take_merged();
         self.0.merged.extend(later.take_merged());
-        let own_ids = self.delivery_ids();
         let (this, later) = (&mut *self.0, *later.0);
-        this.earlier.push(own_ids);
-        this.earlier.extend(later.earlier);
-        this.on_handled.append(later.on_handled);
         if !this.text.is_empty() && !later.text.is_empty() {
             this.text.push('\n');
         }
         this.text.push_str(&later.text);
-        this.ids.extend(later.ids);
+        this.id = later.id.or(this.id.take());
         this.event_id = later.event_id;
         this.sent_at = later.sent_at.or(this.sent_at);
         this.attachments.extend(later.attachments);
@@ -265,14 +288,19 @@ impl Inbound {
         &mut self.0.text
     }
 
-    /// The platform's id of the message; after a merge, of the last one.
+    /// The platform's id of the message; after a merge, of the last one that has an id.
     pub fn id(&self) -> Option<&str> {
-        self.last_id().map(|id| &**id)
+        self.0.id.as_deref()
     }
 
     /// The ids of all the messages merged into this one, oldest first.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.0.ids.iter().map(|id| &**id)
+        let own = self.id().filter(|_| self.0.merged.is_empty());
+        self.0
+            .merged
+            .iter()
+            .filter_map(|part| part.id.as_deref())
+            .chain(own)
     }
 
     /// The id of the event that carried it.
@@ -406,71 +434,38 @@ impl Inbound {
         self
     }
 
-    /// The messages that it is a merge of, as they came. Empty if it is no merge.
-    pub(crate) fn merged(&self) -> &[MergedPart] {
+    /// The messages that it is a merge of, oldest first. Empty if it is no merge.
+    pub fn merged(&self) -> &[MergedPart] {
         &self.0.merged
     }
 
     fn take_merged(&mut self) -> Vec<MergedPart> {
         if self.0.merged.is_empty() {
             self.0.merged.push(MergedPart {
-                id: self.last_id().cloned(),
+                id: self.0.id.clone(),
+                event_id: self.0.event_id.clone(),
                 text: self.text().to_owned(),
                 is_only_text: self.attachments().is_empty(),
             });
         }
-        std::mem::take(&mut self.0.merged)
-    }
-
-    pub(crate) fn with_ids(mut self, ids: Vec<Arc<str>>) -> Self {
-        self.0.ids = ids;
-        self
+        mem::take(&mut self.0.merged)
     }
 
     /// The intent that overrides the text's.
-    pub(crate) fn given_intent(&self) -> Option<Intent> {
+    pub fn given_intent(&self) -> Option<Intent> {
         self.0.intent
     }
 
-    pub(crate) fn last_id(&self) -> Option<&Arc<str>> {
-        self.0.ids.last()
-    }
-
-    /// What a redelivery of this message has in common with it.
-    pub(crate) fn delivery_id(&self) -> Option<Arc<str>> {
-        self.0.event_id.as_ref().or(self.last_id()).cloned()
-    }
-
-    pub(crate) fn delivery_ids(&self) -> DeliveryIds {
-        // `ids` has no gap for a message without one.
-        let earlier = self.0.earlier.iter().filter(|(id, _)| id.is_some()).count();
-        let id = self.0.ids[earlier.min(self.0.ids.len())..].last();
-        (id.cloned(), self.0.event_id.clone())
-    }
-
-    /// The ids of the messages before the last one, if it is a merge of several.
-    pub(crate) fn earlier_ids(&self) -> &[DeliveryIds] {
-        &self.0.earlier
-    }
-
-    pub(crate) fn on_handled(&self) -> &HandledHooks {
-        &self.0.on_handled
-    }
-
-    pub(crate) fn on_handled_mut(&mut self) -> &mut HandledHooks {
-        &mut self.0.on_handled
+    /// What a redelivery of this message has in common with it: its event's id, or else its own.
+    pub fn delivery_id(&self) -> Option<Arc<str>> {
+        self.0.event_id.as_ref().or(self.0.id.as_ref()).cloned()
     }
 
     /// The bytes of text and media that it keeps in memory.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let quoted: usize = self.quotes().iter().map(|quote| quote.text.len()).sum();
-        self.text().len()
-            + quoted
-            + self
-                .attachments()
-                .iter()
-                .map(Attachment::size)
-                .sum::<usize>()
+        let attached: usize = self.attachments().iter().map(Attachment::size).sum();
+        self.text().len() + quoted + attached
     }
 }
 

@@ -37,6 +37,7 @@ mod trust;
 mod usage_listeners;
 
 pub(crate) use self::error::{causes, find_cause};
+pub(crate) use self::trust::Opened;
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
@@ -45,7 +46,7 @@ pub use self::{
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive, ModelMenu},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},
-    inbound::{Inbound, InboundKind},
+    inbound::{Inbound, InboundKind, MergedPart},
     intent::Intent,
     levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
     llm_error::{ErrorClass, LlmError},
@@ -65,4 +66,3 @@ pub use self::{
     trust::Trust,
     usage_listeners::UsageListeners,
 };
-pub(crate) use self::{inbound::DeliveryIds, trust::Opened};

@@ -31,13 +31,30 @@ pub enum Outcome {
     note = "if this is an `http::Response`, adapt the layer with `.for_header(...)` or `.for_json(...)`"
 )]
 pub trait FromOutcome {
+    /// Whether a service with this response posts replies to a chat, as a bot does. If so, and
+    /// Dedupe cannot [see the message](crate::dedupe::KeySource::message), it takes any failure to
+    /// have come after a post. Set it for a type that wraps an [`Outcome`].
+    const MAY_POST: bool = false;
+
     /// The response for a request that ended in `outcome`.
     fn from_outcome(outcome: Outcome) -> Self;
+
+    /// The outcome that this response stands for, if it tells. By it the other callers of a merged
+    /// call learn that the call was [cancelled](Outcome::Cancelled).
+    fn outcome(&self) -> Option<Outcome> {
+        None
+    }
 }
 
 impl FromOutcome for Outcome {
+    const MAY_POST: bool = true;
+
     fn from_outcome(outcome: Outcome) -> Self {
         outcome
+    }
+
+    fn outcome(&self) -> Option<Outcome> {
+        Some(*self)
     }
 }
 

@@ -1,5 +1,4 @@
 use std::{
-    any::Any,
     future::poll_fn,
     mem,
     pin::{Pin, pin},
@@ -20,41 +19,42 @@ use tower::Service;
 use super::{catch_panic, lock};
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Outcome},
-    turn::HeldHooks,
+    turn::MergedCall,
 };
 
 /// Requests of several callers that become one call.
 ///
-/// No task is spawned. Until the call is made, any member that is polled moves the batch on. The
-/// first to be polled after the call has woken keeps it, and hands it on if it is dropped; unlike a
-/// shared future, that takes no lock for each delta.
+/// No task is spawned: the callers' futures poll the batch's driver. Before the inner call, whichever
+/// caller is polled does so. Once the call has started, one caller owns the driver and polls it
+/// directly, which unlike a shared future takes no lock for each delta. If that caller is dropped,
+/// another takes over.
 ///
 /// The last member gets the response and the others [`Outcome::Merged`]. All of them get an error
 /// or a cancel.
-pub(crate) struct Batch<R>(Arc<Roll<R>>);
+pub(crate) struct Batch<R>(Arc<Shared<R>>);
 
 type Driver = BoxFuture<'static, Result<Outcome, Error>>;
 
-struct Roll<R> {
+struct Shared<R> {
     state: Mutex<State<R>>,
     cancelled: Notify,
     is_called: AtomicBool,
 }
 
 struct State<R> {
-    /// Those whose requests have not been merged yet.
+    /// The members whose requests have not been merged yet.
     members: Vec<Member<R>>,
     joined: usize,
-    /// How many [`Membership`]s there are. The last one to go drops the driver.
+    /// How many [`BatchFuture`]s there are. The last one to go drops the driver.
     present: usize,
     open: bool,
     /// The driver, while no member has it.
     parked: Option<Driver>,
-    /// The driver needs a poll. Otherwise it is with a member, or will wake the [`Roll`].
+    /// The driver needs a poll. Otherwise it is with a member, or will wake the [`Shared`].
     is_due: bool,
     /// The members that wait without the driver, by number.
     waiting: Vec<(usize, Waker)>,
-    ending: Option<Result<Outcome, Error>>,
+    result: Option<Result<Outcome, Error>>,
 }
 
 struct Member<R> {
@@ -66,22 +66,24 @@ struct Member<R> {
 impl<R: Send + 'static> Batch<R> {
     /// Starts a batch, which takes members until `gate` resolves.
     ///
-    /// `on_call` turns the gate's output into something that is held while the call runs.
+    /// `message` finds the turns that are told of a [`MergedCall`]. `on_call` turns the gate's output
+    /// into something that is held while the call runs.
     pub(crate) fn start<S, G, H>(
         request: R,
         service: S,
         gate: impl Future<Output = G> + Send + 'static,
         merge: impl Fn(&mut R, R) + Send + 'static,
+        message: fn(&R) -> Option<&Inbound>,
         on_call: impl FnOnce(G) -> H + Send + 'static,
-    ) -> (Self, Membership<R, S::Response>)
+    ) -> (Self, BatchFuture<R, S::Response>)
     where
-        S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
+        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
             + Send
             + 'static,
         G: Send + 'static,
         H: Send + 'static,
     {
-        let batch = Self(Arc::new(Roll {
+        let batch = Self(Arc::new(Shared {
             state: Mutex::new(State {
                 members: Vec::with_capacity(1),
                 joined: 0,
@@ -90,22 +92,23 @@ impl<R: Send + 'static> Batch<R> {
                 parked: None,
                 is_due: true,
                 waiting: Vec::new(),
-                ending: None,
+                result: None,
             }),
             cancelled: Notify::new(),
             is_called: AtomicBool::new(false),
         }));
         let mut state = lock(&batch.0.state);
-        state.parked = Some(catch_panic(drive(batch.0.clone(), gate, merge, on_call)).boxed());
-        let membership = batch.enrol(&mut state, request, service);
+        state.parked =
+            Some(catch_panic(drive(batch.0.clone(), gate, merge, message, on_call)).boxed());
+        let future = batch.add(&mut state, request, service);
         drop(state);
-        (batch, membership)
+        (batch, future)
     }
 
     /// Adds a member, or hands the request back if it is too late.
-    pub(crate) fn join<S>(&self, request: R, service: S) -> Result<Membership<R, S::Response>, R>
+    pub(crate) fn join<S>(&self, request: R, service: S) -> Result<BatchFuture<R, S::Response>, R>
     where
-        S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
+        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
             + Send
             + 'static,
     {
@@ -113,12 +116,12 @@ impl<R: Send + 'static> Batch<R> {
         if !state.open {
             return Err(request);
         }
-        Ok(self.enrol(&mut state, request, service))
+        Ok(self.add(&mut state, request, service))
     }
 
-    fn enrol<S>(&self, state: &mut State<R>, request: R, service: S) -> Membership<R, S::Response>
+    fn add<S>(&self, state: &mut State<R>, request: R, service: S) -> BatchFuture<R, S::Response>
     where
-        S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
+        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
             + Send
             + 'static,
     {
@@ -131,8 +134,8 @@ impl<R: Send + 'static> Batch<R> {
             request,
             caller: Box::new(Responder { service, respond }),
         });
-        Membership {
-            roll: self.0.clone(),
+        BatchFuture {
+            shared: self.0.clone(),
             number,
             driver: None,
             response,
@@ -152,20 +155,24 @@ impl<R: Send + 'static> Batch<R> {
 }
 
 async fn drive<R: 'static, G, H>(
-    roll: Arc<Roll<R>>,
+    shared: Arc<Shared<R>>,
     gate: impl Future<Output = G>,
     merge: impl Fn(&mut R, R),
+    message: fn(&R) -> Option<&Inbound>,
     on_call: impl FnOnce(G) -> H,
 ) -> Result<Outcome, Error> {
-    let roll = &*roll;
+    let shared = &*shared;
     let prepare = async move {
-        let passed = gate.await;
-        let (members, hooks) = {
-            let mut state = lock(&roll.state);
+        let gate_output = gate.await;
+        let (members, guard) = {
+            let mut state = lock(&shared.state);
             state.open = false;
-            // Under the lock, so that a member is either withdrawn or has its hooks held.
-            let hooks = hooks_of(&state.members);
-            (mem::take(&mut state.members), hooks)
+            // Under the lock, so that a member is either withdrawn or told of the call. The call of a
+            // single member ends with that member, so there is nothing to tell.
+            let messages = state.members.iter().filter_map(|it| message(&it.request));
+            let guard =
+                (state.members.len() > 1).then(|| MergedCall::start(messages.map(Inbound::turn)));
+            (mem::take(&mut state.members), guard)
         };
         let mut merged = members.into_iter().reduce(move |mut merged, later| {
             merge(&mut merged.request, later.request);
@@ -175,34 +182,22 @@ async fn drive<R: 'static, G, H>(
             }
         })?;
         let readiness = poll_fn(|cx| merged.caller.poll_ready(cx)).await;
-        Some(readiness.map(|()| (merged, passed, hooks)))
+        Some(readiness.map(|()| (merged, gate_output, guard)))
     };
-    let (merged, passed, hooks) =
-        match future::select(pin!(roll.cancelled.notified()), pin!(prepare)).await {
+    let (merged, gate_output, guard) =
+        match future::select(pin!(shared.cancelled.notified()), pin!(prepare)).await {
             Either::Right((Some(prepared), _)) => prepared?,
             _ => return Ok(Outcome::Cancelled),
         };
     let call = merged.caller.call(merged.request);
-    roll.is_called.store(true, Ordering::Release);
-    let held = on_call(passed);
+    shared.is_called.store(true, Ordering::Release);
+    let held = on_call(gate_output);
     let outcome = call.await?;
     drop(held);
-    hooks.run().await;
-    Ok(outcome)
-}
-
-/// A message that has joined a call is handled by it, even if its own caller is dropped.
-fn hooks_of<R: 'static>(members: &[Member<R>]) -> HeldHooks {
-    // The call of a single member ends with it.
-    if members.len() < 2 {
-        return HeldHooks::default();
+    if let Some(guard) = guard {
+        guard.succeed();
     }
-    let messages = members
-        .iter()
-        .filter_map(|member| (&member.request as &dyn Any).downcast_ref());
-    messages
-        .map(|message: &Inbound| message.on_handled().hold())
-        .collect()
+    Ok(outcome)
 }
 
 /// A member's inner service with its types erased, since one layer may wrap several services.
@@ -219,7 +214,10 @@ struct Responder<S, T> {
 
 impl<R, S> Caller<R> for Responder<S, S::Response>
 where
-    S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static> + Send,
+    S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
+        + Send
+        + 'static,
+    R: 'static,
 {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.service.poll_ready(cx).map_err(Error::new)
@@ -233,7 +231,7 @@ where
         let call = service.call(request);
         Box::pin(async move {
             let response = call.await.map_err(Error::new)?;
-            let outcome = match (&response as &dyn Any).downcast_ref() {
+            let outcome = match response.outcome() {
                 Some(Outcome::Cancelled) => Outcome::Cancelled,
                 _ => Outcome::Merged,
             };
@@ -245,23 +243,23 @@ where
 }
 
 /// One caller's share of a [`Batch`]. Dropping it while the batch is open withdraws its request.
-pub(crate) struct Membership<R, T> {
-    roll: Arc<Roll<R>>,
+pub(crate) struct BatchFuture<R, T> {
+    shared: Arc<Shared<R>>,
     number: usize,
     driver: Option<Driver>,
     response: oneshot::Receiver<T>,
 }
 
-impl<R: Send + 'static, T> Membership<R, T> {
-    fn poll_ending(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome, Error>> {
+impl<R: Send + 'static, T> BatchFuture<R, T> {
+    fn poll_result(&mut self, cx: &mut Context<'_>) -> Poll<Result<Outcome, Error>> {
         if let Some(driver) = &mut self.driver {
-            let ending = ready!(driver.poll_unpin(cx));
+            let result = ready!(driver.poll_unpin(cx));
             self.driver = None;
-            return Poll::Ready(self.end(ending));
+            return Poll::Ready(self.end(result));
         }
-        let mut state = lock(&self.roll.state);
-        if let Some(ending) = &state.ending {
-            return Poll::Ready(ending.clone());
+        let mut state = lock(&self.shared.state);
+        if let Some(result) = &state.result {
+            return Poll::Ready(result.clone());
         }
         let is_due = state.is_due;
         let Some(mut driver) = state.parked.take_if(|_| is_due) else {
@@ -270,46 +268,46 @@ impl<R: Send + 'static, T> Membership<R, T> {
         };
         state.is_due = false;
         drop(state);
-        if self.roll.is_called.load(Ordering::Acquire) {
+        if self.shared.is_called.load(Ordering::Acquire) {
             self.driver = Some(driver);
-            return self.poll_ending(cx);
+            return self.poll_result(cx);
         }
 
-        let everyone = Waker::from(self.roll.clone());
-        if let Poll::Ready(ending) = driver.poll_unpin(&mut Context::from_waker(&everyone)) {
-            return Poll::Ready(self.end(ending));
+        let everyone = Waker::from(self.shared.clone());
+        if let Poll::Ready(result) = driver.poll_unpin(&mut Context::from_waker(&everyone)) {
+            return Poll::Ready(self.end(result));
         }
-        let mut state = lock(&self.roll.state);
+        let mut state = lock(&self.shared.state);
         state.parked = Some(driver);
         state.wait(self.number, cx);
-        // Those who were woken during the poll found no driver.
+        // A member that was woken during this poll found no driver, so wake it again.
         if state.is_due {
             wake_all(state);
         }
         Poll::Pending
     }
 
-    fn end(&self, ending: Result<Outcome, Error>) -> Result<Outcome, Error> {
-        let mut state = lock(&self.roll.state);
-        state.ending = Some(ending.clone());
+    fn end(&self, result: Result<Outcome, Error>) -> Result<Outcome, Error> {
+        let mut state = lock(&self.shared.state);
+        state.result = Some(result.clone());
         wake_all(state);
-        ending
+        result
     }
 }
 
-impl<R: Send + 'static, T: FromOutcome> Future for Membership<R, T> {
+impl<R: Send + 'static, T: FromOutcome> Future for BatchFuture<R, T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let outcome = ready!(self.poll_ending(cx))?;
+        let outcome = ready!(self.poll_result(cx))?;
         let response = self.response.try_recv();
         Poll::Ready(Ok(response.unwrap_or_else(|_| T::from_outcome(outcome))))
     }
 }
 
-impl<R, T> Drop for Membership<R, T> {
+impl<R, T> Drop for BatchFuture<R, T> {
     fn drop(&mut self) {
-        let mut state = lock(&self.roll.state);
+        let mut state = lock(&self.shared.state);
         let is_own = |member: &Member<R>| member.number == self.number;
         let position = state.members.iter().position(is_own);
         let withdrawn = position.map(|position| state.members.remove(position));
@@ -339,7 +337,7 @@ impl<R> State<R> {
     }
 }
 
-impl<R> Wake for Roll<R> {
+impl<R> Wake for Shared<R> {
     fn wake(self: Arc<Self>) {
         let mut state = lock(&self.state);
         state.is_due = true;

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use crate::message::{DeliveryIds, Inbound};
+use crate::message::{Inbound, MergedPart};
 
 /// What a request has in common with its repeats and with nothing else. Cloning is cheap.
 ///
@@ -39,17 +39,26 @@ impl DedupeKey {
         Self(bytes.into())
     }
 
-    /// What Dedupe and Inbox know a message by.
-    pub(crate) fn of(message: &Inbound) -> Option<Self> {
-        Self::within(message, &message.delivery_ids())
+    /// The key by which Dedupe and Inbox know a message, or the last message of a merge. It is
+    /// `None` if that has neither an id nor an event id.
+    pub fn of(message: &Inbound) -> Option<Self> {
+        let id = message
+            .merged()
+            .last()
+            .map_or(message.id(), |last| last.id.as_deref());
+        Self::in_chat(message, id, message.event_id())
     }
 
     /// The key of one of the messages that were merged into `message`.
-    pub(crate) fn within(message: &Inbound, (id, event_id): &DeliveryIds) -> Option<Self> {
-        let (address, event_id) = (message.address(), event_id.as_deref());
+    pub fn of_part(message: &Inbound, part: &MergedPart) -> Option<Self> {
+        Self::in_chat(message, part.id.as_deref(), part.event_id.as_deref())
+    }
+
+    fn in_chat(message: &Inbound, id: Option<&str>, event_id: Option<&str>) -> Option<Self> {
+        let address = message.address();
         let message_id = match event_id {
             Some(_) => None,
-            None => Some(id.as_deref()?),
+            None => Some(id?),
         };
         Some(Self::from_fields([
             Some(address.channel()),

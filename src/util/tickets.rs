@@ -1,33 +1,32 @@
 use std::{
     collections::{HashMap, VecDeque},
-    fmt,
     future::poll_fn,
     hash::Hash,
     sync::{Arc, Mutex},
     task::{Poll, Waker},
 };
 
-use super::{lock, remove_and_shrink};
+use super::{debug_fields, lock, remove_and_shrink};
 
-/// One first-come, first-served line for each key.
+/// One first-come, first-served queue for each key.
 ///
 /// A layer takes a ticket inside `call`, so the order is that of the calls and not that in which
 /// the runtime happens to poll their futures.
-pub(crate) struct Tickets<K>(Arc<Mutex<Lines<K>>>);
+pub(crate) struct Tickets<K>(Arc<Mutex<Queues<K>>>);
 
-struct Lines<K> {
+struct Queues<K> {
     next_number: u64,
-    by_key: HashMap<K, VecDeque<Holder>>,
+    by_key: HashMap<K, VecDeque<Waiter>>,
 }
 
-struct Holder {
+struct Waiter {
     number: u64,
     waker: Option<Waker>,
 }
 
-/// A place in a line, which is given up on drop.
+/// A position in a queue, which is given up on drop.
 pub(crate) struct Ticket<K: Eq + Hash> {
-    lines: Arc<Mutex<Lines<K>>>,
+    queues: Arc<Mutex<Queues<K>>>,
     key: K,
     number: u64,
     first: bool,
@@ -35,45 +34,45 @@ pub(crate) struct Ticket<K: Eq + Hash> {
 
 impl<K: Clone + Eq + Hash> Tickets<K> {
     pub(crate) fn take(&self, key: K) -> Ticket<K> {
-        let mut lines = lock(&self.0);
-        let number = lines.next_number;
-        lines.next_number += 1;
-        let line = lines.by_key.entry(key.clone()).or_default();
-        let first = line.is_empty();
-        line.push_back(Holder {
+        let mut queues = lock(&self.0);
+        let number = queues.next_number;
+        queues.next_number += 1;
+        let queue = queues.by_key.entry(key.clone()).or_default();
+        let first = queue.is_empty();
+        queue.push_back(Waiter {
             number,
             waker: None,
         });
         Ticket {
-            lines: self.0.clone(),
+            queues: self.0.clone(),
             key,
             number,
             first,
         }
     }
 
-    /// Whether nobody is in the line, so that a caller who need not wait may skip the ticket.
+    /// Whether nobody is in the queue, so that a caller who need not wait may skip the ticket.
     pub(crate) fn is_free(&self, key: &K) -> bool {
-        let lines = lock(&self.0);
-        lines.by_key.is_empty() || !lines.by_key.contains_key(key)
+        let queues = lock(&self.0);
+        queues.by_key.is_empty() || !queues.by_key.contains_key(key)
     }
 }
 
 impl<K: Eq + Hash> Ticket<K> {
-    /// Whether it is known to be at the front of its line.
+    /// Whether it is known to be at the front of its queue.
     pub(crate) fn is_first(&self) -> bool {
         self.first
     }
 
-    /// Waits until every earlier ticket of the line is gone.
+    /// Waits until every earlier ticket of the queue is gone.
     pub(crate) async fn wait(&mut self) {
         poll_fn(move |cx| {
             if !self.first
-                && let Some(line) = lock(&self.lines).by_key.get_mut(&self.key)
+                && let Some(queue) = lock(&self.queues).by_key.get_mut(&self.key)
                 && let Ok(position @ 1..) =
-                    line.binary_search_by_key(&self.number, |holder| holder.number)
+                    queue.binary_search_by_key(&self.number, |waiter| waiter.number)
             {
-                line[position].waker = Some(cx.waker().clone());
+                queue[position].waker = Some(cx.waker().clone());
                 return Poll::Pending;
             }
             self.first = true;
@@ -85,18 +84,18 @@ impl<K: Eq + Hash> Ticket<K> {
 
 impl<K: Eq + Hash> Drop for Ticket<K> {
     fn drop(&mut self) {
-        let mut lines = lock(&self.lines);
-        let Some(line) = lines.by_key.get_mut(&self.key) else {
+        let mut queues = lock(&self.queues);
+        let Some(queue) = queues.by_key.get_mut(&self.key) else {
             return;
         };
-        if let Ok(position) = line.binary_search_by_key(&self.number, |holder| holder.number) {
-            line.remove(position);
+        if let Ok(position) = queue.binary_search_by_key(&self.number, |waiter| waiter.number) {
+            queue.remove(position);
         }
-        let next = line.front_mut().and_then(|holder| holder.waker.take());
-        if line.is_empty() {
-            remove_and_shrink(&mut lines.by_key, &self.key);
+        let next = queue.front_mut().and_then(|waiter| waiter.waker.take());
+        if queue.is_empty() {
+            remove_and_shrink(&mut queues.by_key, &self.key);
         }
-        drop(lines);
+        drop(queues);
         if let Some(waker) = next {
             waker.wake();
         }
@@ -105,7 +104,7 @@ impl<K: Eq + Hash> Drop for Ticket<K> {
 
 impl<K> Default for Tickets<K> {
     fn default() -> Self {
-        Self(Arc::new(Mutex::new(Lines {
+        Self(Arc::new(Mutex::new(Queues {
             next_number: 0,
             by_key: HashMap::new(),
         })))
@@ -118,13 +117,7 @@ impl<K> Clone for Tickets<K> {
     }
 }
 
-impl<K> fmt::Debug for Tickets<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Tickets")
-            .field("lines", &lock(&self.0).by_key.len())
-            .finish()
-    }
-}
+debug_fields!(Tickets<K>);
 
 #[cfg(test)]
 mod tests {
@@ -133,7 +126,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_ticket_waits_for_all_earlier_ones_of_its_line_only() {
+    fn a_ticket_waits_for_all_earlier_ones_of_its_queue_only() {
         let tickets = Tickets::default();
         let (first, second, mut third) = (tickets.take("a"), tickets.take("a"), tickets.take("a"));
         assert!(tickets.take("b").wait().now_or_never().is_some());

@@ -42,6 +42,7 @@
 
 pub(crate) mod client;
 mod literal;
+pub(crate) mod read;
 pub(crate) mod server;
 
 pub use self::{
@@ -51,7 +52,8 @@ pub use self::{
     },
     literal::OrLiteral,
     server::{
-        BodyError, Burst, FoundDirectives, Handler, InvalidPointer, JsonPointer, ResponseBody,
+        BodyError, Burst, FoundDirectives, Handler, InvalidPointer, JsonPointer, OrderGuard,
+        ResponseBody,
     },
 };
 use crate::util::boxed_future;

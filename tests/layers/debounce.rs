@@ -331,3 +331,15 @@ async fn a_running_call_is_handed_on_when_its_driver_is_dropped() {
     drop(a);
     assert_eq!(b.await.unwrap().unwrap().unwrap(), Answered);
 }
+
+#[tokio::test(start_paused = true)]
+async fn without_a_window_messages_keep_their_order_while_the_inner_service_is_busy() {
+    let handler = Handler::taking(100);
+    let bot = DebounceLayer::new(ms(0)).layer(ConcurrencyLimit::new(handler.clone(), 1));
+    let messages = [(0, "a"), (10, "b"), (20, "c"), (200, "d"), (500, "e")];
+    play(&bot, messages.map(|(at, text)| (at, direct(text)))).await;
+    assert_eq!(
+        handler.timeline(),
+        ["0 a", "100 b", "200 c", "300 d", "500 e"]
+    );
+}

@@ -358,3 +358,41 @@ async fn a_hanging_store_fails_open_and_holds_up_no_stop() {
     );
     assert_eq!(handler.timeline(), ["5 /stop", "10000 1"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_is_a_duplicate_as_soon_as_the_call_is_visible() {
+    for layer in [
+        DedupeLayer::default(),
+        DedupeLayer::default().with_store(SlowStore::seeded(0)),
+    ] {
+        let (bot, start) = (layer.layer(Handler::taking(1_000)), Instant::now());
+        let message = direct("fail").with_id("1");
+        let turn = message.turn().clone();
+        let (first, waiting) = (call_at(0, &bot, message), call_at(10, &bot, numbered(1)));
+        sleep(ms(100)).await;
+        turn.mark_visible();
+        assert_eq!(waiting.await.unwrap().unwrap(), Duplicate);
+        assert_eq!(play(&bot, [(0, numbered(1))]).await, [Duplicate]);
+        assert!(start.elapsed() < ms(200));
+        first.await.unwrap().unwrap_err();
+        assert_eq!(play(&bot, [(0, numbered(1))]).await, [Duplicate]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_follows_its_burst_into_the_next_merge() {
+    for (last, expected) in [("d", Duplicate), ("fail", Answered)] {
+        let handler = Handler::taking(5_000);
+        let below = DebounceLayer::default().layer(QueueLayer::default().layer(handler.clone()));
+        let bot = DedupeLayer::default().layer(below);
+        // "b" and "c" are one burst, which Queue merges with the last message at 5,500 ms.
+        let calls = [(0, "a"), (1_000, "b"), (1_001, "c"), (3_000, last)];
+        let calls = calls.map(|(at, id)| call_at(at, &bot, numbered(id)));
+        sleep(ms(2_000)).await;
+        calls[1].abort();
+        sleep(ms(4_000)).await;
+        calls[2].abort();
+        assert_eq!(play(&bot, [(1, numbered("b"))]).await, [expected]);
+        assert_eq!(handler.timeline()[1], format!("5500 b\nc\n{last}"));
+    }
+}

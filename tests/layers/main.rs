@@ -38,3 +38,4 @@ mod stress;
 mod support;
 mod traits;
 mod turn;
+mod wrapped;

@@ -76,14 +76,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
     let unset: Vec<_> = unset.map(|(name, _)| name).collect();
     assert_eq!(
         unset,
-        [
-            "earlier",
-            "merged",
-            "model_menu",
-            "directives",
-            "visible",
-            "stopped"
-        ]
+        ["merged", "model_menu", "directives", "visible", "stopped"]
     );
 
     let (sender, mut received) = mpsc::unbounded_channel();

@@ -29,7 +29,7 @@ pub(super) struct Burst<R> {
     pub(super) timer: Arc<Timer>,
     pub(super) messages: usize,
     pub(super) shape: u128,
-    /// That of its latest message, if it is made of messages.
+    /// The turn of its latest message, if its requests have messages.
     pub(super) turn: Option<Turn>,
     pub(super) chat: Option<Address>,
 }
@@ -78,7 +78,7 @@ impl Timer {
         output
     }
 
-    async fn wait(&self) {
+    pub(super) async fn wait(&self) {
         while let Some(deadline) = self.closes_at() {
             // Either way the window is asked again: a new message may have moved the deadline.
             let _ = timeout_at(deadline, self.closed.notified()).await;
@@ -90,18 +90,14 @@ impl Timer {
     }
 }
 
-/// A burst's entry in the backlog, removed on drop.
-pub(super) struct Listing<R, K: Eq + Hash> {
+/// Removes a burst from the backlog when it is dropped.
+pub(super) struct BurstGuard<R, K: Eq + Hash> {
     pub(super) backlog: Arc<Mutex<Backlog<R, K>>>,
     pub(super) key: K,
     pub(super) timer: Arc<Timer>,
 }
 
-impl<R, K: Eq + Hash> Listing<R, K> {
-    pub(super) fn window_closed(&self) -> impl Future<Output = ()> + '_ {
-        self.timer.wait()
-    }
-
+impl<R, K: Eq + Hash> BurstGuard<R, K> {
     pub(super) fn log_release(&self) {
         if !tracing::enabled!(target: LOG, tracing::Level::DEBUG) {
             return;
@@ -116,7 +112,7 @@ impl<R, K: Eq + Hash> Listing<R, K> {
     }
 }
 
-impl<R, K: Eq + Hash> Drop for Listing<R, K> {
+impl<R, K: Eq + Hash> Drop for BurstGuard<R, K> {
     fn drop(&mut self) {
         let backlog = &mut *lock(&self.backlog);
         let Some(bursts) = backlog.bursts.get_mut(&self.key) else {

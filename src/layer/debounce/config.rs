@@ -1,11 +1,6 @@
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
-use super::DebounceLayer;
-use crate::util::config::InvalidValue;
-
-/// The settings of a [`DebounceLayer`].
+/// The settings of a [`DebounceLayer`](super::DebounceLayer).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -13,9 +8,18 @@ pub struct DebounceConfig {
     /// How long to wait for the rest of a burst: 500 ms by default. Zero is off.
     #[serde(alias = "windowMs")]
     pub window_ms: u64,
-    /// A burst is released after this many windows: 5 by default. Zero is no cap.
+    /// A burst ends at most this many windows after its first request. Zero is no cap.
     #[serde(alias = "maxWindows")]
     pub max_windows: u32,
+    /// A burst ends at this many requests: 50 by default.
+    #[serde(alias = "maxMessages")]
+    pub max_messages: usize,
+    /// A burst ends before it passes this many bytes of text and media: 16 MiB by default.
+    #[serde(alias = "maxBytes")]
+    pub max_bytes: usize,
+    /// How many requests may wait, over all keys: 50,000 by default.
+    #[serde(alias = "maxBacklog")]
+    pub max_backlog: usize,
 }
 
 impl Default for DebounceConfig {
@@ -23,14 +27,9 @@ impl Default for DebounceConfig {
         Self {
             window_ms: 500,
             max_windows: 5,
+            max_messages: 50,
+            max_bytes: 16 << 20,
+            max_backlog: 50_000,
         }
-    }
-}
-
-impl DebounceConfig {
-    /// The layer.
-    pub fn layer(&self) -> Result<DebounceLayer, InvalidValue> {
-        let layer = DebounceLayer::new(Duration::from_millis(self.window_ms));
-        Ok(layer.with_max_windows(Some(self.max_windows).filter(|windows| *windows > 0)))
     }
 }

@@ -1,5 +1,10 @@
 //! Merges a burst of messages into one request.
 //!
+//! Use it where people type one thought as several messages, so that the model answers once and
+//! sees all of it. It takes an [`Inbound`](crate::Inbound), [any other request](DebounceLayer::custom),
+//! or an [HTTP one](DebounceLayer::for_json). Put it below [`DedupeLayer`](crate::DedupeLayer), and
+//! above [`QueueLayer`](crate::QueueLayer) and any timeout or concurrency limit.
+//!
 //! [`DebounceLayer`] holds a message for a trailing window, per chat, thread and sender. Each new
 //! message starts the window again, up to a cap on the whole wait. The last caller of a burst gets
 //! the inner service's response, the others [`Outcome::Merged`], and all of them any error
@@ -10,7 +15,8 @@
 //! The service is always ready. It bounds its own backlog, and readies a clone of the inner service
 //! when a window closes. It spawns no task, so the futures of a burst must be polled side by side,
 //! as a server does. One that is no longer polled must be dropped, which withdraws only its message.
-//! Once the burst is over, the message stays in the call, and Dedupe above counts it as handled by that.
+//! After the window has closed the message stays in the call, and a
+//! [`MergedCall`](crate::turn::MergedCall) tells the layers above what became of it.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
@@ -34,13 +40,15 @@ mod backlog;
 mod config;
 mod http;
 mod layer;
+mod rules;
 mod service;
 mod window;
 
-pub use self::config::DebounceConfig;
 pub use self::{
+    config::DebounceConfig,
     http::{HttpDebounce, HttpDebounceLayer},
-    layer::{DebounceLayer, Handling, SenderKey},
+    layer::{DebounceLayer, SenderKey},
+    rules::Handling,
     service::{Debounce, ResponseFuture},
 };
 

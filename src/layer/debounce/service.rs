@@ -1,33 +1,33 @@
 use std::{
-    any::Any,
     hash::Hash,
-    task::{Context, Poll},
-    time::Duration,
+    task::{Context, Poll, Waker},
 };
 
+use futures::{TryFutureExt, future};
 use tokio::time::Instant;
-use tower::Service;
+use tower::{Layer, Service};
 
 use super::{
     DebounceLayer, Handling, LOG, SenderKey,
-    backlog::{Burst, Listing, Timer},
+    backlog::{Burst, BurstGuard, Timer},
     window::Window,
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
     turn::StoppedSomething,
     util::{
-        Batch, Membership, Millis, Ticket, boxed_future, debug_fields, inner_accessors, lock, ready,
+        Batch, BatchFuture, Ticket, boxed_future, catch_panic, debug_fields, inner_accessors, lock,
+        ready, take_ready,
     },
 };
 
 /// The parts of an album arrive one by one, well within this of each other.
-const ALBUM_WINDOW: Duration = Duration::from_millis(500);
+const ALBUM_WINDOW_MS: u64 = 500;
 
 /// The service of [`DebounceLayer`].
 pub struct Debounce<S, R = Inbound, K = SenderKey> {
-    pub(super) inner: S,
-    pub(super) layer: DebounceLayer<R, K>,
+    inner: S,
+    layer: DebounceLayer<R, K>,
 }
 
 boxed_future! {
@@ -39,73 +39,71 @@ impl<S, R, K> Debounce<S, R, K> {
     inner_accessors!();
 }
 
-impl<S, R, K> Debounce<S, R, K>
-where
-    S: Service<R, Response: Send + 'static, Error: Into<BoxError>, Future: Send + 'static>
-        + Clone
-        + Send
-        + 'static,
-    R: Send + 'static,
-    K: Clone + Eq + Hash + Send + 'static,
-{
-    /// The ticket keeps later requests from getting ahead, where the cancel would reach them too.
-    fn cancel(&self, request: &mut R) -> Ticket<K> {
-        let key = (self.layer.key)(request);
-        let backlog = lock(&self.layer.backlog);
-        let message = (request as &mut dyn Any).downcast_mut::<Inbound>();
+impl<S, R, K> Layer<S> for DebounceLayer<R, K> {
+    type Service = Debounce<S, R, K>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let layer = self.clone();
+        Debounce { inner, layer }
+    }
+}
+
+impl<R: Send + 'static, K: Clone + Eq + Hash + Send + 'static> DebounceLayer<R, K> {
+    /// Cancels the bursts that a stop applies to. The ticket keeps later requests from overtaking
+    /// the stop, which would then cancel them in the layers below.
+    fn cancel(&self, key: K, message: Option<&Inbound>) -> Ticket<K> {
+        let backlog = lock(&self.backlog);
+        let mut bursts: Vec<_> = backlog.bursts.get(&key).into_iter().flatten().collect();
+        let chat = message.map(Inbound::address);
         // An owner may stop anyone in a group. That is rare, so it can afford to look at every key.
-        let group = message
-            .as_deref()
-            .filter(|message| message.is_group() && message.is_from_owner());
-        let of_group = group.iter().flat_map(|message| {
+        if message.is_some_and(|message| message.is_group() && message.is_from_owner()) {
             let all = backlog.bursts.values().flatten();
-            all.filter(|burst| burst.chat.as_ref() == Some(message.address()))
-        });
-        let mut stopped_any = false;
-        for burst in backlog
-            .bursts
-            .get(&key)
-            .into_iter()
-            .flatten()
-            .chain(of_group)
-        {
-            burst.cancel();
-            stopped_any = true;
+            bursts.extend(all.filter(|burst| burst.chat.as_ref() == chat));
         }
-        if stopped_any {
-            let chat = message.as_deref().map(Inbound::address);
+        bursts.iter().for_each(|burst| burst.cancel());
+        if !bursts.is_empty() {
             tracing::debug!(target: LOG, chat = chat.map(display), "cancelled the waiting messages");
-        }
-        if let Some(message) = message.filter(|_| stopped_any) {
-            message.turn().insert(StoppedSomething);
+            if let Some(message) = message {
+                message.turn().insert(StoppedSomething);
+            }
         }
         backlog.order.take(key)
     }
 
-    /// Puts a request in line. One that is not held makes a burst of its own that is over at once.
-    fn enqueue(
+    /// Whether nothing of `key` waits, and the backlog has room.
+    fn is_idle(&self, key: &K) -> bool {
+        let backlog = lock(&self.backlog);
+        backlog.messages < self.rules.config.max_backlog && backlog.order.is_free(key)
+    }
+
+    /// Adds a request to the open burst of its key, or starts a burst. Without `hold`, the request
+    /// ends the open burst, and its own is over at once.
+    fn enqueue<S>(
         &self,
+        inner: &S,
+        key: K,
         mut request: R,
         hold: bool,
-    ) -> Result<Membership<R, S::Response>, Overloaded> {
-        let rules = &self.layer.rules;
-        let (key, bytes, now) = (
-            (self.layer.key)(&request),
-            (rules.size)(&request),
-            Instant::now(),
-        );
-        let shape = (rules.shape)(&request);
-        let message = (&request as &dyn Any).downcast_ref::<Inbound>();
+    ) -> Result<BatchFuture<R, S::Response>, Overloaded>
+    where
+        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
+            + Clone
+            + Send
+            + 'static,
+    {
+        let rules = self.rules.clone();
+        let (bytes, shape) = (rules.size(&request), (rules.shape)(&request));
+        let message = (rules.message)(&request);
         let turn = message.map(|message| message.turn().clone());
         let chat = message.map(|message| message.address().clone());
-        let mut limits = rules.limits;
+        let (mut config, now) = (rules.config.clone(), Instant::now());
         let in_album = message.is_some_and(Inbound::is_in_album);
         if in_album {
-            limits.window = limits.window.max(ALBUM_WINDOW);
+            config.window_ms = config.window_ms.max(ALBUM_WINDOW_MS);
         }
-        let backlog = &mut *lock(&self.layer.backlog);
-        if backlog.messages >= rules.max_backlog {
-            let full = Overloaded::new("the debounce backlog", rules.max_backlog);
+        let backlog = &mut *lock(&self.backlog);
+        if backlog.messages >= config.max_backlog {
+            let full = Overloaded::new("the debounce backlog", config.max_backlog);
             tracing::debug!(target: LOG, chat = chat.map(display), "refused: {full}");
             return Err(full);
         }
@@ -113,63 +111,48 @@ where
 
         let bursts = backlog.bursts.entry(key.clone()).or_default();
         if let Some(burst) = bursts.last_mut() {
-            if hold
-                && burst.shape == shape
-                && burst
-                    .timer
-                    .update(now, |window| window.admits(&limits, bytes, now))
-            {
-                match burst.batch.join(request, self.inner.clone()) {
-                    Ok(membership) => {
-                        burst.messages += 1;
-                        burst.turn = turn;
-                        burst
-                            .timer
-                            .update(now, |window| window.add(&limits, bytes, now));
-                        tracing::debug!(
-                            target: LOG,
-                            chat = chat.map(display),
-                            messages = burst.messages,
-                            "merged into a burst"
-                        );
-                        return Ok(membership);
+            let timer = &burst.timer;
+            let fits = |window: &mut Window| window.admits(&config, bytes, now);
+            if hold && burst.shape == shape && timer.update(now, fits) {
+                match burst.batch.join(request, inner.clone()) {
+                    Ok(future) => {
+                        let messages = burst.messages + 1;
+                        (burst.messages, burst.turn) = (messages, turn);
+                        timer.update(now, |window| window.add(&config, bytes, now));
+                        tracing::debug!(target: LOG, chat = chat.map(display), messages, "merged into a burst");
+                        return Ok(future);
                     }
                     Err(returned) => request = returned,
                 }
             }
-            burst.timer.update(now, Window::close);
+            timer.update(now, Window::close);
         }
 
-        let mut window = Window::open(&limits, bytes, now);
+        let mut window = Window::open(&config, bytes, now);
         // A directive in an album's caption is for all of its parts.
         if !hold && !in_album {
             window.close();
         }
         if window.closes_at(now).is_some() {
-            let chat = chat.as_ref();
-            tracing::debug!(target: LOG, chat = chat.map(display), window = %Millis(limits.window), "held");
+            let window = format_args!("{}ms", config.window_ms);
+            tracing::debug!(target: LOG, chat = chat.as_ref().map(display), %window, "held");
         }
         let timer = Timer::new(window);
         let mut ticket = backlog.order.take(key.clone());
-        let listing = Listing {
-            backlog: self.layer.backlog.clone(),
+        let guard = BurstGuard {
+            backlog: self.backlog.clone(),
             key,
             timer: timer.clone(),
         };
         let gate = async move {
-            listing.window_closed().await;
+            guard.timer.wait().await;
             ticket.wait().await;
-            listing.log_release();
-            (listing, ticket)
+            guard.log_release();
+            (guard, ticket)
         };
-        let merge = rules.merge.clone();
-        let (batch, membership) = Batch::start(
-            request,
-            self.inner.clone(),
-            gate,
-            move |all, later| merge(all, later),
-            drop,
-        );
+        let message = rules.message;
+        let merge = move |all: &mut R, later| (rules.merge)(all, later);
+        let (batch, future) = Batch::start(request, inner.clone(), gate, merge, message, drop);
         bursts.push(Burst {
             batch,
             timer,
@@ -178,18 +161,14 @@ where
             turn,
             chat,
         });
-        Ok(membership)
+        Ok(future)
     }
 }
 
 impl<S, R, K> Service<R> for Debounce<S, R, K>
 where
-    S: Service<
-            R,
-            Response: FromOutcome + Send + 'static,
-            Error: Into<BoxError>,
-            Future: Send + 'static,
-        > + Clone
+    S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
+        + Clone
         + Send
         + 'static,
     R: Send + 'static,
@@ -203,37 +182,53 @@ where
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, mut request: R) -> Self::Future {
-        let handling = self.layer.handling(&request);
-        if matches!(handling, Handling::Hold | Handling::Flush) {
-            return match self.enqueue(request, handling == Handling::Hold) {
-                Ok(membership) => ResponseFuture::new(membership),
-                Err(full) => ResponseFuture::new(async { Err(Error::new(full)) }),
-            };
+    fn call(&mut self, request: R) -> Self::Future {
+        let Self { inner, layer } = self;
+        let (handling, key) = (layer.rules.handling(&request), (layer.key)(&request));
+        let message = (layer.rules.message)(&request);
+        let chat = message.map(|message| tracing::field::display(message.address()));
+        if matches!(handling, Handling::Pass | Handling::Cancel) {
+            let ticket = (handling == Handling::Cancel).then(|| layer.cancel(key, message));
+            tracing::debug!(target: LOG, chat, "passed ahead of any burst");
+            let mut inner = inner.clone();
+            return ResponseFuture::new(async move {
+                ready(&mut inner).await?;
+                let call = inner.call(request);
+                drop(ticket);
+                call.await.map_err(Error::new)
+            });
         }
-        let ticket = (handling == Handling::Cancel).then(|| self.cancel(&mut request));
-        let message = (&request as &dyn Any).downcast_ref::<Inbound>();
-        tracing::debug!(
-            target: LOG,
-            chat = message.map(|message| display(message.address())),
-            "passed ahead of any burst"
-        );
-        let mut inner = self.inner.clone();
-        ResponseFuture::new(async move {
-            ready(&mut inner).await?;
-            let call = inner.call(request);
-            drop(ticket);
-            call.await.map_err(Error::new)
-        })
+
+        let hold = handling == Handling::Hold;
+        let has_window =
+            (hold && layer.rules.config.window_ms > 0) || message.is_some_and(Inbound::is_in_album);
+        // A request that has nothing to wait for needs no burst, and no clone of the service.
+        if !has_window && layer.is_idle(&key) {
+            match inner.poll_ready(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(Ok(())) => {
+                    tracing::debug!(target: LOG, chat, messages = 1, waited = %"0ms", "passed");
+                    return ResponseFuture::new(catch_panic(
+                        inner.call(request).map_err(Error::new),
+                    ));
+                }
+                Poll::Ready(Err(error)) => {
+                    drop(take_ready(inner));
+                    return ResponseFuture::new(future::err(Error::new(error)));
+                }
+                // Gives up its place in the queue for a permit, since a clone will do the waiting.
+                Poll::Pending => drop(take_ready(inner)),
+            }
+        }
+        match layer.enqueue(inner, key, request, hold) {
+            Ok(future) => ResponseFuture::new(future),
+            Err(full) => ResponseFuture::new(future::err(Error::new(full))),
+        }
     }
 }
 
 impl<S: Clone, R, K> Clone for Debounce<S, R, K> {
     fn clone(&self) -> Self {
-        Self {
-            inner: self.inner.clone(),
-            layer: self.layer.clone(),
-        }
+        self.layer.layer(self.inner.clone())
     }
 }
 

@@ -2,15 +2,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::DebounceConfig;
 use crate::util::after;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Limits {
-    pub(super) window: Duration,
-    pub(super) max_windows: Option<u32>,
-    pub(super) max_messages: usize,
-    pub(super) max_bytes: usize,
-}
 
 /// Decides when a burst is over.
 #[derive(Debug)]
@@ -23,30 +16,31 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub(super) fn open(limits: &Limits, bytes: usize, now: Instant) -> Self {
+    pub(super) fn open(config: &DebounceConfig, bytes: usize, now: Instant) -> Self {
         let mut window = Self {
             first: now,
             closes_at: None,
             messages: 0,
             bytes: 0,
         };
-        window.add(limits, bytes, now);
+        window.add(config, bytes, now);
         window
     }
 
-    pub(super) fn admits(&self, limits: &Limits, bytes: usize, now: Instant) -> bool {
-        self.closes_at(now).is_some() && self.bytes.saturating_add(bytes) <= limits.max_bytes
+    pub(super) fn admits(&self, config: &DebounceConfig, bytes: usize, now: Instant) -> bool {
+        self.closes_at(now).is_some() && self.bytes.saturating_add(bytes) <= config.max_bytes
     }
 
-    pub(super) fn add(&mut self, limits: &Limits, bytes: usize, now: Instant) {
+    pub(super) fn add(&mut self, config: &DebounceConfig, bytes: usize, now: Instant) {
         self.messages += 1;
         self.bytes = self.bytes.saturating_add(bytes);
-        let quiet = after(now, limits.window);
-        let latest = limits
-            .max_windows
-            .map(|count| after(self.first, limits.window.saturating_mul(count.max(1))));
-        let full = self.messages >= limits.max_messages || self.bytes >= limits.max_bytes;
-        self.closes_at = (!full).then(|| latest.map_or(quiet, |latest| quiet.min(latest)));
+        let window = Duration::from_millis(config.window_ms);
+        let mut end = after(now, window);
+        if config.max_windows > 0 {
+            end = end.min(after(self.first, window.saturating_mul(config.max_windows)));
+        }
+        let full = self.messages >= config.max_messages || self.bytes >= config.max_bytes;
+        self.closes_at = (!full).then_some(end);
     }
 
     pub(super) fn age(&self, now: Instant) -> Duration {

@@ -6,7 +6,7 @@ use std::{
 
 use hashlink::LinkedHashMap;
 
-use super::DedupeKey;
+use super::{DedupeConfig, DedupeKey};
 use crate::util::remove_and_shrink;
 
 /// The keys seen lately, without tower or a clock: each call is handed the time.
@@ -83,7 +83,8 @@ impl<K: Eq + Hash> DedupeCache<K> {
         self.last_seen.is_empty()
     }
 
-    fn remember(&mut self, key: K, now: Instant) -> bool {
+    /// Returns whether the key is new.
+    pub(super) fn remember(&mut self, key: K, now: Instant) -> bool {
         let is_new = self.last_seen.insert(key, now).is_none();
         if self.last_seen.len() > self.capacity {
             self.last_seen.pop_front();
@@ -102,9 +103,10 @@ impl<K: Eq + Hash> DedupeCache<K> {
     }
 }
 
-/// 5,000 keys for 20 minutes.
+/// With the defaults of [`DedupeConfig`].
 impl<K: Eq + Hash> Default for DedupeCache<K> {
     fn default() -> Self {
-        Self::new(super::layer::DEFAULT_TTL, super::layer::DEFAULT_CAPACITY)
+        let config = DedupeConfig::default();
+        Self::new(Duration::from_millis(config.ttl_ms), config.capacity)
     }
 }

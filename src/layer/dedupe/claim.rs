@@ -1,193 +1,122 @@
-//! Ends a claim: commits its keys or releases them.
+//! The keys of one call, and what becomes of them when it ends.
 
-use std::{
-    mem,
-    sync::{Arc, Mutex},
-};
+use std::{mem, sync::Arc};
 
-use futures::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
-use tokio::time::sleep;
+use futures::FutureExt;
 
-use super::{
-    DedupeKey, LOG,
-    running::Stage,
-    shared::{RENEWAL_INTERVAL, Shared},
-};
+use super::{DedupeKey, LOG, shared::Shared};
 use crate::{
-    message::Error,
-    state::StoreFuture,
-    turn::{OnHandled, Turn},
-    util::{RunToEnd, detach, lock},
+    turn::{MergedCall, Turn},
+    util::{RunToEnd, detach},
 };
 
-/// How often a commit that failed is made again: for about a minute.
-const COMMIT_RETRIES: usize = 12;
-
-/// Keys that are held in this process and in the store. Dropping it releases them.
-pub(super) struct Reservation {
-    shared: Arc<Shared>,
-    holder: u64,
+/// Keys that are held in the table and in the store. Dropping it counts as a failure of the call.
+pub(super) struct Claim {
+    pub(super) shared: Arc<Shared>,
+    pub(super) holder: u64,
+    /// Empty once they are committed or released.
     pub(super) keys: Vec<DedupeKey>,
+    pub(super) turn: Option<Turn>,
+    /// `None` until the inner service is called.
+    pub(super) call: Option<CallInfo>,
 }
 
-impl Reservation {
-    pub(super) fn new(shared: Arc<Shared>, holder: u64) -> Self {
-        Self {
-            shared,
-            holder,
-            keys: Vec::new(),
-        }
-    }
-
-    pub(super) fn release(&mut self) -> RunToEnd {
-        let Some(keys) = self.finish(Stage::Changing, |_| {}) else {
-            return RunToEnd::done();
-        };
-        let holder = self.holder;
-        RunToEnd::new(async move {
-            if let Err(error) = keys
-                .write(|shared, key| shared.store.release(key, holder))
-                .await
-            {
-                let error = format_args!("{error:#}");
-                tracing::warn!(target: LOG, error, "the store failed to release a dedupe key");
-            }
-        })
-    }
-
-    fn commit(&mut self) -> RunToEnd {
-        let commit = |shared: &Shared, key: &DedupeKey| shared.store.commit(key, shared.ttl);
-        let shared = self.shared.clone();
-        let Some(keys) = self.finish(Stage::Succeeded, |key| drop(commit(&shared, key))) else {
-            return RunToEnd::done();
-        };
-        RunToEnd::new(async move {
-            let Err(error) = keys.write(commit).await else {
-                return;
-            };
-            let error = format!("{error:#}");
-            tracing::warn!(target: LOG, error, "the store failed to commit a dedupe key");
-            // The caller need not wait for this. Meanwhile this process knows of the success.
-            detach(Box::pin(async move {
-                for _ in 0..COMMIT_RETRIES {
-                    sleep(RENEWAL_INTERVAL).await;
-                    if keys.write(commit).await.is_ok() {
-                        return;
-                    }
-                }
-                tracing::error!(target: LOG, "gave up committing a dedupe key; a repeat may be handled again");
-            }));
-        })
-    }
-
-    /// Gives the keys that the store must be told of. The default store is told at once, by
-    /// `in_memory`.
-    fn finish(&mut self, stage: Stage, in_memory: impl Fn(&DedupeKey)) -> Option<Finishing> {
-        if self.keys.is_empty() {
-            return None;
-        }
-        let finishing = Finishing {
-            shared: self.shared.clone(),
-            keys: mem::take(&mut self.keys),
-        };
-        if self.shared.is_in_memory {
-            finishing.keys.iter().for_each(in_memory);
-            return None;
-        }
-        lock(&self.shared.running).set_stage(&finishing.keys, stage);
-        Some(finishing)
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        drop(self.release());
-    }
-}
-
-/// Keys that this process holds on to until the store has their new state.
-struct Finishing {
-    shared: Arc<Shared>,
-    keys: Vec<DedupeKey>,
-}
-
-impl Finishing {
-    async fn write(
-        &self,
-        write: impl Fn(&Shared, &DedupeKey) -> StoreFuture<()>,
-    ) -> Result<(), Error> {
-        let writes = join_all(self.keys.iter().map(|key| write(&self.shared, key)));
-        writes.await.into_iter().collect()
-    }
-}
-
-impl Drop for Finishing {
-    fn drop(&mut self) {
-        let mut running = lock(&self.shared.running);
-        self.keys.iter().for_each(|key| running.remove(key));
-    }
-}
-
-/// The keys of a running call.
-///
-/// A merged call below may share it, and commit it after the request's own caller has gone. If
-/// nobody has committed it when the last holder lets go, the call has failed.
-pub(crate) struct Claim {
-    reservation: Mutex<Reservation>,
-    turn: Option<Turn>,
+pub(super) struct CallInfo {
+    /// The service may post, but its turn is unknown. So a failure may have come after a post.
+    may_post_unseen: bool,
+    /// A merged call that has no say in this claim: it was made above this layer, or has failed.
+    ignored: Option<MergedCall>,
 }
 
 impl Claim {
-    pub(super) fn new(reservation: Reservation, turn: Option<Turn>) -> Arc<Self> {
-        let reservation = Mutex::new(reservation);
-        let claim = Arc::new(Self { reservation, turn });
-        // From then on nothing may run the message again: no repeat that waits, and none after a crash.
-        if let Some(turn) = &claim.turn {
-            let claim = Arc::downgrade(&claim);
-            turn.on_visible(move || drop(claim.upgrade().map(|claim| claim.settle(true))));
+    /// The inner service is about to be called.
+    pub(super) fn start(mut self, may_post: bool) -> Self {
+        self.call = Some(CallInfo {
+            may_post_unseen: may_post && self.turn.is_none(),
+            ignored: self.turn.as_ref().and_then(Turn::get),
+        });
+        // From then on no other process may run the message again, even after a crash of this one.
+        if self.shared.store.is_some() {
+            self.commit_when_visible();
         }
-        claim
+        self
     }
 
     /// Says how the call ended. The result is the write to the store, which ends even if dropped.
-    pub(crate) fn settle(self: Arc<Self>, succeeded: bool) -> RunToEnd {
+    pub(super) fn settle(mut self, succeeded: bool) -> RunToEnd {
         if succeeded {
-            return lock(&self.reservation).commit();
+            self.commit()
+        } else {
+            self.fail()
         }
-        Arc::into_inner(self).map_or_else(RunToEnd::done, |claim| claim.fail())
     }
 
-    fn fail(&self) -> RunToEnd {
-        let mut reservation = lock(&self.reservation);
-        if reservation.keys.is_empty() {
+    fn commit(&mut self) -> RunToEnd {
+        let keys = mem::take(&mut self.keys);
+        // Then the hook of `start` has committed them.
+        if self.shared.store.is_some() && self.is_visible() {
             return RunToEnd::done();
         }
-        if !reservation.shared.release_on_failure
-            || self.turn.as_ref().is_some_and(Turn::is_visible)
-        {
-            return reservation.commit();
+        self.shared.commit(keys, self.holder)
+    }
+
+    fn fail(&mut self) -> RunToEnd {
+        if self.keys.is_empty() {
+            return RunToEnd::done();
+        }
+        let Some(call) = &self.call else {
+            return self.shared.release(mem::take(&mut self.keys), self.holder);
+        };
+        if !self.shared.config.release_on_failure || self.is_visible() {
+            return self.commit();
+        }
+        if call.may_post_unseen {
+            tracing::warn!(target: LOG, "a request failed, and its redelivery will be dropped since part of a reply may have been sent; `DedupeLayer::with_message` lets the layer tell");
+            return self.commit();
+        }
+        let merged = self.turn.as_ref().and_then(Turn::get::<MergedCall>);
+        if let Some(merged) = merged.filter(|merged| Some(merged) != call.ignored.as_ref()) {
+            return self.follow(merged);
         }
         tracing::debug!(target: LOG, "released the key, so that a redelivery is answered");
         // Whoever else has the turn, such as a task that the service spawned, may yet answer it.
-        if let Some(turn) = &self.turn {
-            let (shared, keys) = (reservation.shared.clone(), reservation.keys.clone());
-            turn.on_visible(move || {
-                for key in &keys {
-                    let commit = shared.store.commit(key, shared.ttl);
-                    drop(commit.or_warn("commit a dedupe key"));
-                }
-            });
+        if self.shared.store.is_none() {
+            self.commit_when_visible();
         }
-        reservation.release()
+        self.shared.release(mem::take(&mut self.keys), self.holder)
     }
-}
 
-impl OnHandled for Claim {
-    fn handled(&self) -> BoxFuture<'static, ()> {
-        lock(&self.reservation).commit().boxed()
+    /// The request is part of a call that outlives its caller, so that call's result decides.
+    fn follow(&mut self, merged: MergedCall) -> RunToEnd {
+        let claim = Self {
+            shared: self.shared.clone(),
+            holder: self.holder,
+            keys: mem::take(&mut self.keys),
+            turn: self.turn.take(),
+            call: Some(CallInfo {
+                may_post_unseen: false,
+                ignored: Some(merged.clone()),
+            }),
+        };
+        if let Some(succeeded) = merged.clone().succeeded().now_or_never() {
+            return claim.settle(succeeded);
+        }
+        detach(Box::pin(async move {
+            let succeeded = merged.succeeded().await;
+            claim.settle(succeeded).await;
+        }));
+        RunToEnd::done()
+    }
+
+    fn is_visible(&self) -> bool {
+        self.turn.as_ref().is_some_and(Turn::is_visible)
+    }
+
+    fn commit_when_visible(&self) {
+        if let Some(turn) = &self.turn {
+            let (shared, keys, holder) = (self.shared.clone(), self.keys.clone(), self.holder);
+            turn.on_visible(move || drop(shared.commit(keys, holder)));
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll, ready},
 };
 
@@ -27,12 +26,14 @@ enum State<F, T> {
     /// It waits for the store, an earlier message or an earlier delivery, and then does the rest.
     Waiting(BoxFuture<'static, Result<T, Error>>),
     Calling {
+        // Declared first, so that the request is withdrawn before its claim is released.
         #[pin]
         call: F,
-        claim: Option<Arc<Claim>>,
+        claim: Option<Claim>,
     },
     /// The result is held until the store knows of it, so that an instant redelivery is judged right.
     Settling {
+        claim: Option<Claim>,
         write: RunToEnd,
         result: Option<Result<T, Error>>,
     },
@@ -51,7 +52,7 @@ impl<F, T> ResponseFuture<F, T> {
         }
     }
 
-    pub(super) fn calling(call: F, claim: Option<Arc<Claim>>) -> Self {
+    pub(super) fn calling(call: F, claim: Option<Claim>) -> Self {
         Self {
             state: State::Calling { call, claim },
         }
@@ -76,15 +77,21 @@ where
                 StateProjection::Waiting(rest) => return rest.poll_unpin(cx),
                 StateProjection::Calling { call, claim } => {
                     let result = ready!(call.poll(cx)).map_err(Error::new);
-                    let write = claim
-                        .take()
-                        .map_or_else(RunToEnd::done, |claim| claim.settle(result.is_ok()));
+                    let claim = claim.take();
                     state.set(State::Settling {
-                        write,
+                        claim,
+                        write: RunToEnd::done(),
                         result: Some(result),
                     });
                 }
-                StateProjection::Settling { write, result } => {
+                StateProjection::Settling {
+                    claim,
+                    write,
+                    result,
+                } => {
+                    if let Some(claim) = claim.take() {
+                        *write = claim.settle(matches!(result, Some(Ok(_))));
+                    }
                     ready!(write.poll_unpin(cx));
                     return Poll::Ready(result.take().expect("polled after completion"));
                 }

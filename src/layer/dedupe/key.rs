@@ -1,6 +1,7 @@
 use crate::{message::Inbound, util::DedupeKey};
 
-/// Gives the key of a request. Closures of the shape `Fn(&R) -> Option<impl Into<DedupeKey>>` do.
+/// How Dedupe reads a request. Closures of the shape `Fn(&R) -> Option<impl Into<DedupeKey>>`
+/// implement it, and find the message with [`Inbound::from_request`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` gives no dedupe key for `{R}`",
     note = "around an HTTP handler, use `DedupeLayer::default().for_header(...)` or `.for_json(...)`",
@@ -16,16 +17,46 @@ pub trait KeySource<R> {
         let _ = request;
         Vec::new()
     }
+
+    /// The message that the request is or wraps. By it Dedupe keeps a chat's order, knows whether a
+    /// reply was sent before a failure, and follows a request into a merged call.
+    ///
+    /// With `None`, a failure releases the key. But if the inner service
+    /// [may post](crate::message::FromOutcome::MAY_POST), as one that responds with an `Outcome`
+    /// may, the key is kept and a warning is logged: a redelivery could post twice.
+    fn message<'a>(&self, request: &'a R) -> Option<&'a Inbound>;
 }
 
 #[diagnostic::do_not_recommend]
-impl<R, F, K> KeySource<R> for F
+impl<R: 'static, F, K> KeySource<R> for F
 where
     F: Fn(&R) -> Option<K>,
     K: Into<DedupeKey>,
 {
     fn key(&self, request: &R) -> Option<DedupeKey> {
         self(request).map(Into::into)
+    }
+
+    fn message<'a>(&self, request: &'a R) -> Option<&'a Inbound> {
+        Inbound::from_request(request)
+    }
+}
+
+/// The [`KeySource`] of [`with_message`](super::DedupeLayer::with_message).
+#[derive(Clone, Copy, Debug)]
+pub struct WithMessage<K, F>(pub(super) K, pub(super) F);
+
+impl<R, K: KeySource<R>, F: Fn(&R) -> Option<&Inbound>> KeySource<R> for WithMessage<K, F> {
+    fn key(&self, request: &R) -> Option<DedupeKey> {
+        self.0.key(request)
+    }
+
+    fn merged_keys(&self, request: &R) -> Vec<DedupeKey> {
+        self.0.merged_keys(request)
+    }
+
+    fn message<'a>(&self, request: &'a R) -> Option<&'a Inbound> {
+        self.1(request)
     }
 }
 
@@ -43,9 +74,13 @@ impl KeySource<Inbound> for ByMessage {
     }
 
     fn merged_keys(&self, message: &Inbound) -> Vec<DedupeKey> {
-        let earlier = message.earlier_ids().iter();
+        let earlier = message.merged().iter().rev().skip(1).rev();
         earlier
-            .filter_map(|ids| DedupeKey::within(message, ids))
+            .filter_map(|part| DedupeKey::of_part(message, part))
             .collect()
+    }
+
+    fn message<'a>(&self, message: &'a Inbound) -> Option<&'a Inbound> {
+        Some(message)
     }
 }

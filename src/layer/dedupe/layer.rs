@@ -1,52 +1,75 @@
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use tokio::sync::Semaphore;
-use tower::Layer;
 
-use super::{ByMessage, Dedupe, DedupeKey, DedupeStore, Shared, store::InMemory};
-use crate::util::{Tickets, debug_fields};
+use super::{
+    ByMessage, DedupeCache, DedupeConfig, DedupeKey, DedupeStore, KeySource, WithMessage,
+    shared::Shared, table::Table,
+};
+use crate::{
+    message::Inbound,
+    state::MemoryRecords,
+    util::{
+        Tickets,
+        config::{InvalidValue, to_millis},
+        debug_fields,
+    },
+};
 
-pub(super) const DEFAULT_TTL: Duration = Duration::from_secs(20 * 60);
-pub(super) const DEFAULT_CAPACITY: usize = 5_000;
+/// How many bytes of responses to idempotency keys are kept in memory.
+const RESPONSE_BYTES: usize = 64 << 20;
 
-/// Drops repeated requests. See the [module](super) for how.
+/// Drops repeated requests. The [module](super) says when to use it, and where.
 ///
-/// Its clones, and all the services that it wraps, share one table.
+/// Its clones, and all the services that it wraps, share one table of keys. [`DedupeConfig`] has
+/// the defaults. Durations are rounded up to whole milliseconds.
 #[derive(Clone)]
 pub struct DedupeLayer<K = ByMessage> {
-    pub(crate) shared: Arc<Shared>,
+    pub(super) shared: Arc<Shared>,
     pub(super) keys: K,
+}
+
+impl DedupeConfig {
+    /// The layer.
+    pub fn layer(&self) -> Result<DedupeLayer, InvalidValue> {
+        Ok(DedupeLayer::from_config(self.clone()))
+    }
 }
 
 impl DedupeLayer {
     /// Remembers up to `capacity` keys in memory, each for `ttl` after it was last seen.
     pub fn new(ttl: Duration, capacity: usize) -> Self {
-        let shared = Shared {
-            store: Arc::new(InMemory::new(ttl, capacity)),
-            ttl,
-            release_on_failure: true,
-            is_in_memory: true,
-            max_wait: Duration::from_secs(30),
-            waiters: Arc::new(Semaphore::new(1_000)),
-            running: Arc::default(),
+        Self::from_config(DedupeConfig {
+            ttl_ms: to_millis(ttl),
+            capacity,
+            ..DedupeConfig::default()
+        })
+    }
+
+    fn from_config(config: DedupeConfig) -> Self {
+        let shared = Arc::new(Shared {
+            store: None,
+            responses: Some(Arc::new(MemoryRecords::new(
+                config.capacity,
+                RESPONSE_BYTES,
+            ))),
+            table: empty_table(&config),
+            waiters: waiters(&config),
             order: Tickets::default(),
-        };
+            config,
+        });
         Self {
-            shared: Arc::new(shared),
+            shared,
             keys: ByMessage,
         }
     }
-}
 
-/// 5,000 keys for 20 minutes.
-impl Default for DedupeLayer {
-    fn default() -> Self {
-        Self::new(DEFAULT_TTL, DEFAULT_CAPACITY)
-    }
-}
-
-impl<K> DedupeLayer<K> {
     /// Takes the key from a closure, for any type of request. A request without one always passes.
+    ///
+    /// If the request wraps an [`Inbound`], add [`with_message`](Self::with_message).
     ///
     /// ```
     /// struct Order { id: u64 }
@@ -59,31 +82,66 @@ impl<K> DedupeLayer<K> {
         F: Fn(&R) -> Option<T>,
         T: Into<DedupeKey>,
     {
-        DedupeLayer {
-            shared: self.shared,
-            keys: key,
-        }
+        self.with_key_source(key)
+    }
+
+    /// Reads requests through a [`KeySource`] of your own.
+    #[must_use]
+    pub fn with_key_source<K>(self, keys: K) -> DedupeLayer<K> {
+        let shared = self.shared;
+        DedupeLayer { shared, keys }
+    }
+}
+
+impl Default for DedupeLayer {
+    fn default() -> Self {
+        Self::from_config(DedupeConfig::default())
+    }
+}
+
+impl<K> DedupeLayer<K> {
+    /// Says where the message is in a request that wraps one. The request then has every guarantee
+    /// that an [`Inbound`] has. [`KeySource::message`] says what happens without this.
+    ///
+    /// ```
+    /// use tower_reply::{DedupeLayer, Inbound};
+    ///
+    /// struct Tenant { name: String, message: Inbound }
+    ///
+    /// let layer = DedupeLayer::default()
+    ///     .with_key(|it: &Tenant| Some(format!("{}/{}", it.name, it.message.id()?)))
+    ///     .with_message(|it: &Tenant| Some(&it.message));
+    /// ```
+    #[must_use]
+    pub fn with_message<F, R>(self, message: F) -> DedupeLayer<WithMessage<K, F>>
+    where
+        K: KeySource<R>,
+        F: Fn(&R) -> Option<&Inbound>,
+    {
+        let (shared, keys) = (self.shared, WithMessage(self.keys, message));
+        DedupeLayer { shared, keys }
     }
 
     /// With `false`, a key is kept even when its request fails, so nothing is ever tried twice.
     #[must_use]
     pub fn with_release_on_failure(mut self, release: bool) -> Self {
-        Arc::make_mut(&mut self.shared).release_on_failure = release;
+        Arc::make_mut(&mut self.shared).config.release_on_failure = release;
         self
     }
 
-    /// Sets how long a repeat waits for the call that has its key: 30 seconds by default.
+    /// Sets how long a repeat waits for the call that has its key.
     #[must_use]
     pub fn with_max_wait(mut self, wait: Duration) -> Self {
-        Arc::make_mut(&mut self.shared).max_wait = wait;
+        Arc::make_mut(&mut self.shared).config.max_wait_ms = to_millis(wait);
         self
     }
 
-    /// Sets how many repeats may wait at once, over all keys: 1,000 by default.
+    /// Sets how many repeats may wait at once, over all keys.
     #[must_use]
     pub fn with_max_waiters(mut self, repeats: usize) -> Self {
-        let waiters = Semaphore::new(repeats.min(Semaphore::MAX_PERMITS));
-        Arc::make_mut(&mut self.shared).waiters = Arc::new(waiters);
+        let shared = Arc::make_mut(&mut self.shared);
+        shared.config.max_waiters = repeats;
+        shared.waiters = waiters(&shared.config);
         self
     }
 
@@ -91,27 +149,22 @@ impl<K> DedupeLayer<K> {
     #[must_use]
     pub fn with_store(mut self, store: impl DedupeStore) -> Self {
         let shared = Arc::make_mut(&mut self.shared);
-        shared.store = Arc::new(store);
-        shared.is_in_memory = false;
-        shared.running = Arc::default();
+        shared.responses = store.records();
+        shared.store = Some(Arc::new(store));
+        shared.table = empty_table(&shared.config);
         self
     }
 }
 
-impl<S, K: Clone> Layer<S> for DedupeLayer<K> {
-    type Service = Dedupe<S, K>;
-
-    fn layer(&self, inner: S) -> Self::Service {
-        Dedupe {
-            inner,
-            layer: self.clone(),
-        }
-    }
+fn empty_table(config: &DedupeConfig) -> Arc<Mutex<Table>> {
+    let cache = DedupeCache::new(Duration::from_millis(config.ttl_ms), config.capacity);
+    Arc::new(Mutex::new(Table::new(cache)))
 }
 
-debug_fields!(
-    DedupeLayer<K>,
-    shared.ttl,
-    shared.release_on_failure,
-    shared.max_wait
-);
+fn waiters(config: &DedupeConfig) -> Arc<Semaphore> {
+    Arc::new(Semaphore::new(
+        config.max_waiters.min(Semaphore::MAX_PERMITS),
+    ))
+}
+
+debug_fields!(DedupeLayer<K>, shared.config);

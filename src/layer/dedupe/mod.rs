@@ -1,5 +1,9 @@
 //! Answers a message once, however often the platform delivers it.
 //!
+//! Use it wherever a request can arrive twice: a platform repeats a webhook that was answered too
+//! slowly, and a socket replays events after a reconnect. It takes an [`Inbound`](crate::Inbound),
+//! [any other request](DedupeLayer::with_key), or an [HTTP one](DedupeLayer::for_json).
+//!
 //! [`DedupeLayer`] *claims* a message's key, calls the inner service, and then *commits* the key or
 //! *releases* it. A repeat of a committed key resolves as [`Outcome::Duplicate`]. A failure or a
 //! drop before the [`Turn`](crate::Turn) is visible releases the key, so that the redelivery is
@@ -9,8 +13,9 @@
 //! is visible, and runs in its place if it fails. One that cannot wait any longer fails with
 //! [`StillRunning`].
 //!
-//! Put it above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a message
-//! with its own repeat.
+//! Put it below [`AccessLayer`](crate::AccessLayer), so that strangers cannot fill its table, and
+//! above [`DebounceLayer`](crate::DebounceLayer), which would otherwise merge a message with its
+//! own repeat. Messages from an [inbox](crate::InboxLayer) pass, since the inbox has checked them.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -36,22 +41,21 @@ mod future;
 mod http;
 mod key;
 mod layer;
-mod running;
+mod pending;
 mod service;
 mod shared;
 mod store;
+mod table;
 
-use self::claim::Claim;
-pub use self::config::DedupeConfig;
-pub(crate) use self::shared::{Attempt, Elsewhere, Obstacle, Shared};
 pub use self::{
     cache::DedupeCache,
+    config::DedupeConfig,
     future::ResponseFuture,
     http::{HttpDedupe, HttpDedupeLayer, HttpIdempotency, HttpIdempotencyLayer},
-    key::{ByMessage, KeySource},
+    key::{ByMessage, KeySource, WithMessage},
     layer::DedupeLayer,
+    pending::StillRunning,
     service::Dedupe,
-    shared::StillRunning,
     store::{ClaimStatus, DedupeStore},
 };
 pub use crate::util::DedupeKey;

@@ -1,30 +1,39 @@
 use std::{
-    any::Any,
-    sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
-use futures::FutureExt;
-use tower::Service;
+use tower::{Layer, Service};
 
 use super::{
-    Attempt, ByMessage, Claim, DedupeKey, DedupeLayer, Elsewhere, KeySource, LOG, Obstacle,
-    ResponseFuture,
+    ByMessage, DedupeLayer, KeySource, LOG, ResponseFuture, claim::Claim, pending::PendingClaim,
 };
 use crate::{
-    message::{BoxError, Error, FromOutcome, Inbound, Intent, Outcome},
+    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, Outcome},
     util::{debug_fields, inner_accessors, ready, take_ready},
 };
+
+/// How often a repeat asks the store about another process's call.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The service of [`DedupeLayer`]. It keeps the inner service's response type.
 #[derive(Clone)]
 pub struct Dedupe<S, K = ByMessage> {
-    pub(super) inner: S,
-    pub(super) layer: DedupeLayer<K>,
+    inner: S,
+    layer: DedupeLayer<K>,
 }
 
 impl<S, K> Dedupe<S, K> {
     inner_accessors!();
+}
+
+impl<S, K: Clone> Layer<S> for DedupeLayer<K> {
+    type Service = Dedupe<S, K>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let layer = self.clone();
+        Dedupe { inner, layer }
+    }
 }
 
 impl<S, K, R> Service<R> for Dedupe<S, K>
@@ -44,68 +53,76 @@ where
         self.inner.poll_ready(cx).map_err(Error::new)
     }
 
-    fn call(&mut self, mut request: R) -> Self::Future {
-        let shared = &self.layer.shared;
-        let keys = keys_of(&request, &self.layer.keys);
-        // A message keeps its place in line whatever gives its key.
-        let message = as_message(&request);
-        let chat = message
-            .filter(|message| !message.intent().overtakes())
-            .map(Inbound::address);
-
-        if chat.is_none_or(|chat| shared.order.is_free(chat)) {
+    fn call(&mut self, request: R) -> Self::Future {
+        let DedupeLayer {
+            shared,
+            keys: source,
+        } = &self.layer;
+        let message = source.message(&request);
+        let (turn, intent) = (message.map(Inbound::turn), message.map(Inbound::intent));
+        let (chat, id) = (message.map(Inbound::address), message.and_then(Inbound::id));
+        let log = |text: &str| log_decision(chat, id, text);
+        let mut keys = Vec::new();
+        // An inbox has checked its messages, and may bring one again on purpose.
+        if turn.is_some_and(|turn| turn.journal().is_some()) {
+            log("passed: its inbox has checked it");
+        } else {
+            keys = source.merged_keys(&request);
+            keys.extend(source.key(&request));
             if keys.is_empty() {
-                log_unchecked(&request);
+                log("passed: it has no key");
+            }
+        }
+        // A merge is a duplicate only if each of its messages has a key, and has been seen.
+        let is_fully_keyed = message.is_none_or(|message| keys.len() >= message.merged().len());
+        let line = chat.filter(|_| !intent.is_some_and(Intent::overtakes));
+
+        if line.is_none_or(|chat| shared.order.is_free(chat)) {
+            if keys.is_empty() {
                 return ResponseFuture::calling(self.inner.call(request), None);
             }
-            if shared.is_in_memory
-                && let Some(attempt) = shared.try_claim(&keys).now_or_never()
-                && !attempt.must_wait()
+            if shared.store.is_none()
+                && let pending = PendingClaim::reserve(shared, &keys, turn)
+                && !pending.must_wait()
             {
-                if is_duplicate(&request, &attempt) {
-                    log(&request, DUPLICATE);
+                let Some(claim) = admit(pending, is_fully_keyed, log) else {
                     return ResponseFuture::duplicate();
-                }
-                let claim = admit(&mut request, attempt);
+                };
+                let claim = claim.start(S::Response::MAY_POST);
                 return ResponseFuture::calling(self.inner.call(request), Some(claim));
             }
         }
 
-        let mut ticket = chat.map(|chat| shared.order.take(chat.clone()));
+        let mut ticket = line.map(|chat| shared.order.take(chat.clone()));
         // A stop waits for nobody, but it would cancel a later message that got ahead of it.
-        let mut barrier = message
-            .filter(|message| message.intent() == Intent::Stop)
-            .map(|message| shared.order.take(message.address().clone()));
+        let stopped_chat = chat.filter(|_| intent == Some(Intent::Stop));
+        let mut barrier = stopped_chat.map(|chat| shared.order.take(chat.clone()));
         // A permit held through the wait could be the one that the earlier call needs.
         drop(take_ready(&mut self.inner));
-        let (shared, mut inner) = (shared.clone(), self.inner.clone());
+        let (shared, turn, mut inner) = (shared.clone(), turn.cloned(), self.inner.clone());
+        let (chat, id) = (chat.cloned(), id.map(str::to_owned));
+        let log = move |text: &str| log_decision(chat.as_ref(), id.as_deref(), text);
         ResponseFuture::waiting(async move {
-            // The claim waits its turn too, or a repeat could win it and run out of order.
+            // The claim is made in the chat's order too, or a repeat could win it and run early.
             if let Some(ticket) = &mut ticket {
                 ticket.wait().await;
             }
-            let mut admitted = None;
-            if keys.is_empty() {
-                log_unchecked(&request);
-            } else {
-                let attempt = shared.try_claim(&keys).await;
-                if attempt.must_wait() {
-                    log(&request, "held until its earlier delivery has ended");
+            let mut claim = None;
+            if !keys.is_empty() {
+                let pending = PendingClaim::new(&shared, &keys, turn.as_ref()).await;
+                if pending.must_wait() {
+                    log("held until its earlier delivery has ended");
                     // Later messages of the chat go ahead of a repeat.
                     (ticket, barrier) = (None, None);
                 }
-                let attempt = shared.wait(&keys, attempt, Elsewhere::Wait).await;
-                admitted = Some(attempt.map_err(Error::new)?);
-            }
-            if admitted
-                .as_ref()
-                .is_some_and(|attempt| is_duplicate(&request, attempt))
-            {
-                log(&request, DUPLICATE);
-                return Ok(S::Response::from_outcome(Outcome::Duplicate));
+                let pending = pending.wait(&keys, Some(POLL_INTERVAL)).await;
+                claim = admit(pending.map_err(Error::new)?, is_fully_keyed, log);
+                if claim.is_none() {
+                    return Ok(S::Response::from_outcome(Outcome::Duplicate));
+                }
             }
             ready(&mut inner).await?;
-            let claim = admitted.map(|attempt| admit(&mut request, attempt));
+            let claim = claim.map(|claim| claim.start(S::Response::MAY_POST));
             let call = inner.call(request);
             drop((ticket, barrier));
             ResponseFuture::calling(call, claim).await
@@ -113,68 +130,24 @@ where
     }
 }
 
-const DUPLICATE: &str = "dropped as a duplicate";
-
-fn as_message<R: 'static>(request: &R) -> Option<&Inbound> {
-    (request as &dyn Any).downcast_ref()
-}
-
-/// An inbox has checked its messages, and may bring one again on purpose.
-fn is_from_inbox<R: 'static>(request: &R) -> bool {
-    as_message(request).is_some_and(|message| message.turn().journal().is_some())
-}
-
-fn keys_of<R: 'static>(request: &R, source: &impl KeySource<R>) -> Vec<DedupeKey> {
-    if is_from_inbox(request) {
-        return Vec::new();
+/// The claim for a request that is to be handled, or `None` for a duplicate.
+fn admit(pending: PendingClaim, is_fully_keyed: bool, log: impl Fn(&str)) -> Option<Claim> {
+    if is_fully_keyed && pending.is_duplicate() {
+        log("dropped as a duplicate");
+        return None;
     }
-    let mut keys = source.merged_keys(request);
-    keys.extend(source.key(request));
-    keys
-}
-
-/// A merge is a duplicate only if each of its messages has a key, and has been seen.
-fn is_duplicate<R: 'static>(request: &R, attempt: &Attempt) -> bool {
-    let earlier = as_message(request).map_or(0, |message| message.earlier_ids().len());
-    attempt.is_duplicate() && attempt.is_new.len() > earlier
-}
-
-/// The claim for a request that is about to be called.
-fn admit<R: 'static>(request: &mut R, attempt: Attempt) -> Arc<Claim> {
-    // A channel has acknowledged the message already, so an answer too many is better than none.
-    if let Some(Obstacle::StoreFailed(error)) = &attempt.obstacle {
+    // The platform may not deliver the message again, so an answer too many is better than none.
+    if let Some(error) = &pending.store_error {
         let error = format_args!("{error:#}");
-        tracing::warn!(
-            target: LOG,
-            error,
-            "the store failed to claim a dedupe key; letting it pass"
-        );
+        tracing::warn!(target: LOG, error, "the store failed to claim a dedupe key; letting it pass");
     }
-    log(request, "passed as new");
-    let message = (request as &mut dyn Any).downcast_mut::<Inbound>();
-    let claim = attempt.start(message.as_ref().map(|message| message.turn().clone()));
-    if let Some(message) = message {
-        message.on_handled_mut().add(&claim);
-    }
-    claim
-}
-
-fn log_unchecked<R: 'static>(request: &R) {
-    match is_from_inbox(request) {
-        true => log(request, "passed: its inbox has checked it"),
-        false => log(request, "passed: it has no key"),
-    }
+    log("passed as new");
+    Some(pending.claim)
 }
 
 /// The key stays out of the log, since it may be made of the request's text.
-fn log<R: 'static>(request: &R, decision: &str) {
-    let message = as_message(request);
-    tracing::debug!(
-        target: LOG,
-        chat = message.map(|message| display(message.address())),
-        id = message.and_then(Inbound::id),
-        "{decision}"
-    );
+fn log_decision(chat: Option<&Address>, id: Option<&str>, decision: &str) {
+    tracing::debug!(target: LOG, chat = chat.map(display), id, "{decision}");
 }
 
 debug_fields!(Dedupe<S: Debug, K>, inner, layer);

@@ -1,4 +1,4 @@
-//! Claims the keys of a request, for the typed layer and the HTTP ones.
+//! The state of one layer, and its writes to the store.
 
 use std::{
     sync::{Arc, Mutex},
@@ -8,184 +8,115 @@ use std::{
 use futures::future::join_all;
 use tokio::{
     sync::Semaphore,
-    time::{MissedTickBehavior, interval, sleep, timeout},
+    time::{Instant, MissedTickBehavior, interval, sleep},
 };
 
 use super::{
-    ClaimStatus, DedupeKey, DedupeStore, LOG,
-    claim::{Claim, Reservation},
-    running::{Ended, Running, Stage},
+    ClaimStatus, DedupeConfig, DedupeKey, DedupeStore, LOG,
+    table::{Stage, Table},
 };
 use crate::{
     message::{Address, Error},
-    turn::Turn,
-    util::{Tickets, lock, unique},
+    state::{RecordStore, StoreFuture},
+    util::{RunToEnd, Tickets, detach, lock},
 };
 
 /// How long a crashed process keeps its keys.
-const LEASE: Duration = Duration::from_secs(20);
-pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
-/// How often a repeat asks the store about another process's call.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const LEASE: Duration = Duration::from_secs(20);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(5);
+/// How often a commit that failed is made again: for about a minute.
+const COMMIT_RETRIES: usize = 12;
 
 /// What all the services of one layer share.
 #[derive(Clone)]
-pub(crate) struct Shared {
-    pub(crate) store: Arc<dyn DedupeStore>,
-    pub(crate) ttl: Duration,
-    pub(crate) release_on_failure: bool,
-    /// Whether the store is the default one, which answers at once and has no leases.
-    pub(super) is_in_memory: bool,
-    pub(super) max_wait: Duration,
+pub(super) struct Shared {
+    pub(super) config: DedupeConfig,
+    /// Without one, the committed keys are in the table.
+    pub(super) store: Option<Arc<dyn DedupeStore>>,
+    /// Where the HTTP form keeps the responses to idempotency keys.
+    pub(super) responses: Option<Arc<dyn RecordStore>>,
+    pub(super) table: Arc<Mutex<Table>>,
     pub(super) waiters: Arc<Semaphore>,
-    pub(super) running: Arc<Mutex<Running>>,
     pub(super) order: Tickets<Address>,
 }
 
-/// A repeat could not wait for the call that has its key. That call may still fail, so the sender
-/// should send the request again later.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("an earlier delivery of this request is still being handled, and {0}")]
-pub struct StillRunning(&'static str);
-
-/// What came of trying to claim some keys. Dropping it releases them.
-pub(crate) struct Attempt {
-    /// For each key, whether no other call has it or has had it.
-    pub(crate) is_new: Vec<bool>,
-    pub(crate) obstacle: Option<Obstacle>,
-    reservation: Reservation,
-}
-
-/// Why it is not known yet whether a request is a repeat.
-pub(crate) enum Obstacle {
-    RunningHere(Ended),
-    RunningElsewhere,
-    StoreFailed(Error),
-}
-
-/// What a repeat does about a call in another process.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Elsewhere {
-    Wait,
-    GiveUp,
-}
-
-impl Attempt {
-    pub(crate) fn must_wait(&self) -> bool {
-        matches!(
-            self.obstacle,
-            Some(Obstacle::RunningHere(_) | Obstacle::RunningElsewhere)
-        )
-    }
-
-    /// Whether calls that succeeded have had all of the keys.
-    pub(crate) fn is_duplicate(&self) -> bool {
-        self.obstacle.is_none() && !self.is_new.contains(&true)
-    }
-
-    /// The claim on the new keys, for a call that starts now.
-    pub(crate) fn start(self, turn: Option<Turn>) -> Arc<Claim> {
-        Claim::new(self.reservation, turn)
-    }
-
-    /// Releases the keys, and waits until they can be claimed again.
-    pub(crate) async fn release(mut self) {
-        self.reservation.release().await;
-    }
-}
-
 impl Shared {
-    /// Claims the keys that are new. It waits for the store, but for no other call.
-    pub(crate) async fn try_claim(self: &Arc<Self>, keys: &[DedupeKey]) -> Attempt {
-        let holder = unique();
-        let mut reservation = Reservation::new(self.clone(), holder);
-        let (mut is_new, ended) = lock(&self.running).reserve(keys, holder);
-        let mut obstacle = ended.map(Obstacle::RunningHere);
-        if obstacle.is_none() {
-            let reserved = keys.iter().zip(&is_new).filter(|(_, is_new)| **is_new);
-            reservation.keys = reserved.map(|(key, _)| key.clone()).collect();
-            let claim = |key| self.store.claim(key, holder, LEASE, self.ttl);
-            let statuses = join_all(reservation.keys.iter().map(claim)).await;
-
-            let mut running = lock(&self.running);
-            let mut answers = is_new.iter_mut().filter(|is_new| **is_new).zip(statuses);
-            reservation.keys.retain(|key| {
-                let (is_new, status) = answers.next().expect("each key has an answer");
-                match status {
-                    Ok(ClaimStatus::Granted) => {}
-                    Ok(ClaimStatus::Committed) => *is_new = false,
-                    Ok(ClaimStatus::Taken) => {
-                        (*is_new, obstacle) = (false, Some(Obstacle::RunningElsewhere));
-                    }
-                    // The store may have granted it all the same, so it is released like the others.
-                    Err(error) => drop(obstacle.get_or_insert(Obstacle::StoreFailed(error))),
-                }
-                if !*is_new {
-                    running.remove(key);
-                }
-                *is_new
-            });
-            running.set_stage(&reservation.keys, Stage::Leased);
-            if !self.is_in_memory && !running.is_renewing && !reservation.keys.is_empty() {
-                running.is_renewing = true;
-                tokio::spawn(self.clone().renew_leases());
-            }
-        }
-        Attempt {
-            is_new,
-            obstacle,
-            reservation,
-        }
+    pub(super) fn ttl(&self) -> Duration {
+        Duration::from_millis(self.config.ttl_ms)
     }
 
-    /// Tries again until no other call is in the way of `attempt`, within the layer's limits.
-    pub(crate) async fn wait(
-        self: &Arc<Self>,
-        keys: &[DedupeKey],
-        mut attempt: Attempt,
-        elsewhere: Elsewhere,
-    ) -> Result<Attempt, StillRunning> {
-        if !attempt.must_wait() {
-            return Ok(attempt);
-        }
-        let Ok(_permit) = self.waiters.try_acquire() else {
-            return Err(StillRunning("too many repeats are waiting"));
-        };
-        let waiting = async {
-            while attempt.must_wait() {
-                let obstacle = attempt.obstacle.take();
-                attempt.release().await;
-                match obstacle {
-                    // Nothing is ever sent, so this waits for the channel to close.
-                    Some(Obstacle::RunningHere(mut ended)) => drop(ended.changed().await),
-                    _ if elsewhere == Elsewhere::Wait => sleep(POLL_INTERVAL).await,
-                    _ => return Err(StillRunning("another process has it")),
-                }
-                attempt = self.try_claim(keys).await;
+    /// Remembers `keys`. The result is the write to the store, which ends even if it is dropped.
+    pub(super) fn commit(&self, keys: Vec<DedupeKey>, holder: u64) -> RunToEnd {
+        let Some(store) = self.store.clone() else {
+            let (mut table, now) = (lock(&self.table), Instant::now().into_std());
+            for key in keys {
+                table.remove(&key, holder);
+                table.committed.remember(key, now);
             }
-            Ok(attempt)
+            return RunToEnd::done();
         };
-        let too_long = Err(StillRunning("this one has waited too long"));
-        timeout(self.max_wait, waiting).await.unwrap_or(too_long)
+        let (held, ttl) = (self.hold(keys, holder, Stage::Succeeded), self.ttl());
+        let commit = move |key: &DedupeKey| store.commit(key, ttl);
+        RunToEnd::new(async move {
+            let Err(error) = held.write(&commit).await else {
+                return;
+            };
+            let error = format!("{error:#}");
+            tracing::warn!(target: LOG, error, "the store failed to commit a dedupe key");
+            // The caller need not wait for this. Meanwhile the table knows of the success.
+            detach(Box::pin(async move {
+                for _ in 0..COMMIT_RETRIES {
+                    sleep(RENEWAL_INTERVAL).await;
+                    if held.write(&commit).await.is_ok() {
+                        return;
+                    }
+                }
+                tracing::error!(target: LOG, "gave up committing a dedupe key; a repeat may be handled again");
+            }));
+        })
+    }
+
+    /// Frees `keys` for a redelivery. The result is as for [`commit`](Self::commit).
+    pub(super) fn release(&self, keys: Vec<DedupeKey>, holder: u64) -> RunToEnd {
+        let held = self.hold(keys, holder, Stage::Changing);
+        let Some(store) = self.store.clone() else {
+            return RunToEnd::done();
+        };
+        RunToEnd::new(async move {
+            if let Err(error) = held.write(|key| store.release(key, holder)).await {
+                let error = format_args!("{error:#}");
+                tracing::warn!(target: LOG, error, "the store failed to release a dedupe key");
+            }
+        })
+    }
+
+    fn hold(&self, keys: Vec<DedupeKey>, holder: u64, stage: Stage) -> HeldKeys {
+        let table = self.table.clone();
+        lock(&table).set_stage(&keys, holder, stage);
+        HeldKeys {
+            table,
+            keys,
+            holder,
+        }
     }
 
     /// Runs until no call is left. It is a task, since a claim can outlive its own caller.
-    async fn renew_leases(self: Arc<Self>) {
+    pub(super) async fn renew_leases(self: Arc<Self>, store: Arc<dyn DedupeStore>) {
         let mut rounds = interval(RENEWAL_INTERVAL);
         rounds.set_missed_tick_behavior(MissedTickBehavior::Delay);
         rounds.reset();
         loop {
             rounds.tick().await;
             let leases = {
-                let mut running = lock(&self.running);
-                let leases = running.leases();
+                let mut table = lock(&self.table);
+                let leases = table.leases();
                 if leases.is_empty() {
-                    running.is_renewing = false;
+                    table.is_renewing = false;
                     return;
                 }
                 leases
             };
-            let renew = |(key, holder): &_| self.store.claim(key, *holder, LEASE, self.ttl);
+            let renew = |(key, holder): &_| store.claim(key, *holder, LEASE, self.ttl());
             let statuses = join_all(leases.iter().map(renew)).await;
             if let Some(error) = statuses.iter().find_map(|status| status.as_ref().err()) {
                 let error = format_args!("{error:#}");
@@ -193,13 +124,34 @@ impl Shared {
             }
             if statuses
                 .iter()
-                .any(|status| matches!(status, Ok(ClaimStatus::Taken)))
+                .flatten()
+                .any(|it| *it == ClaimStatus::Taken)
             {
-                tracing::warn!(
-                    target: LOG,
-                    "a dedupe claim ran out, and another process is handling its request"
-                );
+                tracing::warn!(target: LOG, "a dedupe claim ran out, and another process is handling its request");
             }
+        }
+    }
+}
+
+/// Keys that stay in the table until the store has their new state. Dropping this removes them.
+struct HeldKeys {
+    table: Arc<Mutex<Table>>,
+    keys: Vec<DedupeKey>,
+    holder: u64,
+}
+
+impl HeldKeys {
+    async fn write(&self, write: impl Fn(&DedupeKey) -> StoreFuture<()>) -> Result<(), Error> {
+        let writes = join_all(self.keys.iter().map(write));
+        writes.await.into_iter().collect()
+    }
+}
+
+impl Drop for HeldKeys {
+    fn drop(&mut self) {
+        let mut table = lock(&self.table);
+        for key in &self.keys {
+            table.remove(key, self.holder);
         }
     }
 }

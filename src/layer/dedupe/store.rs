@@ -1,15 +1,7 @@
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use tokio::time::Instant;
-
-use super::{DedupeCache, DedupeKey};
-use crate::{
-    state::{MemoryRecords, RecordStore, StoreFuture},
-    util::lock,
-};
+use super::DedupeKey;
+use crate::state::{RecordStore, StoreFuture};
 
 /// Keeps dedupe keys where other processes, and later ones, can see them.
 ///
@@ -78,44 +70,5 @@ impl<S: DedupeStore + ?Sized> DedupeStore for Arc<S> {
 
     fn records(&self) -> Option<Arc<dyn RecordStore>> {
         (**self).records()
-    }
-}
-
-/// The default store. It keeps no claims, since the layer knows all the calls of its own process.
-pub(super) struct InMemory {
-    committed: Mutex<DedupeCache>,
-    responses: MemoryRecords,
-}
-
-impl InMemory {
-    pub(super) fn new(ttl: Duration, capacity: usize) -> Self {
-        const RESPONSE_BYTES: usize = 64 << 20;
-        Self {
-            committed: Mutex::new(DedupeCache::new(ttl, capacity)),
-            responses: MemoryRecords::new(capacity, RESPONSE_BYTES),
-        }
-    }
-}
-
-impl DedupeStore for InMemory {
-    fn claim(&self, key: &DedupeKey, _: u64, _: Duration, _: Duration) -> StoreFuture<ClaimStatus> {
-        let is_committed = lock(&self.committed).refresh(key, Instant::now().into_std());
-        StoreFuture::ready(match is_committed {
-            true => ClaimStatus::Committed,
-            false => ClaimStatus::Granted,
-        })
-    }
-
-    fn commit(&self, key: &DedupeKey, _: Duration) -> StoreFuture<()> {
-        lock(&self.committed).commit(key.clone(), Instant::now().into_std());
-        StoreFuture::ready(())
-    }
-
-    fn release(&self, _: &DedupeKey, _: u64) -> StoreFuture<()> {
-        StoreFuture::ready(())
-    }
-
-    fn records(&self) -> Option<Arc<dyn RecordStore>> {
-        Some(Arc::new(self.responses.clone()))
     }
 }

@@ -9,9 +9,9 @@ use crate::{
     util::debug_fields,
     web::{
         FoundDirectives, Handler, JsonPointer, OrLiteral,
+        read::BodyLimits,
         server::{
-            BodyLimits, Extract, MissingField, Served, body_limit_builders, http_service, pass,
-            unadapted,
+            Extract, MissingField, Served, body_limit_builders, http_service, pass, unadapted,
         },
     },
 };

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
     turn::StoppedSomething,
-    util::{Batch, Membership, Millis, boxed_future, call_ready, inner_accessors, lock},
+    util::{Batch, BatchFuture, Millis, boxed_future, call_ready, inner_accessors, lock},
 };
 
 /// The service of [`QueueLayer`].
@@ -73,7 +73,7 @@ where
             {
                 let (turn, chat) = (message.turn().clone(), message.address().clone());
                 match entry.batch.join(message, Stoppable(self.inner.clone())) {
-                    Ok(membership) => {
+                    Ok(future) => {
                         entry.turns.push(turn);
                         tracing::debug!(
                             target: LOG,
@@ -81,7 +81,7 @@ where
                             messages = entry.turns.len(),
                             "collected into the next turn"
                         );
-                        return ResponseFuture::new(membership);
+                        return ResponseFuture::new(future);
                     }
                     Err(returned) => message = returned,
                 }
@@ -102,7 +102,7 @@ where
         lines: &mut Lines,
         message: Inbound,
         is_plain: bool,
-    ) -> Membership<Inbound, S::Response> {
+    ) -> BatchFuture<Inbound, S::Response> {
         let (chat, number) = (message.address().clone(), lines.next_number);
         lines.next_number += 1;
         lines.turns += 1;
@@ -136,11 +136,12 @@ where
             message.session().map(Into::into),
         );
         let (turns, is_talk) = (vec![message.turn().clone()], message.is_talk());
-        let (batch, membership) = Batch::start(
+        let (batch, future) = Batch::start(
             message,
             Stoppable(self.inner.clone()),
             gate,
             Inbound::merge,
+            |message| Some(message),
             identity,
         );
         lines.by_chat.entry(chat).or_default().entries.push(Entry {
@@ -152,7 +153,7 @@ where
             batch,
             turns,
         });
-        membership
+        future
     }
 
     fn overflow(

@@ -50,3 +50,9 @@ pub(crate) fn at_least(key: &str, value: u64, least: u64) -> Result<(), InvalidV
 pub(crate) fn unless_zero(millis: u64) -> Option<std::time::Duration> {
     (millis > 0).then(|| std::time::Duration::from_millis(millis))
 }
+
+/// A duration as a config holds it, rounded up so that a short one does not become zero.
+pub(crate) fn to_millis(duration: std::time::Duration) -> u64 {
+    let millis = duration.as_nanos().div_ceil(1_000_000);
+    millis.try_into().unwrap_or(u64::MAX)
+}

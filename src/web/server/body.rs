@@ -38,11 +38,14 @@ pub(crate) fn refusal<B>(status: StatusCode, reason: String) -> Response<Respons
     *response.status_mut() = status;
     let text = HeaderValue::from_static("text/plain; charset=utf-8");
     response.headers_mut().insert(header::CONTENT_TYPE, text);
-    if status == StatusCode::SERVICE_UNAVAILABLE {
-        const RETRY_AFTER_SECONDS: u16 = 5;
-        let wait = RETRY_AFTER_SECONDS.into();
-        response.headers_mut().insert(header::RETRY_AFTER, wait);
-    }
+    response
+}
+
+/// A 503 that asks the sender to try again soon.
+pub(crate) fn unavailable<B>(reason: String) -> Response<ResponseBody<B>> {
+    let mut response = refusal(StatusCode::SERVICE_UNAVAILABLE, reason);
+    let seconds = HeaderValue::from_static("5");
+    response.headers_mut().insert(header::RETRY_AFTER, seconds);
     response
 }
 

@@ -8,11 +8,11 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
+use http::{Request, Response};
 use tower::ServiceExt;
 
-use super::{Handler, ResponseBody, body::refusal};
-use crate::util::{Ticket, lock};
+use super::{Handler, ResponseBody, body::unavailable};
+use crate::util::{debug_fields, lock};
 
 /// The requests of a burst as they came, oldest first.
 ///
@@ -30,30 +30,45 @@ use crate::util::{Ticket, lock};
 /// let debounce = DebounceLayer::default().for_json("/text", ["/chat"]);
 /// let app: Router = Router::new().route("/hook", post(handle)).layer(debounce);
 /// ```
+///
+/// # For a layer below Debounce
+///
+/// A layer that waits before it calls the handler holds the [order](Self::take_order) meanwhile. One
+/// that cannot handle some of the requests as part of a merge [splits](Self::split) the burst. Dedupe
+/// does both.
 #[derive(Clone)]
 pub struct Burst {
     requests: Arc<[Request<Bytes>]>,
-    notes: Arc<Mutex<Notes>>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Default)]
-struct Notes {
-    place: Option<Place>,
+struct State {
+    order: Option<OrderGuard>,
     /// For each request, whether it must be handed on by itself. Empty unless the burst is split.
     goes_alone: Vec<bool>,
 }
 
-/// A burst's place in its sender's line. The next burst waits until every clone is dropped.
-pub(crate) type Place = Arc<Ticket<String>>;
+/// Holds back a sender's next [`Burst`] until every clone of it is dropped.
+#[derive(Clone)]
+pub struct OrderGuard {
+    _held: Arc<dyn Send + Sync>,
+}
+
+impl OrderGuard {
+    /// Wraps whatever lets the next burst go when it is dropped, such as a permit.
+    pub fn new(held: impl Send + Sync + 'static) -> Self {
+        let _held = Arc::new(held);
+        Self { _held }
+    }
+}
 
 impl Burst {
-    pub(crate) fn new(requests: Arc<[Request<Bytes>]>, place: Option<Place>) -> Self {
-        let notes = Notes {
-            place,
-            goes_alone: Vec::new(),
-        };
-        let notes = Arc::new(Mutex::new(notes));
-        Self { requests, notes }
+    /// For a layer that merges requests, to put in the extensions of the merged one.
+    pub fn new(requests: Arc<[Request<Bytes>]>, order: Option<OrderGuard>) -> Self {
+        let goes_alone = Vec::new();
+        let state = Arc::new(Mutex::new(State { order, goes_alone }));
+        Self { requests, state }
     }
 
     /// The original bodies.
@@ -67,44 +82,47 @@ impl Burst {
     }
 
     /// The burst of a request that is a merge of several.
-    pub(crate) fn merged_in<B>(request: &Request<B>) -> Option<&Self> {
+    pub fn merged_in<B>(request: &Request<B>) -> Option<&Self> {
         let burst = request.extensions().get::<Self>();
         burst.filter(|burst| burst.requests.len() > 1)
     }
 
-    /// Takes over the place in line, for a layer that may wait before it calls the handler.
-    pub(crate) fn take_place<B>(request: &Request<B>) -> Option<Place> {
-        lock(&request.extensions().get::<Self>()?.notes)
-            .place
+    /// Takes the guard of a request's burst. Call this in the first poll, and drop the guard once
+    /// the handler has been polled.
+    pub fn take_order<B>(request: &Request<B>) -> Option<OrderGuard> {
+        lock(&request.extensions().get::<Self>()?.state)
+            .order
             .take()
     }
 
-    /// Asks Debounce to hand some requests on by themselves, and the others as a burst without
-    /// them. It does so in place of passing this response on.
-    pub(crate) fn split<B>(
+    /// Asks the merging layer to hand on by itself each request whose flag is set, and the others
+    /// as a burst without them. Return the response, which that layer discards.
+    pub fn split<B>(
         &self,
         goes_alone: Vec<bool>,
-        place: Option<Place>,
+        order: Option<OrderGuard>,
     ) -> Response<ResponseBody<B>> {
-        *lock(&self.notes) = Notes { place, goes_alone };
-        let reason = "the burst holds a request that must be handled by itself";
-        refusal(StatusCode::SERVICE_UNAVAILABLE, reason.to_owned())
+        *lock(&self.state) = State { order, goes_alone };
+        unavailable("the burst holds a request that must be handled by itself".to_owned())
     }
 
-    /// Lets the next burst start, unless a layer below has the place or has split this one.
-    pub(crate) fn give_up_place(&self) {
-        let mut notes = lock(&self.notes);
-        if notes.goes_alone.is_empty() {
-            notes.place = None;
+    /// For the merging layer, after the handler's first poll: lets the next burst start, unless a
+    /// layer below has taken the guard or has split this one.
+    pub fn release_order(&self) {
+        let mut state = lock(&self.state);
+        if state.goes_alone.is_empty() {
+            state.order = None;
         }
     }
 
-    /// What [`split`](Self::split) was given, if it was called.
-    pub(crate) fn take_split(&self) -> Option<(Vec<bool>, Option<Place>)> {
-        let Notes { place, goes_alone } = mem::take(&mut *lock(&self.notes));
-        goes_alone.contains(&true).then_some((goes_alone, place))
+    /// For the merging layer, after the call: what [`split`](Self::split) was given, if anything.
+    pub fn take_split(&self) -> Option<(Vec<bool>, Option<OrderGuard>)> {
+        let State { order, goes_alone } = mem::take(&mut *lock(&self.state));
+        goes_alone.contains(&true).then_some((goes_alone, order))
     }
 }
+
+debug_fields!(OrderGuard);
 
 impl fmt::Debug for Burst {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -118,10 +136,10 @@ impl fmt::Debug for Burst {
 pub(crate) async fn call_in_order<S: Handler<Bytes>>(
     mut handler: S,
     request: Request<Bytes>,
-    place: Option<Place>,
+    order: Option<OrderGuard>,
 ) -> Result<Response<S::Body>, S::Error> {
     let call = handler.ready().await?.call(request);
-    after_first_poll(call, || drop(place)).await
+    after_first_poll(call, || drop(order)).await
 }
 
 /// Awaits a handler's call, and runs `started` after its first poll. Many handlers, axum's among

@@ -3,11 +3,9 @@
 use std::{collections::BTreeMap, fmt, ops::Range, str::FromStr, sync::Arc};
 
 use bytes::Bytes;
-use http::Request;
+use http::{Request, header};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
 use serde_json::{Value, value::RawValue};
-
-use super::read::replace_body;
 
 /// The place of a field in a JSON body, as RFC 6901 writes it: `/message/text`.
 ///
@@ -169,4 +167,13 @@ impl TextField {
         let body = [before, quoted.as_bytes(), after].concat();
         replace_body(request, body);
     }
+}
+
+/// Gives a request another body, and the length that goes with it.
+pub(crate) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
+    let (body, headers) = (body.into(), request.headers_mut());
+    headers.remove(header::TRANSFER_ENCODING);
+    // Only a map that is full refuses, and then it holds no length to be wrong.
+    let _full = headers.try_insert(header::CONTENT_LENGTH, body.len().into());
+    *request.body_mut() = body;
 }

@@ -7,25 +7,23 @@ mod found;
 mod json;
 mod key;
 mod missing;
-mod read;
 mod service;
 mod unadapted;
 
 pub use self::{
     body::ResponseBody,
-    burst::Burst,
+    burst::{Burst, OrderGuard},
     found::FoundDirectives,
     json::{InvalidPointer, JsonPointer},
     service::{BodyError, Handler},
 };
 pub(crate) use self::{
-    body::refusal,
-    burst::{Place, after_first_poll, call_in_order},
+    body::{refusal, unavailable},
+    burst::{after_first_poll, call_in_order},
     caller::{IDEMPOTENCY_KEY, credentials},
-    json::{Children, EACH, TextField, as_id, place_in, root},
+    json::{Children, EACH, TextField, as_id, place_in, replace_body, root},
     key::KeyDigest,
     missing::MissingField,
-    read::{BodyLimits, body_limit_builders, replace_body},
-    service::{Extract, Served, http_service, is_success, pass},
+    service::{Extract, Served, body_limit_builders, http_service, is_success, pass},
     unadapted::{HasKnownText, unadapted},
 };

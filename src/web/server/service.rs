@@ -154,7 +154,7 @@ macro_rules! http_service {
                 crate::web::ResponseFuture::new(async move {
                     match layer.limits.read(request).await {
                         Ok(request) => layer.serve(handler, request).await,
-                        Err(unread) => Ok(unread.into_response()),
+                        Err(it) => Ok(crate::web::server::refusal(it.status, it.reason)),
                     }
                 })
             }
@@ -162,3 +162,21 @@ macro_rules! http_service {
     };
 }
 pub(crate) use http_service;
+
+/// Gives a layer the builders for its field `limits`.
+macro_rules! body_limit_builders {
+    () => {
+        /// Answers 413 to a body of more than this many bytes: 2 MiB by default.
+        pub fn with_max_body(mut self, bytes: usize) -> Self {
+            self.limits.bytes = bytes;
+            self
+        }
+
+        /// Answers 408 if the body takes longer than this to arrive: 30 seconds by default.
+        pub fn with_body_timeout(mut self, limit: std::time::Duration) -> Self {
+            self.limits.time = limit;
+            self
+        }
+    };
+}
+pub(crate) use body_limit_builders;

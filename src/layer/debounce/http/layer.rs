@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::{Arc, OnceLock},
     task::Poll,
     time::Duration,
@@ -16,18 +15,19 @@ use tower::{Layer, Service};
 use tracing::Instrument;
 
 use super::{
-    merge::{Answer, Merger, Part, Waiting, as_message},
+    merge::{Merger, Part, PartResult, Waiting, as_message},
     shape::shape,
 };
 use crate::{
-    debounce::{Debounce, DebounceLayer, Handling},
-    message::{Error, Overloaded},
-    util::Tickets,
+    layer::debounce::{Debounce, DebounceLayer, Handling, LOG, rules::Rules},
+    message::{Error, Inbound, Overloaded},
+    util::{Tickets, debug_fields},
     web::{
         Burst, Handler, JsonPointer, OrLiteral, ResponseBody,
+        read::BodyLimits,
         server::{
-            BodyLimits, Extract, KeyDigest, MissingField, Served, TextField, body_limit_builders,
-            credentials, http_service, pass, refusal, unadapted,
+            Extract, KeyDigest, MissingField, Served, TextField, body_limit_builders, credentials,
+            http_service, pass, refusal, unadapted, unavailable,
         },
     },
 };
@@ -81,13 +81,12 @@ impl DebounceLayer {
     ) -> HttpDebounceLayer {
         let needed = format!("all of `{text}`{key_names}");
         HttpDebounceLayer {
-            rules: self,
+            rules: self.with_rules(|rules| rules.obeys_commands = false).rules,
             bursts: Arc::default(),
             order: Tickets::default(),
             text,
             key: Arc::new(key),
             ignored: Arc::default(),
-            obeys_commands: false,
             missing: MissingField::new(needed, "they are not merged"),
             merged: Arc::default(),
             acknowledged: None,
@@ -98,7 +97,7 @@ impl DebounceLayer {
 
 #[track_caller]
 fn pointers(all: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>) -> Vec<JsonPointer> {
-    // A closure would take the blame for a panic away from the caller.
+    // A loop, since `#[track_caller]` does not reach through a closure.
     let mut pointers = Vec::new();
     for pointer in all {
         pointers.push(pointer.into_value());
@@ -119,18 +118,17 @@ fn pointers(all: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>) -> Vec<J
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDebounceLayer {
-    /// The layer that this one was made from, for its settings.
-    rules: DebounceLayer,
+    /// Those of the layer that this one was made from.
+    rules: Arc<Rules<Inbound>>,
     /// Made at the first request, when the limit on a body is settled.
     bursts: Arc<OnceLock<DebounceLayer<Waiting, String>>>,
     order: Tickets<String>,
     text: JsonPointer,
     key: Extract<Option<String>>,
     ignored: Arc<[JsonPointer]>,
-    obeys_commands: bool,
     missing: MissingField,
     merged: Arc<Response<Bytes>>,
-    /// The room for requests that are acknowledged but not handled, and its size.
+    /// The permits for requests that are acknowledged but not yet handled, and their number.
     acknowledged: Option<(Arc<Semaphore>, u32)>,
     limits: BodyLimits,
 }
@@ -160,7 +158,7 @@ impl HttpDebounceLayer {
     /// Treats commands as [`DebounceLayer`] does in a bot: none is merged, and `/stop` discards the
     /// text that waits, whose callers get a 200. By default a command is text like any other.
     pub fn with_commands(mut self) -> Self {
-        self.obeys_commands = true;
+        Arc::make_mut(&mut self.rules).obeys_commands = true;
         self
     }
 
@@ -195,12 +193,13 @@ impl HttpDebounceLayer {
         self.bursts.get_or_init(|| {
             let key = |request: &Waiting| request.key.clone();
             let merge = |all: &mut Waiting, later: Waiting| all.parts.extend(later.parts);
-            let layer = DebounceLayer::custom(Duration::ZERO, key, merge)
-                .with_classifier(|request| request.handling)
-                .with_size(|request| request.size);
+            let mut config = self.rules.config.clone();
             // A merged body is then no larger than one request may be, so a layer below takes it.
-            self.rules
-                .adapt(layer, |request| request.shape, self.limits.bytes)
+            config.max_bytes = config.max_bytes.min(self.limits.bytes);
+            DebounceLayer::custom(Duration::ZERO, key, merge)
+                .with_classifier(|request| request.handling)
+                .with_size(|request| request.size)
+                .with_rules(|rules| (rules.config, rules.shape) = (config, |it: &Waiting| it.shape))
         })
     }
 
@@ -217,19 +216,13 @@ impl HttpDebounceLayer {
             let message = as_message(&waiting.key, field);
             waiting.shape = shape(&part.request, &self.text, &self.ignored);
             waiting.size = waiting.size.max(self.rules.size(&message));
-            waiting.handling = match self.obeys_commands {
-                true => self.rules.handling(&message),
-                false => self
-                    .rules
-                    .custom_handling(&message)
-                    .unwrap_or(Handling::Hold),
-            };
+            waiting.handling = self.rules.handling(&message);
         }
         waiting.parts.push(part);
         waiting
     }
 
-    /// The room for a request that is to be acknowledged early.
+    /// The permit for a request that is to be acknowledged early.
     fn admit(&self, field: Option<&TextField>) -> Result<Option<OwnedSemaphorePermit>, Error> {
         let Some((room, size)) = self.acknowledged.as_ref().filter(|_| field.is_some()) else {
             return Ok(None);
@@ -265,22 +258,22 @@ impl HttpDebounceLayer {
             caller,
         };
         let call = self.bursts().layer(merger).call(self.describe(key, part));
-        let mut answer = own_answer(answer, call).boxed();
-        let Answer { verdict, served } = match permit {
+        let mut answer = own_result(answer, call).boxed();
+        let PartResult { status, served } = match permit {
             None => answer.await,
             // One poll, so that a full backlog is refused and not acknowledged.
             Some(permit) => match future::poll_fn(|cx| Poll::Ready(answer.poll_unpin(cx))).await {
-                Poll::Ready(answer) => without_response(answer.verdict),
+                Poll::Ready(answer) => PartResult::from(answer.status),
                 Poll::Pending => {
                     tokio::spawn(finish(answer, permit).in_current_span());
-                    without_response(Ok(()))
+                    PartResult::from(Ok(()))
                 }
             },
         };
         if let Some(Ok(served)) = served.map(|served| served.downcast()) {
             return *served;
         }
-        Ok(match verdict {
+        Ok(match status {
             Ok(()) => Response::clone(&self.merged).map(ResponseBody::own),
             Err(error) => failure(&error),
         })
@@ -289,49 +282,35 @@ impl HttpDebounceLayer {
 
 /// Drives a burst until this caller has its answer. A burst that was split has several calls, and
 /// one that was refused or cancelled has none.
-async fn own_answer(
-    answer: oneshot::Receiver<Answer>,
+async fn own_result(
+    answer: oneshot::Receiver<PartResult>,
     burst: impl Future<Output = Result<(), Error>> + Unpin,
-) -> Answer {
+) -> PartResult {
     match future::select(answer, burst).await {
         Either::Left((Ok(answer), _)) => answer,
-        Either::Left((Err(_), burst)) => without_response(burst.await),
-        Either::Right((verdict, mut answer)) => {
-            answer.try_recv().unwrap_or(without_response(verdict))
+        Either::Left((Err(_), burst)) => PartResult::from(burst.await),
+        Either::Right((status, mut answer)) => {
+            answer.try_recv().unwrap_or(PartResult::from(status))
         }
     }
 }
 
-fn without_response(verdict: Result<(), Error>) -> Answer {
-    let served = None;
-    Answer { verdict, served }
-}
-
-async fn finish(answer: impl Future<Output = Answer>, _permit: OwnedSemaphorePermit) {
-    if let Err(error) = answer.await.verdict {
-        tracing::error!(%error, "a request that was acknowledged early has failed");
+async fn finish(answer: impl Future<Output = PartResult>, _permit: OwnedSemaphorePermit) {
+    if let Err(error) = answer.await.status {
+        tracing::error!(target: LOG, %error, "a request that was acknowledged early has failed");
     }
 }
 
 fn failure<B>(error: &Error) -> Response<ResponseBody<B>> {
     if let Some(full) = error.find::<Overloaded>() {
-        return refusal(StatusCode::SERVICE_UNAVAILABLE, full.to_string());
+        return unavailable(full.to_string());
     }
-    tracing::warn!(%error, "a burst has failed");
+    tracing::warn!(target: LOG, %error, "a burst has failed");
     let reason = "the burst that this request was part of has failed";
     refusal(StatusCode::INTERNAL_SERVER_ERROR, reason.to_owned())
 }
 
-impl fmt::Debug for HttpDebounceLayer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpDebounceLayer")
-            .field("debounce", &self.rules)
-            .field("text", &self.text)
-            .field("ack_early", &self.acknowledged.is_some())
-            .field("limits", &self.limits)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(HttpDebounceLayer, rules.config, text, acknowledged, limits);
 
 http_service!(HttpDebounceLayer => HttpDebounce);
 unadapted!(Debounce);

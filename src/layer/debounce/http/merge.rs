@@ -2,6 +2,7 @@
 
 use std::{
     any::Any,
+    iter,
     pin::pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -17,13 +18,13 @@ use tokio::sync::oneshot;
 use tower::{Service, ServiceExt};
 
 use crate::{
-    debounce::{DebounceLayer, Handling},
+    layer::debounce::{Handling, rules::Rules},
     message::{Address, Error, Inbound},
-    turn::{HandledHooks, HeldHooks},
+    turn::{MergedCall, MergedCallGuard},
     util::{Ticket, Tickets},
     web::{
-        Burst, Handler, ResponseBody,
-        server::{Place, Served, TextField, after_first_poll, is_success},
+        Burst, Handler, OrderGuard, ResponseBody,
+        server::{Served, TextField, after_first_poll, is_success},
     },
 };
 
@@ -40,17 +41,24 @@ pub(super) struct Waiting {
 pub(super) struct Part {
     pub(super) request: Request<Bytes>,
     pub(super) field: Option<TextField>,
-    pub(super) caller: oneshot::Sender<Answer>,
+    pub(super) caller: oneshot::Sender<PartResult>,
 }
 
 /// How the call that had a request ended.
-pub(super) struct Answer {
-    pub(super) verdict: Result<(), Error>,
+pub(super) struct PartResult {
+    pub(super) status: Result<(), Error>,
     /// For the last caller, the handler's [`Served`]. One layer may wrap handlers of several types.
     pub(super) served: Option<Box<dyn Any + Send>>,
 }
 
-/// A text as the closures of a [`DebounceLayer`] take it.
+impl From<Result<(), Error>> for PartResult {
+    fn from(status: Result<(), Error>) -> Self {
+        let served = None;
+        Self { status, served }
+    }
+}
+
+/// A text in the form that the closures of a `DebounceLayer` take.
 pub(super) fn as_message(key: &str, field: &TextField) -> Inbound {
     Inbound::new(Address::new("http", key), "", field.text.as_str())
 }
@@ -58,18 +66,18 @@ pub(super) fn as_message(key: &str, field: &TextField) -> Inbound {
 /// The service below `Debounce`. Each request has one of its own.
 pub(super) struct Merger<S: Handler<Bytes>> {
     handler: S,
-    rules: DebounceLayer,
+    rules: Arc<Rules<Inbound>>,
     order: Tickets<String>,
     key: String,
     ticket: Option<Ticket<String>>,
-    /// Kept for the call, which knows whose error it is.
+    /// The handler's readiness error. `call` hands it to the last caller, as any other error.
     unready: Option<S::Error>,
 }
 
 impl<S: Handler<Bytes>> Merger<S> {
     pub(super) fn new(
         handler: S,
-        rules: DebounceLayer,
+        rules: Arc<Rules<Inbound>>,
         order: Tickets<String>,
         key: String,
     ) -> Self {
@@ -113,7 +121,7 @@ impl<S: Handler<Bytes>> Service<Waiting> for Merger<S> {
             handler: self.handler.clone(),
             rules: self.rules.clone(),
             key: burst.key,
-            place: self.ticket.take().map(Arc::new),
+            order: self.ticket.take().map(OrderGuard::new),
         };
         call.run(handler, burst.parts).map(Ok).boxed()
     }
@@ -124,48 +132,48 @@ impl<S: Handler<Bytes>> Service<Waiting> for Merger<S> {
 struct Call<S> {
     /// For the calls that follow a split.
     handler: S,
-    rules: DebounceLayer,
+    rules: Arc<Rules<Inbound>>,
     key: String,
-    place: Option<Place>,
+    order: Option<OrderGuard>,
 }
 
 impl<S: Handler<Bytes>> Call<S> {
     async fn run(mut self, ready: Result<S, S::Error>, parts: Vec<Part>) {
-        // Held first, so that a request is either withdrawn here or counts as handled by this call.
-        let held = parts.into_iter().map(|part| (hooks_of(&part), part));
-        let (hooks, parts): (Vec<_>, Vec<_>) =
-            held.filter(|(_, part)| !part.caller.is_closed()).unzip();
+        // Started before the check, so that a request is either withdrawn or handled by this call.
+        let start = |part: Part| (MergedCall::start(part.request.extensions().get()), part);
+        let started = parts.into_iter().map(start);
+        let (calls, parts): (Vec<_>, Vec<_>) =
+            started.filter(|(_, part)| !part.caller.is_closed()).unzip();
         let Some(mut request) = self.merge(&parts) else {
             return;
         };
         let originals = parts.iter().map(|part| part.request.clone());
-        let burst = Burst::new(originals.collect(), self.place.take());
+        let burst = Burst::new(originals.collect(), self.order.take());
         request.extensions_mut().insert(burst.clone());
 
         let call = async move { ready?.call(request).await };
-        let result = after_first_poll(call, || burst.give_up_place()).await;
-        if let Some((goes_alone, place)) = burst.take_split() {
-            drop((result, hooks));
-            self.place = place;
+        let result = after_first_poll(call, || burst.release_order()).await;
+        if let Some((goes_alone, order)) = burst.take_split() {
+            drop((result, calls));
+            self.order = order;
             return self.run_apart(parts, goes_alone).await;
         }
 
-        let hooks: HeldHooks = hooks.into_iter().collect();
-        let verdict = match &result {
-            _ if is_success(&result) => {
-                hooks.run().await;
-                Ok(())
-            }
+        let status = match &result {
+            _ if is_success(&result) => Ok(()),
             Ok(response) => Err(format!("the handler answered {}", response.status())),
             Err(_) => Err("the handler failed".to_owned()),
         };
-        let verdict = verdict.map_err(Error::new);
+        let status = status.map_err(Error::new);
+        // Each call ends here, before its caller is answered.
+        let succeeded = calls.into_iter().filter(|_| status.is_ok());
+        succeeded.for_each(MergedCallGuard::succeed);
         let served: Served<S> = result.map(|response| response.map(ResponseBody::inner));
         let mut served = Some(Box::new(served) as Box<dyn Any + Send>);
         for part in parts.into_iter().rev() {
-            let (verdict, served) = (verdict.clone(), served.take());
+            let (status, served) = (status.clone(), served.take());
             // The caller may have gone.
-            let _ = part.caller.send(Answer { verdict, served });
+            let _ = part.caller.send(PartResult { status, served });
         }
     }
 
@@ -177,7 +185,7 @@ impl<S: Handler<Bytes>> Call<S> {
         let merged = fields
             .map(|field| as_message(&self.key, field))
             .reduce(|mut all, later| {
-                self.rules.merge(&mut all, later);
+                (self.rules.merge)(&mut all, later);
                 all
             });
         if let Some((field, merged)) = last.field.as_ref().zip(merged) {
@@ -189,7 +197,10 @@ impl<S: Handler<Bytes>> Call<S> {
     /// Makes a call for each request that goes alone, and one for all the others.
     fn run_apart(self, parts: Vec<Part>, goes_alone: Vec<bool>) -> BoxFuture<'static, ()> {
         let (mut groups, mut together) = (Vec::<Vec<Part>>::new(), None);
-        for (part, is_alone) in parts.into_iter().zip(goes_alone) {
+        for (part, is_alone) in parts
+            .into_iter()
+            .zip(goes_alone.into_iter().chain(iter::repeat(true)))
+        {
             match together.filter(|_| !is_alone) {
                 Some(index) => Vec::push(&mut groups[index], part),
                 None => {
@@ -204,9 +215,4 @@ impl<S: Handler<Bytes>> Call<S> {
         });
         join_all(calls).map(drop).boxed()
     }
-}
-
-fn hooks_of(part: &Part) -> HeldHooks {
-    let hooks = part.request.extensions().get();
-    hooks.map(HandledHooks::hold).unwrap_or_default()
 }

@@ -14,15 +14,16 @@ use super::{
     stored::{Resumed, StoredResponse, not_kept},
 };
 use crate::{
-    dedupe::{Attempt, DedupeLayer},
+    layer::dedupe::{DedupeLayer, LOG, claim::Claim},
     message::{BoxError, Error},
     state::RecordStore,
     util::{RunToEnd, debug_fields},
     web::{
-        Burst, Handler, ResponseBody,
+        Burst, Handler, OrderGuard, ResponseBody,
+        read::BodyLimits,
         server::{
-            BodyLimits, Extract, IDEMPOTENCY_KEY, KeyDigest, Place, body_limit_builders,
-            call_in_order, credentials, http_service, refusal,
+            Extract, IDEMPOTENCY_KEY, KeyDigest, body_limit_builders, call_in_order, credentials,
+            http_service, refusal, unavailable,
         },
     },
 };
@@ -51,7 +52,7 @@ impl DedupeLayer {
     /// If the layer has a store of your own without [`records`](crate::dedupe::DedupeStore::records).
     #[track_caller]
     pub fn for_idempotency_key(self) -> HttpIdempotencyLayer {
-        let records = self.shared.store.records();
+        let records = self.shared.responses.clone();
         HttpIdempotencyLayer {
             responses: records
                 .expect("the store cannot keep responses: implement `DedupeStore::records`"),
@@ -124,16 +125,16 @@ impl HttpIdempotencyLayer {
     where
         S: Handler<Bytes, Body: Body<Data = Bytes, Error: Into<BoxError>>>,
     {
-        let mut place = Burst::take_place(&request);
+        let mut order = Burst::take_order(&request);
         if let Some(burst) = Burst::merged_in(&request) {
             // Each key is owed a response of its own.
             let has_key = burst.requests().iter().map(|it| key_of(it).is_some());
             if has_key.clone().any(|has_key| has_key) {
-                return Ok(burst.split(has_key.collect(), place));
+                return Ok(burst.split(has_key.collect(), order));
             }
         }
         let Some(id) = key_of(&request) else {
-            return Ok(unread(call_in_order(handler, request, place).await?));
+            return Ok(unread(call_in_order(handler, request, order).await?));
         };
         let scope = [IDEMPOTENCY_KEY.as_str(), &(self.caller)(&request)].map(str::to_owned);
         let key = KeyDigest::within_url(&request)
@@ -142,21 +143,17 @@ impl HttpIdempotencyLayer {
             .into_text();
         let fingerprint = KeyDigest::default().with([request.body()]).into_text();
 
-        let attempt = match claim(&self.dedupe.shared, &[key.as_str().into()], &mut place).await {
-            Ok(attempt) => attempt,
-            Err(reason) => return Ok(refusal(StatusCode::SERVICE_UNAVAILABLE, reason)),
+        let keys = [key.as_str().into()];
+        let pending = match claim(&self.dedupe.shared, &keys, None, &mut order).await {
+            Ok(pending) => pending,
+            Err(reason) => return Ok(unavailable(reason)),
         };
-        // Also for a new claim, since a process may have ended between the response and the commit.
+        // Look even for a new key: a process may have crashed between the save and the commit.
         match self.load(&key).await {
-            Err(error) => {
-                return Ok(refusal(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    store_failed(&error),
-                ));
-            }
+            Err(error) => return Ok(unavailable(store_failed(&error))),
             Ok(Some(stored)) => {
-                attempt.start(None).settle(true).await;
-                // A repeat keeps its key for longer, and so its response too.
+                pending.claim.settle(true).await;
+                // A repeat extends the key's life, so extend the response's too.
                 self.save(&key, &stored).await;
                 if stored.fingerprint == fingerprint {
                     return Ok(stored.replay());
@@ -164,13 +161,13 @@ impl HttpIdempotencyLayer {
                 let reason = "this Idempotency-Key was used with another request body";
                 return Ok(refusal(StatusCode::UNPROCESSABLE_ENTITY, reason.to_owned()));
             }
-            Ok(None) if attempt.is_duplicate() => {
+            Ok(None) if pending.is_duplicate() => {
                 return Ok(not_kept("its response is no longer kept"));
             }
             Ok(None) => {}
         }
         let room = self.without_caller.clone();
-        let work = self.run(handler, request, attempt, place, (key, fingerprint));
+        let work = self.run(handler, request, pending.claim, order, (key, fingerprint));
         outliving_caller(work, room).await
     }
 
@@ -178,16 +175,16 @@ impl HttpIdempotencyLayer {
         self,
         handler: S,
         request: Request<Bytes>,
-        attempt: Attempt,
-        place: Option<Place>,
+        claim: Claim,
+        order: Option<OrderGuard>,
         (key, fingerprint): (String, String),
     ) -> Served<S>
     where
         S: Handler<Bytes, Body: Body<Data = Bytes, Error: Into<BoxError>>>,
     {
-        let claim = attempt.start(None);
-        let keeps_failures = !self.dedupe.shared.release_on_failure;
-        let response = match call_in_order(handler, request, place).await {
+        let claim = claim.start(false);
+        let keeps_failures = !self.dedupe.shared.config.release_on_failure;
+        let response = match call_in_order(handler, request, order).await {
             Ok(response) if keeps_failures || !invites_a_retry(response.status()) => response,
             failure => {
                 claim.settle(false).await;
@@ -210,7 +207,7 @@ impl HttpIdempotencyLayer {
 
     /// After a failure the key is committed all the same, so that a repeat does not run.
     async fn save(&self, key: &str, stored: &StoredResponse) {
-        let (value, ttl) = (Some(stored.to_bytes()), Some(self.dedupe.shared.ttl));
+        let (value, ttl) = (Some(stored.to_bytes()), Some(self.dedupe.shared.ttl()));
         let saved = self.responses.set(NAMESPACE, key, value, ttl);
         saved.or_warn("keep a response").await;
     }
@@ -249,7 +246,7 @@ async fn outliving_caller<T: Send + 'static>(
         let output = tokio::select! {
             biased;
             output = work => output,
-            () = abandoned => return tracing::warn!("gave up a handler whose caller had hung up"),
+            () = abandoned => return tracing::warn!(target: LOG, "gave up a handler whose caller had hung up"),
         };
         // The caller may have gone.
         let _ = respond.send(output);

@@ -5,15 +5,16 @@ use http::{HeaderName, Request, Response, StatusCode};
 
 use super::events::{events, retain_events};
 use crate::{
-    dedupe::{Attempt, DedupeKey, DedupeLayer, Elsewhere, Obstacle, Shared},
+    layer::dedupe::{DedupeKey, DedupeLayer, LOG, pending::PendingClaim, shared::Shared},
     message::Error,
-    turn::HandledHooks,
+    turn::Turn,
     util::debug_fields,
     web::{
-        Burst, Handler, JsonPointer, OrLiteral, ResponseBody,
+        Burst, Handler, JsonPointer, OrLiteral, OrderGuard, ResponseBody,
+        read::BodyLimits,
         server::{
-            BodyLimits, Extract, KeyDigest, MissingField, Place, Served, body_limit_builders,
-            call_in_order, http_service, is_success, refusal, replace_body,
+            Extract, KeyDigest, MissingField, Served, body_limit_builders, call_in_order,
+            http_service, is_success, refusal, replace_body, unavailable,
         },
     },
 };
@@ -107,7 +108,7 @@ enum Keys {
 }
 
 impl Keys {
-    /// Gives one key too many at most.
+    /// Stops at one more than [`MAX_EVENTS`].
     fn of(&self, request: &Request<Bytes>) -> Vec<DedupeKey> {
         match self {
             Self::Whole(key) => Vec::from_iter(key(request)),
@@ -164,9 +165,14 @@ impl HttpDedupeLayer {
     body_limit_builders!();
 
     async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {
-        let mut place = Burst::take_place(&request);
+        let mut order = Burst::take_order(&request);
+        // Through it, a Debounce below says what became of a request whose caller has hung up.
+        let turn = request
+            .extensions_mut()
+            .get_or_insert_default::<Turn>()
+            .clone();
         if let Some(burst) = Burst::merged_in(&request).cloned() {
-            return self.serve_burst(handler, request, burst, place).await;
+            return self.serve_burst(handler, request, burst, order).await;
         }
         let keys = self.keys.of(&request);
         self.missing.note(&request, !keys.is_empty());
@@ -174,15 +180,15 @@ impl HttpDedupeLayer {
             let reason = format!("the request has more than {MAX_EVENTS} events");
             return Ok(refusal(StatusCode::PAYLOAD_TOO_LARGE, reason));
         }
-        let attempt = match claim(&self.dedupe.shared, &keys, &mut place).await {
-            Ok(attempt) => attempt,
-            Err(reason) => return Ok(refusal(StatusCode::SERVICE_UNAVAILABLE, reason)),
+        let pending = match claim(&self.dedupe.shared, &keys, Some(&turn), &mut order).await {
+            Ok(pending) => pending,
+            Err(reason) => return Ok(unavailable(reason)),
         };
-        if !self.keys.retain(&mut request, &attempt.is_new) {
-            tracing::debug!("dropped as a duplicate");
+        if !self.keys.retain(&mut request, &pending.is_new) {
+            tracing::debug!(target: LOG, "dropped as a duplicate");
             return Ok(Response::clone(&self.duplicate).map(ResponseBody::own));
         }
-        call(handler, request, attempt, place).await
+        call(handler, request, pending, order).await
     }
 
     /// Below Debounce, a request stands for several. It goes on only if all of them are new.
@@ -192,11 +198,11 @@ impl HttpDedupeLayer {
         handler: S,
         request: Request<Bytes>,
         burst: Burst,
-        place: Option<Place>,
+        order: Option<OrderGuard>,
     ) -> Served<S> {
         let last_uri = burst.requests().last().map(Request::uri);
         let keys_of = |original: &Request<Bytes>| {
-            // As it would arrive here by itself.
+            // The original, as it would have arrived here without the merge.
             let mut single = original.clone();
             if last_uri != Some(request.uri()) {
                 // A router has changed the URI, and what it makes of another is unknown.
@@ -217,27 +223,25 @@ impl HttpDedupeLayer {
         let is_keyed = !self.keys.of(&request).is_empty();
         self.missing.note(&request, is_keyed);
         if all.len() > MAX_EVENTS || (is_keyed && keys.iter().any(Vec::is_empty)) {
-            return Ok(burst.split(vec![true; keys.len()], place));
+            return Ok(burst.split(vec![true; keys.len()], order));
         }
 
-        let attempt = self.dedupe.shared.try_claim(&all).await;
-        if attempt.is_new.contains(&false) {
-            let mut is_new = attempt.is_new.iter();
+        let pending =
+            PendingClaim::new(&self.dedupe.shared, &all, request.extensions().get()).await;
+        if pending.is_new.contains(&false) {
+            let mut is_new = pending.is_new.iter();
             let has_repeat = |keys: &Vec<_>| {
                 let own = is_new.by_ref().take(keys.len());
                 own.filter(|is_new| !**is_new).count() > 0
             };
             let goes_alone = keys.iter().map(has_repeat).collect();
-            attempt.release().await;
-            return Ok(burst.split(goes_alone, place));
+            pending.claim.settle(false).await;
+            return Ok(burst.split(goes_alone, order));
         }
-        if let Some(Obstacle::StoreFailed(error)) = &attempt.obstacle {
-            return Ok(refusal(
-                StatusCode::SERVICE_UNAVAILABLE,
-                store_failed(error),
-            ));
+        if let Some(error) = &pending.store_error {
+            return Ok(unavailable(store_failed(error)));
         }
-        call(handler, request, attempt, place).await
+        call(handler, request, pending, order).await
     }
 }
 
@@ -245,38 +249,39 @@ impl HttpDedupeLayer {
 pub(super) async fn claim(
     shared: &Arc<Shared>,
     keys: &[DedupeKey],
-    place: &mut Option<Place>,
-) -> Result<Attempt, String> {
-    let attempt = shared.try_claim(keys).await;
-    if attempt.must_wait() {
+    turn: Option<&Turn>,
+    order: &mut Option<OrderGuard>,
+) -> Result<PendingClaim, String> {
+    let pending = PendingClaim::new(shared, keys, turn).await;
+    if pending.must_wait() {
         // The sender's later requests go ahead of a repeat.
-        *place = None;
+        *order = None;
     }
-    let attempt = shared.wait(keys, attempt, Elsewhere::GiveUp).await;
-    let attempt = attempt.map_err(|error| error.to_string())?;
-    match &attempt.obstacle {
-        Some(Obstacle::StoreFailed(error)) => Err(store_failed(error)),
-        _ => Ok(attempt),
+    let pending = pending
+        .wait(keys, None)
+        .await
+        .map_err(|error| error.to_string())?;
+    match &pending.store_error {
+        Some(error) => Err(store_failed(error)),
+        None => Ok(pending),
     }
 }
 
 /// Logs the cause, and gives what the caller may know of it.
 pub(super) fn store_failed(error: &Error) -> String {
     let error = format_args!("{error:#}");
-    tracing::warn!(error, "the store failed, so a request was refused");
+    tracing::warn!(target: LOG, error, "the store failed, so a request was refused");
     "it cannot be told just now whether this request is a repeat".to_owned()
 }
 
 async fn call<S: Handler<Bytes>>(
     handler: S,
-    mut request: Request<Bytes>,
-    attempt: Attempt,
-    place: Option<Place>,
+    request: Request<Bytes>,
+    pending: PendingClaim,
+    order: Option<OrderGuard>,
 ) -> Served<S> {
-    let claim = attempt.start(None);
-    let hooks: &mut HandledHooks = request.extensions_mut().get_or_insert_default();
-    hooks.add(&claim);
-    let result = call_in_order(handler, request, place).await;
+    let claim = pending.claim.start(false);
+    let result = call_in_order(handler, request, order).await;
     claim.settle(is_success(&result)).await;
     Ok(result?.map(ResponseBody::inner))
 }

@@ -3,11 +3,10 @@
 use std::{pin::pin, time::Duration};
 
 use bytes::{BufMut, Bytes, BytesMut};
-use http::{Request, Response, StatusCode, header};
+use http::{Request, StatusCode};
 use http_body::Body;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 
-use super::{ResponseBody, body::refusal};
 use crate::message::{BoxError, Error};
 
 #[derive(Clone, Copy, Debug)]
@@ -25,17 +24,14 @@ impl Default for BodyLimits {
     }
 }
 
-/// Why a body was not read.
-pub(crate) struct Unread(StatusCode, String);
-
-impl Unread {
-    pub(crate) fn into_response<B>(self) -> Response<ResponseBody<B>> {
-        refusal(self.0, self.1)
-    }
+/// Why a body was not read, and the status to answer with.
+pub(crate) struct Rejection {
+    pub(crate) status: StatusCode,
+    pub(crate) reason: String,
 }
 
 impl BodyLimits {
-    pub(crate) async fn read<B>(self, request: Request<B>) -> Result<Request<Bytes>, Unread>
+    pub(crate) async fn read<B>(self, request: Request<B>) -> Result<Request<Bytes>, Rejection>
     where
         B: Body<Error: Into<BoxError>>,
     {
@@ -56,7 +52,7 @@ impl BodyLimits {
                 format!("the request body did not arrive within {:?}", self.time),
             ),
         };
-        Err(Unread(status, reason))
+        Err(Rejection { status, reason })
     }
 
     /// Copies each frame, since a tiny one may keep a large read buffer alive.
@@ -71,30 +67,3 @@ impl BodyLimits {
         Ok(whole.freeze())
     }
 }
-
-/// Gives a request another body, and the length that goes with it.
-pub(crate) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
-    let (body, headers) = (body.into(), request.headers_mut());
-    headers.remove(header::TRANSFER_ENCODING);
-    // Only a map that is full refuses, and then it holds no length to be wrong.
-    let _full = headers.try_insert(header::CONTENT_LENGTH, body.len().into());
-    *request.body_mut() = body;
-}
-
-/// Gives a layer the builders for its field `limits`.
-macro_rules! body_limit_builders {
-    () => {
-        /// Answers 413 to a body of more than this many bytes: 2 MiB by default.
-        pub fn with_max_body(mut self, bytes: usize) -> Self {
-            self.limits.bytes = bytes;
-            self
-        }
-
-        /// Answers 408 if the body takes longer than this to arrive: 30 seconds by default.
-        pub fn with_body_timeout(mut self, limit: std::time::Duration) -> Self {
-            self.limits.time = limit;
-            self
-        }
-    };
-}
-pub(crate) use body_limit_builders;
