@@ -107,8 +107,8 @@ pub use self::{
 };
 pub use self::{
     layer::{
-        access, chunk, command, debounce, dedupe, deliver, directive, empty_reply, failover,
-        human_delay, inbox, mention, queue, rate_limit, retry, session,
+        access, chunk, command, debounce, dedupe, deliver, directive, download, empty_reply,
+        failover, human_delay, inbox, mention, queue, rate_limit, retry, session,
     },
     text::{chunker, markup},
 };

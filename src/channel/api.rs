@@ -6,8 +6,8 @@ use bytes::Bytes;
 use http::{Request, Response};
 use sha2::{Digest, Sha256};
 
-use super::download::TooLarge;
 use crate::{
+    download::TooLarge,
     message::{Attachment, SendError, SendErrorKind},
     transport::{
         BaseUrl, InvalidSetting, Transport, TransportError, TransportErrorKind, retry_after,

@@ -12,7 +12,6 @@
 mod api;
 #[cfg(feature = "discord")]
 pub mod discord;
-mod download;
 mod health;
 #[cfg(feature = "_channel")]
 mod inbound;
@@ -58,11 +57,9 @@ pub mod whatsapp;
     feature = "whatsapp"
 ))]
 pub use self::webhook::{Webhook, WebhookFuture};
-pub use self::{
-    download::{Download, DownloadFuture, DownloadLayer, Downloader},
-    health::Health,
-    intake::Intake,
-};
+pub use self::{health::Health, intake::Intake};
+#[doc(no_inline)]
+pub use crate::download::{DownloadLayer, Downloader};
 #[doc(no_inline)]
 pub use crate::transport::InvalidSetting;
 

@@ -7,6 +7,7 @@ pub mod debounce;
 pub mod dedupe;
 pub mod deliver;
 pub mod directive;
+pub mod download;
 pub mod empty_reply;
 pub mod failover;
 pub mod human_delay;

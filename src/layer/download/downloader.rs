@@ -6,8 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     message::{BoxError, Error, SendError},
-    retry::Backoff,
-    util::debug_fields,
+    util::{Backoff, debug_fields},
 };
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(60);
@@ -21,7 +20,7 @@ const TRIES_IF_UNKNOWN: u32 = 3;
 /// A file is past the cap of its download.
 #[derive(Debug, thiserror::Error)]
 #[error("the file is larger than {0} bytes")]
-pub(in crate::channel) struct TooLarge(pub(in crate::channel) usize);
+pub(crate) struct TooLarge(pub(crate) usize);
 
 /// Fetches a file from one platform. Each platform offers one, as `downloader()`.
 #[derive(Clone)]

@@ -1,3 +1,5 @@
+//! Downloads the images of a message: see [`DownloadLayer`].
+
 mod downloader;
 mod unseen;
 
@@ -12,7 +14,7 @@ use tokio::time::timeout;
 use tower::{Layer, Service};
 
 pub use self::downloader::Downloader;
-pub(super) use self::downloader::TooLarge;
+pub(crate) use self::downloader::TooLarge;
 use self::{
     downloader::DEADLINE,
     unseen::{Notice, Unseen},
