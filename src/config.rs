@@ -25,7 +25,7 @@
 //!
 //! To make one in code, start from its default and set fields.
 
-pub use crate::util::config::InvalidValue;
+pub use crate::util::config::{InvalidValue, Secret, Url};
 #[doc(no_inline)]
 pub use crate::{
     access::AccessConfig,

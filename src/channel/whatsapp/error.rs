@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{RECIPIENT_GAP, WhatsApp};
+use super::{WhatsApp, client::RECIPIENT_GAP};
 use crate::{
     channel::rest::{Answer, Rest},
     message::{SendError, SendErrorKind},

@@ -1,8 +1,10 @@
 //! What the layers' config types have in common.
 
 mod mode;
+mod secret;
 
 pub(crate) use self::mode::{in_any_case, optional_in_any_case};
+pub use self::secret::{Secret, Url};
 
 pub(crate) const DAY_MS: u64 = 86_400_000;
 
@@ -15,7 +17,8 @@ pub struct InvalidValue {
 }
 
 impl InvalidValue {
-    pub(crate) fn new(key: impl Into<String>, problem: impl ToString) -> Self {
+    /// The value of `key` has this problem, such as "must not be empty".
+    pub fn new(key: impl Into<String>, problem: impl ToString) -> Self {
         Self {
             key: key.into(),
             problem: problem.to_string(),

@@ -1,0 +1,129 @@
+use std::{fmt, time::Duration};
+
+use http::Method;
+
+use super::api::Api;
+use super::{DiscordSink, gateway};
+use crate::channel::{Downloader, Health, Intake, InvalidSetting, ListenFuture, api::rejected};
+use crate::{
+    markup::Format,
+    message::{Address, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+    util::debug_fields,
+};
+
+/// One Discord bot. Cloning is cheap.
+#[derive(Clone)]
+pub struct Discord {
+    pub(super) api: Api,
+    pub(super) message_content: bool,
+    pub(super) answers_edits: bool,
+    pub(super) link_previews: bool,
+    pub(super) health: Health,
+}
+
+impl Discord {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            api: Api::new(http, bot_token)?,
+            message_content: false,
+            answers_edits: false,
+            link_previews: false,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://discord.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.rest.base_url = crate::channel::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Asks for the text of every message. Without it the bot reads only direct messages and
+    /// those that mention it.
+    ///
+    /// Discord refuses the connection unless the application has the Message Content intent.
+    #[must_use]
+    pub fn with_message_content(mut self, wanted: bool) -> Self {
+        self.message_content = wanted;
+        self
+    }
+
+    /// With `true`, an edit of an old message is answered as a new one. Discord reports an edit
+    /// again when it adds a link's preview, so the bot needs a [`DedupeLayer`](crate::DedupeLayer).
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
+        self
+    }
+
+    /// With `true`, Discord fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
+        self
+    }
+
+    /// Discord's Markdown, 2,000 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::discord()
+    }
+
+    /// Discord's pace: five messages in five seconds in a channel, and 50 requests a second overall.
+    /// Both hold with a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::every(Duration::from_millis(1_250)).with_burst(2))
+            .with_overall_rate(Rate::per_second(45).with_burst(5))
+    }
+
+    /// Fetches the files that people send, from Discord's own hosts.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |url, cap| api.clone().download(url, cap))
+    }
+
+    /// The address of a channel or thread, to write to it unprompted.
+    pub fn address(&self, channel_id: impl fmt::Display) -> Address {
+        Address::new("discord", channel_id.to_string()).with_account(&*self.api.account)
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> DiscordSink {
+        DiscordSink {
+            api: self.api.clone(),
+            link_previews: self.link_previews,
+        }
+    }
+
+    /// Feeds `bot` from the gateway, until the future is dropped.
+    ///
+    /// A lost connection is resumed, and Discord then replays what was missed. The future resolves
+    /// only when Discord forbids another attempt, as it does for a refused token or intent.
+    ///
+    /// The gateway has no redelivery, so a message that `bot` cannot take is offered
+    /// again until it can. Those that still wait are lost if the future is dropped.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(gateway::run(self.clone(), bot.into()))
+    }
+
+    /// Whether the gateway is connected, and the bot is taking its messages.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// Asks Discord who the bot is, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        let me = self.api.call(Method::GET, "/users/@me", None).await?;
+        let name = me["username"].as_str().map(|name| format!("@{name}"));
+        name.ok_or_else(|| rejected("Discord gave no username"))
+    }
+}
+
+debug_fields!(Discord, api.account);

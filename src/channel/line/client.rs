@@ -1,0 +1,149 @@
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+
+use super::routes::Routes;
+use super::{LineSink, api, webhook};
+use crate::channel::{
+    Downloader, Intake, InvalidSetting, Webhook,
+    recent::Recent,
+    rest::{Rest, file_id},
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+const HOUR: Duration = Duration::from_secs(3_600);
+
+/// One LINE official account. Cloning is cheap, and clones share their reply tokens.
+#[derive(Clone)]
+pub struct Line {
+    pub(super) api: Rest,
+    pub(super) data_url: Arc<str>,
+    pub(super) channel_secret: Option<SigningKey>,
+    pub(super) bot_id: Arc<OnceLock<String>>,
+    pub(super) routes: Routes,
+    /// What it takes to quote a group's message, by the message's id.
+    pub(super) quote_tokens: Recent<String, String>,
+    /// The ids of the bot's messages in groups, since an event gives no author for what it quotes.
+    pub(super) own_messages: Recent<String, ()>,
+}
+
+impl Line {
+    /// The account with this channel access token, reached through `http`.
+    pub fn new(http: impl HttpService, access_token: &str) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            api: Rest::new(http, api::BASE_URL, "Bearer", "access_token", access_token)?,
+            data_url: api::DATA_URL.into(),
+            channel_secret: None,
+            bot_id: Arc::default(),
+            routes: Routes::new(),
+            quote_tokens: Recent::new(HOUR),
+            own_messages: Recent::new(24 * HOUR),
+        })
+    }
+
+    /// Uses one other server in place of `https://api.line.me` and `https://api-data.line.me`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = crate::channel::api::base_url(url)?;
+        self.data_url = self.api.base_url.clone();
+        Ok(self)
+    }
+
+    /// Sets the secret that LINE signs each webhook request with.
+    pub fn with_channel_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        self.channel_secret = Some(SigningKey::new("channel_secret", secret)?);
+        self.api.transport = self.api.transport.with_secret(secret.trim());
+        Ok(self)
+    }
+
+    /// Sets how long after its arrival a reply token is tried: 50 s by default, since LINE promises
+    /// a minute. With zero, everything is pushed.
+    #[must_use]
+    pub fn with_reply_window(mut self, window: Duration) -> Self {
+        self.routes.reply_window = window;
+        self
+    }
+
+    /// Plain text, 5,000 UTF-16 units to a message, five messages to a request, and whole replies.
+    pub fn format(&self) -> Format {
+        Format::line()
+    }
+
+    /// The address of a user, a group or a room, to write to it unprompted.
+    ///
+    /// Its account is the bot's user id, once an event or [`identify`](Self::identify) has told it.
+    pub fn address(&self, chat_id: impl fmt::Display) -> Address {
+        let address = Address::new("line", chat_id.to_string());
+        self.bot_id
+            .get()
+            .into_iter()
+            .fold(address, Address::with_account)
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> LineSink {
+        LineSink(Arc::new(self.clone()))
+    }
+
+    /// LINE's pace: 2,000 requests a second overall, a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1_900).with_burst(100))
+    }
+
+    /// Fetches the files that people send, from LINE's own server.
+    pub fn downloader(&self) -> Downloader {
+        let line = self.clone();
+        Downloader::new(move |message_id, cap| line.clone().download(message_id, cap))
+    }
+
+    /// An endpoint that feeds `bot`. Without a [secret](Self::with_channel_secret) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.channel_secret.is_none() {
+            tracing::error!("the LINE webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            line: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// Asks LINE who the bot is, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        let info = api::outcome(&self.api, self.api.get("/v2/bot/info").await?)?;
+        self.learn_bot_id(&info["userId"]);
+        Ok(info["basicId"].as_str().unwrap_or_default().to_owned())
+    }
+
+    async fn download(self, message_id: String, cap: usize) -> Result<Bytes, SendError> {
+        let url = format!(
+            "{}/v2/bot/message/{}/content",
+            self.data_url,
+            file_id(&message_id)?
+        );
+        self.api.download(&url, &[&self.data_url], cap).await
+    }
+
+    pub(super) fn learn_bot_id(&self, id: &serde_json::Value) {
+        if let Some(id) = id.as_str() {
+            self.bot_id.get_or_init(|| id.to_owned());
+        }
+    }
+}
+
+impl fmt::Debug for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Line")
+            .field("bot_id", &self.bot_id.get())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,166 @@
+use std::{fmt, sync::Arc};
+
+use http::HeaderValue;
+
+use super::{SlackSink, socket_mode, webhook};
+use super::{api::Api, identity::Identity};
+use crate::channel::{
+    Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook, rest::authorization,
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, Outbound, PieceKind, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+    util::debug_fields,
+};
+
+/// One Slack app in one workspace. Cloning is cheap.
+#[derive(Clone)]
+pub struct Slack {
+    pub(super) api: Api,
+    pub(super) identity: Arc<Identity>,
+    pub(super) signing_key: Option<SigningKey>,
+    pub(super) app_token: Option<HeaderValue>,
+    pub(super) slash_command: Option<Arc<str>>,
+    pub(super) reply_in_thread: bool,
+    pub(super) answers_edits: bool,
+    pub(super) link_previews: bool,
+    pub(super) health: Health,
+}
+
+impl Slack {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        Ok(Self {
+            api: Api::new(http, bot_token)?,
+            identity: Arc::default(),
+            signing_key: None,
+            app_token: None,
+            slash_command: None,
+            reply_in_thread: true,
+            answers_edits: false,
+            link_previews: false,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://slack.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.0.base_url = crate::channel::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the secret that Slack signs its requests with, which [`webhook`](Self::webhook) needs.
+    pub fn with_signing_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        self.signing_key = Some(SigningKey::new("signing_secret", secret)?);
+        Ok(self)
+    }
+
+    /// Sets the app-level token, which [`listen`](Self::listen) needs.
+    pub fn with_app_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
+        self.app_token = Some(authorization("Bearer", "app_token", token)?);
+        self.api.0.transport = self.api.0.transport.with_secret(token.trim());
+        Ok(self)
+    }
+
+    /// Names one slash command that stands for all of the bot's: with `/bot`, `/bot status` arrives
+    /// as `/status`, a name that Slack keeps for itself. Any other arrives as it was typed.
+    #[must_use]
+    pub fn with_slash_command(mut self, name: &str) -> Self {
+        self.slash_command = Some(name.trim().trim_start_matches('/').into());
+        self
+    }
+
+    /// With `false`, a message in a channel is answered there, and not in a new thread under it.
+    #[must_use]
+    pub fn with_reply_in_thread(mut self, in_thread: bool) -> Self {
+        self.reply_in_thread = in_thread;
+        self
+    }
+
+    /// With `true`, an edit of an old message is answered as a new one. An unfurl is no edit.
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
+        self
+    }
+
+    /// With `true`, Slack fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
+        self
+    }
+
+    /// Slack's mrkdwn, 4,000 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::slack()
+    }
+
+    /// Slack's pace in a channel: a message a second, and 50 edits a minute, after a short burst.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let is_edit = |request: &Outbound| request.kind() == PieceKind::Edit;
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::per_second(1).with_burst(3))
+            .with_rate_when(Rate::per_minute(50).with_burst(3), is_edit)
+    }
+
+    /// Fetches the files that people send, from Slack's own host.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |url, cap| api.clone().download(url, cap))
+    }
+
+    /// The address of a channel, to write to it unprompted. It holds the bot's user id, which is
+    /// asked of Slack once.
+    pub async fn address(&self, channel_id: impl fmt::Display) -> Result<Address, SendError> {
+        let bot = self.identity.get(&self.api).await?;
+        Ok(bot.address(&channel_id.to_string()))
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> SlackSink {
+        SlackSink {
+            api: self.api.clone(),
+            link_previews: self.link_previews,
+        }
+    }
+
+    /// An endpoint that feeds `bot` with events and slash commands. Without a
+    /// [secret](Self::with_signing_secret) it refuses every request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.signing_key.is_none() {
+            tracing::error!("the Slack webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            slack: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// Feeds `bot` in Socket Mode, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but a refused token or a missing
+    /// [app token](Self::with_app_token), which are the only ways that it resolves.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(socket_mode::run(self.clone(), bot.into()))
+    }
+
+    /// Whether the socket is connected.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// Asks Slack who the bot is, which proves the bot token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        Ok(format!("@{}", self.identity.prove(&self.api).await?.name))
+    }
+}
+
+debug_fields!(Slack);

@@ -1,0 +1,200 @@
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+
+use super::public_url::PublicUrl;
+use super::{SmsSink, error, webhook};
+use crate::channel::{
+    Downloader, Intake, InvalidSetting, Webhook,
+    resend::ResendLayer,
+    rest::{Rest, is_path_safe, is_under},
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+    util::debug_fields,
+};
+
+const BASE_URL: &str = "https://api.twilio.com";
+
+/// Where the API redirects a request for a file.
+const MEDIA_ORIGINS: [&str; 3] = [
+    "https://mms.twiliocdn.com",
+    "https://media.twiliocdn.com",
+    "https://s3-external-1.amazonaws.com/media.twiliocdn.com",
+];
+
+/// One Twilio account. Cloning is cheap.
+#[derive(Clone)]
+pub struct Sms {
+    pub(super) api: Rest,
+    pub(super) account_sid: Arc<str>,
+    pub(super) auth_token: SigningKey,
+    pub(super) public_url: Option<Arc<PublicUrl>>,
+    pub(super) wants_receipts: bool,
+    pub(super) resend: ResendLayer,
+    pub(super) max_segments: usize,
+    pub(super) failed_receipts: Arc<AtomicU64>,
+}
+
+impl Sms {
+    /// The account with this SID and auth token, reached through `http`.
+    pub fn new(
+        http: impl HttpService,
+        account_sid: &str,
+        auth_token: &str,
+    ) -> Result<Self, InvalidSetting> {
+        let (account_sid, auth_token) = (account_sid.trim(), auth_token.trim());
+        if !is_path_safe(account_sid) {
+            return Err(InvalidSetting::new(
+                "account_sid",
+                "must be the account's SID, which is `AC` and then letters and digits",
+            ));
+        }
+        let login = BASE64_STANDARD.encode(format!("{account_sid}:{auth_token}"));
+        let mut api = Rest::new(http, BASE_URL, "Basic", "auth_token", &login)?;
+        api.transport = api.transport.with_secret(auth_token);
+        Ok(Self {
+            api,
+            account_sid: account_sid.into(),
+            auth_token: SigningKey::new("auth_token", auth_token)?,
+            public_url: None,
+            wants_receipts: true,
+            resend: ResendLayer::default(),
+            max_segments: 1,
+            failed_receipts: Arc::default(),
+        })
+    }
+
+    /// Uses another server than `https://api.twilio.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = crate::channel::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the webhook's whole URL, exactly as Twilio has it. Twilio signs that URL, and behind a
+    /// proxy a request does not show it.
+    pub fn with_public_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.public_url = Some(Arc::new(PublicUrl::new(url)?));
+        Ok(self)
+    }
+
+    /// With `false`, does not ask Twilio to report each message's fate to the public URL. A message
+    /// that a carrier drops is then lost without a trace.
+    #[must_use]
+    pub fn with_receipts(mut self, wanted: bool) -> Self {
+        self.wants_receipts = wanted;
+        self
+    }
+
+    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+    /// default it is kept [in memory](ResendLayer::default).
+    #[must_use]
+    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
+        self.resend = resend;
+        self
+    }
+
+    /// Lets one message of the [format](Self::format) span this many segments. Each is billed.
+    #[must_use]
+    pub fn with_max_segments(mut self, segments: usize) -> Self {
+        self.max_segments = segments.max(1);
+        self
+    }
+
+    /// Plain text, one segment to a message by default, and at most ten messages to a reply.
+    pub fn format(&self) -> Format {
+        Format::sms_segments(self.max_segments).with_max_messages(10)
+    }
+
+    /// The address to write to `to` unprompted. `from` is one of the account's numbers, or the SID
+    /// of a messaging service.
+    pub fn address(&self, from: impl fmt::Display, to: impl fmt::Display) -> Address {
+        Address::new("sms", to.to_string()).with_account(from.to_string())
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> SmsSink {
+        SmsSink::new(self)
+    }
+
+    /// The pace of one long code: a message a second overall after a burst of three, which Twilio
+    /// queues. For a faster sender, [replace it](RateLimitLayer::with_overall_rate).
+    ///
+    /// A typing request counts against it though SMS has none, so
+    /// [turn typing off](crate::DeliverLayer::with_typing).
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1).with_burst(3))
+    }
+
+    /// Fetches the files of an MMS, from Twilio's own servers.
+    pub fn downloader(&self) -> Downloader {
+        let sms = self.clone();
+        Downloader::new(move |url, cap| sms.clone().download(url, cap))
+    }
+
+    /// An endpoint that feeds `bot`. Without a [public URL](Self::with_public_url) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.public_url.is_none() {
+            tracing::error!("the SMS webhook has no public URL, so it will refuse every request");
+        }
+        let resend = self.sink().0;
+        resend.resume();
+        Webhook::new(webhook::Receiver {
+            resend,
+            sms: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// How many [receipts](Self::with_receipts) have told the webhook that a message was not
+    /// delivered.
+    pub fn failed_receipts(&self) -> u64 {
+        self.failed_receipts.load(Ordering::Relaxed)
+    }
+
+    /// Asks Twilio for the account's name, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        let account = error::outcome(&self.api, self.api.get(&self.path(".json")).await?)?;
+        Ok(account["friendly_name"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned())
+    }
+
+    async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
+        let url = match url.strip_prefix(BASE_URL) {
+            Some(path) => format!("{}{path}", self.api.base_url),
+            None => url,
+        };
+        if is_under(&url, &self.api.base_url) {
+            self.api.download(&url, &MEDIA_ORIGINS, cap).await
+        } else {
+            self.api.download_signed(&url, &MEDIA_ORIGINS, cap).await
+        }
+    }
+
+    /// Where Twilio is to send receipts, if it is to send any.
+    pub(super) fn receipts_url(&self) -> Option<&str> {
+        let url = self.public_url.as_ref().filter(|_| self.wants_receipts)?;
+        Some(&url.as_given)
+    }
+
+    /// The path of the account's resource, and then `rest`.
+    pub(super) fn path(&self, rest: &str) -> String {
+        format!("/2010-04-01/Accounts/{}{rest}", self.account_sid)
+    }
+}
+
+debug_fields!(Sms, account_sid);

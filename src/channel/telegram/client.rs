@@ -1,0 +1,181 @@
+use std::{fmt, sync::Arc};
+
+use secrecy::SecretString;
+
+use super::{TelegramSink, poll, webhook};
+use super::{api::Api, identity::Identity};
+use crate::channel::{Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook};
+use crate::{
+    markup::Format,
+    message::{Address, Outbound, SendError},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+};
+
+/// One Telegram bot. Cloning is cheap.
+#[derive(Clone)]
+pub struct Telegram {
+    pub(super) api: Api,
+    pub(super) identity: Arc<Identity>,
+    pub(super) webhook_secret: Option<Arc<SecretString>>,
+    pub(super) answers_edits: bool,
+    pub(super) link_previews: bool,
+    pub(super) mentions: bool,
+    pub(super) replaces_webhook: bool,
+    pub(super) health: Health,
+}
+
+impl Telegram {
+    /// The bot with this token, reached through `http`.
+    pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
+        let api = Api::new(http, bot_token)?;
+        Ok(Self {
+            identity: Arc::new(Identity::new(api.bot_id())),
+            api,
+            webhook_secret: None,
+            answers_edits: false,
+            link_previews: false,
+            mentions: false,
+            replaces_webhook: false,
+            health: Health::default(),
+        })
+    }
+
+    /// Uses another server than `https://api.telegram.org`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = crate::channel::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Sets the secret that Telegram repeats on each webhook request.
+    pub fn with_webhook_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        if !(1..=256).contains(&secret.len()) || !secret.bytes().all(is_allowed) {
+            return Err(InvalidSetting::new(
+                "webhook_secret",
+                "must be 1 to 256 letters, digits, `_` or `-`",
+            ));
+        }
+        self.api.transport = self.api.transport.with_secret(secret);
+        self.webhook_secret = Some(Arc::new(secret.into()));
+        Ok(self)
+    }
+
+    /// Sets the bot's username, which is otherwise asked of Telegram when it is first needed.
+    #[must_use]
+    pub fn with_username(mut self, username: &str) -> Self {
+        self.identity =
+            Arc::new(Identity::new(self.api.bot_id()).named(username.trim_start_matches('@')));
+        self
+    }
+
+    /// With `true`, an edit of an old message is answered as a new one.
+    #[must_use]
+    pub fn with_answer_edits(mut self, answer: bool) -> Self {
+        self.answers_edits = answer;
+        self
+    }
+
+    /// With `true`, Telegram fetches a link in a text to show a preview. A model can be talked into
+    /// writing a link that carries the conversation away, so the default is `false`.
+    #[must_use]
+    pub fn with_link_previews(mut self, previews: bool) -> Self {
+        self.link_previews = previews;
+        self
+    }
+
+    /// With `true`, an `@username` in a text to a group notifies that user. By default its `@` is
+    /// sent as a fullwidth one, which notifies nobody.
+    #[must_use]
+    pub fn with_mentions(mut self, mentions: bool) -> Self {
+        self.mentions = mentions;
+        self
+    }
+
+    /// With `true`, [`listen`](Self::listen) removes a webhook that is registered, and
+    /// [`set_webhook`](Self::set_webhook) replaces one at another address. By default both fail,
+    /// since that webhook's server would get no more messages.
+    #[must_use]
+    pub fn with_replace_webhook(mut self, replace: bool) -> Self {
+        self.replaces_webhook = replace;
+        self
+    }
+
+    /// The kinds of update that start a turn.
+    pub(super) fn wanted_updates(&self) -> &'static [&'static str] {
+        if self.answers_edits {
+            &["message", "edited_message"]
+        } else {
+            &["message"]
+        }
+    }
+
+    /// Telegram's HTML, 4,096 characters to a message.
+    pub fn format(&self) -> Format {
+        Format::telegram()
+    }
+
+    /// The address of a chat, to write to it unprompted.
+    pub fn address(&self, chat_id: impl fmt::Display) -> Address {
+        self.identity.address(chat_id.to_string())
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> TelegramSink {
+        TelegramSink(Arc::new(self.clone()))
+    }
+
+    /// Telegram's pace: a message a second in a chat, 20 a minute in a group, 30 a second overall.
+    /// The last two hold with a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        let is_group = |request: &Outbound| request.address().chat().starts_with('-');
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::per_second(1).with_burst(3))
+            .with_rate_when(Rate::per_minute(17).with_burst(3), is_group)
+            .with_overall_rate(Rate::per_second(25).with_burst(5))
+    }
+
+    /// Fetches the files that people send, from Telegram's own server.
+    pub fn downloader(&self) -> Downloader {
+        let api = self.api.clone();
+        Downloader::new(move |file_id, cap| api.clone().download(file_id, cap))
+    }
+
+    /// An endpoint that feeds `bot`. Without a [secret](Self::with_webhook_secret) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.webhook_secret.is_none() {
+            tracing::error!("the Telegram webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(webhook::Receiver {
+            telegram: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// Feeds `bot` by long polling, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
+    /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(poll::run(self.clone(), bot.into()))
+    }
+
+    /// Whether the last poll was answered, and the bot took its messages.
+    pub fn health(&self) -> Health {
+        self.health.clone()
+    }
+
+    /// Asks Telegram who the bot is, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        Ok(format!("@{}", self.identity.prove(&self.api).await?))
+    }
+}
+
+impl fmt::Debug for Telegram {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telegram")
+            .field("bot_id", &self.api.bot_id())
+            .finish_non_exhaustive()
+    }
+}

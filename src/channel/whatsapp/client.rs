@@ -1,0 +1,204 @@
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use secrecy::SecretString;
+
+use super::{WhatsAppSink, webhook};
+use crate::channel::{
+    Downloader, Intake, InvalidSetting, Webhook,
+    recent::Recent,
+    resend::ResendLayer,
+    rest::{Rest, file_id, is_path_safe},
+    signature::SigningKey,
+};
+use crate::{
+    markup::Format,
+    message::{Address, SendError, SendErrorKind},
+    rate_limit::{Rate, RateLimitLayer},
+    transport::HttpService,
+    util::debug_fields,
+};
+
+/// The average gap between two messages to one person.
+pub(super) const RECIPIENT_GAP: Duration = Duration::from_secs(6);
+
+/// One business phone number. Cloning is cheap.
+#[derive(Clone)]
+pub struct WhatsApp {
+    pub(super) api: Rest,
+    pub(super) api_version: Arc<str>,
+    pub(super) phone_number_id: Arc<str>,
+    pub(super) app_secret: Option<SigningKey>,
+    pub(super) verify_token: Option<Arc<SecretString>>,
+    /// The id of each chat's latest message, which a typing sign must name.
+    pub(super) latest_messages: Recent<String, String>,
+    pub(super) link_previews: bool,
+    pub(super) resend: ResendLayer,
+    pub(super) failed_receipts: Arc<AtomicU64>,
+}
+
+impl WhatsApp {
+    /// The number with this id, which is not the phone number itself, reached through `http`.
+    pub fn new(
+        http: impl HttpService,
+        phone_number_id: &str,
+        access_token: &str,
+    ) -> Result<Self, InvalidSetting> {
+        const BASE_URL: &str = "https://graph.facebook.com";
+        let phone_number_id = phone_number_id.trim();
+        if !is_path_safe(phone_number_id) {
+            return Err(InvalidSetting::new(
+                "phone_number_id",
+                "must be the id that Meta gave the number, not the number itself",
+            ));
+        }
+        Ok(Self {
+            api: Rest::new(http, BASE_URL, "Bearer", "access_token", access_token)?,
+            api_version: "v23.0".into(),
+            phone_number_id: phone_number_id.into(),
+            app_secret: None,
+            verify_token: None,
+            latest_messages: Recent::new(Duration::from_secs(3_600)),
+            link_previews: false,
+            resend: ResendLayer::default(),
+            failed_receipts: Arc::default(),
+        })
+    }
+
+    /// Uses another server than `https://graph.facebook.com`.
+    pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
+        self.api.base_url = crate::channel::api::base_url(url)?;
+        Ok(self)
+    }
+
+    /// Uses another version of the Graph API than `v23.0`.
+    pub fn with_api_version(mut self, version: &str) -> Result<Self, InvalidSetting> {
+        let is_number = |part: &str| part.bytes().all(|b| b.is_ascii_digit()) && !part.is_empty();
+        let version = version.trim();
+        if !version
+            .strip_prefix('v')
+            .is_some_and(|number| number.split('.').all(is_number))
+        {
+            return Err(InvalidSetting::new("api_version", "must look like `v23.0`"));
+        }
+        self.api_version = version.into();
+        Ok(self)
+    }
+
+    /// Sets the secret of the Meta app, which signs each webhook request.
+    pub fn with_app_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
+        self.app_secret = Some(SigningKey::new("app_secret", secret)?);
+        self.api.transport = self.api.transport.with_secret(secret.trim());
+        Ok(self)
+    }
+
+    /// Sets the phrase that Meta repeats in the handshake, when the webhook is registered.
+    pub fn with_verify_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
+        match token.trim() {
+            "" => return Err(InvalidSetting::new("verify_token", "must not be empty")),
+            token => self.verify_token = Some(Arc::new(token.into())),
+        }
+        Ok(self)
+    }
+
+    /// With `true`, WhatsApp fetches the first link of a text, to show a preview. That is off by
+    /// default, since a model can be led to put a conversation's secrets in an address.
+    #[must_use]
+    pub fn with_link_previews(mut self, shown: bool) -> Self {
+        self.link_previews = shown;
+        self
+    }
+
+    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+    /// default it is kept [in memory](ResendLayer::default).
+    #[must_use]
+    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
+        self.resend = resend;
+        self
+    }
+
+    /// WhatsApp's marks, 4,096 UTF-16 units to a message, and whole replies.
+    pub fn format(&self) -> Format {
+        Format::whatsapp()
+    }
+
+    /// The address of a phone number, a user id or a group id, to write to it unprompted.
+    pub fn address(&self, chat_id: impl fmt::Display) -> Address {
+        Address::new("whatsapp", chat_id.to_string()).with_account(&*self.phone_number_id)
+    }
+
+    /// The sending side.
+    pub fn sink(&self) -> WhatsAppSink {
+        WhatsAppSink::new(self)
+    }
+
+    /// WhatsApp's reported pace: a message in 6 s to one person after a burst of 40, and 80 a second
+    /// overall, a burst included.
+    pub fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat()
+            .with_rate(Rate::every(RECIPIENT_GAP).with_burst(40))
+            .with_overall_rate(Rate::per_second(70).with_burst(10))
+    }
+
+    /// Fetches the files that people send, from Meta's own servers.
+    pub fn downloader(&self) -> Downloader {
+        let whatsapp = self.clone();
+        Downloader::new(move |media_id, cap| whatsapp.clone().download(media_id, cap))
+    }
+
+    /// An endpoint that feeds `bot`. It refuses every message without an
+    /// [app secret](Self::with_app_secret), and the handshake without a
+    /// [verify token](Self::with_verify_token).
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.app_secret.is_none() {
+            tracing::error!("the WhatsApp webhook has no secret, so it will refuse every message");
+        }
+        let resend = self.sink().0;
+        resend.resume();
+        Webhook::new(webhook::Receiver {
+            resend,
+            whatsapp: self.clone(),
+            intake: bot.into(),
+        })
+    }
+
+    /// How many receipts have told the webhook that an accepted message was not delivered.
+    pub fn failed_receipts(&self) -> u64 {
+        self.failed_receipts.load(Ordering::Relaxed)
+    }
+
+    /// Asks Meta for the phone number, which proves the token. The answer is for people to read.
+    pub async fn identify(&self) -> Result<String, SendError> {
+        let answer = self
+            .api
+            .get(&self.path("?fields=display_phone_number"))
+            .await?;
+        let number = &self.outcome(answer)?["display_phone_number"];
+        Ok(number.as_str().unwrap_or_default().to_owned())
+    }
+
+    async fn download(self, media_id: String, cap: usize) -> Result<Bytes, SendError> {
+        let path = format!("/{}/{}", self.api_version, file_id(&media_id)?);
+        let media = self.outcome(self.api.get(&path).await?)?;
+        let no_url =
+            || SendError::new(SendErrorKind::Rejected, "WhatsApp gave no URL for the file");
+        let url = media["url"].as_str().ok_or_else(no_url)?;
+        self.api
+            .download(url, &["https://lookaside.fbsbx.com"], cap)
+            .await
+    }
+
+    /// The path of the number's resource, and then `rest`.
+    pub(super) fn path(&self, rest: &str) -> String {
+        format!("/{}/{}{rest}", self.api_version, self.phone_number_id)
+    }
+}
+
+debug_fields!(WhatsApp, phone_number_id);
