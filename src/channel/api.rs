@@ -9,23 +9,23 @@ use sha2::{Digest, Sha256};
 use crate::{
     download::TooLarge,
     message::{Attachment, SendError, SendErrorKind},
-    transport::{
-        BaseUrl, InvalidSetting, Transport, TransportError, TransportErrorKind, retry_after,
+    transport::{InvalidSetting, TransportError, TransportErrorKind, retry_after},
+    util::{
+        debug_fields,
+        net::{BaseUrl, Transport},
     },
 };
 
 /// How long one ordinary request may take.
-pub(super) const SEND_TIMEOUT: Duration = Duration::from_secs(30);
-pub(super) const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
-
-/// A receiver tries again after this long, whatever wait the platform named.
-pub(super) const LONGEST_NAMED_WAIT: Duration = Duration::from_secs(86_400);
+pub const SEND_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an upload may take.
+pub const UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A batch of a hundred long messages, with their quotes, is well within this.
 const LARGEST_RESPONSE: usize = 16 << 20;
 
 /// Checks a `base_url`, and gives it without its final slash.
-pub(super) fn base_url(url: &str) -> Result<Arc<str>, InvalidSetting> {
+pub fn base_url(url: &str) -> Result<Arc<str>, InvalidSetting> {
     let url = BaseUrl::parse(url)?;
     match url.query {
         Some(_) => Err(BaseUrl::invalid("must not have a query")),
@@ -34,13 +34,13 @@ pub(super) fn base_url(url: &str) -> Result<Arc<str>, InvalidSetting> {
 }
 
 /// Tells bots apart by a token that holds no id, without giving it away.
-pub(super) fn fingerprint(token: &str) -> String {
+pub fn fingerprint(token: &str) -> String {
     let digest = Sha256::digest(token);
     let digits = digest[..4].iter().map(|byte| format!("{byte:02x}"));
     digits.collect()
 }
 
-/// A platform's words as one short line without secrets, fit for an error or a log.
+/// A platform's error text as one short line without secrets, fit for an error or a log.
 pub(super) fn excerpt(transport: &Transport, words: &str) -> String {
     let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
     let words = transport.scrub(words);
@@ -55,19 +55,22 @@ pub(super) fn climbs(path: &str) -> bool {
         .any(|step| step == "..")
 }
 
-pub(super) fn rejected(reason: impl Into<String>) -> SendError {
+/// A permanent error for a request that the platform refuses.
+pub fn rejected(reason: impl Into<String>) -> SendError {
     SendError::new(SendErrorKind::Rejected, reason)
 }
 
-pub(super) fn unsupported(reason: &str) -> SendError {
+/// The error for an action that the platform does not have.
+pub fn unsupported(reason: &str) -> SendError {
     SendError::new(SendErrorKind::Unsupported, reason)
 }
 
-pub(super) fn media_type(file: &Attachment) -> &str {
+/// The content type to upload `file` with.
+pub fn media_type(file: &Attachment) -> &str {
     file.media_type().unwrap_or("application/octet-stream")
 }
 
-/// Makes one request, and types whatever kept its response from arriving.
+/// Makes one request, and turns a transport failure into a [`SendError`].
 pub(super) async fn exchange(
     transport: &Transport,
     request: http::Result<Request<Bytes>>,
@@ -76,7 +79,7 @@ pub(super) async fn exchange(
     transport
         .fetch(built(request)?, LARGEST_RESPONSE, limit)
         .await
-        .map_err(lost)
+        .map_err(unreachable_platform)
 }
 
 /// The response to a download of at most `cap` bytes, whatever its status. A redirect is not
@@ -91,11 +94,12 @@ pub(super) async fn fetch_file(
         .await
         .map_err(|error| match error.kind() {
             TransportErrorKind::TooLarge => too_large(cap),
-            _ => lost(error),
+            _ => unreachable_platform(error),
         })
 }
 
-pub(super) fn too_large(cap: usize) -> SendError {
+/// The error for a file of more than `cap` bytes.
+pub fn too_large(cap: usize) -> SendError {
     rejected("the file was not downloaded").with_source(TooLarge(cap))
 }
 
@@ -109,18 +113,18 @@ pub(super) fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
         _ => SendErrorKind::Rejected,
     };
     let error = SendError::new(kind, format!("the download gave {status}"));
-    let wait = retry_after(response.headers());
-    Err(wait.into_iter().fold(
-        error.with_outcome_unknown(false),
-        SendError::with_retry_after,
-    ))
+    let error = error.with_outcome_unknown(false);
+    Err(match retry_after(response.headers()) {
+        Some(wait) => error.with_retry_after(wait),
+        None => error,
+    })
 }
 
 fn built(request: http::Result<Request<Bytes>>) -> Result<Request<Bytes>, SendError> {
     request.map_err(|error| rejected(format!("the request could not be built: {error}")))
 }
 
-fn lost(error: TransportError) -> SendError {
+fn unreachable_platform(error: TransportError) -> SendError {
     let kind = match error.kind() {
         TransportErrorKind::Connect => SendErrorKind::Connect,
         TransportErrorKind::Timeout => SendErrorKind::Timeout,
@@ -132,24 +136,30 @@ fn lost(error: TransportError) -> SendError {
 }
 
 /// A `multipart/form-data` body, for an upload.
-pub(super) struct Multipart {
+pub struct Multipart {
     boundary: String,
     body: Vec<u8>,
 }
 
-impl Multipart {
-    pub(super) fn new() -> Self {
+impl Default for Multipart {
+    fn default() -> Self {
         Self {
             boundary: format!("{:032x}", fastrand::u128(..)),
             body: Vec::new(),
         }
     }
+}
 
-    pub(super) fn text(&mut self, name: &str, value: &str) {
+debug_fields!(Multipart);
+
+impl Multipart {
+    /// Adds a text field. `name` is not escaped.
+    pub fn text(&mut self, name: &str, value: &str) {
         self.part(&format!("name=\"{name}\""), value.as_bytes());
     }
 
-    pub(super) fn file(&mut self, name: &str, file_name: &str, media_type: &str, data: &[u8]) {
+    /// Adds a file. `name` is not escaped.
+    pub fn file(&mut self, name: &str, file_name: &str, media_type: &str, data: &[u8]) {
         let harmless =
             |text: &str| text.replace(|c: char| c.is_control() || c == '"' || c == '\\', "_");
         let (file_name, media_type) = (harmless(file_name), harmless(media_type));
@@ -160,7 +170,7 @@ impl Multipart {
     }
 
     /// Its content type and its bytes.
-    pub(super) fn finish(mut self) -> (String, Bytes) {
+    pub fn finish(mut self) -> (String, Bytes) {
         self.body
             .extend(format!("--{}--\r\n", self.boundary).bytes());
         (

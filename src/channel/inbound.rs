@@ -1,15 +1,19 @@
-//! What the platforms' readers of messages have in common.
+//! Helps to turn a platform's event into an [`Inbound`].
 
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
 
-use crate::message::{Attachment, CommandLine, Inbound, MediaKind, Quote};
+use crate::{
+    message::{Attachment, CommandLine, Inbound, MediaKind, Quote},
+    util::debug_fields,
+};
 
-/// A location that someone shared.
+/// A location that someone shared, read from `name` (or `title`), `address`, `latitude` and
+/// `longitude`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Place {
+pub struct Place {
     #[serde(alias = "title")]
     name: Option<String>,
     address: Option<String>,
@@ -17,9 +21,11 @@ pub(super) struct Place {
     longitude: Option<f64>,
 }
 
+debug_fields!(Place);
+
 impl Place {
     /// This place, at the coordinates of `point`.
-    pub(super) fn at(self, point: &Self) -> Self {
+    pub fn at(self, point: &Self) -> Self {
         Self {
             latitude: point.latitude,
             longitude: point.longitude,
@@ -27,8 +33,8 @@ impl Place {
         }
     }
 
-    /// What a model reads of it.
-    pub(super) fn describe(self) -> String {
+    /// The text that the model gets for the place.
+    pub fn describe(self) -> String {
         let point = self
             .latitude
             .zip(self.longitude)
@@ -37,8 +43,8 @@ impl Place {
     }
 }
 
-/// What a model reads of a contact that someone shared.
-pub(super) fn describe_contact(name: Option<&str>, phone_number: Option<&str>) -> String {
+/// The text that the model gets for a contact that someone shared.
+pub fn describe_contact(name: Option<&str>, phone_number: Option<&str>) -> String {
     describe(
         "Contact",
         [name, phone_number].map(|it| it.map(str::to_owned)),
@@ -52,7 +58,7 @@ fn describe(what: &str, details: impl IntoIterator<Item = Option<String>>) -> St
 
 /// Adds the message that `inbound` replies to. Its files come along, since the question is often
 /// about them.
-pub(super) fn with_quoted(
+pub fn with_quoted(
     inbound: Inbound,
     author: Option<String>,
     text: &str,
@@ -81,12 +87,12 @@ pub(super) fn with_quoted(
 }
 
 /// Stands for a message that a platform names only by its id, so that the model does not guess.
-pub(super) fn unread_quote() -> Quote {
+pub fn unread_quote() -> Quote {
     Quote::new(None, "[Not shown to you: the platform does not pass it on]")
 }
 
 /// The time that long after 1970. `None` where the platform must have meant another unit, or none.
-pub(super) fn plausible_time(since_epoch: Duration) -> Option<SystemTime> {
+pub fn plausible_time(since_epoch: Duration) -> Option<SystemTime> {
     const YEAR_3000: u64 = 32_503_680_000;
     (1..YEAR_3000)
         .contains(&since_epoch.as_secs())

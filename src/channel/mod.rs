@@ -1,84 +1,68 @@
 //! Chat platforms: for each, a receiver that feeds a bot and a [`ChannelSink`](crate::ChannelSink).
 //!
-//! Each platform is behind a feature of its name. Any one sink or receiver works without the rest
-//! of the stack. Receivers hand their messages to an [`Intake`], which a channel of your own can
-//! use too.
-#![cfg_attr(
-    not(feature = "gateway"),
-    allow(dead_code, unused_imports, reason = "each feature uses its own part")
-)]
+//! Each platform is behind a feature of its name, and any one sink or receiver works without the
+//! rest of the stack. Each implements [`Channel`], which is all that the gateway knows of it, and
+//! has a [`ChannelConfig`] for its table in the gateway's config.
+//!
+//! A channel of your own implements the same traits, and can use the same parts:
+//!
+//! | To | Use |
+//! | --- | --- |
+//! | hand messages to the bot | [`Intake`], with [`inbound`] for quotes, places and times |
+//! | receive by webhook | [`webhook`], with `signature` (feature `signature`) |
+//! | poll, or hold a socket | [`Reconnect`] and [`Health`], with `socket` (feature `websocket`) |
+//! | call an HTTP API | [`rest`] and [`api`] |
+//! | send | [`PlatformSink`], a [`Format`](crate::markup::Format), and [`resend`] if failures are reported late |
+//! | fetch files | [`Downloader`] |
+//! | pass notes from the receiver to the sink | [`Recent`] |
 
-#[cfg(feature = "_channel")]
-mod api;
+pub mod api;
+mod config;
+mod definition;
+mod health;
+pub mod inbound;
+mod intake;
+mod menus;
+mod recent;
+mod reconnect;
+pub mod resend;
+pub mod rest;
+#[cfg(feature = "signature")]
+pub mod signature;
+mod sink;
+#[cfg(feature = "websocket")]
+pub mod socket;
+pub mod webhook;
+
 #[cfg(feature = "discord")]
 pub mod discord;
-mod health;
-#[cfg(feature = "_channel")]
-mod inbound;
-mod intake;
 #[cfg(feature = "line")]
 pub mod line;
-#[cfg(any(feature = "line", feature = "whatsapp"))]
-mod recent;
-pub mod resend;
-#[cfg(any(feature = "_signature", feature = "_socket"))]
-mod rest;
-#[cfg(feature = "_signature")]
-mod signature;
 #[cfg(feature = "slack")]
 pub mod slack;
 #[cfg(feature = "sms")]
 pub mod sms;
-#[cfg(feature = "_socket")]
-mod socket;
 #[cfg(feature = "telegram")]
 pub mod telegram;
 #[cfg(feature = "terminal")]
 pub mod terminal;
-// Spelled out on what is public, because the docs show the condition.
-#[cfg(any(
-    feature = "discord",
-    feature = "line",
-    feature = "slack",
-    feature = "sms",
-    feature = "telegram",
-    feature = "whatsapp"
-))]
-mod webhook;
 #[cfg(feature = "whatsapp")]
 pub mod whatsapp;
 
-#[cfg(any(
-    feature = "discord",
-    feature = "line",
-    feature = "slack",
-    feature = "sms",
-    feature = "telegram",
-    feature = "whatsapp"
-))]
-pub use self::webhook::{Webhook, WebhookFuture};
-pub use self::{health::Health, intake::Intake};
 #[doc(no_inline)]
-pub use crate::download::{DownloadLayer, Downloader};
+pub use self::webhook::Webhook;
+pub use self::{
+    config::{BuildContext, ChannelConfig},
+    definition::{Capability, Channel, ChannelFuture, ReceiverContext},
+    health::Health,
+    intake::Intake,
+    menus::{Menu, Menus},
+    recent::Recent,
+    reconnect::{ListenFuture, Reconnect},
+    sink::{PlatformSink, SendFuture},
+};
 #[doc(no_inline)]
-pub use crate::transport::InvalidSetting;
-
-#[cfg(any(
-    feature = "discord",
-    feature = "line",
-    feature = "slack",
-    feature = "sms",
-    feature = "telegram",
-    feature = "whatsapp",
-    feature = "terminal"
-))]
-crate::util::boxed_future! {
-    /// The future of a platform's sink.
-    SendFuture => Result<crate::Receipt, crate::message::SendError>
-}
-
-#[cfg(any(feature = "discord", feature = "slack", feature = "telegram"))]
-crate::util::boxed_future! {
-    /// The future of a platform's `listen`. It resolves only when the platform refuses for good.
-    ListenFuture => crate::message::SendError
-}
+pub use crate::{
+    download::{DownloadLayer, Downloader},
+    transport::InvalidSetting,
+};

@@ -7,20 +7,21 @@ use std::{
 use hashlink::LinkedHashMap;
 use tokio::time::Instant;
 
-use crate::util::lock;
+use crate::util::{debug_fields, lock};
 
 const MOST_ENTRIES: usize = 20_000;
 
 /// What a channel remembers for a while, such as its receiver's notes for its sink. Clones share it.
 ///
 /// Any entry may be missing: it expires, the oldest make room, and a restart forgets them all.
-pub(super) struct Recent<K, V> {
+pub struct Recent<K, V> {
     entries: Arc<Mutex<LinkedHashMap<K, (Instant, V)>>>,
     lifetime: Duration,
 }
 
 impl<K: Eq + Hash, V> Recent<K, V> {
-    pub(super) fn new(lifetime: Duration) -> Self {
+    /// Keeps up to 20,000 entries, each for `lifetime` after its last use.
+    pub fn new(lifetime: Duration) -> Self {
         Self {
             entries: Arc::new(Mutex::new(LinkedHashMap::new())),
             lifetime,
@@ -28,7 +29,7 @@ impl<K: Eq + Hash, V> Recent<K, V> {
     }
 
     /// Reads an entry, and may change, add or remove it. What is left starts its lifetime anew.
-    pub(super) fn update<T>(&self, key: K, change: impl FnOnce(&mut Option<V>) -> T) -> T {
+    pub fn update<T>(&self, key: K, change: impl FnOnce(&mut Option<V>) -> T) -> T {
         let mut entries = lock(&self.entries);
         let now = Instant::now();
         while entries
@@ -48,11 +49,13 @@ impl<K: Eq + Hash, V> Recent<K, V> {
         output
     }
 
-    pub(super) fn set(&self, key: K, value: Option<V>) {
+    /// Adds or replaces an entry, or with `None` removes it.
+    pub fn set(&self, key: K, value: Option<V>) {
         self.update(key, |entry| *entry = value);
     }
 
-    pub(super) fn get(&self, key: K) -> Option<V>
+    /// Reads an entry, which starts its lifetime anew.
+    pub fn get(&self, key: K) -> Option<V>
     where
         V: Clone,
     {
@@ -68,6 +71,8 @@ impl<K, V> Clone for Recent<K, V> {
         }
     }
 }
+
+debug_fields!(Recent<K, V>, lifetime);
 
 #[cfg(test)]
 mod tests {

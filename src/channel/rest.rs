@@ -1,4 +1,4 @@
-//! An API that takes an `Authorization` header, and answers in JSON under an honest status.
+//! A client for a platform's API that takes an `Authorization` header and answers in JSON.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,32 +12,41 @@ use super::{
 };
 use crate::{
     message::{SendError, SendErrorKind},
-    transport::{HttpService, Transport, retry_after},
+    transport::{HttpService, retry_after},
+    util::{debug_fields, net::Transport},
 };
 
 /// The wait after a throttled request, where the platform names none.
-const USUAL_WAIT: Duration = Duration::from_secs(1);
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 const MOST_REDIRECTS: usize = 3;
 
+/// Calls one API with one credential, which it keeps out of errors. Cloning is cheap.
 #[derive(Clone)]
-pub(super) struct Rest {
+pub struct Rest {
     pub(super) transport: Transport,
-    pub(super) base_url: Arc<str>,
-    pub(super) authorization: HeaderValue,
+    /// What each path is appended to. Check a new one with [`base_url`](super::api::base_url).
+    pub base_url: Arc<str>,
+    /// The header that each request carries.
+    pub authorization: HeaderValue,
 }
 
 /// What the platform said, whether or not it took the request.
-pub(super) struct Answer {
-    pub(super) status: StatusCode,
+pub struct RestResponse {
+    /// The HTTP status.
+    pub status: StatusCode,
     /// `Null` if it was not JSON, as when a proxy answers.
-    pub(super) body: Value,
-    pub(super) retry_after: Option<Duration>,
+    pub body: Value,
+    /// The `Retry-After` header.
+    pub retry_after: Option<Duration>,
 }
+
+debug_fields!(Rest, base_url);
+debug_fields!(RestResponse, status);
 
 impl Rest {
     /// `scheme` is the word before `credential` in the header, and `setting` names it in an error.
-    pub(super) fn new(
+    pub fn new(
         http: impl HttpService,
         base_url: &str,
         scheme: &str,
@@ -51,35 +60,46 @@ impl Rest {
         })
     }
 
-    pub(super) fn request(&self, method: Method, path: &str) -> Builder {
+    /// Keeps one more secret out of errors.
+    #[must_use]
+    pub fn with_secret(mut self, secret: &str) -> Self {
+        self.transport = self.transport.with_secret(secret.trim());
+        self
+    }
+
+    /// The head of a request for `path`, with the credential.
+    pub fn request(&self, method: Method, path: &str) -> Builder {
         Request::builder()
             .method(method)
             .uri(format!("{}{path}", self.base_url))
             .header(header::AUTHORIZATION, &self.authorization)
     }
 
-    pub(super) async fn get(&self, path: &str) -> Result<Answer, SendError> {
+    /// Gets `path`.
+    pub async fn get(&self, path: &str) -> Result<RestResponse, SendError> {
         let request = self.request(Method::GET, path).body(Bytes::new());
         self.send(request, SEND_TIMEOUT).await
     }
 
-    pub(super) async fn send_json(&self, head: Builder, body: &Value) -> Result<Answer, SendError> {
+    /// Sends `body` under `head`.
+    pub async fn send_json(&self, head: Builder, body: &Value) -> Result<RestResponse, SendError> {
         let head = head.header(header::CONTENT_TYPE, "application/json");
         self.send(head.body(body.to_string().into()), SEND_TIMEOUT)
             .await
     }
 
-    pub(super) async fn send(
+    /// Sends any request. It fails only if no response arrives within `limit`.
+    pub async fn send(
         &self,
         request: http::Result<Request<Bytes>>,
         limit: Duration,
-    ) -> Result<Answer, SendError> {
+    ) -> Result<RestResponse, SendError> {
         let response = exchange(&self.transport, request, limit).await?;
         let body = match &response.body()[..] {
             [] => Value::Object(serde_json::Map::new()),
             bytes => serde_json::from_slice(bytes).unwrap_or_default(),
         };
-        Ok(Answer {
+        Ok(RestResponse {
             status: response.status(),
             body,
             retry_after: retry_after(response.headers()),
@@ -88,7 +108,7 @@ impl Rest {
 
     /// Fetches a file of at most `cap` bytes. `url`, and each redirect, must be under the base URL
     /// or one of `origins`. Only `url` itself is sent the credentials.
-    pub(super) async fn download(
+    pub async fn download(
         &self,
         url: &str,
         origins: &[&str],
@@ -99,7 +119,7 @@ impl Rest {
     }
 
     /// The same without any credentials, for a URL that is signed.
-    pub(super) async fn download_signed(
+    pub async fn download_signed(
         &self,
         url: &str,
         origins: &[&str],
@@ -137,8 +157,8 @@ impl Rest {
         Err(rejected("the download was redirected too often"))
     }
 
-    /// An [`excerpt`] of the strings among `parts`.
-    pub(super) fn quote<'a>(&self, parts: impl IntoIterator<Item = &'a Value>) -> String {
+    /// The strings among `parts` as one short line without secrets, fit for an error or a log.
+    pub fn quote<'a>(&self, parts: impl IntoIterator<Item = &'a Value>) -> String {
         let parts: Vec<_> = parts.into_iter().filter_map(Value::as_str).collect();
         if parts.is_empty() {
             return "no reason given".into();
@@ -147,13 +167,14 @@ impl Rest {
     }
 }
 
-impl Answer {
-    pub(super) fn is_success(&self) -> bool {
+impl RestResponse {
+    /// Whether the status is 2xx, and the body is a JSON object or empty.
+    pub fn is_success(&self) -> bool {
         self.status.is_success() && self.body.is_object()
     }
 
-    /// The failure that this is. Without a `kind` from the platform's own code, the status decides.
-    pub(super) fn error(&self, kind: Option<SendErrorKind>, message: String) -> SendError {
+    /// The error for this response. Without a `kind` from the platform's own code, the status decides.
+    pub fn error(&self, kind: Option<SendErrorKind>, message: String) -> SendError {
         let kind = kind.unwrap_or(match self.status.as_u16() {
             401 | 403 => SendErrorKind::BadCredentials,
             408 => SendErrorKind::Timeout,
@@ -164,7 +185,7 @@ impl Answer {
         let error = SendError::new(kind, message);
         match self.retry_after {
             wait if kind == SendErrorKind::RateLimited => error
-                .with_retry_after(wait.unwrap_or(USUAL_WAIT))
+                .with_retry_after(wait.unwrap_or(DEFAULT_RETRY_AFTER))
                 .with_bot_wide(true),
             Some(wait) if !error.is_permanent() => error.with_retry_after(wait),
             _ => error,
@@ -173,7 +194,7 @@ impl Answer {
 }
 
 /// The value of an `Authorization` header. `setting` names `credential` in an error.
-pub(super) fn authorization(
+pub fn authorization(
     scheme: &str,
     setting: &'static str,
     credential: &str,
@@ -191,24 +212,26 @@ pub(super) fn authorization(
     Ok(authorization)
 }
 
-pub(super) fn foreign_file() -> SendError {
+/// The error for a file on a host that is not the platform's.
+pub fn foreign_file() -> SendError {
     rejected("the file is not on one of the platform's own hosts")
 }
 
-/// The slash ends the host, so a longer name or a login cannot pose as `origin`.
-pub(super) fn is_under(url: &str, origin: &str) -> bool {
+/// Whether `url` is a path under `origin`, with no `..` step. The slash ends the host, so a longer
+/// name or a login cannot pose as `origin`.
+pub fn is_under(url: &str, origin: &str) -> bool {
     url.strip_prefix(origin)
         .is_some_and(|path| path.starts_with('/') && !climbs(path))
 }
 
 /// Passes the id of a file only if it is [safe in a path](is_path_safe).
-pub(super) fn file_id(id: &str) -> Result<&str, SendError> {
+pub fn file_id(id: &str) -> Result<&str, SendError> {
     let malformed = || rejected("the file's id is malformed");
     is_path_safe(id).then_some(id).ok_or_else(malformed)
 }
 
 /// Whether an id can stand in a URL's path as it is, and as one segment.
-pub(super) fn is_path_safe(id: &str) -> bool {
+pub fn is_path_safe(id: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
     !id.is_empty() && id.bytes().all(is_allowed)
 }

@@ -20,15 +20,12 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    task::{Context, Poll},
 };
 
-use tower::Service;
-
-use super::SendFuture;
+use super::{Capability, Channel, PlatformSink};
 use crate::{
     markup::Format,
-    message::{Action, Address, Inbound, Outbound, Receipt, SendError, SendErrorKind},
+    message::{Action, Address, BoxSink, Inbound, Outbound, Receipt, SendError, SendErrorKind},
     util::debug_fields,
 };
 
@@ -68,42 +65,24 @@ impl Terminal {
         Format::plain()
     }
 
-    /// The sending side.
-    pub fn sink(&self) -> TerminalSink {
-        TerminalSink(self.print.clone())
-    }
-}
-
-/// Prints pieces. Control characters are made visible, so that a model cannot steer the terminal.
-#[derive(Clone)]
-pub struct TerminalSink(Print);
-
-impl TerminalSink {
-    /// Whether it can show this. It refuses anything else as
-    /// [`Unsupported`](SendErrorKind::Unsupported).
-    pub fn supports(&self, action: &Action) -> bool {
-        !matches!(action, Action::Edit { .. } | Action::Typing)
+    /// Prints pieces. Control characters are made visible, so that a model cannot steer the
+    /// terminal.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| !matches!(action, Action::Edit { .. } | Action::Typing);
+        PlatformSink::from_fn(supports, self.clone(), |terminal, piece| {
+            ready(terminal.send(&piece))
+        })
     }
 
     fn show(&self, text: &str) -> Result<(), SendError> {
         let is_command = |c: char| c.is_control() && c != '\n' && c != '\t';
         let harmless = text.replace("\r\n", "\n").replace(is_command, "\u{fffd}");
-        (self.0)(&harmless).map_err(|error| {
+        (self.print)(&harmless).map_err(|error| {
             SendError::new(SendErrorKind::ChatGone, "the terminal is closed").with_source(error)
         })
     }
-}
 
-impl Service<Outbound> for TerminalSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, piece: Outbound) -> Self::Future {
+    fn send(&self, piece: &Outbound) -> Result<Receipt, SendError> {
         let shown = match piece.action() {
             Action::Text(text) => self.show(text.plain()),
             Action::Batch(texts) => texts.iter().try_for_each(|text| self.show(text.plain())),
@@ -123,10 +102,23 @@ impl Service<Outbound> for TerminalSink {
                 "the terminal has neither edits nor a typing sign",
             )),
         };
-        SendFuture::new(ready(shown.map(|()| Receipt::default())))
+        shown.map(|()| Receipt::default())
+    }
+}
+
+impl Channel for Terminal {
+    fn format(&self) -> Format {
+        self.format()
+    }
+
+    fn sink(&self) -> BoxSink {
+        BoxSink::new(self.sink())
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Reactions, Polls, Uploads]
     }
 }
 
 debug_fields!(Terminal);
-
-debug_fields!(TerminalSink);

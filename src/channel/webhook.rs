@@ -1,3 +1,31 @@
+//! An HTTP endpoint that a platform posts its messages to.
+//!
+//! [`Webhook`] reads the body within limits, and an [`Endpoint`] does the platform's own part.
+//!
+//! ```
+//! use bytes::Bytes;
+//! use http::{Response, StatusCode, request::Parts};
+//! use tower_reply::channel::{Intake, webhook::{Endpoint, Webhook, unavailable}};
+//! use tower_reply::{Address, Inbound};
+//!
+//! struct Pages(Intake);
+//!
+//! impl Endpoint for Pages {
+//!     async fn receive(&self, _: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+//!         // A real endpoint checks the request's signature first.
+//!         let (id, from, text): (String, String, String) =
+//!             serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+//!         let message = Inbound::new(Address::new("pager", &*from), &*from, text).with_id(id);
+//!         self.0.accept(message).await.map_err(unavailable)?;
+//!         Ok(Response::default())
+//!     }
+//! }
+//!
+//! fn routes(intake: Intake) -> axum::Router {
+//!     axum::Router::new().route_service("/pager", Webhook::new(Pages(intake)))
+//! }
+//! ```
+
 use std::{
     convert::Infallible,
     sync::Arc,
@@ -5,12 +33,10 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
-use futures::future::BoxFuture;
+use bytes::{Buf, Bytes};
 use http::{Method, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, Full, LengthLimitError};
-use tower::{Service, ServiceExt};
-use tower_http::{body::Limited, limit::RequestBodyLimit};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited, combinators::UnsyncBoxBody};
+use tower::Service;
 
 use crate::{
     message::{BoxError, Error},
@@ -32,11 +58,13 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// | 413 | the body is past 4 MB |
 /// | 503 | the bot cannot take the message now, so the platform should send it again |
 #[derive(Clone)]
-pub struct Webhook(Arc<dyn Endpoint>);
+pub struct Webhook(Arc<dyn Fn(Request<Body>) -> WebhookFuture + Send + Sync>);
+
+type Body = UnsyncBoxBody<Bytes, Error>;
 
 /// A platform's own part of a [`Webhook`].
-pub(super) trait Endpoint: Send + Sync + 'static {
-    /// Judges a request before its body is read.
+pub trait Endpoint: Send + Sync + 'static {
+    /// Checks a request before its body is read. By default only `POST` is allowed.
     fn screen(&self, head: &Parts) -> Result<(), StatusCode> {
         if head.method == Method::POST {
             Ok(())
@@ -45,21 +73,34 @@ pub(super) trait Endpoint: Send + Sync + 'static {
         }
     }
 
+    /// Checks the signature, and hands the request's messages to an [`Intake`](super::Intake).
     fn receive(
         &self,
         head: Parts,
         body: Bytes,
-    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>>;
+    ) -> impl Future<Output = Result<Response<Bytes>, StatusCode>> + Send;
 }
 
 impl Webhook {
-    pub(super) fn new(endpoint: impl Endpoint) -> Self {
-        Self(Arc::new(endpoint))
+    /// Serves `endpoint`.
+    pub fn new(endpoint: impl Endpoint) -> Self {
+        let endpoint = Arc::new(endpoint);
+        Self(Arc::new(move |request| {
+            let (endpoint, (head, body)) = (endpoint.clone(), request.into_parts());
+            WebhookFuture::new(async move {
+                let response = async {
+                    endpoint.screen(&head)?;
+                    let body = read_body(&head, body).await?;
+                    endpoint.receive(head, body).await
+                };
+                Ok(response.await.unwrap_or_else(refusal).map(Full::new))
+            })
+        }))
     }
 }
 
-/// The status for a message that the bot did not take.
-pub(super) fn unavailable(error: Error) -> StatusCode {
+/// Logs why the bot did not take a message, and gives the status that has it sent again.
+pub fn unavailable(error: Error) -> StatusCode {
     tracing::warn!(
         error = format_args!("{error:#}"),
         "asking the platform to send a message again"
@@ -85,61 +126,29 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> WebhookFuture {
-        let endpoint = self.0.clone();
-        let (head, body) = request.into_parts();
-        let screened = endpoint.screen(&head);
-        let body = read_body(&head, body);
-        WebhookFuture::new(async move {
-            let response = async {
-                screened?;
-                endpoint.receive(head, body.await?).await
-            };
-            Ok(response.await.unwrap_or_else(refusal).map(Full::new))
-        })
+        (self.0)(request.map(|body| {
+            let body = body
+                .map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())));
+            let body = Limited::new(body, LARGEST_BODY);
+            body.map_err(Error::new).boxed_unsync()
+        }))
     }
 }
 
-fn read_body<B>(head: &Parts, body: B) -> BoxFuture<'static, Result<Bytes, StatusCode>>
-where
-    B: http_body::Body<Data: Send, Error: Into<BoxError>> + Send + 'static,
-{
-    let mut request = Request::new(body.map_err(Error::new));
-    if let Some(length) = head.headers.get(header::CONTENT_LENGTH) {
-        request
-            .headers_mut()
-            .insert(header::CONTENT_LENGTH, length.clone());
+async fn read_body(head: &Parts, body: Body) -> Result<Bytes, StatusCode> {
+    let declared = head.headers.get(header::CONTENT_LENGTH);
+    let declared = declared.and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    if declared.is_some_and(|length| length > LARGEST_BODY) {
+        return Err(StatusCode::PAYLOAD_TOO_LARGE);
     }
-    let read = RequestBodyLimit::new(tower::service_fn(collect), LARGEST_BODY).oneshot(request);
-    Box::pin(async move {
-        let response = tokio::time::timeout(BODY_TIMEOUT, read)
-            .await
-            .map_err(|_| StatusCode::REQUEST_TIMEOUT)??;
-        // The limit layer answers by itself when the declared length is too large.
-        if !response.status().is_success() {
-            return Err(response.status());
+    match tokio::time::timeout(BODY_TIMEOUT, body.collect()).await {
+        Ok(Ok(whole)) => Ok(whole.to_bytes()),
+        Ok(Err(error)) if error.find::<LengthLimitError>().is_some() => {
+            Err(StatusCode::PAYLOAD_TOO_LARGE)
         }
-        let Ok(whole) = response.into_body().collect().await;
-        Ok(whole.to_bytes())
-    })
-}
-
-fn collect<B>(
-    request: Request<Limited<B>>,
-) -> BoxFuture<'static, Result<Response<Full<Bytes>>, StatusCode>>
-where
-    B: http_body::Body<Data: Send, Error = Error> + Send + 'static,
-{
-    let whole = request.into_body().map_err(Error::new).collect();
-    let whole: BoxFuture<'static, _> = Box::pin(whole);
-    Box::pin(async move {
-        match whole.await {
-            Ok(whole) => Ok(Response::new(Full::new(whole.to_bytes()))),
-            Err(error) if error.find::<LengthLimitError>().is_some() => {
-                Err(StatusCode::PAYLOAD_TOO_LARGE)
-            }
-            Err(_) => Err(StatusCode::BAD_REQUEST),
-        }
-    })
+        Ok(Err(_)) => Err(StatusCode::BAD_REQUEST),
+        Err(_) => Err(StatusCode::REQUEST_TIMEOUT),
+    }
 }
 
 fn refusal(status: StatusCode) -> Response<Bytes> {

@@ -12,12 +12,14 @@ use super::{
     config::{ChannelConfig, ReplyConfig},
     metrics::Metrics,
     models::Models,
-    parts::ChannelParts,
     storage::{Location, Storage},
 };
 use crate::{
-    DefaultStack, FailoverLayer, Inbound, QueueLayer, SessionLayer, Stage, chunker::ReasoningTags,
-    command::Commands, session::Envelope,
+    DefaultStack, FailoverLayer, Inbound, QueueLayer, RateLimitLayer, SessionLayer, Stage,
+    channel::{Capability, Channel},
+    chunker::ReasoningTags,
+    command::Commands,
+    session::Envelope,
 };
 
 /// What the stacks of all channels have in common.
@@ -98,7 +100,8 @@ impl Assembly {
         config: &Config,
         channel: &ChannelConfig,
         reply: &ReplyConfig,
-        parts: ChannelParts,
+        platform: &dyn Channel,
+        rate_limit: RateLimitLayer,
     ) -> Result<DefaultStack, ConfigError> {
         let mut directives = self.models.choices.clone();
         let model_command = self.commands.get("model");
@@ -110,11 +113,13 @@ impl Assembly {
         if let Some(storage) = &self.storage {
             sessions = sessions.with_store(storage.clone());
         }
-        let chunk = reply.chunk.layer(parts.format.clone())?;
-        let send_retry = channel.retry.apply(parts.retry)?;
+        let has = |capability| platform.capabilities().contains(&capability);
+        let (format, emoji) = (platform.format(), has(Capability::Emoji));
+        let chunk = reply.chunk.layer(format.clone())?;
+        let send_retry = channel.retry.apply(platform.retry())?;
         let default_model = config.llm.model.clone();
 
-        let mut stack = DefaultStack::new(self.models.llm.clone(), parts.sink, parts.format)
+        let mut stack = DefaultStack::new(self.models.llm.clone(), platform.sink(), format)
             .with_access(channel.access.layer()?)
             .with_dedupe(config.inbound.dedupe()?)
             .with_debounce(config.inbound.debounce(channel.debounce_ms)?)
@@ -122,13 +127,13 @@ impl Assembly {
             .with_mention(channel.mention.layer()?)
             .with_queue(self.queue.clone())
             .with_overflow_notice(&config.overflow.overflow_notice)
-            .with_deliver(reply.deliver(parts.typing)?)
+            .with_deliver(reply.deliver(has(Capability::Typing))?)
             .with_commands(Commands::clone(&self.commands))
             .with_status(move |status, _, _| match &default_model {
                 Some(model) if status.model().is_none() => status.with_model(model.clone()),
                 _ => status,
             })
-            .with_status(move |status, _, _| status.with_emoji(parts.emoji))
+            .with_status(move |status, _, _| status.with_emoji(emoji))
             .with_session(sessions)
             .with_empty_reply(Identity::new())
             .with_chunk(chunk)
@@ -144,10 +149,10 @@ impl Assembly {
             None => stack.with_llm_retry(Identity::new()),
         };
         stack = match channel.rate_limit {
-            true => stack.with_rate_limit(channel.rates.apply(parts.rate_limit)?),
+            true => stack.with_rate_limit(channel.rates.apply(rate_limit)?),
             false => stack.with_rate_limit(Identity::new()),
         };
-        if let Some(download) = config.inbound.download(parts.downloader) {
+        if let Some(download) = config.inbound.download(platform.downloader()) {
             stack = stack.with_download(download);
         }
         if let Some(tags) = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new) {

@@ -17,7 +17,7 @@ use tower::{Layer, Service};
 use super::{
     Config, ConfigError, Gateway, Store,
     assembly::{Assembly, UserLayer},
-    channels::Channel,
+    channels::{Given, connect_all},
     config::under,
     instance::TERMINAL,
     models::Models,
@@ -64,6 +64,7 @@ pub struct GatewayBuilder {
     command_names: Vec<String>,
     providers: BTreeMap<String, BoxLlm>,
     routes: Vec<(String, MethodRouter)>,
+    pub(super) channels: Given,
     first_mistake: Option<ConfigError>,
 }
 
@@ -84,6 +85,7 @@ impl Gateway {
             command_names: Vec::new(),
             providers: BTreeMap::new(),
             routes: Vec::new(),
+            channels: Given::default(),
             first_mistake: None,
         }
     }
@@ -206,9 +208,8 @@ impl GatewayBuilder {
             let commands = commands.map_err(under("commands"))?;
             let models = Models::new(&config, &http, &self.providers)?;
             let assembly = Assembly::new(&config, location, models, commands, layers.clone())?;
-            let connect = |channel| Channel::connect(channel, &config, &assembly, &http);
-            let channels = config.channels.iter().map(connect);
-            Ok((channels.collect::<Result<Vec<_>, _>>()?, assembly))
+            let channels = connect_all(&config, &assembly, &http, self.channels)?;
+            Ok((channels, assembly))
         };
         let (channels, assembly) =
             from_config().map_err(|error: ConfigError| error.in_file(config.file.as_deref()))?;

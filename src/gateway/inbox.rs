@@ -12,17 +12,16 @@ use tower::{Layer, Service, service_fn};
 
 use super::{
     Config,
-    channels::BotIdLookup,
     config::ChannelEntry,
     inbox_name::{Claimant, OwnInbox, name_of},
     storage::Storage,
 };
 use crate::{
     Error, Inbound, InboxLayer,
+    channel::{Capability, Channel},
     inbox::{Inbox, InboxHandle, InboxStore},
     message::BoxBot,
     retry::Backoff,
-    transport::BoxHttp,
 };
 
 /// On one machine, only retries and an operator's replays are found by looking.
@@ -41,7 +40,7 @@ struct Parts {
     /// From the settings.
     bot_id: Option<String>,
     /// Otherwise from the platform, or from the address of the first message if that comes sooner.
-    lookup: Option<BotIdLookup>,
+    lookup: Option<Arc<dyn Channel>>,
     storage: Storage,
     claimant: Claimant,
     layer: MakeLayer,
@@ -63,12 +62,15 @@ impl BotInbox {
         is_on_a_file: bool,
         entry: &ChannelEntry,
         config: &Config,
-        http: &BoxHttp,
+        channel: &Arc<dyn Channel>,
+        siblings: Vec<String>,
     ) -> Self {
         let settings = config.inbox.clone();
         let capacity = config.server.max_in_flight.get();
-        let resends =
-            entry.platform.ignores_repeats() || entry.common.retry.resend_unknown != Some(false);
+        let resends = channel
+            .capabilities()
+            .contains(&Capability::IdempotentSends)
+            || entry.common.retry.resend_unknown != Some(false);
         let poll_interval = match is_on_a_file {
             true => POLL_INTERVAL_FOR_A_FILE,
             false => POLL_INTERVAL_FOR_A_SERVER,
@@ -81,25 +83,16 @@ impl BotInbox {
                 .with_poll_interval(poll_interval)
                 .with_resend_unknown(resends)
         };
-        let (label, bot_id) = (entry.label(), entry.platform.bot_id(http));
-        let has_same_id = |other: &&ChannelEntry| {
-            other.kind == entry.kind && bot_id.is_some() && other.platform.bot_id(http) == bot_id
-        };
-        let siblings = config
-            .channels
-            .iter()
-            .filter(has_same_id)
-            .map(ChannelEntry::label);
         let claimant = Claimant {
-            siblings: siblings.filter(|other| *other != label).collect(),
-            shares_id: entry.kind == "sms",
-            label,
+            siblings,
+            shares_id: channel.shares_bot_id(),
+            label: entry.label(),
         };
         Self(Arc::new(Parts {
-            bot_id,
+            bot_id: channel.bot_id(),
             storage,
             claimant,
-            lookup: entry.platform.bot_id_lookup(&entry.common, http),
+            lookup: channel.look_up_bot_id().map(|_| channel.clone()),
             layer: Box::new(layer),
             inner: OnceLock::new(),
             started: OnceLock::new(),
@@ -155,14 +148,16 @@ impl BotInbox {
 
     /// Takes up the backlog, as soon as it is known whose that is.
     async fn start(&self) {
-        let Some(lookup) = &self.0.lookup else {
+        let Some(channel) = &self.0.lookup else {
             self.start_as(None);
             return;
         };
         let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
         let mut failures = 0_u32;
-        while self.0.started.get().is_none() {
-            match lookup().await {
+        while self.0.started.get().is_none()
+            && let Some(lookup) = channel.look_up_bot_id()
+        {
+            match lookup.await {
                 Ok(Some(bot_id)) => _ = self.start_as(Some(&bot_id)),
                 Ok(None) => {
                     return tracing::warn!(

@@ -1,12 +1,12 @@
 use std::fmt;
 
 use super::{
-    Config, ConfigError, assembly::Assembly, channels::Channel, config::ChannelConfig,
-    parts::ChannelParts, routes::Routes,
+    Config, ConfigError, assembly::Assembly, channels::Connected, config::ChannelConfig,
+    routes::Routes,
 };
 use crate::{
     DefaultStack,
-    channel::terminal::Terminal,
+    channel::{Channel, terminal::Terminal},
     message::{BoxBot, ModelRef},
 };
 
@@ -17,7 +17,7 @@ pub(super) const TERMINAL: &str = "terminal";
 pub struct Gateway {
     pub(super) config: Config,
     pub(super) assembly: Assembly,
-    pub(super) channels: Vec<Channel>,
+    pub(super) channels: Vec<Connected>,
     pub(super) routes: Routes,
 }
 
@@ -32,11 +32,18 @@ impl Gateway {
     /// Its sessions are in memory. So is the health of its profiles, unless one is an OAuth login,
     /// whose refresh token it must not spend behind the back of [`serve`](Self::serve).
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
-        let (config, parts) = (&self.config, ChannelParts::terminal(terminal));
+        let (config, rate_limit) = (&self.config, terminal.rate_limit());
         let settings = ChannelConfig::terminal(terminal, debounce);
         self.assembly
             .for_terminal(config)
-            .stack(TERMINAL, config, &settings, &config.reply, parts)
+            .stack(
+                TERMINAL,
+                config,
+                &settings,
+                &config.reply,
+                terminal,
+                rate_limit,
+            )
             .map(DefaultStack::build)
             .map_err(|error| error.under("reply").in_file(config.file.as_deref()))
     }

@@ -24,7 +24,6 @@ mod instance;
 mod metrics;
 mod models;
 mod monitoring;
-mod parts;
 mod probe;
 mod replica;
 mod resends;

@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode, header};
 
 use super::{
     Gateway,
-    channels::Channel,
+    channels::Connected,
     metrics::{self, Levels},
 };
 use crate::{Error, inbox::Backlog};
@@ -52,8 +52,7 @@ pub(super) async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderM
     }
     let assembly = &gateway.assembly;
     let backlog = backlog(&gateway).await;
-    let receipts =
-        |channel: &Channel| Some((channel.label.clone(), channel.receiver.failed_receipts()?));
+    let receipts = |channel: &Connected| Some((channel.label.clone(), channel.failed_receipts()?));
     let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
     let levels = Levels {
         queue: assembly.queue.handle().snapshot(),
@@ -73,7 +72,7 @@ pub(super) async fn readiness(
     headers: HeaderMap,
 ) -> (StatusCode, String) {
     let store = backlog(&gateway).await.and_then(Result::err);
-    let channels = gateway.channels.iter().filter_map(Channel::problem);
+    let channels = gateway.channels.iter().filter_map(Connected::problem);
     let store = store.map(|error| format!("store: {error:#}"));
     let down = store.into_iter().chain(channels).map(|line| line + "\n");
     match down.collect::<String>() {

@@ -43,7 +43,7 @@ impl Gateway {
         for channel in &self.channels {
             probes.push(Probe {
                 subject: channel.label.clone(),
-                result: within_deadline(channel.receiver.probe()).await,
+                result: within_deadline(channel.probe()).await,
             });
         }
         let store = within_deadline(self.probe_store()).await.transpose();

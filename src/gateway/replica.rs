@@ -13,19 +13,16 @@ use futures::future::{BoxFuture, OptionFuture};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Config, assembly::Assembly, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
-    resends::Resends, storage::Storage,
-};
-use crate::{RateLimitLayer, transport::BoxHttp};
+use super::{Config, inbox::BotInbox, resends::Resends, storage::Storage};
+use crate::RateLimitLayer;
 
 pub(super) struct Replica {
-    pub(super) inbox: BotInbox,
-    pub(super) resends: Option<Resends>,
+    inbox: BotInbox,
+    resends: Option<Resends>,
     /// Set while another replica runs the receiver, whose health then says nothing here.
     pub(super) stands_by: Arc<AtomicBool>,
     storage: Storage,
-    /// A file is away for all of its processes at once, so none takes over meanwhile.
+    /// A file is unavailable for all of its processes at once, so none takes over meanwhile.
     is_on_a_file: bool,
     group: String,
     member: u64,
@@ -34,29 +31,28 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    /// `None` while the state is in memory.
+    /// `group` names the bot in the store's roster.
     pub(super) fn new(
-        entry: &ChannelEntry,
+        storage: Storage,
+        is_on_a_file: bool,
+        group: String,
         config: &Config,
-        assembly: &Assembly,
-        http: &BoxHttp,
-        rate_limit: RateLimitLayer,
+        inbox: BotInbox,
         resends: Option<Resends>,
-    ) -> Option<Self> {
-        let storage = assembly.storage.clone()?;
-        let is_on_a_file = assembly.location.file().is_some();
-        Some(Self {
-            inbox: BotInbox::new(storage.clone(), is_on_a_file, entry, config, http),
+        rate_limit: RateLimitLayer,
+    ) -> Self {
+        Self {
+            inbox,
             resends,
             stands_by: Arc::default(),
             storage,
             is_on_a_file,
-            group: name_of(&entry.label(), entry.platform.bot_id(http).as_deref()),
+            group,
             // The keys come from the system, so replicas that were started alike still differ.
             member: RandomState::new().hash_one(()),
             term: Duration::from_millis(config.inbox.lease_ms),
             rate_limit,
-        })
+        }
     }
 
     /// Serves the bot's inboxes, and runs its receiver in turn, until this is dropped.
@@ -104,8 +100,24 @@ impl Replica {
         }
     }
 
+    /// Leaves the roster, and waits for the turns of the stored messages.
+    pub(super) async fn drain(&self) {
+        tokio::join!(self.leave(), self.inbox.drain());
+        // Last, since a turn's send may find that its failure has been reported already.
+        if let Some(resends) = &self.resends {
+            resends.handle().drain().await;
+        }
+    }
+
+    pub(super) fn abort(&self) {
+        self.inbox.abort();
+        if let Some(resends) = &self.resends {
+            resends.handle().abort();
+        }
+    }
+
     /// Lets the next replica start its receiver at once. Failing that, it waits out the term.
-    pub(super) async fn leave(&self) {
+    async fn leave(&self) {
         let leaving = self
             .storage
             .attend(&self.group, self.member, Duration::ZERO);

@@ -6,14 +6,17 @@ use tokio::time::sleep;
 
 use super::{
     Config,
-    channels::{Http, Platform},
     config::ChannelEntry,
     inbox_name::{group_of, name_of},
     storage::Storage,
 };
-use crate::{InboxLayer, channel::resend::ResendLayer, inbox::InboxHandle};
+use crate::{
+    InboxLayer,
+    channel::{Channel, resend::ResendLayer},
+    inbox::InboxHandle,
+};
 
-/// Only waits of seconds and an operator's replays are found by looking.
+/// Polling only has to find resends that waited for seconds, and an operator's replays.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Resends {
@@ -22,15 +25,17 @@ pub(super) struct Resends {
 }
 
 impl Resends {
-    /// Also gives the platform to connect. `None` if it reports no failures after a send.
-    pub(super) fn new(
+    /// Makes `channel` keep its sent messages in `storage`. `None` if its platform reports no
+    /// failures after a send.
+    pub(super) fn attach(
+        channel: &mut dyn Channel,
         storage: &Storage,
         entry: &ChannelEntry,
         config: &Config,
-        http: &Http,
-    ) -> Option<(Self, Box<dyn Platform>)> {
-        // Without the channel's name, so that the bot finds it under any.
-        let bot = name_of(entry.kind, entry.platform.bot_id(http).as_deref());
+    ) -> Option<Self> {
+        // Without the channel's name, so that the bot finds its messages after a renaming.
+        let bot = name_of(entry.kind, channel.bot_id().as_deref());
+        let resend = channel.resend_mut()?;
         let inbox = config
             .inbox
             .layer(storage.clone(), format!("resend:{bot}"))
@@ -38,10 +43,9 @@ impl Resends {
             .with_capacity(config.server.max_in_flight.get())
             .with_poll_interval(POLL_INTERVAL)
             .with_resend_unknown(entry.common.retry.resend_unknown != Some(false));
-        let resend = ResendLayer::new(storage.clone(), inbox.clone());
-        let platform = entry.platform.with_resend(resend)?;
+        *resend = ResendLayer::new(storage.clone(), inbox.clone());
         let storage = storage.clone();
-        Some((Self { storage, inbox }, platform))
+        Some(Self { storage, inbox })
     }
 
     /// Says in the roster that a process serves the inbox, for `term` from now.
@@ -52,7 +56,7 @@ impl Resends {
         }
     }
 
-    /// Keeps saying so. It never ends.
+    /// Repeats [`attend`](Self::attend) for ever.
     pub(super) async fn keep_attending(&self, member: u64, term: Duration) {
         loop {
             self.attend(member, term).await;

@@ -7,7 +7,7 @@ use futures::future::{OptionFuture, join_all};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{ConfigError, Gateway, channels::Channel, connections, monitoring, routes, unserved};
+use super::{ConfigError, Gateway, channels::Connected, connections, monitoring, routes, unserved};
 use crate::message::ModelRef;
 
 impl Gateway {
@@ -34,7 +34,7 @@ impl Gateway {
         let model = self.require_model().map_err(io::Error::other)?;
         tracing::info!(%model, "answering with");
         let conflicts = self.channels.iter().map(|channel| async move {
-            let conflict = channel.receiver.conflict().await?;
+            let conflict = channel.conflict().await?;
             Some(format!("{}: {conflict}", channel.label))
         });
         if let Some(conflict) = join_all(conflicts).await.into_iter().flatten().next() {
@@ -58,11 +58,7 @@ impl Gateway {
             .declare(self.channels.iter().map(|channel| &*channel.label));
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
-            let commands = &self.assembly.commands;
-            let receivers = self
-                .channels
-                .iter()
-                .map(|channel| channel.receive(commands));
+            let receivers = self.channels.iter().map(Connected::receive);
             let unserved = self.assembly.storage.clone().map(unserved::watch);
             tokio::join!(join_all(receivers), OptionFuture::from(unserved));
             std::future::pending::<Infallible>().await
@@ -84,13 +80,13 @@ impl Gateway {
 
         tracing::info!("shutting down");
         closing.cancel();
-        let turns = join_all(self.channels.iter().map(Channel::drain));
+        let turns = join_all(self.channels.iter().map(Connected::drain));
         let deadline = Duration::from_millis(self.config.server.shutdown_timeout_ms);
         if tokio::time::timeout(deadline, async { tokio::join!(turns, server) })
             .await
             .is_err()
         {
-            self.channels.iter().for_each(Channel::abort);
+            self.channels.iter().for_each(Connected::abort);
             tracing::warn!("the shutdown deadline has passed");
         }
         Ok(())
@@ -102,7 +98,7 @@ impl Gateway {
             .route(routes::METRICS, get(monitoring::scrape))
             .route(routes::READINESS, get(monitoring::readiness));
         for channel in &self.channels {
-            if let Some(webhook) = channel.receiver.webhook(channel.intake.clone()) {
+            if let Some(webhook) = channel.webhook() {
                 router = router.route_service(&routes::webhook(&channel.label), webhook);
             }
         }

@@ -28,10 +28,6 @@ mod proxies;
 
 #[cfg(feature = "client")]
 pub use self::client::{BuildError, Client, ClientBuilder, ResponseBody, ResponseFuture};
-#[cfg(any(feature = "discord", feature = "telegram"))]
-pub(crate) use crate::util::net::seconds;
-#[cfg(feature = "_channel")]
-pub(crate) use crate::util::net::{BaseUrl, Transport};
 pub use crate::util::net::{
     BoxHttp, BoxHttpBody, HttpService, InvalidSetting, TransportError, TransportErrorKind,
     retry_after,

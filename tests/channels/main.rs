@@ -3,10 +3,12 @@
 
 #[macro_use]
 mod conformance;
+mod definition;
 mod discord;
 mod download;
 mod intake;
 mod line;
+mod own;
 mod rate_limit;
 mod readiness;
 mod resend;

@@ -10,10 +10,11 @@ use crate::{
     channel::{
         InvalidSetting,
         api::{SEND_TIMEOUT, fingerprint},
-        rest::{Answer, Rest},
+        rest::{Rest, RestResponse},
     },
     message::{SendError, SendErrorKind},
-    transport::{HttpService, seconds},
+    transport::HttpService,
+    util::net::seconds,
 };
 
 /// Discord may block a client that does not describe itself in this form.
@@ -37,7 +38,7 @@ pub(super) struct Api {
 }
 
 /// A call that failed, with Discord's own error code.
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     pub(super) error: SendError,
     pub(super) code: Option<u64>,
 }
@@ -62,7 +63,7 @@ impl Api {
         method: Method,
         path: &str,
         body: Option<&Value>,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let body = body.map(|body| ("application/json", body.to_string().into()));
         self.request(method, path, body, SEND_TIMEOUT).await
     }
@@ -74,7 +75,7 @@ impl Api {
         path: &str,
         body: Option<(&str, Bytes)>,
         limit: Duration,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let head = self
             .rest
             .request(method.clone(), &format!("/api/v10{path}"));
@@ -99,7 +100,7 @@ impl Api {
         self.rest.download_signed(&url, &FILE_HOSTS, cap).await
     }
 
-    fn refusal(&self, mut answer: Answer) -> Refusal {
+    fn refusal(&self, mut answer: RestResponse) -> ApiError {
         let exact_wait = answer.body["retry_after"].as_f64().and_then(seconds);
         answer.retry_after = exact_wait.or(answer.retry_after);
         let (status, body) = (answer.status.as_u16(), &answer.body);
@@ -112,7 +113,7 @@ impl Api {
         let error = answer.error(kind_of(status, code), message);
         // A 429 that is not the API's own is a block of the whole address.
         let is_global = status == 429 && body["global"].as_bool().unwrap_or(exact_wait.is_none());
-        Refusal {
+        ApiError {
             error: error.with_bot_wide(is_global),
             code,
         }
@@ -150,14 +151,14 @@ pub(super) fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-impl From<SendError> for Refusal {
+impl From<SendError> for ApiError {
     fn from(error: SendError) -> Self {
         Self { error, code: None }
     }
 }
 
-impl From<Refusal> for SendError {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for SendError {
+    fn from(refusal: ApiError) -> Self {
         refusal.error
     }
 }

@@ -3,9 +3,11 @@ use std::{fmt, time::Duration};
 use http::Method;
 
 use super::api::Api;
-use super::{DiscordSink, gateway};
-use crate::channel::{Downloader, Health, Intake, InvalidSetting, ListenFuture, api::rejected};
 use crate::{
+    channel::{
+        Downloader, Health, InvalidSetting,
+        api::{base_url, rejected},
+    },
     markup::Format,
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
@@ -37,7 +39,7 @@ impl Discord {
 
     /// Uses another server than `https://discord.com`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.rest.base_url = crate::channel::api::base_url(url)?;
+        self.api.rest.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -89,28 +91,6 @@ impl Discord {
     /// The address of a channel or thread, to write to it unprompted.
     pub fn address(&self, channel_id: impl fmt::Display) -> Address {
         Address::new("discord", channel_id.to_string()).with_account(&*self.api.account)
-    }
-
-    /// The sending side.
-    pub fn sink(&self) -> DiscordSink {
-        DiscordSink {
-            api: self.api.clone(),
-            link_previews: self.link_previews,
-        }
-    }
-
-    /// Feeds `bot` from the gateway, until the future is dropped.
-    ///
-    /// A lost connection is resumed, and Discord then replays what was missed. The future resolves
-    /// only when Discord forbids another attempt, as it does for a refused token or intent.
-    ///
-    /// The gateway has no redelivery, so a message that `bot` cannot take is offered
-    /// again until it can. Those that still wait are lost if the future is dropped.
-    ///
-    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
-    /// responses, as the default one does.
-    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        ListenFuture::new(gateway::run(self.clone(), bot.into()))
     }
 
     /// Whether the gateway is connected, and the bot is taking its messages.

@@ -19,11 +19,11 @@ use super::{
 };
 use crate::{
     channel::{
-        Intake,
-        socket::{Frame, Redial, Socket, lost},
+        Intake, ListenFuture, Reconnect,
+        socket::{Frame, Socket, lost},
     },
     message::{SendError, SendErrorKind},
-    transport::seconds,
+    util::net::seconds,
 };
 
 const DISPATCH: u64 = 0;
@@ -40,7 +40,23 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a session may take to become ready, counted from the last event of a replay.
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) async fn run(discord: Discord, intake: Intake) -> SendError {
+impl Discord {
+    /// Feeds `bot` from the gateway, until the future is dropped.
+    ///
+    /// A lost connection is resumed, and Discord then replays what was missed. The future resolves
+    /// only when Discord forbids another attempt, as it does for a refused token or intent.
+    ///
+    /// The gateway has no redelivery, so a message that `bot` cannot take is offered
+    /// again until it can. Those that still wait are lost if the future is dropped.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(run(self.clone(), bot.into()))
+    }
+}
+
+async fn run(discord: Discord, intake: Intake) -> SendError {
     let problems = Problems::new(discord.health());
     let (sender, receiver) = mpsc::channel(backlog::CAPACITY);
     let gateway = Gateway {
@@ -83,7 +99,7 @@ impl Gateway<'_> {
     async fn stay_connected(mut self) -> SendError {
         let connecting = "connecting to Discord".to_owned();
         self.problems.set_connection(Some(connecting));
-        let mut redial = Redial::default();
+        let mut reconnect = Reconnect::default();
         loop {
             let (error, is_final) = match self.open().await {
                 Ok(mut socket) => {
@@ -102,7 +118,7 @@ impl Gateway<'_> {
                 return error;
             }
             let lasted = self.ready_since.take().map(|since| since.elapsed());
-            let wait = redial.wait(lasted.unwrap_or_default(), error.retry_after());
+            let wait = reconnect.after_connection(lasted.unwrap_or_default(), error.retry_after());
             tracing::warn!(%error, ?wait, "reconnecting to Discord");
             sleep(wait).await;
         }

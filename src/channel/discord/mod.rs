@@ -24,11 +24,13 @@
 
 mod api;
 mod backlog;
+mod channel;
 mod client;
+mod config;
 mod event;
 mod gateway;
 mod heartbeat;
 mod identify;
 mod sink;
 
-pub use self::{client::Discord, sink::DiscordSink};
+pub use self::{client::Discord, config::DiscordConfig};

@@ -1,21 +1,22 @@
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
 use http::Method;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use tower::Service;
 
-use super::api::{Api, Refusal, is_id};
+use super::{
+    Discord,
+    api::{Api, ApiError, is_id},
+};
 use crate::{
     channel::{
-        SendFuture,
+        PlatformSink,
         api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
     },
     message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Poll as Survey, Receipt, SendError,
+        Action, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError,
         SendErrorKind, Text,
     },
-    util::debug_fields,
 };
 
 const POLL_HOURS: u32 = 24;
@@ -24,47 +25,27 @@ const SUPPRESS_EMBEDS: u32 = 1 << 2;
 /// The code for a reply in a channel whose history the bot may not read.
 const CANNOT_QUOTE: u64 = 160_002;
 
-/// Sends texts, edits, typing, reactions, files, stickers and polls to Discord.
-///
-/// No mention in a message notifies anybody, and by default a text gets no
-/// [link preview](super::Discord::with_link_previews). Each post carries a nonce made from its
-/// [idempotency key](Outbound::idempotency_key), so Discord posts a prompt repeat only once.
-#[derive(Clone)]
-pub struct DiscordSink {
-    pub(super) api: Api,
-    pub(super) link_previews: bool,
-}
-
-impl DiscordSink {
-    /// Whether Discord has this action. Any other fails as
-    /// [`Unsupported`](SendErrorKind::Unsupported).
-    pub fn supports(&self, action: &Action) -> bool {
-        !matches!(action, Action::Batch(_))
+impl Discord {
+    /// Sends texts, edits, typing, reactions, files, stickers and polls.
+    ///
+    /// No mention in a message notifies anybody, and by default a text gets no
+    /// [link preview](Self::with_link_previews). Each post carries a nonce made from its
+    /// [idempotency key](Outbound::idempotency_key), so Discord posts a prompt repeat only once.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| !matches!(action, Action::Batch(_));
+        PlatformSink::from_fn(supports, Arc::new(self.clone()), send)
     }
 }
 
-impl Service<Outbound> for DiscordSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        let Self { api, link_previews } = self.clone();
-        SendFuture::new(async move {
-            let mut call = Call::of(&piece, link_previews)?;
-            let sent = match call.make(&api).await {
-                Err(refusal) if refusal.code == Some(CANNOT_QUOTE) && call.remove_quote() => {
-                    call.make(&api).await
-                }
-                result => result,
-            }?;
-            Ok(sent["id"].as_str().map(Receipt::new).unwrap_or_default())
-        })
-    }
+async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendError> {
+    let mut call = Call::of(&piece, discord.link_previews)?;
+    let sent = match call.make(&discord.api).await {
+        Err(refusal) if refusal.code == Some(CANNOT_QUOTE) && call.remove_quote() => {
+            call.make(&discord.api).await
+        }
+        result => result,
+    }?;
+    Ok(sent["id"].as_str().map(Receipt::new).unwrap_or_default())
 }
 
 struct Call<'a> {
@@ -126,18 +107,18 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// Whether there was one.
+    /// Returns whether the message had a quote.
     fn remove_quote(&mut self) -> bool {
         let fields = self.body.as_mut().and_then(Value::as_object_mut);
         fields.is_some_and(|fields| fields.remove("message_reference").is_some())
     }
 
-    async fn make(&self, api: &Api) -> Result<Value, Refusal> {
+    async fn make(&self, api: &Api) -> Result<Value, ApiError> {
         let method = self.method.clone();
         let (Some((file, data)), Some(fields)) = (self.upload, &self.body) else {
             return api.call(method, &self.path, self.body.as_ref()).await;
         };
-        let mut form = Multipart::new();
+        let mut form = Multipart::default();
         form.text("payload_json", &fields.to_string());
         form.file("files[0]", &file.name_or_default(), media_type(file), data);
         let (content_type, body) = form.finish();
@@ -161,7 +142,7 @@ fn nobody() -> Value {
     json!({ "parse": [] })
 }
 
-fn poll_fields(poll: &Survey) -> Value {
+fn poll_fields(poll: &Poll) -> Value {
     let answer = |text| json!({ "poll_media": { "text": text } });
     let answers: Vec<_> = poll.options.iter().map(answer).collect();
     let question = json!({ "text": poll.question });
@@ -177,5 +158,3 @@ fn id<'a>(of: &str, text: &'a str) -> Result<&'a str, SendError> {
         )
     })
 }
-
-debug_fields!(DiscordSink, api.account);

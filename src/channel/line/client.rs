@@ -6,19 +6,19 @@ use std::{
 
 use bytes::Bytes;
 
-use super::routes::Routes;
-use super::{LineSink, api, webhook};
-use crate::channel::{
-    Downloader, Intake, InvalidSetting, Webhook,
-    recent::Recent,
-    rest::{Rest, file_id},
-    signature::SigningKey,
-};
+use super::{api, routes::Routes};
 use crate::{
+    channel::{
+        Downloader, InvalidSetting, Recent,
+        api::base_url,
+        rest::{Rest, file_id},
+        signature::SigningKey,
+    },
     markup::Format,
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 const HOUR: Duration = Duration::from_secs(3_600);
@@ -53,7 +53,7 @@ impl Line {
 
     /// Uses one other server in place of `https://api.line.me` and `https://api-data.line.me`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.base_url = crate::channel::api::base_url(url)?;
+        self.api.base_url = base_url(url)?;
         self.data_url = self.api.base_url.clone();
         Ok(self)
     }
@@ -61,7 +61,7 @@ impl Line {
     /// Sets the secret that LINE signs each webhook request with.
     pub fn with_channel_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
         self.channel_secret = Some(SigningKey::new("channel_secret", secret)?);
-        self.api.transport = self.api.transport.with_secret(secret.trim());
+        self.api = self.api.with_secret(secret);
         Ok(self)
     }
 
@@ -83,15 +83,10 @@ impl Line {
     /// Its account is the bot's user id, once an event or [`identify`](Self::identify) has told it.
     pub fn address(&self, chat_id: impl fmt::Display) -> Address {
         let address = Address::new("line", chat_id.to_string());
-        self.bot_id
-            .get()
-            .into_iter()
-            .fold(address, Address::with_account)
-    }
-
-    /// The sending side.
-    pub fn sink(&self) -> LineSink {
-        LineSink(Arc::new(self.clone()))
+        match self.bot_id.get() {
+            Some(id) => address.with_account(id),
+            None => address,
+        }
     }
 
     /// LINE's pace: 2,000 requests a second overall, a burst included.
@@ -103,18 +98,6 @@ impl Line {
     pub fn downloader(&self) -> Downloader {
         let line = self.clone();
         Downloader::new(move |message_id, cap| line.clone().download(message_id, cap))
-    }
-
-    /// An endpoint that feeds `bot`. Without a [secret](Self::with_channel_secret) it refuses every
-    /// request.
-    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
-        if self.channel_secret.is_none() {
-            tracing::error!("the LINE webhook has no secret, so it will refuse every request");
-        }
-        Webhook::new(webhook::Receiver {
-            line: self.clone(),
-            intake: bot.into(),
-        })
     }
 
     /// Asks LINE who the bot is, which proves the token. The answer is for people to read.
@@ -140,10 +123,4 @@ impl Line {
     }
 }
 
-impl fmt::Debug for Line {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Line")
-            .field("bot_id", &self.bot_id.get())
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Line, bot_id);

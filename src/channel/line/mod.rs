@@ -25,10 +25,12 @@
 //! ```
 
 mod api;
+mod channel;
 mod client;
+mod config;
 mod event;
 mod routes;
 mod sink;
 mod webhook;
 
-pub use self::{client::Line, sink::LineSink};
+pub use self::{client::Line, config::LineConfig};

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, time::Duration};
 use tokio::time::Instant;
 
 use crate::{
-    channel::recent::Recent,
+    channel::Recent,
     message::{IdempotencyKey, Outbound},
 };
 

@@ -1,18 +1,14 @@
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
-use tower::Service;
 
 use super::{
     Line, api,
     routes::{ReplyToken, Route},
 };
 use crate::{
-    channel::{SendFuture, api::unsupported},
+    channel::{PlatformSink, api::unsupported},
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
     },
@@ -21,41 +17,23 @@ use crate::{
 /// Outlasts the gap between two typing signs. The bot's next message ends it.
 const LOADING_SECONDS: u32 = 10;
 
-/// Sends texts, images, stickers and the loading indicator to LINE.
-///
-/// An image must be at an `https` URL; any other file at a URL is sent as a link. A sticker is
-/// [`MediaSource::Platform`] with `"<package id>/<sticker id>"`.
-#[derive(Clone, Debug)]
-pub struct LineSink(pub(super) Arc<Line>);
-
-impl LineSink {
-    /// Whether it can send `action`. Typing works only in a direct chat.
-    pub fn supports(&self, action: &Action) -> bool {
-        *action == Action::Typing || messages_of(action).is_ok()
-    }
-}
-
-impl Service<Outbound> for LineSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        let line = self.0.clone();
-        SendFuture::new(async move {
-            match piece.action() {
-                Action::Typing => line.show_loading(piece.address().chat()).await,
-                action => line.post(&piece, messages_of(action)?).await,
-            }
-        })
-    }
-}
-
 impl Line {
+    /// Sends texts, images, stickers and, in a direct chat, the loading indicator.
+    ///
+    /// An image must be at an `https` URL; any other file at a URL is sent as a link. A sticker is
+    /// [`MediaSource::Platform`] with `"<package id>/<sticker id>"`.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| *action == Action::Typing || messages_of(action).is_ok();
+        PlatformSink::from_fn(supports, Arc::new(self.clone()), Self::send)
+    }
+
+    async fn send(self: Arc<Self>, piece: Outbound) -> Result<Receipt, SendError> {
+        match piece.action() {
+            Action::Typing => self.show_loading(piece.address().chat()).await,
+            action => self.post(&piece, messages_of(action)?).await,
+        }
+    }
+
     async fn show_loading(&self, chat: &str) -> Result<Receipt, SendError> {
         if is_group(chat) {
             return Err(unsupported("LINE shows no loading indicator in a group"));

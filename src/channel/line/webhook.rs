@@ -1,5 +1,4 @@
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{Response, StatusCode, request::Parts};
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,39 +8,47 @@ use crate::{
     channel::{
         Intake,
         signature::base64_header,
-        webhook::{Endpoint, unavailable},
+        webhook::{Endpoint, Webhook, unavailable},
     },
     message::Inbound,
 };
 
-pub(super) struct Receiver {
-    pub(super) line: Line,
-    pub(super) intake: Intake,
+impl Line {
+    /// An endpoint that feeds `bot`. Without a [secret](Self::with_channel_secret) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.channel_secret.is_none() {
+            tracing::error!("the LINE webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(Receiver {
+            line: self.clone(),
+            intake: bot.into(),
+        })
+    }
+}
+
+struct Receiver {
+    line: Line,
+    intake: Intake,
 }
 
 impl Endpoint for Receiver {
-    fn receive(
-        &self,
-        head: Parts,
-        body: Bytes,
-    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
-        Box::pin(async move {
-            self.line
-                .channel_secret
-                .as_ref()
-                .zip(base64_header(&head.headers, "x-line-signature"))
-                .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
-                .ok_or(StatusCode::UNAUTHORIZED)?;
-            let body: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
-            let events = body["events"].as_array().ok_or(StatusCode::BAD_REQUEST)?;
-            self.line.learn_bot_id(&body["destination"]);
-            for event in events {
-                if let Some(message) = self.read(event) {
-                    self.intake.accept(message).await.map_err(unavailable)?;
-                }
+    async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+        self.line
+            .channel_secret
+            .as_ref()
+            .zip(base64_header(&head.headers, "x-line-signature"))
+            .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let body: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let events = body["events"].as_array().ok_or(StatusCode::BAD_REQUEST)?;
+        self.line.learn_bot_id(&body["destination"]);
+        for event in events {
+            if let Some(message) = self.read(event) {
+                self.intake.accept(message).await.map_err(unavailable)?;
             }
-            Ok(Response::default())
-        })
+        }
+        Ok(Response::default())
     }
 }
 

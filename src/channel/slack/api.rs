@@ -6,7 +6,7 @@ use crate::{
     channel::{
         InvalidSetting,
         api::SEND_TIMEOUT,
-        rest::{Answer, Rest, foreign_file, is_under},
+        rest::{Rest, RestResponse, foreign_file, is_under},
     },
     message::{SendError, SendErrorKind},
     transport::HttpService,
@@ -19,7 +19,7 @@ const FILE_HOST: &str = "https://files.slack.com";
 pub(super) struct Api(pub(super) Rest);
 
 /// A call that failed, with Slack's name for the failure.
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     pub(super) error: SendError,
     pub(super) code: String,
 }
@@ -29,7 +29,7 @@ impl Api {
         Rest::new(http, "https://slack.com", "Bearer", "bot_token", bot_token).map(Self)
     }
 
-    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, Refusal> {
+    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         let json = "application/json; charset=utf-8";
         self.post(method, json, body.to_string()).await
     }
@@ -39,7 +39,7 @@ impl Api {
         &self,
         method: &str,
         fields: &[(&str, &str)],
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let body = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields)
             .finish();
@@ -47,7 +47,12 @@ impl Api {
             .await
     }
 
-    async fn post(&self, method: &str, content_type: &str, body: String) -> Result<Value, Refusal> {
+    async fn post(
+        &self,
+        method: &str,
+        content_type: &str,
+        body: String,
+    ) -> Result<Value, ApiError> {
         let request = self
             .0
             .request(Method::POST, &format!("/api/{method}"))
@@ -71,12 +76,12 @@ impl Api {
         self.0.download(&url, &[FILE_HOST], cap).await
     }
 
-    pub(super) fn refusal(&self, method: &str, answer: &Answer) -> Refusal {
+    pub(super) fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {
         let (status, body) = (answer.status.as_u16(), &answer.body);
         let code = body["error"].as_str().unwrap_or_default();
         let reason = self.0.quote([&body["error"], &body["needed"]]);
         let message = format!("Slack's {method} gave {status}: {reason}");
-        Refusal {
+        ApiError {
             // Slack limits each method apart, and posts by channel.
             error: answer
                 .error(kind_of(status, code), message)
@@ -102,7 +107,7 @@ fn kind_of(status: u16, code: &str) -> Option<SendErrorKind> {
     })
 }
 
-impl From<SendError> for Refusal {
+impl From<SendError> for ApiError {
     fn from(error: SendError) -> Self {
         Self {
             error,
@@ -111,8 +116,8 @@ impl From<SendError> for Refusal {
     }
 }
 
-impl From<Refusal> for SendError {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for SendError {
+    fn from(refusal: ApiError) -> Self {
         refusal.error
     }
 }

@@ -2,13 +2,12 @@ use std::{fmt, sync::Arc};
 
 use http::HeaderValue;
 
-use super::{SlackSink, socket_mode, webhook};
 use super::{api::Api, identity::Identity};
-use crate::channel::{
-    Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook, rest::authorization,
-    signature::SigningKey,
-};
 use crate::{
+    channel::{
+        Downloader, Health, InvalidSetting, api::base_url, rest::authorization,
+        signature::SigningKey,
+    },
     markup::Format,
     message::{Address, Outbound, PieceKind, SendError},
     rate_limit::{Rate, RateLimitLayer},
@@ -48,7 +47,7 @@ impl Slack {
 
     /// Uses another server than `https://slack.com`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.0.base_url = crate::channel::api::base_url(url)?;
+        self.api.0.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -61,7 +60,7 @@ impl Slack {
     /// Sets the app-level token, which [`listen`](Self::listen) needs.
     pub fn with_app_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
         self.app_token = Some(authorization("Bearer", "app_token", token)?);
-        self.api.0.transport = self.api.0.transport.with_secret(token.trim());
+        self.api.0 = self.api.0.with_secret(token);
         Ok(self)
     }
 
@@ -119,37 +118,6 @@ impl Slack {
     pub async fn address(&self, channel_id: impl fmt::Display) -> Result<Address, SendError> {
         let bot = self.identity.get(&self.api).await?;
         Ok(bot.address(&channel_id.to_string()))
-    }
-
-    /// The sending side.
-    pub fn sink(&self) -> SlackSink {
-        SlackSink {
-            api: self.api.clone(),
-            link_previews: self.link_previews,
-        }
-    }
-
-    /// An endpoint that feeds `bot` with events and slash commands. Without a
-    /// [secret](Self::with_signing_secret) it refuses every request.
-    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
-        if self.signing_key.is_none() {
-            tracing::error!("the Slack webhook has no secret, so it will refuse every request");
-        }
-        Webhook::new(webhook::Receiver {
-            slack: self.clone(),
-            intake: bot.into(),
-        })
-    }
-
-    /// Feeds `bot` in Socket Mode, until the future is dropped.
-    ///
-    /// It backs off and recovers from any failure but a refused token or a missing
-    /// [app token](Self::with_app_token), which are the only ways that it resolves.
-    ///
-    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
-    /// responses, as the default one does.
-    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        ListenFuture::new(socket_mode::run(self.clone(), bot.into()))
     }
 
     /// Whether the socket is connected.

@@ -24,7 +24,9 @@
 //! id, so [`DedupeLayer`](crate::DedupeLayer) lets only the first through.
 
 mod api;
+mod channel;
 mod client;
+mod config;
 mod event;
 mod identity;
 mod mrkdwn;
@@ -34,4 +36,4 @@ mod socket_mode;
 mod upload;
 mod webhook;
 
-pub use self::{client::Slack, sink::SlackSink};
+pub use self::{client::Slack, config::SlackConfig};

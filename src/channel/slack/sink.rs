@@ -1,66 +1,39 @@
-use std::task::{Context, Poll};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tower::Service;
 
-use super::{api::Api, mrkdwn, upload};
+use super::{Slack, api::Api, mrkdwn, upload};
 use crate::{
-    channel::{SendFuture, api::unsupported},
+    channel::{PlatformSink, api::unsupported},
     message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
-    util::debug_fields,
 };
 
-/// Sends texts, edits, reactions and files to Slack, in the thread of their address.
-///
-/// No mention in a text notifies anybody, and by default it gets no
-/// [link preview](super::Slack::with_link_previews). Typing is shown as a thread's status, so it is
-/// [`Unsupported`](SendErrorKind::Unsupported) outside a thread. Slack has no quotes, so
-/// [`Outbound::reply_to`] is not used.
-#[derive(Clone)]
-pub struct SlackSink {
-    pub(super) api: Api,
-    pub(super) link_previews: bool,
-}
-
-impl SlackSink {
-    /// Whether Slack has this action. Any other fails as
-    /// [`Unsupported`](SendErrorKind::Unsupported).
-    pub fn supports(&self, action: &Action) -> bool {
-        match action {
+impl Slack {
+    /// Sends texts, edits, reactions and files, in the thread of their address.
+    ///
+    /// No mention in a text notifies anybody, and by default it gets no
+    /// [link preview](Self::with_link_previews). Typing is shown as a thread's status, so it is
+    /// [`Unsupported`](SendErrorKind::Unsupported) outside a thread. Slack has no quotes, so
+    /// [`Outbound::reply_to`] is not used.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| match action {
             Action::Attachment(file) => !matches!(file.source(), MediaSource::Platform(_)),
             Action::Batch(_) | Action::Poll(_) => false,
             _ => true,
-        }
+        };
+        PlatformSink::from_fn(supports, Arc::new(self.clone()), send)
     }
 }
 
-impl Service<Outbound> for SlackSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        let Self { api, link_previews } = self.clone();
-        SendFuture::new(async move {
-            let answer = perform(&api, piece.address(), piece.action(), link_previews).await?;
-            Ok(answer["ts"].as_str().map(Receipt::new).unwrap_or_default())
-        })
-    }
+async fn send(slack: Arc<Slack>, piece: Outbound) -> Result<Receipt, SendError> {
+    let answer = perform(&slack, piece.address(), piece.action()).await?;
+    Ok(answer["ts"].as_str().map(Receipt::new).unwrap_or_default())
 }
 
-async fn perform(
-    api: &Api,
-    address: &Address,
-    action: &Action,
-    link_previews: bool,
-) -> Result<Value, SendError> {
-    let channel = address.chat();
+async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Value, SendError> {
+    let (api, channel) = (&slack.api, address.chat());
     match action {
-        Action::Text(text) => post(api, address, text.as_str(), link_previews).await,
+        Action::Text(text) => post(api, address, text.as_str(), slack.link_previews).await,
         Action::Edit { message_id, text } => {
             let text = mrkdwn::without_mentions(text.as_str());
             // Unlike a post, an edit is by default read as if a person had typed it. It unfurls
@@ -142,5 +115,3 @@ fn emoji_name(emoji: &str) -> Result<&str, SendError> {
         )),
     }
 }
-
-debug_fields!(SlackSink);

@@ -8,8 +8,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Slack, event, slash};
 use crate::{
     channel::{
-        Intake,
-        socket::{Frame, Redial, Socket, lost},
+        Intake, ListenFuture, Reconnect,
+        socket::{Frame, Socket, lost},
     },
     message::{SendError, SendErrorKind},
 };
@@ -19,9 +19,22 @@ const SILENCE: Duration = Duration::from_secs(15);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
 const NORMAL_CLOSURE: u16 = 1000;
 
-pub(super) async fn run(slack: Slack, intake: Intake) -> SendError {
+impl Slack {
+    /// Feeds `bot` in Socket Mode, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but a refused token or a missing
+    /// [app token](Self::with_app_token), which are the only ways that it resolves.
+    ///
+    /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
+    /// responses, as the default one does.
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(run(self.clone(), bot.into()))
+    }
+}
+
+async fn run(slack: Slack, intake: Intake) -> SendError {
     slack.health.set_down("connecting to Slack");
-    let mut redial = Redial::default();
+    let mut reconnect = Reconnect::default();
     loop {
         let (error, lasted) = match open(&slack).await {
             Ok(mut socket) => {
@@ -38,7 +51,7 @@ pub(super) async fn run(slack: Slack, intake: Intake) -> SendError {
         if error.kind() == SendErrorKind::BadCredentials {
             return error;
         }
-        let wait = redial.wait(lasted, error.retry_after());
+        let wait = reconnect.after_connection(lasted, error.retry_after());
         tracing::warn!(%error, ?wait, "reconnecting to Slack");
         sleep(wait).await;
     }

@@ -1,7 +1,6 @@
 use std::time::SystemTime;
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
 use serde_json::Value;
 
@@ -9,15 +8,29 @@ use super::{Slack, event, slash};
 use crate::channel::{
     Intake,
     signature::hex_header,
-    webhook::{Endpoint, unavailable},
+    webhook::{Endpoint, Webhook, unavailable},
 };
 
 /// A request that was signed further from now than this may be a replay.
 const REPLAY_WINDOW_SECONDS: u64 = 300;
 
-pub(super) struct Receiver {
-    pub(super) slack: Slack,
-    pub(super) intake: Intake,
+impl Slack {
+    /// An endpoint that feeds `bot` with events and slash commands. Without a
+    /// [secret](Self::with_signing_secret) it refuses every request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.signing_key.is_none() {
+            tracing::error!("the Slack webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(Receiver {
+            slack: self.clone(),
+            intake: bot.into(),
+        })
+    }
+}
+
+struct Receiver {
+    slack: Slack,
+    intake: Intake,
 }
 
 impl Receiver {
@@ -39,8 +52,10 @@ impl Receiver {
         }
         Some(())
     }
+}
 
-    async fn answer(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+impl Endpoint for Receiver {
+    async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
         let Self { slack, intake } = self;
         self.verify(&head.headers, &body)
             .ok_or(StatusCode::UNAUTHORIZED)?;
@@ -59,16 +74,6 @@ impl Receiver {
             event::dispatch(slack, intake, &payload).await
         };
         taken.map(|()| Response::default()).map_err(unavailable)
-    }
-}
-
-impl Endpoint for Receiver {
-    fn receive(
-        &self,
-        head: Parts,
-        body: Bytes,
-    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
-        Box::pin(self.answer(head, body))
     }
 }
 

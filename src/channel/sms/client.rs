@@ -9,15 +9,15 @@ use std::{
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
-use super::public_url::PublicUrl;
-use super::{SmsSink, error, webhook};
-use crate::channel::{
-    Downloader, Intake, InvalidSetting, Webhook,
-    resend::ResendLayer,
-    rest::{Rest, is_path_safe, is_under},
-    signature::SigningKey,
-};
+use super::{error, public_url::PublicUrl};
 use crate::{
+    channel::{
+        Downloader, InvalidSetting,
+        api::base_url,
+        resend::ResendLayer,
+        rest::{Rest, is_path_safe, is_under},
+        signature::SigningKey,
+    },
     markup::Format,
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
@@ -44,6 +44,8 @@ pub struct Sms {
     pub(super) wants_receipts: bool,
     pub(super) resend: ResendLayer,
     pub(super) max_segments: usize,
+    pub(super) max_messages: usize,
+    pub(super) shortened_notice: Option<String>,
     pub(super) failed_receipts: Arc<AtomicU64>,
 }
 
@@ -62,23 +64,23 @@ impl Sms {
             ));
         }
         let login = BASE64_STANDARD.encode(format!("{account_sid}:{auth_token}"));
-        let mut api = Rest::new(http, BASE_URL, "Basic", "auth_token", &login)?;
-        api.transport = api.transport.with_secret(auth_token);
         Ok(Self {
-            api,
+            api: Rest::new(http, BASE_URL, "Basic", "auth_token", &login)?.with_secret(auth_token),
             account_sid: account_sid.into(),
             auth_token: SigningKey::new("auth_token", auth_token)?,
             public_url: None,
             wants_receipts: true,
             resend: ResendLayer::default(),
             max_segments: 1,
+            max_messages: 10,
+            shortened_notice: None,
             failed_receipts: Arc::default(),
         })
     }
 
     /// Uses another server than `https://api.twilio.com`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.base_url = crate::channel::api::base_url(url)?;
+        self.api.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -89,7 +91,7 @@ impl Sms {
         Ok(self)
     }
 
-    /// With `false`, does not ask Twilio to report each message's fate to the public URL. A message
+    /// With `false`, does not ask Twilio to report each message's status to the public URL. A message
     /// that a carrier drops is then lost without a trace.
     #[must_use]
     pub fn with_receipts(mut self, wanted: bool) -> Self {
@@ -114,18 +116,17 @@ impl Sms {
 
     /// Plain text, one segment to a message by default, and at most ten messages to a reply.
     pub fn format(&self) -> Format {
-        Format::sms_segments(self.max_segments).with_max_messages(10)
+        let format = Format::sms_segments(self.max_segments).with_max_messages(self.max_messages);
+        match &self.shortened_notice {
+            Some(notice) => format.with_shortened_notice(&**notice),
+            None => format,
+        }
     }
 
     /// The address to write to `to` unprompted. `from` is one of the account's numbers, or the SID
     /// of a messaging service.
     pub fn address(&self, from: impl fmt::Display, to: impl fmt::Display) -> Address {
         Address::new("sms", to.to_string()).with_account(from.to_string())
-    }
-
-    /// The sending side.
-    pub fn sink(&self) -> SmsSink {
-        SmsSink::new(self)
     }
 
     /// The pace of one long code: a message a second overall after a burst of three, which Twilio
@@ -141,21 +142,6 @@ impl Sms {
     pub fn downloader(&self) -> Downloader {
         let sms = self.clone();
         Downloader::new(move |url, cap| sms.clone().download(url, cap))
-    }
-
-    /// An endpoint that feeds `bot`. Without a [public URL](Self::with_public_url) it refuses every
-    /// request.
-    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
-        if self.public_url.is_none() {
-            tracing::error!("the SMS webhook has no public URL, so it will refuse every request");
-        }
-        let resend = self.sink().0;
-        resend.resume();
-        Webhook::new(webhook::Receiver {
-            resend,
-            sms: self.clone(),
-            intake: bot.into(),
-        })
     }
 
     /// How many [receipts](Self::with_receipts) have told the webhook that a message was not

@@ -1,12 +1,12 @@
 use serde_json::Value;
 
 use crate::{
-    channel::rest::{Answer, Rest},
+    channel::rest::{Rest, RestResponse},
     message::{SendError, SendErrorKind},
 };
 
 /// The body of a success, or the error typed by Twilio's code.
-pub(super) fn outcome(api: &Rest, answer: Answer) -> Result<Value, SendError> {
+pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendError> {
     if answer.is_success() {
         return Ok(answer.body);
     }

@@ -23,10 +23,12 @@
 //! # Ok(()) }
 //! ```
 
+mod channel;
 mod client;
+mod config;
 mod error;
 mod public_url;
 mod sink;
 mod webhook;
 
-pub use self::{client::Sms, sink::SmsSink};
+pub use self::{client::Sms, config::SmsConfig};

@@ -1,54 +1,32 @@
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use http::{Method, header};
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, service_fn};
 
 use super::{Sms, error};
 use crate::{
     channel::{
-        SendFuture,
+        PlatformSink,
         api::{SEND_TIMEOUT, unsupported},
         resend::Resend,
     },
     message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
 };
 
-/// Sends texts through Twilio. An image at a URL goes as an MMS, and any other file as its link.
-#[derive(Clone, Debug)]
-pub struct SmsSink(pub(super) Resend);
+impl Sms {
+    /// Sends texts. An image at a URL goes as an MMS, and any other file as its link.
+    pub fn sink(&self) -> PlatformSink {
+        PlatformSink::new(|action| content_of(action).is_ok(), self.resending_sink())
+    }
 
-impl SmsSink {
-    pub(super) fn new(sms: &Sms) -> Self {
-        let resend = match sms.receipts_url() {
-            Some(_) => sms.resend.clone(),
+    pub(super) fn resending_sink(&self) -> Resend {
+        let resend = match self.receipts_url() {
+            Some(_) => self.resend.clone(),
             // No report will come, so no text is kept for one.
-            None => sms.resend.clone().with_keep(Duration::ZERO),
+            None => self.resend.clone().with_keep(Duration::ZERO),
         };
-        let sms = Arc::new(sms.clone());
-        Self(resend.layer(service_fn(move |piece| send(sms.clone(), piece))))
-    }
-
-    /// Whether it can send `action`.
-    pub fn supports(&self, action: &Action) -> bool {
-        content_of(action).is_ok()
-    }
-}
-
-impl Service<Outbound> for SmsSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        self.0.poll_ready(cx)
-    }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        SendFuture::new(self.0.call(piece))
+        let sms = Arc::new(self.clone());
+        resend.layer(service_fn(move |piece| send(sms.clone(), piece)))
     }
 }
 

@@ -1,7 +1,6 @@
 use std::{borrow::Cow, collections::BTreeSet, sync::atomic::Ordering};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 
 use super::{Sms, error::of_receipt};
@@ -10,7 +9,7 @@ use crate::{
         Intake,
         resend::Resend,
         signature::base64_header,
-        webhook::{Endpoint, unavailable},
+        webhook::{Endpoint, Webhook, unavailable},
     },
     message::{Attachment, Error, Inbound, MediaKind, MediaSource},
 };
@@ -21,30 +20,41 @@ const EMPTY_TWIML: &str = r#"<?xml version="1.0" encoding="UTF-8"?><Response/>"#
 /// Twilio sends a few dozen. The fields are sorted before the signature is known to be good.
 const MOST_FIELDS: usize = 1_000;
 
-pub(super) struct Receiver {
-    pub(super) sms: Sms,
-    pub(super) intake: Intake,
-    pub(super) resend: Resend,
+impl Sms {
+    /// An endpoint that feeds `bot`. Without a [public URL](Self::with_public_url) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.public_url.is_none() {
+            tracing::error!("the SMS webhook has no public URL, so it will refuse every request");
+        }
+        let resend = self.resending_sink();
+        resend.resume();
+        Webhook::new(Receiver {
+            resend,
+            sms: self.clone(),
+            intake: bot.into(),
+        })
+    }
+}
+
+struct Receiver {
+    sms: Sms,
+    intake: Intake,
+    resend: Resend,
 }
 
 /// A request's distinct fields, in the order that Twilio signs them.
 struct Form<'a>(BTreeSet<(Cow<'a, str>, Cow<'a, str>)>);
 
 impl Endpoint for Receiver {
-    fn receive(
-        &self,
-        head: Parts,
-        body: Bytes,
-    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
-        Box::pin(async move {
-            let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
-            self.dispatch(&form).await.map_err(unavailable)?;
-            let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
-            response
-                .headers_mut()
-                .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
-            Ok(response)
-        })
+    async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+        let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
+        self.dispatch(&form).await.map_err(unavailable)?;
+        let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
+        Ok(response)
     }
 }
 
@@ -124,10 +134,9 @@ impl Form<'_> {
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
         // Not a public URL: fetching it takes the account's login.
         let file = Attachment::new(kind, MediaSource::Platform(url.into()));
-        Some(
-            media_type
-                .into_iter()
-                .fold(file, Attachment::with_media_type),
-        )
+        Some(match media_type {
+            Some(media_type) => file.with_media_type(media_type),
+            None => file,
+        })
     }
 }

@@ -10,7 +10,8 @@ use sha1::{Digest, Sha1};
 
 use crate::{
     message::{SendError, SendErrorKind},
-    transport::{Transport, retry_after},
+    transport::retry_after,
+    util::net::Transport,
 };
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);

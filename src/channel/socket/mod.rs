@@ -4,7 +4,6 @@
 //! the channel's HTTP client.
 
 mod handshake;
-mod redial;
 
 use std::time::Duration;
 
@@ -15,18 +14,24 @@ use serde_json::Value;
 use tokio::time::timeout;
 use tokio_websockets::{ClientBuilder, CloseCode, Limits, Message, WebSocketStream};
 
-pub(super) use self::redial::Redial;
 use super::rest::Rest;
-use crate::message::{SendError, SendErrorKind};
+use crate::{
+    message::{SendError, SendErrorKind},
+    util::debug_fields,
+};
 
 /// Discord describes a whole server in one frame.
 const LARGEST_FRAME: usize = 16 << 20;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct Socket(WebSocketStream<TokioIo<Upgraded>>);
+/// An open connection.
+pub struct Socket(WebSocketStream<TokioIo<Upgraded>>);
 
-pub(super) enum Frame {
+/// What a [`Socket`] received.
+#[derive(Debug)]
+pub enum Frame {
+    /// A text frame.
     Json(Value),
     /// A ping, a pong or something unreadable, which shows only that the peer is there.
     Other,
@@ -34,9 +39,11 @@ pub(super) enum Frame {
     Close(u16),
 }
 
+debug_fields!(Socket);
+
 impl Socket {
     /// Connects to the `url` that `api` named.
-    pub(super) async fn open(api: &Rest, url: &str) -> Result<Self, SendError> {
+    pub async fn open(api: &Rest, url: &str) -> Result<Self, SendError> {
         let upgraded = handshake::upgrade(&api.transport, &api.base_url, url).await?;
         let limits = Limits::default().max_payload_len(Some(LARGEST_FRAME));
         let builder = ClientBuilder::new().limits(limits);
@@ -44,7 +51,7 @@ impl Socket {
     }
 
     /// The next frame. The caller bounds the wait, and loses nothing by giving it up.
-    pub(super) async fn next(&mut self) -> Result<Frame, SendError> {
+    pub async fn next(&mut self) -> Result<Frame, SendError> {
         let message = self.0.next().await;
         let message = message.ok_or_else(|| lost("the connection was closed"))?;
         let message = message.map_err(broken)?;
@@ -61,16 +68,18 @@ impl Socket {
         })
     }
 
-    pub(super) async fn send(&mut self, frame: &Value) -> Result<(), SendError> {
+    /// Sends a text frame, within 10 s.
+    pub async fn send(&mut self, frame: &Value) -> Result<(), SendError> {
         self.write(Message::text(frame.to_string())).await
     }
 
-    pub(super) async fn ping(&mut self) -> Result<(), SendError> {
+    /// Sends a ping, within 10 s.
+    pub async fn ping(&mut self) -> Result<(), SendError> {
         self.write(Message::ping("")).await
     }
 
-    /// Says goodbye, as far as the connection still allows.
-    pub(super) async fn close(mut self, code: u16) {
+    /// Sends a close frame, if the connection still allows it.
+    pub async fn close(mut self, code: u16) {
         let goodbye = Message::close(CloseCode::try_from(code).ok(), "");
         let _ = timeout(CLOSE_TIMEOUT, async {
             let _ = self.0.send(goodbye).await;
@@ -89,7 +98,7 @@ impl Socket {
 }
 
 /// The error for a connection that is of no more use.
-pub(super) fn lost(reason: impl Into<String>) -> SendError {
+pub fn lost(reason: impl Into<String>) -> SendError {
     SendError::new(SendErrorKind::Closed, reason).with_outcome_unknown(false)
 }
 

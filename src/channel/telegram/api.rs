@@ -15,7 +15,8 @@ use crate::{
         },
     },
     message::{SendError, SendErrorKind},
-    transport::{HttpService, Transport, retry_after, seconds},
+    transport::{HttpService, retry_after},
+    util::net::{Transport, seconds},
 };
 
 /// The most that Telegram lets a bot download.
@@ -30,7 +31,7 @@ pub(super) struct Api {
 }
 
 /// A call that failed, with what Telegram said beyond the kind of failure.
-pub(super) struct Refusal {
+pub(super) struct ApiError {
     pub(super) error: SendError,
     pub(super) description: String,
     code: Option<u16>,
@@ -87,7 +88,7 @@ impl Api {
         }
     }
 
-    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, Refusal> {
+    pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         self.post(
             method,
             "application/json",
@@ -99,7 +100,7 @@ impl Api {
 
     /// Reads a setting before it is written. `Null` from a stand-in that lacks the method, and so has
     /// nothing to protect. If the token or the route is what is wrong, the write fails as well.
-    pub(super) async fn read_setting(&self, method: &str, body: &Value) -> Result<Value, Refusal> {
+    pub(super) async fn read_setting(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         match self.call(method, body).await {
             Err(refusal) if matches!(refusal.code, Some(404 | 501)) => Ok(Value::Null),
             answer => answer,
@@ -112,7 +113,7 @@ impl Api {
         content_type: &str,
         body: Bytes,
         limit: Duration,
-    ) -> Result<Value, Refusal> {
+    ) -> Result<Value, ApiError> {
         let url = format!(
             "{}/bot{}/{method}",
             self.base_url,
@@ -155,7 +156,7 @@ impl Api {
         file_of(fetch_file(&self.transport, request, cap).await?)
     }
 
-    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> Refusal {
+    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> ApiError {
         let code = answer.error_code.unwrap_or(response.status().as_u16());
         let description = excerpt(&self.transport, &answer.description);
         let reason = if description.is_empty() {
@@ -175,7 +176,7 @@ impl Api {
         {
             error = error.with_retry_after(wait);
         }
-        Refusal {
+        ApiError {
             error,
             description,
             code: Some(code),
@@ -200,7 +201,7 @@ fn kind_of(code: u16, description: &str) -> SendErrorKind {
     }
 }
 
-impl From<SendError> for Refusal {
+impl From<SendError> for ApiError {
     fn from(error: SendError) -> Self {
         Self {
             error,
@@ -211,8 +212,8 @@ impl From<SendError> for Refusal {
     }
 }
 
-impl From<Refusal> for SendError {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApiError> for SendError {
+    fn from(refusal: ApiError) -> Self {
         refusal.error
     }
 }

@@ -2,14 +2,14 @@ use std::{fmt, sync::Arc};
 
 use secrecy::SecretString;
 
-use super::{TelegramSink, poll, webhook};
 use super::{api::Api, identity::Identity};
-use crate::channel::{Downloader, Health, Intake, InvalidSetting, ListenFuture, Webhook};
 use crate::{
+    channel::{Downloader, Health, InvalidSetting, api::base_url},
     markup::Format,
     message::{Address, Outbound, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
+    util::debug_fields,
 };
 
 /// One Telegram bot. Cloning is cheap.
@@ -18,6 +18,7 @@ pub struct Telegram {
     pub(super) api: Api,
     pub(super) identity: Arc<Identity>,
     pub(super) webhook_secret: Option<Arc<SecretString>>,
+    pub(super) webhook_url: Option<Arc<str>>,
     pub(super) answers_edits: bool,
     pub(super) link_previews: bool,
     pub(super) mentions: bool,
@@ -33,6 +34,7 @@ impl Telegram {
             identity: Arc::new(Identity::new(api.bot_id())),
             api,
             webhook_secret: None,
+            webhook_url: None,
             answers_edits: false,
             link_previews: false,
             mentions: false,
@@ -43,7 +45,7 @@ impl Telegram {
 
     /// Uses another server than `https://api.telegram.org`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.base_url = crate::channel::api::base_url(url)?;
+        self.api.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -59,6 +61,14 @@ impl Telegram {
         self.api.transport = self.api.transport.with_secret(secret);
         self.webhook_secret = Some(Arc::new(secret.into()));
         Ok(self)
+    }
+
+    /// Sets the URL that [`Channel::run`](crate::channel::Channel::run) registers as the webhook. It
+    /// needs a [secret](Self::with_webhook_secret) too.
+    #[must_use]
+    pub fn with_webhook_url(mut self, url: &str) -> Self {
+        self.webhook_url = Some(url.into());
+        self
     }
 
     /// Sets the bot's username, which is otherwise asked of Telegram when it is first needed.
@@ -120,11 +130,6 @@ impl Telegram {
         self.identity.address(chat_id.to_string())
     }
 
-    /// The sending side.
-    pub fn sink(&self) -> TelegramSink {
-        TelegramSink(Arc::new(self.clone()))
-    }
-
     /// Telegram's pace: a message a second in a chat, 20 a minute in a group, 30 a second overall.
     /// The last two hold with a burst included.
     pub fn rate_limit(&self) -> RateLimitLayer {
@@ -141,26 +146,6 @@ impl Telegram {
         Downloader::new(move |file_id, cap| api.clone().download(file_id, cap))
     }
 
-    /// An endpoint that feeds `bot`. Without a [secret](Self::with_webhook_secret) it refuses every
-    /// request.
-    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
-        if self.webhook_secret.is_none() {
-            tracing::error!("the Telegram webhook has no secret, so it will refuse every request");
-        }
-        Webhook::new(webhook::Receiver {
-            telegram: self.clone(),
-            intake: bot.into(),
-        })
-    }
-
-    /// Feeds `bot` by long polling, until the future is dropped.
-    ///
-    /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
-    /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
-    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        ListenFuture::new(poll::run(self.clone(), bot.into()))
-    }
-
     /// Whether the last poll was answered, and the bot took its messages.
     pub fn health(&self) -> Health {
         self.health.clone()
@@ -172,10 +157,4 @@ impl Telegram {
     }
 }
 
-impl fmt::Debug for Telegram {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Telegram")
-            .field("bot_id", &self.api.bot_id())
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Telegram, identity.id);

@@ -4,7 +4,7 @@
 //! narrowest list that is set. So each list is read before it is written, and one that hides
 //! another takes copies of the operator's entries in that.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,7 +12,10 @@ use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 
 use super::{Telegram, api::Api};
-use crate::message::{SendError, SendErrorKind};
+use crate::{
+    channel::{Menu, Menus},
+    message::{SendError, SendErrorKind},
+};
 
 const MOST_ENTRIES: usize = 100;
 const LONGEST_DESCRIPTION: usize = 256;
@@ -39,53 +42,6 @@ const UNMARKED: [(&str, &str); 11] = [
     ("model", "Choose the model"),
 ];
 
-/// The commands that each kind of chat is offered, as names and descriptions, for
-/// [`Telegram::set_menus`].
-///
-/// ```
-/// use tower_reply::channel::telegram::Menus;
-///
-/// let (help, model) = (("help", "List the commands"), ("model", "Choose the model"));
-/// let menus = Menus::new([help]).with_user(1234, [help, model]);
-/// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Menus {
-    everyone: Vec<Entry>,
-    groups: Option<Vec<Entry>>,
-    users: BTreeMap<u64, Vec<Entry>>,
-}
-
-impl Menus {
-    /// The same commands in every chat.
-    pub fn new<'a>(commands: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        Self {
-            everyone: entries(commands),
-            groups: None,
-            users: BTreeMap::new(),
-        }
-    }
-
-    /// Offers these instead in groups.
-    pub fn with_groups<'a>(
-        mut self,
-        commands: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Self {
-        self.groups = Some(entries(commands));
-        self
-    }
-
-    /// Offers these instead in one user's direct chat.
-    pub fn with_user<'a>(
-        mut self,
-        id: u64,
-        commands: impl IntoIterator<Item = (&'a str, &'a str)>,
-    ) -> Self {
-        self.users.insert(id, entries(commands));
-        self
-    }
-}
-
 impl Telegram {
     /// Offers the same commands in every chat, as [`set_menus`](Self::set_menus) does.
     pub async fn set_commands<'a>(
@@ -101,17 +57,17 @@ impl Telegram {
     /// these in Telegram's limit of a hundred. A user who has never written to the bot cannot have
     /// a menu, and is skipped.
     pub async fn set_menus(&self, menus: &Menus) -> Result<(), SendError> {
-        let (api, everyone) = (&self.api, &menus.everyone[..]);
-        let groups = menus.groups.as_deref().unwrap_or(everyone);
+        let (api, everyone, groups) = (&self.api, &entries(&menus.direct), &entries(&menus.groups));
         let scope = |name: &str| json!({ "type": name });
-        let none = Menu::default();
+        let none = Shown::default();
         let default = update(api, scope("default"), everyone, &none).await?;
         let direct = update(api, scope("all_private_chats"), everyone, &default).await?;
         let group = update(api, scope("all_group_chats"), groups, &default).await?;
         update(api, scope("all_chat_administrators"), groups, &group).await?;
         for (id, commands) in &menus.users {
+            let Ok(id) = id.parse::<u64>() else { continue };
             let chat = json!({ "type": "chat", "chat_id": id });
-            match update(api, chat, commands, &direct).await {
+            match update(api, chat, &entries(commands), &direct).await {
                 Err(error) if is_about_one_chat(&error) => {
                     tracing::debug!(user = id, %error, "a user has no menu of their own yet");
                 }
@@ -132,13 +88,18 @@ fn is_about_one_chat(error: &SendError) -> bool {
 
 /// What the users of one scope are shown.
 #[derive(Default)]
-struct Menu {
+struct Shown {
     operators: Vec<Entry>,
     ours: Vec<Entry>,
 }
 
 /// Brings the list of one scope up to date. `wider` is what Telegram shows if it has none.
-async fn update(api: &Api, scope: Value, ours: &[Entry], wider: &Menu) -> Result<Menu, SendError> {
+async fn update(
+    api: &Api,
+    scope: Value,
+    ours: &[Entry],
+    wider: &Shown,
+) -> Result<Shown, SendError> {
     let mut body = json!({ "scope": scope });
     let old = match api.read_setting("getMyCommands", &body).await? {
         list @ Value::Array(_) => Vec::<Entry>::deserialize(list).map_err(|_| {
@@ -156,7 +117,7 @@ async fn update(api: &Api, scope: Value, ours: &[Entry], wider: &Menu) -> Result
     if new.is_empty() || old.iter().any(is_copy) {
         add(&mut new, &wider.operators);
     }
-    let menu = Menu {
+    let menu = Shown {
         operators: new.clone(),
         ours: ours.to_vec(),
     };
@@ -195,13 +156,13 @@ struct Entry {
     rest: serde_json::Map<String, Value>,
 }
 
-fn entries<'a>(commands: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Entry> {
-    let entry = |(name, help): (&str, &str)| Entry {
-        command: name.into(),
-        description: if help.trim().is_empty() { name } else { help }.into(),
+fn entries(menu: &Menu) -> Vec<Entry> {
+    let entry = |(name, help): &(String, String)| Entry {
+        command: name.clone(),
+        description: if help.trim().is_empty() { name } else { help }.clone(),
         rest: serde_json::Map::new(),
     };
-    commands.into_iter().map(entry).collect()
+    menu.iter().map(entry).collect()
 }
 
 impl Entry {

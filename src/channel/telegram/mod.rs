@@ -21,8 +21,10 @@
 //! ```
 
 mod api;
+mod channel;
 mod client;
 mod code;
+mod config;
 mod identity;
 mod mentions;
 mod menu;
@@ -32,4 +34,4 @@ mod sink;
 mod update;
 mod webhook;
 
-pub use self::{client::Telegram, menu::Menus, registration::ForeignWebhook, sink::TelegramSink};
+pub use self::{client::Telegram, config::TelegramConfig, registration::ForeignWebhook};

@@ -3,9 +3,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ForeignWebhook, Telegram, api::Refusal, update::dispatch};
+use super::{ForeignWebhook, Telegram, api::ApiError, update::dispatch};
 use crate::{
-    channel::{Intake, api::LONGEST_NAMED_WAIT},
+    channel::{Intake, ListenFuture, Reconnect},
     message::{Error, SendError, SendErrorKind},
     retry::Backoff,
 };
@@ -17,35 +17,42 @@ const GRACE: Duration = Duration::from_secs(15);
 /// Keeps a server that answers empty polls at once from being asked in a tight loop.
 const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(250);
 
-pub(super) async fn run(telegram: Telegram, intake: Intake) -> SendError {
+impl Telegram {
+    /// Feeds `bot` by long polling, until the future is dropped.
+    ///
+    /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
+    /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
+    pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
+        ListenFuture::new(run(self.clone(), bot.into()))
+    }
+}
+
+async fn run(telegram: Telegram, intake: Intake) -> SendError {
     let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30)).with_jitter(0.1);
     let mut poller = Poller {
         telegram,
         intake,
         offset: None,
     };
-    let mut failures = 0_u32;
+    let mut reconnect = Reconnect::new(backoff);
     loop {
-        let (error, named_wait) = match poller.poll_once().await {
+        let (error, retry_after) = match poller.poll_once().await {
             Ok(()) => {
-                failures = 0;
+                reconnect.reset();
                 poller.telegram.health.set_up();
                 continue;
             }
-            Err(Setback::Intake(error)) => (error, None),
-            Err(Setback::Final(error)) => {
+            Err(PollError::Intake(error)) => (error, None),
+            Err(PollError::Permanent(error)) => {
                 poller.telegram.health.set_down(error.to_string());
                 return error;
             }
-            Err(Setback::Telegram(error)) => {
+            Err(PollError::Telegram(error)) => {
                 let wait = error.retry_after();
                 (Error::new(error), wait)
             }
         };
-        failures = failures.saturating_add(1);
-        let wait = backoff
-            .delay(failures, fastrand::f64())
-            .max(named_wait.unwrap_or_default().min(LONGEST_NAMED_WAIT));
+        let wait = reconnect.after_failure(retry_after);
         tracing::warn!(
             error = format_args!("{error:#}"),
             ?wait,
@@ -63,30 +70,30 @@ struct Poller {
     offset: Option<i64>,
 }
 
-enum Setback {
+enum PollError {
     Telegram(SendError),
     Intake(Error),
     /// Polling again would not help.
-    Final(SendError),
+    Permanent(SendError),
 }
 
-impl From<Refusal> for Setback {
-    fn from(Refusal { error, .. }: Refusal) -> Self {
+impl From<ApiError> for PollError {
+    fn from(ApiError { error, .. }: ApiError) -> Self {
         match error.kind() {
-            SendErrorKind::BadCredentials => Self::Final(error),
+            SendErrorKind::BadCredentials => Self::Permanent(error),
             _ => Self::Telegram(error),
         }
     }
 }
 
 impl Poller {
-    async fn poll_once(&mut self) -> Result<(), Setback> {
+    async fn poll_once(&mut self) -> Result<(), PollError> {
         let (started, offset_before) = (Instant::now(), self.offset);
         let updates = self.fetch().await?;
         for update in updates.as_array().into_iter().flatten() {
             dispatch(&self.telegram, &self.intake, update)
                 .await
-                .map_err(Setback::Intake)?;
+                .map_err(PollError::Intake)?;
             // The latest id and not the highest: ids start over after a week of silence.
             self.offset = update["update_id"]
                 .as_i64()
@@ -105,7 +112,7 @@ impl Poller {
         Ok(())
     }
 
-    async fn fetch(&self) -> Result<Value, Setback> {
+    async fn fetch(&self) -> Result<Value, PollError> {
         let api = &self.telegram.api;
         let mut body =
             json!({ "timeout": HOLD.as_secs(), "allowed_updates": self.telegram.wanted_updates() });
@@ -123,7 +130,7 @@ impl Poller {
         {
             Err(refusal) if refusal.description.contains("webhook is active") => {
                 if !self.telegram.replaces_webhook {
-                    return Err(Setback::Final(ForeignWebhook::default().into()));
+                    return Err(PollError::Permanent(ForeignWebhook::default().into()));
                 }
                 tracing::warn!("removing this bot's Telegram webhook, since it is now polled");
                 api.call("deleteWebhook", &json!({})).await?;

@@ -1,74 +1,52 @@
-use std::{
-    fmt,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
-use tower::Service;
 
 use super::{
     Telegram,
-    api::{Api, Refusal},
+    api::{Api, ApiError},
     mentions,
 };
 use crate::{
     channel::{
-        SendFuture,
+        PlatformSink,
         api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
     },
     message::{Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
 };
 
-/// Sends texts, edits, typing, reactions, files, stickers and polls to Telegram.
-///
-/// By default a text gets no [link preview](Telegram::with_link_previews), and its
-/// [mentions](Telegram::with_mentions) notify nobody.
-#[derive(Clone)]
-pub struct TelegramSink(pub(super) Arc<Telegram>);
-
-impl TelegramSink {
-    /// Whether it can send this. It refuses anything else as
-    /// [`Unsupported`](crate::message::SendErrorKind::Unsupported).
-    pub fn supports(&self, action: &Action) -> bool {
-        !matches!(action, Action::Batch(_))
+impl Telegram {
+    /// Sends texts, edits, typing, reactions, files, stickers and polls.
+    ///
+    /// By default a text gets no [link preview](Self::with_link_previews), and its
+    /// [mentions](Self::with_mentions) notify nobody.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| !matches!(action, Action::Batch(_));
+        PlatformSink::from_fn(supports, Arc::new(self.clone()), send)
     }
 }
 
-impl Service<Outbound> for TelegramSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        Poll::Ready(Ok(()))
+async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendError> {
+    let mut call = Call::of(&piece, &telegram)?;
+    let mut result = call.make(&telegram.api).await;
+    if let Err(ApiError {
+        migrate_to_chat_id: Some(supergroup),
+        ..
+    }) = result
+    {
+        tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
+        call.body["chat_id"] = supergroup.into();
+        result = call.make(&telegram.api).await;
     }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        let telegram = self.0.clone();
-        SendFuture::new(async move {
-            let mut call = Call::of(&piece, &telegram)?;
-            let mut result = call.make(&telegram.api).await;
-            if let Err(Refusal {
-                migrate_to_chat_id: Some(supergroup),
-                ..
-            }) = result
-            {
-                tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
-                call.body["chat_id"] = supergroup.into();
-                result = call.make(&telegram.api).await;
-            }
-            match result {
-                Ok(sent) => Ok(sent["message_id"]
-                    .as_i64()
-                    .map(|id| Receipt::new(id.to_string()))
-                    .unwrap_or_default()),
-                Err(refusal) if refusal.description.contains("message is not modified") => {
-                    Ok(Receipt::default())
-                }
-                Err(refusal) => Err(refusal.error),
-            }
-        })
+    match result {
+        Ok(sent) => Ok(sent["message_id"]
+            .as_i64()
+            .map(|id| Receipt::new(id.to_string()))
+            .unwrap_or_default()),
+        Err(refusal) if refusal.description.contains("message is not modified") => {
+            Ok(Receipt::default())
+        }
+        Err(refusal) => Err(refusal.error),
     }
 }
 
@@ -143,11 +121,11 @@ impl<'a> Call<'a> {
         })
     }
 
-    async fn make(&self, api: &Api) -> Result<Value, Refusal> {
+    async fn make(&self, api: &Api) -> Result<Value, ApiError> {
         let Some((field, file, data)) = self.upload else {
             return api.call(self.method, &self.body).await;
         };
-        let mut form = Multipart::new();
+        let mut form = Multipart::default();
         for (name, value) in self.body.as_object().into_iter().flatten() {
             form.text(
                 name,
@@ -193,12 +171,4 @@ fn method_for(kind: MediaKind) -> (&'static str, &'static str) {
 /// Ids are numbers, but a public chat may also be named `@channel`.
 fn id(text: &str) -> Value {
     text.parse::<i64>().map_or_else(|_| text.into(), Into::into)
-}
-
-impl fmt::Debug for TelegramSink {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TelegramSink")
-            .field("bot_id", &self.0.api.bot_id())
-            .finish_non_exhaustive()
-    }
 }

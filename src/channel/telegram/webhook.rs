@@ -1,21 +1,34 @@
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{Method, Response, StatusCode, request::Parts};
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use subtle::ConstantTimeEq;
 
 use super::{Telegram, update::dispatch};
 use crate::channel::{
     Intake,
-    webhook::{Endpoint, unavailable},
+    signature::is_same_secret,
+    webhook::{Endpoint, Webhook, unavailable},
 };
 
 const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";
 
-pub(super) struct Receiver {
-    pub(super) telegram: Telegram,
-    pub(super) intake: Intake,
+impl Telegram {
+    /// An endpoint that feeds `bot`. Without a [secret](Self::with_webhook_secret) it refuses every
+    /// request.
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.webhook_secret.is_none() {
+            tracing::error!("the Telegram webhook has no secret, so it will refuse every request");
+        }
+        Webhook::new(Receiver {
+            telegram: self.clone(),
+            intake: bot.into(),
+        })
+    }
+}
+
+struct Receiver {
+    telegram: Telegram,
+    intake: Intake,
 }
 
 impl Endpoint for Receiver {
@@ -23,29 +36,22 @@ impl Endpoint for Receiver {
         if head.method != Method::POST {
             return Err(StatusCode::METHOD_NOT_ALLOWED);
         }
-        match (
-            &self.telegram.webhook_secret,
-            head.headers.get(SECRET_HEADER),
-        ) {
-            (Some(secret), Some(given))
-                if bool::from(given.as_bytes().ct_eq(secret.expose_secret().as_bytes())) =>
-            {
-                Ok(())
-            }
-            _ => Err(StatusCode::UNAUTHORIZED),
-        }
+        let secret = self.telegram.webhook_secret.as_ref();
+        secret
+            .zip(head.headers.get(SECRET_HEADER))
+            .filter(|(own, given)| is_same_secret(own.expose_secret(), given.as_bytes()))
+            .map(drop)
+            .ok_or(StatusCode::UNAUTHORIZED)
     }
 
-    fn receive(&self, _: Parts, body: Bytes) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
-        Box::pin(async move {
-            let update = serde_json::from_slice(&body)
-                .ok()
-                .filter(Value::is_object)
-                .ok_or(StatusCode::BAD_REQUEST)?;
-            dispatch(&self.telegram, &self.intake, &update)
-                .await
-                .map_err(unavailable)?;
-            Ok(Response::default())
-        })
+    async fn receive(&self, _: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+        let update = serde_json::from_slice(&body)
+            .ok()
+            .filter(Value::is_object)
+            .ok_or(StatusCode::BAD_REQUEST)?;
+        dispatch(&self.telegram, &self.intake, &update)
+            .await
+            .map_err(unavailable)?;
+        Ok(Response::default())
     }
 }

@@ -10,24 +10,21 @@ use std::{
 use bytes::Bytes;
 use secrecy::SecretString;
 
-use super::{WhatsAppSink, webhook};
-use crate::channel::{
-    Downloader, Intake, InvalidSetting, Webhook,
-    recent::Recent,
-    resend::ResendLayer,
-    rest::{Rest, file_id, is_path_safe},
-    signature::SigningKey,
-};
+use super::error::{self, RECIPIENT_GAP};
 use crate::{
+    channel::{
+        Downloader, InvalidSetting, Recent,
+        api::base_url,
+        resend::ResendLayer,
+        rest::{Rest, file_id, is_path_safe},
+        signature::SigningKey,
+    },
     markup::Format,
     message::{Address, SendError, SendErrorKind},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
 };
-
-/// The average gap between two messages to one person.
-pub(super) const RECIPIENT_GAP: Duration = Duration::from_secs(6);
 
 /// One business phone number. Cloning is cheap.
 #[derive(Clone)]
@@ -74,7 +71,7 @@ impl WhatsApp {
 
     /// Uses another server than `https://graph.facebook.com`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.base_url = crate::channel::api::base_url(url)?;
+        self.api.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -95,7 +92,7 @@ impl WhatsApp {
     /// Sets the secret of the Meta app, which signs each webhook request.
     pub fn with_app_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
         self.app_secret = Some(SigningKey::new("app_secret", secret)?);
-        self.api.transport = self.api.transport.with_secret(secret.trim());
+        self.api = self.api.with_secret(secret);
         Ok(self)
     }
 
@@ -134,11 +131,6 @@ impl WhatsApp {
         Address::new("whatsapp", chat_id.to_string()).with_account(&*self.phone_number_id)
     }
 
-    /// The sending side.
-    pub fn sink(&self) -> WhatsAppSink {
-        WhatsAppSink::new(self)
-    }
-
     /// WhatsApp's reported pace: a message in 6 s to one person after a burst of 40, and 80 a second
     /// overall, a burst included.
     pub fn rate_limit(&self) -> RateLimitLayer {
@@ -153,22 +145,6 @@ impl WhatsApp {
         Downloader::new(move |media_id, cap| whatsapp.clone().download(media_id, cap))
     }
 
-    /// An endpoint that feeds `bot`. It refuses every message without an
-    /// [app secret](Self::with_app_secret), and the handshake without a
-    /// [verify token](Self::with_verify_token).
-    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
-        if self.app_secret.is_none() {
-            tracing::error!("the WhatsApp webhook has no secret, so it will refuse every message");
-        }
-        let resend = self.sink().0;
-        resend.resume();
-        Webhook::new(webhook::Receiver {
-            resend,
-            whatsapp: self.clone(),
-            intake: bot.into(),
-        })
-    }
-
     /// How many receipts have told the webhook that an accepted message was not delivered.
     pub fn failed_receipts(&self) -> u64 {
         self.failed_receipts.load(Ordering::Relaxed)
@@ -180,13 +156,13 @@ impl WhatsApp {
             .api
             .get(&self.path("?fields=display_phone_number"))
             .await?;
-        let number = &self.outcome(answer)?["display_phone_number"];
+        let number = &error::outcome(&self.api, answer)?["display_phone_number"];
         Ok(number.as_str().unwrap_or_default().to_owned())
     }
 
     async fn download(self, media_id: String, cap: usize) -> Result<Bytes, SendError> {
         let path = format!("/{}/{}", self.api_version, file_id(&media_id)?);
-        let media = self.outcome(self.api.get(&path).await?)?;
+        let media = error::outcome(&self.api, self.api.get(&path).await?)?;
         let no_url =
             || SendError::new(SendErrorKind::Rejected, "WhatsApp gave no URL for the file");
         let url = media["url"].as_str().ok_or_else(no_url)?;

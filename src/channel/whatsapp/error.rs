@@ -1,13 +1,17 @@
 //! Types Meta's errors by their code, since the HTTP status tells little.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
-use super::{WhatsApp, client::RECIPIENT_GAP};
 use crate::{
-    channel::rest::{Answer, Rest},
+    channel::rest::{Rest, RestResponse},
     message::{SendError, SendErrorKind},
     util::{Quotable, Secrets},
 };
+
+/// The average gap between two messages to one person.
+pub(super) const RECIPIENT_GAP: Duration = Duration::from_secs(6);
 
 const WINDOW_CLOSED: u64 = 131_047;
 const TOO_FAST_FOR_RECIPIENT: u64 = 131_056;
@@ -20,25 +24,23 @@ const TOO_FAST_FOR_RECIPIENT: u64 = 131_056;
 #[non_exhaustive]
 pub struct WindowClosed;
 
-impl WhatsApp {
-    /// The body of a success, or the typed error.
-    pub(super) fn outcome(&self, answer: Answer) -> Result<Value, SendError> {
-        let reported = &answer.body["error"];
-        if answer.is_success() && reported.is_null() {
-            return Ok(answer.body);
-        }
-        let code = reported["code"].as_u64();
-        let status = answer.status.as_u16();
-        let message = format!("WhatsApp gave {status}: {}", describe(&self.api, reported));
-        let error = answer.error(kind_in(reported), message);
-        Err(match code {
-            Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
-            Some(TOO_FAST_FOR_RECIPIENT) => error
-                .with_retry_after(answer.retry_after.unwrap_or(RECIPIENT_GAP))
-                .with_bot_wide(false),
-            _ => error,
-        })
+/// The body of a success, or the typed error.
+pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendError> {
+    let reported = &answer.body["error"];
+    if answer.is_success() && reported.is_null() {
+        return Ok(answer.body);
     }
+    let code = reported["code"].as_u64();
+    let status = answer.status.as_u16();
+    let message = format!("WhatsApp gave {status}: {}", describe(api, reported));
+    let error = answer.error(kind_in(reported), message);
+    Err(match code {
+        Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
+        Some(TOO_FAST_FOR_RECIPIENT) => error
+            .with_retry_after(answer.retry_after.unwrap_or(RECIPIENT_GAP))
+            .with_bot_wide(false),
+        _ => error,
+    })
 }
 
 /// The error in a receipt. One that is not known to pass is left to a person, since each try is
@@ -51,7 +53,7 @@ pub(super) fn of_receipt(api: &Rest, reported: &Value) -> SendError {
 }
 
 /// Whether a parameter was refused, as the id of a quoted message that is gone may be.
-pub(super) fn is_bad_parameter(answer: &Answer) -> bool {
+pub(super) fn is_bad_parameter(answer: &RestResponse) -> bool {
     matches!(answer.body["error"]["code"].as_u64(), Some(100 | 131_009))
 }
 

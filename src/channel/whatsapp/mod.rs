@@ -25,10 +25,12 @@
 //! # Ok(()) }
 //! ```
 
+mod channel;
 mod client;
+mod config;
 mod error;
 mod message;
 mod sink;
 mod webhook;
 
-pub use self::{client::WhatsApp, error::WindowClosed, sink::WhatsAppSink};
+pub use self::{client::WhatsApp, config::WhatsAppConfig, error::WindowClosed};

@@ -1,71 +1,50 @@
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::sync::Arc;
 
 use http::{Method, header};
 use serde_json::{Value, json};
-use tower::{Layer, Service, service_fn};
+use tower::{Layer, service_fn};
 
 use super::{WhatsApp, error};
 use crate::{
     channel::{
-        SendFuture,
+        PlatformSink,
         api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
         resend::Resend,
-        rest::Answer,
+        rest::RestResponse,
     },
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
     },
 };
 
-/// Sends texts, typing, reactions, files and stickers to WhatsApp.
-///
-/// Typing names an inbound message, and marks it read: the one that the request
-/// [quotes](Outbound::with_reply_to), or else the chat's latest at the same [`WhatsApp`]'s webhook.
-/// Without either, it sends nothing.
-#[derive(Clone, Debug)]
-pub struct WhatsAppSink(pub(super) Resend);
+impl WhatsApp {
+    /// Sends texts, typing, reactions, files and stickers.
+    ///
+    /// Typing names an inbound message, and marks it read: the one that the request
+    /// [quotes](Outbound::with_reply_to), or else the chat's latest at this [`WhatsApp`]'s webhook.
+    /// Without either, it sends nothing.
+    pub fn sink(&self) -> PlatformSink {
+        let supports = |action: &Action| {
+            !matches!(
+                action,
+                Action::Batch(_) | Action::Edit { .. } | Action::Poll(_)
+            )
+        };
+        PlatformSink::new(supports, self.resending_sink())
+    }
 
-impl WhatsAppSink {
-    pub(super) fn new(whatsapp: &WhatsApp) -> Self {
-        let shared = Arc::new(whatsapp.clone());
-        let send = service_fn(move |piece: Outbound| {
+    pub(super) fn resending_sink(&self) -> Resend {
+        let shared = Arc::new(self.clone());
+        self.resend.layer(service_fn(move |piece: Outbound| {
             let whatsapp = shared.clone();
             async move {
                 let sent = whatsapp.perform(&piece).await?;
                 let id = sent["messages"][0]["id"].as_str();
                 Ok(id.map(Receipt::new).unwrap_or_default())
             }
-        });
-        Self(whatsapp.resend.layer(send))
+        }))
     }
 
-    /// Whether it can send `action`.
-    pub fn supports(&self, action: &Action) -> bool {
-        !matches!(
-            action,
-            Action::Batch(_) | Action::Edit { .. } | Action::Poll(_)
-        )
-    }
-}
-
-impl Service<Outbound> for WhatsAppSink {
-    type Response = Receipt;
-    type Error = SendError;
-    type Future = SendFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
-        self.0.poll_ready(cx)
-    }
-
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        SendFuture::new(self.0.call(piece))
-    }
-}
-
-impl WhatsApp {
     async fn perform(&self, piece: &Outbound) -> Result<Value, SendError> {
         let (kind, content) = match piece.action() {
             Action::Text(text) if self.link_previews => (
@@ -98,13 +77,13 @@ impl WhatsApp {
             quoting["context"] = json!({ "message_id": quoted });
             let answer = self.send(&quoting).await?;
             if !error::is_bad_parameter(&answer) {
-                return self.outcome(answer);
+                return error::outcome(&self.api, answer);
             }
         }
-        self.outcome(self.send(&body).await?)
+        error::outcome(&self.api, self.send(&body).await?)
     }
 
-    async fn send(&self, body: &Value) -> Result<Answer, SendError> {
+    async fn send(&self, body: &Value) -> Result<RestResponse, SendError> {
         let head = self.api.request(Method::POST, &self.path("/messages"));
         self.api.send_json(head, body).await
     }
@@ -120,7 +99,7 @@ impl WhatsApp {
             "message_id": message_id,
             "typing_indicator": { "type": "text" },
         });
-        self.outcome(self.send(&body).await?)
+        error::outcome(&self.api, self.send(&body).await?)
     }
 
     async fn media(&self, file: &Attachment) -> Result<Value, SendError> {
@@ -141,7 +120,7 @@ impl WhatsApp {
 
     async fn upload(&self, file: &Attachment, data: &[u8]) -> Result<String, SendError> {
         let media_type = media_type(file);
-        let mut form = Multipart::new();
+        let mut form = Multipart::default();
         form.text("messaging_product", "whatsapp");
         form.text("type", media_type);
         form.file("file", file.name().unwrap_or("file"), media_type, data);
@@ -151,7 +130,7 @@ impl WhatsApp {
             .request(Method::POST, &self.path("/media"))
             .header(header::CONTENT_TYPE, content_type)
             .body(body);
-        let stored = self.outcome(self.api.send(request, UPLOAD_TIMEOUT).await?)?;
+        let stored = error::outcome(&self.api, self.api.send(request, UPLOAD_TIMEOUT).await?)?;
         let no_id = || SendError::new(SendErrorKind::Server, "WhatsApp gave no id for an upload");
         stored["id"].as_str().map(str::to_owned).ok_or_else(no_id)
     }

@@ -1,11 +1,9 @@
 use std::{collections::HashMap, sync::atomic::Ordering};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use http::{Method, Response, StatusCode, header, request::Parts};
 use secrecy::ExposeSecret;
 use serde_json::Value;
-use subtle::ConstantTimeEq;
 
 use super::{
     WhatsApp,
@@ -16,16 +14,34 @@ use crate::{
     channel::{
         Intake,
         resend::Resend,
-        signature::hex_header,
-        webhook::{Endpoint, unavailable},
+        signature::{hex_header, is_same_secret},
+        webhook::{Endpoint, Webhook, unavailable},
     },
     message::Error,
 };
 
-pub(super) struct Receiver {
-    pub(super) whatsapp: WhatsApp,
-    pub(super) intake: Intake,
-    pub(super) resend: Resend,
+impl WhatsApp {
+    /// An endpoint that feeds `bot`. It refuses every message without an
+    /// [app secret](Self::with_app_secret), and the handshake without a
+    /// [verify token](Self::with_verify_token).
+    pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
+        if self.app_secret.is_none() {
+            tracing::error!("the WhatsApp webhook has no secret, so it will refuse every message");
+        }
+        let resend = self.resending_sink();
+        resend.resume();
+        Webhook::new(Receiver {
+            resend,
+            whatsapp: self.clone(),
+            intake: bot.into(),
+        })
+    }
+}
+
+struct Receiver {
+    whatsapp: WhatsApp,
+    intake: Intake,
+    resend: Resend,
 }
 
 impl Endpoint for Receiver {
@@ -36,36 +52,30 @@ impl Endpoint for Receiver {
         }
     }
 
-    fn receive(
-        &self,
-        head: Parts,
-        body: Bytes,
-    ) -> BoxFuture<'_, Result<Response<Bytes>, StatusCode>> {
-        Box::pin(async move {
-            if head.method == Method::GET {
-                return self.handshake(head.uri.query().unwrap_or_default());
+    async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
+        if head.method == Method::GET {
+            return self.handshake(head.uri.query().unwrap_or_default());
+        }
+        self.whatsapp
+            .app_secret
+            .as_ref()
+            .zip(hex_header(&head.headers, "x-hub-signature-256", "sha256="))
+            .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
+            .ok_or(StatusCode::UNAUTHORIZED)?;
+        let notification = serde_json::from_slice(&body)
+            .ok()
+            .filter(Value::is_object)
+            .ok_or(StatusCode::BAD_REQUEST)?;
+        for entry in items(&notification["entry"]) {
+            // Other fields hold messages too, such as the history of a number that moved here.
+            for change in items(&entry["changes"])
+                .iter()
+                .filter(|change| change["field"] == "messages")
+            {
+                self.dispatch(&change["value"]).await.map_err(unavailable)?;
             }
-            self.whatsapp
-                .app_secret
-                .as_ref()
-                .zip(hex_header(&head.headers, "x-hub-signature-256", "sha256="))
-                .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
-                .ok_or(StatusCode::UNAUTHORIZED)?;
-            let notification = serde_json::from_slice(&body)
-                .ok()
-                .filter(Value::is_object)
-                .ok_or(StatusCode::BAD_REQUEST)?;
-            for entry in items(&notification["entry"]) {
-                // Other fields hold messages too, such as the history of a number that moved here.
-                for change in items(&entry["changes"])
-                    .iter()
-                    .filter(|change| change["field"] == "messages")
-                {
-                    self.dispatch(&change["value"]).await.map_err(unavailable)?;
-                }
-            }
-            Ok(Response::default())
-        })
+        }
+        Ok(Response::default())
     }
 }
 
@@ -76,12 +86,7 @@ impl Receiver {
             .verify_token
             .as_ref()
             .zip(query.get("hub.verify_token"))
-            .filter(|(own, given)| {
-                own.expose_secret()
-                    .as_bytes()
-                    .ct_eq(given.as_bytes())
-                    .into()
-            })
+            .filter(|(own, given)| is_same_secret(own.expose_secret(), given.as_bytes()))
             .ok_or(StatusCode::UNAUTHORIZED)?;
         let subscribes = query
             .get("hub.mode")

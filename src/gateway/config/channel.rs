@@ -4,14 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    ConfigError, ReplyConfig, Table, credentials, reader::spelled, reply, secret::Url, under,
+    ConfigError, ReplyConfig, Table,
+    platform::{OwnKeys, Platform},
+    reader::spelled,
+    reply, under,
     variables::Lookup,
 };
 use crate::{
     PerRequestRetryLayer, RateLimitLayer,
     channel::terminal::Terminal,
-    config::{AccessConfig, MentionConfig, RateLimitConfig, RetryConfig},
-    gateway::channels::{PLATFORMS, Platform, ReadPlatform},
+    config::{AccessConfig, MentionConfig, RateLimitConfig, RetryConfig, Url},
 };
 
 /// One account on one platform.
@@ -22,7 +24,8 @@ pub(crate) struct ChannelEntry {
     pub(crate) key: String,
     pub(crate) common: ChannelConfig,
     pub(crate) reply: ReplyConfig,
-    pub(crate) platform: Arc<dyn Platform>,
+    /// `None` for a channel that is made in code.
+    pub(crate) own: Option<Arc<dyn OwnKeys>>,
 }
 
 /// The keys that every channel has.
@@ -32,7 +35,7 @@ pub(crate) struct ChannelConfig {
     /// Tells several accounts of one platform apart.
     pub(crate) name: Option<String>,
     pub(crate) base_url: Option<Url>,
-    /// This and the next have their keys in the channel's own table.
+    /// `access` and `mention` have their keys in the channel's own table.
     #[serde(skip)]
     pub(crate) access: AccessConfig,
     #[serde(skip)]
@@ -69,23 +72,19 @@ impl ChannelConfig {
         config
     }
 
-    fn read(table: &Table<'_>, kind: &str) -> Result<Self, ConfigError> {
+    fn read(table: &Table<'_>, platform: &Platform) -> Result<Self, ConfigError> {
         let mut config = Self {
             access: table.part()?,
             mention: table.part()?,
             ..table.part()?
         };
-        let is_word = |name: &String| {
-            let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-            !name.is_empty() && name.bytes().all(is_letter)
-        };
-        if !config.name.as_ref().is_none_or(is_word) {
+        if !config.name.as_deref().is_none_or(is_word) {
             let problem = "must be letters, digits, `_` or `-`";
             return Err(ConfigError::at("name", problem));
         }
         config.access.layer()?;
-        phone_numbers(kind, "allow_from", &mut config.access.allow_from)?;
-        phone_numbers(kind, "owners", &mut config.access.owners)?;
+        normalize_ids(platform, "allow_from", &mut config.access.allow_from)?;
+        normalize_ids(platform, "owners", &mut config.access.owners)?;
         config
             .retry
             .apply(PerRequestRetryLayer::default())
@@ -98,21 +97,20 @@ impl ChannelConfig {
     }
 }
 
-/// Twilio writes a sender with a plus and WhatsApp without, and any other form would match nobody.
-fn phone_numbers(kind: &str, key: &str, ids: &mut [String]) -> Result<(), ConfigError> {
-    const LONGEST_SHORT_CODE: usize = 8;
-    for (index, id) in ids.iter_mut().enumerate() {
-        let bare = id.trim();
-        let is_number = bare.bytes().all(|byte| byte.is_ascii_digit());
-        match kind {
-            "whatsapp" => *id = bare.trim_start_matches('+').to_owned(),
-            // Without quotes, the plus is read as a sign and lost.
-            "sms" if is_number && bare.len() > LONGEST_SHORT_CODE => {
-                let problem = "write a number in quotes, with `+` and its country code";
-                return Err(ConfigError::at(&format!("{key}[{index}]"), problem));
-            }
-            _ => {}
-        }
+/// Whether `name` can stand in a route and in an inbox's name.
+fn is_word(name: &str) -> bool {
+    let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+    !name.is_empty() && name.bytes().all(is_letter)
+}
+
+fn normalize_ids(platform: &Platform, key: &str, ids: &mut [String]) -> Result<(), ConfigError> {
+    for (index, id) in ids
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, id)| id.trim() != "*")
+    {
+        let invalid = |problem| ConfigError::at(&format!("{key}[{index}]"), problem);
+        *id = (platform.sender_id)(id).map_err(invalid)?;
     }
     Ok(())
 }
@@ -126,43 +124,45 @@ impl ChannelEntry {
         )
     }
 
-    fn read(
-        kind: &'static str,
-        key: String,
-        value: &Value,
-        read_platform: ReadPlatform,
-    ) -> Result<Self, ConfigError> {
+    /// The platform's own keys, to print.
+    pub(super) fn own_keys(&self) -> Result<Option<Value>, ConfigError> {
+        let keys = self.own.as_ref().map(|own| own.to_json());
+        keys.transpose().map_err(ConfigError::new)
+    }
+
+    fn read(platform: &Platform, key: String, value: &Value) -> Result<Self, ConfigError> {
+        if !is_word(platform.name) {
+            let problem = "a channel's name must be letters, digits, `_` or `-`";
+            return Err(ConfigError::new(problem));
+        }
         let table = Table::new(value);
-        let (common, reply) = (
-            ChannelConfig::read(&table, kind)?,
-            ReplyConfig::read(&table)?,
-        );
-        let platform = read_platform(&table);
+        let common = ChannelConfig::read(&table, platform)?;
+        let reply = ReplyConfig::read(&table)?;
+        let own = (platform.read)(&table);
         // A misspelt key explains a missing one, so it is reported first.
         table.finish()?;
         Ok(Self {
-            kind,
+            kind: platform.name,
             key,
             common,
             reply,
-            platform: platform?,
+            own: own?,
         })
     }
 }
 
 /// Reads `[channels]`, where each platform has a table, or a list of them for several accounts.
 pub(super) fn read_all(
+    platforms: &[Platform],
     channels: BTreeMap<String, Value>,
     reply: &Value,
     lookup: Lookup<'_>,
 ) -> Result<Vec<ChannelEntry>, ConfigError> {
-    let kinds: Vec<_> = PLATFORMS.iter().map(|(kind, _)| *kind).collect();
+    let kinds: Vec<_> = platforms.iter().map(|platform| platform.name).collect();
     let mut entries: Vec<ChannelEntry> = Vec::new();
     for (written, value) in channels {
-        let known = PLATFORMS
-            .iter()
-            .find(|(kind, _)| spelled(&written, &[kind]).is_some());
-        let &(kind, read_platform) = known.ok_or_else(|| {
+        let is_named = |platform: &&Platform| spelled(&written, &[platform.name]).is_some();
+        let platform = platforms.iter().find(is_named).ok_or_else(|| {
             ConfigError::among("unknown channel", &written, &kinds).under(&written)
         })?;
         let accounts = match value {
@@ -178,14 +178,14 @@ pub(super) fn read_all(
         for (key, mut account) in accounts {
             reply::inherit(&mut account, reply);
             if is_alone {
-                credentials::fill(kind, &mut account, lookup);
+                platform.fill(&mut account, lookup);
             }
-            let entry =
-                ChannelEntry::read(kind, format!("channels.{key}"), &account, read_platform)
-                    .map_err(|error| match is_alone {
-                        true => credentials::name_variable(kind, error).under(&key),
-                        false => error.under(&key),
-                    })?;
+            let entry = ChannelEntry::read(platform, format!("channels.{key}"), &account).map_err(
+                |error| match is_alone {
+                    true => platform.name_variable(error).under(&key),
+                    false => error.under(&key),
+                },
+            )?;
             if entries.iter().any(|other| other.label() == entry.label()) {
                 let problem = "each account of one platform needs a name of its own";
                 return Err(ConfigError::at("name", problem).under(&key));

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, ReplyConfig, ServerConfig,
     Table, channel,
+    platform::{self, Platform},
     reader::{read, read_both, spelled},
     text::{Syntax, decode},
     under,
@@ -13,6 +14,7 @@ use super::{
 };
 use crate::{
     PerRequestRetryLayer,
+    channel::ChannelConfig,
     config::{CommandsConfig, SessionConfig},
     inbox::MemoryInbox,
 };
@@ -32,6 +34,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 pub struct Loader {
     environment: Box<Environment>,
     reads_channels: bool,
+    platforms: Vec<Platform>,
 }
 
 type Environment = dyn Fn(&str) -> Option<String> + Send + Sync;
@@ -58,6 +61,7 @@ impl Loader {
         Self {
             environment: Box::new(|name| std::env::var(name).ok()),
             reads_channels: true,
+            platforms: platform::BUILT_IN.to_vec(),
         }
     }
 
@@ -68,6 +72,26 @@ impl Loader {
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         self.environment = Box::new(lookup);
+        self
+    }
+
+    /// Reads `[channels.NAME]` for a platform of your own, which the gateway then builds and runs
+    /// as it does a built-in one. It replaces a platform of the same name.
+    #[must_use]
+    pub fn with_channel<C: ChannelConfig>(self) -> Self {
+        self.with_platform(Platform::of::<C>())
+    }
+
+    /// Reads `[channels.NAME]` with only the keys that every channel has, for a channel that you
+    /// make in code and give to the gateway's builder.
+    #[must_use]
+    pub fn with_channel_table(self, name: &'static str) -> Self {
+        self.with_platform(Platform::without_keys(name))
+    }
+
+    fn with_platform(mut self, platform: Platform) -> Self {
+        self.platforms.retain(|other| other.name != platform.name);
+        self.platforms.push(platform);
         self
     }
 
@@ -117,8 +141,9 @@ impl Loader {
         let table = Table::new(&sections.reply);
         let reply = ReplyConfig::read(&table).and_then(|reply| table.finish().map(|()| reply));
         let reply = reply.map_err(|error| error.under("reply"))?;
-        let channels = channel::read_all(sections.channels, &sections.reply, &lookup)
-            .map_err(|error| error.under("channels"))?;
+        let channels =
+            channel::read_all(&self.platforms, sections.channels, &sections.reply, &lookup)
+                .map_err(|error| error.under("channels"))?;
         let config = Config {
             file: None,
             server: sections.server,

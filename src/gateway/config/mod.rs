@@ -1,11 +1,11 @@
 //! The config file: its schema, and how it is read.
 
 mod channel;
-mod credentials;
 mod error;
 mod json5;
 mod llm;
 mod loader;
+mod platform;
 mod print;
 mod reader;
 mod reply;
@@ -20,10 +20,9 @@ pub(super) use self::{
     channel::{ChannelConfig, ChannelEntry},
     error::under,
     llm::{Api, LlmConfig, ProfileConfig, ProviderConfig},
-    print::table,
     reader::Table,
     reply::ReplyConfig,
-    secret::{Secret, Url},
+    secret::Secret,
     sections::{InboundConfig, OverflowConfig, ServerConfig},
     store::StoreConfig,
 };

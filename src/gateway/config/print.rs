@@ -20,7 +20,7 @@ impl Config {
                 table(&entry.common.access)?,
                 table(&entry.common.mention)?,
                 table(&entry.reply)?,
-                entry.platform.to_table()?,
+                table(&entry.own_keys()?)?,
             ]));
         }
         let sections = [
@@ -51,7 +51,7 @@ fn joined<const N: usize>(tables: [toml::Table; N]) -> toml::Table {
 }
 
 /// Goes by way of JSON, since a config may hold what TOML cannot: a null, or a huge number.
-pub(crate) fn table(section: &impl Serialize) -> Result<toml::Table, ConfigError> {
+fn table(section: &impl Serialize) -> Result<toml::Table, ConfigError> {
     let section = serde_json::to_value(section).map_err(ConfigError::new)?;
     match to_toml(section, false) {
         Some(toml::Value::Table(table)) => Ok(table),

@@ -7,12 +7,10 @@ mod error;
 mod retry_after;
 mod service;
 mod setting;
-#[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
 mod transport;
 
 #[cfg(feature = "_llm")]
 pub(crate) use self::transport::Body;
-#[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
 pub(crate) use self::transport::Transport;
 pub use self::{
     boxed::{BoxHttp, BoxHttpBody},

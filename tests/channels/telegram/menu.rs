@@ -10,7 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tokio::{net::TcpListener, time::timeout};
 use tower_reply::{
-    channel::telegram::Menus,
+    channel::Menus,
     gateway::{Gateway, Loader},
 };
 

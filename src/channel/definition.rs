@@ -1,0 +1,173 @@
+use std::{convert::Infallible, pin::Pin};
+
+use super::{Health, Intake, Menus, Webhook, resend::ResendLayer};
+use crate::{
+    download::Downloader,
+    markup::Format,
+    message::{BoxError, BoxSink, SendError},
+    rate_limit::RateLimitLayer,
+    retry::PerRequestRetryLayer,
+};
+
+/// What the async methods of a [`Channel`] return. Write one as `Box::pin(async move { .. })`.
+pub type ChannelFuture<'a, T, E = SendError> =
+    Pin<Box<dyn Future<Output = Result<T, E>> + Send + 'a>>;
+
+/// One bot on one chat platform: all that a stack or the gateway needs to know of it.
+///
+/// Only [`format`](Self::format) and [`sink`](Self::sink) are required. To receive, add
+/// [`webhook`](Self::webhook), or [`run`](Self::run) for a poller or a socket.
+///
+/// ```
+/// use tower_reply::channel::Channel;
+/// use tower_reply::{BoxError, Outbound, Receipt, markup::Format, message::BoxSink};
+///
+/// struct Pager;
+///
+/// impl Channel for Pager {
+///     fn format(&self) -> Format {
+///         Format::plain().with_limit(40)
+///     }
+///
+///     fn sink(&self) -> BoxSink {
+///         BoxSink::new(tower::service_fn(|piece: Outbound| async move {
+///             println!("{}", piece.text().unwrap_or_default());
+///             Ok::<_, BoxError>(Receipt::default())
+///         }))
+///     }
+/// }
+///
+/// assert!(Pager.downloader().is_none());
+/// ```
+pub trait Channel: Send + Sync + 'static {
+    /// The platform's markup, and the limit of one message.
+    fn format(&self) -> Format;
+
+    /// The sending side. Fail with a [`SendError`], so that retry knows what is worth repeating.
+    fn sink(&self) -> BoxSink;
+
+    /// A new limiter at the platform's pace. By default there is no limit, but a `Retry-After`
+    /// holds back the chat's other sends.
+    fn rate_limit(&self) -> RateLimitLayer {
+        RateLimitLayer::per_chat()
+    }
+
+    /// How a failed send is retried.
+    fn retry(&self) -> PerRequestRetryLayer {
+        PerRequestRetryLayer::default()
+    }
+
+    /// Fetches the files that people send.
+    fn downloader(&self) -> Option<Downloader> {
+        None
+    }
+
+    /// What it can do besides sending text.
+    fn capabilities(&self) -> &[Capability] {
+        &[]
+    }
+
+    /// An endpoint that feeds `intake`, if it receives by webhook. Every replica of the gateway
+    /// serves it, at `/webhooks/NAME`.
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        let _ = intake;
+        None
+    }
+
+    /// Makes any set-up calls, and then polls or holds a socket until the future is dropped.
+    ///
+    /// The gateway runs it on one replica at a time. If it fails or panics, the channel is not
+    /// ready, and `run` is called again: on a standby if there is one, or else here after a
+    /// backoff, which is five minutes after a [permanent](SendError::is_permanent) error.
+    ///
+    /// By default it [watches the credentials](Health::watch_credentials) with
+    /// [`identify`](Self::identify), which is all that a webhook needs.
+    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
+        Box::pin(async move { Ok(context.health.watch_credentials(|| self.identify()).await) })
+    }
+
+    /// Asks the platform who the bot is, which proves the credentials. `check --probe` prints the
+    /// answer.
+    fn identify(&self) -> ChannelFuture<'_, String> {
+        Box::pin(async { Ok("has no check of its credentials".into()) })
+    }
+
+    /// Why it must not start, if receiving would take the messages of another server. The gateway
+    /// asks at start-up, and in `check --probe`.
+    fn conflict(&self) -> ChannelFuture<'_, Option<BoxError>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// The bot's public id, if the settings tell it. The bot's inbox is found by it, so it must not
+    /// change with a new token. Without any id, the inbox is found by the channel's name.
+    fn bot_id(&self) -> Option<String> {
+        None
+    }
+
+    /// Asks the platform for the id, if the settings do not tell it. The answer must be the
+    /// [account](crate::Address::account) of the bot's messages.
+    fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {
+        None
+    }
+
+    /// Whether different bots may have the same id, as the numbers of one Twilio account do.
+    fn shares_bot_id(&self) -> bool {
+        false
+    }
+
+    /// The layer that keeps its sent messages, if the platform reports failures after accepting a
+    /// send. A gateway with a store replaces it with one that uses the store.
+    fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
+        None
+    }
+
+    /// How many accepted messages were reported as not delivered, if the platform reports that.
+    fn failed_receipts(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// Something that a [`Channel`] can do besides sending text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Capability {
+    /// It edits a message, at the pace that its [format](Format::with_edits) gives.
+    Edits,
+    /// It shows that the bot is typing. Without this the gateway never asks, since asking in vain
+    /// would spend the platform's rate.
+    Typing,
+    /// It reacts to a message.
+    Reactions,
+    /// It posts a poll.
+    Polls,
+    /// It takes a file as bytes, and not only by URL.
+    Uploads,
+    /// Emoji suit it, so `/status` uses them.
+    Emoji,
+    /// Every send carries its [key](crate::Outbound::idempotency_key), and the platform drops a
+    /// repeat. A send whose outcome is unknown is then always repeated after a crash.
+    IdempotentSends,
+}
+
+/// What [`Channel::run`] works with.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ReceiverContext {
+    /// Takes the messages that arrive.
+    pub intake: Intake,
+    /// Up at first. While it is down, the gateway is not ready.
+    pub health: Health,
+    /// The commands to offer, on a platform that has a menu of them.
+    pub menus: Menus,
+}
+
+impl ReceiverContext {
+    /// Feeds `bot`, and offers no commands.
+    pub fn new(bot: impl Into<Intake>) -> Self {
+        Self {
+            intake: bot.into(),
+            health: Health::default(),
+            menus: Menus::new([]),
+        }
+    }
+}

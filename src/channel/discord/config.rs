@@ -1,0 +1,35 @@
+use serde::{Deserialize, Serialize};
+
+use super::Discord;
+use crate::{
+    channel::{BuildContext, ChannelConfig},
+    config::Secret,
+    message::BoxError,
+};
+
+/// The keys of `[channels.discord]`, which build a [`Discord`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DiscordConfig {
+    bot_token: Secret,
+    /// By default, only if the bot is to answer without a mention.
+    message_content: Option<bool>,
+    #[serde(default)]
+    answer_edits: bool,
+}
+
+impl ChannelConfig for DiscordConfig {
+    type Channel = Discord;
+    const NAME: &str = "discord";
+    const VARIABLES: &[(&str, &str)] = &[("bot_token", "DISCORD_BOT_TOKEN")];
+
+    fn build(&self, context: &BuildContext) -> Result<Discord, BoxError> {
+        let mut discord = Discord::new(context.http.clone(), self.bot_token.expose())?
+            .with_answer_edits(self.answer_edits)
+            .with_link_previews(context.link_previews)
+            .with_message_content(self.message_content.unwrap_or(context.answers_unmentioned));
+        if let Some(url) = &context.base_url {
+            discord = discord.with_base_url(&url.0)?;
+        }
+        Ok(discord)
+    }
+}

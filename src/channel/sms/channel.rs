@@ -1,0 +1,49 @@
+use super::Sms;
+use crate::{
+    channel::{Channel, ChannelFuture, Downloader, Intake, Webhook, resend::ResendLayer},
+    markup::Format,
+    message::BoxSink,
+    rate_limit::RateLimitLayer,
+};
+
+impl Channel for Sms {
+    fn format(&self) -> Format {
+        self.format()
+    }
+
+    fn sink(&self) -> BoxSink {
+        BoxSink::new(self.sink())
+    }
+
+    fn rate_limit(&self) -> RateLimitLayer {
+        self.rate_limit()
+    }
+
+    fn downloader(&self) -> Option<Downloader> {
+        Some(self.downloader())
+    }
+
+    fn identify(&self) -> ChannelFuture<'_, String> {
+        Box::pin(self.identify())
+    }
+
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        Some(self.webhook(intake))
+    }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.account_sid.to_string())
+    }
+
+    fn shares_bot_id(&self) -> bool {
+        true
+    }
+
+    fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
+        Some(&mut self.resend)
+    }
+
+    fn failed_receipts(&self) -> Option<u64> {
+        Some(self.failed_receipts())
+    }
+}

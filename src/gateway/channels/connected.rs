@@ -1,0 +1,180 @@
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use super::{Given, menus::menus};
+use crate::{
+    BoxError, Error,
+    channel::{Channel, Health, Intake, ReceiverContext, Webhook},
+    gateway::{
+        Config, ConfigError, assembly::Assembly, config::ChannelEntry, inbox::BotInbox,
+        inbox_name::name_of, replica::Replica, resends::Resends,
+    },
+    transport::BoxHttp,
+};
+
+/// A platform's outage must not hold up the start.
+const CONFLICT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Builds every channel of `config`, and its stack. It sends nothing.
+pub(in crate::gateway) fn connect_all(
+    config: &Config,
+    assembly: &Assembly,
+    http: &BoxHttp,
+    mut given: Given,
+) -> Result<Vec<Connected>, ConfigError> {
+    let mut built = Vec::new();
+    for entry in &config.channels {
+        let channel = given.take_or_build(entry, http);
+        built.push((entry, channel.map_err(|error| error.under(&entry.key))?));
+    }
+    given.finish()?;
+    let bots: Vec<_> = built
+        .iter()
+        .filter_map(|(entry, channel)| Some((entry.label(), entry.kind, channel.bot_id()?)))
+        .collect();
+    let connect = |(entry, channel): (&ChannelEntry, Box<dyn Channel>)| {
+        let (own_label, own_id) = (entry.label(), channel.bot_id());
+        let siblings = bots.iter().filter(|(label, kind, id)| {
+            *label != own_label && *kind == entry.kind && own_id.as_ref() == Some(id)
+        });
+        let siblings = siblings.map(|(label, ..)| label.clone()).collect();
+        Connected::new(entry, channel, siblings, config, assembly)
+            .map_err(|error| error.under(&entry.key))
+    };
+    built.into_iter().map(connect).collect()
+}
+
+/// A channel with its stack.
+pub(in crate::gateway) struct Connected {
+    pub(in crate::gateway) label: String,
+    channel: Arc<dyn Channel>,
+    context: ReceiverContext,
+    /// `None` while the state is in memory.
+    replica: Option<Replica>,
+}
+
+impl Connected {
+    /// `siblings` are the labels of the other channels that have the same bot id.
+    fn new(
+        entry: &ChannelEntry,
+        mut channel: Box<dyn Channel>,
+        siblings: Vec<String>,
+        config: &Config,
+        assembly: &Assembly,
+    ) -> Result<Self, ConfigError> {
+        let storage = assembly.storage.as_ref();
+        let resends = storage.and_then(|it| Resends::attach(&mut *channel, it, entry, config));
+        let (label, channel) = (entry.label(), Arc::<dyn Channel>::from(channel));
+        let rate_limit = channel.rate_limit();
+        let (common, reply) = (&entry.common, &entry.reply);
+        let mut stack =
+            assembly.stack(&label, config, common, reply, &*channel, rate_limit.clone())?;
+        let mut replica = None;
+        if let Some(storage) = storage.cloned() {
+            let is_on_a_file = assembly.location.file().is_some();
+            let inbox = BotInbox::new(
+                storage.clone(),
+                is_on_a_file,
+                entry,
+                config,
+                &channel,
+                siblings,
+            );
+            stack = stack.with_inbox(inbox.clone());
+            let group = name_of(&label, channel.bot_id().as_deref());
+            replica = Some(Replica::new(
+                storage,
+                is_on_a_file,
+                group,
+                config,
+                inbox,
+                resends,
+                rate_limit,
+            ));
+        }
+        let context = ReceiverContext {
+            intake: Intake::new(stack.build())
+                .with_max_in_flight(config.server.max_in_flight.get()),
+            health: Health::default(),
+            menus: menus(&assembly.commands, &entry.common.access),
+        };
+        Ok(Self {
+            label,
+            channel,
+            context,
+            replica,
+        })
+    }
+
+    pub(in crate::gateway) fn webhook(&self) -> Option<Webhook> {
+        self.channel.webhook(self.context.intake.clone())
+    }
+
+    pub(in crate::gateway) fn failed_receipts(&self) -> Option<u64> {
+        self.channel.failed_receipts()
+    }
+
+    /// Why the channel must not start, if the platform says so in time.
+    pub(in crate::gateway) async fn conflict(&self) -> Option<BoxError> {
+        let asking = tokio::time::timeout(CONFLICT_TIMEOUT, self.channel.conflict());
+        asking.await.ok()?.ok()?
+    }
+
+    /// Proves the credentials, and says who the bot is.
+    pub(in crate::gateway) async fn probe(&self) -> Result<String, Error> {
+        let bot = self.channel.identify().await.map_err(Error::new)?;
+        match self.channel.conflict().await.map_err(Error::new)? {
+            Some(conflict) => Err(Error::new(conflict)),
+            None => Ok(bot),
+        }
+    }
+
+    /// Runs the receiver, on one replica at a time, until this is dropped.
+    pub(in crate::gateway) async fn receive(&self) {
+        let receiver = || -> BoxFuture<'static, ()> {
+            let (channel, context) = (self.channel.clone(), self.context.clone());
+            let run = async move {
+                let Err(error) = channel.run(context).await;
+                tracing::error!(%error, "the channel has stopped");
+            };
+            Box::pin(run.instrument(tracing::info_span!("channel", name = self.label)))
+        };
+        match &self.replica {
+            Some(replica) => replica.run(receiver).await,
+            None => drop(AbortOnDropHandle::new(tokio::spawn(receiver())).await),
+        }
+    }
+
+    /// Why the channel is down. A replica that stands by runs no receiver, and so has no problem.
+    pub(in crate::gateway) fn problem(&self) -> Option<String> {
+        match &self.replica {
+            Some(replica) if replica.stands_by.load(Ordering::Relaxed) => None,
+            _ => Some(format!(
+                "{}: {}",
+                self.label,
+                self.context.health.problem()?
+            )),
+        }
+    }
+
+    /// Takes no more messages, and waits for the turns of those that it has.
+    pub(in crate::gateway) async fn drain(&self) {
+        self.context.intake.drain().await;
+        if let Some(replica) = &self.replica {
+            replica.drain().await;
+        }
+    }
+
+    /// Drops the turns of stored messages. The next start takes them up.
+    pub(in crate::gateway) fn abort(&self) {
+        if let Some(replica) = &self.replica {
+            replica.abort();
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The platforms that `[channels]` may name.
+
+use std::{fmt::Debug, sync::Arc};
+
+use serde_json::Value;
+
+use super::{ConfigError, Table, reader::spelled, variables::Lookup};
+use crate::{
+    BoxError,
+    channel::{self, BuildContext, Channel, ChannelConfig},
+};
+
+pub(super) const BUILT_IN: &[Platform] = &[
+    Platform::of::<channel::line::LineConfig>(),
+    Platform::of::<channel::sms::SmsConfig>(),
+    Platform::of::<channel::discord::DiscordConfig>(),
+    Platform::of::<channel::slack::SlackConfig>(),
+    Platform::of::<channel::telegram::TelegramConfig>(),
+    Platform::of::<channel::whatsapp::WhatsAppConfig>(),
+];
+
+/// A [`ChannelConfig`] of any type.
+pub(crate) trait OwnKeys: Debug + Send + Sync {
+    fn build(&self, context: &BuildContext) -> Result<Box<dyn Channel>, BoxError>;
+
+    fn to_json(&self) -> serde_json::Result<Value>;
+}
+
+impl<C: ChannelConfig> OwnKeys for C {
+    fn build(&self, context: &BuildContext) -> Result<Box<dyn Channel>, BoxError> {
+        Ok(Box::new(ChannelConfig::build(self, context)?))
+    }
+
+    fn to_json(&self) -> serde_json::Result<Value> {
+        serde_json::to_value(self)
+    }
+}
+
+type ReadOwnKeys = fn(&Table<'_>) -> Result<Option<Arc<dyn OwnKeys>>, ConfigError>;
+
+/// How one platform's table is read.
+#[derive(Clone, Copy)]
+pub(super) struct Platform {
+    pub(super) name: &'static str,
+    pub(super) read: ReadOwnKeys,
+    pub(super) sender_id: fn(&str) -> Result<String, &'static str>,
+    variables: &'static [(&'static str, &'static str)],
+    alternatives: &'static [&'static str],
+}
+
+impl Platform {
+    pub(super) const fn of<C: ChannelConfig>() -> Self {
+        Self {
+            name: C::NAME,
+            read: |table| Ok(Some(Arc::new(table.part::<C>()?))),
+            sender_id: C::sender_id,
+            variables: C::VARIABLES,
+            alternatives: C::ALTERNATIVES,
+        }
+    }
+
+    /// For a channel that is made in code, whose table has only the common keys.
+    pub(super) fn without_keys(name: &'static str) -> Self {
+        Self {
+            name,
+            read: |_| Ok(None),
+            sender_id: |id| Ok(id.to_owned()),
+            variables: &[],
+            alternatives: &[],
+        }
+    }
+
+    /// Adds the credentials that `account` lacks and the environment has.
+    pub(super) fn fill(&self, account: &mut Value, lookup: Lookup<'_>) {
+        let Some(account) = account.as_object_mut() else {
+            return;
+        };
+        for (key, variable) in self.variables {
+            let settled_by = match self.alternatives.contains(key) {
+                true => self.alternatives,
+                false => std::slice::from_ref(key),
+            };
+            let is_settled = account
+                .iter()
+                .any(|(written, value)| !value.is_null() && spelled(written, settled_by).is_some());
+            if !is_settled && let Some(value) = lookup(variable) {
+                account.insert((*key).into(), value.into());
+            }
+        }
+    }
+
+    /// Adds to the error for a missing key which variable would do as well.
+    pub(super) fn name_variable(&self, error: ConfigError) -> ConfigError {
+        match self.variables.iter().find(|(key, _)| error.is_missing(key)) {
+            Some((key, variable)) => {
+                ConfigError::at(key, format!("this key is required, or else {variable}"))
+            }
+            None => error,
+        }
+    }
+}
