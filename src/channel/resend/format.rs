@@ -14,7 +14,7 @@ const WHAT: &str = "sent message";
 /// What is known of one of the platform's message ids.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Fate {
+pub(super) enum Status {
     /// It waits for its report.
     Accepted(Box<Sent>),
     Delivered,
@@ -22,7 +22,7 @@ pub(super) enum Fate {
     Failed(Failure),
 }
 
-impl Fate {
+impl Status {
     pub(super) fn encode(&self) -> bytes::Bytes {
         format::encode(self).into()
     }
@@ -98,21 +98,22 @@ impl Sent {
     /// has no field for goes in its quote.
     pub(super) fn into_entry(self, id: &str, failure: &Failure) -> Inbound {
         let mut address = Address::new(self.channel, self.chat);
-        address = self
-            .account
-            .into_iter()
-            .fold(address, Address::with_account);
-        address = self.thread.into_iter().fold(address, Address::with_thread);
+        if let Some(account) = self.account {
+            address = address.with_account(account);
+        }
+        if let Some(thread) = self.thread {
+            address = address.with_thread(thread);
+        }
         let rest = format::encode(&(self.details, failure));
         let entry = Inbound::new(address, "bot", self.text)
             .with_id(id)
             // Or else a reply that starts with `/stop` would be read as that command.
             .with_intent(Intent::Chat)
             .with_quote(Quote::new(None, String::from_utf8_lossy(&rest)));
-        self.file
-            .into_iter()
-            .map(Into::into)
-            .fold(entry, Inbound::with_attachment)
+        match self.file {
+            Some(file) => entry.with_attachment(file.into()),
+            None => entry,
+        }
     }
 }
 
@@ -134,12 +135,12 @@ impl Failed {
             (None, Some(plain)) => Action::Text(Text::markup(entry.text(), plain)),
             (None, None) => Action::Text(Text::new(entry.text())),
         };
-        let piece = Outbound::new(entry.address().clone(), action);
+        let mut piece = Outbound::new(entry.address().clone(), action);
+        if let Some(quoted) = details.reply_to {
+            piece = piece.with_reply_to(quoted);
+        }
         Ok(Self {
-            piece: details
-                .reply_to
-                .into_iter()
-                .fold(piece, Outbound::with_reply_to),
+            piece,
             failure,
             resends: details.resends,
         })

@@ -1,8 +1,8 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tower::{Layer, Service, util::BoxCloneSyncService};
 
-use super::{Resend, ledger::Ledger};
+use super::{Resend, reports::Reports, worker::Settings};
 use crate::{
     inbox::{InboxLayer, MemoryInbox},
     message::{Outbound, Receipt, SendError},
@@ -15,11 +15,7 @@ use crate::{
 /// Clones share what is kept.
 #[derive(Clone)]
 pub struct ResendLayer {
-    pub(super) ledger: Ledger,
-    pub(super) inbox: InboxLayer,
-    pub(super) waits: Arc<[Duration]>,
-    /// Whether an earlier process may have left messages in the inbox.
-    pub(super) may_have_backlog: bool,
+    settings: Settings,
 }
 
 impl ResendLayer {
@@ -29,19 +25,20 @@ impl ResendLayer {
     /// The inbox needs a name of its own, which is not that of the bot's inbox. Its
     /// [handle](InboxLayer::handle) ends the resending at shutdown.
     pub fn new(records: impl RecordStore, inbox: InboxLayer) -> Self {
-        Self {
-            ledger: Ledger::new(records, inbox.name()),
+        let settings = Settings {
+            reports: Reports::new(records, inbox.name()),
             inbox: inbox.with_attempts(true),
             waits: [5, 20, 80].map(Duration::from_secs).into(),
             may_have_backlog: true,
-        }
+        };
+        Self { settings }
     }
 
     /// Sends a message again once for each of `waits`, that long after the report: 5 s, 20 s and
     /// 80 s by default. With none, every failure is a dead letter.
     #[must_use]
     pub fn with_waits(mut self, waits: impl IntoIterator<Item = Duration>) -> Self {
-        self.waits = waits.into_iter().collect();
+        self.settings.waits = waits.into_iter().collect();
         self
     }
 
@@ -49,7 +46,7 @@ impl ResendLayer {
     /// WhatsApp repeats a report. With zero, none is kept.
     #[must_use]
     pub fn with_keep(mut self, keep: Duration) -> Self {
-        self.ledger.keep = keep;
+        self.settings.reports.keep = keep;
         self
     }
 }
@@ -61,10 +58,9 @@ impl Default for ResendLayer {
         let inbox = InboxLayer::new(MemoryInbox::default(), "resend")
             .with_keep_dead_letters(Duration::ZERO)
             .with_poll_interval(Duration::from_secs(1));
-        Self {
-            may_have_backlog: false,
-            ..Self::new(MemoryRecords::new(20_000, 32 << 20), inbox)
-        }
+        let mut layer = Self::new(MemoryRecords::new(20_000, 32 << 20), inbox);
+        layer.settings.may_have_backlog = false;
+        layer
     }
 }
 
@@ -79,8 +75,13 @@ where
     type Service = Resend;
 
     fn layer(&self, sink: S) -> Resend {
-        Resend::new(self.clone(), BoxCloneSyncService::new(sink))
+        Resend::new(self.settings.clone(), BoxCloneSyncService::new(sink))
     }
 }
 
-debug_fields!(ResendLayer, inbox, waits, ledger.keep);
+debug_fields!(
+    ResendLayer,
+    settings.inbox,
+    settings.waits,
+    settings.reports.keep
+);

@@ -8,8 +8,8 @@
 //! | The report says | The message |
 //! | --- | --- |
 //! | delivered | is forgotten |
-//! | failed, with an error that may pass | is sent again after 5 s, then 20 s, then 80 s |
-//! | failed [for good](crate::message::SendError::is_permanent), or a fourth time | becomes a [`DeadLetter`](crate::inbox::DeadLetter), and a replay sends it again |
+//! | failed, with a transient error | is sent again after 5 s, then 20 s, then 80 s |
+//! | failed [permanently](crate::message::SendError::is_permanent), or a fourth time | becomes a [`DeadLetter`](crate::inbox::DeadLetter), and a replay sends it again |
 //! | nothing | is forgotten after 7 days |
 //!
 //! A report may come twice, before the response to its send, or to another process on the same
@@ -44,7 +44,7 @@
 
 mod format;
 mod layer;
-mod ledger;
+mod reports;
 mod service;
 mod worker;
 

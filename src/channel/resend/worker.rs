@@ -1,21 +1,104 @@
-//! The service below the inbox of failed messages. By its error the inbox waits, or gives up.
+//! Keeps accepted messages, queues the failed ones in an inbox, and sends those again.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Duration,
+};
 
-use tower::{ServiceExt, service_fn};
+use tokio::time::sleep;
+use tower::{Layer, ServiceExt, service_fn, util::BoxCloneSyncService};
 
 use super::{
-    format::{Failed, Sent},
-    service::Shared,
+    format::{Failed, Failure, Sent},
+    reports::Reports,
 };
 use crate::{
-    inbox::Attempt,
-    message::{BoxBot, Error, Inbound, Outcome, SendError, SendErrorKind},
-    util::{Quotable, Secrets, Tickets},
+    inbox::{Attempt, Inbox, InboxLayer},
+    message::{BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind},
+    util::{Quotable, RunToEnd, Secrets, Tickets},
 };
 
-/// `shared` owns the inbox, which ends when it is dropped.
-pub(super) fn new(shared: Weak<Shared>) -> BoxBot {
+/// How often an accepted message is offered to a store that fails. Its send waits meanwhile.
+const TRIES_TO_KEEP: u32 = 3;
+const PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) type Sink = BoxCloneSyncService<Outbound, Receipt, SendError>;
+
+#[derive(Clone)]
+pub(super) struct Settings {
+    pub(super) reports: Reports,
+    pub(super) inbox: InboxLayer,
+    pub(super) waits: Arc<[Duration]>,
+    /// Whether an earlier process may have left messages in the inbox.
+    pub(super) may_have_backlog: bool,
+}
+
+pub(super) struct Shared {
+    pub(super) settings: Settings,
+    sink: Sink,
+    inbox: OnceLock<Inbox>,
+}
+
+impl Shared {
+    pub(super) fn new(settings: Settings, sink: Sink) -> Arc<Self> {
+        let inbox = OnceLock::new();
+        Arc::new(Self {
+            settings,
+            sink,
+            inbox,
+        })
+    }
+
+    pub(super) fn inbox(self: &Arc<Self>) -> &Inbox {
+        let start = || self.settings.inbox.layer(worker(Arc::downgrade(self)));
+        self.inbox.get_or_init(start)
+    }
+
+    /// The inbox drops a repeated report, by its id.
+    pub(super) async fn queue(
+        self: &Arc<Self>,
+        id: &str,
+        sent: &Sent,
+        why: &Failure,
+    ) -> Result<(), Error> {
+        let entry = sent.clone().into_entry(id, why);
+        self.inbox().clone().oneshot(entry).await.map(drop)
+    }
+
+    /// Keeps a message that the platform has accepted. It never fails, since the caller would then
+    /// send the message again.
+    pub(super) fn keep(self: Arc<Self>, sent: Option<Sent>, receipt: &Receipt) -> RunToEnd {
+        let sent = sent.filter(|_| !self.settings.reports.keep.is_zero());
+        let Some((sent, id)) = sent.zip(receipt.message_id().map(str::to_owned)) else {
+            return RunToEnd::done();
+        };
+        RunToEnd::new(async move {
+            for tries in 1..=TRIES_TO_KEEP {
+                match self.try_to_keep(&id, &sent).await {
+                    Ok(()) => return,
+                    Err(_) if tries < TRIES_TO_KEEP => sleep(PAUSE).await,
+                    Err(error) => tracing::error!(
+                        id,
+                        error = format_args!("{error:#}"),
+                        "a message could not be kept, so it is not sent again if it fails"
+                    ),
+                }
+            }
+        })
+    }
+
+    async fn try_to_keep(self: &Arc<Self>, id: &str, sent: &Sent) -> Result<(), Error> {
+        match self.settings.reports.accepted(id, sent.clone()).await? {
+            Some(failure) => self.queue(id, sent, &failure).await,
+            None => Ok(()),
+        }
+    }
+}
+
+/// The service below the inbox. Its error tells the inbox whether to wait or give up.
+///
+/// `shared` is weak because it owns the inbox, which ends when `shared` is dropped.
+fn worker(shared: Weak<Shared>) -> BoxBot {
     let order = Tickets::default();
     BoxBot::new(service_fn(move |entry: Inbound| {
         let (shared, mut ticket) = (shared.clone(), order.take(entry.address().clone()));
@@ -28,7 +111,7 @@ pub(super) fn new(shared: Weak<Shared>) -> BoxBot {
 }
 
 async fn resend(shared: Weak<Shared>, entry: Inbound) -> Result<Outcome, Error> {
-    let ended = || passing("the channel is shutting down".into());
+    let ended = || transient("the channel is shutting down".into());
     let shared = shared.upgrade().ok_or_else(|| Error::new(ended()))?;
     let failed = Failed::read(&entry)?;
     // A platform may quote the piece, and the error ends up in logs and dead letters.
@@ -48,14 +131,14 @@ async fn send_if_due(
         mut resends,
     } = failed;
     let id = entry.id().unwrap_or_default();
-    if shared.layer.ledger.is_delivered(id).await? {
+    if shared.settings.reports.is_delivered(id).await? {
         return Ok(Outcome::Silent);
     }
     match entry.extensions().get::<Attempt>() {
         Some(Attempt {
             replays: 0, age, ..
         }) => {
-            let wait = match shared.layer.waits.get(resends) {
+            let wait = match shared.settings.waits.get(resends) {
                 Some(wait) if !failure.is_permanent => failure.retry_after.max(*wait),
                 _ if resends == 0 => return Err(Error::new(failure.reason)),
                 _ => {
@@ -64,7 +147,7 @@ async fn send_if_due(
                 }
             };
             if *age < wait {
-                let error = passing(failure.reason).with_retry_after(wait - *age);
+                let error = transient(failure.reason).with_retry_after(wait - *age);
                 return Err(Error::new(error));
             }
             resends += 1;
@@ -83,6 +166,6 @@ async fn send_if_due(
     Ok(Outcome::Answered)
 }
 
-fn passing(reason: String) -> SendError {
+fn transient(reason: String) -> SendError {
     SendError::new(SendErrorKind::Server, reason).with_outcome_unknown(false)
 }

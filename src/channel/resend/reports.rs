@@ -4,20 +4,20 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::format::{Failure, Fate, Sent};
+use super::format::{Failure, Sent, Status};
 use crate::{message::Error, state::RecordStore};
 
 /// How long a report waits for the response to its send, or for a contrary report.
 const KEEP_REPORT: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone)]
-pub(super) struct Ledger {
+pub(super) struct Reports {
     records: Arc<dyn RecordStore>,
     namespace: Arc<str>,
     pub(super) keep: Duration,
 }
 
-impl Ledger {
+impl Reports {
     pub(super) fn new(records: impl RecordStore, name: &str) -> Self {
         Self {
             records: Arc::new(records),
@@ -28,52 +28,52 @@ impl Ledger {
 
     /// Keeps `sent`, unless its report has come already. Gives that report if it is a failure.
     pub(super) async fn accepted(&self, id: &str, sent: Sent) -> Result<Option<Failure>, Error> {
-        let accepted = Fate::Accepted(Box::new(sent));
+        let accepted = Status::Accepted(Box::new(sent));
         Ok(match self.write_first(id, &accepted, self.keep).await? {
-            Some(Fate::Failed(failure)) => Some(failure),
+            Some(Status::Failed(failure)) => Some(failure),
             _ => None,
         })
     }
 
     /// Gives the message that failed, if it is kept. Otherwise the report is kept for it.
     pub(super) async fn failed(&self, id: &str, failure: Failure) -> Result<Option<Sent>, Error> {
-        let failed = Fate::Failed(failure);
+        let failed = Status::Failed(failure);
         Ok(match self.write_first(id, &failed, KEEP_REPORT).await? {
-            Some(Fate::Accepted(sent)) => Some(*sent),
+            Some(Status::Accepted(sent)) => Some(*sent),
             _ => None,
         })
     }
 
     /// Deletes the message's text.
     pub(super) async fn delivered(&self, id: &str) -> Result<(), Error> {
-        let delivered = Some(Fate::Delivered.encode());
+        let delivered = Some(Status::Delivered.encode());
         self.records
             .set(&self.namespace, id, delivered, Some(KEEP_REPORT))
             .await
     }
 
     pub(super) async fn is_delivered(&self, id: &str) -> Result<bool, Error> {
-        Ok(matches!(self.read(id).await?, Some(Fate::Delivered)))
+        Ok(matches!(self.read(id).await?, Some(Status::Delivered)))
     }
 
     /// Deletes a message that the inbox has taken over. A report of delivery that came meanwhile
     /// stays.
     pub(super) async fn remove(&self, id: &str, sent: Sent) -> Result<(), Error> {
-        let accepted = Some(Fate::Accepted(Box::new(sent)).encode());
+        let accepted = Some(Status::Accepted(Box::new(sent)).encode());
         self.records
             .compare_and_swap(&self.namespace, id, accepted, None, None)
             .await
             .map(drop)
     }
 
-    /// Writes `fate` if nothing is known of `id`, and otherwise gives what is.
+    /// Writes `status` if nothing is known of `id`, and otherwise gives what is.
     async fn write_first(
         &self,
         id: &str,
-        fate: &Fate,
+        status: &Status,
         keep: Duration,
-    ) -> Result<Option<Fate>, Error> {
-        let value = Some(fate.encode());
+    ) -> Result<Option<Status>, Error> {
+        let value = Some(status.encode());
         let write = self
             .records
             .compare_and_swap(&self.namespace, id, None, value, Some(keep));
@@ -83,8 +83,8 @@ impl Ledger {
         }
     }
 
-    async fn read(&self, id: &str) -> Result<Option<Fate>, Error> {
+    async fn read(&self, id: &str) -> Result<Option<Status>, Error> {
         let stored = self.records.get(&self.namespace, id).await?;
-        stored.as_deref().map(Fate::decode).transpose()
+        stored.as_deref().map(Status::decode).transpose()
     }
 }
