@@ -8,6 +8,7 @@ mod discord;
 mod download;
 mod intake;
 mod line;
+mod markup;
 mod own;
 mod rate_limit;
 mod readiness;

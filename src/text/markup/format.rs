@@ -2,12 +2,13 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use super::{
     discord::Discord,
-    escape, layout,
+    escape,
+    html::{Html, html_text},
+    layout,
     length::{self, Unit},
     plain::Plain,
     slack::Slack,
     style::Style,
-    telegram,
     whatsapp::WhatsApp,
 };
 
@@ -24,8 +25,14 @@ use super::{
 #[derive(Clone)]
 pub struct Format {
     dialect: Dialect,
+    /// Gives what the platform counts of a rendered message, if that is not the message itself.
+    parse: Option<Convert>,
+    has_fallback: bool,
     unit: Unit,
+    /// Whether a user's code renders or measures, so that nothing is known of a character's length.
+    is_custom: bool,
     limit: usize,
+    max_bytes: usize,
     edit_interval: Option<Duration>,
     batch: usize,
     whole_replies: bool,
@@ -36,10 +43,11 @@ pub struct Format {
 #[derive(Clone)]
 enum Dialect {
     Markdown,
-    Telegram,
-    Styled(&'static dyn Style),
-    Custom(Arc<dyn Fn(&str) -> String + Send + Sync>),
+    Styled(Arc<dyn Style>),
+    Custom(Convert),
 }
+
+type Convert = Arc<dyn Fn(&str) -> String + Send + Sync>;
 
 /// A text as the platform is to receive it.
 #[derive(Clone, Debug)]
@@ -52,14 +60,22 @@ impl Format {
     fn new(dialect: Dialect, unit: Unit, limit: usize) -> Self {
         Self {
             dialect,
+            parse: None,
+            has_fallback: false,
             unit,
+            is_custom: false,
             limit,
+            max_bytes: usize::MAX,
             edit_interval: None,
             batch: 1,
             whole_replies: false,
             max_messages: None,
             shortened_notice: None,
         }
+    }
+
+    fn styled(style: impl Style, unit: Unit, limit: usize) -> Self {
+        Self::new(Dialect::Styled(Arc::new(style)), unit, limit)
     }
 
     /// Markdown in and out, in messages of 4,096 UTF-16 units.
@@ -69,18 +85,28 @@ impl Format {
 
     /// Text without markup, in messages of 4,096 UTF-16 units.
     pub fn plain() -> Self {
-        Self::new(Dialect::Styled(&Plain::UNICODE), Unit::Utf16, 4096)
+        Self::styled(Plain::UNICODE, Unit::Utf16, 4096)
+    }
+
+    /// [`Html`] with a [plain fallback](Self::with_plain_fallback), in messages of 4,096 UTF-16
+    /// units, tags included.
+    pub fn html() -> Self {
+        Self::styled(Html, Unit::Utf16, 4096).with_plain_fallback(true)
     }
 
     /// Telegram: HTML, 4,096 UTF-16 units once the tags are parsed, and an edit a second.
     pub fn telegram() -> Self {
-        Self::new(Dialect::Telegram, Unit::Utf16, 4096).with_edits(Duration::from_secs(1))
+        Self {
+            parse: Some(Arc::new(html_text)),
+            max_bytes: 32_768,
+            edit_interval: Some(Duration::from_secs(1)),
+            ..Self::html()
+        }
     }
 
     /// Discord: its subset of Markdown, 2,000 code points, and an edit a second.
     pub fn discord() -> Self {
-        Self::new(Dialect::Styled(&Discord), Unit::CodePoints, 2000)
-            .with_edits(Duration::from_secs(1))
+        Self::styled(Discord, Unit::CodePoints, 2000).with_edits(Duration::from_secs(1))
     }
 
     /// LINE: plain text, 5,000 UTF-16 units, five texts in a request, and whole replies.
@@ -93,13 +119,12 @@ impl Format {
 
     /// WhatsApp: its own marks, 4,096 UTF-16 units, and whole replies.
     pub fn whatsapp() -> Self {
-        Self::new(Dialect::Styled(&WhatsApp), Unit::Utf16, 4096).with_whole_replies(true)
+        Self::styled(WhatsApp, Unit::Utf16, 4096).with_whole_replies(true)
     }
 
     /// Slack: mrkdwn, 4,000 UTF-16 units with escapes counted, and 50 edits a minute.
     pub fn slack() -> Self {
-        Self::new(Dialect::Styled(&Slack), Unit::Utf16, 4000)
-            .with_edits(Duration::from_millis(1200))
+        Self::styled(Slack, Unit::Utf16, 4000).with_edits(Duration::from_millis(1200))
     }
 
     /// SMS: plain text in one segment, which holds 160 septets, or 70 UTF-16 units once any
@@ -117,7 +142,7 @@ impl Format {
     /// septets.
     pub fn sms_segments(max_segments: usize) -> Self {
         let limit = length::sms_limit(max_segments);
-        Self::new(Dialect::Styled(&Plain::GSM), Unit::Septets, limit)
+        Self::styled(Plain::GSM, Unit::Septets, limit)
     }
 
     /// Sets the greatest length of a message, in this format's unit.
@@ -131,10 +156,50 @@ impl Format {
     #[must_use]
     pub fn with_length(mut self, length: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
         self.unit = Unit::Custom(Arc::new(length));
+        self.is_custom = true;
         self
     }
 
-    /// Sets how Markdown becomes the platform's markup.
+    /// Measures what `parse` gives for a rendered message, for a platform that counts the text
+    /// which it shows and not the markup. For HTML, pass [`html_text`].
+    #[must_use]
+    pub fn with_parsed_length(
+        mut self,
+        parse: impl Fn(&str) -> String + Send + Sync + 'static,
+    ) -> Self {
+        self.parse = Some(Arc::new(parse));
+        self.is_custom = true;
+        self
+    }
+
+    /// Also caps the bytes of a message with markup, the markup included. Leave room for the
+    /// markup around one character.
+    #[must_use]
+    pub fn with_max_bytes(mut self, bytes: usize) -> Self {
+        self.max_bytes = bytes;
+        self
+    }
+
+    /// With `true`, each message with markup also has a [plain form](crate::message::Text::plain)
+    /// within the limit, which is sent if the platform refuses the markup.
+    ///
+    /// That is for a platform which reads markup only when asked to. A text without markup is then
+    /// not escaped, so the sink must check [`is_markup`](crate::message::Text::is_markup).
+    #[must_use]
+    pub fn with_plain_fallback(mut self, fallback: bool) -> Self {
+        self.has_fallback = fallback;
+        self
+    }
+
+    /// Sets how each element of Markdown is written, in place of any [renderer](Self::with_renderer).
+    #[must_use]
+    pub fn with_style(mut self, style: impl Style) -> Self {
+        self.dialect = Dialect::Styled(Arc::new(style));
+        self.is_custom = true;
+        self
+    }
+
+    /// Sets how Markdown becomes the platform's markup, in place of any [style](Self::with_style).
     ///
     /// `render` is given one message's worth of Markdown, complete in itself. It is called
     /// several times a message, to find what fits, and must answer alike each time.
@@ -144,6 +209,7 @@ impl Format {
         render: impl Fn(&str) -> String + Send + Sync + 'static,
     ) -> Self {
         self.dialect = Dialect::Custom(Arc::new(render));
+        self.is_custom = true;
         self
     }
 
@@ -220,23 +286,22 @@ impl Format {
     pub fn render(&self, markdown: &str) -> String {
         match &self.dialect {
             Dialect::Markdown => markdown.to_owned(),
-            Dialect::Telegram => layout::render(markdown, &telegram::Html),
-            Dialect::Styled(style) => style.finish(layout::render(markdown, *style)),
+            Dialect::Styled(style) => style.finish(layout::render(markdown, &**style)),
             Dialect::Custom(render) => render(markdown),
         }
     }
 
     /// Whether a message is its Markdown, measured in UTF-16 units.
     pub(crate) fn is_verbatim(&self) -> bool {
-        matches!(
-            (&self.dialect, &self.unit),
-            (Dialect::Markdown, Unit::Utf16)
-        )
+        matches!(self.dialect, Dialect::Markdown)
+            && !self.is_custom
+            && !self.has_fallback
+            && self.max_bytes == usize::MAX
     }
 
     /// Whether this crate reads the Markdown, and does not just pass it on.
     pub(crate) fn is_rendered(&self) -> bool {
-        matches!(self.dialect, Dialect::Telegram | Dialect::Styled(_))
+        matches!(self.dialect, Dialect::Styled(_))
     }
 
     /// The least limit under which any one character can be sent, and in Markdown as code too, if
@@ -244,9 +309,7 @@ impl Format {
     pub(crate) fn needs_more_than(&self, limit: usize, is_markdown: bool) -> Option<usize> {
         // Each reply asks, and rendering is slow. No preset needs this much.
         const AMPLE: usize = 32;
-        let is_custom =
-            matches!(self.dialect, Dialect::Custom(_)) || matches!(self.unit, Unit::Custom(_));
-        if limit >= AMPLE && !is_custom {
+        if limit >= AMPLE && !self.is_custom {
             return None;
         }
         let as_code = |widest: &str| {
@@ -299,50 +362,53 @@ impl Format {
 
     /// What the platform counts of the message that `text` would make.
     fn counted(&self, text: &str, is_markdown: bool) -> String {
-        match self.dialect {
-            _ if !is_markdown => self.literal(text),
-            Dialect::Telegram => telegram::shown_text(&self.render(text)),
-            _ => self.render(text),
+        let message = match is_markdown {
+            true => self.render(text),
+            false => self.literal(text),
+        };
+        match &self.parse {
+            Some(parse) if is_markdown || !self.has_fallback => parse(&message),
+            _ => message,
         }
     }
 
     /// Renders Markdown as one message, unless it would be longer than `limit`.
     pub(crate) fn fit_markdown(&self, markdown: &str, limit: usize) -> Option<Rendered> {
-        if matches!(self.dialect, Dialect::Telegram) {
-            return self.fit_html(markdown, limit);
+        let text = self.render(markdown);
+        let parsed = self.parse.as_ref().map(|parse| parse(&text));
+        let counted = parsed.as_deref().unwrap_or(&text);
+        // Markup around nothing, such as a lone `#`, is shown as it was written.
+        if counted.chars().all(is_invisible) {
+            return self.fit_literal(markdown.trim(), limit);
         }
-        match self.render(markdown) {
-            // Markup around nothing, such as a lone `#`, is shown as it was written.
-            text if text.chars().all(is_invisible) => self.fit_literal(markdown.trim(), limit),
-            text => self.fit(text, limit),
+        if text.len() > self.max_bytes || !self.holds(counted, limit) {
+            return None;
         }
+        if !self.has_fallback {
+            let fallback = None;
+            return Some(Rendered { text, fallback });
+        }
+        let plain = layout::render(markdown, &Plain::UNICODE);
+        let is_blank = plain.chars().all(is_invisible);
+        let fallback = match parsed {
+            _ if !is_blank && self.holds(&plain, limit) => Some(plain),
+            // The limit does not count a link's address, so spelling the addresses out may not fit.
+            Some(parsed) => Some(parsed),
+            None if is_blank => return self.fit_literal(markdown.trim(), limit),
+            None => return None,
+        };
+        Some(Rendered { text, fallback })
     }
 
     /// Makes one message that shows `text` as it is, unless it would be longer than `limit`.
     pub(crate) fn fit_literal(&self, text: &str, limit: usize) -> Option<Rendered> {
-        self.fit(self.literal(text), limit)
-    }
-
-    fn fit_html(&self, markdown: &str, limit: usize) -> Option<Rendered> {
-        let html = self.render(markdown);
-        let shown = telegram::shown_text(&html);
-        if shown.chars().all(is_invisible) {
-            return self.fit_literal(markdown.trim(), limit);
-        }
-        if html.len() > telegram::MAX_BYTES || self.length(&shown) > limit {
-            return None;
-        }
-        // The limit does not count a link's address, so spelling them out may not fit.
-        let plain = layout::render(markdown, &Plain::UNICODE);
-        let usable = !plain.chars().all(is_invisible) && self.length(&plain) <= limit;
-        Some(Rendered {
-            text: html,
-            fallback: Some(if usable { plain } else { shown }),
-        })
-    }
-
-    fn fit(&self, text: String, limit: usize) -> Option<Rendered> {
-        self.holds(&text, limit).then_some(Rendered {
+        let text = self.literal(text);
+        let fits = match &self.parse {
+            _ if self.has_fallback => self.holds(&text, limit),
+            Some(parse) => text.len() <= self.max_bytes && self.holds(&parse(&text), limit),
+            None => text.len() <= self.max_bytes && self.holds(&text, limit),
+        };
+        fits.then_some(Rendered {
             text,
             fallback: None,
         })
@@ -350,14 +416,14 @@ impl Format {
 
     fn literal(&self, text: &str) -> String {
         match &self.dialect {
-            // Telegram reads no markup unless it is asked to.
-            Dialect::Markdown | Dialect::Telegram => text.to_owned(),
-            Dialect::Styled(style) => {
+            Dialect::Styled(style) if !self.has_fallback => {
                 let mut out = String::with_capacity(text.len());
                 style.text(&mut out, text);
                 style.finish(out)
             }
-            Dialect::Custom(render) => render(&escape(text)),
+            Dialect::Custom(render) if !self.has_fallback => render(&escape(text)),
+            // A platform with a fallback reads no markup unless it is asked to.
+            _ => text.to_owned(),
         }
     }
 
@@ -379,7 +445,6 @@ impl fmt::Debug for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dialect: &dyn fmt::Debug = match &self.dialect {
             Dialect::Markdown => &format_args!("Markdown"),
-            Dialect::Telegram => &telegram::Html,
             Dialect::Styled(style) => style,
             Dialect::Custom(_) => &format_args!("Custom"),
         };

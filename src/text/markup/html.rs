@@ -5,12 +5,10 @@ use super::{
     url,
 };
 
-/// The most that Telegram takes as `text`, tags included.
-pub(super) const MAX_BYTES: usize = 32_768;
-
-/// Telegram's HTML.
-#[derive(Debug)]
-pub(super) struct Html;
+/// The HTML that chats read: `b`, `i`, `s`, `code`, `pre`, `a` and `blockquote`, with line breaks
+/// as they are. Telegram takes exactly this.
+#[derive(Clone, Copy, Debug)]
+pub struct Html;
 
 impl Style for Html {
     fn text(&self, out: &mut String, text: &str) {
@@ -69,20 +67,31 @@ pub(super) fn escape_html(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// The text that Telegram shows, and counts, for HTML that this style wrote.
-pub(super) fn shown_text(html: &str) -> String {
+/// The text that `html` shows, for [`Format::with_parsed_length`](super::Format::with_parsed_length).
+///
+/// It drops tags, and decodes `&lt;`, `&gt;`, `&amp;` and `&quot;`. Any other entity stays as it is
+/// written, and so counts as longer than it shows.
+pub fn html_text(html: &str) -> String {
+    const ENTITIES: [(&str, &str); 4] = [
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+        ("&amp;", "&"),
+        ("&quot;", "\""),
+    ];
     let (mut shown, mut rest) = (String::with_capacity(html.len()), html);
     while let Some(at) = memchr::memchr2(b'<', b'&', rest.as_bytes()) {
         shown.push_str(&rest[..at]);
-        let (meant, last) = match rest.as_bytes()[at..] {
-            [b'<', ..] => ("", b'>'),
-            [_, b'l', ..] => ("<", b';'),
-            [_, b'g', ..] => (">", b';'),
-            _ => ("&", b';'),
-        };
-        shown.push_str(meant);
-        let len = rest[at..].bytes().position(|byte| byte == last);
-        rest = len.map_or("", |len| &rest[at + len + 1..]);
+        rest = &rest[at..];
+        if rest.starts_with('&') {
+            let known = ENTITIES.iter().find(|(name, _)| rest.starts_with(name));
+            let (written, meant) = known.unwrap_or(&("&", "&"));
+            shown.push_str(meant);
+            rest = &rest[written.len()..];
+        } else if let Some((_, after)) = rest.split_once('>') {
+            rest = after;
+        } else {
+            break;
+        }
     }
     shown + rest
 }

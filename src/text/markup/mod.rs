@@ -13,11 +13,14 @@
 //! ```
 //!
 //! Text stays text: HTML is shown as it was written, and no mention takes effect.
+//!
+//! For a platform with markup of its own, implement [`Style`].
 
 mod discord;
 mod escape;
 mod flanks;
 mod format;
+mod html;
 mod inline;
 mod layout;
 mod length;
@@ -27,11 +30,15 @@ mod plain;
 mod slack;
 mod style;
 mod table;
-mod telegram;
 pub(crate) mod url;
 mod whatsapp;
 
-pub use self::{escape::escape, format::Format};
+pub use self::{
+    escape::escape,
+    format::Format,
+    html::{Html, html_text},
+    style::{Emphasis, Style},
+};
 pub(crate) use self::{
     flanks::{is_in_word, runs_on},
     format::{Rendered, is_invisible},

@@ -1,7 +1,7 @@
 use super::{
+    html::escape_html,
     marks,
     style::{Emphasis, Style},
-    telegram::escape_html,
     url,
 };
 

@@ -2,15 +2,42 @@
 
 use std::fmt::Debug;
 
+/// A kind of emphasis in Markdown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Emphasis {
+pub enum Emphasis {
+    /// `**bold**`
     Bold,
+    /// `*italic*`
     Italic,
+    /// `~~struck through~~`
     Strike,
 }
 
-/// One platform's way to write each element. The defaults are those of plain text.
-pub(super) trait Style: Debug + Send + Sync {
+/// One platform's way to write each element of Markdown. The defaults write no markup.
+///
+/// The crate parses the Markdown and lays out lists, quotations and tables. A style must write the
+/// same for the same input, since a message is rendered several times to find what fits.
+///
+/// ```
+/// use tower_reply::markup::{Emphasis, Format, Style};
+///
+/// #[derive(Debug)]
+/// struct Irc;
+///
+/// impl Style for Irc {
+///     fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
+///         match emphasis {
+///             Emphasis::Bold => ["\x02"; 2],
+///             Emphasis::Italic => ["\x1d"; 2],
+///             Emphasis::Strike => ["\x1e"; 2],
+///         }
+///     }
+/// }
+///
+/// let irc = Format::plain().with_style(Irc);
+/// assert_eq!(irc.render("- a **bold** move"), "• a \x02bold\x02 move");
+/// ```
+pub trait Style: Debug + Send + Sync + 'static {
     /// Writes text so that none of it reads as markup.
     fn text(&self, out: &mut String, text: &str) {
         out.push_str(text);
@@ -36,11 +63,13 @@ pub(super) trait Style: Debug + Send + Sync {
         true
     }
 
+    /// Writes a span of code.
     fn code(&self, out: &mut String, code: &str) {
         out.push_str(code);
     }
 
-    /// Writes a block of code, which has no final newline.
+    /// Writes a block of code, which has no final newline. The language may be empty, and needs no
+    /// escaping.
     fn code_block(&self, out: &mut String, _language: &str, code: &str) {
         out.push_str(code);
     }
@@ -51,6 +80,7 @@ pub(super) trait Style: Debug + Send + Sync {
     }
 
     /// What stands before and after the label of a link to a web address, if links have labels.
+    /// The address is not escaped.
     fn link(&self, _url: &str) -> Option<[String; 2]> {
         None
     }
@@ -75,10 +105,12 @@ pub(super) trait Style: Debug + Send + Sync {
         false
     }
 
+    /// What starts an item of a list without numbers.
     fn bullet(&self) -> &'static str {
         "• "
     }
 
+    /// A horizontal rule.
     fn rule(&self) -> &'static str {
         "———"
     }
