@@ -33,6 +33,19 @@ use crate::{
 /// or a cancel.
 pub(crate) struct Batch<R>(Arc<Shared<R>>);
 
+/// A service that can answer for the requests that were merged into another.
+pub(crate) trait BatchService<R>:
+    Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send> + Send + 'static
+{
+}
+
+impl<S, R> BatchService<R> for S where
+    S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
+        + Send
+        + 'static
+{
+}
+
 type Driver = BoxFuture<'static, Result<Outcome, Error>>;
 
 struct Shared<R> {
@@ -68,21 +81,14 @@ impl<R: Send + 'static> Batch<R> {
     ///
     /// `message` finds the turns that are told of a [`MergedCall`]. `on_call` turns the gate's output
     /// into something that is held while the call runs.
-    pub(crate) fn start<S, G, H>(
+    pub(crate) fn start<S: BatchService<R>, G: Send + 'static, H: Send + 'static>(
         request: R,
         service: S,
         gate: impl Future<Output = G> + Send + 'static,
         merge: impl Fn(&mut R, R) + Send + 'static,
         message: fn(&R) -> Option<&Inbound>,
         on_call: impl FnOnce(G) -> H + Send + 'static,
-    ) -> (Self, BatchFuture<R, S::Response>)
-    where
-        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
-            + Send
-            + 'static,
-        G: Send + 'static,
-        H: Send + 'static,
-    {
+    ) -> (Self, BatchFuture<R, S::Response>) {
         let batch = Self(Arc::new(Shared {
             state: Mutex::new(State {
                 members: Vec::with_capacity(1),
@@ -106,12 +112,11 @@ impl<R: Send + 'static> Batch<R> {
     }
 
     /// Adds a member, or hands the request back if it is too late.
-    pub(crate) fn join<S>(&self, request: R, service: S) -> Result<BatchFuture<R, S::Response>, R>
-    where
-        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
-            + Send
-            + 'static,
-    {
+    pub(crate) fn join<S: BatchService<R>>(
+        &self,
+        request: R,
+        service: S,
+    ) -> Result<BatchFuture<R, S::Response>, R> {
         let mut state = lock(&self.0.state);
         if !state.open {
             return Err(request);
@@ -119,12 +124,12 @@ impl<R: Send + 'static> Batch<R> {
         Ok(self.add(&mut state, request, service))
     }
 
-    fn add<S>(&self, state: &mut State<R>, request: R, service: S) -> BatchFuture<R, S::Response>
-    where
-        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
-            + Send
-            + 'static,
-    {
+    fn add<S: BatchService<R>>(
+        &self,
+        state: &mut State<R>,
+        request: R,
+        service: S,
+    ) -> BatchFuture<R, S::Response> {
         let (respond, response) = oneshot::channel();
         let number = state.joined;
         state.joined += 1;
@@ -212,23 +217,13 @@ struct Responder<S, T> {
     respond: oneshot::Sender<T>,
 }
 
-impl<R, S> Caller<R> for Responder<S, S::Response>
-where
-    S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
-        + Send
-        + 'static,
-    R: 'static,
-{
+impl<R: 'static, S: BatchService<R>> Caller<R> for Responder<S, S::Response> {
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.service.poll_ready(cx).map_err(Error::new)
     }
 
-    fn call(self: Box<Self>, request: R) -> Driver {
-        let Self {
-            mut service,
-            respond,
-        } = *self;
-        let call = service.call(request);
+    fn call(mut self: Box<Self>, request: R) -> Driver {
+        let (call, respond) = (self.service.call(request), self.respond);
         Box::pin(async move {
             let response = call.await.map_err(Error::new)?;
             let outcome = match response.outcome() {

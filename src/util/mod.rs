@@ -31,7 +31,7 @@ use tokio::time::Instant;
 
 pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
 pub(crate) use self::{
-    batch::{Batch, BatchFuture},
+    batch::{Batch, BatchFuture, BatchService},
     debug::debug_fields,
     event_filter::EventFilter,
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},

@@ -1,6 +1,7 @@
 //! The layers for a hyper or axum service that knows nothing of this crate.
 //!
-//! Each is reached from the layer that it adapts, and keeps that layer's settings and state.
+//! This module has what they share. Each is made from the layer that it adapts, is in that layer's
+//! module, and keeps that layer's settings and state.
 //!
 //! | Around | Start from | Then |
 //! | --- | --- | --- |

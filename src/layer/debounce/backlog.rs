@@ -13,7 +13,7 @@ use super::{LOG, window::Window};
 use crate::{
     message::Address,
     turn::Turn,
-    util::{Batch, Millis, Tickets, lock, remove_and_shrink},
+    util::{Batch, Millis, Ticket, Tickets, lock, remove_and_shrink},
 };
 
 /// Every burst that has not been handed to the inner service yet.
@@ -26,8 +26,9 @@ pub(super) struct Backlog<R, K> {
 
 pub(super) struct Burst<R> {
     pub(super) batch: Batch<R>,
-    pub(super) timer: Arc<Timer>,
-    pub(super) messages: usize,
+    pub(super) window: Window,
+    /// Wakes the burst's gate when the window closes early. It also identifies the burst.
+    pub(super) closed: Arc<Notify>,
     pub(super) shape: u128,
     /// The turn of its latest message, if its requests have messages.
     pub(super) turn: Option<Turn>,
@@ -54,61 +55,36 @@ impl<R, K> Default for Backlog<R, K> {
     }
 }
 
-/// A [`Window`] that can be waited for.
-pub(super) struct Timer {
-    window: Mutex<Window>,
-    closed: Notify,
-}
-
-impl Timer {
-    pub(super) fn new(window: Window) -> Arc<Self> {
-        Arc::new(Self {
-            window: Mutex::new(window),
-            closed: Notify::new(),
-        })
-    }
-
-    /// Changes the window, and wakes the waiter if that closed it.
-    pub(super) fn update<T>(&self, now: Instant, change: impl FnOnce(&mut Window) -> T) -> T {
-        let mut window = lock(&self.window);
-        let output = change(&mut window);
-        if window.closes_at(now).is_none() {
-            self.closed.notify_one();
-        }
-        output
-    }
-
-    pub(super) async fn wait(&self) {
-        while let Some(deadline) = self.closes_at() {
-            // Either way the window is asked again: a new message may have moved the deadline.
-            let _ = timeout_at(deadline, self.closed.notified()).await;
-        }
-    }
-
-    fn closes_at(&self) -> Option<Instant> {
-        lock(&self.window).closes_at(Instant::now())
-    }
-}
-
 /// Removes a burst from the backlog when it is dropped.
 pub(super) struct BurstGuard<R, K: Eq + Hash> {
     pub(super) backlog: Arc<Mutex<Backlog<R, K>>>,
     pub(super) key: K,
-    pub(super) timer: Arc<Timer>,
+    pub(super) closed: Arc<Notify>,
 }
 
 impl<R, K: Eq + Hash> BurstGuard<R, K> {
-    pub(super) fn log_release(&self) {
-        if !tracing::enabled!(target: LOG, tracing::Level::DEBUG) {
-            return;
+    /// Waits until the window has closed and the key's earlier requests have been passed on. Later
+    /// ones wait until the result is dropped.
+    pub(super) async fn wait(self, mut ticket: Ticket<K>) -> (Self, Ticket<K>) {
+        let closes_at = |burst: &Burst<R>| burst.window.closes_at(Instant::now());
+        while let Some(deadline) = self.read(closes_at).flatten() {
+            // Either way the window is asked again: a new message may have moved the deadline.
+            let _ = timeout_at(deadline, self.closed.notified()).await;
         }
-        let waited = lock(&self.timer.window).age(Instant::now());
+        ticket.wait().await;
+        self.read(|Burst { chat, window, .. }| {
+            let (messages, waited) = (window.messages, Millis(window.opened.elapsed()));
+            tracing::debug!(target: LOG, chat = chat.as_ref().map(display), messages, %waited, "passed");
+        });
+        (self, ticket)
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Burst<R>) -> T) -> Option<T> {
         let backlog = lock(&self.backlog);
-        let mut bursts = backlog.bursts.get(&self.key).into_iter().flatten();
-        if let Some(burst) = bursts.find(|burst| Arc::ptr_eq(&burst.timer, &self.timer)) {
-            let chat = burst.chat.as_ref().map(tracing::field::display);
-            tracing::debug!(target: LOG, chat, messages = burst.messages, waited = %Millis(waited), "passed");
-        }
+        let mut bursts = backlog.bursts.get(&self.key)?.iter();
+        bursts
+            .find(|it| Arc::ptr_eq(&it.closed, &self.closed))
+            .map(read)
     }
 }
 
@@ -118,11 +94,9 @@ impl<R, K: Eq + Hash> Drop for BurstGuard<R, K> {
         let Some(bursts) = backlog.bursts.get_mut(&self.key) else {
             return;
         };
-        if let Some(position) = bursts
-            .iter()
-            .position(|burst| Arc::ptr_eq(&burst.timer, &self.timer))
-        {
-            backlog.messages -= bursts.remove(position).messages;
+        let is_own = |burst: &Burst<R>| Arc::ptr_eq(&burst.closed, &self.closed);
+        if let Some(position) = bursts.iter().position(is_own) {
+            backlog.messages -= bursts.remove(position).window.messages;
         }
         if bursts.is_empty() {
             remove_and_shrink(&mut backlog.bursts, &self.key);

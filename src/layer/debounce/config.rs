@@ -8,7 +8,8 @@ pub struct DebounceConfig {
     /// How long to wait for the rest of a burst: 500 ms by default. Zero is off.
     #[serde(alias = "windowMs")]
     pub window_ms: u64,
-    /// A burst ends at most this many windows after its first request. Zero is no cap.
+    /// A burst ends at most this many windows after its first request, so that someone who keeps
+    /// typing is answered. Zero is no cap.
     #[serde(alias = "maxWindows")]
     pub max_windows: u32,
     /// A burst ends at this many requests: 50 by default.

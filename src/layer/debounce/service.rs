@@ -1,23 +1,24 @@
 use std::{
     hash::Hash,
+    sync::Arc,
     task::{Context, Poll, Waker},
 };
 
 use futures::{TryFutureExt, future};
-use tokio::time::Instant;
+use tokio::{sync::Notify, time::Instant};
 use tower::{Layer, Service};
 
 use super::{
     DebounceLayer, Handling, LOG, SenderKey,
-    backlog::{Burst, BurstGuard, Timer},
+    backlog::{Burst, BurstGuard},
     window::Window,
 };
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
     turn::StoppedSomething,
     util::{
-        Batch, BatchFuture, Ticket, boxed_future, catch_panic, debug_fields, inner_accessors, lock,
-        ready, take_ready,
+        Batch, BatchFuture, BatchService, Ticket, boxed_future, catch_panic, debug_fields,
+        inner_accessors, lock, ready, take_ready,
     },
 };
 
@@ -78,19 +79,13 @@ impl<R: Send + 'static, K: Clone + Eq + Hash + Send + 'static> DebounceLayer<R, 
 
     /// Adds a request to the open burst of its key, or starts a burst. Without `hold`, the request
     /// ends the open burst, and its own is over at once.
-    fn enqueue<S>(
+    fn enqueue<S: BatchService<R> + Clone>(
         &self,
         inner: &S,
         key: K,
         mut request: R,
         hold: bool,
-    ) -> Result<BatchFuture<R, S::Response>, Overloaded>
-    where
-        S: Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
-            + Clone
-            + Send
-            + 'static,
-    {
+    ) -> Result<BatchFuture<R, S::Response>, Overloaded> {
         let rules = self.rules.clone();
         let (bytes, shape) = (rules.size(&request), (rules.shape)(&request));
         let message = (rules.message)(&request);
@@ -111,21 +106,23 @@ impl<R: Send + 'static, K: Clone + Eq + Hash + Send + 'static> DebounceLayer<R, 
 
         let bursts = backlog.bursts.entry(key.clone()).or_default();
         if let Some(burst) = bursts.last_mut() {
-            let timer = &burst.timer;
-            let fits = |window: &mut Window| window.admits(&config, bytes, now);
-            if hold && burst.shape == shape && timer.update(now, fits) {
+            if hold && burst.shape == shape && burst.window.admits(&config, bytes, now) {
                 match burst.batch.join(request, inner.clone()) {
                     Ok(future) => {
-                        let messages = burst.messages + 1;
-                        (burst.messages, burst.turn) = (messages, turn);
-                        timer.update(now, |window| window.add(&config, bytes, now));
+                        burst.turn = turn;
+                        burst.window.add(&config, bytes, now);
+                        if burst.window.closes_at(now).is_none() {
+                            burst.closed.notify_one();
+                        }
+                        let messages = burst.window.messages;
                         tracing::debug!(target: LOG, chat = chat.map(display), messages, "merged into a burst");
                         return Ok(future);
                     }
                     Err(returned) => request = returned,
                 }
             }
-            timer.update(now, Window::close);
+            burst.window.close();
+            burst.closed.notify_one();
         }
 
         let mut window = Window::open(&config, bytes, now);
@@ -137,26 +134,19 @@ impl<R: Send + 'static, K: Clone + Eq + Hash + Send + 'static> DebounceLayer<R, 
             let window = format_args!("{}ms", config.window_ms);
             tracing::debug!(target: LOG, chat = chat.as_ref().map(display), %window, "held");
         }
-        let timer = Timer::new(window);
-        let mut ticket = backlog.order.take(key.clone());
+        let (ticket, closed) = (backlog.order.take(key.clone()), Arc::new(Notify::new()));
         let guard = BurstGuard {
             backlog: self.backlog.clone(),
             key,
-            timer: timer.clone(),
+            closed: closed.clone(),
         };
-        let gate = async move {
-            guard.timer.wait().await;
-            ticket.wait().await;
-            guard.log_release();
-            (guard, ticket)
-        };
-        let message = rules.message;
+        let (gate, message) = (guard.wait(ticket), rules.message);
         let merge = move |all: &mut R, later| (rules.merge)(all, later);
         let (batch, future) = Batch::start(request, inner.clone(), gate, merge, message, drop);
         bursts.push(Burst {
             batch,
-            timer,
-            messages: 1,
+            window,
+            closed,
             shape,
             turn,
             chat,
@@ -186,6 +176,9 @@ where
         let Self { inner, layer } = self;
         let (handling, key) = (layer.rules.handling(&request), (layer.key)(&request));
         let message = (layer.rules.message)(&request);
+        if let Some(message) = message {
+            message.turn().acknowledge();
+        }
         let chat = message.map(|message| tracing::field::display(message.address()));
         if matches!(handling, Handling::Pass | Handling::Cancel) {
             let ticket = (handling == Handling::Cancel).then(|| layer.cancel(key, message));

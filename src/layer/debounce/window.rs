@@ -8,17 +8,17 @@ use crate::util::after;
 /// Decides when a burst is over.
 #[derive(Debug)]
 pub(super) struct Window {
-    first: Instant,
+    pub(super) opened: Instant,
     /// `None` once it is closed for good.
     closes_at: Option<Instant>,
-    messages: usize,
+    pub(super) messages: usize,
     bytes: usize,
 }
 
 impl Window {
     pub(super) fn open(config: &DebounceConfig, bytes: usize, now: Instant) -> Self {
         let mut window = Self {
-            first: now,
+            opened: now,
             closes_at: None,
             messages: 0,
             bytes: 0,
@@ -37,14 +37,13 @@ impl Window {
         let window = Duration::from_millis(config.window_ms);
         let mut end = after(now, window);
         if config.max_windows > 0 {
-            end = end.min(after(self.first, window.saturating_mul(config.max_windows)));
+            end = end.min(after(
+                self.opened,
+                window.saturating_mul(config.max_windows),
+            ));
         }
         let full = self.messages >= config.max_messages || self.bytes >= config.max_bytes;
         self.closes_at = (!full).then_some(end);
-    }
-
-    pub(super) fn age(&self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.first)
     }
 
     pub(super) fn close(&mut self) {

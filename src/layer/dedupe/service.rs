@@ -86,7 +86,7 @@ where
                 && !pending.must_wait()
             {
                 let Some(claim) = admit(pending, is_fully_keyed, log) else {
-                    return ResponseFuture::duplicate();
+                    return ResponseFuture::ready(S::Response::from_outcome(Outcome::Duplicate));
                 };
                 let claim = claim.start(S::Response::MAY_POST);
                 return ResponseFuture::calling(self.inner.call(request), Some(claim));
@@ -112,6 +112,9 @@ where
                 let pending = PendingClaim::new(&shared, &keys, turn.as_ref()).await;
                 if pending.must_wait() {
                     log("held until its earlier delivery has ended");
+                    if let Some(turn) = &turn {
+                        turn.acknowledge();
+                    }
                     // Later messages of the chat go ahead of a repeat.
                     (ticket, barrier) = (None, None);
                 }

@@ -38,6 +38,19 @@ impl DirectiveLayer {
 }
 
 /// [`DirectiveLayer`] for an HTTP handler. It rewrites the body, so verify signatures outside it.
+///
+/// Use it to let people write `/think high` to a service of your own. Put it below Debounce, so that
+/// it reads the merged text.
+///
+/// ```
+/// use axum::{Extension, Router, routing::post};
+/// use tower_reply::{DirectiveLayer, web::FoundDirectives};
+///
+/// async fn handle(Extension(found): Extension<FoundDirectives>, cleaned: String) {}
+///
+/// let directives = DirectiveLayer::default().for_json("/text");
+/// let app: Router = Router::new().route("/hook", post(handle)).layer(directives);
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDirectiveLayer {

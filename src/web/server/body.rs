@@ -12,22 +12,22 @@ use pin_project::pin_project;
 /// The body of a server layer's response: the handler's, still streaming, or the layer's own.
 #[pin_project]
 #[derive(Debug)]
-pub struct ResponseBody<B>(#[pin] Source<B>);
-
-#[pin_project(project = SourceProjection)]
-#[derive(Debug)]
-enum Source<B> {
-    Handler(#[pin] B),
-    Layer(#[pin] Full<Bytes>),
+pub struct ResponseBody<B> {
+    #[pin]
+    inner: Option<B>,
+    /// The layer's own body, if there is no inner one.
+    own: Full<Bytes>,
 }
 
 impl<B> ResponseBody<B> {
     pub(crate) fn inner(body: B) -> Self {
-        Self(Source::Handler(body))
+        let (inner, own) = (Some(body), Full::default());
+        Self { inner, own }
     }
 
     pub(crate) fn own(body: Bytes) -> Self {
-        Self(Source::Layer(Full::new(body)))
+        let (inner, own) = (None, Full::new(body));
+        Self { inner, own }
     }
 }
 
@@ -64,23 +64,19 @@ impl<B: Body<Data = Bytes>> Body for ResponseBody<B> {
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
-        match self.project().0.project() {
-            SourceProjection::Handler(body) => body.poll_frame(cx),
-            SourceProjection::Layer(body) => body.poll_frame(cx).map_err(|never| match never {}),
+        let this = self.project();
+        match this.inner.as_pin_mut() {
+            Some(body) => body.poll_frame(cx),
+            None => Pin::new(this.own).poll_frame(cx).map_err(|it| match it {}),
         }
     }
 
     fn is_end_stream(&self) -> bool {
-        match &self.0 {
-            Source::Handler(body) => body.is_end_stream(),
-            Source::Layer(body) => body.is_end_stream(),
-        }
+        self.own.is_end_stream() && self.inner.as_ref().is_none_or(B::is_end_stream)
     }
 
     fn size_hint(&self) -> SizeHint {
-        match &self.0 {
-            Source::Handler(body) => body.size_hint(),
-            Source::Layer(body) => body.size_hint(),
-        }
+        let inner = self.inner.as_ref().map(B::size_hint);
+        inner.unwrap_or_else(|| self.own.size_hint())
     }
 }

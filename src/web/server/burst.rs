@@ -1,7 +1,7 @@
 //! What Debounce tells the layers below it about a merged request, and what they tell it back.
 
 use std::{
-    fmt, mem,
+    mem,
     pin::pin,
     sync::{Arc, Mutex},
     task::Poll,
@@ -96,7 +96,8 @@ impl Burst {
     }
 
     /// Asks the merging layer to hand on by itself each request whose flag is set, and the others
-    /// as a burst without them. Return the response, which that layer discards.
+    /// as a burst without them. Return the response, which that layer discards. It needs
+    /// a merge of several requests and a flag for each; otherwise the callers get that response, a 503.
     pub fn split<B>(
         &self,
         goes_alone: Vec<bool>,
@@ -118,19 +119,13 @@ impl Burst {
     /// For the merging layer, after the call: what [`split`](Self::split) was given, if anything.
     pub fn take_split(&self) -> Option<(Vec<bool>, Option<OrderGuard>)> {
         let State { order, goes_alone } = mem::take(&mut *lock(&self.state));
-        goes_alone.contains(&true).then_some((goes_alone, order))
+        let is_split = self.requests.len() > 1 && goes_alone.len() == self.requests.len();
+        (is_split && goes_alone.contains(&true)).then_some((goes_alone, order))
     }
 }
 
+debug_fields!(Burst);
 debug_fields!(OrderGuard);
-
-impl fmt::Debug for Burst {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Burst")
-            .field("requests", &self.requests.len())
-            .finish()
-    }
-}
 
 /// Readies a handler and calls it, and lets the sender's next burst follow once it has started.
 pub(crate) async fn call_in_order<S: Handler<Bytes>>(

@@ -70,7 +70,7 @@ impl<'de> Deserialize<'de> for JsonPointer {
 }
 
 impl JsonPointer {
-    /// The values there as they are written, each a slice of `body`.
+    /// The raw JSON of each value that it points to, as slices of `body`.
     fn find<'a>(&self, body: &'a [u8]) -> Vec<&'a str> {
         let mut values = Vec::from_iter(root(body));
         for step in self.steps.iter() {
@@ -80,7 +80,7 @@ impl JsonPointer {
         values
     }
 
-    /// The id there, if there is just one.
+    /// The id that it points to, unless it matches several values.
     pub(crate) fn id(&self, body: &[u8]) -> Option<String> {
         let [written] = self.find(body)[..] else {
             return None;
@@ -88,7 +88,7 @@ impl JsonPointer {
         as_id(written)
     }
 
-    /// The string there, if there is just one.
+    /// The string that it points to, unless it matches several values.
     pub(crate) fn text(&self, body: &[u8]) -> Option<TextField> {
         let [written] = self.find(body)[..] else {
             return None;
@@ -138,7 +138,7 @@ impl<'a> Children<'a> {
         children.unwrap_or(Self::None)
     }
 
-    /// Those that one step of a pointer names.
+    /// The children that one step of a pointer names.
     pub(crate) fn select(&self, step: &str) -> Vec<&'a str> {
         let child = match self {
             Self::Elements(all) if step == EACH => return all.iter().map(|it| it.get()).collect(),
@@ -173,7 +173,7 @@ impl TextField {
 pub(crate) fn replace_body(request: &mut Request<Bytes>, body: impl Into<Bytes>) {
     let (body, headers) = (body.into(), request.headers_mut());
     headers.remove(header::TRANSFER_ENCODING);
-    // Only a map that is full refuses, and then it holds no length to be wrong.
+    // This fails only for a full map with no `content-length`, so no stale length remains.
     let _full = headers.try_insert(header::CONTENT_LENGTH, body.len().into());
     *request.body_mut() = body;
 }

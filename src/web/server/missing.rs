@@ -7,7 +7,7 @@ use http::Request;
 
 /// How many requests in a row must lack a field that no request has had. It is probably mistyped.
 const IF_NEVER_FOUND: u32 = 3;
-/// How many if some have had it. Senders also post receipts and pings, so that takes more.
+/// The same once a request has had the field. It is higher, since senders also post receipts and pings.
 const IF_FOUND_BEFORE: u32 = 100;
 
 /// Warns once when requests keep arriving without the field that a layer needs. Clones share that.

@@ -15,7 +15,7 @@ use tower::{Layer, Service};
 use tracing::Instrument;
 
 use super::{
-    merge::{Merger, Part, PartResult, Waiting, as_message},
+    merge::{Call, Merger, Part, PartResult, Waiting, as_message},
     shape::shape,
 };
 use crate::{
@@ -114,13 +114,13 @@ fn pointers(all: impl IntoIterator<Item = impl OrLiteral<JsonPointer>>) -> Vec<J
 ///
 /// The last caller gets the handler's answer. The others get a 200 if that is a 2xx, and else a 500,
 /// so that they send again. Verify signatures outside this layer: it rewrites the body, and the
-/// merged request has only the last one's headers.
+/// merged request has only the last one's headers. [`Burst`] has an example.
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDebounceLayer {
     /// Those of the layer that this one was made from.
     rules: Arc<Rules<Inbound>>,
-    /// Made at the first request, when the limit on a body is settled.
+    /// Made at the first request, since it depends on `with_max_body`.
     bursts: Arc<OnceLock<DebounceLayer<Waiting, String>>>,
     order: Tickets<String>,
     text: JsonPointer,
@@ -251,13 +251,21 @@ impl HttpDebounceLayer {
         };
 
         let (caller, answer) = oneshot::channel();
-        let merger = Merger::new(handler, self.rules.clone(), self.order.clone(), key.clone());
         let part = Part {
             request,
             field,
             caller,
         };
-        let call = self.bursts().layer(merger).call(self.describe(key, part));
+        let (waiting, rules) = (self.describe(key.clone(), part), self.rules.clone());
+        let merger = Merger::new(
+            Call {
+                handler,
+                rules,
+                key,
+            },
+            self.order.clone(),
+        );
+        let call = self.bursts().layer(merger).call(waiting);
         let mut answer = own_result(answer, call).boxed();
         let PartResult { status, served } = match permit {
             None => answer.await,
@@ -289,9 +297,7 @@ async fn own_result(
     match future::select(answer, burst).await {
         Either::Left((Ok(answer), _)) => answer,
         Either::Left((Err(_), burst)) => PartResult::from(burst.await),
-        Either::Right((status, mut answer)) => {
-            answer.try_recv().unwrap_or(PartResult::from(status))
-        }
+        Either::Right((status, mut answer)) => answer.try_recv().unwrap_or(status.into()),
     }
 }
 

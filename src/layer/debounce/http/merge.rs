@@ -2,7 +2,6 @@
 
 use std::{
     any::Any,
-    iter,
     pin::pin,
     sync::Arc,
     task::{Context, Poll, ready},
@@ -21,7 +20,7 @@ use crate::{
     layer::debounce::{Handling, rules::Rules},
     message::{Address, Error, Inbound},
     turn::{MergedCall, MergedCallGuard},
-    util::{Ticket, Tickets},
+    util::{Ticket, Tickets, take_ready},
     web::{
         Burst, Handler, OrderGuard, ResponseBody,
         server::{Served, TextField, after_first_poll, is_success},
@@ -65,27 +64,18 @@ pub(super) fn as_message(key: &str, field: &TextField) -> Inbound {
 
 /// The service below `Debounce`. Each request has one of its own.
 pub(super) struct Merger<S: Handler<Bytes>> {
-    handler: S,
-    rules: Arc<Rules<Inbound>>,
-    order: Tickets<String>,
-    key: String,
+    call: Call<S>,
+    tickets: Tickets<String>,
     ticket: Option<Ticket<String>>,
     /// The handler's readiness error. `call` hands it to the last caller, as any other error.
     unready: Option<S::Error>,
 }
 
 impl<S: Handler<Bytes>> Merger<S> {
-    pub(super) fn new(
-        handler: S,
-        rules: Arc<Rules<Inbound>>,
-        order: Tickets<String>,
-        key: String,
-    ) -> Self {
+    pub(super) fn new(call: Call<S>, tickets: Tickets<String>) -> Self {
         Self {
-            handler,
-            rules,
-            order,
-            key,
+            call,
+            tickets,
             ticket: None,
             unready: None,
         }
@@ -94,8 +84,7 @@ impl<S: Handler<Bytes>> Merger<S> {
 
 impl<S: Handler<Bytes>> Clone for Merger<S> {
     fn clone(&self) -> Self {
-        let (rules, order) = (self.rules.clone(), self.order.clone());
-        Self::new(self.handler.clone(), rules, order, self.key.clone())
+        Self::new(self.call.clone(), self.tickets.clone())
     }
 }
 
@@ -106,39 +95,33 @@ impl<S: Handler<Bytes>> Service<Waiting> for Merger<S> {
 
     /// Waits until the handler has started on the sender's earlier bursts, and then for the handler.
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        let take = || self.order.take(self.key.clone());
+        let take = || self.tickets.take(self.call.key.clone());
         ready!(pin!(self.ticket.get_or_insert_with(take).wait()).poll(cx));
         if self.unready.is_none() {
-            self.unready = ready!(self.handler.poll_ready(cx)).err();
+            self.unready = ready!(self.call.handler.poll_ready(cx)).err();
         }
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, burst: Waiting) -> Self::Future {
-        let handler = crate::util::take_ready(&mut self.handler);
+        let handler = take_ready(&mut self.call.handler);
         let handler = self.unready.take().map_or(Ok(handler), Err);
-        let call = Call {
-            handler: self.handler.clone(),
-            rules: self.rules.clone(),
-            key: burst.key,
-            order: self.ticket.take().map(OrderGuard::new),
-        };
-        call.run(handler, burst.parts).map(Ok).boxed()
+        let order = self.ticket.take().map(OrderGuard::new);
+        let call = self.call.clone().run(handler, burst.parts, order);
+        call.map(Ok).boxed()
     }
 }
 
-/// One call of the handler.
+/// What one call of the handler needs.
 #[derive(Clone)]
-struct Call<S> {
-    /// For the calls that follow a split.
-    handler: S,
-    rules: Arc<Rules<Inbound>>,
-    key: String,
-    order: Option<OrderGuard>,
+pub(super) struct Call<S> {
+    pub(super) handler: S,
+    pub(super) rules: Arc<Rules<Inbound>>,
+    pub(super) key: String,
 }
 
 impl<S: Handler<Bytes>> Call<S> {
-    async fn run(mut self, ready: Result<S, S::Error>, parts: Vec<Part>) {
+    async fn run(self, ready: Result<S, S::Error>, parts: Vec<Part>, order: Option<OrderGuard>) {
         // Started before the check, so that a request is either withdrawn or handled by this call.
         let start = |part: Part| (MergedCall::start(part.request.extensions().get()), part);
         let started = parts.into_iter().map(start);
@@ -148,15 +131,14 @@ impl<S: Handler<Bytes>> Call<S> {
             return;
         };
         let originals = parts.iter().map(|part| part.request.clone());
-        let burst = Burst::new(originals.collect(), self.order.take());
+        let burst = Burst::new(originals.collect(), order);
         request.extensions_mut().insert(burst.clone());
 
         let call = async move { ready?.call(request).await };
         let result = after_first_poll(call, || burst.release_order()).await;
         if let Some((goes_alone, order)) = burst.take_split() {
             drop((result, calls));
-            self.order = order;
-            return self.run_apart(parts, goes_alone).await;
+            return self.run_apart(parts, goes_alone, order).await;
         }
 
         let status = match &result {
@@ -195,23 +177,30 @@ impl<S: Handler<Bytes>> Call<S> {
     }
 
     /// Makes a call for each request that goes alone, and one for all the others.
-    fn run_apart(self, parts: Vec<Part>, goes_alone: Vec<bool>) -> BoxFuture<'static, ()> {
+    fn run_apart(
+        self,
+        parts: Vec<Part>,
+        goes_alone: Vec<bool>,
+        order: Option<OrderGuard>,
+    ) -> BoxFuture<'static, ()> {
         let (mut groups, mut together) = (Vec::<Vec<Part>>::new(), None);
-        for (part, is_alone) in parts
-            .into_iter()
-            .zip(goes_alone.into_iter().chain(iter::repeat(true)))
-        {
-            match together.filter(|_| !is_alone) {
-                Some(index) => Vec::push(&mut groups[index], part),
-                None => {
-                    together = together.or((!is_alone).then_some(groups.len()));
-                    groups.push(vec![part]);
-                }
+        for (part, is_alone) in parts.into_iter().zip(goes_alone) {
+            if is_alone {
+                groups.push(vec![part]);
+            } else if let Some(index) = together {
+                Vec::push(&mut groups[index], part);
+            } else {
+                together = Some(groups.len());
+                groups.push(vec![part]);
             }
         }
         let calls = groups.into_iter().map(|parts| {
-            let (call, handler) = (self.clone(), self.handler.clone());
-            async move { call.run(handler.ready_oneshot().await, parts).await }
+            let (call, ready, order) = (
+                self.clone(),
+                self.handler.clone().ready_oneshot(),
+                order.clone(),
+            );
+            async move { call.run(ready.await, parts, order).await }
         });
         join_all(calls).map(drop).boxed()
     }

@@ -48,7 +48,7 @@ fn add(digest: &mut KeyDigest, value: &str, text: Option<Steps>, ignored: &[Step
     if text.is_some_and(<[_]>::is_empty) {
         return;
     }
-    // Only the way to a pointer is taken apart, so the depth is bounded by the pointers'.
+    // Only values on the path of a pointer are parsed, so the pointers bound the recursion.
     let children = match text.is_some() || !ignored.is_empty() {
         true => Children::of(value),
         false => Children::None,

@@ -53,7 +53,7 @@ fn retain<'a>(
     }
     let (step, rest) = (&steps[0], &steps[1..]);
     match Children::of(value) {
-        // Also for an index on the way to a `*`, or the other elements would go unchecked.
+        // An index before a `*` also visits every element, or the others would go unchecked.
         Children::Elements(all) => {
             let kept = all
                 .iter()

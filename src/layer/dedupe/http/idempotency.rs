@@ -16,7 +16,10 @@ use super::{
 use crate::{
     layer::dedupe::{DedupeLayer, LOG, claim::Claim},
     message::{BoxError, Error},
-    state::RecordStore,
+    state::{
+        RecordStore,
+        format::{decode, encode},
+    },
     util::{RunToEnd, debug_fields},
     web::{
         Burst, Handler, OrderGuard, ResponseBody,
@@ -31,7 +34,7 @@ use crate::{
 const NAMESPACE: &str = "idempotency";
 /// How long a handler may go on after its caller has hung up.
 const LONGEST_WITHOUT_CALLER: Duration = Duration::from_secs(5 * 60);
-/// How many may do so at once. No limit on connections covers them.
+/// How many such handlers may run at once. They have no connection, so no other limit counts them.
 const MOST_WITHOUT_CALLER: usize = 1_000;
 
 impl DedupeLayer {
@@ -201,13 +204,13 @@ impl HttpIdempotencyLayer {
 
     async fn load(&self, key: &str) -> Result<Option<StoredResponse>, Error> {
         let stored = self.responses.get(NAMESPACE, key).await?;
-        let stored = stored.as_deref().map(StoredResponse::from_bytes);
+        let stored = stored.as_deref().map(|bytes| decode("response", bytes));
         stored.transpose().map_err(Error::new)
     }
 
     /// After a failure the key is committed all the same, so that a repeat does not run.
     async fn save(&self, key: &str, stored: &StoredResponse) {
-        let (value, ttl) = (Some(stored.to_bytes()), Some(self.dedupe.shared.ttl()));
+        let (value, ttl) = (Some(encode(stored).into()), Some(self.dedupe.shared.ttl()));
         let saved = self.responses.set(NAMESPACE, key, value, ttl);
         saved.or_warn("keep a response").await;
     }

@@ -32,10 +32,12 @@ impl DedupeLayer {
     #[track_caller]
     pub fn for_header(self, name: impl OrLiteral<HeaderName>) -> HttpDedupeLayer {
         let name = name.into_value();
-        self.for_whole(format!("the header `{name}`"), move |request| {
+        let needed = format!("the header `{name}`");
+        let key = move |request: &Request<Bytes>| {
             let id = request.headers().get(&name).filter(|id| !id.is_empty())?;
-            Some(KeyDigest::within_url(request).with([id]).into_text())
-        })
+            Some(KeyDigest::within_url(request).with([id]).into_text().into())
+        };
+        self.for_http(needed, Keys::Whole(Arc::new(key)))
     }
 
     /// Wraps an HTTP handler, and keys on the string or number at a JSON pointer, the method and
@@ -61,12 +63,15 @@ impl DedupeLayer {
     /// ```
     pub fn for_form(self, field: impl Into<String>) -> HttpDedupeLayer {
         let field = field.into();
-        self.for_whole(format!("the form field `{field}`"), move |request| {
+        let needed = format!("the form field `{field}`");
+        let key = move |request: &Request<Bytes>| {
             let fields = form_urlencoded::parse(request.body());
             let ids = fields.filter(|(name, id)| *name == field && !id.is_empty());
             let ids: Vec<_> = ids.map(|(_, id)| id.into_owned()).collect();
-            (!ids.is_empty()).then(|| KeyDigest::within_url(request).with(ids).into_text())
-        })
+            let url = (!ids.is_empty()).then(|| KeyDigest::within_url(request))?;
+            Some(url.with(ids).into_text().into())
+        };
+        self.for_http(needed, Keys::Whole(Arc::new(key)))
     }
 
     /// Wraps an HTTP handler, and takes the whole key from a closure. A request without one always
@@ -75,16 +80,8 @@ impl DedupeLayer {
         self,
         key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
     ) -> HttpDedupeLayer {
-        self.for_whole("a key from the closure".to_owned(), key)
-    }
-
-    fn for_whole<K: Into<DedupeKey>>(
-        self,
-        name: String,
-        key: impl Fn(&Request<Bytes>) -> Option<K> + Send + Sync + 'static,
-    ) -> HttpDedupeLayer {
-        let key = move |request: &_| key(request).map(Into::into);
-        self.for_http(name, Keys::Whole(Arc::new(key)))
+        let keys = Keys::Whole(Arc::new(move |request| key(request).map(Into::into)));
+        self.for_http("a key from the closure".to_owned(), keys)
     }
 
     fn for_http(self, name: String, keys: Keys) -> HttpDedupeLayer {
@@ -145,6 +142,16 @@ impl Keys {
 /// A repeat that meets a running call waits for it. If that call succeeds, the repeat gets the
 /// duplicate's answer; if not, one repeat runs in its place. The answer is a 503 with `Retry-After`
 /// past the limits on waiting, if another process has the call, or if the store fails.
+///
+/// Use it for a webhook whose sender repeats deliveries. Put it below the check of signatures, and
+/// above Debounce.
+///
+/// ```
+/// use axum::{Router, routing::post};
+///
+/// let dedupe = tower_reply::DedupeLayer::default().for_header("x-github-delivery");
+/// let app: Router = Router::new().route("/hook", post(async || "handled once")).layer(dedupe);
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct HttpDedupeLayer {

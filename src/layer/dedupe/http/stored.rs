@@ -12,10 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     message::BoxError,
-    state::{
-        FormatError,
-        format::{Base64, decode, encode},
-    },
+    state::format::Base64,
     util::after,
     web::{ResponseBody, server::refusal},
 };
@@ -48,7 +45,12 @@ impl StoredResponse {
         B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
     {
         let (head, body) = response.into_parts();
-        let mut stored = Self::without_content(fingerprint, head.status);
+        let mut stored = Self {
+            fingerprint,
+            status: head.status.as_u16(),
+            headers: Vec::new(),
+            body: None,
+        };
         let body = body.map_err(Into::into).boxed_unsync();
         let headers = head.headers.iter();
         let headers = headers.filter(|(name, _)| !HOP_BY_HOP.contains(&name.as_str()));
@@ -75,24 +77,7 @@ impl StoredResponse {
         (stored, Response::from_parts(head, body))
     }
 
-    fn without_content(fingerprint: String, status: StatusCode) -> Self {
-        Self {
-            fingerprint,
-            status: status.as_u16(),
-            headers: Vec::new(),
-            body: None,
-        }
-    }
-
-    pub(super) fn to_bytes(&self) -> Bytes {
-        encode(self).into()
-    }
-
-    pub(super) fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        decode("response", bytes)
-    }
-
-    /// The response again, or word that it was not kept.
+    /// The response again, or a 410 if its body was not kept.
     pub(super) fn replay<B>(self) -> Response<ResponseBody<B>> {
         let (Some(Base64(body)), Ok(status)) = (self.body, StatusCode::from_u16(self.status))
         else {
