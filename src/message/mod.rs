@@ -37,7 +37,6 @@ mod trust;
 mod usage_listeners;
 
 pub(crate) use self::error::{causes, find_cause};
-pub(crate) use self::trust::Opened;
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},

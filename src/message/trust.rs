@@ -1,8 +1,4 @@
-//! How far a sender is trusted, and what that lets them set.
-
 use std::fmt;
-
-use super::Directive;
 
 /// How far the bot trusts a sender, from least to most. [`AccessLayer`](crate::AccessLayer) sets it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,26 +21,5 @@ impl fmt::Display for Trust {
             Self::Member => "member",
             Self::Owner => "owner",
         })
-    }
-}
-
-/// The directives that a layer above has opened to everyone, for the layers below to know.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Opened {
-    pub(crate) think: bool,
-    pub(crate) verbose: bool,
-    pub(crate) reasoning: bool,
-}
-
-impl Opened {
-    /// Whether a guest's directive takes effect. `is_shared` if it would hold for others too.
-    pub(crate) fn lets_guest_use(self, directive: &Directive, is_shared: bool) -> bool {
-        match directive {
-            Directive::Think(_) => self.think || !is_shared,
-            Directive::Verbose(_) => self.verbose,
-            Directive::Reasoning(_) => self.reasoning,
-            // The directive layer has refused these where it must.
-            Directive::Model(_) | Directive::Elevated(_) | Directive::Status => true,
-        }
     }
 }

@@ -1,110 +1,78 @@
-//! What one layer leaves in a message's extensions for another, so that neither imports the other.
+//! The typed values that this crate's layers leave on a turn for each other.
 
-use std::{
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::sync::Arc;
 
-use crate::message::{Answerer, Settings, ShowReasoning, Usage, Verbose};
+use super::Turn;
+use crate::message::{ShowReasoning, Verbose};
+
+/// What the chat is to see beside the answer. Session inserts it before it asks the model, and Chunk
+/// reads it. Without one, the chat sees only the answer.
+///
+/// ```
+/// use tower_reply::{Turn, message::ShowReasoning, turn::Presentation};
+///
+/// let turn = Turn::new();
+/// turn.update(|shown: &mut Presentation| shown.reasoning = ShowReasoning::On);
+/// assert_eq!(turn.get::<Presentation>().unwrap().reasoning, ShowReasoning::On);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Presentation {
+    /// Whether tool results and model switches are shown.
+    pub verbose: Verbose,
+    /// Whether the model's reasoning is shown.
+    pub reasoning: ShowReasoning,
+    /// Text to put before the answer. It may name the model, so it can change at each
+    /// [`Event::Model`](crate::message::Event::Model): read it when the answer's text begins.
+    pub prefix: Option<Arc<str>>,
+    /// The header that the model read before the message. It is removed if the answer copies it.
+    pub header: Option<Arc<str>>,
+}
+
+/// What a guest's turn may show although a guest does not see it by default. Command inserts it
+/// where `/verbose` or `/reasoning` is open to everyone, and Session reads it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ShownToGuests {
+    /// Tool results and model switches.
+    pub verbose: bool,
+    /// The model's reasoning.
+    pub reasoning: bool,
+}
 
 /// On the turn of a `/stop`: it has cancelled an earlier turn, or text that was waiting.
 ///
-/// A layer that holds messages back [inserts](super::Turn::insert) it, and Command words its answer
-/// by it.
+/// A layer that holds messages back [inserts](Turn::insert) it, and Command words its answer by it.
 #[derive(Clone, Copy, Debug)]
 pub struct StoppedSomething;
 
-/// What Command wants of Session, and the slot for Session's report.
-#[derive(Clone, Debug)]
-pub(crate) struct SessionRequest {
-    pub(crate) change: SessionChange,
-    /// Whether the message then goes to the model.
-    pub(crate) answer: bool,
-    pub(crate) report: Arc<OnceLock<SessionReport>>,
-}
+/// The notes of a turn that report a lasting condition, such as "This model cannot see images".
+///
+/// Session leaves such an [`Event::Note`](crate::message::Event::Note) out if the chat's previous
+/// turn had it too. Every other note is shown each time.
+///
+/// ```
+/// use tower_reply::{Prompt, Reply, message::Event, turn::StandingNotes};
+///
+/// fn answer(prompt: &Prompt) -> Reply {
+///     let note = "The search index is a day old.";
+///     StandingNotes::add(prompt.turn(), note);
+///     Reply::from_events([Event::Note(note.into()), Event::text("Room 12 is free.")])
+/// }
+/// ```
+#[derive(Debug, Default)]
+pub struct StandingNotes(Vec<String>);
 
-impl SessionRequest {
-    pub(crate) fn new(change: SessionChange, answer: bool) -> Self {
-        Self {
-            change,
-            answer,
-            report: Arc::default(),
+impl StandingNotes {
+    /// Marks `note` as one to say once. Call it before the note's event is read.
+    pub fn add(turn: &Turn, note: &str) {
+        if !Self::contains(turn, note) {
+            turn.update(|notes: &mut Self| notes.0.push(note.to_owned()));
         }
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SessionChange {
-    None,
-    /// Keeps the message's directives for the session.
-    KeepDirectives,
-    Reset,
-    Compact,
-}
-
-/// A session, after the change that was asked for.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct SessionReport {
-    /// The session's settings over the defaults.
-    pub(crate) settings: Settings,
-    pub(crate) totals: Totals,
-    /// The size of the last turn, in tokens.
-    pub(crate) context_tokens: Option<u64>,
-    pub(crate) compactions: u32,
-    pub(crate) last_answerer: Option<Answerer>,
-    pub(crate) idle_for: Option<Duration>,
-    /// How many exchanges this request summarised.
-    pub(crate) compacted: usize,
-}
-
-/// What a session has used. A figure is `None` until a model has reported it.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Totals {
-    /// Read and written.
-    pub(crate) tokens: Option<(u64, u64)>,
-    /// Of the tokens read, those that came from the provider's cache and those that went into it.
-    pub(crate) cache: (u64, u64),
-    pub(crate) cost: Option<f64>,
-}
-
-impl Totals {
-    pub(crate) fn add(&mut self, more: Self) {
-        let Some((input, output)) = more.tokens else {
-            return;
-        };
-        let Some((all_input, all_output)) = self.tokens else {
-            *self = more;
-            return;
-        };
-        self.tokens = Some((
-            all_input.saturating_add(input),
-            all_output.saturating_add(output),
-        ));
-        self.cache = (
-            self.cache.0.saturating_add(more.cache.0),
-            self.cache.1.saturating_add(more.cache.1),
-        );
-        // One call without a price makes the total unknown, and a part would pass for the whole.
-        self.cost = self.cost.zip(more.cost).map(|(all, more)| all + more);
+    /// Whether `note` was marked on this turn.
+    pub fn contains(turn: &Turn, note: &str) -> bool {
+        turn.update(|notes: &mut Self| notes.0.iter().any(|marked| marked == note))
     }
-}
-
-impl From<&Usage> for Totals {
-    fn from(usage: &Usage) -> Self {
-        Self {
-            tokens: Some((usage.input_tokens, usage.output_tokens)),
-            cache: (usage.cached_tokens, usage.cache_write_tokens),
-            cost: usage.cost,
-        }
-    }
-}
-
-/// What the chat wants to see beside the answer.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Presentation {
-    pub(crate) verbose: Verbose,
-    pub(crate) reasoning: ShowReasoning,
-    pub(crate) prefix: Option<Arc<str>>,
-    /// The header of the envelope that the model reads, which the chat must not see copied.
-    pub(crate) header: Option<Arc<str>>,
 }

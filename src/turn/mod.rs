@@ -5,15 +5,18 @@ mod end;
 mod handle;
 mod journal;
 mod merged;
+mod session;
+mod session_link;
 mod values;
 
 pub use self::{
-    annotation::StoppedSomething,
+    annotation::{Presentation, ShownToGuests, StandingNotes, StoppedSomething},
     end::{Ended, Ending},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},
     merged::{MergedCall, MergedCallGuard},
+    session::{SessionAction, SessionControl, SessionKey, SessionReport, SessionRequest, Totals},
+    session_link::{SessionLink, needs_answer},
 };
 pub(crate) use self::{
-    annotation::{Presentation, SessionChange, SessionReport, SessionRequest, Totals},
     journal::{Journal, Planned, Record, Transcript, while_leased},
 };

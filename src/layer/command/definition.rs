@@ -23,7 +23,7 @@ pub struct Command {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Audience {
     Everyone,
-    /// It changes the chat's session, so a guest may use it only where that is theirs alone.
+    /// It changes the chat's session, so a guest may use it only in a direct chat.
     MembersInGroups,
     Members,
     Owners,
@@ -160,7 +160,7 @@ impl Command {
     }
 
     pub(super) fn is_open_for(&self, trust: Trust, is_group: bool) -> bool {
-        // Those outside its audience get a plain status, unless it is for owners.
+        // Anyone may ask for a reduced `/status`, unless that is kept for owners.
         let has_plain_form = matches!(self.action, Action::Status) && !self.is_owners_only();
         self.enabled && (has_plain_form || self.audience.includes(trust, is_group))
     }

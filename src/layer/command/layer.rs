@@ -2,34 +2,61 @@ use std::sync::Arc;
 
 use tower::{Layer, Service};
 
-use super::{CommandService, Commands, Status};
+use super::{CommandService, Commands, Status, service::Shared};
 use crate::{
-    message::{Address, Inbound, Opened, Reply},
+    message::{Address, Inbound, Reply},
+    turn::{SessionControl, SessionLink},
     util::debug_fields,
 };
 
-/// Answers commands and directives. See the [module](super) for which.
+/// Answers commands and directives. The [module](super) lists them, and says where the layer goes.
 #[derive(Clone, Default)]
 pub struct CommandLayer {
-    pub(super) commands: Arc<Commands>,
-    pub(super) opened: Opened,
-    pub(super) complete_status: Option<Arc<CompleteStatus>>,
+    shared: Arc<Shared>,
+    session: Option<SessionLink>,
 }
-
-type CompleteStatus = dyn Fn(Status, &Address, bool) -> Status + Send + Sync;
 
 impl CommandLayer {
     /// Answers these commands.
     pub fn new(commands: Commands) -> Self {
+        let shared = Arc::new(Shared {
+            shown_to_guests: commands.shown_to_guests(),
+            commands,
+            status_hooks: Vec::new(),
+        });
         Self {
-            opened: commands.opened(),
-            commands: Arc::new(commands),
-            complete_status: None,
+            shared,
+            session: None,
         }
+    }
+
+    /// Names the session that commands act on, so that none passes the layers in between. Without
+    /// this the layer [finds its session](SessionLink), which takes one message.
+    ///
+    /// The session is that of the message as this layer sees it. So a layer that changes a message's
+    /// address or session name must be above this one.
+    ///
+    /// ```
+    /// use tower::{Layer, ServiceBuilder, service_fn};
+    /// use tower_reply::{BoxError, CommandLayer, Prompt, Reply, SessionLayer};
+    ///
+    /// let model = service_fn(|_: Prompt| async { Ok::<_, BoxError>(Reply::text("Hello!")) });
+    /// let session = SessionLayer::default().layer(model);
+    /// # let quota = tower::layer::util::Identity::new();
+    /// let answer = ServiceBuilder::new()
+    ///     .layer(CommandLayer::default().with_session(session.handle()))
+    ///     .layer(quota)
+    ///     .service(session);
+    /// ```
+    #[must_use]
+    pub fn with_session(mut self, session: Arc<dyn SessionControl>) -> Self {
+        self.session = Some(SessionLink::to(session));
+        self
     }
 
     /// Adds to `/status` what the session does not know. `complete` gets the session's figures, the
     /// chat, and whether an owner is asking. A guest is shown only their settings and the queue.
+    /// If this is called again, the functions run in that order.
     ///
     /// ```
     /// use tower_reply::{CommandLayer, QueueLayer};
@@ -45,7 +72,9 @@ impl CommandLayer {
         mut self,
         complete: impl Fn(Status, &Address, bool) -> Status + Send + Sync + 'static,
     ) -> Self {
-        self.complete_status = Some(Arc::new(complete));
+        Arc::make_mut(&mut self.shared)
+            .status_hooks
+            .push(Arc::new(complete));
         self
     }
 }
@@ -59,9 +88,10 @@ where
     fn layer(&self, inner: S) -> Self::Service {
         CommandService {
             inner,
-            layer: self.clone(),
+            shared: self.shared.clone(),
+            session: self.session.clone().unwrap_or_default(),
         }
     }
 }
 
-debug_fields!(CommandLayer, commands);
+debug_fields!(CommandLayer, shared.commands);

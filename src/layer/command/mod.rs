@@ -2,7 +2,12 @@
 //!
 //! [`CommandLayer`] goes between [`DeliverLayer`](crate::DeliverLayer) and
 //! [`SessionLayer`](crate::SessionLayer). One registry, [`Commands`], holds the built-in commands
-//! and your own. An unknown `/word` is passed on as text.
+//! and your own. An unknown `/word` is passed on as text. Use it so that people can start over, stop
+//! a reply and change settings from the chat.
+//!
+//! A command that acts on the session is a call of its [`SessionControl`](crate::turn::SessionControl),
+//! so a quota or any other layer between the two does not answer in its place.
+//! [`CommandLayer::with_session`] connects them by hand.
 //!
 //! | Command | What it does |
 //! | --- | --- |

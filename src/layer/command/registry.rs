@@ -2,7 +2,10 @@ use super::{
     Command,
     definition::{Action, Audience},
 };
-use crate::message::{Elevated, Inbound, Intent, Opened, ShowReasoning, Think, Trust, Verbose};
+use crate::{
+    message::{Elevated, Inbound, Intent, ShowReasoning, Think, Trust, Verbose},
+    turn::ShownToGuests,
+};
 
 const LONGEST_NAME: usize = 32;
 
@@ -124,14 +127,12 @@ impl Commands {
             .filter(move |command| command.is_open_for(trust, is_group))
     }
 
-    /// The directives that are open to guests anywhere.
-    pub(super) fn opened(&self) -> Opened {
+    pub(super) fn shown_to_guests(&self) -> ShownToGuests {
         let is_open = |name| {
             self.get(name)
                 .is_some_and(|it| it.audience == Audience::Everyone)
         };
-        Opened {
-            think: is_open("think"),
+        ShownToGuests {
             verbose: is_open("verbose"),
             reasoning: is_open("reasoning"),
         }
@@ -140,10 +141,10 @@ impl Commands {
     /// Sets a message's [`Intent`] by this registry and not by the built-in names.
     ///
     /// Put it above Debounce, with `map_request`, if `/stop` or `/new` is turned off, replaced or
-    /// kept for owners. It also makes an unknown `/word` ordinary talk, which a group ignores.
+    /// kept for owners. It also makes an unknown `/word` an ordinary message, which a group ignores.
     pub fn classify(&self, message: Inbound) -> Inbound {
         let Some(line) = message.command().filter(|line| !line.is_for_another_bot()) else {
-            // Fixed now, or `@bot @bot /new` would become a reset once it has lost a mention.
+            // Set now, or `@bot @bot /new` would become a reset once Directive removes a mention.
             let intent = message.intent();
             return message.with_intent(intent);
         };

@@ -1,31 +1,46 @@
-use std::task::{Context, Poll};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use tower::Service;
 
 use super::{
-    Command, CommandLayer, Invocation, LOG, Status,
+    Command, Commands, Invocation, LOG, Status,
     definition::Action,
     wording::{self, Situation},
 };
 use crate::{
     markup::escape,
-    message::{BoxError, Directive, Error, Event, Inbound, Reply},
-    turn::{SessionChange, SessionReport, SessionRequest, StoppedSomething},
-    util::{boxed_future, inner_accessors},
+    message::{Address, BoxError, Directive, Error, Event, Inbound, Reply, Settings, Trust},
+    turn::{SessionAction, SessionLink, ShownToGuests, StoppedSomething},
+    util::{boxed_future, debug_fields, inner_accessors},
 };
 
 /// One message can hold thousands of directives; the answer must not grow with them.
 const MOST_DIRECTIVES_ANSWERED: usize = 8;
 
-/// The service of [`CommandLayer`].
+/// The service of [`CommandLayer`](super::CommandLayer).
 ///
-/// A command that needs the session is passed on, for [`SessionLayer`](crate::SessionLayer) to carry
-/// out. Any other inner service gets it as an ordinary message, and its reply is the answer.
-#[derive(Clone, Debug)]
+/// With no session below it, the inner service gets a command that needs one as an ordinary
+/// message, and its reply is the answer.
+#[derive(Clone)]
 pub struct CommandService<S> {
     pub(super) inner: S,
-    pub(super) layer: CommandLayer,
+    pub(super) shared: Arc<Shared>,
+    pub(super) session: SessionLink,
 }
+
+debug_fields!(CommandService<S: Debug>, inner, shared.commands);
+
+#[derive(Clone, Default)]
+pub(super) struct Shared {
+    pub(super) commands: Commands,
+    pub(super) shown_to_guests: ShownToGuests,
+    pub(super) status_hooks: Vec<Arc<StatusHook>>,
+}
+
+type StatusHook = dyn Fn(Status, &Address, bool) -> Status + Send + Sync;
 
 boxed_future! {
     /// The future of [`CommandService`].
@@ -45,50 +60,54 @@ where
     type Future = ResponseFuture;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.inner.poll_ready(cx).map_err(Error::new)
+        self.session
+            .discover(|| self.inner.poll_ready(cx))
+            .map_err(Error::new)
     }
 
-    fn call(&mut self, mut message: Inbound) -> ResponseFuture {
-        message.extensions_mut().insert(self.layer.opened);
+    fn call(&mut self, message: Inbound) -> ResponseFuture {
+        if let Some(action) = SessionAction::of_notice(message.kind()) {
+            let call = self.session.call(&mut self.inner, message, action, false);
+            return ResponseFuture::new(async { call.await.map(|(_, reply)| reply) });
+        }
+        if self.shared.shown_to_guests != ShownToGuests::default() {
+            message.turn().insert(self.shared.shown_to_guests);
+        }
         let (line, chat) = (message.command(), message.address());
         if line.is_some_and(|line| line.is_for_another_bot()) {
             tracing::debug!(target: LOG, %chat, "ignored: the command is for another bot");
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
-        let commands = &*self.layer.commands;
+        let commands = &self.shared.commands;
         let command = line.and_then(|line| commands.get(line.name()));
         let Some(command) = command.filter(|command| !matches!(command.action, Action::Directive))
         else {
-            return self.talk(message);
+            return self.pass_on(message);
         };
         if !command.is_open_to(&message) {
             tracing::debug!(target: LOG, %chat, "refused /{}", command.name());
             return say(&wording::refusal(command));
         }
         tracing::debug!(target: LOG, %chat, "answering /{}", command.name());
-        let (change, answer) = match &command.action {
-            Action::Directive => return self.talk(message),
-            Action::Custom(handler) => return ResponseFuture::new(handler(Invocation(message))),
-            Action::Stop => {
-                return say(wording::stopped(
-                    message.turn().get::<StoppedSomething>().is_some(),
-                ));
+        match &command.action {
+            // The run that began the reply has called the handler.
+            Action::Custom(_) if message.turn().is_resumed() => {
+                ResponseFuture::new(async { Ok(Reply::empty()) })
             }
-            Action::Help => return say(&wording::help(commands, &message)),
-            Action::Start => return say(&wording::greeting(commands, &message)),
-            Action::Whoami => return say(&wording::whoami(&message)),
+            Action::Custom(handler) => ResponseFuture::new(handler(Invocation(message))),
+            Action::Stop => say(wording::stopped(
+                message.turn().get::<StoppedSomething>().is_some(),
+            )),
+            Action::Help => say(&wording::help(commands, &message)),
+            Action::Start => say(&wording::greeting(commands, &message)),
+            Action::Whoami => say(&wording::whoami(&message)),
             Action::New => {
                 let has_text = line.is_some_and(|line| !line.arguments().is_empty());
-                (
-                    SessionChange::Reset,
-                    has_text || !message.attachments().is_empty(),
-                )
+                let has_question = has_text || !message.attachments().is_empty();
+                self.ask_session(message, Action::New, has_question)
             }
-            Action::Compact => (SessionChange::Compact, false),
-            Action::Status => (SessionChange::None, false),
-        };
-        let wants_status = matches!(command.action, Action::Status);
-        self.ask_session(message, SessionRequest::new(change, answer), wants_status)
+            action => self.ask_session(message, action.clone(), false),
+        }
     }
 }
 
@@ -97,67 +116,72 @@ where
     S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
 {
     /// Passes on a message that is no command, though it may have directives.
-    fn talk(&mut self, message: Inbound) -> ResponseFuture {
-        let chat = message.address();
+    fn pass_on(&mut self, mut message: Inbound) -> ResponseFuture {
+        let (chat, has_question) = (message.address(), !message.is_blank());
         if message.directives().is_empty() {
             tracing::debug!(target: LOG, %chat, "passed: no command");
+            self.session.track(&mut message);
             let call = self.inner.call(message);
             return ResponseFuture::new(async { call.await.map_err(Error::new) });
         }
-        let request = if message.is_blank() {
-            tracing::debug!(target: LOG, %chat, "answering its directives");
-            SessionRequest::new(SessionChange::KeepDirectives, false)
-        } else {
+        if has_question {
             tracing::debug!(target: LOG, %chat, "passed with its directives");
-            SessionRequest::new(SessionChange::None, true)
-        };
-        self.ask_session(message, request, false)
+        } else {
+            tracing::debug!(target: LOG, %chat, "answering its directives");
+        }
+        self.ask_session(message, Action::Directive, has_question)
     }
 
+    /// Has the session carry out `command` and the message's directives, and words the result.
     fn ask_session(
         &mut self,
         message: Inbound,
-        mut request: SessionRequest,
-        wants_status: bool,
+        command: Action,
+        has_question: bool,
     ) -> ResponseFuture {
         let has_wrong_value = message.directives().iter().any(Directive::is_invalid);
-        let kept = !request.answer
-            && matches!(
-                request.change,
-                SessionChange::KeepDirectives | SessionChange::Reset
-            );
-        let (mut message, mut lines) = self.drop_closed_directives(message, request.answer);
+        let (message, mut refusals) = self.drop_closed_directives(message, has_question);
         let mut directives = message.directives().to_vec();
-        // The word that was taken for a value may have begun the question, which is then not whole.
-        if request.answer && has_wrong_value {
+        // The word that was taken for a value may have begun the question, which then lacks it.
+        if has_question && has_wrong_value {
             tracing::debug!(target: LOG, chat = %message.address(), "kept from the model: a value is wrong");
-            request.answer = false;
-            lines.push("The rest of your message was not sent to the model.".into());
+            refusals.push("The rest of your message was not sent to the model.".into());
         }
-        let wants_status = wants_status || directives.contains(&Directive::Status);
+        // Beside a question, directives hold for that turn only.
+        let kept = !has_question && matches!(command, Action::New | Action::Directive);
+        let mut settings = Settings::default();
+        if kept {
+            settings.apply(&directives);
+        }
+        let action = match command {
+            Action::New => SessionAction::Reset(settings),
+            Action::Compact => SessionAction::Compact,
+            _ if kept => SessionAction::Keep(settings),
+            _ => SessionAction::Report,
+        };
+        let wants_status =
+            matches!(command, Action::Status) || directives.contains(&Directive::Status);
         directives.drain(..directives.len().saturating_sub(MOST_DIRECTIVES_ANSWERED));
 
-        let menu = message.model_menu().cloned();
-        let (chat, is_group, is_owner) = (
+        let (shared, menu) = (self.shared.clone(), message.model_menu().cloned());
+        let (chat, is_group, trust) = (
             message.address().clone(),
             message.is_group(),
-            message.is_from_owner(),
+            message.trust(),
         );
-        let status = self.layer.commands.get("status");
-        let shows_all =
-            status.is_some_and(|status| status.audience.includes(message.trust(), is_group));
-        let complete_status = self.layer.complete_status.clone();
-        message.extensions_mut().insert(request.clone());
-        let call = self.inner.call(message);
+        let needs_answer = has_question && !has_wrong_value;
+        let call = self
+            .session
+            .call(&mut self.inner, message, action, needs_answer);
 
         ResponseFuture::new(async move {
-            let reply = call.await.map_err(Error::new)?;
-            let Some(report) = request.report.get() else {
-                return Ok(preceded_by(&lines, reply));
+            let (report, reply) = call.await?;
+            let Some(report) = report else {
+                return Ok(preceded_by(&refusals, reply));
             };
-            let mut status = Status::of_session(&chat, is_group, report);
-            if let Some(complete) = complete_status {
-                status = complete(status, &chat, is_owner);
+            let mut status = Status::of_session(&chat, is_group, &report);
+            for hook in &shared.status_hooks {
+                status = hook(status, &chat, trust == Trust::Owner);
             }
             let situation = Situation {
                 settings: &report.settings,
@@ -165,21 +189,23 @@ where
                 menu: menu.as_deref(),
                 kept,
             };
-            let mut answers: Vec<String> =
-                confirmation(request.change, report).into_iter().collect();
-            answers.extend(
+            let mut lines = match command {
+                Action::New => vec!["Started a new conversation.".into()],
+                Action::Compact => vec![wording::compacted(report.compacted)],
+                _ => Vec::new(),
+            };
+            lines.extend(
                 directives
                     .iter()
-                    .filter_map(|directive| wording::directive(directive, &situation)),
+                    .filter_map(|it| wording::directive(it, &situation)),
             );
-            answers.append(&mut lines);
-            let status = if shows_all {
-                status
-            } else {
-                status.for_guest()
-            };
-            answers.extend(wants_status.then(|| status.to_string()));
-            Ok(preceded_by(&answers, reply))
+            lines.append(&mut refusals);
+            let entry = shared.commands.get("status");
+            if !entry.is_some_and(|entry| entry.audience.includes(trust, is_group)) {
+                status = status.for_guest();
+            }
+            lines.extend(wants_status.then(|| status.to_string()));
+            Ok(preceded_by(&lines, reply))
         })
     }
 
@@ -195,30 +221,15 @@ where
         let mut refusals = Vec::new();
         let mut directives = message.directives().to_vec();
         directives.retain(|directive| {
-            let closed = self
-                .layer
-                .commands
-                .get(directive.name())
-                .filter(|command| !command.is_open_to(&message) && !is_own(command));
-            if let Some(command) = closed {
-                tracing::debug!(target: LOG, chat = %message.address(), "refused /{}", command.name());
-            }
-            refusals.extend(
-                closed
-                    .map(wording::refusal)
-                    .filter(|refusal| !refusals.contains(refusal)),
-            );
-            closed.is_none()
+            let command = self.shared.commands.get(directive.name());
+            let Some(closed) = command.filter(|it| !it.is_open_to(&message) && !is_own(it)) else {
+                return true;
+            };
+            tracing::debug!(target: LOG, chat = %message.address(), "refused /{}", closed.name());
+            refusals.extend(Some(wording::refusal(closed)).filter(|it| !refusals.contains(it)));
+            false
         });
         (message.with_directives(directives), refusals)
-    }
-}
-
-fn confirmation(change: SessionChange, report: &SessionReport) -> Option<String> {
-    match change {
-        SessionChange::Reset => Some("Started a new conversation.".into()),
-        SessionChange::Compact => Some(wording::compacted(report.compacted)),
-        SessionChange::None | SessionChange::KeepDirectives => None,
     }
 }
 

@@ -51,7 +51,7 @@ impl Status {
         );
         name.extend(chat.thread().map(|thread| format!(":{thread}")));
         let chosen = report.settings.model.as_ref().map(|choice| choice.model());
-        // What the last turn says of its model is stale once another is chosen.
+        // The last turn's model is out of date once another has been chosen.
         let last = report.last_answerer.as_ref();
         let last = last.filter(|last| {
             chosen.is_none_or(|chosen| chosen == last.fallback_from.as_ref().unwrap_or(&last.model))

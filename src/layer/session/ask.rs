@@ -5,9 +5,9 @@ use tower::Service;
 use super::{
     LOG,
     compact::{Compactor, class_of, latest_worth_keeping},
-    context::PromptSize,
+    history::History,
     limits::Limits,
-    state::History,
+    truncation::PromptSize,
 };
 use crate::{
     message::{BoxError, Error, ErrorClass, Message, Prompt, Reply},
@@ -21,7 +21,7 @@ const LEAST_TO_OVERFLOW: usize = 1_000;
 const MOST_STEPS: usize = 8;
 
 /// Gets an answer to one message, summarising the history as far as it must.
-pub(super) struct Asking<'a, S> {
+pub(super) struct AskLoop<'a, S> {
     model: &'a mut S,
     /// The turn's prompt, without any message.
     prompt: Prompt,
@@ -30,7 +30,7 @@ pub(super) struct Asking<'a, S> {
     pub(super) history: History,
     /// How many of the oldest exchanges stay out of the prompt.
     left_out: usize,
-    omits_suspects: bool,
+    omits_risky_parts: bool,
     longest_transcript: usize,
     /// The size of the latest prompt.
     pub(super) asked: PromptSize,
@@ -38,11 +38,13 @@ pub(super) struct Asking<'a, S> {
     pub(super) spent: Totals,
     /// The history as it was loaded, if it has been compacted since.
     pub(super) original: Option<History>,
+    /// The last call failed after it had marked an effect, so it was not repeated.
+    pub(super) had_effect: bool,
     /// A compaction has failed, or has used up its calls.
     is_done_compacting: bool,
 }
 
-impl<'a, S> Asking<'a, S>
+impl<'a, S> AskLoop<'a, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
@@ -59,11 +61,12 @@ where
             question,
             history,
             left_out: 0,
-            omits_suspects: false,
+            omits_risky_parts: false,
             longest_transcript,
             asked: PromptSize::default(),
             spent: Totals::default(),
             original: None,
+            had_effect: false,
             is_done_compacting: false,
         }
     }
@@ -76,40 +79,45 @@ where
         if nearly_full && self.original.is_none() && self.can_compact() {
             self.compact_for_room(mem::take(&mut keeps_latest)).await;
         }
-        // It ends: each round after the first few shows fewer exchanges.
+        // The loop ends: each round after the first few shows fewer exchanges.
         loop {
             let mut shown = match self.left_out {
                 0 => Cow::Borrowed(&self.history),
                 oldest => Cow::Owned(self.history.without_oldest(oldest)),
             };
-            let (has_suspects, is_long) = (shown.has_suspects(), shown.size() >= LEAST_TO_OVERFLOW);
+            let (has_risky_parts, is_long) =
+                (shown.has_risky_parts(), shown.size() >= LEAST_TO_OVERFLOW);
             let earlier_exchanges = shown.exchanges.len();
-            if self.omits_suspects {
-                shown.to_mut().remove_suspects();
+            if self.omits_risky_parts {
+                shown.to_mut().remove_risky_parts();
             }
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
             let messages = shown.messages().chain([self.question.clone()]);
             messages.for_each(|message| prompt.push(message));
             self.asked = PromptSize::of(&prompt);
             tracing::debug!(target: LOG, earlier_exchanges, "asking the model");
+            let effects = prompt.turn().effects();
             let error = match call_ready(self.model, prompt).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
 
+            self.had_effect = self.prompt.turn().effects() != effects;
             let shrink_by = match class_of(&error) {
-                _ if earlier_exchanges == 0 => return Err(error),
+                _ if earlier_exchanges == 0 || self.had_effect => return Err(error),
                 Some(ErrorClass::ContextOverflow) => 2,
-                // Also with no suspects: a rejection that passes by itself should cost no summary.
-                Some(ErrorClass::Format) if (has_suspects || is_long) && !self.omits_suspects => {
+                // Tried even with nothing to omit, so that a transient rejection costs no summary.
+                Some(ErrorClass::Format)
+                    if (has_risky_parts || is_long) && !self.omits_risky_parts =>
+                {
                     tracing::warn!(
                         target: LOG,
                         "the prompt was rejected; trying without earlier images and unanswered messages"
                     );
-                    self.omits_suspects = true;
+                    self.omits_risky_parts = true;
                     continue;
                 }
-                // It may be an overflow in unknown words. If not, few calls should go into finding out.
+                // It may be an unrecognised overflow. Shrink fast, to waste few calls if it is not.
                 Some(ErrorClass::Format) if is_long => 8,
                 _ => return Err(error),
             };
@@ -157,13 +165,12 @@ where
 
     /// Summarises the `older` oldest exchanges, and says whether the history is now shorter.
     async fn compact(&mut self, older: usize) -> bool {
-        let blank = blank_prompt(&self.prompt);
-        let mut compactor = Compactor {
-            model: self.model,
-            blank: &blank,
-            spent: &mut self.spent,
-            longest_part: self.longest_transcript,
-        };
+        let mut compactor = Compactor::new(
+            self.model,
+            &self.prompt,
+            &mut self.spent,
+            self.longest_transcript,
+        );
         // Boxed, so that every turn's future does not carry room for this rare work.
         match Box::pin(compactor.compact(&self.history, older)).await {
             Ok(history) => {
@@ -184,18 +191,5 @@ where
                 false
             }
         }
-    }
-}
-
-/// A prompt for the same model on a turn of its own, since the chat sees nothing of it.
-pub(super) fn blank_prompt(of_turn: &Prompt) -> Prompt {
-    let mut blank = Prompt::new([]);
-    blank.extensions_mut().clone_from(of_turn.extensions());
-    if let Some(address) = of_turn.address() {
-        blank = blank.with_address(address.clone());
-    }
-    match of_turn.model() {
-        Some(choice) => blank.with_model(choice.clone()),
-        None => blank,
     }
 }

@@ -1,15 +1,14 @@
 use std::{iter, ops::Range};
 
 use futures::TryStreamExt;
-use http::Extensions;
 use tower::Service;
 
 use super::{
     LOG,
-    state::{Exchange, History},
+    history::{Exchange, History},
+    reply_text::ReplyText,
 };
 use crate::{
-    chunker::{ReasoningTags, ReplyFilter},
     message::{
         BoxError, Error, ErrorClass, Event, FinishReason, LlmError, Message, Part, Prompt, Reply,
         Role,
@@ -22,26 +21,54 @@ const INSTRUCTION: &str = "Summarise the conversation below for an assistant who
     facts, decisions and open questions. Write only the summary, briefly, in the language of the conversation.";
 
 const MOST_CALLS: usize = 16;
-/// A rejection may be an overflow in unknown words. After this many, it is taken for something else.
+/// A rejected prompt may be an overflow that the classifier did not recognise. After this many
+/// rejections, the cause is taken to be something else.
 const MOST_REJECTIONS: usize = 4;
 const LONGEST_SUMMARY: usize = 16 << 10;
-/// The text of a reply may hold reasoning too.
-const LONGEST_REPLY: usize = 1 << 20;
 
 /// Has the model summarise a history.
 pub(super) struct Compactor<'a, S> {
-    pub(super) model: &'a mut S,
-    /// An empty prompt with the session's model and extensions.
-    pub(super) blank: &'a Prompt,
-    pub(super) spent: &'a mut Totals,
+    model: &'a mut S,
+    /// The prompt of each call, without the transcript.
+    prompt: Prompt,
+    spent: &'a mut Totals,
     /// The most bytes of the transcript for one call.
-    pub(super) longest_part: usize,
+    longest_part: usize,
 }
 
-impl<S> Compactor<'_, S>
+impl<'a, S> Compactor<'a, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
+    /// Asks the model of the prompt `like`, for the same chat and sender. It does so on a turn of
+    /// its own, since the chat sees nothing of a summary.
+    pub(super) fn new(
+        model: &'a mut S,
+        like: &Prompt,
+        spent: &'a mut Totals,
+        longest_part: usize,
+    ) -> Self {
+        let mut prompt = Prompt::new([])
+            .with_system(INSTRUCTION)
+            .with_can_compact(true);
+        prompt.extensions_mut().clone_from(like.extensions());
+        if let Some(address) = like.address() {
+            prompt = prompt.with_address(address.clone());
+        }
+        if let Some(sender) = like.sender() {
+            prompt = prompt.with_sender(sender.clone(), like.trust());
+        }
+        if let Some(choice) = like.model() {
+            prompt = prompt.with_model(choice.clone());
+        }
+        Self {
+            model,
+            prompt,
+            spent,
+            longest_part,
+        }
+    }
+
     /// The history with a whole summary in place of its `older` oldest exchanges, or of as many of
     /// them as a few calls can read.
     pub(super) async fn compact(
@@ -58,6 +85,7 @@ where
         let mut rejections = 0;
         for _ in 0..MOST_CALLS {
             let part = start..boundary_at_or_before(&transcript.text, start + part_size.max(4));
+            let effects = self.prompt.turn().effects();
             let error = match self
                 .summarise(transcript.message(summary.as_deref(), part.clone()))
                 .await
@@ -72,6 +100,7 @@ where
                 Err(error) => error,
             };
             match class_of(&error) {
+                _ if self.prompt.turn().effects() != effects => return Err(error),
                 Some(ErrorClass::ContextOverflow) => part_size = part.len() / 2,
                 Some(ErrorClass::Format) if !transcript.images.is_empty() => {
                     transcript.images.clear()
@@ -96,50 +125,32 @@ where
     }
 
     async fn summarise(&mut self, transcript: Message) -> Result<String, Error> {
-        let mut prompt = self
-            .blank
-            .clone()
-            .with_system(INSTRUCTION)
-            .with_can_compact(true);
+        let mut prompt = self.prompt.clone();
         prompt.push(transcript);
 
         let mut reply = call_ready(self.model, prompt).await?;
         reply.accept_restarts();
-        let (mut written, mut is_whole) = (String::new(), true);
-        while written.len() <= LONGEST_REPLY
+        let (mut text, mut is_whole) = (ReplyText::new(self.prompt.extensions()), true);
+        while !text.is_full()
             && let Some(event) = reply.try_next().await?
         {
+            text.push(&event);
             match event {
-                Event::Text(delta) => written.push_str(&delta),
                 Event::Usage(usage) => self.spent.add((&usage).into()),
                 Event::Finish(reason) => is_whole = reason == FinishReason::Stop,
-                Event::Restart => (written, is_whole) = (String::new(), true),
+                Event::Restart => is_whole = true,
                 _ => {}
             }
         }
-        let problem = match filter_for(self.blank.extensions())
-            .answer_in(&written)
-            .trim()
-        {
+        let is_full = text.is_full();
+        let problem = match text.finish().trim() {
             _ if !is_whole => "the summary was cut short",
             "" => "the model wrote an empty summary",
-            summary if summary.len() > LONGEST_SUMMARY || written.len() > LONGEST_REPLY => {
-                "the summary is too long"
-            }
+            summary if is_full || summary.len() > LONGEST_SUMMARY => "the summary is too long",
             summary => return Ok(summary.to_owned()),
         };
         Err(Error::new(LlmError::new(ErrorClass::EmptyReply, problem)))
     }
-}
-
-/// The filter with the reasoning tags that a message's extensions name.
-pub(super) fn filter_for(extensions: &Extensions) -> ReplyFilter {
-    ReplyFilter::new(
-        extensions
-            .get::<ReasoningTags>()
-            .cloned()
-            .unwrap_or_default(),
-    )
 }
 
 pub(super) fn class_of(error: &Error) -> Option<ErrorClass> {

@@ -1,12 +1,12 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Envelope, SessionLayer};
+use super::EnvelopeConfig;
 use crate::{
-    message::{Settings, ShowReasoning, Think, Verbose},
-    util::config::{DAY_MS, InvalidValue, unless_zero},
+    message::{ShowReasoning, Think, Verbose},
+    util::config::DAY_MS,
 };
 
-/// The settings of a [`SessionLayer`].
+/// The settings of a [`SessionLayer`](super::SessionLayer).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -39,25 +39,6 @@ pub struct SessionConfig {
     pub reasoning: ShowReasoning,
 }
 
-/// Which parts an [`Envelope`] has. By default it has all.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct EnvelopeConfig {
-    /// The channel.
-    pub channel: bool,
-    /// The sender.
-    pub sender: bool,
-    /// The time since the previous message.
-    pub elapsed: bool,
-    /// The weekday.
-    pub weekday: bool,
-    /// The time.
-    pub timestamp: bool,
-    /// The name of its zone.
-    pub zone: bool,
-}
-
 impl Default for SessionConfig {
     fn default() -> Self {
         Self {
@@ -72,51 +53,5 @@ impl Default for SessionConfig {
             verbose: Verbose::default(),
             reasoning: ShowReasoning::default(),
         }
-    }
-}
-
-impl Default for EnvelopeConfig {
-    fn default() -> Self {
-        Self {
-            channel: true,
-            sender: true,
-            elapsed: true,
-            weekday: true,
-            timestamp: true,
-            zone: true,
-        }
-    }
-}
-
-impl SessionConfig {
-    /// The layer, with its sessions in memory.
-    pub fn layer(&self) -> Result<SessionLayer, InvalidValue> {
-        let problem = "unknown time zone; expected `UTC`, `local` or a name such as `Asia/Bangkok`";
-        let envelope = Envelope::default()
-            .with_channel(self.envelope.channel)
-            .with_sender(self.envelope.sender)
-            .with_elapsed(self.envelope.elapsed)
-            .with_weekday(self.envelope.weekday)
-            .with_timestamp(self.envelope.timestamp)
-            .with_zone_name(self.envelope.zone)
-            .with_zone(self.timezone.trim())
-            .map_err(|_| InvalidValue::new("timezone", problem))?;
-        let defaults = Settings {
-            think: self.think,
-            verbose: Some(self.verbose),
-            reasoning: Some(self.reasoning),
-            ..Settings::default()
-        };
-        let layer = SessionLayer::default()
-            .with_envelope(envelope)
-            .with_defaults(defaults)
-            .with_idle_expiry(unless_zero(self.idle_expiry_ms))
-            .with_max_exchanges(self.max_exchanges)
-            .with_max_bytes(self.max_bytes)
-            .with_drop_oldest(self.drop_oldest);
-        Ok(match self.system_prompt.as_deref() {
-            Some(prompt) if !prompt.trim().is_empty() => layer.with_system_prompt(prompt),
-            _ => layer,
-        })
     }
 }

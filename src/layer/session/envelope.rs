@@ -1,6 +1,7 @@
 use std::{fmt::Write, time::SystemTime};
 
 use jiff::{Timestamp, tz::TimeZone};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     message::{Attachment, Inbound, MediaKind, MediaSource, Message, Part, Role},
@@ -20,12 +21,7 @@ const LONGEST_NAME: usize = 64;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Envelope {
-    channel: bool,
-    sender: bool,
-    elapsed: bool,
-    weekday: bool,
-    timestamp: bool,
-    zone_name: bool,
+    parts: EnvelopeConfig,
     zone: TimeZone,
 }
 
@@ -34,8 +30,26 @@ pub struct Envelope {
 #[error("unknown time zone `{0}`; expected `UTC`, `local` or a name such as `Asia/Bangkok`")]
 pub struct UnknownZone(String);
 
-/// Every part, in UTC.
-impl Default for Envelope {
+/// Which parts an [`Envelope`] has. By default it has all.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EnvelopeConfig {
+    /// The channel.
+    pub channel: bool,
+    /// The sender.
+    pub sender: bool,
+    /// The time since the previous message.
+    pub elapsed: bool,
+    /// The weekday.
+    pub weekday: bool,
+    /// The time.
+    pub timestamp: bool,
+    /// The name of its zone.
+    pub zone: bool,
+}
+
+impl Default for EnvelopeConfig {
     fn default() -> Self {
         Self {
             channel: true,
@@ -43,22 +57,28 @@ impl Default for Envelope {
             elapsed: true,
             weekday: true,
             timestamp: true,
-            zone_name: true,
-            zone: TimeZone::UTC,
+            zone: true,
         }
     }
 }
 
+/// Every part, in UTC.
+impl Default for Envelope {
+    fn default() -> Self {
+        Self::new(EnvelopeConfig::default())
+    }
+}
+
 impl Envelope {
+    pub(super) fn new(parts: EnvelopeConfig) -> Self {
+        let zone = TimeZone::UTC;
+        Self { parts, zone }
+    }
+
     /// No envelope: the model gets the bare text.
     pub fn off() -> Self {
-        Self {
-            channel: false,
-            sender: false,
-            elapsed: false,
-            timestamp: false,
-            ..Self::default()
-        }
+        let envelope = Self::default().with_channel(false).with_sender(false);
+        envelope.with_elapsed(false).with_timestamp(false)
     }
 
     /// Shows times in `UTC`, `local`, an IANA zone such as `Asia/Bangkok`, or a POSIX zone such as
@@ -75,37 +95,37 @@ impl Envelope {
 
     /// Shows or hides the channel.
     pub fn with_channel(mut self, show: bool) -> Self {
-        self.channel = show;
+        self.parts.channel = show;
         self
     }
 
     /// Shows or hides the sender.
     pub fn with_sender(mut self, show: bool) -> Self {
-        self.sender = show;
+        self.parts.sender = show;
         self
     }
 
     /// Shows or hides the time since the previous message.
     pub fn with_elapsed(mut self, show: bool) -> Self {
-        self.elapsed = show;
+        self.parts.elapsed = show;
         self
     }
 
     /// Shows or hides the weekday.
     pub fn with_weekday(mut self, show: bool) -> Self {
-        self.weekday = show;
+        self.parts.weekday = show;
         self
     }
 
     /// Shows or hides the time, and its weekday and zone with it.
     pub fn with_timestamp(mut self, show: bool) -> Self {
-        self.timestamp = show;
+        self.parts.timestamp = show;
         self
     }
 
     /// Shows or hides the name of the zone.
     pub fn with_zone_name(mut self, show: bool) -> Self {
-        self.zone_name = show;
+        self.parts.zone = show;
         self
     }
 
@@ -162,11 +182,11 @@ impl Envelope {
 
     fn header(&self, message: &Inbound, at: SystemTime, previous: Option<SystemTime>) -> String {
         let mut header = String::new();
-        if self.channel {
+        if self.parts.channel {
             header.push(' ');
             push_label(&mut header, &message.address().channel().to_uppercase());
         }
-        if self.sender {
+        if self.parts.sender {
             let sender = message.sender();
             header.push(' ');
             push_label(
@@ -178,15 +198,18 @@ impl Envelope {
             );
         }
         if let Some(elapsed) = previous
-            .filter(|_| self.elapsed)
+            .filter(|_| self.parts.elapsed)
             .and_then(|previous| at.duration_since(previous).ok())
         {
             let _ = write!(header, " +{}", Span(elapsed));
         }
-        if let Some(time) = Timestamp::try_from(at).ok().filter(|_| self.timestamp) {
+        if let Some(time) = Timestamp::try_from(at)
+            .ok()
+            .filter(|_| self.parts.timestamp)
+        {
             let offset = self.zone.to_offset_info(time);
             let local = offset.offset().to_datetime(time);
-            if self.weekday {
+            if self.parts.weekday {
                 let _ = write!(header, " {}", local.strftime("%a"));
             }
             let _ = write!(
@@ -196,7 +219,7 @@ impl Envelope {
                 local.hour(),
                 local.minute()
             );
-            if self.zone_name {
+            if self.parts.zone {
                 let _ = write!(header, " {}", offset.abbreviation());
             }
         }
@@ -226,7 +249,7 @@ fn is_line_break(c: char) -> bool {
     )
 }
 
-/// Appends a name that its owner chose, so that it can neither end this envelope nor start another.
+/// Appends a name that a user chose, cleaned so that it can neither end this envelope nor start another.
 fn push_label(text: &mut String, name: &str) {
     let is_gap = |c: char| c.is_whitespace() || c.is_control();
     let is_direction_mark =

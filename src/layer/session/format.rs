@@ -6,9 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     SessionKey, SessionState,
-    context::{PromptSize, Truncation},
-    edit::Source,
-    state::{Exchange, History},
+    history::{Exchange, History, Source},
+    truncation::{PromptSize, Truncation},
 };
 use crate::{
     message::{Answerer, CredentialKind, Message, ModelChoice, ModelRef, Part, Role, Settings},
@@ -226,7 +225,7 @@ impl From<&Settings> for SettingsV1 {
 
 impl From<SettingsV1> for Settings {
     fn from(stored: SettingsV1) -> Self {
-        /// A word of a newer release counts as no choice.
+        /// A value that only a newer release knows is read as unset.
         fn known<T: FromStr>(word: Option<String>) -> Option<T> {
             word?.parse().ok()
         }

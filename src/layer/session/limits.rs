@@ -5,10 +5,10 @@
 
 use super::{
     LOG,
-    state::{Exchange, History},
+    history::{Exchange, History},
 };
 
-/// While no summary can be had, the store keeps this many times the limits.
+/// While summaries keep failing, the store keeps this many times the limits.
 const STORED_MULTIPLE: usize = 4;
 
 #[derive(Clone, Copy, Debug)]

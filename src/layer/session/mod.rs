@@ -1,7 +1,9 @@
 //! Gives each chat a memory, and turns its messages into prompts.
 //!
 //! [`SessionLayer`] wraps an [`LlmService`](crate::LlmService). Each chat or thread has a session:
-//! history, settings and usage.
+//! history, settings and usage. Use it whenever the model should remember the conversation. It is
+//! the innermost layer that sees an [`Inbound`](crate::Inbound): below Command, and above Failover.
+//! The layers below it get a [`Prompt`](crate::Prompt), which names the sender.
 //!
 //! - The history holds what the chat saw. A turn is written when it ends, with the text that was
 //!   delivered; one that failed before anything was visible is not written, so its redelivery is
@@ -12,7 +14,8 @@
 //!   summarises the older turns and the turn goes on. Until it can, they stay stored, and are left
 //!   out of a prompt that has no room for them.
 //! - If a provider rejects a prompt, it is tried without earlier images and unanswered messages,
-//!   and then with a summary, since the cause may be an overflow in unknown words.
+//!   and then with a summary, since the cause may be an overflow that was not recognised.
+//! - A call that [marked an effect](crate::Turn::mark_effect) is never made again.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -30,30 +33,36 @@
 //! # Ok(()) }
 //! ```
 
+mod answer;
 mod ask;
+mod clock;
 mod compact;
 mod config;
 mod context;
+mod control;
 mod edit;
 mod envelope;
 mod format;
+mod history;
 mod layer;
 mod limits;
 mod record;
-mod rewrite;
+mod reply_text;
 mod service;
+mod shared;
 mod state;
 mod store;
-mod visit;
+mod truncation;
 
-pub use self::config::{EnvelopeConfig, SessionConfig};
 pub use self::{
-    envelope::{Envelope, UnknownZone},
+    config::SessionConfig,
+    envelope::{Envelope, EnvelopeConfig, UnknownZone},
     layer::SessionLayer,
     service::{ResponseFuture, Session},
-    state::{SessionKey, SessionState},
+    state::SessionState,
     store::{MemorySessions, SaveTerms, SessionStore},
 };
+pub use crate::turn::SessionKey;
 
 /// The target of this layer's log events.
 const LOG: &str = "tower_reply::session";

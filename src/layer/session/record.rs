@@ -10,34 +10,31 @@ use futures::{FutureExt, Stream, StreamExt};
 
 use super::{
     LOG, SessionKey, SessionState,
-    context::{PromptSize, Truncation},
-    edit::Source,
-    layer::Config,
-    state::Exchange,
+    history::{Exchange, Source},
+    reply_text::ReplyText,
+    shared::Shared,
+    truncation::{PromptSize, Truncation},
 };
 use crate::{
-    chunker::ReplyFilter,
     message::{Answerer, Error, Event, Message, ModelRef, Reply, Think},
     state::{FormatError, StoreError},
-    turn::{Ending, Journal, Presentation, Totals, Turn},
+    turn::{Ending, Journal, Presentation, StandingNotes, Totals, Turn},
     util::{RunToEnd, lock},
 };
 
-/// As much of an answer as is kept where no delivery records it.
-const LONGEST_ANSWER: usize = 1 << 20;
-/// The notes of one turn are kept as one text, with this between them, up to about this size.
+/// The standing notes of one turn are kept as one text, with this between them, up to about this size.
 const NOTE_SEPARATOR: &str = "\u{1e}";
 const LONGEST_NOTES: usize = 4 << 10;
-/// How often a stored message's exchange is offered to a store that fails.
+/// How often the exchange of a message from an inbox is written, while the store fails.
 const WRITE_TRIES: usize = 3;
 
-/// What a turn has used, as far as it has got.
+/// What is known so far of a running turn.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct TurnProgress {
     pub(super) totals: Totals,
     /// The message can never be answered, so it must not burden later prompts.
     pub(super) discard: bool,
-    /// The model was chosen for this turn only, and says nothing of the next one's.
+    /// The model was chosen for this turn only, so its figures do not apply to the next turn.
     pub(super) is_one_off: bool,
     /// The session as the turn found it.
     pub(super) loaded: Option<SessionState>,
@@ -49,7 +46,7 @@ pub(super) struct Tally {
     note: Option<String>,
 }
 
-impl Tally {
+impl TurnProgress {
     fn add_note(&mut self, note: &str) {
         match &mut self.note {
             Some(notes) if notes.len() < LONGEST_NOTES => notes.extend([NOTE_SEPARATOR, note]),
@@ -59,8 +56,8 @@ impl Tally {
 }
 
 /// A turn that is written to its session when it ends.
-pub(super) struct Entry {
-    pub(super) config: Arc<Config>,
+pub(super) struct PendingExchange {
+    pub(super) shared: Arc<Shared>,
     pub(super) key: SessionKey,
     pub(super) resets: u64,
     pub(super) cache_key: Arc<str>,
@@ -70,11 +67,11 @@ pub(super) struct Entry {
     pub(super) message_id: Option<Arc<str>>,
     pub(super) journal: Option<Arc<Journal>>,
     pub(super) asked_at: SystemTime,
-    pub(super) tally: Arc<Mutex<Tally>>,
+    pub(super) progress: Arc<Mutex<TurnProgress>>,
 }
 
-impl Entry {
-    /// Writes it when the turn's delivery ends, with what the chat saw.
+impl PendingExchange {
+    /// Writes the exchange when the turn's delivery ends, with what the chat saw.
     pub(super) fn write_at_end_of(self, turn: &Turn) {
         turn.on_end(async move |ended| {
             let seen = match ended.how() {
@@ -90,24 +87,24 @@ impl Entry {
 
     /// With `None`, only what the turn used is written.
     pub(super) async fn write(self, answer: Option<String>) {
-        let mut tally = mem::take(&mut *lock(&self.tally));
-        let answer = answer.filter(|_| !tally.discard);
-        if answer.is_none() && tally.totals == Totals::default() {
+        let mut progress = mem::take(&mut *lock(&self.progress));
+        let answer = answer.filter(|_| !progress.discard);
+        if answer.is_none() && progress.totals == Totals::default() {
             return;
         }
         let journal = self.journal.as_ref();
-        // A save that failed may have been made, which only the message's id can tell.
+        // A save that failed may have taken effect. Only the message's id makes a repeat safe.
         let repeats = journal.filter(|_| answer.is_some() && self.message_id.is_some());
         for tries in 1..=WRITE_TRIES {
-            let loaded = tally.loaded.take();
-            let enter = |state: &mut _| self.enter(state, &tally, answer.as_deref(), tries > 1);
-            let Err(error) = self.config.update(&self.key, journal, loaded, enter).await else {
+            let loaded = progress.loaded.take();
+            let apply = |state: &mut _| self.apply(state, &progress, answer.as_deref(), tries > 1);
+            let Err(error) = self.shared.update(&self.key, journal, loaded, apply).await else {
                 return;
             };
-            let may_pass =
+            let is_transient =
                 error.find::<StoreError>().is_some() && error.find::<FormatError>().is_none();
-            // The inbox waits for a store that is away.
-            if let Some(journal) = repeats.filter(|_| may_pass && tries < WRITE_TRIES)
+            // The commit waits until the store is available again.
+            if let Some(journal) = repeats.filter(|_| is_transient && tries < WRITE_TRIES)
                 && journal.commit().await.is_ok()
             {
                 continue;
@@ -117,11 +114,11 @@ impl Entry {
         }
     }
 
-    /// Says whether it changed `state`.
-    fn enter(
+    /// Adds the exchange and its usage to `state`, and says whether that changed anything.
+    fn apply(
         &self,
         state: &mut SessionState,
-        tally: &Tally,
+        progress: &TurnProgress,
         answer: Option<&str>,
         is_repeat: bool,
     ) -> bool {
@@ -129,7 +126,7 @@ impl Entry {
         if state.resets != self.resets || (is_repeat && !is_new) {
             return false;
         }
-        state.totals.add(tally.totals);
+        state.totals.add(progress.totals);
         state
             .cache_key
             .get_or_insert_with(|| self.cache_key.clone());
@@ -142,16 +139,16 @@ impl Entry {
             });
             state.last_message_id.clone_from(&self.message_id);
             state.last_message_at = Some(self.asked_at);
-            state.context_tokens = tally.context_tokens.or(state.context_tokens);
-            if let Some(tokens) = tally.input_tokens.filter(|_| !tally.is_one_off) {
-                let models = [&state.last_answerer, &tally.answerer]
+            state.context_tokens = progress.context_tokens.or(state.context_tokens);
+            if let Some(tokens) = progress.input_tokens.filter(|_| !progress.is_one_off) {
+                let models = [&state.last_answerer, &progress.answerer]
                     .map(|it| it.as_ref().map(|it| &it.model));
                 let known = state.truncation.filter(|_| models[0] == models[1]);
-                state.truncation = Some(Truncation::after(known, tokens, tally.asked));
+                state.truncation = Some(Truncation::after(known, tokens, progress.asked));
             }
-            let answerer = tally.answerer.clone().filter(|_| !tally.is_one_off);
+            let answerer = progress.answerer.clone().filter(|_| !progress.is_one_off);
             state.last_answerer = answerer.or(state.last_answerer.take());
-            state.last_note.clone_from(&tally.note);
+            state.last_note.clone_from(&progress.note);
         }
         true
     }
@@ -161,59 +158,60 @@ impl Entry {
 pub(super) struct Prefix {
     pub(super) template: Arc<str>,
     pub(super) think: Option<Think>,
-    pub(super) turn: Turn,
 }
 
 impl Prefix {
-    pub(super) fn show_for(&self, model: Option<&ModelRef>) {
+    /// Fills in the template for `model`, and puts it in the turn's [`Presentation`].
+    pub(super) fn show(&self, turn: &Turn, model: Option<&ModelRef>) {
         let text = self
             .template
             .replace("{think}", self.think.map_or("default", Think::as_str))
             .replace("{provider}", model.map_or("", ModelRef::provider))
             .replace("{model}", model.map_or("", ModelRef::model));
         let prefix = Some(text.trim()).filter(|text| !text.is_empty());
-        self.turn
-            .update(|shown: &mut Presentation| shown.prefix = prefix.map(Into::into));
+        turn.update(|shown: &mut Presentation| shown.prefix = prefix.map(Into::into));
     }
 }
 
 /// Passes a reply on, and notes what the session needs of it.
-pub(super) struct Observed {
+pub(super) struct RecordingStream {
     pub(super) reply: Reply,
-    pub(super) tally: Arc<Mutex<Tally>>,
+    pub(super) progress: Arc<Mutex<TurnProgress>>,
     pub(super) prefix: Option<Prefix>,
+    pub(super) turn: Turn,
+    /// The standing notes of the previous turn.
     pub(super) last_note: Option<String>,
-    /// Where no delivery ends the turn: the entry, the answer so far, and its filter.
-    pub(super) unmanaged: Option<(Entry, String, Box<ReplyFilter>)>,
-    /// The write that comes before the last item.
+    /// Where no delivery ends the turn, this stream writes the exchange.
+    pub(super) unmanaged: Option<Box<(PendingExchange, ReplyText)>>,
+    /// The write that must finish before the stream ends, and the error that ends it.
     pub(super) closing: Option<(RunToEnd, Option<Error>)>,
 }
 
-impl Observed {
+impl RecordingStream {
     /// Says whether the event is passed on.
     fn observe(&mut self, event: &Event) -> bool {
-        match (event, &mut self.unmanaged) {
-            (Event::Text(delta), Some((_, answer, _))) if answer.len() < LONGEST_ANSWER => {
-                answer.push_str(delta)
+        if let Some((_, text)) = self.unmanaged.as_deref_mut() {
+            text.push(event);
+        }
+        match event {
+            Event::Usage(usage) => {
+                let mut progress = lock(&self.progress);
+                progress.totals.add(usage.into());
+                progress.input_tokens.get_or_insert(usage.input_tokens);
+                progress.context_tokens =
+                    Some(usage.input_tokens.saturating_add(usage.output_tokens));
             }
-            (Event::Restart, Some((_, answer, _))) => answer.clear(),
-            (Event::Usage(usage), _) => {
-                let mut tally = lock(&self.tally);
-                tally.totals.add(usage.into());
-                tally.input_tokens.get_or_insert(usage.input_tokens);
-                tally.context_tokens = Some(usage.input_tokens.saturating_add(usage.output_tokens));
-            }
-            (Event::Model(answerer), _) => {
-                lock(&self.tally).answerer = Some(Answerer {
+            Event::Model(answerer) => {
+                lock(&self.progress).answerer = Some(Answerer {
                     failed: Vec::new(),
                     ..(**answerer).clone()
                 });
                 if let Some(prefix) = &self.prefix {
-                    prefix.show_for(Some(&answerer.model));
+                    prefix.show(&self.turn, Some(&answerer.model));
                 }
             }
-            (Event::Note(note), _) => {
-                lock(&self.tally).add_note(note);
+            Event::Note(note) if StandingNotes::contains(&self.turn, note) => {
+                lock(&self.progress).add_note(note);
                 let last = self.last_note.as_deref();
                 return !last
                     .is_some_and(|last| last.split(NOTE_SEPARATOR).any(|last| last == note));
@@ -224,7 +222,7 @@ impl Observed {
     }
 }
 
-impl Stream for Observed {
+impl Stream for RecordingStream {
     type Item = Result<Event, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
@@ -239,13 +237,12 @@ impl Stream for Observed {
                 Some(Err(error)) => Some(error),
                 None => None,
             };
-            let write =
-                self.unmanaged
-                    .take()
-                    .map_or_else(RunToEnd::done, |(entry, answer, filter)| {
-                        let filtered = || filter.answer_in(&answer);
-                        RunToEnd::new(entry.write(error.is_none().then(filtered)))
-                    });
+            let write = match self.unmanaged.take().map(|boxed| *boxed) {
+                Some((exchange, text)) => {
+                    RunToEnd::new(exchange.write(error.is_none().then(|| text.finish())))
+                }
+                None => RunToEnd::done(),
+            };
             self.closing = Some((write, error));
         }
     }

@@ -1,23 +1,29 @@
-use std::task::{Context, Poll};
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use tower::Service;
 
-use super::{SessionKey, SessionLayer, visit::Visit};
+use super::{SessionKey, answer::SessionCall, shared::Shared};
 use crate::{
-    message::{BoxError, Error, Inbound, Prompt, Reply},
-    turn::SessionRequest,
-    util::{boxed_future, inner_accessors},
+    message::{BoxError, Error, Inbound, Prompt, Reply, Settings, Trust},
+    turn::{SessionAction, SessionControl, SessionLink, SessionRequest},
+    util::{boxed_future, debug_fields, inner_accessors},
 };
 
-/// The service of [`SessionLayer`].
+/// The service of [`SessionLayer`](super::SessionLayer).
 ///
 /// It is always ready, and readies a clone of the model for each call that a turn needs: a command
 /// makes none, and must not wait behind a limit on the model.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Session<S> {
     pub(super) inner: S,
-    pub(super) layer: SessionLayer,
+    pub(super) shared: Arc<Shared>,
+    pub(super) control: Arc<dyn SessionControl>,
 }
+
+debug_fields!(Session<S: Debug>, inner);
 
 boxed_future! {
     /// The future of [`Session`].
@@ -26,6 +32,12 @@ boxed_future! {
 
 impl<S> Session<S> {
     inner_accessors!();
+
+    /// A handle that resets, compacts and reports on this service's sessions, for
+    /// [`CommandLayer::with_session`](crate::CommandLayer::with_session) or for your own use.
+    pub fn handle(&self) -> Arc<dyn SessionControl> {
+        self.control.clone()
+    }
 }
 
 impl<S> Service<Inbound> for Session<S>
@@ -40,18 +52,40 @@ where
     type Future = ResponseFuture;
 
     fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        SessionLink::announce(&self.control);
         Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, mut message: Inbound) -> ResponseFuture {
-        let request = message.extensions_mut().remove::<SessionRequest>();
-        let visit = Visit {
-            config: self.layer.0.clone(),
+        let from_command = SessionLink::receive(&self.control, &mut message);
+        if from_command.is_none()
+            && let Some(action) = action_without_command(&message)
+        {
+            let work = self.control.execute(SessionRequest::of(&message, action));
+            return ResponseFuture::new(async { work.await.map(|_| Reply::empty()) });
+        }
+        let call = SessionCall {
+            shared: self.shared.clone(),
             model: self.inner.clone(),
             key: SessionKey::of(&message),
-            shield: Some(message.turn().defer_interrupts()),
+            guard: Some(message.turn().defer_interrupts()),
             message,
         };
-        ResponseFuture::new(visit.run(request))
+        ResponseFuture::new(call.run(from_command))
     }
+}
+
+/// What a notice, or a message of only directives, asks for where no command layer has taken it.
+fn action_without_command(message: &Inbound) -> Option<SessionAction> {
+    if message.directives().is_empty() || !message.is_blank() {
+        return SessionAction::of_notice(message.kind());
+    }
+    let mut settings = Settings::default();
+    settings.apply(message.directives());
+    // Only a command layer can open these to a guest.
+    if message.trust() == Trust::Guest {
+        (settings.verbose, settings.reasoning) = (None, None);
+        settings.think.take_if(|_| message.is_group());
+    }
+    Some(SessionAction::Keep(settings))
 }

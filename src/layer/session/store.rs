@@ -89,16 +89,16 @@ struct Table {
     max_bytes: usize,
     bytes: usize,
     /// Least recently saved first.
-    entries: LinkedHashMap<SessionKey, Entry>,
+    entries: LinkedHashMap<SessionKey, StoredSession>,
 }
 
-struct Entry {
+struct StoredSession {
     state: SessionState,
     size: usize,
     expires_at: Option<Instant>,
 }
 
-impl Entry {
+impl StoredSession {
     fn has_expired(&self, now: Instant) -> bool {
         self.expires_at.is_some_and(|time| time <= now)
     }
@@ -148,7 +148,7 @@ impl SessionStore for MemorySessions {
 
     fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
         let (size, now) = (state.size(), Instant::now());
-        let entry = Entry {
+        let entry = StoredSession {
             state,
             size,
             expires_at: terms.idle_expiry.map(|expiry| after(now, expiry)),

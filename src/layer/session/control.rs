@@ -1,0 +1,106 @@
+//! Carries out what a command or a platform's notice asks of a session.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{
+    SessionState,
+    compact::Compactor,
+    shared::{Shared, hide_from_guest},
+};
+use crate::{
+    message::{Error, LlmService, Prompt},
+    turn::{SessionAction, SessionControl, SessionReport, SessionRequest, Totals},
+};
+
+#[derive(Clone)]
+pub(super) struct Control<S> {
+    pub(super) shared: Arc<Shared>,
+    pub(super) model: S,
+}
+
+impl<S: LlmService> SessionControl for Control<S> {
+    fn execute(&self, request: SessionRequest) -> BoxFuture<'static, Result<SessionReport, Error>> {
+        Box::pin(self.clone().run(request))
+    }
+}
+
+impl<S: LlmService> Control<S> {
+    async fn run(mut self, request: SessionRequest) -> Result<SessionReport, Error> {
+        let (key, turn, mut compacted) = (&request.key, &request.turn, 0);
+        match &request.action {
+            SessionAction::Report => {}
+            SessionAction::Compact => compacted = self.compact(&request).await?,
+            SessionAction::MoveFrom(chat) => self.shared.migrate(key, turn, chat).await?,
+            action => {
+                let (journal, change) = (turn.journal(), |state: &mut _| apply(action, state));
+                self.shared
+                    .update(key, journal.as_ref(), None, change)
+                    .await?;
+            }
+        }
+        let (state, now) = (self.shared.load(key).await?, self.shared.clock.now());
+        let mut settings = self.shared.settings(&state, request.model_menu.as_ref());
+        hide_from_guest(&mut settings, request.trust, turn);
+        Ok(SessionReport {
+            settings,
+            totals: state.totals,
+            context_tokens: state.context_tokens,
+            compactions: state.compactions,
+            last_answerer: state.last_answerer,
+            idle_for: state.updated_at.and_then(|at| now.duration_since(at).ok()),
+            compacted,
+        })
+    }
+
+    /// Summarises the whole history, and says how many exchanges that was.
+    async fn compact(&mut self, request: &SessionRequest) -> Result<usize, Error> {
+        let (shared, key) = (&self.shared, &request.key);
+        let state = shared.load(key).await?;
+        let exchanges = state.history.exchanges.len();
+        if exchanges == 0 {
+            return Ok(0);
+        }
+        let mut prompt = Prompt::new([])
+            .with_settings(shared.settings(&state, request.model_menu.as_ref()))
+            .with_address(key.address().clone());
+        if let Some(sender) = &request.sender {
+            prompt = prompt.with_sender(sender.clone(), request.trust);
+        }
+        prompt.extensions_mut().clone_from(&request.extensions);
+        let mut spent = Totals::default();
+        let mut compactor = Compactor::new(
+            &mut self.model,
+            &prompt,
+            &mut spent,
+            state.longest_transcript(),
+        );
+        let compacted = compactor.compact(&state.history, exchanges).await?;
+        shared
+            .save_compacted(key, &request.turn, &state.history, &compacted, spent)
+            .await?;
+        Ok(exchanges - compacted.exchanges.len())
+    }
+}
+
+/// Applies an action that needs nothing but the state, and says whether the state changed.
+fn apply(action: &SessionAction, state: &mut SessionState) -> bool {
+    match action {
+        SessionAction::Keep(settings) => {
+            let before = state.settings.clone();
+            state.settings = settings.clone().or(&before);
+            state.settings != before
+        }
+        SessionAction::Reset(settings) => {
+            *state = SessionState {
+                resets: state.resets.wrapping_add(1),
+                settings: settings.clone(),
+                ..SessionState::default()
+            };
+            true
+        }
+        SessionAction::Unsend(id) => state.history.unsend(id),
+        _ => false,
+    }
+}
