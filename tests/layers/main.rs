@@ -2,6 +2,8 @@
 #![cfg(feature = "testing")]
 
 mod access;
+mod below_session;
+mod between;
 mod chunk;
 mod chunk_asides;
 mod chunk_cap;
