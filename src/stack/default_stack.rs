@@ -1,6 +1,8 @@
 //! The one place that puts the layers in order.
 
-use tower::{layer::util::Identity, util::MapRequestLayer};
+use std::any::Any;
+
+use tower::{Layer, layer::util::Identity, util::MapRequestLayer};
 
 use super::{OrIdentity, StackLayer, Stage, slot::Slot, stage::Added, status};
 use crate::{
@@ -39,6 +41,8 @@ pub struct DefaultStack {
     command_layer: Make<CommandLayer, BoxAnswer>,
     download: Slot<BoxAnswer>,
     session: Slot<BoxLlm, BoxAnswer>,
+    /// The same layer, if it is a `SessionLayer` with no other around it.
+    bare_session: Option<SessionLayer>,
     failover: Option<FailoverLayer>,
     llm_retry: Slot<BoxLlm>,
     empty_reply: Slot<BoxLlm>,
@@ -79,6 +83,7 @@ impl DefaultStack {
             command_layer: Box::new(|layer| Box::new(layer)),
             download: Box::new(Identity::new()),
             session: Box::new(SessionLayer::default()),
+            bare_session: Some(SessionLayer::default()),
             failover: None,
             llm_retry: Box::new(PerRequestRetryLayer::llm()),
             empty_reply: Box::new(EmptyReplyLayer::new()),
@@ -115,8 +120,6 @@ impl DefaultStack {
         /// Sets the [`DownloadLayer`](crate::channel::DownloadLayer). Without one the model sees no
         /// image.
         with_download(download): BoxAnswer;
-        /// Replaces the [`SessionLayer`].
-        with_session(session): BoxLlm, BoxAnswer;
         /// Replaces [`PerRequestRetryLayer::llm`].
         with_llm_retry(llm_retry): BoxLlm;
         /// Replaces the [`EmptyReplyLayer`], which this crate's providers do not need.
@@ -129,6 +132,14 @@ impl DefaultStack {
         with_send_retry(send_retry): BoxSink;
         /// Replaces [`RateLimitLayer::per_chat`], which only obeys a platform's `Retry-After`.
         with_rate_limit(rate_limit): BoxSink;
+    }
+
+    /// Replaces the [`SessionLayer`].
+    pub fn with_session(mut self, layer: impl StackLayer<BoxLlm, BoxAnswer>) -> Self {
+        // Any other layer may choose the session, so Command has to find it.
+        self.bare_session = (&layer as &dyn Any).downcast_ref().cloned();
+        self.session = Box::new(layer);
+        self
     }
 
     /// Replaces the [`QueueLayer`], whose figures show in `/status`. For a queue of your own, leave
@@ -194,7 +205,7 @@ impl DefaultStack {
             self.queue.as_ref().map(QueueLayer::handle),
             self.failover.as_ref().map(FailoverLayer::handle),
         );
-        let command =
+        let mut command =
             CommandLayer::new(self.commands.clone()).with_status(move |status, chat, is_owner| {
                 let status = figures(status, chat, is_owner);
                 self.status
@@ -215,7 +226,14 @@ impl DefaultStack {
         if let Some(failover) = self.failover {
             llm = failover.layer_boxed(llm);
         }
-        let answer = self.session.layer_boxed(wrap(added.model, llm));
+        let llm = wrap(added.model, llm);
+        let answer = if let Some(layer) = self.bare_session {
+            let session = layer.layer(llm);
+            command = command.with_session(session.handle());
+            BoxAnswer::new(session)
+        } else {
+            self.session.layer_boxed(llm)
+        };
         let answer = self.download.layer_boxed(wrap(added.downloaded, answer));
         let answer = (self.command_layer)(command).layer_boxed(wrap(added.answer, answer));
         let answer = wrap(added.reply, answer);

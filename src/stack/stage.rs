@@ -55,6 +55,7 @@ stages! {
     /// Above Command: every reply, those to commands too.
     REPLY(reply): BoxAnswer;
     /// Below Command: each message for the model. The place for a quota or a canned answer.
+    /// Commands skip it, so a layer that changes the address or the session name goes higher up.
     ANSWER(answer): BoxAnswer;
     /// Below Download: each message for the model, with its images.
     DOWNLOADED(downloaded): BoxAnswer;

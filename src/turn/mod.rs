@@ -9,6 +9,7 @@ mod session;
 mod session_link;
 mod values;
 
+pub(crate) use self::journal::{Journal, Planned, Record, Transcript, while_leased};
 pub use self::{
     annotation::{Presentation, ShownToGuests, StandingNotes, StoppedSomething},
     end::{Ended, Ending},
@@ -16,7 +17,4 @@ pub use self::{
     merged::{MergedCall, MergedCallGuard},
     session::{SessionAction, SessionControl, SessionKey, SessionReport, SessionRequest, Totals},
     session_link::{SessionLink, needs_answer},
-};
-pub(crate) use self::{
-    journal::{Journal, Planned, Record, Transcript, while_leased},
 };

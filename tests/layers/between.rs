@@ -15,6 +15,7 @@ use tower_reply::{
     message::{BoxAnswer, BoxBot, InboundKind, Think},
     stack::Stage,
     testing::{RecordingSink, ScriptedModel},
+    turn::{SessionAction, SessionControl, SessionLink, SessionReport, SessionRequest},
 };
 
 use crate::support::*;
@@ -279,4 +280,60 @@ async fn two_bots_from_one_command_layer_keep_their_own_sessions() {
         reply.into_text().await.unwrap();
     }
     assert_eq!(last_prompt(&model), ["a", "ok", "c"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_the_default_stack_not_even_the_first_command_reaches_the_quota() {
+    let quota = quota(0);
+    let bot = Bot::new(Assembly::Stage, false, quota.clone());
+    assert_eq!(bot.ask("/new").await, RESET);
+    assert!(quota.seen.lock().unwrap().is_empty());
+}
+
+/// A user's own sessions, which only note what they are asked.
+#[derive(Default)]
+struct OwnSessions(Mutex<Vec<SessionAction>>);
+
+impl SessionControl for OwnSessions {
+    fn execute(&self, request: SessionRequest) -> BoxFuture<'static, Result<SessionReport, Error>> {
+        self.0.lock().unwrap().push(request.action);
+        let mut report = SessionReport::default();
+        report.compacted = 7;
+        Box::pin(future::ok(report))
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_built_in_commands_work_with_a_users_own_session() {
+    for is_given in [true, false] {
+        let own = Arc::new(OwnSessions::default());
+        let control: Arc<dyn SessionControl> = own.clone();
+        let mut commands = CommandLayer::default();
+        if is_given {
+            commands = commands.with_session(control.clone());
+        }
+        let session = service_fn(move |mut message: Inbound| {
+            let request = SessionLink::receive(&control, &mut message);
+            async move {
+                if let Some(request) = request
+                    && !request.await?
+                {
+                    return Ok::<_, Error>(Reply::empty());
+                }
+                Ok(Reply::text(format!("heard {}", message.text())))
+            }
+        });
+        let sink = RecordingSink::new();
+        let deliver = DeliverLayer::new(by_paragraph(Format::plain()).layer(sink.clone()));
+        let bot = BoxBot::new(deliver.layer(commands.layer(session)));
+        for text in ["/compact", "/new hi"] {
+            say(&bot, text).await;
+        }
+        assert_eq!(
+            sink.texts(),
+            ["Compacted 7 exchanges into a summary.", RESET, "heard hi"]
+        );
+        let reset = SessionAction::Reset(Default::default());
+        assert_eq!(*own.0.lock().unwrap(), [SessionAction::Compact, reset]);
+    }
 }

@@ -345,16 +345,13 @@ async fn one_bad_image_cannot_jam_a_chat() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_models_note_is_not_repeated_on_every_turn() {
-    let (sink, script) = (
-        RecordingSink::new(),
-        Script::new().event(Event::Note("note".into())),
-    );
-    let bot = answering(
-        bare_sessions(),
-        ScriptedModel::always(script.text("ok")),
-        &sink,
-    );
+async fn a_standing_note_is_not_repeated_on_every_turn() {
+    let model = ScriptedModel::from_fn(|prompt| {
+        tower_reply::turn::StandingNotes::add(prompt.turn(), "note");
+        Script::new().event(Event::Note("note".into())).text("ok")
+    });
+    let sink = RecordingSink::new();
+    let bot = answering(bare_sessions(), model, &sink);
     for _ in 0..3 {
         say(&bot, "hi").await;
     }

@@ -73,6 +73,13 @@ async fn the_agent_is_posted_the_conversation() {
 }
 
 #[tokio::test]
+async fn the_agent_is_told_who_is_asking() {
+    let prompt = Prompt::user("hi").with_sender("U1", tower_reply::message::Trust::Member);
+    let body = posted(ModelSettings::new(), prompt).await;
+    assert_eq!(body["sender"], json!({ "id": "U1", "role": "member" }));
+}
+
+#[tokio::test]
 async fn a_stream_gives_its_events() {
     let stream = concat!(
         "data: {\"reasoning\":\"hm\"}\n\n: ping\n\ndata: {\"text\":\"Hel\"}\n\n",

@@ -21,7 +21,7 @@ use self::{
 };
 use crate::{
     message::{Attachment, BoxError, Error, Inbound, MediaKind, MediaSource, Reply},
-    turn::SessionRequest,
+    turn::needs_answer,
     util::{boxed_future, inner_accessors, ready, take_ready},
 };
 
@@ -197,9 +197,7 @@ where
     }
 
     fn call(&mut self, mut message: Inbound) -> Self::Future {
-        let request = message.extensions().get::<SessionRequest>();
-        let is_for_model = request.is_none_or(|request| request.answer);
-        if !is_for_model
+        if !needs_answer(&message)
             || !message
                 .attachments()
                 .iter()

@@ -1,10 +1,11 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
-use super::{QueueLayer, QueueMode};
-use crate::util::config::{InvalidValue, at_least, in_any_case};
+use crate::util::config::in_any_case;
 
-/// The settings of a [`QueueLayer`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// The settings of a [`QueueLayer`](super::QueueLayer).
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct QueueConfig {
@@ -29,12 +30,27 @@ impl Default for QueueConfig {
     }
 }
 
-impl QueueConfig {
-    /// The layer.
-    pub fn layer(&self) -> Result<QueueLayer, InvalidValue> {
-        at_least("max_turns", self.max_turns as u64, 1)?;
-        Ok(QueueLayer::new(self.mode)
-            .with_max_depth(self.max_depth)
-            .with_max_turns(self.max_turns))
+/// What becomes of a message that arrives during a turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum QueueMode {
+    /// One sender's messages become one next turn.
+    #[default]
+    Collect,
+    /// Each gets a turn of its own.
+    Followup,
+    /// It stops the running answer, if its sender could do so with `/stop`, and is collected. A
+    /// command is not interrupted.
+    Interrupt,
+}
+
+impl fmt::Display for QueueMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Collect => "collect",
+            Self::Followup => "followup",
+            Self::Interrupt => "interrupt",
+        })
     }
 }

@@ -3,14 +3,14 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{QueueMode, lines::Lines};
+use super::{QueueMode, chats::Chats};
 use crate::{message::Address, util::lock};
 
-/// A view of a [`QueueLayer`](super::QueueLayer)'s lines.
+/// A view of a [`QueueLayer`](super::QueueLayer)'s queues.
 #[derive(Clone)]
 pub struct QueueHandle {
     pub(super) mode: QueueMode,
-    pub(super) lines: Arc<Mutex<Lines>>,
+    pub(super) chats: Arc<Mutex<Chats>>,
 }
 
 /// What is in the queue at one moment.
@@ -28,22 +28,22 @@ pub struct QueueSnapshot {
 impl QueueHandle {
     /// One chat.
     pub fn chat(&self, address: &Address) -> QueueSnapshot {
-        let lines = lock(&self.lines);
-        let line = lines.by_chat.get(address);
+        let chats = lock(&self.chats);
+        let queue = chats.by_chat.get(address);
         QueueSnapshot {
             mode: self.mode,
-            running: line.iter().len(),
-            waiting: line.map_or(0, |line| line.waiting()),
+            running: queue.iter().len(),
+            waiting: queue.map_or(0, |queue| queue.waiting()),
         }
     }
 
     /// All chats together. It takes time in proportion to the busy chats.
     pub fn snapshot(&self) -> QueueSnapshot {
-        let lines = lock(&self.lines);
-        let waiting = lines.by_chat.values().map(|line| line.waiting()).sum();
+        let chats = lock(&self.chats);
+        let waiting = chats.by_chat.values().map(|queue| queue.waiting()).sum();
         QueueSnapshot {
             mode: self.mode,
-            running: lines.by_chat.len(),
+            running: chats.by_chat.len(),
             waiting,
         }
     }

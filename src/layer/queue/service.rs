@@ -1,29 +1,44 @@
 use std::{
     convert::identity,
     mem,
+    sync::{Arc, Mutex},
     task::{Context, Poll},
 };
 
+use futures::future::BoxFuture;
 use tokio::time::Instant;
 use tower::Service;
 
 use super::{
-    LOG, QueueLayer, QueueMode,
-    lines::{Entry, Lines, Listing},
+    LOG, QueueConfig, QueueMode,
+    chats::{Chats, QueuedTurn, QueuedTurnGuard},
     stoppable::Stoppable,
 };
 use crate::{
-    message::{BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
+    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
     turn::StoppedSomething,
-    util::{Batch, BatchFuture, Millis, boxed_future, call_ready, inner_accessors, lock},
+    util::{
+        Batch, BatchFuture, Millis, boxed_future, call_ready, debug_fields, inner_accessors, lock,
+    },
 };
 
-/// The service of [`QueueLayer`].
+/// The service of [`QueueLayer`](super::QueueLayer).
 #[derive(Clone, Debug)]
 pub struct Queue<S> {
     pub(super) inner: S,
-    pub(super) layer: QueueLayer,
+    pub(super) shared: Shared,
 }
+
+#[derive(Clone, Default)]
+pub(super) struct Shared {
+    pub(super) config: QueueConfig,
+    pub(super) chats: Arc<Mutex<Chats>>,
+    pub(super) overflow_notice: Option<Arc<Notify>>,
+}
+
+type Notify = dyn Fn(Address) -> BoxFuture<'static, ()> + Send + Sync;
+
+debug_fields!(Shared, config);
 
 boxed_future! {
     /// The future of [`Queue`].
@@ -46,30 +61,30 @@ where
         + 'static,
 {
     fn admit(&self, mut message: Inbound, intent: Intent) -> ResponseFuture<S::Response> {
-        let limits = self.layer.limits;
+        let config = self.shared.config;
         let is_plain = intent == Intent::Chat && message.directives().is_empty();
-        let lines = &mut *lock(&self.layer.lines);
-        if let Some(line) = lines.by_chat.get_mut(message.address()) {
+        let chats = &mut *lock(&self.shared.chats);
+        if let Some(queue) = chats.by_chat.get_mut(message.address()) {
             if intent == Intent::Reset {
                 tracing::debug!(target: LOG, chat = %message.address(), "stopped the running turn for a reset");
-                line.stop_for(&message);
-                line.stop_running();
+                queue.stop_for(&message);
+                queue.stop_running();
             }
-            if line.waiting() >= limits.max_depth && intent != Intent::Reset {
-                let report = !mem::replace(&mut line.overflow_reported, true);
+            if queue.waiting() >= config.max_depth && intent != Intent::Reset {
+                let report = !mem::replace(&mut queue.overflow_reported, true);
                 return self.overflow(
                     &message,
-                    Overloaded::new("the chat's queue", limits.max_depth),
+                    Overloaded::new("the chat's queue", config.max_depth),
                     report,
                 );
             }
-            let interrupts = limits.mode == QueueMode::Interrupt;
+            let interrupts = config.mode == QueueMode::Interrupt;
             if interrupts && message.is_talk() {
-                line.interrupt_for(&message);
+                queue.interrupt_for(&message);
             }
             if is_plain
-                && limits.mode != QueueMode::Followup
-                && let Some(entry) = line.collecting_for(&message, interrupts)
+                && config.mode != QueueMode::Followup
+                && let Some(entry) = queue.collecting_for(&message, interrupts)
             {
                 let (turn, chat) = (message.turn().clone(), message.address().clone());
                 match entry.batch.join(message, Stoppable(self.inner.clone())) {
@@ -87,37 +102,37 @@ where
                 }
             }
         }
-        if lines.turns >= limits.max_turns {
+        if chats.turns >= config.max_turns {
             return self.overflow(
                 &message,
-                Overloaded::new("the queue of all chats", limits.max_turns),
+                Overloaded::new("the queue of all chats", config.max_turns),
                 true,
             );
         }
-        ResponseFuture::new(self.start_turn(lines, message, is_plain))
+        ResponseFuture::new(self.start_turn(chats, message, is_plain))
     }
 
     fn start_turn(
         &self,
-        lines: &mut Lines,
+        chats: &mut Chats,
         message: Inbound,
         is_plain: bool,
     ) -> BatchFuture<Inbound, S::Response> {
-        let (chat, number) = (message.address().clone(), lines.next_number);
-        lines.next_number += 1;
-        lines.turns += 1;
+        let (chat, number) = (message.address().clone(), chats.next_number);
+        chats.next_number += 1;
+        chats.turns += 1;
 
-        let mut ticket = lines.order.take(chat.clone());
-        let listing = Listing {
-            lines: self.layer.lines.clone(),
+        let mut ticket = chats.order.take(chat.clone());
+        let guard = QueuedTurnGuard {
+            chats: self.shared.chats.clone(),
             chat: chat.clone(),
             number,
         };
         let waiting_since = (!ticket.is_first()).then(|| {
-            let ahead = lines
+            let ahead = chats
                 .by_chat
                 .get(&chat)
-                .map_or(0, |line| line.entries.len());
+                .map_or(0, |queue| queue.entries.len());
             tracing::debug!(target: LOG, %chat, ahead, "held behind the running turn");
             Instant::now()
         });
@@ -125,11 +140,11 @@ where
             ticket.wait().await;
             tracing::debug!(
                 target: LOG,
-                chat = %listing.chat,
+                chat = %guard.chat,
                 waited = waiting_since.map(|since| display(Millis(since.elapsed()))),
                 "began its turn"
             );
-            (listing, ticket)
+            (guard, ticket)
         };
         let (sender, session) = (
             message.sender().shared_id(),
@@ -144,15 +159,20 @@ where
             |message| Some(message),
             identity,
         );
-        lines.by_chat.entry(chat).or_default().entries.push(Entry {
-            number,
-            sender,
-            session,
-            is_plain,
-            is_talk,
-            batch,
-            turns,
-        });
+        chats
+            .by_chat
+            .entry(chat)
+            .or_default()
+            .entries
+            .push(QueuedTurn {
+                number,
+                sender,
+                session,
+                is_plain,
+                is_talk,
+                batch,
+                turns,
+            });
         future
     }
 
@@ -169,7 +189,7 @@ where
             return ResponseFuture::new(async { Err(Error::new(full)) });
         }
         tracing::warn!(target: LOG, %chat, "turned a message away: {full}");
-        let notice = self.layer.overflow_notice.clone().filter(|_| report);
+        let notice = self.shared.overflow_notice.clone().filter(|_| report);
         ResponseFuture::new(async move {
             if let Some(notify) = notice {
                 notify(chat).await;
@@ -204,10 +224,10 @@ where
             return self.admit(message, intent);
         }
         let stop = || {
-            lock(&self.layer.lines)
+            lock(&self.shared.chats)
                 .by_chat
                 .get(message.address())
-                .is_some_and(|line| line.stop_for(&message))
+                .is_some_and(|queue| queue.stop_for(&message))
         };
         if intent == Intent::Stop && stop() {
             tracing::debug!(target: LOG, chat = %message.address(), "stopped the sender's turns");

@@ -8,19 +8,19 @@ use crate::{
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
     let prompt = call.prompt;
     let messages = call.messages.iter().map(|each| message(call, each));
-    let sender = prompt
-        .sender()
-        .map(|sender| json!({ "id": sender.id(), "role": prompt.trust().to_string() }));
-    let body = object([
+    let mut body = object([
         ("model", call.model.into()),
         ("text", prompt.last_user_text().into()),
         ("messages", messages.collect()),
         ("system", prompt.system().into()),
         ("conversation", prompt.address().map(conversation).into()),
-        ("sender", sender.into()),
         ("think", prompt.think().map(Think::as_str).into()),
         ("elevated", prompt.elevated().as_str().into()),
     ]);
+    if let Some(sender) = prompt.sender() {
+        let role = prompt.trust().to_string();
+        body.insert("sender".into(), json!({ "id": sender.id(), "role": role }));
+    }
     Encoded::new(body, prompt.think())
 }
 

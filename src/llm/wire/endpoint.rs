@@ -22,6 +22,7 @@ use crate::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
         Part, Prompt, Reply, Target,
     },
+    turn::StandingNotes,
     util::{
         Quotable, Secrets,
         net::{HttpService, Transport},
@@ -170,6 +171,7 @@ impl Endpoint {
             .and_then(|asked| think::note(asked, encoded.think));
         let image_notes = images.notes.iter().map(|&note| note.to_owned());
         for note in think_note.into_iter().chain(image_notes) {
+            StandingNotes::add(prompt.turn(), &note);
             output.push(Event::Note(note));
         }
 

@@ -12,8 +12,8 @@ use crate::{
 
 /// The turns of every busy chat.
 #[derive(Default)]
-pub(super) struct Lines {
-    pub(super) by_chat: HashMap<Address, Line>,
+pub(super) struct Chats {
+    pub(super) by_chat: HashMap<Address, ChatQueue>,
     pub(super) turns: usize,
     pub(super) next_number: u64,
     pub(super) order: Tickets<Address>,
@@ -21,16 +21,16 @@ pub(super) struct Lines {
 
 /// One chat's turns; the first is running.
 #[derive(Default)]
-pub(super) struct Line {
-    pub(super) entries: Vec<Entry>,
+pub(super) struct ChatQueue {
+    pub(super) entries: Vec<QueuedTurn>,
     pub(super) overflow_reported: bool,
 }
 
-pub(super) struct Entry {
+pub(super) struct QueuedTurn {
     pub(super) number: u64,
     pub(super) sender: Arc<str>,
     pub(super) session: Option<Box<str>>,
-    /// Plain talk, with no command or directive, which more talk may join.
+    /// It has no command or directive, so more such messages may join it.
     pub(super) is_plain: bool,
     /// It has something for the model to answer.
     pub(super) is_talk: bool,
@@ -39,12 +39,12 @@ pub(super) struct Entry {
     pub(super) turns: Vec<Turn>,
 }
 
-impl Entry {
+impl QueuedTurn {
     fn may_be_stopped_by(&self, message: &Inbound) -> bool {
         !message.is_group() || message.is_from_owner() || *self.sender == *message.sender().id()
     }
 
-    /// Says whether it had not been stopped before.
+    /// Stops the turn, and says whether it was still going.
     fn stop(&self) -> bool {
         let was_going = self.turns.iter().any(|turn| !turn.is_stopped());
         self.batch.cancel();
@@ -53,7 +53,7 @@ impl Entry {
     }
 }
 
-impl Line {
+impl ChatQueue {
     pub(super) fn waiting(&self) -> usize {
         self.entries
             .iter()
@@ -62,7 +62,7 @@ impl Line {
             .sum()
     }
 
-    /// Stops all that the sender of `message` may stop, and says whether that was anything.
+    /// Stops each turn that the sender of `message` may stop, and says whether there was one.
     pub(super) fn stop_for(&self, message: &Inbound) -> bool {
         let theirs = self
             .entries
@@ -78,7 +78,7 @@ impl Line {
     }
 
     /// Stops the running turn without cancelling its message, which still belongs in the history.
-    /// A command, or talk that has not begun, would be lost, so those are left alone.
+    /// A command, or a turn that has not begun, would be lost, so those are left alone.
     pub(super) fn interrupt_for(&self, message: &Inbound) {
         if let Some(running) = self
             .entries
@@ -91,13 +91,13 @@ impl Line {
         }
     }
 
-    /// The sender's waiting turn, unless a command has come since, which talk must not overtake.
+    /// The sender's waiting turn, unless a command has come since, which `message` must not overtake.
     /// With `even_first`, the turn at the front counts too if it has not begun.
     pub(super) fn collecting_for(
         &mut self,
         message: &Inbound,
         even_first: bool,
-    ) -> Option<&mut Entry> {
+    ) -> Option<&mut QueuedTurn> {
         let waiting = self
             .entries
             .iter_mut()
@@ -110,24 +110,24 @@ impl Line {
     }
 }
 
-/// A turn's entry in its line, removed on drop.
-pub(super) struct Listing {
-    pub(super) lines: Arc<Mutex<Lines>>,
+/// Removes a turn from its chat's queue on drop.
+pub(super) struct QueuedTurnGuard {
+    pub(super) chats: Arc<Mutex<Chats>>,
     pub(super) chat: Address,
     pub(super) number: u64,
 }
 
-impl Drop for Listing {
+impl Drop for QueuedTurnGuard {
     fn drop(&mut self) {
-        let lines = &mut *lock(&self.lines);
-        let Some(line) = lines.by_chat.get_mut(&self.chat) else {
+        let chats = &mut *lock(&self.chats);
+        let Some(queue) = chats.by_chat.get_mut(&self.chat) else {
             return;
         };
-        line.entries.retain(|entry| entry.number != self.number);
-        line.overflow_reported = false;
-        lines.turns -= 1;
-        if line.entries.is_empty() {
-            remove_and_shrink(&mut lines.by_chat, &self.chat);
+        queue.entries.retain(|entry| entry.number != self.number);
+        queue.overflow_reported = false;
+        chats.turns -= 1;
+        if queue.entries.is_empty() {
+            remove_and_shrink(&mut chats.by_chat, &self.chat);
         }
     }
 }
