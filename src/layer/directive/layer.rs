@@ -34,7 +34,9 @@ impl DirectiveLayer {
     /// [`CommandLayer`](crate::CommandLayer) below.
     #[must_use]
     pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
-        self.menu_mut().for_everyone = everyone;
+        if everyone || self.menu.is_some() {
+            self.menu_mut().for_everyone = everyone;
+        }
         self
     }
 
