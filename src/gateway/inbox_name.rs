@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 use super::storage::Storage;
 use crate::{
     Error,
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
     store::{Lease, StoreFuture},
 };
 
@@ -235,8 +235,8 @@ impl InboxStore for OwnInbox {
         self.0.storage.read(lease, after, limit)
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
-        self.0.storage.write(lease, changes, tenure)
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
+        self.0.storage.write(lease, changes, update)
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {

@@ -77,14 +77,14 @@ impl Eq for Lease {}
 /// A store gives the chat to nobody else for a whole term after it has taken a renewal, and it
 /// takes one only after the holder has asked. So for a term from the asking, the holder's own
 /// clock proves that the chat is still its own.
-pub(crate) struct Tenancy {
+pub(crate) struct LeaseClock {
     pub(crate) lease: Lease,
     since: Instant,
     /// Nanoseconds from `since`. It is read for each delta that comes during a send.
     certain_for: AtomicU64,
 }
 
-impl Tenancy {
+impl LeaseClock {
     /// It is not certain until its first renewal.
     pub(crate) fn new(lease: Lease) -> Self {
         Self {

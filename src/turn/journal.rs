@@ -17,19 +17,19 @@ use tokio::sync::{Notify, oneshot};
 use super::Turn;
 use crate::{
     message::{Action, Error, PieceKind, Receipt, SendError, Text},
-    state::{Lease, Tenancy},
+    state::{Lease, LeaseClock},
 };
 
 /// A request that has been cut, and has no position yet.
 #[derive(Clone, Debug)]
-pub(crate) struct Planned {
+pub(crate) struct PlannedPiece {
     pub(crate) action: Action,
     pub(crate) kind: PieceKind,
     /// The Markdown of the answer that it covers; `None` for what is shown beside the answer.
     pub(crate) source: Option<String>,
 }
 
-impl Planned {
+impl PlannedPiece {
     /// Its text, if that is part of the answer.
     pub(crate) fn answer_text(&self) -> Option<&Text> {
         self.text().filter(|_| self.source.is_some())
@@ -56,9 +56,9 @@ pub(crate) struct Transcript {
     /// How many messages have a receipt.
     pub(crate) posted: usize,
     /// The piece that is being sent.
-    pub(crate) current: Option<Planned>,
+    pub(crate) current: Option<PlannedPiece>,
     pub(crate) may_have_arrived: bool,
-    pub(crate) waiting: VecDeque<Planned>,
+    pub(crate) waiting: VecDeque<PlannedPiece>,
     /// The id of a message that the next text of the answer replaces.
     pub(crate) draft: Option<Arc<str>>,
     /// Whether the pieces reach the end of the reply.
@@ -119,10 +119,10 @@ type Judge = Box<dyn Fn(&Error, bool) -> bool + Send + Sync>;
 /// One run's access to its [`Record`]. Changes are stored in the background, in order.
 pub(crate) struct Journal {
     state: Mutex<State>,
-    tenancy: Arc<Tenancy>,
+    clock: Arc<LeaseClock>,
     /// Outside the lock, because it is read for each delta that comes during a send.
     is_closed: AtomicBool,
-    keeper: Arc<Notify>,
+    wake_writer: Arc<Notify>,
     judge: Judge,
     resumes: bool,
 }
@@ -144,12 +144,12 @@ struct State {
 struct Superseded;
 
 impl Journal {
-    /// The journal of the stored message `entry`. Each change wakes `keeper`.
+    /// The journal of the stored message `entry`. Each change wakes `wake_writer`.
     pub(crate) fn new(
         entry: u64,
         record: Record,
-        tenancy: Arc<Tenancy>,
-        keeper: Arc<Notify>,
+        clock: Arc<LeaseClock>,
+        wake_writer: Arc<Notify>,
         judge: Judge,
     ) -> Self {
         Self {
@@ -162,9 +162,9 @@ impl Journal {
                 for_history: false,
                 send_failed: false,
             }),
-            tenancy,
+            clock,
             is_closed: AtomicBool::new(false),
-            keeper,
+            wake_writer,
             judge,
         }
     }
@@ -175,7 +175,7 @@ impl Journal {
     }
 
     pub(crate) fn lease(&self) -> &Lease {
-        &self.tenancy.lease
+        &self.clock.lease
     }
 
     pub(crate) fn read<T>(&self, read: impl FnOnce(&Record) -> T) -> T {
@@ -191,7 +191,7 @@ impl Journal {
     }
 
     /// `piece` of the delivery `delivery_id` is about to be sent.
-    pub(crate) fn sending(&self, delivery_id: &Arc<str>, piece: Planned) {
+    pub(crate) fn sending(&self, delivery_id: &Arc<str>, piece: PlannedPiece) {
         let mut state = self.lock();
         let for_history = state.for_history;
         let transcript = state.record.transcript.get_or_insert_with(|| Transcript {
@@ -253,7 +253,7 @@ impl Journal {
     }
 
     fn is_leased(&self) -> bool {
-        !self.is_closed.load(Ordering::Acquire) && self.tenancy.is_certain()
+        !self.is_closed.load(Ordering::Acquire) && self.clock.is_certain()
     }
 
     /// If there is something to store, those who wait for that.
@@ -281,7 +281,7 @@ impl Journal {
     fn touch(&self, mut state: MutexGuard<'_, State>) {
         state.changed = true;
         drop(state);
-        self.keeper.notify_one();
+        self.wake_writer.notify_one();
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -9,7 +9,7 @@ mod session;
 mod session_link;
 mod values;
 
-pub(crate) use self::journal::{Journal, Planned, Record, Transcript, while_leased};
+pub(crate) use self::journal::{Journal, PlannedPiece, Record, Transcript, while_leased};
 pub use self::{
     annotation::{Presentation, ShownToGuests, StandingNotes, StoppedSomething},
     end::{Ended, Ending},

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tower::{Layer, ServiceExt};
 use tower_reply::{
     Address, BoxError, Inbound, InboxLayer,
-    inbox::{Change, InboxStore, Tenure},
+    inbox::{Change, InboxStore, LeaseUpdate},
     store::{redis::RedisStore, sqlite::SqliteStore},
 };
 
@@ -39,7 +39,7 @@ async fn bury(store: &(impl InboxStore + Clone), inbox: &str, chat: Address, tex
     let id = store.read(&lease, 0, 1).await.unwrap()[0].id;
     let (seen, wait) = (id, Duration::ZERO);
     let changes = vec![Change::Bury(id, "why".into(), hour)];
-    let buried = store.write(&lease, changes, Tenure::Release { seen, wait });
+    let buried = store.write(&lease, changes, LeaseUpdate::Release { seen, wait });
     assert!(buried.await.unwrap());
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 
 use rusqlite::Connection;
 use tower_reply::{
-    inbox::{Change, InboxStore, NewEntry, Tenure},
+    inbox::{Change, InboxStore, LeaseUpdate, NewEntry},
     store::{RecordStore, sqlite::SqliteStore},
 };
 
@@ -37,7 +37,7 @@ async fn no_piece_stays_of_rows_that_were_replaced_many_times() {
         let text = format!("<mark {mark}>").repeat(random.usize(2..150));
         Change::Progress(index as u64 + 1, text.into())
     });
-    let written = store.write(lease, changes.collect(), Tenure::Keep);
+    let written = store.write(lease, changes.collect(), LeaseUpdate::Keep);
     assert!(written.await.unwrap());
     store.checkpoint().await.unwrap();
     let bytes = bytes_of(&path);

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tower_reply::{
     failover::HealthRecord,
-    inbox::{Change, DeadLetter, InboxStore, NewEntry, Tenure},
+    inbox::{Change, DeadLetter, InboxStore, LeaseUpdate, NewEntry},
     session::{SessionState, SessionStore},
     store::Lease,
     testing::RecordingSink,
@@ -46,7 +46,7 @@ async fn every_format_may_gain_fields() {
         Change::Message(entry.id, with_new_fields(&entry.message).into()),
         Change::Progress(entry.id, with_new_fields(&entry.progress).into()),
     ];
-    let written = world.store.write(&lease[0], changes, Tenure::Keep);
+    let written = world.store.write(&lease[0], changes, LeaseUpdate::Keep);
     assert!(written.await.unwrap());
     let _next = world.start();
     world.settle().await;
@@ -170,7 +170,7 @@ async fn every_field_of_a_reply_keeps_its_name() {
     let leases = world.store.acquire("bot", 1, 1, secs(0), 1).await.unwrap();
     let id = world.store.read(&leases[0], 0, 1).await.unwrap()[0].id;
     let changes = vec![Change::Progress(id, stored.to_string().into())];
-    let written = world.store.write(&leases[0], changes, Tenure::Keep);
+    let written = world.store.write(&leases[0], changes, LeaseUpdate::Keep);
     assert!(written.await.unwrap());
 
     // The run writes it all back, and then waits for the platform to take its notice.

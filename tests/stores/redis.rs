@@ -2,7 +2,7 @@
 
 use tower_reply::{
     dedupe::{ClaimStatus, DedupeStore},
-    inbox::{Change, InboxStore, Insertion, NewEntry, Tenure},
+    inbox::{Change, InboxStore, Insertion, LeaseUpdate, NewEntry},
     store::{RecordStore, StoreError, redis::RedisStore},
 };
 
@@ -52,7 +52,7 @@ async fn it_fails_while_the_server_is_away_and_then_finds_all_that_was_acknowled
     assert_eq!(store.read(&lease, 0, 9).await.unwrap().len(), 1);
     assert!(
         store
-            .write(&lease, vec![], Tenure::Renew(secs(60)))
+            .write(&lease, vec![], LeaseUpdate::Renew(secs(60)))
             .await
             .unwrap()
     );
@@ -78,7 +78,7 @@ async fn a_server_without_memory_refuses_messages_and_lets_the_rest_finish() {
         .remove(0);
     let seen = store.read(&lease, 0, 9).await.unwrap()[0].id;
     let changes = vec![Change::Progress(seen, "half".into()), Change::Remove(seen)];
-    let release = Tenure::Release {
+    let release = LeaseUpdate::Release {
         seen,
         wait: secs(0),
     };

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 use tower_reply::{
     Error,
     dedupe::{ClaimStatus, DedupeStore},
-    inbox::{Change, InboxStore, NewEntry, Tenure},
+    inbox::{Change, InboxStore, LeaseUpdate, NewEntry},
     session::{SaveTerms, SessionStore},
     store::{RecordStore, Roster, sqlite::SqliteStore},
 };
@@ -138,7 +138,7 @@ async fn expired_rows_are_pruned() {
             .remove(0);
         let bury = vec![Change::Bury(key, "why".into(), keep)];
         store
-            .write(&lease, bury, Tenure::Renew(secs(60)))
+            .write(&lease, bury, LeaseUpdate::Renew(secs(60)))
             .await
             .unwrap();
         store.commit(&key.into(), keep).await.unwrap();

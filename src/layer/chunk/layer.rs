@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::{Chunk, unopened::UnopenedReasoning};
+use super::{Chunk, unopened_reasoning::UnopenedReasoning};
 use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker, ReasoningTags},
     markup::Format,

@@ -33,24 +33,24 @@
 //! # Ok(()) }
 //! ```
 
-mod allowance;
-mod answer;
-mod aside;
+mod answer_text;
 mod config;
-mod draft;
+mod edit_stream;
 mod error;
+mod event_router;
 mod layer;
+mod message_cap;
 mod notes;
 mod outbox;
 mod plan;
 mod reader;
-mod reasoning;
+mod reasoning_quote;
 mod resume;
 mod sender;
 mod service;
-mod shaper;
+mod side_messages;
 mod stamp;
-mod unopened;
+mod unopened_reasoning;
 
 pub use self::config::ChunkConfig;
 pub use self::{

@@ -1,41 +1,41 @@
 use std::collections::VecDeque;
 
 use crate::message::{Action, PieceKind, Text};
-pub(super) use crate::turn::Planned;
+pub(super) use crate::turn::PlannedPiece;
 
-fn size(planned: &Planned) -> usize {
+fn size(planned: &PlannedPiece) -> usize {
     let content = match &planned.action {
         Action::Text(text) => text.as_str().len(),
         Action::Attachment(attachment) => attachment.size(),
         _ => 0,
     };
-    size_of::<Planned>() + content
+    size_of::<PlannedPiece>() + content
 }
 
 /// The requests that wait to be sent, and their size.
 #[derive(Default)]
 pub(super) struct Outbox {
-    queue: VecDeque<Planned>,
+    queue: VecDeque<PlannedPiece>,
     bytes: usize,
     /// How many at the front belong to parts that have ended.
     ended: usize,
 }
 
 impl Outbox {
-    pub(super) fn push(&mut self, planned: Planned) {
+    pub(super) fn push(&mut self, planned: PlannedPiece) {
         self.bytes += size(&planned);
         self.queue.push_back(planned);
     }
 
-    pub(super) fn front(&self) -> Option<&Planned> {
+    pub(super) fn front(&self) -> Option<&PlannedPiece> {
         self.queue.front()
     }
 
-    pub(super) fn back(&self) -> Option<&Planned> {
+    pub(super) fn back(&self) -> Option<&PlannedPiece> {
         self.queue.back()
     }
 
-    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+    pub(super) fn queued(&self) -> &VecDeque<PlannedPiece> {
         &self.queue
     }
 
@@ -52,7 +52,7 @@ impl Outbox {
     }
 
     /// Filters the requests of the current part.
-    pub(super) fn retain_in_part(&mut self, keep: impl FnMut(&Planned) -> bool) {
+    pub(super) fn retain_in_part(&mut self, keep: impl FnMut(&PlannedPiece) -> bool) {
         let part = self.queue.split_off(self.ended);
         self.queue.extend(part.into_iter().filter(keep));
         self.bytes = self.queue.iter().map(size).sum();
@@ -65,7 +65,7 @@ impl Outbox {
     }
 
     /// The next request. Up to `batch` texts in a row share one.
-    pub(super) fn pop(&mut self, batch: usize) -> Option<Planned> {
+    pub(super) fn pop(&mut self, batch: usize) -> Option<PlannedPiece> {
         // A request never mixes an ended part with the current one, which may still start over.
         let batch = if self.ended > 0 {
             batch.min(self.ended)
@@ -73,10 +73,10 @@ impl Outbox {
             batch
         };
         let waiting = self.queue.iter().take(batch);
-        if batch == 1 || waiting.clone().map_while(Planned::text).count() < 2 {
+        if batch == 1 || waiting.clone().map_while(PlannedPiece::text).count() < 2 {
             return self.pop_one();
         }
-        let texts: Vec<Text> = waiting.map_while(Planned::text).cloned().collect();
+        let texts: Vec<Text> = waiting.map_while(PlannedPiece::text).cloned().collect();
         let mut request = self.pop_one()?;
         for _ in 1..texts.len() {
             let later = self.pop_one()?;
@@ -87,7 +87,7 @@ impl Outbox {
         Some(request)
     }
 
-    fn pop_one(&mut self) -> Option<Planned> {
+    fn pop_one(&mut self) -> Option<PlannedPiece> {
         let planned = self.queue.pop_front()?;
         self.bytes -= size(&planned);
         self.ended = self.ended.saturating_sub(1);

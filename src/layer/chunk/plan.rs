@@ -2,13 +2,13 @@ use std::{collections::VecDeque, sync::Arc};
 
 use super::{
     Streaming,
-    allowance::Allowance,
-    answer::{Answer, text_of},
-    aside,
+    answer_text::{AnswerText, text_of},
     layer::Config,
+    message_cap::MessageCap,
     notes::Notes,
-    outbox::{Outbox, Planned},
-    reasoning::Reasoning,
+    outbox::{Outbox, PlannedPiece},
+    reasoning_quote::ReasoningQuote,
+    side_messages,
 };
 use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker},
@@ -17,19 +17,19 @@ use crate::{
 };
 
 /// Notes wait for the first piece, and reasoning for its end, only up to this many bytes.
-const LONGEST_HELD_ASIDE: usize = 64 << 10;
+const LONGEST_HELD_SIDE_TEXT: usize = 64 << 10;
 
 /// Puts the answer, and what is shown beside it, in the order of sending.
 pub(super) struct Plan {
     config: Arc<Config>,
     streaming: Streaming,
     presentation: Presentation,
-    answer: Answer,
-    reasoning: Option<Box<Reasoning>>,
+    answer: AnswerText,
+    reasoning: Option<Box<ReasoningQuote>>,
     notes: Notes,
-    allowance: Allowance,
+    cap: MessageCap,
     /// As it stood when the current part began.
-    allowance_at_part: Allowance,
+    cap_at_part_start: MessageCap,
     outbox: Outbox,
 }
 
@@ -40,10 +40,10 @@ impl Plan {
         turn: &Turn,
     ) -> Result<Self, ChunkError> {
         Ok(Self {
-            answer: Answer::new(config.chunker(streaming)?, turn.clone()),
+            answer: AnswerText::new(config.chunker(streaming)?, turn.clone()),
             presentation: turn.get().unwrap_or_default(),
-            allowance: Allowance::new(config.format.max_messages()),
-            allowance_at_part: Allowance::new(config.format.max_messages()),
+            cap: MessageCap::new(config.format.max_messages()),
+            cap_at_part_start: MessageCap::new(config.format.max_messages()),
             config,
             streaming,
             reasoning: None,
@@ -52,23 +52,23 @@ impl Plan {
         })
     }
 
-    pub(super) fn answer(&self) -> &Answer {
+    pub(super) fn answer(&self) -> &AnswerText {
         &self.answer
     }
 
-    pub(super) fn front(&self) -> Option<&Planned> {
+    pub(super) fn front(&self) -> Option<&PlannedPiece> {
         self.outbox.front()
     }
 
     /// Whether the latest request is something that the chat asked to watch. A note seldom is:
     /// it is queued with what follows it.
-    pub(super) fn ends_in_aside(&self) -> bool {
+    pub(super) fn ends_in_side_message(&self) -> bool {
         self.outbox
             .back()
             .is_some_and(|last| last.kind == PieceKind::Tool)
     }
 
-    pub(super) fn queued(&self) -> &VecDeque<Planned> {
+    pub(super) fn queued(&self) -> &VecDeque<PlannedPiece> {
         self.outbox.queued()
     }
 
@@ -77,7 +77,7 @@ impl Plan {
     }
 
     /// The next request, with as many texts as the platform lets share it.
-    pub(super) fn pop(&mut self) -> Option<Planned> {
+    pub(super) fn pop(&mut self) -> Option<PlannedPiece> {
         self.notes.sending_began();
         let edits = self.streaming == Streaming::Edit;
         let batch = if edits { 1 } else { self.config.format.batch() };
@@ -110,15 +110,15 @@ impl Plan {
                     self.interrupt();
                 }
                 self.reasoning = self
-                    .aside_chunker(streams)
-                    .map(Reasoning::new)
+                    .side_chunker(streams)
+                    .map(ReasoningQuote::new)
                     .map(Box::new);
             }
         }
         if let Some(mut reasoning) = self.reasoning.take() {
             reasoning.push(delta);
-            if streams || reasoning.bytes > LONGEST_HELD_ASIDE {
-                self.queue_pieces_aside(&mut reasoning.chunker);
+            if streams || reasoning.bytes > LONGEST_HELD_SIDE_TEXT {
+                self.queue_side_pieces(&mut reasoning.chunker);
             }
             self.reasoning = Some(reasoning);
         }
@@ -126,14 +126,14 @@ impl Plan {
 
     pub(super) fn push_note(&mut self, note: &str) {
         self.notes.push(note);
-        if self.notes.held_bytes() > LONGEST_HELD_ASIDE {
+        if self.notes.held_bytes() > LONGEST_HELD_SIDE_TEXT {
             self.release_notes();
         }
     }
 
     pub(super) fn push_model(&mut self, answerer: &Answerer) {
         self.notes.model_began();
-        if let Some(note) = aside::model_switch(answerer, self.presentation.verbose) {
+        if let Some(note) = side_messages::model_switch(answerer, self.presentation.verbose) {
             self.push_note(&note);
         }
     }
@@ -150,9 +150,9 @@ impl Plan {
     }
 
     pub(super) fn push_tool_result(&mut self, result: &ToolResult) {
-        if let Some(shown) = aside::tool_result(result, self.presentation.verbose) {
+        if let Some(shown) = side_messages::tool_result(result, self.presentation.verbose) {
             self.interrupt();
-            self.queue_aside(&shown);
+            self.queue_side_message(&shown);
         }
     }
 
@@ -164,7 +164,7 @@ impl Plan {
     /// Queues the notes that are held.
     pub(super) fn release_notes(&mut self) {
         if let Some(notes) = self.notes.take() {
-            self.queue_aside(&notes);
+            self.queue_side_message(&notes);
         }
     }
 
@@ -174,7 +174,7 @@ impl Plan {
         self.release_notes();
         let last = match self.is_shortened() {
             true => self.shortened_notice(),
-            false => self.allowance.take_last(),
+            false => self.cap.take_last(),
         };
         if let Some(last) = last {
             self.outbox.push(last);
@@ -184,14 +184,14 @@ impl Plan {
 
     /// Whether the reply is past the cap on messages, so that the rest is of no use.
     pub(super) fn is_shortened(&self) -> bool {
-        self.allowance.is_exceeded()
+        self.cap.is_exceeded()
     }
 
-    fn shortened_notice(&self) -> Option<Planned> {
-        let mut chunker = self.aside_chunker(false)?;
+    fn shortened_notice(&self) -> Option<PlannedPiece> {
+        let mut chunker = self.side_chunker(false)?;
         chunker.push(self.config.format.shortened_notice());
         chunker.finish();
-        Some(Planned {
+        Some(PlannedPiece {
             action: Action::Text(text_of(&chunker.next_piece()?)),
             kind: PieceKind::Final,
             source: None,
@@ -204,7 +204,7 @@ impl Plan {
         self.release_notes();
         self.notes.sending_began();
         self.answer.begin_part();
-        self.allowance_at_part = self.allowance.clone();
+        self.cap_at_part_start = self.cap.clone();
         self.outbox.end_part();
     }
 
@@ -214,7 +214,7 @@ impl Plan {
 
     /// Lets the next restart forget the ended parts too.
     pub(super) fn forget_ended_parts(&mut self) {
-        self.allowance_at_part = Allowance::new(self.config.format.max_messages());
+        self.cap_at_part_start = MessageCap::new(self.config.format.max_messages());
         self.outbox = Outbox::default();
     }
 
@@ -223,7 +223,7 @@ impl Plan {
         self.answer.restart();
         self.notes.restart();
         self.reasoning = None;
-        self.allowance = self.allowance_at_part.clone();
+        self.cap = self.cap_at_part_start.clone();
         self.outbox.retain_in_part(|_| false);
     }
 
@@ -233,7 +233,7 @@ impl Plan {
         let queued = self.outbox.queued().len();
         self.outbox
             .retain_in_part(|planned| planned.source.is_none());
-        self.allowance.retract(queued - self.outbox.queued().len());
+        self.cap.retract(queued - self.outbox.queued().len());
     }
 
     /// Queues all the text so far, so that what comes next follows it.
@@ -246,14 +246,14 @@ impl Plan {
     fn end_reasoning(&mut self) {
         if let Some(mut reasoning) = self.reasoning.take() {
             reasoning.chunker.finish();
-            self.queue_pieces_aside(&mut reasoning.chunker);
+            self.queue_side_pieces(&mut reasoning.chunker);
         }
     }
 
     fn queue_answer(&mut self) {
-        while let Some(passage) = self.answer.next_passage() {
-            let text = Action::Text(passage.text);
-            self.queue(text, self.answer_kind(), Some(passage.source));
+        while let Some(piece) = self.answer.next_piece() {
+            let text = Action::Text(piece.text);
+            self.queue(text, self.answer_kind(), Some(piece.source));
         }
     }
 
@@ -265,7 +265,7 @@ impl Plan {
     }
 
     /// `None` only for a limit too small for Markdown, in a layer that cuts plain text.
-    fn aside_chunker(&self, streams: bool) -> Option<Chunker> {
+    fn side_chunker(&self, streams: bool) -> Option<Chunker> {
         let format = self.config.format.clone();
         let chunker = if streams {
             Chunker::streaming(format, &self.config.options)
@@ -277,15 +277,15 @@ impl Plan {
             .ok()
     }
 
-    fn queue_aside(&mut self, markdown: &str) {
-        if let Some(mut chunker) = self.aside_chunker(false) {
+    fn queue_side_message(&mut self, markdown: &str) {
+        if let Some(mut chunker) = self.side_chunker(false) {
             chunker.push(markdown);
             chunker.finish();
-            self.queue_pieces_aside(&mut chunker);
+            self.queue_side_pieces(&mut chunker);
         }
     }
 
-    fn queue_pieces_aside(&mut self, chunker: &mut Chunker) {
+    fn queue_side_pieces(&mut self, chunker: &mut Chunker) {
         while let Some(piece) = chunker.next_piece() {
             self.queue(Action::Text(text_of(&piece)), PieceKind::Tool, None);
         }
@@ -293,12 +293,12 @@ impl Plan {
 
     fn queue(&mut self, action: Action, kind: PieceKind, source: Option<String>) {
         self.release_notes();
-        let planned = Planned {
+        let planned = PlannedPiece {
             action,
             kind,
             source,
         };
-        if let Some(planned) = self.allowance.admit(planned) {
+        if let Some(planned) = self.cap.admit(planned) {
             self.outbox.push(planned);
         }
     }

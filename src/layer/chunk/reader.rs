@@ -7,7 +7,7 @@ use std::{
 
 use futures::{FutureExt, StreamExt};
 
-use super::{plan::Plan, shaper::Shaper};
+use super::{event_router::EventRouter, plan::Plan};
 use crate::{
     message::{Error, Event, FinishReason, Reply},
     turn::{Journal, Stopped, Turn},
@@ -16,13 +16,13 @@ use crate::{
 /// A stream that is always ready must not starve the send beside it, or the runtime.
 const EVENTS_PER_POLL: usize = 4_096;
 
-/// Feeds a reply to a [`Shaper`] whenever the sender waits for anything.
+/// Feeds a reply to a [`EventRouter`] whenever the sender waits for anything.
 pub(super) struct Reader {
     reply: Option<Reply>,
     turn: Turn,
     stopped: Stopped,
     read_ahead: usize,
-    shaper: Shaper,
+    router: EventRouter,
     error: Option<Error>,
     /// The chat may have seen some of the current part, which a restart cannot take back.
     is_part_shown: bool,
@@ -36,7 +36,7 @@ pub(super) struct Reader {
 impl Reader {
     pub(super) fn new(
         mut reply: Option<Reply>,
-        shaper: Shaper,
+        router: EventRouter,
         turn: Turn,
         read_ahead: usize,
     ) -> Self {
@@ -49,7 +49,7 @@ impl Reader {
             turn,
             stopped,
             read_ahead,
-            shaper,
+            router,
             error: None,
             is_part_shown: false,
             catching_up: false,
@@ -61,11 +61,11 @@ impl Reader {
     }
 
     pub(super) fn plan(&self) -> &Plan {
-        &self.shaper.plan
+        &self.router.plan
     }
 
     pub(super) fn plan_mut(&mut self) -> &mut Plan {
-        &mut self.shaper.plan
+        &mut self.router.plan
     }
 
     /// Records that the chat is about to see what is planned next.
@@ -79,11 +79,11 @@ impl Reader {
 
     /// How the reply ended.
     pub(super) fn ending(&mut self) -> Result<Option<FinishReason>, Error> {
-        self.error.take().map_or(Ok(self.shaper.finish_reason), Err)
+        self.error.take().map_or(Ok(self.router.finish_reason), Err)
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.shaper.plan.queued_bytes() >= self.read_ahead
+        self.router.plan.queued_bytes() >= self.read_ahead
     }
 
     /// Reads while `work` runs.
@@ -128,7 +128,7 @@ impl Reader {
         if self.reply.take().is_some() {
             self.was_cut_off = true;
             // The answer may have been still to come.
-            let _is_empty = self.shaper.finish();
+            let _is_empty = self.router.finish();
             self.record();
         }
         self.is_complete()
@@ -144,7 +144,7 @@ impl Reader {
             journal.update(|transcript| {
                 transcript.waiting.clone_from(self.plan().queued());
                 transcript.complete = self.is_complete();
-                let reason = self.shaper.finish_reason;
+                let reason = self.router.finish_reason;
                 transcript.at_token_limit = reason == Some(FinishReason::Length);
                 transcript.ended_early = reason.is_some_and(|reason| !reason.is_whole());
             });
@@ -182,8 +182,8 @@ impl Reader {
                         self.is_part_shown = false;
                         reply.accept_restarts();
                     }
-                    self.shaper.feed(event);
-                    if self.shaper.plan.is_shortened() {
+                    self.router.feed(event);
+                    if self.router.plan.is_shortened() {
                         self.end();
                     }
                 }
@@ -197,7 +197,7 @@ impl Reader {
 
     fn end(&mut self) {
         self.reply = None;
-        if let Err(empty) = self.shaper.finish() {
+        if let Err(empty) = self.router.finish() {
             self.break_off(Error::new(empty));
         }
     }
@@ -206,11 +206,11 @@ impl Reader {
         self.reply = None;
         self.error = Some(error);
         if self.turn.is_visible() {
-            let _is_empty = self.shaper.finish();
+            let _is_empty = self.router.finish();
         } else {
             // Sending nothing keeps the message safe to redeliver.
-            self.shaper.plan.forget_ended_parts();
-            self.shaper.restart();
+            self.router.plan.forget_ended_parts();
+            self.router.restart();
         }
     }
 }

@@ -5,8 +5,8 @@ use std::{pin::pin, sync::Arc};
 use tower::Service;
 
 use super::{
-    draft::is_refusal_to_edit,
-    stamp::{Posted, Stamp},
+    edit_stream::is_refusal_to_edit,
+    stamp::{OutboundBuilder, Posted},
 };
 use crate::{
     message::{BoxError, Error, FinishReason, Outbound, Receipt, Receipts},
@@ -16,7 +16,7 @@ use crate::{
 
 pub(super) async fn send_rest<S>(
     mut sink: S,
-    mut stamp: Stamp,
+    mut stamp: OutboundBuilder,
     journal: Arc<Journal>,
 ) -> Result<Receipts, Error>
 where
@@ -63,7 +63,7 @@ where
 
 /// The request for the first piece without a receipt. It is never batched with later ones, since
 /// the platform may know its key already.
-fn next(rest: &mut Transcript, stamp: &mut Stamp) -> Option<Outbound> {
+fn next(rest: &mut Transcript, stamp: &mut OutboundBuilder) -> Option<Outbound> {
     let piece = rest.current.take().or_else(|| rest.waiting.pop_front())?;
     let (action, kind) = (piece.action.clone(), piece.kind);
     (rest.current, rest.may_have_arrived) = (Some(piece), true);

@@ -8,9 +8,9 @@ use tracing::Instrument;
 
 use super::{
     LOG, Undelivered,
-    outbox::Planned,
+    outbox::PlannedPiece,
     reader::Reader,
-    stamp::{Posted, Stamp},
+    stamp::{OutboundBuilder, Posted},
 };
 use crate::{
     message::{BoxError, Error, Outbound, Receipt, Receipts},
@@ -22,7 +22,7 @@ use crate::{
 pub(super) struct Sender<S> {
     sink: S,
     pub(super) reader: Reader,
-    pub(super) stamp: Stamp,
+    pub(super) stamp: OutboundBuilder,
     receipts: Vec<Receipt>,
 }
 
@@ -51,7 +51,7 @@ impl<S> Sender<S>
 where
     S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
 {
-    pub(super) fn new(sink: S, reader: Reader, stamp: Stamp) -> Self {
+    pub(super) fn new(sink: S, reader: Reader, stamp: OutboundBuilder) -> Self {
         Self {
             sink,
             reader,
@@ -65,7 +65,7 @@ where
         let is_due = move |reader: &Reader| {
             let may_wait = hold && !reader.has_ended() && !reader.is_full();
             // What a chat asked to watch is not held back with the answer.
-            reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_aside())
+            reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_side_message())
         };
         let poll_due = |reader: &Reader, _: &mut Context<'_>| match is_due(reader) {
             true => Poll::Ready(()),
@@ -120,7 +120,7 @@ where
     }
 
     /// Posts a message through the sink, which is ready.
-    pub(super) async fn post(&mut self, planned: Planned) -> Sent<(Receipt, usize)> {
+    pub(super) async fn post(&mut self, planned: PlannedPiece) -> Sent<(Receipt, usize)> {
         self.record_sending(&planned);
         let request = self.stamp.post(planned.action, planned.kind);
         let index = request.index();
@@ -134,7 +134,7 @@ where
     }
 
     /// Tells the journal that `planned`, which has left the plan, is sent next.
-    pub(super) fn record_sending(&self, planned: &Planned) {
+    pub(super) fn record_sending(&self, planned: &PlannedPiece) {
         if let Some(journal) = &self.reader.journal {
             journal.sending(self.stamp.delivery_id(), planned.clone());
             self.reader.record();

@@ -6,8 +6,8 @@ use std::{
 use tower::Service;
 
 use super::{
-    Streaming, draft::Drafter, layer::Config, plan::Plan, reader::Reader, resume::send_rest,
-    sender::Sender, shaper::Shaper, stamp::Stamp,
+    Streaming, edit_stream::EditStream, event_router::EventRouter, layer::Config, plan::Plan,
+    reader::Reader, resume::send_rest, sender::Sender, stamp::OutboundBuilder,
 };
 use crate::{
     message::{Action, BoxError, Content, Delivery, Error, Outbound, Receipt, Receipts},
@@ -54,7 +54,7 @@ where
             Content::Reply(_) => config.streaming(),
             _ => Streaming::Off,
         };
-        let stamp = Stamp::new(&delivery, streaming != Streaming::Edit);
+        let stamp = OutboundBuilder::new(&delivery, streaming != Streaming::Edit);
         let (reply, markdown) = match delivery.into_content() {
             Content::Action(action) => return self.pass_on(action, &stamp),
             Content::Reply(reply) => match stamp.turn().journal() {
@@ -78,8 +78,8 @@ where
         let read_ahead = config
             .read_ahead
             .max(if hold { LONGEST_HELD_REPLY } else { 0 });
-        let shaper = Shaper::new(config, stamp.turn(), plan);
-        let reader = Reader::new(reply, shaper, stamp.turn().clone(), read_ahead);
+        let router = EventRouter::new(config, stamp.turn(), plan);
+        let reader = Reader::new(reply, router, stamp.turn().clone(), read_ahead);
         let edits = config
             .format
             .edit_interval()
@@ -90,7 +90,7 @@ where
         ResponseFuture::new(async move {
             let sent = match edits {
                 // Boxed, so that the other modes do not carry room for it.
-                Some(interval) => Box::pin(Drafter::new(interval).send_all(&mut sender)).await,
+                Some(interval) => Box::pin(EditStream::new(interval).send_all(&mut sender)).await,
                 None => sender.post_all(hold).await,
             };
             sender.conclude(sent).await
@@ -102,7 +102,7 @@ impl<S> Chunk<S>
 where
     S: Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>,
 {
-    fn pass_on(&mut self, action: Action, stamp: &Stamp) -> ResponseFuture {
+    fn pass_on(&mut self, action: Action, stamp: &OutboundBuilder) -> ResponseFuture {
         if stamp.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Receipts::default()) });
         }

@@ -6,7 +6,7 @@ use crate::{
 };
 
 /// Gives the requests of one delivery their address, position and idempotency key.
-pub(super) struct Stamp {
+pub(super) struct OutboundBuilder {
     address: Address,
     delivery_id: Arc<str>,
     reply_to: Option<Arc<str>>,
@@ -24,7 +24,7 @@ pub(super) struct Posted {
     pub(super) index: usize,
 }
 
-impl Stamp {
+impl OutboundBuilder {
     pub(super) fn new(delivery: &Delivery, paces_blocks: bool) -> Self {
         Self {
             address: delivery.address().clone(),

@@ -20,13 +20,13 @@ use tokio::{
 use tower::Service;
 
 use super::{
-    Entry, LOG, Tenure,
+    Entry, LOG, LeaseUpdate,
     layer::Shared,
-    line::{Line, Writes},
+    scheduler::{ChatScheduler, Writes},
 };
 use crate::{
     message::{BoxError, Error, Inbound},
-    state::{Lease, Tenancy},
+    state::{Lease, LeaseClock},
     util::{Backoff, after},
 };
 
@@ -67,9 +67,9 @@ enum Answer {
 
 pub(super) struct Chat {
     shared: Arc<Shared>,
-    tenancy: Arc<Tenancy>,
+    clock: Arc<LeaseClock>,
     signals: Arc<Signals>,
-    line: Line,
+    scheduler: ChatScheduler,
     /// The highest id that has been read.
     seen: u64,
     /// The store may have entries past that.
@@ -80,12 +80,12 @@ pub(super) struct Chat {
 
 impl Chat {
     pub(super) fn new(shared: Arc<Shared>, lease: Lease, signals: Arc<Signals>) -> Self {
-        let tenancy = Arc::new(Tenancy::new(lease));
+        let clock = Arc::new(LeaseClock::new(lease));
         Self {
-            line: Line::new(shared.policy, tenancy.clone(), signals.wake.clone()),
+            scheduler: ChatScheduler::new(shared.policy, clock.clone(), signals.wake.clone()),
             renew_at: after(Instant::now(), shared.policy.lease / 3),
             shared,
-            tenancy,
+            clock,
             signals,
             seen: 0,
             has_more: true,
@@ -100,7 +100,7 @@ impl Chat {
         // One request at a time, so that the store sees the changes in order.
         let mut request = None;
         loop {
-            let held_until = self.line.advance(Instant::now());
+            let held_until = self.scheduler.advance(Instant::now());
             if request.is_none() {
                 request = self.next_request(held_until);
             }
@@ -110,7 +110,7 @@ impl Chat {
             let answer = tokio::select! {
                 biased;
                 answer = answer => answer,
-                () = poll_fn(|cx| self.line.poll(&mut inner, cx)) => continue,
+                () = poll_fn(|cx| self.scheduler.poll(&mut inner, cx)) => continue,
                 () = self.signals.wake.notified() => continue,
                 () = sleep_until(wake_at.unwrap_or(self.renew_at)), if wake_at.is_some() => continue,
             };
@@ -119,7 +119,7 @@ impl Chat {
                 Ok(Answer::Read(entries, has_more)) => self.take(&entries, has_more),
                 Ok(Answer::Written) => {}
                 Ok(Answer::Released) => return,
-                Ok(Answer::Lost) if !self.line.is_running() => return,
+                Ok(Answer::Lost) if !self.scheduler.is_running() => return,
                 Ok(Answer::Lost) => {
                     return tracing::warn!(target: LOG, "another process has taken the chat");
                 }
@@ -135,7 +135,7 @@ impl Chat {
         let now = Instant::now();
         for entry in entries {
             self.seen = entry.id;
-            self.line.push(entry, now);
+            self.scheduler.push(entry, now);
         }
         self.has_more = has_more;
     }
@@ -154,31 +154,31 @@ impl Chat {
             self.has_more |= has_news();
         }
         if self.is_closed && !self.has_more {
-            self.line.close_after(self.seen);
+            self.scheduler.close_after(self.seen);
         }
-        if self.line.last_to_run().is_some() {
+        if self.scheduler.last_to_run().is_some() {
             // A `/stop` that reached another replica.
             self.has_more |= has_news();
         }
-        let room = LOOKAHEAD.saturating_sub(self.line.len());
+        let room = LOOKAHEAD.saturating_sub(self.scheduler.len());
         let wants_to_read = self.has_more && room > 0;
-        let writes = self.line.take_writes();
-        if !self.line.is_running() && !wants_to_read {
+        let writes = self.scheduler.take_writes();
+        if !self.scheduler.is_running() && !wants_to_read {
             // Entries that there was no room for are behind the one that waits.
             let seen = if self.has_more { u64::MAX } else { self.seen };
-            let release = Tenure::Release {
-                seen: self.line.last_to_run().unwrap_or(seen),
+            let release = LeaseUpdate::Release {
+                seen: self.scheduler.last_to_run().unwrap_or(seen),
                 wait: held_until.map_or(Duration::ZERO, |until| until - now),
             };
             return Some(self.write(writes, release).boxed());
         }
         let must_write = must_renew || !writes.changes.is_empty() || !writes.committers.is_empty();
         let write = must_write.then(|| {
-            if !must_renew && self.tenancy.is_certain() {
-                return self.write(writes, Tenure::Keep);
+            if !must_renew && self.clock.is_certain() {
+                return self.write(writes, LeaseUpdate::Keep);
             }
             self.renew_at = after(now, self.shared.policy.lease / 3);
-            self.write(writes, Tenure::Renew(self.shared.policy.lease))
+            self.write(writes, LeaseUpdate::Renew(self.shared.policy.lease))
         });
         let read = wants_to_read.then(|| self.read(room));
         // Both in one step, so that neither starves the other.
@@ -196,9 +196,9 @@ impl Chat {
     }
 
     fn read(&self, limit: usize) -> impl Future<Output = Result<Answer, Error>> + use<> {
-        let (store, tenancy, seen) = (self.shared.store.clone(), self.tenancy.clone(), self.seen);
+        let (store, clock, seen) = (self.shared.store.clone(), self.clock.clone(), self.seen);
         async move {
-            let entries = persist(|| store.read(&tenancy.lease, seen, limit)).await?;
+            let entries = persist(|| store.read(&clock.lease, seen, limit)).await?;
             let has_more = entries.len() >= limit;
             Ok(Answer::Read(entries, has_more))
         }
@@ -207,29 +207,29 @@ impl Chat {
     fn write(
         &self,
         mut writes: Writes,
-        tenure: Tenure,
+        update: LeaseUpdate,
     ) -> impl Future<Output = Result<Answer, Error>> + use<> {
-        let (store, tenancy) = (self.shared.store.clone(), self.tenancy.clone());
+        let (store, clock) = (self.shared.store.clone(), self.clock.clone());
         async move {
             let write = || {
                 let asked_at = Instant::now();
-                let written = store.write(&tenancy.lease, writes.changes.clone(), tenure);
+                let written = store.write(&clock.lease, writes.changes.clone(), update);
                 written.map_ok(move |is_written| is_written.then_some(asked_at))
             };
             let Some(asked_at) = persist(write).await? else {
                 return Ok(Answer::Lost);
             };
-            if let Tenure::Renew(term) = tenure {
+            if let LeaseUpdate::Renew(term) = update {
                 // Less a tenth, for a store whose clock is fast and a request that is on its way.
-                tenancy.extend_to(after(asked_at, term - term / 10));
+                clock.extend_to(after(asked_at, term - term / 10));
             }
             for committer in mem::take(&mut writes.committers) {
                 // Its turn may have ended meanwhile.
                 let _ = committer.send(());
             }
-            Ok(match tenure {
-                Tenure::Keep | Tenure::Renew(_) => Answer::Written,
-                Tenure::Release { .. } => Answer::Released,
+            Ok(match update {
+                LeaseUpdate::Keep | LeaseUpdate::Renew(_) => Answer::Written,
+                LeaseUpdate::Release { .. } => Answer::Released,
             })
         }
     }

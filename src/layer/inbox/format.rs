@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::letter::Progress;
+use super::stored::Progress;
 use crate::{
     message::{
         Action, Address, Inbound, InboundKind, Intent, PieceKind, Quote, Sender, Text, Trust,
@@ -14,7 +14,7 @@ use crate::{
         FormatError,
         format::{self, AttachmentV1, TimeV1},
     },
-    turn::{Planned, Record, Transcript},
+    turn::{PlannedPiece, Record, Transcript},
 };
 
 /// A message as it came, and those that were merged into it.
@@ -323,7 +323,7 @@ impl Progress {
 
 impl PieceV1 {
     /// `None` for the actions that no reply is cut into.
-    fn of(piece: &Planned) -> Option<Self> {
+    fn of(piece: &PlannedPiece) -> Option<Self> {
         let content = match &piece.action {
             Action::Text(text) => ContentV1::Text(text.into()),
             Action::Batch(texts) => ContentV1::Batch(texts.iter().map(Into::into).collect()),
@@ -345,7 +345,7 @@ impl PieceV1 {
     }
 }
 
-impl From<PieceV1> for Planned {
+impl From<PieceV1> for PlannedPiece {
     fn from(stored: PieceV1) -> Self {
         let action = match stored.content {
             ContentV1::Text(text) => Action::Text(text.into()),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use hashlink::LinkedHashMap;
 use tokio::time::Instant;
 
-use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure};
+use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry};
 use crate::{
     state::{Lease, StoreFuture},
     util::{DedupeKey, after, debug_fields, lock},
@@ -207,7 +207,7 @@ impl InboxStore for MemoryInbox {
         )
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
         let (tables, now) = (&mut *lock(&self.0), Instant::now());
         let Some(table) = tables.inboxes.get_mut(&lease.inbox) else {
             return StoreFuture::ready(false);
@@ -244,10 +244,10 @@ impl InboxStore for MemoryInbox {
         while tables.dead.len() > MAX_DEAD_LETTERS {
             tables.dead.pop_first();
         }
-        match tenure {
-            Tenure::Keep => {}
-            Tenure::Renew(term) => table.schedule(&lease.chat, after(now, term)),
-            Tenure::Release { seen, wait } => table.release(&lease.chat, seen, wait, now),
+        match update {
+            LeaseUpdate::Keep => {}
+            LeaseUpdate::Renew(term) => table.schedule(&lease.chat, after(now, term)),
+            LeaseUpdate::Release { seen, wait } => table.release(&lease.chat, seen, wait, now),
         }
         StoreFuture::ready(true)
     }

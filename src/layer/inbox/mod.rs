@@ -43,15 +43,15 @@ mod attempt;
 mod chat;
 mod config;
 mod dispatch;
-mod flight;
 mod format;
 mod layer;
-mod letter;
-mod line;
 mod memory;
 mod policy;
+mod run;
+mod scheduler;
 mod service;
 mod store;
+mod stored;
 
 pub use self::config::InboxConfig;
 pub use self::{
@@ -59,7 +59,7 @@ pub use self::{
     layer::{InboxHandle, InboxLayer},
     memory::MemoryInbox,
     service::{Inbox, ResponseFuture},
-    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
 };
 
 /// The target of this layer's log events.

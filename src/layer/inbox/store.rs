@@ -41,8 +41,8 @@ pub trait InboxStore: Send + Sync + 'static {
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>>;
 
     /// If the chat's token is still that of `lease`, makes the changes in order and applies
-    /// `tenure`. Says whether it did. A change to an entry that the chat lacks is skipped.
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool>;
+    /// `update`. Says whether it did. A change to an entry that the chat lacks is skipped.
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool>;
 
     /// Counts what all the inboxes hold.
     fn backlog(&self) -> StoreFuture<Backlog>;
@@ -77,8 +77,8 @@ impl<S: InboxStore + ?Sized> InboxStore for Arc<S> {
         (**self).read(lease, after, limit)
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
-        (**self).write(lease, changes, tenure)
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
+        (**self).write(lease, changes, update)
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {
@@ -195,7 +195,7 @@ impl Change {
 
 /// What [`InboxStore::write`] does to the lease. A store must know every one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tenure {
+pub enum LeaseUpdate {
     /// Leaves it as it is.
     Keep,
     /// Makes it last this long from now.

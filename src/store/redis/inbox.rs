@@ -9,7 +9,7 @@ use futures::TryFutureExt;
 
 use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
     message::Error,
     state::format::millis,
     store::{Lease, StoreFuture},
@@ -73,11 +73,11 @@ impl InboxStore for RedisStore {
         StoreFuture::new(self.request(&WORK, "read", &arguments).map_ok(each(entry)))
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
-        let (seen, span) = match tenure {
-            Tenure::Keep => ("keep".into(), Duration::ZERO),
-            Tenure::Renew(term) => (String::new(), term),
-            Tenure::Release { seen, wait } => (seen.to_string(), wait),
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
+        let (seen, span) = match update {
+            LeaseUpdate::Keep => ("keep".into(), Duration::ZERO),
+            LeaseUpdate::Renew(term) => (String::new(), term),
+            LeaseUpdate::Release { seen, wait } => (seen.to_string(), wait),
         };
         let changes: Vec<_> = changes.iter().map(arguments_of).collect();
         let (inbox, chat) = (&*lease.inbox, &*lease.chat);

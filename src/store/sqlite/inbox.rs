@@ -7,7 +7,7 @@ use super::{
     sql::{Statements, later, signed},
 };
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, NewEntry, Tenure},
+    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
     store::{Lease, StoreFuture},
 };
 
@@ -94,7 +94,7 @@ impl InboxStore for SqliteStore {
         })
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
         let lease = lease.clone();
         self.writer.run(move |db, now| {
             let (inbox, chat) = (&*lease.inbox, &*lease.chat);
@@ -104,13 +104,13 @@ impl InboxStore for SqliteStore {
             for change in &changes {
                 apply(db, inbox, chat, change, now)?;
             }
-            match tenure {
-                Tenure::Keep => 0,
-                Tenure::Renew(term) => db.change(
+            match update {
+                LeaseUpdate::Keep => 0,
+                LeaseUpdate::Renew(term) => db.change(
                     "UPDATE chats SET due_at = ?3 WHERE inbox = ?1 AND chat = ?2",
                     (inbox, chat, later(now, term)),
                 )?,
-                Tenure::Release { seen, wait } => release(db, inbox, chat, seen, wait, now)?,
+                LeaseUpdate::Release { seen, wait } => release(db, inbox, chat, seen, wait, now)?,
             };
             Ok(true)
         })

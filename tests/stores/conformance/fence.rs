@@ -11,7 +11,7 @@ use std::{
 use tower::ServiceExt;
 use tower_reply::{
     BoxError, InboxLayer,
-    inbox::{Change, InboxStore, MemoryInbox, NewEntry, Tenure},
+    inbox::{Change, InboxStore, LeaseUpdate, MemoryInbox, NewEntry},
     session::{MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Lease, StoreFuture, redis::RedisStore, sqlite::SqliteStore},
     testing::{RecordingSink, ScriptedModel},
@@ -38,7 +38,7 @@ async fn only_the_holder_saves(inbox: impl InboxStore, sessions: impl SessionSto
     assert!(save(&old).await, "it has run out, but nobody took it");
     let new = acquire(u64::MAX).await;
     assert!(!save(&old).await && save(&new).await);
-    let release = Tenure::Release {
+    let release = LeaseUpdate::Release {
         seen: 0,
         wait: OVER,
     };
@@ -66,11 +66,14 @@ impl<I: InboxStore + Clone, S: SessionStore + Clone> SessionStore for PausedAtSa
             let lease = terms.lease.clone().expect("the save names no lease");
             has_paused.store(true, Ordering::SeqCst);
             // Its own dispatcher may get to the lapsed lease first.
-            while inbox.write(&lease, vec![], Tenure::Renew(OVER)).await? {
+            while inbox
+                .write(&lease, vec![], LeaseUpdate::Renew(OVER))
+                .await?
+            {
                 for taken in inbox.acquire("bot", 7, 7, HOUR, 1).await? {
                     let entries = inbox.read(&taken, 0, 9).await?;
                     let done = entries.iter().map(|entry| Change::Remove(entry.id));
-                    let release = Tenure::Release {
+                    let release = LeaseUpdate::Release {
                         seen: 0,
                         wait: OVER,
                     };

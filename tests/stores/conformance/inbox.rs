@@ -3,13 +3,13 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use tower_reply::{
-    inbox::{Change, InboxStore, Insertion, NewEntry, Tenure},
+    inbox::{Change, InboxStore, Insertion, LeaseUpdate, NewEntry},
     store::Lease,
 };
 
 use super::{HOUR, OVER};
 
-const RENEW: Tenure = Tenure::Renew(HOUR);
+const RENEW: LeaseUpdate = LeaseUpdate::Renew(HOUR);
 
 fn keyed(key: &str, keep: Duration) -> NewEntry {
     NewEntry::new("a", "text").with_key(key.into(), keep)
@@ -121,16 +121,16 @@ pub async fn a_lease_that_was_taken_over_writes_nothing(store: impl InboxStore) 
     let again = store.acquire("bot", 1, 99, OVER, 9).await.unwrap();
     assert_eq!(again, [lease("a", 10)], "its own holder keeps the token");
     assert!(store.write(&old, vec![], RENEW).await.unwrap());
-    assert!(store.write(&old, vec![], Tenure::Keep).await.unwrap());
+    assert!(store.write(&old, vec![], LeaseUpdate::Keep).await.unwrap());
     assert_eq!(acquire(&store, 2, HOUR).await, [], "it was renewed");
 
-    let lapse = store.write(&old, vec![], Tenure::Renew(OVER));
+    let lapse = store.write(&old, vec![], LeaseUpdate::Renew(OVER));
     assert!(lapse.await.unwrap());
-    assert!(store.write(&old, vec![], Tenure::Keep).await.unwrap());
+    assert!(store.write(&old, vec![], LeaseUpdate::Keep).await.unwrap());
     add(&store, "a", "2").await;
     assert_eq!(acquire(&store, 2, HOUR).await, [lease("a", 20)]);
     let before = ids(&store, "a").await;
-    let release = Tenure::Release {
+    let release = LeaseUpdate::Release {
         seen: 0,
         wait: OVER,
     };
@@ -142,7 +142,11 @@ pub async fn a_lease_that_was_taken_over_writes_nothing(store: impl InboxStore) 
 
 pub async fn a_released_chat_waits_unless_it_has_an_unseen_entry(store: impl InboxStore) {
     let release = async |token, changes, seen, wait| {
-        let released = store.write(&lease("a", token), changes, Tenure::Release { seen, wait });
+        let released = store.write(
+            &lease("a", token),
+            changes,
+            LeaseUpdate::Release { seen, wait },
+        );
         released.await.unwrap()
     };
     add(&store, "a", "1").await;

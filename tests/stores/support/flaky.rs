@@ -8,7 +8,8 @@ use tower_reply::{
     BoxError,
     failover::{HealthRecord, HealthStore},
     inbox::{
-        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, MemoryInbox, NewEntry, Tenure,
+        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, MemoryInbox,
+        NewEntry,
     },
     session::{SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Lease, StoreFuture},
@@ -90,9 +91,9 @@ impl InboxStore for Flaky {
         self.pass(move |store| store.read(&lease, after, limit))
     }
 
-    fn write(&self, lease: &Lease, changes: Vec<Change>, tenure: Tenure) -> StoreFuture<bool> {
+    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
         let lease = lease.clone();
-        self.pass(move |store| store.write(&lease, changes, tenure))
+        self.pass(move |store| store.write(&lease, changes, update))
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {

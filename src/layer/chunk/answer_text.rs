@@ -11,7 +11,7 @@ use crate::{
 const LONGEST_INDENT: usize = 1_024;
 
 /// Cuts the text of an answer, and keeps apart what the chat sees and what the history gets.
-pub(super) struct Answer {
+pub(super) struct AnswerText {
     chunker: Chunker,
     turn: Turn,
     position: Position,
@@ -37,13 +37,13 @@ enum Position {
 }
 
 /// One message's worth of an answer.
-pub(super) struct Passage {
+pub(super) struct AnswerPiece {
     pub(super) text: Text,
     /// The Markdown that it covers, for the history.
     pub(super) source: String,
 }
 
-impl Passage {
+impl AnswerPiece {
     /// Whether it has more than marks, a fence's language and entities, which may all come to
     /// nothing once the text goes on.
     pub(super) fn has_content(&self) -> bool {
@@ -58,7 +58,7 @@ impl Passage {
     }
 }
 
-impl Answer {
+impl AnswerText {
     pub(super) fn new(chunker: Chunker, turn: Turn) -> Self {
         Self {
             chunker,
@@ -148,13 +148,13 @@ impl Answer {
         }
     }
 
-    pub(super) fn next_passage(&mut self) -> Option<Passage> {
-        let piece = self.chunker.next_piece()?;
-        let passage = self.passage_of(&piece);
-        self.prefix_left = self.prefix_left.saturating_sub(piece.source().len());
+    pub(super) fn next_piece(&mut self) -> Option<AnswerPiece> {
+        let cut = self.chunker.next_piece()?;
+        let piece = self.answer_piece(&cut);
+        self.prefix_left = self.prefix_left.saturating_sub(cut.source().len());
         self.resumes = false;
         self.revision += 1;
-        Some(passage)
+        Some(piece)
     }
 
     /// Changes whenever the [`preview`](Self::preview) may have; `None` while there is none.
@@ -163,8 +163,10 @@ impl Answer {
     }
 
     /// The text that is not yet cut, as it would look now.
-    pub(super) fn preview(&self) -> Option<Passage> {
-        self.chunker.preview().map(|piece| self.passage_of(&piece))
+    pub(super) fn preview(&self) -> Option<AnswerPiece> {
+        self.chunker
+            .preview()
+            .map(|piece| self.answer_piece(&piece))
     }
 
     /// Starts a part, after an [`interrupt`](Self::interrupt).
@@ -178,9 +180,9 @@ impl Answer {
         (self.position, self.prefix_left, self.resumes) = (self.part_start, 0, false);
     }
 
-    fn passage_of(&self, piece: &Piece) -> Passage {
+    fn answer_piece(&self, piece: &Piece) -> AnswerPiece {
         let answer = piece.source().get(self.prefix_left..).unwrap_or_default();
-        Passage {
+        AnswerPiece {
             text: text_of(piece),
             source: [if self.resumes { "\n\n" } else { "" }, answer].concat(),
         }

@@ -25,7 +25,7 @@ pub(super) struct Progress {
 }
 
 /// An entry that has been read.
-pub(super) struct Letter {
+pub(super) struct StoredMessage {
     pub(super) id: u64,
     pub(super) messages: Messages,
     pub(super) progress: Progress,
@@ -36,7 +36,7 @@ pub(super) struct Letter {
     read_at: Instant,
 }
 
-impl Letter {
+impl StoredMessage {
     pub(super) fn read(entry: &Entry, now: Instant) -> Result<Self, FormatError> {
         let messages = Messages::decode(&entry.message)?;
         let message = messages.to_inbound();

@@ -17,13 +17,13 @@ use tower::Service;
 
 use super::{
     Change, Entry, LOG,
-    flight::Flight,
-    letter::Letter,
     policy::{Policy, is_overload},
+    run::Run,
+    stored::StoredMessage,
 };
 use crate::{
     message::{BoxError, Error, Inbound},
-    state::Tenancy,
+    state::LeaseClock,
     turn::StoppedSomething,
 };
 
@@ -32,13 +32,13 @@ const WINDOW: usize = 20;
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
 /// A chat's messages that have been read and are not yet dealt with.
-pub(super) struct Line {
+pub(super) struct ChatScheduler {
     policy: Policy,
-    tenancy: Arc<Tenancy>,
-    keeper: Arc<Notify>,
-    waiting: BTreeMap<u64, Letter>,
+    clock: Arc<LeaseClock>,
+    wake_writer: Arc<Notify>,
+    waiting: BTreeMap<u64, StoredMessage>,
     /// In the order in which the inner service is called.
-    flights: Vec<Flight>,
+    runs: Vec<Run>,
     window: usize,
     paused_until: Option<Instant>,
     /// Later messages are left to another process, unless they overtake.
@@ -52,14 +52,14 @@ pub(super) struct Writes {
     pub(super) committers: Vec<oneshot::Sender<()>>,
 }
 
-impl Line {
-    pub(super) fn new(policy: Policy, tenancy: Arc<Tenancy>, keeper: Arc<Notify>) -> Self {
+impl ChatScheduler {
+    pub(super) fn new(policy: Policy, clock: Arc<LeaseClock>, wake_writer: Arc<Notify>) -> Self {
         Self {
             policy,
-            tenancy,
-            keeper,
+            clock,
+            wake_writer,
             waiting: BTreeMap::new(),
-            flights: Vec::new(),
+            runs: Vec::new(),
             window: WINDOW,
             paused_until: None,
             last_to_run: None,
@@ -68,11 +68,11 @@ impl Line {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.waiting.len() + self.flights.len()
+        self.waiting.len() + self.runs.len()
     }
 
     pub(super) fn is_running(&self) -> bool {
-        !self.flights.is_empty()
+        !self.runs.is_empty()
     }
 
     /// From the first call on, a message after `id` starts only if it overtakes.
@@ -85,8 +85,8 @@ impl Line {
     }
 
     pub(super) fn push(&mut self, entry: &Entry, now: Instant) {
-        match Letter::read(entry, now) {
-            Ok(letter) => drop(self.waiting.insert(letter.id, letter)),
+        match StoredMessage::read(entry, now) {
+            Ok(stored) => drop(self.waiting.insert(stored.id, stored)),
             Err(error) => {
                 tracing::error!(target: LOG, id = entry.id, %error, "a message became a dead letter");
                 let keep = self.policy.keep_dead_letters;
@@ -118,34 +118,34 @@ impl Line {
     }
 
     /// A reply that has begun is finished before any other.
-    fn next_in_order(&self) -> Option<&Letter> {
+    fn next_in_order(&self) -> Option<&StoredMessage> {
         let last = self.last_to_run.unwrap_or(u64::MAX);
-        let may_run = |letter: &&Letter| letter.id <= last || letter.overtakes(&self.policy);
-        let mut letters = self.waiting.values().filter(may_run);
-        let begun = letters.clone().find(|letter| letter.has_begun());
-        begun.or_else(|| letters.next())
+        let may_run = |stored: &&StoredMessage| stored.id <= last || stored.overtakes(&self.policy);
+        let mut waiting = self.waiting.values().filter(may_run);
+        let begun = waiting.clone().find(|stored| stored.has_begun());
+        begun.or_else(|| waiting.next())
     }
 
     fn next_to_overtake(&self) -> Option<u64> {
-        let mut letters = self.waiting.values();
-        let letter = letters.find(|letter| letter.overtakes(&self.policy))?;
-        self.has_room_to_overtake().then_some(letter.id)
+        let mut waiting = self.waiting.values();
+        let stored = waiting.find(|stored| stored.overtakes(&self.policy))?;
+        self.has_room_to_overtake().then_some(stored.id)
     }
 
     fn has_room_to_overtake(&self) -> bool {
-        self.flights.len() < 2 * WINDOW
+        self.runs.len() < 2 * WINDOW
     }
 
-    fn has_room_for(&self, letter: &Letter) -> bool {
+    fn has_room_for(&self, stored: &StoredMessage) -> bool {
         let policy = &self.policy;
-        let running = self.flights.iter().map(|flight| &flight.letter);
-        let mut running = running.filter(|letter| !letter.overtakes(policy));
-        let room = if letter.runs_alone(policy) {
+        let running = self.runs.iter().map(|run| &run.stored);
+        let mut running = running.filter(|stored| !stored.overtakes(policy));
+        let room = if stored.runs_alone(policy) {
             1
         } else {
             self.window
         };
-        running.clone().count() < room && !running.any(|letter| letter.runs_alone(policy))
+        running.clone().count() < room && !running.any(|stored| stored.runs_alone(policy))
     }
 
     /// The layers below know nothing of the messages that wait here, so a `/stop` ends those here.
@@ -162,39 +162,39 @@ impl Line {
         }
         self.start(id, now);
         if !stopped.is_empty()
-            && let Some(message) = self.flights.last_mut().and_then(Flight::unsent_message)
+            && let Some(message) = self.runs.last_mut().and_then(Run::unsent_message)
         {
             message.turn().insert(StoppedSomething);
         }
     }
 
     fn start(&mut self, id: u64, now: Instant) {
-        let Some(mut letter) = self.waiting.remove(&id) else {
+        let Some(mut stored) = self.waiting.remove(&id) else {
             return;
         };
-        letter.prepare(&self.policy);
+        stored.prepare(&self.policy);
         // The run that was only to send the failure notice has crashed too.
-        if letter.progress.open_runs > self.policy.max_crashes {
+        if stored.progress.open_runs > self.policy.max_crashes {
             return self
                 .changes
-                .extend(letter.bury(String::new(), &self.policy));
+                .extend(stored.bury(String::new(), &self.policy));
         }
-        let (tenancy, keeper) = (self.tenancy.clone(), self.keeper.clone());
-        let flight = Flight::new(letter, self.policy, tenancy, keeper, now);
-        self.flights.push(flight);
+        let (clock, wake_writer) = (self.clock.clone(), self.wake_writer.clone());
+        let run = Run::new(stored, self.policy, clock, wake_writer, now);
+        self.runs.push(run);
     }
 
-    /// Drives the flights, and is ready each time one has ended.
+    /// Drives the runs, and is ready each time one has ended.
     pub(super) fn poll<S>(&mut self, inner: &mut S, cx: &mut Context<'_>) -> Poll<()>
     where
         S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
     {
         let mut earlier_have_started = true;
-        for position in 0..self.flights.len() {
-            let flight = &mut self.flights[position];
-            earlier_have_started = earlier_have_started && flight.poll_start(inner, cx).is_ready();
-            if let Poll::Ready(result) = flight.poll_end(cx) {
-                let id = flight.letter.id;
+        for position in 0..self.runs.len() {
+            let run = &mut self.runs[position];
+            earlier_have_started = earlier_have_started && run.poll_start(inner, cx).is_ready();
+            if let Poll::Ready(result) = run.poll_end(cx) {
+                let id = run.stored.id;
                 self.settle(id, result, Instant::now());
                 return Poll::Ready(());
             }
@@ -202,33 +202,31 @@ impl Line {
         Poll::Pending
     }
 
-    /// Makes one flight, and one entry, of all that share the turn of `id`. Gives its position.
+    /// Makes one run, and one entry, of all that share the turn of `id`. Gives its position.
     fn gather(&mut self, id: u64) -> Option<usize> {
-        let entries = self.flights[self.position(id)?].turn.journal()?.entries();
+        let entries = self.runs[self.position(id)?].turn.journal()?.entries();
         let (&lead, merged) = entries.split_first()?;
         self.position(lead)?;
         let mut has_grown = false;
         for &id in merged {
             if let Some(position) = self.position(id) {
-                let flight = self.flights.remove(position);
+                let run = self.runs.remove(position);
                 let lead = self.position(lead)?;
-                self.flights[lead].absorb(flight);
+                self.runs[lead].absorb(run);
                 self.changes.push(Change::Remove(id));
                 has_grown = true;
             }
         }
         let position = self.position(lead)?;
         if has_grown {
-            let messages = self.flights[position].letter.messages.encode();
+            let messages = self.runs[position].stored.messages.encode();
             self.changes.push(Change::Message(lead, messages));
         }
         Some(position)
     }
 
     fn position(&self, id: u64) -> Option<usize> {
-        self.flights
-            .iter()
-            .position(|flight| flight.letter.id == id)
+        self.runs.iter().position(|run| run.stored.id == id)
     }
 
     fn settle(&mut self, id: u64, result: Result<(), Error>, now: Instant) {
@@ -236,85 +234,82 @@ impl Line {
             return;
         };
         self.forget_stopped_by(position);
-        let flight = self.flights.remove(position);
-        let (journal, was_visible) = (flight.journal.0.clone(), flight.turn.is_visible());
-        let mut letter = flight.land();
+        let run = self.runs.remove(position);
+        let (journal, was_visible) = (run.journal.0.clone(), run.turn.is_visible());
+        let mut stored = run.finish();
         let Err(error) = result else {
-            return self.changes.push(Change::Remove(letter.id));
+            return self.changes.push(Change::Remove(stored.id));
         };
         // Without a record of what the chat has seen, another run would show it again.
-        if !journal.will_retry(&error) || (was_visible && !letter.has_begun()) {
+        if !journal.will_retry(&error) || (was_visible && !stored.has_begun()) {
             return self
                 .changes
-                .extend(letter.bury(format!("{error:#}"), &self.policy));
+                .extend(stored.bury(format!("{error:#}"), &self.policy));
         }
-        if is_overload(&error, letter.has_begun()) {
-            self.recall(letter.id);
-            self.window = self.flights.len().max(1);
+        if is_overload(&error, stored.has_begun()) {
+            self.recall(stored.id);
+            self.window = self.runs.len().max(1);
             self.paused_until = Some(now + OVERLOAD_PAUSE);
         } else {
             self.recall(0);
-            let tries = letter.progress.failed_tries.saturating_add(1);
-            let wait = self.policy.wait(&error, tries, spread(letter.id));
+            let tries = stored.progress.failed_tries.saturating_add(1);
+            let wait = self.policy.wait(&error, tries, spread(stored.id));
             let error = format_args!("{error:#}");
             tracing::warn!(target: LOG, tries, ?wait, error, "a reply will be tried again");
-            letter.progress.failed_tries = tries;
-            letter.progress.due_at_age = letter.age(now).saturating_add(wait);
+            stored.progress.failed_tries = tries;
+            stored.progress.due_at_age = stored.age(now).saturating_add(wait);
         }
-        self.put_back(letter);
+        self.put_back(stored);
     }
 
     /// Takes back the messages after `id` that have shown nothing, so that none passes one that
     /// has to wait.
     fn recall(&mut self, after: u64) {
-        let ids: Vec<u64> = self.flights.iter().map(|flight| flight.letter.id).collect();
+        let ids: Vec<u64> = self.runs.iter().map(|run| run.stored.id).collect();
         for id in ids {
             self.gather(id);
         }
-        let (recalled, running) = mem::take(&mut self.flights)
-            .into_iter()
-            .partition(|flight| {
-                flight.letter.id > after
-                    && !flight.letter.overtakes(&self.policy)
-                    && !flight.turn.is_visible()
-                    && !flight.turn.is_stopped()
-                    && flight.journal.0.read(|record| record.failure.is_none())
-            });
-        self.flights = running;
-        for Flight { letter, .. } in recalled {
-            self.put_back(letter);
+        let (recalled, running) = mem::take(&mut self.runs).into_iter().partition(|run| {
+            run.stored.id > after
+                && !run.stored.overtakes(&self.policy)
+                && !run.turn.is_visible()
+                && !run.turn.is_stopped()
+                && run.journal.0.read(|record| record.failure.is_none())
+        });
+        self.runs = running;
+        for Run { stored, .. } in recalled {
+            self.put_back(stored);
         }
     }
 
     /// A stopped turn still finishes its send. A crash meanwhile must not bring back the rest of a
     /// reply whose `/stop` has been answered.
     fn forget_stopped_by(&mut self, position: usize) {
-        if self.flights[position].letter.is_stop() {
-            let flights = self.flights.iter();
-            let stopped = flights.filter(|flight| flight.turn.is_stopped());
+        if self.runs[position].stored.is_stop() {
+            let runs = self.runs.iter();
+            let stopped = runs.filter(|run| run.turn.is_stopped());
             self.changes
-                .extend(stopped.map(|flight| Change::Remove(flight.letter.id)));
+                .extend(stopped.map(|run| Change::Remove(run.stored.id)));
         }
     }
 
-    fn put_back(&mut self, letter: Letter) {
+    fn put_back(&mut self, stored: StoredMessage) {
         self.changes
-            .push(Change::Progress(letter.id, letter.progress.encode()));
-        self.waiting.insert(letter.id, letter);
+            .push(Change::Progress(stored.id, stored.progress.encode()));
+        self.waiting.insert(stored.id, stored);
     }
 
     /// All that has changed since the last call.
     pub(super) fn take_writes(&mut self) -> Writes {
-        let changed = |flight: &Flight| Some((flight.letter.id, flight.journal.0.take_changes()?));
-        let changed: Vec<_> = self.flights.iter().filter_map(changed).collect();
+        let changed = |run: &Run| Some((run.stored.id, run.journal.0.take_changes()?));
+        let changed: Vec<_> = self.runs.iter().filter_map(changed).collect();
         let mut committers = Vec::new();
         for (id, waiting) in changed {
             if let Some(position) = self.gather(id) {
                 self.forget_stopped_by(position);
-                let flight = &self.flights[position];
-                let progress = flight.progress().encode();
-                self.changes
-                    .push(Change::Progress(flight.letter.id, progress));
+                let run = &self.runs[position];
+                let progress = run.progress().encode();
+                self.changes.push(Change::Progress(run.stored.id, progress));
             }
             committers.extend(waiting);
         }

@@ -10,8 +10,8 @@ use tower::Service;
 
 use super::{
     LOG,
-    answer::{Answer, Passage},
-    outbox::Planned,
+    answer_text::{AnswerPiece, AnswerText},
+    outbox::PlannedPiece,
     reader::Reader,
     sender::{Sender, Sent},
     stamp::Posted,
@@ -29,7 +29,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 
 /// Grows each message of an answer by edits, at the platform's pace.
-pub(super) struct Drafter {
+pub(super) struct EditStream {
     interval: Duration,
     next_request: Option<Pin<Box<Sleep>>>,
     open: Option<Draft>,
@@ -42,7 +42,7 @@ pub(super) struct Drafter {
 /// A message that is still growing. However it ends, the turn learns what it showed last.
 struct Draft {
     message: Posted,
-    shown: Passage,
+    shown: AnswerPiece,
     /// An edit failed in a way that may yet have changed the message.
     in_doubt: bool,
     turn: Turn,
@@ -60,7 +60,7 @@ impl Drop for Draft {
     }
 }
 
-impl Drafter {
+impl EditStream {
     pub(super) fn new(interval: Duration) -> Self {
         Self {
             interval: interval.max(SHORTEST_INTERVAL),
@@ -102,7 +102,7 @@ impl Drafter {
         }
     }
 
-    fn shows_already(&self, planned: &Planned) -> bool {
+    fn shows_already(&self, planned: &PlannedPiece) -> bool {
         self.open
             .as_ref()
             .zip(planned.answer_text())
@@ -158,7 +158,7 @@ impl Drafter {
     }
 
     /// The text so far, if it is worth a request.
-    fn news(&mut self, answer: &Answer) -> Option<Passage> {
+    fn news(&mut self, answer: &AnswerText) -> Option<AnswerPiece> {
         self.previewed = answer.revision();
         answer.preview().filter(|preview| match &self.open {
             Some(draft) => !draft.shows(&preview.text),
@@ -168,7 +168,7 @@ impl Drafter {
     }
 
     /// Sends a finished piece: as the last edit of the open draft, or as a message of its own.
-    async fn send_piece<S>(&mut self, sender: &mut Sender<S>, planned: Planned) -> Sent
+    async fn send_piece<S>(&mut self, sender: &mut Sender<S>, planned: PlannedPiece) -> Sent
     where
         S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
     {
@@ -211,7 +211,11 @@ impl Drafter {
     }
 
     /// Shows the text so far. Gives the wait that the platform asked for.
-    async fn send_preview<S>(&mut self, sender: &mut Sender<S>, preview: Passage) -> Sent<Duration>
+    async fn send_preview<S>(
+        &mut self,
+        sender: &mut Sender<S>,
+        preview: AnswerPiece,
+    ) -> Sent<Duration>
     where
         S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
     {
@@ -242,11 +246,11 @@ impl Drafter {
         Ok(wait)
     }
 
-    async fn open_draft<S>(&mut self, sender: &mut Sender<S>, preview: Passage) -> Sent
+    async fn open_draft<S>(&mut self, sender: &mut Sender<S>, preview: AnswerPiece) -> Sent
     where
         S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
     {
-        let posted = sender.post(Planned {
+        let posted = sender.post(PlannedPiece {
             action: Action::Text(preview.text.clone()),
             kind: PieceKind::Block,
             source: None,

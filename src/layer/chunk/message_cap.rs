@@ -1,15 +1,15 @@
-use super::outbox::Planned;
+use super::outbox::PlannedPiece;
 
 /// Counts a reply's messages against the most that its format allows.
 #[derive(Clone)]
-pub(super) struct Allowance {
+pub(super) struct MessageCap {
     most: usize,
     used: usize,
     /// The last message allowed waits here: if another follows, the notice takes its place.
-    last: Option<Planned>,
+    last: Option<PlannedPiece>,
 }
 
-impl Allowance {
+impl MessageCap {
     pub(super) fn new(most: Option<usize>) -> Self {
         Self {
             most: most.unwrap_or(usize::MAX),
@@ -19,7 +19,7 @@ impl Allowance {
     }
 
     /// Gives `planned` back if it may be sent now.
-    pub(super) fn admit(&mut self, planned: Planned) -> Option<Planned> {
+    pub(super) fn admit(&mut self, planned: PlannedPiece) -> Option<PlannedPiece> {
         self.used = self.used.saturating_add(1);
         if self.used < self.most {
             return Some(planned);
@@ -39,7 +39,7 @@ impl Allowance {
     }
 
     /// The message that waited, once the reply has ended within the cap.
-    pub(super) fn take_last(&mut self) -> Option<Planned> {
+    pub(super) fn take_last(&mut self) -> Option<PlannedPiece> {
         self.last.take()
     }
 }

@@ -1,6 +1,6 @@
 use std::{mem, sync::Arc};
 
-use super::{layer::Config, plan::Plan, unopened::UnopenedReasoning};
+use super::{layer::Config, plan::Plan, unopened_reasoning::UnopenedReasoning};
 use crate::{
     chunker::Segment,
     message::{Event, FinishReason, LlmError, ModelRef},
@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Feeds a reply's events to a [`Plan`], without what is not meant for the chat.
-pub(super) struct Shaper {
+pub(super) struct EventRouter {
     filter: EventFilter,
     author: Author,
     has_text: bool,
@@ -23,7 +23,7 @@ struct Author {
     unopened: Arc<UnopenedReasoning>,
 }
 
-impl Shaper {
+impl EventRouter {
     pub(super) fn new(config: &Config, turn: &Turn, plan: Plan) -> Self {
         Self {
             // A call that has come this far without a result will get none.

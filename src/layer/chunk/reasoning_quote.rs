@@ -4,14 +4,14 @@ use crate::chunker::Chunker;
 const MOST_BREAKS: usize = 4;
 
 /// A stretch of a model's reasoning, cut as one quote under a heading.
-pub(super) struct Reasoning {
+pub(super) struct ReasoningQuote {
     pub(super) chunker: Chunker,
     pub(super) bytes: usize,
     /// Line breaks wait for more text, so that the quote does not end in an empty line.
     breaks: usize,
 }
 
-impl Reasoning {
+impl ReasoningQuote {
     pub(super) fn new(mut chunker: Chunker) -> Self {
         chunker.push("> *Reasoning*");
         Self {

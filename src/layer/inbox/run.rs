@@ -10,24 +10,24 @@ use tower::Service;
 
 use super::{
     Attempt,
-    letter::{Letter, Progress},
     policy::Policy,
+    stored::{Progress, StoredMessage},
 };
 use crate::{
     message::{BoxError, Error, Inbound, Panicked},
-    state::Tenancy,
+    state::LeaseClock,
     turn::{Journal, Turn},
     util::catch_panic,
 };
 
 type Call = BoxFuture<'static, Result<(), Error>>;
 
-/// One run of a letter through the inner service.
-pub(super) struct Flight {
+/// One run of a stored through the inner service.
+pub(super) struct Run {
     /// As it was before this run.
-    pub(super) letter: Letter,
+    pub(super) stored: StoredMessage,
     pub(super) turn: Turn,
-    pub(super) journal: Kept,
+    pub(super) journal: JournalGuard,
     /// The message, until the run has been counted in the store and the service is ready.
     message: Option<Inbound>,
     counted: Option<Call>,
@@ -36,44 +36,44 @@ pub(super) struct Flight {
 }
 
 /// A journal that fails its commits once it is dropped, wherever its turn may still be running.
-pub(super) struct Kept(pub(super) Arc<Journal>);
+pub(super) struct JournalGuard(pub(super) Arc<Journal>);
 
-impl Drop for Kept {
+impl Drop for JournalGuard {
     fn drop(&mut self) {
         self.0.close();
     }
 }
 
-impl Flight {
+impl Run {
     pub(super) fn new(
-        letter: Letter,
+        stored: StoredMessage,
         policy: Policy,
-        tenancy: Arc<Tenancy>,
-        keeper: Arc<Notify>,
+        clock: Arc<LeaseClock>,
+        wake_writer: Arc<Notify>,
         now: Instant,
     ) -> Self {
-        let (tries, age) = (letter.progress.failed_tries, letter.age(now));
+        let (tries, age) = (stored.progress.failed_tries, stored.age(now));
         let judge = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
-        let record = letter.progress.record.clone();
+        let record = stored.progress.record.clone();
         let journal = Arc::new(Journal::new(
-            letter.id,
+            stored.id,
             record,
-            tenancy,
-            keeper,
+            clock,
+            wake_writer,
             Box::new(judge),
         ));
-        let mut message = letter.to_inbound(&policy);
+        let mut message = stored.to_inbound(&policy);
         if policy.tells_attempt {
-            let replays = letter.progress.record.replays;
+            let replays = stored.progress.record.replays;
             message.extensions_mut().insert(Attempt { age, replays });
         }
         message.turn().attach(journal.clone());
         Self {
-            letter,
+            stored,
             turn: message.turn().clone(),
             message: Some(message),
             counted: Some(journal.commit().boxed()),
-            journal: Kept(journal),
+            journal: JournalGuard(journal),
             calls: Vec::new(),
         }
     }
@@ -85,7 +85,7 @@ impl Flight {
 
     /// What a crash at this moment should leave in the store.
     pub(super) fn progress(&self) -> Progress {
-        let before = &self.letter.progress;
+        let before = &self.stored.progress;
         Progress {
             open_runs: before.open_runs.saturating_add(1),
             failed_tries: before.failed_tries,
@@ -130,18 +130,18 @@ impl Flight {
         Poll::Pending
     }
 
-    /// Takes over a flight whose message was merged into this one's.
+    /// Takes over a run whose message was merged into this one's.
     pub(super) fn absorb(&mut self, other: Self) {
-        self.letter.messages.append(other.letter.messages);
+        self.stored.messages.append(other.stored.messages);
         self.calls.extend(other.calls);
     }
 
     /// Ends a run that has its result. The layers below see the other calls end too.
-    pub(super) fn land(mut self) -> Letter {
+    pub(super) fn finish(mut self) -> StoredMessage {
         self.calls
             .drain(..)
             .for_each(|call| drop(call.now_or_never()));
-        self.letter.progress.record = self.journal.0.read(Clone::clone);
-        self.letter
+        self.stored.progress.record = self.journal.0.read(Clone::clone);
+        self.stored
     }
 }
