@@ -1,19 +1,25 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
-use tokio::{sync::Semaphore, time::timeout};
+use futures::FutureExt;
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::timeout,
+};
 use tokio_util::task::TaskTracker;
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 use tracing::Instrument;
 
 use crate::{
-    message::{BoxError, Error, Inbound, Overloaded},
+    message::{BoxError, Error, Inbound, Overloaded, Panicked},
+    turn::InboxDetector,
     util::{catch_panic, ready},
 };
 
 /// A platform that waits longer than this for its acknowledgement gives up anyway.
 const LONGEST_WAIT_FOR_READINESS: Duration = Duration::from_secs(10);
 
-/// Runs a bot's turns in the background, so that a receiver can acknowledge a message at once.
+/// Runs a bot's turns in the background, so that a receiver can acknowledge a message as soon as
+/// the bot has stored it or holds it.
 ///
 /// Holding the acknowledgement until the answer would keep the platform from delivering the rest of
 /// a burst, or a `/stop`. Any bot converts into an intake; make one yourself to set its limit or to
@@ -35,6 +41,7 @@ pub struct Intake {
     slots: Arc<Semaphore>,
     max_in_flight: usize,
     waits: bool,
+    inbox: InboxDetector,
 }
 
 impl Intake {
@@ -54,6 +61,7 @@ impl Intake {
             slots: Arc::new(Semaphore::new(0)),
             max_in_flight: 0,
             waits: false,
+            inbox: InboxDetector::default(),
         }
         .with_max_in_flight(20_000)
     }
@@ -67,15 +75,23 @@ impl Intake {
     }
 
     /// With `true`, [`accept`](Self::accept) always waits for the bot's call to end. That is for an
-    /// inbox behind a layer such as tower's `Buffer`, which does not call it at once.
+    /// inbox below Debounce or Queue. Without it, those can acknowledge a message before its write,
+    /// until the first one has reached the inbox.
     #[must_use]
     pub fn with_wait(mut self, wait: bool) -> Self {
         self.waits = wait;
         self
     }
 
-    /// Hands a message to the bot, and returns without waiting for its turn. If the bot has an
-    /// [`InboxLayer`](crate::InboxLayer), it returns once the message is stored.
+    /// Hands a message to the bot, and returns once the platform may be told that it has arrived.
+    ///
+    /// | The bot has | It returns when |
+    /// | --- | --- |
+    /// | an [`InboxLayer`](crate::InboxLayer) | the message is stored |
+    /// | Debounce, Queue or Deliver, and no inbox | the first of them holds the message |
+    /// | none of these | the bot calls [`Turn::acknowledge`](crate::Turn::acknowledge), or its call ends |
+    ///
+    /// Once the bot has been called, dropping this future does not drop that call.
     ///
     /// On an error the bot has not taken the message, and the platform should send it again. A
     /// message that makes the bot's `call` panic counts as taken: it would do so again, and hold up
@@ -88,7 +104,8 @@ impl Intake {
         }
         let full = |_| Error::new(Overloaded::new("the intake", self.max_in_flight));
         let slot = self.slots.clone().try_acquire_owned().map_err(full)?;
-        let (mut bot, state) = (self.bot.clone(), message.turn().clone());
+        let (mut bot, turn) = (self.bot.clone(), message.turn().clone());
+        turn.insert(self.inbox.clone());
         let unready = |_| {
             Error::new(format!(
                 "the bot was not ready within {LONGEST_WAIT_FOR_READINESS:?}"
@@ -99,23 +116,51 @@ impl Intake {
             .map_err(unready)??;
         let span = tracing::debug_span!("message", chat = %message.address(), id = message.id());
         let call = async move { Ok(span.in_scope(|| bot.call(message)).instrument(span)) };
-        let turn = match catch_panic(call).await {
-            Ok(turn) => catch_panic(turn),
+        let call = match catch_panic(call).await {
+            Ok(call) => catch_panic(call),
             Err(panic) => {
                 unanswered(&panic);
                 return Ok(());
             }
         };
-        if self.waits || state.is_storing() {
-            return turn.await;
-        }
+        let (inbox, waits) = (self.inbox.clone(), self.waits);
+        let (answer, answered) = oneshot::channel();
         tokio::spawn(async move {
-            if let Err(error) = turn.await {
-                unanswered(&error);
-            }
-            drop((slot, tracked));
+            let (mut call, mut acknowledged) = (pin!(call), turn.acknowledged());
+            // A turn that is managed has passed the place of an inbox, as in a bot with two routes.
+            let is_for_inbox = || waits || (inbox.is_marked() && !turn.is_managed());
+            let (ended, is_held) = poll_fn(|cx| {
+                let ended = call.as_mut().poll(cx);
+                let is_held = acknowledged.poll_unpin(cx).is_ready() && !is_for_inbox();
+                match ended {
+                    Poll::Ready(result) => Poll::Ready((Some(result), is_held)),
+                    Poll::Pending if is_held => Poll::Ready((None, true)),
+                    Poll::Pending => Poll::Pending,
+                }
+            })
+            .await;
+            let is_poison = |error: &Error| error.find::<Panicked>().is_some() && !is_for_inbox();
+            let result = match ended {
+                Some(Err(error)) if !is_held && !is_poison(&error) => {
+                    drop((slot, tracked));
+                    // Nobody else reports it if the receiver has stopped waiting.
+                    answer.send(Err(error)).err().unwrap_or(Ok(()))
+                }
+                Some(result) => {
+                    drop((slot, tracked));
+                    let _ = answer.send(Ok(()));
+                    result
+                }
+                None => {
+                    let _ = answer.send(Ok(()));
+                    call.await
+                }
+            };
+            result.inspect_err(unanswered)
         });
-        Ok(())
+        answered
+            .await
+            .map_err(|_| Error::new("the bot is shutting down"))?
     }
 
     /// How many messages are being dealt with.

@@ -23,7 +23,9 @@ mod intent;
 mod levels;
 mod llm_error;
 mod map_text;
+mod not_ready;
 mod outbound;
+mod outbound_builder;
 mod outcome;
 mod prompt;
 mod quote;
@@ -49,7 +51,9 @@ pub use self::{
     intent::Intent,
     levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
     llm_error::{ErrorClass, LlmError},
+    not_ready::NotReady,
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
+    outbound_builder::OutboundBuilder,
     outcome::{FromOutcome, Outcome},
     prompt::Prompt,
     quote::Quote,

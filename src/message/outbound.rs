@@ -60,13 +60,13 @@ pub enum PieceKind {
     Final,
     /// An update of a message that is already there.
     Edit,
-    /// A passing sign such as typing, which is not worth a retry.
+    /// A short-lived sign such as typing, which is not worth a retry.
     Status,
 }
 
 impl PieceKind {
     /// Whether it posts something, and so must not overtake an earlier post to its chat.
-    pub(crate) fn keeps_order(self) -> bool {
+    pub fn keeps_order(self) -> bool {
         !matches!(self, Self::Edit | Self::Status)
     }
 }
@@ -78,7 +78,7 @@ impl Outbound {
     }
 
     /// A request of the delivery `delivery_id`.
-    pub(crate) fn piece(
+    pub(super) fn piece(
         address: Address,
         action: Action,
         delivery_id: Arc<str>,
@@ -111,8 +111,9 @@ impl Outbound {
         self
     }
 
+    /// Says whether a block of the same reply came before it.
     #[must_use]
-    pub(crate) fn with_follows_block(mut self, follows_block: bool) -> Self {
+    pub fn with_follows_block(mut self, follows_block: bool) -> Self {
         self.follows_block = follows_block;
         self
     }
@@ -199,7 +200,7 @@ impl Outbound {
     }
 
     /// The same request without markup, if it has any.
-    pub(crate) fn without_markup(&self) -> Option<Self> {
+    pub fn without_markup(&self) -> Option<Self> {
         let mut plain = self.clone();
         let texts = match &mut plain.action {
             Action::Text(text) | Action::Edit { text, .. } => std::slice::from_mut(text),
@@ -217,7 +218,7 @@ impl Outbound {
     }
 
     /// An id for a delivery that was given none.
-    pub(crate) fn random_delivery_id() -> Arc<str> {
+    pub fn random_delivery_id() -> Arc<str> {
         format!("{:032x}", fastrand::u128(..)).into()
     }
 }
@@ -311,7 +312,7 @@ impl fmt::Display for IdempotencyKey {
     }
 }
 
-/// A platform's word that it took an [`Outbound`] request.
+/// A platform's confirmation that it took an [`Outbound`] request.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Receipt {
     message_id: Option<Arc<str>>,

@@ -60,7 +60,7 @@ impl SendError {
         Self::new(SendErrorKind::RateLimited, "too many requests").with_retry_after(retry_after)
     }
 
-    /// Sets the wait that the platform named.
+    /// Sets the platform's `Retry-After`.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
@@ -93,7 +93,7 @@ impl SendError {
         self.kind
     }
 
-    /// The wait that the platform named.
+    /// The platform's `Retry-After`.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
@@ -106,6 +106,12 @@ impl SendError {
     /// Whether the request may have taken effect, so that repeating it may post twice.
     pub fn is_outcome_unknown(&self) -> bool {
         self.outcome_unknown
+    }
+
+    /// Whether the platform refuses this request itself, so that one of another form may work.
+    pub fn is_refusal(&self) -> bool {
+        use SendErrorKind::{Rejected, Unsupported};
+        matches!(self.kind, Rejected | Unsupported)
     }
 
     /// Whether repeating the same request cannot help.

@@ -52,7 +52,11 @@ impl<T> StoreFuture<T> {
             tokio::time::timeout(DEADLINE, answer)
                 .await
                 .unwrap_or_else(late)
-                .map_err(|cause| Error::new(StoreError(cause)))
+                .map_err(|cause| match cause.find::<StoreError>() {
+                    // A store that wraps another has this already.
+                    Some(_) => cause,
+                    None => Error::new(StoreError(cause)),
+                })
         })))
     }
 

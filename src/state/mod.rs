@@ -7,7 +7,6 @@ mod memory;
 pub(crate) mod records;
 mod roster;
 
-pub(crate) use self::lease::LeaseClock;
 pub use self::{
     format::FormatError,
     future::{StoreError, StoreFuture},

@@ -210,7 +210,7 @@ fn execute(
     mut request: SessionRequest,
 ) -> BoxFuture<'static, Result<SessionReport, Error>> {
     // The run that began the reply has made the change.
-    if request.turn.journal().is_some_and(|it| it.resumes()) {
+    if request.turn.is_resumed() {
         request.action = SessionAction::Report;
     }
     session.execute(request)

@@ -18,7 +18,7 @@ use tower::Service;
 
 use super::{catch_panic, lock};
 use crate::{
-    message::{BoxError, Error, FromOutcome, Inbound, Outcome},
+    message::{BoxError, Error, FromOutcome, Inbound, NotReady, Outcome},
     turn::MergedCall,
 };
 
@@ -191,7 +191,7 @@ async fn drive<R: 'static, G, H>(
     };
     let (merged, gate_output, guard) =
         match future::select(pin!(shared.cancelled.notified()), pin!(prepare)).await {
-            Either::Right((Some(prepared), _)) => prepared?,
+            Either::Right((Some(prepared), _)) => prepared.map_err(NotReady::wrap)?,
             _ => return Ok(Outcome::Cancelled),
         };
     let call = merged.caller.call(merged.request);

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tower::{Layer, ServiceExt, limit::ConcurrencyLimitLayer, service_fn};
 use tower_reply::{Address, BoxError, Inbound, channel::Intake, message::Overloaded};
 
@@ -9,6 +9,9 @@ fn message(text: &str) -> Inbound {
 }
 
 async fn slow_turn(message: Inbound) -> Result<(), BoxError> {
+    if message.text() != "unacknowledged" {
+        message.turn().acknowledge();
+    }
     assert_ne!(message.text(), "panic");
     sleep(Duration::from_secs(60)).await;
     Ok(())
@@ -80,4 +83,16 @@ async fn a_drain_waits_for_a_message_that_is_still_waiting_for_the_bot() {
     let (accepted, (), drained) = tokio::join!(intake.accept(message("a")), release, drained);
     accepted.unwrap();
     assert_eq!(drained, Duration::from_secs(65));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_bot_that_acknowledges_nothing_is_waited_for_and_outlives_the_wait() {
+    let (intake, started) = (Intake::new(service_fn(slow_turn)), Instant::now());
+    intake.accept(message("unacknowledged")).await.unwrap();
+    assert_eq!(started.elapsed(), Duration::from_secs(60));
+
+    let accept = intake.accept(message("unacknowledged"));
+    assert!(timeout(Duration::from_secs(3), accept).await.is_err());
+    intake.drain().await;
+    assert_eq!(started.elapsed(), Duration::from_secs(120));
 }

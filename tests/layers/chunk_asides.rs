@@ -202,6 +202,19 @@ async fn only_the_bots_own_notes_outlive_a_restart() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_note_before_a_pause_is_sent_within_a_second_and_outlives_a_restart() {
+    for streaming in [Streaming::Block, Streaming::Off, Streaming::Edit] {
+        let script = Script::new().event(Event::Note("Searching".into()));
+        let script = script.pause(ms(30_000)).text("old").event(Event::Restart);
+        let chunk = ChunkLayer::new(Format::markdown().with_edits(ms(100)));
+        let chunk = chunk.with_streaming(streaming);
+        let (sink, history) = run(chunk, bare_sessions(), script.text("Found")).await;
+        assert_eq!(timeline(&sink), ["1000 Searching", "30000 Found"]);
+        assert_eq!(history, "Found");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_attachment_keeps_its_place() {
     let image = Event::Attachment(Attachment::image("image/png", vec![1]));
     let script = Script::new().text("Look:").event(image).text("Nice?");

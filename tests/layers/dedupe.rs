@@ -209,9 +209,13 @@ async fn a_repeat_that_cannot_wait_is_an_error() {
 async fn a_receiver_acknowledges_a_waiting_repeat_at_once() {
     let (handler, start) = (Handler::taking(100), Instant::now());
     let intake = Intake::new(DedupeLayer::default().layer(handler.clone()));
-    intake.accept(direct("fail").with_id("1")).await.unwrap();
-    intake.accept(numbered(1)).await.unwrap();
-    assert_eq!(start.elapsed(), ms(0));
+    let repeat = async {
+        intake.accept(numbered(1)).await.unwrap();
+        assert_eq!(start.elapsed(), ms(0));
+    };
+    // No layer holds the first delivery, so its receiver learns that it failed.
+    let (first, ()) = tokio::join!(biased; intake.accept(direct("fail").with_id("1")), repeat);
+    assert!(first.is_err());
     intake.drain().await;
     assert_eq!(handler.timeline(), ["0 fail", "100 1"]);
 }

@@ -153,7 +153,7 @@ async fn every_field_of_a_reply_keeps_its_name() {
     let text = json!({ "body": "<b>a</b>", "plain": "a" });
     let mut stored = json!({ "v1": {
         "open_runs": 1, "failed_tries": 2, "due_at_age_ms": 3, "replays": 4,
-        "failure": "no model answered", "notice": "7/notice",
+        "failure": "no model answered", "notice": "7/notice", "checkpoints": [["tool", "b2s="]],
         "reply": {
             "delivery_id": "7", "posted": 5, "draft": "99", "delivered": "so far",
             "current": { "content": { "text": text }, "kind": "block", "source": "**a**" },

@@ -123,6 +123,7 @@ async fn a_full_queue_loses_nothing_and_keeps_the_order() {
         let process = world.start();
         let other_chat = Inbound::new(chat().with_thread("2"), "bob", "other");
         process.send(other_chat).await.unwrap();
+        sleep(Duration::from_millis(100)).await;
         let texts: Vec<_> = (0..300).map(|number| format!("m{number}")).collect();
         for text in &texts {
             process.say(text).await;
@@ -130,11 +131,7 @@ async fn a_full_queue_loses_nothing_and_keeps_the_order() {
         }
         world.settle().await;
         let answers = sink.texts().join("\n");
-        assert!(
-            answers.lines().eq(["other"]
-                .into_iter()
-                .chain(texts.iter().map(|text| &**text)))
-        );
+        assert_eq!(answers, format!("other\n{}", texts.join("\n")));
         assert_eq!(world.dead_letters().await, []);
     }
 }

@@ -4,16 +4,11 @@ use tokio::time::sleep;
 use tower_reply::{
     inbox::InboxStore,
     message::{ErrorClass, LlmError, SendError, SendErrorKind},
+    store::StoreFuture,
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
 use crate::support::*;
-
-fn down_for(requests: std::ops::RangeInclusive<usize>) -> RecordingSink {
-    requests.fold(RecordingSink::new(), |sink, request| {
-        sink.with_failure(request, unreachable())
-    })
-}
 
 #[tokio::test(start_paused = true)]
 async fn a_reply_is_tried_again_with_a_backoff_and_nothing_passes_it() {
@@ -228,4 +223,11 @@ async fn a_replay_that_only_sends_leaves_the_history_as_it_is() {
         assert_eq!(sink.texts().last().unwrap(), "a 3");
         assert_eq!(world.history().await, history);
     }
+}
+
+#[tokio::test]
+async fn a_store_that_wraps_another_says_once_that_it_failed() {
+    let inner = StoreFuture::<()>::new(async { Err("no route") });
+    let error = StoreFuture::new(inner).await.unwrap_err();
+    assert_eq!(format!("{error:#}"), "the store failed: no route");
 }

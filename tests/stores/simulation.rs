@@ -14,10 +14,12 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
     Address, FailoverLayer, Inbound, Outbound, PerRequestRetryLayer, Prompt, QueueLayer, Receipt,
     failover::{MemoryHealthStore, Profile},
+    inbox::{DeadLetter, Entry, InboxStore},
     message::{
         BoxLlm, ErrorClass, IdempotencyKey, LlmError, ModelRef, Role, SendError, SendErrorKind,
     },
-    session::SessionStore,
+    session::{SessionState, SessionStore},
+    store::Lease,
     testing::{Script, ScriptedModel},
 };
 
@@ -46,6 +48,24 @@ struct Tally {
     doubled: usize,
     failed_over: usize,
     stopped: usize,
+    /// Whole replies that the history lacks, as when their write failed three times.
+    unrecorded: usize,
+}
+
+/// A chat's `/stop`.
+#[derive(Clone, Debug)]
+struct Stop {
+    /// The number of the last message before it.
+    after: usize,
+    /// The messages that were still stored when it was sent. It can have stopped no other.
+    pending: Vec<usize>,
+}
+
+/// The pieces of one reply that arrived.
+struct SeenReply {
+    asked: Vec<usize>,
+    text: String,
+    is_answered: bool,
 }
 
 fn millis(random: &mut Rng, below: u64) -> Duration {
@@ -127,9 +147,10 @@ fn sink(seed: u64, platform: &Platform) -> impl tower_reply::ChannelSink + use<>
     retry.with_max_wait(Some(secs(10))).layer(send)
 }
 
-async fn simulate(seed: u64, tally: &mut Tally) {
+async fn simulate(seed: u64, has_own_layers: bool, tally: &mut Tally) {
     let (mut random, platform) = (Rng::with_seed(seed), Platform::default());
     let mut world = World::new(&model(seed), &sink(seed, &platform));
+    world.has_own_layers = has_own_layers;
     if seed.is_multiple_of(2) {
         world.queue = || QueueLayer::default().with_max_depth(1).with_max_turns(3);
     }
@@ -149,6 +170,7 @@ async fn simulate(seed: u64, tally: &mut Tally) {
 
     // Half of the chats say `/stop` once, after the message of this number.
     let stops = [(); CHATS].map(|()| random.bool().then(|| random.usize(..MESSAGES)));
+    let sent_stops = RefCell::new(BTreeMap::new());
     let post = async |chat: usize, text: String, id: usize, random: &mut Rng| loop {
         let message = Inbound::new(Address::new("test", chat.to_string()), "ann", &text);
         let bot = replicas.borrow()[random.usize(..2)].bot.clone();
@@ -169,6 +191,9 @@ async fn simulate(seed: u64, tally: &mut Tally) {
             }
             if stops[chat] == Some(number) {
                 sleep(millis(&mut random, 4_000)).await;
+                let (after, pending) = (number, stored_numbers(&world, chat).await);
+                let stop = Stop { after, pending };
+                sent_stops.borrow_mut().insert(chat.to_string(), stop);
                 post(chat, "/stop".into(), MESSAGES, &mut random).await;
             }
         }
@@ -202,23 +227,62 @@ async fn simulate(seed: u64, tally: &mut Tally) {
             .load(&Address::new("test", &*chat).into())
             .await;
         let history = session.unwrap().unwrap_or_default();
-        let questions = history.messages().filter(|it| it.role() == Role::User);
-        let asked: Vec<_> = questions
-            .flat_map(|it| numbers(&it.text().replace('\n', "+")))
-            .collect();
-        assert!(
-            asked.is_sorted_by(|a, b| a < b),
-            "seed {seed}, chat {chat}: the history has {asked:?}"
-        );
-        judge(
-            &format!("seed {seed}, chat {chat}"),
-            seen,
-            &dead,
-            stops[chat.parse::<usize>().unwrap()],
-            crashes,
-            tally,
-        );
+        let run = format!("seed {seed}, chat {chat}");
+        let stop = sent_stops.borrow_mut().remove(&chat);
+        let replies = check_chat(&run, seen, &dead, stop.as_ref(), crashes, tally);
+        check_history(&run, &history, &replies, stop.as_ref(), tally);
     }
+}
+
+/// The numbers of the messages that the inbox holds for a chat.
+async fn stored_numbers(world: &World, chat: usize) -> Vec<usize> {
+    let lease = Lease::new("bot", format!(r#"["test",null,"{chat}",null]"#), 0);
+    let entries = world.store.read(&lease, 0, MESSAGES).await.unwrap();
+    let message = |entry: Entry| DeadLetter::new(0, "", secs(0), "", entry.message).to_inbound();
+    let messages = entries.into_iter().map(|entry| message(entry).unwrap());
+    messages
+        .flat_map(|it| numbers(&it.text().replace('\n', "+")))
+        .collect()
+}
+
+/// The history has each exchange once, in order, and with the text that the chat saw.
+fn check_history(
+    run: &str,
+    history: &SessionState,
+    replies: &[SeenReply],
+    stop: Option<&Stop>,
+    tally: &mut Tally,
+) {
+    let mut exchanges: Vec<(Vec<usize>, String)> = Vec::new();
+    for message in history.messages() {
+        match message.role() {
+            Role::User => {
+                let asked = numbers(&message.text().replace('\n', "+"));
+                exchanges.push((asked, String::new()));
+            }
+            _ => exchanges.last_mut().unwrap().1 = message.text(),
+        }
+    }
+    let context = format!("{run}: the history has {exchanges:#?}");
+    let asked = exchanges.iter().flat_map(|(asked, _)| asked);
+    assert!(asked.is_sorted_by(|a, b| a < b), "{context}");
+    for (asked, answer) in exchanges.iter().filter(|(_, answer)| !answer.is_empty()) {
+        let is_seen = |reply: &SeenReply| reply.asked == *asked && reply.text.starts_with(answer);
+        assert!(replies.iter().any(is_seen), "{context}");
+    }
+    let mut unrecorded = 0;
+    for reply in replies.iter().filter(|reply| reply.is_answered) {
+        // A stop may have come before the last receipt.
+        if stop.is_some_and(|stop| stop.pending.contains(&reply.asked[0])) {
+            continue;
+        }
+        match exchanges.iter().find(|(asked, _)| *asked == reply.asked) {
+            Some((_, answer)) => assert_eq!(*answer, reply.text, "{context}"),
+            None => unrecorded += 1,
+        }
+    }
+    assert!(unrecorded <= 2, "{context}");
+    tally.unrecorded += unrecorded;
 }
 
 /// The numbers in `m3+m4 …`.
@@ -227,16 +291,16 @@ fn numbers(text: &str) -> Vec<usize> {
     questions.map(|it| it[1..].parse().unwrap()).collect()
 }
 
-fn judge(
+fn check_chat(
     run: &str,
     seen: Seen,
     dead: &[String],
-    stop: Option<usize>,
+    stop: Option<&Stop>,
     crashes: usize,
     tally: &mut Tally,
-) {
+) -> Vec<SeenReply> {
     let texts: Vec<_> = seen.arrived.iter().map(|(_, text)| text).collect();
-    let context = format!("{run}: {texts:#?}, dead: {dead:?}, stop after {stop:?}");
+    let context = format!("{run}: {texts:#?}, dead: {dead:?}, {stop:?}");
     // The answer to `/stop` overtakes, so it has no place in the order.
     let is_of_a_turn = |text: &str| text.starts_with('m') || [FAILED, CUT_SHORT].contains(&text);
     let (mut pieces, mut to_stop): (Vec<_>, Vec<_>) =
@@ -257,7 +321,16 @@ fn judge(
     // Every message has one place in the chat, in order: a reply, or a notice and a dead letter.
     let mut texts = pieces.iter().map(|(_, text)| &**text).peekable();
     let mut dead = dead.iter().map(|letter| numbers(letter)).peekable();
-    let (mut questions, mut may_be_stopped) = (Vec::new(), stop);
+    let (mut questions, mut may_be_stopped, mut replies) = (Vec::new(), stop, Vec::new());
+    let take_stopped = |questions: &mut Vec<usize>, stop: &Stop| {
+        let stopped = questions.len()..=stop.after;
+        let was_pending = |number| stop.pending.contains(&number);
+        assert!(
+            stopped.clone().all(was_pending),
+            "a message was lost; {context}"
+        );
+        questions.extend(stopped);
+    };
     while let Some(first) = texts.next() {
         let (asked, is_whole) = if first == FAILED {
             let next_reply = texts.clone().find(|text| text.starts_with('m'));
@@ -280,37 +353,56 @@ fn judge(
             } else if sent == PIECES {
                 tally.answered += 1;
             }
+            let pieces: Vec<_> = (0..sent)
+                .map(|number| format!("{reply} {number}"))
+                .collect();
+            replies.push(SeenReply {
+                asked: asked.clone(),
+                text: pieces.join("\n\n"),
+                is_answered: !is_cut_short && sent == PIECES,
+            });
             tally.merged += asked.len() - 1;
             tally.failed_over += usize::from(reply.contains("backup"));
             (asked, is_cut_short || sent == PIECES)
         };
         // A stop takes all that is left before it, and nothing after it.
-        if let Some(stop) = may_be_stopped.take_if(|stop| asked[0] > *stop) {
-            tally.stopped += (stop + 1).saturating_sub(questions.len());
-            questions.extend(questions.len()..=stop);
+        if let Some(stop) = may_be_stopped.take_if(|stop| asked[0] > stop.after) {
+            tally.stopped += (stop.after + 1).saturating_sub(questions.len());
+            take_stopped(&mut questions, stop);
         }
-        questions.extend(asked);
+        questions.extend(&asked);
         if !is_whole {
             let stop = may_be_stopped.take().unwrap_or_else(|| panic!("{context}"));
+            assert!(stop.pending.contains(&asked[0]), "{context}");
             tally.stopped += 1;
-            questions.extend(questions.len()..=stop);
+            take_stopped(&mut questions, stop);
         }
     }
     if let Some(stop) = may_be_stopped {
-        questions.extend(questions.len()..=stop);
+        take_stopped(&mut questions, stop);
     }
     assert_eq!(questions, Vec::from_iter(0..MESSAGES), "{context}");
     assert_eq!(dead.next(), None, "{context}");
+    replies
 }
 
 #[test]
 fn every_acknowledged_message_is_answered_stopped_or_a_dead_letter_in_order_and_once() {
+    simulate_all(false);
+}
+
+#[test]
+fn a_users_own_chunk_and_deliver_keep_the_same_guarantees() {
+    simulate_all(true);
+}
+
+fn simulate_all(has_own_layers: bool) {
     let mut tally = Tally::default();
     let seeds = std::env::var("SIMULATION_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     for seed in 0..seeds {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(simulate(seed, &mut tally));
+        runtime.block_on(simulate(seed, has_own_layers, &mut tally));
     }
     println!("{tally:?}");
     let counts = [
@@ -323,4 +415,5 @@ fn every_acknowledged_message_is_answered_stopped_or_a_dead_letter_in_order_and_
         tally.stopped,
     ];
     assert!(counts.iter().all(|count| *count >= 20), "{tally:?}");
+    assert!(tally.unrecorded * 50 <= tally.answered, "{tally:?}");
 }

@@ -7,9 +7,6 @@ use crate::{
     util::config::{InvalidValue, at_least, in_any_case, require},
 };
 
-const MIN_CHARS: usize = 800;
-const MAX_CHARS: usize = 1_200;
-
 /// The settings of a [`ChunkLayer`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -18,10 +15,12 @@ pub struct ChunkConfig {
     /// When to send.
     #[serde(deserialize_with = "in_any_case")]
     pub streaming: Streaming,
-    /// The least size of a block: 800 by default, or half of a maximum that is below that.
+    /// The least size of a block: by default that of [`ChunkOptions`], or half of
+    /// a maximum that is below that.
     #[serde(alias = "minChars", skip_serializing_if = "Option::is_none")]
     pub min_chars: Option<usize>,
-    /// The greatest size of a block: 1,200 by default, or half as much again as a larger minimum.
+    /// The greatest size of a block: by default that of [`ChunkOptions`], or half
+    /// as much again as a larger minimum.
     #[serde(alias = "maxChars", skip_serializing_if = "Option::is_none")]
     pub max_chars: Option<usize>,
     /// Whether each paragraph is a message.
@@ -45,7 +44,7 @@ impl Default for ChunkConfig {
             max_chars: None,
             chunk_mode: ChunkMode::default(),
             break_preference: Break::default(),
-            markdown: true,
+            markdown: ChunkOptions::default().is_markdown(),
             reasoning_tags: None,
         }
     }
@@ -54,14 +53,15 @@ impl Default for ChunkConfig {
 impl ChunkConfig {
     /// The layer, for a platform's `format`.
     pub fn layer(&self, format: Format) -> Result<ChunkLayer, InvalidValue> {
-        let min = self.min_chars.unwrap_or(MIN_CHARS);
+        let defaults = ChunkOptions::default();
+        let min = self.min_chars.unwrap_or(defaults.min_chars());
         let max = self
             .max_chars
-            .unwrap_or(MAX_CHARS.max(min.saturating_add(min / 2)));
+            .unwrap_or(defaults.max_chars().max(min.saturating_add(min / 2)));
         at_least("max_chars", max as u64, 1)?;
         let is_ordered = self.min_chars.is_none() || min <= max;
         require(is_ordered, "min_chars", "must not be above `max_chars`")?;
-        let options = ChunkOptions::default()
+        let options = defaults
             .with_min_chars(min)
             .with_max_chars(max)
             .with_mode(self.chunk_mode)

@@ -1,5 +1,6 @@
 use std::{
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -11,21 +12,19 @@ use tower::Service;
 use super::{
     LOG,
     answer_text::{AnswerPiece, AnswerText},
-    outbox::PlannedPiece,
     reader::Reader,
     sender::{Sender, Sent},
-    stamp::Posted,
 };
 use crate::{
-    message::{Action, BoxError, Outbound, PieceKind, Receipt, SendError, SendErrorKind, Text},
-    turn::Turn,
+    message::{Action, BoxError, Outbound, PieceKind, Receipt, SendError, Text},
+    turn::{PlannedPiece, Step, Turn},
     util::after,
 };
 
 /// A preview parses the text, so even a platform without a rate gets no more than this.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 
-/// The longest wait that a skipped edit sits out; past it the delivery fails with that wait.
+/// The longest `Retry-After` of a failed preview that is waited for; a longer one fails the delivery.
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 
 /// Grows each message of an answer by edits, at the platform's pace.
@@ -41,7 +40,8 @@ pub(super) struct EditStream {
 
 /// A message that is still growing. However it ends, the turn learns what it showed last.
 struct Draft {
-    message: Posted,
+    message_id: Arc<str>,
+    index: usize,
     shown: AnswerPiece,
     /// An edit failed in a way that may yet have changed the message.
     in_doubt: bool,
@@ -86,7 +86,10 @@ impl EditStream {
             Sent::Ok(())
         };
         sent.await.map_err(|mut failure| {
-            failure.draft = self.open.as_ref().map(|draft| draft.message.clone());
+            failure.draft = self
+                .open
+                .as_ref()
+                .map(|draft| (draft.message_id.clone(), draft.index));
             failure
         })
     }
@@ -115,7 +118,7 @@ impl EditStream {
     }
 
     /// Starts the wait for the next request, which lasts at least `floor`.
-    fn rest(&mut self, floor: Duration) {
+    fn start_interval(&mut self, floor: Duration) {
         self.wait(self.interval.max(floor));
     }
 
@@ -136,7 +139,7 @@ impl EditStream {
         if reader.plan().front().is_none() {
             preview = self
                 .wants_preview(reader)
-                .then(|| self.news(reader.plan().answer()))
+                .then(|| self.next_preview(reader.plan().answer()))
                 .flatten();
             if preview.is_none() {
                 self.wait(SHORTEST_INTERVAL);
@@ -152,13 +155,13 @@ impl EditStream {
         }
         if let Some(preview) = preview {
             let wait = self.send_preview(sender, preview).await?;
-            self.rest(wait);
+            self.start_interval(wait);
         }
         Ok(())
     }
 
     /// The text so far, if it is worth a request.
-    fn news(&mut self, answer: &AnswerText) -> Option<AnswerPiece> {
+    fn next_preview(&mut self, answer: &AnswerText) -> Option<AnswerPiece> {
         self.previewed = answer.revision();
         answer.preview().filter(|preview| match &self.open {
             Some(draft) => !draft.shows(&preview.text),
@@ -175,24 +178,27 @@ impl EditStream {
         if let Some(text) = planned.answer_text()
             && let Some(mut draft) = self.open.take()
         {
-            sender.record_sending(&planned);
+            sender
+                .reader
+                .record_sending(sender.requests.delivery_id(), &planned);
             let mut edited = Ok(());
             if !draft.shows(text) {
-                let edit = sender.stamp.edit(&draft.message, text.clone());
+                let edit =
+                    sender
+                        .requests
+                        .edit(draft.message_id.clone(), draft.index, text.clone());
                 edited = sender.send(edit).await.map(drop);
-                self.rest(Duration::ZERO);
+                self.start_interval(Duration::ZERO);
             }
             match edited {
                 Ok(()) => {
-                    sender.record_arrival(&Receipt::default());
+                    sender.reader.append(|| Step::Arrived(Receipt::default()));
                     draft.shown.source = planned.source.unwrap_or_default();
                     return Ok(());
                 }
                 // Someone deleted the message, perhaps. The text still has to arrive.
-                Err(mut failure) if is_refusal_to_edit(failure.error.find()) => {
-                    if let Some(journal) = &sender.reader.journal {
-                        journal.update(|transcript| transcript.draft = None);
-                    }
+                Err(mut failure) if failure.error.find().is_some_and(SendError::is_refusal) => {
+                    sender.reader.append(|| Step::EditRefused);
                     match sender.ready().await {
                         Ok(true) => draft.shown.source.clear(),
                         Ok(false) => return Ok(()),
@@ -206,7 +212,7 @@ impl EditStream {
             }
         }
         sender.post(planned).await?;
-        self.rest(Duration::ZERO);
+        self.start_interval(Duration::ZERO);
         Ok(())
     }
 
@@ -223,7 +229,10 @@ impl EditStream {
             self.open_draft(sender, preview).await?;
             return Ok(Duration::ZERO);
         };
-        let edit = sender.stamp.edit(&draft.message, preview.text.clone());
+        let edit =
+            sender
+                .requests
+                .edit(draft.message_id.clone(), draft.index, preview.text.clone());
         let Err(mut failure) = sender.send_unrecorded(edit).await else {
             (draft.shown, draft.in_doubt) = (preview, false);
             return Ok(Duration::ZERO);
@@ -250,25 +259,21 @@ impl EditStream {
     where
         S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
     {
-        let posted = sender.post(PlannedPiece {
-            action: Action::Text(preview.text.clone()),
-            kind: PieceKind::Block,
-            source: None,
-        });
+        let action = Action::Text(preview.text.clone());
+        let posted = sender.post(PlannedPiece::new(action, PieceKind::Block, None));
         // The preview is not among the unsent pieces: the piece that it stands for is.
         let (receipt, index) = posted.await.map_err(|mut failure| {
-            failure.request = None;
-            sender.stamp.take_back();
+            if let Some(request) = failure.request.take() {
+                sender.requests.set_next_index(request.index());
+            }
             failure
         })?;
         self.open = receipt.message_id().map(|id| Draft {
-            message: Posted {
-                message_id: id.into(),
-                index,
-            },
+            message_id: id.into(),
+            index,
             shown: preview,
             in_doubt: false,
-            turn: sender.stamp.turn().clone(),
+            turn: sender.requests.turn().clone(),
         });
         if self.open.is_none() {
             tracing::warn!(target: LOG, "the sink gave no message id, so the reply cannot grow by edits");
@@ -276,9 +281,4 @@ impl EditStream {
         }
         Ok(())
     }
-}
-
-pub(super) fn is_refusal_to_edit(error: Option<&SendError>) -> bool {
-    use SendErrorKind::{Rejected, Unsupported};
-    error.is_some_and(|error| matches!(error.kind(), Rejected | Unsupported))
 }

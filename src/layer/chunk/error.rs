@@ -2,8 +2,8 @@ use std::fmt;
 
 use crate::message::{Error, Outbound, Receipt};
 
-/// A piece of a reply could not be sent. Its source is the sink's error, with any wait that the
-/// platform named.
+/// A piece of a reply could not be sent. Its source is the sink's error, with any
+/// `Retry-After`.
 #[derive(Clone, thiserror::Error)]
 #[error("sending stopped after {} of the reply's requests, with {} unsent", sent.len(), unsent.len())]
 pub struct Undelivered {

@@ -1,6 +1,6 @@
 use std::{mem, sync::Arc};
 
-use super::{layer::Config, plan::Plan, unopened_reasoning::UnopenedReasoning};
+use super::{plan::Plan, settings::Settings, unopened_reasoning::UnopenedReasoning};
 use crate::{
     chunker::Segment,
     message::{Event, FinishReason, LlmError, ModelRef},
@@ -17,16 +17,16 @@ pub(super) struct EventRouter {
     pub(super) finish_reason: Option<FinishReason>,
 }
 
-/// The model that is writing, and what is known of its like.
+/// The model that is writing, and which models omit their opening reasoning tag.
 struct Author {
     model: Option<ModelRef>,
     unopened: Arc<UnopenedReasoning>,
 }
 
 impl EventRouter {
-    pub(super) fn new(config: &Config, turn: &Turn, plan: Plan) -> Self {
+    pub(super) fn new(config: &Settings, turn: &Turn, plan: Plan) -> Self {
         Self {
-            // A call that has come this far without a result will get none.
+            // No layer above Chunk answers a tool call.
             filter: EventFilter::new(config.tags.clone(), turn, false),
             author: Author {
                 model: None,

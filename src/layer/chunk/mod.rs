@@ -5,6 +5,9 @@
 //! [`ChannelSink`](crate::ChannelSink) one at a time, in order. It goes on reading the model while
 //! a piece is delayed or retried, up to a cap.
 //!
+//! It is the top of every sink stack, above the layers that delay, retry and pace single requests.
+//! To cut replies in a way of your own, use [`PieceSender`](crate::turn::PieceSender).
+//!
 //! - Reasoning, and whatever else a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, stays out of
 //!   the answer. A reply that is only `NO_REPLY` sends nothing. Any other that the filter leaves
 //!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error.
@@ -12,6 +15,8 @@
 //!   arrived is sent, and then the stream's error is returned.
 //! - Past the format's [cap on messages](crate::markup::Format::with_max_messages), the stream is
 //!   dropped, and a notice says that the reply was shortened.
+//! - A [note](crate::message::Event::Note) goes out with the next piece, or after a second in which
+//!   the model writes no text.
 //! - If a piece fails, no later one is sent, and the error is [`Undelivered`].
 //! - If the turn is stopped, the stream is dropped, the send in flight finishes, and the result is
 //!   `Ok`.
@@ -45,18 +50,18 @@ mod outbox;
 mod plan;
 mod reader;
 mod reasoning_quote;
-mod resume;
 mod sender;
 mod service;
+mod settings;
 mod side_messages;
-mod stamp;
 mod unopened_reasoning;
 
-pub use self::config::ChunkConfig;
 pub use self::{
+    config::ChunkConfig,
     error::Undelivered,
-    layer::{ChunkLayer, Streaming},
+    layer::ChunkLayer,
     service::{Chunk, ResponseFuture},
+    settings::Streaming,
 };
 
 /// The target of this layer's log events.

@@ -1,6 +1,7 @@
 use std::mem;
 
-/// The notes that wait for the first piece, so that a note alone does not rule out a restart.
+/// The notes that wait for the first piece, or for a pause. Sending one makes the turn visible,
+/// which rules out a failover.
 #[derive(Default)]
 pub(super) struct Notes {
     held: String,

@@ -1,7 +1,9 @@
-use std::collections::VecDeque;
+use std::{collections::VecDeque, mem, sync::Arc};
 
-use crate::message::{Action, PieceKind, Text};
-pub(super) use crate::turn::PlannedPiece;
+use crate::{
+    message::{Action, PieceKind, Text},
+    turn::{Journal, PlannedPiece, Step},
+};
 
 fn size(planned: &PlannedPiece) -> usize {
     let content = match &planned.action {
@@ -19,6 +21,11 @@ pub(super) struct Outbox {
     bytes: usize,
     /// How many at the front belong to parts that have ended.
     ended: usize,
+    /// How many at the front the journal knows as they are.
+    journaled: usize,
+    /// How many that the journal knows have since been popped, and how many dropped or changed.
+    popped: usize,
+    withdrawn: usize,
 }
 
 impl Outbox {
@@ -35,8 +42,8 @@ impl Outbox {
         self.queue.back()
     }
 
-    pub(super) fn queued(&self) -> &VecDeque<PlannedPiece> {
-        &self.queue
+    pub(super) fn len(&self) -> usize {
+        self.queue.len()
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -47,12 +54,22 @@ impl Outbox {
         self.ended = self.queue.len();
     }
 
+    /// Makes the ended parts one with the current part again.
+    pub(super) fn reopen_parts(&mut self) {
+        self.ended = 0;
+    }
+
+    pub(super) fn is_part_empty(&self) -> bool {
+        self.ended == self.queue.len()
+    }
+
     pub(super) fn has_ended_part(&self) -> bool {
         self.ended > 0
     }
 
     /// Filters the requests of the current part.
     pub(super) fn retain_in_part(&mut self, keep: impl FnMut(&PlannedPiece) -> bool) {
+        self.withdraw_from(self.ended);
         let part = self.queue.split_off(self.ended);
         self.queue.extend(part.into_iter().filter(keep));
         self.bytes = self.queue.iter().map(size).sum();
@@ -61,7 +78,33 @@ impl Outbox {
     pub(super) fn mark_last_final(&mut self) {
         if let Some(last) = self.queue.back_mut() {
             last.kind = PieceKind::Final;
+            self.withdraw_from(self.queue.len() - 1);
         }
+    }
+
+    fn withdraw_from(&mut self, position: usize) {
+        self.withdrawn += self.journaled.saturating_sub(position);
+        self.journaled = self.journaled.min(position);
+    }
+
+    /// The step that says that `piece`, with all that was popped for it, is about to be sent.
+    pub(super) fn sending(&mut self, delivery_id: Arc<str>, piece: PlannedPiece) -> Step {
+        Step::Sending {
+            delivery_id,
+            piece,
+            replaces: mem::take(&mut self.popped),
+        }
+    }
+
+    /// Appends to `journal` what has changed in the queue since the last call.
+    pub(super) fn record_changes(&mut self, journal: &dyn Journal) {
+        if self.withdrawn > 0 {
+            journal.append(Step::Withdrawn(mem::take(&mut self.withdrawn)));
+        }
+        for piece in self.queue.range(self.journaled..) {
+            journal.append(Step::Planned(piece.clone()));
+        }
+        self.journaled = self.queue.len();
     }
 
     /// The next request. Up to `batch` texts in a row share one.
@@ -91,6 +134,8 @@ impl Outbox {
         let planned = self.queue.pop_front()?;
         self.bytes -= size(&planned);
         self.ended = self.ended.saturating_sub(1);
+        self.popped += usize::from(self.journaled > 0);
+        self.journaled = self.journaled.saturating_sub(1);
         Some(planned)
     }
 }

@@ -1,19 +1,19 @@
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     Streaming,
     answer_text::{AnswerText, text_of},
-    layer::Config,
     message_cap::MessageCap,
     notes::Notes,
-    outbox::{Outbox, PlannedPiece},
+    outbox::Outbox,
     reasoning_quote::ReasoningQuote,
+    settings::Settings,
     side_messages,
 };
 use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker},
     message::{Action, Answerer, Attachment, PieceKind, ShowReasoning, ToolResult},
-    turn::{Presentation, Turn},
+    turn::{PlannedPiece, Presentation, Turn},
 };
 
 /// Notes wait for the first piece, and reasoning for its end, only up to this many bytes.
@@ -21,7 +21,7 @@ const LONGEST_HELD_SIDE_TEXT: usize = 64 << 10;
 
 /// Puts the answer, and what is shown beside it, in the order of sending.
 pub(super) struct Plan {
-    config: Arc<Config>,
+    config: Arc<Settings>,
     streaming: Streaming,
     presentation: Presentation,
     answer: AnswerText,
@@ -30,12 +30,12 @@ pub(super) struct Plan {
     cap: MessageCap,
     /// As it stood when the current part began.
     cap_at_part_start: MessageCap,
-    outbox: Outbox,
+    pub(super) outbox: Outbox,
 }
 
 impl Plan {
     pub(super) fn new(
-        config: Arc<Config>,
+        config: Arc<Settings>,
         streaming: Streaming,
         turn: &Turn,
     ) -> Result<Self, ChunkError> {
@@ -60,20 +60,12 @@ impl Plan {
         self.outbox.front()
     }
 
-    /// Whether the latest request is something that the chat asked to watch. A note seldom is:
-    /// it is queued with what follows it.
+    /// Whether the last request in the queue is a tool result, reasoning or a note. A note is last
+    /// only after a pause: otherwise it is queued with the piece that follows it.
     pub(super) fn ends_in_side_message(&self) -> bool {
         self.outbox
             .back()
             .is_some_and(|last| last.kind == PieceKind::Tool)
-    }
-
-    pub(super) fn queued(&self) -> &VecDeque<PlannedPiece> {
-        self.outbox.queued()
-    }
-
-    pub(super) fn queued_bytes(&self) -> usize {
-        self.outbox.bytes()
     }
 
     /// The next request, with as many texts as the platform lets share it.
@@ -105,7 +97,7 @@ impl Plan {
         if self.reasoning.is_none() {
             delta = delta.trim_start();
             if !delta.is_empty() {
-                // Or else the answer would go on above it, in a message that is already there.
+                // Otherwise the answer would go on growing in a message above the reasoning.
                 if self.streaming == Streaming::Edit {
                     self.interrupt();
                 }
@@ -161,10 +153,26 @@ impl Plan {
         self.queue(Action::Attachment(attachment), self.answer_kind(), None);
     }
 
+    pub(super) fn holds_notes(&self) -> bool {
+        self.notes.held_bytes() > 0
+    }
+
     /// Queues the notes that are held.
     pub(super) fn release_notes(&mut self) {
         if let Some(notes) = self.notes.take() {
             self.queue_side_message(&notes);
+        }
+    }
+
+    /// Queues the notes that are held, since the model has paused. If nothing of the current part
+    /// is queued before them, they are a part of their own, so the answer can still start over.
+    pub(super) fn release_notes_in_pause(&mut self) {
+        let stand_alone = self.outbox.is_part_empty();
+        self.release_notes();
+        self.notes.sending_began();
+        if stand_alone {
+            self.cap_at_part_start = self.cap.clone();
+            self.outbox.end_part();
         }
     }
 
@@ -191,11 +199,8 @@ impl Plan {
         let mut chunker = self.side_chunker(false)?;
         chunker.push(self.config.format.shortened_notice());
         chunker.finish();
-        Some(PlannedPiece {
-            action: Action::Text(text_of(&chunker.next_piece()?)),
-            kind: PieceKind::Final,
-            source: None,
-        })
+        let notice = Action::Text(text_of(&chunker.next_piece()?));
+        Some(PlannedPiece::new(notice, PieceKind::Final, None))
     }
 
     /// Queues all that is held, and keeps it through a restart.
@@ -208,14 +213,10 @@ impl Plan {
         self.outbox.end_part();
     }
 
-    pub(super) fn next_is_of_ended_part(&self) -> bool {
-        self.outbox.has_ended_part()
-    }
-
     /// Lets the next restart forget the ended parts too.
     pub(super) fn forget_ended_parts(&mut self) {
         self.cap_at_part_start = MessageCap::new(self.config.format.max_messages());
-        self.outbox = Outbox::default();
+        self.outbox.reopen_parts();
     }
 
     /// Forgets all that a model has written of the current part.
@@ -230,10 +231,10 @@ impl Plan {
     /// Forgets the text of the answer that has not been sent, and keeps what is shown beside it.
     pub(super) fn retract_answer(&mut self) {
         self.answer.restart();
-        let queued = self.outbox.queued().len();
+        let queued = self.outbox.len();
         self.outbox
             .retain_in_part(|planned| planned.source.is_none());
-        self.cap.retract(queued - self.outbox.queued().len());
+        self.cap.retract(queued - self.outbox.len());
     }
 
     /// Queues all the text so far, so that what comes next follows it.
@@ -293,11 +294,7 @@ impl Plan {
 
     fn queue(&mut self, action: Action, kind: PieceKind, source: Option<String>) {
         self.release_notes();
-        let planned = PlannedPiece {
-            action,
-            kind,
-            source,
-        };
+        let planned = PlannedPiece::new(action, kind, source);
         if let Some(planned) = self.cap.admit(planned) {
             self.outbox.push(planned);
         }

@@ -1,22 +1,27 @@
 use std::{
     future::poll_fn,
-    pin::pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::{FutureExt, StreamExt};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::{event_router::EventRouter, plan::Plan};
 use crate::{
     message::{Error, Event, FinishReason, Reply},
-    turn::{Journal, Stopped, Turn},
+    turn::{Journal, PlannedPiece, Step, Stopped, Turn},
 };
 
 /// A stream that is always ready must not starve the send beside it, or the runtime.
 const EVENTS_PER_POLL: usize = 4_096;
 
-/// Feeds a reply to a [`EventRouter`] whenever the sender waits for anything.
+/// A note waits this long for more text before it is sent by itself.
+const NOTE_DELAY: Duration = Duration::from_secs(1);
+
+/// Feeds a reply to an [`EventRouter`] whenever the sender waits for anything.
 pub(super) struct Reader {
     reply: Option<Reply>,
     turn: Turn,
@@ -28,9 +33,13 @@ pub(super) struct Reader {
     is_part_shown: bool,
     /// There are events to read that this poll had no budget for.
     catching_up: bool,
-    /// Only a reply is recorded: a complete text is a notice, or some service's own.
-    pub(super) journal: Option<Arc<Journal>>,
+    /// Runs while a note is held.
+    note_timer: Option<Pin<Box<Sleep>>>,
     was_cut_off: bool,
+    /// Only a reply is journaled. A complete text is a notice, or comes from another service.
+    pub(super) journal: Option<Arc<dyn Journal>>,
+    /// From the first send until the reply is complete, the journal gets each change of the plan.
+    is_journaling: bool,
 }
 
 impl Reader {
@@ -44,6 +53,8 @@ impl Reader {
         let stopped = turn.stopped();
         Self {
             journal: reply.as_ref().and_then(|_| turn.journal()),
+            is_journaling: false,
+            note_timer: None,
             was_cut_off: false,
             reply,
             turn,
@@ -71,7 +82,7 @@ impl Reader {
     /// Records that the chat is about to see what is planned next.
     pub(super) fn mark_visible(&mut self) {
         self.turn.mark_visible();
-        if !self.plan().next_is_of_ended_part() {
+        if !self.plan().outbox.has_ended_part() {
             self.is_part_shown = true;
             self.reply.iter_mut().for_each(Reply::refuse_restarts);
         }
@@ -83,7 +94,7 @@ impl Reader {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.router.plan.queued_bytes() >= self.read_ahead
+        self.router.plan.outbox.bytes() >= self.read_ahead
     }
 
     /// Reads while `work` runs.
@@ -112,8 +123,8 @@ impl Reader {
         .await
     }
 
-    /// Takes what the model has written already, or with `wait` all that it writes, and stops
-    /// there. Says whether that was all.
+    /// Reads the events that are ready, or with `wait` the rest of the reply, and then drops the
+    /// stream. Says whether the reply is complete.
     pub(super) async fn cut_off(&mut self, wait: bool) -> bool {
         const LONGEST_REST: usize = 1 << 20;
         self.read_ahead = self.read_ahead.max(LONGEST_REST);
@@ -127,7 +138,7 @@ impl Reader {
         .await;
         if self.reply.take().is_some() {
             self.was_cut_off = true;
-            // The answer may have been still to come.
+            // An empty reply is no error here, since the model had not finished.
             let _is_empty = self.router.finish();
             self.record();
         }
@@ -138,25 +149,41 @@ impl Reader {
         self.has_ended() && !self.was_cut_off && self.error.is_none() && !self.turn.is_stopped()
     }
 
-    /// Tells the journal what waits to be sent.
-    pub(super) fn record(&self) {
+    /// Appends a step to the journal, if there is one.
+    pub(super) fn append(&self, step: impl FnOnce() -> Step) {
         if let Some(journal) = &self.journal {
-            journal.update(|transcript| {
-                transcript.waiting.clone_from(self.plan().queued());
-                transcript.complete = self.is_complete();
-                let reason = self.router.finish_reason;
-                transcript.at_token_limit = reason == Some(FinishReason::Length);
-                transcript.ended_early = reason.is_some_and(|reason| !reason.is_whole());
-            });
+            journal.append(step());
+        }
+    }
+
+    /// Tells the journal that `piece`, which has left the plan, is sent next.
+    pub(super) fn record_sending(&mut self, delivery_id: &Arc<str>, piece: &PlannedPiece) {
+        if let Some(journal) = &self.journal {
+            let outbox = &mut self.router.plan.outbox;
+            journal.append(outbox.sending(delivery_id.clone(), piece.clone()));
+            self.is_journaling = !journal.record().reply.is_complete;
+            self.record();
+        }
+    }
+
+    /// Tells the journal what waits to be sent.
+    fn record(&mut self) {
+        if let Some(journal) = self.journal.as_deref().filter(|_| self.is_journaling) {
+            self.router.plan.outbox.record_changes(journal);
+            if self.is_complete() {
+                journal.append(Step::Completed(self.router.finish_reason));
+                self.is_journaling = false;
+            }
         }
     }
 
     fn read(&mut self, cx: &mut Context<'_>) {
-        let before = (self.plan().queued().len(), self.has_ended());
         self.read_events(cx);
-        if before != (self.plan().queued().len(), self.has_ended()) {
-            self.record();
+        let is_due = |timer: &mut Pin<Box<Sleep>>| timer.poll_unpin(cx).is_ready();
+        if self.note_timer.take_if(is_due).is_some() && self.plan().holds_notes() {
+            self.router.plan.release_notes_in_pause();
         }
+        self.record();
     }
 
     fn read_events(&mut self, cx: &mut Context<'_>) {
@@ -171,16 +198,30 @@ impl Reader {
             };
             match reply.poll_next_unpin(cx) {
                 Poll::Pending => return,
-                // It was held up on its way here. Going on would show a second beginning.
+                // The restart was decided before the part was shown. Going on would
+                // show a second beginning.
                 Poll::Ready(Some(Ok(Event::Restart))) if self.is_part_shown => {
                     self.break_off(Error::new(
                         "the reply started over after the chat had seen it",
                     ));
                 }
                 Poll::Ready(Some(Ok(event))) => {
-                    if matches!(event, Event::EndOfPart) {
-                        self.is_part_shown = false;
-                        reply.accept_restarts();
+                    match (&event, &mut self.note_timer) {
+                        (Event::EndOfPart, _) => {
+                            self.is_part_shown = false;
+                            reply.accept_restarts();
+                        }
+                        // A restart holds the bot's own notes again.
+                        (Event::Note(_) | Event::Restart, timer @ None) => {
+                            *timer = Some(Box::pin(sleep(NOTE_DELAY)))
+                        }
+                        (Event::Text(_), Some(_)) if !self.router.plan.holds_notes() => {
+                            self.note_timer = None;
+                        }
+                        (Event::Text(_), Some(timer)) => {
+                            timer.as_mut().reset(Instant::now() + NOTE_DELAY);
+                        }
+                        _ => {}
                     }
                     self.router.feed(event);
                     if self.router.plan.is_shortened() {

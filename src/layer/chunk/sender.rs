@@ -1,20 +1,16 @@
 use std::{
     pin::pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use tower::Service;
 use tracing::Instrument;
 
-use super::{
-    LOG, Undelivered,
-    outbox::PlannedPiece,
-    reader::Reader,
-    stamp::{OutboundBuilder, Posted},
-};
+use super::{LOG, Undelivered, reader::Reader};
 use crate::{
-    message::{BoxError, Error, Outbound, Receipt, Receipts},
-    turn::while_leased,
+    message::{BoxError, Error, Outbound, OutboundBuilder, Receipt, Receipts},
+    turn::{PlannedPiece, Step, while_leased},
     util::{Quotable, Secrets, take_ready},
 };
 
@@ -22,7 +18,7 @@ use crate::{
 pub(super) struct Sender<S> {
     sink: S,
     pub(super) reader: Reader,
-    pub(super) stamp: OutboundBuilder,
+    pub(super) requests: OutboundBuilder,
     receipts: Vec<Receipt>,
 }
 
@@ -31,8 +27,8 @@ pub(super) struct Failure {
     pub(super) error: Error,
     /// The request that failed, if it has to be made again.
     pub(super) request: Option<Outbound>,
-    /// A message that still waits for its final text.
-    pub(super) draft: Option<Posted>,
+    /// The id and index of a message that still waits for its final text.
+    pub(super) draft: Option<(Arc<str>, usize)>,
 }
 
 impl Failure {
@@ -51,11 +47,11 @@ impl<S> Sender<S>
 where
     S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
 {
-    pub(super) fn new(sink: S, reader: Reader, stamp: OutboundBuilder) -> Self {
+    pub(super) fn new(sink: S, reader: Reader, requests: OutboundBuilder) -> Self {
         Self {
             sink,
             reader,
-            stamp,
+            requests,
             receipts: Vec::new(),
         }
     }
@@ -64,7 +60,7 @@ where
     pub(super) async fn post_all(&mut self, hold: bool) -> Sent {
         let is_due = move |reader: &Reader| {
             let may_wait = hold && !reader.has_ended() && !reader.is_full();
-            // What a chat asked to watch is not held back with the answer.
+            // Tool results and reasoning are not held back with the answer.
             reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_side_message())
         };
         let poll_due = |reader: &Reader, _: &mut Context<'_>| match is_due(reader) {
@@ -121,30 +117,17 @@ where
 
     /// Posts a message through the sink, which is ready.
     pub(super) async fn post(&mut self, planned: PlannedPiece) -> Sent<(Receipt, usize)> {
-        self.record_sending(&planned);
-        let request = self.stamp.post(planned.action, planned.kind);
+        self.reader
+            .record_sending(self.requests.delivery_id(), &planned);
+        let request = self.requests.post(planned.action, planned.kind);
         let index = request.index();
         let receipt = self.send(request).await?;
-        self.record_arrival(&receipt);
+        self.reader.append(|| Step::Arrived(receipt.clone()));
         self.receipts.push(receipt.clone());
         if let Some(source) = planned.source {
-            self.stamp.turn().record_delivered(&source);
+            self.requests.turn().record_delivered(&source);
         }
         Ok((receipt, index))
-    }
-
-    /// Tells the journal that `planned`, which has left the plan, is sent next.
-    pub(super) fn record_sending(&self, planned: &PlannedPiece) {
-        if let Some(journal) = &self.reader.journal {
-            journal.sending(self.stamp.delivery_id(), planned.clone());
-            self.reader.record();
-        }
-    }
-
-    pub(super) fn record_arrival(&self, receipt: &Receipt) {
-        if let Some(journal) = &self.reader.journal {
-            journal.update(|transcript| transcript.arrived(receipt));
-        }
     }
 
     /// Calls the sink, which is ready, once the journal is stored.
@@ -177,7 +160,7 @@ where
     /// The result of the whole delivery.
     pub(super) async fn conclude(&mut self, sent: Sent) -> Result<Receipts, Error> {
         let receipts = std::mem::take(&mut self.receipts);
-        if self.stamp.turn().is_stopped() {
+        if self.requests.turn().is_stopped() {
             return Ok(receipts.into());
         }
         if let Err(failure) = sent {
@@ -189,16 +172,17 @@ where
     async fn undelivered(&mut self, sent: Vec<Receipt>, mut failure: Failure) -> Undelivered {
         // A reply that will be sent later is worth reading to its end.
         let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
-            journal.send_failed(&failure.error);
-            journal.resumes_later(&failure.error)
+            journal.append(Step::send_failed(&failure.error));
+            journal.record().reply.has_begun() && journal.will_retry(&failure.error)
         });
         let complete = self.reader.cut_off(is_kept).await;
         let mut unsent = Vec::from_iter(failure.request);
         while let Some(planned) = self.reader.plan_mut().pop() {
-            let edit = planned
-                .answer_text()
-                .and_then(|text| Some(self.stamp.edit(&failure.draft.take()?, text.clone())));
-            unsent.push(edit.unwrap_or_else(|| self.stamp.post(planned.action, planned.kind)));
+            let edit = planned.answer_text().and_then(|text| {
+                let (message_id, index) = failure.draft.take()?;
+                Some(self.requests.edit(message_id, index, text.clone()))
+            });
+            unsent.push(edit.unwrap_or_else(|| self.requests.post(planned.action, planned.kind)));
         }
         Undelivered {
             sent,

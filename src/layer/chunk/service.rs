@@ -6,11 +6,14 @@ use std::{
 use tower::Service;
 
 use super::{
-    Streaming, edit_stream::EditStream, event_router::EventRouter, layer::Config, plan::Plan,
-    reader::Reader, resume::send_rest, sender::Sender, stamp::OutboundBuilder,
+    Streaming, edit_stream::EditStream, event_router::EventRouter, plan::Plan, reader::Reader,
+    sender::Sender, settings::Settings,
 };
 use crate::{
-    message::{Action, BoxError, Content, Delivery, Error, Outbound, Receipt, Receipts},
+    message::{
+        Action, BoxError, Content, Delivery, Error, Outbound, OutboundBuilder, Receipt, Receipts,
+    },
+    turn::PieceSender,
     util::{boxed_future, inner_accessors, take_ready},
 };
 
@@ -21,7 +24,7 @@ const LONGEST_HELD_REPLY: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Chunk<S> {
     pub(super) inner: S,
-    pub(super) config: Arc<Config>,
+    pub(super) config: Arc<Settings>,
 }
 
 boxed_future! {
@@ -51,22 +54,25 @@ where
     fn call(&mut self, delivery: Delivery) -> ResponseFuture {
         let config = &self.config;
         let streaming = match delivery.content() {
+            Content::Reply(_) if delivery.turn().is_resumed() => {
+                let (mut rest, mut sink) =
+                    (PieceSender::new(&delivery), take_ready(&mut self.inner));
+                return ResponseFuture::new(async move {
+                    rest.flush(&mut sink).await?;
+                    Ok(rest.into_receipts())
+                });
+            }
             Content::Reply(_) => config.streaming(),
             _ => Streaming::Off,
         };
-        let stamp = OutboundBuilder::new(&delivery, streaming != Streaming::Edit);
+        let requests =
+            OutboundBuilder::new(&delivery).with_paced_blocks(streaming != Streaming::Edit);
         let (reply, markdown) = match delivery.into_content() {
-            Content::Action(action) => return self.pass_on(action, &stamp),
-            Content::Reply(reply) => match stamp.turn().journal() {
-                Some(journal) if journal.resumes() => {
-                    let sink = take_ready(&mut self.inner);
-                    return ResponseFuture::new(send_rest(sink, stamp, journal));
-                }
-                _ => (Some(reply), None),
-            },
+            Content::Action(action) => return self.pass_on(action, &requests),
+            Content::Reply(reply) => (Some(reply), None),
             Content::Markdown(markdown) => (None, Some(markdown)),
         };
-        let mut plan = match Plan::new(config.clone(), streaming, stamp.turn()) {
+        let mut plan = match Plan::new(config.clone(), streaming, requests.turn()) {
             Ok(plan) => plan,
             Err(error) => return ResponseFuture::new(async { Err(Error::new(error)) }),
         };
@@ -78,14 +84,14 @@ where
         let read_ahead = config
             .read_ahead
             .max(if hold { LONGEST_HELD_REPLY } else { 0 });
-        let router = EventRouter::new(config, stamp.turn(), plan);
-        let reader = Reader::new(reply, router, stamp.turn().clone(), read_ahead);
+        let router = EventRouter::new(config, requests.turn(), plan);
+        let reader = Reader::new(reply, router, requests.turn().clone(), read_ahead);
         let edits = config
             .format
             .edit_interval()
             .filter(|_| streaming == Streaming::Edit);
 
-        let mut sender = Sender::new(take_ready(&mut self.inner), reader, stamp);
+        let mut sender = Sender::new(take_ready(&mut self.inner), reader, requests);
         sender.give_up_readiness();
         ResponseFuture::new(async move {
             let sent = match edits {
@@ -102,14 +108,14 @@ impl<S> Chunk<S>
 where
     S: Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>,
 {
-    fn pass_on(&mut self, action: Action, stamp: &OutboundBuilder) -> ResponseFuture {
-        if stamp.turn().is_stopped() {
+    fn pass_on(&mut self, action: Action, requests: &OutboundBuilder) -> ResponseFuture {
+        if requests.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Receipts::default()) });
         }
         if action != Action::Typing {
-            stamp.turn().mark_visible();
+            requests.turn().mark_visible();
         }
-        let call = self.inner.call(stamp.alone(action));
+        let call = self.inner.call(requests.only(action));
         ResponseFuture::new(async { Ok(vec![call.await.map_err(Error::new)?].into()) })
     }
 }

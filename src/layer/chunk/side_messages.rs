@@ -1,4 +1,4 @@
-//! Words what a chat may see beside the answer, in Markdown.
+//! The Markdown of what a chat may see beside the answer.
 
 use std::fmt::Write;
 

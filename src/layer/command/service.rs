@@ -91,7 +91,7 @@ where
         tracing::debug!(target: LOG, %chat, "answering /{}", command.name());
         match &command.action {
             // The run that began the reply has called the handler.
-            Action::Custom(_) if message.turn().journal().is_some_and(|it| it.resumes()) => {
+            Action::Custom(_) if message.turn().is_resumed() => {
                 ResponseFuture::new(async { Ok(Reply::empty()) })
             }
             Action::Custom(handler) => ResponseFuture::new(handler(Invocation(message))),

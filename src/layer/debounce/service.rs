@@ -14,7 +14,7 @@ use super::{
     window::Window,
 };
 use crate::{
-    message::{BoxError, Error, FromOutcome, Inbound, Overloaded},
+    message::{BoxError, Error, FromOutcome, Inbound, NotReady, Overloaded},
     turn::StoppedSomething,
     util::{
         Batch, BatchFuture, BatchService, Ticket, boxed_future, catch_panic, debug_fields,
@@ -185,7 +185,7 @@ where
             tracing::debug!(target: LOG, chat, "passed ahead of any burst");
             let mut inner = inner.clone();
             return ResponseFuture::new(async move {
-                ready(&mut inner).await?;
+                ready(&mut inner).await.map_err(NotReady::wrap)?;
                 let call = inner.call(request);
                 drop(ticket);
                 call.await.map_err(Error::new)
@@ -206,7 +206,7 @@ where
                 }
                 Poll::Ready(Err(error)) => {
                     drop(take_ready(inner));
-                    return ResponseFuture::new(future::err(Error::new(error)));
+                    return ResponseFuture::new(future::err(NotReady::wrap(Error::new(error))));
                 }
                 // Gives up its place in the queue for a permit, since a clone will do the waiting.
                 Poll::Pending => drop(take_ready(inner)),

@@ -9,7 +9,7 @@ use super::{
     ByMessage, DedupeLayer, KeySource, LOG, ResponseFuture, claim::Claim, pending::PendingClaim,
 };
 use crate::{
-    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, Outcome},
+    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, NotReady, Outcome},
     util::{debug_fields, inner_accessors, ready, take_ready},
 };
 
@@ -124,7 +124,7 @@ where
                     return Ok(S::Response::from_outcome(Outcome::Duplicate));
                 }
             }
-            ready(&mut inner).await?;
+            ready(&mut inner).await.map_err(NotReady::wrap)?;
             let claim = claim.map(|claim| claim.start(S::Response::MAY_POST));
             let call = inner.call(request);
             drop((ticket, barrier));

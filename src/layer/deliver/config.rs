@@ -1,9 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{DeliverLayer, Notices};
-use crate::{message::DeliverySink, util::config::InvalidValue};
-
-/// The settings of a [`DeliverLayer`].
+/// The settings of a [`DeliverLayer`](super::DeliverLayer).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -23,13 +20,27 @@ impl Default for DeliverConfig {
     }
 }
 
-impl DeliverConfig {
-    /// The layer, delivering to `sink`.
-    pub fn layer<K: DeliverySink>(&self, sink: K) -> Result<DeliverLayer<K>, InvalidValue> {
-        let layer = DeliverLayer::new(sink).with_notices(self.notices.clone());
-        Ok(match self.typing {
-            true => layer,
-            false => layer.with_typing(None),
-        })
+/// What the chat is told when a reply fails or is incomplete, in Markdown. An empty one is not sent.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Notices {
+    /// Nothing of the answer arrived.
+    pub failed: String,
+    /// The answer broke off after some of it had arrived, or the provider ended it early.
+    #[serde(alias = "cutShort")]
+    pub cut_short: String,
+    /// The model reached its token limit.
+    #[serde(alias = "tokenLimit")]
+    pub token_limit: String,
+}
+
+impl Default for Notices {
+    fn default() -> Self {
+        Self {
+            failed: "Sorry, I couldn't answer that. Please try again.".into(),
+            cut_short: "(The reply was cut short.)".into(),
+            token_limit: "(The reply reached its length limit.)".into(),
+        }
     }
 }

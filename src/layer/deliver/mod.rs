@@ -6,6 +6,9 @@
 //! error. When the [`Turn`](crate::Turn) is stopped, the model's call is dropped and the outcome is
 //! [`Cancelled`](crate::Outcome::Cancelled).
 //!
+//! Every bot that answers in a chat needs one. It goes below [`QueueLayer`](crate::QueueLayer), and
+//! above the layers that make a reply. To write your own, use [`TurnRun`](crate::turn::TurnRun).
+//!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
 //! use tower::{ServiceBuilder, ServiceExt};
@@ -30,9 +33,9 @@ mod layer;
 mod service;
 mod typing;
 
-pub use self::config::DeliverConfig;
 pub use self::{
-    layer::{DeliverLayer, Notices},
+    config::{DeliverConfig, Notices},
+    layer::DeliverLayer,
     service::{Deliver, ResponseFuture},
 };
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long a reply waits for a typing request that is still on its way.
-const PATIENCE: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 /// Keeps a chat's typing sign on.
 pub(super) struct Typing<'a> {
@@ -61,7 +61,7 @@ impl<'a> Typing<'a> {
             let mut wait = interval;
             if let Some(error) = failure {
                 tracing::debug!(target: LOG, error = format_args!("{error:#}"), "could not show typing");
-                // One whose readiness failed may still hold capacity that the reply needs.
+                // An instance whose readiness failed may still hold capacity that the reply needs.
                 sink = sink.clone();
                 match error.find::<SendError>() {
                     Some(error) if error.kind() == SendErrorKind::Unsupported => break,
@@ -74,20 +74,20 @@ impl<'a> Typing<'a> {
         pending().await
     }
 
-    /// Lets a sign that is on its way land first, or it would stay on after the reply.
+    /// Waits for a typing request in flight. If it arrived after the reply, the sign would stay on.
     ///
     /// This needs no waker of its own: [`keep_on`](Self::keep_on) is polled just before it, by the
     /// same task.
-    pub(super) async fn settle(&self) {
+    pub(super) async fn wait_for_request(&self) {
         if self.in_flight.load(Ordering::Relaxed) {
-            let landed = poll_fn(|_| {
+            let finished = poll_fn(|_| {
                 if self.in_flight.load(Ordering::Relaxed) {
                     Poll::Pending
                 } else {
                     Poll::Ready(())
                 }
             });
-            let _ = timeout(PATIENCE, pin!(landed)).await;
+            let _ = timeout(LONGEST_WAIT, pin!(finished)).await;
         }
     }
 }

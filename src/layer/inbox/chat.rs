@@ -21,19 +21,21 @@ use tower::Service;
 
 use super::{
     Entry, LOG, LeaseUpdate,
-    layer::Shared,
+    journal::LeaseClock,
+    run::InnerService,
     scheduler::{ChatScheduler, Writes},
+    shared::Shared,
 };
 use crate::{
     message::{BoxError, Error, Inbound},
-    state::{Lease, LeaseClock},
+    state::Lease,
     util::{Backoff, after},
 };
 
 /// How many of a chat's entries are in memory, and so how far back a `/stop` is seen at once.
 const LOOKAHEAD: usize = 256;
-/// How long turns wait for a store that is away. After that they count as crashed.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long turns wait for a store that is unavailable. After that they count as crashed.
+const LONGEST_STORE_OUTAGE: Duration = Duration::from_secs(300);
 
 /// How the dispatcher reaches a chat's task.
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl Signals {
     }
 }
 
-enum Answer {
+enum StoreResponse {
     /// The entries, and whether there may be more.
     Read(Vec<Entry>, bool),
     Written,
@@ -93,10 +95,11 @@ impl Chat {
         }
     }
 
-    pub(super) async fn run<S>(mut self, mut inner: S)
+    pub(super) async fn run<S>(mut self, inner: S)
     where
-        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
+        let mut inner = InnerService::new(inner);
         // One request at a time, so that the store sees the changes in order.
         let mut request = None;
         loop {
@@ -116,16 +119,17 @@ impl Chat {
             };
             request = None;
             match answer {
-                Ok(Answer::Read(entries, has_more)) => self.take(&entries, has_more),
-                Ok(Answer::Written) => {}
-                Ok(Answer::Released) => return,
-                Ok(Answer::Lost) if !self.scheduler.is_running() => return,
-                Ok(Answer::Lost) => {
-                    return tracing::warn!(target: LOG, "another process has taken the chat");
+                Ok(StoreResponse::Read(entries, has_more)) => self.take(&entries, has_more),
+                Ok(StoreResponse::Written) => {}
+                Ok(StoreResponse::Released) => return,
+                Ok(StoreResponse::Lost) if !self.scheduler.is_running() => return,
+                Ok(StoreResponse::Lost) => {
+                    let chat = &*self.clock.lease.chat;
+                    return tracing::warn!(target: LOG, chat, "another process has taken the chat");
                 }
                 Err(error) => {
-                    let error = format_args!("{error:#}");
-                    return tracing::error!(target: LOG, error, "dropping the chat's turns");
+                    let (chat, error) = (&*self.clock.lease.chat, format_args!("{error:#}"));
+                    return tracing::error!(target: LOG, chat, error, "dropping the chat's turns");
                 }
             }
         }
@@ -143,13 +147,13 @@ impl Chat {
     fn next_request(
         &mut self,
         held_until: Option<Instant>,
-    ) -> Option<BoxFuture<'static, Result<Answer, Error>>> {
+    ) -> Option<BoxFuture<'static, Result<StoreResponse, Error>>> {
         let now = Instant::now();
         let must_renew = now >= self.renew_at;
-        // A renewal looks too, since an answer with news may have been lost.
+        // Each renewal reads too, since the store's report of a new entry may have been lost.
         let has_news = || self.signals.news.swap(false, Ordering::AcqRel) || must_renew;
         if !self.is_closed {
-            // Read first: news that came before the closing must not be missed.
+            // Load `closing` before `news`, so that no entry from before the close is missed.
             self.is_closed = self.signals.closing.load(Ordering::Acquire);
             self.has_more |= has_news();
         }
@@ -157,7 +161,7 @@ impl Chat {
             self.scheduler.close_after(self.seen);
         }
         if self.scheduler.last_to_run().is_some() {
-            // A `/stop` that reached another replica.
+            // Keep reading while closing, to see a `/stop` that reached another replica.
             self.has_more |= has_news();
         }
         let room = LOOKAHEAD.saturating_sub(self.scheduler.len());
@@ -188,19 +192,19 @@ impl Chat {
             (None, Some(read)) => Some(read.boxed()),
             (Some(write), Some(read)) => Some(Box::pin(async {
                 match write.await? {
-                    Answer::Written => read.await,
+                    StoreResponse::Written => read.await,
                     other => Ok(other),
                 }
             })),
         }
     }
 
-    fn read(&self, limit: usize) -> impl Future<Output = Result<Answer, Error>> + use<> {
+    fn read(&self, limit: usize) -> impl Future<Output = Result<StoreResponse, Error>> + use<> {
         let (store, clock, seen) = (self.shared.store.clone(), self.clock.clone(), self.seen);
         async move {
-            let entries = persist(|| store.read(&clock.lease, seen, limit)).await?;
+            let entries = retry_store(|| store.read(&clock.lease, seen, limit)).await?;
             let has_more = entries.len() >= limit;
-            Ok(Answer::Read(entries, has_more))
+            Ok(StoreResponse::Read(entries, has_more))
         }
     }
 
@@ -208,7 +212,7 @@ impl Chat {
         &self,
         mut writes: Writes,
         update: LeaseUpdate,
-    ) -> impl Future<Output = Result<Answer, Error>> + use<> {
+    ) -> impl Future<Output = Result<StoreResponse, Error>> + use<> {
         let (store, clock) = (self.shared.store.clone(), self.clock.clone());
         async move {
             let write = || {
@@ -216,11 +220,12 @@ impl Chat {
                 let written = store.write(&clock.lease, writes.changes.clone(), update);
                 written.map_ok(move |is_written| is_written.then_some(asked_at))
             };
-            let Some(asked_at) = persist(write).await? else {
-                return Ok(Answer::Lost);
+            let Some(asked_at) = retry_store(write).await? else {
+                return Ok(StoreResponse::Lost);
             };
             if let LeaseUpdate::Renew(term) = update {
-                // Less a tenth, for a store whose clock is fast and a request that is on its way.
+                // A tenth of the term is left as a margin, for a store whose clock is fast and
+                // for a send that is already on its way.
                 clock.extend_to(after(asked_at, term - term / 10));
             }
             for committer in mem::take(&mut writes.committers) {
@@ -228,15 +233,15 @@ impl Chat {
                 let _ = committer.send(());
             }
             Ok(match update {
-                LeaseUpdate::Keep | LeaseUpdate::Renew(_) => Answer::Written,
-                LeaseUpdate::Release { .. } => Answer::Released,
+                LeaseUpdate::Keep | LeaseUpdate::Renew(_) => StoreResponse::Written,
+                LeaseUpdate::Release { .. } => StoreResponse::Released,
             })
         }
     }
 }
 
 /// Repeats a request while the store fails.
-async fn persist<T, F>(request: impl Fn() -> F) -> Result<T, Error>
+async fn retry_store<T, F>(request: impl Fn() -> F) -> Result<T, Error>
 where
     F: Future<Output = Result<T, Error>>,
 {
@@ -244,7 +249,7 @@ where
     let (started, mut failures) = (Instant::now(), 0);
     loop {
         match request().await {
-            Err(error) if started.elapsed() < PATIENCE => {
+            Err(error) if started.elapsed() < LONGEST_STORE_OUTAGE => {
                 tracing::debug!(target: LOG, error = format_args!("{error:#}"), "waiting for the store");
             }
             answer => return answer,

@@ -1,17 +1,11 @@
-use std::{sync::Arc, time::Duration};
-
 use serde::{Deserialize, Serialize};
 
-use super::{InboxLayer, InboxStore};
-use crate::util::{
-    Backoff,
-    config::{DAY_MS, InvalidValue, at_least, require},
-};
+use crate::util::config::{DAY_MS, InvalidValue, at_least, require};
 
 /// A shorter lease would be lost to an ordinary stall of the disk or the network.
 const SHORTEST_LEASE_MS: u64 = 1_000;
 
-/// The settings of an [`InboxLayer`].
+/// The settings of an [`InboxLayer`](super::InboxLayer).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -58,12 +52,7 @@ impl Default for InboxConfig {
 }
 
 impl InboxConfig {
-    /// The layer, for the inbox `name` of `store`.
-    pub fn layer(
-        &self,
-        store: impl InboxStore,
-        name: impl Into<Arc<str>>,
-    ) -> Result<InboxLayer, InvalidValue> {
+    pub(super) fn validate(&self) -> Result<(), InvalidValue> {
         at_least("lease_ms", self.lease_ms, SHORTEST_LEASE_MS)?;
         at_least("min_delay_ms", self.min_delay_ms, 1)?;
         at_least("max_tries", self.max_tries.into(), 1)?;
@@ -73,16 +62,6 @@ impl InboxConfig {
             self.min_delay_ms <= self.max_delay_ms,
             "min_delay_ms",
             "must not be above `max_delay_ms`",
-        )?;
-        let millis = Duration::from_millis;
-        let backoff = Backoff::new(millis(self.min_delay_ms), millis(self.max_delay_ms));
-        Ok(InboxLayer::new(store, name)
-            .with_lease(millis(self.lease_ms))
-            .with_backoff(backoff)
-            .with_max_tries(self.max_tries)
-            .with_max_age(millis(self.max_age_ms))
-            .with_max_crashes(self.max_crashes)
-            .with_keep_keys(millis(self.keep_keys_ms))
-            .with_keep_dead_letters(millis(self.keep_dead_letters_ms)))
+        )
     }
 }

@@ -1,6 +1,8 @@
 //! The worker of an inbox: it takes the leases of chats that are due, and gives each a task.
 
-use std::{collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc, time::Duration,
+};
 
 use futures::FutureExt;
 use tokio::{
@@ -15,7 +17,7 @@ use tracing::Instrument;
 use super::{
     LOG,
     chat::{Chat, Signals},
-    layer::Shared,
+    shared::Shared,
 };
 use crate::{
     message::{BoxError, Inbound},
@@ -25,17 +27,19 @@ use crate::{
 
 /// Keeps one request to the store short, and lets other replicas have their share.
 const LEASES_PER_REQUEST: usize = 256;
+/// Time for a stack that is built only to be checked or replaced to be dropped again.
+const START_DELAY: Duration = Duration::from_millis(50);
 
 pub(super) struct Dispatcher<S> {
     shared: Arc<Shared>,
     inner: S,
     holder: u64,
     tasks: JoinSet<Lease>,
-    held: HashMap<Arc<str>, Held>,
-    store_is_away: bool,
+    held: HashMap<Arc<str>, LeasedChat>,
+    store_is_unavailable: bool,
 }
 
-struct Held {
+struct LeasedChat {
     token: u64,
     signals: Arc<Signals>,
     task: AbortHandle,
@@ -52,12 +56,24 @@ where
             holder: unique(),
             tasks: JoinSet::new(),
             held: HashMap::new(),
-            store_is_away: false,
+            store_is_unavailable: false,
         }
     }
 
-    /// Works until `closing` is cancelled, and then finishes what is due at that time.
-    pub(super) async fn run(mut self, stored: Arc<Notify>, closing: CancellationToken) {
+    /// Works until `closing` is cancelled, and then finishes what is due at that time. `closing`
+    /// follows `draining`, and is also cancelled when the service is dropped.
+    pub(super) async fn run(
+        mut self,
+        stored: Arc<Notify>,
+        closing: CancellationToken,
+        draining: CancellationToken,
+    ) {
+        tokio::select! {
+            biased;
+            () = stored.notified() => {}
+            () = closing.cancelled() => if !draining.is_cancelled() { return },
+            () = sleep(START_DELAY) => {}
+        }
         while !closing.is_cancelled() {
             if self.acquire().await {
                 continue;
@@ -94,14 +110,14 @@ where
         let limit = room.min(LEASES_PER_REQUEST);
         let answer = store.acquire(name, self.holder, unique(), policy.lease, limit);
         let answer = answer.await;
-        match (&answer, self.store_is_away) {
+        match (&answer, self.store_is_unavailable) {
             (Ok(_), true) => tracing::info!(target: LOG, "the store is back"),
             (Err(error), false) => {
                 tracing::warn!(target: LOG, error = format_args!("{error:#}"), "the store is away");
             }
             _ => {}
         }
-        self.store_is_away = answer.is_err();
+        self.store_is_unavailable = answer.is_err();
         let leases = answer.unwrap_or_default();
         let is_full = leases.len() >= LEASES_PER_REQUEST;
         leases.into_iter().for_each(|lease| self.hold(lease));
@@ -118,12 +134,12 @@ where
         }
         let signals = Arc::new(Signals::default());
         let (name, token) = (lease.chat.clone(), lease.token);
-        let span = tracing::error_span!(target: LOG, "inbox", chat = &*lease.chat);
+        let span = tracing::info_span!(target: LOG, "inbox", chat = &*lease.chat);
         let chat = Chat::new(self.shared.clone(), lease.clone(), signals.clone());
         // After a panic the lease runs out, and the run counts as a crash.
         let run = AssertUnwindSafe(chat.run(self.inner.clone())).catch_unwind();
         let task = self.tasks.spawn(run.map(|_| lease).instrument(span));
-        let held = Held {
+        let held = LeasedChat {
             token,
             signals,
             task,
@@ -144,7 +160,11 @@ where
 }
 
 /// Takes no new chat, but lets those that are finishing see a `/stop` that another process stored.
-async fn pass_on_news(shared: &Shared, holder: u64, held: &HashMap<Arc<str>, Held>) -> Infallible {
+async fn pass_on_news(
+    shared: &Shared,
+    holder: u64,
+    held: &HashMap<Arc<str>, LeasedChat>,
+) -> Infallible {
     let Shared {
         store,
         name,

@@ -1,20 +1,16 @@
-//! An entry's message and progress, as a store keeps them.
+//! An entry's message, as a store keeps them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::stored::Progress;
 use crate::{
-    message::{
-        Action, Address, Inbound, InboundKind, Intent, PieceKind, Quote, Sender, Text, Trust,
-    },
+    message::{Address, Inbound, InboundKind, Intent, Quote, Sender, Trust},
     state::{
         FormatError,
         format::{self, AttachmentV1, TimeV1},
     },
-    turn::{PlannedPiece, Record, Transcript},
 };
 
 /// A message as it came, and those that were merged into it.
@@ -200,185 +196,5 @@ impl MessageV1 {
         message = with(message, attachments, Inbound::with_attachment);
         message = with(message, quotes, Inbound::with_quote);
         with(message, intent, Inbound::with_intent)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct ProgressV1 {
-    open_runs: u32,
-    failed_tries: u32,
-    due_at_age_ms: u64,
-    replays: u32,
-    failure: Option<String>,
-    reply: Option<ReplyV1>,
-    notice: Option<Arc<str>>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct ReplyV1 {
-    delivery_id: Arc<str>,
-    posted: usize,
-    current: Option<PieceV1>,
-    may_have_arrived: bool,
-    waiting: Vec<PieceV1>,
-    draft: Option<Arc<str>>,
-    complete: bool,
-    at_token_limit: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    ended_early: bool,
-    delivered: String,
-    for_history: bool,
-}
-
-#[derive(Serialize, Deserialize)]
-struct PieceV1 {
-    content: ContentV1,
-    kind: PieceKindV1,
-    source: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum ContentV1 {
-    Text(TextV1),
-    Batch(Vec<TextV1>),
-    Attachment(AttachmentV1),
-}
-
-#[derive(Serialize, Deserialize)]
-struct TextV1 {
-    body: String,
-    /// Present if the body is markup.
-    plain: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum PieceKindV1 {
-    Block,
-    Tool,
-    #[serde(other)]
-    Final,
-}
-
-impl Progress {
-    pub(super) fn decode(bytes: &[u8]) -> Result<Self, FormatError> {
-        if bytes.is_empty() {
-            return Ok(Self::default());
-        }
-        let stored: ProgressV1 = format::decode("reply", bytes)?;
-        let transcript = stored.reply.map(|reply| Transcript {
-            delivery_id: reply.delivery_id,
-            posted: reply.posted,
-            current: reply.current.map(Into::into),
-            may_have_arrived: reply.may_have_arrived,
-            waiting: reply.waiting.into_iter().map(Into::into).collect(),
-            draft: reply.draft,
-            complete: reply.complete,
-            at_token_limit: reply.at_token_limit,
-            ended_early: reply.ended_early,
-            delivered: reply.delivered,
-            for_history: reply.for_history,
-        });
-        Ok(Self {
-            open_runs: stored.open_runs,
-            failed_tries: stored.failed_tries,
-            due_at_age: Duration::from_millis(stored.due_at_age_ms),
-            record: Record {
-                transcript,
-                failure: stored.failure,
-                replays: stored.replays,
-                notice: stored.notice,
-                skips_notice: false,
-            },
-        })
-    }
-
-    pub(super) fn encode(&self) -> Bytes {
-        let reply = self.record.transcript.as_ref().map(|transcript| ReplyV1 {
-            delivery_id: transcript.delivery_id.clone(),
-            posted: transcript.posted,
-            current: transcript.current.as_ref().and_then(PieceV1::of),
-            may_have_arrived: transcript.may_have_arrived,
-            waiting: transcript.waiting.iter().filter_map(PieceV1::of).collect(),
-            draft: transcript.draft.clone(),
-            complete: transcript.complete,
-            at_token_limit: transcript.at_token_limit,
-            ended_early: transcript.ended_early,
-            delivered: transcript.delivered.clone(),
-            for_history: transcript.for_history,
-        });
-        let stored = ProgressV1 {
-            open_runs: self.open_runs,
-            failed_tries: self.failed_tries,
-            due_at_age_ms: format::millis(self.due_at_age),
-            replays: self.record.replays,
-            failure: self.record.failure.clone(),
-            reply,
-            notice: self.record.notice.clone(),
-        };
-        format::encode(&stored).into()
-    }
-}
-
-impl PieceV1 {
-    /// `None` for the actions that no reply is cut into.
-    fn of(piece: &PlannedPiece) -> Option<Self> {
-        let content = match &piece.action {
-            Action::Text(text) => ContentV1::Text(text.into()),
-            Action::Batch(texts) => ContentV1::Batch(texts.iter().map(Into::into).collect()),
-            Action::Attachment(attachment) => ContentV1::Attachment(attachment.into()),
-            Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
-                return None;
-            }
-        };
-        let kind = match piece.kind {
-            PieceKind::Block => PieceKindV1::Block,
-            PieceKind::Tool => PieceKindV1::Tool,
-            PieceKind::Final | PieceKind::Edit | PieceKind::Status => PieceKindV1::Final,
-        };
-        Some(Self {
-            content,
-            kind,
-            source: piece.source.clone(),
-        })
-    }
-}
-
-impl From<PieceV1> for PlannedPiece {
-    fn from(stored: PieceV1) -> Self {
-        let action = match stored.content {
-            ContentV1::Text(text) => Action::Text(text.into()),
-            ContentV1::Batch(texts) => Action::Batch(texts.into_iter().map(Into::into).collect()),
-            ContentV1::Attachment(attachment) => Action::Attachment(attachment.into()),
-        };
-        let kind = match stored.kind {
-            PieceKindV1::Block => PieceKind::Block,
-            PieceKindV1::Tool => PieceKind::Tool,
-            PieceKindV1::Final => PieceKind::Final,
-        };
-        Self {
-            action,
-            kind,
-            source: stored.source,
-        }
-    }
-}
-
-impl From<&Text> for TextV1 {
-    fn from(text: &Text) -> Self {
-        Self {
-            body: text.as_str().into(),
-            plain: text.is_markup().then(|| text.plain().into()),
-        }
-    }
-}
-
-impl From<TextV1> for Text {
-    fn from(stored: TextV1) -> Self {
-        match stored.plain {
-            Some(plain) => Self::markup(stored.body, plain),
-            None => Self::new(stored.body),
-        }
     }
 }

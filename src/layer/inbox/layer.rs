@@ -1,31 +1,42 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::Notify;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::{Layer, Service};
 
-use super::{Inbox, InboxStore, dispatch::Dispatcher, policy::Policy, service::Front};
+use super::{
+    Inbox, InboxConfig, InboxHandle, InboxStore, dispatch::Dispatcher, policy::Policy,
+    service::State, shared::Shared,
+};
 use crate::{
     message::{BoxError, Inbound},
-    util::{Backoff, Tickets, debug_fields},
+    util::{Backoff, Tickets, config::InvalidValue, debug_fields},
 };
 
 /// Stores each message, and answers it in the background. See the [module](super) for how.
 ///
-/// Wrapping a service spawns its worker, which starts on what earlier runs left in the store. Like
-/// tower's `BufferLayer`, it panics outside a runtime. The worker ends when it is
-/// [drained](InboxHandle::drain), or when the last clone of its service is dropped.
+/// Wrapping a service gives it a worker, which begins on what earlier runs left in the store after
+/// 50 ms, or with the first message. A service that is dropped before that has no effect. If it is
+/// built outside a runtime, its worker waits for the first call, or for [`InboxHandle::start`]. The
+/// worker ends when it is [drained](InboxHandle::drain), or when the last clone of its service is
+/// dropped.
+///
+/// [`InboxConfig`] has the defaults that the methods here do not state.
 #[derive(Clone)]
 pub struct InboxLayer {
     shared: Shared,
     handle: InboxHandle,
 }
 
-#[derive(Clone)]
-pub(super) struct Shared {
-    pub(super) store: Arc<dyn InboxStore>,
-    pub(super) name: Arc<str>,
-    pub(super) policy: Policy,
+impl InboxConfig {
+    /// The layer, for the inbox `name` of `store`.
+    pub fn layer(
+        &self,
+        store: impl InboxStore,
+        name: impl Into<Arc<str>>,
+    ) -> Result<InboxLayer, InvalidValue> {
+        self.validate()?;
+        Ok(InboxLayer::new(store, name).with(|policy| *policy = Policy::new(self)))
+    }
 }
 
 impl InboxLayer {
@@ -38,13 +49,9 @@ impl InboxLayer {
             shared: Shared {
                 store: Arc::new(store),
                 name: name.into(),
-                policy: Policy::default(),
+                policy: Policy::new(&InboxConfig::default()),
             },
-            handle: InboxHandle {
-                closing: CancellationToken::new(),
-                aborted: CancellationToken::new(),
-                workers: TaskTracker::new(),
-            },
+            handle: InboxHandle::new(),
         }
     }
 
@@ -61,38 +68,38 @@ impl InboxLayer {
         self.with(|policy| policy.max_chats = chats.max(1))
     }
 
-    /// Recognises a redelivery for this long: 8 days by default.
+    /// Recognises a redelivery for this long.
     #[must_use]
     pub fn with_keep_keys(self, keep: Duration) -> Self {
         self.with(|policy| policy.keep_keys = keep)
     }
 
-    /// Keeps a dead letter for this long: 30 days by default.
+    /// Keeps a dead letter for this long.
     #[must_use]
     pub fn with_keep_dead_letters(self, keep: Duration) -> Self {
         self.with(|policy| policy.keep_dead_letters = keep)
     }
 
-    /// Sets the waits between tries: by default from 5 s, doubling up to 10 minutes. Each is up to
-    /// a tenth longer, and never shorter than the wait that the platform names.
+    /// Sets the waits between tries. Each is up to a tenth longer, and never shorter than the
+    /// platform's `Retry-After`.
     #[must_use]
     pub fn with_backoff(self, backoff: Backoff) -> Self {
         self.with(|policy| policy.backoff = backoff)
     }
 
-    /// Gives a message up when this many tries have failed: 150 by default.
+    /// Gives a message up when this many tries have failed.
     #[must_use]
     pub fn with_max_tries(self, tries: u32) -> Self {
         self.with(|policy| policy.max_tries = tries)
     }
 
-    /// Gives a message up when a try fails at this age, or names a wait past it: a day by default.
+    /// Gives a message up when a try fails at this age, or is told to wait past it.
     #[must_use]
     pub fn with_max_age(self, age: Duration) -> Self {
         self.with(|policy| policy.max_age = age)
     }
 
-    /// Gives a message up when this many of its runs have never ended: 10 by default.
+    /// Gives a message up when this many of its runs have never ended.
     #[must_use]
     pub fn with_max_crashes(self, crashes: u32) -> Self {
         self.with(|policy| policy.max_crashes = crashes.max(1))
@@ -113,8 +120,8 @@ impl InboxLayer {
         self.with(|policy| policy.tells_attempt = told)
     }
 
-    /// Lets another process take a chat when this one has been silent for this long: 10 s by
-    /// default. A lease is renewed at a third of that.
+    /// Lets another process take a chat when this one has been silent for this long. A lease
+    /// is renewed at a third of that.
     #[must_use]
     pub fn with_lease(self, term: Duration) -> Self {
         self.with(|policy| policy.lease = term.max(Duration::from_millis(30)))
@@ -132,7 +139,7 @@ impl InboxLayer {
         &self.shared.name
     }
 
-    /// Ends the workers of this layer and of its clones.
+    /// Starts and ends the workers of this layer and of its clones.
     pub fn handle(&self) -> InboxHandle {
         self.handle.clone()
     }
@@ -152,12 +159,13 @@ where
     fn layer(&self, inner: S) -> Inbox {
         let (shared, stored) = (Arc::new(self.shared.clone()), Arc::new(Notify::new()));
         let closing = self.handle.closing.child_token();
-        let work = Dispatcher::new(shared.clone(), inner).run(stored.clone(), closing.clone());
-        let aborted = self.handle.aborted.clone();
-        self.handle
-            .workers
-            .spawn(aborted.run_until_cancelled_owned(work));
-        Inbox(Arc::new(Front {
+        let draining = self.handle.closing.clone();
+        let worker = Dispatcher::new(shared.clone(), inner);
+        let work = worker.run(stored.clone(), closing.clone(), draining);
+        self.handle.add(Box::pin(work));
+        let is_outside_runtime = tokio::runtime::Handle::try_current().is_err();
+        Inbox(Arc::new(State {
+            unstarted: is_outside_runtime.then(|| self.handle.clone()),
             shared,
             stored,
             order: Tickets::default(),
@@ -167,26 +175,3 @@ where
 }
 
 debug_fields!(InboxLayer, shared.name, shared.policy);
-
-/// Ends the workers of an [`InboxLayer`]. Whatever they leave undone stays in the store.
-#[derive(Clone, Debug)]
-pub struct InboxHandle {
-    closing: CancellationToken,
-    aborted: CancellationToken,
-    workers: TaskTracker,
-}
-
-impl InboxHandle {
-    /// Refuses further messages, and waits for the turns of those that are due.
-    pub async fn drain(&self) {
-        self.closing.cancel();
-        self.workers.close();
-        self.workers.wait().await;
-    }
-
-    /// Refuses further messages, and drops the running turns as a crash would.
-    pub fn abort(&self) {
-        self.aborted.cancel();
-        self.closing.cancel();
-    }
-}

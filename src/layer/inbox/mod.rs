@@ -13,11 +13,14 @@
 //! | The inner service fails with | The message |
 //! | --- | --- |
 //! | [`Overloaded`](crate::message::Overloaded) | waits for room, for as long as it takes |
-//! | a sink's error that may pass, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
+//! | an error of `poll_ready`, or [`NotReady`](crate::message::NotReady) | waits likewise, and goes to a new clone of the service |
+//! | a sink's transient error, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
 //! | anything else, or those once too often | becomes a [`DeadLetter`] |
 //!
-//! Put it directly under [`AccessLayer`](crate::AccessLayer). A message's extensions are not
-//! stored, so add yours below it.
+//! Use it where a lost message matters. Put it directly under [`AccessLayer`](crate::AccessLayer),
+//! and above Debounce and Queue, which hold messages in memory. A message's extensions are not
+//! stored, so add yours below it. The layers below see each run through its
+//! [`Journal`](crate::turn::Journal).
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -44,19 +47,24 @@ mod chat;
 mod config;
 mod dispatch;
 mod format;
+mod handle;
+mod journal;
 mod layer;
 mod memory;
 mod policy;
+mod progress;
 mod run;
 mod scheduler;
 mod service;
+mod shared;
 mod store;
 mod stored;
 
-pub use self::config::InboxConfig;
 pub use self::{
     attempt::Attempt,
-    layer::{InboxHandle, InboxLayer},
+    config::InboxConfig,
+    handle::InboxHandle,
+    layer::InboxLayer,
     memory::MemoryInbox,
     service::{Inbox, ResponseFuture},
     store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},

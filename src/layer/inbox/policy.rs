@@ -1,14 +1,13 @@
 use std::time::Duration;
 
+use super::InboxConfig;
 use crate::{
     message::{Error, Overloaded, SendError},
     state::{FormatError, StoreError},
     util::Backoff,
 };
 
-const DAY: Duration = Duration::from_secs(86_400);
-
-/// The settings of an inbox.
+/// An [`InboxConfig`] in durations, and the settings that only code can make.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Policy {
     pub(super) capacity: usize,
@@ -25,41 +24,40 @@ pub(super) struct Policy {
     pub(super) poll_interval: Duration,
 }
 
-impl Default for Policy {
-    fn default() -> Self {
+impl Policy {
+    pub(super) fn new(config: &InboxConfig) -> Self {
+        let millis = Duration::from_millis;
         Self {
+            keep_keys: millis(config.keep_keys_ms),
+            keep_dead_letters: millis(config.keep_dead_letters_ms),
+            backoff: Backoff::new(millis(config.min_delay_ms), millis(config.max_delay_ms)),
+            max_tries: config.max_tries,
+            max_age: millis(config.max_age_ms),
+            max_crashes: config.max_crashes,
+            lease: millis(config.lease_ms),
             capacity: 20_000,
             max_chats: 10_000,
-            keep_keys: 8 * DAY,
-            keep_dead_letters: 30 * DAY,
-            backoff: Backoff::new(Duration::from_secs(5), Duration::from_secs(600)),
-            max_tries: 150,
-            max_age: DAY,
-            max_crashes: 10,
             resend_unknown: true,
             tells_attempt: false,
-            lease: Duration::from_secs(10),
-            poll_interval: Duration::from_millis(100),
+            poll_interval: millis(100),
         }
     }
-}
 
-impl Policy {
     /// Whether a message of this age, which has failed this often before, is tried again.
     pub(super) fn retries(&self, error: &Error, of_sink: bool, tries: u32, age: Duration) -> bool {
         if is_overload(error, of_sink) {
             return true;
         }
-        let may_pass = match error.find::<SendError>() {
-            // It may not be repeated, and skipping it would let an outage swallow whole replies.
+        let is_transient = match error.find::<SendError>() {
+            // The piece must not be repeated, and skipping it would let an outage swallow whole replies.
             Some(error) if error.is_outcome_unknown() && !self.resend_unknown => false,
             Some(error) => !error.is_permanent(),
             None if error.find::<FormatError>().is_some() => false,
             None => of_sink || error.find::<StoreError>().is_some(),
         };
-        may_pass
+        is_transient
             && tries.saturating_add(1) < self.max_tries
-            && age.saturating_add(named_wait(error)) < self.max_age
+            && age.saturating_add(retry_after(error)) < self.max_age
     }
 
     /// The wait after a message's `tries`th failure. Jitter only lengthens it, so that the chats
@@ -68,7 +66,7 @@ impl Policy {
         let backoff = self.backoff.delay(tries, random);
         backoff
             .saturating_add((backoff / 10).mul_f64(random))
-            .max(named_wait(error))
+            .max(retry_after(error))
     }
 }
 
@@ -77,7 +75,7 @@ pub(super) fn is_overload(error: &Error, of_sink: bool) -> bool {
     !of_sink && error.find::<Overloaded>().is_some()
 }
 
-fn named_wait(error: &Error) -> Duration {
-    let named = error.find::<SendError>().and_then(SendError::retry_after);
-    named.unwrap_or_default()
+fn retry_after(error: &Error) -> Duration {
+    let wait = error.find::<SendError>().and_then(SendError::retry_after);
+    wait.unwrap_or_default()
 }

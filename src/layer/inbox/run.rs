@@ -10,19 +10,36 @@ use tower::Service;
 
 use super::{
     Attempt,
+    journal::{LeaseClock, RunJournal},
     policy::Policy,
-    stored::{Progress, StoredMessage},
+    progress::Progress,
+    stored::StoredMessage,
 };
 use crate::{
-    message::{BoxError, Error, Inbound, Panicked},
-    state::LeaseClock,
+    message::{BoxError, Error, Inbound, NotReady, Panicked},
     turn::{Journal, Turn},
     util::catch_panic,
 };
 
 type Call = BoxFuture<'static, Result<(), Error>>;
 
-/// One run of a stored through the inner service.
+/// A chat's instance of the inner service.
+pub(super) struct InnerService<S> {
+    current: S,
+    /// Never polled. A clone of it replaces an instance whose readiness failed, as tower requires.
+    prototype: S,
+}
+
+impl<S: Clone> InnerService<S> {
+    pub(super) fn new(prototype: S) -> Self {
+        Self {
+            current: prototype.clone(),
+            prototype,
+        }
+    }
+}
+
+/// One run of a stored message through the inner service.
 pub(super) struct Run {
     /// As it was before this run.
     pub(super) stored: StoredMessage,
@@ -36,7 +53,7 @@ pub(super) struct Run {
 }
 
 /// A journal that fails its commits once it is dropped, wherever its turn may still be running.
-pub(super) struct JournalGuard(pub(super) Arc<Journal>);
+pub(super) struct JournalGuard(pub(super) Arc<RunJournal>);
 
 impl Drop for JournalGuard {
     fn drop(&mut self) {
@@ -53,26 +70,29 @@ impl Run {
         now: Instant,
     ) -> Self {
         let (tries, age) = (stored.progress.failed_tries, stored.age(now));
-        let judge = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
+        let retries = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
         let record = stored.progress.record.clone();
-        let journal = Arc::new(Journal::new(
+        let journal = Arc::new(RunJournal::new(
             stored.id,
             record,
             clock,
             wake_writer,
-            Box::new(judge),
+            Box::new(retries),
         ));
         let mut message = stored.to_inbound(&policy);
         if policy.tells_attempt {
             let replays = stored.progress.record.replays;
             message.extensions_mut().insert(Attempt { age, replays });
         }
-        message.turn().attach(journal.clone());
+        let turn = message.turn();
+        turn.record_delivered(&stored.progress.record.reply.delivered);
+        turn.set_journal(journal.clone());
+        turn.insert_with_merge(journal.clone(), |own, later| own.merge(&later));
         Self {
             stored,
             turn: message.turn().clone(),
             message: Some(message),
-            counted: Some(journal.commit().boxed()),
+            counted: Some(journal.commit()),
             journal: JournalGuard(journal),
             calls: Vec::new(),
         }
@@ -90,14 +110,18 @@ impl Run {
             open_runs: before.open_runs.saturating_add(1),
             failed_tries: before.failed_tries,
             due_at_age: before.due_at_age,
-            record: self.journal.0.read(Clone::clone),
+            record: self.journal.0.record(),
         }
     }
 
     /// Calls the inner service, unless that has been done.
-    pub(super) fn poll_start<S>(&mut self, inner: &mut S, cx: &mut Context<'_>) -> Poll<()>
+    pub(super) fn poll_start<S>(
+        &mut self,
+        inner: &mut InnerService<S>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()>
     where
-        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
         if let Some(counted) = &mut self.counted {
             // Only a journal that is closed fails, and this one is not.
@@ -107,10 +131,13 @@ impl Run {
         if self.message.is_none() {
             return Poll::Ready(());
         }
-        let readiness = ready!(inner.poll_ready(cx)).map_err(Error::new);
+        let readiness = ready!(inner.current.poll_ready(cx)).map_err(|error| {
+            inner.current = inner.prototype.clone();
+            NotReady::wrap(Error::new(error))
+        });
         if let Some(message) = self.message.take() {
             let call = readiness.and_then(|()| {
-                catch_unwind(AssertUnwindSafe(|| inner.call(message)))
+                catch_unwind(AssertUnwindSafe(|| inner.current.call(message)))
                     .map_err(|payload| Error::new(Panicked::new(payload)))
             });
             let call = async move { call?.await.map(drop).map_err(Error::new) };
@@ -141,7 +168,12 @@ impl Run {
         self.calls
             .drain(..)
             .for_each(|call| drop(call.now_or_never()));
-        self.stored.progress.record = self.journal.0.read(Clone::clone);
+        self.into_stored()
+    }
+
+    /// Drops the calls, and keeps what the run has recorded.
+    pub(super) fn into_stored(mut self) -> StoredMessage {
+        self.stored.progress.record = self.journal.0.record();
         self.stored
     }
 }

@@ -17,14 +17,15 @@ use tower::Service;
 
 use super::{
     Change, Entry, LOG,
+    journal::{LeaseClock, RunJournal},
     policy::{Policy, is_overload},
-    run::Run,
+    run::{InnerService, Run},
     stored::StoredMessage,
 };
 use crate::{
-    message::{BoxError, Error, Inbound},
-    state::LeaseClock,
-    turn::StoppedSomething,
+    message::{BoxError, Error, Inbound, NotReady},
+    turn::{Journal, StoppedSomething},
+    util::after,
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
@@ -40,7 +41,10 @@ pub(super) struct ChatScheduler {
     /// In the order in which the inner service is called.
     runs: Vec<Run>,
     window: usize,
+    /// After an overload, only messages that overtake start before this.
     paused_until: Option<Instant>,
+    /// After the inner service has failed to get ready, no message starts before this.
+    unready_until: Option<Instant>,
     /// Later messages are left to another process, unless they overtake.
     last_to_run: Option<u64>,
     changes: Vec<Change>,
@@ -62,6 +66,7 @@ impl ChatScheduler {
             runs: Vec::new(),
             window: WINDOW,
             paused_until: None,
+            unready_until: None,
             last_to_run: None,
             changes: Vec::new(),
         }
@@ -98,6 +103,9 @@ impl ChatScheduler {
 
     /// Starts all that may start. If only time holds up the next message, says until when.
     pub(super) fn advance(&mut self, now: Instant) -> Option<Instant> {
+        if self.unready_until.is_some_and(|until| until > now) {
+            return self.unready_until;
+        }
         let policy = self.policy;
         let mut held_until = None;
         while let Some(next) = self.next_in_order() {
@@ -185,9 +193,9 @@ impl ChatScheduler {
     }
 
     /// Drives the runs, and is ready each time one has ended.
-    pub(super) fn poll<S>(&mut self, inner: &mut S, cx: &mut Context<'_>) -> Poll<()>
+    pub(super) fn poll<S>(&mut self, inner: &mut InnerService<S>, cx: &mut Context<'_>) -> Poll<()>
     where
-        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static>,
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
         let mut earlier_have_started = true;
         for position in 0..self.runs.len() {
@@ -203,8 +211,9 @@ impl ChatScheduler {
     }
 
     /// Makes one run, and one entry, of all that share the turn of `id`. Gives its position.
-    fn gather(&mut self, id: u64) -> Option<usize> {
-        let entries = self.runs[self.position(id)?].turn.journal()?.entries();
+    fn merge_runs(&mut self, id: u64) -> Option<usize> {
+        let turn = &self.runs[self.position(id)?].turn;
+        let entries = turn.get::<Arc<RunJournal>>()?.entries();
         let (&lead, merged) = entries.split_first()?;
         self.position(lead)?;
         let mut has_grown = false;
@@ -230,16 +239,26 @@ impl ChatScheduler {
     }
 
     fn settle(&mut self, id: u64, result: Result<(), Error>, now: Instant) {
-        let Some(position) = self.gather(id).or_else(|| self.position(id)) else {
+        let Some(position) = self.merge_runs(id).or_else(|| self.position(id)) else {
             return;
         };
         self.forget_stopped_by(position);
         let run = self.runs.remove(position);
         let (journal, was_visible) = (run.journal.0.clone(), run.turn.is_visible());
+        let was_managed = run.turn.is_managed();
         let mut stored = run.finish();
         let Err(error) = result else {
             return self.changes.push(Change::Remove(stored.id));
         };
+        let chat = self.clock.lease.chat.clone();
+        if !was_managed && !was_visible && error.find::<NotReady>().is_some() {
+            let wait = self.policy.backoff.delay(1, 0.5).max(OVERLOAD_PAUSE);
+            let error = format_args!("{error:#}");
+            tracing::error!(target: LOG, %chat, ?wait, error, "the chat's messages stay stored");
+            self.unready_until = Some(after(now, wait));
+            self.take_back(stored.id);
+            return self.put_back(stored);
+        }
         // Without a record of what the chat has seen, another run would show it again.
         if !journal.will_retry(&error) || (was_visible && !stored.has_begun()) {
             return self
@@ -247,38 +266,39 @@ impl ChatScheduler {
                 .extend(stored.bury(format!("{error:#}"), &self.policy));
         }
         if is_overload(&error, stored.has_begun()) {
-            self.recall(stored.id);
+            self.take_back(stored.id);
             self.window = self.runs.len().max(1);
             self.paused_until = Some(now + OVERLOAD_PAUSE);
         } else {
-            self.recall(0);
+            self.take_back(0);
             let tries = stored.progress.failed_tries.saturating_add(1);
-            let wait = self.policy.wait(&error, tries, spread(stored.id));
+            let wait = self.policy.wait(&error, tries, jitter(stored.id));
             let error = format_args!("{error:#}");
-            tracing::warn!(target: LOG, tries, ?wait, error, "a reply will be tried again");
+            tracing::warn!(target: LOG, %chat, tries, ?wait, error, "a reply will be tried again");
             stored.progress.failed_tries = tries;
             stored.progress.due_at_age = stored.age(now).saturating_add(wait);
         }
         self.put_back(stored);
     }
 
-    /// Takes back the messages after `id` that have shown nothing, so that none passes one that
-    /// has to wait.
-    fn recall(&mut self, after: u64) {
+    /// Takes back the messages after `after_id` that have shown and done nothing, so that none
+    /// passes one that has to wait.
+    fn take_back(&mut self, after_id: u64) {
         let ids: Vec<u64> = self.runs.iter().map(|run| run.stored.id).collect();
         for id in ids {
-            self.gather(id);
+            self.merge_runs(id);
         }
-        let (recalled, running) = mem::take(&mut self.runs).into_iter().partition(|run| {
-            run.stored.id > after
+        let (taken, running) = mem::take(&mut self.runs).into_iter().partition(|run| {
+            run.stored.id > after_id
                 && !run.stored.overtakes(&self.policy)
                 && !run.turn.is_visible()
                 && !run.turn.is_stopped()
-                && run.journal.0.read(|record| record.failure.is_none())
+                && run.turn.effects() == 0
+                && run.journal.0.record().failure.is_none()
         });
         self.runs = running;
-        for Run { stored, .. } in recalled {
-            self.put_back(stored);
+        for run in taken {
+            self.put_back(Run::into_stored(run));
         }
     }
 
@@ -305,7 +325,7 @@ impl ChatScheduler {
         let changed: Vec<_> = self.runs.iter().filter_map(changed).collect();
         let mut committers = Vec::new();
         for (id, waiting) in changed {
-            if let Some(position) = self.gather(id) {
+            if let Some(position) = self.merge_runs(id) {
                 self.forget_stopped_by(position);
                 let run = &self.runs[position];
                 let progress = run.progress().encode();
@@ -321,6 +341,6 @@ impl ChatScheduler {
 }
 
 /// A number below 1 that differs among entries, and not among runs of a test.
-fn spread(id: u64) -> f64 {
+fn jitter(id: u64) -> f64 {
     fastrand::Rng::with_seed(id).f64()
 }

@@ -7,10 +7,11 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tower::Service;
 
-use super::{Insertion, NewEntry, format::Messages, layer::Shared};
+use super::{InboxHandle, Insertion, NewEntry, format::Messages, shared::Shared};
 use crate::{
     message::{Address, Error, Inbound, Outcome, Overloaded},
     state::format::name_of,
+    turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };
 
@@ -19,16 +20,18 @@ use crate::{
 /// It is always ready. After an error the message may or may not be stored, and is safe to send
 /// again if it has an id.
 #[derive(Clone)]
-pub struct Inbox(pub(super) Arc<Front>);
+pub struct Inbox(pub(super) Arc<State>);
 
-pub(super) struct Front {
+pub(super) struct State {
     pub(super) shared: Arc<Shared>,
     pub(super) stored: Arc<Notify>,
     pub(super) order: Tickets<Address>,
     pub(super) closing: CancellationToken,
+    /// Set if the service was built outside a runtime, so that a call has to start its worker.
+    pub(super) unstarted: Option<InboxHandle>,
 }
 
-impl Drop for Front {
+impl Drop for State {
     fn drop(&mut self) {
         self.closing.cancel();
     }
@@ -49,27 +52,32 @@ impl Service<Inbound> for Inbox {
     }
 
     fn call(&mut self, message: Inbound) -> ResponseFuture {
-        message.turn().note_storing();
-        let front = self.0.clone();
+        if let Some(detector) = message.turn().get::<InboxDetector>() {
+            detector.mark();
+        }
+        let state = self.0.clone();
         let chat = name_of(message.address(), None);
         let mut entry = NewEntry::new(chat, Messages::of(&message).encode());
         if let Some(key) = DedupeKey::of(&message) {
-            entry = entry.with_key(key, front.shared.policy.keep_keys);
+            entry = entry.with_key(key, state.shared.policy.keep_keys);
         }
-        let mut ticket = front.order.take(message.address().clone());
+        let mut ticket = state.order.take(message.address().clone());
         ResponseFuture::new(async move {
+            if let Some(handle) = &state.unstarted {
+                handle.start();
+            }
             ticket.wait().await;
-            if front.closing.is_cancelled() {
+            if state.closing.is_cancelled() {
                 return Err(Error::new("the inbox is shutting down"));
             }
             let Shared {
                 store,
                 name,
                 policy,
-            } = &*front.shared;
+            } = &*state.shared;
             match store.insert(name, entry, policy.capacity).await? {
                 Insertion::Stored => {
-                    front.stored.notify_one();
+                    state.stored.notify_one();
                     Ok(Outcome::Stored)
                 }
                 Insertion::Duplicate => Ok(Outcome::Duplicate),

@@ -6,25 +6,28 @@ use super::format;
 use crate::{
     message::Inbound,
     state::{FormatError, Lease, StoreFuture},
-    util::DedupeKey,
+    util::{DedupeKey, debug_fields},
 };
 
 /// Keeps the messages of any number of named inboxes, each chat's in order, and leases the chats
 /// out.
 ///
-/// Each method is one atomic step, and is durable when its answer comes. Times are the store's own.
+/// Each method is one atomic step, which [starts at the call](crate::store#when-a-request-starts)
+/// and is durable when its answer comes. Times are the store's own.
 ///
 /// A chat exists while it has entries or a lease. It is *due* once its lease or its wait has run
-/// out. A new entry makes a chat without a lease due at once, and is *news* for the holder of any
-/// other. A lease that has run out stays good until another holder takes the chat.
+/// out. A new entry makes a chat without a lease due at once. A lease that has run out stays good
+/// until another holder takes the chat.
 pub trait InboxStore: Send + Sync + 'static {
     /// Appends an entry to its chat, unless its key is known or the inbox has `capacity` entries.
     ///
     /// Its id is above every id that the store has given.
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion>;
 
-    /// Leases up to `limit` chats to `holder` for `term`, the longest due first, and adds the
-    /// leases of that holder which have news, once.
+    /// Leases up to `limit` chats to `holder` for `term`, the longest due first.
+    ///
+    /// Also returns each chat that `holder` already leases and that got a new entry since the last
+    /// call. Each such chat is reported once.
     ///
     /// A chat that the holder has already keeps its token; any other gets `token`. A store that
     /// keeps sessions too names itself as the [issuer](Lease::with_issuer) of each lease.
@@ -260,23 +263,9 @@ impl DeadLetter {
 }
 
 // A logged value must not hold the conversation.
-macro_rules! debug_without_content {
-    ($($name:ident { $($field:ident),* })*) => {$(
-        impl fmt::Debug for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.debug_struct(stringify!($name))
-                    $(.field(stringify!($field), &self.$field))*
-                    .finish_non_exhaustive()
-            }
-        }
-    )*};
-}
-
-debug_without_content! {
-    NewEntry { chat, key }
-    Entry { id, age }
-    DeadLetter { id, inbox, age, reason }
-}
+debug_fields!(NewEntry, chat, key);
+debug_fields!(Entry, id, age);
+debug_fields!(DeadLetter, id, inbox, age, reason);
 
 impl fmt::Debug for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

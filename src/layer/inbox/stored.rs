@@ -1,28 +1,17 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Change, Entry, LOG, format::Messages, policy::Policy};
+use super::{Change, Entry, LOG, format::Messages, policy::Policy, progress::Progress};
 use crate::{
     message::{Inbound, Intent, Receipt},
     state::FormatError,
-    turn::Record,
+    turn::{Step, Transcript},
     util::after,
 };
 
 /// After this many crashes a message runs alone, so that those behind it are not blamed too.
 const CRASHES_BEFORE_ISOLATION: u32 = 3;
-
-/// What has become of a message so far.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Progress {
-    /// Runs that began and never ended: the crashes, and the run that is going on.
-    pub(super) open_runs: u32,
-    pub(super) failed_tries: u32,
-    /// Counted on the entry's age, so that replicas need not agree on the time.
-    pub(super) due_at_age: Duration,
-    pub(super) record: Record,
-}
 
 /// An entry that has been read.
 pub(super) struct StoredMessage {
@@ -63,20 +52,24 @@ impl StoredMessage {
 
     /// Whether the chat may have seen some of its reply.
     pub(super) fn has_begun(&self) -> bool {
-        let record = &self.progress.record;
-        record.transcript.is_some() || record.failure.is_some()
+        self.progress.record.has_begun()
     }
 
-    /// Whether it must be neither merged with another message nor run beside one.
+    /// Whether it must be neither merged with another message nor run beside one. Its checkpoints
+    /// would not be true of a merged message.
     pub(super) fn runs_alone(&self, policy: &Policy) -> bool {
+        !self.is_fresh(policy) || !self.progress.record.checkpoints.is_empty()
+    }
+
+    fn is_fresh(&self, policy: &Policy) -> bool {
         let crashes = CRASHES_BEFORE_ISOLATION.min(policy.max_crashes);
-        self.has_begun() || self.progress.failed_tries > 0 || self.progress.open_runs >= crashes
+        !self.has_begun() && self.progress.failed_tries == 0 && self.progress.open_runs < crashes
     }
 
     /// Whether it passes the messages that wait. A `/stop` does so only while it is fresh: later it
     /// would stop what was written after it.
     pub(super) fn overtakes(&self, policy: &Policy) -> bool {
-        self.intent.overtakes() && !self.runs_alone(policy)
+        self.intent.overtakes() && self.is_fresh(policy)
     }
 
     pub(super) fn is_stop(&self) -> bool {
@@ -97,47 +90,48 @@ impl StoredMessage {
         message
     }
 
-    /// Decides what the last run left open.
+    /// Readies the record for a new run, and settles what the last one left in doubt.
     pub(super) fn prepare(&mut self, policy: &Policy) {
-        let has_begun = self.has_begun();
-        let record = &mut self.progress.record;
-        // A turn that starts over may well end in another notice.
-        record.notice = record.notice.take().filter(|_| has_begun);
+        let record = Arc::make_mut(&mut self.progress.record);
+        if !record.has_begun() {
+            // A turn that starts over cuts new pieces, and may end in another notice.
+            (record.reply, record.notice) = (Transcript::default(), None);
+        }
+        record.has_end_hook = false;
         record.skips_notice = record.notice.is_some() && !policy.resend_unknown;
         if self.progress.open_runs >= policy.max_crashes {
             let reason = format!("its turn was cut off by {} crashes", policy.max_crashes);
-            record.failure.get_or_insert(reason);
-        } else if let Some(transcript) = &mut record.transcript
-            && !policy.resend_unknown
+            record.apply(Step::GivenUp(reason));
+        } else if !policy.resend_unknown
             && record.failure.is_none()
-            && transcript.may_have_arrived
-            && transcript.edit().is_none()
+            && record.reply.may_have_arrived
+            && record.reply.edit().is_none()
         {
             tracing::warn!(
                 target: LOG,
-                piece = transcript.posted,
+                piece = record.reply.posted,
                 "skipping a piece that may have arrived, since `resend_unknown` is off"
             );
-            transcript.arrived(&Receipt::default());
+            record.apply(Step::Arrived(Receipt::default()));
         }
     }
 
-    /// Makes it a dead letter, whose progress is that which a replay starts from.
-    pub(super) fn bury(self, reason: String, policy: &Policy) -> [Change; 2] {
-        let mut record = self.progress.record;
+    /// Makes it a dead letter, and stores the progress that a replay will start from.
+    pub(super) fn bury(mut self, reason: String, policy: &Policy) -> [Change; 2] {
+        let record = Arc::make_mut(&mut self.progress.record);
         let reason = record.failure.take().unwrap_or(reason);
         tracing::error!(target: LOG, id = self.id, reason, "a message became a dead letter");
-        // A reply that is whole needs only sending; any other is written anew.
-        record.transcript = record.transcript.filter(|transcript| transcript.complete);
-        if let Some(transcript) = &mut record.transcript {
-            transcript.may_have_arrived = false;
-            // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
-            transcript.for_history = false;
+        // A replay only sends a reply that is complete, and asks the model again for any other.
+        if !record.reply.is_complete {
+            record.reply = Transcript::default();
         }
+        record.reply.may_have_arrived = false;
+        // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
+        record.reply.is_end_awaited = false;
         record.notice = None;
         record.replays = record.replays.saturating_add(1);
         let progress = Progress {
-            record,
+            record: self.progress.record,
             ..Progress::default()
         };
         [

@@ -15,11 +15,9 @@ use super::{
     stoppable::Stoppable,
 };
 use crate::{
-    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, Overloaded},
+    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, NotReady, Overloaded},
     turn::StoppedSomething,
-    util::{
-        Batch, BatchFuture, Millis, boxed_future, call_ready, debug_fields, inner_accessors, lock,
-    },
+    util::{Batch, BatchFuture, Millis, boxed_future, debug_fields, inner_accessors, lock, ready},
 };
 
 /// The service of [`QueueLayer`](super::QueueLayer).
@@ -219,6 +217,7 @@ where
     }
 
     fn call(&mut self, message: Inbound) -> Self::Future {
+        message.turn().acknowledge();
         let intent = message.intent();
         if !intent.overtakes() {
             return self.admit(message, intent);
@@ -235,6 +234,9 @@ where
         }
         tracing::debug!(target: LOG, chat = %message.address(), "passed ahead of the line");
         let mut inner = self.inner.clone();
-        ResponseFuture::new(async move { call_ready(&mut inner, message).await })
+        ResponseFuture::new(async move {
+            ready(&mut inner).await.map_err(NotReady::wrap)?;
+            inner.call(message).await.map_err(Error::new)
+        })
     }
 }

@@ -21,7 +21,7 @@ use crate::{
         Answerer, BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Prompt,
         Reply, Settings, UsageListeners,
     },
-    turn::{InterruptGuard, Presentation, StandingNotes, Totals},
+    turn::{InterruptGuard, Presentation, StandingNotes, Step, Totals},
     util::lock,
 };
 
@@ -111,8 +111,8 @@ where
             unmanaged = Some(Box::new((exchange, ReplyText::new(message.extensions()))));
         }
         if let Some(journal) = journal {
-            journal.note_history();
-            if journal.resumes() {
+            journal.append(Step::EndAwaited);
+            if journal.is_resumed() {
                 return Ok(Reply::empty());
             }
         }

@@ -65,7 +65,7 @@ pub(super) struct PendingExchange {
     pub(super) sources: Vec<Source>,
     /// Only for a message from an inbox.
     pub(super) message_id: Option<Arc<str>>,
-    pub(super) journal: Option<Arc<Journal>>,
+    pub(super) journal: Option<Arc<dyn Journal>>,
     pub(super) asked_at: SystemTime,
     pub(super) progress: Arc<Mutex<TurnProgress>>,
 }

@@ -54,7 +54,7 @@ impl Shared {
     pub(super) async fn update(
         &self,
         key: &SessionKey,
-        journal: Option<&Arc<Journal>>,
+        journal: Option<&Arc<dyn Journal>>,
         mut loaded: Option<SessionState>,
         mut change: impl FnMut(&mut SessionState) -> bool,
     ) -> Result<(), Error> {

@@ -115,7 +115,15 @@ impl RedisStore {
         let mut call = script.prepare_invoke();
         call.arg(&*self.prefix).arg(name).arg(arguments);
         let link = self.link.clone();
-        Box::pin(async move { link.invoke(&call).await })
+        let request = async move { link.invoke(&call).await };
+        // A task of its own starts the request at the call. The link's timeouts bound its life.
+        match tokio::runtime::Handle::try_current() {
+            Ok(runtime) => {
+                let task = runtime.spawn(request);
+                Box::pin(async { task.await.map_err(Error::new)? })
+            }
+            Err(_) => Box::pin(request),
+        }
     }
 }
 

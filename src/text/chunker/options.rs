@@ -66,6 +66,21 @@ impl Default for ChunkOptions {
 }
 
 impl ChunkOptions {
+    /// The least size of a block.
+    pub fn min_chars(&self) -> usize {
+        self.min_chars
+    }
+
+    /// The greatest size of a block.
+    pub fn max_chars(&self) -> usize {
+        self.max_chars
+    }
+
+    /// Whether the text is cut as Markdown.
+    pub fn is_markdown(&self) -> bool {
+        self.markdown
+    }
+
     /// Sets how much streamed text is held before a break is taken. The default is 800.
     ///
     /// Where the limit is below this, the minimum is half the limit.

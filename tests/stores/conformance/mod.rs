@@ -67,4 +67,5 @@ suite! {
     records::a_counter_adds_and_keeps_its_expiry on MemoryRecords::default();
     records::pages_follow_the_keys_within_a_prefix on MemoryRecords::default();
     records::racing_callers_lose_no_sum_and_swap_once on MemoryRecords::default();
+    records::a_request_starts_at_the_call_and_outlives_its_future on MemoryRecords::default();
 }

@@ -119,3 +119,15 @@ async fn a_full_store_in_memory_gives_up_what_would_expire_first() {
     assert!(store.set("", "a", value(&[0; 20]), None).await.is_err());
     assert_eq!(keys().await, "ae");
 }
+
+pub async fn a_request_starts_at_the_call_and_outlives_its_future(store: impl RecordStore) {
+    let _never_polled = store.add("eager", "counter", 1, None);
+    drop(store.add("eager", "counter", 2, None));
+    let both = async {
+        while store.add("eager", "counter", 0, None).await.unwrap() < 3 {
+            tokio::time::sleep(std::time::Duration::from_millis(5)).await;
+        }
+    };
+    let patience = std::time::Duration::from_secs(5);
+    tokio::time::timeout(patience, both).await.unwrap();
+}

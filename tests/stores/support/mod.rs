@@ -1,11 +1,12 @@
 mod flaky;
+mod own_layers;
 mod paused;
 mod redis_server;
 
 use std::time::Duration;
 
 use tokio::time::sleep;
-use tower::{ServiceBuilder, ServiceExt};
+use tower::{Layer, ServiceBuilder, ServiceExt};
 use tower_reply::{
     Address, ChannelSink, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
     DirectiveLayer, Error, Inbound, InboxLayer, LlmService, Outcome, QueueLayer, SessionLayer,
@@ -13,7 +14,7 @@ use tower_reply::{
     deliver::Notices,
     inbox::{DeadLetter, InboxHandle, InboxStore, MemoryInbox},
     markup::Format,
-    message::{BoxBot, BoxLlm, BoxSink, Message, SendError, SendErrorKind},
+    message::{BoxAnswer, BoxBot, BoxLlm, BoxSink, Message, SendError, SendErrorKind},
     session::{Envelope, MemorySessions, SessionStore},
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -44,6 +45,13 @@ pub fn unreachable() -> SendError {
     SendError::new(SendErrorKind::Connect, "no route")
 }
 
+/// A sink at which the requests with these numbers fail.
+pub fn down_for(requests: std::ops::RangeInclusive<usize>) -> RecordingSink {
+    requests.fold(RecordingSink::new(), |sink, request| {
+        sink.with_failure(request, unreachable())
+    })
+}
+
 /// Answers `x` with the pieces `x 1`, `x 2` and `x 3`.
 pub fn three_pieces() -> ScriptedModel {
     ScriptedModel::from_fn(|prompt| {
@@ -68,6 +76,8 @@ pub struct World {
     pub model: BoxLlm,
     pub sink: BoxSink,
     pub chunk: ChunkLayer,
+    /// Whether [`own_layers`] stand in for Chunk and Deliver.
+    pub has_own_layers: bool,
     pub queue: fn() -> QueueLayer,
     pub tune: fn(InboxLayer) -> InboxLayer,
 }
@@ -86,6 +96,7 @@ impl World {
             model: BoxLlm::new(model.clone()),
             sink: BoxSink::new(sink.clone()),
             chunk: by_paragraph(Format::markdown()),
+            has_own_layers: false,
             queue: QueueLayer::default,
             tune: |inbox| inbox,
         }
@@ -110,16 +121,26 @@ impl World {
         (notices.failed, notices.cut_short) = (FAILED.into(), CUT_SHORT.into());
         let deliver = DeliverLayer::new(sink.service(self.sink.clone()));
         let session = SessionLayer::default().with_envelope(Envelope::off());
+        let answer = ServiceBuilder::new()
+            .layer(CommandLayer::default())
+            .layer(session.with_store(sessions))
+            .service(self.model.clone());
+        let turns = match self.has_own_layers {
+            true => own_layers::own_layers(BoxAnswer::new(answer), self.sink.clone()),
+            false => BoxBot::new(
+                deliver
+                    .with_typing(None)
+                    .with_notices(notices)
+                    .layer(answer),
+            ),
+        };
         let bot = ServiceBuilder::new()
             .layer(inbox)
             .layer(DedupeLayer::default())
             .layer(DebounceLayer::default())
             .layer(DirectiveLayer::default())
             .layer((self.queue)())
-            .layer(deliver.with_typing(None).with_notices(notices))
-            .layer(CommandLayer::default())
-            .layer(session.with_store(sessions))
-            .service(self.model.clone());
+            .service(turns);
         BoxBot::new(bot)
     }
 

@@ -1,0 +1,61 @@
+use std::sync::{Arc, Mutex};
+
+use futures::future::BoxFuture;
+use tokio::runtime;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::util::{debug_fields, lock};
+
+/// Starts and ends the workers of an [`InboxLayer`](super::InboxLayer). Whatever they leave undone
+/// stays in the store.
+#[derive(Clone)]
+pub struct InboxHandle {
+    pub(super) closing: CancellationToken,
+    aborted: CancellationToken,
+    workers: TaskTracker,
+    /// The workers of services that were built outside a runtime.
+    unstarted: Arc<Mutex<Vec<BoxFuture<'static, ()>>>>,
+}
+
+debug_fields!(InboxHandle, closing, workers);
+
+impl InboxHandle {
+    pub(super) fn new() -> Self {
+        Self {
+            closing: CancellationToken::new(),
+            aborted: CancellationToken::new(),
+            workers: TaskTracker::new(),
+            unstarted: Arc::default(),
+        }
+    }
+
+    pub(super) fn add(&self, worker: BoxFuture<'static, ()>) {
+        lock(&self.unstarted).push(worker);
+        self.start();
+    }
+
+    /// Starts the workers of services that were built outside a runtime, so that they resume the
+    /// backlog without waiting for a new message. Outside a runtime it does nothing.
+    pub fn start(&self) {
+        if let Ok(runtime) = runtime::Handle::try_current() {
+            for worker in lock(&self.unstarted).drain(..) {
+                let worker = self.aborted.clone().run_until_cancelled_owned(worker);
+                self.workers.spawn_on(worker, &runtime);
+            }
+        }
+    }
+
+    /// Refuses further messages, and waits for the turns of those that are due.
+    pub async fn drain(&self) {
+        self.start();
+        self.closing.cancel();
+        self.workers.close();
+        self.workers.wait().await;
+    }
+
+    /// Refuses further messages, and drops the running turns as a crash would.
+    pub fn abort(&self) {
+        self.aborted.cancel();
+        self.closing.cancel();
+    }
+}

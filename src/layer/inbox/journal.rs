@@ -1,0 +1,180 @@
+//! The inbox's side of a turn's journal.
+
+use std::{
+    mem,
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+};
+
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Instant,
+};
+
+use crate::{
+    message::Error,
+    state::Lease,
+    turn::{Journal, Record, Step},
+    util::lock,
+};
+
+/// A lease, and how long its holder can be sure of it.
+///
+/// After a store has taken a renewal, it gives the chat to nobody else for a whole term. So for a
+/// term from the moment that the holder asked, its own clock proves that it still holds the chat.
+pub(super) struct LeaseClock {
+    pub(super) lease: Lease,
+    since: Instant,
+    /// Nanoseconds from `since`. It is read for each delta that comes during a send.
+    certain_for: AtomicU64,
+}
+
+impl LeaseClock {
+    /// The lease is not certain until its first renewal.
+    pub(super) fn new(lease: Lease) -> Self {
+        Self {
+            lease,
+            since: Instant::now(),
+            certain_for: AtomicU64::new(0),
+        }
+    }
+
+    pub(super) fn is_certain(&self) -> bool {
+        self.since.elapsed().as_nanos() < u128::from(self.certain_for.load(Ordering::Acquire))
+    }
+
+    pub(super) fn extend_to(&self, end: Instant) {
+        let nanos = end.saturating_duration_since(self.since).as_nanos();
+        self.certain_for
+            .store(nanos.try_into().unwrap_or(u64::MAX), Ordering::Release);
+    }
+}
+
+/// Says whether a failed turn will run again. The flag is set if the error came from a sink.
+type RetryPolicy = Box<dyn Fn(&Error, bool) -> bool + Send + Sync>;
+
+/// The journal of one run. The chat's task stores its changes in the background.
+pub(super) struct RunJournal {
+    state: Mutex<State>,
+    clock: Arc<LeaseClock>,
+    /// Outside the lock, because it is read for each delta that comes during a send.
+    is_closed: AtomicBool,
+    wake_writer: Arc<Notify>,
+    retries: RetryPolicy,
+    is_resumed: bool,
+}
+
+struct State {
+    record: Arc<Record>,
+    /// The stored messages that the turn answers; the first holds the record.
+    entries: Vec<u64>,
+    changed: bool,
+    /// `None` once the journal is closed.
+    committers: Option<Vec<oneshot::Sender<()>>>,
+    send_failed: bool,
+}
+
+impl RunJournal {
+    /// The journal of the stored message `entry`.
+    pub(super) fn new(
+        entry: u64,
+        record: Arc<Record>,
+        clock: Arc<LeaseClock>,
+        wake_writer: Arc<Notify>,
+        retries: RetryPolicy,
+    ) -> Self {
+        Self {
+            is_resumed: record.reply.has_begun(),
+            state: Mutex::new(State {
+                record,
+                entries: vec![entry],
+                changed: false,
+                committers: Some(Vec::new()),
+                send_failed: false,
+            }),
+            clock,
+            is_closed: AtomicBool::new(false),
+            wake_writer,
+            retries,
+        }
+    }
+
+    /// If there is something to store, the commits that wait for it.
+    pub(super) fn take_changes(&self) -> Option<Vec<oneshot::Sender<()>>> {
+        let mut state = lock(&self.state);
+        mem::take(&mut state.changed).then(|| state.committers.as_mut().map(mem::take))?
+    }
+
+    /// Fails every commit from now on.
+    pub(super) fn close(&self) {
+        self.is_closed.store(true, Ordering::Release);
+        lock(&self.state).committers = None;
+    }
+
+    pub(super) fn entries(&self) -> Vec<u64> {
+        lock(&self.state).entries.clone()
+    }
+
+    /// Makes this turn answer the messages of `later` too.
+    pub(super) fn merge(&self, later: &Self) {
+        let (entries, record) = (later.entries(), later.record());
+        let mut state = lock(&self.state);
+        state.entries.extend(entries);
+        if !record.checkpoints.is_empty() {
+            Arc::make_mut(&mut state.record).merge(&record);
+            self.mark_changed(state);
+        }
+    }
+
+    fn mark_changed(&self, mut state: MutexGuard<'_, State>) {
+        state.changed = true;
+        drop(state);
+        self.wake_writer.notify_one();
+    }
+}
+
+impl Journal for RunJournal {
+    fn append(&self, step: Step) {
+        let mut state = lock(&self.state);
+        state.send_failed |= matches!(step, Step::SendFailed { .. });
+        Arc::make_mut(&mut state.record).apply(step);
+        if state.record.has_begun() {
+            self.mark_changed(state);
+        }
+    }
+
+    fn commit(&self) -> BoxFuture<'static, Result<(), Error>> {
+        let (committer, stored) = oneshot::channel();
+        let mut state = lock(&self.state);
+        if let Some(committers) = &mut state.committers {
+            committers.push(committer);
+        }
+        self.mark_changed(state);
+        let closed = |_| Error::new("the inbox has given the message to another run");
+        stored.map_err(closed).boxed()
+    }
+
+    fn record(&self) -> Arc<Record> {
+        lock(&self.state).record.clone()
+    }
+
+    fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
+    fn lease(&self) -> &Lease {
+        &self.clock.lease
+    }
+
+    fn is_leased(&self) -> bool {
+        !self.is_closed.load(Ordering::Acquire) && self.clock.is_certain()
+    }
+
+    fn will_retry(&self, error: &Error) -> bool {
+        let send_failed = lock(&self.state).send_failed;
+        (self.retries)(error, send_failed)
+    }
+}
