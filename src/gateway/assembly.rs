@@ -9,7 +9,7 @@ use tower::{
 
 use super::{
     Config, ConfigError,
-    config::{ChannelConfig, ReplyConfig},
+    config::{ChannelConfig, ReplyConfig, under},
     metrics::Metrics,
     models::Models,
     storage::{Location, Storage},
@@ -65,7 +65,7 @@ impl Assembly {
         user_layers: Vec<UserLayer>,
     ) -> Result<Self, ConfigError> {
         let storage = location.storage();
-        let mut sessions = config.session.layer()?;
+        let mut sessions = config.session.layer().map_err(under("session"))?;
         if config.llm.model.is_none() {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
@@ -77,7 +77,7 @@ impl Assembly {
             storage,
             commands: Arc::new(commands),
             metrics: Metrics::new(),
-            queue: config.queue.layer()?,
+            queue: config.queue.layer().map_err(under("queue"))?,
             sessions,
             user_layers,
         })

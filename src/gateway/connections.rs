@@ -21,9 +21,10 @@ pub(super) async fn serve(
     limits: &ServerConfig,
     closing: CancellationToken,
 ) {
-    let patience = Duration::from_millis(limits.header_timeout_ms.get().into());
+    let client_timeout = Duration::from_millis(limits.header_timeout_ms.get().into());
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(patience);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(client_timeout);
     let slots = Arc::new(Semaphore::new(
         limits.max_connections.get().min(Semaphore::MAX_PERMITS),
     ));
@@ -42,7 +43,7 @@ pub(super) async fn serve(
         let _ = socket.set_nodelay(true);
         // A client that never reads its answers would keep its slot for good.
         let mut socket = TimeoutWriter::new(socket);
-        socket.set_timeout(Some(patience));
+        socket.set_timeout(Some(client_timeout));
         let connection = http.serve_connection(
             TokioIo::new(Box::pin(socket)),
             TowerToHyperService::new(router.clone()),

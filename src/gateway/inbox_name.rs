@@ -17,7 +17,7 @@ use crate::{
 };
 
 const NAMESPACE: &str = "inboxes";
-/// A round is lost only to another channel of the same bot, which then is done.
+/// Tries of a compare-and-swap. It fails only when another channel of the same bot has succeeded.
 const ROUNDS: usize = 64;
 
 pub(super) fn name_of(label: &str, bot_id: Option<&str>) -> String {
@@ -39,7 +39,7 @@ pub(super) fn group_of(name: &str, is_whole_bot: bool) -> String {
 pub(super) async fn is_served(storage: &Storage, inbox: &str) -> Result<bool, Error> {
     let whole_bot = bot_of(inbox).map(|bot| group_of(&bot, true));
     for group in whole_bot.into_iter().chain([group_of(inbox, false)]) {
-        // A term of nothing only looks.
+        // A term of zero lists the members without joining.
         if !storage.attend(&group, 0, Duration::ZERO).await?.is_empty() {
             return Ok(true);
         }
@@ -47,7 +47,7 @@ pub(super) async fn is_served(storage: &Storage, inbox: &str) -> Result<bool, Er
     Ok(false)
 }
 
-/// Who asks for an inbox.
+/// The channel that needs an inbox.
 #[derive(Clone)]
 pub(super) struct Claimant {
     pub(super) label: String,
@@ -66,7 +66,7 @@ struct Assignment {
 
 /// A store in which every inbox name stands for the one that the channel has.
 ///
-/// It looks that up when it is first used, since the store may be away at the start.
+/// It looks that up when it is first used, since the store may be unavailable at the start.
 #[derive(Clone)]
 pub(super) struct OwnInbox(Arc<Lookup>);
 
@@ -143,7 +143,7 @@ impl Lookup {
             {
                 Ok(true) => return Ok(name),
                 Ok(false) => {}
-                // A store that is full gets room only when its backlog is answered.
+                // Go on without the record: a full store gets room only once its backlog is answered.
                 Err(error) => {
                     let error = format_args!("{error:#}");
                     tracing::warn!(inbox = name, error, "could not record the channel's inbox");

@@ -74,7 +74,7 @@ impl Metrics {
         }))
     }
 
-    /// Starts series at zero, since Prometheus cannot see the step by which one appears.
+    /// Starts series at zero, since Prometheus's `rate` misses the first increment of a new series.
     pub(super) fn declare<'a>(&self, channels: impl Iterator<Item = &'a str>) {
         for channel in channels {
             for outcome in OUTCOMES {
@@ -97,9 +97,8 @@ impl Metrics {
             (cache, "operation", "read", usage.cached_tokens),
             (cache, "operation", "write", usage.cache_write_tokens),
         ] {
-            family
-                .get_or_create(&[(label, value.into())])
-                .inc_by(tokens);
+            let labels = [(label, value.into())];
+            family.get_or_create(&labels).inc_by(tokens);
         }
     }
 
@@ -125,11 +124,8 @@ impl Metrics {
         layer: PerRequestRetryLayer,
         target: &str,
     ) -> PerRequestRetryLayer {
-        let counter = self
-            .0
-            .retries
-            .get_or_create(&[("target", target.to_owned())])
-            .clone();
+        let labels = [("target", target.to_owned())];
+        let counter = self.0.retries.get_or_create(&labels).clone();
         layer.with_on_retry(move |_| {
             counter.inc();
         })
@@ -186,82 +182,45 @@ impl Metrics {
     }
 
     pub(super) fn encode(&self, levels: &Levels) -> Result<String, fmt::Error> {
-        let Instruments {
-            messages,
-            retries,
-            failovers,
-            tokens,
-            cache_tokens,
-            first_piece,
-        } = &*self.0;
         let mut registry = Registry::with_prefix("tower_reply");
-        registry.register("messages", "Messages by outcome", messages.clone());
-        registry.register("retries", "Repeated requests", retries.clone());
-        registry.register(
-            "failovers",
-            "Attempts on a model and profile that failed",
-            failovers.clone(),
-        );
-        registry.register("tokens", "Tokens that models used", tokens.clone());
-        registry.register(
-            "cache_tokens",
-            "Input tokens read from or written to a provider's cache",
-            cache_tokens.clone(),
-        );
-        registry.register(
-            "first_piece_seconds",
-            "From a message to the first piece of its reply",
-            first_piece.clone(),
-        );
-
-        let receipts = Counters::<1>::default();
+        let own = &*self.0;
+        let failed_receipts = Counters::<1>::default();
         for (channel, failed) in &levels.failed_receipts {
-            receipts
-                .get_or_create(&[("channel", channel.clone())])
-                .inc_by(*failed);
+            let labels = [("channel", channel.clone())];
+            failed_receipts.get_or_create(&labels).inc_by(*failed);
         }
-        registry.register(
-            "failed_receipts",
-            "Messages that a platform accepted and could not deliver",
-            receipts,
-        );
-
-        let mut gauge = |name, help, level: u64| {
-            registry.register(
-                name,
-                help,
-                ConstGauge::new(i64::try_from(level).unwrap_or(i64::MAX)),
-            );
-        };
-        let out_of_use = |profile: &&ProfileStatus| {
+        let profiles_cooling = levels.profiles.iter().filter(|profile| {
             profile.state != ProfileState::Ready || !profile.cooldowns.is_empty()
-        };
-        gauge(
-            "profiles_cooling",
-            "Profiles out of use for some model",
-            levels.profiles.iter().filter(out_of_use).count() as u64,
-        );
-        gauge(
-            "turns_running",
-            "Turns that are running",
-            levels.queue.running as u64,
-        );
-        gauge(
-            "queue_depth",
-            "Messages that wait behind a turn",
-            levels.queue.waiting as u64,
-        );
+        });
+        let gauge = |level: u64| ConstGauge::new(i64::try_from(level).unwrap_or(i64::MAX));
+
+        macro_rules! register {
+            ($($name:literal, $help:literal: $metric:expr;)*) => {
+                $(registry.register($name, $help, $metric);)*
+            };
+        }
+        register! {
+            "messages", "Messages by outcome": own.messages.clone();
+            "retries", "Repeated requests": own.retries.clone();
+            "failovers", "Attempts on a model and profile that failed": own.failovers.clone();
+            "tokens", "Tokens that models used": own.tokens.clone();
+            "cache_tokens", "Input tokens read from or written to a provider's cache":
+                own.cache_tokens.clone();
+            "first_piece_seconds", "From a message to the first piece of its reply":
+                own.first_piece.clone();
+            "failed_receipts", "Messages that a platform accepted and could not deliver":
+                failed_receipts;
+            "profiles_cooling", "Profiles out of use for some model":
+                gauge(profiles_cooling.count() as u64);
+            "turns_running", "Turns that are running": gauge(levels.queue.running as u64);
+            "queue_depth", "Messages that wait behind a turn": gauge(levels.queue.waiting as u64);
+        }
         if let Some(backlog) = &levels.backlog {
-            gauge(
-                "inbox_backlog",
-                "Stored messages not yet dealt with",
-                backlog.entries.values().sum(),
-            );
-            gauge(
-                "dead_letters",
-                "Messages that were given up",
-                backlog.dead_letters,
-            );
+            register! {
+                "inbox_backlog", "Stored messages not yet dealt with":
+                    gauge(backlog.entries.values().sum());
+                "dead_letters", "Messages that were given up": gauge(backlog.dead_letters);
+            }
         }
         let mut exposition = String::new();
         text::encode(&mut exposition, &registry).map(|()| exposition)

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    time::{Duration, SystemTime},
+    time::{Duration, UNIX_EPOCH},
 };
 
 use super::{
@@ -175,21 +175,18 @@ fn profile(
     http: &BoxHttp,
 ) -> Result<Profile, ConfigError> {
     let id = config.id.as_str();
-    let unreadable = |_| {
-        ConfigError::at(
-            "expires_at",
-            "expected a time with its zone, such as 2027-01-31T12:00:00Z",
-        )
-    };
-    let expires_at = config
+    let expires_at = match config
         .expires_at
         .as_deref()
         .map(str::parse::<jiff::Timestamp>)
-        .transpose()
-        .map_err(unreadable)?;
-    let since_epoch =
-        |time: jiff::Timestamp| Duration::from_secs(time.as_second().max(0).unsigned_abs());
-    let expires_at = expires_at.map(|time| SystemTime::UNIX_EPOCH + since_epoch(time));
+    {
+        None => None,
+        Some(Ok(time)) => Some(UNIX_EPOCH + Duration::from_secs(time.as_second().max(0) as u64)),
+        Some(Err(_)) => {
+            let problem = "expected a time with its zone, such as 2027-01-31T12:00:00Z";
+            return Err(ConfigError::at("expires_at", problem));
+        }
+    };
 
     let Some(oauth) = &config.oauth else {
         let profile = match (&config.api_key, &config.token) {

@@ -114,12 +114,10 @@ impl Gateway {
                 "no channel is configured, so no message will arrive; `tower-reply init` writes a config to start from"
             );
         }
-        for entry in self
-            .config
-            .channels
-            .iter()
-            .filter(|entry| entry.common.access.allow_from.is_empty())
-        {
+        for entry in &self.config.channels {
+            if !entry.common.access.allow_from.is_empty() {
+                continue;
+            }
             let who = if entry.common.access.owners.is_empty() {
                 "and it has no `owners` either, so nobody"
             } else {

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{inbox_name::is_served, storage::Storage};
 use crate::{Error, retry::Backoff};
 
-/// Names each such inbox once. It must be found twice in a row, since its channel may be starting.
+/// Warns once of each such inbox, when two polls in a row have found it: at the first, its channel
+/// may still be starting.
 pub(super) async fn watch(storage: Storage) {
     let pauses = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
     let (mut times_found, mut looks) = (BTreeMap::<String, u32>::new(), 0_u32);
     loop {
-        // The inboxes report a store that is away.
+        // The inboxes themselves log that the store is unavailable.
         if let Ok(unserved) = unserved(&storage).await {
             times_found.retain(|inbox, _| unserved.contains_key(inbox));
             for (inbox, messages) in unserved {

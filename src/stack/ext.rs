@@ -22,6 +22,15 @@ impl<L> sealed::Sealed<L> for ServiceBuilder<L> {
     }
 }
 
+macro_rules! adders {
+    ($($(#[$attribute:meta])* $method:ident($($name:ident: $type:ty),*) -> $layer:ty = $make:expr;)*) => {$(
+        $(#[$attribute])*
+        fn $method(self, $($name: $type),*) -> ServiceBuilder<Stack<$layer, L>> {
+            self.into_builder().layer($make)
+        }
+    )*};
+}
+
 /// Adds this crate's layers to a [`ServiceBuilder`], each with its default settings. For other
 /// settings, and for the [HTTP layers](crate::web), use `.layer(…)`.
 ///
@@ -46,96 +55,46 @@ impl<L> sealed::Sealed<L> for ServiceBuilder<L> {
 /// # Ok(()) }
 /// ```
 pub trait ServiceBuilderExt<L>: sealed::Sealed<L> + Sized {
-    /// Adds an [`AccessLayer`] that admits these owners and nobody else.
-    fn access(
-        self,
-        owners: impl IntoIterator<Item = impl Into<String>>,
-    ) -> ServiceBuilder<Stack<AccessLayer, L>> {
-        self.into_builder()
-            .layer(AccessLayer::new().with_owners(owners))
-    }
-
-    /// Adds an [`InboxLayer`]. To [drain](crate::inbox::InboxHandle::drain) it, build the layer
-    /// yourself.
-    fn inbox(
-        self,
-        store: impl InboxStore,
-        name: impl Into<Arc<str>>,
-    ) -> ServiceBuilder<Stack<InboxLayer, L>> {
-        self.into_builder().layer(InboxLayer::new(store, name))
-    }
-
-    /// Adds a [`DedupeLayer`].
-    fn dedupe(self) -> ServiceBuilder<Stack<DedupeLayer, L>> {
-        self.into_builder().layer(DedupeLayer::default())
-    }
-
-    /// Adds a [`DebounceLayer`].
-    fn debounce(self) -> ServiceBuilder<Stack<DebounceLayer, L>> {
-        self.into_builder().layer(DebounceLayer::default())
-    }
-
-    /// Adds a [`DirectiveLayer`].
-    fn directives(self) -> ServiceBuilder<Stack<DirectiveLayer, L>> {
-        self.into_builder().layer(DirectiveLayer::default())
-    }
-
-    /// Adds a [`MentionLayer`].
-    fn mention(self) -> ServiceBuilder<Stack<MentionLayer, L>> {
-        self.into_builder().layer(MentionLayer::default())
-    }
-
-    /// Adds a [`QueueLayer`].
-    fn queue(self) -> ServiceBuilder<Stack<QueueLayer, L>> {
-        self.into_builder().layer(QueueLayer::default())
+    adders! {
+        /// Adds an [`AccessLayer`] that admits these owners and nobody else.
+        access(owners: impl IntoIterator<Item = impl Into<String>>) -> AccessLayer =
+            AccessLayer::new().with_owners(owners);
+        /// Adds an [`InboxLayer`]. To [drain](crate::inbox::InboxHandle::drain) it, build the layer
+        /// yourself.
+        inbox(store: impl InboxStore, name: impl Into<Arc<str>>) -> InboxLayer =
+            InboxLayer::new(store, name);
+        /// Adds a [`DedupeLayer`].
+        dedupe() -> DedupeLayer = DedupeLayer::default();
+        /// Adds a [`DebounceLayer`].
+        debounce() -> DebounceLayer = DebounceLayer::default();
+        /// Adds a [`DirectiveLayer`].
+        directives() -> DirectiveLayer = DirectiveLayer::default();
+        /// Adds a [`MentionLayer`].
+        mention() -> MentionLayer = MentionLayer::default();
+        /// Adds a [`QueueLayer`].
+        queue() -> QueueLayer = QueueLayer::default();
+        /// Adds a [`CommandLayer`] with the built-in commands.
+        commands() -> CommandLayer = CommandLayer::default();
+        /// Adds a [`SessionLayer`].
+        session() -> SessionLayer = SessionLayer::default();
+        /// Adds a [`FailoverLayer`].
+        failover(profiles: impl IntoIterator<Item = Profile>) -> FailoverLayer =
+            FailoverLayer::new(profiles);
+        /// Adds [`PerRequestRetryLayer::llm`].
+        llm_retry() -> PerRequestRetryLayer = PerRequestRetryLayer::llm();
+        /// Adds a [`ChunkLayer`].
+        chunk(format: Format) -> ChunkLayer = ChunkLayer::new(format);
+        /// Adds [`HumanDelayLayer::natural`].
+        human_delay() -> HumanDelayLayer = HumanDelayLayer::natural();
+        /// Adds a [`PerRequestRetryLayer`]. tower's own `retry` keeps its name.
+        per_request_retry() -> PerRequestRetryLayer = PerRequestRetryLayer::default();
+        /// Adds [`RateLimitLayer::per_chat`]. tower's own `rate_limit` keeps its name.
+        per_chat_rate_limit() -> RateLimitLayer = RateLimitLayer::per_chat();
     }
 
     /// Adds a [`DeliverLayer`]. `sink` is a stack that starts with [`chunk`](Self::chunk).
     fn deliver<K: DeliverySink>(self, sink: K) -> ServiceBuilder<Stack<DeliverLayer<K>, L>> {
         self.into_builder().layer(DeliverLayer::new(sink))
-    }
-
-    /// Adds a [`CommandLayer`] with the built-in commands.
-    fn commands(self) -> ServiceBuilder<Stack<CommandLayer, L>> {
-        self.into_builder().layer(CommandLayer::default())
-    }
-
-    /// Adds a [`SessionLayer`].
-    fn session(self) -> ServiceBuilder<Stack<SessionLayer, L>> {
-        self.into_builder().layer(SessionLayer::default())
-    }
-
-    /// Adds a [`FailoverLayer`].
-    fn failover(
-        self,
-        profiles: impl IntoIterator<Item = Profile>,
-    ) -> ServiceBuilder<Stack<FailoverLayer, L>> {
-        self.into_builder().layer(FailoverLayer::new(profiles))
-    }
-
-    /// Adds [`PerRequestRetryLayer::llm`].
-    fn llm_retry(self) -> ServiceBuilder<Stack<PerRequestRetryLayer, L>> {
-        self.into_builder().layer(PerRequestRetryLayer::llm())
-    }
-
-    /// Adds a [`ChunkLayer`].
-    fn chunk(self, format: Format) -> ServiceBuilder<Stack<ChunkLayer, L>> {
-        self.into_builder().layer(ChunkLayer::new(format))
-    }
-
-    /// Adds [`HumanDelayLayer::natural`].
-    fn human_delay(self) -> ServiceBuilder<Stack<HumanDelayLayer, L>> {
-        self.into_builder().layer(HumanDelayLayer::natural())
-    }
-
-    /// Adds a [`PerRequestRetryLayer`]. tower's own `retry` keeps its name.
-    fn per_request_retry(self) -> ServiceBuilder<Stack<PerRequestRetryLayer, L>> {
-        self.into_builder().layer(PerRequestRetryLayer::default())
-    }
-
-    /// Adds [`RateLimitLayer::per_chat`]. tower's own `rate_limit` keeps its name.
-    fn per_chat_rate_limit(self) -> ServiceBuilder<Stack<RateLimitLayer, L>> {
-        self.into_builder().layer(RateLimitLayer::per_chat())
     }
 }
 

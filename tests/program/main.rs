@@ -1,6 +1,7 @@
 //! Drives the built program against stand-ins on loopback. These tests alone use real time.
 #![cfg(all(feature = "cli", unix))]
 
+mod builder;
 mod canaries;
 mod chat;
 mod config;

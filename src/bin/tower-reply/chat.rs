@@ -111,7 +111,7 @@ async fn converse(args: &Args, gateway: &Gateway) -> Result<(), BoxError> {
 /// Each line is answered before the next is read, so a script gives the same result every time.
 async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
     let terminal = Terminal::new(|piece| match writeln!(io::stdout(), "{piece}\n") {
-        // The reader has had enough, which is not a failed turn.
+        // A closed output, as with `| head`, is not a failed turn.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
         written => written,
     });

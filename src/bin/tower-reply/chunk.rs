@@ -116,7 +116,7 @@ impl Args {
     }
 }
 
-/// Keeps back what `ChunkLayer` would.
+/// Gives the chunker only the text that `ChunkLayer` would send.
 #[inline(always)]
 fn pass(part: Segment<'_>, chunker: &mut Chunker) {
     match part {

@@ -61,7 +61,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     let stored = gateway.stored_for_writing().await?;
     warn_of_folder(&stored);
     let (store, mut ids, mut inboxes) = (stored.inbox(), choice.ids, BTreeMap::new());
-    // All first, or a replay that fails again would be found again.
+    // List them all before any change, or a replay that fails again would be listed again.
     each(store, |letter| {
         inboxes.insert(letter.id, letter.inbox.clone());
         Ok(())
@@ -159,7 +159,7 @@ fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
 /// One line, without the message's text.
 pub fn summary(letter: &DeadLetter, reason: &str) -> String {
     let chat = chat_of(letter).unwrap_or_else(|| letter.inbox.clone());
-    let (id, age) = (letter.id, Span(letter.age));
+    let (id, age) = (letter.id, Seconds(letter.age));
     printable(&format!("{id}  {chat}  {age} ago  {reason}"))
 }
 
@@ -191,9 +191,9 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Shows a duration to the second: `1h 2m 3s`.
-pub struct Span(pub Duration);
+pub struct Seconds(pub Duration);
 
-impl fmt::Display for Span {
+impl fmt::Display for Seconds {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let seconds = self.0.as_secs().try_into().unwrap_or(i64::MAX);
         write!(f, "{:#}", jiff::SignedDuration::from_secs(seconds))

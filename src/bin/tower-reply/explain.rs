@@ -17,24 +17,6 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-/// Each layer's module, and its name.
-const LAYERS: [(&str, &str); 14] = [
-    ("mention", "Mention"),
-    ("access", "Access"),
-    ("dedupe", "Dedupe"),
-    ("debounce", "Debounce"),
-    ("directive", "Directive"),
-    ("queue", "Queue"),
-    ("deliver", "Deliver"),
-    ("command", "Command"),
-    ("session", "Session"),
-    ("failover", "Failover"),
-    ("retry", "Retry"),
-    ("chunk", "Chunk"),
-    ("human_delay", "HumanDelay"),
-    ("rate_limit", "RateLimit"),
-];
-
 /// These tell nothing in a terminal, which has one chat and one sender.
 const LEFT_OUT: [&str; 4] = ["chat", "sender", "key", "id"];
 
@@ -48,14 +30,19 @@ pub fn start<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(writer: W) {
         .init();
 }
 
-fn layer_of(event: &Metadata<'_>) -> Option<&'static str> {
-    let path = event.target().strip_prefix("tower_reply::")?;
-    let is_within = |module: &str| {
-        path.strip_prefix(module)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with("::"))
+/// A layer's log target is `tower_reply::` and its name. Other code logs under longer paths.
+fn layer_of<'a>(event: &Metadata<'a>) -> Option<&'a str> {
+    let name = event.target().strip_prefix("tower_reply::")?;
+    (!name.contains("::")).then_some(name)
+}
+
+/// `HumanDelay` for `human_delay`.
+fn type_name(layer: &str) -> String {
+    let capitalised = |word: &str| {
+        let (first, rest) = word.split_at_checked(1).unwrap_or_default();
+        first.to_uppercase() + rest
     };
-    let (_, name) = LAYERS.iter().find(|(module, _)| is_within(module))?;
-    Some(name)
+    layer.split('_').map(capitalised).collect()
 }
 
 struct Explain<W>(W);
@@ -64,7 +51,7 @@ impl<S: Subscriber, W: for<'a> MakeWriter<'a> + 'static> Layer<S> for Explain<W>
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut words = Words::default();
         event.record(&mut words);
-        let layer = layer_of(event.metadata()).unwrap_or_default();
+        let layer = type_name(layer_of(event.metadata()).unwrap_or_default());
         // An error may quote a server, which must not steer the terminal.
         let line = format!("  {layer:<10} {}{}", words.message, words.details)
             .replace(char::is_control, " ");

@@ -85,7 +85,7 @@ fn main() -> ExitCode {
     let Err(error) = run(cli).map_err(Error::new) else {
         return ExitCode::SUCCESS;
     };
-    // The reader of the output has had enough. A store's broken connection is a failure, though.
+    // A closed output, as with `| head`, is no failure. A store's broken connection is one.
     let is_closed_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
     if error.find().is_some_and(is_closed_pipe) && error.find::<StoreError>().is_none() {
         return ExitCode::SUCCESS;

@@ -78,16 +78,13 @@ impl ConfigError {
     /// `problem`, and then the choice nearest to `given`, or else all of them.
     pub(crate) fn among(problem: &str, given: &str, choices: &[&str]) -> Self {
         let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
-        let choices: Vec<&str> = choices
+        // The aliases in camel case would only repeat the names.
+        let mut choices = choices.to_vec();
+        choices.retain(|choice| !choice.contains(char::is_uppercase));
+        let nearest = choices
             .iter()
-            .copied()
-            .filter(|choice| !choice.contains(char::is_uppercase))
-            .collect();
-        match choices
-            .iter()
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
-            .filter(|best| likeness(best) > 0.8)
-        {
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        match nearest.filter(|nearest| likeness(nearest) > 0.8) {
             Some(nearest) => Self::new(format!("{problem}; did you mean `{nearest}`?")),
             None if choices.is_empty() => Self::new(problem),
             None => Self::new(format!(

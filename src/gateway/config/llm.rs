@@ -123,7 +123,7 @@ impl Api {
 
     /// Whether `url` is the server that the environment's key is for: the one that the environment
     /// names, or else the vendor's.
-    fn is_home_of_key(self, url: &str, lookup: Lookup<'_>) -> bool {
+    fn is_server_of_key(self, url: &str, lookup: Lookup<'_>) -> bool {
         fn bare(url: &str) -> &str {
             let url = url.trim().trim_end_matches('/');
             url.strip_suffix("/v1").unwrap_or(url)
@@ -168,54 +168,43 @@ impl LlmConfig {
                 .map_err(|error| error.under(name).under("providers"))?;
         }
         if self.model.is_none() {
-            let model_of = |(name, provider): (&String, &ProviderConfig)| {
-                let only_listed = provider
-                    .models
-                    .keys()
-                    .next()
-                    .filter(|_| provider.models.len() == 1);
-                Some(ModelRef::new(
-                    name.as_str(),
-                    only_listed
-                        .cloned()
-                        .or(provider.api.map(|api| api.model(lookup)))?,
-                ))
-            };
             if providers.len() > 1 {
-                return Err(ConfigError::at(
-                    "llm.model",
-                    "this key is required when there are several providers",
-                ));
+                let problem = "this key is required when there are several providers";
+                return Err(ConfigError::at("llm.model", problem));
             }
-            self.model = providers.iter().next().and_then(model_of);
+            self.model = providers.first_key_value().and_then(|(name, provider)| {
+                let model = match Vec::from_iter(provider.models.keys())[..] {
+                    [only] => only.clone(),
+                    _ => provider.api?.model(lookup),
+                };
+                Some(ModelRef::new(name.as_str(), model))
+            });
         }
+        self.check_names(providers)
+            .map_err(|error| error.under("llm"))
+    }
+
+    fn check_names(&self, providers: &BTreeMap<String, ProviderConfig>) -> Result<(), ConfigError> {
         let profiles = providers.values().flat_map(|provider| &provider.profiles);
         let ids: Vec<&str> = profiles.map(|profile| profile.id.as_str()).collect();
-        if let Some(id) = self
-            .preferred_profile
-            .as_deref()
-            .filter(|id| !ids.contains(id))
+        if let Some(id) = self.preferred_profile.as_deref()
+            && !ids.contains(&id)
         {
             let error = ConfigError::among("no profile has this id", id, &ids);
-            return Err(error.under("llm.preferred_profile"));
+            return Err(error.under("preferred_profile"));
         }
         let names: Vec<&str> = providers.keys().map(String::as_str).collect();
-        match self
-            .references()
-            .find(|(_, model)| !providers.contains_key(model.provider()))
-        {
-            Some((key, model)) => {
+        for (key, model) in self.references() {
+            let provider = model.provider();
+            if !names.contains(&provider) {
                 // It may be the start of a key or a URL, up to a slash.
-                let is_name =
-                    !looks_secret(model.model()) && !model.provider().contains([':', '@']);
-                let name = if is_name { model.provider() } else { HIDDEN };
+                let is_name = !looks_secret(model.model()) && !provider.contains([':', '@']);
+                let name = if is_name { provider } else { HIDDEN };
                 let problem = format!("there is no provider `{name}` under [providers]");
-                Err(ConfigError::among(&problem, model.provider(), &names)
-                    .under(&key)
-                    .under("llm"))
+                return Err(ConfigError::among(&problem, provider, &names).under(&key));
             }
-            None => Ok(()),
         }
+        Ok(())
     }
 
     /// The cap on a `Retry-After`, if the config sets one or lifts it.
@@ -226,20 +215,12 @@ impl LlmConfig {
 
     /// Every model that it names, each with its key.
     pub(crate) fn references(&self) -> impl Iterator<Item = (String, &ModelRef)> {
-        let fallbacks = self
-            .fallbacks
-            .iter()
-            .enumerate()
-            .map(|(index, model)| (format!("fallbacks[{index}]"), model));
-        let aliases = self
-            .aliases
-            .iter()
-            .map(|(alias, model)| (format!("aliases.{alias}"), model));
-        self.model
-            .iter()
-            .map(|model| ("model".to_owned(), model))
-            .chain(fallbacks)
-            .chain(aliases)
+        let main = self.model.iter().map(|model| ("model".to_owned(), model));
+        let fallbacks = self.fallbacks.iter().enumerate();
+        let fallbacks = fallbacks.map(|(index, model)| (format!("fallbacks[{index}]"), model));
+        let aliases = self.aliases.iter();
+        let aliases = aliases.map(|(alias, model)| (format!("aliases.{alias}"), model));
+        main.chain(fallbacks).chain(aliases)
     }
 
     /// `openai` and `anthropic` need no table of their own.
@@ -272,22 +253,19 @@ impl ProviderConfig {
         lookup: Lookup<'_>,
     ) -> Result<(), ConfigError> {
         if name.is_empty() || name.contains(|c: char| c == '/' || c.is_whitespace()) {
-            return Err(ConfigError::new(
-                "a provider's name must be one word, without a slash",
-            ));
+            let problem = "a provider's name must be one word, without a slash";
+            return Err(ConfigError::new(problem));
         }
-        let api = self.api.or(Api::named(name)).ok_or_else(|| {
-            ConfigError::at(
-                "api",
-                "this key is required: openai, responses, anthropic or agent",
-            )
-        })?;
-        self.profiles
-            .extend(self.api_key.take().map(|key| ProfileConfig {
-                api_key: Some(key),
+        let Some(api) = self.api.or(Api::named(name)) else {
+            let problem = "this key is required: openai, responses, anthropic or agent";
+            return Err(ConfigError::at("api", problem));
+        };
+        if let api_key @ Some(_) = self.api_key.take() {
+            self.profiles.push(ProfileConfig {
+                api_key,
                 ..ProfileConfig::default()
-            }));
-
+            });
+        }
         if api == Api::Custom {
             return self
                 .refuse_http_settings()
@@ -297,11 +275,9 @@ impl ProviderConfig {
         let others = all_apis.iter().flatten();
         let is_the_only_one = others.filter(|other| other.name() == api.name()).count() == 1;
         // One vendor's key must not go to another server that speaks its dialect.
-        let takes_key = self.profiles.is_empty()
-            && self
-                .base_url
-                .as_ref()
-                .is_none_or(|url| api.is_home_of_key(&url.0, lookup));
+        let is_keys_server = |url: &Url| api.is_server_of_key(&url.0, lookup);
+        let takes_key =
+            self.profiles.is_empty() && self.base_url.as_ref().is_none_or(is_keys_server);
         if takes_key {
             self.profiles.extend(api.profile(lookup));
         }
@@ -317,16 +293,12 @@ impl ProviderConfig {
         self.api
             .get_or_insert(if is_at_openai { Api::Responses } else { api });
         if api == Api::Agent && self.base_url.is_none() {
-            return Err(ConfigError::at(
-                "base_url",
-                "this key is required: the URL of the agent",
-            ));
+            let problem = "this key is required: the URL of the agent";
+            return Err(ConfigError::at("base_url", problem));
         }
         if self.profiles.is_empty() && self.base_url.is_none() {
-            return Err(ConfigError::at(
-                "profiles",
-                format!("no credential: add one, or set {}", api.variable("API_KEY")),
-            ));
+            let problem = format!("no credential: add one, or set {}", api.variable("API_KEY"));
+            return Err(ConfigError::at("profiles", problem));
         }
         self.name_profiles()
     }

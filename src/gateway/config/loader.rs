@@ -13,9 +13,8 @@ use super::{
     variables::expand,
 };
 use crate::{
-    PerRequestRetryLayer,
     channel::ChannelConfig,
-    config::{CommandsConfig, SessionConfig},
+    config::{CommandsConfig, InboxConfig, SessionConfig},
     inbox::MemoryInbox,
 };
 
@@ -107,15 +106,11 @@ impl Loader {
     /// A relative path in `store.url` starts at the file's folder.
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let file = file.as_ref();
-        let config =
-            read_file(file).and_then(|bytes| self.parse(&decode(&bytes)?, Syntax::of(file)));
-        config
-            .map(|mut config| {
-                config.file = Some(file.to_owned());
-                config.store.start_beside(file);
-                config
-            })
-            .map_err(|error| error.in_file(Some(file)))
+        let read = read_file(file).and_then(|bytes| self.parse(&decode(&bytes)?, Syntax::of(file)));
+        let mut config = read.map_err(|error| error.in_file(Some(file)))?;
+        config.file = Some(file.to_owned());
+        config.store.start_beside(file);
+        Ok(config)
     }
 
     /// Reads TOML. The empty text gives the defaults, and a model from the environment.
@@ -144,7 +139,9 @@ impl Loader {
         let channels =
             channel::read_all(&self.platforms, sections.channels, &sections.reply, &lookup)
                 .map_err(|error| error.under("channels"))?;
-        let config = Config {
+        // An inbox is built only once its channel is served, which is too late for an error.
+        InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
+        Ok(Config {
             file: None,
             server: sections.server,
             store,
@@ -159,25 +156,8 @@ impl Loader {
             commands: sections.commands,
             reply,
             channels,
-        };
-        check_layers(&config).map(|()| config)
+        })
     }
-}
-
-/// Builds each layer once, so that a mistake is found whether or not this run would use it.
-fn check_layers(config: &Config) -> Result<(), ConfigError> {
-    config
-        .inbox
-        .layer(MemoryInbox::default(), "")
-        .map_err(under("store"))?;
-    config
-        .llm
-        .retry
-        .apply(PerRequestRetryLayer::llm())
-        .map_err(under("llm.retry"))?;
-    config.queue.layer().map_err(under("queue"))?;
-    config.session.layer().map_err(under("session"))?;
-    Ok(())
 }
 
 fn read_file(file: &Path) -> Result<Vec<u8>, ConfigError> {

@@ -153,13 +153,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
             Value::String(text) => visitor.visit_str(text),
             Value::Array(items) => visitor.visit_seq(Items(items.iter().enumerate())),
             Value::Object(table) => {
-                let entries = table
-                    .iter()
-                    .map(|(key, value)| (key.as_str(), key.as_str(), value));
-                visitor.visit_map(Entries {
-                    entries,
-                    current: None,
-                })
+                let entries = table.iter().map(|(key, value)| (&**key, &**key, value));
+                visitor.visit_map(Entries(entries, None))
             }
         }
     }
@@ -189,10 +184,7 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         let given = table.iter().filter(|(_, value)| !value.is_null());
         let entries =
             given.filter_map(|(key, value)| Some((spelled(key, fields)?, key.as_str(), value)));
-        visitor.visit_map(Entries {
-            entries,
-            current: None,
-        })
+        visitor.visit_map(Entries(entries, None))
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -202,11 +194,8 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor: V,
     ) -> Result<V::Value, ConfigError> {
         let variant = self.value.as_str().and_then(|word| spelled(word, variants));
-        visitor.visit_enum(
-            variant
-                .ok_or_else(|| ConfigError::unknown_variant("", variants))?
-                .into_deserializer(),
-        )
+        let variant = variant.ok_or_else(|| ConfigError::unknown_variant("", variants))?;
+        visitor.visit_enum(variant.into_deserializer())
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
@@ -264,11 +253,9 @@ impl<'de, 'a, I: Iterator<Item = (usize, &'a Value)>> SeqAccess<'de> for Items<I
     }
 }
 
-/// Each entry is the key that serde expects, the key as it was written, and the value.
-struct Entries<'a, I> {
-    entries: I,
-    current: Option<(&'a str, &'a Value)>,
-}
+/// The entries to come, and the one whose key has just been read. An entry is the key that serde
+/// expects, the key as it was written, and the value.
+struct Entries<'a, I>(I, Option<(&'a str, &'a Value)>);
 
 impl<'de, 'a, I: Iterator<Item = (&'a str, &'a str, &'a Value)>> MapAccess<'de> for Entries<'a, I> {
     type Error = ConfigError;
@@ -277,10 +264,10 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, &'a str, &'a Value)>> MapAccess<'de> 
         &mut self,
         seed: K,
     ) -> Result<Option<K::Value>, ConfigError> {
-        let Some((key, written, value)) = self.entries.next() else {
+        let Some((key, written, value)) = self.0.next() else {
             return Ok(None);
         };
-        self.current = Some((written, value));
+        self.1 = Some((written, value));
         seed.deserialize(Reader::of(&key.into()))
             .map(Some)
             .map_err(|error| error.under(written))
@@ -290,10 +277,9 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, &'a str, &'a Value)>> MapAccess<'de> 
         &mut self,
         seed: V,
     ) -> Result<V::Value, ConfigError> {
-        let (written, value) = self
-            .current
-            .take()
-            .ok_or_else(|| ConfigError::new("a value was asked for before its key"))?;
+        let Some((written, value)) = self.1.take() else {
+            return Err(ConfigError::new("a value was asked for before its key"));
+        };
         Reader::of(value).read_under(written, seed)
     }
 }

@@ -108,7 +108,7 @@ impl InboundConfig {
     }
 }
 
-/// The key of `[queue]` that is not the layer's config, since it needs a sink.
+/// The key of `[queue]` that is not in the layer's config, since the notice needs a sink.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct OverflowConfig {
