@@ -161,9 +161,9 @@ async fn a_layer_for_one_channel_leaves_the_others_alone() {
         format!("{table}name = '{name}'\n")
     };
     let append = |suffix: &'static str| {
-        MapRequestLayer::new(move |message: Inbound| {
-            let text = format!("{}{suffix}", message.text());
-            message.with_text(text)
+        MapRequestLayer::new(move |mut message: Inbound| {
+            message.text_mut().push_str(suffix);
+            message
         })
     };
     let echo = ScriptedModel::from_fn(|prompt| {
@@ -325,7 +325,8 @@ struct Log(Arc<Mutex<Vec<u8>>>);
 
 impl std::io::Write for Log {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.0.lock().unwrap().write(bytes)
+        self.0.lock().unwrap().extend(bytes);
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
