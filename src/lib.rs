@@ -120,3 +120,7 @@ struct Readme;
 #[cfg(all(doctest, feature = "testing"))]
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
+
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../docs/own-gateway.md")]
+struct OwnGateway;

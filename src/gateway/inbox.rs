@@ -24,19 +24,19 @@ use crate::{
     retry::Backoff,
 };
 
-/// On one machine, only retries and an operator's replays are found by looking.
+/// On one machine a new message wakes the inbox, so polling finds only retries and replays.
 const POLL_INTERVAL_FOR_A_FILE: Duration = Duration::from_millis(250);
 /// This delays a message that reaches a replica other than the one that holds its chat.
 const POLL_INTERVAL_FOR_A_SERVER: Duration = Duration::from_millis(50);
 
-/// An inbox takes up its backlog as soon as it exists. So it is made only when the channel is
-/// served, and the bot's id is known.
+/// The inbox layer of one channel. An [`Inbox`] starts on its backlog as soon as it exists, so this
+/// makes one only when the channel is served and the bot's id is known.
 #[derive(Clone)]
-pub(super) struct BotInbox(Arc<Parts>);
+pub(super) struct BotInbox(Arc<State>);
 
 type MakeLayer = Box<dyn Fn(Arc<dyn InboxStore>, &str) -> InboxLayer + Send + Sync>;
 
-struct Parts {
+struct State {
     /// From the settings.
     bot_id: Option<String>,
     /// Otherwise from the platform, or from the address of the first message if that comes sooner.
@@ -88,7 +88,7 @@ impl BotInbox {
             shares_id: channel.shares_bot_id(),
             label: entry.label(),
         };
-        Self(Arc::new(Parts {
+        Self(Arc::new(State {
             bot_id: channel.bot_id(),
             storage,
             claimant,
@@ -134,19 +134,16 @@ impl BotInbox {
         Ok(())
     }
 
-    /// Says that this process no longer serves them.
+    /// Takes this process out of the roster of the bot's inboxes.
     pub(super) async fn leave(&self, member: u64) -> Result<(), Error> {
         if let Some((_, own)) = self.0.started.get() {
-            let group = own.group().await?;
-            self.0
-                .storage
-                .attend(&group, member, Duration::ZERO)
-                .await?;
+            let (storage, group) = (&self.0.storage, own.group().await?);
+            storage.attend(&group, member, Duration::ZERO).await?;
         }
         Ok(())
     }
 
-    /// Takes up the backlog, as soon as it is known whose that is.
+    /// Starts the inbox, once the bot's id is known.
     async fn start(&self) {
         let Some(channel) = &self.0.lookup else {
             self.start_as(None);
@@ -167,8 +164,8 @@ impl BotInbox {
                 Err(error) => {
                     tracing::warn!(%error, "the backlog waits until the platform names the bot");
                     failures = failures.saturating_add(1);
-                    let named = error.retry_after().unwrap_or_default();
-                    tokio::time::sleep(backoff.delay(failures, 0.5).max(named)).await;
+                    let retry_after = error.retry_after().unwrap_or_default();
+                    tokio::time::sleep(backoff.delay(failures, 0.5).max(retry_after)).await;
                 }
             }
         }
@@ -191,19 +188,17 @@ impl BotInbox {
     }
 
     fn inherited(&self) -> MutexGuard<'_, BTreeMap<String, Worker>> {
-        self.0
-            .inherited
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
+        let inherited = self.0.inherited.lock();
+        inherited.unwrap_or_else(PoisonError::into_inner)
     }
 
     fn start_as(&self, learnt: Option<&str>) -> &(Worker, OwnInbox) {
-        let parts = &*self.0;
-        parts.started.get_or_init(|| {
-            let learnt = learnt.filter(|_| parts.lookup.is_some());
-            let bot_id = learnt.or(parts.bot_id.as_deref());
-            let own = OwnInbox::new(parts.storage.clone(), parts.claimant.clone(), bot_id);
-            let name = name_of(&parts.claimant.label, bot_id);
+        let state = &*self.0;
+        state.started.get_or_init(|| {
+            let learnt = learnt.filter(|_| state.lookup.is_some());
+            let bot_id = learnt.or(state.bot_id.as_deref());
+            let own = OwnInbox::new(state.storage.clone(), state.claimant.clone(), bot_id);
+            let name = name_of(&state.claimant.label, bot_id);
             (self.worker(Arc::new(own.clone()), &name), own)
         })
     }

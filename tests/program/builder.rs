@@ -342,6 +342,8 @@ async fn routes_are_served_within_the_limits_and_leave_no_secret_in_the_log() {
         .with_env_filter("tower_reply=trace,tower_http=trace")
         .with_ansi(false)
         .with_writer(move || writer.clone());
+    // With only one subscriber, tracing lets another test's thread turn a callsite off for all.
+    let _second = tracing::Dispatch::new(tracing_subscriber::registry());
     let _guard = tracing::subscriber::set_default(subscriber.finish());
 
     async fn panics() {
