@@ -137,7 +137,7 @@ impl Assembly {
             .with_session(sessions)
             .with_empty_reply(Identity::new())
             .with_chunk(chunk)
-            .with_human_delay(reply.human_delay()?)
+            .with_human_delay(reply.human_delay.layer().map_err(under("human_delay"))?)
             .with_send_retry(self.metrics.count_retries(send_retry, label));
         stack = match self.failover.clone() {
             Some(failover) => {

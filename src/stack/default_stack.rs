@@ -2,12 +2,12 @@
 
 use std::any::Any;
 
-use tower::{Layer, layer::util::Identity, util::MapRequestLayer};
+use tower::{Layer, ServiceExt, layer::util::Identity};
 
-use super::{OrIdentity, StackLayer, Stage, slot::Slot, stage::Added, status};
+use super::{StackLayer, Stage, slot::Slot, stage::Added, status};
 use crate::{
     AccessLayer, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
-    DirectiveLayer, FailoverLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
+    DirectiveLayer, HumanDelayLayer, MentionLayer, PerRequestRetryLayer, QueueLayer,
     RateLimitLayer, SessionLayer,
     command::{Commands, Status},
     empty_reply::EmptyReplyLayer,
@@ -18,8 +18,7 @@ use crate::{
     util::debug_fields,
 };
 
-/// Makes a layer from a part that exists only once the stack is built.
-type Make<Part, Inner, Outer = Inner> = Box<dyn FnOnce(Part) -> Slot<Inner, Outer> + Send>;
+type MakeDeliver = Box<dyn FnOnce(BoxDeliverySink) -> Slot<BoxAnswer, BoxBot> + Send>;
 type CompleteStatus = Box<dyn Fn(Status, &Address, bool) -> Status + Send + Sync>;
 
 /// Builds a bot with every layer in its place. See the [module](super) for how to change it, and
@@ -33,17 +32,15 @@ pub struct DefaultStack {
     debounce: Slot<BoxBot>,
     directives: Slot<BoxBot>,
     mention: Slot<BoxBot>,
-    queue: Option<QueueLayer>,
+    queue: Slot<BoxBot>,
     overflow_notice: Option<String>,
-    deliver: Make<BoxDeliverySink, BoxAnswer, BoxBot>,
-    commands: Commands,
+    deliver: MakeDeliver,
+    commands: Vec<Commands>,
     status: Vec<CompleteStatus>,
-    command_layer: Make<CommandLayer, BoxAnswer>,
+    command: Slot<BoxAnswer>,
     download: Slot<BoxAnswer>,
     session: Slot<BoxLlm, BoxAnswer>,
-    /// The same layer, if it is a `SessionLayer` with no other around it.
-    bare_session: Option<SessionLayer>,
-    failover: Option<FailoverLayer>,
+    failover: Slot<BoxLlm>,
     llm_retry: Slot<BoxLlm>,
     empty_reply: Slot<BoxLlm>,
     llm: BoxLlm,
@@ -75,16 +72,15 @@ impl DefaultStack {
             debounce: Box::new(DebounceLayer::default()),
             directives: Box::new(DirectiveLayer::default()),
             mention: Box::new(MentionLayer::default()),
-            queue: Some(QueueLayer::default()),
+            queue: Box::new(QueueLayer::default()),
             overflow_notice: None,
             deliver: Box::new(|sink| Box::new(DeliverLayer::new(sink))),
-            commands: Commands::default(),
+            commands: Vec::new(),
             status: Vec::new(),
-            command_layer: Box::new(|layer| Box::new(layer)),
+            command: Box::new(CommandLayer::default()),
             download: Box::new(Identity::new()),
             session: Box::new(SessionLayer::default()),
-            bare_session: Some(SessionLayer::default()),
-            failover: None,
+            failover: Box::new(Identity::new()),
             llm_retry: Box::new(PerRequestRetryLayer::llm()),
             empty_reply: Box::new(EmptyReplyLayer::new()),
             llm: BoxLlm::new(llm),
@@ -117,9 +113,20 @@ impl DefaultStack {
         with_directives(directives): BoxBot;
         /// Replaces the [`MentionLayer`].
         with_mention(mention): BoxBot;
+        /// Replaces the [`QueueLayer`].
+        with_queue(queue): BoxBot;
+        /// Replaces the [`CommandLayer`]. What [`with_commands`](Self::with_commands) and
+        /// [`with_status`](Self::with_status) give is kept: it is added to a `CommandLayer`, and
+        /// under any other layer it gets a `CommandLayer` of its own.
+        with_command_layer(command): BoxAnswer;
         /// Sets the [`DownloadLayer`](crate::channel::DownloadLayer). Without one the model sees no
         /// image.
         with_download(download): BoxAnswer;
+        /// Replaces the [`SessionLayer`].
+        with_session(session): BoxLlm, BoxAnswer;
+        /// Sets the failover, usually a [`FailoverLayer`](crate::FailoverLayer). Without one the
+        /// model uses its own credential.
+        with_failover(failover): BoxLlm;
         /// Replaces [`PerRequestRetryLayer::llm`].
         with_llm_retry(llm_retry): BoxLlm;
         /// Replaces the [`EmptyReplyLayer`], which this crate's providers do not need.
@@ -134,32 +141,10 @@ impl DefaultStack {
         with_rate_limit(rate_limit): BoxSink;
     }
 
-    /// Replaces the [`SessionLayer`].
-    pub fn with_session(mut self, layer: impl StackLayer<BoxLlm, BoxAnswer>) -> Self {
-        // Any other layer may choose the session, so Command has to find it.
-        self.bare_session = (&layer as &dyn Any).downcast_ref().cloned();
-        self.session = Box::new(layer);
-        self
-    }
-
-    /// Replaces the [`QueueLayer`], whose figures show in `/status`. For a queue of your own, leave
-    /// this one out and add yours at [`Stage::TURN`].
-    pub fn with_queue(mut self, queue: impl OrIdentity<QueueLayer>) -> Self {
-        self.queue = queue.into_layer();
-        self
-    }
-
     /// Has the queue [send this line](QueueLayer::with_overflow_notice) to a chat that has too many
-    /// messages waiting.
+    /// messages waiting. It needs a [`QueueLayer`]; with any other queue `build` logs a warning.
     pub fn with_overflow_notice(mut self, notice: impl Into<String>) -> Self {
         self.overflow_notice = Some(notice.into());
-        self
-    }
-
-    /// Sets the [`FailoverLayer`], whose cooldowns an owner sees in `/status`. Without one the model
-    /// uses its own credential. A failover of your own goes at [`Stage::MODEL`].
-    pub fn with_failover(mut self, failover: impl OrIdentity<FailoverLayer>) -> Self {
-        self.failover = failover.into_layer();
         self
     }
 
@@ -172,9 +157,10 @@ impl DefaultStack {
         self
     }
 
-    /// Answers these commands, and keeps Debounce and Queue from taking them for talk.
+    /// Answers these commands, and keeps Debounce and Queue from taking them for talk. A second
+    /// call [merges](Commands::merge) its commands with the first's.
     pub fn with_commands(mut self, commands: Commands) -> Self {
-        self.commands = commands;
+        self.commands.push(commands);
         self
     }
 
@@ -187,47 +173,33 @@ impl DefaultStack {
         self
     }
 
-    /// Replaces the [`CommandLayer`] by the layer that `make` builds from it. The one that `make`
-    /// is given has the stack's [commands](Self::with_commands) and [status](Self::with_status).
-    pub fn with_command_layer<L: StackLayer<BoxAnswer>>(
-        mut self,
-        make: impl FnOnce(CommandLayer) -> L + Send + 'static,
-    ) -> Self {
-        self.command_layer = Box::new(|layer| Box::new(make(layer)));
-        self
-    }
-
     /// Puts the layers together. An inbox starts its worker here, and so needs a tokio runtime.
     #[must_use]
     pub fn build(self) -> BoxBot {
         let added = self.added;
-        let figures = status::figures(
-            self.queue.as_ref().map(QueueLayer::handle),
-            self.failover.as_ref().map(FailoverLayer::handle),
-        );
-        let mut command =
-            CommandLayer::new(self.commands.clone()).with_status(move |status, chat, is_owner| {
-                let status = figures(status, chat, is_owner);
-                self.status
-                    .iter()
-                    .fold(status, |status, add| add(status, chat, is_owner))
-            });
-        let commands = std::sync::Arc::new(self.commands);
-        let classify = MapRequestLayer::new(move |message| commands.classify(message));
-
         // Each stack is built from its innermost service outwards.
         let sink = wrap(added.send_attempt, self.sink);
         let sink = wrap([self.human_delay, self.send_retry, self.rate_limit], sink);
-        let sink = self.chunk.layer_boxed(wrap(added.send, sink));
-        let sink = wrap(added.shape, sink);
+        let sink = wrap(added.shape, self.chunk.layer_boxed(wrap(added.send, sink)));
 
+        let (queue, failover) = (bare::<QueueLayer>(&*self.queue), bare(&*self.failover));
         let llm = wrap(added.model_attempt, self.empty_reply.layer_boxed(self.llm));
-        let mut llm = self.llm_retry.layer_boxed(llm);
-        if let Some(failover) = self.failover {
-            llm = failover.layer_boxed(llm);
-        }
-        let llm = wrap(added.model, llm);
-        let answer = if let Some(layer) = self.bare_session {
+        let llm = wrap(added.model, wrap([self.failover, self.llm_retry], llm));
+
+        let bare_command = bare::<CommandLayer>(&*self.command);
+        let is_configured = !self.commands.is_empty() || !self.status.is_empty();
+        let mut command = bare_command.clone().unwrap_or_default();
+        command = command.with_status(status::figures(queue.as_ref(), failover.as_ref()));
+        command = self
+            .status
+            .into_iter()
+            .fold(command, CommandLayer::with_status);
+        command = self
+            .commands
+            .into_iter()
+            .fold(command, CommandLayer::with_commands);
+        // Any other layer may choose the session, so Command then has to find it.
+        let answer = if let Some(layer) = bare::<SessionLayer>(&*self.session) {
             let session = layer.layer(llm);
             command = command.with_session(session.handle());
             BoxAnswer::new(session)
@@ -235,20 +207,29 @@ impl DefaultStack {
             self.session.layer_boxed(llm)
         };
         let answer = self.download.layer_boxed(wrap(added.downloaded, answer));
-        let answer = (self.command_layer)(command).layer_boxed(wrap(added.answer, answer));
-        let answer = wrap(added.reply, answer);
-
-        let mut bot = wrap(added.turn, (self.deliver)(sink.clone()).layer_boxed(answer));
-        if let Some(mut queue) = self.queue {
-            if let Some(notice) = self.overflow_notice {
-                queue = queue.with_overflow_notice(sink, notice);
-            }
-            bot = queue.layer_boxed(bot);
+        let mut answer = wrap(added.answer, answer);
+        if bare_command.is_some() || is_configured {
+            answer = command.layer_boxed(answer);
         }
-        let bot = wrap([self.debounce, self.directives, self.mention], bot);
+        if bare_command.is_none() {
+            answer = self.command.layer_boxed(answer);
+        }
+        let bot = (self.deliver)(sink.clone()).layer_boxed(wrap(added.reply, answer));
+
+        let queue: Slot<BoxBot> = match (queue, self.overflow_notice) {
+            (Some(queue), Some(notice)) => Box::new(queue.with_overflow_notice(sink, notice)),
+            (None, Some(_)) => {
+                tracing::warn!("the overflow notice is not sent, since the queue is no QueueLayer");
+                self.queue
+            }
+            (_, None) => self.queue,
+        };
+        let bot = wrap(added.turn, bot);
+        let bot = wrap([self.debounce, self.directives, self.mention, queue], bot);
         let bot = self.dedupe.layer_boxed(wrap(added.deduped, bot));
         let bot = self.inbox.layer_boxed(wrap(added.stored, bot));
-        let bot: BoxBot = classify.layer_boxed(wrap(added.admit, bot));
+        let classify = move |message| command.commands().classify(message);
+        let bot = BoxBot::new(wrap(added.admit, bot).map_request(classify));
         wrap(added.receive, self.access.layer_boxed(bot))
     }
 }
@@ -256,6 +237,11 @@ impl DefaultStack {
 fn wrap<S: 'static>(outermost_first: impl Into<Vec<Slot<S>>>, inner: S) -> S {
     let layers = outermost_first.into().into_iter();
     layers.rfold(inner, |inner, layer| layer.layer_boxed(inner))
+}
+
+/// The layer in a slot, if it is an `L` with no other layer around it.
+fn bare<L: Any + Clone>(layer: &dyn Any) -> Option<L> {
+    layer.downcast_ref().cloned()
 }
 
 debug_fields!(DefaultStack);

@@ -8,6 +8,12 @@
 //! - To **replace** a layer, call the method named after it, with other settings, a layer of your
 //!   own, or tower's `Identity` to leave it out. Such a method touches no other layer, so the order
 //!   of the calls does not matter. A second call of the same method replaces the first.
+//! - [`with_commands`](DefaultStack::with_commands) and [`with_status`](DefaultStack::with_status)
+//!   add to what earlier calls gave.
+//!
+//! The stack connects some of this crate's layers to each other: Queue's and Failover's figures show
+//! in `/status`, and commands go straight to Session. It can do so only with the layer itself, and
+//! not with a `ServiceBuilder` that holds it. So add a neighbour at its stage.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -35,8 +41,5 @@ mod stage;
 mod status;
 
 pub use self::{
-    default_stack::DefaultStack,
-    ext::ServiceBuilderExt,
-    slot::{OrIdentity, StackLayer},
-    stage::Stage,
+    default_stack::DefaultStack, ext::ServiceBuilderExt, slot::StackLayer, stage::Stage,
 };

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use tower::{Layer, Service, layer::util::Identity};
+use tower::{Layer, Service};
 
 use crate::message::{
     BoxAnswer, BoxBot, BoxDeliverySink, BoxError, BoxLlm, BoxSink, Delivery, Inbound, Outbound,
@@ -18,7 +18,7 @@ use crate::message::{
     note = "it must be a `Layer<{Inner}>` whose service has the request and the response of `{Outer}`",
     note = "that service must be `Clone + Send + Sync`, with a `Send` future"
 )]
-pub trait StackLayer<Inner, Outer = Inner>: Send + 'static {
+pub trait StackLayer<Inner, Outer = Inner>: Any + Send {
     /// Wraps `inner`, and boxes the result.
     fn layer_boxed(&self, inner: Inner) -> Outer;
 }
@@ -57,30 +57,4 @@ stack_layers! {
     BoxSink => BoxDeliverySink(Delivery) -> Receipts;
     BoxDeliverySink => BoxDeliverySink(Delivery) -> Receipts;
     BoxSink => BoxSink(Outbound) -> Receipt;
-}
-
-/// The layer `L` itself, or tower's [`Identity`] to leave it out.
-///
-/// The stack asks for this where it connects the layer to another, and so must know its type.
-pub trait OrIdentity<L> {
-    /// `None` for `Identity`.
-    fn into_layer(self) -> Option<L>;
-}
-
-macro_rules! or_identity {
-    ($($layer:ty),*) => {$(
-        impl OrIdentity<$layer> for $layer {
-            fn into_layer(self) -> Option<Self> {
-                Some(self)
-            }
-        }
-    )*};
-}
-
-or_identity!(crate::QueueLayer, crate::FailoverLayer);
-
-impl<L> OrIdentity<L> for Identity {
-    fn into_layer(self) -> Option<L> {
-        None
-    }
 }

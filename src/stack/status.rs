@@ -2,15 +2,19 @@
 
 use crate::{
     command::Status,
-    failover::{FailoverHandle, ProfileState, ProfileStatus},
+    failover::{FailoverLayer, ProfileState, ProfileStatus},
     message::Address,
-    queue::QueueHandle,
+    queue::QueueLayer,
 };
 
 pub(super) fn figures(
-    queue: Option<QueueHandle>,
-    failover: Option<FailoverHandle>,
-) -> impl Fn(Status, &Address, bool) -> Status {
+    queue: Option<&QueueLayer>,
+    failover: Option<&FailoverLayer>,
+) -> impl Fn(Status, &Address, bool) -> Status + use<> {
+    let (queue, failover) = (
+        queue.map(QueueLayer::handle),
+        failover.map(FailoverLayer::handle),
+    );
     move |mut status, chat, is_owner| {
         if let Some(queue) = &queue {
             let queue = queue.chat(chat);

@@ -94,17 +94,25 @@ async fn an_inbox_stores_only_what_access_admits() {
     assert_eq!(sink.texts(), ["Hello"]);
 }
 
+/// The built-in commands, and one that answers with its name.
+fn commands_with(name: &'static str) -> Commands {
+    let mut commands = Commands::default();
+    let handler = move |_| async move { Ok::<_, BoxError>(Reply::text(name)) };
+    commands.register(Command::new(name, handler)).unwrap();
+    commands
+}
+
 #[tokio::test(start_paused = true)]
 async fn no_builder_call_discards_another_in_either_order() {
     type Call = fn(DefaultStack) -> DefaultStack;
-    let mut calls: [Call; 5] = [
+    let mut calls: [Call; 6] = [
         |stack| {
-            let mut commands = Commands::default();
-            let ping = Command::new("ping", async |_| Ok::<_, BoxError>(Reply::text("pong")));
-            commands.register(ping).unwrap();
+            let mut commands = commands_with("one");
+            commands.set_enabled("whoami", false).unwrap();
             stack.with_commands(commands)
         },
-        |stack| stack.with_command_layer(|layer| ServiceBuilder::new().layer(layer)),
+        |stack| stack.with_commands(commands_with("two")),
+        |stack| stack.with_command_layer(CommandLayer::new(commands_with("three"))),
         |stack| stack.with_status(|status, _, _| status.with_cooling("first", "tired", None)),
         |stack| stack.with_status(|status, _, _| status.with_cooling("second", "tired", None)),
         |stack| stack.with_access(AccessLayer::new().with_owners(["ann"])),
@@ -113,15 +121,34 @@ async fn no_builder_call_discards_another_in_either_order() {
         let sink = RecordingSink::new();
         let stack = DefaultStack::new(ScriptedModel::always("Hi"), sink.clone(), Format::plain());
         let bot = calls.iter().fold(stack, |stack, call| call(stack)).build();
-        say(&bot, "1", "/ping").await;
-        say(&bot, "2", "/status").await;
-        let texts = sink.texts();
-        assert_eq!(texts[0], "pong");
-        for figure in ["first", "second", "Queue: collect"] {
-            assert!(texts[1].contains(figure), "{texts:?}");
+        for command in ["/one", "/two", "/three", "/status", "/help"] {
+            say(&bot, command, command).await;
         }
+        let texts = sink.texts();
+        assert_eq!(texts[..3], ["one", "two", "three"]);
+        for figure in ["first", "second", "Queue: collect"] {
+            assert!(texts[3].contains(figure), "{texts:?}");
+        }
+        assert!(texts[4].contains("/three") && !texts[4].contains("/whoami"));
         calls.reverse();
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_layer_of_any_type_keeps_the_commands_that_were_given() {
+    let sink = RecordingSink::new();
+    let stack = || {
+        DefaultStack::new(ScriptedModel::always("Hi"), sink.clone(), Format::plain())
+            .with_command_layer(Identity::new())
+    };
+    say(
+        &stack().with_commands(commands_with("one")).build(),
+        "1",
+        "/one",
+    )
+    .await;
+    say(&stack().build(), "1", "/whoami").await;
+    assert_eq!(sink.texts(), ["one", "Hi"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -168,7 +195,7 @@ async fn every_layer_can_be_replaced_and_keeps_its_place() {
             })
         }};
     }
-    let (deliver, command) = (mark!("deliver", Inbound), mark!("command", Inbound));
+    let deliver = mark!("deliver", Inbound);
     let bot = DefaultStack::new(
         ScriptedModel::always("Hi"),
         RecordingSink::new(),
@@ -180,11 +207,12 @@ async fn every_layer_can_be_replaced_and_keeps_its_place() {
     .with_debounce(mark!("debounce", Inbound))
     .with_directives(mark!("directives", Inbound))
     .with_mention(mark!("mention", Inbound))
-    .with_queue(tower::layer::util::Identity::new())
+    .with_queue(mark!("queue", Inbound))
     .with_deliver(|sink| deliver.layer(DeliverLayer::new(sink).with_typing(None)))
-    .with_command_layer(|_| command)
+    .with_command_layer(mark!("command", Inbound))
     .with_download(mark!("download", Inbound))
     .with_session(mark!("session", Inbound).session())
+    .with_failover(mark!("failover", Prompt))
     .with_llm_retry(mark!("llm_retry", Prompt))
     .with_empty_reply(mark!("empty_reply", Prompt))
     .with_chunk(mark!("chunk", Delivery).chunk(Format::plain()))
@@ -209,9 +237,9 @@ async fn every_layer_can_be_replaced_and_keeps_its_place() {
     assert_eq!(say(&bot, "1", "a").await, Outcome::Answered);
     assert_eq!(
         log.all().join(" "),
-        "RECEIVE access ADMIT inbox STORED dedupe DEDUPED debounce directives mention TURN deliver \
-         REPLY command ANSWER-1 ANSWER-2 download DOWNLOADED session \
-         MODEL llm_retry MODEL_ATTEMPT empty_reply \
+        "RECEIVE access ADMIT inbox STORED dedupe DEDUPED debounce directives mention queue TURN \
+         deliver REPLY command ANSWER-1 ANSWER-2 download DOWNLOADED session \
+         MODEL failover llm_retry MODEL_ATTEMPT empty_reply \
          SHAPE chunk SEND human_delay send_retry rate_limit SEND_ATTEMPT"
     );
 }

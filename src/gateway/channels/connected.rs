@@ -10,7 +10,7 @@ use tracing::Instrument;
 use super::{Given, menus::menus};
 use crate::{
     BoxError, Error,
-    channel::{Channel, Health, Intake, ReceiverContext, Webhook},
+    channel::{Channel, Intake, ReceiverContext, Webhook},
     gateway::{
         Config, ConfigError, assembly::Assembly, config::ChannelEntry, inbox::BotInbox,
         inbox_name::name_of, replica::Replica, resends::Resends,
@@ -98,12 +98,10 @@ impl Connected {
                 rate_limit,
             ));
         }
-        let context = ReceiverContext {
-            intake: Intake::new(stack.build())
-                .with_max_in_flight(config.server.max_in_flight.get()),
-            health: Health::default(),
-            menus: menus(&assembly.commands, &entry.common.access),
-        };
+        let intake =
+            Intake::new(stack.build()).with_max_in_flight(config.server.max_in_flight.get());
+        let mut context = ReceiverContext::new(intake);
+        context.menus = menus(&assembly.commands, &entry.common.access);
         Ok(Self {
             label,
             channel,

@@ -22,12 +22,10 @@ impl Given {
             return Ok(channel);
         }
         let missing = || ConfigError::new("the program gave the gateway no channel of this name");
-        let context = BuildContext {
-            http: http.clone(),
-            base_url: entry.common.base_url.clone(),
-            link_previews: entry.reply.link_previews,
-            answers_unmentioned: !entry.common.mention.require_mention,
-        };
+        let mut context = BuildContext::new(http.clone());
+        context.base_url = entry.common.base_url.clone();
+        context.link_previews = entry.reply.link_previews;
+        context.answers_unmentioned = !entry.common.mention.require_mention;
         let built = entry.own.as_ref().ok_or_else(missing)?.build(&context);
         built.map_err(|error| match error.downcast::<InvalidValue>() {
             Ok(invalid) => ConfigError::from(*invalid),

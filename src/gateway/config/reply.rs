@@ -4,50 +4,42 @@ use tower::service_fn;
 
 use super::{ConfigError, Table, reader::letters};
 use crate::{
-    DeliverLayer, Delivery, Error, HumanDelayLayer, Receipts,
+    DeliverLayer, Delivery, Error, Receipts,
     config::{ChunkConfig, DeliverConfig, HumanDelayConfig, HumanDelayMode},
     markup::Format,
     message::BoxDeliverySink,
 };
 
 /// `[reply]`, or that with a channel's overrides.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct ReplyConfig {
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     pub(crate) chunk: ChunkConfig,
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     deliver: DeliverConfig,
-    human_delay: HumanDelayConfig,
+    #[serde(default = "no_human_delay")]
+    pub(crate) human_delay: HumanDelayConfig,
     pub(crate) prefix: Option<String>,
+    #[serde(default)]
     pub(crate) link_previews: bool,
 }
 
-#[derive(Deserialize)]
-struct OwnKeys {
-    human_delay: Option<HumanDelayConfig>,
-    prefix: Option<String>,
-    link_previews: Option<bool>,
+/// The layer pauses by default, and the gateway only when the config asks for it.
+fn no_human_delay() -> HumanDelayConfig {
+    let mut config = HumanDelayConfig::default();
+    config.mode.replace(HumanDelayMode::Off);
+    config
 }
 
 impl ReplyConfig {
     pub(super) fn read(table: &Table<'_>) -> Result<Self, ConfigError> {
-        let (chunk, own): (ChunkConfig, OwnKeys) = (table.part()?, table.part()?);
-        chunk.layer(Format::markdown())?;
-        let mut off = HumanDelayConfig::default();
-        off.mode.replace(HumanDelayMode::Off);
-        Ok(Self {
-            chunk,
+        let config = Self {
+            chunk: table.part()?,
             deliver: table.part()?,
-            human_delay: own.human_delay.unwrap_or(off),
-            prefix: own.prefix,
-            link_previews: own.link_previews.unwrap_or(false),
-        })
-    }
-
-    pub(crate) fn human_delay(&self) -> Result<HumanDelayLayer, ConfigError> {
-        self.human_delay
-            .layer()
-            .map_err(super::under("human_delay"))
+            ..table.part()?
+        };
+        config.chunk.layer(Format::markdown())?;
+        Ok(config)
     }
 
     pub(crate) fn deliver(

@@ -80,6 +80,10 @@ impl Default for InboundConfig {
     }
 }
 
+#[allow(
+    clippy::field_reassign_with_default,
+    reason = "no other crate could write the literal"
+)]
 impl InboundConfig {
     pub(crate) fn dedupe(&self) -> Result<DedupeLayer, ConfigError> {
         let mut config = DedupeConfig::default();

@@ -30,6 +30,20 @@ impl CommandLayer {
         }
     }
 
+    /// Also answers these commands. See [`Commands::merge`].
+    #[must_use]
+    pub fn with_commands(mut self, commands: Commands) -> Self {
+        let shared = Arc::make_mut(&mut self.shared);
+        shared.commands.merge(commands);
+        shared.shown_to_guests = shared.commands.shown_to_guests();
+        self
+    }
+
+    /// The commands that it answers.
+    pub fn commands(&self) -> &Commands {
+        &self.shared.commands
+    }
+
     /// Names the session that commands act on, so that none passes the layers in between. Without
     /// this the layer [finds its session](SessionLink), which takes one message.
     ///

@@ -97,6 +97,28 @@ impl Commands {
         Ok(())
     }
 
+    /// Takes over the commands that were registered in `other`, and its changes to the built-in
+    /// ones. Where both have a command of one name, that of `other` stays, and a warning is logged.
+    pub fn merge(&mut self, other: Self) {
+        let defaults = Self::default();
+        let is_changed = |command: &Command| {
+            let access = |command: &Command| (command.audience, command.enabled);
+            matches!(command.action, Action::Custom(_))
+                || defaults.get(&command.name).map(access) != Some(access(command))
+        };
+        for command in other.0.into_iter().filter(is_changed) {
+            let mut place = self.0.len();
+            while let Some(position) = command.names().find_map(|name| self.position(name)) {
+                let old = self.0.remove(position);
+                if is_changed(&old) {
+                    tracing::warn!(target: super::LOG, name = old.name, "a later command replaces this one");
+                }
+                place = place.min(position);
+            }
+            self.0.insert(place, command);
+        }
+    }
+
     /// Turns a command or a directive on or off.
     pub fn set_enabled(&mut self, name: &str, enabled: bool) -> Result<(), RegistryError> {
         self.get_mut(name).map(|command| command.enabled = enabled)
