@@ -3,50 +3,54 @@
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{
-    command::Commands, config::*, inbox::MemoryInbox, markup::Format, testing::RecordingSink, *,
-};
+use tower_reply::{command::Commands, config::*, inbox::MemoryInbox, markup::Format, *};
 
 fn read<T: DeserializeOwned>(value: Value) -> T {
     serde_json::from_value(value).unwrap()
 }
 
-fn same(built: Result<impl std::fmt::Debug, InvalidValue>, expected: impl std::fmt::Debug) {
-    assert_eq!(format!("{:?}", built.unwrap()), format!("{expected:?}"));
+#[track_caller]
+fn has_defaults<T: Default + Serialize>(expected: Value) {
+    let defaults = serde_json::to_value(T::default()).unwrap();
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&defaults[key], value, "{key}");
+    }
 }
 
+/// A layer takes its defaults from its config type, so these are the layers' too.
 #[test]
-fn an_empty_config_gives_the_default_layer() {
-    same(AccessConfig::default().layer(), AccessLayer::new());
-    same(MentionConfig::default().layer(), MentionLayer::default());
-    same(DedupeConfig::default().layer(), DedupeLayer::default());
-    same(DebounceConfig::default().layer(), DebounceLayer::default());
-    same(
-        DirectiveConfig::default().layer(),
-        DirectiveLayer::default(),
+fn the_defaults_are_those_that_the_docs_state() {
+    const DAY_MS: u64 = 86_400_000;
+    has_defaults::<AccessConfig>(json!({ "allow_from": [], "owners": [] }));
+    has_defaults::<MentionConfig>(json!({ "require_mention": true }));
+    has_defaults::<InboxConfig>(json!({
+        "lease_ms": 10_000, "min_delay_ms": 5_000, "max_delay_ms": 600_000,
+        "max_tries": 150, "max_crashes": 10, "max_age_ms": DAY_MS,
+        "keep_keys_ms": 8 * DAY_MS, "keep_dead_letters_ms": 30 * DAY_MS,
+    }));
+    has_defaults::<DedupeConfig>(
+        json!({ "ttl_ms": 1_200_000, "capacity": 5_000, "release_on_failure": true }),
     );
-    same(QueueConfig::default().layer(), QueueLayer::default());
-    same(SessionConfig::default().layer(), SessionLayer::default());
-    same(
-        InboxConfig::default().layer(MemoryInbox::default(), "a"),
-        InboxLayer::new(MemoryInbox::default(), "a"),
-    );
-    same(
-        ChunkConfig::default().layer(Format::discord()),
-        ChunkLayer::new(Format::discord()),
-    );
-    same(
-        RetryConfig::default().apply(PerRequestRetryLayer::discord()),
-        PerRequestRetryLayer::discord(),
-    );
-    let sink = ChunkLayer::new(Format::discord()).layer(RecordingSink::default());
-    same(
-        DeliverConfig::default().layer(sink.clone()),
-        DeliverLayer::new(sink),
-    );
+    has_defaults::<DebounceConfig>(json!({ "window_ms": 500, "max_windows": 5 }));
+    has_defaults::<DirectiveConfig>(json!({ "models": null, "model_for_everyone": false }));
+    has_defaults::<QueueConfig>(json!({ "mode": "collect", "max_depth": 20, "max_turns": 20_000 }));
+    has_defaults::<DeliverConfig>(json!({ "typing": true }));
+    has_defaults::<SessionConfig>(json!({
+        "idle_expiry_ms": 30 * DAY_MS, "max_exchanges": 100, "max_bytes": 8 << 20,
+        "drop_oldest": false, "timezone": "UTC", "think": null, "verbose": "off", "reasoning": "off",
+        "envelope": {
+            "channel": true, "sender": true, "elapsed": true,
+            "weekday": true, "timestamp": true, "zone": true,
+        },
+    }));
+    has_defaults::<ChunkConfig>(json!({
+        "streaming": "auto", "chunk_mode": "length", "break_preference": "paragraph", "markdown": true,
+    }));
+    // It changes a preset, so it must state no figure of its own.
+    let retry = serde_json::to_value(RetryConfig::default()).unwrap();
+    assert!(retry.as_object().unwrap().values().all(Value::is_null));
 }
 
-/// The layer's `Debug` does not show this default.
 #[tokio::test(start_paused = true)]
 async fn the_default_dedupe_capacity_is_the_layers_own() {
     let answer = service_fn(async |_: Inbound| Ok::<_, BoxError>(Outcome::Answered));
