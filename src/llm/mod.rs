@@ -42,16 +42,19 @@ mod settings;
 mod wire;
 
 #[cfg(feature = "agent")]
-pub use self::agent::Agent;
+pub use self::agent::{Agent, AgentApi};
 #[cfg(feature = "anthropic")]
-pub use self::anthropic::Anthropic;
+pub use self::anthropic::{Anthropic, AnthropicApi};
 #[cfg(feature = "openai")]
-pub use self::openai::OpenAi;
+pub use self::openai::{OpenAi, OpenAiApi};
 pub use self::providers::Providers;
 #[cfg(feature = "responses")]
-pub use self::responses::Responses;
+pub use self::responses::{Responses, ResponsesApi};
 #[cfg(feature = "_llm")]
-pub use self::settings::{MaxTokensField, ModelSettings, Prices, ThinkControl};
+pub use self::{
+    settings::{MaxTokensField, ModelSettings, Prices, ThinkControl},
+    wire::{Api, Provider},
+};
 #[doc(no_inline)]
 pub use crate::transport::InvalidSetting;
 use crate::{

@@ -28,16 +28,33 @@ impl Error {
 
     /// The outermost error of type `T` in the chain of causes.
     pub fn find<T: StdError + 'static>(&self) -> Option<&T> {
-        find_cause(&*self.0)
+        self.chain()
+            .find_map(|cause| match cause.downcast_ref::<Redacted>() {
+                Some(redacted) => redacted.hidden.find(),
+                None => cause.downcast_ref(),
+            })
     }
 
-    /// The wrapped error itself, if it is a `T`.
-    pub(crate) fn downcast_ref<T: StdError + 'static>(&self) -> Option<&T> {
-        self.0.downcast_ref()
+    /// The wrapped error and its sources, outermost first.
+    pub fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
+        // A foreign `source()` could loop.
+        const LONGEST_CHAIN: usize = 64;
+        let first: &(dyn StdError + 'static) = &*self.0;
+        iter::successors(Some(first), |&error| {
+            let source = error.source()?;
+            Some(
+                source
+                    .downcast_ref::<Self>()
+                    .map_or(source, |ours| &*ours.0),
+            )
+        })
+        .take(LONGEST_CHAIN)
     }
 
-    /// The same error to [`find`](Self::find), and only `text` to whoever prints it.
-    pub(crate) fn shown_as(self, text: String) -> Self {
+    /// Prints as `text` alone, for an error whose own words are unfit for a log.
+    /// [`find`](Self::find) still finds its causes.
+    #[must_use]
+    pub fn with_display(self, text: String) -> Self {
         Self::new(Redacted { text, hidden: self })
     }
 }
@@ -56,31 +73,11 @@ impl fmt::Debug for Redacted {
     }
 }
 
-/// `error` and its sources, the outermost first.
-pub(crate) fn causes<'a>(
-    error: &'a (dyn StdError + 'static),
-) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    // A foreign `source()` could loop.
-    const LONGEST_CHAIN: usize = 64;
-    iter::successors(Some(error), |&error| error.source()).take(LONGEST_CHAIN)
-}
-
-/// The outermost `T` among `error` and its sources.
-pub(crate) fn find_cause<'a, T: StdError + 'static>(
-    error: &'a (dyn StdError + 'static),
-) -> Option<&'a T> {
-    causes(error).find_map(|cause| match cause.downcast_ref::<Redacted>() {
-        Some(redacted) => redacted.hidden.find(),
-        None => cause.downcast_ref(),
-    })
-}
-
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.0)?;
         if f.alternate() {
-            // An `Error` shows the same words as its source, which comes next.
-            for cause in causes(&*self.0).skip(1).filter(|cause| !cause.is::<Self>()) {
+            for cause in self.chain().skip(1) {
                 write!(f, ": {cause}")?;
             }
         }
@@ -116,7 +113,8 @@ pub struct Overloaded {
 }
 
 impl Overloaded {
-    pub(crate) fn new(backlog: &'static str, limit: usize) -> Self {
+    /// `backlog` names what was full, as "the chat's queue" does.
+    pub fn new(backlog: &'static str, limit: usize) -> Self {
         Self { backlog, limit }
     }
 }
@@ -135,7 +133,8 @@ pub struct Panicked {
 }
 
 impl Panicked {
-    pub(crate) fn new(payload: Box<dyn Any + Send>) -> Self {
+    /// Takes the payload that `catch_unwind` gives.
+    pub fn new(payload: Box<dyn Any + Send>) -> Self {
         let message = match payload.downcast::<String>() {
             Ok(message) => *message,
             Err(payload) => payload

@@ -49,17 +49,17 @@ pub enum ErrorClass {
 
 impl ErrorClass {
     /// Whether the provider turned the request away because of its credential.
-    pub(crate) fn is_of_credential(self) -> bool {
+    pub fn blames_credential(self) -> bool {
         matches!(self, Self::Auth | Self::Billing | Self::RateLimit)
     }
 
     /// Whether the request itself is at fault, so that every credential would fare the same.
-    pub(crate) fn is_of_request(self) -> bool {
+    pub fn blames_request(self) -> bool {
         matches!(self, Self::Format | Self::ContextOverflow)
     }
 
     /// What an HTTP status means when nothing else is known.
-    pub(crate) fn of_status(status: u16) -> Option<Self> {
+    pub fn of_status(status: u16) -> Option<Self> {
         Some(match status {
             400 | 422 => Self::Format,
             401 | 403 => Self::Auth,
@@ -111,7 +111,7 @@ impl LlmError {
         self
     }
 
-    /// Sets the wait that the server named.
+    /// Sets the wait that the server asked for, its `Retry-After`.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
@@ -132,13 +132,16 @@ impl LlmError {
         self
     }
 
-    /// Vouches that it quotes no prompt, so that its own words are not taken for a quotation.
-    pub(crate) fn scrubbed(mut self) -> Self {
-        self.is_scrubbed = true;
+    /// Says that the error has been through [`Secrets`](super::Secrets), or quotes nothing. Layers
+    /// above then leave its words alone, even those that the prompt happens to have too.
+    #[must_use]
+    pub fn with_scrubbed(mut self, is_scrubbed: bool) -> Self {
+        self.is_scrubbed = is_scrubbed;
         self
     }
 
-    pub(crate) fn is_scrubbed(&self) -> bool {
+    /// Whether it is known to quote neither the prompt nor a credential.
+    pub fn is_scrubbed(&self) -> bool {
         self.is_scrubbed
     }
 
@@ -153,7 +156,7 @@ impl LlmError {
         self.status
     }
 
-    /// The wait that the server named.
+    /// The wait that the server asked for.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }

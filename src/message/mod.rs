@@ -38,7 +38,6 @@ mod target;
 mod trust;
 mod usage_listeners;
 
-pub(crate) use self::error::{causes, find_cause};
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
@@ -69,3 +68,4 @@ pub use self::{
     trust::Trust,
     usage_listeners::UsageListeners,
 };
+pub use crate::util::{Quotable, Secrets};

@@ -1,6 +1,6 @@
 //! Machinery that several layers share, so that none imports another.
 //!
-//! Only [`Backoff`] and [`DedupeKey`] are public, under the layers that they belong to.
+//! The public items are exported by the modules that they belong to.
 
 pub(crate) mod admission;
 mod backoff;
@@ -9,12 +9,12 @@ pub(crate) mod classify;
 pub(crate) mod config;
 mod debug;
 mod dedupe_key;
+mod duration;
 mod event_filter;
 mod future;
 pub(crate) mod net;
 mod quotes;
 mod secrets;
-mod span;
 mod tickets;
 mod wait;
 pub(crate) mod whitespace;
@@ -29,15 +29,13 @@ use std::{
 
 use tokio::time::Instant;
 
-pub use self::{backoff::Backoff, dedupe_key::DedupeKey};
+pub use self::{backoff::Backoff, dedupe_key::DedupeKey, quotes::Quotable, secrets::Secrets};
 pub(crate) use self::{
     batch::{Batch, BatchFuture, BatchService},
     debug::debug_fields,
+    duration::{Millis, Rounded},
     event_filter::EventFilter,
     future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
-    quotes::Quotable,
-    secrets::Secrets,
-    span::{Millis, Span},
     tickets::{Ticket, Tickets},
     wait::{release_if_waiting, unless_stopped},
 };

@@ -1,8 +1,9 @@
 //! Finds a conversation's words in an error that someone else wrote.
 //!
-//! A quotation may be cut anywhere, re-cased, re-spaced or escaped, so no quotation marks are looked
-//! for. Each word of the error that occurs anywhere in the conversation's letters and digits is
-//! hidden. The usual words of errors stay, unless the conversation has a neighbour beside them too.
+//! A quotation may be cut anywhere, re-cased, re-spaced or escaped, so quotation marks are no
+//! guide. Each word of the error that occurs in the conversation's letters and digits is hidden.
+//! Words that are common in errors stay, unless the conversation also has them next to the same
+//! word.
 
 use std::ops::Range;
 
@@ -16,7 +17,7 @@ use crate::message::{Action, MediaSource, Message, Outbound, Part, Prompt};
 /// All of a text past this many bytes is hidden, which bounds the number of searches.
 const MAX_SEARCHED: usize = 2000;
 
-/// A word is known by this many bytes at either end, since the other may be joined to something.
+/// A word matches by this many bytes at either end, since its other end may be joined to something.
 const WORD_END: usize = 6;
 
 const ERROR_WORDS: &str = "a access account after again allowed an and api are argument at auth \
@@ -33,10 +34,13 @@ const ERROR_WORDS: &str = "a access account after again allowed an and api are a
     the this time timed timeout to token tokens too tool try type unable unauthorized unavailable \
     unexpected unknown unsupported up url usage use valid value violation was with you your";
 
-/// What an error must not quote. Nothing of it is read until there is an error.
+/// A request whose words [`Secrets`](super::Secrets) removes. It is not read until there is an error.
 #[derive(Clone)]
-pub(crate) enum Quotable {
+#[non_exhaustive]
+pub enum Quotable {
+    /// A request to a model.
     Prompt(Prompt),
+    /// A request to a platform.
     Piece(Box<Outbound>),
     /// The body of a request. If it is `None` it cannot be read, and may hold any word.
     Body(Option<Bytes>),

@@ -9,38 +9,51 @@ use crate::message::{Error, LlmError};
 const FRAGMENT: usize = 8;
 const REDACTED: &str = "[redacted]";
 
-/// Strings to remove from text that someone else wrote.
+/// Removes credentials and a conversation's words from an error, before it is logged.
+///
+/// Servers quote the key that they refuse, and the text that they object to. Every layer and provider
+/// of this crate passes foreign errors through one of these, and yours can too.
+///
+/// ```
+/// use tower_reply::{Prompt, message::{Quotable, Secrets}};
+///
+/// let secrets = Secrets::default()
+///     .with("sk-0123456789")
+///     .with_words(Quotable::Prompt(Prompt::user("Marigold")));
+/// assert_eq!(secrets.scrub("bad key sk-0123456789"), "bad key [redacted]");
+/// assert_eq!(secrets.scrub("blocked: marigold"), "blocked: [redacted]");
+/// ```
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Secrets {
+#[must_use]
+pub struct Secrets {
     credentials: Vec<Arc<SecretString>>,
     words: Option<Quotable>,
 }
 
 impl Secrets {
-    pub(crate) fn with(mut self, secret: &str) -> Self {
+    /// Adds a credential.
+    pub fn with(mut self, secret: &str) -> Self {
         if !secret.is_empty() {
             self.credentials.push(Arc::new(secret.into()));
         }
         self
     }
 
-    /// Adds the words of a conversation.
-    pub(crate) fn with_words(mut self, words: Quotable) -> Self {
+    /// Sets the request whose words are removed.
+    pub fn with_words(mut self, words: Quotable) -> Self {
         self.words = Some(words);
         self
     }
 
     /// Adds the request's path, query and credentials.
-    pub(crate) fn with_request<B>(self, request: &http::Request<B>) -> Self {
+    pub fn with_request<B>(self, request: &http::Request<B>) -> Self {
         let path = request.uri().path_and_query().map(|path| path.as_str());
-        path.filter(|path| *path != "/")
-            .into_iter()
-            .fold(self, Self::with)
+        self.with(path.filter(|path| *path != "/").unwrap_or_default())
             .with_headers(request.headers())
     }
 
     /// Adds the values of the headers that hold credentials.
-    pub(crate) fn with_headers(self, headers: &http::HeaderMap) -> Self {
+    pub fn with_headers(self, headers: &http::HeaderMap) -> Self {
         headers
             .iter()
             .filter(|(name, value)| value.is_sensitive() || *name == http::header::AUTHORIZATION)
@@ -50,26 +63,27 @@ impl Secrets {
     }
 
     /// Whether `text` quotes a secret.
-    pub(crate) fn occur_in(&self, text: &str) -> bool {
+    pub fn occur_in(&self, text: &str) -> bool {
         self.scrub(text) != text
     }
 
     /// `error`, such that printing it shows none of this. [`Error::find`] still finds its causes.
-    pub(crate) fn redact(&self, error: Error) -> Error {
-        if error.downcast_ref().is_some_and(LlmError::is_scrubbed) {
+    pub fn redact(&self, error: Error) -> Error {
+        let outermost = error.chain().next().and_then(|error| error.downcast_ref());
+        if outermost.is_some_and(LlmError::is_scrubbed) {
             return error;
         }
         let text = format!("{error:#}");
         let scrubbed = self.scrub(&text);
         if scrubbed != text || self.occur_in(&format!("{error:?}")) {
-            error.shown_as(scrubbed)
+            error.with_display(scrubbed)
         } else {
             error
         }
     }
 
     /// `text` without any secret, even one that it quotes in part, masked or percent-encoded.
-    pub(crate) fn scrub(&self, text: &str) -> String {
+    pub fn scrub(&self, text: &str) -> String {
         let mut hidden = vec![false; text.len()];
         for secret in &self.credentials {
             let secret = secret.expose_secret();
@@ -128,30 +142,5 @@ fn hide_masked(text: &str, hidden: &mut [bool]) {
             hidden[start..start + word.len()].fill(true);
         }
         start += word.len() + 1;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn whole_partial_masked_and_encoded_quotations_go() {
-        let secrets = Secrets::default().with("123456789:AAHdqTcvCH1vGWJx");
-        for (text, expected) in [
-            ("bad 123456789:AAHdqTcvCH1vGWJx!", "bad [redacted]!"),
-            ("ends in cvCH1vGWJx", "ends in [redacted]"),
-            ("key: 123***WJx is wrong", "key: [redacted] is wrong"),
-            ("123456789%3AAAHdqTcvCH1vGWJx", "[redacted]%3A[redacted]"),
-            ("ไม่มี secret", "ไม่มี secret"),
-        ] {
-            assert_eq!(secrets.scrub(text), expected);
-        }
-    }
-
-    #[test]
-    fn a_short_secret_leaves_other_words_whole() {
-        let scrubbed = Secrets::default().with("x").scrub("key x exceeds max");
-        assert_eq!(scrubbed, "key [redacted] exceeds max");
     }
 }

@@ -1,7 +1,9 @@
 //! The model side: the HTTP client, the providers and failover.
 
+mod builders;
 #[cfg(all(feature = "client", feature = "openai"))]
 mod client;
+mod errors;
 mod failover;
 #[cfg(all(
     feature = "anthropic",

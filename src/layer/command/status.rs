@@ -3,7 +3,7 @@ use std::{fmt, time::Duration};
 use crate::{
     message::{Address, CredentialKind, ModelRef, Think, Verbose},
     turn::SessionReport,
-    util::Span,
+    util::Rounded,
 };
 
 /// The answer to `/status`, as plain text. What it is not told, it leaves out.
@@ -178,7 +178,7 @@ impl Status {
         left: Option<Duration>,
     ) -> Self {
         let left = left
-            .map(|left| format!(", {} left", Span(left.max(Duration::from_secs(1)))))
+            .map(|left| format!(", {} left", Rounded(left.max(Duration::from_secs(1)))))
             .unwrap_or_default();
         self.cooling.push(format!("{profile} ({reason}{left})"));
         self
@@ -225,7 +225,9 @@ impl fmt::Display for Status {
         let read_and_written =
             |(read, written)| format!("{} read / {} written", Count(read), Count(written));
         let compactions = labelled("Compactions", self.compactions);
-        let updated = self.updated.map(|ago| format!("updated {} ago", Span(ago)));
+        let updated = self
+            .updated
+            .map(|ago| format!("updated {} ago", Rounded(ago)));
         let verbose = labelled("Verbose", self.verbose);
         let queue = self
             .queue

@@ -128,7 +128,7 @@ impl Stream for Checked {
             if next.is_none() {
                 let verdict = filter.finish(|_| {});
                 this.filter = None;
-                verdict.map_err(|error| Error::new(error.scrubbed()))?;
+                verdict.map_err(|error| Error::new(error.with_scrubbed(true)))?;
             }
             if let Some(reason) = this.finish.take() {
                 this.after_finish = next;

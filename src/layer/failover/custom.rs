@@ -12,9 +12,7 @@ use super::{Caller, FailoverLayer, Miss};
 use crate::{
     message::{BoxError, Error, ErrorClass, ModelChoice, Target},
     util::{
-        boxed_future, debug_fields, inner_accessors,
-        net::{self, TransportErrorKind},
-        ready, take_ready,
+        boxed_future, debug_fields, inner_accessors, net::TransportErrorKind, ready, take_ready,
     },
 };
 
@@ -161,10 +159,10 @@ where
         call.await.map_err(|error| {
             let error = Error::new(error);
             let class = self.layer.failover.class_of(&error);
-            let was_refused = class.is_of_credential()
-                || class.is_of_request()
+            let was_refused = class.blames_credential()
+                || class.blames_request()
                 || class == ErrorClass::ModelNotFound
-                || net::kind_of(&error) == Some(TransportErrorKind::Connect);
+                || TransportErrorKind::of(&error) == Some(TransportErrorKind::Connect);
             Miss {
                 may_move_on: was_refused || (self.layer.is_repeatable)(&self.request),
                 ..Miss::of_target(error)

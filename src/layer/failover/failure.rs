@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     message::{Error, ErrorClass, LlmError},
-    util::{Secrets, classify},
+    util::Secrets,
 };
 
 pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + Sync>;
@@ -13,8 +13,7 @@ pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + S
 pub(super) fn class_of(error: &Error, classifier: Option<&Classifier>) -> ErrorClass {
     classifier
         .and_then(|classify| classify(error))
-        .or_else(|| error.find().map(LlmError::class))
-        .unwrap_or_else(|| classify::untyped(error))
+        .unwrap_or_else(|| ErrorClass::of(error))
 }
 
 /// A failed attempt.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     message::{Attachment, Inbound, MediaKind, MediaSource, Message, Part, Role},
-    util::Span,
+    util::Rounded,
 };
 
 const LONGEST_NAME: usize = 64;
@@ -201,7 +201,7 @@ impl Envelope {
             .filter(|_| self.parts.elapsed)
             .and_then(|previous| at.duration_since(previous).ok())
         {
-            let _ = write!(header, " +{}", Span(elapsed));
+            let _ = write!(header, " +{}", Rounded(elapsed));
         }
         if let Some(time) = Timestamp::try_from(at)
             .ok()

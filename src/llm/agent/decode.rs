@@ -4,12 +4,12 @@ use serde::{
 };
 
 use crate::{
-    llm::wire::{Decode, Fault, Output},
+    llm::wire::{Decode, DecodeError, Output},
     message::{FinishReason, Usage},
 };
 
 #[derive(Default)]
-pub(super) struct Decoder;
+pub(in crate::llm) struct Decoder;
 
 /// A whole answer, or one event of a stream.
 #[derive(Deserialize)]
@@ -29,9 +29,9 @@ struct Tokens {
 }
 
 impl Step {
-    fn write(self, output: &mut Output) -> Result<(), Fault> {
+    fn write(self, output: &mut Output) -> Result<(), DecodeError> {
         if self.error.is_some() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         output.reasoning(self.reasoning.unwrap_or_default());
         output.text(self.text.unwrap_or_default())?;
@@ -47,11 +47,11 @@ impl Step {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError> {
         serde_json::from_str::<Step>(data)?.write(output)
     }
 
-    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError> {
         let mut step: Step = serde_json::from_str(body)?;
         if step.text.is_none() && step.error.is_none() {
             return Err(serde_json::Error::missing_field("text").into());

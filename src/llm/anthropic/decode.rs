@@ -3,11 +3,13 @@ use std::{borrow::Cow, collections::BTreeMap};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::THINKING;
 use crate::{
-    llm::wire::{Decode, Fault, Output, finish_reason},
+    llm::wire::{Decode, DecodeError, Output, finish_reason},
     message::{FinishReason, ToolCall, Usage},
 };
+
+/// The kind of [`Opaque`](crate::message::Opaque) data that holds a signed thinking block.
+pub(super) const THINKING: &str = "thinking";
 
 /// The fields of every event. A flat struct skips unknown events and needs no buffering.
 #[derive(Deserialize)]
@@ -48,7 +50,7 @@ struct Counts {
 }
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub(in crate::llm) struct Decoder {
     open: BTreeMap<u64, Block>,
     /// Calls with no arguments, or none that are JSON. The limit may have cut them, unless another
     /// block follows.
@@ -70,7 +72,7 @@ enum Block {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError> {
         if data == "[DONE]" {
             // Some gateways add it out of habit.
             return Ok(());
@@ -81,7 +83,7 @@ impl Decode for Decoder {
             Err(error) => return Err(error.into()),
         };
         if frame.error.is_some() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         match (&*frame.kind, frame.delta) {
             ("content_block_delta", Some(delta)) => self.delta(frame.index, delta, output)?,
@@ -103,9 +105,9 @@ impl Decode for Decoder {
         Ok(())
     }
 
-    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError> {
         let message: Message = serde_json::from_str(body)?;
-        for block in message.content.ok_or(Fault::Reported)? {
+        for block in message.content.ok_or(DecodeError::Reported)? {
             self.start(0, block, output)?;
             self.stop(0, output);
         }
@@ -125,7 +127,7 @@ fn is_of_unknown_kind(data: &str) -> bool {
 }
 
 impl Decoder {
-    fn start(&mut self, index: u64, block: Value, output: &mut Output) -> Result<(), Fault> {
+    fn start(&mut self, index: u64, block: Value, output: &mut Output) -> Result<(), DecodeError> {
         self.pass_doubtful(output);
         let field = |name: &str| block[name].as_str().unwrap_or_default().to_owned();
         let opened = match block["type"].as_str() {
@@ -152,7 +154,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn delta(&mut self, index: u64, delta: Delta, output: &mut Output) -> Result<(), Fault> {
+    fn delta(&mut self, index: u64, delta: Delta, output: &mut Output) -> Result<(), DecodeError> {
         let mut append = |whole: &mut String, more: Option<&str>| {
             whole.push_str(more.unwrap_or_default());
             output.hold(more.map_or(0, str::len))

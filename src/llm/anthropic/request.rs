@@ -3,12 +3,12 @@ use std::num::NonZeroU32;
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
-use super::THINKING;
+use super::decode::THINKING;
 use crate::{
     llm::{
         ThinkControl,
         wire::{
-            Call, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Unasked, nearest_level, object,
+            Call, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Quirk, nearest_level, object,
             short_digest,
         },
     },
@@ -39,9 +39,8 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
     }
     let think = add_sampling(&mut body, call);
     Encoded {
-        body,
-        think,
         binding: prefix.binding(),
+        ..Encoded::new(body, think)
     }
 }
 
@@ -50,7 +49,7 @@ struct Prefix(Option<Sha256>);
 
 impl Prefix {
     fn new(call: &Call<'_>, body: &Map<String, Value>) -> Self {
-        let is_bound = call.traits.binds_thinking;
+        let is_bound = call.traits.has(Quirk::BindsThinking);
         // Only a tool loop sends thinking back.
         let tools = body.get("tools").filter(|_| is_bound);
         let start = |tools| json!([body.get("system"), tools]).to_string();
@@ -75,7 +74,7 @@ fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think>
     let adaptive = match settings.think_control {
         Some(ThinkControl::Adaptive) => true,
         Some(ThinkControl::Budget) => false,
-        _ => traits.adaptive,
+        _ => traits.has(Quirk::Adaptive),
     } != call.adjustments.swaps_think_control;
     let max_tokens = |wanted: u32| {
         let room = settings
@@ -95,13 +94,15 @@ fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think>
     let level = asked.map(|asked| nearest_level(asked, &levels));
 
     // A model that is said not to think may not know the field at all.
-    let unasked = if call.can_think() {
-        traits.unasked
+    let can_think = call.can_think();
+    let thinks_by_default = can_think && traits.has(Quirk::ThinksByDefault);
+    let answer_tokens = if traits.has(Quirk::ShortAnswers) {
+        4096
     } else {
-        Unasked::Answers
+        8192
     };
-    let thinks = level.map_or(unasked == Unasked::Thinks, |level| level != Think::Off);
-    let mut limit = max_tokens(traits.answer_tokens);
+    let thinks = level.map_or(thinks_by_default, |level| level != Think::Off);
+    let mut limit = max_tokens(answer_tokens);
     if thinks && adaptive {
         limit = max_tokens(THINKING_TOKENS);
         // Without `display`, newer models think in a silence that looks like a dead connection.
@@ -113,13 +114,13 @@ fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think>
             body.insert("output_config".into(), json!({ "effort": level.as_str() }));
         }
     } else if let Some(level) = level.filter(|_| thinks) {
-        limit = max_tokens((budget(level) + traits.answer_tokens).min(THINKING_TOKENS));
+        limit = max_tokens((budget(level) + answer_tokens).min(THINKING_TOKENS));
         let budget = budget(level).min(limit - limit / 4).max(MIN_BUDGET);
         body.insert(
             "thinking".into(),
             json!({ "type": "enabled", "budget_tokens": budget }),
         );
-    } else if level.is_some() && unasked != Unasked::Answers {
+    } else if level.is_some() && can_think && !traits.has(Quirk::AnswersByDefault) {
         body.insert("thinking".into(), json!({ "type": "disabled" }));
     }
     body.insert("max_tokens".into(), limit.into());

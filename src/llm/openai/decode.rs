@@ -3,11 +3,14 @@ use std::mem;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
-use super::{EXTRA_CONTENT, REASONING_DETAILS};
 use crate::{
-    llm::wire::{Decode, Fault, Output, finish_reason, object, with_id},
+    llm::wire::{Decode, DecodeError, Output, finish_reason, object, with_id},
     message::{FinishReason, ToolCall, Usage},
 };
+
+/// The kinds of [`Opaque`](crate::message::Opaque) data in this dialect.
+pub(super) const REASONING_DETAILS: &str = "reasoning_details";
+pub(super) const EXTRA_CONTENT: &str = "extra_content";
 
 const MAX_TOOL_CALLS: usize = 1024;
 
@@ -69,7 +72,7 @@ struct Details {
 }
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub(in crate::llm) struct Decoder {
     calls: Vec<PartialCall>,
     reasoning_details: Vec<Map<String, Value>>,
 }
@@ -81,7 +84,7 @@ struct PartialCall {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError> {
         if data == "[DONE]" {
             // Some servers give no reason. One that broke off would not have got this far.
             self.finish(FinishReason::Stop, output);
@@ -91,9 +94,9 @@ impl Decode for Decoder {
         self.chunk(serde_json::from_str(data)?, output)
     }
 
-    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError> {
         match serde_json::from_str(body)? {
-            Chunk { choices: None, .. } => Err(Fault::Reported),
+            Chunk { choices: None, .. } => Err(DecodeError::Reported),
             chunk => {
                 self.chunk(chunk, output)?;
                 // JSON that parses was not cut, so it needs no finish reason to prove that.
@@ -105,9 +108,9 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
-    fn chunk(&mut self, chunk: Chunk, output: &mut Output) -> Result<(), Fault> {
+    fn chunk(&mut self, chunk: Chunk, output: &mut Output) -> Result<(), DecodeError> {
         if chunk.error.is_some() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         if let Some(counts) = chunk.usage {
             counts.report(output);
@@ -118,7 +121,7 @@ impl Decoder {
         };
         let reason = choice.finish_reason.filter(|reason| !reason.is_empty());
         if choice.error.is_some() || reason.as_deref() == Some("error") {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         if let Some(delta) = choice.delta.or(choice.message) {
             self.delta(*delta, output)?;
@@ -129,7 +132,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn delta(&mut self, delta: Delta, output: &mut Output) -> Result<(), Fault> {
+    fn delta(&mut self, delta: Delta, output: &mut Output) -> Result<(), DecodeError> {
         // A server that sends both fields sends the same text twice.
         let reasoning = [delta.reasoning, delta.reasoning_content].map(text_of);
         output.reasoning(
@@ -157,7 +160,7 @@ impl Decoder {
         &mut self,
         fragment: Map<String, Value>,
         output: &mut Output,
-    ) -> Result<(), Fault> {
+    ) -> Result<(), DecodeError> {
         let continued = self.reasoning_details.last_mut().filter(|block| {
             let kind = block.get("type").and_then(Value::as_str);
             matches!(kind, Some("reasoning.text" | "reasoning.summary"))
@@ -188,7 +191,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn call_delta(&mut self, delta: CallDelta, output: &mut Output) -> Result<(), Fault> {
+    fn call_delta(&mut self, delta: CallDelta, output: &mut Output) -> Result<(), DecodeError> {
         let id = delta.id.unwrap_or_default();
         let function = delta.function.unwrap_or_default();
         let name = function.name.unwrap_or_default();
@@ -207,7 +210,7 @@ impl Decoder {
             .rposition(continues)
             .unwrap_or(self.calls.len());
         if position == MAX_TOOL_CALLS {
-            return Err(Fault::TooLarge);
+            return Err(DecodeError::TooLarge);
         }
         if position == self.calls.len() {
             output.hold(id.len())?;
@@ -265,7 +268,7 @@ impl Decoder {
 }
 
 /// Mistral's content is a list, in which the thinking has blocks of its own.
-fn block(mut block: Value, output: &mut Output) -> Result<(), Fault> {
+fn block(mut block: Value, output: &mut Output) -> Result<(), DecodeError> {
     let is_reasoning = matches!(block["type"].as_str(), Some("thinking" | "reasoning"));
     let mut field = |name: &str| text_of(block.get_mut(name).map(Value::take));
     if is_reasoning {

@@ -1,42 +1,39 @@
 mod decode;
 mod request;
 
-use super::wire::{Call, Dialect, Encoded, Family, Limits, provider};
+use super::wire::{Call, Dialect, Encoded, Family, Limits, Provider};
 use crate::message::LlmError;
 
-/// The kinds of [`Opaque`](crate::message::Opaque) data in this dialect.
-const REASONING_DETAILS: &str = "reasoning_details";
-const EXTRA_CONTENT: &str = "extra_content";
+/// OpenAI's Chat Completions API, which Ollama, llama.cpp, vLLM, OpenRouter and Gemini speak too.
+///
+/// A base URL is the part before `/chat/completions`, and usually ends in `/v1`.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
+/// # let http = axum::Router::<()>::new().fallback(async || {
+/// #     r#"data: {"choices":[{"delta":{"content":"Hello"},"finish_reason":"stop"}]}"#
+/// # });
+/// use tower::ServiceExt;
+/// use tower_reply::{Prompt, llm::OpenAi, message::Credential};
+///
+/// let llm = OpenAi::new(http)
+///     .with_base_url("http://localhost:8080/v1")?
+///     .with_model("some-model")
+///     .with_credential(Credential::api_key("some-key"));
+/// assert_eq!(llm.oneshot(Prompt::user("hi")).await?.into_text().await?, "Hello");
+/// # Ok(()) }
+/// ```
+pub type OpenAi = Provider<OpenAiApi>;
 
-provider! {
-    /// OpenAI's Chat Completions API, which Ollama, llama.cpp, vLLM, OpenRouter and Gemini speak too.
-    ///
-    /// A base URL is the part before `/chat/completions`, and usually ends in `/v1`.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
-    /// # let http = axum::Router::<()>::new().fallback(async || {
-    /// #     r#"data: {"choices":[{"delta":{"content":"Hello"},"finish_reason":"stop"}]}"#
-    /// # });
-    /// use tower::ServiceExt;
-    /// use tower_reply::{Prompt, llm::OpenAi, message::Credential};
-    ///
-    /// let llm = OpenAi::new(http)
-    ///     .with_base_url("http://localhost:8080/v1")?
-    ///     .with_model("some-model")
-    ///     .with_credential(Credential::api_key("some-key"));
-    /// assert_eq!(llm.oneshot(Prompt::user("hi")).await?.into_text().await?, "Hello");
-    /// # Ok(()) }
-    /// ```
-    OpenAi: ChatCompletions
-}
+/// The [`Api`](super::Api) of [`OpenAi`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct OpenAiApi;
 
-struct ChatCompletions;
-
-impl Dialect for ChatCompletions {
+impl Dialect for OpenAiApi {
     const NAME: &str = "openai";
     const BASE_URL: &str = "https://api.openai.com/v1";
-    const MODEL: &str = Family::DEFAULT_GPT;
+    const MODEL: &str = "gpt-6-luna";
     const FAMILIES: &[Family] = &[Family::Gpt, Family::OSeries, Family::Gemini];
     const LIMITS: Option<Limits> = Some(Limits::OPENAI);
 

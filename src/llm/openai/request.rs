@@ -1,11 +1,12 @@
 use serde_json::{Map, Value, json};
 
-use super::{EXTRA_CONTENT, REASONING_DETAILS};
+use super::decode::{EXTRA_CONTENT, REASONING_DETAILS};
 use crate::{
     llm::{
         MaxTokensField, ThinkControl,
         wire::{
-            Call, Encoded, Family, Image, MISSING_IMAGE, call_id, effort, labelled_output, object,
+            Call, Encoded, Family, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output,
+            object,
         },
     },
     message::{Attachment, ErrorClass, LlmError, Message, Part, Role, Think, Tool, ToolCall},
@@ -54,7 +55,7 @@ pub(super) fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
 }
 
 fn level(call: &Call<'_>) -> Result<Option<Think>, LlmError> {
-    if call.traits.tools_exclude_thinking && !call.prompt.tools().is_empty() {
+    if call.traits.has(Quirk::ToolsExcludeThinking) && !call.prompt.tools().is_empty() {
         if call.levels().contains(&Think::Off) {
             return Ok(Some(Think::Off));
         }

@@ -3,11 +3,13 @@ use std::{borrow::Cow, mem};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
-use super::REASONING;
 use crate::{
-    llm::wire::{Decode, Fault, Output, finish_reason, with_id},
+    llm::wire::{Decode, DecodeError, Output, finish_reason, with_id},
     message::{FinishReason, ToolCall, Usage},
 };
+
+/// The kind of [`Opaque`](crate::message::Opaque) data that holds an encrypted reasoning item.
+pub(super) const REASONING: &str = "reasoning_item";
 
 /// The fields of every event. Those that are not strings in every kind of event are left untyped.
 #[derive(Deserialize)]
@@ -24,7 +26,7 @@ struct Frame<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Decoder {
+pub(in crate::llm) struct Decoder {
     /// Whether the current item has come in deltas. Some servers send an item only whole.
     has_streamed: bool,
     has_items: bool,
@@ -53,14 +55,14 @@ impl Paragraphs {
 }
 
 impl Decode for Decoder {
-    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault> {
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError> {
         if data == "[DONE]" {
             // Some gateways add it out of habit, even to a stream that broke.
             return Ok(());
         }
         let frame: Frame<'_> = serde_json::from_str(data)?;
         if frame.error.is_some() || frame.kind == "error" {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         let delta = frame.delta.as_str().unwrap_or_default();
         match frame.kind.strip_prefix("response.").unwrap_or_default() {
@@ -83,10 +85,10 @@ impl Decode for Decoder {
         Ok(())
     }
 
-    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault> {
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError> {
         let response: Value = serde_json::from_str(body)?;
         if !response["output"].is_array() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         self.end(
             &response,
@@ -112,7 +114,7 @@ impl Decode for Decoder {
 }
 
 impl Decoder {
-    fn item(&mut self, item: &Value, output: &mut Output) -> Result<(), Fault> {
+    fn item(&mut self, item: &Value, output: &mut Output) -> Result<(), DecodeError> {
         self.has_items = true;
         let has_streamed = mem::take(&mut self.has_streamed);
         let unseen = |list: &str| {
@@ -143,7 +145,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn call(&mut self, item: &Value, output: &mut Output) -> Result<(), Fault> {
+    fn call(&mut self, item: &Value, output: &mut Output) -> Result<(), DecodeError> {
         let field = |name: &str| item[name].as_str().unwrap_or_default();
         let call = with_id(ToolCall::new(
             field("call_id"),
@@ -161,13 +163,18 @@ impl Decoder {
         Ok(())
     }
 
-    fn end(&mut self, response: &Value, status: &str, output: &mut Output) -> Result<(), Fault> {
+    fn end(
+        &mut self,
+        response: &Value,
+        status: &str,
+        output: &mut Output,
+    ) -> Result<(), DecodeError> {
         let usage = usage(&response["usage"]);
         if let Some(usage) = usage {
             output.usage(usage);
         }
         if status == "failed" || !response["error"].is_null() {
-            return Err(Fault::Reported);
+            return Err(DecodeError::Reported);
         }
         if !self.has_items {
             for item in response["output"].as_array().into_iter().flatten() {
@@ -201,7 +208,7 @@ impl Decoder {
 }
 
 /// Only encrypted reasoning can go back, since the server has kept nothing under the item's id.
-fn keep_reasoning(item: &Value, output: &mut Output) -> Result<(), Fault> {
+fn keep_reasoning(item: &Value, output: &mut Output) -> Result<(), DecodeError> {
     let encrypted = item["encrypted_content"].as_str().unwrap_or_default();
     if !encrypted.is_empty() && item["id"].is_string() {
         let summary = item["summary"].as_array().map_or(&[][..], Vec::as_slice);

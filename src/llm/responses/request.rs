@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
-use super::REASONING;
+use super::decode::REASONING;
 use crate::{
     llm::wire::{
-        Call, Encoded, Image, MISSING_IMAGE, Unasked, call_id, effort, labelled_output, object,
+        Call, Encoded, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output, object,
     },
     message::{Message, Part, Role, Think, Tool},
 };
@@ -39,7 +39,7 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
 
     let think = prompt.think().map(|asked| call.nearest_level(asked));
     let thinks = call.can_think()
-        && think.map_or(call.traits.unasked == Unasked::Thinks, |level| {
+        && think.map_or(call.traits.has(Quirk::ThinksByDefault), |level| {
             level != Think::Off
         });
     let mut reasoning = object([]);
@@ -128,7 +128,7 @@ fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message) {
                     ("role", "assistant".into()),
                     ("content", text.into()),
                 ]);
-                if call.traits.has_phases {
+                if call.traits.has(Quirk::HasPhases) {
                     let phase = if has_calls {
                         "commentary"
                     } else {

@@ -1,9 +1,6 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 
-use crate::message::{Attachment, MediaSource, ToolResult};
-
-/// Stands in for an image that is still on the chat platform, so that the model knows of it.
-pub(in crate::llm) const MISSING_IMAGE: &str = "[an image that could not be loaded]";
+use crate::message::{Attachment, MediaSource};
 
 /// An image as the APIs take it.
 pub(in crate::llm) enum Image<'a> {
@@ -27,16 +24,11 @@ impl<'a> Image<'a> {
     }
 
     /// Its address, or a `data:` URL.
+    #[cfg(any(feature = "agent", feature = "openai", feature = "responses"))]
     pub(in crate::llm) fn into_url(self) -> String {
         match self {
             Self::Inline { media_type, base64 } => format!("data:{media_type};base64,{base64}"),
             Self::Url(url) => url.to_owned(),
         }
     }
-}
-
-/// A tool's output, for an API that has no flag for a failure.
-pub(in crate::llm) fn labelled_output(result: &ToolResult) -> String {
-    let label = if result.is_error { "Error: " } else { "" };
-    format!("{label}{}", result.output)
 }

@@ -1,10 +1,6 @@
 //! Brings a history into the form that every server takes.
 
-use std::fmt::Write;
-
-use sha2::{Digest, Sha256};
-
-use crate::message::{Message, Part, Role, ToolCall};
+use crate::message::{Message, Part, Role};
 
 /// Stands in for the user's first turn, where the history starts with the model's.
 pub(in crate::llm) const OPENING: &str = "[start of the conversation]";
@@ -51,30 +47,4 @@ fn says_nothing(message: &Message) -> bool {
 fn has_results(message: &Message) -> bool {
     let mut parts = message.parts().iter();
     parts.any(|part| matches!(part, Part::ToolResult(_)))
-}
-
-/// After a failover a call's id is another provider's, and may be longer than this API takes.
-pub(in crate::llm) fn call_id(id: &str, max_len: usize) -> String {
-    if id.len() <= max_len {
-        id.to_owned()
-    } else {
-        format!("call_{}", short_digest(Sha256::new_with_prefix(id)))
-    }
-}
-
-/// The first 24 hexadecimal digits of a digest.
-pub(in crate::llm) fn short_digest(hasher: Sha256) -> String {
-    let mut hex = String::new();
-    for byte in &hasher.finalize()[..12] {
-        let _ = write!(hex, "{byte:02x}");
-    }
-    hex
-}
-
-/// A result finds its call by the id, which some servers leave out.
-pub(in crate::llm) fn with_id(mut call: ToolCall) -> ToolCall {
-    if call.id.is_empty() {
-        call.id = format!("call_{:016x}", fastrand::u64(..));
-    }
-    call
 }

@@ -1,18 +1,18 @@
 use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, header};
+use http::{HeaderMap, HeaderValue, Method, Request};
 use serde_json::Value;
 use tracing::{Instrument, Span};
 
 use super::{
-    ApiUrl, Call, Dialect, Output,
+    Call, Dialect, Output,
     conversation::alternate,
     heal::{Adjustments, Healer, Memory, Refusal, Sent},
     images::{ImagePolicy, Selection},
-    models::Traits,
     reader::{self, Timeouts},
     span, think,
+    url::ApiUrl,
     usage::UsageMeter,
 };
 use crate::{
@@ -31,19 +31,19 @@ use crate::{
 
 /// A server, and how to call its models.
 #[derive(Clone, Debug)]
-pub(in crate::llm) struct Endpoint {
+pub(super) struct Endpoint {
     transport: Transport,
-    pub(in crate::llm) url: ApiUrl,
-    pub(in crate::llm) model: Arc<str>,
-    pub(in crate::llm) credential: Option<Credential>,
-    pub(in crate::llm) timeouts: Timeouts,
-    pub(in crate::llm) settings: ModelSettings,
-    pub(in crate::llm) model_settings: BTreeMap<String, ModelSettings>,
+    pub(super) url: ApiUrl,
+    pub(super) model: Arc<str>,
+    pub(super) credential: Option<Credential>,
+    pub(super) timeouts: Timeouts,
+    pub(super) settings: ModelSettings,
+    pub(super) model_settings: BTreeMap<String, ModelSettings>,
     memory: Memory,
 }
 
 impl Endpoint {
-    pub(in crate::llm) fn new<D: Dialect>(http: impl HttpService) -> Self {
+    pub(super) fn new<D: Dialect>(http: impl HttpService) -> Self {
         Self {
             transport: Transport::new(http),
             url: ApiUrl::parse(D::BASE_URL, D::path).expect("the default base URL is valid"),
@@ -59,7 +59,7 @@ impl Endpoint {
         }
     }
 
-    pub(in crate::llm) fn call<D: Dialect>(self: Arc<Self>, prompt: Prompt) -> ResponseFuture {
+    pub(super) fn call<D: Dialect>(self: Arc<Self>, prompt: Prompt) -> ResponseFuture {
         ResponseFuture::new(async move {
             let model = self.model_for::<D>(&prompt);
             let span = span::for_call(D::NAME, model.model());
@@ -68,7 +68,7 @@ impl Endpoint {
                 Ok(reply) => Ok(fail_if_empty(reply, &prompt)),
                 Err(error) => {
                     span::record_error(&span, &error);
-                    Err(Error::new(error.scrubbed()))
+                    Err(Error::new(error.with_scrubbed(true)))
                 }
             }
         })
@@ -100,7 +100,7 @@ impl Endpoint {
             let failure = match reader::read(sending, decoder, output, self.timeouts, secrets).await
             {
                 Ok(reply) => {
-                    if let Some(adjustments) = healer.into_lesson(prompt) {
+                    if let Some(adjustments) = healer.into_lasting_adjustments(prompt) {
                         self.memory.remember(key, adjustments);
                     }
                     return Ok(reply);
@@ -132,7 +132,8 @@ impl Endpoint {
         let own_settings = self.model_settings.get(model.model());
         let own_settings = own_settings.map(|own| own.over(&self.settings));
         let settings = own_settings.as_ref().unwrap_or(&self.settings);
-        let traits = Traits::of(&self.url, model.model(), D::FAMILIES);
+        #[cfg(feature = "_vendor")]
+        let traits = super::models::Traits::of(&self.url, model.model(), D::FAMILIES);
 
         let (messages, images) = match &D::LIMITS {
             Some(limits) => {
@@ -151,9 +152,12 @@ impl Endpoint {
             prompt,
             messages: &messages,
             model: model.model(),
+            #[cfg(feature = "_vendor")]
             url: &self.url,
             settings,
+            #[cfg(feature = "_vendor")]
             traits: &traits,
+            #[cfg(feature = "_vendor")]
             adjustments,
         })?;
         if let Some(limits) = &D::LIMITS {
@@ -161,10 +165,16 @@ impl Endpoint {
         }
 
         let meter = UsageMeter::new(prompt.clone(), settings.prices, span.clone());
-        let mut output = Output::new(self.url.server(), &encoded.binding, meter);
+        let mut output = Output::new(meter);
+        #[cfg(feature = "_vendor")]
+        {
+            output.origin = format!("{}@{}", encoded.binding, self.url.server());
+        }
         let mut answerer = Answerer::new(model.clone());
         let context_size = settings.context_size.map(NonZeroU32::get);
-        answerer.context_size = context_size.or(traits.context_size).map(Into::into);
+        #[cfg(feature = "_vendor")]
+        let context_size = context_size.or(traits.context_size);
+        answerer.context_size = context_size.map(Into::into);
         output.push(Event::Model(Box::new(answerer)));
         let think_note = prompt
             .think()
@@ -182,10 +192,13 @@ impl Endpoint {
             parts.any(|part| matches!(part, Part::Opaque(_))),
         );
         settings.add_body_fields(&mut encoded.body);
-        let limit_fields = D::LIMITS.map_or(&[][..], |limits| limits.token_limit_fields);
-        output.token_limit = limit_fields
-            .iter()
-            .find_map(|name| encoded.body.get(*name)?.as_u64());
+        #[cfg(feature = "responses")]
+        {
+            output.token_limit = encoded
+                .body
+                .get("max_output_tokens")
+                .and_then(Value::as_u64);
+        }
         let mut request = Request::new(Value::Object(encoded.body).to_string().into());
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.uri().clone();
@@ -215,16 +228,18 @@ impl Endpoint {
             .target()
             .map(Target::credential)
             .or(self.credential.as_ref());
-        let mut headers = D::headers(credential.filter(|key| !key.expose().trim().is_empty()))?;
-        headers.insert(
-            header::CONTENT_TYPE,
-            HeaderValue::from_static("application/json"),
-        );
-        // Without this header a proxy may choose any compression.
-        headers.insert(
-            header::ACCEPT_ENCODING,
-            HeaderValue::from_static("identity"),
-        );
+        let mut headers = HeaderMap::new();
+        // Without `accept-encoding` a proxy may choose any compression.
+        let common = [
+            ("content-type", "application/json"),
+            ("accept-encoding", "identity"),
+        ];
+        for &(name, value) in common.iter().chain(D::HEADERS) {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        if let Some(credential) = credential {
+            D::AUTH.sign(&mut headers, credential)?;
+        }
         for (name, value) in &settings.headers {
             // It is a list, and an OAuth token needs the entry that is there already.
             if name == "anthropic-beta" {

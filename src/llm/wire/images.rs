@@ -1,7 +1,5 @@
 //! Chooses the images that a request carries, and puts words in the place of the others.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
 use super::{Limits, heal::Adjustments, image_size::longer_side};
 use crate::message::{Attachment, MediaSource, Message, Part};
 
@@ -101,14 +99,4 @@ fn loaded(part: &Part) -> Option<&Attachment> {
 
 fn encoded_len(image: &Attachment) -> usize {
     image.size().div_ceil(3) * 4
-}
-
-/// Tells an image again in a later prompt, without keeping it.
-pub(super) fn fingerprint(image: &Attachment) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    match image.source() {
-        MediaSource::Bytes(data) => data.hash(&mut hasher),
-        MediaSource::Url(name) | MediaSource::Platform(name) => name.hash(&mut hasher),
-    }
-    hasher.finish()
 }

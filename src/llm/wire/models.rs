@@ -1,26 +1,18 @@
 //! What is known of models, as one table. Settings override it, and a refusal corrects it.
 
-use super::ApiUrl;
+use self::Quirk::*;
+use super::{think::ALL_LEVELS, url::ApiUrl};
 use crate::message::Think::{self, High, Low, Medium, Minimal, Off, XHigh};
 
 /// How one model wants to be called.
 #[derive(Clone, Copy, Debug)]
 pub(in crate::llm) struct Traits {
+    #[cfg(feature = "openai")]
     pub(in crate::llm) family: Option<Family>,
     /// `None` if any level may work.
     pub(in crate::llm) levels: Option<&'static [Think]>,
-    pub(in crate::llm) unasked: Unasked,
-    /// In Messages it takes an effort, where others take a budget.
-    pub(in crate::llm) adaptive: bool,
     pub(in crate::llm) temperature: Temperature,
-    /// In Chat Completions it takes tools only with its thinking off.
-    pub(in crate::llm) tools_exclude_thinking: bool,
-    /// In Responses its earlier answers are sent with their `phase`.
-    pub(in crate::llm) has_phases: bool,
-    /// It refuses its own signed thinking once anything before that has changed.
-    pub(in crate::llm) binds_thinking: bool,
-    /// The limit of a reply without thinking, where the API requires one.
-    pub(in crate::llm) answer_tokens: u32,
+    quirks: &'static [Quirk],
     /// The prompt size that every model of the row takes at its base price.
     pub(in crate::llm) context_size: Option<u32>,
 }
@@ -33,18 +25,23 @@ pub(in crate::llm) enum Family {
     OSeries,
 }
 
-impl Family {
-    /// The least expensive of each vendor's current models.
-    pub(in crate::llm) const DEFAULT_GPT: &str = "gpt-6-luna";
-    pub(in crate::llm) const DEFAULT_CLAUDE: &str = "claude-haiku-5-5";
-}
-
-/// What a model does when a request says nothing of thinking.
+/// A way in which a model differs from one that is unknown.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(in crate::llm) enum Unasked {
-    Answers,
-    Thinks,
-    Unknown,
+pub(in crate::llm) enum Quirk {
+    /// It thinks when a request says nothing of thinking.
+    ThinksByDefault,
+    /// It is known not to.
+    AnswersByDefault,
+    /// In Messages it takes an effort, where others take a budget.
+    Adaptive,
+    /// In Chat Completions it takes tools only with its thinking off.
+    ToolsExcludeThinking,
+    /// In Responses its earlier answers are sent with their `phase`.
+    HasPhases,
+    /// It refuses its own signed thinking once anything before that has changed.
+    BindsThinking,
+    /// It writes at most 4,096 tokens.
+    ShortAnswers,
 }
 
 /// When a model takes a temperature.
@@ -55,57 +52,32 @@ pub(in crate::llm) enum Temperature {
     Never,
 }
 
-pub(in crate::llm) const ALL_LEVELS: &[Think] = &[Off, Minimal, Low, Medium, High, XHigh];
 pub(in crate::llm) const EFFORTS: &[Think] = &[Off, Low, Medium, High, XHigh];
 const EFFORTS_BUT_OFF: &[Think] = &[Low, Medium, High, XHigh];
 
 const UNKNOWN: Traits = Traits {
+    #[cfg(feature = "openai")]
     family: None,
     levels: None,
-    unasked: Unasked::Unknown,
-    adaptive: false,
     temperature: Temperature::Always,
-    tools_exclude_thinking: false,
-    has_phases: false,
-    binds_thinking: false,
-    answer_tokens: 8192,
+    quirks: &[],
     context_size: None,
 };
 
-const GPT_4: Traits = Traits {
-    levels: Some(&[Off]),
-    unasked: Unasked::Answers,
-    ..UNKNOWN
-};
+const GPT_4: Traits = UNKNOWN.levels(&[Off]).quirks(&[AnswersByDefault]);
 const GPT_5: Traits = Traits {
-    unasked: Unasked::Thinks,
     temperature: Temperature::WithoutThinking,
-    context_size: Some(272_000),
-    ..UNKNOWN
+    ..UNKNOWN.quirks(&[ThinksByDefault]).context(272_000)
 };
-const GPT_5_4: Traits = Traits {
-    tools_exclude_thinking: true,
-    has_phases: true,
-    ..GPT_5
-};
-const CLAUDE_4: Traits = Traits {
-    unasked: Unasked::Answers,
-    context_size: Some(200_000),
-    ..UNKNOWN
-};
+const GPT_5_4: Traits = GPT_5.quirks(&[ThinksByDefault, ToolsExcludeThinking, HasPhases]);
+const CLAUDE_4: Traits = UNKNOWN.quirks(&[AnswersByDefault]).context(200_000);
+const CLAUDE_4_6: Traits = CLAUDE_4.quirks(&[AnswersByDefault, Adaptive]);
 const CLAUDE_4_7: Traits = Traits {
-    adaptive: true,
     temperature: Temperature::Never,
-    ..CLAUDE_4
+    ..CLAUDE_4_6
 };
-const CLAUDE_5: Traits = Traits {
-    unasked: Unasked::Thinks,
-    ..CLAUDE_4_7
-};
-const CLAUDE_5_5: Traits = Traits {
-    binds_thinking: true,
-    ..CLAUDE_5
-};
+const CLAUDE_5: Traits = CLAUDE_4_7.quirks(&[ThinksByDefault, Adaptive]);
+const CLAUDE_5_5: Traits = CLAUDE_5.quirks(&[ThinksByDefault, Adaptive, BindsThinking]);
 
 type Version = (u8, u8);
 
@@ -136,9 +108,9 @@ const MODELS: &[(Family, Version, &[&str], Traits)] = {
         (Claude, (5, 5), &[], CLAUDE_5_5.levels(EFFORTS_BUT_OFF)),
         (Claude, (5, 0), &[], CLAUDE_5.levels(EFFORTS)),
         (Claude, (4, 7), &[], CLAUDE_4_7.levels(EFFORTS)),
-        (Claude, (4, 6), &[], Traits { adaptive: true, ..CLAUDE_4.levels(&[Off, Low, Medium, High]) }),
+        (Claude, (4, 6), &[], CLAUDE_4_6.levels(&[Off, Low, Medium, High])),
         (Claude, (3, 7), &[], CLAUDE_4.levels(ALL_LEVELS)),
-        (Claude, (0, 0), &[], Traits { answer_tokens: 4096, ..CLAUDE_4.levels(&[Off]) }),
+        (Claude, (0, 0), &[], CLAUDE_4.levels(&[Off]).quirks(&[AnswersByDefault, ShortAnswers])),
 
         // Only some of the later ones take `minimal`.
         (Gemini, (3, 0), &[], UNKNOWN.levels(&[Low, Medium, High])),
@@ -153,9 +125,18 @@ impl Traits {
         self
     }
 
+    const fn quirks(mut self, quirks: &'static [Quirk]) -> Self {
+        self.quirks = quirks;
+        self
+    }
+
     const fn context(mut self, tokens: u32) -> Self {
         self.context_size = Some(tokens);
         self
+    }
+
+    pub(in crate::llm) fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
     }
 
     /// The traits of `model`, if it is of one of the `families` that the API serves.
@@ -181,8 +162,11 @@ impl Traits {
             }
             traits.context_size = None;
         }
-        traits.family = Some(family);
-        traits
+        Self {
+            #[cfg(feature = "openai")]
+            family: Some(family),
+            ..traits
+        }
     }
 }
 

@@ -1,9 +1,7 @@
 use std::{borrow::Cow, collections::VecDeque, mem};
 
-use serde_json::Value;
-
 use super::{span::record_finish, usage::UsageMeter};
-use crate::message::{ErrorClass, Event, FinishReason, LlmError, Opaque, ToolCall, Usage};
+use crate::message::{ErrorClass, Event, FinishReason, LlmError, Usage};
 
 /// The most that one reply may keep in memory: tool arguments, signed reasoning, leading blanks.
 const MAX_HELD: usize = 16 << 20;
@@ -11,10 +9,10 @@ const MAX_HELD: usize = 16 << 20;
 /// Turns one API's events into those of a [`Reply`](crate::Reply).
 pub(in crate::llm) trait Decode: Send + Unpin + 'static {
     /// Reads the data of one event of a stream.
-    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), Fault>;
+    fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError>;
 
     /// Reads a response that was not streamed.
-    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), Fault>;
+    fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError>;
 
     /// An error that came inside a 200, in the form of an error's body.
     fn report(data: &str) -> Cow<'_, str> {
@@ -22,31 +20,15 @@ pub(in crate::llm) trait Decode: Send + Unpin + 'static {
     }
 }
 
-/// What a server means by its word for why the model stopped. One that is not known here may mean
-/// that the reply was broken off, so it does not count as done.
-pub(in crate::llm) fn finish_reason(word: &str) -> FinishReason {
-    match word.to_ascii_lowercase().as_str() {
-        "stop" | "end_turn" | "stop_sequence" | "eos" | "eos_token" => FinishReason::Stop,
-        "tool_calls" | "function_call" | "tool_use" => FinishReason::ToolCalls,
-        "length"
-        | "max_tokens"
-        | "max_output_tokens"
-        | "model_length"
-        | "model_context_window_exceeded" => FinishReason::Length,
-        "content_filter" | "refusal" => FinishReason::Filtered,
-        _ => FinishReason::Other,
-    }
-}
-
 /// Why decoding cannot go on.
-pub(in crate::llm) enum Fault {
+pub(in crate::llm) enum DecodeError {
     /// The data is the provider's report of an error.
     Reported,
     Unreadable(serde_json::Error),
     TooLarge,
 }
 
-impl From<serde_json::Error> for Fault {
+impl From<serde_json::Error> for DecodeError {
     fn from(error: serde_json::Error) -> Self {
         Self::Unreadable(error)
     }
@@ -56,9 +38,11 @@ impl From<serde_json::Error> for Fault {
 pub(in crate::llm) struct Output {
     events: VecDeque<Event>,
     /// Ends the kind of opaque data: the prompt that it is bound to, if any, and the server.
-    origin: String,
+    #[cfg(feature = "_vendor")]
+    pub(super) origin: String,
     pub(super) meter: UsageMeter,
     /// The most output tokens that the request allowed.
+    #[cfg(feature = "responses")]
     pub(in crate::llm) token_limit: Option<u64>,
     finish: Option<FinishReason>,
     held: usize,
@@ -70,11 +54,13 @@ pub(in crate::llm) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(server: &str, binding: &str, meter: UsageMeter) -> Self {
+    pub(super) fn new(meter: UsageMeter) -> Self {
         Self {
             events: VecDeque::new(),
-            origin: format!("{binding}@{server}"),
+            #[cfg(feature = "_vendor")]
+            origin: String::new(),
             meter,
+            #[cfg(feature = "responses")]
             token_limit: None,
             finish: None,
             held: 0,
@@ -90,7 +76,7 @@ impl Output {
         self.events.push_back(event);
     }
 
-    pub(in crate::llm) fn text(&mut self, text: String) -> Result<(), Fault> {
+    pub(in crate::llm) fn text(&mut self, text: String) -> Result<(), DecodeError> {
         if text.is_empty() {
             return Ok(());
         }
@@ -113,7 +99,8 @@ impl Output {
         }
     }
 
-    pub(in crate::llm) fn tool_call(&mut self, mut call: ToolCall) {
+    #[cfg(feature = "_vendor")]
+    pub(in crate::llm) fn tool_call(&mut self, mut call: crate::message::ToolCall) {
         if call.arguments.trim().is_empty() {
             call.arguments = "{}".into();
         }
@@ -123,18 +110,19 @@ impl Output {
     }
 
     /// Data that only this server gets back.
-    pub(in crate::llm) fn opaque(&mut self, kind: &str, data: Value) {
+    #[cfg(feature = "_vendor")]
+    pub(in crate::llm) fn opaque(&mut self, kind: &str, data: serde_json::Value) {
         let kind = format!("{kind}{}", self.origin);
         self.events
-            .push_back(Event::Opaque(Opaque::new(kind, data)));
+            .push_back(Event::Opaque(crate::message::Opaque::new(kind, data)));
     }
 
     /// Counts `bytes` that a decoder keeps for later. They are progress too.
-    pub(in crate::llm) fn hold(&mut self, bytes: usize) -> Result<(), Fault> {
+    pub(in crate::llm) fn hold(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.progressed |= bytes > 0;
         self.held += bytes;
         if self.held > MAX_HELD {
-            Err(Fault::TooLarge)
+            Err(DecodeError::TooLarge)
         } else {
             Ok(())
         }

@@ -16,12 +16,12 @@ use http::{Response, response::Parts};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
 
-use super::{Decode, Fault, Output, classify, span::record_error};
+use super::{Decode, DecodeError, Output, span::record_error};
 use crate::{
-    message::{ErrorClass, Event, LlmError, Reply, find_cause},
+    message::{Error, ErrorClass, Event, LlmError, Reply},
     util::{
         Secrets, after, detach,
-        net::{Body, TransportError},
+        net::{Body, TransportError, TransportErrorKind},
     },
 };
 
@@ -30,13 +30,14 @@ const MAX_EVENT: usize = 8 << 20;
 /// Each token costs about 300 bytes of a stream, so this is several times the longest reply.
 const MAX_STREAM: usize = 256 << 20;
 const MAX_ERROR_BODY: usize = 64 << 10;
-/// How long to wait for what follows the verdict: an error's body, or a whole reply's usage.
+/// How long to wait for data that cannot change the outcome: an error's body, or the usage after a
+/// finished reply.
 const GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::llm) struct Timeouts {
-    pub(in crate::llm) first_event: Duration,
-    pub(in crate::llm) idle: Duration,
+pub(super) struct Timeouts {
+    pub(super) first_event: Duration,
+    pub(super) idle: Duration,
 }
 
 /// A call that failed before its reply began.
@@ -64,11 +65,11 @@ pub(super) async fn read<D: Decode>(
     let late = |_| fail(silence(false, timeouts));
     let response = timeout_at(deadline, sending).await.map_err(late)?;
     let (head, body) = response
-        .map_err(|error| fail(classify::transport(&error)))?
+        .map_err(|error| fail(from_transport(&error)))?
         .into_parts();
     if !head.status.is_success() {
         let report = error_body(Bytes::new(), body).await;
-        let error = classify::response(&head, &report, &secrets);
+        let error = LlmError::from_response(&head, &report, &secrets);
         return Err(Box::new(Failure { error, report }));
     }
 
@@ -112,10 +113,10 @@ enum Content {
 impl Content {
     /// The content type is no guide: proxies and small servers get it wrong in both directions.
     async fn of(head: &Parts, mut body: Body, secrets: &Secrets) -> Result<Self, LlmError> {
-        let broken = |error| classify::transport(&error);
+        let broken = |error| from_transport(&error);
         let opening = opening(&mut body).await.map_err(broken)?;
         match opening[..] {
-            [b'<', ..] => Err(classify::response(
+            [b'<', ..] => Err(LlmError::from_response(
                 head,
                 &error_body(opening, body).await,
                 secrets,
@@ -150,7 +151,8 @@ async fn opening(body: &mut Body) -> Result<Bytes, TransportError> {
     Ok(Bytes::new())
 }
 
-/// As much of an error's body as comes soon. The status still tells its tale if that is nothing.
+/// As much of an error's body as arrives within [`GRACE`]. The status alone is enough to classify
+/// it.
 async fn error_body(opening: Bytes, mut body: Body) -> String {
     let mut text = Vec::from(opening);
     let reading = async {
@@ -163,6 +165,30 @@ async fn error_body(opening: Bytes, mut body: Body) -> String {
     let _late = timeout(GRACE, reading).await;
     text.truncate(MAX_ERROR_BODY);
     String::from_utf8_lossy(&text).into_owned()
+}
+
+/// The error of an exchange that brought no whole response.
+fn from_transport(cause: &TransportError) -> LlmError {
+    let error = match cause.kind() {
+        TransportErrorKind::TooLarge => {
+            LlmError::new(ErrorClass::Unknown, "the reply was not read")
+        }
+        TransportErrorKind::Connect => LlmError::connection("cannot connect to the provider"),
+        TransportErrorKind::Timeout => {
+            LlmError::connection("the connection timed out").with_class(ErrorClass::Timeout)
+        }
+        TransportErrorKind::Closed | TransportErrorKind::Other => {
+            LlmError::connection("the connection to the provider failed")
+        }
+    };
+    error.with_source(cause.clone())
+}
+
+/// Whether `data` has an error object, though in a shape that the decoder could not read.
+fn is_error_report(data: &str) -> bool {
+    let json: serde_json::Value = serde_json::from_str(data).unwrap_or_default();
+    // Gemini may wrap its error in an array.
+    !json.get(0).unwrap_or(&json)["error"].is_null()
 }
 
 fn silence(has_begun: bool, timeouts: Timeouts) -> LlmError {
@@ -203,29 +229,31 @@ impl<D: Decode> Decoding<D> {
     fn feed(
         &mut self,
         data: &str,
-        decode: impl FnOnce(&mut D, &str, &mut Output) -> Result<(), Fault>,
+        decode: impl FnOnce(&mut D, &str, &mut Output) -> Result<(), DecodeError>,
     ) -> Result<(), LlmError> {
         let decoded = if data.len() > MAX_EVENT {
-            Err(Fault::TooLarge)
+            Err(DecodeError::TooLarge)
         } else {
             decode(&mut self.decoder, data, &mut self.output)
         };
         decoded.map_err(|fault| match fault {
-            Fault::Unreadable(error) if error.is_eof() => {
+            DecodeError::Unreadable(error) if error.is_eof() => {
                 LlmError::connection("the reply ended in the middle of an event")
             }
-            Fault::Unreadable(error) if !classify::is_report(data) => {
+            DecodeError::Unreadable(error) if !is_error_report(data) => {
                 let cause = without_input(&error);
                 LlmError::new(
                     ErrorClass::Unknown,
                     format!("the reply is unreadable: {cause}"),
                 )
             }
-            Fault::Reported | Fault::Unreadable(_) => {
+            DecodeError::Reported | DecodeError::Unreadable(_) => {
                 self.report = D::report(data).into_owned();
-                classify::response(&self.head, &self.report, &self.secrets)
+                LlmError::from_response(&self.head, &self.report, &self.secrets)
             }
-            Fault::TooLarge => LlmError::new(ErrorClass::Unknown, "the reply is too large to hold"),
+            DecodeError::TooLarge => {
+                LlmError::new(ErrorClass::Unknown, "the reply is too large to hold")
+            }
         })
     }
 }
@@ -325,10 +353,13 @@ impl<D: Decode> Events<D> {
         };
         let step = match source.poll_next_unpin(cx) {
             Poll::Ready(Some(Ok(event))) => self.decode(&event),
-            Poll::Ready(Some(Err(error))) => Err(match find_cause(&error) {
-                Some(cause) => classify::transport(cause),
-                None => LlmError::connection(format!("the stream is broken: {error}")),
-            }),
+            Poll::Ready(Some(Err(error))) => {
+                let error = Error::new(error);
+                Err(match error.find() {
+                    Some(cause) => from_transport(cause),
+                    None => LlmError::connection(format!("the stream is broken: {error}")),
+                })
+            }
             Poll::Ready(None) => {
                 self.decoding.output.end();
                 Ok(())
@@ -344,7 +375,8 @@ impl<D: Decode> Events<D> {
     fn decode(&mut self, event: &sse_stream::Sse) -> Result<(), LlmError> {
         let data = event.data.as_deref().unwrap_or_default().trim();
         if event.event.as_deref() == Some("error") {
-            self.decoding.feed(data, |_, _, _| Err(Fault::Reported))?;
+            self.decoding
+                .feed(data, |_, _, _| Err(DecodeError::Reported))?;
         } else if data.starts_with(['{', '[']) {
             // Anything else is some server's keep-alive.
             self.decoding.feed(data, D::event)?;
@@ -393,7 +425,12 @@ impl<D: Decode> Stream for Events<D> {
                 if let Some(error) = &self.failure {
                     record_error(&self.decoding.output.meter.span, error);
                 }
-                return Poll::Ready(self.failure.take().map(LlmError::scrubbed).map(Err));
+                return Poll::Ready(
+                    self.failure
+                        .take()
+                        .map(|error| error.with_scrubbed(true))
+                        .map(Err),
+                );
             }
             ready!(self.poll_step(cx));
         }

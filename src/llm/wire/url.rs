@@ -10,10 +10,7 @@ pub(in crate::llm) struct ApiUrl(Uri);
 
 impl ApiUrl {
     /// Checks a base URL, and gives it the path that `path` makes of its own.
-    pub(in crate::llm) fn parse(
-        text: &str,
-        path: fn(&str) -> String,
-    ) -> Result<Self, InvalidSetting> {
+    pub(super) fn parse(text: &str, path: fn(&str) -> String) -> Result<Self, InvalidSetting> {
         let base = BaseUrl::parse(text)?;
         let query = base.query.map(|query| format!("?{query}"));
         let (origin, path, query) = (base.origin, path(&base.path), query.unwrap_or_default());
@@ -31,11 +28,13 @@ impl ApiUrl {
     }
 
     /// Whether the host is `domain` or below it.
+    #[cfg(feature = "_vendor")]
     pub(in crate::llm) fn is_at(&self, domain: &str) -> bool {
         let below = self.0.host().and_then(|host| host.strip_suffix(domain));
         below.is_some_and(|below| below.is_empty() || below.ends_with('.'))
     }
 
+    #[cfg(feature = "_vendor")]
     pub(in crate::llm) fn is_at_openai(&self) -> bool {
         self.is_at("openai.com") || self.is_at("openai.azure.com")
     }

@@ -13,11 +13,6 @@ use crate::{
     util::net,
 };
 
-/// Gemini may wrap its error in an array.
-pub(super) fn unwrapped(json: &Value) -> &Value {
-    json.get(0).unwrap_or(json)
-}
-
 pub(super) struct Report<'a> {
     error: &'a Value,
     pub(super) message: &'a str,
@@ -25,7 +20,8 @@ pub(super) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(json: &'a Value, body: &'a str) -> Self {
-        let json = unwrapped(json);
+        // Gemini may wrap its error in an array.
+        let json = json.get(0).unwrap_or(json);
         let error = [
             &json["error"],
             &json["choices"][0]["error"],
@@ -94,7 +90,7 @@ impl<'a> Report<'a> {
         net::seconds(delay.strip_suffix('s')?.parse().ok()?)
     }
 
-    /// Gemini names a wait of seconds even when the quota is gone for the day.
+    /// Gemini asks for a retry in seconds even when the quota is gone for the day.
     pub(super) fn is_daily_quota(&self) -> bool {
         self.details()
             .flat_map(|detail| {

@@ -113,7 +113,8 @@ pub(super) fn of_text(text: &str) -> Option<ErrorClass> {
     let Some((status, before, after)) = split_at_status(&unquoted) else {
         return look_up(text, &unquoted, None);
     };
-    // Colons join the links of a chain, so only a refusal of the request is cut at one.
+    // Colons separate the causes of a chain, so cut at a colon only for a 400 or 422, whose message
+    // may quote the request.
     let after = match status.as_u16() {
         400 | 422 => first_clause(providers_message(after, status)),
         _ => after,
@@ -130,7 +131,8 @@ pub(crate) fn names_a_model(body: &str) -> bool {
 fn look_up(text: &str, own_words: &str, status: Option<u16>) -> Option<ErrorClass> {
     let (all_words, own_words) = (normalised(text), normalised(own_words));
     let row = PHRASES.iter().find(|(class, statuses, phrases)| {
-        // An overflow cools nothing, and gateways pass a provider's on inside a quotation.
+        // Look for an overflow inside quotations too: gateways quote the provider's error, and a
+        // false match cools nothing.
         let words = if *class == ContextOverflow {
             &all_words
         } else {

@@ -1,7 +1,7 @@
-use std::{error::Error as StdError, io, time::Duration};
+use std::io;
 
 use crate::{
-    message::{BoxError, Error, causes, find_cause},
+    message::{BoxError, Error},
     util::Secrets,
 };
 
@@ -41,24 +41,21 @@ impl TransportError {
         }
     }
 
-    pub(crate) fn timeout(limit: Duration) -> Self {
-        let message = format!("no answer within {limit:?}");
-        Self::new(TransportErrorKind::Timeout, message)
-    }
-
+    #[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
     pub(crate) fn too_large(cap: usize) -> Self {
         let message = format!("the response is larger than {cap} bytes");
         Self::new(TransportErrorKind::TooLarge, message)
     }
 
-    /// Types and scrubs someone else's error. One of no known type is of the kind `otherwise`.
-    pub(crate) fn from_cause(
+    /// Converts another client's error, and removes `secrets` from its message. One of no known type
+    /// is of the kind `otherwise`.
+    pub fn from_cause(
         cause: impl Into<BoxError>,
         otherwise: TransportErrorKind,
         secrets: &Secrets,
     ) -> Self {
         let cause = Error::new(cause);
-        let kind = kind_of(&cause).unwrap_or(otherwise);
+        let kind = TransportErrorKind::of(&cause).unwrap_or(otherwise);
         Self::new(kind, secrets.scrub(&format!("{cause:#}")))
     }
 
@@ -73,49 +70,54 @@ impl TransportError {
     }
 }
 
-/// The kind of any client's error, if its causes show one.
-pub(crate) fn kind_of(error: &(dyn StdError + 'static)) -> Option<TransportErrorKind> {
-    use TransportErrorKind::{Closed, Connect, Timeout};
-    use io::ErrorKind as Io;
+impl TransportErrorKind {
+    /// The kind of any client's error, if its causes show one.
+    pub fn of(error: &Error) -> Option<Self> {
+        use TransportErrorKind::{Closed, Connect, Timeout};
+        use io::ErrorKind as Io;
 
-    if let Some(error) = find_cause::<TransportError>(error) {
-        return Some(error.kind);
-    }
-    #[cfg(feature = "client")]
-    {
-        use hyper_util::client::legacy;
-        if find_cause(error).is_some_and(legacy::Error::is_connect) {
+        if let Some(error) = error.find::<TransportError>() {
+            return Some(error.kind);
+        }
+        #[cfg(feature = "client")]
+        {
+            use hyper_util::client::legacy;
+            if error.find().is_some_and(legacy::Error::is_connect) {
+                return Some(Connect);
+            }
+            if let Some(error) = error.find::<hyper::Error>() {
+                if error.is_timeout() {
+                    return Some(Timeout);
+                }
+                if error.is_incomplete_message() || error.is_canceled() || error.is_closed() {
+                    return Some(Closed);
+                }
+            }
+        }
+        // hyper-util's error is no type of ours without that feature, nor in another version of it.
+        if error
+            .chain()
+            .any(|cause| cause.to_string() == "client error (Connect)")
+        {
             return Some(Connect);
         }
-        if let Some(error) = find_cause::<hyper::Error>(error) {
-            if error.is_timeout() {
-                return Some(Timeout);
-            }
-            if error.is_incomplete_message() || error.is_canceled() || error.is_closed() {
-                return Some(Closed);
-            }
+        if error.find::<tower::timeout::error::Elapsed>().is_some()
+            || error.find::<tokio::time::error::Elapsed>().is_some()
+        {
+            return Some(Timeout);
         }
-    }
-    // hyper-util's error is no type of ours without that feature, nor in another version of it.
-    if causes(error).any(|cause| cause.to_string() == "client error (Connect)") {
-        return Some(Connect);
-    }
-    if find_cause::<tower::timeout::error::Elapsed>(error).is_some()
-        || find_cause::<tokio::time::error::Elapsed>(error).is_some()
-    {
-        return Some(Timeout);
-    }
-    match find_cause::<io::Error>(error)?.kind() {
-        Io::ConnectionRefused | Io::AddrNotAvailable => Some(Connect),
-        Io::TimedOut => Some(Timeout),
-        Io::ConnectionReset
-        | Io::ConnectionAborted
-        | Io::BrokenPipe
-        | Io::NotConnected
-        | Io::UnexpectedEof
-        | Io::HostUnreachable
-        | Io::NetworkUnreachable
-        | Io::NetworkDown => Some(Closed),
-        _ => None,
+        match error.find::<io::Error>()?.kind() {
+            Io::ConnectionRefused | Io::AddrNotAvailable => Some(Connect),
+            Io::TimedOut => Some(Timeout),
+            Io::ConnectionReset
+            | Io::ConnectionAborted
+            | Io::BrokenPipe
+            | Io::NotConnected
+            | Io::UnexpectedEof
+            | Io::HostUnreachable
+            | Io::NetworkUnreachable
+            | Io::NetworkDown => Some(Closed),
+            _ => None,
+        }
     }
 }

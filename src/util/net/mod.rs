@@ -2,6 +2,7 @@
 //!
 //! [`transport`](crate::transport) exports the public part.
 
+mod auth;
 mod boxed;
 mod error;
 mod retry_after;
@@ -13,10 +14,11 @@ mod transport;
 pub(crate) use self::transport::Body;
 pub(crate) use self::transport::Transport;
 pub use self::{
+    auth::AuthScheme,
     boxed::{BoxHttp, BoxHttpBody},
     error::{TransportError, TransportErrorKind},
     retry_after::retry_after,
     service::HttpService,
     setting::InvalidSetting,
 };
-pub(crate) use self::{error::kind_of, retry_after::seconds, setting::BaseUrl};
+pub(crate) use self::{retry_after::seconds, setting::BaseUrl};

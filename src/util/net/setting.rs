@@ -10,7 +10,8 @@ pub struct InvalidSetting {
 }
 
 impl InvalidSetting {
-    pub(crate) fn new(setting: &'static str, problem: impl Into<String>) -> Self {
+    /// `problem` completes a sentence about `setting`, as "must not be empty" does.
+    pub fn new(setting: &'static str, problem: impl Into<String>) -> Self {
         Self {
             setting,
             problem: problem.into(),

@@ -2,7 +2,6 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
@@ -37,12 +36,14 @@ impl Transport {
 
     /// Names one more string to keep out of errors.
     #[must_use]
+    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) fn with_secret(mut self, secret: &str) -> Self {
         self.secrets = Arc::new(Arc::unwrap_or_clone(self.secrets).with(secret));
         self
     }
 
     /// Removes the named secrets from a text, such as one that the server sent.
+    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) fn scrub(&self, text: &str) -> String {
         self.secrets.scrub(text)
     }
@@ -62,9 +63,9 @@ impl Transport {
             Err(cause) => {
                 let cause = Error::new(cause);
                 // Our client quotes no body, and the address in its error is worth keeping.
-                let secrets = match cause.downcast_ref::<TransportError>() {
-                    Some(_) => secrets,
-                    None => secrets.with_words(Quotable::Body(Some(body))),
+                let secrets = match cause.chain().next() {
+                    Some(error) if error.is::<TransportError>() => secrets,
+                    _ => secrets.with_words(Quotable::Body(Some(body))),
                 };
                 Err(TransportError::from_cause(
                     cause,
@@ -76,19 +77,23 @@ impl Transport {
     }
 
     /// Sends a request and reads its whole response, of at most `cap` bytes, within `limit`.
+    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) async fn fetch(
         &self,
         request: Request<Bytes>,
         cap: usize,
-        limit: Duration,
+        limit: std::time::Duration,
     ) -> Result<Response<Bytes>, TransportError> {
         let exchange = async {
             let (head, body) = self.send(request).await?.into_parts();
             Ok(Response::from_parts(head, body.read(cap).await?))
         };
-        tokio::time::timeout(limit, exchange)
-            .await
-            .unwrap_or_else(|_| Err(TransportError::timeout(limit)))
+        tokio::time::timeout(limit, exchange).await.map_err(|_| {
+            TransportError::new(
+                TransportErrorKind::Timeout,
+                format!("no answer within {limit:?}"),
+            )
+        })?
     }
 }
 

@@ -7,10 +7,7 @@ use http::{HeaderMap, StatusCode, response::Parts};
 
 use crate::{
     message::{Cancelled, Error, ErrorClass, LlmError},
-    util::{
-        Secrets, classify, debug_fields,
-        net::{self, TransportErrorKind},
-    },
+    util::{Secrets, classify, debug_fields, net::TransportErrorKind},
 };
 
 /// The response behind an error that a client layer shows to a hook, such as
@@ -86,7 +83,7 @@ impl Stage {
 impl Fault {
     /// An error of the client.
     pub(crate) fn of_client(cause: Error) -> Self {
-        let kind = net::kind_of(&cause);
+        let kind = TransportErrorKind::of(&cause);
         let stage = match kind {
             Some(TransportErrorKind::Connect) => Stage::NoConnection,
             _ => Stage::Started,
@@ -141,7 +138,7 @@ impl Fault {
         secrets: &Secrets,
     ) -> Self {
         let text = String::from_utf8_lossy(report);
-        let mut error = classify::response(head, &text, secrets);
+        let mut error = LlmError::from_response(head, &text, secrets);
         let is_bad_request = match error.class() {
             ErrorClass::Unknown => head.status.is_client_error(),
             // A wrong path or an unknown id gives a 404 too, and must not cool a model.

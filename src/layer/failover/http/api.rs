@@ -3,7 +3,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use crate::{
     util::{
         debug_fields,
-        net::{BaseUrl, InvalidSetting},
+        net::{AuthScheme, BaseUrl, InvalidSetting},
     },
     web::{OrLiteral, client::endpoint::Dialect},
 };
@@ -27,7 +27,7 @@ pub struct LlmApi {
     /// What comes before a route such as `/messages`.
     path: String,
     pub(super) query: String,
-    pub(super) key_header: Option<HeaderName>,
+    pub(super) auth: AuthScheme,
     pub(super) headers: HeaderMap,
 }
 
@@ -61,7 +61,7 @@ impl LlmApi {
             origin: url.origin,
             path: path(url.path.trim_end_matches('/')),
             query: url.query.unwrap_or_default(),
-            key_header: None,
+            auth: dialect.auth(),
             headers: HeaderMap::new(),
         })
     }
@@ -73,7 +73,7 @@ impl LlmApi {
     /// If `name` is a [literal](OrLiteral) that is not a header name.
     #[track_caller]
     pub fn with_key_header(mut self, name: impl OrLiteral<HeaderName>) -> Self {
-        self.key_header = Some(name.into_value());
+        self.auth = AuthScheme::Header(name.into_value());
         self
     }
 
@@ -112,3 +112,12 @@ impl LlmApi {
 
 // Shows only the server, since a path or a query may hold a secret.
 debug_fields!(LlmApi, dialect, origin);
+
+impl Dialect {
+    pub(super) fn auth(self) -> AuthScheme {
+        match self {
+            Self::OpenAi => AuthScheme::Bearer,
+            Self::Anthropic => AuthScheme::Anthropic,
+        }
+    }
+}

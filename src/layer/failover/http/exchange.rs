@@ -95,11 +95,11 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
     fn judge(&self, Fault { error, stage }: Fault, model: &ModelRef) -> Result<(), Miss> {
         let (failover, route) = (&self.settings.failover, &self.route);
         let class = failover.class_of(&error);
-        let is_of_model = route.asks_a_model && !class.is_of_request();
+        let is_of_model = route.asks_a_model && !class.blames_request();
         let blames_target =
-            class.is_of_credential() || is_of_model || failover.config().is_set_to_cool(class);
+            class.blames_credential() || is_of_model || failover.config().is_set_to_cool(class);
         let is_safe = route.is_repeatable || stage.was_refused() || stage.is_client_error();
-        let may_help = if class.is_of_request() {
+        let may_help = if class.blames_request() {
             // The wanted model's refusal is the answer. A fallback's says little of the next one.
             model != route.wanted.model()
         } else {

@@ -1,17 +1,17 @@
 use http::{HeaderName, request::Parts};
 use tower::Layer;
 
-use super::{HttpFailover, credential::Scheme, settings::Settings};
+use super::{HttpFailover, settings::Settings};
 use crate::{
     failover::FailoverLayer,
-    util::net::InvalidSetting,
+    util::net::{AuthScheme, InvalidSetting},
     web::{OrLiteral, client::endpoint::Repeatable},
 };
 
 impl FailoverLayer {
     /// Wraps an HTTP client, and sends each credential as `Authorization: Bearer`.
     pub fn for_bearer(self) -> HttpFailoverLayer {
-        HttpFailoverLayer(Settings::new(self, Some(Scheme::Bearer)))
+        HttpFailoverLayer(Settings::new(self, Some(AuthScheme::Bearer)))
     }
 
     /// Wraps an HTTP client, and sends each credential as the whole value of a header.
@@ -21,7 +21,10 @@ impl FailoverLayer {
     /// If `name` is a [literal](OrLiteral) that is not a header name.
     #[track_caller]
     pub fn for_header(self, name: impl OrLiteral<HeaderName>) -> HttpFailoverLayer {
-        HttpFailoverLayer(Settings::new(self, Some(Scheme::Header(name.into_value()))))
+        HttpFailoverLayer(Settings::new(
+            self,
+            Some(AuthScheme::Header(name.into_value())),
+        ))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Failover around an HTTP client.
 
+mod account;
 mod api;
-mod credential;
 mod exchange;
 mod layer;
 mod llm;

@@ -3,12 +3,13 @@
 use http::{header, request::Parts};
 
 use super::{
-    credential::{Scheme, is_key_parameter, remove_account, remove_keys},
+    account::{is_key_parameter, remove_account, remove_keys},
     model_field::ModelField,
     settings::{Settings, no_address},
 };
 use crate::{
     message::{Error, ErrorClass, LlmError, ModelChoice, ModelRef, Target},
+    util::net::AuthScheme,
     web::client::{
         RequestBody,
         endpoint::{Dialect, Endpoint},
@@ -138,7 +139,7 @@ impl Route {
         head: &mut Parts,
         target: &Target,
     ) -> Result<(), Error> {
-        let sign = |scheme: &Scheme, head: &mut Parts| {
+        let sign = |scheme: &AuthScheme, head: &mut Parts| {
             scheme
                 .sign(&mut head.headers, target.credential())
                 .map_err(Error::new)
@@ -148,14 +149,17 @@ impl Route {
         }
         remove_keys(&mut head.headers);
         let Some(api) = settings.api(target.model().provider()) else {
-            return sign(&Scheme::of(self.dialect), head);
+            return sign(
+                &self.dialect.map_or(AuthScheme::Bearer, Dialect::auth),
+                head,
+            );
         };
 
         let mut query: Vec<_> = head.uri.query().unwrap_or_default().split('&').collect();
         for (_, other) in &settings.providers {
             // The caller's client may have been set up with any provider's key and query.
             query.retain(|pair| !other.query.split('&').any(|theirs| theirs == *pair));
-            if let Some(name) = &other.key_header {
+            if let AuthScheme::Header(name) = &other.auth {
                 head.headers.remove(name);
             }
         }
@@ -190,10 +194,7 @@ impl Route {
             };
             added.map_err(|_| bad_request("the request has too many headers"))?;
         }
-        match &api.key_header {
-            Some(name) => sign(&Scheme::Header(name.clone()), head),
-            None => sign(&Scheme::of(Some(api.dialect)), head),
-        }
+        sign(&api.auth, head)
     }
 }
 

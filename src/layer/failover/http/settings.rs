@@ -2,11 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{LlmApi, credential::Scheme};
+use super::LlmApi;
 use crate::{
     failover::FailoverLayer,
     message::{ModelChoice, ModelRef},
-    util::{debug_fields, net::InvalidSetting},
+    util::{
+        debug_fields,
+        net::{AuthScheme, InvalidSetting},
+    },
     web::client::{endpoint::Repeatable, inspect::FIRST_OUTPUT_WAIT},
 };
 
@@ -16,7 +19,7 @@ type Resolver = Arc<dyn Fn(&str) -> Option<ModelChoice> + Send + Sync>;
 pub(super) struct Settings {
     pub(super) failover: FailoverLayer,
     /// `None` in the form for LLMs, where each provider and dialect has its own.
-    pub(super) scheme: Option<Scheme>,
+    pub(super) scheme: Option<AuthScheme>,
     pub(super) repeatable: Repeatable,
     /// With none, a request keeps its URL, and so only one provider can be reached.
     pub(super) providers: Vec<(Arc<str>, LlmApi)>,
@@ -25,7 +28,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn new(failover: FailoverLayer, scheme: Option<Scheme>) -> Self {
+    pub(super) fn new(failover: FailoverLayer, scheme: Option<AuthScheme>) -> Self {
         Self {
             failover,
             scheme,

@@ -64,7 +64,7 @@ impl Rules {
     pub(super) fn note(&mut self, fault: &Fault) {
         let class = fault.error.find().map(LlmError::class);
         self.was_refused = fault.stage.was_refused();
-        self.was_bad_request = class.is_some_and(ErrorClass::is_of_request);
+        self.was_bad_request = class.is_some_and(ErrorClass::blames_request);
     }
 }
 

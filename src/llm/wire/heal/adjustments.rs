@@ -1,8 +1,10 @@
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use serde_json::{Map, Value};
 
 use crate::{
-    llm::wire::{Encoded, Limits, images::fingerprint},
-    message::{Attachment, Think},
+    llm::wire::{Encoded, Limits},
+    message::{Attachment, MediaSource, Think},
 };
 
 /// The fields in which any of the APIs takes a think level.
@@ -50,6 +52,7 @@ impl Adjustments {
         self.is_text_only
     }
 
+    #[cfg(feature = "_vendor")]
     pub(in crate::llm::wire) fn omits_signed_reasoning(&self) -> bool {
         self.this_call.omits_signed_reasoning
     }
@@ -64,6 +67,7 @@ impl Adjustments {
     }
 
     /// The lowest of `wanted` and the limits that the server has named.
+    #[cfg(feature = "_vendor")]
     pub(in crate::llm) fn token_limit(&self, wanted: Option<u32>) -> Option<u32> {
         let limits = [wanted, self.max_tokens, self.this_call.affordable_tokens];
         limits.into_iter().flatten().min()
@@ -114,4 +118,14 @@ fn remove(object: &mut Map<String, Value>, path: &[&str]) {
             }
         }
     }
+}
+
+/// Identifies an image in a later prompt, without keeping its data.
+fn fingerprint(image: &Attachment) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    match image.source() {
+        MediaSource::Bytes(data) => data.hash(&mut hasher),
+        MediaSource::Url(name) | MediaSource::Platform(name) => name.hash(&mut hasher),
+    }
+    hasher.finish()
 }

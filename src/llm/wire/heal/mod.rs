@@ -15,7 +15,7 @@ use serde_json::Value;
 pub(in crate::llm) use self::adjustments::Adjustments;
 use self::{adjustments::THINK_FIELDS, refusal::has_any};
 pub(super) use self::{memory::Memory, refusal::Refusal};
-use super::{Encoded, Limits, images::Selection, models::ALL_LEVELS};
+use super::{Encoded, Limits, images::Selection, think::ALL_LEVELS};
 use crate::message::{Attachment, Message, Prompt, Think};
 
 /// The most times that one prompt is sent again.
@@ -101,12 +101,12 @@ impl Sent {
     }
 }
 
-/// The search for a request that one prompt's model takes.
+/// Adjusts one prompt's request after each refusal, until the model accepts it.
 pub(super) struct Healer {
     pub(super) adjustments: Adjustments,
     recalled: Adjustments,
-    /// The words in the refusals that may have led to a change for every chat.
-    cues: Vec<&'static str>,
+    /// The words in the refusals that may have caused an adjustment for all chats.
+    trigger_words: Vec<&'static str>,
     repeats: usize,
     refused_levels: usize,
     /// The sets of images still to leave out, the next one last.
@@ -118,23 +118,24 @@ impl Healer {
         Self {
             recalled: adjustments.clone(),
             adjustments,
-            cues: Vec::new(),
+            trigger_words: Vec::new(),
             repeats: 0,
             refused_levels: 0,
             image_trials: None,
         }
     }
 
-    /// What later calls should start from, if that is new, now that `prompt` has been answered.
-    pub(super) fn into_lesson(self, prompt: &Prompt) -> Option<Adjustments> {
+    /// The adjustments that later calls should start from, once `prompt` was answered. `None` if
+    /// nothing was refused.
+    pub(super) fn into_lasting_adjustments(self, prompt: &Prompt) -> Option<Adjustments> {
         if self.repeats == 0 {
             return None;
         }
         let chat: String = prompt.messages().iter().map(Message::text).collect();
         let chat = chat.to_lowercase();
-        let is_in_chat = |cue: &&str| cue.split(' ').all(|word| chat.contains(word));
-        Some(match self.cues.iter().any(is_in_chat) {
-            // A refused image is this chat's own affair.
+        let is_in_chat = |phrase: &&str| phrase.split(' ').all(|word| chat.contains(word));
+        Some(match self.trigger_words.iter().any(is_in_chat) {
+            // The chat itself may have caused the refusal, so keep only the refused images.
             true => Adjustments {
                 this_call: self.adjustments.this_call,
                 ..self.recalled
@@ -165,8 +166,9 @@ impl Healer {
         }
         let fields = OPTIONAL_FIELDS.iter().filter(|(path, _)| sent.has(path));
         let lists = [THINK_WORDS, TEXT_ONLY_WORDS, limits.token_limit_fields];
-        let cues = fields.map(|(_, words)| *words).chain(lists).flatten();
-        self.cues.extend(cues.filter(|cue| refusal.says(&[cue])));
+        let trigger_words = fields.map(|(_, words)| *words).chain(lists).flatten();
+        self.trigger_words
+            .extend(trigger_words.filter(|word| refusal.says(&[word])));
         self.heal_named(&refusal.param, refusal, sent, limits)
             .or_else(|| self.heal_named(&refusal.message, refusal, sent, limits))
     }

@@ -1,9 +1,9 @@
 use std::{fmt, time::Duration};
 
 /// Shows a duration in its largest whole unit: `45s`, `2m`, `3h`, `4d`.
-pub(crate) struct Span(pub(crate) Duration);
+pub(crate) struct Rounded(pub(crate) Duration);
 
-impl fmt::Display for Span {
+impl fmt::Display for Rounded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.as_secs() {
             seconds @ ..60 => write!(f, "{seconds}s"),

@@ -1,0 +1,28 @@
+#[cfg(feature = "_vendor")]
+use super::Family;
+use super::{Call, Decode, Encoded, Limits};
+use crate::{message::LlmError, util::net::AuthScheme};
+
+/// What differs from one provider API to the next.
+pub(in crate::llm) trait Dialect: 'static {
+    /// The provider's name where no target gives one.
+    const NAME: &str;
+    const BASE_URL: &str;
+    /// The least expensive of the vendor's current models.
+    const MODEL: &str;
+    /// The models whose rows in the table hold in this API.
+    #[cfg(feature = "_vendor")]
+    const FAMILIES: &[Family] = &[];
+    /// `None` for a service that gets every prompt as it is, and only once.
+    const LIMITS: Option<Limits>;
+    const AUTH: AuthScheme = AuthScheme::Bearer;
+    /// Sent with every request.
+    const HEADERS: &[(&str, &str)] = &[];
+
+    type Decoder: Decode + Default;
+
+    /// The path of the API's one endpoint, given the path of the base URL.
+    fn path(base: &str) -> String;
+
+    fn encode(call: &Call<'_>) -> Result<Encoded, LlmError>;
+}
