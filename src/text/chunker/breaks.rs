@@ -1,8 +1,8 @@
-//! The places where a draft could be cut, and how much harm each would do.
+//! The places where the uncut text could be cut, and how much damage each would do.
 
 use super::{
     Break, boundaries,
-    draft::{Cut, Draft},
+    outline::{Cut, Outline},
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, opens_block},
 };
@@ -11,7 +11,7 @@ use crate::markup::is_invisible;
 /// The length of one character of code in the shortest fence.
 const LEAST_FENCED: usize = "```\nx\n```".len();
 
-/// The cascade of breaks, best first.
+/// The kinds of break, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Rank {
     Paragraph,
@@ -31,23 +31,24 @@ impl From<Break> for Rank {
     }
 }
 
+/// What a cut does to the text, the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Harm {
+pub(super) enum Damage {
     None,
     /// The next piece would start like a list or a heading, and need an escape.
-    Misleads,
-    /// It parts something that belongs together.
-    Severs,
-    /// It parts two such things, one inside the other.
-    Tears,
+    NeedsEscape,
+    /// It splits something that belongs together, such as a span or a block of code.
+    Splits,
+    /// It splits two such things, one inside the other.
+    SplitsNested,
     /// It leaves markup with no content, or splits the markup itself.
-    Ruins,
+    BreaksMarkup,
 }
 
-impl Harm {
+impl Damage {
     fn and(self, other: Self) -> Self {
         match (self, other) {
-            (Self::Severs, Self::Severs) => Self::Tears,
+            (Self::Splits, Self::Splits) => Self::SplitsNested,
             _ => self.max(other),
         }
     }
@@ -57,7 +58,7 @@ impl Harm {
 pub(super) struct Candidate {
     pub(super) cut: Cut,
     pub(super) rank: Rank,
-    pub(super) harm: Harm,
+    pub(super) damage: Damage,
 }
 
 /// The break after a line, as far as blocks are concerned.
@@ -73,15 +74,15 @@ pub(super) enum LineBreak {
 
 pub(super) fn line_break(
     text: &str,
-    draft: &Draft,
+    outline: &Outline,
     index: usize,
     settings: &Settings,
 ) -> LineBreak {
-    let line = &draft.lines[index];
-    if line.kind == Kind::Blank || !draft.is_complete(index) {
+    let line = &outline.lines[index];
+    if line.kind == Kind::Blank || !outline.is_complete(index) {
         return LineBreak::Absent;
     }
-    let following = &draft.lines[index + 1..];
+    let following = &outline.lines[index + 1..];
     let blank = following.first().filter(|next| next.kind == Kind::Blank);
     let content = line.content(text);
     let kept = match (line.kind, line.fence()) {
@@ -90,12 +91,12 @@ pub(super) fn line_break(
         (Kind::FenceClose, Some(fence)) if content.len() > settings.limit / 4 => {
             &content[..fence.len]
         }
-        // Only its tab may keep such a line from being a table's second.
+        // Keep a final tab: without it, the line could be read as a table's delimiter row.
         (Kind::Continuation, _) if ends_in_tab_after_table_mark(content) => content,
         _ => content.trim_end_matches([' ', '\t']),
     };
-    let is_last = draft.ended && following.iter().all(|line| line.kind == Kind::Blank);
-    let candidate = |harm| Candidate {
+    let is_last = outline.ended && following.iter().all(|line| line.kind == Kind::Blank);
+    let candidate = |damage| Candidate {
         cut: Cut {
             line: index,
             end: line.body + kept.len(),
@@ -111,60 +112,60 @@ pub(super) fn line_break(
         } else {
             Rank::Newline
         },
-        harm,
+        damage,
     };
     if is_last {
-        return LineBreak::Hard(candidate(Harm::None));
+        return LineBreak::Hard(candidate(Damage::None));
     }
     if line.kind.is_code() {
-        return code_break(text, draft, index, settings, candidate(Harm::Severs));
+        return code_break(text, outline, index, settings, candidate(Damage::Splits));
     }
-    let harm = match (line.kind, following.first().map(|next| next.kind)) {
-        (Kind::FenceOpen, None | Some(Kind::Fenced | Kind::FenceClose)) => Harm::Ruins,
-        // What is left of a header makes no table with the next line.
-        (Kind::Header, _) if index == 0 && draft.resumed => Harm::None,
-        (Kind::Header, _) | (_, Some(Kind::Underline)) => Harm::Ruins,
+    let damage = match (line.kind, following.first().map(|next| next.kind)) {
+        (Kind::FenceOpen, None | Some(Kind::Fenced | Kind::FenceClose)) => Damage::BreaksMarkup,
+        // The rest of a header that was already cut forms no table with the next line.
+        (Kind::Header, _) if index == 0 && outline.resumed => Damage::None,
+        (Kind::Header, _) | (_, Some(Kind::Underline)) => Damage::BreaksMarkup,
         (Kind::Delimiter, Some(Kind::Row)) if repeatable_header(line, settings).is_some() => {
-            Harm::Ruins
+            Damage::BreaksMarkup
         }
-        (Kind::Delimiter | Kind::Row, Some(Kind::Row)) => Harm::Severs,
+        (Kind::Delimiter | Kind::Row, Some(Kind::Row)) => Damage::Splits,
         (Kind::Delimiter | Kind::Row, None) => {
-            return LineBreak::Unknown(candidate(Harm::Severs));
+            return LineBreak::Unknown(candidate(Damage::Splits));
         }
         (Kind::Text | Kind::Continuation, None)
-            if settings.markdown && draft.has_pipe(text, index) =>
+            if settings.markdown && outline.has_pipe(text, index) =>
         {
-            return LineBreak::Unknown(candidate(Harm::Severs));
+            return LineBreak::Unknown(candidate(Damage::Splits));
         }
-        (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Harm::None)),
+        (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Damage::None)),
         (_, Some(Kind::Continuation)) => {
-            return LineBreak::Soft(candidate(start_harm(following[0].content(text))));
+            return LineBreak::Soft(candidate(start_damage(following[0].content(text))));
         }
-        _ => Harm::None,
+        _ => Damage::None,
     };
-    LineBreak::Hard(candidate(harm))
+    LineBreak::Hard(candidate(damage))
 }
 
 /// The break after a line of code. Blank lines need code beside them, or their piece would be
 /// blank, so the breaks among them are judged with the code above: see [`Breaks::in_gap`].
 fn code_break(
     text: &str,
-    draft: &Draft,
+    outline: &Outline,
     index: usize,
     settings: &Settings,
     found: Candidate,
 ) -> LineBreak {
-    let line = &draft.lines[index];
-    let below = &draft.lines[index + 1..];
-    let with = |harm| LineBreak::Hard(Candidate { harm, ..found });
+    let line = &outline.lines[index];
+    let below = &outline.lines[index + 1..];
+    let with = |damage| LineBreak::Hard(Candidate { damage, ..found });
     let is_in_block = |next: &Line| next.kind == line.kind && next.stays_within(line);
-    if draft.may_go_on(index) {
+    if outline.may_go_on(index) {
         return LineBreak::Unknown(found);
     }
     if line.is_gap(text) {
         let ends_block = |next: &Line| !is_in_block(next) && next.kind != Kind::FenceClose;
         return match below.first().is_some_and(ends_block) {
-            true => with(Harm::None),
+            true => with(Damage::None),
             false => LineBreak::Absent,
         };
     }
@@ -173,13 +174,13 @@ fn code_break(
         .take_while(|next| is_in_block(next) && next.is_gap(text));
     let (gap, rest) = below.split_at(gap.count());
     match (gap.last(), rest.first()) {
-        (_, Some(next)) if is_in_block(next) => with(Harm::Severs),
-        (None, Some(next)) if next.kind == Kind::FenceClose => with(Harm::Ruins),
-        (None, _) => with(Harm::None),
-        (Some(_), None) if !draft.ended => with(Harm::Severs),
+        (_, Some(next)) if is_in_block(next) => with(Damage::Splits),
+        (None, Some(next)) if next.kind == Kind::FenceClose => with(Damage::BreaksMarkup),
+        (None, _) => with(Damage::None),
+        (Some(_), None) if !outline.ended => with(Damage::Splits),
         // The blank lines that end a block go with its last code, unless they cannot fit.
         (Some(last), _) if last.next - line.next + LEAST_FENCED <= settings.limit => {
-            with(Harm::Ruins)
+            with(Damage::BreaksMarkup)
         }
         (Some(last), _) => {
             let next = last.next;
@@ -195,14 +196,14 @@ pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Opti
         .filter(|header| settings.format.length(header) <= settings.limit / 2)
 }
 
-/// The harm of starting a piece with `rest`, which is the middle of a paragraph.
-fn start_harm(rest: &str) -> Harm {
+/// The damage of starting a piece with `rest`, which is the middle of a paragraph.
+fn start_damage(rest: &str) -> Damage {
     // A few characters tell, and looking at whole lines would take quadratic time.
     let start = &rest[..boundaries::char_end(rest, 48)];
     if opens_block(start.trim_start_matches([' ', '\t'])) {
-        Harm::Misleads
+        Damage::NeedsEscape
     } else {
-        Harm::None
+        Damage::None
     }
 }
 
@@ -215,77 +216,77 @@ fn ends_in_hashes(text: &str) -> bool {
     text.ends_with('#') && text.trim_end_matches('#').ends_with([' ', '\t'])
 }
 
-/// The breaks of a draft up to some point, judged by its spans too.
+/// The breaks of the uncut text up to some point, judged by its spans too.
 pub(super) struct Breaks<'a> {
     text: &'a str,
-    draft: &'a Draft,
+    outline: &'a Outline,
     settings: &'a Settings,
     reach: usize,
-    /// What the spans make of a cut at each byte.
-    harms: Vec<Harm>,
+    /// The damage to spans of a cut at each byte.
+    span_damage: Vec<Damage>,
     /// The places between the label and the address of the links that are cut as text.
-    seams: Vec<usize>,
+    label_ends: Vec<usize>,
 }
 
 impl<'a> Breaks<'a> {
-    /// A span that `fits` no piece has to be cut anyway, so that is not held against any break.
+    /// A span for which `fits` is false must be cut anyway, so cutting it counts as no damage.
     pub(super) fn new(
         text: &'a str,
-        draft: &'a Draft,
+        outline: &'a Outline,
         settings: &'a Settings,
         spans: &[Span],
         reach: usize,
         fits: impl Fn(&str) -> bool,
     ) -> Self {
-        let mut harms = vec![Harm::None; reach + 1];
-        let mut seams = Vec::new();
-        let mut raise = |from: usize, to: usize, harm: Harm| {
-            for place in harms.iter_mut().take(to).skip(from) {
-                *place = harm.and(*place);
+        let mut span_damage = vec![Damage::None; reach + 1];
+        let mut label_ends = Vec::new();
+        let mut raise = |from: usize, to: usize, damage: Damage| {
+            for place in span_damage.iter_mut().take(to).skip(from) {
+                *place = damage.and(*place);
             }
         };
         for Span { kind, outer, inner } in spans.iter().filter(|span| span.outer.start < reach) {
             if fits(&text[outer.clone()]) {
-                raise(outer.start + 1, outer.end, Harm::Severs);
+                raise(outer.start + 1, outer.end, Damage::Splits);
             }
             if *kind == SpanKind::Code {
                 // Part of a run of backticks could be as long as the marks of the span.
                 let code = &text.as_bytes()[inner.clone()];
                 for at in memchr::memchr_iter(b'`', code).filter(|&at| code[..at].ends_with(b"`")) {
-                    raise(inner.start + at, inner.start + at + 1, Harm::Ruins);
+                    raise(inner.start + at, inner.start + at + 1, Damage::BreaksMarkup);
                 }
             }
             if *kind == SpanKind::Opaque && text[inner.end..outer.end].starts_with("](") {
-                seams.push(inner.end + 1);
+                label_ends.push(inner.end + 1);
             }
             if *kind == SpanKind::Escape {
-                raise(outer.start + 1, outer.end, Harm::Ruins);
+                raise(outer.start + 1, outer.end, Damage::BreaksMarkup);
             }
             if kind.has_marks() {
                 let content = &text[inner.clone()];
                 let first = inner.end - content.trim_start().len();
-                raise(outer.start + 1, first + 1, Harm::Ruins);
+                raise(outer.start + 1, first + 1, Damage::BreaksMarkup);
                 raise(
                     inner.start + content.trim_end().len(),
                     outer.end,
-                    Harm::Ruins,
+                    Damage::BreaksMarkup,
                 );
             }
         }
         Self {
             text,
-            draft,
+            outline,
             settings,
             reach,
-            harms,
-            seams,
+            span_damage,
+            label_ends,
         }
     }
 
     /// Every break of one rank, in order. Paragraph breaks come with those between lines.
     pub(super) fn of_rank(&self, rank: Rank) -> Vec<Candidate> {
         let lines = self
-            .draft
+            .outline
             .lines
             .iter()
             .take_while(|line| line.start <= self.reach);
@@ -304,27 +305,27 @@ impl<'a> Breaks<'a> {
     }
 
     pub(super) fn after_line(&self, index: usize) -> Option<Candidate> {
-        match line_break(self.text, self.draft, index, self.settings) {
+        match line_break(self.text, self.outline, index, self.settings) {
             LineBreak::Absent => None,
             LineBreak::Unknown(found) | LineBreak::Soft(found) | LineBreak::Hard(found) => {
-                let harm = found.harm.max(*self.harms.get(found.cut.end)?);
-                Some(Candidate { harm, ..found })
+                let damage = found.damage.max(*self.span_damage.get(found.cut.end)?);
+                Some(Candidate { damage, ..found })
             }
         }
     }
 
     /// The breaks among the blank lines that follow `after_code`, if a fence goes on past them.
     fn in_gap(&self, after_code: Candidate) -> impl Iterator<Item = Candidate> {
-        let Candidate { cut, harm, .. } = after_code;
-        let lines = &self.draft.lines;
-        let goes_on = harm == Harm::Severs && cut.next == lines[cut.line].next;
+        let Candidate { cut, damage, .. } = after_code;
+        let lines = &self.outline.lines;
+        let goes_on = damage == Damage::Splits && cut.next == lines[cut.line].next;
         let is_in_gap = move |(_, line): &(usize, &Line)| {
             goes_on && line.kind == Kind::Fenced && line.end <= self.reach && line.is_gap(self.text)
         };
         let below = lines.iter().enumerate().skip(cut.line + 1);
         below
             .take_while(is_in_gap)
-            .filter(|&(index, _)| self.draft.is_complete(index))
+            .filter(|&(index, _)| self.outline.is_complete(index))
             .map(move |(index, line)| Candidate {
                 cut: Cut::after(index, line),
                 ..after_code
@@ -332,7 +333,7 @@ impl<'a> Breaks<'a> {
     }
 
     pub(super) fn within_line(&self, index: usize, rank: Rank, found: &mut Vec<Candidate>) {
-        let line = &self.draft.lines[index];
+        let line = &self.outline.lines[index];
         let is_row = line.kind.has_cells();
         let is_prose = !is_row && !line.kind.is_code();
         if line.kind.is_syntax() || (rank == Rank::Sentence && line.kind.is_code()) {
@@ -344,7 +345,7 @@ impl<'a> Breaks<'a> {
         };
         let content = line.content(self.text);
         let first = content.len() - content.trim_start_matches(is_filler).len();
-        let complete = self.draft.is_complete(index);
+        let complete = self.outline.is_complete(index);
         let last = if complete {
             content.trim_end_matches(is_filler).len()
         } else {
@@ -361,33 +362,35 @@ impl<'a> Breaks<'a> {
         });
 
         let ends: &mut dyn Iterator<Item = usize> = match rank {
-            // The stop in `## 1. Install` ends none.
+            // The full stop in `## 1. Install` ends no sentence.
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
                 .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.')),
             Rank::Word => &mut boundaries::word_ends(content),
             _ => &mut boundaries::cluster_ends(content),
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
-        let seams = self
-            .seams
+        let label_ends = self
+            .label_ends
             .iter()
             .filter(|_| rank == Rank::Word)
             .filter(|&&at| (line.body..line.end).contains(&at) && at <= self.reach)
             .map(|at| at - line.body);
-        found.extend(ends.chain(seams).filter(|&at| at > first).map(|at| {
-            let harm = match is_prose {
+        found.extend(ends.chain(label_ends).filter(|&at| at > first).map(|at| {
+            let damage = match is_prose {
                 // Hashes at the end of a heading are not shown.
-                true if line.kind == Kind::Heading && ends_in_hashes(&content[..at]) => Harm::Ruins,
-                true if self.settings.markdown => start_harm(&content[at..]),
-                true => Harm::None,
-                false if closer_end == Some(at) => Harm::Ruins,
-                false if line.frees_pipe(self.text, line.body + at) => Harm::Ruins,
-                false => Harm::Severs,
+                true if line.kind == Kind::Heading && ends_in_hashes(&content[..at]) => {
+                    Damage::BreaksMarkup
+                }
+                true if self.settings.markdown => start_damage(&content[at..]),
+                true => Damage::None,
+                false if closer_end == Some(at) => Damage::BreaksMarkup,
+                false if line.frees_pipe(self.text, line.body + at) => Damage::BreaksMarkup,
+                false => Damage::Splits,
             };
             Candidate {
                 cut: Cut::inside(index, line.body + at),
                 rank,
-                harm: harm.and(self.harms[line.body + at]),
+                damage: damage.and(self.span_damage[line.body + at]),
             }
         }));
     }

@@ -11,15 +11,15 @@ const MAX_HEAD: usize = 256;
 /// The most unmatched runs of backticks that are kept for one paragraph.
 const MAX_OPENERS: usize = 16;
 
-/// How much text may wait to be read. Reading it in bulk is far faster than delta by delta.
-const MAX_UNREAD: usize = 2048;
+/// How much text may wait to be read. Most replies are shorter and have no tag, and are never read.
+const MAX_UNREAD: usize = 8 << 10;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct CodeContext {
     unread: String,
     blocks: BlockScanner,
     head: String,
-    /// Whether the current line is in a block of code, once something has had to know.
+    /// Whether the current line is in a block of code. It is worked out only when needed.
     in_block: Option<bool>,
     /// Whether the last byte was a CR, with which an LF makes one line ending.
     after_cr: bool,
@@ -28,13 +28,13 @@ pub(super) struct CodeContext {
     /// The backticks just read, and whether a backslash came before them.
     run: usize,
     escaped: bool,
-    /// What has become of the first `watched` openers.
+    /// How many openers there were at the last `is_code`, and whether one of them has since closed.
     watched: usize,
-    verdict: Option<bool>,
+    closes_span: Option<bool>,
 }
 
 impl CodeContext {
-    /// Takes text that need not be read until there is a question about what follows it.
+    /// Buffers text. It is parsed only when the buffer is full, or when `is_code` is asked.
     #[inline]
     pub(super) fn note(&mut self, text: &str) {
         if self.unread.len() + text.len() <= MAX_UNREAD {
@@ -90,17 +90,17 @@ impl CodeContext {
     }
 
     /// Whether the next character, which is no backtick, is code. `None` means that it is if a
-    /// code span closes: feed a clone what follows, and ask for its [`verdict`](Self::verdict).
+    /// code span closes: feed a clone what follows, and ask for its [`closes_span`](Self::closes_span).
     pub(super) fn is_code(&mut self) -> Option<bool> {
         self.feed("");
         self.end_run();
         let in_block = self.enter_line();
-        (self.watched, self.verdict) = (self.openers.len(), None);
+        (self.watched, self.closes_span) = (self.openers.len(), None);
         (in_block || self.openers.is_empty()).then_some(in_block)
     }
 
-    pub(super) fn verdict(&self) -> Option<bool> {
-        self.verdict
+    pub(super) fn closes_span(&self) -> Option<bool> {
+        self.closes_span
     }
 
     /// Works out what the current line is, from its start and the knowledge that text follows.
@@ -128,7 +128,7 @@ impl CodeContext {
 
     fn end_paragraph(&mut self) {
         self.openers.clear();
-        self.verdict.get_or_insert(false);
+        self.closes_span.get_or_insert(false);
     }
 
     fn end_run(&mut self) {
@@ -142,7 +142,7 @@ impl CodeContext {
             Some(matched) => {
                 self.openers.truncate(matched);
                 if matched < self.watched {
-                    self.verdict.get_or_insert(true);
+                    self.closes_span.get_or_insert(true);
                 }
             }
             None if opening > 0 && self.openers.len() < MAX_OPENERS => self.openers.push(opening),

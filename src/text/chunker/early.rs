@@ -1,24 +1,24 @@
 //! The breaks that are taken before a piece is full.
 
 use super::{
-    breaks::{Breaks, Candidate, Harm, LineBreak, Rank, line_break},
+    breaks::{Breaks, Candidate, Damage, LineBreak, Rank, line_break},
     choice::Chooser,
-    draft::Cut,
+    outline::Cut,
     progress::Progress,
     syntax::Kind,
 };
 
-/// The first preferred break between the minimum and `reach`, once no text to come can spoil it.
-/// Unless it `may_study` the spans, it stops at the first break that could be inside one.
+/// The first preferred break between the minimum and `reach`, once no later text can change it.
+/// Without `may_scan`, it gives up at the first break that could be inside a span.
 pub(super) fn first_certain_break(
     Chooser {
         text,
-        draft,
+        outline,
         settings,
     }: Chooser<'_>,
     piece: &mut Progress,
     reach: usize,
-    may_study: bool,
+    may_scan: bool,
 ) -> Option<Cut> {
     let min = settings.min.and_then(|_| piece.min.end(text));
     let min = min.or(settings.each_paragraph.then_some(usize::MAX))?;
@@ -26,30 +26,33 @@ pub(super) fn first_certain_break(
     let is_wanted = |found: &Candidate| {
         let is_preferred = found.rank <= preferred && found.cut.end >= min;
         let is_due = is_preferred || (found.rank == Rank::Paragraph && settings.each_paragraph);
-        is_due && found.harm == Harm::None && found.cut.end <= reach
+        is_due && found.damage == Damage::None && found.cut.end <= reach
     };
-    let mut study = None;
+    let mut scanned = None;
     loop {
         let index = piece.examined;
-        let line = draft.lines.get(index).filter(|line| line.start <= reach)?;
-        let next = draft.lines.get(index + 1).map(|next| next.kind);
+        let line = outline
+            .lines
+            .get(index)
+            .filter(|line| line.start <= reach)?;
+        let next = outline.lines.get(index + 1).map(|next| next.kind);
         let by_line = preferred > Rank::Paragraph && line.end >= min;
         if by_line || next == Some(Kind::Blank) {
-            let line_break = line_break(text, draft, index, settings);
+            let line_break = line_break(text, outline, index, settings);
             // It may yet be a header, whose sentences are no breaks.
             if matches!(line_break, LineBreak::Unknown(_)) {
                 return None;
             }
             let by_sentence = by_line && preferred == Rank::Sentence && !line.kind.is_code();
             if by_sentence || (by_line && matches!(line_break, LineBreak::Soft(_))) {
-                if !may_study {
+                if !may_scan {
                     return None;
                 }
-                let (breaks, undecided) = study.get_or_insert_with(|| {
-                    piece.studied_in_vain(text.len());
-                    let scan = draft.spans(text, index, reach, settings);
+                let (breaks, undecided) = scanned.get_or_insert_with(|| {
+                    piece.note_futile_scan(text.len());
+                    let scan = outline.spans(text, index, reach, settings);
                     (
-                        Breaks::new(text, draft, settings, &scan.spans, reach, |_| true),
+                        Breaks::new(text, outline, settings, &scan.spans, reach, |_| true),
                         scan.undecided,
                     )
                 });

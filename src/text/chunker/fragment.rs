@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{
     boundaries::cluster_ends,
     choice::{Choice, Chooser, last_that_fits, open_at},
-    draft::Cut,
+    outline::Cut,
     syntax::{Kind, Span, SpanKind},
 };
 use crate::markup::{Rendered, escape, is_invisible};
@@ -26,8 +26,8 @@ impl Chooser<'_> {
     /// Cuts a fragment off the first line, or skips markup that shows nothing by itself.
     pub(super) fn fragment(&self, spans: &[Span], reach: usize) -> Choice {
         use Form::*;
-        let line = &self.draft.lines[0];
-        if line.is_gap(self.text) && self.draft.is_complete(0) && !line.opens_container() {
+        let line = &self.outline.lines[0];
+        if line.is_gap(self.text) && self.outline.is_complete(0) && !line.opens_container() {
             return self.shorten_gap();
         }
         let skip = |end| self.cut_first_line(end, spans, None);
@@ -86,20 +86,24 @@ impl Chooser<'_> {
 
     /// Drops half of the blank lines of code at the start, which left no room for the code.
     fn shorten_gap(&self) -> Choice {
-        let lines = &self.draft.lines;
+        let lines = &self.outline.lines;
         let gap = lines.iter().take_while(|line| line.is_gap(self.text));
         let line = (gap.count() - 1) / 2;
-        Choice::blank(Cut::after(line, &lines[line]), self.draft)
+        Choice::blank(Cut::after(line, &lines[line]), self.outline)
     }
 
     /// Those of `places` and the end of the first line that are past the start of `bounds`, and
     /// not past its end.
     fn ends(&self, places: impl Iterator<Item = usize>, bounds: Range<usize>) -> Vec<usize> {
         places
-            .chain(self.draft.is_complete(0).then_some(self.draft.lines[0].end))
+            .chain(
+                self.outline
+                    .is_complete(0)
+                    .then_some(self.outline.lines[0].end),
+            )
             .skip_while(|&end| end <= bounds.start)
             .take_while(|&end| end <= bounds.end)
-            .filter(|&end| !self.draft.lines[0].frees_pipe(self.text, end))
+            .filter(|&end| !self.outline.lines[0].frees_pipe(self.text, end))
             .collect()
     }
 
@@ -119,7 +123,7 @@ impl Chooser<'_> {
             if text.chars().all(is_invisible) {
                 return Some(self.cut_first_line(end, spans, None));
             }
-            let in_cell = self.draft.lines[0].kind.has_cells();
+            let in_cell = self.outline.lines[0].kind.has_cells();
             let code = if in_cell {
                 &text.replace("\\|", "|")
             } else {
@@ -142,8 +146,8 @@ impl Chooser<'_> {
     }
 
     fn cut_first_line(&self, end: usize, spans: &[Span], message: Option<Rendered>) -> Choice {
-        let line = &self.draft.lines[0];
-        let cut = match end == line.end && self.draft.is_complete(0) {
+        let line = &self.outline.lines[0];
+        let cut = match end == line.end && self.outline.is_complete(0) {
             true => Cut::after(0, line),
             false => Cut::inside(0, end),
         };

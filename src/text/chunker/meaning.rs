@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::{
     choice::Chooser,
-    draft::{Cut, Draft},
+    outline::{Cut, Outline},
     repair::{Repair, Repaired, WORD_JOINER},
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, ends_in_escape},
@@ -33,10 +33,10 @@ impl Chooser<'_> {
     ) -> bool {
         let Self {
             text,
-            draft,
+            outline,
             settings,
         } = *self;
-        let lines = &draft.lines[..=cut.line];
+        let lines = &outline.lines[..=cut.line];
         let first = &lines[0];
         // A new margin, or the loss of the line below, may make or unmake a table.
         let may_be_table = |line: &Line| line.lazy || line.content(text).contains('|');
@@ -44,7 +44,7 @@ impl Chooser<'_> {
         let alters_table = (first.kept > 0 && lines.iter().any(may_be_table))
             || (last.kind == Kind::Text && last.content(text).starts_with('|'));
         let alters_prose = level > Repair::Full
-            || draft.resumed
+            || outline.resumed
             || first.kind == Kind::Continuation
             || cut.splits_line
             || alters_table
@@ -56,17 +56,17 @@ impl Chooser<'_> {
         }
 
         let markdown = piece.markdown.as_str();
-        let alone = Draft::read(markdown, settings);
+        let alone = Outline::read(markdown, settings);
         if !block_code(markdown, &alone.lines).eq(block_code(&text[..cut.end], lines)) {
             return false;
         }
         if !alters_prose {
             return true;
         }
-        let meant = |spans: &[Span]| inline(&text[..cut.end], 0, &draft.lines, spans, level);
+        let meant = |spans: &[Span]| inline(&text[..cut.end], 0, &outline.lines, spans, level);
         let meant = match spans {
             Some(spans) => meant(spans),
-            None => meant(&draft.spans(text, 0, cut.end, settings).spans),
+            None => meant(&outline.spans(text, 0, cut.end, settings).spans),
         };
         // Whoever reads the piece pairs marks however far apart they are.
         let reader = Settings {

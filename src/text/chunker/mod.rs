@@ -29,21 +29,22 @@ mod breaks;
 mod choice;
 mod code_context;
 mod cutter;
-mod draft;
 mod early;
 mod filter;
 mod fragment;
+mod last_break;
 mod meaning;
 mod options;
+mod outline;
 mod piece;
 mod progress;
 mod repair;
-mod ruler;
 mod scan;
 mod search;
 mod settings;
 mod stream;
 mod syntax;
+mod utf16_offset;
 
 pub use self::{
     filter::{ReasoningTags, Remainder, ReplyFilter, Segment, SilenceGate},

@@ -1,31 +1,31 @@
 use super::{
-    draft::{Cut, Draft},
+    outline::{Cut, Outline},
     repair::{Repair, repair},
-    ruler::Ruler,
     settings::Settings,
     syntax::{Kind, Line},
+    utf16_offset::Utf16Offset,
 };
 use crate::markup::url::bare_urls;
 
-/// How many times a draft is studied in vain before the studies are spaced out.
-const FREE_STUDIES: usize = 12;
+/// How many scans for spans may find no cut before further scans are spaced out.
+const FREE_SCANS: usize = 12;
 
-/// What is known about the piece in the making.
+/// What is known about the next piece.
 #[derive(Clone, Debug)]
 pub(super) struct Progress {
-    pub(super) min: Ruler,
+    pub(super) min: Utf16Offset,
     /// The most text that the piece could cover.
-    pub(super) window: Ruler,
+    pub(super) window: Utf16Offset,
     /// Whether the window allows for markup that a repair would drop.
     allows_for_repair: bool,
     /// Where the piece would have ended, had it not come out too long.
     pub(super) too_long: Option<usize>,
     /// The lines before this one have no break to take early.
     pub(super) examined: usize,
-    /// The next stop, unless a line or a sentence ends sooner.
+    /// The next checkpoint, unless a line or a sentence ends sooner.
     pub(super) due: usize,
-    futile_studies: usize,
-    next_study: usize,
+    futile_scans: usize,
+    next_scan: usize,
 }
 
 impl Progress {
@@ -36,25 +36,26 @@ impl Progress {
             settings.limit / 8
         };
         Self {
-            min: Ruler::new(settings.min.unwrap_or(0)),
-            window: Ruler::new(settings.max_source.min(settings.limit + markup)),
+            min: Utf16Offset::new(settings.min.unwrap_or(0)),
+            window: Utf16Offset::new(settings.max_source.min(settings.limit + markup)),
             allows_for_repair: false,
             too_long: None,
             examined: 0,
             due: settings.limit + 1,
-            futile_studies: 0,
-            next_study: 0,
+            futile_scans: 0,
+            next_scan: 0,
         }
     }
 
-    /// Studying spans reads the whole draft, so doing it at every stop would take quadratic time.
-    pub(super) fn may_study(&self, seen: usize) -> bool {
-        self.futile_studies < FREE_STUDIES || seen >= self.next_study
+    /// A scan for spans reads all of the uncut text, so one at every checkpoint would take
+    /// quadratic time.
+    pub(super) fn may_scan(&self, seen: usize) -> bool {
+        self.futile_scans < FREE_SCANS || seen >= self.next_scan
     }
 
-    pub(super) fn studied_in_vain(&mut self, seen: usize) {
-        self.futile_studies += 1;
-        self.next_study = seen + seen / 8 + 1;
+    pub(super) fn note_futile_scan(&mut self, seen: usize) {
+        self.futile_scans += 1;
+        self.next_scan = seen + seen / 8 + 1;
     }
 
     /// Widens the window if the text in it, which ends at `reach`, may come out shorter than it is.
@@ -62,11 +63,11 @@ impl Progress {
         &mut self,
         text: &str,
         reach: usize,
-        draft: &Draft,
+        outline: &Outline,
         settings: &Settings,
     ) -> bool {
         if !self.allows_for_repair
-            && let Some(first) = draft.lines.first()
+            && let Some(first) = outline.lines.first()
         {
             self.allows_for_repair = true;
             // Indentation can be dropped, and the two ends of a fence shortened.
@@ -83,7 +84,7 @@ impl Progress {
         }
         let units = self.window.units();
         // Markdown is only shorter where it is outdented, which may save a fence from a cut.
-        let may_be_outdented = draft
+        let may_be_outdented = outline
             .lines
             .first()
             .is_some_and(|first| first.kept > 0 && first.fence().is_some());
@@ -102,9 +103,9 @@ impl Progress {
             .rfind([' ', '\n'])
             .or_else(|| Some(growing_link()?.start))
             .unwrap_or(reach);
-        let fits = match cut_before(draft, end).filter(|_| settings.markdown) {
+        let fits = match cut_before(outline, end).filter(|_| settings.markdown) {
             Some(cut) => {
-                let piece = repair(text, draft, cut, &[], Repair::Full, settings);
+                let piece = repair(text, outline, cut, &[], Repair::Full, settings);
                 format.fits(&piece.markdown, true, *limit)
             }
             None => format.fits(&text[..end], settings.markdown, *limit),
@@ -117,11 +118,11 @@ impl Progress {
     }
 }
 
-/// The last place by `end` that is in content or at the end of a line, whatever its harm.
-fn cut_before(draft: &Draft, end: usize) -> Option<Cut> {
+/// The last place by `end` that is in content or at the end of a line, whatever its damage.
+fn cut_before(outline: &Outline, end: usize) -> Option<Cut> {
     let is_before = |line: &Line| line.end <= end || (line.body < end && !line.kind.is_syntax());
-    let index = draft.lines.iter().rposition(is_before)?;
-    Some(match &draft.lines[index] {
+    let index = outline.lines.iter().rposition(is_before)?;
+    Some(match &outline.lines[index] {
         line if line.end <= end => Cut::after(index, line),
         _ => Cut::inside(index, end),
     })

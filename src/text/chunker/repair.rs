@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::{
     breaks::repeatable_header,
-    draft::{Cut, Draft},
+    outline::{Cut, Outline},
     settings::Settings,
     syntax::{
         Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, ends_in_escape, opens_block,
@@ -22,15 +22,15 @@ pub(super) enum Repair {
     /// Everything.
     Full,
     /// No list markers, no long table header, and only the language of an info string.
-    Lean,
+    Reduced,
     /// Only what keeps code code: the shortest fence, and the marks of a code span.
-    Least,
+    Minimal,
 }
 
 impl Repair {
     /// Whether `span` is closed and reopened where it is cut.
     pub(super) fn repairs(self, span: &Span) -> bool {
-        span.kind == SpanKind::Code || (self < Self::Least && span.kind.has_marks())
+        span.kind == SpanKind::Code || (self < Self::Minimal && span.kind.has_marks())
     }
 
     fn repaired(self, spans: &[Span]) -> impl DoubleEndedIterator<Item = &Span> {
@@ -47,15 +47,15 @@ pub(super) struct Repaired {
 /// Writes the piece that ends at `cut`, where the spans `open` go on.
 pub(super) fn repair(
     text: &str,
-    draft: &Draft,
+    outline: &Outline,
     cut: Cut,
     open: &[Span],
     level: Repair,
     settings: &Settings,
 ) -> Repaired {
-    let lines = &draft.lines[..=cut.line];
+    let lines = &outline.lines[..=cut.line];
     let first = &lines[0];
-    let inherited = if draft.resumed {
+    let inherited = if outline.resumed {
         first.containers().len()
     } else {
         first.kept.into()
@@ -64,13 +64,13 @@ pub(super) fn repair(
     let to_next = cut.line + usize::from(!cut.splits_line);
     let is_fenced = |line: &Line| line.kind == Kind::Fenced;
     let opens_cut_fence = first.kind == Kind::FenceOpen
-        && draft
+        && outline
             .lines
             .get(1..=to_next)
             .is_some_and(|code| code.iter().all(is_fenced));
     let mut writer = Writer {
         text,
-        draft,
+        outline,
         cut,
         open,
         level,
@@ -87,8 +87,8 @@ pub(super) fn repair(
     if first.kind == Kind::Row {
         writer.header(match level {
             Repair::Full => first.header(),
-            Repair::Lean => repeatable_header(first, settings),
-            Repair::Least => None,
+            Repair::Reduced => repeatable_header(first, settings),
+            Repair::Minimal => None,
         });
     }
     writer.added = writer.out.len();
@@ -106,7 +106,7 @@ pub(super) fn repair(
 
 struct Writer<'a> {
     text: &'a str,
-    draft: &'a Draft,
+    outline: &'a Outline,
     cut: Cut,
     open: &'a [Span],
     level: Repair,
@@ -129,8 +129,8 @@ struct OpenFence {
 
 impl Writer<'_> {
     fn line(&mut self, index: usize) {
-        let line = &self.draft.lines[index];
-        let resumed = index == 0 && self.draft.resumed;
+        let line = &self.outline.lines[index];
+        let resumed = index == 0 && self.outline.resumed;
         if index > 0 {
             self.leave(index);
         }
@@ -147,15 +147,15 @@ impl Writer<'_> {
         if line.kind == Kind::Header {
             self.has_header = index < self.cut.line;
         }
-        let is_outgrown =
+        let is_too_short =
             |fence: &OpenFence| fence.marker.len() > line.content(self.text).trim_end().len();
         if line.kind == Kind::FenceClose
-            && (self.level > Repair::Full || self.fence.as_ref().is_some_and(is_outgrown))
+            && (self.level > Repair::Full || self.fence.as_ref().is_some_and(is_too_short))
         {
             return self.close_fence(line);
         }
 
-        match index.checked_sub(1).map(|above| &self.draft.lines[above]) {
+        match index.checked_sub(1).map(|above| &self.outline.lines[above]) {
             Some(above) if self.text[above.end..above.next] == *"\r\n" => self.out.push_str("\r\n"),
             _ => self.start_line(),
         }
@@ -189,7 +189,7 @@ impl Writer<'_> {
 
     /// Writes at one go the lines after `index` that need no change, and counts them.
     fn copy_after(&mut self, index: usize) -> usize {
-        let lines = &self.draft.lines[index..=self.cut.line];
+        let lines = &self.outline.lines[index..=self.cut.line];
         let below = lines[1..].iter();
         let count = match (&self.fence, lines[0].fence()) {
             _ if !self.inherited.is_empty() => 0,
@@ -218,7 +218,7 @@ impl Writer<'_> {
 
     /// Ends what the line at `index` is not part of, where the piece would not show it to end.
     fn leave(&mut self, index: usize) {
-        let (above, line) = (&self.draft.lines[index - 1], &self.draft.lines[index]);
+        let (above, line) = (&self.outline.lines[index - 1], &self.outline.lines[index]);
         let outdents = usize::from(line.kept) < self.inherited.len();
         let stays_indented =
             above.kind == Kind::Indented && line.kind == Kind::Indented && line.stays_within(above);
@@ -232,7 +232,7 @@ impl Writer<'_> {
             self.inherited = &self.inherited[..line.kept.into()];
         }
         // What is left of a heading is a paragraph, which the next line could continue.
-        let follows_rest = index == 1 && self.draft.resumed && above.kind == Kind::Text;
+        let follows_rest = index == 1 && self.outline.resumed && above.kind == Kind::Text;
         let could_join = match line.containers().get(usize::from(line.kept)) {
             Some(Container::Quote) => outdents,
             Some(Container::Item { number, .. }) => number.is_some() || line.kind == Kind::Mark,
@@ -249,7 +249,7 @@ impl Writer<'_> {
 
     /// Writes what stands before the content of a line.
     fn margin(&mut self, index: usize, resumed: bool) {
-        let line = &self.draft.lines[index];
+        let line = &self.outline.lines[index];
         let source = &self.text[line.start..line.body];
         let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
         let is_stray = (index == 0
@@ -285,7 +285,7 @@ impl Writer<'_> {
         for (depth, container) in containers.iter().enumerate() {
             let is_inherited = depth < self.inherited.len();
             match *container {
-                Container::Quote if is_inherited && self.level == Repair::Least => {}
+                Container::Quote if is_inherited && self.level == Repair::Minimal => {}
                 Container::Quote => self.out.push_str("> "),
                 Container::Item { width, .. } if !is_inherited => {
                     self.out.extend(std::iter::repeat_n(' ', width.into()));
@@ -316,12 +316,12 @@ impl Writer<'_> {
     }
 
     fn open_fence(&mut self, index: usize, fence: &Fence, reopened: bool) {
-        let least = self.level == Repair::Least;
+        let least = self.level == Repair::Minimal;
         let marker = if least {
             self.shortest_marker(index, fence.mark)
         } else {
             // What is left of a line may be all marks.
-            let is_rest = index == 0 && self.draft.resumed;
+            let is_rest = index == 0 && self.outline.resumed;
             let needed = is_rest.then(|| self.safe_len(0..=0, fence.mark));
             marker(fence.mark, fence.len.max(needed.unwrap_or(0)))
         };
@@ -353,7 +353,7 @@ impl Writer<'_> {
 
     /// The length of a marker that no line of the first code in `lines` would close.
     fn safe_len(&self, lines: RangeInclusive<usize>, mark: u8) -> usize {
-        let lines = self.draft.lines[lines].iter();
+        let lines = self.outline.lines[lines].iter();
         let code = lines.skip_while(|line| line.kind == Kind::FenceOpen);
         code.take_while(|line| line.kind.is_code())
             .map(|line| self.text[line.body..line.end.min(self.cut.end)].trim())
@@ -370,19 +370,19 @@ impl Writer<'_> {
     }
 
     fn prose(&mut self, index: usize, content: &str) {
-        let line = &self.draft.lines[index];
+        let line = &self.outline.lines[index];
 
         let start = self.out.len();
         if index == 0 {
-            if self.has_header && line.kind == Kind::Row && self.draft.resumed {
+            if self.has_header && line.kind == Kind::Row && self.outline.resumed {
                 // Past the last column, more empty cells would only crowd out the text.
                 let delimiters = line.header().and_then(|header| header.lines().last());
                 let most = delimiters.and_then(columns).unwrap_or(1);
-                let cells = self.draft.cells_done.min(most);
+                let cells = self.outline.cells_done.min(most);
                 self.out.push_str(&"| ".repeat(cells + 1));
                 self.added = self.out.len();
             }
-            for span in self.level.repaired(&self.draft.carried) {
+            for span in self.level.repaired(&self.outline.carried) {
                 let closer = &self.text[span.inner.end..span.outer.end];
                 self.out.push_str(match span.kind {
                     SpanKind::Link => "[",
@@ -421,11 +421,11 @@ impl Writer<'_> {
             .is_some_and(|span| span.kind == SpanKind::Code);
         if ends_in_escape(content) && !in_code {
             let below = self
-                .draft
+                .outline
                 .lines
                 .get(self.cut.line + 1)
                 .filter(|_| !self.cut.splits_line);
-            let ends_line = self.cut.end == self.draft.lines[self.cut.line].end;
+            let ends_line = self.cut.end == self.outline.lines[self.cut.line].end;
             if ends_line
                 && content.len() > 1
                 && below.is_some_and(|line| line.kind == Kind::Continuation)

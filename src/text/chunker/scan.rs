@@ -1,12 +1,12 @@
-//! Finding the spans of a draft, which may start in the middle of one.
+//! Finding the spans of the uncut text, which may start in the middle of one.
 
 use super::{
-    draft::{Cut, Draft},
+    outline::{Cut, Outline},
     settings::Settings,
     syntax::{Kind, Opener, Span, SpanKind, SpanScanner, unescaped_pipes},
 };
 
-impl Draft {
+impl Outline {
     /// Finds the spans of the lines from `first` on that start before `reach`.
     pub(super) fn spans<'a>(
         &'a self,

@@ -1,16 +1,16 @@
-//! A walk down the cascade of breaks, from the least harm to the most.
+//! Tries the breaks in order, from the least damage to the most.
 
 use std::cell::Cell;
 
 use super::{
-    breaks::{Breaks, Candidate, Harm, Rank},
-    choice::{Bounds, Choice, Chooser, Unfit, last_that_fits},
-    draft::Cut,
+    breaks::{Breaks, Candidate, Damage, Rank},
+    choice::{BadCut, Bounds, Choice, Chooser, last_that_fits},
+    outline::Cut,
     repair::Repair,
     syntax::{Kind, Span},
 };
 
-/// Lists the breaks of a rank only once it gets there.
+/// Lists the breaks of a rank only when it needs them.
 pub(super) struct Search<'a> {
     chooser: &'a Chooser<'a>,
     spans: &'a [Span],
@@ -19,7 +19,7 @@ pub(super) struct Search<'a> {
     /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
     listed: Rank,
     min: usize,
-    met_misreading: &'a Cell<bool>,
+    was_misread: &'a Cell<bool>,
 }
 
 impl<'a> Search<'a> {
@@ -27,22 +27,22 @@ impl<'a> Search<'a> {
         chooser: &'a Chooser<'a>,
         spans: &'a [Span],
         bounds: Bounds,
-        met_misreading: &'a Cell<bool>,
+        was_misread: &'a Cell<bool>,
     ) -> Self {
         let Chooser {
             text,
-            draft,
+            outline,
             settings,
         } = *chooser;
         let fits = |span: &str| settings.fits(span);
         Self {
             chooser,
             spans,
-            breaks: Breaks::new(text, draft, settings, spans, bounds.reach, fits),
+            breaks: Breaks::new(text, outline, settings, spans, bounds.reach, fits),
             found: Vec::new(),
             listed: Rank::Paragraph,
             min: bounds.min,
-            met_misreading,
+            was_misread,
         }
     }
 
@@ -52,23 +52,24 @@ impl<'a> Search<'a> {
         let preferred = Rank::from(self.chooser.settings.preference);
         let words: &[Rank] = &[Paragraph, Newline, Sentence, Word][preferred as usize..];
         let tiers = [
-            (Harm::None, words),
-            (Harm::Misleads, words),
-            (Harm::None, &[Grapheme]),
-            (Harm::Severs, words),
-            (Harm::Severs, &[Grapheme]),
-            (Harm::Tears, words),
-            (Harm::Tears, &[Grapheme]),
+            (Damage::None, words),
+            (Damage::NeedsEscape, words),
+            (Damage::None, &[Grapheme]),
+            (Damage::Splits, words),
+            (Damage::Splits, &[Grapheme]),
+            (Damage::SplitsNested, words),
+            (Damage::SplitsNested, &[Grapheme]),
         ];
-        let lines = &self.chooser.draft.lines;
+        let lines = &self.chooser.outline.lines;
         let is_unsplittable = |line: usize| {
             let kind = lines[line].kind;
             whole_lines && (kind.is_code() || kind.has_cells())
         };
-        // Without prose in front, only a cut between lines can do, so the others go unlisted.
+        // If the piece starts with code or a row, only a cut between lines can do, so list no
+        // others.
         let has_prose = !is_unsplittable(0) && lines[0].kind != Kind::FenceOpen;
         let mut too_long = usize::MAX;
-        for (harm, ranks) in tiers {
+        for (damage, ranks) in tiers {
             for min in [self.min, 0] {
                 for &rank in ranks {
                     self.list(if has_prose || !whole_lines {
@@ -79,7 +80,7 @@ impl<'a> Search<'a> {
                     let mut cuts: Vec<Cut> = self
                         .found
                         .iter()
-                        .filter(|found| found.rank.max(preferred) == rank && found.harm <= harm)
+                        .filter(|found| found.rank.max(preferred) == rank && found.damage <= damage)
                         .map(|found| found.cut)
                         .filter(|cut| (min..too_long).contains(&cut.end))
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
@@ -97,8 +98,8 @@ impl<'a> Search<'a> {
 
     fn attempt(&self, cut: Cut, level: Repair) -> Option<Choice> {
         let made = self.chooser.make(cut, Some(self.spans), level);
-        if matches!(made, Err(Unfit::Misread)) {
-            self.met_misreading.set(true);
+        if matches!(made, Err(BadCut::Misread)) {
+            self.was_misread.set(true);
         }
         made.ok()
     }

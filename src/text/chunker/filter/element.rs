@@ -68,8 +68,8 @@ impl Element {
         nests
     }
 
-    /// Whether the tag before `rest` ends a code span, if that is clear yet. Reasoning is
-    /// too careless with its backticks to trust more: to overlook its end would lose the answer.
+    /// Whether the tag before `rest` ends a code span, if that is clear yet. No other code counts:
+    /// reasoning often has unmatched backticks, and to miss its closing tag would lose the answer.
     pub(super) fn quotes(&self, rest: &str, is_last: bool) -> Option<bool> {
         match rest.as_bytes() {
             _ if !self.after_backtick => Some(false),

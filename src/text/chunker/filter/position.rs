@@ -9,6 +9,11 @@ pub(super) struct Position {
 impl Position {
     #[inline]
     pub(super) fn advance(&mut self, text: &str) {
+        // Most deltas end in a visible ASCII character.
+        if let Some(&last @ b'!'..=b'~') = text.as_bytes().last() {
+            (self.last, self.after_line_break) = (Some(last.into()), false);
+            return;
+        }
         let content = text.trim_end();
         if let Some(last) = content.chars().next_back() {
             (self.last, self.after_line_break) = (Some(last), false);

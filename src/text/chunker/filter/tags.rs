@@ -4,9 +4,9 @@ use std::{
 };
 
 use super::{
-    MAX_HELD, Segment,
     element::Element,
     position::Position,
+    segment::{MAX_HELD, Segment},
     tag_syntax::{Match, Next, Tag, next_after_tag, opens_data, tag_at},
 };
 use crate::chunker::{boundaries::char_end, code_context::CodeContext};
@@ -73,7 +73,7 @@ struct State {
     expects_closing_tag: bool,
     context: CodeContext,
     /// The context further on, and how many held bytes it has read.
-    scout: Option<(CodeContext, usize)>,
+    lookahead: Option<(CodeContext, usize)>,
 }
 
 impl Default for ReasoningTags {
@@ -139,14 +139,13 @@ impl ReasoningTags {
     }
 
     /// Ends the text before a tool call. What follows is new Markdown, so no code goes on into
-    /// it, but open reasoning may. Says whether the text ended in a fence that is still open.
-    pub(super) fn pause(&mut self, emit: impl FnMut(Segment<'_>)) -> bool {
+    /// it, but open reasoning may. Returns the context at the end of the text.
+    pub(super) fn pause(&mut self, emit: impl FnMut(Segment<'_>)) -> CodeContext {
         self.flush(emit);
-        let mut ended = mem::take(&mut self.state);
+        let ended = mem::take(&mut self.state);
         self.state.open = ended.open.filter(|open| !self.is_call(open.name));
         self.state.expects_closing_tag = ended.expects_closing_tag;
-        ended.context.feed("\n\n");
-        ended.context.is_code() == Some(true)
+        ended.context
     }
 
     fn flush(&mut self, mut emit: impl FnMut(Segment<'_>)) {
@@ -206,8 +205,8 @@ impl ReasoningTags {
         }
         let is_call = self.is_call(tag.name);
         if tag.closing {
-            let is_glued = text[tag.len..].starts_with(char::is_uppercase);
-            return Some(!is_call && self.take_unopened(next, is_glued, emit));
+            let starts_sentence = text[tag.len..].starts_with(char::is_uppercase);
+            return Some(!is_call && self.take_unopened(next, starts_sentence, emit));
         }
         let state = &mut self.state;
         let is_first = state.position.is_reply_start();
@@ -221,12 +220,12 @@ impl ReasoningTags {
         Some(true)
     }
 
-    /// Acts on a closing tag that nothing opened, and says whether it is markup. It `is_glued` if a
+    /// Acts on a closing tag that nothing opened, and says whether it is markup. It `starts_sentence` if a
     /// sentence starts right after it, which is how DeepSeek and GLM write it and prose does not.
     fn take_unopened(
         &mut self,
         next: Next,
-        is_glued: bool,
+        starts_sentence: bool,
         emit: &mut impl FnMut(Segment<'_>),
     ) -> bool {
         let state = &mut self.state;
@@ -235,8 +234,8 @@ impl ReasoningTags {
             !state.position.is_mid_sentence() && next != Next::Sentence
         } else {
             let has_own_line = state.position.is_line_start() && next == Next::LineEnd;
-            let parts_sentences = is_glued && !state.position.is_mid_sentence();
-            (has_own_line || parts_sentences) && !state.has_quoted_tag
+            let separates_sentences = starts_sentence && !state.position.is_mid_sentence();
+            (has_own_line || separates_sentences) && !state.has_quoted_tag
         };
         if is_markup && !state.has_closed {
             emit(Segment::Retract);
@@ -332,15 +331,17 @@ impl ReasoningTags {
         if let Some(is_code) = state.context.is_code() {
             return Some(is_code);
         }
-        let scout = state.scout.take();
-        let (mut scout, read) = scout.unwrap_or_else(|| (state.context.clone(), 0));
+        let lookahead = state.lookahead.take();
+        let (mut lookahead, read) = lookahead.unwrap_or_else(|| (state.context.clone(), 0));
         let end = char_end(text, MAX_SPAN);
-        scout.feed(&text[read..end]);
+        lookahead.feed(&text[read..end]);
         if is_last && end < MAX_SPAN {
-            scout.feed("\n\n");
+            lookahead.feed("\n\n");
         }
-        let verdict = scout.verdict().or((end >= MAX_SPAN).then_some(false));
-        state.scout = verdict.is_none().then_some((scout, end));
-        verdict
+        let closes_span = lookahead
+            .closes_span()
+            .or((end >= MAX_SPAN).then_some(false));
+        state.lookahead = closes_span.is_none().then_some((lookahead, end));
+        closes_span
     }
 }

@@ -7,11 +7,13 @@ mod cursor;
 mod emphasis;
 mod line;
 mod link;
-mod spans;
+mod span;
+mod span_scanner;
 
 pub(super) use self::{
     blocks::{BlockScanner, columns, ends_in_escape, opens_block, unescaped_pipes},
     cursor::Cursor,
     line::{Container, Fence, Kind, Line},
-    spans::{Opener, Span, SpanKind, SpanScanner},
+    span::{Span, SpanKind},
+    span_scanner::{Opener, SpanScanner},
 };

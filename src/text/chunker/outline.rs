@@ -10,7 +10,7 @@ use super::{
 };
 use crate::markup::is_invisible;
 
-/// A place to cut. Like every position in a draft, it counts bytes from the start of the piece.
+/// A place to cut. Like every position in the uncut text, it counts bytes from the start of the piece.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cut {
     /// The index of the piece's last line.
@@ -44,7 +44,7 @@ impl Cut {
 
 /// The structure of the uncut text. The text itself is passed to each method.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Draft {
+pub(super) struct Outline {
     scanner: BlockScanner,
     pub(super) lines: Vec<Line>,
     /// Whether the last of `lines` has not ended yet.
@@ -67,16 +67,16 @@ pub(super) struct Draft {
     unsettled: usize,
 }
 
-impl Draft {
+impl Outline {
     /// Reads a complete text that has no lone CR.
     pub(super) fn read(text: &str, settings: &Settings) -> Self {
-        let mut draft = Self::default();
+        let mut outline = Self::default();
         for newline in memchr::memchr_iter(b'\n', text.as_bytes()) {
-            draft.end_line(&text[..=newline], settings);
+            outline.end_line(&text[..=newline], settings);
         }
-        draft.end_line(text, settings);
-        draft.ended = true;
-        draft
+        outline.end_line(text, settings);
+        outline.ended = true;
+        outline
     }
 
     /// Reads the rest of a line, which ends where `text` does.
@@ -127,7 +127,7 @@ impl Draft {
         !self.ended && line + 1 + self.unsettled == self.lines.len()
     }
 
-    /// Whether the draft ends in blank lines of code, or what may be such, below a line that ends
+    /// Whether the uncut text ends in blank lines of code, or what may be such, below a line that ends
     /// by `reach`.
     pub(super) fn ends_in_gap(&self, text: &str, reach: usize) -> bool {
         let (settled, unsettled) = self.lines.split_at(self.lines.len() - self.unsettled);

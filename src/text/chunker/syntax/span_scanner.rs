@@ -1,9 +1,9 @@
-//! The stretches of a paragraph that belong together: code spans, emphasis, links and the like.
+//! Finding the spans of a paragraph.
 
 use std::ops::Range;
 
 use super::{
-    Line,
+    Line, Span, SpanKind,
     cursor::run_len,
     emphasis::{Run, open_at, pair},
     link::{End, link_tail},
@@ -20,59 +20,6 @@ const MAX_NESTING: usize = 32;
 /// make an opener of its closer, and so turn the prose after it into code. A link is looked for
 /// as far, because backticks in its address are text.
 const MIN_CODE_REACH: usize = 1024;
-
-#[derive(Clone, Debug)]
-pub(crate) struct Span {
-    pub(crate) kind: SpanKind,
-    pub(crate) outer: Range<usize>,
-    /// The content, between the opening and the closing marks.
-    pub(crate) inner: Range<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SpanKind {
-    Code,
-    Emphasis,
-    Link,
-    Image,
-    /// Not to be closed and reopened, but outside its content no mark is markup, even after a
-    /// cut: an entity, an autolink, a run of marks, a link that cannot be repaired.
-    Opaque,
-    /// A backslash, and the mark that it makes text.
-    Escape,
-    /// Better kept whole, and no more than that: parentheses, a URL.
-    Plain,
-}
-
-impl Span {
-    pub(crate) fn is_open_at(&self, at: usize) -> bool {
-        self.kind != SpanKind::Plain && self.outer.start < at && at < self.outer.end
-    }
-
-    pub(crate) fn is_link(&self) -> bool {
-        matches!(self.kind, SpanKind::Link | SpanKind::Image)
-    }
-
-    /// The same span, but that a link is not repaired where it is cut.
-    pub(crate) fn link_as_text(mut self) -> Self {
-        if self.is_link() {
-            self.kind = SpanKind::Opaque;
-        }
-        self
-    }
-
-    /// Whether its opening marks were in an earlier piece.
-    pub(crate) fn is_carried(&self) -> bool {
-        self.inner.start == 0
-    }
-}
-
-impl SpanKind {
-    /// Whether it has marks with which to close and reopen it.
-    pub(crate) fn has_marks(self) -> bool {
-        !matches!(self, Self::Opaque | Self::Escape | Self::Plain)
-    }
-}
 
 /// A run of marks that is still open at a cut.
 #[derive(Clone, Copy, Debug)]

@@ -4,13 +4,13 @@ use crate::markup::utf16_len;
 /// Finds the byte at which a growing text reaches a length in UTF-16 units, counting each byte
 /// once.
 #[derive(Clone, Debug)]
-pub(super) struct Ruler {
+pub(super) struct Utf16Offset {
     units: usize,
     counted_bytes: usize,
     counted_units: usize,
 }
 
-impl Ruler {
+impl Utf16Offset {
     pub(super) fn new(units: usize) -> Self {
         Self {
             units,

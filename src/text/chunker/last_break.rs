@@ -1,0 +1,136 @@
+//! Choosing where to end a piece that is full.
+
+use std::cell::Cell;
+
+use super::{
+    breaks::{Candidate, Damage, LineBreak, Rank, line_break},
+    choice::{Bounds, Choice, Chooser, last_that_fits},
+    outline::Cut,
+    repair::Repair,
+    search::Search,
+    syntax::{Kind, Span},
+};
+
+/// A piece is too short if this many times its content would fit one message.
+const TOO_SHORT_RATIO: usize = 4;
+
+/// A piece is tiny if this many like it would fit one message.
+const TINY_RATIO: usize = 32;
+
+impl Chooser<'_> {
+    /// The last break of the best kind that fits. If it `may_wait`, there is none while a span
+    /// that starts within the bounds may still close, or a run of blank lines of code may go on.
+    pub(super) fn last_break(&self, bounds: Bounds, may_wait: bool) -> Option<Choice> {
+        self.last_paragraph(bounds).or_else(|| {
+            let scan = self
+                .outline
+                .spans(self.text, 0, bounds.reach, self.settings);
+            let waits = may_wait
+                && (scan.undecided.is_some_and(|at| at < bounds.reach)
+                    || self.outline.ends_in_gap(self.text, bounds.reach));
+            (!waits).then(|| self.best(&scan.spans, bounds))
+        })
+    }
+
+    /// The last paragraph break past the minimum. Most cuts are this one, and it needs no spans.
+    fn last_paragraph(&self, bounds: Bounds) -> Option<Choice> {
+        let lines = &self.outline.lines;
+        let mut found = (0..lines.len())
+            .rev()
+            .filter(|&index| {
+                lines
+                    .get(index + 1)
+                    .is_none_or(|next| next.kind == Kind::Blank)
+            })
+            .filter_map(
+                |index| match line_break(self.text, self.outline, index, self.settings) {
+                    LineBreak::Hard(found) if found.damage == Damage::None => Some(found),
+                    _ => None,
+                },
+            )
+            .filter(|found| found.rank == Rank::Paragraph && found.cut.end <= bounds.reach);
+        let is_preferred = Rank::from(self.settings.preference) == Rank::Paragraph;
+        let is_best = |Candidate { cut, .. }: &Candidate| {
+            let is_last = self.outline.ended && cut.next == self.text.len();
+            is_last || (is_preferred && cut.end >= bounds.min)
+        };
+        let attempt = |found: &Candidate| self.attempt(found.cut, None, Repair::Full);
+        attempt(&found.next().filter(is_best)?).or_else(|| {
+            let mut earlier: Vec<_> = found.take_while(is_best).collect();
+            earlier.reverse();
+            last_that_fits(&earlier, attempt)
+        })
+    }
+
+    /// The best cut that fits. There always is one.
+    fn best(&self, spans: &[Span], bounds: Bounds) -> Choice {
+        let was_misread = Cell::new(false);
+        let mut search = Search::new(self, spans, bounds, &was_misread);
+        // Prefer to drop repeated markup over splitting a line of code or a row.
+        let with_context = [
+            (Repair::Full, true),
+            (Repair::Reduced, true),
+            (Repair::Reduced, false),
+        ]
+        .into_iter()
+        .filter(|_| !self.would_close_its_fence())
+        .find_map(|(level, whole_lines)| search.run(level, whole_lines));
+
+        // If repeated markup leaves under a quarter of the limit for content, retry with minimal
+        // markup. Keep that if it fits twice as much.
+        let taken = |choice: &Choice| self.content_length(choice.cut);
+        let is_too_short = |choice: &Choice| {
+            // A cut between the words of a link's label keeps the link, however short the piece.
+            let is_label = choice.open.iter().any(Span::is_link)
+                && self.text[choice.cut.end..].starts_with(' ');
+            choice.cut.splits_line
+                && !is_label
+                && taken(choice) * TOO_SHORT_RATIO < self.settings.limit
+        };
+        let repaired = if with_context.as_ref().is_none_or(is_too_short) {
+            let spans: Vec<_> = spans.iter().cloned().map(Span::link_as_text).collect();
+            let minimal =
+                Search::new(self, &spans, bounds, &was_misread).run(Repair::Minimal, false);
+            let to_beat = with_context.as_ref().map_or(0, |short| 2 * taken(short));
+            minimal
+                .filter(|minimal| taken(minimal) >= to_beat)
+                .or(with_context)
+        } else {
+            with_context
+        };
+
+        // If every longer piece would be misread, one line could become thousands of tiny messages.
+        // Write it as escaped fragments instead.
+        let is_tiny = |Choice { cut, .. }: &Choice| {
+            let is_short = cut.end * TINY_RATIO < bounds.reach;
+            was_misread.get() && cut.line == 0 && cut.splits_line && is_short
+        };
+        repaired
+            .filter(|choice| !is_tiny(choice))
+            .unwrap_or_else(|| self.fragment(spans, bounds.reach))
+    }
+
+    /// How much of a message the text before `cut` takes, apart from margins and fences.
+    fn content_length(&self, cut: Cut) -> usize {
+        let lines = self.outline.lines[..=cut.line].iter();
+        lines
+            .filter(|line| !line.kind.is_syntax())
+            .map(|line| &self.text[line.body..line.end.min(cut.end)])
+            .map(|content| self.settings.format.length(content))
+            .sum()
+    }
+
+    /// Whether the first line is code that, once cut, would read as the end of its fence. Each
+    /// piece could then hold only a few of its marks, unless the piece is fenced with the other
+    /// mark.
+    fn would_close_its_fence(&self) -> bool {
+        let first = &self.outline.lines[0];
+        let (Kind::Fenced, Some(fence)) = (first.kind, first.fence()) else {
+            return false;
+        };
+        let code = first.content(self.text).trim_start();
+        let rest = code.trim_start_matches(char::from(fence.mark));
+        let marks = code.len() - rest.len();
+        marks >= fence.len && marks > self.settings.limit / 2
+    }
+}
