@@ -1,9 +1,13 @@
 //! The properties that hold for every text. It shares no code with the crate.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+};
 
 use pulldown_cmark::{Event, Parser, Tag};
-use tower_reply::chunker::Piece;
+use tower_reply::chunker;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
@@ -25,8 +29,91 @@ macro_rules! ensure {
     };
 }
 
+/// A piece as the judge sees it. Unlike the crate's, a test can make a wrong one.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub text: String,
+    pub fallback: Option<String>,
+    pub source: String,
+}
+
+impl From<&chunker::Piece> for Piece {
+    fn from(piece: &chunker::Piece) -> Self {
+        Self {
+            text: piece.text().into(),
+            fallback: piece.fallback().map(Into::into),
+            source: piece.source().into(),
+        }
+    }
+}
+
+impl Piece {
+    fn text(&self) -> &str {
+        &self.text
+    }
+
+    fn fallback(&self) -> Option<&str> {
+        self.fallback.as_deref()
+    }
+
+    fn source(&self) -> &str {
+        &self.source
+    }
+}
+
+/// A reason to waive a check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Excuse {
+    /// The reference parser misreads the text, so the meaning of no piece is checked.
+    Unreadable,
+    /// One cluster is larger than a message, and so is cut.
+    OversizedCluster,
+    /// An SMS passes the limit to keep a link whole.
+    LongLink,
+    /// An SMS of plain text was changed to ASCII.
+    SimplifiedSms,
+    /// A cluster leaves no room for the marks of code.
+    Cramped,
+    /// Backticks in a cell that the table does not show became code.
+    HiddenCode,
+    /// An underscore in an address may change how the marks around it pair.
+    UnderscoreInAddress,
+}
+
+/// How many pieces this thread has judged, and how many of them it excused.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub pieces: usize,
+    pub excused: BTreeMap<Excuse, usize>,
+}
+
+thread_local! {
+    pub static TALLY: RefCell<Tally> = RefCell::default();
+}
+
+/// Counts `excuse` if it `applies`, and returns that.
+fn excused(excuse: Excuse, applies: bool) -> bool {
+    if applies {
+        TALLY.with_borrow_mut(|tally| *tally.excused.entry(excuse).or_default() += 1);
+    }
+    applies
+}
+
 /// Cuts `text` and checks what holds at any limit: size, content, clusters and token sizes.
-pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
+pub fn check_bounds(setup: &Setup, text: &str) -> Vec<chunker::Piece> {
+    cut_and_judge(setup, text, judge_bounds)
+}
+
+/// Checks also that each piece shows what its source does.
+pub fn check(setup: &Setup, text: &str) -> Vec<chunker::Piece> {
+    cut_and_judge(setup, text, judge)
+}
+
+fn cut_and_judge(
+    setup: &Setup,
+    text: &str,
+    judge: fn(&Setup, &str, &[Piece]) -> Verdict,
+) -> Vec<chunker::Piece> {
     let pieces = setup.cut(text);
     for size in [1, 2 + text.len() % 11] {
         assert_eq!(
@@ -35,32 +122,43 @@ pub fn check_bounds(setup: &Setup, text: &str) -> Vec<Piece> {
             "{size} at a time, {setup:?}\n{text:?}"
         );
     }
+    let seen: Vec<_> = pieces.iter().map(Piece::from).collect();
+    if let Err(why) = judge(setup, text, &seen) {
+        panic!("{why}\n{setup:?}\n{text:?}");
+    }
+    pieces
+}
+
+fn judge_bounds(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
+    TALLY.with_borrow_mut(|tally| tally.pieces += pieces.len());
     let clusters: Vec<_> = text.grapheme_indices(true).collect();
-    each_piece(setup, text, &pieces, |piece, range| {
+    each_piece(setup, text, pieces, |piece, range| {
         is_sendable(setup, piece)?;
         let (start, cluster) = clusters[clusters.partition_point(|&(at, _)| at <= range.start) - 1];
         let is_whole = start == range.start || text[start..range.start].trim().is_empty();
         // A backtick that marks code is not shown, and so is no part of a cluster.
         let is_whole = is_whole || (setup.markdown && text[range.start..].starts_with('`'));
         ensure!(
-            is_whole || is_oversized(setup, cluster),
+            is_whole || excused(Excuse::OversizedCluster, is_oversized(setup, cluster)),
             "it starts inside {cluster:?}"
         );
         Ok(())
-    });
-    pieces
+    })
 }
 
-/// Checks also that each piece shows what its source does.
-pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
-    let pieces = check_bounds(setup, text);
+/// Says what is wrong with `pieces` as the pieces of `text`, if anything.
+pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
+    judge_bounds(setup, text, pieces)?;
     if !is_readable(text) {
-        return pieces;
+        pieces
+            .iter()
+            .for_each(|_| _ = excused(Excuse::Unreadable, true));
+        return Ok(());
     }
     let Document {
         mut shown,
         repeats,
-        hides_code,
+        hidden_code,
         numbers,
     } = match setup.channel {
         Channel::Markdown => read_markdown(text),
@@ -71,7 +169,7 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
         // A platform shows the character that an entity names.
         shown.retain(|s| s.role != Role::Prose || !is_in_entity(text, s.at));
     }
-    each_piece(setup, text, &pieces, |piece, range| {
+    each_piece(setup, text, pieces, |piece, range| {
         if !setup.markdown {
             return keeps_plain_text(setup, piece);
         }
@@ -81,6 +179,9 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
             let digits = numbers.iter().filter(|(at, _)| range.contains(at));
             let missing = first_missing(digits.map(|&(_, c)| c), piece.text().chars());
             ensure!(missing.is_none(), "the number with {missing:?} is lost");
+            let hides_code = hidden_code
+                .iter()
+                .any(|row| row.start < range.end && range.start < row.end);
             return keeps_markdown(setup, piece, &shown[..from], &shown[from..to], hides_code);
         }
         let repeated: String = (repeats.iter())
@@ -89,12 +190,25 @@ pub fn check(setup: &Setup, text: &str) -> Vec<Piece> {
             })
             .map(|(_, text)| text.as_str())
             .collect();
-        keeps_rendered(setup, piece, &shown[from..to], &repeated)
-    });
+        let expected = &shown[from..to];
+        keeps_rendered(setup, piece, expected, &repeated).or_else(|why| {
+            // An underscore in an address is text, so the marks around it may pair with others.
+            let mut addresses = piece.source().split("://").skip(1);
+            let has_underscore =
+                |rest: &str| rest.split([' ', '\n']).take(1).any(|url| url.contains('_'));
+            ensure!(
+                excused(Excuse::UnderscoreInAddress, addresses.any(has_underscore)),
+                "{why}"
+            );
+            let may_pair = |s: &Shown| s.role == Role::Prose && "*_~".contains(s.c);
+            let expected: Vec<_> = expected.iter().copied().filter(|s| !may_pair(s)).collect();
+            keeps_rendered(setup, piece, &expected, &repeated)
+        })
+    })?;
     let sent: usize = pieces.iter().map(|piece| piece.source().len()).sum();
     let lost = shown.iter().find(|s| s.at >= sent && !is_blank(s.c));
-    assert!(lost.is_none(), "lost {lost:?}\n{setup:?}\n{text:?}");
-    pieces
+    ensure!(lost.is_none(), "lost {lost:?}");
+    Ok(())
 }
 
 fn each_piece(
@@ -102,7 +216,7 @@ fn each_piece(
     text: &str,
     pieces: &[Piece],
     judge: impl Fn(&Piece, Range<usize>) -> Verdict,
-) {
+) -> Verdict {
     let mut start = 0;
     for piece in pieces {
         let range = start..start + piece.source().len();
@@ -111,9 +225,7 @@ fn each_piece(
             true => judge(piece, range),
             false => Err("its source is not the next part of the text".into()),
         };
-        if let Err(why) = verdict {
-            panic!("{why}\n{piece:?}\n{setup:?}\n{text:?}");
-        }
+        verdict.map_err(|why| format!("{why}\n{piece:?}"))?;
     }
     let rest = &text[start..];
     // An empty fence may be dropped with its info string.
@@ -133,10 +245,11 @@ fn each_piece(
         let is_rendered = setup.markdown && setup.channel != Channel::Markdown;
         is_rendered && line.contains('&') && Parser::new(line.trim()).all(is_hidden)
     };
-    assert!(
+    ensure!(
         (rest.split(['\r', '\n'])).all(|line| is_markup(line) || names_blanks(line)),
-        "lost {rest:?}\n{setup:?}\n{text:?}"
+        "lost {rest:?}"
     );
+    Ok(())
 }
 
 fn is_oversized(setup: &Setup, cluster: &str) -> bool {
@@ -161,7 +274,8 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
             .collect();
     }
     ensure!(
-        length(setup.channel, &shown) <= setup.limit || grew_for_a_link(setup, &shown),
+        length(setup.channel, &shown) <= setup.limit
+            || excused(Excuse::LongLink, grew_for_a_link(setup, &shown)),
         "it is too long"
     );
     ensure!(!shown.chars().all(is_blank), "it is blank");
@@ -195,7 +309,8 @@ fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {
     let is_simplified =
         setup.channel == Channel::Sms && !piece.source().is_ascii() && sent.is_ascii();
     ensure!(
-        is_simplified || sent.trim_matches(is_blank) == bare(piece.source()).trim_matches(is_blank),
+        sent.trim_matches(is_blank) == bare(piece.source()).trim_matches(is_blank)
+            || excused(Excuse::SimplifiedSms, is_simplified),
         "it was changed"
     );
     Ok(())
@@ -216,7 +331,7 @@ fn keeps_markdown(
     } else {
         setup.channel.fence()
     };
-    if !is_cramped(setup, piece, marks) {
+    if !excused(Excuse::Cramped, is_cramped(setup, piece, marks)) {
         keeps_code(expected, &shown)?;
     }
 
@@ -244,7 +359,10 @@ fn keeps_markdown(
             .filter(|(_, role)| *role != Role::Prose)
     };
     let extra = first_missing(code(&shown), code(&header).chain(code(expected)));
-    ensure!(hides_code || extra.is_none(), "{extra:?} became code");
+    ensure!(
+        extra.is_none() || excused(Excuse::HiddenCode, hides_code),
+        "{extra:?} became code"
+    );
     Ok(())
 }
 
@@ -265,7 +383,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     // SMS has plain quotes, dashes and spaces.
     let is_simplified = |c: char| channel == Channel::Sms && !c.is_ascii() && !c.is_alphanumeric();
     let blocks = expected.chunk_by(|a, b| a.block == b.block);
-    let has_blocks = !is_cramped(setup, piece, channel.block());
+    let has_blocks = !excused(Excuse::Cramped, is_cramped(setup, piece, channel.block()));
     for block in blocks.filter(|block| has_blocks && block[0].block.is_some()) {
         let text = as_code(&text);
         let code = code_of(block);
@@ -284,16 +402,10 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
         );
     }
 
-    // An underscore in an address is text, so the marks around it may pair with others.
-    let mut addresses = piece.source().split("://").skip(1);
-    let has_underscore = |rest: &str| rest.split([' ', '\n']).take(1).any(|url| url.contains('_'));
-    let guards_address = addresses.any(has_underscore);
-    let may_pair = |s: &&Shown| guards_address && s.role == Role::Prose && "*_~".contains(s.c);
-    let expected: Vec<_> = expected.iter().filter(|s| !may_pair(s)).collect();
     let has_roles = matches!(channel, Channel::Telegram | Channel::Discord);
     let visible = visible(setup, piece);
     let mut rest = shown.iter().copied().filter_map(visible);
-    for s in &expected {
+    for s in expected {
         // Discord has less markup than its reader here, so its punctuation is checked below.
         let is_mark = s.role == Role::Prose && s.c.is_ascii_punctuation();
         let may_differ = is_simplified(s.c) || (channel == Channel::Discord && is_mark);
@@ -315,16 +427,20 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
         ensure!(missing.is_none(), "{missing:?} is lost");
     }
 
-    // An entity may name any letter.
-    let source = piece.source();
-    if source
+    // An address may be percent-encoded, and a list numbered afresh, so only letters are counted.
+    let source = [piece.source(), repeated].concat();
+    let mut allowed: Vec<char> = source.chars().collect();
+    for (at, _) in source
         .match_indices('&')
-        .any(|(at, _)| is_in_entity(source, at))
+        .filter(|&(at, _)| is_in_entity(&source, at))
     {
-        return Ok(());
+        let entity = source[at..].split_inclusive(';').next().unwrap();
+        for event in Parser::new(entity) {
+            if let Event::Text(named) = event {
+                allowed.extend(named.chars());
+            }
+        }
     }
-    // An address may be percent-encoded, and a list numbered afresh.
-    let mut allowed: Vec<char> = piece.source().chars().chain(repeated.chars()).collect();
     let unencoded = text.split('%').enumerate();
     let unencoded = unencoded.flat_map(|(index, part)| part.chars().skip(2 * index.min(1)));
     for c in unencoded.filter(|c| c.is_alphabetic()) {

@@ -17,3 +17,4 @@ mod setup;
 mod shapes;
 mod sms_links;
 mod stream;
+mod wrong_pieces;

@@ -4,7 +4,10 @@ use fastrand::Rng;
 
 use crate::{
     generate::{document, margins, soup, tangle},
-    judge::check,
+    judge::{
+        Excuse::{self, *},
+        TALLY, check,
+    },
     setup::{Channel, Setup},
 };
 
@@ -12,6 +15,23 @@ use crate::{
 pub fn seeds(count: u64) -> impl Iterator<Item = (u64, Rng)> {
     let rounds = std::env::var("TOWER_REPLY_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap());
     (0..count * rounds).map(|seed| (seed, Rng::with_seed(!seed)))
+}
+
+/// Fails if the judge has used an excuse for more than its ceiling, in pieces per thousand. The
+/// ceiling of one that is not listed is 1.
+#[track_caller]
+fn assert_few_excuses(ceilings: &[(Excuse, usize)]) {
+    let tally = TALLY.take();
+    println!("{tally:?}");
+    assert!(tally.pieces >= 100, "{tally:?}");
+    for (excuse, count) in &tally.excused {
+        let listed = ceilings.iter().find(|(listed, _)| listed == excuse);
+        let ceiling = listed.map_or(1, |(_, ceiling)| *ceiling);
+        assert!(
+            count * 1000 <= ceiling * tally.pieces,
+            "{excuse:?}: {tally:?}"
+        );
+    }
 }
 
 #[test]
@@ -23,6 +43,7 @@ fn generated_markdown_keeps_its_meaning() {
             &document(seed),
         );
     }
+    assert_few_excuses(&[]);
 }
 
 #[test]
@@ -37,6 +58,7 @@ fn generated_markdown_keeps_its_meaning_on_every_platform() {
             check(&Setup::varied(*channel, limit, rng.u8(..)), &document(seed));
         }
     }
+    assert_few_excuses(&[]);
 }
 
 #[test]
@@ -47,6 +69,7 @@ fn markup_in_no_order_keeps_its_meaning() {
             &soup(seed),
         );
     }
+    assert_few_excuses(&[(Unreadable, 15)]);
 }
 
 #[test]
@@ -57,6 +80,7 @@ fn tangled_markup_keeps_its_meaning_on_every_platform() {
             check(&Setup::varied(channel, rng.usize(9..64), rng.u8(..)), &text);
         }
     }
+    assert_few_excuses(&[(Unreadable, 10), (Cramped, 6)]);
 }
 
 #[test]
@@ -71,6 +95,7 @@ fn plain_text_is_cut_and_not_changed() {
             &document(seed),
         );
     }
+    assert_few_excuses(&[]);
 }
 
 #[test]
@@ -90,6 +115,7 @@ fn the_smallest_limits_still_hold() {
             &text,
         );
     }
+    assert_few_excuses(&[(Unreadable, 5), (Cramped, 90)]);
 }
 
 #[test]
@@ -106,6 +132,7 @@ fn a_long_reply_keeps_its_meaning_at_the_real_limits() {
             &reply[..20_000],
         );
     }
+    assert_few_excuses(&[]);
 }
 
 #[test]

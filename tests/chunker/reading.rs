@@ -3,6 +3,9 @@
 use std::ops::Range;
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
+use unicode_general_category::get_general_category;
+use unicode_script::{Script, UnicodeScript};
+use unicode_width::UnicodeWidthChar;
 
 const GITHUB: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 const GUARD: char = '\u{10FFFF}';
@@ -35,8 +38,8 @@ pub struct Document {
     /// Each table, link and fence, with what any part of it may repeat: its header, address or
     /// language.
     pub repeats: Vec<(Range<usize>, String)>,
-    /// Whether a table has backticks in cells past its last column, which are not shown.
-    pub hides_code: bool,
+    /// The rows that have backticks in cells past the table's last column, which are not shown.
+    pub hidden_code: Vec<Range<usize>>,
     /// The digits of the items' numbers, with their places.
     pub numbers: Vec<(usize, char)>,
 }
@@ -112,7 +115,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     }
     origins.push(markdown.len());
 
-    let (mut cell_end, mut hides_code, mut numbers) = (0, false, Vec::new());
+    let (mut cell_end, mut hidden_code, mut numbers) = (0, Vec::new(), Vec::new());
     let (mut shown, mut role, mut table) = (Vec::new(), Role::Prose, None);
     let (mut block, mut repeats, mut whole_table) = (None, Vec::new(), 0..0);
     for (event, range) in Parser::new_ext(&guarded, options).into_offset_iter() {
@@ -161,7 +164,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
                     Event::End(TagEnd::TableCell) => cell_end = range.end,
                     Event::End(TagEnd::TableRow) => {
                         let excess = guarded.get(cell_end..range.end).unwrap_or_default();
-                        hides_code |= excess.contains('`');
+                        hidden_code.extend(excess.contains('`').then(|| source.clone()));
                         repeats.push((source, excess.to_owned()));
                     }
                     Event::End(TagEnd::Table) => table = None,
@@ -191,7 +194,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     Document {
         shown,
         repeats,
-        hides_code,
+        hidden_code,
         numbers,
     }
 }
@@ -209,15 +212,24 @@ fn parts_bold_from_punctuation((before, after): (&str, &str)) -> bool {
         let probe = format!("a*{c}a*");
         !Parser::new(&probe).any(|event| event == Event::Start(Tag::Emphasis))
     };
-    let runs_on = |c: char| matches!(u32::from(c), 0xE00..=0xE7F | 0x2E80..=0x9FFF | 0xAC00..=0xD7AF | 0xF900..=0xFAFF | 0xFF00..=0xFFEF | 0x20000..=0x3FFFF);
     sides.is_some_and(|(mark, word)| {
         let is_plain = |c: char| !c.is_whitespace() && !"*_~\\|>".contains(c);
-        (runs_on(mark) || runs_on(word))
+        (takes_no_spaces(mark) || takes_no_spaces(word))
             && is_plain(mark)
             && is_plain(word)
             && is_punctuation(mark)
             && !is_punctuation(word)
     })
+}
+
+/// Whether `c` belongs to Chinese, Japanese, Korean or Thai, by Unicode's properties.
+fn takes_no_spaces(c: char) -> bool {
+    use Script::{Bopomofo, Han, Hangul, Hiragana, Katakana, Thai};
+    let scripts = [Bopomofo, Han, Hangul, Hiragana, Katakana, Thai];
+    // The full-width marks and the like are of no script. Emoji are wide too, but are `So`.
+    let is_full_width = c.width() == Some(2)
+        && !matches!(get_general_category(c).abbreviation(), "So" | "Sk" | "Cn");
+    scripts.contains(&c.script()) || is_full_width
 }
 
 fn follows_closer(before: &str) -> bool {
