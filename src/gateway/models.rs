@@ -14,7 +14,7 @@ use crate::{
     BoxError, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
     failover::{FailoverLayer, OAuth, Profile, TokenEndpoint},
-    llm::{Agent, Anthropic, OpenAi, Providers, Responses},
+    llm::{self, Agent, Anthropic, OpenAi, Provider, Providers, Responses},
     message::{BoxLlm, ModelRef},
     transport::BoxHttp,
 };
@@ -127,30 +127,6 @@ fn provider(
     http: &BoxHttp,
     custom: Option<&BoxLlm>,
 ) -> Result<BoxLlm, ConfigError> {
-    // The dialects have the same builder, but no trait in common.
-    macro_rules! configured {
-        ($dialect:ty) => {{
-            let mut provider = <$dialect>::new(http.clone()).with_settings(config.defaults.clone());
-            if let Some(url) = &config.base_url {
-                provider = provider.with_base_url(&url.0).map_err(|error| {
-                    match &config.base_url_variable {
-                        Some(variable) => ConfigError::new(format!("{variable}: {error}")),
-                        None => ConfigError::at("base_url", error),
-                    }
-                })?;
-            }
-            if let Some(millis) = config.first_event_timeout_ms {
-                provider = provider.with_first_event_timeout(Duration::from_millis(millis.get()));
-            }
-            if let Some(millis) = config.idle_timeout_ms {
-                provider = provider.with_idle_timeout(Duration::from_millis(millis.get()));
-            }
-            for (model, settings) in &config.models {
-                provider = provider.with_model_settings(model, settings.clone());
-            }
-            BoxLlm::new(provider)
-        }};
-    }
     Ok(match (config.api, custom) {
         (Some(Api::Custom), Some(custom)) => custom.clone(),
         (Some(Api::Custom), None) => {
@@ -162,11 +138,37 @@ fn provider(
                 it, or rename this table";
             return Err(ConfigError::at("api", problem));
         }
-        (Some(Api::Agent), None) => configured!(Agent),
-        (Some(Api::Anthropic), None) => configured!(Anthropic),
-        (Some(Api::Responses), None) => configured!(Responses),
-        (Some(Api::OpenAi) | None, None) => configured!(OpenAi),
+        (Some(Api::Agent), None) => configured(Agent::new(http.clone()), config)?,
+        (Some(Api::Anthropic), None) => configured(Anthropic::new(http.clone()), config)?,
+        (Some(Api::Responses), None) => configured(Responses::new(http.clone()), config)?,
+        (Some(Api::OpenAi) | None, None) => configured(OpenAi::new(http.clone()), config)?,
     })
+}
+
+fn configured<A: llm::Api>(
+    provider: Provider<A>,
+    config: &ProviderConfig,
+) -> Result<BoxLlm, ConfigError> {
+    let mut provider = provider.with_settings(config.defaults.clone());
+    if let Some(url) = &config.base_url {
+        provider =
+            provider
+                .with_base_url(&url.0)
+                .map_err(|error| match &config.base_url_variable {
+                    Some(variable) => ConfigError::new(format!("{variable}: {error}")),
+                    None => ConfigError::at("base_url", error),
+                })?;
+    }
+    if let Some(millis) = config.first_event_timeout_ms {
+        provider = provider.with_first_event_timeout(Duration::from_millis(millis.get()));
+    }
+    if let Some(millis) = config.idle_timeout_ms {
+        provider = provider.with_idle_timeout(Duration::from_millis(millis.get()));
+    }
+    for (model, settings) in &config.models {
+        provider = provider.with_model_settings(model, settings.clone());
+    }
+    Ok(BoxLlm::new(provider))
 }
 
 fn profile(

@@ -92,9 +92,10 @@ impl fmt::Debug for Error {
 }
 
 impl StdError for Error {
-    /// The wrapped error itself, so that code which walks the chain can downcast it.
+    /// The source of the wrapped error, whose message this one already shows. To reach the wrapped
+    /// error itself, use [`Error::find`] or [`Error::chain`].
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
-        Some(&*self.0)
+        self.0.source()
     }
 }
 

@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc};
 use secrecy::{ExposeSecret, SecretString};
 
 use super::Error;
+use crate::util::debug_fields;
 
 /// A model of a provider, written `provider/model`.
 ///
@@ -32,7 +33,7 @@ impl ModelRef {
     /// Whichever model `provider` uses when none is named. Its [`model`](Self::model) is empty.
     /// An empty `provider` likewise stands for whichever provider is there.
     pub fn default_of(provider: impl Into<Arc<str>>) -> Self {
-        Self::new(provider, "")
+        Self::new(provider, Arc::default())
     }
 
     /// Whether it leaves the choice of model to the provider.
@@ -87,7 +88,7 @@ impl<'de> serde::Deserialize<'de> for ModelRef {
     }
 }
 
-/// A wish for a model, and perhaps for one of its provider's profiles.
+/// A request for a model, and perhaps for one of its provider's profiles.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelChoice {
     model: ModelRef,
@@ -259,13 +260,4 @@ impl Target {
     }
 }
 
-impl fmt::Debug for Target {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Target")
-            .field("model", &self.model)
-            .field("profile", &self.profile)
-            .field("credential", &self.credential)
-            .field("has_alternative", &self.has_alternative)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(Target, model, profile, credential, has_alternative);

@@ -1,12 +1,13 @@
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use super::{Prompt, Usage};
+use crate::util::debug_fields;
 
-/// Those who want to know what a model call used when its reply cannot tell them.
+/// Callbacks for the usage of a model call whose reply never reports it.
 ///
 /// A reply that is read to its end has an [`Event::Usage`](super::Event::Usage). One that is dropped,
 /// as when its turn is stopped, or that fails before it begins, has none. A provider then tells the
-/// listeners that ride on the prompt. So count both: no call is told in both ways.
+/// listeners in the prompt's extensions. So count both: no call is reported in both ways.
 ///
 /// ```
 /// use std::sync::{Arc, atomic::{AtomicU64, Ordering::Relaxed}};
@@ -21,31 +22,26 @@ use super::{Prompt, Usage};
 /// assert_eq!(spent.load(Relaxed), 3);
 /// ```
 #[derive(Clone)]
-pub struct UsageListeners(Vec<Arc<Listen>>);
-
-type Listen = dyn Fn(&Usage) + Send + Sync;
+pub struct UsageListeners(Arc<dyn Fn(&Usage) + Send + Sync>);
 
 impl UsageListeners {
     /// Adds a listener to `prompt`. It is called from a destructor, so it must not block.
     pub fn add(prompt: &mut Prompt, listener: impl Fn(&Usage) + Send + Sync + 'static) {
-        let listeners = prompt
-            .extensions_mut()
-            .get_or_insert_with(|| Self(Vec::new()));
-        listeners.0.push(Arc::new(listener));
+        let earlier = prompt.extensions_mut().remove::<Self>();
+        prompt.extensions_mut().insert(Self(Arc::new(move |usage| {
+            if let Some(Self(earlier)) = &earlier {
+                earlier(usage);
+            }
+            listener(usage);
+        })));
     }
 
     /// Tells the listeners of `prompt` of usage that no event will carry.
     pub fn tell(prompt: &Prompt, usage: &Usage) {
         if let Some(Self(listeners)) = prompt.extensions().get() {
-            listeners.iter().for_each(|listener| listener(usage));
+            listeners(usage);
         }
     }
 }
 
-impl fmt::Debug for UsageListeners {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("UsageListeners")
-            .field(&self.0.len())
-            .finish()
-    }
-}
+debug_fields!(UsageListeners);

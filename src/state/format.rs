@@ -70,7 +70,7 @@ pub(crate) fn decode<T: DeserializeOwned>(
     Ok(value)
 }
 
-/// Names a chat, or a named session of it. No id can pose as another name.
+/// Names a chat, or a named session of it. The parts are a JSON array, so no id can forge another name.
 pub(crate) fn name_of(address: &Address, session: Option<&str>) -> String {
     let mut parts = vec![
         Some(address.channel()),
@@ -190,11 +190,13 @@ impl From<AttachmentV1> for Attachment {
             SourceV1::Url(url) => MediaSource::Url(url),
             SourceV1::Platform(id) => MediaSource::Platform(id),
         };
-        let attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
-        let attachment = stored
-            .media_type
-            .into_iter()
-            .fold(attachment, Self::with_media_type);
-        stored.name.into_iter().fold(attachment, Self::with_name)
+        let mut attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
+        if let Some(media_type) = stored.media_type {
+            attachment = attachment.with_media_type(media_type);
+        }
+        if let Some(name) = stored.name {
+            attachment = attachment.with_name(name);
+        }
+        attachment
     }
 }

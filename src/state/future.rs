@@ -22,17 +22,17 @@ pub struct StoreError(#[source] Error);
 /// A store's answer. One that is known at once needs no allocation, and lets the layer skip its
 /// waiting machinery.
 #[must_use = "futures do nothing unless they are polled"]
-pub struct StoreFuture<T>(Answer<T>);
+pub struct StoreFuture<T>(State<T>);
 
-enum Answer<T> {
-    Known(Option<T>),
-    Awaited(BoxFuture<'static, Result<T, Error>>),
+enum State<T> {
+    Ready(Option<T>),
+    Pending(BoxFuture<'static, Result<T, Error>>),
 }
 
 impl<T> StoreFuture<T> {
     /// An answer that is known already.
     pub fn ready(value: T) -> Self {
-        Self(Answer::Known(Some(value)))
+        Self(State::Ready(Some(value)))
     }
 
     /// An answer that takes time. It fails as a [`StoreError`], also if it takes more than ten
@@ -43,7 +43,7 @@ impl<T> StoreFuture<T> {
         E: Into<BoxError> + 'static,
     {
         let answer = answer.map_err(Error::new);
-        Self(Answer::Awaited(Box::pin(async move {
+        Self(State::Pending(Box::pin(async move {
             let late = |_| {
                 Err(Error::new(format!(
                     "the store did not answer within {DEADLINE:?}"
@@ -61,10 +61,10 @@ impl<T> StoreFuture<T> {
     }
 
     /// The answer, if it was known at once.
-    pub(crate) fn known(&self) -> Option<&T> {
+    pub fn known(&self) -> Option<&T> {
         match &self.0 {
-            Answer::Known(value) => value.as_ref(),
-            Answer::Awaited(_) => None,
+            State::Ready(value) => value.as_ref(),
+            State::Pending(_) => None,
         }
     }
 }
@@ -95,8 +95,8 @@ impl<T> Future for StoreFuture<T> {
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match &mut self.0 {
-            Answer::Known(value) => Poll::Ready(Ok(value.take().expect("polled after completion"))),
-            Answer::Awaited(answer) => answer.poll_unpin(cx),
+            State::Ready(value) => Poll::Ready(Ok(value.take().expect("polled after completion"))),
+            State::Pending(answer) => answer.poll_unpin(cx),
         }
     }
 }

@@ -1,6 +1,5 @@
 use std::{
     env,
-    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -8,8 +7,8 @@ use std::{
 
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, header, uri::Scheme};
-use http_body::{Frame, SizeHint};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, combinators::MapErr};
+use hyper::body::Incoming;
 use hyper_rustls::ConfigBuilderExt;
 use hyper_util::{
     client::legacy,
@@ -173,7 +172,8 @@ impl Service<Request<Full<Bytes>>> for Client {
                 let server = server.as_str().rsplit('@').next().unwrap_or_default();
                 TransportError::new(error.kind(), format!("{server}: {error}"))
             })?;
-            Ok(response.map(ResponseBody))
+            let broken: fn(_) -> _ = |cause: hyper::Error| typed(cause, TransportErrorKind::Closed);
+            Ok(response.map(|body| body.map_err(broken)))
         })
     }
 }
@@ -191,27 +191,4 @@ boxed_future! {
 }
 
 /// The body of a [`Client`]'s response.
-#[derive(Debug)]
-pub struct ResponseBody(hyper::body::Incoming);
-
-impl http_body::Body for ResponseBody {
-    type Data = Bytes;
-    type Error = TransportError;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, TransportError>>> {
-        Pin::new(&mut self.0)
-            .poll_frame(cx)
-            .map_err(|cause| typed(cause, TransportErrorKind::Closed))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
-    }
-}
+pub type ResponseBody = MapErr<Incoming, fn(hyper::Error) -> TransportError>;

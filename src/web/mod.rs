@@ -48,8 +48,8 @@ pub(crate) mod server;
 
 pub use self::{
     client::{
-        BufferBody, BufferBodyLayer, BufferError, FailedResponse, HttpClient, ReplayBody,
-        RequestBody,
+        BufferBody, BufferBodyLayer, BufferError, FailedResponse, FailoverHint, HttpClient,
+        NoOutputInTime, ReplayBody, RequestBody,
     },
     literal::OrLiteral,
     server::{

@@ -1,17 +1,15 @@
 //! Fails a reply of which the chat would see nothing. See [`EmptyReplyLayer`].
 
-use std::{
-    pin::Pin,
-    task::{Context, Poll, ready},
-};
+mod stream;
 
-use futures::{Stream, StreamExt};
+use std::task::{Context, Poll};
+
 use tower::{Layer, Service};
 
+pub use self::stream::fail_if_empty;
 use crate::{
-    chunker::ReasoningTags,
-    message::{BoxError, Error, Event, FinishReason, Prompt, Reply},
-    util::{EventFilter, boxed_future, inner_accessors},
+    message::{BoxError, Error, Prompt, Reply},
+    util::{boxed_future, inner_accessors},
 };
 
 /// Fails a reply of which the chat would see nothing, so that failover gives the next model its try.
@@ -19,7 +17,8 @@ use crate::{
 /// Such a reply has only what a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, or only a tool
 /// call where the prompt offers no tool. It ends in an error of the class
 /// [`EmptyReply`](crate::message::ErrorClass::EmptyReply). No event is changed, and `NO_REPLY` is no
-/// error. [`ReasoningTags`] in the prompt's extensions replace the default ones.
+/// error. [`ReasoningTags`](crate::chunker::ReasoningTags) in
+/// the prompt's extensions replace the default ones.
 ///
 /// The providers and [`DefaultStack`](crate::DefaultStack) do this already. Put it between failover
 /// and a model service of your own.
@@ -88,61 +87,4 @@ where
 boxed_future! {
     /// The future of [`EmptyReply`].
     ResponseFuture => Result<Reply, Error>
-}
-
-/// What [`EmptyReplyLayer`] does to the reply to `prompt`, for use inside a provider.
-pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
-    let tags = prompt.extensions().get::<ReasoningTags>().cloned();
-    let has_tools = !prompt.tools().is_empty();
-    reply.wrap(|reply| Checked {
-        reply,
-        filter: Some(EventFilter::new(
-            tags.unwrap_or_default(),
-            prompt.turn(),
-            has_tools,
-        )),
-        finish: None,
-        after_finish: None,
-    })
-}
-
-struct Checked {
-    reply: Reply,
-    /// Gone once the reply has ended.
-    filter: Option<EventFilter>,
-    /// Held until it is clear whether it is the last event, in whose place the error would come.
-    finish: Option<FinishReason>,
-    after_finish: Option<Result<Event, Error>>,
-}
-
-impl Stream for Checked {
-    type Item = Result<Event, Error>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let this = &mut *self;
-        while let Some(filter) = &mut this.filter {
-            let next = match this.after_finish.take() {
-                Some(item) => Some(item),
-                None => ready!(this.reply.poll_next_unpin(cx)),
-            };
-            if next.is_none() {
-                let verdict = filter.finish(|_| {});
-                this.filter = None;
-                verdict.map_err(|error| Error::new(error.with_scrubbed(true)))?;
-            }
-            if let Some(reason) = this.finish.take() {
-                this.after_finish = next;
-                return Poll::Ready(Some(Ok(Event::Finish(reason))));
-            }
-            if let (Some(Ok(event)), Some(filter)) = (&next, &mut this.filter) {
-                filter.push(event, |_| {});
-                if let Event::Finish(reason) = event {
-                    this.finish = Some(*reason);
-                    continue;
-                }
-            }
-            return Poll::Ready(next);
-        }
-        Poll::Ready(None)
-    }
 }

@@ -3,42 +3,45 @@
 use crate::message::{Error, Target};
 
 /// One request and the inner service that it goes to.
-pub(crate) trait Caller: Send {
+pub(super) trait Caller: Send {
     /// What a call that succeeds gives.
     type Output: Send;
 
     /// Makes the request on `target`, once the inner service is ready.
-    fn call(&mut self, target: Target) -> impl Future<Output = Result<Self::Output, Miss>> + Send;
+    fn call(
+        &mut self,
+        target: Target,
+    ) -> impl Future<Output = Result<Self::Output, CallError>> + Send;
 
     /// Gives back any capacity that the inner service's readiness reserved.
     fn release(&mut self);
 }
 
-/// A call that failed, and what follows from that.
-pub(crate) struct Miss {
-    pub(crate) error: Error,
+/// A failed call, and what failover should do about it.
+pub(super) struct CallError {
+    pub(super) error: Error,
     /// Whether it counts against the target, which then cools as its class says.
-    pub(crate) blames_target: bool,
+    pub(super) blames_target: bool,
     /// Whether the request may go on to another target.
-    pub(crate) may_move_on: bool,
+    pub(super) may_try_next: bool,
 }
 
-impl Miss {
+impl CallError {
     /// The target failed, and another may be tried.
-    pub(crate) fn of_target(error: Error) -> Self {
+    pub(super) fn of_target(error: Error) -> Self {
         Self {
             error,
             blames_target: true,
-            may_move_on: true,
+            may_try_next: true,
         }
     }
 
     /// No target is to blame, and no other could do better.
-    pub(crate) fn fatal(error: Error) -> Self {
+    pub(super) fn fatal(error: Error) -> Self {
         Self {
             error,
             blames_target: false,
-            may_move_on: false,
+            may_try_next: false,
         }
     }
 }

@@ -6,9 +6,9 @@ use crate::util::after;
 
 /// A wall-clock time in microseconds since 1970, which means the same in another process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Moment(pub(super) u64);
+pub(super) struct Timestamp(pub(super) u64);
 
-impl Moment {
+impl Timestamp {
     pub(super) const NEVER: Self = Self(u64::MAX);
 
     pub(super) fn plus(self, span: Duration) -> Self {
@@ -28,7 +28,7 @@ impl Moment {
     }
 }
 
-impl From<SystemTime> for Moment {
+impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
         Self(0).plus(
             time.duration_since(SystemTime::UNIX_EPOCH)
@@ -41,7 +41,7 @@ impl From<SystemTime> for Moment {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Clock {
     started: Instant,
-    started_at: Moment,
+    started_at: Timestamp,
 }
 
 impl Clock {
@@ -52,11 +52,11 @@ impl Clock {
         }
     }
 
-    pub(super) fn now(&self) -> Moment {
+    pub(super) fn now(&self) -> Timestamp {
         self.started_at.plus(self.started.elapsed())
     }
 
-    pub(super) fn instant(&self, moment: Moment) -> Instant {
+    pub(super) fn instant(&self, moment: Timestamp) -> Instant {
         after(self.started, moment.since(self.started_at))
     }
 }

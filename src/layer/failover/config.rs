@@ -97,6 +97,24 @@ impl FailoverConfig {
         &self.fallbacks
     }
 
+    /// Takes over each setting of `other` that is not at its default.
+    pub(super) fn apply(&mut self, other: Self) {
+        let defaults = Self::default();
+        macro_rules! apply {
+            ($($field:ident),+) => {
+                let Self { cools, $($field),+ } = other;
+                self.cools.extend(cools);
+                $(if $field != defaults.$field {
+                    self.$field = $field;
+                })+
+            };
+        }
+        apply! {
+            model, fallbacks, preferred_profile, sticky_sessions, patient, max_wait_ms, max_attempts,
+            time_limit_ms, cooldown_ms, billing_cooldown_ms, reset_after_ms, billing_probe_ms
+        }
+    }
+
     pub(super) fn max_wait(&self) -> Duration {
         unless_zero(self.max_wait_ms)
     }
@@ -133,7 +151,7 @@ impl FailoverConfig {
     }
 
     /// Whether the user, and not a default, has said that this class cools something.
-    pub(crate) fn is_set_to_cool(&self, class: ErrorClass) -> bool {
+    pub(super) fn is_set_to_cool(&self, class: ErrorClass) -> bool {
         self.cools
             .get(&class)
             .is_some_and(|scope| *scope != Scope::Nothing)
@@ -144,7 +162,7 @@ impl FailoverConfig {
         self.cools.get(&class).copied().unwrap_or(match class {
             Auth => Scope::Profile,
             Format | EmptyReply | ContextOverflow => Scope::Nothing,
-            // Billing too: that is how each other model gets its one try.
+            // Billing too, so that each other model is tried once: a free one may still answer.
             _ => Scope::Model,
         })
     }

@@ -1,14 +1,17 @@
 //! Failover for a request type of the user's own.
 
 use std::{
-    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
 
 use tower::{Layer, Service};
 
-use super::{Caller, FailoverLayer, Miss};
+use super::{
+    FailoverLayer,
+    caller::{CallError, Caller},
+    search::Search,
+};
 use crate::{
     message::{BoxError, Error, ErrorClass, ModelChoice, Target},
     util::{
@@ -55,6 +58,7 @@ impl FailoverLayer {
             prepare: Arc::new(prepare),
             model: Arc::new(|_| None),
             is_repeatable: Arc::new(|_| true),
+            effects: Arc::new(|_| 0),
         }
     }
 }
@@ -67,6 +71,7 @@ pub struct CustomFailoverLayer<R, A = R> {
     prepare: Prepare<R, A>,
     model: Ask<R, Option<ModelChoice>>,
     is_repeatable: Ask<R, bool>,
+    effects: Ask<R, u64>,
 }
 
 impl<R, A> CustomFailoverLayer<R, A> {
@@ -83,6 +88,13 @@ impl<R, A> CustomFailoverLayer<R, A> {
     /// default all may. One that was refused goes to the next target in any case.
     pub fn with_repeatable(mut self, may: impl Fn(&R) -> bool + Send + Sync + 'static) -> Self {
         self.is_repeatable = Arc::new(may);
+        self
+    }
+
+    /// Reads a request's count of [effects](crate::Turn::effects). A call during which it changes
+    /// is never made again.
+    pub fn with_effects_of(mut self, count: impl Fn(&R) -> u64 + Send + Sync + 'static) -> Self {
+        self.effects = Arc::new(count);
         self
     }
 }
@@ -130,7 +142,7 @@ where
 
     fn call(&mut self, request: R) -> Self::Future {
         let choice = (self.layer.model)(&request);
-        let mut search = self.layer.failover.search(choice.as_ref(), |_| true);
+        let mut search = Search::new(&self.layer.failover.shared, choice.as_ref(), |_| true);
         let mut caller = CustomCaller {
             inner: take_ready(&mut self.inner),
             layer: self.layer.clone(),
@@ -153,19 +165,21 @@ where
 {
     type Output = S::Response;
 
-    async fn call(&mut self, target: Target) -> Result<S::Response, Miss> {
-        ready(&mut self.inner).await.map_err(Miss::fatal)?;
+    async fn call(&mut self, target: Target) -> Result<S::Response, CallError> {
+        ready(&mut self.inner).await.map_err(CallError::fatal)?;
+        let effects = (self.layer.effects)(&self.request);
         let call = self.inner.call((self.layer.prepare)(&self.request, target));
         call.await.map_err(|error| {
             let error = Error::new(error);
-            let class = self.layer.failover.class_of(&error);
+            let class = self.layer.failover.shared.class_of(&error);
             let was_refused = class.blames_credential()
                 || class.blames_request()
                 || class == ErrorClass::ModelNotFound
                 || TransportErrorKind::of(&error) == Some(TransportErrorKind::Connect);
-            Miss {
-                may_move_on: was_refused || (self.layer.is_repeatable)(&self.request),
-                ..Miss::of_target(error)
+            let is_safe = was_refused || (self.layer.is_repeatable)(&self.request);
+            CallError {
+                may_try_next: is_safe && (self.layer.effects)(&self.request) == effects,
+                ..CallError::of_target(error)
             }
         })
     }
@@ -183,6 +197,7 @@ impl<R, A> Clone for CustomFailoverLayer<R, A> {
             prepare: self.prepare.clone(),
             model: self.model.clone(),
             is_repeatable: self.is_repeatable.clone(),
+            effects: self.effects.clone(),
         }
     }
 }
@@ -193,12 +208,5 @@ impl<S: Clone, R, A> Clone for CustomFailover<S, R, A> {
     }
 }
 
-impl<R, A> fmt::Debug for CustomFailoverLayer<R, A> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CustomFailoverLayer")
-            .field(&self.failover)
-            .finish()
-    }
-}
-
+debug_fields!(CustomFailoverLayer<R, A>, failover);
 debug_fields!(CustomFailover<S: Debug, R, A>, inner, layer);

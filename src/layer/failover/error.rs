@@ -16,7 +16,7 @@ pub struct Exhausted {
 }
 
 impl Exhausted {
-    /// The calls that were made, in order. There are none if every target had to be left alone.
+    /// The calls that were made, in order. There are none if every target was unavailable.
     pub fn attempts(&self) -> &[Attempt] {
         &self.attempts
     }
@@ -30,39 +30,28 @@ impl Exhausted {
 impl fmt::Display for Exhausted {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("no model answered")?;
-        for (
-            position,
-            Attempt {
-                model,
-                profile,
-                class,
-            },
-        ) in self.attempts.iter().enumerate()
-        {
+        for (position, attempt) in self.attempts.iter().enumerate() {
+            let (model, profile, class) = (&attempt.model, &attempt.profile, attempt.class);
             let lead = if position == 0 { "; tried" } else { "," };
             write!(f, "{lead} {model} with `{profile}` ({class})")?;
         }
-        match self.recovery {
-            Some(wait) => write!(
-                f,
-                "; soonest recovery in {:.0} s",
-                wait.as_secs_f64().ceil()
-            ),
-            None => Ok(()),
+        if let Some(seconds) = self.recovery.map(|wait| wait.as_secs_f64().ceil()) {
+            write!(f, "; soonest recovery in {seconds:.0} s")?;
         }
+        Ok(())
     }
 }
 
 /// The failed attempts of one prompt.
 #[derive(Default)]
-pub(super) struct Setbacks {
-    attempts: Vec<Attempt>,
-    cause: Option<(Weight, Failure)>,
+pub(super) struct FailedAttempts {
+    pub(super) attempts: Vec<Attempt>,
+    cause: Option<(Relevance, Failure)>,
 }
 
-/// How well a failure explains that nothing answered.
+/// Which failure is reported as the cause, the least relevant first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Weight {
+enum Relevance {
     /// The prompt may well fit the wanted model once that is back.
     TooLongForFallback,
     FaultOfTarget,
@@ -71,24 +60,20 @@ enum Weight {
     RefusedByWanted,
 }
 
-impl Setbacks {
-    pub(super) fn attempts(&self) -> &[Attempt] {
-        &self.attempts
-    }
-
+impl FailedAttempts {
     pub(super) fn push(&mut self, attempt: Attempt, failure: Failure, is_fallback: bool) {
-        let weight = match (failure.class, is_fallback) {
-            (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Weight::RefusedByWanted,
-            (ErrorClass::Format, true) => Weight::RefusedByFallback,
-            (ErrorClass::ContextOverflow, true) => Weight::TooLongForFallback,
-            _ => Weight::FaultOfTarget,
+        let relevance = match (failure.class, is_fallback) {
+            (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Relevance::RefusedByWanted,
+            (ErrorClass::Format, true) => Relevance::RefusedByFallback,
+            (ErrorClass::ContextOverflow, true) => Relevance::TooLongForFallback,
+            _ => Relevance::FaultOfTarget,
         };
         if self
             .cause
             .as_ref()
-            .is_none_or(|(known, _)| weight >= *known)
+            .is_none_or(|(known, _)| relevance >= *known)
         {
-            self.cause = Some((weight, failure));
+            self.cause = Some((relevance, failure));
         }
         self.attempts.push(attempt);
     }

@@ -1,20 +1,11 @@
 //! What failover knows of an error that an inner service gave.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use crate::{
     message::{Error, ErrorClass, LlmError},
     util::Secrets,
 };
-
-pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + Sync>;
-
-/// The user's classifier has the first word, and a typed error the second.
-pub(super) fn class_of(error: &Error, classifier: Option<&Classifier>) -> ErrorClass {
-    classifier
-        .and_then(|classify| classify(error))
-        .unwrap_or_else(|| ErrorClass::of(error))
-}
 
 /// A failed attempt.
 #[derive(Clone, Debug)]
@@ -28,9 +19,8 @@ pub(super) struct Failure {
 }
 
 impl Failure {
-    pub(super) fn new(error: Error, classifier: Option<&Classifier>, secrets: &Secrets) -> Self {
+    pub(super) fn new(error: Error, class: ErrorClass, secrets: &Secrets) -> Self {
         let typed = error.find::<LlmError>();
-        let class = class_of(&error, classifier);
         let text = format!("{error:#}");
         Self {
             class,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     HealthRecord,
-    clock::Moment,
+    clock::Timestamp,
     health::{Cooldown, Health},
     oauth::{Login, Secret, Tokens},
 };
@@ -102,7 +102,7 @@ impl From<&HealthRecord> for HealthV1 {
             version: record.version,
             cooldowns: record.health.cooldowns.iter().map(cooldown).collect(),
             generation: record.login.generation,
-            verdicts: record.login.verdicts,
+            verdicts: record.login.revocation_changes,
             tokens: record.login.tokens.as_ref().map(tokens),
             refresh_lease: record.refresh_lease.0,
         }
@@ -118,16 +118,16 @@ impl From<HealthV1> for HealthRecord {
                 .find(|(_, word)| *word == stored.reason)
                 .map_or(ErrorClass::Unknown, |(class, _)| *class),
             failures: stored.failures,
-            failed_at: Moment(stored.failed_at),
-            until: Moment(stored.until),
-            not_before: Moment(stored.not_before),
-            stamp: Moment(stored.stamp),
+            failed_at: Timestamp(stored.failed_at),
+            until: Timestamp(stored.until),
+            not_before: Timestamp(stored.not_before),
+            stamp: Timestamp(stored.stamp),
         };
         let tokens = |stored: TokensV1| Tokens {
             access: Secret::new(stored.access),
             refresh: stored.refresh.map(Secret::new),
-            refresh_at: Moment(stored.refresh_at),
-            expires_at: Moment(stored.expires_at),
+            refresh_at: Timestamp(stored.refresh_at),
+            expires_at: Timestamp(stored.expires_at),
         };
         Self {
             version: stored.version,
@@ -136,10 +136,10 @@ impl From<HealthV1> for HealthRecord {
             },
             login: Login {
                 generation: stored.generation,
-                verdicts: stored.verdicts,
+                revocation_changes: stored.verdicts,
                 tokens: stored.tokens.map(tokens),
             },
-            refresh_lease: Moment(stored.refresh_lease),
+            refresh_lease: Timestamp(stored.refresh_lease),
         }
     }
 }

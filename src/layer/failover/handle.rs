@@ -1,11 +1,11 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use super::{FailoverConfig, clock::Moment, pool::Member, shared::Shared};
+use super::{FailoverConfig, clock::Timestamp, pool::Member, shared::Shared};
 use crate::message::{CredentialKind, Error, ErrorClass};
 
 /// Shows the health of a layer's profiles, and clears cooldowns.
 #[derive(Clone, Debug)]
-pub struct FailoverHandle(pub(super) Shared);
+pub struct FailoverHandle(pub(super) Arc<Shared>);
 
 /// How one profile is doing.
 #[derive(Clone, Debug, PartialEq)]
@@ -98,8 +98,8 @@ impl FailoverHandle {
     }
 }
 
-fn status(member: &Member, now: Moment, config: &FailoverConfig) -> ProfileStatus {
-    let all = member.health.cooldowns().iter();
+fn status(member: &Member, now: Timestamp, config: &FailoverConfig) -> ProfileStatus {
+    let all = member.health.cooldowns.iter();
     let running = all.clone().filter(|cooldown| now < cooldown.until);
     let cooldowns: Vec<_> = running
         .map(|cooldown| CooldownStatus {

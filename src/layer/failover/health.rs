@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, time::Duration};
 
-use super::{FailoverConfig, Scope, clock::Moment};
+use super::{FailoverConfig, Scope, clock::Timestamp, failure::Failure};
 use crate::message::ErrorClass;
 
 /// A caller can name any number of models.
@@ -14,24 +14,25 @@ pub(super) struct Health {
     pub(super) cooldowns: Vec<Cooldown>,
 }
 
-/// A place on one of the two ladders. A cleared one stays for a while, to win the next merge.
+/// A step on the ordinary or the billing ladder. A cleared cooldown is kept for a while as a
+/// tombstone, so that a merge does not bring it back.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Cooldown {
     /// `None` for every model.
     pub(super) model: Option<String>,
     pub(super) reason: ErrorClass,
     pub(super) failures: u32,
-    pub(super) failed_at: Moment,
-    pub(super) until: Moment,
-    /// The end of a wait that the server named.
-    pub(super) not_before: Moment,
+    pub(super) failed_at: Timestamp,
+    pub(super) until: Timestamp,
+    /// The end of the server's `Retry-After`.
+    pub(super) not_before: Timestamp,
     /// Orders changes. It follows the clock, but never repeats or goes back.
-    pub(super) stamp: Moment,
+    pub(super) stamp: Timestamp,
 }
 
-/// How a profile stands for one model.
+/// Whether a profile can be used for one model.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Standing {
+pub(super) enum Availability {
     Ready,
     /// Out of money when last tried, and due to be tried again.
     ProbeDue,
@@ -41,17 +42,18 @@ pub(super) enum Standing {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cooling {
     pub(super) reason: ErrorClass,
-    pub(super) failed_at: Moment,
+    pub(super) failed_at: Timestamp,
     /// When it is next ready, or due for a probe.
-    pub(super) until: Moment,
-    pub(super) not_before: Moment,
+    pub(super) until: Timestamp,
+    pub(super) not_before: Timestamp,
 }
 
 /// What an attempt knew of a profile's health when it began.
 #[derive(Debug, Default)]
-pub(super) struct Seen {
-    stamp: Moment,
-    /// What its first content cleared, which counts again if the stream then breaks.
+pub(super) struct HealthAtStart {
+    stamp: Timestamp,
+    /// The cooldowns that the attempt cleared when its reply began. They count again if the stream
+    /// then breaks.
     cleared: Vec<Cooldown>,
 }
 
@@ -69,31 +71,32 @@ impl Cooldown {
     }
 
     /// Its failures, unless they are too long ago to count.
-    pub(super) fn count(&self, now: Moment, config: &FailoverConfig) -> u32 {
+    pub(super) fn count(&self, now: Timestamp, config: &FailoverConfig) -> u32 {
         let counts = now < self.failed_at.plus(config.reset_after()).max(self.until);
         if counts { self.failures } else { 0 }
     }
 }
 
 impl Health {
-    pub(super) fn cooldowns(&self) -> &[Cooldown] {
-        &self.cooldowns
-    }
-
-    pub(super) fn seen(&self) -> Seen {
-        Seen {
+    pub(super) fn seen(&self) -> HealthAtStart {
+        HealthAtStart {
             stamp: self.latest_stamp(),
             cleared: Vec::new(),
         }
     }
 
-    fn latest_stamp(&self) -> Moment {
+    fn latest_stamp(&self) -> Timestamp {
         self.cooldowns
             .first()
-            .map_or_else(Moment::default, |latest| latest.stamp)
+            .map_or_else(Timestamp::default, |latest| latest.stamp)
     }
 
-    pub(super) fn standing(&self, model: &str, now: Moment, config: &FailoverConfig) -> Standing {
+    pub(super) fn availability(
+        &self,
+        model: &str,
+        now: Timestamp,
+        config: &FailoverConfig,
+    ) -> Availability {
         let active = || {
             self.cooldowns
                 .iter()
@@ -107,7 +110,7 @@ impl Health {
                 .map(|other| other.failed_at.plus(config.billing_probe()))
                 .max();
             probe
-                .unwrap_or(Moment::NEVER)
+                .unwrap_or(Timestamp::NEVER)
                 .max(cooldown.not_before)
                 .min(cooldown.until)
         };
@@ -115,9 +118,9 @@ impl Health {
             .map(|cooldown| (recovery(cooldown), cooldown.reason))
             .max_by_key(|(until, _)| *until)
         {
-            None => Standing::Ready,
-            Some((until, _)) if until <= now => Standing::ProbeDue,
-            Some((until, reason)) => Standing::Cooling(Cooling {
+            None => Availability::Ready,
+            Some((until, _)) if until <= now => Availability::ProbeDue,
+            Some((until, reason)) => Availability::Cooling(Cooling {
                 reason,
                 until,
                 failed_at: covering()
@@ -136,17 +139,20 @@ impl Health {
     pub(super) fn fail(
         &mut self,
         model: &str,
-        (reason, named_wait): (ErrorClass, Option<Duration>),
-        seen: &Seen,
-        now: Moment,
+        failure: &Failure,
+        seen: &HealthAtStart,
+        now: Timestamp,
         config: &FailoverConfig,
     ) -> bool {
+        let reason = failure.class;
         let model = match config.scope(reason) {
             Scope::Nothing => return false,
             Scope::Model => Some(model.to_owned()),
             Scope::Profile => None,
         };
-        let not_before = named_wait.map_or_else(Moment::default, |wait| now.plus(wait));
+        let not_before = failure
+            .retry_after
+            .map_or_else(Timestamp::default, |wait| now.plus(wait));
         let mut new = Cooldown {
             model,
             reason,
@@ -161,10 +167,11 @@ impl Health {
             .filter(|old| old.is_same_ladder(&new))
             .find(|old| old.count(now, config) > 0);
         match old {
-            // A straggler brings no news. As a change, it would undo a probe that began after it.
+            // This attempt began before the recorded failure, and adds nothing. Recording it would
+            // undo a probe that began later.
             Some(old) if old.stamp > seen.stamp && not_before <= old.not_before => return true,
-            // A probe, or a request that was in flight with the one that failed first, meets the
-            // same trouble. Counting it would let a burst climb the whole ladder in seconds.
+            // A probe, or a request that was in flight with the first failure, hit the same outage.
+            // Counting it would let a burst climb the whole ladder in seconds.
             Some(old) if now < old.until || old.stamp > seen.stamp => {
                 new.failures = old.failures;
                 new.until = old.until.max(not_before);
@@ -183,9 +190,14 @@ impl Health {
         true
     }
 
-    /// Records a success, and says whether that cleared anything. It disproves only the failures
-    /// that came before its attempt began.
-    pub(super) fn succeed(&mut self, model: &str, seen: &mut Seen, now: Moment) -> bool {
+    /// Records a success, and says whether that cleared anything. It clears only the failures from
+    /// before its attempt began.
+    pub(super) fn succeed(
+        &mut self,
+        model: &str,
+        seen: &mut HealthAtStart,
+        now: Timestamp,
+    ) -> bool {
         let known = |cooldown: &Cooldown| cooldown.failures > 0 && cooldown.stamp <= seen.stamp;
         let is_paid = self
             .cooldowns
@@ -200,7 +212,7 @@ impl Health {
     /// Clears the chosen cooldowns, and gives them as they were.
     pub(super) fn clear(
         &mut self,
-        now: Moment,
+        now: Timestamp,
         chosen: impl Fn(&Cooldown) -> bool,
     ) -> Vec<Cooldown> {
         let mut stamp = self.latest_stamp();
@@ -214,8 +226,8 @@ impl Health {
             stamp = stamp.next().max(now);
             cooldown.stamp = stamp;
             cooldown.failures = 0;
-            cooldown.until = Moment::default();
-            cooldown.not_before = Moment::default();
+            cooldown.until = Timestamp::default();
+            cooldown.not_before = Timestamp::default();
         }
         if !cleared.is_empty() {
             self.cooldowns
@@ -224,8 +236,8 @@ impl Health {
         cleared
     }
 
-    /// Takes the later change of each cooldown, and says whether this copy has news for `stored`.
-    pub(super) fn merge(&mut self, stored: &Self, now: Moment, config: &FailoverConfig) -> bool {
+    /// Keeps the later version of each cooldown. Returns whether `stored` lacks any of the result.
+    pub(super) fn merge(&mut self, stored: &Self, now: Timestamp, config: &FailoverConfig) -> bool {
         for theirs in &stored.cooldowns {
             match self
                 .cooldowns
@@ -245,7 +257,7 @@ impl Health {
             .any(|ours| !stored.cooldowns.contains(ours))
     }
 
-    fn tidy(&mut self, now: Moment, config: &FailoverConfig) {
+    fn tidy(&mut self, now: Timestamp, config: &FailoverConfig) {
         const CLEARED_KEPT: Duration = Duration::from_secs(48 * 3600);
         let kept = config.reset_after().max(CLEARED_KEPT);
         self.cooldowns

@@ -1,48 +1,51 @@
 use std::{
     num::{NonZeroU32, NonZeroU64},
     sync::Arc,
-    task::{Context, Poll},
     time::{Duration, SystemTime},
 };
 
-use tower::{Layer, Service};
+use tower::Layer;
 
 use super::{
-    FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, Search, clock::Clock,
-    failure::class_of, run::Run, shared::Shared, stream,
+    Failover, FailoverConfig, FailoverHandle, HealthStore, Profile, Scope, shared::Shared,
 };
 use crate::{
-    message::{Error, ErrorClass, LlmService, ModelChoice, ModelRef, Prompt, Reply},
-    util::{boxed_future, inner_accessors, take_ready},
+    message::{Error, ErrorClass, LlmService, ModelRef},
+    util::config::to_millis,
 };
 
-/// Applies [`Failover`]. Its clones, and all services made from them, share the profiles' health.
+/// Tries one key or model after another. The [module](super) says when to use it, with an example.
+///
+/// Its clones, and all services made from them, share the profiles' health. Its builders round a
+/// duration up to whole milliseconds.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct FailoverLayer {
-    shared: Shared,
+    pub(super) shared: Arc<Shared>,
 }
 
 impl FailoverLayer {
     /// Rotates among `profiles`, on the provider's default model.
     pub fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
         Self {
-            shared: Shared::new(profiles),
+            shared: Arc::new(Shared::new(profiles, SystemTime::now())),
         }
     }
 
     fn configure(mut self, change: impl FnOnce(&mut FailoverConfig)) -> Self {
-        change(Arc::make_mut(&mut self.shared.config));
+        change(&mut Arc::make_mut(&mut self.shared).config);
         self
     }
 
-    /// Replaces all that a [`FailoverConfig`] holds. Call it before the other builders.
+    /// Applies each setting that `config` changes from its default. The others stay as earlier
+    /// builders set them.
     pub fn with_config(self, config: FailoverConfig) -> Self {
-        self.configure(|own| *own = config)
+        self.configure(|own| own.apply(config))
     }
 
-    /// Sets the model for prompts that name none. It stands in for a chosen model only if it is
-    /// among the fallbacks, since a chat may have chosen another to keep its words from this one.
+    /// Sets the model for prompts that name none. It is no fallback for a model that a chat chose,
+    /// unless the fallbacks list it: the chat may have chosen that one to keep its words from this
+    /// one.
     pub fn with_model(self, model: ModelRef) -> Self {
         self.configure(|config| config.model = Some(model))
     }
@@ -58,18 +61,18 @@ impl FailoverLayer {
     }
 
     /// With `false`, every prompt rotates among the profiles. By default a session stays on the
-    /// one that has its [cache](Prompt::with_cached_at), while that is ready.
+    /// one that has its [cache](crate::Prompt::with_cached_at), while that is ready.
     pub fn with_sticky_sessions(self, sticky: bool) -> Self {
         self.configure(|config| config.sticky_sessions = sticky)
     }
 
-    /// Lets the retry layer run its course on every target, and not only on the last ready one.
+    /// Lets Retry use all of its attempts on every target, and not only on the last ready one.
     pub fn with_patient(self, patient: bool) -> Self {
         self.configure(|config| config.patient = patient)
     }
 
-    /// Caps the named wait that is sat out when every target has failed; `None` lifts the cap. The
-    /// default is 60 seconds.
+    /// Caps the `Retry-After` that a request waits for once every target has failed; `None` lifts
+    /// the cap. The default is 60 seconds.
     pub fn with_max_wait(self, cap: impl Into<Option<Duration>>) -> Self {
         self.configure(|config| config.max_wait_ms = millis_or_zero(cap.into()))
     }
@@ -83,25 +86,25 @@ impl FailoverLayer {
     /// Caps the time in which a reply must begin, over all attempts. The default is 15 minutes, or
     /// twice the longest wait if that is more, up to a day.
     pub fn with_time_limit(self, limit: Duration) -> Self {
-        self.configure(|config| config.time_limit_ms = NonZeroU64::new(millis(limit).max(1)))
+        self.configure(|config| config.time_limit_ms = NonZeroU64::new(to_millis(limit).max(1)))
     }
 
     /// Sets the cooldown after each failure in a row; the last one repeats. The default is 1, 5, 25
     /// and 60 minutes.
     pub fn with_cooldown(self, ladder: impl IntoIterator<Item = Duration>) -> Self {
-        self.configure(|config| config.cooldown_ms = ladder.into_iter().map(millis).collect())
+        self.configure(|config| config.cooldown_ms = ladder.into_iter().map(to_millis).collect())
     }
 
     /// The same for billing errors. The default is 5, 10, 20 and 24 hours.
     pub fn with_billing_cooldown(self, ladder: impl IntoIterator<Item = Duration>) -> Self {
         self.configure(|config| {
-            config.billing_cooldown_ms = ladder.into_iter().map(millis).collect()
+            config.billing_cooldown_ms = ladder.into_iter().map(to_millis).collect()
         })
     }
 
     /// Sets the time without a failure after which a ladder starts again. The default is 24 hours.
     pub fn with_reset_after(self, quiet: Duration) -> Self {
-        self.configure(|config| config.reset_after_ms = millis(quiet))
+        self.configure(|config| config.reset_after_ms = to_millis(quiet))
     }
 
     /// Sets how often a prompt tries a profile that is disabled for billing while others are
@@ -112,30 +115,34 @@ impl FailoverLayer {
 
     /// Sets what a class of error cools. A stopped turn never cools anything.
     pub fn with_cools(self, class: ErrorClass, scope: Scope) -> Self {
-        self.configure(|config| {
-            config.cools.insert(class, scope);
-        })
+        self.configure(|config| _ = config.cools.insert(class, scope))
     }
 
-    /// Asks `classify` first about each error. Where it gives `None`, the usual rules hold.
+    /// Asks `classify` first about each error. Where it gives `None`, an earlier classifier is
+    /// asked, and then [`ErrorClass::of`].
     pub fn with_classifier(
         mut self,
         classify: impl Fn(&Error) -> Option<ErrorClass> + Send + Sync + 'static,
     ) -> Self {
-        self.shared.classifier = Some(Arc::new(classify));
+        let slot = &mut Arc::make_mut(&mut self.shared).classifier;
+        let earlier = slot.take();
+        *slot = Some(Arc::new(move |error| {
+            classify(error).or_else(|| earlier.as_ref()?(error))
+        }));
         self
     }
 
-    /// Keeps health and rotated OAuth tokens in `store`, for this layer and its clones.
-    pub fn with_store(self, store: impl HealthStore) -> Self {
-        self.shared.lock().0.store = Some(Arc::new(store));
+    /// Keeps health and rotated OAuth tokens in `store`. A clone or [handle](Self::handle) that was
+    /// taken before this call does not use the store.
+    pub fn with_store(mut self, store: impl HealthStore) -> Self {
+        Arc::make_mut(&mut self.shared).store = Some(Arc::new(store));
         self
     }
 
-    /// Takes the wall clock to show `now` at this instant, for this layer and its clones. From
-    /// there it runs with tokio's clock, so a test can pause it.
-    pub fn with_wall_clock(self, now: SystemTime) -> Self {
-        self.shared.lock().0.clock = Clock::starting_at(now);
+    /// Takes the wall clock to show `now` at this instant. From there it runs with tokio's clock,
+    /// so a test can pause it. The layer starts afresh, and shares no health with earlier clones.
+    pub fn with_wall_clock(mut self, now: SystemTime) -> Self {
+        Arc::make_mut(&mut self.shared).set_clock(now);
         self
     }
 
@@ -145,33 +152,9 @@ impl FailoverLayer {
     }
 }
 
-/// What the other forms of the layer build on.
-impl FailoverLayer {
-    /// One request's search: from `choice`, or the layer's model, to the fallbacks that `may_use`.
-    pub(crate) fn search(
-        &self,
-        choice: Option<&ModelChoice>,
-        may_use: impl Fn(&ModelRef) -> bool,
-    ) -> Search {
-        Search::new(self.shared.clone(), choice, may_use)
-    }
-
-    pub(crate) fn class_of(&self, error: &Error) -> ErrorClass {
-        class_of(error, self.shared.classifier.as_ref())
-    }
-
-    pub(crate) fn config(&self) -> &FailoverConfig {
-        &self.shared.config
-    }
-}
-
-fn millis(duration: Duration) -> u64 {
-    duration.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
 /// The config spells "none" as zero, so a real zero becomes a millisecond.
 fn millis_or_zero(duration: Option<Duration>) -> u64 {
-    duration.map_or(0, |duration| millis(duration).max(1))
+    duration.map_or(0, |duration| to_millis(duration).max(1))
 }
 
 impl<S: LlmService> Layer<S> for FailoverLayer {
@@ -183,37 +166,4 @@ impl<S: LlmService> Layer<S> for FailoverLayer {
             shared: self.shared.clone(),
         }
     }
-}
-
-/// Calls a model on one target after another until one answers. See the [module](super).
-///
-/// When none does, the error is [`Exhausted`](super::Exhausted).
-#[derive(Clone, Debug)]
-pub struct Failover<S> {
-    inner: S,
-    shared: Shared,
-}
-
-impl<S> Failover<S> {
-    inner_accessors!();
-}
-
-impl<S: LlmService> Service<Prompt> for Failover<S> {
-    type Response = Reply;
-    type Error = Error;
-    type Future = ResponseFuture;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.inner.poll_ready(cx).map_err(Error::new)
-    }
-
-    fn call(&mut self, prompt: Prompt) -> ResponseFuture {
-        let run = Run::new(take_ready(&mut self.inner), self.shared.clone(), prompt);
-        ResponseFuture::new(async move { run.answer().await.map(stream::watch) })
-    }
-}
-
-boxed_future! {
-    /// The future of [`Failover`].
-    ResponseFuture => Result<Reply, Error>
 }

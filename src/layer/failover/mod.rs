@@ -5,10 +5,12 @@
 //! elsewhere first. A fault of the prompt cools nothing, and a busy model cools a profile for that
 //! model alone, so neither can lock a key out.
 //!
-//! It is the outermost layer of the model stack. Retry, below it, repeats a call on one target;
-//! this layer changes the target. It has one inner service, and names the target on the prompt.
+//! Use it when you have more than one key or model. It goes below Session and any tool loop, and
+//! above Retry, which repeats a call on one target where this layer changes the target. It has one
+//! inner service, and names the target on the prompt.
 //! [`for_custom`](FailoverLayer::for_custom) takes a request type of your own, and
-//! [`web`](crate::web) has the forms for an HTTP client.
+//! [`for_bearer`](FailoverLayer::for_bearer) and [`for_llm`](FailoverLayer::for_llm) wrap an HTTP
+//! client. A call during which an [effect](crate::Turn::mark_effect) was marked is never made again.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::Error> {
@@ -50,27 +52,25 @@ mod pick;
 mod plan;
 mod pool;
 mod profile;
-mod run;
+mod prompt;
 mod search;
+mod service;
 mod shared;
 mod store;
 mod stream;
 
 #[cfg(feature = "oauth")]
 pub use self::oauth::{InvalidEndpoint, TokenEndpoint, TokenFuture};
-pub(crate) use self::{
-    caller::{Caller, Miss},
-    search::Search,
-};
 pub use self::{
     config::{FailoverConfig, Scope},
     custom::{CustomFailover, CustomFailoverLayer, CustomFuture},
     error::Exhausted,
     handle::{CooldownStatus, FailoverHandle, ProfileState, ProfileStatus},
     http::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer},
-    layer::{Failover, FailoverLayer, ResponseFuture},
+    layer::FailoverLayer,
     oauth::{Grant, InvalidGrant, OAuth, RefreshToken},
     profile::Profile,
+    service::{Failover, ResponseFuture},
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };
 

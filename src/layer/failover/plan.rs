@@ -1,10 +1,10 @@
-//! Where one prompt goes next. Nothing here waits or reads a clock.
+//! Decides which target a request tries next. Nothing here waits or reads a clock.
 
 use super::{
     FailoverConfig, Scope,
-    clock::Moment,
+    clock::Timestamp,
     failure::Failure,
-    health::{Cooling, Standing},
+    health::{Availability, Cooling},
     pool::{Member, Pool},
 };
 use crate::message::{ErrorClass, ModelChoice, ModelRef};
@@ -16,41 +16,54 @@ pub(super) struct Slot {
     pub(super) member: usize,
 }
 
+/// The profiles and the settings at one moment: all that a plan decides by.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub(super) pool: &'a Pool,
+    pub(super) now: Timestamp,
+    pub(super) config: &'a FailoverConfig,
+}
+
+/// The target to try next.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Candidate {
+    pub(super) slot: Slot,
+    pub(super) is_probe: bool,
+    pub(super) has_alternative: bool,
+}
+
 #[derive(Debug)]
 pub(super) enum Step {
-    Try {
-        slot: Slot,
-        is_probe: bool,
-        has_alternative: bool,
-    },
+    Try(Candidate),
     /// Ask again at this time, or as soon as another request's probe has ended.
     Wait {
-        until: Moment,
+        until: Timestamp,
     },
     GiveUp,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Plan {
-    models: Vec<(ModelRef, Prospect)>,
+    models: Vec<(ModelRef, ModelState)>,
     choice: Option<ModelChoice>,
     /// The profile that has the conversation in its cache.
     pub(super) cached_at: Option<ModelChoice>,
-    deadline: Moment,
+    pub(super) deadline: Timestamp,
     attempts_left: u32,
-    /// With each, the end of a named wait after which it is worth another try.
-    tried: Vec<(Slot, Option<Moment>)>,
-    /// Members that are of no use for any model.
+    /// The targets that failed, each with the end of its `Retry-After` if it is worth another try
+    /// then.
+    tried: Vec<(Slot, Option<Timestamp>)>,
+    /// Members whose credential was refused, for every model.
     refused: Vec<usize>,
-    /// The one target whose named wait is sat out.
-    sat_out: Option<SitOut>,
-    /// Since when only other requests' probes have stood in the way.
-    blocked_since: Option<Moment>,
+    /// The one `Retry-After` that this request waits for.
+    accepted_wait: Option<AcceptedWait>,
+    /// When this request began to wait for another request's probe.
+    blocked_since: Option<Timestamp>,
 }
 
-/// What is left of a model's chances with this prompt.
+/// Whether a model is still worth trying for this request.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Prospect {
+enum ModelState {
     Open,
     /// One profile did not find it. Another may have access, but other models are likelier.
     Doubtful,
@@ -58,11 +71,11 @@ enum Prospect {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct SitOut {
+struct AcceptedWait {
     slot: Slot,
-    until: Moment,
-    /// A request that was still in flight may bring a later end, which is accepted up to this.
-    latest: Moment,
+    until: Timestamp,
+    /// Another request in flight may get a longer `Retry-After`, which is accepted up to this time.
+    latest: Timestamp,
     was_tried: bool,
 }
 
@@ -75,7 +88,7 @@ enum Rank {
         precedence: Precedence,
     },
     Cooling {
-        until: Moment,
+        until: Timestamp,
         model: usize,
     },
 }
@@ -92,8 +105,9 @@ enum Precedence {
 impl Plan {
     pub(super) fn new(
         choice: Option<&ModelChoice>,
+        may_use: impl Fn(&ModelRef) -> bool,
         pool: &Pool,
-        now: Moment,
+        now: Timestamp,
         config: &FailoverConfig,
     ) -> Self {
         let chosen = choice.map(|choice| choice.model().clone());
@@ -104,10 +118,10 @@ impl Plan {
                 .and_then(|member| member.profile.provider.clone());
             ModelRef::default_of(first.unwrap_or_default())
         });
-        let mut models = vec![(wanted, Prospect::Open)];
+        let mut models = vec![(wanted, ModelState::Open)];
         for model in &config.fallbacks {
-            if models.iter().all(|(known, _)| known != model) {
-                models.push((model.clone(), Prospect::Open));
+            if may_use(model) && models.iter().all(|(known, _)| known != model) {
+                models.push((model.clone(), ModelState::Open));
             }
         }
         Self {
@@ -118,16 +132,9 @@ impl Plan {
             attempts_left: config.max_attempts.get(),
             tried: Vec::new(),
             refused: Vec::new(),
-            sat_out: None,
+            accepted_wait: None,
             blocked_since: None,
         }
-    }
-
-    /// Leaves out the fallbacks that this request cannot use.
-    pub(super) fn retain_fallbacks(&mut self, may_use: impl Fn(&ModelRef) -> bool) {
-        let wanted = self.wanted().clone();
-        self.models
-            .retain(|(model, _)| *model == wanted || may_use(model));
     }
 
     pub(super) fn wanted(&self) -> &ModelRef {
@@ -138,28 +145,22 @@ impl Plan {
         &self.models[index].0
     }
 
-    pub(super) fn deadline(&self) -> Moment {
-        self.deadline
-    }
-
-    pub(super) fn next(&mut self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Step {
-        if self.attempts_left == 0 || now >= self.deadline {
+    pub(super) fn next(&mut self, view: View<'_>) -> Step {
+        if self.attempts_left == 0 || view.now >= self.deadline {
             return Step::GiveUp;
         }
-        if let Some(step) = self.best(pool, now, config) {
+        if let Some(target) = self.best(view) {
             self.attempts_left -= 1;
             self.blocked_since = None;
-            return step;
+            return Step::Try(target);
         }
-        let wait = self
-            .pending(pool, now, config)
-            .or_else(|| self.sit_out(pool, now, config));
+        let wait = self.pending(view).or_else(|| self.accept_wait(view));
         wait.map_or(Step::GiveUp, |until| Step::Wait { until })
     }
 
     /// Whether `next` would do anything but give up.
-    pub(super) fn has_next(&self, pool: &Pool, now: Moment, config: &FailoverConfig) -> bool {
-        !matches!(self.clone().next(pool, now, config), Step::GiveUp)
+    pub(super) fn has_next(&self, view: View<'_>) -> bool {
+        !matches!(self.clone().next(view), Step::GiveUp)
     }
 
     /// Spends an attempt on the same target again, if one is left.
@@ -173,21 +174,21 @@ impl Plan {
         &mut self,
         slot: Slot,
         failure: &Failure,
-        now: Moment,
+        now: Timestamp,
         config: &FailoverConfig,
     ) {
         use ErrorClass::{Billing, ContextOverflow, EmptyReply, Format, ModelNotFound};
-        let may_pass = failure.class != Billing && failure.should_retry != Some(false);
+        let is_transient = failure.class != Billing && failure.should_retry != Some(false);
         let retry_at = failure
             .retry_after
-            .filter(|_| may_pass)
+            .filter(|_| is_transient)
             .map(|wait| now.plus(wait));
         self.tried.push((slot, retry_at));
 
-        let prospect = &mut self.models[slot.model].1;
+        let model_state = &mut self.models[slot.model].1;
         match failure.class {
-            Format | EmptyReply | ContextOverflow => *prospect = Prospect::Closed,
-            ModelNotFound => *prospect = Prospect::Doubtful,
+            Format | EmptyReply | ContextOverflow => *model_state = ModelState::Closed,
+            ModelNotFound => *model_state = ModelState::Doubtful,
             _ => {}
         }
         // A 403 may concern one model only.
@@ -200,16 +201,11 @@ impl Plan {
     }
 
     /// The cooldown that ends first among all of this prompt's targets.
-    pub(super) fn soonest_recovery(
-        &self,
-        pool: &Pool,
-        now: Moment,
-        config: &FailoverConfig,
-    ) -> Option<Cooling> {
+    pub(super) fn soonest_recovery(&self, view: View<'_>) -> Option<Cooling> {
         let cooling = self
-            .targets(pool, now, config)
-            .filter_map(|(.., standing)| match standing {
-                Standing::Cooling(cooling) => Some(cooling),
+            .targets(view)
+            .filter_map(|(.., availability)| match availability {
+                Availability::Cooling(cooling) => Some(cooling),
                 _ => None,
             });
         cooling.min_by_key(|cooling| cooling.until)
@@ -217,56 +213,46 @@ impl Plan {
 
     fn targets<'a>(
         &'a self,
-        pool: &'a Pool,
-        now: Moment,
-        config: &'a FailoverConfig,
-    ) -> impl Iterator<Item = (Slot, &'a Member, Standing)> {
-        self.models
-            .iter()
-            .enumerate()
-            .flat_map(move |(model, (name, _))| {
-                pool.members
-                    .iter()
-                    .enumerate()
-                    .filter_map(move |(index, member)| {
-                        let slot = Slot {
-                            model,
-                            member: index,
-                        };
-                        Some((slot, member, member.standing(name, now, config)?))
-                    })
+        view: View<'a>,
+    ) -> impl Iterator<Item = (Slot, &'a Member, Availability)> {
+        (0..self.models.len()).flat_map(move |model| {
+            let members = view.pool.members.iter().enumerate();
+            members.filter_map(move |(member, entry)| {
+                let availability = entry.availability(self.model(model), view.now, view.config)?;
+                Some((Slot { model, member }, entry, availability))
             })
+        })
     }
 
     fn is_ruled_out(&self, slot: Slot) -> bool {
-        self.models[slot.model].1 == Prospect::Closed || self.refused.contains(&slot.member)
+        self.models[slot.model].1 == ModelState::Closed || self.refused.contains(&slot.member)
     }
 
     fn is_untried(&self, slot: Slot) -> bool {
         !self.is_ruled_out(slot) && self.tried.iter().all(|(tried, _)| *tried != slot)
     }
 
-    fn not_before(&self, slot: Slot, standing: Standing) -> Moment {
+    fn not_before(&self, slot: Slot, availability: Availability) -> Timestamp {
         let own = self
-            .sat_out
-            .filter(|sat_out| sat_out.slot == slot)
-            .map(|sat_out| sat_out.until);
-        match standing {
-            Standing::Cooling(cooling) => cooling.not_before.max(own.unwrap_or_default()),
+            .accepted_wait
+            .filter(|accepted_wait| accepted_wait.slot == slot)
+            .map(|accepted_wait| accepted_wait.until);
+        match availability {
+            Availability::Cooling(cooling) => cooling.not_before.max(own.unwrap_or_default()),
             _ => own.unwrap_or_default(),
         }
     }
 
     /// Whether only another request's probe could keep this prompt from trying the target now.
-    fn is_due(&self, slot: Slot, standing: Standing, now: Moment) -> bool {
-        self.is_open(slot, standing) && self.not_before(slot, standing) <= now
+    fn is_due(&self, slot: Slot, availability: Availability, now: Timestamp) -> bool {
+        self.is_open(slot, availability) && self.not_before(slot, availability) <= now
     }
 
-    fn is_open(&self, slot: Slot, standing: Standing) -> bool {
-        // A probe that this prompt waited for has failed on its behalf.
+    fn is_open(&self, slot: Slot, availability: Availability) -> bool {
+        // Skip a target whose probe failed while this request waited for it.
         let was_probed = matches!(
-            (standing, self.blocked_since),
-            (Standing::Cooling(cooling), Some(since)) if cooling.failed_at > since
+            (availability, self.blocked_since),
+            (Availability::Cooling(cooling), Some(since)) if cooling.failed_at > since
         );
         self.is_untried(slot) && !was_probed
     }
@@ -279,13 +265,13 @@ impl Plan {
         &self,
         slot: Slot,
         member: &Member,
-        standing: Standing,
+        availability: Availability,
         config: &FailoverConfig,
     ) -> Rank {
-        let (model, prospect) = &self.models[slot.model];
+        let (model, model_state) = &self.models[slot.model];
         let id = Some(&*member.profile.id);
-        let precedence = match standing {
-            Standing::Cooling(cooling) => {
+        let precedence = match availability {
+            Availability::Cooling(cooling) => {
                 return Rank::Cooling {
                     until: cooling.until,
                     model: slot.model,
@@ -293,108 +279,112 @@ impl Plan {
             }
             _ if names(&self.choice, model, member) => Precedence::Chosen,
             _ if config.preferred_profile.as_deref() == id => Precedence::Preferred,
-            Standing::ProbeDue => Precedence::BillingProbe,
-            Standing::Ready if self.has_cache(slot, member) => Precedence::Cached,
-            Standing::Ready => Precedence::Ordinary,
+            Availability::ProbeDue => Precedence::BillingProbe,
+            Availability::Ready if self.has_cache(slot, member) => Precedence::Cached,
+            Availability::Ready => Precedence::Ordinary,
         };
         Rank::Ready {
-            is_doubtful: *prospect == Prospect::Doubtful,
+            is_doubtful: *model_state == ModelState::Doubtful,
             model: slot.model,
             precedence,
         }
     }
 
-    fn best(&self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Step> {
+    fn best(&self, view: View<'_>) -> Option<Candidate> {
         let (mut ready, mut available) = (0, 0);
-        let (slot, _, standing) = self
-            .targets(pool, now, config)
-            .filter(|&(slot, member, standing)| {
-                self.is_due(slot, standing, now)
-                    && (matches!(standing, Standing::Ready) || !member.probing)
+        let (slot, _, availability) = self
+            .targets(view)
+            .filter(|&(slot, member, availability)| {
+                self.is_due(slot, availability, view.now)
+                    && (matches!(availability, Availability::Ready) || !member.probing)
             })
-            .inspect(|(.., standing)| {
+            .inspect(|(.., availability)| {
                 available += 1;
-                ready += usize::from(!matches!(standing, Standing::Cooling(_)));
+                ready += usize::from(!matches!(availability, Availability::Cooling(_)));
             })
-            .min_by_key(|&(slot, member, standing)| {
+            .min_by_key(|&(slot, member, availability)| {
                 (
-                    self.rank(slot, member, standing, config),
+                    self.rank(slot, member, availability, view.config),
                     member.profile.kind(),
                     member.last_pick,
                 )
             })?;
 
-        // Retry gets its turn on the last ready target, and on the last one of all.
+        // Report no alternative on the last ready target and on the last of all, so that Retry
+        // repeats the call there.
         let has_other = if ready > 0 { ready > 1 } else { available > 1 };
         let is_last_chance = self
-            .sat_out
-            .is_some_and(|sat_out| sat_out.slot == slot && sat_out.was_tried);
-        Some(Step::Try {
+            .accepted_wait
+            .is_some_and(|accepted_wait| accepted_wait.slot == slot && accepted_wait.was_tried);
+        Some(Candidate {
             slot,
-            is_probe: !matches!(standing, Standing::Ready),
+            is_probe: !matches!(availability, Availability::Ready),
             has_alternative: is_last_chance
-                || (has_other && !config.patient && self.attempts_left > 1),
+                || (has_other && !view.config.patient && self.attempts_left > 1),
         })
     }
 
-    /// When to look again, if a wait that has begun may still bring a target.
-    fn pending(&mut self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Moment> {
-        if let Some(until) = self.end_of_sit_out(pool, now, config) {
+    /// When to check again, if a `Retry-After` or another request's probe may still free a target.
+    fn pending(&mut self, view: View<'_>) -> Option<Timestamp> {
+        if let Some(until) = self.end_of_accepted_wait(view) {
             return Some(until);
         }
-        self.targets(pool, now, config)
-            .find(|&(slot, _, standing)| self.is_due(slot, standing, now))?;
-        self.blocked_since.get_or_insert(now);
+        self.targets(view)
+            .find(|&(slot, _, availability)| self.is_due(slot, availability, view.now))?;
+        self.blocked_since.get_or_insert(view.now);
         let changes = self
-            .targets(pool, now, config)
-            .flat_map(|(.., standing)| match standing {
-                Standing::Cooling(cooling) => [cooling.not_before, cooling.until],
-                _ => [Moment::NEVER; 2],
+            .targets(view)
+            .flat_map(|(.., availability)| match availability {
+                Availability::Cooling(cooling) => [cooling.not_before, cooling.until],
+                _ => [Timestamp::NEVER; 2],
             });
         Some(
             changes
-                .filter(|&change| change > now)
-                .fold(self.deadline, Moment::min),
+                .filter(|&change| change > view.now)
+                .fold(self.deadline, Timestamp::min),
         )
     }
 
-    /// When the wait that is being sat out ends, if that is still to come and worth waiting for.
-    fn end_of_sit_out(&self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Moment> {
-        let SitOut { slot, latest, .. } = self.sat_out?;
-        let standing = pool.members[slot.member].standing(self.model(slot.model), now, config)?;
-        let until = self.not_before(slot, standing);
-        let is_worth_it = self.is_open(slot, standing) && until <= latest && until < self.deadline;
-        (now < until && is_worth_it).then_some(until)
+    /// The end of the accepted `Retry-After`, if it is in the future and within the limits.
+    fn end_of_accepted_wait(&self, view: View<'_>) -> Option<Timestamp> {
+        let AcceptedWait { slot, latest, .. } = self.accepted_wait?;
+        let availability = view.pool.members[slot.member].availability(
+            self.model(slot.model),
+            view.now,
+            view.config,
+        )?;
+        let until = self.not_before(slot, availability);
+        let is_worth_it =
+            self.is_open(slot, availability) && until <= latest && until < self.deadline;
+        (view.now < until && is_worth_it).then_some(until)
     }
 
-    /// Once in a prompt's life, agrees to the soonest wait that a server named.
-    fn sit_out(&mut self, pool: &Pool, now: Moment, config: &FailoverConfig) -> Option<Moment> {
-        if self.sat_out.is_some() {
+    /// Accepts the `Retry-After` that ends first, at most once for a request.
+    fn accept_wait(&mut self, view: View<'_>) -> Option<Timestamp> {
+        if self.accepted_wait.is_some() {
             return None;
         }
-        let waits = self
-            .targets(pool, now, config)
-            .filter_map(|(slot, _, standing)| {
-                let named = self.not_before(slot, standing);
-                let tried = self.tried.iter().find(|(tried, _)| *tried == slot);
-                let until = match tried {
-                    _ if self.is_ruled_out(slot) => return None,
-                    Some((_, retry_at)) => named.max((*retry_at)?),
-                    None => Some(named).filter(|&named| named > now)?,
-                };
-                Some(SitOut {
-                    slot,
-                    until,
-                    latest: now.plus(config.max_wait()),
-                    was_tried: tried.is_some(),
-                })
-            });
+        let waits = self.targets(view).filter_map(|(slot, _, availability)| {
+            let named = self.not_before(slot, availability);
+            let tried = self.tried.iter().find(|(tried, _)| *tried == slot);
+            let until = match tried {
+                _ if self.is_ruled_out(slot) => return None,
+                Some((_, retry_at)) => named.max((*retry_at)?),
+                None => Some(named).filter(|&named| named > view.now)?,
+            };
+            Some(AcceptedWait {
+                slot,
+                until,
+                latest: view.now.plus(view.config.max_wait()),
+                was_tried: tried.is_some(),
+            })
+        });
         let soonest = waits.min_by_key(|wait| wait.until)?;
         if soonest.until > soonest.latest || soonest.until >= self.deadline {
             return None;
         }
         self.tried.retain(|(tried, _)| *tried != soonest.slot);
-        self.sat_out = Some(soonest);
+        self.accepted_wait = Some(soonest);
         self.blocked_since = None;
         Some(soonest.until)
     }

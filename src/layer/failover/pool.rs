@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
+use tokio::sync::watch;
+
 use super::{
     FailoverConfig, Profile,
-    clock::Moment,
-    health::{Cooling, Health, Standing},
-    oauth::{Login, Refresh},
+    clock::Timestamp,
+    health::{Availability, Cooling, Health},
+    oauth::Login,
 };
-use crate::message::{ErrorClass, ModelRef};
+use crate::message::{Error, ErrorClass, ModelRef};
 
 /// The profiles, and all that changes about them.
 #[derive(Debug)]
@@ -21,7 +23,10 @@ pub(super) struct Member {
     pub(super) store_key: Arc<str>,
     pub(super) health: Health,
     pub(super) login: Login,
-    pub(super) refresh: Refresh,
+    /// Gets the result of this process's latest OAuth refresh.
+    pub(super) running_refresh: Option<watch::Receiver<Option<Result<(), Error>>>>,
+    /// After a failed refresh, the old token is used until this time without another try.
+    pub(super) no_refresh_until: Timestamp,
     /// The number of the pick that last chose it.
     pub(super) last_pick: u64,
     /// A request is trying it although it cools.
@@ -32,12 +37,13 @@ pub(super) struct Member {
     pub(super) pauses: Vec<Pause>,
 }
 
-/// A named wait that retry is sitting out. It is no failure yet, but other prompts keep to it.
+/// A `Retry-After` that Retry is waiting for. It is not a failure yet, but other requests respect
+/// it.
 #[derive(Debug)]
 pub(super) struct Pause {
     model: String,
     reason: ErrorClass,
-    until: Moment,
+    until: Timestamp,
 }
 
 /// Keeps the writes of one profile to one at a time.
@@ -55,7 +61,8 @@ impl Pool {
             profile,
             health: Health::default(),
             login: Login::default(),
-            refresh: Refresh::default(),
+            running_refresh: None,
+            no_refresh_until: Timestamp::default(),
             last_pick: 0,
             probing: false,
             attempts: 0,
@@ -69,8 +76,8 @@ impl Pool {
         }
     }
 
-    /// Counts a member as used from now, not from its answer, so concurrent requests spread out.
-    /// Sends a member to the back of the rotation.
+    /// Moves a member to the back of the rotation when it is picked, and not when it answers, so
+    /// that concurrent requests spread out.
     pub(super) fn rotate(&mut self, index: usize) {
         self.picks += 1;
         self.members[index].last_pick = self.picks;
@@ -91,43 +98,49 @@ impl Member {
         provider.is_none_or(|provider| provider == model.provider())
     }
 
-    pub(super) fn has_expired(&self, now: Moment) -> bool {
+    pub(super) fn has_expired(&self, now: Timestamp) -> bool {
         self.profile.expires_at <= now
     }
 
     /// `None` if it cannot be tried for this model at all.
-    pub(super) fn standing(
+    pub(super) fn availability(
         &self,
         model: &ModelRef,
-        now: Moment,
+        now: Timestamp,
         config: &FailoverConfig,
-    ) -> Option<Standing> {
+    ) -> Option<Availability> {
         let is_usable =
             self.serves(model, config) && !self.has_expired(now) && !self.login.is_revoked();
         if !is_usable {
             return None;
         }
-        let standing = self.health.standing(model.model(), now, config);
+        let availability = self.health.availability(model.model(), now, config);
         let is_running = |pause: &&Pause| now < pause.until && pause.model == model.model();
         let Some(pause) = self.pauses.iter().find(is_running) else {
-            return Some(standing);
+            return Some(availability);
         };
-        Some(Standing::Cooling(match standing {
-            Standing::Cooling(cooling) => Cooling {
+        Some(Availability::Cooling(match availability {
+            Availability::Cooling(cooling) => Cooling {
                 until: cooling.until.max(pause.until),
                 not_before: cooling.not_before.max(pause.until),
                 ..cooling
             },
             _ => Cooling {
                 reason: pause.reason,
-                failed_at: Moment::default(),
+                failed_at: Timestamp::default(),
                 until: pause.until,
                 not_before: pause.until,
             },
         }))
     }
 
-    pub(super) fn pause(&mut self, model: &str, reason: ErrorClass, until: Moment, now: Moment) {
+    pub(super) fn pause(
+        &mut self,
+        model: &str,
+        reason: ErrorClass,
+        until: Timestamp,
+        now: Timestamp,
+    ) {
         self.pauses.retain(|pause| now < pause.until);
         match self.pauses.iter_mut().find(|pause| pause.model == model) {
             Some(pause) => pause.until = pause.until.max(until),

@@ -2,10 +2,10 @@ use std::{fmt::Write, sync::Arc, time::SystemTime};
 
 use sha2::{Digest, Sha256};
 
-use super::{OAuth, clock::Moment};
+use super::{OAuth, clock::Timestamp};
 use crate::message::{Credential, CredentialKind};
 
-/// One way to be let in by a provider: an API key, a bearer token or an OAuth login.
+/// A credential for one provider: an API key, a bearer token or an OAuth login.
 ///
 /// Its id is a label for logs, `/status` and `/model`, and is no secret.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Profile {
     pub(super) id: Arc<str>,
     pub(super) provider: Option<Arc<str>>,
     pub(super) source: Source,
-    pub(super) expires_at: Moment,
+    pub(super) expires_at: Timestamp,
 }
 
 #[derive(Clone, Debug)]
@@ -49,7 +49,7 @@ impl Profile {
             id,
             provider: None,
             source,
-            expires_at: Moment::NEVER,
+            expires_at: Timestamp::NEVER,
         }
     }
 

@@ -1,62 +1,62 @@
-//! The core of failover, which knows nothing of the request's type. It carries out a [`Plan`]:
-//! calls, waits, and records what came of each attempt.
+//! The core of failover, for any type of request. It carries out a [`Plan`]: calls, waits, and
+//! records the result of each attempt.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
 
 use super::{
     LOG,
-    caller::{Caller, Miss},
-    error::Setbacks,
-    failure::{Failure, class_of},
+    caller::{CallError, Caller},
+    clock::Timestamp,
+    error::FailedAttempts,
+    failure::Failure,
     oauth::{self, Access},
     pick::Pick,
-    plan::{Plan, Step},
+    plan::{Plan, Step, View},
     profile::Source,
-    shared::Shared,
+    shared::{Shared, State},
 };
 use crate::{
     message::{Answerer, Attempt, Error, ErrorClass, LlmError, ModelChoice, ModelRef},
-    util::{Millis, Quotable, Secrets, release_if_waiting},
+    util::{Millis, Secrets, release_if_waiting},
 };
 
-/// One request's way through the targets.
-pub(crate) struct Search {
-    shared: Shared,
+/// One request's search for a target that answers.
+pub(super) struct Search {
+    shared: Arc<Shared>,
     plan: Plan,
     deadline: Instant,
-    setbacks: Setbacks,
+    failed: FailedAttempts,
     /// What the log must not show, besides the credential.
-    unlogged: Secrets,
-    /// What neither the log nor the caller's error may show.
-    private: Option<Secrets>,
+    pub(super) unlogged: Secrets,
+    /// What neither the log nor the caller's error may show. It is removed once an error is classified.
+    pub(super) private: Option<Secrets>,
 }
 
-/// What follows a failure.
-pub(super) enum Verdict {
-    MoveOn(Error),
+/// Whether a failed request goes on to another target. Both hold the error for the caller.
+pub(super) enum Decision {
+    TryNext(Error),
     Final(Error),
 }
 
 impl Search {
     /// Starts at `choice`, or at the layer's model, and goes on to the fallbacks that `may_use`.
     pub(super) fn new(
-        shared: Shared,
+        shared: &Arc<Shared>,
         choice: Option<&ModelChoice>,
         may_use: impl Fn(&ModelRef) -> bool,
     ) -> Self {
         let (state, now) = shared.lock();
-        let mut plan = Plan::new(choice, &state.pool, now, &shared.config);
-        let deadline = state.clock.instant(plan.deadline());
+        let plan = Plan::new(choice, may_use, &state.pool, now, &shared.config);
+        let deadline = state.clock.instant(plan.deadline);
         drop(state);
-        plan.retain_fallbacks(may_use);
         Self {
-            shared,
+            shared: shared.clone(),
             plan,
             deadline,
-            setbacks: Setbacks::default(),
+            failed: FailedAttempts::default(),
             unlogged: Secrets::default(),
             private: None,
         }
@@ -69,18 +69,8 @@ impl Search {
             .cloned();
     }
 
-    /// Keeps `secrets` out of the errors that it logs.
-    pub(crate) fn hide_in_log(&mut self, secrets: Secrets) {
-        self.unlogged = secrets;
-    }
-
-    /// Takes `words` out of the inner service's errors, once those have been classed.
-    pub(super) fn hide_in_errors(&mut self, words: Quotable) {
-        self.private = Some(Secrets::default().with_words(words));
-    }
-
     /// Tries targets until one answers. It may be run again if that answer breaks off.
-    pub(crate) async fn run<C: Caller>(
+    pub(super) async fn run<C: Caller>(
         &mut self,
         caller: &mut C,
     ) -> Result<(Pick, C::Output), Error> {
@@ -93,19 +83,15 @@ impl Search {
             let probe = pick.probe.as_ref().map(|_| true);
             tracing::debug!(target: LOG, %model, profile = &*pick.id, probe, "trying a target");
             let span = tracing::info_span!(target: LOG, "attempt", %model, profile = &*pick.id);
-            let started = Instant::now();
-            match timeout_at(
-                self.deadline,
-                self.attempt(&mut pick, caller).instrument(span),
-            )
-            .await
-            {
+            let (started, deadline) = (Instant::now(), self.deadline);
+            let attempt = self.attempt(&mut pick, caller).instrument(span);
+            match timeout_at(deadline, attempt).await {
                 Ok(Ok(output)) => {
                     self.succeeded(&mut pick);
                     return Ok((pick, output));
                 }
-                Ok(Err(miss)) => {
-                    if let Verdict::Final(error) = self.failed(pick, miss) {
+                Ok(Err(failed)) => {
+                    if let Decision::Final(error) = self.failed(pick, failed) {
                         return Err(error);
                     }
                 }
@@ -117,30 +103,20 @@ impl Search {
     /// The next target, once one is available. `None` when there will be none.
     async fn pick(&mut self) -> Option<Pick> {
         loop {
-            // Made before looking, so that no signal in between is missed.
+            // Created before the pool is read, so that no notification in between is missed.
             let changed = self.shared.changed().notified();
             let until = {
                 let (mut state, now) = self.shared.lock();
-                match self.plan.next(&state.pool, now, &self.shared.config) {
+                match self.plan.next(view(&self.shared, &state, now)) {
                     Step::GiveUp => return None,
                     Step::Wait { until } => state.clock.instant(until),
-                    Step::Try {
-                        slot,
-                        is_probe,
-                        has_alternative,
-                    } => {
-                        let pool = &mut state.pool;
-                        // A session that stays on its profile leaves the rotation of the others as it is.
+                    Step::Try(target) => {
+                        let (pool, slot) = (&mut state.pool, target.slot);
+                        // A session that stays on its profile does not affect the rotation.
                         if !self.plan.has_cache(slot, &pool.members[slot.member]) {
                             pool.rotate(slot.member);
                         }
-                        return Some(Pick::new(
-                            &self.shared,
-                            pool,
-                            slot,
-                            is_probe,
-                            has_alternative,
-                        ));
+                        return Some(Pick::new(&self.shared, pool, target));
                     }
                 }
             };
@@ -154,11 +130,11 @@ impl Search {
         &mut self,
         pick: &mut Pick,
         caller: &mut C,
-    ) -> Result<C::Output, Miss> {
+    ) -> Result<C::Output, CallError> {
         let result = self.call(pick, caller).await;
-        if let (Source::OAuth(_), Some(_), Err(miss)) = (&pick.source, &pick.access, &result)
-            && miss.may_move_on
-            && self.is_refused_token(&miss.error)
+        if let (Source::OAuth(_), Some(_), Err(failed)) = (&pick.source, &pick.access, &result)
+            && failed.may_try_next
+            && self.is_refused_token(&failed.error)
             && self.plan.try_repeat()
         {
             tracing::debug!(target: LOG, "trying again with a new token");
@@ -168,11 +144,15 @@ impl Search {
     }
 
     fn is_refused_token(&self, error: &Error) -> bool {
-        class_of(error, self.shared.classifier.as_ref()) == ErrorClass::Auth
+        self.shared.class_of(error) == ErrorClass::Auth
             && error.find().and_then(LlmError::status) != Some(403)
     }
 
-    async fn call<C: Caller>(&self, pick: &mut Pick, caller: &mut C) -> Result<C::Output, Miss> {
+    async fn call<C: Caller>(
+        &self,
+        pick: &mut Pick,
+        caller: &mut C,
+    ) -> Result<C::Output, CallError> {
         let access = match &pick.source {
             Source::Fixed(credential) => Access::fixed(credential.clone()),
             Source::OAuth(login) => {
@@ -180,7 +160,7 @@ impl Search {
                     oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref());
                 release_if_waiting(access, || caller.release())
                     .await
-                    .map_err(Miss::of_target)?
+                    .map_err(CallError::of_target)?
             }
         };
         let model = self.plan.model(pick.slot.model).clone();
@@ -199,58 +179,57 @@ impl Search {
             tracing::info!(target: LOG, %model, profile = &*pick.id, "the profile works again");
             self.shared.save(pick.slot.member);
         }
-        let failed = self.setbacks.attempts().len();
+        let failed = self.failed.attempts.len();
         if failed > 0 || pick.slot.model > 0 {
             let wanted = self.plan.wanted();
             tracing::info!(target: LOG, %wanted, %model, profile = &*pick.id, failed, "switched target");
         }
     }
 
-    pub(super) fn failed(&mut self, pick: Pick, miss: Miss) -> Verdict {
-        let classifier = self.shared.classifier.as_ref();
-        let mut failure = Failure::new(miss.error, classifier, &pick.secrets());
+    pub(super) fn failed(&mut self, pick: Pick, failed: CallError) -> Decision {
+        let class = self.shared.class_of(&failed.error);
+        let mut failure = Failure::new(failed.error, class, &pick.secrets());
         if let Some(private) = &self.private {
             failure.error = private.redact(failure.error);
         }
-        if !miss.blames_target && !miss.may_move_on {
-            return Verdict::Final(failure.error);
+        if !failed.blames_target && !failed.may_try_next {
+            return Decision::Final(failure.error);
         }
         if failure.class == ErrorClass::Cancelled {
-            return Verdict::Final(failure.into_error());
+            return Decision::Final(failure.into_error());
         }
-        if miss.blames_target {
+        if failed.blames_target {
             self.record(&pick, &failure);
         } else {
             tracing::debug!(target: LOG, profile = &*pick.id, class = %failure.class, "moving on; nothing cools");
         }
-        if !miss.may_move_on {
-            return Verdict::Final(failure.into_error());
+        if !failed.may_try_next {
+            return Decision::Final(failure.into_error());
         }
         let now = self.shared.lock().1;
         self.plan
             .failed(pick.slot, &failure, now, &self.shared.config);
         self.note(pick, failure.clone());
-        Verdict::MoveOn(failure.into_error())
+        Decision::TryNext(failure.into_error())
     }
 
     fn note(&mut self, pick: Pick, failure: Failure) {
         let model = self.plan.model(pick.slot.model).clone();
         let attempt = Attempt::new(model, pick.id, failure.class);
-        self.setbacks.push(attempt, failure, pick.slot.model > 0);
+        self.failed.push(attempt, failure, pick.slot.model > 0);
     }
 
-    /// Holds a failure against its target.
+    /// Counts a failure against its target, and cools the target.
     fn record(&self, pick: &Pick, failure: &Failure) {
-        let model = self.plan.model(pick.slot.model).clone();
+        let model = self.plan.model(pick.slot.model);
         let config = &self.shared.config;
         let (mut state, now) = self.shared.lock();
         let member = &mut state.pool.members[pick.slot.member];
         member.failures += 1;
-        let what = (failure.class, failure.retry_after);
         let has_cooled = !member.login.is_revoked()
             && member
                 .health
-                .fail(model.model(), what, &pick.seen, now, config);
+                .fail(model.model(), failure, &pick.seen, now, config);
         drop(state);
         if has_cooled {
             self.shared.save(pick.slot.member);
@@ -272,8 +251,8 @@ impl Search {
             ErrorClass::Timeout,
             format!("no reply began within {limit:?}"),
         ));
-        let failure = Failure::new(error, None, &Secrets::default());
-        // A target that got only the last of the time is not to blame.
+        let failure = Failure::new(error, ErrorClass::Timeout, &Secrets::default());
+        // Do not cool a target that had less than half of the time limit.
         if started.elapsed() >= limit / 2 {
             self.record(&pick, &failure);
         }
@@ -283,14 +262,14 @@ impl Search {
 
     pub(super) fn has_next(&self) -> bool {
         let (state, now) = self.shared.lock();
-        self.plan.has_next(&state.pool, now, &self.shared.config)
+        self.plan.has_next(view(&self.shared, &state, now))
     }
 
     pub(super) fn exhausted(&mut self) -> Error {
         let (state, now) = self.shared.lock();
         let config = &self.shared.config;
         let wanted = self.plan.wanted();
-        let soonest = self.plan.soonest_recovery(&state.pool, now, config);
+        let soonest = self.plan.soonest_recovery(view(&self.shared, &state, now));
         let untried = || {
             let has_profile = state
                 .pool
@@ -312,16 +291,21 @@ impl Search {
         };
         tracing::debug!(target: LOG, %wanted, "gave up: no target is left");
         let recovery = soonest.map(|cooling| cooling.until.since(now));
-        Error::new(mem::take(&mut self.setbacks).into_error(recovery, untried))
+        Error::new(mem::take(&mut self.failed).into_error(recovery, untried))
     }
 
-    /// Who is answering: what the inner service said of that, and how the request came there.
-    pub(crate) fn answerer(&self, pick: &Pick, inner: Option<Box<Answerer>>) -> Box<Answerer> {
+    /// Adds the profile and the failed attempts to what the inner service said of its model.
+    pub(super) fn answerer(&self, pick: &Pick, inner: Option<Box<Answerer>>) -> Box<Answerer> {
         let model = || Box::new(Answerer::new(self.plan.model(pick.slot.model).clone()));
         let mut answerer = inner.unwrap_or_else(model);
         answerer.profile = Some((pick.id.clone(), pick.kind));
         answerer.fallback_from = (pick.slot.model > 0).then(|| self.plan.wanted().clone());
-        answerer.failed = self.setbacks.attempts().to_vec();
+        answerer.failed = self.failed.attempts.clone();
         answerer
     }
+}
+
+fn view<'a>(shared: &'a Shared, state: &'a State, now: Timestamp) -> View<'a> {
+    let (pool, config) = (&state.pool, &shared.config);
+    View { pool, now, config }
 }

@@ -1,9 +1,8 @@
 //! The state behind a layer and its clones, and its exchange with the store.
 //!
-//! Decisions are made on the copy in memory, so failover goes on while the store is away.
+//! Decisions are made on the copy in memory, so failover goes on while the store is unavailable.
 
 use std::{
-    fmt,
     sync::{Arc, Mutex, MutexGuard},
     time::{Duration, SystemTime},
 };
@@ -13,53 +12,77 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     FailoverConfig, HealthRecord, HealthStore, LOG, Profile,
-    clock::{Clock, Moment},
-    failure::Classifier,
-    pool::{Pool, Saving},
+    clock::{Clock, Timestamp},
+    pool::{Member, Pool, Saving},
 };
 use crate::{
-    message::Error,
-    util::{detach, lock},
+    message::{Error, ErrorClass},
+    util::{debug_fields, detach, lock},
 };
 
-/// How long a prompt waits for news from the store.
+/// How long a prompt waits for the store.
 const LOAD_LIMIT: Duration = Duration::from_secs(1);
 /// How long prompts then do without a store that failed.
-const STORE_REST: Duration = Duration::from_secs(5);
-/// A write is lost only to another that succeeded, so few rounds are ever needed.
+const STORE_BACKOFF: Duration = Duration::from_secs(5);
+/// A compare-and-swap fails only if another succeeded, so few rounds are ever needed.
 const WRITE_ROUNDS: usize = 16;
 
+pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + Sync>;
+
+/// One layer's settings, and the health that it shares with its clones.
 #[derive(Clone)]
 pub(super) struct Shared {
     state: Arc<(Mutex<State>, Notify)>,
-    pub(super) config: Arc<FailoverConfig>,
+    pub(super) config: FailoverConfig,
     pub(super) classifier: Option<Classifier>,
+    pub(super) store: Option<Arc<dyn HealthStore>>,
 }
 
 pub(super) struct State {
     pub(super) pool: Pool,
     pub(super) clock: Clock,
-    pub(super) store: Option<Arc<dyn HealthStore>>,
-    store_rests_until: Moment,
+    skip_store_until: Timestamp,
 }
 
 impl Shared {
-    pub(super) fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
+    pub(super) fn new(profiles: impl IntoIterator<Item = Profile>, now: SystemTime) -> Self {
         let state = State {
             pool: Pool::new(profiles),
-            clock: Clock::starting_at(SystemTime::now()),
-            store: None,
-            store_rests_until: Moment::default(),
+            clock: Clock::starting_at(now),
+            skip_store_until: Timestamp::default(),
         };
         Self {
             state: Arc::new((Mutex::new(state), Notify::new())),
-            config: Arc::default(),
+            config: FailoverConfig::default(),
             classifier: None,
+            store: None,
         }
     }
 
+    /// Replaces the health with a fresh one, since the times in it are those of one clock.
+    pub(super) fn set_clock(&mut self, now: SystemTime) {
+        let profiles: Vec<_> = self
+            .lock()
+            .0
+            .pool
+            .members
+            .iter()
+            .map(|member| member.profile.clone())
+            .collect();
+        self.state = Self::new(profiles, now).state;
+    }
+
+    /// The user's classifier is asked first.
+    pub(super) fn class_of(&self, error: &Error) -> ErrorClass {
+        let class = self
+            .classifier
+            .as_ref()
+            .and_then(|classify| classify(error));
+        class.unwrap_or_else(|| ErrorClass::of(error))
+    }
+
     /// The state, and the time at which it was locked.
-    pub(super) fn lock(&self) -> (MutexGuard<'_, State>, Moment) {
+    pub(super) fn lock(&self) -> (MutexGuard<'_, State>, Timestamp) {
         let state = lock(&self.state.0);
         let now = state.clock.now();
         (state, now)
@@ -70,13 +93,11 @@ impl Shared {
         &self.state.1
     }
 
-    /// Takes in what other replicas have learnt, if the store answers soon.
-    pub(super) async fn catch_up(&self) {
-        {
-            let (state, now) = self.lock();
-            if state.store.is_none() || now < state.store_rests_until {
-                return;
-            }
+    /// Loads what other replicas have stored, if the store answers soon.
+    pub(super) async fn catch_up(self: &Arc<Self>) {
+        let is_skipped = |(state, now): (MutexGuard<'_, State>, _)| state.skip_store_until > now;
+        if self.store.is_none() || is_skipped(self.lock()) {
+            return;
         }
         let late = |_| Err(Error::new(format!("no answer within {LOAD_LIMIT:?}")));
         if let Err(error) = timeout(LOAD_LIMIT, self.load()).await.unwrap_or_else(late) {
@@ -86,21 +107,16 @@ impl Shared {
                 "the store failed to load profile health"
             );
             let (mut state, now) = self.lock();
-            state.store_rests_until = now.plus(STORE_REST);
+            state.skip_store_until = now.plus(STORE_BACKOFF);
         }
     }
 
-    pub(super) async fn load(&self) -> Result<(), Error> {
-        let (store, keys) = {
-            let (state, _) = self.lock();
-            let keys = state
-                .pool
-                .members
-                .iter()
-                .map(|member| member.store_key.clone());
-            (state.store.clone(), keys.collect::<Vec<_>>())
+    pub(super) async fn load(self: &Arc<Self>) -> Result<(), Error> {
+        let Some(store) = &self.store else {
+            return Ok(());
         };
-        let Some(store) = store else { return Ok(()) };
+        let key = |member: &Member| member.store_key.clone();
+        let keys: Vec<_> = self.lock().0.pool.members.iter().map(key).collect();
         for (index, record) in (0..keys.len()).zip(store.load(&keys).await?) {
             // This also makes up for a write that failed.
             if self.merge(index, &mut record.unwrap_or_default()) {
@@ -114,36 +130,32 @@ impl Shared {
     fn merge(&self, index: usize, record: &mut HealthRecord) -> bool {
         let (mut state, now) = self.lock();
         let member = &mut state.pool.members[index];
-        let has_news = member.health.merge(&record.health, now, &self.config)
+        let has_changed = member.health.merge(&record.health, now, &self.config)
             | member.login.merge(&record.login);
         record.health.clone_from(&member.health);
         record.login.clone_from(&member.login);
-        has_news
+        has_changed
     }
 
-    /// Writes a member's health with nobody waiting for it.
-    pub(super) fn save(&self, index: usize) {
-        {
-            let (mut state, _) = self.lock();
-            if state.store.is_none() {
-                return;
-            }
-            let saving = &mut state.pool.members[index].saving;
-            if *saving != Saving::Idle {
-                *saving = Saving::RunningAndStale;
-                return;
-            }
-            *saving = Saving::Running;
+    /// Writes a member's health in the background.
+    pub(super) fn save(self: &Arc<Self>, index: usize) {
+        if self.store.is_none() {
+            return;
         }
-        detach(
-            Writer {
-                shared: self.clone(),
-                index,
-                is_done: false,
-            }
-            .run()
-            .boxed(),
-        );
+        let (mut state, _) = self.lock();
+        let saving = &mut state.pool.members[index].saving;
+        if *saving != Saving::Idle {
+            *saving = Saving::RunningAndStale;
+            return;
+        }
+        *saving = Saving::Running;
+        drop(state);
+        let writer = Writer {
+            shared: self.clone(),
+            index,
+            is_done: false,
+        };
+        detach(writer.run().boxed());
     }
 
     /// Merges a member with its record, lets `edit` change the result, and stores it atomically.
@@ -151,17 +163,11 @@ impl Shared {
     pub(super) async fn update(
         &self,
         index: usize,
-        mut edit: impl FnMut(&mut HealthRecord, Moment) -> bool,
+        mut edit: impl FnMut(&mut HealthRecord, Timestamp) -> bool,
     ) -> Result<(), Error> {
-        let (store, key) = {
-            let (state, _) = self.lock();
-            (
-                state.store.clone(),
-                state.pool.members[index].store_key.clone(),
-            )
-        };
+        let key = self.lock().0.pool.members[index].store_key.clone();
         for _ in 0..WRITE_ROUNDS {
-            let stored = match &store {
+            let stored = match &self.store {
                 Some(store) => store
                     .load(std::slice::from_ref(&key))
                     .await?
@@ -170,13 +176,13 @@ impl Shared {
                 None => None,
             };
             let mut record = stored.unwrap_or_default();
-            let has_news = self.merge(index, &mut record);
+            let has_changed = self.merge(index, &mut record);
             let now = self.lock().1;
-            if !(edit(&mut record, now) || has_news) {
+            if !(edit(&mut record, now) || has_changed) {
                 return Ok(());
             }
             record.version = record.version.saturating_add(1);
-            let is_stored = match &store {
+            let is_stored = match &self.store {
                 Some(store) => store.replace(&key, record.clone()).await?,
                 None => true,
             };
@@ -189,9 +195,9 @@ impl Shared {
     }
 }
 
-/// The one write of a member that is under way.
+/// The background write of a member. At most one runs at a time.
 struct Writer {
-    shared: Shared,
+    shared: Arc<Shared>,
     index: usize,
     is_done: bool,
 }
@@ -226,8 +232,4 @@ impl Drop for Writer {
     }
 }
 
-impl fmt::Debug for Shared {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.config.fmt(f)
-    }
-}
+debug_fields!(Shared, config);

@@ -3,7 +3,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use super::{clock::Moment, health::Health, oauth::Login};
+use super::{clock::Timestamp, health::Health, oauth::Login};
 use crate::{state::StoreFuture, util::lock};
 
 /// Keeps the health of profiles across restarts, and shares it among replicas.
@@ -37,7 +37,7 @@ pub struct HealthRecord {
     pub(super) health: Health,
     pub(super) login: Login,
     /// Until then, one replica has the sole right to refresh the login.
-    pub(super) refresh_lease: Moment,
+    pub(super) refresh_lease: Timestamp,
 }
 
 impl HealthRecord {

@@ -1,7 +1,6 @@
-//! Passes a reply on, and starts it over elsewhere if it breaks while all of it can be taken back.
+//! Passes a reply on, and restarts it on another target if it breaks before the chat has seen any.
 
 use std::{
-    mem,
     pin::Pin,
     task::{Context, Poll, ready},
 };
@@ -10,99 +9,98 @@ use futures::{FutureExt, Stream, StreamExt, future::BoxFuture};
 
 use super::{
     LOG,
-    run::{Answer, Verdict, cancelled},
+    prompt::{ActiveReply, cancelled},
+    search::Decision,
 };
 use crate::{
     message::{Error, Event, LlmService, Reply, Restarts},
     turn::{Stopped, Turn},
 };
 
-pub(super) fn watch<S: LlmService>(answer: Answer<S>) -> Reply {
-    let turn = answer.run.turn().clone();
-    Reply::restartable(|restarts| Watched {
+pub(super) fn with_restarts<S: LlmService>(answer: ActiveReply<S>) -> Reply {
+    let turn = answer.run.caller.prompt.turn().clone();
+    Reply::restartable(|restarts| FailoverStream {
         restarts,
         is_final: false,
         has_begun: false,
         stopped: turn.stopped(),
         turn,
-        phase: Phase::Streaming(Box::new(answer)),
-        is_introduced: false,
+        active: Some(answer),
+        restarting: None,
+        sent_model: false,
         held: None,
     })
 }
 
-struct Watched<S> {
+struct FailoverStream<S> {
     turn: Turn,
     stopped: Stopped,
-    phase: Phase<S>,
+    /// `None` during a restart, and after an error.
+    active: Option<ActiveReply<S>>,
+    restarting: Option<BoxFuture<'static, Result<ActiveReply<S>, Error>>>,
     restarts: Restarts,
     /// Whether the reader has a part of the answer that it will not forget.
     is_final: bool,
     /// Whether the reader has any of this attempt's answer.
     has_begun: bool,
     /// Whether this attempt's `Event::Model` has gone out.
-    is_introduced: bool,
-    /// The event that waits while one is made up for an inner service that sends none.
+    sent_model: bool,
+    /// Held back while an `Event::Model` goes out for an inner service that sends none.
     held: Option<Event>,
 }
 
-enum Phase<S> {
-    Streaming(Box<Answer<S>>),
-    Restarting(BoxFuture<'static, Result<Answer<S>, Error>>),
-    Over,
-}
+// No field is ever pinned.
+impl<S> Unpin for FailoverStream<S> {}
 
-impl<S: LlmService> Watched<S> {
+impl<S: LlmService> FailoverStream<S> {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Event, Error>>> {
         if let Some(event) = self.held.take() {
             return Poll::Ready(Some(Ok(event)));
         }
-        if let Phase::Restarting(answering) = &mut self.phase {
-            let answer = ready!(answering.poll_unpin(cx));
-            self.phase = Phase::Streaming(Box::new(answer?));
-            (self.is_introduced, self.has_begun) = (false, false);
+        if let Some(restarting) = &mut self.restarting {
+            let answer = ready!(restarting.poll_unpin(cx));
+            self.restarting = None;
+            self.active = Some(answer?);
+            (self.sent_model, self.has_begun) = (false, false);
         }
-        let Phase::Streaming(answer) = &mut self.phase else {
+        let Some(answer) = &mut self.active else {
             return Poll::Ready(None);
         };
         // Another Failover may be below.
         self.restarts.extend_to(&mut answer.reply);
         let inner = match ready!(answer.reply.poll_next_unpin(cx)) {
             Some(Ok(Event::Model(inner))) => Some(inner),
-            Some(Ok(event)) if !self.is_introduced => {
+            Some(Ok(event)) if !self.sent_model => {
                 self.held = Some(event);
                 None
             }
-            Some(Err(error)) => match self.broke(error) {
+            Some(Err(error)) => match self.on_error(error) {
                 Some(item) => return Poll::Ready(Some(item)),
                 None => return self.poll_event(cx),
             },
             next => return Poll::Ready(next),
         };
-        self.is_introduced = true;
+        self.sent_model = true;
         Poll::Ready(Some(Ok(Event::Model(
-            answer.run.answerer(&answer.pick, inner),
+            answer.run.search.answerer(&answer.pick, inner),
         ))))
     }
 
-    /// Gives what the reader must be told, if anything.
-    fn broke(&mut self, error: Error) -> Option<Result<Event, Error>> {
-        let Phase::Streaming(answer) = mem::replace(&mut self.phase, Phase::Over) else {
-            return None;
-        };
-        let Answer { mut run, pick, .. } = *answer;
+    /// Starts over if it can. Returns the item to pass to the reader, if any.
+    fn on_error(&mut self, error: Error) -> Option<Result<Event, Error>> {
+        let ActiveReply { mut run, pick, .. } = self.active.take()?;
         let is_announced = self.restarts.are_accepted();
         let can_be_forgotten = is_announced || !self.has_begun;
         let may_restart = can_be_forgotten && !self.is_final && !self.turn.is_visible();
-        match run.failed(pick, error) {
-            // With nowhere to go, the part that has arrived is better than nothing.
-            Verdict::MoveOn(_) if !run.has_next() => Some(Err(run.exhausted())),
-            Verdict::MoveOn(_) if may_restart => {
+        match run.search.failed(pick, run.caller.assess(error)) {
+            // With no target left, the reader keeps the part that has arrived.
+            Decision::TryNext(_) if !run.search.has_next() => Some(Err(run.search.exhausted())),
+            Decision::TryNext(_) if may_restart => {
                 tracing::debug!(target: LOG, "starting the reply over");
-                self.phase = Phase::Restarting(run.answer().boxed());
+                self.restarting = Some(run.start().boxed());
                 is_announced.then_some(Ok(Event::Restart))
             }
-            Verdict::MoveOn(error) | Verdict::Final(error) => Some(Err(error)),
+            Decision::TryNext(error) | Decision::Final(error) => Some(Err(error)),
         }
     }
 }
@@ -116,7 +114,7 @@ fn is_part_of_answer(event: &Event) -> bool {
     }
 }
 
-impl<S: LlmService> Stream for Watched<S> {
+impl<S: LlmService> Stream for FailoverStream<S> {
     type Item = Result<Event, Error>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {

@@ -14,10 +14,10 @@ pub struct HumanDelayConfig {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(deserialize_with = "optional_in_any_case")]
     pub mode: Option<HumanDelayMode>,
-    /// The shortest `custom` pause: 800 ms by default.
+    /// The shortest `custom` pause: by default the [natural](HumanDelayLayer::natural) one.
     #[serde(alias = "minMs", skip_serializing_if = "Option::is_none")]
     pub min_ms: Option<u64>,
-    /// The longest `custom` pause: 2,500 ms by default. One below the shortest counts as that.
+    /// The longest `custom` pause, with the same default. One below the shortest counts as that.
     #[serde(alias = "maxMs", skip_serializing_if = "Option::is_none")]
     pub max_ms: Option<u64>,
 }
@@ -29,7 +29,7 @@ pub struct HumanDelayConfig {
 pub enum HumanDelayMode {
     /// Not at all.
     Off,
-    /// For 800 to 2,500 ms. It is also spelled `default`.
+    /// As [`HumanDelayLayer::natural`] does. It is also spelled `default`.
     #[serde(alias = "default")]
     Natural,
     /// Within the config's bounds.

@@ -5,26 +5,15 @@ use std::{
 
 use tower::Layer;
 
-use super::{HumanDelay, Paced};
-use crate::{
-    message::Address,
-    util::{Tickets, lock},
-};
+use super::{HumanDelay, service::Pacing};
+use crate::util::Tickets;
 
 const NATURAL_MIN: Duration = Duration::from_millis(800);
 const NATURAL_MAX: Duration = Duration::from_millis(2_500);
 
-/// Pauses between blocks. See the [module](super) for when.
+/// Pauses between blocks. The [module](super) says when to use it, with an example.
 #[derive(Clone, Debug)]
 pub struct HumanDelayLayer(Arc<Pacing>);
-
-#[derive(Debug)]
-pub(super) struct Pacing {
-    min: Duration,
-    max: Duration,
-    random: Mutex<fastrand::Rng>,
-    pub(super) order: Tickets<Address>,
-}
 
 impl HumanDelayLayer {
     /// Never waits.
@@ -58,16 +47,6 @@ impl HumanDelayLayer {
             order: self.0.order.clone(),
             ..*self.0
         }))
-    }
-}
-
-impl Pacing {
-    pub(super) fn wait_before(&self, request: &impl Paced) -> Duration {
-        if !request.wants_pause() {
-            return Duration::ZERO;
-        }
-        let spread = u64::try_from((self.max - self.min).as_millis()).unwrap_or(u64::MAX);
-        self.min + Duration::from_millis(lock(&self.random).u64(0..=spread))
     }
 }
 

@@ -5,8 +5,9 @@
 //! their order; no chat waits for another. Stopping the [`Turn`](crate::Turn) ends the wait with
 //! [`Cancelled`](crate::message::Cancelled).
 //!
-//! It goes below [`ChunkLayer`](crate::ChunkLayer), and above retry so that a repeated request is
-//! not delayed again. It also takes a request type of your own that implements [`Paced`].
+//! Use it where several messages at once would read as a machine's. It goes below
+//! [`ChunkLayer`](crate::ChunkLayer), and above Retry so that a repeated request is not delayed
+//! again. It also takes a request type of your own that implements [`Paced`].
 //!
 //! ```
 //! use tower::ServiceBuilder;

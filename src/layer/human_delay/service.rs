@@ -1,7 +1,8 @@
 use std::{
     pin::Pin,
-    sync::Arc,
+    sync::{Arc, Mutex},
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
@@ -9,10 +10,12 @@ use pin_project::pin_project;
 use tower::Service;
 use tracing::field::display;
 
-use super::{LOG, Paced, layer::Pacing};
+use super::{LOG, Paced};
 use crate::{
-    message::{BoxError, Error},
-    util::{Millis, debug_fields, inner_accessors, ready, take_ready, unless_stopped},
+    message::{Address, BoxError, Error},
+    util::{
+        Millis, Tickets, debug_fields, inner_accessors, lock, ready, take_ready, unless_stopped,
+    },
 };
 
 /// The service of [`HumanDelayLayer`](super::HumanDelayLayer).
@@ -20,6 +23,24 @@ use crate::{
 pub struct HumanDelay<S> {
     pub(super) inner: S,
     pub(super) pacing: Arc<Pacing>,
+}
+
+#[derive(Debug)]
+pub(super) struct Pacing {
+    pub(super) min: Duration,
+    pub(super) max: Duration,
+    pub(super) random: Mutex<fastrand::Rng>,
+    pub(super) order: Tickets<Address>,
+}
+
+impl Pacing {
+    fn wait_before(&self, request: &impl Paced) -> Duration {
+        if !request.wants_pause() {
+            return Duration::ZERO;
+        }
+        let spread = u64::try_from((self.max - self.min).as_millis()).unwrap_or(u64::MAX);
+        self.min + Duration::from_millis(lock(&self.random).u64(0..=spread))
+    }
 }
 
 impl<S> HumanDelay<S> {

@@ -31,36 +31,38 @@ impl Clock for TokioClock {
 }
 
 /// Decides how long a request must wait. It does no waiting.
+///
+/// It has the rates of a layer and all its clones, each of which uses those that it was given.
 #[derive(Default)]
 pub(super) struct Budget {
     per_key: Vec<Limiter<Key, HashMapStateStore<Key>>>,
-    overall: Option<Limiter<NotKeyed, InMemoryState>>,
-    overall_rate: Option<Rate>,
+    overall: Vec<(Rate, Limiter<NotKeyed, InMemoryState>)>,
     replicas: u32,
-    /// The waits that the platform has named; `None` is the one for every key.
+    /// The end of each key's `Retry-After`; under `None`, of the one for every key.
     held_until: HashMap<Option<Key>, Instant>,
     next_sweep: Option<Instant>,
     pub(super) waiting: usize,
 }
 
 impl Budget {
-    /// Adds a rate for each key, and gives its number.
+    /// Adds a rate for each key, and gives its index.
     pub(super) fn add_rate(&mut self, rate: Rate) -> usize {
         self.per_key
             .push(RateLimiter::hashmap_with_clock(rate.quota(), TokioClock));
         self.per_key.len() - 1
     }
 
-    pub(super) fn set_overall(&mut self, rate: Rate) {
-        self.overall_rate = Some(rate);
-        let quota = rate.shared_among(self.replicas.max(1)).quota();
-        self.overall = Some(RateLimiter::direct_with_clock(quota, TokioClock));
+    /// Adds a rate for all keys together, and gives its index.
+    pub(super) fn add_overall_rate(&mut self, rate: Rate) -> usize {
+        self.overall.push((rate, share_of(rate, self.replicas)));
+        self.overall.len() - 1
     }
 
     pub(super) fn set_replicas(&mut self, replicas: u32) {
-        let changed = std::mem::replace(&mut self.replicas, replicas).max(1) != replicas.max(1);
-        if let Some(rate) = self.overall_rate.filter(|_| changed) {
-            self.set_overall(rate);
+        if std::mem::replace(&mut self.replicas, replicas).max(1) != replicas.max(1) {
+            for (rate, limiter) in &mut self.overall {
+                *limiter = share_of(*rate, replicas);
+            }
         }
     }
 
@@ -71,12 +73,9 @@ impl Budget {
             .map_err(|later| later.wait_time_from(TokioClock.now()))
     }
 
-    pub(super) fn spend_overall(&mut self) -> Result<(), Duration> {
-        self.overall.as_ref().map_or(Ok(()), |overall| {
-            overall
-                .check()
-                .map_err(|later| later.wait_time_from(TokioClock.now()))
-        })
+    pub(super) fn spend_overall(&mut self, rate: Option<usize>) -> Result<(), Duration> {
+        let spent = rate.map_or(Ok(()), |rate| self.overall[rate].1.check());
+        spent.map_err(|later| later.wait_time_from(TokioClock.now()))
     }
 
     pub(super) fn hold(&mut self, key: Option<Key>, wait: Duration, now: Instant) {
@@ -84,7 +83,7 @@ impl Budget {
         *until = after(now, wait).max(*until);
     }
 
-    /// What is left of the waits that the platform has named for a key.
+    /// What is left of the `Retry-After` that applies to a key.
     pub(super) fn held_for(&self, key: Key, now: Instant) -> Option<Duration> {
         let until = self
             .held_until
@@ -110,4 +109,8 @@ impl Budget {
     pub(super) fn keys(&self) -> usize {
         self.held_until.len() + self.per_key.iter().map(RateLimiter::len).sum::<usize>()
     }
+}
+
+fn share_of(rate: Rate, replicas: u32) -> Limiter<NotKeyed, InMemoryState> {
+    RateLimiter::direct_with_clock(rate.shared_among(replicas.max(1)).quota(), TokioClock)
 }

@@ -2,10 +2,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Rate, RateLimitLayer};
+use super::{Rate, RateLimitLayer, rate::LARGEST_BURST};
 use crate::util::config::{DAY_MS, InvalidValue, require};
-
-const LARGEST_BURST: u32 = 100_000;
 
 /// What to change of a [`RateLimitLayer`].
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,7 +54,10 @@ impl RateLimitConfig {
 impl RateConfig {
     /// One request in each `every_ms`.
     pub fn new(every_ms: f64) -> Self {
-        Self { every_ms, burst: 1 }
+        Self {
+            every_ms,
+            burst: one(),
+        }
     }
 
     fn read(&self, key: &str) -> Result<Rate, InvalidValue> {

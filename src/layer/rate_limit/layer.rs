@@ -1,42 +1,24 @@
 use std::{
     fmt,
     hash::{BuildHasher, Hash, RandomState},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use tower::Layer;
 
-use super::{
-    Rate, RateLimit,
-    budget::{Budget, Key},
-};
+use super::{Rate, RateLimit, pacer::Pacer};
 use crate::{
     message::{Outbound, PieceKind},
     turn::Turn,
     util::{Tickets, lock},
 };
 
-/// Paces requests. See the [module](super) for how.
+/// Paces requests. The [module](super) says when to use it, with an example.
 ///
-/// Its clones, and all the services that it wraps, share one budget.
-pub struct RateLimitLayer<R = Outbound>(pub(super) Arc<Pacer<R>>);
-
-type Applies<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
-
-pub(super) struct Pacer<R> {
-    pub(super) key: Arc<dyn Fn(&R) -> Key + Send + Sync>,
-    /// Each rate's number in the budget, and the requests that count against it.
-    pub(super) rates: Vec<(usize, Applies<R>)>,
-    /// Whether a request is worthless once it is late.
-    pub(super) is_fleeting: fn(&R) -> bool,
-    pub(super) turn: fn(&R) -> Option<Turn>,
-    pub(super) max_wait: Duration,
-    pub(super) max_backlog: usize,
-    pub(super) budget: Arc<Mutex<Budget>>,
-    /// A line for each key, and under `None` the one for the overall rate.
-    pub(super) lines: Tickets<Option<Key>>,
-}
+/// Its clones, and all the services that it wraps, share one budget for each rate that they have
+/// in common.
+pub struct RateLimitLayer<R = Outbound>(Arc<Pacer<R>>);
 
 impl RateLimitLayer {
     /// Keys platform requests by chat; a chat's threads share its budget.
@@ -49,26 +31,26 @@ impl RateLimitLayer {
             let address = request.address();
             hasher.hash_one((address.channel(), address.account(), address.chat()))
         });
-        layer.with(|pacer| {
-            pacer.is_fleeting = |request| request.kind() == PieceKind::Status;
-            pacer.turn = |request| Some(request.turn().clone());
-        })
+        layer
+            .with_best_effort(|request| request.kind() == PieceKind::Status)
+            .with_turn_of(|request| Some(request.turn()))
     }
 }
 
 impl<R> RateLimitLayer<R> {
-    /// Keys any type of request with a closure. Until rates are added, it only obeys named waits.
+    /// Keys any type of request with a closure. Until rates are added, it only obeys `Retry-After`.
     pub fn new<K: Hash>(key: impl Fn(&R) -> K + Send + Sync + 'static) -> Self {
         let hasher = RandomState::new();
         Self(Arc::new(Pacer {
             key: Arc::new(move |request| hasher.hash_one(key(request))),
             rates: Vec::new(),
-            is_fleeting: |_| false,
+            overall: None,
+            is_best_effort: |_| false,
             turn: |_| None,
             max_wait: Duration::from_secs(15 * 60),
             max_backlog: 50_000,
             budget: Arc::default(),
-            lines: Tickets::default(),
+            queues: Tickets::default(),
         }))
     }
 
@@ -100,16 +82,29 @@ impl<R> RateLimitLayer<R> {
         self.with(|pacer| pacer.rates.clear())
     }
 
-    /// Sets the rate of all keys together, in place of any earlier one, for this layer and its
-    /// clones.
+    /// Sets the rate of all keys together, in place of any earlier one.
     #[must_use]
     pub fn with_overall_rate(self, rate: Rate) -> Self {
-        lock(&self.0.budget).set_overall(rate);
-        self
+        let index = lock(&self.0.budget).add_overall_rate(rate);
+        // With queues of its own, so that its requests never hold up those of a clone.
+        self.with(|pacer| (pacer.overall, pacer.queues) = (Some(index), Tickets::default()))
     }
 
-    /// Fails a request at once, with the wait, if the platform has named one longer than this: 15
-    /// minutes by default. `None` sits out any.
+    /// Says which requests are useless once they are late, as typing is. They count against the
+    /// overall rate only, and fail at once where they would have to wait.
+    #[must_use]
+    pub fn with_best_effort(self, is_best_effort: fn(&R) -> bool) -> Self {
+        self.with(|pacer| pacer.is_best_effort = is_best_effort)
+    }
+
+    /// Reads the turn of a request, whose stop ends its wait.
+    #[must_use]
+    pub fn with_turn_of(self, turn: fn(&R) -> Option<&Turn>) -> Self {
+        self.with(|pacer| pacer.turn = turn)
+    }
+
+    /// Fails a request at once, with the wait, if the platform's `Retry-After` is longer than this:
+    /// 15 minutes by default. `None` lifts the cap.
     #[must_use]
     pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
         self.with(|pacer| pacer.max_wait = max_wait.into().unwrap_or(Duration::MAX))
@@ -134,19 +129,7 @@ impl<S, R> Layer<S> for RateLimitLayer<R> {
     fn layer(&self, inner: S) -> Self::Service {
         RateLimit {
             inner,
-            layer: self.clone(),
-        }
-    }
-}
-
-impl<R> Clone for Pacer<R> {
-    fn clone(&self) -> Self {
-        Self {
-            key: self.key.clone(),
-            rates: self.rates.clone(),
-            budget: self.budget.clone(),
-            lines: self.lines.clone(),
-            ..*self
+            pacer: self.0.clone(),
         }
     }
 }

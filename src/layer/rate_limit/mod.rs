@@ -2,11 +2,12 @@
 //!
 //! Unlike `tower::limit::rate`, [`RateLimitLayer`] has a budget for each key, and waits in the
 //! future, so one busy chat holds up no other. When a request does fail with a
-//! [`SendError`](crate::message::SendError) that names a wait, later requests of its key wait too,
+//! [`SendError`](crate::message::SendError) that has a `Retry-After`, later requests of its key wait too,
 //! and all requests if the error is bot-wide.
 //!
-//! It is the innermost layer of a sink stack, below retry, so that repeats are paced as well. Each
-//! platform offers one with its own rates, as `rate_limit()`.
+//! Use it in front of any API that has a rate limit. It is the innermost layer of a sink, below
+//! Retry, so that repeats are paced as well. Each platform offers one with its own rates, as
+//! `rate_limit()`.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -26,6 +27,7 @@
 mod budget;
 mod config;
 mod layer;
+mod pacer;
 mod rate;
 mod service;
 

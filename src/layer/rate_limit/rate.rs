@@ -2,6 +2,8 @@ use std::{num::NonZeroU32, time::Duration};
 
 use governor::Quota;
 
+pub(super) const LARGEST_BURST: u32 = 100_000;
+
 /// A steady pace, and how many requests may go at once after a rest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -31,7 +33,7 @@ impl Rate {
 
     /// Lets this many requests, from 1 to 100,000, go without a wait after a rest.
     pub fn with_burst(mut self, requests: u32) -> Self {
-        self.burst = NonZeroU32::new(requests.min(100_000)).unwrap_or(NonZeroU32::MIN);
+        self.burst = NonZeroU32::new(requests.min(LARGEST_BURST)).unwrap_or(NonZeroU32::MIN);
         self
     }
 

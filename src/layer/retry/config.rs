@@ -5,9 +5,6 @@ use serde::{Deserialize, Serialize};
 use super::PerRequestRetryLayer;
 use crate::util::config::{InvalidValue, at_least, require, unless_zero};
 
-/// The longest delay of every preset.
-const USUAL_MAX_DELAY_MS: u64 = 30_000;
-
 /// What to change of a [`PerRequestRetryLayer`]. It reads an OpenClaw `retry` block as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,7 +13,7 @@ pub struct RetryConfig {
     /// The most calls for one request, the first included.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
-    /// The first delay. One above 30 s needs a `max_delay_ms`.
+    /// The first delay. It must not be above the longest.
     #[serde(alias = "minDelayMs", skip_serializing_if = "Option::is_none")]
     pub min_delay_ms: Option<u64>,
     /// The longest delay.
@@ -25,7 +22,7 @@ pub struct RetryConfig {
     /// The fraction by which a delay varies, from 0 to 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub jitter: Option<f64>,
-    /// The longest wait named by a server that is sat out. Zero is no cap.
+    /// The longest `Retry-After` that is waited for. Zero is no cap.
     #[serde(alias = "maxWaitMs", skip_serializing_if = "Option::is_none")]
     pub max_wait_ms: Option<u64>,
     /// Whether a request that may have arrived is sent again.
@@ -44,9 +41,11 @@ impl RetryConfig {
             layer = layer.with_max_attempts(attempts);
         }
         if let Some(millis) = self.min_delay_ms {
-            let max = self.max_delay_ms.unwrap_or(USUAL_MAX_DELAY_MS);
+            let max = self
+                .max_delay_ms
+                .map_or(layer.0.backoff.max_delay.as_millis(), u128::from);
             let problem = format!("must not be above `max_delay_ms`, which is {max}");
-            require(millis <= max, "min_delay_ms", &problem)?;
+            require(u128::from(millis) <= max, "min_delay_ms", &problem)?;
             layer = layer.with_min_delay(Duration::from_millis(millis));
         }
         if let Some(millis) = self.max_delay_ms {

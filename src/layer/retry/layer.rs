@@ -5,21 +5,21 @@ use std::{
 
 use tower::Layer;
 
-use super::{Backoff, PerRequestRetry, RetryInfo, Retryable, policy::Policy, preset::RetriesOn};
+use super::{Backoff, PerRequestRetry, RetryInfo, policy::Policy, preset::RetriesOn};
 use crate::{message::Error, util::Tickets};
 
-/// Repeats one failed request. See the [module](super) for the waits.
+/// Repeats one failed request. The [module](super) says when to use it, with an example.
 ///
 /// Every preset makes 3 attempts and backs off up to 30 s.
 ///
-/// | Preset | First delay | Jitter | Longest named wait | Retries on |
+/// | Preset | First delay | Jitter | Longest `Retry-After` | Retries on |
 /// | --- | --- | --- | --- | --- |
 /// | [`default`](Self::default) | 300 ms | 0 | 15 min | any error that is not typed as permanent |
 /// | [`telegram`](Self::telegram) | 400 ms | 0.1 | 15 min | 429, timeout, connect, reset, closed, 5xx |
 /// | [`discord`](Self::discord) | 500 ms | 0.1 | 15 min | 429 |
-/// | [`llm`](Self::llm) | 500 ms | 0.1 | 60 s | 408, 409, 429, 5xx, connection faults |
+/// | [`llm`](Self::llm) | 500 ms | 0.1 | 60 s | 408, 409, 429, 5xx, connection errors |
 #[derive(Clone, Debug)]
-pub struct PerRequestRetryLayer(Arc<Policy>);
+pub struct PerRequestRetryLayer(pub(super) Arc<Policy>);
 
 impl Default for PerRequestRetryLayer {
     fn default() -> Self {
@@ -37,8 +37,8 @@ impl PerRequestRetryLayer {
             resend_unknown: true,
             retries_on,
             should_retry: None,
-            retry_after: None,
-            on_retry: None,
+            retry_after: Vec::new(),
+            on_retry: Vec::new(),
             random: Arc::default(),
             order: Tickets::default(),
         }))
@@ -46,7 +46,7 @@ impl PerRequestRetryLayer {
 
     /// For Telegram.
     pub fn telegram() -> Self {
-        Self::preset(RetriesOn::PassingSendFaults, 400, 0.1)
+        Self::preset(RetriesOn::TransientSendErrors, 400, 0.1)
     }
 
     /// For Discord.
@@ -57,7 +57,8 @@ impl PerRequestRetryLayer {
     /// For a model. It obeys `x-should-retry`, never repeats a billing error, and returns any error
     /// at once while failover has another target ready.
     pub fn llm() -> Self {
-        Self::preset(RetriesOn::PassingModelFaults, 500, 0.1).with_max_wait(Duration::from_secs(60))
+        Self::preset(RetriesOn::TransientModelErrors, 500, 0.1)
+            .with_max_wait(Duration::from_secs(60))
     }
 
     fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
@@ -77,7 +78,7 @@ impl PerRequestRetryLayer {
         self.with(|policy| policy.backoff.min_delay = delay)
     }
 
-    /// Sets the longest delay, which does not shorten a wait that the server names.
+    /// Sets the longest delay, which does not shorten a `Retry-After`.
     #[must_use]
     pub fn with_max_delay(self, delay: Duration) -> Self {
         self.with(|policy| policy.backoff.max_delay = delay)
@@ -89,7 +90,7 @@ impl PerRequestRetryLayer {
         self.with(|policy| policy.backoff = policy.backoff.with_jitter(jitter))
     }
 
-    /// Sets the longest named wait that is sat out. `None` sits out any.
+    /// Sets the longest `Retry-After` that is waited for. `None` lifts the cap.
     #[must_use]
     pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
         self.with(|policy| policy.max_wait = max_wait.into())
@@ -101,43 +102,32 @@ impl PerRequestRetryLayer {
         self.with(|policy| policy.resend_unknown = resend)
     }
 
-    /// Replaces the preset's judgement of which errors are worth another attempt.
+    /// Decides which errors are retried, in place of the preset.
     #[must_use]
     pub fn with_should_retry(self, hook: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.with(|policy| policy.should_retry = Some(Arc::new(hook)))
     }
 
-    /// Reads the server's wait from errors of your own. On `None` the typed errors are asked.
+    /// Reads the server's wait from errors of your own. On `None` an earlier hook is asked, and then
+    /// the typed errors.
     #[must_use]
     pub fn with_retry_after(
         self,
         hook: impl Fn(&Error) -> Option<Duration> + Send + Sync + 'static,
     ) -> Self {
-        self.with(|policy| policy.retry_after = Some(Arc::new(hook)))
+        self.with(|policy| policy.retry_after.push(Arc::new(hook)))
     }
 
-    /// Calls `hook` before each wait.
+    /// Calls `hook` before each wait, after any earlier one.
     #[must_use]
     pub fn with_on_retry(self, hook: impl Fn(&RetryInfo<'_>) + Send + Sync + 'static) -> Self {
-        self.with(|policy| policy.on_retry = Some(Arc::new(hook)))
+        self.with(|policy| policy.on_retry.push(Arc::new(hook)))
     }
 
     /// Makes the jitter repeatable.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         self.with(|policy| policy.random = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))))
-    }
-}
-
-impl PerRequestRetryLayer {
-    /// The wait before the next attempt, or `None` if `error` is final. For the HTTP forms.
-    pub(crate) fn next_delay(
-        &self,
-        attempt: u32,
-        error: &Error,
-        request: &impl Retryable,
-    ) -> Option<Duration> {
-        self.0.next_delay(attempt, error, request)
     }
 }
 

@@ -13,15 +13,19 @@
 //! takes_deliveries(PerRequestRetryLayer::default().layer(whole_flow));
 //! ```
 //!
+//! Use it wherever a request can fail for a moment. In a sink it goes below Chunk and HumanDelay, and
+//! above RateLimit. Around a model it goes below Failover. It never repeats a model call during which
+//! an [effect](crate::Turn::mark_effect) was marked.
+//!
 //! # Waits
 //!
-//! The delay doubles from `min_delay`, with jitter, up to `max_delay`. A wait that the server names
-//! is a floor, which neither shortens. One above `max_wait` is not sat out: the error, which
-//! carries the wait, is returned at once.
+//! The delay doubles from `min_delay`, with jitter, up to `max_delay`. It is never shorter than the
+//! server's `Retry-After`. If that is above `max_wait`, the error, which carries it, is returned at
+//! once.
 //!
 //! # A send that may have arrived
 //!
-//! After a timeout, a reset or a server fault, nobody knows whether the platform posted the
+//! After a timeout, a reset or a server error, nobody knows whether the platform posted the
 //! message. By default it is sent again, which may post it twice on a platform without idempotency
 //! keys. [`with_resend_unknown(false)`](PerRequestRetryLayer::with_resend_unknown) returns the error
 //! instead, which may lose that piece and does lose the rest of its reply.

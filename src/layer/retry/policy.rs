@@ -12,8 +12,8 @@ use crate::{
     util::{Millis, Tickets, debug_fields, lock},
 };
 
-type Hook<T> = Option<Arc<dyn Fn(&Error) -> T + Send + Sync>>;
-type OnRetry = Option<Arc<dyn Fn(&RetryInfo<'_>) + Send + Sync>>;
+type Hook<T> = Arc<dyn Fn(&Error) -> T + Send + Sync>;
+type OnRetry = Arc<dyn Fn(&RetryInfo<'_>) + Send + Sync>;
 
 /// Decides whether, and after how long, a failed request is repeated.
 #[derive(Clone)]
@@ -23,9 +23,9 @@ pub(super) struct Policy {
     pub(super) max_wait: Option<Duration>,
     pub(super) resend_unknown: bool,
     pub(super) retries_on: RetriesOn,
-    pub(super) should_retry: Hook<bool>,
-    pub(super) retry_after: Hook<Option<Duration>>,
-    pub(super) on_retry: OnRetry,
+    pub(super) should_retry: Option<Hook<bool>>,
+    pub(super) retry_after: Vec<Hook<Option<Duration>>>,
+    pub(super) on_retry: Vec<OnRetry>,
     pub(super) random: Arc<Mutex<fastrand::Rng>>,
     pub(super) order: Tickets<Address>,
 }
@@ -66,14 +66,12 @@ impl Policy {
         } else if !wanted() {
             return give_up(attempt, "a retry would not help");
         }
-        let named = self
-            .retry_after
-            .as_ref()
-            .and_then(|hook| hook(error))
-            .or_else(|| preset::named_wait(error));
-        let floor = named.unwrap_or_default();
+        let by_hook = self.retry_after.iter().rev().find_map(|hook| hook(error));
+        let floor = by_hook
+            .or_else(|| preset::retry_after(error))
+            .unwrap_or_default();
         if self.max_wait.is_some_and(|max_wait| floor > max_wait) {
-            return give_up(attempt, "the named wait is too long");
+            return give_up(attempt, "the server asks for too long a wait");
         }
         let delay = self
             .backoff
@@ -87,7 +85,7 @@ impl Policy {
             "retrying"
         );
         request.before_retry(error);
-        if let Some(hook) = &self.on_retry {
+        for hook in &self.on_retry {
             hook(&RetryInfo {
                 attempt,
                 delay,

@@ -1,14 +1,17 @@
-use std::{io, time::Duration};
+use std::time::Duration;
 
-use crate::message::{Cancelled, Error, ErrorClass, LlmError, SendError, SendErrorKind};
+use crate::{
+    message::{Cancelled, Error, ErrorClass, LlmError, SendError, SendErrorKind},
+    util::net::TransportErrorKind::{self, Closed, Connect, Timeout},
+};
 
 /// Which errors a preset repeats. All of them are told apart by type, never by wording.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum RetriesOn {
     AnythingNotPermanent,
-    PassingSendFaults,
+    TransientSendErrors,
     RateLimits,
-    PassingModelFaults,
+    TransientModelErrors,
 }
 
 impl RetriesOn {
@@ -21,21 +24,21 @@ impl RetriesOn {
             Self::RateLimits => {
                 return send.is_some_and(|send| send.kind() == SendErrorKind::RateLimited);
             }
-            Self::PassingSendFaults => send.map(|send| !send.is_permanent()),
-            Self::PassingModelFaults => model.map(is_passing),
+            Self::TransientSendErrors => send.map(|send| !send.is_permanent()),
+            Self::TransientModelErrors => model.map(is_transient),
             Self::AnythingNotPermanent => {
-                let model_may_pass = model.is_none_or(|model| {
-                    is_passing(model)
+                let may_be_transient = model.is_none_or(|model| {
+                    is_transient(model)
                         || (model.class() == ErrorClass::Unknown && model.should_retry().is_none())
                 });
-                return model_may_pass && send.is_none_or(|send| !send.is_permanent());
+                return may_be_transient && send.is_none_or(|send| !send.is_permanent());
             }
         };
-        typed.unwrap_or_else(|| network_fault(error).is_some())
+        typed.unwrap_or_else(|| network_error(error).is_some())
     }
 }
 
-fn is_passing(error: &LlmError) -> bool {
+fn is_transient(error: &LlmError) -> bool {
     use ErrorClass::{Billing, Cancelled, ContextOverflow, Overloaded, RateLimit, Timeout};
     match (error.class(), error.should_retry()) {
         (Billing | Cancelled, _) => false,
@@ -47,8 +50,8 @@ fn is_passing(error: &LlmError) -> bool {
     }
 }
 
-/// The wait that the server named.
-pub(super) fn named_wait(error: &Error) -> Option<Duration> {
+/// The wait that the server asked for.
+pub(super) fn retry_after(error: &Error) -> Option<Duration> {
     let of_send = error.find::<SendError>().and_then(SendError::retry_after);
     of_send.or_else(|| error.find::<LlmError>()?.retry_after())
 }
@@ -57,31 +60,11 @@ pub(super) fn named_wait(error: &Error) -> Option<Duration> {
 pub(super) fn is_outcome_unknown(error: &Error) -> bool {
     match error.find::<SendError>() {
         Some(send) => send.is_outcome_unknown(),
-        None => network_fault(error) == Some(NetworkFault::AfterWriting),
+        None => matches!(network_error(error), Some(Timeout | Closed)),
     }
 }
 
-#[derive(PartialEq)]
-enum NetworkFault {
-    BeforeWriting,
-    AfterWriting,
-}
-
-/// Recognises the errors of a user's own client, and of a timeout layer below retry.
-fn network_fault(error: &Error) -> Option<NetworkFault> {
-    use io::ErrorKind::*;
-    if error.find::<tower::timeout::error::Elapsed>().is_some()
-        || error.find::<tokio::time::error::Elapsed>().is_some()
-    {
-        return Some(NetworkFault::AfterWriting);
-    }
-    match error.find::<io::Error>()?.kind() {
-        ConnectionRefused | HostUnreachable | NetworkUnreachable | NetworkDown | NotConnected => {
-            Some(NetworkFault::BeforeWriting)
-        }
-        TimedOut | ConnectionReset | ConnectionAborted | BrokenPipe | UnexpectedEof => {
-            Some(NetworkFault::AfterWriting)
-        }
-        _ => None,
-    }
+/// Recognises the errors of a user's own client, and of a timeout layer below Retry.
+fn network_error(error: &Error) -> Option<TransportErrorKind> {
+    TransportErrorKind::of(error).filter(|kind| matches!(kind, Connect | Timeout | Closed))
 }

@@ -32,6 +32,11 @@ pub trait Retryable: Clone + Send + 'static {
         true
     }
 
+    /// A count of [effects](Turn::effects). A call during which it changes is never repeated.
+    fn effects(&self) -> u64 {
+        0
+    }
+
     /// The chat in which later requests must not overtake this one while it is retried.
     fn ordered_within(&self) -> Option<&Address> {
         None
@@ -62,13 +67,10 @@ pub trait Retryable: Clone + Send + 'static {
 }
 
 fn without_credential(error: &Error, target: Option<&Target>) -> String {
-    let text = format!("{error:#}");
-    match target {
-        Some(target) => Secrets::default()
-            .with(target.credential().expose().trim())
-            .scrub(&text),
-        None => text,
-    }
+    let credential = target.map_or("", |target| target.credential().expose().trim());
+    Secrets::default()
+        .with(credential)
+        .scrub(&format!("{error:#}"))
 }
 
 impl Retryable for Outbound {
@@ -110,6 +112,10 @@ impl Retryable for Prompt {
 
     fn has_effect(&self) -> bool {
         false
+    }
+
+    fn effects(&self) -> u64 {
+        self.turn().effects()
     }
 
     fn stopped_by(&self) -> Option<&Turn> {

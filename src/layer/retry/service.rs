@@ -45,12 +45,12 @@ where
         let mut ticket = request
             .ordered_within()
             .map(|chat| self.policy.order.take(chat.clone()));
-        let mut first_call = None;
+        let (mut first_call, mut effects) = (None, request.effects());
         if ticket.as_ref().is_none_or(Ticket::is_first) {
             first_call = Some(self.inner.call(request.clone()));
         } else {
             tracing::debug!(target: LOG, "held behind an earlier request to its chat");
-            // A reservation held while waiting in line could be the one that the front needs.
+            // Give back the readiness: the request at the front of the queue may need that permit.
             drop(take_ready(&mut self.inner));
         }
         let (mut inner, policy) = (self.inner.clone(), self.policy.clone());
@@ -72,6 +72,7 @@ where
                             ready(&mut inner).await
                         };
                         unless_stopped(turn.as_ref(), prepare).await?;
+                        effects = request.effects();
                         inner.call(request.clone())
                     }
                 };
@@ -82,6 +83,10 @@ where
                     }
                     Err(error) => Error::new(error),
                 };
+                if request.effects() != effects {
+                    tracing::debug!(target: LOG, attempt, "gave up: the call had an effect");
+                    return Err(error);
+                }
                 if !fell_back && let Some(simpler) = request.fallback(&error) {
                     tracing::warn!(
                         target: LOG,

@@ -47,7 +47,7 @@ pub(super) struct ImagePolicy<'a> {
 }
 
 impl ImagePolicy<'_> {
-    /// `messages` with only the images that the model will take. The newest have the first claim.
+    /// `messages` with only the images that the model will take. If space is short, the newest go in.
     pub(super) fn apply(&self, messages: &[Message]) -> (Vec<Message>, Selection) {
         let (mut messages, mut selection) = (messages.to_vec(), Selection::default());
         let mut room = self.limits.image_bytes;
@@ -64,9 +64,9 @@ impl ImagePolicy<'_> {
                     selection.latest += usize::from(age == 0);
                     continue;
                 };
-                let is_news = age == 0 || self.adjustments.suspects(image);
+                let is_worth_a_note = age == 0 || self.adjustments.suspects(image);
                 let note = Some(omission.note()).filter(|note| !selection.notes.contains(note));
-                selection.notes.extend(note.filter(|_| is_news));
+                selection.notes.extend(note.filter(|_| is_worth_a_note));
                 *part = Part::Text(omission.words_for_model().into());
             }
             *message = Message::new(message.role(), parts);
@@ -79,7 +79,7 @@ impl ImagePolicy<'_> {
             MediaSource::Bytes(data) => longer_side(data),
             _ => None,
         };
-        if !self.takes_images || self.adjustments.is_text_only() {
+        if !self.takes_images || self.adjustments.is_text_only {
             Some(Omission::TextOnlyModel)
         } else if encoded_len(image) > room || side > Some(self.limits.image_side) {
             Some(Omission::TooLarge)

@@ -1,12 +1,10 @@
 use std::{
     any::Any,
-    pin::Pin,
     task::{Context, Poll},
 };
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body::{Frame, SizeHint};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
@@ -26,7 +24,7 @@ impl BoxHttp {
     /// Boxes `service`, unless it is a `BoxHttp` already.
     pub fn new<S: HttpService>(service: S) -> Self {
         fn erase<S: HttpService>(response: Response<S::Body>) -> Response<BoxHttpBody> {
-            response.map(|body| BoxHttpBody(body.map_err(Error::new).boxed_unsync()))
+            response.map(|body| body.map_err(Error::new).boxed_unsync())
         }
         if let Some(boxed) = (&service as &dyn Any).downcast_ref::<Self>() {
             return boxed.clone();
@@ -53,25 +51,4 @@ impl Service<Request<Full<Bytes>>> for BoxHttp {
 debug_fields!(BoxHttp);
 
 /// The body of a [`BoxHttp`]'s response.
-#[derive(Debug)]
-pub struct BoxHttpBody(UnsyncBoxBody<Bytes, Error>);
-
-impl http_body::Body for BoxHttpBody {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        Pin::new(&mut self.0).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.0.size_hint()
-    }
-}
+pub type BoxHttpBody = UnsyncBoxBody<Bytes, Error>;

@@ -101,21 +101,6 @@ impl Endpoint {
             Self::Unknown
         }
     }
-
-    /// The dialect that a request to it is written in, if that shows.
-    pub(crate) fn dialect(self, head: &Parts) -> Option<Dialect> {
-        match self {
-            Self::Chat(_, dialect) => Some(dialect),
-            _ => head
-                .headers
-                .contains_key("anthropic-version")
-                .then_some(Dialect::Anthropic),
-        }
-    }
-
-    pub(crate) fn may_ask_a_model(self) -> bool {
-        matches!(self, Self::Chat(..) | Self::Unknown)
-    }
 }
 
 /// Whether making the request twice does no more than making it once.
@@ -134,11 +119,11 @@ impl Repeatable {
         Self(Some(Arc::new(may)))
     }
 
-    /// The user's rule, or else: an idempotent request, and one that `keeps_nothing` at the server.
-    pub(crate) fn allows(&self, head: &Parts, keeps_nothing: bool) -> bool {
+    /// The user's rule, or else: an idempotent request, and one that `is_stateless` at the server.
+    pub(crate) fn allows(&self, head: &Parts, is_stateless: bool) -> bool {
         match &self.0 {
             Some(may) => may(head),
-            None => keeps_nothing || is_idempotent(head),
+            None => is_stateless || is_idempotent(head),
         }
     }
 }

@@ -15,7 +15,7 @@ const MAX_PREAMBLE: usize = 1 << 20;
 pub(crate) const MAX_REPORT: usize = 64 << 10;
 
 #[derive(Debug, PartialEq)]
-pub(crate) enum Opening {
+pub(crate) enum BodyStart {
     Output,
     /// The error's text.
     Error(Vec<u8>),
@@ -43,7 +43,7 @@ impl Scanner {
     }
 
     /// Takes all of the body so far. `None` while that settles nothing.
-    pub(crate) fn scan(&mut self, body: &[u8]) -> Option<Opening> {
+    pub(crate) fn scan(&mut self, body: &[u8]) -> Option<BodyStart> {
         if self.first.is_none() {
             // A byte order mark is blank too.
             let is_blank = |byte: &u8| byte.is_ascii_whitespace() || b"\xEF\xBB\xBF".contains(byte);
@@ -60,15 +60,15 @@ impl Scanner {
             // Gemini wraps an error in an array, and streams an answer as one.
             (at, b'[') => self.json(body, at + 1),
             (_, b':' | b'd' | b'e' | b'i' | b'r') => self.events(body),
-            _ => Some(Opening::Output),
+            _ => Some(BodyStart::Output),
         }
     }
 
     /// The body has ended, perhaps without the blank line that ends its last event.
-    pub(crate) fn finish(&mut self, body: &[u8]) -> Option<Opening> {
+    pub(crate) fn finish(&mut self, body: &[u8]) -> Option<BodyStart> {
         match self.first? {
             (_, b'[') if serde_json::from_slice::<IgnoredAny>(body).is_ok() => {
-                Some(Opening::Output)
+                Some(BodyStart::Output)
             }
             (_, b'{' | b'[') => None,
             _ => {
@@ -82,29 +82,29 @@ impl Scanner {
     }
 
     /// Judges the first value as soon as it is whole, since more may follow on further lines.
-    fn json(&mut self, body: &[u8], start: usize) -> Option<Opening> {
+    fn json(&mut self, body: &[u8], start: usize) -> Option<BodyStart> {
         let new = &body[mem::replace(&mut self.scanned, body.len())..];
         memchr::memchr(b'}', new)?;
         let mut values =
             serde_json::Deserializer::from_slice(&body[start..]).into_iter::<IgnoredAny>();
         match values.next()? {
             Err(error) if error.is_eof() => None,
-            Err(_) => Some(Opening::Output),
+            Err(_) => Some(BodyStart::Output),
             Ok(_) => {
                 let value = &body[start..start + values.byte_offset()];
                 // Most answers lack the word, and then need not be parsed again.
                 let is_error = memchr::memmem::find(value, b"\"error\"").is_some()
                     && serde_json::from_slice(value).is_ok_and(|json| is_error(&json));
                 Some(if is_error {
-                    Opening::Error(value.to_vec())
+                    BodyStart::Error(value.to_vec())
                 } else {
-                    Opening::Output
+                    BodyStart::Output
                 })
             }
         }
     }
 
-    fn events(&mut self, body: &[u8]) -> Option<Opening> {
+    fn events(&mut self, body: &[u8]) -> Option<BodyStart> {
         while let Some(offset) = memchr::memchr2(b'\n', b'\r', &body[self.scanned..]) {
             let end = self.scanned + offset;
             let line = &body[self.line_start..end];
@@ -118,7 +118,7 @@ impl Scanner {
         None
     }
 
-    fn line(&mut self, line: &[u8]) -> Option<Opening> {
+    fn line(&mut self, line: &[u8]) -> Option<BodyStart> {
         if line.is_empty() {
             return event(
                 mem::take(&mut self.data),
@@ -138,25 +138,25 @@ impl Scanner {
             }
             b"event" => self.is_error_event = value == b"error",
             b"" | b"id" | b"retry" => {}
-            _ => return Some(Opening::Output),
+            _ => return Some(BodyStart::Output),
         }
         None
     }
 }
 
-fn event(data: Vec<u8>, is_named_error: bool) -> Option<Opening> {
+fn event(data: Vec<u8>, is_named_error: bool) -> Option<BodyStart> {
     if is_named_error {
-        return Some(Opening::Error(data));
+        return Some(BodyStart::Error(data));
     }
     if data.trim_ascii().is_empty() {
         return None;
     }
     match serde_json::from_slice(data.trim_ascii()) {
-        Ok(json) if is_error(&json) => Some(Opening::Error(data)),
+        Ok(json) if is_error(&json) => Some(BodyStart::Error(data)),
         Ok(json) if is_preamble(&json) => None,
         // The event was cut off by the end of the body.
         Err(error) if error.is_eof() => None,
-        _ => Some(Opening::Output),
+        _ => Some(BodyStart::Output),
     }
 }
 

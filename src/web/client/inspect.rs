@@ -8,8 +8,8 @@ use http_body::Body;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::{
-    fault::Fault,
-    first_output::{MAX_REPORT, Opening, Scanner},
+    failure::HttpFailure,
+    first_output::{BodyStart, MAX_REPORT, Scanner},
     replay::{Progress, ReplayBody},
 };
 use crate::{message::BoxError, util::Secrets};
@@ -19,29 +19,33 @@ const REPORT_WAIT: Duration = Duration::from_secs(5);
 /// How long a model's 200 is held for its first output, by default.
 pub(crate) const FIRST_OUTPUT_WAIT: Duration = Duration::from_secs(180);
 
-/// From failover to retry, in a request's extensions.
-#[derive(Clone, Copy)]
-pub(crate) struct FromFailover {
-    /// Whether it moves on after any fault of a target, and not only after a refusal.
-    pub(crate) takes_any_fault: bool,
+/// What a failover layer tells a retry layer below it, in a request's extensions. The
+/// [`Target`](crate::message::Target) is there too.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct FailoverHint {
+    /// Whether it tries another target after any failure, and not only after a refusal.
+    pub handles_any_failure: bool,
     /// How long it holds a 200 for its first output, if the request asks a model.
-    pub(crate) first_output_wait: Option<Duration>,
+    pub first_output_wait: Option<Duration>,
 }
 
-/// From retry to failover, in a response's extensions: the wait for output has been spent.
-#[derive(Clone, Copy)]
-pub(crate) struct StayedSilent;
+/// In a response's extensions: a retry layer has waited in vain for the first output, so a failover
+/// layer above does not wait again.
+#[derive(Clone, Copy, Debug)]
+pub struct NoOutputInTime;
 
-pub(crate) enum Finding {
+pub(crate) enum Inspection {
     Fine,
-    Failed(Fault),
+    Failed(HttpFailure),
     /// A model's 200 has shown neither output nor an error in time.
     Silent,
 }
 
 /// Asks for a response that can be read as it comes.
 pub(crate) fn refuse_compression(headers: &mut HeaderMap) {
-    // A map that is full keeps what it has, and a compressed response is judged by its status.
+    // If the map is full, the response may be compressed, and is then classified by its status
+    // alone.
     let _full = headers.try_insert(
         header::ACCEPT_ENCODING,
         HeaderValue::from_static("identity"),
@@ -53,7 +57,7 @@ pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     response: Response<B>,
     output_by: Option<Instant>,
     secrets: &Secrets,
-) -> (Response<ReplayBody<B>>, Finding) {
+) -> (Response<ReplayBody<B>>, Inspection) {
     let (mut head, body) = response.into_parts();
     let mut body = ReplayBody::new(body);
     let is_readable = head
@@ -61,43 +65,43 @@ pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
         .get(header::CONTENT_ENCODING)
         .is_none_or(|coding| coding.as_bytes().eq_ignore_ascii_case(b"identity"));
 
-    let finding = if head.status.as_u16() >= 400 {
+    let inspection = if head.status.as_u16() >= 400 {
         if is_readable {
             let reading = async { while let Progress::More = body.read_more(MAX_REPORT).await {} };
             let _late = timeout(REPORT_WAIT, reading).await;
         }
-        Finding::Failed(Fault::of_response(
+        Inspection::Failed(HttpFailure::of_response(
             &head,
             body.start(),
             output_by.is_some(),
             secrets,
         ))
-    } else if head.extensions.remove::<StayedSilent>().is_some() {
-        Finding::Silent
+    } else if head.extensions.remove::<NoOutputInTime>().is_some() {
+        Inspection::Silent
     } else if let Some(deadline) =
         output_by.filter(|_| head.status == StatusCode::OK && is_readable)
     {
         match timeout_at(deadline, opening(&mut body)).await {
-            Ok(Ok(Opening::Output)) => Finding::Fine,
-            Ok(Ok(Opening::Error(report))) => {
-                Finding::Failed(Fault::of_response(&head, &report, true, secrets))
+            Ok(Ok(BodyStart::Output)) => Inspection::Fine,
+            Ok(Ok(BodyStart::Error(report))) => {
+                Inspection::Failed(HttpFailure::of_response(&head, &report, true, secrets))
             }
             Ok(Err(None)) if !is_event_stream(&head.headers) && body.start().is_empty() => {
-                Finding::Fine
+                Inspection::Fine
             }
-            Ok(Err(fault)) => Finding::Failed(fault.unwrap_or_else(Fault::cut_short)),
-            Err(_) => Finding::Silent,
+            Ok(Err(failure)) => Inspection::Failed(failure.unwrap_or_else(HttpFailure::cut_short)),
+            Err(_) => Inspection::Silent,
         }
     } else {
-        Finding::Fine
+        Inspection::Fine
     };
-    (Response::from_parts(head, body), finding)
+    (Response::from_parts(head, body), inspection)
 }
 
-/// How a body begins. The error is `None` if the body ended first, and its fault if it broke.
+/// How a body begins. The error is `None` if the body ended first, and its failure if it broke.
 async fn opening<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     body: &mut ReplayBody<B>,
-) -> Result<Opening, Option<Fault>> {
+) -> Result<BodyStart, Option<HttpFailure>> {
     let mut scanner = Scanner::default();
     loop {
         match body.read_more(scanner.cap()).await {
@@ -106,9 +110,9 @@ async fn opening<B: Body<Data = Bytes, Error: Into<BoxError>>>(
                     return Ok(opening);
                 }
             }
-            Progress::CapReached => return Ok(Opening::Output),
+            Progress::CapReached => return Ok(BodyStart::Output),
             Progress::End => return scanner.finish(body.start()).ok_or(None),
-            Progress::Broken(error) => return Err(Some(Fault::of_body(error))),
+            Progress::Broken(error) => return Err(Some(HttpFailure::of_body(error))),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod buffer;
 pub(crate) mod endpoint;
-pub(crate) mod fault;
+pub(crate) mod failure;
 mod first_output;
 pub(crate) mod inspect;
 mod replay;
@@ -15,7 +15,8 @@ use tower::Service;
 
 pub use self::{
     buffer::{BufferBody, BufferBodyLayer, BufferError},
-    fault::FailedResponse,
+    failure::FailedResponse,
+    inspect::{FailoverHint, NoOutputInTime},
     replay::ReplayBody,
     request_body::RequestBody,
 };

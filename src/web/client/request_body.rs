@@ -19,7 +19,8 @@ impl<B: Clone + Send + 'static> RequestBody for B {}
 
 /// The content of a body, if it is of a type that [`set_json`] can write.
 ///
-/// The type is asked at run time, since a bound would shut out bodies that only need keys rotated.
+/// This and [`set_json`] are the only code that tests a body's type. A trait bound would shut out
+/// the bodies that only need keys rotated, and `BufferBodyLayer` converts any other body.
 pub(crate) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
     let body: &dyn Any = body;
     if let Some(full) = body.downcast_ref::<Full<Bytes>>() {

@@ -3,6 +3,7 @@ mod billing;
 mod chat;
 mod cooldown;
 mod custom;
+mod effects;
 #[cfg(feature = "oauth")]
 mod endpoint;
 mod errors;

@@ -1,19 +1,19 @@
 //! One request, as the core of failover calls it on target after target.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{Request, Response, header, request::Parts};
 use tokio::time::{Instant, timeout_at};
 
 use super::{route::Route, settings::Settings};
 use crate::{
-    failover::{Caller, Miss},
-    message::{Error, ErrorClass, ModelRef, Target},
+    failover::caller::{CallError, Caller},
+    message::{Error, ErrorClass, LlmError, ModelRef, Target},
     util::{Quotable, Secrets, after, ready},
     web::client::{
         HttpClient, ReplayBody, RequestBody,
-        fault::{Fault, Stage},
-        inspect::{Finding, FromFailover, inspect, refuse_compression},
+        failure::{HttpFailure, Stage},
+        inspect::{FailoverHint, Inspection, inspect, refuse_compression},
         request_body::{content_of, set_json},
     },
 };
@@ -42,8 +42,8 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
             }
             set_json(&mut body, json);
         }
-        head.extensions.insert(FromFailover {
-            takes_any_fault: route.asks_a_model && route.is_repeatable,
+        head.extensions.insert(FailoverHint {
+            handles_any_failure: route.asks_a_model && route.is_repeatable,
             first_output_wait: route
                 .asks_a_model
                 .then_some(self.settings.first_output_wait),
@@ -53,7 +53,7 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
     }
 
     /// Makes one call, and keeps its response.
-    async fn send(&mut self, request: Request<B>, has_alternative: bool) -> Option<Fault> {
+    async fn send(&mut self, request: Request<B>, has_alternative: bool) -> Option<HttpFailure> {
         let secrets = Secrets::default()
             .with_headers(request.headers())
             .with_words(Quotable::Body(content_of(request.body())));
@@ -72,35 +72,42 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
         let response = match deadline {
             Some(deadline) => match timeout_at(deadline, call).await {
                 Ok(response) => response,
-                Err(_) => return Some(Fault::silence(wait)),
+                Err(_) => return Some(no_output(wait)),
             },
             None => call.await,
         };
         let response = match response {
             Ok(response) => response,
-            Err(error) => return Some(Fault::of_client(error)),
+            Err(error) => return Some(HttpFailure::of_client(error)),
         };
         let output_by = deadline.unwrap_or_else(|| after(Instant::now(), wait));
         let output_by = self.route.asks_a_model.then_some(output_by);
-        let (response, finding) = inspect(response, output_by, &secrets).await;
+        let (response, inspection) = inspect(response, output_by, &secrets).await;
         self.last = Some(response);
-        match finding {
-            Finding::Failed(fault) => Some(fault),
-            Finding::Silent if must_begin => Some(Fault::silence(wait)),
-            Finding::Silent | Finding::Fine => None,
+        match inspection {
+            Inspection::Failed(failure) => Some(failure),
+            Inspection::Silent if must_begin => Some(no_output(wait)),
+            Inspection::Silent | Inspection::Fine => None,
         }
     }
 
-    /// What follows from a fault of a call to `model`. `Ok` if it shows that the key works.
-    fn judge(&self, Fault { error, stage }: Fault, model: &ModelRef) -> Result<(), Miss> {
+    /// Decides what a failed call to `model` means. `Ok` if the response goes to the caller and
+    /// shows that the key works.
+    fn assess(
+        &self,
+        HttpFailure { error, stage }: HttpFailure,
+        model: &ModelRef,
+    ) -> Result<(), CallError> {
         let (failover, route) = (&self.settings.failover, &self.route);
-        let class = failover.class_of(&error);
+        let class = failover.shared.class_of(&error);
         let is_of_model = route.asks_a_model && !class.blames_request();
-        let blames_target =
-            class.blames_credential() || is_of_model || failover.config().is_set_to_cool(class);
+        let blames_target = class.blames_credential()
+            || is_of_model
+            || failover.shared.config.is_set_to_cool(class);
         let is_safe = route.is_repeatable || stage.was_refused() || stage.is_client_error();
         let may_help = if class.blames_request() {
-            // The wanted model's refusal is the answer. A fallback's says little of the next one.
+            // The wanted model's refusal goes to the caller. After a fallback's, the next fallback
+            // may still accept.
             model != route.wanted.model()
         } else {
             blames_target || stage == Stage::NoConnection
@@ -109,10 +116,10 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
         if is_an_answer {
             return Ok(());
         }
-        Err(Miss {
+        Err(CallError {
             error,
             blames_target,
-            may_move_on: is_safe && may_help,
+            may_try_next: is_safe && may_help,
         })
     }
 }
@@ -120,24 +127,33 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
 impl<S: HttpClient<B>, B: RequestBody> Caller for Exchange<S, B> {
     type Output = ();
 
-    async fn call(&mut self, target: Target) -> Result<(), Miss> {
+    async fn call(&mut self, target: Target) -> Result<(), CallError> {
         let (model, has_alternative) = (target.model().clone(), target.has_alternative());
         let request = self.request_for(target).map_err(|error| {
-            match self.settings.failover.class_of(&error) {
-                ErrorClass::Auth => Miss::of_target(error),
-                _ => Miss::fatal(error),
+            match self.settings.failover.shared.class_of(&error) {
+                ErrorClass::Auth => CallError::of_target(error),
+                _ => CallError::fatal(error),
             }
         })?;
         // An earlier target's response may hold the connection or the permit that this call needs.
         self.last = None;
-        ready(&mut self.client).await.map_err(Miss::fatal)?;
+        ready(&mut self.client).await.map_err(CallError::fatal)?;
         match self.send(request, has_alternative).await {
-            Some(fault) => self.judge(fault, &model),
+            Some(failure) => self.assess(failure, &model),
             None => Ok(()),
         }
     }
 
     fn release(&mut self) {
         self.client = self.client.clone();
+    }
+}
+
+/// A stream with no output in time.
+fn no_output(limit: Duration) -> HttpFailure {
+    let message = format!("the model did not begin within {limit:?}");
+    HttpFailure {
+        error: Error::new(LlmError::new(ErrorClass::Timeout, message)),
+        stage: Stage::Started,
     }
 }

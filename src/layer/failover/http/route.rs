@@ -49,14 +49,20 @@ impl Route {
             Endpoint::Stateless | Endpoint::Other => None,
         };
         let asks_a_model = field.is_some() || matches!(endpoint, Endpoint::Chat(..));
-        let keeps_nothing = asks_a_model || endpoint == Endpoint::Stateless;
+        let is_stateless = asks_a_model || endpoint == Endpoint::Stateless;
         let mut route = Self {
             endpoint,
             asks_a_model,
-            is_repeatable: settings.repeatable.allows(head, keeps_nothing),
+            is_repeatable: settings.repeatable.allows(head, is_stateless),
             wanted: ModelChoice::new(ModelRef::default_of(default_provider)),
             field,
-            dialect: endpoint.dialect(head),
+            dialect: match endpoint {
+                Endpoint::Chat(_, dialect) => Some(dialect),
+                _ => head
+                    .headers
+                    .contains_key("anthropic-version")
+                    .then_some(Dialect::Anthropic),
+            },
         };
         route.wanted = route.choose(settings, default_provider, head);
 
@@ -64,7 +70,7 @@ impl Route {
         if !settings.can_reach(provider, default_provider) {
             return Err(Error::new(no_address("resolver", provider)));
         }
-        if !route.is_spoken_by(settings, provider) {
+        if !route.has_dialect_of(settings, provider) {
             return Err(bad_request(format!(
                 "`{provider}` does not speak this request's dialect"
             )));
@@ -82,20 +88,22 @@ impl Route {
         {
             return choice;
         }
-        let speakers = || {
+        let compatible = || {
             let all = settings.providers.iter();
-            all.filter(|(name, _)| self.is_spoken_by(settings, name))
+            all.filter(|(name, _)| self.has_dialect_of(settings, name))
         };
         // The longest base URL that the request is below. A tie goes to the default provider.
-        let addressed = speakers()
+        let addressed = compatible()
             .filter_map(|(name, api)| Some((api.route_of(&head.uri)?.len(), &**name)))
             .min_by_key(|&(rest, name)| (rest, name != default_provider));
         let provider = match addressed {
             Some((_, name)) => name,
-            None if self.is_spoken_by(settings, default_provider) => default_provider,
-            None => speakers().next().map_or(default_provider, |(name, _)| name),
+            None if self.has_dialect_of(settings, default_provider) => default_provider,
+            None => compatible()
+                .next()
+                .map_or(default_provider, |(name, _)| name),
         };
-        let own = settings.failover.config().model();
+        let own = settings.failover.shared.config.model();
         ModelChoice::new(match (name, own) {
             (Some(name), _) => ModelRef::new(provider, name),
             (None, Some(own)) if self.field.is_some() && own.provider() == provider => own.clone(),
@@ -104,7 +112,7 @@ impl Route {
     }
 
     /// Whether `provider` can read this request. Dialects are not translated.
-    pub(super) fn is_spoken_by(&self, settings: &Settings, provider: &str) -> bool {
+    pub(super) fn has_dialect_of(&self, settings: &Settings, provider: &str) -> bool {
         match (self.dialect, settings.api(provider)) {
             (Some(dialect), Some(api)) => api.dialect == dialect,
             _ => true,
@@ -115,7 +123,7 @@ impl Route {
     pub(super) fn may_fall_back_to(&self, settings: &Settings, fallback: &ModelRef) -> bool {
         let is_the_same =
             fallback.is_default() && fallback.provider() == self.wanted.model().provider();
-        self.field.is_some() && !is_the_same && self.is_spoken_by(settings, fallback.provider())
+        self.field.is_some() && !is_the_same && self.has_dialect_of(settings, fallback.provider())
     }
 
     /// The body for `model`, if that is not the caller's own. A provider's default is the model that

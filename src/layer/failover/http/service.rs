@@ -8,12 +8,12 @@ use tower::Service;
 
 use super::{exchange::Exchange, route::Route, settings::Settings};
 use crate::{
-    failover::Exhausted,
+    failover::{Exhausted, LOG, search::Search},
     message::Error,
     util::{Secrets, inner_accessors, net::InvalidSetting, take_ready},
     web::{
         ResponseFuture,
-        client::{HttpClient, ReplayBody, RequestBody},
+        client::{HttpClient, ReplayBody, RequestBody, endpoint::Endpoint},
     },
 };
 
@@ -59,24 +59,25 @@ impl<S> HttpFailover<S> {
     /// Says once of each cause that the layer's models do not apply to a request.
     fn warn_of_skipped_models(&self, route: &Route) {
         let settings = &*self.settings;
-        if !route.endpoint.may_ask_a_model() || settings.models().next().is_none() {
+        let may_ask_a_model = matches!(route.endpoint, Endpoint::Chat(..) | Endpoint::Unknown);
+        if !may_ask_a_model || settings.models().next().is_none() {
             return;
         }
         if route.field.is_none() {
             self.checked.warned_of_body.call_once(|| {
                 tracing::warn!(
-                    target: "tower_reply::failover",
+                    target: LOG,
                     "a request gets no fallback, since its body is not JSON with a `model`, \
                      or is of a type that needs `BufferBodyLayer` above this layer"
                 );
             });
         } else if let Some(model) = settings
             .models()
-            .find(|model| !route.is_spoken_by(settings, model.provider()))
+            .find(|model| !route.has_dialect_of(settings, model.provider()))
         {
             self.checked.warned_of_dialect.call_once(|| {
                 tracing::warn!(
-                    target: "tower_reply::failover",
+                    target: LOG,
                     %model,
                     "a fallback is skipped for requests in another dialect"
                 );
@@ -108,14 +109,11 @@ impl<S: HttpClient<B>, B: RequestBody> Service<Request<B>> for HttpFailover<S> {
         self.warn_of_skipped_models(&route);
 
         let may_use = |fallback: &_| route.may_fall_back_to(&settings, fallback);
-        let mut search = settings.failover.search(Some(&route.wanted), may_use);
+        let mut search = Search::new(&settings.failover.shared, Some(&route.wanted), may_use);
         // A client's error may quote the URL, whose query may hold a key.
         let queries = settings.providers.iter().map(|(_, api)| &*api.query);
-        search.hide_in_log(
-            queries
-                .chain(head.uri.query())
-                .fold(Secrets::default(), Secrets::with),
-        );
+        let queries = queries.chain(head.uri.query());
+        search.unlogged = queries.fold(Secrets::default(), Secrets::with);
 
         let mut exchange = Exchange {
             client,

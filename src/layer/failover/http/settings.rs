@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use super::LlmApi;
 use crate::{
-    failover::FailoverLayer,
+    failover::{FailoverLayer, LOG},
     message::{ModelChoice, ModelRef},
     util::{
         debug_fields,
@@ -45,7 +45,7 @@ impl Settings {
 
     /// The layer's model and its fallbacks.
     pub(super) fn models(&self) -> impl Iterator<Item = &ModelRef> {
-        let config = self.failover.config();
+        let config = &self.failover.shared.config;
         config.model().into_iter().chain(config.fallbacks())
     }
 
@@ -57,7 +57,7 @@ impl Settings {
     /// Makes sure that each model can be reached, and each key only by its own provider. Gives the
     /// provider that requests go to by default.
     pub(super) fn check(&self) -> Result<Arc<str>, InvalidSetting> {
-        let config = self.failover.config();
+        let config = &self.failover.shared.config;
         let profiles = self.failover.handle().snapshot();
         let of_model = config.model().map(ModelRef::provider);
         let mut named = profiles
@@ -118,7 +118,7 @@ impl Settings {
                 .filter(|name| !self.can_reach(name, default))
             {
                 tracing::warn!(
-                    target: "tower_reply::failover",
+                    target: LOG,
                     profile = &*profile.id,
                     provider = &*provider,
                     "this client will not use the profile, since its provider has no address"

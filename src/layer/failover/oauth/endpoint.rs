@@ -10,7 +10,7 @@ use http::{HeaderValue, Request, Response, Uri, header};
 use serde_json::{Map, Value};
 use tower::Service;
 
-use super::{Grant, InvalidGrant, RefreshToken, login::Secret};
+use super::{Grant, InvalidGrant, RefreshToken, Secret};
 use crate::{
     message::{Error, ErrorClass, LlmError},
     util::{

@@ -11,13 +11,13 @@ use tokio::{
 
 use super::{Grant, InvalidGrant, Login, OAuth};
 use crate::{
-    failover::{LOG, clock::Moment, failure::Failure, shared::Shared},
+    failover::{LOG, clock::Timestamp, failure::Failure, shared::Shared},
     message::{Credential, Error, ErrorClass, LlmError},
     util::{Secrets, call_ready, catch_panic},
 };
 
 /// How long a prompt waits for a refresh, which goes on without it.
-const PATIENCE: Duration = Duration::from_secs(10);
+const REFRESH_WAIT: Duration = Duration::from_secs(10);
 const REFRESH_LIMIT: Duration = Duration::from_secs(60);
 /// Outlasts the refresh and the writes around it.
 const LEASE: Duration = Duration::from_secs(120);
@@ -26,15 +26,6 @@ const LEASE_POLL: Duration = Duration::from_millis(250);
 const RETRY_PAUSE: Duration = Duration::from_secs(15);
 const SAVE_PAUSE: Duration = Duration::from_secs(2);
 const SAVE_LIMIT: Duration = Duration::from_secs(3600);
-
-type Outcome = Option<Result<(), Error>>;
-
-/// What one process knows of a login's refreshes.
-#[derive(Debug, Default)]
-pub(in crate::layer::failover) struct Refresh {
-    running: Option<watch::Receiver<Outcome>>,
-    pause_until: Moment,
-}
 
 /// A credential, and the generation of the login that it came from.
 pub(in crate::layer::failover) struct Access {
@@ -53,15 +44,15 @@ impl Access {
 
 /// An access token that is neither about to expire nor the one that was `refused`.
 pub(in crate::layer::failover) async fn access(
-    shared: &Shared,
+    shared: &Arc<Shared>,
     index: usize,
     oauth: &Arc<OAuth>,
     refused: Option<&Access>,
 ) -> Result<Access, Error> {
     // The token, and whether it is due for a refresh.
     let usable = |login: &Login, now| {
-        let generation = login.generation();
-        let tokens = login.tokens().or(oauth.initial.as_ref())?;
+        let generation = login.generation;
+        let tokens = login.tokens.as_ref().or(oauth.initial.as_ref())?;
         let is_refused = refused.is_some_and(|refused| refused.generation == generation);
         let access = Access {
             credential: tokens.access.0.clone(),
@@ -73,23 +64,23 @@ pub(in crate::layer::failover) async fn access(
         let (mut state, now) = shared.lock();
         let member = &mut state.pool.members[index];
         if let Some((access, is_due)) = usable(&member.login, now)
-            && (!is_due || now < member.refresh.pause_until)
+            && (!is_due || now < member.no_refresh_until)
         {
             return Ok(access);
         }
-        match &member.refresh.running {
+        match &member.running_refresh {
             // The channel closes when the task ends, however it ends.
             Some(running) if running.borrow().is_none() && running.has_changed().is_ok() => {
                 (running.clone(), None)
             }
             _ => {
                 let (done, running) = watch::channel(None);
-                member.refresh.running = Some(running.clone());
-                let job = Job {
+                member.running_refresh = Some(running.clone());
+                let job = RefreshTask {
                     shared: shared.clone(),
                     index,
                     oauth: oauth.clone(),
-                    stale: member.login.generation(),
+                    stale: member.login.generation,
                 };
                 (running, Some((job, done)))
             }
@@ -99,12 +90,12 @@ pub(in crate::layer::failover) async fn access(
         tokio::spawn(async move { done.send_replace(Some(job.run().await)) });
     }
 
-    let outcome = timeout(PATIENCE, running.wait_for(Option::is_some)).await;
+    let outcome = timeout(REFRESH_WAIT, running.wait_for(Option::is_some)).await;
     let outcome = outcome.ok().and_then(|outcome| outcome.ok()?.clone());
     let (mut state, now) = shared.lock();
     let member = &mut state.pool.members[index];
     if !matches!(outcome, Some(Ok(()))) {
-        member.refresh.pause_until = now.plus(RETRY_PAUSE);
+        member.no_refresh_until = now.plus(RETRY_PAUSE);
     }
     match (usable(&member.login, now), outcome) {
         _ if member.login.is_revoked() => Err(failed(ErrorClass::Auth, Error::new(InvalidGrant))),
@@ -116,7 +107,7 @@ pub(in crate::layer::failover) async fn access(
         )),
         (None, None) => Err(failed(
             ErrorClass::Timeout,
-            Error::new(format!("no token within {PATIENCE:?}")),
+            Error::new(format!("no token within {REFRESH_WAIT:?}")),
         )),
     }
 }
@@ -125,15 +116,15 @@ fn failed(class: ErrorClass, cause: Error) -> Error {
     Error::new(LlmError::new(class, "cannot refresh the OAuth token").with_source(cause))
 }
 
-struct Job {
-    shared: Shared,
+struct RefreshTask {
+    shared: Arc<Shared>,
     index: usize,
     oauth: Arc<OAuth>,
     /// The generation to replace.
     stale: u64,
 }
 
-impl Job {
+impl RefreshTask {
     async fn run(self) -> Result<(), Error> {
         let result = self.refresh().await;
         if let Err(error) = &result {
@@ -170,14 +161,14 @@ impl Job {
         if error.find::<InvalidGrant>().is_some() {
             let (mut state, _) = self.shared.lock();
             let current = &mut state.pool.members[self.index].login;
-            if current.generation() == login.generation() {
+            if current.generation == login.generation {
                 current.set_revoked(true);
             }
         }
         let release = self.shared.update(self.index, |record, _| {
             let is_ours = record.refresh_lease == lease;
             if is_ours {
-                record.refresh_lease = Moment::default();
+                record.refresh_lease = Timestamp::default();
             }
             is_ours
         });
@@ -186,21 +177,22 @@ impl Job {
         Err(error)
     }
 
-    /// Wins the right to refresh. `None` if another replica has settled the matter meanwhile.
-    async fn lease(&self) -> Result<Option<(Login, Moment)>, Error> {
+    /// Takes the lease on refreshing. `None` if another replica has refreshed or revoked the login
+    /// meanwhile.
+    async fn lease(&self) -> Result<Option<(Login, Timestamp)>, Error> {
         for _ in 0..=2 * LEASE.as_millis() / LEASE_POLL.as_millis() {
-            let (mut won, mut is_settled) = (None, false);
+            let (mut won, mut needs_no_refresh) = (None, false);
             self.shared
                 .update(self.index, |record, now| {
-                    is_settled = self.is_settled(&record.login, now);
-                    won = (!is_settled && record.refresh_lease <= now).then(|| {
+                    needs_no_refresh = self.needs_no_refresh(&record.login, now);
+                    won = (!needs_no_refresh && record.refresh_lease <= now).then(|| {
                         record.refresh_lease = now.plus(LEASE);
                         (record.login.clone(), record.refresh_lease)
                     });
                     won.is_some()
                 })
                 .await?;
-            if is_settled || won.is_some() {
+            if needs_no_refresh || won.is_some() {
                 return Ok(won);
             }
             sleep(LEASE_POLL).await;
@@ -208,9 +200,12 @@ impl Job {
         Err(Error::new("another replica keeps the lease on the refresh"))
     }
 
-    fn is_settled(&self, login: &Login, now: Moment) -> bool {
-        let is_fresh = login.tokens().is_some_and(|tokens| now < tokens.refresh_at);
-        login.is_revoked() || (login.generation() > self.stale && is_fresh)
+    fn needs_no_refresh(&self, login: &Login, now: Timestamp) -> bool {
+        let is_fresh = login
+            .tokens
+            .as_ref()
+            .is_some_and(|tokens| now < tokens.refresh_at);
+        login.is_revoked() || (login.generation > self.stale && is_fresh)
     }
 
     async fn request(&self, login: &Login) -> Result<Grant, Error> {
@@ -231,7 +226,8 @@ impl Job {
                 if error.find::<InvalidGrant>().is_some() {
                     return failed(Auth, Error::new(InvalidGrant));
                 }
-                let failure = Failure::new(error, None, &secrets);
+                let class = ErrorClass::of(&error);
+                let failure = Failure::new(error, class, &secrets);
                 match failure.class {
                     Auth | Overloaded | RateLimit | Timeout => failure.into_error(),
                     // Whatever went wrong, it was not the prompt or the model.
@@ -240,13 +236,14 @@ impl Job {
             })
     }
 
-    /// Keeps trying, since the token in the store is spent and another replica must not use it.
+    /// Retries until the tokens are stored: the stored refresh token is spent, and another replica
+    /// must not use it.
     async fn save(&self, renewed: Login) {
         let started = Instant::now();
         while started.elapsed() < SAVE_LIMIT {
             let saving = self.shared.update(self.index, |record, _| {
                 record.login.merge(&renewed);
-                record.refresh_lease = Moment::default();
+                record.refresh_lease = Timestamp::default();
                 true
             });
             let Err(error) = saving.await else { return };
@@ -257,7 +254,7 @@ impl Job {
             );
             sleep(SAVE_PAUSE).await;
         }
-        // Memory is better than nowhere, and the next load that succeeds writes them.
+        // Keep the tokens in memory at least. The next load that succeeds writes them to the store.
         self.shared.lock().0.pool.members[self.index]
             .login
             .merge(&renewed);

@@ -1,20 +1,26 @@
-//! An HTTP request and its faults, as the retry policy sees them.
+//! An HTTP request and its failures, as the retry policy sees them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::request::Parts;
 
-use super::HttpRetryLayer;
 use crate::{
     message::{Error, ErrorClass, LlmError, SendError, SendErrorKind, Target},
-    retry::Retryable,
+    retry::{Retryable, policy::Policy},
     util::Secrets,
     web::client::{
-        endpoint::{Endpoint, is_idempotent},
-        fault::{Fault, Stage},
-        inspect::{FIRST_OUTPUT_WAIT, FromFailover},
+        endpoint::{Endpoint, Repeatable, is_idempotent},
+        failure::{HttpFailure, Stage},
+        inspect::{FIRST_OUTPUT_WAIT, FailoverHint},
     },
 };
+
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub(super) policy: Arc<Policy>,
+    pub(super) repeatable: Repeatable,
+    pub(super) is_for_llm: bool,
+}
 
 /// What the policy needs to know of one request.
 #[derive(Clone)]
@@ -23,37 +29,37 @@ pub(super) struct Rules {
     has_effect: bool,
     /// Whether the latest attempt was refused before it ran.
     was_refused: bool,
-    /// Whether that attempt's fault lay in the request. Failover returns such a fault.
+    /// Whether that attempt's failure lay in the request. Failover returns such a failure.
     was_bad_request: bool,
     target: Option<Target>,
-    failover_takes_any_fault: bool,
+    failover_handles_any_failure: bool,
     pub(super) first_output_wait: Option<Duration>,
     pub(super) secrets: Secrets,
 }
 
 impl Rules {
-    pub(super) fn new(layer: &HttpRetryLayer, head: &Parts) -> Self {
-        let failover = head.extensions.get::<FromFailover>();
-        let (mut keeps_nothing, mut first_output_wait) = (false, None);
-        if layer.is_for_llm {
+    pub(super) fn new(settings: &Settings, head: &Parts) -> Self {
+        let failover = head.extensions.get::<FailoverHint>();
+        let (mut is_stateless, mut first_output_wait) = (false, None);
+        if settings.is_for_llm {
             let endpoint = Endpoint::of(head);
             first_output_wait = failover
                 .and_then(|failover| failover.first_output_wait)
                 .or(matches!(endpoint, Endpoint::Chat(..)).then_some(FIRST_OUTPUT_WAIT));
-            keeps_nothing = first_output_wait.is_some() || endpoint == Endpoint::Stateless;
+            is_stateless = first_output_wait.is_some() || endpoint == Endpoint::Stateless;
         }
         let target = head.extensions.get::<Target>().cloned();
-        let takes_any_fault = failover.is_some_and(|failover| failover.takes_any_fault);
+        let handles_any_failure = failover.is_some_and(|failover| failover.handles_any_failure);
         let is_left_to_failover =
-            takes_any_fault && target.as_ref().is_some_and(Target::has_alternative);
+            handles_any_failure && target.as_ref().is_some_and(Target::has_alternative);
         let query = head.uri.query().unwrap_or_default();
         Self {
-            is_repeatable: layer.repeatable.allows(head, keeps_nothing),
+            is_repeatable: settings.repeatable.allows(head, is_stateless),
             has_effect: !is_idempotent(head),
             was_refused: false,
             was_bad_request: false,
             target,
-            failover_takes_any_fault: takes_any_fault,
+            failover_handles_any_failure: handles_any_failure,
             // A 200 that would not be retried here need not be read twice.
             first_output_wait: first_output_wait.filter(|_| !is_left_to_failover),
             secrets: Secrets::default().with_headers(&head.headers).with(query),
@@ -61,9 +67,9 @@ impl Rules {
     }
 
     /// Takes note of how the latest attempt failed.
-    pub(super) fn note(&mut self, fault: &Fault) {
-        let class = fault.error.find().map(LlmError::class);
-        self.was_refused = fault.stage.was_refused();
+    pub(super) fn note(&mut self, failure: &HttpFailure) {
+        let class = failure.error.find().map(LlmError::class);
+        self.was_refused = failure.stage.was_refused();
         self.was_bad_request = class.is_some_and(ErrorClass::blames_request);
     }
 }
@@ -76,7 +82,7 @@ impl Retryable for Rules {
     fn wants_retry(&self) -> bool {
         let is_left_to_failover = self.target().is_some_and(Target::has_alternative)
             && !self.was_bad_request
-            && (self.was_refused || self.failover_takes_any_fault);
+            && (self.was_refused || self.failover_handles_any_failure);
         (self.was_refused || self.is_repeatable) && !is_left_to_failover
     }
 
@@ -89,8 +95,8 @@ impl Retryable for Rules {
     }
 }
 
-/// Some presets judge a model's errors and some a platform's, so this error is both.
-pub(super) fn for_any_preset(Fault { error, stage }: Fault) -> Error {
+/// Wraps the error in a `SendError`, since some presets read that and others the `LlmError`.
+pub(super) fn for_any_preset(HttpFailure { error, stage }: HttpFailure) -> Error {
     if error.find::<SendError>().is_some() {
         return error;
     }

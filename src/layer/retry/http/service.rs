@@ -4,10 +4,7 @@ use http::{Request, Response};
 use tokio::time::{Instant, sleep};
 use tower::Service;
 
-use super::{
-    HttpRetryLayer,
-    rules::{Rules, for_any_preset},
-};
+use super::rules::{Rules, Settings, for_any_preset};
 use crate::{
     message::Error,
     util::{Quotable, after, inner_accessors, ready, take_ready},
@@ -15,18 +12,18 @@ use crate::{
         ResponseFuture,
         client::{
             HttpClient, ReplayBody,
-            fault::Fault,
-            inspect::{Finding, StayedSilent, inspect, refuse_compression},
+            failure::HttpFailure,
+            inspect::{Inspection, NoOutputInTime, inspect, refuse_compression},
             request_body::content_of,
         },
     },
 };
 
-/// The service of [`HttpRetryLayer`] and [`LlmRetryLayer`](super::LlmRetryLayer).
+/// The service of [`HttpRetryLayer`](super::HttpRetryLayer) and [`LlmRetryLayer`](super::LlmRetryLayer).
 #[derive(Clone, Debug)]
 pub struct HttpRetry<S> {
     pub(super) inner: S,
-    pub(super) layer: HttpRetryLayer,
+    pub(super) settings: Settings,
 }
 
 impl<S> HttpRetry<S> {
@@ -48,37 +45,38 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let (mut head, body) = request.into_parts();
-        if self.layer.is_for_llm {
+        if self.settings.is_for_llm {
             refuse_compression(&mut head.headers);
         }
-        let mut rules = Rules::new(&self.layer, &head);
+        let mut rules = Rules::new(&self.settings, &head);
         let secrets = rules
             .secrets
             .clone()
             .with_words(Quotable::Body(content_of(&body)));
-        let (mut client, retry) = (take_ready(&mut self.inner), self.layer.retry.clone());
+        let (mut client, retry) = (take_ready(&mut self.inner), self.settings.policy.clone());
         ResponseFuture::new(async move {
             let mut attempt = 1;
             loop {
                 let call = client.call(Request::from_parts(head.clone(), body.clone()));
-                let (last, fault) = match call.await.map_err(Error::new) {
-                    Err(error) => (Err(error.clone()), Fault::of_client(error)),
+                let (last, failure) = match call.await.map_err(Error::new) {
+                    Err(error) => (Err(error.clone()), HttpFailure::of_client(error)),
                     Ok(response) => {
                         let output_by = rules
                             .first_output_wait
                             .map(|wait| after(Instant::now(), wait));
                         match inspect(response, output_by, &secrets).await {
-                            (response, Finding::Failed(fault)) => (Ok(response), fault),
-                            (response, Finding::Fine) => return Ok(response),
-                            (mut response, Finding::Silent) => {
-                                response.extensions_mut().insert(StayedSilent);
+                            (response, Inspection::Failed(failure)) => (Ok(response), failure),
+                            (response, Inspection::Fine) => return Ok(response),
+                            (mut response, Inspection::Silent) => {
+                                response.extensions_mut().insert(NoOutputInTime);
                                 return Ok(response);
                             }
                         }
                     }
                 };
-                rules.note(&fault);
-                let Some(delay) = retry.next_delay(attempt, &for_any_preset(fault), &rules) else {
+                rules.note(&failure);
+                let Some(delay) = retry.next_delay(attempt, &for_any_preset(failure), &rules)
+                else {
                     return last;
                 };
                 // Frees the connection before the wait.

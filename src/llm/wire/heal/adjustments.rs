@@ -32,7 +32,7 @@ pub(in crate::llm) struct Adjustments {
     pub(super) renames_token_limit: bool,
     pub(super) omits_token_limit: bool,
     pub(super) max_tokens: Option<u32>,
-    pub(super) is_text_only: bool,
+    pub(in crate::llm::wire) is_text_only: bool,
     pub(super) refused_images: Vec<u64>,
     pub(super) this_call: ForOneCall,
 }
@@ -48,10 +48,6 @@ pub(super) struct ForOneCall {
 }
 
 impl Adjustments {
-    pub(in crate::llm::wire) fn is_text_only(&self) -> bool {
-        self.is_text_only
-    }
-
     #[cfg(feature = "_vendor")]
     pub(in crate::llm::wire) fn omits_signed_reasoning(&self) -> bool {
         self.this_call.omits_signed_reasoning

@@ -1,7 +1,5 @@
 //! A failed exchange, in the terms that the policies of failover and retry understand.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, response::Parts};
 
@@ -52,7 +50,7 @@ impl FailedResponse {
 
 debug_fields!(FailedResponse, status);
 
-pub(crate) struct Fault {
+pub(crate) struct HttpFailure {
     /// Holds an [`LlmError`], unless the call was cancelled.
     pub(crate) error: Error,
     pub(crate) stage: Stage,
@@ -74,13 +72,13 @@ impl Stage {
         matches!(self, Self::NoConnection | Self::Status(401..=403 | 429))
     }
 
-    /// Whether the server found fault with the request. A 408 or 409 may come after it has begun.
+    /// Whether the server found failure with the request. A 408 or 409 may come after it has begun.
     pub(crate) fn is_client_error(self) -> bool {
         matches!(self, Self::Status(400..=407 | 410..500))
     }
 }
 
-impl Fault {
+impl HttpFailure {
     /// An error of the client.
     pub(crate) fn of_client(cause: Error) -> Self {
         let kind = TransportErrorKind::of(&cause);
@@ -117,15 +115,6 @@ impl Fault {
     pub(crate) fn cut_short() -> Self {
         Self {
             error: Error::new(LlmError::connection("the stream ended before any output")),
-            stage: Stage::Started,
-        }
-    }
-
-    /// A stream with no output in time.
-    pub(crate) fn silence(limit: Duration) -> Self {
-        let message = format!("the model did not begin within {limit:?}");
-        Self {
-            error: Error::new(LlmError::new(ErrorClass::Timeout, message)),
             stage: Stage::Started,
         }
     }
