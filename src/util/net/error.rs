@@ -41,7 +41,6 @@ impl TransportError {
         }
     }
 
-    #[cfg(any(feature = "_channel", feature = "_llm", feature = "oauth"))]
     pub(crate) fn too_large(cap: usize) -> Self {
         let message = format!("the response is larger than {cap} bytes");
         Self::new(TransportErrorKind::TooLarge, message)

@@ -36,14 +36,12 @@ impl Transport {
 
     /// Names one more string to keep out of errors.
     #[must_use]
-    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) fn with_secret(mut self, secret: &str) -> Self {
         self.secrets = Arc::new(Arc::unwrap_or_clone(self.secrets).with(secret));
         self
     }
 
     /// Removes the named secrets from a text, such as one that the server sent.
-    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) fn scrub(&self, text: &str) -> String {
         self.secrets.scrub(text)
     }
@@ -77,7 +75,6 @@ impl Transport {
     }
 
     /// Sends a request and reads its whole response, of at most `cap` bytes, within `limit`.
-    #[cfg(any(feature = "_channel", feature = "oauth"))]
     pub(crate) async fn fetch(
         &self,
         request: Request<Bytes>,
