@@ -31,6 +31,7 @@ mod routes;
 mod server;
 mod storage;
 mod stored;
+mod supervisor;
 mod unserved;
 
 pub use self::{

@@ -2,25 +2,21 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
-use tokio_util::task::AbortOnDropHandle;
 
-use super::{Config, inbox::BotInbox, resends::Resends, storage::Storage};
-use crate::RateLimitLayer;
+use super::{Config, inbox::BotInbox, resends::Resends, storage::Storage, supervisor::Supervisor};
+use crate::{Error, RateLimitLayer};
 
 pub(super) struct Replica {
     inbox: BotInbox,
     resends: Option<Resends>,
     /// Set while another replica runs the receiver, whose health then says nothing here.
-    pub(super) stands_by: Arc<AtomicBool>,
+    stands_by: AtomicBool,
     storage: Storage,
     /// A file is unavailable for all of its processes at once, so none takes over meanwhile.
     is_on_a_file: bool,
@@ -44,7 +40,7 @@ impl Replica {
         Self {
             inbox,
             resends,
-            stands_by: Arc::default(),
+            stands_by: AtomicBool::new(false),
             storage,
             is_on_a_file,
             group,
@@ -55,8 +51,12 @@ impl Replica {
         }
     }
 
-    /// Serves the bot's inboxes, and runs its receiver in turn, until this is dropped.
-    pub(super) async fn run(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
+    pub(super) fn stands_by(&self) -> bool {
+        self.stands_by.load(Ordering::Relaxed)
+    }
+
+    /// Serves the bot's inboxes, and takes part in electing its receiver's replica, until this is dropped.
+    pub(super) async fn run(&self, receiver: &Supervisor) {
         let resends = self
             .resends
             .as_ref()
@@ -69,11 +69,11 @@ impl Replica {
     }
 
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
-    async fn attend(&self, receiver: impl Fn() -> BoxFuture<'static, ()>) {
-        let (beat, mut running, mut confirmed_at) = (self.term / 5, None, Instant::now());
+    async fn attend(&self, receiver: &Supervisor) {
+        let (beat, mut led, mut confirmed_at) = (self.term / 5, false, Instant::now());
         loop {
             let asked_at = Instant::now();
-            let members = self.storage.attend(&self.group, self.member, self.term);
+            let members = self.members(receiver.is_backing_off());
             let leads = match timeout(2 * beat, members).await {
                 Ok(Ok(members)) => {
                     let replicas = members.len().try_into().unwrap_or(u32::MAX);
@@ -83,21 +83,34 @@ impl Replica {
                     self.stands_by.store(!leads, Ordering::Relaxed);
                     leads
                 }
-                _ if self.is_on_a_file => running.is_some(),
-                // It stops before its term can run out, which is when another starts.
-                _ => running.is_some() && confirmed_at.elapsed() < 2 * beat,
+                _ if self.is_on_a_file => led,
+                // Stop before the term can run out, which is when another replica starts.
+                _ => led && confirmed_at.elapsed() < 2 * beat,
             };
-            if leads && running.is_none() {
+            if leads && !led {
                 tracing::debug!(group = self.group, "this process runs the receiver");
-                running = Some(AbortOnDropHandle::new(tokio::spawn(receiver())));
-            } else if !leads && running.take().is_some() {
+            } else if !leads && led {
                 tracing::warn!(
                     group = self.group,
                     "leaving the receiver to another replica"
                 );
             }
+            receiver.set_leads(leads);
+            led = leads;
             sleep(beat).await;
         }
+    }
+
+    /// Renews this replica's term, and gives all the replicas, oldest first. A leader whose receiver
+    /// `has_failed` joins again as the youngest, so that a standby takes over.
+    async fn members(&self, has_failed: bool) -> Result<Vec<u64>, Error> {
+        let attend = |term| self.storage.attend(&self.group, self.member, term);
+        let members = attend(self.term).await?;
+        if !has_failed || members.len() < 2 || members[0] != self.member {
+            return Ok(members);
+        }
+        attend(Duration::ZERO).await?;
+        attend(self.term).await
     }
 
     /// Leaves the roster, and waits for the turns of the stored messages.

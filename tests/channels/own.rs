@@ -312,3 +312,36 @@ async fn one_that_is_made_in_code_runs_by_its_table() {
     let _serving = Serving::start(with_pager().build().unwrap()).await;
     assert_eq!(first_request(&http, "/send").await["text"], "pong");
 }
+
+#[tokio::test]
+async fn a_receiver_that_panics_is_not_ready_until_it_has_been_restarted() {
+    let polls = [page(1, "ann", "crash"), page(2, "ann", "ping")];
+    let http = servers(polls.map(|page| Reply::json(200, page)));
+    let serving = Serving::start(gateway("memory", "", &http)).await;
+    assert_eq!(
+        serving.wait_for_readiness(503).await,
+        "pager: the receiver panicked\n"
+    );
+    assert_eq!(first_request(&http, "/send").await, pong());
+    serving.wait_for_readiness(200).await;
+}
+
+#[tokio::test]
+async fn a_standby_takes_over_from_a_receiver_that_has_ended() {
+    let folder = tempfile::tempdir().unwrap();
+    let refused = servers([Reply::json(401, json!({}))]);
+    let leader = Serving::start(gateway(&sqlite(&folder), "", &refused)).await;
+    first_request(&refused, "/poll").await;
+
+    let working = servers([Reply::json(200, page(1, "ann", "ping"))]);
+    let standby = Serving::start(gateway(&sqlite(&folder), "", &working)).await;
+    let answer = eventually("an answer from either replica", async || {
+        let sent = [&working, &refused].map(|http| http.requests_to("/send"));
+        Some(sent.concat().first()?.json())
+    });
+    assert_eq!(answer.await, pong());
+    standby.wait_for_readiness(200).await;
+    assert!(leader.wait_for_readiness(503).await.contains("401"));
+    // Refused credentials are not tried again for minutes.
+    assert_eq!(refused.requests_to("/poll").len(), 1);
+}

@@ -1,10 +1,6 @@
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
-use futures::future::BoxFuture;
-use tokio_util::task::AbortOnDropHandle;
+use futures::future::OptionFuture;
 use tracing::Instrument;
 
 use super::{Given, menus::menus};
@@ -13,7 +9,7 @@ use crate::{
     channel::{Channel, Intake, ReceiverContext, Webhook},
     gateway::{
         Config, ConfigError, assembly::Assembly, config::ChannelEntry, inbox::BotInbox,
-        inbox_name::name_of, replica::Replica, resends::Resends,
+        inbox_name::name_of, replica::Replica, resends::Resends, supervisor::Supervisor,
     },
     transport::BoxHttp,
 };
@@ -54,7 +50,8 @@ pub(in crate::gateway) fn connect_all(
 pub(in crate::gateway) struct Connected {
     pub(in crate::gateway) label: String,
     channel: Arc<dyn Channel>,
-    context: ReceiverContext,
+    intake: Intake,
+    receiver: Supervisor,
     /// `None` while the state is in memory.
     replica: Option<Replica>,
 }
@@ -104,14 +101,15 @@ impl Connected {
         context.menus = menus(&assembly.commands, &entry.common.access);
         Ok(Self {
             label,
+            intake: context.intake.clone(),
+            receiver: Supervisor::new(channel.clone(), context, replica.is_none()),
             channel,
-            context,
             replica,
         })
     }
 
     pub(in crate::gateway) fn webhook(&self) -> Option<Webhook> {
-        self.channel.webhook(self.context.intake.clone())
+        self.channel.webhook(self.intake.clone())
     }
 
     pub(in crate::gateway) fn failed_receipts(&self) -> Option<u64> {
@@ -135,35 +133,27 @@ impl Connected {
 
     /// Runs the receiver, on one replica at a time, until this is dropped.
     pub(in crate::gateway) async fn receive(&self) {
-        let receiver = || -> BoxFuture<'static, ()> {
-            let (channel, context) = (self.channel.clone(), self.context.clone());
-            let run = async move {
-                let Err(error) = channel.run(context).await;
-                tracing::error!(%error, "the channel has stopped");
-            };
-            Box::pin(run.instrument(tracing::info_span!("channel", name = self.label)))
-        };
-        match &self.replica {
-            Some(replica) => replica.run(receiver).await,
-            None => drop(AbortOnDropHandle::new(tokio::spawn(receiver())).await),
-        }
+        let span = tracing::info_span!("channel", name = self.label);
+        let replica = self.replica.as_ref().map(|it| it.run(&self.receiver));
+        tokio::join!(
+            self.receiver.run().instrument(span),
+            OptionFuture::from(replica)
+        );
     }
 
-    /// Why the channel is down. A replica that stands by runs no receiver, and so has no problem.
+    /// Why the channel is down. A standby runs no receiver, and so has no problem, unless it handed
+    /// over because its own receiver failed.
     pub(in crate::gateway) fn problem(&self) -> Option<String> {
-        match &self.replica {
-            Some(replica) if replica.stands_by.load(Ordering::Relaxed) => None,
-            _ => Some(format!(
-                "{}: {}",
-                self.label,
-                self.context.health.problem()?
-            )),
+        let stands_by = self.replica.as_ref().is_some_and(Replica::stands_by);
+        if stands_by && !self.receiver.is_backing_off() {
+            return None;
         }
+        Some(format!("{}: {}", self.label, self.receiver.problem()?))
     }
 
     /// Takes no more messages, and waits for the turns of those that it has.
     pub(in crate::gateway) async fn drain(&self) {
-        self.context.intake.drain().await;
+        self.intake.drain().await;
         if let Some(replica) = &self.replica {
             replica.drain().await;
         }
