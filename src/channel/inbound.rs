@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 
 use crate::{
-    message::{Attachment, CommandLine, Inbound, MediaKind, Quote},
+    message::{Attachment, CommandLine, Inbound, MediaKind, Quote, Sender},
     util::debug_fields,
 };
 
@@ -84,6 +84,22 @@ pub fn with_quoted(
     let quote = Quote::new(author, format!("{text}{mark}"));
     let inbound = inbound.with_quote(quote.with_incomplete(has_files && files.is_empty()));
     files.into_iter().fold(inbound, Inbound::with_attachment)
+}
+
+/// Gives `file` its name, if the platform has one for it.
+pub fn named(file: Attachment, name: Option<&str>) -> Attachment {
+    match name {
+        Some(name) => file.with_name(name),
+        None => file,
+    }
+}
+
+/// Gives `sender` their name, if the platform has one for them.
+pub fn named_sender(sender: Sender, name: Option<&str>) -> Sender {
+    match name {
+        Some(name) => sender.with_name(name),
+        None => sender,
+    }
 }
 
 /// Stands for a message that a platform names only by its id, so that the model does not guess.

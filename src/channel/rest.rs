@@ -16,7 +16,7 @@ use crate::{
     util::{debug_fields, net::Transport},
 };
 
-/// The wait after a throttled request, where the platform names none.
+/// The wait after a 429 without a `Retry-After`.
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 const MOST_REDIRECTS: usize = 3;
@@ -31,7 +31,7 @@ pub struct Rest {
     pub authorization: HeaderValue,
 }
 
-/// What the platform said, whether or not it took the request.
+/// The platform's response, whether or not it took the request.
 pub struct RestResponse {
     /// The HTTP status.
     pub status: StatusCode,

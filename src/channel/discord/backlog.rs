@@ -39,7 +39,7 @@ pub(super) async fn feed(
     }
 }
 
-/// Shows the troubles of the connection and of the bot on one gauge, so that the recovery of one
+/// Shows the problems of the connection and of the bot on one gauge, so that the recovery of one
 /// does not hide the other.
 pub(super) struct Problems {
     health: Health,

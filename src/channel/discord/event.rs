@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::Discord;
 use crate::{
-    channel::inbound::with_quoted,
+    channel::inbound::{named, with_quoted},
     message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -194,15 +194,12 @@ impl File {
     fn attachment(&self) -> Attachment {
         let media_type = self.content_type.as_deref();
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
-        let file = Attachment::new(kind, MediaSource::Platform(self.url.clone()))
+        let mut file = Attachment::new(kind, MediaSource::Platform(self.url.clone()))
             .with_smaller_sizes(self.scaled().filter(|_| kind == MediaKind::Image));
-        let file = media_type
-            .into_iter()
-            .fold(file, Attachment::with_media_type);
-        self.filename
-            .as_deref()
-            .into_iter()
-            .fold(file, Attachment::with_name)
+        if let Some(media_type) = media_type {
+            file = file.with_media_type(media_type);
+        }
+        named(file, self.filename.as_deref())
     }
 
     /// Discord's media proxy scales an image to the size in its query.
@@ -222,10 +219,7 @@ impl File {
 impl Sticker {
     fn attachment(&self) -> Attachment {
         let sticker = Attachment::new(MediaKind::Sticker, MediaSource::Platform(self.id.clone()));
-        self.name
-            .as_deref()
-            .into_iter()
-            .fold(sticker, Attachment::with_name)
+        named(sticker, self.name.as_deref())
     }
 }
 

@@ -33,12 +33,12 @@ impl Heartbeat {
         self.requested.map_or(self.next, |at| at.min(self.next))
     }
 
-    /// The server wants a beat now.
+    /// Records that the server asked for a heartbeat now.
     pub(super) fn request(&mut self, now: Instant) {
         self.requested = Some(self.last_sent.map_or(now, |last| last + SHORTEST_GAP));
     }
 
-    /// The server has answered, or its answer could not have been read.
+    /// Clears the pending heartbeat: the server acknowledged it, or the socket is not being read.
     pub(super) fn settle(&mut self) {
         self.is_answer_owed = false;
     }

@@ -41,7 +41,7 @@ pub(super) fn wait_for_allowance(limit: &Value) -> Option<Duration> {
 /// Spaces out this receiver's own identifies.
 pub(super) struct Pace {
     earliest: Instant,
-    /// When the identifies so far are paid off at the sustained rate.
+    /// When the identifies so far would have ended, had they been spaced at the sustained rate.
     paid_off: Instant,
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::Line;
 use crate::{
-    channel::inbound::{Place, plausible_time, unread_quote},
+    channel::inbound::{Place, named, plausible_time, unread_quote},
     message::{Attachment, Inbound, InboundKind, MediaKind, MediaSource},
 };
 
@@ -96,7 +96,7 @@ struct Mentionee {
 }
 
 impl MessageEvent {
-    /// Also leaves the event's tokens with the sink. `None` if there is nothing to answer.
+    /// Also keeps the event's tokens for the sink. `None` if there is nothing to answer.
     pub(super) fn into_inbound(self, line: &Line) -> Option<Inbound> {
         let source = self.source;
         let is_group = source.group_id.is_some();
@@ -146,11 +146,10 @@ impl MessageEvent {
         if let Some(time) = millis.map(Duration::from_millis).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
-        Some(
-            attachment
-                .into_iter()
-                .fold(inbound, Inbound::with_attachment),
-        )
+        Some(match attachment {
+            Some(file) => inbound.with_attachment(file),
+            None => inbound,
+        })
     }
 }
 
@@ -158,7 +157,7 @@ impl Content {
     fn read(self, message_id: &str) -> Option<(String, Option<Attachment>)> {
         let file = |kind, reference: &str, name: Option<String>| {
             let file = Attachment::new(kind, MediaSource::Platform(reference.into()));
-            Some(name.into_iter().fold(file, Attachment::with_name))
+            Some(named(file, name.as_deref()))
         };
         let upload = |kind, name| (String::new(), file(kind, message_id, name));
         Some(match self {

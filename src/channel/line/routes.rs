@@ -24,7 +24,7 @@ pub(super) struct Routes {
     pub(super) reply_window: Duration,
     /// Oldest first. Spent tokens stay, so that a redelivery does not bring them back.
     tokens: Recent<String, VecDeque<Held>>,
-    /// A retry must go the way of its first attempt, or LINE cannot tell that it is one.
+    /// A retry must use the route of its first attempt, or LINE cannot recognise the repeat.
     unsettled: Recent<IdempotencyKey, Route>,
 }
 
@@ -45,7 +45,7 @@ pub(super) struct ReplyToken {
 pub(super) enum Route {
     Reply {
         token: ReplyToken,
-        /// Whether it was sent before, and no answer came.
+        /// Whether the token was used in a request that got no response.
         unanswered: bool,
     },
     Push,
@@ -81,7 +81,7 @@ impl Routes {
         });
     }
 
-    /// The way that `piece` went before, or else the cheapest.
+    /// The route of an earlier attempt at `piece`, or else a reply if there is a token.
     pub(super) fn choose(&self, piece: &Outbound) -> Route {
         match self.unsettled.get(piece.idempotency_key()) {
             Some(Route::Reply { token, .. }) if !self.is_fresh(&token) => Route::Push,
@@ -95,7 +95,7 @@ impl Routes {
         }
     }
 
-    /// Records the way for a retry of `piece`.
+    /// Records the route for a retry of `piece`.
     pub(super) fn keep(&self, piece: &Outbound, route: Route) {
         self.unsettled.set(piece.idempotency_key(), Some(route));
     }

@@ -10,7 +10,10 @@ use serde_json::Value;
 
 use super::{Slack, identity::Bot, mrkdwn};
 use crate::{
-    channel::{Intake, inbound::plausible_time},
+    channel::{
+        Intake,
+        inbound::{named, named_sender, plausible_time},
+    },
     message::{Attachment, Error, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -116,11 +119,10 @@ impl Message {
         };
         let new_thread = (is_group && slack.reply_in_thread).then_some(&self.ts);
         let thread = self.thread_ts.as_ref().or(new_thread);
-        let address = thread
-            .into_iter()
-            .fold(bot.address(&self.channel), |address, thread| {
-                address.with_thread(thread)
-            });
+        let mut address = bot.address(&self.channel);
+        if let Some(thread) = thread {
+            address = address.with_thread(thread);
+        }
         let mentions_bot = self.kind == "app_mention"
             || mrkdwn::mentions(text, bot)
             || is_bots(&self.parent_user_id);
@@ -147,7 +149,7 @@ impl Message {
         let mut names = profile.flat_map(|profile| [&profile.display_name, &profile.real_name]);
         let name = names.find_map(|name| name.as_deref().filter(|name| !name.is_empty()));
         let sender = Sender::new(id).with_bot(self.bot_id.is_some());
-        Some(name.into_iter().fold(sender, Sender::with_name))
+        Some(named_sender(sender, name))
     }
 }
 
@@ -160,12 +162,11 @@ impl File {
         };
         let source = MediaSource::Platform(self.url_private.unwrap_or_default());
         let smaller = self.thumb_1024.into_iter().chain(self.thumb_720);
-        let file = Attachment::new(kind, source).with_smaller_sizes(smaller);
-        let file = self
-            .mimetype
-            .into_iter()
-            .fold(file, Attachment::with_media_type);
-        self.name.into_iter().fold(file, Attachment::with_name)
+        let mut file = Attachment::new(kind, source).with_smaller_sizes(smaller);
+        if let Some(media_type) = self.mimetype {
+            file = file.with_media_type(media_type);
+        }
+        named(file, self.name.as_deref())
     }
 }
 

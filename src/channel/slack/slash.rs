@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Slack, event::is_direct, mrkdwn};
 use crate::{
-    channel::Intake,
+    channel::{Intake, inbound::named_sender},
     message::{Error, Inbound, Sender},
 };
 
@@ -31,10 +31,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     let bot = slack.identity.get(&slack.api).await.map_err(Error::new)?;
     let arguments = mrkdwn::readable(&slash.text, bot);
     let text = command_line(&slash.command, &arguments, slack.slash_command.as_deref());
-    let sender = slash
-        .user_name
-        .into_iter()
-        .fold(Sender::new(slash.user_id), Sender::with_name);
+    let sender = named_sender(Sender::new(slash.user_id), slash.user_name.as_deref());
     let inbound = Inbound::new(bot.address(&slash.channel_id), sender, text)
         .with_event_id(slash.trigger_id)
         .with_bot_name(bot.name.clone())

@@ -19,8 +19,8 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
     Err(answer.error(code.and_then(kind_of), message))
 }
 
-/// The error in a receipt, which has only a code. One that is not known to pass is left to a
-/// person, since each try is billed.
+/// The error in a receipt, which has only a code. An unknown code counts as permanent, since
+/// each try is billed.
 pub(super) fn of_receipt(code: Option<u64>) -> SendError {
     use SendErrorKind::{ChatGone, RateLimited, Rejected, Server};
     let (kind, meaning) = match code {

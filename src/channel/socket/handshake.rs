@@ -34,8 +34,10 @@ pub(super) async fn upgrade(
         let mut response = transport.send(request).await.map_err(unopened)?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             let error = unopened(format_args!("the server answered {}", response.status()));
-            let wait = retry_after(response.headers());
-            return Err(wait.into_iter().fold(error, SendError::with_retry_after));
+            return Err(match retry_after(response.headers()) {
+                Some(wait) => error.with_retry_after(wait),
+                None => error,
+            });
         }
         let accepted = response.headers().get(header::SEC_WEBSOCKET_ACCEPT);
         if accepted.is_none_or(|accepted| *accepted != acceptance(&key)) {
@@ -52,7 +54,7 @@ pub(super) async fn upgrade(
         .map_err(|_| unopened(format_args!("no answer within {HANDSHAKE_TIMEOUT:?}")))?
 }
 
-/// A credential travels over the socket, so it is in the clear only if the API is too.
+/// A credential travels over the socket, so `ws://` is allowed only if the API is `http://`.
 fn http_url(base_url: &str, url: &str) -> Result<String, SendError> {
     match url.split_once("://") {
         Some(("wss", rest)) => Ok(format!("https://{rest}")),

@@ -185,7 +185,7 @@ impl Api {
     }
 }
 
-/// Only their wording tells Telegram's 400s apart, so here it becomes a type.
+/// Only their wording tells Telegram's 400s apart, so it is read here, once.
 fn kind_of(code: u16, description: &str) -> SendErrorKind {
     match code {
         400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,

@@ -1,5 +1,5 @@
-//! Telegram takes the backticks out of a message, and marks the code with entities. Put back, they
-//! show the model what is code, and keep a `/word` in it from counting as a command.
+//! Telegram takes the backticks out of a message, and marks the code with entities. Restoring the
+//! backticks shows the model what is code, and keeps a `/word` in it from counting as a command.
 
 use std::ops::Range;
 

@@ -2,7 +2,7 @@
 
 use crate::message::Text;
 
-/// It reads as `@`, starts no mention, and keeps the length that the text was cut to.
+/// This character looks like `@`, starts no mention, and keeps the length that the text was cut to.
 const FULLWIDTH_AT: &str = "\u{ff20}";
 
 /// Telegram ignores any later entities, so what they mark as code is ordinary text.

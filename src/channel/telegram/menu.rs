@@ -2,7 +2,7 @@
 //!
 //! Telegram keeps a list for each scope, can only replace a list whole, and shows a user only the
 //! narrowest list that is set. So each list is read before it is written, and one that hides
-//! another takes copies of the operator's entries in that.
+//! another takes copies of the operator's entries in the hidden list.
 
 use std::time::Duration;
 

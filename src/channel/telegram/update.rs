@@ -318,7 +318,7 @@ impl Content {
     }
 
     fn photo(&self) -> Option<Attachment> {
-        // Below this it is a thumbnail, and would not show what was sent.
+        // A smaller photo is a thumbnail, and would not show what was sent.
         const LEGIBLE_SIDE: u32 = 640;
         // The sizes of one photo, smallest first.
         let (largest, smaller) = self.photo.split_last()?;

@@ -1,4 +1,4 @@
-//! Types Meta's errors by their code, since the HTTP status tells little.
+//! Classifies Meta's errors by their code, since the HTTP status tells little.
 
 use std::time::Duration;
 
@@ -43,8 +43,7 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
     })
 }
 
-/// The error in a receipt. One that is not known to pass is left to a person, since each try is
-/// billed.
+/// The error in a receipt. An unknown code counts as permanent, since each try is billed.
 pub(super) fn of_receipt(api: &Rest, reported: &Value) -> SendError {
     let kind = kind_in(reported).unwrap_or(SendErrorKind::Rejected);
     let reason = describe(api, reported);
@@ -72,8 +71,8 @@ fn with_code(error: &Value, words: String) -> String {
     }
 }
 
-/// What a log may have of an error in a notification. It may quote a message that is not at hand, so
-/// only the usual words of errors are left.
+/// A notification's error, redacted for a log. It may quote a message that we do not have, so only
+/// words that are common in errors are kept.
 pub(super) fn for_log(api: &Rest, error: &Value) -> String {
     let any_words = Secrets::default().with_words(Quotable::Body(None));
     with_code(error, any_words.scrub(&words_of(api, error)))

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::WhatsApp;
 use crate::{
-    channel::inbound::{Place, describe_contact, plausible_time, unread_quote},
+    channel::inbound::{Place, describe_contact, named_sender, plausible_time, unread_quote},
     message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
 };
 
@@ -43,11 +43,10 @@ pub(super) fn read(whatsapp: &WhatsApp, change: &Value, message: &Value) -> Opti
     if let Some(time) = time_of(&message["timestamp"]) {
         inbound = inbound.with_sent_at(time);
     }
-    Some(
-        attachment
-            .into_iter()
-            .fold(inbound, Inbound::with_attachment),
-    )
+    Some(match attachment {
+        Some(file) => inbound.with_attachment(file),
+        None => inbound,
+    })
 }
 
 fn content(message: &Value) -> Option<(String, Option<Attachment>)> {
@@ -96,7 +95,7 @@ fn sender(change: &Value, id: &str) -> Sender {
     let mut contacts = change["contacts"].as_array().into_iter().flatten();
     let contact = contacts.find(|contact| contact["wa_id"] == id || contact["user_id"] == id);
     let name = contact.and_then(|contact| contact["profile"]["name"].as_str());
-    name.into_iter().fold(Sender::new(id), Sender::with_name)
+    named_sender(Sender::new(id), name)
 }
 
 /// No field marks a mention: it is `@` and the number, in the text.

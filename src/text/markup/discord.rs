@@ -109,7 +109,7 @@ fn starts_with_scheme(text: &str) -> bool {
     start.find(|byte| !is_in_name(byte)) == Some(b':')
 }
 
-/// Writes `c`, unless it would complete a mention: then that is broken first. A backslash would
+/// Writes `c`, after breaking any mention that it would complete. A backslash would
 /// change how the mention looks, but not whether it notifies.
 #[inline]
 fn push_disarmed(out: &mut String, c: char) {

@@ -1,4 +1,4 @@
-//! What the characters beside a run of marks let it do.
+//! CommonMark's flanking rules: whether a run of `*` or `_` may open or close an emphasis.
 
 use unicode_general_category::get_general_category;
 
@@ -17,7 +17,7 @@ pub(crate) fn is_in_word(c: char) -> bool {
 
 /// Whether `**` between these two may both open and close, as it may inside a word.
 ///
-/// CommonMark wants a space after `**注意：**`, which the scripts that run on do not write.
+/// CommonMark wants a space after `**注意：**`, which scripts without spaces do not write.
 pub(crate) fn runs_on(before: char, after: char) -> bool {
     let has_no_spaces = |c| {
         matches!(c, '\u{E00}'..='\u{E7F}' | '\u{2E80}'..='\u{9FFF}' | '\u{AC00}'..='\u{D7AF}')

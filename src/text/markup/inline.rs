@@ -83,7 +83,7 @@ impl<'a> Inline<'a> {
         let marked = !self.in_plain_label() && !self.emphases.contains(&(emphasis, true));
         let [open, close] = self.style.emphasis(emphasis);
         if marked && self.closed.take() == Some((emphasis, self.out.len())) {
-            // Two that touch are one, or their marks would run together.
+            // Adjacent emphases of one kind are merged, or their marks would run together.
             self.out.truncate(self.out.len() - close.len());
         } else if marked {
             self.out.push_str(open);
@@ -130,7 +130,7 @@ impl<'a> Inline<'a> {
     fn open_link(&mut self, url: &str, kind: LinkType) {
         let start = self.out.len();
         self.closed = None;
-        // Any other scheme may act: `tg://user` is a mention.
+        // Any other scheme may have an effect: `tg://user` is a mention.
         let labelled = kind == LinkType::Inline && self.links.is_empty() && url::is_web(url);
         let marks = labelled.then(|| self.style.link(url)).flatten();
         let close = marks.map(|[open, close]| {

@@ -38,7 +38,7 @@ struct Layout<'a> {
     /// One entry for each open list.
     numbers: Vec<Option<Numbering>>,
     quotes: usize,
-    /// What is to part the next block from the last.
+    /// What separates the next block from the last.
     gap: Gap,
     /// Whether the last block was code that stands outside its containers.
     at_margin: bool,

@@ -55,7 +55,7 @@ pub(super) fn longest_sms_link(limit: usize) -> Option<usize> {
 
 /// Whether `message` has a link that is longer than `limit`, and fits the segments that this needs.
 pub(super) fn fits_beside_link(message: &str, limit: usize) -> bool {
-    // Room for the brackets around an address, and the stop after them.
+    // Room for the brackets around an address, and the full stop after them.
     const PUNCTUATION: usize = "().".len();
     let links = bare_urls(message).map(|link| without_prose(&message[link]));
     let longest = links.map(|link| sms_len(link, true)).max();
