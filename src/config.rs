@@ -35,6 +35,7 @@ pub use crate::{
     dedupe::DedupeConfig,
     deliver::DeliverConfig,
     directive::DirectiveConfig,
+    download::DownloadConfig,
     failover::FailoverConfig,
     human_delay::{HumanDelayConfig, HumanDelayMode},
     inbox::InboxConfig,

@@ -1,14 +1,22 @@
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use tokio::time::sleep;
 use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_reply::{
-    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, QueueLayer, Reply, SessionLayer,
+    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, InboxLayer, QueueLayer, Reply,
+    SessionLayer,
     channel::{DownloadLayer, Downloader},
+    inbox::MemoryInbox,
     markup::Format,
-    message::{Attachment, Event, MediaKind, MediaSource, Message, Part},
+    message::{Attachment, Event, MediaKind, MediaSource, Message, Part, SendError, SendErrorKind},
     queue::QueueMode,
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -39,13 +47,13 @@ async fn only_readable_images_within_the_caps_are_filled_in() {
         Inbound::new(Address::new("test", "1"), "ann", ""),
         Inbound::with_attachment,
     );
-    let seen = layer
-        .layer(service_fn(async |message: Inbound| {
-            Ok::<_, BoxError>(message)
-        }))
-        .oneshot(message)
-        .await
-        .unwrap();
+    let (seen, mut messages) = tokio::sync::mpsc::channel(1);
+    let handler = service_fn(move |message: Inbound| {
+        seen.try_send(message).unwrap();
+        async { Ok::<_, BoxError>(Reply::empty()) }
+    });
+    let _reply = layer.layer(handler).oneshot(message).await.unwrap();
+    let seen = messages.try_recv().unwrap();
 
     sent[1] = Attachment::image("image/png", &b"\x89PNG"[..]).with_name("png");
     assert_eq!(seen.attachments(), sent);
@@ -100,4 +108,40 @@ async fn the_note_of_too_many_images_lets_a_reply_start_over_and_can_be_turned_o
         let events: Vec<_> = reply.map(Result::unwrap).collect().await;
         assert_eq!(events, [expected, vec![Event::text("true")]].concat());
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_reply_does_not_fetch_its_photo_again() {
+    let fetches = Arc::new(AtomicUsize::new(0));
+    let counted = fetches.clone();
+    let downloader = Downloader::new(move |_, _| {
+        counted.fetch_add(1, Ordering::Relaxed);
+        async { Ok::<_, BoxError>(Bytes::from_static(b"\x89PNG")) }
+    });
+    let model = ScriptedModel::always(Script::new().text("A cat sits.\n\nIt is grey."));
+    let outage = SendError::new(SendErrorKind::Connect, "the platform is down");
+    let sink = RecordingSink::new().with_failure(2, outage);
+    let chunk = ChunkLayer::new(Format::plain().with_limit(12));
+    let bot = ServiceBuilder::new()
+        .layer(InboxLayer::new(MemoryInbox::default(), "bot"))
+        .layer(DeliverLayer::new(chunk.layer(sink.clone())).with_typing(None))
+        .layer(DownloadLayer::new(downloader))
+        .layer(SessionLayer::default())
+        .service(model.clone());
+    let message = |id| Inbound::new(Address::new("test", "1"), "ann", "What?").with_id(id);
+    let photo = Attachment::new(MediaKind::Image, MediaSource::Platform("p".into()));
+
+    bot.clone()
+        .oneshot(message("1").with_attachment(photo))
+        .await
+        .unwrap();
+    sleep(Duration::from_secs(120)).await;
+    assert_eq!(sink.texts(), ["A cat sits.", "It is grey."]);
+    assert_eq!(fetches.load(Ordering::Relaxed), 1);
+
+    bot.clone().oneshot(message("2")).await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+    let prompt = model.prompts().pop().unwrap();
+    let asked = prompt.messages()[0].text();
+    assert!(asked.contains("[Not shown to you: an image"), "{asked}");
 }

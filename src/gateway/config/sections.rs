@@ -8,7 +8,7 @@ use super::ConfigError;
 use crate::{
     DebounceLayer, DedupeLayer,
     channel::{DownloadLayer, Downloader},
-    config::{DebounceConfig, DedupeConfig},
+    config::{DebounceConfig, DedupeConfig, DownloadConfig},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,8 +74,8 @@ impl Default for InboundConfig {
             dedupe_ttl_ms: dedupe.ttl_ms,
             dedupe_capacity: dedupe.capacity,
             release_on_failure: dedupe.release_on_failure,
-            max_images: 10,
-            max_image_bytes: 3_500_000,
+            max_images: DownloadConfig::default().max_images,
+            max_image_bytes: DownloadConfig::default().max_image_bytes,
         }
     }
 }

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::time::{Instant, sleep};
 
+use super::LOG;
 use crate::{
     message::{BoxError, Error, SendError},
     util::{Backoff, debug_fields},
@@ -14,13 +15,15 @@ pub(super) const DEADLINE: Duration = Duration::from_secs(60);
 /// How long after the first failure a download is still tried again. The sender is waiting.
 const RETRY_WINDOW: Duration = Duration::from_secs(20);
 
-/// For an error that does not say whether it may pass.
+/// For an error that does not say whether it is transient.
 const TRIES_IF_UNKNOWN: u32 = 3;
 
-/// A file is past the cap of its download.
+/// A file is past the cap of its download, which is this many bytes.
+///
+/// If a [`Downloader`]'s error is or wraps this, a smaller size is tried.
 #[derive(Debug, thiserror::Error)]
 #[error("the file is larger than {0} bytes")]
-pub(crate) struct TooLarge(pub(crate) usize);
+pub struct TooLarge(pub usize);
 
 /// Fetches a file from one platform. Each platform offers one, as `downloader()`.
 #[derive(Clone)]
@@ -57,7 +60,7 @@ impl Downloader {
         }
     }
 
-    /// Repeats [`fetch`](Self::fetch) while its failure may pass.
+    /// Repeats [`fetch`](Self::fetch) while its error is transient.
     pub(super) async fn fetch_with_retries(
         &self,
         reference: &str,
@@ -72,15 +75,15 @@ impl Downloader {
             };
             tries += 1;
             let typed = error.find::<SendError>();
-            let may_pass = error.find::<TooLarge>().is_none()
+            let is_transient = error.find::<TooLarge>().is_none()
                 && typed.map_or(tries < TRIES_IF_UNKNOWN, |error| !error.is_permanent());
-            let named_wait = typed.and_then(SendError::retry_after).unwrap_or_default();
-            let wait = backoff.delay(tries, fastrand::f64()).max(named_wait);
+            let retry_after = typed.and_then(SendError::retry_after).unwrap_or_default();
+            let wait = backoff.delay(tries, fastrand::f64()).max(retry_after);
             let spent = first_failure.get_or_insert_with(Instant::now).elapsed();
-            if !may_pass || spent.saturating_add(wait) > RETRY_WINDOW {
+            if !is_transient || spent.saturating_add(wait) > RETRY_WINDOW {
                 return Err(error);
             }
-            tracing::debug!(%error, ?wait, "a download failed, and will be repeated");
+            tracing::debug!(target: LOG, %error, ?wait, "a download failed, and will be repeated");
             sleep(wait).await;
         }
     }

@@ -4,7 +4,7 @@ use crate::message::MediaKind;
 
 /// Why the model is not shown a file.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Unseen {
+pub(super) enum Omission {
     TooLarge,
     NotDownloaded,
     UnknownFormat,
@@ -13,7 +13,7 @@ pub(super) enum Unseen {
     Kind(MediaKind),
 }
 
-impl Unseen {
+impl Omission {
     /// What was left out, and why.
     fn describe(self, count: usize) -> String {
         let (one, many) = match self {
@@ -37,7 +37,7 @@ impl Unseen {
     }
 }
 
-/// The same news, worded for each of them.
+/// What was left out, worded for the model and for the sender.
 pub(super) struct Notice {
     pub(super) for_model: String,
     pub(super) for_sender: String,
@@ -45,8 +45,8 @@ pub(super) struct Notice {
 
 impl Notice {
     /// `None` if nothing is left out.
-    pub(super) fn of(files: impl IntoIterator<Item = Unseen>) -> Option<Self> {
-        let mut counts: Vec<(Unseen, usize)> = Vec::new();
+    pub(super) fn of(files: impl IntoIterator<Item = Omission>) -> Option<Self> {
+        let mut counts: Vec<(Omission, usize)> = Vec::new();
         for file in files {
             match counts.iter_mut().find(|(reason, _)| *reason == file) {
                 Some((_, count)) => *count += 1,

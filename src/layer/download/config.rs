@@ -1,0 +1,28 @@
+use serde::{Deserialize, Serialize};
+
+/// The settings of a [`DownloadLayer`](super::DownloadLayer).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct DownloadConfig {
+    /// How many images of one message are fetched: 10 by default. Zero fetches none.
+    #[serde(alias = "maxImages")]
+    pub max_images: usize,
+    /// The size of the largest image: 3.5 MB by default. A provider leaves out the images that
+    /// would take a request past its API's limits.
+    #[serde(alias = "maxImageBytes")]
+    pub max_image_bytes: usize,
+    /// With `false`, nobody is told of the files that stay references. That is for an inner service
+    /// that reads them itself.
+    pub notices: bool,
+}
+
+impl Default for DownloadConfig {
+    fn default() -> Self {
+        Self {
+            max_images: 10,
+            max_image_bytes: 3_500_000,
+            notices: true,
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Replaces a message's references to images with the images.
+
+use futures::future::join_all;
+use tokio::time::timeout;
+
+use super::{
+    DownloadConfig, Downloader, LOG, TooLarge,
+    downloader::DEADLINE,
+    notice::{Notice, Omission},
+};
+use crate::message::{Attachment, MediaKind, MediaSource};
+
+#[derive(Clone, Debug)]
+pub(super) struct Images {
+    pub(super) downloader: Downloader,
+    pub(super) config: DownloadConfig,
+}
+
+impl Images {
+    /// Downloads the images, and gives the notice of the files that stay references.
+    pub(super) async fn fill_all(&self, attachments: &mut [Attachment]) -> Option<Notice> {
+        let (mut downloads, mut omitted) = (Vec::new(), Vec::new());
+        for file in attachments.iter_mut().filter(|it| reference(it).is_some()) {
+            match file.kind() {
+                MediaKind::Image if downloads.len() < self.config.max_images => {
+                    downloads.push(self.fill(file));
+                }
+                MediaKind::Image => omitted.push(Omission::TooMany(self.config.max_images)),
+                kind => omitted.push(Omission::Kind(kind)),
+            }
+        }
+        let failed = join_all(downloads).await.into_iter();
+        Notice::of(failed.filter_map(Result::err).chain(omitted)).filter(|_| self.config.notices)
+    }
+
+    async fn fill(&self, attachment: &mut Attachment) -> Result<(), Omission> {
+        let image = timeout(DEADLINE, self.fetch_a_size(attachment)).await;
+        let image = image
+            .unwrap_or(Err(Omission::NotDownloaded))
+            .inspect_err(|reason| {
+                tracing::warn!(target: LOG, ?reason, "the model is not shown an image");
+            })?;
+        *attachment = match attachment.name() {
+            Some(name) => image.with_name(name),
+            None => image,
+        };
+        Ok(())
+    }
+
+    /// The largest size that is within the cap and readable. The error is that of the image as it was sent.
+    async fn fetch_a_size(&self, attachment: &Attachment) -> Result<Attachment, Omission> {
+        let smaller = attachment.smaller_sizes().iter().map(String::as_str);
+        let mut first_reason = None;
+        for reference in reference(attachment).into_iter().chain(smaller) {
+            let reason = match self.fetch(reference).await {
+                Ok(image) => return Ok(image),
+                Err(reason) => reason,
+            };
+            first_reason.get_or_insert(reason);
+            if reason == Omission::NotDownloaded {
+                break;
+            }
+        }
+        Err(first_reason.unwrap_or(Omission::NotDownloaded))
+    }
+
+    async fn fetch(&self, reference: &str) -> Result<Attachment, Omission> {
+        let download = self
+            .downloader
+            .fetch_with_retries(reference, self.config.max_image_bytes);
+        match download.await {
+            Ok(data) => Attachment::image_type(&data)
+                .map(|media_type| Attachment::image(media_type, data))
+                .ok_or(Omission::UnknownFormat),
+            Err(error) if error.find::<TooLarge>().is_some() => Err(Omission::TooLarge),
+            Err(error) => {
+                let error = format_args!("{error:#}");
+                tracing::warn!(target: LOG, error, "an image was not downloaded");
+                Err(Omission::NotDownloaded)
+            }
+        }
+    }
+}
+
+/// The platform's reference to a file that is not downloaded. A sticker needs no download.
+pub(super) fn reference(attachment: &Attachment) -> Option<&str> {
+    match attachment.source() {
+        MediaSource::Platform(reference) if attachment.kind() != MediaKind::Sticker => {
+            Some(reference)
+        }
+        _ => None,
+    }
+}

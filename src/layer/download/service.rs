@@ -1,0 +1,75 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower::Service;
+
+use super::images::{Images, reference};
+use crate::{
+    message::{BoxError, Error, Inbound, Reply},
+    turn::needs_answer,
+    util::{boxed_future, inner_accessors, ready, take_ready},
+};
+
+/// The service of [`DownloadLayer`](super::DownloadLayer).
+#[derive(Clone, Debug)]
+pub struct Download<S> {
+    pub(super) inner: S,
+    pub(super) images: Arc<Images>,
+}
+
+impl<S> Download<S> {
+    inner_accessors!();
+}
+
+boxed_future! {
+    /// The future of [`Download`].
+    DownloadFuture => Result<Reply, Error>
+}
+
+impl<S> Service<Inbound> for Download<S>
+where
+    S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>
+        + Clone
+        + Send
+        + 'static,
+{
+    type Response = Reply;
+    type Error = Error;
+    type Future = DownloadFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        self.inner.poll_ready(cx).map_err(Error::new)
+    }
+
+    fn call(&mut self, mut message: Inbound) -> Self::Future {
+        let has_files = message
+            .attachments()
+            .iter()
+            .any(|it| reference(it).is_some());
+        if !has_files || !needs_answer(&message) {
+            let call = self.inner.call(message);
+            return DownloadFuture::new(async { call.await.map_err(Error::new) });
+        }
+        // No reservation is held during the download.
+        drop(take_ready(&mut self.inner));
+        let (mut inner, images) = (self.inner.clone(), self.images.clone());
+        let interrupts = message.turn().defer_interrupts();
+        DownloadFuture::new(async move {
+            let notice = images.fill_all(message.attachments_mut()).await;
+            if let Some(notice) = &notice {
+                let gap = if message.text().is_empty() { "" } else { "\n" };
+                message.text_mut().extend([gap, &notice.for_model]);
+            }
+            ready(&mut inner).await?;
+            let call = inner.call(message);
+            drop(interrupts);
+            let reply = call.await.map_err(Error::new)?;
+            Ok(match notice {
+                Some(notice) => reply.after_note(notice.for_sender),
+                None => reply,
+            })
+        })
+    }
+}
