@@ -57,7 +57,8 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            let notice = images.fill_all(message.attachments_mut()).await;
+            let is_resumed = message.turn().journal().is_some_and(|it| it.resumes());
+            let notice = images.fill_all(message.attachments_mut(), is_resumed).await;
             if let Some(notice) = &notice {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
                 message.text_mut().extend([gap, &notice.for_model]);
