@@ -135,6 +135,29 @@ fn unreachable_platform(error: TransportError) -> SendError {
         .with_source(error)
 }
 
+/// A call that failed, with the platform's own `detail`, such as its error code, for the caller that
+/// treats some failures specially. `?` converts it to and from a [`SendError`].
+#[derive(Debug)]
+pub struct ApiError<D> {
+    /// The failure.
+    pub error: SendError,
+    /// The default value if the platform gave no response.
+    pub detail: D,
+}
+
+impl<D: Default> From<SendError> for ApiError<D> {
+    fn from(error: SendError) -> Self {
+        let detail = D::default();
+        Self { error, detail }
+    }
+}
+
+impl<D> From<ApiError<D>> for SendError {
+    fn from(failure: ApiError<D>) -> Self {
+        failure.error
+    }
+}
+
 /// A `multipart/form-data` body, for an upload.
 pub struct Multipart {
     boundary: String,

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 
 use crate::{
-    message::{Attachment, CommandLine, Inbound, MediaKind, Quote, Sender},
+    message::{Attachment, CommandLine, Inbound, MediaKind, MediaSource, Quote, Sender},
     util::debug_fields,
 };
 
@@ -86,8 +86,17 @@ pub fn with_quoted(
     files.into_iter().fold(inbound, Inbound::with_attachment)
 }
 
-/// Gives `file` its name, if the platform has one for it.
-pub fn named(file: Attachment, name: Option<&str>) -> Attachment {
+/// A file that the platform's [`Downloader`](super::Downloader) can fetch by `reference`.
+pub fn platform_file(
+    kind: MediaKind,
+    reference: &str,
+    media_type: Option<&str>,
+    name: Option<&str>,
+) -> Attachment {
+    let mut file = Attachment::new(kind, MediaSource::Platform(reference.into()));
+    if let Some(media_type) = media_type {
+        file = file.with_media_type(media_type);
+    }
     match name {
         Some(name) => file.with_name(name),
         None => file,

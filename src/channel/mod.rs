@@ -8,7 +8,7 @@
 //!
 //! | To | Use |
 //! | --- | --- |
-//! | hand messages to the bot | [`Intake`], with [`inbound`] for quotes, places and times |
+//! | hand messages to the bot | [`Intake`], with [`inbound`] for quotes, files and places |
 //! | receive by webhook | [`webhook`], with `signature` (feature `signature`) |
 //! | poll, or hold a socket | [`Reconnect`] and [`Health`], with `socket` (feature `websocket`) |
 //! | call an HTTP API | [`rest`] and [`api`] |
@@ -22,6 +22,8 @@ mod definition;
 mod health;
 pub mod inbound;
 mod intake;
+#[cfg(feature = "_platform")]
+mod macros;
 mod menus;
 mod recent;
 mod reconnect;
@@ -59,7 +61,7 @@ pub use self::{
     menus::{Menu, Menus},
     recent::Recent,
     reconnect::{ListenFuture, Reconnect},
-    sink::{PlatformSink, SendFuture},
+    sink::PlatformSink,
 };
 #[doc(no_inline)]
 pub use crate::{

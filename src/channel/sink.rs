@@ -2,9 +2,10 @@ use std::task::{Context, Poll};
 
 use tower::{Service, service_fn, util::BoxCloneSyncService};
 
+use super::ChannelFuture;
 use crate::{
     message::{Action, Outbound, Receipt, SendError},
-    util::{boxed_future, debug_fields},
+    util::debug_fields,
 };
 
 /// A platform's sending side: a [`ChannelSink`](crate::ChannelSink) that fails with a
@@ -49,22 +50,17 @@ impl PlatformSink {
     }
 }
 
-boxed_future! {
-    /// The future of [`PlatformSink`].
-    SendFuture => Result<Receipt, SendError>
-}
-
 impl Service<Outbound> for PlatformSink {
     type Response = Receipt;
     type Error = SendError;
-    type Future = SendFuture;
+    type Future = ChannelFuture<'static, Receipt>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, piece: Outbound) -> SendFuture {
-        SendFuture::new(self.inner.call(piece))
+    fn call(&mut self, piece: Outbound) -> Self::Future {
+        self.inner.call(piece)
     }
 }
 

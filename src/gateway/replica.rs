@@ -2,18 +2,24 @@
 
 use std::{
     hash::{BuildHasher, RandomState},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Config, inbox::BotInbox, resends::Resends, storage::Storage, supervisor::Supervisor};
-use crate::{Error, RateLimitLayer};
+use super::{
+    Config, assembly::Assembly, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
+    resends::Resends, storage::Storage, supervisor::Supervisor,
+};
+use crate::{Error, RateLimitLayer, channel::Channel};
 
 pub(super) struct Replica {
-    inbox: BotInbox,
+    pub(super) inbox: BotInbox,
     resends: Option<Resends>,
     /// Set while another replica runs the receiver, whose health then says nothing here.
     stands_by: AtomicBool,
@@ -27,45 +33,47 @@ pub(super) struct Replica {
 }
 
 impl Replica {
-    /// `group` names the bot in the store's roster.
+    /// `None` while the state is in memory. `siblings` are the labels of the other channels that
+    /// have the same bot id.
     pub(super) fn new(
-        storage: Storage,
-        is_on_a_file: bool,
-        group: String,
+        entry: &ChannelEntry,
+        channel: &Arc<dyn Channel>,
+        siblings: Vec<String>,
         config: &Config,
-        inbox: BotInbox,
+        assembly: &Assembly,
         resends: Option<Resends>,
         rate_limit: RateLimitLayer,
-    ) -> Self {
-        Self {
-            inbox,
+    ) -> Option<Self> {
+        let storage = assembly.storage.clone()?;
+        let (store, is_on_a_file) = (storage.clone(), assembly.location.file().is_some());
+        Some(Self {
+            inbox: BotInbox::new(store, is_on_a_file, entry, config, channel, siblings),
             resends,
             stands_by: AtomicBool::new(false),
             storage,
             is_on_a_file,
-            group,
+            group: name_of(&entry.label(), channel.bot_id().as_deref()),
             // The keys come from the system, so replicas that were started alike still differ.
             member: RandomState::new().hash_one(()),
             term: Duration::from_millis(config.inbox.lease_ms),
             rate_limit,
-        }
+        })
     }
 
     pub(super) fn stands_by(&self) -> bool {
         self.stands_by.load(Ordering::Relaxed)
     }
 
-    /// Serves the bot's inboxes, and takes part in electing its receiver's replica, until this is dropped.
+    /// Serves the bot's inboxes, and stands for running its receiver, until this is dropped.
     pub(super) async fn run(&self, receiver: &Supervisor) {
-        let resends = self
-            .resends
-            .as_ref()
-            .map(|it| it.keep_attending(self.member, self.term));
-        tokio::join!(
-            OptionFuture::from(resends),
-            self.inbox.run(self.member, self.term),
-            self.attend(receiver)
-        );
+        let resends = async {
+            while let Some(resends) = &self.resends {
+                resends.attend(self.member, self.term).await;
+                sleep(self.term / 3).await;
+            }
+        };
+        let inbox = self.inbox.run(self.member, self.term);
+        tokio::join!(resends, inbox, self.attend(receiver));
     }
 
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
@@ -131,14 +139,10 @@ impl Replica {
 
     /// Lets the next replica start its receiver at once. Failing that, it waits out the term.
     async fn leave(&self) {
-        let leaving = self
-            .storage
-            .attend(&self.group, self.member, Duration::ZERO);
-        let resends = self
-            .resends
-            .as_ref()
-            .map(|it| it.attend(self.member, Duration::ZERO));
-        let inbox = self.inbox.leave(self.member);
+        let (member, term) = (self.member, Duration::ZERO);
+        let leaving = self.storage.attend(&self.group, member, term);
+        let resends = self.resends.as_ref().map(|it| it.attend(member, term));
+        let inbox = self.inbox.leave(member);
         let all = async { tokio::join!(leaving, inbox, OptionFuture::from(resends)) };
         let _ = timeout(self.term / 5, all).await;
     }

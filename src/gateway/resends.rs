@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tokio::time::sleep;
-
 use super::{
     Config,
     config::ChannelEntry,
@@ -53,14 +51,6 @@ impl Resends {
         let group = group_of(self.inbox.name(), false);
         if let Err(error) = self.storage.attend(&group, member, term).await {
             tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
-        }
-    }
-
-    /// Repeats [`attend`](Self::attend) for ever.
-    pub(super) async fn keep_attending(&self, member: u64, term: Duration) {
-        loop {
-            self.attend(member, term).await;
-            sleep(term / 3).await;
         }
     }
 

@@ -14,6 +14,7 @@ mod rate_limit;
 mod readiness;
 mod resend;
 mod settings;
+mod signature;
 mod slack;
 mod sms;
 mod support;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     channel::{
         InvalidSetting,
-        api::{SEND_TIMEOUT, fingerprint},
+        api::{self, SEND_TIMEOUT, fingerprint},
         rest::{Rest, RestResponse},
     },
     message::{SendError, SendErrorKind},
@@ -38,10 +38,7 @@ pub(super) struct Api {
 }
 
 /// A call that failed, with Discord's own error code.
-pub(super) struct ApiError {
-    pub(super) error: SendError,
-    pub(super) code: Option<u64>,
-}
+pub(super) type ApiError = api::ApiError<Option<u64>>;
 
 impl Api {
     pub(super) fn new(http: impl HttpService, token: &str) -> Result<Self, InvalidSetting> {
@@ -115,7 +112,7 @@ impl Api {
         let is_global = status == 429 && body["global"].as_bool().unwrap_or(exact_wait.is_none());
         ApiError {
             error: error.with_bot_wide(is_global),
-            code,
+            detail: code,
         }
     }
 }
@@ -149,16 +146,4 @@ fn account_of(token: &str) -> String {
 
 pub(super) fn is_id(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-impl From<SendError> for ApiError {
-    fn from(error: SendError) -> Self {
-        Self { error, code: None }
-    }
-}
-
-impl From<ApiError> for SendError {
-    fn from(refusal: ApiError) -> Self {
-        refusal.error
-    }
 }

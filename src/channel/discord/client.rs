@@ -1,16 +1,18 @@
-use std::{fmt, time::Duration};
+use std::{convert::Infallible, fmt, time::Duration};
 
 use http::Method;
 
 use super::api::Api;
 use crate::{
     channel::{
-        Downloader, Health, InvalidSetting,
+        Capability, Channel, ChannelFuture, Downloader, Health, InvalidSetting, ReceiverContext,
         api::{base_url, rejected},
+        macros::{forward_to_inherent, setters},
     },
     markup::Format,
-    message::{Address, SendError},
+    message::{Address, BoxError, SendError},
     rate_limit::{Rate, RateLimitLayer},
+    retry::PerRequestRetryLayer,
     transport::HttpService,
     util::debug_fields,
 };
@@ -43,30 +45,20 @@ impl Discord {
         Ok(self)
     }
 
-    /// Asks for the text of every message. Without it the bot reads only direct messages and
-    /// those that mention it.
-    ///
-    /// Discord refuses the connection unless the application has the Message Content intent.
-    #[must_use]
-    pub fn with_message_content(mut self, wanted: bool) -> Self {
-        self.message_content = wanted;
-        self
-    }
+    setters! {
+        /// Asks for the text of every message. Without it the bot reads only direct messages and
+        /// those that mention it.
+        ///
+        /// Discord refuses the connection unless the application has the Message Content intent.
+        with_message_content(message_content: bool);
 
-    /// With `true`, an edit of an old message is answered as a new one. Discord reports an edit
-    /// again when it adds a link's preview, so the bot needs a [`DedupeLayer`](crate::DedupeLayer).
-    #[must_use]
-    pub fn with_answer_edits(mut self, answer: bool) -> Self {
-        self.answers_edits = answer;
-        self
-    }
+        /// With `true`, an edit of an old message is answered as a new one. Discord reports an edit
+        /// again when it adds a link's preview, so the bot needs a [`DedupeLayer`](crate::DedupeLayer).
+        with_answer_edits(answers_edits: bool);
 
-    /// With `true`, Discord fetches a link in a text to show a preview. A model can be talked into
-    /// writing a link that carries the conversation away, so the default is `false`.
-    #[must_use]
-    pub fn with_link_previews(mut self, previews: bool) -> Self {
-        self.link_previews = previews;
-        self
+        /// With `true`, Discord fetches a link in a text to show a preview. A model can be talked into
+        /// writing a link that carries the conversation away, so the default is `false`.
+        with_link_previews(link_previews: bool);
     }
 
     /// Discord's Markdown, 2,000 characters to a message.
@@ -103,6 +95,37 @@ impl Discord {
         let me = self.api.call(Method::GET, "/users/@me", None).await?;
         let name = me["username"].as_str().map(|name| format!("@{name}"));
         name.ok_or_else(|| rejected("Discord gave no username"))
+    }
+}
+
+impl Channel for Discord {
+    forward_to_inherent!();
+
+    fn retry(&self) -> PerRequestRetryLayer {
+        PerRequestRetryLayer::discord()
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[
+            Edits,
+            Typing,
+            Reactions,
+            Polls,
+            Uploads,
+            Emoji,
+            IdempotentSends,
+        ]
+    }
+
+    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
+        let mut discord = self.clone();
+        discord.health = context.health;
+        Box::pin(async move { Err(discord.listen(context.intake).await.into()) })
+    }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.api.account.to_string())
     }
 }
 

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::Discord;
 use crate::{
-    channel::inbound::{named, with_quoted},
-    message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
+    channel::inbound::{platform_file, with_quoted},
+    message::{Attachment, Inbound, MediaKind, Sender},
 };
 
 /// The other types are notices, such as that of a pin or a new thread.
@@ -140,7 +140,9 @@ impl Received {
             inbound = inbound.with_sent_at(time);
         }
         let files = message.attachments.iter().map(File::attachment);
-        let stickers = message.sticker_items.iter().map(Sticker::attachment);
+        let stickers = message.sticker_items.iter().map(|Sticker { id, name }| {
+            platform_file(MediaKind::Sticker, id, None, name.as_deref())
+        });
         let inbound = files
             .chain(stickers)
             .fold(inbound, Inbound::with_attachment);
@@ -194,12 +196,8 @@ impl File {
     fn attachment(&self) -> Attachment {
         let media_type = self.content_type.as_deref();
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
-        let mut file = Attachment::new(kind, MediaSource::Platform(self.url.clone()))
-            .with_smaller_sizes(self.scaled().filter(|_| kind == MediaKind::Image));
-        if let Some(media_type) = media_type {
-            file = file.with_media_type(media_type);
-        }
-        named(file, self.filename.as_deref())
+        platform_file(kind, &self.url, media_type, self.filename.as_deref())
+            .with_smaller_sizes(self.scaled().filter(|_| kind == MediaKind::Image))
     }
 
     /// Discord's media proxy scales an image to the size in its query.
@@ -213,13 +211,6 @@ impl File {
         Some(format!(
             "{url}{joint}format=webp&width={width}&height={height}"
         ))
-    }
-}
-
-impl Sticker {
-    fn attachment(&self) -> Attachment {
-        let sticker = Attachment::new(MediaKind::Sticker, MediaSource::Platform(self.id.clone()));
-        named(sticker, self.name.as_deref())
     }
 }
 

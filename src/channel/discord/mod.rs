@@ -24,7 +24,6 @@
 
 mod api;
 mod backlog;
-mod channel;
 mod client;
 mod config;
 mod event;

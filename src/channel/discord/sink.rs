@@ -40,7 +40,7 @@ impl Discord {
 async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendError> {
     let mut call = Call::of(&piece, discord.link_previews)?;
     let sent = match call.make(&discord.api).await {
-        Err(refusal) if refusal.code == Some(CANNOT_QUOTE) && call.remove_quote() => {
+        Err(refusal) if refusal.detail == Some(CANNOT_QUOTE) && call.remove_quote() => {
             call.make(&discord.api).await
         }
         result => result,

@@ -9,8 +9,9 @@ use bytes::Bytes;
 use super::{api, routes::Routes};
 use crate::{
     channel::{
-        Downloader, InvalidSetting, Recent,
+        Capability, Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Recent, Webhook,
         api::base_url,
+        macros::{forward_to_inherent, setters},
         rest::{Rest, file_id},
         signature::SigningKey,
     },
@@ -65,12 +66,10 @@ impl Line {
         Ok(self)
     }
 
-    /// Sets how long after its arrival a reply token is tried: 50 s by default, since LINE promises
-    /// a minute. With zero, everything is pushed.
-    #[must_use]
-    pub fn with_reply_window(mut self, window: Duration) -> Self {
-        self.routes.reply_window = window;
-        self
+    setters! {
+        /// Sets how long after its arrival a reply token is tried: 50 s by default, since LINE promises
+        /// a minute. With zero, everything is pushed.
+        with_reply_window(routes.reply_window: Duration);
     }
 
     /// Plain text, 5,000 UTF-16 units to a message, five messages to a request, and whole replies.
@@ -120,6 +119,26 @@ impl Line {
         if let Some(id) = id.as_str() {
             self.bot_id.get_or_init(|| id.to_owned());
         }
+    }
+}
+
+impl Channel for Line {
+    forward_to_inherent!();
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Typing, Emoji]
+    }
+
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        Some(self.webhook(intake))
+    }
+
+    fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {
+        Some(Box::pin(async {
+            self.identify().await?;
+            Ok(self.bot_id.get().cloned())
+        }))
     }
 }
 

@@ -6,8 +6,8 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::Line;
 use crate::{
-    channel::inbound::{Place, named, plausible_time, unread_quote},
-    message::{Attachment, Inbound, InboundKind, MediaKind, MediaSource},
+    channel::inbound::{Place, platform_file, plausible_time, unread_quote},
+    message::{Attachment, Inbound, InboundKind, MediaKind},
 };
 
 #[derive(Deserialize)]
@@ -156,8 +156,7 @@ impl MessageEvent {
 impl Content {
     fn read(self, message_id: &str) -> Option<(String, Option<Attachment>)> {
         let file = |kind, reference: &str, name: Option<String>| {
-            let file = Attachment::new(kind, MediaSource::Platform(reference.into()));
-            Some(named(file, name.as_deref()))
+            Some(platform_file(kind, reference, None, name.as_deref()))
         };
         let upload = |kind, name| (String::new(), file(kind, message_id, name));
         Some(match self {

@@ -25,7 +25,6 @@
 //! ```
 
 mod api;
-mod channel;
 mod client;
 mod config;
 mod event;

@@ -5,7 +5,7 @@ use serde_json::Value;
 use crate::{
     channel::{
         InvalidSetting,
-        api::SEND_TIMEOUT,
+        api::{self, SEND_TIMEOUT},
         rest::{Rest, RestResponse, foreign_file, is_under},
     },
     message::{SendError, SendErrorKind},
@@ -19,10 +19,7 @@ const FILE_HOST: &str = "https://files.slack.com";
 pub(super) struct Api(pub(super) Rest);
 
 /// A call that failed, with Slack's name for the failure.
-pub(super) struct ApiError {
-    pub(super) error: SendError,
-    pub(super) code: String,
-}
+pub(super) type ApiError = api::ApiError<String>;
 
 impl Api {
     pub(super) fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
@@ -86,7 +83,7 @@ impl Api {
             error: answer
                 .error(kind_of(status, code), message)
                 .with_bot_wide(false),
-            code: code.to_owned(),
+            detail: code.to_owned(),
         }
     }
 }
@@ -105,19 +102,4 @@ fn kind_of(status: u16, code: &str) -> Option<SendErrorKind> {
         _ if status == 200 && !code.is_empty() => SendErrorKind::Rejected,
         _ => return None,
     })
-}
-
-impl From<SendError> for ApiError {
-    fn from(error: SendError) -> Self {
-        Self {
-            error,
-            code: String::new(),
-        }
-    }
-}
-
-impl From<ApiError> for SendError {
-    fn from(refusal: ApiError) -> Self {
-        refusal.error
-    }
 }

@@ -1,15 +1,19 @@
-use std::{fmt, sync::Arc};
+use std::{convert::Infallible, fmt, sync::Arc};
 
 use http::HeaderValue;
 
 use super::{api::Api, identity::Identity};
 use crate::{
     channel::{
-        Downloader, Health, InvalidSetting, api::base_url, rest::authorization,
+        Capability, Channel, ChannelFuture, Downloader, Health, Intake, InvalidSetting,
+        ReceiverContext, Webhook,
+        api::base_url,
+        macros::{forward_to_inherent, setters},
+        rest::authorization,
         signature::SigningKey,
     },
     markup::Format,
-    message::{Address, Outbound, PieceKind, SendError},
+    message::{Address, BoxError, Outbound, PieceKind, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
@@ -72,26 +76,16 @@ impl Slack {
         self
     }
 
-    /// With `false`, a message in a channel is answered there, and not in a new thread under it.
-    #[must_use]
-    pub fn with_reply_in_thread(mut self, in_thread: bool) -> Self {
-        self.reply_in_thread = in_thread;
-        self
-    }
+    setters! {
+        /// With `false`, a message in a channel is answered there, and not in a new thread under it.
+        with_reply_in_thread(reply_in_thread: bool);
 
-    /// With `true`, an edit of an old message is answered as a new one. An unfurl is no edit.
-    #[must_use]
-    pub fn with_answer_edits(mut self, answer: bool) -> Self {
-        self.answers_edits = answer;
-        self
-    }
+        /// With `true`, an edit of an old message is answered as a new one. An unfurl is no edit.
+        with_answer_edits(answers_edits: bool);
 
-    /// With `true`, Slack fetches a link in a text to show a preview. A model can be talked into
-    /// writing a link that carries the conversation away, so the default is `false`.
-    #[must_use]
-    pub fn with_link_previews(mut self, previews: bool) -> Self {
-        self.link_previews = previews;
-        self
+        /// With `true`, Slack fetches a link in a text to show a preview. A model can be talked into
+        /// writing a link that carries the conversation away, so the default is `false`.
+        with_link_previews(link_previews: bool);
     }
 
     /// Slack's mrkdwn, 4,000 characters to a message.
@@ -128,6 +122,38 @@ impl Slack {
     /// Asks Slack who the bot is, which proves the bot token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
         Ok(format!("@{}", self.identity.prove(&self.api).await?.name))
+    }
+}
+
+impl Channel for Slack {
+    forward_to_inherent!();
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Edits, Typing, Reactions, Uploads, Emoji]
+    }
+
+    /// With both a secret and an app token, a bot loses nothing while its app is switched between
+    /// the webhook and Socket Mode.
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        self.signing_key.is_some().then(|| self.webhook(intake))
+    }
+
+    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
+        let mut slack = self.clone();
+        slack.health = context.health;
+        Box::pin(async move {
+            match slack.app_token {
+                Some(_) => Err(slack.listen(context.intake).await.into()),
+                None => Ok(slack.health.watch_credentials(|| slack.identify()).await),
+            }
+        })
+    }
+
+    fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {
+        Some(Box::pin(async {
+            Ok(Some(self.identity.get(&self.api).await?.user_id.clone()))
+        }))
     }
 }
 

@@ -12,9 +12,9 @@ use super::{Slack, identity::Bot, mrkdwn};
 use crate::{
     channel::{
         Intake,
-        inbound::{named, named_sender, plausible_time},
+        inbound::{named_sender, platform_file, plausible_time},
     },
-    message::{Attachment, Error, Inbound, MediaKind, MediaSource, Sender},
+    message::{Attachment, Error, Inbound, MediaKind, Sender},
 };
 
 #[derive(Deserialize)]
@@ -160,13 +160,9 @@ impl File {
             (Some(_), Some(media_type)) => MediaKind::of_media_type(media_type),
             _ => MediaKind::File,
         };
-        let source = MediaSource::Platform(self.url_private.unwrap_or_default());
-        let smaller = self.thumb_1024.into_iter().chain(self.thumb_720);
-        let mut file = Attachment::new(kind, source).with_smaller_sizes(smaller);
-        if let Some(media_type) = self.mimetype {
-            file = file.with_media_type(media_type);
-        }
-        named(file, self.name.as_deref())
+        let url = self.url_private.unwrap_or_default();
+        platform_file(kind, &url, self.mimetype.as_deref(), self.name.as_deref())
+            .with_smaller_sizes(self.thumb_1024.into_iter().chain(self.thumb_720))
     }
 }
 

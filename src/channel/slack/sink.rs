@@ -47,7 +47,7 @@ async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Va
             let name = emoji_name(emoji)?;
             let body = json!({ "channel": channel, "timestamp": message_id, "name": name });
             match api.call("reactions.add", &body).await {
-                Err(refusal) if refusal.code == "already_reacted" => Ok(Value::Null),
+                Err(refusal) if refusal.detail == "already_reacted" => Ok(Value::Null),
                 result => Ok(result?),
             }
         }

@@ -12,8 +12,9 @@ use bytes::Bytes;
 use super::{error, public_url::PublicUrl};
 use crate::{
     channel::{
-        Downloader, InvalidSetting,
+        Channel, Downloader, Intake, InvalidSetting, Webhook,
         api::base_url,
+        macros::{forward_to_inherent, setters},
         resend::ResendLayer,
         rest::{Rest, is_path_safe, is_under},
         signature::SigningKey,
@@ -91,20 +92,14 @@ impl Sms {
         Ok(self)
     }
 
-    /// With `false`, does not ask Twilio to report each message's status to the public URL. A message
-    /// that a carrier drops is then lost without a trace.
-    #[must_use]
-    pub fn with_receipts(mut self, wanted: bool) -> Self {
-        self.wants_receipts = wanted;
-        self
-    }
+    setters! {
+        /// With `false`, does not ask Twilio to report each message's status to the public URL. A message
+        /// that a carrier drops is then lost without a trace.
+        with_receipts(wants_receipts: bool);
 
-    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
-    /// default it is kept [in memory](ResendLayer::default).
-    #[must_use]
-    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
-        self.resend = resend;
-        self
+        /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+        /// default it is kept [in memory](ResendLayer::default).
+        with_resend(resend: ResendLayer);
     }
 
     /// Lets one message of the [format](Self::format) span this many segments. Each is billed.
@@ -180,6 +175,30 @@ impl Sms {
     /// The path of the account's resource, and then `rest`.
     pub(super) fn path(&self, rest: &str) -> String {
         format!("/2010-04-01/Accounts/{}{rest}", self.account_sid)
+    }
+}
+
+impl Channel for Sms {
+    forward_to_inherent!();
+
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        Some(self.webhook(intake))
+    }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.account_sid.to_string())
+    }
+
+    fn shares_bot_id(&self) -> bool {
+        true
+    }
+
+    fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
+        Some(&mut self.resend)
+    }
+
+    fn failed_receipts(&self) -> Option<u64> {
+        Some(self.failed_receipts())
     }
 }
 

@@ -23,7 +23,6 @@
 //! # Ok(()) }
 //! ```
 
-mod channel;
 mod client;
 mod config;
 mod error;

@@ -7,11 +7,12 @@ use super::{Sms, error::of_receipt};
 use crate::{
     channel::{
         Intake,
+        inbound::platform_file,
         resend::Resend,
         signature::base64_header,
         webhook::{Endpoint, Webhook, unavailable},
     },
-    message::{Attachment, Error, Inbound, MediaKind, MediaSource},
+    message::{Attachment, Error, Inbound, MediaKind},
 };
 
 /// The answer goes out through the API, so Twilio is told to send nothing itself.
@@ -133,10 +134,6 @@ impl Form<'_> {
         let media_type = self.get(&format!("MediaContentType{index}"));
         let kind = MediaKind::of_media_type(media_type.unwrap_or_default());
         // Not a public URL: fetching it takes the account's login.
-        let file = Attachment::new(kind, MediaSource::Platform(url.into()));
-        Some(match media_type {
-            Some(media_type) => file.with_media_type(media_type),
-            None => file,
-        })
+        Some(platform_file(kind, url, media_type, None))
     }
 }

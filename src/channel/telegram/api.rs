@@ -10,8 +10,8 @@ use crate::{
     channel::{
         InvalidSetting,
         api::{
-            SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, fingerprint, rejected,
-            too_large,
+            self, SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, fingerprint,
+            rejected, too_large,
         },
     },
     message::{SendError, SendErrorKind},
@@ -31,8 +31,10 @@ pub(super) struct Api {
 }
 
 /// A call that failed, with what Telegram said beyond the kind of failure.
-pub(super) struct ApiError {
-    pub(super) error: SendError,
+pub(super) type ApiError = api::ApiError<Detail>;
+
+#[derive(Default)]
+pub(super) struct Detail {
     pub(super) description: String,
     code: Option<u16>,
     pub(super) migrate_to_chat_id: Option<i64>,
@@ -40,7 +42,7 @@ pub(super) struct ApiError {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
+struct Envelope {
     ok: bool,
     result: Value,
     error_code: Option<u16>,
@@ -88,21 +90,31 @@ impl Api {
         }
     }
 
+    /// `kind` is `bot` for a method, or `file/bot` for a file.
+    fn url(&self, kind: &str, path: &str) -> String {
+        let token = self.token.expose_secret();
+        format!("{}/{kind}{token}/{path}", self.base_url)
+    }
+
     pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
-        self.post(
-            method,
-            "application/json",
-            body.to_string().into(),
-            SEND_TIMEOUT,
-        )
-        .await
+        self.call_within(method, body, SEND_TIMEOUT).await
+    }
+
+    pub(super) async fn call_within(
+        &self,
+        method: &str,
+        body: &Value,
+        limit: Duration,
+    ) -> Result<Value, ApiError> {
+        let body = body.to_string().into();
+        self.post(method, "application/json", body, limit).await
     }
 
     /// Reads a setting before it is written. `Null` from a stand-in that lacks the method, and so has
     /// nothing to protect. If the token or the route is what is wrong, the write fails as well.
     pub(super) async fn read_setting(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         match self.call(method, body).await {
-            Err(refusal) if matches!(refusal.code, Some(404 | 501)) => Ok(Value::Null),
+            Err(refusal) if matches!(refusal.detail.code, Some(404 | 501)) => Ok(Value::Null),
             answer => answer,
         }
     }
@@ -114,17 +126,12 @@ impl Api {
         body: Bytes,
         limit: Duration,
     ) -> Result<Value, ApiError> {
-        let url = format!(
-            "{}/bot{}/{method}",
-            self.base_url,
-            self.token.expose_secret()
-        );
-        let request = Request::post(url)
+        let request = Request::post(self.url("bot", method))
             .header(header::CONTENT_TYPE, content_type)
             .body(body);
         let response = exchange(&self.transport, request, limit).await?;
         // A proxy may answer in HTML, or with nothing.
-        let answer: Answer = serde_json::from_slice(response.body()).unwrap_or_default();
+        let answer: Envelope = serde_json::from_slice(response.body()).unwrap_or_default();
         if answer.ok {
             Ok(answer.result)
         } else {
@@ -134,7 +141,7 @@ impl Api {
 
     pub(super) async fn download(self, file_id: String, cap: usize) -> Result<Bytes, SendError> {
         let file = match self.call("getFile", &json!({ "file_id": file_id })).await {
-            Err(refusal) if refusal.description.contains("file is too big") => {
+            Err(refusal) if refusal.detail.description.contains("file is too big") => {
                 return Err(too_large(cap.min(LARGEST_DOWNLOAD)));
             }
             answer => answer?,
@@ -147,16 +154,11 @@ impl Api {
         }
         let path = file["file_path"].as_str().filter(|path| !climbs(path));
         let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path"))?;
-        let url = format!(
-            "{}/file/bot{}/{path}",
-            self.base_url,
-            self.token.expose_secret()
-        );
-        let request = Request::get(url).body(Bytes::new());
+        let request = Request::get(self.url("file/bot", path)).body(Bytes::new());
         file_of(fetch_file(&self.transport, request, cap).await?)
     }
 
-    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Answer) -> ApiError {
+    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Envelope) -> ApiError {
         let code = answer.error_code.unwrap_or(response.status().as_u16());
         let description = excerpt(&self.transport, &answer.description);
         let reason = if description.is_empty() {
@@ -176,12 +178,12 @@ impl Api {
         {
             error = error.with_retry_after(wait);
         }
-        ApiError {
-            error,
+        let detail = Detail {
             description,
             code: Some(code),
             migrate_to_chat_id: answer.parameters.migrate_to_chat_id,
-        }
+        };
+        ApiError { error, detail }
     }
 }
 
@@ -198,22 +200,5 @@ fn kind_of(code: u16, description: &str) -> SendErrorKind {
         429 => SendErrorKind::RateLimited,
         200..300 | 500.. => SendErrorKind::Server,
         _ => SendErrorKind::Rejected,
-    }
-}
-
-impl From<SendError> for ApiError {
-    fn from(error: SendError) -> Self {
-        Self {
-            error,
-            description: String::new(),
-            code: None,
-            migrate_to_chat_id: None,
-        }
-    }
-}
-
-impl From<ApiError> for SendError {
-    fn from(refusal: ApiError) -> Self {
-        refusal.error
     }
 }

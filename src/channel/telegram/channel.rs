@@ -6,12 +6,10 @@ use tokio::time::sleep;
 use super::{ForeignWebhook, Telegram};
 use crate::{
     channel::{
-        Capability, Channel, ChannelFuture, Downloader, Health, Intake, Menus, ReceiverContext,
-        Webhook,
+        Capability, Channel, ChannelFuture, Health, Intake, Menus, ReceiverContext, Webhook,
+        macros::forward_to_inherent,
     },
-    markup::Format,
-    message::{BoxError, BoxSink, SendError, SendErrorKind},
-    rate_limit::RateLimitLayer,
+    message::{BoxError, SendError, SendErrorKind},
     retry::PerRequestRetryLayer,
 };
 
@@ -20,33 +18,15 @@ const MENU_INTERVAL: Duration = Duration::from_secs(3_600);
 const MENU_RETRY: Duration = Duration::from_secs(60);
 
 impl Channel for Telegram {
-    fn format(&self) -> Format {
-        self.format()
-    }
-
-    fn sink(&self) -> BoxSink {
-        BoxSink::new(self.sink())
-    }
-
-    fn rate_limit(&self) -> RateLimitLayer {
-        self.rate_limit()
-    }
+    forward_to_inherent!();
 
     fn retry(&self) -> PerRequestRetryLayer {
         PerRequestRetryLayer::telegram()
     }
 
-    fn downloader(&self) -> Option<Downloader> {
-        Some(self.downloader())
-    }
-
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
         &[Edits, Typing, Reactions, Polls, Uploads, Emoji]
-    }
-
-    fn identify(&self) -> ChannelFuture<'_, String> {
-        Box::pin(self.identify())
     }
 
     /// Only with a [secret](Telegram::with_webhook_secret). Without one, the bot polls.

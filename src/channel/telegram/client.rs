@@ -4,7 +4,7 @@ use secrecy::SecretString;
 
 use super::{api::Api, identity::Identity};
 use crate::{
-    channel::{Downloader, Health, InvalidSetting, api::base_url},
+    channel::{Downloader, Health, InvalidSetting, api::base_url, macros::setters},
     markup::Format,
     message::{Address, Outbound, SendError},
     rate_limit::{Rate, RateLimitLayer},
@@ -79,36 +79,22 @@ impl Telegram {
         self
     }
 
-    /// With `true`, an edit of an old message is answered as a new one.
-    #[must_use]
-    pub fn with_answer_edits(mut self, answer: bool) -> Self {
-        self.answers_edits = answer;
-        self
-    }
+    setters! {
+        /// With `true`, an edit of an old message is answered as a new one.
+        with_answer_edits(answers_edits: bool);
 
-    /// With `true`, Telegram fetches a link in a text to show a preview. A model can be talked into
-    /// writing a link that carries the conversation away, so the default is `false`.
-    #[must_use]
-    pub fn with_link_previews(mut self, previews: bool) -> Self {
-        self.link_previews = previews;
-        self
-    }
+        /// With `true`, Telegram fetches a link in a text to show a preview. A model can be talked into
+        /// writing a link that carries the conversation away, so the default is `false`.
+        with_link_previews(link_previews: bool);
 
-    /// With `true`, an `@username` in a text to a group notifies that user. By default its `@` is
-    /// sent as a fullwidth one, which notifies nobody.
-    #[must_use]
-    pub fn with_mentions(mut self, mentions: bool) -> Self {
-        self.mentions = mentions;
-        self
-    }
+        /// With `true`, an `@username` in a text to a group notifies that user. By default its `@` is
+        /// sent as a fullwidth one, which notifies nobody.
+        with_mentions(mentions: bool);
 
-    /// With `true`, [`listen`](Self::listen) removes a webhook that is registered, and
-    /// [`set_webhook`](Self::set_webhook) replaces one at another address. By default both fail,
-    /// since that webhook's server would get no more messages.
-    #[must_use]
-    pub fn with_replace_webhook(mut self, replace: bool) -> Self {
-        self.replaces_webhook = replace;
-        self
+        /// With `true`, [`listen`](Self::listen) removes a webhook that is registered, and
+        /// [`set_webhook`](Self::set_webhook) replaces one at another address. By default both fail,
+        /// since that webhook's server would get no more messages.
+        with_replace_webhook(replaces_webhook: bool);
     }
 
     /// The kinds of update that start a turn.

@@ -1,6 +1,6 @@
 use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use super::api::Api;
@@ -57,10 +57,7 @@ impl Identity {
 }
 
 async fn ask_username(api: &Api) -> Result<Arc<str>, SendError> {
-    let body = Bytes::from_static(b"{}");
-    let me = api
-        .post("getMe", "application/json", body, LOOKUP_TIMEOUT)
-        .await?;
+    let me = api.call_within("getMe", &json!({}), LOOKUP_TIMEOUT).await?;
     let nameless = || SendError::new(SendErrorKind::Rejected, "Telegram's getMe gave no username");
     me["username"].as_str().map(Arc::from).ok_or_else(nameless)
 }

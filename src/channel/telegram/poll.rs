@@ -119,16 +119,8 @@ impl Poller {
         if let Some(offset) = self.offset {
             body["offset"] = offset.into();
         }
-        match api
-            .post(
-                "getUpdates",
-                "application/json",
-                body.to_string().into(),
-                HOLD + GRACE,
-            )
-            .await
-        {
-            Err(refusal) if refusal.description.contains("webhook is active") => {
+        match api.call_within("getUpdates", &body, HOLD + GRACE).await {
+            Err(refusal) if refusal.detail.description.contains("webhook is active") => {
                 if !self.telegram.replaces_webhook {
                     return Err(PollError::Permanent(ForeignWebhook::default().into()));
                 }

@@ -29,10 +29,8 @@ impl Telegram {
 async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendError> {
     let mut call = Call::of(&piece, &telegram)?;
     let mut result = call.make(&telegram.api).await;
-    if let Err(ApiError {
-        migrate_to_chat_id: Some(supergroup),
-        ..
-    }) = result
+    if let Err(refusal) = &result
+        && let Some(supergroup) = refusal.detail.migrate_to_chat_id
     {
         tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
         call.body["chat_id"] = supergroup.into();
@@ -43,7 +41,12 @@ async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendE
             .as_i64()
             .map(|id| Receipt::new(id.to_string()))
             .unwrap_or_default()),
-        Err(refusal) if refusal.description.contains("message is not modified") => {
+        Err(refusal)
+            if refusal
+                .detail
+                .description
+                .contains("message is not modified") =>
+        {
             Ok(Receipt::default())
         }
         Err(refusal) => Err(refusal.error),

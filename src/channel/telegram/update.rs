@@ -13,9 +13,9 @@ use super::{
 use crate::{
     channel::{
         Intake,
-        inbound::{Place, describe_contact, plausible_time, with_quoted},
+        inbound::{Place, describe_contact, platform_file, plausible_time, with_quoted},
     },
-    message::{Attachment, Error, Inbound, InboundKind, MediaKind, MediaSource, Sender},
+    message::{Attachment, Error, Inbound, InboundKind, MediaKind, Sender},
 };
 
 #[derive(Deserialize)]
@@ -134,14 +134,9 @@ pub(super) async fn dispatch(
         }
         tracing::warn!(%error, "the bot's username is not known, so mentions of it go unnoticed");
     }
+    let event_id = update_id.map(|id| id.to_string()).unwrap_or_default();
     match message.into_inbound(&telegram.identity) {
-        Some(inbound) => {
-            intake
-                .accept(
-                    inbound.with_event_id(update_id.map(|id| id.to_string()).unwrap_or_default()),
-                )
-                .await
-        }
+        Some(inbound) => intake.accept(inbound.with_event_id(event_id)).await,
         None => Ok(()),
     }
 }
@@ -294,19 +289,11 @@ impl Content {
 
     fn attachments(&self) -> Vec<Attachment> {
         use MediaKind::{Audio, File, Image, Sticker, Video};
-        let media_type = self
-            .document
-            .as_ref()
-            .and_then(|document| document.mime_type.as_deref());
+        let document = self.document.as_ref();
+        let media_type = document.and_then(|document| document.mime_type.as_deref());
+        let is_image = media_type.is_some_and(|name| name.starts_with("image/"));
         let files = [
-            (
-                if media_type.is_some_and(|name| name.starts_with("image/")) {
-                    Image
-                } else {
-                    File
-                },
-                self.document.as_ref(),
-            ),
+            (if is_image { Image } else { File }, document),
             (Audio, self.voice.as_ref().or(self.audio.as_ref())),
             (Video, self.video.as_ref().or(self.video_note.as_ref())),
             (Sticker, self.sticker.as_ref()),
@@ -337,14 +324,8 @@ impl Content {
 
 impl File {
     fn attachment(&self, kind: MediaKind) -> Attachment {
-        let mut attachment = Attachment::new(kind, MediaSource::Platform(self.file_id.clone()));
-        if let Some(media_type) = self.mime_type.as_deref() {
-            attachment = attachment.with_media_type(media_type);
-        }
-        match self.file_name.as_deref().or(self.emoji.as_deref()) {
-            Some(name) => attachment.with_name(name),
-            None => attachment,
-        }
+        let name = self.file_name.as_deref().or(self.emoji.as_deref());
+        platform_file(kind, &self.file_id, self.mime_type.as_deref(), name)
     }
 }
 

@@ -13,8 +13,9 @@ use secrecy::SecretString;
 use super::error::{self, RECIPIENT_GAP};
 use crate::{
     channel::{
-        Downloader, InvalidSetting, Recent,
+        Capability, Channel, Downloader, Intake, InvalidSetting, Recent, Webhook,
         api::base_url,
+        macros::{forward_to_inherent, setters},
         resend::ResendLayer,
         rest::{Rest, file_id, is_path_safe},
         signature::SigningKey,
@@ -105,20 +106,14 @@ impl WhatsApp {
         Ok(self)
     }
 
-    /// With `true`, WhatsApp fetches the first link of a text, to show a preview. That is off by
-    /// default, since a model can be led to put a conversation's secrets in an address.
-    #[must_use]
-    pub fn with_link_previews(mut self, shown: bool) -> Self {
-        self.link_previews = shown;
-        self
-    }
+    setters! {
+        /// With `true`, WhatsApp fetches the first link of a text, to show a preview. That is off by
+        /// default, since a model can be led to put a conversation's secrets in an address.
+        with_link_previews(link_previews: bool);
 
-    /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
-    /// default it is kept [in memory](ResendLayer::default).
-    #[must_use]
-    pub fn with_resend(mut self, resend: ResendLayer) -> Self {
-        self.resend = resend;
-        self
+        /// Sets where a message is kept until its receipt, to send it again if that says it failed. By
+        /// default it is kept [in memory](ResendLayer::default).
+        with_resend(resend: ResendLayer);
     }
 
     /// WhatsApp's marks, 4,096 UTF-16 units to a message, and whole replies.
@@ -174,6 +169,31 @@ impl WhatsApp {
     /// The path of the number's resource, and then `rest`.
     pub(super) fn path(&self, rest: &str) -> String {
         format!("/{}/{}{rest}", self.api_version, self.phone_number_id)
+    }
+}
+
+impl Channel for WhatsApp {
+    forward_to_inherent!();
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Typing, Reactions, Uploads, Emoji]
+    }
+
+    fn webhook(&self, intake: Intake) -> Option<Webhook> {
+        Some(self.webhook(intake))
+    }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.phone_number_id.to_string())
+    }
+
+    fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
+        Some(&mut self.resend)
+    }
+
+    fn failed_receipts(&self) -> Option<u64> {
+        Some(self.failed_receipts())
     }
 }
 

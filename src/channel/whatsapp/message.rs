@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use super::WhatsApp;
 use crate::{
-    channel::inbound::{Place, describe_contact, named_sender, plausible_time, unread_quote},
-    message::{Attachment, Inbound, MediaKind, MediaSource, Sender},
+    channel::inbound::{
+        Place, describe_contact, named_sender, platform_file, plausible_time, unread_quote,
+    },
+    message::{Attachment, Inbound, MediaKind, Sender},
 };
 
 /// `change` is the object that holds `message`. `None` if there is nothing to answer.
@@ -72,13 +74,8 @@ fn content(message: &Value) -> Option<(String, Option<Attachment>)> {
 }
 
 fn media(kind: MediaKind, content: &Value) -> Option<(String, Option<Attachment>)> {
-    let mut file = Attachment::new(kind, MediaSource::Platform(content["id"].as_str()?.into()));
-    if let Some(media_type) = content["mime_type"].as_str() {
-        file = file.with_media_type(media_type);
-    }
-    if let Some(name) = content["filename"].as_str() {
-        file = file.with_name(name);
-    }
+    let [id, media_type, name] = ["id", "mime_type", "filename"].map(|key| content[key].as_str());
+    let file = platform_file(kind, id?, media_type, name);
     let caption = content["caption"].as_str().unwrap_or_default();
     Some((caption.to_owned(), Some(file)))
 }

@@ -25,7 +25,6 @@
 //! # Ok(()) }
 //! ```
 
-mod channel;
 mod client;
 mod config;
 mod error;

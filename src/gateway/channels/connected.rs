@@ -8,8 +8,8 @@ use crate::{
     BoxError, Error,
     channel::{Channel, Intake, ReceiverContext, Webhook},
     gateway::{
-        Config, ConfigError, assembly::Assembly, config::ChannelEntry, inbox::BotInbox,
-        inbox_name::name_of, replica::Replica, resends::Resends, supervisor::Supervisor,
+        Config, ConfigError, assembly::Assembly, config::ChannelEntry, replica::Replica,
+        resends::Resends, supervisor::Supervisor,
     },
     transport::BoxHttp,
 };
@@ -57,7 +57,6 @@ pub(in crate::gateway) struct Connected {
 }
 
 impl Connected {
-    /// `siblings` are the labels of the other channels that have the same bot id.
     fn new(
         entry: &ChannelEntry,
         mut channel: Box<dyn Channel>,
@@ -72,28 +71,11 @@ impl Connected {
         let (common, reply) = (&entry.common, &entry.reply);
         let mut stack =
             assembly.stack(&label, config, common, reply, &*channel, rate_limit.clone())?;
-        let mut replica = None;
-        if let Some(storage) = storage.cloned() {
-            let is_on_a_file = assembly.location.file().is_some();
-            let inbox = BotInbox::new(
-                storage.clone(),
-                is_on_a_file,
-                entry,
-                config,
-                &channel,
-                siblings,
-            );
-            stack = stack.with_inbox(inbox.clone());
-            let group = name_of(&label, channel.bot_id().as_deref());
-            replica = Some(Replica::new(
-                storage,
-                is_on_a_file,
-                group,
-                config,
-                inbox,
-                resends,
-                rate_limit,
-            ));
+        let replica = Replica::new(
+            entry, &channel, siblings, config, assembly, resends, rate_limit,
+        );
+        if let Some(replica) = &replica {
+            stack = stack.with_inbox(replica.inbox.clone());
         }
         let intake =
             Intake::new(stack.build()).with_max_in_flight(config.server.max_in_flight.get());

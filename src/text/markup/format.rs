@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use super::{
     discord::Discord,
@@ -11,6 +11,7 @@ use super::{
     style::Style,
     whatsapp::WhatsApp,
 };
+use crate::util::debug_fields;
 
 /// What a platform accepts as one message: its limit, its unit of length and its markup.
 ///
@@ -441,20 +442,11 @@ pub(crate) fn is_invisible(c: char) -> bool {
         )
 }
 
-impl fmt::Debug for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let dialect: &dyn fmt::Debug = match &self.dialect {
-            Dialect::Markdown => &format_args!("Markdown"),
-            Dialect::Styled(style) => style,
-            Dialect::Custom(_) => &format_args!("Custom"),
-        };
-        f.debug_struct("Format")
-            .field("dialect", dialect)
-            .field("limit", &self.limit)
-            .field("edit_interval", &self.edit_interval)
-            .field("batch", &self.batch)
-            .field("whole_replies", &self.whole_replies)
-            .field("max_messages", &self.max_messages)
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(
+    Format,
+    limit,
+    edit_interval,
+    batch,
+    whole_replies,
+    max_messages
+);

@@ -1,0 +1,41 @@
+//! Shorthands for what every built-in platform writes alike.
+
+/// Implements five methods of `Channel` by the inherent methods of the same names, which exist so
+/// that a caller needs no import.
+macro_rules! forward_to_inherent {
+    () => {
+        fn format(&self) -> $crate::markup::Format {
+            self.format()
+        }
+
+        fn sink(&self) -> $crate::message::BoxSink {
+            $crate::message::BoxSink::new(self.sink())
+        }
+
+        fn rate_limit(&self) -> $crate::rate_limit::RateLimitLayer {
+            self.rate_limit()
+        }
+
+        fn downloader(&self) -> Option<$crate::download::Downloader> {
+            Some(self.downloader())
+        }
+
+        fn identify(&self) -> $crate::channel::ChannelFuture<'_, String> {
+            Box::pin(self.identify())
+        }
+    };
+}
+pub(super) use forward_to_inherent;
+
+/// Declares builder methods that each set one field to their argument.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $method:ident($($field:ident).+: $type:ty);)+) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $method(mut self, value: $type) -> Self {
+            self.$($field).+ = value;
+            self
+        }
+    )+};
+}
+pub(super) use setters;
