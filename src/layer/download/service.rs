@@ -57,7 +57,7 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            let is_resumed = message.turn().journal().is_some_and(|it| it.resumes());
+            let is_resumed = message.turn().is_resumed();
             let notice = images.fill_all(message.attachments_mut(), is_resumed).await;
             if let Some(notice) = &notice {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
