@@ -97,7 +97,7 @@ impl LlmError {
         }
     }
 
-    /// Replaces the class, as when a connection fault is a timeout.
+    /// Replaces the class, as when a connection error is a timeout.
     #[must_use]
     pub fn with_class(mut self, class: ErrorClass) -> Self {
         self.class = class;

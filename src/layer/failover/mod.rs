@@ -2,7 +2,7 @@
 //!
 //! [`FailoverLayer`] sends each prompt to one *target* after another, a target being a model and
 //! one of its provider's [`Profile`]s. A target that fails cools down, so that later prompts go
-//! elsewhere first. A fault of the prompt cools nothing, and a busy model cools a profile for that
+//! elsewhere first. A bad prompt cools nothing, and a busy model cools a profile for that
 //! model alone, so neither can lock a key out.
 //!
 //! Use it when you have more than one key or model. It goes below Session and any tool loop, and

@@ -154,7 +154,10 @@ impl Search {
         caller: &mut C,
     ) -> Result<C::Output, CallError> {
         let access = match &pick.source {
-            Source::Fixed(credential) => Access::fixed(credential.clone()),
+            Source::Fixed(credential) => Access {
+                credential: credential.clone(),
+                generation: 0,
+            },
             Source::OAuth(login) => {
                 let access =
                     oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref());

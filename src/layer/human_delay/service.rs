@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::future::{BoxFuture, Either};
 use pin_project::pin_project;
 use tower::Service;
 use tracing::field::display;
@@ -68,7 +68,7 @@ where
                 .is_none_or(|chat| self.pacing.order.is_free(chat))
         {
             tracing::debug!(target: LOG, chat = chat.as_ref().map(display), "passed");
-            return ResponseFuture(State::Direct(self.inner.call(request)));
+            return ResponseFuture(Either::Left(self.inner.call(request)));
         }
 
         // A reservation held through the wait would hold up other chats.
@@ -76,7 +76,7 @@ where
         let mut inner = self.inner.clone();
         let mut ticket = chat.clone().map(|chat| self.pacing.order.take(chat));
         let turn = request.turn().cloned();
-        ResponseFuture(State::Delayed(Box::pin(async move {
+        ResponseFuture(Either::Right(Box::pin(async move {
             let prepare = async {
                 if let Some(ticket) = &mut ticket {
                     ticket.wait().await;
@@ -101,13 +101,7 @@ where
 /// The future of [`HumanDelay`].
 #[pin_project]
 #[must_use = "futures do nothing unless they are polled"]
-pub struct ResponseFuture<F, T>(#[pin] State<F, T>);
-
-#[pin_project(project = StateProjection)]
-enum State<F, T> {
-    Direct(#[pin] F),
-    Delayed(BoxFuture<'static, Result<T, Error>>),
-}
+pub struct ResponseFuture<F, T>(#[pin] Either<F, BoxFuture<'static, Result<T, Error>>>);
 
 impl<F, T, E> Future for ResponseFuture<F, T>
 where
@@ -117,9 +111,9 @@ where
     type Output = Result<T, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().0.project() {
-            StateProjection::Direct(call) => call.poll(cx).map_err(Error::new),
-            StateProjection::Delayed(call) => call.poll_unpin(cx),
+        match self.project().0.as_pin_mut() {
+            Either::Left(call) => call.poll(cx).map_err(Error::new),
+            Either::Right(call) => call.poll(cx),
         }
     }
 }

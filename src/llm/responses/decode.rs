@@ -97,7 +97,7 @@ impl Decode for Decoder {
         )
     }
 
-    /// A failed response nests its error, and gives a fault of the request no more than a code.
+    /// A failed response nests its error, and marks a bad request only by its code.
     fn report(data: &str) -> Cow<'_, str> {
         let event: Value = serde_json::from_str(data).unwrap_or_default();
         let places = [&event["response"]["error"], &event["error"], &event];

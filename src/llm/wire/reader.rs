@@ -236,7 +236,7 @@ impl<D: Decode> Decoding<D> {
         } else {
             decode(&mut self.decoder, data, &mut self.output)
         };
-        decoded.map_err(|fault| match fault {
+        decoded.map_err(|error| match error {
             DecodeError::Unreadable(error) if error.is_eof() => {
                 LlmError::connection("the reply ended in the middle of an event")
             }

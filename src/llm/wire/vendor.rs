@@ -67,7 +67,7 @@ impl Call<'_> {
 
 /// The level among `levels` that is nearest to `asked`; of two as near, the cheaper.
 ///
-/// A wish for some thinking is never rounded down to none while the model can think at all.
+/// A request for some thinking is never rounded down to none while the model can think at all.
 pub(in crate::llm) fn nearest_level(asked: Think, levels: &[Think]) -> Think {
     let rank = |&level: &Think| {
         let silences = level == Think::Off && asked != Think::Off;

@@ -147,7 +147,7 @@ pub(super) fn line_break(
 }
 
 /// The break after a line of code. Blank lines need code beside them, or their piece would be
-/// blank, so the breaks among them are judged with the code above: see [`Breaks::in_gap`].
+/// blank, so the breaks among them are rated with the code above: see [`Breaks::in_gap`].
 fn code_break(
     text: &str,
     outline: &Outline,
@@ -216,7 +216,7 @@ fn ends_in_hashes(text: &str) -> bool {
     text.ends_with('#') && text.trim_end_matches('#').ends_with([' ', '\t'])
 }
 
-/// The breaks of the uncut text up to some point, judged by its spans too.
+/// The breaks of the uncut text up to some point, with the damage to spans included.
 pub(super) struct Breaks<'a> {
     text: &'a str,
     outline: &'a Outline,

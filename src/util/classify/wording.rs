@@ -90,7 +90,7 @@ const PHRASES: &[(ErrorClass, &[u16], &[&str])] = &[
         &[404],
         &["model", "models", "deployment", "no endpoints"],
     ),
-    // llama.cpp blames itself for these faults of the request.
+    // llama.cpp answers these bad requests with a 500.
     (
         Format,
         &[500],

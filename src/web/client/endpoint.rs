@@ -110,7 +110,7 @@ pub(crate) fn is_idempotent(head: &Parts) -> bool {
 
 type Rule = Arc<dyn Fn(&Parts) -> bool + Send + Sync>;
 
-/// Judges which requests may be made again after they may have run.
+/// Decides which requests may be made again after they may have run.
 #[derive(Clone, Default)]
 pub(crate) struct Repeatable(Option<Rule>);
 

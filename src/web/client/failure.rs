@@ -72,7 +72,7 @@ impl Stage {
         matches!(self, Self::NoConnection | Self::Status(401..=403 | 429))
     }
 
-    /// Whether the server found failure with the request. A 408 or 409 may come after it has begun.
+    /// Whether the server rejected the request. A 408 or 409 may come after it has begun.
     pub(crate) fn is_client_error(self) -> bool {
         matches!(self, Self::Status(400..=407 | 410..500))
     }

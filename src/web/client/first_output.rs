@@ -81,7 +81,7 @@ impl Scanner {
         }
     }
 
-    /// Judges the first value as soon as it is whole, since more may follow on further lines.
+    /// Classifies the first value as soon as it is whole, since more may follow on further lines.
     fn json(&mut self, body: &[u8], start: usize) -> Option<BodyStart> {
         let new = &body[mem::replace(&mut self.scanned, body.len())..];
         memchr::memchr(b'}', new)?;

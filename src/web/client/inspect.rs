@@ -1,4 +1,4 @@
-//! Reads as much of a response as it takes to judge it, within limits of size and time.
+//! Reads as much of a response as it takes to classify it, within limits of size and time.
 
 use std::time::Duration;
 
@@ -52,7 +52,7 @@ pub(crate) fn refuse_compression(headers: &mut HeaderMap) {
     );
 }
 
-/// Judges a response. With `output_by`, it is a model's, and a 200 is read up to its first output.
+/// Classifies a response. With `output_by`, it is a model's, and a 200 is read up to its first output.
 pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     response: Response<B>,
     output_by: Option<Instant>,

@@ -14,7 +14,7 @@ use crate::{
     util::debug_fields,
 };
 
-/// The body of a response from a client layer: the bytes that the layer read to judge the response,
+/// The body of a response from a client layer: the bytes that the layer read to classify the response,
 /// and then the rest as it comes. Trailers and an error follow in their places.
 ///
 /// Read it as any body, such as with `http_body_util::BodyExt::collect`.

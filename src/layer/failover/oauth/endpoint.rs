@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     task::{Context, Poll},
     time::Duration,
 };
@@ -14,7 +13,7 @@ use super::{Grant, InvalidGrant, RefreshToken, Secret};
 use crate::{
     message::{Error, ErrorClass, LlmError},
     util::{
-        boxed_future,
+        boxed_future, debug_fields,
         net::{self, HttpService, Transport},
     },
 };
@@ -155,7 +154,7 @@ fn read(response: &Response<Bytes>, transport: &Transport) -> Result<Grant, Erro
         .or(answer["error"]["type"].as_str())
         .unwrap_or("no access token");
     let class = match status.as_u16() {
-        // A fault of the server says nothing about the token, whatever its body holds.
+        // A server error says nothing about the token, whatever its body holds.
         408 | 429 | 500.. => ErrorClass::of_status(status.as_u16()).unwrap_or(ErrorClass::Unknown),
         _ if code == "invalid_grant" => return Err(Error::new(InvalidGrant)),
         400..500 => ErrorClass::Auth,
@@ -195,13 +194,7 @@ impl Service<RefreshToken> for TokenEndpoint {
     }
 }
 
-impl fmt::Debug for TokenEndpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TokenEndpoint")
-            .field("host", &self.url.host())
-            .finish_non_exhaustive()
-    }
-}
+debug_fields!(TokenEndpoint, is_anthropic);
 
 boxed_future! {
     /// The future of a [`TokenEndpoint`].

@@ -30,16 +30,8 @@ const SAVE_LIMIT: Duration = Duration::from_secs(3600);
 /// A credential, and the generation of the login that it came from.
 pub(in crate::layer::failover) struct Access {
     pub(in crate::layer::failover) credential: Credential,
-    generation: u64,
-}
-
-impl Access {
-    pub(in crate::layer::failover) fn fixed(credential: Credential) -> Self {
-        Self {
-            credential,
-            generation: 0,
-        }
-    }
+    /// Zero for a credential that never changes.
+    pub(in crate::layer::failover) generation: u64,
 }
 
 /// An access token that is neither about to expire nor the one that was `refused`.

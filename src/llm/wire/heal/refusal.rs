@@ -39,11 +39,11 @@ impl Refusal {
         // OpenRouter wraps the words of the provider behind it.
         texts.push(&report["metadata"]["raw"]);
         let mut params = vec![&report["param"]];
-        // Servers written with FastAPI list each fault with its place.
+        // Servers written with FastAPI list each error with its place.
         for list in [&report["detail"], &report["message"]["detail"]] {
-            for fault in list.as_array().into_iter().flatten() {
-                texts.push(&fault["msg"]);
-                params.extend(fault["loc"].as_array().into_iter().flatten());
+            for error in list.as_array().into_iter().flatten() {
+                texts.push(&error["msg"]);
+                params.extend(error["loc"].as_array().into_iter().flatten());
             }
         }
         let join = |values: Vec<&Value>| {
