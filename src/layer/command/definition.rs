@@ -73,12 +73,8 @@ impl Command {
         F: Future<Output = Result<Reply, E>> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        Self::of(
-            name,
-            Action::Custom(Arc::new(move |call| {
-                handler(call).map_err(Error::new).boxed()
-            })),
-        )
+        let boxed = move |call| handler(call).map_err(Error::new).boxed();
+        Self::of(name, Action::Custom(Arc::new(boxed)))
     }
 
     pub(super) fn of(name: &str, action: Action) -> Self {
@@ -157,6 +153,11 @@ impl Command {
 
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         std::iter::once(self.name()).chain(self.aliases())
+    }
+
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        let name = name.trim_start_matches('/');
+        self.names().any(|known| known.eq_ignore_ascii_case(name))
     }
 
     pub(super) fn is_open_for(&self, trust: Trust, is_group: bool) -> bool {

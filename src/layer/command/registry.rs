@@ -30,47 +30,35 @@ pub enum RegistryError {
 
 impl Default for Commands {
     fn default() -> Self {
-        let command = |name, action, help| Command::of(name, action).with_help(help);
-        let directive = |name, choices: &[&str], help| {
-            command(name, Action::Directive, help).with_arguments(choices.join("|"))
+        use Audience::{Everyone, Members, MembersInGroups, Owners};
+        let command = |name, action, audience| Command::of(name, action).for_audience(audience);
+        let directive = |name, choices: &[&str], audience| {
+            command(name, Action::Directive, audience).with_arguments(choices.join("|"))
         };
         Self(vec![
-            command("new", Action::New, "Start a new conversation")
+            command("new", Action::New, MembersInGroups)
                 .with_alias("reset")
                 .with_alias("clear")
-                .for_audience(Audience::MembersInGroups),
-            command("stop", Action::Stop, "Stop the reply"),
-            command("status", Action::Status, "Show the settings and the status")
-                .for_audience(Audience::Members),
-            command(
-                "compact",
-                Action::Compact,
-                "Summarise the conversation so far",
-            )
-            .for_audience(Audience::MembersInGroups),
-            command("whoami", Action::Whoami, "Show your id"),
-            command("help", Action::Help, "List the commands"),
-            command("start", Action::Start, "Say hello"),
-            directive("think", Think::CHOICES, "Set how hard the model thinks")
+                .with_help("Start a new conversation"),
+            command("stop", Action::Stop, Everyone).with_help("Stop the reply"),
+            command("status", Action::Status, Members)
+                .with_help("Show the settings and the status"),
+            command("compact", Action::Compact, MembersInGroups)
+                .with_help("Summarise the conversation so far"),
+            command("whoami", Action::Whoami, Everyone).with_help("Show your id"),
+            command("help", Action::Help, Everyone).with_help("List the commands"),
+            command("start", Action::Start, Everyone).with_help("Say hello"),
+            directive("think", Think::CHOICES, MembersInGroups)
                 .with_alias("thinking")
                 .with_alias("t")
-                .for_audience(Audience::MembersInGroups),
-            directive(
-                "verbose",
-                Verbose::CHOICES,
-                "Show tool results and model switches",
-            )
-            .with_alias("v")
-            .for_audience(Audience::Members),
-            directive(
-                "reasoning",
-                ShowReasoning::CHOICES,
-                "Show the model's reasoning",
-            )
-            .for_audience(Audience::Members),
-            directive("elevated", Elevated::CHOICES, "Allow elevated actions")
-                .with_owners_only(true),
-            directive("model", &["name[@profile]"], "Choose the model").with_owners_only(true),
+                .with_help("Set how hard the model thinks"),
+            directive("verbose", Verbose::CHOICES, Members)
+                .with_alias("v")
+                .with_help("Show tool results and model switches"),
+            directive("reasoning", ShowReasoning::CHOICES, Members)
+                .with_help("Show the model's reasoning"),
+            directive("elevated", Elevated::CHOICES, Owners).with_help("Allow elevated actions"),
+            directive("model", &["name[@profile]"], Owners).with_help("Choose the model"),
         ])
     }
 }
@@ -135,7 +123,7 @@ impl Commands {
 
     /// The command with this name or alias.
     pub fn get(&self, name: &str) -> Option<&Command> {
-        self.position(name).map(|position| &self.0[position])
+        self.0.iter().find(|command| command.is_called(name))
     }
 
     /// Every command, in the order of `/help`.
@@ -184,18 +172,11 @@ impl Commands {
     }
 
     fn position(&self, name: &str) -> Option<usize> {
-        let name = name.trim_start_matches('/');
-        self.0.iter().position(|command| {
-            command
-                .names()
-                .any(|known| known.eq_ignore_ascii_case(name))
-        })
+        self.0.iter().position(|command| command.is_called(name))
     }
 
     fn get_mut(&mut self, name: &str) -> Result<&mut Command, RegistryError> {
-        let position = self
-            .position(name)
-            .ok_or_else(|| RegistryError::Unknown(name.trim_start_matches('/').to_owned()))?;
-        Ok(&mut self.0[position])
+        let found = self.0.iter_mut().find(|command| command.is_called(name));
+        found.ok_or_else(|| RegistryError::Unknown(name.trim_start_matches('/').to_owned()))
     }
 }

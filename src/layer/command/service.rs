@@ -95,9 +95,10 @@ where
                 ResponseFuture::new(async { Ok(Reply::empty()) })
             }
             Action::Custom(handler) => ResponseFuture::new(handler(Invocation(message))),
-            Action::Stop => say(wording::stopped(
-                message.turn().get::<StoppedSomething>().is_some(),
-            )),
+            Action::Stop => match message.turn().get::<StoppedSomething>() {
+                Some(_) => say("Stopped."),
+                None => say("There is nothing of yours to stop."),
+            },
             Action::Help => say(&wording::help(commands, &message)),
             Action::Start => say(&wording::greeting(commands, &message)),
             Action::Whoami => say(&wording::whoami(&message)),

@@ -1,7 +1,7 @@
 use std::{fmt, time::Duration};
 
 use crate::{
-    message::{Address, CredentialKind, ModelRef, Think, Verbose},
+    message::{Address, Answerer, ModelRef, Think, Verbose},
     turn::SessionReport,
     util::Rounded,
 };
@@ -19,7 +19,7 @@ use crate::{
 #[must_use]
 pub struct Status {
     model: Option<ModelRef>,
-    profile: Option<(String, CredentialKind)>,
+    profile: Option<String>,
     fallback: Option<ModelRef>,
     tokens: Option<(u64, u64)>,
     cache: Option<(u64, u64)>,
@@ -31,7 +31,7 @@ pub struct Status {
     updated: Option<Duration>,
     think: Option<Think>,
     verbose: Option<Verbose>,
-    queue: Option<(String, usize)>,
+    queue: Option<String>,
     cooling: Vec<String>,
     emoji: bool,
 }
@@ -42,31 +42,22 @@ impl Status {
         Self::default()
     }
 
-    pub(super) fn of_session(chat: &Address, is_group: bool, report: &SessionReport) -> Self {
-        let mut name = format!(
-            "{}:{}:{}",
-            chat.channel(),
-            if is_group { "group" } else { "user" },
-            chat.chat()
-        );
+    /// The settings and figures of the session of `chat`.
+    pub fn of_session(chat: &Address, is_group: bool, report: &SessionReport) -> Self {
+        let kind = if is_group { "group" } else { "user" };
+        let mut name = format!("{}:{kind}:{}", chat.channel(), chat.chat());
         name.extend(chat.thread().map(|thread| format!(":{thread}")));
         let chosen = report.settings.model.as_ref().map(|choice| choice.model());
         // The last turn's model is out of date once another has been chosen.
+        let wanted = |last: &Answerer| last.fallback_from.as_ref().unwrap_or(&last.model).clone();
         let last = report.last_answerer.as_ref();
-        let last = last.filter(|last| {
-            chosen.is_none_or(|chosen| chosen == last.fallback_from.as_ref().unwrap_or(&last.model))
-        });
-        let (direct, fallback) = (
-            last.filter(|last| last.fallback_from.is_none()),
-            last.filter(|last| last.fallback_from.is_some()),
-        );
+        let last = last.filter(|last| chosen.is_none_or(|chosen| *chosen == wanted(last)));
+        let fallback = last.filter(|last| last.fallback_from.is_some());
+        let profile = last.and_then(|last| last.profile.as_ref());
+        let profile = profile.filter(|_| fallback.is_none());
         Self {
-            model: chosen
-                .or(last.map(|last| last.fallback_from.as_ref().unwrap_or(&last.model)))
-                .cloned(),
-            profile: direct
-                .and_then(|last| last.profile.as_ref())
-                .map(|(id, kind)| (id.to_string(), *kind)),
+            model: chosen.cloned().or(last.map(wanted)),
+            profile: profile.map(|(id, kind)| format!("{kind} ({id})")),
             fallback: fallback.map(|last| last.model.clone()),
             tokens: report.totals.tokens,
             cache: Some(report.totals.cache).filter(|tokens| *tokens != (0, 0)),
@@ -83,7 +74,7 @@ impl Status {
     }
 
     /// Without what would tell a stranger about the model, the keys or the cost.
-    pub(super) fn for_guest(self) -> Self {
+    pub fn for_guest(self) -> Self {
         Self {
             think: self.think,
             verbose: self.verbose,
@@ -104,27 +95,9 @@ impl Status {
         self
     }
 
-    /// Sets the profile in use.
-    pub fn with_profile(mut self, id: impl Into<String>, kind: CredentialKind) -> Self {
-        self.profile = Some((id.into(), kind));
-        self
-    }
-
-    /// Sets the model that answers in place of the chosen one.
-    pub fn with_fallback(mut self, model: ModelRef) -> Self {
-        self.fallback = Some(model);
-        self
-    }
-
     /// Sets the session's total tokens.
     pub fn with_tokens(mut self, input: u64, output: u64) -> Self {
         self.tokens = Some((input, output));
-        self
-    }
-
-    /// Sets how many of the input tokens were read from the provider's cache, and written to it.
-    pub fn with_cache(mut self, read: u64, written: u64) -> Self {
-        self.cache = Some((read, written));
         self
     }
 
@@ -140,33 +113,9 @@ impl Status {
         self
     }
 
-    /// Sets how often the history was summarised.
-    pub fn with_compactions(mut self, count: u32) -> Self {
-        self.compactions = Some(count);
-        self
-    }
-
-    /// Sets the session's name, and how long ago it changed.
-    pub fn with_session(mut self, name: impl Into<String>, updated: Option<Duration>) -> Self {
-        (self.session, self.updated) = (Some(name.into()), updated);
-        self
-    }
-
-    /// Sets the thinking level.
-    pub fn with_think(mut self, think: Think) -> Self {
-        self.think = Some(think);
-        self
-    }
-
-    /// Sets the verbosity.
-    pub fn with_verbose(mut self, verbose: Verbose) -> Self {
-        self.verbose = Some(verbose);
-        self
-    }
-
     /// Sets the queue's mode, and how many messages wait in this chat.
     pub fn with_queue(mut self, mode: impl fmt::Display, depth: usize) -> Self {
-        self.queue = Some((mode.to_string(), depth));
+        self.queue = Some(format!("{mode} (depth {depth})"));
         self
     }
 
@@ -192,15 +141,12 @@ impl Status {
 
     fn context(&self) -> Option<String> {
         let used = self.context_tokens?;
-        Some(match self.context_size.filter(|size| *size > 0) {
-            Some(size) => format!(
-                "Context: {}/{} ({:.0}%)",
-                Count(used),
-                Count(size),
-                used as f64 * 100.0 / size as f64
-            ),
-            None => format!("Context: {}", Count(used)),
-        })
+        let mut text = format!("Context: {}", Count(used));
+        if let Some(size) = self.context_size.filter(|size| *size > 0) {
+            let percent = used as f64 * 100.0 / size as f64;
+            text += &format!("/{} ({percent:.0}%)", Count(size));
+        }
+        Some(text)
     }
 }
 
@@ -216,10 +162,7 @@ impl fmt::Display for Status {
             }
         };
         let version = concat!("tower-reply ", env!("CARGO_PKG_VERSION"));
-        let profile = self
-            .profile
-            .as_ref()
-            .map(|(id, kind)| format!("{kind} ({id})"));
+        let profile = self.profile.clone();
         let in_and_out = |(input, output)| format!("{} in / {} out", Count(input), Count(output));
         let tokens = labelled("Tokens", self.tokens.map(in_and_out));
         let read_and_written =
@@ -229,10 +172,6 @@ impl fmt::Display for Status {
             .updated
             .map(|ago| format!("updated {} ago", Rounded(ago)));
         let verbose = labelled("Verbose", self.verbose);
-        let queue = self
-            .queue
-            .as_ref()
-            .map(|(mode, depth)| format!("{mode} (depth {depth})"));
         let cooling = (!self.cooling.is_empty()).then(|| self.cooling.join(", "));
 
         line("🤖", &[Some(version.to_owned())]);
@@ -243,7 +182,7 @@ impl fmt::Display for Status {
         line("📚", &[self.context(), compactions]);
         line("🧵", &[labelled("Session", self.session.as_ref()), updated]);
         line("⚙️", &[labelled("Think", self.think), verbose]);
-        line("📥", &[labelled("Queue", queue)]);
+        line("📥", &[labelled("Queue", self.queue.as_ref())]);
         line("🧊", &[labelled("Cooling", cooling)]);
         f.write_str(&lines.join("\n"))
     }
@@ -274,10 +213,6 @@ impl fmt::Display for Count {
             _ => (1e6, 'M'),
         };
         let figure = format!("{:.1}", self.0 as f64 / unit);
-        write!(
-            f,
-            "{}{suffix}",
-            figure.strip_suffix(".0").unwrap_or(&figure)
-        )
+        write!(f, "{}{suffix}", figure.trim_end_matches(".0"))
     }
 }

@@ -1,5 +1,6 @@
 //! What the bot says in answer to commands and directives, as plain text.
 
+use std::borrow::Borrow;
 use std::fmt::{Display, Write};
 
 use super::{Command, Commands, definition::Audience};
@@ -25,14 +26,6 @@ fn for_owners(name: &str) -> String {
     format!("Only an owner of this bot may use /{name}.")
 }
 
-pub(super) fn stopped(anything: bool) -> &'static str {
-    if anything {
-        "Stopped."
-    } else {
-        "There is nothing of yours to stop."
-    }
-}
-
 pub(super) fn greeting(commands: &Commands, message: &Inbound) -> String {
     format!("Hello! Just write to me.\n\n{}", help(commands, message))
 }
@@ -56,13 +49,8 @@ pub(super) fn help(commands: &Commands, message: &Inbound) -> String {
 
 pub(super) fn whoami(message: &Inbound) -> String {
     let (sender, chat) = (message.sender(), message.address());
-    let role = message.trust();
-    let mut text = format!(
-        "Id: {}\nRole: {role}\nChannel: {}\nChat: {}",
-        sender.id(),
-        chat.channel(),
-        chat.chat()
-    );
+    let (id, role, channel) = (sender.id(), message.trust(), chat.channel());
+    let mut text = format!("Id: {id}\nRole: {role}\nChannel: {channel}\nChat: ") + chat.chat();
     text.extend(chat.thread().map(|thread| format!("\nThread: {thread}")));
     text
 }
@@ -87,82 +75,67 @@ pub(super) struct Situation<'a> {
 
 pub(super) fn directive(directive: &Directive, situation: &Situation<'_>) -> Option<String> {
     let settings = situation.settings;
-    let topic = |label, current: Option<&str>, choices: &[&str]| Topic {
-        name: directive.name(),
-        label,
-        current: current.map(str::to_owned),
-        choices: choices.join(", "),
-        kept: situation.kept,
-    };
     match directive {
         Directive::Think(argument) => {
             let current = settings.think.map_or("the model's default", Think::as_str);
-            topic("Thinking", Some(current), Think::CHOICES).answer(argument)
+            situation.answer(directive, "Thinking", argument, current, Think::CHOICES)
         }
         Directive::Verbose(argument) => {
             let current = settings.verbose.unwrap_or_default().as_str();
-            topic("Verbose", Some(current), Verbose::CHOICES).answer(argument)
+            situation.answer(directive, "Verbose", argument, current, Verbose::CHOICES)
         }
         Directive::Reasoning(argument) => {
             let current = settings.reasoning.unwrap_or_default().as_str();
-            topic("Reasoning", Some(current), ShowReasoning::CHOICES).answer(argument)
+            let choices = ShowReasoning::CHOICES;
+            situation.answer(directive, "Reasoning", argument, current, choices)
         }
         Directive::Elevated(argument) => {
             let current = settings.elevated.unwrap_or_default().as_str();
-            topic("Elevated", Some(current), Elevated::CHOICES).answer(argument)
+            situation.answer(directive, "Elevated", argument, current, Elevated::CHOICES)
         }
         Directive::Model(argument) => {
             let chosen = settings.model.as_ref().map(ToString::to_string);
-            let current = chosen.as_deref().or(situation.default_model.as_deref());
-            let listed = situation.menu.and_then(|menu| menu.models.as_ref());
-            let listed: Vec<_> = listed.into_iter().flatten().map(with_aliases).collect();
-            let mut models: Vec<&str> = listed.iter().map(String::as_str).collect();
-            if models.is_empty() {
-                models.push("provider/model");
-            }
-            topic("Model", current, &models).answer(argument)
+            let current = chosen.as_ref().or(situation.default_model.as_ref());
+            let current = current.map_or("", String::as_str);
+            situation.answer(directive, "Model", argument, current, &situation.models())
         }
         Directive::Status => None,
     }
 }
 
-fn with_aliases((model, aliases): &(ModelRef, Vec<String>)) -> String {
-    match aliases.is_empty() {
-        true => model.to_string(),
-        false => format!("{model} ({})", aliases.join(", ")),
+impl Situation<'_> {
+    /// Each model with its aliases, or else the form of a model's name.
+    fn models(&self) -> Vec<String> {
+        let with_aliases = |(model, aliases): &(ModelRef, Vec<String>)| match aliases.is_empty() {
+            true => model.to_string(),
+            false => format!("{model} ({})", aliases.join(", ")),
+        };
+        match self.menu.and_then(|menu| menu.models.as_deref()) {
+            None | Some([]) => vec!["provider/model".into()],
+            Some(models) => models.iter().map(with_aliases).collect(),
+        }
     }
-}
 
-struct Topic {
-    name: &'static str,
-    label: &'static str,
-    current: Option<String>,
-    choices: String,
-    kept: bool,
-}
-
-impl Topic {
-    fn answer<T: Display>(self, argument: &Argument<T>) -> Option<String> {
-        let Self {
-            name,
-            label,
-            current,
-            choices,
-            kept,
-        } = self;
+    /// `current` is empty if the setting's value is not known.
+    fn answer(
+        &self,
+        directive: &Directive,
+        label: &str,
+        argument: &Argument<impl Display>,
+        current: &str,
+        choices: &[impl Borrow<str>],
+    ) -> Option<String> {
+        let (name, choices) = (
+            directive.name(),
+            format!("Choices: {}.", choices.join(", ")),
+        );
         match argument {
-            Argument::Value(value) => kept.then(|| format!("{label} is now {value}.")),
-            Argument::Missing => {
-                let current = current
-                    .map(|current| format!("{label} is {current}. "))
-                    .unwrap_or_default();
-                Some(format!("{current}Choices: {choices}."))
-            }
+            Argument::Value(value) => self.kept.then(|| format!("{label} is now {value}.")),
+            Argument::Missing if current.is_empty() => Some(choices),
+            Argument::Missing => Some(format!("{label} is {current}. {choices}")),
             Argument::Invalid(word) => {
                 let word: String = word.chars().take(LONGEST_ECHO).collect();
-                Some(format!(
-                    "\"{word}\" is not a value of /{name}. Choices: {choices}."
-                ))
+                Some(format!("\"{word}\" is not a value of /{name}. {choices}"))
             }
             Argument::Refused => Some(for_owners(name)),
         }

@@ -78,22 +78,11 @@ impl Models {
                         .is_some_and(|rest| rest.eq_ignore_ascii_case(model.model()))
             })
         };
-        let by_alias = || {
-            self.aliases
-                .iter()
-                .find(|(alias, _)| alias.eq_ignore_ascii_case(name))
-                .map(|(_, model)| model)
-        };
-        let bare = || {
-            self.models
-                .iter()
-                .find(|model| model.model().eq_ignore_ascii_case(name))
-        };
-        self.models
-            .iter()
-            .find(in_full)
-            .or_else(by_alias)
-            .or_else(bare)
+        let alias = |(alias, _): &&(String, ModelRef)| alias.eq_ignore_ascii_case(name);
+        let bare = |model: &&ModelRef| model.model().eq_ignore_ascii_case(name);
+        let found = self.models.iter().find(in_full);
+        let found = found.or_else(|| Some(&self.aliases.iter().find(alias)?.1));
+        found.or_else(|| self.models.iter().find(bare))
     }
 
     /// Each model with its aliases.

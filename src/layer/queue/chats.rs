@@ -80,11 +80,10 @@ impl ChatQueue {
     /// Stops the running turn without cancelling its message, which still belongs in the history.
     /// A command, or a turn that has not begun, would be lost, so those are left alone.
     pub(super) fn interrupt_for(&self, message: &Inbound) {
-        if let Some(running) = self
-            .entries
-            .first()
-            .filter(|entry| entry.is_talk && entry.batch.is_called())
-            .filter(|entry| entry.may_be_stopped_by(message))
+        if let Some(running) = self.entries.first()
+            && running.is_talk
+            && running.batch.is_called()
+            && running.may_be_stopped_by(message)
         {
             tracing::debug!(target: LOG, chat = %message.address(), "interrupted the running turn");
             running.turns.iter().for_each(Turn::interrupt);

@@ -1,10 +1,10 @@
-use std::{
-    fmt,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use super::{QueueMode, chats::Chats};
-use crate::{message::Address, util::lock};
+use crate::{
+    message::Address,
+    util::{debug_fields, lock},
+};
 
 /// A view of a [`QueueLayer`](super::QueueLayer)'s queues.
 #[derive(Clone)]
@@ -49,10 +49,4 @@ impl QueueHandle {
     }
 }
 
-impl fmt::Debug for QueueHandle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("QueueHandle")
-            .field(&self.snapshot())
-            .finish()
-    }
-}
+debug_fields!(QueueHandle, mode);

@@ -70,11 +70,8 @@ where
             }
             if queue.waiting() >= config.max_depth && intent != Intent::Reset {
                 let report = !mem::replace(&mut queue.overflow_reported, true);
-                return self.overflow(
-                    &message,
-                    Overloaded::new("the chat's queue", config.max_depth),
-                    report,
-                );
+                let full = Overloaded::new("the chat's queue", config.max_depth);
+                return self.overflow(&message, full, report);
             }
             let interrupts = config.mode == QueueMode::Interrupt;
             if interrupts && message.is_talk() {
@@ -101,11 +98,8 @@ where
             }
         }
         if chats.turns >= config.max_turns {
-            return self.overflow(
-                &message,
-                Overloaded::new("the queue of all chats", config.max_turns),
-                true,
-            );
+            let full = Overloaded::new("the queue of all chats", config.max_turns);
+            return self.overflow(&message, full, true);
         }
         ResponseFuture::new(self.start_turn(chats, message, is_plain))
     }

@@ -1,13 +1,10 @@
-use std::{
-    mem,
-    sync::{Arc, Mutex},
-};
+use std::sync::{Arc, Mutex};
 
 use futures::future::BoxFuture;
 use tower::Service;
 
 use super::{
-    LOG, SessionKey, SessionState,
+    Envelope, LOG, SessionKey, SessionState,
     ask::AskLoop,
     compact::class_of,
     history::Source,
@@ -18,8 +15,7 @@ use super::{
 };
 use crate::{
     message::{
-        Answerer, BoxError, Error, ErrorClass, Event, Inbound, Message, ModelChoice, Part, Prompt,
-        Reply, Settings, UsageListeners,
+        BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, UsageListeners,
     },
     turn::{InterruptGuard, Presentation, StandingNotes, Step, Totals},
     util::lock,
@@ -34,208 +30,164 @@ const MODEL_WITHDRAWN: &str =
     "The model that was chosen for this chat is no longer offered, so the default one answers.";
 
 /// Answers one message from its session.
-pub(super) struct SessionCall<S> {
-    pub(super) shared: Arc<Shared>,
-    pub(super) model: S,
-    pub(super) key: SessionKey,
-    pub(super) message: Inbound,
-    /// Held until the message is sure to enter the history.
-    pub(super) guard: Option<InterruptGuard>,
-}
+///
+/// `guard` is held until the message is sure to enter the history. `from_command` is the work that
+/// a command layer has asked for first.
+pub(super) async fn answer(
+    shared: Arc<Shared>,
+    mut model: impl Service<Prompt, Response = Reply, Error: Into<BoxError>>,
+    message: Inbound,
+    guard: InterruptGuard,
+    from_command: Option<BoxFuture<'static, Result<bool, Error>>>,
+) -> Result<Reply, Error> {
+    if let Some(work) = from_command
+        && !work.await?
+    {
+        return Ok(Reply::empty());
+    }
+    let key = SessionKey::of(&message);
+    let mut state = shared.load(&key).await?;
+    let mut settings = shared.settings(&state, message.model_menu());
+    let sessions_model = settings.model.clone();
+    let is_withdrawn = state.settings.model.is_some() && state.settings.model != sessions_model;
+    // Beside a question, directives hold for this turn only.
+    settings.apply(message.directives());
+    hide_from_guest(&mut settings, message.trust(), message.turn());
+    // An owner's setting must not elevate the others in a group.
+    settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
 
-impl<S> SessionCall<S>
-where
-    S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
-{
-    /// `from_command` is the work that a command layer has asked for first.
-    pub(super) async fn run(
-        mut self,
-        from_command: Option<BoxFuture<'static, Result<bool, Error>>>,
-    ) -> Result<Reply, Error> {
-        if let Some(work) = from_command
-            && !work.await?
-        {
-            return Ok(Reply::empty());
-        }
-        let mut state = self.shared.load(&self.key).await?;
-        let (shared, message) = (self.shared.clone(), &self.message);
-        let mut settings = shared.settings(&state, message.model_menu());
-        let sessions_model = settings.model.clone();
-        let is_withdrawn = state.settings.model.is_some() && state.settings.model != sessions_model;
-        // Beside a question, directives hold for this turn only.
-        settings.apply(message.directives());
-        hide_from_guest(&mut settings, message.trust(), message.turn());
-        // An owner's setting must not elevate the others in a group.
-        settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
-
-        let asked_at = message.sent_at().unwrap_or_else(|| shared.clock.now());
-        let question = shared
-            .envelope
-            .wrap(message, asked_at, state.last_message_at);
-        let turn = message.turn().clone();
-        let header = header_of(&question, message);
-        turn.insert(Presentation {
-            verbose: settings.verbose.unwrap_or_default(),
-            reasoning: settings.reasoning.unwrap_or_default(),
-            prefix: None,
-            header: header.clone(),
-        });
-        let prefix = shared.reply_prefix.clone().map(|template| Prefix {
-            template,
-            think: settings.think,
-        });
-        if let Some(prefix) = &prefix {
-            prefix.show(&turn, settings.model.as_ref().map(ModelChoice::model));
-        }
-
-        let progress = Arc::new(Mutex::new(TurnProgress::default()));
-        lock(&progress).is_one_off = settings.model != sessions_model;
-        let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
-        let journal = turn.journal();
-        let exchange = PendingExchange {
-            shared: shared.clone(),
-            key: self.key.clone(),
-            resets: state.resets,
-            cache_key: cache_key.clone(),
-            question: question.clone(),
-            sources: Source::all_of(message, &question, header.as_deref()),
-            message_id: journal.as_ref().and(message.delivery_id()),
-            journal: journal.clone(),
-            asked_at,
-            progress: progress.clone(),
-        };
-        let mut unmanaged = None;
-        if turn.is_managed() {
-            exchange.write_at_end_of(&turn);
-        } else {
-            unmanaged = Some(Box::new((exchange, ReplyText::new(message.extensions()))));
-        }
-        if let Some(journal) = journal {
-            journal.append(Step::EndAwaited);
-            if journal.is_resumed() {
-                return Ok(Reply::empty());
-            }
-        }
-
-        drop(self.guard.take());
-        if turn.is_stopped() {
-            return Ok(Reply::empty());
-        }
-
-        let nearly_full = state.is_nearly_full(&question, settings.model.as_ref());
-        let mut prompt = self.prompt(settings).with_cache_key(cache_key);
-        if let Some(Answerer {
-            model,
-            profile: Some((profile, _)),
-            ..
-        }) = &state.last_answerer
-        {
-            prompt = prompt
-                .with_cached_at(ModelChoice::new(model.clone()).with_profile(profile.clone()));
-        }
-        let unread = progress.clone();
-        UsageListeners::add(&mut prompt, move |usage| {
-            lock(&unread).totals.add(usage.into())
-        });
-        let history = mem::take(&mut state.history);
-        let mut ask_loop = AskLoop::new(
-            &mut self.model,
-            prompt,
-            &question,
-            history,
-            state.longest_transcript(),
-        );
-        let result = ask_loop.ask(shared.limits, nearly_full).await;
-        let AskLoop {
-            history,
-            spent,
-            original,
-            asked,
-            had_effect,
-            ..
-        } = ask_loop;
-        lock(&progress).totals.add(spent);
-        lock(&progress).asked = asked;
-
-        let mut reply = match result {
-            Ok(reply) => reply,
-            Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
-                tracing::warn!(
-                    target: LOG,
-                    error = format_args!("{error:#}"),
-                    "the message does not fit the model's context"
-                );
-                // A message that had an effect belongs in the history, and did fit at first.
-                lock(&progress).discard = !had_effect;
-                // Otherwise only the summary is left of the history, and it may be the larger part.
-                let summary_size = history.summary.map_or(0, |text| text.len());
-                let note = if had_effect || summary_size > self.message.size() {
-                    CONVERSATION_TOO_LONG
-                } else {
-                    MESSAGE_TOO_LONG
-                };
-                return Ok(Reply::from_events([Event::Note(note.into())]));
-            }
-            Err(error) => return Err(error),
-        };
-        let last_note = state.last_note.clone();
-        let quotes = self.message.quotes();
-        if quotes.iter().any(|quote| quote.is_incomplete) {
-            reply = reply.after_note(QUOTE_INCOMPLETE);
-        }
-        if is_withdrawn {
-            StandingNotes::add(&turn, MODEL_WITHDRAWN);
-            reply = reply.after_note(MODEL_WITHDRAWN);
-        }
-        // Saved only once the model has taken the prompt, so that a message that can never fit
-        // does not cost the chat its history.
-        if let Some(original) = original {
-            let save =
-                shared.save_compacted(&self.key, &turn, &original, &history, Totals::default());
-            if let Err(error) = Box::pin(save).await {
-                tracing::warn!(
-                    target: LOG,
-                    error = format_args!("{error:#}"),
-                    "could not save the shortened history"
-                );
-            }
-        } else {
-            lock(&progress).loaded = Some(SessionState { history, ..state });
-        }
-        Ok(reply.wrap(|reply| RecordingStream {
-            reply,
-            progress,
-            prefix,
-            turn,
-            last_note,
-            unmanaged,
-            closing: None,
-        }))
+    let asked_at = message.sent_at().unwrap_or_else(|| shared.clock.now());
+    let header = shared
+        .envelope
+        .header(&message, asked_at, state.last_message_at);
+    let question = Envelope::wrap(&header, &message);
+    let turn = message.turn().clone();
+    turn.insert(Presentation {
+        verbose: settings.verbose.unwrap_or_default(),
+        reasoning: settings.reasoning.unwrap_or_default(),
+        prefix: None,
+        header: (!header.is_empty()).then(|| header.as_str().into()),
+    });
+    let prefix = shared.reply_prefix.clone().map(|template| Prefix {
+        template,
+        think: settings.think,
+    });
+    if let Some(prefix) = &prefix {
+        prefix.show(&turn, settings.model.as_ref().map(ModelChoice::model));
     }
 
-    fn prompt(&self, settings: Settings) -> Prompt {
-        let message = &self.message;
-        let mut prompt = Prompt::new([])
-            .with_settings(settings)
-            .with_address(message.address().clone())
-            .with_sender(message.sender().clone(), message.trust())
-            .with_turn(message.turn().clone());
-        prompt.extensions_mut().clone_from(message.extensions());
-        match &self.shared.system_prompt {
-            Some(system) => prompt.with_system(system.clone()),
-            None => prompt,
-        }
-    }
-}
-
-/// The header that the envelope has put before the text of `message`, if any.
-fn header_of(question: &Message, message: &Inbound) -> Option<Arc<str>> {
-    let Some(Part::Text(text)) = question.parts().first() else {
-        return None;
+    let progress = Arc::new(Mutex::new(TurnProgress::default()));
+    lock(&progress).is_one_off = settings.model != sessions_model;
+    let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
+    let journal = turn.journal();
+    let exchange = PendingExchange {
+        shared: shared.clone(),
+        key: key.clone(),
+        resets: state.resets,
+        cache_key: cache_key.clone(),
+        question: question.clone(),
+        sources: Source::all_of(&message, &question, &header),
+        message_id: journal.as_ref().and(message.delivery_id()),
+        journal: journal.clone(),
+        asked_at,
+        progress: progress.clone(),
     };
-    let is_bare = !message.text().is_empty() && text.starts_with(message.text());
-    let end = text
-        .find(']')
-        .filter(|_| text.starts_with('[') && !is_bare)?;
-    Some(text[..=end].into())
+    let mut unmanaged = None;
+    if turn.is_managed() {
+        exchange.write_at_end_of(&turn);
+    } else {
+        unmanaged = Some(Box::new((exchange, ReplyText::new(message.extensions()))));
+    }
+    if let Some(journal) = journal {
+        journal.append(Step::EndAwaited);
+        if journal.is_resumed() {
+            return Ok(Reply::empty());
+        }
+    }
+
+    drop(guard);
+    if turn.is_stopped() {
+        return Ok(Reply::empty());
+    }
+
+    let nearly_full = state.is_nearly_full(&question, settings.model.as_ref());
+    let mut prompt = Prompt::new([])
+        .with_settings(settings)
+        .with_address(message.address().clone())
+        .with_sender(message.sender().clone(), message.trust())
+        .with_turn(turn.clone())
+        .with_cache_key(cache_key);
+    prompt.extensions_mut().clone_from(message.extensions());
+    if let Some(system) = &shared.system_prompt {
+        prompt = prompt.with_system(system.clone());
+    }
+    if let Some(last) = &state.last_answerer
+        && let Some((profile, _)) = &last.profile
+    {
+        let choice = ModelChoice::new(last.model.clone());
+        prompt = prompt.with_cached_at(choice.with_profile(profile.clone()));
+    }
+    let unread = progress.clone();
+    UsageListeners::add(&mut prompt, move |usage| {
+        lock(&unread).totals.add(usage.into())
+    });
+    let mut asked = AskLoop::new(&mut model, prompt, &question, &mut state);
+    let result = asked.ask(shared.limits, nearly_full).await;
+    let (history, had_effect) = (asked.history, asked.had_effect);
+    lock(&progress).totals.add(asked.spent);
+    lock(&progress).asked = asked.size;
+
+    let mut reply = match result {
+        Ok(reply) => reply,
+        Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
+            tracing::warn!(
+                target: LOG,
+                error = format_args!("{error:#}"),
+                "the message does not fit the model's context"
+            );
+            // A message that had an effect belongs in the history, and did fit at first.
+            lock(&progress).discard = !had_effect;
+            // Otherwise only the summary is left of the history, and it may be the larger part.
+            let summary_size = history.summary.map_or(0, |text| text.len());
+            let note = if had_effect || summary_size > message.size() {
+                CONVERSATION_TOO_LONG
+            } else {
+                MESSAGE_TOO_LONG
+            };
+            return Ok(Reply::from_events([Event::Note(note.into())]));
+        }
+        Err(error) => return Err(error),
+    };
+    let last_note = state.last_note.clone();
+    let quotes = message.quotes();
+    if quotes.iter().any(|quote| quote.is_incomplete) {
+        reply = reply.after_note(QUOTE_INCOMPLETE);
+    }
+    if is_withdrawn {
+        StandingNotes::add(&turn, MODEL_WITHDRAWN);
+        reply = reply.after_note(MODEL_WITHDRAWN);
+    }
+    // Saved only once the model has taken the prompt, so that a message that can never fit
+    // does not cost the chat its history.
+    if let Some(original) = asked.original {
+        let save = shared.save_compacted(&key, &turn, &original, &history, Totals::default());
+        if let Err(error) = Box::pin(save).await {
+            tracing::warn!(
+                target: LOG,
+                error = format_args!("{error:#}"),
+                "could not save the shortened history"
+            );
+        }
+    } else {
+        lock(&progress).loaded = Some(SessionState { history, ..state });
+    }
+    Ok(reply.wrap(|reply| RecordingStream {
+        reply,
+        progress,
+        prefix,
+        turn,
+        last_note,
+        unmanaged,
+        closing: None,
+    }))
 }

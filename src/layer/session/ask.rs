@@ -3,7 +3,7 @@ use std::{borrow::Cow, mem};
 use tower::Service;
 
 use super::{
-    LOG,
+    LOG, SessionState,
     compact::{Compactor, class_of, latest_worth_keeping},
     history::History,
     limits::Limits,
@@ -33,7 +33,7 @@ pub(super) struct AskLoop<'a, S> {
     omits_risky_parts: bool,
     longest_transcript: usize,
     /// The size of the latest prompt.
-    pub(super) asked: PromptSize,
+    pub(super) size: PromptSize,
     /// What compaction has used.
     pub(super) spent: Totals,
     /// The history as it was loaded, if it has been compacted since.
@@ -48,22 +48,22 @@ impl<'a, S> AskLoop<'a, S>
 where
     S: Service<Prompt, Response = Reply, Error: Into<BoxError>>,
 {
+    /// Takes the history out of `state`.
     pub(super) fn new(
         model: &'a mut S,
         prompt: Prompt,
         question: &'a Message,
-        history: History,
-        longest_transcript: usize,
+        state: &mut SessionState,
     ) -> Self {
         Self {
             model,
             prompt,
             question,
-            history,
+            history: mem::take(&mut state.history),
             left_out: 0,
             omits_risky_parts: false,
-            longest_transcript,
-            asked: PromptSize::default(),
+            longest_transcript: state.longest_transcript(),
+            size: PromptSize::default(),
             spent: Totals::default(),
             original: None,
             had_effect: false,
@@ -94,7 +94,7 @@ where
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
             let messages = shown.messages().chain([self.question.clone()]);
             messages.for_each(|message| prompt.push(message));
-            self.asked = PromptSize::of(&prompt);
+            self.size = PromptSize::of(&prompt);
             tracing::debug!(target: LOG, earlier_exchanges, "asking the model");
             let effects = prompt.turn().effects();
             let error = match call_ready(self.model, prompt).await {

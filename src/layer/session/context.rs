@@ -22,14 +22,11 @@ impl SessionState {
     /// The most bytes of a transcript that one call may summarise. A server that cuts prompts gives
     /// no error for more.
     pub(super) fn longest_transcript(&self) -> usize {
-        let half_the_context = |tokens: u64| {
-            usize::try_from(tokens)
-                .ok()?
-                .checked_mul(BYTES_PER_TOKEN / 2)
+        let Some(tokens) = self.truncated_at().and_then(|it| usize::try_from(it).ok()) else {
+            return usize::MAX;
         };
-        self.truncated_at()
-            .and_then(half_the_context)
-            .unwrap_or(usize::MAX)
+        // Half of the context.
+        tokens.saturating_mul(BYTES_PER_TOKEN / 2)
     }
 
     /// Whether the next prompt comes near the context size of the model that will read it.
@@ -45,21 +42,12 @@ impl SessionState {
         let Some(size) = configured.into_iter().chain(self.truncated_at()).min() else {
             return false;
         };
-        let estimated = || {
-            self.history
-                .messages()
-                .map(|message| estimate(&message))
-                .sum()
-        };
-        let so_far = match self.truncated_at() {
-            // Such a server's count says little of what it was sent.
-            Some(_) => u64::max(
-                estimated(),
-                self.context_tokens
-                    .unwrap_or(0)
-                    .min(self.history.size() as u64),
-            ),
-            None => self.context_tokens.unwrap_or_else(estimated),
+        let estimated = || self.history.messages().map(|it| estimate(&it)).sum::<u64>();
+        let so_far = match (self.context_tokens, self.truncated_at()) {
+            (Some(counted), None) => counted,
+            // A server that cuts prompts may have counted only a part of the last one.
+            (Some(counted), Some(_)) => estimated().max(counted.min(self.history.size() as u64)),
+            (None, _) => estimated(),
         };
         so_far.saturating_add(estimate(question)) as f64 >= size as f64 * NEARLY_FULL
     }

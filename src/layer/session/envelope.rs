@@ -9,6 +9,9 @@ use crate::{
 };
 
 const LONGEST_NAME: usize = 64;
+const LINE_BREAKS: &[char] = &[
+    '\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}',
+];
 
 /// Tells the model who wrote a message, where and when:
 ///
@@ -129,13 +132,9 @@ impl Envelope {
         self
     }
 
-    pub(super) fn wrap(
-        &self,
-        message: &Inbound,
-        at: SystemTime,
-        previous: Option<SystemTime>,
-    ) -> Message {
-        let (mut text, body) = (self.header(message, at, previous), message.text());
+    /// The message as the model reads it, starting with its [`header`](Self::header).
+    pub(super) fn wrap(header: &str, message: &Inbound) -> Message {
+        let (mut text, body) = (header.to_owned(), message.text());
         if !text.is_empty() && !body.is_empty() {
             // A fence or indentation means something only at the start of a line.
             let is_block =
@@ -146,16 +145,11 @@ impl Envelope {
         for quote in message.quotes() {
             start_line(&mut text, "\n\n");
             text.push_str("[In reply to ");
-            push_label(
-                &mut text,
-                quote.author.as_deref().unwrap_or("an earlier message"),
-            );
+            let author = quote.author.as_deref();
+            push_label(&mut text, author.unwrap_or("an earlier message"));
             text.push(']');
-            for line in quote
-                .text
-                .split(is_line_break)
-                .filter(|line| !line.is_empty())
-            {
+            let lines = quote.text.split(LINE_BREAKS);
+            for line in lines.filter(|line| !line.is_empty()) {
                 text.extend(["\n> ", line]);
             }
         }
@@ -173,14 +167,17 @@ impl Envelope {
             text.push(']');
         }
         let text = (!text.is_empty() || images.is_empty()).then_some(Part::Text(text));
-        Message::new(
-            Role::User,
-            text.into_iter()
-                .chain(images.into_iter().cloned().map(Part::Image)),
-        )
+        let images = images.into_iter().cloned().map(Part::Image);
+        Message::new(Role::User, text.into_iter().chain(images))
     }
 
-    fn header(&self, message: &Inbound, at: SystemTime, previous: Option<SystemTime>) -> String {
+    /// Empty if every part is off. `previous` is the time of the message before.
+    pub(super) fn header(
+        &self,
+        message: &Inbound,
+        at: SystemTime,
+        previous: Option<SystemTime>,
+    ) -> String {
         let mut header = String::new();
         if self.parts.channel {
             header.push(' ');
@@ -189,36 +186,20 @@ impl Envelope {
         if self.parts.sender {
             let sender = message.sender();
             header.push(' ');
-            push_label(
-                &mut header,
-                sender
-                    .name()
-                    .filter(|name| !name.trim().is_empty())
-                    .unwrap_or(sender.id()),
-            );
+            let name = sender.name().filter(|name| !name.trim().is_empty());
+            push_label(&mut header, name.unwrap_or(sender.id()));
         }
-        if let Some(elapsed) = previous
-            .filter(|_| self.parts.elapsed)
-            .and_then(|previous| at.duration_since(previous).ok())
-        {
+        let elapsed = previous.and_then(|previous| at.duration_since(previous).ok());
+        if let Some(elapsed) = elapsed.filter(|_| self.parts.elapsed) {
             let _ = write!(header, " +{}", Rounded(elapsed));
         }
-        if let Some(time) = Timestamp::try_from(at)
-            .ok()
-            .filter(|_| self.parts.timestamp)
-        {
+        if let (true, Ok(time)) = (self.parts.timestamp, Timestamp::try_from(at)) {
             let offset = self.zone.to_offset_info(time);
             let local = offset.offset().to_datetime(time);
             if self.parts.weekday {
                 let _ = write!(header, " {}", local.strftime("%a"));
             }
-            let _ = write!(
-                header,
-                " {} {:02}:{:02}",
-                local.date(),
-                local.hour(),
-                local.minute()
-            );
+            let _ = write!(header, " {} {}", local.date(), local.strftime("%H:%M"));
             if self.parts.zone {
                 let _ = write!(header, " {}", offset.abbreviation());
             }
@@ -240,13 +221,6 @@ fn start_line(text: &mut String, separator: &str) {
     if !text.is_empty() {
         text.push_str(separator);
     }
-}
-
-fn is_line_break(c: char) -> bool {
-    matches!(
-        c,
-        '\n' | '\r' | '\u{b}' | '\u{c}' | '\u{85}' | '\u{2028}' | '\u{2029}'
-    )
 }
 
 /// Appends a name that a user chose, cleaned so that it can neither end this envelope nor start another.

@@ -229,18 +229,16 @@ impl From<SettingsV1> for Settings {
         fn known<T: FromStr>(word: Option<String>) -> Option<T> {
             word?.parse().ok()
         }
-        let choice = |model: ModelV1| {
-            stored
-                .profile
-                .into_iter()
-                .fold(ModelChoice::new(model.into()), ModelChoice::with_profile)
-        };
+        let mut model = stored.model.map(|model| ModelChoice::new(model.into()));
+        if let Some(profile) = stored.profile {
+            model = model.map(|choice| choice.with_profile(profile));
+        }
         Self {
             think: known(stored.think),
             verbose: known(stored.verbose),
             reasoning: known(stored.reasoning),
             elevated: known(stored.elevated),
-            model: stored.model.map(choice),
+            model,
         }
     }
 }

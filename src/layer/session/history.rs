@@ -162,7 +162,7 @@ pub(super) struct Source {
 
 impl Source {
     /// The sources of `question`, which the envelope made of `header` and `message`.
-    pub(super) fn all_of(message: &Inbound, question: &Message, header: Option<&str>) -> Vec<Self> {
+    pub(super) fn all_of(message: &Inbound, question: &Message, header: &str) -> Vec<Self> {
         let (Some(Part::Text(whole)), [_, ..]) = (question.parts().first(), message.merged())
         else {
             let whole = |id: &str| Self {
@@ -171,7 +171,7 @@ impl Source {
             };
             return message.ids().map(whole).collect();
         };
-        let mut from = header.map_or(0, str::len);
+        let mut from = header.len();
         let mut sources = Vec::new();
         for part in message.merged() {
             // A leading mention or a directive may have been taken out, and an attachment is described

@@ -5,7 +5,7 @@ use std::{
 
 use tower::Service;
 
-use super::{SessionKey, answer::SessionCall, shared::Shared};
+use super::{answer::answer, shared::Shared};
 use crate::{
     message::{BoxError, Error, Inbound, Prompt, Reply, Settings, Trust},
     turn::{SessionAction, SessionControl, SessionLink, SessionRequest},
@@ -64,14 +64,9 @@ where
             let work = self.control.execute(SessionRequest::of(&message, action));
             return ResponseFuture::new(async { work.await.map(|_| Reply::empty()) });
         }
-        let call = SessionCall {
-            shared: self.shared.clone(),
-            model: self.inner.clone(),
-            key: SessionKey::of(&message),
-            guard: Some(message.turn().defer_interrupts()),
-            message,
-        };
-        ResponseFuture::new(call.run(from_command))
+        let (shared, model) = (self.shared.clone(), self.inner.clone());
+        let guard = message.turn().defer_interrupts();
+        ResponseFuture::new(answer(shared, model, message, guard, from_command))
     }
 }
 
