@@ -1,18 +1,13 @@
-use std::time::Duration;
+use std::{pin::Pin, time::Duration};
 
-use crate::{
-    message::SendError,
-    util::{Backoff, boxed_future},
-};
+use crate::{message::SendError, util::Backoff};
 
 /// A connection that lasted this long worked, however it ended.
 const STEADY: Duration = Duration::from_secs(60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 
-boxed_future! {
-    /// The future of a platform's `listen`. It resolves only on a permanent error.
-    ListenFuture => SendError
-}
+/// The future of a platform's `listen`. It resolves only on a permanent error.
+pub type ListenFuture = Pin<Box<dyn Future<Output = SendError> + Send>>;
 
 /// Counts a receiver's failures in a row, and decides how long it waits before the next attempt.
 ///

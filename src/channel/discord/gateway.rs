@@ -52,7 +52,7 @@ impl Discord {
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        ListenFuture::new(run(self.clone(), bot.into()))
+        Box::pin(run(self.clone(), bot.into()))
     }
 }
 

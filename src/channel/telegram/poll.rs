@@ -23,7 +23,7 @@ impl Telegram {
     /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
     /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        ListenFuture::new(run(self.clone(), bot.into()))
+        Box::pin(run(self.clone(), bot.into()))
     }
 }
 
