@@ -1,4 +1,4 @@
-use std::{fmt, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::{
@@ -12,7 +12,7 @@ use tracing::Instrument;
 use crate::{
     message::{BoxError, Error, Inbound, Overloaded, Panicked},
     turn::InboxDetector,
-    util::{catch_panic, ready},
+    util::{catch_panic, debug_fields, ready},
 };
 
 /// A platform that waits longer than this for its acknowledgement gives up anyway.
@@ -119,7 +119,7 @@ impl Intake {
         let call = match catch_panic(call).await {
             Ok(call) => catch_panic(call),
             Err(panic) => {
-                unanswered(&panic);
+                unanswered(panic);
                 return Ok(());
             }
         };
@@ -129,38 +129,33 @@ impl Intake {
             let (mut call, mut acknowledged) = (pin!(call), turn.acknowledged());
             // A turn that is managed has passed the place of an inbox, as in a bot with two routes.
             let is_for_inbox = || waits || (inbox.is_marked() && !turn.is_managed());
-            let (ended, is_held) = poll_fn(|cx| {
-                let ended = call.as_mut().poll(cx);
-                let is_held = acknowledged.poll_unpin(cx).is_ready() && !is_for_inbox();
-                match ended {
-                    Poll::Ready(result) => Poll::Ready((Some(result), is_held)),
-                    Poll::Pending if is_held => Poll::Ready((None, true)),
-                    Poll::Pending => Poll::Pending,
+            let mut answer = Some(answer);
+            let result = poll_fn(|cx| {
+                let result = call.as_mut().poll(cx);
+                let is_held = |_: &mut _| acknowledged.poll_unpin(cx).is_ready() && !is_for_inbox();
+                if let Some(answer) = answer.take_if(is_held) {
+                    let _ = answer.send(Ok(()));
                 }
+                result
             })
             .await;
-            let is_poison = |error: &Error| error.find::<Panicked>().is_some() && !is_for_inbox();
-            let result = match ended {
-                Some(Err(error)) if !is_held && !is_poison(&error) => {
-                    drop((slot, tracked));
-                    // Nobody else reports it if the receiver has stopped waiting.
-                    answer.send(Err(error)).err().unwrap_or(Ok(()))
-                }
-                Some(result) => {
-                    drop((slot, tracked));
-                    let _ = answer.send(Ok(()));
-                    result
-                }
-                None => {
-                    let _ = answer.send(Ok(()));
-                    call.await
-                }
+            drop((slot, tracked));
+            let Some(answer) = answer else {
+                return result.unwrap_or_else(unanswered);
             };
-            result.inspect_err(unanswered)
+            let result = match result {
+                Err(error) if error.find::<Panicked>().is_some() && !is_for_inbox() => {
+                    unanswered(error);
+                    Ok(())
+                }
+                result => result,
+            };
+            // Nobody else reports a failure if the receiver has stopped waiting.
+            if let Err(Err(error)) = answer.send(result) {
+                unanswered(error);
+            }
         });
-        answered
-            .await
-            .map_err(|_| Error::new("the bot is shutting down"))?
+        answered.await.map_err(Error::new)?
     }
 
     /// How many messages are being dealt with.
@@ -175,11 +170,9 @@ impl Intake {
     }
 }
 
-fn unanswered(error: &Error) {
-    tracing::warn!(
-        error = format_args!("{error:#}"),
-        "a message was not answered"
-    );
+fn unanswered(error: Error) {
+    let error = format_args!("{error:#}");
+    tracing::warn!(error, "a message was not answered");
 }
 
 impl<S> From<S> for Intake
@@ -195,11 +188,4 @@ where
     }
 }
 
-impl fmt::Debug for Intake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Intake")
-            .field("in_flight", &self.in_flight())
-            .field("max_in_flight", &self.max_in_flight)
-            .finish()
-    }
-}
+debug_fields!(Intake, tasks, max_in_flight);

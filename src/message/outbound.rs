@@ -179,17 +179,10 @@ impl Outbound {
     pub fn idempotency_key(&self) -> IdempotencyKey {
         let address = &self.address;
         let mut hash = Sha256::new();
-        let (account, thread) = (
-            address.account().unwrap_or(""),
-            address.thread().unwrap_or(""),
-        );
-        for field in [
-            address.channel(),
-            account,
-            address.chat(),
-            thread,
-            &self.delivery_id,
-        ] {
+        let account = address.account().unwrap_or("");
+        let thread = address.thread().unwrap_or("");
+        let id = &*self.delivery_id;
+        for field in [address.channel(), account, address.chat(), thread, id] {
             hash.update((field.len() as u64).to_be_bytes());
             hash.update(field);
         }
@@ -300,15 +293,8 @@ impl IdempotencyKey {
 impl fmt::Display for IdempotencyKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hex = format!("{:032x}", self.0);
-        write!(
-            f,
-            "{}-{}-{}-{}-{}",
-            &hex[..8],
-            &hex[8..12],
-            &hex[12..16],
-            &hex[16..20],
-            &hex[20..]
-        )
+        let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|digits| &hex[digits]);
+        f.write_str(&groups.join("-"))
     }
 }
 

@@ -1,22 +1,20 @@
 use std::{
     pin::Pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use futures::FutureExt;
 use tokio::time::{Instant, Sleep, sleep};
-use tower::Service;
 
 use super::{
     LOG,
     answer_text::{AnswerPiece, AnswerText},
     reader::Reader,
-    sender::{Sender, Sent},
+    sender::{Sender, Sent, Sink},
 };
 use crate::{
-    message::{Action, BoxError, Outbound, PieceKind, Receipt, SendError, Text},
+    message::{Action, PieceKind, Receipt, SendError, Text},
     turn::{PlannedPiece, Step, Turn},
     util::after,
 };
@@ -40,8 +38,6 @@ pub(super) struct EditStream {
 
 /// A message that is still growing. However it ends, the turn learns what it showed last.
 struct Draft {
-    message_id: Arc<str>,
-    index: usize,
     shown: AnswerPiece,
     /// An edit failed in a way that may yet have changed the message.
     in_doubt: bool,
@@ -71,31 +67,19 @@ impl EditStream {
         }
     }
 
-    pub(super) async fn send_all<S>(mut self, sender: &mut Sender<S>) -> Sent
-    where
-        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-    {
-        let sent = async {
-            while sender
-                .prepare(|reader, cx| self.poll_due(reader, cx))
-                .await?
-            {
-                self.step(sender).await?;
-                sender.give_up_readiness();
-            }
-            Sent::Ok(())
-        };
-        sent.await.map_err(|mut failure| {
-            failure.draft = self
-                .open
-                .as_ref()
-                .map(|draft| (draft.message_id.clone(), draft.index));
-            failure
-        })
+    pub(super) async fn send_all(mut self, sender: &mut Sender<impl Sink>) -> Sent {
+        while sender
+            .prepare(|reader, cx| self.poll_due(reader, cx))
+            .await?
+        {
+            self.step(sender).await?;
+            sender.give_up_readiness();
+        }
+        Ok(())
     }
 
     fn poll_due(&mut self, reader: &Reader, cx: &mut Context<'_>) -> Poll<()> {
-        match reader.plan().front() {
+        match reader.front() {
             Some(next) if self.shows_already(next) => Poll::Ready(()),
             None if !self.wants_preview(reader) => Poll::Pending,
             _ => self
@@ -113,7 +97,7 @@ impl EditStream {
     }
 
     fn wants_preview(&self, reader: &Reader) -> bool {
-        let revision = reader.plan().answer().revision();
+        let revision = reader.plan.answer.revision();
         !self.abandoned && !reader.has_ended() && revision.is_some() && revision != self.previewed
     }
 
@@ -130,16 +114,13 @@ impl EditStream {
     }
 
     /// Makes the request that is due, with the newest text. The sink is ready.
-    async fn step<S>(&mut self, sender: &mut Sender<S>) -> Sent
-    where
-        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-    {
+    async fn step(&mut self, sender: &mut Sender<impl Sink>) -> Sent {
         let reader = &mut sender.reader;
         let mut preview = None;
-        if reader.plan().front().is_none() {
+        if reader.front().is_none() {
             preview = self
                 .wants_preview(reader)
-                .then(|| self.next_preview(reader.plan().answer()))
+                .then(|| self.next_preview(&reader.plan.answer))
                 .flatten();
             if preview.is_none() {
                 self.wait(SHORTEST_INTERVAL);
@@ -147,8 +128,8 @@ impl EditStream {
             }
         }
         reader.mark_visible();
-        reader.plan_mut().release_notes();
-        if let Some(planned) = reader.plan_mut().pop() {
+        reader.plan.release_notes();
+        if let Some(planned) = reader.plan.pop() {
             // If a note goes first, the preview is still to be shown.
             self.previewed = None;
             return self.send_piece(sender, planned).await;
@@ -171,22 +152,14 @@ impl EditStream {
     }
 
     /// Sends a finished piece: as the last edit of the open draft, or as a message of its own.
-    async fn send_piece<S>(&mut self, sender: &mut Sender<S>, planned: PlannedPiece) -> Sent
-    where
-        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-    {
+    async fn send_piece(&mut self, sender: &mut Sender<impl Sink>, planned: PlannedPiece) -> Sent {
         if let Some(text) = planned.answer_text()
             && let Some(mut draft) = self.open.take()
         {
-            sender
-                .reader
-                .record_sending(sender.requests.delivery_id(), &planned);
-            let mut edited = Ok(());
-            if !draft.shows(text) {
-                let edit =
-                    sender
-                        .requests
-                        .edit(draft.message_id.clone(), draft.index, text.clone());
+            sender.record_sending(&planned);
+            let (edit, mut edited) = (sender.edit(text), Ok(()));
+            sender.draft = None;
+            if let Some(edit) = edit.filter(|_| !draft.shows(text)) {
                 edited = sender.send(edit).await.map(drop);
                 self.start_interval(Duration::ZERO);
             }
@@ -217,22 +190,15 @@ impl EditStream {
     }
 
     /// Shows the text so far. Gives the wait that the platform asked for.
-    async fn send_preview<S>(
+    async fn send_preview(
         &mut self,
-        sender: &mut Sender<S>,
+        sender: &mut Sender<impl Sink>,
         preview: AnswerPiece,
-    ) -> Sent<Duration>
-    where
-        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-    {
-        let Some(draft) = &mut self.open else {
+    ) -> Sent<Duration> {
+        let Some((draft, edit)) = self.open.as_mut().zip(sender.edit(&preview.text)) else {
             self.open_draft(sender, preview).await?;
             return Ok(Duration::ZERO);
         };
-        let edit =
-            sender
-                .requests
-                .edit(draft.message_id.clone(), draft.index, preview.text.clone());
         let Err(mut failure) = sender.send_unrecorded(edit).await else {
             (draft.shown, draft.in_doubt) = (preview, false);
             return Ok(Duration::ZERO);
@@ -255,10 +221,7 @@ impl EditStream {
         Ok(wait)
     }
 
-    async fn open_draft<S>(&mut self, sender: &mut Sender<S>, preview: AnswerPiece) -> Sent
-    where
-        S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-    {
+    async fn open_draft(&mut self, sender: &mut Sender<impl Sink>, preview: AnswerPiece) -> Sent {
         let action = Action::Text(preview.text.clone());
         let posted = sender.post(PlannedPiece::new(action, PieceKind::Block, None));
         // The preview is not among the unsent pieces: the piece that it stands for is.
@@ -268,9 +231,8 @@ impl EditStream {
             }
             failure
         })?;
-        self.open = receipt.message_id().map(|id| Draft {
-            message_id: id.into(),
-            index,
+        sender.draft = receipt.message_id().map(|id| (id.into(), index));
+        self.open = sender.draft.is_some().then(|| Draft {
             shown: preview,
             in_doubt: false,
             turn: sender.requests.turn().clone(),

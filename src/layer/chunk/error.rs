@@ -1,6 +1,7 @@
-use std::fmt;
-
-use crate::message::{Error, Outbound, Receipt};
+use crate::{
+    message::{Error, Outbound, Receipt},
+    util::debug_fields,
+};
 
 /// A piece of a reply could not be sent. Its source is the sink's error, with any
 /// `Retry-After`.
@@ -31,14 +32,5 @@ impl Undelivered {
     }
 }
 
-// Counts only: a logged error must not hold the conversation.
-impl fmt::Debug for Undelivered {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Undelivered")
-            .field("sent", &self.sent.len())
-            .field("unsent", &self.unsent.len())
-            .field("complete", &self.complete)
-            .field("source", &self.source)
-            .finish()
-    }
-}
+// A logged error must not hold the conversation.
+debug_fields!(Undelivered, complete, source);

@@ -1,6 +1,6 @@
-use std::{mem, sync::Arc};
+use std::mem;
 
-use super::{plan::Plan, settings::Settings, unopened_reasoning::UnopenedReasoning};
+use super::{plan::Plan, settings::Settings};
 use crate::{
     chunker::Segment,
     message::{Event, FinishReason, LlmError, ModelRef},
@@ -11,48 +11,38 @@ use crate::{
 /// Feeds a reply's events to a [`Plan`], without what is not meant for the chat.
 pub(super) struct EventRouter {
     filter: EventFilter,
-    author: Author,
+    /// The model that is writing.
+    model: Option<ModelRef>,
     has_text: bool,
-    pub(super) plan: Plan,
     pub(super) finish_reason: Option<FinishReason>,
 }
 
-/// The model that is writing, and which models omit their opening reasoning tag.
-struct Author {
-    model: Option<ModelRef>,
-    unopened: Arc<UnopenedReasoning>,
-}
-
 impl EventRouter {
-    pub(super) fn new(config: &Settings, turn: &Turn, plan: Plan) -> Self {
+    pub(super) fn new(settings: &Settings, turn: &Turn) -> Self {
         Self {
             // No layer above Chunk answers a tool call.
-            filter: EventFilter::new(config.tags.clone(), turn, false),
-            author: Author {
-                model: None,
-                unopened: config.unopened.clone(),
-            },
+            filter: EventFilter::new(settings.tags.clone(), turn, false),
+            model: None,
             has_text: false,
-            plan,
             finish_reason: None,
         }
     }
 
-    pub(super) fn feed(&mut self, event: Event) {
-        let (author, plan) = (&self.author, &mut self.plan);
+    pub(super) fn feed(&mut self, event: Event, plan: &mut Plan) {
+        let model = &self.model;
         if matches!(event, Event::Text(_))
             && !mem::replace(&mut self.has_text, true)
-            && author.unopened.begin_reply(&author.model)
+            && plan.settings.unopened.begin_reply(model)
         {
             self.filter.text.expect_closing_tag();
         }
-        let in_fence = self.filter.push(&event, |part| route(part, author, plan));
+        let in_fence = self.filter.push(&event, |part| route(part, model, plan));
         match event {
             Event::Reasoning(delta) => plan.push_reasoning(&delta),
             Event::Note(note) => plan.push_note(&note),
             Event::Model(answerer) => {
                 plan.push_model(&answerer);
-                self.author.model = Some(answerer.model);
+                self.model = Some(answerer.model);
             }
             Event::ToolCall(_) => plan.push_tool_call(in_fence),
             Event::ToolResult(result) => plan.push_tool_result(&result),
@@ -62,17 +52,17 @@ impl EventRouter {
                 plan.end_part();
                 (self.has_text, self.finish_reason) = (false, None);
             }
-            Event::Restart => self.restart(),
+            Event::Restart => self.restart(plan),
             Event::Text(_) | Event::Usage(_) | Event::Opaque(_) => {}
         }
     }
 
     /// Plans all that is left. It fails if the model wrote something, but nothing for the chat.
-    pub(super) fn finish(&mut self) -> Result<(), LlmError> {
-        let (author, plan) = (&self.author, &mut self.plan);
-        let verdict = self.filter.finish(|part| route(part, author, plan));
+    pub(super) fn finish(&mut self, plan: &mut Plan) -> Result<(), LlmError> {
+        let model = &self.model;
+        let verdict = self.filter.finish(|part| route(part, model, plan));
         plan.finish();
-        if plan.is_shortened() {
+        if plan.cap.is_exceeded() {
             // The chat is not shown where the model stopped, so it needs no notice of why.
             self.finish_reason = None;
             return Ok(());
@@ -80,19 +70,19 @@ impl EventRouter {
         verdict
     }
 
-    pub(super) fn restart(&mut self) {
+    pub(super) fn restart(&mut self, plan: &mut Plan) {
         self.filter.reset();
-        self.plan.restart();
+        plan.restart();
         (self.has_text, self.finish_reason) = (false, None);
     }
 }
 
-fn route(segment: Segment<'_>, author: &Author, plan: &mut Plan) {
+fn route(segment: Segment<'_>, model: &Option<ModelRef>, plan: &mut Plan) {
     match segment {
         Segment::Text(text) => plan.push_answer(text),
         Segment::Reasoning(text) => plan.push_reasoning(text),
         Segment::Retract => {
-            author.unopened.remember(&author.model);
+            plan.settings.unopened.remember(model);
             plan.retract_answer();
         }
     }

@@ -66,7 +66,7 @@ impl<S> Layer<S> for ChunkLayer {
     fn layer(&self, inner: S) -> Self::Service {
         Chunk {
             inner,
-            config: self.0.clone(),
+            settings: self.0.clone(),
         }
     }
 }

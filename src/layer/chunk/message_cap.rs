@@ -34,6 +34,7 @@ impl MessageCap {
         (self.used, self.last) = (admitted.saturating_sub(unsent), None);
     }
 
+    /// Whether the reply is past the cap, so that the rest of it is of no use.
     pub(super) fn is_exceeded(&self) -> bool {
         self.used > self.max
     }

@@ -17,8 +17,8 @@ fn size(planned: &PlannedPiece) -> usize {
 /// The requests that wait to be sent, and their size.
 #[derive(Default)]
 pub(super) struct Outbox {
-    queue: VecDeque<PlannedPiece>,
-    bytes: usize,
+    pub(super) queue: VecDeque<PlannedPiece>,
+    pub(super) bytes: usize,
     /// How many at the front belong to parts that have ended.
     ended: usize,
     /// How many at the front the journal knows as they are.
@@ -34,29 +34,15 @@ impl Outbox {
         self.queue.push_back(planned);
     }
 
-    pub(super) fn front(&self) -> Option<&PlannedPiece> {
-        self.queue.front()
-    }
-
-    pub(super) fn back(&self) -> Option<&PlannedPiece> {
-        self.queue.back()
-    }
-
-    pub(super) fn len(&self) -> usize {
-        self.queue.len()
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
+    /// Whether the last request is a tool result, reasoning or a note. A note is last only after a
+    /// pause: otherwise it is queued with the piece that follows it.
+    pub(super) fn ends_in_side_message(&self) -> bool {
+        let last = self.queue.back();
+        last.is_some_and(|last| last.kind == PieceKind::Tool)
     }
 
     pub(super) fn end_part(&mut self) {
         self.ended = self.queue.len();
-    }
-
-    /// Makes the ended parts one with the current part again.
-    pub(super) fn reopen_parts(&mut self) {
-        self.ended = 0;
     }
 
     pub(super) fn is_part_empty(&self) -> bool {

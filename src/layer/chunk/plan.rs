@@ -21,13 +21,13 @@ const LONGEST_HELD_SIDE_TEXT: usize = 64 << 10;
 
 /// Puts the answer, and what is shown beside it, in the order of sending.
 pub(super) struct Plan {
-    config: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
     streaming: Streaming,
     presentation: Presentation,
-    answer: AnswerText,
+    pub(super) answer: AnswerText,
     reasoning: Option<Box<ReasoningQuote>>,
-    notes: Notes,
-    cap: MessageCap,
+    pub(super) notes: Notes,
+    pub(super) cap: MessageCap,
     /// As it stood when the current part began.
     cap_at_part_start: MessageCap,
     pub(super) outbox: Outbox,
@@ -35,16 +35,16 @@ pub(super) struct Plan {
 
 impl Plan {
     pub(super) fn new(
-        config: Arc<Settings>,
+        settings: Arc<Settings>,
         streaming: Streaming,
         turn: &Turn,
     ) -> Result<Self, ChunkError> {
         Ok(Self {
-            answer: AnswerText::new(config.chunker(streaming)?, turn.clone()),
+            answer: AnswerText::new(settings.chunker(streaming)?, turn.clone()),
             presentation: turn.get().unwrap_or_default(),
-            cap: MessageCap::new(config.format.max_messages()),
-            cap_at_part_start: MessageCap::new(config.format.max_messages()),
-            config,
+            cap: MessageCap::new(settings.format.max_messages()),
+            cap_at_part_start: MessageCap::new(settings.format.max_messages()),
+            settings,
             streaming,
             reasoning: None,
             notes: Notes::default(),
@@ -52,27 +52,15 @@ impl Plan {
         })
     }
 
-    pub(super) fn answer(&self) -> &AnswerText {
-        &self.answer
-    }
-
-    pub(super) fn front(&self) -> Option<&PlannedPiece> {
-        self.outbox.front()
-    }
-
-    /// Whether the last request in the queue is a tool result, reasoning or a note. A note is last
-    /// only after a pause: otherwise it is queued with the piece that follows it.
-    pub(super) fn ends_in_side_message(&self) -> bool {
-        self.outbox
-            .back()
-            .is_some_and(|last| last.kind == PieceKind::Tool)
-    }
-
     /// The next request, with as many texts as the platform lets share it.
     pub(super) fn pop(&mut self) -> Option<PlannedPiece> {
         self.notes.sending_began();
         let edits = self.streaming == Streaming::Edit;
-        let batch = if edits { 1 } else { self.config.format.batch() };
+        let batch = if edits {
+            1
+        } else {
+            self.settings.format.batch()
+        };
         self.outbox.pop(batch)
     }
 
@@ -82,11 +70,6 @@ impl Plan {
         }
         self.answer.push(text);
         self.queue_answer();
-    }
-
-    /// Takes a text that no model wrote.
-    pub(super) fn push_verbatim(&mut self, markdown: &str) {
-        self.answer.push_verbatim(markdown);
     }
 
     pub(super) fn push_reasoning(&mut self, mut delta: &str) {
@@ -153,10 +136,6 @@ impl Plan {
         self.queue(Action::Attachment(attachment), self.answer_kind(), None);
     }
 
-    pub(super) fn holds_notes(&self) -> bool {
-        self.notes.held_bytes() > 0
-    }
-
     /// Queues the notes that are held.
     pub(super) fn release_notes(&mut self) {
         if let Some(notes) = self.notes.take() {
@@ -180,7 +159,7 @@ impl Plan {
     pub(super) fn finish(&mut self) {
         self.interrupt();
         self.release_notes();
-        let last = match self.is_shortened() {
+        let last = match self.cap.is_exceeded() {
             true => self.shortened_notice(),
             false => self.cap.take_last(),
         };
@@ -190,14 +169,9 @@ impl Plan {
         self.outbox.mark_last_final();
     }
 
-    /// Whether the reply is past the cap on messages, so that the rest is of no use.
-    pub(super) fn is_shortened(&self) -> bool {
-        self.cap.is_exceeded()
-    }
-
     fn shortened_notice(&self) -> Option<PlannedPiece> {
         let mut chunker = self.side_chunker(false)?;
-        chunker.push(self.config.format.shortened_notice());
+        chunker.push(self.settings.format.shortened_notice());
         chunker.finish();
         let notice = Action::Text(text_of(&chunker.next_piece()?));
         Some(PlannedPiece::new(notice, PieceKind::Final, None))
@@ -213,12 +187,6 @@ impl Plan {
         self.outbox.end_part();
     }
 
-    /// Lets the next restart forget the ended parts too.
-    pub(super) fn forget_ended_parts(&mut self) {
-        self.cap_at_part_start = MessageCap::new(self.config.format.max_messages());
-        self.outbox.reopen_parts();
-    }
-
     /// Forgets all that a model has written of the current part.
     pub(super) fn restart(&mut self) {
         self.answer.restart();
@@ -231,10 +199,10 @@ impl Plan {
     /// Forgets the text of the answer that has not been sent, and keeps what is shown beside it.
     pub(super) fn retract_answer(&mut self) {
         self.answer.restart();
-        let queued = self.outbox.len();
+        let queued = self.outbox.queue.len();
         self.outbox
             .retain_in_part(|planned| planned.source.is_none());
-        self.cap.retract(queued - self.outbox.len());
+        self.cap.retract(queued - self.outbox.queue.len());
     }
 
     /// Queues all the text so far, so that what comes next follows it.
@@ -267,14 +235,14 @@ impl Plan {
 
     /// `None` only for a limit too small for Markdown, in a layer that cuts plain text.
     fn side_chunker(&self, streams: bool) -> Option<Chunker> {
-        let format = self.config.format.clone();
+        let format = self.settings.format.clone();
         let chunker = if streams {
-            Chunker::streaming(format, &self.config.options)
+            Chunker::streaming(format, &self.settings.options)
         } else {
             Chunker::whole(format, &ChunkOptions::default())
         };
         chunker
-            .or_else(|_| self.config.chunker(Streaming::Off))
+            .or_else(|_| self.settings.chunker(Streaming::Off))
             .ok()
     }
 

@@ -7,9 +7,9 @@ use std::{
 };
 
 use futures::{FutureExt, StreamExt};
-use tokio::time::{Instant, Sleep, sleep};
+use tokio::time::{Sleep, sleep};
 
-use super::{event_router::EventRouter, plan::Plan};
+use super::{event_router::EventRouter, outbox::Outbox, plan::Plan};
 use crate::{
     message::{Error, Event, FinishReason, Reply},
     turn::{Journal, PlannedPiece, Step, Stopped, Turn},
@@ -28,12 +28,13 @@ pub(super) struct Reader {
     stopped: Stopped,
     read_ahead: usize,
     router: EventRouter,
+    pub(super) plan: Plan,
     error: Option<Error>,
     /// The chat may have seen some of the current part, which a restart cannot take back.
     is_part_shown: bool,
     /// There are events to read that this poll had no budget for.
     catching_up: bool,
-    /// Runs while a note is held.
+    /// Runs while a note is held, and starts over when text comes.
     note_timer: Option<Pin<Box<Sleep>>>,
     was_cut_off: bool,
     /// Only a reply is journaled. A complete text is a notice, or comes from another service.
@@ -43,24 +44,19 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub(super) fn new(
-        mut reply: Option<Reply>,
-        router: EventRouter,
-        turn: Turn,
-        read_ahead: usize,
-    ) -> Self {
+    pub(super) fn new(mut reply: Option<Reply>, plan: Plan, turn: Turn, read_ahead: usize) -> Self {
         reply.iter_mut().for_each(Reply::accept_restarts);
-        let stopped = turn.stopped();
         Self {
             journal: reply.as_ref().and_then(|_| turn.journal()),
             is_journaling: false,
             note_timer: None,
             was_cut_off: false,
             reply,
+            stopped: turn.stopped(),
+            router: EventRouter::new(&plan.settings, &turn),
             turn,
-            stopped,
             read_ahead,
-            router,
+            plan,
             error: None,
             is_part_shown: false,
             catching_up: false,
@@ -71,18 +67,15 @@ impl Reader {
         self.reply.is_none()
     }
 
-    pub(super) fn plan(&self) -> &Plan {
-        &self.router.plan
-    }
-
-    pub(super) fn plan_mut(&mut self) -> &mut Plan {
-        &mut self.router.plan
+    /// The request that is sent next.
+    pub(super) fn front(&self) -> Option<&PlannedPiece> {
+        self.plan.outbox.queue.front()
     }
 
     /// Records that the chat is about to see what is planned next.
     pub(super) fn mark_visible(&mut self) {
         self.turn.mark_visible();
-        if !self.plan().outbox.has_ended_part() {
+        if !self.plan.outbox.has_ended_part() {
             self.is_part_shown = true;
             self.reply.iter_mut().for_each(Reply::refuse_restarts);
         }
@@ -94,7 +87,7 @@ impl Reader {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.router.plan.outbox.bytes() >= self.read_ahead
+        self.plan.outbox.bytes >= self.read_ahead
     }
 
     /// Reads while `work` runs.
@@ -139,7 +132,7 @@ impl Reader {
         if self.reply.take().is_some() {
             self.was_cut_off = true;
             // An empty reply is no error here, since the model had not finished.
-            let _is_empty = self.router.finish();
+            let _is_empty = self.router.finish(&mut self.plan);
             self.record();
         }
         self.is_complete()
@@ -159,7 +152,7 @@ impl Reader {
     /// Tells the journal that `piece`, which has left the plan, is sent next.
     pub(super) fn record_sending(&mut self, delivery_id: &Arc<str>, piece: &PlannedPiece) {
         if let Some(journal) = &self.journal {
-            let outbox = &mut self.router.plan.outbox;
+            let outbox = &mut self.plan.outbox;
             journal.append(outbox.sending(delivery_id.clone(), piece.clone()));
             self.is_journaling = !journal.record().reply.is_complete;
             self.record();
@@ -169,7 +162,7 @@ impl Reader {
     /// Tells the journal what waits to be sent.
     fn record(&mut self) {
         if let Some(journal) = self.journal.as_deref().filter(|_| self.is_journaling) {
-            self.router.plan.outbox.record_changes(journal);
+            self.plan.outbox.record_changes(journal);
             if self.is_complete() {
                 journal.append(Step::Completed(self.router.finish_reason));
                 self.is_journaling = false;
@@ -179,9 +172,19 @@ impl Reader {
 
     fn read(&mut self, cx: &mut Context<'_>) {
         self.read_events(cx);
-        let is_due = |timer: &mut Pin<Box<Sleep>>| timer.poll_unpin(cx).is_ready();
-        if self.note_timer.take_if(is_due).is_some() && self.plan().holds_notes() {
-            self.router.plan.release_notes_in_pause();
+        if self.has_ended() || self.plan.notes.held_bytes() == 0 {
+            self.note_timer = None;
+        } else {
+            let timer = || Box::pin(sleep(NOTE_DELAY));
+            if self
+                .note_timer
+                .get_or_insert_with(timer)
+                .poll_unpin(cx)
+                .is_ready()
+            {
+                self.plan.release_notes_in_pause();
+                self.note_timer = None;
+            }
         }
         self.record();
     }
@@ -206,25 +209,14 @@ impl Reader {
                     ));
                 }
                 Poll::Ready(Some(Ok(event))) => {
-                    match (&event, &mut self.note_timer) {
-                        (Event::EndOfPart, _) => {
-                            self.is_part_shown = false;
-                            reply.accept_restarts();
-                        }
-                        // A restart holds the bot's own notes again.
-                        (Event::Note(_) | Event::Restart, timer @ None) => {
-                            *timer = Some(Box::pin(sleep(NOTE_DELAY)))
-                        }
-                        (Event::Text(_), Some(_)) if !self.router.plan.holds_notes() => {
-                            self.note_timer = None;
-                        }
-                        (Event::Text(_), Some(timer)) => {
-                            timer.as_mut().reset(Instant::now() + NOTE_DELAY);
-                        }
-                        _ => {}
+                    if matches!(event, Event::EndOfPart) {
+                        self.is_part_shown = false;
+                        reply.accept_restarts();
+                    } else if matches!(event, Event::Text(_)) {
+                        self.note_timer = None;
                     }
-                    self.router.feed(event);
-                    if self.router.plan.is_shortened() {
+                    self.router.feed(event, &mut self.plan);
+                    if self.plan.cap.is_exceeded() {
                         self.end();
                     }
                 }
@@ -238,7 +230,7 @@ impl Reader {
 
     fn end(&mut self) {
         self.reply = None;
-        if let Err(empty) = self.router.finish() {
+        if let Err(empty) = self.router.finish(&mut self.plan) {
             self.break_off(Error::new(empty));
         }
     }
@@ -247,11 +239,10 @@ impl Reader {
         self.reply = None;
         self.error = Some(error);
         if self.turn.is_visible() {
-            let _is_empty = self.router.finish();
+            let _is_empty = self.router.finish(&mut self.plan);
         } else {
             // Sending nothing keeps the message safe to redeliver.
-            self.router.plan.forget_ended_parts();
-            self.router.restart();
+            self.plan.outbox = Outbox::default();
         }
     }
 }

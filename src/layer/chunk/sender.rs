@@ -9,10 +9,18 @@ use tracing::Instrument;
 
 use super::{LOG, Undelivered, reader::Reader};
 use crate::{
-    message::{BoxError, Error, Outbound, OutboundBuilder, Receipt, Receipts},
+    message::{BoxError, Error, Outbound, OutboundBuilder, Receipt, Receipts, Text},
     turn::{PlannedPiece, Step, while_leased},
     util::{Quotable, Secrets, take_ready},
 };
+
+/// What Chunk needs of its inner service.
+pub(super) trait Sink:
+    Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone
+{
+}
+
+impl<S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone> Sink for S {}
 
 /// Sends what a [`Reader`] has planned, one request at a time.
 pub(super) struct Sender<S> {
@@ -20,6 +28,8 @@ pub(super) struct Sender<S> {
     pub(super) reader: Reader,
     pub(super) requests: OutboundBuilder,
     receipts: Vec<Receipt>,
+    /// The id and index of the message that is growing by edits.
+    pub(super) draft: Option<(Arc<str>, usize)>,
 }
 
 /// Why sending ended early.
@@ -27,32 +37,24 @@ pub(super) struct Failure {
     pub(super) error: Error,
     /// The request that failed, if it has to be made again.
     pub(super) request: Option<Outbound>,
-    /// The id and index of a message that still waits for its final text.
-    pub(super) draft: Option<(Arc<str>, usize)>,
 }
 
 impl Failure {
     fn new(error: Error, request: Option<Outbound>) -> Box<Self> {
-        Box::new(Self {
-            error,
-            request,
-            draft: None,
-        })
+        Box::new(Self { error, request })
     }
 }
 
 pub(super) type Sent<T = ()> = Result<T, Box<Failure>>;
 
-impl<S> Sender<S>
-where
-    S: Service<Outbound, Response = Receipt, Error: Into<BoxError>> + Clone,
-{
+impl<S: Sink> Sender<S> {
     pub(super) fn new(sink: S, reader: Reader, requests: OutboundBuilder) -> Self {
         Self {
             sink,
             reader,
             requests,
             receipts: Vec::new(),
+            draft: None,
         }
     }
 
@@ -61,7 +63,7 @@ where
         let is_due = move |reader: &Reader| {
             let may_wait = hold && !reader.has_ended() && !reader.is_full();
             // Tool results and reasoning are not held back with the answer.
-            reader.plan().front().is_some() && (!may_wait || reader.plan().ends_in_side_message())
+            reader.front().is_some() && (!may_wait || reader.plan.outbox.ends_in_side_message())
         };
         let poll_due = |reader: &Reader, _: &mut Context<'_>| match is_due(reader) {
             true => Poll::Ready(()),
@@ -69,12 +71,11 @@ where
         };
         while self.prepare(poll_due).await? {
             // A restart or a broken stream may have emptied the plan meanwhile.
-            let planned = is_due(&self.reader).then(|| {
+            if is_due(&self.reader) {
                 self.reader.mark_visible();
-                self.reader.plan_mut().pop()
-            });
-            if let Some(planned) = planned.flatten() {
-                self.post(planned).await?;
+                if let Some(planned) = self.reader.plan.pop() {
+                    self.post(planned).await?;
+                }
             } else {
                 self.give_up_readiness();
             }
@@ -88,7 +89,7 @@ where
         mut poll_due: impl FnMut(&Reader, &mut Context<'_>) -> Poll<()>,
     ) -> Sent<bool> {
         let more = self.reader.until(|reader, cx| {
-            if reader.has_ended() && reader.plan().front().is_none() {
+            if reader.has_ended() && reader.front().is_none() {
                 Poll::Ready(false)
             } else {
                 poll_due(reader, cx).map(|()| true)
@@ -117,8 +118,7 @@ where
 
     /// Posts a message through the sink, which is ready.
     pub(super) async fn post(&mut self, planned: PlannedPiece) -> Sent<(Receipt, usize)> {
-        self.reader
-            .record_sending(self.requests.delivery_id(), &planned);
+        self.record_sending(&planned);
         let request = self.requests.post(planned.action, planned.kind);
         let index = request.index();
         let receipt = self.send(request).await?;
@@ -128,6 +128,17 @@ where
             self.requests.turn().record_delivered(&source);
         }
         Ok((receipt, index))
+    }
+
+    /// The request that gives the draft this text.
+    pub(super) fn edit(&self, text: &Text) -> Option<Outbound> {
+        let (message_id, index) = self.draft.clone()?;
+        Some(self.requests.edit(message_id, index, text.clone()))
+    }
+
+    pub(super) fn record_sending(&mut self, planned: &PlannedPiece) {
+        let delivery_id = self.requests.delivery_id();
+        self.reader.record_sending(delivery_id, planned);
     }
 
     /// Calls the sink, which is ready, once the journal is stored.
@@ -169,7 +180,7 @@ where
         Ok(Receipts::from(receipts).with_finish_reason(self.reader.ending()?))
     }
 
-    async fn undelivered(&mut self, sent: Vec<Receipt>, mut failure: Failure) -> Undelivered {
+    async fn undelivered(&mut self, sent: Vec<Receipt>, failure: Failure) -> Undelivered {
         // A reply that will be sent later is worth reading to its end.
         let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
             journal.append(Step::send_failed(&failure.error));
@@ -177,11 +188,9 @@ where
         });
         let complete = self.reader.cut_off(is_kept).await;
         let mut unsent = Vec::from_iter(failure.request);
-        while let Some(planned) = self.reader.plan_mut().pop() {
-            let edit = planned.answer_text().and_then(|text| {
-                let (message_id, index) = failure.draft.take()?;
-                Some(self.requests.edit(message_id, index, text.clone()))
-            });
+        while let Some(planned) = self.reader.plan.pop() {
+            let edit = planned.answer_text().and_then(|text| self.edit(text));
+            self.draft.take_if(|_| edit.is_some());
             unsent.push(edit.unwrap_or_else(|| self.requests.post(planned.action, planned.kind)));
         }
         Undelivered {

@@ -3,11 +3,12 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures::TryFutureExt;
 use tower::Service;
 
 use super::{
-    Streaming, edit_stream::EditStream, event_router::EventRouter, plan::Plan, reader::Reader,
-    sender::Sender, settings::Settings,
+    Streaming, edit_stream::EditStream, plan::Plan, reader::Reader, sender::Sender,
+    settings::Settings,
 };
 use crate::{
     message::{
@@ -24,7 +25,7 @@ const LONGEST_HELD_REPLY: usize = 1 << 20;
 #[derive(Clone, Debug)]
 pub struct Chunk<S> {
     pub(super) inner: S,
-    pub(super) config: Arc<Settings>,
+    pub(super) settings: Arc<Settings>,
 }
 
 boxed_future! {
@@ -52,7 +53,7 @@ where
     }
 
     fn call(&mut self, delivery: Delivery) -> ResponseFuture {
-        let config = &self.config;
+        let settings = &self.settings;
         let streaming = match delivery.content() {
             Content::Reply(_) if delivery.turn().is_resumed() => {
                 let (mut rest, mut sink) =
@@ -62,60 +63,49 @@ where
                     Ok(rest.into_receipts())
                 });
             }
-            Content::Reply(_) => config.streaming(),
+            Content::Reply(_) => settings.streaming(),
             _ => Streaming::Off,
         };
         let requests =
             OutboundBuilder::new(&delivery).with_paced_blocks(streaming != Streaming::Edit);
         let (reply, markdown) = match delivery.into_content() {
-            Content::Action(action) => return self.pass_on(action, &requests),
+            Content::Action(_) if requests.turn().is_stopped() => {
+                return ResponseFuture::new(async { Ok(Receipts::default()) });
+            }
+            Content::Action(action) => {
+                if action != Action::Typing {
+                    requests.turn().mark_visible();
+                }
+                let call = self.inner.call(requests.only(action));
+                return ResponseFuture::new(call.map_ok(|it| vec![it].into()).map_err(Error::new));
+            }
             Content::Reply(reply) => (Some(reply), None),
             Content::Markdown(markdown) => (None, Some(markdown)),
         };
-        let mut plan = match Plan::new(config.clone(), streaming, requests.turn()) {
+        let mut plan = match Plan::new(settings.clone(), streaming, requests.turn()) {
             Ok(plan) => plan,
             Err(error) => return ResponseFuture::new(async { Err(Error::new(error)) }),
         };
         if let Some(markdown) = markdown {
-            plan.push_verbatim(&markdown);
+            plan.answer.push_verbatim(&markdown);
             plan.finish();
         }
         let hold = streaming == Streaming::Off;
-        let read_ahead = config
+        let read_ahead = settings
             .read_ahead
             .max(if hold { LONGEST_HELD_REPLY } else { 0 });
-        let router = EventRouter::new(config, requests.turn(), plan);
-        let reader = Reader::new(reply, router, requests.turn().clone(), read_ahead);
-        let edits = config
-            .format
-            .edit_interval()
-            .filter(|_| streaming == Streaming::Edit);
+        let reader = Reader::new(reply, plan, requests.turn().clone(), read_ahead);
+        let interval = settings.format.edit_interval();
 
         let mut sender = Sender::new(take_ready(&mut self.inner), reader, requests);
         sender.give_up_readiness();
         ResponseFuture::new(async move {
-            let sent = match edits {
+            let sent = match interval.filter(|_| streaming == Streaming::Edit) {
                 // Boxed, so that the other modes do not carry room for it.
                 Some(interval) => Box::pin(EditStream::new(interval).send_all(&mut sender)).await,
                 None => sender.post_all(hold).await,
             };
             sender.conclude(sent).await
         })
-    }
-}
-
-impl<S> Chunk<S>
-where
-    S: Service<Outbound, Response = Receipt, Error: Into<BoxError>, Future: Send + 'static>,
-{
-    fn pass_on(&mut self, action: Action, requests: &OutboundBuilder) -> ResponseFuture {
-        if requests.turn().is_stopped() {
-            return ResponseFuture::new(async { Ok(Receipts::default()) });
-        }
-        if action != Action::Typing {
-            requests.turn().mark_visible();
-        }
-        let call = self.inner.call(requests.only(action));
-        ResponseFuture::new(async { Ok(vec![call.await.map_err(Error::new)?].into()) })
     }
 }

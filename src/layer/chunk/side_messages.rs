@@ -1,7 +1,5 @@
 //! The Markdown of what a chat may see beside the answer.
 
-use std::fmt::Write;
-
 use crate::{
     markup::escape,
     message::{Answerer, ToolResult, Verbose},
@@ -10,29 +8,18 @@ use crate::{
 const SHORT_OUTPUT_CHARS: usize = 200;
 
 pub(super) fn tool_result(result: &ToolResult, verbose: Verbose) -> Option<String> {
-    let heading = || {
-        format!(
-            "**{}**{}",
-            escape(&result.name),
-            if result.is_error { " failed" } else { "" }
-        )
-    };
+    let failed = if result.is_error { " failed" } else { "" };
+    let heading = || format!("**{}**{failed}", escape(&result.name));
     let output = result.output.trim_end();
     match verbose {
         Verbose::Off => None,
         _ if output.is_empty() => Some(heading()),
         Verbose::On => {
             let line = output.trim_start().lines().next().unwrap_or_default();
-            let end = line
-                .char_indices()
-                .nth(SHORT_OUTPUT_CHARS)
-                .map_or(line.len(), |(end, _)| end);
-            let more = if end < output.trim_start().len() {
-                " …"
-            } else {
-                ""
-            };
-            Some(format!("{}: {}{more}", heading(), escape(&line[..end])))
+            let short: String = line.chars().take(SHORT_OUTPUT_CHARS).collect();
+            let is_cut = short.len() < output.trim_start().len();
+            let more = if is_cut { " …" } else { "" };
+            Some(format!("{}: {}{more}", heading(), escape(&short)))
         }
         Verbose::Full => {
             let longest_run = output.split(|c| c != '`').map(str::len).max().unwrap_or(0);
@@ -53,8 +40,7 @@ pub(super) fn model_switch(answerer: &Answerer, verbose: Verbose) -> Option<Stri
     };
     if verbose == Verbose::Full {
         for attempt in &answerer.failed {
-            let _ = write!(
-                note,
+            note += &format!(
                 "\n{} ({}): {}",
                 attempt.model, attempt.profile, attempt.class
             );

@@ -95,11 +95,12 @@ impl Chat {
         }
     }
 
-    pub(super) async fn run<S>(mut self, inner: S)
+    pub(super) async fn run<S>(mut self, prototype: S)
     where
         S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
-        let mut inner = InnerService::new(inner);
+        let current = prototype.clone();
+        let mut inner = InnerService { current, prototype };
         // One request at a time, so that the store sees the changes in order.
         let mut request = None;
         loop {
@@ -119,7 +120,13 @@ impl Chat {
             };
             request = None;
             match answer {
-                Ok(StoreResponse::Read(entries, has_more)) => self.take(&entries, has_more),
+                Ok(StoreResponse::Read(entries, has_more)) => {
+                    for entry in &entries {
+                        self.seen = entry.id;
+                        self.scheduler.push(entry, Instant::now());
+                    }
+                    self.has_more = has_more;
+                }
                 Ok(StoreResponse::Written) => {}
                 Ok(StoreResponse::Released) => return,
                 Ok(StoreResponse::Lost) if !self.scheduler.is_running() => return,
@@ -133,15 +140,6 @@ impl Chat {
                 }
             }
         }
-    }
-
-    fn take(&mut self, entries: &[Entry], has_more: bool) {
-        let now = Instant::now();
-        for entry in entries {
-            self.seen = entry.id;
-            self.scheduler.push(entry, now);
-        }
-        self.has_more = has_more;
     }
 
     fn next_request(
@@ -158,9 +156,9 @@ impl Chat {
             self.has_more |= has_news();
         }
         if self.is_closed && !self.has_more {
-            self.scheduler.close_after(self.seen);
+            self.scheduler.last_to_run.get_or_insert(self.seen);
         }
-        if self.scheduler.last_to_run().is_some() {
+        if self.scheduler.last_to_run.is_some() {
             // Keep reading while closing, to see a `/stop` that reached another replica.
             self.has_more |= has_news();
         }
@@ -171,7 +169,7 @@ impl Chat {
             // Entries that there was no room for are behind the one that waits.
             let seen = if self.has_more { u64::MAX } else { self.seen };
             let release = LeaseUpdate::Release {
-                seen: self.scheduler.last_to_run().unwrap_or(seen),
+                seen: self.scheduler.last_to_run.unwrap_or(seen),
                 wait: held_until.map_or(Duration::ZERO, |until| until - now),
             };
             return Some(self.write(writes, release).boxed());

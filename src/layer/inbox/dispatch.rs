@@ -101,15 +101,9 @@ where
         while let Some(ended) = self.tasks.try_join_next() {
             self.forget(ended);
         }
-        let Shared {
-            store,
-            name,
-            policy,
-        } = &*self.shared;
-        let room = policy.max_chats.saturating_sub(self.held.len());
+        let room = self.shared.policy.max_chats.saturating_sub(self.held.len());
         let limit = room.min(LEASES_PER_REQUEST);
-        let answer = store.acquire(name, self.holder, unique(), policy.lease, limit);
-        let answer = answer.await;
+        let answer = self.shared.acquire(self.holder, limit).await;
         match (&answer, self.store_is_unavailable) {
             (Ok(_), true) => tracing::info!(target: LOG, "the store is back"),
             (Err(error), false) => {
@@ -165,18 +159,12 @@ async fn pass_on_news(
     holder: u64,
     held: &HashMap<Arc<str>, LeasedChat>,
 ) -> Infallible {
-    let Shared {
-        store,
-        name,
-        policy,
-    } = shared;
     loop {
-        sleep(policy.poll_interval).await;
-        let news = store.acquire(name, holder, unique(), policy.lease, 0).await;
-        let chats = news
-            .iter()
-            .flatten()
-            .filter_map(|lease| held.get(&lease.chat));
-        chats.for_each(|held| held.signals.news());
+        sleep(shared.policy.poll_interval).await;
+        for lease in shared.acquire(holder, 0).await.unwrap_or_default() {
+            if let Some(held) = held.get(&lease.chat) {
+                held.signals.news();
+            }
+        }
     }
 }

@@ -8,7 +8,7 @@ use crate::util::{debug_fields, lock};
 
 /// Starts and ends the workers of an [`InboxLayer`](super::InboxLayer). Whatever they leave undone
 /// stays in the store.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct InboxHandle {
     pub(super) closing: CancellationToken,
     aborted: CancellationToken,
@@ -20,15 +20,6 @@ pub struct InboxHandle {
 debug_fields!(InboxHandle, closing, workers);
 
 impl InboxHandle {
-    pub(super) fn new() -> Self {
-        Self {
-            closing: CancellationToken::new(),
-            aborted: CancellationToken::new(),
-            workers: TaskTracker::new(),
-            unstarted: Arc::default(),
-        }
-    }
-
     pub(super) fn add(&self, worker: BoxFuture<'static, ()>) {
         lock(&self.unstarted).push(worker);
         self.start();

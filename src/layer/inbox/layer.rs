@@ -51,7 +51,7 @@ impl InboxLayer {
                 name: name.into(),
                 policy: Policy::new(&InboxConfig::default()),
             },
-            handle: InboxHandle::new(),
+            handle: InboxHandle::default(),
         }
     }
 

@@ -197,14 +197,8 @@ impl InboxStore for MemoryInbox {
             let (message, progress) = (stored.message.clone(), stored.progress.clone());
             Entry::new(id, stored.at.elapsed(), message, progress)
         };
-        StoreFuture::ready(
-            entries
-                .into_iter()
-                .flatten()
-                .take(limit)
-                .map(entry)
-                .collect(),
-        )
+        let page = entries.unwrap_or_default().take(limit);
+        StoreFuture::ready(page.map(entry).collect())
     }
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {

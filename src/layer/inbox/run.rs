@@ -25,18 +25,9 @@ type Call = BoxFuture<'static, Result<(), Error>>;
 
 /// A chat's instance of the inner service.
 pub(super) struct InnerService<S> {
-    current: S,
+    pub(super) current: S,
     /// Never polled. A clone of it replaces an instance whose readiness failed, as tower requires.
-    prototype: S,
-}
-
-impl<S: Clone> InnerService<S> {
-    pub(super) fn new(prototype: S) -> Self {
-        Self {
-            current: prototype.clone(),
-            prototype,
-        }
-    }
+    pub(super) prototype: S,
 }
 
 /// One run of a stored message through the inner service.
@@ -71,14 +62,9 @@ impl Run {
     ) -> Self {
         let (tries, age) = (stored.progress.failed_tries, stored.age(now));
         let retries = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
-        let record = stored.progress.record.clone();
-        let journal = Arc::new(RunJournal::new(
-            stored.id,
-            record,
-            clock,
-            wake_writer,
-            Box::new(retries),
-        ));
+        let (record, retries) = (stored.progress.record.clone(), Box::new(retries));
+        let journal = RunJournal::new(stored.id, record, clock, wake_writer, retries);
+        let journal = Arc::new(journal);
         let mut message = stored.to_inbound(&policy);
         if policy.tells_attempt {
             let replays = stored.progress.record.replays;
@@ -98,19 +84,12 @@ impl Run {
         }
     }
 
-    /// The message, if the inner service has not got it yet.
-    pub(super) fn unsent_message(&mut self) -> Option<&mut Inbound> {
-        self.message.as_mut()
-    }
-
     /// What a crash at this moment should leave in the store.
     pub(super) fn progress(&self) -> Progress {
-        let before = &self.stored.progress;
         Progress {
-            open_runs: before.open_runs.saturating_add(1),
-            failed_tries: before.failed_tries,
-            due_at_age: before.due_at_age,
+            open_runs: self.stored.progress.open_runs.saturating_add(1),
             record: self.journal.0.record(),
+            ..self.stored.progress
         }
     }
 

@@ -46,7 +46,7 @@ pub(super) struct ChatScheduler {
     /// After the inner service has failed to get ready, no message starts before this.
     unready_until: Option<Instant>,
     /// Later messages are left to another process, unless they overtake.
-    last_to_run: Option<u64>,
+    pub(super) last_to_run: Option<u64>,
     changes: Vec<Change>,
 }
 
@@ -78,15 +78,6 @@ impl ChatScheduler {
 
     pub(super) fn is_running(&self) -> bool {
         !self.runs.is_empty()
-    }
-
-    /// From the first call on, a message after `id` starts only if it overtakes.
-    pub(super) fn close_after(&mut self, id: u64) {
-        self.last_to_run.get_or_insert(id);
-    }
-
-    pub(super) fn last_to_run(&self) -> Option<u64> {
-        self.last_to_run
     }
 
     pub(super) fn push(&mut self, entry: &Entry, now: Instant) {
@@ -148,12 +139,12 @@ impl ChatScheduler {
         let policy = &self.policy;
         let running = self.runs.iter().map(|run| &run.stored);
         let mut running = running.filter(|stored| !stored.overtakes(policy));
-        let room = if stored.runs_alone(policy) {
-            1
-        } else {
-            self.window
-        };
-        running.clone().count() < room && !running.any(|stored| stored.runs_alone(policy))
+        match stored.runs_alone(policy) {
+            true => running.next().is_none(),
+            false => {
+                running.clone().count() < self.window && running.all(|it| !it.runs_alone(policy))
+            }
+        }
     }
 
     /// The layers below know nothing of the messages that wait here, so a `/stop` ends those here.
@@ -170,9 +161,9 @@ impl ChatScheduler {
         }
         self.start(id, now);
         if !stopped.is_empty()
-            && let Some(message) = self.runs.last_mut().and_then(Run::unsent_message)
+            && let Some(run) = self.runs.last()
         {
-            message.turn().insert(StoppedSomething);
+            run.turn.insert(StoppedSomething);
         }
     }
 

@@ -70,18 +70,14 @@ impl Service<Inbound> for Inbox {
             if state.closing.is_cancelled() {
                 return Err(Error::new("the inbox is shutting down"));
             }
-            let Shared {
-                store,
-                name,
-                policy,
-            } = &*state.shared;
-            match store.insert(name, entry, policy.capacity).await? {
+            let (shared, capacity) = (&state.shared, state.shared.policy.capacity);
+            match shared.store.insert(&shared.name, entry, capacity).await? {
                 Insertion::Stored => {
                     state.stored.notify_one();
                     Ok(Outcome::Stored)
                 }
                 Insertion::Duplicate => Ok(Outcome::Duplicate),
-                Insertion::Full => Err(Error::new(Overloaded::new("the inbox", policy.capacity))),
+                Insertion::Full => Err(Error::new(Overloaded::new("the inbox", capacity))),
             }
         })
     }

@@ -1,6 +1,10 @@
 use std::sync::Arc;
 
 use super::{InboxStore, policy::Policy};
+use crate::{
+    state::{Lease, StoreFuture},
+    util::unique,
+};
 
 /// What an inbox's service and its worker share.
 #[derive(Clone)]
@@ -8,4 +12,11 @@ pub(super) struct Shared {
     pub(super) store: Arc<dyn InboxStore>,
     pub(super) name: Arc<str>,
     pub(super) policy: Policy,
+}
+
+impl Shared {
+    pub(super) fn acquire(&self, holder: u64, limit: usize) -> StoreFuture<Vec<Lease>> {
+        let (name, term) = (&self.name, self.policy.lease);
+        self.store.acquire(name, holder, unique(), term, limit)
+    }
 }

@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -266,15 +266,4 @@ impl DeadLetter {
 debug_fields!(NewEntry, chat, key);
 debug_fields!(Entry, id, age);
 debug_fields!(DeadLetter, id, inbox, age, reason);
-
-impl fmt::Debug for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = match self {
-            Self::Message(..) => "Message",
-            Self::Progress(..) => "Progress",
-            Self::Remove(_) => "Remove",
-            Self::Bury(..) => "Bury",
-        };
-        f.debug_tuple(name).field(&self.id()).finish()
-    }
-}
+debug_fields!(Change);

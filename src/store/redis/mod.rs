@@ -14,9 +14,9 @@
 //! # Ok(()) }
 //! ```
 
+mod connection;
 mod inbox;
 mod layers;
-mod link;
 mod records;
 
 use std::{
@@ -27,7 +27,7 @@ use std::{
 use futures::future::BoxFuture;
 use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 
-use self::link::Link;
+use self::connection::Connection;
 use crate::{message::Error, state::format::millis, util::debug_fields};
 
 /// A script is the name of a function in these, and then its arguments.
@@ -58,7 +58,7 @@ static WORK: LazyLock<Script> = script!(" flags=allow-oom");
 /// It connects when it is first used, and again after any break.
 #[derive(Clone)]
 pub struct RedisStore {
-    link: Arc<Link>,
+    connection: Arc<Connection>,
     prefix: Arc<str>,
     /// The same for all the stores that share these keys.
     issuer: Arc<str>,
@@ -91,7 +91,7 @@ impl RedisStore {
             let _ = ring.install_default();
         }
         let store = Self {
-            link: Arc::new(Link::new(client)),
+            connection: Arc::new(Connection::new(client)),
             prefix: Arc::default(),
             issuer: Arc::default(),
         };
@@ -102,7 +102,7 @@ impl RedisStore {
     #[must_use]
     pub fn with_prefix(mut self, prefix: impl Into<Arc<str>>) -> Self {
         self.prefix = prefix.into();
-        self.issuer = format!("redis://{}/{}", self.link.database(), self.prefix).into();
+        self.issuer = format!("redis://{}/{}", self.connection.database(), self.prefix).into();
         self
     }
 
@@ -114,9 +114,9 @@ impl RedisStore {
     ) -> BoxFuture<'static, Result<T, Error>> {
         let mut call = script.prepare_invoke();
         call.arg(&*self.prefix).arg(name).arg(arguments);
-        let link = self.link.clone();
-        let request = async move { link.invoke(&call).await };
-        // A task of its own starts the request at the call. The link's timeouts bound its life.
+        let connection = self.connection.clone();
+        let request = async move { connection.invoke(&call).await };
+        // A task of its own starts the request at the call. The connection's timeouts bound its life.
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => {
                 let task = runtime.spawn(request);

@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use rusqlite::{Connection, ffi};
 
-use super::{file::BUSY_TIMEOUT, sql::Statements};
+use super::sql::{BUSY_TIMEOUT, Statements};
 
-/// All writers wait while the log does, so a routine round soon gives way to a reader.
+/// Writers are blocked while a checkpoint waits for a reader, so a routine one soon gives up.
 pub(super) const BRIEFLY: Duration = Duration::from_millis(100);
 
-/// Moves the log into the file and cuts it to nothing. Fails if a reader outlasts `patience`.
-pub(super) fn empty_log(connection: &Connection, patience: Duration) -> rusqlite::Result<()> {
-    connection.busy_timeout(patience)?;
+/// Moves the log into the file and cuts it to nothing. Fails if a reader outlasts `wait`.
+pub(super) fn empty_log(connection: &Connection, wait: Duration) -> rusqlite::Result<()> {
+    connection.busy_timeout(wait)?;
     let is_blocked = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0));
     connection.busy_timeout(BUSY_TIMEOUT)?;
     match is_blocked? {
@@ -26,9 +26,9 @@ pub(super) fn empty_log(connection: &Connection, patience: Duration) -> rusqlite
     }
 }
 
-/// Writes a file that was at version 1 anew, from the rows that it holds.
+/// Vacuums a file that was at version 1.
 ///
-/// While a process of that version `may_still_write`, it stays due for the next start.
+/// If a process of that version `may_still_write`, the vacuum stays due for the next start.
 pub(super) fn rebuild_if_due(
     connection: &Connection,
     may_still_write: bool,

@@ -4,7 +4,6 @@ use std::{
     fs::{self, File, OpenOptions, TryLockError},
     io,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
@@ -12,12 +11,9 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 use super::{
     erase,
     schema::{self, MIGRATIONS},
-    sql::plain,
+    sql::{BUSY_TIMEOUT, plain},
 };
 use crate::message::Error;
-
-/// How long to wait for another process's transaction.
-pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Access {
@@ -32,13 +28,9 @@ pub(super) struct Database {
 }
 
 pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
-    match access {
-        Access::ReadWrite => open_to_write(path),
-        Access::ReadOnly => open_to_read(path),
+    if access == Access::ReadWrite {
+        return open_to_write(path);
     }
-}
-
-fn open_to_read(path: &Path) -> Result<Database, Error> {
     // Later versions only add to the first, so an older file can be read as it is.
     let (connection, version) = inspect(path)?;
     if version == 0 {

@@ -30,7 +30,6 @@ mod writer;
 
 use std::{
     collections::BTreeSet,
-    fmt,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -40,7 +39,7 @@ use self::{
     sql::Statements,
     writer::{Kind, Writer},
 };
-use crate::{message::Error, store::StoreFuture};
+use crate::{message::Error, store::StoreFuture, util::debug_fields};
 
 /// A store of every kind, in a file that only its owner can read. Clones share it.
 ///
@@ -110,7 +109,7 @@ impl SqliteStore {
                 has_more = schema::prune(db, now);
             }
             // Even if pruning failed, as on a full disk.
-            erase::empty_log(db, file::BUSY_TIMEOUT)?;
+            erase::empty_log(db, sql::BUSY_TIMEOUT)?;
             has_more.map(drop)
         })
     }
@@ -124,11 +123,7 @@ impl SqliteStore {
     }
 }
 
-impl fmt::Debug for SqliteStore {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("SqliteStore").field(&self.path).finish()
-    }
-}
+debug_fields!(SqliteStore, path);
 
 /// A [`SqliteStore`] could not be opened. Its source says why.
 #[derive(Clone, Debug, thiserror::Error)]

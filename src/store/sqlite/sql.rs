@@ -6,6 +6,9 @@ use rusqlite::{Connection, Params, Row, types::FromSql};
 
 use crate::{message::Error, state::format::millis};
 
+/// How long to wait for another process's transaction.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// SQLite's error in its own words, without the code that repeats them.
 pub(super) fn plain(error: rusqlite::Error) -> Error {
     Error::new(error.to_string())

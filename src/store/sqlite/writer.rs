@@ -42,7 +42,7 @@ pub(super) enum Kind {
     Write,
 }
 
-/// The way to the thread, which starts with the first request and ends with the last clone.
+/// A handle to the thread, which starts with the first request and ends with the last clone.
 #[derive(Clone)]
 pub(super) struct Writer {
     jobs: Arc<LazyLock<Sender<Queued>, Start>>,
@@ -117,7 +117,7 @@ impl Writer {
         StoreFuture::new(self.submit(Kind::Read, work))
     }
 
-    /// Either, for a caller with more to do that need not hold up the thread.
+    /// Runs `work` as either kind, for a caller that decodes the result off the store's thread.
     pub(super) fn submit<T, F>(
         &self,
         kind: Kind,
@@ -130,15 +130,16 @@ impl Writer {
         let (caller, answer) = oneshot::channel();
         match self.room.clone().try_acquire_owned() {
             // If the thread has ended, the request is dropped, and so the caller learns of it.
-            Ok(room) => drop(self.jobs.send((
-                kind,
-                Box::new(Request {
+            Ok(_room) => {
+                let output = None;
+                let request = Request {
                     work,
-                    output: None,
+                    output,
                     caller,
-                    _room: room,
-                }),
-            ))),
+                    _room,
+                };
+                drop(self.jobs.send((kind, Box::new(request))));
+            }
             Err(_) => {
                 let full = Overloaded::new("the store's queue", MAX_WAITING);
                 drop(caller.send(Err(Error::new(full))));

@@ -20,13 +20,13 @@ type Connecting = Shared<BoxFuture<'static, Result<MultiplexedConnection, Error>
 /// One connection for all requests.
 ///
 /// The client's own manager keeps a connection that only times out, and one to a server that a
-/// failover has made a replica. This gives up both.
-pub(super) struct Link {
+/// failover has made a replica. This one reconnects in both cases.
+pub(super) struct Connection {
     client: Client,
     current: Mutex<Option<Connecting>>,
 }
 
-impl Link {
+impl Connection {
     pub(super) fn new(client: Client) -> Self {
         Self {
             client,
