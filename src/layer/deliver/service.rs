@@ -104,9 +104,12 @@ where
         address: Address,
         typing_delay: Duration,
     ) -> Result<Outcome, Error> {
-        // Pinned here, so that each future below holds a reference to it and not a copy.
-        let delivery = pin!(delivery);
-        let result = catch_panic(self.send(run.turn(), delivery, &address, typing_delay)).await;
+        let result = {
+            // Pinned, so that the futures which wrap them hold a reference and not a second copy.
+            let delivery = pin!(delivery);
+            let send = pin!(self.send(run.turn(), delivery, &address, typing_delay));
+            catch_panic(send).await
+        };
         if run.end(result.as_ref().err()).await? == Ending::Stopped {
             tracing::debug!(target: LOG, "the turn was stopped");
             return Ok(Outcome::Cancelled);

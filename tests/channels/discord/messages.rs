@@ -125,6 +125,7 @@ async fn a_fresh_edit_starts_a_turn_if_asked_for_and_a_preview_or_a_pin_does_not
 async fn a_full_bot_loses_neither_a_message_nor_the_connection() {
     let (texts, mut taken) = tokio::sync::mpsc::unbounded_channel();
     let slow_at_first = tower::service_fn(move |message: Inbound| {
+        message.turn().acknowledge();
         texts.send(message.text().to_owned()).unwrap();
         async move {
             if message.text() == "0" {

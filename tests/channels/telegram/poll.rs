@@ -63,7 +63,8 @@ async fn the_offset_follows_the_latest_update_even_when_ids_start_over() {
 #[tokio::test(start_paused = true)]
 async fn an_update_that_the_bot_did_not_take_is_not_acknowledged() {
     let http = answering([updates(&[1, 2]), updates(&[2])]);
-    let turn = service_fn(async |_: Inbound| {
+    let turn = service_fn(async |message: Inbound| {
+        message.turn().acknowledge();
         tokio::time::sleep(Duration::from_millis(100)).await;
         Ok::<_, BoxError>(())
     });
