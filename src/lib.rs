@@ -124,3 +124,7 @@ struct Layers;
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../docs/own-gateway.md")]
 struct OwnGateway;
+
+#[cfg(all(doctest, feature = "testing"))]
+#[doc = include_str!("../docs/writing-a-layer.md")]
+struct WritingALayer;
