@@ -25,7 +25,8 @@
 //!
 //! To make one in code, start from its default and set fields.
 
-pub use crate::util::config::{InvalidValue, Secret, Url};
+pub use crate::util::config::*;
+#[cfg(feature = "stack")]
 #[doc(no_inline)]
 pub use crate::{
     access::AccessConfig,

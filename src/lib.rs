@@ -63,54 +63,44 @@
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+#[cfg(feature = "channel")]
 pub mod channel;
 pub mod config;
 #[cfg(feature = "gateway")]
 pub mod gateway;
 mod layer;
+#[cfg(feature = "transport")]
 pub mod llm;
 pub mod message;
+#[cfg(feature = "stack")]
 pub mod stack;
 mod state;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+#[cfg(feature = "text")]
 mod text;
+#[cfg(feature = "transport")]
 pub mod transport;
 pub mod turn;
-mod util;
+pub mod util;
+#[cfg(any(feature = "channel", feature = "http"))]
 pub mod web;
 
+#[cfg(any(feature = "_wraps", feature = "inbox"))]
+pub use self::layer::*;
+#[cfg(feature = "stack")]
+#[doc(no_inline)]
+pub use self::stack::{DefaultStack, ServiceBuilderExt, Stage};
+#[cfg(feature = "text")]
+pub use self::text::{chunker, markup};
 #[doc(no_inline)]
 pub use self::{
-    access::AccessLayer,
-    chunk::ChunkLayer,
-    command::CommandLayer,
-    debounce::DebounceLayer,
-    dedupe::DedupeLayer,
-    deliver::DeliverLayer,
-    directive::DirectiveLayer,
-    failover::FailoverLayer,
-    human_delay::HumanDelayLayer,
-    inbox::InboxLayer,
-    mention::MentionLayer,
     message::{
         Address, BoxError, ChannelSink, Delivery, Error, Inbound, LlmService, Outbound, Outcome,
         Prompt, Receipt, Receipts, Reply,
     },
-    queue::QueueLayer,
-    rate_limit::RateLimitLayer,
-    retry::PerRequestRetryLayer,
-    session::SessionLayer,
-    stack::{DefaultStack, ServiceBuilderExt, Stage},
     turn::Turn,
-};
-pub use self::{
-    layer::{
-        access, chunk, command, debounce, dedupe, deliver, directive, download, empty_reply,
-        failover, human_delay, inbox, mention, queue, rate_limit, retry, session,
-    },
-    text::{chunker, markup},
 };
 
 #[cfg(all(doctest, feature = "gateway", feature = "testing"))]

@@ -174,7 +174,7 @@ impl Reply {
     }
 
     /// The same reply, with a note before it.
-    pub(crate) fn after_note(self, note: impl Into<String>) -> Self {
+    pub fn after_note(self, note: impl Into<String>) -> Self {
         let note = Event::Note(note.into());
         self.wrap(|events| stream::iter([Ok(note)]).chain(events))
     }

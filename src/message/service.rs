@@ -1,15 +1,11 @@
-use std::{
-    fmt,
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::task::{Context, Poll};
 
-use futures::{FutureExt, future::BoxFuture};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
 use super::{
     BoxError, Delivery, Error, Inbound, Outbound, Outcome, Prompt, Receipt, Receipts, Reply,
 };
+use crate::util::boxed_future;
 
 /// A language model: any cloneable service from [`Prompt`] to [`Reply`].
 ///
@@ -107,22 +103,9 @@ impl<S> DeliverySink for S where
 {
 }
 
-/// The future of a boxed service.
-#[must_use = "futures do nothing unless they are polled"]
-pub struct BoxedFuture<T>(pub(crate) BoxFuture<'static, Result<T, Error>>);
-
-impl<T> Future for BoxedFuture<T> {
-    type Output = Result<T, Error>;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        self.0.poll_unpin(cx)
-    }
-}
-
-impl<T> fmt::Debug for BoxedFuture<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("BoxedFuture").finish_non_exhaustive()
-    }
+boxed_future! {
+    /// The future of a boxed service.
+    BoxedFuture<T> => Result<T, Error>, pub new
 }
 
 macro_rules! boxed_service {

@@ -8,7 +8,7 @@ use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
 use crate::{
     message::{BoxError, Error},
-    util::{RunToEnd, debug_fields},
+    util::debug_fields,
 };
 
 /// How long a layer waits for one answer from a store.
@@ -66,24 +66,6 @@ impl<T> StoreFuture<T> {
             State::Ready(value) => value.as_ref(),
             State::Pending(_) => None,
         }
-    }
-}
-
-impl StoreFuture<()> {
-    /// A write that is finished whether or not it is awaited, and whose failure is only logged.
-    pub(crate) fn or_warn(self, action: &'static str) -> RunToEnd {
-        if self.known().is_some() {
-            return RunToEnd::done();
-        }
-        RunToEnd::new(async move {
-            if let Err(error) = self.await {
-                tracing::warn!(
-                    target: "tower_reply::store",
-                    error = format_args!("{error:#}"),
-                    "the store failed to {action}"
-                );
-            }
-        })
     }
 }
 

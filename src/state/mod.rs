@@ -1,14 +1,22 @@
 //! What the stores have in common. [`store`](crate::store) shows the public part.
 
+#[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
+mod base64;
+#[cfg(feature = "_format")]
 pub(crate) mod format;
 mod future;
 mod lease;
 mod memory;
+#[cfg(any(feature = "inbox", feature = "session"))]
+pub(crate) mod message_format;
 pub(crate) mod records;
 mod roster;
 
+#[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
+pub(crate) use self::base64::Base64;
+#[cfg(feature = "_format")]
+pub use self::format::FormatError;
 pub use self::{
-    format::FormatError,
     future::{StoreError, StoreFuture},
     lease::Lease,
     memory::MemoryRecords,

@@ -20,6 +20,4 @@ pub mod redis;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 
-pub use crate::state::{
-    FormatError, Lease, MemoryRecords, RecordStore, Roster, StoreError, StoreFuture,
-};
+pub use crate::state::*;

@@ -28,7 +28,4 @@ mod proxies;
 
 #[cfg(feature = "client")]
 pub use self::client::{BuildError, Client, ClientBuilder, ResponseBody, ResponseFuture};
-pub use crate::util::net::{
-    AuthScheme, BoxHttp, BoxHttpBody, HttpService, InvalidSetting, TransportError,
-    TransportErrorKind, retry_after,
-};
+pub use crate::util::net::*;

@@ -1,3 +1,5 @@
+//! For a layer that admits some messages and turns others away.
+
 use std::{
     pin::Pin,
     task::{Context, Poll},
@@ -21,11 +23,13 @@ enum State<F> {
 }
 
 impl<F> ResponseFuture<F> {
-    pub(crate) fn admitted(call: F) -> Self {
+    /// Resolves as the inner service's `call` does.
+    pub fn admitted(call: F) -> Self {
         Self(State::Admitted(call))
     }
 
-    pub(crate) fn turned_away(outcome: Outcome) -> Self {
+    /// Resolves at once, with `outcome`.
+    pub fn turned_away(outcome: Outcome) -> Self {
         Self(State::TurnedAway(outcome))
     }
 }

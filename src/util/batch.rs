@@ -16,7 +16,7 @@ use futures::{
 use tokio::sync::{Notify, oneshot};
 use tower::Service;
 
-use super::{catch_panic, lock};
+use super::{catch_panic, debug_fields, lock};
 use crate::{
     message::{BoxError, Error, FromOutcome, Inbound, NotReady, Outcome},
     turn::MergedCall,
@@ -31,10 +31,10 @@ use crate::{
 ///
 /// The last member gets the response and the others [`Outcome::Merged`]. All of them get an error
 /// or a cancel.
-pub(crate) struct Batch<R>(Arc<Shared<R>>);
+pub struct Batch<R>(Arc<Shared<R>>);
 
 /// A service that can answer for the requests that were merged into another.
-pub(crate) trait BatchService<R>:
+pub trait BatchService<R>:
     Service<R, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send> + Send + 'static
 {
 }
@@ -81,7 +81,7 @@ impl<R: Send + 'static> Batch<R> {
     ///
     /// `message` finds the turns that are told of a [`MergedCall`]. `on_call` turns the gate's output
     /// into something that is held while the call runs.
-    pub(crate) fn start<S: BatchService<R>, G: Send + 'static, H: Send + 'static>(
+    pub fn start<S: BatchService<R>, G: Send + 'static, H: Send + 'static>(
         request: R,
         service: S,
         gate: impl Future<Output = G> + Send + 'static,
@@ -112,7 +112,7 @@ impl<R: Send + 'static> Batch<R> {
     }
 
     /// Adds a member, or hands the request back if it is too late.
-    pub(crate) fn join<S: BatchService<R>>(
+    pub fn join<S: BatchService<R>>(
         &self,
         request: R,
         service: S,
@@ -148,12 +148,12 @@ impl<R: Send + 'static> Batch<R> {
     }
 
     /// Whether the inner service has the request.
-    pub(crate) fn is_called(&self) -> bool {
+    pub fn is_called(&self) -> bool {
         self.0.is_called.load(Ordering::Acquire)
     }
 
     /// Resolves every member as [`Outcome::Cancelled`], unless the call has been made.
-    pub(crate) fn cancel(&self) {
+    pub fn cancel(&self) {
         lock(&self.0.state).open = false;
         self.0.cancelled.notify_one();
     }
@@ -238,7 +238,7 @@ impl<R: 'static, S: BatchService<R>> Caller<R> for Responder<S, S::Response> {
 }
 
 /// One caller's share of a [`Batch`]. Dropping it while the batch is open withdraws its request.
-pub(crate) struct BatchFuture<R, T> {
+pub struct BatchFuture<R, T> {
     shared: Arc<Shared<R>>,
     number: usize,
     driver: Option<Driver>,
@@ -345,3 +345,6 @@ fn wake_all<R>(mut state: MutexGuard<'_, State<R>>) {
     drop(state);
     waiting.into_iter().for_each(|(_, waker)| waker.wake());
 }
+
+debug_fields!(Batch<R>);
+debug_fields!(BatchFuture<R, T>);

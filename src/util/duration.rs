@@ -1,7 +1,8 @@
 use std::{fmt, time::Duration};
 
 /// Shows a duration in its largest whole unit: `45s`, `2m`, `3h`, `4d`.
-pub(crate) struct Rounded(pub(crate) Duration);
+#[derive(Clone, Copy, Debug)]
+pub struct Rounded(pub Duration);
 
 impl fmt::Display for Rounded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -15,7 +16,8 @@ impl fmt::Display for Rounded {
 }
 
 /// Shows a wait in the log, in whole milliseconds: `1500ms`.
-pub(crate) struct Millis(pub(crate) Duration);
+#[derive(Clone, Copy, Debug)]
+pub struct Millis(pub Duration);
 
 impl fmt::Display for Millis {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

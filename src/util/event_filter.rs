@@ -5,8 +5,9 @@ use crate::{
 };
 
 /// A [`ReplyFilter`] over the events of a reply, which knows whether they leave the chat anything.
-pub(crate) struct EventFilter {
-    pub(crate) text: ReplyFilter,
+pub struct EventFilter {
+    /// The filter of the text.
+    pub text: ReplyFilter,
     /// Whether anyone will answer a tool call.
     has_tools: bool,
     seen: Seen,
@@ -22,7 +23,8 @@ struct Seen {
 }
 
 impl EventFilter {
-    pub(crate) fn new(tags: ReasoningTags, turn: &Turn, has_tools: bool) -> Self {
+    /// A filter for the reply of `turn`. `has_tools` says whether anyone will answer a tool call.
+    pub fn new(tags: ReasoningTags, turn: &Turn, has_tools: bool) -> Self {
         let mut text = ReplyFilter::new(tags);
         if let Some(header) = turn.get().and_then(|shown: Presentation| shown.header) {
             text = text.with_header(header);
@@ -37,7 +39,7 @@ impl EventFilter {
     /// Takes an event, and calls `emit` with the segments of text that are now clear. Says whether
     /// the event is a tool call that interrupts a fence.
     #[inline]
-    pub(crate) fn push(&mut self, event: &Event, emit: impl FnMut(Segment<'_>)) -> bool {
+    pub fn push(&mut self, event: &Event, emit: impl FnMut(Segment<'_>)) -> bool {
         match event {
             Event::Text(delta) => self.text.push(delta, emit),
             Event::Reasoning(_) => self.seen.reasoning = true,
@@ -55,13 +57,14 @@ impl EventFilter {
         false
     }
 
-    pub(crate) fn reset(&mut self) {
+    /// Forgets the reply so far.
+    pub fn reset(&mut self) {
         self.text.reset();
         self.seen = Seen::default();
     }
 
     /// Ends the reply. It fails if the model wrote something, and nothing of it is an answer.
-    pub(crate) fn finish(&mut self, emit: impl FnMut(Segment<'_>)) -> Result<(), LlmError> {
+    pub fn finish(&mut self, emit: impl FnMut(Segment<'_>)) -> Result<(), LlmError> {
         let (remainder, seen) = (self.text.finish(emit), std::mem::take(&mut self.seen));
         let problem = match remainder {
             Remainder::Answer | Remainder::Silence => return Ok(()),
@@ -76,3 +79,5 @@ impl EventFilter {
         Err(LlmError::new(ErrorClass::EmptyReply, problem))
     }
 }
+
+super::debug_fields!(EventFilter, has_tools);

@@ -12,12 +12,16 @@ use crate::message::{BoxError, Error, Panicked};
 /// Declares a named public future that hides a box, so that it can be unboxed without a break.
 macro_rules! boxed_future {
     ($(#[$doc:meta])* $name:ident $(<$parameter:ident>)? => $output:ty) => {
+        $crate::util::boxed_future!($(#[$doc])* $name $(<$parameter>)? => $output, pub(crate) new);
+    };
+    ($(#[$doc:meta])* $name:ident $(<$parameter:ident>)? => $output:ty, $visibility:vis new) => {
         $(#[$doc])*
         #[must_use = "futures do nothing unless they are polled"]
-        pub struct $name $(<$parameter>)? (futures::future::BoxFuture<'static, $output>);
+        pub struct $name $(<$parameter>)? (pub(crate) futures::future::BoxFuture<'static, $output>);
 
         impl $(<$parameter>)? $name $(<$parameter>)? {
-            pub(crate) fn new(future: impl Future<Output = $output> + Send + 'static) -> Self {
+            /// Boxes `future`.
+            $visibility fn new(future: impl Future<Output = $output> + Send + 'static) -> Self {
                 Self(Box::pin(future))
             }
         }
@@ -43,6 +47,7 @@ macro_rules! boxed_future {
 pub(crate) use boxed_future;
 
 /// Gives a service the accessors to its inner one that tower's services have.
+#[cfg(feature = "_wraps")]
 macro_rules! inner_accessors {
     () => {
         /// The inner service.
@@ -61,10 +66,11 @@ macro_rules! inner_accessors {
         }
     };
 }
+#[cfg(feature = "_wraps")]
 pub(crate) use inner_accessors;
 
 /// Readies `service`, which costs nothing if it is ready already, and calls it.
-pub(crate) async fn call_ready<S, R>(service: &mut S, request: R) -> Result<S::Response, Error>
+pub async fn call_ready<S, R>(service: &mut S, request: R) -> Result<S::Response, Error>
 where
     S: Service<R, Error: Into<BoxError>>,
 {
@@ -73,7 +79,7 @@ where
 }
 
 /// Waits until `service` is ready.
-pub(crate) async fn ready<S, R>(service: &mut S) -> Result<(), Error>
+pub async fn ready<S, R>(service: &mut S) -> Result<(), Error>
 where
     S: Service<R, Error: Into<BoxError>>,
 {
@@ -81,9 +87,7 @@ where
 }
 
 /// Turns a panic of `work` into an error.
-pub(crate) async fn catch_panic<T>(
-    work: impl Future<Output = Result<T, Error>>,
-) -> Result<T, Error> {
+pub async fn catch_panic<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     AssertUnwindSafe(work)
         .catch_unwind()
         .await
@@ -128,7 +132,7 @@ impl Drop for RunToEnd {
 }
 
 /// Finishes work that nobody will await.
-pub(crate) fn detach(mut work: BoxFuture<'static, ()>) {
+pub fn detach(mut work: BoxFuture<'static, ()>) {
     // Without a runtime the program is ending, and a timer in the work would panic.
     if let Ok(runtime) = tokio::runtime::Handle::try_current()
         && work

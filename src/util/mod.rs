@@ -1,17 +1,19 @@
-//! Machinery that several layers share, so that none imports another.
-//!
-//! The public items are exported by the modules that they belong to.
+//! Building blocks that the layers share, so that none imports another. Yours can use them too.
 
-pub(crate) mod admission;
+pub mod admission;
 mod backoff;
 mod batch;
+#[cfg(feature = "transport")]
 pub(crate) mod classify;
 pub(crate) mod config;
 mod debug;
 mod dedupe_key;
 mod duration;
+mod escape;
+#[cfg(feature = "text")]
 mod event_filter;
 mod future;
+#[cfg(feature = "transport")]
 pub(crate) mod net;
 mod quotes;
 mod secrets;
@@ -29,15 +31,25 @@ use std::{
 
 use tokio::time::Instant;
 
-pub use self::{backoff::Backoff, dedupe_key::DedupeKey, quotes::Quotable, secrets::Secrets};
-pub(crate) use self::{
+#[cfg(feature = "text")]
+pub use self::event_filter::EventFilter;
+#[cfg(feature = "_wraps")]
+pub(crate) use self::future::inner_accessors;
+pub use self::{
+    backoff::Backoff,
     batch::{Batch, BatchFuture, BatchService},
-    debug::debug_fields,
+    dedupe_key::DedupeKey,
     duration::{Millis, Rounded},
-    event_filter::EventFilter,
-    future::{RunToEnd, boxed_future, call_ready, catch_panic, detach, inner_accessors, ready},
+    escape::escape,
+    future::{call_ready, catch_panic, detach, ready},
+    quotes::Quotable,
+    secrets::Secrets,
     tickets::{Ticket, Tickets},
     wait::{release_if_waiting, unless_stopped},
+};
+pub(crate) use self::{
+    debug::debug_fields,
+    future::{RunToEnd, boxed_future},
 };
 
 /// Locks despite poisoning: a panic in one turn must not fail every later one.
@@ -46,24 +58,24 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Takes the instance that was polled ready, and leaves a clone that holds no reservation.
-pub(crate) fn take_ready<S: Clone>(service: &mut S) -> S {
+pub fn take_ready<S: Clone>(service: &mut S) -> S {
     let clone = service.clone();
     mem::replace(service, clone)
 }
 
 /// `start + wait`, or a time too far off to matter where that would overflow.
-pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
+pub fn after(start: Instant, wait: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 86_400);
     start + wait.min(THIRTY_YEARS)
 }
 
 /// A number that no other process has, even one that was started in the same way.
-pub(crate) fn unique() -> u64 {
+pub fn unique() -> u64 {
     RandomState::new().hash_one(0)
 }
 
 /// Removes a key, and gives back the memory of a past peak once the map is mostly empty.
-pub(crate) fn remove_and_shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: &K) -> Option<V> {
+pub fn remove_and_shrink<K: Eq + Hash, V>(map: &mut HashMap<K, V>, key: &K) -> Option<V> {
     const ALWAYS_KEPT: usize = 64;
     let removed = map.remove(key);
     if map.capacity() > ALWAYS_KEPT.max(map.len() * 8) {

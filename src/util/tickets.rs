@@ -12,20 +12,23 @@ use super::{debug_fields, lock, remove_and_shrink};
 ///
 /// A layer takes a ticket inside `call`, so the order is that of the calls and not that in which
 /// the runtime happens to poll their futures.
-pub(crate) struct Tickets<K>(Arc<Mutex<Queues<K>>>);
+pub struct Tickets<K>(Arc<Mutex<Queues<K>>>);
 
+#[derive(Debug)]
 struct Queues<K> {
     next_number: u64,
     by_key: HashMap<K, VecDeque<Waiter>>,
 }
 
+#[derive(Debug)]
 struct Waiter {
     number: u64,
     waker: Option<Waker>,
 }
 
 /// A position in a queue, which is given up on drop.
-pub(crate) struct Ticket<K: Eq + Hash> {
+#[derive(Debug)]
+pub struct Ticket<K: Eq + Hash> {
     queues: Arc<Mutex<Queues<K>>>,
     key: K,
     number: u64,
@@ -33,7 +36,8 @@ pub(crate) struct Ticket<K: Eq + Hash> {
 }
 
 impl<K: Clone + Eq + Hash> Tickets<K> {
-    pub(crate) fn take(&self, key: K) -> Ticket<K> {
+    /// Joins the queue of `key`.
+    pub fn take(&self, key: K) -> Ticket<K> {
         let mut queues = lock(&self.0);
         let number = queues.next_number;
         queues.next_number += 1;
@@ -52,7 +56,7 @@ impl<K: Clone + Eq + Hash> Tickets<K> {
     }
 
     /// Whether nobody is in the queue, so that a caller who need not wait may skip the ticket.
-    pub(crate) fn is_free(&self, key: &K) -> bool {
+    pub fn is_free(&self, key: &K) -> bool {
         let queues = lock(&self.0);
         queues.by_key.is_empty() || !queues.by_key.contains_key(key)
     }
@@ -60,12 +64,12 @@ impl<K: Clone + Eq + Hash> Tickets<K> {
 
 impl<K: Eq + Hash> Ticket<K> {
     /// Whether it is known to be at the front of its queue.
-    pub(crate) fn is_first(&self) -> bool {
+    pub fn is_first(&self) -> bool {
         self.first
     }
 
     /// Waits until every earlier ticket of the queue is gone.
-    pub(crate) async fn wait(&mut self) {
+    pub async fn wait(&mut self) {
         poll_fn(move |cx| {
             if !self.first
                 && let Some(queue) = lock(&self.queues).by_key.get_mut(&self.key)

@@ -9,7 +9,7 @@ use crate::{
 ///
 /// A service that was polled ready may hold a permit that other requests need. This keeps the
 /// permit through work that ends at once, and gives it back before any wait.
-pub(crate) async fn release_if_waiting<F: Future>(work: F, release: impl FnOnce()) -> F::Output {
+pub async fn release_if_waiting<F: Future>(work: F, release: impl FnOnce()) -> F::Output {
     let (mut work, mut release) = (pin!(work), Some(release));
     poll_fn(|cx| {
         let poll = work.as_mut().poll(cx);
@@ -24,7 +24,7 @@ pub(crate) async fn release_if_waiting<F: Future>(work: F, release: impl FnOnce(
 }
 
 /// Runs `wait`, or gives [`Cancelled`] as soon as `turn` is stopped.
-pub(crate) async fn unless_stopped(
+pub async fn unless_stopped(
     turn: Option<&Turn>,
     wait: impl Future<Output = Result<(), Error>>,
 ) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     message::{Action, Address, Error, Inbound, Intent, Outbound, Quote, SendError, Text},
-    state::format::{self, AttachmentV1},
+    state::{format, message_format::AttachmentV1},
 };
 
 const WHAT: &str = "sent message";

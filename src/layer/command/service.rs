@@ -11,10 +11,9 @@ use super::{
     wording::{self, Situation},
 };
 use crate::{
-    markup::escape,
     message::{Address, BoxError, Directive, Error, Event, Inbound, Reply, Settings, Trust},
     turn::{SessionAction, SessionLink, ShownToGuests, StoppedSomething},
-    util::{boxed_future, debug_fields, inner_accessors},
+    util::{boxed_future, debug_fields, escape, inner_accessors},
 };
 
 /// One message can hold thousands of directives; the answer must not grow with them.

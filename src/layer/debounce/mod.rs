@@ -38,15 +38,17 @@
 
 mod backlog;
 mod config;
+#[cfg(feature = "http")]
 mod http;
 mod layer;
 mod rules;
 mod service;
 mod window;
 
+#[cfg(feature = "http")]
+pub use self::http::{HttpDebounce, HttpDebounceLayer};
 pub use self::{
     config::DebounceConfig,
-    http::{HttpDebounce, HttpDebounceLayer},
     layer::{DebounceLayer, SenderKey},
     rules::Handling,
     service::{Debounce, ResponseFuture},

@@ -67,7 +67,8 @@ impl Claim {
         let Some(call) = &self.call else {
             return self.shared.release(mem::take(&mut self.keys), self.holder);
         };
-        if !self.shared.config.release_on_failure || self.is_visible() {
+        let had_effect = self.turn.as_ref().is_some_and(|turn| turn.effects() > 0);
+        if !self.shared.config.release_on_failure || self.is_visible() || had_effect {
             return self.commit();
         }
         if call.may_post_unseen {

@@ -11,16 +11,12 @@ use super::{
 };
 use crate::{
     message::Inbound,
-    state::MemoryRecords,
     util::{
         Tickets,
         config::{InvalidValue, to_millis},
         debug_fields,
     },
 };
-
-/// How many bytes of responses to idempotency keys are kept in memory.
-const RESPONSE_BYTES: usize = 64 << 20;
 
 /// Drops repeated requests. The [module](super) says when to use it, and where.
 ///
@@ -52,10 +48,8 @@ impl DedupeLayer {
     fn from_config(config: DedupeConfig) -> Self {
         let shared = Arc::new(Shared {
             store: None,
-            responses: Some(Arc::new(MemoryRecords::new(
-                config.capacity,
-                RESPONSE_BYTES,
-            ))),
+            #[cfg(feature = "http")]
+            responses: Arc::default(),
             table: empty_table(&config),
             waiters: waiters(&config),
             order: Tickets::default(),
@@ -149,7 +143,6 @@ impl<K> DedupeLayer<K> {
     #[must_use]
     pub fn with_store(mut self, store: impl DedupeStore) -> Self {
         let shared = Arc::make_mut(&mut self.shared);
-        shared.responses = store.records();
         shared.store = Some(Arc::new(store));
         shared.table = empty_table(&shared.config);
         self

@@ -38,6 +38,7 @@ mod cache;
 mod claim;
 mod config;
 mod future;
+#[cfg(feature = "http")]
 mod http;
 mod key;
 mod layer;
@@ -47,11 +48,12 @@ mod shared;
 mod store;
 mod table;
 
+#[cfg(feature = "http")]
+pub use self::http::{HttpDedupe, HttpDedupeLayer, HttpIdempotency, HttpIdempotencyLayer};
 pub use self::{
     cache::DedupeCache,
     config::DedupeConfig,
     future::ResponseFuture,
-    http::{HttpDedupe, HttpDedupeLayer, HttpIdempotency, HttpIdempotencyLayer},
     key::{ByMessage, KeySource, WithMessage},
     layer::DedupeLayer,
     pending::StillRunning,

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     message::{Address, Error},
-    state::{RecordStore, StoreFuture},
+    state::StoreFuture,
     util::{RunToEnd, Tickets, detach, lock},
 };
 
@@ -33,8 +33,9 @@ pub(super) struct Shared {
     pub(super) config: DedupeConfig,
     /// Without one, the committed keys are in the table.
     pub(super) store: Option<Arc<dyn DedupeStore>>,
-    /// Where the HTTP form keeps the responses to idempotency keys.
-    pub(super) responses: Option<Arc<dyn RecordStore>>,
+    /// Without a store, where the HTTP form keeps the responses to idempotency keys.
+    #[cfg(feature = "http")]
+    pub(super) responses: Arc<std::sync::OnceLock<Arc<dyn crate::state::RecordStore>>>,
     pub(super) table: Arc<Mutex<Table>>,
     pub(super) waiters: Arc<Semaphore>,
     pub(super) order: Tickets<Address>,

@@ -38,14 +38,16 @@
 //! ```
 
 mod config;
+#[cfg(feature = "http")]
 mod http;
 mod layer;
 mod models;
 mod parser;
 
 pub use self::config::DirectiveConfig;
+#[cfg(feature = "http")]
+pub use self::http::{HttpDirectiveLayer, HttpDirectives};
 pub use self::{
-    http::{HttpDirectiveLayer, HttpDirectives},
     layer::{DirectiveLayer, Directives},
     models::Models,
     parser::{Parsed, Parser},

@@ -45,6 +45,7 @@ mod failure;
 mod format;
 mod handle;
 mod health;
+#[cfg(feature = "http")]
 mod http;
 mod layer;
 mod oauth;
@@ -59,6 +60,8 @@ mod shared;
 mod store;
 mod stream;
 
+#[cfg(feature = "http")]
+pub use self::http::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer};
 #[cfg(feature = "oauth")]
 pub use self::oauth::{InvalidEndpoint, TokenEndpoint, TokenFuture};
 pub use self::{
@@ -66,7 +69,6 @@ pub use self::{
     custom::{CustomFailover, CustomFailoverLayer, CustomFuture},
     error::Exhausted,
     handle::{CooldownStatus, FailoverHandle, ProfileState, ProfileStatus},
-    http::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer},
     layer::FailoverLayer,
     oauth::{Grant, InvalidGrant, OAuth, RefreshToken},
     profile::Profile,

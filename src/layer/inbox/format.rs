@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     message::{Address, Inbound, InboundKind, Intent, Quote, Sender, Trust},
     state::{
-        FormatError,
-        format::{self, AttachmentV1, TimeV1},
+        FormatError, format,
+        message_format::{AttachmentV1, TimeV1},
     },
 };
 

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     message::{Action, FinishReason, PieceKind, Poll, Text},
     state::{
-        FormatError,
-        format::{self, AttachmentV1, Base64},
+        Base64, FormatError, format,
+        message_format::{self, AttachmentV1},
     },
     turn::{PlannedPiece, Record, Transcript},
 };
@@ -117,7 +117,7 @@ impl Progress {
         let stored = ProgressV1 {
             open_runs: self.open_runs,
             failed_tries: self.failed_tries,
-            due_at_age_ms: format::millis(self.due_at_age),
+            due_at_age_ms: message_format::millis(self.due_at_age),
             replays: self.record.replays,
             failure: self.record.failure.clone(),
             reply: ReplyV1::of(&self.record.reply),

@@ -10,7 +10,7 @@ use tower::Service;
 use super::{InboxHandle, Insertion, NewEntry, format::Messages, shared::Shared};
 use crate::{
     message::{Address, Error, Inbound, Outcome, Overloaded},
-    state::format::name_of,
+    state::message_format::name_of,
     turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };

@@ -43,6 +43,7 @@
 //! ```
 
 mod config;
+#[cfg(feature = "http")]
 mod http;
 mod layer;
 mod policy;
@@ -51,8 +52,9 @@ mod request;
 mod service;
 
 pub use self::config::RetryConfig;
+#[cfg(feature = "http")]
+pub use self::http::{HttpRetry, HttpRetryLayer, LlmRetryLayer};
 pub use self::{
-    http::{HttpRetry, HttpRetryLayer, LlmRetryLayer},
     layer::PerRequestRetryLayer,
     policy::RetryInfo,
     request::Retryable,

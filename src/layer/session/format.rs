@@ -12,8 +12,8 @@ use super::{
 use crate::{
     message::{Answerer, CredentialKind, Message, ModelChoice, ModelRef, Part, Role, Settings},
     state::{
-        FormatError,
-        format::{self, AttachmentV1, TimeV1},
+        FormatError, format,
+        message_format::{self, AttachmentV1, TimeV1},
     },
     turn::Totals,
 };
@@ -21,7 +21,7 @@ use crate::{
 impl SessionKey {
     /// A text that stands for this key and no other, in every release.
     pub fn to_name(&self) -> String {
-        format::name_of(self.address(), self.name())
+        message_format::name_of(self.address(), self.name())
     }
 }
 

@@ -11,7 +11,7 @@ use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
     inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
     message::Error,
-    state::format::millis,
+    state::message_format::millis,
     store::{Lease, StoreFuture},
 };
 

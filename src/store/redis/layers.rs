@@ -10,7 +10,7 @@ use crate::{
     failover::{HealthRecord, HealthStore},
     message::BoxError,
     session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    state::format::millis,
+    state::message_format::millis,
     store::{RecordStore, Roster, StoreFuture},
 };
 

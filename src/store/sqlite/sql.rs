@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Params, Row, types::FromSql};
 
-use crate::{message::Error, state::format::millis};
+use crate::{message::Error, state::message_format::millis};
 
 /// How long to wait for another process's transaction.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);

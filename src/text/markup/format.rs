@@ -263,7 +263,8 @@ impl Format {
         self.max_messages
     }
 
-    pub(crate) fn shortened_notice(&self) -> &str {
+    /// The line that ends a reply which has more than [`max_messages`](Self::max_messages).
+    pub fn shortened_notice(&self) -> &str {
         let usual = "(This reply was shortened. Ask me to go on for the rest.)";
         self.shortened_notice.as_deref().unwrap_or(usual)
     }

@@ -17,7 +17,6 @@
 //! For a platform with markup of its own, implement [`Style`].
 
 mod discord;
-mod escape;
 mod flanks;
 mod format;
 mod html;
@@ -33,15 +32,15 @@ mod table;
 pub(crate) mod url;
 mod whatsapp;
 
-pub use self::{
-    escape::escape,
-    format::Format,
-    html::{Html, html_text},
-    style::{Emphasis, Style},
-};
 pub(crate) use self::{
     flanks::{is_in_word, runs_on},
     format::{Rendered, is_invisible},
     length::utf16_len,
     parse::replace_lone_crs,
 };
+pub use self::{
+    format::Format,
+    html::{Html, html_text},
+    style::{Emphasis, Style},
+};
+pub use crate::util::escape;

@@ -10,6 +10,7 @@ use http::response::Parts;
 use serde_json::Value;
 
 use self::report::Report;
+#[cfg(feature = "http")]
 pub(crate) use self::wording::names_a_model;
 use super::{
     Secrets,

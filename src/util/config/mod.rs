@@ -3,10 +3,11 @@
 mod mode;
 mod secret;
 
-pub(crate) use self::mode::{in_any_case, optional_in_any_case};
+pub use self::mode::{in_any_case, optional_in_any_case};
 pub use self::secret::{Secret, Url};
 
-pub(crate) const DAY_MS: u64 = 86_400_000;
+/// A day, in milliseconds.
+pub const DAY_MS: u64 = 86_400_000;
 
 /// A value that its layer cannot work with. It names the key, and never quotes the value.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,7 +37,8 @@ impl InvalidValue {
     }
 }
 
-pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), InvalidValue> {
+/// Fails with `problem` unless `holds`.
+pub fn require(holds: bool, key: &str, problem: &str) -> Result<(), InvalidValue> {
     if holds {
         Ok(())
     } else {
@@ -44,18 +46,19 @@ pub(crate) fn require(holds: bool, key: &str, problem: &str) -> Result<(), Inval
     }
 }
 
-pub(crate) fn at_least(key: &str, value: u64, least: u64) -> Result<(), InvalidValue> {
+/// Fails if `value` is below `least`.
+pub fn at_least(key: &str, value: u64, least: u64) -> Result<(), InvalidValue> {
     let problem = format!("out of range; expected a whole number of {least} or more");
     require(value >= least, key, &problem)
 }
 
 /// A config has no `None` in TOML, so it spells "no limit" as zero.
-pub(crate) fn unless_zero(millis: u64) -> Option<std::time::Duration> {
+pub fn unless_zero(millis: u64) -> Option<std::time::Duration> {
     (millis > 0).then(|| std::time::Duration::from_millis(millis))
 }
 
 /// A duration as a config holds it, rounded up so that a short one does not become zero.
-pub(crate) fn to_millis(duration: std::time::Duration) -> u64 {
+pub fn to_millis(duration: std::time::Duration) -> u64 {
     let millis = duration.as_nanos().div_ceil(1_000_000);
     millis.try_into().unwrap_or(u64::MAX)
 }

@@ -24,13 +24,15 @@ impl Written {
     }
 }
 
-pub(crate) fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+/// For `deserialize_with`: reads an enum's name in any case, with or without `_` and `-`.
+pub fn in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Written::deserialize(deserializer)?.read()
 }
 
-pub(crate) fn optional_in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+/// [`in_any_case`] for an optional value.
+pub fn optional_in_any_case<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     Option::deserialize(deserializer)?

@@ -10,15 +10,12 @@ mod service;
 mod setting;
 mod transport;
 
-#[cfg(feature = "_llm")]
-pub(crate) use self::transport::Body;
-pub(crate) use self::transport::Transport;
 pub use self::{
     auth::AuthScheme,
     boxed::{BoxHttp, BoxHttpBody},
     error::{TransportError, TransportErrorKind},
-    retry_after::retry_after,
+    retry_after::{retry_after, seconds},
     service::HttpService,
-    setting::InvalidSetting,
+    setting::{BaseUrl, InvalidSetting},
+    transport::{Body, Transport},
 };
-pub(crate) use self::{retry_after::seconds, setting::BaseUrl};

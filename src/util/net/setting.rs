@@ -20,15 +20,18 @@ impl InvalidSetting {
 }
 
 /// A `base_url` that has been checked.
-pub(crate) struct BaseUrl {
+pub struct BaseUrl {
     /// The scheme, the host and any port.
-    pub(crate) origin: String,
-    pub(crate) path: String,
-    pub(crate) query: Option<String>,
+    pub origin: String,
+    /// The path, which starts with a slash.
+    pub path: String,
+    /// The query, which may hold a key.
+    pub query: Option<String>,
 }
 
 impl BaseUrl {
-    pub(crate) fn parse(text: &str) -> Result<Self, InvalidSetting> {
+    /// Checks `text`. The error does not quote it.
+    pub fn parse(text: &str) -> Result<Self, InvalidSetting> {
         let text = text.trim();
         let scheme = text
             .split_once("://")
@@ -55,11 +58,15 @@ impl BaseUrl {
         })
     }
 
-    pub(crate) fn invalid(problem: impl Into<String>) -> InvalidSetting {
+    /// An error that names the setting `base_url`.
+    pub fn invalid(problem: impl Into<String>) -> InvalidSetting {
         InvalidSetting::new("base_url", problem)
     }
 
-    pub(crate) fn malformed(error: http::uri::InvalidUri) -> InvalidSetting {
+    /// The error for a URL that does not parse.
+    pub fn malformed(error: http::uri::InvalidUri) -> InvalidSetting {
         Self::invalid(format!("is malformed: {error}"))
     }
 }
+
+crate::util::debug_fields!(BaseUrl, origin);

@@ -20,14 +20,15 @@ use crate::{
 /// Its errors never hold the request's path, query, sensitive headers or words, nor a secret given
 /// to [`Transport::with_secret`].
 #[derive(Clone)]
-pub(crate) struct Transport {
+pub struct Transport {
     // Shared, because a sink is cloned several times for each request that it makes.
     service: Arc<BoxHttp>,
     secrets: Arc<Secrets>,
 }
 
 impl Transport {
-    pub(crate) fn new(service: impl HttpService) -> Self {
+    /// Wraps `service`.
+    pub fn new(service: impl HttpService) -> Self {
         Self {
             service: Arc::new(BoxHttp::new(service)),
             secrets: Arc::default(),
@@ -36,21 +37,18 @@ impl Transport {
 
     /// Names one more string to keep out of errors.
     #[must_use]
-    pub(crate) fn with_secret(mut self, secret: &str) -> Self {
+    pub fn with_secret(mut self, secret: &str) -> Self {
         self.secrets = Arc::new(Arc::unwrap_or_clone(self.secrets).with(secret));
         self
     }
 
     /// Removes the named secrets from a text, such as one that the server sent.
-    pub(crate) fn scrub(&self, text: &str) -> String {
+    pub fn scrub(&self, text: &str) -> String {
         self.secrets.scrub(text)
     }
 
     /// Sends a request and waits for the head of its response. The caller bounds the wait.
-    pub(crate) async fn send(
-        &self,
-        request: Request<Bytes>,
-    ) -> Result<Response<Body>, TransportError> {
+    pub async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, TransportError> {
         let secrets = Secrets::clone(&self.secrets).with_request(&request);
         let body = request.body().clone();
         match call_ready(&mut BoxHttp::clone(&self.service), request.map(Full::new)).await {
@@ -75,7 +73,7 @@ impl Transport {
     }
 
     /// Sends a request and reads its whole response, of at most `cap` bytes, within `limit`.
-    pub(crate) async fn fetch(
+    pub async fn fetch(
         &self,
         request: Request<Bytes>,
         cap: usize,
@@ -97,14 +95,14 @@ impl Transport {
 debug_fields!(Transport);
 
 /// A response's body, as a stream of chunks.
-pub(crate) struct Body {
+pub struct Body {
     chunks: BodyDataStream<BoxHttpBody>,
     secrets: Secrets,
 }
 
 impl Body {
     /// Reads it to the end, or fails once it passes `cap` bytes.
-    pub(crate) async fn read(mut self, cap: usize) -> Result<Bytes, TransportError> {
+    pub async fn read(mut self, cap: usize) -> Result<Bytes, TransportError> {
         let mut whole = BytesMut::new();
         while let Some(chunk) = self.try_next().await? {
             if chunk.len() > cap - whole.len() {

@@ -17,7 +17,7 @@ use crate::{
     layer::dedupe::{DedupeLayer, LOG, claim::Claim},
     message::{BoxError, Error},
     state::{
-        RecordStore,
+        MemoryRecords, RecordStore,
         format::{decode, encode},
     },
     util::{RunToEnd, debug_fields},
@@ -31,6 +31,8 @@ use crate::{
     },
 };
 
+/// How many bytes of responses are kept in memory.
+const RESPONSE_BYTES: usize = 64 << 20;
 const NAMESPACE: &str = "idempotency";
 /// How long a handler may go on after its caller has hung up.
 const LONGEST_WITHOUT_CALLER: Duration = Duration::from_secs(5 * 60);
@@ -55,7 +57,16 @@ impl DedupeLayer {
     /// If the layer has a store of your own without [`records`](crate::dedupe::DedupeStore::records).
     #[track_caller]
     pub fn for_idempotency_key(self) -> HttpIdempotencyLayer {
-        let records = self.shared.responses.clone();
+        let in_memory = || {
+            Arc::new(MemoryRecords::new(
+                self.shared.config.capacity,
+                RESPONSE_BYTES,
+            )) as _
+        };
+        let records = match &self.shared.store {
+            Some(store) => store.records(),
+            None => Some(self.shared.responses.get_or_init(in_memory).clone()),
+        };
         HttpIdempotencyLayer {
             responses: records
                 .expect("the store cannot keep responses: implement `DedupeStore::records`"),
@@ -212,7 +223,13 @@ impl HttpIdempotencyLayer {
     async fn save(&self, key: &str, stored: &StoredResponse) {
         let (value, ttl) = (Some(encode(stored).into()), Some(self.dedupe.shared.ttl()));
         let saved = self.responses.set(NAMESPACE, key, value, ttl);
-        saved.or_warn("keep a response").await;
+        RunToEnd::new(async {
+            if let Err(error) = saved.await {
+                let error = format_args!("{error:#}");
+                tracing::warn!(target: LOG, error, "the store failed to keep a response");
+            }
+        })
+        .await;
     }
 }
 

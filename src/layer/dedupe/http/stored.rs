@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     message::BoxError,
-    state::format::Base64,
+    state::Base64,
     util::after,
     web::{ResponseBody, server::refusal},
 };

@@ -1,0 +1,123 @@
+//! The stored forms that the inbox and the sessions have in common.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+
+use super::Base64;
+use crate::message::{Address, Attachment, MediaKind, MediaSource};
+
+/// Names a chat, or a named session of it. The parts are a JSON array, so no id can forge another name.
+pub(crate) fn name_of(address: &Address, session: Option<&str>) -> String {
+    let mut parts = vec![
+        Some(address.channel()),
+        address.account(),
+        Some(address.chat()),
+        address.thread(),
+    ];
+    parts.extend(session.map(Some));
+    serde_json::Value::from(parts).to_string()
+}
+
+/// Whole milliseconds, few enough that adding the time overflows in no store.
+pub(crate) fn millis(span: Duration) -> u64 {
+    const THOUSAND_YEARS: u64 = 1_000 * 365 * 86_400_000;
+    u64::try_from(span.as_millis()).map_or(THOUSAND_YEARS, |millis| millis.min(THOUSAND_YEARS))
+}
+
+/// Milliseconds since 1970.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct TimeV1(u64);
+
+impl From<SystemTime> for TimeV1 {
+    fn from(time: SystemTime) -> Self {
+        let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH);
+        Self(millis(since_epoch.unwrap_or_default()))
+    }
+}
+
+impl From<TimeV1> for SystemTime {
+    fn from(time: TimeV1) -> Self {
+        let epoch = Self::UNIX_EPOCH;
+        epoch
+            .checked_add(Duration::from_millis(time.0))
+            .unwrap_or(epoch)
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct AttachmentV1 {
+    kind: KindV1,
+    source: SourceV1,
+    media_type: Option<String>,
+    name: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    smaller_sizes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum KindV1 {
+    Image,
+    Audio,
+    Video,
+    Sticker,
+    #[serde(other)]
+    File,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SourceV1 {
+    Base64(Base64),
+    Url(String),
+    Platform(String),
+}
+
+impl From<&Attachment> for AttachmentV1 {
+    fn from(attachment: &Attachment) -> Self {
+        Self {
+            kind: match attachment.kind() {
+                MediaKind::Image => KindV1::Image,
+                MediaKind::Audio => KindV1::Audio,
+                MediaKind::Video => KindV1::Video,
+                MediaKind::Sticker => KindV1::Sticker,
+                MediaKind::File => KindV1::File,
+            },
+            source: match attachment.source().clone() {
+                MediaSource::Bytes(data) => SourceV1::Base64(Base64(data)),
+                MediaSource::Url(url) => SourceV1::Url(url),
+                MediaSource::Platform(id) => SourceV1::Platform(id),
+            },
+            media_type: attachment.media_type().map(Into::into),
+            name: attachment.name().map(Into::into),
+            smaller_sizes: attachment.smaller_sizes().to_vec(),
+        }
+    }
+}
+
+impl From<AttachmentV1> for Attachment {
+    fn from(stored: AttachmentV1) -> Self {
+        let kind = match stored.kind {
+            KindV1::Image => MediaKind::Image,
+            KindV1::Audio => MediaKind::Audio,
+            KindV1::Video => MediaKind::Video,
+            KindV1::Sticker => MediaKind::Sticker,
+            KindV1::File => MediaKind::File,
+        };
+        let source = match stored.source {
+            SourceV1::Base64(data) => MediaSource::Bytes(data.0),
+            SourceV1::Url(url) => MediaSource::Url(url),
+            SourceV1::Platform(id) => MediaSource::Platform(id),
+        };
+        let mut attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
+        if let Some(media_type) = stored.media_type {
+            attachment = attachment.with_media_type(media_type);
+        }
+        if let Some(name) = stored.name {
+            attachment = attachment.with_name(name);
+        }
+        attachment
+    }
+}
