@@ -38,8 +38,7 @@ async fn quota(
     message: Inbound,
 ) -> Result<Reply, Error> {
     let (sender, day) = (message.sender().id(), Duration::from_secs(86_400));
-    // A resumed turn only sends the rest of a reply that has been counted already.
-    if !message.turn().is_resumed()
+    if turn::needs_answer(&message)
         && records.add("quota", sender, 1, Some(day)).await? > QUESTIONS_A_DAY
     {
         return Ok(Reply::text("That is all for today."));

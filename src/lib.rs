@@ -6,7 +6,8 @@
 //!
 //! # The layers
 //!
-//! A request goes down once and its reply comes up once. [`message`] has the types.
+//! A request goes down once and its reply comes up once. [`message`] has the types, and [`turn`] is how
+//! layers work together, yours as well as ours.
 //!
 //! | Stack | Layers, outermost first |
 //! | --- | --- |
@@ -47,17 +48,25 @@
 //!
 //! # Features
 //!
-//! The default build is the layers alone.
+//! The default build is `stack`, `http` and `channel`. With `default-features = false`, take only what
+//! you use.
 //!
 //! | Feature | Adds |
 //! | --- | --- |
+//! | `access`, `inbox`, `dedupe`, `debounce`, `directive`, `mention`, `queue`, `deliver`, `command`, `download`, `session`, `failover`, `retry`, `empty-reply`, `chunk`, `human-delay`, `rate-limit` | that layer, and its config type |
+//! | `stack` | all of them, with [`DefaultStack`] and [`ServiceBuilderExt`] |
+//! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
+//! | `text` | [`chunker`] and [`markup`] |
+//! | `channel` | the [`Channel`](channel::Channel) trait, and what the platforms share |
+//! | `signature`, `websocket` | more of that, for a channel of your own |
+//! | `transport` | [`HttpService`](transport::HttpService), and the classes of its errors |
 //! | `client` | the default HTTP client, hyper with rustls |
 //! | `openai`, `responses`, `anthropic` | a provider |
 //! | `agent` | an HTTP service of your own as the model |
 //! | `oauth` | a token endpoint for OAuth profiles |
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
 //! | `sqlite`, `redis` | a store that outlives the process, for [`inbox`] and the layers' state |
-//! | `testing` | a scripted model and a recording sink |
+//! | `testing` | a scripted model, a recording sink, and the contract to hold a layer to |
 //! | `gateway` | all of the above but `testing`, assembled from a config file |
 //! | `cli` | the `tower-reply` program |
 
@@ -84,7 +93,7 @@ mod text;
 pub mod transport;
 pub mod turn;
 pub mod util;
-#[cfg(any(feature = "channel", feature = "http"))]
+#[cfg(feature = "http")]
 pub mod web;
 
 #[cfg(any(feature = "_wraps", feature = "inbox"))]

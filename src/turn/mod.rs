@@ -1,4 +1,17 @@
 //! How layers cooperate without knowing of each other.
+//!
+//! Every request carries the [`Turn`] of its message. Our layers use nothing else to work together,
+//! so a layer of yours can do all that they do.
+//!
+//! | A layer can | With |
+//! | --- | --- |
+//! | leave a typed note for another | [`Turn::insert`], [`Turn::get`] |
+//! | save, refund or clean up at the end | [`Turn::on_end`] |
+//! | keep something from happening twice | [`Turn::mark_visible`], [`Turn::mark_effect`] |
+//! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
+//! | call the model several times, with failover in each | [`Turn::child`] |
+//! | let the receiver acknowledge the message | [`Turn::acknowledge`] |
+//! | take the place of Chunk, Deliver or Session | [`PieceSender`], [`TurnRun`], [`SessionControl`] |
 
 mod annotation;
 mod checkpoint;

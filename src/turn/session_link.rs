@@ -63,12 +63,13 @@ tokio::task_local! {
 
 /// Whether a message below the command layer is for the model to answer.
 ///
-/// It is not if it only carries a request for the session, or is a notice such as an unsend. A
-/// layer that counts, refuses or pays for messages should pass those on untouched.
+/// It is not if it only carries a request for the session, is a notice such as an unsend, or is
+/// [resumed](super::Turn::is_resumed). A layer that counts, refuses or pays for messages should pass those on untouched.
 pub fn needs_answer(message: &Inbound) -> bool {
     let tracker = message.extensions().get::<Tracker>();
     let pending = tracker.and_then(|tracker| tracker.pending.as_ref());
     pending.map_or(message.is_message(), |pending| pending.needs_answer)
+        && !message.turn().is_resumed()
 }
 
 /// The command layer's side.

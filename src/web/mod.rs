@@ -41,15 +41,11 @@
 //! [`for_bearer`]: crate::FailoverLayer::for_bearer
 //! [`for_http`]: crate::PerRequestRetryLayer::for_http
 
-#[cfg(feature = "http")]
 pub(crate) mod client;
-#[cfg(feature = "http")]
 mod literal;
 pub(crate) mod read;
-#[cfg(feature = "http")]
 pub(crate) mod server;
 
-#[cfg(feature = "http")]
 pub use self::{
     client::{
         BufferBody, BufferBodyLayer, BufferError, FailedResponse, FailoverHint, HttpClient,
@@ -62,7 +58,6 @@ pub use self::{
     },
 };
 
-#[cfg(feature = "http")]
 crate::util::boxed_future! {
     /// The future of each service in this module.
     ResponseFuture<T> => T

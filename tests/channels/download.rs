@@ -111,7 +111,7 @@ async fn the_note_of_too_many_images_lets_a_reply_start_over_and_can_be_turned_o
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_resumed_reply_does_not_fetch_its_photo_again() {
+async fn the_tries_of_a_resumed_reply_fetch_nothing_and_the_history_keeps_the_photo() {
     let fetches = Arc::new(AtomicUsize::new(0));
     let counted = fetches.clone();
     let downloader = Downloader::new(move |_, _| {
@@ -119,8 +119,10 @@ async fn a_resumed_reply_does_not_fetch_its_photo_again() {
         async { Ok::<_, BoxError>(Bytes::from_static(b"\x89PNG")) }
     });
     let model = ScriptedModel::always(Script::new().text("A cat sits.\n\nIt is grey."));
-    let outage = SendError::new(SendErrorKind::Connect, "the platform is down");
-    let sink = RecordingSink::new().with_failure(2, outage);
+    let outage = || SendError::new(SendErrorKind::Connect, "the platform is down");
+    let sink = (2..6).fold(RecordingSink::new(), |sink, request| {
+        sink.with_failure(request, outage())
+    });
     let chunk = ChunkLayer::new(Format::plain().with_limit(12));
     let bot = ServiceBuilder::new()
         .layer(InboxLayer::new(MemoryInbox::default(), "bot"))
@@ -135,13 +137,20 @@ async fn a_resumed_reply_does_not_fetch_its_photo_again() {
         .oneshot(message("1").with_attachment(photo))
         .await
         .unwrap();
-    sleep(Duration::from_secs(120)).await;
+    sleep(Duration::from_secs(600)).await;
     assert_eq!(sink.texts(), ["A cat sits.", "It is grey."]);
-    assert_eq!(fetches.load(Ordering::Relaxed), 1);
+    let once_for_the_model_and_once_for_the_history = 2;
+    assert_eq!(
+        fetches.load(Ordering::Relaxed),
+        once_for_the_model_and_once_for_the_history
+    );
 
     bot.clone().oneshot(message("2")).await.unwrap();
     sleep(Duration::from_secs(1)).await;
     let prompt = model.prompts().pop().unwrap();
-    let asked = prompt.messages()[0].text();
-    assert!(asked.contains("[Not shown to you: an image"), "{asked}");
+    let asked = prompt.messages()[0].parts();
+    assert!(
+        matches!(asked, [_, tower_reply::message::Part::Image(_)]),
+        "{asked:?}"
+    );
 }

@@ -18,15 +18,10 @@ pub(super) struct Images {
 
 impl Images {
     /// Downloads the images, and gives the notice of the files that stay references.
-    pub(super) async fn fill_all(
-        &self,
-        attachments: &mut [Attachment],
-        is_resumed: bool,
-    ) -> Option<Notice> {
+    pub(super) async fn fill_all(&self, attachments: &mut [Attachment]) -> Option<Notice> {
         let (mut downloads, mut omitted) = (Vec::new(), Vec::new());
         for file in attachments.iter_mut().filter(|it| reference(it).is_some()) {
             match file.kind() {
-                MediaKind::Image if is_resumed => omitted.push(Omission::Answered),
                 MediaKind::Image if downloads.len() < self.config.max_images => {
                     downloads.push(self.fill(file));
                 }

@@ -16,8 +16,8 @@ use super::{Download, DownloadConfig, Downloader, images::Images};
 /// any other file does. A line at the end of the message then tells the model so, and a note before
 /// the reply tells the sender. A sticker gets neither, since its name says what it shows.
 ///
-/// A turn that an inbox resumes has its answer already, so nothing is fetched for it, and the
-/// history keeps such a line in place of the image.
+/// For a turn that an inbox resumes, the images are fetched once more when the reply has ended, so
+/// that the history has them.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {

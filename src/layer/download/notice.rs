@@ -8,8 +8,6 @@ pub(super) enum Omission {
     TooLarge,
     NotDownloaded,
     UnknownFormat,
-    /// An earlier run showed it to the model, and this one only records the turn.
-    Answered,
     /// Past this many images.
     TooMany(usize),
     Kind(MediaKind),
@@ -28,7 +26,6 @@ impl Omission {
             Self::TooLarge => "too large",
             Self::NotDownloaded => "the download failed",
             Self::UnknownFormat => "not PNG, JPEG, GIF or WebP",
-            Self::Answered => "seen for the next answer, but not kept",
             Self::TooMany(0) => "images are turned off",
             Self::TooMany(most) => &format!("past the limit of {most} at a time"),
             Self::Kind(_) => "not a kind that can be read here",

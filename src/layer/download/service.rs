@@ -48,7 +48,8 @@ where
             .attachments()
             .iter()
             .any(|it| reference(it).is_some());
-        if !has_files || !needs_answer(&message) {
+        // A resumed message comes once, and its images belong in the history.
+        if !has_files || !(needs_answer(&message) || message.turn().is_resumed()) {
             let call = self.inner.call(message);
             return DownloadFuture::new(async { call.await.map_err(Error::new) });
         }
@@ -57,8 +58,7 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            let is_resumed = message.turn().is_resumed();
-            let notice = images.fill_all(message.attachments_mut(), is_resumed).await;
+            let notice = images.fill_all(message.attachments_mut()).await;
             if let Some(notice) = &notice {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
                 message.text_mut().extend([gap, &notice.for_model]);

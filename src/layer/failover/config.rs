@@ -151,6 +151,7 @@ impl FailoverConfig {
     }
 
     /// Whether the user, and not a default, has said that this class cools something.
+    #[cfg(feature = "http")]
     pub(super) fn is_set_to_cool(&self, class: ErrorClass) -> bool {
         self.cools
             .get(&class)

@@ -28,7 +28,7 @@ use futures::future::BoxFuture;
 use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 
 use self::connection::Connection;
-use crate::{message::Error, state::format::millis, util::debug_fields};
+use crate::{message::Error, state::message_format::millis, util::debug_fields};
 
 /// A script is the name of a function in these, and then its arguments.
 macro_rules! script {

@@ -124,6 +124,7 @@ pub(super) fn of_text(text: &str) -> Option<ErrorClass> {
 }
 
 /// Whether the body of a 404 says that a model is missing, and not some path or stored item.
+#[cfg(feature = "http")]
 pub(crate) fn names_a_model(body: &str) -> bool {
     look_up(body, &without_quotations(body), Some(404)) == Some(ModelNotFound)
 }
