@@ -1,19 +1,16 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::{Deserialize, Serialize};
+use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// Bytes in a stored JSON value.
-#[derive(Clone, Debug)]
-pub(crate) struct Base64(pub(crate) bytes::Bytes);
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Base64(#[serde(with = "self")] pub(crate) Bytes);
 
-impl Serialize for Base64 {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(&self.0))
-    }
+pub(super) fn serialize<S: Serializer>(data: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(data))
 }
 
-impl<'de> Deserialize<'de> for Base64 {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let data = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-        Ok(Self(data.map_err(serde::de::Error::custom)?.into()))
-    }
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Bytes, D::Error> {
+    let data = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+    data.map(Bytes::from).map_err(Error::custom)
 }

@@ -1,10 +1,13 @@
 use std::{
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures::{
+    FutureExt, TryFutureExt,
+    future::{BoxFuture, MaybeDone},
+};
 
 use crate::{
     message::{BoxError, Error},
@@ -22,17 +25,12 @@ pub struct StoreError(#[source] Error);
 /// A store's answer. One that is known at once needs no allocation, and lets the layer skip its
 /// waiting machinery.
 #[must_use = "futures do nothing unless they are polled"]
-pub struct StoreFuture<T>(State<T>);
-
-enum State<T> {
-    Ready(Option<T>),
-    Pending(BoxFuture<'static, Result<T, Error>>),
-}
+pub struct StoreFuture<T>(MaybeDone<BoxFuture<'static, Result<T, Error>>>);
 
 impl<T> StoreFuture<T> {
     /// An answer that is known already.
     pub fn ready(value: T) -> Self {
-        Self(State::Ready(Some(value)))
+        Self(MaybeDone::Done(Ok(value)))
     }
 
     /// An answer that takes time. It fails as a [`StoreError`], also if it takes more than ten
@@ -43,7 +41,7 @@ impl<T> StoreFuture<T> {
         E: Into<BoxError> + 'static,
     {
         let answer = answer.map_err(Error::new);
-        Self(State::Pending(Box::pin(async move {
+        Self(MaybeDone::Future(Box::pin(async move {
             let late = |_| {
                 Err(Error::new(format!(
                     "the store did not answer within {DEADLINE:?}"
@@ -63,23 +61,19 @@ impl<T> StoreFuture<T> {
     /// The answer, if it was known at once.
     pub fn known(&self) -> Option<&T> {
         match &self.0 {
-            State::Ready(value) => value.as_ref(),
-            State::Pending(_) => None,
+            MaybeDone::Done(Ok(value)) => Some(value),
+            _ => None,
         }
     }
 }
-
-// The value is only ever moved out, never pinned.
-impl<T> Unpin for StoreFuture<T> {}
 
 impl<T> Future for StoreFuture<T> {
     type Output = Result<T, Error>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match &mut self.0 {
-            State::Ready(value) => Poll::Ready(Ok(value.take().expect("polled after completion"))),
-            State::Pending(answer) => answer.poll_unpin(cx),
-        }
+        ready!(self.0.poll_unpin(cx));
+        let answer = Pin::new(&mut self.0).take_output();
+        Poll::Ready(answer.expect("polled after completion"))
     }
 }
 

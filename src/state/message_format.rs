@@ -4,7 +4,6 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::Base64;
 use crate::message::{Address, Attachment, MediaKind, MediaSource};
 
 /// Names a chat, or a named session of it. The parts are a JSON array, so no id can forge another name.
@@ -46,18 +45,20 @@ impl From<TimeV1> for SystemTime {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct AttachmentV1 {
-    kind: KindV1,
-    source: SourceV1,
+    #[serde(with = "KindV1")]
+    kind: MediaKind,
+    #[serde(with = "SourceV1")]
+    source: MediaSource,
     media_type: Option<String>,
     name: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     smaller_sizes: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "MediaKind", rename_all = "snake_case")]
 enum KindV1 {
     Image,
     Audio,
@@ -67,10 +68,11 @@ enum KindV1 {
     File,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "MediaSource", rename_all = "snake_case")]
 enum SourceV1 {
-    Base64(Base64),
+    #[serde(rename = "base64", with = "super::base64")]
+    Bytes(bytes::Bytes),
     Url(String),
     Platform(String),
 }
@@ -78,18 +80,8 @@ enum SourceV1 {
 impl From<&Attachment> for AttachmentV1 {
     fn from(attachment: &Attachment) -> Self {
         Self {
-            kind: match attachment.kind() {
-                MediaKind::Image => KindV1::Image,
-                MediaKind::Audio => KindV1::Audio,
-                MediaKind::Video => KindV1::Video,
-                MediaKind::Sticker => KindV1::Sticker,
-                MediaKind::File => KindV1::File,
-            },
-            source: match attachment.source().clone() {
-                MediaSource::Bytes(data) => SourceV1::Base64(Base64(data)),
-                MediaSource::Url(url) => SourceV1::Url(url),
-                MediaSource::Platform(id) => SourceV1::Platform(id),
-            },
+            kind: attachment.kind(),
+            source: attachment.source().clone(),
             media_type: attachment.media_type().map(Into::into),
             name: attachment.name().map(Into::into),
             smaller_sizes: attachment.smaller_sizes().to_vec(),
@@ -99,19 +91,8 @@ impl From<&Attachment> for AttachmentV1 {
 
 impl From<AttachmentV1> for Attachment {
     fn from(stored: AttachmentV1) -> Self {
-        let kind = match stored.kind {
-            KindV1::Image => MediaKind::Image,
-            KindV1::Audio => MediaKind::Audio,
-            KindV1::Video => MediaKind::Video,
-            KindV1::Sticker => MediaKind::Sticker,
-            KindV1::File => MediaKind::File,
-        };
-        let source = match stored.source {
-            SourceV1::Base64(data) => MediaSource::Bytes(data.0),
-            SourceV1::Url(url) => MediaSource::Url(url),
-            SourceV1::Platform(id) => MediaSource::Platform(id),
-        };
-        let mut attachment = Self::new(kind, source).with_smaller_sizes(stored.smaller_sizes);
+        let mut attachment =
+            Self::new(stored.kind, stored.source).with_smaller_sizes(stored.smaller_sizes);
         if let Some(media_type) = stored.media_type {
             attachment = attachment.with_media_type(media_type);
         }

@@ -4,14 +4,6 @@ use http::HeaderName;
 
 use super::JsonPointer;
 
-mod sealed {
-    #[expect(unnameable_types, reason = "that is what seals it")]
-    pub trait Sealed<T> {
-        #[track_caller]
-        fn into_value(self) -> T;
-    }
-}
-
 /// A [`JsonPointer`] or a [`HeaderName`], or a string literal that spells one.
 ///
 /// A malformed literal is a bug, and panics when the layer is built. A string from a config is not
@@ -29,21 +21,21 @@ mod sealed {
     message = "`{Self}` is neither a `{T}` nor a string literal",
     note = "a string that is known only at run time may be malformed: pass `text.parse::<{T}>()?`"
 )]
-pub trait OrLiteral<T>: sealed::Sealed<T> {}
+pub trait OrLiteral<T> {
+    /// The value. It panics for a malformed literal.
+    #[track_caller]
+    fn into_value(self) -> T;
+}
 
 macro_rules! or_literal {
     ($type:ty, $complaint:expr) => {
-        impl OrLiteral<$type> for $type {}
-
-        impl sealed::Sealed<$type> for $type {
+        impl OrLiteral<$type> for $type {
             fn into_value(self) -> $type {
                 self
             }
         }
 
-        impl OrLiteral<$type> for &'static str {}
-
-        impl sealed::Sealed<$type> for &'static str {
+        impl OrLiteral<$type> for &'static str {
             fn into_value(self) -> $type {
                 match self.parse() {
                     Ok(value) => value,

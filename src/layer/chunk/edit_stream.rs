@@ -11,10 +11,10 @@ use super::{
     LOG,
     answer_text::{AnswerPiece, AnswerText},
     reader::Reader,
-    sender::{Sender, Sent, Sink},
+    sender::{Sender, Sink},
 };
 use crate::{
-    message::{Action, PieceKind, Receipt, SendError, Text},
+    message::{Action, Error, PieceKind, Receipt, SendError, Text},
     turn::{PlannedPiece, Step, Turn},
     util::after,
 };
@@ -67,7 +67,7 @@ impl EditStream {
         }
     }
 
-    pub(super) async fn send_all(mut self, sender: &mut Sender<impl Sink>) -> Sent {
+    pub(super) async fn send_all(mut self, sender: &mut Sender<impl Sink>) -> Result<(), Error> {
         while sender
             .prepare(|reader, cx| self.poll_due(reader, cx))
             .await?
@@ -114,7 +114,7 @@ impl EditStream {
     }
 
     /// Makes the request that is due, with the newest text. The sink is ready.
-    async fn step(&mut self, sender: &mut Sender<impl Sink>) -> Sent {
+    async fn step(&mut self, sender: &mut Sender<impl Sink>) -> Result<(), Error> {
         let reader = &mut sender.reader;
         let mut preview = None;
         if reader.front().is_none() {
@@ -152,7 +152,11 @@ impl EditStream {
     }
 
     /// Sends a finished piece: as the last edit of the open draft, or as a message of its own.
-    async fn send_piece(&mut self, sender: &mut Sender<impl Sink>, planned: PlannedPiece) -> Sent {
+    async fn send_piece(
+        &mut self,
+        sender: &mut Sender<impl Sink>,
+        planned: PlannedPiece,
+    ) -> Result<(), Error> {
         if let Some(text) = planned.answer_text()
             && let Some(mut draft) = self.open.take()
         {
@@ -170,18 +174,15 @@ impl EditStream {
                     return Ok(());
                 }
                 // Someone deleted the message, perhaps. The text still has to arrive.
-                Err(mut failure) if failure.error.find().is_some_and(SendError::is_refusal) => {
+                Err(error) if error.find().is_some_and(SendError::is_refusal) => {
                     sender.reader.append(|| Step::EditRefused);
-                    match sender.ready().await {
-                        Ok(true) => draft.shown.source.clear(),
-                        Ok(false) => return Ok(()),
-                        Err(unready) => {
-                            failure.error = unready.error;
-                            return Err(failure);
-                        }
+                    if !sender.ready().await? {
+                        return Ok(());
                     }
+                    sender.failed = None;
+                    draft.shown.source.clear();
                 }
-                Err(failure) => return Err(failure),
+                Err(error) => return Err(error),
             }
         }
         sender.post(planned).await?;
@@ -194,24 +195,22 @@ impl EditStream {
         &mut self,
         sender: &mut Sender<impl Sink>,
         preview: AnswerPiece,
-    ) -> Sent<Duration> {
+    ) -> Result<Duration, Error> {
         let Some((draft, edit)) = self.open.as_mut().zip(sender.edit(&preview.text)) else {
             self.open_draft(sender, preview).await?;
             return Ok(Duration::ZERO);
         };
-        let Err(mut failure) = sender.send_unrecorded(edit).await else {
+        let Err(error) = sender.send_unrecorded(&edit).await else {
             (draft.shown, draft.in_doubt) = (preview, false);
             return Ok(Duration::ZERO);
         };
         // A later edit carries this text too, even if the model writes no more for a while.
-        failure.request = None;
         self.previewed = None;
-        let cause = failure.error.find::<SendError>();
+        let cause = error.find::<SendError>();
         let wait = cause.and_then(SendError::retry_after).unwrap_or_default();
         if wait > LONGEST_WAIT {
-            return Err(failure);
+            return Err(error);
         }
-        let error = &failure.error;
         tracing::debug!(target: LOG, error = format_args!("{error:#}"), "skipping an edit");
         if cause.is_some_and(SendError::is_permanent) {
             self.abandoned = true;
@@ -221,15 +220,18 @@ impl EditStream {
         Ok(wait)
     }
 
-    async fn open_draft(&mut self, sender: &mut Sender<impl Sink>, preview: AnswerPiece) -> Sent {
+    async fn open_draft(
+        &mut self,
+        sender: &mut Sender<impl Sink>,
+        preview: AnswerPiece,
+    ) -> Result<(), Error> {
         let action = Action::Text(preview.text.clone());
         let posted = sender.post(PlannedPiece::new(action, PieceKind::Block, None));
         // The preview is not among the unsent pieces: the piece that it stands for is.
-        let (receipt, index) = posted.await.map_err(|mut failure| {
-            if let Some(request) = failure.request.take() {
+        let (receipt, index) = posted.await.inspect_err(|_| {
+            if let Some(request) = sender.failed.take() {
                 sender.requests.set_next_index(request.index());
             }
-            failure
         })?;
         sender.draft = receipt.message_id().map(|id| (id.into(), index));
         self.open = sender.draft.is_some().then(|| Draft {

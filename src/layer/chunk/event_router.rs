@@ -52,7 +52,11 @@ impl EventRouter {
                 plan.end_part();
                 (self.has_text, self.finish_reason) = (false, None);
             }
-            Event::Restart => self.restart(plan),
+            Event::Restart => {
+                self.filter.reset();
+                plan.restart();
+                (self.has_text, self.finish_reason) = (false, None);
+            }
             Event::Text(_) | Event::Usage(_) | Event::Opaque(_) => {}
         }
     }
@@ -68,12 +72,6 @@ impl EventRouter {
             return Ok(());
         }
         verdict
-    }
-
-    pub(super) fn restart(&mut self, plan: &mut Plan) {
-        self.filter.reset();
-        plan.restart();
-        (self.has_text, self.finish_reason) = (false, None);
     }
 }
 

@@ -30,22 +30,9 @@ pub(super) struct Sender<S> {
     receipts: Vec<Receipt>,
     /// The id and index of the message that is growing by edits.
     pub(super) draft: Option<(Arc<str>, usize)>,
-}
-
-/// Why sending ended early.
-pub(super) struct Failure {
-    pub(super) error: Error,
     /// The request that failed, if it has to be made again.
-    pub(super) request: Option<Outbound>,
+    pub(super) failed: Option<Outbound>,
 }
-
-impl Failure {
-    fn new(error: Error, request: Option<Outbound>) -> Box<Self> {
-        Box::new(Self { error, request })
-    }
-}
-
-pub(super) type Sent<T = ()> = Result<T, Box<Failure>>;
 
 impl<S: Sink> Sender<S> {
     pub(super) fn new(sink: S, reader: Reader, requests: OutboundBuilder) -> Self {
@@ -55,11 +42,12 @@ impl<S: Sink> Sender<S> {
             requests,
             receipts: Vec::new(),
             draft: None,
+            failed: None,
         }
     }
 
     /// Posts every piece: as it is cut, or with `hold` once the reply is complete.
-    pub(super) async fn post_all(&mut self, hold: bool) -> Sent {
+    pub(super) async fn post_all(&mut self, hold: bool) -> Result<(), Error> {
         let is_due = move |reader: &Reader| {
             let may_wait = hold && !reader.has_ended() && !reader.is_full();
             // Tool results and reasoning are not held back with the answer.
@@ -87,7 +75,7 @@ impl<S: Sink> Sender<S> {
     pub(super) async fn prepare(
         &mut self,
         mut poll_due: impl FnMut(&Reader, &mut Context<'_>) -> Poll<()>,
-    ) -> Sent<bool> {
+    ) -> Result<bool, Error> {
         let more = self.reader.until(|reader, cx| {
             if reader.has_ended() && reader.front().is_none() {
                 Poll::Ready(false)
@@ -102,13 +90,11 @@ impl<S: Sink> Sender<S> {
     }
 
     /// Waits until the sink is ready. `false` if the turn is stopped first.
-    pub(super) async fn ready(&mut self) -> Sent<bool> {
+    pub(super) async fn ready(&mut self) -> Result<bool, Error> {
         let sink = &mut self.sink;
         let poll_ready = |_: &Reader, cx: &mut Context<'_>| sink.poll_ready(cx).map_err(Error::new);
-        match self.reader.until(poll_ready).await {
-            Some(Err(error)) => Err(Failure::new(error, None)),
-            readiness => Ok(readiness.is_some()),
-        }
+        let readiness = self.reader.until(poll_ready).await;
+        Ok(readiness.transpose()?.is_some())
     }
 
     /// A reservation held while the model writes would hold up other chats.
@@ -117,7 +103,7 @@ impl<S: Sink> Sender<S> {
     }
 
     /// Posts a message through the sink, which is ready.
-    pub(super) async fn post(&mut self, planned: PlannedPiece) -> Sent<(Receipt, usize)> {
+    pub(super) async fn post(&mut self, planned: PlannedPiece) -> Result<(Receipt, usize), Error> {
         self.record_sending(&planned);
         let request = self.requests.post(planned.action, planned.kind);
         let index = request.index();
@@ -142,52 +128,51 @@ impl<S: Sink> Sender<S> {
     }
 
     /// Calls the sink, which is ready, once the journal is stored.
-    pub(super) async fn send(&mut self, request: Outbound) -> Sent<Receipt> {
+    pub(super) async fn send(&mut self, request: Outbound) -> Result<Receipt, Error> {
         if let Some(commit) = self.reader.journal.as_ref().map(|journal| journal.commit())
             && let Err(error) = self.reader.alongside(commit).await
         {
-            return Err(Failure::new(error, Some(request)));
+            self.failed = Some(request);
+            return Err(error);
         }
-        self.send_unrecorded(request).await
+        let result = self.send_unrecorded(&request).await;
+        result.inspect_err(|_| self.failed = Some(request))
     }
 
     /// Calls the sink, which is ready, with a request that a later run need not know of.
-    pub(super) async fn send_unrecorded(&mut self, request: Outbound) -> Sent<Receipt> {
+    pub(super) async fn send_unrecorded(&mut self, request: &Outbound) -> Result<Receipt, Error> {
         let span = tracing::info_span!(target: LOG, "send", index = request.index(), kind = ?request.kind());
         tracing::debug!(target: LOG, parent: &span, index = request.index(), kind = ?request.kind(), "sending a piece");
-        let result = {
-            let call = async { self.sink.call(request.clone()).await.map_err(Error::new) };
-            let call = pin!(call.instrument(span));
-            let call = while_leased(self.reader.journal.clone(), call);
-            self.reader.alongside(call).await
-        };
-        result.map_err(|error| {
+        let call = async { self.sink.call(request.clone()).await.map_err(Error::new) };
+        let call = pin!(call.instrument(span));
+        let call = while_leased(self.reader.journal.clone(), call);
+        self.reader.alongside(call).await.map_err(|error| {
             // A platform may quote the piece, and the error ends up in logs and dead letters.
-            let words = Secrets::default().with_words(Quotable::Piece(request.clone().into()));
-            Failure::new(words.redact(error), Some(request))
+            let piece = Quotable::Piece(request.clone().into());
+            Secrets::default().with_words(piece).redact(error)
         })
     }
 
     /// The result of the whole delivery.
-    pub(super) async fn conclude(&mut self, sent: Sent) -> Result<Receipts, Error> {
+    pub(super) async fn conclude(&mut self, sent: Result<(), Error>) -> Result<Receipts, Error> {
         let receipts = std::mem::take(&mut self.receipts);
         if self.requests.turn().is_stopped() {
             return Ok(receipts.into());
         }
-        if let Err(failure) = sent {
-            return Err(Error::new(self.undelivered(receipts, *failure).await));
+        if let Err(error) = sent {
+            return Err(Error::new(self.undelivered(receipts, error).await));
         }
         Ok(Receipts::from(receipts).with_finish_reason(self.reader.ending()?))
     }
 
-    async fn undelivered(&mut self, sent: Vec<Receipt>, failure: Failure) -> Undelivered {
+    async fn undelivered(&mut self, sent: Vec<Receipt>, source: Error) -> Undelivered {
         // A reply that will be sent later is worth reading to its end.
         let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
-            journal.append(Step::send_failed(&failure.error));
-            journal.record().reply.has_begun() && journal.will_retry(&failure.error)
+            journal.append(Step::send_failed(&source));
+            journal.record().reply.has_begun() && journal.will_retry(&source)
         });
         let complete = self.reader.cut_off(is_kept).await;
-        let mut unsent = Vec::from_iter(failure.request);
+        let mut unsent = Vec::from_iter(self.failed.take());
         while let Some(planned) = self.reader.plan.pop() {
             let edit = planned.answer_text().and_then(|text| self.edit(text));
             self.draft.take_if(|_| edit.is_some());
@@ -197,7 +182,7 @@ impl<S: Sink> Sender<S> {
             sent,
             unsent,
             complete,
-            source: failure.error,
+            source,
         }
     }
 }

@@ -141,10 +141,10 @@ impl Status {
 
     fn context(&self) -> Option<String> {
         let used = self.context_tokens?;
-        let mut text = format!("Context: {}", Count(used));
+        let mut text = format!("Context: {}", count(used));
         if let Some(size) = self.context_size.filter(|size| *size > 0) {
             let percent = used as f64 * 100.0 / size as f64;
-            text += &format!("/{} ({percent:.0}%)", Count(size));
+            text += &format!("/{} ({percent:.0}%)", count(size));
         }
         Some(text)
     }
@@ -163,10 +163,10 @@ impl fmt::Display for Status {
         };
         let version = concat!("tower-reply ", env!("CARGO_PKG_VERSION"));
         let profile = self.profile.clone();
-        let in_and_out = |(input, output)| format!("{} in / {} out", Count(input), Count(output));
+        let in_and_out = |(input, output)| format!("{} in / {} out", count(input), count(output));
         let tokens = labelled("Tokens", self.tokens.map(in_and_out));
         let read_and_written =
-            |(read, written)| format!("{} read / {} written", Count(read), Count(written));
+            |(read, written)| format!("{} read / {} written", count(read), count(written));
         let compactions = labelled("Compactions", self.compactions);
         let updated = self
             .updated
@@ -203,16 +203,12 @@ fn dollars(cost: f64) -> String {
 }
 
 /// `950`, `12.5K`, `200K`, `1.2M`.
-struct Count(u64);
-
-impl fmt::Display for Count {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (unit, suffix) = match self.0 {
-            ..1_000 => return write!(f, "{}", self.0),
-            1_000..999_950 => (1e3, 'K'),
-            _ => (1e6, 'M'),
-        };
-        let figure = format!("{:.1}", self.0 as f64 / unit);
-        write!(f, "{}{suffix}", figure.trim_end_matches(".0"))
-    }
+fn count(tokens: u64) -> String {
+    let (unit, suffix) = match tokens {
+        ..1_000 => return tokens.to_string(),
+        1_000..999_950 => (1e3, 'K'),
+        _ => (1e6, 'M'),
+    };
+    let figure = format!("{:.1}", tokens as f64 / unit);
+    format!("{}{suffix}", figure.trim_end_matches(".0"))
 }

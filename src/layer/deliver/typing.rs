@@ -1,12 +1,9 @@
-use std::{
-    future::{pending, poll_fn},
-    pin::pin,
-    sync::atomic::{AtomicBool, Ordering},
-    task::Poll,
-    time::Duration,
-};
+use std::{future::pending, pin::pin, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Mutex,
+    time::{sleep, timeout},
+};
 use tower::Service;
 
 use super::LOG;
@@ -23,7 +20,8 @@ const LONGEST_WAIT: Duration = Duration::from_millis(500);
 pub(super) struct Typing<'a> {
     address: &'a Address,
     turn: &'a Turn,
-    in_flight: AtomicBool,
+    /// Held while a request is on its way.
+    in_flight: Mutex<()>,
 }
 
 impl<'a> Typing<'a> {
@@ -31,7 +29,7 @@ impl<'a> Typing<'a> {
         Self {
             address,
             turn,
-            in_flight: AtomicBool::new(false),
+            in_flight: Mutex::new(()),
         }
     }
 
@@ -49,14 +47,13 @@ impl<'a> Typing<'a> {
             sleep(delay).await;
         }
         while !self.turn.is_stopped() {
-            self.in_flight.store(true, Ordering::Relaxed);
             let sign =
                 Delivery::action(self.address.clone(), Action::Typing).with_turn(self.turn.clone());
             let failure = {
+                let _in_flight = self.in_flight.lock().await;
                 let call = pin!(async { call_ready(&mut sink, sign).await.map(drop) });
                 while_leased(self.turn.journal(), call).await.err()
             };
-            self.in_flight.store(false, Ordering::Relaxed);
 
             let mut wait = interval;
             if let Some(error) = failure {
@@ -75,19 +72,9 @@ impl<'a> Typing<'a> {
     }
 
     /// Waits for a typing request in flight. If it arrived after the reply, the sign would stay on.
-    ///
-    /// This needs no waker of its own: [`keep_on`](Self::keep_on) is polled just before it, by the
-    /// same task.
     pub(super) async fn wait_for_request(&self) {
-        if self.in_flight.load(Ordering::Relaxed) {
-            let finished = poll_fn(|_| {
-                if self.in_flight.load(Ordering::Relaxed) {
-                    Poll::Pending
-                } else {
-                    Poll::Ready(())
-                }
-            });
-            let _ = timeout(LONGEST_WAIT, pin!(finished)).await;
+        if self.in_flight.try_lock().is_err() {
+            let _ = timeout(LONGEST_WAIT, self.in_flight.lock()).await;
         }
     }
 }

@@ -1,5 +1,4 @@
 use std::{
-    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
@@ -62,7 +61,7 @@ impl DirectiveLayer {
                 .iter_mut()
                 .for_each(|directive| self.refuse_if_for_owners(directive));
         }
-        tracing::debug!(target: LOG, chat = %message.address(), "found {}", Found(&directives));
+        tracing::debug!(target: LOG, chat = %message.address(), "found {}", names(&directives));
         message
             .with_directives(directives)
             .with_mention(mentions_bot)
@@ -87,29 +86,23 @@ fn refuse<T>(argument: &mut Argument<T>) {
 }
 
 /// Names directives for the log. A value is the sender's text, and stays out.
-struct Found<'a>(&'a [Directive]);
-
-impl fmt::Display for Found<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MOST_NAMED: usize = 8;
-        if self.0.is_empty() {
-            return f.write_str("no directive");
-        }
-        for (position, directive) in self.0.iter().take(MOST_NAMED).enumerate() {
-            let lead = if position == 0 { "" } else { ", " };
-            let remark = match directive {
-                Directive::Elevated(Argument::Refused) | Directive::Model(Argument::Refused) => {
-                    " (refused)"
-                }
-                _ if directive.is_invalid() => " (wrong value)",
-                _ => "",
-            };
-            write!(f, "{lead}/{}{remark}", directive.name())?;
-        }
-        match self.0.len().saturating_sub(MOST_NAMED) {
-            0 => Ok(()),
-            more => write!(f, " and {more} more"),
-        }
+fn names(directives: &[Directive]) -> String {
+    const MOST_NAMED: usize = 8;
+    let name = |directive: &Directive| {
+        let remark = match directive {
+            Directive::Elevated(Argument::Refused) | Directive::Model(Argument::Refused) => {
+                " (refused)"
+            }
+            _ if directive.is_invalid() => " (wrong value)",
+            _ => "",
+        };
+        format!("/{}{remark}", directive.name())
+    };
+    let named: Vec<_> = directives.iter().take(MOST_NAMED).map(name).collect();
+    match directives.len() {
+        0 => "no directive".to_owned(),
+        ..=MOST_NAMED => named.join(", "),
+        all => format!("{} and {} more", named.join(", "), all - MOST_NAMED),
     }
 }
 

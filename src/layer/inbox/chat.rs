@@ -59,6 +59,8 @@ impl Signals {
     }
 }
 
+type StoreRequest = BoxFuture<'static, Result<StoreResponse, Error>>;
+
 enum StoreResponse {
     /// The entries, and whether there may be more.
     Read(Vec<Entry>, bool),
@@ -102,7 +104,7 @@ impl Chat {
         let current = prototype.clone();
         let mut inner = InnerService { current, prototype };
         // One request at a time, so that the store sees the changes in order.
-        let mut request = None;
+        let mut request: Option<StoreRequest> = None;
         loop {
             let held_until = self.scheduler.advance(Instant::now());
             if request.is_none() {
@@ -142,10 +144,7 @@ impl Chat {
         }
     }
 
-    fn next_request(
-        &mut self,
-        held_until: Option<Instant>,
-    ) -> Option<BoxFuture<'static, Result<StoreResponse, Error>>> {
+    fn next_request(&mut self, held_until: Option<Instant>) -> Option<StoreRequest> {
         let now = Instant::now();
         let must_renew = now >= self.renew_at;
         // Each renewal reads too, since the store's report of a new entry may have been lost.
@@ -172,7 +171,7 @@ impl Chat {
                 seen: self.scheduler.last_to_run.unwrap_or(seen),
                 wait: held_until.map_or(Duration::ZERO, |until| until - now),
             };
-            return Some(self.write(writes, release).boxed());
+            return Some(self.write(writes, release));
         }
         let must_write = must_renew || !writes.changes.is_empty() || !writes.committers.is_empty();
         let write = must_write.then(|| {
@@ -185,34 +184,28 @@ impl Chat {
         let read = wants_to_read.then(|| self.read(room));
         // Both in one step, so that neither starves the other.
         match (write, read) {
-            (None, None) => None,
-            (Some(write), None) => Some(write.boxed()),
-            (None, Some(read)) => Some(read.boxed()),
             (Some(write), Some(read)) => Some(Box::pin(async {
                 match write.await? {
                     StoreResponse::Written => read.await,
                     other => Ok(other),
                 }
             })),
+            (write, read) => write.or(read),
         }
     }
 
-    fn read(&self, limit: usize) -> impl Future<Output = Result<StoreResponse, Error>> + use<> {
+    fn read(&self, limit: usize) -> StoreRequest {
         let (store, clock, seen) = (self.shared.store.clone(), self.clock.clone(), self.seen);
-        async move {
+        Box::pin(async move {
             let entries = retry_store(|| store.read(&clock.lease, seen, limit)).await?;
             let has_more = entries.len() >= limit;
             Ok(StoreResponse::Read(entries, has_more))
-        }
+        })
     }
 
-    fn write(
-        &self,
-        mut writes: Writes,
-        update: LeaseUpdate,
-    ) -> impl Future<Output = Result<StoreResponse, Error>> + use<> {
+    fn write(&self, mut writes: Writes, update: LeaseUpdate) -> StoreRequest {
         let (store, clock) = (self.shared.store.clone(), self.clock.clone());
-        async move {
+        Box::pin(async move {
             let write = || {
                 let asked_at = Instant::now();
                 let written = store.write(&clock.lease, writes.changes.clone(), update);
@@ -234,7 +227,7 @@ impl Chat {
                 LeaseUpdate::Keep | LeaseUpdate::Renew(_) => StoreResponse::Written,
                 LeaseUpdate::Release { .. } => StoreResponse::Released,
             })
-        }
+        })
     }
 }
 

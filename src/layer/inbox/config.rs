@@ -13,7 +13,8 @@ pub struct InboxConfig {
     /// How long a silent process keeps its chats: 10 s by default, and at least 1 s.
     #[serde(alias = "leaseMs")]
     pub lease_ms: u64,
-    /// The first wait between two tries: 5 s by default.
+    /// The first wait between two tries: 5 s by default. Waits double from there. Each is up to a
+    /// tenth longer, and never shorter than the platform's `Retry-After`.
     #[serde(alias = "minDelayMs")]
     pub min_delay_ms: u64,
     /// The longest such wait: 10 minutes by default.

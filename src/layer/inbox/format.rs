@@ -63,30 +63,39 @@ struct MessageV1 {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     from_member: bool,
     /// Absent for a message.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    kind: Option<KindV2>,
+    #[serde(default, skip_serializing_if = "is_message", with = "KindV2")]
+    kind: InboundKind,
     text: String,
-    ids: Vec<String>,
+    ids: Vec<Arc<str>>,
     event_id: Option<String>,
     session: Option<String>,
     bot_name: Option<String>,
     sent_at: Option<TimeV1>,
     attachments: Vec<AttachmentV1>,
-    quotes: Vec<QuoteV1>,
+    quotes: Vec<StoredQuote>,
     is_group: bool,
     in_album: bool,
     mentions_bot: bool,
-    intent: Option<IntentV1>,
+    intent: Option<StoredIntent>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "InboundKind", rename_all = "snake_case")]
 enum KindV2 {
+    Message,
     Unsent(Arc<str>),
     MovedFrom(Arc<str>),
 }
 
+fn is_message(kind: &InboundKind) -> bool {
+    *kind == InboundKind::Message
+}
+
 #[derive(Serialize, Deserialize)]
+struct StoredQuote(#[serde(with = "QuoteV1")] Quote);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Quote")]
 struct QuoteV1 {
     author: Option<String>,
     text: String,
@@ -94,8 +103,11 @@ struct QuoteV1 {
     is_incomplete: bool,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Serialize, Deserialize)]
+struct StoredIntent(#[serde(with = "IntentV1")] Intent);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Intent", rename_all = "snake_case")]
 enum IntentV1 {
     Chat,
     Status,
@@ -108,11 +120,6 @@ enum IntentV1 {
 impl From<&Inbound> for MessageV1 {
     fn from(message: &Inbound) -> Self {
         let (address, sender) = (message.address(), message.sender());
-        let quote = |quote: &Quote| QuoteV1 {
-            author: quote.author.clone(),
-            text: quote.text.clone(),
-            is_incomplete: quote.is_incomplete,
-        };
         Self {
             channel: address.channel().into(),
             account: address.account().map(Into::into),
@@ -123,11 +130,7 @@ impl From<&Inbound> for MessageV1 {
             from_bot: sender.is_bot(),
             from_owner: message.is_from_owner(),
             from_member: message.trust() == Trust::Member,
-            kind: match message.kind().clone() {
-                InboundKind::Message => None,
-                InboundKind::Unsent(id) => Some(KindV2::Unsent(id)),
-                InboundKind::MovedFrom(chat) => Some(KindV2::MovedFrom(chat)),
-            },
+            kind: message.kind().clone(),
             text: message.text().into(),
             ids: message.ids().map(Into::into).collect(),
             event_id: message.event_id().map(Into::into),
@@ -135,52 +138,31 @@ impl From<&Inbound> for MessageV1 {
             bot_name: message.bot_name().map(Into::into),
             sent_at: message.sent_at().map(Into::into),
             attachments: message.attachments().iter().map(Into::into).collect(),
-            quotes: message.quotes().iter().map(quote).collect(),
+            quotes: message.quotes().iter().cloned().map(StoredQuote).collect(),
             is_group: message.is_group(),
             in_album: message.is_in_album(),
             mentions_bot: message.mentions_bot(),
-            intent: message.given_intent().map(|intent| match intent {
-                Intent::Chat => IntentV1::Chat,
-                Intent::Command => IntentV1::Command,
-                Intent::Status => IntentV1::Status,
-                Intent::Stop => IntentV1::Stop,
-                Intent::Reset => IntentV1::Reset,
-            }),
+            intent: message.given_intent().map(StoredIntent),
         }
     }
-}
-
-/// Calls a builder once for each value.
-fn with<T, V>(base: T, values: impl IntoIterator<Item = V>, set: impl Fn(T, V) -> T) -> T {
-    values.into_iter().fold(base, set)
 }
 
 impl MessageV1 {
     fn to_inbound(&self) -> Inbound {
         let mut address = Address::new(&self.channel, &self.chat);
-        address = with(address, &self.account, Address::with_account);
-        address = with(address, &self.thread, Address::with_thread);
+        if let Some(account) = &self.account {
+            address = address.with_account(account);
+        }
+        if let Some(thread) = &self.thread {
+            address = address.with_thread(thread);
+        }
         let mut sender = Sender::new(&*self.sender).with_bot(self.from_bot);
-        sender = with(sender, self.sender_name.as_deref(), Sender::with_name);
-
-        let attachments = self.attachments.iter().cloned().map(Into::into);
-        let quotes = self.quotes.iter().map(|quote| {
-            Quote::new(quote.author.clone(), &quote.text).with_incomplete(quote.is_incomplete)
-        });
-        let intent = self.intent.map(|intent| match intent {
-            IntentV1::Chat => Intent::Chat,
-            IntentV1::Command => Intent::Command,
-            IntentV1::Status => Intent::Status,
-            IntentV1::Stop => Intent::Stop,
-            IntentV1::Reset => Intent::Reset,
-        });
+        if let Some(name) = self.sender_name.as_deref() {
+            sender = sender.with_name(name);
+        }
         let mut message = Inbound::new(address, sender, &self.text)
-            .with_ids(self.ids.iter().map(|id| Arc::from(&**id)).collect())
-            .with_kind(match self.kind.clone() {
-                None => InboundKind::Message,
-                Some(KindV2::Unsent(id)) => InboundKind::Unsent(id),
-                Some(KindV2::MovedFrom(chat)) => InboundKind::MovedFrom(chat),
-            })
+            .with_ids(self.ids.clone())
+            .with_kind(self.kind.clone())
             .with_trust(match (self.from_owner, self.from_member) {
                 (true, _) => Trust::Owner,
                 (_, true) => Trust::Member,
@@ -189,12 +171,25 @@ impl MessageV1 {
             .with_group(self.is_group)
             .with_album(self.in_album)
             .with_mention(self.mentions_bot);
-        message = with(message, self.event_id.as_deref(), Inbound::with_event_id);
-        message = with(message, self.session.as_deref(), Inbound::with_session);
-        message = with(message, self.bot_name.as_deref(), Inbound::with_bot_name);
-        message = with(message, self.sent_at.map(Into::into), Inbound::with_sent_at);
-        message = with(message, attachments, Inbound::with_attachment);
-        message = with(message, quotes, Inbound::with_quote);
-        with(message, intent, Inbound::with_intent)
+        if let Some(id) = self.event_id.as_deref() {
+            message = message.with_event_id(id);
+        }
+        if let Some(session) = self.session.as_deref() {
+            message = message.with_session(session);
+        }
+        if let Some(name) = self.bot_name.as_deref() {
+            message = message.with_bot_name(name);
+        }
+        if let Some(time) = self.sent_at {
+            message = message.with_sent_at(time.into());
+        }
+        if let Some(StoredIntent(intent)) = self.intent {
+            message = message.with_intent(intent);
+        }
+        for StoredQuote(quote) in &self.quotes {
+            message = message.with_quote(quote.clone());
+        }
+        *message.attachments_mut() = self.attachments.iter().cloned().map(Into::into).collect();
+        message
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Inbound},
-    util::{Backoff, Tickets, config::InvalidValue, debug_fields},
+    util::{Tickets, config::InvalidValue, debug_fields},
 };
 
 /// Stores each message, and answers it in the background. See the [module](super) for how.
@@ -80,13 +80,6 @@ impl InboxLayer {
         self.with(|policy| policy.keep_dead_letters = keep)
     }
 
-    /// Sets the waits between tries. Each is up to a tenth longer, and never shorter than the
-    /// platform's `Retry-After`.
-    #[must_use]
-    pub fn with_backoff(self, backoff: Backoff) -> Self {
-        self.with(|policy| policy.backoff = backoff)
-    }
-
     /// Gives a message up when this many tries have failed.
     #[must_use]
     pub fn with_max_tries(self, tries: u32) -> Self {
@@ -97,12 +90,6 @@ impl InboxLayer {
     #[must_use]
     pub fn with_max_age(self, age: Duration) -> Self {
         self.with(|policy| policy.max_age = age)
-    }
-
-    /// Gives a message up when this many of its runs have never ended.
-    #[must_use]
-    pub fn with_max_crashes(self, crashes: u32) -> Self {
-        self.with(|policy| policy.max_crashes = crashes.max(1))
     }
 
     /// With `false`, a piece that may have arrived is not sent again: one that was in flight at a

@@ -12,12 +12,15 @@ use tower::Service;
 use super::{
     LOG, QueueConfig, QueueMode,
     chats::{Chats, QueuedTurn, QueuedTurnGuard},
-    stoppable::Stoppable,
+    stoppable::stoppable,
 };
 use crate::{
     message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, NotReady, Overloaded},
     turn::StoppedSomething,
-    util::{Batch, BatchFuture, Millis, boxed_future, debug_fields, inner_accessors, lock, ready},
+    util::{
+        Batch, BatchFuture, BatchService, Millis, boxed_future, debug_fields, inner_accessors,
+        lock, ready,
+    },
 };
 
 /// The service of [`QueueLayer`](super::QueueLayer).
@@ -47,21 +50,19 @@ impl<S> Queue<S> {
     inner_accessors!();
 }
 
-impl<S> Queue<S>
-where
-    S: Service<
-            Inbound,
-            Response: FromOutcome + Send + 'static,
-            Error: Into<BoxError>,
-            Future: Send + 'static,
-        > + Clone
-        + Send
-        + 'static,
-{
-    fn admit(&self, mut message: Inbound, intent: Intent) -> ResponseFuture<S::Response> {
-        let config = self.shared.config;
+impl Shared {
+    fn admit<S>(
+        &self,
+        inner: &S,
+        mut message: Inbound,
+        intent: Intent,
+    ) -> ResponseFuture<S::Response>
+    where
+        S: BatchService<Inbound> + Clone,
+    {
+        let config = self.config;
         let is_plain = intent == Intent::Chat && message.directives().is_empty();
-        let chats = &mut *lock(&self.shared.chats);
+        let chats = &mut *lock(&self.chats);
         if let Some(queue) = chats.by_chat.get_mut(message.address()) {
             if intent == Intent::Reset {
                 tracing::debug!(target: LOG, chat = %message.address(), "stopped the running turn for a reset");
@@ -82,7 +83,10 @@ where
                 && let Some(entry) = queue.collecting_for(&message, interrupts)
             {
                 let (turn, chat) = (message.turn().clone(), message.address().clone());
-                match entry.batch.join(message, Stoppable(self.inner.clone())) {
+                match entry
+                    .batch
+                    .join(message, stoppable(inner.clone(), turn.clone()))
+                {
                     Ok(future) => {
                         entry.turns.push(turn);
                         tracing::debug!(
@@ -101,11 +105,12 @@ where
             let full = Overloaded::new("the queue of all chats", config.max_turns);
             return self.overflow(&message, full, true);
         }
-        ResponseFuture::new(self.start_turn(chats, message, is_plain))
+        ResponseFuture::new(self.start_turn(inner, chats, message, is_plain))
     }
 
-    fn start_turn(
+    fn start_turn<S: BatchService<Inbound> + Clone>(
         &self,
+        inner: &S,
         chats: &mut Chats,
         message: Inbound,
         is_plain: bool,
@@ -116,7 +121,7 @@ where
 
         let mut ticket = chats.order.take(chat.clone());
         let guard = QueuedTurnGuard {
-            chats: self.shared.chats.clone(),
+            chats: self.chats.clone(),
             chat: chat.clone(),
             number,
         };
@@ -143,12 +148,13 @@ where
             message.session().map(Into::into),
         );
         let (turns, is_talk) = (vec![message.turn().clone()], message.is_talk());
+        let inner = stoppable(inner.clone(), message.turn().clone());
         let (batch, future) = Batch::start(
             message,
-            Stoppable(self.inner.clone()),
+            inner,
             gate,
             Inbound::merge,
-            |message| Some(message),
+            |it| Some(it),
             identity,
         );
         chats
@@ -168,12 +174,7 @@ where
         future
     }
 
-    fn overflow(
-        &self,
-        message: &Inbound,
-        full: Overloaded,
-        report: bool,
-    ) -> ResponseFuture<S::Response> {
+    fn overflow<T>(&self, message: &Inbound, full: Overloaded, report: bool) -> ResponseFuture<T> {
         let chat = message.address().clone();
         // An inbox brings the message again, so there is nothing to tell the chat.
         if message.turn().journal().is_some() {
@@ -181,7 +182,7 @@ where
             return ResponseFuture::new(async { Err(Error::new(full)) });
         }
         tracing::warn!(target: LOG, %chat, "turned a message away: {full}");
-        let notice = self.shared.overflow_notice.clone().filter(|_| report);
+        let notice = self.overflow_notice.clone().filter(|_| report);
         ResponseFuture::new(async move {
             if let Some(notify) = notice {
                 notify(chat).await;
@@ -193,12 +194,8 @@ where
 
 impl<S> Service<Inbound> for Queue<S>
 where
-    S: Service<
-            Inbound,
-            Response: FromOutcome + Send + 'static,
-            Error: Into<BoxError>,
-            Future: Send + 'static,
-        > + Clone
+    S: Service<Inbound, Response: FromOutcome + Send, Error: Into<BoxError>, Future: Send>
+        + Clone
         + Send
         + 'static,
 {
@@ -214,7 +211,7 @@ where
         message.turn().acknowledge();
         let intent = message.intent();
         if !intent.overtakes() {
-            return self.admit(message, intent);
+            return self.shared.admit(&self.inner, message, intent);
         }
         let stop = || {
             lock(&self.shared.chats)

@@ -1,61 +1,33 @@
-use std::{
-    pin::Pin,
-    task::{Context, Poll},
-};
+use std::{future::poll_fn, pin::pin, task::Poll};
 
 use futures::FutureExt;
-use pin_project::pin_project;
-use tower::Service;
+use tower::ServiceExt;
 
 use crate::{
     message::{FromOutcome, Inbound, Outcome},
-    turn::{Stopped, Turn},
+    turn::Turn,
+    util::BatchService,
 };
 
-/// Drops the call of a stopped turn, unless a layer below has promised to wind it down itself.
-pub(super) struct Stoppable<S>(pub(super) S);
-
-impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Stoppable<S> {
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = StoppableFuture<S::Future>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.0.poll_ready(cx)
-    }
-
-    fn call(&mut self, message: Inbound) -> Self::Future {
-        let turn = message.turn().clone();
-        StoppableFuture {
-            call: self.0.call(message),
-            stopped: turn.stopped(),
-            turn,
-        }
-    }
-}
-
-#[pin_project]
-pub(super) struct StoppableFuture<F> {
-    #[pin]
-    call: F,
-    stopped: Stopped,
+/// Drops the call once `turn` is stopped, unless a layer below has promised to wind it down itself.
+pub(super) fn stoppable<S: BatchService<Inbound>>(
+    service: S,
     turn: Turn,
+) -> impl BatchService<Inbound, Response = S::Response> {
+    service.map_future(move |call| unless_stopped(call, turn.clone()))
 }
 
-impl<F, T, E> Future for StoppableFuture<F>
-where
-    F: Future<Output = Result<T, E>>,
-    T: FromOutcome,
-{
-    type Output = Result<T, E>;
-
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let this = self.project();
-        let result = this.call.poll(cx);
-        if result.is_pending() && this.stopped.poll_unpin(cx).is_ready() && !this.turn.is_managed()
-        {
+async fn unless_stopped<T: FromOutcome, E>(
+    call: impl Future<Output = Result<T, E>>,
+    turn: Turn,
+) -> Result<T, E> {
+    let (mut call, mut stopped) = (pin!(call), turn.stopped());
+    poll_fn(|cx| {
+        let result = call.as_mut().poll(cx);
+        if result.is_pending() && stopped.poll_unpin(cx).is_ready() && !turn.is_managed() {
             return Poll::Ready(Ok(T::from_outcome(Outcome::Cancelled)));
         }
         result
-    }
+    })
+    .await
 }

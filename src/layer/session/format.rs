@@ -97,17 +97,21 @@ struct ModelV1(String, String);
 struct AnswererV1 {
     model: ModelV1,
     context_size: Option<u64>,
-    profile: Option<(String, CredentialKindV1)>,
+    profile: Option<ProfileV1>,
     fallback_from: Option<ModelV1>,
 }
 
+/// The profile's id, and the kind of its credential.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+struct ProfileV1(Arc<str>, #[serde(with = "CredentialKindV1")] CredentialKind);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "CredentialKind", rename_all = "lowercase")]
 enum CredentialKindV1 {
     Token,
     OAuth,
-    #[serde(other)]
-    Key,
+    #[serde(other, rename = "key")]
+    ApiKey,
 }
 
 impl From<&SessionState> for SessionV1 {
@@ -257,18 +261,13 @@ impl From<ModelV1> for ModelRef {
 
 impl From<&Answerer> for AnswererV1 {
     fn from(answerer: &Answerer) -> Self {
-        let kind = |kind| match kind {
-            CredentialKind::ApiKey => CredentialKindV1::Key,
-            CredentialKind::Token => CredentialKindV1::Token,
-            CredentialKind::OAuth => CredentialKindV1::OAuth,
-        };
         Self {
             model: (&answerer.model).into(),
             context_size: answerer.context_size,
             profile: answerer
                 .profile
-                .as_ref()
-                .map(|(id, of)| (id.to_string(), kind(*of))),
+                .clone()
+                .map(|(id, kind)| ProfileV1(id, kind)),
             fallback_from: answerer.fallback_from.as_ref().map(Into::into),
         }
     }
@@ -276,14 +275,9 @@ impl From<&Answerer> for AnswererV1 {
 
 impl From<AnswererV1> for Answerer {
     fn from(stored: AnswererV1) -> Self {
-        let kind = |kind| match kind {
-            CredentialKindV1::Key => CredentialKind::ApiKey,
-            CredentialKindV1::Token => CredentialKind::Token,
-            CredentialKindV1::OAuth => CredentialKind::OAuth,
-        };
         Self {
             context_size: stored.context_size,
-            profile: stored.profile.map(|(id, of)| (id.into(), kind(of))),
+            profile: stored.profile.map(|ProfileV1(id, kind)| (id, kind)),
             fallback_from: stored.fallback_from.map(Into::into),
             ..Self::new(stored.model.into())
         }

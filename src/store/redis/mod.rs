@@ -30,28 +30,22 @@ use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
 use self::connection::Connection;
 use crate::{message::Error, state::message_format::millis, util::debug_fields};
 
-/// A script is the name of a function in these, and then its arguments.
-macro_rules! script {
-    ($flags:literal) => {
-        LazyLock::new(|| {
-            Script::new(concat!(
-                "#!lua",
-                $flags,
-                "\n",
-                include_str!("common.lua"),
-                include_str!("inbox.lua"),
-                include_str!("layers.lua"),
-                include_str!("records.lua"),
-                "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))\n",
-            ))
-        })
-    };
+/// The script that calls one of the functions in these files: a request gives its name and arguments.
+fn script(flags: &str) -> Script {
+    let functions = concat!(
+        include_str!("common.lua"),
+        include_str!("inbox.lua"),
+        include_str!("layers.lua"),
+        include_str!("records.lua"),
+    );
+    let call = "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))";
+    Script::new(&format!("#!lua{flags}\n{functions}{call}\n"))
 }
 
 /// For what brings new work, which a server that is out of memory refuses.
-static ADMIT: LazyLock<Script> = script!("");
+static ADMIT: LazyLock<Script> = LazyLock::new(|| script(""));
 /// For all else: work that has been taken must be able to finish, and so to free memory.
-static WORK: LazyLock<Script> = script!(" flags=allow-oom");
+static WORK: LazyLock<Script> = LazyLock::new(|| script(" flags=allow-oom"));
 
 /// A store of every kind, on a server. Clones share one connection.
 ///

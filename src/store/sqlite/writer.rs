@@ -1,6 +1,7 @@
 //! The thread that owns the connection, and commits requests in groups.
 
 use std::{
+    any::Any,
     iter,
     path::{Path, PathBuf},
     sync::{
@@ -32,8 +33,7 @@ const PRUNE_INTERVAL: Duration = Duration::from_secs(10);
 /// A backup or a `status` may hold the log up for a round or two.
 const BLOCKED_ROUNDS_BEFORE_WARNING: u32 = 6;
 
-type Queued = (Kind, Box<dyn Job>);
-type Start = Box<dyn FnOnce() -> Sender<Queued> + Send>;
+type Start = Box<dyn FnOnce() -> Sender<Job> + Send>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -45,44 +45,27 @@ pub(super) enum Kind {
 /// A handle to the thread, which starts with the first request and ends with the last clone.
 #[derive(Clone)]
 pub(super) struct Writer {
-    jobs: Arc<LazyLock<Sender<Queued>, Start>>,
+    jobs: Arc<LazyLock<Sender<Job>, Start>>,
     /// Bounds the channel, which if it were bounded itself would allocate all its room at once.
     room: Arc<Semaphore>,
 }
 
-trait Job: Send {
-    fn run(&mut self, connection: &Connection, now: i64) -> rusqlite::Result<()>;
+/// What a job's work gives. [`Writer::submit`] restores its type.
+type Output = Box<dyn Any + Send>;
+type Work = dyn Fn(&Connection, i64) -> rusqlite::Result<Output> + Send;
 
-    /// Answers the caller, now that the fate of the transaction is known.
-    fn finish(self: Box<Self>, committed: Result<(), Error>);
-}
-
-struct Request<F, T> {
-    work: F,
-    output: Option<T>,
-    caller: oneshot::Sender<Result<T, Error>>,
+struct Job {
+    kind: Kind,
+    work: Box<Work>,
+    caller: oneshot::Sender<Result<Output, Error>>,
     _room: OwnedSemaphorePermit,
 }
 
-impl<F, T> Job for Request<F, T>
-where
-    F: Fn(&Connection, i64) -> rusqlite::Result<T> + Send,
-    T: Send,
-{
-    fn run(&mut self, connection: &Connection, now: i64) -> rusqlite::Result<()> {
-        self.output = Some((self.work)(connection, now)?);
-        Ok(())
-    }
-
-    fn finish(self: Box<Self>, committed: Result<(), Error>) {
-        let Self { output, caller, .. } = *self;
+impl Job {
+    fn finish(self, result: Result<Output, Error>) {
         // The caller may have gone.
-        let _ = caller.send(committed.and_then(|()| output.ok_or_else(ended)));
+        let _ = self.caller.send(result);
     }
-}
-
-fn ended() -> Error {
-    Error::new("the store's thread is not running")
 }
 
 impl Writer {
@@ -130,39 +113,39 @@ impl Writer {
         let (caller, answer) = oneshot::channel();
         match self.room.clone().try_acquire_owned() {
             // If the thread has ended, the request is dropped, and so the caller learns of it.
-            Ok(_room) => {
-                let output = None;
-                let request = Request {
-                    work,
-                    output,
-                    caller,
-                    _room,
-                };
-                drop(self.jobs.send((kind, Box::new(request))));
-            }
+            Ok(_room) => drop(self.jobs.send(Job {
+                kind,
+                work: Box::new(move |db, now| Ok(Box::new(work(db, now)?))),
+                caller,
+                _room,
+            })),
             Err(_) => {
                 let full = Overloaded::new("the store's queue", MAX_WAITING);
                 drop(caller.send(Err(Error::new(full))));
             }
         }
-        async { answer.await.map_err(|_| ended())? }
+        async {
+            let ended = |_| Error::new("the store's thread is not running");
+            let output = answer.await.map_err(ended)??;
+            Ok(*output.downcast().expect("the work gives a `T`"))
+        }
     }
 }
 
 /// While the file cannot be opened, each request tries again.
-fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Queued>) {
+fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         match file::open(path, access) {
             Ok(mut database) => return serve(&mut database.connection, access, first, queue),
             Err(error) => {
                 let waiting = iter::once(first).chain(queue.try_iter().take(MAX_WAITING));
-                waiting.for_each(|(_, job)| job.finish(Err(error.clone())));
+                waiting.for_each(|job| job.finish(Err(error.clone())));
             }
         }
     }
 }
 
-fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Receiver<Queued>) {
+fn serve(connection: &mut Connection, access: Access, first: Job, queue: &Receiver<Job>) {
     let (mut next, mut prune_at, mut blocked_rounds) = (Ok(first), Instant::now(), 0);
     loop {
         if Instant::now() >= prune_at {
@@ -181,13 +164,13 @@ fn serve(connection: &mut Connection, access: Access, first: Queued, queue: &Rec
     }
 }
 
-fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>) {
+fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Job>) {
     let mut writes = Vec::new();
-    for (kind, mut job) in waiting.take(LARGEST_GROUP) {
-        if kind == Kind::Write {
+    for job in waiting.take(LARGEST_GROUP) {
+        if job.kind == Kind::Write {
             writes.push(job);
         } else {
-            let result = job.run(connection, now());
+            let result = (job.work)(connection, now());
             job.finish(result.map_err(plain));
         }
     }
@@ -196,26 +179,22 @@ fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Queued>)
     }
 }
 
-fn commit(connection: &mut Connection, mut group: Vec<Box<dyn Job>>) {
+fn commit(connection: &mut Connection, group: Vec<Job>) {
     let attempt = begin(connection).map(|transaction| {
         let now = now();
-        group
-            .iter_mut()
-            .try_for_each(|job| job.run(&transaction, now))?;
-        transaction.commit()
+        let outputs = group.iter().map(|job| (job.work)(&transaction, now));
+        let outputs = outputs.collect::<rusqlite::Result<Vec<_>>>()?;
+        transaction.commit().map(|()| outputs)
     });
-    let committed = match attempt {
+    let jobs = group.into_iter();
+    match attempt {
+        Ok(Ok(outputs)) => jobs.zip(outputs).for_each(|(job, it)| job.finish(Ok(it))),
         // On a full disk, a message that does not fit must not fail the deletes that make room.
-        Ok(Err(_)) if group.len() > 1 => {
-            return group
-                .into_iter()
-                .for_each(|job| commit(connection, vec![job]));
+        Ok(Err(_)) if jobs.len() > 1 => jobs.for_each(|job| commit(connection, vec![job])),
+        Ok(Err(error)) | Err(error) => {
+            let error = plain(error);
+            jobs.for_each(|job| job.finish(Err(error.clone())));
         }
-        Ok(committed) => committed.map_err(plain),
-        Err(error) => Err(plain(error)),
-    };
-    for job in group {
-        job.finish(committed.clone());
     }
 }
 

@@ -70,29 +70,24 @@ impl<'de> Deserialize<'de> for JsonPointer {
 }
 
 impl JsonPointer {
-    /// The raw JSON of each value that it points to, as slices of `body`.
-    fn find<'a>(&self, body: &'a [u8]) -> Vec<&'a str> {
+    /// The raw JSON that it points to, as a slice of `body`, unless it matches several values.
+    fn find<'a>(&self, body: &'a [u8]) -> Option<&'a str> {
         let mut values = Vec::from_iter(root(body));
         for step in self.steps.iter() {
             let select = |value| Children::of(value).select(step);
             values = values.into_iter().flat_map(select).collect();
         }
-        values
+        values.pop().filter(|_| values.is_empty())
     }
 
     /// The id that it points to, unless it matches several values.
     pub(crate) fn id(&self, body: &[u8]) -> Option<String> {
-        let [written] = self.find(body)[..] else {
-            return None;
-        };
-        as_id(written)
+        as_id(self.find(body)?)
     }
 
     /// The string that it points to, unless it matches several values.
     pub(crate) fn text(&self, body: &[u8]) -> Option<TextField> {
-        let [written] = self.find(body)[..] else {
-            return None;
-        };
+        let written = self.find(body)?;
         Some(TextField {
             text: serde_json::from_str(written).ok()?,
             place: place_in(body, written),
