@@ -17,6 +17,8 @@ impl Reply {
     ///
     /// - `map` may keep state between lines. The answer and the reasoning each get a fresh clone,
     ///   and so does each part and each restart.
+    /// - A line also ends where the chat sees a break: at a tool call, a file or the end of a part,
+    ///   and for reasoning where the answer goes on.
     /// - If the reply breaks off, its unfinished line is dropped: `map` could not judge it.
     /// - A line over 1 MiB ends the reply with an error.
     /// - Notes, tool calls and tool results pass unchanged.

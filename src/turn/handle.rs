@@ -6,9 +6,11 @@ use std::{
         atomic::{AtomicBool, AtomicU64, Ordering},
     },
     task::{Context, Poll, Waker},
+    time::Duration,
 };
 
 use futures::future::{self, Either};
+use tokio::time::timeout;
 
 use super::{
     end::{EndHooks, Ended, Ending},
@@ -17,6 +19,7 @@ use super::{
 
 /// No model writes this much in one reply, but an endless stream must not fill the memory.
 pub(super) const LONGEST_RECORD: usize = 1 << 20;
+const HOOK_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The life of one message and its reply, as the layers share it. Clones are the same turn.
 ///
@@ -280,7 +283,8 @@ impl Turn {
     ///
     /// Deliver waits for the hooks, in the order that they were added, before the chat's next turn
     /// begins. If nothing [manages](Self::manage) the turn, they run when its last clone is dropped,
-    /// so a hook must not hold one. A hook that panics is logged, and the others still run.
+    /// so a hook must not hold one. A hook that panics or takes over a minute is logged and dropped,
+    /// and the others still run.
     ///
     /// ```
     /// # #[tokio::main(flavor = "current_thread")] async fn main() {
@@ -297,6 +301,19 @@ impl Turn {
     /// # }
     /// ```
     pub fn on_end<F>(&self, hook: impl FnOnce(Ended) -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.on_end_without_timeout(async |ended| {
+            if timeout(HOOK_TIMEOUT, hook(ended)).await.is_err() {
+                tracing::error!("a hook did not finish within {HOOK_TIMEOUT:?} of its turn's end");
+            }
+        });
+    }
+
+    /// [`on_end`](Self::on_end) for a hook that the chat must wait for however long it takes, as for
+    /// the write of its history during an outage of the store.
+    pub fn on_end_without_timeout<F>(&self, hook: impl FnOnce(Ended) -> F + Send + 'static)
     where
         F: Future<Output = ()> + Send + 'static,
     {

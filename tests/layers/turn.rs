@@ -78,12 +78,14 @@ async fn a_hook_runs_for_a_message_that_never_reaches_deliver() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_hook_that_panics_costs_neither_the_turn_nor_its_history() {
+async fn a_hook_that_panics_or_hangs_costs_neither_the_turn_nor_its_history() {
     let model = ScriptedModel::always("ok");
     let bot = answering(bare_sessions(), model.clone(), &RecordingSink::new());
     let message = direct("a");
     message.turn().on_end(async |_| panic!("scripted"));
-    bot.clone().oneshot(message).await.unwrap();
+    message.turn().on_end(|_| std::future::pending());
+    let call = timeout(ms(61_000), bot.clone().oneshot(message));
+    call.await.unwrap().unwrap();
     say(&bot, "b").await;
     assert_eq!(last_prompt(&model), ["a", "ok", "b"]);
 }

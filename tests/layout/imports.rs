@@ -55,6 +55,22 @@ impl Crate {
         definers.filter(|definer| definer != module).collect()
     }
 
+    /// The path of the module from which `module` re-exports `name` by a `*`.
+    fn glob_with(&self, module: &Name, name: &String) -> Option<&[String]> {
+        let globs = self.0[module]
+            .imports
+            .iter()
+            .filter(|(name, import)| name == "*" && import.is_reexport);
+        let mut paths = globs.map(|(_, import)| &import.path[..import.path.len() - 1]);
+        paths.find(|path| {
+            self.resolve(module, path).is_some_and(|source| {
+                let child = [&source[..], std::slice::from_ref(name)].concat();
+                let mut imports = self.0[&source].imports.iter();
+                self.0.contains_key(&child) || imports.any(|(imported, _)| imported == name)
+            })
+        })
+    }
+
     /// The module that defines `path`, or `None` if another crate does.
     fn resolve(&self, from: &Name, path: &[String]) -> Option<Name> {
         let mut module = from.clone();
@@ -72,7 +88,12 @@ impl Crate {
                     Some((_, import)) if import.path[0] != *segment => {
                         return self.resolve(&module, &[&import.path, rest].concat());
                     }
-                    _ => return (position > 0).then_some(module),
+                    _ => match self.glob_with(&module, segment) {
+                        Some(glob) => {
+                            return self.resolve(&module, &[glob, &path[position..]].concat());
+                        }
+                        None => return (position > 0).then_some(module),
+                    },
                 },
             }
         }

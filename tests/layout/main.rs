@@ -87,7 +87,7 @@ fn no_files_import_each_other_in_a_circle() {
 fn a_breach_is_found_through_reexports_and_inline_paths() {
     let folder = tempfile::tempdir().unwrap();
     for (file, code) in [
-        ("lib.rs", "pub use self::layer::{a, b::{self, B as Bee}};"),
+        ("lib.rs", "pub use self::layer::{*, b::{self, B as Bee}};"),
         ("layer/mod.rs", "pub mod a;\npub mod b;"),
         ("layer/a/mod.rs", "pub use self::{x::X, y::Y};"),
         ("layer/a/x.rs", "use super::{\n    Y,\n};\n// crate::b::B"),

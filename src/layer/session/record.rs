@@ -73,7 +73,7 @@ pub(super) struct PendingExchange {
 impl PendingExchange {
     /// Writes the exchange when the turn's delivery ends, with what the chat saw.
     pub(super) fn write_at_end_of(self, turn: &Turn) {
-        turn.on_end(async move |ended| {
+        turn.on_end_without_timeout(async move |ended| {
             let seen = match ended.how() {
                 Ending::Finished | Ending::Stopped => true,
                 // The chat may be another process's by now.
