@@ -1,8 +1,8 @@
 //! What the stored formats have in common.
 //!
-//! A stored value is JSON under the name of its version: `{"v1": …}`. Its types exist only for
-//! that. Once released, they may gain a field that has a default, and an enum with an `other` may
-//! gain a variant. Any other change is a new version.
+//! A stored value is JSON under the name of its version: `{"v1": …}`. Most of its types exist only
+//! for that. Once released, they may gain a field that has a default, and an enum with an `other`
+//! may gain a variant. Any other change is a new version.
 
 use std::{collections::BTreeMap, fmt};
 

@@ -1,21 +1,20 @@
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use crate::util::after;
 
 /// A wall-clock time in microseconds since 1970, which means the same in another process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Timestamp(pub(super) u64);
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) struct Timestamp(u64);
 
 impl Timestamp {
     pub(super) const NEVER: Self = Self(u64::MAX);
 
     pub(super) fn plus(self, span: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(span.as_micros().try_into().unwrap_or(u64::MAX)),
-        )
+        let micros = span.as_micros().try_into().unwrap_or(u64::MAX);
+        Self(self.0.saturating_add(micros))
     }
 
     pub(super) fn since(self, earlier: Self) -> Duration {
@@ -30,10 +29,7 @@ impl Timestamp {
 
 impl From<SystemTime> for Timestamp {
     fn from(time: SystemTime) -> Self {
-        Self(0).plus(
-            time.duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default(),
-        )
+        Self(0).plus(time.duration_since(UNIX_EPOCH).unwrap_or_default())
     }
 }
 

@@ -2,13 +2,16 @@
 
 use std::{cmp::Reverse, time::Duration};
 
+use serde::{Deserialize, Deserializer, Serialize};
+
 use super::{FailoverConfig, Scope, clock::Timestamp, failure::Failure};
 use crate::message::ErrorClass;
 
 /// A caller can name any number of models.
 const MAX_COOLDOWNS: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+/// Its fields are stored under their names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Health {
     /// The latest change first.
     pub(super) cooldowns: Vec<Cooldown>,
@@ -16,10 +19,11 @@ pub(super) struct Health {
 
 /// A step on the ordinary or the billing ladder. A cleared cooldown is kept for a while as a
 /// tombstone, so that a merge does not bring it back.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Cooldown {
     /// `None` for every model.
     pub(super) model: Option<String>,
+    #[serde(deserialize_with = "any_class")]
     pub(super) reason: ErrorClass,
     pub(super) failures: u32,
     pub(super) failed_at: Timestamp,
@@ -55,6 +59,15 @@ pub(super) struct HealthAtStart {
     /// The cooldowns that the attempt cleared when its reply began. They count again if the stream
     /// then breaks.
     cleared: Vec<Cooldown>,
+}
+
+impl Availability {
+    pub(super) fn cooling(self) -> Option<Cooling> {
+        match self {
+            Self::Cooling(cooling) => Some(cooling),
+            Self::Ready | Self::ProbeDue => None,
+        }
+    }
 }
 
 impl Cooldown {
@@ -114,23 +127,16 @@ impl Health {
                 .max(cooldown.not_before)
                 .min(cooldown.until)
         };
-        match covering()
-            .map(|cooldown| (recovery(cooldown), cooldown.reason))
-            .max_by_key(|(until, _)| *until)
-        {
+        let recoveries = covering().map(|cooldown| (recovery(cooldown), cooldown.reason));
+        let latest = |time: fn(&Cooldown) -> Timestamp| covering().map(time).max();
+        match recoveries.max_by_key(|(until, _)| *until) {
             None => Availability::Ready,
             Some((until, _)) if until <= now => Availability::ProbeDue,
             Some((until, reason)) => Availability::Cooling(Cooling {
                 reason,
                 until,
-                failed_at: covering()
-                    .map(|cooldown| cooldown.failed_at)
-                    .max()
-                    .unwrap_or_default(),
-                not_before: covering()
-                    .map(|cooldown| cooldown.not_before)
-                    .max()
-                    .unwrap_or_default(),
+                failed_at: latest(|cooldown| cooldown.failed_at).unwrap_or_default(),
+                not_before: latest(|cooldown| cooldown.not_before).unwrap_or_default(),
             }),
         }
     }
@@ -249,8 +255,6 @@ impl Health {
                 None => self.cooldowns.push(theirs.clone()),
             }
         }
-        self.cooldowns
-            .sort_by_key(|cooldown| Reverse(cooldown.stamp));
         self.tidy(now, config);
         self.cooldowns
             .iter()
@@ -262,6 +266,14 @@ impl Health {
         let kept = config.reset_after().max(CLEARED_KEPT);
         self.cooldowns
             .retain(|cooldown| now < cooldown.stamp.plus(kept).max(cooldown.until));
+        self.cooldowns
+            .sort_by_key(|cooldown| Reverse(cooldown.stamp));
         self.cooldowns.truncate(MAX_COOLDOWNS);
     }
+}
+
+/// Reads a class that a later release has added as `Unknown`.
+fn any_class<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ErrorClass, D::Error> {
+    let word = String::deserialize(deserializer)?;
+    Ok(serde_json::from_value(word.into()).unwrap_or(ErrorClass::Unknown))
 }

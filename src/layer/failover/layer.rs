@@ -125,10 +125,8 @@ impl FailoverLayer {
         classify: impl Fn(&Error) -> Option<ErrorClass> + Send + Sync + 'static,
     ) -> Self {
         let slot = &mut Arc::make_mut(&mut self.shared).classifier;
-        let earlier = slot.take();
-        *slot = Some(Arc::new(move |error| {
-            classify(error).or_else(|| earlier.as_ref()?(error))
-        }));
+        let earlier = slot.clone();
+        *slot = Arc::new(move |error| classify(error).or_else(|| earlier(error)));
         self
     }
 

@@ -3,24 +3,21 @@
 use std::sync::Arc;
 
 use super::{
-    Scope,
+    Profile, Scope,
     health::HealthAtStart,
     oauth::Access,
     plan::{Candidate, Slot},
     pool::Pool,
-    profile::Source,
     shared::Shared,
 };
 use crate::{
-    message::{CredentialKind, Error, LlmError, ModelRef, Target},
+    message::{Error, LlmError, ModelRef, Target},
     util::Secrets,
 };
 
 pub(super) struct Pick {
     pub(super) slot: Slot,
-    pub(super) id: Arc<str>,
-    pub(super) kind: CredentialKind,
-    pub(super) source: Source,
+    pub(super) profile: Arc<Profile>,
     pub(super) seen: HealthAtStart,
     /// What the latest call was made with.
     pub(super) access: Option<Access>,
@@ -35,14 +32,18 @@ pub(super) struct Probe {
 }
 
 impl Pick {
+    pub(super) fn id(&self) -> &str {
+        &self.profile.id
+    }
+
     pub(super) fn new(shared: &Arc<Shared>, pool: &mut Pool, target: Candidate) -> Self {
         let (slot, is_probe) = (target.slot, target.is_probe);
-        let member = pool.pick(slot.member, is_probe);
+        let member = &mut pool.members[slot.member];
+        member.attempts += 1;
+        member.probing |= is_probe;
         Self {
             slot,
-            id: member.profile.id.clone(),
-            kind: member.profile.kind(),
-            source: member.profile.source.clone(),
+            profile: member.profile.clone(),
             seen: member.health.seen(),
             access: None,
             probe: is_probe.then(|| Probe {
@@ -62,7 +63,7 @@ impl Pick {
     ) -> Target {
         let credential = self.access.insert(access).credential.clone();
         let (shared, member) = (shared.clone(), self.slot.member);
-        Target::new(model, self.id.clone(), credential)
+        Target::new(model, self.profile.id.clone(), credential)
             .with_alternative(self.has_alternative)
             .with_retry_listener(move |target, error| {
                 pause_target(&shared, member, target.model(), error);
@@ -71,11 +72,10 @@ impl Pick {
 
     /// What an error of the latest call must not quote.
     pub(super) fn secrets(&self) -> Secrets {
-        let credential = self
-            .access
-            .as_ref()
-            .map(|access| access.credential.expose());
-        Secrets::default().with(credential.unwrap_or_default().trim())
+        match &self.access {
+            Some(access) => Secrets::default().with(access.credential.expose().trim()),
+            None => Secrets::default(),
+        }
     }
 }
 

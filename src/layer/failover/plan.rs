@@ -36,9 +36,7 @@ pub(super) struct Candidate {
 pub(super) enum Step {
     Try(Candidate),
     /// Ask again at this time, or as soon as another request's probe has ended.
-    Wait {
-        until: Timestamp,
-    },
+    Wait(Timestamp),
     GiveUp,
 }
 
@@ -106,9 +104,7 @@ impl Plan {
     pub(super) fn new(
         choice: Option<&ModelChoice>,
         may_use: impl Fn(&ModelRef) -> bool,
-        pool: &Pool,
-        now: Timestamp,
-        config: &FailoverConfig,
+        View { pool, now, config }: View<'_>,
     ) -> Self {
         let chosen = choice.map(|choice| choice.model().clone());
         let wanted = chosen.or_else(|| config.model.clone()).unwrap_or_else(|| {
@@ -155,7 +151,7 @@ impl Plan {
             return Step::Try(target);
         }
         let wait = self.pending(view).or_else(|| self.accept_wait(view));
-        wait.map_or(Step::GiveUp, |until| Step::Wait { until })
+        wait.map_or(Step::GiveUp, Step::Wait)
     }
 
     /// Whether `next` would do anything but give up.
@@ -202,13 +198,9 @@ impl Plan {
 
     /// The cooldown that ends first among all of this prompt's targets.
     pub(super) fn soonest_recovery(&self, view: View<'_>) -> Option<Cooling> {
-        let cooling = self
-            .targets(view)
-            .filter_map(|(.., availability)| match availability {
-                Availability::Cooling(cooling) => Some(cooling),
-                _ => None,
-            });
-        cooling.min_by_key(|cooling| cooling.until)
+        self.targets(view)
+            .filter_map(|(.., availability)| availability.cooling())
+            .min_by_key(|cooling| cooling.until)
     }
 
     fn targets<'a>(
@@ -228,19 +220,12 @@ impl Plan {
         self.models[slot.model].1 == ModelState::Closed || self.refused.contains(&slot.member)
     }
 
-    fn is_untried(&self, slot: Slot) -> bool {
-        !self.is_ruled_out(slot) && self.tried.iter().all(|(tried, _)| *tried != slot)
-    }
-
     fn not_before(&self, slot: Slot, availability: Availability) -> Timestamp {
-        let own = self
-            .accepted_wait
-            .filter(|accepted_wait| accepted_wait.slot == slot)
-            .map(|accepted_wait| accepted_wait.until);
-        match availability {
-            Availability::Cooling(cooling) => cooling.not_before.max(own.unwrap_or_default()),
-            _ => own.unwrap_or_default(),
-        }
+        let accepted = self.accepted_wait.filter(|wait| wait.slot == slot);
+        let shared = availability.cooling().map(|cooling| cooling.not_before);
+        shared
+            .max(accepted.map(|wait| wait.until))
+            .unwrap_or_default()
     }
 
     /// Whether only another request's probe could keep this prompt from trying the target now.
@@ -254,7 +239,8 @@ impl Plan {
             (availability, self.blocked_since),
             (Availability::Cooling(cooling), Some(since)) if cooling.failed_at > since
         );
-        self.is_untried(slot) && !was_probed
+        let was_tried = self.tried.iter().any(|(tried, _)| *tried == slot);
+        !self.is_ruled_out(slot) && !was_tried && !was_probed
     }
 
     pub(super) fn has_cache(&self, slot: Slot, member: &Member) -> bool {
@@ -300,7 +286,7 @@ impl Plan {
             })
             .inspect(|(.., availability)| {
                 available += 1;
-                ready += usize::from(!matches!(availability, Availability::Cooling(_)));
+                ready += usize::from(availability.cooling().is_none());
             })
             .min_by_key(|&(slot, member, availability)| {
                 (
@@ -334,25 +320,16 @@ impl Plan {
         self.blocked_since.get_or_insert(view.now);
         let changes = self
             .targets(view)
-            .flat_map(|(.., availability)| match availability {
-                Availability::Cooling(cooling) => [cooling.not_before, cooling.until],
-                _ => [Timestamp::NEVER; 2],
-            });
-        Some(
-            changes
-                .filter(|&change| change > view.now)
-                .fold(self.deadline, Timestamp::min),
-        )
+            .filter_map(|(.., availability)| availability.cooling())
+            .flat_map(|cooling| [cooling.not_before, cooling.until])
+            .filter(|&change| change > view.now);
+        Some(changes.fold(self.deadline, Timestamp::min))
     }
 
     /// The end of the accepted `Retry-After`, if it is in the future and within the limits.
     fn end_of_accepted_wait(&self, view: View<'_>) -> Option<Timestamp> {
         let AcceptedWait { slot, latest, .. } = self.accepted_wait?;
-        let availability = view.pool.members[slot.member].availability(
-            self.model(slot.model),
-            view.now,
-            view.config,
-        )?;
+        let (.., availability) = self.targets(view).find(|(other, ..)| *other == slot)?;
         let until = self.not_before(slot, availability);
         let is_worth_it =
             self.is_open(slot, availability) && until <= latest && until < self.deadline;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 
 use super::{
     FailoverConfig, Profile,
@@ -19,7 +19,7 @@ pub(super) struct Pool {
 
 #[derive(Debug)]
 pub(super) struct Member {
-    pub(super) profile: Profile,
+    pub(super) profile: Arc<Profile>,
     pub(super) store_key: Arc<str>,
     pub(super) health: Health,
     pub(super) login: Login,
@@ -33,7 +33,7 @@ pub(super) struct Member {
     pub(super) probing: bool,
     pub(super) attempts: u64,
     pub(super) failures: u64,
-    pub(super) saving: Saving,
+    pub(super) writes: Arc<Writes>,
     pub(super) pauses: Vec<Pause>,
 }
 
@@ -46,19 +46,18 @@ pub(super) struct Pause {
     until: Timestamp,
 }
 
-/// Keeps the writes of one profile to one at a time.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Saving {
-    Idle,
-    Running,
-    RunningAndStale,
+/// Limits the writes of one profile to one that runs and one that waits. Each holds its lock.
+#[derive(Debug, Default)]
+pub(super) struct Writes {
+    pub(super) running: Mutex<()>,
+    pub(super) waiting: Mutex<()>,
 }
 
 impl Pool {
     pub(super) fn new(profiles: impl IntoIterator<Item = Profile>) -> Self {
         let member = |profile: Profile| Member {
             store_key: profile.store_key(),
-            profile,
+            profile: Arc::new(profile),
             health: Health::default(),
             login: Login::default(),
             running_refresh: None,
@@ -67,7 +66,7 @@ impl Pool {
             probing: false,
             attempts: 0,
             failures: 0,
-            saving: Saving::Idle,
+            writes: Arc::default(),
             pauses: Vec::new(),
         };
         Self {
@@ -81,13 +80,6 @@ impl Pool {
     pub(super) fn rotate(&mut self, index: usize) {
         self.picks += 1;
         self.members[index].last_pick = self.picks;
-    }
-
-    pub(super) fn pick(&mut self, index: usize, is_probe: bool) -> &Member {
-        let member = &mut self.members[index];
-        member.attempts += 1;
-        member.probing |= is_probe;
-        member
     }
 }
 
@@ -119,19 +111,15 @@ impl Member {
         let Some(pause) = self.pauses.iter().find(is_running) else {
             return Some(availability);
         };
-        Some(Availability::Cooling(match availability {
-            Availability::Cooling(cooling) => Cooling {
-                until: cooling.until.max(pause.until),
-                not_before: cooling.not_before.max(pause.until),
-                ..cooling
-            },
-            _ => Cooling {
-                reason: pause.reason,
-                failed_at: Timestamp::default(),
-                until: pause.until,
-                not_before: pause.until,
-            },
-        }))
+        let mut cooling = availability.cooling().unwrap_or(Cooling {
+            reason: pause.reason,
+            failed_at: Timestamp::default(),
+            until: pause.until,
+            not_before: pause.until,
+        });
+        cooling.until = cooling.until.max(pause.until);
+        cooling.not_before = cooling.not_before.max(pause.until);
+        Some(Availability::Cooling(cooling))
     }
 
     pub(super) fn pause(

@@ -49,7 +49,7 @@ impl Search {
         may_use: impl Fn(&ModelRef) -> bool,
     ) -> Self {
         let (state, now) = shared.lock();
-        let plan = Plan::new(choice, may_use, &state.pool, now, &shared.config);
+        let plan = Plan::new(choice, may_use, view(shared, &state, now));
         let deadline = state.clock.instant(plan.deadline);
         drop(state);
         Self {
@@ -64,9 +64,9 @@ impl Search {
 
     /// Prefers the profile that has the conversation in its cache, if the layer is set to.
     pub(super) fn stay_at(&mut self, cached_at: Option<&ModelChoice>) {
-        self.plan.cached_at = cached_at
-            .filter(|_| self.shared.config.sticky_sessions)
-            .cloned();
+        if self.shared.config.sticky_sessions {
+            self.plan.cached_at = cached_at.cloned();
+        }
     }
 
     /// Tries targets until one answers. It may be run again if that answer breaks off.
@@ -81,8 +81,8 @@ impl Search {
             };
             let model = self.plan.model(pick.slot.model);
             let probe = pick.probe.as_ref().map(|_| true);
-            tracing::debug!(target: LOG, %model, profile = &*pick.id, probe, "trying a target");
-            let span = tracing::info_span!(target: LOG, "attempt", %model, profile = &*pick.id);
+            tracing::debug!(target: LOG, %model, profile = pick.id(), probe, "trying a target");
+            let span = tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id());
             let (started, deadline) = (Instant::now(), self.deadline);
             let attempt = self.attempt(&mut pick, caller).instrument(span);
             match timeout_at(deadline, attempt).await {
@@ -109,7 +109,7 @@ impl Search {
                 let (mut state, now) = self.shared.lock();
                 match self.plan.next(view(&self.shared, &state, now)) {
                     Step::GiveUp => return None,
-                    Step::Wait { until } => state.clock.instant(until),
+                    Step::Wait(until) => state.clock.instant(until),
                     Step::Try(target) => {
                         let (pool, slot) = (&mut state.pool, target.slot);
                         // A session that stays on its profile does not affect the rotation.
@@ -132,7 +132,9 @@ impl Search {
         caller: &mut C,
     ) -> Result<C::Output, CallError> {
         let result = self.call(pick, caller).await;
-        if let (Source::OAuth(_), Some(_), Err(failed)) = (&pick.source, &pick.access, &result)
+        if let Err(failed) = &result
+            && matches!(pick.profile.source, Source::OAuth(_))
+            && pick.access.is_some()
             && failed.may_try_next
             && self.is_refused_token(&failed.error)
             && self.plan.try_repeat()
@@ -153,7 +155,7 @@ impl Search {
         pick: &mut Pick,
         caller: &mut C,
     ) -> Result<C::Output, CallError> {
-        let access = match &pick.source {
+        let access = match &pick.profile.source {
             Source::Fixed(credential) => Access {
                 credential: credential.clone(),
                 generation: 0,
@@ -179,13 +181,13 @@ impl Search {
         };
         pick.probe = None;
         if has_recovered {
-            tracing::info!(target: LOG, %model, profile = &*pick.id, "the profile works again");
+            tracing::info!(target: LOG, %model, profile = pick.id(), "the profile works again");
             self.shared.save(pick.slot.member);
         }
         let failed = self.failed.attempts.len();
         if failed > 0 || pick.slot.model > 0 {
             let wanted = self.plan.wanted();
-            tracing::info!(target: LOG, %wanted, %model, profile = &*pick.id, failed, "switched target");
+            tracing::info!(target: LOG, %wanted, %model, profile = pick.id(), failed, "switched target");
         }
     }
 
@@ -204,7 +206,7 @@ impl Search {
         if failed.blames_target {
             self.record(&pick, &failure);
         } else {
-            tracing::debug!(target: LOG, profile = &*pick.id, class = %failure.class, "moving on; nothing cools");
+            tracing::debug!(target: LOG, profile = pick.id(), class = %failure.class, "moving on; nothing cools");
         }
         if !failed.may_try_next {
             return Decision::Final(failure.into_error());
@@ -218,7 +220,7 @@ impl Search {
 
     fn note(&mut self, pick: Pick, failure: Failure) {
         let model = self.plan.model(pick.slot.model).clone();
-        let attempt = Attempt::new(model, pick.id, failure.class);
+        let attempt = Attempt::new(model, pick.profile.id.clone(), failure.class);
         self.failed.push(attempt, failure, pick.slot.model > 0);
     }
 
@@ -240,7 +242,7 @@ impl Search {
         tracing::warn!(
             target: LOG,
             %model,
-            profile = &*pick.id,
+            profile = pick.id(),
             class = %failure.class,
             cools = has_cooled,
             error = %self.unlogged.scrub(&format!("{:#}", failure.error)),
@@ -250,10 +252,8 @@ impl Search {
 
     fn out_of_time(&mut self, pick: Pick, started: Instant) -> Error {
         let limit = self.shared.config.time_limit();
-        let error = Error::new(LlmError::new(
-            ErrorClass::Timeout,
-            format!("no reply began within {limit:?}"),
-        ));
+        let message = format!("no reply began within {limit:?}");
+        let error = Error::new(LlmError::new(ErrorClass::Timeout, message));
         let failure = Failure::new(error, ErrorClass::Timeout, &Secrets::default());
         // Do not cool a target that had less than half of the time limit.
         if started.elapsed() >= limit / 2 {
@@ -274,23 +274,17 @@ impl Search {
         let wanted = self.plan.wanted();
         let soonest = self.plan.soonest_recovery(view(&self.shared, &state, now));
         let untried = || {
-            let has_profile = state
-                .pool
-                .members
-                .iter()
-                .any(|member| member.serves(wanted, config));
-            Error::new(match soonest {
-                Some(cooling) => LlmError::new(cooling.reason, "every profile is cooling down")
-                    .with_retry_after(cooling.until.since(now)),
-                None if has_profile => LlmError::new(
-                    ErrorClass::Auth,
-                    format!("every profile for {wanted} has expired or needs a new login"),
-                ),
-                None => LlmError::new(
-                    ErrorClass::Auth,
-                    format!("there is no profile for {wanted}"),
-                ),
-            })
+            if let Some(cooling) = soonest {
+                let error = LlmError::new(cooling.reason, "every profile is cooling down");
+                return Error::new(error.with_retry_after(cooling.until.since(now)));
+            }
+            let mut members = state.pool.members.iter();
+            let message = if members.any(|member| member.serves(wanted, config)) {
+                format!("every profile for {wanted} has expired or needs a new login")
+            } else {
+                format!("there is no profile for {wanted}")
+            };
+            Error::new(LlmError::new(ErrorClass::Auth, message))
         };
         tracing::debug!(target: LOG, %wanted, "gave up: no target is left");
         let recovery = soonest.map(|cooling| cooling.until.since(now));
@@ -301,7 +295,7 @@ impl Search {
     pub(super) fn answerer(&self, pick: &Pick, inner: Option<Box<Answerer>>) -> Box<Answerer> {
         let model = || Box::new(Answerer::new(self.plan.model(pick.slot.model).clone()));
         let mut answerer = inner.unwrap_or_else(model);
-        answerer.profile = Some((pick.id.clone(), pick.kind));
+        answerer.profile = Some((pick.profile.id.clone(), pick.profile.kind()));
         answerer.fallback_from = (pick.slot.model > 0).then(|| self.plan.wanted().clone());
         answerer.failed = self.failed.attempts.clone();
         answerer

@@ -13,7 +13,7 @@ use tokio::{sync::Notify, time::timeout};
 use super::{
     FailoverConfig, HealthRecord, HealthStore, LOG, Profile,
     clock::{Clock, Timestamp},
-    pool::{Member, Pool, Saving},
+    pool::{Member, Pool},
 };
 use crate::{
     message::{Error, ErrorClass},
@@ -34,7 +34,7 @@ pub(super) type Classifier = Arc<dyn Fn(&Error) -> Option<ErrorClass> + Send + S
 pub(super) struct Shared {
     state: Arc<(Mutex<State>, Notify)>,
     pub(super) config: FailoverConfig,
-    pub(super) classifier: Option<Classifier>,
+    pub(super) classifier: Classifier,
     pub(super) store: Option<Arc<dyn HealthStore>>,
 }
 
@@ -54,31 +54,24 @@ impl Shared {
         Self {
             state: Arc::new((Mutex::new(state), Notify::new())),
             config: FailoverConfig::default(),
-            classifier: None,
+            classifier: Arc::new(|_| None),
             store: None,
         }
     }
 
+    pub(super) fn profiles(&self) -> Vec<Profile> {
+        let profile = |member: &Member| Profile::clone(&member.profile);
+        self.lock().0.pool.members.iter().map(profile).collect()
+    }
+
     /// Replaces the health with a fresh one, since the times in it are those of one clock.
     pub(super) fn set_clock(&mut self, now: SystemTime) {
-        let profiles: Vec<_> = self
-            .lock()
-            .0
-            .pool
-            .members
-            .iter()
-            .map(|member| member.profile.clone())
-            .collect();
-        self.state = Self::new(profiles, now).state;
+        self.state = Self::new(self.profiles(), now).state;
     }
 
     /// The user's classifier is asked first.
     pub(super) fn class_of(&self, error: &Error) -> ErrorClass {
-        let class = self
-            .classifier
-            .as_ref()
-            .and_then(|classify| classify(error));
-        class.unwrap_or_else(|| ErrorClass::of(error))
+        (self.classifier)(error).unwrap_or_else(|| ErrorClass::of(error))
     }
 
     /// The state, and the time at which it was locked.
@@ -137,25 +130,29 @@ impl Shared {
         has_changed
     }
 
-    /// Writes a member's health in the background.
+    /// Writes a member's health in the background, after any write of it that is running.
     pub(super) fn save(self: &Arc<Self>, index: usize) {
         if self.store.is_none() {
             return;
         }
-        let (mut state, _) = self.lock();
-        let saving = &mut state.pool.members[index].saving;
-        if *saving != Saving::Idle {
-            *saving = Saving::RunningAndStale;
-            return;
-        }
-        *saving = Saving::Running;
-        drop(state);
-        let writer = Writer {
-            shared: self.clone(),
-            index,
-            is_done: false,
+        let writes = self.lock().0.pool.members[index].writes.clone();
+        let shared = self.clone();
+        let write = async move {
+            // A write that has yet to begin will take this change along.
+            let Ok(waiting) = writes.waiting.try_lock() else {
+                return;
+            };
+            let _running = writes.running.lock().await;
+            drop(waiting);
+            if let Err(error) = shared.update(index, |_, _| false).await {
+                tracing::warn!(
+                    target: LOG,
+                    error = format_args!("{error:#}"),
+                    "the store failed to save profile health"
+                );
+            }
         };
-        detach(writer.run().boxed());
+        detach(write.boxed());
     }
 
     /// Merges a member with its record, lets `edit` change the result, and stores it atomically.
@@ -167,15 +164,11 @@ impl Shared {
     ) -> Result<(), Error> {
         let key = self.lock().0.pool.members[index].store_key.clone();
         for _ in 0..WRITE_ROUNDS {
-            let stored = match &self.store {
-                Some(store) => store
-                    .load(std::slice::from_ref(&key))
-                    .await?
-                    .pop()
-                    .flatten(),
-                None => None,
+            let mut stored = match &self.store {
+                Some(store) => store.load(std::slice::from_ref(&key)).await?,
+                None => Vec::new(),
             };
-            let mut record = stored.unwrap_or_default();
+            let mut record = stored.pop().flatten().unwrap_or_default();
             let has_changed = self.merge(index, &mut record);
             let now = self.lock().1;
             if !(edit(&mut record, now) || has_changed) {
@@ -192,43 +185,6 @@ impl Shared {
             }
         }
         Err(Error::new("the record was changed by others at every try"))
-    }
-}
-
-/// The background write of a member. At most one runs at a time.
-struct Writer {
-    shared: Arc<Shared>,
-    index: usize,
-    is_done: bool,
-}
-
-impl Writer {
-    async fn run(mut self) {
-        while !self.is_done {
-            if let Err(error) = self.shared.update(self.index, |_, _| false).await {
-                tracing::warn!(
-                    target: LOG,
-                    error = format_args!("{error:#}"),
-                    "the store failed to save profile health"
-                );
-            }
-            let (mut state, _) = self.shared.lock();
-            let saving = &mut state.pool.members[self.index].saving;
-            self.is_done = *saving == Saving::Running;
-            *saving = if self.is_done {
-                Saving::Idle
-            } else {
-                Saving::Running
-            };
-        }
-    }
-}
-
-impl Drop for Writer {
-    fn drop(&mut self) {
-        if !self.is_done {
-            self.shared.lock().0.pool.members[self.index].saving = Saving::Idle;
-        }
     }
 }
 

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{HeaderMap, StatusCode, response::Parts};
 
 use crate::{
-    message::{Cancelled, Error, ErrorClass, LlmError},
+    message::{BoxError, Cancelled, Error, ErrorClass, LlmError},
     util::{Secrets, classify, debug_fields, net::TransportErrorKind},
 };
 
@@ -103,19 +103,11 @@ impl HttpFailure {
         }
     }
 
-    /// An error of the body of a 200. The request has run, whatever the error says.
-    pub(crate) fn of_body(cause: Error) -> Self {
+    /// A failure after the request has run, whatever the error says.
+    pub(crate) fn started(error: impl Into<BoxError>) -> Self {
         Self {
             stage: Stage::Started,
-            ..Self::of_client(cause)
-        }
-    }
-
-    /// A stream that ended before any output.
-    pub(crate) fn cut_short() -> Self {
-        Self {
-            error: Error::new(LlmError::connection("the stream ended before any output")),
-            stage: Stage::Started,
+            ..Self::of_client(Error::new(error))
         }
     }
 

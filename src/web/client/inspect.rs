@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header, response::Parts};
 use http_body::Body;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -12,7 +12,10 @@ use super::{
     first_output::{BodyStart, MAX_REPORT, Scanner},
     replay::{Progress, ReplayBody},
 };
-use crate::{message::BoxError, util::Secrets};
+use crate::{
+    message::{BoxError, LlmError},
+    util::Secrets,
+};
 
 /// How long an error's body is waited for. The status still gives a class if nothing comes.
 const REPORT_WAIT: Duration = Duration::from_secs(5);
@@ -81,40 +84,41 @@ pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     } else if let Some(deadline) =
         output_by.filter(|_| head.status == StatusCode::OK && is_readable)
     {
-        match timeout_at(deadline, opening(&mut body)).await {
-            Ok(Ok(BodyStart::Output)) => Inspection::Fine,
-            Ok(Ok(BodyStart::Error(report))) => {
-                Inspection::Failed(HttpFailure::of_response(&head, &report, true, secrets))
-            }
-            Ok(Err(None)) if !is_event_stream(&head.headers) && body.start().is_empty() => {
-                Inspection::Fine
-            }
-            Ok(Err(failure)) => Inspection::Failed(failure.unwrap_or_else(HttpFailure::cut_short)),
-            Err(_) => Inspection::Silent,
-        }
+        let reading = timeout_at(deadline, first_output(&head, &mut body, secrets));
+        reading.await.unwrap_or(Inspection::Silent)
     } else {
         Inspection::Fine
     };
     (Response::from_parts(head, body), inspection)
 }
 
-/// How a body begins. The error is `None` if the body ended first, and its failure if it broke.
-async fn opening<B: Body<Data = Bytes, Error: Into<BoxError>>>(
+/// Reads a model's 200 until it shows output or an error.
+async fn first_output<B: Body<Data = Bytes, Error: Into<BoxError>>>(
+    head: &Parts,
     body: &mut ReplayBody<B>,
-) -> Result<BodyStart, Option<HttpFailure>> {
+    secrets: &Secrets,
+) -> Inspection {
     let mut scanner = Scanner::default();
-    loop {
+    let start = loop {
         match body.read_more(scanner.cap()).await {
             Progress::More => {
-                if let Some(opening) = scanner.scan(body.start()) {
-                    return Ok(opening);
+                if let Some(start) = scanner.scan(body.start()) {
+                    break Some(start);
                 }
             }
-            Progress::CapReached => return Ok(BodyStart::Output),
-            Progress::End => return scanner.finish(body.start()).ok_or(None),
-            Progress::Broken(error) => return Err(Some(HttpFailure::of_body(error))),
+            Progress::CapReached => return Inspection::Fine,
+            Progress::End => break scanner.finish(body.start()),
+            Progress::Broken(error) => return Inspection::Failed(HttpFailure::started(error)),
         }
-    }
+    };
+    Inspection::Failed(match start {
+        Some(BodyStart::Output) => return Inspection::Fine,
+        Some(BodyStart::Error(report)) => HttpFailure::of_response(head, &report, true, secrets),
+        None if body.start().is_empty() && !is_event_stream(&head.headers) => {
+            return Inspection::Fine;
+        }
+        None => HttpFailure::started(LlmError::connection("the stream ended before any output")),
+    })
 }
 
 fn is_event_stream(headers: &HeaderMap) -> bool {

@@ -109,18 +109,14 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for ReplayBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let (next, rest) = match (&self.next, &self.rest) {
+        let rest = match (&self.next, &self.rest) {
             // With an exact size, a server could send the broken body as a whole one.
-            (Some(Err(_)), _) => (0, SizeHint::new()),
-            (next, rest) => (
-                next.as_ref()
-                    .and_then(|next| next.as_ref().ok()?.data_ref())
-                    .map_or(0, Bytes::len),
-                rest.as_ref()
-                    .map_or(SizeHint::with_exact(0), |rest| rest.size_hint()),
-            ),
+            (Some(Err(_)), _) => SizeHint::new(),
+            (_, Some(rest)) => rest.size_hint(),
+            (_, None) => SizeHint::with_exact(0),
         };
-        let held = (self.start.len() + next) as u64;
+        let next = self.next.iter().flatten().find_map(Frame::data_ref);
+        let held = (self.start.len() + next.map_or(0, Bytes::len)) as u64;
         let mut hint = SizeHint::new();
         hint.set_lower(rest.lower().saturating_add(held));
         if let Some(upper) = rest.upper() {

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::TryFutureExt;
 use http::{Request, Response, header, request::Parts};
 use tokio::time::{Instant, timeout_at};
 
@@ -59,16 +60,11 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
             .with_words(Quotable::Body(content_of(request.body())));
         let wait = self.settings.first_output_wait;
         // An answer that is not streamed takes as long as the model needs for all of it.
-        let must_begin = self
-            .route
-            .field
-            .as_ref()
-            .is_some_and(|field| field.wants_stream);
+        let must_begin = matches!(&self.route.field, Some(field) if field.wants_stream);
         // Without an alternative, retry below may be making several calls, so the wait starts later.
         let deadline = (must_begin && has_alternative).then(|| after(Instant::now(), wait));
 
-        let call = self.client.call(request);
-        let call = async { call.await.map_err(Error::new) };
+        let call = self.client.call(request).map_err(Error::new);
         let response = match deadline {
             Some(deadline) => match timeout_at(deadline, call).await {
                 Ok(response) => response,
@@ -152,8 +148,5 @@ impl<S: HttpClient<B>, B: RequestBody> Caller for Exchange<S, B> {
 /// A stream with no output in time.
 fn no_output(limit: Duration) -> HttpFailure {
     let message = format!("the model did not begin within {limit:?}");
-    HttpFailure {
-        error: Error::new(LlmError::new(ErrorClass::Timeout, message)),
-        stage: Stage::Started,
-    }
+    HttpFailure::started(LlmError::new(ErrorClass::Timeout, message))
 }

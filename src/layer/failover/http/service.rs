@@ -126,19 +126,15 @@ impl<S: HttpClient<B>, B: RequestBody> Service<Request<B>> for HttpFailover<S> {
         ResponseFuture::new(async move {
             let outcome = search.run(&mut exchange).await;
             let Some(mut response) = exchange.last else {
-                return Err(outcome
-                    .err()
-                    .unwrap_or_else(|| Error::new("no response came")));
+                outcome?;
+                return Err(Error::new("no response came"));
             };
+            let extensions = response.extensions_mut();
             match outcome {
-                Ok((pick, ())) => {
-                    response
-                        .extensions_mut()
-                        .insert(*search.answerer(&pick, None));
-                }
+                Ok((pick, ())) => drop(extensions.insert(*search.answerer(&pick, None))),
                 Err(error) => {
                     if let Some(exhausted) = error.find::<Exhausted>() {
-                        response.extensions_mut().insert(exhausted.clone());
+                        extensions.insert(exhausted.clone());
                     }
                 }
             }

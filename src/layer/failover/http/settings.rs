@@ -58,7 +58,7 @@ impl Settings {
     /// provider that requests go to by default.
     pub(super) fn check(&self) -> Result<Arc<str>, InvalidSetting> {
         let config = &self.failover.shared.config;
-        let profiles = self.failover.handle().snapshot();
+        let profiles = self.failover.shared.profiles();
         let of_model = config.model().map(ModelRef::provider);
         let mut named = profiles
             .iter()
@@ -67,9 +67,7 @@ impl Settings {
         let default = match self.providers.first() {
             Some((first, _)) => of_model.unwrap_or(first),
             None => {
-                let first = profiles
-                    .first()
-                    .and_then(|profile| profile.provider.as_deref());
+                let first = profiles.first().and_then(|first| first.provider.as_deref());
                 let of_fallback = config.fallbacks().first().map(ModelRef::provider);
                 let of_fallback = of_fallback.filter(|_| named.clone().next().is_none());
                 let only = of_model.or(first).or(of_fallback).unwrap_or_default();
@@ -112,10 +110,9 @@ impl Settings {
 
     /// A profile without an address may be meant for another layer that shares the health.
     pub(super) fn warn_of_unused_profiles(&self, default: &str) {
-        for profile in self.failover.handle().snapshot() {
-            if let Some(provider) = profile
-                .provider
-                .filter(|name| !self.can_reach(name, default))
+        for profile in self.failover.shared.profiles() {
+            if let Some(provider) = profile.provider
+                && !self.can_reach(&provider, default)
             {
                 tracing::warn!(
                     target: LOG,

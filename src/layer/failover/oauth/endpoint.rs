@@ -6,7 +6,7 @@ use std::{
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::Bytes;
 use http::{HeaderValue, Request, Response, Uri, header};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tower::Service;
 
 use super::{Grant, InvalidGrant, RefreshToken, Secret};
@@ -81,7 +81,7 @@ impl TokenEndpoint {
 
     /// Makes it a confidential client, which authenticates with HTTP Basic.
     pub fn with_client_secret(mut self, secret: impl Into<String>) -> Self {
-        let secret = Secret::new(secret);
+        let secret = Secret::from(secret.into());
         self.transport = self.transport.with_secret(secret.expose());
         self.client_secret = Some(secret);
         self
@@ -116,13 +116,7 @@ impl TokenEndpoint {
         }
         let (media_type, body) = if self.is_anthropic {
             request = request.header("anthropic-beta", "oauth-2025-04-20");
-            let fields = fields
-                .into_iter()
-                .map(|(name, value)| (name.to_owned(), value.into()));
-            (
-                "application/json",
-                Value::Object(Map::from_iter(fields)).to_string(),
-            )
+            ("application/json", Value::from_iter(fields).to_string())
         } else {
             let form = form_urlencoded::Serializer::new(String::new())
                 .extend_pairs(fields)
@@ -146,7 +140,7 @@ fn read(response: &Response<Bytes>, transport: &Transport) -> Result<Grant, Erro
             .as_f64()
             .or_else(|| text("expires_in")?.parse().ok());
         grant.lifetime = seconds.and_then(net::seconds).unwrap_or(grant.lifetime);
-        grant.refresh = text("refresh_token").map(Secret::new);
+        grant.refresh = text("refresh_token").map(|token| token.to_owned().into());
         return Ok(grant);
     }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize, Serializer};
+
 use crate::message::{Credential, CredentialKind};
 
 /// The request to a refresher. `Debug` hides it.
@@ -11,7 +13,7 @@ pub struct RefreshToken(pub(super) Secret);
 impl RefreshToken {
     /// Wraps a token.
     pub fn new(token: impl Into<String>) -> Self {
-        Self(Secret::new(token))
+        Self(Secret::from(token.into()))
     }
 
     /// The token itself, to put in a request and nowhere else.
@@ -33,7 +35,7 @@ impl Grant {
     /// An access token that lasts an hour.
     pub fn new(access_token: impl Into<String>) -> Self {
         Self {
-            access: Secret::new(access_token),
+            access: Secret::from(access_token.into()),
             refresh: None,
             lifetime: Duration::from_secs(3600),
         }
@@ -47,7 +49,7 @@ impl Grant {
 
     /// Replaces the refresh token from now on.
     pub fn with_refresh_token(mut self, token: impl Into<String>) -> Self {
-        self.refresh = Some(Secret::new(token));
+        self.refresh = Some(Secret::from(token.into()));
         self
     }
 }
@@ -59,16 +61,25 @@ impl Grant {
 pub struct InvalidGrant;
 
 /// A token that `Debug` hides and serde writes out.
-#[derive(Clone, Debug)]
-pub(in crate::layer::failover) struct Secret(pub(super) Credential);
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub(super) struct Secret(pub(super) Credential);
 
 impl Secret {
-    pub(in crate::layer::failover) fn new(token: impl Into<String>) -> Self {
+    pub(super) fn expose(&self) -> &str {
+        self.0.expose()
+    }
+}
+
+impl From<String> for Secret {
+    fn from(token: String) -> Self {
         Self(Credential::new(CredentialKind::OAuth, token))
     }
+}
 
-    pub(in crate::layer::failover) fn expose(&self) -> &str {
-        self.0.expose()
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.expose())
     }
 }
 

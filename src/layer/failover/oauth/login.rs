@@ -2,28 +2,31 @@
 
 use std::time::Duration;
 
-use super::{Grant, RefreshToken, Secret};
+use serde::{Deserialize, Serialize};
+
+use super::{Grant, Secret};
 use crate::failover::clock::Timestamp;
 
 /// How long before its expiry a token is replaced.
 const MARGIN: Duration = Duration::from_secs(120);
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(in crate::layer::failover) struct Login {
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Login {
     /// The number of refreshes. In a merge the newer tokens win, even over revoked older ones.
-    pub(in crate::layer::failover) generation: u64,
+    pub(super) generation: u64,
     /// How often this generation was revoked or reinstated; odd means revoked.
-    pub(in crate::layer::failover) revocation_changes: u64,
-    pub(in crate::layer::failover) tokens: Option<Tokens>,
+    #[serde(rename = "verdicts")]
+    revocation_changes: u64,
+    pub(super) tokens: Option<Tokens>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(in crate::layer::failover) struct Tokens {
-    pub(in crate::layer::failover) access: Secret,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tokens {
+    pub(super) access: Secret,
     /// `None` until the server rotates it, so that the one from the config is never stored.
-    pub(in crate::layer::failover) refresh: Option<Secret>,
-    pub(in crate::layer::failover) refresh_at: Timestamp,
-    pub(in crate::layer::failover) expires_at: Timestamp,
+    pub(super) refresh: Option<Secret>,
+    pub(super) refresh_at: Timestamp,
+    pub(super) expires_at: Timestamp,
 }
 
 impl Tokens {
@@ -46,39 +49,33 @@ impl Tokens {
 }
 
 impl Login {
-    pub(super) fn rotated_refresh_token(&self) -> Option<RefreshToken> {
-        self.tokens.as_ref()?.refresh.clone().map(RefreshToken)
+    pub(super) fn rotated_refresh_token(&self) -> Option<Secret> {
+        self.tokens.as_ref()?.refresh.clone()
     }
 
     /// The login after a refresh that was sent at `now`.
     pub(super) fn renewed(&self, grant: Grant, now: Timestamp) -> Self {
-        let refresh = grant
-            .refresh
-            .or(self.rotated_refresh_token().map(|token| token.0));
+        let refresh = grant.refresh.or_else(|| self.rotated_refresh_token());
+        let tokens = Tokens::new(grant.access, refresh, now, now.plus(grant.lifetime));
         Self {
             generation: self.generation.saturating_add(1),
             revocation_changes: 0,
-            tokens: Some(Tokens::new(
-                grant.access,
-                refresh,
-                now,
-                now.plus(grant.lifetime),
-            )),
+            tokens: Some(tokens),
         }
     }
 
-    pub(in crate::layer::failover) fn is_revoked(&self) -> bool {
+    pub(crate) fn is_revoked(&self) -> bool {
         self.revocation_changes % 2 == 1
     }
 
-    pub(in crate::layer::failover) fn set_revoked(&mut self, revoked: bool) {
-        self.revocation_changes = self
-            .revocation_changes
-            .saturating_add((self.is_revoked() != revoked).into());
+    pub(crate) fn set_revoked(&mut self, revoked: bool) {
+        if self.is_revoked() != revoked {
+            self.revocation_changes = self.revocation_changes.saturating_add(1);
+        }
     }
 
     /// Copies `other` unless this login is newer. Returns whether this one is newer.
-    pub(in crate::layer::failover) fn merge(&mut self, other: &Self) -> bool {
+    pub(crate) fn merge(&mut self, other: &Self) -> bool {
         let is_newer = (self.generation, self.revocation_changes)
             > (other.generation, other.revocation_changes);
         if !is_newer {

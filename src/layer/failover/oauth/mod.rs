@@ -7,12 +7,12 @@ mod source;
 
 #[cfg(feature = "oauth")]
 pub use self::endpoint::{InvalidEndpoint, TokenEndpoint, TokenFuture};
-pub(super) use self::{
-    grant::Secret,
-    login::{Login, Tokens},
-    refresh::{Access, access},
-};
+use self::{grant::Secret, login::Tokens};
 pub use self::{
     grant::{Grant, InvalidGrant, RefreshToken},
     source::OAuth,
+};
+pub(super) use self::{
+    login::Login,
+    refresh::{Access, access},
 };

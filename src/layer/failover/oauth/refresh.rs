@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Grant, InvalidGrant, Login, OAuth};
+use super::{Grant, InvalidGrant, Login, OAuth, RefreshToken};
 use crate::{
     failover::{LOG, clock::Timestamp, failure::Failure, shared::Shared},
     message::{Credential, Error, ErrorClass, LlmError},
@@ -28,14 +28,14 @@ const SAVE_PAUSE: Duration = Duration::from_secs(2);
 const SAVE_LIMIT: Duration = Duration::from_secs(3600);
 
 /// A credential, and the generation of the login that it came from.
-pub(in crate::layer::failover) struct Access {
-    pub(in crate::layer::failover) credential: Credential,
+pub(crate) struct Access {
+    pub(crate) credential: Credential,
     /// Zero for a credential that never changes.
-    pub(in crate::layer::failover) generation: u64,
+    pub(crate) generation: u64,
 }
 
 /// An access token that is neither about to expire nor the one that was `refused`.
-pub(in crate::layer::failover) async fn access(
+pub(crate) async fn access(
     shared: &Arc<Shared>,
     index: usize,
     oauth: &Arc<OAuth>,
@@ -52,7 +52,7 @@ pub(in crate::layer::failover) async fn access(
         };
         (now < tokens.expires_at && !is_refused).then_some((access, now >= tokens.refresh_at))
     };
-    let (mut running, job) = {
+    let mut running = {
         let (mut state, now) = shared.lock();
         let member = &mut state.pool.members[index];
         if let Some((access, is_due)) = usable(&member.login, now)
@@ -63,24 +63,22 @@ pub(in crate::layer::failover) async fn access(
         match &member.running_refresh {
             // The channel closes when the task ends, however it ends.
             Some(running) if running.borrow().is_none() && running.has_changed().is_ok() => {
-                (running.clone(), None)
+                running.clone()
             }
             _ => {
                 let (done, running) = watch::channel(None);
-                member.running_refresh = Some(running.clone());
-                let job = RefreshTask {
+                let task = RefreshTask {
+                    profile: member.profile.id.clone(),
                     shared: shared.clone(),
                     index,
                     oauth: oauth.clone(),
                     stale: member.login.generation,
                 };
-                (running, Some((job, done)))
+                tokio::spawn(async move { done.send_replace(Some(task.run().await)) });
+                member.running_refresh.insert(running).clone()
             }
         }
     };
-    if let Some((job, done)) = job {
-        tokio::spawn(async move { done.send_replace(Some(job.run().await)) });
-    }
 
     let outcome = timeout(REFRESH_WAIT, running.wait_for(Option::is_some)).await;
     let outcome = outcome.ok().and_then(|outcome| outcome.ok()?.clone());
@@ -109,6 +107,7 @@ fn failed(class: ErrorClass, cause: Error) -> Error {
 }
 
 struct RefreshTask {
+    profile: Arc<str>,
     shared: Arc<Shared>,
     index: usize,
     oauth: Arc<OAuth>,
@@ -120,13 +119,9 @@ impl RefreshTask {
     async fn run(self) -> Result<(), Error> {
         let result = self.refresh().await;
         if let Err(error) = &result {
-            let profile = self.shared.lock().0.pool.members[self.index]
-                .profile
-                .id
-                .clone();
             tracing::warn!(
                 target: LOG,
-                profile = &*profile,
+                profile = &*self.profile,
                 error = format_args!("{error:#}"),
                 "an OAuth refresh failed"
             );
@@ -135,10 +130,8 @@ impl RefreshTask {
     }
 
     async fn refresh(&self) -> Result<(), Error> {
-        let Some((login, lease)) = self
-            .lease()
-            .await
-            .map_err(|error| failed(ErrorClass::Unknown, error))?
+        let lease = self.lease().await;
+        let Some((login, lease)) = lease.map_err(|error| failed(ErrorClass::Unknown, error))?
         else {
             return Ok(());
         };
@@ -201,31 +194,28 @@ impl RefreshTask {
     }
 
     async fn request(&self, login: &Login) -> Result<Grant, Error> {
+        use ErrorClass::{Auth, Overloaded, RateLimit, Timeout, Unknown};
         let token = login
             .rotated_refresh_token()
-            .unwrap_or_else(|| self.oauth.refresh_token.clone());
+            .map_or_else(|| self.oauth.refresh_token.clone(), RefreshToken);
         let secrets = Secrets::default().with(token.expose());
         let mut refresher = self.oauth.refresher.clone();
-        let answer = timeout(
-            REFRESH_LIMIT,
-            catch_panic(call_ready(&mut refresher, token)),
-        )
-        .await;
-        answer
-            .unwrap_or_else(|late| Err(Error::new(late)))
-            .map_err(|error| {
-                use ErrorClass::{Auth, Overloaded, RateLimit, Timeout, Unknown};
-                if error.find::<InvalidGrant>().is_some() {
-                    return failed(Auth, Error::new(InvalidGrant));
-                }
-                let class = ErrorClass::of(&error);
-                let failure = Failure::new(error, class, &secrets);
-                match failure.class {
-                    Auth | Overloaded | RateLimit | Timeout => failure.into_error(),
-                    // Whatever went wrong, it was not the prompt or the model.
-                    _ => failed(Unknown, failure.error),
-                }
-            })
+        let refreshing = catch_panic(call_ready(&mut refresher, token));
+        let error = match timeout(REFRESH_LIMIT, refreshing).await {
+            Ok(Ok(grant)) => return Ok(grant),
+            Ok(Err(error)) => error,
+            Err(late) => Error::new(late),
+        };
+        if error.find::<InvalidGrant>().is_some() {
+            return Err(failed(Auth, Error::new(InvalidGrant)));
+        }
+        let class = ErrorClass::of(&error);
+        let failure = Failure::new(error, class, &secrets);
+        Err(match class {
+            Auth | Overloaded | RateLimit | Timeout => failure.into_error(),
+            // Whatever went wrong, it was not the prompt or the model.
+            _ => failed(Unknown, failure.error),
+        })
     }
 
     /// Retries until the tokens are stored: the stored refresh token is spent, and another replica

@@ -30,7 +30,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct OAuth {
-    pub(in crate::layer::failover) refresh_token: RefreshToken,
+    pub(crate) refresh_token: RefreshToken,
     pub(super) initial: Option<Tokens>,
     pub(super) refresher: BoxCloneSyncService<RefreshToken, Grant, Error>,
 }
@@ -57,12 +57,8 @@ impl OAuth {
         expires_at: impl Into<Option<SystemTime>>,
     ) -> Self {
         let expires_at = expires_at.into().map_or(Timestamp::NEVER, Timestamp::from);
-        self.initial = Some(Tokens::new(
-            Secret::new(token),
-            None,
-            Timestamp::default(),
-            expires_at,
-        ));
+        let (token, issued_at) = (Secret::from(token.into()), Timestamp::default());
+        self.initial = Some(Tokens::new(token, None, issued_at, expires_at));
         self
     }
 }
