@@ -44,8 +44,10 @@ struct Delta {
 #[derive(Clone, Copy, Default, Deserialize)]
 struct Counts {
     input_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
+    #[serde(rename = "cache_creation_input_tokens")]
+    cache_written: Option<u64>,
+    #[serde(rename = "cache_read_input_tokens")]
+    cache_read: Option<u64>,
     output_tokens: Option<u64>,
 }
 
@@ -56,7 +58,7 @@ pub(in crate::llm) struct Decoder {
     /// block follows.
     doubtful: Vec<ToolCall>,
     counts: Counts,
-    stop_reason: Option<String>,
+    stop_reason: Option<FinishReason>,
 }
 
 /// A content block that is of use only once it is whole.
@@ -96,7 +98,7 @@ impl Decode for Decoder {
             }
             ("message_delta", delta) => {
                 let reason = delta.and_then(|delta| delta.stop_reason);
-                self.stop_reason = reason.or(self.stop_reason.take());
+                self.stop_reason = reason.as_deref().map(finish_reason).or(self.stop_reason);
                 self.count(frame.usage, output);
             }
             ("message_stop", _) => self.end(output),
@@ -112,7 +114,7 @@ impl Decode for Decoder {
             self.stop(0, output);
         }
         self.count(message.usage, output);
-        self.stop_reason = message.stop_reason;
+        self.stop_reason = message.stop_reason.as_deref().map(finish_reason);
         self.end(output);
         Ok(())
     }
@@ -209,22 +211,14 @@ impl Decoder {
     fn count(&mut self, latest: Option<Counts>, output: &mut Output) {
         let Some(latest) = latest else { return };
         let counts = &mut self.counts;
-        let [fresh, written, read, produced] = [
-            (&mut counts.input_tokens, latest.input_tokens),
-            (
-                &mut counts.cache_creation_input_tokens,
-                latest.cache_creation_input_tokens,
-            ),
-            (
-                &mut counts.cache_read_input_tokens,
-                latest.cache_read_input_tokens,
-            ),
-            (&mut counts.output_tokens, latest.output_tokens),
-        ]
-        .map(|(count, latest)| {
+        let update = |count: &mut Option<u64>, latest: Option<u64>| {
             *count = latest.or(*count);
             count.unwrap_or(0)
-        });
+        };
+        let fresh = update(&mut counts.input_tokens, latest.input_tokens);
+        let written = update(&mut counts.cache_written, latest.cache_written);
+        let read = update(&mut counts.cache_read, latest.cache_read);
+        let produced = update(&mut counts.output_tokens, latest.output_tokens);
         let mut usage = Usage::new(fresh.saturating_add(written).saturating_add(read), produced);
         usage.cached_tokens = read;
         usage.cache_write_tokens = written;
@@ -233,10 +227,7 @@ impl Decoder {
 
     fn end(&mut self, output: &mut Output) {
         output.end();
-        let reason = self
-            .stop_reason
-            .as_deref()
-            .map_or(FinishReason::Stop, finish_reason);
+        let reason = self.stop_reason.unwrap_or(FinishReason::Stop);
         if reason.is_whole() {
             while let Some(&index) = self.open.keys().next() {
                 self.stop(index, output);

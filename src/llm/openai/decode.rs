@@ -134,13 +134,12 @@ impl Decoder {
 
     fn delta(&mut self, delta: Delta, output: &mut Output) -> Result<(), DecodeError> {
         // A server that sends both fields sends the same text twice.
-        let reasoning = [delta.reasoning, delta.reasoning_content].map(text_of);
-        output.reasoning(
+        let [reasoning, alias] = [delta.reasoning, delta.reasoning_content].map(text_of);
+        output.reasoning(if reasoning.is_empty() {
+            alias
+        } else {
             reasoning
-                .into_iter()
-                .find(|text| !text.is_empty())
-                .unwrap_or_default(),
-        );
+        });
         for detail in delta.reasoning_details.into_iter().flatten() {
             self.reasoning_detail(detail, output)?;
         }
@@ -204,38 +203,34 @@ impl Decoder {
             };
             partial.index == delta.index && (name.is_empty() || same_call)
         };
-        let position = self
-            .calls
-            .iter()
-            .rposition(continues)
-            .unwrap_or(self.calls.len());
-        if position == MAX_TOOL_CALLS {
-            return Err(DecodeError::TooLarge);
-        }
-        if position == self.calls.len() {
-            output.hold(id.len())?;
-            self.calls.push(PartialCall {
-                index: delta.index,
-                call: ToolCall::new(id, "", ""),
-                extra_content: None,
-            });
-        }
+        let position = match self.calls.iter().rposition(continues) {
+            Some(position) => position,
+            None if self.calls.len() == MAX_TOOL_CALLS => return Err(DecodeError::TooLarge),
+            None => {
+                output.hold(id.len())?;
+                self.calls.push(PartialCall {
+                    index: delta.index,
+                    call: ToolCall::new(id, "", ""),
+                    extra_content: None,
+                });
+                self.calls.len() - 1
+            }
+        };
         let partial = &mut self.calls[position];
         let arguments = match function.arguments {
             Some(Value::String(arguments)) => arguments,
             Some(parsed) => parsed.to_string(),
             None => String::new(),
         };
-        let extra_size = delta
-            .extra_content
-            .as_ref()
-            .map_or(0, |extra| extra.to_string().len());
-        output.hold(name.len() + arguments.len() + extra_size)?;
+        output.hold(name.len() + arguments.len())?;
         if partial.call.name.is_empty() {
             partial.call.name = name;
         }
         partial.call.arguments.push_str(&arguments);
-        partial.extra_content = delta.extra_content.or(partial.extra_content.take());
+        if let Some(extra) = delta.extra_content {
+            output.hold(extra.to_string().len())?;
+            partial.extra_content = Some(extra);
+        }
         Ok(())
     }
 
@@ -251,14 +246,9 @@ impl Decoder {
                 mem::take(&mut self.reasoning_details).into(),
             );
         }
-        for PartialCall {
-            call,
-            extra_content,
-            ..
-        } in calls
-        {
-            let call = with_id(call);
-            if let Some(extra) = extra_content {
+        for partial in calls {
+            let call = with_id(partial.call);
+            if let Some(extra) = partial.extra_content {
                 output.opaque(EXTRA_CONTENT, object([(&call.id, extra)]).into());
             }
             output.tool_call(call);

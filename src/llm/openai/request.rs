@@ -6,10 +6,10 @@ use crate::{
         MaxTokensField, ThinkControl,
         wire::{
             Call, Encoded, Family, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output,
-            object,
+            nearest_level, object,
         },
     },
-    message::{Attachment, ErrorClass, LlmError, Message, Part, Role, Think, Tool, ToolCall},
+    message::{Attachment, ErrorClass, LlmError, Message, Part, Role, Think, Tool},
 };
 
 const MAX_CALL_ID: usize = 40;
@@ -68,7 +68,10 @@ fn level(call: &Call<'_>) -> Result<Option<Think>, LlmError> {
             return Err(LlmError::new(ErrorClass::Format, problem));
         }
     }
-    Ok(call.prompt.think().map(|asked| call.nearest_level(asked)))
+    Ok(call
+        .prompt
+        .think()
+        .map(|asked| nearest_level(asked, &call.levels())))
 }
 
 fn add_think(body: &mut Map<String, Value>, level: Think, call: &Call<'_>) {
@@ -92,15 +95,8 @@ fn add_think(body: &mut Map<String, Value>, level: Think, call: &Call<'_>) {
 }
 
 fn tool(tool: &Tool) -> Value {
-    let Tool {
-        name,
-        description,
-        parameters,
-    } = tool;
-    json!({
-        "type": "function",
-        "function": { "name": name, "description": description, "parameters": parameters },
-    })
+    let function = json!({ "name": tool.name, "description": tool.description, "parameters": tool.parameters });
+    json!({ "type": "function", "function": function })
 }
 
 fn messages(call: &Call<'_>) -> Vec<Value> {
@@ -166,24 +162,17 @@ fn assistant(call: &Call<'_>, message: &Message) -> Value {
             _ => None,
         })
     };
-    let tool_call = |ToolCall {
-                         id,
-                         name,
-                         arguments,
-                     }: &ToolCall| {
-        let function = json!({ "name": name, "arguments": arguments });
-        let mut entry =
-            json!({ "id": call_id(id, MAX_CALL_ID), "type": "function", "function": function });
-        if let Some(extra) = opaque(EXTRA_CONTENT).find_map(|by_id| by_id.get(id)) {
+    let mut tool_calls = Vec::new();
+    for part in message.parts() {
+        let Part::ToolCall(made) = part else { continue };
+        let id = call_id(&made.id, MAX_CALL_ID);
+        let function = json!({ "name": made.name, "arguments": made.arguments });
+        let mut entry = json!({ "id": id, "type": "function", "function": function });
+        if let Some(extra) = opaque(EXTRA_CONTENT).find_map(|by_id| by_id.get(&made.id)) {
             entry[EXTRA_CONTENT] = extra.clone();
         }
-        entry
-    };
-    let tool_calls = message.parts().iter().filter_map(|part| match part {
-        Part::ToolCall(call) => Some(tool_call(call)),
-        _ => None,
-    });
-    let mut tool_calls: Vec<_> = tool_calls.collect();
+        tool_calls.push(entry);
+    }
     // Gemini signs the first call of each turn, and refuses a turn without that.
     if (call.traits.family == Some(Family::Gemini) || call.url.is_at("googleapis.com"))
         && let Some(first) = tool_calls.first_mut()

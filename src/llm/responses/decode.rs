@@ -96,21 +96,6 @@ impl Decode for Decoder {
             output,
         )
     }
-
-    /// A failed response nests its error, and marks a bad request only by its code.
-    fn report(data: &str) -> Cow<'_, str> {
-        let event: Value = serde_json::from_str(data).unwrap_or_default();
-        let places = [&event["response"]["error"], &event["error"], &event];
-        let Some(mut error) = places.into_iter().find(|place| !place.is_null()).cloned() else {
-            return data.into();
-        };
-        let code = error["code"].as_str().unwrap_or_default();
-        let words = ["invalid", "image", "policy", "unsupported"];
-        if words.iter().any(|word| code.contains(word)) {
-            error["type"] = "invalid_request_error".into();
-        }
-        json!({ "error": error }).to_string().into()
-    }
 }
 
 impl Decoder {

@@ -3,7 +3,8 @@ use serde_json::{Value, json};
 use super::decode::REASONING;
 use crate::{
     llm::wire::{
-        Call, Encoded, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output, object,
+        Call, Encoded, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output,
+        nearest_level, object,
     },
     message::{Message, Part, Role, Think, Tool},
 };
@@ -37,7 +38,9 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
         );
     }
 
-    let think = prompt.think().map(|asked| call.nearest_level(asked));
+    let think = prompt
+        .think()
+        .map(|asked| nearest_level(asked, &call.levels()));
     let thinks = call.can_think()
         && think.map_or(call.traits.has(Quirk::ThinksByDefault), |level| {
             level != Think::Off

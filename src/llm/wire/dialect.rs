@@ -19,7 +19,7 @@ pub(in crate::llm) trait Dialect: 'static {
     /// Sent with every request.
     const HEADERS: &[(&str, &str)] = &[];
 
-    type Decoder: Decode + Default;
+    type Decoder: Decode;
 
     /// The path of the API's one endpoint, given the path of the base URL.
     fn path(base: &str) -> String;

@@ -9,8 +9,8 @@ use super::{
     Call, Dialect, Output,
     conversation::alternate,
     heal::{Adjustments, Healer, Memory, Refusal, Sent},
-    images::{ImagePolicy, Selection},
-    reader::{self, Timeouts},
+    images::{Selection, select},
+    reader::{Timeouts, read},
     span, think,
     url::ApiUrl,
     usage::UsageMeter,
@@ -19,8 +19,8 @@ use crate::{
     empty_reply::fail_if_empty,
     llm::{ModelSettings, ResponseFuture},
     message::{
-        Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
-        Part, Prompt, Reply, Target,
+        Answerer, Credential, Error, ErrorClass, Event, LlmError, ModelChoice, ModelRef, Prompt,
+        Reply, Target,
     },
     turn::StandingNotes,
     util::{
@@ -96,9 +96,8 @@ impl Endpoint {
                 .with_headers(request.headers())
                 .with(request.uri().query().unwrap_or_default())
                 .with_words(Quotable::Prompt(prompt.clone()));
-            let (sending, decoder) = (self.transport.send(request), D::Decoder::default());
-            let failure = match reader::read(sending, decoder, output, self.timeouts, secrets).await
-            {
+            let sending = self.transport.send(request);
+            let failure = match read::<D::Decoder>(sending, output, self.timeouts, secrets).await {
                 Ok(reply) => {
                     if let Some(adjustments) = healer.into_lasting_adjustments(prompt) {
                         self.memory.remember(key, adjustments);
@@ -108,10 +107,8 @@ impl Endpoint {
                 Err(failure) => failure,
             };
             let refusal = Refusal::read(&failure.error, &failure.report, model.model());
-            let Some(refused) = refusal
-                .zip(D::LIMITS)
-                .and_then(|(refusal, limits)| healer.heal(&refusal, &sent, &limits))
-            else {
+            let healed = refusal.and_then(|refusal| healer.heal(&refusal, &sent?));
+            let Some(refused) = healed else {
                 return Err(failure.error);
             };
             tracing::warn!(
@@ -121,14 +118,15 @@ impl Endpoint {
         }
     }
 
-    /// The request, the events that open its reply, and what in it may be refused.
+    /// The request, the events that open its reply, and what in it may be refused, if the API
+    /// is one that is asked again.
     fn prepare<D: Dialect>(
         &self,
         prompt: &Prompt,
         model: &ModelRef,
         adjustments: &Adjustments,
         span: &Span,
-    ) -> Result<(Request<Bytes>, Output, Sent), LlmError> {
+    ) -> Result<(Request<Bytes>, Output, Option<Sent>), LlmError> {
         let own_settings = self.model_settings.get(model.model());
         let own_settings = own_settings.map(|own| own.over(&self.settings));
         let settings = own_settings.as_ref().unwrap_or(&self.settings);
@@ -137,13 +135,7 @@ impl Endpoint {
 
         let (messages, images) = match &D::LIMITS {
             Some(limits) => {
-                let takes_images = settings.takes_images();
-                let policy = ImagePolicy {
-                    takes_images,
-                    limits,
-                    adjustments,
-                };
-                let (messages, images) = policy.apply(prompt.messages());
+                let (messages, images) = select(prompt.messages(), settings, limits, adjustments);
                 (alternate(messages), images)
             }
             None => (prompt.messages().to_vec(), Selection::default()),
@@ -185,12 +177,7 @@ impl Endpoint {
             output.push(Event::Note(note));
         }
 
-        let mut parts = prompt.messages().iter().flat_map(Message::parts);
-        let sent = Sent::new(
-            &encoded,
-            images,
-            parts.any(|part| matches!(part, Part::Opaque(_))),
-        );
+        let sent = D::LIMITS.map(|limits| Sent::new(&encoded, limits, images, prompt));
         settings.add_body_fields(&mut encoded.body);
         #[cfg(feature = "responses")]
         {

@@ -1,7 +1,10 @@
 //! Chooses the images that a request carries, and puts words in the place of the others.
 
 use super::{Limits, heal::Adjustments, image_size::longer_side};
-use crate::message::{Attachment, MediaSource, Message, Part};
+use crate::{
+    llm::ModelSettings,
+    message::{Attachment, MediaSource, Message, Part},
+};
 
 /// Why an image is not sent.
 #[derive(Clone, Copy, PartialEq)]
@@ -40,52 +43,49 @@ pub(super) struct Selection {
     pub(super) notes: Vec<&'static str>,
 }
 
-pub(super) struct ImagePolicy<'a> {
-    pub(super) takes_images: bool,
-    pub(super) limits: &'a Limits,
-    pub(super) adjustments: &'a Adjustments,
+/// `messages` with only the images that the model will take. If space is short, the newest go in.
+pub(super) fn select(
+    messages: &[Message],
+    settings: &ModelSettings,
+    limits: &Limits,
+    adjustments: &Adjustments,
+) -> (Vec<Message>, Selection) {
+    let takes_images = settings.takes_images() && !adjustments.is_text_only;
+    let (mut messages, mut selection) = (messages.to_vec(), Selection::default());
+    let mut room = limits.image_bytes;
+    for (age, message) in messages.iter_mut().rev().enumerate() {
+        if !message.parts().iter().any(|part| loaded(part).is_some()) {
+            continue;
+        }
+        let mut parts = message.parts().to_vec();
+        for part in &mut parts {
+            let Some(image) = loaded(part) else { continue };
+            let omission = if !takes_images {
+                Omission::TextOnlyModel
+            } else if encoded_len(image) > room || side_of(image) > Some(limits.image_side) {
+                Omission::TooLarge
+            } else if adjustments.refuses(image) {
+                Omission::Refused
+            } else {
+                room -= encoded_len(image);
+                selection.sent.push(image.clone());
+                selection.latest += usize::from(age == 0);
+                continue;
+            };
+            let is_worth_a_note = age == 0 || adjustments.suspects(image);
+            let note = Some(omission.note()).filter(|note| !selection.notes.contains(note));
+            selection.notes.extend(note.filter(|_| is_worth_a_note));
+            *part = Part::Text(omission.words_for_model().into());
+        }
+        *message = Message::new(message.role(), parts);
+    }
+    (messages, selection)
 }
 
-impl ImagePolicy<'_> {
-    /// `messages` with only the images that the model will take. If space is short, the newest go in.
-    pub(super) fn apply(&self, messages: &[Message]) -> (Vec<Message>, Selection) {
-        let (mut messages, mut selection) = (messages.to_vec(), Selection::default());
-        let mut room = self.limits.image_bytes;
-        for (age, message) in messages.iter_mut().rev().enumerate() {
-            if !message.parts().iter().any(|part| loaded(part).is_some()) {
-                continue;
-            }
-            let mut parts = message.parts().to_vec();
-            for part in &mut parts {
-                let Some(image) = loaded(part) else { continue };
-                let Some(omission) = self.omission(image, room) else {
-                    room -= encoded_len(image);
-                    selection.sent.push(image.clone());
-                    selection.latest += usize::from(age == 0);
-                    continue;
-                };
-                let is_worth_a_note = age == 0 || self.adjustments.suspects(image);
-                let note = Some(omission.note()).filter(|note| !selection.notes.contains(note));
-                selection.notes.extend(note.filter(|_| is_worth_a_note));
-                *part = Part::Text(omission.words_for_model().into());
-            }
-            *message = Message::new(message.role(), parts);
-        }
-        (messages, selection)
-    }
-
-    fn omission(&self, image: &Attachment, room: usize) -> Option<Omission> {
-        let side = match image.source() {
-            MediaSource::Bytes(data) => longer_side(data),
-            _ => None,
-        };
-        if !self.takes_images || self.adjustments.is_text_only {
-            Some(Omission::TextOnlyModel)
-        } else if encoded_len(image) > room || side > Some(self.limits.image_side) {
-            Some(Omission::TooLarge)
-        } else {
-            self.adjustments.refuses(image).then_some(Omission::Refused)
-        }
+fn side_of(image: &Attachment) -> Option<u32> {
+    match image.source() {
+        MediaSource::Bytes(data) => longer_side(data),
+        _ => None,
     }
 }
 

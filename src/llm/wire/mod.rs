@@ -34,13 +34,9 @@ pub(super) use self::{
     request::{Encoded, Limits, object},
 };
 #[cfg(feature = "anthropic")]
-pub(super) use self::{
-    conversation::OPENING,
-    models::EFFORTS,
-    vendor::{nearest_level, short_digest},
-};
+pub(super) use self::{conversation::OPENING, models::EFFORTS, vendor::short_digest};
 #[cfg(feature = "_vendor")]
 pub(super) use self::{
     models::{Family, Quirk},
-    vendor::{MISSING_IMAGE, finish_reason},
+    vendor::{MISSING_IMAGE, finish_reason, nearest_level},
 };

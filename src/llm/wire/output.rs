@@ -1,4 +1,4 @@
-use std::{borrow::Cow, collections::VecDeque, mem};
+use std::{collections::VecDeque, mem};
 
 use super::{span::record_finish, usage::UsageMeter};
 use crate::message::{ErrorClass, Event, FinishReason, LlmError, Usage};
@@ -7,17 +7,12 @@ use crate::message::{ErrorClass, Event, FinishReason, LlmError, Usage};
 const MAX_HELD: usize = 16 << 20;
 
 /// Turns one API's events into those of a [`Reply`](crate::Reply).
-pub(in crate::llm) trait Decode: Send + Unpin + 'static {
+pub(in crate::llm) trait Decode: Default + Send + Unpin + 'static {
     /// Reads the data of one event of a stream.
     fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError>;
 
     /// Reads a response that was not streamed.
     fn whole(&mut self, body: &str, output: &mut Output) -> Result<(), DecodeError>;
-
-    /// An error that came inside a 200, in the form of an error's body.
-    fn report(data: &str) -> Cow<'_, str> {
-        data.into()
-    }
 }
 
 /// Why decoding cannot go on.
@@ -130,7 +125,7 @@ impl Output {
 
     /// Replaces the counts.
     pub(in crate::llm) fn usage(&mut self, usage: Usage) {
-        self.meter.report(usage);
+        self.meter.reported = Some(usage);
     }
 
     /// The reply is whole, though its usage may still follow.

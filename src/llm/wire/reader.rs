@@ -11,7 +11,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future};
+use futures::{FutureExt, Stream, StreamExt, TryStreamExt, future, stream};
 use http::{Response, response::Parts};
 use sse_stream::SseByteStream;
 use tokio::time::{Instant, Sleep, sleep_until, timeout, timeout_at};
@@ -21,7 +21,7 @@ use crate::{
     message::{Error, ErrorClass, Event, LlmError, Reply},
     util::{
         Secrets, after, detach,
-        net::{Body, TransportError, TransportErrorKind},
+        net::{Body, TransportError, TransportErrorKind, read_body},
     },
 };
 
@@ -47,25 +47,25 @@ pub(super) struct Failure {
     pub(super) report: String,
 }
 
+impl From<LlmError> for Box<Failure> {
+    fn from(error: LlmError) -> Self {
+        let report = String::new();
+        Box::new(Failure { error, report })
+    }
+}
+
 /// Sends a request with `sending`, and reads the response up to its first content.
 pub(super) async fn read<D: Decode>(
     sending: impl Future<Output = Result<Response<Body>, TransportError>>,
-    decoder: D,
     mut output: Output,
     timeouts: Timeouts,
     secrets: Secrets,
 ) -> Result<Reply, Box<Failure>> {
     let deadline = after(Instant::now(), timeouts.first_event);
-    let fail = |error: LlmError| {
-        Box::new(Failure {
-            error,
-            report: String::new(),
-        })
-    };
-    let late = |_| fail(silence(false, timeouts));
+    let late = |_| silence(false, timeouts);
     let response = timeout_at(deadline, sending).await.map_err(late)?;
     let (head, body) = response
-        .map_err(|error| fail(from_transport(&error)))?
+        .map_err(|error| from_transport(&error))?
         .into_parts();
     if !head.status.is_success() {
         let report = error_body(Bytes::new(), body).await;
@@ -75,32 +75,41 @@ pub(super) async fn read<D: Decode>(
 
     output.meter.is_running = true;
     let content = timeout_at(deadline, Content::of(&head, body, &secrets)).await;
-    let content = content
-        .map_err(late)
-        .and_then(|content| content.map_err(fail));
+    let content = content.map_err(late).flatten();
     output.meter.is_running = content.is_ok();
-    let mut decoding = Decoding {
-        decoder,
+    let mut reader = Reader {
+        source: None,
+        since_progress: Arc::default(),
+        decoder: D::default(),
         output,
         head,
         secrets,
         report: String::new(),
+        failure: None,
+        timeouts,
+        timer: Box::pin(sleep_until(deadline)),
+        timer_is_stale: false,
+        has_begun: false,
     };
     match content? {
         Content::Whole(whole) => {
-            let cause = decoding
-                .feed(&String::from_utf8_lossy(&whole), D::whole)
-                .err();
-            match decoding.output.close(cause) {
-                Ok(()) => Ok(Reply::from_events(decoding.output)),
-                Err(error) => Err(decoding.failure(error)),
-            }
+            let decoded = reader.feed(&String::from_utf8_lossy(&whole), D::whole);
+            reader.close(decoded.err());
         }
         Content::Stream(opening, body) => {
-            Events::new(opening, body, decoding, timeouts, deadline)
-                .first_content()
-                .await
+            let chunks = metered(opening, body, reader.since_progress.clone());
+            reader.source = Some(SseByteStream::new(chunks));
         }
+    }
+    while reader.source.is_some() && !reader.output.has_content() {
+        future::poll_fn(|cx| reader.poll_step(cx)).await;
+    }
+    match reader.failure.take() {
+        Some(error) => Err(Box::new(Failure {
+            error,
+            report: reader.report,
+        })),
+        None => Ok(Reply::new(reader)),
     }
 }
 
@@ -116,13 +125,12 @@ impl Content {
         let broken = |error| from_transport(&error);
         let opening = opening(&mut body).await.map_err(broken)?;
         match opening[..] {
-            [b'<', ..] => Err(LlmError::from_response(
-                head,
-                &error_body(opening, body).await,
-                secrets,
-            )),
+            [b'<', ..] => {
+                let page = error_body(opening, body).await;
+                Err(LlmError::from_response(head, &page, secrets))
+            }
             [b'{' | b'[', ..] => {
-                let rest = body.read(MAX_EVENT).await.map_err(broken)?;
+                let rest = read_body(body, MAX_EVENT).await.map_err(broken)?;
                 Ok(Self::Whole([opening, rest].concat()))
             }
             // No key is to blame, and another try would fare the same.
@@ -209,23 +217,45 @@ fn without_input(error: &serde_json::Error) -> String {
     }
 }
 
-struct Decoding<D> {
+/// The chunks of a stream, which fail when they pass a cap, since the SSE parser has none.
+fn metered(opening: Bytes, body: Body, since_progress: Arc<AtomicUsize>) -> Body {
+    let mut total = 0;
+    let chunks = stream::iter([Ok(opening)]).chain(body).map(move |chunk| {
+        let chunk = chunk?;
+        total += chunk.len();
+        if total > MAX_STREAM {
+            Err(TransportError::too_large(MAX_STREAM))
+        } else if since_progress.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_EVENT {
+            Err(TransportError::too_large(MAX_EVENT))
+        } else {
+            Ok(chunk)
+        }
+    });
+    // Some servers leave out the blank line after their last event.
+    let blank_line = stream::iter([Ok(Bytes::from_static(b"\n\n"))]);
+    chunks.chain(blank_line).boxed()
+}
+
+/// Decodes a response into events.
+struct Reader<D> {
+    /// Gone once the reply is over.
+    source: Option<SseByteStream<Body>>,
+    since_progress: Arc<AtomicUsize>,
     decoder: D,
     output: Output,
     head: Parts,
     secrets: Secrets,
     /// The error that the server sent inside its response.
     report: String,
+    failure: Option<LlmError>,
+    timeouts: Timeouts,
+    timer: Pin<Box<Sleep>>,
+    /// The timer restarts when the wait does, so a slow reader is not taken for a slow model.
+    timer_is_stale: bool,
+    has_begun: bool,
 }
 
-impl<D: Decode> Decoding<D> {
-    fn failure(self, error: LlmError) -> Box<Failure> {
-        Box::new(Failure {
-            error,
-            report: self.report,
-        })
-    }
-
+impl<D: Decode> Reader<D> {
     fn feed(
         &mut self,
         data: &str,
@@ -241,109 +271,17 @@ impl<D: Decode> Decoding<D> {
                 LlmError::connection("the reply ended in the middle of an event")
             }
             DecodeError::Unreadable(error) if !is_error_report(data) => {
-                let cause = without_input(&error);
-                LlmError::new(
-                    ErrorClass::Unknown,
-                    format!("the reply is unreadable: {cause}"),
-                )
+                let message = format!("the reply is unreadable: {}", without_input(&error));
+                LlmError::new(ErrorClass::Unknown, message)
             }
             DecodeError::Reported | DecodeError::Unreadable(_) => {
-                self.report = D::report(data).into_owned();
-                LlmError::from_response(&self.head, &self.report, &self.secrets)
+                self.report = data.to_owned();
+                LlmError::from_response(&self.head, data, &self.secrets)
             }
             DecodeError::TooLarge => {
                 LlmError::new(ErrorClass::Unknown, "the reply is too large to hold")
             }
         })
-    }
-}
-
-/// A body that fails when it passes a cap, since the SSE parser has none.
-struct Metered {
-    opening: Option<Bytes>,
-    body: Option<Body>,
-    total: usize,
-    since_progress: Arc<AtomicUsize>,
-}
-
-impl Stream for Metered {
-    type Item = Result<Bytes, TransportError>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        let this = &mut *self;
-        let next = match (this.opening.take(), &mut this.body) {
-            (Some(opening), _) => Some(opening),
-            (None, Some(body)) => ready!(body.poll_next_unpin(cx)).transpose()?,
-            (None, None) => return Poll::Ready(None),
-        };
-        let Some(chunk) = next else {
-            this.body = None;
-            // Some servers leave out the blank line after their last event.
-            return Poll::Ready(Some(Ok(Bytes::from_static(b"\n\n"))));
-        };
-        this.total += chunk.len();
-        Poll::Ready(Some(if this.total > MAX_STREAM {
-            Err(TransportError::too_large(MAX_STREAM))
-        } else if this
-            .since_progress
-            .fetch_add(chunk.len(), Ordering::Relaxed)
-            > MAX_EVENT
-        {
-            Err(TransportError::too_large(MAX_EVENT))
-        } else {
-            Ok(chunk)
-        }))
-    }
-}
-
-struct Events<D> {
-    /// Gone once the reply is over.
-    source: Option<SseByteStream<Metered>>,
-    since_progress: Arc<AtomicUsize>,
-    decoding: Decoding<D>,
-    failure: Option<LlmError>,
-    timeouts: Timeouts,
-    timer: Pin<Box<Sleep>>,
-    /// The timer restarts when the wait does, so a slow reader is not taken for a slow model.
-    timer_is_stale: bool,
-    has_begun: bool,
-}
-
-impl<D: Decode> Events<D> {
-    fn new(
-        opening: Bytes,
-        body: Body,
-        decoding: Decoding<D>,
-        timeouts: Timeouts,
-        deadline: Instant,
-    ) -> Self {
-        let since_progress = Arc::new(AtomicUsize::new(0));
-        let metered = Metered {
-            opening: Some(opening),
-            body: Some(body),
-            total: 0,
-            since_progress: since_progress.clone(),
-        };
-        Self {
-            source: Some(SseByteStream::new(metered)),
-            since_progress,
-            decoding,
-            failure: None,
-            timeouts,
-            timer: Box::pin(sleep_until(deadline)),
-            timer_is_stale: false,
-            has_begun: false,
-        }
-    }
-
-    async fn first_content(mut self) -> Result<Reply, Box<Failure>> {
-        while self.source.is_some() && !self.decoding.output.has_content() {
-            future::poll_fn(|cx| self.poll_step(cx)).await;
-        }
-        match self.failure.take() {
-            Some(error) => Err(self.decoding.failure(error)),
-            None => Ok(Reply::new(self)),
-        }
     }
 
     /// Handles one event, the end of the stream, or a timeout.
@@ -361,12 +299,12 @@ impl<D: Decode> Events<D> {
                 })
             }
             Poll::Ready(None) => {
-                self.decoding.output.end();
+                self.output.end();
                 Ok(())
             }
             Poll::Pending => Err(ready!(self.poll_silence(cx))),
         };
-        if step.is_err() || self.decoding.output.has_ended() {
+        if step.is_err() || self.output.has_ended() {
             self.close(step.err());
         }
         Poll::Ready(())
@@ -375,13 +313,12 @@ impl<D: Decode> Events<D> {
     fn decode(&mut self, event: &sse_stream::Sse) -> Result<(), LlmError> {
         let data = event.data.as_deref().unwrap_or_default().trim();
         if event.event.as_deref() == Some("error") {
-            self.decoding
-                .feed(data, |_, _, _| Err(DecodeError::Reported))?;
+            self.feed(data, |_, _, _| Err(DecodeError::Reported))?;
         } else if data.starts_with(['{', '[']) {
             // Anything else is some server's keep-alive.
-            self.decoding.feed(data, D::event)?;
+            self.feed(data, D::event)?;
         }
-        if self.decoding.output.take_progress() {
+        if self.output.take_progress() {
             self.since_progress.store(0, Ordering::Relaxed);
             self.timer_is_stale = true;
             self.has_begun = true;
@@ -393,7 +330,7 @@ impl<D: Decode> Events<D> {
         if self.timer_is_stale {
             self.timer_is_stale = false;
             let mut limit = self.timeouts.idle;
-            if self.decoding.output.is_finished() {
+            if self.output.is_finished() {
                 limit = limit.min(GRACE);
             }
             self.timer.as_mut().reset(after(Instant::now(), limit));
@@ -409,28 +346,24 @@ impl<D: Decode> Events<D> {
             let rest = source.for_each(|_| future::ready(()));
             detach(timeout(GRACE, rest).map(drop).boxed());
         }
-        self.failure = self.decoding.output.close(cause).err();
+        self.failure = self.output.close(cause).err();
     }
 }
 
-impl<D: Decode> Stream for Events<D> {
+impl<D: Decode> Stream for Reader<D> {
     type Item = Result<Event, LlmError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         loop {
-            if let Some(event) = self.decoding.output.next() {
+            if let Some(event) = self.output.next() {
                 return Poll::Ready(Some(Ok(event)));
             }
             if self.source.is_none() {
-                if let Some(error) = &self.failure {
-                    record_error(&self.decoding.output.meter.span, error);
-                }
-                return Poll::Ready(
-                    self.failure
-                        .take()
-                        .map(|error| error.with_scrubbed(true))
-                        .map(Err),
-                );
+                let Some(error) = self.failure.take() else {
+                    return Poll::Ready(None);
+                };
+                record_error(&self.output.meter.span, &error);
+                return Poll::Ready(Some(Err(error.with_scrubbed(true))));
             }
             ready!(self.poll_step(cx));
         }

@@ -4,18 +4,14 @@ pub(super) const ALL_LEVELS: &[Think] = &[Off, Minimal, Low, Medium, High, XHigh
 
 /// Tells the chat that it did not get the level it asked for.
 pub(super) fn note(asked: Think, given: Option<Think>) -> Option<String> {
-    let Some(given) = given else {
-        return Some(format!(
-            "This model does not take think level {asked}; it answers in its usual way."
-        ));
-    };
-    match given {
-        _ if given == asked => None,
-        Off => Some(format!(
-            "This model cannot think at level {asked}; it answers without thinking."
-        )),
-        _ => Some(format!(
-            "This model has no think level {asked}; using {given}."
-        )),
-    }
+    Some(match given {
+        Some(given) if given == asked => return None,
+        Some(Off) => {
+            format!("This model cannot think at level {asked}; it answers without thinking.")
+        }
+        Some(given) => format!("This model has no think level {asked}; using {given}."),
+        None => {
+            format!("This model does not take think level {asked}; it answers in its usual way.")
+        }
+    })
 }

@@ -18,7 +18,8 @@ pub(super) struct UsageMeter {
     prompt: Prompt,
     prices: Option<Prices>,
     pub(super) span: Span,
-    reported: Option<Usage>,
+    /// The server's latest counts.
+    pub(super) reported: Option<Usage>,
     /// The bytes that the model has written.
     pub(super) written: usize,
     /// The server has accepted the request, and has not ended its reply.
@@ -37,11 +38,6 @@ impl UsageMeter {
             is_running: false,
             was_read: false,
         }
-    }
-
-    /// Replaces the server's counts.
-    pub(super) fn report(&mut self, usage: Usage) {
-        self.reported = Some(usage);
     }
 
     /// What the call has used so far, with its price.

@@ -30,11 +30,6 @@ impl Call<'_> {
         levels
     }
 
-    #[cfg(any(feature = "openai", feature = "responses"))]
-    pub(in crate::llm) fn nearest_level(&self, asked: Think) -> Think {
-        nearest_level(asked, &self.levels())
-    }
-
     /// A model that cannot think may not know the field for it.
     pub(in crate::llm) fn can_think(&self) -> bool {
         self.stated_levels()

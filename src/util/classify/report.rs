@@ -62,6 +62,14 @@ impl<'a> Report<'a> {
             .and_then(|code| u16::try_from(code).ok());
         code.filter(|code| (400..600).contains(code))
             .or_else(|| self.look_up(IMPLIED_STATUSES))
+            .or_else(|| self.has_bad_request_code().then_some(400))
+    }
+
+    /// The Responses API marks a bad request only by its code.
+    fn has_bad_request_code(&self) -> bool {
+        let code = self.error["code"].as_str().unwrap_or_default();
+        let words = ["invalid", "image", "policy", "unsupported"];
+        words.iter().any(|word| code.contains(word))
     }
 
     pub(super) fn class(&self, status: Option<u16>) -> ErrorClass {
@@ -69,18 +77,13 @@ impl<'a> Report<'a> {
         if !metadata["reasons"].is_null() || !metadata["flagged_input"].is_null() {
             return Format;
         }
+        // llama.cpp answers malformed JSON with a 500 and its parser's exception.
+        let is_malformed = self.message.starts_with("[json.exception.");
         self.look_up(DECISIVE_LABELS)
-            .or_else(|| self.class_by_wording(status))
+            .or(is_malformed.then_some(Format))
+            .or_else(|| wording::of_message(self.message, status))
             .or_else(|| ErrorClass::of_status(status?))
             .unwrap_or(Unknown)
-    }
-
-    fn class_by_wording(&self, status: Option<u16>) -> Option<ErrorClass> {
-        // llama.cpp answers malformed JSON with a 500 and its parser's exception.
-        if self.message.starts_with("[json.exception.") {
-            return Some(Format);
-        }
-        wording::of_message(self.message, status)
     }
 
     pub(super) fn retry_delay(&self) -> Option<Duration> {
@@ -92,18 +95,11 @@ impl<'a> Report<'a> {
 
     /// Gemini asks for a retry in seconds even when the quota is gone for the day.
     pub(super) fn is_daily_quota(&self) -> bool {
-        self.details()
-            .flat_map(|detail| {
-                detail["violations"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .chain([detail])
-            })
-            .any(|entry| {
-                entry["quotaId"]
-                    .as_str()
-                    .is_some_and(|id| id.contains("PerDay"))
-            })
+        let violations = self
+            .details()
+            .filter_map(|detail| detail["violations"].as_array());
+        let entries = self.details().chain(violations.flatten());
+        let mut quotas = entries.filter_map(|entry| entry["quotaId"].as_str());
+        quotas.any(|id| id.contains("PerDay"))
     }
 }

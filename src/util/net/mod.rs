@@ -17,5 +17,5 @@ pub use self::{
     retry_after::{retry_after, seconds},
     service::HttpService,
     setting::{BaseUrl, InvalidSetting},
-    transport::{Body, Transport},
+    transport::{Body, Transport, read_body},
 };

@@ -1,15 +1,14 @@
-use std::{
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::{Bytes, BytesMut};
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use http::{Request, Response};
-use http_body_util::{BodyDataStream, BodyExt, Full};
+use http_body_util::{BodyExt, Full};
 
-use super::{BoxHttp, BoxHttpBody, HttpService, TransportError, TransportErrorKind};
+use super::{
+    BoxHttp, HttpService, TransportError,
+    TransportErrorKind::{Closed, Other, Timeout},
+};
 use crate::{
     message::Error,
     util::{Quotable, Secrets, call_ready, debug_fields},
@@ -52,10 +51,10 @@ impl Transport {
         let secrets = Secrets::clone(&self.secrets).with_request(&request);
         let body = request.body().clone();
         match call_ready(&mut BoxHttp::clone(&self.service), request.map(Full::new)).await {
-            Ok(response) => Ok(response.map(|body| Body {
-                chunks: body.into_data_stream(),
-                secrets,
-            })),
+            Ok(response) => {
+                let broken = move |cause| TransportError::from_cause(cause, Closed, &secrets);
+                Ok(response.map(|body| body.into_data_stream().map_err(broken).boxed()))
+            }
             Err(cause) => {
                 let cause = Error::new(cause);
                 // Our client quotes no body, and the address in its error is worth keeping.
@@ -63,11 +62,7 @@ impl Transport {
                     Some(error) if error.is::<TransportError>() => secrets,
                     _ => secrets.with_words(Quotable::Body(Some(body))),
                 };
-                Err(TransportError::from_cause(
-                    cause,
-                    TransportErrorKind::Other,
-                    &secrets,
-                ))
+                Err(TransportError::from_cause(cause, Other, &secrets))
             }
         }
     }
@@ -77,51 +72,30 @@ impl Transport {
         &self,
         request: Request<Bytes>,
         cap: usize,
-        limit: std::time::Duration,
+        limit: Duration,
     ) -> Result<Response<Bytes>, TransportError> {
         let exchange = async {
             let (head, body) = self.send(request).await?.into_parts();
-            Ok(Response::from_parts(head, body.read(cap).await?))
+            Ok(Response::from_parts(head, read_body(body, cap).await?))
         };
-        tokio::time::timeout(limit, exchange).await.map_err(|_| {
-            TransportError::new(
-                TransportErrorKind::Timeout,
-                format!("no answer within {limit:?}"),
-            )
-        })?
+        let late = |_| TransportError::new(Timeout, format!("no answer within {limit:?}"));
+        tokio::time::timeout(limit, exchange).await.map_err(late)?
     }
 }
 
 debug_fields!(Transport);
 
 /// A response's body, as a stream of chunks.
-pub struct Body {
-    chunks: BodyDataStream<BoxHttpBody>,
-    secrets: Secrets,
-}
+pub type Body = BoxStream<'static, Result<Bytes, TransportError>>;
 
-impl Body {
-    /// Reads it to the end, or fails once it passes `cap` bytes.
-    pub async fn read(mut self, cap: usize) -> Result<Bytes, TransportError> {
-        let mut whole = BytesMut::new();
-        while let Some(chunk) = self.try_next().await? {
-            if chunk.len() > cap - whole.len() {
-                return Err(TransportError::too_large(cap));
-            }
-            whole.extend_from_slice(&chunk);
+/// Reads a body to its end, or fails once it passes `cap` bytes.
+pub async fn read_body(mut body: Body, cap: usize) -> Result<Bytes, TransportError> {
+    let mut whole = BytesMut::new();
+    while let Some(chunk) = body.try_next().await? {
+        if chunk.len() > cap - whole.len() {
+            return Err(TransportError::too_large(cap));
         }
-        Ok(whole.freeze())
+        whole.extend_from_slice(&chunk);
     }
+    Ok(whole.freeze())
 }
-
-impl Stream for Body {
-    type Item = Result<Bytes, TransportError>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.chunks.poll_next_unpin(cx).map_err(|cause| {
-            TransportError::from_cause(cause, TransportErrorKind::Closed, &self.secrets)
-        })
-    }
-}
-
-debug_fields!(Body);

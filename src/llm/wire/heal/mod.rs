@@ -16,7 +16,7 @@ pub(in crate::llm) use self::adjustments::Adjustments;
 use self::{adjustments::THINK_FIELDS, refusal::has_any};
 pub(super) use self::{memory::Memory, refusal::Refusal};
 use super::{Encoded, Limits, images::Selection, think::ALL_LEVELS};
-use crate::message::{Attachment, Message, Prompt, Think};
+use crate::message::{Attachment, Message, Part, Prompt, Think};
 
 /// The most times that one prompt is sent again.
 const MAX_REPEATS: usize = 20;
@@ -76,20 +76,28 @@ const ONE_IMAGE_WORDS: &[&str] = &[
 pub(super) struct Sent {
     /// Its fields, without the conversation.
     fields: Value,
+    limits: Limits,
     think: Option<Think>,
     images: Selection,
     has_signed_reasoning: bool,
 }
 
 impl Sent {
-    pub(super) fn new(encoded: &Encoded, images: Selection, has_signed_reasoning: bool) -> Self {
+    pub(super) fn new(
+        encoded: &Encoded,
+        limits: Limits,
+        images: Selection,
+        prompt: &Prompt,
+    ) -> Self {
+        let mut parts = prompt.messages().iter().flat_map(Message::parts);
         let is_content = |name: &str| matches!(name, "messages" | "input" | "tools");
         let fields = encoded.body.iter().filter(|(name, _)| !is_content(name));
         Self {
             fields: fields.map(|(name, value)| (name, value.clone())).collect(),
+            limits,
             think: encoded.think,
             images,
-            has_signed_reasoning,
+            has_signed_reasoning: parts.any(|part| matches!(part, Part::Opaque(_))),
         }
     }
 
@@ -102,6 +110,7 @@ impl Sent {
 }
 
 /// Adjusts one prompt's request after each refusal, until the model accepts it.
+#[derive(Default)]
 pub(super) struct Healer {
     pub(super) adjustments: Adjustments,
     recalled: Adjustments,
@@ -118,10 +127,7 @@ impl Healer {
         Self {
             recalled: adjustments.clone(),
             adjustments,
-            trigger_words: Vec::new(),
-            repeats: 0,
-            refused_levels: 0,
-            image_trials: None,
+            ..Self::default()
         }
     }
 
@@ -145,12 +151,7 @@ impl Healer {
     }
 
     /// Adjusts the request, and names the part that changes. `None` if nothing will help.
-    pub(super) fn heal(
-        &mut self,
-        refusal: &Refusal,
-        sent: &Sent,
-        limits: &Limits,
-    ) -> Option<&'static str> {
+    pub(super) fn heal(&mut self, refusal: &Refusal, sent: &Sent) -> Option<&'static str> {
         if self.repeats == MAX_REPEATS {
             return None;
         }
@@ -165,30 +166,24 @@ impl Healer {
             return Some("earlier reasoning");
         }
         let fields = OPTIONAL_FIELDS.iter().filter(|(path, _)| sent.has(path));
-        let lists = [THINK_WORDS, TEXT_ONLY_WORDS, limits.token_limit_fields];
+        let lists = [THINK_WORDS, TEXT_ONLY_WORDS, sent.limits.token_limit_fields];
         let trigger_words = fields.map(|(_, words)| *words).chain(lists).flatten();
         self.trigger_words
             .extend(trigger_words.filter(|word| refusal.says(&[word])));
-        self.heal_named(&refusal.param, refusal, sent, limits)
-            .or_else(|| self.heal_named(&refusal.message, refusal, sent, limits))
+        self.heal_named(&refusal.param, refusal, sent)
+            .or_else(|| self.heal_named(&refusal.message, refusal, sent))
     }
 
     /// A message such as "temperature must be 1 with thinking" names two fields, so the one that
     /// matters least to the chat goes first.
-    fn heal_named(
-        &mut self,
-        text: &str,
-        refusal: &Refusal,
-        sent: &Sent,
-        limits: &Limits,
-    ) -> Option<&'static str> {
+    fn heal_named(&mut self, text: &str, refusal: &Refusal, sent: &Sent) -> Option<&'static str> {
         let mut optional = OPTIONAL_FIELDS.iter();
         if let Some((path, words)) =
             optional.find(|(path, words)| sent.has(path) && has_any(text, words))
         {
             self.adjustments.omitted.push(path);
             Some(words[0])
-        } else if self.heal_token_limit(text, refusal, sent, limits) {
+        } else if self.heal_token_limit(text, refusal, sent) {
             Some("the token limit")
         } else if has_any(text, THINK_WORDS) && self.heal_think(refusal, sent) {
             Some("the think level")
@@ -206,14 +201,8 @@ impl Healer {
         tokens.is_some_and(|tokens| tokens >= MIN_TOKENS && affordable.replace(tokens).is_none())
     }
 
-    fn heal_token_limit(
-        &mut self,
-        text: &str,
-        refusal: &Refusal,
-        sent: &Sent,
-        limits: &Limits,
-    ) -> bool {
-        let mut names = limits.token_limit_fields.iter();
+    fn heal_token_limit(&mut self, text: &str, refusal: &Refusal, sent: &Sent) -> bool {
+        let mut names = sent.limits.token_limit_fields.iter();
         let named = names.find(|name| sent.has(&[name]) && has_any(text, &[name]));
         let Some(limit) = named.and_then(|name| sent.fields[name].as_u64()) else {
             return false;
@@ -234,9 +223,9 @@ impl Healer {
             adjustments.max_tokens = most.or(adjustments.max_tokens);
             return most.is_some();
         }
-        let may_rename = limits.token_limit_fields.len() > 1;
+        let may_rename = sent.limits.token_limit_fields.len() > 1;
         (may_rename && !mem::replace(&mut adjustments.renames_token_limit, true))
-            || (!limits.requires_token_limit
+            || (!sent.limits.requires_token_limit
                 && !mem::replace(&mut adjustments.omits_token_limit, true))
     }
 

@@ -29,7 +29,9 @@ impl Refusal {
         }
         let json: Value = serde_json::from_str(body).unwrap_or_else(|_| body.into());
         let json = json.get(0).unwrap_or(&json);
-        let report = json.get("error").unwrap_or(json);
+        // The Responses API nests the error in the response that failed.
+        let nested = json.pointer("/response/error");
+        let report = json.get("error").or(nested).unwrap_or(json);
         let mut texts = vec![
             report,
             &report["code"],
