@@ -125,7 +125,7 @@ pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
 /// search starts there, with steps that double.
 pub(super) fn last_that_fits<T>(
     mut options: &[T],
-    attempt: impl Fn(&T) -> Option<Choice>,
+    mut attempt: impl FnMut(&T) -> Option<Choice>,
 ) -> Option<Choice> {
     let (mut best, mut step) = (None, 1);
     while !options.is_empty() {

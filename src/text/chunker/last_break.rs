@@ -1,7 +1,5 @@
 //! Choosing where to end a piece that is full.
 
-use std::cell::Cell;
-
 use super::{
     breaks::{Candidate, Damage, LineBreak, Rank, line_break},
     choice::{Bounds, Choice, Chooser, last_that_fits},
@@ -64,8 +62,7 @@ impl Chooser<'_> {
 
     /// The best cut that fits. There always is one.
     fn best(&self, spans: &[Span], bounds: Bounds) -> Choice {
-        let was_misread = Cell::new(false);
-        let mut search = Search::new(self, spans, bounds, &was_misread);
+        let mut search = Search::new(*self, spans, bounds);
         // Prefer to drop repeated markup over splitting a line of code or a row.
         let with_context = [
             (Repair::Full, true),
@@ -89,8 +86,9 @@ impl Chooser<'_> {
         };
         let repaired = if with_context.as_ref().is_none_or(is_too_short) {
             let spans: Vec<_> = spans.iter().cloned().map(Span::link_as_text).collect();
-            let minimal =
-                Search::new(self, &spans, bounds, &was_misread).run(Repair::Minimal, false);
+            let mut second = Search::new(*self, &spans, bounds);
+            let minimal = second.run(Repair::Minimal, false);
+            search.was_misread |= second.was_misread;
             let to_beat = with_context.as_ref().map_or(0, |short| 2 * taken(short));
             minimal
                 .filter(|minimal| taken(minimal) >= to_beat)
@@ -103,7 +101,7 @@ impl Chooser<'_> {
         // Write it as escaped fragments instead.
         let is_tiny = |Choice { cut, .. }: &Choice| {
             let is_short = cut.end * TINY_RATIO < bounds.reach;
-            was_misread.get() && cut.line == 0 && cut.splits_line && is_short
+            search.was_misread && cut.line == 0 && cut.splits_line && is_short
         };
         repaired
             .filter(|choice| !is_tiny(choice))

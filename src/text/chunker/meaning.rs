@@ -108,24 +108,22 @@ fn inline(
     };
     for span in spans {
         let is_whole = !span.is_carried() && span.outer.end <= text.len();
-        if level.repairs(span) || (is_whole && span.kind.has_marks()) {
+        // An autolink, or a link that is never repaired, is markup only while it is whole.
+        let opaque = text
+            .as_bytes()
+            .get(span.outer.clone())
+            .filter(|_| span.kind == SpanKind::Opaque);
+        let is_link = matches!(opaque, Some([.., b')']));
+        if level.repairs(span) || (is_whole && (span.kind.has_marks() || is_link)) {
             assign(span.outer.start..span.inner.start, Role::Markup);
             assign(span.inner.end..span.outer.end, Role::Markup);
         }
         match span.kind {
             SpanKind::Code => assign(span.inner.clone(), Role::Code),
-            // An autolink, or a link that is never repaired, is markup only while it is whole.
-            SpanKind::Opaque => match text.as_bytes().get(span.outer.clone()) {
-                Some([b'<', .., b'>']) => {
-                    assign(span.outer.start..span.outer.start + 1, Role::Markup);
-                    assign(span.outer.end - 1..span.outer.end, Role::Markup);
-                }
-                Some([.., b')']) if is_whole => {
-                    assign(span.outer.start..span.inner.start, Role::Markup);
-                    assign(span.inner.end..span.outer.end, Role::Markup);
-                }
-                _ => {}
-            },
+            SpanKind::Opaque if matches!(opaque, Some([b'<', .., b'>'])) => {
+                assign(span.outer.start..span.outer.start + 1, Role::Markup);
+                assign(span.outer.end - 1..span.outer.end, Role::Markup);
+            }
             SpanKind::Escape => assign(span.outer.start..span.outer.end - 1, Role::Markup),
             _ => {}
         }

@@ -3,23 +3,14 @@ use crate::markup::Rendered;
 /// One message of a reply, complete in itself and within the limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Piece {
-    text: String,
-    fallback: Option<String>,
-    source: String,
+    pub(super) message: Rendered,
+    pub(super) source: String,
 }
 
 impl Piece {
-    pub(super) fn new(Rendered { text, fallback }: Rendered, source: String) -> Self {
-        Self {
-            text,
-            fallback,
-            source,
-        }
-    }
-
     /// The message, rendered for the platform.
     pub fn text(&self) -> &str {
-        &self.text
+        &self.message.text
     }
 
     /// The message as plain text, to send if the platform rejects the markup.
@@ -27,7 +18,7 @@ impl Piece {
     /// Only Telegram's format has one. Where it has none, [`text`](Self::text) is plain already
     /// and must be sent without a parse mode.
     pub fn fallback(&self) -> Option<&str> {
-        self.fallback.as_deref()
+        self.message.fallback.as_deref()
     }
 
     /// The part of the input that this piece covers, without repairs.

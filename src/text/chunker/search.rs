@@ -1,7 +1,5 @@
 //! Tries the breaks in order, from the least damage to the most.
 
-use std::cell::Cell;
-
 use super::{
     breaks::{Breaks, Candidate, Damage, Rank},
     choice::{BadCut, Bounds, Choice, Chooser, last_that_fits},
@@ -12,28 +10,24 @@ use super::{
 
 /// Lists the breaks of a rank only when it needs them.
 pub(super) struct Search<'a> {
-    chooser: &'a Chooser<'a>,
+    chooser: Chooser<'a>,
     spans: &'a [Span],
     breaks: Breaks<'a>,
     found: Vec<Candidate>,
     /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
     listed: Rank,
     min: usize,
-    was_misread: &'a Cell<bool>,
+    /// Whether a cut was turned down because its piece would be misread.
+    pub(super) was_misread: bool,
 }
 
 impl<'a> Search<'a> {
-    pub(super) fn new(
-        chooser: &'a Chooser<'a>,
-        spans: &'a [Span],
-        bounds: Bounds,
-        was_misread: &'a Cell<bool>,
-    ) -> Self {
+    pub(super) fn new(chooser: Chooser<'a>, spans: &'a [Span], bounds: Bounds) -> Self {
         let Chooser {
             text,
             outline,
             settings,
-        } = *chooser;
+        } = chooser;
         let fits = |span: &str| settings.fits(span);
         Self {
             chooser,
@@ -42,7 +36,7 @@ impl<'a> Search<'a> {
             found: Vec::new(),
             listed: Rank::Paragraph,
             min: bounds.min,
-            was_misread,
+            was_misread: false,
         }
     }
 
@@ -96,11 +90,9 @@ impl<'a> Search<'a> {
         None
     }
 
-    fn attempt(&self, cut: Cut, level: Repair) -> Option<Choice> {
+    fn attempt(&mut self, cut: Cut, level: Repair) -> Option<Choice> {
         let made = self.chooser.make(cut, Some(self.spans), level);
-        if matches!(made, Err(BadCut::Misread)) {
-            self.was_misread.set(true);
-        }
+        self.was_misread |= matches!(made, Err(BadCut::Misread));
         made.ok()
     }
 

@@ -117,7 +117,7 @@ impl Chunker {
             let piece = choice.message.map(|message| {
                 let source = [&self.skipped, source].concat();
                 self.skipped.clear();
-                Piece::new(message, source)
+                Piece { message, source }
             });
             if piece.is_none() && self.skipped.len() < self.settings.lookahead_bytes() {
                 self.skipped.push_str(source);

@@ -51,7 +51,7 @@ enum Dialect {
 type Convert = Arc<dyn Fn(&str) -> String + Send + Sync>;
 
 /// A text as the platform is to receive it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Rendered {
     pub(crate) text: String,
     pub(crate) fallback: Option<String>,
@@ -321,11 +321,13 @@ impl Format {
                 format!("`{widest}`")
             };
             let forms = [span, format!("    {widest}")];
-            let [span, block] = forms.map(|code| self.rendered_length(&code, true));
+            let [span, block] = forms.map(|code| self.length(&self.counted(&code, true)));
             span.min(block)
         };
         let widest = ["&", "<", "*", "`", "\u{10000}"].into_iter();
-        let as_text = widest.clone().map(|text| self.rendered_length(text, false));
+        let as_text = widest
+            .clone()
+            .map(|text| self.length(&self.counted(text, false)));
         as_text
             .chain(widest.filter(|_| is_markdown).map(as_code))
             .chain([1])
@@ -338,11 +340,6 @@ impl Format {
         let rest = markdown.trim_matches(is_invisible);
         let may_be_entities = rest.starts_with('&') && rest.ends_with(';');
         rest.is_empty() || (may_be_entities && self.render(markdown).chars().all(is_invisible))
-    }
-
-    /// How long a message `text` would make.
-    fn rendered_length(&self, text: &str, is_markdown: bool) -> usize {
-        self.length(&self.counted(text, is_markdown))
     }
 
     /// Whether `text` would make one message under `limit`.

@@ -70,6 +70,12 @@ struct Container {
     begun: bool,
 }
 
+impl Container {
+    fn is_empty_item(&self) -> bool {
+        self.is_item && !self.begun
+    }
+}
+
 impl Layout<'_> {
     fn event(&mut self, event: Event<'_>, source: &str) {
         match event {
@@ -182,13 +188,8 @@ impl Layout<'_> {
     fn end_container(&mut self) {
         self.flush();
         // An empty item still shows its number.
-        if self
-            .containers
-            .last()
-            .is_some_and(|last| last.is_item && !last.begun)
-        {
-            self.start_line();
-            self.trim_line();
+        if self.containers.last().is_some_and(Container::is_empty_item) {
+            self.bare_markers();
         }
         if let Some(container) = self.containers.pop().filter(|last| last.begun) {
             self.out.push_str(container.end);
@@ -215,13 +216,8 @@ impl Layout<'_> {
             return self.block(&block);
         }
         // Indentation would become part of the code, so the block starts at the margin.
-        if self
-            .containers
-            .iter()
-            .any(|container| container.is_item && !container.begun)
-        {
-            self.start_line();
-            self.trim_line();
+        if self.containers.iter().any(Container::is_empty_item) {
+            self.bare_markers();
         }
         self.part(false);
         for container in &mut self.containers {
@@ -300,7 +296,9 @@ impl Layout<'_> {
         }
     }
 
-    fn trim_line(&mut self) {
+    /// Writes a line with only the markers of its containers.
+    fn bare_markers(&mut self) {
+        self.start_line();
         self.out.truncate(self.out.trim_end_matches(' ').len());
     }
 }

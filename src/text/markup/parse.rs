@@ -32,17 +32,6 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 }
                 continue;
             }
-            Event::Start(Tag::Emphasis | Tag::Strong)
-            | Event::End(TagEnd::Emphasis | TagEnd::Strong) => {
-                let is_strong = matches!(
-                    event,
-                    Event::Start(Tag::Strong) | Event::End(TagEnd::Strong)
-                );
-                if let Some(marks) = literal_marks(&source, &range, 1 + usize::from(is_strong)) {
-                    text.push_str(marks);
-                    continue;
-                }
-            }
             Event::End(TagEnd::TableCell) => cell_end = range.end,
             // The parser drops the cells that the header has no column for.
             Event::End(TagEnd::TableRow) => {
@@ -54,6 +43,10 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 }
             }
             _ => {}
+        }
+        if let Some(marks) = literal_marks(&event, &source, &range) {
+            text.push_str(marks);
+            continue;
         }
         if !text.is_empty() {
             visit(Event::Text(text.as_str().into()), &text);
@@ -74,9 +67,14 @@ pub(crate) fn replace_lone_crs(text: &str) -> Cow<'_, str> {
     text.char_indices().map(replace).collect()
 }
 
-/// The `len` marks around the emphasis at `range`, if they are arithmetic or part of a path.
+/// The marks of the emphasis that `event` starts or ends, if they are arithmetic or part of a path.
 /// CommonMark would make `234` of `2*3*4`, and `init.py` of `__init__.py`.
-fn literal_marks<'a>(source: &'a str, range: &Range<usize>, len: usize) -> Option<&'a str> {
+fn literal_marks<'a>(event: &Event<'_>, source: &'a str, range: &Range<usize>) -> Option<&'a str> {
+    let len = match event {
+        Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => 1,
+        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
+        _ => return None,
+    };
     let (before, after) = (source.get(..range.start)?, source.get(range.end..)?);
     let (marks, rest) = source.get(range.clone())?.split_at_checked(len)?;
     let inner = rest.strip_suffix(marks)?;
@@ -122,18 +120,12 @@ fn guarded(markdown: &str) -> (Cow<'_, str>, Option<char>) {
     }
     // A guard takes the place of the punctuation that would keep `**` from closing or opening.
     for (at, marks) in markdown.match_indices("**") {
-        let (before, after) = (
-            markdown[..at].chars().next_back(),
-            markdown[at + marks.len()..].chars().next(),
-        );
-        if let Some((before, after)) = before.zip(after)
+        let end = at + marks.len();
+        if let Some(before) = markdown[..at].chars().next_back()
+            && let Some(after) = markdown[end..].chars().next()
             && runs_on(before, after)
         {
-            places.push(if is_in_word(before) {
-                at + marks.len()
-            } else {
-                at
-            });
+            places.push(if is_in_word(before) { end } else { at });
         }
     }
     if places.is_empty() {

@@ -4,7 +4,7 @@ use super::{
 };
 
 /// An element whose closing tag has not come yet.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Element {
     pub(super) name: usize,
     /// How many tags of each name are open inside it.
@@ -20,10 +20,8 @@ impl Element {
     pub(super) fn new(name: usize, unconfirmed_tag: Option<&str>) -> Self {
         Self {
             name,
-            nested: Vec::new(),
-            after_backtick: false,
-            position: Position::default(),
             unconfirmed: unconfirmed_tag.map(|tag| (tag.to_owned(), String::new())),
+            ..Self::default()
         }
     }
 

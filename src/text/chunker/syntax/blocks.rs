@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 32;
 /// A longer first word of an info string is not the name of a language.
 const MAX_LANGUAGE: usize = 32;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct BlockScanner {
     scope: Option<Arc<Scope>>,
     last: Kind,
@@ -26,18 +26,6 @@ pub(crate) struct BlockScanner {
     indented: bool,
     /// How many of its containers the last line marked, should it be lazy.
     marked: usize,
-}
-
-impl Default for BlockScanner {
-    fn default() -> Self {
-        Self {
-            scope: None,
-            last: Kind::Blank,
-            opened_empty: false,
-            indented: false,
-            marked: 0,
-        }
-    }
 }
 
 impl BlockScanner {
@@ -109,10 +97,7 @@ impl BlockScanner {
         if line.kind == Kind::FenceClose {
             line.kind = Kind::Fenced;
         } else if line.kind.is_syntax() || line.kind == Kind::Blank {
-            self.enter(Scope {
-                containers: line.containers().to_vec(),
-                ..Scope::default()
-            });
+            self.enter(line.containers().to_vec(), None, None);
             line.scope.clone_from(&self.scope);
             line.kind = Kind::Text;
         }
@@ -155,11 +140,10 @@ impl BlockScanner {
         }
 
         let mut opened = Vec::new();
-        while kept + opened.len() < MAX_DEPTH {
-            match cursor.open(in_paragraph && opened.is_empty()) {
-                Some(container) => opened.push(container),
-                None => break,
-            }
+        while kept + opened.len() < MAX_DEPTH
+            && let Some(container) = cursor.open(in_paragraph && opened.is_empty())
+        {
+            opened.push(container);
         }
         let (mut kind, fence) = leaf(cursor, text);
         self.indented = kind == Kind::Indented;
@@ -189,11 +173,7 @@ impl BlockScanner {
             if kept > 0 {
                 opened = [&self.containers()[..kept], &opened].concat();
             }
-            self.enter(Scope {
-                containers: opened,
-                fence,
-                header: None,
-            });
+            self.enter(opened, fence, None);
         }
         kind
     }
@@ -219,10 +199,7 @@ impl BlockScanner {
         // As the renderer reads them, both lines are now read again, as the start of a block.
         (above.kind, self.last) = (Kind::Text, Kind::Text);
         if std::mem::take(&mut above.lazy) {
-            self.enter(Scope {
-                containers: self.containers()[..self.marked].to_vec(),
-                ..Scope::default()
-            });
+            self.enter(self.containers()[..self.marked].to_vec(), None, None);
             above.kept = self.marked as u8;
             above.scope.clone_from(&self.scope);
             return self.delimiter(text, above, header);
@@ -233,17 +210,19 @@ impl BlockScanner {
         above.kind = Kind::Header;
         let header = header.trim_end_matches(SPACES);
         let newline = if header.ends_with('\\') { " \n" } else { "\n" };
-        self.enter(Scope {
-            containers: self.containers().to_vec(),
-            fence: None,
-            header: Some([header, newline, row.trim()].concat()),
-        });
+        let rows = [header, newline, row.trim()].concat();
+        self.enter(self.containers().to_vec(), None, Some(rows));
         cursor.indent(usize::MAX);
         Some(cursor)
     }
 
-    fn enter(&mut self, scope: Scope) {
-        let is_top = scope.containers.is_empty() && scope.fence.is_none() && scope.header.is_none();
+    fn enter(&mut self, containers: Vec<Container>, fence: Option<Fence>, header: Option<String>) {
+        let is_top = containers.is_empty() && fence.is_none() && header.is_none();
+        let scope = Scope {
+            containers,
+            fence,
+            header,
+        };
         self.scope = (!is_top).then(|| Arc::new(scope));
     }
 }

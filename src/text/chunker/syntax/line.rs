@@ -3,7 +3,7 @@ use std::sync::Arc;
 use crate::markup::is_invisible;
 
 /// One line, and its place in the document. Positions are byte offsets.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Line {
     pub(crate) start: usize,
     /// Where the content starts, past markers and the indentation that gives it its meaning.
@@ -23,9 +23,10 @@ pub(crate) struct Line {
     pub(super) scope: Option<Arc<Scope>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
     /// Whitespace outside a fence, with at most the markers of quotations already open.
+    #[default]
     Blank,
     /// The first line of a paragraph.
     Text,
@@ -45,7 +46,7 @@ pub(crate) enum Kind {
 }
 
 /// What a line is inside of. Lines share it until it changes.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Scope {
     pub(super) containers: Vec<Container>,
     pub(super) fence: Option<Fence>,
@@ -100,13 +101,8 @@ impl Line {
         let mut line = Self {
             start,
             body: start,
-            end: start,
-            next: start,
             kind,
-            kept: 0,
-            lazy: false,
-            pad: 0,
-            scope: None,
+            ..Self::default()
         };
         line.extend_to(text);
         line
@@ -123,14 +119,10 @@ impl Line {
 
     /// Accounts for the removal of the first `bytes` of the text.
     pub(crate) fn shift(&mut self, bytes: usize) {
-        for position in [
-            &mut self.start,
-            &mut self.body,
-            &mut self.end,
-            &mut self.next,
-        ] {
-            *position = position.saturating_sub(bytes);
-        }
+        self.start = self.start.saturating_sub(bytes);
+        self.body = self.body.saturating_sub(bytes);
+        self.end = self.end.saturating_sub(bytes);
+        self.next = self.next.saturating_sub(bytes);
     }
 
     pub(crate) fn content<'a>(&self, text: &'a str) -> &'a str {

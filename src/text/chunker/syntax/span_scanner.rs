@@ -29,7 +29,7 @@ pub(crate) struct Opener {
     label_end: Option<usize>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct SpanScanner<'a> {
     text: &'a str,
     lines: &'a [Line],
@@ -66,13 +66,7 @@ impl<'a> SpanScanner<'a> {
             lines,
             limit,
             is_rendered,
-            brackets: Vec::new(),
-            runs: Vec::new(),
-            label_end: None,
-            spans: Vec::new(),
-            undecided: None,
-            cut: None,
-            openers: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -219,36 +213,31 @@ impl<'a> SpanScanner<'a> {
     /// An escape, an entity or an autolink.
     fn atom(&mut self, text: &str, at: usize) -> End {
         let rest = &text.as_bytes()[at + 1..];
-        let (len, read) = match text.as_bytes()[at] {
-            b'\\' => (
-                rest.first()
-                    .filter(|byte| byte.is_ascii_punctuation())
-                    .map(|_| 2),
-                0,
-            ),
+        let read = match text.as_bytes()[at] {
+            b'\\' if rest.first().is_some_and(u8::is_ascii_punctuation) => {
+                return self.push(SpanKind::Escape, at..at + 2, at..at);
+            }
+            b'\\' => 0,
             b'<' => {
+                if let Some(len) = url::autolink_len(&text[at..]) {
+                    return self.opaque(at..at + len);
+                }
                 let in_address = |byte: &&u8| **byte > b' ' && !b"<>".contains(byte);
-                (
-                    url::autolink_len(&text[at..]),
-                    rest.iter().take_while(in_address).count(),
-                )
+                rest.iter().take_while(in_address).count()
             }
             _ => {
                 let in_name = |byte: &&u8| byte.is_ascii_alphanumeric() || **byte == b'#';
                 let name = rest.iter().take(32).take_while(in_name).count();
-                (
-                    (name > 0 && rest.get(name) == Some(&b';')).then_some(name + 2),
-                    name,
-                )
+                if name > 0 && rest.get(name) == Some(&b';') {
+                    return self.opaque(at..at + name + 2);
+                }
+                name
             }
         };
-        match len {
-            Some(len) if text[at..].starts_with('\\') => {
-                self.push(SpanKind::Escape, at..at + len, at..at)
-            }
-            Some(len) => self.opaque(at..at + len),
-            None if read == rest.len() => End::NotYet,
-            None => End::Absent,
+        if read == rest.len() {
+            End::NotYet
+        } else {
+            End::Absent
         }
     }
 
@@ -284,15 +273,10 @@ impl<'a> SpanScanner<'a> {
         let Some(index) = self.innermost(b'[') else {
             return End::Absent;
         };
-        let Bracket {
-            at: bracket,
-            is_image,
-            holds_link,
-            holds_pair,
-            ..
-        } = self.brackets[index];
+        let opening = self.brackets[index];
+        let (bracket, is_image) = (opening.at, opening.is_image);
         let end = match link_tail(text.as_bytes(), close + 1, self.lines) {
-            End::At(end) if is_image || !holds_link => end,
+            End::At(end) if is_image || !opening.holds_link => end,
             End::NotYet if growing && self.reaches(close..text.len(), self.code_reach()) => {
                 self.wait_for(bracket..close, self.code_reach());
                 return End::NotYet;
@@ -316,7 +300,9 @@ impl<'a> SpanScanner<'a> {
             outer.holds_link |= !is_image;
         }
         // It cannot be repaired if part of the label could have an odd bracket.
-        let is_opaque = holds_pair || holds_link || !self.reaches(bracket..close, 2 * self.limit);
+        let is_opaque = opening.holds_pair
+            || opening.holds_link
+            || !self.reaches(bracket..close, 2 * self.limit);
         let kind = match (is_opaque, is_image) {
             (true, _) => SpanKind::Opaque,
             (false, true) => SpanKind::Image,
