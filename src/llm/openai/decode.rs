@@ -4,8 +4,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Map, Value};
 
 use crate::{
-    llm::wire::{Decode, DecodeError, Output, finish_reason, object, with_id},
-    message::{FinishReason, ToolCall, Usage},
+    llm::wire::{Decode, DecodeError, Output, finish_reason, object, read_usage, with_id},
+    message::{FinishReason, ToolCall},
 };
 
 /// The kinds of [`Opaque`](crate::message::Opaque) data in this dialect.
@@ -19,7 +19,7 @@ const MAX_TOOL_CALLS: usize = 1024;
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<Box<Counts>>,
+    usage: Option<Box<Value>>,
     error: Option<IgnoredAny>,
 }
 
@@ -54,21 +54,6 @@ struct CallDelta {
 struct Function {
     name: Option<String>,
     arguments: Option<Value>,
-}
-
-#[derive(Deserialize)]
-struct Counts {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
-}
-
-#[derive(Default, Deserialize)]
-struct Details {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
 }
 
 #[derive(Default)]
@@ -112,8 +97,10 @@ impl Decoder {
         if chunk.error.is_some() {
             return Err(DecodeError::Reported);
         }
-        if let Some(counts) = chunk.usage {
-            counts.report(output);
+        if let Some(counts) = chunk.usage
+            && let Some(usage) = read_usage(&counts, "prompt_tokens", "completion_tokens")
+        {
+            output.usage(usage);
         }
         let mut choices = chunk.choices.into_iter().flatten();
         let Some(choice) = choices.find(|choice| choice.index.unwrap_or(0) == 0) else {
@@ -278,23 +265,5 @@ fn text_of(content: Option<Value>) -> String {
             .filter_map(|part| part["text"].as_str())
             .collect(),
         _ => String::new(),
-    }
-}
-
-impl Counts {
-    fn report(self, output: &mut Output) {
-        if self.prompt_tokens.is_none() && self.completion_tokens.is_none() {
-            return;
-        }
-        let input = self.prompt_tokens_details.unwrap_or_default();
-        let written = self.completion_tokens_details.unwrap_or_default();
-        let mut usage = Usage::new(
-            self.prompt_tokens.unwrap_or(0),
-            self.completion_tokens.unwrap_or(0),
-        );
-        usage.cached_tokens = input.cached_tokens.unwrap_or(0);
-        usage.reasoning_tokens = written.reasoning_tokens.unwrap_or(0);
-        usage.cache_write_tokens = input.cache_write_tokens.unwrap_or(0);
-        output.usage(usage);
     }
 }

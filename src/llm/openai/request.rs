@@ -5,11 +5,11 @@ use crate::{
     llm::{
         MaxTokensField, ThinkControl,
         wire::{
-            Call, Encoded, Family, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output,
-            nearest_level, object,
+            Call, Encoded, Family, Quirk, call_id, effort, labelled_output, nearest_level, object,
+            user_turn,
         },
     },
-    message::{Attachment, ErrorClass, LlmError, Message, Part, Role, Think, Tool},
+    message::{ErrorClass, LlmError, Message, Part, Role, Think, Tool},
 };
 
 const MAX_CALL_ID: usize = 40;
@@ -114,45 +114,21 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
 
 /// Tool results are messages of their own, and must directly follow their calls.
 fn add_user(messages: &mut Vec<Value>, message: &Message) {
-    let (mut has_text, mut has_image) = (false, false);
     for part in message.parts() {
-        match part {
-            Part::ToolResult(result) => messages.push(json!({
+        if let Part::ToolResult(result) = part {
+            messages.push(json!({
                 "role": "tool",
                 "tool_call_id": call_id(&result.call_id, MAX_CALL_ID),
                 "content": labelled_output(result),
-            })),
-            Part::Text(_) => has_text = true,
-            Part::Image(_) => has_image = true,
-            Part::ToolCall(_) | Part::Opaque(_) => {}
+            }));
         }
     }
-    let content = if has_image {
-        let parts = message.parts().iter().filter_map(|part| match part {
-            Part::Text(text) if !text.is_empty() => Some(json!({ "type": "text", "text": text })),
-            Part::Image(attachment) => Some(image(attachment)),
-            _ => None,
-        });
-        parts.collect()
-    } else if has_text {
-        // Not every server takes a list.
-        message.text().into()
-    } else {
-        return;
-    };
-    messages.push(object([("role", "user".into()), ("content", content)]).into());
+    messages.extend(user_turn(message, "text", image));
 }
 
-fn image(attachment: &Attachment) -> Value {
-    let Some(image) = Image::of(attachment) else {
-        return json!({ "type": "text", "text": MISSING_IMAGE });
-    };
-    let image_url = object([("url", image.into_url().into())]);
-    object([
-        ("type", "image_url".into()),
-        ("image_url", image_url.into()),
-    ])
-    .into()
+fn image(url: String) -> Value {
+    let url = ("image_url", object([("url", url.into())]).into());
+    object([("type", "image_url".into()), url]).into()
 }
 
 fn assistant(call: &Call<'_>, message: &Message) -> Value {

@@ -4,8 +4,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use crate::{
-    llm::wire::{Decode, DecodeError, Output, finish_reason, with_id},
-    message::{FinishReason, ToolCall, Usage},
+    llm::wire::{Decode, DecodeError, Output, finish_reason, read_usage, with_id},
+    message::{FinishReason, ToolCall},
 };
 
 /// The kind of [`Opaque`](crate::message::Opaque) data that holds an encrypted reasoning item.
@@ -154,7 +154,7 @@ impl Decoder {
         status: &str,
         output: &mut Output,
     ) -> Result<(), DecodeError> {
-        let usage = usage(&response["usage"]);
+        let usage = read_usage(&response["usage"], "input_tokens", "output_tokens");
         if let Some(usage) = usage {
             output.usage(usage);
         }
@@ -204,16 +204,4 @@ fn keep_reasoning(item: &Value, output: &mut Output) -> Result<(), DecodeError> 
         output.opaque(REASONING, kept);
     }
     Ok(())
-}
-
-fn usage(counts: &Value) -> Option<Usage> {
-    let count = |pointer| counts.pointer(pointer).and_then(Value::as_u64);
-    let mut usage = Usage::new(
-        count("/input_tokens")?,
-        count("/output_tokens").unwrap_or(0),
-    );
-    usage.cached_tokens = count("/input_tokens_details/cached_tokens").unwrap_or(0);
-    usage.cache_write_tokens = count("/input_tokens_details/cache_write_tokens").unwrap_or(0);
-    usage.reasoning_tokens = count("/output_tokens_details/reasoning_tokens").unwrap_or(0);
-    Some(usage)
 }

@@ -3,8 +3,7 @@ use serde_json::{Value, json};
 use super::decode::REASONING;
 use crate::{
     llm::wire::{
-        Call, Encoded, Image, MISSING_IMAGE, Quirk, call_id, effort, labelled_output,
-        nearest_level, object,
+        Call, Encoded, Quirk, call_id, effort, labelled_output, nearest_level, object, user_turn,
     },
     message::{Message, Part, Role, Think, Tool},
 };
@@ -81,36 +80,22 @@ fn tool(tool: &Tool) -> Value {
 
 /// Tool results are items of their own, and come before what the user says.
 fn add_user(input: &mut Vec<Value>, message: &Message) {
-    let text = |text: &str| json!({ "type": "input_text", "text": text });
-    let (mut content, mut has_image) = (Vec::new(), false);
     for part in message.parts() {
-        match part {
-            Part::ToolResult(result) => input.push(json!({
+        if let Part::ToolResult(result) = part {
+            input.push(json!({
                 "type": "function_call_output",
                 "call_id": call_id(&result.call_id, MAX_CALL_ID),
                 "output": labelled_output(result),
-            })),
-            Part::Text(words) => content.push(text(words)),
-            Part::Image(attachment) => {
-                has_image = true;
-                content.push(Image::of(attachment).map_or_else(|| text(MISSING_IMAGE), image));
-            }
-            Part::ToolCall(_) | Part::Opaque(_) => {}
+            }));
         }
     }
-    let content = match has_image {
-        true => content.into(),
-        false if content.is_empty() => return,
-        false => message.text().into(),
-    };
-    input.push(object([("role", "user".into()), ("content", content)]).into());
+    input.extend(user_turn(message, "input_text", image));
 }
 
-fn image(image: Image<'_>) -> Value {
-    let url = ("image_url", image.into_url().into());
+fn image(url: String) -> Value {
     object([
         ("type", "input_image".into()),
-        url,
+        ("image_url", url.into()),
         ("detail", "auto".into()),
     ])
     .into()

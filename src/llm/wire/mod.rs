@@ -24,7 +24,9 @@ mod usage;
 mod vendor;
 
 #[cfg(any(feature = "openai", feature = "responses"))]
-pub(super) use self::openai_like::{call_id, effort, labelled_output, with_id};
+pub(super) use self::openai_like::{
+    call_id, effort, labelled_output, read_usage, user_turn, with_id,
+};
 pub use self::provider::{Api, Provider};
 pub(super) use self::{
     call::Call,

@@ -1,9 +1,10 @@
 //! What Chat Completions and Responses have in common.
 
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::vendor::short_digest;
-use crate::message::{Think, ToolCall, ToolResult};
+use super::{Image, MISSING_IMAGE, object, vendor::short_digest};
+use crate::message::{Message, Part, Think, ToolCall, ToolResult, Usage};
 
 /// After a failover a call's id is another provider's, and may be longer than this API takes.
 pub(in crate::llm) fn call_id(id: &str, max_len: usize) -> String {
@@ -34,4 +35,44 @@ pub(in crate::llm) fn effort(level: Think) -> &'static str {
 pub(in crate::llm) fn labelled_output(result: &ToolResult) -> String {
     let label = if result.is_error { "Error: " } else { "" };
     format!("{label}{}", result.output)
+}
+
+/// What the user says in `message`, if it has more than tool results. `text_type` names a text part,
+/// and `image` makes a part of an image's URL.
+pub(in crate::llm) fn user_turn(
+    message: &Message,
+    text_type: &str,
+    image: fn(String) -> Value,
+) -> Option<Value> {
+    let text = |text: &str| object([("type", text_type.into()), ("text", text.into())]).into();
+    let parts = message.parts();
+    let content = if parts.iter().any(|part| matches!(part, Part::Image(_))) {
+        let content = parts.iter().filter_map(|part| match part {
+            Part::Text(words) if !words.is_empty() => Some(text(words)),
+            Part::Image(attachment) => Some(match Image::of(attachment) {
+                Some(loaded) => image(loaded.into_url()),
+                None => text(MISSING_IMAGE),
+            }),
+            _ => None,
+        });
+        content.collect()
+    } else if parts.iter().any(|part| matches!(part, Part::Text(_))) {
+        // Not every server takes a list.
+        message.text().into()
+    } else {
+        return None;
+    };
+    Some(object([("role", "user".into()), ("content", content)]).into())
+}
+
+/// Reads a `usage` object. The two APIs differ only in the names of the `input` and `output` counts.
+pub(in crate::llm) fn read_usage(counts: &Value, input: &str, output: &str) -> Option<Usage> {
+    let (read, written) = (counts[input].as_u64(), counts[output].as_u64());
+    read.or(written)?;
+    let detail = |of: &str, name: &str| counts[format!("{of}_details")][name].as_u64();
+    let mut usage = Usage::new(read.unwrap_or(0), written.unwrap_or(0));
+    usage.cached_tokens = detail(input, "cached_tokens").unwrap_or(0);
+    usage.cache_write_tokens = detail(input, "cache_write_tokens").unwrap_or(0);
+    usage.reasoning_tokens = detail(output, "reasoning_tokens").unwrap_or(0);
+    Some(usage)
 }

@@ -1,7 +1,5 @@
 //! What the vendors' APIs have in common, and an `Agent` does not need.
 
-use std::fmt::Write;
-
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -93,9 +91,6 @@ pub(in crate::llm) fn finish_reason(word: &str) -> FinishReason {
 
 /// The first 24 hexadecimal digits of a digest.
 pub(in crate::llm) fn short_digest(hasher: Sha256) -> String {
-    let mut hex = String::new();
-    for byte in &hasher.finalize()[..12] {
-        let _ = write!(hex, "{byte:02x}");
-    }
-    hex
+    let hex = |byte| format!("{byte:02x}");
+    hasher.finalize()[..12].iter().map(hex).collect()
 }

@@ -214,6 +214,7 @@ async fn an_error_inside_a_200_has_its_class_in_each_of_its_shapes() {
         ("context_length_exceeded", ErrorClass::ContextOverflow),
         ("insufficient_quota", ErrorClass::Billing),
         ("invalid_prompt", ErrorClass::Format),
+        ("unsupported_value", ErrorClass::Format),
     ] {
         let error = json!({ "code": code, "message": "Sorry." });
         for response in [

@@ -95,6 +95,10 @@ async fn a_bad_request_comes_back_as_it_is_and_cools_nothing() {
             500,
             r#"{"error":{"message":"Conversation roles must alternate user/assistant"}}"#,
         ),
+        (
+            200,
+            r#"{"status":"failed","error":{"code":"unsupported_value"}}"#,
+        ),
         (413, ""),
         (415, "no"),
         (422, "no"),
