@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use sha2::{Digest, Sha256};
 
 use super::{Address, Attachment};
-use crate::turn::Turn;
+use crate::{turn::Turn, util::unique};
 
 /// One request to a chat platform: the unit that is delayed, retried and paced.
 #[derive(Clone, Debug)]
@@ -212,7 +212,7 @@ impl Outbound {
 
     /// An id for a delivery that was given none.
     pub fn random_delivery_id() -> Arc<str> {
-        format!("{:032x}", fastrand::u128(..)).into()
+        format!("{:016x}{:016x}", unique(), unique()).into()
     }
 }
 

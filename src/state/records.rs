@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -25,6 +25,7 @@ use super::StoreFuture;
 /// assert!(!store.compare_and_swap("rooms", "12", None, Some("bob".into()), None).await?);
 /// # Ok(()) }
 /// ```
+#[auto_impl::auto_impl(Arc)]
 pub trait RecordStore: Send + Sync + 'static {
     /// The value under a key.
     fn get(&self, namespace: &str, key: &str) -> StoreFuture<Option<Bytes>>;
@@ -70,53 +71,6 @@ pub trait RecordStore: Send + Sync + 'static {
         after: Option<&str>,
         limit: usize,
     ) -> StoreFuture<Vec<(String, Bytes)>>;
-}
-
-impl<S: RecordStore + ?Sized> RecordStore for Arc<S> {
-    fn get(&self, namespace: &str, key: &str) -> StoreFuture<Option<Bytes>> {
-        (**self).get(namespace, key)
-    }
-
-    fn set(
-        &self,
-        namespace: &str,
-        key: &str,
-        value: Option<Bytes>,
-        ttl: Option<Duration>,
-    ) -> StoreFuture<()> {
-        (**self).set(namespace, key, value, ttl)
-    }
-
-    fn compare_and_swap(
-        &self,
-        namespace: &str,
-        key: &str,
-        expected: Option<Bytes>,
-        value: Option<Bytes>,
-        ttl: Option<Duration>,
-    ) -> StoreFuture<bool> {
-        (**self).compare_and_swap(namespace, key, expected, value, ttl)
-    }
-
-    fn add(
-        &self,
-        namespace: &str,
-        key: &str,
-        amount: i64,
-        ttl: Option<Duration>,
-    ) -> StoreFuture<i64> {
-        (**self).add(namespace, key, amount, ttl)
-    }
-
-    fn list(
-        &self,
-        namespace: &str,
-        prefix: &str,
-        after: Option<&str>,
-        limit: usize,
-    ) -> StoreFuture<Vec<(String, Bytes)>> {
-        (**self).list(namespace, prefix, after, limit)
-    }
 }
 
 /// Why [`RecordStore::add`] failed.

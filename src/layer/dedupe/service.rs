@@ -75,9 +75,9 @@ where
         }
         // A merge is a duplicate only if each of its messages has a key, and has been seen.
         let is_fully_keyed = message.is_none_or(|message| keys.len() >= message.merged().len());
-        let line = chat.filter(|_| !intent.is_some_and(Intent::overtakes));
+        let ordered_chat = chat.filter(|_| !intent.is_some_and(Intent::overtakes));
 
-        if line.is_none_or(|chat| shared.order.is_free(chat)) {
+        if ordered_chat.is_none_or(|chat| shared.order.is_free(chat)) {
             if keys.is_empty() {
                 return ResponseFuture::calling(self.inner.call(request), None);
             }
@@ -93,7 +93,7 @@ where
             }
         }
 
-        let mut ticket = line.map(|chat| shared.order.take(chat.clone()));
+        let mut ticket = ordered_chat.map(|chat| shared.order.take(chat.clone()));
         // A stop waits for nobody, but it would cancel a later message that got ahead of it.
         let stopped_chat = chat.filter(|_| intent == Some(Intent::Stop));
         let mut barrier = stopped_chat.map(|chat| shared.order.take(chat.clone()));

@@ -7,6 +7,7 @@ use crate::state::{RecordStore, StoreFuture};
 ///
 /// A key is absent, claimed by one holder, or committed. A claim is a short lease, so that the
 /// claims of a process that has crashed run out by themselves.
+#[auto_impl::auto_impl(Arc)]
 pub trait DedupeStore: Send + Sync + 'static {
     /// Atomically does one of these, and says which.
     ///
@@ -47,28 +48,4 @@ pub enum ClaimStatus {
     Taken,
     /// A call with this key has succeeded.
     Committed,
-}
-
-impl<S: DedupeStore + ?Sized> DedupeStore for Arc<S> {
-    fn claim(
-        &self,
-        key: &DedupeKey,
-        holder: u64,
-        lease: Duration,
-        ttl: Duration,
-    ) -> StoreFuture<ClaimStatus> {
-        (**self).claim(key, holder, lease, ttl)
-    }
-
-    fn commit(&self, key: &DedupeKey, ttl: Duration) -> StoreFuture<()> {
-        (**self).commit(key, ttl)
-    }
-
-    fn release(&self, key: &DedupeKey, holder: u64) -> StoreFuture<()> {
-        (**self).release(key, holder)
-    }
-
-    fn records(&self) -> Option<Arc<dyn RecordStore>> {
-        (**self).records()
-    }
 }

@@ -91,7 +91,7 @@ impl HttpDirectiveLayer {
         }
         let message = self.directives.annotate(message);
         field.replace(request, message.text());
-        Some(message.directives().to_vec().into())
+        Some(FoundDirectives(message.directives().to_vec()))
     }
 
     async fn serve<S: Handler<Bytes>>(self, handler: S, mut request: Request<Bytes>) -> Served<S> {

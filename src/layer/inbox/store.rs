@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use bytes::Bytes;
 
@@ -18,6 +18,7 @@ use crate::{
 /// A chat exists while it has entries or a lease. It is *due* once its lease or its wait has run
 /// out. A new entry makes a chat without a lease due at once. A lease that has run out stays good
 /// until another holder takes the chat.
+#[auto_impl::auto_impl(Arc)]
 pub trait InboxStore: Send + Sync + 'static {
     /// Appends an entry to its chat, unless its key is known or the inbox has `capacity` entries.
     ///
@@ -58,47 +59,6 @@ pub trait InboxStore: Send + Sync + 'static {
 
     /// Forgets a dead letter, and says whether there was one.
     fn discard(&self, id: u64) -> StoreFuture<bool>;
-}
-
-impl<S: InboxStore + ?Sized> InboxStore for Arc<S> {
-    fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
-        (**self).insert(inbox, entry, capacity)
-    }
-
-    fn acquire(
-        &self,
-        inbox: &str,
-        holder: u64,
-        token: u64,
-        term: Duration,
-        limit: usize,
-    ) -> StoreFuture<Vec<Lease>> {
-        (**self).acquire(inbox, holder, token, term, limit)
-    }
-
-    fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
-        (**self).read(lease, after, limit)
-    }
-
-    fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
-        (**self).write(lease, changes, update)
-    }
-
-    fn backlog(&self) -> StoreFuture<Backlog> {
-        (**self).backlog()
-    }
-
-    fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
-        (**self).dead_letters(after, limit)
-    }
-
-    fn replay(&self, id: u64) -> StoreFuture<bool> {
-        (**self).replay(id)
-    }
-
-    fn discard(&self, id: u64) -> StoreFuture<bool> {
-        (**self).discard(id)
-    }
 }
 
 /// What [`InboxStore::insert`] stores.

@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// Keeps sessions. Each method is one atomic step.
+#[auto_impl::auto_impl(Arc)]
 pub trait SessionStore: Send + Sync + 'static {
     /// The session, unless there is none or it has expired.
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>>;
@@ -23,20 +24,6 @@ pub trait SessionStore: Send + Sync + 'static {
 
     /// Forgets the session.
     fn delete(&self, key: &SessionKey) -> StoreFuture<()>;
-}
-
-impl<S: SessionStore + ?Sized> SessionStore for Arc<S> {
-    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
-        (**self).load(key)
-    }
-
-    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
-        (**self).save(key, state, terms)
-    }
-
-    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
-        (**self).delete(key)
-    }
 }
 
 /// When [`SessionStore::save`] saves, and for how long.

@@ -7,13 +7,7 @@ use crate::message::Directive;
 /// [`HttpDirectiveLayer`](crate::directive::HttpDirectiveLayer) puts one in the extensions of every
 /// request, so extracting it cannot fail.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct FoundDirectives(Vec<Directive>);
-
-impl From<Vec<Directive>> for FoundDirectives {
-    fn from(directives: Vec<Directive>) -> Self {
-        Self(directives)
-    }
-}
+pub struct FoundDirectives(pub Vec<Directive>);
 
 impl Deref for FoundDirectives {
     type Target = [Directive];

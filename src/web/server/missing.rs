@@ -14,6 +14,7 @@ const IF_FOUND_BEFORE: u32 = 100;
 #[derive(Clone)]
 pub(crate) struct MissingField(Arc<State>);
 
+#[derive(Default)]
 struct State {
     field: String,
     effect: &'static str,
@@ -27,9 +28,7 @@ impl MissingField {
         Self(Arc::new(State {
             field,
             effect,
-            in_a_row: AtomicU32::new(0),
-            was_found: AtomicBool::new(false),
-            has_warned: AtomicBool::new(false),
+            ..State::default()
         }))
     }
 
