@@ -3,7 +3,7 @@ use super::Error;
 /// A service's `poll_ready` failed, with the source of this error, so it never got the request.
 ///
 /// A layer that is always ready, and polls its inner service inside its future, reports the failure
-/// as this. An inbox then keeps the message, and does not count a try against it.
+/// as this. An inbox then keeps the message. It counts a try against it only if the turn had begun.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the inner service failed to get ready")]
 pub struct NotReady(#[source] Error);

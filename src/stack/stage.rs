@@ -56,6 +56,7 @@ stages! {
     REPLY(reply): BoxAnswer;
     /// Below Command: each message for the model. The place for a quota or a canned answer.
     /// Commands skip it, so a layer that changes the address or the session name goes higher up.
+    /// They do wait for its `poll_ready`, so a concurrency limit goes at [`MODEL`](Self::MODEL).
     ANSWER(answer): BoxAnswer;
     /// Below Download: each message for the model, with its images.
     DOWNLOADED(downloaded): BoxAnswer;

@@ -12,10 +12,10 @@ use futures::future::{Ready, ok};
 use tokio::time::sleep;
 use tower::{Layer, Service, ServiceExt};
 use tower_reply::{
-    BoxError, DebounceLayer, Inbound, InboxLayer, Outcome, QueueLayer,
+    BoxError, DebounceLayer, Error, Inbound, InboxLayer, Outcome, QueueLayer,
     inbox::{InboxStore, MemoryInbox},
-    message::BoxBot,
-    testing::RecordingSink,
+    message::{BoxBot, BoxSink, Outbound, Receipt},
+    testing::{RecordingSink, Script, ScriptedModel},
 };
 
 use crate::support::*;
@@ -75,6 +75,60 @@ async fn a_service_that_cannot_get_ready_only_delays_the_backlog() {
         handled.sort_by_key(|text| text.starts_with('/'));
         assert_eq!(handled, ["a", "b", "/status"]);
     }
+}
+
+/// A sink whose `poll_ready` fails during the outage.
+#[derive(Clone)]
+struct UnreadySink(BoxSink, Arc<AtomicBool>);
+
+impl Service<Outbound> for UnreadySink {
+    type Response = Receipt;
+    type Error = Error;
+    type Future = <BoxSink as Service<Outbound>>::Future;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        match self.1.load(SeqCst) {
+            true => Poll::Ready(Err(Error::new("the worker has gone"))),
+            false => self.0.poll_ready(cx),
+        }
+    }
+
+    fn call(&mut self, request: Outbound) -> Self::Future {
+        self.0.call(request)
+    }
+}
+
+/// Says `a` while the sink cannot get ready for 20 s.
+async fn say_to_an_unready_sink(model: &ScriptedModel) -> (World, RecordingSink) {
+    let (sink, outage) = (RecordingSink::new(), Arc::new(AtomicBool::new(true)));
+    let world = World::new(
+        model,
+        &UnreadySink(BoxSink::new(sink.clone()), outage.clone()),
+    );
+    let process = world.start();
+    process.say("a").await;
+    sleep(secs(20)).await;
+    outage.store(false, SeqCst);
+    world.settle().await;
+    (world, sink)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_that_cannot_get_ready_only_delays_the_reply() {
+    let (world, sink) = say_to_an_unready_sink(&three_pieces()).await;
+    assert_eq!(world.dead_letters().await, []);
+    assert_eq!(sink.texts(), ["a 1", "a 2", "a 3"]);
+    assert_eq!(world.history().await.len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sink_that_cannot_get_ready_does_not_repeat_an_effect() {
+    let model = ScriptedModel::from_fn(|prompt| {
+        prompt.turn().mark_effect();
+        Script::new().text("booked")
+    });
+    let (world, _) = say_to_an_unready_sink(&model).await;
+    assert_eq!((model.calls(), world.dead_letters().await.len()), (1, 1));
 }
 
 async fn leave_a_backlog(world: &World) {

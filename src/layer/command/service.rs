@@ -23,6 +23,9 @@ const MOST_DIRECTIVES_ANSWERED: usize = 8;
 ///
 /// With no session below it, the inner service gets a command that needs one as an ordinary
 /// message, and its reply is the answer.
+///
+/// It is ready when the inner service is, so a command waits for a concurrency limit below it. Put
+/// such a limit below Session, around the model.
 #[derive(Clone)]
 pub struct CommandService<S> {
     pub(super) inner: S,

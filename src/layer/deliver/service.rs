@@ -12,11 +12,11 @@ use tracing::Instrument;
 use super::{LOG, Notices, typing::Typing};
 use crate::{
     message::{
-        Address, BoxError, Delivery, Error, FinishReason, Inbound, Outcome, Receipts, Reply,
-        SendError, SendErrorKind,
+        Address, BoxError, Delivery, Error, FinishReason, Inbound, NotReady, Outcome, Receipts,
+        Reply, SendError, SendErrorKind,
     },
     turn::{Ending, Turn, TurnRun},
-    util::{boxed_future, call_ready, catch_panic, inner_accessors},
+    util::{boxed_future, catch_panic, inner_accessors, ready},
 };
 
 /// Most commands are answered at once, and need no typing sign.
@@ -158,7 +158,13 @@ where
                 return Ok(Receipts::default());
             };
             typing.wait_for_request().await;
-            call_ready(&mut self.sink, delivery?).await
+            let delivery = delivery?;
+            match ready(&mut self.sink).await {
+                Ok(()) => self.sink.call(delivery).await.map_err(Error::new),
+                // An inbox runs the turn again for `NotReady`, which would repeat an effect.
+                Err(error) if turn.effects() > 0 => Err(error),
+                Err(error) => Err(NotReady::wrap(error)),
+            }
         };
         let Some((sink, interval)) = typing_sink else {
             return work.await;

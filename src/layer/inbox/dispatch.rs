@@ -105,9 +105,9 @@ where
         let limit = room.min(LEASES_PER_REQUEST);
         let answer = self.shared.acquire(self.holder, limit).await;
         match (&answer, self.store_is_unavailable) {
-            (Ok(_), true) => tracing::info!(target: LOG, "the store is back"),
+            (Ok(_), true) => tracing::info!(target: LOG, "the store is available again"),
             (Err(error), false) => {
-                tracing::warn!(target: LOG, error = format_args!("{error:#}"), "the store is away");
+                tracing::warn!(target: LOG, error = format_args!("{error:#}"), "the store is unavailable");
             }
             _ => {}
         }

@@ -13,8 +13,8 @@
 //! | The inner service fails with | The message |
 //! | --- | --- |
 //! | [`Overloaded`](crate::message::Overloaded) | waits for room, for as long as it takes |
-//! | an error of `poll_ready`, or [`NotReady`](crate::message::NotReady) | waits likewise, and goes to a new clone of the service |
-//! | a sink's transient error, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
+//! | an error of `poll_ready`, or [`NotReady`](crate::message::NotReady), before Deliver begins the turn | waits likewise, and goes to a new clone of the service |
+//! | a sink's transient error, a later `NotReady` as from a sink's `poll_ready`, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
 //! | anything else, or those once too often | becomes a [`DeadLetter`] |
 //!
 //! Use it where a lost message matters. Put it directly under [`AccessLayer`](crate::AccessLayer),

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::InboxConfig;
 use crate::{
-    message::{Error, Overloaded, SendError},
+    message::{Error, NotReady, Overloaded, SendError},
     state::{FormatError, StoreError},
     util::Backoff,
 };
@@ -53,6 +53,7 @@ impl Policy {
             Some(error) if error.is_outcome_unknown() && !self.resend_unknown => false,
             Some(error) => !error.is_permanent(),
             None if error.find::<FormatError>().is_some() => false,
+            None if error.find::<NotReady>().is_some() => true,
             None => of_sink || error.find::<StoreError>().is_some(),
         };
         is_transient
