@@ -1,9 +1,10 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde::{Deserialize, Deserializer, Serializer, de::Error};
 
 /// Bytes in a stored JSON value.
-#[derive(Serialize, Deserialize)]
+#[cfg(any(feature = "http", feature = "inbox"))]
+#[derive(serde::Serialize, Deserialize)]
 pub(crate) struct Base64(#[serde(with = "self")] pub(crate) Bytes);
 
 pub(super) fn serialize<S: Serializer>(data: &Bytes, serializer: S) -> Result<S::Ok, S::Error> {

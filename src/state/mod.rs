@@ -12,7 +12,7 @@ pub(crate) mod message_format;
 pub(crate) mod records;
 mod roster;
 
-#[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
+#[cfg(any(feature = "http", feature = "inbox"))]
 pub(crate) use self::base64::Base64;
 #[cfg(feature = "_format")]
 pub use self::format::FormatError;
