@@ -116,13 +116,9 @@ pub trait Channel: Send + Sync + 'static {
     }
 
     /// The layer that keeps its sent messages, if the platform reports failures after accepting a
-    /// send. A gateway with a store replaces it with one that uses the store.
+    /// send. A gateway with a store replaces it with one that uses the store. Its failures show in
+    /// `/metrics`.
     fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
-        None
-    }
-
-    /// How many accepted messages were reported as not delivered, if the platform reports that.
-    fn failed_receipts(&self) -> Option<u64> {
         None
     }
 }

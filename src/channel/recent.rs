@@ -73,21 +73,3 @@ impl<K, V> Clone for Recent<K, V> {
 }
 
 debug_fields!(Recent<K, V>, lifetime);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn an_idle_entry_expires_and_the_oldest_makes_room() {
-        let recent = Recent::new(Duration::from_secs(60));
-        (0..=MOST_ENTRIES).for_each(|key| recent.set(key, Some(())));
-        assert_eq!(recent.get(0), None);
-
-        tokio::time::advance(Duration::from_secs(59)).await;
-        assert_eq!(recent.get(1), Some(()));
-        tokio::time::advance(Duration::from_secs(1)).await;
-        assert_eq!(recent.get(2), None);
-        assert_eq!(lock(&recent.entries).len(), 1);
-    }
-}

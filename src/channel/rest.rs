@@ -1,18 +1,18 @@
-//! A client for a platform's API that takes an `Authorization` header and answers in JSON.
+//! A client for a platform's API that answers in JSON.
 
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, StatusCode, header, request::Builder};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Builder};
 use serde_json::Value;
 
 use super::{
     InvalidSetting,
-    api::{SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, rejected},
+    api::{SEND_TIMEOUT, rejected, too_large},
 };
 use crate::{
     message::{SendError, SendErrorKind},
-    transport::{HttpService, retry_after},
+    transport::{HttpService, TransportError, TransportErrorKind, retry_after},
     util::{debug_fields, net::Transport},
 };
 
@@ -21,14 +21,17 @@ const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 const MOST_REDIRECTS: usize = 3;
 
+/// A batch of a hundred long messages, with their quotes, is well within this.
+const LARGEST_RESPONSE: usize = 16 << 20;
+
 /// Calls one API with one credential, which it keeps out of errors. Cloning is cheap.
 #[derive(Clone)]
 pub struct Rest {
     pub(super) transport: Transport,
     /// What each path is appended to. Check a new one with [`base_url`](super::api::base_url).
     pub base_url: Arc<str>,
-    /// The header that each request carries.
-    pub authorization: HeaderValue,
+    /// The `Authorization` header of each request.
+    pub authorization: Option<HeaderValue>,
 }
 
 /// The platform's response, whether or not it took the request.
@@ -53,11 +56,19 @@ impl Rest {
         setting: &'static str,
         credential: &str,
     ) -> Result<Self, InvalidSetting> {
-        Ok(Self {
-            transport: Transport::new(http).with_secret(credential.trim()),
+        let mut rest = Self::without_authorization(http, base_url).with_secret(credential);
+        rest.authorization = Some(authorization(scheme, setting, credential)?);
+        Ok(rest)
+    }
+
+    /// For an API that takes its credential elsewhere, such as in the path. Name that credential in
+    /// [`with_secret`](Self::with_secret).
+    pub fn without_authorization(http: impl HttpService, base_url: &str) -> Self {
+        Self {
+            transport: Transport::new(http),
             base_url: base_url.into(),
-            authorization: authorization(scheme, setting, credential)?,
-        })
+            authorization: None,
+        }
     }
 
     /// Keeps one more secret out of errors.
@@ -69,10 +80,15 @@ impl Rest {
 
     /// The head of a request for `path`, with the credential.
     pub fn request(&self, method: Method, path: &str) -> Builder {
-        Request::builder()
-            .method(method)
-            .uri(format!("{}{path}", self.base_url))
-            .header(header::AUTHORIZATION, &self.authorization)
+        let url = format!("{}{path}", self.base_url);
+        self.authorized().method(method).uri(url)
+    }
+
+    fn authorized(&self) -> Builder {
+        match &self.authorization {
+            Some(value) => Request::builder().header(header::AUTHORIZATION, value),
+            None => Request::builder(),
+        }
     }
 
     /// Gets `path`.
@@ -94,7 +110,10 @@ impl Rest {
         request: http::Result<Request<Bytes>>,
         limit: Duration,
     ) -> Result<RestResponse, SendError> {
-        let response = exchange(&self.transport, request, limit).await?;
+        let exchange = self
+            .transport
+            .fetch(built(request)?, LARGEST_RESPONSE, limit);
+        let response = exchange.await.map_err(unreachable_platform)?;
         let body = match &response.body()[..] {
             [] => Value::Object(serde_json::Map::new()),
             bytes => serde_json::from_slice(bytes).unwrap_or_default(),
@@ -114,8 +133,7 @@ impl Rest {
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
-        let request = Request::builder().header(header::AUTHORIZATION, &self.authorization);
-        self.follow(request, url, origins, cap).await
+        self.follow(self.authorized(), url, origins, cap).await
     }
 
     /// The same without any credentials, for a URL that is signed.
@@ -137,18 +155,17 @@ impl Rest {
     ) -> Result<Bytes, SendError> {
         let mut url = url.to_owned();
         for _ in 0..=MOST_REDIRECTS {
-            if !is_under(&url, &self.base_url)
-                && !origins.iter().any(|origin| is_under(&url, origin))
-            {
+            let is_on = |origin: &&str| is_under(&url, origin);
+            if !is_on(&&*self.base_url) && !origins.iter().any(is_on) {
                 return Err(foreign_file());
             }
-            let response =
-                fetch_file(&self.transport, request.uri(url).body(Bytes::new()), cap).await?;
-            match response
-                .headers()
-                .get(header::LOCATION)
-                .map(HeaderValue::to_str)
-            {
+            let get = built(request.uri(url).body(Bytes::new()))?;
+            let response = match self.transport.fetch(get, cap, SEND_TIMEOUT).await {
+                Err(error) if error.kind() == TransportErrorKind::TooLarge => Err(too_large(cap)),
+                result => result.map_err(unreachable_platform),
+            }?;
+            let location = response.headers().get(header::LOCATION);
+            match location.map(HeaderValue::to_str) {
                 Some(Ok(next)) if response.status().is_redirection() => url = next.to_owned(),
                 _ => return file_of(response),
             }
@@ -163,7 +180,9 @@ impl Rest {
         if parts.is_empty() {
             return "no reason given".into();
         }
-        excerpt(&self.transport, &parts.join(": "))
+        let on_one_line = |c: char| if c.is_control() { ' ' } else { c };
+        let words = self.transport.scrub(&parts.join(": "));
+        words.chars().take(300).map(on_one_line).collect()
     }
 }
 
@@ -193,6 +212,38 @@ impl RestResponse {
     }
 }
 
+fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
+    let status = response.status();
+    let kind = match status.as_u16() {
+        200..300 => return Ok(response.into_body()),
+        408 => SendErrorKind::Timeout,
+        429 => SendErrorKind::RateLimited,
+        500.. => SendErrorKind::Server,
+        _ => SendErrorKind::Rejected,
+    };
+    let error = SendError::new(kind, format!("the download gave {status}"));
+    let error = error.with_outcome_unknown(false);
+    Err(match retry_after(response.headers()) {
+        Some(wait) => error.with_retry_after(wait),
+        None => error,
+    })
+}
+
+fn built(request: http::Result<Request<Bytes>>) -> Result<Request<Bytes>, SendError> {
+    request.map_err(|error| rejected(format!("the request could not be built: {error}")))
+}
+
+fn unreachable_platform(error: TransportError) -> SendError {
+    let kind = match error.kind() {
+        TransportErrorKind::Connect => SendErrorKind::Connect,
+        TransportErrorKind::Timeout => SendErrorKind::Timeout,
+        _ => SendErrorKind::Closed,
+    };
+    SendError::new(kind, "the platform could not be reached")
+        .with_outcome_unknown(error.may_have_been_written())
+        .with_source(error)
+}
+
 /// The value of an `Authorization` header. `setting` names `credential` in an error.
 pub fn authorization(
     scheme: &str,
@@ -201,13 +252,11 @@ pub fn authorization(
 ) -> Result<HeaderValue, InvalidSetting> {
     let credential = credential.trim();
     let is_word = !credential.is_empty() && credential.bytes().all(|b| b.is_ascii_graphic());
-    let mut authorization = HeaderValue::try_from(format!("{scheme} {credential}"))
-        .ok()
-        .filter(|_| is_word)
-        .ok_or(InvalidSetting::new(
-            setting,
-            "must be a token of printable ASCII, without spaces",
-        ))?;
+    let problem = "must be a token of printable ASCII, without spaces";
+    let mut authorization = match HeaderValue::try_from(format!("{scheme} {credential}")) {
+        Ok(value) if is_word => value,
+        _ => return Err(InvalidSetting::new(setting, problem)),
+    };
     authorization.set_sensitive(true);
     Ok(authorization)
 }
@@ -222,6 +271,14 @@ pub fn foreign_file() -> SendError {
 pub fn is_under(url: &str, origin: &str) -> bool {
     url.strip_prefix(origin)
         .is_some_and(|path| path.starts_with('/') && !climbs(path))
+}
+
+/// Whether a path has a `..` step, in any spelling that a server might resolve.
+fn climbs(path: &str) -> bool {
+    let path = path.to_ascii_lowercase().replace("%2e", ".");
+    let path = path.replace("%2f", "/").replace("%5c", "/");
+    path.split(['/', '\\', ';', '?', '#'])
+        .any(|step| step == "..")
 }
 
 /// Passes the id of a file only if it is [safe in a path](is_path_safe).

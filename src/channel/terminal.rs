@@ -22,7 +22,7 @@ use std::{
     },
 };
 
-use super::{Capability, Channel, PlatformSink};
+use super::{Capability, Channel, PlatformSink, api::unsupported};
 use crate::{
     markup::Format,
     message::{Action, Address, BoxSink, Inbound, Outbound, Receipt, SendError, SendErrorKind},
@@ -97,8 +97,7 @@ impl Terminal {
                 poll.question,
                 poll.options.join("\n- ")
             )),
-            Action::Edit { .. } | Action::Typing => Err(SendError::new(
-                SendErrorKind::Unsupported,
+            Action::Edit { .. } | Action::Typing => Err(unsupported(
                 "the terminal has neither edits nor a typing sign",
             )),
         };

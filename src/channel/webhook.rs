@@ -34,8 +34,9 @@ use std::{
 };
 
 use bytes::{Buf, Bytes};
-use http::{Method, Request, Response, StatusCode, header, request::Parts};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited, combinators::UnsyncBoxBody};
+use serde_json::Value;
 use tower::Service;
 
 use crate::{
@@ -99,6 +100,20 @@ impl Webhook {
     }
 }
 
+/// Reads a body that must be a JSON object.
+pub fn json_object(body: &[u8]) -> Result<Value, StatusCode> {
+    let object = serde_json::from_slice(body).ok().filter(Value::is_object);
+    object.ok_or(StatusCode::BAD_REQUEST)
+}
+
+/// A 200 with a body.
+pub fn response(content_type: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
+    let value = HeaderValue::from_static(content_type);
+    response.headers_mut().insert(header::CONTENT_TYPE, value);
+    response
+}
+
 /// Logs why the bot did not take a message, and gives the status that has it sent again.
 pub fn unavailable(error: Error) -> StatusCode {
     tracing::warn!(
@@ -153,9 +168,8 @@ async fn read_body(head: &Parts, body: Body) -> Result<Bytes, StatusCode> {
 
 fn refusal(status: StatusCode) -> Response<Bytes> {
     tracing::debug!(%status, "refused a webhook request");
-    let mut response = Response::new(Bytes::from_static(
-        status.canonical_reason().unwrap_or_default().as_bytes(),
-    ));
+    let reason = status.canonical_reason().unwrap_or_default();
+    let mut response = Response::new(Bytes::from(reason));
     *response.status_mut() = status;
     response
 }

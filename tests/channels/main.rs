@@ -12,6 +12,7 @@ mod markup;
 mod own;
 mod rate_limit;
 mod readiness;
+mod recent;
 mod resend;
 mod settings;
 mod signature;

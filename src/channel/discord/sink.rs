@@ -11,11 +11,10 @@ use super::{
 use crate::{
     channel::{
         PlatformSink,
-        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unsupported},
     },
     message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError,
-        SendErrorKind, Text,
+        Action, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError, Text,
     },
 };
 
@@ -118,10 +117,11 @@ impl<'a> Call<'a> {
         let (Some((file, data)), Some(fields)) = (self.upload, &self.body) else {
             return api.call(method, &self.path, self.body.as_ref()).await;
         };
-        let mut form = Multipart::default();
-        form.text("payload_json", &fields.to_string());
-        form.file("files[0]", &file.name_or_default(), media_type(file), data);
-        let (content_type, body) = form.finish();
+        let (fields, name) = (
+            [("payload_json", fields.to_string())],
+            file.name_or_default(),
+        );
+        let (content_type, body) = multipart(&fields, "files[0]", &name, media_type(file), data);
         let body = Some((content_type.as_str(), body));
         api.request(method, &self.path, body, UPLOAD_TIMEOUT).await
     }
@@ -151,10 +151,6 @@ fn poll_fields(poll: &Poll) -> Value {
 
 /// Ids become part of a path, where anything but digits could name another resource.
 fn id<'a>(of: &str, text: &'a str) -> Result<&'a str, SendError> {
-    is_id(text).then_some(text).ok_or_else(|| {
-        SendError::new(
-            SendErrorKind::Rejected,
-            format!("the id of a Discord {of} must be a number"),
-        )
-    })
+    let malformed = || rejected(format!("the id of a Discord {of} must be a number"));
+    is_id(text).then_some(text).ok_or_else(malformed)
 }

@@ -155,31 +155,30 @@ impl MessageEvent {
 
 impl Content {
     fn read(self, message_id: &str) -> Option<(String, Option<Attachment>)> {
-        let file = |kind, reference: &str, name: Option<String>| {
-            Some(platform_file(kind, reference, None, name.as_deref()))
+        let upload = |kind, name: Option<&str>| {
+            (
+                String::new(),
+                Some(platform_file(kind, message_id, None, name)),
+            )
         };
-        let upload = |kind, name| (String::new(), file(kind, message_id, name));
         Some(match self {
             Self::Text { text } => (text, None),
             Self::Location(place) => (place.describe(), None),
             Self::Image {} => upload(MediaKind::Image, None),
             Self::Video {} => upload(MediaKind::Video, None),
             Self::Audio {} => upload(MediaKind::Audio, None),
-            Self::File { file_name } => upload(MediaKind::File, file_name),
+            Self::File { file_name } => upload(MediaKind::File, file_name.as_deref()),
             Self::Sticker {
                 package_id,
                 sticker_id,
                 keywords,
                 text,
             } => {
-                let meaning = keywords
-                    .filter(|words| !words.is_empty())
-                    .map(|words| words.join(", "));
+                let keywords = keywords.filter(|words| !words.is_empty());
+                let meaning = keywords.map(|words| words.join(", "));
                 let reference = format!("{package_id}/{sticker_id}");
-                (
-                    text.unwrap_or_default(),
-                    file(MediaKind::Sticker, &reference, meaning),
-                )
+                let file = platform_file(MediaKind::Sticker, &reference, None, meaning.as_deref());
+                (text.unwrap_or_default(), Some(file))
             }
             Self::Unknown => return None,
         })

@@ -23,14 +23,9 @@ const RETRY_KEY_LIFE: Duration = Duration::from_secs(24 * 3_600);
 pub(super) struct Routes {
     pub(super) reply_window: Duration,
     /// Oldest first. Spent tokens stay, so that a redelivery does not bring them back.
-    tokens: Recent<String, VecDeque<Held>>,
+    tokens: Recent<String, VecDeque<ReplyToken>>,
     /// A retry must use the route of its first attempt, or LINE cannot recognise the repeat.
     unsettled: Recent<IdempotencyKey, Route>,
-}
-
-struct Held {
-    token: ReplyToken,
-    is_spent: bool,
 }
 
 #[derive(Clone)]
@@ -39,6 +34,7 @@ pub(super) struct ReplyToken {
     /// Whether it came in a redelivery, so that another process may have used it.
     pub(super) is_redelivered: bool,
     arrived: Instant,
+    is_spent: bool,
 }
 
 #[derive(Clone)]
@@ -63,19 +59,16 @@ impl Routes {
     pub(super) fn add_token(&self, chat: &str, value: String, is_redelivered: bool) {
         self.tokens.update(chat.to_owned(), |held| {
             let held = held.get_or_insert_default();
-            if held.iter().any(|other| other.token.value == value) {
+            if held.iter().any(|other| other.value == value) {
                 return;
             }
             if held.len() == TOKENS_PER_CHAT {
                 held.pop_front();
             }
-            let token = ReplyToken {
+            held.push_back(ReplyToken {
                 value,
                 is_redelivered,
                 arrived: Instant::now(),
-            };
-            held.push_back(Held {
-                token,
                 is_spent: false,
             });
         });
@@ -86,12 +79,13 @@ impl Routes {
         match self.unsettled.get(piece.idempotency_key()) {
             Some(Route::Reply { token, .. }) if !self.is_fresh(&token) => Route::Push,
             Some(route) => route,
-            None => self
-                .take_token(piece.address().chat(), |token| self.is_fresh(token))
-                .map_or(Route::Push, |token| Route::Reply {
+            None => match self.take_fresh_token(piece.address().chat()) {
+                Some(token) => Route::Reply {
                     token,
                     unanswered: false,
-                }),
+                },
+                None => Route::Push,
+            },
         }
     }
 
@@ -107,24 +101,25 @@ impl Routes {
 
     /// The chat's latest unspent token, even past its window: LINE may take it all the same.
     pub(super) fn take_late_token(&self, chat: &str) -> Option<ReplyToken> {
-        let latest = self.tokens.update(chat.to_owned(), |held| {
-            let unspent = held.iter().flatten().rfind(|held| !held.is_spent)?;
-            Some(unspent.token.value.clone())
-        });
-        let latest = latest.filter(|_| !self.reply_window.is_zero())?;
-        self.take_token(chat, |token| token.value == latest)
+        self.tokens.update(chat.to_owned(), |held| {
+            let latest = held.iter_mut().flatten().rfind(|token| !token.is_spent);
+            latest.filter(|_| !self.reply_window.is_zero()).map(spend)
+        })
     }
 
-    fn take_token(&self, chat: &str, wanted: impl Fn(&ReplyToken) -> bool) -> Option<ReplyToken> {
+    fn take_fresh_token(&self, chat: &str) -> Option<ReplyToken> {
         self.tokens.update(chat.to_owned(), |held| {
-            let is_usable = |held: &&mut Held| !held.is_spent && wanted(&held.token);
-            let oldest = held.iter_mut().flatten().find(is_usable)?;
-            oldest.is_spent = true;
-            Some(oldest.token.clone())
+            let mut unspent = held.iter_mut().flatten().filter(|token| !token.is_spent);
+            unspent.find(|token| self.is_fresh(token)).map(spend)
         })
     }
 
     fn is_fresh(&self, token: &ReplyToken) -> bool {
         token.arrived.elapsed() < self.reply_window
     }
+}
+
+fn spend(token: &mut ReplyToken) -> ReplyToken {
+    token.is_spent = true;
+    token.clone()
 }

@@ -8,7 +8,7 @@ use crate::{
     channel::{
         Intake,
         signature::base64_header,
-        webhook::{Endpoint, Webhook, unavailable},
+        webhook::{Endpoint, Webhook, json_object, unavailable},
     },
     message::Inbound,
 };
@@ -40,7 +40,7 @@ impl Endpoint for Receiver {
             .zip(base64_header(&head.headers, "x-line-signature"))
             .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
             .ok_or(StatusCode::UNAUTHORIZED)?;
-        let body: Value = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+        let body = json_object(&body)?;
         let events = body["events"].as_array().ok_or(StatusCode::BAD_REQUEST)?;
         self.line.learn_bot_id(&body["destination"]);
         for event in events {

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use tower::{Layer, Service, util::BoxCloneSyncService};
 
@@ -30,6 +30,7 @@ impl ResendLayer {
             inbox: inbox.with_attempts(true),
             waits: [5, 20, 80].map(Duration::from_secs).into(),
             may_have_backlog: true,
+            failed_reports: Default::default(),
         };
         Self { settings }
     }
@@ -48,6 +49,11 @@ impl ResendLayer {
     pub fn with_keep(mut self, keep: Duration) -> Self {
         self.settings.reports.keep = keep;
         self
+    }
+
+    /// How many reports have said that a message [failed](Resend::failed), in this process.
+    pub fn failed_reports(&self) -> u64 {
+        self.settings.failed_reports.load(Ordering::Relaxed)
     }
 }
 

@@ -48,7 +48,4 @@ mod reports;
 mod service;
 mod worker;
 
-pub use self::{
-    layer::ResendLayer,
-    service::{Resend, ResponseFuture},
-};
+pub use self::{layer::ResendLayer, service::Resend};

@@ -1,5 +1,5 @@
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     task::{Context, Poll},
 };
 
@@ -11,8 +11,9 @@ use super::{
     worker::{Settings, Shared, Sink},
 };
 use crate::{
+    channel::ChannelFuture,
     message::{Error, Outbound, Receipt, SendError},
-    util::{boxed_future, debug_fields},
+    util::debug_fields,
 };
 
 /// The service of [`ResendLayer`](super::ResendLayer): a sink, which also takes its platform's reports.
@@ -22,11 +23,6 @@ use crate::{
 pub struct Resend {
     sink: Sink,
     shared: Arc<Shared>,
-}
-
-boxed_future! {
-    /// The future of [`Resend`].
-    ResponseFuture => Result<Receipt, SendError>
 }
 
 impl Resend {
@@ -56,9 +52,11 @@ impl Resend {
     ///
     /// On an error the report was not stored, and the platform should send it again.
     pub async fn failed(&self, message_id: &str, error: &SendError) -> Result<(), Error> {
+        let settings = &self.shared.settings;
+        settings.failed_reports.fetch_add(1, Ordering::Relaxed);
         // Also for a report that comes first: the sink that finds it may not live long.
         self.shared.inbox();
-        let (reports, failure) = (&self.shared.settings.reports, Failure::from(error));
+        let (reports, failure) = (&settings.reports, Failure::from(error));
         let Some(sent) = reports.failed(message_id, failure.clone()).await? else {
             return Ok(());
         };
@@ -70,16 +68,16 @@ impl Resend {
 impl Service<Outbound> for Resend {
     type Response = Receipt;
     type Error = SendError;
-    type Future = ResponseFuture;
+    type Future = ChannelFuture<'static, Receipt>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
         self.sink.poll_ready(cx)
     }
 
-    fn call(&mut self, piece: Outbound) -> ResponseFuture {
+    fn call(&mut self, piece: Outbound) -> Self::Future {
         let (shared, sent) = (self.shared.clone(), Sent::of(&piece, 0));
         let call = self.sink.call(piece);
-        ResponseFuture::new(async move {
+        Box::pin(async move {
             let receipt = call.await?;
             shared.keep(sent, &receipt).await;
             Ok(receipt)

@@ -1,7 +1,7 @@
 //! Keeps accepted messages, queues the failed ones in an inbox, and sends those again.
 
 use std::{
-    sync::{Arc, OnceLock, Weak},
+    sync::{Arc, OnceLock, Weak, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -31,6 +31,7 @@ pub(super) struct Settings {
     pub(super) waits: Arc<[Duration]>,
     /// Whether an earlier process may have left messages in the inbox.
     pub(super) may_have_backlog: bool,
+    pub(super) failed_reports: Arc<AtomicU64>,
 }
 
 pub(super) struct Shared {

@@ -1,29 +1,77 @@
+use std::{sync::Arc, time::Duration};
+
 use bytes::Bytes;
 use http::{Method, header};
+use serde::Deserialize;
 use serde_json::Value;
+use tokio::{sync::OnceCell, time::timeout};
 
 use crate::{
     channel::{
         InvalidSetting,
-        api::{self, SEND_TIMEOUT},
+        api::{self, SEND_TIMEOUT, rejected},
         rest::{Rest, RestResponse, foreign_file, is_under},
     },
-    message::{SendError, SendErrorKind},
+    message::{Address, SendError, SendErrorKind},
     transport::HttpService,
 };
 
 const FILE_HOST: &str = "https://files.slack.com";
 
+/// A webhook request may be waiting to learn who the bot is.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Calls Web API methods with one token.
 #[derive(Clone)]
-pub(super) struct Api(pub(super) Rest);
+pub(super) struct Api {
+    pub(super) rest: Rest,
+    bot: Arc<OnceCell<Bot>>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Bot {
+    pub(super) user_id: String,
+    pub(super) bot_id: Option<String>,
+    #[serde(rename = "user")]
+    pub(super) name: Arc<str>,
+}
+
+impl Bot {
+    pub(super) fn address(&self, channel_id: &str) -> Address {
+        Address::new("slack", channel_id).with_account(&self.user_id)
+    }
+}
 
 /// A call that failed, with Slack's name for the failure.
 pub(super) type ApiError = api::ApiError<String>;
 
 impl Api {
     pub(super) fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
-        Rest::new(http, "https://slack.com", "Bearer", "bot_token", bot_token).map(Self)
+        Ok(Self {
+            rest: Rest::new(http, "https://slack.com", "Bearer", "bot_token", bot_token)?,
+            bot: Arc::default(),
+        })
+    }
+
+    /// Who the bot is, asked of Slack when it is first needed.
+    pub(super) async fn bot(&self) -> Result<&Bot, SendError> {
+        let lookup = self.bot.get_or_try_init(|| self.look_up_bot());
+        // Callers take turns at a failing lookup, so each bounds its own wait.
+        let late = |_| SendError::new(SendErrorKind::Timeout, "Slack's auth.test did not answer");
+        timeout(LOOKUP_TIMEOUT, lookup).await.map_err(late)?
+    }
+
+    /// Asks Slack even if the answer is known, which shows that the token still works.
+    pub(super) async fn prove_token(&self) -> Result<&Bot, SendError> {
+        if self.bot.initialized() {
+            self.look_up_bot().await?;
+        }
+        self.bot().await
+    }
+
+    async fn look_up_bot(&self) -> Result<Bot, SendError> {
+        let answer = self.call_with_form("auth.test", &[]).await?;
+        Bot::deserialize(answer).map_err(|_| rejected("Slack's auth.test named no user"))
     }
 
     pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
@@ -51,12 +99,12 @@ impl Api {
         body: String,
     ) -> Result<Value, ApiError> {
         let request = self
-            .0
+            .rest
             .request(Method::POST, &format!("/api/{method}"))
             .header(header::CONTENT_TYPE, content_type)
             .header(header::CONTENT_LENGTH, body.len())
             .body(body.into());
-        let answer = self.0.send(request, SEND_TIMEOUT).await?;
+        let answer = self.rest.send(request, SEND_TIMEOUT).await?;
         if answer.body["ok"] == true {
             Ok(answer.body)
         } else {
@@ -66,17 +114,17 @@ impl Api {
 
     pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
         // Whoever shares an external file chooses its URL, and the API's methods also answer a GET.
-        let is_in = |folder| is_under(&url, &format!("{}/{folder}", self.0.base_url));
+        let is_in = |folder| is_under(&url, &format!("{}/{folder}", self.rest.base_url));
         if !is_under(&url, FILE_HOST) && !is_in("files-pri") && !is_in("files-tmb") {
             return Err(foreign_file());
         }
-        self.0.download(&url, &[FILE_HOST], cap).await
+        self.rest.download(&url, &[FILE_HOST], cap).await
     }
 
     pub(super) fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {
         let (status, body) = (answer.status.as_u16(), &answer.body);
         let code = body["error"].as_str().unwrap_or_default();
-        let reason = self.0.quote([&body["error"], &body["needed"]]);
+        let reason = self.rest.quote([&body["error"], &body["needed"]]);
         let message = format!("Slack's {method} gave {status}: {reason}");
         ApiError {
             // Slack limits each method apart, and posts by channel.

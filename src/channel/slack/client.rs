@@ -2,7 +2,7 @@ use std::{convert::Infallible, fmt, sync::Arc};
 
 use http::HeaderValue;
 
-use super::{api::Api, identity::Identity};
+use super::api::Api;
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Downloader, Health, Intake, InvalidSetting,
@@ -23,7 +23,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Slack {
     pub(super) api: Api,
-    pub(super) identity: Arc<Identity>,
     pub(super) signing_key: Option<SigningKey>,
     pub(super) app_token: Option<HeaderValue>,
     pub(super) slash_command: Option<Arc<str>>,
@@ -38,7 +37,6 @@ impl Slack {
     pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
         Ok(Self {
             api: Api::new(http, bot_token)?,
-            identity: Arc::default(),
             signing_key: None,
             app_token: None,
             slash_command: None,
@@ -51,7 +49,7 @@ impl Slack {
 
     /// Uses another server than `https://slack.com`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.0.base_url = base_url(url)?;
+        self.api.rest.base_url = base_url(url)?;
         Ok(self)
     }
 
@@ -64,7 +62,7 @@ impl Slack {
     /// Sets the app-level token, which [`listen`](Self::listen) needs.
     pub fn with_app_token(mut self, token: &str) -> Result<Self, InvalidSetting> {
         self.app_token = Some(authorization("Bearer", "app_token", token)?);
-        self.api.0 = self.api.0.with_secret(token);
+        self.api.rest = self.api.rest.with_secret(token);
         Ok(self)
     }
 
@@ -110,7 +108,7 @@ impl Slack {
     /// The address of a channel, to write to it unprompted. It holds the bot's user id, which is
     /// asked of Slack once.
     pub async fn address(&self, channel_id: impl fmt::Display) -> Result<Address, SendError> {
-        let bot = self.identity.get(&self.api).await?;
+        let bot = self.api.bot().await?;
         Ok(bot.address(&channel_id.to_string()))
     }
 
@@ -121,7 +119,7 @@ impl Slack {
 
     /// Asks Slack who the bot is, which proves the bot token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
-        Ok(format!("@{}", self.identity.prove(&self.api).await?.name))
+        Ok(format!("@{}", self.api.prove_token().await?.name))
     }
 }
 
@@ -152,7 +150,7 @@ impl Channel for Slack {
 
     fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {
         Some(Box::pin(async {
-            Ok(Some(self.identity.get(&self.api).await?.user_id.clone()))
+            Ok(Some(self.api.bot().await?.user_id.clone()))
         }))
     }
 }

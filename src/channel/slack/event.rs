@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Slack, identity::Bot, mrkdwn};
+use super::{Slack, api::Bot, mrkdwn};
 use crate::{
     channel::{
         Intake,
@@ -70,7 +70,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
         return Ok(());
     };
     // Without its own id the bot would answer itself.
-    let bot = slack.identity.get(&slack.api).await.map_err(Error::new)?;
+    let bot = slack.api.bot().await.map_err(Error::new)?;
     match message.into_inbound(slack, bot) {
         Some(inbound) => intake.accept(inbound).await,
         None => Ok(()),

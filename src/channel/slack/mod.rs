@@ -27,7 +27,6 @@ mod api;
 mod client;
 mod config;
 mod event;
-mod identity;
 mod mrkdwn;
 mod sink;
 mod slash;

@@ -1,6 +1,6 @@
 //! Slack's angle brackets, which hold its links and mentions.
 
-use super::identity::Bot;
+use super::api::Bot;
 
 /// The text as its sender saw it. `<@id>` becomes `@name` where the name is known.
 pub(super) fn readable(text: &str, bot: &Bot) -> String {

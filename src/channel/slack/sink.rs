@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 use super::{Slack, api::Api, mrkdwn, upload};
 use crate::{
-    channel::{PlatformSink, api::unsupported},
+    channel::{
+        PlatformSink,
+        api::{rejected, unsupported},
+    },
     message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
 };
 
@@ -109,8 +112,7 @@ fn emoji_name(emoji: &str) -> Result<&str, SendError> {
         Some("roll_eyes") => Ok("face_with_rolling_eyes"),
         Some("rofl") => Ok("rolling_on_the_floor_laughing"),
         Some(name) => Ok(name),
-        None => Err(SendError::new(
-            SendErrorKind::Rejected,
+        None => Err(rejected(
             "the emoji has no known name; give Slack's, such as `:eyes:`",
         )),
     }

@@ -28,7 +28,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
         tracing::debug!("ignoring a Slack payload that is not a slash command");
         return Ok(());
     };
-    let bot = slack.identity.get(&slack.api).await.map_err(Error::new)?;
+    let bot = slack.api.bot().await.map_err(Error::new)?;
     let arguments = mrkdwn::readable(&slash.text, bot);
     let text = command_line(&slash.command, &arguments, slack.slash_command.as_deref());
     let sender = named_sender(Sender::new(slash.user_id), slash.user_name.as_deref());

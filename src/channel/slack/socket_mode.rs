@@ -59,21 +59,19 @@ async fn run(slack: Slack, intake: Intake) -> SendError {
 
 /// A socket on which Slack has said hello.
 async fn open(slack: &Slack) -> Result<Socket, SendError> {
-    let Slack { api, app_token, .. } = slack;
-    let app_token = app_token.as_ref().ok_or_else(|| {
-        SendError::new(
-            SendErrorKind::BadCredentials,
-            "Socket Mode needs an app token",
-        )
-    })?;
-    slack.identity.get(api).await?;
+    let api = &slack.api;
+    if slack.app_token.is_none() {
+        let problem = "Socket Mode needs an app token";
+        return Err(SendError::new(SendErrorKind::BadCredentials, problem));
+    }
+    api.bot().await?;
     let mut as_app = api.clone();
-    as_app.0.authorization = app_token.clone();
+    as_app.rest.authorization = slack.app_token.clone();
     // Each URL holds a ticket for one connection.
     let answer = as_app.call_with_form("apps.connections.open", &[]).await?;
     let url = answer["url"].as_str();
     let url = url.ok_or_else(|| lost("Slack named no socket"))?;
-    let mut socket = Socket::open(&api.0, url).await?;
+    let mut socket = Socket::open(&api.rest, url).await?;
     let hello = async {
         loop {
             let frame = next_json(&mut socket).await?;

@@ -34,7 +34,8 @@ async fn store(api: &Api, file: &Attachment, data: &Bytes) -> Result<String, Sen
     let slot = api
         .call_with_form("files.getUploadURLExternal", &fields)
         .await?;
-    let is_safe = |url: &&str| url.starts_with("https://") || api.0.base_url.starts_with("http://");
+    let is_safe =
+        |url: &&str| url.starts_with("https://") || api.rest.base_url.starts_with("http://");
     let url = slot["upload_url"].as_str().filter(is_safe);
     let (url, id) = url.zip(slot["file_id"].as_str()).ok_or_else(|| {
         SendError::new(SendErrorKind::Server, "Slack named no place for the upload")
@@ -44,7 +45,7 @@ async fn store(api: &Api, file: &Attachment, data: &Bytes) -> Result<String, Sen
     let request = Request::post(url)
         .header(header::CONTENT_TYPE, "application/octet-stream")
         .body(data.clone());
-    let answer = api.0.send(request, UPLOAD_TIMEOUT).await?;
+    let answer = api.rest.send(request, UPLOAD_TIMEOUT).await?;
     if !answer.status.is_success() {
         return Err(api.refusal("upload", &answer).error);
     }

@@ -2,13 +2,12 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
-use serde_json::Value;
 
 use super::{Slack, event, slash};
 use crate::channel::{
     Intake,
     signature::hex_header,
-    webhook::{Endpoint, Webhook, unavailable},
+    webhook::{Endpoint, Webhook, json_object, response, unavailable},
 };
 
 /// A request that was signed further from now than this may be a replay.
@@ -64,12 +63,11 @@ impl Endpoint for Receiver {
             let fields = form_urlencoded::parse(&body).into_owned().collect();
             slash::dispatch(slack, intake, &fields).await
         } else {
-            let payload = serde_json::from_slice(&body)
-                .ok()
-                .filter(Value::is_object)
-                .ok_or(StatusCode::BAD_REQUEST)?;
+            let payload = json_object(&body)?;
             if payload["type"] == "url_verification" {
-                return echo_challenge(&payload);
+                let challenge = payload["challenge"].as_str();
+                let challenge = challenge.ok_or(StatusCode::BAD_REQUEST)?;
+                return Ok(response("text/plain", challenge.to_owned()));
             }
             event::dispatch(slack, intake, &payload).await
         };
@@ -80,13 +78,4 @@ impl Endpoint for Receiver {
 fn is_form(headers: &HeaderMap) -> bool {
     let content_type = headers.get(header::CONTENT_TYPE).map(HeaderValue::as_bytes);
     content_type.is_some_and(|name| name.starts_with(b"application/x-www-form-urlencoded"))
-}
-
-fn echo_challenge(payload: &Value) -> Result<Response<Bytes>, StatusCode> {
-    let challenge = payload["challenge"].as_str();
-    let challenge = challenge.ok_or(StatusCode::BAD_REQUEST)?;
-    let mut response = Response::new(Bytes::from(challenge.to_owned()));
-    let plain = HeaderValue::from_static("text/plain");
-    response.headers_mut().insert(header::CONTENT_TYPE, plain);
-    Ok(response)
 }

@@ -1,10 +1,4 @@
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-};
+use std::{fmt, sync::Arc};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
@@ -47,7 +41,6 @@ pub struct Sms {
     pub(super) max_segments: usize,
     pub(super) max_messages: usize,
     pub(super) shortened_notice: Option<String>,
-    pub(super) failed_receipts: Arc<AtomicU64>,
 }
 
 impl Sms {
@@ -75,7 +68,6 @@ impl Sms {
             max_segments: 1,
             max_messages: 10,
             shortened_notice: None,
-            failed_receipts: Arc::default(),
         })
     }
 
@@ -88,7 +80,9 @@ impl Sms {
     /// Sets the webhook's whole URL, exactly as Twilio has it. Twilio signs that URL, and behind a
     /// proxy a request does not show it.
     pub fn with_public_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.public_url = Some(Arc::new(PublicUrl::new(url)?));
+        let problem = "must be the webhook's whole http:// or https:// URL";
+        let url = PublicUrl::parse(url.trim()).ok_or(InvalidSetting::new("public_url", problem))?;
+        self.public_url = Some(Arc::new(url));
         Ok(self)
     }
 
@@ -142,7 +136,7 @@ impl Sms {
     /// How many [receipts](Self::with_receipts) have told the webhook that a message was not
     /// delivered.
     pub fn failed_receipts(&self) -> u64 {
-        self.failed_receipts.load(Ordering::Relaxed)
+        self.resend.failed_reports()
     }
 
     /// Asks Twilio for the account's name, which proves the token. The answer is for people to read.
@@ -195,10 +189,6 @@ impl Channel for Sms {
 
     fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
         Some(&mut self.resend)
-    }
-
-    fn failed_receipts(&self) -> Option<u64> {
-        Some(self.failed_receipts())
     }
 }
 

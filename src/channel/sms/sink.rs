@@ -7,10 +7,10 @@ use super::{Sms, error};
 use crate::{
     channel::{
         PlatformSink,
-        api::{SEND_TIMEOUT, unsupported},
+        api::{SEND_TIMEOUT, rejected, unsupported},
         resend::Resend,
     },
-    message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
+    message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError},
 };
 
 impl Sms {
@@ -46,10 +46,8 @@ fn form_of(sms: &Sms, piece: &Outbound) -> Result<String, SendError> {
         Some(sid) if sid.starts_with("MG") && sid.len() == 34 => ("MessagingServiceSid", sid),
         Some(number) => ("From", number),
         None => {
-            return Err(SendError::new(
-                SendErrorKind::Rejected,
-                "the address has no account, which must be the number to send from",
-            ));
+            let problem = "the address has no account, which must be the number to send from";
+            return Err(rejected(problem));
         }
     };
     let callback = sms.receipts_url().map(|url| ("StatusCallback", url));

@@ -1,7 +1,7 @@
-use std::{borrow::Cow, collections::BTreeSet, sync::atomic::Ordering};
+use std::{borrow::Cow, collections::BTreeSet};
 
 use bytes::Bytes;
-use http::{HeaderValue, Response, StatusCode, header, request::Parts};
+use http::{Response, StatusCode, request::Parts};
 
 use super::{Sms, error::of_receipt};
 use crate::{
@@ -10,7 +10,7 @@ use crate::{
         inbound::platform_file,
         resend::Resend,
         signature::base64_header,
-        webhook::{Endpoint, Webhook, unavailable},
+        webhook::{Endpoint, Webhook, response, unavailable},
     },
     message::{Attachment, Error, Inbound, MediaKind},
 };
@@ -51,11 +51,7 @@ impl Endpoint for Receiver {
     async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
         let form = self.verify(&head, &body).ok_or(StatusCode::UNAUTHORIZED)?;
         self.dispatch(&form).await.map_err(unavailable)?;
-        let mut response = Response::new(Bytes::from_static(EMPTY_TWIML.as_bytes()));
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static("text/xml"));
-        Ok(response)
+        Ok(response("text/xml", EMPTY_TWIML))
     }
 }
 
@@ -64,24 +60,18 @@ impl Receiver {
     fn verify<'a>(&self, head: &Parts, body: &'a [u8]) -> Option<Form<'a>> {
         let signature = base64_header(&head.headers, "x-twilio-signature")?;
         let urls = &self.sms.public_url.as_ref()?.as_signed;
-        let form = Form(form_urlencoded::parse(body).take(MOST_FIELDS).collect());
-        let fields: String = form
-            .0
-            .iter()
-            .flat_map(|(name, value)| [&**name, value])
-            .collect();
-        let is_signed = |url: &String| {
-            self.sms
-                .auth_token
-                .signed_sha1(&[url.as_bytes(), fields.as_bytes()], &signature)
-        };
+        let pairs: BTreeSet<_> = form_urlencoded::parse(body).take(MOST_FIELDS).collect();
+        let parts = pairs.iter().flat_map(|(name, value)| [&**name, value]);
+        let (key, fields) = (&self.sms.auth_token, parts.collect::<String>());
+        let is_signed =
+            |url: &String| key.signed_sha1(&[url.as_bytes(), fields.as_bytes()], &signature);
         if !urls.iter().any(is_signed) {
             tracing::debug!(
                 "Twilio's signature does not match; check `public_url` and `auth_token`"
             );
             return None;
         }
-        Some(form)
+        Some(Form(pairs))
     }
 
     async fn dispatch(&self, form: &Form<'_>) -> Result<(), Error> {
@@ -112,7 +102,6 @@ impl Receiver {
 
     async fn report_failure(&self, id: &str, form: &Form<'_>) -> Result<(), Error> {
         let error = of_receipt(form.get("ErrorCode").and_then(|code| code.parse().ok()));
-        self.sms.failed_receipts.fetch_add(1, Ordering::Relaxed);
         tracing::warn!(
             id,
             recipient = form.get("To"),

@@ -1,32 +1,38 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{Request, Response, header};
+use http::{Method, header};
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::{sync::OnceCell, time::timeout};
 
 use crate::{
     channel::{
         InvalidSetting,
-        api::{
-            self, SEND_TIMEOUT, climbs, excerpt, exchange, fetch_file, file_of, fingerprint,
-            rejected, too_large,
-        },
+        api::{self, SEND_TIMEOUT, fingerprint, rejected, too_large},
+        rest::{Rest, RestResponse},
     },
     message::{SendError, SendErrorKind},
-    transport::{HttpService, retry_after},
-    util::net::{Transport, seconds},
+    transport::HttpService,
+    util::net::seconds,
 };
 
 /// The most that Telegram lets a bot download.
 const LARGEST_DOWNLOAD: usize = 20 << 20;
 
+/// A webhook request may be waiting for the bot's username.
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A proxy may answer in HTML, or with nothing.
+const NO_DESCRIPTION: &str = "no Bot API answer";
+
 /// Calls Bot API methods. The token is part of each URL, so no URL may reach an error or a log.
 #[derive(Clone)]
 pub(super) struct Api {
-    pub(super) transport: Transport,
-    pub(super) base_url: Arc<str>,
+    pub(super) rest: Rest,
+    /// The number before the token's colon, which is public.
+    pub(super) bot_id: Arc<str>,
+    pub(super) username: Arc<OnceCell<Arc<str>>>,
     token: Arc<SecretString>,
 }
 
@@ -35,65 +41,54 @@ pub(super) type ApiError = api::ApiError<Detail>;
 
 #[derive(Default)]
 pub(super) struct Detail {
-    pub(super) description: String,
-    code: Option<u16>,
+    description: String,
+    code: u64,
     pub(super) migrate_to_chat_id: Option<i64>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Envelope {
-    ok: bool,
-    result: Value,
-    error_code: Option<u16>,
-    description: String,
-    parameters: Parameters,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Parameters {
-    retry_after: Option<f64>,
-    migrate_to_chat_id: Option<i64>,
+impl Detail {
+    pub(super) fn says(&self, words: &str) -> bool {
+        self.description.contains(words)
+    }
 }
 
 impl Api {
     pub(super) fn new(http: impl HttpService, token: &str) -> Result<Self, InvalidSetting> {
         let token = token.trim();
-        if token.is_empty()
-            || !token
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b":_-".contains(&byte))
-        {
-            return Err(InvalidSetting::new(
-                "bot_token",
-                "must be the token that @BotFather gave, such as `123456:ABC-def`",
-            ));
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b":_-".contains(&byte);
+        if token.is_empty() || !token.bytes().all(is_allowed) {
+            let problem = "must be the token that @BotFather gave, such as `123456:ABC-def`";
+            return Err(InvalidSetting::new("bot_token", problem));
         }
-        let secret_part = token.split_once(':').map_or(token, |(_, secret)| secret);
+        let (id, secret_part) = token.split_once(':').unwrap_or(("", token));
+        let rest = Rest::without_authorization(http, "https://api.telegram.org");
         Ok(Self {
-            transport: Transport::new(http)
-                .with_secret(token)
-                .with_secret(secret_part),
-            base_url: "https://api.telegram.org".into(),
+            rest: rest.with_secret(token).with_secret(secret_part),
+            bot_id: match id.parse::<u64>() {
+                Ok(_) => id.into(),
+                // An emulator's token.
+                Err(_) => fingerprint(token).into(),
+            },
+            username: Arc::default(),
             token: Arc::new(token.into()),
         })
     }
 
-    /// The number before the token's colon, which is public.
-    pub(super) fn bot_id(&self) -> String {
-        let token = self.token.expose_secret();
-        match token.split_once(':') {
-            Some((id, _)) if id.parse::<u64>().is_ok() => id.to_owned(),
-            // An emulator's token.
-            _ => fingerprint(token),
-        }
+    /// Asks Telegram for the bot's username, unless that is known.
+    pub(super) async fn learn_username(&self) -> Result<(), SendError> {
+        let lookup = self.username.get_or_try_init(|| self.ask_username());
+        // Callers take turns at a failing lookup, so each bounds its own wait.
+        let late = |_| SendError::new(SendErrorKind::Timeout, "Telegram's getMe did not answer");
+        let username = timeout(LOOKUP_TIMEOUT, lookup).await.map_err(late)?;
+        username.map(drop)
     }
 
-    /// `kind` is `bot` for a method, or `file/bot` for a file.
-    fn url(&self, kind: &str, path: &str) -> String {
-        let token = self.token.expose_secret();
-        format!("{}/{kind}{token}/{path}", self.base_url)
+    pub(super) async fn ask_username(&self) -> Result<Arc<str>, SendError> {
+        let me = self
+            .call_within("getMe", &json!({}), LOOKUP_TIMEOUT)
+            .await?;
+        let username = me["username"].as_str().map(Arc::from);
+        username.ok_or_else(|| rejected("Telegram's getMe gave no username"))
     }
 
     pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
@@ -114,7 +109,7 @@ impl Api {
     /// nothing to protect. If the token or the route is what is wrong, the write fails as well.
     pub(super) async fn read_setting(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         match self.call(method, body).await {
-            Err(refusal) if matches!(refusal.detail.code, Some(404 | 501)) => Ok(Value::Null),
+            Err(refusal) if matches!(refusal.detail.code, 404 | 501) => Ok(Value::Null),
             answer => answer,
         }
     }
@@ -126,74 +121,63 @@ impl Api {
         body: Bytes,
         limit: Duration,
     ) -> Result<Value, ApiError> {
-        let request = Request::post(self.url("bot", method))
-            .header(header::CONTENT_TYPE, content_type)
-            .body(body);
-        let response = exchange(&self.transport, request, limit).await?;
-        // A proxy may answer in HTML, or with nothing.
-        let answer: Envelope = serde_json::from_slice(response.body()).unwrap_or_default();
-        if answer.ok {
-            Ok(answer.result)
+        let path = format!("/bot{}/{method}", self.token.expose_secret());
+        let head = self.rest.request(Method::POST, &path);
+        let request = head.header(header::CONTENT_TYPE, content_type).body(body);
+        let mut answer = self.rest.send(request, limit).await?;
+        if answer.body["ok"] == true {
+            Ok(answer.body["result"].take())
         } else {
-            Err(self.refusal(method, &response, answer))
+            Err(self.refusal(method, &answer))
         }
     }
 
     pub(super) async fn download(self, file_id: String, cap: usize) -> Result<Bytes, SendError> {
         let file = match self.call("getFile", &json!({ "file_id": file_id })).await {
-            Err(refusal) if refusal.detail.description.contains("file is too big") => {
+            Err(refusal) if refusal.detail.says("file is too big") => {
                 return Err(too_large(cap.min(LARGEST_DOWNLOAD)));
             }
             answer => answer?,
         };
-        if file["file_size"]
-            .as_u64()
-            .is_some_and(|size| size > cap as u64)
-        {
+        if file["file_size"].as_u64() > Some(cap as u64) {
             return Err(too_large(cap));
         }
-        let path = file["file_path"].as_str().filter(|path| !climbs(path));
+        let path = file["file_path"].as_str();
         let path = path.ok_or_else(|| rejected("Telegram's getFile gave no usable path"))?;
-        let request = Request::get(self.url("file/bot", path)).body(Bytes::new());
-        file_of(fetch_file(&self.transport, request, cap).await?)
+        let token = self.token.expose_secret();
+        let url = format!("{}/file/bot{token}/{path}", self.rest.base_url);
+        self.rest.download(&url, &[], cap).await
     }
 
-    fn refusal(&self, method: &str, response: &Response<Bytes>, answer: Envelope) -> ApiError {
-        let code = answer.error_code.unwrap_or(response.status().as_u16());
-        let description = excerpt(&self.transport, &answer.description);
-        let reason = if description.is_empty() {
-            "no Bot API answer"
-        } else {
-            &description
+    fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {
+        let (status, body) = (answer.status.as_u16(), &answer.body);
+        let code = body["error_code"].as_u64().unwrap_or(status.into());
+        let description = match body["description"].as_str() {
+            None | Some("") => NO_DESCRIPTION.into(),
+            Some(_) => self.rest.quote([&body["description"]]),
         };
-        let mut error = SendError::new(
-            kind_of(code, &description),
-            format!("Telegram's {method} gave {code}: {reason}"),
-        );
-        if let Some(wait) = answer
-            .parameters
-            .retry_after
-            .and_then(seconds)
-            .or_else(|| retry_after(response.headers()))
-        {
+        let message = format!("Telegram's {method} gave {code}: {description}");
+        let mut error = SendError::new(kind_of(code, &description), message);
+        let exact_wait = body["parameters"]["retry_after"].as_f64().and_then(seconds);
+        if let Some(wait) = exact_wait.or(answer.retry_after) {
             error = error.with_retry_after(wait);
         }
         let detail = Detail {
             description,
-            code: Some(code),
-            migrate_to_chat_id: answer.parameters.migrate_to_chat_id,
+            code,
+            migrate_to_chat_id: body["parameters"]["migrate_to_chat_id"].as_i64(),
         };
         ApiError { error, detail }
     }
 }
 
 /// Only their wording tells Telegram's 400s apart, so it is read here, once.
-fn kind_of(code: u16, description: &str) -> SendErrorKind {
+fn kind_of(code: u64, description: &str) -> SendErrorKind {
     match code {
         400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,
         400 if description.contains("chat not found") => SendErrorKind::ChatGone,
         // Telegram always gives a description, so this is a proxy that has lost its route.
-        404 if description.is_empty() => SendErrorKind::Connect,
+        404 if description == NO_DESCRIPTION => SendErrorKind::Connect,
         401 | 404 => SendErrorKind::BadCredentials,
         403 => SendErrorKind::ChatGone,
         408 => SendErrorKind::Timeout,

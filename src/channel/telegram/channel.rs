@@ -3,7 +3,7 @@ use std::{convert::Infallible, time::Duration};
 use futures::TryFutureExt;
 use tokio::time::sleep;
 
-use super::{ForeignWebhook, Telegram};
+use super::Telegram;
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Health, Intake, Menus, ReceiverContext, Webhook,
@@ -50,7 +50,7 @@ impl Channel for Telegram {
     }
 
     fn bot_id(&self) -> Option<String> {
-        Some(self.identity.id.clone())
+        Some(self.api.bot_id.to_string())
     }
 }
 
@@ -82,15 +82,6 @@ impl Telegram {
             error = self.listen(intake) => error,
             never = set_menus => match never {},
         }
-    }
-
-    /// The webhook that keeps this channel from receiving, if there is one.
-    async fn conflicting_webhook(&self) -> Result<Option<ForeignWebhook>, SendError> {
-        if self.webhook_url.is_none() && self.webhook_secret.is_some() {
-            // The operator registers ours, at an address that we are not told.
-            return Ok(None);
-        }
-        self.foreign_webhook(self.webhook_url.as_deref()).await
     }
 
     async fn keep_menus(&self, menus: &Menus) -> Infallible {

@@ -2,9 +2,11 @@ use std::{fmt, sync::Arc};
 
 use secrecy::SecretString;
 
-use super::{api::Api, identity::Identity};
+use super::api::Api;
 use crate::{
-    channel::{Downloader, Health, InvalidSetting, api::base_url, macros::setters},
+    channel::{
+        Downloader, Health, InvalidSetting, api::base_url, macros::setters, rest::is_path_safe,
+    },
     markup::Format,
     message::{Address, Outbound, SendError},
     rate_limit::{Rate, RateLimitLayer},
@@ -16,7 +18,6 @@ use crate::{
 #[derive(Clone)]
 pub struct Telegram {
     pub(super) api: Api,
-    pub(super) identity: Arc<Identity>,
     pub(super) webhook_secret: Option<Arc<SecretString>>,
     pub(super) webhook_url: Option<Arc<str>>,
     pub(super) answers_edits: bool,
@@ -29,10 +30,8 @@ pub struct Telegram {
 impl Telegram {
     /// The bot with this token, reached through `http`.
     pub fn new(http: impl HttpService, bot_token: &str) -> Result<Self, InvalidSetting> {
-        let api = Api::new(http, bot_token)?;
         Ok(Self {
-            identity: Arc::new(Identity::new(api.bot_id())),
-            api,
+            api: Api::new(http, bot_token)?,
             webhook_secret: None,
             webhook_url: None,
             answers_edits: false,
@@ -45,20 +44,17 @@ impl Telegram {
 
     /// Uses another server than `https://api.telegram.org`.
     pub fn with_base_url(mut self, url: &str) -> Result<Self, InvalidSetting> {
-        self.api.base_url = base_url(url)?;
+        self.api.rest.base_url = base_url(url)?;
         Ok(self)
     }
 
     /// Sets the secret that Telegram repeats on each webhook request.
     pub fn with_webhook_secret(mut self, secret: &str) -> Result<Self, InvalidSetting> {
-        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
-        if !(1..=256).contains(&secret.len()) || !secret.bytes().all(is_allowed) {
-            return Err(InvalidSetting::new(
-                "webhook_secret",
-                "must be 1 to 256 letters, digits, `_` or `-`",
-            ));
+        if secret.len() > 256 || !is_path_safe(secret) {
+            let problem = "must be 1 to 256 letters, digits, `_` or `-`";
+            return Err(InvalidSetting::new("webhook_secret", problem));
         }
-        self.api.transport = self.api.transport.with_secret(secret);
+        self.api.rest = self.api.rest.with_secret(secret);
         self.webhook_secret = Some(Arc::new(secret.into()));
         Ok(self)
     }
@@ -74,8 +70,8 @@ impl Telegram {
     /// Sets the bot's username, which is otherwise asked of Telegram when it is first needed.
     #[must_use]
     pub fn with_username(mut self, username: &str) -> Self {
-        self.identity =
-            Arc::new(Identity::new(self.api.bot_id()).named(username.trim_start_matches('@')));
+        let username = Arc::<str>::from(username.trim_start_matches('@'));
+        self.api.username = Arc::new(username.into());
         self
     }
 
@@ -113,7 +109,7 @@ impl Telegram {
 
     /// The address of a chat, to write to it unprompted.
     pub fn address(&self, chat_id: impl fmt::Display) -> Address {
-        self.identity.address(chat_id.to_string())
+        Address::new("telegram", chat_id.to_string()).with_account(&*self.api.bot_id)
     }
 
     /// Telegram's pace: a message a second in a chat, 20 a minute in a group, 30 a second overall.
@@ -139,8 +135,10 @@ impl Telegram {
 
     /// Asks Telegram who the bot is, which proves the token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
-        Ok(format!("@{}", self.identity.prove(&self.api).await?))
+        let username = self.api.ask_username().await?;
+        let _already_known = self.api.username.set(username.clone());
+        Ok(format!("@{username}"))
     }
 }
 
-debug_fields!(Telegram, identity.id);
+debug_fields!(Telegram, api.bot_id);

@@ -25,7 +25,6 @@ mod channel;
 mod client;
 mod code;
 mod config;
-mod identity;
 mod mentions;
 mod menu;
 mod poll;
@@ -34,4 +33,4 @@ mod sink;
 mod update;
 mod webhook;
 
-pub use self::{client::Telegram, config::TelegramConfig, registration::ForeignWebhook};
+pub use self::{client::Telegram, config::TelegramConfig};

@@ -1,38 +1,11 @@
 //! A bot has one webhook or none, so whoever sets or removes it takes all of the bot's messages.
 
-use std::{error::Error, fmt};
-
 use http::Uri;
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::Telegram;
 use crate::{channel::api::rejected, message::SendError};
-
-/// The bot's messages go to a webhook that is not this program's.
-#[derive(Clone, Debug, Default)]
-pub struct ForeignWebhook {
-    /// The rest of its address may be a secret.
-    host: Option<String>,
-}
-
-impl Error for ForeignWebhook {}
-
-impl fmt::Display for ForeignWebhook {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("this Telegram bot's messages go to another webhook")?;
-        if let Some(host) = &self.host {
-            write!(f, ", at {host}")?;
-        }
-        f.write_str("; use a bot of its own for a trial, or set `replace_webhook` to true to take them over")
-    }
-}
-
-impl From<ForeignWebhook> for SendError {
-    fn from(webhook: ForeignWebhook) -> Self {
-        rejected(webhook.to_string())
-    }
-}
 
 impl Telegram {
     /// Tells Telegram to post updates to `url`, with the webhook secret.
@@ -45,8 +18,8 @@ impl Telegram {
             body["secret_token"] = secret.expose_secret().into();
         }
         let registered = self.protected_webhook().await?;
-        if let Some(webhook) = foreign(&registered, Some(url)) {
-            return Err(webhook.into());
+        if let Some(error) = foreign(&registered, Some(url)) {
+            return Err(error);
         }
         if registered["has_custom_certificate"] == true {
             tracing::warn!(
@@ -60,12 +33,13 @@ impl Telegram {
         Ok(self.api.call("setWebhook", &body).await.map(drop)?)
     }
 
-    /// The webhook that would make [`set_webhook`](Self::set_webhook) with `own_url` fail, or
-    /// [`listen`](Self::listen) with `None`. Asking changes nothing.
-    pub async fn foreign_webhook(
-        &self,
-        own_url: Option<&str>,
-    ) -> Result<Option<ForeignWebhook>, SendError> {
+    /// The error for a webhook that keeps this channel from receiving. Asking changes nothing.
+    pub(super) async fn conflicting_webhook(&self) -> Result<Option<SendError>, SendError> {
+        let own_url = self.webhook_url.as_deref();
+        if own_url.is_none() && self.webhook_secret.is_some() {
+            // The operator registers ours, at an address that we are not told.
+            return Ok(None);
+        }
         Ok(foreign(&self.protected_webhook().await?, own_url))
     }
 
@@ -78,10 +52,18 @@ impl Telegram {
     }
 }
 
-fn foreign(registered: &Value, own_url: Option<&str>) -> Option<ForeignWebhook> {
+fn foreign(registered: &Value, own_url: Option<&str>) -> Option<SendError> {
     let url = registered["url"].as_str();
     let url = url.filter(|&url| !url.is_empty() && Some(url) != own_url)?;
     let uri = url.parse::<Uri>().ok();
-    let host = uri.as_ref().and_then(Uri::host).map(str::to_owned);
-    Some(ForeignWebhook { host })
+    Some(foreign_webhook(uri.as_ref().and_then(Uri::host)))
+}
+
+/// Names only the webhook's host, since the rest of its address may be a secret.
+pub(super) fn foreign_webhook(host: Option<&str>) -> SendError {
+    let place = host.map(|host| format!(", at {host}")).unwrap_or_default();
+    rejected(format!(
+        "this Telegram bot's messages go to another webhook{place}; use a bot of its own for a \
+        trial, or set `replace_webhook` to true to take them over"
+    ))
 }

@@ -10,9 +10,9 @@ use super::{
 use crate::{
     channel::{
         PlatformSink,
-        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, unsupported},
     },
-    message::{Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
+    message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
 };
 
 impl Telegram {
@@ -27,121 +27,84 @@ impl Telegram {
 }
 
 async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendError> {
-    let mut call = Call::of(&piece, &telegram)?;
-    let mut result = call.make(&telegram.api).await;
+    let (method, mut body) = request_for(&piece, &telegram)?;
+    let mut result = call(&telegram.api, method, &body, piece.action()).await;
     if let Err(refusal) = &result
         && let Some(supergroup) = refusal.detail.migrate_to_chat_id
     {
         tracing::info!(chat = %piece.address(), supergroup, "the group has become a supergroup");
-        call.body["chat_id"] = supergroup.into();
-        result = call.make(&telegram.api).await;
+        body["chat_id"] = supergroup.into();
+        result = call(&telegram.api, method, &body, piece.action()).await;
     }
-    match result {
-        Ok(sent) => Ok(sent["message_id"]
-            .as_i64()
-            .map(|id| Receipt::new(id.to_string()))
-            .unwrap_or_default()),
-        Err(refusal)
-            if refusal
-                .detail
-                .description
-                .contains("message is not modified") =>
-        {
-            Ok(Receipt::default())
+    let id = match result {
+        Err(refusal) if refusal.detail.says("message is not modified") => None,
+        result => result?["message_id"].as_i64(),
+    };
+    Ok(id
+        .map(|id| Receipt::new(id.to_string()))
+        .unwrap_or_default())
+}
+
+/// The method and its fields, without the bytes of an upload.
+fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, Value), SendError> {
+    let text_fields = |text| text_fields(text, piece.address().chat(), telegram);
+    let (method, mut body) = match piece.action() {
+        Action::Text(text) => ("sendMessage", text_fields(text)),
+        Action::Edit { message_id, text } => {
+            let mut body = text_fields(text);
+            body["message_id"] = id(message_id);
+            ("editMessageText", body)
         }
-        Err(refusal) => Err(refusal.error),
-    }
-}
-
-struct Call<'a> {
-    method: &'static str,
-    body: Value,
-    /// The field, the file and its bytes.
-    upload: Option<(&'static str, &'a Attachment, &'a [u8])>,
-}
-
-impl<'a> Call<'a> {
-    fn of(piece: &'a Outbound, telegram: &Telegram) -> Result<Self, SendError> {
-        let text_fields = |text| text_fields(text, piece.address().chat(), telegram);
-        let mut upload = None;
-        let (method, mut body) = match piece.action() {
-            Action::Text(text) => ("sendMessage", text_fields(text)),
-            Action::Edit { message_id, text } => {
-                let mut body = text_fields(text);
-                body["message_id"] = id(message_id);
-                ("editMessageText", body)
-            }
-            Action::Typing => ("sendChatAction", json!({ "action": "typing" })),
-            Action::Reaction { message_id, emoji } => {
-                let reaction = json!([{ "type": "emoji", "emoji": emoji }]);
-                (
-                    "setMessageReaction",
-                    json!({ "message_id": id(message_id), "reaction": reaction }),
-                )
-            }
-            Action::Poll(poll) => {
-                let options: Vec<_> = poll
-                    .options
-                    .iter()
-                    .map(|text| json!({ "text": text }))
-                    .collect();
-                (
-                    "sendPoll",
-                    json!({ "question": poll.question, "options": options }),
-                )
-            }
-            Action::Attachment(file) => {
-                let (method, field) = method_for(file.kind());
-                match file.source() {
-                    MediaSource::Url(reference) | MediaSource::Platform(reference) => {
-                        (method, json!({ field: reference }))
-                    }
-                    MediaSource::Bytes(data) => {
-                        upload = Some((field, file, &data[..]));
-                        (method, json!({}))
-                    }
+        Action::Typing => ("sendChatAction", json!({ "action": "typing" })),
+        Action::Reaction { message_id, emoji } => {
+            let reaction = json!([{ "type": "emoji", "emoji": emoji }]);
+            let body = json!({ "message_id": id(message_id), "reaction": reaction });
+            ("setMessageReaction", body)
+        }
+        Action::Poll(poll) => {
+            let option = |text| json!({ "text": text });
+            let options: Vec<_> = poll.options.iter().map(option).collect();
+            let body = json!({ "question": poll.question, "options": options });
+            ("sendPoll", body)
+        }
+        Action::Attachment(file) => {
+            let (method, field) = method_for(file.kind());
+            match file.source() {
+                MediaSource::Url(reference) | MediaSource::Platform(reference) => {
+                    (method, json!({ field: reference }))
                 }
-            }
-            Action::Batch(_) => return Err(unsupported("Telegram takes one text to a request")),
-        };
-        body["chat_id"] = id(piece.address().chat());
-        if method.starts_with("send") {
-            if let Some(topic) = piece.address().thread() {
-                body["message_thread_id"] = id(topic);
-            }
-            if let Some(quoted) = piece
-                .reply_to()
-                .filter(|_| *piece.action() != Action::Typing)
-            {
-                body["reply_parameters"] =
-                    json!({ "message_id": id(quoted), "allow_sending_without_reply": true });
+                MediaSource::Bytes(_) => (method, json!({})),
             }
         }
-        Ok(Self {
-            method,
-            body,
-            upload,
-        })
+        Action::Batch(_) => return Err(unsupported("Telegram takes one text to a request")),
+    };
+    body["chat_id"] = id(piece.address().chat());
+    if method.starts_with("send") {
+        if let Some(topic) = piece.address().thread() {
+            body["message_thread_id"] = id(topic);
+        }
+        if let Some(quoted) = piece.reply_to().filter(|_| method != "sendChatAction") {
+            body["reply_parameters"] =
+                json!({ "message_id": id(quoted), "allow_sending_without_reply": true });
+        }
     }
+    Ok((method, body))
+}
 
-    async fn make(&self, api: &Api) -> Result<Value, ApiError> {
-        let Some((field, file, data)) = self.upload else {
-            return api.call(self.method, &self.body).await;
-        };
-        let mut form = Multipart::default();
-        for (name, value) in self.body.as_object().into_iter().flatten() {
-            form.text(
-                name,
-                &value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned),
-            );
-        }
-        form.file(field, file.name().unwrap_or(field), media_type(file), data);
-        let (content_type, body) = form.finish();
-        api.post(self.method, &content_type, body, UPLOAD_TIMEOUT)
-            .await
+/// Sends `body` as JSON, or as a form if `action` has bytes to upload.
+async fn call(api: &Api, method: &str, body: &Value, action: &Action) -> Result<Value, ApiError> {
+    if let Action::Attachment(file) = action
+        && let MediaSource::Bytes(data) = file.source()
+    {
+        let text = |value: &Value| value.as_str().map_or(value.to_string(), str::to_owned);
+        let fields = body.as_object().into_iter().flatten();
+        let fields: Vec<_> = fields.map(|(name, value)| (&**name, text(value))).collect();
+        let (_, field) = method_for(file.kind());
+        let name = file.name().unwrap_or(field);
+        let (content_type, body) = multipart(&fields, field, name, media_type(file), data);
+        return api.post(method, &content_type, body, UPLOAD_TIMEOUT).await;
     }
+    api.call(method, body).await
 }
 
 fn text_fields(text: &Text, chat: &str, telegram: &Telegram) -> Value {
@@ -149,7 +112,7 @@ fn text_fields(text: &Text, chat: &str, telegram: &Telegram) -> Value {
     let mut fields = if is_direct || telegram.mentions {
         json!({ "text": text.as_str() })
     } else {
-        let own_name = telegram.identity.known_username().map(|name| &**name);
+        let own_name = telegram.api.username.get().map(|name| &**name);
         json!({ "text": mentions::disarm(text, own_name) })
     };
     if !telegram.link_previews {

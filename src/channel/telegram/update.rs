@@ -1,6 +1,6 @@
 //! Turns an `Update` into an [`Inbound`].
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -8,7 +8,6 @@ use serde_json::Value;
 use super::{
     Telegram,
     code::{self, Code},
-    identity::Identity,
 };
 use crate::{
     channel::{
@@ -112,10 +111,8 @@ pub(super) async fn dispatch(
     update: &Value,
 ) -> Result<(), Error> {
     let update_id = update["update_id"].as_i64();
-    let wanted = telegram
-        .wanted_updates()
-        .iter()
-        .find_map(|kind| update.get(kind));
+    let mut kinds = telegram.wanted_updates().iter();
+    let wanted = kinds.find_map(|kind| update.get(kind));
     let message = match wanted.map(Message::deserialize) {
         Some(Ok(message)) => message,
         // Sending it again would not help, and would hold up the updates behind it.
@@ -126,7 +123,7 @@ pub(super) async fn dispatch(
         None => return Ok(()),
     };
     if message.content.text().contains('@')
-        && let Err(error) = telegram.identity.username(&telegram.api).await
+        && let Err(error) = telegram.api.learn_username().await
     {
         // In a group, a mention that is not recognised would be lost.
         if message.is_in_group() && !error.is_permanent() {
@@ -135,7 +132,7 @@ pub(super) async fn dispatch(
         tracing::warn!(%error, "the bot's username is not known, so mentions of it go unnoticed");
     }
     let event_id = update_id.map(|id| id.to_string()).unwrap_or_default();
-    match message.into_inbound(&telegram.identity) {
+    match message.into_inbound(telegram) {
         Some(inbound) => intake.accept(inbound.with_event_id(event_id)).await,
         None => Ok(()),
     }
@@ -147,16 +144,12 @@ impl Message {
     }
 
     /// `None` for a service message, which has nothing to answer.
-    fn into_inbound(mut self, bot: &Identity) -> Option<Inbound> {
+    fn into_inbound(mut self, bot: &Telegram) -> Option<Inbound> {
         // Both the old chat and the new one announce an upgrade to a supergroup.
-        if self
-            .migrate_from_chat_id
-            .or(self.migrate_to_chat_id)
-            .is_some()
-        {
+        if self.migrate_from_chat_id.is_some() || self.migrate_to_chat_id.is_some() {
             let id = |other: Option<i64>| other.unwrap_or(self.chat.id).to_string();
             let (old, new) = (id(self.migrate_from_chat_id), id(self.migrate_to_chat_id));
-            let notice = Inbound::new(bot.address(new.clone()), new, "").with_group(true);
+            let notice = Inbound::new(bot.address(&new), new, "").with_group(true);
             return Some(notice.with_kind(InboundKind::MovedFrom(old.into())));
         }
         let text = self.take_shared().unwrap_or_else(|| self.text_with_code());
@@ -164,51 +157,37 @@ impl Message {
         if text.is_empty() && attachments.is_empty() {
             return None;
         }
-        let mut address = bot.address(self.chat.id.to_string());
+        let mut address = bot.address(self.chat.id);
         // A plain reply thread has this id too, but sends accept it only for a topic.
         if let Some(topic) = self.message_thread_id.filter(|_| self.is_topic_message) {
             address = address.with_thread(topic.to_string());
         }
         // Each message of a topic "replies" to the topic's creation.
-        let quoted = self
-            .reply_to_message
-            .as_ref()
-            .filter(|quoted| quoted.forum_topic_created.is_none());
-        let replies_to_bot = quoted
-            .and_then(|quoted| quoted.from.as_ref())
-            .is_some_and(|author| author.id.to_string() == bot.id);
-        let sender = self
-            .content
-            .sender()
-            .unwrap_or_else(|| Sender::new(self.chat.id.to_string()));
+        let quoted = self.reply_to_message.as_ref();
+        let quoted = quoted.filter(|quoted| quoted.forum_topic_created.is_none());
+        let replies_to_bot = quoted.is_some_and(|quoted| is_the_bot(&quoted.from, bot));
+        let chat_itself = || Sender::new(self.chat.id.to_string());
+        let sender = self.content.sender().unwrap_or_else(chat_itself);
 
         let mut inbound = Inbound::new(address, sender, text)
             .with_id(self.message_id.to_string())
             .with_group(self.is_in_group())
             .with_album(self.media_group_id.is_some())
             .with_mention(replies_to_bot || self.mentions(bot));
-        if let Some(name) = bot.known_username() {
+        if let Some(name) = bot.api.username.get() {
             inbound = inbound.with_bot_name(name.clone());
         }
         if let Some(time) = self.date.map(Duration::from_secs).and_then(plausible_time) {
             inbound = inbound.with_sent_at(time);
         }
-        let inbound = attachments
-            .into_iter()
-            .fold(inbound, Inbound::with_attachment);
-        let author = quoted
-            .and_then(Content::sender)
-            .and_then(|it| it.name().map(str::to_owned));
+        for file in attachments {
+            inbound = inbound.with_attachment(file);
+        }
+        let author = quoted.and_then(|quoted| Some(quoted.sender()?.name()?.to_owned()));
         let words = quoted.or(self.quote.as_ref()).map_or("", Content::text);
-        let files = quoted
-            .or(self.external_reply.as_ref())
-            .map(Content::attachments);
-        Some(with_quoted(
-            inbound,
-            author,
-            words,
-            files.unwrap_or_default(),
-        ))
+        let with_files = quoted.or(self.external_reply.as_ref());
+        let files = with_files.map(Content::attachments).unwrap_or_default();
+        Some(with_quoted(inbound, author, words, files))
     }
 
     /// A contact or a location, in words.
@@ -231,35 +210,38 @@ impl Message {
                 "pre" => Some(entity.language.as_deref().unwrap_or_default()),
                 _ => return None,
             };
-            let range = entity.offset..entity.offset.saturating_add(entity.length);
+            let range = entity.range();
             Some(Code { range, fence })
         });
         code::restore(self.content.text(), stretches)
     }
 
-    fn mentions(&self, bot: &Identity) -> bool {
+    fn mentions(&self, bot: &Telegram) -> bool {
         if self.entities.is_empty() {
             return false;
         }
         let units: Vec<u16> = self.content.text().encode_utf16().collect();
-        self.entities
-            .iter()
-            .any(|entity| match entity.kind.as_str() {
-                "text_mention" => entity
-                    .user
-                    .as_ref()
-                    .is_some_and(|user| user.id.to_string() == bot.id),
-                "mention" | "bot_command" => {
-                    let covered =
-                        units.get(entity.offset..entity.offset.saturating_add(entity.length));
-                    let covered = String::from_utf16_lossy(covered.unwrap_or_default());
-                    let named = covered.split_once('@').map(|(_, name)| name);
-                    named
-                        .zip(bot.known_username())
-                        .is_some_and(|(named, own)| named.eq_ignore_ascii_case(own))
-                }
-                _ => false,
-            })
+        let names_bot = |entity: &Entity| {
+            let covered = String::from_utf16_lossy(units.get(entity.range())?);
+            let (_, name) = covered.split_once('@')?;
+            Some(name.eq_ignore_ascii_case(bot.api.username.get()?))
+        };
+        self.entities.iter().any(|entity| match &*entity.kind {
+            "text_mention" => is_the_bot(&entity.user, bot),
+            "mention" | "bot_command" => names_bot(entity) == Some(true),
+            _ => false,
+        })
+    }
+}
+
+fn is_the_bot(user: &Option<User>, bot: &Telegram) -> bool {
+    matches!(user, Some(user) if user.id.to_string() == *bot.api.bot_id)
+}
+
+impl Entity {
+    /// In UTF-16 units.
+    fn range(&self) -> Range<usize> {
+        self.offset..self.offset.saturating_add(self.length)
     }
 }
 
@@ -274,17 +256,12 @@ impl Content {
     fn sender(&self) -> Option<Sender> {
         // For an anonymous admin, `from` is a stand-in bot.
         if let Some(chat) = &self.sender_chat {
-            return Some(
-                Sender::new(chat.id.to_string())
-                    .with_name(chat.title.as_deref().unwrap_or_default()),
-            );
+            let title = chat.title.as_deref().unwrap_or_default();
+            return Some(Sender::new(chat.id.to_string()).with_name(title));
         }
         let user = self.from.as_ref()?;
-        Some(
-            Sender::new(user.id.to_string())
-                .with_name(full_name(&user.first_name, &user.last_name))
-                .with_bot(user.is_bot),
-        )
+        let sender = Sender::new(user.id.to_string()).with_bot(user.is_bot);
+        Some(sender.with_name(full_name(&user.first_name, &user.last_name)))
     }
 
     fn attachments(&self) -> Vec<Attachment> {
@@ -314,11 +291,8 @@ impl Content {
             .rev()
             .filter(|size| size.width.max(size.height) >= Some(LEGIBLE_SIDE))
             .map(|size| size.file_id.clone());
-        Some(
-            largest
-                .attachment(MediaKind::Image)
-                .with_smaller_sizes(smaller),
-        )
+        let photo = largest.attachment(MediaKind::Image);
+        Some(photo.with_smaller_sizes(smaller))
     }
 }
 

@@ -1,13 +1,12 @@
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, request::Parts};
 use secrecy::ExposeSecret;
-use serde_json::Value;
 
 use super::{Telegram, update::dispatch};
 use crate::channel::{
     Intake,
     signature::is_same_secret,
-    webhook::{Endpoint, Webhook, unavailable},
+    webhook::{Endpoint, Webhook, json_object, unavailable},
 };
 
 const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";
@@ -45,10 +44,7 @@ impl Endpoint for Receiver {
     }
 
     async fn receive(&self, _: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
-        let update = serde_json::from_slice(&body)
-            .ok()
-            .filter(Value::is_object)
-            .ok_or(StatusCode::BAD_REQUEST)?;
+        let update = json_object(&body)?;
         dispatch(&self.telegram, &self.intake, &update)
             .await
             .map_err(unavailable)?;

@@ -1,11 +1,4 @@
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use secrecy::SecretString;
@@ -14,14 +7,14 @@ use super::error::{self, RECIPIENT_GAP};
 use crate::{
     channel::{
         Capability, Channel, Downloader, Intake, InvalidSetting, Recent, Webhook,
-        api::base_url,
+        api::{base_url, rejected},
         macros::{forward_to_inherent, setters},
         resend::ResendLayer,
         rest::{Rest, file_id, is_path_safe},
         signature::SigningKey,
     },
     markup::Format,
-    message::{Address, SendError, SendErrorKind},
+    message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
@@ -39,7 +32,6 @@ pub struct WhatsApp {
     pub(super) latest_messages: Recent<String, String>,
     pub(super) link_previews: bool,
     pub(super) resend: ResendLayer,
-    pub(super) failed_receipts: Arc<AtomicU64>,
 }
 
 impl WhatsApp {
@@ -66,7 +58,6 @@ impl WhatsApp {
             latest_messages: Recent::new(Duration::from_secs(3_600)),
             link_previews: false,
             resend: ResendLayer::default(),
-            failed_receipts: Arc::default(),
         })
     }
 
@@ -142,7 +133,7 @@ impl WhatsApp {
 
     /// How many receipts have told the webhook that an accepted message was not delivered.
     pub fn failed_receipts(&self) -> u64 {
-        self.failed_receipts.load(Ordering::Relaxed)
+        self.resend.failed_reports()
     }
 
     /// Asks Meta for the phone number, which proves the token. The answer is for people to read.
@@ -158,9 +149,8 @@ impl WhatsApp {
     async fn download(self, media_id: String, cap: usize) -> Result<Bytes, SendError> {
         let path = format!("/{}/{}", self.api_version, file_id(&media_id)?);
         let media = error::outcome(&self.api, self.api.get(&path).await?)?;
-        let no_url =
-            || SendError::new(SendErrorKind::Rejected, "WhatsApp gave no URL for the file");
-        let url = media["url"].as_str().ok_or_else(no_url)?;
+        let url = media["url"].as_str();
+        let url = url.ok_or_else(|| rejected("WhatsApp gave no URL for the file"))?;
         self.api
             .download(url, &["https://lookaside.fbsbx.com"], cap)
             .await
@@ -190,10 +180,6 @@ impl Channel for WhatsApp {
 
     fn resend_mut(&mut self) -> Option<&mut ResendLayer> {
         Some(&mut self.resend)
-    }
-
-    fn failed_receipts(&self) -> Option<u64> {
-        Some(self.failed_receipts())
     }
 }
 

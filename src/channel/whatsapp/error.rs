@@ -32,7 +32,8 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
     }
     let code = reported["code"].as_u64();
     let status = answer.status.as_u16();
-    let message = format!("WhatsApp gave {status}: {}", describe(api, reported));
+    let reason = with_code(reported, words_of(api, reported));
+    let message = format!("WhatsApp gave {status}: {reason}");
     let error = answer.error(kind_in(reported), message);
     Err(match code {
         Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
@@ -46,7 +47,7 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
 /// The error in a receipt. An unknown code counts as permanent, since each try is billed.
 pub(super) fn of_receipt(api: &Rest, reported: &Value) -> SendError {
     let kind = kind_in(reported).unwrap_or(SendErrorKind::Rejected);
-    let reason = describe(api, reported);
+    let reason = with_code(reported, words_of(api, reported));
     SendError::new(kind, format!("WhatsApp could not deliver it: {reason}"))
         .with_outcome_unknown(false)
 }
@@ -56,11 +57,7 @@ pub(super) fn is_bad_parameter(answer: &RestResponse) -> bool {
     matches!(answer.body["error"]["code"].as_u64(), Some(100 | 131_009))
 }
 
-/// An error object in words, whether it came in an answer or in a receipt.
-fn describe(api: &Rest, error: &Value) -> String {
-    with_code(error, words_of(api, error))
-}
-
+/// Puts the code of an error object before its `words`.
 fn with_code(error: &Value, words: String) -> String {
     match error["code"].as_u64() {
         Some(WINDOW_CLOSED) => {

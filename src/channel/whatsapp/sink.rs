@@ -8,7 +8,7 @@ use super::{WhatsApp, error};
 use crate::{
     channel::{
         PlatformSink,
-        api::{Multipart, UPLOAD_TIMEOUT, media_type, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, unsupported},
         resend::Resend,
         rest::RestResponse,
     },
@@ -120,11 +120,9 @@ impl WhatsApp {
 
     async fn upload(&self, file: &Attachment, data: &[u8]) -> Result<String, SendError> {
         let media_type = media_type(file);
-        let mut form = Multipart::default();
-        form.text("messaging_product", "whatsapp");
-        form.text("type", media_type);
-        form.file("file", file.name().unwrap_or("file"), media_type, data);
-        let (content_type, body) = form.finish();
+        let fields = [("messaging_product", "whatsapp"), ("type", media_type)];
+        let name = file.name().unwrap_or("file");
+        let (content_type, body) = multipart(&fields, "file", name, media_type, data);
         let request = self
             .api
             .request(Method::POST, &self.path("/media"))

@@ -1,7 +1,7 @@
-use std::{collections::HashMap, sync::atomic::Ordering};
+use std::collections::HashMap;
 
 use bytes::Bytes;
-use http::{Method, Response, StatusCode, header, request::Parts};
+use http::{Method, Response, StatusCode, request::Parts};
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
@@ -15,7 +15,7 @@ use crate::{
         Intake,
         resend::Resend,
         signature::{hex_header, is_same_secret},
-        webhook::{Endpoint, Webhook, unavailable},
+        webhook::{Endpoint, Webhook, json_object, response, unavailable},
     },
     message::Error,
 };
@@ -62,16 +62,11 @@ impl Endpoint for Receiver {
             .zip(hex_header(&head.headers, "x-hub-signature-256", "sha256="))
             .filter(|(key, signature)| key.signed_sha256(&[&body], signature))
             .ok_or(StatusCode::UNAUTHORIZED)?;
-        let notification = serde_json::from_slice(&body)
-            .ok()
-            .filter(Value::is_object)
-            .ok_or(StatusCode::BAD_REQUEST)?;
-        for entry in items(&notification["entry"]) {
+        let notification = json_object(&body)?;
+        let entries = items(&notification["entry"]).iter();
+        for change in entries.flat_map(|entry| items(&entry["changes"])) {
             // Other fields hold messages too, such as the history of a number that moved here.
-            for change in items(&entry["changes"])
-                .iter()
-                .filter(|change| change["field"] == "messages")
-            {
+            if change["field"] == "messages" {
                 self.dispatch(&change["value"]).await.map_err(unavailable)?;
             }
         }
@@ -92,10 +87,8 @@ impl Receiver {
             .get("hub.mode")
             .is_some_and(|mode| mode == "subscribe");
         let challenge = query.get("hub.challenge").filter(|_| subscribes);
-        Response::builder()
-            .header(header::CONTENT_TYPE, "text/plain; charset=utf-8")
-            .body(challenge.ok_or(StatusCode::BAD_REQUEST)?.to_string().into())
-            .map_err(|_| StatusCode::BAD_REQUEST)
+        let challenge = challenge.ok_or(StatusCode::BAD_REQUEST)?;
+        Ok(response("text/plain; charset=utf-8", challenge.to_string()))
     }
 
     async fn dispatch(&self, change: &Value) -> Result<(), Error> {
@@ -144,7 +137,6 @@ impl Receiver {
             Some("failed") => {
                 let (whatsapp, reported) = (&self.whatsapp, &receipt["errors"][0]);
                 let recipient = ["recipient_id", "recipient_user_id"].map(|key| &receipt[key]);
-                whatsapp.failed_receipts.fetch_add(1, Ordering::Relaxed);
                 tracing::warn!(
                     id,
                     recipient = recipient.into_iter().find_map(|id| id.as_str()),

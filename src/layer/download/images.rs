@@ -6,7 +6,7 @@ use tokio::time::timeout;
 use super::{
     DownloadConfig, Downloader, LOG, TooLarge,
     downloader::DEADLINE,
-    notice::{Notice, Omission},
+    notice::{Omission, list},
 };
 use crate::message::{Attachment, MediaKind, MediaSource};
 
@@ -17,8 +17,8 @@ pub(super) struct Images {
 }
 
 impl Images {
-    /// Downloads the images, and gives the notice of the files that stay references.
-    pub(super) async fn fill_all(&self, attachments: &mut [Attachment]) -> Option<Notice> {
+    /// Downloads the images, and lists the files that stay references.
+    pub(super) async fn fill_all(&self, attachments: &mut [Attachment]) -> Option<String> {
         let (mut downloads, mut omitted) = (Vec::new(), Vec::new());
         for file in attachments.iter_mut().filter(|it| reference(it).is_some()) {
             match file.kind() {
@@ -30,7 +30,7 @@ impl Images {
             }
         }
         let failed = join_all(downloads).await.into_iter();
-        Notice::of(failed.filter_map(Result::err).chain(omitted)).filter(|_| self.config.notices)
+        list(failed.filter_map(Result::err).chain(omitted)).filter(|_| self.config.notices)
     }
 
     async fn fill(&self, attachment: &mut Attachment) -> Result<(), Omission> {

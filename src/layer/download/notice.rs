@@ -37,27 +37,15 @@ impl Omission {
     }
 }
 
-/// What was left out, worded for the model and for the sender.
-pub(super) struct Notice {
-    pub(super) for_model: String,
-    pub(super) for_sender: String,
-}
-
-impl Notice {
-    /// `None` if nothing is left out.
-    pub(super) fn of(files: impl IntoIterator<Item = Omission>) -> Option<Self> {
-        let mut counts: Vec<(Omission, usize)> = Vec::new();
-        for file in files {
-            match counts.iter_mut().find(|(reason, _)| *reason == file) {
-                Some((_, count)) => *count += 1,
-                None => counts.push((file, 1)),
-            }
+/// Lists what was left out, as in `2 images (too large); a video (…)`. `None` if nothing was.
+pub(super) fn list(files: impl IntoIterator<Item = Omission>) -> Option<String> {
+    let mut counts: Vec<(Omission, usize)> = Vec::new();
+    for file in files {
+        match counts.iter_mut().find(|(reason, _)| *reason == file) {
+            Some((_, count)) => *count += 1,
+            None => counts.push((file, 1)),
         }
-        let items = counts.iter().map(|(reason, count)| reason.describe(*count));
-        let list = items.collect::<Vec<_>>().join("; ");
-        (!list.is_empty()).then(|| Self {
-            for_model: format!("[Not shown to you: {list}]"),
-            for_sender: format!("I could not open {list}."),
-        })
     }
+    let items = counts.iter().map(|(reason, count)| reason.describe(*count));
+    (!counts.is_empty()).then(|| items.collect::<Vec<_>>().join("; "))
 }

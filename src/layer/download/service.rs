@@ -58,17 +58,17 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            let notice = images.fill_all(message.attachments_mut()).await;
-            if let Some(notice) = &notice {
+            let omitted = images.fill_all(message.attachments_mut()).await;
+            if let Some(files) = &omitted {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
-                message.text_mut().extend([gap, &notice.for_model]);
+                *message.text_mut() += &format!("{gap}[Not shown to you: {files}]");
             }
             ready(&mut inner).await?;
             let call = inner.call(message);
             drop(interrupts);
             let reply = call.await.map_err(Error::new)?;
-            Ok(match notice {
-                Some(notice) => reply.after_note(notice.for_sender),
+            Ok(match omitted {
+                Some(files) => reply.after_note(format!("I could not open {files}.")),
                 None => reply,
             })
         })
