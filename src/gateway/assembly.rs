@@ -9,7 +9,7 @@ use tower::{
 
 use super::{
     Config, ConfigError,
-    config::{ChannelConfig, ReplyConfig, under},
+    config::{ChannelEntry, under},
     metrics::Metrics,
     models::Models,
     storage::{Location, Storage},
@@ -48,11 +48,9 @@ pub(super) struct UserLayer {
 
 impl UserLayer {
     pub(super) fn is_for(&self, label: &str) -> bool {
-        let platform = label
-            .split_once('/')
-            .map_or(label, |(platform, _)| platform);
+        let platform = label.split('/').next();
         let channel = self.channel.as_deref();
-        channel.is_none_or(|channel| channel == label || channel == platform)
+        channel.is_none_or(|channel| channel == label) || channel == platform
     }
 }
 
@@ -64,7 +62,7 @@ impl Assembly {
         commands: Commands,
         user_layers: Vec<UserLayer>,
     ) -> Result<Self, ConfigError> {
-        let storage = location.storage();
+        let storage = location.storage.clone();
         let mut sessions = config.session.layer().map_err(under("session"))?;
         if config.llm.model.is_none() {
             // The echo should say back only what was typed.
@@ -96,13 +94,12 @@ impl Assembly {
     /// A channel's stack, with all but its inbox.
     pub(super) fn stack(
         &self,
-        label: &str,
         config: &Config,
-        channel: &ChannelConfig,
-        reply: &ReplyConfig,
+        entry: &ChannelEntry,
         platform: &dyn Channel,
         rate_limit: RateLimitLayer,
     ) -> Result<DefaultStack, ConfigError> {
+        let (label, channel, reply) = (&entry.label, &entry.common, &entry.reply);
         let mut directives = self.models.choices.clone();
         let model_command = self.commands.get("model");
         directives.model_for_everyone = model_command.is_some_and(|it| !it.is_owners_only());
@@ -141,9 +138,8 @@ impl Assembly {
             .with_send_retry(self.metrics.count_retries(send_retry, label));
         stack = match self.failover.clone() {
             Some(failover) => {
-                let retry = self
-                    .metrics
-                    .count_retries(self.models.retry.clone(), "model");
+                let retry = self.models.retry.clone();
+                let retry = self.metrics.count_retries(retry, "model");
                 stack.with_failover(failover).with_llm_retry(retry)
             }
             None => stack.with_llm_retry(Identity::new()),

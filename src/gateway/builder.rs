@@ -17,15 +17,15 @@ use tower::{Layer, Service};
 use super::{
     Config, ConfigError, Gateway, Store,
     assembly::{Assembly, UserLayer},
-    channels::{Given, connect_all},
-    config::under,
-    instance::TERMINAL,
+    config::{TERMINAL, under},
+    connected::connect_all,
     models::Models,
     routes::Routes,
-    storage::{Backend, Location},
+    storage::Location,
 };
 use crate::{
     LlmService, Stage,
+    channel::Channel,
     command::{Command, Commands, RegistryError},
     empty_reply::EmptyReplyLayer,
     message::BoxLlm,
@@ -64,7 +64,7 @@ pub struct GatewayBuilder {
     command_names: Vec<String>,
     providers: BTreeMap<String, BoxLlm>,
     routes: Vec<(String, MethodRouter)>,
-    pub(super) channels: Given,
+    channels: BTreeMap<String, Box<dyn Channel>>,
     first_mistake: Option<ConfigError>,
 }
 
@@ -85,7 +85,7 @@ impl Gateway {
             command_names: Vec::new(),
             providers: BTreeMap::new(),
             routes: Vec::new(),
-            channels: Given::default(),
+            channels: BTreeMap::new(),
             first_mistake: None,
         }
     }
@@ -135,6 +135,30 @@ impl GatewayBuilder {
         }
     }
 
+    /// Adds a channel that is made in code. It runs as a built-in one does, by the common keys of
+    /// `[channels.NAME]`, which [`Loader::with_channel_table`] lets the config have. For one of
+    /// several accounts, `name` is as in `pager/work`.
+    ///
+    /// A channel with keys of its own needs only [`Loader::with_channel`].
+    ///
+    /// ```
+    /// use tower_reply::{channel::terminal::Terminal, gateway::{Gateway, Loader}};
+    ///
+    /// let loader = Loader::new().with_channel_table("console");
+    /// let config = loader.parse_toml(r#"channels.console.allow_from = ["you"]"#)?;
+    /// let gateway = Gateway::builder(config).with_channel("console", Terminal::stdout()).build()?;
+    /// # Ok::<_, tower_reply::BoxError>(())
+    /// ```
+    ///
+    /// [`Loader::with_channel`]: crate::gateway::Loader::with_channel
+    /// [`Loader::with_channel_table`]: crate::gateway::Loader::with_channel_table
+    pub fn with_channel(mut self, name: &str, channel: impl Channel) -> Self {
+        match self.channels.insert(name.into(), Box::new(channel)) {
+            None => self,
+            Some(_) => self.mistake(format!("the channel `{name}` is given twice")),
+        }
+    }
+
     /// Supplies the provider that the config declares as `[providers.NAME]` with `api = "custom"`.
     /// It gets failover, retry and metrics as any other does, and finds its model and its key in
     /// the prompt's [target](crate::Prompt::target). A config need not use it.
@@ -171,7 +195,7 @@ impl GatewayBuilder {
     /// before [`records`](Self::records).
     pub fn with_store(self, store: impl Store) -> Self {
         let store = Arc::new(store);
-        let location = Location::new(Backend::Server(store.clone()), "custom".into());
+        let location = Location::new(Some(store.clone()), "custom".into());
         match self.store.set((location, store)) {
             Ok(()) => self,
             Err(_) => self.mistake("`with_store` must be called once, and before `records`"),
@@ -247,14 +271,14 @@ impl GatewayBuilder {
         }
         let location = self.config.store.location();
         let location = location.map_err(|error| error.in_file(self.config.file.as_deref()))?;
-        let records: Arc<dyn RecordStore> = match location.storage() {
+        let records: Arc<dyn RecordStore> = match location.storage.clone() {
             Some(storage) => storage,
             None => Arc::new(MemoryRecords::default()),
         };
         Ok(self.store.get_or_init(|| (location, records)))
     }
 
-    pub(super) fn mistake(mut self, problem: impl fmt::Display) -> Self {
+    fn mistake(mut self, problem: impl fmt::Display) -> Self {
         self.first_mistake.get_or_insert(ConfigError::new(problem));
         self
     }
@@ -262,18 +286,15 @@ impl GatewayBuilder {
 
 /// A misspelt name must not leave a channel without its layer.
 fn check_channel_names(layers: &[UserLayer], labels: &[&str]) -> Result<(), ConfigError> {
-    let is_unused = |layer: &&UserLayer| !labels.iter().any(|label| layer.is_for(label));
-    match layers
-        .iter()
-        .find(is_unused)
-        .and_then(|layer| layer.channel.as_ref())
-    {
-        Some(name) => {
+    for layer in layers {
+        if let Some(name) = &layer.channel
+            && !labels.iter().any(|label| layer.is_for(label))
+        {
             let problem = format!("a layer is for `{name}`, and there is no such channel");
-            Err(ConfigError::among(&problem, name, labels))
+            return Err(ConfigError::among(&problem, name, labels));
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 impl fmt::Debug for GatewayBuilder {

@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures::future::join_all;
+use tokio::time::sleep;
 use tower::{Layer, Service, service_fn};
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Inbound, InboxLayer,
-    channel::{Capability, Channel},
+    channel::{Capability, Channel, Reconnect},
     inbox::{Inbox, InboxHandle, InboxStore},
     message::BoxBot,
     retry::Backoff,
@@ -86,7 +87,7 @@ impl BotInbox {
         let claimant = Claimant {
             siblings,
             shares_id: channel.shares_bot_id(),
-            label: entry.label(),
+            label: entry.label.clone(),
         };
         Self(Arc::new(State {
             bot_id: channel.bot_id(),
@@ -105,13 +106,13 @@ impl BotInbox {
         let attend = async {
             loop {
                 let Some((_, own)) = self.0.started.get() else {
-                    tokio::time::sleep(POLL_INTERVAL_FOR_A_FILE).await;
+                    sleep(POLL_INTERVAL_FOR_A_FILE).await;
                     continue;
                 };
                 if let Err(error) = self.attend(own, member, term).await {
                     tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
                 }
-                tokio::time::sleep(term / 3).await;
+                sleep(term / 3).await;
             }
         };
         tokio::join!(self.start(), attend);
@@ -123,12 +124,9 @@ impl BotInbox {
         // Each time, since a replay puts a dead letter back in the inbox that it came from.
         let waiting = storage.backlog().await?.entries.into_keys();
         for name in waiting.filter(|name| own.inherits(name)) {
-            self.inherited().entry(name).or_insert_with_key(|name| {
-                tracing::info!(
-                    inbox = name,
-                    "answering what the bot got under another name"
-                );
-                self.worker(storage.clone(), name)
+            self.inherited().entry(name).or_insert_with_key(|inbox| {
+                tracing::info!(inbox, "answering what the bot got under another name");
+                self.worker(storage.clone(), inbox)
             });
         }
         Ok(())
@@ -150,7 +148,7 @@ impl BotInbox {
             return;
         };
         let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
-        let mut failures = 0_u32;
+        let mut reconnect = Reconnect::new(backoff);
         while self.0.started.get().is_none()
             && let Some(lookup) = channel.look_up_bot_id()
         {
@@ -163,9 +161,7 @@ impl BotInbox {
                 }
                 Err(error) => {
                     tracing::warn!(%error, "the backlog waits until the platform names the bot");
-                    failures = failures.saturating_add(1);
-                    let retry_after = error.retry_after().unwrap_or_default();
-                    tokio::time::sleep(backoff.delay(failures, 0.5).max(retry_after)).await;
+                    sleep(reconnect.after_failure(error.retry_after())).await;
                 }
             }
         }

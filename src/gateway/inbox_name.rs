@@ -4,7 +4,7 @@
 //! has it now. So a renamed channel moves nothing, and shares its work with a process that still
 //! runs under the old name.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
@@ -68,50 +68,57 @@ struct Assignment {
 ///
 /// It looks that up when it is first used, since the store may be unavailable at the start.
 #[derive(Clone)]
-pub(super) struct OwnInbox(Arc<Lookup>);
-
-struct Lookup {
+pub(super) struct OwnInbox {
     storage: Storage,
     claimant: Claimant,
     /// What a new inbox would be called.
     new_name: String,
-    name: OnceCell<String>,
+    name: Arc<OnceCell<String>>,
 }
 
 impl OwnInbox {
     pub(super) fn new(storage: Storage, claimant: Claimant, bot_id: Option<&str>) -> Self {
-        Self(Arc::new(Lookup {
+        Self {
             storage,
             new_name: name_of(&claimant.label, bot_id),
             claimant,
-            name: OnceCell::new(),
-        }))
+            name: Arc::default(),
+        }
     }
 
-    pub(super) async fn name(&self) -> Result<&str, Error> {
-        Ok(self.0.name.get_or_try_init(|| self.0.claim()).await?)
+    async fn name(&self) -> Result<&str, Error> {
+        Ok(self.name.get_or_try_init(|| self.claim()).await?)
     }
 
     /// The roster that tells other processes what this channel serves.
     pub(super) async fn group(&self) -> Result<String, Error> {
         let name = self.name().await?;
-        Ok(self
-            .0
-            .whole_bot()
-            .map_or_else(|| group_of(name, false), |bot| group_of(&bot, true)))
+        let whole_bot = self.whole_bot().map(|bot| group_of(&bot, true));
+        Ok(whole_bot.unwrap_or_else(|| group_of(name, false)))
     }
 
     /// Whether this channel answers for `inbox` too, as one that its bot had under another name.
     pub(super) fn inherits(&self, inbox: &str) -> bool {
-        self.0.name.get().is_some_and(|own| own != inbox)
+        self.name.get().is_some_and(|own| own != inbox)
             && self
-                .0
                 .whole_bot()
                 .is_some_and(|bot| bot_of(inbox) == Some(bot))
     }
-}
 
-impl Lookup {
+    fn with_name<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&Storage, &str) -> StoreFuture<T> + Send + 'static,
+    ) -> StoreFuture<T> {
+        if let Some(name) = self.name.get() {
+            return request(&self.storage, name);
+        }
+        let this = self.clone();
+        StoreFuture::new(async move {
+            let name = this.name().await?;
+            request(&this.storage, name).await
+        })
+    }
+
     /// The bot, if all of its inboxes are this channel's.
     fn whole_bot(&self) -> Option<String> {
         let claimant = &self.claimant;
@@ -124,10 +131,9 @@ impl Lookup {
         };
         for _ in 0..ROUNDS {
             let stored = self.storage.get(NAMESPACE, &bot).await?;
-            let recorded = stored
-                .as_ref()
-                .and_then(|json| serde_json::from_slice(json).ok());
-            let mut assignments = match Option::<Vec<_>>::clone(&recorded) {
+            let json = stored.as_deref().unwrap_or_default();
+            let recorded: Option<Vec<_>> = serde_json::from_slice(json).ok();
+            let mut assignments = match recorded.clone() {
                 Some(assignments) => assignments,
                 None => self.discover(&bot).await?,
             };
@@ -135,12 +141,10 @@ impl Lookup {
             if recorded.as_ref() == Some(&assignments) {
                 return Ok(name);
             }
-            let record = serde_json::to_vec(&assignments).map_err(Error::new)?;
+            let record = Some(serde_json::to_vec(&assignments).map_err(Error::new)?.into());
             let storage = &self.storage;
-            match storage
-                .compare_and_swap(NAMESPACE, &bot, stored, Some(record.into()), None)
-                .await
-            {
+            let swap = storage.compare_and_swap(NAMESPACE, &bot, stored, record, None);
+            match swap.await {
                 Ok(true) => return Ok(name),
                 Ok(false) => {}
                 // Go on without the record: a full store gets room only once its backlog is answered.
@@ -206,9 +210,8 @@ impl Lookup {
 
     /// A sibling that once had this channel's name still has the inbox of that name.
     fn unused_name(&self, assignments: &[Assignment]) -> String {
-        let taken: BTreeSet<_> = assignments.iter().map(|it| &it.inbox).collect();
         let mut name = self.new_name.clone();
-        while taken.contains(&name) {
+        while assignments.iter().any(|taken| taken.inbox == name) {
             name = name.replacen('@', "/new@", 1);
         }
         name
@@ -232,42 +235,26 @@ impl InboxStore for OwnInbox {
     }
 
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
-        self.0.storage.read(lease, after, limit)
+        self.storage.read(lease, after, limit)
     }
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
-        self.0.storage.write(lease, changes, update)
+        self.storage.write(lease, changes, update)
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {
-        self.0.storage.backlog()
+        self.storage.backlog()
     }
 
     fn dead_letters(&self, after: u64, limit: usize) -> StoreFuture<Vec<DeadLetter>> {
-        self.0.storage.dead_letters(after, limit)
+        self.storage.dead_letters(after, limit)
     }
 
     fn replay(&self, id: u64) -> StoreFuture<bool> {
-        self.0.storage.replay(id)
+        self.storage.replay(id)
     }
 
     fn discard(&self, id: u64) -> StoreFuture<bool> {
-        self.0.storage.discard(id)
-    }
-}
-
-impl OwnInbox {
-    fn with_name<T: Send + 'static>(
-        &self,
-        request: impl FnOnce(&Storage, &str) -> StoreFuture<T> + Send + 'static,
-    ) -> StoreFuture<T> {
-        if let Some(name) = self.0.name.get() {
-            return request(&self.0.storage, name);
-        }
-        let this = self.clone();
-        StoreFuture::new(async move {
-            let name = this.name().await?;
-            request(&this.0.storage, name).await
-        })
+        self.storage.discard(id)
     }
 }

@@ -1,17 +1,13 @@
 use std::fmt;
 
 use super::{
-    Config, ConfigError, assembly::Assembly, channels::Connected, config::ChannelConfig,
+    Config, ConfigError, assembly::Assembly, config::ChannelEntry, connected::Connected,
     routes::Routes,
 };
 use crate::{
-    DefaultStack,
     channel::{Channel, terminal::Terminal},
     message::{BoxBot, ModelRef},
 };
-
-/// The terminal's name among the channels.
-pub(super) const TERMINAL: &str = "terminal";
 
 /// The layers, models and channels that a [`Config`] describes.
 pub struct Gateway {
@@ -32,20 +28,12 @@ impl Gateway {
     /// Its sessions are in memory. So is the health of its profiles, unless one is an OAuth login,
     /// whose refresh token it must not spend behind the back of [`serve`](Self::serve).
     pub fn terminal_bot(&self, terminal: &Terminal, debounce: bool) -> Result<BoxBot, ConfigError> {
-        let (config, rate_limit) = (&self.config, terminal.rate_limit());
-        let settings = ChannelConfig::terminal(terminal, debounce);
-        self.assembly
-            .for_terminal(config)
-            .stack(
-                TERMINAL,
-                config,
-                &settings,
-                &config.reply,
-                terminal,
-                rate_limit,
-            )
-            .map(DefaultStack::build)
-            .map_err(|error| error.under("reply").in_file(config.file.as_deref()))
+        let (config, assembly) = (&self.config, self.assembly.for_terminal(&self.config));
+        let entry = ChannelEntry::terminal(terminal, debounce, &config.reply);
+        let in_config =
+            |error: ConfigError| error.under(&entry.key).in_file(config.file.as_deref());
+        let stack = assembly.stack(config, &entry, terminal, terminal.rate_limit());
+        Ok(stack.map_err(in_config)?.build())
     }
 }
 

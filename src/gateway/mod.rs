@@ -15,18 +15,18 @@
 
 mod assembly;
 mod builder;
-mod channels;
 mod config;
+mod connected;
 mod connections;
 mod inbox;
 mod inbox_name;
 mod instance;
+mod menus;
 mod metrics;
 mod models;
 mod monitoring;
 mod probe;
 mod replica;
-mod resends;
 mod routes;
 mod server;
 mod storage;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    time::{Duration, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use super::{
@@ -151,13 +151,11 @@ fn configured<A: llm::Api>(
 ) -> Result<BoxLlm, ConfigError> {
     let mut provider = provider.with_settings(config.defaults.clone());
     if let Some(url) = &config.base_url {
-        provider =
-            provider
-                .with_base_url(&url.0)
-                .map_err(|error| match &config.base_url_variable {
-                    Some(variable) => ConfigError::new(format!("{variable}: {error}")),
-                    None => ConfigError::at("base_url", error),
-                })?;
+        let invalid = |error| match &config.base_url_variable {
+            Some(variable) => ConfigError::new(format!("{variable}: {error}")),
+            None => ConfigError::at("base_url", error),
+        };
+        provider = provider.with_base_url(&url.0).map_err(invalid)?;
     }
     if let Some(millis) = config.first_event_timeout_ms {
         provider = provider.with_first_event_timeout(Duration::from_millis(millis.get()));
@@ -177,19 +175,7 @@ fn profile(
     http: &BoxHttp,
 ) -> Result<Profile, ConfigError> {
     let id = config.id.as_str();
-    let expires_at = match config
-        .expires_at
-        .as_deref()
-        .map(str::parse::<jiff::Timestamp>)
-    {
-        None => None,
-        Some(Ok(time)) => Some(UNIX_EPOCH + Duration::from_secs(time.as_second().max(0) as u64)),
-        Some(Err(_)) => {
-            let problem = "expected a time with its zone, such as 2027-01-31T12:00:00Z";
-            return Err(ConfigError::at("expires_at", problem));
-        }
-    };
-
+    let expires_at = config.expires_at.as_deref().map(parse_expiry).transpose()?;
     let Some(oauth) = &config.oauth else {
         let profile = match (&config.api_key, &config.token) {
             (Some(key), _) => Profile::api_key(id, key.expose()),
@@ -218,4 +204,11 @@ fn profile(
         login = login.with_access_token(token.expose(), expires_at);
     }
     Ok(Profile::oauth(id, login))
+}
+
+fn parse_expiry(text: &str) -> Result<SystemTime, ConfigError> {
+    let problem = "expected a time with its zone, such as 2027-01-31T12:00:00Z";
+    let invalid = |_| ConfigError::at("expires_at", problem);
+    let time: jiff::Timestamp = text.parse().map_err(invalid)?;
+    Ok(UNIX_EPOCH + Duration::from_secs(time.as_second().max(0) as u64))
 }

@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode, header};
 
 use super::{
     Gateway,
-    channels::Connected,
+    connected::Connected,
     metrics::{self, Levels},
 };
 use crate::{Error, inbox::Backlog};
@@ -32,12 +32,15 @@ const FORWARDING_HEADERS: [&str; 6] = [
 /// `None` while the state is in memory.
 async fn backlog(gateway: &Gateway) -> Option<Result<Backlog, Error>> {
     let backlog = gateway.assembly.storage.as_ref()?.backlog();
-    let late = |_| Err(Error::new(format!("no answer within {STORE_TIMEOUT:?}")));
-    Some(
-        tokio::time::timeout(STORE_TIMEOUT, backlog)
-            .await
-            .unwrap_or_else(late),
-    )
+    Some(within(STORE_TIMEOUT, backlog).await)
+}
+
+pub(super) async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let late = |_| Error::new(format!("no answer within {limit:?}"));
+    tokio::time::timeout(limit, request).await.map_err(late)?
 }
 
 fn is_forwarded(headers: &HeaderMap) -> bool {
@@ -52,7 +55,7 @@ pub(super) async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderM
     }
     let assembly = &gateway.assembly;
     let backlog = backlog(&gateway).await;
-    let receipts = |channel: &Connected| Some((channel.label.clone(), channel.failed_receipts()?));
+    let receipts = |it: &Connected| Some((it.label.clone(), it.resend.as_ref()?.failed_reports()));
     let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
     let levels = Levels {
         queue: assembly.queue.handle().snapshot(),

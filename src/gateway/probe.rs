@@ -1,8 +1,8 @@
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use tower::{Layer, ServiceExt};
 
-use super::{Gateway, models::NamedProfile};
+use super::{Gateway, models::NamedProfile, monitoring::within};
 use crate::{Error, Prompt, failover::FailoverLayer, message::ModelRef};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -21,32 +21,25 @@ impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
     /// the store, if there is one yet, for its backlog. The model calls are billed as usual.
     pub async fn probe(&self) -> Vec<Probe> {
-        let mut models: Vec<_> = self
-            .config
-            .llm
-            .references()
-            .map(|(_, model)| model)
-            .collect();
-        models.sort();
-        models.dedup();
-
+        let references = self.config.llm.references();
+        let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
         let mut probes = Vec::new();
         for model in models {
             let profiles = self.assembly.models.profiles.iter();
             for named in profiles.filter(|named| named.provider == model.provider()) {
                 probes.push(Probe {
                     subject: format!("{model}@{}", named.id),
-                    result: within_deadline(self.probe_model(model, named)).await,
+                    result: within(DEADLINE, self.probe_model(model, named)).await,
                 });
             }
         }
         for channel in &self.channels {
             probes.push(Probe {
                 subject: channel.label.clone(),
-                result: within_deadline(channel.probe()).await,
+                result: within(DEADLINE, channel.probe()).await,
             });
         }
-        let store = within_deadline(self.probe_store()).await.transpose();
+        let store = within(DEADLINE, self.probe_store()).await.transpose();
         probes.extend(store.map(|result| Probe {
             subject: "store".into(),
             result,
@@ -73,10 +66,4 @@ impl Gateway {
         stored.inbox().backlog().await?;
         Ok(stored.exists().then(|| stored.location().to_owned()))
     }
-}
-
-async fn within_deadline<T>(probe: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    tokio::time::timeout(DEADLINE, probe)
-        .await
-        .unwrap_or_else(|_| Err(Error::new(format!("no answer within {DEADLINE:?}"))))
 }

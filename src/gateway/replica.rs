@@ -9,18 +9,49 @@ use std::{
     time::Duration,
 };
 
-use futures::future::OptionFuture;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::{
-    Config, assembly::Assembly, config::ChannelEntry, inbox::BotInbox, inbox_name::name_of,
-    resends::Resends, storage::Storage, supervisor::Supervisor,
+    Config,
+    assembly::Assembly,
+    config::ChannelEntry,
+    inbox::BotInbox,
+    inbox_name::{group_of, name_of},
+    storage::Storage,
+    supervisor::Supervisor,
 };
-use crate::{Error, RateLimitLayer, channel::Channel};
+use crate::{
+    Error, InboxLayer, RateLimitLayer,
+    channel::{Channel, resend::ResendLayer},
+};
+
+/// Polling only has to find resends that waited for seconds, and an operator's replays.
+const RESEND_POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Makes `channel` keep its sent messages in `storage`, and gives the inbox of those that fail.
+/// `None` if its platform reports no failures after a send.
+pub(super) fn store_resends(
+    channel: &mut dyn Channel,
+    storage: &Storage,
+    entry: &ChannelEntry,
+    config: &Config,
+) -> Option<InboxLayer> {
+    // Without the channel's name, so that the bot finds its messages after a renaming.
+    let bot = name_of(entry.kind, channel.bot_id().as_deref());
+    let resend = channel.resend_mut()?;
+    let inbox = config.inbox.layer(storage.clone(), format!("resend:{bot}"));
+    let inbox = inbox
+        .expect("the loader has checked the settings")
+        .with_capacity(config.server.max_in_flight.get())
+        .with_poll_interval(RESEND_POLL_INTERVAL)
+        .with_resend_unknown(entry.common.retry.resend_unknown != Some(false));
+    *resend = ResendLayer::new(storage.clone(), inbox.clone());
+    Some(inbox)
+}
 
 pub(super) struct Replica {
     pub(super) inbox: BotInbox,
-    resends: Option<Resends>,
+    resends: Option<InboxLayer>,
     /// Set while another replica runs the receiver, whose health then says nothing here.
     stands_by: AtomicBool,
     storage: Storage,
@@ -41,18 +72,18 @@ impl Replica {
         siblings: Vec<String>,
         config: &Config,
         assembly: &Assembly,
-        resends: Option<Resends>,
+        resends: Option<InboxLayer>,
         rate_limit: RateLimitLayer,
     ) -> Option<Self> {
         let storage = assembly.storage.clone()?;
-        let (store, is_on_a_file) = (storage.clone(), assembly.location.file().is_some());
+        let (store, is_on_a_file) = (storage.clone(), assembly.location.file.is_some());
         Some(Self {
             inbox: BotInbox::new(store, is_on_a_file, entry, config, channel, siblings),
             resends,
             stands_by: AtomicBool::new(false),
             storage,
             is_on_a_file,
-            group: name_of(&entry.label(), channel.bot_id().as_deref()),
+            group: name_of(&entry.label, channel.bot_id().as_deref()),
             // The keys come from the system, so replicas that were started alike still differ.
             member: RandomState::new().hash_one(()),
             term: Duration::from_millis(config.inbox.lease_ms),
@@ -67,13 +98,22 @@ impl Replica {
     /// Serves the bot's inboxes, and stands for running its receiver, until this is dropped.
     pub(super) async fn run(&self, receiver: &Supervisor) {
         let resends = async {
-            while let Some(resends) = &self.resends {
-                resends.attend(self.member, self.term).await;
+            while self.resends.is_some() {
+                self.attend_resends(self.term).await;
                 sleep(self.term / 3).await;
             }
         };
         let inbox = self.inbox.run(self.member, self.term);
         tokio::join!(resends, inbox, self.attend(receiver));
+    }
+
+    /// Says in the roster that a process serves the inbox of resends, for `term` from now.
+    async fn attend_resends(&self, term: Duration) {
+        let Some(resends) = &self.resends else { return };
+        let group = group_of(resends.name(), false);
+        if let Err(error) = self.storage.attend(&group, self.member, term).await {
+            tracing::debug!(error = format_args!("{error:#}"), "waiting for the store");
+        }
     }
 
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
@@ -95,13 +135,11 @@ impl Replica {
                 // Stop before the term can run out, which is when another replica starts.
                 _ => led && confirmed_at.elapsed() < 2 * beat,
             };
+            let group = &self.group;
             if leads && !led {
-                tracing::debug!(group = self.group, "this process runs the receiver");
+                tracing::debug!(group, "this process runs the receiver");
             } else if !leads && led {
-                tracing::warn!(
-                    group = self.group,
-                    "leaving the receiver to another replica"
-                );
+                tracing::warn!(group, "leaving the receiver to another replica");
             }
             receiver.set_leads(leads);
             led = leads;
@@ -141,9 +179,9 @@ impl Replica {
     async fn leave(&self) {
         let (member, term) = (self.member, Duration::ZERO);
         let leaving = self.storage.attend(&self.group, member, term);
-        let resends = self.resends.as_ref().map(|it| it.attend(member, term));
+        let resends = self.attend_resends(term);
         let inbox = self.inbox.leave(member);
-        let all = async { tokio::join!(leaving, inbox, OptionFuture::from(resends)) };
+        let all = async { tokio::join!(leaving, inbox, resends) };
         let _ = timeout(self.term / 5, all).await;
     }
 }

@@ -7,7 +7,9 @@ use futures::future::{OptionFuture, join_all};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use super::{ConfigError, Gateway, channels::Connected, connections, monitoring, routes, unserved};
+use super::{
+    ConfigError, Gateway, connected::Connected, connections, monitoring, routes, unserved,
+};
 use crate::message::ModelRef;
 
 impl Gateway {
@@ -97,9 +99,9 @@ impl Gateway {
             .route(routes::HEALTH, get(async || "ok\n"))
             .route(routes::METRICS, get(monitoring::scrape))
             .route(routes::READINESS, get(monitoring::readiness));
-        for channel in &self.channels {
-            if let Some(webhook) = channel.webhook() {
-                router = router.route_service(&routes::webhook(&channel.label), webhook);
+        for connected in &self.channels {
+            if let Some(webhook) = connected.channel.webhook(connected.intake.clone()) {
+                router = router.route_service(&routes::webhook(&connected.label), webhook);
             }
         }
         self.routes

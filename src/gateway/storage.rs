@@ -42,18 +42,13 @@ impl Store for RedisStore {
 
 pub(super) type Storage = Arc<dyn Store>;
 
-#[derive(Clone)]
-pub(crate) enum Backend {
-    Memory,
-    File(SqliteStore),
-    /// Redis, or a store that was given to the builder.
-    Server(Storage),
-}
-
 /// A store, and how to name it to an operator.
 #[derive(Clone)]
 pub(crate) struct Location {
-    backend: Backend,
+    /// `None` for `memory`.
+    pub(super) storage: Option<Storage>,
+    /// The same store, if it is a SQLite file.
+    pub(super) file: Option<SqliteStore>,
     /// Its URL, without a password.
     pub(super) shown: String,
     /// Why this may not be the store that the operator expects.
@@ -61,32 +56,13 @@ pub(crate) struct Location {
 }
 
 impl Location {
-    pub(super) fn new(backend: Backend, shown: String) -> Self {
+    /// A store that is no file.
+    pub(super) fn new(storage: Option<Storage>, shown: String) -> Self {
         Self {
-            backend,
+            storage,
+            file: None,
             shown,
             warning: None,
-        }
-    }
-
-    pub(super) fn with_warning(mut self, warning: String) -> Self {
-        self.warning = Some(warning);
-        self
-    }
-
-    /// `None` for `memory`.
-    pub(super) fn storage(&self) -> Option<Storage> {
-        match &self.backend {
-            Backend::Memory => None,
-            Backend::File(store) => Some(Arc::new(store.clone())),
-            Backend::Server(store) => Some(store.clone()),
-        }
-    }
-
-    pub(super) fn file(&self) -> Option<&SqliteStore> {
-        match &self.backend {
-            Backend::File(store) => Some(store),
-            Backend::Memory | Backend::Server(_) => None,
         }
     }
 
@@ -95,7 +71,7 @@ impl Location {
         if let Some(warning) = &self.warning {
             tracing::warn!("{warning}");
         }
-        if let Some(store) = self.file() {
+        if let Some(store) = &self.file {
             store.ensure_open().await?;
             let path = std::path::absolute(store.path());
             let path = path.as_deref().unwrap_or(store.path());
@@ -108,15 +84,13 @@ impl Location {
     /// loses nothing.
     pub(super) async fn close(&self) {
         if let Err(error) = self.erase_deleted().await {
-            tracing::warn!(
-                error = format_args!("{error:#}"),
-                "could not tidy the store"
-            );
+            let error = format_args!("{error:#}");
+            tracing::warn!(error, "could not tidy the store");
         }
     }
 
     pub(super) async fn erase_deleted(&self) -> Result<(), Error> {
-        let Some(store) = self.file() else {
+        let Some(store) = &self.file else {
             return Ok(());
         };
         store.checkpoint().await.map_err(|error| {

@@ -25,13 +25,13 @@ impl Gateway {
     /// Opens the store to read it. A SQLite file is neither created nor changed.
     pub async fn stored(&self) -> Result<Stored, Error> {
         let location = &self.assembly.location;
-        let storage = match location.file() {
+        let storage = match &location.file {
             Some(store) if is_unused(store)? => None,
             Some(store) => {
                 let store = SqliteStore::open_read_only(store.path()).await;
                 Some(Arc::new(store.map_err(Error::new)?) as Storage)
             }
-            None => location.storage(),
+            None => location.storage.clone(),
         };
         Ok(self.view(storage))
     }
@@ -41,13 +41,13 @@ impl Gateway {
     /// Call [`Stored::erase_deleted`] after the last change.
     pub async fn stored_for_writing(&self) -> Result<Stored, Error> {
         let location = &self.assembly.location;
-        if let Some(store) = location.file() {
+        if let Some(store) = &location.file {
             if is_unused(store)? {
                 return Ok(self.view(None));
             }
             store.ensure_open().await.map_err(Error::new)?;
         }
-        Ok(self.view(location.storage()))
+        Ok(self.view(location.storage.clone()))
     }
 
     fn view(&self, storage: Option<Storage>) -> Stored {

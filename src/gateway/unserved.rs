@@ -9,8 +9,8 @@ use crate::{Error, retry::Backoff};
 /// may still be starting.
 pub(super) async fn watch(storage: Storage) {
     let pauses = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
-    let (mut times_found, mut looks) = (BTreeMap::<String, u32>::new(), 0_u32);
-    loop {
+    let mut times_found = BTreeMap::<String, u32>::new();
+    for polls in 1..=u32::MAX {
         // The inboxes themselves log that the store is unavailable.
         if let Ok(unserved) = unserved(&storage).await {
             times_found.retain(|inbox, _| unserved.contains_key(inbox));
@@ -26,8 +26,7 @@ pub(super) async fn watch(storage: Storage) {
                 }
             }
         }
-        looks = looks.saturating_add(1);
-        tokio::time::sleep(pauses.delay(looks, 0.5)).await;
+        tokio::time::sleep(pauses.delay(polls, 0.5)).await;
     }
 }
 

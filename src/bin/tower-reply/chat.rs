@@ -50,7 +50,7 @@ fn start_logging<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(args: &Args,
         explain::start(writer);
     } else {
         // A failed turn logs its cause as an error; the warnings would only repeat it.
-        logging::start_on(writer, "error", false);
+        logging::start(writer, "error", false);
     }
 }
 
@@ -132,16 +132,11 @@ async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
         if text.trim().is_empty() {
             continue;
         }
-        match bot.clone().oneshot(terminal.message(text)).await {
-            Ok(_) => {}
-            Err(error)
-                if error
-                    .find::<SendError>()
-                    .is_some_and(|error| error.kind() == SendErrorKind::ChatGone) =>
-            {
+        if let Err(error) = bot.clone().oneshot(terminal.message(text)).await {
+            if error.find().map(SendError::kind) == Some(SendErrorKind::ChatGone) {
                 return Err(error.into());
             }
-            Err(_) => failed += 1,
+            failed += 1;
         }
     }
     if failed == 0 {

@@ -1,6 +1,5 @@
 use std::{
     collections::BTreeMap,
-    fmt,
     io::{self, Write},
     time::Duration,
 };
@@ -159,7 +158,7 @@ fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
 /// One line, without the message's text.
 pub fn summary(letter: &DeadLetter, reason: &str) -> String {
     let chat = chat_of(letter).unwrap_or_else(|| letter.inbox.clone());
-    let (id, age) = (letter.id, Seconds(letter.age));
+    let (id, age) = (letter.id, seconds(letter.age));
     printable(&format!("{id}  {chat}  {age} ago  {reason}"))
 }
 
@@ -191,11 +190,7 @@ pub fn printable(text: &str) -> String {
 }
 
 /// Shows a duration to the second: `1h 2m 3s`.
-pub struct Seconds(pub Duration);
-
-impl fmt::Display for Seconds {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.0.as_secs().try_into().unwrap_or(i64::MAX);
-        write!(f, "{:#}", jiff::SignedDuration::from_secs(seconds))
-    }
+pub fn seconds(duration: Duration) -> String {
+    let seconds = duration.as_secs().try_into().unwrap_or(i64::MAX);
+    format!("{:#}", jiff::SignedDuration::from_secs(seconds))
 }

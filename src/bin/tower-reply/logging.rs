@@ -9,13 +9,9 @@ use tracing_subscriber::{
     fmt::{MakeWriter, format::FmtSpan},
 };
 
-/// Logs to standard error, by `RUST_LOG` or else by `default_filter`.
-pub fn start(default_filter: &str, json: bool) {
-    start_on(io::stderr, default_filter, json);
-}
-
-/// The same, through a writer that leads to standard error.
-pub fn start_on<W>(writer: W, default_filter: &str, json: bool)
+/// Logs through `writer`, which leads to standard error, by `RUST_LOG` or else by
+/// `default_filter`.
+pub fn start<W>(writer: W, default_filter: &str, json: bool)
 where
     W: for<'a> MakeWriter<'a> + Send + Sync + 'static,
 {

@@ -14,7 +14,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    crate::logging::start("info", args.log_json);
+    crate::logging::start(io::stderr, "info", args.log_json);
     let address = config.listen().to_owned();
     let gateway = Gateway::new(config)?;
     gateway.require_model()?;

@@ -8,7 +8,7 @@ use tower_reply::{
     inbox::DeadLetter,
 };
 
-use crate::dead_letters::{self, Seconds};
+use crate::dead_letters::{self, seconds};
 
 /// `dead-letters` lists them all.
 const DEAD_LETTERS_SHOWN: usize = 10;
@@ -53,7 +53,7 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
         writeln!(out, "  {provider}@{}: {}", profile.id, profile.state)?;
         for cooldown in &profile.cooldowns {
             let model = cooldown.model.as_deref().unwrap_or("every model");
-            let (model, left) = (dead_letters::printable(model), Seconds(cooldown.time_left));
+            let (model, left) = (dead_letters::printable(model), seconds(cooldown.time_left));
             writeln!(out, "    {} for {model}, {left} left", cooldown.reason)?;
         }
     }

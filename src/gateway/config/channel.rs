@@ -12,24 +12,30 @@ use super::{
 };
 use crate::{
     PerRequestRetryLayer, RateLimitLayer,
-    channel::terminal::Terminal,
-    config::{AccessConfig, MentionConfig, RateLimitConfig, RetryConfig, Url},
+    channel::{BuildContext, Channel, rest::is_path_safe, terminal::Terminal},
+    config::{AccessConfig, InvalidValue, MentionConfig, RateLimitConfig, RetryConfig, Url},
+    transport::BoxHttp,
 };
+
+/// The terminal's name among the channels.
+pub(crate) const TERMINAL: &str = "terminal";
 
 /// One account on one platform.
 #[derive(Clone, Debug)]
 pub(crate) struct ChannelEntry {
     pub(crate) kind: &'static str,
+    /// `telegram`, or `telegram/name`: its name in logs, and its path under `/webhooks`.
+    pub(crate) label: String,
     /// Where it is in the config, for errors.
     pub(crate) key: String,
     pub(crate) common: ChannelConfig,
     pub(crate) reply: ReplyConfig,
     /// `None` for a channel that is made in code.
-    pub(crate) own: Option<Arc<dyn OwnKeys>>,
+    pub(super) own: Option<Arc<dyn OwnKeys>>,
 }
 
 /// The keys that every channel has.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ChannelConfig {
     /// Tells several accounts of one platform apart.
@@ -41,97 +47,79 @@ pub(crate) struct ChannelConfig {
     #[serde(skip)]
     pub(crate) mention: MentionConfig,
     pub(crate) debounce_ms: Option<u64>,
+    #[serde(default = "on")]
     pub(crate) rate_limit: bool,
     pub(crate) rates: RateLimitConfig,
     pub(crate) retry: RetryConfig,
 }
 
-impl Default for ChannelConfig {
-    fn default() -> Self {
-        Self {
-            name: None,
-            base_url: None,
-            access: AccessConfig::default(),
-            mention: MentionConfig::default(),
-            debounce_ms: None,
-            rate_limit: true,
-            rates: RateLimitConfig::default(),
-            retry: RetryConfig::default(),
-        }
-    }
+fn on() -> bool {
+    true
 }
 
 impl ChannelConfig {
-    pub(crate) fn terminal(terminal: &Terminal, debounce: bool) -> Self {
-        let mut config = Self {
-            debounce_ms: (!debounce).then_some(0),
-            rate_limit: false,
-            ..Self::default()
-        };
-        config.access.owners = vec![terminal.message("").sender().id().to_owned()];
-        config
-    }
-
     fn read(table: &Table<'_>, platform: &Platform) -> Result<Self, ConfigError> {
         let mut config = Self {
             access: table.part()?,
             mention: table.part()?,
             ..table.part()?
         };
-        if !config.name.as_deref().is_none_or(is_word) {
+        if !config.name.as_deref().is_none_or(is_path_safe) {
             let problem = "must be letters, digits, `_` or `-`";
             return Err(ConfigError::at("name", problem));
         }
         config.access.layer()?;
         normalize_ids(platform, "allow_from", &mut config.access.allow_from)?;
         normalize_ids(platform, "owners", &mut config.access.owners)?;
-        config
-            .retry
-            .apply(PerRequestRetryLayer::default())
-            .map_err(under("retry"))?;
-        config
-            .rates
-            .apply(RateLimitLayer::per_chat())
-            .map_err(under("rates"))?;
+        let (retry, rates) = (PerRequestRetryLayer::default(), RateLimitLayer::per_chat());
+        config.retry.apply(retry).map_err(under("retry"))?;
+        config.rates.apply(rates).map_err(under("rates"))?;
         Ok(config)
     }
 }
 
-/// Whether `name` can stand in a route and in an inbox's name.
-fn is_word(name: &str) -> bool {
-    let is_letter = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-    !name.is_empty() && name.bytes().all(is_letter)
-}
-
 fn normalize_ids(platform: &Platform, key: &str, ids: &mut [String]) -> Result<(), ConfigError> {
-    for (index, id) in ids
-        .iter_mut()
-        .enumerate()
-        .filter(|(_, id)| id.trim() != "*")
-    {
-        let invalid = |problem| ConfigError::at(&format!("{key}[{index}]"), problem);
-        *id = (platform.sender_id)(id).map_err(invalid)?;
+    for (index, id) in ids.iter_mut().enumerate() {
+        if id.trim() != "*" {
+            let invalid = |problem| ConfigError::at(&format!("{key}[{index}]"), problem);
+            *id = (platform.sender_id)(id).map_err(invalid)?;
+        }
     }
     Ok(())
 }
 
 impl ChannelEntry {
-    /// `telegram`, or `telegram/name`: its name in logs, and its path under `/webhooks`.
-    pub(crate) fn label(&self) -> String {
-        self.common.name.as_ref().map_or_else(
-            || self.kind.to_owned(),
-            |name| format!("{}/{name}", self.kind),
-        )
+    /// The person at the keyboard is the owner, and nothing limits the rate.
+    pub(crate) fn terminal(terminal: &Terminal, debounce: bool, reply: &ReplyConfig) -> Self {
+        let mut common = ChannelConfig::default();
+        common.access.owners = vec![terminal.message("").sender().id().to_owned()];
+        common.debounce_ms = (!debounce).then_some(0);
+        Self {
+            kind: TERMINAL,
+            label: TERMINAL.into(),
+            key: "reply".into(),
+            common,
+            reply: reply.clone(),
+            own: None,
+        }
     }
 
-    /// The platform's own keys, to print.
-    pub(super) fn own_keys(&self) -> Result<Option<Value>, ConfigError> {
-        let keys = self.own.as_ref().map(|own| own.to_json());
-        keys.transpose().map_err(ConfigError::new)
+    /// The channel that its keys describe.
+    pub(crate) fn build(&self, http: &BoxHttp) -> Result<Box<dyn Channel>, ConfigError> {
+        let missing = || ConfigError::new("the program gave the gateway no channel of this name");
+        let mut context = BuildContext::new(http.clone());
+        context.base_url = self.common.base_url.clone();
+        context.link_previews = self.reply.link_previews;
+        context.answers_unmentioned = !self.common.mention.require_mention;
+        let built = self.own.as_ref().ok_or_else(missing)?.build(&context);
+        built.map_err(|error| match error.downcast::<InvalidValue>() {
+            Ok(invalid) => ConfigError::from(*invalid),
+            Err(error) => ConfigError::new(error),
+        })
     }
 
     fn read(platform: &Platform, key: String, value: &Value) -> Result<Self, ConfigError> {
-        if !is_word(platform.name) {
+        if !is_path_safe(platform.name) {
             let problem = "a channel's name must be letters, digits, `_` or `-`";
             return Err(ConfigError::new(problem));
         }
@@ -143,6 +131,10 @@ impl ChannelEntry {
         table.finish()?;
         Ok(Self {
             kind: platform.name,
+            label: match &common.name {
+                Some(name) => format!("{}/{name}", platform.name),
+                None => platform.name.into(),
+            },
             key,
             common,
             reply,
@@ -180,13 +172,12 @@ pub(super) fn read_all(
             if is_alone {
                 platform.fill(&mut account, lookup);
             }
-            let entry = ChannelEntry::read(platform, format!("channels.{key}"), &account).map_err(
-                |error| match is_alone {
-                    true => platform.name_variable(error).under(&key),
-                    false => error.under(&key),
-                },
-            )?;
-            if entries.iter().any(|other| other.label() == entry.label()) {
+            let read = ChannelEntry::read(platform, format!("channels.{key}"), &account);
+            let entry = read.map_err(|error| match is_alone {
+                true => platform.name_variable(error).under(&key),
+                false => error.under(&key),
+            })?;
+            if entries.iter().any(|other| other.label == entry.label) {
                 let problem = "each account of one platform needs a name of its own";
                 return Err(ConfigError::at("name", problem).under(&key));
             }

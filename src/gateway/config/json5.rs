@@ -16,6 +16,9 @@ use super::ConfigError;
 const DEEPEST: usize = 64;
 
 pub(super) fn parse(text: &str) -> Result<Value, ConfigError> {
+    if text.trim().is_empty() {
+        return Ok(Map::new().into());
+    }
     let tree = ::json5::from_str(text).map(|Tree(tree)| tree);
     tree.map_err(|error| {
         let position = error.position();

@@ -9,12 +9,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ConfigError, Secret,
-    secret::{HIDDEN, Url, looks_secret},
+    ConfigError,
+    secret::{HIDDEN, looks_secret},
     variables::Lookup,
 };
 use crate::{
-    config::RetryConfig,
+    config::{RetryConfig, Secret, Url},
     llm::{Agent, Anthropic, ModelSettings, OpenAi, Responses},
     message::ModelRef,
 };
@@ -267,9 +267,8 @@ impl ProviderConfig {
             });
         }
         if api == Api::Custom {
-            return self
-                .refuse_http_settings()
-                .and_then(|()| self.name_profiles());
+            self.refuse_http_settings()?;
+            return self.name_profiles();
         }
 
         let others = all_apis.iter().flatten();
@@ -316,13 +315,9 @@ impl ProviderConfig {
             ("defaults", is_set(&self.defaults)),
             ("models", self.models.values().any(is_set)),
         ];
-        match keys.iter().find(|(_, is_set)| *is_set) {
-            Some((key, _)) => Err(ConfigError::at(
-                key,
-                "a custom provider takes no such settings",
-            )),
-            None => Ok(()),
-        }
+        let problem = "a custom provider takes no such settings";
+        let given = keys.iter().find(|(_, is_set)| *is_set);
+        given.map_or(Ok(()), |(key, _)| Err(ConfigError::at(key, problem)))
     }
 
     fn name_profiles(&mut self) -> Result<(), ConfigError> {

@@ -5,10 +5,10 @@ use serde_json::Value;
 
 use super::{
     Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, ReplyConfig, ServerConfig,
-    Table, channel,
+    Table, channel, json5,
     platform::{self, Platform},
     reader::{read, read_both, spelled},
-    text::{Syntax, decode},
+    text::{decode, is_json, parse_toml},
     under,
     variables::expand,
 };
@@ -106,7 +106,7 @@ impl Loader {
     /// A relative path in `store.url` starts at the file's folder.
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Config, ConfigError> {
         let file = file.as_ref();
-        let read = read_file(file).and_then(|bytes| self.parse(&decode(&bytes)?, Syntax::of(file)));
+        let read = read_file(file).and_then(|tree| self.resolve(tree));
         let mut config = read.map_err(|error| error.in_file(Some(file)))?;
         config.file = Some(file.to_owned());
         config.store.start_beside(file);
@@ -115,12 +115,11 @@ impl Loader {
 
     /// Reads TOML. The empty text gives the defaults, and a model from the environment.
     pub fn parse_toml(&self, text: &str) -> Result<Config, ConfigError> {
-        self.parse(text, Syntax::Toml)
+        self.resolve(parse_toml(text)?)
     }
 
-    fn parse(&self, text: &str, syntax: Syntax) -> Result<Config, ConfigError> {
+    fn resolve(&self, mut tree: Value) -> Result<Config, ConfigError> {
         let lookup = |name: &str| (self.environment)(name).filter(|value| !value.trim().is_empty());
-        let mut tree = syntax.parse(text)?;
         if let Some(sections) = tree.as_object_mut().filter(|_| !self.reads_channels) {
             sections.retain(|key, _| spelled(key, &["channels"]).is_none());
         }
@@ -160,16 +159,18 @@ impl Loader {
     }
 }
 
-fn read_file(file: &Path) -> Result<Vec<u8>, ConfigError> {
+fn read_file(file: &Path) -> Result<Value, ConfigError> {
     let mut bytes = Vec::new();
-    let read =
-        File::open(file).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| ConfigError::new(format!("cannot be read: {error}")))? as u64
-        > LARGEST_FILE
-    {
+    File::open(file)
+        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
+        .map_err(|error| ConfigError::new(format!("cannot be read: {error}")))?;
+    if bytes.len() as u64 > LARGEST_FILE {
         return Err(ConfigError::new("larger than 1 MiB, which no config is"));
     }
-    Ok(bytes)
+    match is_json(file) {
+        true => json5::parse(&decode(&bytes)?),
+        false => parse_toml(&decode(&bytes)?),
+    }
 }
 
 impl Default for Loader {

@@ -17,12 +17,11 @@ mod text;
 mod variables;
 
 pub(super) use self::{
-    channel::{ChannelConfig, ChannelEntry},
+    channel::{ChannelEntry, TERMINAL},
     error::under,
     llm::{Api, LlmConfig, ProfileConfig, ProviderConfig},
     reader::Table,
     reply::ReplyConfig,
-    secret::Secret,
     sections::{InboundConfig, OverflowConfig, ServerConfig},
     store::StoreConfig,
 };

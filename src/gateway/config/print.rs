@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Config, ConfigError, secret::HIDDEN};
 
@@ -15,74 +14,63 @@ impl Config {
     pub fn to_toml(&self) -> Result<String, ConfigError> {
         let mut channels = BTreeMap::<_, Vec<_>>::new();
         for entry in &self.channels {
-            channels.entry(entry.kind).or_default().push(joined([
-                table(&entry.common)?,
-                table(&entry.common.access)?,
-                table(&entry.common.mention)?,
-                table(&entry.reply)?,
-                table(&entry.own_keys()?)?,
-            ]));
+            let own = entry.own.as_ref().map(|own| own.to_json()).transpose();
+            let (common, own) = (&entry.common, own.map_err(ConfigError::new)?);
+            let parts = json!([common, common.access, common.mention, entry.reply, own]);
+            channels.entry(entry.kind).or_default().push(joined(parts));
         }
         let sections = [
-            ("server", table(&self.server)?),
-            ("store", joined([table(&self.store)?, table(&self.inbox)?])),
-            ("llm", joined([table(&self.failover)?, table(&self.llm)?])),
-            ("providers", table(&self.providers)?),
-            ("inbound", table(&self.inbound)?),
-            (
-                "queue",
-                joined([table(&self.queue)?, table(&self.overflow)?]),
-            ),
-            ("session", table(&self.session)?),
-            ("commands", table(&self.commands)?),
-            ("reply", table(&self.reply)?),
-            ("channels", table(&channels)?),
+            ("server", json!(self.server)),
+            ("store", joined(json!([self.store, self.inbox]))),
+            ("llm", joined(json!([self.failover, self.llm]))),
+            ("providers", json!(self.providers)),
+            ("inbound", json!(self.inbound)),
+            ("queue", joined(json!([self.queue, self.overflow]))),
+            ("session", json!(self.session)),
+            ("commands", json!(self.commands)),
+            ("reply", json!(self.reply)),
+            ("channels", json!(channels)),
         ];
-        let written = sections
-            .into_iter()
-            .filter(|(_, section)| !section.is_empty())
-            .map(|section| toml::to_string(&BTreeMap::from([section])).map_err(ConfigError::new));
-        Ok(written.collect::<Result<Vec<_>, _>>()?.join("\n"))
+        let mut written = Vec::new();
+        for (name, mut section) in sections {
+            make_printable(&mut section, false);
+            if section != json!({}) {
+                written.push(toml::to_string(&json!({ name: section })).map_err(ConfigError::new)?);
+            }
+        }
+        Ok(written.join("\n"))
     }
 }
 
-fn joined<const N: usize>(tables: [toml::Table; N]) -> toml::Table {
-    tables.into_iter().flatten().collect()
+/// One table with the keys of a list of tables.
+fn joined(tables: Value) -> Value {
+    let tables = tables.as_array().into_iter().flatten();
+    tables
+        .filter_map(Value::as_object)
+        .flat_map(Clone::clone)
+        .collect()
 }
 
-/// Goes by way of JSON, since a config may hold what TOML cannot: a null, or a huge number.
-fn table(section: &impl Serialize) -> Result<toml::Table, ConfigError> {
-    let section = serde_json::to_value(section).map_err(ConfigError::new)?;
-    match to_toml(section, false) {
-        Some(toml::Value::Table(table)) => Ok(table),
-        _ => Ok(toml::Table::new()),
-    }
-}
-
-fn to_toml(value: Value, in_body: bool) -> Option<toml::Value> {
-    Some(match value {
-        Value::Null => return None,
-        Value::Bool(flag) => flag.into(),
-        Value::String(text) => text.into(),
-        Value::Number(number) if number.is_f64() => number.as_f64()?.into(),
-        Value::Number(number) => number
-            .as_i64()
-            .map_or_else(|| number.to_string().into(), toml::Value::from),
+/// Hides the secrets in a `body`, and removes what TOML cannot hold: a null, or a huge number.
+fn make_printable(value: &mut Value, in_body: bool) {
+    match value {
+        Value::Number(huge) if !huge.is_f64() && !huge.is_i64() => *value = huge.to_string().into(),
         Value::Array(items) => {
-            let items = items.into_iter().filter_map(|item| to_toml(item, in_body));
-            toml::Value::Array(items.collect())
+            items.retain(|item| !item.is_null());
+            for item in items {
+                make_printable(item, in_body);
+            }
         }
         Value::Object(table) => {
-            let entry = |(key, value): (String, Value)| {
+            table.retain(|_, value| !value.is_null());
+            for (key, value) in table {
                 let is_named = |word: &&str| key.to_lowercase().contains(word);
-                let value = if in_body && value.is_string() && SECRET_WORDS.iter().any(is_named) {
-                    HIDDEN.into()
-                } else {
-                    to_toml(value, in_body || key == "body")?
-                };
-                Some((key, value))
-            };
-            toml::Value::Table(table.into_iter().filter_map(entry).collect())
+                if in_body && value.is_string() && SECRET_WORDS.iter().any(is_named) {
+                    *value = HIDDEN.into();
+                }
+                make_printable(value, in_body || key == "body");
+            }
         }
-    })
+        _ => {}
+    }
 }

@@ -1,4 +1,4 @@
-pub(crate) use crate::config::{Secret, Url};
+use crate::config::Secret;
 
 pub(super) const HIDDEN: &str = Secret::HIDDEN;
 
@@ -8,12 +8,7 @@ pub(super) fn looks_secret(text: &str) -> bool {
     const SHORTEST: usize = 32;
     text.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
         let has_digit = run.contains(|c: char| c.is_ascii_digit());
-        run.len()
-            >= if has_digit {
-                SHORTEST_WITH_A_DIGIT
-            } else {
-                SHORTEST
-            }
+        run.len() >= SHORTEST || (has_digit && run.len() >= SHORTEST_WITH_A_DIGIT)
     })
 }
 

@@ -6,9 +6,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigError, secret::Url};
+use super::ConfigError;
 use crate::{
-    gateway::storage::{Backend, Location},
+    config::Url,
+    gateway::storage::Location,
     store::{redis::RedisStore, sqlite::SqliteStore},
 };
 
@@ -37,12 +38,8 @@ impl StoreConfig {
     /// Starts a relative path beside `config`. A link is not followed: a deployment that swaps its
     /// target must keep its store.
     pub(super) fn start_beside(&mut self, config: &Path) {
-        let is_stream = |folder: &Path| {
-            ["/dev", "/dev/fd", "/proc/self/fd"]
-                .map(Path::new)
-                .contains(&folder)
-        };
-        let folder = config.parent().filter(|folder| !is_stream(folder));
+        let streams = ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new);
+        let folder = config.parent().filter(|folder| !streams.contains(folder));
         self.folder = folder.map(Path::to_owned).unwrap_or_default();
     }
 
@@ -51,15 +48,13 @@ impl StoreConfig {
         let (url, shown) = (self.url.0.trim(), self.url.to_string());
         let (scheme, rest) = url.split_once("://").unwrap_or((url, ""));
         match (scheme.to_lowercase().as_str(), rest) {
-            ("memory", "") => Ok(Location::new(Backend::Memory, shown)),
+            ("memory", "") => Ok(Location::new(None, shown)),
             ("sqlite", path) if !path.is_empty() => Ok(self.find_file(Path::new(path))),
-            ("redis" | "rediss" | "valkey" | "valkeys", _) => match RedisStore::new(url) {
-                Ok(store) => {
-                    let store = store.with_prefix(&*self.prefix);
-                    Ok(Location::new(Backend::Server(Arc::new(store)), shown))
-                }
-                Err(error) => Err(ConfigError::at("store.url", error)),
-            },
+            ("redis" | "rediss" | "valkey" | "valkeys", _) => {
+                let store = RedisStore::new(url).map_err(|it| ConfigError::at("store.url", it))?;
+                let store = store.with_prefix(&*self.prefix);
+                Ok(Location::new(Some(Arc::new(store)), shown))
+            }
             _ => Err(ConfigError::at(
                 "store.url",
                 "expected `sqlite://FILE`, `redis://HOST:PORT`, `rediss://HOST:PORT` or `memory`",
@@ -69,29 +64,33 @@ impl StoreConfig {
 
     /// The file beside the config, unless only the working folder has one.
     fn find_file(&self, written: &Path) -> Location {
-        let at = |path: &Path| {
-            let shown = format!("sqlite://{}", path.display());
-            Location::new(Backend::File(SqliteStore::new(path)), shown)
-        };
         let in_use = |path: &Path| {
-            let path = fs::canonicalize(path).ok()?;
-            path.metadata()
-                .ok()
-                .and_then(|file| (file.is_file() && file.len() > 0).then_some(path))
+            let (path, file) = (fs::canonicalize(path).ok()?, path.metadata().ok()?);
+            (file.is_file() && file.len() > 0).then_some(path)
         };
         let beside = self.folder.join(written);
-        match (in_use(&beside), in_use(written)) {
-            (None, Some(here)) => at(written).with_warning(format!(
+        let found = (in_use(&beside), in_use(written));
+        let is_only_here = matches!(found, (None, Some(_)));
+        let path = if is_only_here { written } else { &beside };
+        let warning = match found {
+            (None, Some(here)) => Some(format!(
                 "the store {} is found only from this working folder; move it to {}, or give `store.url` its whole path",
                 here.display(),
                 beside.display()
             )),
-            (Some(there), Some(here)) if there != here => at(&beside).with_warning(format!(
+            (Some(there), Some(here)) if there != here => Some(format!(
                 "the store is {}, beside the config; {} in the working folder is not used",
                 there.display(),
                 here.display()
             )),
-            _ => at(&beside),
+            _ => None,
+        };
+        let store = SqliteStore::new(path);
+        Location {
+            storage: Some(Arc::new(store.clone())),
+            file: Some(store),
+            shown: format!("sqlite://{}", path.display()),
+            warning,
         }
     }
 }

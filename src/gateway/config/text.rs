@@ -6,42 +6,18 @@ use serde_json::Value;
 
 use super::ConfigError;
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Syntax {
-    Toml,
-    Json5,
+pub(super) fn is_json(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("json5")
 }
 
-impl Syntax {
-    pub(super) fn of(file: &Path) -> Self {
-        let is_json = |extension: &std::ffi::OsStr| {
-            ["json", "json5"]
-                .iter()
-                .any(|json| extension.eq_ignore_ascii_case(json))
-        };
-        if file.extension().is_some_and(is_json) {
-            Self::Json5
-        } else {
-            Self::Toml
-        }
-    }
-
-    /// The parsers' own reports quote the offending line, which may hold a secret.
-    pub(super) fn parse(self, text: &str) -> Result<Value, ConfigError> {
-        match self {
-            Self::Toml => toml::from_str(text)
-                .map(from_toml)
-                .map_err(|error: toml::de::Error| {
-                    let before = error
-                        .span()
-                        .and_then(|span| text.get(..span.start))
-                        .unwrap_or_default();
-                    ConfigError::at_line(text, before.matches('\n').count() + 1, error.message())
-                }),
-            Self::Json5 if text.trim().is_empty() => Ok(Value::Object(Default::default())),
-            Self::Json5 => super::json5::parse(text),
-        }
-    }
+/// The parser's own report quotes the offending line, which may hold a secret.
+pub(super) fn parse_toml(text: &str) -> Result<Value, ConfigError> {
+    toml::from_str(text).map(from_toml).map_err(|error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let before = text.get(..start).unwrap_or_default();
+        ConfigError::at_line(text, before.matches('\n').count() + 1, error.message())
+    })
 }
 
 fn from_toml(value: toml::Value) -> Value {

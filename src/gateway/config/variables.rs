@@ -32,33 +32,21 @@ fn expand_text(mut text: &str, lookup: Lookup<'_>) -> Result<String, ConfigError
             text = after;
             continue;
         }
-        let malformed = || {
-            ConfigError::new(
+        let (reference, rest) = after.split_once('}').unwrap_or_default();
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default.to_owned())),
+            None => (reference, None),
+        };
+        if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
+            return Err(ConfigError::new(
                 "`${` must start a variable, as in `${NAME}`; write `$${` for the characters themselves",
-            )
-        };
-        let (reference, rest) = after.split_once('}').ok_or_else(malformed)?;
-        let (name, default) = reference
-            .split_once(":-")
-            .map_or((reference, None), |(name, default)| (name, Some(default)));
-        if name.is_empty()
-            || !name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        {
-            return Err(malformed());
+            ));
         }
-        let unset = || {
-            ConfigError::new(format!(
-                "the environment variable {name} is not set, or is empty"
-            ))
+        let Some(value) = lookup(name).or(default) else {
+            let problem = format!("the environment variable {name} is not set, or is empty");
+            return Err(ConfigError::new(problem));
         };
-        expanded.push_str(before);
-        expanded.push_str(
-            &lookup(name)
-                .or(default.map(str::to_owned))
-                .ok_or_else(unset)?,
-        );
+        expanded.extend([before, &value]);
         text = rest;
     }
     Ok(expanded + text)

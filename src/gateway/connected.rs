@@ -1,16 +1,21 @@
-use std::{sync::Arc, time::Duration};
+//! Connects each configured channel to a stack of its own.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use tracing::Instrument;
 
-use super::{Given, menus::menus};
+use super::{
+    Config, ConfigError,
+    assembly::Assembly,
+    config::ChannelEntry,
+    menus::menus,
+    replica::{Replica, store_resends},
+    supervisor::Supervisor,
+};
 use crate::{
     BoxError, Error,
-    channel::{Channel, Intake, ReceiverContext, Webhook},
-    gateway::{
-        Config, ConfigError, assembly::Assembly, config::ChannelEntry, replica::Replica,
-        resends::Resends, supervisor::Supervisor,
-    },
+    channel::{Channel, Intake, ReceiverContext, resend::ResendLayer},
     transport::BoxHttp,
 };
 
@@ -18,28 +23,34 @@ use crate::{
 const CONFLICT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Builds every channel of `config`, and its stack. It sends nothing.
-pub(in crate::gateway) fn connect_all(
+///
+/// `given` has the channels that the program made in code, by their labels.
+pub(super) fn connect_all(
     config: &Config,
     assembly: &Assembly,
     http: &BoxHttp,
-    mut given: Given,
+    mut given: BTreeMap<String, Box<dyn Channel>>,
 ) -> Result<Vec<Connected>, ConfigError> {
     let mut built = Vec::new();
     for entry in &config.channels {
-        let channel = given.take_or_build(entry, http);
+        let channel = given
+            .remove(&entry.label)
+            .map_or_else(|| entry.build(http), Ok);
         built.push((entry, channel.map_err(|error| error.under(&entry.key))?));
     }
-    given.finish()?;
-    let bots: Vec<_> = built
-        .iter()
-        .filter_map(|(entry, channel)| Some((entry.label(), entry.kind, channel.bot_id()?)))
-        .collect();
+    // Without a table, nobody would be allowed to talk to it.
+    if let Some(label) = given.keys().next() {
+        let problem = "this table is required, since the program has a channel of this name";
+        return Err(ConfigError::at(label, problem).under("channels"));
+    }
+    let id_of = |(entry, channel): &(_, Box<dyn Channel>)| Some((*entry, channel.bot_id()?));
+    let bots: Vec<(&ChannelEntry, _)> = built.iter().filter_map(id_of).collect();
     let connect = |(entry, channel): (&ChannelEntry, Box<dyn Channel>)| {
-        let (own_label, own_id) = (entry.label(), channel.bot_id());
-        let siblings = bots.iter().filter(|(label, kind, id)| {
-            *label != own_label && *kind == entry.kind && own_id.as_ref() == Some(id)
+        let own_id = channel.bot_id();
+        let siblings = bots.iter().filter(|(other, id)| {
+            other.label != entry.label && other.kind == entry.kind && own_id.as_ref() == Some(id)
         });
-        let siblings = siblings.map(|(label, ..)| label.clone()).collect();
+        let siblings = siblings.map(|(other, _)| other.label.clone()).collect();
         Connected::new(entry, channel, siblings, config, assembly)
             .map_err(|error| error.under(&entry.key))
     };
@@ -47,10 +58,12 @@ pub(in crate::gateway) fn connect_all(
 }
 
 /// A channel with its stack.
-pub(in crate::gateway) struct Connected {
-    pub(in crate::gateway) label: String,
-    channel: Arc<dyn Channel>,
-    intake: Intake,
+pub(super) struct Connected {
+    pub(super) label: String,
+    pub(super) channel: Arc<dyn Channel>,
+    pub(super) intake: Intake,
+    /// `None` if the platform reports no failures after a send.
+    pub(super) resend: Option<ResendLayer>,
     receiver: Supervisor,
     /// `None` while the state is in memory.
     replica: Option<Replica>,
@@ -65,12 +78,13 @@ impl Connected {
         assembly: &Assembly,
     ) -> Result<Self, ConfigError> {
         let storage = assembly.storage.as_ref();
-        let resends = storage.and_then(|it| Resends::attach(&mut *channel, it, entry, config));
-        let (label, channel) = (entry.label(), Arc::<dyn Channel>::from(channel));
+        let resends = storage.and_then(|it| store_resends(&mut *channel, it, entry, config));
+        let (resend, channel) = (
+            channel.resend_mut().cloned(),
+            Arc::<dyn Channel>::from(channel),
+        );
         let rate_limit = channel.rate_limit();
-        let (common, reply) = (&entry.common, &entry.reply);
-        let mut stack =
-            assembly.stack(&label, config, common, reply, &*channel, rate_limit.clone())?;
+        let mut stack = assembly.stack(config, entry, &*channel, rate_limit.clone())?;
         let replica = Replica::new(
             entry, &channel, siblings, config, assembly, resends, rate_limit,
         );
@@ -82,7 +96,8 @@ impl Connected {
         let mut context = ReceiverContext::new(intake);
         context.menus = menus(&assembly.commands, &entry.common.access);
         Ok(Self {
-            label,
+            label: entry.label.clone(),
+            resend,
             intake: context.intake.clone(),
             receiver: Supervisor::new(channel.clone(), context, replica.is_none()),
             channel,
@@ -90,22 +105,14 @@ impl Connected {
         })
     }
 
-    pub(in crate::gateway) fn webhook(&self) -> Option<Webhook> {
-        self.channel.webhook(self.intake.clone())
-    }
-
-    pub(in crate::gateway) fn failed_receipts(&self) -> Option<u64> {
-        self.channel.failed_receipts()
-    }
-
     /// Why the channel must not start, if the platform says so in time.
-    pub(in crate::gateway) async fn conflict(&self) -> Option<BoxError> {
+    pub(super) async fn conflict(&self) -> Option<BoxError> {
         let asking = tokio::time::timeout(CONFLICT_TIMEOUT, self.channel.conflict());
         asking.await.ok()?.ok()?
     }
 
     /// Proves the credentials, and says who the bot is.
-    pub(in crate::gateway) async fn probe(&self) -> Result<String, Error> {
+    pub(super) async fn probe(&self) -> Result<String, Error> {
         let bot = self.channel.identify().await.map_err(Error::new)?;
         match self.channel.conflict().await.map_err(Error::new)? {
             Some(conflict) => Err(Error::new(conflict)),
@@ -114,7 +121,7 @@ impl Connected {
     }
 
     /// Runs the receiver, on one replica at a time, until this is dropped.
-    pub(in crate::gateway) async fn receive(&self) {
+    pub(super) async fn receive(&self) {
         let span = tracing::info_span!("channel", name = self.label);
         let replica = self.replica.as_ref().map(|it| it.run(&self.receiver));
         tokio::join!(
@@ -125,7 +132,7 @@ impl Connected {
 
     /// Why the channel is down. A standby runs no receiver, and so has no problem, unless it handed
     /// over because its own receiver failed.
-    pub(in crate::gateway) fn problem(&self) -> Option<String> {
+    pub(super) fn problem(&self) -> Option<String> {
         let stands_by = self.replica.as_ref().is_some_and(Replica::stands_by);
         if stands_by && !self.receiver.is_backing_off() {
             return None;
@@ -134,7 +141,7 @@ impl Connected {
     }
 
     /// Takes no more messages, and waits for the turns of those that it has.
-    pub(in crate::gateway) async fn drain(&self) {
+    pub(super) async fn drain(&self) {
         self.intake.drain().await;
         if let Some(replica) = &self.replica {
             replica.drain().await;
@@ -142,7 +149,7 @@ impl Connected {
     }
 
     /// Drops the turns of stored messages. The next start takes them up.
-    pub(in crate::gateway) fn abort(&self) {
+    pub(super) fn abort(&self) {
         if let Some(replica) = &self.replica {
             replica.abort();
         }
