@@ -6,17 +6,22 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::task::TaskTracker;
-use tower::{Service, ServiceExt, util::BoxCloneSyncService};
+use tower::{Service, ServiceExt, timeout::error::Elapsed, util::BoxCloneSyncService};
 use tracing::Instrument;
 
+use super::Recent;
 use crate::{
-    message::{BoxError, Error, Inbound, Overloaded, Panicked},
+    message::{Address, BoxError, Error, Inbound, NotReady, Overloaded, Panicked},
+    state::StoreError,
     turn::InboxDetector,
     util::{catch_panic, debug_fields, ready},
 };
 
 /// A platform that waits longer than this for its acknowledgement gives up anyway.
 const LONGEST_WAIT_FOR_READINESS: Duration = Duration::from_secs(10);
+
+/// A poller reads no later message of any chat while it offers one again.
+const MOST_FAILURES: u8 = 3;
 
 /// Runs a bot's turns in the background, so that a receiver can acknowledge a message as soon as
 /// the bot has stored it or holds it.
@@ -42,6 +47,8 @@ pub struct Intake {
     max_in_flight: usize,
     waits: bool,
     inbox: InboxDetector,
+    /// By the chat and the id of a message.
+    failures: Recent<(Address, Option<String>), u8>,
 }
 
 impl Intake {
@@ -62,6 +69,7 @@ impl Intake {
             max_in_flight: 0,
             waits: false,
             inbox: InboxDetector::default(),
+            failures: Recent::new(Duration::from_secs(3_600)),
         }
         .with_max_in_flight(20_000)
     }
@@ -93,9 +101,13 @@ impl Intake {
     ///
     /// Once the bot has been called, dropping this future does not drop that call.
     ///
-    /// On an error the bot has not taken the message, and the platform should send it again. A
-    /// message that makes the bot's `call` panic counts as taken: it would do so again, and hold up
-    /// the messages behind it.
+    /// On an error the bot has not taken the message, and the platform should send it again. That
+    /// goes on for as long as the bot is not ready, or its error is transient: [`Overloaded`],
+    /// [`NotReady`], [`StoreError`], Dedupe's `StillRunning`, or tower's [`Elapsed`].
+    ///
+    /// After its third failure with any other error, a message is logged and counts as taken, so
+    /// that it does not hold up those behind it. A panic has that effect at once, unless it is in
+    /// the future of a bot with an inbox.
     pub async fn accept(&self, message: Inbound) -> Result<(), Error> {
         // Before the check, so that a drain either refuses this message or waits for it.
         let tracked = self.tasks.token();
@@ -113,7 +125,9 @@ impl Intake {
         };
         timeout(LONGEST_WAIT_FOR_READINESS, catch_panic(ready(&mut bot)))
             .await
-            .map_err(unready)??;
+            .map_err(unready)?
+            .map_err(without_panic_text)?;
+        let key = (message.address().clone(), message.id().map(str::to_owned));
         let span = tracing::debug_span!("message", chat = %message.address(), id = message.id());
         let call = async move { Ok(span.in_scope(|| bot.call(message)).instrument(span)) };
         let call = match catch_panic(call).await {
@@ -155,7 +169,17 @@ impl Intake {
                 unanswered(error);
             }
         });
-        answered.await.map_err(Error::new)?
+        let result = answered.await.map_err(Error::new)?;
+        if result.as_ref().is_err_and(|error| !is_transient(error)) {
+            let failures = self.failures.get(key.clone()).unwrap_or(0) + 1;
+            let is_given_up = failures == MOST_FAILURES;
+            self.failures.set(key, (!is_given_up).then_some(failures));
+            if is_given_up {
+                result.unwrap_or_else(unanswered);
+                return Ok(());
+            }
+        }
+        result.map_err(without_panic_text)
     }
 
     /// How many messages are being dealt with.
@@ -170,7 +194,27 @@ impl Intake {
     }
 }
 
+fn is_transient(error: &Error) -> bool {
+    #[cfg(feature = "dedupe")]
+    if error.find::<crate::dedupe::StillRunning>().is_some() {
+        return true;
+    }
+    error.find::<Overloaded>().is_some()
+        || error.find::<NotReady>().is_some()
+        || error.find::<StoreError>().is_some()
+        || error.find::<Elapsed>().is_some()
+}
+
+/// A panic's text may quote the message, and a receiver shows its errors in logs and health.
+fn without_panic_text(error: Error) -> Error {
+    match error.find::<Panicked>() {
+        Some(_) => Error::new(Panicked::new(Box::new("its text is left out"))),
+        None => error,
+    }
+}
+
 fn unanswered(error: Error) {
+    let error = without_panic_text(error);
     let error = format_args!("{error:#}");
     tracing::warn!(error, "a message was not answered");
 }

@@ -91,8 +91,9 @@ impl Connected {
         if let Some(replica) = &replica {
             stack = stack.with_inbox(replica.inbox.clone());
         }
-        let intake =
-            Intake::new(stack.build()).with_max_in_flight(config.server.max_in_flight.get());
+        let intake = Intake::new(stack.build())
+            .with_max_in_flight(config.server.max_in_flight.get())
+            .with_wait(replica.is_some());
         let mut context = ReceiverContext::new(intake);
         context.menus = menus(&assembly.commands, &entry.common.access);
         Ok(Self {

@@ -201,7 +201,9 @@ impl DefaultStack {
         // Any other layer may choose the session, so Command then has to find it.
         let answer = if let Some(layer) = bare::<SessionLayer>(&*self.session) {
             let session = layer.layer(llm);
-            command = command.with_session(session.handle());
+            if !command.has_session() {
+                command = command.with_session(session.handle());
+            }
             BoxAnswer::new(session)
         } else {
             self.session.layer_boxed(llm)

@@ -43,7 +43,8 @@ stages! {
     /// Above Access: every message that arrives, from any sender. The place to rewrite a message.
     RECEIVE(receive): BoxBot;
     /// Above the inbox: each message of an admitted sender, before it is stored. The platform
-    /// waits for a layer here, and what the layer refuses is never stored.
+    /// waits for a layer here, and what the layer refuses is never stored. Refuse with
+    /// `Ok(Outcome::Refused)`: an error has the platform send the message again.
     ADMIT(admit): BoxBot;
     /// Below the inbox: each stored message, again at each retry and after a crash. A layer here
     /// sees the turn's own outcome, where one above the inbox sees `Stored`.

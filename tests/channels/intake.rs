@@ -2,7 +2,11 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 use tower::{Layer, ServiceExt, limit::ConcurrencyLimitLayer, service_fn};
-use tower_reply::{Address, BoxError, Inbound, channel::Intake, message::Overloaded};
+use tower_reply::{
+    Address, BoxError, Error, Inbound,
+    channel::Intake,
+    message::{NotReady, Overloaded},
+};
 
 fn message(text: &str) -> Inbound {
     Inbound::new(Address::new("test", "1"), "ann", text)
@@ -95,4 +99,54 @@ async fn a_bot_that_acknowledges_nothing_is_waited_for_and_outlives_the_wait() {
     assert!(timeout(Duration::from_secs(3), accept).await.is_err());
     intake.drain().await;
     assert_eq!(started.elapsed(), Duration::from_secs(120));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_always_fails_is_taken_at_its_third_offer() {
+    let refuse = service_fn(async |_: Inbound| Err::<(), _>(Error::new("refused")));
+    let intake = Intake::new(refuse);
+    for is_taken in [false, false, true] {
+        for id in ["1", "2"] {
+            let result = intake.accept(message("spam").with_id(id)).await;
+            assert_eq!(result.is_ok(), is_taken);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_transient_error_never_loses_a_message() {
+    use tower::timeout::error::Elapsed;
+    use tower_reply::{InboxLayer, Outcome, inbox::MemoryInbox};
+
+    let errors = [
+        Error::new(Overloaded::new("the test", 1)),
+        NotReady::wrap(Error::new("closed")),
+        Error::new(Elapsed::new()),
+    ];
+    let failing = |error: Error| {
+        service_fn(move |_: Inbound| std::future::ready(Err::<(), _>(error.clone())))
+    };
+    let mut intakes = Vec::from(errors.map(failing).map(Intake::new));
+    let inbox = InboxLayer::new(MemoryInbox::default(), "bot");
+    let answer = service_fn(async |_: Inbound| Ok::<_, Error>(Outcome::Answered));
+    intakes.push(Intake::new(inbox.layer(answer)));
+    inbox.handle().drain().await;
+    for intake in intakes {
+        for _ in 0..10 {
+            assert!(intake.accept(message("a").with_id("1")).await.is_err());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_above_an_inbox_is_bounded_and_quotes_no_text() {
+    let panics = service_fn(async |message: Inbound| -> Result<(), Error> {
+        panic!("cannot read {}", message.text())
+    });
+    let intake = Intake::new(panics).with_wait(true);
+    for _ in 0..2 {
+        let error = intake.accept(message("private")).await.unwrap_err();
+        assert!(!format!("{error:#} {error:?}").contains("private"));
+    }
+    intake.accept(message("private")).await.unwrap();
 }

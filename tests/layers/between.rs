@@ -337,3 +337,23 @@ async fn the_built_in_commands_work_with_a_users_own_session() {
         assert_eq!(*own.0.lock().unwrap(), [SessionAction::Compact, reset]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_default_stack_keeps_the_session_that_command_was_given() {
+    struct Given(Mutex<usize>);
+
+    impl SessionControl for Given {
+        fn execute(&self, _: SessionRequest) -> BoxFuture<'static, Result<SessionReport, Error>> {
+            *self.0.lock().unwrap() += 1;
+            Box::pin(future::err(Error::new("no report")))
+        }
+    }
+
+    let given = Arc::new(Given(Mutex::new(0)));
+    let (model, sink) = (ScriptedModel::always("Hi"), RecordingSink::new());
+    let bot = DefaultStack::new(model, sink, Format::plain())
+        .with_command_layer(CommandLayer::default().with_session(given.clone()))
+        .build();
+    let _ = bot.oneshot(direct("/new")).await;
+    assert_eq!(*given.0.lock().unwrap(), 1);
+}

@@ -493,3 +493,22 @@ async fn a_clash_is_an_error_that_names_it() {
             .contains("takes no such settings")
     );
 }
+
+#[tokio::test]
+async fn a_debounce_above_the_inbox_does_not_acknowledge_before_the_write() {
+    let (telegram, folder) = (FakeTelegram::start().await, Program::new());
+    let outcomes = Arc::new(Mutex::new(Vec::new()));
+    let log = outcomes.clone();
+    let note = ServiceBuilder::new().map_response(move |outcome: tower_reply::Outcome| {
+        log.lock().unwrap().push(outcome);
+        outcome
+    });
+    let gateway = answering(&telegram.config())
+        .with_store(SqliteStore::new(folder.path("own.db")))
+        .with_layer(Stage::ADMIT, tower_reply::DebounceLayer::default())
+        .with_layer(Stage::ADMIT, note);
+    let gateway = Running::start(gateway).await;
+    gateway.send("/webhooks/telegram", 1, 7, "hello").await;
+    assert_eq!(*outcomes.lock().unwrap(), [tower_reply::Outcome::Stored]);
+    gateway.stop().await;
+}

@@ -3,6 +3,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures::future::BoxFuture;
 use tokio::runtime::Handle;
 use tower::Service;
 
@@ -11,7 +12,6 @@ use super::{
     worker::{Settings, Shared, Sink},
 };
 use crate::{
-    channel::ChannelFuture,
     message::{Error, Outbound, Receipt, SendError},
     util::debug_fields,
 };
@@ -68,7 +68,7 @@ impl Resend {
 impl Service<Outbound> for Resend {
     type Response = Receipt;
     type Error = SendError;
-    type Future = ChannelFuture<'static, Receipt>;
+    type Future = BoxFuture<'static, Result<Receipt, SendError>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), SendError>> {
         self.sink.poll_ready(cx)

@@ -68,6 +68,11 @@ impl CommandLayer {
         self
     }
 
+    /// Whether [`with_session`](Self::with_session) has named its session.
+    pub fn has_session(&self) -> bool {
+        self.session.is_some()
+    }
+
     /// Adds to `/status` what the session does not know. `complete` gets the session's figures, the
     /// chat, and whether an owner is asking. A guest is shown only their settings and the queue.
     /// If this is called again, the functions run in that order.

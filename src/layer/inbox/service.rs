@@ -9,7 +9,7 @@ use tower::Service;
 
 use super::{InboxHandle, Insertion, NewEntry, format::Messages, shared::Shared};
 use crate::{
-    message::{Address, Error, Inbound, Outcome, Overloaded},
+    message::{Address, Error, Inbound, NotReady, Outcome, Overloaded},
     state::message_format::name_of,
     turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
@@ -68,7 +68,7 @@ impl Service<Inbound> for Inbox {
             }
             ticket.wait().await;
             if state.closing.is_cancelled() {
-                return Err(Error::new("the inbox is shutting down"));
+                return Err(NotReady::wrap(Error::new("the inbox is shutting down")));
             }
             let (shared, capacity) = (&state.shared, state.shared.policy.capacity);
             match shared.store.insert(&shared.name, entry, capacity).await? {
