@@ -161,9 +161,7 @@ impl Metrics {
         Ok(reply.wrap(|events| {
             events.inspect(move |event| {
                 let failed = match event {
-                    Ok(Event::Usage(usage)) => {
-                        return self.add_tokens(usage);
-                    }
+                    Ok(Event::Usage(usage)) => return self.add_tokens(usage),
                     Ok(Event::Model(answerer)) => &answerer.failed[..],
                     Ok(_) => return,
                     Err(error) => attempts_in(error),

@@ -1,7 +1,6 @@
 //! A channel's share of the work among the processes that use one store.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -23,6 +22,7 @@ use super::{
 use crate::{
     Error, InboxLayer, RateLimitLayer,
     channel::{Channel, resend::ResendLayer},
+    util::unique,
 };
 
 /// Polling only has to find resends that waited for seconds, and an operator's replays.
@@ -84,8 +84,7 @@ impl Replica {
             storage,
             is_on_a_file,
             group: name_of(&entry.label, channel.bot_id().as_deref()),
-            // The keys come from the system, so replicas that were started alike still differ.
-            member: RandomState::new().hash_one(()),
+            member: unique(),
             term: Duration::from_millis(config.inbox.lease_ms),
             rate_limit,
         })

@@ -143,9 +143,9 @@ impl Received {
         let stickers = message.sticker_items.iter().map(|Sticker { id, name }| {
             platform_file(MediaKind::Sticker, id, None, name.as_deref())
         });
-        let inbound = files
-            .chain(stickers)
-            .fold(inbound, Inbound::with_attachment);
+        for file in files.chain(stickers) {
+            inbound = inbound.with_attachment(file);
+        }
         let Some(quoted) = quoted else {
             return inbound;
         };

@@ -125,11 +125,8 @@ impl Gateway<'_> {
     }
 
     async fn open(&mut self) -> Result<Socket, SendError> {
-        let resume_url = self
-            .session
-            .as_ref()
-            .and_then(|session| session.resume_url.clone());
-        let url = match resume_url {
+        let session = self.session.as_ref();
+        let url = match session.and_then(|session| session.resume_url.clone()) {
             Some(url) => url,
             None => self.ask_for_url().await?,
         };
@@ -146,7 +143,7 @@ impl Gateway<'_> {
     async fn ask_for_url(&self) -> Result<String, SendError> {
         let will_identify = self.session.is_none();
         if will_identify {
-            sleep_until(self.pace.earliest()).await;
+            sleep_until(self.pace.earliest).await;
         }
         let api = &self.discord.api;
         let answer = api.call(Method::GET, "/gateway/bot", None).await?;

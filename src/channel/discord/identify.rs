@@ -40,7 +40,8 @@ pub(super) fn wait_for_allowance(limit: &Value) -> Option<Duration> {
 
 /// Spaces out this receiver's own identifies.
 pub(super) struct Pace {
-    earliest: Instant,
+    /// When the next one may be sent.
+    pub(super) earliest: Instant,
     /// When the identifies so far would have ended, had they been spaced at the sustained rate.
     paid_off: Instant,
 }
@@ -51,10 +52,6 @@ impl Pace {
             earliest: now,
             paid_off: now,
         }
-    }
-
-    pub(super) fn earliest(&self) -> Instant {
-        self.earliest
     }
 
     pub(super) fn record(&mut self, now: Instant) {

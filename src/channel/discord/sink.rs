@@ -37,105 +37,81 @@ impl Discord {
 }
 
 async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendError> {
-    let mut call = Call::of(&piece, discord.link_previews)?;
-    let sent = match call.make(&discord.api).await {
-        Err(refusal) if refusal.detail == Some(CANNOT_QUOTE) && call.remove_quote() => {
-            call.make(&discord.api).await
+    let (api, address) = (&discord.api, piece.address());
+    let channel = id("channel", address.thread().unwrap_or(address.chat()))?;
+    let under_channel = |path: &str| format!("/channels/{channel}/{path}");
+    let text_fields = |text: &Text| match discord.link_previews {
+        true => json!({ "content": text.as_str() }),
+        false => json!({ "content": text.as_str(), "flags": SUPPRESS_EMBEDS }),
+    };
+    let messages = under_channel("messages");
+    let sent = match piece.action() {
+        Action::Text(text) => post(api, &messages, &piece, text_fields(text)).await,
+        Action::Poll(poll) => post(api, &messages, &piece, poll_fields(poll)).await,
+        Action::Attachment(file) => post(api, &messages, &piece, file_fields(file)?).await,
+        Action::Edit { message_id, text } => {
+            let path = format!("{messages}/{}", id("message", message_id)?);
+            let mut body = text_fields(text);
+            body["allowed_mentions"] = nobody();
+            api.call(Method::PATCH, &path, Some(&body)).await
         }
-        result => result,
+        Action::Typing => api.call(Method::POST, &under_channel("typing"), None).await,
+        Action::Reaction { message_id, emoji } => {
+            let message = id("message", message_id)?;
+            let emoji = utf8_percent_encode(emoji, NON_ALPHANUMERIC);
+            let path = format!("{messages}/{message}/reactions/{emoji}/@me");
+            api.call(Method::PUT, &path, None).await
+        }
+        Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
     }?;
     Ok(sent["id"].as_str().map(Receipt::new).unwrap_or_default())
 }
 
-struct Call<'a> {
-    method: Method,
-    path: String,
-    body: Option<Value>,
-    upload: Option<(&'a Attachment, &'a [u8])>,
-}
-
-impl<'a> Call<'a> {
-    fn of(piece: &'a Outbound, link_previews: bool) -> Result<Self, SendError> {
-        let address = piece.address();
-        let channel = id("channel", address.thread().unwrap_or(address.chat()))?;
-        let call = |method, path: &str, body| Self {
-            method,
-            path: format!("/channels/{channel}/{path}"),
-            body,
-            upload: None,
-        };
-        let post = |fields| call(Method::POST, "messages", Some(new_message(piece, fields)));
-        let text_fields = |text: &Text| match link_previews {
-            true => json!({ "content": text.as_str() }),
-            false => json!({ "content": text.as_str(), "flags": SUPPRESS_EMBEDS }),
-        };
-        Ok(match piece.action() {
-            Action::Text(text) => post(text_fields(text)),
-            Action::Poll(poll) => post(poll_fields(poll)),
-            Action::Attachment(file) => match file.source() {
-                MediaSource::Bytes(data) => Self {
-                    upload: Some((file, data)),
-                    ..post(
-                        json!({ "attachments": [{ "id": "0", "filename": file.name_or_default() }] }),
-                    )
-                },
-                MediaSource::Platform(sticker) if file.kind() == MediaKind::Sticker => {
-                    post(json!({ "sticker_ids": [id("sticker", sticker)?] }))
-                }
-                MediaSource::Url(url) | MediaSource::Platform(url) => match file.kind() {
-                    MediaKind::Image | MediaKind::Sticker => {
-                        post(json!({ "embeds": [{ "image": { "url": url } }] }))
-                    }
-                    _ => post(json!({ "content": url })),
-                },
-            },
-            Action::Edit { message_id, text } => {
-                let path = format!("messages/{}", id("message", message_id)?);
-                let mut body = text_fields(text);
-                body["allowed_mentions"] = nobody();
-                call(Method::PATCH, &path, Some(body))
-            }
-            Action::Typing => call(Method::POST, "typing", None),
-            Action::Reaction { message_id, emoji } => {
-                let message = id("message", message_id)?;
-                let emoji = utf8_percent_encode(emoji, NON_ALPHANUMERIC);
-                let path = format!("messages/{message}/reactions/{emoji}/@me");
-                call(Method::PUT, &path, None)
-            }
-            Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
-        })
-    }
-
-    /// Returns whether the message had a quote.
-    fn remove_quote(&mut self) -> bool {
-        let fields = self.body.as_mut().and_then(Value::as_object_mut);
-        fields.is_some_and(|fields| fields.remove("message_reference").is_some())
-    }
-
-    async fn make(&self, api: &Api) -> Result<Value, ApiError> {
-        let method = self.method.clone();
-        let (Some((file, data)), Some(fields)) = (self.upload, &self.body) else {
-            return api.call(method, &self.path, self.body.as_ref()).await;
-        };
-        let (fields, name) = (
-            [("payload_json", fields.to_string())],
-            file.name_or_default(),
-        );
-        let (content_type, body) = multipart(&fields, "files[0]", &name, media_type(file), data);
-        let body = Some((content_type.as_str(), body));
-        api.request(method, &self.path, body, UPLOAD_TIMEOUT).await
-    }
-}
-
-fn new_message(piece: &Outbound, mut fields: Value) -> Value {
-    fields["allowed_mentions"] = nobody();
+/// Posts a new message, without its quote if the bot may not quote.
+async fn post(api: &Api, path: &str, piece: &Outbound, mut body: Value) -> Result<Value, ApiError> {
+    body["allowed_mentions"] = nobody();
     // A nonce has room for 25 characters.
-    fields["nonce"] = format!("{:024x}", piece.idempotency_key().as_u128() >> 32).into();
-    fields["enforce_nonce"] = true.into();
+    body["nonce"] = format!("{:024x}", piece.idempotency_key().as_u128() >> 32).into();
+    body["enforce_nonce"] = true.into();
     if let Some(quoted) = piece.reply_to().filter(|quoted| is_id(quoted)) {
-        fields["message_reference"] = json!({ "message_id": quoted, "fail_if_not_exists": false });
+        let mut quoting = body.clone();
+        quoting["message_reference"] = json!({ "message_id": quoted, "fail_if_not_exists": false });
+        match submit(api, path, &quoting, piece.action()).await {
+            Err(refusal) if refusal.detail == Some(CANNOT_QUOTE) => {}
+            result => return result,
+        }
     }
-    fields
+    submit(api, path, &body, piece.action()).await
+}
+
+/// Sends `body` as JSON, or in a form if `action` has bytes to upload.
+async fn submit(api: &Api, path: &str, body: &Value, action: &Action) -> Result<Value, ApiError> {
+    if let Action::Attachment(file) = action
+        && let MediaSource::Bytes(data) = file.source()
+    {
+        let (fields, name) = ([("payload_json", body.to_string())], file.name_or_default());
+        let (content_type, form) = multipart(&fields, "files[0]", &name, media_type(file), data);
+        let form = Some((content_type.as_str(), form));
+        return api.request(Method::POST, path, form, UPLOAD_TIMEOUT).await;
+    }
+    api.call(Method::POST, path, Some(body)).await
+}
+
+fn file_fields(file: &Attachment) -> Result<Value, SendError> {
+    Ok(match file.source() {
+        MediaSource::Bytes(_) => {
+            json!({ "attachments": [{ "id": "0", "filename": file.name_or_default() }] })
+        }
+        MediaSource::Platform(sticker) if file.kind() == MediaKind::Sticker => {
+            json!({ "sticker_ids": [id("sticker", sticker)?] })
+        }
+        MediaSource::Url(url) | MediaSource::Platform(url) => match file.kind() {
+            MediaKind::Image | MediaKind::Sticker => {
+                json!({ "embeds": [{ "image": { "url": url } }] })
+            }
+            _ => json!({ "content": url }),
+        },
+    })
 }
 
 fn nobody() -> Value {

@@ -27,7 +27,11 @@ pub struct Resend {
 
 impl Resend {
     pub(super) fn new(settings: Settings, sink: Sink) -> Self {
-        let shared = Shared::new(settings, sink.clone());
+        let shared = Arc::new(Shared {
+            settings,
+            sink: sink.clone(),
+            inbox: Default::default(),
+        });
         Self { sink, shared }
     }
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     inbox::{Attempt, Inbox, InboxLayer},
     message::{BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind},
-    util::{Quotable, RunToEnd, Secrets, Tickets},
+    util::{Quotable, RunToEnd, Secrets, Tickets, call_ready},
 };
 
 /// How often an accepted message is offered to a store that fails. Its send waits meanwhile.
@@ -36,20 +36,12 @@ pub(super) struct Settings {
 
 pub(super) struct Shared {
     pub(super) settings: Settings,
-    sink: Sink,
-    inbox: OnceLock<Inbox>,
+    pub(super) sink: Sink,
+    /// Started by [`inbox`](Self::inbox).
+    pub(super) inbox: OnceLock<Inbox>,
 }
 
 impl Shared {
-    pub(super) fn new(settings: Settings, sink: Sink) -> Arc<Self> {
-        let inbox = OnceLock::new();
-        Arc::new(Self {
-            settings,
-            sink,
-            inbox,
-        })
-    }
-
     pub(super) fn inbox(self: &Arc<Self>) -> &Inbox {
         let start = || self.settings.inbox.layer(worker(Arc::downgrade(self)));
         self.inbox.get_or_init(start)
@@ -126,43 +118,31 @@ async fn send_if_due(
     entry: &Inbound,
     failed: Failed,
 ) -> Result<Outcome, Error> {
-    let Failed {
-        piece,
-        failure,
-        mut resends,
-    } = failed;
-    let id = entry.id().unwrap_or_default();
+    let (id, failure) = (entry.id().unwrap_or_default(), failed.failure);
     if shared.settings.reports.is_delivered(id).await? {
         return Ok(Outcome::Silent);
     }
-    match entry.extensions().get::<Attempt>() {
-        Some(Attempt {
-            replays: 0, age, ..
-        }) => {
-            let wait = match shared.settings.waits.get(resends) {
+    let resends = match entry.extensions().get::<Attempt>() {
+        Some(attempt) if attempt.replays == 0 => {
+            let wait = match shared.settings.waits.get(failed.resends) {
                 Some(wait) if !failure.is_permanent => failure.retry_after.max(*wait),
-                _ if resends == 0 => return Err(Error::new(failure.reason)),
+                _ if failed.resends == 0 => return Err(Error::new(failure.reason)),
                 _ => {
-                    let reason = format!("{} (sent {} times)", failure.reason, resends + 1);
+                    let reason = format!("{} (sent {} times)", failure.reason, failed.resends + 1);
                     return Err(Error::new(reason));
                 }
             };
-            if *age < wait {
-                let error = transient(failure.reason).with_retry_after(wait - *age);
+            if attempt.age < wait {
+                let error = transient(failure.reason).with_retry_after(wait - attempt.age);
                 return Err(Error::new(error));
             }
-            resends += 1;
+            failed.resends + 1
         }
         // An operator's replay goes out at once, and starts the count anew.
-        _ => resends = 0,
-    }
-    let sent = Sent::of(&piece, resends);
-    let receipt = shared
-        .sink
-        .clone()
-        .oneshot(piece)
-        .await
-        .map_err(Error::new)?;
+        _ => 0,
+    };
+    let sent = Sent::of(&failed.piece, resends);
+    let receipt = call_ready(&mut shared.sink.clone(), failed.piece).await?;
     shared.keep(sent, &receipt).await;
     Ok(Outcome::Answered)
 }
