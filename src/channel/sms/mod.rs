@@ -1,6 +1,6 @@
 //! SMS through Twilio: a signed form webhook in, plain text out, a segment at a time.
 //!
-//! A conversation is a pair of numbers. The bot's own is the [`Address`]'s account, so one [`Sms`]
+//! A conversation is a pair of numbers. The bot's own is the [`Address`](crate::Address)'s account, so one [`Sms`]
 //! serves every number of a Twilio account, and answers from the one that was written to.
 //!
 //! ```

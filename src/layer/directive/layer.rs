@@ -101,7 +101,7 @@ fn names(directives: &[Directive]) -> String {
     let named: Vec<_> = directives.iter().take(MOST_NAMED).map(name).collect();
     match directives.len() {
         0 => "no directive".to_owned(),
-        ..=MOST_NAMED => named.join(", "),
+        1..=MOST_NAMED => named.join(", "),
         all => format!("{} and {} more", named.join(", "), all - MOST_NAMED),
     }
 }
