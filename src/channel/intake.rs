@@ -40,6 +40,7 @@ const MOST_FAILURES: u8 = 3;
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Intake {
     bot: BoxCloneSyncService<Inbound, (), Error>,
     tasks: TaskTracker,
@@ -75,7 +76,6 @@ impl Intake {
     }
 
     /// Refuses messages while this many are being dealt with.
-    #[must_use]
     pub fn with_max_in_flight(mut self, messages: usize) -> Self {
         self.max_in_flight = messages.min(Semaphore::MAX_PERMITS);
         self.slots = Arc::new(Semaphore::new(self.max_in_flight));
@@ -85,7 +85,6 @@ impl Intake {
     /// With `true`, [`accept`](Self::accept) always waits for the bot's call to end. That is for an
     /// inbox below Debounce or Queue. Without it, those can acknowledge a message before its write,
     /// until the first one has reached the inbox.
-    #[must_use]
     pub fn with_wait(mut self, wait: bool) -> Self {
         self.waits = wait;
         self

@@ -12,6 +12,7 @@ use std::{fmt, sync::Arc};
 /// assert_eq!(topic.to_string(), "telegram:-100#5");
 /// ```
 #[derive(Clone, PartialEq, Eq, Hash)]
+#[must_use]
 pub struct Address(Arc<Parts>);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -34,14 +35,12 @@ impl Address {
     }
 
     /// Names the bot's account, which tells several bots on one channel apart.
-    #[must_use]
     pub fn with_account(mut self, account: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.0).account = Some(account.into().into());
         self
     }
 
     /// Narrows the address to a thread or topic.
-    #[must_use]
     pub fn with_thread(mut self, thread: impl Into<String>) -> Self {
         Arc::make_mut(&mut self.0).thread = Some(thread.into().into());
         self

@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 /// A file that comes with a message, in either direction.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Attachment {
     kind: MediaKind,
     source: MediaSource,
@@ -58,21 +59,18 @@ impl Attachment {
     }
 
     /// Sets the media type.
-    #[must_use]
     pub fn with_media_type(mut self, media_type: impl Into<Arc<str>>) -> Self {
         self.media_type = Some(media_type.into());
         self
     }
 
     /// Sets the file name.
-    #[must_use]
     pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
         self.name = Some(name.into());
         self
     }
 
     /// Sets the platform's references to smaller copies of an image, the largest first.
-    #[must_use]
     pub fn with_smaller_sizes(mut self, references: impl IntoIterator<Item = String>) -> Self {
         self.smaller_sizes = references.into_iter().collect();
         self

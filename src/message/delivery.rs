@@ -14,6 +14,7 @@ use crate::turn::Turn;
 /// # assert_eq!(reminder.address().chat(), "42");
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Delivery {
     address: Address,
     content: Content,
@@ -77,7 +78,6 @@ impl Delivery {
     }
 
     /// Replaces what it carries.
-    #[must_use]
     pub fn with_content(mut self, content: Content) -> Self {
         self.content = content;
         self
@@ -85,21 +85,18 @@ impl Delivery {
 
     /// Names the delivery within its chat. Its pieces' idempotency keys derive from the name, so a
     /// second delivery under one name has the same keys. Without a name they are random.
-    #[must_use]
     pub fn with_id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.id = Some(id.into());
         self
     }
 
     /// Makes the first piece quote a message.
-    #[must_use]
     pub fn with_reply_to(mut self, message_id: impl Into<Arc<str>>) -> Self {
         self.reply_to = Some(message_id.into());
         self
     }
 
     /// Makes it part of a turn.
-    #[must_use]
     pub fn with_turn(mut self, turn: Turn) -> Self {
         self.turn = turn;
         self

@@ -19,6 +19,7 @@ use crate::turn::Turn;
 /// assert_eq!(message.ids().collect::<Vec<_>>(), ["1", "2"]);
 /// ```
 #[derive(Debug)]
+#[must_use]
 pub struct Inbound(Box<Parts>);
 
 // Boxed, because every layer's future holds a message and moves it. A field that a receiver sets
@@ -114,7 +115,6 @@ impl Inbound {
     }
 
     /// Sets the platform's id of the message. An empty id counts as none.
-    #[must_use]
     pub fn with_id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.0.id = non_empty(id.into());
         if let Some(last) = self.0.merged.last_mut() {
@@ -125,7 +125,6 @@ impl Inbound {
 
     /// Sets what [`ids`](Self::ids) gives, to restore a stored message. Several ids make it a merge
     /// whose parts have only those.
-    #[must_use]
     pub fn with_ids(mut self, ids: Vec<Arc<str>>) -> Self {
         self.0.id = ids.last().cloned();
         let part = |id| MergedPart {
@@ -141,49 +140,42 @@ impl Inbound {
 
     /// Sets the id of the event that carried the message, where the platform says to tell
     /// redeliveries by that and not by the message's id. An empty id counts as none.
-    #[must_use]
     pub fn with_event_id(mut self, id: impl Into<Arc<str>>) -> Self {
         self.0.event_id = non_empty(id.into());
         self
     }
 
     /// Puts the message in a named session of its chat, apart from the chat's own.
-    #[must_use]
     pub fn with_session(mut self, session: impl Into<Arc<str>>) -> Self {
         self.0.session = Some(session.into());
         self
     }
 
     /// Sets the name that people address the bot by, without the `@`.
-    #[must_use]
     pub fn with_bot_name(mut self, name: impl Into<Arc<str>>) -> Self {
         self.0.bot_name = Some(name.into());
         self
     }
 
     /// Sets when the platform says that it was sent.
-    #[must_use]
     pub fn with_sent_at(mut self, time: SystemTime) -> Self {
         self.0.sent_at = Some(time);
         self
     }
 
     /// Adds an attachment.
-    #[must_use]
     pub fn with_attachment(mut self, attachment: Attachment) -> Self {
         self.0.attachments.push(attachment);
         self
     }
 
     /// Adds the message that this one replies to.
-    #[must_use]
     pub fn with_quote(mut self, quote: Quote) -> Self {
         self.0.quotes.push(quote);
         self
     }
 
     /// Says whether the chat has several people in it.
-    #[must_use]
     pub fn with_group(mut self, is_group: bool) -> Self {
         self.0.is_group = is_group;
         self
@@ -191,28 +183,24 @@ impl Inbound {
 
     /// Says whether it is one of several messages that the sender sent as one album. Debounce waits
     /// for the rest of an album even when it is off.
-    #[must_use]
     pub fn with_album(mut self, in_album: bool) -> Self {
         self.0.in_album = in_album;
         self
     }
 
     /// Says whether the message mentions the bot or replies to it.
-    #[must_use]
     pub fn with_mention(mut self, mentions_bot: bool) -> Self {
         self.0.mentions_bot = mentions_bot;
         self
     }
 
     /// Says how far the sender is trusted: as a guest by default.
-    #[must_use]
     pub fn with_trust(mut self, trust: Trust) -> Self {
         self.0.trust = trust;
         self
     }
 
     /// Makes the sender one of the bot's owners, or else a guest.
-    #[must_use]
     pub fn with_owner(self, from_owner: bool) -> Self {
         self.with_trust(if from_owner {
             Trust::Owner
@@ -222,21 +210,18 @@ impl Inbound {
     }
 
     /// Makes it news of an earlier message or of the chat, and not a message to answer.
-    #[must_use]
     pub fn with_kind(mut self, kind: InboundKind) -> Self {
         self.0.kind = kind;
         self
     }
 
     /// Overrides what [`intent`](Self::intent) would read from the text.
-    #[must_use]
     pub fn with_intent(mut self, intent: Intent) -> Self {
         self.0.intent = Some(intent);
         self
     }
 
     /// Replaces the directives.
-    #[must_use]
     pub fn with_directives(mut self, directives: Vec<Directive>) -> Self {
         self.0.directives = directives;
         self
@@ -428,7 +413,6 @@ impl Inbound {
     }
 
     /// Says what `/model` offers. The directive layer does this.
-    #[must_use]
     pub fn with_model_menu(mut self, menu: Arc<ModelMenu>) -> Self {
         self.0.model_menu = Some(menu);
         self

@@ -7,6 +7,7 @@ use crate::{turn::Turn, util::unique};
 
 /// One request to a chat platform: the unit that is delayed, retried and paced.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Outbound {
     address: Address,
     action: Action,
@@ -103,7 +104,6 @@ impl Outbound {
 
     /// Sets its kind and its index in the reply. A block at any index but 0 is taken to follow
     /// another block.
-    #[must_use]
     pub fn with_position(mut self, kind: PieceKind, index: usize) -> Self {
         self.kind = kind;
         self.index = index;
@@ -112,21 +112,18 @@ impl Outbound {
     }
 
     /// Says whether a block of the same reply came before it.
-    #[must_use]
     pub fn with_follows_block(mut self, follows_block: bool) -> Self {
         self.follows_block = follows_block;
         self
     }
 
     /// Makes it quote a message.
-    #[must_use]
     pub fn with_reply_to(mut self, message_id: impl Into<Arc<str>>) -> Self {
         self.reply_to = Some(message_id.into());
         self
     }
 
     /// Makes it part of a turn, whose stop ends any wait before it is sent.
-    #[must_use]
     pub fn with_turn(mut self, turn: Turn) -> Self {
         self.turn = turn;
         self

@@ -16,6 +16,7 @@ use crate::turn::Turn;
 /// assert_eq!(prompt.last_user_text(), "Why is the sky blue?");
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Prompt {
     parts: Arc<Parts>,
     target: Option<Target>,
@@ -70,35 +71,30 @@ impl Prompt {
     }
 
     /// Sets the system prompt.
-    #[must_use]
     pub fn with_system(mut self, system: impl Into<Arc<str>>) -> Self {
         self.parts_mut().system = Some(system.into());
         self
     }
 
     /// Offers the model a tool.
-    #[must_use]
     pub fn with_tool(mut self, tool: Tool) -> Self {
         self.parts_mut().tools.push(tool);
         self
     }
 
     /// Sets how hard the model should think.
-    #[must_use]
     pub fn with_think(mut self, level: Think) -> Self {
         self.parts_mut().settings.think = Some(level);
         self
     }
 
     /// Asks for a model other than the default one.
-    #[must_use]
     pub fn with_model(mut self, choice: ModelChoice) -> Self {
         self.parts_mut().settings.model = Some(choice);
         self
     }
 
     /// Replaces everything that directives can set.
-    #[must_use]
     pub fn with_settings(mut self, settings: Settings) -> Self {
         self.parts_mut().settings = settings;
         self
@@ -106,21 +102,18 @@ impl Prompt {
 
     /// Says whether the caller can shorten the prompt. If so, failover hands a context overflow
     /// back and does not try the next model.
-    #[must_use]
     pub fn with_can_compact(mut self, can_compact: bool) -> Self {
         self.parts_mut().can_compact = can_compact;
         self
     }
 
     /// Names the conversation that it comes from.
-    #[must_use]
     pub fn with_address(mut self, address: Address) -> Self {
         self.parts_mut().address = Some(address);
         self
     }
 
     /// Says who is asking, and how far they are trusted.
-    #[must_use]
     pub fn with_sender(mut self, sender: impl Into<Sender>, trust: Trust) -> Self {
         let parts = self.parts_mut();
         (parts.sender, parts.trust) = (Some(sender.into()), trust);
@@ -129,7 +122,6 @@ impl Prompt {
 
     /// Groups it with the prompts that start as it does, for a provider's prompt cache. The provider
     /// sees the key, so it should say nothing of the user. A session sets a random one.
-    #[must_use]
     pub fn with_cache_key(mut self, key: impl Into<Arc<str>>) -> Self {
         self.parts_mut().cache_key = Some(key.into());
         self
@@ -137,21 +129,18 @@ impl Prompt {
 
     /// Names the model and profile that answered the conversation's last prompt, and so may have
     /// its start in their cache. Failover stays on that profile while it is ready.
-    #[must_use]
     pub fn with_cached_at(mut self, target: ModelChoice) -> Self {
         self.parts_mut().cached_at = Some(target);
         self
     }
 
     /// Makes it part of a turn.
-    #[must_use]
     pub fn with_turn(mut self, turn: Turn) -> Self {
         self.parts_mut().turn = turn;
         self
     }
 
     /// Says where this attempt goes. Failover does this.
-    #[must_use]
     pub fn with_target(mut self, target: Target) -> Self {
         self.target = Some(target);
         self

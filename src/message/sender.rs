@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 /// Who sent an [`Inbound`](super::Inbound) message.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Sender {
     id: Arc<str>,
     name: Option<Arc<str>>,
@@ -19,14 +20,12 @@ impl Sender {
     }
 
     /// Sets the display name.
-    #[must_use]
     pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
         self.name = Some(name.into());
         self
     }
 
     /// Says whether the sender is a bot.
-    #[must_use]
     pub fn with_bot(mut self, is_bot: bool) -> Self {
         self.is_bot = is_bot;
         self

@@ -194,6 +194,7 @@ type RetryListener = Arc<dyn Fn(&Target, &Error) + Send + Sync>;
 
 /// Where one attempt at a [`Prompt`](super::Prompt), or at any other request, goes.
 #[derive(Clone)]
+#[must_use]
 pub struct Target {
     model: ModelRef,
     profile: Arc<str>,
@@ -215,14 +216,12 @@ impl Target {
     }
 
     /// Says whether another target is ready, in which case retry returns an error at once.
-    #[must_use]
     pub fn with_alternative(mut self, has_alternative: bool) -> Self {
         self.has_alternative = has_alternative;
         self
     }
 
     /// Has `listen` called with each error that a layer below [reports](Self::report_retry).
-    #[must_use]
     pub fn with_retry_listener(
         mut self,
         listen: impl Fn(&Self, &Error) + Send + Sync + 'static,

@@ -56,6 +56,7 @@ const HANG: Duration = Duration::from_secs(600);
 /// let shout = |reply: Reply| reply.map_text(str::to_uppercase);
 /// Contract::model().check(|| MapResponseLayer::new(shout));
 /// ```
+#[must_use]
 pub struct Contract<R, Inner, T> {
     request: Request<R>,
     answer: Answer<Inner, T>,
@@ -136,7 +137,6 @@ impl<R: Send + 'static, Inner, T> Contract<R, Inner, T> {
     }
 
     /// Replaces how a request is made, to reach another path of the layer.
-    #[must_use]
     pub fn with_request(mut self, request: fn(Address, &str) -> R) -> Self {
         self.request = request;
         self
@@ -144,7 +144,6 @@ impl<R: Send + 'static, Inner, T> Contract<R, Inner, T> {
 
     /// Checks memory too. `gauge` runs the work that it is given, and returns by how many bytes the
     /// heap grew. That takes a counting allocator, which only the test program can install.
-    #[must_use]
     pub fn with_memory_gauge(mut self, gauge: fn(&mut dyn FnMut()) -> i64) -> Self {
         self.gauge = Some(gauge);
         self

@@ -14,6 +14,7 @@ use crate::{
 ///
 /// Clones share what is kept.
 #[derive(Clone)]
+#[must_use]
 pub struct ResendLayer {
     settings: Settings,
 }
@@ -37,7 +38,6 @@ impl ResendLayer {
 
     /// Sends a message again once for each of `waits`, that long after the report: 5 s, 20 s and
     /// 80 s by default. With none, every failure is a dead letter.
-    #[must_use]
     pub fn with_waits(mut self, waits: impl IntoIterator<Item = Duration>) -> Self {
         self.settings.waits = waits.into_iter().collect();
         self
@@ -45,7 +45,6 @@ impl ResendLayer {
 
     /// Keeps a message without a report for this long: 7 days by default, which is how long
     /// WhatsApp repeats a report. With zero, none is kept.
-    #[must_use]
     pub fn with_keep(mut self, keep: Duration) -> Self {
         self.settings.reports.keep = keep;
         self

@@ -16,6 +16,7 @@ use crate::{
 
 /// One Telegram bot. Cloning is cheap.
 #[derive(Clone)]
+#[must_use]
 pub struct Telegram {
     pub(super) api: Api,
     pub(super) webhook_secret: Option<Arc<SecretString>>,
@@ -61,14 +62,12 @@ impl Telegram {
 
     /// Sets the URL that [`Channel::run`](crate::channel::Channel::run) registers as the webhook. It
     /// needs a [secret](Self::with_webhook_secret) too.
-    #[must_use]
     pub fn with_webhook_url(mut self, url: &str) -> Self {
         self.webhook_url = Some(url.into());
         self
     }
 
     /// Sets the bot's username, which is otherwise asked of Telegram when it is first needed.
-    #[must_use]
     pub fn with_username(mut self, username: &str) -> Self {
         let username = Arc::<str>::from(username.trim_start_matches('@'));
         self.api.username = Arc::new(username.into());

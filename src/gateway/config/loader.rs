@@ -30,6 +30,7 @@ const LARGEST_FILE: u64 = 1 << 20;
 /// assert_eq!(config.listen(), "127.0.0.1:9000");
 /// # Ok::<_, tower_reply::gateway::ConfigError>(())
 /// ```
+#[must_use]
 pub struct Loader {
     environment: Box<Environment>,
     reads_channels: bool,
@@ -65,7 +66,6 @@ impl Loader {
     }
 
     /// Takes variables from `lookup`.
-    #[must_use]
     pub fn with_environment(
         mut self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
@@ -76,14 +76,12 @@ impl Loader {
 
     /// Reads `[channels.NAME]` for a platform of your own, which the gateway then builds and runs
     /// as it does a built-in one. It replaces a platform of the same name.
-    #[must_use]
     pub fn with_channel<C: ChannelConfig>(self) -> Self {
         self.with_platform(Platform::of::<C>())
     }
 
     /// Reads `[channels.NAME]` with only the keys that every channel has, for a channel that you
     /// make in code and give to the gateway's builder.
-    #[must_use]
     pub fn with_channel_table(self, name: &'static str) -> Self {
         self.with_platform(Platform::without_keys(name))
     }
@@ -95,7 +93,6 @@ impl Loader {
     }
 
     /// Skips `[channels]`, so that a chat in the terminal needs none of their secrets.
-    #[must_use]
     pub fn without_channels(mut self) -> Self {
         self.reads_channels = false;
         self

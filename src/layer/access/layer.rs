@@ -19,6 +19,7 @@ const ANYONE: &str = "*";
 /// A refused sender gets no answer; the log has the id to add. The [module](super) says where the
 /// layer goes.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct AccessLayer(Arc<Lists>);
 
 #[derive(Clone, Debug, Default)]
@@ -34,7 +35,6 @@ impl AccessLayer {
     }
 
     /// Admits the senders with these ids as members. `*` admits anyone else as a guest.
-    #[must_use]
     pub fn with_allowed(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Arc::make_mut(&mut self.0)
             .allowed
@@ -43,7 +43,6 @@ impl AccessLayer {
     }
 
     /// Admits the senders with these ids as owners. `*` has no special meaning here.
-    #[must_use]
     pub fn with_owners(mut self, ids: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Arc::make_mut(&mut self.0)
             .owners

@@ -10,6 +10,7 @@ use crate::{
 
 /// Cuts replies into platform requests. See the [module](super) for how.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct ChunkLayer(Arc<Settings>);
 
 impl ChunkLayer {
@@ -27,28 +28,24 @@ impl ChunkLayer {
     }
 
     /// Says where to cut.
-    #[must_use]
     pub fn with_options(mut self, options: ChunkOptions) -> Self {
         Arc::make_mut(&mut self.0).options = options;
         self
     }
 
     /// Says when to send.
-    #[must_use]
     pub fn with_streaming(mut self, streaming: Streaming) -> Self {
         Arc::make_mut(&mut self.0).streaming = streaming;
         self
     }
 
     /// Replaces the tags whose content is reasoning.
-    #[must_use]
     pub fn with_reasoning_tags(mut self, tags: ReasoningTags) -> Self {
         Arc::make_mut(&mut self.0).tags = tags;
         self
     }
 
     /// Stops reading the model once this many bytes wait to be sent: 64 KiB by default.
-    #[must_use]
     pub fn with_read_ahead(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.0).read_ahead = bytes.max(1);
         self

@@ -9,6 +9,7 @@ use crate::{
 
 /// One entry of [`Commands`](super::Commands).
 #[derive(Clone)]
+#[must_use]
 pub struct Command {
     pub(super) name: String,
     pub(super) aliases: Vec<String>,
@@ -90,28 +91,24 @@ impl Command {
     }
 
     /// Adds another name.
-    #[must_use]
     pub fn with_alias(mut self, alias: &str) -> Self {
         self.aliases.push(normal_name(alias));
         self
     }
 
     /// Describes its arguments for `/help`, as in `<city>`.
-    #[must_use]
     pub fn with_arguments(mut self, arguments: impl Into<String>) -> Self {
         self.arguments = arguments.into();
         self
     }
 
     /// Says in a few words what it does.
-    #[must_use]
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
         self.help = help.into();
         self
     }
 
     /// With `true`, only owners may use it. Otherwise anyone may, guests too.
-    #[must_use]
     pub fn with_owners_only(self, owners_only: bool) -> Self {
         self.for_audience(Audience::owners_or_everyone(owners_only))
     }

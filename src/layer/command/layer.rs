@@ -11,6 +11,7 @@ use crate::{
 
 /// Answers commands and directives. The [module](super) lists them, and says where the layer goes.
 #[derive(Clone, Default)]
+#[must_use]
 pub struct CommandLayer {
     shared: Arc<Shared>,
     session: Option<SessionLink>,
@@ -31,7 +32,6 @@ impl CommandLayer {
     }
 
     /// Also answers these commands. See [`Commands::merge`].
-    #[must_use]
     pub fn with_commands(mut self, commands: Commands) -> Self {
         let shared = Arc::make_mut(&mut self.shared);
         shared.commands.merge(commands);
@@ -62,7 +62,6 @@ impl CommandLayer {
     ///     .layer(quota)
     ///     .service(session);
     /// ```
-    #[must_use]
     pub fn with_session(mut self, session: Arc<dyn SessionControl>) -> Self {
         self.session = Some(SessionLink::to(session));
         self
@@ -86,7 +85,6 @@ impl CommandLayer {
     ///     status.with_queue(line.mode, line.waiting).with_emoji(true)
     /// });
     /// ```
-    #[must_use]
     pub fn with_status(
         mut self,
         complete: impl Fn(Status, &Address, bool) -> Status + Send + Sync + 'static,

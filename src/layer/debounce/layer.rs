@@ -20,6 +20,7 @@ use crate::{
 ///
 /// Its clones, and all the services that it wraps, share one backlog. [`DebounceConfig`] has the
 /// settings. The window is rounded up to whole milliseconds.
+#[must_use]
 pub struct DebounceLayer<R = Inbound, K = SenderKey> {
     pub(super) key: Read<R, K>,
     pub(super) rules: Arc<Rules<R>>,
@@ -117,13 +118,11 @@ impl<R: 'static, K> DebounceLayer<R, K> {
     /// )
     /// .with_message(|it| Some(&it.message));
     /// ```
-    #[must_use]
     pub fn with_message(self, message: fn(&R) -> Option<&Inbound>) -> Self {
         self.with_rules(|rules| (rules.message, rules.obeys_commands) = (message, true))
     }
 
     /// Replaces the key. The new layer has a backlog of its own.
-    #[must_use]
     pub fn with_key<K2>(
         self,
         key: impl Fn(&R) -> K2 + Send + Sync + 'static,
@@ -136,13 +135,11 @@ impl<R: 'static, K> DebounceLayer<R, K> {
     }
 
     /// Replaces the merge, which folds a later request into the burst so far.
-    #[must_use]
     pub fn with_merge(self, merge: impl Fn(&mut R, R) + Send + Sync + 'static) -> Self {
         self.with_rules(|rules| rules.merge = Arc::new(merge))
     }
 
     /// Replaces the judgement of which requests are held.
-    #[must_use]
     pub fn with_classifier(
         self,
         classify: impl Fn(&R) -> Handling + Send + Sync + 'static,
@@ -152,35 +149,30 @@ impl<R: 'static, K> DebounceLayer<R, K> {
 
     /// Says how many bytes a request counts against [`with_max_bytes`](Self::with_max_bytes). By
     /// default it is the [size](Inbound::size) of its message, or zero without one.
-    #[must_use]
     pub fn with_size(self, size: impl Fn(&R) -> usize + Send + Sync + 'static) -> Self {
         self.with_rules(|rules| rules.size = Some(Arc::new(size)))
     }
 
     /// Ends a burst at most this many windows after its first request. With `None`
     /// only the caps on count and bytes end the burst of someone who keeps typing.
-    #[must_use]
     pub fn with_max_windows(self, windows: impl Into<Option<u32>>) -> Self {
         let windows = windows.into().map_or(0, |windows| windows.max(1));
         self.with_rules(|rules| rules.config.max_windows = windows)
     }
 
     /// Ends a burst at this many requests.
-    #[must_use]
     pub fn with_max_messages(self, messages: usize) -> Self {
         self.with_rules(|rules| rules.config.max_messages = messages)
     }
 
     /// Ends a burst before it passes this many bytes of text and media. A larger request
     /// goes on alone.
-    #[must_use]
     pub fn with_max_bytes(self, bytes: usize) -> Self {
         self.with_rules(|rules| rules.config.max_bytes = bytes)
     }
 
     /// Fails with [`Overloaded`](crate::message::Overloaded) once this many requests wait, over all
     /// keys.
-    #[must_use]
     pub fn with_max_backlog(self, requests: usize) -> Self {
         self.with_rules(|rules| rules.config.max_backlog = requests)
     }

@@ -23,6 +23,7 @@ use crate::{
 /// Its clones, and all the services that it wraps, share one table of keys. [`DedupeConfig`] has
 /// the defaults. Durations are rounded up to whole milliseconds.
 #[derive(Clone)]
+#[must_use]
 pub struct DedupeLayer<K = ByMessage> {
     pub(super) shared: Arc<Shared>,
     pub(super) keys: K,
@@ -70,7 +71,6 @@ impl DedupeLayer {
     ///
     /// let layer = tower_reply::DedupeLayer::default().with_key(|order: &Order| Some(order.id));
     /// ```
-    #[must_use]
     pub fn with_key<F, R, T>(self, key: F) -> DedupeLayer<F>
     where
         F: Fn(&R) -> Option<T>,
@@ -80,7 +80,6 @@ impl DedupeLayer {
     }
 
     /// Reads requests through a [`KeySource`] of your own.
-    #[must_use]
     pub fn with_key_source<K>(self, keys: K) -> DedupeLayer<K> {
         let shared = self.shared;
         DedupeLayer { shared, keys }
@@ -106,7 +105,6 @@ impl<K> DedupeLayer<K> {
     ///     .with_key(|it: &Tenant| Some(format!("{}/{}", it.name, it.message.id()?)))
     ///     .with_message(|it: &Tenant| Some(&it.message));
     /// ```
-    #[must_use]
     pub fn with_message<F, R>(self, message: F) -> DedupeLayer<WithMessage<K, F>>
     where
         K: KeySource<R>,
@@ -117,21 +115,18 @@ impl<K> DedupeLayer<K> {
     }
 
     /// With `false`, a key is kept even when its request fails, so nothing is ever tried twice.
-    #[must_use]
     pub fn with_release_on_failure(mut self, release: bool) -> Self {
         Arc::make_mut(&mut self.shared).config.release_on_failure = release;
         self
     }
 
     /// Sets how long a repeat waits for the call that has its key.
-    #[must_use]
     pub fn with_max_wait(mut self, wait: Duration) -> Self {
         Arc::make_mut(&mut self.shared).config.max_wait_ms = to_millis(wait);
         self
     }
 
     /// Sets how many repeats may wait at once, over all keys.
-    #[must_use]
     pub fn with_max_waiters(mut self, repeats: usize) -> Self {
         let shared = Arc::make_mut(&mut self.shared);
         shared.config.max_waiters = repeats;
@@ -140,7 +135,6 @@ impl<K> DedupeLayer<K> {
     }
 
     /// Keeps the keys in `store`, which has its own cap, and not in memory.
-    #[must_use]
     pub fn with_store(mut self, store: impl DedupeStore) -> Self {
         let shared = Arc::make_mut(&mut self.shared);
         shared.store = Some(Arc::new(store));

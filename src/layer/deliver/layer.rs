@@ -12,6 +12,7 @@ const TYPING_INTERVAL: Duration = Duration::from_secs(4);
 
 /// Sends replies to a sink stack. See the [module](super) for what else it does.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct DeliverLayer<K>(Output<K>);
 
 impl DeliverConfig {
@@ -41,14 +42,12 @@ impl<K> DeliverLayer<K> {
     }
 
     /// Renews the typing sign at this pace: every 4 s by default. `None` or zero shows none.
-    #[must_use]
     pub fn with_typing(mut self, interval: impl Into<Option<Duration>>) -> Self {
         self.0.typing = interval.into().filter(|interval| !interval.is_zero());
         self
     }
 
     /// Replaces the lines that the chat gets when a reply fails or is incomplete.
-    #[must_use]
     pub fn with_notices(mut self, notices: Notices) -> Self {
         self.0.notices = Arc::new(notices);
         self

@@ -14,6 +14,7 @@ use crate::{
 /// Moves directives out of a message's text. The [module](super) lists them, and says where the
 /// layer goes.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct DirectiveLayer {
     parser: Arc<Parser>,
     menu: Option<Arc<ModelMenu>>,
@@ -22,7 +23,6 @@ pub struct DirectiveLayer {
 impl DirectiveLayer {
     /// Limits `/model` to these models, and lets it take their bare names and aliases. A session
     /// that has chosen another gets the default model.
-    #[must_use]
     pub fn with_models(mut self, models: Models) -> Self {
         self.menu_mut().models = Some(models.list());
         self.parser = Arc::new(Parser::new().with_models(models));
@@ -31,7 +31,6 @@ impl DirectiveLayer {
 
     /// With `true`, `/model` is not for owners only, here and in a
     /// [`CommandLayer`](crate::CommandLayer) below.
-    #[must_use]
     pub fn with_model_for_everyone(mut self, everyone: bool) -> Self {
         if everyone || self.menu.is_some() {
             self.menu_mut().for_everyone = everyone;

@@ -13,6 +13,7 @@ use crate::message::{ModelChoice, ModelRef};
 /// assert_eq!((choice.model(), choice.profile()), (&large, Some("work")));
 /// ```
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct Models {
     models: Vec<ModelRef>,
     aliases: Vec<(String, ModelRef)>,
@@ -27,7 +28,6 @@ impl Models {
     }
 
     /// Adds a model. If two providers have a model of one name, the bare name means the first.
-    #[must_use]
     pub fn with_model(mut self, model: ModelRef) -> Self {
         if !self.models.contains(&model) {
             self.models.push(model);
@@ -36,14 +36,12 @@ impl Models {
     }
 
     /// Adds a model, and another name for it.
-    #[must_use]
     pub fn with_alias(mut self, alias: impl Into<String>, model: ModelRef) -> Self {
         self.aliases.push((alias.into(), model.clone()));
         self.with_model(model)
     }
 
     /// Lets `@profile` follow the models of `provider`.
-    #[must_use]
     pub fn with_profile(
         mut self,
         provider: impl Into<String>,

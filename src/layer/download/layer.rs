@@ -42,6 +42,7 @@ use super::{Download, DownloadConfig, Downloader, images::Images};
 /// # Ok(()) }
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct DownloadLayer(Images);
 
 impl DownloadLayer {
@@ -56,21 +57,18 @@ impl DownloadLayer {
     }
 
     /// Sets [`max_image_bytes`](DownloadConfig::max_image_bytes).
-    #[must_use]
     pub fn with_max_bytes(mut self, bytes: usize) -> Self {
         self.0.config.max_image_bytes = bytes;
         self
     }
 
     /// Sets [`max_images`](DownloadConfig::max_images).
-    #[must_use]
     pub fn with_max_images(mut self, images: usize) -> Self {
         self.0.config.max_images = images;
         self
     }
 
     /// Sets [`notices`](DownloadConfig::notices).
-    #[must_use]
     pub fn with_notices(mut self, notices: bool) -> Self {
         self.0.config.notices = notices;
         self

@@ -22,6 +22,7 @@ use crate::{
 ///
 /// [`InboxConfig`] has the defaults that the methods here do not state.
 #[derive(Clone)]
+#[must_use]
 pub struct InboxLayer {
     shared: Shared,
     handle: InboxHandle,
@@ -57,37 +58,31 @@ impl InboxLayer {
 
     /// Fails calls with [`Overloaded`](crate::message::Overloaded) while this many messages are
     /// stored: 20,000 by default.
-    #[must_use]
     pub fn with_capacity(self, messages: usize) -> Self {
         self.with(|policy| policy.capacity = messages)
     }
 
     /// Works on at most this many chats at once: 10,000 by default.
-    #[must_use]
     pub fn with_max_chats(self, chats: usize) -> Self {
         self.with(|policy| policy.max_chats = chats.max(1))
     }
 
     /// Recognises a redelivery for this long.
-    #[must_use]
     pub fn with_keep_keys(self, keep: Duration) -> Self {
         self.with(|policy| policy.keep_keys = keep)
     }
 
     /// Keeps a dead letter for this long.
-    #[must_use]
     pub fn with_keep_dead_letters(self, keep: Duration) -> Self {
         self.with(|policy| policy.keep_dead_letters = keep)
     }
 
     /// Gives a message up when this many tries have failed.
-    #[must_use]
     pub fn with_max_tries(self, tries: u32) -> Self {
         self.with(|policy| policy.max_tries = tries)
     }
 
     /// Gives a message up when a try fails at this age, or is told to wait past it.
-    #[must_use]
     pub fn with_max_age(self, age: Duration) -> Self {
         self.with(|policy| policy.max_age = age)
     }
@@ -95,28 +90,24 @@ impl InboxLayer {
     /// With `false`, a piece that may have arrived is not sent again: one that was in flight at a
     /// crash is skipped, and one that failed makes a dead letter. Leave it on for a platform that
     /// honours idempotency keys.
-    #[must_use]
     pub fn with_resend_unknown(self, resend: bool) -> Self {
         self.with(|policy| policy.resend_unknown = resend)
     }
 
     /// With `true`, each message reaches the inner service with an [`Attempt`](super::Attempt) in
     /// its extensions.
-    #[must_use]
     pub fn with_attempts(self, told: bool) -> Self {
         self.with(|policy| policy.tells_attempt = told)
     }
 
     /// Lets another process take a chat when this one has been silent for this long. A lease
     /// is renewed at a third of that.
-    #[must_use]
     pub fn with_lease(self, term: Duration) -> Self {
         self.with(|policy| policy.lease = term.max(Duration::from_millis(30)))
     }
 
     /// Looks this often for retries that are due and for what other processes have stored: every
     /// 100 ms by default. What this process stores is seen at once.
-    #[must_use]
     pub fn with_poll_interval(self, interval: Duration) -> Self {
         self.with(|policy| policy.poll_interval = interval.max(Duration::from_millis(1)))
     }

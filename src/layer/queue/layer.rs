@@ -16,6 +16,7 @@ use crate::{
 ///
 /// Its clones, and all the services that it wraps, share the queues.
 #[derive(Clone, Debug, Default)]
+#[must_use]
 pub struct QueueLayer(Shared);
 
 impl QueueConfig {
@@ -37,14 +38,12 @@ impl QueueLayer {
     }
 
     /// Lets this many messages wait in one chat.
-    #[must_use]
     pub fn with_max_depth(mut self, messages: usize) -> Self {
         self.0.config.max_depth = messages;
         self
     }
 
     /// Lets this many turns run or wait, over all chats.
-    #[must_use]
     pub fn with_max_turns(mut self, turns: usize) -> Self {
         self.0.config.max_turns = turns;
         self
@@ -52,7 +51,6 @@ impl QueueLayer {
 
     /// Also tells the chat of an overflow, with a line of Markdown sent through `sink`. A chat is
     /// told once, until its own queue has had room again; past the cap on all chats, each time.
-    #[must_use]
     pub fn with_overflow_notice<K>(mut self, sink: K, notice: impl Into<String>) -> Self
     where
         K: Service<Delivery, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,

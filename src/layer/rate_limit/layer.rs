@@ -18,6 +18,7 @@ use crate::{
 ///
 /// Its clones, and all the services that it wraps, share one budget for each rate that they have
 /// in common.
+#[must_use]
 pub struct RateLimitLayer<R = Outbound>(Arc<Pacer<R>>);
 
 impl RateLimitLayer {
@@ -60,13 +61,11 @@ impl<R> RateLimitLayer<R> {
     }
 
     /// Adds a rate for each key. A request must fit all of its rates.
-    #[must_use]
     pub fn with_rate(self, rate: Rate) -> Self {
         self.with_rate_when(rate, |_| true)
     }
 
     /// Adds a rate for each key that only some requests count against, such as those to groups.
-    #[must_use]
     pub fn with_rate_when(
         self,
         rate: Rate,
@@ -77,13 +76,11 @@ impl<R> RateLimitLayer<R> {
     }
 
     /// Removes the rates for each key, so that a platform's can be replaced. The overall rate stays.
-    #[must_use]
     pub fn without_key_rates(self) -> Self {
         self.with(|pacer| pacer.rates.clear())
     }
 
     /// Sets the rate of all keys together, in place of any earlier one.
-    #[must_use]
     pub fn with_overall_rate(self, rate: Rate) -> Self {
         let index = lock(&self.0.budget).add_overall_rate(rate);
         // With queues of its own, so that its requests never hold up those of a clone.
@@ -92,27 +89,23 @@ impl<R> RateLimitLayer<R> {
 
     /// Says which requests are useless once they are late, as typing is. They count against the
     /// overall rate only, and fail at once where they would have to wait.
-    #[must_use]
     pub fn with_best_effort(self, is_best_effort: fn(&R) -> bool) -> Self {
         self.with(|pacer| pacer.is_best_effort = is_best_effort)
     }
 
     /// Reads the turn of a request, whose stop ends its wait.
-    #[must_use]
     pub fn with_turn_of(self, turn: fn(&R) -> Option<&Turn>) -> Self {
         self.with(|pacer| pacer.turn = turn)
     }
 
     /// Fails a request at once, with the wait, if the platform's `Retry-After` is longer than this:
     /// 15 minutes by default. `None` lifts the cap.
-    #[must_use]
     pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
         self.with(|pacer| pacer.max_wait = max_wait.into().unwrap_or(Duration::MAX))
     }
 
     /// Fails with [`Overloaded`](crate::message::Overloaded) once this many requests wait: 50,000 by
     /// default.
-    #[must_use]
     pub fn with_max_backlog(self, requests: usize) -> Self {
         self.with(|pacer| pacer.max_backlog = requests)
     }

@@ -19,6 +19,7 @@ use crate::{message::Error, util::Tickets};
 /// | [`discord`](Self::discord) | 500 ms | 0.1 | 15 min | 429 |
 /// | [`llm`](Self::llm) | 500 ms | 0.1 | 60 s | 408, 409, 429, 5xx, connection errors |
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct PerRequestRetryLayer(pub(super) Arc<Policy>);
 
 impl Default for PerRequestRetryLayer {
@@ -67,50 +68,42 @@ impl PerRequestRetryLayer {
     }
 
     /// Sets the number of attempts, the first one included. There is always one.
-    #[must_use]
     pub fn with_max_attempts(self, attempts: u32) -> Self {
         self.with(|policy| policy.attempts = attempts)
     }
 
     /// Sets the first delay.
-    #[must_use]
     pub fn with_min_delay(self, delay: Duration) -> Self {
         self.with(|policy| policy.backoff.min_delay = delay)
     }
 
     /// Sets the longest delay, which does not shorten a `Retry-After`.
-    #[must_use]
     pub fn with_max_delay(self, delay: Duration) -> Self {
         self.with(|policy| policy.backoff.max_delay = delay)
     }
 
     /// Moves each delay up or down by as much as this fraction of it, from 0 to 1.
-    #[must_use]
     pub fn with_jitter(self, jitter: f64) -> Self {
         self.with(|policy| policy.backoff = policy.backoff.with_jitter(jitter))
     }
 
     /// Sets the longest `Retry-After` that is waited for. `None` lifts the cap.
-    #[must_use]
     pub fn with_max_wait(self, max_wait: impl Into<Option<Duration>>) -> Self {
         self.with(|policy| policy.max_wait = max_wait.into())
     }
 
     /// With `false`, a send that may have arrived is not repeated.
-    #[must_use]
     pub fn with_resend_unknown(self, resend: bool) -> Self {
         self.with(|policy| policy.resend_unknown = resend)
     }
 
     /// Decides which errors are retried, in place of the preset.
-    #[must_use]
     pub fn with_should_retry(self, hook: impl Fn(&Error) -> bool + Send + Sync + 'static) -> Self {
         self.with(|policy| policy.should_retry = Some(Arc::new(hook)))
     }
 
     /// Reads the server's wait from errors of your own. On `None` an earlier hook is asked, and then
     /// the typed errors.
-    #[must_use]
     pub fn with_retry_after(
         self,
         hook: impl Fn(&Error) -> Option<Duration> + Send + Sync + 'static,
@@ -119,13 +112,11 @@ impl PerRequestRetryLayer {
     }
 
     /// Calls `hook` before each wait, after any earlier one.
-    #[must_use]
     pub fn with_on_retry(self, hook: impl Fn(&RetryInfo<'_>) + Send + Sync + 'static) -> Self {
         self.with(|policy| policy.on_retry.push(Arc::new(hook)))
     }
 
     /// Makes the jitter repeatable.
-    #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         self.with(|policy| policy.random = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))))
     }

@@ -23,6 +23,7 @@ use crate::{
 ///
 /// Its clones, and all the services that it wraps, share the sessions.
 #[derive(Clone)]
+#[must_use]
 pub struct SessionLayer(Arc<Shared>);
 
 /// With its sessions in memory.
@@ -75,59 +76,50 @@ impl SessionLayer {
     }
 
     /// Sets the system prompt.
-    #[must_use]
     pub fn with_system_prompt(self, prompt: impl Into<Arc<str>>) -> Self {
         self.with(|shared| shared.system_prompt = Some(prompt.into()))
     }
 
     /// Replaces the envelope.
-    #[must_use]
     pub fn with_envelope(self, envelope: Envelope) -> Self {
         self.with(|shared| shared.envelope = envelope)
     }
 
     /// Starts each answer with this text, in which `{model}`, `{provider}` and `{think}` are filled
     /// in. It stays out of the history.
-    #[must_use]
     pub fn with_reply_prefix(self, template: impl Into<Arc<str>>) -> Self {
         self.with(|shared| shared.reply_prefix = Some(template.into()))
     }
 
     /// Sets what holds in a session until a directive changes it. A field that is `None` keeps the
     /// default that it has.
-    #[must_use]
     pub fn with_defaults(self, settings: Settings) -> Self {
         self.with(|shared| shared.defaults = settings.or(&shared.defaults))
     }
 
     /// Forgets a session that has been idle this long.
-    #[must_use]
     pub fn with_idle_expiry(self, expiry: impl Into<Option<Duration>>) -> Self {
         self.with(|shared| shared.idle_expiry = expiry.into())
     }
 
     /// Summarises the older half of a history that has more exchanges than this, each a message and
     /// its answer. With zero, nothing is remembered.
-    #[must_use]
     pub fn with_max_exchanges(self, exchanges: usize) -> Self {
         self.with(|shared| shared.limits.exchanges = exchanges)
     }
 
     /// The same for a history of more bytes than this.
-    #[must_use]
     pub fn with_max_bytes(self, bytes: usize) -> Self {
         self.with(|shared| shared.limits.bytes = bytes)
     }
 
     /// With `true`, a history past those limits forgets its older half, with no summary. Images go
     /// before text.
-    #[must_use]
     pub fn with_drop_oldest(self, drop: bool) -> Self {
         self.with(|shared| shared.limits.drops_oldest = drop)
     }
 
     /// Keeps the sessions in `store`.
-    #[must_use]
     pub fn with_store(self, store: impl SessionStore) -> Self {
         self.with(|shared| shared.store = Arc::new(store))
     }
@@ -136,7 +128,6 @@ impl SessionLayer {
     ///
     /// With or without this, the envelope, the idle time in `/status` and the expiry of sessions in
     /// memory run with tokio's clock, so a paused test drives them.
-    #[must_use]
     pub fn with_wall_clock(self, now: SystemTime) -> Self {
         self.with(|shared| shared.clock = Clock::starting_at(now))
     }

@@ -29,6 +29,7 @@ pub trait SessionStore: Send + Sync + 'static {
 /// When [`SessionStore::save`] saves, and for how long.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
+#[must_use]
 pub struct SaveTerms {
     /// The [revision](SessionState::revision) that the stored session must have. One that is
     /// missing or has expired has revision 0.
@@ -51,14 +52,12 @@ impl SaveTerms {
     }
 
     /// Sets the lease.
-    #[must_use]
     pub fn with_lease(mut self, lease: impl Into<Option<Lease>>) -> Self {
         self.lease = lease.into();
         self
     }
 
     /// Sets the expiry.
-    #[must_use]
     pub fn with_idle_expiry(mut self, expiry: impl Into<Option<Duration>>) -> Self {
         self.idle_expiry = expiry.into();
         self

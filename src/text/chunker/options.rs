@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 ///
 /// Characters are counted as UTF-16 units of the model's Markdown.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct ChunkOptions {
     pub(super) min_chars: usize,
     pub(super) max_chars: usize,
@@ -84,7 +85,6 @@ impl ChunkOptions {
     /// Sets how much streamed text is held before a break is taken. The default is 800.
     ///
     /// Where the limit is below this, the minimum is half the limit.
-    #[must_use]
     pub fn with_min_chars(mut self, chars: usize) -> Self {
         self.min_chars = chars;
         self
@@ -92,21 +92,18 @@ impl ChunkOptions {
 
     /// Sets the greatest length of a streamed piece, unless the format's limit is lower. The
     /// default is 1,200.
-    #[must_use]
     pub fn with_max_chars(mut self, chars: usize) -> Self {
         self.max_chars = chars;
         self
     }
 
     /// Sets whether each paragraph is a piece of its own. By default it is not.
-    #[must_use]
     pub fn with_mode(mut self, mode: ChunkMode) -> Self {
         self.mode = mode;
         self
     }
 
     /// Sets the kind of break to look for first. The default is a paragraph.
-    #[must_use]
     pub fn with_break_preference(mut self, preference: Break) -> Self {
         self.break_preference = preference;
         self
@@ -114,7 +111,6 @@ impl ChunkOptions {
 
     /// Sets whether the text is Markdown, which is the default. Other text is cut without
     /// repairs and shown as it is.
-    #[must_use]
     pub fn with_markdown(mut self, markdown: bool) -> Self {
         self.markdown = markdown;
         self

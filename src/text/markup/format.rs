@@ -24,6 +24,7 @@ use crate::util::debug_fields;
 /// assert_eq!(irc.render("a **bold** move"), "a bold move");
 /// ```
 #[derive(Clone)]
+#[must_use]
 pub struct Format {
     dialect: Dialect,
     /// Gives what the platform counts of a rendered message, if that is not the message itself.
@@ -147,14 +148,12 @@ impl Format {
     }
 
     /// Sets the greatest length of a message, in this format's unit.
-    #[must_use]
     pub fn with_limit(mut self, limit: usize) -> Self {
         self.limit = limit;
         self
     }
 
     /// Sets how the platform measures a rendered message.
-    #[must_use]
     pub fn with_length(mut self, length: impl Fn(&str) -> usize + Send + Sync + 'static) -> Self {
         self.unit = Unit::Custom(Arc::new(length));
         self.is_custom = true;
@@ -163,7 +162,6 @@ impl Format {
 
     /// Measures what `parse` gives for a rendered message, for a platform that counts the text
     /// which it shows and not the markup. For HTML, pass [`html_text`].
-    #[must_use]
     pub fn with_parsed_length(
         mut self,
         parse: impl Fn(&str) -> String + Send + Sync + 'static,
@@ -175,7 +173,6 @@ impl Format {
 
     /// Also caps the bytes of a message with markup, the markup included. Leave room for the
     /// markup around one character.
-    #[must_use]
     pub fn with_max_bytes(mut self, bytes: usize) -> Self {
         self.max_bytes = bytes;
         self
@@ -186,14 +183,12 @@ impl Format {
     ///
     /// That is for a platform which reads markup only when asked to. A text without markup is then
     /// not escaped, so the sink must check [`is_markup`](crate::message::Text::is_markup).
-    #[must_use]
     pub fn with_plain_fallback(mut self, fallback: bool) -> Self {
         self.has_fallback = fallback;
         self
     }
 
     /// Sets how each element of Markdown is written, in place of any [renderer](Self::with_renderer).
-    #[must_use]
     pub fn with_style(mut self, style: impl Style) -> Self {
         self.dialect = Dialect::Styled(Arc::new(style));
         self.is_custom = true;
@@ -204,7 +199,6 @@ impl Format {
     ///
     /// `render` is given one message's worth of Markdown, complete in itself. It is called
     /// several times a message, to find what fits, and must answer alike each time.
-    #[must_use]
     pub fn with_renderer(
         mut self,
         render: impl Fn(&str) -> String + Send + Sync + 'static,
@@ -215,14 +209,12 @@ impl Format {
     }
 
     /// Declares that the platform can edit a message, once every `interval`.
-    #[must_use]
     pub fn with_edits(mut self, interval: Duration) -> Self {
         self.edit_interval = Some(interval);
         self
     }
 
     /// Sets how many texts one request may carry. Zero counts as one.
-    #[must_use]
     pub fn with_batch(mut self, texts: usize) -> Self {
         self.batch = texts.max(1);
         self
@@ -230,7 +222,6 @@ impl Format {
 
     /// With `true`, a reply is by default sent when it is complete, in as few messages as it takes.
     /// That suits a platform where each message costs.
-    #[must_use]
     pub fn with_whole_replies(mut self, whole: bool) -> Self {
         self.whole_replies = whole;
         self
@@ -245,14 +236,12 @@ impl Format {
     ///
     /// In a longer reply the last of them is a [notice](Self::with_shortened_notice), so fewer than
     /// two count as two. [`ChunkLayer`](crate::ChunkLayer) applies the cap.
-    #[must_use]
     pub fn with_max_messages(mut self, messages: usize) -> Self {
         self.max_messages = Some(messages.max(2));
         self
     }
 
     /// Sets the Markdown that ends a reply past the cap. It has to fit in one message.
-    #[must_use]
     pub fn with_shortened_notice(mut self, notice: impl Into<Arc<str>>) -> Self {
         self.shortened_notice = Some(notice.into());
         self
