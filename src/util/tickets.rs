@@ -122,29 +122,3 @@ impl<K> Clone for Tickets<K> {
 }
 
 debug_fields!(Tickets<K>);
-
-#[cfg(test)]
-mod tests {
-    use futures::FutureExt;
-
-    use super::*;
-
-    #[test]
-    fn a_ticket_waits_for_all_earlier_ones_of_its_queue_only() {
-        let tickets = Tickets::default();
-        let (first, second, mut third) = (tickets.take("a"), tickets.take("a"), tickets.take("a"));
-        assert!(tickets.take("b").wait().now_or_never().is_some());
-        drop(second);
-        assert!(third.wait().now_or_never().is_none());
-        drop(first);
-        assert!(third.wait().now_or_never().is_some());
-    }
-
-    #[test]
-    fn memory_returns_after_a_peak() {
-        let tickets = Tickets::default();
-        drop((0..10_000).map(|key| tickets.take(key)).collect::<Vec<_>>());
-        assert!(tickets.is_free(&0));
-        assert!(lock(&tickets.0).by_key.capacity() <= 64);
-    }
-}

@@ -38,6 +38,7 @@ mod stack;
 mod steering;
 mod stress;
 mod support;
+mod tickets;
 mod traits;
 mod turn;
 mod wrapped;

@@ -10,6 +10,7 @@ use crate::{state::StoreFuture, util::lock};
 ///
 /// It is a map with compare-and-swap. Merging, expiry and the lease on an OAuth refresh are the
 /// layer's work. A key holds a provider's name and a digest of a secret, never the secret.
+#[auto_impl::auto_impl(Arc)]
 pub trait HealthStore: Send + Sync + 'static {
     /// The record under each key, in the order of the keys.
     fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>>;
@@ -18,16 +19,6 @@ pub trait HealthStore: Send + Sync + 'static {
     /// whether it did. A missing record has version 0. The check and the write are one atomic step,
     /// and the write is durable when the answer comes.
     fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool>;
-}
-
-impl<S: HealthStore + ?Sized> HealthStore for Arc<S> {
-    fn load(&self, keys: &[Arc<str>]) -> StoreFuture<Vec<Option<HealthRecord>>> {
-        (**self).load(keys)
-    }
-
-    fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
-        (**self).replace(key, record)
-    }
 }
 
 /// What a [`HealthStore`] keeps about one profile. `Debug` hides its tokens.
