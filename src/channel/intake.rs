@@ -100,13 +100,13 @@ impl Intake {
     ///
     /// Once the bot has been called, dropping this future does not drop that call.
     ///
-    /// On an error the bot has not taken the message, and the platform should send it again. That
-    /// goes on for as long as the bot is not ready, or its error is transient: [`Overloaded`],
-    /// [`NotReady`], [`StoreError`], Dedupe's `StillRunning`, or tower's [`Elapsed`].
+    /// On an error the bot has not taken the message, and the platform should send it again. With an
+    /// inbox, that goes on until it is stored. Without one, it goes on while the bot is not ready
+    /// or its error is transient: [`Overloaded`], [`NotReady`], [`StoreError`], Dedupe's
+    /// `StillRunning`, or tower's [`Elapsed`]. At its third other error, a message is logged and
+    /// counts as taken, so that it does not hold up those behind it.
     ///
-    /// After its third failure with any other error, a message is logged and counts as taken, so
-    /// that it does not hold up those behind it. A panic has that effect at once, unless it is in
-    /// the future of a bot with an inbox.
+    /// A panic has that effect at once, or above an inbox at the third time.
     pub async fn accept(&self, message: Inbound) -> Result<(), Error> {
         // Before the check, so that a drain either refuses this message or waits for it.
         let tracked = self.tasks.token();
@@ -169,7 +169,13 @@ impl Intake {
             }
         });
         let result = answered.await.map_err(Error::new)?;
-        if result.as_ref().is_err_and(|error| !is_transient(error)) {
+        // An inbox promises that no error above it loses a message. A panic would only recur.
+        let has_inbox = self.waits || self.inbox.is_marked();
+        let counts = |error: &Error| match has_inbox {
+            true => error.find::<Panicked>().is_some(),
+            false => !is_transient(error),
+        };
+        if result.as_ref().is_err_and(counts) {
             let failures = self.failures.get(key.clone()).unwrap_or(0) + 1;
             let is_given_up = failures == MOST_FAILURES;
             self.failures.set(key, (!is_given_up).then_some(failures));
