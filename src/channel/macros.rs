@@ -31,7 +31,6 @@ pub(super) use forward_to_inherent;
 macro_rules! setters {
     ($($(#[$doc:meta])* $method:ident($($field:ident).+: $type:ty);)+) => {$(
         $(#[$doc])*
-        #[must_use]
         pub fn $method(mut self, value: $type) -> Self {
             self.$($field).+ = value;
             self

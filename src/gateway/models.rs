@@ -67,7 +67,7 @@ impl Models {
         }
         models.choices.models = Some(choices);
         models.choices.aliases = config.llm.aliases.clone();
-        models.choices.layer().map_err(under("llm"))?;
+        _ = models.choices.layer().map_err(under("llm"))?;
         if config.llm.model.is_some() {
             models.llm = BoxLlm::new(providers);
         }

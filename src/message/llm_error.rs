@@ -7,7 +7,6 @@ use super::BoxError;
 /// The message may quote the provider. The providers of this crate take credentials and the prompt's
 /// words out of it, so it is fit for a log. It still names models and accounts: keep it out of chats.
 #[derive(Debug, thiserror::Error)]
-#[must_use]
 pub struct LlmError {
     class: ErrorClass,
     message: String,
@@ -99,30 +98,35 @@ impl LlmError {
     }
 
     /// Replaces the class, as when a connection error is a timeout.
+    #[must_use]
     pub fn with_class(mut self, class: ErrorClass) -> Self {
         self.class = class;
         self
     }
 
     /// Sets the HTTP status.
+    #[must_use]
     pub fn with_status(mut self, status: u16) -> Self {
         self.status = Some(status);
         self
     }
 
     /// Sets the wait that the server asked for, its `Retry-After`.
+    #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
     /// Sets the server's own advice on retrying, its `x-should-retry` header.
+    #[must_use]
     pub fn with_should_retry(mut self, should_retry: bool) -> Self {
         self.should_retry = Some(should_retry);
         self
     }
 
     /// Sets the underlying error.
+    #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(source.into());
         self
@@ -130,6 +134,7 @@ impl LlmError {
 
     /// Says that the error has been through [`Secrets`](super::Secrets), or quotes nothing. Layers
     /// above then leave its words alone, even those that the prompt happens to have too.
+    #[must_use]
     pub fn with_scrubbed(mut self, is_scrubbed: bool) -> Self {
         self.is_scrubbed = is_scrubbed;
         self

@@ -4,7 +4,6 @@ use super::BoxError;
 
 /// A failed request to a chat platform, typed so that retry need not read its wording.
 #[derive(Debug, thiserror::Error)]
-#[must_use]
 pub struct SendError {
     kind: SendErrorKind,
     message: String,
@@ -62,24 +61,28 @@ impl SendError {
     }
 
     /// Sets the platform's `Retry-After`.
+    #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.retry_after = Some(wait);
         self
     }
 
     /// Says whether the wait is for all of the bot's requests, and not only for this chat's.
+    #[must_use]
     pub fn with_bot_wide(mut self, bot_wide: bool) -> Self {
         self.bot_wide = bot_wide;
         self
     }
 
     /// Says whether the request may have taken effect all the same.
+    #[must_use]
     pub fn with_outcome_unknown(mut self, unknown: bool) -> Self {
         self.outcome_unknown = unknown;
         self
     }
 
     /// Sets the underlying error.
+    #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.source = Some(source.into());
         self

@@ -23,7 +23,6 @@ use crate::{
 /// let sink = RecordingSink::new().with_failure(2, SendError::rate_limited(Duration::from_secs(33)));
 /// ```
 #[derive(Clone, Debug)]
-#[must_use]
 pub struct RecordingSink(Arc<Mutex<Log>>);
 
 #[derive(Debug)]
@@ -66,12 +65,14 @@ impl RecordingSink {
     }
 
     /// Fails request number `request`, counted from 1 and with typing left out.
+    #[must_use]
     pub fn with_failure(self, request: usize, error: impl Into<BoxError>) -> Self {
         lock(&self.0).failures.insert(request, Error::new(error));
         self
     }
 
     /// Makes each request take this long.
+    #[must_use]
     pub fn with_latency(self, latency: Duration) -> Self {
         lock(&self.0).latency = latency;
         self

@@ -114,6 +114,27 @@ async fn a_message_that_always_fails_is_taken_at_its_third_offer() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_error_above_an_inbox_causes_an_acknowledgement() {
+    use tower_reply::{InboxLayer, Outcome, inbox::MemoryInbox};
+
+    let answer = service_fn(async |_: Inbound| Ok::<_, Error>(Outcome::Answered));
+    let inbox = InboxLayer::new(MemoryInbox::default(), "bot").layer(answer);
+    let intake = Intake::new(service_fn(move |message: Inbound| {
+        let inbox = inbox.clone();
+        async move {
+            match message.text() {
+                "first" => tower::ServiceExt::oneshot(inbox, message).await,
+                _ => Err(Error::new("the budget's database is down")),
+            }
+        }
+    }));
+    intake.accept(message("first")).await.unwrap();
+    for _ in 0..10 {
+        assert!(intake.accept(message("a").with_id("1")).await.is_err());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_transient_error_never_loses_a_message() {
     use tower::timeout::error::Elapsed;
     use tower_reply::{InboxLayer, Outcome, inbox::MemoryInbox};

@@ -19,6 +19,7 @@ use crate::{
 
 /// One Discord bot. Cloning is cheap.
 #[derive(Clone)]
+#[must_use]
 pub struct Discord {
     pub(super) api: Api,
     pub(super) message_content: bool,

@@ -26,6 +26,7 @@ const HOUR: Duration = Duration::from_secs(3_600);
 
 /// One LINE official account. Cloning is cheap, and clones share their reply tokens.
 #[derive(Clone)]
+#[must_use]
 pub struct Line {
     pub(super) api: Rest,
     pub(super) data_url: Arc<str>,

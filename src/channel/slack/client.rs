@@ -21,6 +21,7 @@ use crate::{
 
 /// One Slack app in one workspace. Cloning is cheap.
 #[derive(Clone)]
+#[must_use]
 pub struct Slack {
     pub(super) api: Api,
     pub(super) signing_key: Option<SigningKey>,
@@ -68,7 +69,6 @@ impl Slack {
 
     /// Names one slash command that stands for all of the bot's: with `/bot`, `/bot status` arrives
     /// as `/status`, a name that Slack keeps for itself. Any other arrives as it was typed.
-    #[must_use]
     pub fn with_slash_command(mut self, name: &str) -> Self {
         self.slash_command = Some(name.trim().trim_start_matches('/').into());
         self

@@ -31,6 +31,7 @@ const MEDIA_ORIGINS: [&str; 3] = [
 
 /// One Twilio account. Cloning is cheap.
 #[derive(Clone)]
+#[must_use]
 pub struct Sms {
     pub(super) api: Rest,
     pub(super) account_sid: Arc<str>,
@@ -97,7 +98,6 @@ impl Sms {
     }
 
     /// Lets one message of the [format](Self::format) span this many segments. Each is billed.
-    #[must_use]
     pub fn with_max_segments(mut self, segments: usize) -> Self {
         self.max_segments = segments.max(1);
         self

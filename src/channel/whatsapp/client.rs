@@ -22,6 +22,7 @@ use crate::{
 
 /// One business phone number. Cloning is cheap.
 #[derive(Clone)]
+#[must_use]
 pub struct WhatsApp {
     pub(super) api: Rest,
     pub(super) api_version: Arc<str>,

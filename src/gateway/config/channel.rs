@@ -68,12 +68,12 @@ impl ChannelConfig {
             let problem = "must be letters, digits, `_` or `-`";
             return Err(ConfigError::at("name", problem));
         }
-        config.access.layer()?;
+        _ = config.access.layer()?;
         normalize_ids(platform, "allow_from", &mut config.access.allow_from)?;
         normalize_ids(platform, "owners", &mut config.access.owners)?;
         let (retry, rates) = (PerRequestRetryLayer::default(), RateLimitLayer::per_chat());
-        config.retry.apply(retry).map_err(under("retry"))?;
-        config.rates.apply(rates).map_err(under("rates"))?;
+        _ = config.retry.apply(retry).map_err(under("retry"))?;
+        _ = config.rates.apply(rates).map_err(under("rates"))?;
         Ok(config)
     }
 }

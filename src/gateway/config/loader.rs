@@ -136,7 +136,7 @@ impl Loader {
             channel::read_all(&self.platforms, sections.channels, &sections.reply, &lookup)
                 .map_err(|error| error.under("channels"))?;
         // An inbox is built only once its channel is served, which is too late for an error.
-        InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
+        _ = InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
         Ok(Config {
             file: None,
             server: sections.server,

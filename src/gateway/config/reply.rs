@@ -38,7 +38,7 @@ impl ReplyConfig {
             deliver: table.part()?,
             ..table.part()?
         };
-        config.chunk.layer(Format::markdown())?;
+        _ = config.chunk.layer(Format::markdown())?;
         Ok(config)
     }
 
@@ -50,7 +50,7 @@ impl ReplyConfig {
         let mut deliver = self.deliver.clone();
         deliver.typing &= has_typing;
         // The sink does not exist yet, so the settings are checked on one that is never called.
-        deliver.layer(service_fn(async |_: Delivery| {
+        _ = deliver.layer(service_fn(async |_: Delivery| {
             Ok::<_, Error>(Receipts::default())
         }))?;
         Ok(move |sink| deliver.layer(sink).expect("the settings were checked"))
