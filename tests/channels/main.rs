@@ -9,6 +9,7 @@ mod download;
 mod intake;
 mod line;
 mod markup;
+mod outages;
 mod own;
 mod rate_limit;
 mod readiness;

@@ -41,4 +41,5 @@ mod support;
 mod tickets;
 mod traits;
 mod turn;
+mod turn_limits;
 mod wrapped;

@@ -3,6 +3,7 @@
 mod builders;
 #[cfg(all(feature = "client", feature = "openai"))]
 mod client;
+mod concurrency;
 mod errors;
 mod failover;
 #[cfg(all(

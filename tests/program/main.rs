@@ -1,6 +1,7 @@
 //! Drives the built program against stand-ins on loopback. These tests alone use real time.
 #![cfg(all(feature = "cli", unix))]
 
+mod backlog;
 mod builder;
 mod canaries;
 mod chat;
@@ -15,17 +16,23 @@ mod finding;
 mod history;
 mod line;
 mod mistakes;
+mod model_outages;
 mod models;
 mod operating;
+mod platform_outages;
 mod private;
+mod provider_limits;
 mod real_peers;
 #[path = "../stores/support/redis_server.rs"]
 mod redis_server;
 mod replicas;
+mod server_floods;
 mod side_by_side;
 mod slack;
 mod sms;
+mod store_outages;
 mod support;
 mod telegram;
 mod telegram_defaults;
+mod upgrading;
 mod whatsapp;

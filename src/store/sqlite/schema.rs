@@ -7,7 +7,14 @@ use crate::message::Error;
 const APPLICATION_ID: i64 = 0x5452_706C;
 
 /// Each step leads to the next version. A released step never changes.
-pub(super) const MIGRATIONS: &[&str] = &[include_str!("v1.sql"), include_str!("v2.sql")];
+pub(super) const MIGRATIONS: &[&str] = &[
+    include_str!("v1.sql"),
+    concat!(
+        include_str!("v2.sql"),
+        include_str!("v2_inbox.sql"),
+        include_str!("v2_sessions.sql")
+    ),
+];
 
 /// The tables whose rows have an `expires_at`, and the key of each.
 const EXPIRING: [(&str, &str); 6] = [
