@@ -19,6 +19,7 @@ use crate::{
     channel::{Capability, Channel},
     chunker::ReasoningTags,
     command::Commands,
+    inbox::OutageTracker,
     session::Envelope,
 };
 
@@ -33,6 +34,7 @@ pub(super) struct Assembly {
     pub(super) storage: Option<Storage>,
     pub(super) commands: Arc<Commands>,
     pub(super) metrics: Metrics,
+    pub(super) outages: OutageTracker,
     pub(super) queue: QueueLayer,
     sessions: SessionLayer,
     user_layers: Vec<UserLayer>,
@@ -75,6 +77,7 @@ impl Assembly {
             storage,
             commands: Arc::new(commands),
             metrics: Metrics::new(),
+            outages: OutageTracker::default(),
             queue: config.queue.layer().map_err(under("queue"))?,
             sessions,
             user_layers,

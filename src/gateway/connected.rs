@@ -149,6 +149,13 @@ impl Connected {
         }
     }
 
+    /// Leaves the stored messages whose turns have not begun to the next start.
+    pub(super) fn stop_starting_turns(&self) {
+        if let Some(replica) = &self.replica {
+            replica.inbox.stop_starting_turns();
+        }
+    }
+
     /// Drops the turns of stored messages. The next start takes them up.
     pub(super) fn abort(&self) {
         if let Some(replica) = &self.replica {

@@ -13,6 +13,7 @@ use tower::{Layer, Service, service_fn};
 
 use super::{
     Config,
+    assembly::Assembly,
     config::ChannelEntry,
     inbox_name::{Claimant, OwnInbox, name_of},
     storage::Storage,
@@ -60,7 +61,7 @@ struct Worker {
 impl BotInbox {
     pub(super) fn new(
         storage: Storage,
-        is_on_a_file: bool,
+        assembly: &Assembly,
         entry: &ChannelEntry,
         config: &Config,
         channel: &Arc<dyn Channel>,
@@ -72,15 +73,17 @@ impl BotInbox {
             .capabilities()
             .contains(&Capability::IdempotentSends)
             || entry.common.retry.resend_unknown != Some(false);
-        let poll_interval = match is_on_a_file {
+        let poll_interval = match assembly.location.file.is_some() {
             true => POLL_INTERVAL_FOR_A_FILE,
             false => POLL_INTERVAL_FOR_A_SERVER,
         };
+        let outages = assembly.outages.clone();
         let layer = move |store: Arc<dyn InboxStore>, name: &str| {
             settings
                 .layer(store, name)
                 .expect("the loader has checked the settings")
                 .with_capacity(capacity)
+                .with_outage_tracker(outages.clone())
                 .with_poll_interval(poll_interval)
                 .with_resend_unknown(resends)
         };
@@ -170,6 +173,12 @@ impl BotInbox {
     /// Waits for the turns of the messages that are due.
     pub(super) async fn drain(&self) {
         join_all(self.handles().iter().map(InboxHandle::drain)).await;
+    }
+
+    pub(super) fn stop_starting_turns(&self) {
+        self.handles()
+            .iter()
+            .for_each(InboxHandle::stop_starting_turns);
     }
 
     pub(super) fn abort(&self) {

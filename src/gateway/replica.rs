@@ -78,7 +78,7 @@ impl Replica {
         let storage = assembly.storage.clone()?;
         let (store, is_on_a_file) = (storage.clone(), assembly.location.file.is_some());
         Some(Self {
-            inbox: BotInbox::new(store, is_on_a_file, entry, config, channel, siblings),
+            inbox: BotInbox::new(store, assembly, entry, config, channel, siblings),
             resends,
             stands_by: AtomicBool::new(false),
             storage,

@@ -4,7 +4,7 @@ use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::{Router, routing::get};
 use futures::future::{OptionFuture, join_all};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -27,7 +27,8 @@ impl Gateway {
     /// `/readyz`, `/metrics` and the routes that were given to the builder.
     ///
     /// Once `shutdown` resolves it takes no more messages, and returns when the running turns have
-    /// ended or `server.shutdown_timeout_ms` has passed.
+    /// ended or `server.shutdown_timeout_ms` has passed. No stored message starts its turn in the
+    /// second half of that time.
     pub async fn serve(
         self,
         listener: TcpListener,
@@ -84,12 +85,21 @@ impl Gateway {
         closing.cancel();
         let turns = join_all(self.channels.iter().map(Connected::drain));
         let deadline = Duration::from_millis(self.config.server.shutdown_timeout_ms);
-        if tokio::time::timeout(deadline, async { tokio::join!(turns, server) })
-            .await
-            .is_err()
-        {
-            self.channels.iter().for_each(Connected::abort);
-            tracing::warn!("the shutdown deadline has passed");
+        let time_is_up = async {
+            sleep(deadline / 2).await;
+            // A turn that started now might be cut short, where a stored one only waits.
+            self.channels
+                .iter()
+                .for_each(Connected::stop_starting_turns);
+            sleep(deadline / 2).await;
+        };
+        tokio::select! {
+            biased;
+            _ = async { tokio::join!(turns, server) } => {}
+            () = time_is_up => {
+                self.channels.iter().for_each(Connected::abort);
+                tracing::warn!("the shutdown deadline has passed");
+            }
         }
         Ok(())
     }

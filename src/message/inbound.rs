@@ -2,7 +2,9 @@ use std::{any::Any, mem, sync::Arc, time::SystemTime};
 
 use http::Extensions;
 
-use super::{Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Quote, Sender, Trust};
+use super::{
+    Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Notice, Quote, Sender, Trust,
+};
 use crate::turn::Turn;
 
 /// A message from a chat, or several from one sender merged into one.
@@ -61,6 +63,8 @@ pub enum InboundKind {
     Unsent(Arc<str>),
     /// The chat had this id until now, as a Telegram group does that becomes a supergroup.
     MovedFrom(Arc<str>),
+    /// A layer has something to tell the sender. Deliver sends the line, and asks no model.
+    Notice(Notice),
 }
 
 /// One message of a [merge](Inbound::merged), as it came.

@@ -14,6 +14,7 @@ pub struct LlmError {
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
     connection_fault: bool,
+    is_transient: Option<bool>,
     is_scrubbed: bool,
     source: Option<BoxError>,
 }
@@ -84,6 +85,7 @@ impl LlmError {
             retry_after: None,
             should_retry: None,
             connection_fault: false,
+            is_transient: None,
             is_scrubbed: false,
             source: None,
         }
@@ -122,6 +124,13 @@ impl LlmError {
     #[must_use]
     pub fn with_should_retry(mut self, should_retry: bool) -> Self {
         self.should_retry = Some(should_retry);
+        self
+    }
+
+    /// Overrides what [`is_transient`](Self::is_transient) says.
+    #[must_use]
+    pub fn with_transient(mut self, is_transient: bool) -> Self {
+        self.is_transient = Some(is_transient);
         self
     }
 
@@ -164,6 +173,16 @@ impl LlmError {
     /// The server's own advice on retrying.
     pub fn should_retry(&self) -> Option<bool> {
         self.should_retry
+    }
+
+    /// Whether the same prompt may be answered later: the provider is down, busy or out of reach, or
+    /// its operator has to mend a key or add credit. An inbox waits for that.
+    pub fn is_transient(&self) -> bool {
+        self.is_transient.unwrap_or(match self.class {
+            ErrorClass::Timeout | ErrorClass::Overloaded => true,
+            ErrorClass::Unknown => self.connection_fault || self.status.is_some(),
+            class => class.blames_credential(),
+        })
     }
 
     /// Whether the connection could not be made, or broke.

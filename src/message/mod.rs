@@ -24,6 +24,7 @@ mod levels;
 mod llm_error;
 mod map_text;
 mod not_ready;
+mod notice;
 mod outbound;
 mod outbound_builder;
 mod outcome;
@@ -51,6 +52,7 @@ pub use self::{
     levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
     llm_error::{ErrorClass, LlmError},
     not_ready::NotReady,
+    notice::Notice,
     outbound::{Action, IdempotencyKey, Outbound, PieceKind, Poll, Receipt, Text},
     outbound_builder::OutboundBuilder,
     outcome::{FromOutcome, Outcome},

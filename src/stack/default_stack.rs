@@ -103,7 +103,8 @@ impl DefaultStack {
         /// Replaces an [`AccessLayer`] that admits anybody but a bot, and makes nobody an owner.
         with_access(access): BoxBot;
         /// Sets the inbox, usually an [`InboxLayer`](crate::InboxLayer). Without one a crash loses
-        /// the turns that were running.
+        /// the turns that were running. With one, an [`AccessLayer`] checks each message again when
+        /// it is taken from the store, just above Dedupe.
         with_inbox(inbox): BoxBot;
         /// Replaces the [`DedupeLayer`].
         with_dedupe(dedupe): BoxBot;
@@ -228,7 +229,14 @@ impl DefaultStack {
         };
         let bot = wrap(added.turn, bot);
         let bot = wrap([self.debounce, self.directives, self.mention, queue], bot);
-        let bot = self.dedupe.layer_boxed(wrap(added.deduped, bot));
+        let mut bot = self.dedupe.layer_boxed(wrap(added.deduped, bot));
+        // The lists may have changed since a message was stored.
+        if let (Some(access), None) = (
+            bare::<AccessLayer>(&*self.access),
+            bare::<Identity>(&*self.inbox),
+        ) {
+            bot = access.layer_boxed(bot);
+        }
         let bot = self.inbox.layer_boxed(wrap(added.stored, bot));
         let classify = move |message| command.commands().classify(message);
         let bot = BoxBot::new(wrap(added.admit, bot).map_request(classify));

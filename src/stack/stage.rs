@@ -44,7 +44,8 @@ stages! {
     RECEIVE(receive): BoxBot;
     /// Above the inbox: each message of an admitted sender, before it is stored. The platform
     /// waits for a layer here, and what the layer refuses is never stored. Refuse with
-    /// `Ok(Outcome::Refused)`: an error has the platform send the message again.
+    /// `Ok(Outcome::Refused)`: an error has the platform send the message again. Access checks a
+    /// stored message again, so change a sender's trust at [`DEDUPED`](Self::DEDUPED).
     ADMIT(admit): BoxBot;
     /// Below the inbox: each stored message, again at each retry and after a crash. A layer here
     /// sees the turn's own outcome, where one above the inbox sees `Stored`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Turn;
-use crate::message::{ShowReasoning, Verbose};
+use crate::message::{ModelRef, ShowReasoning, Verbose};
 
 /// What the chat is to see beside the answer. Session inserts it before it asks the model, and Chunk
 /// reads it. Without one, the chat sees only the answer.
@@ -45,6 +45,12 @@ pub struct ShownToGuests {
 /// A layer that holds messages back [inserts](Turn::insert) it, and Command words its answer by it.
 #[derive(Clone, Copy, Debug)]
 pub struct StoppedSomething;
+
+/// The model that a stored message's turn has asked for; `None` is the default one.
+///
+/// Session inserts it. An inbox then judges the turn's failure only by others that asked the same model.
+#[derive(Clone, Debug)]
+pub struct AskedModel(pub Option<ModelRef>);
 
 /// The notes of a turn that report a lasting condition, such as "This model cannot see images".
 ///

@@ -28,7 +28,7 @@ mod session_link;
 mod values;
 
 pub use self::{
-    annotation::{Presentation, ShownToGuests, StandingNotes, StoppedSomething},
+    annotation::{AskedModel, Presentation, ShownToGuests, StandingNotes, StoppedSomething},
     detector::InboxDetector,
     end::{Ended, Ending},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},

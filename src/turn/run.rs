@@ -14,7 +14,8 @@ use tower::Service;
 use super::{Ending, Journal, ManagedTurn, Step, Turn, while_leased};
 use crate::{
     message::{
-        Address, BoxError, Content, Delivery, Error, Inbound, Outbound, Panicked, Reply, SendError,
+        Address, BoxError, Content, Delivery, Error, Inbound, LlmError, Outbound, Panicked, Reply,
+        SendError,
     },
     util::{call_ready, catch_panic, debug_fields, take_ready},
 };
@@ -140,7 +141,11 @@ impl TurnRun {
             return Ok(ending);
         };
         let failure = error.filter(|_| ending == Ending::Failed);
-        let mut retried = failure.filter(|error| journal.will_retry(error)).cloned();
+        // After the model's failure the turn starts over, and would show or do the same again.
+        let may_start_over = !self.turn().is_visible() && self.turn().effects() == 0;
+        let may_retry = |error: &&Error| may_start_over || error.find::<LlmError>().is_none();
+        let retried = failure.filter(may_retry);
+        let mut retried = retried.filter(|error| journal.will_retry(error)).cloned();
         if retried.is_none()
             && let Some(call) = self.resumed_call.take()
             && let Err(error) = Box::pin(add_end_hooks(call, &*journal)).await

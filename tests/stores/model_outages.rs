@@ -1,1 +1,362 @@
+//! A stored message waits for a model that is down, and one that makes it fail is given up.
 
+use std::{
+    ops::Range,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::time::{Instant, sleep};
+use tower::{Layer, ServiceExt, layer::util::Identity};
+use tower_reply::{
+    AccessLayer, Address, DefaultStack, FailoverLayer, Inbound, InboxLayer, PerRequestRetryLayer,
+    Prompt,
+    failover::Profile,
+    inbox::{InboxStore, OutageTracker},
+    markup::Format,
+    message::{BoxLlm, ErrorClass, LlmError, ModelRef, Trust},
+    testing::{RecordingSink, Script, ScriptedModel},
+};
+
+use crate::support::*;
+
+fn down() -> LlmError {
+    LlmError::new(ErrorClass::Overloaded, "unavailable").with_status(503)
+}
+
+/// An echo behind Failover and Retry, with two keys.
+struct Rig {
+    world: World,
+    sink: RecordingSink,
+    /// When each call came.
+    calls: Arc<Mutex<Vec<Duration>>>,
+}
+
+impl Rig {
+    /// `fails` gets each prompt, and the seconds since the start.
+    fn new(fails: impl Fn(&Prompt, u64) -> Option<LlmError> + Send + Sync + 'static) -> Self {
+        let (began, calls) = (Instant::now(), Arc::<Mutex<Vec<_>>>::default());
+        let log = calls.clone();
+        let model = ScriptedModel::from_fn(move |prompt| {
+            log.lock().unwrap().push(began.elapsed());
+            let script = Script::new().pause(Duration::from_millis(200));
+            match fails(prompt, began.elapsed().as_secs()) {
+                Some(error) => script.fail(error),
+                None => script.text(prompt.last_user_text().replace('\n', "+")),
+            }
+        });
+        let keys = ["a", "b"].map(|id| Profile::api_key(id, id));
+        let failover = FailoverLayer::new(keys).with_model(ModelRef::new("p", "main"));
+        let model = failover.layer(PerRequestRetryLayer::llm().with_seed(1).layer(model));
+        let sink = RecordingSink::new();
+        let world = World::new(&model, &sink);
+        Self { world, sink, calls }
+    }
+
+    fn down_during(seconds: Range<u64>) -> Self {
+        Self::new(move |_, now| seconds.contains(&now).then(down))
+    }
+
+    fn calls_during(&self, seconds: Range<u64>) -> usize {
+        let calls = self.calls.lock().unwrap();
+        let during = calls.iter().filter(|at| seconds.contains(&at.as_secs()));
+        during.count()
+    }
+
+    /// What a chat got, and at which second.
+    fn seen_in(&self, chat: &str) -> Vec<(String, u64)> {
+        let sent = self.sink.sent().into_iter();
+        sent.filter(|it| it.outbound.address().chat() == chat)
+            .map(|it| (it.outbound.text().unwrap().into(), it.at.as_secs()))
+            .collect()
+    }
+
+    fn texts_in(&self, chat: &str) -> Vec<String> {
+        self.seen_in(chat).into_iter().map(|it| it.0).collect()
+    }
+
+    /// Waits for the inbox to empty, and counts the dead letters.
+    async fn settle(&self) -> usize {
+        self.world.settle().await;
+        self.world.dead_letters().await.len()
+    }
+}
+
+async fn say_in(process: &Process, chat: impl ToString, text: &str) {
+    let message = Inbound::new(Address::new("test", chat.to_string()), "ann", text);
+    process.send(message).await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn ten_chats_are_answered_after_ten_seconds_of_any_failure_that_may_pass() {
+    let errors: [fn() -> LlmError; 6] = [
+        down,
+        || LlmError::connection("refused"),
+        || LlmError::new(ErrorClass::Timeout, "silent"),
+        || LlmError::new(ErrorClass::Auth, "refused").with_status(401),
+        || LlmError::new(ErrorClass::Billing, "no credit"),
+        || LlmError::new(ErrorClass::Unknown, "a proxy's page").with_status(407),
+    ];
+    for error in errors {
+        let rig = Rig::new(move |_, now| (now < 10).then(error));
+        let process = rig.world.start();
+        for chat in 0..10 {
+            say_in(&process, chat, "hi").await;
+        }
+        assert_eq!(rig.settle().await, 0, "{}", error());
+        assert_eq!(rig.sink.texts(), ["hi"; 10], "{}", error());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_named_wait_is_kept_and_the_chat_is_told_once_after_thirty_seconds() {
+    let limited = || LlmError::new(ErrorClass::RateLimit, "slow down").with_retry_after(secs(65));
+    let rig = Rig::new(move |_, now| (now < 65).then(limited));
+    let process = rig.world.start();
+    process.say("a").await;
+    sleep(secs(40)).await;
+    process.say("b").await;
+    assert_eq!(rig.settle().await, 0);
+    let seen = rig.seen_in("1");
+    assert_eq!(seen[0], (DELAYED.into(), 30));
+    assert_eq!(rig.texts_in("1")[1..], ["a", "b"]);
+    assert!((65..75).contains(&seen[1].1), "{seen:?}");
+    assert_eq!(rig.calls_during(5..65), 0);
+    assert_eq!(rig.world.history().await, ["a", "a", "b", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_neither_repeats_the_notice_nor_starts_the_hour_over() {
+    let rig = Rig::down_during(0..u64::MAX);
+    let process = rig.world.start();
+    process.say("a").await;
+    sleep(secs(600)).await;
+    process.say("b").await;
+    process.crash_after(600_000).await;
+    let _process = rig.world.start();
+    assert_eq!(rig.settle().await, 2);
+    let seen = rig.seen_in("1");
+    assert_eq!(rig.texts_in("1"), [DELAYED, FAILED, FAILED]);
+    // Each has waited its own hour.
+    assert!((3_600..3_620).contains(&seen[1].1), "{seen:?}");
+    assert!((4_200..4_220).contains(&seen[2].1), "{seen:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_backlog_probes_an_outage_lightly_and_returns_gently() {
+    let rig = Rig::down_during(0..300);
+    let process = rig.world.start();
+    for chat in 0..300 {
+        say_in(&process, chat, "hi").await;
+    }
+    assert_eq!(rig.settle().await, 0);
+    assert!(
+        rig.calls_during(180..300) <= 40,
+        "{}",
+        rig.calls_during(180..300)
+    );
+    let answers = (0..300).map(|chat| rig.seen_in(&chat.to_string()));
+    let mut times: Vec<u64> = answers
+        .inspect(|seen| assert_eq!((seen.len(), &*seen[1].0), (2, "hi")))
+        .map(|seen| seen[1].1)
+        .collect();
+    times.sort_unstable();
+    assert!(rig.calls_during(times[0]..times[0] + 2) <= 5, "{times:?}");
+    assert!(times[0] <= 320 && times[299] <= 350, "{times:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_fails_while_others_succeed_is_given_up_within_two_minutes() {
+    // A busy bot, a quiet one, and one with a single other message.
+    for (others, pause) in [(150, 1), (8, 20), (1, 10)] {
+        let rig = Rig::new(|prompt, _| (prompt.last_user_text() == "poison").then(down));
+        let process = rig.world.start();
+        process.say("poison").await;
+        sleep(secs(5)).await;
+        process.say("next").await;
+        for chat in 0..others {
+            say_in(&process, chat + 100, "hi").await;
+            sleep(secs(pause)).await;
+        }
+        assert_eq!(rig.settle().await, 1);
+        assert_eq!(rig.texts_in("1"), [DELAYED, FAILED, "next"]);
+        assert!(rig.seen_in("1")[2].1 < 120, "{:?}", rig.seen_in("1"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn several_such_messages_do_not_pass_for_an_outage() {
+    let rig = Rig::new(|prompt, _| (prompt.last_user_text() == "poison").then(down));
+    let process = rig.world.start();
+    for chat in 0..10 {
+        say_in(&process, chat, "poison").await;
+    }
+    for chat in 0..60 {
+        say_in(&process, chat + 100, "hi").await;
+        sleep(secs(2)).await;
+    }
+    assert_eq!(rig.world.dead_letters().await.len(), 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_in_another_inbox_counts_if_they_share_a_tracker() {
+    let rig = Rig::new(|prompt, _| (prompt.last_user_text() == "poison").then(down));
+    let tracker = OutageTracker::default();
+    let bots = ["one", "two"].map(|name| {
+        let inbox = InboxLayer::new(rig.world.store.clone(), name);
+        let inbox = inbox.with_outage_tracker(tracker.clone());
+        rig.world.stack(inbox, rig.world.sessions.clone())
+    });
+    bots[0].clone().oneshot(message("poison")).await.unwrap();
+    sleep(secs(10)).await;
+    let other = Inbound::new(Address::new("other", "2"), "bob", "hi");
+    bots[1].clone().oneshot(other).await.unwrap();
+    sleep(secs(110)).await;
+    assert_eq!(rig.world.dead_letters().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn commands_and_answers_of_another_model_do_not_make_a_message_the_culprit() {
+    let is_main = |prompt: &Prompt| prompt.target().unwrap().model().model() == "main";
+    let rig = Rig::new(move |prompt, now| (now < 400 && is_main(prompt)).then(down));
+    let process = rig.world.start();
+    process.say("a").await;
+    for _ in 0..30 {
+        sleep(secs(10)).await;
+        say_in(&process, 2, "/model p/other hi").await;
+        say_in(&process, 1, "/status").await;
+    }
+    assert_eq!(rig.settle().await, 0);
+    assert_eq!(
+        rig.texts_in("2").iter().filter(|it| *it == "hi").count(),
+        30
+    );
+    let texts = rig.texts_in("1");
+    assert!(
+        texts.len() > 30 && texts.last().unwrap() == "a",
+        "{texts:?}"
+    );
+    assert_eq!(texts.iter().filter(|it| *it == DELAYED).count(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_ends_the_wait() {
+    let rig = Rig::down_during(0..100);
+    let process = rig.world.start();
+    process.say("a").await;
+    sleep(secs(20)).await;
+    process.say("/stop").await;
+    assert_eq!(rig.settle().await, 0);
+    sleep(secs(200)).await;
+    assert_eq!(rig.texts_in("1"), ["Stopped."]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_apology_comes_at_once_where_waiting_cannot_help_or_is_not_wanted() {
+    let refused = Rig::new(|_, _| Some(LlmError::new(ErrorClass::Format, "refused")));
+    let with_effect = Rig::new(|prompt, _| {
+        prompt.turn().mark_effect();
+        Some(down())
+    });
+    let mut impatient = Rig::down_during(0..100);
+    impatient.world.tune = |inbox| inbox.with_model_outage(Duration::ZERO);
+    for rig in [refused, with_effect, impatient] {
+        let (process, began) = (rig.world.start(), Instant::now());
+        process.say("a").await;
+        assert_eq!(rig.settle().await, 1);
+        assert_eq!(rig.texts_in("1"), [FAILED]);
+        assert!(began.elapsed() < secs(10));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_that_refuses_the_prompt_does_not_end_the_wait_for_the_wanted_model() {
+    let began = Instant::now();
+    let model =
+        ScriptedModel::from_fn(
+            move |prompt| match prompt.target().unwrap().model().model() {
+                "main" if began.elapsed() > secs(20) => Script::new().text("answer"),
+                "main" => Script::new().fail(down()),
+                _ => Script::new().fail(LlmError::new(ErrorClass::ModelNotFound, "gone")),
+            },
+        );
+    let failover = FailoverLayer::new([Profile::api_key("a", "a")])
+        .with_model(ModelRef::new("p", "main"))
+        .with_fallbacks([ModelRef::new("p", "retired")]);
+    let sink = RecordingSink::new();
+    let world = World::new(&BoxLlm::new(failover.layer(model)), &sink);
+    let process = world.start();
+    process.say("a").await;
+    world.settle().await;
+    assert_eq!(sink.texts().last().unwrap(), "answer");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_does_not_wait_for_the_model() {
+    let rig = Rig::down_during(0..20);
+    let (process, began) = (rig.world.start(), Instant::now());
+    process.say("a").await;
+    sleep(secs(10)).await;
+    process.inbox.drain().await;
+    assert!(began.elapsed() < secs(15));
+    let _process = rig.world.start();
+    assert_eq!(rig.settle().await, 0);
+    assert_eq!(rig.texts_in("1").last().unwrap(), "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_stops_starting_turns_finishes_the_running_one_and_keeps_the_rest() {
+    let slow = |prompt: &Prompt| Script::new().pause(secs(10)).text(prompt.last_user_text());
+    let (model, sink) = (ScriptedModel::from_fn(slow), RecordingSink::new());
+    let world = World::new(&model, &sink);
+    let process = world.start();
+    let from = |text: &str| Inbound::new(chat(), text, text);
+    for text in ["a", "b", "c", "d"] {
+        process.send(from(text)).await.unwrap();
+        sleep(secs(1)).await;
+    }
+    let halt = async {
+        sleep(secs(12)).await;
+        process.inbox.stop_starting_turns();
+    };
+    tokio::join!(process.inbox.drain(), halt);
+    assert_eq!(
+        (sink.texts(), model.calls()),
+        (vec!["a".into(), "b".into()], 2)
+    );
+    let _process = world.start();
+    world.settle().await;
+    assert_eq!(sink.texts(), ["a", "b", "c", "d"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_message_is_judged_by_the_access_lists_of_the_process_that_answers_it() {
+    let rig = Rig::down_during(0..u64::MAX);
+    let (store, sink) = (rig.world.store.clone(), RecordingSink::new());
+    let start = |model: BoxLlm, access: AccessLayer| {
+        let inbox = InboxLayer::new(store.clone(), "bot");
+        let stack = DefaultStack::new(model, sink.clone(), Format::markdown())
+            .with_human_delay(Identity::new())
+            .with_access(access);
+        (inbox.handle(), stack.with_inbox(inbox).build())
+    };
+    let everyone = AccessLayer::new()
+        .with_allowed(["ann"])
+        .with_owners(["bob"]);
+    let (inbox, bot) = start(rig.world.model.clone(), everyone);
+    for sender in ["ann", "bob"] {
+        let message = Inbound::new(Address::new("test", sender), sender, "hi");
+        bot.clone().oneshot(message).await.unwrap();
+    }
+    inbox.drain().await;
+    assert_eq!(store.backlog().await.unwrap().entries["bot"], 2);
+
+    let model = ScriptedModel::always("answer");
+    let _bot = start(
+        BoxLlm::new(model.clone()),
+        AccessLayer::new().with_allowed(["bob"]),
+    );
+    assert_eq!(rig.settle().await, 0);
+    assert_eq!(sink.texts(), ["answer"]);
+    assert_eq!(model.prompts()[0].trust(), Trust::Member);
+}

@@ -121,7 +121,7 @@ async fn a_permanent_error_or_an_endless_wait_is_not_tried_again() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_model_costs_one_notice_even_in_an_outage_and_a_replay_asks_again() {
-    let broken = Script::new().fail(LlmError::new(ErrorClass::Billing, "no credit"));
+    let broken = Script::new().fail(LlmError::new(ErrorClass::Format, "not allowed"));
     let (model, sink) = (
         ScriptedModel::new([broken, "hello".into()]),
         down_for(1..=2),
@@ -135,7 +135,7 @@ async fn a_failed_model_costs_one_notice_even_in_an_outage_and_a_replay_asks_aga
     let [letter] = &world.dead_letters().await[..] else {
         panic!("expected one letter")
     };
-    assert!(letter.reason.contains("no credit"), "{letter:?}");
+    assert!(letter.reason.contains("not allowed"), "{letter:?}");
     assert!(letter.to_inbound().unwrap().ids().eq(["a", "b"]));
 
     world.store.replay(letter.id).await.unwrap();

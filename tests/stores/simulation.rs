@@ -305,12 +305,14 @@ fn check_chat(
     let is_of_a_turn = |text: &str| text.starts_with('m') || [FAILED, CUT_SHORT].contains(&text);
     let (mut pieces, mut to_stop): (Vec<_>, Vec<_>) =
         (seen.arrived.iter()).partition(|(_, text)| is_of_a_turn(text));
+    to_stop.retain(|(_, text)| text != DELAYED);
     pieces.dedup();
     to_stop.dedup();
     assert_eq!(to_stop.len(), stop.iter().len(), "{context}");
     let keys: HashSet<_> = pieces.iter().map(|(key, _)| key).collect();
     assert_eq!(keys.len(), pieces.len(), "a key came back later; {context}");
-    let doubled = seen.arrived.len() - pieces.len() - to_stop.len();
+    let notices = texts.iter().filter(|text| **text == DELAYED).count();
+    let doubled = seen.arrived.len() - notices - pieces.len() - to_stop.len();
     assert!(
         doubled <= crashes + to_stop.len() + seen.unconfirmed,
         "{context}"

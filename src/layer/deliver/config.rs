@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct DeliverConfig {
     /// Whether to show the typing sign. The default is `true`.
     pub typing: bool,
-    /// What the chat is told when a reply fails or is incomplete.
+    /// What the chat is told when a reply is late, fails or is incomplete.
     pub notices: Notices,
 }
 
@@ -20,7 +20,7 @@ impl Default for DeliverConfig {
     }
 }
 
-/// What the chat is told when a reply fails or is incomplete, in Markdown. An empty one is not sent.
+/// What the chat is told when a reply is late, fails or is incomplete, in Markdown. An empty one is not sent.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -33,6 +33,10 @@ pub struct Notices {
     /// The model reached its token limit.
     #[serde(alias = "tokenLimit")]
     pub token_limit: String,
+    /// A stored message has waited 30 s for a model that is down.
+    pub delayed: String,
+    /// The sender has more messages waiting than an inbox keeps for one.
+    pub flooded: String,
 }
 
 impl Default for Notices {
@@ -41,6 +45,8 @@ impl Default for Notices {
             failed: "Sorry, I couldn't answer that. Please try again.".into(),
             cut_short: "(The reply was cut short.)".into(),
             token_limit: "(The reply reached its length limit.)".into(),
+            delayed: "This is taking longer than usual. I have your message, and will answer as soon as I can.".into(),
+            flooded: "You have too many messages waiting, so I am dropping new ones. Send /stop to clear them.".into(),
         }
     }
 }

@@ -12,11 +12,11 @@ use tracing::Instrument;
 use super::{LOG, Notices, typing::Typing};
 use crate::{
     message::{
-        Address, BoxError, Delivery, Error, FinishReason, Inbound, NotReady, Outcome, Receipts,
-        Reply, SendError, SendErrorKind,
+        Address, BoxError, Delivery, Error, FinishReason, Inbound, InboundKind, NotReady, Notice,
+        Outcome, Receipts, Reply, SendError, SendErrorKind,
     },
     turn::{Ending, Turn, TurnRun},
-    util::{boxed_future, catch_panic, inner_accessors, ready},
+    util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
 };
 
 /// Most commands are answered at once, and need no typing sign.
@@ -68,6 +68,13 @@ where
     fn call(&mut self, message: Inbound) -> ResponseFuture {
         if message.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Outcome::Cancelled) });
+        }
+        if let InboundKind::Notice(notice) = message.kind() {
+            message.turn().acknowledge();
+            // Readiness is a reservation, which must not be held through the send.
+            drop(take_ready(&mut self.inner));
+            let (output, address) = (self.output.clone(), message.address().clone());
+            return ResponseFuture::new(output.tell(address, *notice));
         }
         if !message.is_message() {
             message.turn().acknowledge();
@@ -141,6 +148,19 @@ where
             Box::pin(run.notify(&mut self.sink, notice)).await?;
         }
         outcome
+    }
+
+    /// Sends the line that a layer above has asked for.
+    async fn tell(mut self, address: Address, notice: Notice) -> Result<Outcome, Error> {
+        let line = match notice {
+            Notice::Delayed => &self.notices.delayed,
+            Notice::Flooded => &self.notices.flooded,
+        };
+        if !line.is_empty() {
+            let delivery = Delivery::markdown(address, line.as_str());
+            call_ready(&mut self.sink, delivery).await?;
+        }
+        Ok(Outcome::Silent)
     }
 
     /// Sends the reply, and keeps the typing sign on meanwhile.

@@ -1,13 +1,14 @@
 use std::{fmt, time::Duration};
 
 use super::failure::Failure;
-use crate::message::{Attempt, Error, ErrorClass};
+use crate::message::{Attempt, Error, ErrorClass, LlmError};
 
 /// No target answered a request.
 ///
-/// Its source holds an [`LlmError`](crate::message::LlmError) whose class says what a caller can do:
+/// Its source holds an [`LlmError`] whose class says what a caller can do:
 /// `ContextOverflow` if the prompt was too long for the wanted model, `Format` if any model refused
-/// its content, and otherwise the class of the last failure.
+/// its content, and otherwise the class of the last failure. That error is
+/// [transient](LlmError::is_transient) if any target's was, unless the wanted model refused the prompt.
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct Exhausted {
     attempts: Vec<Attempt>,
@@ -47,6 +48,7 @@ impl fmt::Display for Exhausted {
 pub(super) struct FailedAttempts {
     pub(super) attempts: Vec<Attempt>,
     cause: Option<(Relevance, Failure)>,
+    any_is_transient: bool,
 }
 
 /// Which failure is reported as the cause, the least relevant first.
@@ -68,6 +70,7 @@ impl FailedAttempts {
             (ErrorClass::ContextOverflow, true) => Relevance::TooLongForFallback,
             _ => Relevance::FaultOfTarget,
         };
+        self.any_is_transient |= is_transient(&failure.clone().into_error());
         if self
             .cause
             .as_ref()
@@ -84,12 +87,23 @@ impl FailedAttempts {
         recovery: Option<Duration>,
         untried: impl FnOnce() -> Error,
     ) -> Exhausted {
+        let source = self.cause.map_or_else(untried, |(relevance, failure)| {
+            let (class, error) = (failure.class, failure.into_error());
+            let may_pass = self.any_is_transient && relevance != Relevance::RefusedByWanted;
+            if !may_pass || is_transient(&error) {
+                return error;
+            }
+            let typed = LlmError::new(class, "another target is unavailable for now");
+            Error::new(typed.with_transient(true).with_source(error))
+        });
         Exhausted {
             attempts: self.attempts,
             recovery,
-            source: self
-                .cause
-                .map_or_else(untried, |(_, failure)| failure.into_error()),
+            source,
         }
     }
+}
+
+fn is_transient(error: &Error) -> bool {
+    error.find().is_some_and(LlmError::is_transient)
 }

@@ -275,8 +275,13 @@ impl Search {
         let soonest = self.plan.soonest_recovery(view(&self.shared, &state, now));
         let untried = || {
             if let Some(cooling) = soonest {
-                let error = LlmError::new(cooling.reason, "every profile is cooling down");
-                return Error::new(error.with_retry_after(cooling.until.since(now)));
+                let error = LlmError::new(cooling.reason, "every profile is cooling down")
+                    .with_transient(cooling.reason != ErrorClass::ModelNotFound);
+                // A cooling target is still probed, so only the server's own wait has to pass.
+                return Error::new(match cooling.not_before > now {
+                    true => error.with_retry_after(cooling.not_before.since(now)),
+                    false => error,
+                });
             }
             let mut members = state.pool.members.iter();
             let message = if members.any(|member| member.serves(wanted, config)) {

@@ -43,6 +43,7 @@ pub(super) struct Signals {
     wake: Arc<Notify>,
     news: AtomicBool,
     closing: AtomicBool,
+    halted: AtomicBool,
 }
 
 impl Signals {
@@ -55,6 +56,12 @@ impl Signals {
     /// Finish what is stored by now, and leave what comes later to others, unless it overtakes.
     pub(super) fn close(&self) {
         self.closing.store(true, Ordering::Release);
+        self.wake.notify_one();
+    }
+
+    /// After a close: finish only the turns that have begun.
+    pub(super) fn halt(&self) {
+        self.halted.store(true, Ordering::Release);
         self.wake.notify_one();
     }
 }
@@ -86,7 +93,7 @@ impl Chat {
     pub(super) fn new(shared: Arc<Shared>, lease: Lease, signals: Arc<Signals>) -> Self {
         let clock = Arc::new(LeaseClock::new(lease));
         Self {
-            scheduler: ChatScheduler::new(shared.policy, clock.clone(), signals.wake.clone()),
+            scheduler: ChatScheduler::new(&shared, clock.clone(), signals.wake.clone()),
             renew_at: after(Instant::now(), shared.policy.lease / 3),
             shared,
             clock,
@@ -106,6 +113,9 @@ impl Chat {
         // One request at a time, so that the store sees the changes in order.
         let mut request: Option<StoreRequest> = None;
         loop {
+            if self.signals.halted.swap(false, Ordering::AcqRel) {
+                self.scheduler.stop_starting();
+            }
             let held_until = self.scheduler.advance(Instant::now());
             if request.is_none() {
                 request = self.next_request(held_until);
@@ -164,7 +174,7 @@ impl Chat {
         let room = LOOKAHEAD.saturating_sub(self.scheduler.len());
         let wants_to_read = self.has_more && room > 0;
         let writes = self.scheduler.take_writes();
-        if !self.scheduler.is_running() && !wants_to_read {
+        if self.scheduler.is_idle() && !wants_to_read {
             // Entries that there was no room for are behind the one that waits.
             let seen = if self.has_more { u64::MAX } else { self.seen };
             let release = LeaseUpdate::Release {

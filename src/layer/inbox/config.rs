@@ -26,6 +26,9 @@ pub struct InboxConfig {
     /// A failure at this age makes a dead letter: a day by default.
     #[serde(alias = "maxAgeMs")]
     pub max_age_ms: u64,
+    /// How long a message waits for a model that is down: an hour by default. With 0 it does not.
+    #[serde(alias = "modelOutageMs")]
+    pub model_outage_ms: u64,
     /// Runs that never ended before a dead letter: 10 by default.
     #[serde(alias = "maxCrashes")]
     pub max_crashes: u32,
@@ -45,6 +48,7 @@ impl Default for InboxConfig {
             max_delay_ms: 600_000,
             max_tries: 150,
             max_age_ms: DAY_MS,
+            model_outage_ms: 3_600_000,
             max_crashes: 10,
             keep_keys_ms: 8 * DAY_MS,
             keep_dead_letters_ms: 30 * DAY_MS,

@@ -67,6 +67,7 @@ where
         stored: Arc<Notify>,
         closing: CancellationToken,
         draining: CancellationToken,
+        halted: CancellationToken,
     ) {
         tokio::select! {
             biased;
@@ -89,9 +90,15 @@ where
         }
         while self.acquire().await {}
         self.held.values().for_each(|held| held.signals.close());
+        let halt = async {
+            halted.cancelled().await;
+            self.held.values().for_each(|held| held.signals.halt());
+            std::future::pending::<Infallible>().await
+        };
         tokio::select! {
             biased;
             () = async { while self.tasks.join_next().await.is_some() {} } => {}
+            never = halt => match never {},
             never = pass_on_news(&self.shared, self.holder, &self.held) => match never {},
         }
     }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{Address, Inbound, InboundKind, Intent, Quote, Sender, Trust},
+    message::{Address, Inbound, InboundKind, Intent, Notice, Quote, Sender, Trust},
     state::{
         FormatError, format,
         message_format::{AttachmentV1, TimeV1},
@@ -85,6 +85,14 @@ enum KindV2 {
     Message,
     Unsent(Arc<str>),
     MovedFrom(Arc<str>),
+    Notice(#[serde(with = "NoticeV2")] Notice),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Notice", rename_all = "snake_case")]
+enum NoticeV2 {
+    Delayed,
+    Flooded,
 }
 
 fn is_message(kind: &InboundKind) -> bool {

@@ -11,6 +11,7 @@ use crate::util::{debug_fields, lock};
 #[derive(Clone, Default)]
 pub struct InboxHandle {
     pub(super) closing: CancellationToken,
+    pub(super) halted: CancellationToken,
     aborted: CancellationToken,
     workers: TaskTracker,
     /// The workers of services that were built outside a runtime.
@@ -42,6 +43,12 @@ impl InboxHandle {
         self.closing.cancel();
         self.workers.close();
         self.workers.wait().await;
+    }
+
+    /// Makes a [drain](Self::drain) wait only for the turns that Deliver has begun. The other
+    /// messages stay stored. Call it when a turn could no longer end before the process does.
+    pub fn stop_starting_turns(&self) {
+        self.halted.cancel();
     }
 
     /// Refuses further messages, and drops the running turns as a crash would.

@@ -14,8 +14,9 @@ use tokio::{
     time::Instant,
 };
 
+use super::outage::Patience;
 use crate::{
-    message::Error,
+    message::{Error, LlmError},
     state::Lease,
     turn::{Journal, Record, Step},
     util::lock,
@@ -64,6 +65,7 @@ pub(super) struct RunJournal {
     is_closed: AtomicBool,
     wake_writer: Arc<Notify>,
     retries: RetryPolicy,
+    patience: Patience,
     is_resumed: bool,
 }
 
@@ -85,6 +87,7 @@ impl RunJournal {
         clock: Arc<LeaseClock>,
         wake_writer: Arc<Notify>,
         retries: RetryPolicy,
+        patience: Patience,
     ) -> Self {
         Self {
             is_resumed: record.reply.has_begun(),
@@ -99,6 +102,7 @@ impl RunJournal {
             is_closed: AtomicBool::new(false),
             wake_writer,
             retries,
+            patience,
         }
     }
 
@@ -174,7 +178,8 @@ impl Journal for RunJournal {
     }
 
     fn will_retry(&self, error: &Error) -> bool {
-        let send_failed = lock(&self.state).send_failed;
-        (self.retries)(error, send_failed)
+        let state = lock(&self.state);
+        let is_outage = |error| !state.record.has_begun() && self.patience.allows(error);
+        (self.retries)(error, state.send_failed) || error.find::<LlmError>().is_some_and(is_outage)
     }
 }

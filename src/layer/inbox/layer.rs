@@ -4,8 +4,8 @@ use tokio::sync::Notify;
 use tower::{Layer, Service};
 
 use super::{
-    Inbox, InboxConfig, InboxHandle, InboxStore, dispatch::Dispatcher, policy::Policy,
-    service::State, shared::Shared,
+    Inbox, InboxConfig, InboxHandle, InboxStore, OutageTracker, dispatch::Dispatcher,
+    policy::Policy, service::State, shared::Shared,
 };
 use crate::{
     message::{BoxError, Inbound},
@@ -51,6 +51,7 @@ impl InboxLayer {
                 store: Arc::new(store),
                 name: name.into(),
                 policy: Policy::new(&InboxConfig::default()),
+                outages: OutageTracker::default(),
             },
             handle: InboxHandle::default(),
         }
@@ -85,6 +86,17 @@ impl InboxLayer {
     /// Gives a message up when a try fails at this age, or is told to wait past it.
     pub fn with_max_age(self, age: Duration) -> Self {
         self.with(|policy| policy.max_age = age)
+    }
+
+    /// Lets a message wait this long for a model that is down. With zero it fails at once.
+    pub fn with_model_outage(self, longest: Duration) -> Self {
+        self.with(|policy| policy.model_outage = longest)
+    }
+
+    /// Shares what is known of the models with other inboxes. By default only its clones share it.
+    pub fn with_outage_tracker(mut self, tracker: OutageTracker) -> Self {
+        self.shared.outages = tracker;
+        self
     }
 
     /// With `false`, a piece that may have arrived is not sent again: one that was in flight at a
@@ -137,9 +149,9 @@ where
     fn layer(&self, inner: S) -> Inbox {
         let (shared, stored) = (Arc::new(self.shared.clone()), Arc::new(Notify::new()));
         let closing = self.handle.closing.child_token();
-        let draining = self.handle.closing.clone();
+        let (draining, halted) = (self.handle.closing.clone(), self.handle.halted.clone());
         let worker = Dispatcher::new(shared.clone(), inner);
-        let work = worker.run(stored.clone(), closing.clone(), draining);
+        let work = worker.run(stored.clone(), closing.clone(), draining, halted);
         self.handle.add(Box::pin(work));
         let is_outside_runtime = tokio::runtime::Handle::try_current().is_err();
         Inbox(Arc::new(State {

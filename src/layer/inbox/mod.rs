@@ -15,7 +15,11 @@
 //! | [`Overloaded`](crate::message::Overloaded) | waits for room, for as long as it takes |
 //! | an error of `poll_ready`, or [`NotReady`](crate::message::NotReady), before Deliver begins the turn | waits likewise, and goes to a new clone of the service |
 //! | a sink's transient error, a later `NotReady` as from a sink's `poll_ready`, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
+//! | a [transient](crate::message::LlmError::is_transient) error of the model, with nothing shown or done | waits for the model, for up to an hour, and holds up its chat |
 //! | anything else, or those once too often | becomes a [`DeadLetter`] |
+//!
+//! The messages that wait for one model are retried one at a time, and faster with each answer. One
+//! that keeps failing while the model answers others is given up after about a minute.
 //!
 //! Use it where a lost message matters. Put it directly under [`AccessLayer`](crate::AccessLayer),
 //! and above Debounce and Queue, which hold messages in memory. A message's extensions are not
@@ -51,6 +55,7 @@ mod handle;
 mod journal;
 mod layer;
 mod memory;
+mod outage;
 mod policy;
 mod progress;
 mod run;
@@ -66,6 +71,7 @@ pub use self::{
     handle::InboxHandle,
     layer::InboxLayer,
     memory::MemoryInbox,
+    outage::OutageTracker,
     service::{Inbox, ResponseFuture},
     store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
 };

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::outage::Outage;
 use crate::{
     message::{Action, FinishReason, PieceKind, Poll, Text},
     state::{
@@ -22,6 +23,8 @@ pub(super) struct Progress {
     pub(super) failed_tries: u32,
     /// When the next try is due, as an age of the entry, so that replicas need not agree on the time.
     pub(super) due_at_age: Duration,
+    /// Set once a model has failed it for a reason that may pass.
+    pub(super) outage: Option<Outage>,
     pub(super) record: Arc<Record>,
 }
 
@@ -36,6 +39,15 @@ struct ProgressV1 {
     notice: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     checkpoints: Vec<(Arc<str>, Base64)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    outage: Option<OutageV2>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct OutageV2 {
+    since_age_ms: u64,
+    model: Option<Arc<str>>,
+    told: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -108,6 +120,11 @@ impl Progress {
             open_runs: stored.open_runs,
             failed_tries: stored.failed_tries,
             due_at_age: Duration::from_millis(stored.due_at_age_ms),
+            outage: stored.outage.map(|outage| Outage {
+                since_age: Duration::from_millis(outage.since_age_ms),
+                model: outage.model,
+                is_told: outage.told,
+            }),
             record: Arc::new(record),
         })
     }
@@ -123,6 +140,11 @@ impl Progress {
             reply: ReplyV1::of(&self.record.reply),
             notice: self.record.notice.clone(),
             checkpoints: self.record.checkpoints.iter().map(checkpoint).collect(),
+            outage: self.outage.as_ref().map(|outage| OutageV2 {
+                since_age_ms: message_format::millis(outage.since_age),
+                model: outage.model.clone(),
+                told: outage.is_told,
+            }),
         };
         format::encode(&stored).into()
     }

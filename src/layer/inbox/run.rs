@@ -9,8 +9,9 @@ use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
-    Attempt,
+    Attempt, LOG,
     journal::{LeaseClock, RunJournal},
+    outage::Patience,
     policy::Policy,
     progress::Progress,
     stored::StoredMessage,
@@ -21,7 +22,7 @@ use crate::{
     util::catch_panic,
 };
 
-type Call = BoxFuture<'static, Result<(), Error>>;
+pub(super) type Call = BoxFuture<'static, Result<(), Error>>;
 
 /// A chat's instance of the inner service.
 pub(super) struct InnerService<S> {
@@ -30,12 +31,70 @@ pub(super) struct InnerService<S> {
     pub(super) prototype: S,
 }
 
+impl<S> InnerService<S>
+where
+    S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
+{
+    /// Once the service is ready, takes `message` and calls the service with it.
+    pub(super) fn poll_call(
+        &mut self,
+        message: &mut Option<Inbound>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Call>> {
+        if message.is_none() {
+            return Poll::Ready(None);
+        }
+        let readiness = ready!(self.current.poll_ready(cx)).map_err(|error| {
+            self.current = self.prototype.clone();
+            NotReady::wrap(Error::new(error))
+        });
+        Poll::Ready(message.take().map(|message| {
+            let call = readiness.and_then(|()| {
+                catch_unwind(AssertUnwindSafe(|| self.current.call(message)))
+                    .map_err(|payload| Error::new(Panicked::new(payload)))
+            });
+            catch_panic(async move { call?.await.map(drop).map_err(Error::new) }).boxed()
+        }))
+    }
+}
+
+/// A notice on its way through the inner service. It is not stored, and is tried once.
+pub(super) struct NoticeCall {
+    message: Option<Inbound>,
+    call: Option<Call>,
+}
+
+impl NoticeCall {
+    pub(super) fn new(message: Inbound) -> Self {
+        Self {
+            message: Some(message),
+            call: None,
+        }
+    }
+
+    pub(super) fn poll<S>(&mut self, inner: &mut InnerService<S>, cx: &mut Context<'_>) -> Poll<()>
+    where
+        S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
+    {
+        let started = ready!(inner.poll_call(&mut self.message, cx));
+        self.call = self.call.take().or(started);
+        if let Some(call) = &mut self.call
+            && let Err(error) = ready!(call.poll_unpin(cx))
+        {
+            tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not send a notice");
+        }
+        Poll::Ready(())
+    }
+}
+
 /// One run of a stored message through the inner service.
 pub(super) struct Run {
     /// As it was before this run.
     pub(super) stored: StoredMessage,
     pub(super) turn: Turn,
     pub(super) journal: JournalGuard,
+    /// When it began, until its answer is counted. `None` for a run that only sends.
+    pub(super) asked_at: Option<Instant>,
     /// The message, until the run has been counted in the store and the service is ready.
     message: Option<Inbound>,
     counted: Option<Call>,
@@ -56,6 +115,7 @@ impl Run {
     pub(super) fn new(
         stored: StoredMessage,
         policy: Policy,
+        patience: Patience,
         clock: Arc<LeaseClock>,
         wake_writer: Arc<Notify>,
         now: Instant,
@@ -63,7 +123,7 @@ impl Run {
         let (tries, age) = (stored.progress.failed_tries, stored.age(now));
         let retries = move |error: &Error, of_sink| policy.retries(error, of_sink, tries, age);
         let (record, retries) = (stored.progress.record.clone(), Box::new(retries));
-        let journal = RunJournal::new(stored.id, record, clock, wake_writer, retries);
+        let journal = RunJournal::new(stored.id, record, clock, wake_writer, retries, patience);
         let journal = Arc::new(journal);
         let mut message = stored.to_inbound(&policy);
         if policy.tells_attempt {
@@ -75,6 +135,7 @@ impl Run {
         turn.set_journal(journal.clone());
         turn.insert_with_merge(journal.clone(), |own, later| own.merge(&later));
         Self {
+            asked_at: (!stored.has_begun()).then_some(now),
             stored,
             turn: message.turn().clone(),
             message: Some(message),
@@ -89,7 +150,7 @@ impl Run {
         Progress {
             open_runs: self.stored.progress.open_runs.saturating_add(1),
             record: self.journal.0.record(),
-            ..self.stored.progress
+            ..self.stored.progress.clone()
         }
     }
 
@@ -107,21 +168,8 @@ impl Run {
             let _ = ready!(counted.poll_unpin(cx));
             self.counted = None;
         }
-        if self.message.is_none() {
-            return Poll::Ready(());
-        }
-        let readiness = ready!(inner.current.poll_ready(cx)).map_err(|error| {
-            inner.current = inner.prototype.clone();
-            NotReady::wrap(Error::new(error))
-        });
-        if let Some(message) = self.message.take() {
-            let call = readiness.and_then(|()| {
-                catch_unwind(AssertUnwindSafe(|| inner.current.call(message)))
-                    .map_err(|payload| Error::new(Panicked::new(payload)))
-            });
-            let call = async move { call?.await.map(drop).map_err(Error::new) };
-            self.calls.push(catch_panic(call).boxed());
-        }
+        self.calls
+            .extend(ready!(inner.poll_call(&mut self.message, cx)));
         Poll::Ready(())
     }
 

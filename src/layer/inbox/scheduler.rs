@@ -18,12 +18,14 @@ use tower::Service;
 use super::{
     Change, Entry, LOG,
     journal::{LeaseClock, RunJournal},
+    outage::OutageWait,
     policy::{Policy, is_overload},
-    run::{InnerService, Run},
+    run::{InnerService, NoticeCall, Run},
+    shared::Shared,
     stored::StoredMessage,
 };
 use crate::{
-    message::{BoxError, Error, Inbound, NotReady},
+    message::{BoxError, Error, Inbound, LlmError, NotReady, Notice},
     turn::{Journal, StoppedSomething},
     util::after,
 };
@@ -47,6 +49,8 @@ pub(super) struct ChatScheduler {
     unready_until: Option<Instant>,
     /// Later messages are left to another process, unless they overtake.
     pub(super) last_to_run: Option<u64>,
+    outage: OutageWait,
+    notice: Option<NoticeCall>,
     changes: Vec<Change>,
 }
 
@@ -57,9 +61,11 @@ pub(super) struct Writes {
 }
 
 impl ChatScheduler {
-    pub(super) fn new(policy: Policy, clock: Arc<LeaseClock>, wake_writer: Arc<Notify>) -> Self {
+    pub(super) fn new(shared: &Shared, clock: Arc<LeaseClock>, wake_writer: Arc<Notify>) -> Self {
         Self {
-            policy,
+            policy: shared.policy,
+            outage: OutageWait::new(shared.outages.clone(), shared.policy.model_outage),
+            notice: None,
             clock,
             wake_writer,
             waiting: BTreeMap::new(),
@@ -80,6 +86,19 @@ impl ChatScheduler {
         !self.runs.is_empty()
     }
 
+    /// Whether the chat can be given up. One that waits for a model keeps its place in line.
+    pub(super) fn is_idle(&self) -> bool {
+        let waits_for_model = self.next_in_order().is_some_and(|it| it.outage().is_some());
+        let keeps_waiting = waits_for_model && self.last_to_run.is_none();
+        !self.is_running() && self.notice.is_none() && !keeps_waiting
+    }
+
+    /// Leaves to another process every message whose turn has not begun.
+    pub(super) fn stop_starting(&mut self) {
+        self.last_to_run = Some(0);
+        self.take_back(|run| !run.turn.is_managed());
+    }
+
     pub(super) fn push(&mut self, entry: &Entry, now: Instant) {
         match StoredMessage::read(entry, now) {
             Ok(stored) => drop(self.waiting.insert(stored.id, stored)),
@@ -98,22 +117,52 @@ impl ChatScheduler {
             return self.unready_until;
         }
         let policy = self.policy;
-        let mut held_until = None;
         while let Some(next) = self.next_in_order() {
             let due_at = next.due_at().max(self.paused_until.unwrap_or(now));
-            let id = next.id;
-            if next.overtakes(&policy) && self.has_room_to_overtake() {
+            let (id, overtakes) = (next.id, next.overtakes(&policy));
+            let has_room = !overtakes && self.has_room_for(next) && self.notice.is_none();
+            let mut held_until = Some(due_at).filter(|due_at| *due_at > now);
+            if has_room && next.outage().is_some() {
+                held_until = self.wait_for_model(id, held_until, now);
+            }
+            if overtakes && self.has_room_to_overtake() {
                 self.overtake(id, now);
-            } else if !next.overtakes(&policy) && self.has_room_for(next) && due_at <= now {
+            } else if has_room && held_until.is_none() {
                 self.start(id, now);
             } else if let Some(id) = self.next_to_overtake() {
                 self.overtake(id, now);
             } else {
-                held_until = Some(due_at).filter(|due_at| *due_at > now);
-                break;
+                return held_until;
             }
         }
-        held_until
+        None
+    }
+
+    /// Tells the chat of the delay when that is due, and gets the message in line for a retry once
+    /// its backoff is over. Gives `None` if it may start, and otherwise when to look again.
+    fn wait_for_model(
+        &mut self,
+        id: u64,
+        backoff: Option<Instant>,
+        now: Instant,
+    ) -> Option<Instant> {
+        let stored = self.waiting.get_mut(&id)?;
+        let age = stored.age(now);
+        let outage = stored.progress.outage.as_mut()?;
+        self.outage.resume(id, outage, age, now);
+        let held_until = backoff.or_else(|| self.outage.ask_for_slot(age, now))?;
+        match self.outage.notice_at(age, now) {
+            Some(notice_at) if notice_at > now => return Some(notice_at.min(held_until)),
+            Some(_) => {
+                outage.is_told = true;
+                self.outage.mark_told();
+                self.notice = Some(NoticeCall::new(stored.notice(Notice::Delayed)));
+                self.changes
+                    .push(Change::Progress(id, stored.progress.encode()));
+            }
+            None => {}
+        }
+        Some(held_until)
     }
 
     /// A reply that has begun is finished before any other.
@@ -159,6 +208,9 @@ impl ChatScheduler {
             self.waiting.remove(id);
             self.changes.push(Change::Remove(*id));
         }
+        if !stopped.is_empty() {
+            self.outage.end();
+        }
         self.start(id, now);
         if !stopped.is_empty()
             && let Some(run) = self.runs.last()
@@ -179,26 +231,39 @@ impl ChatScheduler {
                 .extend(stored.bury(String::new(), &self.policy));
         }
         let (clock, wake_writer) = (self.clock.clone(), self.wake_writer.clone());
-        let run = Run::new(stored, self.policy, clock, wake_writer, now);
+        let patience = self.outage.start(id, stored.age(now), now);
+        let run = Run::new(stored, self.policy, patience, clock, wake_writer, now);
         self.runs.push(run);
     }
 
-    /// Drives the runs, and is ready each time one has ended.
+    /// Drives the runs, and is ready each time something has ended.
     pub(super) fn poll<S>(&mut self, inner: &mut InnerService<S>, cx: &mut Context<'_>) -> Poll<()>
     where
         S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
+        if let Some(notice) = &mut self.notice
+            && notice.poll(inner, cx).is_ready()
+        {
+            self.notice = None;
+            return Poll::Ready(());
+        }
         let mut earlier_have_started = true;
         for position in 0..self.runs.len() {
             let run = &mut self.runs[position];
             earlier_have_started = earlier_have_started && run.poll_start(inner, cx).is_ready();
-            if let Poll::Ready(result) = run.poll_end(cx) {
+            let ended = run.poll_end(cx);
+            let has_answer = |_: &mut _| run.turn.is_visible();
+            if let Some(started) = run.asked_at.take_if(has_answer) {
+                self.outage
+                    .answered(&run.turn, run.stored.is_talk(), started);
+            }
+            if let Poll::Ready(result) = ended {
                 let id = run.stored.id;
                 self.settle(id, result, Instant::now());
                 return Poll::Ready(());
             }
         }
-        Poll::Pending
+        self.outage.poll_slot(cx)
     }
 
     /// Makes one run, and one entry, of all that share the turn of `id`. Gives its position.
@@ -236,9 +301,12 @@ impl ChatScheduler {
         self.forget_stopped_by(position);
         let run = self.runs.remove(position);
         let (journal, was_visible) = (run.journal.0.clone(), run.turn.is_visible());
-        let was_managed = run.turn.is_managed();
+        let (turn, was_managed) = (run.turn.clone(), run.turn.is_managed());
         let mut stored = run.finish();
         let Err(error) = result else {
+            if !stored.overtakes(&self.policy) {
+                self.outage.end();
+            }
             return self.changes.push(Change::Remove(stored.id));
         };
         let chat = self.clock.lease.chat.clone();
@@ -247,21 +315,32 @@ impl ChatScheduler {
             let error = format_args!("{error:#}");
             tracing::error!(target: LOG, %chat, ?wait, error, "the chat's messages stay stored");
             self.unready_until = Some(after(now, wait));
-            self.take_back(stored.id);
+            self.take_back(|run| run.stored.id > stored.id);
             return self.put_back(stored);
         }
         // Without a record of what the chat has seen, another run would show it again.
-        if !journal.will_retry(&error) || (was_visible && !stored.has_begun()) {
+        let is_unrecorded = was_visible && !stored.has_begun();
+        let is_of_model = error.find::<LlmError>().is_some() && !stored.has_begun();
+        if !journal.will_retry(&error) || is_unrecorded || (is_of_model && turn.effects() > 0) {
             return self
                 .changes
                 .extend(stored.bury(format!("{error:#}"), &self.policy));
         }
         if is_overload(&error, stored.has_begun()) {
-            self.take_back(stored.id);
+            self.take_back(|run| run.stored.id > stored.id);
             self.window = self.runs.len().max(1);
             self.paused_until = Some(now + OVERLOAD_PAUSE);
+        } else if is_of_model {
+            self.take_back(|_| true);
+            let age = stored.age(now);
+            let (outage, wait) = self.outage.failed(stored.id, &turn, &error, age, now);
+            if stored.progress.outage.replace(outage).is_none() {
+                let error = format_args!("{error:#}");
+                tracing::warn!(target: LOG, %chat, error, "a message waits for the model");
+            }
+            stored.progress.due_at_age = age.saturating_add(wait);
         } else {
-            self.take_back(0);
+            self.take_back(|_| true);
             let tries = stored.progress.failed_tries.saturating_add(1);
             let wait = self.policy.wait(&error, tries, jitter(stored.id));
             let error = format_args!("{error:#}");
@@ -272,15 +351,15 @@ impl ChatScheduler {
         self.put_back(stored);
     }
 
-    /// Takes back the messages after `after_id` that have shown and done nothing, so that none
+    /// Takes back the `chosen` runs that have shown and done nothing, so that none
     /// passes one that has to wait.
-    fn take_back(&mut self, after_id: u64) {
+    fn take_back(&mut self, chosen: impl Fn(&Run) -> bool) {
         let ids: Vec<u64> = self.runs.iter().map(|run| run.stored.id).collect();
         for id in ids {
             self.merge_runs(id);
         }
         let (taken, running) = mem::take(&mut self.runs).into_iter().partition(|run| {
-            run.stored.id > after_id
+            chosen(run)
                 && !run.stored.overtakes(&self.policy)
                 && !run.turn.is_visible()
                 && !run.turn.is_stopped()

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{InboxStore, policy::Policy};
+use super::{InboxStore, OutageTracker, policy::Policy};
 use crate::{
     state::{Lease, StoreFuture},
     util::unique,
@@ -12,6 +12,7 @@ pub(super) struct Shared {
     pub(super) store: Arc<dyn InboxStore>,
     pub(super) name: Arc<str>,
     pub(super) policy: Policy,
+    pub(super) outages: OutageTracker,
 }
 
 impl Shared {

@@ -2,9 +2,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Change, Entry, LOG, format::Messages, policy::Policy, progress::Progress};
+use super::{
+    Change, Entry, LOG, format::Messages, outage::Outage, policy::Policy, progress::Progress,
+};
 use crate::{
-    message::{Inbound, Intent, Receipt},
+    message::{Inbound, InboundKind, Intent, Notice, Receipt},
     state::FormatError,
     turn::{Step, Transcript},
     util::after,
@@ -63,7 +65,26 @@ impl StoredMessage {
 
     fn is_fresh(&self, policy: &Policy) -> bool {
         let crashes = CRASHES_BEFORE_ISOLATION.min(policy.max_crashes);
-        !self.has_begun() && self.progress.failed_tries == 0 && self.progress.open_runs < crashes
+        let has_failed = self.progress.failed_tries > 0 || self.progress.outage.is_some();
+        !self.has_begun() && !has_failed && self.progress.open_runs < crashes
+    }
+
+    /// Present while its next run has to ask a model that has failed it.
+    pub(super) fn outage(&self) -> Option<&Outage> {
+        self.progress.outage.as_ref().filter(|_| !self.has_begun())
+    }
+
+    pub(super) fn is_talk(&self) -> bool {
+        self.intent == Intent::Chat
+    }
+
+    /// Asks the layers below to send `notice` to this message's sender.
+    pub(super) fn notice(&self, notice: Notice) -> Inbound {
+        let message = self.messages.to_inbound();
+        Inbound::new(message.address().clone(), message.sender().clone(), "")
+            .with_kind(InboundKind::Notice(notice))
+            .with_trust(message.trust())
+            .with_group(message.is_group())
     }
 
     /// Whether it passes the messages that wait. A `/stop` does so only while it is fresh: later it

@@ -17,7 +17,7 @@ use crate::{
     message::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, UsageListeners,
     },
-    turn::{InterruptGuard, Presentation, StandingNotes, Step, Totals},
+    turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, Totals},
     util::lock,
 };
 
@@ -103,6 +103,8 @@ pub(super) async fn answer(
         if journal.is_resumed() {
             return Ok(Reply::empty());
         }
+        let model = settings.model.as_ref().map(ModelChoice::model);
+        turn.insert(AskedModel(model.cloned()));
     }
 
     drop(guard);

@@ -64,6 +64,9 @@ where
             let work = self.control.execute(SessionRequest::of(&message, action));
             return ResponseFuture::new(async { work.await.map(|_| Reply::empty()) });
         }
+        if !message.is_message() && from_command.is_none() {
+            return ResponseFuture::new(async { Ok(Reply::empty()) });
+        }
         let (shared, model) = (self.shared.clone(), self.inner.clone());
         let guard = message.turn().defer_interrupts();
         ResponseFuture::new(answer(shared, model, message, guard, from_command))

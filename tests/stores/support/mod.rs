@@ -26,6 +26,7 @@ pub use self::{
 };
 
 pub const FAILED: &str = "FAILED";
+pub const DELAYED: &str = "DELAYED";
 pub const CUT_SHORT: &str = "CUT SHORT";
 
 pub fn secs(seconds: u64) -> Duration {
@@ -119,6 +120,7 @@ impl World {
         let sink = ServiceBuilder::new().layer(self.chunk.clone());
         let mut notices = Notices::default();
         (notices.failed, notices.cut_short) = (FAILED.into(), CUT_SHORT.into());
+        notices.delayed = DELAYED.into();
         let deliver = DeliverLayer::new(sink.service(self.sink.clone()));
         let session = SessionLayer::default().with_envelope(Envelope::off());
         let answer = ServiceBuilder::new()

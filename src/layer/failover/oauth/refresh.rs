@@ -103,7 +103,8 @@ pub(crate) async fn access(
 }
 
 fn failed(class: ErrorClass, cause: Error) -> Error {
-    Error::new(LlmError::new(class, "cannot refresh the OAuth token").with_source(cause))
+    let error = LlmError::new(class, "cannot refresh the OAuth token");
+    Error::new(error.with_transient(true).with_source(cause))
 }
 
 struct RefreshTask {
