@@ -157,6 +157,7 @@ async fn no_secret_goes_where_it_does_not_belong() {
     let config = format!(
         "session.system_prompt = 'The floor price is {SYSTEM}.'
         inbound.debounce_ms = 0
+        store.model_outage_ms = 0
         [llm]
         model = 'main/{MODEL}'
         fallbacks = ['spare/{MODEL}']

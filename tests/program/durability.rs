@@ -152,7 +152,8 @@ async fn status_shows_health_and_dead_letters_which_are_replayed_and_dropped() {
     let refusal = json!({ "error": { "message": "Incorrect API key: sk-model-key" } });
     let refusing = Model::start(move |_| Answer::json(401, refusal.clone())).await;
     let telegram = FakeTelegram::start().await;
-    let config = format!("{SETTINGS}{}{}", refusing.config(), telegram.config());
+    let (llm, channel) = (refusing.config(), telegram.config());
+    let config = format!("store.model_outage_ms = 0\n{SETTINGS}{llm}{channel}");
     let program = Program::with_config(&config);
     assert_eq!(status(&program).await["store_exists"], false);
     assert!(!program.path("state.db").exists());
