@@ -50,7 +50,7 @@ pub(crate) struct AttachmentV1 {
     #[serde(with = "KindV1")]
     kind: MediaKind,
     #[serde(with = "SourceV1")]
-    source: MediaSource,
+    pub(crate) source: MediaSource,
     media_type: Option<String>,
     name: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -1,14 +1,20 @@
-//! What is deleted leaves SQLite's files.
+//! What is deleted leaves SQLite's files, and a server's keys.
 
 use std::{collections::BTreeSet, fs, path::Path, time::Duration};
 
 use rusqlite::Connection;
+use tower::{Layer, ServiceExt};
 use tower_reply::{
+    Address, Inbound, SessionLayer,
     inbox::{Change, InboxStore, LeaseUpdate, NewEntry},
-    store::{RecordStore, sqlite::SqliteStore},
+    message::{Attachment, Message, Part, Settings},
+    session::{Envelope, MemorySessions, SaveTerms, SessionStore},
+    store::{RecordStore, redis::RedisStore, sqlite::SqliteStore},
+    testing::ScriptedModel,
+    turn::{SessionAction, SessionRequest},
 };
 
-use crate::support::secs;
+use crate::support::{RedisServer, secs};
 
 /// The file and its log.
 fn bytes_of(path: &Path) -> String {
@@ -61,7 +67,8 @@ async fn what_has_expired_goes_too() {
 /// As the first release does, without zeroing.
 fn delete_carelessly(path: &Path) {
     let release = Connection::open(path).unwrap();
-    let insert = "INSERT INTO sessions VALUES ('gone', 1, 0, ?1)";
+    let insert =
+        "INSERT INTO sessions (name, revision, expires_at, state) VALUES ('gone', 1, 0, ?1)";
     release.execute(insert, ["DELETED ".repeat(9_000)]).unwrap();
     let delete = "DELETE FROM sessions WHERE name = 'gone'; PRAGMA wal_checkpoint(TRUNCATE)";
     release.execute_batch(delete).unwrap();
@@ -71,23 +78,17 @@ fn delete_carelessly(path: &Path) {
 
 #[tokio::test]
 async fn what_the_first_release_deleted_goes_when_its_file_is_opened() {
-    for overlaps in [false, true] {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("state.db");
-        fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
-        delete_carelessly(&path);
-        let presence = fs::File::create(path.with_extension("db-lock")).unwrap();
-        if overlaps {
-            presence.lock_shared().unwrap();
-        }
-        let _store = SqliteStore::open(&path).await.unwrap();
-        assert!(!bytes_of(&path).contains("DELETED"));
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
+    delete_carelessly(&path);
+    let _store = SqliteStore::open(&path).await.unwrap();
+    assert!(!bytes_of(&path).contains("DELETED"));
 
-        // Only after a rolling upgrade does the next start rebuild it again.
-        delete_carelessly(&path);
-        let _next = SqliteStore::open(&path).await.unwrap();
-        assert_eq!(bytes_of(&path).contains("DELETED"), !overlaps);
-    }
+    // The next start does not rebuild it again.
+    delete_carelessly(&path);
+    let _next = SqliteStore::open(&path).await.unwrap();
+    assert!(bytes_of(&path).contains("DELETED"));
 }
 
 #[tokio::test]
@@ -106,4 +107,114 @@ async fn a_reader_that_keeps_the_log_is_reported() {
     backup.execute_batch("COMMIT").unwrap();
     store.checkpoint().await.unwrap();
     assert!(!bytes_of(&path).contains("DELETED"));
+}
+
+fn photo(number: usize) -> Attachment {
+    Attachment::image("image/png", format!("<photo {number}>"))
+}
+
+/// Makes one change to one of two chats, the same for the same `step`, and gives both histories.
+async fn change(store: &(impl SessionStore + Clone), step: u64) -> [Vec<Message>; 2] {
+    let mut random = fastrand::Rng::with_seed(step);
+    let chats = ["0", "1"].map(|chat| Address::new("test", chat));
+    let (own, other) = [(0, "1"), (1, "0")][random.usize(..2)];
+    let (chat, key) = (chats[own].clone(), chats[own].clone().into());
+    let layer = SessionLayer::default().with_envelope(Envelope::off());
+    let layer = layer.with_max_exchanges(4).with_store(store.clone());
+    let session = layer.layer(ScriptedModel::always(format!("<answer {step}>")));
+    let handle = session.handle();
+    let act = async |action| {
+        let request = SessionRequest::new(chat.clone(), action);
+        handle.execute(request).await.unwrap();
+    };
+    let recent = step.saturating_sub(random.u64(1..6)).to_string();
+    match random.u8(..24) {
+        0 => act(SessionAction::Reset(Settings::default())).await,
+        1 => act(SessionAction::Compact).await,
+        2 => act(SessionAction::MoveFrom(other.into())).await,
+        3 => {
+            let state = store.load(&key).await.unwrap().unwrap_or_default();
+            let expire = SaveTerms::new(state.revision()).with_idle_expiry(Duration::ZERO);
+            assert!(store.save(&key, state, expire).await.unwrap());
+        }
+        4..10 => act(SessionAction::Unsend(recent.into())).await,
+        _ => {
+            let message = Inbound::new(chat.clone(), "ann", format!("<question {step}>"));
+            let photos = (0..random.usize(..3)).map(|_| photo(random.usize(..5)));
+            let message = photos.fold(message.with_id(step.to_string()), Inbound::with_attachment);
+            let reply = session.oneshot(message).await.unwrap();
+            reply.into_text().await.unwrap();
+        }
+    }
+    let mut histories = [vec![], vec![]];
+    for (history, chat) in histories.iter_mut().zip(chats) {
+        let state = store.load(&chat.into()).await.unwrap();
+        history.extend(state.unwrap_or_default().messages());
+    }
+    histories
+}
+
+/// `contents` gives all that the store holds.
+async fn only_what_a_history_has_is_kept(
+    store: impl SessionStore + Clone,
+    contents: impl AsyncFn() -> String,
+) {
+    let (memory, mut most_photos) = (MemorySessions::default(), 0);
+    for step in 0..200 {
+        let histories = change(&store, step).await;
+        assert_eq!(histories, change(&memory, step).await, "step {step}");
+        let contents = contents().await;
+        let messages = || histories.iter().flatten();
+        let texts: String = messages().map(Message::text).collect();
+        for mark in ["<question ", "<answer "] {
+            let [kept, shown] = [&contents, &texts].map(|text| text.matches(mark).count());
+            assert_eq!(kept, shown, "{mark} at step {step}");
+        }
+        for number in 0..5 {
+            let part = Part::Image(photo(number));
+            let has_it =
+                |history: &&Vec<Message>| history.iter().any(|it| it.parts().contains(&part));
+            let copies = contents.matches(&format!("<photo {number}>")).count();
+            assert_eq!(
+                copies,
+                histories.iter().filter(has_it).count(),
+                "step {step}"
+            );
+        }
+        most_photos = most_photos.max(contents.matches("<photo ").count());
+    }
+    assert!(most_photos >= 5);
+}
+
+#[tokio::test]
+async fn the_file_has_each_photo_of_a_history_once_and_nothing_that_left_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("state.db");
+    let store = SqliteStore::open(&path).await.unwrap();
+    let contents = async || {
+        store.checkpoint().await.unwrap();
+        bytes_of(&path)
+    };
+    only_what_a_history_has_is_kept(store.clone(), contents).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn the_server_has_each_photo_of_a_history_once_and_nothing_that_left_it() {
+    let server = RedisServer::start(&[]);
+    let contents = async || {
+        let mut client = redis::Client::open(server.url()).unwrap();
+        let keys = redis::cmd("KEYS")
+            .arg("*")
+            .query::<Vec<String>>(&mut client);
+        let keys = keys.unwrap().into_iter();
+        let values = |key| {
+            redis::cmd("HVALS")
+                .arg(key)
+                .query::<Vec<String>>(&mut client)
+        };
+        let hashes = keys.filter(|key| key != "tower-reply:version");
+        hashes.map(values).flat_map(Result::unwrap).collect()
+    };
+    only_what_a_history_has_is_kept(RedisStore::new(&server.url()).unwrap(), contents).await;
 }

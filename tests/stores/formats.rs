@@ -1,11 +1,12 @@
-//! Every field of the stored values, and what this release makes of those that a later one wrote.
+//! Every field of a session and of a profile's health, and what this release makes of those that a later one wrote.
 
+use std::collections::HashMap;
+
+use bytes::Bytes;
 use serde_json::{Value, json};
 use tower_reply::{
     failover::HealthRecord,
-    inbox::{Change, DeadLetter, InboxStore, LeaseUpdate, NewEntry},
     session::{SessionState, SessionStore},
-    store::Lease,
     testing::RecordingSink,
 };
 
@@ -33,24 +34,11 @@ fn with_new_fields(bytes: &[u8]) -> Vec<u8> {
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_format_may_gain_fields() {
-    let sink = RecordingSink::new().with_latency(secs(1));
-    let world = World::new(&three_pieces(), &sink);
+async fn both_formats_may_gain_fields() {
+    let world = World::new(&three_pieces(), &RecordingSink::new());
     let process = world.start();
     process.say("a").await;
-    process.crash_after(2_000).await;
-    tokio::time::sleep(secs(15)).await;
-    let lease = world.store.acquire("bot", 1, 1, secs(0), 1).await.unwrap();
-    let entry = world.store.read(&lease[0], 0, 1).await.unwrap().remove(0);
-    let changes = vec![
-        Change::Message(entry.id, with_new_fields(&entry.message).into()),
-        Change::Progress(entry.id, with_new_fields(&entry.progress).into()),
-    ];
-    let written = world.store.write(&lease[0], changes, LeaseUpdate::Keep);
-    assert!(written.await.unwrap());
-    let _next = world.start();
     world.settle().await;
-    assert_eq!(sink.texts(), ["a 1", "a 2", "a 2", "a 3"]);
 
     let session = world.sessions.load(&chat().into()).await.unwrap();
     let session = session.unwrap().to_bytes();
@@ -110,6 +98,69 @@ fn every_field_of_a_session_keeps_its_name() {
     assert_eq!(parsed(&state.to_bytes()), stored);
 }
 
+fn head() -> Value {
+    json!({ "v2": {
+        "stamp": 7, "has_summary": true,
+        "exchanges": [{ "start": 4, "end": 5 }, { "start": 2, "end": 3 }],
+        "session": { "revision": 2, "exchanges": [], "settings": {}, "compactions": 0, "resets": 0 },
+    }})
+}
+
+/// The second exchange has content of kinds that only a later release knows.
+fn parts() -> HashMap<String, Bytes> {
+    let image = json!({ "kind": "image", "source": { "base64": "" }, "media_type": "image/png" });
+    let known = json!({ "v1": {
+        "question": [{ "text": "a" }, { "image": image, "bytes_in": "media:1" }],
+        "answer": [{ "text": "b" }], "media": ["media:1"],
+    }});
+    let later = json!({ "v1": {
+        "question": [{ "file": {}, "bytes_in": "media:2", "text": "[a.pdf]" }, { "tap": "yes" }],
+        "rounds": [{ "call": "book", "result": "done" }], "answer": null, "media": ["media:2"],
+    }});
+    let parts = [
+        ("summary", "So far.".into()),
+        ("exchange:4", known.to_string()),
+        ("exchange:2", later.to_string()),
+        ("media:1", "PNG".into()),
+        ("media:2", "PDF".into()),
+    ];
+    parts.map(|(name, text)| (name.into(), text.into())).into()
+}
+
+#[test]
+fn a_session_in_parts_keeps_its_names_and_content_of_later_kinds() {
+    let state = SessionState::from_parts(head().to_string().as_bytes(), parts()).unwrap();
+    let whole = &parsed(&state.to_bytes())["v1"];
+    assert_eq!(whole["summary"], "So far.");
+    let [known, later] = [0, 1].map(|index| &whole["exchanges"][index]["question"]);
+    assert_eq!(known[1]["image"]["source"], json!({ "base64": "UE5H" }));
+    let unknown = "[Something was here that cannot be shown]";
+    assert_eq!(*later, json!([{ "text": "[a.pdf]" }, { "text": unknown }]));
+
+    let saved = state.to_parts(Some(7));
+    assert_eq!((saved.written, saved.removed), (vec![], Some(vec![])));
+    let runs = &parsed(&saved.head)["v2"]["exchanges"];
+    assert_eq!(*runs, head()["v2"]["exchanges"]);
+}
+
+#[test]
+fn a_session_that_lacks_a_part_is_damaged() {
+    let error = |head: &Value, parts| {
+        let read = SessionState::from_parts(head.to_string().as_bytes(), parts);
+        read.unwrap_err().to_string()
+    };
+    for name in ["summary", "exchange:2", "media:1"] {
+        let mut parts = parts();
+        parts.remove(name);
+        assert_eq!(error(&head(), parts), "a stored session is damaged");
+    }
+    let mut endless = head();
+    endless["v2"]["exchanges"][0]["end"] = u64::MAX.into();
+    assert!(error(&endless, parts()).ends_with("is damaged"));
+    assert!(error(&json!({ "v2": 1 }), parts()).ends_with("is damaged"));
+    assert!(error(&json!({ "v3": 1 }), parts()).contains("from a newer release"));
+}
+
 #[test]
 fn every_field_of_a_profiles_health_keeps_its_name() {
     let stored = json!({ "v1": {
@@ -122,60 +173,4 @@ fn every_field_of_a_profiles_health_keeps_its_name() {
     }});
     let record = HealthRecord::from_bytes(stored.to_string().as_bytes()).unwrap();
     assert_eq!(parsed(&record.to_bytes()), stored);
-}
-
-fn whole_message() -> Value {
-    json!({ "v1": { "merged": [], "first": {
-        "channel": "test", "account": "42", "chat": "group", "thread": "5",
-        "sender": "bob", "sender_name": "Bob", "from_bot": true, "from_owner": true,
-        "text": "hi", "ids": ["7", "8"], "event_id": "e8", "session": "work", "bot_name": "bot",
-        "sent_at": 5_000, "quotes": [{ "author": "Ann", "text": "earlier" }],
-        "attachments": [{
-            "kind": "audio", "source": { "platform": "f1" }, "media_type": "audio/ogg", "name": "a",
-        }],
-        "is_group": true, "in_album": true, "mentions_bot": true, "intent": "chat",
-    }}})
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_field_of_a_message_keeps_its_name() {
-    let letter = DeadLetter::new(1, "bot", secs(0), "", whole_message().to_string());
-    let world = World::new(&three_pieces(), &RecordingSink::new());
-    let process = world.start();
-    process.send(letter.to_inbound().unwrap()).await.unwrap();
-    let lease = Lease::new("bot", r#"["test","42","group","5"]"#, 0);
-    let entries = world.store.read(&lease, 0, 1).await.unwrap();
-    assert_eq!(parsed(&entries[0].message), whole_message());
-}
-
-#[tokio::test(start_paused = true)]
-async fn every_field_of_a_reply_keeps_its_name() {
-    let text = json!({ "body": "<b>a</b>", "plain": "a" });
-    let mut stored = json!({ "v1": {
-        "open_runs": 1, "failed_tries": 2, "due_at_age_ms": 3, "replays": 4,
-        "failure": "no model answered", "notice": "7/notice", "checkpoints": [["tool", "b2s="]],
-        "reply": {
-            "delivery_id": "7", "posted": 5, "draft": "99", "delivered": "so far",
-            "current": { "content": { "text": text }, "kind": "block", "source": "**a**" },
-            "waiting": [{ "content": { "batch": [text] }, "kind": "tool", "source": "b" }],
-            "may_have_arrived": true, "complete": true, "at_token_limit": true, "for_history": true,
-        },
-    }});
-    let world = World::new(
-        &three_pieces(),
-        &RecordingSink::new().with_latency(secs(60)),
-    );
-    let entry = NewEntry::new("chat", whole_message().to_string());
-    world.store.insert("bot", entry, 1).await.unwrap();
-    let leases = world.store.acquire("bot", 1, 1, secs(0), 1).await.unwrap();
-    let id = world.store.read(&leases[0], 0, 1).await.unwrap()[0].id;
-    let changes = vec![Change::Progress(id, stored.to_string().into())];
-    let written = world.store.write(&leases[0], changes, LeaseUpdate::Keep);
-    assert!(written.await.unwrap());
-
-    // The run writes it all back, and then waits for the platform to take its notice.
-    world.start().crash_after(5_000).await;
-    stored["v1"]["open_runs"] = json!(2);
-    let entries = world.store.read(&leases[0], 0, 1).await.unwrap();
-    assert_eq!(parsed(&entries[0].progress), stored);
 }

@@ -1,8 +1,12 @@
 //! A file that the first release wrote, stopped in the middle of its work. Every release must go on
 //! from it, and from the same state on a server, so the file is never made anew.
+//!
+//! The library wrote it, so it has what the program does not store, such as an image in a reply.
+//! `tests/program/upgrading.rs` has the stores that the released program left.
 
-use std::{path::PathBuf, time::SystemTime};
+use std::{fs, path::PathBuf, time::SystemTime};
 
+use futures::future::join_all;
 use rusqlite::types::ValueRef;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
@@ -11,7 +15,7 @@ use tower_reply::{
     failover::{FailoverLayer, Grant, HealthStore, OAuth, Profile, ProfileState, RefreshToken},
     inbox::InboxStore,
     message::{Action, Attachment, ModelRef, Part, Think},
-    session::SessionStore,
+    session::{SaveTerms, SessionStore},
     store::{RecordStore, redis::RedisStore, sqlite::SqliteStore},
     testing::{RecordingSink, ScriptedModel},
 };
@@ -38,7 +42,7 @@ const AS_KEYS: &str = "
 fn copy_of_the_file() -> (tempfile::TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.db");
-    std::fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
+    fs::write(&path, include_bytes!("fixtures/version-1.db")).unwrap();
     (folder, path)
 }
 
@@ -50,9 +54,7 @@ async fn the_file_is_taken_up() {
     take_up_cooldown_and_rotated_tokens(store).await;
 }
 
-#[tokio::test]
-#[ignore = "needs a Redis or Valkey server"]
-async fn the_keys_are_taken_up() {
+fn server_with_the_keys() -> RedisServer {
     let ((_folder, path), server) = (copy_of_the_file(), RedisServer::start(&[]));
     let file = rusqlite::Connection::open(path).unwrap();
     let mut client = redis::Client::open(server.url()).unwrap();
@@ -70,9 +72,97 @@ async fn the_keys_are_taken_up() {
             redis::Cmd::new().arg(words).exec(&mut client).unwrap();
         }
     }
+    server
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn the_keys_are_taken_up() {
+    let server = server_with_the_keys();
     let store = RedisStore::new(&server.url()).unwrap();
     take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
     take_up_cooldown_and_rotated_tokens(store).await;
+}
+
+/// A session takes the new format when it is next saved.
+async fn migrate_the_session(store: &impl SessionStore) {
+    let key = chat().into();
+    let state = store.load(&key).await.unwrap().unwrap();
+    assert!(state.stamp().is_none());
+    assert!(store.save(&key, state, SaveTerms::new(2)).await.unwrap());
+    assert!(store.load(&key).await.unwrap().unwrap().stamp().is_some());
+}
+
+/// A crash leaves the file as it was, and some start of the log.
+#[tokio::test]
+async fn a_crash_at_any_step_of_the_files_migration_loses_nothing() {
+    const LOG_HEADER: usize = 32;
+    const FRAME: usize = 24 + 4_096;
+    let (_folder, path) = copy_of_the_file();
+    // A reader keeps the log from being moved into the file.
+    let reader = rusqlite::Connection::open(&path).unwrap();
+    let read = "PRAGMA journal_mode = WAL; BEGIN; SELECT count(*) FROM sessions";
+    reader.execute_batch(read).unwrap();
+    let store = SqliteStore::open(&path).await.unwrap();
+    migrate_the_session(&store).await;
+    let [file, log] = ["db", "db-wal"].map(|it| fs::read(path.with_extension(it)).unwrap());
+
+    let frames = (LOG_HEADER..log.len()).step_by(FRAME);
+    let commits = frames.filter(|start| log[start + 4..start + 8] != [0; 4]);
+    let cuts: Vec<_> = commits.flat_map(|at| [at + 99, at + FRAME]).collect();
+    assert!(cuts.len() >= 6, "the schema, the rebuild and the session");
+    let recover = async |cut: usize| {
+        let (_folder, path) = copy_of_the_file();
+        fs::write(&path, &file).unwrap();
+        fs::write(path.with_extension("db-wal"), &log[..cut]).unwrap();
+        let store = SqliteStore::open(path).await.unwrap();
+        let session = SessionStore::load(&store, &chat().into()).await.unwrap();
+        assert_eq!(session.unwrap().stamp().is_some(), cut == log.len());
+        take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
+        take_up_cooldown_and_rotated_tokens(store).await;
+    };
+    join_all(cuts.into_iter().map(recover)).await;
+}
+
+/// A crash leaves some start of the append-only file. A client that crashes leaves all or none of
+/// a request, which are two of the same cuts.
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn a_crash_at_any_step_of_the_servers_migration_loses_nothing() {
+    let log_of = |server: &RedisServer| {
+        let mut client = redis::Client::open(server.url()).unwrap();
+        let folder = redis::cmd("CONFIG").arg(&["GET", "dir"]).query(&mut client);
+        let (_, folder): (String, String) = folder.unwrap();
+        PathBuf::from(folder).join("appendonlydir/appendonly.aof.1.incr.aof")
+    };
+    let server = server_with_the_keys();
+    let start = fs::read(log_of(&server)).unwrap().len();
+    migrate_the_session(&RedisStore::new(&server.url()).unwrap()).await;
+    let log = fs::read(log_of(&server)).unwrap();
+
+    let recover = async |cut: usize| {
+        let mut server = RedisServer::start(&[]);
+        let file = log_of(&server);
+        server.kill();
+        fs::write(file, &log[..cut]).unwrap();
+        server.restart();
+        let store = RedisStore::new(&server.url()).unwrap();
+        let session = SessionStore::load(&store, &chat().into()).await.unwrap();
+        assert_eq!(session.unwrap().stamp().is_some(), cut == log.len());
+        take_up_keys_session_backlog_and_dead_letter(store.clone()).await;
+        take_up_cooldown_and_rotated_tokens(store).await;
+    };
+    for sixths in 1..=6 {
+        recover(start + (log.len() - start) * sixths / 6).await;
+    }
+}
+
+#[tokio::test]
+async fn a_session_is_read_from_a_file_that_is_not_migrated() {
+    let (_folder, path) = copy_of_the_file();
+    let store = SqliteStore::open_read_only(path).await.unwrap();
+    let session = SessionStore::load(&store, &chat().into()).await.unwrap();
+    assert_eq!(session.unwrap().messages().count(), 2);
 }
 
 #[tokio::test]
@@ -81,17 +171,9 @@ async fn dedupe_keys_in_the_file_keep_their_meaning() {
     let file = rusqlite::Connection::open(&path).unwrap();
     let keys = "INSERT INTO dedupe VALUES (x'61FF', 1, 9e12), (x'62FF', 0, 9e12)";
     file.execute(keys, []).unwrap();
-    // A process of version 1 is still there. Without one, its claims end at once.
-    let presence = std::fs::File::create(path.with_extension("db-lock")).unwrap();
-    presence.lock_shared().unwrap();
-
-    take_up_dedupe_keys(SqliteStore::open(path).await.unwrap()).await;
-    let left = "SELECT expires_at / 1000 - unixepoch() FROM dedupe WHERE key = x'62FF'";
-    assert!(
-        file.query_row(left, [], |row| row.get::<_, i64>(0))
-            .unwrap()
-            <= 20
-    );
+    // No process of version 1 can still be there, so its claims end at once.
+    let store = SqliteStore::open(path).await.unwrap();
+    take_up_dedupe_keys(store, ClaimStatus::Granted).await;
 }
 
 #[tokio::test]
@@ -102,13 +184,13 @@ async fn dedupe_keys_on_the_server_keep_their_meaning() {
         let set = format!(r#"SET "tower-reply:v1:dedupe:{key}\xff" {state} EX 1200"#);
         assert_eq!(server.command(&set), "+OK");
     }
-    take_up_dedupe_keys(RedisStore::new(&server.url()).unwrap()).await;
+    take_up_dedupe_keys(RedisStore::new(&server.url()).unwrap(), ClaimStatus::Taken).await;
     let left = server.command(r#"TTL "tower-reply:v1:dedupe:b\xff""#);
     assert!((1..=20).contains(&left[1..].parse::<i64>().unwrap()));
 }
 
-async fn take_up_dedupe_keys(store: impl DedupeStore + RecordStore) {
-    for (key, expected) in [("a", ClaimStatus::Committed), ("b", ClaimStatus::Taken)] {
+async fn take_up_dedupe_keys(store: impl DedupeStore + RecordStore, claimed: ClaimStatus) {
+    for (key, expected) in [("a", ClaimStatus::Committed), ("b", claimed)] {
         let status = store.claim(&key.into(), 1, secs(20), secs(1_200)).await;
         assert_eq!(status.unwrap(), expected);
     }

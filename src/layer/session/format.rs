@@ -1,7 +1,8 @@
 //! A session as a store keeps it.
 
-use std::{ops::Range, str::FromStr, sync::Arc};
+use std::{collections::HashMap, mem, ops::Range, str::FromStr, sync::Arc};
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,13 +11,19 @@ use super::{
     truncation::{PromptSize, Truncation},
 };
 use crate::{
-    message::{Answerer, CredentialKind, Message, ModelChoice, ModelRef, Part, Role, Settings},
+    message::{
+        Answerer, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part, Role, Settings,
+    },
     state::{
         FormatError, format,
         message_format::{self, AttachmentV1, TimeV1},
     },
     turn::Totals,
 };
+
+/// How an error names the value.
+pub(super) const WHAT: &str = "session";
+const UNKNOWN_PART: &str = "[Something was here that cannot be shown]";
 
 impl SessionKey {
     /// A text that stands for this key and no other, in every release.
@@ -28,17 +35,21 @@ impl SessionKey {
 impl SessionState {
     /// The session in a form that every later release can read.
     pub fn to_bytes(&self) -> Vec<u8> {
-        format::encode(&SessionV1::from(self))
+        format::encode(&SessionV1 {
+            summary: self.history.summary.clone(),
+            exchanges: self.history.exchanges.iter().map(Into::into).collect(),
+            ..SessionV1::without_history(self)
+        })
     }
 
     /// Reads what [`to_bytes`](Self::to_bytes) gave.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
-        format::decode::<SessionV1>("session", bytes).map(Into::into)
+        format::decode::<SessionV1>(WHAT, bytes).map(Into::into)
     }
 }
 
 #[derive(Serialize, Deserialize)]
-struct SessionV1 {
+pub(super) struct SessionV1 {
     revision: u64,
     summary: Option<String>,
     exchanges: Vec<ExchangeV1>,
@@ -63,19 +74,28 @@ struct SessionV1 {
 }
 
 #[derive(Serialize, Deserialize)]
-struct ExchangeV1 {
+pub(super) struct ExchangeV1 {
     question: Vec<PartV1>,
     answer: Option<Vec<PartV1>>,
     /// The id of each message, and the place of its text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sources: Vec<(Arc<str>, Option<Range<usize>>)>,
+    /// Every stored part that it refers to. A release keeps those even for content that it does not know.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    media: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum PartV1 {
-    Text(String),
-    Image(AttachmentV1),
+/// Each kind of content is a field, so a new kind needs no new version. A release that does not
+/// know the kind reads the `text` beside it.
+#[derive(Default, Serialize, Deserialize)]
+struct PartV1 {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<AttachmentV1>,
+    /// The stored part that has the bytes, which are then empty here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes_in: Option<String>,
 }
 
 /// Each setting is the word that a user types for it.
@@ -114,21 +134,12 @@ enum CredentialKindV1 {
     ApiKey,
 }
 
-impl From<&SessionState> for SessionV1 {
-    fn from(state: &SessionState) -> Self {
-        let exchange = |exchange: &Exchange| ExchangeV1 {
-            question: parts_of(&exchange.question),
-            answer: exchange.answer.as_ref().map(parts_of),
-            sources: exchange
-                .sources
-                .iter()
-                .map(|source| (source.id.clone(), source.text.clone()))
-                .collect(),
-        };
+impl SessionV1 {
+    pub(super) fn without_history(state: &SessionState) -> Self {
         Self {
             revision: state.revision,
-            summary: state.history.summary.clone(),
-            exchanges: state.history.exchanges.iter().map(exchange).collect(),
+            summary: None,
+            exchanges: Vec::new(),
             settings: (&state.settings).into(),
             tokens: state.totals.tokens,
             cache_tokens: Some(state.totals.cache).filter(|tokens| *tokens != (0, 0)),
@@ -152,22 +163,11 @@ impl From<&SessionState> for SessionV1 {
 
 impl From<SessionV1> for SessionState {
     fn from(stored: SessionV1) -> Self {
-        let exchange = |stored: ExchangeV1| Exchange {
-            question: message_of(Role::User, stored.question),
-            answer: stored
-                .answer
-                .map(|parts| message_of(Role::Assistant, parts)),
-            sources: stored
-                .sources
-                .into_iter()
-                .map(|(id, text)| Source { id, text })
-                .collect(),
-        };
         Self {
             revision: stored.revision,
             history: History {
                 summary: stored.summary,
-                exchanges: stored.exchanges.into_iter().map(exchange).collect(),
+                exchanges: stored.exchanges.into_iter().map(Into::into).collect(),
             },
             settings: stored.settings.into(),
             totals: Totals {
@@ -191,14 +191,73 @@ impl From<SessionV1> for SessionState {
             last_message_id: stored.last_message_id.map(Into::into),
             last_message_at: stored.last_message_at.map(Into::into),
             updated_at: stored.updated_at.map(Into::into),
+            loaded: None,
         }
+    }
+}
+
+impl From<&Exchange> for ExchangeV1 {
+    fn from(exchange: &Exchange) -> Self {
+        let source = |source: &Source| (source.id.clone(), source.text.clone());
+        Self {
+            question: parts_of(&exchange.question),
+            answer: exchange.answer.as_ref().map(parts_of),
+            sources: exchange.sources.iter().map(source).collect(),
+            media: Vec::new(),
+        }
+    }
+}
+
+impl From<ExchangeV1> for Exchange {
+    fn from(stored: ExchangeV1) -> Self {
+        let answer = |parts| message_of(Role::Assistant, parts);
+        let source = |(id, text)| Source { id, text };
+        Self {
+            question: message_of(Role::User, stored.question),
+            answer: stored.answer.map(answer),
+            sources: stored.sources.into_iter().map(source).collect(),
+        }
+    }
+}
+
+impl ExchangeV1 {
+    /// Hands the bytes of each medium to `store`, and keeps the name that it gives.
+    pub(super) fn detach_media(&mut self, mut store: impl FnMut(Bytes) -> String) {
+        let mut names = Vec::new();
+        for part in self.parts() {
+            if let Some(MediaSource::Bytes(data)) = part.image.as_mut().map(|it| &mut it.source) {
+                names.push(part.bytes_in.insert(store(mem::take(data))).clone());
+            }
+        }
+        self.media = names;
+    }
+
+    /// Puts the bytes back, and gives the names that it refers to. `None` if one is missing.
+    pub(super) fn restore_media(&mut self, stored: &HashMap<String, Bytes>) -> Option<Vec<String>> {
+        for part in self.parts() {
+            if let (Some(image), Some(name)) = (&mut part.image, &part.bytes_in) {
+                image.source = MediaSource::Bytes(stored.get(name)?.clone());
+            }
+        }
+        Some(mem::take(&mut self.media))
+    }
+
+    fn parts(&mut self) -> impl Iterator<Item = &mut PartV1> {
+        let answer = self.answer.iter_mut().flatten();
+        self.question.iter_mut().chain(answer)
     }
 }
 
 fn parts_of(message: &Message) -> Vec<PartV1> {
     let part = |part: &Part| match part {
-        Part::Text(text) => Some(PartV1::Text(text.clone())),
-        Part::Image(image) => Some(PartV1::Image(image.into())),
+        Part::Text(text) => Some(PartV1 {
+            text: Some(text.clone()),
+            ..PartV1::default()
+        }),
+        Part::Image(image) => Some(PartV1 {
+            image: Some(image.into()),
+            ..PartV1::default()
+        }),
         // These live within one turn, and never enter a history.
         Part::ToolCall(_) | Part::ToolResult(_) | Part::Opaque(_) => None,
     };
@@ -206,9 +265,9 @@ fn parts_of(message: &Message) -> Vec<PartV1> {
 }
 
 fn message_of(role: Role, parts: Vec<PartV1>) -> Message {
-    let part = |part| match part {
-        PartV1::Text(text) => Part::Text(text),
-        PartV1::Image(image) => Part::Image(image.into()),
+    let part = |part: PartV1| match part.image {
+        Some(image) => Part::Image(image.into()),
+        None => Part::Text(part.text.unwrap_or_else(|| UNKNOWN_PART.into())),
     };
     Message::new(role, parts.into_iter().map(part))
 }

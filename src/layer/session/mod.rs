@@ -46,6 +46,7 @@ mod format;
 mod history;
 mod layer;
 mod limits;
+mod parts;
 mod record;
 mod reply_text;
 mod service;
@@ -58,6 +59,7 @@ pub use self::{
     config::SessionConfig,
     envelope::{Envelope, EnvelopeConfig, UnknownZone},
     layer::SessionLayer,
+    parts::SessionParts,
     service::{ResponseFuture, Session},
     state::SessionState,
     store::{MemorySessions, SaveTerms, SessionStore},

@@ -1,6 +1,9 @@
-use std::{sync::Arc, time::SystemTime};
+use std::{collections::BTreeSet, sync::Arc, time::SystemTime};
 
-use super::{history::History, truncation::Truncation};
+use super::{
+    history::{Exchange, History},
+    truncation::Truncation,
+};
 use crate::{
     message::{Answerer, Message, Settings},
     turn::Totals,
@@ -29,6 +32,25 @@ pub struct SessionState {
     pub(super) last_message_id: Option<Arc<str>>,
     pub(super) last_message_at: Option<SystemTime>,
     pub(super) updated_at: Option<SystemTime>,
+    pub(super) loaded: Option<Arc<Loaded>>,
+}
+
+/// What a store that keeps parts had when a state was read from it. It shares the state's messages.
+#[derive(Debug)]
+pub(super) struct Loaded {
+    pub(super) stamp: u64,
+    /// Every stored part.
+    pub(super) names: BTreeSet<String>,
+    pub(super) summary: Option<String>,
+    pub(super) exchanges: Vec<LoadedExchange>,
+}
+
+#[derive(Debug)]
+pub(super) struct LoadedExchange {
+    pub(super) number: u64,
+    pub(super) exchange: Exchange,
+    /// The parts that it refers to.
+    pub(super) media: Vec<String>,
 }
 
 impl SessionState {

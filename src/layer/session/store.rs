@@ -14,6 +14,10 @@ use crate::{
 };
 
 /// Keeps sessions. Each method is one atomic step.
+///
+/// The simplest store keeps [`SessionState::to_bytes`], and so writes the whole history at each
+/// turn. One that keeps [`SessionState::to_parts`] writes only what the turn adds. Either call may
+/// handle megabytes, so past some [size](SessionState::size) make it on a blocking thread.
 #[auto_impl::auto_impl(Arc)]
 pub trait SessionStore: Send + Sync + 'static {
     /// The session, unless there is none or it has expired.

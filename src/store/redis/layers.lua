@@ -1,5 +1,6 @@
 -- dedupe:KEY         'committed' or 'claimed:HOLDER', which version 1 wrote as 'claimed'; expires
--- session:NAME       hash: revision, state; may expire
+-- session:NAME       hash: revision, stamp, state, and part:NAME for each part; may expire
+--                    Without a stamp it is from version 1, and its state is the whole session.
 -- health:KEY         hash: version, record
 -- roster:GROUP       sorted set: member by its place; expires
 -- roster-ends:GROUP  sorted set: member by the end of its term; expires
@@ -33,25 +34,54 @@ function requests.release(key, holder)
   end
 end
 
-function requests.load_session(name)
-  return call('HGET', prefix .. 'session:' .. name, 'state')
+function requests.bulk_load_session(name)
+  return call('HGETALL', prefix .. 'session:' .. name)
 end
 
--- An empty `keep` is for ever. The lease is optional.
-function requests.save_session(name, replaces, revision, state, keep, inbox, chat, token)
+-- Gives nothing for a session of more than `most` bytes.
+function requests.load_session(name, most)
+  local key, room = prefix .. 'session:' .. name, tonumber(most)
+  for _, field in ipairs(call('HKEYS', key)) do
+    room = room - call('HSTRLEN', key, field)
+    if room < 0 then
+      return false
+    end
+  end
+  return call('HGETALL', key)
+end
+
+-- An empty `keep` is for ever, and an empty token is no lease. The parts are changes to the save
+-- with the stamp `base`, or with an empty one the whole session. After the named arguments come the
+-- number of parts to remove, their names, and the name and value of each part to write.
+function requests.save_session(name, replaces, revision, keep, base, stamp, head, inbox, chat, token)
   local key = prefix .. 'session:' .. name
   if (call('HGET', key, 'revision') or '0') ~= replaces
-    or (token and call('HGET', within(inbox) .. 'lease:' .. chat, 'token') ~= token) then
-    return 0
+    or (token ~= '' and call('HGET', within(inbox) .. 'lease:' .. chat, 'token') ~= token) then
+    return 'refused'
+  elseif base ~= '' and call('HGET', key, 'stamp') ~= base then
+    return 'other base'
   end
-  call('HSET', key, 'revision', revision, 'state', state)
+  upgrade()
+  if base == '' then
+    call('DEL', key)
+  end
+  call('HSET', key, 'revision', revision, 'stamp', stamp, 'state', head)
+  local first_written = 14 + ARGV[13]
+  for at = 14, first_written - 1 do
+    call('HDEL', key, 'part:' .. ARGV[at])
+  end
+  for at = first_written, #ARGV, 2 do
+    call('HSET', key, 'part:' .. ARGV[at], ARGV[at + 1])
+  end
   if keep ~= '' then
     call('PEXPIRE', key, keep)
   else
     call('PERSIST', key)
   end
-  return 1
+  return 'saved'
 end
+
+requests.bulk_save_session = requests.save_session
 
 function requests.delete_session(name)
   call('DEL', prefix .. 'session:' .. name)

@@ -1,7 +1,8 @@
 //! The stores of single layers: dedupe keys, sessions, health and the roster.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use rusqlite::Connection;
 
 use super::{
@@ -14,7 +15,8 @@ use crate::{
     dedupe::{ClaimStatus, DedupeKey, DedupeStore},
     failover::{HealthRecord, HealthStore},
     message::BoxError,
-    session::{SaveTerms, SessionKey, SessionState, SessionStore},
+    session::{SaveTerms, SessionKey, SessionParts, SessionState, SessionStore},
+    state::format::off_runtime,
     store::{RecordStore, Roster, StoreFuture},
 };
 
@@ -70,35 +72,46 @@ fn commit(db: &Connection, key: &[u8], expires_at: i64) -> rusqlite::Result<()> 
 impl SessionStore for SqliteStore {
     fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
         let name = key.to_name();
-        let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
-        let stored = self.writer.submit(Kind::Read, move |db, now| {
-            db.value::<Vec<u8>>(sql, (&name, now))
-        });
+        let stored = self
+            .writer
+            .submit(Kind::Read, move |db, now| read_session(db, &name, now));
         StoreFuture::new(async {
-            let state = stored.await?.as_deref().map(SessionState::from_bytes);
-            Ok::<_, BoxError>(state.transpose()?)
+            let Some((head, parts)) = stored.await? else {
+                return Ok(None);
+            };
+            let size = head.len() + parts.values().map(Bytes::len).sum::<usize>();
+            let state = off_runtime(size, move || SessionState::from_parts(&head, parts));
+            Ok::<_, BoxError>(Some(state.await??))
         })
     }
 
     fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
-        let (name, revision, state) = (key.to_name(), signed(state.revision()), state.to_bytes());
+        let name = key.to_name();
         let lease = terms.lease.filter(|lease| lease.is_from(&self.issuer));
         self.writer.run(move |db, now| {
-            let sql = "SELECT revision FROM sessions WHERE name = ?1 AND expires_at > ?2";
-            if db.value(sql, (&name, now))?.unwrap_or(0) != signed(terms.replaces)
+            let sql = "SELECT revision, stamp FROM sessions WHERE name = ?1 AND expires_at > ?2";
+            let stored = db.rows::<(i64, Option<i64>)>(sql, (&name, now))?.pop();
+            let (revision, stamp) = stored.unwrap_or_default();
+            if revision != signed(terms.replaces)
                 || !lease
                     .as_ref()
                     .map_or(Ok(true), |lease| is_held(db, lease))?
             {
                 return Ok(false);
             }
-            let expires_at = expiry(now, terms.idle_expiry);
+            let parts = state.to_parts(stamp.map(i64::cast_unsigned));
             db.change(
-                "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE
-                 SET revision = ?2, expires_at = ?3, state = ?4",
-                (&name, revision, expires_at, &state),
+                "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE
+                 SET revision = ?2, expires_at = ?3, state = ?4, stamp = ?5",
+                (
+                    &name,
+                    signed(state.revision()),
+                    expiry(now, terms.idle_expiry),
+                    &parts.head,
+                    parts.stamp.cast_signed(),
+                ),
             )?;
-            Ok(true)
+            write_parts(db, &name, &parts).map(|()| true)
         })
     }
 
@@ -107,6 +120,41 @@ impl SessionStore for SqliteStore {
         self.writer
             .run(move |db, _| db.change(sql, [&name]).map(drop))
     }
+}
+
+/// A session's head, and its parts by name.
+type StoredSession = (Vec<u8>, HashMap<String, Bytes>);
+
+fn read_session(db: &Connection, name: &str, now: i64) -> rusqlite::Result<Option<StoredSession>> {
+    // Another process may save between the two queries.
+    let snapshot = db.unchecked_transaction()?;
+    let sql = "SELECT state FROM sessions WHERE name = ?1 AND expires_at > ?2";
+    let Some(head) = snapshot.value(sql, (name, now))? else {
+        return Ok(None);
+    };
+    let mut parts = HashMap::new();
+    // A file of version 1 that is only read has no such table.
+    if snapshot.table_exists(None, "session_parts")? {
+        let sql = "SELECT name, value FROM session_parts WHERE session = ?1";
+        let rows = snapshot.rows::<(String, Vec<u8>)>(sql, [name])?;
+        parts.extend(rows.into_iter().map(|(part, value)| (part, value.into())));
+    }
+    Ok(Some((head, parts)))
+}
+
+fn write_parts(db: &Connection, session: &str, parts: &SessionParts) -> rusqlite::Result<()> {
+    if parts.removed.is_none() {
+        db.change("DELETE FROM session_parts WHERE session = ?1", [session])?;
+    }
+    for name in parts.removed.iter().flatten() {
+        let sql = "DELETE FROM session_parts WHERE session = ?1 AND name = ?2";
+        db.change(sql, (session, name))?;
+    }
+    for (name, value) in &parts.written {
+        let sql = "REPLACE INTO session_parts VALUES (?1, ?2, ?3)";
+        db.change(sql, (session, name, &value[..]))?;
+    }
+    Ok(())
 }
 
 impl HealthStore for SqliteStore {

@@ -61,6 +61,13 @@ pub async fn a_session_is_saved_only_over_the_revision_that_was_loaded(store: im
     assert!(save(2, Some(OVER)).await);
     assert!(!save(1, None).await, "it has expired");
     assert!(save(0, None).await);
+
+    // The session starts again, and reaches the revision that `old` was loaded at.
+    store.delete(&key).await.unwrap();
+    talk(&store, "other").await;
+    assert!(save(1, None).await);
+    let state = store.load(&key).await.unwrap().unwrap();
+    assert!(state.messages().eq(old.messages()));
 }
 
 pub async fn health_takes_only_the_next_version(store: impl HealthStore) {
