@@ -105,24 +105,42 @@ function requests.replace_health(key, version, record)
   return 1
 end
 
+-- A roster outlasts its members' terms by this, so that their order survives an outage.
+local ROSTER_KEPT = 86400000
+
 function requests.attend(group, member, term)
   local places, ends = prefix .. 'roster:' .. group, prefix .. 'roster-ends:' .. group
-  local function drop_expired()
+  local function last_of(key)
+    return tonumber(call('ZRANGE', key, -1, -1, 'WITHSCORES')[2] or 0)
+  end
+  local function drop(gone)
+    call('ZREM', places, gone)
+    call('ZREM', ends, gone)
+  end
+  if term == '0' then
+    drop(member)
+  else
+    -- If nobody has renewed for long though this member is alive, the store was away.
+    local absence = now + term - last_of(ends) - math.floor(term / 3)
+    if absence > 0 and call('ZSCORE', ends, member) then
+      for _, other in ipairs(call('ZRANGE', ends, 0, -1)) do
+        call('ZINCRBY', ends, absence, other)
+      end
+    end
     for _, gone in ipairs(call('ZRANGE', ends, '-inf', now, 'BYSCORE')) do
-      call('ZREM', places, gone)
-      call('ZREM', ends, gone)
+      drop(gone)
+    end
+    call('ZADD', places, 'NX', last_of(places) + 1, member)
+    call('ZADD', ends, now + term, member)
+    call('PEXPIREAT', places, last_of(ends) + ROSTER_KEPT)
+    call('PEXPIREAT', ends, last_of(ends) + ROSTER_KEPT)
+  end
+  local members = {}
+  for _, listed in ipairs(call('ZRANGE', places, 0, -1)) do
+    if tonumber(call('ZSCORE', ends, listed) or 0) > now then
+      members[#members + 1] = listed
     end
   end
-  drop_expired()
-  local last_place = call('ZRANGE', places, -1, -1, 'WITHSCORES')[2] or 0
-  call('ZADD', places, 'NX', last_place + 1, member)
-  call('ZADD', ends, now + term, member)
-  drop_expired()
-  local last_end = call('ZRANGE', ends, -1, -1, 'WITHSCORES')[2]
-  if last_end then
-    call('PEXPIREAT', places, tonumber(last_end))
-    call('PEXPIREAT', ends, tonumber(last_end))
-  end
-  return call('ZRANGE', places, 0, -1)
+  return members
 end
 

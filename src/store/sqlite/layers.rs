@@ -183,15 +183,33 @@ impl HealthStore for SqliteStore {
     }
 }
 
+/// Keeps `member` in the roster until `end`, and drops those whose term has run out.
+fn renew(db: &Connection, group: &str, member: i64, now: i64, end: i64) -> rusqlite::Result<()> {
+    // If nobody has renewed for long though this member is alive, the store was away.
+    let sql = "SELECT max(expires_at) FROM roster WHERE name = ?1 HAVING sum(member = ?2) > 0";
+    let last_end = db.value(sql, (group, member))?.unwrap_or(end);
+    let absence = end - last_end - (end - now) / 3;
+    if absence > 0 {
+        let sql = "UPDATE roster SET expires_at = expires_at + ?2 WHERE name = ?1";
+        db.change(sql, (group, absence))?;
+    }
+    let sql = "DELETE FROM roster WHERE name = ?1 AND expires_at <= ?2";
+    db.change(sql, (group, now))?;
+    let sql = "INSERT INTO roster VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = ?3";
+    db.change(sql, (group, member, end)).map(drop)
+}
+
 impl Roster for SqliteStore {
     fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>> {
         let group = group.to_owned();
         self.writer.run(move |db, now| {
-            db.change("DELETE FROM roster WHERE expires_at <= ?1", [now])?;
-            db.change(
-                "INSERT INTO roster VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET expires_at = ?3",
-                (&group, member.cast_signed(), later(now, term)),
-            )?;
+            let member = member.cast_signed();
+            if term.is_zero() {
+                let sql = "DELETE FROM roster WHERE name = ?1 AND member = ?2";
+                db.change(sql, (&group, member))?;
+            } else {
+                renew(db, &group, member, now, later(now, term))?;
+            }
             let sql =
                 "SELECT member FROM roster WHERE name = ?1 AND expires_at > ?2 ORDER BY rowid";
             let members = db.rows(sql, (&group, now))?.into_iter();
