@@ -74,7 +74,8 @@ pub(super) async fn readiness(
     State(gateway): State<Arc<Gateway>>,
     headers: HeaderMap,
 ) -> (StatusCode, String) {
-    let store = backlog(&gateway).await.and_then(Result::err);
+    let is_writable = gateway.assembly.location.check_writable();
+    let store = within(STORE_TIMEOUT, is_writable).await.err();
     let channels = gateway.channels.iter().filter_map(Connected::problem);
     let store = store.map(|error| format!("store: {error:#}"));
     let down = store.into_iter().chain(channels).map(|line| line + "\n");

@@ -19,7 +19,9 @@ pub struct Probe {
 
 impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
-    /// the store, if there is one yet, for its backlog. The model calls are billed as usual.
+    /// the store, if there is one yet, for its backlog. A server must also take writes, and have no
+    /// [setting that loses messages](super::Store::durability_risks). The model calls are billed as
+    /// usual.
     pub async fn probe(&self) -> Vec<Probe> {
         let references = self.config.llm.references();
         let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
@@ -64,6 +66,22 @@ impl Gateway {
     async fn probe_store(&self) -> Result<Option<String>, Error> {
         let stored = self.stored().await?;
         stored.inbox().backlog().await?;
-        Ok(stored.exists().then(|| stored.location().to_owned()))
+        let (location, shown) = (&self.assembly.location, stored.location().to_owned());
+        let (Some(server), None) = (&location.storage, &location.file) else {
+            return Ok(stored.exists().then_some(shown));
+        };
+        let (mut problems, note) = match server.durability_risks().await {
+            Ok(risks) => (risks, String::new()),
+            Err(error) => (
+                Vec::new(),
+                format!(" (its settings are unknown: {error:#})"),
+            ),
+        };
+        let refusal = server.check_writable().await.err();
+        problems.extend(refusal.map(|error| format!("{error:#}")));
+        match problems.is_empty() {
+            true => Ok(Some(shown + &note)),
+            false => Err(Error::new(format!("{shown}: {}", problems.join("; ")))),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! An operator's view of the store.
 
-use std::{fmt, io, sync::Arc};
+use std::{fmt, io, path::Path, sync::Arc};
 
 use super::{
     Gateway, inbox_name,
@@ -112,6 +112,20 @@ impl Stored {
             true => self.location.erase_deleted().await,
             false => Ok(()),
         }
+    }
+
+    /// Copies a SQLite store to a new file, as [`SqliteStore::backup`] does, and gives its size.
+    pub async fn backup(&self, to: &Path) -> Result<u64, Error> {
+        let location = self.location();
+        let problem = match (&self.location.file, self.exists()) {
+            (Some(store), true) => return store.backup(to).await,
+            (Some(_), false) => format!("there is no store at {location} to copy"),
+            (None, true) => format!(
+                "only a SQLite store can be copied; back {location} up with its server's own tools, such as `redis-cli --rdb FILE`"
+            ),
+            (None, false) => "`store.url` is `memory`, so there is no store to copy".into(),
+        };
+        Err(Error::new(problem))
     }
 
     /// The health of the profiles in the config.

@@ -9,5 +9,9 @@ use super::StoreFuture;
 pub trait Roster: Send + Sync + 'static {
     /// Keeps `member` in `group` for `term` from now, and gives all the members in the order in
     /// which they joined. One whose term has run out joins anew; a term of zero leaves.
+    ///
+    /// Renew at a third of the term, or sooner. A longer silence of the whole group is taken for the
+    /// store's absence once a member is back, and counts only as that third. So the order outlasts
+    /// an outage, whichever member returns first.
     fn attend(&self, group: &str, member: u64, term: Duration) -> StoreFuture<Vec<u64>>;
 }

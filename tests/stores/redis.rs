@@ -19,12 +19,27 @@ fn a_bad_url_is_refused_without_being_shown() {
         "redis://:hunter2@host:port",
         "http://:hunter2@host",
         "redis://:hunter2@host/x",
+        "redis+sentinel://:hunter2@host",
+        "redis+sentinel://:hunter2@host/",
+        "redis+sentinel://:hunter2@one,,two/main",
+        "redis+sentinel://:hunter2@one,two:port/main",
+        "redis+sentinel://:hunter2@host/main/x",
+        "redis+sentinel://:hunter2@host/main#insecure",
+        "redis+sentinel://me:1/hunter2@host",
+        "redis+sentinel://host/main?sentinel_pasword=hunter2",
+        "http+sentinel://:hunter2@host/main",
     ] {
         let error = RedisStore::new(url).unwrap_err();
         assert!(!format!("{error} {error:?}").contains("hunter2"));
     }
-    let store = RedisStore::new("rediss://me:hunter2@127.0.0.1:1/2").unwrap();
-    assert!(!format!("{store:?}").contains("hunter2"));
+    for url in [
+        "rediss://me:hunter2@127.0.0.1:1/2",
+        "rediss+sentinel://me:hunter2@127.0.0.1:1,[::1]/main/2?sentinel_password=hunter2",
+        "VALKEY+Sentinel://127.0.0.1/main",
+    ] {
+        let store = RedisStore::new(url).unwrap();
+        assert!(!format!("{store:?}").contains("hunter2"));
+    }
 }
 
 #[tokio::test]
@@ -52,7 +67,7 @@ async fn it_fails_while_the_server_is_away_and_then_finds_all_that_was_acknowled
     assert_eq!(store.read(&lease, 0, 9).await.unwrap().len(), 1);
     assert!(
         store
-            .write(&lease, vec![], LeaseUpdate::Renew(secs(60)))
+            .write(&lease, vec![], LeaseUpdate::Keep)
             .await
             .unwrap()
     );
@@ -83,7 +98,11 @@ async fn a_server_without_memory_refuses_messages_and_lets_the_rest_finish() {
         wait: secs(0),
     };
     assert!(store.write(&lease, changes, release).await.unwrap());
-    assert_eq!(server.command("DBSIZE"), ":1", "only the latest id is left");
+    assert_eq!(
+        server.command("KEYS tower-reply:v1:*"),
+        "*1",
+        "only the latest id is left"
+    );
 }
 
 #[tokio::test]
@@ -167,4 +186,22 @@ async fn the_indexes_of_records_last_as_long_as_the_records() {
     assert!((500..=600).contains(&life()));
     store.set("a", "1", None, None).await.unwrap();
     assert_eq!(server.command("DBSIZE"), ":1", "only the version is left");
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn a_listing_passes_an_expired_record_only_once() {
+    let server = RedisServer::start(&[]);
+    let store = RedisStore::new(&server.url()).unwrap();
+    for key in ["1", "2", "3"] {
+        let set = store.set("a", key, Some("".into()), Some(secs(600)));
+        set.await.unwrap();
+    }
+    // As its expiry would.
+    assert_eq!(server.command("DEL tower-reply:v2:record:1:a:2"), ":1");
+    assert_eq!(store.list("a", "", None, 9).await.unwrap().len(), 2);
+    for index in ["keys", "ends"] {
+        let size = server.command(&format!("ZCARD tower-reply:v2:record-{index}:a"));
+        assert_eq!(size, ":2");
+    }
 }

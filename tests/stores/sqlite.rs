@@ -137,10 +137,7 @@ async fn expired_rows_are_pruned() {
             .unwrap()
             .remove(0);
         let bury = vec![Change::Bury(key, "why".into(), keep)];
-        store
-            .write(&lease, bury, LeaseUpdate::Renew(secs(60)))
-            .await
-            .unwrap();
+        store.write(&lease, bury, LeaseUpdate::Keep).await.unwrap();
         store.commit(&key.into(), keep).await.unwrap();
         store
             .add("counters", &key.to_string(), 1, Some(keep))
@@ -224,4 +221,77 @@ async fn a_read_only_store_changes_nothing_and_a_lazy_one_waits_until_it_is_used
         .unwrap();
     let after = reader.backlog().await.unwrap();
     assert_eq!(after.entries["bot"], before.entries["bot"] + 1);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_process_that_opens_the_file_through_a_link_ends_no_lease() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, link] = ["state.db", "link.db"].map(|name| folder.path().join(name));
+    let first = SqliteStore::open(&path).await.unwrap();
+    let entry = NewEntry::new("a", "1");
+    first.insert("bot", entry, 9).await.unwrap();
+    let leases = first.acquire("bot", 1, 1, secs(3_600), 9).await.unwrap();
+
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    let second = SqliteStore::open(&link).await.unwrap();
+    let taken = second.acquire("bot", 2, 2, secs(3_600), 9).await.unwrap();
+    assert!(taken.is_empty());
+    let write = first.write(&leases[0], vec![], LeaseUpdate::Keep);
+    assert!(write.await.unwrap());
+}
+
+#[tokio::test]
+async fn a_backup_ends_under_steady_writes_and_holds_all_that_came_before_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = SqliteStore::new(folder.path().join("state.db"));
+    let insert = |size| store.insert("bot", NewEntry::new("a", vec![7; size]), usize::MAX);
+    for _ in 0..20 {
+        insert(500_000).await.unwrap();
+    }
+    let writes = async {
+        for _ in 0..100_000 {
+            insert(10).await.unwrap();
+        }
+    };
+    let path = folder.path().join("copy.db");
+    let size = tokio::select! {
+        size = store.backup(&path) => size.unwrap(),
+        () = writes => panic!("the backup did not end"),
+    };
+    assert_eq!(fs::metadata(&path).unwrap().len(), size);
+    let copy = SqliteStore::open(&path).await.unwrap();
+    assert!(copy.backlog().await.unwrap().entries["bot"] >= 20);
+}
+
+#[tokio::test]
+async fn a_backup_migrates_nothing_overwrites_nothing_and_leaves_nothing_if_it_fails() {
+    let (folder, copies) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (path, copy) = (folder.path().join("state.db"), copies.path().join("copy"));
+    let store = SqliteStore::new(&path);
+    let refusal = async || format!("{:#}", store.backup(&copy).await.unwrap_err());
+    let files = || fs::read_dir(&copies).unwrap().count();
+
+    refusal().await;
+    assert!(!path.exists());
+    let mut damaged = VERSION_1.to_vec();
+    damaged[8_192..16_384].fill(0x5A);
+    fs::write(&path, damaged).unwrap();
+    assert!(refusal().await.contains("malformed"));
+    assert_eq!(files(), 0);
+
+    fs::write(&path, VERSION_1).unwrap();
+    let stale_log = copies.path().join("copy-wal");
+    fs::write(&stale_log, "x").unwrap();
+    assert!(refusal().await.contains("-wal"));
+    fs::remove_file(stale_log).unwrap();
+
+    store.backup(&copy).await.unwrap();
+    let first = fs::read(&copy).unwrap();
+    assert!(refusal().await.contains("it exists already"));
+    assert!(fs::read(&copy).unwrap() == first && files() == 1);
+    assert!(fs::read(&path).unwrap() == VERSION_1);
+    let copy = Connection::open(copy).unwrap();
+    let version = copy.query_row("PRAGMA user_version", [], |row| row.get(0));
+    assert_eq!(version, Ok(1));
 }

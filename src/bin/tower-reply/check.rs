@@ -7,7 +7,7 @@ use tower_reply::{
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Also try each credential against its server; the short model calls are billed as usual
+    /// Also try each credential against its server, and the store; the short model calls are billed as usual
     #[arg(long)]
     probe: bool,
 }

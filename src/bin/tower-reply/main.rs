@@ -1,5 +1,6 @@
 //! The `tower-reply` program: a chat in the terminal, the gateway, and tools around them.
 
+mod backup;
 mod chat;
 mod check;
 mod chunk;
@@ -70,6 +71,8 @@ enum Command {
     Status(status::Args),
     /// List, replay or drop the messages that were given up
     DeadLetters(dead_letters::Args),
+    /// Copy a SQLite store to a new file, even while `serve` runs
+    Backup(backup::Args),
     /// Show how a text would be sent
     Chunk(chunk::Args),
 }
@@ -114,6 +117,7 @@ fn run(cli: Cli) -> Result<(), BoxError> {
         Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
         Command::Status(args) => block_on(status::run(args, without_channels()?)),
         Command::DeadLetters(args) => block_on(dead_letters::run(args, without_channels()?)),
+        Command::Backup(args) => block_on(backup::run(args, without_channels()?)),
         Command::Chunk(args) => chunk::run(args),
     }
 }

@@ -13,6 +13,8 @@ use crate::{
     store::{redis::RedisStore, sqlite::SqliteStore},
 };
 
+const REDIS_SCHEMES: [&str; 4] = ["redis", "rediss", "valkey", "valkeys"];
+
 /// The keys of `[store]` that say where it is. The others are the inbox's.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,14 +52,15 @@ impl StoreConfig {
         match (scheme.to_lowercase().as_str(), rest) {
             ("memory", "") => Ok(Location::new(None, shown)),
             ("sqlite", path) if !path.is_empty() => Ok(self.find_file(Path::new(path))),
-            ("redis" | "rediss" | "valkey" | "valkeys", _) => {
+            (scheme, _) if REDIS_SCHEMES.contains(&scheme.trim_end_matches("+sentinel")) => {
                 let store = RedisStore::new(url).map_err(|it| ConfigError::at("store.url", it))?;
                 let store = store.with_prefix(&*self.prefix);
                 Ok(Location::new(Some(Arc::new(store)), shown))
             }
             _ => Err(ConfigError::at(
                 "store.url",
-                "expected `sqlite://FILE`, `redis://HOST:PORT`, `rediss://HOST:PORT` or `memory`",
+                "expected `sqlite://FILE`, `redis://HOST:PORT`, `rediss://HOST:PORT`, \
+                 `redis+sentinel://HOST:PORT,HOST:PORT/NAME` or `memory`",
             )),
         }
     }
@@ -86,11 +89,6 @@ impl StoreConfig {
             _ => None,
         };
         let store = SqliteStore::new(path);
-        Location {
-            storage: Some(Arc::new(store.clone())),
-            file: Some(store),
-            shown: format!("sqlite://{}", path.display()),
-            warning,
-        }
+        Location::of_file(store, warning)
     }
 }

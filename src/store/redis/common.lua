@@ -29,3 +29,19 @@ local function put(key, value, keep)
   call('PEXPIRE', key, keep)
 end
 
+-- A write that changes nothing: the server refuses it when it would refuse a message.
+function requests.check_writable()
+  call('DEL', prefix_2 .. 'probe')
+end
+
+-- A promoted replica may lack the latest entries. Processes still hold their ids, and would take a
+-- new message with such an id for the one that they have answered.
+function requests.meet_primary(address)
+  if call('GET', prefix_2 .. 'primary') ~= address then
+    call('SET', prefix_2 .. 'primary', address)
+    if call('EXISTS', prefix .. 'last-id') == 1 then
+      call('INCRBY', prefix .. 'last-id', 1000000)
+    end
+  end
+end
+

@@ -2,7 +2,8 @@
 //!
 //! Each request is one script, so it is atomic, and its times are the server's. It needs Redis 7 or
 //! Valkey, not in cluster mode. What the server has acknowledged survives its crash only with
-//! `appendonly yes` and `appendfsync always`, and `maxmemory-policy` must be `noeviction`.
+//! `appendonly yes` and `appendfsync always`, and `maxmemory-policy` must be `noeviction`:
+//! [`RedisStore::durability_risks`] checks that. Under Sentinel it follows the primary.
 //!
 //! ```
 //! # fn main() -> Result<(), tower_reply::BoxError> {
@@ -15,91 +16,86 @@
 //! ```
 
 mod connection;
+mod health;
 mod inbox;
 mod layers;
 mod records;
+mod script;
+mod sentinel;
+mod url;
 
-use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use redis::{Client, ConnectionAddr, FromRedisValue, Script, ToRedisArgs};
+use redis::{FromRedisValue, Script, ToRedisArgs};
+use tokio::{sync::Semaphore, time::timeout};
 
-use self::connection::Connection;
-use crate::{message::Error, state::message_format::millis, util::debug_fields};
+pub use self::url::InvalidUrl;
+use self::{
+    connection::{Connection, Target},
+    script::{ADMIT, WORK},
+};
+use crate::{
+    message::{Error, Overloaded},
+    state::message_format::millis,
+    util::debug_fields,
+};
 
-/// The script that calls one of the functions in these files: a request gives its name and arguments.
-fn script(flags: &str) -> Script {
-    let functions = concat!(
-        include_str!("common.lua"),
-        include_str!("inbox.lua"),
-        include_str!("layers.lua"),
-        include_str!("records.lua"),
-    );
-    let call = "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))";
-    Script::new(&format!("#!lua{flags}\n{functions}{call}\n"))
-}
+/// How many requests with large values may be under way at once, and how long one waits its turn.
+const BULK_REQUESTS: usize = 2;
+const BULK_WAIT: Duration = Duration::from_secs(5);
 
-/// For what brings new work, which a server that is out of memory refuses.
-static ADMIT: LazyLock<Script> = LazyLock::new(|| script(""));
-/// For all else: work that has been taken must be able to finish, and so to free memory.
-static WORK: LazyLock<Script> = LazyLock::new(|| script(" flags=allow-oom"));
-
-/// A store of every kind, on a server. Clones share one connection.
+/// A store of every kind, on a server. Clones share their connections: one, and a second for large
+/// values.
 ///
 /// It connects when it is first used, and again after any break.
 #[derive(Clone)]
 pub struct RedisStore {
     connection: Arc<Connection>,
+    /// A large value would hold up the lease renewals behind it.
+    bulk: Arc<Connection>,
+    /// Many large values at once would fill the server's output buffer.
+    bulk_turns: Arc<Semaphore>,
     prefix: Arc<str>,
     /// The same for all the stores that share these keys.
     issuer: Arc<str>,
 }
 
-/// A URL names no Redis server. The URL is not shown, since it may hold a password.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error(
-    "expected a URL of the form `redis://[user:password@]host[:port][/database]`, or `rediss://…`"
-)]
-#[non_exhaustive]
-pub struct InvalidUrl;
-
 impl RedisStore {
-    /// The server at a `redis://` URL, or at a `rediss://` one for TLS with the system's roots.
+    /// The server at a URL of one of these forms:
     ///
-    /// For TLS it makes `ring` the process's default provider for rustls, if none is set.
+    /// ```text
+    /// redis://[user:password@]host[:port][/database]
+    /// redis+sentinel://[user:password@]host[:port][,host[:port]…]/name[/database]
+    /// ```
+    ///
+    /// The second lists the sentinels that watch the primary `name`, and follows its failovers. Its
+    /// login is the primary's. The sentinels' own is `?sentinel_username=…&sentinel_password=…`.
+    ///
+    /// `rediss` in place of `redis` uses TLS with the system's roots. That makes `ring` the
+    /// process's default provider for rustls, if none is set.
     pub fn new(url: &str) -> Result<Self, InvalidUrl> {
-        let client = Client::open(url.trim()).map_err(|_| InvalidUrl)?;
-        if matches!(
-            client.get_connection_info().addr(),
-            ConnectionAddr::TcpTls { .. }
-        ) {
-            #[allow(
-                deprecated,
-                reason = "ring lacks post-quantum key exchange, but builds anywhere"
-            )]
-            let ring = rustls::crypto::ring::default_provider();
-            // This fails only if there is one already. Without any, the client may panic.
-            let _ = ring.install_default();
-        }
-        let store = Self {
-            connection: Arc::new(Connection::new(client)),
-            prefix: Arc::default(),
-            issuer: Arc::default(),
-        };
-        Ok(store.with_prefix("tower-reply:"))
+        Ok(Self::at(url::parse(url)?, "tower-reply:".into()))
     }
 
     /// Starts every key with `prefix`: `tower-reply:` by default.
     #[must_use]
-    pub fn with_prefix(mut self, prefix: impl Into<Arc<str>>) -> Self {
-        self.prefix = prefix.into();
-        self.issuer = format!("redis://{}/{}", self.connection.database(), self.prefix).into();
-        self
+    pub fn with_prefix(self, prefix: impl Into<Arc<str>>) -> Self {
+        Self::at(self.connection.target().clone(), prefix.into())
     }
 
+    fn at(target: Target, prefix: Arc<str>) -> Self {
+        let connection = || Arc::new(Connection::new(target.clone(), prefix.clone()));
+        Self {
+            connection: connection(),
+            bulk: connection(),
+            bulk_turns: Arc::new(Semaphore::new(BULK_REQUESTS)),
+            issuer: format!("redis://{}/{prefix}", target.database()).into(),
+            prefix,
+        }
+    }
+
+    /// A request whose name starts with `bulk_` goes over the connection for large values.
     fn request<T: FromRedisValue + Send + 'static>(
         &self,
         script: &'static Script,
@@ -108,8 +104,21 @@ impl RedisStore {
     ) -> BoxFuture<'static, Result<T, Error>> {
         let mut call = script.prepare_invoke();
         call.arg(&*self.prefix).arg(name).arg(arguments);
-        let connection = self.connection.clone();
-        let request = async move { connection.invoke(&call).await };
+        let store = self.clone();
+        let request = async move {
+            if !name.starts_with("bulk_") {
+                return store.connection.invoke(&call).await;
+            }
+            let busy = |_| {
+                Error::new(Overloaded::new(
+                    "large requests to the store",
+                    BULK_REQUESTS,
+                ))
+            };
+            let turn = timeout(BULK_WAIT, store.bulk_turns.acquire()).await;
+            let _turn = turn.map_err(busy)?;
+            store.bulk.invoke(&call).await
+        };
         // A task of its own starts the request at the call. The connection's timeouts bound its life.
         match tokio::runtime::Handle::try_current() {
             Ok(runtime) => {

@@ -74,7 +74,8 @@ function requests.add_to_record(namespace, key, keep, amount)
 end
 
 function requests.list_records(namespace, start, first, limit)
-  local keys, from, page = indexes_of(namespace), '[' .. first, {}
+  local keys, ends = indexes_of(namespace)
+  local from, page = '[' .. first, {}
   while #page < tonumber(limit) do
     -- No UTF-8 holds the byte 255, so every key with this start sorts before it.
     local key = call('ZRANGE', keys, from, '(' .. start .. '\255', 'BYLEX', 'LIMIT', 0, 1)[1]
@@ -84,6 +85,10 @@ function requests.list_records(namespace, start, first, limit)
     local value = call('GET', record_of(namespace, key))
     if value then
       page[#page + 1] = { key, value }
+    else
+      -- It has expired, and the next listing need not pass it again.
+      call('ZREM', keys, key)
+      call('ZREM', ends, key)
     end
     from = '(' .. key
   end

@@ -27,12 +27,7 @@ pub(super) fn empty_log(connection: &Connection, wait: Duration) -> rusqlite::Re
 }
 
 /// Vacuums a file that was at version 1.
-///
-/// If a process of that version `may_still_write`, the vacuum stays due for the next start.
-pub(super) fn rebuild_if_due(
-    connection: &Connection,
-    may_still_write: bool,
-) -> rusqlite::Result<()> {
+pub(super) fn rebuild_if_due(connection: &Connection) -> rusqlite::Result<()> {
     let due = connection.value::<bool>("SELECT 1 FROM chores WHERE name = 'rebuild'", [])?;
     if due.is_none() {
         return Ok(());
@@ -41,8 +36,6 @@ pub(super) fn rebuild_if_due(
     let rebuilt = connection.execute_batch("PRAGMA temp_store = FILE; VACUUM");
     connection.execute_batch("PRAGMA temp_store = MEMORY")?;
     rebuilt?;
-    if !may_still_write {
-        connection.change("DELETE FROM chores WHERE name = 'rebuild'", [])?;
-    }
+    connection.change("DELETE FROM chores WHERE name = 'rebuild'", [])?;
     Ok(())
 }

@@ -1,17 +1,19 @@
 //! Opens the file, and writes nothing to one that is not sound and ours.
 
 use std::{
-    fs::{self, File, OpenOptions, TryLockError},
+    fs::{self, File, TryLockError},
     io,
-    path::{Path, PathBuf},
+    path::Path,
 };
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, config::DbConfig};
 
 use super::{
     erase,
+    guard::Guard,
+    paths::{beside, keep_private, private},
     schema::{self, MIGRATIONS},
-    sql::{BUSY_TIMEOUT, plain},
+    sql::{connect, plain},
 };
 use crate::message::Error;
 
@@ -23,8 +25,18 @@ pub(super) enum Access {
 
 pub(super) struct Database {
     pub(super) connection: Connection,
+    /// `None` if it is only read.
+    pub(super) guard: Option<Guard>,
     /// Locked, and shared among all the processes that may write to the database.
     _presence: Option<File>,
+}
+
+impl Database {
+    /// Fails if what is written now would not be found after a restart.
+    pub(super) fn check_files(&mut self) -> Result<(), Error> {
+        let guard = self.guard.as_mut();
+        guard.map_or(Ok(()), |guard| guard.check(&self.connection))
+    }
 }
 
 pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
@@ -38,13 +50,16 @@ pub(super) fn open(path: &Path, access: Access) -> Result<Database, Error> {
     }
     Ok(Database {
         connection,
+        guard: None,
         _presence: None,
     })
 }
 
-fn open_to_write(path: &Path) -> Result<Database, Error> {
-    create(path).map_err(Error::new)?;
-    let (_, version) = inspect(path)?;
+fn open_to_write(given: &Path) -> Result<Database, Error> {
+    create(given).map_err(Error::new)?;
+    // SQLite follows links too. All processes must find one lock, whatever name they were given.
+    let path = &fs::canonicalize(given).map_err(Error::new)?;
+    inspect(path)?;
     keep_private(path);
 
     let mut presence = private();
@@ -61,6 +76,14 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     }
 
     let mut connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE).map_err(plain)?;
+    // Such a process never looks at the version again, and would misread what this one writes.
+    if schema::version(&connection, MIGRATIONS.len())? == 1
+        && (!is_alone || is_locked_beside_link(given))
+    {
+        return Err(Error::new(
+            "an earlier release is using it; stop that process first, since this one upgrades the file",
+        ));
+    }
     connection.set_prepared_statement_cache_capacity(64);
     // Otherwise a statement with a bound `LIMIT` is planned anew each time.
     let stable_plans = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true);
@@ -72,7 +95,7 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
     connection.execute_batch(settings).map_err(plain)?;
     schema::migrate(&mut connection, MIGRATIONS)?;
     // On a full disk it is better to serve, and to try again at the next start.
-    if let Err(error) = erase::rebuild_if_due(&connection, version == 1 && !is_alone) {
+    if let Err(error) = erase::rebuild_if_due(&connection) {
         tracing::warn!(%error, "what an earlier release deleted remains in the store's file");
     }
     if is_alone {
@@ -83,15 +106,17 @@ fn open_to_write(path: &Path) -> Result<Database, Error> {
             .map_err(Error::new)?;
     }
     Ok(Database {
+        guard: Some(Guard::new(path, &connection)?),
         connection,
         _presence: Some(presence),
     })
 }
 
-fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
-    let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    Ok(connection)
+/// Version 1 locked a file beside the name that it was given, even if that was a link.
+fn is_locked_beside_link(path: &Path) -> bool {
+    path.is_symlink()
+        && File::open(beside(path, "-lock"))
+            .is_ok_and(|lock| matches!(lock.try_lock(), Err(TryLockError::WouldBlock)))
 }
 
 /// Never opens a file that exists: closing it would drop the locks that SQLite holds on it.
@@ -132,33 +157,3 @@ fn inspect(path: &Path) -> Result<(Connection, usize), Error> {
         None => Ok((connection, version)),
     }
 }
-
-fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
-fn private() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.read(true).write(true);
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options
-}
-
-/// For a file that someone else made, or restored from a backup.
-#[cfg(unix)]
-fn keep_private(path: &Path) {
-    use std::os::unix::fs::PermissionsExt;
-    for file in ["", "-wal", "-shm"].map(|suffix| beside(path, suffix)) {
-        if fs::metadata(&file).is_ok_and(|metadata| metadata.permissions().mode() & 0o077 != 0)
-            && let Err(error) = fs::set_permissions(&file, fs::Permissions::from_mode(0o600))
-        {
-            tracing::warn!(file = %file.display(), %error, "others can read the store");
-        }
-    }
-}
-
-#[cfg(not(unix))]
-fn keep_private(_: &Path) {}

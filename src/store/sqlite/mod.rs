@@ -19,10 +19,13 @@
 //! # Ok(()) }
 //! ```
 
+mod backup;
 mod erase;
 mod file;
+mod guard;
 mod inbox;
 mod layers;
+mod paths;
 mod records;
 mod schema;
 mod sql;
@@ -34,6 +37,8 @@ use std::{
     sync::Arc,
 };
 
+use rusqlite::{Transaction, TransactionBehavior};
+
 use self::{
     file::Access,
     sql::Statements,
@@ -41,9 +46,13 @@ use self::{
 };
 use crate::{message::Error, store::StoreFuture, util::debug_fields};
 
+/// About what storing a message adds to the log.
+const PROBE_BYTES: i64 = 64 * 1024;
+
 /// A store of every kind, in a file that only its owner can read. Clones share it.
 ///
-/// Several processes on one machine may open the file at once.
+/// Several processes on one machine may open the file at once. If it or its log is deleted or
+/// replaced while it is open, every request fails.
 #[derive(Clone)]
 pub struct SqliteStore {
     path: Arc<Path>,
@@ -112,6 +121,36 @@ impl SqliteStore {
             erase::empty_log(db, sql::BUSY_TIMEOUT)?;
             has_more.map(drop)
         })
+    }
+
+    /// Fails if a message could not be stored now, as on a full disk. It commits nothing, and waits
+    /// for no flush.
+    pub fn check_writable(&self) -> StoreFuture<()> {
+        self.writer.read(|db, _| {
+            let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
+            let probe = "REPLACE INTO records VALUES ('', '', 0, zeroblob(?1))";
+            db.change(probe, [PROBE_BYTES])?;
+            // The pages go to the log, where the next transaction overwrites them.
+            db.cache_flush()?;
+            transaction.rollback()
+        })
+    }
+
+    /// Copies the store as it is now to a new file that only its owner can read, and gives that
+    /// file's size. Writes go on meanwhile, and an older schema is copied as it is.
+    ///
+    /// It fails if `to` exists. The copy gets that name only once it is whole and flushed.
+    pub async fn backup(&self, to: impl Into<PathBuf>) -> Result<u64, Error> {
+        let (from, to) = (std::path::absolute(&self.path), to.into());
+        let copy = move || {
+            let copied = backup::back_up(&from.map_err(Error::new)?, &to);
+            copied.map_err(|error| {
+                let to = to.display();
+                Error::new(format!("cannot copy the store to {to}: {error:#}"))
+            })
+        };
+        let copied = tokio::task::spawn_blocking(copy).await;
+        copied.map_err(Error::new)?
     }
 
     /// The name of every inbox that has had a message.

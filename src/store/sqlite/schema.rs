@@ -16,14 +16,14 @@ pub(super) const MIGRATIONS: &[&str] = &[
     ),
 ];
 
-/// The tables whose rows have an `expires_at`, and the key of each.
-const EXPIRING: [(&str, &str); 6] = [
+/// The tables whose rows have an `expires_at`, and the key of each. The roster drops its own,
+/// since an outage must not end a term.
+const EXPIRING: &[(&str, &str)] = &[
     ("records", "rowid"),
     ("seen", "inbox, key"),
     ("dedupe", "key"),
     ("sessions", "rowid"),
     ("dead_letters", "id"),
-    ("roster", "rowid"),
 ];
 /// Keeps one round of pruning from holding up the writes behind it.
 const PRUNED_AT_ONCE: usize = 1_000;
@@ -89,12 +89,20 @@ pub(super) fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<(),
 pub(super) fn prune(connection: &Connection, now: i64) -> rusqlite::Result<bool> {
     let mut has_more = false;
     for (table, key) in EXPIRING {
-        let expired = format!("SELECT {key} FROM {table} WHERE expires_at <= ?1");
-        let delete =
-            format!("DELETE FROM {table} WHERE ({key}) IN ({expired} LIMIT {PRUNED_AT_ONCE})");
-        has_more |= connection.prepare_cached(&delete)?.execute([now])? == PRUNED_AT_ONCE;
+        let mut delete = connection.prepare_cached(&delete_one_expired(table, key))?;
+        let mut pruned = 0;
+        while pruned < PRUNED_AT_ONCE && delete.execute([now])? > 0 {
+            pruned += 1;
+        }
+        has_more |= pruned == PRUNED_AT_ONCE;
     }
     Ok(has_more)
+}
+
+/// With `IN` for many rows, SQLite searches by only the first column of a key, and scans the rest.
+fn delete_one_expired(table: &str, key: &str) -> String {
+    let expired = format!("SELECT {key} FROM {table} WHERE expires_at <= ?1 LIMIT 1");
+    format!("DELETE FROM {table} WHERE ({key}) = ({expired})")
 }
 
 /// Ends what processes that are gone have left claimed, so that nothing waits for it to expire.
@@ -132,6 +140,24 @@ mod tests {
         let sum =
             connection.query_row("SELECT entries + colour FROM inboxes", [], |row| row.get(0));
         assert_eq!(sum, Ok(7));
+    }
+
+    #[test]
+    fn pruning_costs_what_it_removes() {
+        let steps_among = |kept: u32| {
+            let mut db = Connection::open_in_memory().unwrap();
+            migrate(&mut db, MIGRATIONS).unwrap();
+            let fill = "WITH RECURSIVE n(i) AS (VALUES (1) UNION ALL SELECT i + 1 FROM n LIMIT ?1)
+                        INSERT INTO seen SELECT 'bot', randomblob(16), iif(i <= 2500, 1, 9) FROM n";
+            db.execute(fill, [2_500 + kept]).unwrap();
+            while prune(&db, 5).unwrap() {}
+            assert_eq!(db.value("SELECT count(*) FROM seen", []), Ok(Some(kept)));
+            let delete = db.prepare_cached(&delete_one_expired("seen", "inbox, key"));
+            let steps = rusqlite::StatementStatus::VmStep;
+            delete.unwrap().get_status(steps)
+        };
+        let (few, many) = (steps_among(10), steps_among(50_000));
+        assert!(few > 2_500 && many < few + few / 10, "{few}, {many}");
     }
 
     #[test]

@@ -1,13 +1,19 @@
 //! Small help in talking to SQLite.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
-use rusqlite::{Connection, Params, Row, types::FromSql};
+use rusqlite::{Connection, OpenFlags, Params, Row, types::FromSql};
 
 use crate::{message::Error, state::message_format::millis};
 
 /// How long to wait for another process's transaction.
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) fn connect(path: &Path, access: OpenFlags) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    Ok(connection)
+}
 
 /// SQLite's error in its own words, without the code that repeats them.
 pub(super) fn plain(error: rusqlite::Error) -> Error {

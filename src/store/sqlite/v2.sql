@@ -1,6 +1,5 @@
--- Who has the claim. Nobody renews one from version 1, so it lasts for one lease.
+-- Who has the claim.
 ALTER TABLE dedupe ADD holder INTEGER;
-UPDATE dedupe SET expires_at = min(expires_at, (unixepoch() + 20) * 1000) WHERE committed = 0;
 
 CREATE TABLE records (
     namespace TEXT NOT NULL,
@@ -14,3 +13,7 @@ CREATE INDEX records_by_expiry ON records (expires_at);
 -- What cannot be done within a migration. Each row goes when its work is done.
 CREATE TABLE chores (name TEXT PRIMARY KEY) WITHOUT ROWID;
 INSERT INTO chores VALUES ('rebuild');
+
+-- One row, on a page of its own. It tells this file from another, and from an earlier copy of itself.
+CREATE TABLE stamp (id INTEGER NOT NULL, round INTEGER NOT NULL);
+INSERT INTO stamp VALUES (random(), 0);

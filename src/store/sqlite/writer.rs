@@ -17,7 +17,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::{
     erase,
-    file::{self, Access},
+    file::{self, Access, Database},
     schema,
     sql::{later, plain},
 };
@@ -136,7 +136,7 @@ impl Writer {
 fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         match file::open(path, access) {
-            Ok(mut database) => return serve(&mut database.connection, access, first, queue),
+            Ok(mut database) => return serve(&mut database, first, queue),
             Err(error) => {
                 let waiting = iter::once(first).chain(queue.try_iter().take(MAX_WAITING));
                 waiting.for_each(|job| job.finish(Err(error.clone())));
@@ -145,18 +145,18 @@ fn open_and_serve(path: &Path, access: Access, queue: &Receiver<Job>) {
     }
 }
 
-fn serve(connection: &mut Connection, access: Access, first: Job, queue: &Receiver<Job>) {
+fn serve(database: &mut Database, first: Job, queue: &Receiver<Job>) {
     let (mut next, mut prune_at, mut blocked_rounds) = (Ok(first), Instant::now(), 0);
     loop {
         if Instant::now() >= prune_at {
-            let wait = match access {
-                Access::ReadWrite => prune(connection, &mut blocked_rounds),
-                Access::ReadOnly => PRUNE_INTERVAL,
+            let wait = match database.guard.is_some() && database.check_files().is_ok() {
+                true => prune(database, &mut blocked_rounds),
+                false => PRUNE_INTERVAL,
             };
             prune_at = Instant::now() + wait;
         }
         match next {
-            Ok(first) => run_group(connection, iter::once(first).chain(queue.try_iter())),
+            Ok(first) => run_group(database, iter::once(first).chain(queue.try_iter())),
             Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => return,
         }
@@ -164,49 +164,60 @@ fn serve(connection: &mut Connection, access: Access, first: Job, queue: &Receiv
     }
 }
 
-fn run_group(connection: &mut Connection, waiting: impl Iterator<Item = Job>) {
+fn run_group(database: &mut Database, waiting: impl Iterator<Item = Job>) {
+    let waiting = waiting.take(LARGEST_GROUP);
+    if let Err(error) = database.check_files() {
+        return waiting.for_each(|job| job.finish(Err(error.clone())));
+    }
     let mut writes = Vec::new();
-    for job in waiting.take(LARGEST_GROUP) {
+    for job in waiting {
         if job.kind == Kind::Write {
             writes.push(job);
         } else {
-            let result = (job.work)(connection, now());
+            let result = (job.work)(&database.connection, now());
             job.finish(result.map_err(plain));
         }
     }
     if !writes.is_empty() {
-        commit(connection, writes);
+        commit(database, writes);
     }
 }
 
-fn commit(connection: &mut Connection, group: Vec<Job>) {
-    let attempt = begin(connection).map(|transaction| {
+fn commit(database: &mut Database, group: Vec<Job>) {
+    let attempt = begin(&mut database.connection).map(|transaction| {
         let now = now();
         let outputs = group.iter().map(|job| (job.work)(&transaction, now));
         let outputs = outputs.collect::<rusqlite::Result<Vec<_>>>()?;
         transaction.commit().map(|()| outputs)
     });
     let jobs = group.into_iter();
-    match attempt {
-        Ok(Ok(outputs)) => jobs.zip(outputs).for_each(|(job, it)| job.finish(Ok(it))),
+    let outputs = match attempt {
+        // A file that was deleted meanwhile has taken the write without complaint.
+        Ok(Ok(outputs)) => database.check_files().map(|()| outputs),
         // On a full disk, a message that does not fit must not fail the deletes that make room.
-        Ok(Err(_)) if jobs.len() > 1 => jobs.for_each(|job| commit(connection, vec![job])),
-        Ok(Err(error)) | Err(error) => {
-            let error = plain(error);
-            jobs.for_each(|job| job.finish(Err(error.clone())));
-        }
+        Ok(Err(_)) if jobs.len() > 1 => return jobs.for_each(|job| commit(database, vec![job])),
+        Ok(Err(error)) | Err(error) => Err(plain(error)),
+    };
+    match outputs {
+        Ok(outputs) => jobs.zip(outputs).for_each(|(job, it)| job.finish(Ok(it))),
+        Err(error) => jobs.for_each(|job| job.finish(Err(error.clone()))),
     }
 }
 
 /// Gives the time until the next round.
-fn prune(connection: &mut Connection, blocked_rounds: &mut u32) -> Duration {
+fn prune(database: &mut Database, blocked_rounds: &mut u32) -> Duration {
+    let connection = &mut database.connection;
     let has_more = begin(connection).and_then(|transaction| {
         let has_more = schema::prune(&transaction, now())?;
         transaction.commit().map(|()| has_more)
     });
     match has_more {
         Ok(true) => return Duration::from_millis(10),
-        Ok(false) => {}
+        Ok(false) => {
+            if let Some(guard) = &mut database.guard {
+                guard.advance(connection);
+            }
+        }
         Err(error) => tracing::warn!(%error, "could not prune the store"),
     }
     match erase::empty_log(connection, erase::BRIEFLY) {

@@ -65,6 +65,8 @@ impl fmt::Display for Url {
         let (scheme, rest) = self.0.split_at(self.0.find("://").map_or(0, |end| end + 3));
         f.write_str(scheme)?;
         let rest = match rest.rsplit_once('@') {
+            // Either a password holds the `?`, or the query holds the `@`.
+            Some((before, _)) if before.contains('?') => return f.write_str(HIDDEN),
             Some((_, after)) => write!(f, "{HIDDEN}@").map(|()| after)?,
             None => rest,
         };

@@ -1,0 +1,88 @@
+use std::sync::Arc;
+
+use super::{Storage, monitor::Monitor};
+use crate::{
+    Error,
+    store::sqlite::{OpenError, SqliteStore},
+};
+
+/// A store, and how to name it to an operator.
+#[derive(Clone)]
+pub(crate) struct Location {
+    /// `None` for `memory`.
+    pub(in crate::gateway) storage: Option<Storage>,
+    /// The same store, if it is a SQLite file.
+    pub(in crate::gateway) file: Option<SqliteStore>,
+    /// Its URL, without a password.
+    pub(in crate::gateway) shown: String,
+    /// Why this may not be the store that the operator expects.
+    pub(in crate::gateway) warning: Option<String>,
+    monitor: Option<Arc<Monitor>>,
+}
+
+impl Location {
+    /// A store that is no file.
+    pub(in crate::gateway) fn new(storage: Option<Storage>, shown: String) -> Self {
+        Self {
+            monitor: storage.clone().map(Monitor::new).map(Arc::new),
+            storage,
+            file: None,
+            shown,
+            warning: None,
+        }
+    }
+
+    pub(in crate::gateway) fn of_file(store: SqliteStore, warning: Option<String>) -> Self {
+        let shown = format!("sqlite://{}", store.path().display());
+        Self {
+            file: Some(store.clone()),
+            warning,
+            ..Self::new(Some(Arc::new(store)), shown)
+        }
+    }
+
+    /// Opens a file. A server is not waited for, so that a replica can start while it is down.
+    pub(in crate::gateway) async fn open(&self) -> Result<(), OpenError> {
+        if let Some(warning) = &self.warning {
+            tracing::warn!("{warning}");
+        }
+        if let Some(store) = &self.file {
+            store.ensure_open().await?;
+            let path = std::path::absolute(store.path());
+            let path = path.as_deref().unwrap_or(store.path());
+            tracing::info!(file = %path.display(), "opened the store");
+        } else if let Some(monitor) = &self.monitor {
+            monitor.watch_settings();
+        }
+        Ok(())
+    }
+
+    /// Fails if a message could not be stored now.
+    pub(in crate::gateway) async fn check_writable(&self) -> Result<(), Error> {
+        match &self.monitor {
+            Some(monitor) => monitor.check_writable().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Checkpoints a file, so that it needs no `-wal` file and holds no deleted text. A failure
+    /// loses nothing.
+    pub(in crate::gateway) async fn close(&self) {
+        if let Err(error) = self.erase_deleted().await {
+            let error = format_args!("{error:#}");
+            tracing::warn!(error, "could not tidy the store");
+        }
+    }
+
+    pub(in crate::gateway) async fn erase_deleted(&self) -> Result<(), Error> {
+        let Some(store) = &self.file else {
+            return Ok(());
+        };
+        store.checkpoint().await.map_err(|error| {
+            Error::new(format!(
+                "deleted text may remain in {}, and the latest changes in its -wal file: {error:#}",
+                store.path().display()
+            ))
+        })
+    }
+}
