@@ -6,6 +6,7 @@ mod conformance;
 mod definition;
 mod discord;
 mod download;
+mod download_budget;
 mod intake;
 mod line;
 mod markup;

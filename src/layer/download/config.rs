@@ -12,6 +12,10 @@ pub struct DownloadConfig {
     /// would take a request past its API's limits.
     #[serde(alias = "maxImageBytes")]
     pub max_image_bytes: usize,
+    /// The memory for the images of all running turns: 256 MiB by default. Past it a message with
+    /// images waits. See [`DownloadBudget`](super::DownloadBudget).
+    #[serde(alias = "maxTotalImageBytes")]
+    pub max_total_image_bytes: usize,
     /// With `false`, nobody is told of the files that stay references. That is for an inner service
     /// that reads them itself.
     pub notices: bool,
@@ -22,6 +26,7 @@ impl Default for DownloadConfig {
         Self {
             max_images: 10,
             max_image_bytes: 3_500_000,
+            max_total_image_bytes: 256 << 20,
             notices: true,
         }
     }

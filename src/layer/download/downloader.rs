@@ -6,7 +6,7 @@ use tokio::time::{Instant, sleep};
 
 use super::LOG;
 use crate::{
-    message::{BoxError, Error, SendError},
+    message::{BoxError, Error, SendError, SendErrorKind},
     util::{Backoff, debug_fields},
 };
 
@@ -76,7 +76,9 @@ impl Downloader {
             tries += 1;
             let typed = error.find::<SendError>();
             let is_transient = error.find::<TooLarge>().is_none()
-                && typed.map_or(tries < TRIES_IF_UNKNOWN, |error| !error.is_permanent());
+                && typed.map_or(tries < TRIES_IF_UNKNOWN, |error| {
+                    !error.is_permanent() && error.kind() != SendErrorKind::BadCredentials
+                });
             let retry_after = typed.and_then(SendError::retry_after).unwrap_or_default();
             let wait = backoff.delay(tries, fastrand::f64()).max(retry_after);
             let spent = first_failure.get_or_insert_with(Instant::now).elapsed();

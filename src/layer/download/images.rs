@@ -4,21 +4,24 @@ use futures::future::join_all;
 use tokio::time::timeout;
 
 use super::{
-    DownloadConfig, Downloader, LOG, TooLarge,
+    DownloadBudget, DownloadConfig, Downloader, LOG, TooLarge,
+    budget::Reservation,
     downloader::DEADLINE,
     notice::{Omission, list},
 };
-use crate::message::{Attachment, MediaKind, MediaSource};
+use crate::message::{Attachment, Inbound, MediaKind, MediaSource};
 
 #[derive(Clone, Debug)]
 pub(super) struct Images {
     pub(super) downloader: Downloader,
     pub(super) config: DownloadConfig,
+    pub(super) budget: DownloadBudget,
 }
 
 impl Images {
-    /// Downloads the images, and lists the files that stay references.
-    pub(super) async fn fill_all(&self, attachments: &mut [Attachment]) -> Option<String> {
+    /// Downloads the images once there is room, and lists the files that stay references.
+    pub(super) async fn fill_all(&self, message: &mut Inbound) -> (Option<String>, Reservation) {
+        let (turn, attachments) = (message.turn().clone(), message.attachments_mut());
         let (mut downloads, mut omitted) = (Vec::new(), Vec::new());
         for file in attachments.iter_mut().filter(|it| reference(it).is_some()) {
             match file.kind() {
@@ -29,11 +32,16 @@ impl Images {
                 kind => omitted.push(Omission::Kind(kind)),
             }
         }
-        let failed = join_all(downloads).await.into_iter();
-        list(failed.filter_map(Result::err).chain(omitted)).filter(|_| self.config.notices)
+        let most = downloads.len().saturating_mul(self.config.max_image_bytes);
+        let reservation = self.budget.reserve(most, &turn).await;
+        let sizes = join_all(downloads).await;
+        reservation.shrink_to(sizes.iter().flatten().sum());
+        let omitted = list(sizes.into_iter().filter_map(Result::err).chain(omitted));
+        (omitted.filter(|_| self.config.notices), reservation)
     }
 
-    async fn fill(&self, attachment: &mut Attachment) -> Result<(), Omission> {
+    /// Gives the size of the image.
+    async fn fill(&self, attachment: &mut Attachment) -> Result<usize, Omission> {
         let image = timeout(DEADLINE, self.fetch_a_size(attachment)).await;
         let image = image
             .unwrap_or(Err(Omission::NotDownloaded))
@@ -44,7 +52,7 @@ impl Images {
             Some(name) => image.with_name(name),
             None => image,
         };
-        Ok(())
+        Ok(attachment.size())
     }
 
     /// The largest size that is within the cap and readable. The error is that of the image as it was sent.

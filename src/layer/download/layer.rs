@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::{Download, DownloadConfig, Downloader, images::Images};
+use super::{Download, DownloadBudget, DownloadConfig, Downloader, images::Images};
 
 /// Downloads a message's images, so that a model can see them.
 ///
@@ -15,6 +15,9 @@ use super::{Download, DownloadConfig, Downloader, images::Images};
 /// [smaller sizes](crate::message::Attachment::smaller_sizes). Failing that it stays a reference, as
 /// any other file does. A line at the end of the message then tells the model so, and a note before
 /// the reply tells the sender. A sticker gets neither, since its name says what it shows.
+///
+/// The images of all running turns share a [`DownloadBudget`]. While that is full a message with
+/// images waits, and the time for its downloads starts only after that. No other message waits.
 ///
 /// For a turn that an inbox resumes, the images are fetched once more when the reply has ended, so
 /// that the history has them.
@@ -53,7 +56,19 @@ impl DownloadLayer {
 
     /// Fetches with `downloader`, by `config`.
     pub fn from_config(downloader: Downloader, config: DownloadConfig) -> Self {
-        Self(Images { downloader, config })
+        let budget = DownloadBudget::new(config.max_total_image_bytes);
+        Self(Images {
+            downloader,
+            config,
+            budget,
+        })
+    }
+
+    /// Shares `budget` with other layers, in place of a
+    /// [`max_total_image_bytes`](DownloadConfig::max_total_image_bytes) of its own.
+    pub fn with_budget(mut self, budget: DownloadBudget) -> Self {
+        self.0.budget = budget;
+        self
     }
 
     /// Sets [`max_image_bytes`](DownloadConfig::max_image_bytes).

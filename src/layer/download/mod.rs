@@ -1,5 +1,6 @@
 //! Downloads the images of a message: see [`DownloadLayer`].
 
+mod budget;
 mod config;
 mod downloader;
 mod images;
@@ -8,6 +9,7 @@ mod notice;
 mod service;
 
 pub use self::{
+    budget::DownloadBudget,
     config::DownloadConfig,
     downloader::{Downloader, TooLarge},
     layer::DownloadLayer,

@@ -58,7 +58,7 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            let omitted = images.fill_all(message.attachments_mut()).await;
+            let (omitted, reservation) = images.fill_all(&mut message).await;
             if let Some(files) = &omitted {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
                 *message.text_mut() += &format!("{gap}[Not shown to you: {files}]");
@@ -66,7 +66,7 @@ where
             ready(&mut inner).await?;
             let call = inner.call(message);
             drop(interrupts);
-            let reply = call.await.map_err(Error::new)?;
+            let reply = reservation.keep_for(call.await.map_err(Error::new)?);
             Ok(match omitted {
                 Some(files) => reply.after_note(format!("I could not open {files}.")),
                 None => reply,
