@@ -30,22 +30,24 @@ use std::{
     convert::Infallible,
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited, combinators::UnsyncBoxBody};
+use http_body_util::Full;
 use serde_json::Value;
 use tower::Service;
 
 use crate::{
     message::{BoxError, Error},
-    util::{boxed_future, debug_fields},
+    util::{
+        body::{BodyBudget, BodyLimits, ReadError, Reservation},
+        boxed_future, debug_fields,
+    },
 };
 
 const LARGEST_BODY: usize = 4 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A platform's webhook endpoint, for `Router::route_service` or a hyper server.
 ///
@@ -57,11 +59,15 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 /// | 405 | the method is not the platform's |
 /// | 408 | the body took more than 30 s |
 /// | 413 | the body is past 4 MB |
-/// | 503 | the bot cannot take the message now, so the platform should send it again |
+/// | 503 | the bot cannot take the message now, or other bodies hold [the memory](Self::with_body_budget), so the platform should send it again |
 #[derive(Clone)]
-pub struct Webhook(Arc<dyn Fn(Request<Body>) -> WebhookFuture + Send + Sync>);
+pub struct Webhook {
+    serve: Arc<dyn Fn(Parts, Reading) -> WebhookFuture + Send + Sync>,
+    limits: BodyLimits,
+}
 
-type Body = UnsyncBoxBody<Bytes, Error>;
+/// Reads a request's body, once it is polled.
+type Reading = BoxFuture<'static, Result<(Bytes, Reservation), ReadError>>;
 
 /// A platform's own part of a [`Webhook`].
 pub trait Endpoint: Send + Sync + 'static {
@@ -86,17 +92,31 @@ impl Webhook {
     /// Serves `endpoint`.
     pub fn new(endpoint: impl Endpoint) -> Self {
         let endpoint = Arc::new(endpoint);
-        Self(Arc::new(move |request| {
-            let (endpoint, (head, body)) = (endpoint.clone(), request.into_parts());
+        let serve = Arc::new(move |head: Parts, reading: Reading| {
+            let endpoint = endpoint.clone();
             WebhookFuture::new(async move {
                 let response = async {
                     endpoint.screen(&head)?;
-                    let body = read_body(&head, body).await?;
+                    check_declared_length(&head)?;
+                    let (body, _reservation) = reading.await.map_err(|error| error.status())?;
                     endpoint.receive(head, body).await
                 };
                 Ok(response.await.unwrap_or_else(refusal).map(Full::new))
             })
-        }))
+        });
+        let limits = BodyLimits {
+            bytes: LARGEST_BODY,
+            ..BodyLimits::default()
+        };
+        Self { serve, limits }
+    }
+
+    /// Sets the memory for the bodies of requests that are not yet answered, which anyone can send.
+    /// By default the webhook and its clones have 64 MiB of their own.
+    #[must_use]
+    pub fn with_body_budget(mut self, budget: BodyBudget) -> Self {
+        self.limits.budget = budget;
+        self
     }
 }
 
@@ -141,28 +161,17 @@ where
     }
 
     fn call(&mut self, request: Request<B>) -> WebhookFuture {
-        (self.0)(request.map(|body| {
-            let body = body
-                .map_frame(|frame| frame.map_data(|mut data| data.copy_to_bytes(data.remaining())));
-            let body = Limited::new(body, LARGEST_BODY);
-            body.map_err(Error::new).boxed_unsync()
-        }))
+        let ((head, body), limits) = (request.into_parts(), self.limits.clone());
+        (self.serve)(head, Box::pin(async move { limits.read(body).await }))
     }
 }
 
-async fn read_body(head: &Parts, body: Body) -> Result<Bytes, StatusCode> {
+/// A layer above may have hidden the body's own size.
+fn check_declared_length(head: &Parts) -> Result<(), StatusCode> {
     let declared = head.headers.get(header::CONTENT_LENGTH);
-    let declared = declared.and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    if declared.is_some_and(|length| length > LARGEST_BODY) {
-        return Err(StatusCode::PAYLOAD_TOO_LARGE);
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, body.collect()).await {
-        Ok(Ok(whole)) => Ok(whole.to_bytes()),
-        Ok(Err(error)) if error.find::<LengthLimitError>().is_some() => {
-            Err(StatusCode::PAYLOAD_TOO_LARGE)
-        }
-        Ok(Err(_)) => Err(StatusCode::BAD_REQUEST),
-        Err(_) => Err(StatusCode::REQUEST_TIMEOUT),
+    match declared.and_then(|length| length.to_str().ok()?.parse::<usize>().ok()) {
+        Some(length) if length > LARGEST_BODY => Err(StatusCode::PAYLOAD_TOO_LARGE),
+        _ => Ok(()),
     }
 }
 

@@ -19,6 +19,7 @@ use super::{
     assembly::{Assembly, UserLayer},
     config::{TERMINAL, under},
     connected::connect_all,
+    counters::Counters,
     models::Models,
     routes::Routes,
     storage::Location,
@@ -64,6 +65,7 @@ pub struct GatewayBuilder {
     command_names: Vec<String>,
     providers: BTreeMap<String, BoxLlm>,
     routes: Vec<(String, MethodRouter)>,
+    counters: Counters,
     channels: BTreeMap<String, Box<dyn Channel>>,
     first_mistake: Option<ConfigError>,
 }
@@ -85,6 +87,7 @@ impl Gateway {
             command_names: Vec::new(),
             providers: BTreeMap::new(),
             routes: Vec::new(),
+            counters: Counters::default(),
             channels: BTreeMap::new(),
             first_mistake: None,
         }
@@ -191,6 +194,21 @@ impl GatewayBuilder {
         self
     }
 
+    /// Shows a count of your own in `/metrics`, as `tower_reply_NAME_total`. `read` is called at each
+    /// scrape, and must not block. `name` must not be that of one of the gateway's own metrics.
+    pub fn with_counter(
+        mut self,
+        name: &str,
+        help: &str,
+        read: impl Fn() -> u64 + Send + Sync + 'static,
+    ) -> Self {
+        self.counters.add(name, help, read);
+        match self.counters.check() {
+            Ok(()) => self,
+            Err(problem) => self.mistake(problem),
+        }
+    }
+
     /// Keeps the state in `store`, in place of the one that `store.url` names. Call it once, and
     /// before [`records`](Self::records).
     pub fn with_store(self, store: impl Store) -> Self {
@@ -249,6 +267,7 @@ impl GatewayBuilder {
             assembly,
             channels,
             routes,
+            counters: self.counters,
         })
     }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use super::{
     Config, ConfigError, assembly::Assembly, config::ChannelEntry, connected::Connected,
-    routes::Routes,
+    counters::Counters, routes::Routes,
 };
 use crate::{
     channel::{Channel, terminal::Terminal},
@@ -15,6 +15,7 @@ pub struct Gateway {
     pub(super) assembly: Assembly,
     pub(super) channels: Vec<Connected>,
     pub(super) routes: Routes,
+    pub(super) counters: Counters,
 }
 
 impl Gateway {

@@ -18,6 +18,7 @@ mod builder;
 mod config;
 mod connected;
 mod connections;
+mod counters;
 mod inbox;
 mod inbox_name;
 mod instance;

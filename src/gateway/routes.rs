@@ -4,11 +4,14 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    extract::{DefaultBodyLimit, Request},
+    body::Body,
+    extract::{DefaultBodyLimit, Request, State},
+    middleware::{self, Next},
     response::IntoResponse,
     routing::MethodRouter,
 };
 use http::{Response, StatusCode, header};
+use tower::Layer;
 use tower_http::{
     catch_panic::CatchPanicLayer, limit::RequestBodyLimitLayer,
     sensitive_headers::SetSensitiveHeadersLayer, timeout::TimeoutLayer, trace::TraceLayer,
@@ -16,6 +19,7 @@ use tower_http::{
 use tracing::Span;
 
 use super::{ConfigError, config::ServerConfig};
+use crate::util::body::{BodyBudget, CountedBody};
 
 pub(super) const HEALTH: &str = "/healthz";
 pub(super) const READINESS: &str = "/readyz";
@@ -68,11 +72,18 @@ impl Routes {
     }
 
     /// Adds the user's routes to the gateway's own, and protects both.
-    pub(super) fn finish(&self, mut router: Router, limits: &ServerConfig) -> Router {
+    pub(super) fn finish(
+        &self,
+        mut router: Router,
+        limits: &ServerConfig,
+        bodies: &BodyBudget,
+    ) -> Router {
+        let budget = middleware::from_fn_with_state(bodies.clone(), within_budget);
         for (path, service) in &self.user_routes {
+            let service = budget.layer(service.clone());
             router = match path.as_str() {
-                "/" => router.route_service(path, service.clone()),
-                _ => router.nest_service(path, service.clone()),
+                "/" => router.route_service(path, service),
+                _ => router.nest_service(path, service),
             };
         }
         let own_paths = self.own_paths.clone();
@@ -103,6 +114,22 @@ impl Routes {
             DefaultBodyLimit::disable(),
             RequestBodyLimitLayer::new(limits.max_body_bytes.get()),
         ))
+    }
+}
+
+/// Counts what a user's route reads of a body. The route would take a refusal for the client's
+/// mistake, so its answer is replaced.
+async fn within_budget(
+    State(budget): State<BodyBudget>,
+    request: Request,
+    route: Next,
+) -> Response<Body> {
+    let (head, body) = request.into_parts();
+    let (body, reservation) = CountedBody::new(body, &budget);
+    let response = route.run(Request::from_parts(head, Body::new(body))).await;
+    match reservation.is_refused() {
+        true => StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        false => response,
     }
 }
 

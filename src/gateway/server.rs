@@ -2,15 +2,17 @@
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use axum::{Router, routing::get};
+use axum::{Router, handler::Handler, routing::get};
 use futures::future::{OptionFuture, join_all};
+use prometheus_client::metrics::counter::Counter;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
+use tower::util::MapResponseLayer;
 
 use super::{
     ConfigError, Gateway, connected::Connected, connections, monitoring, routes, unserved,
 };
-use crate::message::ModelRef;
+use crate::{message::ModelRef, util::body::BodyBudget};
 
 impl Gateway {
     /// The default model. Without one [`serve`](Self::serve) fails with this error, since the
@@ -68,10 +70,12 @@ impl Gateway {
         };
 
         let closing = CancellationToken::new();
+        let displaced = Counter::default();
         let server = connections::serve(
             listener,
-            self.router(),
+            self.router(displaced.clone()),
             &self.config.server,
+            displaced,
             closing.clone(),
         );
         let mut server = std::pin::pin!(server);
@@ -104,18 +108,28 @@ impl Gateway {
         Ok(())
     }
 
-    fn router(self: &Arc<Self>) -> Router {
+    fn router(self: &Arc<Self>, displaced: Counter) -> Router {
+        let limits = &self.config.server;
+        let bodies = BodyBudget::new(limits.max_total_body_bytes.get());
+        let (mut counters, budget) = (self.counters.clone(), bodies.clone());
+        let help = "Request bodies that were refused for lack of memory";
+        counters.add("bodies_refused", help, move || budget.refused());
+        let help = "Idle connections that were closed to make room";
+        counters.add("connections_displaced", help, move || displaced.get());
+        let counters = MapResponseLayer::new(move |scrape| counters.add_to(scrape));
+
         let mut router = Router::new()
             .route(routes::HEALTH, get(async || "ok\n"))
-            .route(routes::METRICS, get(monitoring::scrape))
+            .route(routes::METRICS, get(monitoring::scrape.layer(counters)))
             .route(routes::READINESS, get(monitoring::readiness));
         for connected in &self.channels {
             if let Some(webhook) = connected.channel.webhook(connected.intake.clone()) {
+                let webhook = webhook.with_body_budget(bodies.clone());
                 router = router.route_service(&routes::webhook(&connected.label), webhook);
             }
         }
         self.routes
-            .finish(router.with_state(self.clone()), &self.config.server)
+            .finish(router.with_state(self.clone()), limits, &bodies)
     }
 
     /// Says at start-up what would otherwise look like a bot that does not work.

@@ -4,6 +4,8 @@ pub mod admission;
 mod backoff;
 mod batch;
 #[cfg(feature = "transport")]
+pub mod body;
+#[cfg(feature = "transport")]
 pub(crate) mod classify;
 pub(crate) mod config;
 mod debug;

@@ -16,7 +16,7 @@
 //! With default settings, a 2xx from a server layer means that the handler has completed all that
 //! the request carried, and within the dedupe window it does so once.
 //!
-//! A server layer reads the whole body, within limits of size and time, and only then readies its
+//! A server layer reads the whole body, within limits of size, time and total memory, and only then readies its
 //! [`Handler`]. It keeps the handler's error type, so `Router::layer` takes it as it is. Verify
 //! signatures outside these layers, since they may rewrite the body.
 //!
@@ -43,7 +43,6 @@
 
 pub(crate) mod client;
 mod literal;
-pub(crate) mod read;
 pub(crate) mod server;
 
 pub use self::{

@@ -3,6 +3,7 @@
 #[cfg(feature = "agent")]
 mod agent;
 mod batches;
+mod body_budget;
 mod both_orders;
 mod client;
 mod debounce;

@@ -1,6 +1,9 @@
 //! The small sections that are the gateway's own.
 
-use std::num::{NonZeroU32, NonZeroUsize};
+use std::{
+    num::{NonZeroU32, NonZeroUsize},
+    sync::OnceLock,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -9,6 +12,7 @@ use crate::{
     DebounceLayer, DedupeLayer,
     channel::{DownloadLayer, Downloader},
     config::{DebounceConfig, DedupeConfig, DownloadConfig},
+    download::DownloadBudget,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +24,7 @@ pub(crate) struct ServerConfig {
     pub(crate) header_timeout_ms: NonZeroU32,
     pub(crate) request_timeout_ms: NonZeroU32,
     pub(crate) max_body_bytes: NonZeroUsize,
+    pub(crate) max_total_body_bytes: NonZeroUsize,
     pub(crate) shutdown_timeout_ms: u64,
 }
 
@@ -32,6 +37,7 @@ impl Default for ServerConfig {
             header_timeout_ms: const { NonZeroU32::new(30_000).unwrap() },
             request_timeout_ms: const { NonZeroU32::new(60_000).unwrap() },
             max_body_bytes: const { NonZeroUsize::new(4 << 20).unwrap() },
+            max_total_body_bytes: const { NonZeroUsize::new(64 << 20).unwrap() },
             shutdown_timeout_ms: 30_000,
         }
     }
@@ -63,6 +69,10 @@ pub(crate) struct InboundConfig {
     /// Zero downloads none.
     max_images: usize,
     max_image_bytes: usize,
+    max_total_image_bytes: usize,
+    /// All channels share it.
+    #[serde(skip)]
+    image_budget: OnceLock<DownloadBudget>,
 }
 
 impl Default for InboundConfig {
@@ -76,6 +86,8 @@ impl Default for InboundConfig {
             release_on_failure: dedupe.release_on_failure,
             max_images: DownloadConfig::default().max_images,
             max_image_bytes: DownloadConfig::default().max_image_bytes,
+            max_total_image_bytes: DownloadConfig::default().max_total_image_bytes,
+            image_budget: OnceLock::new(),
         }
     }
 }
@@ -104,8 +116,10 @@ impl InboundConfig {
     }
 
     pub(crate) fn download(&self, downloader: Option<Downloader>) -> Option<DownloadLayer> {
+        let new_budget = || DownloadBudget::new(self.max_total_image_bytes);
         Some(
             DownloadLayer::new(downloader?)
+                .with_budget(self.image_budget.get_or_init(new_budget).clone())
                 .with_max_images(self.max_images)
                 .with_max_bytes(self.max_image_bytes),
         )

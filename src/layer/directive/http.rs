@@ -6,10 +6,9 @@ use http::Request;
 use super::{DirectiveLayer, Directives};
 use crate::{
     message::{Address, Inbound},
-    util::debug_fields,
+    util::{body::BodyLimits, debug_fields},
     web::{
         FoundDirectives, Handler, JsonPointer, OrLiteral,
-        read::BodyLimits,
         server::{
             Extract, MissingField, Served, body_limit_builders, http_service, pass, unadapted,
         },

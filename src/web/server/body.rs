@@ -9,6 +9,8 @@ use http_body::{Body, Frame, SizeHint};
 use http_body_util::Full;
 use pin_project::pin_project;
 
+use crate::util::body::ReadError;
+
 /// The body of a server layer's response: the handler's, still streaming, or the layer's own.
 #[pin_project]
 #[derive(Debug)]
@@ -47,6 +49,14 @@ pub(crate) fn unavailable<B>(reason: String) -> Response<ResponseBody<B>> {
     let seconds = HeaderValue::from_static("5");
     response.headers_mut().insert(header::RETRY_AFTER, seconds);
     response
+}
+
+/// The response to a request whose body was not read.
+pub(crate) fn unread<B>(error: &ReadError) -> Response<ResponseBody<B>> {
+    match error {
+        ReadError::NoRoom => unavailable(error.to_string()),
+        _ => refusal(error.status(), error.to_string()),
+    }
 }
 
 /// An empty body. tower-http's layers ask for one to answer by themselves.

@@ -18,7 +18,7 @@ pub use self::{
     service::{BodyError, Handler},
 };
 pub(crate) use self::{
-    body::{refusal, unavailable},
+    body::{refusal, unavailable, unread},
     burst::{after_first_poll, call_in_order},
     caller::{IDEMPOTENCY_KEY, credentials},
     json::{Children, EACH, TextField, as_id, place_in, replace_body, root},

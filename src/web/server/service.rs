@@ -152,9 +152,13 @@ macro_rules! http_service {
                 let handler = tower::util::MapRequest::new(self.inner.clone(), convert);
                 let layer = self.layer.clone();
                 crate::web::ResponseFuture::new(async move {
-                    match layer.limits.read(request).await {
-                        Ok(request) => layer.serve(handler, request).await,
-                        Err(it) => Ok(crate::web::server::refusal(it.status, it.reason)),
+                    let (head, body) = request.into_parts();
+                    match layer.limits.read(body).await {
+                        Ok((body, _reservation)) => {
+                            let request = http::Request::from_parts(head, body);
+                            layer.serve(handler, request).await
+                        }
+                        Err(error) => Ok(crate::web::server::unread(&error)),
                     }
                 })
             }
@@ -175,6 +179,13 @@ macro_rules! body_limit_builders {
         /// Answers 408 if the body takes longer than this to arrive: 30 seconds by default.
         pub fn with_body_timeout(mut self, limit: std::time::Duration) -> Self {
             self.limits.time = limit;
+            self
+        }
+
+        /// Answers 503 to a body for which `budget` has no room. A body counts until its request is
+        /// answered. By default the layer and its clones have 64 MiB of their own.
+        pub fn with_body_budget(mut self, budget: crate::util::body::BodyBudget) -> Self {
+            self.limits.budget = budget;
             self
         }
     };

@@ -21,10 +21,9 @@ use super::{
 use crate::{
     layer::debounce::{Debounce, DebounceLayer, Handling, LOG, rules::Rules},
     message::{Error, Inbound, Overloaded},
-    util::{Tickets, debug_fields},
+    util::{Tickets, body::BodyLimits, debug_fields},
     web::{
         Burst, Handler, JsonPointer, OrLiteral, ResponseBody,
-        read::BodyLimits,
         server::{
             Extract, KeyDigest, MissingField, Served, TextField, body_limit_builders, credentials,
             http_service, pass, refusal, unadapted, unavailable,

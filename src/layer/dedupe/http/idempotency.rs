@@ -20,10 +20,9 @@ use crate::{
         MemoryRecords, RecordStore,
         format::{decode, encode},
     },
-    util::{RunToEnd, debug_fields},
+    util::{RunToEnd, body::BodyLimits, debug_fields},
     web::{
         Burst, Handler, OrderGuard, ResponseBody,
-        read::BodyLimits,
         server::{
             Extract, IDEMPOTENCY_KEY, KeyDigest, body_limit_builders, call_in_order, credentials,
             http_service, refusal, unavailable,

@@ -8,10 +8,9 @@ use crate::{
     layer::dedupe::{DedupeKey, DedupeLayer, LOG, pending::PendingClaim, shared::Shared},
     message::Error,
     turn::Turn,
-    util::debug_fields,
+    util::{body::BodyLimits, debug_fields},
     web::{
         Burst, Handler, JsonPointer, OrLiteral, OrderGuard, ResponseBody,
-        read::BodyLimits,
         server::{
             Extract, KeyDigest, MissingField, Served, body_limit_builders, call_in_order,
             http_service, is_success, refusal, replace_body, unavailable,
