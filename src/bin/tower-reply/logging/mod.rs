@@ -1,6 +1,12 @@
+mod line;
+mod queue;
+
 use std::{
+    backtrace::{Backtrace, BacktraceStatus},
     env, fmt,
     io::{self, IsTerminal, Write},
+    panic,
+    sync::OnceLock,
 };
 
 use tracing::level_filters::LevelFilter;
@@ -8,6 +14,46 @@ use tracing_subscriber::{
     EnvFilter,
     fmt::{MakeWriter, format::FmtSpan},
 };
+
+use self::{line::own_line, queue::Queue};
+
+fn queue(json: bool) -> &'static Queue {
+    static QUEUE: OnceLock<Queue> = OnceLock::new();
+    QUEUE.get_or_init(|| Queue::start(json))
+}
+
+/// A log that never blocks its callers. Dropping it waits for the lines that are not yet written.
+#[must_use]
+pub struct Background(&'static Queue);
+
+impl Background {
+    /// Logs as [`start`] does. Panics go the same way, since their usual report would block.
+    pub fn start(default_filter: &str, json: bool) -> Self {
+        let queue = queue(json);
+        start(move || queue, default_filter, json);
+        panic::set_hook(Box::new(move |panic| {
+            let trace = Backtrace::capture();
+            let message = match trace.status() {
+                BacktraceStatus::Captured => format!("{panic}\n{trace}"),
+                _ => panic.to_string(),
+            };
+            queue.push_urgent(&own_line("ERROR", &message, json));
+        }));
+        Self(queue)
+    }
+
+    /// Reads how many lines were dropped.
+    pub fn dropped_lines(&self) -> impl Fn() -> u64 + use<> {
+        let queue = self.0;
+        move || queue.dropped()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.drain();
+    }
+}
 
 /// Logs through `writer`, which leads to standard error, by `RUST_LOG` or else by
 /// `default_filter`.
@@ -50,12 +96,10 @@ pub fn say(line: impl fmt::Display) {
 
 /// Reports the error that ends the program, whatever the filter, and even before the log has started.
 pub fn fatal(error: &tower_reply::Error, json: bool) {
-    if !json {
-        return say(format_args!("error: {error:#}"));
-    }
-    let log = tracing_subscriber::fmt()
-        .log_internal_errors(false)
-        .with_writer(io::stderr)
-        .json();
-    tracing::subscriber::with_default(log.finish(), || tracing::error!("{error:#}"));
+    let queue = queue(json);
+    queue.push_urgent(&match json {
+        true => own_line("ERROR", &format!("{error:#}"), json),
+        false => format!("error: {error:#}\n"),
+    });
+    queue.drain();
 }
