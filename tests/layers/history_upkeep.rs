@@ -5,10 +5,12 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt};
 use tower_reply::{
-    Address, Inbound, Prompt, SessionLayer,
+    Address, Inbound, InboxLayer, Prompt, SessionLayer,
     chunker::ReasoningTags,
+    inbox::{InboxStore, MemoryInbox},
     message::{Attachment, BoxBot, ErrorClass, InboundKind, Part},
     session::{MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
     store::StoreFuture,
@@ -177,4 +179,47 @@ async fn the_messages_reasoning_tags_hold_for_summaries_and_undelivered_answers(
     }
     let summary = "[Summary of the conversation so far]\nok";
     assert_eq!(last_prompt(&model), [summary, "hi", "ok", "hi"]);
+}
+
+/// Until that time every save fails: after it was made if the flag is set, and else before.
+struct Unavailable(MemorySessions, Instant, bool);
+
+impl SessionStore for Unavailable {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        self.0.load(key)
+    }
+
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        if Instant::now() >= self.1 {
+            return self.0.save(key, state, terms);
+        }
+        drop(self.2.then(|| self.0.save(key, state, terms)));
+        StoreFuture::new(async { Err("the connection broke") })
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        self.0.delete(key)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_message_enters_the_history_once_when_the_store_is_back() {
+    // The last outage is so long that the chat goes on without its exchange.
+    for (seconds, is_made, messages) in [(100, false, 2), (100, true, 2), (999, false, 0)] {
+        for message in [direct("a").with_id("1"), Inbound::new(chat(), "ann", "a")] {
+            let (inbox, sessions) = (MemoryInbox::default(), MemorySessions::default());
+            let back = Instant::now() + ms(seconds * 1_000);
+            let store = Unavailable(sessions.clone(), back, is_made);
+            let bot = bot(
+                bare_sessions().with_store(store),
+                &ScriptedModel::always("ok"),
+            );
+            let bot = InboxLayer::new(inbox.clone(), "bot").layer(bot);
+            bot.clone().oneshot(message).await.unwrap();
+            sleep(ms(150_000)).await;
+            assert!(inbox.backlog().await.unwrap().entries.is_empty());
+            let state = sessions.load(&chat().into()).await.unwrap();
+            assert_eq!(state.unwrap_or_default().messages().count(), messages);
+        }
+    }
 }

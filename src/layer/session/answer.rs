@@ -18,7 +18,7 @@ use crate::{
         BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, UsageListeners,
     },
     turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, Totals},
-    util::lock,
+    util::{lock, unique},
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -80,6 +80,7 @@ pub(super) async fn answer(
     lock(&progress).is_one_off = settings.model != sessions_model;
     let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
     let journal = turn.journal();
+    let id = || (message.delivery_id()).unwrap_or_else(|| unique().to_string().into());
     let exchange = PendingExchange {
         shared: shared.clone(),
         key: key.clone(),
@@ -87,7 +88,7 @@ pub(super) async fn answer(
         cache_key: cache_key.clone(),
         question: question.clone(),
         sources: Source::all_of(&message, &question, &header),
-        message_id: journal.as_ref().and(message.delivery_id()),
+        message_id: journal.is_some().then(id),
         journal: journal.clone(),
         asked_at,
         progress: progress.clone(),

@@ -3,7 +3,7 @@ use std::{
     pin::Pin,
     sync::{Arc, Mutex},
     task::{Context, Poll, ready},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use futures::{FutureExt, Stream, StreamExt};
@@ -19,14 +19,17 @@ use crate::{
     message::{Answerer, Error, Event, Message, ModelRef, Reply, Think},
     state::{FormatError, StoreError},
     turn::{Ending, Journal, Presentation, StandingNotes, Totals, Turn},
-    util::{RunToEnd, lock},
+    util::{Backoff, RunToEnd, lock},
 };
 
 /// The standing notes of one turn are kept as one text, with this between them, up to about this size.
 const NOTE_SEPARATOR: &str = "\u{1e}";
 const LONGEST_NOTES: usize = 4 << 10;
-/// How often the exchange of a message from an inbox is written, while the store fails.
-const WRITE_TRIES: usize = 3;
+/// How often the exchange of a message from an inbox is written, while the store fails. The pauses
+/// add up to about two minutes. An outage of the inbox's store, however long, costs one try.
+const WRITE_TRIES: u32 = 20;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// What is known so far of a running turn.
 #[derive(Default)]
@@ -63,7 +66,7 @@ pub(super) struct PendingExchange {
     pub(super) cache_key: Arc<str>,
     pub(super) question: Message,
     pub(super) sources: Vec<Source>,
-    /// Only for a message from an inbox.
+    /// Only for a message from an inbox. It is random if the platform gave none.
     pub(super) message_id: Option<Arc<str>>,
     pub(super) journal: Option<Arc<dyn Journal>>,
     pub(super) asked_at: SystemTime,
@@ -94,7 +97,7 @@ impl PendingExchange {
         }
         let journal = self.journal.as_ref();
         // A save that failed may have taken effect. Only the message's id makes a repeat safe.
-        let repeats = journal.filter(|_| answer.is_some() && self.message_id.is_some());
+        let repeats = journal.filter(|_| answer.is_some());
         for tries in 1..=WRITE_TRIES {
             let loaded = progress.loaded.take();
             let apply = |state: &mut _| self.apply(state, &progress, answer.as_deref(), tries > 1);
@@ -103,11 +106,13 @@ impl PendingExchange {
             };
             let is_transient =
                 error.find::<StoreError>().is_some() && error.find::<FormatError>().is_none();
-            // The commit waits until the store is available again.
-            if let Some(journal) = repeats.filter(|_| is_transient && tries < WRITE_TRIES)
-                && journal.commit().await.is_ok()
-            {
-                continue;
+            if let Some(journal) = repeats.filter(|_| is_transient && tries < WRITE_TRIES) {
+                let pause = Backoff::new(SHORTEST_PAUSE, LONGEST_PAUSE).delay(tries, 0.5);
+                tokio::time::sleep(pause).await;
+                // The commit waits until the store is available again, and fails if the chat is lost.
+                if journal.commit().await.is_ok() {
+                    continue;
+                }
             }
             let error = format_args!("{error:#}");
             return tracing::error!(target: LOG, error, "could not write the turn to its session");
