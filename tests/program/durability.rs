@@ -400,7 +400,10 @@ async fn on_line_and_slack_a_backlog_waits_for_its_own_bot() {
         let answer =
             json!({ "ok": true, "user": "bot", "user_id": "Unew", "userId": "Unew", "ts": "1" });
         let api = Server::start(move |_| Answer::json(200, answer.clone())).await;
-        let config = format!("[channels.{label}]\nbase_url = '{}'\n{secret}", api.url);
+        let config = format!(
+            "[channels.{label}]\nbase_url = '{}'\nallow_from = ['*']\n{secret}",
+            api.url
+        );
         let mut gateway = program.serve(&config).await;
         api.wait_for(send, 1).await;
         gateway.stop().await;

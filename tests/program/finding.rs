@@ -219,7 +219,7 @@ async fn a_bot_that_the_platform_names_keeps_its_backlog_too() {
     leave(&store, "slack@Ubot", chat, "a").await;
     let answer = json!({ "ok": true, "user": "bot", "user_id": "Ubot", "ts": "1" });
     let api = Server::start(move |_| Answer::json(200, answer.clone())).await;
-    let keys = "name = 'work'\nbot_token = 'a'\nsigning_secret = 's'";
+    let keys = "name = 'work'\nallow_from = ['*']\nbot_token = 'a'\nsigning_secret = 's'";
     let channel = format!("[channels.slack]\nbase_url = '{}'\n{keys}", api.url);
     let _gateway = program.serve(&(model.config() + &channel)).await;
     api.wait_for("/chat.postMessage", 1).await;

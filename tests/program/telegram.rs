@@ -215,7 +215,10 @@ async fn a_group_sees_a_neutral_line_and_the_log_the_cause_but_no_secret() {
         + &unreachable;
     let program = Program::new().with_env("RUST_LOG", "trace");
     let mut gateway = program
-        .serve(&format!("{NO_DEBOUNCE}{}{channels}", model.config()))
+        .serve(&format!(
+            "store.model_outage_ms = 0\n{NO_DEBOUNCE}{}{channels}",
+            model.config()
+        ))
         .await;
 
     gateway
