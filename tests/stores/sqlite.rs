@@ -295,3 +295,21 @@ async fn a_backup_migrates_nothing_overwrites_nothing_and_leaves_nothing_if_it_f
     let version = copy.query_row("PRAGMA user_version", [], |row| row.get(0));
     assert_eq!(version, Ok(1));
 }
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_file_that_the_first_release_uses_through_a_link_is_not_migrated() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, link] = ["state.db", "link.db"].map(|name| folder.path().join(name));
+    fs::write(&path, VERSION_1).unwrap();
+    std::os::unix::fs::symlink(&path, &link).unwrap();
+    let lock = fs::File::create(folder.path().join("link.db-lock")).unwrap();
+    lock.lock_shared().unwrap();
+    assert!(
+        refusal(&link)
+            .await
+            .contains("an earlier release is using it")
+    );
+    lock.unlock().unwrap();
+    SqliteStore::open(&link).await.unwrap();
+}
