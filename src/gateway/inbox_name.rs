@@ -234,6 +234,14 @@ impl InboxStore for OwnInbox {
         self.with_name(move |storage, name| storage.acquire(name, holder, token, term, limit))
     }
 
+    fn renew(&self, _: &str, holder: u64, term: Duration) -> StoreFuture<()> {
+        self.with_name(move |storage, name| storage.renew(name, holder, term))
+    }
+
+    fn leases(&self, _: &str, holder: u64) -> StoreFuture<Vec<Lease>> {
+        self.with_name(move |storage, name| storage.leases(name, holder))
+    }
+
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
         self.storage.read(lease, after, limit)
     }

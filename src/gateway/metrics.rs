@@ -27,7 +27,7 @@ use crate::{
 
 pub(super) const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-const OUTCOMES: [&str; 8] = [
+const OUTCOMES: [&str; 9] = [
     "answered",
     "silent",
     "duplicate",
@@ -35,6 +35,7 @@ const OUTCOMES: [&str; 8] = [
     "cancelled",
     "refused",
     "ignored",
+    "dropped",
     "failed",
 ];
 

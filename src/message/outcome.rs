@@ -18,6 +18,8 @@ pub enum Outcome {
     Refused,
     /// It was not meant for the bot.
     Ignored,
+    /// Its sender or its chat already had a whole share of an inbox, so it was not stored.
+    Dropped,
 }
 
 /// A response that can stand for a request which never reached the inner service.

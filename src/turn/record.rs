@@ -70,7 +70,7 @@ impl Step {
 }
 
 /// A request that has been cut from a reply, and has no index yet.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct PlannedPiece {
     /// What it does.

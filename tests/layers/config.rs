@@ -26,6 +26,7 @@ fn the_defaults_are_those_that_the_docs_state() {
     has_defaults::<InboxConfig>(json!({
         "lease_ms": 10_000, "min_delay_ms": 5_000, "max_delay_ms": 600_000,
         "max_tries": 150, "max_crashes": 10, "max_age_ms": DAY_MS,
+        "max_per_sender": 2_000, "max_per_chat": 8_000,
         "keep_keys_ms": 8 * DAY_MS, "keep_dead_letters_ms": 30 * DAY_MS,
     }));
     has_defaults::<DedupeConfig>(

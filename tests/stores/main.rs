@@ -3,12 +3,14 @@
 
 mod acknowledging;
 mod checkpoints;
+mod clock;
 mod conformance;
 mod erasing;
 mod floods;
 mod formats;
 mod inbox;
 mod inbox_cost;
+mod inbox_formats;
 mod leases;
 mod model_outages;
 mod outage;

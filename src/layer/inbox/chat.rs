@@ -3,7 +3,6 @@
 
 use std::{
     future::poll_fn,
-    mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -12,28 +11,27 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use futures::{FutureExt, future::BoxFuture};
 use tokio::{
     sync::Notify,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tower::Service;
 
 use super::{
-    Entry, LOG, LeaseUpdate,
-    journal::LeaseClock,
+    LOG, LeaseUpdate,
+    lease::LeaseClock,
+    page::Page,
     run::InnerService,
-    scheduler::{ChatScheduler, Writes},
+    scheduler::{ChatScheduler, LOOKAHEAD},
     shared::Shared,
+    writes::{PendingChange, Writes},
 };
 use crate::{
     message::{BoxError, Error, Inbound},
-    state::Lease,
-    util::{Backoff, after},
+    util::Backoff,
 };
 
-/// How many of a chat's entries are in memory, and so how far back a `/stop` is seen at once.
-const LOOKAHEAD: usize = 256;
 /// How long turns wait for a store that is unavailable. After that they count as crashed.
 const LONGEST_STORE_OUTAGE: Duration = Duration::from_secs(300);
 
@@ -69,8 +67,10 @@ impl Signals {
 type StoreRequest = BoxFuture<'static, Result<StoreResponse, Error>>;
 
 enum StoreResponse {
-    /// The entries, and whether there may be more.
-    Read(Vec<Entry>, bool),
+    /// Entries that have not been read before.
+    Read(Page),
+    /// Entries that there was no room for before.
+    Refill(Page),
     Written,
     Released,
     Lost,
@@ -86,15 +86,12 @@ pub(super) struct Chat {
     /// The store may have entries past that.
     has_more: bool,
     is_closed: bool,
-    renew_at: Instant,
 }
 
 impl Chat {
-    pub(super) fn new(shared: Arc<Shared>, lease: Lease, signals: Arc<Signals>) -> Self {
-        let clock = Arc::new(LeaseClock::new(lease));
+    pub(super) fn new(shared: Arc<Shared>, clock: Arc<LeaseClock>, signals: Arc<Signals>) -> Self {
         Self {
             scheduler: ChatScheduler::new(&shared, clock.clone(), signals.wake.clone()),
-            renew_at: after(Instant::now(), shared.policy.lease / 3),
             shared,
             clock,
             signals,
@@ -104,7 +101,8 @@ impl Chat {
         }
     }
 
-    pub(super) async fn run<S>(mut self, prototype: S)
+    /// Says whether the lease is known to have ended.
+    pub(super) async fn run<S>(mut self, prototype: S) -> bool
     where
         S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
     {
@@ -120,45 +118,42 @@ impl Chat {
             if request.is_none() {
                 request = self.next_request(held_until);
             }
-            let renew_at = request.is_none().then_some(self.renew_at);
-            let wake_at = held_until.into_iter().chain(renew_at).min();
             let answer = poll_fn(|cx| request.as_mut().map_or(Poll::Pending, |r| r.poll_unpin(cx)));
             let answer = tokio::select! {
                 biased;
                 answer = answer => answer,
                 () = poll_fn(|cx| self.scheduler.poll(&mut inner, cx)) => continue,
                 () = self.signals.wake.notified() => continue,
-                () = sleep_until(wake_at.unwrap_or(self.renew_at)), if wake_at.is_some() => continue,
+                () = sleep_until(held_until.unwrap_or_else(Instant::now)), if held_until.is_some() => continue,
             };
             request = None;
             match answer {
-                Ok(StoreResponse::Read(entries, has_more)) => {
-                    for entry in &entries {
-                        self.seen = entry.id;
-                        self.scheduler.push(entry, Instant::now());
-                    }
-                    self.has_more = has_more;
+                Ok(StoreResponse::Read(page)) => {
+                    self.seen = page.last_id().unwrap_or(self.seen);
+                    self.has_more = page.has_more;
+                    self.scheduler.push(page);
                 }
+                Ok(StoreResponse::Refill(page)) => self.scheduler.refill(page),
                 Ok(StoreResponse::Written) => {}
-                Ok(StoreResponse::Released) => return,
-                Ok(StoreResponse::Lost) if !self.scheduler.is_running() => return,
+                Ok(StoreResponse::Released) => return true,
                 Ok(StoreResponse::Lost) => {
-                    let chat = &*self.clock.lease.chat;
-                    return tracing::warn!(target: LOG, chat, "another process has taken the chat");
+                    if self.scheduler.is_running() {
+                        let chat = &*self.clock.lease.chat;
+                        tracing::warn!(target: LOG, chat, "another process has taken the chat");
+                    }
+                    return true;
                 }
                 Err(error) => {
                     let (chat, error) = (&*self.clock.lease.chat, format_args!("{error:#}"));
-                    return tracing::error!(target: LOG, chat, error, "dropping the chat's turns");
+                    tracing::error!(target: LOG, chat, error, "dropping the chat's turns");
+                    return false;
                 }
             }
         }
     }
 
     fn next_request(&mut self, held_until: Option<Instant>) -> Option<StoreRequest> {
-        let now = Instant::now();
-        let must_renew = now >= self.renew_at;
-        // Each renewal reads too, since the store's report of a new entry may have been lost.
-        let has_news = || self.signals.news.swap(false, Ordering::AcqRel) || must_renew;
+        let has_news = || self.signals.news.swap(false, Ordering::AcqRel);
         if !self.is_closed {
             // Load `closing` before `news`, so that no entry from before the close is missed.
             self.is_closed = self.signals.closing.load(Ordering::Acquire);
@@ -171,27 +166,23 @@ impl Chat {
             // Keep reading while closing, to see a `/stop` that reached another replica.
             self.has_more |= has_news();
         }
-        let room = LOOKAHEAD.saturating_sub(self.scheduler.len());
-        let wants_to_read = self.has_more && room > 0;
-        let writes = self.scheduler.take_writes();
-        if self.scheduler.is_idle() && !wants_to_read {
-            // Entries that there was no room for are behind the one that waits.
-            let seen = if self.has_more { u64::MAX } else { self.seen };
+        let read = match self.scheduler.wants_refill() {
+            Some((after, limit)) => Some(self.read(after, limit, StoreResponse::Refill)),
+            // Also with no room, so that a `/stop` is seen however deep the backlog is.
+            None if self.has_more => Some(self.read(self.seen, LOOKAHEAD, StoreResponse::Read)),
+            None => None,
+        };
+        let mut writes = self.scheduler.take_writes();
+        if self.scheduler.is_idle() && read.is_none() {
+            writes.changes.extend(self.scheduler.compact());
             let release = LeaseUpdate::Release {
-                seen: self.scheduler.last_to_run.unwrap_or(seen),
-                wait: held_until.map_or(Duration::ZERO, |until| until - now),
+                seen: self.scheduler.last_to_run.unwrap_or(self.seen),
+                wait: held_until.map_or(Duration::ZERO, |until| until - Instant::now()),
             };
             return Some(self.write(writes, release));
         }
-        let must_write = must_renew || !writes.changes.is_empty() || !writes.committers.is_empty();
-        let write = must_write.then(|| {
-            if !must_renew && self.clock.is_certain() {
-                return self.write(writes, LeaseUpdate::Keep);
-            }
-            self.renew_at = after(now, self.shared.policy.lease / 3);
-            self.write(writes, LeaseUpdate::Renew(self.shared.policy.lease))
-        });
-        let read = wants_to_read.then(|| self.read(room));
+        let must_write = !writes.changes.is_empty() || !writes.committers.is_empty();
+        let write = must_write.then(|| self.write(writes, LeaseUpdate::Keep));
         // Both in one step, so that neither starves the other.
         match (write, read) {
             (Some(write), Some(read)) => Some(Box::pin(async {
@@ -204,37 +195,32 @@ impl Chat {
         }
     }
 
-    fn read(&self, limit: usize) -> StoreRequest {
-        let (store, clock, seen) = (self.shared.store.clone(), self.clock.clone(), self.seen);
+    fn read(&self, after: u64, limit: usize, kind: fn(Page) -> StoreResponse) -> StoreRequest {
+        let (store, clock) = (self.shared.store.clone(), self.clock.clone());
         Box::pin(async move {
-            let entries = retry_store(|| store.read(&clock.lease, seen, limit)).await?;
-            let has_more = entries.len() >= limit;
-            Ok(StoreResponse::Read(entries, has_more))
+            let entries = retry_store(|| store.read(&clock.lease, after, limit)).await?;
+            Page::decode(entries, limit).await.map(kind)
         })
     }
 
-    fn write(&self, mut writes: Writes, update: LeaseUpdate) -> StoreRequest {
+    fn write(&self, writes: Writes, update: LeaseUpdate) -> StoreRequest {
         let (store, clock) = (self.shared.store.clone(), self.clock.clone());
         Box::pin(async move {
-            let write = || {
-                let asked_at = Instant::now();
-                let written = store.write(&clock.lease, writes.changes.clone(), update);
-                written.map_ok(move |is_written| is_written.then_some(asked_at))
-            };
-            let Some(asked_at) = retry_store(write).await? else {
+            let changes = PendingChange::encode_all(writes.changes).await?;
+            if !retry_store(|| store.write(&clock.lease, changes.clone(), update)).await? {
                 return Ok(StoreResponse::Lost);
-            };
-            if let LeaseUpdate::Renew(term) = update {
-                // A tenth of the term is left as a margin, for a store whose clock is fast and
-                // for a send that is already on its way.
-                clock.extend_to(after(asked_at, term - term / 10));
             }
-            for committer in mem::take(&mut writes.committers) {
+            // A turn that commits goes on to send, for which it must be sure of the lease.
+            if !writes.committers.is_empty() && !clock.is_certain() {
+                let renewed = timeout(LONGEST_STORE_OUTAGE, clock.certain()).await;
+                renewed.map_err(|_| Error::new("the lease could not be renewed"))?;
+            }
+            for committer in writes.committers {
                 // Its turn may have ended meanwhile.
                 let _ = committer.send(());
             }
             Ok(match update {
-                LeaseUpdate::Keep | LeaseUpdate::Renew(_) => StoreResponse::Written,
+                LeaseUpdate::Keep => StoreResponse::Written,
                 LeaseUpdate::Release { .. } => StoreResponse::Released,
             })
         })

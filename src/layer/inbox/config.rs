@@ -32,6 +32,12 @@ pub struct InboxConfig {
     /// Runs that never ended before a dead letter: 10 by default.
     #[serde(alias = "maxCrashes")]
     pub max_crashes: u32,
+    /// The most stored messages of one sender, in all chats together: 2,000 by default.
+    #[serde(alias = "maxPerSender")]
+    pub max_per_sender: usize,
+    /// The most stored messages of one chat: 8,000 by default.
+    #[serde(alias = "maxPerChat")]
+    pub max_per_chat: usize,
     /// How long a redelivery is recognised: 8 days by default.
     #[serde(alias = "keepKeysMs")]
     pub keep_keys_ms: u64,
@@ -50,6 +56,8 @@ impl Default for InboxConfig {
             max_age_ms: DAY_MS,
             model_outage_ms: 3_600_000,
             max_crashes: 10,
+            max_per_sender: 2_000,
+            max_per_chat: 8_000,
             keep_keys_ms: 8 * DAY_MS,
             keep_dead_letters_ms: 30 * DAY_MS,
         }
@@ -63,6 +71,12 @@ impl InboxConfig {
         at_least("max_tries", self.max_tries.into(), 1)?;
         at_least("max_crashes", self.max_crashes.into(), 1)?;
         at_least("keep_dead_letters_ms", self.keep_dead_letters_ms, 1)?;
+        at_least("max_per_sender", self.max_per_sender as u64, 1)?;
+        require(
+            self.max_per_sender <= self.max_per_chat,
+            "max_per_sender",
+            "must not be above `max_per_chat`, or one sender could use up a group's share",
+        )?;
         require(
             self.min_delay_ms <= self.max_delay_ms,
             "min_delay_ms",

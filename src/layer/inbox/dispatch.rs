@@ -1,14 +1,13 @@
-//! The worker of an inbox: it takes the leases of chats that are due, and gives each a task.
+//! The worker of an inbox: it takes the leases of chats that are due, gives each a task, and renews
+//! them all together.
 
-use std::{
-    collections::HashMap, convert::Infallible, panic::AssertUnwindSafe, sync::Arc, time::Duration,
-};
+use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use tokio::{
     sync::Notify,
     task::{AbortHandle, JoinError, JoinSet},
-    time::sleep,
+    time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 use tower::Service;
@@ -17,32 +16,50 @@ use tracing::Instrument;
 use super::{
     LOG,
     chat::{Chat, Signals},
+    lease::{LeaseClock, Term},
     shared::Shared,
 };
 use crate::{
-    message::{BoxError, Inbound},
+    message::{BoxError, Error, Inbound},
     state::Lease,
-    util::{remove_and_shrink, unique},
+    util::{after, remove_and_shrink, unique},
 };
 
 /// Keeps one request to the store short, and lets other replicas have their share.
 const LEASES_PER_REQUEST: usize = 256;
 /// Time for a stack that is built only to be checked or replaced to be dropped again.
 const START_DELAY: Duration = Duration::from_millis(50);
+/// A lease that this worker does not know of, as after a store's failover, would be renewed for
+/// ever. So it compares its leases with the store's this often, even if nothing has failed.
+const TERMS_BETWEEN_CHECKS: u32 = 3;
 
 pub(super) struct Dispatcher<S> {
     shared: Arc<Shared>,
     inner: S,
     holder: u64,
-    tasks: JoinSet<Lease>,
+    term: Arc<Term>,
+    renew_at: Instant,
+    check_at: Instant,
+    /// Each gives its chat, and whether the lease is known to have ended.
+    tasks: JoinSet<(Arc<str>, bool)>,
     held: HashMap<Arc<str>, LeasedChat>,
+    /// The store may have leases or news that this worker has missed, or have taken leases away.
+    is_in_doubt: bool,
+    takes_chats: bool,
     store_is_unavailable: bool,
 }
 
 struct LeasedChat {
-    token: u64,
+    clock: Arc<LeaseClock>,
     signals: Arc<Signals>,
     task: AbortHandle,
+}
+
+impl LeasedChat {
+    fn end(&self) {
+        self.clock.lose();
+        self.task.abort();
+    }
 }
 
 impl<S> Dispatcher<S>
@@ -54,8 +71,13 @@ where
             shared,
             inner,
             holder: unique(),
+            term: Arc::new(Term::new()),
+            renew_at: Instant::now(),
+            check_at: Instant::now(),
             tasks: JoinSet::new(),
             held: HashMap::new(),
+            is_in_doubt: false,
+            takes_chats: true,
             store_is_unavailable: false,
         }
     }
@@ -75,42 +97,65 @@ where
             () = closing.cancelled() => if !draining.is_cancelled() { return },
             () = sleep(START_DELAY) => {}
         }
+        self.schedule_check();
         while !closing.is_cancelled() {
-            if self.acquire().await {
+            if self.poll_store().await {
                 continue;
             }
+            let poll_at = self.next_poll();
             tokio::select! {
                 biased;
                 () = closing.cancelled() => {}
                 // A chat that ends may have got an entry at its last moment.
                 Some(ended) = self.tasks.join_next() => self.forget(ended),
                 () = stored.notified() => {}
-                () = sleep(self.shared.policy.poll_interval) => {}
+                () = sleep_until(poll_at) => {}
             }
         }
-        while self.acquire().await {}
+        while self.poll_store().await {}
+        self.finish(halted).await;
+    }
+
+    /// Takes no new chat, but renews those that are finishing, and lets them see a `/stop` that
+    /// another process stored.
+    async fn finish(mut self, halted: CancellationToken) {
+        self.takes_chats = false;
         self.held.values().for_each(|held| held.signals.close());
-        let halt = async {
-            halted.cancelled().await;
-            self.held.values().for_each(|held| held.signals.halt());
-            std::future::pending::<Infallible>().await
-        };
-        tokio::select! {
-            biased;
-            () = async { while self.tasks.join_next().await.is_some() {} } => {}
-            never = halt => match never {},
-            never = pass_on_news(&self.shared, self.holder, &self.held) => match never {},
+        let (mut poll_at, mut has_halted) = (self.next_poll(), false);
+        while !self.tasks.is_empty() {
+            tokio::select! {
+                biased;
+                () = halted.cancelled(), if !has_halted => {
+                    has_halted = true;
+                    self.held.values().for_each(|held| held.signals.halt());
+                }
+                () = sleep_until(poll_at) => {
+                    self.poll_store().await;
+                    poll_at = self.next_poll();
+                }
+                Some(ended) = self.tasks.join_next() => self.forget(ended),
+            }
         }
     }
 
+    fn next_poll(&self) -> Instant {
+        let policy = &self.shared.policy;
+        let wait = match self.held.is_empty() {
+            true => policy.poll_interval,
+            false => policy.poll_interval.min(policy.lease / 10),
+        };
+        after(Instant::now(), wait)
+    }
+
     /// Says whether more chats may be due.
-    async fn acquire(&mut self) -> bool {
+    async fn poll_store(&mut self) -> bool {
         while let Some(ended) = self.tasks.try_join_next() {
             self.forget(ended);
         }
-        let room = self.shared.policy.max_chats.saturating_sub(self.held.len());
-        let limit = room.min(LEASES_PER_REQUEST);
-        let answer = self.shared.acquire(self.holder, limit).await;
+        let acquired = self.acquire().await;
+        // Only the answer may have been lost.
+        self.is_in_doubt |= acquired.is_err();
+        let answer = self.renew().await.and(acquired);
         match (&answer, self.store_is_unavailable) {
             (Ok(_), true) => tracing::info!(target: LOG, "the store is available again"),
             (Err(error), false) => {
@@ -119,59 +164,126 @@ where
             _ => {}
         }
         self.store_is_unavailable = answer.is_err();
-        let leases = answer.unwrap_or_default();
-        let is_full = leases.len() >= LEASES_PER_REQUEST;
-        leases.into_iter().for_each(|lease| self.hold(lease));
-        is_full
+        answer.unwrap_or(false)
     }
 
-    fn hold(&mut self, lease: Lease) {
-        match self.held.get(&lease.chat) {
-            Some(held) if held.token == lease.token && !held.task.is_finished() => {
-                return held.signals.news();
+    /// Says whether more chats may be due.
+    async fn acquire(&mut self) -> Result<bool, Error> {
+        let (shared, asked_at) = (self.shared.clone(), Instant::now());
+        let limit = match self.takes_chats {
+            true => shared.policy.max_chats.saturating_sub(self.held.len()),
+            false => 0,
+        };
+        let (term, limit) = (shared.policy.lease, limit.min(LEASES_PER_REQUEST));
+        let leases = shared
+            .store
+            .acquire(&shared.name, self.holder, unique(), term, limit);
+        let leases = leases.await?;
+        // After a lapse, the chats from before it have to be checked first.
+        if !leases.is_empty() && (self.held.is_empty() || self.term.is_certain()) {
+            self.note_renewal(asked_at);
+        }
+        let is_full = leases.len() >= LEASES_PER_REQUEST;
+        leases.into_iter().for_each(|lease| self.hold(lease, true));
+        Ok(is_full)
+    }
+
+    /// Renews the term, and compares the leases with the store's, as far as either is due.
+    async fn renew(&mut self) -> Result<(), Error> {
+        let (shared, asked_at) = (self.shared.clone(), Instant::now());
+        let is_due = asked_at >= self.renew_at.min(self.check_at);
+        if self.is_in_doubt {
+            // Renewals that come with `acquire` must not put the check off.
+            self.check_at = self.check_at.min(self.renew_at);
+        }
+        if !is_due || (self.held.is_empty() && !self.is_in_doubt) {
+            return Ok(());
+        }
+        (shared
+            .store
+            .renew(&shared.name, self.holder, shared.policy.lease))
+        .await?;
+        self.is_in_doubt |= !self.term.is_certain();
+        if self.is_in_doubt || asked_at >= self.check_at {
+            self.reconcile(shared.store.leases(&shared.name, self.holder).await?);
+        }
+        self.note_renewal(asked_at);
+        Ok(())
+    }
+
+    fn note_renewal(&mut self, asked_at: Instant) {
+        self.term.renew(asked_at, self.shared.policy.lease);
+        self.renew_at = after(asked_at, self.shared.policy.lease / 3);
+    }
+
+    fn schedule_check(&mut self) {
+        let wait = self
+            .shared
+            .policy
+            .lease
+            .saturating_mul(TERMS_BETWEEN_CHECKS);
+        self.check_at = after(Instant::now(), wait);
+    }
+
+    /// Makes the chats that are held here those of `leases`.
+    fn reconcile(&mut self, leases: Vec<Lease>) {
+        let tokens: HashMap<_, _> = leases.iter().map(|it| (&it.chat, it.token)).collect();
+        let has_lapsed = !self.term.is_certain();
+        self.held.retain(|chat, held| {
+            let is_held = tokens.get(chat) == Some(&held.clock.lease.token);
+            if !is_held {
+                // Otherwise its own task has just released it.
+                if has_lapsed && !held.task.is_finished() {
+                    tracing::warn!(target: LOG, chat = &**chat, "another process has taken the chat");
+                }
+                held.end();
             }
-            Some(superseded) => superseded.task.abort(),
+            is_held
+        });
+        let may_have_news = std::mem::take(&mut self.is_in_doubt);
+        for lease in leases {
+            self.hold(lease, may_have_news);
+        }
+        self.schedule_check();
+    }
+
+    fn hold(&mut self, lease: Lease, has_news: bool) {
+        match self.held.get(&lease.chat) {
+            Some(held) if held.clock.lease == lease && !held.task.is_finished() => {
+                if has_news {
+                    held.signals.news();
+                }
+                return;
+            }
+            Some(superseded) => superseded.end(),
             None => {}
         }
-        let signals = Arc::new(Signals::default());
-        let (name, token) = (lease.chat.clone(), lease.token);
-        let span = tracing::info_span!(target: LOG, "inbox", chat = &*lease.chat);
-        let chat = Chat::new(self.shared.clone(), lease.clone(), signals.clone());
-        // After a panic the lease runs out, and the run counts as a crash.
+        if !self.takes_chats {
+            return;
+        }
+        let (name, signals) = (lease.chat.clone(), Arc::new(Signals::default()));
+        let span = tracing::info_span!(target: LOG, "inbox", chat = &*name);
+        let clock = Arc::new(LeaseClock::new(lease, self.term.clone()));
+        let chat = Chat::new(self.shared.clone(), clock.clone(), signals.clone());
+        // After a panic the chat gets a new task, and the run counts as a crash.
         let run = AssertUnwindSafe(chat.run(self.inner.clone())).catch_unwind();
-        let task = self.tasks.spawn(run.map(|_| lease).instrument(span));
+        let own_name = name.clone();
+        let run = run.map(|has_ended| (own_name, has_ended.unwrap_or(false)));
         let held = LeasedChat {
-            token,
+            clock,
             signals,
-            task,
+            task: self.tasks.spawn(run.instrument(span)),
         };
         self.held.insert(name, held);
     }
 
-    fn forget(&mut self, ended: Result<Lease, JoinError>) {
-        if let Ok(lease) = ended
-            && self
-                .held
-                .get(&lease.chat)
-                .is_some_and(|held| held.task.is_finished())
-        {
-            remove_and_shrink(&mut self.held, &lease.chat);
-        }
-    }
-}
-
-/// Takes no new chat, but lets those that are finishing see a `/stop` that another process stored.
-async fn pass_on_news(
-    shared: &Shared,
-    holder: u64,
-    held: &HashMap<Arc<str>, LeasedChat>,
-) -> Infallible {
-    loop {
-        sleep(shared.policy.poll_interval).await;
-        for lease in shared.acquire(holder, 0).await.unwrap_or_default() {
-            if let Some(held) = held.get(&lease.chat) {
-                held.signals.news();
-            }
+    fn forget(&mut self, ended: Result<(Arc<str>, bool), JoinError>) {
+        let Ok((chat, has_ended)) = ended else {
+            return;
+        };
+        self.is_in_doubt |= !has_ended;
+        if self.held.get(&chat).is_some_and(|it| it.task.is_finished()) {
+            remove_and_shrink(&mut self.held, &chat);
         }
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// A message as it came, and those that were merged into it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Messages {
     first: MessageV1,
     merged: Vec<MessageV1>,
@@ -50,7 +50,7 @@ impl Messages {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct MessageV1 {
     channel: String,
     account: Option<String>,
@@ -99,7 +99,7 @@ fn is_message(kind: &InboundKind) -> bool {
     *kind == InboundKind::Message
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredQuote(#[serde(with = "QuoteV1")] Quote);
 
 #[derive(Serialize, Deserialize)]
@@ -111,7 +111,7 @@ struct QuoteV1 {
     is_incomplete: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredIntent(#[serde(with = "IntentV1")] Intent);
 
 #[derive(Serialize, Deserialize)]

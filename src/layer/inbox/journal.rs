@@ -4,55 +4,20 @@ use std::{
     mem,
     sync::{
         Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicBool, Ordering},
     },
 };
 
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use tokio::sync::{Notify, oneshot};
 
-use super::outage::Patience;
+use super::{lease::LeaseClock, outage::Patience, progress::Edits};
 use crate::{
     message::{Error, LlmError},
     state::Lease,
     turn::{Journal, Record, Step},
     util::lock,
 };
-
-/// A lease, and how long its holder can be sure of it.
-///
-/// After a store has taken a renewal, it gives the chat to nobody else for a whole term. So for a
-/// term from the moment that the holder asked, its own clock proves that it still holds the chat.
-pub(super) struct LeaseClock {
-    pub(super) lease: Lease,
-    since: Instant,
-    /// Nanoseconds from `since`. It is read for each delta that comes during a send.
-    certain_for: AtomicU64,
-}
-
-impl LeaseClock {
-    /// The lease is not certain until its first renewal.
-    pub(super) fn new(lease: Lease) -> Self {
-        Self {
-            lease,
-            since: Instant::now(),
-            certain_for: AtomicU64::new(0),
-        }
-    }
-
-    pub(super) fn is_certain(&self) -> bool {
-        self.since.elapsed().as_nanos() < u128::from(self.certain_for.load(Ordering::Acquire))
-    }
-
-    pub(super) fn extend_to(&self, end: Instant) {
-        let nanos = end.saturating_duration_since(self.since).as_nanos();
-        self.certain_for
-            .store(nanos.try_into().unwrap_or(u64::MAX), Ordering::Release);
-    }
-}
 
 /// Says whether a failed turn will run again. The flag is set if the error came from a sink.
 type RetryPolicy = Box<dyn Fn(&Error, bool) -> bool + Send + Sync>;
@@ -71,6 +36,8 @@ pub(super) struct RunJournal {
 
 struct State {
     record: Arc<Record>,
+    /// What the store lacks of the record.
+    edits: Edits,
     /// The stored messages that the turn answers; the first holds the record.
     entries: Vec<u64>,
     changed: bool,
@@ -93,6 +60,7 @@ impl RunJournal {
             is_resumed: record.reply.has_begun(),
             state: Mutex::new(State {
                 record,
+                edits: Edits::default(),
                 entries: vec![entry],
                 changed: false,
                 committers: Some(Vec::new()),
@@ -112,6 +80,17 @@ impl RunJournal {
         mem::take(&mut state.changed).then(|| state.committers.as_mut().map(mem::take))?
     }
 
+    /// What has been appended since the last call.
+    pub(super) fn take_edits(&self) -> Edits {
+        mem::take(&mut lock(&self.state).edits)
+    }
+
+    /// The record, and what the store lacks of it.
+    pub(super) fn finish(&self) -> (Arc<Record>, Edits) {
+        let mut state = lock(&self.state);
+        (state.record.clone(), mem::take(&mut state.edits))
+    }
+
     /// Fails every commit from now on.
     pub(super) fn close(&self) {
         self.is_closed.store(true, Ordering::Release);
@@ -124,11 +103,12 @@ impl RunJournal {
 
     /// Makes this turn answer the messages of `later` too.
     pub(super) fn merge(&self, later: &Self) {
-        let (entries, record) = (later.entries(), later.record());
+        let (entries, later) = (later.entries(), later.record());
         let mut state = lock(&self.state);
         state.entries.extend(entries);
-        if !record.checkpoints.is_empty() {
-            Arc::make_mut(&mut state.record).merge(&record);
+        if !later.checkpoints.is_empty() {
+            let State { record, edits, .. } = &mut *state;
+            edits.merge(&later, Arc::make_mut(record));
             self.mark_changed(state);
         }
     }
@@ -144,7 +124,8 @@ impl Journal for RunJournal {
     fn append(&self, step: Step) {
         let mut state = lock(&self.state);
         state.send_failed |= matches!(step, Step::SendFailed { .. });
-        Arc::make_mut(&mut state.record).apply(step);
+        let State { record, edits, .. } = &mut *state;
+        edits.apply(step, Arc::make_mut(record));
         if state.record.has_begun() {
             self.mark_changed(state);
         }

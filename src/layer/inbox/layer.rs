@@ -52,6 +52,7 @@ impl InboxLayer {
                 name: name.into(),
                 policy: Policy::new(&InboxConfig::default()),
                 outages: OutageTracker::default(),
+                has_deliver: Arc::default(),
             },
             handle: InboxHandle::default(),
         }
@@ -61,6 +62,12 @@ impl InboxLayer {
     /// stored: 20,000 by default.
     pub fn with_capacity(self, messages: usize) -> Self {
         self.with(|policy| policy.capacity = messages)
+    }
+
+    /// [Drops](crate::Outcome::Dropped) a message whose sender has `per_sender` stored, in all
+    /// chats together, or whose chat has `per_chat`. With `usize::MAX` for both, none is dropped.
+    pub fn with_shares(self, per_sender: usize, per_chat: usize) -> Self {
+        self.with(|policy| (policy.max_per_sender, policy.max_per_chat) = (per_sender, per_chat))
     }
 
     /// Works on at most this many chats at once: 10,000 by default.
@@ -112,8 +119,8 @@ impl InboxLayer {
         self.with(|policy| policy.tells_attempt = told)
     }
 
-    /// Lets another process take a chat when this one has been silent for this long. A lease
-    /// is renewed at a third of that.
+    /// Lets another process take a chat when this one has been silent for this long, while the
+    /// store was there. The leases are renewed together, at a third of that.
     pub fn with_lease(self, term: Duration) -> Self {
         self.with(|policy| policy.lease = term.max(Duration::from_millis(30)))
     }
@@ -147,7 +154,12 @@ where
     type Service = Inbox;
 
     fn layer(&self, inner: S) -> Inbox {
-        let (shared, stored) = (Arc::new(self.shared.clone()), Arc::new(Notify::new()));
+        let shared = Shared {
+            // Each wrapped service has a flag of its own.
+            has_deliver: Arc::default(),
+            ..self.shared.clone()
+        };
+        let (shared, stored) = (Arc::new(shared), Arc::new(Notify::new()));
         let closing = self.handle.closing.child_token();
         let (draining, halted) = (self.handle.closing.clone(), self.handle.halted.clone());
         let worker = Dispatcher::new(shared.clone(), inner);
@@ -159,6 +171,7 @@ where
             shared,
             stored,
             order: Tickets::default(),
+            drops: Default::default(),
             closing,
         }))
     }

@@ -21,6 +21,10 @@
 //! The messages that wait for one model are retried one at a time, and faster with each answer. One
 //! that keeps failing while the model answers others is given up after about a minute.
 //!
+//! Each sender and each chat has a [share](InboxLayer::with_shares) of the inbox. Past it a call
+//! resolves as [`Outcome::Dropped`], and Deliver tells the sender once. A `/stop` is still taken,
+//! and reaches a backlog of any depth.
+//!
 //! Use it where a lost message matters. Put it directly under [`AccessLayer`](crate::AccessLayer),
 //! and above Debounce and Queue, which hold messages in memory. A message's extensions are not
 //! stored, so add yours below it. The layers below see each run through its
@@ -44,18 +48,22 @@
 //! ```
 //!
 //! [`Outcome::Stored`]: crate::Outcome::Stored
+//! [`Outcome::Dropped`]: crate::Outcome::Dropped
 //! [`Outcome::Duplicate`]: crate::Outcome::Duplicate
 
 mod attempt;
 mod chat;
 mod config;
 mod dispatch;
+mod flood;
 mod format;
 mod handle;
 mod journal;
 mod layer;
+mod lease;
 mod memory;
 mod outage;
+mod page;
 mod policy;
 mod progress;
 mod run;
@@ -64,6 +72,7 @@ mod service;
 mod shared;
 mod store;
 mod stored;
+mod writes;
 
 pub use self::{
     attempt::Attempt,
@@ -73,7 +82,9 @@ pub use self::{
     memory::MemoryInbox,
     outage::OutageTracker,
     service::{Inbox, ResponseFuture},
-    store::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
+    store::{
+        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry, Share,
+    },
 };
 
 /// The target of this layer's log events.

@@ -11,6 +11,8 @@ use crate::{
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Policy {
     pub(super) capacity: usize,
+    pub(super) max_per_sender: usize,
+    pub(super) max_per_chat: usize,
     pub(super) max_chats: usize,
     pub(super) keep_keys: Duration,
     pub(super) keep_dead_letters: Duration,
@@ -37,6 +39,8 @@ impl Policy {
             model_outage: millis(config.model_outage_ms),
             max_crashes: config.max_crashes,
             lease: millis(config.lease_ms),
+            max_per_sender: config.max_per_sender,
+            max_per_chat: config.max_per_chat,
             capacity: 20_000,
             max_chats: 10_000,
             resend_unknown: true,

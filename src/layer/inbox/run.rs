@@ -9,12 +9,8 @@ use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
-    Attempt, LOG,
-    journal::{LeaseClock, RunJournal},
-    outage::Patience,
-    policy::Policy,
-    progress::Progress,
-    stored::StoredMessage,
+    Attempt, LOG, journal::RunJournal, lease::LeaseClock, outage::Patience, policy::Policy,
+    stored::StoredMessage, writes::PendingChange,
 };
 use crate::{
     message::{BoxError, Error, Inbound, NotReady, Panicked},
@@ -145,13 +141,10 @@ impl Run {
         }
     }
 
-    /// What a crash at this moment should leave in the store.
-    pub(super) fn progress(&self) -> Progress {
-        Progress {
-            open_runs: self.stored.progress.open_runs.saturating_add(1),
-            record: self.journal.0.record(),
-            ..self.stored.progress.clone()
-        }
+    /// Brings the store up to what a crash at this moment should leave there.
+    pub(super) fn update(&mut self) -> PendingChange {
+        self.stored.edits.extend(self.journal.0.take_edits());
+        self.stored.update(true)
     }
 
     /// Calls the inner service, unless that has been done.
@@ -200,7 +193,9 @@ impl Run {
 
     /// Drops the calls, and keeps what the run has recorded.
     pub(super) fn into_stored(mut self) -> StoredMessage {
-        self.stored.progress.record = self.journal.0.record();
+        let (record, edits) = self.journal.0.finish();
+        self.stored.progress.record = record;
+        self.stored.edits.extend(edits);
         self.stored
     }
 }

@@ -2,36 +2,42 @@
 //! says what to write.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     mem,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     task::{Context, Poll},
     time::Duration,
 };
 
-use tokio::{
-    sync::{Notify, oneshot},
-    time::Instant,
-};
+use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
-    Change, Entry, LOG,
-    journal::{LeaseClock, RunJournal},
+    Change, LOG,
+    journal::RunJournal,
+    lease::LeaseClock,
     outage::OutageWait,
+    page::{Overflow, Page},
     policy::{Policy, is_overload},
     run::{InnerService, NoticeCall, Run},
     shared::Shared,
     stored::StoredMessage,
+    writes::{PendingChange, Writes},
 };
 use crate::{
-    message::{BoxError, Error, Inbound, LlmError, NotReady, Notice},
+    message::{BoxError, Error, Inbound, Intent, LlmError, NotReady, Notice},
+    state::FormatError,
     turn::{Journal, StoppedSomething},
     util::after,
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
 const WINDOW: usize = 20;
+/// How many of a chat's messages are in memory, besides those that overtake.
+pub(super) const LOOKAHEAD: usize = 256;
 const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
 /// A chat's messages that have been read and are not yet dealt with.
@@ -40,6 +46,8 @@ pub(super) struct ChatScheduler {
     clock: Arc<LeaseClock>,
     wake_writer: Arc<Notify>,
     waiting: BTreeMap<u64, StoredMessage>,
+    /// What comes after all that waits in order.
+    overflow: Overflow,
     /// In the order in which the inner service is called.
     runs: Vec<Run>,
     window: usize,
@@ -51,13 +59,10 @@ pub(super) struct ChatScheduler {
     pub(super) last_to_run: Option<u64>,
     outage: OutageWait,
     notice: Option<NoticeCall>,
-    changes: Vec<Change>,
-}
-
-/// Changes to store as one, and the turns that wait for that.
-pub(super) struct Writes {
-    pub(super) changes: Vec<Change>,
-    pub(super) committers: Vec<oneshot::Sender<()>>,
+    /// The entries that ask for a notice, and wait their turn or for a sign of Deliver.
+    stored_notices: VecDeque<StoredMessage>,
+    has_deliver: Arc<AtomicBool>,
+    changes: Vec<PendingChange>,
 }
 
 impl ChatScheduler {
@@ -66,6 +71,9 @@ impl ChatScheduler {
             policy: shared.policy,
             outage: OutageWait::new(shared.outages.clone(), shared.policy.model_outage),
             notice: None,
+            stored_notices: VecDeque::new(),
+            has_deliver: shared.has_deliver.clone(),
+            overflow: Overflow::default(),
             clock,
             wake_writer,
             waiting: BTreeMap::new(),
@@ -78,7 +86,7 @@ impl ChatScheduler {
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    fn len(&self) -> usize {
         self.waiting.len() + self.runs.len()
     }
 
@@ -86,10 +94,12 @@ impl ChatScheduler {
         !self.runs.is_empty()
     }
 
-    /// Whether the chat can be given up. One that waits for a model keeps its place in line.
+    /// Whether the chat can be given up. One that waits for a model keeps its place in line, and
+    /// one with a deep backlog would have to be read again to its end.
     pub(super) fn is_idle(&self) -> bool {
         let waits_for_model = self.next_in_order().is_some_and(|it| it.outage().is_some());
-        let keeps_waiting = waits_for_model && self.last_to_run.is_none();
+        let keeps_waiting =
+            (waits_for_model || !self.overflow.is_empty()) && self.last_to_run.is_none();
         !self.is_running() && self.notice.is_none() && !keeps_waiting
     }
 
@@ -99,15 +109,64 @@ impl ChatScheduler {
         self.take_back(|run| !run.turn.is_managed());
     }
 
-    pub(super) fn push(&mut self, entry: &Entry, now: Instant) {
-        match StoredMessage::read(entry, now) {
-            Ok(stored) => drop(self.waiting.insert(stored.id, stored)),
+    /// Takes entries that have not been read before.
+    pub(super) fn push(&mut self, page: Page) {
+        for (id, stored) in page.messages {
+            let is_full = !self.overflow.is_empty() || self.len() >= LOOKAHEAD;
+            match stored {
+                Ok(stored) if stored.is_notice => self.stored_notices.push_back(stored),
+                Ok(stored) if is_full && !stored.overtakes(&self.policy) => {
+                    self.overflow.push(stored);
+                }
+                stored => self.load(id, stored),
+            }
+        }
+    }
+
+    /// If there is room for some of the overflow: after which id to read it again, and how much.
+    pub(super) fn wants_refill(&self) -> Option<(u64, usize)> {
+        let first = self.overflow.first_id()?;
+        (self.len() <= LOOKAHEAD / 2).then(|| (first.saturating_sub(1), LOOKAHEAD - self.len()))
+    }
+
+    pub(super) fn refill(&mut self, mut page: Page) {
+        self.overflow.claim(&mut page);
+        for (id, stored) in page.messages {
+            self.load(id, stored);
+        }
+    }
+
+    fn load(&mut self, id: u64, stored: Result<StoredMessage, FormatError>) {
+        match stored {
+            Ok(stored) => drop(self.waiting.insert(id, stored)),
             Err(error) => {
-                tracing::error!(target: LOG, id = entry.id, %error, "a message became a dead letter");
+                tracing::error!(target: LOG, id, %error, "a message became a dead letter");
                 let keep = self.policy.keep_dead_letters;
                 self.changes
-                    .push(Change::Bury(entry.id, error.to_string(), keep));
+                    .push(Change::Bury(id, error.to_string(), keep).into());
             }
+        }
+    }
+
+    /// Sends the next stored notice ahead of all that waits. Only Deliver knows what to do with one,
+    /// so it is dropped if the chat's messages have all gone without a sign of that.
+    fn start_notice(&mut self) {
+        if self.stored_notices.is_empty() {
+            return;
+        }
+        if !self.has_deliver.load(Ordering::Relaxed) {
+            if self.len() == 0 && self.overflow.is_empty() {
+                let dropped = self.stored_notices.drain(..);
+                self.changes
+                    .extend(dropped.map(|it| Change::Remove(it.id).into()));
+            }
+        } else if self.notice.is_none()
+            && let Some(stored) = self.stored_notices.pop_front()
+        {
+            // With this intent it passes what waits in Debounce and Queue too.
+            let message = stored.messages.to_inbound().with_intent(Intent::Status);
+            self.notice = Some(NoticeCall::new(message));
+            self.changes.push(Change::Remove(stored.id).into());
         }
     }
 
@@ -116,6 +175,7 @@ impl ChatScheduler {
         if self.unready_until.is_some_and(|until| until > now) {
             return self.unready_until;
         }
+        self.start_notice();
         let policy = self.policy;
         while let Some(next) = self.next_in_order() {
             let due_at = next.due_at().max(self.paused_until.unwrap_or(now));
@@ -157,8 +217,7 @@ impl ChatScheduler {
                 outage.is_told = true;
                 self.outage.mark_told();
                 self.notice = Some(NoticeCall::new(stored.notice(Notice::Delayed)));
-                self.changes
-                    .push(Change::Progress(id, stored.progress.encode()));
+                self.changes.push(stored.update(false));
             }
             None => {}
         }
@@ -201,15 +260,17 @@ impl ChatScheduler {
         let Some(command) = self.waiting.get(&id) else {
             return;
         };
-        let stopped = self.waiting.values().filter(|other| command.stops(other));
-        let stopped: Vec<u64> = stopped.map(|other| other.id).collect();
+        let waiting = self.waiting.values();
+        let stopped = waiting.filter(|other| command.stops(other.id, &other.sender));
+        let mut stopped: Vec<u64> = stopped.map(|other| other.id).collect();
+        if !stopped.is_empty() {
+            self.outage.end();
+        }
+        stopped.extend(self.overflow.stop(command));
         for id in &stopped {
             tracing::debug!(target: LOG, id, "a waiting message was stopped");
             self.waiting.remove(id);
-            self.changes.push(Change::Remove(*id));
-        }
-        if !stopped.is_empty() {
-            self.outage.end();
+            self.changes.push(Change::Remove(*id).into());
         }
         self.start(id, now);
         if !stopped.is_empty()
@@ -252,6 +313,11 @@ impl ChatScheduler {
             let run = &mut self.runs[position];
             earlier_have_started = earlier_have_started && run.poll_start(inner, cx).is_ready();
             let ended = run.poll_end(cx);
+            if !self.has_deliver.load(Ordering::Relaxed) && run.turn.is_managed() {
+                self.has_deliver.store(true, Ordering::Relaxed);
+                // A stored notice may have waited for this.
+                self.wake_writer.notify_one();
+            }
             let has_answer = |_: &mut _| run.turn.is_visible();
             if let Some(started) = run.asked_at.take_if(has_answer) {
                 self.outage
@@ -278,14 +344,15 @@ impl ChatScheduler {
                 let run = self.runs.remove(position);
                 let lead = self.position(lead)?;
                 self.runs[lead].absorb(run);
-                self.changes.push(Change::Remove(id));
+                self.changes.push(Change::Remove(id).into());
                 has_grown = true;
             }
         }
         let position = self.position(lead)?;
         if has_grown {
-            let messages = self.runs[position].stored.messages.encode();
-            self.changes.push(Change::Message(lead, messages));
+            let messages = self.runs[position].stored.messages.clone();
+            self.changes
+                .push(PendingChange::Message(lead, Box::new(messages)));
         }
         Some(position)
     }
@@ -304,10 +371,10 @@ impl ChatScheduler {
         let (turn, was_managed) = (run.turn.clone(), run.turn.is_managed());
         let mut stored = run.finish();
         let Err(error) = result else {
-            if !stored.overtakes(&self.policy) {
+            if !stored.is_urgent() {
                 self.outage.end();
             }
-            return self.changes.push(Change::Remove(stored.id));
+            return self.changes.push(Change::Remove(stored.id).into());
         };
         let chat = self.clock.lease.chat.clone();
         if !was_managed && !was_visible && error.find::<NotReady>().is_some() {
@@ -379,14 +446,19 @@ impl ChatScheduler {
             let runs = self.runs.iter();
             let stopped = runs.filter(|run| run.turn.is_stopped());
             self.changes
-                .extend(stopped.map(|run| Change::Remove(run.stored.id)));
+                .extend(stopped.map(|run| Change::Remove(run.stored.id).into()));
         }
     }
 
-    fn put_back(&mut self, stored: StoredMessage) {
-        self.changes
-            .push(Change::Progress(stored.id, stored.progress.encode()));
+    fn put_back(&mut self, mut stored: StoredMessage) {
+        self.changes.push(stored.update(false));
         self.waiting.insert(stored.id, stored);
+    }
+
+    /// Shortens what many tries have left in the store. Write this only with the lease's release: if
+    /// a repeat of the write came late, it would undo what had been appended since.
+    pub(super) fn compact(&self) -> impl Iterator<Item = PendingChange> {
+        self.waiting.values().filter_map(StoredMessage::compact)
     }
 
     /// All that has changed since the last call.
@@ -397,9 +469,7 @@ impl ChatScheduler {
         for (id, waiting) in changed {
             if let Some(position) = self.merge_runs(id) {
                 self.forget_stopped_by(position);
-                let run = &self.runs[position];
-                let progress = run.progress().encode();
-                self.changes.push(Change::Progress(run.stored.id, progress));
+                self.changes.push(self.runs[position].update());
             }
             committers.extend(waiting);
         }

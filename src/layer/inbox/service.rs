@@ -7,10 +7,15 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 use tower::Service;
 
-use super::{InboxHandle, Insertion, NewEntry, format::Messages, shared::Shared};
+use super::{
+    InboxHandle, Insertion, LOG, NewEntry,
+    flood::{self, DropLog},
+    format::Messages,
+    shared::Shared,
+};
 use crate::{
     message::{Address, Error, Inbound, NotReady, Outcome, Overloaded},
-    state::message_format::name_of,
+    state::{format::off_runtime, message_format::name_of},
     turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };
@@ -26,9 +31,28 @@ pub(super) struct State {
     pub(super) shared: Arc<Shared>,
     pub(super) stored: Arc<Notify>,
     pub(super) order: Tickets<Address>,
+    pub(super) drops: DropLog,
     pub(super) closing: CancellationToken,
     /// Set if the service was built outside a runtime, so that a call has to start its worker.
     pub(super) unstarted: Option<InboxHandle>,
+}
+
+impl State {
+    /// Stores the notice for a message that was dropped. If that fails, the next drop tries again.
+    async fn tell(&self, notice: NewEntry) {
+        let shared = &self.shared;
+        match (shared
+            .store
+            .insert(&shared.name, notice, shared.policy.capacity))
+        .await
+        {
+            Ok(Insertion::Stored) => self.stored.notify_one(),
+            Ok(_) => {}
+            Err(error) => {
+                tracing::debug!(target: LOG, error = format_args!("{error:#}"), "could not store a notice");
+            }
+        }
+    }
 }
 
 impl Drop for State {
@@ -56,27 +80,36 @@ impl Service<Inbound> for Inbox {
             detector.mark();
         }
         let state = self.0.clone();
-        let chat = name_of(message.address(), None);
-        let mut entry = NewEntry::new(chat, Messages::of(&message).encode());
-        if let Some(key) = DedupeKey::of(&message) {
-            entry = entry.with_key(key, state.shared.policy.keep_keys);
-        }
         let mut ticket = state.order.take(message.address().clone());
         ResponseFuture::new(async move {
             if let Some(handle) = &state.unstarted {
                 handle.start();
             }
+            let (shared, messages) = (&state.shared, Messages::of(&message));
+            let encoded = off_runtime(message.size(), move || messages.encode()).await;
+            let (share, capacity) = flood::limits_for(&message, &shared.policy);
+            let chat = name_of(message.address(), None);
+            let mut entry = NewEntry::new(chat, encoded.map_err(Error::new)?).with_share(share);
+            if let Some(key) = DedupeKey::of(&message) {
+                entry = entry.with_key(key, shared.policy.keep_keys);
+            }
             ticket.wait().await;
             if state.closing.is_cancelled() {
                 return Err(NotReady::wrap(Error::new("the inbox is shutting down")));
             }
-            let (shared, capacity) = (&state.shared, state.shared.policy.capacity);
             match shared.store.insert(&shared.name, entry, capacity).await? {
                 Insertion::Stored => {
                     state.stored.notify_one();
                     Ok(Outcome::Stored)
                 }
                 Insertion::Duplicate => Ok(Outcome::Duplicate),
+                refusal @ (Insertion::SenderFull | Insertion::ChatFull) => {
+                    state.drops.count(&message, refusal);
+                    if let Some(notice) = flood::notice_entry(&message, refusal) {
+                        state.tell(notice).await;
+                    }
+                    Ok(Outcome::Dropped)
+                }
                 Insertion::Full => Err(Error::new(Overloaded::new("the inbox", capacity))),
             }
         })

@@ -1,10 +1,6 @@
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use super::{InboxStore, OutageTracker, policy::Policy};
-use crate::{
-    state::{Lease, StoreFuture},
-    util::unique,
-};
 
 /// What an inbox's service and its worker share.
 #[derive(Clone)]
@@ -13,11 +9,6 @@ pub(super) struct Shared {
     pub(super) name: Arc<str>,
     pub(super) policy: Policy,
     pub(super) outages: OutageTracker,
-}
-
-impl Shared {
-    pub(super) fn acquire(&self, holder: u64, limit: usize) -> StoreFuture<Vec<Lease>> {
-        let (name, term) = (&self.name, self.policy.lease);
-        self.store.acquire(name, holder, unique(), term, limit)
-    }
+    /// Set once a layer of the inner service has managed a turn, as Deliver does.
+    pub(super) has_deliver: Arc<AtomicBool>,
 }

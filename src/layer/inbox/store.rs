@@ -13,22 +13,30 @@ use crate::{
 /// out.
 ///
 /// Each method is one atomic step, which [starts at the call](crate::store#when-a-request-starts)
-/// and is durable when its answer comes. Times are the store's own.
+/// and is durable when its answer comes. Times are the store's own, and do not go back if its
+/// machine's clock does.
 ///
-/// A chat exists while it has entries or a lease. It is *due* once its lease or its wait has run
-/// out. A new entry makes a chat without a lease due at once. A lease that has run out stays good
-/// until another holder takes the chat.
+/// A chat exists while it has entries or a lease. It is *due* once its wait, or its holder's term,
+/// has run out. A new entry makes a chat without a lease due at once. A lease stays good until
+/// another holder takes the chat.
+///
+/// A holder has one term for all its leases in an inbox. The term runs down only while the store is
+/// in use: the time between two calls of [`acquire`](Self::acquire) counts for at most a fifth of
+/// it. So a holder loses nothing while the store is away.
 #[auto_impl::auto_impl(Arc)]
 pub trait InboxStore: Send + Sync + 'static {
-    /// Appends an entry to its chat, unless its key is known or the inbox has `capacity` entries.
+    /// Appends an entry to its chat, unless its key is known, its [`Share`] is used up, or the
+    /// inbox has `capacity` entries. The first of these that holds is the answer.
     ///
     /// Its id is above every id that the store has given.
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion>;
 
-    /// Leases up to `limit` chats to `holder` for `term`, the longest due first.
+    /// Leases up to `limit` chats to `holder`: those whose holder's term has run out, and then the
+    /// longest due.
     ///
     /// Also returns each chat that `holder` already leases and that got a new entry since the last
-    /// call. Each such chat is reported once.
+    /// call. Each such chat is reported once. A call that returns any lease also
+    /// [renews](Self::renew) the holder's `term`.
     ///
     /// A chat that the holder has already keeps its token; any other gets `token`. A store that
     /// keeps sessions too names itself as the [issuer](Lease::with_issuer) of each lease.
@@ -40,6 +48,13 @@ pub trait InboxStore: Send + Sync + 'static {
         term: Duration,
         limit: usize,
     ) -> StoreFuture<Vec<Lease>>;
+
+    /// Makes all the leases of `holder` last for `term` from now, at a cost that does not grow with
+    /// their number.
+    fn renew(&self, inbox: &str, holder: u64, term: Duration) -> StoreFuture<()>;
+
+    /// All the leases of `holder`, in any order.
+    fn leases(&self, inbox: &str, holder: u64) -> StoreFuture<Vec<Lease>>;
 
     /// The chat's first `limit` entries with an id above `after`.
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>>;
@@ -71,6 +86,8 @@ pub struct NewEntry {
     pub message: Bytes,
     /// What a redelivery has in common with it, and how long the inbox remembers that.
     pub key: Option<(DedupeKey, Duration)>,
+    /// Whose share of the inbox it takes.
+    pub share: Option<Share>,
 }
 
 impl NewEntry {
@@ -80,6 +97,7 @@ impl NewEntry {
             chat: chat.into(),
             message: message.into(),
             key: None,
+            share: None,
         }
     }
 
@@ -89,6 +107,36 @@ impl NewEntry {
         self.key = Some((key, keep));
         self
     }
+
+    /// Counts it against `share`, and turns it away if that is used up.
+    #[must_use]
+    pub fn with_share(mut self, share: Share) -> Self {
+        self.share = Some(share);
+        self
+    }
+}
+
+/// How much of an inbox an entry's sender and its chat may take.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Share {
+    /// The name of the sender. An entry counts against it until it is removed or buried.
+    pub sender: String,
+    /// The most entries that the sender may have, in all chats together.
+    pub per_sender: usize,
+    /// The most entries that the chat may have.
+    pub per_chat: usize,
+}
+
+impl Share {
+    /// A share with these fields.
+    pub fn new(sender: impl Into<String>, per_sender: usize, per_chat: usize) -> Self {
+        Self {
+            sender: sender.into(),
+            per_sender,
+            per_chat,
+        }
+    }
 }
 
 /// The answer of [`InboxStore::insert`].
@@ -97,8 +145,12 @@ impl NewEntry {
 pub enum Insertion {
     /// The entry is stored.
     Stored,
-    /// Its key is known. This goes before [`Full`](Self::Full).
+    /// Its key is known.
     Duplicate,
+    /// Its sender's [`Share`] is used up, and its key was not noted.
+    SenderFull,
+    /// Its chat's [`Share`] is used up, and its key was not noted.
+    ChatFull,
     /// There is no room, and its key was not noted.
     Full,
 }
@@ -113,7 +165,7 @@ pub struct Entry {
     pub age: Duration,
     /// The message.
     pub message: Bytes,
-    /// How far its reply has got; empty at first.
+    /// How far its reply has got: empty at first, and with all that was appended.
     pub progress: Bytes,
 }
 
@@ -141,6 +193,11 @@ pub enum Change {
     Message(u64, Bytes),
     /// Replaces its progress.
     Progress(u64, Bytes),
+    /// Adds a numbered part to the end of its progress, and writes nothing else again.
+    ///
+    /// Numbers start at 1. A part is skipped unless its number is above all that were appended
+    /// since the progress was last replaced, so a repeated write adds nothing.
+    Append(u64, u64, Bytes),
     /// Forgets it.
     Remove(u64),
     /// Makes it a dead letter with the same id, for this reason, and keeps that for this long.
@@ -150,8 +207,11 @@ pub enum Change {
 impl Change {
     /// The id of the entry.
     pub fn id(&self) -> u64 {
-        let (Self::Message(id, _) | Self::Progress(id, _) | Self::Remove(id) | Self::Bury(id, ..)) =
-            self;
+        let (Self::Message(id, _)
+        | Self::Progress(id, _)
+        | Self::Append(id, ..)
+        | Self::Remove(id)
+        | Self::Bury(id, ..)) = self;
         *id
     }
 }
@@ -161,8 +221,6 @@ impl Change {
 pub enum LeaseUpdate {
     /// Leaves it as it is.
     Keep,
-    /// Makes it last this long from now.
-    Renew(Duration),
     /// Ends it.
     Release {
         /// The chat is due at once if it has an entry with an id above this.

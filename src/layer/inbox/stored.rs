@@ -1,9 +1,14 @@
-use std::{sync::Arc, time::Duration};
+use std::{mem, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
 use super::{
-    Change, Entry, LOG, format::Messages, outage::Outage, policy::Policy, progress::Progress,
+    Change, Entry, LOG,
+    format::Messages,
+    outage::Outage,
+    policy::Policy,
+    progress::{self, Edits, Progress, Update},
+    writes::PendingChange,
 };
 use crate::{
     message::{Inbound, InboundKind, Intent, Notice, Receipt},
@@ -14,14 +19,23 @@ use crate::{
 
 /// After this many crashes a message runs alone, so that those behind it are not blamed too.
 const CRASHES_BEFORE_ISOLATION: u32 = 3;
+/// Stored progress of less than this is not worth writing anew.
+const SHORT_PROGRESS: usize = 16 << 10;
 
 /// An entry that has been read.
 pub(super) struct StoredMessage {
     pub(super) id: u64,
     pub(super) messages: Messages,
     pub(super) progress: Progress,
+    /// What the store lacks of its record.
+    pub(super) edits: Edits,
+    /// The number of the last update.
+    updates: u64,
+    progress_size_when_read: usize,
     intent: Intent,
-    sender: Box<str>,
+    pub(super) sender: Box<str>,
+    /// Whether it is no message, but asks for a [`Notice`].
+    pub(super) is_notice: bool,
     may_stop_others: bool,
     age_when_read: Duration,
     read_at: Instant,
@@ -31,9 +45,14 @@ impl StoredMessage {
     pub(super) fn read(entry: &Entry, now: Instant) -> Result<Self, FormatError> {
         let messages = Messages::decode(&entry.message)?;
         let message = messages.to_inbound();
+        let (progress, updates) = progress::decode(&entry.progress)?;
         Ok(Self {
             id: entry.id,
-            progress: Progress::decode(&entry.progress)?,
+            progress,
+            edits: Edits::default(),
+            updates,
+            progress_size_when_read: entry.progress.len(),
+            is_notice: matches!(message.kind(), InboundKind::Notice(_)),
             messages,
             intent: message.intent(),
             sender: message.sender().id().into(),
@@ -41,6 +60,23 @@ impl StoredMessage {
             age_when_read: entry.age,
             read_at: now,
         })
+    }
+
+    /// Brings its stored progress up to date. A run that `is_running` counts as open.
+    pub(super) fn update(&mut self, is_running: bool) -> PendingChange {
+        let progress = Progress {
+            open_runs: self.progress.open_runs.saturating_add(is_running.into()),
+            ..self.progress.clone()
+        };
+        self.updates += 1;
+        let update = Update::new(&progress, mem::take(&mut self.edits));
+        PendingChange::Append(self.id, self.updates, update)
+    }
+
+    /// Replaces its stored progress, if most of that is the traces of earlier tries.
+    pub(super) fn compact(&self) -> Option<PendingChange> {
+        let is_bloated = self.progress_size_when_read > SHORT_PROGRESS + 4 * self.progress.size();
+        is_bloated.then(|| PendingChange::Progress(self.id, self.progress.clone()))
     }
 
     pub(super) fn age(&self, now: Instant) -> Duration {
@@ -80,11 +116,7 @@ impl StoredMessage {
 
     /// Asks the layers below to send `notice` to this message's sender.
     pub(super) fn notice(&self, notice: Notice) -> Inbound {
-        let message = self.messages.to_inbound();
-        Inbound::new(message.address().clone(), message.sender().clone(), "")
-            .with_kind(InboundKind::Notice(notice))
-            .with_trust(message.trust())
-            .with_group(message.is_group())
+        notice_for(&self.messages.to_inbound(), notice)
     }
 
     /// Whether it passes the messages that wait. A `/stop` does so only while it is fresh: later it
@@ -93,14 +125,18 @@ impl StoredMessage {
         self.intent.overtakes() && self.is_fresh(policy)
     }
 
+    /// Whether it is a `/stop` or a `/status`, even one that no longer overtakes.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.intent.overtakes()
+    }
+
     pub(super) fn is_stop(&self) -> bool {
         self.intent == Intent::Stop
     }
 
-    pub(super) fn stops(&self, other: &Self) -> bool {
-        self.is_stop()
-            && other.id < self.id
-            && (self.may_stop_others || self.sender == other.sender)
+    /// Whether it stops the message `id` of `sender`.
+    pub(super) fn stops(&self, id: u64, sender: &str) -> bool {
+        self.is_stop() && id < self.id && (self.may_stop_others || &*self.sender == sender)
     }
 
     pub(super) fn to_inbound(&self, policy: &Policy) -> Inbound {
@@ -116,13 +152,13 @@ impl StoredMessage {
         let record = Arc::make_mut(&mut self.progress.record);
         if !record.has_begun() {
             // A turn that starts over cuts new pieces, and may end in another notice.
-            (record.reply, record.notice) = (Transcript::default(), None);
+            self.edits.start_over(record);
         }
         record.has_end_hook = false;
         record.skips_notice = record.notice.is_some() && !policy.resend_unknown;
         if self.progress.open_runs >= policy.max_crashes {
             let reason = format!("its turn was cut off by {} crashes", policy.max_crashes);
-            record.apply(Step::GivenUp(reason));
+            self.edits.apply(Step::GivenUp(reason), record);
         } else if !policy.resend_unknown
             && record.failure.is_none()
             && record.reply.may_have_arrived
@@ -133,12 +169,12 @@ impl StoredMessage {
                 piece = record.reply.posted,
                 "skipping a piece that may have arrived, since `resend_unknown` is off"
             );
-            record.apply(Step::Arrived(Receipt::default()));
+            self.edits.apply(Step::Arrived(Receipt::default()), record);
         }
     }
 
     /// Makes it a dead letter, and stores the progress that a replay will start from.
-    pub(super) fn bury(mut self, reason: String, policy: &Policy) -> [Change; 2] {
+    pub(super) fn bury(mut self, reason: String, policy: &Policy) -> [PendingChange; 2] {
         let record = Arc::make_mut(&mut self.progress.record);
         let reason = record.failure.take().unwrap_or(reason);
         tracing::error!(target: LOG, id = self.id, reason, "a message became a dead letter");
@@ -156,8 +192,16 @@ impl StoredMessage {
             ..Progress::default()
         };
         [
-            Change::Progress(self.id, progress.encode()),
-            Change::Bury(self.id, reason, policy.keep_dead_letters),
+            PendingChange::Progress(self.id, progress),
+            Change::Bury(self.id, reason, policy.keep_dead_letters).into(),
         ]
     }
+}
+
+/// Asks the layers below to send `notice` to the sender of `message`.
+pub(super) fn notice_for(message: &Inbound, notice: Notice) -> Inbound {
+    Inbound::new(message.address().clone(), message.sender().clone(), "")
+        .with_kind(InboundKind::Notice(notice))
+        .with_trust(message.trust())
+        .with_group(message.is_group())
 }

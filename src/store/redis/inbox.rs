@@ -6,6 +6,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::TryFutureExt;
+use redis::ToRedisArgs;
 
 use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
@@ -31,19 +32,38 @@ impl RedisStore {
             cursor = next;
         }
     }
+
+    /// A request that answers with chats and their tokens.
+    fn request_leases(
+        &self,
+        name: &'static str,
+        inbox: &str,
+        arguments: impl ToRedisArgs,
+    ) -> StoreFuture<Vec<Lease>> {
+        let leases = self.request(&WORK, name, &(inbox, arguments));
+        let (inbox, issuer) = (Arc::<str>::from(inbox), self.issuer.clone());
+        let lease = move |(chat, token): (String, u64)| {
+            Lease::new(inbox.clone(), chat, token).with_issuer(issuer.clone())
+        };
+        StoreFuture::new(leases.map_ok(each(lease)))
+    }
 }
 
 impl InboxStore for RedisStore {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
-        let key = entry
-            .key
-            .as_ref()
-            .map(|(key, keep)| (key.as_bytes(), millis(*keep)));
-        let arguments = (inbox, &entry.chat, &entry.message[..], capacity, key);
+        let key = match &entry.key {
+            Some((key, keep)) => (key.as_bytes(), millis(*keep).to_string()),
+            None => Default::default(),
+        };
+        let share = entry.share.as_ref();
+        let share = share.map(|share| (&share.sender, share.per_sender, share.per_chat));
+        let arguments = (inbox, &entry.chat, &entry.message[..], capacity, key, share);
         let verdict = self.request(&ADMIT, "insert", &arguments);
         StoreFuture::new(verdict.map_ok(|verdict: String| match &*verdict {
             "stored" => Insertion::Stored,
             "duplicate" => Insertion::Duplicate,
+            "sender" => Insertion::SenderFull,
+            "chat" => Insertion::ChatFull,
             _ => Insertion::Full,
         }))
     }
@@ -56,13 +76,16 @@ impl InboxStore for RedisStore {
         term: Duration,
         limit: usize,
     ) -> StoreFuture<Vec<Lease>> {
-        let arguments = (inbox, holder, token, millis(term), count(limit));
-        let leases = self.request(&WORK, "acquire", &arguments);
-        let (inbox, issuer) = (Arc::<str>::from(inbox), self.issuer.clone());
-        let lease = move |(chat, token): (String, u64)| {
-            Lease::new(inbox.clone(), chat, token).with_issuer(issuer.clone())
-        };
-        StoreFuture::new(leases.map_ok(each(lease)))
+        let arguments = (holder, token, millis(term), count(limit));
+        self.request_leases("acquire", inbox, arguments)
+    }
+
+    fn renew(&self, inbox: &str, holder: u64, term: Duration) -> StoreFuture<()> {
+        StoreFuture::new(self.request(&WORK, "renew", &(inbox, holder, millis(term))))
+    }
+
+    fn leases(&self, inbox: &str, holder: u64) -> StoreFuture<Vec<Lease>> {
+        self.request_leases("leases", inbox, holder)
     }
 
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
@@ -76,7 +99,6 @@ impl InboxStore for RedisStore {
     fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
         let (seen, span) = match update {
             LeaseUpdate::Keep => ("keep".into(), Duration::ZERO),
-            LeaseUpdate::Renew(term) => (String::new(), term),
             LeaseUpdate::Release { seen, wait } => (seen.to_string(), wait),
         };
         let changes: Vec<_> = changes.iter().map(arguments_of).collect();
@@ -114,6 +136,7 @@ fn arguments_of(change: &Change) -> (&'static str, u64, &[u8], u64) {
     match change {
         Change::Message(id, message) => ("message", *id, message, 0),
         Change::Progress(id, progress) => ("progress", *id, progress, 0),
+        Change::Append(id, number, part) => ("append", *id, part, *number),
         Change::Remove(id) => ("remove", *id, &[], 0),
         Change::Bury(id, reason, keep) => ("bury", *id, reason.as_bytes(), millis(*keep)),
     }

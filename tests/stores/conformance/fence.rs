@@ -3,7 +3,7 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
@@ -11,7 +11,10 @@ use std::{
 use tower::ServiceExt;
 use tower_reply::{
     BoxError, InboxLayer,
-    inbox::{Change, InboxStore, LeaseUpdate, MemoryInbox, NewEntry},
+    inbox::{
+        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, MemoryInbox,
+        NewEntry,
+    },
     session::{MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
     store::{Lease, StoreFuture, redis::RedisStore, sqlite::SqliteStore},
     testing::{RecordingSink, ScriptedModel},
@@ -47,11 +50,52 @@ async fn only_the_holder_saves(inbox: impl InboxStore, sessions: impl SessionSto
     assert!(save(&Lease::new("own", "a", 1).with_issuer("another store")).await);
 }
 
+/// Notes the holder that a worker calls itself.
+struct Watched<I> {
+    inbox: I,
+    holder: Arc<AtomicU64>,
+}
+
+macro_rules! forward {
+    ($($method:ident($($name:ident: $type:ty),*) -> $answer:ty;)*) => {$(
+        fn $method(&self, $($name: $type),*) -> StoreFuture<$answer> {
+            self.inbox.$method($($name),*)
+        }
+    )*};
+}
+
+impl<I: InboxStore> InboxStore for Watched<I> {
+    fn acquire(
+        &self,
+        inbox: &str,
+        holder: u64,
+        token: u64,
+        term: Duration,
+        limit: usize,
+    ) -> StoreFuture<Vec<Lease>> {
+        self.holder.store(holder, Ordering::SeqCst);
+        self.inbox.acquire(inbox, holder, token, term, limit)
+    }
+
+    forward! {
+        insert(inbox: &str, entry: NewEntry, capacity: usize) -> Insertion;
+        renew(inbox: &str, holder: u64, term: Duration) -> ();
+        leases(inbox: &str, holder: u64) -> Vec<Lease>;
+        read(lease: &Lease, after: u64, limit: usize) -> Vec<Entry>;
+        write(lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> bool;
+        backlog() -> Backlog;
+        dead_letters(after: u64, limit: usize) -> Vec<DeadLetter>;
+        replay(id: u64) -> bool;
+        discard(id: u64) -> bool;
+    }
+}
+
 /// A process that is paused just before a save, while another takes the chat.
 struct PausedAtSave<I, S> {
     inbox: I,
     sessions: S,
     has_paused: Arc<AtomicBool>,
+    holder: Arc<AtomicU64>,
 }
 
 impl<I: InboxStore + Clone, S: SessionStore + Clone> SessionStore for PausedAtSave<I, S> {
@@ -61,15 +105,15 @@ impl<I: InboxStore + Clone, S: SessionStore + Clone> SessionStore for PausedAtSa
 
     fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
         let (inbox, sessions, key) = (self.inbox.clone(), self.sessions.clone(), key.clone());
-        let has_paused = self.has_paused.clone();
+        let (has_paused, holder) = (self.has_paused.clone(), self.holder.clone());
         StoreFuture::new(async move {
             let lease = terms.lease.clone().expect("the save names no lease");
             has_paused.store(true, Ordering::SeqCst);
             // Its own dispatcher may get to the lapsed lease first.
-            while inbox
-                .write(&lease, vec![], LeaseUpdate::Renew(OVER))
-                .await?
-            {
+            while inbox.write(&lease, vec![], LeaseUpdate::Keep).await? {
+                inbox
+                    .renew("bot", holder.load(Ordering::SeqCst), OVER)
+                    .await?;
                 for taken in inbox.acquire("bot", 7, 7, HOUR, 1).await? {
                     let entries = inbox.read(&taken, 0, 9).await?;
                     let done = entries.iter().map(|entry| Change::Remove(entry.id));
@@ -103,12 +147,17 @@ async fn check(inbox: impl InboxStore + Clone, sessions: impl SessionStore + Clo
 
     for text in ["an exchange", "/new", "/think high", "/compact"] {
         let has_paused = Arc::new(AtomicBool::new(false));
+        let watched = Watched {
+            inbox: inbox.clone(),
+            holder: Arc::default(),
+        };
         let paused = PausedAtSave {
+            holder: watched.holder.clone(),
             inbox: inbox.clone(),
             sessions: sessions.clone(),
             has_paused: has_paused.clone(),
         };
-        let layer = InboxLayer::new(inbox.clone(), "bot");
+        let layer = InboxLayer::new(watched, "bot");
         let bot = world.stack(layer.clone(), paused);
         bot.clone().oneshot(message(text)).await.unwrap();
         let drained = tokio::time::timeout(Duration::from_secs(60), async {

@@ -1,4 +1,4 @@
-//! What every store must do. A span of zero has run out, and an hour has not, so nothing waits.
+//! What every store must do. A span of zero has run out, and an hour has not, so little waits.
 
 mod fence;
 mod inbox;
@@ -56,6 +56,10 @@ suite! {
     inbox::a_released_chat_waits_unless_it_has_an_unseen_entry on MemoryInbox::default();
     inbox::changes_reach_only_the_leased_chat on MemoryInbox::default();
     inbox::dead_letters_are_listed_replayed_discarded_and_expire on MemoryInbox::default();
+    inbox::a_part_is_appended_once on MemoryInbox::default();
+    inbox::a_holders_leases_are_renewed_together_and_taken_one_by_one on MemoryInbox::default();
+    inbox::a_term_runs_down_only_while_the_store_is_in_use on MemoryInbox::default();
+    inbox::a_share_is_taken_by_what_is_stored_and_given_back on MemoryInbox::default();
     inbox::racing_callers_store_once_and_lease_once on MemoryInbox::default();
     layers::sessions_are_kept_apart_and_expire on MemorySessions::default();
     layers::health_takes_only_the_next_version on MemoryHealthStore::default();

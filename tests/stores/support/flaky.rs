@@ -20,6 +20,19 @@ use tower_reply::{
 pub struct Flaky<S = MemoryInbox> {
     store: S,
     faults: Arc<Mutex<Faults>>,
+    traffic: Arc<Mutex<Traffic>>,
+}
+
+/// What an inbox has asked of its store, besides `acquire`.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    /// Of the changes in all writes.
+    pub bytes: usize,
+    pub writes: usize,
+    pub reads: usize,
+    pub entries_read: usize,
+    /// Renewals, and lists of leases.
+    pub upkeep: usize,
 }
 
 struct Faults {
@@ -37,11 +50,17 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
         Self {
             store: store.clone(),
             faults: Arc::new(Mutex::new(faults)),
+            traffic: Arc::default(),
         }
     }
 
     pub fn fail(&self, chance: f64) {
         self.faults.lock().unwrap().chance = chance;
+    }
+
+    /// Since the last call.
+    pub fn traffic(&self) -> Traffic {
+        std::mem::take(&mut self.traffic.lock().unwrap())
     }
 
     fn pass<T: Send + 'static>(
@@ -86,13 +105,37 @@ impl InboxStore for Flaky {
         self.pass(move |store| store.acquire(&inbox, holder, token, term, limit))
     }
 
+    fn renew(&self, inbox: &str, holder: u64, term: Duration) -> StoreFuture<()> {
+        let inbox = inbox.to_owned();
+        self.traffic.lock().unwrap().upkeep += 1;
+        self.pass(move |store| store.renew(&inbox, holder, term))
+    }
+
+    fn leases(&self, inbox: &str, holder: u64) -> StoreFuture<Vec<Lease>> {
+        let inbox = inbox.to_owned();
+        self.traffic.lock().unwrap().upkeep += 1;
+        self.pass(move |store| store.leases(&inbox, holder))
+    }
+
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
-        let lease = lease.clone();
-        self.pass(move |store| store.read(&lease, after, limit))
+        let (lease, traffic) = (lease.clone(), self.traffic.clone());
+        self.pass(move |store| {
+            let (entries, mut traffic) =
+                (store.read(&lease, after, limit), traffic.lock().unwrap());
+            traffic.reads += 1;
+            traffic.entries_read += entries.known().map_or(0, Vec::len);
+            entries
+        })
     }
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
-        let lease = lease.clone();
+        let size = |change: &Change| match change {
+            Change::Message(_, it) | Change::Progress(_, it) | Change::Append(_, _, it) => it.len(),
+            Change::Remove(_) | Change::Bury(..) => 0,
+        };
+        let (lease, mut traffic) = (lease.clone(), self.traffic.lock().unwrap());
+        traffic.writes += 1;
+        traffic.bytes += changes.iter().map(size).sum::<usize>();
         self.pass(move |store| store.write(&lease, changes, update))
     }
 

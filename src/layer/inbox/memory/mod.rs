@@ -1,19 +1,20 @@
+mod table;
+
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    mem,
+    collections::{BTreeMap, HashMap},
     ops::Bound::{Excluded, Unbounded},
     sync::{Arc, Mutex},
     time::Duration,
 };
 
 use bytes::Bytes;
-use hashlink::LinkedHashMap;
 use tokio::time::Instant;
 
+use self::table::{Stored, Table};
 use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry};
 use crate::{
     state::{Lease, StoreFuture},
-    util::{DedupeKey, after, debug_fields, lock},
+    util::{after, debug_fields, lock},
 };
 
 const MAX_KEYS: usize = 100_000;
@@ -33,42 +34,6 @@ struct Tables {
     dead: BTreeMap<u64, Dead>,
 }
 
-#[derive(Default)]
-struct Table {
-    entries: u64,
-    /// With the end of each, oldest first.
-    keys: LinkedHashMap<DedupeKey, Instant>,
-    chats: BTreeMap<Arc<str>, Chat>,
-    due: BTreeSet<(Instant, Arc<str>)>,
-    news: BTreeSet<Arc<str>>,
-}
-
-struct Chat {
-    entries: BTreeMap<u64, Stored>,
-    due_at: Instant,
-    /// With its holder.
-    lease: Option<(u64, Lease)>,
-}
-
-impl Chat {
-    fn lease_of(&self, holder: u64) -> Option<Lease> {
-        let (_, lease) = self.lease.as_ref().filter(|(own, _)| *own == holder)?;
-        Some(lease.clone())
-    }
-
-    fn hand_to(&mut self, next: Option<(u64, Lease)>) {
-        if let Some((_, earlier)) = mem::replace(&mut self.lease, next) {
-            earlier.end();
-        }
-    }
-}
-
-struct Stored {
-    at: Instant,
-    message: Bytes,
-    progress: Bytes,
-}
-
 struct Dead {
     lease: Lease,
     stored: Stored,
@@ -77,60 +42,16 @@ struct Dead {
 }
 
 impl Tables {
-    fn append(&mut self, inbox: &str, name: Arc<str>, message: Bytes, progress: Bytes) {
-        let at = Instant::now();
+    fn push(&mut self, inbox: &str, chat: Arc<str>, stored: Stored) {
         self.last_id += 1;
         let table = self.inboxes.entry(inbox.into()).or_default();
-        table.entries += 1;
-        let chat = table.chats.entry(name.clone()).or_insert_with(|| Chat {
-            entries: BTreeMap::new(),
-            due_at: at,
-            lease: None,
-        });
-        let stored = Stored {
-            at,
-            message,
-            progress,
-        };
-        chat.entries.insert(self.last_id, stored);
-        if chat.lease.is_some() {
-            table.news.insert(name);
-        } else {
-            let due_at = chat.due_at.min(at);
-            table.schedule(&name, due_at);
-        }
+        table.push(chat, self.last_id, stored);
     }
 
     fn dead(&mut self) -> &mut BTreeMap<u64, Dead> {
         let now = Instant::now();
         self.dead.retain(|_, dead| dead.until > now);
         &mut self.dead
-    }
-}
-
-impl Table {
-    fn schedule(&mut self, name: &Arc<str>, due_at: Instant) {
-        if let Some(chat) = self.chats.get_mut(name) {
-            self.due.remove(&(chat.due_at, name.clone()));
-            self.due.insert((due_at, name.clone()));
-            chat.due_at = due_at;
-        }
-    }
-
-    fn release(&mut self, name: &Arc<str>, seen: u64, wait: Duration, now: Instant) {
-        self.news.remove(name);
-        let Some(chat) = self.chats.get_mut(name) else {
-            return;
-        };
-        chat.hand_to(None);
-        match chat.entries.last_key_value() {
-            Some((&last, _)) if last > seen => self.schedule(name, now),
-            Some(_) => self.schedule(name, after(now, wait)),
-            None => {
-                self.due.remove(&(chat.due_at, name.clone()));
-                self.chats.remove(name);
-            }
-        }
     }
 }
 
@@ -142,6 +63,15 @@ impl InboxStore for MemoryInbox {
         if known_until.is_some_and(|until| *until > now) {
             return StoreFuture::ready(Insertion::Duplicate);
         }
+        if let Some(share) = &entry.share {
+            if table.senders.get(&share.sender).copied().unwrap_or(0) >= share.per_sender {
+                return StoreFuture::ready(Insertion::SenderFull);
+            }
+            let chat = table.chats.get(&*entry.chat);
+            if chat.map_or(0, |chat| chat.entries.len()) >= share.per_chat {
+                return StoreFuture::ready(Insertion::ChatFull);
+            }
+        }
         if table.entries >= capacity as u64 {
             return StoreFuture::ready(Insertion::Full);
         }
@@ -152,7 +82,14 @@ impl InboxStore for MemoryInbox {
         {
             table.keys.pop_front();
         }
-        tables.append(inbox, entry.chat.into(), entry.message, Bytes::new());
+        let stored = Stored {
+            at: now,
+            sender: entry.share.map(|share| share.sender),
+            message: entry.message,
+            progress: Vec::new(),
+            last_part: 0,
+        };
+        tables.push(inbox, entry.chat.into(), stored);
         StoreFuture::ready(Insertion::Stored)
     }
 
@@ -164,28 +101,23 @@ impl InboxStore for MemoryInbox {
         term: Duration,
         limit: usize,
     ) -> StoreFuture<Vec<Lease>> {
-        let (mut tables, now) = (lock(&self.0), Instant::now());
-        let Some(table) = tables.inboxes.get_mut(inbox) else {
-            return StoreFuture::ready(Vec::new());
-        };
-        let due = table.due.iter().take_while(|(at, _)| *at <= now);
-        let due: Vec<_> = due.take(limit).map(|(_, name)| name.clone()).collect();
-        let mut leases = Vec::new();
-        for name in due {
-            table.schedule(&name, after(now, term));
-            table.news.remove(&name);
-            if let Some(chat) = table.chats.get_mut(&name) {
-                if chat.lease_of(holder).is_none() {
-                    chat.hand_to(Some((holder, Lease::in_memory(inbox, name, token))));
-                }
-                leases.extend(chat.lease_of(holder));
-            }
+        let mut tables = lock(&self.0);
+        let table = tables.inboxes.get_mut(inbox);
+        let leases = table.map(|table| table.acquire(inbox, holder, token, term, limit));
+        StoreFuture::ready(leases.unwrap_or_default())
+    }
+
+    fn renew(&self, inbox: &str, holder: u64, term: Duration) -> StoreFuture<()> {
+        if let Some(table) = lock(&self.0).inboxes.get_mut(inbox) {
+            table.extend_term(holder, term);
         }
-        table.news.retain(|name| {
-            let own = table.chats.get(name).and_then(|chat| chat.lease_of(holder));
-            own.map(|lease| leases.push(lease)).is_none()
-        });
-        StoreFuture::ready(leases)
+        StoreFuture::ready(())
+    }
+
+    fn leases(&self, inbox: &str, holder: u64) -> StoreFuture<Vec<Lease>> {
+        let tables = lock(&self.0);
+        let leases = tables.inboxes.get(inbox).map(|it| it.leases_of(holder));
+        StoreFuture::ready(leases.unwrap_or_default())
     }
 
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
@@ -194,8 +126,8 @@ impl InboxStore for MemoryInbox {
         let chat = table.and_then(|table| table.chats.get(&lease.chat));
         let entries = chat.map(|chat| chat.entries.range((Excluded(after), Unbounded)));
         let entry = |(&id, stored): (&u64, &Stored)| {
-            let (message, progress) = (stored.message.clone(), stored.progress.clone());
-            Entry::new(id, stored.at.elapsed(), message, progress)
+            let progress = Bytes::copy_from_slice(&stored.progress);
+            Entry::new(id, stored.at.elapsed(), stored.message.clone(), progress)
         };
         let page = entries.unwrap_or_default().take(limit);
         StoreFuture::ready(page.map(entry).collect())
@@ -206,42 +138,45 @@ impl InboxStore for MemoryInbox {
         let Some(table) = tables.inboxes.get_mut(&lease.inbox) else {
             return StoreFuture::ready(false);
         };
-        let is_ours = |chat: &&mut Chat| chat.lease.iter().any(|(_, held)| held == lease);
-        let Some(chat) = table.chats.get_mut(&lease.chat).filter(is_ours) else {
+        let held = table
+            .chats
+            .get(&lease.chat)
+            .and_then(|it| it.lease.as_ref());
+        if held.is_none_or(|(_, held)| held != lease) {
             return StoreFuture::ready(false);
-        };
+        }
         for change in changes {
-            let Some(mut stored) = chat.entries.remove(&change.id()) else {
+            let Some(stored) = table.entry(&lease.chat, change.id()) else {
                 continue;
             };
             match change {
-                Change::Message(id, message) => {
-                    chat.entries.insert(id, Stored { message, ..stored });
+                Change::Message(_, message) => stored.message = message,
+                Change::Progress(_, progress) => {
+                    (stored.progress, stored.last_part) = (progress.into(), 0);
                 }
-                Change::Progress(id, progress) => {
-                    chat.entries.insert(id, Stored { progress, ..stored });
+                Change::Append(_, number, part) if number > stored.last_part => {
+                    stored.progress.extend_from_slice(&part);
+                    stored.last_part = number;
                 }
-                Change::Remove(_) => table.entries -= 1,
+                Change::Append(..) => {}
+                Change::Remove(id) => drop(table.remove(&lease.chat, id)),
                 Change::Bury(id, reason, keep) => {
-                    table.entries -= 1;
-                    stored.at = now;
-                    let dead = Dead {
+                    let dead = |stored| Dead {
                         lease: lease.clone(),
-                        stored,
+                        stored: Stored { at: now, ..stored },
                         reason,
                         until: after(now, keep),
                     };
-                    tables.dead.insert(id, dead);
+                    let dead = table.remove(&lease.chat, id).map(dead);
+                    tables.dead.extend(dead.map(|dead| (id, dead)));
                 }
             }
         }
         while tables.dead.len() > MAX_DEAD_LETTERS {
             tables.dead.pop_first();
         }
-        match update {
-            LeaseUpdate::Keep => {}
-            LeaseUpdate::Renew(term) => table.schedule(&lease.chat, after(now, term)),
-            LeaseUpdate::Release { seen, wait } => table.release(&lease.chat, seen, wait, now),
+        if let LeaseUpdate::Release { seen, wait } = update {
+            table.release(&lease.chat, seen, wait);
         }
         StoreFuture::ready(true)
     }
@@ -274,7 +209,13 @@ impl InboxStore for MemoryInbox {
         let Some(Dead { lease, stored, .. }) = tables.dead().remove(&id) else {
             return StoreFuture::ready(false);
         };
-        tables.append(&lease.inbox, lease.chat, stored.message, stored.progress);
+        let stored = Stored {
+            at: Instant::now(),
+            sender: None,
+            last_part: 0,
+            ..stored
+        };
+        tables.push(&lease.inbox, lease.chat, stored);
         StoreFuture::ready(true)
     }
 

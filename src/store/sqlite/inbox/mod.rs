@@ -1,7 +1,12 @@
+mod clock;
+mod leases;
+
 use std::{sync::Arc, time::Duration};
 
 use rusqlite::{Connection, Result};
 
+use self::clock::Clock;
+pub(super) use self::leases::is_held;
 use super::{
     SqliteStore,
     sql::{Statements, later, signed},
@@ -10,6 +15,19 @@ use crate::{
     inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
     store::{Lease, StoreFuture},
 };
+
+impl SqliteStore {
+    /// Makes leases of chats and their tokens.
+    fn issue(&self, inbox: &Arc<str>) -> impl Fn(Vec<(String, i64)>) -> Vec<Lease> + use<> {
+        let (inbox, issuer) = (inbox.clone(), self.issuer.clone());
+        move |rows| {
+            let lease = |(chat, token): (String, i64)| {
+                Lease::new(inbox.clone(), chat, token.cast_unsigned()).with_issuer(issuer.clone())
+            };
+            rows.into_iter().map(lease).collect()
+        }
+    }
+}
 
 impl InboxStore for SqliteStore {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
@@ -26,7 +44,11 @@ impl InboxStore for SqliteStore {
                 }
             }
             let entries = db.value("SELECT entries FROM inboxes WHERE name = ?1", [&inbox])?;
-            if entries.unwrap_or(0) >= signed(capacity) {
+            let entries = entries.unwrap_or(0);
+            if let Some(refusal) = check_share(db, &inbox, &entry, entries)? {
+                return Ok(refusal);
+            }
+            if entries >= signed(capacity) {
                 return Ok(Insertion::Full);
             }
             if let Some((key, until)) = key {
@@ -35,7 +57,8 @@ impl InboxStore for SqliteStore {
                     (&inbox, key, until),
                 )?;
             }
-            append(db, &inbox, &entry.chat, &entry.message, &[], now)?;
+            let sender = entry.share.as_ref().map(|share| &*share.sender);
+            push(db, &inbox, &entry.chat, sender, &entry.message, &[], now)?;
             Ok(Insertion::Stored)
         })
     }
@@ -49,69 +72,67 @@ impl InboxStore for SqliteStore {
         limit: usize,
     ) -> StoreFuture<Vec<Lease>> {
         let (inbox, holder) = (Arc::<str>::from(inbox), holder.cast_signed());
-        let issuer = self.issuer.clone();
+        let issue = self.issue(&inbox);
         self.writer.run(move |db, now| {
-            let due: Vec<(String, Option<i64>)> = db.rows(
-                "SELECT chat, iif(holder = ?2, token, NULL) FROM chats
-                 WHERE inbox = ?1 AND due_at <= ?3 ORDER BY due_at LIMIT ?4",
-                (&*inbox, holder, now, signed(limit)),
-            )?;
-            let mut leases = Vec::new();
-            for (chat, own_token) in due {
-                let token = own_token.unwrap_or(token.cast_signed());
-                db.change(
-                    "UPDATE chats SET holder = ?3, token = ?4, due_at = ?5, news = 0
-                     WHERE inbox = ?1 AND chat = ?2",
-                    (&*inbox, &chat, holder, token, later(now, term)),
-                )?;
-                leases.push((chat, token));
+            let clock = Clock::read(db, now)?;
+            let rows = leases::acquire(db, &inbox, holder, token.cast_signed(), limit, clock.now)?;
+            if !rows.is_empty() {
+                leases::renew(db, &inbox, holder, term, clock.now)?;
             }
-            leases.extend(db.rows::<(String, i64)>(
-                "UPDATE chats INDEXED BY chats_with_news SET news = 0
-                 WHERE inbox = ?1 AND holder = ?2 AND news = 1 RETURNING chat, token",
-                (&*inbox, holder),
-            )?);
-            let lease = |(chat, token)| {
-                Lease::new(inbox.clone(), chat, i64::cast_unsigned(token))
-                    .with_issuer(issuer.clone())
-            };
-            Ok(leases.into_iter().map(lease).collect())
+            clock.save(db, !rows.is_empty())?;
+            Ok(issue(rows))
         })
+    }
+
+    fn renew(&self, inbox: &str, holder: u64, term: Duration) -> StoreFuture<()> {
+        let (inbox, holder) = (inbox.to_owned(), holder.cast_signed());
+        self.writer
+            .run(move |db, now| leases::renew(db, &inbox, holder, term, Clock::tick(db, now)?))
+    }
+
+    fn leases(&self, inbox: &str, holder: u64) -> StoreFuture<Vec<Lease>> {
+        let inbox = Arc::from(inbox);
+        let issue = self.issue(&inbox);
+        self.writer
+            .read(move |db, _| leases::held_by(db, &inbox, holder.cast_signed()).map(&issue))
     }
 
     fn read(&self, lease: &Lease, after: u64, limit: usize) -> StoreFuture<Vec<Entry>> {
         let Lease { inbox, chat, .. } = lease.clone();
         self.writer.read(move |db, now| {
+            // One snapshot, so that another process's write cannot part an entry from its progress.
+            let db = db.unchecked_transaction()?;
+            let now = Clock::read(&db, now)?.now;
             let rows = db.rows(
                 "SELECT id, stored_at, message, progress FROM entries
                  WHERE inbox = ?1 AND chat = ?2 AND id > ?3 ORDER BY id LIMIT ?4",
                 (&*inbox, &*chat, signed(after), signed(limit)),
             )?;
-            let entry = |(id, at, message, progress): (i64, i64, Vec<u8>, Vec<u8>)| {
-                Entry::new(id.cast_unsigned(), age(at, now), message, progress)
+            let entry = |(id, at, message, start): (i64, i64, Vec<u8>, Vec<u8>)| {
+                let progress = whole_progress(&db, id, start)?;
+                Ok(Entry::new(
+                    id.cast_unsigned(),
+                    age(at, now),
+                    message,
+                    progress,
+                ))
             };
-            Ok(rows.into_iter().map(entry).collect())
+            rows.into_iter().map(entry).collect()
         })
     }
 
     fn write(&self, lease: &Lease, changes: Vec<Change>, update: LeaseUpdate) -> StoreFuture<bool> {
         let lease = lease.clone();
         self.writer.run(move |db, now| {
-            let (inbox, chat) = (&*lease.inbox, &*lease.chat);
             if !is_held(db, &lease)? {
                 return Ok(false);
             }
             for change in &changes {
-                apply(db, inbox, chat, change, now)?;
+                apply(db, &lease.inbox, &lease.chat, change, now)?;
             }
-            match update {
-                LeaseUpdate::Keep => 0,
-                LeaseUpdate::Renew(term) => db.change(
-                    "UPDATE chats SET due_at = ?3 WHERE inbox = ?1 AND chat = ?2",
-                    (inbox, chat, later(now, term)),
-                )?,
-                LeaseUpdate::Release { seen, wait } => release(db, inbox, chat, seen, wait, now)?,
-            };
+            if let LeaseUpdate::Release { seen, wait } = update {
+                leases::release(db, &lease, seen, wait, Clock::tick(db, now)?)?;
+            }
             Ok(true)
         })
     }
@@ -150,7 +171,7 @@ impl InboxStore for SqliteStore {
                 (signed(id), now),
             )?;
             for (inbox, chat, message, progress) in &letters {
-                append(db, inbox, chat, message, progress, now)?;
+                push(db, inbox, chat, None, message, progress, now)?;
             }
             Ok(!letters.is_empty())
         })
@@ -163,27 +184,45 @@ impl InboxStore for SqliteStore {
     }
 }
 
-pub(super) fn is_held(db: &Connection, lease: &Lease) -> Result<bool> {
-    let sql = "SELECT token FROM chats WHERE inbox = ?1 AND chat = ?2";
-    let token = db.value(sql, (&*lease.inbox, &*lease.chat))?;
-    Ok(token == Some(Some(lease.token.cast_signed())))
-}
-
 fn age(since: i64, now: i64) -> Duration {
     Duration::from_millis(now.saturating_sub(since).try_into().unwrap_or(0))
 }
 
-fn append(
+/// Says which share is used up, if any is. The inbox has `entries` in all.
+fn check_share(
+    db: &Connection,
+    inbox: &str,
+    entry: &NewEntry,
+    entries: i64,
+) -> Result<Option<Insertion>> {
+    let Some(share) = &entry.share else {
+        return Ok(None);
+    };
+    let has = |sql, name: &str, most: usize| -> Result<bool> {
+        let most = signed(most);
+        Ok(entries >= most && db.value(sql, (inbox, name))? >= Some(most))
+    };
+    let of_sender = "SELECT count(*) FROM entries WHERE inbox = ?1 AND sender = ?2";
+    if has(of_sender, &share.sender, share.per_sender)? {
+        return Ok(Some(Insertion::SenderFull));
+    }
+    let of_chat = "SELECT count(*) FROM entries WHERE inbox = ?1 AND chat = ?2";
+    Ok(has(of_chat, &entry.chat, share.per_chat)?.then_some(Insertion::ChatFull))
+}
+
+fn push(
     db: &Connection,
     inbox: &str,
     chat: &str,
+    sender: Option<&str>,
     message: &[u8],
     progress: &[u8],
     now: i64,
 ) -> Result<()> {
+    let now = Clock::tick(db, now)?;
     db.change(
-        "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5)",
-        (inbox, chat, now, message, progress),
+        "INSERT INTO entries VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6)",
+        (inbox, chat, now, message, progress, sender),
     )?;
     db.change(
         "INSERT INTO chats (inbox, chat, due_at) VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE
@@ -199,53 +238,49 @@ fn count(db: &Connection, inbox: &str, more: i64) -> Result<()> {
     db.change(sql, (inbox, more)).map(drop)
 }
 
+/// Adds the entry's parts to the `start` that its own row has.
+fn whole_progress(db: &Connection, id: i64, mut start: Vec<u8>) -> Result<Vec<u8>> {
+    let sql = "SELECT part FROM progress WHERE entry = ?1 ORDER BY number";
+    for (part,) in db.rows::<(Vec<u8>,)>(sql, [id])? {
+        start.extend(part);
+    }
+    Ok(start)
+}
+
 fn apply(db: &Connection, inbox: &str, chat: &str, change: &Change, now: i64) -> Result<()> {
     let id = signed(change.id());
+    let sql = "SELECT 1 FROM entries WHERE id = ?1 AND inbox = ?2 AND chat = ?3";
+    if db.value::<bool>(sql, (id, inbox, chat))?.is_none() {
+        return Ok(());
+    }
     match change {
         Change::Message(_, message) => {
-            let sql = "UPDATE entries SET message = ?4 WHERE id = ?1 AND inbox = ?2 AND chat = ?3";
-            return db.change(sql, (id, inbox, chat, &message[..])).map(drop);
+            let sql = "UPDATE entries SET message = ?2 WHERE id = ?1";
+            return db.change(sql, (id, &message[..])).map(drop);
         }
         Change::Progress(_, progress) => {
-            let sql = "UPDATE entries SET progress = ?4 WHERE id = ?1 AND inbox = ?2 AND chat = ?3";
-            return db.change(sql, (id, inbox, chat, &progress[..])).map(drop);
+            let sql = "UPDATE entries SET progress = x'' WHERE id = ?1 AND length(progress) > 0";
+            db.change(sql, [id])?;
+            db.change("DELETE FROM progress WHERE entry = ?1", [id])?;
+            let sql = "INSERT INTO progress VALUES (?1, 0, ?2)";
+            return db.change(sql, (id, &progress[..])).map(drop);
+        }
+        Change::Append(_, number, part) => {
+            let sql = "INSERT INTO progress SELECT ?1, ?2, ?3
+                       WHERE ?2 > (SELECT coalesce(max(number), 0) FROM progress WHERE entry = ?1)";
+            return db.change(sql, (id, signed(*number), &part[..])).map(drop);
         }
         Change::Bury(_, reason, keep) => {
+            let start = db.value("SELECT progress FROM entries WHERE id = ?1", [id])?;
+            let progress = whole_progress(db, id, start.unwrap_or_default())?;
             db.change(
-                "INSERT INTO dead_letters SELECT id, inbox, chat, ?4, ?5, ?6, message, progress
-                 FROM entries WHERE id = ?1 AND inbox = ?2 AND chat = ?3",
-                (id, inbox, chat, now, later(now, *keep), reason),
+                "INSERT INTO dead_letters SELECT id, inbox, chat, ?2, ?3, ?4, message, ?5
+                 FROM entries WHERE id = ?1",
+                (id, now, later(now, *keep), reason, progress),
             )?;
         }
         Change::Remove(_) => {}
     }
-    let sql = "DELETE FROM entries WHERE id = ?1 AND inbox = ?2 AND chat = ?3";
-    let removed = db.change(sql, (id, inbox, chat))?;
-    count(db, inbox, -signed(removed))
-}
-
-fn release(
-    db: &Connection,
-    inbox: &str,
-    chat: &str,
-    seen: u64,
-    wait: Duration,
-    now: i64,
-) -> Result<usize> {
-    let sql = "SELECT max(id) FROM entries WHERE inbox = ?1 AND chat = ?2";
-    let due_at = match db.value::<Option<i64>>(sql, (inbox, chat))?.flatten() {
-        Some(last) if last > signed(seen) => now,
-        Some(_) => later(now, wait),
-        None => {
-            return db.change(
-                "DELETE FROM chats WHERE inbox = ?1 AND chat = ?2",
-                (inbox, chat),
-            );
-        }
-    };
-    db.change(
-        "UPDATE chats SET holder = NULL, token = NULL, news = 0, due_at = ?3
-         WHERE inbox = ?1 AND chat = ?2",
-        (inbox, chat, due_at),
-    )
+    db.change("DELETE FROM entries WHERE id = ?1", [id])?;
+    count(db, inbox, -1)
 }
