@@ -12,7 +12,7 @@
 //! | Stack | Layers, outermost first |
 //! | --- | --- |
 //! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`InboxLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`SessionLayer`], then the model |
-//! | The model, an [`LlmService`] | [`FailoverLayer`], [`PerRequestRetryLayer`], then a provider from [`llm`] |
+//! | The model, an [`LlmService`] | [`FailoverLayer`], [`PerRequestRetryLayer`], [`ConcurrencyLimitLayer`], then a provider from [`llm`] |
 //! | The sink, which Deliver holds | [`ChunkLayer`], [`HumanDelayLayer`], [`PerRequestRetryLayer`], [`RateLimitLayer`], then a [`ChannelSink`] from [`channel`] |
 //!
 //! ```
@@ -55,6 +55,7 @@
 //! | --- | --- |
 //! | `access`, `inbox`, `dedupe`, `debounce`, `directive`, `mention`, `queue`, `deliver`, `command`, `download`, `session`, `failover`, `retry`, `empty-reply`, `chunk`, `human-delay`, `rate-limit` | that layer, and its config type |
 //! | `stack` | all of them, with [`DefaultStack`] and [`ServiceBuilderExt`] |
+//! | `concurrency-limit` | [`ConcurrencyLimitLayer`], which goes around one provider |
 //! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
 //! | `text` | [`chunker`] and [`markup`] |
 //! | `channel` | the [`Channel`](channel::Channel) trait, and what the platforms share |

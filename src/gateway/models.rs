@@ -5,13 +5,15 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
+use tower::Layer;
+
 use super::{
     Config, ConfigError,
     config::{Api, ProfileConfig, ProviderConfig, under},
     storage::Storage,
 };
 use crate::{
-    BoxError, PerRequestRetryLayer, Prompt, Reply,
+    BoxError, ConcurrencyLimitLayer, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
     failover::{FailoverLayer, OAuth, Profile, TokenEndpoint},
     llm::{self, Agent, Anthropic, OpenAi, Provider, Providers, Responses},
@@ -58,7 +60,11 @@ impl Models {
         for (name, settings) in &config.providers {
             let in_table = |error: ConfigError| error.under(name).under("providers");
             let service = provider(settings, http, custom.get(name)).map_err(in_table)?;
-            providers = providers.with_provider(name, service);
+            let max = settings.max_concurrency;
+            let limit = max.map_or_else(Default::default, |max| {
+                ConcurrencyLimitLayer::new(max.get())
+            });
+            providers = providers.with_provider(name, limit.layer(service));
             models
                 .add_profiles(name, settings, http)
                 .map_err(in_table)?;

@@ -6,6 +6,8 @@ pub mod access;
 pub mod chunk;
 #[cfg(feature = "command")]
 pub mod command;
+#[cfg(feature = "concurrency-limit")]
+pub mod concurrency_limit;
 #[cfg(feature = "debounce")]
 pub mod debounce;
 #[cfg(feature = "dedupe")]
@@ -41,6 +43,8 @@ pub use self::access::AccessLayer;
 pub use self::chunk::ChunkLayer;
 #[cfg(feature = "command")]
 pub use self::command::CommandLayer;
+#[cfg(feature = "concurrency-limit")]
+pub use self::concurrency_limit::ConcurrencyLimitLayer;
 #[cfg(feature = "debounce")]
 pub use self::debounce::DebounceLayer;
 #[cfg(feature = "dedupe")]

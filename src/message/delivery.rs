@@ -83,6 +83,14 @@ impl Delivery {
         self
     }
 
+    /// Changes its reply, if it carries one.
+    pub fn map_reply(mut self, change: impl FnOnce(Reply) -> Reply) -> Self {
+        if let Content::Reply(reply) = self.content {
+            self.content = Content::Reply(change(reply));
+        }
+        self
+    }
+
     /// Names the delivery within its chat. Its pieces' idempotency keys derive from the name, so a
     /// second delivery under one name has the same keys. Without a name they are random.
     pub fn with_id(mut self, id: impl Into<Arc<str>>) -> Self {

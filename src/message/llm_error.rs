@@ -15,6 +15,7 @@ pub struct LlmError {
     should_retry: Option<bool>,
     connection_fault: bool,
     is_transient: Option<bool>,
+    is_local: bool,
     is_scrubbed: bool,
     source: Option<BoxError>,
 }
@@ -86,6 +87,7 @@ impl LlmError {
             should_retry: None,
             connection_fault: false,
             is_transient: None,
+            is_local: false,
             is_scrubbed: false,
             source: None,
         }
@@ -96,6 +98,15 @@ impl LlmError {
         Self {
             connection_fault: true,
             ..Self::new(ErrorClass::Unknown, message)
+        }
+    }
+
+    /// This process lacks what the call needs, such as a descriptor or a free slot. The class is
+    /// [`Overloaded`](ErrorClass::Overloaded), but the provider is not to blame, so nothing cools.
+    pub fn local(message: impl Into<String>) -> Self {
+        Self {
+            is_local: true,
+            ..Self::new(ErrorClass::Overloaded, message)
         }
     }
 
@@ -188,6 +199,11 @@ impl LlmError {
     /// Whether the connection could not be made, or broke.
     pub fn is_connection_fault(&self) -> bool {
         self.connection_fault
+    }
+
+    /// Whether the cause is [in this process](Self::local).
+    pub fn is_local(&self) -> bool {
+        self.is_local
     }
 }
 

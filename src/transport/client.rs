@@ -27,6 +27,9 @@ use crate::util::{Secrets, boxed_future, debug_fields};
 
 const USER_AGENT: &str = concat!(env!("CARGO_PKG_NAME"), "/", env!("CARGO_PKG_VERSION"));
 
+/// What a burst to one host has opened must not leave the others without descriptors.
+const MAX_IDLE_PER_HOST: usize = 256;
+
 /// The default [`HttpService`](super::HttpService): hyper with rustls. Clones share one pool.
 ///
 /// It trusts the system's certificates (`SSL_CERT_FILE` replaces them), or Mozilla's where the
@@ -112,6 +115,7 @@ impl ClientBuilder {
         let connector = connector(proxies.clone(), tls()?, self.connect_timeout);
         let pool = legacy::Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
+            .pool_max_idle_per_host(MAX_IDLE_PER_HOST)
             .build(connector);
         Ok(Client {
             pool: Arc::new(pool),
@@ -170,7 +174,7 @@ impl Service<Request<Full<Bytes>>> for Client {
             let response = response.await.map_err(|cause| {
                 let error = typed(cause, TransportErrorKind::Other);
                 let server = server.as_str().rsplit('@').next().unwrap_or_default();
-                TransportError::new(error.kind(), format!("{server}: {error}"))
+                error.with_context(server)
             })?;
             let broken: fn(_) -> _ = |cause: hyper::Error| typed(cause, TransportErrorKind::Closed);
             Ok(response.map(|body| body.map_err(broken)))

@@ -10,6 +10,7 @@
 //! | keep something from happening twice | [`Turn::mark_visible`], [`Turn::mark_effect`] |
 //! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
 //! | call the model several times, with failover in each | [`Turn::child`] |
+//! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | let the receiver acknowledge the message | [`Turn::acknowledge`] |
 //! | take the place of Chunk, Deliver or Session | [`PieceSender`], [`TurnRun`], [`SessionControl`] |
 
@@ -25,7 +26,9 @@ mod run;
 mod sender;
 mod session;
 mod session_link;
+mod time_limit;
 mod values;
+mod waiting;
 
 pub use self::{
     annotation::{AskedModel, Presentation, ShownToGuests, StandingNotes, StoppedSomething},
@@ -39,4 +42,6 @@ pub use self::{
     sender::PieceSender,
     session::{SessionAction, SessionControl, SessionKey, SessionReport, SessionRequest, Totals},
     session_link::{SessionLink, needs_answer},
+    time_limit::{TimeLimitExceeded, with_time_limit},
+    waiting::WaitingTime,
 };

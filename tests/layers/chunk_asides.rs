@@ -148,7 +148,12 @@ async fn a_whole_reply_holds_a_note_back_but_no_tool_result() {
     let long = Script::new()
         .event(Event::Note("note".into()))
         .text("word ".repeat(2_000));
-    let (sink, _) = run(off(), bare_sessions(), long.pause(ms(100))).await;
+    let (sink, _) = run(
+        off().with_max_messages(1_000),
+        bare_sessions(),
+        long.pause(ms(100)),
+    )
+    .await;
     assert_eq!(timeline(&sink)[0], "100 note");
 }
 

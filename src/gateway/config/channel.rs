@@ -118,15 +118,23 @@ impl ChannelEntry {
         })
     }
 
-    fn read(platform: &Platform, key: String, value: &Value) -> Result<Self, ConfigError> {
+    fn read(
+        platform: &Platform,
+        key: String,
+        value: &Value,
+        reply: &Value,
+    ) -> Result<Self, ConfigError> {
         if !is_path_safe(platform.name) {
             let problem = "a channel's name must be letters, digits, `_` or `-`";
             return Err(ConfigError::new(problem));
         }
-        let table = Table::new(value);
+        let mut inherited = value.clone();
+        reply::inherit(&mut inherited, reply);
+        let table = Table::new(&inherited);
         let common = ChannelConfig::read(&table, platform)?;
         let reply = ReplyConfig::read(&table)?;
-        let own = (platform.read)(&table);
+        // `reply.max_messages` must not raise the cap of a platform that charges for each message.
+        let own = table.parts_of(value, |table| (platform.read)(table));
         // A misspelt key explains a missing one, so it is reported first.
         table.finish()?;
         Ok(Self {
@@ -168,11 +176,10 @@ pub(super) fn read_all(
         // Two accounts must not both become the bot whose token is in the environment.
         let is_alone = accounts.len() == 1;
         for (key, mut account) in accounts {
-            reply::inherit(&mut account, reply);
             if is_alone {
                 platform.fill(&mut account, lookup);
             }
-            let read = ChannelEntry::read(platform, format!("channels.{key}"), &account);
+            let read = ChannelEntry::read(platform, format!("channels.{key}"), &account, reply);
             let entry = read.map_err(|error| match is_alone {
                 true => platform.name_variable(error).under(&key),
                 false => error.under(&key),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    num::NonZeroU64,
+    num::{NonZeroU64, NonZeroUsize},
     time::Duration,
 };
 
@@ -14,6 +14,7 @@ use super::{
     variables::Lookup,
 };
 use crate::{
+    concurrency_limit::Limiter,
     config::{RetryConfig, Secret, Url},
     llm::{Agent, Anthropic, ModelSettings, OpenAi, Responses},
     message::ModelRef,
@@ -48,6 +49,7 @@ pub(crate) struct ProviderConfig {
     /// Short for one profile.
     api_key: Option<Secret>,
     pub(crate) profiles: Vec<ProfileConfig>,
+    pub(crate) max_concurrency: Option<NonZeroUsize>,
     pub(crate) first_event_timeout_ms: Option<NonZeroU64>,
     pub(crate) idle_timeout_ms: Option<NonZeroU64>,
     pub(crate) defaults: ModelSettings,
@@ -260,6 +262,9 @@ impl ProviderConfig {
             let problem = "this key is required: openai, responses, anthropic or agent";
             return Err(ConfigError::at("api", problem));
         };
+        self.max_concurrency = self
+            .max_concurrency
+            .or(NonZeroUsize::new(Limiter::DEFAULT_MAX));
         if let api_key @ Some(_) = self.api_key.take() {
             self.profiles.push(ProfileConfig {
                 api_key,

@@ -39,6 +39,14 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// Has `read` take its parts from `value`, which has some of this table's keys.
+    pub(crate) fn parts_of<T>(&self, value: &Value, read: impl FnOnce(&Table<'_>) -> T) -> T {
+        let table = Table::new(value);
+        let parts = read(&table);
+        self.known.borrow_mut().extend(table.known.take());
+        parts
+    }
+
     /// Fails on a key that no part has.
     pub(crate) fn finish(self) -> Result<(), ConfigError> {
         self.value

@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{ChunkLayer, Streaming};
+use super::{ChunkLayer, Streaming, settings::DEFAULT_MAX_MESSAGES};
 use crate::{
-    chunker::{Break, ChunkMode, ChunkOptions, ReasoningTags},
+    chunker::{Break, ChunkMode, ChunkOptions, Chunker, ReasoningTags},
     markup::Format,
     util::config::{InvalidValue, at_least, in_any_case, require},
 };
@@ -34,6 +34,13 @@ pub struct ChunkConfig {
     /// Replaces the tags whose content is reasoning.
     #[serde(alias = "reasoningTags", skip_serializing_if = "Option::is_none")]
     pub reasoning_tags: Option<Vec<String>>,
+    /// The most messages of one reply: 100 by default, and at least 2. It does not raise the
+    /// [format's cap](Format::with_max_messages).
+    #[serde(alias = "maxMessages")]
+    pub max_messages: usize,
+    /// Replaces the Markdown that ends a longer reply. It has to fit in one message.
+    #[serde(alias = "shortenedNotice", skip_serializing_if = "Option::is_none")]
+    pub shortened_notice: Option<String>,
 }
 
 impl Default for ChunkConfig {
@@ -46,13 +53,21 @@ impl Default for ChunkConfig {
             break_preference: Break::default(),
             markdown: ChunkOptions::default().is_markdown(),
             reasoning_tags: None,
+            max_messages: DEFAULT_MAX_MESSAGES,
+            shortened_notice: None,
         }
     }
 }
 
 impl ChunkConfig {
     /// The layer, for a platform's `format`.
-    pub fn layer(&self, format: Format) -> Result<ChunkLayer, InvalidValue> {
+    pub fn layer(&self, mut format: Format) -> Result<ChunkLayer, InvalidValue> {
+        at_least("max_messages", self.max_messages as u64, 2)?;
+        if let Some(notice) = &self.shortened_notice {
+            let fits = !needs_several_messages(notice, &format);
+            require(fits, "shortened_notice", "must fit in one message")?;
+            format = format.with_shortened_notice(notice.as_str());
+        }
         let defaults = ChunkOptions::default();
         let min = self.min_chars.unwrap_or(defaults.min_chars());
         let max = self
@@ -71,10 +86,22 @@ impl ChunkConfig {
         let layer = ChunkLayer::new(format)
             .with_options(options)
             .with_streaming(self.streaming)
+            .with_max_messages(self.max_messages)
             .with_reasoning_tags(tags.unwrap_or_default());
         layer
             .validate()
             .map_err(|error| InvalidValue::new("max_chars", error))?;
         Ok(layer)
     }
+}
+
+fn needs_several_messages(text: &str, format: &Format) -> bool {
+    Chunker::whole(format.clone(), &ChunkOptions::default()).is_ok_and(|mut chunker| {
+        chunker.push(text);
+        chunker.finish();
+        chunker
+            .next_piece()
+            .and_then(|_| chunker.next_piece())
+            .is_some()
+    })
 }

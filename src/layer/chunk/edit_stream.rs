@@ -98,7 +98,9 @@ impl EditStream {
 
     fn wants_preview(&self, reader: &Reader) -> bool {
         let revision = reader.plan.answer.revision();
-        !self.abandoned && !reader.has_ended() && revision.is_some() && revision != self.previewed
+        let may_preview =
+            !self.abandoned && !reader.has_ended() && reader.plan.cap.allows_preview();
+        may_preview && revision.is_some() && revision != self.previewed
     }
 
     /// Starts the wait for the next request, which lasts at least `floor`.

@@ -1,6 +1,6 @@
 use std::mem;
 
-use super::{plan::Plan, settings::Settings};
+use super::{LOG, plan::Plan, settings::Settings};
 use crate::{
     chunker::Segment,
     message::{Event, FinishReason, LlmError, ModelRef},
@@ -67,6 +67,7 @@ impl EventRouter {
         let verdict = self.filter.finish(|part| route(part, model, plan));
         plan.finish();
         if plan.cap.is_exceeded() {
+            tracing::warn!(target: LOG, "the reply was shortened to its cap on messages");
             // The chat is not shown where the model stopped, so it needs no notice of why.
             self.finish_reason = None;
             return Ok(());

@@ -24,6 +24,7 @@ impl ChunkLayer {
             tags: ReasoningTags::default(),
             unopened: Arc::default(),
             read_ahead: 64 << 10,
+            max_messages: None,
         }))
     }
 
@@ -48,6 +49,16 @@ impl ChunkLayer {
     /// Stops reading the model once this many bytes wait to be sent: 64 KiB by default.
     pub fn with_read_ahead(mut self, bytes: usize) -> Self {
         Arc::make_mut(&mut self.0).read_ahead = bytes.max(1);
+        self
+    }
+
+    /// Ends a reply at this many messages: by default the [format's cap](Format::with_max_messages),
+    /// or else 100. It does not raise the format's cap.
+    ///
+    /// In a longer reply the last of them is a [notice](Format::with_shortened_notice), so fewer
+    /// than two count as two.
+    pub fn with_max_messages(mut self, messages: usize) -> Self {
+        Arc::make_mut(&mut self.0).max_messages = Some(messages.max(2));
         self
     }
 

@@ -1,6 +1,6 @@
 use crate::turn::PlannedPiece;
 
-/// Counts a reply's messages against the most that its format allows.
+/// Counts a reply's messages against the most that it may have.
 #[derive(Clone)]
 pub(super) struct MessageCap {
     max: usize,
@@ -10,9 +10,9 @@ pub(super) struct MessageCap {
 }
 
 impl MessageCap {
-    pub(super) fn new(max: Option<usize>) -> Self {
+    pub(super) fn new(max: usize) -> Self {
         Self {
-            max: max.unwrap_or(usize::MAX),
+            max,
             used: 0,
             last: None,
         }
@@ -32,6 +32,11 @@ impl MessageCap {
     pub(super) fn retract(&mut self, unsent: usize) {
         let admitted = self.used.min(self.max.saturating_sub(1));
         (self.used, self.last) = (admitted.saturating_sub(unsent), None);
+    }
+
+    /// Whether the next message may be shown while it is written. The last one may not.
+    pub(super) fn allows_preview(&self) -> bool {
+        self.used.saturating_add(1) < self.max
     }
 
     /// Whether the reply is past the cap, so that the rest of it is of no use.

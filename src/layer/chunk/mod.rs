@@ -13,8 +13,8 @@
 //!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error.
 //! - If the stream breaks before anything was sent, nothing is. If it breaks later, what has
 //!   arrived is sent, and then the stream's error is returned.
-//! - Past the format's [cap on messages](crate::markup::Format::with_max_messages), the stream is
-//!   dropped, and a notice says that the reply was shortened.
+//! - Past the [cap on messages](ChunkLayer::with_max_messages), the stream is dropped, and a notice
+//!   says that the reply was shortened.
 //! - A [note](crate::message::Event::Note) goes out with the next piece, or after a second in which
 //!   the model writes no text.
 //! - If a piece fails, no later one is sent, and the error is [`Undelivered`].

@@ -37,13 +37,14 @@ impl Plan {
     pub(super) fn new(
         settings: Arc<Settings>,
         streaming: Streaming,
+        max_messages: usize,
         turn: &Turn,
     ) -> Result<Self, ChunkError> {
         Ok(Self {
             answer: AnswerText::new(settings.chunker(streaming)?, turn.clone()),
             presentation: turn.get().unwrap_or_default(),
-            cap: MessageCap::new(settings.format.max_messages()),
-            cap_at_part_start: MessageCap::new(settings.format.max_messages()),
+            cap: MessageCap::new(max_messages),
+            cap_at_part_start: MessageCap::new(max_messages),
             settings,
             streaming,
             reasoning: None,

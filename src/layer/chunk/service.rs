@@ -82,7 +82,12 @@ where
             Content::Reply(reply) => (Some(reply), None),
             Content::Markdown(markdown) => (None, Some(markdown)),
         };
-        let mut plan = match Plan::new(settings.clone(), streaming, requests.turn()) {
+        let max_messages = match reply {
+            Some(_) => settings.max_messages(),
+            // A complete text has an end, so only a platform's own cap applies.
+            None => settings.format.max_messages().unwrap_or(usize::MAX),
+        };
+        let mut plan = match Plan::new(settings.clone(), streaming, max_messages, requests.turn()) {
             Ok(plan) => plan,
             Err(error) => return ResponseFuture::new(async { Err(Error::new(error)) }),
         };

@@ -6,6 +6,8 @@ use crate::{
     markup::Format,
 };
 
+pub(super) const DEFAULT_MAX_MESSAGES: usize = 100;
+
 /// What a layer shares with its services.
 #[derive(Clone, Debug)]
 pub(super) struct Settings {
@@ -15,6 +17,7 @@ pub(super) struct Settings {
     pub(super) tags: ReasoningTags,
     pub(super) unopened: Arc<UnopenedReasoning>,
     pub(super) read_ahead: usize,
+    pub(super) max_messages: Option<usize>,
 }
 
 /// When the text of a streamed reply goes out.
@@ -27,7 +30,7 @@ pub enum Streaming {
     /// When the reply is complete, cut only at the channel's limit.
     Off,
     /// As one message that grows by edits, and a new one at the limit. On a platform without edits,
-    /// or with a cap on messages, this is [`Block`](Self::Block).
+    /// or whose format caps its messages, this is [`Block`](Self::Block).
     Edit,
     /// As suits the platform: [`Off`](Self::Off) where its format asks for
     /// [whole replies](Format::with_whole_replies), and otherwise [`Block`](Self::Block).
@@ -46,6 +49,13 @@ impl Settings {
             Streaming::Auto => Streaming::Block,
             streaming => streaming,
         }
+    }
+
+    /// The most messages of a streamed reply.
+    pub(super) fn max_messages(&self) -> usize {
+        let caps = [self.max_messages, self.format.max_messages()];
+        let lowest = caps.into_iter().flatten().min();
+        lowest.unwrap_or(DEFAULT_MAX_MESSAGES)
     }
 
     pub(super) fn chunker(&self, streaming: Streaming) -> Result<Chunker, ChunkError> {

@@ -5,7 +5,7 @@ use tower::{Layer, Service};
 use super::{Deliver, DeliverConfig, Notices, service::Output};
 use crate::{
     message::{DeliverySink, Inbound, Reply},
-    util::config::InvalidValue,
+    util::config::{InvalidValue, unless_zero},
 };
 
 const TYPING_INTERVAL: Duration = Duration::from_secs(4);
@@ -37,6 +37,7 @@ impl<K> DeliverLayer<K> {
         Self(Output {
             sink,
             typing: config.typing.then_some(TYPING_INTERVAL),
+            time_limit: unless_zero(config.time_limit_ms).unwrap_or(Duration::MAX),
             notices: Arc::new(config.notices),
         })
     }
@@ -44,6 +45,13 @@ impl<K> DeliverLayer<K> {
     /// Renews the typing sign at this pace: every 4 s by default. `None` or zero shows none.
     pub fn with_typing(mut self, interval: impl Into<Option<Duration>>) -> Self {
         self.0.typing = interval.into().filter(|interval| !interval.is_zero());
+        self
+    }
+
+    /// Limits the [model's part](crate::turn::with_time_limit) of a turn: half an hour by default.
+    /// `None` lifts the limit.
+    pub fn with_time_limit(mut self, limit: impl Into<Option<Duration>>) -> Self {
+        self.0.time_limit = limit.into().unwrap_or(Duration::MAX);
         self
     }
 

@@ -4,7 +4,8 @@
 //! While the turn runs, [`DeliverLayer`] shows that the bot is typing. When the turn fails, by an
 //! error or a panic, the chat gets one neutral line, the log gets the cause, and the caller gets the
 //! error. When the [`Turn`](crate::Turn) is stopped, the model's call is dropped and the outcome is
-//! [`Cancelled`](crate::Outcome::Cancelled).
+//! [`Cancelled`](crate::Outcome::Cancelled). At the [time limit](DeliverLayer::with_time_limit) the
+//! model's call is dropped too, and the chat gets what was written and a line that says why it ends.
 //!
 //! Every bot that answers in a chat needs one. It goes below [`QueueLayer`](crate::QueueLayer), and
 //! above the layers that make a reply. To write your own, use [`TurnRun`](crate::turn::TurnRun).

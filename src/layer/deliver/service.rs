@@ -12,10 +12,10 @@ use tracing::Instrument;
 use super::{LOG, Notices, typing::Typing};
 use crate::{
     message::{
-        Address, BoxError, Delivery, Error, FinishReason, Inbound, InboundKind, NotReady, Notice,
-        Outcome, Receipts, Reply, SendError, SendErrorKind,
+        Address, BoxError, Delivery, Error, FinishReason, Inbound, InboundKind, LlmError, NotReady,
+        Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
     },
-    turn::{Ending, Turn, TurnRun},
+    turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_time_limit},
     util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
 };
 
@@ -34,6 +34,7 @@ pub struct Deliver<S, K> {
 pub(super) struct Output<K> {
     pub(super) sink: K,
     pub(super) typing: Option<Duration>,
+    pub(super) time_limit: Duration,
     pub(super) notices: Arc<Notices>,
 }
 
@@ -114,9 +115,16 @@ where
         let result = {
             // Pinned, so that the futures which wrap them hold a reference and not a second copy.
             let delivery = pin!(delivery);
+            let delivery = pin!(with_time_limit(run.turn(), self.time_limit, delivery));
             let send = pin!(self.send(run.turn(), delivery, &address, typing_delay));
             catch_panic(send).await
         };
+        let late = run.turn().get::<TimeLimitExceeded>();
+        let result = result.map_err(|error| match late {
+            // The reply is empty only because it was ended.
+            Some(late) if error.find::<LlmError>().is_some() => Error::new(late),
+            _ => error,
+        });
         if run.end(result.as_ref().err()).await? == Ending::Stopped {
             tracing::debug!(target: LOG, "the turn was stopped");
             return Ok(Outcome::Cancelled);
@@ -125,6 +133,7 @@ where
             Ok(receipts) => {
                 tracing::debug!(target: LOG, pieces = receipts.sent().len(), "the turn is over");
                 let notice = match receipts.finish_reason() {
+                    Some(_) if late.is_some() => &self.notices.time_limit,
                     Some(FinishReason::Length) => &self.notices.token_limit,
                     Some(reason) if !reason.is_whole() => &self.notices.cut_short,
                     _ if receipts.sent().is_empty() => return Ok(Outcome::Silent),
@@ -136,6 +145,8 @@ where
                 tracing::error!(target: LOG, error = format_args!("{error:#}"), "the turn failed");
                 if rules_out_sending(&error) {
                     return Err(error);
+                } else if error.find::<TimeLimitExceeded>().is_some() {
+                    (&self.notices.time_limit, Err(error))
                 } else if run.turn().delivered().is_empty() {
                     (&self.notices.failed, Err(error))
                 } else {

@@ -1,5 +1,7 @@
 //! How a form of the layer makes its calls for a [`Search`](super::Search).
 
+use std::time::Duration;
+
 use crate::message::{Error, Target};
 
 /// One request and the inner service that it goes to.
@@ -15,6 +17,11 @@ pub(super) trait Caller: Send {
 
     /// Gives back any capacity that the inner service's readiness reserved.
     fn release(&mut self);
+
+    /// How long the request has been in line below this layer, over all its calls.
+    fn waited(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 /// A failed call, and what failover should do about it.

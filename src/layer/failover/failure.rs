@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     message::{Error, ErrorClass, LlmError},
-    util::Secrets,
+    util::{Secrets, net::TransportError},
 };
 
 /// A failed attempt.
@@ -14,6 +14,8 @@ pub(super) struct Failure {
     pub(super) status: Option<u16>,
     pub(super) retry_after: Option<Duration>,
     pub(super) should_retry: Option<bool>,
+    /// The cause is in this process, so the target is not to blame.
+    pub(super) is_local: bool,
     /// Safe to log.
     pub(super) error: Error,
 }
@@ -22,8 +24,15 @@ impl Failure {
     pub(super) fn new(error: Error, class: ErrorClass, secrets: &Secrets) -> Self {
         let typed = error.find::<LlmError>();
         let text = format!("{error:#}");
+        let is_local =
+            typed.is_some_and(LlmError::is_local) || TransportError::has_local_cause(&error);
         Self {
-            class,
+            class: match class {
+                // Another client's error, whose class must say that it will pass.
+                ErrorClass::Unknown if is_local => ErrorClass::Overloaded,
+                class => class,
+            },
+            is_local,
             status: typed.and_then(LlmError::status),
             retry_after: typed.and_then(LlmError::retry_after),
             should_retry: typed.and_then(LlmError::should_retry),
@@ -45,7 +54,12 @@ impl Failure {
         {
             return self.error;
         }
-        let mut typed = LlmError::new(self.class, "the model call failed").with_source(self.error);
+        let message = "the model call failed";
+        let typed = match self.is_local {
+            true => LlmError::local(message).with_class(self.class),
+            false => LlmError::new(self.class, message),
+        };
+        let mut typed = typed.with_source(self.error);
         if let Some(status) = self.status {
             typed = typed.with_status(status);
         }

@@ -22,7 +22,7 @@ pub(super) struct Pick {
     /// What the latest call was made with.
     pub(super) access: Option<Access>,
     pub(super) probe: Option<Probe>,
-    has_alternative: bool,
+    pub(super) has_alternative: bool,
 }
 
 /// Held by the one request that may try a cooling profile.

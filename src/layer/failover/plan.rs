@@ -51,6 +51,8 @@ pub(super) struct Plan {
     /// The targets that failed, each with the end of its `Retry-After` if it is worth another try
     /// then.
     tried: Vec<(Slot, Option<Timestamp>)>,
+    /// Those among them that did not fail, but had no room. They get a last try.
+    deferred: Vec<Slot>,
     /// Members whose credential was refused, for every model.
     refused: Vec<usize>,
     /// The one `Retry-After` that this request waits for.
@@ -127,6 +129,7 @@ impl Plan {
             deadline: now.plus(config.time_limit()),
             attempts_left: config.max_attempts.get(),
             tried: Vec::new(),
+            deferred: Vec::new(),
             refused: Vec::new(),
             accepted_wait: None,
             blocked_since: None,
@@ -145,7 +148,7 @@ impl Plan {
         if self.attempts_left == 0 || view.now >= self.deadline {
             return Step::GiveUp;
         }
-        if let Some(target) = self.best(view) {
+        if let Some(target) = self.best(view).or_else(|| self.best_deferred(view)) {
             self.attempts_left -= 1;
             self.blocked_since = None;
             return Step::Try(target);
@@ -164,6 +167,23 @@ impl Plan {
         let is_left = self.attempts_left > 0;
         self.attempts_left = self.attempts_left.saturating_sub(1);
         is_left
+    }
+
+    /// Leaves a target that has no room now until no other is ready.
+    pub(super) fn defer(&mut self, slot: Slot) {
+        self.tried.push((slot, None));
+        self.deferred.push(slot);
+    }
+
+    fn best_deferred(&mut self, view: View<'_>) -> Option<Candidate> {
+        while !self.deferred.is_empty() {
+            let slot = self.deferred.remove(0);
+            self.tried.retain(|(tried, _)| *tried != slot);
+            if let Some(target) = self.best(view) {
+                return Some(target);
+            }
+        }
+        None
     }
 
     pub(super) fn failed(

@@ -1,6 +1,6 @@
 //! Drives a [`Search`] with a [`Prompt`].
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use super::{
     caller::{CallError, Caller},
@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     message::{Cancelled, Error, ErrorClass, LlmError, LlmService, Prompt, Reply, Target},
+    turn::WaitingTime,
     util::{Quotable, Secrets, ready},
 };
 
@@ -96,5 +97,9 @@ impl<S: LlmService> Caller for PromptCaller<S> {
 
     fn release(&mut self) {
         self.inner = self.inner.clone();
+    }
+
+    fn waited(&self) -> Duration {
+        WaitingTime::of(self.prompt.turn())
     }
 }

@@ -1,7 +1,7 @@
 //! The core of failover, for any type of request. It carries out a [`Plan`]: calls, waits, and
 //! records the result of each attempt.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 use tracing::Instrument;
@@ -83,7 +83,7 @@ impl Search {
             let probe = pick.probe.as_ref().map(|_| true);
             tracing::debug!(target: LOG, %model, profile = pick.id(), probe, "trying a target");
             let span = tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id());
-            let (started, deadline) = (Instant::now(), self.deadline);
+            let (started, waited, deadline) = (Instant::now(), caller.waited(), self.deadline);
             let attempt = self.attempt(&mut pick, caller).instrument(span);
             match timeout_at(deadline, attempt).await {
                 Ok(Ok(output)) => {
@@ -95,7 +95,11 @@ impl Search {
                         return Err(error);
                     }
                 }
-                Err(_) => return Err(self.out_of_time(pick, started)),
+                Err(_) => {
+                    let in_line = caller.waited().saturating_sub(waited);
+                    let given = started.elapsed().saturating_sub(in_line);
+                    return Err(self.out_of_time(pick, given));
+                }
             }
         }
     }
@@ -203,7 +207,10 @@ impl Search {
         if failure.class == ErrorClass::Cancelled {
             return Decision::Final(failure.into_error());
         }
-        if failed.blames_target {
+        if failure.is_local && failure.class != ErrorClass::RateLimit {
+            let error = self.unlogged.scrub(&format!("{:#}", failure.error));
+            tracing::warn!(target: LOG, profile = pick.id(), error, "a model call failed in this process; nothing cools");
+        } else if failed.blames_target && !failure.is_local {
             self.record(&pick, &failure);
         } else {
             tracing::debug!(target: LOG, profile = pick.id(), class = %failure.class, "moving on; nothing cools");
@@ -212,8 +219,12 @@ impl Search {
             return Decision::Final(failure.into_error());
         }
         let now = self.shared.lock().1;
-        self.plan
-            .failed(pick.slot, &failure, now, &self.shared.config);
+        if failure.is_local && pick.has_alternative {
+            self.plan.defer(pick.slot);
+        } else {
+            self.plan
+                .failed(pick.slot, &failure, now, &self.shared.config);
+        }
         self.note(pick, failure.clone());
         Decision::TryNext(failure.into_error())
     }
@@ -250,13 +261,14 @@ impl Search {
         );
     }
 
-    fn out_of_time(&mut self, pick: Pick, started: Instant) -> Error {
+    /// `given` is the time that the target had.
+    fn out_of_time(&mut self, pick: Pick, given: Duration) -> Error {
         let limit = self.shared.config.time_limit();
         let message = format!("no reply began within {limit:?}");
         let error = Error::new(LlmError::new(ErrorClass::Timeout, message));
         let failure = Failure::new(error, ErrorClass::Timeout, &Secrets::default());
         // Do not cool a target that had less than half of the time limit.
-        if started.elapsed() >= limit / 2 {
+        if given >= limit / 2 {
             self.record(&pick, &failure);
         }
         self.note(pick, failure);

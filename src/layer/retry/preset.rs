@@ -20,6 +20,10 @@ impl RetriesOn {
             return false;
         }
         let (send, model) = (error.find::<SendError>(), error.find::<LlmError>());
+        // A refused token may be replaced, but not within a retry's few seconds.
+        if send.is_some_and(|send| send.kind() == SendErrorKind::BadCredentials) {
+            return false;
+        }
         let typed = match self {
             Self::RateLimits => {
                 return send.is_some_and(|send| send.kind() == SendErrorKind::RateLimited);

@@ -159,7 +159,7 @@ impl Decoder {
     fn delta(&mut self, index: u64, delta: Delta, output: &mut Output) -> Result<(), DecodeError> {
         let mut append = |whole: &mut String, more: Option<&str>| {
             whole.push_str(more.unwrap_or_default());
-            output.hold(more.map_or(0, str::len))
+            output.hold_text(more.unwrap_or_default())
         };
         match self.open.get_mut(&index) {
             Some(Block::Thinking { text, signature }) => {

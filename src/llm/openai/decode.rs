@@ -164,7 +164,7 @@ impl Decoder {
                 (Some(Value::String(text)), Value::String(more))
                     if key == "text" || key == "summary" =>
                 {
-                    output.hold(more.len())?;
+                    output.hold_text(&more)?;
                     text.push_str(&more);
                 }
                 (Some(known), value) if *known == value || value.is_null() || value == "" => {}
@@ -209,10 +209,12 @@ impl Decoder {
             Some(parsed) => parsed.to_string(),
             None => String::new(),
         };
-        output.hold(name.len() + arguments.len())?;
+        // Some servers repeat the name with each delta.
         if partial.call.name.is_empty() {
+            output.hold(name.len())?;
             partial.call.name = name;
         }
+        output.hold_text(&arguments)?;
         partial.call.arguments.push_str(&arguments);
         if let Some(extra) = delta.extra_content {
             output.hold(extra.to_string().len())?;

@@ -75,7 +75,7 @@ impl Decode for Decoder {
                 output.reasoning(self.reasoning.next(delta));
             }
             "reasoning_summary_part.done" => self.reasoning.has_ended = true,
-            "function_call_arguments.delta" => output.hold(delta.len())?,
+            "function_call_arguments.delta" => output.hold_text(delta)?,
             "output_item.done" => self.item(&frame.item, output)?,
             status @ ("completed" | "incomplete" | "failed") => {
                 self.end(&frame.response, status, output)?;

@@ -19,8 +19,8 @@ use crate::{
     empty_reply::fail_if_empty,
     llm::{ModelSettings, ResponseFuture},
     message::{
-        Answerer, Credential, Error, ErrorClass, Event, LlmError, ModelChoice, ModelRef, Prompt,
-        Reply, Target,
+        Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
+        Part, Prompt, Reply, Target,
     },
     turn::StandingNotes,
     util::{
@@ -28,6 +28,9 @@ use crate::{
         net::{HttpService, Transport},
     },
 };
+
+/// Encoding more than this would hold up the other chats of a runtime thread.
+const LARGE_PROMPT: usize = 128 << 10;
 
 /// A server, and how to call its models.
 #[derive(Clone, Debug)]
@@ -76,7 +79,7 @@ impl Endpoint {
 
     /// Sends the prompt, and again for as long as a refusal names something that can be changed.
     async fn answer<D: Dialect>(
-        &self,
+        self: &Arc<Self>,
         prompt: &Prompt,
         model: &ModelRef,
         span: &Span,
@@ -89,9 +92,16 @@ impl Endpoint {
         }
         let key = (model.model().to_owned(), !prompt.tools().is_empty());
         let mut healer = Healer::new(self.memory.recall(&key));
+        let is_large = size(prompt) > LARGE_PROMPT;
         loop {
-            let (request, output, sent) =
-                self.prepare::<D>(prompt, model, &healer.adjustments, span)?;
+            let adjustments = &healer.adjustments;
+            let (request, output, sent) = if is_large {
+                let (this, prompt, model) = (self.clone(), prompt.clone(), model.clone());
+                let (adjustments, span) = (adjustments.clone(), span.clone());
+                off_runtime(move || this.prepare::<D>(&prompt, &model, &adjustments, &span)).await?
+            } else {
+                self.prepare::<D>(prompt, model, adjustments, span)?
+            };
             let secrets = Secrets::default()
                 .with_headers(request.headers())
                 .with(request.uri().query().unwrap_or_default())
@@ -237,4 +247,25 @@ impl Endpoint {
         }
         Ok(headers)
     }
+}
+
+fn size(prompt: &Prompt) -> usize {
+    let parts = prompt.messages().iter().flat_map(Message::parts);
+    let sizes = parts.map(|part| match part {
+        Part::Text(text) => text.len(),
+        Part::Image(image) => image.size(),
+        Part::ToolResult(result) => result.output.len(),
+        _ => 0,
+    });
+    sizes.sum()
+}
+
+async fn off_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, LlmError> + Send + 'static,
+) -> Result<T, LlmError> {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(payload) => std::panic::resume_unwind(payload),
+        Err(_) => Err(LlmError::local("the runtime is shutting down")),
+    })
 }

@@ -1,7 +1,10 @@
 use std::{collections::VecDeque, mem};
 
 use super::{span::record_finish, usage::UsageMeter};
-use crate::message::{ErrorClass, Event, FinishReason, LlmError, Usage};
+use crate::{
+    markup::is_invisible,
+    message::{ErrorClass, Event, FinishReason, LlmError, Usage},
+};
 
 /// The most that one reply may keep in memory: tool arguments, signed reasoning, leading blanks.
 const MAX_HELD: usize = 16 << 20;
@@ -42,6 +45,8 @@ pub(in crate::llm) struct Output {
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
+    /// The blank deltas since the last progress.
+    blanks: usize,
     has_reasoning: bool,
     has_text: bool,
     has_tool_call: bool,
@@ -60,6 +65,7 @@ impl Output {
             finish: None,
             held: 0,
             progressed: false,
+            blanks: 0,
             has_reasoning: false,
             has_text: false,
             has_tool_call: false,
@@ -78,9 +84,9 @@ impl Output {
         self.meter.written += text.len();
         self.has_text = self.has_text || !text.trim().is_empty();
         if !self.has_content() {
-            self.hold(text.len() + size_of::<Event>())?;
+            self.count_held(text.len() + size_of::<Event>())?;
         }
-        self.progressed = true;
+        self.note_progress(&text);
         self.events.push_back(Event::Text(text));
         Ok(())
     }
@@ -88,8 +94,8 @@ impl Output {
     pub(in crate::llm) fn reasoning(&mut self, text: String) {
         if !text.is_empty() {
             self.meter.written += text.len();
-            self.has_reasoning = true;
-            self.progressed = true;
+            self.has_reasoning = self.has_reasoning || !text.trim().is_empty();
+            self.note_progress(&text);
             self.events.push_back(Event::Reasoning(text));
         }
     }
@@ -113,8 +119,28 @@ impl Output {
     }
 
     /// Counts `bytes` that a decoder keeps for later. They are progress too.
+    #[cfg(feature = "_vendor")]
     pub(in crate::llm) fn hold(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.progressed |= bytes > 0;
+        self.count_held(bytes)
+    }
+
+    /// Counts a delta that a decoder keeps for later. It is progress unless it is blank.
+    #[cfg(feature = "_vendor")]
+    pub(in crate::llm) fn hold_text(&mut self, delta: &str) -> Result<(), DecodeError> {
+        self.note_progress(delta);
+        self.count_held(delta.len())
+    }
+
+    fn note_progress(&mut self, delta: &str) {
+        if !delta.chars().all(is_invisible) {
+            self.progressed = true;
+        } else if !delta.is_empty() {
+            self.blanks += 1;
+        }
+    }
+
+    fn count_held(&mut self, bytes: usize) -> Result<(), DecodeError> {
         self.held += bytes;
         if self.held > MAX_HELD {
             Err(DecodeError::TooLarge)
@@ -152,7 +178,15 @@ impl Output {
     }
 
     pub(super) fn take_progress(&mut self) -> bool {
+        if self.progressed {
+            self.blanks = 0;
+        }
         mem::take(&mut self.progressed)
+    }
+
+    /// One blank may be the last that a model wrote before its connection was lost.
+    pub(super) fn is_writing_blanks(&self) -> bool {
+        self.blanks > 1
     }
 
     /// Queues the last events, or gives the reason why the reply is no good. `cause` is what cut

@@ -68,8 +68,8 @@ impl<A: Api> Provider<A> {
         self
     }
 
-    /// Limits each silence after that. Reasoning ends a silence, and a keep-alive does
-    /// not. The default is 120 seconds.
+    /// Limits each silence after that. Reasoning ends a silence, and neither blank space nor a
+    /// keep-alive does. The default is 120 seconds.
     pub fn with_idle_timeout(mut self, limit: Duration) -> Self {
         Arc::make_mut(&mut self.0).timeouts.idle = limit;
         self

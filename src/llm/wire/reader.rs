@@ -178,6 +178,9 @@ async fn error_body(opening: Bytes, mut body: Body) -> String {
 /// The error of an exchange that brought no whole response.
 fn from_transport(cause: &TransportError) -> LlmError {
     let error = match cause.kind() {
+        _ if TransportError::has_local_cause(&Error::new(cause.clone())) => {
+            LlmError::local("this process is out of descriptors or memory")
+        }
         TransportErrorKind::TooLarge => {
             LlmError::new(ErrorClass::Unknown, "the reply was not read")
         }
@@ -206,6 +209,14 @@ fn silence(has_begun: bool, timeouts: Timeouts) -> LlmError {
         format!("the model did not begin within {:?}", timeouts.first_event)
     };
     LlmError::new(ErrorClass::Timeout, message)
+}
+
+/// The provider is up, and this is its answer. Asking again would only pay for more blanks.
+fn only_blanks() -> LlmError {
+    let message = "the model wrote only blanks until the timeout";
+    LlmError::new(ErrorClass::Timeout, message)
+        .with_should_retry(false)
+        .with_transient(false)
 }
 
 /// serde quotes a value of the wrong type, which may be the reply's text.
@@ -337,7 +348,10 @@ impl<D: Decode> Reader<D> {
         }
         self.timer
             .poll_unpin(cx)
-            .map(|()| silence(self.has_begun, self.timeouts))
+            .map(|()| match self.output.is_writing_blanks() {
+                true => only_blanks(),
+                false => silence(self.has_begun, self.timeouts),
+            })
     }
 
     fn close(&mut self, cause: Option<LlmError>) {

@@ -1,5 +1,6 @@
 use std::io;
 
+use super::exhaustion::{is_exhausted, lacks_descriptor};
 use crate::{
     message::{BoxError, Error},
     util::Secrets,
@@ -14,6 +15,7 @@ use crate::{
 pub struct TransportError {
     kind: TransportErrorKind,
     message: String,
+    is_local: bool,
 }
 
 /// The kind of a [`TransportError`].
@@ -38,6 +40,7 @@ impl TransportError {
         Self {
             kind,
             message: message.into(),
+            is_local: false,
         }
     }
 
@@ -55,7 +58,32 @@ impl TransportError {
     ) -> Self {
         let cause = Error::new(cause);
         let kind = TransportErrorKind::of(&cause).unwrap_or(otherwise);
-        Self::new(kind, secrets.scrub(&format!("{cause:#}")))
+        Self {
+            is_local: Self::has_local_cause(&cause),
+            ..Self::new(kind, secrets.scrub(&format!("{cause:#}")))
+        }
+    }
+
+    /// Puts `context` before the message.
+    #[cfg(feature = "client")]
+    pub(crate) fn with_context(mut self, context: &str) -> Self {
+        self.message = format!("{context}: {}", self.message);
+        self
+    }
+
+    /// Whether any client's error says that this process has run out of descriptors, buffers or
+    /// memory. The server is then not to blame.
+    ///
+    /// A failed look-up of a name does not tell, so for that it checks whether descriptors are
+    /// short now.
+    pub fn has_local_cause(error: &Error) -> bool {
+        match error.find::<Self>() {
+            Some(error) => error.is_local,
+            None => {
+                let kind = TransportErrorKind::of(error);
+                is_exhausted(error, kind == Some(TransportErrorKind::Connect))
+            }
+        }
     }
 
     /// Its kind.
@@ -97,6 +125,7 @@ impl TransportErrorKind {
         if error
             .chain()
             .any(|cause| cause.to_string() == "client error (Connect)")
+            || lacks_descriptor(error)
         {
             return Some(Connect);
         }

@@ -5,6 +5,7 @@
 mod auth;
 mod boxed;
 mod error;
+mod exhaustion;
 mod retry_after;
 mod service;
 mod setting;

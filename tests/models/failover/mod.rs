@@ -3,6 +3,8 @@ mod billing;
 mod chat;
 mod cooldown;
 mod custom;
+#[cfg(all(unix, feature = "http", feature = "openai"))]
+mod descriptors;
 mod effects;
 #[cfg(feature = "oauth")]
 mod endpoint;

@@ -225,6 +225,78 @@ async fn keep_alives_are_not_progress() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn blanks_are_not_progress_before_the_first_output_or_after_it() {
+    use serde_json::Value;
+    type Delta = fn(&str) -> Value;
+    fn block_delta(delta: Value) -> Value {
+        json!({ "type": "content_block_delta", "index": 0, "delta": delta })
+    }
+    let opened =
+        |block| json!({ "type": "content_block_start", "index": 0, "content_block": block });
+    let ping = || json!({ "type": "ping" });
+    let fields: [(usize, Value, Delta); 9] = [
+        (0, ping(), content),
+        (0, ping(), |text| delta(json!({ "reasoning": text }))),
+        (0, ping(), |text| {
+            let function = json!({ "name": "f", "arguments": text });
+            delta(json!({ "tool_calls": [{ "index": 0, "function": function }] }))
+        }),
+        (1, ping(), super::text_delta),
+        (
+            1,
+            ping(),
+            |text| json!({ "type": "response.reasoning_text.delta", "delta": text }),
+        ),
+        (
+            1,
+            ping(),
+            |text| json!({ "type": "response.function_call_arguments.delta", "delta": text }),
+        ),
+        (2, ping(), |text| block_delta(json!({ "text": text }))),
+        (2, opened(json!({ "type": "thinking" })), |text| {
+            block_delta(json!({ "thinking": text }))
+        }),
+        (2, opened(json!({ "type": "tool_use" })), |text| {
+            block_delta(json!({ "partial_json": text }))
+        }),
+    ];
+    for (field, (dialect, opening, delta)) in fields.into_iter().enumerate() {
+        for (first, blank) in [
+            ("", " "),
+            ("", ""),
+            ("a", " "),
+            ("a", "\n\u{200b}"),
+            ("a", ""),
+        ] {
+            let begun = Canned::stream([opening.clone(), delta(first)]);
+            let response = (0..300).fold(begun, |it, _| it.pause(secs(1)).event(delta(blank)));
+            let llm = &dialects(&Server::always(response), &ModelSettings::new())[dialect];
+            let start = Instant::now();
+            let error = ask(llm, hi()).await.unwrap_err();
+
+            let case = format!("field {field}, {first:?} and then {blank:?}: {error}");
+            assert_eq!(class(&error), ErrorClass::Timeout, "{case}");
+            assert!((secs(120)..=secs(180)).contains(&start.elapsed()), "{case}");
+            assert!(first.is_empty() || start.elapsed() == secs(120), "{case}");
+            let advice = (!blank.is_empty()).then_some(false);
+            assert_eq!(typed(&error).should_retry(), advice, "{case}");
+            assert_eq!(typed(&error).is_transient(), blank.is_empty(), "{case}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_prompt_arrives_whole() {
+    let server = Server::new(|request| says(request, "ok"));
+    let text = "word ".repeat(100_000) + "end";
+    for llm in dialects(&server, &ModelSettings::new()) {
+        let prompt = tower_reply::Prompt::user(&text);
+        assert_eq!(ask(&llm, prompt).await.unwrap(), "ok");
+        assert!(server.last().body.contains(&text));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_server_that_never_answers_times_out() {
     let router = axum::Router::new().fallback(std::future::pending::<()>);
     let llm = tower_reply::llm::OpenAi::new(router)

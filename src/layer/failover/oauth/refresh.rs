@@ -212,7 +212,7 @@ impl RefreshTask {
         }
         let class = ErrorClass::of(&error);
         let failure = Failure::new(error, class, &secrets);
-        Err(match class {
+        Err(match failure.class {
             Auth | Overloaded | RateLimit | Timeout => failure.into_error(),
             // Whatever went wrong, it was not the prompt or the model.
             _ => failed(Unknown, failure.error),
