@@ -27,6 +27,9 @@ pub(super) struct Reader {
     turn: Turn,
     stopped: Stopped,
     read_ahead: usize,
+    /// Under a journal, a full outbox is refilled only once half of it is sent. A store writes a
+    /// batch of pieces at less cost than each by itself.
+    awaits_room: bool,
     router: EventRouter,
     pub(super) plan: Plan,
     error: Option<Error>,
@@ -56,6 +59,7 @@ impl Reader {
             router: EventRouter::new(&plan.settings, &turn),
             turn,
             read_ahead,
+            awaits_room: false,
             plan,
             error: None,
             is_part_shown: false,
@@ -87,7 +91,8 @@ impl Reader {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.plan.outbox.bytes >= self.read_ahead
+        let bytes = self.plan.outbox.bytes;
+        bytes >= self.read_ahead || (self.awaits_room && bytes > self.read_ahead / 2)
     }
 
     /// Reads while `work` runs.
@@ -196,6 +201,7 @@ impl Reader {
         }
         for _ in 0..EVENTS_PER_POLL {
             let is_full = self.is_full();
+            self.awaits_room = is_full && self.journal.is_some();
             let Some(reply) = self.reply.as_mut().filter(|_| !is_full) else {
                 return;
             };
