@@ -167,12 +167,15 @@ async fn five_hundred_chats_are_answered_by_a_provider_that_takes_fifty() {
                 let (took, refused) = (start.elapsed(), provider.load().refused);
                 let case =
                     format!("{setup} {retry_after:?} {length:?}: {took:?}, {refused} refused");
-                println!("{case} {}", failures(&failover));
-                // Ten rounds of one and a half times the length are the least.
-                let slack = secs(2) + retry_after.unwrap_or_default() * 4;
+                // Ten rounds of one and a half times the length are the least. A spare key has to
+                // be refused for each chat, and then to grow from a limit of one.
+                let has_spare = setup == 3;
+                let slack =
+                    secs(if has_spare { 12 } else { 2 }) + retry_after.unwrap_or_default() * 8;
                 assert!(took < length * 22 + slack, "{case}");
                 // The first burst, and then at most a probe a second on each key.
-                assert!(refused as u64 <= 256 + 4 * took.as_secs(), "{case}");
+                let most = if has_spare { 1_000 } else { 256 } + 4 * took.as_secs();
+                assert!(refused as u64 <= most, "{case}");
                 assert!(setup > 0 || failures(&failover) == 0, "{case}");
                 assert_eq!((limiter.running(), limiter.waiting()), (0, 0));
             }

@@ -84,7 +84,11 @@ impl Permit {
         self.is_active = false;
         drop(slots);
         if was_at_max && others > 0 {
-            tracing::info!(target: LOG, %class, running = others, "making fewer calls at once");
+            let cause = match class {
+                ErrorClass::RateLimit => "the provider refused one",
+                _ => "this process is out of descriptors or memory",
+            };
+            tracing::warn!(target: LOG, cause, running = others, "making fewer calls at once");
         }
         others
     }

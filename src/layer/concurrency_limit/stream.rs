@@ -12,7 +12,6 @@ use std::{
 
 use futures::{Stream, StreamExt};
 use tokio::{task::JoinHandle, time::sleep};
-use tracing::Instrument;
 
 use super::Permit;
 use crate::{
@@ -44,7 +43,7 @@ pub(super) fn holding(reply: Reply, permit: Permit) -> Reply {
             sleep(READ_AHEAD_AFTER).await;
             poll_fn(|cx| lock(&shared).poll_read_ahead(cx)).await;
         };
-        let task = tokio::spawn(read_ahead.in_current_span());
+        let task = tokio::spawn(read_ahead);
         HeldReply { state, task }
     })
 }
