@@ -38,6 +38,12 @@ pub fn rejected(reason: impl Into<String>) -> SendError {
     SendError::new(SendErrorKind::Rejected, reason)
 }
 
+/// The error for a success that lacks what the platform always says, and so may be a proxy's. It is
+/// an outage, whose outcome is unknown.
+pub fn unrecognised(reason: impl Into<String>) -> SendError {
+    SendError::new(SendErrorKind::Server, reason)
+}
+
 /// The error for an action that the platform does not have.
 pub fn unsupported(reason: &str) -> SendError {
     SendError::new(SendErrorKind::Unsupported, reason)

@@ -1,6 +1,6 @@
 use std::{convert::Infallible, pin::Pin};
 
-use super::{Health, Intake, Menus, Webhook, resend::ResendLayer};
+use super::{Cursor, Health, Intake, Menus, Webhook, resend::ResendLayer};
 use crate::{
     download::Downloader,
     markup::Format,
@@ -76,9 +76,10 @@ pub trait Channel: Send + Sync + 'static {
 
     /// Makes any set-up calls, and then polls or holds a socket until the future is dropped.
     ///
-    /// The gateway runs it on one replica at a time. If it fails or panics, the channel is not
-    /// ready, and `run` is called again: on a standby if there is one, or else here after a
-    /// backoff, which is five minutes after a [permanent](SendError::is_permanent) error.
+    /// The gateway runs it on one replica at a time, though one that has lost touch with the store
+    /// may overlap its successor. If it fails or panics, the channel is not ready, and `run` is
+    /// called again: on a standby if there is one, or else here after a backoff. That grows to 30 s
+    /// for a refused token, and to five minutes for a [permanent](SendError::is_permanent) error.
     ///
     /// By default it [watches the credentials](Health::watch_credentials) with
     /// [`identify`](Self::identify), which is all that a webhook needs.
@@ -90,6 +91,13 @@ pub trait Channel: Send + Sync + 'static {
     /// answer.
     fn identify(&self) -> ChannelFuture<'_, String> {
         Box::pin(async { Ok("has no check of its credentials".into()) })
+    }
+
+    /// The platform's words, while it refuses the credentials that sends use: see
+    /// [`Rest::refusal`](super::rest::Rest::refusal). Meanwhile the gateway is not ready, and calls
+    /// [`identify`](Self::identify) every 15 s.
+    fn refused_credentials(&self) -> Option<String> {
+        None
     }
 
     /// Why it must not start, if receiving would take the messages of another server. The gateway
@@ -155,15 +163,18 @@ pub struct ReceiverContext {
     pub health: Health,
     /// The commands to offer, on a platform that has a menu of them.
     pub menus: Menus,
+    /// Keeps the receiver's place for its next run. A gateway keeps it in its store.
+    pub cursor: Cursor,
 }
 
 impl ReceiverContext {
-    /// Feeds `bot`, and offers no commands.
+    /// Feeds `bot`, offers no commands, and keeps the cursor in memory.
     pub fn new(bot: impl Into<Intake>) -> Self {
         Self {
             intake: bot.into(),
             health: Health::default(),
             menus: Menus::new([]),
+            cursor: Cursor::default(),
         }
     }
 }

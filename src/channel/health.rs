@@ -13,6 +13,7 @@ use crate::{
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(300);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
 /// Whether a receiver is in touch with its platform. Clones are the same gauge.
@@ -41,7 +42,7 @@ impl Health {
     where
         F: Future<Output = Result<T, SendError>>,
     {
-        let mut reconnect = Reconnect::new(Backoff::new(Duration::from_secs(2), CHECK_INTERVAL));
+        let mut reconnect = Reconnect::new(Backoff::new(Duration::from_secs(2), LONGEST_BACKOFF));
         loop {
             let error = match call().await {
                 Ok(answer) => {

@@ -1,9 +1,9 @@
 //! Shorthands for what every built-in platform writes alike.
 
 /// Implements five methods of `Channel` by the inherent methods of the same names, which exist so
-/// that a caller needs no import.
+/// that a caller needs no import. One more asks the `Rest` in the given field.
 macro_rules! forward_to_inherent {
-    () => {
+    ($($rest:ident).+) => {
         fn format(&self) -> $crate::markup::Format {
             self.format()
         }
@@ -22,6 +22,10 @@ macro_rules! forward_to_inherent {
 
         fn identify(&self) -> $crate::channel::ChannelFuture<'_, String> {
             Box::pin(self.identify())
+        }
+
+        fn refused_credentials(&self) -> Option<String> {
+            self.$($rest).+.refusal()
         }
     };
 }

@@ -11,13 +11,18 @@
 //! | hand messages to the bot | [`Intake`], with [`inbound`] for quotes, files and places |
 //! | receive by webhook | [`webhook`], with `signature` (feature `signature`) |
 //! | poll, or hold a socket | [`Reconnect`] and [`Health`], with `socket` (feature `websocket`) |
+//! | go on where an earlier run stopped | [`Cursor`] |
 //! | call an HTTP API | [`rest`] and [`api`] |
 //! | send | [`PlatformSink`], a [`Format`](crate::markup::Format), and [`resend`] if failures are reported late |
 //! | fetch files | [`Downloader`] |
 //! | pass notes from the receiver to the sink | [`Recent`] |
 
 pub mod api;
+#[cfg(any(feature = "discord", feature = "slack"))]
+mod backlog;
 mod config;
+mod credentials;
+mod cursor;
 mod definition;
 mod health;
 pub mod inbound;
@@ -28,6 +33,7 @@ mod menus;
 mod recent;
 mod reconnect;
 pub mod resend;
+mod response;
 pub mod rest;
 #[cfg(feature = "signature")]
 pub mod signature;
@@ -55,6 +61,7 @@ pub mod whatsapp;
 pub use self::webhook::Webhook;
 pub use self::{
     config::{BuildContext, ChannelConfig},
+    cursor::Cursor,
     definition::{Capability, Channel, ChannelFuture, ReceiverContext},
     health::Health,
     intake::Intake,

@@ -6,7 +6,8 @@ use crate::{message::SendError, util::Backoff};
 const STEADY: Duration = Duration::from_secs(60);
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 
-/// The future of a platform's `listen`. It resolves only on a permanent error.
+/// The future of a platform's `listen`. It resolves only if the platform refuses the bot's settings
+/// from the start. Once it has been connected, it outlasts every failure.
 pub type ListenFuture = Pin<Box<dyn Future<Output = SendError> + Send>>;
 
 /// Counts a receiver's failures in a row, and decides how long it waits before the next attempt.

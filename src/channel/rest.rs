@@ -3,21 +3,20 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Builder};
+use http::{HeaderValue, Method, Request, Response, header, request::Builder};
 use serde_json::Value;
 
+pub use super::response::RestResponse;
 use super::{
     InvalidSetting,
     api::{SEND_TIMEOUT, rejected, too_large},
+    credentials::Breaker,
 };
 use crate::{
     message::{SendError, SendErrorKind},
     transport::{HttpService, TransportError, TransportErrorKind, retry_after},
     util::{debug_fields, net::Transport},
 };
-
-/// The wait after a 429 without a `Retry-After`.
-const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 
 const MOST_REDIRECTS: usize = 3;
 
@@ -32,20 +31,10 @@ pub struct Rest {
     pub base_url: Arc<str>,
     /// The `Authorization` header of each request.
     pub authorization: Option<HeaderValue>,
-}
-
-/// The platform's response, whether or not it took the request.
-pub struct RestResponse {
-    /// The HTTP status.
-    pub status: StatusCode,
-    /// `Null` if it was not JSON, as when a proxy answers.
-    pub body: Value,
-    /// The `Retry-After` header.
-    pub retry_after: Option<Duration>,
+    breaker: Breaker,
 }
 
 debug_fields!(Rest, base_url);
-debug_fields!(RestResponse, status);
 
 impl Rest {
     /// `scheme` is the word before `credential` in the header, and `setting` names it in an error.
@@ -68,6 +57,7 @@ impl Rest {
             transport: Transport::new(http),
             base_url: base_url.into(),
             authorization: None,
+            breaker: Breaker::default(),
         }
     }
 
@@ -76,6 +66,22 @@ impl Rest {
     pub fn with_secret(mut self, secret: &str) -> Self {
         self.transport = self.transport.with_secret(secret.trim());
         self
+    }
+
+    /// The same client with another credential, whose refusal holds back only its own requests.
+    #[must_use]
+    pub fn with_authorization(mut self, authorization: HeaderValue) -> Self {
+        self.authorization = Some(authorization);
+        self.breaker = Breaker::default();
+        self
+    }
+
+    /// The platform's words, while it refuses the credential.
+    ///
+    /// From a [`BadCredentials`](RestResponse::error) on, one request in 2 s is sent, until one gets
+    /// another answer. The others fail at once in the same way.
+    pub fn refusal(&self) -> Option<String> {
+        self.breaker.reason()
     }
 
     /// The head of a request for `path`, with the credential.
@@ -104,25 +110,20 @@ impl Rest {
             .await
     }
 
-    /// Sends any request. It fails only if no response arrives within `limit`.
+    /// Sends any request. It fails only if no response arrives within `limit`, or if it is
+    /// [held back](Self::refusal).
     pub async fn send(
         &self,
         request: http::Result<Request<Bytes>>,
         limit: Duration,
     ) -> Result<RestResponse, SendError> {
-        let exchange = self
-            .transport
-            .fetch(built(request)?, LARGEST_RESPONSE, limit);
+        let (request, is_trial) = (built(request)?, self.breaker.admit()?);
+        let exchange = self.transport.fetch(request, LARGEST_RESPONSE, limit);
         let response = exchange.await.map_err(unreachable_platform)?;
-        let body = match &response.body()[..] {
-            [] => Value::Object(serde_json::Map::new()),
-            bytes => serde_json::from_slice(bytes).unwrap_or_default(),
-        };
-        Ok(RestResponse {
-            status: response.status(),
-            body,
-            retry_after: retry_after(response.headers()),
-        })
+        if is_trial {
+            self.breaker.reset();
+        }
+        Ok(RestResponse::new(response, self.breaker.clone()))
     }
 
     /// Fetches a file of at most `cap` bytes. `url`, and each redirect, must be under the base URL
@@ -186,36 +187,11 @@ impl Rest {
     }
 }
 
-impl RestResponse {
-    /// Whether the status is 2xx, and the body is a JSON object or empty.
-    pub fn is_success(&self) -> bool {
-        self.status.is_success() && self.body.is_object()
-    }
-
-    /// The error for this response. Without a `kind` from the platform's own code, the status decides.
-    pub fn error(&self, kind: Option<SendErrorKind>, message: String) -> SendError {
-        let kind = kind.unwrap_or(match self.status.as_u16() {
-            401 | 403 => SendErrorKind::BadCredentials,
-            408 => SendErrorKind::Timeout,
-            429 => SendErrorKind::RateLimited,
-            200..300 | 500.. => SendErrorKind::Server,
-            _ => SendErrorKind::Rejected,
-        });
-        let error = SendError::new(kind, message);
-        match self.retry_after {
-            wait if kind == SendErrorKind::RateLimited => error
-                .with_retry_after(wait.unwrap_or(DEFAULT_RETRY_AFTER))
-                .with_bot_wide(true),
-            Some(wait) if !error.is_permanent() => error.with_retry_after(wait),
-            _ => error,
-        }
-    }
-}
-
 fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
     let status = response.status();
     let kind = match status.as_u16() {
         200..300 => return Ok(response.into_body()),
+        407 => SendErrorKind::Intercepted,
         408 => SendErrorKind::Timeout,
         429 => SendErrorKind::RateLimited,
         500.. => SendErrorKind::Server,

@@ -9,18 +9,20 @@ use super::{
     Config, ConfigError,
     assembly::Assembly,
     config::ChannelEntry,
+    inbox_name::name_of,
     menus::menus,
     replica::{Replica, store_resends},
     supervisor::Supervisor,
 };
 use crate::{
     BoxError, Error,
-    channel::{Channel, Intake, ReceiverContext, resend::ResendLayer},
+    channel::{Channel, Cursor, Intake, ReceiverContext, resend::ResendLayer},
     transport::BoxHttp,
 };
 
 /// A platform's outage must not hold up the start.
 const CONFLICT_TIMEOUT: Duration = Duration::from_secs(5);
+const CREDENTIALS_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Builds every channel of `config`, and its stack. It sends nothing.
 ///
@@ -96,6 +98,10 @@ impl Connected {
             .with_wait(replica.is_some());
         let mut context = ReceiverContext::new(intake);
         context.menus = menus(&assembly.commands, &entry.common.access);
+        if let Some(storage) = storage {
+            let name = name_of(&entry.label, channel.bot_id().as_deref());
+            context.cursor = Cursor::new(storage.clone(), &name);
+        }
         Ok(Self {
             label: entry.label.clone(),
             resend,
@@ -127,18 +133,29 @@ impl Connected {
         let replica = self.replica.as_ref().map(|it| it.run(&self.receiver));
         tokio::join!(
             self.receiver.run().instrument(span),
-            OptionFuture::from(replica)
+            OptionFuture::from(replica),
+            self.retry_credentials()
         );
     }
 
-    /// Why the channel is down. A standby runs no receiver, and so has no problem, unless it handed
-    /// over because its own receiver failed.
+    /// Notices that refused credentials work again, even if this replica has nothing more to send.
+    async fn retry_credentials(&self) {
+        loop {
+            tokio::time::sleep(CREDENTIALS_INTERVAL).await;
+            if self.channel.refused_credentials().is_some() {
+                let _ = tokio::time::timeout(CREDENTIALS_INTERVAL, self.channel.identify()).await;
+            }
+        }
+    }
+
+    /// Why the channel is down. A standby runs no receiver, so that is no problem of its own, unless
+    /// it handed over because the receiver failed.
     pub(super) fn problem(&self) -> Option<String> {
         let stands_by = self.replica.as_ref().is_some_and(Replica::stands_by);
-        if stands_by && !self.receiver.is_backing_off() {
-            return None;
-        }
-        Some(format!("{}: {}", self.label, self.receiver.problem()?))
+        let receives = !stands_by || self.receiver.is_backing_off();
+        let problem = self.receiver.problem().filter(|_| receives);
+        let problem = problem.or_else(|| self.channel.refused_credentials())?;
+        Some(format!("{}: {problem}", self.label))
     }
 
     /// Takes no more messages, and waits for the turns of those that it has.

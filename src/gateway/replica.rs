@@ -28,6 +28,10 @@ use crate::{
 /// Polling only has to find resends that waited for seconds, and an operator's replays.
 const RESEND_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How long a leader keeps its receiver without the store, if there is a standby. If the store is
+/// only out of this replica's reach, the standby has taken over, and the two compete until then.
+const LONGEST_OVERLAP: Duration = Duration::from_secs(60);
+
 /// Makes `channel` keep its sent messages in `storage`, and gives the inbox of those that fail.
 /// `None` if its platform reports no failures after a send.
 pub(super) fn store_resends(
@@ -118,6 +122,7 @@ impl Replica {
     /// Runs the receiver while this is the oldest replica, and takes its share of the bot's rates.
     async fn attend(&self, receiver: &Supervisor) {
         let (beat, mut led, mut confirmed_at) = (self.term / 5, false, Instant::now());
+        let mut has_standby = false;
         loop {
             let asked_at = Instant::now();
             let members = self.members(receiver.is_backing_off());
@@ -125,14 +130,14 @@ impl Replica {
                 Ok(Ok(members)) => {
                     let replicas = members.len().try_into().unwrap_or(u32::MAX);
                     self.rate_limit.set_replicas(replicas);
-                    confirmed_at = asked_at;
+                    (confirmed_at, has_standby) = (asked_at, replicas > 1);
                     let leads = members.first() == Some(&self.member);
                     self.stands_by.store(!leads, Ordering::Relaxed);
                     leads
                 }
-                _ if self.is_on_a_file => led,
-                // Stop before the term can run out, which is when another replica starts.
-                _ => led && confirmed_at.elapsed() < 2 * beat,
+                // Nobody can take over from a store that is away, and stopping could cost a session.
+                _ if self.is_on_a_file || !has_standby => led,
+                _ => led && confirmed_at.elapsed() < LONGEST_OVERLAP.max(self.term),
             };
             let group = &self.group;
             if leads && !led {

@@ -19,13 +19,17 @@ use tracing::Instrument;
 use crate::{
     Error,
     channel::{Channel, Health, ReceiverContext, Reconnect},
-    message::SendError,
+    message::{SendError, SendErrorKind},
+    retry::Backoff,
 };
 
 /// A restarted receiver must last this long to be ready, so that a crash loop never is.
 const PROBATION: Duration = Duration::from_secs(2);
-/// Long enough to stay within Discord's daily allowance of sessions.
-const WAIT_AFTER_A_PERMANENT_ERROR: Duration = Duration::from_secs(300);
+/// The platform's refusal will not pass within a second.
+const FIRST_WAIT_IF_REFUSED: Duration = Duration::from_secs(5);
+const LONGEST_WAIT_FOR_A_TOKEN: Duration = Duration::from_secs(30);
+/// Each try may start a Discord session, of which there are 1,000 a day.
+const LONGEST_WAIT_IF_PERMANENT: Duration = Duration::from_secs(300);
 
 pub(super) struct Supervisor {
     channel: Arc<dyn Channel>,
@@ -65,7 +69,13 @@ impl Supervisor {
 
     /// Runs the receiver whenever this process leads, until the future is dropped.
     pub(super) async fn run(&self) -> Infallible {
-        let (mut leads, mut reconnect) = (self.leads.subscribe(), Reconnect::default());
+        let mut leads = self.leads.subscribe();
+        let up_to = |longest| Reconnect::new(Backoff::new(FIRST_WAIT_IF_REFUSED, longest));
+        let mut backoffs = [
+            up_to(LONGEST_WAIT_FOR_A_TOKEN),
+            up_to(LONGEST_WAIT_IF_PERMANENT),
+            Reconnect::default(),
+        ];
         loop {
             // Waiting cannot fail, since `self` holds the sender.
             drop(leads.wait_for(|leads| *leads).await);
@@ -74,13 +84,14 @@ impl Supervisor {
                 error = self.run_once() => error,
                 _ = leads.wait_for(|leads| !leads) => continue,
             };
-            let wait = match error.find::<SendError>() {
-                Some(error) if error.is_permanent() => WAIT_AFTER_A_PERMANENT_ERROR,
-                typed => {
-                    let retry_after = typed.and_then(SendError::retry_after);
-                    reconnect.after_connection(started.elapsed(), retry_after)
-                }
+            let (typed, lasted) = (error.find::<SendError>(), started.elapsed());
+            let [for_a_token, if_permanent, otherwise] = &mut backoffs;
+            let backoff = match typed {
+                Some(error) if error.kind() == SendErrorKind::BadCredentials => for_a_token,
+                Some(error) if error.is_permanent() => if_permanent,
+                _ => otherwise,
             };
+            let wait = backoff.after_connection(lasted, typed.and_then(SendError::retry_after));
             self.last_failure.set_down(error.to_string());
             self.is_backing_off.store(true, Ordering::Relaxed);
             let error = format!("{error:#}");

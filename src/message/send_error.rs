@@ -27,13 +27,15 @@ pub enum SendErrorKind {
     Closed,
     /// The platform had a fault of its own.
     Server,
+    /// Something on the way, such as a proxy, turned the request away in the platform's place.
+    Intercepted,
     /// The platform could not parse the markup.
     BadMarkup,
     /// The platform refuses this request or its content.
     Rejected,
     /// The chat no longer exists, or has blocked or removed the bot.
     ChatGone,
-    /// The bot's token was refused.
+    /// The bot's token was refused. That is an outage: it lasts until the token is replaced.
     BadCredentials,
     /// The platform has no such action.
     Unsupported,
@@ -114,10 +116,11 @@ impl SendError {
         matches!(self.kind, Rejected | Unsupported)
     }
 
-    /// Whether repeating the same request cannot help.
+    /// Whether repeating the same request cannot help, however much later. Only the platform's own
+    /// verdict on the request or its chat may say so.
     pub fn is_permanent(&self) -> bool {
-        use SendErrorKind::{Closed, Connect, RateLimited, Server, Timeout};
-        !matches!(self.kind, RateLimited | Connect | Timeout | Closed | Server)
+        use SendErrorKind::{BadMarkup, ChatGone, Rejected, Unsupported};
+        matches!(self.kind, BadMarkup | ChatGone | Rejected | Unsupported)
     }
 }
 

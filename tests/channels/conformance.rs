@@ -6,6 +6,7 @@ use tokio::time::Instant;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
     Address, ChunkLayer, Delivery, Error, Outbound, PerRequestRetryLayer, Receipt,
+    channel::Channel,
     markup::Format,
     message::{
         Action, Attachment, BoxSink, MediaKind, MediaSource, Poll, SendError, SendErrorKind, Text,
@@ -17,6 +18,9 @@ use crate::support::{FakeHttp, Recorded, Reply};
 pub trait Platform: 'static {
     /// The credentials that [`connect`](Self::connect) uses.
     const SECRETS: &[&str];
+
+    /// A body of its own under 2xx that says too little to be told from a proxy's.
+    const BARE_SUCCESS: Option<&str> = None;
 
     fn connect(http: FakeHttp) -> Subject;
 
@@ -31,6 +35,7 @@ pub trait Platform: 'static {
 }
 
 pub struct Subject {
+    pub channel: Box<dyn Channel>,
     pub sink: BoxSink,
     pub supports: Box<dyn Fn(&Action) -> bool>,
     /// `Debug` of the platform and of its sink.
@@ -44,24 +49,30 @@ pub struct Subject {
 
 macro_rules! conformance {
     ($platform:ty) => {
-        conformance!($platform:
+        conformance!($platform, conformance:
             a_text_arrives_unchanged_in_one_request
             it_sends_what_it_supports_and_refuses_the_rest
             refusals_are_typed
             network_faults_are_typed_and_hold_no_secret
             silence_ends_at_a_deadline
-            an_answer_that_is_not_the_platforms_is_an_error
             a_retry_repeats_the_very_same_request
             a_long_reply_arrives_whole_and_in_order
         );
+        conformance!($platform, outages:
+            an_answer_that_is_not_the_platforms_is_an_outage
+            a_proxy_cannot_ask_for_a_wait_that_outlasts_a_reply
+            replies_outlast_a_proxys_pages
+            replies_wait_for_a_revoked_token
+            a_refusal_of_one_chat_is_final_and_holds_back_no_other
+        );
     };
-    ($platform:ty: $($test:ident)+) => {
-        mod conformance {
+    ($platform:ty, $module:ident: $($test:ident)+) => {
+        mod $module {
             use super::*;
             $(
                 #[tokio::test(start_paused = true)]
                 async fn $test() {
-                    crate::conformance::$test::<$platform>().await;
+                    crate::$module::$test::<$platform>().await;
                 }
             )+
         }
@@ -119,7 +130,7 @@ async fn failure<P: Platform>(reply: Reply) -> Error {
     error
 }
 
-fn typed(error: &Error) -> &SendError {
+pub fn typed(error: &Error) -> &SendError {
     error
         .find()
         .unwrap_or_else(|| panic!("not a SendError: {error:?}"))
@@ -215,16 +226,6 @@ pub async fn silence_ends_at_a_deadline<P: Platform>() {
         (SendErrorKind::Timeout, true)
     );
     assert!(started.elapsed() <= Duration::from_secs(60));
-}
-
-pub async fn an_answer_that_is_not_the_platforms_is_an_error<P: Platform>() {
-    for body in [&b"<html>Bad Gateway</html>"[..], b"", b"[]", b"\xff\xfe"] {
-        let error = failure::<P>(Reply::bytes(502, body)).await;
-        assert_eq!(
-            (typed(&error).kind(), typed(&error).is_outcome_unknown()),
-            (SendErrorKind::Server, true)
-        );
-    }
 }
 
 pub async fn a_retry_repeats_the_very_same_request<P: Platform>() {

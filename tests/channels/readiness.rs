@@ -55,8 +55,15 @@ async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
     let expired = Arc::new(AtomicBool::new(false));
     let is_expired = expired.clone();
     let http = FakeHttp::new(move |_| match is_expired.load(Ordering::Relaxed) {
-        true => Reply::json(401, json!({ "ok": false, "error": "token_expired" })),
-        false => Reply::json(200, json!({ "ok": true, "user": "bot", "user_id": "U1" })),
+        // Each body has the fields of both platforms.
+        true => Reply::json(
+            401,
+            json!({ "ok": false, "error": "token_expired", "message": "Authentication failed" }),
+        ),
+        false => Reply::json(
+            200,
+            json!({ "ok": true, "user": "bot", "user_id": "U1", "userId": "U1" }),
+        ),
     });
     let loader = Loader::new().with_environment(|_| None);
     let gateway = Gateway::builder(loader.parse_toml(CONFIG).unwrap())
@@ -76,7 +83,7 @@ async fn a_token_that_expires_after_start_up_shows_until_it_works_again() {
     };
     tokio::select! {
         ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
-        () = watch => assert!(http.requests().len() < 30),
+        () = watch => assert!(http.requests().len() < 100),
     }
 }
 
@@ -118,5 +125,39 @@ async fn a_telegram_webhook_is_registered_again_until_it_is_taken() {
     tokio::select! {
         ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
         calls = watch => assert_eq!(calls, 3),
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poller_notices_within_half_a_minute_that_its_token_works_again() {
+    const CONFIG: &str = "
+        store.url = 'memory'
+        providers.openai.base_url = 'http://127.0.0.1:1'
+        channels.telegram = { bot_token = '1:token', base_url = 'http://127.0.0.1:1' }
+    ";
+    for seconds in [60, 3_600] {
+        let mended = time::Instant::now() + Duration::from_secs(seconds);
+        let http = FakeHttp::new(move |request| match request.at < mended {
+            true => Reply::json(401, json!({ "ok": false, "description": "Unauthorized" })),
+            false => Reply::json(200, json!({ "ok": true, "result": { "username": "bot" } })),
+        });
+        let loader = Loader::new().with_environment(|_| None);
+        let gateway = Gateway::builder(loader.parse_toml(CONFIG).unwrap());
+        let gateway = gateway.with_http(http.clone()).build().unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        let watch = async {
+            sleep(Duration::from_secs(seconds / 2)).await;
+            assert!(readyz(address).await.contains("Unauthorized"));
+            time::sleep_until(mended).await;
+            assert!(http.requests().len() as u64 <= 10 + seconds / 5);
+            sleep(Duration::from_secs(33)).await;
+            assert!(http.requests_to("/getUpdates").last().unwrap().at >= mended);
+            assert!(readyz(address).await.contains("200 OK"));
+        };
+        tokio::select! {
+            ended = gateway.serve(listener, pending()) => panic!("{ended:?}"),
+            () = watch => {}
+        }
     }
 }

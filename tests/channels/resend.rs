@@ -263,3 +263,29 @@ async fn a_piece_that_is_due_behind_one_that_must_wait_is_sent_again_once() {
         assert_eq!(world.texts().await, expected);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resend_waits_out_a_proxy_and_a_revoked_token() {
+    for kind in [SendErrorKind::Intercepted, SendErrorKind::BadCredentials] {
+        let (world, started) = (World::default(), Instant::now());
+        let posts = world.posts.clone();
+        let sink = service_fn(move |piece: Outbound| {
+            let mut posts = posts.lock().unwrap();
+            let result = match (1..120).contains(&started.elapsed().as_secs()) {
+                true => Err(SendError::new(kind, "not now")),
+                false => {
+                    posts.push((Instant::now(), piece));
+                    Ok(Receipt::new(posts.len().to_string()))
+                }
+            };
+            async { result }
+        });
+        let resend = ResendLayer::new(world.records.clone(), world.inbox_layer()).layer(sink);
+        let piece = Outbound::new(Address::new("pager", "7"), Action::Text(Text::new("hi")));
+        resend.clone().oneshot(piece).await.unwrap();
+        let report = SendError::new(SendErrorKind::Server, "out of range");
+        resend.failed("1", &report).await.unwrap();
+        assert_eq!(world.texts().await, ["hi", "hi"]);
+        assert!(world.dead_letters().await.is_empty());
+    }
+}

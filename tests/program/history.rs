@@ -38,7 +38,8 @@ async fn a_group_that_becomes_a_supergroup_keeps_its_history() {
 #[tokio::test]
 async fn a_message_that_is_unsent_on_line_leaves_the_history() {
     let model = Model::saying("Noted.").await;
-    let line = Server::start(|_| Answer::json(200, json!({ "userId": "Ubot" }))).await;
+    let answer = json!({ "userId": "Ubot", "sentMessages": [] });
+    let line = Server::start(move |_| Answer::json(200, answer.clone())).await;
     let config = format!(
         "{}[channels.line]\naccess_token = 't'\nchannel_secret = 's'\nbase_url = '{}'\nallow_from = ['*']\n",
         model.config(),

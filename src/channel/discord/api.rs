@@ -101,13 +101,15 @@ impl Api {
         let exact_wait = answer.body["retry_after"].as_f64().and_then(seconds);
         answer.retry_after = exact_wait.or(answer.retry_after);
         let (status, body) = (answer.status.as_u16(), &answer.body);
-        let code = body["code"].as_u64();
+        let code = own_code(status, body);
         let bad_fields = body.get("errors").map(Value::to_string).into();
         let mut reason = self.rest.quote([&body["message"], &bad_fields]);
         reason.extend(code.map(|code| format!(" (code {code})")));
 
         let message = format!("Discord gave {status}: {reason}");
-        let error = answer.error(kind_of(status, code), message);
+        let is_own = code.is_some() || (status == 429 && exact_wait.is_some());
+        let by_status = is_own.then(|| answer.kind_by_status());
+        let error = answer.error(code.and_then(kind_of).or(by_status), message);
         // A 429 that is not the API's own is a block of the whole address.
         let is_global = status == 429 && body["global"].as_bool().unwrap_or(exact_wait.is_none());
         ApiError {
@@ -117,19 +119,26 @@ impl Api {
     }
 }
 
+/// The code of an error body that is Discord's. A proxy's `code` repeats the status.
+fn own_code(status: u16, body: &Value) -> Option<u64> {
+    let (code, message) = (body["code"].as_u64()?, body["message"].as_str()?);
+    let is_general = code == 0 && message.starts_with(&format!("{status}: "));
+    (is_general || code >= 10_000).then_some(code)
+}
+
 /// `None` where the status says it all.
-fn kind_of(status: u16, code: Option<u64>) -> Option<SendErrorKind> {
+fn kind_of(code: u64) -> Option<SendErrorKind> {
     const UNKNOWN_CHANNEL: u64 = 10003;
+    const BLOCKED_BY_CLOUDFLARE: u64 = 40333;
     const NO_ACCESS: u64 = 50001;
     const CANNOT_MESSAGE_USER: u64 = 50007;
     const ARCHIVED_THREAD: u64 = 50083;
     const NO_SHARED_SERVER: u64 = 50278;
-    match code.unwrap_or_default() {
+    match code {
         UNKNOWN_CHANNEL | NO_ACCESS | CANNOT_MESSAGE_USER | ARCHIVED_THREAD | NO_SHARED_SERVER => {
             Some(SendErrorKind::ChatGone)
         }
-        // A permission is missing in one channel, and the token is fine.
-        _ if status == 403 => Some(SendErrorKind::Rejected),
+        BLOCKED_BY_CLOUDFLARE => Some(SendErrorKind::Intercepted),
         _ => None,
     }
 }

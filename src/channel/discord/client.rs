@@ -1,18 +1,22 @@
-use std::{convert::Infallible, fmt, time::Duration};
+use std::{
+    fmt,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use http::Method;
+use tokio::time::Instant;
 
-use super::api::Api;
+use super::{api::Api, identify::Pace};
 use crate::{
     channel::{
-        Capability, Channel, ChannelFuture, Downloader, Health, InvalidSetting, ReceiverContext,
-        api::{base_url, rejected},
-        macros::{forward_to_inherent, setters},
+        Cursor, Downloader, Health, InvalidSetting,
+        api::{base_url, unrecognised},
+        macros::setters,
     },
     markup::Format,
-    message::{Address, BoxError, SendError},
+    message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
-    retry::PerRequestRetryLayer,
     transport::HttpService,
     util::debug_fields,
 };
@@ -26,6 +30,9 @@ pub struct Discord {
     pub(super) answers_edits: bool,
     pub(super) link_previews: bool,
     pub(super) health: Health,
+    pub(super) cursor: Cursor,
+    /// Shared, so that it holds across the restarts of a receiver.
+    pub(super) pace: Arc<Mutex<Pace>>,
 }
 
 impl Discord {
@@ -37,6 +44,8 @@ impl Discord {
             answers_edits: false,
             link_previews: false,
             health: Health::default(),
+            cursor: Cursor::default(),
+            pace: Arc::new(Mutex::new(Pace::new(Instant::now()))),
         })
     }
 
@@ -60,6 +69,11 @@ impl Discord {
         /// With `true`, Discord fetches a link in a text to show a preview. A model can be talked into
         /// writing a link that carries the conversation away, so the default is `false`.
         with_link_previews(link_previews: bool);
+
+        /// Sets where [`listen`](Self::listen) keeps its session, so that the next process resumes it
+        /// and gets what was written meanwhile. By default it is in memory. The last second's messages
+        /// may come again, so the bot needs an [`InboxLayer`](crate::InboxLayer) in the same store.
+        with_cursor(cursor: Cursor);
     }
 
     /// Discord's Markdown, 2,000 characters to a message.
@@ -95,38 +109,7 @@ impl Discord {
     pub async fn identify(&self) -> Result<String, SendError> {
         let me = self.api.call(Method::GET, "/users/@me", None).await?;
         let name = me["username"].as_str().map(|name| format!("@{name}"));
-        name.ok_or_else(|| rejected("Discord gave no username"))
-    }
-}
-
-impl Channel for Discord {
-    forward_to_inherent!();
-
-    fn retry(&self) -> PerRequestRetryLayer {
-        PerRequestRetryLayer::discord()
-    }
-
-    fn capabilities(&self) -> &[Capability] {
-        use Capability::*;
-        &[
-            Edits,
-            Typing,
-            Reactions,
-            Polls,
-            Uploads,
-            Emoji,
-            IdempotentSends,
-        ]
-    }
-
-    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
-        let mut discord = self.clone();
-        discord.health = context.health;
-        Box::pin(async move { Err(discord.listen(context.intake).await.into()) })
-    }
-
-    fn bot_id(&self) -> Option<String> {
-        Some(self.api.account.to_string())
+        name.ok_or_else(|| unrecognised("Discord gave no username"))
     }
 }
 

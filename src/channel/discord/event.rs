@@ -1,12 +1,9 @@
 //! Turns a `MESSAGE_CREATE` or `MESSAGE_UPDATE` event into an [`Inbound`].
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Discord;
@@ -22,9 +19,9 @@ const REPLY: u64 = 19;
 /// Well within the time for which a repeat is recognised by default.
 const FRESH_EDIT_SECONDS: u64 = 300;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct User {
-    id: String,
+    pub(super) id: String,
     #[serde(default)]
     pub(super) username: String,
     global_name: Option<String>,
@@ -90,7 +87,7 @@ struct Sticker {
 /// refuses is gone.
 pub(super) struct Received {
     message: Message,
-    bot: Arc<User>,
+    bot: User,
 }
 
 /// Whether a `MESSAGE_UPDATE` is of an edit just made. A preview or a pin is an update too, and
@@ -104,7 +101,7 @@ pub(super) fn is_fresh_edit(event: &Value) -> bool {
 
 impl Received {
     /// `None` for the bot's own message, a notice, and one with nothing that the bot may read.
-    pub(super) fn read(event: &Value, bot: &Arc<User>) -> Option<Self> {
+    pub(super) fn read(event: &Value, bot: &User) -> Option<Self> {
         let message = Message::deserialize(event)
             .inspect_err(|_| {
                 let id = event["id"].as_str();
@@ -170,7 +167,7 @@ impl Received {
         let name_and_rest = |after_opening| {
             let (id, rest) = str::split_once(after_opening, '>')?;
             let id = id.strip_prefix('!').unwrap_or(id);
-            let mut users = std::iter::once(&*self.bot).chain(mentioned);
+            let mut users = std::iter::once(&self.bot).chain(mentioned);
             let user = users.find(|user| user.id == id && !user.username.is_empty())?;
             Some((&user.username, rest))
         };

@@ -1,29 +1,30 @@
 //! Keeps a gateway session alive across connections.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use http::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{
-    sync::mpsc,
+    sync::{mpsc, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{
     Discord,
-    backlog::{self, Problems},
     event::{Received, User, is_fresh_edit},
     heartbeat::Heartbeat,
-    identify::{self, Pace},
+    identify,
+    session::{self, Progress, Session},
 };
 use crate::{
     channel::{
         Intake, ListenFuture, Reconnect,
+        backlog::{self, Problems},
         socket::{Frame, Socket, lost},
     },
     message::{SendError, SendErrorKind},
-    util::net::seconds,
+    util::{lock, net::seconds},
 };
 
 const DISPATCH: u64 = 0;
@@ -39,53 +40,73 @@ const CLOSE_TO_RESUME: u16 = 4000;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long a session may take to become ready, counted from the last event of a replay.
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A stored session that Discord neither resumes nor voids would otherwise outlive every restart.
+const MOST_RESUMES: u32 = 8;
 
 impl Discord {
     /// Feeds `bot` from the gateway, until the future is dropped.
     ///
     /// A lost connection is resumed, and Discord then replays what was missed. The future resolves
-    /// only when Discord forbids another attempt, as it does for a refused token or intent.
+    /// only if Discord refuses the token or an intent before the first session is ready.
     ///
-    /// The gateway has no redelivery, so a message that `bot` cannot take is offered
-    /// again until it can. Those that still wait are lost if the future is dropped.
+    /// A message that `bot` cannot take is offered again until it can. If the future is dropped, the
+    /// next one with the same [cursor](Self::with_cursor) gets those that still wait.
     ///
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        Box::pin(run(self.clone(), bot.into()))
+        Box::pin(run(self.clone(), bot.into(), false))
     }
 }
 
-async fn run(discord: Discord, intake: Intake) -> SendError {
+/// If it `is_supervised`, any refusal ends it, so that a replica with other settings can take over.
+///
+/// Dropping it sends no close frame, which leaves the session open for a resume.
+pub(super) async fn run(discord: Discord, intake: Intake, is_supervised: bool) -> SendError {
     let problems = Problems::new(discord.health());
-    let (sender, receiver) = mpsc::channel(backlog::CAPACITY);
+    problems.set_connection(Some("connecting to Discord".into()));
+    let (cursor, intents) = (&discord.cursor, identify::intents(discord.message_content));
+    let mut progress = Progress::default();
+    progress.replace(session::load(cursor, intents, &problems).await);
+    let progress = watch::Sender::new(progress);
+
+    let (backlog, mut waiting) = mpsc::channel(backlog::CAPACITY);
     let gateway = Gateway {
         discord: &discord,
         problems: &problems,
-        backlog: sender,
-        session: None,
-        pace: Pace::new(Instant::now()),
+        progress: &progress,
+        backlog,
+        intents,
         ready_since: None,
+        resumes: 0,
     };
-    let feeding = backlog::feed(receiver, &discord, &intake, &problems);
-    tokio::join!(gateway.stay_connected(), feeding).0
+    let feed = async {
+        while let Some(message) = waiting.recv().await {
+            backlog::offer(&problems, || intake.accept(message.to_inbound(&discord))).await;
+            progress.send_modify(Progress::message_taken);
+        }
+    };
+    // The backlog is emptied before the end, since its session may not be resumed.
+    let receive = async { tokio::join!(gateway.stay_connected(is_supervised), feed).0 };
+    let error = tokio::select! {
+        biased;
+        never = session::keep_stored(cursor, &progress) => match never {},
+        error = receive => error,
+    };
+    session::store_now(cursor, &progress).await;
+    error
 }
 
 struct Gateway<'a> {
     discord: &'a Discord,
     problems: &'a Problems,
+    progress: &'a watch::Sender<Progress>,
+    /// While it is full, the socket is not read.
     backlog: mpsc::Sender<Received>,
-    session: Option<Session>,
-    pace: Pace,
+    intents: u32,
     ready_since: Option<Instant>,
-}
-
-struct Session {
-    id: String,
-    /// `None` once it could not be reached.
-    resume_url: Option<String>,
-    sequence: Option<u64>,
-    bot: Arc<User>,
+    /// How many have been sent since the last event.
+    resumes: u32,
 }
 
 #[derive(Deserialize)]
@@ -96,37 +117,54 @@ struct Ready {
 }
 
 impl Gateway<'_> {
-    async fn stay_connected(mut self) -> SendError {
-        let connecting = "connecting to Discord".to_owned();
-        self.problems.set_connection(Some(connecting));
-        let mut reconnect = Reconnect::default();
+    async fn stay_connected(mut self, is_supervised: bool) -> SendError {
+        let (mut reconnect, mut ends_if_refused) = (Reconnect::default(), true);
         loop {
-            let (error, is_final) = match self.open().await {
+            let error = match self.open().await {
                 Ok(mut socket) => {
                     let Err(error) = self.converse(&mut socket).await;
                     socket.close(CLOSE_TO_RESUME).await;
-                    let is_final = error.is_permanent();
-                    (error, is_final)
+                    error
                 }
-                Err(error) => {
-                    let is_final = error.kind() == SendErrorKind::BadCredentials;
-                    (error, is_final)
-                }
+                Err(error) => error,
             };
             self.problems.set_connection(Some(error.to_string()));
-            if is_final {
+            let lasted = self.ready_since.take().map(|since| since.elapsed());
+            ends_if_refused &= is_supervised || lasted.is_none();
+            let is_refused = error.is_permanent() || error.kind() == SendErrorKind::BadCredentials;
+            if is_refused && ends_if_refused {
                 return error;
             }
-            let lasted = self.ready_since.take().map(|since| since.elapsed());
+            if self.resumes >= MOST_RESUMES {
+                self.forget_session();
+            }
             let wait = reconnect.after_connection(lasted.unwrap_or_default(), error.retry_after());
             tracing::warn!(%error, ?wait, "reconnecting to Discord");
             sleep(wait).await;
         }
     }
 
+    fn session(&self) -> Option<Session> {
+        self.progress.borrow().session.clone()
+    }
+
+    fn update_session(&self, update: impl FnOnce(&mut Session)) {
+        self.progress
+            .send_if_modified(|progress| progress.session.as_mut().map(update).is_some());
+    }
+
+    fn forget_session(&mut self) {
+        if self.session().is_some() {
+            tracing::warn!(
+                "the Discord session has ended, so what is written until the next starts is missed"
+            );
+        }
+        self.progress.send_modify(|progress| progress.replace(None));
+        self.resumes = 0;
+    }
+
     async fn open(&mut self) -> Result<Socket, SendError> {
-        let session = self.session.as_ref();
-        let url = match session.and_then(|session| session.resume_url.clone()) {
+        let url = match self.session().and_then(|session| session.resume_url) {
             Some(url) => url,
             None => self.ask_for_url().await?,
         };
@@ -134,16 +172,14 @@ impl Gateway<'_> {
         let url = format!("{}/?v=10&encoding=json", url.trim_end_matches('/'));
         let opened = Socket::open(&self.discord.api.rest, &url).await;
         // The session may outlive its host, so it is tried at the general address next.
-        if let (Err(_), Some(session)) = (&opened, &mut self.session) {
-            session.resume_url = None;
-        }
-        opened
+        opened.inspect_err(|_| self.update_session(|session| session.resume_url = None))
     }
 
     async fn ask_for_url(&self) -> Result<String, SendError> {
-        let will_identify = self.session.is_none();
+        let will_identify = self.session().is_none();
         if will_identify {
-            sleep_until(self.pace.earliest).await;
+            let earliest = lock(&self.discord.pace).earliest;
+            sleep_until(earliest).await;
         }
         let api = &self.discord.api;
         let answer = api.call(Method::GET, "/gateway/bot", None).await?;
@@ -156,7 +192,7 @@ impl Gateway<'_> {
         url.ok_or_else(|| lost("Discord named no gateway"))
     }
 
-    /// Serves one connection until it ends. After a permanent error no other may be made.
+    /// Serves one connection until it ends.
     async fn converse(&mut self, socket: &mut Socket) -> Result<Infallible, SendError> {
         let interval = timeout(HELLO_TIMEOUT, self.hello(socket))
             .await
@@ -176,7 +212,9 @@ impl Gateway<'_> {
                     if !heartbeat.beat(Instant::now()) {
                         return Err(lost("Discord did not answer a heartbeat"));
                     }
-                    let sequence = self.session.as_ref().and_then(|session| session.sequence);
+                    // Discord need not keep the events up to this number, so none may be unstored.
+                    let sequence = self.progress.borrow().stored_sequence;
+                    let sequence = (sequence > 0).then_some(sequence);
                     socket.send(&json!({ "op": HEARTBEAT, "d": sequence })).await?;
                 }
                 // Only this loop adds to the backlog, so the room stays.
@@ -215,10 +253,11 @@ impl Gateway<'_> {
     }
 
     fn introduction(&mut self) -> Value {
-        let Some(session) = &self.session else {
-            self.pace.record(Instant::now());
-            return identify::frame(self.discord);
+        let Some(session) = self.session() else {
+            lock(&self.discord.pace).record(Instant::now());
+            return identify::frame(self.discord.api.token(), self.intents);
         };
+        self.resumes += 1;
         json!({ "op": RESUME, "d": {
             "token": self.discord.api.token(),
             "session_id": session.id,
@@ -233,7 +272,9 @@ impl Gateway<'_> {
             Some(HEARTBEAT_ACK) => heartbeat.settle(),
             Some(RECONNECT) => return Err(lost("Discord asked for a new connection")),
             Some(INVALID_SESSION) => {
-                self.session.take_if(|_| frame["d"] != true);
+                if frame["d"] != true {
+                    self.forget_session();
+                }
                 return Err(lost("Discord voided the session"));
             }
             _ => {}
@@ -242,33 +283,45 @@ impl Gateway<'_> {
     }
 
     fn dispatch(&mut self, frame: &Value) -> Result<(), SendError> {
-        match (frame["t"].as_str(), &self.session) {
-            (Some("READY"), _) => {
-                let ready = Ready::deserialize(&frame["d"])
+        let (event, sequence) = (&frame["d"], frame["s"].as_u64().unwrap_or_default());
+        self.resumes = 0;
+        match frame["t"].as_str().unwrap_or_default() {
+            "READY" => {
+                let ready = Ready::deserialize(event)
                     .map_err(|_| lost("Discord's READY event is of an unknown shape"))?;
                 tracing::info!(username = ready.user.username, "connected to Discord");
-                self.session = Some(Session {
+                let session = Session {
                     id: ready.session_id,
                     resume_url: ready.resume_gateway_url,
-                    sequence: None,
-                    bot: Arc::new(ready.user),
-                });
+                    sequence,
+                    intents: self.intents,
+                    bot: ready.user,
+                };
+                self.progress.send_modify(|it| it.replace(Some(session)));
                 self.set_ready();
             }
-            (Some("RESUMED"), _) => self.set_ready(),
-            (Some(name), Some(session)) if self.starts_turn(name, &frame["d"]) => {
-                if let Some(message) = Received::read(&frame["d"], &session.bot) {
+            "RESUMED" => {
+                tracing::info!("resumed the Discord session");
+                self.set_ready();
+            }
+            // A session outlives restarts, so no `READY` would tell of a new name.
+            "USER_UPDATE" => self.update_session(|session| match User::deserialize(event) {
+                Ok(user) if user.id == session.bot.id => session.bot = user,
+                _ => {}
+            }),
+            name if self.starts_turn(name, event) => {
+                let read = |session: Session| Received::read(event, &session.bot);
+                if let Some(message) = self.session().and_then(read) {
                     // The sequence number has not moved yet, so a resume would bring it back.
                     self.backlog
                         .try_send(message)
                         .map_err(|_| lost("the backlog is full"))?;
+                    self.progress.send_modify(Progress::message_waits);
                 }
             }
             _ => {}
         }
-        if let Some(session) = &mut self.session {
-            session.sequence = session.sequence.max(frame["s"].as_u64());
-        }
+        self.update_session(|session| session.sequence = session.sequence.max(sequence));
         Ok(())
     }
 
@@ -288,7 +341,11 @@ impl Gateway<'_> {
         use SendErrorKind::{BadCredentials, Rejected};
         let closed = format!("Discord closed the gateway with code {code}");
         let (kind, reason) = match code {
-            4004 => (BadCredentials, "it refuses the bot's token"),
+            4004 => {
+                // Asking for the address tries the token, at no cost to the allowance of sessions.
+                self.update_session(|session| session.resume_url = None);
+                (BadCredentials, "it refuses the bot's token")
+            }
             4010 | 4011 => (Rejected, "the bot is in too many servers for one shard"),
             4012 => (Rejected, "it no longer serves this version of the API"),
             4013 => (Rejected, "it does not know the intents"),
@@ -298,7 +355,7 @@ impl Gateway<'_> {
             ),
             // Not authenticated, a wrong sequence number, and a session that has timed out.
             4003 | 4007 | 4009 => {
-                self.session = None;
+                self.forget_session();
                 return lost(closed);
             }
             _ => return lost(closed),

@@ -5,8 +5,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Discord;
-
 const GUILDS: u32 = 1;
 const GUILD_MESSAGES: u32 = 1 << 9;
 const DIRECT_MESSAGES: u32 = 1 << 12;
@@ -20,25 +18,28 @@ const BURST: u32 = 10;
 /// Left unused of the daily allowance, for other processes with the same token.
 const RESERVE: u64 = 10;
 
-pub(super) fn frame(discord: &Discord) -> Value {
-    let content = u32::from(discord.message_content) * MESSAGE_CONTENT;
+pub(super) fn intents(message_content: bool) -> u32 {
+    GUILDS | GUILD_MESSAGES | DIRECT_MESSAGES | (u32::from(message_content) * MESSAGE_CONTENT)
+}
+
+pub(super) fn frame(token: &str, intents: u32) -> Value {
     let library = env!("CARGO_PKG_NAME");
     json!({ "op": 2, "d": {
-        "token": discord.api.token(),
-        "intents": GUILDS | GUILD_MESSAGES | DIRECT_MESSAGES | content,
+        "token": token,
+        "intents": intents,
         "properties": { "os": std::env::consts::OS, "browser": library, "device": library },
     } })
 }
 
 /// The wait that the `session_start_limit` of `GET /gateway/bot` calls for. Unlike [`Pace`] it
-/// also counts the sessions of earlier runs.
+/// also counts the sessions of other processes.
 pub(super) fn wait_for_allowance(limit: &Value) -> Option<Duration> {
     let is_spent = limit["remaining"].as_u64()? <= RESERVE;
     let reset_after = Duration::from_millis(limit["reset_after"].as_u64().unwrap_or_default());
     is_spent.then_some(reset_after.max(SHORTEST_GAP))
 }
 
-/// Spaces out this receiver's own identifies.
+/// Spaces out this process's identifies.
 pub(super) struct Pace {
     /// When the next one may be sent.
     pub(super) earliest: Instant,

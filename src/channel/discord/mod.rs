@@ -23,13 +23,14 @@
 //! A thread is a channel of its own on Discord, so its id is the [chat](Address::chat).
 
 mod api;
-mod backlog;
+mod channel;
 mod client;
 mod config;
 mod event;
 mod gateway;
 mod heartbeat;
 mod identify;
+mod session;
 mod sink;
 
 pub use self::{client::Discord, config::DiscordConfig};

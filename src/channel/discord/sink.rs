@@ -11,7 +11,7 @@ use super::{
 use crate::{
     channel::{
         PlatformSink,
-        api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unrecognised, unsupported},
     },
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError, Text,
@@ -64,7 +64,13 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
         }
         Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
     }?;
-    Ok(sent["id"].as_str().map(Receipt::new).unwrap_or_default())
+    match (sent["id"].as_str(), piece.action()) {
+        (Some(id), _) => Ok(Receipt::new(id)),
+        (None, Action::Typing) => Ok(Receipt::default()),
+        // Its success is a 204.
+        (None, Action::Reaction { .. }) if sent.is_null() => Ok(Receipt::default()),
+        (None, _) => Err(unrecognised("Discord's answer names no message")),
+    }
 }
 
 /// Posts a new message, without its quote if the bot may not quote.

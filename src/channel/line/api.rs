@@ -1,12 +1,30 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
-    channel::rest::{Rest, RestResponse},
+    channel::{
+        api::unrecognised,
+        rest::{Rest, RestResponse},
+    },
     message::{SendError, SendErrorKind},
 };
 
 pub(super) const BASE_URL: &str = "https://api.line.me";
 pub(super) const DATA_URL: &str = "https://api-data.line.me";
+
+/// How LINE's own errors begin. Many proxies answer with a `message` too.
+const WORDINGS: [&str; 11] = [
+    "The request body",
+    "The property, ",
+    "The content type, ",
+    "The retry key",
+    "The API rate limit",
+    "You have reached your monthly limit",
+    "Invalid reply token",
+    "Quote token",
+    "Failed to send messages",
+    "Authentication failed",
+    "Access to this API is not available",
+];
 
 /// The body of a success, or the typed error. LINE has no error codes, so its wording decides.
 pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendError> {
@@ -17,7 +35,7 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
     let kind = match status {
         _ if is_out_of_pushes(&answer) => Some(SendErrorKind::Rejected),
         400 if says(&answer, "Failed to send messages") => Some(SendErrorKind::ChatGone),
-        _ => None,
+        _ => is_own_error(&answer).then(|| answer.kind_by_status()),
     };
     let detail = &answer.body["details"][0];
     let reason = api.quote([
@@ -26,6 +44,33 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
         &detail["message"],
     ]);
     Err(answer.error(kind, format!("LINE gave {status}: {reason}")))
+}
+
+/// The same for a reply or a push, whose success lists the messages.
+pub(super) fn sent(api: &Rest, answer: RestResponse) -> Result<Value, SendError> {
+    // LINE's older answer, which stand-ins still give.
+    let is_bare = answer.body == json!({});
+    let is_own = is_bare || has_request_id(&answer) || answer.body["sentMessages"].is_array();
+    let body = outcome(api, answer)?;
+    let foreign = || unrecognised("LINE's answer names no message");
+    is_own.then_some(body).ok_or_else(foreign)
+}
+
+/// Whether a push with the same retry key was accepted before.
+pub(super) fn is_repeat(answer: &RestResponse) -> bool {
+    answer.status == 409 && (is_own_error(answer) || answer.body["sentMessages"].is_array())
+}
+
+fn is_own_error(answer: &RestResponse) -> bool {
+    answer.body["message"].as_str().is_some_and(|message| {
+        has_request_id(answer)
+            || answer.body["details"][0]["property"].is_string()
+            || WORDINGS.iter().any(|words| message.starts_with(words))
+    })
+}
+
+fn has_request_id(answer: &RestResponse) -> bool {
+    answer.headers.contains_key("x-line-request-id")
 }
 
 pub(super) fn is_out_of_pushes(answer: &RestResponse) -> bool {

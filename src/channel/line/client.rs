@@ -10,7 +10,7 @@ use super::{api, routes::Routes};
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Recent, Webhook,
-        api::base_url,
+        api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
         rest::{Rest, file_id},
         signature::SigningKey,
@@ -103,8 +103,10 @@ impl Line {
     /// Asks LINE who the bot is, which proves the token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
         let info = api::outcome(&self.api, self.api.get("/v2/bot/info").await?)?;
+        let name = info["basicId"].as_str().or(info["userId"].as_str());
+        let name = name.ok_or_else(|| unrecognised("LINE's answer names no bot"))?;
         self.learn_bot_id(&info["userId"]);
-        Ok(info["basicId"].as_str().unwrap_or_default().to_owned())
+        Ok(name.to_owned())
     }
 
     async fn download(self, message_id: String, cap: usize) -> Result<Bytes, SendError> {
@@ -124,7 +126,7 @@ impl Line {
 }
 
 impl Channel for Line {
-    forward_to_inherent!();
+    forward_to_inherent!(api);
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use http::{Method, StatusCode};
+use http::Method;
 use serde_json::{Value, json};
 
 use super::{
@@ -89,8 +89,7 @@ impl Line {
             .header("x-line-retry-key", piece.idempotency_key().to_string());
         let body = json!({ "to": piece.address().chat(), "messages": messages });
         let answer = self.api.send_json(head, &body).await?;
-        // It was accepted before.
-        if answer.status == StatusCode::CONFLICT {
+        if api::is_repeat(&answer) {
             return Ok(answer.body);
         }
         if api::is_out_of_pushes(&answer)
@@ -99,7 +98,7 @@ impl Line {
         {
             return Ok(sent);
         }
-        api::outcome(&self.api, answer)
+        api::sent(&self.api, answer)
     }
 
     /// `None` if the token is no good, and the messages still have to be sent.
@@ -123,7 +122,7 @@ impl Line {
 
         let answer = result?;
         if !api::refuses_reply_token(&answer) {
-            return api::outcome(&self.api, answer).map(Some);
+            return api::sent(&self.api, answer).map(Some);
         }
         // The token is fresh and nobody else has it, so the attempt without an answer used it.
         let has_arrived = was_unanswered && !token.is_redelivered;

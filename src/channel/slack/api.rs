@@ -9,7 +9,7 @@ use tokio::{sync::OnceCell, time::timeout};
 use crate::{
     channel::{
         InvalidSetting,
-        api::{self, SEND_TIMEOUT, rejected},
+        api::{self, SEND_TIMEOUT, unrecognised},
         rest::{Rest, RestResponse, foreign_file, is_under},
     },
     message::{Address, SendError, SendErrorKind},
@@ -71,7 +71,7 @@ impl Api {
 
     async fn look_up_bot(&self) -> Result<Bot, SendError> {
         let answer = self.call_with_form("auth.test", &[]).await?;
-        Bot::deserialize(answer).map_err(|_| rejected("Slack's auth.test named no user"))
+        Bot::deserialize(answer).map_err(|_| unrecognised("Slack's auth.test named no user"))
     }
 
     pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
@@ -105,7 +105,7 @@ impl Api {
             .header(header::CONTENT_LENGTH, body.len())
             .body(body.into());
         let answer = self.rest.send(request, SEND_TIMEOUT).await?;
-        if answer.body["ok"] == true {
+        if answer.is_success() && answer.body["ok"] == true {
             Ok(answer.body)
         } else {
             Err(self.refusal(method, &answer))
@@ -123,7 +123,8 @@ impl Api {
 
     pub(super) fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {
         let (status, body) = (answer.status.as_u16(), &answer.body);
-        let code = body["error"].as_str().unwrap_or_default();
+        let code = body["error"].as_str().filter(|_| body["ok"] == false);
+        let code = code.unwrap_or_default();
         let reason = self.rest.quote([&body["error"], &body["needed"]]);
         let message = format!("Slack's {method} gave {status}: {reason}");
         ApiError {
@@ -136,7 +137,8 @@ impl Api {
     }
 }
 
-/// Most failures come under status 200, and only their code tells them apart.
+/// Most failures come under status 200, and only their code tells them apart. `None` for an
+/// answer that may not be Slack's.
 fn kind_of(status: u16, code: &str) -> Option<SendErrorKind> {
     Some(match code {
         "ratelimited" | "rate_limited" => SendErrorKind::RateLimited,
@@ -145,8 +147,6 @@ fn kind_of(status: u16, code: &str) -> Option<SendErrorKind> {
         "channel_not_found" | "not_in_channel" | "is_archived" => SendErrorKind::ChatGone,
         "fatal_error" | "internal_error" | "service_unavailable" => SendErrorKind::Server,
         "request_timeout" => SendErrorKind::Timeout,
-        // It is a proxy's, and says nothing of the token.
-        _ if status == 403 => SendErrorKind::Rejected,
         _ if status == 200 && !code.is_empty() => SendErrorKind::Rejected,
         _ => return None,
     })

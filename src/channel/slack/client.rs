@@ -1,19 +1,15 @@
-use std::{convert::Infallible, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use http::HeaderValue;
 
 use super::api::Api;
 use crate::{
     channel::{
-        Capability, Channel, ChannelFuture, Downloader, Health, Intake, InvalidSetting,
-        ReceiverContext, Webhook,
-        api::base_url,
-        macros::{forward_to_inherent, setters},
-        rest::authorization,
+        Downloader, Health, InvalidSetting, api::base_url, macros::setters, rest::authorization,
         signature::SigningKey,
     },
     markup::Format,
-    message::{Address, BoxError, Outbound, PieceKind, SendError},
+    message::{Address, Outbound, PieceKind, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
@@ -112,7 +108,7 @@ impl Slack {
         Ok(bot.address(&channel_id.to_string()))
     }
 
-    /// Whether the socket is connected.
+    /// Whether the socket is connected, and the bot is taking its messages.
     pub fn health(&self) -> Health {
         self.health.clone()
     }
@@ -120,38 +116,6 @@ impl Slack {
     /// Asks Slack who the bot is, which proves the bot token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
         Ok(format!("@{}", self.api.prove_token().await?.name))
-    }
-}
-
-impl Channel for Slack {
-    forward_to_inherent!();
-
-    fn capabilities(&self) -> &[Capability] {
-        use Capability::*;
-        &[Edits, Typing, Reactions, Uploads, Emoji]
-    }
-
-    /// With both a secret and an app token, a bot loses nothing while its app is switched between
-    /// the webhook and Socket Mode.
-    fn webhook(&self, intake: Intake) -> Option<Webhook> {
-        self.signing_key.is_some().then(|| self.webhook(intake))
-    }
-
-    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
-        let mut slack = self.clone();
-        slack.health = context.health;
-        Box::pin(async move {
-            match slack.app_token {
-                Some(_) => Err(slack.listen(context.intake).await.into()),
-                None => Ok(slack.health.watch_credentials(|| slack.identify()).await),
-            }
-        })
-    }
-
-    fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {
-        Some(Box::pin(async {
-            Ok(Some(self.api.bot().await?.user_id.clone()))
-        }))
     }
 }
 

@@ -24,6 +24,7 @@
 //! id, so [`DedupeLayer`](crate::DedupeLayer) lets only the first through.
 
 mod api;
+mod channel;
 mod client;
 mod config;
 mod event;

@@ -6,7 +6,7 @@ use super::{Slack, api::Api, mrkdwn, upload};
 use crate::{
     channel::{
         PlatformSink,
-        api::{rejected, unsupported},
+        api::{rejected, unrecognised, unsupported},
     },
     message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
 };
@@ -78,7 +78,11 @@ async fn post(api: &Api, address: &Address, text: &str, unfurl: bool) -> Result<
     if let Some(thread) = address.thread() {
         body["thread_ts"] = thread.into();
     }
-    Ok(api.call("chat.postMessage", &body).await?)
+    let posted = api.call("chat.postMessage", &body).await?;
+    match posted["ts"].is_string() {
+        true => Ok(posted),
+        false => Err(unrecognised("Slack's answer names no message")),
+    }
 }
 
 async fn show_status(api: &Api, address: &Address) -> Result<Value, SendError> {

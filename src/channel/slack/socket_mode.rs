@@ -3,12 +3,16 @@
 use std::{convert::Infallible, time::Duration};
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout, timeout_at},
+};
 
-use super::{Slack, event, slash};
+use super::{Slack, api::Api, event, slash};
 use crate::{
     channel::{
         Intake, ListenFuture, Reconnect,
+        backlog::{self, Problems},
         socket::{Frame, Socket, lost},
     },
     message::{SendError, SendErrorKind},
@@ -19,62 +23,98 @@ const SILENCE: Duration = Duration::from_secs(15);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(20);
 const NORMAL_CLOSURE: u16 = 1000;
 
+const EVENT: &str = "events_api";
+const SLASH_COMMAND: &str = "slash_commands";
+
 impl Slack {
     /// Feeds `bot` in Socket Mode, until the future is dropped.
     ///
-    /// It backs off and recovers from any failure but a refused token or a missing
-    /// [app token](Self::with_app_token), which are the only ways that it resolves.
+    /// It resolves if a token is refused before the first connection, or if there is no
+    /// [app token](Self::with_app_token). From any other failure it backs off and recovers.
+    ///
+    /// A message that `bot` cannot take is offered again, and acknowledged once it is taken. Slack
+    /// may have sent it again by then, so the bot needs an inbox or a
+    /// [`DedupeLayer`](crate::DedupeLayer).
     ///
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        Box::pin(run(self.clone(), bot.into()))
+        Box::pin(run(self.clone(), bot.into(), false))
     }
 }
 
-async fn run(slack: Slack, intake: Intake) -> SendError {
-    slack.health.set_down("connecting to Slack");
-    let mut reconnect = Reconnect::default();
-    loop {
-        let (error, lasted) = match open(&slack).await {
-            Ok(mut socket) => {
-                tracing::info!("connected to Slack");
-                slack.health.set_up();
-                let since = Instant::now();
-                let Err(error) = converse(&slack, &intake, &mut socket).await;
-                socket.close(NORMAL_CLOSURE).await;
-                (error, since.elapsed())
-            }
-            Err(error) => (error, Duration::ZERO),
-        };
-        slack.health.set_down(error.to_string());
-        if error.kind() == SendErrorKind::BadCredentials {
-            return error;
+/// If it `is_supervised`, any refused token ends it, so that a replica with another can take over.
+pub(super) async fn run(slack: Slack, intake: Intake, is_supervised: bool) -> SendError {
+    let problems = Problems::new(slack.health());
+    let Some(app_token) = slack.app_token.clone() else {
+        let problem = "Socket Mode needs an app token";
+        problems.set_connection(Some(problem.into()));
+        return SendError::new(SendErrorKind::BadCredentials, problem);
+    };
+    let mut as_app = slack.api.clone();
+    as_app.rest = as_app.rest.with_authorization(app_token);
+    let (backlog, mut waiting) = mpsc::channel::<Value>(backlog::CAPACITY);
+    let (acknowledge, mut taken) = mpsc::channel(backlog::CAPACITY);
+    let feed = async {
+        while let Some(mut envelope) = waiting.recv().await {
+            let (is_event, payload) = (envelope["type"] == EVENT, &envelope["payload"]);
+            let dispatch = || async {
+                match is_event {
+                    true => event::dispatch(&slack, &intake, payload).await,
+                    false => slash::dispatch(&slack, &intake, payload).await,
+                }
+            };
+            backlog::offer(&problems, dispatch).await;
+            let _ = acknowledge.send(envelope["envelope_id"].take()).await;
         }
-        let wait = reconnect.after_connection(lasted, error.retry_after());
-        tracing::warn!(%error, ?wait, "reconnecting to Slack");
-        sleep(wait).await;
+        std::future::pending().await
+    };
+    let stay_connected = async {
+        problems.set_connection(Some("connecting to Slack".into()));
+        let (mut reconnect, mut ends_if_refused) = (Reconnect::default(), true);
+        loop {
+            let (error, lasted) = match open(&slack.api, &as_app).await {
+                Ok(mut connection) => {
+                    tracing::info!("connected to Slack");
+                    problems.set_connection(None);
+                    ends_if_refused = is_supervised;
+                    let since = Instant::now();
+                    let Err(error) = connection.converse(&backlog, &mut taken).await;
+                    connection.socket.close(NORMAL_CLOSURE).await;
+                    (error, since.elapsed())
+                }
+                Err(error) => (error, Duration::ZERO),
+            };
+            problems.set_connection(Some(error.to_string()));
+            if ends_if_refused && error.kind() == SendErrorKind::BadCredentials {
+                return error;
+            }
+            let wait = reconnect.after_connection(lasted, error.retry_after());
+            tracing::warn!(%error, ?wait, "reconnecting to Slack");
+            sleep(wait).await;
+        }
+    };
+    tokio::select! {
+        error = stay_connected => error,
+        never = feed => never,
     }
 }
 
 /// A socket on which Slack has said hello.
-async fn open(slack: &Slack) -> Result<Socket, SendError> {
-    let api = &slack.api;
-    if slack.app_token.is_none() {
-        let problem = "Socket Mode needs an app token";
-        return Err(SendError::new(SendErrorKind::BadCredentials, problem));
-    }
+async fn open(api: &Api, as_app: &Api) -> Result<Connection, SendError> {
     api.bot().await?;
-    let mut as_app = api.clone();
-    as_app.rest.authorization = slack.app_token.clone();
     // Each URL holds a ticket for one connection.
     let answer = as_app.call_with_form("apps.connections.open", &[]).await?;
     let url = answer["url"].as_str();
     let url = url.ok_or_else(|| lost("Slack named no socket"))?;
-    let mut socket = Socket::open(&api.rest, url).await?;
+    let mut connection = Connection {
+        socket: Socket::open(&api.rest, url).await?,
+        silent_since: Instant::now(),
+        has_pinged: false,
+    };
     let hello = async {
         loop {
-            let frame = next_json(&mut socket).await?;
+            let frame = connection.next().await?;
             if frame["type"] == "hello" {
                 return Ok::<_, SendError>(frame);
             }
@@ -90,58 +130,77 @@ async fn open(slack: &Slack) -> Result<Socket, SendError> {
             "Slack shares this app's messages among several connections"
         );
     }
-    Ok(socket)
+    Ok(connection)
 }
 
-async fn converse(
-    slack: &Slack,
-    intake: &Intake,
-    socket: &mut Socket,
-) -> Result<Infallible, SendError> {
-    loop {
-        let envelope = next_json(socket).await?;
-        let payload = &envelope["payload"];
-        let taken = match envelope["type"].as_str() {
-            Some("events_api") => event::dispatch(slack, intake, payload).await,
-            Some("slash_commands") => slash::dispatch(slack, intake, payload).await,
-            _ => Ok(()),
-        };
-        match (taken, envelope.get("envelope_id")) {
-            (Ok(()), Some(id)) => socket.send(&json!({ "envelope_id": id })).await?,
-            (Ok(()), None) => {}
-            (Err(error), _) => tracing::warn!(
-                error = format_args!("{error:#}"),
-                "leaving a message unacknowledged, for Slack to send again"
-            ),
+struct Connection {
+    socket: Socket,
+    /// The time of the last frame, or of the ping.
+    silent_since: Instant,
+    has_pinged: bool,
+}
+
+impl Connection {
+    /// Puts messages in `backlog`, and acknowledges the ids that are `taken`.
+    async fn converse(
+        &mut self,
+        backlog: &mpsc::Sender<Value>,
+        taken: &mut mpsc::Receiver<Value>,
+    ) -> Result<Infallible, SendError> {
+        loop {
+            let has_room = backlog.capacity() > 0;
+            let id = tokio::select! {
+                biased;
+                Some(id) = taken.recv() => id,
+                _ = backlog.reserve(), if !has_room => {
+                    // Slack was not silent, but unread.
+                    (self.silent_since, self.has_pinged) = (Instant::now(), false);
+                    continue;
+                }
+                envelope = self.next(), if has_room => {
+                    let envelope = envelope?;
+                    if matches!(envelope["type"].as_str(), Some(EVENT | SLASH_COMMAND)) {
+                        // Only this loop adds to the backlog, so the room has stayed.
+                        backlog.try_send(envelope).map_err(|_| lost("the backlog is full"))?;
+                        continue;
+                    }
+                    envelope["envelope_id"].clone()
+                }
+            };
+            if !id.is_null() {
+                self.socket.send(&json!({ "envelope_id": id })).await?;
+            }
         }
     }
-}
 
-/// The next envelope, unless the connection has ended or is about to.
-async fn next_json(socket: &mut Socket) -> Result<Value, SendError> {
-    let mut has_pinged = false;
-    loop {
-        let Ok(frame) = timeout(SILENCE, socket.next()).await else {
-            if has_pinged {
-                return Err(lost("Slack did not answer a ping"));
+    /// The next envelope, unless the connection has ended or is about to. Giving up the wait loses
+    /// nothing.
+    async fn next(&mut self) -> Result<Value, SendError> {
+        loop {
+            let frame = timeout_at(self.silent_since + SILENCE, self.socket.next()).await;
+            self.silent_since = Instant::now();
+            let had_pinged = std::mem::replace(&mut self.has_pinged, frame.is_err());
+            let Ok(frame) = frame else {
+                if had_pinged {
+                    return Err(lost("Slack did not answer a ping"));
+                }
+                self.socket.ping().await?;
+                continue;
+            };
+            match frame? {
+                Frame::Json(frame) if frame["type"] == "disconnect" => {
+                    return Err(lost(if frame["reason"] == "link_disabled" {
+                        "Socket Mode is turned off in the Slack app's settings"
+                    } else {
+                        "Slack asked for a new connection"
+                    }));
+                }
+                Frame::Json(frame) => return Ok(frame),
+                Frame::Close(code) => {
+                    return Err(lost(format!("Slack closed the socket with code {code}")));
+                }
+                Frame::Other => {}
             }
-            socket.ping().await?;
-            has_pinged = true;
-            continue;
-        };
-        match frame? {
-            Frame::Json(frame) if frame["type"] == "disconnect" => {
-                return Err(lost(if frame["reason"] == "link_disabled" {
-                    "Socket Mode is turned off in the Slack app's settings"
-                } else {
-                    "Slack asked for a new connection"
-                }));
-            }
-            Frame::Json(frame) => return Ok(frame),
-            Frame::Close(code) => {
-                return Err(lost(format!("Slack closed the socket with code {code}")));
-            }
-            Frame::Other => has_pinged = false,
         }
     }
 }

@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::api::Api;
 use crate::{
-    channel::api::UPLOAD_TIMEOUT,
-    message::{Address, Attachment, SendError, SendErrorKind},
+    channel::api::{UPLOAD_TIMEOUT, unrecognised},
+    message::{Address, Attachment, SendError},
 };
 
 pub(super) async fn share(
@@ -37,16 +37,21 @@ async fn store(api: &Api, file: &Attachment, data: &Bytes) -> Result<String, Sen
     let is_safe =
         |url: &&str| url.starts_with("https://") || api.rest.base_url.starts_with("http://");
     let url = slot["upload_url"].as_str().filter(is_safe);
-    let (url, id) = url.zip(slot["file_id"].as_str()).ok_or_else(|| {
-        SendError::new(SendErrorKind::Server, "Slack named no place for the upload")
-    })?;
+    let (url, id) = url
+        .zip(slot["file_id"].as_str())
+        .ok_or_else(|| unrecognised("Slack named no place for the upload"))?;
 
     // The URL is signed, so the token stays out of this request.
     let request = Request::post(url)
         .header(header::CONTENT_TYPE, "application/octet-stream")
         .body(data.clone());
     let answer = api.rest.send(request, UPLOAD_TIMEOUT).await?;
-    if !answer.status.is_success() {
+    // Slack answers with a line of plain text, such as `OK - 512`.
+    let is_plain = !matches!(
+        answer.bytes.trim_ascii().first(),
+        None | Some(b'<' | b'{' | b'[')
+    );
+    if !answer.status.is_success() || !is_plain {
         return Err(api.refusal("upload", &answer).error);
     }
     Ok(id.to_owned())

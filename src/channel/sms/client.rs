@@ -7,7 +7,7 @@ use super::{error, public_url::PublicUrl};
 use crate::{
     channel::{
         Channel, Downloader, Intake, InvalidSetting, Webhook,
-        api::base_url,
+        api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
         resend::ResendLayer,
         rest::{Rest, is_path_safe, is_under},
@@ -142,10 +142,8 @@ impl Sms {
     /// Asks Twilio for the account's name, which proves the token. The answer is for people to read.
     pub async fn identify(&self) -> Result<String, SendError> {
         let account = error::outcome(&self.api, self.api.get(&self.path(".json")).await?)?;
-        Ok(account["friendly_name"]
-            .as_str()
-            .unwrap_or_default()
-            .to_owned())
+        let name = account["friendly_name"].as_str().map(str::to_owned);
+        name.ok_or_else(|| unrecognised("Twilio's answer names no account"))
     }
 
     async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
@@ -173,7 +171,7 @@ impl Sms {
 }
 
 impl Channel for Sms {
-    forward_to_inherent!();
+    forward_to_inherent!(api);
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {
         Some(self.webhook(intake))

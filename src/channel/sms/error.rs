@@ -11,12 +11,15 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
         return Ok(answer.body);
     }
     let (status, code) = (answer.status.as_u16(), answer.body["code"].as_u64());
+    // Twilio's codes have five digits or more. A proxy's `code` repeats the status.
+    let code = code.filter(|code| *code >= 10_000 && answer.body["message"].is_string());
     let reason = api.quote([&answer.body["message"]]);
     let message = match code {
         Some(code) => format!("Twilio gave {status}: code {code}: {reason}"),
         None => format!("Twilio gave {status}: {reason}"),
     };
-    Err(answer.error(code.and_then(kind_of), message))
+    let kind = code.map(|code| kind_of(code).unwrap_or(answer.kind_by_status()));
+    Err(answer.error(kind, message))
 }
 
 /// The error in a receipt, which has only a code. An unknown code counts as permanent, since

@@ -7,7 +7,7 @@ use super::{Sms, error};
 use crate::{
     channel::{
         PlatformSink,
-        api::{SEND_TIMEOUT, rejected, unsupported},
+        api::{SEND_TIMEOUT, rejected, unrecognised, unsupported},
         resend::Resend,
     },
     message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError},
@@ -37,7 +37,8 @@ async fn send(sms: Arc<Sms>, piece: Outbound) -> Result<Receipt, SendError> {
         .header(header::CONTENT_TYPE, "application/x-www-form-urlencoded")
         .body(form_of(&sms, &piece)?.into());
     let queued = error::outcome(&sms.api, sms.api.send(request, SEND_TIMEOUT).await?)?;
-    Ok(queued["sid"].as_str().map(Receipt::new).unwrap_or_default())
+    let receipt = queued["sid"].as_str().map(Receipt::new);
+    receipt.ok_or_else(|| unrecognised("Twilio's answer names no message"))
 }
 
 fn form_of(sms: &Sms, piece: &Outbound) -> Result<String, SendError> {

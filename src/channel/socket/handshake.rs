@@ -9,6 +9,7 @@ use hyper::upgrade::{OnUpgrade, Upgraded};
 use sha1::{Digest, Sha1};
 
 use crate::{
+    channel::response::LONGEST_FOREIGN_WAIT,
     message::{SendError, SendErrorKind},
     transport::retry_after,
     util::net::Transport,
@@ -35,7 +36,7 @@ pub(super) async fn upgrade(
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             let error = unopened(format_args!("the server answered {}", response.status()));
             return Err(match retry_after(response.headers()) {
-                Some(wait) => error.with_retry_after(wait),
+                Some(wait) => error.with_retry_after(wait.min(LONGEST_FOREIGN_WAIT)),
                 None => error,
             });
         }

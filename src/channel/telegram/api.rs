@@ -23,9 +23,6 @@ const LARGEST_DOWNLOAD: usize = 20 << 20;
 /// A webhook request may be waiting for the bot's username.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A proxy may answer in HTML, or with nothing.
-const NO_DESCRIPTION: &str = "no Bot API answer";
-
 /// Calls Bot API methods. The token is part of each URL, so no URL may reach an error or a log.
 #[derive(Clone)]
 pub(super) struct Api {
@@ -125,10 +122,10 @@ impl Api {
         let head = self.rest.request(Method::POST, &path);
         let request = head.header(header::CONTENT_TYPE, content_type).body(body);
         let mut answer = self.rest.send(request, limit).await?;
-        if answer.body["ok"] == true {
+        if answer.body["ok"] == true && answer.body.get("result").is_some() {
             Ok(answer.body["result"].take())
         } else {
-            Err(self.refusal(method, &answer))
+            Err(self.refusal(method, answer))
         }
     }
 
@@ -149,23 +146,33 @@ impl Api {
         self.rest.download(&url, &[], cap).await
     }
 
-    fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {
-        let (status, body) = (answer.status.as_u16(), &answer.body);
-        let code = body["error_code"].as_u64().unwrap_or(status.into());
-        let description = match body["description"].as_str() {
-            None | Some("") => NO_DESCRIPTION.into(),
-            Some(_) => self.rest.quote([&body["description"]]),
-        };
-        let message = format!("Telegram's {method} gave {code}: {description}");
-        let mut error = SendError::new(kind_of(code, &description), message);
-        let exact_wait = body["parameters"]["retry_after"].as_f64().and_then(seconds);
-        if let Some(wait) = exact_wait.or(answer.retry_after) {
-            error = error.with_retry_after(wait);
+    fn refusal(&self, method: &str, mut answer: RestResponse) -> ApiError {
+        let status = answer.status.as_u16().into();
+        let is_described = answer.body["description"].as_str() > Some("");
+        if answer.body["ok"] != false || !is_described {
+            let message = format!("Telegram's {method} gave {status}: no Bot API answer");
+            let detail = Detail {
+                code: status,
+                ..Detail::default()
+            };
+            let error = answer.error(None, message).with_bot_wide(false);
+            return ApiError { error, detail };
         }
+        let (body, parameters) = (&answer.body, &answer.body["parameters"]);
         let detail = Detail {
-            description,
-            code,
-            migrate_to_chat_id: body["parameters"]["migrate_to_chat_id"].as_i64(),
+            description: self.rest.quote([&body["description"]]),
+            code: body["error_code"].as_u64().unwrap_or(status),
+            migrate_to_chat_id: parameters["migrate_to_chat_id"].as_i64(),
+        };
+        let exact_wait = parameters["retry_after"].as_f64().and_then(seconds);
+        answer.retry_after = exact_wait.or(answer.retry_after);
+        let (code, description) = (detail.code, &detail.description);
+        let message = format!("Telegram's {method} gave {code}: {description}");
+        let kind = kind_of(code, description);
+        let error = match code {
+            // A stand-in says this of a method that it lacks, which must hold back no other.
+            404 => SendError::new(kind, message),
+            _ => answer.error(Some(kind), message).with_bot_wide(false),
         };
         ApiError { error, detail }
     }
@@ -176,8 +183,7 @@ fn kind_of(code: u64, description: &str) -> SendErrorKind {
     match code {
         400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,
         400 if description.contains("chat not found") => SendErrorKind::ChatGone,
-        // Telegram always gives a description, so this is a proxy that has lost its route.
-        404 if description == NO_DESCRIPTION => SendErrorKind::Connect,
+        404 if description.contains("method not found") => SendErrorKind::Rejected,
         401 | 404 => SendErrorKind::BadCredentials,
         403 => SendErrorKind::ChatGone,
         408 => SendErrorKind::Timeout,

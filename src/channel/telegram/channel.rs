@@ -3,13 +3,13 @@ use std::{convert::Infallible, time::Duration};
 use futures::TryFutureExt;
 use tokio::time::sleep;
 
-use super::Telegram;
+use super::{Telegram, poll};
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Health, Intake, Menus, ReceiverContext, Webhook,
         macros::forward_to_inherent,
     },
-    message::{BoxError, SendError, SendErrorKind},
+    message::{BoxError, SendError},
     retry::PerRequestRetryLayer,
 };
 
@@ -18,7 +18,7 @@ const MENU_INTERVAL: Duration = Duration::from_secs(3_600);
 const MENU_RETRY: Duration = Duration::from_secs(60);
 
 impl Channel for Telegram {
-    forward_to_inherent!();
+    forward_to_inherent!(api.rest);
 
     fn retry(&self) -> PerRequestRetryLayer {
         PerRequestRetryLayer::telegram()
@@ -79,7 +79,7 @@ impl Telegram {
             self.keep_menus(menus).await
         };
         tokio::select! {
-            error = self.listen(intake) => error,
+            error = poll::run(self.clone(), intake, true) => error,
             never = set_menus => match never {},
         }
     }
@@ -94,9 +94,6 @@ impl Telegram {
             let mut wait = MENU_INTERVAL;
             if let Err(error) = set {
                 tracing::warn!(%error, "could not set Telegram's command menus");
-                if error.kind() == SendErrorKind::BadCredentials {
-                    self.health.set_down(error.to_string());
-                }
                 if !error.is_permanent() {
                     let retry_after = error.retry_after().unwrap_or_default();
                     wait = retry_after.clamp(MENU_RETRY, MENU_INTERVAL);

@@ -22,46 +22,58 @@ const WEBHOOK_IS_ACTIVE: &str = "webhook is active";
 impl Telegram {
     /// Feeds `bot` by long polling, until the future is dropped.
     ///
-    /// It backs off and recovers from any failure but two, with which it resolves: a refused token,
-    /// and a registered webhook that it [may not remove](Self::with_replace_webhook).
+    /// It resolves if the token is refused, or a webhook that it
+    /// [may not remove](Self::with_replace_webhook) is registered, before any poll has worked. From
+    /// any other failure, and from those two later on, it backs off and recovers.
     pub fn listen(&self, bot: impl Into<Intake>) -> ListenFuture {
-        Box::pin(run(self.clone(), bot.into()))
+        Box::pin(run(self.clone(), bot.into(), false))
     }
 }
 
-async fn run(telegram: Telegram, intake: Intake) -> SendError {
+/// If it `is_supervised`, any refusal ends it, so that a replica with other settings can take over.
+pub(super) async fn run(telegram: Telegram, intake: Intake, is_supervised: bool) -> SendError {
     let backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30)).with_jitter(0.1);
     let mut reconnect = Reconnect::new(backoff);
     // Sending it acknowledges every earlier update.
     let mut offset = None;
-    let permanent = loop {
+    let mut ends_if_refused = true;
+    loop {
         let started = Instant::now();
         let (retry_after, error) = match fetch(&telegram, offset).await {
-            Ok(updates) => match feed(&telegram, &intake, &updates, &mut offset).await {
-                Ok(has_advanced) => {
-                    if !has_advanced {
-                        sleep_until(started + SHORTEST_EMPTY_POLL).await;
+            Ok(updates) => {
+                ends_if_refused = is_supervised;
+                match feed(&telegram, &intake, &updates, &mut offset).await {
+                    Ok(has_advanced) => {
+                        if !has_advanced {
+                            sleep_until(started + SHORTEST_EMPTY_POLL).await;
+                        }
+                        reconnect.reset();
+                        telegram.health.set_up();
+                        continue;
                     }
-                    reconnect.reset();
-                    telegram.health.set_up();
-                    continue;
+                    Err(error) => (None, error),
                 }
-                Err(error) => (None, error),
-            },
-            Err(refusal) if refusal.detail.says(WEBHOOK_IS_ACTIVE) => break foreign_webhook(None),
-            Err(refusal) if refusal.error.kind() == SendErrorKind::BadCredentials => {
-                break refusal.error;
             }
-            Err(refusal) => (refusal.error.retry_after(), Error::new(refusal.error)),
+            Err(failure) => {
+                let has_webhook = failure.detail.says(WEBHOOK_IS_ACTIVE);
+                let error = match has_webhook {
+                    true => foreign_webhook(None),
+                    false => failure.error,
+                };
+                let is_refused = has_webhook || error.kind() == SendErrorKind::BadCredentials;
+                if is_refused && ends_if_refused {
+                    telegram.health.set_down(error.to_string());
+                    return error;
+                }
+                (error.retry_after(), Error::new(error))
+            }
         };
         let wait = reconnect.after_failure(retry_after);
         telegram.health.set_down(error.to_string());
         let error = format!("{error:#}");
         tracing::warn!(error, ?wait, "polling Telegram failed");
         sleep(wait).await;
-    };
-    telegram.health.set_down(permanent.to_string());
-    permanent
+    }
 }
 
 async fn fetch(telegram: &Telegram, offset: Option<i64>) -> Result<Value, ApiError> {

@@ -7,7 +7,7 @@ use super::error::{self, RECIPIENT_GAP};
 use crate::{
     channel::{
         Capability, Channel, Downloader, Intake, InvalidSetting, Recent, Webhook,
-        api::{base_url, rejected},
+        api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
         resend::ResendLayer,
         rest::{Rest, file_id, is_path_safe},
@@ -144,14 +144,15 @@ impl WhatsApp {
             .get(&self.path("?fields=display_phone_number"))
             .await?;
         let number = &error::outcome(&self.api, answer)?["display_phone_number"];
-        Ok(number.as_str().unwrap_or_default().to_owned())
+        let number = number.as_str().map(str::to_owned);
+        number.ok_or_else(|| unrecognised("WhatsApp's answer names no number"))
     }
 
     async fn download(self, media_id: String, cap: usize) -> Result<Bytes, SendError> {
         let path = format!("/{}/{}", self.api_version, file_id(&media_id)?);
         let media = error::outcome(&self.api, self.api.get(&path).await?)?;
         let url = media["url"].as_str();
-        let url = url.ok_or_else(|| rejected("WhatsApp gave no URL for the file"))?;
+        let url = url.ok_or_else(|| unrecognised("WhatsApp gave no URL for the file"))?;
         self.api
             .download(url, &["https://lookaside.fbsbx.com"], cap)
             .await
@@ -164,7 +165,7 @@ impl WhatsApp {
 }
 
 impl Channel for WhatsApp {
-    forward_to_inherent!();
+    forward_to_inherent!(api);
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;

@@ -34,7 +34,8 @@ pub(super) fn outcome(api: &Rest, answer: RestResponse) -> Result<Value, SendErr
     let status = answer.status.as_u16();
     let reason = with_code(reported, words_of(api, reported));
     let message = format!("WhatsApp gave {status}: {reason}");
-    let error = answer.error(kind_in(reported), message);
+    let by_status = is_own(reported).then(|| answer.kind_by_status());
+    let error = answer.error(kind_in(reported).or(by_status), message);
     Err(match code {
         Some(WINDOW_CLOSED) => error.with_source(WindowClosed),
         Some(TOO_FAST_FOR_RECIPIENT) => error
@@ -78,6 +79,13 @@ pub(super) fn for_log(api: &Rest, error: &Value) -> String {
 fn words_of(api: &Rest, error: &Value) -> String {
     let summary = error.get("message").unwrap_or(&error["title"]);
     api.quote([summary, &error["error_data"]["details"]])
+}
+
+/// Other servers have an `error` with a `code` too.
+fn is_own(error: &Value) -> bool {
+    let is_exception = |name: &str| name.ends_with("Exception");
+    error["code"].is_u64()
+        && (error["fbtrace_id"].is_string() || error["type"].as_str().is_some_and(is_exception))
 }
 
 fn kind_in(error: &Value) -> Option<SendErrorKind> {

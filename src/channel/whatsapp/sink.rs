@@ -8,13 +8,11 @@ use super::{WhatsApp, error};
 use crate::{
     channel::{
         PlatformSink,
-        api::{UPLOAD_TIMEOUT, media_type, multipart, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, unrecognised, unsupported},
         resend::Resend,
         rest::RestResponse,
     },
-    message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
-    },
+    message::{Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError},
 };
 
 impl WhatsApp {
@@ -39,8 +37,11 @@ impl WhatsApp {
             let whatsapp = shared.clone();
             async move {
                 let sent = whatsapp.perform(&piece).await?;
-                let id = sent["messages"][0]["id"].as_str();
-                Ok(id.map(Receipt::new).unwrap_or_default())
+                match sent["messages"][0]["id"].as_str() {
+                    Some(id) => Ok(Receipt::new(id)),
+                    None if *piece.action() == Action::Typing => Ok(Receipt::default()),
+                    None => Err(unrecognised("WhatsApp's answer names no message")),
+                }
             }
         }))
     }
@@ -129,7 +130,7 @@ impl WhatsApp {
             .header(header::CONTENT_TYPE, content_type)
             .body(body);
         let stored = error::outcome(&self.api, self.api.send(request, UPLOAD_TIMEOUT).await?)?;
-        let no_id = || SendError::new(SendErrorKind::Server, "WhatsApp gave no id for an upload");
+        let no_id = || unrecognised("WhatsApp gave no id for an upload");
         stored["id"].as_str().map(str::to_owned).ok_or_else(no_id)
     }
 }

@@ -1,15 +1,22 @@
-use std::{io::ErrorKind, time::Duration};
+use std::{future::pending, io::ErrorKind, time::Duration};
 
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
-use tower_reply::message::SendErrorKind;
+use tokio::{
+    net::TcpListener,
+    time::{Instant, sleep, timeout},
+};
+use tower_reply::{
+    gateway::{Gateway, Loader},
+    message::SendErrorKind,
+};
 
 use super::{
     TOKEN, gateway_with_sessions, message, refusal,
     session::{INTERVAL, Listening, dispatch, keep_alive},
     success,
 };
-use crate::support::{FakeHttp, Recorder, Reply};
+use crate::outages::foreign_answers;
+use crate::support::{FakeHttp, Recorder, Reply, Sockets};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -48,7 +55,7 @@ async fn heartbeats_keep_the_interval_and_carry_the_sequence_number() {
         peer.send(json!({ "op": 11 })).await;
         times.extend((beat == json!({ "op": 1, "d": 7 })).then(|| started.elapsed()));
     }
-    assert!(times[0] < INTERVAL + 2 * SECOND);
+    assert!(times[0] < INTERVAL + 3 * SECOND);
     assert_eq!((times[2] - times[1]).as_secs(), INTERVAL.as_secs());
     assert_eq!(bot.health.problem(), None);
 }
@@ -117,7 +124,7 @@ async fn each_ending_is_followed_by_a_resume_or_by_a_new_session() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_fatal_close_ends_it_for_good() {
+async fn a_refusal_before_the_first_session_ends_it() {
     for code in [4004, 4010, 4011, 4012, 4013, 4014] {
         let http = FakeHttp::new(success);
         let mut bot = start_over(&http);
@@ -214,4 +221,67 @@ async fn a_gateway_that_never_says_hello_or_ready_is_given_up() {
         stalling.send(json!({ "op": 11 })).await;
     }
     assert_eq!(started.elapsed().as_secs(), 60);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_that_is_refused_later_is_tried_without_a_socket_until_it_works() {
+    let mended = Instant::now() + 600 * SECOND;
+    let mut is_first = true;
+    let http = FakeHttp::new(move |request| {
+        let is_tried = request.is("/gateway/bot") && !std::mem::take(&mut is_first);
+        match is_tried && request.at < mended {
+            true => refusal(401, 0, "401: Unauthorized"),
+            false => success(request),
+        }
+    });
+    let mut bot = start_over(&http);
+    bot.ready().await.close(4004).await;
+    assert_eq!(bot.greet().await.1["op"], 6);
+    assert!(Instant::now() >= mended && mended.elapsed() <= 66 * SECOND);
+    assert!(http.requests().len() < 25);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_answer_of_a_proxy_ends_it() {
+    for path in ["/api/v10/gateway/bot", "/"] {
+        let mut pages = foreign_answers();
+        let http = FakeHttp::new(move |request| {
+            let page = (request.uri.path() == path).then(|| pages.pop()).flatten();
+            page.map_or_else(|| success(request), |(_, page)| page)
+        });
+        let mut bot = start_over(&http);
+        let _peer = bot.ready().await;
+        assert_eq!(bot.health.problem(), None);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_gateway_tries_a_refused_intent_soon_and_then_within_the_daily_allowance() {
+    let config = format!(
+        "store.url = 'memory'\nproviders.openai.base_url = 'http://127.0.0.1:1'\n\
+         channels.discord = {{ bot_token = '{TOKEN}', base_url = 'http://127.0.0.1:1' }}"
+    );
+    let config = Loader::new().with_environment(|_| None).parse_toml(&config);
+    let (client, mut sockets) = Sockets::over(&FakeHttp::new(success));
+    let gateway = Gateway::builder(config.unwrap()).with_http(client);
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let refuse = async {
+        let (started, mut times) = (Instant::now(), Vec::new());
+        while started.elapsed() < 86_400 * SECOND {
+            let mut peer = sockets.accept().await;
+            peer.send(json!({ "op": 10, "d": { "heartbeat_interval": 40_000 } }))
+                .await;
+            assert_eq!(peer.next().await.unwrap()["op"], 2);
+            times.push(started.elapsed());
+            peer.close(4014).await;
+        }
+        times
+    };
+    tokio::select! {
+        ended = gateway.build().unwrap().serve(listener, pending()) => panic!("{ended:?}"),
+        times = refuse => {
+            assert!(times[3] < 60 * SECOND, "{times:?}");
+            assert!((280..=300).contains(&times.len()), "{}", times.len());
+        }
+    }
 }

@@ -1,5 +1,6 @@
 mod gateway;
 mod messages;
+mod resuming;
 mod session;
 mod sink;
 

@@ -25,7 +25,7 @@ impl Listening {
         Self::with(&FakeHttp::new(success), intake, |discord| discord)
     }
 
-    pub fn with(http: &FakeHttp, intake: Intake, set_up: fn(Discord) -> Discord) -> Self {
+    pub fn with(http: &FakeHttp, intake: Intake, set_up: impl FnOnce(Discord) -> Discord) -> Self {
         let (client, sockets) = Sockets::over(http);
         let discord = set_up(discord(client));
         Self {

@@ -29,6 +29,7 @@ impl Platform for Discord {
         let discord = discord(http);
         let sink = discord.sink();
         Subject {
+            channel: Box::new(discord.clone()),
             sink: BoxSink::new(discord.sink()),
             debug: format!("{discord:?} {sink:?}"),
             supports: Box::new(move |action| sink.supports(action)),
@@ -57,6 +58,12 @@ impl Platform for Discord {
             (refusal(403, 50013, "Missing Permissions"), Rejected),
             (refusal(404, 10008, "Unknown Message"), Rejected),
             (refusal(400, 50035, TOKEN), Rejected),
+            (refusal(413, 40005, "Request entity too large"), Rejected),
+            (refusal(404, 0, "404: Not Found"), Rejected),
+            (
+                refusal(403, 40333, "internal network error"),
+                SendErrorKind::Intercepted,
+            ),
             (Reply::bytes(200, "<html>"), Server),
         ];
         let others = others.map(|(reply, kind)| (reply, kind, None));

@@ -20,10 +20,13 @@ struct LinePlatform;
 impl Platform for LinePlatform {
     const SECRETS: &[&str] = &[TOKEN, SECRET];
 
+    const BARE_SUCCESS: Option<&str> = Some("{}");
+
     fn connect(http: FakeHttp) -> Subject {
         let line = line(&http);
         let sink = line.sink();
         Subject {
+            channel: Box::new(line.clone()),
             sink: BoxSink::new(sink.clone()),
             debug: format!("{line:?} {sink:?}"),
             supports: Box::new(move |action| sink.supports(action)),
@@ -67,6 +70,11 @@ impl Platform for LinePlatform {
                 None,
             ),
             (refusal(400, "Failed to send messages"), ChatGone, None),
+            (
+                refusal(400, "New words").with_header("x-line-request-id", "1"),
+                Rejected,
+                None,
+            ),
             (refusal(500, "Internal server error"), Server, None),
             (
                 Reply::bytes(200, "<html>Sign in to this network</html>"),

@@ -23,10 +23,13 @@ fn thread() -> Address {
 impl Platform for Slack {
     const SECRETS: &[&str] = &[BOT_TOKEN, APP_TOKEN, SECRET];
 
+    const BARE_SUCCESS: Option<&str> = Some(r#"{"ok":true}"#);
+
     fn connect(http: FakeHttp) -> Subject {
         let slack = slack(http);
         let sink = slack.sink();
         Subject {
+            channel: Box::new(slack.clone()),
             sink: BoxSink::new(slack.sink()),
             debug: format!("{slack:?} {sink:?}"),
             supports: Box::new(move |action| sink.supports(action)),

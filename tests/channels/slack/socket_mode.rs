@@ -6,11 +6,13 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tower_reply::{
-    channel::{Health, Intake, slack::Slack},
+    BoxError, Inbound,
+    channel::{Channel, Health, Intake, slack::Slack},
     message::{SendError, SendErrorKind},
 };
 
 use super::{APP_TOKEN, BOT_TOKEN, TICKET, callback, refusal, slack, success};
+use crate::outages::foreign_answers;
 use crate::support::{FakeHttp, Peer, Recorder, Reply, Sockets};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -115,7 +117,7 @@ async fn a_failed_handshake_shows_without_its_ticket_and_recovers() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_or_missing_token_ends_it() {
+async fn a_token_that_is_refused_from_the_start_or_missing_ends_it() {
     for method in ["auth.test", "apps.connections.open"] {
         let http = FakeHttp::new(move |request| match request.is(method) {
             true => refusal("invalid_auth"),
@@ -128,4 +130,56 @@ async fn a_refused_or_missing_token_ends_it() {
     let without = Slack::new(FakeHttp::new(success), BOT_TOKEN).unwrap();
     let error = without.listen(Recorder::default().intake()).await;
     assert!(error.to_string().contains("app token"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_wait_for_the_store_in_order_and_are_acknowledged_once_it_has_them() {
+    let back = Instant::now() + 100 * SECOND;
+    let (stored, mut texts) = tokio::sync::mpsc::unbounded_channel();
+    let bot = tower::service_fn(move |message: Inbound| {
+        let result: Result<_, BoxError> = match Instant::now() < back {
+            true => Err("the store is away".into()),
+            false => stored.send(message.text().to_owned()).map_err(Into::into),
+        };
+        async { result }
+    });
+    let (mut sockets, health, _) =
+        listen(&FakeHttp::new(success), Intake::new(bot).with_wait(true));
+    let mut peer = greet(&mut sockets).await;
+    // More than the backlog holds.
+    let sent = Vec::from_iter((0..300).map(|number| number.to_string()));
+    for text in &sent {
+        let event = callback(json!({ "text": text }));
+        peer.send(envelope(text, "events_api", event)).await;
+    }
+    timeout(99 * SECOND, peer.next()).await.unwrap_err();
+    assert!(health.problem().unwrap().contains("the store is away"));
+    for text in &sent {
+        assert_eq!(peer.next().await, Ok(json!({ "envelope_id": text })));
+        assert_eq!(texts.try_recv().as_ref(), Ok(text));
+    }
+    assert_eq!(health.problem(), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_outlasts_a_proxy_and_a_token_that_is_refused_later() {
+    let pages = foreign_answers().into_iter().map(|(_, page)| Some(page));
+    let revoked = std::iter::repeat_n(Some(refusal("token_revoked")), 5);
+    let mut answers = pages.chain([None]).chain(revoked);
+    let http = FakeHttp::new(move |request| match request.is("apps.connections.open") {
+        true => answers.next().flatten().unwrap_or_else(|| success(request)),
+        false => success(request),
+    });
+    let (client, mut sockets) = Sockets::over(&http);
+    let slack = slack(client);
+    tokio::spawn(slack.listen(Recorder::default().intake()));
+    greet(&mut sockets).await.close(1001).await;
+    sleep(70 * SECOND).await;
+    assert!(slack.health().problem().unwrap().contains("token_revoked"));
+    // The bot's token is another one.
+    assert_eq!(Channel::refused_credentials(&slack), None);
+
+    let _peer = greet(&mut sockets).await;
+    sleep(SECOND).await;
+    assert_eq!(slack.health().problem(), None);
 }

@@ -42,6 +42,7 @@ impl Platform for SmsPlatform {
         let sms = sms(&http);
         let sink = sms.sink();
         Subject {
+            channel: Box::new(sms.clone()),
             sink: BoxSink::new(sink.clone()),
             debug: format!("{sms:?} {sink:?}"),
             supports: Box::new(move |action| sink.supports(action)),

@@ -1,11 +1,19 @@
 use std::{io::ErrorKind, time::Duration};
 
+use bytes::Bytes;
+use http::Request;
+use http_body_util::Full;
 use serde_json::{Value, json};
 use tokio::time::timeout;
-use tower::service_fn;
-use tower_reply::{BoxError, Inbound, channel::Intake, message::SendErrorKind};
+use tower::{ServiceExt, service_fn};
+use tower_reply::{
+    BoxError, Inbound,
+    channel::{Channel, Intake, ReceiverContext, telegram::Telegram},
+    message::{SendError, SendErrorKind},
+};
 
-use super::{ok, refusal, telegram, update};
+use super::{TOKEN, ok, refusal, telegram, update};
+use crate::outages::foreign_answers;
 use crate::support::{FakeHttp, Recorder, Reply};
 
 fn updates(ids: &[i64]) -> Reply {
@@ -15,7 +23,7 @@ fn updates(ids: &[i64]) -> Reply {
         .collect())
 }
 
-/// Answers with `replies`, and then refuses the token, which ends the polling.
+/// Answers with `replies`, and then refuses the token, which ends a [`run`].
 fn answering(replies: impl IntoIterator<Item = Reply, IntoIter: Send + 'static>) -> FakeHttp {
     let mut replies = replies.into_iter();
     FakeHttp::new(move |_| {
@@ -23,6 +31,23 @@ fn answering(replies: impl IntoIterator<Item = Reply, IntoIter: Send + 'static>)
             .next()
             .unwrap_or_else(|| refusal(401, "Unauthorized", json!({})))
     })
+}
+
+/// Polls as under a gateway, where a refused token ends the run at any time. Only polls reach `http`.
+async fn run(http: &FakeHttp, bot: impl Into<Intake>) -> SendErrorKind {
+    let http = http.clone();
+    let only_polls = service_fn(move |request: Request<Full<Bytes>>| {
+        let is_poll = request.uri().path().ends_with("/getUpdates");
+        let http = match is_poll {
+            true => http.clone(),
+            false => FakeHttp::new(|_| Reply::Hang),
+        };
+        http.oneshot(request)
+    });
+    let telegram = Telegram::new(only_polls, TOKEN).unwrap();
+    let telegram = telegram.with_base_url("http://127.0.0.1:1").unwrap();
+    let Err(error) = telegram.run(ReceiverContext::new(bot)).await;
+    error.downcast::<SendError>().unwrap().kind()
 }
 
 fn offsets(http: &FakeHttp) -> Value {
@@ -38,9 +63,8 @@ async fn the_offset_follows_the_latest_update_even_when_ids_start_over() {
         answering([updates(&[900, 901]), updates(&[]), updates(&[5])]),
         Recorder::default(),
     );
-    let telegram = telegram(&http);
     assert_eq!(
-        telegram.listen(bot.intake()).await.kind(),
+        run(&http, bot.intake()).await,
         SendErrorKind::BadCredentials
     );
     assert_eq!(offsets(&http), json!([null, 902, null, 6]));
@@ -51,13 +75,47 @@ async fn the_offset_follows_the_latest_update_even_when_ids_start_over() {
             .collect::<Vec<_>>(),
         ["900", "901", "5"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_token_ends_the_listening_only_if_it_has_never_worked() {
+    let mistyped = telegram(&answering([]));
+    let error = mistyped.listen(Recorder::default().intake()).await;
+    assert_eq!(error.kind(), SendErrorKind::BadCredentials);
     assert!(
-        telegram
+        mistyped
             .health()
             .problem()
             .unwrap()
             .contains("Unauthorized")
     );
+
+    let revoked = std::iter::repeat_n(refusal(401, "Unauthorized", json!({})), 5);
+    let replies = [updates(&[1])].into_iter().chain(revoked);
+    let (http, bot) = (
+        answering(replies.chain([updates(&[2])])),
+        Recorder::default(),
+    );
+    let listening = telegram(&http).listen(bot.intake());
+    timeout(Duration::from_secs(600), listening)
+        .await
+        .unwrap_err();
+    assert_eq!(bot.take().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_answer_of_a_proxy_ends_the_listening_or_moves_the_offset() {
+    let pages = || foreign_answers().into_iter().map(|(_, page)| page);
+    let replies = pages().chain([updates(&[1])]).chain(pages());
+    let (http, bot) = (
+        answering(replies.chain([updates(&[2])])),
+        Recorder::default(),
+    );
+    run(&http, bot.intake()).await;
+    assert_eq!(bot.take().len(), 2);
+    let mut offsets = offsets(&http).as_array().unwrap().clone();
+    offsets.dedup();
+    assert_eq!(offsets, [json!(null), json!(2), json!(3)]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,9 +126,7 @@ async fn an_update_that_the_bot_did_not_take_is_not_acknowledged() {
         tokio::time::sleep(Duration::from_millis(100)).await;
         Ok::<_, BoxError>(())
     });
-    telegram(&http)
-        .listen(Intake::new(turn).with_max_in_flight(1))
-        .await;
+    run(&http, Intake::new(turn).with_max_in_flight(1)).await;
     assert_eq!(offsets(&http), json!([null, 2, 3]));
 }
 
@@ -136,7 +192,10 @@ async fn a_webhook_in_the_way_is_removed_on_request() {
         Recorder::default(),
     );
     let telegram = telegram(&http).with_replace_webhook(true);
-    telegram.listen(bot.intake()).await;
+    let listening = telegram.listen(bot.intake());
+    timeout(Duration::from_secs(5), listening)
+        .await
+        .unwrap_err();
     assert!(http.requests()[1].is("/deleteWebhook"));
     assert_eq!(bot.take().len(), 1);
 }
@@ -148,7 +207,7 @@ async fn a_message_that_makes_the_bot_panic_holds_up_no_other() {
         assert_ne!(message.event_id(), Some("1"));
         async { Ok::<_, BoxError>(()) }
     });
-    telegram(&http).listen(bot).await;
+    run(&http, bot).await;
     assert_eq!(offsets(&http), json!([null, 3]));
 }
 

@@ -25,6 +25,7 @@ impl Platform for BotApi {
         let telegram = telegram(&http);
         let sink = telegram.sink();
         Subject {
+            channel: Box::new(telegram.clone()),
             debug: format!("{telegram:?} {sink:?}"),
             sink: BoxSink::new(sink.clone()),
             supports: Box::new(move |action| sink.supports(action)),
@@ -67,9 +68,10 @@ impl Platform for BotApi {
             plain(400, "Bad Request: chat not found", ChatGone),
             plain(401, "Unauthorized", BadCredentials),
             plain(404, "Not Found", BadCredentials),
+            plain(404, "Not Found: method not found", Rejected),
             (
                 Reply::bytes(404, "<html>no route</html>"),
-                SendErrorKind::Connect,
+                SendErrorKind::Intercepted,
                 None,
             ),
             plain(403, "Forbidden: bot was blocked by the user", ChatGone),

@@ -30,6 +30,7 @@ impl Platform for WhatsAppPlatform {
         let whatsapp = whatsapp(&http);
         let sink = whatsapp.sink();
         Subject {
+            channel: Box::new(whatsapp.clone()),
             sink: BoxSink::new(sink.clone()),
             debug: format!("{whatsapp:?} {sink:?}"),
             supports: Box::new(move |action| sink.supports(action)),

@@ -1,0 +1,40 @@
+use std::convert::Infallible;
+
+use super::{Discord, gateway};
+use crate::{
+    channel::{Capability, Channel, ChannelFuture, ReceiverContext, macros::forward_to_inherent},
+    message::BoxError,
+    retry::PerRequestRetryLayer,
+};
+
+impl Channel for Discord {
+    forward_to_inherent!(api.rest);
+
+    fn retry(&self) -> PerRequestRetryLayer {
+        PerRequestRetryLayer::discord()
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[
+            Edits,
+            Typing,
+            Reactions,
+            Polls,
+            Uploads,
+            Emoji,
+            IdempotentSends,
+        ]
+    }
+
+    fn run(&self, context: ReceiverContext) -> ChannelFuture<'_, Infallible, BoxError> {
+        let mut discord = self.clone();
+        discord.health = context.health;
+        discord.cursor = context.cursor;
+        Box::pin(async move { Err(gateway::run(discord, context.intake, true).await.into()) })
+    }
+
+    fn bot_id(&self) -> Option<String> {
+        Some(self.api.account.to_string())
+    }
+}
