@@ -1,5 +1,10 @@
 //! The inbox and the stores. Tests that need a Redis or Valkey server are ignored, and start one.
-#![cfg(all(feature = "testing", feature = "sqlite", feature = "redis"))]
+#![cfg(all(
+    feature = "testing",
+    feature = "sqlite",
+    feature = "redis",
+    feature = "telegram"
+))]
 
 mod acknowledging;
 mod checkpoints;

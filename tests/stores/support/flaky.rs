@@ -1,9 +1,10 @@
 use std::{
+    ops::Range,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tower_reply::{
     BoxError,
     failover::{HealthRecord, HealthStore},
@@ -39,6 +40,7 @@ struct Faults {
     /// How often a request is lost, and how often an answer is.
     chance: f64,
     random: fastrand::Rng,
+    pause: Option<Range<Instant>>,
 }
 
 impl<S: Clone + Send + Sync + 'static> Flaky<S> {
@@ -46,6 +48,7 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
         let faults = Faults {
             chance: 0.0,
             random: fastrand::Rng::with_seed(seed),
+            pause: None,
         };
         Self {
             store: store.clone(),
@@ -58,6 +61,11 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
         self.faults.lock().unwrap().chance = chance;
     }
 
+    /// During this time a request waits for the store, and fails if that takes over 5 s.
+    pub fn pause_during(&self, pause: Range<Instant>) {
+        self.faults.lock().unwrap().pause = Some(pause);
+    }
+
     /// Since the last call.
     pub fn traffic(&self) -> Traffic {
         std::mem::take(&mut self.traffic.lock().unwrap())
@@ -67,8 +75,16 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
         &self,
         request: impl FnOnce(&S) -> StoreFuture<T> + Send + 'static,
     ) -> StoreFuture<T> {
-        let Faults { chance, random } = &mut *self.faults.lock().unwrap();
-        let legs = [(); 2].map(|()| (random.u64(0..3), random.f64() < *chance));
+        let Faults {
+            chance,
+            random,
+            pause,
+        } = &mut *self.faults.lock().unwrap();
+        let mut legs = [(); 2].map(|()| (random.u64(0..3), random.f64() < *chance));
+        if let Some(pause) = pause.as_ref().filter(|it| it.contains(&Instant::now())) {
+            let left = (pause.end - Instant::now()).as_millis() as u64;
+            legs[0] = (left.min(5_000), left > 5_000);
+        }
         let travel = |(millis, is_lost)| async move {
             sleep(Duration::from_millis(millis)).await;
             if is_lost {
