@@ -1,10 +1,8 @@
 //! Counters that are kept outside the stacks, and read at each scrape of `/metrics`.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use axum::{body::Body, response::Response};
-use futures::{StreamExt, stream};
-use prometheus_client::{encoding::text, metrics::counter::ConstCounter, registry::Registry};
+use prometheus_client::{metrics::counter::ConstCounter, registry::Registry};
 
 type Read = Arc<dyn Fn() -> u64 + Send + Sync>;
 
@@ -37,23 +35,9 @@ impl Counters {
         Ok(())
     }
 
-    /// Puts the counters before the other metrics, whose text ends the exposition.
-    pub(super) fn add_to(&self, scrape: Response) -> Response {
-        match self.encode() {
-            Ok(text) if scrape.status().is_success() => scrape.map(|others| {
-                let own = stream::iter([Ok(text.into())]);
-                Body::from_stream(own.chain(others.into_data_stream()))
-            }),
-            _ => scrape,
-        }
-    }
-
-    fn encode(&self) -> Result<String, fmt::Error> {
-        let mut registry = Registry::with_prefix("tower_reply");
+    pub(super) fn register_in(&self, registry: &mut Registry) {
         for (name, help, read) in &self.0 {
             registry.register(name, help, ConstCounter::new(read()));
         }
-        let mut exposition = String::new();
-        text::encode_registry(&mut exposition, &registry).map(|()| exposition)
     }
 }

@@ -55,6 +55,7 @@ struct Instruments {
 
 /// What is read at each scrape, and not counted as it happens.
 pub(super) struct Levels {
+    pub(super) counters: super::counters::Counters,
     pub(super) queue: QueueSnapshot,
     pub(super) profiles: Vec<ProfileStatus>,
     /// `None` without a store, or while it is unavailable.
@@ -182,6 +183,7 @@ impl Metrics {
 
     pub(super) fn encode(&self, levels: &Levels) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("tower_reply");
+        levels.counters.register_in(&mut registry);
         let own = &*self.0;
         let failed_receipts = Counters::<1>::default();
         for (channel, failed) in &levels.failed_receipts {

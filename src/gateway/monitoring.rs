@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{
+    Extension,
     extract::State,
     response::{IntoResponse, Response},
 };
@@ -11,6 +12,7 @@ use http::{HeaderMap, StatusCode, header};
 use super::{
     Gateway,
     connected::Connected,
+    counters::Counters,
     metrics::{self, Levels},
 };
 use crate::{Error, inbox::Backlog};
@@ -49,7 +51,11 @@ fn is_forwarded(headers: &HeaderMap) -> bool {
         .any(|name| headers.contains_key(*name))
 }
 
-pub(super) async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderMap) -> Response {
+pub(super) async fn scrape(
+    State(gateway): State<Arc<Gateway>>,
+    Extension(counters): Extension<Counters>,
+    headers: HeaderMap,
+) -> Response {
     if is_forwarded(&headers) {
         return StatusCode::FORBIDDEN.into_response();
     }
@@ -58,6 +64,7 @@ pub(super) async fn scrape(State(gateway): State<Arc<Gateway>>, headers: HeaderM
     let receipts = |it: &Connected| Some((it.label.clone(), it.resend.as_ref()?.failed_reports()));
     let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
     let levels = Levels {
+        counters,
         queue: assembly.queue.handle().snapshot(),
         profiles: profiles.unwrap_or_default(),
         backlog: backlog.and_then(Result::ok),

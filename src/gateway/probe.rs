@@ -15,13 +15,25 @@ pub struct Probe {
     pub subject: String,
     /// What answered, or why nothing did.
     pub result: Result<String, Error>,
+    /// What works, and yet can lose messages.
+    pub warnings: Vec<String>,
+}
+
+impl Probe {
+    fn new(subject: String, result: Result<String, Error>) -> Self {
+        Self {
+            subject,
+            result,
+            warnings: Vec::new(),
+        }
+    }
 }
 
 impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
-    /// the store, if there is one yet, for its backlog. A server must also take writes, and have no
-    /// [setting that loses messages](super::Store::durability_risks). The model calls are billed as
-    /// usual.
+    /// the store, if there is one yet, for its backlog. A server must also take writes, and each of
+    /// its [settings that lose messages](super::Store::durability_risks) is a warning. The model
+    /// calls are billed as usual.
     pub async fn probe(&self) -> Vec<Probe> {
         let references = self.config.llm.references();
         let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
@@ -29,22 +41,19 @@ impl Gateway {
         for model in models {
             let profiles = self.assembly.models.profiles.iter();
             for named in profiles.filter(|named| named.provider == model.provider()) {
-                probes.push(Probe {
-                    subject: format!("{model}@{}", named.id),
-                    result: within(DEADLINE, self.probe_model(model, named)).await,
-                });
+                let result = within(DEADLINE, self.probe_model(model, named)).await;
+                probes.push(Probe::new(format!("{model}@{}", named.id), result));
             }
         }
         for channel in &self.channels {
-            probes.push(Probe {
-                subject: channel.label.clone(),
-                result: within(DEADLINE, channel.probe()).await,
-            });
+            let result = within(DEADLINE, channel.probe()).await;
+            probes.push(Probe::new(channel.label.clone(), result));
         }
-        let store = within(DEADLINE, self.probe_store()).await.transpose();
-        probes.extend(store.map(|result| Probe {
-            subject: "store".into(),
-            result,
+        let mut warnings = Vec::new();
+        let store = within(DEADLINE, self.probe_store(&mut warnings)).await;
+        probes.extend(store.transpose().map(|result| Probe {
+            warnings,
+            ..Probe::new("store".into(), result)
         }));
         probes
     }
@@ -63,25 +72,16 @@ impl Gateway {
         Ok("answers".into())
     }
 
-    async fn probe_store(&self) -> Result<Option<String>, Error> {
+    async fn probe_store(&self, warnings: &mut Vec<String>) -> Result<Option<String>, Error> {
         let stored = self.stored().await?;
         stored.inbox().backlog().await?;
         let (location, shown) = (&self.assembly.location, stored.location().to_owned());
         let (Some(server), None) = (&location.storage, &location.file) else {
             return Ok(stored.exists().then_some(shown));
         };
-        let (mut problems, note) = match server.durability_risks().await {
-            Ok(risks) => (risks, String::new()),
-            Err(error) => (
-                Vec::new(),
-                format!(" (its settings are unknown: {error:#})"),
-            ),
-        };
-        let refusal = server.check_writable().await.err();
-        problems.extend(refusal.map(|error| format!("{error:#}")));
-        match problems.is_empty() {
-            true => Ok(Some(shown + &note)),
-            false => Err(Error::new(format!("{shown}: {}", problems.join("; ")))),
-        }
+        let unknown = |error| vec![format!("its settings are unknown: {error:#}")];
+        *warnings = server.durability_risks().await.unwrap_or_else(unknown);
+        server.check_writable().await?;
+        Ok(Some(shown))
     }
 }

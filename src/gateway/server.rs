@@ -2,12 +2,11 @@
 
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
-use axum::{Router, handler::Handler, routing::get};
+use axum::{Extension, Router, routing::get};
 use futures::future::{OptionFuture, join_all};
 use prometheus_client::metrics::counter::Counter;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
-use tower::util::MapResponseLayer;
 
 use super::{
     ConfigError, Gateway, connected::Connected, connections, monitoring, routes, unserved,
@@ -116,11 +115,13 @@ impl Gateway {
         counters.add("bodies_refused", help, move || budget.refused());
         let help = "Idle connections that were closed to make room";
         counters.add("connections_displaced", help, move || displaced.get());
-        let counters = MapResponseLayer::new(move |scrape| counters.add_to(scrape));
 
         let mut router = Router::new()
             .route(routes::HEALTH, get(async || "ok\n"))
-            .route(routes::METRICS, get(monitoring::scrape.layer(counters)))
+            .route(
+                routes::METRICS,
+                get(monitoring::scrape).layer(Extension(counters)),
+            )
             .route(routes::READINESS, get(monitoring::readiness));
         for connected in &self.channels {
             if let Some(webhook) = connected.channel.webhook(connected.intake.clone()) {

@@ -168,7 +168,7 @@ async fn a_server_that_would_lose_messages_is_named_also_if_it_comes_up_later() 
     let config = format!("store.url = '{}'", server.url());
     let program = Program::with_config(&config);
     let probed = program.run(&["check", "--probe"], "").await;
-    assert_eq!(probed.code, Some(1));
+    assert_eq!(probed.code, Some(0));
 
     server.kill();
     let gateway = program.serve(&config).await;

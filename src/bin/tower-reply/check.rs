@@ -41,6 +41,9 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
                 format!("{error:#}").replace('\n', " ")
             )?,
         }
+        for warning in &probe.warnings {
+            writeln!(out, "# WARNING {}: {warning}", probe.subject)?;
+        }
     }
     match probes.iter().filter(|probe| probe.result.is_err()).count() {
         0 => Ok(()),
