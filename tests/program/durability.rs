@@ -397,8 +397,10 @@ async fn on_line_and_slack_a_backlog_waits_for_its_own_bot() {
                 .unwrap();
             inbox.handle().abort();
         }
-        let answer =
-            json!({ "ok": true, "user": "bot", "user_id": "Unew", "userId": "Unew", "ts": "1" });
+        let answer = json!({
+            "ok": true, "user": "bot", "user_id": "Unew", "userId": "Unew", "ts": "1",
+            "sentMessages": [],
+        });
         let api = Server::start(move |_| Answer::json(200, answer.clone())).await;
         let config = format!(
             "[channels.{label}]\nbase_url = '{}'\nallow_from = ['*']\n{secret}",

@@ -6,11 +6,13 @@ use futures::future::try_join_all;
 use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    Address, BoxError, Inbound, InboxLayer, Outcome, QueueLayer,
+    Address, BoxError, Inbound, InboxLayer, Outbound, Outcome, QueueLayer, Receipt,
+    channel::resend::ResendLayer,
     deliver::Notices,
     inbox::{InboxConfig, InboxStore, MemoryInbox},
-    message::{InboundKind, SendError},
+    message::{Action, InboundKind, SendError, Text},
     queue::QueueMode,
+    store::MemoryRecords,
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -203,6 +205,27 @@ async fn a_service_without_deliver_gets_no_notice() {
     sleep(secs(5)).await;
     assert_eq!(*got.lock().unwrap(), vec![InboundKind::Message; 2]);
     assert_eq!(store.backlog().await.unwrap(), Default::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn resends_have_no_share() {
+    let sent = Arc::new(Mutex::new(0));
+    let counter = sent.clone();
+    let platform = service_fn(move |_: Outbound| {
+        let mut sent = counter.lock().unwrap();
+        *sent += 1;
+        std::future::ready(Ok::<_, SendError>(Receipt::new(sent.to_string())))
+    });
+    let inbox = InboxLayer::new(MemoryInbox::default(), "resend").with_shares(2, 2);
+    let resend = ResendLayer::new(MemoryRecords::default(), inbox).layer(platform);
+    for _ in 0..5 {
+        let piece = Outbound::new(chat(), Action::Text(Text::new("hello")));
+        let receipt = resend.clone().oneshot(piece).await.unwrap();
+        let id = receipt.message_id().unwrap();
+        resend.failed(id, &unreachable()).await.unwrap();
+    }
+    sleep(secs(60)).await;
+    assert_eq!(*sent.lock().unwrap(), 10);
 }
 
 #[test]

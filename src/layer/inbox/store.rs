@@ -22,7 +22,7 @@ use crate::{
 ///
 /// A holder has one term for all its leases in an inbox. The term runs down only while the store is
 /// in use: the time between two calls of [`acquire`](Self::acquire) counts for at most a fifth of
-/// it. So a holder loses nothing while the store is away.
+/// it, or for 200 ms if that is more. So a holder loses nothing while the store is away.
 #[auto_impl::auto_impl(Arc)]
 pub trait InboxStore: Send + Sync + 'static {
     /// Appends an entry to its chat, unless its key is known, its [`Share`] is used up, or the

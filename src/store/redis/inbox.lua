@@ -20,6 +20,8 @@
 
 -- A holder that is alive asks for its news many times a second.
 local NEWS_KEPT = 60000
+-- A pause this long between two polls is no sign that the store was away.
+local USUAL_SILENCE = 200
 
 local function within(inbox)
   return prefix .. 'in:' .. #inbox .. ':' .. inbox .. ':'
@@ -122,7 +124,8 @@ local function run_down_terms(inbox, at)
     local holder = holders[index]
     local term, before, checked_at = holders[index + 1]:match('(%d+) (%d+) (%d+)')
     local passed = math.max(at - checked_at, 0)
-    local remaining = math.max(before - math.min(passed, math.floor(term / 5)), 0)
+    local counted = math.min(passed, math.max(math.floor(term / 5), USUAL_SILENCE))
+    local remaining = math.max(before - counted, 0)
     if remaining == 0 then
       lapsed[#lapsed + 1] = holder
     end

@@ -337,12 +337,12 @@ pub async fn a_holders_leases_are_renewed_together_and_taken_one_by_one(store: i
 }
 
 pub async fn a_term_runs_down_only_while_the_store_is_in_use(store: impl InboxStore) {
-    const TERM: Duration = Duration::from_millis(100);
+    const TERM: Duration = Duration::from_secs(1);
     add(&store, "a", "1").await;
     acquire(&store, 1, TERM).await;
-    // Each silence is longer than the term, and counts for a fifth of it.
+    // A silence counts for a fifth of the term, even the first, which is longer than all of it.
     for silences in 1..=5 {
-        tokio::time::sleep(TERM + TERM / 10).await;
+        tokio::time::sleep(TERM / 4 + TERM * u32::from(silences == 1)).await;
         let taken = acquire(&store, 2, HOUR).await;
         assert_eq!(taken.len(), usize::from(silences == 5), "{silences}");
     }

@@ -15,6 +15,9 @@ use crate::{
     util::{DedupeKey, after, remove_and_shrink},
 };
 
+/// A pause this long between two polls is no sign that the store was away.
+const USUAL_SILENCE: Duration = Duration::from_millis(200);
+
 #[derive(Default)]
 pub(super) struct Table {
     pub(super) entries: u64,
@@ -106,7 +109,7 @@ impl Table {
     ) -> Vec<Lease> {
         let now = Instant::now();
         self.holders.retain(|_, holder| {
-            let counted = (now - holder.checked_at).min(holder.term / 5);
+            let counted = (now - holder.checked_at).min(USUAL_SILENCE.max(holder.term / 5));
             (holder.left, holder.checked_at) = (holder.left.saturating_sub(counted), now);
             !holder.chats.is_empty()
         });

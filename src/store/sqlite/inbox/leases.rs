@@ -9,6 +9,9 @@ use crate::store::{
     sqlite::sql::{Statements, later, signed},
 };
 
+/// A pause this long between two polls is no sign that the store was away.
+const USUAL_SILENCE_MS: i64 = 200;
+
 /// Gives each chat with its token.
 pub(super) fn acquire(
     db: &Connection,
@@ -54,7 +57,8 @@ fn run_down_terms(db: &Connection, inbox: &str, now: i64) -> Result<Vec<i64>> {
     let mut lapsed = Vec::new();
     for (holder, term, before, checked_at) in db.rows::<(i64, i64, i64, i64)>(sql, [inbox])? {
         let passed = now.saturating_sub(checked_at).max(0);
-        let remaining = before.saturating_sub(passed.min(term / 5)).max(0);
+        let counted = passed.min(USUAL_SILENCE_MS.max(term / 5));
+        let remaining = before.saturating_sub(counted).max(0);
         if remaining == 0 {
             lapsed.push(holder);
         } else if passed < term / 10 {
