@@ -28,7 +28,10 @@ impl ResendLayer {
     pub fn new(records: impl RecordStore, inbox: InboxLayer) -> Self {
         let settings = Settings {
             reports: Reports::new(records, inbox.name()),
-            inbox: inbox.with_attempts(true),
+            // Every resend has the same sender, and none may be dropped.
+            inbox: inbox
+                .with_attempts(true)
+                .with_shares(usize::MAX, usize::MAX),
             waits: [5, 20, 80].map(Duration::from_secs).into(),
             may_have_backlog: true,
             failed_reports: Default::default(),
