@@ -42,6 +42,8 @@ async fn chunk(delivery: Delivery, mut sink: BoxSink) -> Result<Receipts, Error>
             Ok(Some(Event::Note(note))) => {
                 let action = Action::Text(Text::new(note));
                 sender.push(PlannedPiece::new(action, PieceKind::Tool, None));
+                // Sent with what follows, so that a crash cannot cut a command's answer short.
+                continue;
             }
             Ok(Some(Event::Finish(why))) => reason = Some(why),
             Ok(_) => {}
