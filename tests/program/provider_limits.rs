@@ -98,7 +98,16 @@ async fn five_hundred_chats_are_answered_without_an_inbox_by_a_provider_that_tak
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_hard_limit_on_descriptors_only_delays_and_cools_nothing() {
-    let (model, _) = model_taking(1_000, Duration::from_secs(1)).await;
+    // No reply ends until the descriptors have run out.
+    let (release, released) = tokio::sync::watch::channel(false);
+    let model = Model::start(move |_| {
+        let mut released = released.clone();
+        Answer::new(Body::from_stream(stream::once(async move {
+            _ = released.wait_for(|&is_released| is_released).await;
+            Ok::<_, Infallible>(event("Answered.") + "data: [DONE]\n\n")
+        })))
+    });
+    let model = model.await;
     let (telegram, program) = (FakeTelegram::start().await, Program::new());
     // By name, so that the resolver runs out too.
     let llm = model.config().replace("127.0.0.1", "localhost");
@@ -110,7 +119,11 @@ async fn a_hard_limit_on_descriptors_only_delays_and_cools_nothing() {
     let gateway = program.serve(&config).await;
     let descriptors = rlimit::Resource::NOFILE;
     rlimit::prlimit(gateway.id() as i32, descriptors, Some((128, 128)), None).unwrap();
-    all_are_answered(&gateway, &telegram, 200).await;
+    let run_out = async {
+        gateway.wait_for_log("out of descriptors").await;
+        release.send_replace(true);
+    };
+    tokio::join!(all_are_answered(&gateway, &telegram, 200), run_out);
     assert!(!gateway.log().contains("cools=true"));
 }
 
