@@ -184,3 +184,14 @@ async fn a_resumed_turn_does_not_wait_behind_all_new_ones() {
         ["resumed", "0", "1", "resumed"]
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_memory_does_not_use_up_a_turns_time() {
+    let (layer, _) = layer(&DownloadBudget::new(IMAGE));
+    let bot = bot(layer, &slow_model());
+    // One at a time, so the last waits for longer than the limit of half an hour.
+    let turns = (0..25).map(|n| tokio::spawn(bot.clone().oneshot(album(&n.to_string(), 1))));
+    for turn in join_all(turns).await {
+        assert_eq!(turn.unwrap().unwrap(), Outcome::Answered);
+    }
+}

@@ -386,3 +386,18 @@ async fn a_lack_of_descriptors_lowers_the_limit_too() {
     crowd(&stack(&failover, &Limiter::new(2_000), short), 1_500).await;
     assert_eq!(failures(&failover), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_that_has_waited_out_a_retry_after_gets_in_line() {
+    for ids in [&["a"][..], &["a", "b"]] {
+        let provider = Provider::taking(0);
+        provider.load().retry_after = Some(secs(20));
+        let llm = stack(&keys(ids), &Limiter::new(256), provider.service(secs(2)));
+        let reopen = async {
+            sleep(secs(15)).await;
+            let mut load = provider.load();
+            (load.capacity, load.retry_after) = (50, None);
+        };
+        assert_eq!(tokio::join!(crowd(&llm, 500), reopen).0.len(), 500);
+    }
+}

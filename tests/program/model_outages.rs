@@ -77,12 +77,12 @@ async fn the_backlog_of_a_refused_key_is_answered_once_the_operator_has_replaced
 #[tokio::test]
 async fn no_turn_starts_in_the_second_half_of_the_shutdown_deadline() {
     // The first turn ends in that half, where the second would have too little time.
-    let mut delay = Some(Duration::from_secs(6));
+    let mut delay = Some(Duration::from_secs(12));
     let model =
         Model::start(move |_| says("Answer.").after(delay.take().unwrap_or_default())).await;
     let telegram = FakeTelegram::start().await;
     let (llm, channel) = (model.config(), telegram.config());
-    let config = format!("server.shutdown_timeout_ms = 9000\n{AT_ONCE}{llm}{channel}");
+    let config = format!("server.shutdown_timeout_ms = 16000\n{AT_ONCE}{llm}{channel}");
     let program = Program::with_config(&config);
     let mut gateway = program.serve(&config).await;
     gateway.telegram(&update(1, 7, 7, "first")).await;

@@ -237,3 +237,14 @@ fn a_senders_share_must_fit_in_a_chats() {
         assert!(error.to_string().contains("max_per_sender"), "{error}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_share_shrinks_with_a_small_inbox() {
+    let mut world = World::new(&model(), &RecordingSink::new());
+    world.tune = |inbox| inbox.with_capacity(400);
+    let process = world.start();
+    let flood = (0..500).map(|it| message(&format!("flood {it}")));
+    assert_eq!(post(&process, flood).await, 200);
+    let other = Inbound::new(Address::new("test", "2"), "bob", "hi");
+    assert_eq!(process.send(other).await.unwrap(), Outcome::Stored);
+}

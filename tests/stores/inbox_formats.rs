@@ -108,12 +108,18 @@ async fn compacted(first_line: &str, tries: &Value, edits: Value) -> Value {
     let world = World::new(&three_pieces(), &RecordingSink::new());
     let entry = NewEntry::new("chat", whole_message().to_string());
     world.store.insert("bot", entry, 1).await.unwrap();
-    let update = |edits| {
+    let update = |(number, follows): (u64, u64), edits| {
         let mut update = tries.clone();
+        (update["number"], update["follows"]) = (number.into(), follows.into());
         update["edits"] = edits;
         format!("\n{}", json!({ "v1": update }))
     };
-    let progress = [first_line, &update(edits), &update(json!([])).repeat(500)].concat();
+    let mut progress = first_line.to_owned() + &update((1, 0), edits);
+    // A failover has lost the second, so the third must not count. The next holder wrote the rest.
+    progress += &update((3, 2), json!([{ "checkpoint": ["after a gap", ""] }]));
+    progress += &update((4, 1), json!([{ "checkpoint": ["after it", ""] }]));
+    progress += &update((5, 4), json!([{ "checkpoint_dropped": "after it" }]));
+    progress.extend((6..500).map(|number| update((number, number - 1), json!([]))));
     let lease = edit(&world, |it| vec![Change::Progress(it.id, progress.into())]).await;
     world.start().crash_after(1_000).await;
     parsed(&world.store.read(&lease, 0, 1).await.unwrap()[0].progress)

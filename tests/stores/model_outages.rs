@@ -167,8 +167,8 @@ async fn a_backlog_probes_an_outage_lightly_and_returns_gently() {
 
 #[tokio::test(start_paused = true)]
 async fn a_message_that_fails_while_others_succeed_is_given_up_within_two_minutes() {
-    // A busy bot, a quiet one, and one with a single other message.
-    for (others, pause) in [(150, 1), (8, 20), (1, 10)] {
+    // A busy bot, a quiet one, and one with only two other messages.
+    for (others, pause) in [(150, 1), (8, 20), (2, 15)] {
         let rig = Rig::new(|prompt, _| (prompt.last_user_text() == "poison").then(down));
         let process = rig.world.start();
         process.say("poison").await;
@@ -208,10 +208,11 @@ async fn an_answer_in_another_inbox_counts_if_they_share_a_tracker() {
         rig.world.stack(inbox, rig.world.sessions.clone())
     });
     bots[0].clone().oneshot(message("poison")).await.unwrap();
-    sleep(secs(10)).await;
-    let other = Inbound::new(Address::new("other", "2"), "bob", "hi");
-    bots[1].clone().oneshot(other).await.unwrap();
-    sleep(secs(110)).await;
+    for _ in 0..8 {
+        sleep(secs(15)).await;
+        let other = Inbound::new(Address::new("other", "2"), "bob", "hi");
+        bots[1].clone().oneshot(other).await.unwrap();
+    }
     assert_eq!(rig.world.dead_letters().await.len(), 1);
 }
 
@@ -292,16 +293,48 @@ async fn a_fallback_that_refuses_the_prompt_does_not_end_the_wait_for_the_wanted
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_drain_does_not_wait_for_the_model() {
-    let rig = Rig::down_during(0..20);
+async fn a_drain_leaves_the_chats_that_wait_for_the_model_to_the_next_process_at_once() {
+    let rig = Rig::down_during(0..200);
     let (process, began) = (rig.world.start(), Instant::now());
-    process.say("a").await;
-    sleep(secs(10)).await;
+    for chat in 0..10 {
+        say_in(&process, chat, "hi").await;
+    }
+    sleep(secs(190)).await;
     process.inbox.drain().await;
-    assert!(began.elapsed() < secs(15));
+    assert!(began.elapsed() < secs(195));
     let _process = rig.world.start();
     assert_eq!(rig.settle().await, 0);
-    assert_eq!(rig.texts_in("1").last().unwrap(), "a");
+    assert!(began.elapsed() < secs(230));
+    assert!((0..10).all(|chat| rig.texts_in(&chat.to_string()) == [DELAYED, "hi"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quota_that_lets_only_some_through_blames_no_message() {
+    let latest = Mutex::new(0);
+    let rig = Rig::new(move |_, now| {
+        let mut latest = latest.lock().unwrap();
+        if now < *latest + 6 {
+            return Some(LlmError::new(ErrorClass::RateLimit, "slow down").with_status(429));
+        }
+        *latest = now;
+        None
+    });
+    let process = rig.world.start();
+    for chat in 0..100 {
+        say_in(&process, chat, "hi").await;
+    }
+    assert_eq!(rig.settle().await, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_answer_as_an_outage_begins_blames_no_message() {
+    let rig = Rig::new(|prompt, now| (prompt.last_user_text() == "a" && now < 600).then(down));
+    let process = rig.world.start();
+    process.say("a").await;
+    sleep(secs(6)).await;
+    say_in(&process, 2, "lucky").await;
+    assert_eq!(rig.settle().await, 0);
+    assert_eq!(rig.texts_in("1"), [DELAYED, "a"]);
 }
 
 #[tokio::test(start_paused = true)]

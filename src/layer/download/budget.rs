@@ -7,7 +7,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     message::Reply,
-    turn::Turn,
+    turn::{Turn, WaitingTime},
     util::{debug_fields, lock},
 };
 
@@ -60,6 +60,7 @@ impl DownloadBudget {
         if let Some(earlier) = turn.get::<Permit>() {
             earlier.release();
         }
+        let _waiting = WaitingTime::start(turn);
         // The last call of a resumed turn has a deadline, and its chat waits for it.
         let _place = match turn.is_resumed() {
             true => None,

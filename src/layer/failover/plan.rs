@@ -173,6 +173,10 @@ impl Plan {
     pub(super) fn defer(&mut self, slot: Slot) {
         self.tried.push((slot, None));
         self.deferred.push(slot);
+        // It was not called, so its last try has to wait for room and not be turned away again.
+        if let Some(wait) = self.accepted_wait.as_mut().filter(|wait| wait.slot == slot) {
+            wait.was_tried = false;
+        }
     }
 
     fn best_deferred(&mut self, view: View<'_>) -> Option<Candidate> {

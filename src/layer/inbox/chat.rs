@@ -177,7 +177,7 @@ impl Chat {
             writes.changes.extend(self.scheduler.compact());
             let release = LeaseUpdate::Release {
                 seen: self.scheduler.last_to_run.unwrap_or(self.seen),
-                wait: held_until.map_or(Duration::ZERO, |until| until - Instant::now()),
+                wait: self.scheduler.release_wait(held_until),
             };
             return Some(self.write(writes, release));
         }

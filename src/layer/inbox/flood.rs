@@ -16,19 +16,30 @@ use crate::{
 /// The room past a share for what is no message, such as the news that a chat has moved. A `/stop`
 /// gets as much again, so that it still fits when that is used up.
 const SPARE: usize = 16;
+/// A small capacity cuts no share below this, since a person may send so many.
+const LEAST_CUT_SHARE: usize = 100;
 /// A flood that lasts longer than this gets another notice.
 const TOLD_FOR: Duration = Duration::from_secs(3_600);
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// The share that `message` has to fit in, and the inbox's capacity for it.
 pub(super) fn limits_for(message: &Inbound, policy: &Policy) -> (Share, usize) {
+    let within = |share: usize, quarters: usize| match share {
+        usize::MAX => share,
+        _ => share.min((policy.capacity / 4 * quarters).max(LEAST_CUT_SHARE)),
+    };
+    // Otherwise a small inbox would be full before a share is.
+    let (per_sender, per_chat) = (
+        within(policy.max_per_sender, 2),
+        within(policy.max_per_chat, 3),
+    );
     let (spare, per_chat) = match message.intent() {
         // Other people's messages must not keep a sender from stopping their own.
         Intent::Stop => (2 * SPARE, usize::MAX),
-        _ if !message.is_message() => (SPARE, policy.max_per_chat.saturating_add(SPARE)),
-        _ => (0, policy.max_per_chat),
+        _ if !message.is_message() => (SPARE, per_chat.saturating_add(SPARE)),
+        _ => (0, per_chat),
     };
-    let per_sender = policy.max_per_sender.saturating_add(spare);
+    let per_sender = per_sender.saturating_add(spare);
     let share = Share::new(sender_of(message), per_sender, per_chat);
     let capacity = match message.intent() {
         Intent::Stop => policy.capacity.saturating_add(spare),

@@ -66,6 +66,8 @@ impl InboxLayer {
 
     /// [Drops](crate::Outcome::Dropped) a message whose sender has `per_sender` stored, in all
     /// chats together, or whose chat has `per_chat`. With `usize::MAX` for both, none is dropped.
+    ///
+    /// Any other share above 100 is at most half of the capacity, or three quarters for a chat.
     pub fn with_shares(self, per_sender: usize, per_chat: usize) -> Self {
         self.with(|policy| (policy.max_per_sender, policy.max_per_chat) = (per_sender, per_chat))
     }

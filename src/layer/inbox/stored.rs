@@ -7,7 +7,7 @@ use super::{
     format::Messages,
     outage::Outage,
     policy::Policy,
-    progress::{self, Edits, Progress, Update},
+    progress::{self, Edits, Progress, Sequence, Update},
     writes::PendingChange,
 };
 use crate::{
@@ -29,8 +29,7 @@ pub(super) struct StoredMessage {
     pub(super) progress: Progress,
     /// What the store lacks of its record.
     pub(super) edits: Edits,
-    /// The number of the last update.
-    updates: u64,
+    updates: Sequence,
     progress_size_when_read: usize,
     intent: Intent,
     pub(super) sender: Box<str>,
@@ -68,9 +67,9 @@ impl StoredMessage {
             open_runs: self.progress.open_runs.saturating_add(is_running.into()),
             ..self.progress.clone()
         };
-        self.updates += 1;
-        let update = Update::new(&progress, mem::take(&mut self.edits));
-        PendingChange::Append(self.id, self.updates, update)
+        let place = self.updates.advance();
+        let update = Update::new(place, &progress, mem::take(&mut self.edits));
+        PendingChange::Append(self.id, place.number, update)
     }
 
     /// Replaces its stored progress, if most of that is the traces of earlier tries.

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use super::tracker::Results;
 
-/// A message is to blame once it has failed alone this often, over this time, and does so again.
+/// A message is to blame once it has failed after an answer to another this often, and fails again
+/// this long after the first time. Once is not enough: an outage often begins unevenly.
 const STRIKES: u32 = 2;
 const PROBATION: Duration = Duration::from_secs(45);
 
@@ -23,6 +24,8 @@ pub(super) struct Blame {
 enum Others {
     Succeed,
     Fail,
+    /// Nobody else has asked.
+    Absent,
     Unknown,
 }
 
@@ -36,11 +39,17 @@ impl Blame {
     }
 
     /// Counts a failure. `before` are the results without it, and `after` with it.
-    pub(super) fn failed(&mut self, before: Results, after: Results, now: Instant) {
+    pub(super) fn failed(
+        &mut self,
+        may_be_own_fault: bool,
+        before: Results,
+        after: Results,
+        now: Instant,
+    ) {
         match self.others(before) {
-            Others::Succeed => self.strikes.get_or_insert((0, now)).0 += 1,
+            Others::Succeed if may_be_own_fault => self.strikes.get_or_insert((0, now)).0 += 1,
             Others::Fail => self.strikes = None,
-            Others::Unknown => {}
+            Others::Succeed | Others::Absent | Others::Unknown => {}
         }
         self.seen = after;
     }
@@ -48,7 +57,8 @@ impl Blame {
     /// Whether one more failure would be the message's own fault.
     pub(super) fn is_due(&self, results: Results, now: Instant) -> bool {
         let is_suspect = |(strikes, since)| strikes >= STRIKES && now - since >= PROBATION;
-        self.strikes.is_some_and(is_suspect) && matches!(self.others(results), Others::Succeed)
+        self.strikes.is_some_and(is_suspect)
+            && matches!(self.others(results), Others::Succeed | Others::Absent)
     }
 
     fn others(&self, results: Results) -> Others {
@@ -60,9 +70,8 @@ impl Blame {
             Others::Fail
         } else if answers > 0 && has_worked {
             Others::Succeed
-        } else if self.strikes.is_some() && results.failures == self.seen.failures {
-            // Nobody else has asked, so the last that is known of the others still holds.
-            Others::Succeed
+        } else if results.failures == self.seen.failures {
+            Others::Absent
         } else {
             Others::Unknown
         }

@@ -40,7 +40,7 @@ pub(crate) struct Outage {
 pub(crate) enum Patience {
     /// Any that may pass.
     Any,
-    /// Others succeed, so only a rate limit with a named wait is not the message's own fault.
+    /// Others succeed, so only a lack of capacity is not the message's own fault.
     Throttling,
     /// The message has waited long enough.
     None,
@@ -50,9 +50,7 @@ impl Patience {
     pub(crate) fn allows(self, error: &LlmError) -> bool {
         match self {
             Self::Any => error.is_transient(),
-            Self::Throttling => {
-                error.class() == ErrorClass::RateLimit && error.retry_after().is_some()
-            }
+            Self::Throttling => error.is_transient() && is_throttling(error),
             Self::None => false,
         }
     }
@@ -140,7 +138,9 @@ impl OutageWait {
         let is_same = |first: &First| first.id == id && Arc::ptr_eq(&first.model, &model);
         if let Some(first) = self.first.as_mut().filter(|first| is_same(first)) {
             model.failed(false, now);
-            first.blame.failed(before, model.results(), now);
+            let may_be_own_fault = !error.find().is_some_and(is_throttling);
+            let blame = &mut first.blame;
+            blame.failed(may_be_own_fault, before, model.results(), now);
         } else {
             model.failed(true, now);
             self.first = Some(First::new(id, model, now));
@@ -216,6 +216,11 @@ impl First {
             slot: Slot::NotAsked,
         }
     }
+}
+
+/// Whether the provider or this process had no room. That hits any message, while others get through.
+fn is_throttling(error: &LlmError) -> bool {
+    error.class() == ErrorClass::RateLimit || error.is_local()
 }
 
 fn model_of(turn: &Turn) -> ModelName {

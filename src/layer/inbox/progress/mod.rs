@@ -9,5 +9,5 @@ mod update;
 
 pub(super) use self::{
     snapshot::Progress,
-    update::{Edits, Update, decode},
+    update::{Edits, Sequence, Update, decode},
 };

@@ -15,15 +15,40 @@ use crate::{
     turn::{PlannedPiece, Record, Step, Transcript},
 };
 
-/// Reads a stored progress with all its updates. Also gives the number of those.
-pub(crate) fn decode(bytes: &[u8]) -> Result<(Progress, u64), FormatError> {
-    let mut lines = bytes.split(|byte| *byte == b'\n');
-    let (mut progress, mut updates) = (Progress::decode(lines.next().unwrap_or_default())?, 0);
-    for line in lines {
-        progress = format::decode::<Update>("reply", line)?.apply(progress);
-        updates += 1;
+/// How far the updates of one entry have got.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct Sequence {
+    /// The highest number that is in use.
+    pub(crate) number: u64,
+    /// The number of the update that the next one builds on.
+    follows: u64,
+}
+
+impl Sequence {
+    /// Gives the place of the next update.
+    pub(crate) fn advance(&mut self) -> Self {
+        self.number = self.number.saturating_add(1);
+        let next = *self;
+        self.follows = self.number;
+        next
     }
-    Ok((progress, updates))
+}
+
+/// Reads a stored progress with its updates.
+pub(crate) fn decode(bytes: &[u8]) -> Result<(Progress, Sequence), FormatError> {
+    let mut lines = bytes.split(|byte| *byte == b'\n');
+    let mut progress = Progress::decode(lines.next().unwrap_or_default())?;
+    let mut sequence = Sequence::default();
+    for line in lines {
+        let update: Update = format::decode("reply", line)?;
+        sequence.number = update.sequence.number;
+        // A store that fails over can lose some. What builds on those would garble the reply.
+        if update.sequence.follows == sequence.follows {
+            sequence.follows = sequence.number;
+            progress = update.apply(progress);
+        }
+    }
+    Ok((progress, sequence))
 }
 
 /// The counts of a [`Progress`] as they are now, and what has happened to its record since the last
@@ -31,13 +56,16 @@ pub(crate) fn decode(bytes: &[u8]) -> Result<(Progress, u64), FormatError> {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Update {
     #[serde(flatten)]
+    sequence: Sequence,
+    #[serde(flatten)]
     tries: TriesV1,
     edits: Edits,
 }
 
 impl Update {
-    pub(crate) fn new(progress: &Progress, edits: Edits) -> Self {
+    pub(crate) fn new(sequence: Sequence, progress: &Progress, edits: Edits) -> Self {
         Self {
+            sequence,
             tries: progress.into(),
             edits,
         }

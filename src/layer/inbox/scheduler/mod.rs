@@ -1,9 +1,9 @@
-//! Decides which of a chat's messages run, and what becomes of each. It is handed the time, and
-//! says what to write.
+//! Decides which of a chat's messages run, and when.
+
+mod settle;
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    mem,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -17,28 +17,25 @@ use tower::Service;
 
 use super::{
     Change, LOG,
-    journal::RunJournal,
     lease::LeaseClock,
     outage::OutageWait,
     page::{Overflow, Page},
-    policy::{Policy, is_overload},
+    policy::Policy,
     run::{InnerService, NoticeCall, Run},
     shared::Shared,
     stored::StoredMessage,
-    writes::{PendingChange, Writes},
+    writes::PendingChange,
 };
 use crate::{
-    message::{BoxError, Error, Inbound, Intent, LlmError, NotReady, Notice},
+    message::{BoxError, Inbound, Intent, Notice},
     state::FormatError,
-    turn::{Journal, StoppedSomething},
-    util::after,
+    turn::StoppedSomething,
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
 const WINDOW: usize = 20;
 /// How many of a chat's messages are in memory, besides those that overtake.
 pub(super) const LOOKAHEAD: usize = 256;
-const OVERLOAD_PAUSE: Duration = Duration::from_millis(500);
 
 /// A chat's messages that have been read and are not yet dealt with.
 pub(super) struct ChatScheduler {
@@ -101,6 +98,14 @@ impl ChatScheduler {
         let keeps_waiting =
             (waits_for_model || !self.overflow.is_empty()) && self.last_to_run.is_none();
         !self.is_running() && self.notice.is_none() && !keeps_waiting
+    }
+
+    /// How long a chat that is given up now need not be looked at. A place in line for a model is
+    /// not stored, so the next holder has to take one at once.
+    pub(super) fn release_wait(&self, held_until: Option<Instant>) -> Duration {
+        let waits_for_model = self.waiting.values().any(|it| it.outage().is_some());
+        let until = held_until.filter(|_| !waits_for_model);
+        until.map_or(Duration::ZERO, |until| until - Instant::now())
     }
 
     /// Leaves to another process every message whose turn has not begun.
@@ -331,156 +336,4 @@ impl ChatScheduler {
         }
         self.outage.poll_slot(cx)
     }
-
-    /// Makes one run, and one entry, of all that share the turn of `id`. Gives its position.
-    fn merge_runs(&mut self, id: u64) -> Option<usize> {
-        let turn = &self.runs[self.position(id)?].turn;
-        let entries = turn.get::<Arc<RunJournal>>()?.entries();
-        let (&lead, merged) = entries.split_first()?;
-        self.position(lead)?;
-        let mut has_grown = false;
-        for &id in merged {
-            if let Some(position) = self.position(id) {
-                let run = self.runs.remove(position);
-                let lead = self.position(lead)?;
-                self.runs[lead].absorb(run);
-                self.changes.push(Change::Remove(id).into());
-                has_grown = true;
-            }
-        }
-        let position = self.position(lead)?;
-        if has_grown {
-            let messages = self.runs[position].stored.messages.clone();
-            self.changes
-                .push(PendingChange::Message(lead, Box::new(messages)));
-        }
-        Some(position)
-    }
-
-    fn position(&self, id: u64) -> Option<usize> {
-        self.runs.iter().position(|run| run.stored.id == id)
-    }
-
-    fn settle(&mut self, id: u64, result: Result<(), Error>, now: Instant) {
-        let Some(position) = self.merge_runs(id).or_else(|| self.position(id)) else {
-            return;
-        };
-        self.forget_stopped_by(position);
-        let run = self.runs.remove(position);
-        let (journal, was_visible) = (run.journal.0.clone(), run.turn.is_visible());
-        let (turn, was_managed) = (run.turn.clone(), run.turn.is_managed());
-        let mut stored = run.finish();
-        let Err(error) = result else {
-            if !stored.is_urgent() {
-                self.outage.end();
-            }
-            return self.changes.push(Change::Remove(stored.id).into());
-        };
-        let chat = self.clock.lease.chat.clone();
-        if !was_managed && !was_visible && error.find::<NotReady>().is_some() {
-            let wait = self.policy.backoff.delay(1, 0.5).max(OVERLOAD_PAUSE);
-            let error = format_args!("{error:#}");
-            tracing::error!(target: LOG, %chat, ?wait, error, "the chat's messages stay stored");
-            self.unready_until = Some(after(now, wait));
-            self.take_back(|run| run.stored.id > stored.id);
-            return self.put_back(stored);
-        }
-        // Without a record of what the chat has seen, another run would show it again.
-        let is_unrecorded = was_visible && !stored.has_begun();
-        let is_of_model = error.find::<LlmError>().is_some() && !stored.has_begun();
-        if !journal.will_retry(&error) || is_unrecorded || (is_of_model && turn.effects() > 0) {
-            return self
-                .changes
-                .extend(stored.bury(format!("{error:#}"), &self.policy));
-        }
-        if is_overload(&error, stored.has_begun()) {
-            self.take_back(|run| run.stored.id > stored.id);
-            self.window = self.runs.len().max(1);
-            self.paused_until = Some(now + OVERLOAD_PAUSE);
-        } else if is_of_model {
-            self.take_back(|_| true);
-            let age = stored.age(now);
-            let (outage, wait) = self.outage.failed(stored.id, &turn, &error, age, now);
-            if stored.progress.outage.replace(outage).is_none() {
-                let error = format_args!("{error:#}");
-                tracing::warn!(target: LOG, %chat, error, "a message waits for the model");
-            }
-            stored.progress.due_at_age = age.saturating_add(wait);
-        } else {
-            self.take_back(|_| true);
-            let tries = stored.progress.failed_tries.saturating_add(1);
-            let wait = self.policy.wait(&error, tries, jitter(stored.id));
-            let error = format_args!("{error:#}");
-            tracing::warn!(target: LOG, %chat, tries, ?wait, error, "a reply will be tried again");
-            stored.progress.failed_tries = tries;
-            stored.progress.due_at_age = stored.age(now).saturating_add(wait);
-        }
-        self.put_back(stored);
-    }
-
-    /// Takes back the `chosen` runs that have shown and done nothing, so that none
-    /// passes one that has to wait.
-    fn take_back(&mut self, chosen: impl Fn(&Run) -> bool) {
-        let ids: Vec<u64> = self.runs.iter().map(|run| run.stored.id).collect();
-        for id in ids {
-            self.merge_runs(id);
-        }
-        let (taken, running) = mem::take(&mut self.runs).into_iter().partition(|run| {
-            chosen(run)
-                && !run.stored.overtakes(&self.policy)
-                && !run.turn.is_visible()
-                && !run.turn.is_stopped()
-                && run.turn.effects() == 0
-                && run.journal.0.record().failure.is_none()
-        });
-        self.runs = running;
-        for run in taken {
-            self.put_back(Run::into_stored(run));
-        }
-    }
-
-    /// A stopped turn still finishes its send. A crash meanwhile must not bring back the rest of a
-    /// reply whose `/stop` has been answered.
-    fn forget_stopped_by(&mut self, position: usize) {
-        if self.runs[position].stored.is_stop() {
-            let runs = self.runs.iter();
-            let stopped = runs.filter(|run| run.turn.is_stopped());
-            self.changes
-                .extend(stopped.map(|run| Change::Remove(run.stored.id).into()));
-        }
-    }
-
-    fn put_back(&mut self, mut stored: StoredMessage) {
-        self.changes.push(stored.update(false));
-        self.waiting.insert(stored.id, stored);
-    }
-
-    /// Shortens what many tries have left in the store. Write this only with the lease's release: if
-    /// a repeat of the write came late, it would undo what had been appended since.
-    pub(super) fn compact(&self) -> impl Iterator<Item = PendingChange> {
-        self.waiting.values().filter_map(StoredMessage::compact)
-    }
-
-    /// All that has changed since the last call.
-    pub(super) fn take_writes(&mut self) -> Writes {
-        let changed = |run: &Run| Some((run.stored.id, run.journal.0.take_changes()?));
-        let changed: Vec<_> = self.runs.iter().filter_map(changed).collect();
-        let mut committers = Vec::new();
-        for (id, waiting) in changed {
-            if let Some(position) = self.merge_runs(id) {
-                self.forget_stopped_by(position);
-                self.changes.push(self.runs[position].update());
-            }
-            committers.extend(waiting);
-        }
-        Writes {
-            changes: mem::take(&mut self.changes),
-            committers,
-        }
-    }
-}
-
-/// A number below 1 that differs among entries, and not among runs of a test.
-fn jitter(id: u64) -> f64 {
-    fastrand::Rng::with_seed(id).f64()
 }
