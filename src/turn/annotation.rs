@@ -52,6 +52,13 @@ pub struct StoppedSomething;
 #[derive(Clone, Debug)]
 pub struct AskedModel(pub Option<ModelRef>);
 
+/// On a run that repeats a turn which the model has failed, at a pace that its inbox keeps.
+///
+/// The message itself may be the cause. So Failover cools nothing for another failure, unless the
+/// server names a wait, and keeps no other prompt waiting for this one.
+#[derive(Clone, Copy, Debug)]
+pub struct PacedRetry;
+
 /// The notes of a turn that report a lasting condition, such as "This model cannot see images".
 ///
 /// Session leaves such an [`Event::Note`](crate::message::Event::Note) out if the chat's previous

@@ -31,7 +31,9 @@ mod values;
 mod waiting;
 
 pub use self::{
-    annotation::{AskedModel, Presentation, ShownToGuests, StandingNotes, StoppedSomething},
+    annotation::{
+        AskedModel, PacedRetry, Presentation, ShownToGuests, StandingNotes, StoppedSomething,
+    },
     detector::InboxDetector,
     end::{Ended, Ending},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},

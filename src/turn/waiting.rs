@@ -30,6 +30,11 @@ impl WaitingTime {
         Self(turn.clone())
     }
 
+    /// Whether `turn` is waiting now.
+    pub fn is_running(turn: &Turn) -> bool {
+        turn.get().is_some_and(|waits: Waits| waits.open > 0)
+    }
+
     /// How long `turn` has waited so far. Waits that overlap count once.
     pub fn of(turn: &Turn) -> Duration {
         let waits: Waits = turn.get().unwrap_or_default();

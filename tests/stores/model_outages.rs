@@ -185,17 +185,98 @@ async fn a_message_that_fails_while_others_succeed_is_given_up_within_two_minute
 }
 
 #[tokio::test(start_paused = true)]
-async fn several_such_messages_do_not_pass_for_an_outage() {
+async fn several_such_messages_neither_pass_for_an_outage_nor_hold_up_other_chats() {
     let rig = Rig::new(|prompt, _| (prompt.last_user_text() == "poison").then(down));
-    let process = rig.world.start();
-    for chat in 0..10 {
+    let (process, began) = (rig.world.start(), Instant::now());
+    for chat in 0..20 {
         say_in(&process, chat, "poison").await;
     }
-    for chat in 0..60 {
-        say_in(&process, chat + 100, "hi").await;
-        sleep(secs(2)).await;
+    let mut asked = Vec::new();
+    for chat in 100..130 {
+        sleep(secs(4)).await;
+        asked.push((chat.to_string(), began.elapsed().as_secs()));
+        say_in(&process, chat, "hi").await;
     }
-    assert_eq!(rig.world.dead_letters().await.len(), 10);
+    assert_eq!(rig.world.dead_letters().await.len(), 20);
+    rig.settle().await;
+    for (chat, at) in &asked[1..] {
+        assert!(
+            matches!(rig.seen_in(chat)[..], [(_, answered)] if answered <= at + 3),
+            "{chat}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_retries_of_a_message_that_fails_slowly_keep_no_chat_from_the_wanted_model() {
+    let model = ScriptedModel::from_fn(|prompt| match &*prompt.last_user_text() {
+        "poison" => Script::new().pause(secs(10)).fail(down()),
+        _ => Script::new().text(prompt.target().unwrap().model().model()),
+    });
+    let failover = FailoverLayer::new([Profile::api_key("a", "a")])
+        .with_model(ModelRef::new("p", "main"))
+        .with_fallbacks([ModelRef::new("p", "spare")]);
+    let sink = RecordingSink::new();
+    let world = World::new(&failover.layer(model), &sink);
+    let process = world.start();
+    process.say("poison").await;
+    sleep(secs(25)).await;
+    for chat in 0..30 {
+        say_in(&process, chat + 100, "hi").await;
+        sleep(secs(3)).await;
+        assert_eq!(
+            sink.texts().iter().filter(|it| *it == "main").count(),
+            chat + 1
+        );
+    }
+    world.settle().await;
+    assert_eq!(world.dead_letters().await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_proxys_page_in_front_of_the_model_is_an_outage_under_any_status() {
+    let pages = [
+        (404, "404 page not found"),
+        (404, ""),
+        (400, "<html>Bad</html>"),
+        (200, "<html>Soon</html>"),
+    ];
+    for (status, page) in pages {
+        let (head, ()) = http::Response::builder()
+            .status(status)
+            .body(())
+            .unwrap()
+            .into_parts();
+        let error = move || LlmError::from_response(&head, page, &Default::default());
+        let rig = Rig::new(move |_, now| (now < 10).then(&error));
+        let process = rig.world.start();
+        for chat in 0..10 {
+            say_in(&process, chat, "hi").await;
+        }
+        assert_eq!(rig.settle().await, 0, "{status}");
+    }
+}
+
+#[cfg(feature = "concurrency-limit")]
+#[tokio::test(start_paused = true)]
+async fn a_drain_that_stops_starting_turns_keeps_those_in_line_for_the_model() {
+    let model = ScriptedModel::always(Script::new().pause(secs(10)).text("answer"));
+    let sink = RecordingSink::new();
+    let limit = tower_reply::ConcurrencyLimitLayer::new(2);
+    let world = World::new(&limit.layer(model.clone()), &sink);
+    let process = world.start();
+    for chat in 0..10 {
+        say_in(&process, chat, "hi").await;
+    }
+    let halt = async {
+        sleep(secs(15)).await;
+        process.inbox.stop_starting_turns();
+    };
+    tokio::join!(process.inbox.drain(), halt);
+    assert_eq!((sink.texts().len(), model.calls()), (4, 4));
+    let _process = world.start();
+    world.settle().await;
+    assert_eq!(sink.texts(), ["answer"; 10]);
 }
 
 #[tokio::test(start_paused = true)]

@@ -46,6 +46,8 @@ pub(super) struct Plan {
     choice: Option<ModelChoice>,
     /// The profile that has the conversation in its cache.
     pub(super) cached_at: Option<ModelChoice>,
+    /// Whether it tries a cooling target without being, or waiting for, its one probe.
+    pub(super) is_paced: bool,
     pub(super) deadline: Timestamp,
     attempts_left: u32,
     /// The targets that failed, each with the end of its `Retry-After` if it is worth another try
@@ -126,6 +128,7 @@ impl Plan {
             models,
             choice: choice.cloned(),
             cached_at: None,
+            is_paced: false,
             deadline: now.plus(config.time_limit()),
             attempts_left: config.max_attempts.get(),
             tried: Vec::new(),
@@ -306,7 +309,9 @@ impl Plan {
             .targets(view)
             .filter(|&(slot, member, availability)| {
                 self.is_due(slot, availability, view.now)
-                    && (matches!(availability, Availability::Ready) || !member.probing)
+                    && (matches!(availability, Availability::Ready)
+                        || !member.probing
+                        || self.is_paced)
             })
             .inspect(|(.., availability)| {
                 available += 1;
@@ -328,7 +333,7 @@ impl Plan {
             .is_some_and(|accepted_wait| accepted_wait.slot == slot && accepted_wait.was_tried);
         Some(Candidate {
             slot,
-            is_probe: !matches!(availability, Availability::Ready),
+            is_probe: !matches!(availability, Availability::Ready) && !self.is_paced,
             has_alternative: is_last_chance
                 || (has_other && !view.config.patient && self.attempts_left > 1),
         })

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     message::{Cancelled, Error, ErrorClass, LlmError, LlmService, Prompt, Reply, Target},
-    turn::WaitingTime,
+    turn::{PacedRetry, WaitingTime},
     util::{Quotable, Secrets, ready},
 };
 
@@ -37,6 +37,7 @@ impl<S: LlmService> PromptSearch<S> {
     pub(super) fn new(inner: S, shared: Arc<Shared>, prompt: Prompt) -> Self {
         let mut search = Search::new(&shared, prompt.model(), |_| true);
         search.stay_at(prompt.cached_at());
+        search.set_paced(prompt.turn().get::<PacedRetry>().is_some());
         search.private = Some(Secrets::default().with_words(Quotable::Prompt(prompt.clone())));
         let caller = PromptCaller {
             inner,

@@ -69,6 +69,11 @@ impl Search {
         }
     }
 
+    /// Makes this a [retry that an inbox paces](crate::turn::PacedRetry).
+    pub(super) fn set_paced(&mut self, is_paced: bool) {
+        self.plan.is_paced = is_paced;
+    }
+
     /// Tries targets until one answers. It may be run again if that answer breaks off.
     pub(super) async fn run<C: Caller>(
         &mut self,
@@ -242,7 +247,10 @@ impl Search {
         let (mut state, now) = self.shared.lock();
         let member = &mut state.pool.members[pick.slot.member];
         member.failures += 1;
-        let has_cooled = !member.login.is_revoked()
+        // The first failure of a paced request has cooled its targets already.
+        let is_news = !self.plan.is_paced || failure.retry_after.is_some();
+        let has_cooled = is_news
+            && !member.login.is_revoked()
             && member
                 .health
                 .fail(model.model(), failure, &pick.seen, now, config);
@@ -288,7 +296,7 @@ impl Search {
         let untried = || {
             if let Some(cooling) = soonest {
                 let error = LlmError::new(cooling.reason, "every profile is cooling down")
-                    .with_transient(cooling.reason != ErrorClass::ModelNotFound);
+                    .with_transient(true);
                 // A cooling target is still probed, so only the server's own wait has to pass.
                 return Error::new(match cooling.not_before > now {
                     true => error.with_retry_after(cooling.not_before.since(now)),

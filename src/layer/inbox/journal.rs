@@ -30,7 +30,7 @@ pub(super) struct RunJournal {
     is_closed: AtomicBool,
     wake_writer: Arc<Notify>,
     retries: RetryPolicy,
-    patience: Patience,
+    pub(super) patience: Patience,
     is_resumed: bool,
 }
 

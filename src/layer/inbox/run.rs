@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, Inbound, NotReady, Panicked},
-    turn::{Journal, Turn},
+    turn::{Journal, PacedRetry, Turn},
     util::catch_panic,
 };
 
@@ -128,6 +128,9 @@ impl Run {
         }
         let turn = message.turn();
         turn.record_delivered(&stored.progress.record.reply.delivered);
+        if stored.outage().is_some() {
+            turn.insert(PacedRetry);
+        }
         turn.set_journal(journal.clone());
         turn.insert_with_merge(journal.clone(), |own, later| own.merge(&later));
         Self {

@@ -56,6 +56,15 @@ impl LlmError {
         if let Some(wait) = net::retry_after(&head.headers).or_else(|| report.retry_delay()) {
             error = error.with_retry_after(wait);
         }
+        // A proxy's page says nothing of the request or the model, whatever its status.
+        let is_page = match class {
+            Format => body.trim_start().starts_with('<'),
+            ErrorClass::ModelNotFound | Unknown => json.is_null(),
+            _ => false,
+        };
+        if is_page {
+            error = error.with_transient(true);
+        }
         match head.headers.get("x-should-retry") {
             Some(advice) if advice == "true" => error.with_should_retry(true),
             Some(advice) if advice == "false" => error.with_should_retry(false),

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     message::{BoxError, Inbound, Intent, Notice},
     state::FormatError,
-    turn::StoppedSomething,
+    turn::{StoppedSomething, WaitingTime},
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
@@ -108,10 +108,10 @@ impl ChatScheduler {
         until.map_or(Duration::ZERO, |until| until - Instant::now())
     }
 
-    /// Leaves to another process every message whose turn has not begun.
+    /// Leaves to another process every message whose turn has not begun, or is still in line.
     pub(super) fn stop_starting(&mut self) {
         self.last_to_run = Some(0);
-        self.take_back(|run| !run.turn.is_managed());
+        self.take_back(|run| !run.turn.is_managed() || WaitingTime::is_running(&run.turn));
     }
 
     /// Takes entries that have not been read before.

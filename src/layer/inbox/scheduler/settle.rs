@@ -9,6 +9,7 @@ use crate::{
     layer::inbox::{
         Change, LOG,
         journal::RunJournal,
+        outage::Patience,
         policy::is_overload,
         run::Run,
         stored::StoredMessage,
@@ -79,6 +80,9 @@ impl ChatScheduler {
         let is_unrecorded = was_visible && !stored.has_begun();
         let is_of_model = error.find::<LlmError>().is_some() && !stored.has_begun();
         if !journal.will_retry(&error) || is_unrecorded || (is_of_model && turn.effects() > 0) {
+            if journal.patience == Patience::Throttling && !was_visible {
+                tracing::warn!(target: LOG, %chat, id = stored.id, "the model keeps failing on this message, and answers others");
+            }
             return self
                 .changes
                 .extend(stored.bury(format!("{error:#}"), &self.policy));
