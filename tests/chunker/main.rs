@@ -1,5 +1,6 @@
 //! The chunker, the renderers and the filters, through their public API.
 
+mod answers;
 mod cases;
 #[cfg(feature = "cli")]
 mod cli;
@@ -8,6 +9,9 @@ mod cuts;
 mod filters;
 mod generate;
 mod judge;
+mod layout;
+mod literals;
+mod maths;
 mod properties;
 mod reading;
 mod regressions;
@@ -17,4 +21,5 @@ mod setup;
 mod shapes;
 mod sms_links;
 mod stream;
+mod structure;
 mod wrong_pieces;
