@@ -19,6 +19,7 @@
 mod discord;
 mod flanks;
 mod format;
+mod formula;
 mod html;
 mod inline;
 mod layout;
@@ -35,6 +36,7 @@ mod whatsapp;
 pub(crate) use self::{
     flanks::{is_in_word, runs_on},
     format::{Rendered, is_invisible},
+    formula::{Formula, formula_at},
     length::utf16_len,
     parse::replace_lone_crs,
 };
