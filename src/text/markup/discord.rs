@@ -80,7 +80,8 @@ fn push_escaped(out: &mut String, text: &str, part: Range<usize>) {
             '`' => true,
             '\\' => !after.starts_with(|c: char| c.is_ascii_alphanumeric()),
             '*' => starts_line(out) || !between(char::is_whitespace),
-            '_' => !between(char::is_alphanumeric),
+            // To Discord, only ASCII makes a word.
+            '_' => !between(|c| c.is_ascii_alphanumeric()),
             '~' | '|' => after.is_empty() || after.starts_with(c) || out.ends_with(c),
             ']' => after.starts_with('('),
             '<' => {

@@ -9,6 +9,7 @@ use super::{
     plain::Plain,
     slack::Slack,
     style::Style,
+    telegram,
     whatsapp::WhatsApp,
 };
 use crate::util::debug_fields;
@@ -35,6 +36,9 @@ pub struct Format {
     is_custom: bool,
     limit: usize,
     max_bytes: usize,
+    max_edit_bytes: usize,
+    /// The most entities that Telegram may make of a message.
+    max_entities: Option<usize>,
     edit_interval: Option<Duration>,
     batch: usize,
     whole_replies: bool,
@@ -68,6 +72,8 @@ impl Format {
             is_custom: false,
             limit,
             max_bytes: usize::MAX,
+            max_edit_bytes: usize::MAX,
+            max_entities: None,
             edit_interval: None,
             batch: 1,
             whole_replies: false,
@@ -96,11 +102,12 @@ impl Format {
         Self::styled(Html, Unit::Utf16, 4096).with_plain_fallback(true)
     }
 
-    /// Telegram: HTML, 4,096 UTF-16 units once the tags are parsed, and an edit a second.
+    /// Telegram: HTML, 4,096 UTF-16 units once the tags are parsed, 100 entities, and an edit a second.
     pub fn telegram() -> Self {
         Self {
             parse: Some(Arc::new(html_text)),
             max_bytes: 32_768,
+            max_entities: Some(telegram::MAX_ENTITIES),
             edit_interval: Some(Duration::from_secs(1)),
             ..Self::html()
         }
@@ -124,9 +131,12 @@ impl Format {
         Self::styled(WhatsApp, Unit::Utf16, 4096).with_whole_replies(true)
     }
 
-    /// Slack: mrkdwn, 4,000 UTF-16 units with escapes counted, and 50 edits a minute.
+    /// Slack: mrkdwn, 4,000 UTF-16 units with escapes counted, and 50 edits a minute of at
+    /// most 4,000 bytes.
     pub fn slack() -> Self {
-        Self::styled(Slack, Unit::Utf16, 4000).with_edits(Duration::from_millis(1200))
+        Self::styled(Slack, Unit::Utf16, 4000)
+            .with_edits(Duration::from_millis(1200))
+            .with_max_edit_bytes(4000)
     }
 
     /// SMS: plain text in one segment, which holds 160 septets, or 70 UTF-16 units once any
@@ -212,6 +222,20 @@ impl Format {
     pub fn with_edits(mut self, interval: Duration) -> Self {
         self.edit_interval = Some(interval);
         self
+    }
+
+    /// Caps the bytes of a message that grows by edits, for a platform that takes less in an edit
+    /// than in a new message.
+    pub fn with_max_edit_bytes(mut self, bytes: usize) -> Self {
+        self.max_edit_bytes = bytes;
+        self
+    }
+
+    /// The format of messages that grow by edits, which has the
+    /// [cap on their bytes](Self::with_max_edit_bytes).
+    pub fn for_edits(&self) -> Self {
+        let bytes = self.max_bytes.min(self.max_edit_bytes);
+        self.clone().with_max_bytes(bytes)
     }
 
     /// Sets how many texts one request may carry. Zero counts as one.
@@ -333,7 +357,21 @@ impl Format {
 
     /// Whether `text` would make one message under `limit`.
     pub(crate) fn fits(&self, text: &str, is_markdown: bool, limit: usize) -> bool {
-        self.holds(&self.counted(text, is_markdown), limit)
+        if !is_markdown {
+            return self.fit_literal(text, limit).is_some();
+        }
+        let message = self.render(text);
+        self.is_within_caps(&message)
+            && match &self.parse {
+                Some(parse) => self.holds(&parse(&message), limit),
+                None => self.holds(&message, limit),
+            }
+    }
+
+    /// Whether a message with markup is within the caps on its bytes and its entities.
+    fn is_within_caps(&self, message: &str) -> bool {
+        message.len() <= self.max_bytes
+            && (self.max_entities).is_none_or(|most| telegram::count_entities(message) <= most)
     }
 
     /// The length to which a message may grow past `limit` to keep a link whole, if it may.
@@ -369,7 +407,7 @@ impl Format {
         if counted.chars().all(is_invisible) {
             return self.fit_literal(markdown.trim(), limit);
         }
-        if text.len() > self.max_bytes || !self.holds(counted, limit) {
+        if !self.is_within_caps(&text) || !self.holds(counted, limit) {
             return None;
         }
         if !self.has_fallback {

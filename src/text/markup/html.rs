@@ -2,11 +2,11 @@ use std::borrow::Cow;
 
 use super::{
     style::{Emphasis, Style},
-    url,
+    telegram, url,
 };
 
 /// The HTML that chats read: `b`, `i`, `s`, `code`, `pre`, `a` and `blockquote`, with line breaks
-/// as they are. Telegram takes exactly this.
+/// as they are. Telegram takes exactly this. A link that it would drop has its address spelled out.
 #[derive(Clone, Copy, Debug)]
 pub struct Html;
 
@@ -41,7 +41,11 @@ impl Style for Html {
         let mut open = String::from("<a href=\"");
         url::push_encoded(&mut open, &url.replace('&', "&amp;"), "<>\"");
         open.push_str("\">");
-        Some([open, "</a>".into()])
+        telegram::keeps_link(url).then(|| [open, "</a>".into()])
+    }
+
+    fn links_code(&self) -> bool {
+        false
     }
 
     fn quote_tags(&self) -> Option<[&'static str; 2]> {

@@ -5,17 +5,24 @@ use pulldown_cmark::{Event, LinkType, Tag, TagEnd};
 use super::{
     style::{Emphasis, Style},
     url,
+    word_marks::WordMarks,
 };
 
 #[derive(Debug)]
 pub(super) struct Inline<'a> {
     style: &'a dyn Style,
     out: String,
-    /// The emphases in force, outermost first, and whether each one wrote its mark.
-    emphases: Vec<(Emphasis, bool)>,
-    /// The emphasis that closed last, and where its mark ends in the output.
+    /// For each open emphasis, outermost first, whether it is among the `marked`.
+    emphases: Vec<bool>,
+    /// The open emphases that have marks, and where each starts in the output.
+    marked: Vec<(Emphasis, usize)>,
+    /// The emphasis that closed last, and where it ends in the output.
     closed: Option<(Emphasis, usize)>,
+    /// Where marks depend on their neighbours, they are placed once the line is complete.
+    word_marks: Option<WordMarks>,
     links: Vec<Link>,
+    /// The labels of the open links, without markup.
+    label: String,
 }
 
 #[derive(Debug)]
@@ -23,10 +30,12 @@ struct Link {
     url: String,
     /// Where the link starts in the output.
     start: usize,
-    /// The label without markup.
-    label: String,
-    /// What ends the label, if the platform makes this a link.
-    close: Option<String>,
+    /// Where its label starts in [`Inline::label`].
+    label_start: usize,
+    /// What stands around the label, if the platform makes this a link.
+    marks: Option<[String; 2]>,
+    /// Whether the label has text that is not code.
+    has_prose: bool,
 }
 
 impl<'a> Inline<'a> {
@@ -35,27 +44,29 @@ impl<'a> Inline<'a> {
             style,
             out: String::new(),
             emphases: Vec::new(),
+            marked: Vec::new(),
             closed: None,
+            word_marks: style.marks_whole_words().then(WordMarks::default),
             links: Vec::new(),
+            label: String::new(),
         }
     }
 
     pub(super) fn take(&mut self) -> String {
         self.closed = None;
+        self.end_line();
+        if let Some(word_marks) = &mut self.word_marks {
+            word_marks.start_line(0);
+        }
         std::mem::take(&mut self.out)
     }
 
-    pub(super) fn event(&mut self, event: Event<'_>) {
+    pub(super) fn event(&mut self, event: &Event<'_>) {
         match event {
-            Event::Text(text) if self.links.last().is_some_and(|link| link.label.is_empty()) => {
-                self.text(text.trim_start());
-            }
-            Event::Text(text) => self.text(&text),
-            Event::Code(code) if self.in_plain_label() => self.text(&code),
-            Event::Code(code) => {
-                self.note_label(&code);
-                self.style.code(&mut self.out, &code);
-            }
+            Event::Text(text) if self.is_label_empty() => self.text(text.trim_start()),
+            Event::Text(text) => self.text(text),
+            Event::Code(code) if self.in_plain_label() => self.text(code),
+            Event::Code(code) => self.code(code),
             Event::SoftBreak | Event::HardBreak => self.line_break(),
             Event::Start(Tag::Strong) => self.open(Emphasis::Bold),
             Event::Start(Tag::Emphasis) => self.open(Emphasis::Italic),
@@ -72,7 +83,7 @@ impl<'a> Inline<'a> {
                     dest_url,
                     ..
                 },
-            ) => self.open_link(&dest_url, link_type),
+            ) => self.open_link(dest_url, *link_type),
             Event::End(TagEnd::Link | TagEnd::Image) => self.close_link(),
             _ => {}
         }
@@ -80,84 +91,142 @@ impl<'a> Inline<'a> {
 
     pub(super) fn open(&mut self, emphasis: Emphasis) {
         // Bold within bold would read as the end of it.
-        let marked = !self.in_plain_label() && !self.emphases.contains(&(emphasis, true));
-        let [open, close] = self.style.emphasis(emphasis);
-        if marked && self.closed.take() == Some((emphasis, self.out.len())) {
-            // Adjacent emphases of one kind are merged, or their marks would run together.
-            self.out.truncate(self.out.len() - close.len());
-        } else if marked {
-            self.out.push_str(open);
+        let is_marked = !self.in_plain_label() && self.marked.iter().all(|it| it.0 != emphasis);
+        self.emphases.push(is_marked);
+        if !is_marked {
+            return;
         }
-        self.emphases.push((emphasis, marked));
+        // Adjacent emphases of one kind are merged, or their marks would run together.
+        let mut start = self.out.len();
+        let goes_on = self.closed.take() == Some((emphasis, start));
+        let [open, close] = self.style.emphasis(emphasis);
+        match &mut self.word_marks {
+            Some(word_marks) if goes_on => start = word_marks.reopen().unwrap_or(start),
+            Some(_) => {}
+            None if goes_on => self.out.truncate(start - close.len()),
+            None => self.out.push_str(open),
+        }
+        self.marked.push((emphasis, start));
     }
 
     pub(super) fn close(&mut self) {
-        if let Some((emphasis, true)) = self.emphases.pop() {
-            self.out.push_str(self.style.emphasis(emphasis)[1]);
+        if self.emphases.pop() == Some(true)
+            && let Some((emphasis, start)) = self.marked.pop()
+        {
+            match &mut self.word_marks {
+                Some(word_marks) => word_marks.add_emphasis(emphasis, start..self.out.len()),
+                None => self.out.push_str(self.style.emphasis(emphasis)[1]),
+            }
             self.closed = Some((emphasis, self.out.len()));
         }
     }
 
-    fn text(&mut self, text: &str) {
-        self.note_label(text);
+    pub(super) fn text(&mut self, text: &str) {
+        if let Some(link) = self.links.first_mut() {
+            link.has_prose |= !text.trim().is_empty();
+            self.label.push_str(text);
+        }
+        let (start, is_prose) = (self.out.len(), !self.in_link());
         self.style.prose(&mut self.out, text);
-    }
-
-    fn note_label(&mut self, text: &str) {
-        if let Some(link) = self.links.last_mut() {
-            link.label.push_str(text);
+        if let Some(word_marks) = self.word_marks.as_mut().filter(|_| is_prose) {
+            word_marks.add_prose(start..self.out.len());
         }
     }
 
+    fn code(&mut self, code: &str) {
+        if !self.links.is_empty() {
+            self.label.push_str(code);
+        }
+        let start = self.out.len();
+        self.style.code(&mut self.out, code);
+        if let Some(word_marks) = &mut self.word_marks {
+            word_marks.add_code(start..self.out.len());
+        }
+    }
+
+    fn is_label_empty(&self) -> bool {
+        (self.links.last()).is_some_and(|link| link.label_start == self.label.len())
+    }
+
+    /// Whether this is in a link that the platform makes. Only the outermost can be one.
+    fn in_link(&self) -> bool {
+        self.links.first().is_some_and(|link| link.marks.is_some())
+    }
+
     fn in_plain_label(&self) -> bool {
-        !self.style.styles_labels() && self.links.iter().any(|link| link.close.is_some())
+        self.in_link() && !self.style.styles_labels()
     }
 
     fn line_break(&mut self) {
         if !self.links.is_empty() {
-            return self.event(Event::Text(" ".into()));
+            return self.event(&Event::Text(" ".into()));
         }
-        if self.style.emphasis_spans_lines() {
-            return self.out.push('\n');
-        }
-        let marked = self.emphases.iter().filter(|(_, marked)| *marked);
-        let marks = marked.map(|&(emphasis, _)| self.style.emphasis(emphasis));
-        self.out.extend(marks.clone().rev().map(|[_, close]| close));
+        self.end_line();
         self.out.push('\n');
-        self.out.extend(marks.map(|[open, _]| open));
+        self.closed = None;
+        if let Some(word_marks) = &mut self.word_marks {
+            word_marks.start_line(self.out.len());
+            for (_, start) in &mut self.marked {
+                *start = self.out.len();
+            }
+        }
+    }
+
+    fn end_line(&mut self) {
+        if let Some(word_marks) = &mut self.word_marks {
+            for &(emphasis, start) in self.marked.iter().rev() {
+                word_marks.add_emphasis(emphasis, start..self.out.len());
+            }
+            word_marks.place(&mut self.out, self.style);
+        }
     }
 
     fn open_link(&mut self, url: &str, kind: LinkType) {
         let start = self.out.len();
         self.closed = None;
+        let has_label = !matches!(kind, LinkType::Autolink | LinkType::Email);
         // Any other scheme may have an effect: `tg://user` is a mention.
-        let labelled = kind == LinkType::Inline && self.links.is_empty() && url::is_web(url);
+        let labelled = has_label && self.links.is_empty() && url::is_web(url);
         let marks = labelled.then(|| self.style.link(url)).flatten();
-        let close = marks.map(|[open, close]| {
-            self.out.push_str(&open);
-            close
-        });
+        if let Some([open, _]) = &marks {
+            self.out.push_str(open);
+        }
         self.links.push(Link {
             url: url.to_owned(),
             start,
-            label: String::new(),
-            close,
+            label_start: self.label.len(),
+            marks,
+            has_prose: false,
         });
     }
 
     fn close_link(&mut self) {
         let Some(link) = self.links.pop() else { return };
-        let label = link.label.trim();
-        if label.is_empty() || label == link.url.trim() {
+        self.closed = None;
+        let label = self.label[link.label_start..].trim();
+        let is_address = label.is_empty() || label == link.url.trim();
+        let says_it_all = link.url.is_empty() || link.url.strip_prefix("mailto:") == Some(label);
+        if is_address || self.links.is_empty() {
+            self.label.truncate(link.label_start);
+        }
+        if is_address {
             self.out.truncate(link.start);
-            self.closed = None;
+            if let Some(word_marks) = &mut self.word_marks {
+                word_marks.truncate(link.start);
+            }
             return self.text(&link.url);
         }
-        self.note_label(label);
-        match link.close {
-            Some(close) => self.out.push_str(&close),
-            None if link.url.is_empty() || link.url.strip_prefix("mailto:") == Some(label) => {}
-            None => self.text(&format!(" ({})", link.url)),
+        if let Some([open, close]) = link.marks {
+            if link.has_prose || self.style.links_code() {
+                return self.out.push_str(&close);
+            }
+            self.out.drain(link.start..link.start + open.len());
+            if let Some(word_marks) = &mut self.word_marks {
+                word_marks.truncate(link.start);
+            }
+        }
+        if !says_it_all {
+            self.text(&format!(" ({})", link.url));
         }
     }
 }

@@ -1,119 +1,109 @@
 //! Laying out blocks: paragraphs, headings, lists, quotations, code and tables.
 
+use std::ops::Range;
+
 use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
 use super::{
     inline::Inline,
+    lines::{Container, Lines},
+    list::{self, Marker, Parent},
     parse::parse,
-    plain::Plain,
     style::{Emphasis, Style},
-    table::Table,
+    table::{Shape, Table},
 };
-
-/// Deeper containers add no indentation, which would otherwise outgrow the text.
-const MAX_INDENTED_DEPTH: usize = 8;
 
 pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
     let mut layout = Layout {
         style,
-        out: String::with_capacity(markdown.len() + markdown.len() / 8),
+        lines: Lines::with_capacity(markdown.len() + markdown.len() / 8),
         inline: Inline::new(style),
-        containers: Vec::new(),
-        numbers: Vec::new(),
+        lists: 0,
         quotes: 0,
-        gap: Gap::None,
-        at_margin: false,
+        follows_list: false,
+        in_paragraph: false,
+        parents: Vec::new(),
+        opened: None,
         code: None,
         table: None,
     };
-    parse(markdown, |event, source| layout.event(event, source));
-    layout.out
+    parse(markdown, |event, source, range| {
+        layout.event(event, source, range);
+    });
+    layout.flush();
+    layout.lines.out
 }
 
 struct Layout<'a> {
     style: &'a dyn Style,
-    out: String,
+    lines: Lines,
     inline: Inline<'a>,
-    containers: Vec<Container>,
-    /// One entry for each open list.
-    numbers: Vec<Option<Numbering>>,
+    lists: usize,
     quotes: usize,
-    /// What separates the next block from the last.
-    gap: Gap,
-    /// Whether the last block was code that stands outside its containers.
-    at_margin: bool,
+    /// Whether the last block was a list.
+    follows_list: bool,
+    in_paragraph: bool,
+    /// For each depth, what the next item there may be under.
+    parents: Vec<Option<Parent>>,
+    /// The container whose first text comes next.
+    opened: Option<Opened>,
     /// The language and the text of the code block being read.
     code: Option<(String, String)>,
     table: Option<Table>,
 }
 
-struct Numbering {
-    first: u64,
-    next: u64,
-}
-
 #[derive(Clone, Copy, PartialEq)]
-enum Gap {
-    /// Nothing has been written yet.
-    None,
-    Line,
-    Paragraph,
-}
-
-/// A quotation or a list item, as what it writes around its lines.
-#[derive(Default)]
-struct Container {
-    first_line: String,
-    other_lines: String,
-    end: &'static str,
-    is_item: bool,
-    begun: bool,
-}
-
-impl Container {
-    fn is_empty_item(&self) -> bool {
-        self.is_item && !self.begun
-    }
+enum Opened {
+    Item,
+    Quote,
 }
 
 impl Layout<'_> {
-    fn event(&mut self, event: Event<'_>, source: &str) {
+    fn event(&mut self, event: Event<'_>, source: &str, range: Range<usize>) {
+        let opened = self.opened.take();
+        let before = || source.get(..range.start).unwrap_or_default();
         match event {
+            Event::Start(Tag::Paragraph) => {
+                self.start_block(before());
+                (self.opened, self.in_paragraph) = (opened, true);
+            }
             Event::End(TagEnd::Paragraph) => {
                 self.flush();
-                self.end_paragraph();
+                self.in_paragraph = false;
             }
             Event::Start(Tag::Heading { level, .. }) => {
-                self.flush();
+                self.start_block(before());
                 if self.style.heading(level as usize).is_none() {
                     self.inline.open(Emphasis::Bold);
                 }
             }
             Event::End(TagEnd::Heading(level)) => self.end_heading(level as usize),
             Event::Rule => {
-                self.flush();
-                self.block(self.style.rule());
+                self.start_block(before());
+                self.lines.write(self.style.rule());
             }
-            Event::Start(Tag::BlockQuote(_)) => self.start_quote(),
+            Event::Start(Tag::BlockQuote(_)) => {
+                self.start_block(before());
+                self.start_quote();
+            }
             Event::End(TagEnd::BlockQuote(_)) => {
                 self.end_container();
                 self.quotes -= 1;
                 // A line right below a quotation would read as part of it.
-                self.end_paragraph();
+                self.lines.leave_gap();
             }
-            Event::Start(Tag::List(first)) => {
+            Event::Start(Tag::List(_)) => {
                 self.flush();
-                self.numbers
-                    .push(first.map(|first| Numbering { first, next: first }));
+                self.lists += 1;
             }
             Event::End(TagEnd::List(_)) => {
-                self.numbers.pop();
-                self.end_block();
+                self.lists -= 1;
+                self.follows_list = true;
             }
-            Event::Start(Tag::Item) => self.start_item(source),
+            Event::Start(Tag::Item) => self.start_item(source, range.start),
             Event::End(TagEnd::Item) => self.end_container(),
             Event::Start(Tag::CodeBlock(kind)) => {
-                self.flush();
+                self.start_block(before());
                 self.code = Some((language(&kind).to_owned(), String::new()));
             }
             Event::End(TagEnd::CodeBlock) => {
@@ -121,20 +111,46 @@ impl Layout<'_> {
                 self.code_block(&language, code.strip_suffix('\n').unwrap_or(&code));
             }
             Event::Start(Tag::Table(_)) => {
-                self.flush();
-                self.table = Some(Table::default());
-                self.inline = Inline::new(&Plain::UNICODE);
+                self.start_block(before());
+                self.table = Some(Table::new(source.get(range).unwrap_or_default()));
             }
             Event::End(TagEnd::Table) => self.end_table(),
             event => match (event, &mut self.code, &mut self.table) {
                 (Event::Text(text), Some((_, code)), _) => code.push_str(&text),
-                (Event::Start(Tag::TableHead | Tag::TableRow), _, Some(table)) => table.start_row(),
-                (Event::End(TagEnd::TableCell), _, Some(table)) => {
-                    table.push_cell(self.inline.take());
-                }
-                (event, ..) => self.inline.event(event),
+                (event, _, Some(table)) => table.event(event),
+                (Event::Text(text), ..) if opened == Some(Opened::Item) => self.task(&text),
+                (Event::Text(text), ..) if opened == Some(Opened::Quote) => self.alert(&text),
+                (event, ..) => self.inline.event(&event),
             },
         }
+    }
+
+    /// Starts any block but a list. Only in a list and next to one does the model's spacing count,
+    /// since there a gap shows what belongs together.
+    fn start_block(&mut self, before: &str) {
+        self.flush();
+        // A formula may be a block in the middle of a paragraph.
+        if self.in_paragraph {
+            return;
+        }
+        if std::mem::take(&mut self.follows_list) || self.lists > 0 {
+            self.keep_spacing(before);
+        } else if !self.lines.is_opening() {
+            self.lines.leave_gap();
+        }
+        *self.parent() = (self.lines.depth() == 0).then(Parent::default);
+    }
+
+    fn keep_spacing(&mut self, before: &str) {
+        if !self.lines.is_opening() && list::ends_in_blank_line(before) {
+            self.lines.leave_gap();
+        }
+    }
+
+    fn parent(&mut self) -> &mut Option<Parent> {
+        let depth = self.lines.depth();
+        self.parents.resize(depth + 1, None);
+        &mut self.parents[depth]
     }
 
     fn end_heading(&mut self, level: usize) {
@@ -142,67 +158,80 @@ impl Layout<'_> {
         self.inline.close();
         let text = self.inline.take();
         match marks {
-            _ if text.is_empty() || text == self.style.emphasis(Emphasis::Bold).concat() => {}
-            Some(marks) => self.block(&format!("{marks}{}", text.replace('\n', " "))),
-            None => self.block(&text),
+            _ if text.is_empty() || text == self.style.emphasis(Emphasis::Bold).concat() => return,
+            Some(marks) => (self.lines).write(&format!("{marks}{}", text.replace('\n', " "))),
+            None => self.lines.write(&text),
+        }
+        if self.lists == 0 {
+            self.lines.leave_gap();
         }
     }
 
     fn start_quote(&mut self) {
-        self.flush();
         self.quotes += 1;
-        let mut quote = Container::default();
-        match self.style.quote_tags() {
+        self.opened = Some(Opened::Quote);
+        self.lines.open(match self.quotes {
+            1 => Container::quote(self.style.quote_tags()),
             // No platform nests quotations.
-            _ if self.quotes > 1 => {}
-            Some([open, close]) => (quote.first_line, quote.end) = (open.into(), close),
-            None => (quote.first_line, quote.other_lines) = ("> ".into(), "> ".into()),
-        }
-        self.containers.push(quote);
+            _ => Container::default(),
+        });
     }
 
-    fn start_item(&mut self, source: &str) {
-        let marker = match self.numbers.last_mut() {
-            Some(Some(Numbering { first, next })) => {
-                // An item keeps its own number, unless all are written with the same.
-                let written = source
-                    .trim_start()
-                    .split(['.', ')'])
-                    .next()
-                    .and_then(|n| n.parse().ok());
-                let number = written.filter(|number| number != first).unwrap_or(*next);
-                *next = number + 1;
-                format!("{number}. ")
-            }
-            _ => self.style.bullet().to_owned(),
+    fn start_item(&mut self, source: &str, start: usize) {
+        let marker = Marker::read(source, start);
+        self.keep_spacing(&source[..marker.at]);
+        let mut shown = match marker.number {
+            Some(number) => [number, " "].concat(),
+            None => self.style.bullet().to_owned(),
         };
-        let indented = self.containers.len() < MAX_INDENTED_DEPTH;
-        self.containers.push(Container {
-            other_lines: " ".repeat(if indented { marker.chars().count() } else { 0 }),
-            first_line: marker,
-            is_item: true,
-            ..Container::default()
-        });
+        let indent = list::indent(self.parent(), &marker, shown.chars().count());
+        shown.insert_str(0, &" ".repeat(indent));
+        self.lines.open_item(shown);
+        self.opened = Some(Opened::Item);
+    }
+
+    /// Writes the first text of an item, with a box for its `[ ]` or `[x]`.
+    fn task(&mut self, text: &str) {
+        let (is_done, rest) = match text.split_at_checked("[ ] ".len()) {
+            Some(("[ ] ", rest)) => (false, rest),
+            Some(("[x] " | "[X] ", rest)) => (true, rest),
+            _ => return self.inline.text(text),
+        };
+        let text = [self.style.checkbox(is_done), rest].concat();
+        self.inline.text(&text);
+    }
+
+    /// Writes the first text of a quotation, with a label for GitHub's `[!NOTE]` and the like.
+    fn alert(&mut self, text: &str) {
+        const KINDS: [&str; 5] = ["NOTE", "TIP", "IMPORTANT", "WARNING", "CAUTION"];
+        let alert = text.strip_prefix("[!").and_then(|it| it.split_once(']'));
+        match alert {
+            Some((kind, rest)) if KINDS.iter().any(|it| it.eq_ignore_ascii_case(kind)) => {
+                self.inline.open(Emphasis::Bold);
+                self.inline.text(&[kind, ":"].concat());
+                self.inline.close();
+                self.inline.text(rest);
+            }
+            _ => self.inline.text(text),
+        }
     }
 
     fn end_container(&mut self) {
         self.flush();
-        // An empty item still shows its number.
-        if self.containers.last().is_some_and(Container::is_empty_item) {
-            self.bare_markers();
-        }
-        if let Some(container) = self.containers.pop().filter(|last| last.begun) {
-            self.out.push_str(container.end);
-        }
+        self.lines.close();
+        self.parents.truncate(self.lines.depth() + 1);
     }
 
     fn end_table(&mut self) {
-        let table = self.table.take().unwrap_or_default();
-        self.inline = Inline::new(self.style);
-        if self.style.has_code_blocks() {
-            self.code_block("", &table.grid());
-        } else {
-            self.block(&table.rows());
+        match self.table.take().map(|table| table.lay_out(self.style)) {
+            Some(Shape::Grid(grid)) => self.code_block("", &grid),
+            Some(Shape::Paragraphs(paragraphs)) => {
+                for paragraph in paragraphs.iter().filter(|it| !it.is_empty()) {
+                    self.lines.write(paragraph);
+                    self.lines.leave_gap();
+                }
+            }
+            None => {}
         }
     }
 
@@ -213,93 +242,18 @@ impl Layout<'_> {
         let mut block = String::with_capacity(code.len() + 48);
         self.style.code_block(&mut block, language, code);
         if self.style.nests_code_blocks() {
-            return self.block(&block);
+            self.lines.write(&block);
+        } else {
+            self.lines.write_at_margin(&block);
         }
-        // Indentation would become part of the code, so the block starts at the margin.
-        if self.containers.iter().any(Container::is_empty_item) {
-            self.bare_markers();
-        }
-        self.part(false);
-        for container in &mut self.containers {
-            if !std::mem::replace(&mut container.begun, true) && !container.end.is_empty() {
-                self.out.push_str(&container.first_line);
-            }
-        }
-        self.out.push_str(&block);
-        self.at_margin = true;
-        self.end_block();
     }
 
-    /// Writes the text that has gathered outside any other block.
+    /// Writes the text that has gathered.
     fn flush(&mut self) {
         let text = self.inline.take();
         if !text.is_empty() {
-            self.block(&text);
+            self.lines.write(&text);
         }
-    }
-
-    fn block(&mut self, text: &str) {
-        for line in text.split('\n') {
-            self.start_line();
-            self.out.push_str(line);
-        }
-        self.end_block();
-    }
-
-    fn end_block(&mut self) {
-        if self.numbers.is_empty() {
-            self.end_paragraph();
-        }
-    }
-
-    fn end_paragraph(&mut self) {
-        if self.gap != Gap::None {
-            self.gap = Gap::Paragraph;
-        }
-    }
-
-    fn start_line(&mut self) {
-        let quoted = !std::mem::take(&mut self.at_margin);
-        self.part(quoted);
-        for container in &mut self.containers {
-            let begun = std::mem::replace(&mut container.begun, true);
-            self.out.push_str(if begun {
-                &container.other_lines
-            } else {
-                &container.first_line
-            });
-        }
-    }
-
-    /// Ends the last line, and leaves a blank one if that is due, with or without its `> `.
-    fn part(&mut self, quoted: bool) {
-        let gap = std::mem::replace(&mut self.gap, Gap::Line);
-        if gap == Gap::None {
-            return;
-        }
-        self.out.push('\n');
-        if gap == Gap::Paragraph {
-            let begun = self
-                .containers
-                .iter()
-                .filter(|container| quoted && container.begun);
-            let prefix: String = begun
-                .map(|container| container.other_lines.as_str())
-                .collect();
-            // Discord shows a `>` that no space follows.
-            self.out.push_str(if prefix.trim().is_empty() {
-                ""
-            } else {
-                &prefix
-            });
-            self.out.push('\n');
-        }
-    }
-
-    /// Writes a line with only the markers of its containers.
-    fn bare_markers(&mut self) {
-        self.start_line();
-        self.out.truncate(self.out.trim_end_matches(' ').len());
     }
 }
 

@@ -24,14 +24,18 @@ mod html;
 mod inline;
 mod layout;
 mod length;
+mod lines;
+mod list;
 mod marks;
 mod parse;
 mod plain;
 mod slack;
 mod style;
 mod table;
+mod telegram;
 pub(crate) mod url;
 mod whatsapp;
+mod word_marks;
 
 pub(crate) use self::{
     flanks::{is_in_word, runs_on},

@@ -11,16 +11,18 @@ use std::{
 
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, Options, Parser, Tag, TagEnd};
 
-use super::{is_in_word, runs_on, url};
+use super::{is_in_word, runs_on, table, url};
 
 /// Noncharacters, which Unicode sets aside for such internal use.
 const GUARDS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
-/// Parses `markdown`, and hands over each event with its source. Neighbouring texts are joined.
-pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
+/// Parses `markdown`, and hands over each event with the source and its place there. Neighbouring
+/// texts are joined.
+pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str, Range<usize>)) {
     let markdown = replace_lone_crs(markdown);
     let (source, guard) = guarded(&markdown);
-    let options = Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH;
+    let mut options = Options::ENABLE_STRIKETHROUGH;
+    options.set(Options::ENABLE_TABLES, !table::is_too_sparse(&source));
     let mut text = String::new();
     let mut cell_end = 0;
     for (event, range) in Parser::new_ext(&source, options).into_offset_iter() {
@@ -38,8 +40,12 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
                 let excess = source.get(cell_end..range.end).unwrap_or_default();
                 let excess = excess.trim_matches(|c: char| c == '|' || c.is_whitespace());
                 if !excess.is_empty() {
-                    visit(Event::Text(unguard(excess.into(), guard)), excess);
-                    visit(Event::End(TagEnd::TableCell), excess);
+                    visit(
+                        Event::Text(unguard(excess.into(), guard)),
+                        &source,
+                        range.clone(),
+                    );
+                    visit(Event::End(TagEnd::TableCell), &source, range.clone());
                 }
             }
             _ => {}
@@ -49,11 +55,11 @@ pub(super) fn parse(markdown: &str, mut visit: impl FnMut(Event<'_>, &str)) {
             continue;
         }
         if !text.is_empty() {
-            visit(Event::Text(text.as_str().into()), &text);
+            visit(Event::Text(text.as_str().into()), &source, range.clone());
             text.clear();
         }
         let event = unguard_event(event, guard);
-        visit(event, source.get(range).unwrap_or_default());
+        visit(event, &source, range);
     }
 }
 

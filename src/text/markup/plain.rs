@@ -43,6 +43,15 @@ impl Style for Plain {
         if self.gsm { "- " } else { "• " }
     }
 
+    fn checkbox(&self, is_done: bool) -> &'static str {
+        let boxes = if self.gsm {
+            ["[ ] ", "[x] "]
+        } else {
+            ["☐ ", "☑ "]
+        };
+        boxes[usize::from(is_done)]
+    }
+
     fn rule(&self) -> &'static str {
         "---"
     }

@@ -22,8 +22,12 @@ impl Style for Slack {
         marks::single(emphasis)
     }
 
-    fn emphasis_spans_lines(&self) -> bool {
-        false
+    fn marks_whole_words(&self) -> bool {
+        true
+    }
+
+    fn word_edge(&self) -> Option<&'static str> {
+        Some("\u{200B}")
     }
 
     fn code(&self, out: &mut String, code: &str) {

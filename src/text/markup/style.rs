@@ -58,9 +58,17 @@ pub trait Style: Debug + Send + Sync + 'static {
         ["", ""]
     }
 
-    /// Whether an emphasis goes on past the end of a line.
-    fn emphasis_spans_lines(&self) -> bool {
-        true
+    /// Whether marks work only at the edges of words, within one line, and have no escape.
+    ///
+    /// An emphasis then gets marks only where they take effect, and none against an address. A word
+    /// whose own `*`, `_` or `~` would take effect is put between backticks.
+    fn marks_whole_words(&self) -> bool {
+        false
+    }
+
+    /// Invisible text that makes the edge of a word, for a mark that would touch a letter.
+    fn word_edge(&self) -> Option<&'static str> {
+        None
     }
 
     /// Writes a span of code.
@@ -90,6 +98,11 @@ pub trait Style: Debug + Send + Sync + 'static {
         true
     }
 
+    /// Whether a label that is all code can be a link. If not, the address follows it.
+    fn links_code(&self) -> bool {
+        true
+    }
+
     /// What starts a heading. Without it, a heading is a line in bold.
     fn heading(&self, _level: usize) -> Option<&'static str> {
         None
@@ -108,6 +121,11 @@ pub trait Style: Debug + Send + Sync + 'static {
     /// What starts an item of a list without numbers.
     fn bullet(&self) -> &'static str {
         "• "
+    }
+
+    /// What starts the text of a task, after its bullet.
+    fn checkbox(&self, is_done: bool) -> &'static str {
+        if is_done { "☑ " } else { "☐ " }
     }
 
     /// A horizontal rule.

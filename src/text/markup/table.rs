@@ -1,76 +1,256 @@
-//! Tables, which no platform has, as rows of text.
+//! Tables, which no platform has, as aligned columns or as one record a row.
 
+use pulldown_cmark::{Event, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
-/// The widest grid that is still padded. A phone wraps long lines, and padding then only hurts.
-const MAX_ALIGNED_WIDTH: usize = 72;
+use super::{inline::Inline, plain::Plain, style::Style};
 
-#[derive(Debug, Default)]
+/// The widest grid, in cells of a fixed-width font. A phone wraps longer lines.
+const MAX_WIDTH: usize = 60;
+
+const SEPARATOR: &str = " | ";
+
+/// Padding, or headers repeated in each record, may take this many times the table's source.
+const MAX_GROWTH: usize = 4;
+
+/// They may take this many bytes besides, so that a small table always has them.
+const FREE_GROWTH: usize = 2048;
+
+/// Whether the tables of `markdown` have far more cells than it has bytes.
+///
+/// The parser fills each row up to the header's columns, which takes quadratic time. Such a text is
+/// read without tables.
+pub(super) fn is_too_sparse(markdown: &str) -> bool {
+    const FREE_CELLS: usize = 256;
+    if !markdown.contains('|') {
+        return false;
+    }
+    let (mut cells, mut columns) = (0_usize, 0);
+    for line in markdown.lines() {
+        if line.trim_ascii().is_empty() {
+            columns = 0;
+        } else if line.bytes().all(|byte| b"|-: \t>\x0b\x0c".contains(&byte)) {
+            let delimiters = line.split('|').filter(|cell| cell.contains('-'));
+            columns = delimiters.count().max(columns);
+        }
+        cells = cells.saturating_add(columns);
+    }
+    cells > markdown.len() + FREE_CELLS
+}
+
+pub(super) enum Shape {
+    /// Text for a block of code.
+    Grid(String),
+    /// Text in the platform's markup.
+    Paragraphs(Vec<String>),
+}
+
+type Cell = Vec<Event<'static>>;
+
 pub(super) struct Table {
-    rows: Vec<Vec<String>>,
+    /// The header comes first. No row ends in an empty cell.
+    rows: Vec<Vec<Cell>>,
+    cell: Cell,
+    column: usize,
+    /// The most bytes of padding or of repeated headers.
+    allowance: usize,
+    /// Whether the last row lacks its closing pipe, as it does if it goes on in the next message.
+    is_open: bool,
 }
 
 impl Table {
-    pub(super) fn start_row(&mut self) {
-        self.rows.push(Vec::new());
-    }
-
-    pub(super) fn push_cell(&mut self, cell: String) {
-        if let Some(row) = self.rows.last_mut() {
-            row.push(cell);
+    pub(super) fn new(source: &str) -> Self {
+        Self {
+            rows: Vec::new(),
+            cell: Cell::new(),
+            column: 0,
+            allowance: source.len() * MAX_GROWTH + FREE_GROWTH,
+            is_open: !source.trim_end().ends_with('|'),
         }
     }
 
-    /// One line a row, for a proportional font.
-    pub(super) fn rows(&self) -> String {
-        self.join(&[]).join("\n")
-    }
-
-    /// Aligned columns under a ruled header, for a fixed-width font.
-    pub(super) fn grid(&self) -> String {
-        let mut widths = Vec::new();
-        for row in &self.rows {
-            widths.resize(widths.len().max(row.len()), 1);
-            for (width, cell) in widths.iter_mut().zip(row) {
-                *width = cell.width().max(*width);
+    pub(super) fn event(&mut self, event: Event<'_>) {
+        match event {
+            Event::Start(Tag::TableHead | Tag::TableRow) => {
+                self.rows.push(Vec::new());
+                self.column = 0;
             }
+            Event::End(TagEnd::TableCell) => {
+                if let Some(row) = self.rows.last_mut().filter(|_| !self.cell.is_empty()) {
+                    row.resize_with(self.column, Cell::new);
+                    row.push(std::mem::take(&mut self.cell));
+                }
+                self.column += 1;
+            }
+            Event::Start(Tag::TableCell) | Event::End(TagEnd::TableHead | TagEnd::TableRow) => {}
+            event => self.cell.push(event.into_static()),
         }
-        if widths.iter().map(|width| width + 3).sum::<usize>() > MAX_ALIGNED_WIDTH {
-            return self.rows();
-        }
-        let rule: Vec<_> = widths.iter().map(|&width| "-".repeat(width)).collect();
-        let mut lines = self.join(&widths);
-        if self.has_header() {
-            lines.insert(1, rule.join("-|-"));
-        }
-        lines.join("\n")
     }
 
-    /// Markdown has no table without a header, so models write one of empty cells.
-    fn has_header(&self) -> bool {
-        self.rows
-            .first()
-            .is_some_and(|header| header.iter().any(|cell| !cell.is_empty()))
+    pub(super) fn lay_out(&self, style: &dyn Style) -> Shape {
+        let shape = match Grid::new(&self.rows) {
+            Some(grid) if style.has_code_blocks() => grid.write(self.allowance).map(Shape::Grid),
+            Some(_) => None,
+            None => self.records(style).map(Shape::Paragraphs),
+        };
+        shape.unwrap_or_else(|| Shape::Paragraphs(vec![self.bare_rows(style)]))
     }
 
-    fn join(&self, widths: &[usize]) -> Vec<String> {
-        let line = |row: &Vec<String>| {
-            let filled = row
-                .iter()
-                .rposition(|cell| !cell.is_empty())
-                .map_or(0, |last| last + 1);
-            let mut line = String::new();
-            for (column, cell) in row[..filled].iter().enumerate() {
-                line.push_str(cell);
-                if column + 1 < filled {
-                    let width = widths.get(column).copied().unwrap_or(0);
-                    line.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width())));
-                    line.push_str(" | ");
+    /// One line a row, with no padding.
+    fn bare_rows(&self, style: &dyn Style) -> String {
+        let mut inline = Inline::new(style);
+        let rows = self.rows.iter().filter(|row| !row.is_empty()).map(|row| {
+            let cells = row.iter().map(|cell| one_line(write(&mut inline, cell)));
+            cells.collect::<Vec<_>>().join(SEPARATOR)
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    }
+
+    /// A paragraph for each row, with a `Header: value` line for each cell that is not empty.
+    fn records(&self, style: &dyn Style) -> Option<Vec<String>> {
+        let (header, rows) = self.rows.split_first()?;
+        let mut inline = Inline::new(style);
+        let labels: Vec<_> = header.iter().map(|cell| label(&mut inline, cell)).collect();
+        let (mut is_unused, mut repeated) = (vec![true; labels.len()], 0);
+        for row in rows {
+            for ((cell, label), is_unused) in row.iter().zip(&labels).zip(&mut is_unused) {
+                if !cell.is_empty() && !std::mem::take(is_unused) {
+                    repeated += label.len();
                 }
             }
-            line
+        }
+        if rows.is_empty() || repeated > self.allowance {
+            return None;
+        }
+        // A row alone may be part of one, whose other cells are in other messages.
+        if let [row] = rows {
+            let first = row.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
+            is_unused.iter_mut().take(first).for_each(|it| *it = false);
+            if self.is_open {
+                is_unused.truncate(row.len());
+            }
+        }
+        let record = |row: &Vec<Cell>| {
+            // The first record also names the columns that are empty throughout.
+            let is_unused = std::mem::take(&mut is_unused);
+            let mut record = String::new();
+            for column in 0..row.len().max(is_unused.len()) {
+                let cell = row.get(column).filter(|cell| !cell.is_empty());
+                if cell.is_some() || is_unused.get(column) == Some(&true) {
+                    let value = cell.map(|cell| write(&mut inline, cell));
+                    let label = labels.get(column).map_or("", String::as_str);
+                    push_field(&mut record, label, &value.unwrap_or_default());
+                }
+            }
+            record
         };
-        let skipped = usize::from(!self.has_header());
-        self.rows.iter().skip(skipped).map(line).collect()
+        Some(rows.iter().map(record).collect())
+    }
+}
+
+/// A table that is narrow enough for aligned columns.
+struct Grid {
+    rows: Vec<Vec<String>>,
+    widths: Vec<usize>,
+}
+
+impl Grid {
+    fn new(cells: &[Vec<Cell>]) -> Option<Self> {
+        let mut inline = Inline::new(&Plain::UNICODE);
+        let (mut rows, mut widths) = (Vec::with_capacity(cells.len()), Vec::new());
+        for row in cells {
+            let plain = |cell| one_line(write(&mut inline, cell));
+            let row: Vec<_> = row.iter().map(plain).collect();
+            widths.resize(widths.len().max(row.len()), 1);
+            for (width, cell) in widths.iter_mut().zip(&row) {
+                *width = cell.width().max(*width);
+            }
+            let separators = SEPARATOR.len() * widths.len().saturating_sub(1);
+            if widths.iter().sum::<usize>() + separators > MAX_WIDTH {
+                return None;
+            }
+            rows.push(row);
+        }
+        Some(Self { rows, widths })
+    }
+
+    /// The columns under a ruled header, unless that takes more padding than `allowance`.
+    fn write(&self, mut allowance: usize) -> Option<String> {
+        let mut lines = Vec::with_capacity(self.rows.len() + 1);
+        for (index, row) in self.rows.iter().enumerate() {
+            // Markdown has no table without a header, so models write one of empty cells.
+            let Some((last, others)) = row.split_last() else {
+                lines.extend((index > 0).then(String::new));
+                continue;
+            };
+            let mut line = String::new();
+            for (cell, width) in others.iter().zip(&self.widths) {
+                let padding = width - cell.width();
+                allowance = allowance.checked_sub(padding)?;
+                line.push_str(cell);
+                line.extend(std::iter::repeat_n(' ', padding));
+                line.push_str(SEPARATOR);
+            }
+            lines.push(line + last);
+            if index == 0 {
+                let rule: Vec<_> = self.widths.iter().map(|&it| "-".repeat(it)).collect();
+                lines.push(rule.join("-|-"));
+            }
+        }
+        Some(lines.join("\n"))
+    }
+}
+
+fn write(inline: &mut Inline<'_>, cell: &Cell) -> String {
+    cell.iter().for_each(|event| inline.event(event));
+    inline.take()
+}
+
+/// A header with its colon. Its emphasis only marked it as a header, and is left out.
+fn label(inline: &mut Inline<'_>, header: &Cell) -> String {
+    for event in header {
+        match event {
+            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => {}
+            Event::HardBreak => inline.text(" "),
+            event => inline.event(event),
+        }
+    }
+    let mut label = inline.take();
+    if !label.is_empty() && !label.ends_with([':', '：']) {
+        label.push(':');
+    }
+    label
+}
+
+fn lines(cell: &str) -> impl Iterator<Item = &str> {
+    cell.lines().map(str::trim).filter(|line| !line.is_empty())
+}
+
+/// A cell with separators for its line breaks.
+fn one_line(cell: String) -> String {
+    if !cell.contains(['\n', '\t']) {
+        return cell;
+    }
+    let mut joined = String::with_capacity(cell.len());
+    for line in lines(&cell) {
+        if !joined.is_empty() {
+            let is_parted = joined.ends_with([':', ';', ',', '：', '；', '，', '、', '。']);
+            joined.push_str(if is_parted { " " } else { "; " });
+        }
+        joined.push_str(line);
+    }
+    joined.replace('\t', " ")
+}
+
+/// Adds `value` beside its label, or under it if it has several lines.
+fn push_field(record: &mut String, label: &str, value: &str) {
+    let lead = match lines(value).nth(1) {
+        _ if label.is_empty() => "\n",
+        Some(_) => "\n  ",
+        None => " ",
+    };
+    let label = (!label.is_empty()).then_some(("\n", label));
+    for (lead, text) in label.into_iter().chain(lines(value).map(|it| (lead, it))) {
+        record.extend([if record.is_empty() { "" } else { lead }, text]);
     }
 }

@@ -16,8 +16,8 @@ impl Style for WhatsApp {
         marks::single(emphasis)
     }
 
-    fn emphasis_spans_lines(&self) -> bool {
-        false
+    fn marks_whole_words(&self) -> bool {
+        true
     }
 
     fn code(&self, out: &mut String, code: &str) {
