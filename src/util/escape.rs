@@ -1,3 +1,5 @@
+use super::code_line::looks_like_code;
+
 /// Returns Markdown that renders as exactly `text`.
 ///
 /// Use it for anything that is not a model's Markdown: a user's name, an error, a file path.
@@ -10,32 +12,42 @@
 /// ```
 pub fn escape(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + text.len() / 8);
+    // One dollar alone makes no formula.
+    let has_dollars = text.matches('$').nth(1).is_some();
     let mut rest = text;
     while !rest.is_empty() {
         let (line, after) = rest.split_at(rest.find('\n').unwrap_or(rest.len()));
-        escape_line(&mut out, line);
         rest = after.trim_start_matches('\n');
         // Markdown can write one or two newlines, and only between two lines of text.
         let newlines = after.len() - rest.len();
         let between_text = !line.is_empty() && !rest.is_empty();
         let plain = if between_text { newlines.min(2) } else { 0 };
-        out.push_str(&"&#10;".repeat(newlines - plain));
+        let end = "&#10;".repeat(newlines - plain);
+        let mut escaped = escape_line(line, has_dollars, false) + &end;
+        if shows_backslashes(&escaped) {
+            escaped = escape_line(line, has_dollars, true) + &end;
+        }
+        out.push_str(&escaped);
         out.push_str(&"\n\n"[..plain]);
     }
     out
 }
 
-fn escape_line(out: &mut String, line: &str) {
+/// Whether the renderer could show a backslash of `line`, as it does in code and after a drive.
+fn shows_backslashes(line: &str) -> bool {
+    let is_drive = |part: &[u8]| matches!(part, [b'A'..=b'Z', b':', b'\\', next] if *next != b'\\');
+    line.contains('\\') && (looks_like_code(line) || line.as_bytes().windows(4).any(is_drive))
+}
+
+fn escape_line(line: &str, has_dollars: bool, as_entities: bool) -> String {
+    let mut out = String::with_capacity(line.len());
     let digits = line.bytes().take_while(u8::is_ascii_digit).count();
     for (at, c) in line.char_indices() {
         let (before, after) = (&line[..at], &line[at + c.len_utf8()..]);
         let at_edge = before.is_empty() || after.is_empty();
-        if c == '\r' || (at_edge && c.is_whitespace()) {
-            out.push_str(&format!("&#{};", u32::from(c)));
-            continue;
-        }
         let is_markup = match c {
             '\\' | '`' | '*' | '~' | '[' | ']' | '<' | '|' => true,
+            '$' => has_dollars,
             '_' => {
                 !(before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric))
@@ -47,9 +59,24 @@ fn escape_line(out: &mut String, line: &str) {
             '.' | ')' => at > 0 && at == digits,
             _ => false,
         };
+        let is_entity = c == '\r'
+            || (at_edge && c.is_whitespace())
+            || (is_markup && as_entities)
+            || (c == ']' && may_end_formula(before));
+        if is_entity {
+            out.push_str(&format!("&#{};", u32::from(c)));
+            continue;
+        }
         if is_markup {
             out.push('\\');
         }
         out.push(c);
     }
+    out
+}
+
+/// Whether `\]` after `before` could be read as the end of a formula, as in `\[a=b\]`.
+fn may_end_formula(before: &str) -> bool {
+    let start = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == ' ');
+    !start.ends_with('[') || before.ends_with(' ')
 }

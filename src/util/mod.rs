@@ -7,6 +7,7 @@ mod batch;
 pub mod body;
 #[cfg(feature = "transport")]
 pub(crate) mod classify;
+mod code_line;
 pub(crate) mod config;
 mod debug;
 mod dedupe_key;
@@ -33,6 +34,8 @@ use std::{
 
 use tokio::time::Instant;
 
+#[cfg(feature = "text")]
+pub(crate) use self::code_line::looks_like_code;
 #[cfg(feature = "text")]
 pub use self::event_filter::EventFilter;
 #[cfg(feature = "_wraps")]

@@ -1,1 +1,157 @@
+//! Text that only looks like markup, and the HTML and references that are read.
 
+use tower_reply::markup::{Format, escape};
+
+use crate::maths::{assert_as_written, assert_shown};
+
+#[test]
+fn paths_and_patterns_keep_their_backslashes() {
+    assert_as_written(&[
+        r"Open C:\Users\ann\.ssh\config",
+        r"Open C:\Program Files\.cache or D:\_old",
+        r"See \\server\share\_docs\*.txt and .\bin\#1",
+        r"Match ^\d+\.\d+\[\w\]\*$ or \. or f\(x\)",
+        "Go to C:\\temp\\\nand run",
+        "curl -s \\\n  -o out",
+    ]);
+}
+
+#[test]
+fn a_path_in_bold_may_end_with_a_backslash() {
+    assert_eq!(
+        Format::telegram().render(r"In **C:\dir\** it is"),
+        r"In <b>C:\dir\</b> it is"
+    );
+}
+
+#[test]
+fn dashes_below_several_lines_are_a_rule() {
+    let shown = Format::telegram().render("SELECT a\n  FROM b\n---");
+    assert_eq!(shown.replace("\n\n", "\n"), "SELECT a\n  FROM b\n———");
+    assert_eq!(Format::telegram().render("Title\n---"), "<b>Title</b>");
+}
+
+#[test]
+fn escapes_are_still_read() {
+    assert_shown(&[
+        (
+            r"\*a\* b\_c \_\_\_ C:\\temp 5\% \# \<br>",
+            r"*a* b_c ___ C:\temp 5% # <br>",
+        ),
+        ("1\\. a\n2\\) b\n\\- c\\\nd", "1. a\n2) b\n- c\nd"),
+        (r"total = 5 \* \$3", "total = 5 * $3"),
+        ("R&amp;D", "R&D"),
+    ]);
+}
+
+#[test]
+fn names_and_patterns_keep_their_marks() {
+    assert_as_written(&[
+        "Define __init__ and __repr__, then call obj.__foo__ or __bar__().",
+        "Pass *args, **kwargs on as f(*args, **kwargs).",
+        "Use COUNT(*) or SUM(*), and '*' or '*'.",
+        "Ignore *.py,*.js and **/*.ts or src/**/a and lib/**/b",
+        "Try .*foo.* or /* a */ b /* c */",
+        "So a * b * c, a[0]*b[1]*c, snake_case_name and {a}_{b}_{c}",
+        "About 3%~5%, or (~6) and ~7~",
+        "Call handlers[name](event) with m[i][j]",
+    ]);
+}
+
+#[test]
+fn emphasis_is_still_read() {
+    assert_eq!(
+        Format::telegram()
+            .render("__Note__ (*a*) \"*b*\" **.env** **/users** *...c* ~~d~~ ***e***"),
+        "<b>Note</b> (<i>a</i>) \"<i>b</i>\" <b>.env</b> <b>/users</b> <i>...c</i> <s>d</s> <i><b>e</b></i>"
+    );
+}
+
+#[test]
+fn unfenced_code_is_as_written() {
+    assert_as_written(&[
+        "if __name__ == \"__main__\":\n    main()",
+        "class A:\n    def a(self):\n        pass\n\n    def b(self):\n        pass",
+        "# Read it\n# twice\nrows = read(\"a\\\\b\\\"\", _x_)\n-----",
+        "/**\n * Adds.\n */\nint f(int *a, int* b) {\n\treturn 1;\n}",
+        "<p>\n  <b>&nbsp;</b>\n</p>\n<br>\n<p>a<br>&amp;</p>",
+        ">>> print(1)\n1",
+        "# Install it\npip install a",
+        "total = a\n  + b\n  + c",
+        "page = `\n  <p>\n`;",
+        "  \"a\": \"b\\\"c\",",
+    ]);
+    let code = "if __name__ == \"__main__\":\n    main()";
+    assert_eq!(Format::telegram().render(code), code);
+    assert_shown(&[("let a = `b ${c}`;", "let a = `b ${c}`;")]);
+}
+
+#[test]
+fn indentation_counts_from_the_container() {
+    assert_shown(&[
+        ("• a\n  – b\n\n  c", "• a\n  – b\n\n  c"),
+        ("1. a\n   b\n     c\nd", "1. a\n   b\n     c\n   d"),
+        ("> a\n>   b\n> c", "> a\n>   b\n> c"),
+        (" Hello", "Hello"),
+        ("Run:\n\n    ls", "Run:\n\nls"),
+    ]);
+    assert_eq!(Format::whatsapp().render("**a\n  b**"), "*a*\n*b*");
+}
+
+#[test]
+fn escaped_code_renders_as_itself() {
+    for text in [
+        r#"print("a*b\\", $c, $d)"#,
+        r"C:*.txt",
+        r"C:\a\.b",
+        "a = &amp; _b_",
+    ] {
+        assert_eq!(Format::plain().render(&escape(text)), text);
+    }
+}
+
+#[test]
+fn breaks_and_scripts_are_rendered() {
+    assert_shown(&[
+        ("a<br>b <BR /> c<br>\nd<br><br>e<br>", "a\nb\nc\nd\n\ne"),
+        ("a\n\n<br>\n\nb", "a\n\nb"),
+        (
+            "H<sub>2</sub>O, x<sup>n+1</sup>, A<sup>®</sup>",
+            "H₂O, xⁿ⁺¹, A®",
+        ),
+        (
+            "K<sub>f</sub> e<sup>iπ</sup> a<sup>[1]</sup>",
+            "K_f e^(iπ) a[1]",
+        ),
+        ("x<sup>*a* + b</sup>", "x^(a + b)"),
+        (
+            "`<br>`, the <br> tag, <sub>a <b>c</b>",
+            "<br>, the <br> tag, <sub>a <b>c</b>",
+        ),
+    ]);
+    let table = Format::plain().render("| a | b |\n|-|-|\n| desk<br>bath | c |");
+    assert!(
+        table.contains("desk") && !table.contains("deskbath") && !table.contains("<br>"),
+        "{table}"
+    );
+}
+
+#[test]
+fn references_are_readable_in_any_message() {
+    assert_shown(&[
+        (
+            "See [docs][1].\n\n[1]: https://e.com",
+            "See docs [1].\n\n[1] https://e.com",
+        ),
+        ("See [the **docs**][2].", "See the docs [2]."),
+        (
+            "[Docs][d] [d][]\n\n[D]: <https://e.com>",
+            "Docs [d] [d]\n\n[D] https://e.com",
+        ),
+        (
+            "So[^1] and[^n].\n\n[^n]: A note.",
+            "So[1] and[n].\n\n[n] A note.",
+        ),
+    ]);
+    assert_as_written(&["As in [1][2], a[i][0], [a-z][0-9], [^0-9] and [Name]: Ann"]);
+}

@@ -12,20 +12,26 @@
 //! assert_eq!(Format::sms().render(markdown), "Done. 1 < 2");
 //! ```
 //!
-//! Text stays text: HTML is shown as it was written, and no mention takes effect.
+//! Text stays text: HTML other than `<br>`, `<sub>` and `<sup>` is shown as it was written, and no
+//! mention takes effect. A formula becomes Unicode, or else is shown as code.
 //!
 //! For a platform with markup of its own, implement [`Style`].
 
 mod discord;
+mod events;
 mod flanks;
 mod format;
 mod formula;
+mod guards;
 mod html;
 mod inline;
+mod inserts;
+mod latex;
 mod layout;
 mod length;
 mod lines;
 mod list;
+mod literal;
 mod marks;
 mod parse;
 mod plain;

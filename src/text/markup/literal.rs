@@ -1,0 +1,236 @@
+//! Text that only looks like markup: paths, patterns, arithmetic, and code without a fence.
+
+use std::ops::Range;
+
+use crate::util::looks_like_code;
+
+/// The names between double underscores that prose mentions with nothing else to show for code.
+const DUNDERS: &str = "add aenter aexit aiter all anext annotations attribute await bases bool \
+    builtins bytes call class contains declspec del delattr delitem dict dir doc enter eq exit \
+    file float format future ge get getattr getattribute getitem global gt hash iadd import index \
+    init int iter le len lt main missing mocks mod module mro mul name ne neg new next package \
+    path pow proto pycache qualname radd reduce repr reversed rmul set setattr setitem slots str \
+    sub tests truediv version";
+
+/// The longest name, and how far a string's quotes are looked for on each side of a backslash.
+const MAX_WORD: usize = 128;
+
+/// How many lines are looked at for the code that a comment is about.
+const MAX_COMMENT_LINES: usize = 8;
+
+/// Answers questions about the places of a text, which must come in their order to be cheap.
+pub(super) struct Literals<'a> {
+    source: &'a str,
+    /// The line last asked about, and whether it is code.
+    line: Option<(Range<usize>, bool)>,
+    /// The word last asked about, and whether it is a path or a pattern.
+    word: (Range<usize>, bool),
+}
+
+impl<'a> Literals<'a> {
+    pub(super) fn new(source: &'a str) -> Self {
+        Self {
+            source,
+            line: None,
+            word: (0..0, false),
+        }
+    }
+
+    /// The line around `at`, without its end, and whether it is code.
+    pub(super) fn line(&mut self, at: usize) -> (Range<usize>, bool) {
+        let line = match self.line.take() {
+            Some(known) if (known.0.start..=known.0.end).contains(&at) => known,
+            _ => {
+                let line = line_around(self.source, at);
+                (line.clone(), looks_like_code(&self.source[line]))
+            }
+        };
+        self.line.insert(line).clone()
+    }
+
+    pub(super) fn is_code(&mut self, at: usize) -> bool {
+        self.line(at).1
+    }
+
+    /// Whether the backslash at `at`, which CommonMark reads as an escape, is meant to be seen.
+    pub(super) fn keeps_backslash(&mut self, at: usize) -> bool {
+        let (before, after) = self.source.split_at(at);
+        let is_needless = match &after.as_bytes()[1..] {
+            // No Markdown needs these escaped, unless they number an item.
+            [b'.', ..] => !before.ends_with(|c: char| c.is_ascii_digit()),
+            [b')', ..] => {
+                let number = before.trim_end_matches(|c: char| c.is_ascii_digit());
+                number.len() == before.len()
+                    || !(number.is_empty()
+                        || number.ends_with(|c: char| c.is_whitespace() || ";>".contains(c)))
+            }
+            [b'(' | b'{' | b'}' | b'^' | b'?' | b'/' | b',' | b';', ..] => true,
+            // A line's continuation in a shell, and not a break.
+            [b'\n' | b'\r', ..] => before.ends_with(' '),
+            [b'$', b'0'..=b'9', ..] => return false,
+            [b'"' | b'\'' | b'$' | b'@', ..] => self.is_code(at),
+            _ => false,
+        };
+        is_needless || self.is_in_path(at) || self.is_in_string(at)
+    }
+
+    /// Whether the backslash at `at` is in a path or a pattern.
+    pub(super) fn is_in_path(&mut self, at: usize) -> bool {
+        if !self.word.0.contains(&at) {
+            let (before, after) = self.source.split_at(at);
+            let is_space = |c: char| c.is_ascii_whitespace();
+            let start = before.rfind(is_space).map_or(0, |space| space + 1);
+            let word = start..at + after.find(is_space).unwrap_or(after.len());
+            self.word = (word.clone(), is_unescaped(&self.source[word]));
+        }
+        self.word.1
+    }
+
+    fn is_in_string(&mut self, at: usize) -> bool {
+        let (line, is_code) = self.line(at);
+        let bytes = self.source.as_bytes();
+        let has_quote = |part: Range<usize>| memchr::memchr2(b'"', b'\'', &bytes[part]).is_some();
+        is_code
+            && has_quote(line.start.max(at.saturating_sub(MAX_WORD))..at)
+            && has_quote(at..line.end.min(at + MAX_WORD))
+    }
+
+    /// Whether the emphasis in `range`, with `len` marks at each end, is arithmetic, a pattern or a
+    /// name. CommonMark would make `234` of `2*3*4`, and `init.py` of `__init__.py`.
+    pub(super) fn keeps_marks(&mut self, range: Range<usize>, len: usize) -> bool {
+        let (before, after) = (&self.source[..range.start], &self.source[range.end..]);
+        let Some((marks, rest)) = self.source[range.clone()].split_at_checked(len) else {
+            return false;
+        };
+        let Some(inner) = rest.strip_suffix(marks) else {
+            return false;
+        };
+        let follows_operand =
+            before.ends_with(|c: char| c.is_ascii_alphanumeric() || ")]}²³".contains(c));
+        let precedes_operand = after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '(');
+        let is_file = matches!(after.as_bytes(), [b'.', b'a'..=b'z', ..]);
+        // No emphasis starts with what closes or ends with what opens, as in `f(*) + g(*)`.
+        let is_quoted =
+            |quote| before.ends_with(quote) && inner.trim_start_matches('_').starts_with(quote);
+        let is_inside_out = inner.starts_with([')', ']', '}', ',', ';'])
+            || inner.ends_with(['(', '[', '{'])
+            || ['"', '\''].into_iter().any(is_quoted);
+        let is_in_path = before.ends_with(['/', '\\']) && (inner.ends_with(['/', '\\']) || is_file);
+        match marks {
+            "~" => true,
+            "~~" => false,
+            _ if is_inside_out || is_in_path => true,
+            "*" => {
+                let is_glob = inner.ends_with('/')
+                    || (inner.starts_with(['.', '/']) && !inner.starts_with(".."));
+                let is_pattern =
+                    before.ends_with('.') && (inner.ends_with('.') || inner.starts_with('?'));
+                follows_operand || is_glob || is_pattern || self.is_code(range.start)
+            }
+            // Letters alone are more likely the bold part of a word.
+            "**" => {
+                (follows_operand && precedes_operand && !inner.chars().all(char::is_alphabetic))
+                    || (inner.starts_with("/*") && after.starts_with('/'))
+            }
+            _ => {
+                let is_word = inner.len() <= MAX_WORD && !inner.contains(char::is_whitespace);
+                let is_folder = before.ends_with('/') && after.starts_with('/');
+                (is_word && (is_folder || is_file))
+                    || (is_word && len == 2 && is_dunder(before, inner, after))
+                    || before.ends_with(['}', ')', ']', '$'])
+                    || self.is_code(range.start)
+            }
+        }
+    }
+
+    /// Whether the link at `at` is an index and a call, as in `handlers[name](event)`.
+    pub(super) fn keeps_brackets(&mut self, at: usize, address: &str) -> bool {
+        let follows_name =
+            self.source[..at].ends_with(|c: char| c.is_ascii_alphanumeric() || "_])".contains(c));
+        let is_pattern = address.starts_with(['?', '[', '\\']) || address.contains(['*', '|']);
+        !address.contains("://")
+            && !address.starts_with("mailto:")
+            && (follows_name || is_pattern || self.is_code(at))
+    }
+}
+
+fn is_dunder(before: &str, name: &str, after: &str) -> bool {
+    name.bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        && !name.starts_with('_')
+        && (name.contains('_')
+            || before.ends_with(['.', '(', '"', '\'', '/', '\\'])
+            || after.starts_with(['(', '[', '/', '\\'])
+            || [
+                "FILE", "LINE", "DIR", "DATE", "TIME", "FUNCTION", "CLASS", "METHOD", "DEV",
+            ]
+            .contains(&name)
+            || DUNDERS.split(' ').any(|dunder| dunder == name))
+}
+
+/// Whether `word` has a backslash that escapes nothing, as a path or a pattern does. Whoever wrote
+/// that was not escaping.
+fn is_unescaped(word: &str) -> bool {
+    let path = word.trim_start_matches(['(', '"', '\'', '*']).as_bytes();
+    let mut bytes = word.bytes();
+    while bytes.any(|byte| byte == b'\\') {
+        if bytes
+            .next()
+            .is_some_and(|byte| !byte.is_ascii_punctuation())
+        {
+            return true;
+        }
+    }
+    matches!(path, [b'A'..=b'Z', b':', b'\\', rest @ ..] if !rest.starts_with(b"\\"))
+}
+
+pub(super) fn line_around(text: &str, at: usize) -> Range<usize> {
+    let (before, after) = text.as_bytes().split_at(at);
+    let start = memchr::memrchr(b'\n', before).map_or(0, |end| end + 1);
+    start..at + memchr::memchr(b'\n', after).unwrap_or(after.len())
+}
+
+/// The nearest lines with text above and below `lines`.
+pub(super) fn neighbours(text: &str, lines: Range<usize>) -> [&str; 2] {
+    let above = text[..lines.start].trim_end().rsplit('\n').next();
+    let below = text[lines.end..].trim_start().split('\n').next();
+    [above, below].map(Option::unwrap_or_default)
+}
+
+/// Where a line of unfenced code starts with what would make it a heading, an item or a rule.
+pub(super) fn false_markers(text: &str) -> Vec<usize> {
+    let mut places = Vec::new();
+    let (mut at, mut above) = (0, "");
+    let (mut follows_false, mut is_in_comment) = (false, false);
+    let mut lines = text.split('\n');
+    while let Some(line) = lines.next() {
+        let content = line.trim_start();
+        let is_comment = |line: &str| line.trim_start().starts_with("# ");
+        let is_false = match content.as_bytes() {
+            // A run of comments is told by the code below it. A title stands above a blank line.
+            [b'#', b' ', ..] => {
+                let below = lines
+                    .clone()
+                    .take(MAX_COMMENT_LINES)
+                    .find(|line| !is_comment(line));
+                (follows_false && is_comment(above))
+                    || looks_like_code(above)
+                    || below.is_some_and(looks_like_code)
+            }
+            [b'*', b' ', ..] | [b'*'] => is_in_comment,
+            // The next term of a sum.
+            [b'+', b' ', ..] => follows_false || looks_like_code(above),
+            [b'-', b'-', b'-', ..] | [b'=', b'=', b'=', ..] => {
+                content.trim_end().bytes().all(|byte| b"-=".contains(&byte))
+                    && looks_like_code(above)
+            }
+            [b'>', b'>', b'>', b' ', ..] => looks_like_code(&content[4..]),
+            _ => false,
+        };
+        places.extend(is_false.then_some(at + line.len() - content.len()));
+        is_in_comment =
+            (content.starts_with("/*") && !content.contains("*/")) || (is_in_comment && is_false);
+        (at, above, follows_false) = (at + line.len() + 1, line, is_false);
+    }
+    places
+}
