@@ -62,6 +62,7 @@ fn escape_line(line: &str, has_dollars: bool, as_entities: bool) -> String {
         let is_entity = c == '\r'
             || (at_edge && c.is_whitespace())
             || (is_markup && as_entities)
+            || (c == '[' && after.is_empty())
             || (c == ']' && may_end_formula(before));
         if is_entity {
             out.push_str(&format!("&#{};", u32::from(c)));

@@ -155,3 +155,9 @@ fn references_are_readable_in_any_message() {
     ]);
     assert_as_written(&["As in [1][2], a[i][0], [a-z][0-9], [^0-9] and [Name]: Ann"]);
 }
+
+#[test]
+fn markers_nested_too_deep_are_text() {
+    assert_shown(&[(&format!("{}a", ">".repeat(34)), "> >>a")]);
+    assert_shown(&[(&"- ".repeat(40), "---")]);
+}

@@ -127,7 +127,9 @@ fn common_latex_becomes_unicode() {
 fn grouping_is_kept() {
     assert_converts(&[
         (r"\frac{a+b}{c}", "(a+b)/c"),
-        (r"\frac{a}{bc}", "a/(bc)"),
+        (r"\frac{a}{bc} + \frac{a}{dn}", "a/(bc) + a/(dn)"),
+        (r"\frac{\partial L}{\partial \theta}", "∂L/∂θ"),
+        (r"{x^2}^3", "(x²)³"),
         (r"\frac{(a)+(b)}{(c)(d)}", "((a)+(b))/((c)(d))"),
         (r"\frac12 x", "(1/2) x"),
         (r"a/\frac{b}{c}", "a/(b/c)"),
@@ -222,7 +224,11 @@ fn escaped_brackets_are_brackets() {
 
 #[test]
 fn an_unclosed_formula_is_text() {
-    assert_as_written(&["\\(a + \\frac{b}{c}\n\nd\\)", "$$ a\n\nb $$"]);
+    assert_as_written(&[
+        "\\(a + \\frac{b}{c}\n\nd\\)",
+        "$$ a\n\nb $$",
+        "\\[\na\n\nb\n\\]",
+    ]);
 }
 
 #[test]
@@ -234,6 +240,14 @@ fn escaped_text_holds_no_formula() {
         r"\(a\) \[b^2\] \begin{align}c\end{align}",
     ] {
         assert_eq!(Format::plain().render(&escape(text)), text);
+    }
+}
+
+#[test]
+fn openers_without_end_stay_as_they_are() {
+    for opener in ["$", "$1 ", "\\(", "\\({", "<sub>", "\\begin{align}"] {
+        let text = opener.repeat(30_000 / opener.len()) + "a";
+        assert!(Format::plain().render(&text) == text, "{opener}");
     }
 }
 

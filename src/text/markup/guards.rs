@@ -17,6 +17,9 @@ use super::{
 /// Noncharacters, which Unicode sets aside for such internal use.
 const GUARDS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
+/// Deeper markers are text, as for the chunker. The parser spends time on each for every line.
+const MAX_NESTING: usize = 32;
+
 /// What stands for an insert.
 const MASK: char = '$';
 
@@ -137,6 +140,34 @@ fn places(markdown: &str) -> Vec<usize> {
         }
     }
     places.extend(literal::false_markers(markdown));
+    places.extend(deep_markers(markdown));
     places.sort_unstable();
     places
+}
+
+/// Where a line opens more containers than [`MAX_NESTING`].
+fn deep_markers(markdown: &str) -> impl Iterator<Item = usize> {
+    let starts = memchr::memchr_iter(b'\n', markdown.as_bytes()).map(|end| end + 1);
+    std::iter::once(0).chain(starts).filter_map(|start| {
+        let mut rest = &markdown[start..];
+        for _ in 0..MAX_NESTING {
+            rest = after_marker(rest)?;
+        }
+        // A rule may have any number of dashes or stars.
+        let line = rest.split('\n').next()?;
+        let is_rule = line.bytes().all(|byte| b"-* \t\r".contains(&byte));
+        (!is_rule && after_marker(rest).is_some()).then(|| markdown.len() - rest.len())
+    })
+}
+
+/// What follows the `>` or the marker of an item that `line` starts with.
+fn after_marker(line: &str) -> Option<&str> {
+    let line = line.trim_start_matches([' ', '\t']);
+    let number = line.trim_start_matches(|c: char| c.is_ascii_digit());
+    let item = match number.len() < line.len() {
+        true => number.strip_prefix(['.', ')']),
+        false => line.strip_prefix(['-', '+', '*']),
+    };
+    line.strip_prefix('>')
+        .or_else(|| item?.strip_prefix([' ', '\t']))
 }

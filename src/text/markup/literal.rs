@@ -65,6 +65,9 @@ impl<'a> Literals<'a> {
                         || number.ends_with(|c: char| c.is_whitespace() || ";>".contains(c)))
             }
             [b'(' | b'{' | b'}' | b'^' | b'?' | b'/' | b',' | b';', ..] => true,
+            // The delimiters of a formula that is too long, or is never closed.
+            [b'[', b'\n' | b'\r', ..] => true,
+            [b']', ..] => before.trim_end_matches(' ').ends_with('\n'),
             // A line's continuation in a shell, and not a break.
             [b'\n' | b'\r', ..] => before.ends_with(' '),
             [b'$', b'0'..=b'9', ..] => return false,

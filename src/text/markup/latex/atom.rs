@@ -28,6 +28,7 @@ pub(super) struct Atom {
     pub(super) text: String,
     /// What was written before it.
     pub(super) space: Space,
+    pub(super) has_script: bool,
     /// Whether it ends in a script with its mark written out, which a letter would seem to extend.
     pub(super) is_open_ended: bool,
 }
@@ -47,6 +48,7 @@ impl Atom {
             class,
             text: text.into(),
             space: Space::None,
+            has_script: false,
             is_open_ended: false,
         }
     }
@@ -144,8 +146,22 @@ fn is_spaced(before: &[Atom], atom: &Atom, compact: bool) -> bool {
     }
 }
 
+/// A fraction on one line.
+pub(super) fn fraction(above: Vec<Atom>, below: Vec<Atom>) -> String {
+    let is_derivative = above
+        .first()
+        .is_some_and(|first| first.text.starts_with('d'))
+        && matches!(&below[..], [d, x] if d.text == "d" && x.class == Class::Operand && x.space == Space::None);
+    let below = if is_derivative {
+        join(below, false)
+    } else {
+        operand(below)
+    };
+    format!("{}/{below}", numerator(above))
+}
+
 /// `atoms` as what stands above the bar of a fraction: a product needs no parentheses.
-pub(super) fn numerator(atoms: Vec<Atom>) -> String {
+fn numerator(atoms: Vec<Atom>) -> String {
     let is_factor = |(at, atom): (usize, &Atom)| match atom.class {
         Class::Operand | Class::Open => at == 0 || atom.space == Space::None,
         _ => at == 0 && atom.text == "-",
@@ -160,8 +176,9 @@ pub(super) fn operand(atoms: Vec<Atom>) -> String {
     let is_single = match outermost(&atoms).as_deref() {
         Some([only]) => matches!(only.class, Class::Operand | Class::Open | Class::Root),
         Some([first, second]) if second.class == Class::Operand => {
-            ["d", "∂", "Δ"].contains(&&*first.text)
-                || (second.text == "!" && first.class != Class::Sign)
+            second.space == Space::None
+                && (["∂", "Δ"].contains(&&*first.text)
+                    || (second.text == "!" && first.class != Class::Sign))
         }
         _ => false,
     };

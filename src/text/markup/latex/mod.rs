@@ -5,7 +5,7 @@ mod symbols;
 
 pub(super) use self::symbols::script;
 use self::{
-    atom::{Atom, Class, Space, join, numerator, operand},
+    atom::{Atom, Class, Space, fraction, join, operand},
     symbols::Alphabet,
 };
 
@@ -153,9 +153,10 @@ impl<'a> Reader<'a> {
 
     /// Adds the subscript and the superscript that follow to `base`.
     fn scripts(&mut self, mut base: Atom) -> Option<Atom> {
-        if matches!(base.class, Class::Fraction | Class::Root) {
+        if base.has_script || matches!(base.class, Class::Fraction | Class::Root) {
             base.parenthesize();
         }
+        base.has_script = true;
         let mut scripts = [None, None];
         while self.rest.trim_start().starts_with(['_', '^']) {
             self.skip_whitespace();
@@ -272,10 +273,7 @@ impl<'a> Reader<'a> {
             }
             "frac" | "dfrac" | "tfrac" | "cfrac" => {
                 let (above, below) = (self.argument()?, self.argument()?);
-                (
-                    Class::Fraction,
-                    format!("{}/{}", numerator(above), operand(below)),
-                )
+                (Class::Fraction, fraction(above, below))
             }
             "sqrt" => self.root()?,
             "binom" | "dbinom" | "tbinom" => {
@@ -305,12 +303,18 @@ impl<'a> Reader<'a> {
     fn symbol(&mut self, name: &str) -> Option<(Class, String)> {
         let (class, symbol) = symbols::symbol(name)?;
         // The space in `\Delta t` only ends the name.
-        let mut next = self.rest.chars();
-        if class == Class::Operand
-            && next.next() == Some(' ')
-            && next.next().is_some_and(char::is_alphabetic)
+        if let Some(next) = self
+            .rest
+            .strip_prefix(' ')
+            .filter(|_| class == Class::Operand)
         {
-            self.take(1);
+            let command = next
+                .strip_prefix('\\')
+                .and_then(|next| next.split(|c: char| !c.is_ascii_alphabetic()).next());
+            let is_symbol = matches!(command.and_then(symbols::symbol), Some((Class::Operand, _)));
+            if is_symbol || next.starts_with(char::is_alphabetic) {
+                self.rest = next;
+            }
         }
         Some((class, symbol.to_owned()))
     }
