@@ -45,11 +45,14 @@ fn a_list_keeps_the_models_spacing() {
         "1. A\n\n   - x\n   - y\n\n2. B\n3. C",
         "- a\n- b\n\n- c\n  - x\n\n  more\n- d",
         "Steps:\n1. A\n- x\n- y\n\n2. B\n- z\n\nDone.",
+        "1. A\n   - x\n   more of A\nb) B\n   - y\n     more of y",
         "Steps:\n\n- a\n\nDone.",
     ] {
         assert_laid_out(text, text);
         assert_laid_out(&text.replace('\n', "\r\n"), text);
     }
+    let with_quote = "- a\n  > q\n- b";
+    assert_eq!(Format::whatsapp().render(with_quote), with_quote);
     let quoted = "> 1. A\n>    - x\n> \n> 2. B";
     assert_eq!(Format::whatsapp().render(quoted), quoted);
     assert_laid_out("- a\n\t- x\n\n\t- y\n- b", "- a\n  - x\n\n  - y\n- b");
@@ -166,6 +169,23 @@ fn a_row_that_is_cut_names_only_the_columns_in_each_part() {
     let pieces = cut(Format::line().with_limit(100), &table);
     let pieces = pieces.iter().map(|it| it.text().replace(" word", ""));
     assert_eq!(Vec::from_iter(pieces), ["A: a\nB:", "B: end\nC: c"]);
+}
+
+#[test]
+fn a_break_or_a_formula_in_a_cell_survives() {
+    let table = |cell: &str| format!("|Has|Is|\n|-|-|\n|desk<br>bath|{cell}|");
+    assert_each(
+        &Format::slack(),
+        &[(
+            &table(r"$x \ge 1$"),
+            "```\nHas        | Is\n-----------|------\ndesk; bath | x ≥ 1\n```",
+        )],
+    );
+    let long = "a".repeat(60);
+    assert_eq!(
+        Format::slack().render(&table(&format!(r"{long} $\odd{{x}}$"))),
+        format!("Has:\n  desk\n  bath\nIs: {long} `$\\odd{{x}}$`")
+    );
 }
 
 #[test]
@@ -304,6 +324,31 @@ fn a_word_whose_own_marks_would_pair_is_set_as_code() {
 }
 
 #[test]
+fn placing_marks_changes_no_other_character() {
+    let tokens: Vec<_> = "**,*,_,~~,\\*,\\_,\\~,`c`,a,是,：,(,., , ,\n,https://e.org/,[,](),👍"
+        .split(',')
+        .collect();
+    let unmarked = |format: &Format, text: &str| {
+        let shown = format.render(text);
+        shown.replace(['*', '_', '~', '`', '\u{200B}', '\n', '•', '-', '—'], "")
+    };
+    for seed in 0..3_000 {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let text: String = (0..16)
+            .filter_map(|_| rng.choice(&tokens))
+            .copied()
+            .collect();
+        for format in [Format::slack(), Format::whatsapp()] {
+            assert_eq!(
+                unmarked(&format, &text),
+                unmarked(&Format::line(), &text),
+                "{text:?}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_telegram_message_has_at_most_a_hundred_entities() {
     let lines_in_each = |line: &str| -> Vec<_> {
         let pieces = cut(Format::telegram(), &line.repeat(120));
@@ -317,6 +362,7 @@ fn a_telegram_message_has_at_most_a_hundred_entities() {
         cut(Format::telegram(), &"```c\na\n```\n".repeat(100)).len(),
         1
     );
+    assert_eq!(cut(Format::html().with_max_entities(1), "*a* *b*").len(), 2);
     let pieces = cut(Format::telegram(), &"`a` ".repeat(250));
     let spans = pieces.iter().map(|it| it.text().matches("<code>").count());
     assert_eq!(Vec::from_iter(spans), [100, 100, 50]);

@@ -79,7 +79,7 @@ fn marks_that_touch_do_not_run_together() {
 #[test]
 fn odd_characters_are_text() {
     let telegram = Format::telegram();
-    assert_eq!(telegram.render("\x0b\n    a"), "\x0b\na");
+    assert_eq!(telegram.render("\x0b\n    a"), "\x0b\n    a");
     assert_eq!(telegram.render("\u{FDD0}<a"), "\u{FDD0}&lt;a");
     assert_eq!(telegram.render("<ab:\u{a0}>"), "ab:\u{a0}");
 }

@@ -37,7 +37,6 @@ pub struct Format {
     limit: usize,
     max_bytes: usize,
     max_edit_bytes: usize,
-    /// The most entities that Telegram may make of a message.
     max_entities: Option<usize>,
     edit_interval: Option<Duration>,
     batch: usize,
@@ -188,6 +187,13 @@ impl Format {
         self
     }
 
+    /// Also caps the entities of a message in [`Html`], counted as Telegram does: one for each
+    /// element, and one more where an emphasis goes on after an element inside it.
+    pub fn with_max_entities(mut self, entities: usize) -> Self {
+        self.max_entities = Some(entities);
+        self
+    }
+
     /// With `true`, each message with markup also has a [plain form](crate::message::Text::plain)
     /// within the limit, which is sent if the platform refuses the markup.
     ///
@@ -285,6 +291,11 @@ impl Format {
     /// The greatest length of a message, in this format's unit.
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    /// The most bytes of a message with markup.
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes
     }
 
     /// The time between two edits of a message, or `None` if the platform has no edits.

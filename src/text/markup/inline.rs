@@ -53,12 +53,10 @@ impl<'a> Inline<'a> {
     }
 
     pub(super) fn take(&mut self) -> String {
-        self.closed = None;
         self.end_line();
-        if let Some(word_marks) = &mut self.word_marks {
-            word_marks.start_line(0);
-        }
-        std::mem::take(&mut self.out)
+        let text = std::mem::take(&mut self.out);
+        self.start_line();
+        text
     }
 
     pub(super) fn event(&mut self, event: &Event<'_>) {
@@ -144,6 +142,10 @@ impl<'a> Inline<'a> {
         }
     }
 
+    pub(super) fn is_outside_spans(&self) -> bool {
+        self.emphases.is_empty() && self.links.is_empty()
+    }
+
     fn is_label_empty(&self) -> bool {
         (self.links.last()).is_some_and(|link| link.label_start == self.label.len())
     }
@@ -163,6 +165,10 @@ impl<'a> Inline<'a> {
         }
         self.end_line();
         self.out.push('\n');
+        self.start_line();
+    }
+
+    fn start_line(&mut self) {
         self.closed = None;
         if let Some(word_marks) = &mut self.word_marks {
             word_marks.start_line(self.out.len());

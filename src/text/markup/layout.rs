@@ -22,6 +22,7 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         quotes: 0,
         follows_list: false,
         in_paragraph: false,
+        column: None,
         parents: Vec::new(),
         opened: None,
         code: None,
@@ -43,6 +44,8 @@ struct Layout<'a> {
     /// Whether the last block was a list.
     follows_list: bool,
     in_paragraph: bool,
+    /// Where the model started the line being read, if that is a further line of an item.
+    column: Option<usize>,
     /// For each depth, what the next item there may be under.
     parents: Vec<Option<Parent>>,
     /// The container whose first text comes next.
@@ -89,8 +92,6 @@ impl Layout<'_> {
             Event::End(TagEnd::BlockQuote(_)) => {
                 self.end_container();
                 self.quotes -= 1;
-                // A line right below a quotation would read as part of it.
-                self.lines.leave_gap();
             }
             Event::Start(Tag::List(_)) => {
                 self.flush();
@@ -115,6 +116,16 @@ impl Layout<'_> {
                 self.table = Some(Table::new(source.get(range).unwrap_or_default()));
             }
             Event::End(TagEnd::Table) => self.end_table(),
+            // CommonMark makes a line part of the item above, however far left the model put it.
+            Event::SoftBreak | Event::HardBreak
+                if self.lists > 0
+                    && self.quotes == 0
+                    && self.inline.is_outside_spans()
+                    && source.get(..range.end).is_some_and(|it| it.ends_with('\n')) =>
+            {
+                self.flush();
+                self.column = Some(list::indentation(&source[range.end..]));
+            }
             event => match (event, &mut self.code, &mut self.table) {
                 (Event::Text(text), Some((_, code)), _) => code.push_str(&text),
                 (event, _, Some(table)) => table.event(event),
@@ -250,9 +261,9 @@ impl Layout<'_> {
 
     /// Writes the text that has gathered.
     fn flush(&mut self) {
-        let text = self.inline.take();
+        let (text, column) = (self.inline.take(), self.column.take());
         if !text.is_empty() {
-            self.lines.write(&text);
+            self.lines.write_by(column.unwrap_or(usize::MAX), &text);
         }
     }
 }

@@ -104,8 +104,13 @@ impl Lines {
     }
 
     pub(super) fn write(&mut self, text: &str) {
+        self.write_by(usize::MAX, text);
+    }
+
+    /// Writes `text` with at most `column` bytes of its margin.
+    pub(super) fn write_by(&mut self, column: usize, text: &str) {
         for line in text.split('\n') {
-            self.start_line();
+            self.start_line(column);
             self.out.push_str(line);
         }
     }
@@ -121,10 +126,11 @@ impl Lines {
         self.at_margin = true;
     }
 
-    fn start_line(&mut self) {
+    fn start_line(&mut self, column: usize) {
         let quoted = !std::mem::take(&mut self.at_margin);
         self.end_line(quoted);
-        self.out.push_str(&self.margin);
+        self.out
+            .push_str(self.margin.get(..column).unwrap_or(&self.margin));
         self.begin(|_| true);
     }
 
@@ -157,7 +163,7 @@ impl Lines {
 
     /// Writes a line with only the markers of its containers.
     fn bare_markers(&mut self) {
-        self.start_line();
+        self.start_line(usize::MAX);
         self.out.truncate(self.out.trim_end_matches(' ').len());
     }
 }

@@ -14,6 +14,18 @@ pub(super) fn ends_in_blank_line(before: &str) -> bool {
     })
 }
 
+/// The column at which the first line of `text` has its content.
+pub(super) fn indentation(text: &str) -> usize {
+    width(&text[..text.len() - text.trim_start_matches([' ', '\t']).len()])
+}
+
+fn width(margin: &str) -> usize {
+    margin.bytes().fold(0, |column, byte| match byte {
+        b'\t' => column / 4 * 4 + 4,
+        _ => column + 1,
+    })
+}
+
 /// The marker of an item.
 pub(super) struct Marker<'a> {
     /// Where it is in the source.
@@ -32,15 +44,11 @@ impl<'a> Marker<'a> {
         let at = source.len() - item.len();
         let digits = item.bytes().take_while(u8::is_ascii_digit).count();
         let line = source[..at].trim_end_matches(MARGIN);
-        let advance = |column: usize, byte| match byte {
-            b'\t' => column / 4 * 4 + 4,
-            _ => column + 1,
-        };
         Self {
             at,
             number: item.get(..=digits).filter(|_| digits > 0),
             column: (line.is_empty() || line.ends_with('\n'))
-                .then(|| source[line.len()..at].bytes().fold(0, advance)),
+                .then(|| width(&source[line.len()..at])),
         }
     }
 
