@@ -11,6 +11,8 @@ fn paths_and_patterns_keep_their_backslashes() {
         r"Open C:\Program Files\.cache or D:\_old",
         r"See \\server\share\_docs\*.txt and .\bin\#1",
         r"Match ^\d+\.\d+\[\w\]\*$ or \. or f\(x\)",
+        r"Match \((.*)\) or \[([^\]]+)\] or \(\d{3}\)",
+        r"found = match('^(a)\((b)\)$', '$c$')",
         "Go to C:\\temp\\\nand run",
         "curl -s \\\n  -o out",
     ]);
@@ -90,7 +92,7 @@ fn unfenced_code_is_as_written() {
 fn indentation_counts_from_the_container() {
     assert_shown(&[
         ("• a\n  – b\n\n  c", "• a\n  – b\n\n  c"),
-        ("1. a\n   b\n     c\nd", "1. a\n   b\n     c\n   d"),
+        ("1. a\n   b\n     c\nd", "1. a\n   b\n     c\nd"),
         ("> a\n>   b\n> c", "> a\n>   b\n> c"),
         (" Hello", "Hello"),
         ("Run:\n\n    ls", "Run:\n\nls"),

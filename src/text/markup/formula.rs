@@ -64,6 +64,7 @@ pub(crate) fn formula_at(before: Option<char>, text: &str, growing: bool) -> For
     let follows = |class: fn(&char) -> bool| before.as_ref().is_some_and(class) && !is_suffix;
     let is_formula = match open {
         _ if body.trim().is_empty() => false,
+        "\\(" | "\\[" if is_pattern(body) => false,
         "$" => !follows(char::is_ascii_alphanumeric) && is_inline(body, after, is_suffix),
         "$$" => !after.starts_with('$') && is_display(body),
         "\\(" => !follows(char::is_ascii_alphabetic) || body.starts_with(' '),
@@ -192,6 +193,18 @@ fn is_bracketed(body: &str) -> bool {
     let has_sign = body.contains(['=', '^', '{'])
         || (body.contains(['+', '<', '>', '_']) && !has_word(body, 3));
     has_command(body) || has_sign || (is_padded && !is_prose(body))
+}
+
+/// Whether `body` is part of a regular expression, as in `\((.*)\)`.
+fn is_pattern(body: &str) -> bool {
+    let is_class = |class: &str| {
+        body.match_indices(class)
+            .any(|(at, _)| !body[at + 2..].starts_with(char::is_alphabetic))
+    };
+    [".*", "(.+", "[^", "(?:", "[0-9", "[a-z", "[A-Z"]
+        .iter()
+        .any(|part| body.contains(part))
+        || ["\\d", "\\s", "\\w"].into_iter().any(is_class)
 }
 
 fn starts_with_command(text: &str) -> bool {

@@ -88,6 +88,10 @@ impl Finder<'_> {
         let Formula::Len(len) = formula_at(before.chars().next_back(), rest, false) else {
             return None;
         };
+        // A prime is no quote, so only what touches the text before it is taken for code.
+        if before.ends_with(|c: char| c.is_ascii_graphic()) && self.literals.is_in_string(at) {
+            return None;
+        }
         let source = match rest[..len].contains('\n') {
             true => outdented(&rest[..len], &before[line_around(before, at)]),
             false => rest[..len].to_owned(),

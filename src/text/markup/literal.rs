@@ -89,7 +89,8 @@ impl<'a> Literals<'a> {
         self.word.1
     }
 
-    fn is_in_string(&mut self, at: usize) -> bool {
+    /// Whether `at` is between quotes on a line of code.
+    pub(super) fn is_in_string(&mut self, at: usize) -> bool {
         let (line, is_code) = self.line(at);
         let bytes = self.source.as_bytes();
         let has_quote = |part: Range<usize>| memchr::memchr2(b'"', b'\'', &bytes[part]).is_some();
@@ -184,7 +185,8 @@ fn is_unescaped(word: &str) -> bool {
             return true;
         }
     }
-    matches!(path, [b'A'..=b'Z', b':', b'\\', rest @ ..] if !rest.starts_with(b"\\"))
+    ["(.*", ".*?", "([^"].iter().any(|part| word.contains(part))
+        || matches!(path, [b'A'..=b'Z', b':', b'\\', rest @ ..] if !rest.starts_with(b"\\"))
 }
 
 pub(super) fn line_around(text: &str, at: usize) -> Range<usize> {
