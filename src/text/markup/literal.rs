@@ -19,7 +19,7 @@ const MAX_WORD: usize = 128;
 const MAX_COMMENT_LINES: usize = 8;
 
 /// Answers questions about the places of a text, which must come in their order to be cheap.
-pub(super) struct Literals<'a> {
+pub(crate) struct Literals<'a> {
     source: &'a str,
     /// The line last asked about, and whether it is code.
     line: Option<(Range<usize>, bool)>,
@@ -28,7 +28,7 @@ pub(super) struct Literals<'a> {
 }
 
 impl<'a> Literals<'a> {
-    pub(super) fn new(source: &'a str) -> Self {
+    pub(crate) fn new(source: &'a str) -> Self {
         Self {
             source,
             line: None,
@@ -101,7 +101,7 @@ impl<'a> Literals<'a> {
 
     /// Whether the emphasis in `range`, with `len` marks at each end, is arithmetic, a pattern or a
     /// name. CommonMark would make `234` of `2*3*4`, and `init.py` of `__init__.py`.
-    pub(super) fn keeps_marks(&mut self, range: Range<usize>, len: usize) -> bool {
+    pub(crate) fn keeps_marks(&mut self, range: Range<usize>, len: usize) -> bool {
         let (before, after) = (&self.source[..range.start], &self.source[range.end..]);
         let Some((marks, rest)) = self.source[range.clone()].split_at_checked(len) else {
             return false;

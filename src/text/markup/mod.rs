@@ -48,6 +48,7 @@ pub(crate) use self::{
     format::{Rendered, is_invisible},
     formula::{Formula, formula_at},
     length::utf16_len,
+    literal::Literals,
     parse::replace_lone_crs,
 };
 pub use self::{
