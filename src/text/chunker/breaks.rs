@@ -2,14 +2,18 @@
 
 use super::{
     Break, boundaries,
+    cohesion::{bold_label_end, ends_in_lead_in, is_in_item},
     outline::{Cut, Outline},
     settings::Settings,
-    syntax::{Kind, Line, Span, SpanKind, opens_block},
+    syntax::{Kind, Line, Span, SpanKind, opens_block, unescaped_pipes},
 };
 use crate::markup::is_invisible;
 
 /// The length of one character of code in the shortest fence.
 const LEAST_FENCED: usize = "```\nx\n```".len();
+
+/// How many times the limit a header that is repeated may have in bytes, padding included.
+const MAX_HEADER_RATIO: usize = 4;
 
 /// The kinds of break, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +41,10 @@ pub(super) enum Damage {
     None,
     /// The next piece would start like a list or a heading, and need an escape.
     NeedsEscape,
+    /// The next piece would start inside a list item or indented text, which it cannot show.
+    Unnests,
+    /// It parts a lead-in, such as a heading, from what follows.
+    Strands,
     /// It splits something that belongs together, such as a span or a block of code.
     Splits,
     /// It splits two such things, one inside the other.
@@ -49,6 +57,7 @@ impl Damage {
     fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Splits, Self::Splits) => Self::SplitsNested,
+            (Self::NeedsEscape, Self::Unnests) => Self::Strands,
             _ => self.max(other),
         }
     }
@@ -120,6 +129,13 @@ pub(super) fn line_break(
     if line.kind.is_code() {
         return code_break(text, outline, index, settings, candidate(Damage::Splits));
     }
+    let precedes_nested = outline.precedes_nested(text, index);
+    let least = match precedes_nested {
+        _ if outline.is_lead_in(text, index) => Damage::Strands,
+        Some(false) => Damage::None,
+        _ => Damage::Unnests,
+    };
+    let candidate = |damage: Damage| candidate(damage.max(least));
     let damage = match (line.kind, following.first().map(|next| next.kind)) {
         (Kind::FenceOpen, None | Some(Kind::Fenced | Kind::FenceClose)) => Damage::BreaksMarkup,
         // The rest of a header that was already cut forms no table with the next line.
@@ -137,6 +153,7 @@ pub(super) fn line_break(
         {
             return LineBreak::Unknown(candidate(Damage::Splits));
         }
+        _ if precedes_nested.is_none() => return LineBreak::Unknown(candidate(Damage::None)),
         (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Damage::None)),
         (_, Some(Kind::Continuation)) => {
             return LineBreak::Soft(candidate(start_damage(following[0].content(text))));
@@ -190,10 +207,18 @@ fn code_break(
     }
 }
 
-/// The header of the table that `line` is in, unless it would crowd out the rows.
+/// The header of the table that `line` is in, unless it would crowd out the rows. A record shows
+/// only the headers of its own cells.
 pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
+    let header = affordable_header(line, settings)?;
+    let is_short = || settings.format.length(header) <= settings.limit / 2;
+    (settings.format.is_rendered() || is_short()).then_some(header)
+}
+
+/// The header of the table that `line` is in, unless reading it for each piece would take too long.
+pub(super) fn affordable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
     line.header()
-        .filter(|header| settings.format.length(header) <= settings.limit / 2)
+        .filter(|header| header.len() <= settings.limit * MAX_HEADER_RATIO)
 }
 
 /// The damage of starting a piece with `rest`, which is the middle of a paragraph.
@@ -258,6 +283,14 @@ impl<'a> Breaks<'a> {
             }
             if *kind == SpanKind::Opaque && text[inner.end..outer.end].starts_with("](") {
                 label_ends.push(inner.end + 1);
+            }
+            if *kind == SpanKind::Formula {
+                // A delimiter alone says nothing.
+                let body = text.get(outer.start + 2..outer.end - 2).unwrap_or_default();
+                let [lead, trail] =
+                    [body.trim_start(), body.trim_end()].map(|it| body.len() - it.len());
+                raise(outer.start + 1, outer.start + 3 + lead, Damage::Strands);
+                raise(outer.end - 2 - trail, outer.end, Damage::Strands);
             }
             if *kind == SpanKind::Escape {
                 raise(outer.start + 1, outer.end, Damage::BreaksMarkup);
@@ -361,7 +394,28 @@ impl<'a> Breaks<'a> {
             (marks >= fence.len).then_some(first + marks)
         });
 
+        // A lead-in moves to the next piece whole, or from its last sentence on.
+        let is_kept_whole = (line.kind == Kind::Heading
+            || (complete && rank > Rank::Sentence && self.outline.is_lead_in(self.text, index)))
+            && self.settings.fits(content);
+        let is_nested = is_in_item(self.text, line)
+            || self.outline.precedes_nested(self.text, index) == Some(true);
+        let label_end = bold_label_end(content);
+        let least = |at: usize| {
+            if is_kept_whole || label_end == Some(at) || ends_in_lead_in(&content[..at]) {
+                Damage::Strands
+            } else if is_nested {
+                Damage::Unnests
+            } else {
+                Damage::None
+            }
+        };
+
         let ends: &mut dyn Iterator<Item = usize> = match rank {
+            // Each cell is a line of its record.
+            Rank::Sentence if is_row && self.settings.format.is_rendered() => {
+                &mut unescaped_pipes(content)
+            }
             // The full stop in `## 1. Install` ends no sentence.
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
                 .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.')),
@@ -390,7 +444,7 @@ impl<'a> Breaks<'a> {
             Candidate {
                 cut: Cut::inside(index, line.body + at),
                 rank,
-                damage: damage.and(self.span_damage[line.body + at]),
+                damage: damage.and(least(at)).and(self.span_damage[line.body + at]),
             }
         }));
     }

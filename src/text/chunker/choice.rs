@@ -45,6 +45,8 @@ pub(super) struct Chooser<'a> {
 /// The part of the uncut text in which to cut.
 #[derive(Clone, Copy)]
 pub(super) struct Bounds {
+    /// Breaks before this byte are not taken.
+    pub(super) floor: usize,
     /// Breaks before this byte are a second choice.
     pub(super) min: usize,
     /// No piece that ends past this byte fits.

@@ -85,7 +85,7 @@ impl Cutter {
 
     /// Moves on to the next checkpoint, if `text` goes that far.
     fn advance(&mut self, text: &str, complete: bool, settings: &Settings) -> bool {
-        if self.outline.ended {
+        if self.outline.ended || !self.outline.find_formulas(text, complete, settings) {
             return false;
         }
         let due = char_end(text, self.piece.due);
@@ -169,12 +169,15 @@ impl Cutter {
 
             let rest = (outline.ended && !outline.lines.is_empty()).then_some(text.len());
             let Some(reach) = piece.too_long.or(window).or(rest) else {
-                piece.due = piece.window.earliest_end().max(text.len()) + 1;
+                piece.due = match std::mem::take(&mut piece.awaits_line) {
+                    true => text.len() + 1,
+                    false => piece.window.earliest_end().max(text.len()) + 1,
+                };
                 return None;
             };
             // Whitespace past the limit does not show yet that there is more to send.
             let overflows = is_read && !text[reach..].trim_start().is_empty();
-            if overflows || is_final || piece.too_long.is_some() {
+            if overflows || is_final || (may_scan && piece.too_long.is_some()) {
                 if window == Some(reach) && piece.widen(text, reach, outline, settings) {
                     continue;
                 }
@@ -182,7 +185,12 @@ impl Cutter {
                     .min
                     .end(text)
                     .map_or(0, |min| settings.min_that_fits(&text[..min]));
-                if let Some(choice) = chooser.last_break(Bounds { min, reach }, !is_final) {
+                let bounds = Bounds {
+                    floor: 0,
+                    min,
+                    reach,
+                };
+                if let Some(choice) = chooser.last_break(bounds, !is_final) {
                     return Some(choice);
                 }
             }

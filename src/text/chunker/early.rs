@@ -26,7 +26,10 @@ pub(super) fn first_certain_break(
     let is_wanted = |found: &Candidate| {
         let is_preferred = found.rank <= preferred && found.cut.end >= min;
         let is_due = is_preferred || (found.rank == Rank::Paragraph && settings.each_paragraph);
-        is_due && found.damage == Damage::None && found.cut.end <= reach
+        // Whoever asks for sentences wants those of an item too.
+        let is_sound = found.damage == Damage::None
+            || (found.damage == Damage::Unnests && found.rank == Rank::Sentence);
+        is_due && is_sound && found.cut.end <= reach
     };
     let mut scanned = None;
     loop {
@@ -41,6 +44,7 @@ pub(super) fn first_certain_break(
             let line_break = line_break(text, outline, index, settings);
             // It may yet be a header, whose sentences are no breaks.
             if matches!(line_break, LineBreak::Unknown(_)) {
+                piece.awaits_line = text.ends_with(['\n', '\r']);
                 return None;
             }
             let by_sentence = by_line && preferred == Rank::Sentence && !line.kind.is_code();

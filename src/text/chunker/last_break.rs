@@ -6,7 +6,7 @@ use super::{
     outline::Cut,
     repair::Repair,
     search::Search,
-    syntax::{Kind, Span},
+    syntax::{Kind, Line, Span},
 };
 
 /// A piece is too short if this many times its content would fit one message.
@@ -26,8 +26,44 @@ impl Chooser<'_> {
             let waits = may_wait
                 && (scan.undecided.is_some_and(|at| at < bounds.reach)
                     || self.outline.ends_in_gap(self.text, bounds.reach));
-            (!waits).then(|| self.best(&scan.spans, bounds))
+            if waits {
+                return None;
+            }
+            // A block that must be cut anyway starts in the message that introduces it.
+            if let Some(first) = self.outline.introduced_block(self.text)
+                && !self.block_fits(first, may_wait)?
+            {
+                let floor = self.outline.lines[first].start;
+                let mut search = Search::new(*self, &scan.spans, Bounds { floor, ..bounds });
+                if let Some(choice) = search.run(Repair::Full, true) {
+                    return Some(choice);
+                }
+            }
+            Some(self.best(&scan.spans, bounds))
         })
+    }
+
+    /// Whether one piece could hold the code or the table that starts at the line `first`. If it
+    /// `may_wait`, there is no answer while the block fits and may go on.
+    fn block_fits(&self, first: usize, may_wait: bool) -> Option<bool> {
+        let (opening, below) = self.outline.lines[first..].split_first()?;
+        let goes_on = |line: &&Line| match opening.kind {
+            Kind::FenceOpen => matches!(line.kind, Kind::Fenced | Kind::FenceClose),
+            Kind::Header => matches!(line.kind, Kind::Delimiter | Kind::Row),
+            _ => matches!(line.kind, Kind::Indented | Kind::Blank),
+        };
+        let count = below.iter().take_while(goes_on).count();
+        let mut block = String::new();
+        for line in &self.outline.lines[first..=first + count] {
+            let margin = if line.kind == Kind::Indented {
+                "    "
+            } else {
+                ""
+            };
+            block.extend([margin, line.content(self.text), "\n"]);
+        }
+        let fits = self.settings.fits(block.trim_end());
+        (!(fits && may_wait && count == below.len())).then_some(fits)
     }
 
     /// The last paragraph break past the minimum. Most cuts are this one, and it needs no spans.
@@ -80,8 +116,13 @@ impl Chooser<'_> {
             // A cut between the words of a link's label keeps the link, however short the piece.
             let is_label = choice.open.iter().any(Span::is_link)
                 && self.text[choice.cut.end..].starts_with(' ');
+            // And one between two cells keeps their headers.
+            let is_cell = self.settings.format.is_rendered()
+                && self.outline.lines[choice.cut.line].kind == Kind::Row
+                && self.text[choice.cut.end..].starts_with('|');
             choice.cut.splits_line
                 && !is_label
+                && !is_cell
                 && taken(choice) * TOO_SHORT_RATIO < self.settings.limit
         };
         let repaired = if with_context.as_ref().is_none_or(is_too_short) {

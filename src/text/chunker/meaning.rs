@@ -11,7 +11,7 @@ use super::{
     outline::{Cut, Outline},
     repair::{Repair, Repaired, WORD_JOINER},
     settings::Settings,
-    syntax::{Kind, Line, Span, SpanKind, ends_in_escape},
+    syntax::{Kind, Line, Span, SpanKind, ends_in_break},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -63,7 +63,17 @@ impl Chooser<'_> {
         if !alters_prose {
             return true;
         }
-        let meant = |spans: &[Span]| inline(&text[..cut.end], 0, &outline.lines, spans, level);
+        let is_rendered = settings.format.is_rendered();
+        let meant = |spans: &[Span]| {
+            inline(
+                &text[..cut.end],
+                0,
+                &outline.lines,
+                spans,
+                level,
+                is_rendered,
+            )
+        };
         let meant = match spans {
             Some(spans) => meant(spans),
             None => meant(&outline.spans(text, 0, cut.end, settings).spans),
@@ -74,7 +84,15 @@ impl Chooser<'_> {
             ..settings.clone()
         };
         let spans = alone.spans(markdown, 0, markdown.len(), &reader).spans;
-        meant == inline(markdown, piece.added, &alone.lines, &spans, level)
+        meant
+            == inline(
+                markdown,
+                piece.added,
+                &alone.lines,
+                &spans,
+                level,
+                is_rendered,
+            )
     }
 }
 
@@ -101,6 +119,7 @@ fn inline(
     lines: &[Line],
     spans: &[Span],
     level: Repair,
+    is_rendered: bool,
 ) -> Vec<(u8, Role)> {
     let mut roles = vec![Role::Text; text.len()];
     let mut assign = |range: Range<usize>, role| {
@@ -120,6 +139,7 @@ fn inline(
         }
         match span.kind {
             SpanKind::Code => assign(span.inner.clone(), Role::Code),
+            SpanKind::Formula => assign(span.outer.clone(), Role::Code),
             SpanKind::Opaque if matches!(opaque, Some([b'<', .., b'>'])) => {
                 assign(span.outer.start..span.outer.start + 1, Role::Markup);
                 assign(span.outer.end - 1..span.outer.end, Role::Markup);
@@ -152,7 +172,8 @@ fn inline(
         let goes_on = lines
             .get(index + 1)
             .is_some_and(|next| next.kind == Kind::Continuation);
-        let breaks_line = goes_on && range.end == line.end && ends_in_escape(&text[range.clone()]);
+        let breaks_line =
+            goes_on && range.end == line.end && ends_in_break(&text[range.clone()], is_rendered);
         let in_cell = line.kind.has_cells();
         shown.extend(range.clone().filter_map(|at| match (bytes[at], roles[at]) {
             (b'\\', _) if in_cell && bytes.get(at + 1) == Some(&b'|') => None,

@@ -28,6 +28,7 @@ mod boundaries;
 mod breaks;
 mod choice;
 mod code_context;
+mod cohesion;
 mod cutter;
 mod early;
 mod filter;

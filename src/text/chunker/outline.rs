@@ -6,9 +6,9 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
     settings::Settings,
-    syntax::{BlockScanner, Kind, Line, Opener, Span, SpanKind, unescaped_pipes},
+    syntax::{BlockScanner, Kind, Line, Opener, Span, SpanKind, formula_in, step, unescaped_pipes},
 };
-use crate::markup::is_invisible;
+use crate::markup::{Formula, is_invisible};
 
 /// A place to cut. Like every position in the uncut text, it counts bytes from the start of the piece.
 #[derive(Clone, Copy, Debug)]
@@ -65,6 +65,8 @@ pub(super) struct Outline {
     pub(super) openers: Vec<Opener>,
     /// How many blank lines at the end follow indented code, of which they are part if it goes on.
     unsettled: usize,
+    /// How far formulas have been looked for. A line that starts before this is inside one.
+    past_formulas: usize,
 }
 
 impl Outline {
@@ -73,6 +75,7 @@ impl Outline {
         let mut outline = Self::default();
         for newline in memchr::memchr_iter(b'\n', text.as_bytes()) {
             outline.end_line(&text[..=newline], settings);
+            outline.find_formulas(text, true, settings);
         }
         outline.end_line(text, settings);
         outline.ended = true;
@@ -99,10 +102,44 @@ impl Outline {
             };
             return self.lines.push(Line::new(rest, start, kind));
         }
+        if start < self.past_formulas {
+            let line = self.scanner.scan_in_formula(rest, start);
+            return self.push(line);
+        }
         let content = self.above(text);
         let above = self.lines.last_mut().zip(content.as_deref());
         let line = self.scanner.scan(rest, start, above);
         self.push(line);
+    }
+
+    /// Looks ahead in `text` for the end of a formula that the last line opens, since the lines in
+    /// it are no blocks. Returns whether that is settled, which it must be before more is read.
+    pub(super) fn find_formulas(
+        &mut self,
+        text: &str,
+        complete: bool,
+        settings: &Settings,
+    ) -> bool {
+        let is_prose = |line: &&Line| line.kind.is_paragraph() && settings.markdown;
+        let Some(line) = self.lines.last().filter(is_prose).filter(|_| !self.growing) else {
+            return true;
+        };
+        let mut at = self.past_formulas.max(line.body);
+        while let Some(rest) = text.as_bytes().get(at..line.end)
+            && let Some(skipped) = memchr::memchr2(b'$', b'\\', rest)
+        {
+            at += skipped;
+            at += match formula_in(text, at, self.before, !complete) {
+                Formula::Len(len) => len,
+                Formula::Absent => step(text, at),
+                Formula::NotYet => {
+                    self.past_formulas = at;
+                    return false;
+                }
+            };
+        }
+        self.past_formulas = at.max(line.end);
+        true
     }
 
     fn push(&mut self, line: Line) {
@@ -152,6 +189,9 @@ impl Outline {
         let mut scanner = self.scanner.clone();
         let line = if !settings.markdown {
             (must || !rest.trim().is_empty()).then(|| Line::new(rest, start, Kind::Text))
+        } else if start < self.past_formulas {
+            let is_past_margin = rest.contains(|c| !matches!(c, ' ' | '\t' | '>'));
+            is_past_margin.then(|| scanner.scan_in_formula(rest, start))
         } else if must {
             Some(scanner.scan_unending(rest, start))
         } else {
@@ -312,10 +352,13 @@ impl Outline {
             SpanKind::Emphasis => span.inner.end > cut.next,
             _ => span.outer.end > cut.next,
         });
+        self.past_formulas = self.past_formulas.saturating_sub(cut.next);
         for span in &mut open {
             span.outer = 0..span.outer.end - cut.next;
             span.inner = 0..span.inner.end.saturating_sub(cut.next);
-            if span.inner.is_empty() && span.kind != SpanKind::Code {
+            if span.kind == SpanKind::Formula {
+                self.past_formulas = self.past_formulas.max(span.outer.end);
+            } else if span.inner.is_empty() && span.kind != SpanKind::Code {
                 span.kind = SpanKind::Opaque;
             }
         }

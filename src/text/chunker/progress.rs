@@ -2,7 +2,7 @@ use super::{
     outline::{Cut, Outline},
     repair::{Repair, repair},
     settings::Settings,
-    syntax::{Kind, Line},
+    syntax::{Kind, Line, SpanKind},
     utf16_offset::Utf16Offset,
 };
 use crate::markup::url::bare_urls;
@@ -24,6 +24,8 @@ pub(super) struct Progress {
     pub(super) examined: usize,
     /// The next checkpoint, unless a line or a sentence ends sooner.
     pub(super) due: usize,
+    /// Whether the first character of the next line may make a break certain.
+    pub(super) awaits_line: bool,
     futile_scans: usize,
     next_scan: usize,
 }
@@ -42,6 +44,7 @@ impl Progress {
             too_long: None,
             examined: 0,
             due: settings.limit + 1,
+            awaits_line: false,
             futile_scans: 0,
             next_scan: 0,
         }
@@ -91,18 +94,8 @@ impl Progress {
         if units >= settings.max_source || (settings.format.is_verbatim() && !may_be_outdented) {
             return false;
         }
-        // The last word may be the address of a link, which would count until it is closed.
         let Settings { format, limit, .. } = settings;
-        let growing_link = || {
-            let link = format
-                .longest_link(*limit)
-                .and_then(|_| bare_urls(&text[..reach]).last());
-            link.filter(|link| text[link.start..reach].is_ascii())
-        };
-        let end = text[..reach]
-            .rfind([' ', '\n'])
-            .or_else(|| Some(growing_link()?.start))
-            .unwrap_or(reach);
+        let end = measurable(text, reach, outline, settings);
         let fits = match cut_before(outline, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, outline, cut, &[], Repair::Full, settings);
@@ -116,6 +109,31 @@ impl Progress {
         }
         fits
     }
+}
+
+/// How much of the text before `reach` can be measured. A link's address or a formula would count
+/// in full until it is closed.
+fn measurable(text: &str, reach: usize, outline: &Outline, settings: &Settings) -> usize {
+    let seen = &text[..reach];
+    let growing_link = || {
+        let link =
+            (settings.format.longest_link(settings.limit)).and_then(|_| bare_urls(seen).last());
+        link.filter(|link| seen[link.start..].is_ascii())
+    };
+    // In a script without spaces, the last of them may be far back.
+    let may_be_markup = |word: &str| word.is_ascii() || word.contains("](");
+    let end = (seen.rfind([' ', '\n']))
+        .filter(|&space| may_be_markup(&seen[space..]))
+        .or_else(|| Some(growing_link()?.start))
+        .unwrap_or(reach);
+    if memchr::memchr2(b'$', b'\\', seen.as_bytes()).is_none() {
+        return end;
+    }
+    let spans = outline.spans(text, 0, reach, settings).spans;
+    let formula = spans
+        .iter()
+        .find(|span| span.kind == SpanKind::Formula && span.is_open_at(end));
+    formula.map_or(end, |formula| formula.outer.start)
 }
 
 /// The last place by `end` that is in content or at the end of a line, whatever its damage.

@@ -1,13 +1,14 @@
 //! Turning the text before a cut into Markdown that means the same when it stands alone.
 
-use std::ops::RangeInclusive;
+use std::{borrow::Cow, ops::RangeInclusive};
 
 use super::{
-    breaks::repeatable_header,
+    breaks::{affordable_header, repeatable_header},
     outline::{Cut, Outline},
     settings::Settings,
     syntax::{
-        Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, ends_in_escape, opens_block,
+        Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, ends_in_break,
+        ends_in_escape, opens_block,
     },
 };
 use crate::markup::replace_lone_crs;
@@ -74,6 +75,7 @@ pub(super) fn repair(
         cut,
         open,
         level,
+        is_rendered: settings.format.is_rendered(),
         out: String::with_capacity(cut.end + 16),
         inherited: &first.containers()[..inherited],
         // A platform would leave the marker of an item that starts with code on a line of its own.
@@ -86,7 +88,7 @@ pub(super) fn repair(
     };
     if first.kind == Kind::Row {
         writer.header(match level {
-            Repair::Full => first.header(),
+            Repair::Full => affordable_header(first, settings),
             Repair::Reduced => repeatable_header(first, settings),
             Repair::Minimal => None,
         });
@@ -110,6 +112,7 @@ struct Writer<'a> {
     cut: Cut,
     open: &'a [Span],
     level: Repair,
+    is_rendered: bool,
     out: String,
     /// The containers that were opened in earlier pieces and are still open.
     inherited: &'a [Container],
@@ -192,7 +195,7 @@ impl Writer<'_> {
         let lines = &self.outline.lines[index..=self.cut.line];
         let below = lines[1..].iter();
         let count = match (&self.fence, lines[0].fence()) {
-            _ if !self.inherited.is_empty() => 0,
+            _ if !self.inherited.is_empty() || self.cut_formulas().next().is_some() => 0,
             _ if lines[0].kind == Kind::Row && !self.has_header => 0,
             (Some(written), Some(fence)) if !written.reopened || fence.indent == 0 => {
                 below.take_while(|line| line.kind == Kind::Fenced).count()
@@ -394,14 +397,15 @@ impl Writer<'_> {
                 }
             }
         }
+        let written = self.with_formulas_as_code(line.body, content);
         if line.kind.has_cells() && !self.has_header {
             // Only a table would take the backslash out of a code span.
-            self.out.push_str(&content.replace("\\|", "|"));
+            self.out.push_str(&written.replace("\\|", "|"));
         } else {
-            self.out.push_str(content);
+            self.out.push_str(&written);
         }
         if index == self.cut.line {
-            self.close_spans(content);
+            self.close_spans(&written);
         }
 
         let moved = index == 0 || (line.lazy && !self.inherited.is_empty());
@@ -410,6 +414,31 @@ impl Writer<'_> {
             moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
         if may_change && (line.kind.is_paragraph() || line.kind.has_cells()) {
             self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
+        }
+    }
+
+    /// The formulas of which the piece has only a part.
+    fn cut_formulas(&self) -> impl Iterator<Item = &Span> {
+        let begun = self.open.iter().filter(|span| !span.is_carried());
+        let spans = self.outline.carried.iter().chain(begun);
+        spans.filter(|span| span.kind == SpanKind::Formula)
+    }
+
+    /// `content`, which starts at `start`, with backticks around each part of a formula that is cut.
+    fn with_formulas_as_code<'c>(&self, start: usize, content: &'c str) -> Cow<'c, str> {
+        let (mut written, mut done) = (String::new(), 0);
+        for Span { outer, .. } in self.cut_formulas() {
+            let [from, to] =
+                [outer.start, outer.end].map(|at| at.saturating_sub(start).min(content.len()));
+            let part = content[from..to].trim();
+            if !part.is_empty() {
+                written.extend([&content[done..from], "`", part, "`"]);
+                done = to;
+            }
+        }
+        match done {
+            0 => content.into(),
+            _ => (written + &content[done..]).into(),
         }
     }
 
@@ -428,6 +457,7 @@ impl Writer<'_> {
             let ends_line = self.cut.end == self.outline.lines[self.cut.line].end;
             if ends_line
                 && content.len() > 1
+                && ends_in_break(content, self.is_rendered)
                 && below.is_some_and(|line| line.kind == Kind::Continuation)
             {
                 // It is a line break, which the cut now makes.

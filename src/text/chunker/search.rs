@@ -17,6 +17,7 @@ pub(super) struct Search<'a> {
     /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
     listed: Rank,
     min: usize,
+    floor: usize,
     /// Whether a cut was turned down because its piece would be misread.
     pub(super) was_misread: bool,
 }
@@ -36,6 +37,7 @@ impl<'a> Search<'a> {
             found: Vec::new(),
             listed: Rank::Paragraph,
             min: bounds.min,
+            floor: bounds.floor,
             was_misread: false,
         }
     }
@@ -49,6 +51,10 @@ impl<'a> Search<'a> {
             (Damage::None, words),
             (Damage::NeedsEscape, words),
             (Damage::None, &[Grapheme]),
+            (Damage::Unnests, words),
+            (Damage::Unnests, &[Grapheme]),
+            (Damage::Strands, words),
+            (Damage::Strands, &[Grapheme]),
             (Damage::Splits, words),
             (Damage::Splits, &[Grapheme]),
             (Damage::SplitsNested, words),
@@ -76,7 +82,7 @@ impl<'a> Search<'a> {
                         .iter()
                         .filter(|found| found.rank.max(preferred) == rank && found.damage <= damage)
                         .map(|found| found.cut)
-                        .filter(|cut| (min..too_long).contains(&cut.end))
+                        .filter(|cut| (min.max(self.floor)..too_long).contains(&cut.end))
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
                         .collect();
                     cuts.sort_by_key(|cut| cut.end);

@@ -5,8 +5,11 @@ use std::sync::Arc;
 use super::{
     Container, Cursor, Fence, Kind, Line,
     cursor::{is_blank, is_rule, run_len},
+    formula_in,
     line::Scope,
+    step,
 };
+use crate::markup::Formula;
 
 const SPACES: [char; 2] = [' ', '\t'];
 
@@ -88,6 +91,21 @@ impl BlockScanner {
         };
         line.body = line.start + cursor.at;
         line.pad = cursor.pad as u8;
+    }
+
+    /// Reads a line that starts inside a formula, and so goes on with its paragraph.
+    pub(crate) fn scan_in_formula(&mut self, text: &str, start: usize) -> Line {
+        let mut line = Line::new(text, start, Kind::Continuation);
+        let mut cursor = Cursor::new(&text[..line.end - start]);
+        self.marked = cursor.enter(self.containers());
+        cursor.indent(usize::MAX);
+        // It can be no header either.
+        (self.last, self.indented) = (line.kind, true);
+        line.body = start + cursor.at;
+        line.kept = self.containers().len() as u8;
+        line.lazy = self.marked < self.containers().len();
+        line.scope.clone_from(&self.scope);
+        line
     }
 
     /// Reads a line that is too long to wait for. What follows could be anything, so it is taken
@@ -241,9 +259,29 @@ pub(crate) fn ends_in_escape(text: &str) -> bool {
     (text.len() - text.trim_end_matches('\\').len()) % 2 == 1
 }
 
-/// The places where a table row is divided into cells.
+/// Whether a line that its paragraph goes on from ends in a backslash that only breaks the line.
+/// This crate's renderer shows the one that continues a command or ends a path.
+pub(crate) fn ends_in_break(line: &str, is_rendered: bool) -> bool {
+    let is_shown = || {
+        let word = line[..line.len() - 1].rsplit(' ').next();
+        word.is_none_or(|word| word.contains('\\') || word.is_empty())
+    };
+    ends_in_escape(line) && !(is_rendered && is_shown())
+}
+
+/// The places where a table row is divided into cells. A formula may hold a pipe.
 pub(crate) fn unescaped_pipes(row: &str) -> impl Iterator<Item = usize> {
-    memchr::memchr_iter(b'|', row.as_bytes()).filter(|&at| !row[..at].ends_with('\\'))
+    let mut done = 0;
+    memchr::memchr3_iter(b'|', b'$', b'\\', row.as_bytes()).filter(move |&at| {
+        if at < done || row.as_bytes()[at] == b'|' {
+            return at >= done && !row[..at].ends_with('\\');
+        }
+        done = match formula_in(row, at, None, false) {
+            Formula::Len(len) => at + len,
+            _ => at + step(row, at),
+        };
+        false
+    })
 }
 
 fn fenced(fence: &Fence, cursor: &mut Cursor) -> Kind {

@@ -5,14 +5,16 @@
 mod blocks;
 mod cursor;
 mod emphasis;
+mod formula;
 mod line;
 mod link;
 mod span;
 mod span_scanner;
 
 pub(super) use self::{
-    blocks::{BlockScanner, columns, ends_in_escape, opens_block, unescaped_pipes},
+    blocks::{BlockScanner, columns, ends_in_break, ends_in_escape, opens_block, unescaped_pipes},
     cursor::Cursor,
+    formula::{formula_in, step},
     line::{Container, Fence, Kind, Line},
     span::{Span, SpanKind},
     span_scanner::{Opener, SpanScanner},

@@ -19,6 +19,8 @@ pub(crate) enum SpanKind {
     /// Not to be closed and reopened, but outside its content no mark is markup, even after a
     /// cut: an entity, an autolink, a run of marks, a link that cannot be repaired.
     Opaque,
+    /// It has no content that is Markdown. The parts of one that is cut are sent as code.
+    Formula,
     /// A backslash, and the mark that it makes text.
     Escape,
     /// Better kept whole, and no more than that: parentheses, a URL.
@@ -51,6 +53,6 @@ impl Span {
 impl SpanKind {
     /// Whether it has marks with which to close and reopen it.
     pub(crate) fn has_marks(self) -> bool {
-        !matches!(self, Self::Opaque | Self::Escape | Self::Plain)
+        matches!(self, Self::Code | Self::Emphasis | Self::Link | Self::Image)
     }
 }

@@ -6,9 +6,10 @@ use super::{
     Line, Span, SpanKind,
     cursor::run_len,
     emphasis::{Run, open_at, pair},
+    formula_in,
     link::{End, link_tail},
 };
-use crate::markup::{url, utf16_len};
+use crate::markup::{Formula, url, utf16_len};
 
 /// The first byte of the full-width parentheses.
 const WIDE: u8 = "（".as_bytes()[0];
@@ -85,6 +86,20 @@ impl<'a> SpanScanner<'a> {
         let mut at = range.start;
         while let Some(skipped) = bytes[at..].iter().position(|&byte| is_special(byte)) {
             at += skipped;
+            if matches!(bytes[at], b'$' | b'\\') {
+                match formula_in(text, at, around[0], growing) {
+                    Formula::Len(len) => {
+                        self.push(SpanKind::Formula, at..at + len, at + 1..at + 1);
+                        at += len;
+                        continue;
+                    }
+                    Formula::NotYet => {
+                        self.undecided.get_or_insert(at);
+                        break;
+                    }
+                    Formula::Absent => {}
+                }
+            }
             let end = match bytes[at] {
                 b'`' => self.code(text, at, growing),
                 b'*' | b'_' | b'~' => self.run(range.clone(), around, at, growing),
@@ -93,7 +108,7 @@ impl<'a> SpanScanner<'a> {
                 b')' => self.parenthesis(at + 1),
                 WIDE if text[at..].starts_with('（') => self.open(text, at, b'('),
                 WIDE if text[at..].starts_with('）') => self.parenthesis(at + '）'.len_utf8()),
-                WIDE => End::Absent,
+                WIDE | b'$' => End::Absent,
                 _ => self.atom(text, at),
             };
             at = match end {
@@ -342,6 +357,6 @@ impl<'a> SpanScanner<'a> {
 fn is_special(byte: u8) -> bool {
     matches!(
         byte,
-        b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'(' | b')' | b'<' | b'&' | WIDE
+        b'\\' | b'`' | b'*' | b'_' | b'~' | b'[' | b']' | b'(' | b')' | b'<' | b'&' | b'$' | WIDE
     )
 }
