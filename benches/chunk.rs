@@ -28,6 +28,24 @@ const AWKWARD: [(&str, &str, &str); 13] = [
     ("one cluster", "e", "\u{301}"),
 ];
 
+/// Texts that are costly to render or to fit, in the same form.
+const COSTLY: [(&str, &str, &str); 14] = [
+    ("stars", "a ", "*"),
+    ("stray marks", "", "*_~`[]()<>|\\"),
+    ("emphases", "", "*a* "),
+    ("code spans", "", "`a` "),
+    ("links", "", "[a](http://b.c) "),
+    ("prices", "", "$1 "),
+    ("formulas", "", "$\\frac{a}{b}$ "),
+    ("open formulas", "", "$$\n\\[\na\n"),
+    ("headings", "", "# a\n"),
+    ("introductions", "", "a:\n\n"),
+    ("items", "", "- a\n"),
+    ("sub-items", "- a\n", "  - b\n"),
+    ("unfenced code", "f() {\n", "    a = b*c;\n"),
+    ("ampersands", "", "&"),
+];
+
 /// Divides `text` as a model would, four characters at a time.
 fn deltas(text: &str) -> Vec<&str> {
     let starts: Vec<_> = text.char_indices().step_by(4).map(|(at, _)| at).collect();
@@ -128,5 +146,45 @@ fn growth(c: &mut Criterion) {
     group.finish();
 }
 
-criterion_group!(benches, reply, growth);
+/// No text of 30 KB should take a quarter of a second on any platform.
+fn platforms(c: &mut Criterion) {
+    const BYTES: usize = 30_000;
+    let mut group = c.benchmark_group("platforms");
+    group
+        .sample_size(10)
+        .warm_up_time(Duration::from_millis(20));
+    group.measurement_time(Duration::from_millis(100));
+    let header = |columns| format!("{}|\n{}|\n", "|a".repeat(columns), "|-".repeat(columns));
+    let (wide, widest) = (header(100), header(900));
+    let tables = [
+        ("100 columns", &*wide, "|b|\n"),
+        ("900 columns", &*widest, "|b|\n"),
+    ];
+    for (name, start, unit) in AWKWARD.into_iter().chain(COSTLY).chain(tables) {
+        let mut text = start.to_owned() + &unit.repeat(BYTES.div_ceil(unit.len()));
+        text.truncate((0..=BYTES).rfind(|&at| text.is_char_boundary(at)).unwrap());
+        let deltas = deltas(&text);
+        for (platform, format) in [
+            ("telegram", Format::telegram()),
+            ("discord", Format::discord()),
+            ("slack", Format::slack()),
+            ("whatsapp", Format::whatsapp()),
+            ("line", Format::line()),
+            ("sms", Format::sms()),
+        ] {
+            group.bench_function(
+                BenchmarkId::new(format!("streamed {name}"), platform),
+                |b| {
+                    b.iter(|| cut(streaming(format.clone(), Break::Paragraph), &deltas));
+                },
+            );
+            group.bench_function(BenchmarkId::new(format!("whole {name}"), platform), |b| {
+                b.iter(|| cut(whole(format.clone()), &[&text]));
+            });
+        }
+    }
+    group.finish();
+}
+
+criterion_group!(benches, reply, growth, platforms);
 criterion_main!(benches);

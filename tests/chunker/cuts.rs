@@ -374,7 +374,12 @@ fn the_limit_counts_what_the_platform_counts() {
     };
     for (channel, unit, most) in [
         (Channel::Telegram, "&", 4096),
-        (Channel::Telegram, "[abc](http://a.b) ", 1024),
+        (Channel::Telegram, "[abc](http://a.b) ", 100),
+        (
+            Channel::Telegram,
+            &format!("[{}](http://a.b) ", "a".repeat(63)),
+            64,
+        ),
         (Channel::Discord, "😀", 2000),
         (Channel::Line, "😀", 2500),
         (Channel::WhatsApp, "a", 4096),

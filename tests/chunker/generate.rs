@@ -24,6 +24,21 @@ const SCRIPTS: [(&str, &str, &str); 8] = [
 const STRAYS: &str =
     ":( :) * ** _ - + # > 1. 2) | < & <b> </b> <@1> <!here> @everyone [x] ] \\* \\` --- === ~5";
 
+pub const FORMULAS: [&str; 6] = [
+    r"$a_1 * b_2 \le c * d$",
+    r"\(0.5\,n + \bar{x}_{i} + \bar{y}_{j}\)",
+    r"$\weird{p | q} \{1, 2\}$",
+    r"$$\sum_{i=1}^{n} i = \frac{n (n + 1)}{2}$$",
+    r"\[ \unknown{x}. y_* + [a](b) + z_* \]",
+    r"$\alpha$",
+];
+
+/// Their lines look like an underline, items and a rule.
+pub const DISPLAYED: [&str; 2] = [
+    "$$\n\\alpha x\n=\ny\n- z\n+ w\n$$",
+    "\\[\n\\unknown{a_1 * b_1} \\\\\n- c * d\n---\n1. e\n\\]",
+];
+
 const CODE: [&str; 12] = [
     "let a = 1;",
     "    return x < y && z;",
@@ -112,12 +127,13 @@ pub fn soup(seed: u64) -> String {
 
 /// A few kinds of markup, thick enough to meet in every way.
 pub fn tangle(seed: u64) -> String {
-    const THEMES: [&str; 5] = [
+    const THEMES: [&str; 6] = [
         "*¦*¦**¦***¦_¦__¦~¦~~¦ ¦ ¦a¦word¦some words¦.¦\n¦[¦](u)¦`¦\\¦\n> ¦\n>¦ि¦❤️¦字¦：",
         "[¦]¦](u)¦](¦![¦)¦(¦ \"¦\"¦<¦>¦`¦``¦*¦\\¦ ¦word¦some words¦\n¦\n> ¦&amp;¦<ab:",
         "|¦|¦\n¦\n|¦\n-|-\n¦\n|-|\n¦\\|¦\\¦`¦`¦*¦~~¦[¦](u)¦ ¦word¦some words¦a|b\n-|-\n",
         "\n¦\n¦\n\n\n¦\n\n\n\n\n\n\n\n\n¦\r\n¦\n```\n¦\n~~~¦```¦\n    ¦    ¦\t¦ ¦a¦code()¦some more code",
         "\n¦\n> ¦\n> ¦\n>\n>\n> ¦\n  ¦\n\n  ¦\n- ¦1. ¦> ¦```¦```\n¦    ¦\t¦a¦some more code¦\x0b",
+        " $\\pi * r$ ¦ \\(\\odd{a_1} | b\\) ¦\n\n$$\n\\mu\n=\n- x\n$$\n¦\n¦\n\n¦:\n¦**a**¦\n## ¦\n- ¦\n  - ¦\n    ¦*¦word¦f() {",
     ];
     const EXTRAS: &str = "\r¦\n\n¦\n# ¦ #¦\n===¦\n---¦\n* ¦\n+¦\n12) ¦\n   ¦\n\t¦\n>>¦````¦~~~~¦'¦!¦:¦-¦=¦1¦\
         <b>¦<a@b.c>¦]:¦&¦&#42;¦https://e.com/¦/¦@here¦\0¦\x0c¦\u{a0}¦\u{3000}¦\u{200B}¦\u{200D}¦\u{301}¦\
@@ -172,7 +188,7 @@ fn blocks(rng: &mut Rng, depth: usize, most: usize) -> String {
 }
 
 fn block(rng: &mut Rng, depth: usize) -> String {
-    match rng.u8(..if depth < 3 { 12 } else { 9 }) {
+    match rng.u8(..if depth < 3 { 15 } else { 12 }) {
         0..=2 => paragraph(rng),
         3 => format!("{} {}", "#".repeat(rng.usize(1..=4)), words(rng, 5)),
         4 | 5 => fence(rng),
@@ -183,9 +199,16 @@ fn block(rng: &mut Rng, depth: usize) -> String {
             words(rng, 3),
             indent("code()\n  more()\n\nend()", "    ", "    ")
         ),
-        9 => indent(&blocks(rng, depth + 1, 3), "> ", "> "),
+        9 => format!("{}\n\n{}", words(rng, 3), pick(rng, &DISPLAYED)),
+        10 | 11 => format!("{}\n\n{}", lead_in(rng), block(rng, depth + 1)),
+        12 => indent(&blocks(rng, depth + 1, 3), "> ", "> "),
         _ => list(rng, depth),
     }
+}
+
+fn lead_in(rng: &mut Rng) -> String {
+    let forms = ["## ¦", "¦\n===", "**¦**", "¦:", "¦：", "**¦:**", "¦\n\n---"];
+    pick(rng, &forms).replace('¦', &words(rng, 3))
 }
 
 fn list(rng: &mut Rng, depth: usize) -> String {
@@ -255,7 +278,7 @@ fn paragraph(rng: &mut Rng) -> String {
 
 fn phrase(rng: &mut Rng, most: usize) -> String {
     let words = words(rng, most);
-    match rng.u8(..18) {
+    match rng.u8(..19) {
         0 => format!("**{words}**"),
         1 => format!("_{words}_"),
         2 => format!("~~{words}~~"),
@@ -265,6 +288,7 @@ fn phrase(rng: &mut Rng, most: usize) -> String {
         6 => format!("({words})"),
         7 => format!("**a *{words}* `b c`**"),
         8 => "https://example.com/org_a/b?q=1".into(),
+        9 => pick(rng, &FORMULAS).into(),
         _ => words,
     }
 }

@@ -158,6 +158,7 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
     let Document {
         mut shown,
         repeats,
+        headers,
         hidden_code,
         numbers,
     } = match setup.channel {
@@ -184,12 +185,17 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
                 .any(|row| row.start < range.end && range.start < row.end);
             return keeps_markdown(setup, piece, &shown[..from], &shown[from..to], hides_code);
         }
-        let repeated: String = (repeats.iter())
+        let mut repeated: String = (repeats.iter())
             .filter(|(scope, _)| {
                 scope.start < range.start && range.start < scope.end || scope.contains(&range.end)
             })
             .map(|(_, text)| text.as_str())
             .collect();
+        for (table, header) in &headers {
+            let rows = text.get(table.start.max(range.start)..table.end.min(range.end));
+            let rows = rows.unwrap_or_default().split_terminator(['\r', '\n']);
+            repeated.push_str(&header.repeat(rows.count()));
+        }
         let expected = &shown[from..to];
         keeps_rendered(setup, piece, expected, &repeated).or_else(|why| {
             // An underscore in an address is text, so the marks around it may pair with others.
@@ -413,6 +419,12 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
         let any_role = s.table.is_some();
         let role = if has_roles { s.role } else { Role::Prose };
         if let (false, Some((c, role))) = (may_differ, visible((s.c, role))) {
+            // A record has each header beside its value, which may be in the next piece.
+            if let Some((_, true)) = s.table {
+                let row_goes_on = !piece.source().trim_end().ends_with('|');
+                ensure!(text.contains(c) || row_goes_on, "{s:?} is lost");
+                continue;
+            }
             let is_it = |shown: (char, Role)| shown.0 == c && (shown.1 == role || any_role);
             ensure!(rest.any(is_it), "{s:?} is lost or has another role");
         }
@@ -421,6 +433,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     if channel == Channel::Discord {
         let needed = expected
             .iter()
+            .filter(|s| !matches!(s.table, Some((_, true))))
             .map(|s| s.c)
             .filter(|&c| c.is_ascii_punctuation());
         let missing = first_missing(needed, piece.text().chars());

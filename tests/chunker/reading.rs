@@ -35,9 +35,10 @@ pub struct Shown {
 
 pub struct Document {
     pub shown: Vec<Shown>,
-    /// Each table, link and fence, with what any part of it may repeat: its header, address or
-    /// language.
+    /// Each link and fence, with what any part of it may repeat: its address or language.
     pub repeats: Vec<(Range<usize>, String)>,
+    /// Each table, with the header that each of its records may repeat.
+    pub headers: Vec<(Range<usize>, String)>,
     /// The rows that have backticks in cells past the table's last column, which are not shown.
     pub hidden_code: Vec<Range<usize>>,
     /// The digits of the items' numbers, with their places.
@@ -117,6 +118,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
 
     let (mut cell_end, mut hidden_code, mut numbers) = (0, Vec::new(), Vec::new());
     let (mut shown, mut role, mut table) = (Vec::new(), Role::Prose, None);
+    let mut headers = Vec::new();
     let (mut block, mut repeats, mut whole_table) = (None, Vec::new(), 0..0);
     for (event, range) in Parser::new_ext(&guarded, options).into_offset_iter() {
         let (text, role, mut at) = match &event {
@@ -158,7 +160,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
                         (table, whole_table) = (Some((source.start, true)), source)
                     }
                     Event::Start(Tag::TableHead) => {
-                        repeats.push((whole_table.clone(), guarded[range].to_owned()))
+                        headers.push((whole_table.clone(), guarded[range].to_owned()))
                     }
                     Event::End(TagEnd::TableHead) => table = table.map(|(at, _)| (at, false)),
                     Event::End(TagEnd::TableCell) => cell_end = range.end,
@@ -194,6 +196,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     Document {
         shown,
         repeats,
+        headers,
         hidden_code,
         numbers,
     }

@@ -1,1 +1,276 @@
+//! What belongs together stays together: a lead-in and what follows, an item, a formula.
 
+use tower_reply::chunker::{Break, ChunkMode};
+
+use crate::{
+    cases::{assert_cuts, texts},
+    generate::{DISPLAYED, FORMULAS},
+    setup::{Channel, Setup, drain},
+};
+
+fn on(channel: Channel, limit: usize) -> Setup {
+    Setup {
+        channel,
+        ..Setup::whole(limit)
+    }
+}
+
+fn sources(setup: Setup, text: &str) -> Vec<String> {
+    texts(setup, text);
+    let pieces = setup.cut(text);
+    let sources = pieces.iter().map(|piece| piece.source().trim().to_owned());
+    sources.collect()
+}
+
+#[test]
+fn a_lead_in_goes_with_what_follows() {
+    let prose = "word ".repeat(19) + "end.";
+    for lead_in in [
+        "## Next steps",
+        "Next steps\n---",
+        "**Next steps**",
+        "1. **Next steps**",
+        "Run this:",
+        "**Run this:**",
+        "**Run this**:  ",
+        "---",
+        "---\n\n## Next\n\nRun this:",
+    ] {
+        for body in [
+            "Do this and then do all of the other things that are left.",
+            "```sh\ncargo build --release\ncargo test --all-features --workspace\n```",
+            "- the first of two things to do\n- the second of two things to do",
+        ] {
+            let rest = format!("{lead_in}\n\n{body}");
+            let text = format!("{prose}\n\n{rest}");
+            for channel in Channel::ALL {
+                for min in [None, Some(102)] {
+                    let setup = Setup {
+                        min,
+                        ..on(channel, 150)
+                    };
+                    assert_eq!(sources(setup, &text), [&*prose, &rest], "{setup:?}");
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_stream_goes_on_past_a_lead_in_at_the_minimum() {
+    let first = "a".repeat(790) + "\n\n## Next steps\n\nDo this.";
+    let pieces = Setup::streaming(800, 1200).cut(&format!("{first}\n\nThen rest."));
+    assert_eq!([pieces[0].text(), pieces[1].text()], [&first, "Then rest."]);
+}
+
+#[test]
+fn a_wide_colon_and_a_drawn_title_lead_in() {
+    assert_cuts(
+        16,
+        "第一段很短。\n\n步骤如下：\n\n先备份再升级",
+        &["第一段很短。", "步骤如下：\n\n先备份再升级"],
+    );
+    assert_cuts(
+        26,
+        "One two.\n───\nTitle\n───\nsix and ten",
+        &["One two.", "───\nTitle\n───\nsix and ten"],
+    );
+}
+
+#[test]
+fn a_marker_or_a_label_goes_with_its_text() {
+    assert_cuts(16, "One.\n2. two and six", &["One.", "2\\. two and six"]);
+    assert_cuts(
+        22,
+        "Well, type: `cargo test`",
+        &["Well,", "type: `cargo test`"],
+    );
+}
+
+#[test]
+fn a_block_that_must_be_cut_starts_with_its_lead_in() {
+    assert_cuts(
+        30,
+        "Run:\n\n```\none one\ntwo two\nsix six\nten ten\n```",
+        &[
+            "Run:\n\n```\none one\ntwo two\n```",
+            "```\nsix six\nten ten\n```",
+        ],
+    );
+    // One that fits alone stays whole.
+    let fence = "```\none one\ntwo two\nsix\n```";
+    assert_cuts(30, &format!("Run:\n\n{fence}"), &["Run:", fence]);
+}
+
+#[test]
+fn newline_mode_sends_a_lead_in_and_an_item_with_their_paragraphs() {
+    let parts = [
+        "Hi.",
+        "---\n\n## Plan\n\nDo so:\n\n1. A\n\n   - x\n\n   More.",
+        "2. B",
+        "Ends in:",
+    ];
+    for setup in [Setup::whole(100), Setup::streaming(50, 100)] {
+        let mode = ChunkMode::Newline;
+        assert_eq!(texts(Setup { mode, ..setup }, &parts.join("\n\n")), parts);
+    }
+}
+
+#[test]
+fn a_list_is_cut_before_an_outermost_item() {
+    for second in [
+        "2. Two\n   - six\n   - ten",
+        "2. Two\n\n   - six ten",
+        "2. Two\n  - six\n  - ten",
+    ] {
+        assert_cuts(
+            30,
+            &format!("1. One one one\n{second}"),
+            &["1. One one one", second],
+        );
+    }
+}
+
+#[test]
+fn an_item_is_sent_once_the_next_line_has_begun() {
+    for (preference, held) in [
+        (Break::Paragraph, "1. One two three\n\n"),
+        (Break::Newline, "1. One two three\n"),
+    ] {
+        let mut chunker = Setup {
+            preference,
+            ..Setup::streaming(10, 100)
+        }
+        .chunker();
+        chunker.push(held);
+        assert!(chunker.next_piece().is_none());
+        chunker.push("2");
+        assert_eq!(drain(&mut chunker)[0].text(), "1. One two three");
+    }
+}
+
+#[test]
+fn a_sub_item_that_starts_a_message_stays_indented() {
+    let text = "- One\n  - two two two two\n  - six six six six\n- Ten";
+    assert_eq!(
+        texts(on(Channel::Line, 32), text)[1],
+        "\u{2060}\n  • six six six six\n• Ten"
+    );
+    assert_eq!(
+        texts(on(Channel::Sms, 32), text)[1],
+        "  - six six six six\n- Ten"
+    );
+    let text = "1. One\n    1. two two two two\n    2. six six six six\n2. Ten";
+    assert_eq!(
+        texts(on(Channel::Sms, 34), text)[1],
+        "  2. six six six six\n2. Ten"
+    );
+}
+
+#[test]
+fn code_without_a_fence_keeps_its_indentation() {
+    let text = "def f():\n    a = 1 + 2 + 3\n    b = 4 + 5\n    c = 6";
+    assert_eq!(
+        texts(on(Channel::Telegram, 30), text)[1],
+        "\u{2060}\n    b = 4 + 5\n    c = 6"
+    );
+    assert_eq!(
+        texts(on(Channel::Sms, 30), text)[1],
+        "    b = 4 + 5\n    c = 6"
+    );
+    assert_eq!(
+        texts(
+            on(Channel::Line, 30),
+            "x = 1 + 2 + 3\ndef f():\n    a = 1\n    b = 2"
+        ),
+        ["x = 1 + 2 + 3", "def f():\n    a = 1\n    b = 2"]
+    );
+}
+
+#[test]
+fn a_backslash_that_continues_a_command_survives_a_cut() {
+    assert_eq!(
+        texts(on(Channel::Line, 20), "docker run --rm \\\nalpine echo hi"),
+        ["docker run --rm \\", "alpine echo hi"]
+    );
+}
+
+#[test]
+fn a_formula_that_fits_is_not_cut() {
+    for formula in FORMULAS.into_iter().chain(DISPLAYED) {
+        for (channel, words) in Channel::ALL.into_iter().zip(20..) {
+            for preference in [Break::Newline, Break::Sentence] {
+                let gap = if formula.contains('\n') { "\n" } else { " " };
+                let text = format!("{}so{gap}{formula}{gap}holds", "word ".repeat(words));
+                let setup = Setup {
+                    min: Some(105),
+                    preference,
+                    ..on(channel, 140)
+                };
+                let pieces = sources(setup, &text);
+                assert!(pieces.iter().any(|it| it.contains(formula)), "{pieces:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_formula_is_measured_as_it_is_shown() {
+    let text = format!("${}\\beta$", "\\alpha + ".repeat(8));
+    assert_eq!(
+        texts(on(Channel::Line, 40), &text),
+        ["α + ".repeat(8) + "β"]
+    );
+}
+
+#[test]
+fn a_formula_that_must_be_cut_shows_its_source() {
+    let text = "$$\n\\odd{a_1 * b_1}\\,c\n- \\{d * e\\}\n=\n\\frac{f}{g}\n$$";
+    assert_eq!(
+        texts(on(Channel::Line, 32), text),
+        [
+            "$$\n\\odd{a_1 * b_1}\\,c",
+            "- \\{d * e\\}\n=\n\\frac{f}{g}\n$$"
+        ]
+    );
+    assert_eq!(
+        texts(
+            on(Channel::Telegram, 20),
+            "\\(\\odd{a}\\,b + c_1 * d_1 * \\{e\\}\\)"
+        ),
+        [
+            "<code>\\(\\odd{a}\\,b + c_1 *</code>",
+            "<code>d_1 * \\{e\\}\\)</code>"
+        ]
+    );
+}
+
+#[test]
+fn a_pipe_in_a_formula_divides_no_cells() {
+    let header = "| $|x|$ | b |\n|-|-|\n";
+    assert_eq!(
+        Setup::whole(30).cut(&format!("{header}|1|2|\n|3|4|"))[1].text(),
+        format!("{header}|3|4|")
+    );
+}
+
+#[test]
+fn a_long_record_is_cut_between_its_fields() {
+    let [one, two] = ["one ", "two "].map(|word| word.repeat(22) + "end");
+    let pad = " ".repeat(40);
+    let table = format!("| First{pad} | Second{pad} |\n|-|-|\n| {one} | {two} |");
+    assert_eq!(
+        texts(on(Channel::Sms, 160), &table),
+        [format!("First: {one}"), format!("Second: {two}")]
+    );
+}
+
+#[test]
+fn telegram_gets_whole_items_within_its_entities() {
+    let pieces = on(Channel::Telegram, 4096).cut(&"- **k**: v\n".repeat(120));
+    let lines = |count| vec!["• <b>k</b>: v"; count].join("\n");
+    assert_eq!(
+        [pieces[0].text(), pieces[1].text()],
+        [lines(100), lines(20)]
+    );
+}

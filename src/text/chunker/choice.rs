@@ -1,6 +1,7 @@
 //! Making the piece that ends at a cut, if it fits.
 
 use super::{
+    indentation,
     outline::{Cut, Outline},
     repair::{Repair, repair},
     settings::Settings,
@@ -94,12 +95,15 @@ impl Chooser<'_> {
             if settings.format.is_blank(&piece.markdown) {
                 None
             } else {
-                let message = settings
+                let mut message = settings
                     .format
                     .fit_markdown(&piece.markdown, settings.limit)
                     .ok_or(BadCut::TooLong)?;
                 if !self.keeps_meaning(&piece, cut, spans, level) {
                     return Err(BadCut::Misread);
+                }
+                if piece.has_spacer {
+                    indentation::tighten(&mut message);
                 }
                 Some(message)
             }

@@ -33,6 +33,7 @@ mod cutter;
 mod early;
 mod filter;
 mod fragment;
+mod indentation;
 mod last_break;
 mod meaning;
 mod options;

@@ -4,6 +4,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 
 use super::{
     breaks::{affordable_header, repeatable_header},
+    indentation,
     outline::{Cut, Outline},
     settings::Settings,
     syntax::{
@@ -41,8 +42,9 @@ impl Repair {
 
 pub(super) struct Repaired {
     pub(super) markdown: String,
-    /// How many bytes at its start are a repeated header and empty cells.
+    /// How many bytes at its start are a spacer, or a repeated header and empty cells.
     pub(super) added: usize,
+    pub(super) has_spacer: bool,
 }
 
 /// Writes the piece that ends at `cut`, where the spans `open` go on.
@@ -69,6 +71,10 @@ pub(super) fn repair(
             .lines
             .get(1..=to_next)
             .is_some_and(|code| code.iter().all(is_fenced));
+    let keeps_indentation = level == Repair::Full && settings.format.is_rendered();
+    let spacer = keeps_indentation
+        .then(|| indentation::spacer(text, outline, &settings.format))
+        .flatten();
     let mut writer = Writer {
         text,
         outline,
@@ -82,6 +88,8 @@ pub(super) fn repair(
         lists_kept: level == Repair::Full
             && (first.kind == Kind::Fenced || opens_cut_fence)
             && !settings.format.is_rendered(),
+        has_spacer: spacer.is_some(),
+        inset: 0,
         fence: None,
         has_header: false,
         added: 0,
@@ -100,9 +108,12 @@ pub(super) fn repair(
         index += 1 + writer.copy_after(index);
     }
     writer.close_fence(&lines[cut.line]);
+    let spacer = spacer.unwrap_or_default();
+    writer.out.insert_str(0, &spacer);
     Repaired {
         markdown: writer.out,
-        added: writer.added,
+        added: spacer.len() + writer.added,
+        has_spacer: writer.has_spacer,
     }
 }
 
@@ -118,6 +129,10 @@ struct Writer<'a> {
     inherited: &'a [Container],
     /// Whether inherited list items are opened again. Otherwise their content is outdented.
     lists_kept: bool,
+    /// Whether a line that shows nothing will stand above the first.
+    has_spacer: bool,
+    /// The columns added before a sub-item, which would otherwise look like one of the top level.
+    inset: usize,
     fence: Option<OpenFence>,
     /// Whether the table that the current line is in, if any, has its header in this piece.
     has_header: bool,
@@ -136,6 +151,11 @@ impl Writer<'_> {
         let resumed = index == 0 && self.outline.resumed;
         if index > 0 {
             self.leave(index);
+        }
+        if usize::from(line.kept) == self.inherited.len() && !resumed {
+            let is_shown = self.is_rendered && self.level == Repair::Full;
+            self.inset =
+                usize::from(is_shown) * indentation::inset(self.text, line, line.kept.into());
         }
         if let (Kind::Fenced | Kind::FenceClose, None, Some(fence)) =
             (line.kind, &self.fence, line.fence())
@@ -256,6 +276,7 @@ impl Writer<'_> {
         let source = &self.text[line.start..line.body];
         let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
         let is_stray = (index == 0
+            && !self.has_spacer
             && matches!(line.kind, Kind::Continuation | Kind::Header | Kind::Row)
             && !line.opens_container())
             || (line.lazy && index == self.cut.line && self.cut.splits_line);
@@ -278,6 +299,9 @@ impl Writer<'_> {
         } else if !is_stray && !line.lazy {
             let mut cursor = Cursor::new(source);
             cursor.enter(self.inherited);
+            if line.kind != Kind::Blank {
+                self.out.extend(std::iter::repeat_n(' ', self.inset));
+            }
             self.out
                 .extend(expand_tabs(source).chars().skip(cursor.column()));
         }
@@ -287,6 +311,9 @@ impl Writer<'_> {
     fn prefix(&mut self, containers: &[Container], opening: bool) {
         for (depth, container) in containers.iter().enumerate() {
             let is_inherited = depth < self.inherited.len();
+            if depth == self.inherited.len() {
+                self.out.extend(std::iter::repeat_n(' ', self.inset));
+            }
             match *container {
                 Container::Quote if is_inherited && self.level == Repair::Minimal => {}
                 Container::Quote => self.out.push_str("> "),
@@ -408,12 +435,15 @@ impl Writer<'_> {
             self.close_spans(&written);
         }
 
-        let moved = index == 0 || (line.lazy && !self.inherited.is_empty());
+        let moved = (index == 0 && !self.has_spacer) || (line.lazy && !self.inherited.is_empty());
         let shortened = index == self.cut.line && self.cut.splits_line;
         let may_change =
             moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
         if may_change && (line.kind.is_paragraph() || line.kind.has_cells()) {
-            self.keep_as_text(start, index > 0 && line.kind == Kind::Continuation);
+            self.keep_as_text(
+                start,
+                (index > 0 || self.has_spacer) && line.kind == Kind::Continuation,
+            );
         }
     }
 

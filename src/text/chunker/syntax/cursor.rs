@@ -34,7 +34,7 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads up to `most` columns of indentation, and returns how many there were.
-    pub(super) fn indent(&mut self, most: usize) -> usize {
+    pub(crate) fn indent(&mut self, most: usize) -> usize {
         let from = self.column;
         while self.column - from < most {
             if self.pad == 0 {
