@@ -12,6 +12,7 @@ use unicode_segmentation::UnicodeSegmentation;
 
 use crate::{
     code::{as_code, code_of, mark_what_has_no_room},
+    formulas::clear_formulas,
     reading::{
         Document, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform, read_html,
         read_markdown, read_slack,
@@ -78,6 +79,8 @@ pub enum Excuse {
     HiddenCode,
     /// An underscore in an address may change how the marks around it pair.
     UnderscoreInAddress,
+    /// A part of a formula had no room as code, and has escapes.
+    EscapedFormula,
 }
 
 /// How many pieces this thread has judged, and how many of them it excused.
@@ -176,6 +179,7 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
         }
         let from = shown.partition_point(|shown| shown.at < range.start);
         let to = shown.partition_point(|shown| shown.at < range.end);
+        keeps_formulas(setup, piece, text, &range, &shown[from..to])?;
         if setup.channel == Channel::Markdown {
             let digits = numbers.iter().filter(|(at, _)| range.contains(at));
             let missing = first_missing(digits.map(|&(_, c)| c), piece.text().chars());
@@ -322,6 +326,39 @@ fn keeps_plain_text(setup: &Setup, piece: &Piece) -> Verdict {
     Ok(())
 }
 
+/// A formula that is cut, or is not rendered, shows its source.
+fn keeps_formulas(
+    setup: &Setup,
+    piece: &Piece,
+    text: &str,
+    range: &Range<usize>,
+    expected: &[Shown],
+) -> Verdict {
+    // These may be margins, or the marks of code.
+    let counts = |c: &char| !is_blank(*c) && !">`".contains(*c);
+    for formula in clear_formulas(text) {
+        let is_cut = formula.start < range.start || range.end < formula.end;
+        let part = expected
+            .iter()
+            .filter(|s| s.in_formula && formula.contains(&s.at));
+        let part: String = part.map(|s| s.c).filter(counts).collect();
+        if !part.is_empty() && (is_cut || setup.channel == Channel::Markdown) {
+            let sent = piece.fallback().unwrap_or(piece.text());
+            let sent: String = read_slack(sent).chars().filter(counts).collect();
+            // The last resort is an escape before each mark.
+            ensure!(
+                sent.contains(&part)
+                    || excused(
+                        Excuse::EscapedFormula,
+                        first_missing(part.chars(), sent.chars()).is_none()
+                    ),
+                "the formula {part:?} was changed"
+            );
+        }
+    }
+    Ok(())
+}
+
 fn keeps_markdown(
     setup: &Setup,
     piece: &Piece,
@@ -348,7 +385,8 @@ fn keeps_markdown(
             .filter_map(|s| visible((s.c, s.role)))
             .collect()
     };
-    let missing = first_missing(roles(expected), roles(&shown));
+    let others: Vec<_> = expected.iter().copied().filter(|s| !s.in_formula).collect();
+    let missing = first_missing(roles(&others), roles(&shown));
     ensure!(missing.is_none(), "{missing:?} is lost or has another role");
 
     // Only a table's header may be shown again. Markup that was cut may show as prose.
@@ -364,7 +402,13 @@ fn keeps_markdown(
             .into_iter()
             .filter(|(_, role)| *role != Role::Prose)
     };
-    let extra = first_missing(code(&shown), code(&header).chain(code(expected)));
+    // The parts of a formula that is cut are code.
+    let as_code = |s: &Shown| Shown {
+        role: if s.in_formula { Role::Span } else { s.role },
+        ..*s
+    };
+    let allowed: Vec<_> = header.iter().chain(expected).map(as_code).collect();
+    let extra = first_missing(code(&shown), code(&allowed));
     ensure!(
         extra.is_none() || excused(Excuse::HiddenCode, hides_code),
         "{extra:?} became code"
@@ -411,7 +455,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     let has_roles = matches!(channel, Channel::Telegram | Channel::Discord);
     let visible = visible(setup, piece);
     let mut rest = shown.iter().copied().filter_map(visible);
-    for s in expected {
+    for s in expected.iter().filter(|s| !s.in_formula) {
         // Discord has less markup than its reader here, so its punctuation is checked below.
         let is_mark = s.role == Role::Prose && s.c.is_ascii_punctuation();
         let may_differ = is_simplified(s.c) || (channel == Channel::Discord && is_mark);
@@ -433,7 +477,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     if channel == Channel::Discord {
         let needed = expected
             .iter()
-            .filter(|s| !matches!(s.table, Some((_, true))))
+            .filter(|s| !s.in_formula && !matches!(s.table, Some((_, true))))
             .map(|s| s.c)
             .filter(|&c| c.is_ascii_punctuation());
         let missing = first_missing(needed, piece.text().chars());
@@ -456,7 +500,10 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     }
     let unencoded = text.split('%').enumerate();
     let unencoded = unencoded.flat_map(|(index, part)| part.chars().skip(2 * index.min(1)));
-    for c in unencoded.filter(|c| c.is_alphabetic()) {
+    // A formula or a subscript brings letters of its own.
+    let has_maths = source.contains(['$', '\\']) || source.to_lowercase().contains("<su");
+    let is_symbol = |c: char| has_maths && !c.is_ascii() && !source.contains(c);
+    for c in unencoded.filter(|&c| c.is_alphabetic() && !is_symbol(c)) {
         let at = allowed.iter().position(|&other| other == c);
         allowed.swap_remove(at.ok_or_else(|| format!("{c:?} is doubled"))?);
     }

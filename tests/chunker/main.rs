@@ -7,6 +7,7 @@ mod cli;
 mod code;
 mod cuts;
 mod filters;
+mod formulas;
 mod generate;
 mod judge;
 mod layout;

@@ -7,8 +7,13 @@ use unicode_general_category::get_general_category;
 use unicode_script::{Script, UnicodeScript};
 use unicode_width::UnicodeWidthChar;
 
+use crate::formulas::{clear_formulas, has_doubtful_formula};
+
 const GITHUB: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 const GUARD: char = '\u{10FFFF}';
+
+/// Stands for each mark in a formula. It is punctuation with no meaning.
+const INERT: char = '%';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -31,6 +36,8 @@ pub struct Shown {
     pub may_go: bool,
     /// Whether it ends a line of code that is not blank.
     pub ends_code: bool,
+    /// Whether it is in a formula, and not in code.
+    pub in_formula: bool,
 }
 
 pub struct Document {
@@ -57,7 +64,8 @@ pub fn read_for_a_platform(markdown: &str) -> Document {
 }
 
 /// Whether the reading can be trusted. pulldown-cmark overlooks a backslash that starts a line in
-/// the title of a link, and one before a pipe in an autolink in a table.
+/// the title of a link, and one before a pipe in an autolink in a table. Nor does it know a price
+/// from a formula.
 pub fn is_readable(markdown: &str) -> bool {
     let after_link = markdown.split_once("](").map_or("", |(_, rest)| rest);
     let starts_with_escape = |line: &str| {
@@ -69,6 +77,7 @@ pub fn is_readable(markdown: &str) -> bool {
         starts_with_autolink(rest) && rest.split('>').take(1).any(|url| url.contains("\\|"))
     };
     !markdown.contains(GUARD)
+        && !has_doubtful_formula(markdown)
         && !markdown.match_indices('<').any(has_escaped_pipe)
         && !after_link
             .split(['\r', '\n'])
@@ -83,6 +92,12 @@ pub fn read_discord(markdown: &str) -> Vec<Shown> {
 
 fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
     let (mut guarded, mut origins) = (String::new(), Vec::new());
+    // Discord knows no formulas.
+    let formulas = clear_formulas(if options == GITHUB { markdown } else { "" });
+    let in_formula = |at: usize| {
+        let next = formulas.partition_point(|formula| formula.end <= at);
+        formulas.get(next).is_some_and(|it| it.contains(&at))
+    };
     for (at, c) in markdown.char_indices() {
         let rest = &markdown[at + c.len_utf8()..];
         // Where pulldown-cmark departs from CommonMark, it gets what it reads rightly.
@@ -93,6 +108,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
         guarded.push(match c {
             '\r' if !rest.starts_with('\n') => '\n',
             '\t' if follows_closer(&markdown[..at]) && ends_line(rest) => ' ',
+            c if c.is_ascii_punctuation() && c != '>' && in_formula(at) => INERT,
             c => c,
         });
         let starts_tag = rest.starts_with(|c: char| c.is_ascii_alphabetic() || "/!?#".contains(c));
@@ -181,8 +197,13 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
                 .find(c)
                 .filter(|&skip| skip == 0 || c != ' ');
             at += found.unwrap_or(0);
+            let in_formula = in_formula(origins[at]);
             shown.push(Shown {
-                c,
+                c: match c {
+                    INERT if in_formula => char::from(markdown.as_bytes()[origins[at]]),
+                    c => c,
+                },
+                in_formula: in_formula && role == Role::Prose,
                 role,
                 at: origins[at],
                 table,

@@ -5,6 +5,8 @@
 
 #[path = "../../chunker/code.rs"]
 mod code;
+#[path = "../../chunker/formulas.rs"]
+mod formulas;
 #[path = "../../chunker/judge.rs"]
 mod judge;
 #[path = "../../chunker/reading.rs"]

@@ -4,6 +4,8 @@
 #![no_main]
 #![allow(dead_code)]
 
+#[path = "../../chunker/formulas.rs"]
+mod formulas;
 #[path = "../../chunker/reading.rs"]
 mod reading;
 
