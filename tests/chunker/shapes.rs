@@ -254,7 +254,7 @@ fn no_sentence_ends_in_a_heading_or_a_header() {
     };
     assert_eq!(
         texts(setup, "## 1. Install it\nDo so. Now"),
-        ["## 1. Install it", "Do so.", "Now"]
+        ["## 1. Install it\nDo so.", "Now"]
     );
     let table = "|Its no. | b|\n|-|-|\n|1|2|";
     assert_eq!(texts(setup, table), [table]);

@@ -134,7 +134,8 @@ fn a_preview_is_valid_at_every_step_and_ends_as_the_piece() {
         let mut chunker = setup.chunker();
         for delta in deltas(&document(seed), 9) {
             ready(&mut chunker, delta);
-            if let Some(preview) = chunker.preview() {
+            // Marks around nothing are shown as they are, and not as HTML.
+            if let Some(preview) = chunker.preview().filter(|it| it.fallback().is_some()) {
                 let shown: String = read_html(preview.text())
                     .unwrap()
                     .iter()

@@ -71,15 +71,15 @@ fn a_wide_colon_and_a_drawn_title_lead_in() {
         &["第一段很短。", "步骤如下：\n\n先备份再升级"],
     );
     assert_cuts(
-        26,
-        "One two.\n───\nTitle\n───\nsix and ten",
-        &["One two.", "───\nTitle\n───\nsix and ten"],
+        25,
+        "One two six.\n───\nTitle\n───\nsix and ten",
+        &["One two six.", "───\nTitle\n───\nsix and ten"],
     );
 }
 
 #[test]
 fn a_marker_or_a_label_goes_with_its_text() {
-    assert_cuts(16, "One.\n2. two and six", &["One.", "2\\. two and six"]);
+    assert_cuts(16, "One two six\n• tenth", &["One two six", "• tenth"]);
     assert_cuts(
         22,
         "Well, type: `cargo test`",

@@ -155,6 +155,9 @@ pub(super) fn line_break(
         }
         _ if precedes_nested.is_none() => return LineBreak::Unknown(candidate(Damage::None)),
         (Kind::Text | Kind::Continuation, None) => return LineBreak::Soft(candidate(Damage::None)),
+        (_, Some(Kind::Continuation)) if following[0].in_formula => {
+            return LineBreak::Soft(candidate(Damage::None));
+        }
         (_, Some(Kind::Continuation)) => {
             return LineBreak::Soft(candidate(start_damage(following[0].content(text))));
         }
@@ -286,11 +289,18 @@ impl<'a> Breaks<'a> {
             }
             if *kind == SpanKind::Formula {
                 // A delimiter alone says nothing.
-                let body = text.get(outer.start + 2..outer.end - 2).unwrap_or_default();
-                let [lead, trail] =
-                    [body.trim_start(), body.trim_end()].map(|it| body.len() - it.len());
-                raise(outer.start + 1, outer.start + 3 + lead, Damage::Strands);
-                raise(outer.end - 2 - trail, outer.end, Damage::Strands);
+                let body = outer.start + 2..outer.end.saturating_sub(2);
+                let source = text.get(body.clone()).unwrap_or_default();
+                raise(
+                    outer.start + 1,
+                    body.end + 1 - source.trim_start().len(),
+                    Damage::Strands,
+                );
+                raise(
+                    body.start + source.trim_end().len(),
+                    outer.end,
+                    Damage::Strands,
+                );
             }
             if *kind == SpanKind::Escape {
                 raise(outer.start + 1, outer.end, Damage::BreaksMarkup);
@@ -365,6 +375,56 @@ impl<'a> Breaks<'a> {
             })
     }
 
+    /// Where in a row the cells start that a piece could hold.
+    fn cells_that_fit(&self, row: &Line) -> Vec<usize> {
+        let content = row.content(self.text);
+        let pipes: Vec<_> = unescaped_pipes(content).chain([content.len()]).collect();
+        (pipes.windows(2))
+            .take_while(|cell| row.body + cell[0] <= self.reach)
+            .filter(|cell| self.settings.fits(&content[cell[0]..cell[1]]))
+            .map(|cell| cell[0])
+            .collect()
+    }
+
+    /// What a cut at each place in a line's content does to the text that belongs with it.
+    fn least_damage(&self, index: usize, rank: Rank) -> impl Fn(usize) -> Damage {
+        let Self {
+            text,
+            outline,
+            settings,
+            ..
+        } = *self;
+        let line = &outline.lines[index];
+        let content = line.content(text);
+        // A lead-in moves to the next piece whole, or from its last sentence on.
+        let is_lead_in = outline.is_complete(index) && outline.is_lead_in(text, index);
+        let is_kept_whole = (line.kind == Kind::Heading || (is_lead_in && rank > Rank::Sentence))
+            && settings.fits(content);
+        let is_nested =
+            is_in_item(text, line) || outline.precedes_nested(text, index) == Some(true);
+        let label_end = bold_label_end(content);
+        move |at| {
+            let (before, after) = content.split_at(at);
+            let fits_with_next = || {
+                let last = before.rsplit(' ').next().unwrap_or_default();
+                let next = after.split_whitespace().next().unwrap_or_default();
+                settings.fits(&[last, next].join(" "))
+            };
+            let strands = match rank {
+                // To split a word is no better, in a script that has spaces.
+                Rank::Grapheme => {
+                    before.ends_with(|c| matches!(c, ..'\u{E00}' | '：' | '가'..='힣'))
+                }
+                _ => (label_end == Some(at) || ends_in_lead_in(before)) && fits_with_next(),
+            };
+            match (is_kept_whole || strands, is_nested) {
+                (true, _) => Damage::Strands,
+                (_, true) => Damage::Unnests,
+                _ => Damage::None,
+            }
+        }
+    }
+
     pub(super) fn within_line(&self, index: usize, rank: Rank, found: &mut Vec<Candidate>) {
         let line = &self.outline.lines[index];
         let is_row = line.kind.has_cells();
@@ -394,28 +454,9 @@ impl<'a> Breaks<'a> {
             (marks >= fence.len).then_some(first + marks)
         });
 
-        // A lead-in moves to the next piece whole, or from its last sentence on.
-        let is_kept_whole = (line.kind == Kind::Heading
-            || (complete && rank > Rank::Sentence && self.outline.is_lead_in(self.text, index)))
-            && self.settings.fits(content);
-        let is_nested = is_in_item(self.text, line)
-            || self.outline.precedes_nested(self.text, index) == Some(true);
-        let label_end = bold_label_end(content);
-        let least = |at: usize| {
-            if is_kept_whole || label_end == Some(at) || ends_in_lead_in(&content[..at]) {
-                Damage::Strands
-            } else if is_nested {
-                Damage::Unnests
-            } else {
-                Damage::None
-            }
-        };
+        let least = self.least_damage(index, rank);
 
         let ends: &mut dyn Iterator<Item = usize> = match rank {
-            // Each cell is a line of its record.
-            Rank::Sentence if is_row && self.settings.format.is_rendered() => {
-                &mut unescaped_pipes(content)
-            }
             // The full stop in `## 1. Install` ends no sentence.
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
                 .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.')),
@@ -423,6 +464,10 @@ impl<'a> Breaks<'a> {
             _ => &mut boundaries::cluster_ends(content),
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
+        // Each cell is a line of its record.
+        let has_fields = is_row && rank == Rank::Sentence && self.settings.format.is_rendered();
+        let fields = has_fields.then(|| self.cells_that_fit(line));
+        let ends = ends.chain(fields.into_iter().flatten().filter(|&at| at < last));
         let label_ends = self
             .label_ends
             .iter()

@@ -58,6 +58,25 @@ impl Outline {
         below.find(|line| line.kind != Kind::Blank)
     }
 
+    /// `min`, or if that is in a lead-in, a place before it, so that the cut can come there.
+    pub(super) fn min_before_lead_in(&self, text: &str, min: usize) -> usize {
+        let at_min = self.lines.partition_point(|line| line.end < min);
+        let is_other = |&index: &usize| {
+            let line = &self.lines[index];
+            line.end < min / 2 || (line.kind != Kind::Blank && !self.is_lead_in(text, index))
+        };
+        let above = (0..self.lines.len().min(at_min + 1)).rfind(is_other);
+        match above
+            .filter(|&above| above < at_min)
+            .map(|above| &self.lines[above])
+        {
+            Some(above) if above.end >= min / 2 => {
+                above.content(text).trim_end().len() + above.body
+            }
+            _ => min,
+        }
+    }
+
     /// The first line of the code or the table that the piece starts with, but for its lead-ins.
     pub(super) fn introduced_block(&self, text: &str) -> Option<usize> {
         let first = (0..self.lines.len()).find(|&index| {

@@ -185,6 +185,7 @@ impl Cutter {
                     .min
                     .end(text)
                     .map_or(0, |min| settings.min_that_fits(&text[..min]));
+                let min = outline.min_before_lead_in(text, min);
                 let bounds = Bounds {
                     floor: 0,
                     min,

@@ -243,6 +243,7 @@ impl Writer<'_> {
     fn leave(&mut self, index: usize) {
         let (above, line) = (&self.outline.lines[index - 1], &self.outline.lines[index]);
         let outdents = usize::from(line.kept) < self.inherited.len();
+        let follows_sub_item = self.is_rendered && above.containers().len() > self.inherited.len();
         let stays_indented =
             above.kind == Kind::Indented && line.kind == Kind::Indented && line.stays_within(above);
         if !matches!(line.kind, Kind::Fenced | Kind::FenceClose) && !stays_indented {
@@ -258,6 +259,8 @@ impl Writer<'_> {
         let follows_rest = index == 1 && self.outline.resumed && above.kind == Kind::Text;
         let could_join = match line.containers().get(usize::from(line.kept)) {
             Some(Container::Quote) => outdents,
+            // Any item may follow a sub-item.
+            Some(Container::Item { .. }) if follows_sub_item => false,
             Some(Container::Item { number, .. }) => number.is_some() || line.kind == Kind::Mark,
             None => matches!(
                 line.kind,
@@ -439,7 +442,7 @@ impl Writer<'_> {
         let shortened = index == self.cut.line && self.cut.splits_line;
         let may_change =
             moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
-        if may_change && (line.kind.is_paragraph() || line.kind.has_cells()) {
+        if may_change && !line.in_formula && (line.kind.is_paragraph() || line.kind.has_cells()) {
             self.keep_as_text(
                 start,
                 (index > 0 || self.has_spacer) && line.kind == Kind::Continuation,
@@ -508,10 +511,14 @@ impl Writer<'_> {
     /// Escapes the line that starts at `start`, if it has come to look like another block.
     fn keep_as_text(&mut self, start: usize, continues: bool) {
         let line = &self.out[start..];
-        if continues && (opens_block(line) || line.starts_with(['=', '-', '|', ':'])) {
+        let may_end_paragraph = continues && line.starts_with(['=', '-', '|', ':']);
+        if !opens_block(line) && !may_end_paragraph {
+            return;
+        }
+        if continues && !self.is_rendered {
             // So far indented, a line can only continue the paragraph.
             self.out.insert_str(start, "    ");
-        } else if opens_block(line) {
+        } else {
             let digits = line.bytes().take_while(u8::is_ascii_digit).count();
             let guard = if line.starts_with('`') {
                 WORD_JOINER

@@ -101,7 +101,7 @@ impl BlockScanner {
         cursor.indent(usize::MAX);
         // It can be no header either.
         (self.last, self.indented) = (line.kind, true);
-        line.body = start + cursor.at;
+        (line.body, line.in_formula) = (start + cursor.at, true);
         line.kept = self.containers().len() as u8;
         line.lazy = self.marked < self.containers().len();
         line.scope.clone_from(&self.scope);

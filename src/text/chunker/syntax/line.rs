@@ -17,6 +17,8 @@ pub(crate) struct Line {
     pub(crate) kept: u8,
     /// Whether it continues a paragraph without repeating the markers of its containers.
     pub(crate) lazy: bool,
+    /// Whether it starts inside a formula.
+    pub(crate) in_formula: bool,
     /// Columns of a tab before `body` that belong to the code.
     pub(crate) pad: u8,
     /// `None` for prose at the top level.

@@ -233,6 +233,7 @@ impl<'a> SpanScanner<'a> {
                 return self.push(SpanKind::Escape, at..at + 2, at..at);
             }
             b'\\' => 0,
+            b'<' if rest.starts_with(b"br />") => return self.plain(at..at + "<br />".len()),
             b'<' => {
                 if let Some(len) = url::autolink_len(&text[at..]) {
                     return self.opaque(at..at + len);
