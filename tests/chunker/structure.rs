@@ -1,6 +1,9 @@
 //! What belongs together stays together: a lead-in and what follows, an item, a formula.
 
-use tower_reply::chunker::{Break, ChunkMode};
+use tower_reply::{
+    chunker::{Break, ChunkMode, ChunkOptions, Chunker},
+    markup::Format,
+};
 
 use crate::{
     cases::{assert_cuts, texts},
@@ -273,4 +276,15 @@ fn telegram_gets_whole_items_within_its_entities() {
         [pieces[0].text(), pieces[1].text()],
         [lines(100), lines(20)]
     );
+}
+
+#[test]
+fn a_draft_is_cut_soon_after_it_outgrows_an_edit() {
+    let format = Format::slack().for_edits();
+    for unit in ["あいうえお。", "один два. "] {
+        let mut chunker = Chunker::whole(format.clone(), &ChunkOptions::default()).unwrap();
+        chunker.push(&unit.repeat(5000 / unit.len()));
+        let piece = chunker.next_piece().unwrap();
+        assert!((3900..=4000).contains(&piece.text().len()), "{piece:?}");
+    }
 }

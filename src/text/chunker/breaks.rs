@@ -465,7 +465,8 @@ impl<'a> Breaks<'a> {
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
         // Each cell is a line of its record.
-        let has_fields = is_row && rank == Rank::Sentence && self.settings.format.is_rendered();
+        let has_fields =
+            line.kind == Kind::Row && rank == Rank::Sentence && self.settings.format.is_rendered();
         let fields = has_fields.then(|| self.cells_that_fit(line));
         let ends = ends.chain(fields.into_iter().flatten().filter(|&at| at < last));
         let label_ends = self

@@ -128,7 +128,7 @@ pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
 }
 
 /// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the
-/// search starts there, with steps that double.
+/// search starts there, with steps that grow.
 pub(super) fn last_that_fits<T>(
     mut options: &[T],
     mut attempt: impl FnMut(&T) -> Option<Choice>,
@@ -136,7 +136,7 @@ pub(super) fn last_that_fits<T>(
     let (mut best, mut step) = (None, 1);
     while !options.is_empty() {
         let index = options.len().saturating_sub(step).max(options.len() / 2);
-        step = step.saturating_mul(2);
+        step = step.saturating_mul(4);
         options = match attempt(&options[index]) {
             Some(choice) => {
                 best = Some(choice);

@@ -22,6 +22,8 @@ const MAX_SKIM: usize = 16;
 pub(super) struct Cutter {
     outline: Outline,
     piece: Progress,
+    /// The length of the last piece, if it was cut because it was full.
+    last_full: Option<usize>,
     /// The last checkpoint.
     seen: usize,
     /// How far the search for the next checkpoint has come.
@@ -34,7 +36,8 @@ impl Cutter {
     pub(super) fn new(settings: &Settings) -> Self {
         Self {
             outline: Outline::default(),
-            piece: Progress::new(settings),
+            piece: Progress::new(settings, None),
+            last_full: None,
             seen: 0,
             searched: 0,
             at_checkpoint: false,
@@ -73,7 +76,11 @@ impl Cutter {
                     .remove(&text[..self.seen], choice.cut, open, settings);
                 self.seen -= choice.cut.next;
                 self.searched = self.seen;
-                self.piece = Progress::new(settings);
+                self.last_full = match choice.message {
+                    Some(_) => self.piece.is_full.then_some(choice.cut.next),
+                    None => self.last_full,
+                };
+                self.piece = Progress::new(settings, self.last_full);
                 return Some(choice);
             }
             self.at_checkpoint = self.advance(text, complete, settings);
@@ -192,6 +199,7 @@ impl Cutter {
                     reach,
                 };
                 if let Some(choice) = chooser.last_break(bounds, !is_final) {
+                    piece.is_full = true;
                     return Some(choice);
                 }
             }

@@ -10,6 +10,9 @@ use crate::markup::url::bare_urls;
 /// How many scans for spans may find no cut before further scans are spaced out.
 const FREE_SCANS: usize = 12;
 
+/// No window is narrowed to fewer units than this.
+const MIN_WINDOW: usize = 128;
+
 /// What is known about the next piece.
 #[derive(Clone, Debug)]
 pub(super) struct Progress {
@@ -26,25 +29,29 @@ pub(super) struct Progress {
     pub(super) due: usize,
     /// Whether the first character of the next line may make a break certain.
     pub(super) awaits_line: bool,
+    /// Whether it was cut because no more would fit.
+    pub(super) is_full: bool,
     futile_scans: usize,
     next_scan: usize,
 }
 
 impl Progress {
-    pub(super) fn new(settings: &Settings) -> Self {
-        let markup = if settings.format.is_verbatim() {
-            0
-        } else {
-            settings.limit / 8
-        };
+    /// Follows a piece that was full at `last_full` bytes, if one was.
+    pub(super) fn new(settings: &Settings, last_full: Option<usize>) -> Self {
+        // Where little fits, as with Telegram's entities, to render a usual window is a waste.
+        let usual = settings.usual_window();
+        let window = last_full
+            .map(|bytes| MIN_WINDOW.max(bytes + bytes / 2))
+            .filter(|&window| window <= usual / 2 && settings.format.is_rendered());
         Self {
             min: Utf16Offset::new(settings.min.unwrap_or(0)),
-            window: Utf16Offset::new(settings.max_source.min(settings.limit + markup)),
+            window: Utf16Offset::new(window.unwrap_or(usual)),
             allows_for_repair: false,
             too_long: None,
             examined: 0,
             due: settings.limit + 1,
             awaits_line: false,
+            is_full: false,
             futile_scans: 0,
             next_scan: 0,
         }
@@ -104,8 +111,13 @@ impl Progress {
             None => format.fits(&text[..end], settings.markdown, *limit),
         };
         if fits {
-            self.window
-                .extend((units / 8 + 1).min(settings.max_source - units));
+            let usual = settings.usual_window();
+            let wider = match units {
+                _ if units <= usual / 4 => 2 * units,
+                _ if units < usual => usual,
+                _ => units + units / 8 + 1,
+            };
+            self.window.extend(wider.min(settings.max_source) - units);
         }
         fits
     }

@@ -71,6 +71,18 @@ impl Settings {
         self.preference == Break::Sentence && self.min.is_some()
     }
 
+    /// How much Markdown is thought to fill a piece, in UTF-16 units, until it is measured.
+    pub(super) fn usual_window(&self) -> usize {
+        // A unit takes up to three bytes.
+        let full = self.limit.min(self.format.max_bytes() / 3);
+        let markup = if self.format.is_verbatim() {
+            0
+        } else {
+            full / 8
+        };
+        self.max_source.min(full + markup).max(2)
+    }
+
     /// Whether one piece could hold `span`, with nothing around it.
     pub(super) fn fits(&self, span: &str) -> bool {
         let fits = || self.format.fits(span, self.markdown, self.limit);
