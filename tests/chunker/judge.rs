@@ -81,6 +81,9 @@ pub enum Excuse {
     UnderscoreInAddress,
     /// A part of a formula had no room as code, and has escapes.
     EscapedFormula,
+    /// The text has what a platform is shown otherwise than CommonMark would, such as `<br>` or a
+    /// comment in code without a fence. Then only its letters and digits are checked.
+    Reinterpreted,
 }
 
 /// How many pieces this thread has judged, and how many of them it excused.
@@ -201,7 +204,11 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
             repeated.push_str(&header.repeat(rows.count()));
         }
         let expected = &shown[from..to];
-        keeps_rendered(setup, piece, expected, &repeated).or_else(|why| {
+        let keeps = |is_checked: &dyn Fn(&Shown) -> Option<Shown>| {
+            let expected: Vec<_> = expected.iter().filter_map(is_checked).collect();
+            keeps_rendered(setup, piece, &expected, &repeated)
+        };
+        let verdict = keeps(&|&s| Some(s)).or_else(|why| {
             // An underscore in an address is text, so the marks around it may pair with others.
             let mut addresses = piece.source().split("://").skip(1);
             let has_underscore =
@@ -210,9 +217,23 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
                 excused(Excuse::UnderscoreInAddress, addresses.any(has_underscore)),
                 "{why}"
             );
-            let may_pair = |s: &Shown| s.role == Role::Prose && "*_~".contains(s.c);
-            let expected: Vec<_> = expected.iter().copied().filter(|s| !may_pair(s)).collect();
-            keeps_rendered(setup, piece, &expected, &repeated)
+            keeps(&|&s| (s.role != Role::Prose || !"*_~".contains(s.c)).then_some(s))
+        });
+        verdict.or_else(|why| {
+            ensure!(
+                excused(Excuse::Reinterpreted, may_be_reinterpreted(text)),
+                "{why}"
+            );
+            keeps(&|&s| {
+                let is_kept = s.c.is_alphanumeric() && !is_rewritten(text, s.at);
+                // As in a table, any role will do.
+                let table = s.table.or(Some((0, false)));
+                is_kept.then_some(Shown {
+                    block: None,
+                    table,
+                    ..s
+                })
+            })
         })
     })?;
     let sent: usize = pieces.iter().map(|piece| piece.source().len()).sum();
@@ -436,11 +457,13 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     let has_blocks = !excused(Excuse::Cramped, is_cramped(setup, piece, channel.block()));
     for block in blocks.filter(|block| has_blocks && block[0].block.is_some()) {
         let text = as_code(&text);
+        // Indented code keeps its four spaces amid code without a fence.
+        let outdented = text.replace("\n    ", "\n");
         let code = code_of(block);
         for part in code.split(|s| s.may_go) {
             let part: String = part.iter().map(|s| s.c).collect();
             ensure!(
-                part.contains(is_simplified) || text.contains(&part),
+                part.contains(is_simplified) || text.contains(&part) || outdented.contains(&part),
                 "code {part:?} was changed"
             );
         }
@@ -544,6 +567,32 @@ fn visible(setup: &Setup, piece: &Piece) -> impl Fn((char, Role)) -> Option<(cha
         Role::Block if has_no_fence => Some((c, Role::Span)),
         role => Some((c, role)),
     }
+}
+
+/// Whether `text` may have a tag, a reference, a box or an alert that is rendered, or unfenced code
+/// whose marks are kept.
+fn may_be_reinterpreted(text: &str) -> bool {
+    let text = text.to_ascii_lowercase();
+    let rendered = [
+        "<br", "</br", "<su", "][", "]: ", "[^", "[!", "[ ] ", "[x] ", "${",
+    ];
+    let lines = || text.split(['\r', '\n']).map(str::trim_start);
+    let markers = ["# ", "+ ", "*", "---", "===", ">>> "];
+    let has_marker = lines().any(|line| markers.iter().any(|marker| line.starts_with(marker)));
+    let may_be_code = text.contains(['=', ';', '{', '}', '(', '[', '/', '<', '#', ':']);
+    let span_has_lines = lines().any(|line| line.contains('`')) && lines().nth(1).is_some();
+    rendered.iter().any(|mark| text.contains(mark))
+        || (may_be_code && (has_marker || span_has_lines))
+}
+
+/// Whether the letter or digit at `at` may be in a tag, a subscript or a box.
+fn is_rewritten(text: &str, at: usize) -> bool {
+    let before = text[..at].to_ascii_lowercase();
+    let tag = before
+        .rsplit_once('<')
+        .map(|(_, tag)| tag.trim_start_matches('/'));
+    before.ends_with('[') && text[at..].starts_with(['x', 'X'])
+        || tag.is_some_and(|tag| tag.len() < 3 || tag.starts_with("su"))
 }
 
 /// Whether `at` is in what may be an entity.

@@ -67,7 +67,11 @@ pub fn read_for_a_platform(markdown: &str) -> Document {
 /// the title of a link, and one before a pipe in an autolink in a table. Nor does it know a price
 /// from a formula.
 pub fn is_readable(markdown: &str) -> bool {
-    let after_link = markdown.split_once("](").map_or("", |(_, rest)| rest);
+    let mut prose = markdown.to_owned();
+    for formula in clear_formulas(markdown).into_iter().rev() {
+        prose.replace_range(formula, "$");
+    }
+    let after_link = prose.split_once("](").map_or("", |(_, rest)| rest);
     let starts_with_escape = |line: &str| {
         let content = line.trim_start_matches([' ', '\t', '>']).strip_prefix('\\');
         content.is_some_and(|rest| rest.starts_with(['"', '\'', '(', ')', '\\']))
