@@ -96,7 +96,7 @@ fn a_message_that_starts_inside_a_list_keeps_its_numbers_and_gaps() {
         pieces,
         [
             "1. First\n   • one one one one one",
-            "• two two two two two\n\n2. B\n   • x"
+            "\u{2060}\n  • two two two two two\n\n2. B\n   • x"
         ]
     );
 }
@@ -169,6 +169,9 @@ fn a_row_that_is_cut_names_only_the_columns_in_each_part() {
     let pieces = cut(Format::line().with_limit(100), &table);
     let pieces = pieces.iter().map(|it| it.text().replace(" word", ""));
     assert_eq!(Vec::from_iter(pieces), ["A: a\nB:", "B: end\nC: c"]);
+    // A part that would fit a grid looks like the others.
+    assert_laid_out("|A|B|\n|-|-|\n|a", "A: a");
+    assert_laid_out("|A|B|\n|-|-|\n| |b|", "B: b");
 }
 
 #[test]

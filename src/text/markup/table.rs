@@ -88,12 +88,21 @@ impl Table {
     }
 
     pub(super) fn lay_out(&self, style: &dyn Style) -> Shape {
-        let shape = match Grid::new(&self.rows) {
+        let shape = match Grid::new(&self.rows).filter(|_| !self.is_part_of_row()) {
             Some(grid) if style.has_code_blocks() => grid.write(self.allowance).map(Shape::Grid),
             Some(_) => None,
             None => self.records(style).map(Shape::Paragraphs),
         };
         shape.unwrap_or_else(|| Shape::Paragraphs(vec![self.bare_rows(style)]))
+    }
+
+    /// Whether the only row lacks its first or its last cells, which are then in other messages.
+    fn is_part_of_row(&self) -> bool {
+        let [header, row] = &self.rows[..] else {
+            return false;
+        };
+        let starts_late = |row: &[Cell]| row.first().is_some_and(Vec::is_empty);
+        (self.is_open && row.len() < header.len()) || (starts_late(row) && !starts_late(header))
     }
 
     /// One line a row, with no padding.
