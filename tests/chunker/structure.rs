@@ -288,3 +288,50 @@ fn a_draft_is_cut_soon_after_it_outgrows_an_edit() {
         assert!((3900..=4000).contains(&piece.text().len()), "{piece:?}");
     }
 }
+
+#[test]
+fn a_cut_adds_no_marks_to_those_that_are_text() {
+    for parts in [
+        ["2*3 is six and", "twenty is 4*5"],
+        ["~5 of one kind", "or else 6~"],
+    ] {
+        assert_eq!(texts(on(Channel::Line, 15), &parts.join(" ")), parts);
+    }
+}
+
+#[test]
+fn code_is_not_cut_below_a_comment_or_a_colon() {
+    for lead_in in ["# why", "if a:"] {
+        assert_cuts(
+            26,
+            &format!("```\none one\n{lead_in}\n  two two\n```"),
+            &[
+                "```\none one\n```",
+                &format!("```\n{lead_in}\n  two two\n```"),
+            ],
+        );
+    }
+}
+
+#[test]
+fn a_rule_is_not_sent_alone() {
+    let fence = "```\none one\ntwo two\nsix\n```";
+    assert_cuts(
+        30,
+        &format!("---\n\n# Run\n{fence}"),
+        &["---\n\n# Run", fence],
+    );
+}
+
+#[test]
+fn a_header_of_very_many_columns_is_sent_once() {
+    let table = format!(
+        "{}|\n{}|\n{}",
+        "|h".repeat(900),
+        "|-".repeat(900),
+        "|b|\n".repeat(3000)
+    );
+    let pieces = on(Channel::Telegram, 4096).cut(&table);
+    let count = |c| -> usize { pieces.iter().map(|it| it.text().matches(c).count()).sum() };
+    assert_eq!([count('h'), count('b')], [900, 3000]);
+}

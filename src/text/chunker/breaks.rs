@@ -2,7 +2,7 @@
 
 use super::{
     Break, boundaries,
-    cohesion::{bold_label_end, ends_in_lead_in, is_in_item},
+    cohesion::{bold_label_end, ends_in_lead_in, is_in_item, leads_in_code},
     outline::{Cut, Outline},
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, opens_block, unescaped_pipes},
@@ -12,8 +12,11 @@ use crate::markup::is_invisible;
 /// The length of one character of code in the shortest fence.
 const LEAST_FENCED: usize = "```\nx\n```".len();
 
-/// How many times the limit a header that is repeated may have in bytes, padding included.
-const MAX_HEADER_RATIO: usize = 4;
+/// A header may be repeated with this many bytes whatever the limit, since most can be padding.
+const MIN_HEADER_BYTES: usize = 2048;
+
+/// The most columns of a header that is repeated.
+const MAX_COLUMNS: usize = 32;
 
 /// The kinds of break, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -194,6 +197,9 @@ fn code_break(
         .take_while(|next| is_in_block(next) && next.is_gap(text));
     let (gap, rest) = below.split_at(gap.count());
     match (gap.last(), rest.first()) {
+        (None, Some(next)) if is_in_block(next) && leads_in_code(line.content(text)) => {
+            with(Damage::SplitsNested)
+        }
         (_, Some(next)) if is_in_block(next) => with(Damage::Splits),
         (None, Some(next)) if next.kind == Kind::FenceClose => with(Damage::BreaksMarkup),
         (None, _) => with(Damage::None),
@@ -220,8 +226,11 @@ pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Opti
 
 /// The header of the table that `line` is in, unless reading it for each piece would take too long.
 pub(super) fn affordable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
-    line.header()
-        .filter(|header| header.len() <= settings.limit * MAX_HEADER_RATIO)
+    let most = settings.limit.max(MIN_HEADER_BYTES);
+    line.header().filter(|header| {
+        let pipes = || memchr::memchr_iter(b'|', header.as_bytes()).count();
+        header.len() <= most && pipes() <= 2 * (MAX_COLUMNS + 1)
+    })
 }
 
 /// The damage of starting a piece with `rest`, which is the middle of a paragraph.
@@ -412,9 +421,9 @@ impl<'a> Breaks<'a> {
             };
             let strands = match rank {
                 // To split a word is no better, in a script that has spaces.
-                Rank::Grapheme => {
-                    before.ends_with(|c| matches!(c, ..'\u{E00}' | '：' | '가'..='힣'))
-                }
+                Rank::Grapheme => before.ends_with(
+                    |c| matches!(c, ..'\u{E00}' | '\u{2000}'..'\u{2600}' | '：' | '가'..='힣'),
+                ),
                 _ => (label_end == Some(at) || ends_in_lead_in(before)) && fits_with_next(),
             };
             match (is_kept_whole || strands, is_nested) {

@@ -126,6 +126,12 @@ pub(super) fn ends_in_lead_in(start: &str) -> bool {
     is_marker || matches!(last.find(|c| !"*_\\ \t".contains(*c)), Some(':' | '：'))
 }
 
+/// Whether a line of code opens a suite, or is a comment on the next.
+pub(super) fn leads_in_code(line: &str) -> bool {
+    let line = line.trim();
+    line.ends_with(':') || line.starts_with("# ") || line.starts_with("// ")
+}
+
 /// Where the bold text ends that `content` starts with, perhaps after an emoji or a number.
 pub(super) fn bold_label_end(content: &str) -> Option<usize> {
     let start = content.find(|c: char| c.is_alphabetic() || matches!(c, '*' | '_'))?;

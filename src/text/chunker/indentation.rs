@@ -16,8 +16,10 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     if outline.resumed || !outline.carried.is_empty() {
         return None;
     }
+    let is_top = first.containers().is_empty();
     let gap = match first.kind {
         Kind::Continuation if !first.lazy && own_indentation(text, first) > 0 => "\n",
+        Kind::Text if is_top && outline.has_begun && own_indentation(text, first) > 1 => "\n",
         _ if first.kept > 0 && is_sub_item(first, first.kept.into()) => "\n\n",
         _ => return None,
     };

@@ -53,6 +53,8 @@ pub(super) struct Outline {
     pub(super) ended: bool,
     /// Whether the first line began in an earlier piece.
     pub(super) resumed: bool,
+    /// Whether earlier pieces took any text.
+    pub(super) has_begun: bool,
     /// What earlier pieces took of a resumed line, unless it is too much to keep.
     taken: Option<String>,
     /// The character before a resumed line.
@@ -331,6 +333,7 @@ impl Outline {
                 line.kind = Kind::Text;
             }
         }
+        self.has_begun = self.has_begun || !text[..cut.end].trim_start().is_empty();
         self.resumed = cut.splits_line;
         self.before = text[..cut.next]
             .chars()

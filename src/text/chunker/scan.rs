@@ -5,6 +5,7 @@ use super::{
     settings::Settings,
     syntax::{Kind, Opener, Span, SpanKind, SpanScanner, unescaped_pipes},
 };
+use crate::markup::Literals;
 
 impl Outline {
     /// Finds the spans of the lines from `first` on that start before `reach`.
@@ -17,6 +18,16 @@ impl Outline {
     ) -> SpanScanner<'a> {
         let mut scanner = self.span_scanner(text, settings);
         self.scan(&mut scanner, text, first, reach, settings);
+        if settings.format.is_rendered() {
+            // The renderer shows the marks of `a*b + c*d`, so a cut must add none.
+            let mut literals = Literals::new(text);
+            scanner.spans.retain(|Span { kind, outer, inner }| {
+                let marks = inner.start - outer.start;
+                *kind != SpanKind::Emphasis
+                    || marks == 0
+                    || !literals.keeps_marks(outer.clone(), marks)
+            });
+        }
         // A line with a pipe may yet turn out to be a header, whose cells no span crosses.
         let unsettled = self
             .lines

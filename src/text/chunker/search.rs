@@ -70,6 +70,11 @@ impl<'a> Search<'a> {
         let has_prose = !is_unsplittable(0) && lines[0].kind != Kind::FenceOpen;
         let mut too_long = usize::MAX;
         for (damage, ranks) in tiers {
+            // If lead-ins must end the piece, they at least stay together.
+            let best = match damage {
+                Damage::Strands => preferred.max(Newline),
+                _ => preferred,
+            };
             for min in [self.min, 0] {
                 for &rank in ranks {
                     self.list(if has_prose || !whole_lines {
@@ -80,7 +85,7 @@ impl<'a> Search<'a> {
                     let mut cuts: Vec<Cut> = self
                         .found
                         .iter()
-                        .filter(|found| found.rank.max(preferred) == rank && found.damage <= damage)
+                        .filter(|found| found.rank.max(best) == rank && found.damage <= damage)
                         .map(|found| found.cut)
                         .filter(|cut| (min.max(self.floor)..too_long).contains(&cut.end))
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
