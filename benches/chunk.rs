@@ -29,7 +29,16 @@ const AWKWARD: [(&str, &str, &str); 13] = [
 ];
 
 /// Texts that are costly to render or to fit, in the same form.
-const COSTLY: [(&str, &str, &str); 14] = [
+const COSTLY: [(&str, &str, &str); 19] = [
+    ("empty fences", "", "```\n"),
+    ("stars and backticks", "", "*`"),
+    ("open images", "", "![a]("),
+    ("lazy lines", ">>>>>>>>>>>>>>>>>>>>>>>>>>>>>>>> a\n", "b\n"),
+    (
+        "records",
+        "|first of three|second of three|third of three, and long|\n|-|-|-|\n",
+        "|a|b|c|\n",
+    ),
     ("stars", "a ", "*"),
     ("stray marks", "", "*_~`[]()<>|\\"),
     ("emphases", "", "*a* "),
@@ -155,9 +164,9 @@ fn platforms(c: &mut Criterion) {
         .warm_up_time(Duration::from_millis(20));
     group.measurement_time(Duration::from_millis(100));
     let header = |columns| format!("{}|\n{}|\n", "|a".repeat(columns), "|-".repeat(columns));
-    let (wide, widest) = (header(100), header(900));
+    let (wide, widest) = (header(30), header(900));
     let tables = [
-        ("100 columns", &*wide, "|b|\n"),
+        ("30 columns", &*wide, "|b|\n"),
         ("900 columns", &*widest, "|b|\n"),
     ];
     for (name, start, unit) in AWKWARD.into_iter().chain(COSTLY).chain(tables) {

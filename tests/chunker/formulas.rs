@@ -73,8 +73,9 @@ fn is_in_one_block(text: &str, formula: Range<usize>) -> bool {
     let margin = above.next().unwrap_or_default();
     let Some((_, below)) = source.split_once('\n') else {
         // In a code span or an address it is no formula, and its pipes and brackets count.
-        let may_be_in_code =
-            margin.matches('`').count() % 2 == 1 && source.contains('|') && margin.contains('|');
+        let runs = margin.split(|c| c != '`').filter(|run| !run.is_empty());
+        let may_be_table = margin.contains('|') || text.contains("-|") || text.contains("|-");
+        let may_be_in_code = runs.count() % 2 == 1 && source.contains('|') && may_be_table;
         return !may_be_in_code && !margin.trim_end().ends_with("](");
     };
     let is_margin = |line: &str| line.trim_matches(MARGIN).is_empty();

@@ -14,8 +14,8 @@ use crate::{
     code::{as_code, code_of, mark_what_has_no_room},
     formulas::clear_formulas,
     reading::{
-        Document, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform, read_html,
-        read_markdown, read_slack,
+        Document, INERT, Role, Shown, is_blank, is_readable, read_discord, read_for_a_platform,
+        read_html, read_markdown, read_slack,
     },
     setup::{Channel, Setup, length},
 };
@@ -198,12 +198,20 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
             })
             .map(|(_, text)| text.as_str())
             .collect();
+        let mut has_part_of_row = false;
         for (table, header) in &headers {
             let rows = text.get(table.start.max(range.start)..table.end.min(range.end));
             let rows = rows.unwrap_or_default().split_terminator(['\r', '\n']);
-            repeated.push_str(&header.repeat(rows.count()));
+            repeated.push_str(&header.repeat(rows.clone().count()));
+            has_part_of_row |= rows.clone().count() == 3 && rows.skip(2).any(may_be_part_of_row);
         }
-        let expected = &shown[from..to];
+        // Such a row is shown with the headers of its own cells only.
+        let is_expected = |s: &&Shown| !(has_part_of_row && matches!(s.table, Some((_, true))));
+        let expected: Vec<_> = shown[from..to]
+            .iter()
+            .filter(is_expected)
+            .copied()
+            .collect();
         let keeps = |is_checked: &dyn Fn(&Shown) -> Option<Shown>| {
             let expected: Vec<_> = expected.iter().filter_map(is_checked).collect();
             keeps_rendered(setup, piece, &expected, &repeated)
@@ -524,7 +532,7 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     let unencoded = text.split('%').enumerate();
     let unencoded = unencoded.flat_map(|(index, part)| part.chars().skip(2 * index.min(1)));
     // A formula or a subscript brings letters of its own.
-    let has_maths = source.contains(['$', '\\']) || source.to_lowercase().contains("<su");
+    let has_maths = source.contains(['$', '\\', INERT]) || source.to_lowercase().contains("<su");
     let is_symbol = |c: char| has_maths && !c.is_ascii() && !source.contains(c);
     for c in unencoded.filter(|&c| c.is_alphabetic() && !is_symbol(c)) {
         let at = allowed.iter().position(|&other| other == c);
@@ -580,9 +588,20 @@ fn may_be_reinterpreted(text: &str) -> bool {
     let markers = ["# ", "+ ", "*", "---", "===", ">>> "];
     let has_marker = lines().any(|line| markers.iter().any(|marker| line.starts_with(marker)));
     let may_be_code = text.contains(['=', ';', '{', '}', '(', '[', '/', '<', '#', ':']);
-    let span_has_lines = lines().any(|line| line.contains('`')) && lines().nth(1).is_some();
+    let is_fence =
+        |line: &str| line.starts_with("```") && !line.trim_start_matches('`').contains('`');
+    let span_has_lines = lines()
+        .filter(|line| line.contains('`') && !is_fence(line))
+        .count()
+        > 1;
     rendered.iter().any(|mark| text.contains(mark))
         || (may_be_code && (has_marker || span_has_lines))
+}
+
+/// Whether `row` lacks its closing pipe, or starts with an empty cell.
+fn may_be_part_of_row(row: &str) -> bool {
+    let cells = row.trim_start_matches([' ', '\t', '>']).strip_prefix('|');
+    !row.trim_end().ends_with('|') || cells.is_some_and(|cells| cells.trim_start().starts_with('|'))
 }
 
 /// Whether the letter or digit at `at` may be in a tag, a subscript or a box.

@@ -13,7 +13,7 @@ const GITHUB: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROU
 const GUARD: char = '\u{10FFFF}';
 
 /// Stands for each mark in a formula. It is punctuation with no meaning.
-const INERT: char = '%';
+pub const INERT: char = '%';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -91,7 +91,12 @@ pub fn is_readable(markdown: &str) -> bool {
 
 /// Discord has no tables, and no indented code.
 pub fn read_discord(markdown: &str) -> Vec<Shown> {
-    read(markdown, Options::ENABLE_STRIKETHROUGH, true).shown
+    read(
+        markdown.trim_start_matches([' ', '\t']),
+        Options::ENABLE_STRIKETHROUGH,
+        true,
+    )
+    .shown
 }
 
 fn read(markdown: &str, options: Options, runs_on: bool) -> Document {

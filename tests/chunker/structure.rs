@@ -335,3 +335,41 @@ fn a_header_of_very_many_columns_is_sent_once() {
     let count = |c| -> usize { pieces.iter().map(|it| it.text().matches(c).count()).sum() };
     assert_eq!([count('h'), count('b')], [900, 3000]);
 }
+
+#[test]
+fn a_formula_that_is_cut_in_a_cell_keeps_its_pipe() {
+    let pieces = texts(
+        on(Channel::Line, 20),
+        "|a|\n|-|\n|$\\odd{one two six | ten end}$|",
+    );
+    assert!(pieces.concat().contains("| ten"), "{pieces:?}");
+}
+
+#[test]
+fn code_keeps_the_indentation_of_the_line_that_starts_a_message() {
+    let fenced = "```\nif a {\n    one(two, six);\n    ten(two, six);\n```";
+    assert_eq!(
+        texts(on(Channel::Line, 30), fenced)[1],
+        "\u{2060}\n    ten(two, six);"
+    );
+    assert_eq!(
+        texts(on(Channel::Telegram, 30), fenced)[1],
+        "<pre>    ten(two, six);</pre>"
+    );
+
+    let unfenced = "def f():\n    a = 1 + 2 + 3 + 4 + 5\n\n    for x in y:\n        b()";
+    let rest = "    for x in y:\n        b()";
+    assert_eq!(texts(on(Channel::Sms, 42), unfenced)[1], rest);
+    assert_eq!(
+        texts(on(Channel::Telegram, 42), unfenced)[1],
+        format!("<pre>{rest}</pre>")
+    );
+}
+
+#[test]
+fn a_tight_list_stays_tight_after_a_cut_in_an_item() {
+    assert_eq!(
+        texts(on(Channel::Sms, 20), "1. one two six ten and more\n2. next"),
+        ["1. one two six ten", "and more\n2. next"]
+    );
+}

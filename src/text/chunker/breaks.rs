@@ -200,6 +200,14 @@ fn code_break(
         (None, Some(next)) if is_in_block(next) && leads_in_code(line.content(text)) => {
             with(Damage::SplitsNested)
         }
+        // The rest would need a fence, and so lose four spaces that may be part of the code.
+        (Some(_), Some(next))
+            if is_in_block(next)
+                && line.kind == Kind::Indented
+                && settings.format.is_rendered() =>
+        {
+            with(Damage::SplitsNested)
+        }
         (_, Some(next)) if is_in_block(next) => with(Damage::Splits),
         (None, Some(next)) if next.kind == Kind::FenceClose => with(Damage::BreaksMarkup),
         (None, _) => with(Damage::None),
@@ -224,12 +232,20 @@ pub(super) fn repeatable_header<'a>(line: &'a Line, settings: &Settings) -> Opti
     (settings.format.is_rendered() || is_short()).then_some(header)
 }
 
-/// The header of the table that `line` is in, unless reading it for each piece would take too long.
+/// The header of the table that `line` is in, unless it is too much to read for each piece.
 pub(super) fn affordable_header<'a>(line: &'a Line, settings: &Settings) -> Option<&'a str> {
     let most = settings.limit.max(MIN_HEADER_BYTES);
     line.header().filter(|header| {
         let pipes = || memchr::memchr_iter(b'|', header.as_bytes()).count();
-        header.len() <= most && pipes() <= 2 * (MAX_COLUMNS + 1)
+        let is_too_long = |cell: &str| {
+            cell.trim_matches([' ', '-'])
+                .chars()
+                .nth(settings.limit)
+                .is_some()
+        };
+        header.len() <= most
+            && pipes() <= 2 * (MAX_COLUMNS + 1)
+            && !header.split('|').any(is_too_long)
     })
 }
 

@@ -52,6 +52,8 @@ pub(super) struct Bounds {
     pub(super) min: usize,
     /// No piece that ends past this byte fits.
     pub(super) reach: usize,
+    /// Where the last piece was full. This one is likely to be as long.
+    pub(super) guess: Option<usize>,
 }
 
 impl Chooser<'_> {
@@ -102,9 +104,7 @@ impl Chooser<'_> {
                 if !self.keeps_meaning(&piece, cut, spans, level) {
                     return Err(BadCut::Misread);
                 }
-                if piece.has_spacer {
-                    indentation::tighten(&mut message);
-                }
+                indentation::tighten(&mut message, &piece);
                 Some(message)
             }
         } else {
@@ -127,22 +127,32 @@ pub(super) fn open_at(spans: &[Span], at: usize) -> Vec<Span> {
     open
 }
 
-/// Searches `options`, of which the earlier ones fit. The answer is mostly near the end, so the
-/// search starts there, with steps that grow.
+/// Searches `options`, of which the earlier ones fit. It tries the last, and then goes out from
+/// the index `guess`, or from the end, with steps that grow.
 pub(super) fn last_that_fits<T>(
-    mut options: &[T],
+    options: &[T],
+    mut guess: Option<usize>,
     mut attempt: impl FnMut(&T) -> Option<Choice>,
 ) -> Option<Choice> {
-    let (mut best, mut step) = (None, 1);
-    while !options.is_empty() {
-        let index = options.len().saturating_sub(step).max(options.len() / 2);
-        step = step.saturating_mul(4);
-        options = match attempt(&options[index]) {
+    let mut untried = 0..options.len();
+    let (mut best, mut index, mut step) = (None, options.len().checked_sub(1)?, 1_usize);
+    while !untried.is_empty() {
+        if !untried.contains(&index) {
+            index = untried.start.midpoint(untried.end);
+        }
+        let next = match attempt(&options[index]) {
             Some(choice) => {
-                best = Some(choice);
-                &options[index + 1..]
+                (best, untried.start) = (Some(choice), index + 1);
+                index.saturating_add(step)
             }
-            None => &options[..index],
+            None => {
+                untried.end = index;
+                index.wrapping_sub(step)
+            }
+        };
+        (index, step) = match guess.take().filter(|guess| untried.contains(guess)) {
+            Some(guess) => (guess, step),
+            None => (next, step.saturating_mul(4)),
         };
     }
     best

@@ -118,7 +118,7 @@ impl Chooser<'_> {
     ) -> Option<Choice> {
         let (format, limit) = (&self.settings.format, self.settings.limit);
         let pad = " ".repeat(pad.into());
-        last_that_fits(ends, |&end| {
+        last_that_fits(ends, None, |&end| {
             let text = &self.text[start..end];
             if text.chars().all(is_invisible) {
                 return Some(self.cut_first_line(end, spans, None));

@@ -1,14 +1,17 @@
-//! Keeping the indentation of a piece that starts in a sub-list, or in code that has no fence.
+//! Keeping the indentation of a piece that starts in a sub-list or in code.
 //!
 //! Markdown reads no indentation at the start of a text, and platforms trim it from a message. So
 //! such a piece starts with a line that shows nothing.
 
 use super::{
     outline::Outline,
-    repair::WORD_JOINER,
+    repair::{Repaired, WORD_JOINER},
     syntax::{Container, Cursor, Kind, Line},
 };
-use crate::markup::{Format, Rendered};
+use crate::{
+    markup::{Format, Rendered, is_invisible},
+    util::looks_like_code,
+};
 
 /// The Markdown to put above the first line of `outline`, if that line is to be indented.
 pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<String> {
@@ -16,40 +19,57 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     if outline.resumed || !outline.carried.is_empty() {
         return None;
     }
-    let is_top = first.containers().is_empty();
-    let gap = match first.kind {
-        Kind::Continuation if !first.lazy && own_indentation(text, first) > 0 => "\n",
-        Kind::Text if is_top && outline.has_begun && own_indentation(text, first) > 1 => "\n",
-        _ if first.kept > 0 && is_sub_item(first, first.kept.into()) => "\n\n",
-        _ => return None,
-    };
     // An invisible character would make an SMS need UCS-2.
     let joiner = WORD_JOINER.to_string();
-    let blank = if format.length(&joiner) == 1 {
-        &joiner
-    } else {
-        "&#32;"
-    };
-    Some([blank, gap].concat())
+    let has_joiner = format.length(&joiner) == 1;
+    let blank = if has_joiner { &joiner } else { "&#32;" };
+    let is_top = first.containers().is_empty();
+    let is_indented = |least| own_indentation(text, first) >= least;
+    Some(match first.kind {
+        Kind::Continuation if !first.lazy && is_indented(1) => format!("{blank}\n"),
+        Kind::Text if is_top && outline.has_begun && is_indented(2) => format!("{blank}\n"),
+        _ if first.is_gap(text) => return None,
+        // Below an indented line, the renderer keeps the four spaces of the block.
+        Kind::Indented if is_top && outline.follows_code => format!("{blank}\n    {blank}\n\n"),
+        kind if kind.is_code() && has_joiner && first.content(text).starts_with([' ', '\t']) => {
+            format!("{blank}\n\n")
+        }
+        _ if first.kept > 0 && is_sub_item(first, first.kept.into()) => format!("{blank}\n\n"),
+        _ => return None,
+    })
 }
 
-/// Takes the line breaks that a [`spacer`] left in `message` and that it does not need.
-pub(super) fn tighten(message: &mut Rendered) {
+/// Whether the last of `lines` that is no indented block is code without a fence, if there is one.
+pub(super) fn ends_in_unfenced_code(text: &str, lines: &[Line]) -> Option<bool> {
+    let last = (lines.iter()).rfind(|line| !matches!(line.kind, Kind::Blank | Kind::Indented))?;
+    let is_code = || own_indentation(text, last) >= 4 || looks_like_code(last.content(text));
+    Some(last.kind.is_paragraph() && last.containers().is_empty() && is_code())
+}
+
+/// Takes out of `message` the blank lines that only the Markdown of `piece` needed.
+pub(super) fn tighten(message: &mut Rendered, piece: &Repaired) {
     for text in [Some(&mut message.text), message.fallback.as_mut()]
         .into_iter()
         .flatten()
     {
-        let start = if text.starts_with(WORD_JOINER) {
-            WORD_JOINER.len_utf8() + 1
-        } else {
-            0
-        };
-        let Some(rest) = text.get(start..) else {
-            continue;
-        };
-        let blank = &rest[..rest.len() - rest.trim_start().len()];
-        if let Some(last) = blank.rfind('\n') {
-            text.drain(start..=start + last);
+        if piece.has_spacer {
+            let blank = &text[..text.len() - text.trim_start_matches(is_invisible).len()];
+            let start = blank.rfind('\n').map_or(0, |last| last + 1);
+            let is_needed = start < blank.len() && blank.starts_with(WORD_JOINER);
+            let kept = if is_needed && start > 0 {
+                WORD_JOINER.len_utf8() + 1
+            } else {
+                0
+            };
+            text.drain(kept..start);
+        }
+        if piece.has_added_gap
+            && let Some(gap) = text.find("\n\n")
+            && text[gap + 2..]
+                .trim_start()
+                .starts_with(|c: char| c.is_ascii_digit())
+        {
+            text.remove(gap);
         }
     }
 }

@@ -92,7 +92,10 @@ impl Chooser<'_> {
         attempt(&found.next().filter(is_best)?).or_else(|| {
             let mut earlier: Vec<_> = found.take_while(is_best).collect();
             earlier.reverse();
-            last_that_fits(&earlier, attempt)
+            let guess = bounds
+                .guess
+                .map(|at| earlier.partition_point(|it| it.cut.next < at));
+            last_that_fits(&earlier, guess, attempt)
         })
     }
 

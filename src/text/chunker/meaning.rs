@@ -41,7 +41,8 @@ impl Chooser<'_> {
         // A new margin, or the loss of the line below, may make or unmake a table.
         let may_be_table = |line: &Line| line.lazy || line.content(text).contains('|');
         let last = &lines[cut.line];
-        let alters_table = (first.kept > 0 && lines.iter().any(may_be_table))
+        let alters_table = (first.kind == Kind::Row && piece.added == 0)
+            || (first.kept > 0 && lines.iter().any(may_be_table))
             || (last.kind == Kind::Text && last.content(text).starts_with('|'));
         let alters_prose = level > Repair::Full
             || outline.resumed

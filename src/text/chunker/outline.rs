@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
+    indentation::ends_in_unfenced_code,
     settings::Settings,
     syntax::{BlockScanner, Kind, Line, Opener, Span, SpanKind, formula_in, step, unescaped_pipes},
 };
@@ -55,6 +56,8 @@ pub(super) struct Outline {
     pub(super) resumed: bool,
     /// Whether earlier pieces took any text.
     pub(super) has_begun: bool,
+    /// Whether they ended in code without a fence, of which an indented block would be more.
+    pub(super) follows_code: bool,
     /// What earlier pieces took of a resumed line, unless it is too much to keep.
     taken: Option<String>,
     /// The character before a resumed line.
@@ -306,6 +309,10 @@ impl Outline {
         settings: &Settings,
     ) {
         self.openers = self.openers_at(text, cut, settings);
+        if settings.format.is_rendered() {
+            self.follows_code =
+                ends_in_unfenced_code(text, &self.lines[..=cut.line]).unwrap_or(self.follows_code);
+        }
         let line = &mut self.lines[cut.line];
         if cut.splits_line {
             if cut.next > line.body {

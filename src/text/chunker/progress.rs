@@ -11,7 +11,7 @@ use crate::markup::url::bare_urls;
 const FREE_SCANS: usize = 12;
 
 /// No window is narrowed to fewer units than this.
-const MIN_WINDOW: usize = 128;
+const MIN_WINDOW: usize = 32;
 
 /// What is known about the next piece.
 #[derive(Clone, Debug)]
@@ -106,7 +106,7 @@ impl Progress {
         let fits = match cut_before(outline, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, outline, cut, &[], Repair::Full, settings);
-                format.fits(&piece.markdown, true, *limit)
+                format.fit_markdown(&piece.markdown, *limit).is_some()
             }
             None => format.fits(&text[..end], settings.markdown, *limit),
         };

@@ -45,6 +45,8 @@ pub(super) struct Repaired {
     /// How many bytes at its start are a spacer, or a repeated header and empty cells.
     pub(super) added: usize,
     pub(super) has_spacer: bool,
+    /// Whether its first blank line is only there to let a numbered item follow a paragraph.
+    pub(super) has_added_gap: bool,
 }
 
 /// Writes the piece that ends at `cut`, where the spans `open` go on.
@@ -89,6 +91,7 @@ pub(super) fn repair(
             && (first.kind == Kind::Fenced || opens_cut_fence)
             && !settings.format.is_rendered(),
         has_spacer: spacer.is_some(),
+        has_added_gap: false,
         inset: 0,
         fence: None,
         has_header: false,
@@ -114,6 +117,7 @@ pub(super) fn repair(
         markdown: writer.out,
         added: spacer.len() + writer.added,
         has_spacer: writer.has_spacer,
+        has_added_gap: writer.has_added_gap,
     }
 }
 
@@ -131,6 +135,7 @@ struct Writer<'a> {
     lists_kept: bool,
     /// Whether a line that shows nothing will stand above the first.
     has_spacer: bool,
+    has_added_gap: bool,
     /// The columns added before a sub-item, which would otherwise look like one of the top level.
     inset: usize,
     fence: Option<OpenFence>,
@@ -268,6 +273,10 @@ impl Writer<'_> {
             ),
         };
         if (outdents || follows_rest) && could_join && above.kind != Kind::Blank {
+            let is_prose = |line: &Line| line.kind.is_paragraph();
+            self.has_added_gap |= self.is_rendered
+                && line.is_numbered(self.text)
+                && self.outline.lines[..index].iter().all(is_prose);
             self.start_line();
             self.prefix(self.inherited, false);
         }
@@ -427,7 +436,7 @@ impl Writer<'_> {
                 }
             }
         }
-        let written = self.with_formulas_as_code(line.body, content);
+        let written = self.with_formulas_as_code(line, content);
         if line.kind.has_cells() && !self.has_header {
             // Only a table would take the backslash out of a code span.
             self.out.push_str(&written.replace("\\|", "|"));
@@ -457,15 +466,17 @@ impl Writer<'_> {
         spans.filter(|span| span.kind == SpanKind::Formula)
     }
 
-    /// `content`, which starts at `start`, with backticks around each part of a formula that is cut.
-    fn with_formulas_as_code<'c>(&self, start: usize, content: &'c str) -> Cow<'c, str> {
+    /// The `content` of `line`, with backticks around each part of a formula that is cut.
+    fn with_formulas_as_code<'c>(&self, line: &Line, content: &'c str) -> Cow<'c, str> {
         let (mut written, mut done) = (String::new(), 0);
         for Span { outer, .. } in self.cut_formulas() {
             let [from, to] =
-                [outer.start, outer.end].map(|at| at.saturating_sub(start).min(content.len()));
+                [outer.start, outer.end].map(|at| at.saturating_sub(line.body).min(content.len()));
             let part = content[from..to].trim();
             if !part.is_empty() {
-                written.extend([&content[done..from], "`", part, "`"]);
+                // Outside its formula, a pipe would end the cell.
+                let pipe = if line.kind.has_cells() { "\\|" } else { "|" };
+                written.extend([&content[done..from], "`", &part.replace('|', pipe), "`"]);
                 done = to;
             }
         }

@@ -3,7 +3,7 @@
 use super::{
     outline::{Cut, Outline},
     settings::Settings,
-    syntax::{Kind, Opener, Span, SpanKind, SpanScanner, unescaped_pipes},
+    syntax::{Kind, Opener, Span, SpanKind, SpanScanner, settled_pipes},
 };
 use crate::markup::Literals;
 
@@ -128,7 +128,8 @@ impl Outline {
             }
             if line.kind.has_cells() {
                 let origin = from;
-                for pipe in unescaped_pipes(&text[origin..end]) {
+                let is_growing = self.growing && index == self.lines.len();
+                for pipe in settled_pipes(&text[origin..end], is_growing) {
                     scanner.scan(from..origin + pipe, [before.take(), None], false);
                     from = origin + pipe + 1;
                 }

@@ -16,8 +16,7 @@ pub(super) struct Search<'a> {
     found: Vec<Candidate>,
     /// The worst rank in `found`. Paragraph breaks are listed with newlines, so it means none.
     listed: Rank,
-    min: usize,
-    floor: usize,
+    bounds: Bounds,
     /// Whether a cut was turned down because its piece would be misread.
     pub(super) was_misread: bool,
 }
@@ -36,8 +35,7 @@ impl<'a> Search<'a> {
             breaks: Breaks::new(text, outline, settings, spans, bounds.reach, fits),
             found: Vec::new(),
             listed: Rank::Paragraph,
-            min: bounds.min,
-            floor: bounds.floor,
+            bounds,
             was_misread: false,
         }
     }
@@ -75,7 +73,7 @@ impl<'a> Search<'a> {
                 Damage::Strands => preferred.max(Newline),
                 _ => preferred,
             };
-            for min in [self.min, 0] {
+            for min in [self.bounds.min, 0] {
                 for &rank in ranks {
                     self.list(if has_prose || !whole_lines {
                         rank
@@ -87,11 +85,15 @@ impl<'a> Search<'a> {
                         .iter()
                         .filter(|found| found.rank.max(best) == rank && found.damage <= damage)
                         .map(|found| found.cut)
-                        .filter(|cut| (min.max(self.floor)..too_long).contains(&cut.end))
+                        .filter(|cut| (min.max(self.bounds.floor)..too_long).contains(&cut.end))
                         .filter(|cut| !(cut.splits_line && is_unsplittable(cut.line)))
                         .collect();
                     cuts.sort_by_key(|cut| cut.end);
-                    if let Some(choice) = last_that_fits(&cuts, |cut| self.attempt(*cut, level)) {
+                    let guess =
+                        (self.bounds.guess).map(|at| cuts.partition_point(|cut| cut.next < at));
+                    if let Some(choice) =
+                        last_that_fits(&cuts, guess, |cut| self.attempt(*cut, level))
+                    {
                         return Some(choice);
                     }
                     too_long = cuts.first().map_or(too_long, |cut| cut.end);

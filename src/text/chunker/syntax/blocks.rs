@@ -271,14 +271,20 @@ pub(crate) fn ends_in_break(line: &str, is_rendered: bool) -> bool {
 
 /// The places where a table row is divided into cells. A formula may hold a pipe.
 pub(crate) fn unescaped_pipes(row: &str) -> impl Iterator<Item = usize> {
+    settled_pipes(row, false)
+}
+
+/// Those that are certain, if the row is still `growing`.
+pub(crate) fn settled_pipes(row: &str, growing: bool) -> impl Iterator<Item = usize> {
     let mut done = 0;
     memchr::memchr3_iter(b'|', b'$', b'\\', row.as_bytes()).filter(move |&at| {
         if at < done || row.as_bytes()[at] == b'|' {
             return at >= done && !row[..at].ends_with('\\');
         }
-        done = match formula_in(row, at, None, false) {
+        done = match formula_in(row, at, None, growing) {
             Formula::Len(len) => at + len,
-            _ => at + step(row, at),
+            Formula::Absent => at + step(row, at),
+            Formula::NotYet => row.len(),
         };
         false
     })

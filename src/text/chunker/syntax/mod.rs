@@ -12,7 +12,10 @@ mod span;
 mod span_scanner;
 
 pub(super) use self::{
-    blocks::{BlockScanner, columns, ends_in_break, ends_in_escape, opens_block, unescaped_pipes},
+    blocks::{
+        BlockScanner, columns, ends_in_break, ends_in_escape, opens_block, settled_pipes,
+        unescaped_pipes,
+    },
     cursor::Cursor,
     formula::{formula_in, step},
     line::{Container, Fence, Kind, Line},
