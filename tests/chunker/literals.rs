@@ -51,6 +51,7 @@ fn names_and_patterns_keep_their_marks() {
     assert_as_written(&[
         "Define __init__ and __repr__, then call obj.__foo__ or __bar__().",
         "Pass *args, **kwargs on as f(*args, **kwargs).",
+        "Set ***A, *B, *C:** first",
         "Use COUNT(*) or SUM(*), and '*' or '*'.",
         "Ignore *.py,*.js and **/*.ts or src/**/a and lib/**/b",
         "Try .*foo.* or /* a */ b /* c */",

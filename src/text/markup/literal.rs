@@ -129,7 +129,16 @@ impl<'a> Literals<'a> {
                     || (inner.starts_with(['.', '/']) && !inner.starts_with(".."));
                 let is_pattern =
                     before.ends_with('.') && (inner.ends_with('.') || inner.starts_with('?'));
-                follows_operand || is_glob || is_pattern || self.is_code(range.start)
+                // `**` that closes two italics was meant for a bold with stars in it.
+                let shares_closer = (after.starts_with('*') && !after.starts_with("**"))
+                    || inner
+                        .strip_suffix('*')
+                        .is_some_and(|rest| !rest.ends_with(['*', '\\']));
+                follows_operand
+                    || shares_closer
+                    || is_glob
+                    || is_pattern
+                    || self.is_code(range.start)
             }
             // Letters alone are more likely the bold part of a word.
             "**" => {
