@@ -270,6 +270,7 @@ fn whatsapp_gets_no_marks_that_would_touch_a_letter() {
             ("นี่**ดี** ⚠️**a**", "นี่ดี ⚠️*a*"),
             ("**名前**：あ", "*名前*：あ"),
             ("**a\nb**c", "*a*\nbc"),
+            ("`eth0`이고 `a_b`와 `c`.", "eth0이고 `a_b` 와 `c`."),
             ("~~old~~new", "~old~new"),
         ],
     );
@@ -333,7 +334,10 @@ fn placing_marks_changes_no_other_character() {
         .collect();
     let unmarked = |format: &Format, text: &str| {
         let shown = format.render(text);
-        shown.replace(['*', '_', '~', '`', '\u{200B}', '\n', '•', '-', '—'], "")
+        shown.replace(
+            ['*', '_', '~', '`', '\u{200B}', '\n', '•', '-', '—', ' '],
+            "",
+        )
     };
     for seed in 0..3_000 {
         let mut rng = fastrand::Rng::with_seed(seed);
@@ -405,4 +409,21 @@ fn a_slack_message_that_grows_by_edits_stays_within_4000_bytes() {
     let pieces = cut(Format::slack().for_edits(), &text);
     let bytes = pieces.iter().map(|piece| piece.text().len());
     assert_eq!(Vec::from_iter(bytes), [3_990, 3_990, 1_050]);
+}
+
+#[test]
+fn a_star_inside_discords_italics_is_escaped() {
+    assert_each(&Format::discord(), &[("*a * b* * c", r"*a \* b* * c")]);
+}
+
+#[test]
+fn an_sms_keeps_the_typography_of_its_code() {
+    assert_each(
+        &Format::sms(),
+        &[
+            ("`a “b”`", "a “b”"),
+            ("```\n–\n```", "–"),
+            ("`a` “b”", "a \"b\""),
+        ],
+    );
 }

@@ -24,6 +24,14 @@ impl Style for Discord {
         push_escaped(out, text, done..text.len());
     }
 
+    fn italic_prose(&self, out: &mut String, text: &str) {
+        // Italics cannot hold a bare star, even between spaces.
+        for (index, part) in text.split(" *").enumerate() {
+            out.push_str(if index > 0 { " \\*" } else { "" });
+            self.prose(out, part);
+        }
+    }
+
     fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
         match emphasis {
             Emphasis::Bold => ["**"; 2],

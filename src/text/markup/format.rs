@@ -312,7 +312,7 @@ impl Format {
     pub fn render(&self, markdown: &str) -> String {
         match &self.dialect {
             Dialect::Markdown => markdown.to_owned(),
-            Dialect::Styled(style) => style.finish(layout::render(markdown, &**style)),
+            Dialect::Styled(style) => layout::render(markdown, &**style),
             Dialect::Custom(render) => render(markdown),
         }
     }
@@ -456,7 +456,7 @@ impl Format {
             Dialect::Styled(style) if !self.has_fallback => {
                 let mut out = String::with_capacity(text.len());
                 style.text(&mut out, text);
-                style.finish(out)
+                style.finish(out, false)
             }
             Dialect::Custom(render) if !self.has_fallback => render(&escape(text)),
             // A platform with a fallback reads no markup unless it is asked to.

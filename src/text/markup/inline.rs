@@ -125,7 +125,11 @@ impl<'a> Inline<'a> {
             self.label.push_str(text);
         }
         let (start, is_prose) = (self.out.len(), !self.in_link());
-        self.style.prose(&mut self.out, text);
+        if self.marked.iter().any(|it| it.0 == Emphasis::Italic) {
+            self.style.italic_prose(&mut self.out, text);
+        } else {
+            self.style.prose(&mut self.out, text);
+        }
         if let Some(word_marks) = self.word_marks.as_mut().filter(|_| is_prose) {
             word_marks.add_prose(start..self.out.len());
         }

@@ -26,13 +26,14 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         parents: Vec::new(),
         opened: None,
         code: None,
+        has_unicode_code: false,
         table: None,
     };
     parse(markdown, |event, source, range| {
         layout.event(event, source, range);
     });
     layout.flush();
-    layout.lines.out
+    style.finish(layout.lines.out, layout.has_unicode_code)
 }
 
 struct Layout<'a> {
@@ -52,6 +53,7 @@ struct Layout<'a> {
     opened: Option<Opened>,
     /// The language and the text of the code block being read.
     code: Option<(String, String)>,
+    has_unicode_code: bool,
     table: Option<Table>,
 }
 
@@ -64,6 +66,7 @@ enum Opened {
 impl Layout<'_> {
     fn event(&mut self, event: Event<'_>, source: &str, range: Range<usize>) {
         let opened = self.opened.take();
+        self.has_unicode_code |= matches!(&event, Event::Code(code) if !code.is_ascii());
         let before = || source.get(..range.start).unwrap_or_default();
         match event {
             Event::Start(Tag::Paragraph) => {
@@ -250,6 +253,7 @@ impl Layout<'_> {
         if code.trim().is_empty() {
             return;
         }
+        self.has_unicode_code |= !code.is_ascii();
         let mut block = String::with_capacity(code.len() + 48);
         self.style.code_block(&mut block, language, code);
         if self.style.nests_code_blocks() {

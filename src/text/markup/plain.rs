@@ -13,8 +13,8 @@ impl Plain {
 }
 
 impl Style for Plain {
-    fn finish(&self, message: String) -> String {
-        if !self.gsm || message.is_ascii() {
+    fn finish(&self, message: String, has_unicode_code: bool) -> String {
+        if !self.gsm || has_unicode_code || message.is_ascii() {
             return message;
         }
         let mut plain = String::with_capacity(message.len());

@@ -48,8 +48,14 @@ pub trait Style: Debug + Send + Sync + 'static {
         self.text(out, text);
     }
 
-    /// Makes any change that depends on the whole message.
-    fn finish(&self, message: String) -> String {
+    /// Writes such text inside italics.
+    fn italic_prose(&self, out: &mut String, text: &str) {
+        self.prose(out, text);
+    }
+
+    /// Makes any change that depends on the whole message. It is told whether the message has code
+    /// that is not ASCII, which a change of typography could break.
+    fn finish(&self, message: String, _has_unicode_code: bool) -> String {
         message
     }
 

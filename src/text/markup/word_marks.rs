@@ -83,16 +83,22 @@ impl WordMarks {
             insertions.extend([(range.start, depth, open), (range.end, -depth, close)]);
             line.set_apart(range, &mut insertions);
         }
+        let mut dropped = Vec::new();
         for code in &self.code {
-            line.set_apart(code, &mut insertions);
+            if !line.keeps_backticks(code, &mut insertions) {
+                dropped.extend([code.start, code.end - 1]);
+            }
         }
+        insertions.extend(dropped.iter().map(|&at| (at, isize::MAX, "")));
         insertions.sort_unstable();
         insertions.dedup();
 
         let (unmarked, mut done) = (out.split_off(self.start), 0);
-        for (at, _, mark) in insertions {
+        let mut dropped = dropped.into_iter().peekable();
+        for (at, order, mark) in insertions {
             out.extend([&unmarked[done..at - self.start], mark]);
-            done = at - self.start;
+            let is_dropped = order == isize::MAX && dropped.next_if_eq(&at).is_some();
+            done = at - self.start + usize::from(is_dropped);
         }
         out.push_str(&unmarked[done..]);
     }
@@ -223,6 +229,25 @@ impl Line<'_> {
                 insertions.push((at, 0, edge));
             }
         }
+    }
+
+    /// Sets a code span apart from the letters that it touches. Without an invisible edge it rather
+    /// loses its backticks, unless it has marks of its own.
+    fn keeps_backticks(&self, code: &Range<usize>, insertions: &mut Vec<Insertion<'_>>) -> bool {
+        self.set_apart(code, insertions);
+        let (before, after) = self.neighbours(code);
+        let touches = |c: Option<char>| self.edge.is_none() && c.is_some_and(is_letter);
+        if !touches(before) && !touches(after) {
+            return true;
+        }
+        let text = self.out[code.clone()].strip_prefix('`');
+        let text = text.and_then(|text| text.strip_suffix('`'));
+        if text.is_some_and(|text| !text.is_empty() && !text.contains(['*', '_', '~', '`'])) {
+            return false;
+        }
+        insertions.extend(touches(before).then_some((code.start, 0, " ")));
+        insertions.extend(touches(after).then_some((code.end, 0, " ")));
+        true
     }
 
     /// The characters on either side of `range`, unless they are whitespace.
