@@ -2,8 +2,8 @@
 
 /// Words that start a statement in some language, and in lower case seldom start a line of prose.
 const KEYWORDS: &str = "assert async await case catch class const def elif else except export \
-    finally fn for foreach from func function if import lambda let local my private protected \
-    public raise return self static switch throw try use var void while with yield";
+    finally fn for foreach from func function if import lambda let local my print private \
+    protected public raise return self static switch throw try use var void while with yield";
 
 /// Programs that start a line of a shell.
 const COMMANDS: &str = "apt brew cargo cd chmod conda cp curl docker echo git kubectl mkdir \

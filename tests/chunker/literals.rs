@@ -79,6 +79,8 @@ fn unfenced_code_is_as_written() {
         "/**\n * Adds.\n */\nint f(int *a, int* b) {\n\treturn 1;\n}",
         "<p>\n  <b>&nbsp;</b>\n</p>\n<br>\n<p>a<br>&amp;</p>",
         ">>> print(1)\n1",
+        "# Say it\nprint \"a\";\n\n# Name them\nmy ($a, $b);",
+        "\\\na",
         "# Install it\npip install a",
         "total = a\n  + b\n  + c",
         "page = `\n  <p>\n`;",

@@ -40,6 +40,10 @@ fn each_delimiter_is_read() {
             "Ice → water at T ≥ 0.",
         ),
         (r"$$a^2$$ and \[b_1\] and $ n + 1 $", "a² and b₁ and n + 1"),
+        (
+            "\\[\nOwns(ann, car)\n\\] \\[ Dog(x) \\]",
+            "Owns(ann, car) Dog(x)",
+        ),
         ("$$\nx\n=\ny\n$$", "x = y"),
         ("\\[\r\na\r\n- b\r\n+ c\r\n\\]", "a - b + c"),
         (

@@ -353,7 +353,7 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
 
     fn line_end(&mut self, event: Event<'_>, range: Range<usize>) {
         if self.source[range.clone()].starts_with('\\')
-            && self.literals.keeps_backslash(range.start)
+            && (self.is_block_empty || self.literals.keeps_backslash(range.start))
         {
             self.indent(range.start);
             self.push("\\");

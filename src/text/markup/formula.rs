@@ -192,7 +192,8 @@ fn is_bracketed(body: &str) -> bool {
     let is_padded = body.starts_with(char::is_whitespace) && body.ends_with(char::is_whitespace);
     let has_sign = body.contains(['=', '^', '{'])
         || (body.contains(['+', '<', '>', '_']) && !has_word(body, 3));
-    has_command(body) || has_sign || (is_padded && !is_prose(body))
+    let is_set_apart = body.trim_start_matches(' ').starts_with(['\n', '\r']);
+    has_command(body) || has_sign || (is_padded && (is_set_apart || !is_prose(body.trim())))
 }
 
 /// Whether `body` is part of a regular expression, as in `\((.*)\)`.
