@@ -466,10 +466,21 @@ fn keeps_rendered(setup: &Setup, piece: &Piece, expected: &[Shown], repeated: &s
     for block in blocks.filter(|block| has_blocks && block[0].block.is_some()) {
         let text = as_code(&text);
         // Indented code keeps its four spaces amid code without a fence.
-        let outdented = text.replace("\n    ", "\n");
+        let indented = format!("\n{text}").replace("\n    ", "\n\0");
+        let outdented = indented.replace("\n\0", "\n");
         let code = code_of(block);
         for part in code.split(|s| s.may_go) {
             let part: String = part.iter().map(|s| s.c).collect();
+            // There a blank line at a cut goes, as it does in prose.
+            let part = match indented.contains("\n\0")
+                && piece
+                    .source()
+                    .trim_start_matches([' ', '\t'])
+                    .starts_with(['\r', '\n'])
+            {
+                true => part.trim_start_matches('\n').to_owned(),
+                false => part,
+            };
             ensure!(
                 part.contains(is_simplified) || text.contains(&part) || outdented.contains(&part),
                 "code {part:?} was changed"

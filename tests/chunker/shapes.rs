@@ -282,6 +282,19 @@ fn an_address_that_prose_runs_on_from_stays_whole() {
 }
 
 #[test]
+fn each_part_of_a_row_is_a_record() {
+    let table = "|Название тарифа|Стоимость в месяц|Что входит в тариф|\n|-|-|-|\n\
+                 |Базовый|300 рублей|Звонки и интернет по всей стране|";
+    assert_eq!(
+        texts(on(Channel::Sms, 160), table),
+        [
+            "Название тарифа: Базовый\nСтоимость в месяц: 300 рублей",
+            "Что входит в тариф: Звонки и интернет по всей стране"
+        ]
+    );
+}
+
+#[test]
 fn trimmings_that_leave_room_for_only_a_scrap_are_given_up() {
     assert_cuts(
         25,

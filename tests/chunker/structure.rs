@@ -373,3 +373,49 @@ fn a_tight_list_stays_tight_after_a_cut_in_an_item() {
         ["1. one two six ten", "and more\n2. next"]
     );
 }
+
+#[test]
+fn lead_ins_that_cannot_all_fit_part_below_a_bold_line() {
+    let rest = "Run:\n\n```\none two six\n```";
+    assert_cuts(
+        30,
+        &format!("**It is done.**\n\n{rest}"),
+        &["**It is done.**", rest],
+    );
+}
+
+#[test]
+fn no_message_starts_with_a_closing_mark_or_ends_with_a_bold_number() {
+    assert_cuts(6, "一二三四五六。七", &["一二三四五", "六。七"]);
+    assert_cuts(
+        16,
+        "**2. One two six ten**",
+        &["**2. One two**", "**six ten**"],
+    );
+}
+
+#[test]
+fn a_padded_header_is_measured_as_it_is_shown() {
+    let [pad, rule] = [" ", "-"].map(|it| it.repeat(150));
+    let value = "one ".repeat(20) + "end";
+    let table = format!("| A{pad}| B{pad}|\n|{rule}|{rule}|\n| a{pad}| {value} |");
+    assert_eq!(
+        texts(on(Channel::Sms, 160), &table),
+        [format!("A: a\nB: {value}")]
+    );
+}
+
+#[test]
+fn code_without_a_fence_keeps_its_depth_past_a_blank_line() {
+    let text = "def f():\n\n    a = 1 + 2 + 3\n\n    b = 4 + 5 + 6 + 7";
+    assert_eq!(
+        texts(on(Channel::Sms, 32), text)[1],
+        "    b = 4 + 5 + 6 + 7"
+    );
+}
+
+#[test]
+fn a_comment_that_is_parted_from_its_code_is_no_heading() {
+    let text = "# add them up\ntotal = sum(one, two, six)";
+    assert_eq!(texts(on(Channel::Sms, 18), text)[0], "# add them up");
+}

@@ -29,6 +29,15 @@ pub(super) fn cluster_ends(text: &str) -> impl Iterator<Item = usize> {
     text.grapheme_indices(true).skip(1).map(|(at, _)| at)
 }
 
+/// Whether a line may wrap between two clusters: in a script without spaces, but not before a mark
+/// that closes something.
+pub(super) fn may_wrap(before: &str, after: &str) -> bool {
+    let has_spaces = |c| matches!(c, ..'\u{E00}' | '\u{2000}'..'\u{2600}' | '：' | '가'..='힣');
+    let closes =
+        |c: char| is_full_stop(c) || (is_closer(c) && !c.is_ascii()) || "、，：；.,".contains(c);
+    !before.ends_with(has_spaces) && !after.starts_with(closes)
+}
+
 /// The first place at or after `at` that is not inside a character.
 pub(super) fn char_end(text: &str, at: usize) -> usize {
     (at..text.len())

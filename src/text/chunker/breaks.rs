@@ -2,7 +2,7 @@
 
 use super::{
     Break, boundaries,
-    cohesion::{bold_label_end, ends_in_lead_in, is_in_item, leads_in_code},
+    cohesion::{bold_label_end, ends_in_lead_in, is_in_item, is_marker, leads_in_code},
     outline::{Cut, Outline},
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, opens_block, unescaped_pipes},
@@ -46,6 +46,8 @@ pub(super) enum Damage {
     NeedsEscape,
     /// The next piece would start inside a list item or indented text, which it cannot show.
     Unnests,
+    /// It ends the piece with a bold line, but keeps the lead-in below with what that introduces.
+    EndsInBold,
     /// It parts a lead-in, such as a heading, from what follows.
     Strands,
     /// It splits something that belongs together, such as a span or a block of code.
@@ -134,6 +136,7 @@ pub(super) fn line_break(
     }
     let precedes_nested = outline.precedes_nested(text, index);
     let least = match precedes_nested {
+        _ if outline.is_bold_above_lead_in(text, index) => Damage::EndsInBold,
         _ if outline.is_lead_in(text, index) => Damage::Strands,
         Some(false) => Damage::None,
         _ => Damage::Unnests,
@@ -198,14 +201,6 @@ fn code_break(
     let (gap, rest) = below.split_at(gap.count());
     match (gap.last(), rest.first()) {
         (None, Some(next)) if is_in_block(next) && leads_in_code(line.content(text)) => {
-            with(Damage::SplitsNested)
-        }
-        // The rest would need a fence, and so lose four spaces that may be part of the code.
-        (Some(_), Some(next))
-            if is_in_block(next)
-                && line.kind == Kind::Indented
-                && settings.format.is_rendered() =>
-        {
             with(Damage::SplitsNested)
         }
         (_, Some(next)) if is_in_block(next) => with(Damage::Splits),
@@ -436,10 +431,7 @@ impl<'a> Breaks<'a> {
                 settings.fits(&[last, next].join(" "))
             };
             let strands = match rank {
-                // To split a word is no better, in a script that has spaces.
-                Rank::Grapheme => before.ends_with(
-                    |c| matches!(c, ..'\u{E00}' | '\u{2000}'..'\u{2600}' | '：' | '가'..='힣'),
-                ),
+                Rank::Grapheme => !boundaries::may_wrap(before, after),
                 _ => (label_end == Some(at) || ends_in_lead_in(before)) && fits_with_next(),
             };
             match (is_kept_whole || strands, is_nested) {
@@ -484,7 +476,8 @@ impl<'a> Breaks<'a> {
         let ends: &mut dyn Iterator<Item = usize> = match rank {
             // The full stop in `## 1. Install` ends no sentence.
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
-                .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.')),
+                .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.'))
+                .filter(|&at| !is_marker(content[..at].strip_prefix("**").unwrap_or_default())),
             Rank::Word => &mut boundaries::word_ends(content),
             _ => &mut boundaries::cluster_ends(content),
         };

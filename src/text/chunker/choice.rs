@@ -97,9 +97,13 @@ impl Chooser<'_> {
             if settings.format.is_blank(&piece.markdown) {
                 None
             } else {
+                let markdown = match settings.format.is_rendered() {
+                    true => indentation::keep_comments(&piece.markdown, text, outline, cut),
+                    false => piece.markdown.as_str().into(),
+                };
                 let mut message = settings
                     .format
-                    .fit_markdown(&piece.markdown, settings.limit)
+                    .fit_markdown(&markdown, settings.limit)
                     .ok_or(BadCut::TooLong)?;
                 if !self.keeps_meaning(&piece, cut, spans, level) {
                     return Err(BadCut::Misread);

@@ -30,10 +30,23 @@ impl Outline {
                     && !content.ends_with(['.', '!', '?', '。', '！', '？']))
         };
         ends_in_lead_in(content)
-            || bold_label_end(content).is_some_and(|end| is_ornament(&content[end..]))
+            || is_all_bold(content)
             || is_rule(content)
             || (is_ruled(index.checked_sub(1)) && is_ruled(Some(index + 1)))
             || self.next_with_text(index).is_some_and(is_title)
+    }
+
+    /// Whether a line is all bold with no colon, and the next is a lead-in too. Such a line may be a
+    /// statement that only looks like a title.
+    pub(super) fn is_bold_above_lead_in(&self, text: &str, index: usize) -> bool {
+        let line = &self.lines[index];
+        let content = line.content(text).trim_end();
+        let mut below = (index + 1..self.lines.len()).take(MAX_GAP);
+        line.kind.is_paragraph()
+            && is_all_bold(content)
+            && !ends_in_lead_in(content)
+            && (below.find(|&next| self.lines[next].kind != Kind::Blank))
+                .is_some_and(|next| self.is_lead_in(text, next))
     }
 
     /// Whether the next line with text is nested, or `None` if only text to come can tell.
@@ -116,14 +129,18 @@ fn indentation(text: &str, line: &Line) -> usize {
 /// Whether the start of a line ends in a colon, or is only the marker of an item.
 pub(super) fn ends_in_lead_in(start: &str) -> bool {
     let mut last = start.chars().rev().take(MAX_TRAILING);
-    let is_marker = match start.as_bytes() {
+    is_marker(start) || matches!(last.find(|c| !"*_\\ \t".contains(*c)), Some(':' | '：'))
+}
+
+/// Whether `text` is the marker of an item, to a reader if not to Markdown.
+pub(super) fn is_marker(text: &str) -> bool {
+    match text.as_bytes() {
         [letter, b'.' | b')'] if letter.is_ascii_alphabetic() => true,
         [number @ .., b'.' | b')'] => {
             (1..=3).contains(&number.len()) && number.iter().all(u8::is_ascii_digit)
         }
-        _ => ["•", "◦", "▪", "·", "–", "—"].contains(&start),
-    };
-    is_marker || matches!(last.find(|c| !"*_\\ \t".contains(*c)), Some(':' | '：'))
+        _ => ["•", "◦", "▪", "·", "–", "—"].contains(&text),
+    }
 }
 
 /// Whether a line of code opens a suite, or is a comment on the next.
@@ -142,8 +159,9 @@ pub(super) fn bold_label_end(content: &str) -> Option<usize> {
     Some(label + content[label..].find(marks)? + marks.len())
 }
 
-fn is_ornament(text: &str) -> bool {
-    !text.contains(|c: char| c.is_alphanumeric() || matches!(c, '.' | '。'))
+fn is_all_bold(content: &str) -> bool {
+    let is_text = |c: char| c.is_alphanumeric() || matches!(c, '.' | '。');
+    bold_label_end(content).is_some_and(|end| !content[end..].contains(is_text))
 }
 
 /// Whether `content` is a rule, in Markdown or drawn.

@@ -1,10 +1,12 @@
-//! Keeping the indentation of a piece that starts in a sub-list or in code.
+//! Keeping the look of a sub-list or of code whose context is in another piece.
 //!
 //! Markdown reads no indentation at the start of a text, and platforms trim it from a message. So
 //! such a piece starts with a line that shows nothing.
 
+use std::borrow::Cow;
+
 use super::{
-    outline::Outline,
+    outline::{Cut, Outline},
     repair::{Repaired, WORD_JOINER},
     syntax::{Container, Cursor, Kind, Line},
 };
@@ -12,6 +14,9 @@ use crate::{
     markup::{Format, Rendered, is_invisible},
     util::looks_like_code,
 };
+
+/// How many lines are looked at for the code that a comment is about.
+const MAX_COMMENTS: usize = 8;
 
 /// The Markdown to put above the first line of `outline`, if that line is to be indented.
 pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<String> {
@@ -27,7 +32,9 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     let is_indented = |least| own_indentation(text, first) >= least;
     Some(match first.kind {
         Kind::Continuation if !first.lazy && is_indented(1) => format!("{blank}\n"),
-        Kind::Text if is_top && outline.has_begun && is_indented(2) => format!("{blank}\n"),
+        Kind::Text | Kind::Heading if is_top && outline.has_begun && is_indented(2) => {
+            format!("{blank}\n")
+        }
         _ if first.is_gap(text) => return None,
         // Below an indented line, the renderer keeps the four spaces of the block.
         Kind::Indented if is_top && outline.follows_code => format!("{blank}\n    {blank}\n\n"),
@@ -44,6 +51,35 @@ pub(super) fn ends_in_unfenced_code(text: &str, lines: &[Line]) -> Option<bool> 
     let last = (lines.iter()).rfind(|line| !matches!(line.kind, Kind::Blank | Kind::Indented))?;
     let is_code = || own_indentation(text, last) >= 4 || looks_like_code(last.content(text));
     Some(last.kind.is_paragraph() && last.containers().is_empty() && is_code())
+}
+
+/// `markdown` with an escape before the comments at its end, if `cut` takes from them the code by
+/// which the renderer tells them from headings.
+pub(super) fn keep_comments<'a>(
+    markdown: &'a str,
+    text: &str,
+    outline: &Outline,
+    cut: Cut,
+) -> Cow<'a, str> {
+    let is_comment =
+        |line: &&Line| line.kind == Kind::Heading && line.content(text).starts_with("# ");
+    let has_part = cut.splits_line && !is_comment(&&outline.lines[cut.line]);
+    let (above, below) = outline.lines.split_at(cut.line + usize::from(!has_part));
+    let comments = above.iter().rev().take_while(is_comment).count();
+    let code = below
+        .iter()
+        .take(MAX_COMMENTS)
+        .find(|line| !is_comment(line));
+    if comments == 0 || !code.is_some_and(|line| looks_like_code(line.content(text))) {
+        return markdown.into();
+    }
+    let mut lines: Vec<Cow<'_, str>> = markdown.split('\n').map(Cow::from).collect();
+    for line in lines.iter_mut().rev().skip(has_part.into()).take(comments) {
+        if line.trim_start().starts_with("# ") {
+            *line = line.replacen('#', "\\#", 1).into();
+        }
+    }
+    lines.join("\n").into()
 }
 
 /// Takes out of `message` the blank lines that only the Markdown of `piece` needed.

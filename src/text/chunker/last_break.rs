@@ -25,7 +25,8 @@ impl Chooser<'_> {
                 .spans(self.text, 0, bounds.reach, self.settings);
             let waits = may_wait
                 && (scan.undecided.is_some_and(|at| at < bounds.reach)
-                    || self.outline.ends_in_gap(self.text, bounds.reach));
+                    || self.outline.ends_in_gap(self.text, bounds.reach)
+                    || self.may_end_in_header(bounds.reach));
             if waits {
                 return None;
             }
@@ -40,6 +41,17 @@ impl Chooser<'_> {
                 }
             }
             Some(self.best(&scan.spans, bounds))
+        })
+    }
+
+    /// Whether the line to come may show that `reach` is in the header of a table.
+    fn may_end_in_header(&self, reach: usize) -> bool {
+        self.outline.lines.last().is_some_and(|last| {
+            let starts_like_row = last.content(self.text).starts_with('|');
+            self.settings.markdown
+                && last.kind.is_paragraph()
+                && last.start < reach
+                && starts_like_row
         })
     }
 

@@ -289,11 +289,19 @@ impl Outline {
         }
         blank += self.lines[blank..]
             .iter()
-            .take_while(|line| {
-                matches!(
-                    line.kind,
-                    Kind::Blank | Kind::FenceClose | Kind::Underline | Kind::Delimiter
-                )
+            .enumerate()
+            .take_while(|&(index, line)| {
+                // The fence that a blank line needs would cost unfenced code four spaces.
+                let is_bare_gap = self.follows_code
+                    && line.kind == Kind::Indented
+                    && line.containers().is_empty()
+                    && line.body == line.end
+                    && self.is_complete(blank + index);
+                is_bare_gap
+                    || matches!(
+                        line.kind,
+                        Kind::Blank | Kind::FenceClose | Kind::Underline | Kind::Delimiter
+                    )
             })
             .count();
         let line = blank.checked_sub(1)?;

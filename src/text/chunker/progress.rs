@@ -124,7 +124,7 @@ impl Progress {
 }
 
 /// How much of the text before `reach` can be measured. A link's address or a formula would count
-/// in full until it is closed.
+/// in full until it is closed, and a table's header until it has a row.
 fn measurable(text: &str, reach: usize, outline: &Outline, settings: &Settings) -> usize {
     let seen = &text[..reach];
     let growing_link = || {
@@ -138,6 +138,16 @@ fn measurable(text: &str, reach: usize, outline: &Outline, settings: &Settings) 
         .filter(|&space| may_be_markup(&seen[space..]))
         .or_else(|| Some(growing_link()?.start))
         .unwrap_or(reach);
+    let lines = &outline.lines;
+    if let Some(header) = lines
+        .iter()
+        .rposition(|line| line.kind == Kind::Header && line.start <= end)
+        && lines
+            .get(header + 2)
+            .is_none_or(|row| end <= row.body + "| ".len())
+    {
+        return lines[header].start;
+    }
     if memchr::memchr2(b'$', b'\\', seen.as_bytes()).is_none() {
         return end;
     }

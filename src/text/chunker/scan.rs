@@ -18,6 +18,7 @@ impl Outline {
     ) -> SpanScanner<'a> {
         let mut scanner = self.span_scanner(text, settings);
         self.scan(&mut scanner, text, first, reach, settings);
+        scanner.spans.retain(|span| span.outer.start <= reach);
         if settings.format.is_rendered() {
             // The renderer shows the marks of `a*b + c*d`, so a cut must add none.
             let mut literals = Literals::new(text);

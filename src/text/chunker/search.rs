@@ -51,6 +51,7 @@ impl<'a> Search<'a> {
             (Damage::None, &[Grapheme]),
             (Damage::Unnests, words),
             (Damage::Unnests, &[Grapheme]),
+            (Damage::EndsInBold, words),
             (Damage::Strands, words),
             (Damage::Strands, &[Grapheme]),
             (Damage::Splits, words),
@@ -70,7 +71,7 @@ impl<'a> Search<'a> {
         for (damage, ranks) in tiers {
             // If lead-ins must end the piece, they at least stay together.
             let best = match damage {
-                Damage::Strands => preferred.max(Newline),
+                Damage::EndsInBold | Damage::Strands => preferred.max(Newline),
                 _ => preferred,
             };
             for min in [self.bounds.min, 0] {
