@@ -67,15 +67,29 @@ fn has_opener(text: &str) -> bool {
 }
 
 fn is_in_one_block(text: &str, formula: Range<usize>) -> bool {
-    let [before, source] = [&text[..formula.start], &text[formula]]
-        .map(|part| part.replace("\r\n", "\n").replace('\r', "\n"));
+    let [before, source, after] = [
+        &text[..formula.start],
+        &text[formula.clone()],
+        &text[formula.end..],
+    ]
+    .map(|part| part.replace("\r\n", "\n").replace('\r', "\n"));
     let mut above = before.rsplit('\n');
     let margin = above.next().unwrap_or_default();
     let Some((_, below)) = source.split_once('\n') else {
         // In a code span or an address it is no formula, and its pipes and brackets count.
-        let runs = margin.split(|c| c != '`').filter(|run| !run.is_empty());
-        let may_be_table = margin.contains('|') || text.contains("-|") || text.contains("|-");
-        let may_be_in_code = runs.count() % 2 == 1 && source.contains('|') && may_be_table;
+        let mut open = None;
+        for run in margin.split(|c| c != '`').filter(|run| !run.is_empty()) {
+            open = if open == Some(run) {
+                None
+            } else {
+                open.or(Some(run))
+            };
+        }
+        let around = above.take_while(|line| line.contains(|c| !MARGIN.contains(&c)));
+        let is_delimiter =
+            |line: &str| line.contains('|') && line.bytes().all(|b| b"|-:> ".contains(&b));
+        let may_be_table = around.chain(after.lines().nth(1)).any(is_delimiter);
+        let may_be_in_code = open.is_some() && source.contains('|') && may_be_table;
         return !may_be_in_code && !margin.trim_end().ends_with("](");
     };
     let is_margin = |line: &str| line.trim_matches(MARGIN).is_empty();

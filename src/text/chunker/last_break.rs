@@ -3,6 +3,7 @@
 use super::{
     breaks::{Candidate, Damage, LineBreak, Rank, line_break},
     choice::{Bounds, Choice, Chooser, last_that_fits},
+    indentation::ends_in_unfenced_code,
     outline::Cut,
     repair::Repair,
     search::Search,
@@ -59,6 +60,11 @@ impl Chooser<'_> {
     /// `may_wait`, there is no answer while the block fits and may go on.
     fn block_fits(&self, first: usize, may_wait: bool) -> Option<bool> {
         let (opening, below) = self.outline.lines[first..].split_first()?;
+        // That is more of the code above it, and no block of its own.
+        let above = &self.outline.lines[..first];
+        if opening.kind == Kind::Indented && ends_in_unfenced_code(self.text, above) == Some(true) {
+            return Some(false);
+        }
         let goes_on = |line: &&Line| match opening.kind {
             Kind::FenceOpen => matches!(line.kind, Kind::Fenced | Kind::FenceClose),
             Kind::Header => matches!(line.kind, Kind::Delimiter | Kind::Row),

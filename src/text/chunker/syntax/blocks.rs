@@ -263,8 +263,16 @@ pub(crate) fn ends_in_escape(text: &str) -> bool {
 /// This crate's renderer shows the one that continues a command or ends a path.
 pub(crate) fn ends_in_break(line: &str, is_rendered: bool) -> bool {
     let is_shown = || {
-        let word = line[..line.len() - 1].rsplit(' ').next();
-        word.is_none_or(|word| word.contains('\\') || word.is_empty())
+        let before = &line[..line.len() - 1];
+        let word = before
+            .rsplit(' ')
+            .next()
+            .unwrap_or_default()
+            .replace("\\\\", "");
+        let is_folder = |name: &str| name.starts_with(|c: char| !c.is_ascii_punctuation());
+        before.ends_with(' ')
+            || matches!(word.as_bytes(), [b'A'..=b'Z', b':'])
+            || word.split('\\').skip(1).any(is_folder)
     };
     ends_in_escape(line) && !(is_rendered && is_shown())
 }
