@@ -237,3 +237,22 @@ async fn text_that_shows_nothing_yet_leaves_the_turn_safe_to_redeliver() {
         assert!(sink.attempts().is_empty() && !turn.is_visible(), "{start}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn on_slack_a_japanese_answer_grows_in_messages_of_at_most_4000_bytes() {
+    let (sink, sentences) = (RecordingSink::new(), "これは文です。".repeat(10));
+    let script = (0..43).fold(Script::new(), |script, _| {
+        script.text(sentences.as_str()).pause(ms(1_300))
+    });
+    let layer = ChunkLayer::new(Format::slack()).with_streaming(Streaming::Edit);
+    let delivery = Delivery::new(chat(), reply(script));
+    layer.layer(sink.clone()).oneshot(delivery).await.unwrap();
+
+    assert_eq!(sink.texts().concat(), sentences.repeat(43));
+    let requests = sink.attempts();
+    let bytes = requests.iter().map(|it| it.outbound.text().unwrap().len());
+    assert!(bytes.max() <= Some(4_000));
+    // No draft stands still while the model writes.
+    let waits = requests.windows(2).map(|pair| pair[1].at - pair[0].at);
+    assert!(waits.max() <= Some(ms(10_000)));
+}

@@ -182,6 +182,7 @@ impl Api {
 fn kind_of(code: u64, description: &str) -> SendErrorKind {
     match code {
         400 if description.contains("can't parse entities") => SendErrorKind::BadMarkup,
+        400 if description.contains("ENTITIES_TOO_LONG") => SendErrorKind::BadMarkup,
         400 if description.contains("chat not found") => SendErrorKind::ChatGone,
         404 if description.contains("method not found") => SendErrorKind::Rejected,
         401 | 404 => SendErrorKind::BadCredentials,

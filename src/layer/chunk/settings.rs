@@ -61,6 +61,7 @@ impl Settings {
     pub(super) fn chunker(&self, streaming: Streaming) -> Result<Chunker, ChunkError> {
         match streaming {
             Streaming::Block => Chunker::streaming(self.format.clone(), &self.options),
+            Streaming::Edit => Chunker::whole(self.format.for_edits(), &self.options),
             _ => Chunker::whole(self.format.clone(), &self.options),
         }
     }

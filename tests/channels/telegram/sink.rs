@@ -64,6 +64,7 @@ impl Platform for BotApi {
                 "Bad Request: can't parse entities: Unsupported start tag",
                 BadMarkup,
             ),
+            plain(400, "Bad Request: ENTITIES_TOO_LONG", BadMarkup),
             plain(400, "Bad Request: message is too long", Rejected),
             plain(400, "Bad Request: chat not found", ChatGone),
             plain(401, "Unauthorized", BadCredentials),
@@ -326,4 +327,23 @@ async fn every_request_fits_the_spec() {
         )
         .is_empty()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_whose_entities_are_too_long_goes_as_plain_text() {
+    let http = FakeHttp::new(|request| match request.json().get("parse_mode") {
+        Some(_) => refusal(400, "Bad Request: ENTITIES_TOO_LONG", json!({})),
+        None => success(request),
+    });
+    let telegram = telegram(&http);
+    let sink = ServiceBuilder::new()
+        .layer(ChunkLayer::new(telegram.format()))
+        .layer(PerRequestRetryLayer::telegram())
+        .service(telegram.sink());
+    let delivery = Delivery::markdown(telegram.address(5), "[a](https://example.org/a)");
+    sink.oneshot(delivery).await.unwrap();
+
+    let bodies: Vec<_> = http.requests().iter().map(Recorded::json).collect();
+    assert_eq!(bodies.len(), 2);
+    assert_eq!(bodies[1]["text"], "a (https://example.org/a)");
 }
