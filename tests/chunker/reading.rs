@@ -7,7 +7,7 @@ use unicode_general_category::get_general_category;
 use unicode_script::{Script, UnicodeScript};
 use unicode_width::UnicodeWidthChar;
 
-use crate::formulas::{clear_formulas, has_doubtful_formula};
+use super::formulas::{clear_formulas, has_doubtful_formula};
 
 const GITHUB: Options = Options::ENABLE_TABLES.union(Options::ENABLE_STRIKETHROUGH);
 const GUARD: char = '\u{10FFFF}';

@@ -2,6 +2,9 @@
 //! ends up with the chunker's pieces. So what `tests/chunker` shows of those holds for the chat.
 
 #[allow(dead_code)]
+#[path = "../chunker/formulas.rs"]
+mod formulas;
+#[allow(dead_code)]
 #[path = "../chunker/generate.rs"]
 mod generate;
 #[allow(dead_code)]

@@ -20,7 +20,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! A thread is a channel of its own on Discord, so its id is the [chat](Address::chat).
+//! A thread is a channel of its own on Discord, so its id is the [chat](crate::Address::chat).
 
 mod api;
 mod channel;
