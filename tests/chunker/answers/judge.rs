@@ -34,6 +34,8 @@ pub enum Fault {
     Spacing,
     /// A message ends with a heading or an introduction that would fit with what follows.
     Stranded,
+    /// A cut parts a list's marker from its text, or punctuation from its word.
+    Cut,
     /// A table is neither aligned within 60 cells nor records.
     Table,
     /// The messages depend on how the answer was divided into tokens.
@@ -104,6 +106,7 @@ pub fn judge(
             judge.check_indentation(at);
             judge.check_spacing(at);
             judge.check_stranding(at);
+            judge.check_cuts(at);
         }
     }
     judge.verdict
@@ -334,6 +337,16 @@ impl Judge<'_> {
             Kind::Unfenced if at > 0 && self.lines[at - 1].kind == Kind::Unfenced => {
                 shown + self.lines[at - 1].indent == line.indent + self.shown_indent(at - 1)
             }
+            // Markdown's indented block of code loses its margin, as a fence does.
+            Kind::Unfenced
+                if line.blanks_before > 0
+                    && parent.is_some_and(|it| {
+                        self.lines[it].kind != Kind::Unfenced
+                            && self.lines[it].indent + 4 <= line.indent
+                    }) =>
+            {
+                true
+            }
             _ if self.first(at).font == Font::Block || line.text.contains('\n') => true,
             _ => {
                 let is_under = parent
@@ -385,6 +398,23 @@ impl Judge<'_> {
         };
         if !is_right {
             self.flag(Fault::Spacing, at);
+        }
+    }
+
+    fn check_cuts(&mut self, at: usize) {
+        let span = self.spans[at].clone();
+        let is_bad = |cut: usize| {
+            let before = self.screen.between(span.start, cut);
+            let number = before
+                .strip_suffix(['.', ')'])
+                .is_some_and(|it| it.parse::<u32>().is_ok());
+            number
+                || ["-", "•"].contains(&before.as_str())
+                || "。、，！？）」".contains(self.screen.glyphs[cut].c)
+        };
+        let mut cuts = (span.start + 1..span.end).filter(|&it| self.screen.starts_message(it));
+        if self.lines[at].kind != Kind::Fenced && cuts.any(is_bad) {
+            self.flag(Fault::Cut, at);
         }
     }
 

@@ -12,8 +12,8 @@ pub enum Pattern {
     Any(Vec<Pattern>),
     /// The pattern, in the characters of [`RAISED`] or [`LOWERED`].
     Script(&'static [&'static str; 2], Box<Pattern>),
-    /// Any number of these characters, within a line.
-    Run(&'static str),
+    /// At least so many of these characters, within a line.
+    Run(usize, &'static str),
     /// What came before ends with one of these characters.
     After(&'static str),
     /// No letter or digit touches what came before.
@@ -183,11 +183,11 @@ impl Search<'_> {
                 .ends(pattern, at, ends);
             }
             Pattern::Script(..) => {}
-            Pattern::Run(chars) => {
+            Pattern::Run(least, chars) => {
                 let run = glyphs[at..]
                     .iter()
                     .take_while(|it| chars.contains(it.c) && it.line == glyphs[at].line);
-                ends.extend(at..=at + run.count());
+                ends.extend(at + least..=at + run.count());
             }
             Pattern::After(chars) => ends.extend(
                 glyphs[..at]

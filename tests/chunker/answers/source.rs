@@ -166,6 +166,10 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
                 Code::Far
             };
             prose(&mut line, code, answer);
+            // Two rules in a row may show as one.
+            if line.kind == Kind::Rule && lines.last().is_some_and(|it| it.kind == Kind::Rule) {
+                line.forms.push(Vec::new());
+            }
         }
         (blanks, continues) = (0, matches!(line.kind, Kind::Fenced | Kind::Row));
         lines.push(line);
@@ -174,7 +178,7 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
 }
 
 fn rule() -> Part {
-    part(Fault::Marks, Pattern::Run("-—–─━_=*+|┼"))
+    part(Fault::Marks, Pattern::Run(0, "-─+|┼"))
 }
 
 /// How close a line is to unfenced code, where `#` starts a comment and `<br>` is meant.
@@ -191,10 +195,7 @@ fn prose(line: &mut Line, code: Code, answer: &str) {
     let is_all = |mark| rest.chars().all(|c| c == mark || c == ' ');
     if rest.len() >= 3 && ['-', '*', '_', '='].into_iter().any(is_all) {
         line.kind = Kind::Rule;
-        let drawn = all([
-            one_of(&["--", "——", "──", "__", "==", "**"]),
-            rule().pattern,
-        ]);
+        let drawn = Pattern::Run(3, "-—─_=*");
         // Right below text, it may make that a heading.
         let pattern = if line.blanks_before == 0 {
             maybe(drawn)
@@ -260,7 +261,7 @@ fn joined(parts: &[Part]) -> Pattern {
 }
 
 fn grid_row(cells: &[Vec<Part>]) -> Vec<Part> {
-    let bars = || part(Fault::Table, Pattern::Run("|│"));
+    let bars = || part(Fault::Table, Pattern::Run(0, "|│"));
     let mut parts = Vec::new();
     for (column, cell) in cells.iter().enumerate().filter(|it| !it.1.is_empty()) {
         parts.extend([
@@ -298,7 +299,7 @@ fn row(line: &mut Line, header: &[Vec<Part>], answer: &str) {
         record.extend_from_slice(cell);
     }
     let head = [grid_row(header), vec![rule()]].concat();
-    let again = all([joined(&head), Pattern::Run("|│")]);
+    let again = all([joined(&head), Pattern::Run(0, "|│")]);
     line.kind = Kind::Row;
     line.repeated = Some(any((0..header.len()).map(label).chain([again])));
     line.forms = vec![record, [head, grid_row(&cells)].concat(), grid_row(&cells)];

@@ -316,6 +316,18 @@ fn a_stranded_heading_or_introduction() {
 }
 
 #[test]
+fn a_cut_that_parts_what_belongs_together() {
+    check(Fault::Cut, &SMS, "2. a b", "2. a✂b", &["2.✂a b"]);
+    check(
+        Fault::Cut,
+        &SMS,
+        "文です。次",
+        "文です。✂次",
+        &["文です✂。次"],
+    );
+}
+
+#[test]
 fn a_table_that_is_neither_aligned_nor_records() {
     let table = "| a | b |\n|-|-|\n| 世界 | 1 |\n| c | 2 |";
     let grid = "```\na    | b\n-----|--\n世界 | 1\nc    | 2\n```";
