@@ -244,8 +244,19 @@ fn prose(line: &mut Line, code: Code, answer: &str) {
         form.push(part(Fault::Marks, all([text(alert), maybe(text(":"))])));
         rest = after;
     }
-    form.extend(parts(rest, false, answer));
-    line.forms = vec![form];
+    let rendered = parts(rest, false, answer);
+    line.forms = vec![[&form[..], &rendered].concat()];
+    // Where the marks do not pair up, the exact source will do too.
+    if rendered
+        .iter()
+        .any(|it| it.role == Role::Unclear(Excuse::UnpairedMark))
+    {
+        form.extend([
+            unclear("", Excuse::UnpairedMark),
+            part(Fault::Words, text(rest)),
+        ]);
+        line.forms.push(form);
+    }
 }
 
 fn cells(row: &str, answer: &str) -> Vec<Vec<Part>> {

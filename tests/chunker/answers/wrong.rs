@@ -367,6 +367,7 @@ fn what_is_excused_is_counted() {
     let table = "| a | b |\n|-|-|\n| c | d |";
     for (excuse, answer, messages) in [
         (Excuse::UnpairedMark, "**a", "**a"),
+        (Excuse::UnpairedMark, "***A, *B:** c", "***A, *B:** c"),
         (Excuse::NeedlessEscape, r"a \+ b", "a + b"),
         (Excuse::MarkInUnfencedCode, "a = `b`;", "a = b;"),
         (Excuse::FormulaAsSource, r"$\odd x$", r"\odd x"),
