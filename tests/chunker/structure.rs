@@ -419,3 +419,16 @@ fn a_comment_that_is_parted_from_its_code_is_no_heading() {
     let text = "# add them up\ntotal = sum(one, two, six)";
     assert_eq!(texts(on(Channel::Sms, 18), text)[0], "# add them up");
 }
+
+#[test]
+fn the_number_of_a_long_heading_is_not_sent_alone() {
+    assert_eq!(
+        texts(on(Channel::Line, 16), "One\n\n## 2. two six ten and more")[..2],
+        ["One", "2. two six ten"]
+    );
+    assert_cuts(
+        14,
+        "One two.\n\u{2003}• six ten",
+        &["One two.", "\u{2003}• six ten"],
+    );
+}

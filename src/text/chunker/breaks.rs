@@ -423,6 +423,8 @@ impl<'a> Breaks<'a> {
         let is_nested =
             is_in_item(text, line) || outline.precedes_nested(text, index) == Some(true);
         let label_end = bold_label_end(content);
+        let is_margin = |c: char| c.is_whitespace() || matches!(c, '#' | '*');
+        let start = content.len() - content.trim_start_matches(is_margin).len();
         move |at| {
             let (before, after) = content.split_at(at);
             let fits_with_next = || {
@@ -432,7 +434,10 @@ impl<'a> Breaks<'a> {
             };
             let strands = match rank {
                 Rank::Grapheme => !boundaries::may_wrap(before, after),
-                _ => (label_end == Some(at) || ends_in_lead_in(before)) && fits_with_next(),
+                _ => {
+                    (label_end == Some(at) || ends_in_lead_in(&before[start.min(at)..]))
+                        && fits_with_next()
+                }
             };
             match (is_kept_whole || strands, is_nested) {
                 (true, _) => Damage::Strands,
