@@ -108,6 +108,7 @@ impl Case {
         let delivery = Delivery::new(chat(), reply(self.script(size, rng))).with_turn(turn.clone());
         let layer = ChunkLayer::new(self.format.clone())
             .with_options(self.options.clone())
+            .with_max_messages(usize::MAX)
             .with_streaming(streaming);
         let receipts = layer.layer(flaky).oneshot(delivery).await.unwrap();
 
