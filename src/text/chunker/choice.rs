@@ -3,7 +3,7 @@
 use super::{
     indentation,
     outline::{Cut, Outline},
-    repair::{Repair, repair},
+    repair::{Repair, repair, tighten},
     settings::Settings,
     syntax::{Kind, Span},
 };
@@ -108,7 +108,7 @@ impl Chooser<'_> {
                 if !self.keeps_meaning(&piece, cut, spans, level) {
                     return Err(BadCut::Misread);
                 }
-                indentation::tighten(&mut message, &piece);
+                tighten(&mut message, &piece);
                 Some(message)
             }
         } else {

@@ -6,14 +6,14 @@
 use std::borrow::Cow;
 
 use super::{
-    outline::{Cut, Outline},
-    repair::{Repaired, WORD_JOINER},
-    syntax::{Container, Cursor, Kind, Line},
+    outline::{Cut, Outline, own_indentation},
+    syntax::{Container, Kind, Line},
 };
-use crate::{
-    markup::{Format, Rendered, is_invisible},
-    util::looks_like_code,
-};
+use crate::{markup::Format, util::looks_like_code};
+
+/// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
+/// but would break a code span.
+pub(super) const WORD_JOINER: char = '\u{2060}';
 
 /// How many lines are looked at for the code that a comment is about.
 const MAX_COMMENTS: usize = 8;
@@ -46,13 +46,6 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     })
 }
 
-/// Whether the last of `lines` that is no indented block is code without a fence, if there is one.
-pub(super) fn ends_in_unfenced_code(text: &str, lines: &[Line]) -> Option<bool> {
-    let last = (lines.iter()).rfind(|line| !matches!(line.kind, Kind::Blank | Kind::Indented))?;
-    let is_code = || own_indentation(text, last) >= 4 || looks_like_code(last.content(text));
-    Some(last.kind.is_paragraph() && last.containers().is_empty() && is_code())
-}
-
 /// `markdown` with an escape before the comments at its end, if `cut` takes from them the code by
 /// which the renderer tells them from headings.
 pub(super) fn keep_comments<'a>(
@@ -82,34 +75,6 @@ pub(super) fn keep_comments<'a>(
     lines.join("\n").into()
 }
 
-/// Takes out of `message` the blank lines that only the Markdown of `piece` needed.
-pub(super) fn tighten(message: &mut Rendered, piece: &Repaired) {
-    for text in [Some(&mut message.text), message.fallback.as_mut()]
-        .into_iter()
-        .flatten()
-    {
-        if piece.has_spacer {
-            let blank = &text[..text.len() - text.trim_start_matches(is_invisible).len()];
-            let start = blank.rfind('\n').map_or(0, |last| last + 1);
-            let is_needed = start < blank.len() && blank.starts_with(WORD_JOINER);
-            let kept = if is_needed && start > 0 {
-                WORD_JOINER.len_utf8() + 1
-            } else {
-                0
-            };
-            text.drain(kept..start);
-        }
-        if piece.has_added_gap
-            && let Some(gap) = text.find("\n\n")
-            && text[gap + 2..]
-                .trim_start()
-                .starts_with(|c: char| c.is_ascii_digit())
-        {
-            text.remove(gap);
-        }
-    }
-}
-
 /// The columns to add before `line` and the rest of its item, if it opens one right inside the
 /// `inherited` containers. The renderer nests an item that is indented at all.
 pub(super) fn inset(text: &str, line: &Line, inherited: usize) -> usize {
@@ -125,11 +90,4 @@ pub(super) fn inset(text: &str, line: &Line, inherited: usize) -> usize {
 fn is_sub_item(line: &Line, depth: usize) -> bool {
     let containers = line.containers().get(..=depth);
     containers.is_some_and(|containers| !containers.contains(&Container::Quote))
-}
-
-/// How far `line` is indented inside the containers that it continues.
-fn own_indentation(text: &str, line: &Line) -> usize {
-    let mut cursor = Cursor::new(&text[line.start..line.body]);
-    cursor.enter(&line.containers()[..line.kept.into()]);
-    cursor.indent(usize::MAX)
 }

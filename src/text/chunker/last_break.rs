@@ -3,8 +3,7 @@
 use super::{
     breaks::{Candidate, Damage, LineBreak, Rank, line_break},
     choice::{Bounds, Choice, Chooser, last_that_fits},
-    indentation::ends_in_unfenced_code,
-    outline::Cut,
+    outline::{Cut, ends_in_unfenced_code},
     repair::Repair,
     search::Search,
     syntax::{Kind, Line, Span},

@@ -8,8 +8,9 @@ use std::ops::Range;
 
 use super::{
     choice::Chooser,
+    indentation::WORD_JOINER,
     outline::{Cut, Outline},
-    repair::{Repair, Repaired, WORD_JOINER},
+    repair::{Repair, Repaired},
     settings::Settings,
     syntax::{Kind, Line, Span, SpanKind, ends_in_break},
 };

@@ -5,11 +5,15 @@ use std::borrow::Cow;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::{
-    indentation::ends_in_unfenced_code,
     settings::Settings,
-    syntax::{BlockScanner, Kind, Line, Opener, Span, SpanKind, formula_in, step, unescaped_pipes},
+    syntax::{
+        BlockScanner, Cursor, Kind, Line, Opener, Span, SpanKind, formula_in, step, unescaped_pipes,
+    },
 };
-use crate::markup::{Formula, is_invisible};
+use crate::{
+    markup::{Formula, is_invisible},
+    util::looks_like_code,
+};
 
 /// A place to cut. Like every position in the uncut text, it counts bytes from the start of the piece.
 #[derive(Clone, Copy, Debug)]
@@ -382,4 +386,18 @@ impl Outline {
         }
         self.carried = open;
     }
+}
+
+/// Whether the last of `lines` that is no indented block is code without a fence, if there is one.
+pub(super) fn ends_in_unfenced_code(text: &str, lines: &[Line]) -> Option<bool> {
+    let last = (lines.iter()).rfind(|line| !matches!(line.kind, Kind::Blank | Kind::Indented))?;
+    let is_code = || own_indentation(text, last) >= 4 || looks_like_code(last.content(text));
+    Some(last.kind.is_paragraph() && last.containers().is_empty() && is_code())
+}
+
+/// How far `line` is indented inside the containers that it continues.
+pub(super) fn own_indentation(text: &str, line: &Line) -> usize {
+    let mut cursor = Cursor::new(&text[line.start..line.body]);
+    cursor.enter(&line.containers()[..line.kept.into()]);
+    cursor.indent(usize::MAX)
 }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, ops::RangeInclusive};
 
 use super::{
     breaks::{affordable_header, repeatable_header},
-    indentation,
+    indentation::{self, WORD_JOINER},
     outline::{Cut, Outline},
     settings::Settings,
     syntax::{
@@ -12,11 +12,7 @@ use super::{
         ends_in_escape, opens_block,
     },
 };
-use crate::markup::replace_lone_crs;
-
-/// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
-/// but would break a code span.
-pub(super) const WORD_JOINER: char = '\u{2060}';
+use crate::markup::{Rendered, is_invisible, replace_lone_crs};
 
 /// How much of its context a piece repeats. Each level leaves more room than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -554,4 +550,32 @@ fn expand_tabs(margin: &str) -> String {
         }
     }
     expanded
+}
+
+/// Takes out of `message` the blank lines that only the Markdown of `piece` needed.
+pub(super) fn tighten(message: &mut Rendered, piece: &Repaired) {
+    for text in [Some(&mut message.text), message.fallback.as_mut()]
+        .into_iter()
+        .flatten()
+    {
+        if piece.has_spacer {
+            let blank = &text[..text.len() - text.trim_start_matches(is_invisible).len()];
+            let start = blank.rfind('\n').map_or(0, |last| last + 1);
+            let is_needed = start < blank.len() && blank.starts_with(WORD_JOINER);
+            let kept = if is_needed && start > 0 {
+                WORD_JOINER.len_utf8() + 1
+            } else {
+                0
+            };
+            text.drain(kept..start);
+        }
+        if piece.has_added_gap
+            && let Some(gap) = text.find("\n\n")
+            && text[gap + 2..]
+                .trim_start()
+                .starts_with(|c: char| c.is_ascii_digit())
+        {
+            text.remove(gap);
+        }
+    }
 }

@@ -4,7 +4,7 @@ use super::{
     discord::Discord,
     escape,
     html::{Html, html_text},
-    layout,
+    is_invisible, layout,
     length::{self, Unit},
     plain::Plain,
     slack::Slack,
@@ -467,15 +467,6 @@ impl Format {
     pub(crate) fn length(&self, text: &str) -> usize {
         self.unit.measure(text, self.limit)
     }
-}
-
-/// A message of only these looks empty, and a platform may refuse it.
-pub(crate) fn is_invisible(c: char) -> bool {
-    c.is_whitespace()
-        || matches!(
-            c,
-            '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2060}' | '\u{FEFF}'
-        )
 }
 
 debug_fields!(

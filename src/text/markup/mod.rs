@@ -26,6 +26,7 @@ mod guards;
 mod html;
 mod inline;
 mod inserts;
+mod invisible;
 mod latex;
 mod layout;
 mod length;
@@ -45,8 +46,9 @@ mod word_marks;
 
 pub(crate) use self::{
     flanks::{is_in_word, runs_on},
-    format::{Rendered, is_invisible},
+    format::Rendered,
     formula::{Formula, formula_at},
+    invisible::is_invisible,
     length::utf16_len,
     literal::Literals,
     parse::replace_lone_crs,
