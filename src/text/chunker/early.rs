@@ -1,8 +1,10 @@
 //! The breaks that are taken before a piece is full.
 
 use super::{
-    breaks::{Breaks, Candidate, Damage, LineBreak, Rank, line_break},
+    breaks::Breaks,
     choice::Chooser,
+    damage::{Candidate, Damage, Rank},
+    line_break::{LineBreak, line_break},
     outline::Cut,
     progress::Progress,
     syntax::Kind,

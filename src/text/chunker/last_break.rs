@@ -1,8 +1,9 @@
 //! Choosing where to end a piece that is full.
 
 use super::{
-    breaks::{Candidate, Damage, LineBreak, Rank, line_break},
     choice::{Bounds, Choice, Chooser, last_that_fits},
+    damage::{Candidate, Damage, Rank},
+    line_break::{LineBreak, line_break},
     outline::{Cut, ends_in_unfenced_code},
     repair::Repair,
     search::Search,

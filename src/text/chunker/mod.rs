@@ -30,11 +30,13 @@ mod choice;
 mod code_context;
 mod cohesion;
 mod cutter;
+mod damage;
 mod early;
 mod filter;
 mod fragment;
 mod indentation;
 mod last_break;
+mod line_break;
 mod meaning;
 mod options;
 mod outline;
@@ -46,6 +48,7 @@ mod search;
 mod settings;
 mod stream;
 mod syntax;
+mod table_header;
 mod utf16_offset;
 
 pub use self::{

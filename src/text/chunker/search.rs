@@ -1,8 +1,9 @@
 //! Tries the breaks in order, from the least damage to the most.
 
 use super::{
-    breaks::{Breaks, Candidate, Damage, Rank},
+    breaks::Breaks,
     choice::{BadCut, Bounds, Choice, Chooser, last_that_fits},
+    damage::{Candidate, Damage, Rank},
     outline::Cut,
     repair::Repair,
     syntax::{Kind, Span},

@@ -1,16 +1,15 @@
 //! Turning the text before a cut into Markdown that means the same when it stands alone.
 
-use std::{borrow::Cow, ops::RangeInclusive};
+mod fence;
+mod margin;
+mod prose;
 
 use super::{
-    breaks::{affordable_header, repeatable_header},
     indentation::{self, WORD_JOINER},
     outline::{Cut, Outline},
     settings::Settings,
-    syntax::{
-        Container, Cursor, Fence, Kind, Line, Span, SpanKind, columns, ends_in_break,
-        ends_in_escape, opens_block,
-    },
+    syntax::{Container, Kind, Line, Span, SpanKind},
+    table_header::{affordable_header, repeatable_header},
 };
 use crate::markup::{Rendered, is_invisible, replace_lone_crs};
 
@@ -278,72 +277,6 @@ impl Writer<'_> {
         }
     }
 
-    /// Writes what stands before the content of a line.
-    fn margin(&mut self, index: usize, resumed: bool) {
-        let line = &self.outline.lines[index];
-        let source = &self.text[line.start..line.body];
-        let reopened = self.fence.as_ref().is_some_and(|fence| fence.reopened);
-        let is_stray = (index == 0
-            && !self.has_spacer
-            && matches!(line.kind, Kind::Continuation | Kind::Header | Kind::Row)
-            && !line.opens_container())
-            || (line.lazy && index == self.cut.line && self.cut.splits_line);
-        if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
-            return self.out.push_str(source);
-        }
-        self.prefix(
-            if line.lazy {
-                line.containers()
-            } else {
-                self.inherited
-            },
-            self.out.is_empty(),
-        );
-        if resumed && line.kind == Kind::Indented {
-            self.out.push_str("    ");
-        }
-        if resumed || reopened {
-            self.out.extend(std::iter::repeat_n(' ', line.pad.into()));
-        } else if !is_stray && !line.lazy {
-            let mut cursor = Cursor::new(source);
-            cursor.enter(self.inherited);
-            if line.kind != Kind::Blank {
-                self.out.extend(std::iter::repeat_n(' ', self.inset));
-            }
-            self.out
-                .extend(expand_tabs(source).chars().skip(cursor.column()));
-        }
-    }
-
-    /// Writes the markers that open `containers`, or those that continue them.
-    fn prefix(&mut self, containers: &[Container], opening: bool) {
-        for (depth, container) in containers.iter().enumerate() {
-            let is_inherited = depth < self.inherited.len();
-            if depth == self.inherited.len() {
-                self.out.extend(std::iter::repeat_n(' ', self.inset));
-            }
-            match *container {
-                Container::Quote if is_inherited && self.level == Repair::Minimal => {}
-                Container::Quote => self.out.push_str("> "),
-                Container::Item { width, .. } if !is_inherited => {
-                    self.out.extend(std::iter::repeat_n(' ', width.into()));
-                }
-                Container::Item {
-                    width,
-                    number,
-                    mark,
-                } if self.lists_kept => {
-                    let mut marker = number.map(|number| number.to_string()).unwrap_or_default();
-                    marker.push(mark.into());
-                    let width = usize::from(width).min(marker.len() + 4);
-                    let shown = if opening { &marker } else { "" };
-                    self.out.push_str(&format!("{shown:width$}"));
-                }
-                Container::Item { .. } => {}
-            }
-        }
-    }
-
     fn header(&mut self, header: Option<&str>) {
         for row in header.into_iter().flat_map(str::lines) {
             self.start_line();
@@ -352,204 +285,6 @@ impl Writer<'_> {
             self.has_header = true;
         }
     }
-
-    fn open_fence(&mut self, index: usize, fence: &Fence, reopened: bool) {
-        let least = self.level == Repair::Minimal;
-        let marker = if least {
-            self.shortest_marker(index, fence.mark)
-        } else {
-            // What is left of a line may be all marks.
-            let is_rest = index == 0 && self.outline.resumed;
-            let needed = is_rest.then(|| self.safe_len(0..=0, fence.mark));
-            marker(fence.mark, fence.len.max(needed.unwrap_or(0)))
-        };
-        self.out.push_str(&marker);
-        self.out.push_str(if least { "" } else { &fence.language });
-        self.fence = Some(OpenFence { marker, reopened });
-    }
-
-    /// Opens a fence around indented code, which could not start with a blank line.
-    fn fence_indented(&mut self) {
-        let marker = self.shortest_marker(0, b'`');
-        self.prefix(self.inherited, true);
-        self.out.push_str(&marker);
-        self.fence = Some(OpenFence {
-            marker,
-            reopened: true,
-        });
-    }
-
-    /// The shortest marker for the code from `index` on, of `mark` unless the other is shorter.
-    fn shortest_marker(&self, index: usize, mark: u8) -> String {
-        let other = if mark == b'`' { b'~' } else { b'`' };
-        let [len, other_len] = [mark, other].map(|mark| self.safe_len(index..=self.cut.line, mark));
-        marker(
-            if other_len < len { other } else { mark },
-            len.min(other_len),
-        )
-    }
-
-    /// The length of a marker that no line of the first code in `lines` would close.
-    fn safe_len(&self, lines: RangeInclusive<usize>, mark: u8) -> usize {
-        let lines = self.outline.lines[lines].iter();
-        let code = lines.skip_while(|line| line.kind == Kind::FenceOpen);
-        code.take_while(|line| line.kind.is_code())
-            .map(|line| self.text[line.body..line.end.min(self.cut.end)].trim())
-            .filter(|code| code.bytes().all(|byte| byte == mark))
-            .fold(3, |len, code| len.max(code.len() + 1))
-    }
-
-    fn close_fence(&mut self, inside: &Line) {
-        if let Some(fence) = self.fence.take() {
-            self.start_line();
-            self.prefix(inside.containers(), false);
-            self.out.push_str(&fence.marker);
-        }
-    }
-
-    fn prose(&mut self, index: usize, content: &str) {
-        let line = &self.outline.lines[index];
-
-        let start = self.out.len();
-        if index == 0 {
-            if self.has_header && line.kind == Kind::Row && self.outline.resumed {
-                // Past the last column, more empty cells would only crowd out the text.
-                let delimiters = line.header().and_then(|header| header.lines().last());
-                let most = delimiters.and_then(columns).unwrap_or(1);
-                let cells = self.outline.cells_done.min(most);
-                self.out.push_str(&"| ".repeat(cells + 1));
-                self.added = self.out.len();
-            }
-            for span in self.level.repaired(&self.outline.carried) {
-                let closer = &self.text[span.inner.end..span.outer.end];
-                self.out.push_str(match span.kind {
-                    SpanKind::Link => "[",
-                    SpanKind::Image => "![",
-                    _ => closer,
-                });
-                if span.kind == SpanKind::Code && content.starts_with('`') {
-                    self.out.push(' ');
-                }
-            }
-        }
-        let written = self.with_formulas_as_code(line, content);
-        if line.kind.has_cells() && !self.has_header {
-            // Only a table would take the backslash out of a code span.
-            self.out.push_str(&written.replace("\\|", "|"));
-        } else {
-            self.out.push_str(&written);
-        }
-        if index == self.cut.line {
-            self.close_spans(&written);
-        }
-
-        let moved = (index == 0 && !self.has_spacer) || (line.lazy && !self.inherited.is_empty());
-        let shortened = index == self.cut.line && self.cut.splits_line;
-        let may_change =
-            moved || (shortened && (line.lazy || !opens_block(line.content(self.text))));
-        if may_change && !line.in_formula && (line.kind.is_paragraph() || line.kind.has_cells()) {
-            self.keep_as_text(
-                start,
-                (index > 0 || self.has_spacer) && line.kind == Kind::Continuation,
-            );
-        }
-    }
-
-    /// The formulas of which the piece has only a part.
-    fn cut_formulas(&self) -> impl Iterator<Item = &Span> {
-        let begun = self.open.iter().filter(|span| !span.is_carried());
-        let spans = self.outline.carried.iter().chain(begun);
-        spans.filter(|span| span.kind == SpanKind::Formula)
-    }
-
-    /// The `content` of `line`, with backticks around each part of a formula that is cut.
-    fn with_formulas_as_code<'c>(&self, line: &Line, content: &'c str) -> Cow<'c, str> {
-        let (mut written, mut done) = (String::new(), 0);
-        for Span { outer, .. } in self.cut_formulas() {
-            let [from, to] =
-                [outer.start, outer.end].map(|at| at.saturating_sub(line.body).min(content.len()));
-            let part = content[from..to].trim();
-            if !part.is_empty() {
-                // Outside its formula, a pipe would end the cell.
-                let pipe = if line.kind.has_cells() { "\\|" } else { "|" };
-                written.extend([&content[done..from], "`", &part.replace('|', pipe), "`"]);
-                done = to;
-            }
-        }
-        match done {
-            0 => content.into(),
-            _ => (written + &content[done..]).into(),
-        }
-    }
-
-    /// Ends the piece, whose last line is `content`, inside the spans that are open.
-    fn close_spans(&mut self, content: &str) {
-        let in_code = self
-            .open
-            .last()
-            .is_some_and(|span| span.kind == SpanKind::Code);
-        if ends_in_escape(content) && !in_code {
-            let below = self
-                .outline
-                .lines
-                .get(self.cut.line + 1)
-                .filter(|_| !self.cut.splits_line);
-            let ends_line = self.cut.end == self.outline.lines[self.cut.line].end;
-            if ends_line
-                && content.len() > 1
-                && ends_in_break(content, self.is_rendered)
-                && below.is_some_and(|line| line.kind == Kind::Continuation)
-            {
-                // It is a line break, which the cut now makes.
-                self.out.pop();
-            } else if self.level.repaired(self.open).next().is_some() {
-                self.out.push('\\');
-            }
-        }
-        if in_code && content.ends_with('`') {
-            self.out.push(' ');
-        }
-        for span in self.level.repaired(self.open).rev() {
-            self.out
-                .push_str(&self.text[span.inner.end..span.outer.end]);
-        }
-    }
-
-    /// Escapes the line that starts at `start`, if it has come to look like another block.
-    fn keep_as_text(&mut self, start: usize, continues: bool) {
-        let line = &self.out[start..];
-        let may_end_paragraph = continues && line.starts_with(['=', '-', '|', ':']);
-        if !opens_block(line) && !may_end_paragraph {
-            return;
-        }
-        if continues && !self.is_rendered {
-            // So far indented, a line can only continue the paragraph.
-            self.out.insert_str(start, "    ");
-        } else {
-            let digits = line.bytes().take_while(u8::is_ascii_digit).count();
-            let guard = if line.starts_with('`') {
-                WORD_JOINER
-            } else {
-                '\\'
-            };
-            self.out.insert(start + digits, guard);
-        }
-    }
-}
-
-fn marker(mark: u8, len: usize) -> String {
-    std::iter::repeat_n(char::from(mark), len).collect()
-}
-
-fn expand_tabs(margin: &str) -> String {
-    let mut expanded = String::with_capacity(margin.len());
-    for c in margin.chars() {
-        match c {
-            '\t' => expanded.push_str(&"    "[expanded.len() % 4..]),
-            _ => expanded.push(c),
-        }
-    }
-    expanded
 }
 
 /// Takes out of `message` the blank lines that only the Markdown of `piece` needed.
