@@ -55,7 +55,8 @@ pub struct AskedModel(pub Option<ModelRef>);
 /// On a run that repeats a turn which the model has failed, at a pace that its inbox keeps.
 ///
 /// The message itself may be the cause. So Failover cools nothing for another failure, unless the
-/// server names a wait, and keeps no other prompt waiting for this one.
+/// server names a wait, and keeps no other prompt waiting for this one. Retry does not go on with
+/// calls that fail slowly.
 #[derive(Clone, Copy, Debug)]
 pub struct PacedRetry;
 

@@ -11,11 +11,13 @@
 //! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
 //! | call the model several times, with failover in each | [`Turn::child`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
+//! | say that the model is down, and not only slow | [`ModelTrouble`] |
 //! | let the receiver acknowledge the message | [`Turn::acknowledge`] |
 //! | take the place of Chunk, Deliver or Session | [`PieceSender`], [`TurnRun`], [`SessionControl`] |
 
 mod annotation;
 mod checkpoint;
+mod delay;
 mod detector;
 mod end;
 mod handle;
@@ -34,6 +36,7 @@ pub use self::{
     annotation::{
         AskedModel, PacedRetry, Presentation, ShownToGuests, StandingNotes, StoppedSomething,
     },
+    delay::{DelayNotice, ModelTrouble, with_delay_notice},
     detector::InboxDetector,
     end::{Ended, Ending},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},

@@ -35,17 +35,26 @@ struct Rig {
 impl Rig {
     /// `fails` gets each prompt, and the seconds since the start.
     fn new(fails: impl Fn(&Prompt, u64) -> Option<LlmError> + Send + Sync + 'static) -> Self {
+        Self::failing_after(Duration::ZERO, &["a", "b"], fails)
+    }
+
+    /// A call that fails takes `delay` longer than one that succeeds.
+    fn failing_after(
+        delay: Duration,
+        keys: &[&str],
+        fails: impl Fn(&Prompt, u64) -> Option<LlmError> + Send + Sync + 'static,
+    ) -> Self {
         let (began, calls) = (Instant::now(), Arc::<Mutex<Vec<_>>>::default());
         let log = calls.clone();
         let model = ScriptedModel::from_fn(move |prompt| {
             log.lock().unwrap().push(began.elapsed());
             let script = Script::new().pause(Duration::from_millis(200));
             match fails(prompt, began.elapsed().as_secs()) {
-                Some(error) => script.fail(error),
+                Some(error) => script.pause(delay).fail(error),
                 None => script.text(prompt.last_user_text().replace('\n', "+")),
             }
         });
-        let keys = ["a", "b"].map(|id| Profile::api_key(id, id));
+        let keys = keys.iter().map(|&id| Profile::api_key(id, id));
         let failover = FailoverLayer::new(keys).with_model(ModelRef::new("p", "main"));
         let model = failover.layer(PerRequestRetryLayer::llm().with_seed(1).layer(model));
         let sink = RecordingSink::new();
@@ -181,6 +190,102 @@ async fn a_message_that_fails_while_others_succeed_is_given_up_within_two_minute
         assert_eq!(rig.settle().await, 1);
         assert_eq!(rig.texts_in("1"), [DELAYED, FAILED, "next"]);
         assert!(rig.seen_in("1")[2].1 < 120, "{:?}", rig.seen_in("1"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn so_is_one_whose_calls_fail_slowly() {
+    for (delay, keys) in [(20, &["a"][..]), (15, &["a", "b"])] {
+        let is_poison = |prompt: &Prompt| prompt.last_user_text() == "poison";
+        let rig = Rig::failing_after(secs(delay), keys, move |it, _| is_poison(it).then(down));
+        let process = rig.world.start();
+        process.say("poison").await;
+        for chat in 0..40 {
+            sleep(secs(7)).await;
+            say_in(&process, chat + 100, "hi").await;
+        }
+        assert_eq!(rig.settle().await, 1);
+        let seen = rig.seen_in("1");
+        assert_eq!(rig.texts_in("1"), [DELAYED, FAILED]);
+        assert!(seen[0].1 == 30 && seen[1].1 < 120, "{keys:?} {seen:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_of_slow_failures_blames_no_message_whenever_it_ends() {
+    for end in [50, 75, 100, 115, 150] {
+        let rig = Rig::failing_after(secs(20), &["a"], move |_, now| (now < end).then(down));
+        let process = rig.world.start();
+        for chat in 0..25 {
+            say_in(&process, chat, "hi").await;
+            sleep(secs(7)).await;
+        }
+        assert_eq!(rig.settle().await, 0, "{end}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_is_told_during_a_try_and_not_again_after_a_crash() {
+    let rig = Rig::failing_after(secs(20), &["a"], |_, now| (now < 300).then(down));
+    let process = rig.world.start();
+    process.say("a").await;
+    process.crash_after(35_000).await;
+    assert_eq!(rig.seen_in("1"), [(DELAYED.into(), 30)]);
+    let _process = rig.world.start();
+    assert_eq!(rig.settle().await, 0);
+    assert_eq!(rig.texts_in("1"), [DELAYED, "a"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_chat_is_told_while_failover_waits_and_no_answer_passes_the_notice() {
+    let limited = || LlmError::new(ErrorClass::RateLimit, "slow down").with_retry_after(secs(25));
+    let rig = Rig::new(move |_, now| (now < 40).then(limited));
+    let process = rig.world.start();
+    for chat in 0..5 {
+        say_in(&process, chat, "hi").await;
+        sleep(secs(2)).await;
+    }
+    assert_eq!(rig.settle().await, 0);
+    for chat in 0..5 {
+        let seen = rig.seen_in(&chat.to_string());
+        assert_eq!(rig.texts_in(&chat.to_string()), [DELAYED, "hi"]);
+        assert!(seen[0].1 - 2 * chat <= 32, "{chat} {seen:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_that_is_only_slow_causes_no_notice() {
+    let model = ScriptedModel::always(Script::new().pause(secs(100)).text("answer"));
+    let sink = RecordingSink::new();
+    let world = World::new(&model, &sink);
+    let process = world.start();
+    process.say("a").await;
+    world.settle().await;
+    assert_eq!(sink.texts(), ["answer"]);
+}
+
+#[cfg(all(feature = "openai", feature = "agent"))]
+#[tokio::test(start_paused = true)]
+async fn a_vendor_that_does_not_respond_causes_the_notice_and_an_agent_at_work_does_not() {
+    use tower_reply::llm::{Agent, OpenAi};
+    let silent = || {
+        tower::service_fn(
+            async |_: http::Request<http_body_util::Full<bytes::Bytes>>| {
+                std::future::pending::<Result<http::Response<String>, std::io::Error>>().await
+            },
+        )
+    };
+    let models = [
+        (BoxLlm::new(OpenAi::new(silent())), vec![DELAYED]),
+        (BoxLlm::new(Agent::new(silent())), vec![]),
+    ];
+    for (model, expected) in models {
+        let sink = RecordingSink::new();
+        let world = World::new(&model, &sink);
+        let process = world.start();
+        process.say("a").await;
+        sleep(secs(32)).await;
+        assert_eq!(sink.texts(), expected);
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Notices {
     /// The model reached the time limit of a turn.
     #[serde(alias = "timeLimit")]
     pub time_limit: String,
-    /// A stored message has waited 30 s for a model that is down.
+    /// A stored message has waited 30 s for a model that fails or does not respond.
     pub delayed: String,
     /// The sender has more messages waiting than an inbox keeps for one.
     pub flooded: String,

@@ -15,7 +15,7 @@ use crate::{
         Address, BoxError, Delivery, Error, FinishReason, Inbound, InboundKind, LlmError, NotReady,
         Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
     },
-    turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_time_limit},
+    turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_delay_notice, with_time_limit},
     util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
 };
 
@@ -174,6 +174,12 @@ where
         Ok(Outcome::Silent)
     }
 
+    async fn tell_of_delay(self, address: Address) {
+        if let Err(error) = self.tell(address, Notice::Delayed).await {
+            tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not send a notice");
+        }
+    }
+
     /// Sends the reply, and keeps the typing sign on meanwhile.
     async fn send(
         &mut self,
@@ -185,6 +191,9 @@ where
         let typing = Typing::new(address, turn);
         let typing_sink = self.typing.map(|interval| (self.sink.clone(), interval));
         let work = async {
+            let output = &mut *self;
+            let tell = move || output.clone().tell_of_delay(address.clone());
+            let delivery = with_delay_notice(turn, delivery, tell);
             let Some(delivery) = turn.unless_stopped(delivery).await else {
                 return Ok(Receipts::default());
             };

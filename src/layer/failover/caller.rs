@@ -18,6 +18,9 @@ pub(super) trait Caller: Send {
     /// Gives back any capacity that the inner service's readiness reserved.
     fn release(&mut self);
 
+    /// Called when a call has failed, or the request has to wait for a target.
+    fn report_trouble(&self) {}
+
     /// How long the request has been in line below this layer, over all its calls.
     fn waited(&self) -> Duration {
         Duration::ZERO

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     message::{Cancelled, Error, ErrorClass, LlmError, LlmService, Prompt, Reply, Target},
-    turn::{PacedRetry, WaitingTime},
+    turn::{ModelTrouble, PacedRetry, WaitingTime},
     util::{Quotable, Secrets, ready},
 };
 
@@ -98,6 +98,10 @@ impl<S: LlmService> Caller for PromptCaller<S> {
 
     fn release(&mut self) {
         self.inner = self.inner.clone();
+    }
+
+    fn report_trouble(&self) {
+        ModelTrouble::report_failure(self.prompt.turn());
     }
 
     fn waited(&self) -> Duration {

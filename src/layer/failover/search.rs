@@ -81,7 +81,11 @@ impl Search {
     ) -> Result<(Pick, C::Output), Error> {
         release_if_waiting(self.shared.catch_up(), || caller.release()).await;
         loop {
-            let Some(mut pick) = release_if_waiting(self.pick(), || caller.release()).await else {
+            let pick = release_if_waiting(self.pick(), || {
+                caller.release();
+                caller.report_trouble();
+            });
+            let Some(mut pick) = pick.await else {
                 return Err(self.exhausted());
             };
             let model = self.plan.model(pick.slot.model);
@@ -96,6 +100,7 @@ impl Search {
                     return Ok((pick, output));
                 }
                 Ok(Err(failed)) => {
+                    caller.report_trouble();
                     if let Decision::Final(error) = self.failed(pick, failed) {
                         return Err(error);
                     }

@@ -18,7 +18,7 @@ use crate::{
     util::catch_panic,
 };
 
-pub(super) type Call = BoxFuture<'static, Result<(), Error>>;
+type Call = BoxFuture<'static, Result<(), Error>>;
 
 /// A chat's instance of the inner service.
 pub(super) struct InnerService<S> {
@@ -32,7 +32,7 @@ where
     S: Service<Inbound, Error: Into<BoxError>, Future: Send + 'static> + Clone,
 {
     /// Once the service is ready, takes `message` and calls the service with it.
-    pub(super) fn poll_call(
+    fn poll_call(
         &mut self,
         message: &mut Option<Inbound>,
         cx: &mut Context<'_>,

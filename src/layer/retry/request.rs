@@ -1,8 +1,14 @@
+use std::time::Duration;
+
 use crate::{
     message::{Address, Error, Outbound, PieceKind, Prompt, SendError, SendErrorKind, Target},
-    turn::Turn,
+    turn::{ModelTrouble, PacedRetry, Turn},
     util::{Quotable, Secrets},
 };
+
+/// An inbox repeats a paced turn anyway, and learns whether the message is at fault only when the
+/// run ends. So a run that has been failing for this long ends.
+const LONGEST_PACED_FAILURE: Duration = Duration::from_secs(10);
 
 /// A single request, which is safe to repeat by itself.
 ///
@@ -110,6 +116,13 @@ impl Retryable for Prompt {
         Prompt::target(self)
     }
 
+    fn wants_retry(&self) -> bool {
+        let is_long = |since: tokio::time::Instant| since.elapsed() >= LONGEST_PACED_FAILURE;
+        let is_left_to_inbox = self.turn().get::<PacedRetry>().is_some()
+            && ModelTrouble::first_failure(self.turn()).is_some_and(is_long);
+        !is_left_to_inbox && !self.target().is_some_and(Target::has_alternative)
+    }
+
     fn has_effect(&self) -> bool {
         false
     }
@@ -120,6 +133,13 @@ impl Retryable for Prompt {
 
     fn stopped_by(&self) -> Option<&Turn> {
         Some(self.turn())
+    }
+
+    fn before_retry(&self, error: &Error) {
+        ModelTrouble::report_failure(self.turn());
+        if let Some(target) = self.target() {
+            target.report_retry(error);
+        }
     }
 
     fn describe(&self, error: &Error) -> String {

@@ -22,7 +22,7 @@ use crate::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
         Part, Prompt, Reply, Target,
     },
-    turn::StandingNotes,
+    turn::{ModelTrouble, StandingNotes},
     util::{
         Quotable, Secrets,
         net::{HttpService, Transport},
@@ -106,7 +106,13 @@ impl Endpoint {
                 .with_headers(request.headers())
                 .with(request.uri().query().unwrap_or_default())
                 .with_words(Quotable::Prompt(prompt.clone()));
-            let sending = self.transport.send(request);
+            let sending = async {
+                // A vendor's stream opens before the model thinks. An agent may respond only at its end.
+                ModelTrouble::report_unanswered(prompt.turn(), D::LIMITS.is_some());
+                let response = self.transport.send(request).await;
+                ModelTrouble::report_unanswered(prompt.turn(), false);
+                response
+            };
             let failure = match read::<D::Decoder>(sending, output, self.timeouts, secrets).await {
                 Ok(reply) => {
                     if let Some(adjustments) = healer.into_lasting_adjustments(prompt) {

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use hashlink::LruCache;
 use tokio::{
     sync::{Mutex as FairMutex, Notify},
     time::{Instant, timeout_at},
@@ -20,6 +21,9 @@ const HIGHEST_RATE: f64 = 1_000.0;
 /// A model that has come back is noticed within this time.
 pub(super) const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 
+/// For how many models the latest answer is remembered while none of them fails.
+const REMEMBERED_MODELS: usize = 256;
+
 /// Names the model that a turn asked for. `None` if no layer has said.
 pub(super) type ModelName = Option<Arc<str>>;
 
@@ -28,7 +32,22 @@ pub(super) type ModelName = Option<Arc<str>>;
 /// Inboxes whose turns ask the same models should [share](crate::InboxLayer::with_outage_tracker)
 /// one. Then they recover at one pace, and an answer in any of them shows that a model works.
 #[derive(Clone, Default)]
-pub struct OutageTracker(Arc<Mutex<HashMap<ModelName, Weak<FailingModel>>>>);
+pub struct OutageTracker(Arc<Mutex<Models>>);
+
+struct Models {
+    failing: HashMap<ModelName, Weak<FailingModel>>,
+    /// The latest start of a turn that was answered. A slow first try is judged by it.
+    worked_at: LruCache<ModelName, Instant>,
+}
+
+impl Default for Models {
+    fn default() -> Self {
+        Self {
+            failing: HashMap::new(),
+            worked_at: LruCache::new(REMEMBERED_MODELS),
+        }
+    }
+}
 
 debug_fields!(OutageTracker);
 
@@ -36,19 +55,23 @@ impl OutageTracker {
     /// The model is tracked for as long as the result is held.
     pub(super) fn track(&self, name: &ModelName, now: Instant) -> Arc<FailingModel> {
         let mut models = lock(&self.0);
-        if let Some(model) = models.get(name).and_then(Weak::upgrade) {
+        if let Some(model) = models.failing.get(name).and_then(Weak::upgrade) {
             return model;
         }
-        let model = Arc::new(FailingModel::new(now));
-        models.retain(|_, model| model.strong_count() > 0);
-        models.insert(name.clone(), Arc::downgrade(&model));
+        let model = Arc::new(FailingModel::new(models.worked_at.peek(name).copied(), now));
+        models.failing.retain(|_, model| model.strong_count() > 0);
+        models.failing.insert(name.clone(), Arc::downgrade(&model));
         model
     }
 
     /// Records that the model has begun to answer a turn that started at `started`.
     pub(super) fn answered(&self, name: &ModelName, started: Instant) {
-        let model = lock(&self.0).get(name).and_then(Weak::upgrade);
-        if let Some(model) = model {
+        let mut models = lock(&self.0);
+        match models.worked_at.get_mut(name) {
+            Some(worked_at) => *worked_at = started.max(*worked_at),
+            None => drop(models.worked_at.insert(name.clone(), started)),
+        }
+        if let Some(model) = models.failing.get(name).and_then(Weak::upgrade) {
             model.answered(started);
         }
     }
@@ -82,12 +105,15 @@ pub(super) struct Results {
 }
 
 impl FailingModel {
-    fn new(now: Instant) -> Self {
+    fn new(worked_at: Option<Instant>, now: Instant) -> Self {
         Self {
             state: Mutex::new(State {
                 rate: FIRST_RATE,
                 failing_since: None,
-                results: Results::default(),
+                results: Results {
+                    worked_at,
+                    ..Results::default()
+                },
             }),
             line: FairMutex::new(now),
             sped_up: Notify::new(),

@@ -11,11 +11,12 @@ use tokio::time::Instant;
 
 use super::{
     blame::Blame,
+    patience::{Patience, is_throttling},
     tracker::{FailingModel, LONGEST_PAUSE, ModelName, OutageTracker},
 };
 use crate::{
-    message::{Error, ErrorClass, LlmError},
-    turn::{AskedModel, Turn},
+    message::{Error, LlmError},
+    turn::{AskedModel, DelayNotice, ModelTrouble, Turn},
     util::after,
 };
 
@@ -33,27 +34,6 @@ pub(crate) struct Outage {
     pub(crate) model: ModelName,
     /// Whether the chat needs no notice of the delay any more.
     pub(crate) is_told: bool,
-}
-
-/// Which failures of the model a run is tried again after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
-    /// Any that may pass.
-    Any,
-    /// Others succeed, so only a lack of capacity is not the message's own fault.
-    Throttling,
-    /// The message has waited long enough.
-    None,
-}
-
-impl Patience {
-    pub(crate) fn allows(self, error: &LlmError) -> bool {
-        match self {
-            Self::Any => error.is_transient(),
-            Self::Throttling => error.is_transient() && is_throttling(error),
-            Self::None => false,
-        }
-    }
 }
 
 /// Only the first message of a chat is tried again. The others wait behind it.
@@ -104,10 +84,16 @@ impl OutageWait {
             return Patience::Any;
         };
         first.slot = Slot::NotAsked;
-        match first.blame.is_due(first.model.results(), now) {
-            true => Patience::Throttling,
-            false => Patience::Any,
-        }
+        Patience::unless_own_fault(first.blame, first.model.clone())
+    }
+
+    /// The notice that a run may send, if the chat has had none. Only a retry knows of an outage.
+    pub(crate) fn notice_for_run(&self, is_retry: bool, age: Duration) -> Option<DelayNotice> {
+        (!self.is_told).then(|| match is_retry {
+            // If the model is back, the answer makes it needless.
+            true => DelayNotice::after(NOTICE_AGE.saturating_sub(age).max(SHORTEST_WAIT)),
+            false => DelayNotice::on_trouble_after(NOTICE_AGE),
+        })
     }
 
     /// Records that `turn` is being answered, if it is by a model.
@@ -135,15 +121,17 @@ impl OutageWait {
         let name = model_of(turn);
         let model = self.tracker.track(&name, now);
         let before = model.results();
+        let may_be_own_fault = !error.find().is_some_and(is_throttling);
         let is_same = |first: &First| first.id == id && Arc::ptr_eq(&first.model, &model);
         if let Some(first) = self.first.as_mut().filter(|first| is_same(first)) {
             model.failed(false, now);
-            let may_be_own_fault = !error.find().is_some_and(is_throttling);
             let blame = &mut first.blame;
             blame.failed(may_be_own_fault, before, model.results(), now);
         } else {
             model.failed(true, now);
-            self.first = Some(First::new(id, model, now));
+            let since = ModelTrouble::first_failure(turn).unwrap_or(now);
+            let blame = Blame::new(model.results(), since, may_be_own_fault);
+            self.first = Some(First::new(id, model, blame));
         }
         self.since.get_or_insert(now);
         // Only a Deliver can send the notice.
@@ -165,10 +153,11 @@ impl OutageWait {
     pub(crate) fn resume(&mut self, id: u64, outage: &Outage, age: Duration, now: Instant) {
         if self.first.as_ref().is_none_or(|first| first.id != id) {
             let model = self.tracker.track(&outage.model, now);
-            self.first = Some(First::new(id, model, now));
+            let blame = Blame::new(model.results(), now, false);
+            self.first = Some(First::new(id, model, blame));
             self.since = now.checked_sub(age.saturating_sub(outage.since_age));
-            self.is_told |= outage.is_told;
         }
+        self.is_told |= outage.is_told;
     }
 
     /// When that message, of this age, is to get its notice. `None` if it needs none.
@@ -208,19 +197,14 @@ impl OutageWait {
 }
 
 impl First {
-    fn new(id: u64, model: Arc<FailingModel>, now: Instant) -> Self {
+    fn new(id: u64, model: Arc<FailingModel>, blame: Blame) -> Self {
         Self {
             id,
-            blame: Blame::new(model.results(), now),
             model,
+            blame,
             slot: Slot::NotAsked,
         }
     }
-}
-
-/// Whether the provider or this process had no room. That hits any message, while others get through.
-fn is_throttling(error: &LlmError) -> bool {
-    error.class() == ErrorClass::RateLimit || error.is_local()
 }
 
 fn model_of(turn: &Turn) -> ModelName {

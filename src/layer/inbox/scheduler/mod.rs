@@ -29,7 +29,7 @@ use super::{
 use crate::{
     message::{BoxError, Inbound, Intent, Notice},
     state::FormatError,
-    turn::{StoppedSomething, WaitingTime},
+    turn::{DelayNotice, StoppedSomething, WaitingTime},
 };
 
 /// How many of a chat's messages are with the inner service at once: what Queue holds by default.
@@ -214,6 +214,7 @@ impl ChatScheduler {
         let stored = self.waiting.get_mut(&id)?;
         let age = stored.age(now);
         let outage = stored.progress.outage.as_mut()?;
+        outage.is_told |= DelayNotice::is_in(&stored.progress.record);
         self.outage.resume(id, outage, age, now);
         let held_until = backoff.or_else(|| self.outage.ask_for_slot(age, now))?;
         match self.outage.notice_at(age, now) {
@@ -297,8 +298,14 @@ impl ChatScheduler {
                 .extend(stored.bury(String::new(), &self.policy));
         }
         let (clock, wake_writer) = (self.clock.clone(), self.wake_writer.clone());
-        let patience = self.outage.start(id, stored.age(now), now);
+        let age = stored.age(now);
+        let patience = self.outage.start(id, age, now);
+        let notice = self.outage.notice_for_run(stored.outage().is_some(), age);
+        let notice = notice.filter(|_| !stored.has_begun());
         let run = Run::new(stored, self.policy, patience, clock, wake_writer, now);
+        if let Some(notice) = notice {
+            run.turn.insert(notice);
+        }
         self.runs.push(run);
     }
 

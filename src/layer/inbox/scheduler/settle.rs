@@ -9,7 +9,6 @@ use crate::{
     layer::inbox::{
         Change, LOG,
         journal::RunJournal,
-        outage::Patience,
         policy::is_overload,
         run::Run,
         stored::StoredMessage,
@@ -80,7 +79,7 @@ impl ChatScheduler {
         let is_unrecorded = was_visible && !stored.has_begun();
         let is_of_model = error.find::<LlmError>().is_some() && !stored.has_begun();
         if !journal.will_retry(&error) || is_unrecorded || (is_of_model && turn.effects() > 0) {
-            if journal.patience == Patience::Throttling && !was_visible {
+            if journal.patience.has_blamed() && !was_visible {
                 tracing::warn!(target: LOG, %chat, id = stored.id, "the model keeps failing on this message, and answers others");
             }
             return self
