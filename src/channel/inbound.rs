@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::Deserialize;
 
 use crate::{
-    message::{Attachment, CommandLine, Inbound, MediaKind, MediaSource, Quote, Sender},
+    message::{Attachment, CommandLine, Inbound, MediaKind, MediaSource, Quote, QuoteKind, Sender},
     util::debug_fields,
 };
 
@@ -51,38 +51,59 @@ pub fn describe_contact(name: Option<&str>, phone_number: Option<&str>) -> Strin
     )
 }
 
-fn describe(what: &str, details: impl IntoIterator<Item = Option<String>>) -> String {
-    let details: Vec<_> = details.into_iter().flatten().collect();
-    format!("[{what}: {}]", details.join("; "))
+/// The text for something that the sender shared and did not type, as in `[Poll: Lunch?; Yes; No]`.
+/// With no details it names a kind of message that cannot be read.
+///
+/// No word of it is taken for a command or a directive.
+pub fn describe(what: &str, details: impl IntoIterator<Item = Option<String>>) -> String {
+    let details = details.into_iter().flatten().filter(|it| !it.is_empty());
+    let details = details.collect::<Vec<_>>().join("; ");
+    let colon = if details.is_empty() { "" } else { ": " };
+    without_commands(&format!("[{what}{colon}{details}]"))
 }
 
-/// Adds the message that `inbound` replies to. Its files come along, since the question is often
-/// about them.
+/// `text`, which the sender did not type, with a word joiner before each slash that starts a word.
+pub fn without_commands(text: &str) -> String {
+    let words = text.split_inclusive(char::is_whitespace);
+    let mark = |word: &str| {
+        if word.starts_with('/') {
+            "\u{2060}"
+        } else {
+            ""
+        }
+    };
+    words.flat_map(|word| [mark(word), word]).collect()
+}
+
+/// Adds a message that `inbound` replies to or forwards. Its files come along, since the question is
+/// often about them.
 pub fn with_quoted(
     inbound: Inbound,
-    author: Option<String>,
-    text: &str,
+    mut quote: Quote,
     files: impl IntoIterator<Item = Attachment>,
 ) -> Inbound {
-    let files = files.into_iter();
-    let mut files: Vec<_> = files.filter(|it| it.kind() != MediaKind::Sticker).collect();
+    let is_reply = quote.kind == QuoteKind::Reply;
+    let author = quote.author.as_deref().unwrap_or_default();
+    let files = files.into_iter().map(|file| file.with_author(author));
+    let is_worth_bringing = |file: &Attachment| !is_reply || file.kind() != MediaKind::Sticker;
+    let mut files: Vec<_> = files.filter(is_worth_bringing).collect();
     // With a file, `/new` or `/think high` would be taken for a question about it.
     let has_no_question = |line: CommandLine| line.arguments().split_whitespace().count() <= 1;
-    let has_files = !files.is_empty();
-    let mark = if !has_files {
-        ""
-    } else if inbound.is_in_album() || inbound.command().is_some_and(has_no_question) {
-        // Each part of an album repeats the quote, and would bring them again.
+    // Each part of an album repeats the quote, and would bring them again.
+    let leaves_files = inbound.is_in_album() || inbound.command().is_some_and(has_no_question);
+    if !files.is_empty() && is_reply && leaves_files {
         files.clear();
-        "\n[Not shown to you: its files]"
-    } else {
-        "\n[Its files are attached to this message]"
-    };
-    if text.is_empty() && mark.is_empty() {
+        quote.text.push_str("\n[Not shown to you: its files]");
+        quote.is_incomplete = true;
+    } else if !files.is_empty() {
+        quote
+            .text
+            .push_str("\n[Its files are attached to this message]");
+    }
+    if quote.text.is_empty() {
         return inbound;
     }
-    let quote = Quote::new(author, format!("{text}{mark}"));
-    let inbound = inbound.with_quote(quote.with_incomplete(has_files && files.is_empty()));
+    let inbound = inbound.with_quote(quote);
     files.into_iter().fold(inbound, Inbound::with_attachment)
 }
 

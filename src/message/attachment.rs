@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -11,6 +11,10 @@ pub struct Attachment {
     media_type: Option<Arc<str>>,
     name: Option<Arc<str>>,
     smaller_sizes: Box<[String]>,
+    stated_size: Option<u64>,
+    duration: Option<Duration>,
+    author: Option<Arc<str>>,
+    text: Option<Arc<str>>,
 }
 
 /// What an [`Attachment`] holds.
@@ -50,6 +54,10 @@ impl Attachment {
             media_type: None,
             name: None,
             smaller_sizes: Box::default(),
+            stated_size: None,
+            duration: None,
+            author: None,
+            text: None,
         }
     }
 
@@ -74,6 +82,57 @@ impl Attachment {
     pub fn with_smaller_sizes(mut self, references: impl IntoIterator<Item = String>) -> Self {
         self.smaller_sizes = references.into_iter().collect();
         self
+    }
+
+    /// Replaces its content, and keeps all else that is known of it.
+    pub fn with_source(mut self, source: MediaSource) -> Self {
+        self.source = source;
+        self
+    }
+
+    /// Sets the bytes that the platform says it has, so that one past a limit is not fetched.
+    pub fn with_stated_size(mut self, bytes: u64) -> Self {
+        self.stated_size = Some(bytes);
+        self
+    }
+
+    /// Sets how long the platform says that a recording plays.
+    pub fn with_duration(mut self, duration: Duration) -> Self {
+        self.duration = Some(duration);
+        self
+    }
+
+    /// Says that it is not the sender's own, but came with a [quote](super::Quote) of `author`.
+    /// The name is empty if the platform does not tell it.
+    pub fn with_author(mut self, author: impl Into<Arc<str>>) -> Self {
+        self.author = Some(author.into());
+        self
+    }
+
+    /// Sets its content in words: a recording's transcript, or a file's text.
+    pub fn with_text(mut self, text: impl Into<Arc<str>>) -> Self {
+        self.text = Some(text.into());
+        self
+    }
+
+    /// The bytes that the platform says it has.
+    pub fn stated_size(&self) -> Option<u64> {
+        self.stated_size
+    }
+
+    /// How long the platform says that a recording plays.
+    pub fn duration(&self) -> Option<Duration> {
+        self.duration
+    }
+
+    /// Whose it is, if it is not the sender's own.
+    pub fn author(&self) -> Option<&str> {
+        self.author.as_deref()
+    }
+
+    /// Its content in words, once a layer has read it.
+    pub fn text(&self) -> Option<&str> {
+        self.text.as_deref()
     }
 
     /// The platform's references to smaller copies of an image, the largest first.
@@ -132,7 +191,8 @@ impl Attachment {
             MediaSource::Bytes(data) => data.len(),
             MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
         };
-        source + self.smaller_sizes.iter().map(String::len).sum::<usize>()
+        let smaller_sizes: usize = self.smaller_sizes.iter().map(String::len).sum();
+        source + smaller_sizes + self.text().map_or(0, str::len)
     }
 }
 

@@ -3,7 +3,8 @@ use std::{any::Any, mem, sync::Arc, time::SystemTime};
 use http::Extensions;
 
 use super::{
-    Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Notice, Quote, Sender, Trust,
+    Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Notice, Quote, QuoteKind,
+    Sender, Trust,
 };
 use crate::turn::Turn;
 
@@ -77,7 +78,7 @@ pub struct MergedPart {
     pub event_id: Option<Arc<str>>,
     /// Its text.
     pub text: String,
-    /// Whether `text` is known to be all that it had, with no attachment.
+    /// Whether `text` is known to be all that it had, with no attachment or forward.
     pub is_only_text: bool,
 }
 
@@ -173,7 +174,7 @@ impl Inbound {
         self
     }
 
-    /// Adds the message that this one replies to.
+    /// Adds words that the sender did not type, such as the message that this one replies to.
     pub fn with_quote(mut self, quote: Quote) -> Self {
         self.0.quotes.push(quote);
         self
@@ -267,6 +268,11 @@ impl Inbound {
         &self.0.sender
     }
 
+    /// Who sent it, to change.
+    pub fn sender_mut(&mut self) -> &mut Sender {
+        &mut self.0.sender
+    }
+
     /// Its text, or the caption of its attachment.
     pub fn text(&self) -> &str {
         &self.0.text
@@ -322,9 +328,14 @@ impl Inbound {
         &mut self.0.attachments
     }
 
-    /// The messages that it replies to: at most one before a merge.
+    /// What it replies to, forwards, or otherwise brings of other people's words.
     pub fn quotes(&self) -> &[Quote] {
         &self.0.quotes
+    }
+
+    /// Its quotes, to change.
+    pub fn quotes_mut(&mut self) -> &mut Vec<Quote> {
+        &mut self.0.quotes
     }
 
     /// Whether the chat has several people in it.
@@ -396,9 +407,14 @@ impl Inbound {
         &mut self.0.extensions
     }
 
-    /// Whether it has neither text nor attachments.
+    /// Whether it has no text, no attachment and no forward.
     pub fn is_blank(&self) -> bool {
-        self.text().trim().is_empty() && self.attachments().is_empty()
+        self.text().trim().is_empty() && self.is_only_text()
+    }
+
+    fn is_only_text(&self) -> bool {
+        let is_forward = |quote: &Quote| quote.kind == QuoteKind::Forward;
+        self.attachments().is_empty() && !self.quotes().iter().any(is_forward)
     }
 
     /// Whether it has something for the model to answer, and is not only a command or directives.
@@ -433,7 +449,7 @@ impl Inbound {
                 id: self.0.id.clone(),
                 event_id: self.0.event_id.clone(),
                 text: self.text().to_owned(),
-                is_only_text: self.attachments().is_empty(),
+                is_only_text: self.is_only_text(),
             });
         }
         mem::take(&mut self.0.merged)

@@ -57,7 +57,7 @@ pub use self::{
     outbound_builder::OutboundBuilder,
     outcome::{FromOutcome, Outcome},
     prompt::Prompt,
-    quote::Quote,
+    quote::{Quote, QuoteKind},
     reply::{Answerer, Attempt, Event, FinishReason, Reply, Restarts, Usage},
     send_error::{SendError, SendErrorKind},
     sender::Sender,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 #[must_use]
 pub struct Sender {
     id: Arc<str>,
+    other_id: Option<Arc<str>>,
     name: Option<Arc<str>>,
     is_bot: bool,
 }
@@ -14,9 +15,16 @@ impl Sender {
     pub fn new(id: impl Into<Arc<str>>) -> Self {
         Self {
             id: id.into(),
+            other_id: None,
             name: None,
             is_bot: false,
         }
+    }
+
+    /// Sets a second id by which the platform knows the same person. An access list may name either.
+    pub fn with_other_id(mut self, id: impl Into<Arc<str>>) -> Self {
+        self.other_id = Some(id.into());
+        self
     }
 
     /// Sets the display name.
@@ -34,6 +42,11 @@ impl Sender {
     /// The platform's id.
     pub fn id(&self) -> &str {
         &self.id
+    }
+
+    /// A second id by which the platform knows the same person.
+    pub fn other_id(&self) -> Option<&str> {
+        self.other_id.as_deref()
     }
 
     /// The display name, which the sender chooses freely.

@@ -55,6 +55,14 @@ pub(crate) struct AttachmentV1 {
     name: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     smaller_sizes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stated_size: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    duration_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    text: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -85,6 +93,10 @@ impl From<&Attachment> for AttachmentV1 {
             media_type: attachment.media_type().map(Into::into),
             name: attachment.name().map(Into::into),
             smaller_sizes: attachment.smaller_sizes().to_vec(),
+            stated_size: attachment.stated_size(),
+            duration_ms: attachment.duration().map(millis),
+            author: attachment.author().map(Into::into),
+            text: attachment.text().map(Into::into),
         }
     }
 }
@@ -98,6 +110,18 @@ impl From<AttachmentV1> for Attachment {
         }
         if let Some(name) = stored.name {
             attachment = attachment.with_name(name);
+        }
+        if let Some(bytes) = stored.stated_size {
+            attachment = attachment.with_stated_size(bytes);
+        }
+        if let Some(millis) = stored.duration_ms {
+            attachment = attachment.with_duration(Duration::from_millis(millis));
+        }
+        if let Some(author) = stored.author {
+            attachment = attachment.with_author(author);
+        }
+        if let Some(text) = stored.text {
+            attachment = attachment.with_text(text);
         }
         attachment
     }

@@ -4,6 +4,7 @@ mod builders;
 #[cfg(all(feature = "client", feature = "openai"))]
 mod client;
 mod concurrency;
+mod documents;
 mod errors;
 mod failover;
 #[cfg(all(
@@ -21,3 +22,4 @@ mod provider;
 ))]
 mod real_model;
 mod support;
+mod transcription;

@@ -15,6 +15,7 @@ mod durability_load;
 mod finding;
 mod history;
 mod line;
+mod media;
 mod mistakes;
 mod model_outages;
 mod models;

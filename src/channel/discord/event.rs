@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::Discord;
 use crate::{
     channel::inbound::{platform_file, with_quoted},
-    message::{Attachment, Inbound, MediaKind, Sender},
+    message::{Attachment, Inbound, MediaKind, Quote, Sender},
 };
 
 /// The other types are notices, such as that of a pin or a new thread.
@@ -148,8 +148,10 @@ impl Received {
         };
         with_quoted(
             inbound,
-            quoted_author.map(|author| author.display_name().to_owned()),
-            &self.with_names(&quoted.content, &quoted.mentions),
+            Quote::new(
+                quoted_author.map(|author| author.display_name().to_owned()),
+                self.with_names(&quoted.content, &quoted.mentions),
+            ),
             quoted.attachments.iter().map(File::attachment),
         )
     }

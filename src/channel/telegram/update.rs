@@ -14,7 +14,7 @@ use crate::{
         Intake,
         inbound::{Place, describe_contact, platform_file, plausible_time, with_quoted},
     },
-    message::{Attachment, Error, Inbound, InboundKind, MediaKind, Sender},
+    message::{Attachment, Error, Inbound, InboundKind, MediaKind, Quote, Sender},
 };
 
 #[derive(Deserialize)]
@@ -187,7 +187,7 @@ impl Message {
         let words = quoted.or(self.quote.as_ref()).map_or("", Content::text);
         let with_files = quoted.or(self.external_reply.as_ref());
         let files = with_files.map(Content::attachments).unwrap_or_default();
-        Some(with_quoted(inbound, author, words, files))
+        Some(with_quoted(inbound, Quote::new(author, words), files))
     }
 
     /// A contact or a location, in words.

@@ -93,9 +93,14 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
             return ResponseFuture::turned_away(Outcome::Ignored);
         }
         let Lists { allowed, owners } = &*self.lists;
-        let trust = if owners.contains(sender) {
+        let ids = [Some(sender), message.sender().other_id()];
+        let is_in = |list: &HashSet<String>| {
+            let mut ids = ids.into_iter().flatten();
+            ids.any(|id| id != ANYONE && list.contains(id))
+        };
+        let trust = if is_in(owners) {
             Some(Trust::Owner)
-        } else if sender != ANYONE && allowed.contains(sender) {
+        } else if is_in(allowed) {
             Some(Trust::Member)
         } else {
             allowed.contains(ANYONE).then_some(Trust::Guest)

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::time::{Instant, sleep};
 
-use super::LOG;
+use super::{LOG, lookup::Lookup};
 use crate::{
-    message::{BoxError, Error, SendError, SendErrorKind},
+    message::{BoxError, Error, Inbound, SendError, SendErrorKind},
     util::{Backoff, debug_fields},
 };
 
@@ -27,7 +27,10 @@ pub struct TooLarge(pub usize);
 
 /// Fetches a file from one platform. Each platform offers one, as `downloader()`.
 #[derive(Clone)]
-pub struct Downloader(Arc<Fetch>);
+pub struct Downloader {
+    fetch: Arc<Fetch>,
+    pub(super) lookup: Option<Lookup>,
+}
 
 type Fetch = dyn Fn(String, usize) -> BoxFuture<'static, Result<Bytes, Error>> + Send + Sync;
 
@@ -42,15 +45,35 @@ impl Downloader {
         F: Future<Output = Result<Bytes, E>> + Send + 'static,
         E: Into<BoxError> + 'static,
     {
-        Self(Arc::new(move |reference, cap| {
-            fetch(reference, cap).map_err(Error::new).boxed()
-        }))
+        Self {
+            fetch: Arc::new(move |reference, cap| {
+                fetch(reference, cap).map_err(Error::new).boxed()
+            }),
+            lookup: None,
+        }
+    }
+
+    /// Has `lookup` add to each message what the platform's event left out, such as people's names or
+    /// the thread so far. Write it as `|message| Box::pin(async move { .. })`.
+    ///
+    /// It runs before the downloads, and only for a message that the model is to answer. It has ten
+    /// seconds. If it fails, the turn goes on with what it has added.
+    #[must_use]
+    pub fn with_lookup(
+        mut self,
+        lookup: impl for<'a> Fn(&'a mut Inbound) -> BoxFuture<'a, Result<(), Error>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.lookup = Some(Arc::new(lookup));
+        self
     }
 
     /// Fetches a file of at most `max_bytes`, within a minute.
     pub async fn fetch(&self, reference: &str, max_bytes: usize) -> Result<Bytes, Error> {
         let late = |_| Error::new(format!("the download took more than {DEADLINE:?}"));
-        let file = tokio::time::timeout(DEADLINE, (self.0)(reference.to_owned(), max_bytes))
+        let file = tokio::time::timeout(DEADLINE, (self.fetch)(reference.to_owned(), max_bytes))
             .await
             .map_err(late)??;
         if file.len() > max_bytes {

@@ -5,6 +5,7 @@ mod config;
 mod downloader;
 mod images;
 mod layer;
+mod lookup;
 mod notice;
 mod service;
 

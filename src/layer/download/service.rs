@@ -5,7 +5,10 @@ use std::{
 
 use tower::Service;
 
-use super::images::{Images, reference};
+use super::{
+    images::{Images, reference},
+    lookup::complete,
+};
 use crate::{
     message::{BoxError, Error, Inbound, Reply},
     turn::needs_answer,
@@ -48,8 +51,9 @@ where
             .attachments()
             .iter()
             .any(|it| reference(it).is_some());
+        let has_work = has_files || self.images.downloader.lookup.is_some();
         // A resumed message comes once, and its images belong in the history.
-        if !has_files || !(needs_answer(&message) || message.turn().is_resumed()) {
+        if !has_work || !(needs_answer(&message) || message.turn().is_resumed()) {
             let call = self.inner.call(message);
             return DownloadFuture::new(async { call.await.map_err(Error::new) });
         }
@@ -58,6 +62,9 @@ where
         let (mut inner, images) = (self.inner.clone(), self.images.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
+            if let Some(lookup) = &images.downloader.lookup {
+                complete(lookup, &mut message).await;
+            }
             let (omitted, reservation) = images.fill_all(&mut message).await;
             if let Some(files) = &omitted {
                 let gap = if message.text().is_empty() { "" } else { "\n" };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{Address, Inbound, InboundKind, Intent, Notice, Quote, Sender, Trust},
+    message::{Address, Inbound, InboundKind, Intent, Notice, Quote, QuoteKind, Sender, Trust},
     state::{
         FormatError, format,
         message_format::{AttachmentV1, TimeV1},
@@ -57,6 +57,8 @@ struct MessageV1 {
     chat: String,
     thread: Option<String>,
     sender: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    sender_other_id: Option<String>,
     sender_name: Option<String>,
     from_bot: bool,
     from_owner: bool,
@@ -105,10 +107,29 @@ struct StoredQuote(#[serde(with = "QuoteV1")] Quote);
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Quote")]
 struct QuoteV1 {
+    #[serde(default, skip_serializing_if = "is_reply", with = "QuoteKindV2")]
+    kind: QuoteKind,
     author: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    author_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    message_id: Option<String>,
     text: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_incomplete: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "QuoteKind", rename_all = "snake_case")]
+enum QuoteKindV2 {
+    Reply,
+    Forward,
+    Preview,
+    Earlier,
+}
+
+fn is_reply(kind: &QuoteKind) -> bool {
+    *kind == QuoteKind::Reply
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -134,6 +155,7 @@ impl From<&Inbound> for MessageV1 {
             chat: address.chat().into(),
             thread: address.thread().map(Into::into),
             sender: sender.id().into(),
+            sender_other_id: sender.other_id().map(Into::into),
             sender_name: sender.name().map(Into::into),
             from_bot: sender.is_bot(),
             from_owner: message.is_from_owner(),
@@ -165,6 +187,9 @@ impl MessageV1 {
             address = address.with_thread(thread);
         }
         let mut sender = Sender::new(&*self.sender).with_bot(self.from_bot);
+        if let Some(id) = self.sender_other_id.as_deref() {
+            sender = sender.with_other_id(id);
+        }
         if let Some(name) = self.sender_name.as_deref() {
             sender = sender.with_name(name);
         }
