@@ -1,4 +1,4 @@
-use std::{convert::Infallible, pin::Pin};
+use std::{convert::Infallible, pin::Pin, sync::Arc};
 
 use super::{Cursor, Health, Intake, Menus, Webhook, resend::ResendLayer};
 use crate::{
@@ -7,6 +7,7 @@ use crate::{
     message::{BoxError, BoxSink, SendError},
     rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
+    state::RecordStore,
 };
 
 /// What the async methods of a [`Channel`] return. Write one as `Box::pin(async move { .. })`.
@@ -106,6 +107,14 @@ pub trait Channel: Send + Sync + 'static {
         Box::pin(async { Ok(None) })
     }
 
+    /// Asks the platform for mistakes in the bot's set-up that keep messages from it, though its
+    /// credentials are good. Each is a sentence or two for the operator, with the cure.
+    ///
+    /// `check --probe` prints them as warnings. `serve` logs them once, and does not wait for them.
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(async { Ok(Vec::new()) })
+    }
+
     /// The bot's public id, if the settings tell it. The bot's inbox is found by it, so it must not
     /// change with a new token. Without any id, the inbox is found by the channel's name.
     fn bot_id(&self) -> Option<String> {
@@ -121,6 +130,14 @@ pub trait Channel: Send + Sync + 'static {
     /// Whether different bots may have the same id, as the numbers of one Twilio account do.
     fn shares_bot_id(&self) -> bool {
         false
+    }
+
+    /// Takes a store for what it must remember through a restart, and share with other replicas.
+    ///
+    /// A gateway that has a store calls this once, before it asks for a sink, a downloader or a
+    /// receiver. All bots get the same store, so the keys should hold the bot's id.
+    fn use_records(&mut self, records: Arc<dyn RecordStore>) {
+        let _ = records;
     }
 
     /// The layer that keeps its sent messages, if the platform reports failures after accepting a

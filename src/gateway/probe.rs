@@ -1,11 +1,13 @@
 use std::{collections::BTreeSet, time::Duration};
 
+use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt};
 
-use super::{Gateway, models::NamedProfile, monitoring::within};
+use super::{Gateway, connected::Connected, models::NamedProfile, monitoring::within};
 use crate::{Error, Prompt, failover::FailoverLayer, message::ModelRef};
 
 const DEADLINE: Duration = Duration::from_secs(60);
+const SETUP_RETRY: Duration = Duration::from_secs(60);
 
 /// The result of trying one credential against its real server.
 #[derive(Debug)]
@@ -32,8 +34,9 @@ impl Probe {
 impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
     /// the store, if there is one yet, for its backlog. A server must also take writes, and each of
-    /// its [settings that lose messages](super::Store::durability_risks) is a warning. The model
-    /// calls are billed as usual.
+    /// its [settings that lose messages](super::Store::durability_risks) is a warning. So is each
+    /// [mistake in a channel's set-up](crate::channel::Channel::setup_problems). The model calls
+    /// are billed as usual.
     pub async fn probe(&self) -> Vec<Probe> {
         let references = self.config.llm.references();
         let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
@@ -46,8 +49,7 @@ impl Gateway {
             }
         }
         for channel in &self.channels {
-            let result = within(DEADLINE, channel.probe()).await;
-            probes.push(Probe::new(channel.label.clone(), result));
+            probes.push(probe_channel(channel).await);
         }
         let mut warnings = Vec::new();
         let store = within(DEADLINE, self.probe_store(&mut warnings)).await;
@@ -83,5 +85,37 @@ impl Gateway {
         *warnings = server.durability_risks().await.unwrap_or_else(unknown);
         server.check_writable().await?;
         Ok(Some(shown))
+    }
+}
+
+async fn probe_channel(connected: &Connected) -> Probe {
+    let result = within(DEADLINE, connected.probe()).await;
+    let mut probe = Probe::new(connected.label.clone(), result);
+    if probe.result.is_ok() {
+        let asking = async { connected.channel.setup_problems().await.map_err(Error::new) };
+        let unknown = |error| vec![format!("its set-up could not be checked: {error:#}")];
+        probe.warnings = within(DEADLINE, asking).await.unwrap_or_else(unknown);
+    }
+    probe
+}
+
+/// Logs the mistakes in a channel's set-up, once the platform has told them.
+pub(super) async fn log_setup_problems(connected: &Connected) {
+    let channel = &connected.label;
+    loop {
+        match timeout(DEADLINE, connected.channel.setup_problems()).await {
+            Ok(Ok(problems)) => {
+                for problem in problems {
+                    tracing::warn!(channel, "{problem}");
+                }
+                return;
+            }
+            Ok(Err(error)) if error.is_permanent() => {
+                tracing::info!(channel, %error, "the channel's set-up could not be checked");
+                return;
+            }
+            // The receiver reports an outage.
+            Ok(Err(_)) | Err(_) => sleep(SETUP_RETRY).await,
+        }
     }
 }

@@ -9,7 +9,8 @@ use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ConfigError, Gateway, connected::Connected, connections, monitoring, routes, unserved,
+    ConfigError, Gateway, connected::Connected, connections, monitoring, probe::log_setup_problems,
+    routes, unserved,
 };
 use crate::{message::ModelRef, util::body::BodyBudget};
 
@@ -64,7 +65,8 @@ impl Gateway {
         let receivers = async {
             let receivers = self.channels.iter().map(Connected::receive);
             let unserved = self.assembly.storage.clone().map(unserved::watch);
-            tokio::join!(join_all(receivers), OptionFuture::from(unserved));
+            let setups = join_all(self.channels.iter().map(log_setup_problems));
+            tokio::join!(join_all(receivers), setups, OptionFuture::from(unserved));
             std::future::pending::<Infallible>().await
         };
 
