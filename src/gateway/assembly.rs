@@ -139,6 +139,15 @@ impl Assembly {
             .with_chunk(chunk)
             .with_human_delay(reply.human_delay.layer().map_err(under("human_delay"))?)
             .with_send_retry(self.metrics.count_retries(send_retry, label));
+        // Where the bot answers everything, its session has all that the group says.
+        #[cfg(feature = "group-context")]
+        if config.inbound.group_context > 0 && channel.mention.require_mention {
+            let layer = crate::GroupContextLayer::new(config.inbound.group_context);
+            stack = stack.with_group_context(match &self.storage {
+                Some(storage) => layer.with_store(storage.clone()),
+                None => layer,
+            });
+        }
         stack = match self.failover.clone() {
             Some(failover) => {
                 let retry = self.models.retry.clone();

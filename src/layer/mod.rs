@@ -22,6 +22,8 @@ pub mod download;
 pub mod empty_reply;
 #[cfg(feature = "failover")]
 pub mod failover;
+#[cfg(feature = "group-context")]
+pub mod group_context;
 #[cfg(feature = "human-delay")]
 pub mod human_delay;
 #[cfg(feature = "inbox")]
@@ -59,6 +61,8 @@ pub use self::download::DownloadLayer;
 pub use self::empty_reply::EmptyReplyLayer;
 #[cfg(feature = "failover")]
 pub use self::failover::FailoverLayer;
+#[cfg(feature = "group-context")]
+pub use self::group_context::GroupContextLayer;
 #[cfg(feature = "human-delay")]
 pub use self::human_delay::HumanDelayLayer;
 #[cfg(feature = "inbox")]

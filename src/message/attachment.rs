@@ -2,6 +2,8 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
+use super::forged_header::disarm;
+
 /// A file that comes with a message, in either direction.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[must_use]
@@ -13,6 +15,7 @@ pub struct Attachment {
     smaller_sizes: Box<[String]>,
     stated_size: Option<u64>,
     duration: Option<Duration>,
+    pages: Option<u32>,
     author: Option<Arc<str>>,
     text: Option<Arc<str>>,
 }
@@ -56,6 +59,7 @@ impl Attachment {
             smaller_sizes: Box::default(),
             stated_size: None,
             duration: None,
+            pages: None,
             author: None,
             text: None,
         }
@@ -102,6 +106,12 @@ impl Attachment {
         self
     }
 
+    /// Sets how many pages a document has.
+    pub fn with_pages(mut self, pages: u32) -> Self {
+        self.pages = Some(pages);
+        self
+    }
+
     /// Says that it is not the sender's own, but came with a [quote](super::Quote) of `author`.
     /// The name is empty if the platform does not tell it.
     pub fn with_author(mut self, author: impl Into<Arc<str>>) -> Self {
@@ -125,6 +135,11 @@ impl Attachment {
         self.duration
     }
 
+    /// How many pages a document has.
+    pub fn pages(&self) -> Option<u32> {
+        self.pages
+    }
+
     /// Whose it is, if it is not the sender's own.
     pub fn author(&self) -> Option<&str> {
         self.author.as_deref()
@@ -133,6 +148,16 @@ impl Attachment {
     /// Its content in words, once a layer has read it.
     pub fn text(&self) -> Option<&str> {
         self.text.as_deref()
+    }
+
+    /// Its [text](Self::text) for a prompt, in a fence that nothing in it can close. What looks like a
+    /// message's header has parentheses for its brackets.
+    pub fn quoted_text(&self) -> Option<String> {
+        let text = disarm(self.text()?, |_, _| false);
+        let longest_run = text.split(|c| c != '`').map(str::len).max();
+        let fence = "`".repeat(longest_run.unwrap_or(0).max(2) + 1);
+        let text = text.strip_suffix('\n').unwrap_or(&text);
+        Some(format!("{fence}\n{text}\n{fence}"))
     }
 
     /// The platform's references to smaller copies of an image, the largest first.

@@ -412,7 +412,8 @@ impl Inbound {
         self.text().trim().is_empty() && self.is_only_text()
     }
 
-    fn is_only_text(&self) -> bool {
+    /// Whether it has no attachment and no forward.
+    pub fn is_only_text(&self) -> bool {
         let is_forward = |quote: &Quote| quote.kind == QuoteKind::Forward;
         self.attachments().is_empty() && !self.quotes().iter().any(is_forward)
     }

@@ -18,6 +18,7 @@ mod content;
 mod delivery;
 mod directive;
 mod error;
+pub(crate) mod forged_header;
 mod inbound;
 mod intent;
 mod levels;

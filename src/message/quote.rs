@@ -9,6 +9,8 @@ pub struct Quote {
     pub author: Option<String>,
     /// The platform's id of its author, which tells apart two people with one name.
     pub author_id: Option<String>,
+    /// Whether the bot itself wrote it. No name can say that, since anyone can take one.
+    pub is_from_bot: bool,
     /// The platform's id of the quoted message.
     pub message_id: Option<String>,
     /// Its text.
@@ -39,6 +41,7 @@ impl Quote {
             kind: QuoteKind::Reply,
             author,
             author_id: None,
+            is_from_bot: false,
             message_id: None,
             text: text.into(),
             is_incomplete: false,
@@ -56,6 +59,13 @@ impl Quote {
     #[must_use]
     pub fn with_author_id(mut self, id: impl Into<String>) -> Self {
         self.author_id = Some(id.into());
+        self
+    }
+
+    /// Says whether the bot itself wrote it.
+    #[must_use]
+    pub fn with_from_bot(mut self, is_from_bot: bool) -> Self {
+        self.is_from_bot = is_from_bot;
         self
     }
 

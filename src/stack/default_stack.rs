@@ -31,6 +31,7 @@ pub struct DefaultStack {
     dedupe: Slot<BoxBot>,
     debounce: Slot<BoxBot>,
     directives: Slot<BoxBot>,
+    group_context: Slot<BoxBot>,
     mention: Slot<BoxBot>,
     queue: Slot<BoxBot>,
     overflow_notice: Option<String>,
@@ -71,6 +72,7 @@ impl DefaultStack {
             dedupe: Box::new(DedupeLayer::default()),
             debounce: Box::new(DebounceLayer::default()),
             directives: Box::new(DirectiveLayer::default()),
+            group_context: Box::new(Identity::new()),
             mention: Box::new(MentionLayer::default()),
             queue: Box::new(QueueLayer::default()),
             overflow_notice: None,
@@ -112,6 +114,8 @@ impl DefaultStack {
         with_debounce(debounce): BoxBot;
         /// Replaces the [`DirectiveLayer`].
         with_directives(directives): BoxBot;
+        /// Sets a `GroupContextLayer`. Without one, what a group says without a mention is not kept.
+        with_group_context(group_context): BoxBot;
         /// Replaces the [`MentionLayer`].
         with_mention(mention): BoxBot;
         /// Replaces the [`QueueLayer`].
@@ -228,7 +232,8 @@ impl DefaultStack {
             (_, None) => self.queue,
         };
         let bot = wrap(added.turn, bot);
-        let bot = wrap([self.debounce, self.directives, self.mention, queue], bot);
+        let bot = wrap([self.group_context, self.mention, queue], bot);
+        let bot = wrap([self.debounce, self.directives], bot);
         let mut bot = self.dedupe.layer_boxed(wrap(added.deduped, bot));
         // The lists may have changed since a message was stored.
         if let (Some(access), None) = (

@@ -11,7 +11,7 @@ use crate::{
 ///
 /// | Service | Stages and layers, outermost first |
 /// | --- | --- |
-/// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, Mention, Queue, [`TURN`](Self::TURN), Deliver |
+/// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, GroupContext, Mention, Queue, [`TURN`](Self::TURN), Deliver |
 /// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Command, [`ANSWER`](Self::ANSWER), Download, [`DOWNLOADED`](Self::DOWNLOADED), Session |
 /// | `Prompt` to `Reply` | [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
 /// | `Delivery` to `Receipts` | [`SHAPE`](Self::SHAPE), Chunk |

@@ -4,19 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Address, Attachment, MediaKind, MediaSource};
-
-/// Names a chat, or a named session of it. The parts are a JSON array, so no id can forge another name.
-pub(crate) fn name_of(address: &Address, session: Option<&str>) -> String {
-    let mut parts = vec![
-        Some(address.channel()),
-        address.account(),
-        Some(address.chat()),
-        address.thread(),
-    ];
-    parts.extend(session.map(Some));
-    serde_json::Value::from(parts).to_string()
-}
+use crate::message::{Attachment, MediaKind, MediaSource};
 
 /// Whole milliseconds, few enough that adding the time overflows in no store.
 pub(crate) fn millis(span: Duration) -> u64 {

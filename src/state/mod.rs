@@ -2,6 +2,8 @@
 
 #[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
 mod base64;
+#[cfg(any(feature = "group-context", feature = "inbox", feature = "session"))]
+pub(crate) mod chat_name;
 #[cfg(feature = "_format")]
 pub(crate) mod format;
 mod future;

@@ -57,7 +57,7 @@ impl ServerConfig {
     }
 }
 
-/// One table for three layers, so each key says which it is for.
+/// One table for several layers, so each key says which it is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct InboundConfig {
@@ -66,6 +66,8 @@ pub(crate) struct InboundConfig {
     dedupe_ttl_ms: u64,
     dedupe_capacity: usize,
     release_on_failure: bool,
+    #[cfg(feature = "group-context")]
+    pub(crate) group_context: usize,
     /// Zero downloads none.
     max_images: usize,
     max_image_bytes: usize,
@@ -84,6 +86,8 @@ impl Default for InboundConfig {
             dedupe_ttl_ms: dedupe.ttl_ms,
             dedupe_capacity: dedupe.capacity,
             release_on_failure: dedupe.release_on_failure,
+            #[cfg(feature = "group-context")]
+            group_context: 0,
             max_images: DownloadConfig::default().max_images,
             max_image_bytes: DownloadConfig::default().max_image_bytes,
             max_total_image_bytes: DownloadConfig::default().max_total_image_bytes,

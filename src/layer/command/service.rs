@@ -106,7 +106,7 @@ where
             Action::Whoami => say(&wording::whoami(&message)),
             Action::New => {
                 let has_text = line.is_some_and(|line| !line.arguments().is_empty());
-                let has_question = has_text || !message.attachments().is_empty();
+                let has_question = has_text || !message.is_only_text();
                 self.ask_session(message, Action::New, has_question)
             }
             action => self.ask_session(message, action.clone(), false),

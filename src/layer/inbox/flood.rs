@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     message::{Inbound, Intent, Notice},
-    state::message_format::name_of,
+    state::chat_name::name_of,
     util::{DedupeKey, lock},
 };
 

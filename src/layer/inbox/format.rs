@@ -112,6 +112,8 @@ struct QuoteV1 {
     author: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     author_id: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_from_bot: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     message_id: Option<String>,
     text: String,

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     message::{Address, Error, Inbound, NotReady, Outcome, Overloaded},
-    state::{format::off_runtime, message_format::name_of},
+    state::{chat_name::name_of, format::off_runtime},
     turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };

@@ -4,7 +4,7 @@ use futures::future::BoxFuture;
 use tower::Service;
 
 use super::{
-    Envelope, LOG, SessionKey, SessionState,
+    LOG, SessionKey, SessionState,
     ask::AskLoop,
     compact::class_of,
     history::Source,
@@ -60,7 +60,7 @@ pub(super) async fn answer(
     let header = shared
         .envelope
         .header(&message, asked_at, state.last_message_at);
-    let question = Envelope::wrap(&header, &message);
+    let question = shared.envelope.wrap(&header, &message);
     let turn = message.turn().clone();
     turn.insert(Presentation {
         verbose: settings.verbose.unwrap_or_default(),

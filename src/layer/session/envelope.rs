@@ -3,15 +3,14 @@ use std::{fmt::Write, time::SystemTime};
 use jiff::{Timestamp, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
+use super::{
+    names::{Names, push_label},
+    question::{HeaderForm, question},
+};
 use crate::{
-    message::{Attachment, Inbound, MediaKind, MediaSource, Message, Part, Role},
+    message::{Inbound, Message},
     util::Rounded,
 };
-
-const LONGEST_NAME: usize = 64;
-const LINE_BREAKS: &[char] = &[
-    '\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}',
-];
 
 /// Tells the model who wrote a message, where and when:
 ///
@@ -20,7 +19,8 @@ const LINE_BREAKS: &[char] = &[
 /// ```
 ///
 /// That is the channel, the sender, the time since the previous message, the weekday, the time and
-/// its zone. A quoted message and attachments other than images follow the text.
+/// its zone. In a group each name has a tag, as in `Ann #5f2a90c1`, which tells namesakes apart.
+/// Quotes and attachments follow the text.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Envelope {
@@ -133,42 +133,13 @@ impl Envelope {
     }
 
     /// The message as the model reads it, starting with its [`header`](Self::header).
-    pub(super) fn wrap(header: &str, message: &Inbound) -> Message {
-        let (mut text, body) = (header.to_owned(), message.text());
-        if !text.is_empty() && !body.is_empty() {
-            // A fence or indentation means something only at the start of a line.
-            let is_block =
-                body.starts_with([' ', '\t']) || body.starts_with("```") || body.starts_with("~~~");
-            text.push(if is_block { '\n' } else { ' ' });
-        }
-        text.push_str(body);
-        for quote in message.quotes() {
-            start_line(&mut text, "\n\n");
-            text.push_str("[In reply to ");
-            let author = quote.author.as_deref();
-            push_label(&mut text, author.unwrap_or("an earlier message"));
-            text.push(']');
-            let lines = quote.text.split(LINE_BREAKS);
-            for line in lines.filter(|line| !line.is_empty()) {
-                text.extend(["\n> ", line]);
-            }
-        }
-        let (images, others): (Vec<_>, Vec<_>) = message
-            .attachments()
-            .iter()
-            .partition(|file| is_readable_image(file));
-        for attachment in others {
-            start_line(&mut text, "\n");
-            let _ = write!(text, "[Attached {}", attachment.kind());
-            if let Some(name) = attachment.name() {
-                text.push_str(": ");
-                push_label(&mut text, name);
-            }
-            text.push(']');
-        }
-        let text = (!text.is_empty() || images.is_empty()).then_some(Part::Text(text));
-        let images = images.into_iter().cloned().map(Part::Image);
-        Message::new(Role::User, text.into_iter().chain(images))
+    pub(super) fn wrap(&self, header: &str, message: &Inbound) -> Message {
+        let channel = || message.address().channel().to_uppercase();
+        let form = HeaderForm {
+            channel: self.parts.channel.then(channel),
+            is_bare: !self.parts.channel && !self.parts.timestamp,
+        };
+        question(header, &form, message)
     }
 
     /// Empty if every part is off. `previous` is the time of the message before.
@@ -184,10 +155,8 @@ impl Envelope {
             push_label(&mut header, &message.address().channel().to_uppercase());
         }
         if self.parts.sender {
-            let sender = message.sender();
             header.push(' ');
-            let name = sender.name().filter(|name| !name.trim().is_empty());
-            push_label(&mut header, name.unwrap_or(sender.id()));
+            Names::of(message).push_sender(&mut header);
         }
         let elapsed = previous.and_then(|previous| at.duration_since(previous).ok());
         if let Some(elapsed) = elapsed.filter(|_| self.parts.elapsed) {
@@ -210,36 +179,4 @@ impl Envelope {
         }
         header
     }
-}
-
-fn is_readable_image(attachment: &Attachment) -> bool {
-    attachment.kind() == MediaKind::Image
-        && !matches!(attachment.source(), MediaSource::Platform(_))
-}
-
-fn start_line(text: &mut String, separator: &str) {
-    if !text.is_empty() {
-        text.push_str(separator);
-    }
-}
-
-/// Appends a name that a user chose, cleaned so that it can neither end this envelope nor start another.
-fn push_label(text: &mut String, name: &str) {
-    let is_gap = |c: char| c.is_whitespace() || c.is_control();
-    let is_direction_mark =
-        |c: &char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let words = name.split(is_gap).filter(|word| !word.is_empty());
-    let spaced = words
-        .flat_map(|word| std::iter::once(' ').chain(word.chars()))
-        .skip(1);
-    text.extend(
-        spaced
-            .filter(|c| !is_direction_mark(c))
-            .take(LONGEST_NAME)
-            .map(|c| match c {
-                '[' | '［' | '【' | '⟦' | '〔' => '(',
-                ']' | '］' | '】' | '⟧' | '〕' => ')',
-                other => other,
-            }),
-    );
 }

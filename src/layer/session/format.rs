@@ -15,8 +15,8 @@ use crate::{
         Answerer, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part, Role, Settings,
     },
     state::{
-        FormatError, format,
-        message_format::{self, AttachmentV1, TimeV1},
+        FormatError, chat_name, format,
+        message_format::{AttachmentV1, TimeV1},
     },
     turn::Totals,
 };
@@ -28,7 +28,7 @@ const UNKNOWN_PART: &str = "[Something was here that cannot be shown]";
 impl SessionKey {
     /// A text that stands for this key and no other, in every release.
     pub fn to_name(&self) -> String {
-        message_format::name_of(self.address(), self.name())
+        chat_name::name_of(self.address(), self.name())
     }
 }
 

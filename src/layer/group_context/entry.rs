@@ -1,0 +1,62 @@
+//! A group's message as it is stored.
+
+use serde::{Deserialize, Serialize};
+
+use crate::message::{Inbound, Quote, QuoteKind};
+
+/// Above what a platform lets a person type in one message, in any script.
+const MAX_TEXT: usize = 16 << 10;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Entry {
+    /// Several, if it is a burst.
+    pub(super) ids: Vec<String>,
+    author_id: String,
+    author: Option<String>,
+    text: String,
+}
+
+impl Entry {
+    /// Its files are only named: a mention would otherwise fetch all that the group has posted.
+    pub(super) fn of(message: &Inbound) -> Self {
+        let forwards = message.quotes().iter();
+        let forwards = forwards.filter(|quote| quote.kind == QuoteKind::Forward);
+        let forwards = forwards.map(|quote| {
+            let author = quote.author.as_deref().unwrap_or("someone else");
+            format!("(forwards from {author}) {}", quote.text)
+        });
+        let own_files = message.attachments().iter();
+        let own_files = own_files.filter(|file| file.author().is_none());
+        let own_files = own_files.map(|file| match file.name() {
+            Some(name) => format!("[Not shown to you: {} {name}]", file.kind()),
+            None => format!("[Not shown to you: {}]", file.kind()),
+        });
+        let typed = Some(message.text().to_owned()).filter(|text| !text.is_empty());
+        let lines: Vec<_> = typed.into_iter().chain(forwards).chain(own_files).collect();
+        let mut text = lines.join("\n");
+        if text.len() > MAX_TEXT {
+            let end = (0..=MAX_TEXT).rfind(|&end| text.is_char_boundary(end));
+            text.replace_range(end.unwrap_or(0).., "\n[Not shown to you: the rest]");
+        }
+        Self {
+            ids: message.ids().map(Into::into).collect(),
+            author_id: message.sender().id().into(),
+            author: message.sender().name().map(Into::into),
+            text,
+        }
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.text.len() + self.author.as_ref().map_or(0, String::len)
+    }
+
+    pub(super) fn shares_an_id_with(&self, other: &Self) -> bool {
+        self.ids.iter().any(|id| other.ids.contains(id))
+    }
+
+    pub(super) fn into_quote(mut self) -> Quote {
+        let mut quote = Quote::new(self.author, self.text).with_author_id(self.author_id);
+        quote.message_id = self.ids.pop();
+        quote.with_kind(QuoteKind::Earlier)
+    }
+}

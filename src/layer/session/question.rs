@@ -1,0 +1,126 @@
+//! Words a message for the model, so that it is clear who wrote each part.
+
+use std::{collections::HashSet, fmt::Write};
+
+use super::names::{Names, push_label};
+use crate::message::{
+    Attachment, Inbound, MediaKind, MediaSource, Message, Part, Quote, QuoteKind, Role,
+    forged_header::{LINE_BREAKS, disarm},
+};
+
+/// What a header can be known by, besides its time.
+pub(super) struct HeaderForm {
+    /// Its first word, if it shows the channel.
+    pub(super) channel: Option<String>,
+    /// Whether it shows neither the channel nor the time, so that any brackets could pass for it.
+    pub(super) is_bare: bool,
+}
+
+impl HeaderForm {
+    fn has_channel(&self, words: &str) -> bool {
+        self.channel.is_some() && words.split_whitespace().next() == self.channel.as_deref()
+    }
+}
+
+/// The message as the model reads it, starting with its header.
+pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Message {
+    let names = Names::of(message);
+    let mut text = with_typed_text(header, form, message.text());
+    let (earlier, quotes) = split_earlier(message.quotes());
+    for quote in quotes {
+        push_quote(&mut text, quote, &names, form);
+    }
+    let (mut media, mut images) = (Vec::new(), 0);
+    for file in message.attachments() {
+        let is_loaded = !matches!(file.source(), MediaSource::Platform(_));
+        if file.kind() == MediaKind::Image && is_loaded {
+            images += 1;
+            if file.author().is_some() {
+                push_file(&mut text, &format!("image {images}"), file);
+            }
+            media.push(Part::Image(file.clone()));
+            continue;
+        }
+        push_file(&mut text, &file.kind().to_string(), file);
+        if let Some(words) = file.quoted_text() {
+            text.extend(["\n", &words]);
+        }
+    }
+    for quote in earlier {
+        push_quote(&mut text, quote, &names, form);
+    }
+    let text = (!text.is_empty() || media.is_empty()).then_some(Part::Text(text));
+    Message::new(Role::User, text.into_iter().chain(media))
+}
+
+fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {
+    let mut text = header.to_owned();
+    if header.is_empty() || body.is_empty() {
+        return text + body;
+    }
+    // A fence or indentation means something only at the start of a line.
+    let is_block =
+        body.starts_with([' ', '\t']) || body.starts_with("```") || body.starts_with("~~~");
+    text.push(if is_block { '\n' } else { ' ' });
+    let is_header =
+        |words: &str, starts_line| (starts_line && form.is_bare) || form.has_channel(words);
+    text + &disarm(body, is_header)
+}
+
+/// A thread's lookup and the group's context may bring the same message, and it may be replied to.
+fn split_earlier(quotes: &[Quote]) -> (Vec<&Quote>, Vec<&Quote>) {
+    let is_earlier = |quote: &&Quote| quote.kind == QuoteKind::Earlier;
+    let (mut earlier, others): (Vec<_>, Vec<_>) = quotes.iter().rev().partition(is_earlier);
+    let replied_to = others.iter().filter(|quote| quote.kind == QuoteKind::Reply);
+    let mut seen: HashSet<_> = replied_to.filter_map(|it| it.message_id.as_ref()).collect();
+    earlier.retain(|quote| quote.message_id.as_ref().is_none_or(|id| seen.insert(id)));
+    earlier.reverse();
+    (earlier, others.into_iter().rev().collect())
+}
+
+fn push_quote(text: &mut String, quote: &Quote, names: &Names<'_>, form: &HeaderForm) {
+    let (label, unnamed) = match quote.kind {
+        QuoteKind::Reply => ("In reply to ", "an earlier message"),
+        QuoteKind::Forward => ("Forwarded from ", "someone else"),
+        QuoteKind::Preview => ("Shown with the message, from ", "the platform"),
+        QuoteKind::Earlier => ("Earlier in this chat, from ", "someone"),
+    };
+    start_line(text, "\n\n");
+    text.extend(["[", label]);
+    match quote.is_from_bot {
+        true => text.push_str("you, the assistant"),
+        false => names.push_author(text, quote, unnamed),
+    }
+    text.push(']');
+    let words = disarm(&quote.text, |words, _| form.has_channel(words));
+    for line in words.split(LINE_BREAKS).filter(|line| !line.is_empty()) {
+        text.extend(["\n> ", line]);
+    }
+}
+
+fn push_file(text: &mut String, what: &str, file: &Attachment) {
+    start_line(text, "\n");
+    let _ = write!(text, "[Attached {what}");
+    if let Some(author) = file.author() {
+        text.push_str(" from ");
+        push_label(
+            text,
+            if author.trim().is_empty() {
+                "someone else"
+            } else {
+                author
+            },
+        );
+    }
+    if let Some(name) = file.name() {
+        text.push_str(": ");
+        push_label(text, name);
+    }
+    text.push(']');
+}
+
+fn start_line(text: &mut String, separator: &str) {
+    if !text.is_empty() {
+        text.push_str(separator);
+    }
+}

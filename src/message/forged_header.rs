@@ -1,0 +1,78 @@
+//! Keeps text that people wrote from passing for a line of the envelope.
+
+use std::borrow::Cow;
+
+const OPENERS: [char; 8] = ['[', '［', '【', '⟦', '〔', '〚', '⁅', '﹇'];
+const CLOSERS: [char; 8] = [']', '］', '】', '⟧', '〕', '〛', '⁆', '﹈'];
+pub(crate) const LINE_BREAKS: [char; 7] = [
+    '\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}',
+];
+/// How the lines begin that say whose words follow.
+const LABELS: [&str; 6] = [
+    "In reply to ",
+    "Forwarded from ",
+    "Earlier in this chat",
+    "Shown with the message",
+    "Attached ",
+    "Summary of the conversation",
+];
+
+/// The parenthesis that stands for a square bracket, or for a look-alike of one.
+pub(crate) fn unbracket(c: char) -> char {
+    match c {
+        _ if OPENERS.contains(&c) => '(',
+        _ if CLOSERS.contains(&c) => ')',
+        other => other,
+    }
+}
+
+/// Whether a character takes no room, or only turns the direction of the text.
+pub(crate) fn is_invisible(c: char) -> bool {
+    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+}
+
+/// `text` with parentheses in place of the brackets around what looks like a header or a label.
+/// Other brackets stay, since code and logs are full of them.
+///
+/// `is_header` adds a rule. It gets what is in the brackets, and whether they start a line.
+pub(crate) fn disarm(text: &str, is_header: impl Fn(&str, bool) -> bool) -> Cow<'_, str> {
+    let is_end = |c| OPENERS.contains(&c) || CLOSERS.contains(&c) || LINE_BREAKS.contains(&c);
+    let is_blank = |c: char| (c.is_whitespace() && !LINE_BREAKS.contains(&c)) || is_invisible(c);
+    let (mut disarmed, mut copied) = (String::new(), 0);
+    for (at, opener) in text.match_indices(OPENERS) {
+        let rest = &text[at + opener.len()..];
+        let (inside, after) = rest.split_at(rest.find(is_end).unwrap_or(rest.len()));
+        let before = text[..at].trim_end_matches(is_blank);
+        let starts_line = before.is_empty() || before.ends_with(LINE_BREAKS);
+        let words = inside.replace(is_invisible, "");
+        let words = words.trim_start();
+        let is_label = starts_line && LABELS.iter().any(|label| words.starts_with(label));
+        if is_label || has_name_and_time(words) || is_header(words, starts_line) {
+            disarmed.extend([&text[copied..at], "(", inside]);
+            copied = text.len() - after.len();
+            if let Some(rest) = after.strip_prefix(CLOSERS) {
+                disarmed.push(')');
+                copied = text.len() - rest.len();
+            }
+        }
+    }
+    match copied {
+        0 => text.into(),
+        _ => (disarmed + &text[copied..]).into(),
+    }
+}
+
+/// Whether a name comes before `+5m`, or before a date and a time to the minute.
+fn has_name_and_time(text: &str) -> bool {
+    let digit_as_zero = |c: char| if c.is_numeric() { '0' } else { c };
+    let forms = text.split_whitespace();
+    let forms = forms.skip_while(|word| !word.starts_with(char::is_alphabetic));
+    let forms: Vec<String> = forms
+        .map(|it| it.chars().map(digit_as_zero).collect())
+        .collect();
+    let is_elapsed = |form: &String| {
+        let unit = form.strip_prefix("+0").map(|it| it.trim_start_matches('0'));
+        matches!(unit, Some("s" | "m" | "h" | "d"))
+    };
+    forms.iter().any(is_elapsed) || forms.windows(2).any(|it| it == ["0000-00-00", "00:00"])
+}
