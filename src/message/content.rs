@@ -1,8 +1,10 @@
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
 use super::Attachment;
+
+const UNREADABLE_FILE: &str = "[a file that this model cannot read]";
 
 /// One entry of the conversation that a model reads. Cloning is cheap.
 #[derive(Clone, Debug, PartialEq)]
@@ -29,12 +31,26 @@ pub enum Part {
     Text(String),
     /// An image, in memory or at a URL.
     Image(Attachment),
+    /// A PDF or a recording, in memory. A model that cannot take it reads its [text](Self::text).
+    File(Attachment),
     /// The model's request to run a tool.
     ToolCall(ToolCall),
     /// What that tool gave.
     ToolResult(ToolResult),
     /// Something that the provider wants back unchanged.
     Opaque(Opaque),
+}
+
+impl Part {
+    /// What a model that reads only text gets of it. For a file that is the file's text, set off
+    /// from the sender's own words, or else a line that says that it cannot be read.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        match self {
+            Self::Text(text) => Some(text.into()),
+            Self::File(_) => Some(UNREADABLE_FILE.into()),
+            _ => None,
+        }
+    }
 }
 
 impl Message {
@@ -66,12 +82,9 @@ impl Message {
         &self.parts
     }
 
-    /// Its text parts, joined by line breaks.
+    /// The [text](Part::text) of its parts, joined by line breaks. That includes its files' text.
     pub fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| match part {
-            Part::Text(text) => Some(text.as_str()),
-            _ => None,
-        });
+        let texts = self.parts.iter().filter_map(Part::text);
         texts.collect::<Vec<_>>().join("\n")
     }
 }

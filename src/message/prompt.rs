@@ -161,7 +161,7 @@ impl Prompt {
         &self.parts.messages
     }
 
-    /// The text of the user's latest message, or nothing.
+    /// The text of the user's latest message, with that of its files, or nothing.
     pub fn last_user_text(&self) -> String {
         let latest = self
             .messages()

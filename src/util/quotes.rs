@@ -131,6 +131,10 @@ impl Letters {
                     self.add(url);
                 }
             }
+            Part::File(file) => {
+                self.add(file.name().unwrap_or_default());
+                self.add(file.text().unwrap_or_default());
+            }
             Part::ToolCall(call) => match serde_json::from_str(&call.arguments) {
                 Ok(json) => self.add_json(&json),
                 Err(_) => self.add(&call.arguments),

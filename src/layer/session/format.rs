@@ -93,6 +93,8 @@ struct PartV1 {
     text: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     image: Option<AttachmentV1>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<AttachmentV1>,
     /// The stored part that has the bytes, which are then empty here.
     #[serde(skip_serializing_if = "Option::is_none")]
     bytes_in: Option<String>,
@@ -225,7 +227,8 @@ impl ExchangeV1 {
     pub(super) fn detach_media(&mut self, mut store: impl FnMut(Bytes) -> String) {
         let mut names = Vec::new();
         for part in self.parts() {
-            if let Some(MediaSource::Bytes(data)) = part.image.as_mut().map(|it| &mut it.source) {
+            let medium = part.image.as_mut().or(part.file.as_mut());
+            if let Some(MediaSource::Bytes(data)) = medium.map(|it| &mut it.source) {
                 names.push(part.bytes_in.insert(store(mem::take(data))).clone());
             }
         }
@@ -235,8 +238,9 @@ impl ExchangeV1 {
     /// Puts the bytes back, and gives the names that it refers to. `None` if one is missing.
     pub(super) fn restore_media(&mut self, stored: &HashMap<String, Bytes>) -> Option<Vec<String>> {
         for part in self.parts() {
-            if let (Some(image), Some(name)) = (&mut part.image, &part.bytes_in) {
-                image.source = MediaSource::Bytes(stored.get(name)?.clone());
+            let medium = part.image.as_mut().or(part.file.as_mut());
+            if let (Some(medium), Some(name)) = (medium, &part.bytes_in) {
+                medium.source = MediaSource::Bytes(stored.get(name)?.clone());
             }
         }
         Some(mem::take(&mut self.media))
@@ -258,6 +262,10 @@ fn parts_of(message: &Message) -> Vec<PartV1> {
             image: Some(image.into()),
             ..PartV1::default()
         }),
+        Part::File(file) => Some(PartV1 {
+            file: Some(file.into()),
+            ..PartV1::default()
+        }),
         // These live within one turn, and never enter a history.
         Part::ToolCall(_) | Part::ToolResult(_) | Part::Opaque(_) => None,
     };
@@ -265,9 +273,10 @@ fn parts_of(message: &Message) -> Vec<PartV1> {
 }
 
 fn message_of(role: Role, parts: Vec<PartV1>) -> Message {
-    let part = |part: PartV1| match part.image {
-        Some(image) => Part::Image(image.into()),
-        None => Part::Text(part.text.unwrap_or_else(|| UNKNOWN_PART.into())),
+    let part = |part: PartV1| match (part.image, part.file) {
+        (Some(image), _) => Part::Image(image.into()),
+        (None, Some(file)) => Part::File(file.into()),
+        (None, None) => Part::Text(part.text.unwrap_or_else(|| UNKNOWN_PART.into())),
     };
     Message::new(role, parts.into_iter().map(part))
 }

@@ -125,7 +125,7 @@ impl Exchange {
     pub(super) fn size(&self) -> usize {
         let size_of_part = |part: &Part| match part {
             Part::Text(text) => text.len(),
-            Part::Image(image) => image.size(),
+            Part::Image(medium) | Part::File(medium) => medium.size(),
             _ => 0,
         };
         self.messages()

@@ -192,6 +192,7 @@ fn block(call: &Call<'_>, part: &Part, thinking: &str) -> Option<Value> {
         Part::Text(blank) if blank.trim().is_empty() => return None,
         Part::Text(words) => text(words),
         Part::Image(attachment) => image(attachment),
+        Part::File(_) => text(&part.text()?),
         Part::ToolCall(tool_call) => {
             let input: Map<_, _> = serde_json::from_str(&tool_call.arguments).unwrap_or_default();
             json!({ "type": "tool_use", "id": tool_id(&tool_call.id), "name": tool_call.name, "input": input })

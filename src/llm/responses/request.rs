@@ -133,7 +133,7 @@ fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message) {
                 "arguments": tool_call.arguments,
             })),
             Part::Opaque(opaque) => call.own(opaque, REASONING).cloned(),
-            Part::Image(_) | Part::ToolResult(_) => None,
+            Part::Image(_) | Part::File(_) | Part::ToolResult(_) => None,
         });
     }
 }

@@ -71,6 +71,7 @@ fn bytes_of(part: &Part) -> usize {
         Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
         Part::ToolCall(call) => call.arguments.len(),
         Part::ToolResult(result) => result.output.len(),
+        Part::File(file) => file.text().map_or(0, str::len),
         Part::Opaque(_) => 0,
     }
 }
