@@ -76,6 +76,15 @@ impl Rest {
         self
     }
 
+    /// The same client for requests that have a credential of their own in the path, and no
+    /// `Authorization`. It is kept out of errors, and its refusal holds back only those requests.
+    #[must_use]
+    pub fn with_credential_in_path(mut self, credential: &str) -> Self {
+        self.authorization = None;
+        self.breaker = Breaker::default();
+        self.with_secret(credential)
+    }
+
     /// The platform's words, while it refuses the credential.
     ///
     /// From a [`BadCredentials`](RestResponse::error) on, one request in 2 s is sent, until one gets
@@ -134,7 +143,20 @@ impl Rest {
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
-        self.follow(self.authorized(), url, origins, cap).await
+        self.follow(self.authorized(), false, url, origins, cap)
+            .await
+    }
+
+    /// The same as [`download`](Self::download), but a redirect from one of `origins` to another
+    /// keeps the credentials. Once it has left them, they stay out.
+    pub async fn download_among(
+        &self,
+        url: &str,
+        origins: &[&str],
+        cap: usize,
+    ) -> Result<Bytes, SendError> {
+        self.follow(self.authorized(), true, url, origins, cap)
+            .await
     }
 
     /// The same without any credentials, for a URL that is signed.
@@ -144,22 +166,29 @@ impl Rest {
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
-        self.follow(Request::builder(), url, origins, cap).await
+        self.follow(Request::builder(), false, url, origins, cap)
+            .await
     }
 
     async fn follow(
         &self,
-        mut request: Builder,
+        first: Builder,
+        mut keeps_credentials: bool,
         url: &str,
         origins: &[&str],
         cap: usize,
     ) -> Result<Bytes, SendError> {
-        let mut url = url.to_owned();
+        let (mut url, mut first) = (url.to_owned(), Some(first));
         for _ in 0..=MOST_REDIRECTS {
             let is_on = |origin: &&str| is_under(&url, origin);
             if !is_on(&&*self.base_url) && !origins.iter().any(is_on) {
                 return Err(foreign_file());
             }
+            keeps_credentials &= origins.iter().any(is_on);
+            let request = first.take().unwrap_or_else(|| match keeps_credentials {
+                true => self.authorized(),
+                false => Request::builder(),
+            });
             let get = built(request.uri(url).body(Bytes::new()))?;
             let response = match self.transport.fetch(get, cap, SEND_TIMEOUT).await {
                 Err(error) if error.kind() == TransportErrorKind::TooLarge => Err(too_large(cap)),
@@ -170,7 +199,6 @@ impl Rest {
                 Some(Ok(next)) if response.status().is_redirection() => url = next.to_owned(),
                 _ => return file_of(response),
             }
-            request = Request::builder();
         }
         Err(rejected("the download was redirected too often"))
     }
@@ -190,6 +218,8 @@ impl Rest {
 fn file_of(response: Response<Bytes>) -> Result<Bytes, SendError> {
     let status = response.status();
     let kind = match status.as_u16() {
+        // The file is still being prepared.
+        202 => SendErrorKind::Server,
         200..300 => return Ok(response.into_body()),
         407 => SendErrorKind::Intercepted,
         408 => SendErrorKind::Timeout,
