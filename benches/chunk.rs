@@ -29,7 +29,7 @@ const AWKWARD: [(&str, &str, &str); 13] = [
 ];
 
 /// Texts that are costly to render or to fit, in the same form.
-const COSTLY: [(&str, &str, &str); 19] = [
+const COSTLY: [(&str, &str, &str); 23] = [
     ("empty fences", "", "```\n"),
     ("stars and backticks", "", "*`"),
     ("open images", "", "![a]("),
@@ -44,6 +44,10 @@ const COSTLY: [(&str, &str, &str); 19] = [
     ("emphases", "", "*a* "),
     ("code spans", "", "`a` "),
     ("links", "", "[a](http://b.c) "),
+    ("addresses", "", "http://a。"),
+    ("hidden marks", "", "****a"),
+    ("escaped backticks", "", "\\``"),
+    ("open brackets", "", "**\\[*;"),
     ("prices", "", "$1 "),
     ("formulas", "", "$\\frac{a}{b}$ "),
     ("open formulas", "", "$$\n\\[\na\n"),

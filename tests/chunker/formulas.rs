@@ -54,9 +54,10 @@ pub fn has_doubtful_formula(text: &str) -> bool {
     }
     rest.push_str(&text[done..]);
     let mut pairs = DELIMITERS[1..].iter().chain([&("\\begin{", "\\end{")]);
+    // No formula holds a backtick.
     pairs.any(|(open, close)| {
-        rest.split_once(open)
-            .is_some_and(|(_, rest)| rest.contains(close))
+        let mut rests = rest.split('`').filter_map(|part| part.split_once(open));
+        rests.any(|(_, rest)| rest.contains(close))
     })
 }
 
@@ -90,7 +91,11 @@ fn is_in_one_block(text: &str, formula: Range<usize>) -> bool {
             |line: &str| line.contains('|') && line.bytes().all(|b| b"|-:> ".contains(&b));
         let may_be_table = around.chain(after.lines().nth(1)).any(is_delimiter);
         let may_be_in_code = open.is_some() && source.contains('|') && may_be_table;
-        return !may_be_in_code && !margin.trim_end().ends_with("](");
+        // An address ends at a space, and then only a title or the end of the link may follow.
+        let next = after.trim_start_matches([' ', '\t', '\n', '>']);
+        let may_be_address = margin.trim_end().ends_with("](")
+            && (!after.starts_with([' ', '\n']) || next.starts_with(['(', ')', '"', '\'']));
+        return !may_be_in_code && !may_be_address;
     };
     let is_margin = |line: &str| line.trim_matches(MARGIN).is_empty();
     let goes_on = |line: &str| {

@@ -20,6 +20,7 @@ mod rendering;
 mod reply_filter;
 mod setup;
 mod shapes;
+mod small_messages;
 mod sms_links;
 mod stream;
 mod structure;

@@ -80,7 +80,7 @@ fn tangled_markup_keeps_its_meaning_on_every_platform() {
             check(&Setup::varied(channel, rng.usize(9..64), rng.u8(..)), &text);
         }
     }
-    assert_few_excuses(&[(Unreadable, 20), (Cramped, 6)]);
+    assert_few_excuses(&[(Unreadable, 10), (Cramped, 6)]);
 }
 
 #[test]

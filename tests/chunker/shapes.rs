@@ -162,7 +162,7 @@ fn a_link_too_long_to_repeat_keeps_its_address_whole() {
             &format!("Смотрите [руководство по установке]({url}) сначала.")
         ),
         [
-            "Смотрите [руководство по установке]",
+            "Смотрите руководство по установке",
             &format!("({url})"),
             "сначала."
         ]
@@ -170,7 +170,7 @@ fn a_link_too_long_to_repeat_keeps_its_address_whole() {
     let url = format!("https://example.com/{}", "a".repeat(130));
     assert_eq!(
         texts(sms, &format!("See [the installation guide]({url}) first.")),
-        ["See [the installation guide]", &format!("({url}) first.")]
+        ["See the installation guide", &format!("({url}) first.")]
     );
 }
 

@@ -60,6 +60,33 @@ fn a_lead_in_goes_with_what_follows() {
 }
 
 #[test]
+fn a_caption_goes_with_its_code_or_formula() {
+    let prose = "word ".repeat(19) + "end.";
+    for (caption, min) in [
+        ("**Step 1**: Setup", Some(102)),
+        ("`main.py`", Some(102)),
+        ("*Example*", Some(102)),
+        ("Run this: 👇", Some(102)),
+        ("Then we get", None),
+    ] {
+        for body in [
+            "```sh\ncargo build --release\ncargo test --all-features --workspace\n```",
+            "$$\n\\alpha + 1 + 2 + 3 + 4 + 5 + 6 + 7 + 8 + 9 + 10 + 11 + 12 + 13\n$$",
+        ] {
+            let rest = format!("{caption}\n\n{body}");
+            let setup = Setup {
+                min,
+                ..on(Channel::Line, 150)
+            };
+            assert_eq!(
+                sources(setup, &format!("{prose}\n\n{rest}")),
+                [&*prose, &rest]
+            );
+        }
+    }
+}
+
+#[test]
 fn a_stream_goes_on_past_a_lead_in_at_the_minimum() {
     let first = "a".repeat(790) + "\n\n## Next steps\n\nDo this.";
     let pieces = Setup::streaming(800, 1200).cut(&format!("{first}\n\nThen rest."));

@@ -2,7 +2,7 @@
 
 use super::{
     boundaries,
-    cohesion::{bold_label_end, ends_in_lead_in, is_in_item, is_marker},
+    cohesion::{after_marker, bold_label_end, ends_field_in_lead_in, ends_in_lead_in, is_in_item},
     damage::{Candidate, Damage, Rank, start_damage},
     line_break::{LineBreak, line_break},
     outline::{Cut, Outline},
@@ -21,6 +21,8 @@ pub(super) struct Breaks<'a> {
     span_damage: Vec<Damage>,
     /// The places between the label and the address of the links that are cut as text.
     label_ends: Vec<usize>,
+    /// The formulas that a piece can hold only as their source. In an SMS, Unicode halves the room.
+    pub(super) as_source: Vec<Span>,
 }
 
 impl<'a> Breaks<'a> {
@@ -34,15 +36,22 @@ impl<'a> Breaks<'a> {
         fits: impl Fn(&str) -> bool,
     ) -> Self {
         let mut span_damage = vec![Damage::None; reach + 1];
-        let mut label_ends = Vec::new();
+        let (mut label_ends, mut as_source) = (Vec::new(), Vec::new());
         let mut raise = |from: usize, to: usize, damage: Damage| {
             for place in span_damage.iter_mut().take(to).skip(from) {
                 *place = damage.and(*place);
             }
         };
-        for Span { kind, outer, inner } in spans.iter().filter(|span| span.outer.start < reach) {
-            if fits(&text[outer.clone()]) {
+        let is_rendered = settings.format.is_rendered();
+        for span in spans.iter().filter(|span| span.outer.start < reach) {
+            let Span { kind, outer, inner } = span;
+            let source = &text[outer.clone()];
+            let is_new_formula = *kind == SpanKind::Formula && !span.is_carried();
+            if fits(source) {
                 raise(outer.start + 1, outer.end, Damage::Splits);
+            } else if is_rendered && is_new_formula && fits(&format!("`{source}`")) {
+                raise(outer.start + 1, outer.end, Damage::Splits);
+                as_source.push(span.clone());
             }
             if *kind == SpanKind::Code {
                 // Part of a run of backticks could be as long as the marks of the span.
@@ -51,7 +60,8 @@ impl<'a> Breaks<'a> {
                     raise(inner.start + at, inner.start + at + 1, Damage::BreaksMarkup);
                 }
             }
-            if *kind == SpanKind::Opaque && text[inner.end..outer.end].starts_with("](") {
+            let may_be_link = matches!(kind, SpanKind::Opaque | SpanKind::Label);
+            if may_be_link && text[inner.end..outer.end].starts_with("](") {
                 label_ends.push(inner.end + 1);
             }
             if *kind == SpanKind::Formula {
@@ -72,15 +82,16 @@ impl<'a> Breaks<'a> {
             if *kind == SpanKind::Escape {
                 raise(outer.start + 1, outer.end, Damage::BreaksMarkup);
             }
-            if kind.has_marks() {
+            if kind.has_marks() || *kind == SpanKind::Label {
                 let content = &text[inner.clone()];
                 let first = inner.end - content.trim_start().len();
+                let last = inner.start + content.trim_end().len();
+                let end = match kind {
+                    SpanKind::Label => inner.end + 1,
+                    _ => outer.end,
+                };
                 raise(outer.start + 1, first + 1, Damage::BreaksMarkup);
-                raise(
-                    inner.start + content.trim_end().len(),
-                    outer.end,
-                    Damage::BreaksMarkup,
-                );
+                raise(last, end, Damage::BreaksMarkup);
             }
         }
         Self {
@@ -90,28 +101,33 @@ impl<'a> Breaks<'a> {
             reach,
             span_damage,
             label_ends,
+            as_source,
         }
     }
 
-    /// Every break of one rank, in order. Paragraph breaks come with those between lines.
-    pub(super) fn of_rank(&self, rank: Rank) -> Vec<Candidate> {
-        let lines = self
-            .outline
-            .lines
-            .iter()
-            .take_while(|line| line.start <= self.reach);
-        let mut found = Vec::new();
-        for index in 0..lines.count() {
-            match rank {
-                Rank::Paragraph | Rank::Newline => {
-                    let after = self.after_line(index);
-                    found.extend(after);
-                    found.extend(after.into_iter().flat_map(|after| self.in_gap(after)));
-                }
-                _ => self.within_line(index, rank, &mut found),
-            }
+    /// How many lines start within reach.
+    pub(super) fn lines(&self) -> usize {
+        (self.outline.lines).partition_point(|line| line.start <= self.reach)
+    }
+
+    /// The breaks between lines, in order.
+    pub(super) fn between_lines(&self) -> Vec<Candidate> {
+        let after = (0..self.lines()).filter_map(|index| self.after_line(index));
+        let with_gap = |after| std::iter::once(after).chain(self.in_gap(after));
+        after.flat_map(with_gap).collect()
+    }
+
+    /// The damage that every cut inside a line does.
+    pub(super) fn damage_within(&self, index: usize) -> Damage {
+        let Self { text, outline, .. } = *self;
+        let line = &outline.lines[index];
+        if line.kind.is_code() || line.kind.has_cells() {
+            Damage::Splits
+        } else if is_in_item(text, line) || outline.precedes_nested(text, index) == Some(true) {
+            Damage::Unnests
+        } else {
+            Damage::None
         }
-        found
     }
 
     pub(super) fn after_line(&self, index: usize) -> Option<Candidate> {
@@ -142,15 +158,22 @@ impl<'a> Breaks<'a> {
             })
     }
 
-    /// Where in a row the cells start that a piece could hold.
-    fn cells_that_fit(&self, row: &Line) -> Vec<usize> {
+    /// Where in a row the lines of its record start: after a `<br>`, and at each cell that a piece
+    /// could hold.
+    fn record_lines(&self, row: &Line) -> Vec<usize> {
         let content = row.content(self.text);
+        let is_near = |at: usize| row.body + at <= self.reach;
         let pipes: Vec<_> = unescaped_pipes(content).chain([content.len()]).collect();
-        (pipes.windows(2))
-            .take_while(|cell| row.body + cell[0] <= self.reach)
+        let cells = (pipes.windows(2))
+            .take_while(|cell| is_near(cell[0]))
             .filter(|cell| self.settings.fits(&content[cell[0]..cell[1]]))
-            .map(|cell| cell[0])
-            .collect()
+            .map(|cell| cell[0]);
+        let breaks = (content.match_indices("<br>"))
+            .filter(|&(at, _)| !content[..at].trim_end().ends_with(['|', '>']) && at > 0)
+            .map(|(at, tag)| at + tag.len())
+            .take_while(|&at| is_near(at))
+            .filter(|&at| !content[at..].trim_start().starts_with(['|', '<']));
+        cells.chain(breaks).collect()
     }
 
     /// What a cut at each place in a line's content does to the text that belongs with it.
@@ -167,31 +190,33 @@ impl<'a> Breaks<'a> {
         let is_lead_in = outline.is_complete(index) && outline.is_lead_in(text, index);
         let is_kept_whole = (line.kind == Kind::Heading || (is_lead_in && rank > Rank::Sentence))
             && settings.fits(content);
-        let is_nested =
-            is_in_item(text, line) || outline.precedes_nested(text, index) == Some(true);
+        let is_nested = self.damage_within(index) == Damage::Unnests;
         let label_end = bold_label_end(content);
-        let is_margin = |c: char| c.is_whitespace() || matches!(c, '#' | '*');
-        let start = content.len() - content.trim_start_matches(is_margin).len();
+        let marked = self.after_marker(index);
         move |at| {
             let (before, after) = content.split_at(at);
-            let fits_with_next = || {
-                let last = before.rsplit(' ').next().unwrap_or_default();
-                let next = after.split_whitespace().next().unwrap_or_default();
-                settings.fits(&[last, next].join(" "))
-            };
             let strands = match rank {
                 Rank::Grapheme => !boundaries::may_wrap(before, after),
-                _ => {
-                    (label_end == Some(at) || ends_in_lead_in(&before[start.min(at)..]))
-                        && fits_with_next()
-                }
+                _ => label_end == Some(at) || ends_in_lead_in(before),
             };
             match (is_kept_whole || strands, is_nested) {
+                // A marker alone says less than the parts of an emphasis do.
+                _ if at <= marked => Damage::Splits,
+                _ if line.kind == Kind::Row && ends_field_in_lead_in(content, at) => Damage::Splits,
                 (true, _) => Damage::Strands,
                 (_, true) => Damage::Unnests,
                 _ => Damage::None,
             }
         }
+    }
+
+    /// Where in a line's content the text starts, past a marker that Markdown does not know.
+    fn after_marker(&self, index: usize) -> usize {
+        let line = &self.outline.lines[index];
+        let is_rest = index == 0 && self.outline.resumed;
+        let may_be_marked = !is_rest && !line.kind.is_code() && !line.in_formula;
+        let start = may_be_marked.then(|| after_marker(line.content(self.text)));
+        start.flatten().unwrap_or(0)
     }
 
     pub(super) fn within_line(&self, index: usize, rank: Rank, found: &mut Vec<Candidate>) {
@@ -224,20 +249,20 @@ impl<'a> Breaks<'a> {
         });
 
         let least = self.least_damage(index, rank);
+        let marked = self.after_marker(index);
 
         let ends: &mut dyn Iterator<Item = usize> = match rank {
             // The full stop in `## 1. Install` ends no sentence.
             Rank::Sentence => &mut boundaries::sentence_ends(content, 0)
                 .filter(|&at| line.kind != Kind::Heading || !content[..at].ends_with('.'))
-                .filter(|&at| !is_marker(content[..at].strip_prefix("**").unwrap_or_default())),
+                .filter(|&at| at > marked),
             Rank::Word => &mut boundaries::word_ends(content),
             _ => &mut boundaries::cluster_ends(content),
         };
         let ends = ends.take_while(|&at| at < last && line.body + at <= self.reach);
-        // Each cell is a line of its record.
         let has_fields =
             line.kind == Kind::Row && rank == Rank::Sentence && self.settings.format.is_rendered();
-        let fields = has_fields.then(|| self.cells_that_fit(line));
+        let fields = has_fields.then(|| self.record_lines(line));
         let ends = ends.chain(fields.into_iter().flatten().filter(|&at| at < last));
         let label_ends = self
             .label_ends

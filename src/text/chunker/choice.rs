@@ -1,11 +1,12 @@
 //! Making the piece that ends at a cut, if it fits.
 
 use super::{
-    indentation,
+    indentation::{self, WORD_JOINER},
     outline::{Cut, Outline},
-    repair::{Repair, repair, tighten},
+    repair::{Repair, Repaired, repair, tighten},
     settings::Settings,
     syntax::{Kind, Span},
+    unfenced,
 };
 use crate::markup::{Rendered, is_invisible};
 
@@ -52,7 +53,7 @@ pub(super) struct Bounds {
     pub(super) min: usize,
     /// No piece that ends past this byte fits.
     pub(super) reach: usize,
-    /// Where the last piece was full. This one is likely to be as long.
+    /// Where the piece is likely to be full.
     pub(super) guess: Option<usize>,
 }
 
@@ -65,13 +66,15 @@ impl Chooser<'_> {
         spans: Option<&[Span]>,
         level: Repair,
     ) -> Option<Choice> {
-        self.make(cut, spans, level).ok()
+        self.make(cut, spans, &[], level).ok()
     }
 
+    /// The same, with the reason for a failure, and with some formulas written `as_source`.
     pub(super) fn make(
         &self,
         cut: Cut,
         spans: Option<&[Span]>,
+        as_source: &[Span],
         level: Repair,
     ) -> Result<Choice, BadCut> {
         let Self {
@@ -92,23 +95,21 @@ impl Chooser<'_> {
         let message = if shows_nothing {
             None
         } else if settings.markdown {
-            let piece = repair(text, outline, cut, &open, level, settings);
+            let whole = as_source.iter().filter(|span| span.outer.end <= cut.end);
+            let rewritten: Vec<_> = whole.chain(&open).cloned().collect();
+            let piece = repair(text, outline, cut, &rewritten, level, settings);
             // The piece may have held only a backslash that marked a line break.
             if settings.format.is_blank(&piece.markdown) {
                 None
             } else {
                 let markdown = match settings.format.is_rendered() {
-                    true => indentation::keep_comments(&piece.markdown, text, outline, cut),
+                    true => unfenced::keep_code(&piece.markdown, text, outline, cut, &open),
                     false => piece.markdown.as_str().into(),
                 };
-                let mut message = settings
-                    .format
-                    .fit_markdown(&markdown, settings.limit)
-                    .ok_or(BadCut::TooLong)?;
+                let message = self.fit(&markdown, &piece).ok_or(BadCut::TooLong)?;
                 if !self.keeps_meaning(&piece, cut, spans, level) {
                     return Err(BadCut::Misread);
                 }
-                tighten(&mut message, &piece);
                 Some(message)
             }
         } else {
@@ -117,6 +118,28 @@ impl Chooser<'_> {
             Some(message.ok_or(BadCut::TooLong)?)
         };
         Ok(Choice { cut, message, open })
+    }
+
+    /// Renders the `markdown` of `piece`, unless the message would be too long.
+    fn fit(&self, markdown: &str, piece: &Repaired) -> Option<Rendered> {
+        let Settings { format, limit, .. } = self.settings;
+        let render = |limit| {
+            let mut message = format.fit_markdown(markdown, limit)?;
+            tighten(&mut message, piece);
+            Some(message)
+        };
+        // The spacer of an SMS is not sent, and so takes no room.
+        let without_spacer = || {
+            let is_within = |text: &String| format.length(text) <= *limit;
+            let is_unsent = piece.has_spacer && !markdown.starts_with(WORD_JOINER);
+            let message = is_unsent.then(|| render(usize::MAX / 2))??;
+            (is_within(&message.text) && message.fallback.iter().all(is_within)).then_some(message)
+        };
+        let mut message = without_spacer().or_else(|| render(*limit))?;
+        if format.is_rendered() && self.outline.lines[0].is_gap(self.text) {
+            indentation::guard_gap(&mut message, format, *limit);
+        }
+        Some(message)
     }
 }
 

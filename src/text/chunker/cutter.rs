@@ -194,7 +194,7 @@ impl Cutter {
                     .map_or(0, |min| settings.min_that_fits(&text[..min]));
                 let min = outline.min_before_lead_in(text, min);
                 let bounds = Bounds {
-                    guess: self.last_full,
+                    guess: piece.likely_end,
                     floor: 0,
                     min,
                     reach,

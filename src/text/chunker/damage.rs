@@ -30,8 +30,9 @@ pub(super) enum Damage {
     NeedsEscape,
     /// The next piece would start inside a list item or indented text, which it cannot show.
     Unnests,
-    /// It ends the piece with a bold line, but keeps the lead-in below with what that introduces.
-    EndsInBold,
+    /// It ends the piece with a bold line or a wide rule, but keeps the lead-in below with what that
+    /// introduces.
+    EndsInDivider,
     /// It parts a lead-in, such as a heading, from what follows.
     Strands,
     /// It splits something that belongs together, such as a span or a block of code.

@@ -3,25 +3,21 @@
 //! Markdown reads no indentation at the start of a text, and platforms trim it from a message. So
 //! such a piece starts with a line that shows nothing.
 
-use std::borrow::Cow;
-
 use super::{
-    outline::{Cut, Outline, own_indentation},
-    syntax::{Container, Kind, Line},
+    outline::{Outline, own_indentation},
+    syntax::{Container, Kind, Line, Span, SpanKind},
 };
-use crate::{markup::Format, util::looks_like_code};
+use crate::markup::{Format, Rendered, is_invisible};
 
 /// Invisible, and keeps backticks off the start of a line. A backslash would do for literal ones,
 /// but would break a code span.
 pub(super) const WORD_JOINER: char = '\u{2060}';
 
-/// How many lines are looked at for the code that a comment is about.
-const MAX_COMMENTS: usize = 8;
-
 /// The Markdown to put above the first line of `outline`, if that line is to be indented.
 pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<String> {
     let first = &outline.lines[0];
-    if outline.resumed || !outline.carried.is_empty() {
+    let is_reopened = |span: &Span| span.kind != SpanKind::Opaque;
+    if outline.resumed || outline.carried.iter().any(is_reopened) {
         return None;
     }
     // An invisible character would make an SMS need UCS-2.
@@ -32,8 +28,22 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     let is_indented = |least| own_indentation(text, first) >= least;
     Some(match first.kind {
         Kind::Continuation if !first.lazy && is_indented(1) => format!("{blank}\n"),
+        // The dashes below this line alone would make it a heading.
+        Kind::Continuation
+            if outline
+                .lines
+                .get(1)
+                .is_some_and(|it| it.kind == Kind::Underline) =>
+        {
+            format!("{blank}\n")
+        }
         Kind::Text | Kind::Heading if is_top && outline.has_begun && is_indented(2) => {
             format!("{blank}\n")
+        }
+        Kind::Text
+            if first.kept == 0 && outline.has_begun && is_indented(2) && is_sub_item(first, 0) =>
+        {
+            format!("{blank}\n\n")
         }
         _ if first.is_gap(text) => return None,
         // Below an indented line, the renderer keeps the four spaces of the block.
@@ -46,35 +56,6 @@ pub(super) fn spacer(text: &str, outline: &Outline, format: &Format) -> Option<S
     })
 }
 
-/// `markdown` with an escape before the comments at its end, if `cut` takes from them the code by
-/// which the renderer tells them from headings.
-pub(super) fn keep_comments<'a>(
-    markdown: &'a str,
-    text: &str,
-    outline: &Outline,
-    cut: Cut,
-) -> Cow<'a, str> {
-    let is_comment =
-        |line: &&Line| line.kind == Kind::Heading && line.content(text).starts_with("# ");
-    let has_part = cut.splits_line && !is_comment(&&outline.lines[cut.line]);
-    let (above, below) = outline.lines.split_at(cut.line + usize::from(!has_part));
-    let comments = above.iter().rev().take_while(is_comment).count();
-    let code = below
-        .iter()
-        .take(MAX_COMMENTS)
-        .find(|line| !is_comment(line));
-    if comments == 0 || !code.is_some_and(|line| looks_like_code(line.content(text))) {
-        return markdown.into();
-    }
-    let mut lines: Vec<Cow<'_, str>> = markdown.split('\n').map(Cow::from).collect();
-    for line in lines.iter_mut().rev().skip(has_part.into()).take(comments) {
-        if line.trim_start().starts_with("# ") {
-            *line = line.replacen('#', "\\#", 1).into();
-        }
-    }
-    lines.join("\n").into()
-}
-
 /// The columns to add before `line` and the rest of its item, if it opens one right inside the
 /// `inherited` containers. The renderer nests an item that is indented at all.
 pub(super) fn inset(text: &str, line: &Line, inherited: usize) -> usize {
@@ -83,6 +64,33 @@ pub(super) fn inset(text: &str, line: &Line, inherited: usize) -> usize {
     match inherited > 0 && is_sub_item(line, inherited) {
         true => column.saturating_sub(own_indentation(text, line)),
         false => 0,
+    }
+}
+
+/// How far the outermost list is indented, if `first` is in a sub-item of it.
+pub(super) fn outset(first: &Line) -> usize {
+    match first.containers() {
+        [Container::Item { width, number, .. }, _, ..] if first.kept > 0 => {
+            let digits = number.map_or(0, |number| number.to_string().len());
+            usize::from(*width).saturating_sub(digits + "- ".len())
+        }
+        _ => 0,
+    }
+}
+
+/// Keeps a platform from trimming the indentation of code that `message` starts with, below blank
+/// lines. No spacer can stand above those, since they are part of the code.
+pub(super) fn guard_gap(message: &mut Rendered, format: &Format, limit: usize) {
+    let joiner = WORD_JOINER.to_string();
+    for text in std::iter::once(&mut message.text).chain(&mut message.fallback) {
+        let blank = &text[..text.len() - text.trim_start_matches(is_invisible).len()];
+        if blank.ends_with([' ', '\t'])
+            && format.length(&joiner) == 1
+            && format.length(text) < limit
+            && text.len() + joiner.len() <= format.max_bytes()
+        {
+            text.insert(0, WORD_JOINER);
+        }
     }
 }
 

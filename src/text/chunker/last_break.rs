@@ -8,6 +8,7 @@ use super::{
     repair::Repair,
     search::Search,
     syntax::{Kind, Line, Span},
+    unfenced::awaits_line_end,
 };
 
 /// A piece is too short if this many times its content would fit one message.
@@ -20,29 +21,69 @@ impl Chooser<'_> {
     /// The last break of the best kind that fits. If it `may_wait`, there is none while a span
     /// that starts within the bounds may still close, or a run of blank lines of code may go on.
     pub(super) fn last_break(&self, bounds: Bounds, may_wait: bool) -> Option<Choice> {
-        self.last_paragraph(bounds).or_else(|| {
+        let choice = self.last_paragraph(bounds).or_else(|| {
             let scan = self
                 .outline
                 .spans(self.text, 0, bounds.reach, self.settings);
             let waits = may_wait
                 && (scan.undecided.is_some_and(|at| at < bounds.reach)
                     || self.outline.ends_in_gap(self.text, bounds.reach)
-                    || self.may_end_in_header(bounds.reach));
+                    || self.may_end_in_header(bounds.reach)
+                    || (self.settings.format.is_rendered()
+                        && self.settings.markdown
+                        && awaits_line_end(self.text, self.outline, bounds.reach)));
             if waits {
                 return None;
             }
             // A block that must be cut anyway starts in the message that introduces it.
             if let Some(first) = self.outline.introduced_block(self.text)
                 && !self.block_fits(first, may_wait)?
+                && let Some(choice) = self.start_of_block(first, &scan.spans, bounds)
             {
-                let floor = self.outline.lines[first].start;
-                let mut search = Search::new(*self, &scan.spans, Bounds { floor, ..bounds });
-                if let Some(choice) = search.run(Repair::Full, true) {
-                    return Some(choice);
-                }
+                return Some(choice);
             }
             Some(self.best(&scan.spans, bounds))
+        })?;
+        Some(
+            self.with_wide_rule(choice.cut, bounds.reach)
+                .unwrap_or(choice),
+        )
+    }
+
+    /// The best cut in the code or the table that starts at the line `first`.
+    fn start_of_block(&self, first: usize, spans: &[Span], bounds: Bounds) -> Option<Choice> {
+        let block = &self.outline.lines[first..];
+        let search = |floor| Search::new(*self, spans, Bounds { floor, ..bounds });
+        search(block[0].start).run(Repair::Full, true).or_else(|| {
+            // So does a row that must be cut, since it is shown as a record.
+            let row = block.get(2).filter(|row| row.kind == Kind::Row)?;
+            let alone = [row.header()?, row.content(self.text)].join("\n");
+            let must_be_cut = self.settings.format.is_rendered() && !self.settings.fits(&alone);
+            must_be_cut.then(|| search(row.body).between_fields())?
         })
+    }
+
+    /// The piece that ends at `cut` with the wide rule below it, if there is one and it fits.
+    fn with_wide_rule(&self, cut: Cut, reach: usize) -> Option<Choice> {
+        let Self {
+            text,
+            outline,
+            settings,
+        } = *self;
+        let rule = outline.next_index(cut.line).filter(|&next| {
+            !cut.splits_line
+                && outline.is_wide_rule(text, next, settings)
+                && !outline.is_lead_in(text, cut.line)
+        })?;
+        match line_break(text, outline, rule, settings) {
+            LineBreak::Soft(found) | LineBreak::Hard(found)
+                if found.damage <= Damage::Strands && found.cut.end <= reach =>
+            {
+                let spans = outline.spans(text, 0, found.cut.end, settings).spans;
+                self.attempt(found.cut, Some(&spans), Repair::Full)
+            }
+            _ => None,
+        }
     }
 
     /// Whether the line to come may show that `reach` is in the header of a table.

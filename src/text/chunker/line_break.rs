@@ -73,7 +73,8 @@ pub(super) fn line_break(
     }
     let precedes_nested = outline.precedes_nested(text, index);
     let least = match precedes_nested {
-        _ if outline.is_bold_above_lead_in(text, index) => Damage::EndsInBold,
+        _ if outline.is_bold_above_lead_in(text, index) => Damage::EndsInDivider,
+        _ if index == 0 && outline.is_wide_rule(text, index, settings) => Damage::EndsInDivider,
         _ if outline.is_lead_in(text, index) => Damage::Strands,
         Some(false) => Damage::None,
         _ => Damage::Unnests,

@@ -135,13 +135,19 @@ fn inline(
             .get(span.outer.clone())
             .filter(|_| span.kind == SpanKind::Opaque);
         let is_link = matches!(opaque, Some([.., b')']));
-        if level.repairs(span) || (is_whole && (span.kind.has_marks() || is_link)) {
+        let is_label = span.kind == SpanKind::Label;
+        if level.repairs(span) || (is_whole && (span.kind.has_marks() || is_link || is_label)) {
             assign(span.outer.start..span.inner.start, Role::Markup);
             assign(span.inner.end..span.outer.end, Role::Markup);
         }
         match span.kind {
             SpanKind::Code => assign(span.inner.clone(), Role::Code),
             SpanKind::Formula => assign(span.outer.clone(), Role::Code),
+            SpanKind::Label => {
+                for bracket in span.brackets() {
+                    assign(bracket, Role::Markup);
+                }
+            }
             SpanKind::Opaque if matches!(opaque, Some([b'<', .., b'>'])) => {
                 assign(span.outer.start..span.outer.start + 1, Role::Markup);
                 assign(span.outer.end - 1..span.outer.end, Role::Markup);

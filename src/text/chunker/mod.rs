@@ -49,6 +49,7 @@ mod settings;
 mod stream;
 mod syntax;
 mod table_header;
+mod unfenced;
 mod utf16_offset;
 
 pub use self::{

@@ -115,7 +115,8 @@ impl Outline {
             let line = self.scanner.scan_in_formula(rest, start);
             return self.push(line);
         }
-        let content = self.above(text);
+        let last = self.lines.len().checked_sub(1);
+        let content = last.and_then(|last| self.whole_line(text, last));
         let above = self.lines.last_mut().zip(content.as_deref());
         let line = self.scanner.scan(rest, start, above);
         self.push(line);
@@ -232,10 +233,10 @@ impl Outline {
         self.lines.last().map_or(0, |line| line.next)
     }
 
-    /// The content of the last line, if all of it is still known.
-    fn above<'a>(&self, text: &'a str) -> Option<Cow<'a, str>> {
-        let content = self.lines.last()?.content(text);
-        if self.resumed && self.lines.len() == 1 {
+    /// The content of a line with what earlier pieces took of it, if all of that is still known.
+    pub(super) fn whole_line<'a>(&self, text: &'a str, line: usize) -> Option<Cow<'a, str>> {
+        let content = self.lines[line].content(text);
+        if self.resumed && line == 0 {
             Some([self.taken.as_deref()?, content].concat().into())
         } else {
             Some(content.into())

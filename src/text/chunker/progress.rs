@@ -2,16 +2,19 @@ use super::{
     outline::{Cut, Outline},
     repair::{Repair, repair},
     settings::Settings,
-    syntax::{Kind, Line, SpanKind},
+    syntax::{Kind, Line, SpanKind, formula_in, step},
     utf16_offset::Utf16Offset,
 };
-use crate::markup::url::bare_urls;
+use crate::markup::{Formula, Rendered, url::bare_urls};
 
 /// How many scans for spans may find no cut before further scans are spaced out.
 const FREE_SCANS: usize = 12;
 
 /// No window is narrowed to fewer units than this.
 const MIN_WINDOW: usize = 32;
+
+/// How many times wider a window may get at once. The text to come may be denser.
+const MAX_WIDENING: f64 = 2.0;
 
 /// What is known about the next piece.
 #[derive(Clone, Debug)]
@@ -29,8 +32,12 @@ pub(super) struct Progress {
     pub(super) due: usize,
     /// Whether the first character of the next line may make a break certain.
     pub(super) awaits_line: bool,
+    /// Where it is likely to be full, going by the last piece or by what was measured of this one.
+    pub(super) likely_end: Option<usize>,
     /// Whether it was cut because no more would fit.
     pub(super) is_full: bool,
+    /// The end of the text that was last measured and did not fit.
+    overfull: Option<usize>,
     futile_scans: usize,
     next_scan: usize,
 }
@@ -51,7 +58,9 @@ impl Progress {
             examined: 0,
             due: settings.limit + 1,
             awaits_line: false,
+            likely_end: last_full,
             is_full: false,
+            overfull: None,
             futile_scans: 0,
             next_scan: 0,
         }
@@ -103,23 +112,31 @@ impl Progress {
         }
         let Settings { format, limit, .. } = settings;
         let end = measurable(text, reach, outline, settings);
-        let fits = match cut_before(outline, end).filter(|_| settings.markdown) {
+        // A full piece may wait for many checkpoints.
+        if self.overfull == Some(end) {
+            return false;
+        }
+        let message = match cut_before(outline, end).filter(|_| settings.markdown) {
             Some(cut) => {
                 let piece = repair(text, outline, cut, &[], Repair::Full, settings);
-                format.fit_markdown(&piece.markdown, *limit).is_some()
+                format.fit_markdown(&piece.markdown, *limit)
             }
-            None => format.fits(&text[..end], settings.markdown, *limit),
+            None if settings.markdown => format.fit_markdown(&text[..end], *limit),
+            None => format.fit_literal(&text[..end], *limit),
         };
-        if fits {
-            let usual = settings.usual_window();
-            let wider = match units {
-                _ if units <= usual / 4 => 2 * units,
-                _ if units < usual => usual,
-                _ => units + units / 8 + 1,
-            };
-            self.window.extend(wider.min(settings.max_source) - units);
-        }
-        fits
+        let Some(Rendered { text, fallback }) = message else {
+            self.overfull = Some(end);
+            return false;
+        };
+        // Each measure renders the window, so the next is where the message is likely to be full.
+        let length = format.length(fallback.as_ref().unwrap_or(&text));
+        let share = |used: usize, most: usize| used as f64 / most as f64;
+        let used = share(length, *limit).max(share(text.len(), format.max_bytes()));
+        self.likely_end = Some((end as f64 / used) as usize);
+        let growth = (1.0 / used).clamp(1.0, MAX_WIDENING) * (1.0 + 1.0 / 8.0);
+        let wider = (units as f64 * growth) as usize + 1;
+        self.window.extend(wider.min(settings.max_source) - units);
+        true
     }
 }
 
@@ -148,14 +165,36 @@ fn measurable(text: &str, reach: usize, outline: &Outline, settings: &Settings) 
     {
         return lines[header].start;
     }
-    if memchr::memchr2(b'$', b'\\', seen.as_bytes()).is_none() {
-        return end;
-    }
-    let spans = outline.spans(text, 0, reach, settings).spans;
-    let formula = spans
+    formula_around(text, end, outline).unwrap_or(end)
+}
+
+/// Where the formula starts that `end` is inside of. One in a code span counts too, which at worst
+/// makes the window wider.
+fn formula_around(text: &str, end: usize, outline: &Outline) -> Option<usize> {
+    let lines = &outline.lines[..outline.lines.partition_point(|line| line.start <= end)];
+    let line = lines
         .iter()
-        .find(|span| span.kind == SpanKind::Formula && span.is_open_at(end));
-    formula.map_or(end, |formula| formula.outer.start)
+        .rfind(|line| !line.in_formula)
+        .or(lines.first())?;
+    let carried = outline
+        .carried
+        .iter()
+        .find(|span| span.kind == SpanKind::Formula);
+    let mut at = match carried {
+        Some(formula) if end < formula.outer.end => return Some(0),
+        _ if line.kind.is_code() => return None,
+        _ => carried
+            .map_or(0, |formula| formula.outer.end)
+            .max(line.body),
+    };
+    loop {
+        at += memchr::memchr2(b'$', b'\\', text.as_bytes().get(at..end)?)?;
+        at += match formula_in(text, at, outline.before, false) {
+            Formula::Len(len) if end < at + len => return Some(at),
+            Formula::Len(len) => len,
+            _ => step(text, at),
+        };
+    }
 }
 
 /// The last place by `end` that is in content or at the end of a line, whatever its damage.

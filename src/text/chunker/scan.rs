@@ -50,10 +50,18 @@ impl Outline {
             }
             let is_new_link = span.is_link() && !span.is_carried();
             let Span { kind, outer, inner } = span;
-            if is_new_link
-                && !settings.can_repeat(&text[inner.clone()], &text[inner.end..outer.end])
-            {
-                *kind = SpanKind::Opaque;
+            if is_new_link {
+                let (label, tail) = (&text[inner.clone()], &text[inner.end..outer.end]);
+                let is_web = tail.starts_with("](http") && settings.format.is_rendered();
+                // An SMS spells the address out, so to repeat it would only cost more segments.
+                let is_sms = settings.format.longest_link(settings.limit).is_some();
+                if (is_web && is_sms) || !settings.can_repeat(label, tail) {
+                    *kind = if is_web {
+                        SpanKind::Label
+                    } else {
+                        SpanKind::Opaque
+                    };
+                }
             }
             if unsettled.is_some_and(|last| outer.end > last.body)
                 && text[outer.clone()].contains('|')

@@ -14,8 +14,33 @@ impl Writer<'_> {
             && matches!(line.kind, Kind::Continuation | Kind::Header | Kind::Row)
             && !line.opens_container())
             || (line.lazy && index == self.cut.line && self.cut.splits_line);
+        let is_unquoted = self.is_rendered && !line.containers().contains(&Container::Quote);
+        if is_unquoted && line.kind == Kind::Continuation && index > 0 {
+            let below = self.outline.lines.get(index + 1);
+            if self.is_squeezed() && below.is_some_and(|below| below.in_formula) {
+                return;
+            }
+            // A platform shows a line that starts left of its item's text where it was written.
+            if line.lazy && !self.inherited.is_empty() {
+                let width = |container: &Container| match *container {
+                    Container::Item { width, .. } => usize::from(width),
+                    Container::Quote => 0,
+                };
+                let outdent: usize = self.inherited.iter().map(width).sum();
+                let columns = expand_tabs(source).len().checked_sub(outdent);
+                let columns = columns.map_or(0, |columns| self.inset + columns);
+                self.out.extend(std::iter::repeat_n(' ', columns));
+                return;
+            }
+        }
+        let is_stray = is_stray && !(is_unquoted && index > 0);
         if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
-            return self.out.push_str(source);
+            if self.outset == 0 {
+                return self.out.push_str(source);
+            }
+            let margin = expand_tabs(source);
+            let spaces = margin.len() - margin.trim_start_matches(' ').len();
+            return self.out.push_str(&margin[spaces.min(self.outset)..]);
         }
         self.prefix(
             if line.lazy {

@@ -6,7 +6,7 @@ mod prose;
 
 use super::{
     indentation::{self, WORD_JOINER},
-    outline::{Cut, Outline},
+    outline::{Cut, Outline, own_indentation},
     settings::Settings,
     syntax::{Container, Kind, Line, Span, SpanKind},
     table_header::{affordable_header, repeatable_header},
@@ -18,7 +18,8 @@ use crate::markup::{Rendered, is_invisible, replace_lone_crs};
 pub(super) enum Repair {
     /// Everything.
     Full,
-    /// No list markers, no long table header, and only the language of an info string.
+    /// No list markers, no long table header, only the language of an info string, and for a
+    /// platform no indentation before a first sub-item or a displayed formula.
     Reduced,
     /// Only what keeps code code: the shortest fence, and the marks of a code span.
     Minimal,
@@ -44,7 +45,8 @@ pub(super) struct Repaired {
     pub(super) has_added_gap: bool,
 }
 
-/// Writes the piece that ends at `cut`, where the spans `open` go on.
+/// Writes the piece that ends at `cut`, where the spans `open` go on. A formula among them is
+/// written as its source, even if it ends sooner.
 pub(super) fn repair(
     text: &str,
     outline: &Outline,
@@ -88,6 +90,10 @@ pub(super) fn repair(
         has_spacer: spacer.is_some(),
         has_added_gap: false,
         inset: 0,
+        outset: match spacer {
+            Some(_) => indentation::outset(first),
+            None => 0,
+        },
         fence: None,
         has_header: false,
         added: 0,
@@ -133,6 +139,8 @@ struct Writer<'a> {
     has_added_gap: bool,
     /// The columns added before a sub-item, which would otherwise look like one of the top level.
     inset: usize,
+    /// The columns taken from a list that is indented as a whole, so that it stays left of those.
+    outset: usize,
     fence: Option<OpenFence>,
     /// Whether the table that the current line is in, if any, has its header in this piece.
     has_header: bool,
@@ -156,6 +164,11 @@ impl Writer<'_> {
             let is_shown = self.is_rendered && self.level == Repair::Full;
             self.inset =
                 usize::from(is_shown) * indentation::inset(self.text, line, line.kept.into());
+        }
+        if line.kept == 0 && line.kind != Kind::Blank {
+            let is_item = matches!(line.containers(), [Container::Item { .. }, ..]);
+            let most = usize::from(is_item) * own_indentation(self.text, line);
+            self.outset = self.outset.min(most);
         }
         if let (Kind::Fenced | Kind::FenceClose, None, Some(fence)) =
             (line.kind, &self.fence, line.fence())
@@ -215,7 +228,8 @@ impl Writer<'_> {
         let lines = &self.outline.lines[index..=self.cut.line];
         let below = lines[1..].iter();
         let count = match (&self.fence, lines[0].fence()) {
-            _ if !self.inherited.is_empty() || self.cut_formulas().next().is_some() => 0,
+            _ if !self.inherited.is_empty() || self.to_rewrite().next().is_some() => 0,
+            _ if self.outset > 0 || self.is_squeezed() => 0,
             _ if lines[0].kind == Kind::Row && !self.has_header => 0,
             (Some(written), Some(fence)) if !written.reopened || fence.indent == 0 => {
                 below.take_while(|line| line.kind == Kind::Fenced).count()
@@ -231,6 +245,11 @@ impl Writer<'_> {
         self.out
             .push_str(&replace_lone_crs(&self.text[lines[0].end.min(end)..end]));
         count
+    }
+
+    /// Whether indentation that only a reader needs is given up.
+    fn is_squeezed(&self) -> bool {
+        self.is_rendered && self.level > Repair::Full
     }
 
     fn start_line(&mut self) {

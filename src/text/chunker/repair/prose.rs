@@ -1,6 +1,6 @@
 //! Writing a line of prose, whose spans may be cut.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use super::Writer;
 use crate::chunker::{
@@ -34,7 +34,7 @@ impl Writer<'_> {
                 }
             }
         }
-        let written = self.with_formulas_as_code(line, content);
+        let written = self.rewritten(line, content);
         if line.kind.has_cells() && !self.has_header {
             // Only a table would take the backslash out of a code span.
             self.out.push_str(&written.replace("\\|", "|"));
@@ -57,25 +57,42 @@ impl Writer<'_> {
         }
     }
 
-    /// The formulas of which the piece has only a part.
-    pub(super) fn cut_formulas(&self) -> impl Iterator<Item = &Span> {
+    /// The formulas and links that the piece cannot show as they are written.
+    pub(super) fn to_rewrite(&self) -> impl Iterator<Item = &Span> {
         let begun = self.open.iter().filter(|span| !span.is_carried());
         let spans = self.outline.carried.iter().chain(begun);
-        spans.filter(|span| span.kind == SpanKind::Formula)
+        spans.filter(|span| matches!(span.kind, SpanKind::Formula | SpanKind::Label))
     }
 
-    /// The `content` of `line`, with backticks around each part of a formula that is cut.
-    fn with_formulas_as_code<'c>(&self, line: &Line, content: &'c str) -> Cow<'c, str> {
-        let (mut written, mut done) = (String::new(), 0);
-        for Span { outer, .. } in self.cut_formulas() {
-            let [from, to] =
-                [outer.start, outer.end].map(|at| at.saturating_sub(line.body).min(content.len()));
-            let part = content[from..to].trim();
+    /// The `content` of `line`, with each part of such a formula as code, and such a link without
+    /// its brackets.
+    fn rewritten<'c>(&self, line: &Line, content: &'c str) -> Cow<'c, str> {
+        let within = |range: Range<usize>| {
+            let place = |at: usize| at.saturating_sub(line.body).min(content.len());
+            place(range.start)..place(range.end)
+        };
+        let mut edits = Vec::new();
+        for span in self.to_rewrite() {
+            if span.kind == SpanKind::Label {
+                let [open, close] = span.brackets().map(within);
+                let gap = if close.end < content.len() { " " } else { "" };
+                edits.extend([(open, String::new()), (close, gap.to_owned())]);
+                continue;
+            }
+            let range = within(span.outer.clone());
+            let part = content[range.clone()].trim();
             if !part.is_empty() {
                 // Outside its formula, a pipe would end the cell.
                 let pipe = if line.kind.has_cells() { "\\|" } else { "|" };
-                written.extend([&content[done..from], "`", &part.replace('|', pipe), "`"]);
-                done = to;
+                edits.push((range, format!("`{}`", part.replace('|', pipe))));
+            }
+        }
+        edits.sort_by_key(|(range, _)| range.start);
+        let (mut written, mut done) = (String::new(), 0);
+        for (range, new) in edits {
+            if done <= range.start && !range.is_empty() {
+                written.extend([&content[done..range.start], &new]);
+                done = range.end;
             }
         }
         match done {

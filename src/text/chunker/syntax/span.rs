@@ -19,6 +19,8 @@ pub(crate) enum SpanKind {
     /// Not to be closed and reopened, but outside its content no mark is markup, even after a
     /// cut: an entity, an autolink, a run of marks, a link that cannot be repaired.
     Opaque,
+    /// A link that is cut as `label (address)`, since the address cannot be repeated.
+    Label,
     /// It has no content that is Markdown. The parts of one that is cut are sent as code.
     Formula,
     /// A backslash, and the mark that it makes text.
@@ -42,6 +44,12 @@ impl Span {
             self.kind = SpanKind::Opaque;
         }
         self
+    }
+
+    /// The `[` and the `]` of a link.
+    pub(crate) fn brackets(&self) -> [Range<usize>; 2] {
+        let Self { outer, inner, .. } = self;
+        [outer.start..inner.start, inner.end..inner.end + 1]
     }
 
     /// Whether its opening marks were in an earlier piece.

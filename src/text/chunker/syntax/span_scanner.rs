@@ -1,6 +1,6 @@
 //! Finding the spans of a paragraph.
 
-use std::ops::Range;
+use std::{collections::BTreeMap, ops::Range};
 
 use super::{
     Line, Span, SpanKind,
@@ -9,7 +9,10 @@ use super::{
     formula_in,
     link::{End, link_tail},
 };
-use crate::markup::{Formula, url, utf16_len};
+use crate::{
+    markup::{Formula, url, utf16_len},
+    util::looks_like_code,
+};
 
 /// The first byte of the full-width parentheses.
 const WIDE: u8 = "（".as_bytes()[0];
@@ -42,6 +45,10 @@ pub(crate) struct SpanScanner<'a> {
     runs: Vec<Run>,
     /// The end of the label that is being scanned by itself, since its start was cut off.
     label_end: Option<usize>,
+    /// For each length of a run of backticks, how far a closer has been looked for in vain.
+    unclosed: BTreeMap<usize, usize>,
+    /// Where the last template literal ends. No backtick in it opens anything.
+    template_end: usize,
     pub(crate) spans: Vec<Span>,
     /// The first opener that text yet to come may close.
     pub(crate) undecided: Option<usize>,
@@ -120,9 +127,11 @@ impl<'a> SpanScanner<'a> {
                 End::NotYet | End::Absent => at + 1,
             };
         }
+        let mut last_space = None;
         for address in url::bare_urls(&text[range.start..]) {
             let address = range.start + address.start..range.start + address.end;
-            if growing && !text[address.end..].contains(char::is_whitespace) {
+            let find_space = || text.rfind(char::is_whitespace);
+            if growing && *last_space.get_or_insert_with(find_space) < Some(address.end) {
                 self.wait_for(address.start..range.end, self.limit);
             }
             // In a script without spaces, the prose may go on right after the address.
@@ -182,7 +191,8 @@ impl<'a> SpanScanner<'a> {
     }
 
     fn reaches(&self, range: Range<usize>, reach: usize) -> bool {
-        range.len() <= reach || utf16_len(&self.text[range]) <= reach
+        // A unit takes up to three bytes.
+        range.len() <= reach || (range.len() <= 3 * reach && utf16_len(&self.text[range]) <= reach)
     }
 
     fn code_reach(&self) -> usize {
@@ -268,21 +278,44 @@ impl<'a> SpanScanner<'a> {
     fn code(&mut self, text: &str, start: usize, growing: bool) -> End {
         let bytes = text.as_bytes();
         let len = run_len(&bytes[start..]);
-        let mut at = start + len;
+        if start < self.template_end {
+            return End::At(start + len);
+        }
+        let known = self.unclosed.get(&len).copied().unwrap_or(0);
+        let (mut at, mut searched) = (known.clamp(start + len, bytes.len()), bytes.len());
         while let Some(skipped) = memchr::memchr(b'`', &bytes[at..]) {
             let close = at + skipped;
             at = close + run_len(&bytes[close..]);
             if at - close == len && !(growing && at == bytes.len()) {
                 if !self.reaches(start..at, self.code_reach()) {
+                    searched = close;
                     break;
+                }
+                if self.is_template(start..at) {
+                    self.template_end = at;
+                    self.push(SpanKind::Opaque, start..at, start + len..close);
+                    return End::At(start + len);
                 }
                 return self.push(SpanKind::Code, start..at, start + len..close);
             }
         }
+        self.unclosed.insert(len, searched);
         if growing && self.reaches(start..bytes.len(), self.code_reach()) {
             return End::NotYet;
         }
         self.opaque(start..start + len)
+    }
+
+    /// Whether a code span is a template literal of several lines in unfenced code. The renderer
+    /// shows its backticks, so a cut must add none.
+    fn is_template(&self, span: Range<usize>) -> bool {
+        let line = self.lines.partition_point(|line| line.next <= span.start);
+        self.is_rendered
+            && self.lines.get(line).is_some_and(|line| {
+                line.next < span.end
+                    && line.containers().is_empty()
+                    && looks_like_code(line.content(self.text))
+            })
     }
 
     fn link(&mut self, text: &str, close: usize, growing: bool) -> End {
