@@ -5,9 +5,13 @@ use bytes::Bytes;
 use super::forged_header::disarm;
 
 /// A file that comes with a message, in either direction.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 #[must_use]
-pub struct Attachment {
+pub struct Attachment(Box<Parts>);
+
+// Boxed, because each piece of a reply and each part of a message has room for one.
+#[derive(Clone, PartialEq, Eq)]
+struct Parts {
     kind: MediaKind,
     source: MediaSource,
     media_type: Option<Arc<str>>,
@@ -51,7 +55,7 @@ pub enum MediaSource {
 impl Attachment {
     /// An attachment of the given kind.
     pub fn new(kind: MediaKind, source: MediaSource) -> Self {
-        Self {
+        Self(Box::new(Parts {
             kind,
             source,
             media_type: None,
@@ -62,7 +66,7 @@ impl Attachment {
             pages: None,
             author: None,
             text: None,
-        }
+        }))
     }
 
     /// An image held in memory, with a media type such as `image/png`.
@@ -72,82 +76,82 @@ impl Attachment {
 
     /// Sets the media type.
     pub fn with_media_type(mut self, media_type: impl Into<Arc<str>>) -> Self {
-        self.media_type = Some(media_type.into());
+        self.0.media_type = Some(media_type.into());
         self
     }
 
     /// Sets the file name.
     pub fn with_name(mut self, name: impl Into<Arc<str>>) -> Self {
-        self.name = Some(name.into());
+        self.0.name = Some(name.into());
         self
     }
 
     /// Sets the platform's references to smaller copies of an image, the largest first.
     pub fn with_smaller_sizes(mut self, references: impl IntoIterator<Item = String>) -> Self {
-        self.smaller_sizes = references.into_iter().collect();
+        self.0.smaller_sizes = references.into_iter().collect();
         self
     }
 
     /// Replaces its content, and keeps all else that is known of it.
     pub fn with_source(mut self, source: MediaSource) -> Self {
-        self.source = source;
+        self.0.source = source;
         self
     }
 
     /// Sets the bytes that the platform says it has, so that one past a limit is not fetched.
     pub fn with_stated_size(mut self, bytes: u64) -> Self {
-        self.stated_size = Some(bytes);
+        self.0.stated_size = Some(bytes);
         self
     }
 
     /// Sets how long the platform says that a recording plays.
     pub fn with_duration(mut self, duration: Duration) -> Self {
-        self.duration = Some(duration);
+        self.0.duration = Some(duration);
         self
     }
 
     /// Sets how many pages a document has.
     pub fn with_pages(mut self, pages: u32) -> Self {
-        self.pages = Some(pages);
+        self.0.pages = Some(pages);
         self
     }
 
     /// Says that it is not the sender's own, but came with a [quote](super::Quote) of `author`.
     /// The name is empty if the platform does not tell it.
     pub fn with_author(mut self, author: impl Into<Arc<str>>) -> Self {
-        self.author = Some(author.into());
+        self.0.author = Some(author.into());
         self
     }
 
     /// Sets its content in words: a recording's transcript, or a file's text.
     pub fn with_text(mut self, text: impl Into<Arc<str>>) -> Self {
-        self.text = Some(text.into());
+        self.0.text = Some(text.into());
         self
     }
 
     /// The bytes that the platform says it has.
     pub fn stated_size(&self) -> Option<u64> {
-        self.stated_size
+        self.0.stated_size
     }
 
     /// How long the platform says that a recording plays.
     pub fn duration(&self) -> Option<Duration> {
-        self.duration
+        self.0.duration
     }
 
     /// How many pages a document has.
     pub fn pages(&self) -> Option<u32> {
-        self.pages
+        self.0.pages
     }
 
     /// Whose it is, if it is not the sender's own.
     pub fn author(&self) -> Option<&str> {
-        self.author.as_deref()
+        self.0.author.as_deref()
     }
 
     /// Its content in words, once a layer has read it.
     pub fn text(&self) -> Option<&str> {
-        self.text.as_deref()
+        self.0.text.as_deref()
     }
 
     /// Its [text](Self::text) for a prompt, in a fence that nothing in it can close. What looks like a
@@ -162,27 +166,27 @@ impl Attachment {
 
     /// The platform's references to smaller copies of an image, the largest first.
     pub fn smaller_sizes(&self) -> &[String] {
-        &self.smaller_sizes
+        &self.0.smaller_sizes
     }
 
     /// What it holds.
     pub fn kind(&self) -> MediaKind {
-        self.kind
+        self.0.kind
     }
 
     /// Where its content is.
     pub fn source(&self) -> &MediaSource {
-        &self.source
+        &self.0.source
     }
 
     /// The media type, if known.
     pub fn media_type(&self) -> Option<&str> {
-        self.media_type.as_deref()
+        self.0.media_type.as_deref()
     }
 
     /// The file name, if known.
     pub fn name(&self) -> Option<&str> {
-        self.name.as_deref()
+        self.0.name.as_deref()
     }
 
     /// A name to upload it under. Chats show a picture in place only if it has the extension of one.
@@ -193,7 +197,7 @@ impl Attachment {
         match (self.name().filter(|name| !name.is_empty()), subtype) {
             (Some(name), _) => name.to_owned(),
             (None, Some(subtype)) => format!("image.{subtype}"),
-            (None, None) => self.kind.to_string(),
+            (None, None) => self.0.kind.to_string(),
         }
     }
 
@@ -212,12 +216,24 @@ impl Attachment {
 
     /// The bytes that it keeps in memory, which count against size caps.
     pub fn size(&self) -> usize {
-        let source = match &self.source {
+        let source = match &self.0.source {
             MediaSource::Bytes(data) => data.len(),
             MediaSource::Url(text) | MediaSource::Platform(text) => text.len(),
         };
-        let smaller_sizes: usize = self.smaller_sizes.iter().map(String::len).sum();
+        let smaller_sizes: usize = self.0.smaller_sizes.iter().map(String::len).sum();
         source + smaller_sizes + self.text().map_or(0, str::len)
+    }
+}
+
+/// Its text is left out: that can be long, and is the sender's.
+impl fmt::Debug for Attachment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Attachment")
+            .field("kind", &self.0.kind)
+            .field("source", &self.0.source)
+            .field("media_type", &self.0.media_type)
+            .field("name", &self.0.name)
+            .finish_non_exhaustive()
     }
 }
 

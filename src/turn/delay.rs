@@ -97,7 +97,7 @@ where
     let Some(notice) = turn.get::<DelayNotice>() else {
         return answer.await;
     };
-    let answer = match select(answer, pin!(notice.due(turn))).await {
+    let answer = match select(answer, Box::pin(notice.due(turn))).await {
         Either::Left((answer, _)) => return answer,
         Either::Right(((), answer)) => answer,
     };

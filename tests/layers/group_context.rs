@@ -24,7 +24,8 @@ fn said(text: &str) -> Inbound {
 }
 
 fn mention(text: &str) -> Inbound {
-    in_group("ann", text).with_id(text).with_mention(true)
+    let message = Inbound::new(chat(), "ann", text).with_group(true);
+    message.with_id(text).with_mention(true)
 }
 
 fn stack(layer: GroupContextLayer, model: &ScriptedModel) -> DefaultStack {
