@@ -201,3 +201,29 @@ fn dashes_below_several_lines_stay_a_rule_and_lead_into_nothing() {
         ]
     );
 }
+
+#[test]
+fn a_comma_with_no_space_beats_a_cut_inside_a_word() {
+    for mark in ['，', '、', '；'] {
+        assert_eq!(
+            texts(
+                on(Channel::Line, 12),
+                &format!("# 标题\n一二三四{mark}五六七八九十")
+            ),
+            [format!("标题\n\n一二三四{mark}"), "五六七八九十".into()]
+        );
+    }
+}
+
+#[test]
+fn an_equals_sign_and_a_closing_brace_stay_with_their_neighbours() {
+    let line = |limit, text| texts(on(Channel::Line, limit), text);
+    assert_eq!(
+        line(16, "So it is.\nQ =\n[1 2 3]"),
+        ["So it is.", "Q =\n[1 2 3]"]
+    );
+    assert_eq!(
+        line(18, "```\nf {\none();\nsix();\n}\n```"),
+        ["f {\none();", "six();\n}"]
+    );
+}

@@ -24,6 +24,18 @@ pub(super) fn word_ends(text: &str) -> impl Iterator<Item = usize> {
         .filter(|&at| text[..at].ends_with(|c: char| !c.is_whitespace()) && is_boundary(text, at))
 }
 
+/// The ends of the clauses in `text`, in the scripts that put no space after a comma.
+pub(super) fn clause_ends(text: &str) -> impl Iterator<Item = usize> {
+    let starts_clause = |c: char| !c.is_whitespace() && !is_closer(c) && !is_full_stop(c);
+    (text
+        .match_indices(['，', '、', '；'])
+        .map(|(at, mark)| at + mark.len()))
+    .filter(move |&at| {
+        let rest = text[at..].trim_start_matches('*');
+        rest.starts_with(starts_clause) && may_wrap("", rest) && is_boundary(text, at)
+    })
+}
+
 /// The places between two grapheme clusters.
 pub(super) fn cluster_ends(text: &str) -> impl Iterator<Item = usize> {
     text.grapheme_indices(true).skip(1).map(|(at, _)| at)

@@ -264,6 +264,13 @@ impl<'a> Breaks<'a> {
             line.kind == Kind::Row && rank == Rank::Sentence && self.settings.format.is_rendered();
         let fields = has_fields.then(|| self.record_lines(line));
         let ends = ends.chain(fields.into_iter().flatten().filter(|&at| at < last));
+        let near = match rank {
+            Rank::Word if !line.kind.is_code() => self.reach.saturating_sub(line.body),
+            _ => 0,
+        };
+        // A few bytes more show what follows the last mark.
+        let clauses = boundaries::clause_ends(&content[..boundaries::char_end(content, near + 16)]);
+        let ends = ends.chain(clauses.filter(|&at| at < last && at <= near));
         let label_ends = self
             .label_ends
             .iter()

@@ -187,10 +187,12 @@ fn indentation(text: &str, line: &Line) -> usize {
     margin.map_while(width).sum()
 }
 
-/// Whether the start of a line ends in a colon, or is only the marker of an item.
+/// Whether the start of a line ends in a colon or an equals sign, or is only the marker of an item.
 pub(super) fn ends_in_lead_in(start: &str) -> bool {
     let mut last = start.chars().rev().take(MAX_TRAILING);
-    is_marker(start) || matches!(last.find(|c| !"*_\\ \t".contains(*c)), Some(':' | '：'))
+    is_marker(start)
+        || start.ends_with(" =")
+        || matches!(last.find(|c| !"*_\\ \t".contains(*c)), Some(':' | '：'))
 }
 
 /// Whether a cut at `at` in a `row` leaves a lead-in at the end of a cell that goes on.
@@ -229,6 +231,13 @@ pub(super) fn after_marker(content: &str) -> Option<usize> {
 pub(super) fn leads_in_code(line: &str) -> bool {
     let line = line.trim();
     line.ends_with(':') || line.starts_with("# ") || line.starts_with("// ")
+}
+
+/// Whether a line of code only closes what the lines above it opened.
+pub(super) fn only_closes(line: &str) -> bool {
+    let line = line.trim();
+    let is_tag = line.starts_with("</") && line.ends_with('>');
+    is_tag || (!line.is_empty() && line.bytes().all(|byte| b"}]);,".contains(&byte)))
 }
 
 /// Where the bold text ends that `content` starts with, perhaps after an emoji or a number.

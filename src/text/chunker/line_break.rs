@@ -1,7 +1,7 @@
 //! The break at the end of a line.
 
 use super::{
-    cohesion::leads_in_code,
+    cohesion::{leads_in_code, only_closes},
     damage::{Candidate, Damage, Rank, start_damage},
     outline::{Cut, Outline},
     settings::Settings,
@@ -138,7 +138,10 @@ fn code_break(
         .take_while(|next| is_in_block(next) && next.is_gap(text));
     let (gap, rest) = below.split_at(gap.count());
     match (gap.last(), rest.first()) {
-        (None, Some(next)) if is_in_block(next) && leads_in_code(line.content(text)) => {
+        (None, Some(next))
+            if is_in_block(next)
+                && (leads_in_code(line.content(text)) || only_closes(next.content(text))) =>
+        {
             with(Damage::SplitsNested)
         }
         (_, Some(next)) if is_in_block(next) => with(Damage::Splits),
