@@ -1,4 +1,4 @@
-use super::code_line::looks_like_code;
+use super::code_line::{Listing, has_drive, is_path_or_pattern, looks_like_code};
 
 /// Returns Markdown that renders as exactly `text`.
 ///
@@ -14,6 +14,7 @@ pub fn escape(text: &str) -> String {
     let mut out = String::with_capacity(text.len() + text.len() / 8);
     // One dollar alone makes no formula.
     let has_dollars = text.matches('$').nth(1).is_some();
+    let mut is_in_code = false;
     let mut rest = text;
     while !rest.is_empty() {
         let (line, after) = rest.split_at(rest.find('\n').unwrap_or(rest.len()));
@@ -24,7 +25,9 @@ pub fn escape(text: &str) -> String {
         let plain = if between_text { newlines.min(2) } else { 0 };
         let end = "&#10;".repeat(newlines - plain);
         let mut escaped = escape_line(line, has_dollars, false) + &end;
-        if shows_backslashes(&escaped) {
+        let next = rest.split('\n').next().unwrap_or_default();
+        is_in_code |= Listing::starting(line, next).is_some();
+        if is_in_code || shows_backslashes(&escaped) {
             escaped = escape_line(line, has_dollars, true) + &end;
         }
         out.push_str(&escaped);
@@ -33,10 +36,13 @@ pub fn escape(text: &str) -> String {
     out
 }
 
-/// Whether the renderer could show a backslash of `line`, as it does in code and after a drive.
+/// Whether the renderer could show a backslash of `line`, as it does in code and in a path.
 fn shows_backslashes(line: &str) -> bool {
-    let is_drive = |part: &[u8]| matches!(part, [b'A'..=b'Z', b':', b'\\', next] if *next != b'\\');
-    line.contains('\\') && (looks_like_code(line) || line.as_bytes().windows(4).any(is_drive))
+    line.contains('\\')
+        && (line.contains("\\\\")
+            || looks_like_code(line)
+            || has_drive(line.as_bytes())
+            || line.split_ascii_whitespace().any(is_path_or_pattern))
 }
 
 fn escape_line(line: &str, has_dollars: bool, as_entities: bool) -> String {

@@ -35,7 +35,9 @@ use std::{
 use tokio::time::Instant;
 
 #[cfg(feature = "text")]
-pub(crate) use self::code_line::looks_like_code;
+pub(crate) use self::code_line::{
+    Listing, has_drive, is_path_or_pattern, looks_like_code, yaml_entry,
+};
 #[cfg(feature = "text")]
 pub use self::event_filter::EventFilter;
 #[cfg(feature = "_wraps")]

@@ -3,19 +3,18 @@
 //! A guard character is put where it stops the parser from seeing something, and is taken out of
 //! each event again. An insert is replaced by one character of punctuation.
 
-use std::{borrow::Cow, ops::RangeInclusive};
+use std::borrow::Cow;
 
 use pulldown_cmark::{CodeBlockKind, CowStr, Event, Tag};
 
 use super::{
     inserts::Insert,
     is_in_word,
-    literal::{self, Literals},
-    runs_on, url,
+    literal::Literals,
+    runs_on,
+    unfenced::{self, GUARDS},
+    url,
 };
-
-/// Noncharacters, which Unicode sets aside for such internal use.
-const GUARDS: RangeInclusive<char> = '\u{FDD0}'..='\u{FDEF}';
 
 /// Deeper markers are text, as for the chunker. The parser spends time on each for every line.
 const MAX_NESTING: usize = 32;
@@ -139,7 +138,7 @@ fn places(markdown: &str) -> Vec<usize> {
             places.push(if is_in_word(before) { end } else { at });
         }
     }
-    places.extend(literal::false_markers(markdown));
+    places.extend(unfenced::places(markdown));
     places.extend(deep_markers(markdown));
     places.sort_unstable();
     places

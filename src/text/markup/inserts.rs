@@ -1,4 +1,5 @@
-//! What is read before Markdown is: formulas, `<br>`, `<sub>`, `<sup>` and references.
+//! What is read before Markdown is: formulas, `<br>`, `<sub>`, `<sup>`, references, and what
+//! would take the row of a table apart.
 
 use std::{collections::HashSet, ops::Range};
 
@@ -6,6 +7,7 @@ use super::{
     formula::{self, Formula, formula_at},
     latex,
     literal::{Literals, line_around, neighbours},
+    rows::{self, Hidden},
     url,
 };
 use crate::util::looks_like_code;
@@ -25,6 +27,7 @@ pub(super) enum Shown {
     Text(String),
     /// A formula with its delimiters, and without the margin of its lines.
     Formula(String),
+    Code(String),
     Break,
 }
 
@@ -51,13 +54,53 @@ pub(super) fn find(text: &str) -> Vec<Insert> {
             b'<' => finder.tag(at),
             b'[' => finder.reference(at),
             _ if addresses.peek().is_some_and(|address| address.start < at) => None,
+            // The formulas of a document are part of its source.
+            b'\\'
+                if text[at..].starts_with("\\documentclass")
+                    && text[..at].ends_with('\n') == (at > 0) =>
+            {
+                Some(document_end(text, at))
+            }
             _ => finder.formula(at),
         };
         let is_escape =
             bytes[at] == b'\\' && bytes.get(at + 1).is_some_and(u8::is_ascii_punctuation);
         at = end.unwrap_or(at + 1 + usize::from(is_escape));
     }
-    finder.inserts
+    with_rows(text, finder.inserts)
+}
+
+/// Where the TeX document at `start` ends, or the fence that it is in.
+fn document_end(text: &str, start: usize) -> usize {
+    let is_inside = |line: &&str| {
+        !["\\end{document}", "```", "~~~"]
+            .iter()
+            .any(|end| line.contains(end))
+    };
+    let lines = text[start..].split_inclusive('\n').take_while(is_inside);
+    start + lines.map(str::len).sum::<usize>().max(1)
+}
+
+/// Adds the inserts that keep the rows of tables whole.
+fn with_rows(text: &str, mut inserts: Vec<Insert>) -> Vec<Insert> {
+    let hidden = rows::find(text, |at| {
+        let next = inserts.get(inserts.partition_point(|it| it.range.end <= at));
+        next.is_some_and(|it| it.range.contains(&at))
+    });
+    if hidden.is_empty() {
+        return inserts;
+    }
+    inserts.extend(hidden.into_iter().map(|(range, hidden)| {
+        let shown = match hidden {
+            Hidden::Break => Shown::Break,
+            Hidden::Pipe => Shown::Text("|".into()),
+            Hidden::Code => Shown::Code(text[range.start + 1..range.end - 1].replace("\\|", "|")),
+        };
+        Insert { range, shown }
+    }));
+    inserts.sort_by_key(|it| it.range.start);
+    inserts.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+    inserts
 }
 
 struct Finder<'a> {

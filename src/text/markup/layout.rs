@@ -237,15 +237,21 @@ impl Layout<'_> {
     }
 
     fn end_table(&mut self) {
-        match self.table.take().map(|table| table.lay_out(self.style)) {
-            Some(Shape::Grid(grid)) => self.code_block("", &grid),
-            Some(Shape::Paragraphs(paragraphs)) => {
+        let Some(mut table) = self.table.take() else {
+            return;
+        };
+        let notes = table.take_notes(self.style);
+        match table.lay_out(self.style) {
+            Shape::Grid(grid) => self.code_block("", &grid),
+            Shape::Paragraphs(paragraphs) => {
                 for paragraph in paragraphs.iter().filter(|it| !it.is_empty()) {
                     self.lines.write(paragraph);
                     self.lines.leave_gap();
                 }
             }
-            None => {}
+        }
+        if !notes.is_empty() {
+            self.lines.write(&notes);
         }
     }
 

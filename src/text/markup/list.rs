@@ -19,7 +19,8 @@ pub(super) fn indentation(text: &str) -> usize {
     width(&text[..text.len() - text.trim_start_matches([' ', '\t']).len()])
 }
 
-fn width(margin: &str) -> usize {
+/// The width of a line's margin, with a tab stop at every fourth column.
+pub(super) fn width(margin: &str) -> usize {
     margin.bytes().fold(0, |column, byte| match byte {
         b'\t' => column / 4 * 4 + 4,
         _ => column + 1,
@@ -50,6 +51,13 @@ impl<'a> Marker<'a> {
             column: (line.is_empty() || line.ends_with('\n'))
                 .then(|| width(&source[line.len()..at])),
         }
+    }
+
+    /// The column at which the item's text starts.
+    pub(super) fn text_column(&self, source: &str) -> Option<usize> {
+        let len = self.number.map_or(1, str::len);
+        let gap = indentation(source.get(self.at + len..)?);
+        Some(self.column? + len + gap.clamp(1, 4))
     }
 
     fn value(&self) -> Option<u64> {

@@ -2,27 +2,27 @@
 
 use std::ops::Range;
 
-use crate::util::looks_like_code;
+use super::unfenced::{is_code, is_verbatim};
+use crate::util::{has_drive, is_path_or_pattern};
 
 /// The names between double underscores that prose mentions with nothing else to show for code.
 const DUNDERS: &str = "add aenter aexit aiter all anext annotations attribute await bases bool \
     builtins bytes call class contains declspec del delattr delitem dict dir doc enter eq exit \
     file float format future ge get getattr getattribute getitem global gt hash iadd import index \
-    init int iter le len lt main missing mocks mod module mro mul name ne neg new next package \
+    init int iter le len linux lt main missing mocks mod module mro mul name ne neg new next package \
     path pow proto pycache qualname radd reduce repr reversed rmul set setattr setitem slots str \
     sub tests truediv version";
 
 /// The longest name, and how far a string's quotes are looked for on each side of a backslash.
 const MAX_WORD: usize = 128;
 
-/// How many lines are looked at for the code that a comment is about.
-const MAX_COMMENT_LINES: usize = 8;
-
 /// Answers questions about the places of a text, which must come in their order to be cheap.
 pub(crate) struct Literals<'a> {
     source: &'a str,
     /// The line last asked about, and whether it is code.
     line: Option<(Range<usize>, bool)>,
+    /// Whether nothing in that line is markup.
+    is_verbatim: bool,
     /// The word last asked about, and whether it is a path or a pattern.
     word: (Range<usize>, bool),
 }
@@ -32,6 +32,7 @@ impl<'a> Literals<'a> {
         Self {
             source,
             line: None,
+            is_verbatim: false,
             word: (0..0, false),
         }
     }
@@ -42,7 +43,8 @@ impl<'a> Literals<'a> {
             Some(known) if (known.0.start..=known.0.end).contains(&at) => known,
             _ => {
                 let line = line_around(self.source, at);
-                (line.clone(), looks_like_code(&self.source[line]))
+                self.is_verbatim = is_verbatim(&self.source[line.clone()]);
+                (line.clone(), is_code(&self.source[line]))
             }
         };
         self.line.insert(line).clone()
@@ -50,6 +52,19 @@ impl<'a> Literals<'a> {
 
     pub(super) fn is_code(&mut self, at: usize) -> bool {
         self.line(at).1
+    }
+
+    pub(super) fn is_verbatim(&mut self, at: usize) -> bool {
+        self.is_code(at) && self.is_verbatim
+    }
+
+    /// The bytes of its line that are close before and after `at`.
+    fn near(&mut self, at: usize) -> [&'a [u8]; 2] {
+        let (line, bytes) = (self.line(at).0, self.source.as_bytes());
+        [
+            &bytes[line.start.max(at.saturating_sub(MAX_WORD))..at],
+            &bytes[at..line.end.min(at + MAX_WORD)],
+        ]
     }
 
     /// Whether the backslash at `at`, which CommonMark reads as an escape, is meant to be seen.
@@ -65,16 +80,23 @@ impl<'a> Literals<'a> {
                         || number.ends_with(|c: char| c.is_whitespace() || ";>".contains(c)))
             }
             [b'(' | b'{' | b'}' | b'^' | b'?' | b'/' | b',' | b';', ..] => true,
+            // A server's name, the end of a row in TeX, or a string as a program has it.
+            [b'\\', ..] => true,
             // The delimiters of a formula that is too long, or is never closed.
             [b'[', b'\n' | b'\r', ..] => true,
             [b']', ..] => before.trim_end_matches(' ').ends_with('\n'),
             // A line's continuation in a shell, and not a break.
             [b'\n' | b'\r', ..] => before.ends_with(' '),
-            [b'$', b'0'..=b'9', ..] => return false,
+            [b'$', b'0'..=b'9', ..] => return self.is_verbatim(at),
+            // The chunker escapes a comment that it parts from its code.
+            [b'#', b' ', ..] => return self.is_in_string(at),
+            [b'_' | b'*', ..] => {
+                !before.ends_with(char::is_whitespace) && has_drive(self.near(at)[0])
+            }
             [b'"' | b'\'' | b'$' | b'@', ..] => self.is_code(at),
             _ => false,
         };
-        is_needless || self.is_in_path(at) || self.is_in_string(at)
+        is_needless || self.is_verbatim(at) || self.is_in_path(at) || self.is_in_string(at)
     }
 
     /// Whether the backslash at `at` is in a path or a pattern.
@@ -84,19 +106,15 @@ impl<'a> Literals<'a> {
             let is_space = |c: char| c.is_ascii_whitespace();
             let start = before.rfind(is_space).map_or(0, |space| space + 1);
             let word = start..at + after.find(is_space).unwrap_or(after.len());
-            self.word = (word.clone(), is_unescaped(&self.source[word]));
+            self.word = (word.clone(), is_path_or_pattern(&self.source[word]));
         }
         self.word.1
     }
 
     /// Whether `at` is between quotes on a line of code.
     pub(super) fn is_in_string(&mut self, at: usize) -> bool {
-        let (line, is_code) = self.line(at);
-        let bytes = self.source.as_bytes();
-        let has_quote = |part: Range<usize>| memchr::memchr2(b'"', b'\'', &bytes[part]).is_some();
-        is_code
-            && has_quote(line.start.max(at.saturating_sub(MAX_WORD))..at)
-            && has_quote(at..line.end.min(at + MAX_WORD))
+        let has_quote = |part: &[u8]| memchr::memchr2(b'"', b'\'', part).is_some();
+        self.is_code(at) && self.near(at).into_iter().all(has_quote)
     }
 
     /// Whether the emphasis in `range`, with `len` marks at each end, is arithmetic, a pattern or a
@@ -109,8 +127,9 @@ impl<'a> Literals<'a> {
         let Some(inner) = rest.strip_suffix(marks) else {
             return false;
         };
-        let follows_operand =
-            before.ends_with(|c: char| c.is_ascii_alphanumeric() || ")]}²³".contains(c));
+        // Later scripts write a prefix, or the word before, with no space.
+        let is_spaced = |c: char| c.is_alphanumeric() && c < '\u{590}';
+        let follows_operand = before.ends_with(|c: char| is_spaced(c) || ")]}".contains(c));
         let precedes_operand = after.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '(');
         let is_file = matches!(after.as_bytes(), [b'.', b'a'..=b'z', ..]);
         // No emphasis starts with what closes or ends with what opens, as in `f(*) + g(*)`.
@@ -122,6 +141,7 @@ impl<'a> Literals<'a> {
         let is_in_path = before.ends_with(['/', '\\']) && (inner.ends_with(['/', '\\']) || is_file);
         match marks {
             "~" => true,
+            _ if self.is_verbatim(range.start) => true,
             "~~" => false,
             _ if is_inside_out || is_in_path => true,
             "*" => {
@@ -134,7 +154,12 @@ impl<'a> Literals<'a> {
                     || inner
                         .strip_suffix('*')
                         .is_some_and(|rest| !rest.ends_with(['*', '\\']));
+                let is_product = before.ends_with(char::is_alphanumeric)
+                    && after.starts_with(char::is_alphanumeric)
+                    && self.near(range.start)[0].contains(&b'=');
                 follows_operand
+                    || is_product
+                    || inner == "_"
                     || shares_closer
                     || is_glob
                     || is_pattern
@@ -150,7 +175,10 @@ impl<'a> Literals<'a> {
                 let is_folder = before.ends_with('/') && after.starts_with('/');
                 (is_word && (is_folder || is_file))
                     || (is_word && len == 2 && is_dunder(before, inner, after))
-                    || before.ends_with(['}', ')', ']', '$'])
+                    // The blanks of a form, as in `__/__/____`.
+                    || inner.bytes().all(|byte| b"_/-.:, ".contains(&byte))
+                    || before.ends_with(['}', ')', ']', '$', '%', '^', '\\'])
+                    || (before.ends_with('-') && inner.starts_with('-'))
                     || self.is_code(range.start)
             }
         }
@@ -174,28 +202,8 @@ fn is_dunder(before: &str, name: &str, after: &str) -> bool {
         && (name.contains('_')
             || before.ends_with(['.', '(', '"', '\'', '/', '\\'])
             || after.starts_with(['(', '[', '/', '\\'])
-            || [
-                "FILE", "LINE", "DIR", "DATE", "TIME", "FUNCTION", "CLASS", "METHOD", "DEV",
-            ]
-            .contains(&name)
+            || (name.len() > 2 && name.bytes().all(|byte| byte.is_ascii_uppercase()))
             || DUNDERS.split(' ').any(|dunder| dunder == name))
-}
-
-/// Whether `word` has a backslash that escapes nothing, as a path or a pattern does. Whoever wrote
-/// that was not escaping.
-fn is_unescaped(word: &str) -> bool {
-    let path = word.trim_start_matches(['(', '"', '\'', '*']).as_bytes();
-    let mut bytes = word.bytes();
-    while bytes.any(|byte| byte == b'\\') {
-        if bytes
-            .next()
-            .is_some_and(|byte| !byte.is_ascii_punctuation())
-        {
-            return true;
-        }
-    }
-    ["(.*", ".*?", "([^"].iter().any(|part| word.contains(part))
-        || matches!(path, [b'A'..=b'Z', b':', b'\\', rest @ ..] if !rest.starts_with(b"\\"))
 }
 
 pub(super) fn line_around(text: &str, at: usize) -> Range<usize> {
@@ -209,42 +217,4 @@ pub(super) fn neighbours(text: &str, lines: Range<usize>) -> [&str; 2] {
     let above = text[..lines.start].trim_end().rsplit('\n').next();
     let below = text[lines.end..].trim_start().split('\n').next();
     [above, below].map(Option::unwrap_or_default)
-}
-
-/// Where a line of unfenced code starts with what would make it a heading, an item or a rule.
-pub(super) fn false_markers(text: &str) -> Vec<usize> {
-    let mut places = Vec::new();
-    let (mut at, mut above) = (0, "");
-    let (mut follows_false, mut is_in_comment) = (false, false);
-    let mut lines = text.split('\n');
-    while let Some(line) = lines.next() {
-        let content = line.trim_start();
-        let is_comment = |line: &str| line.trim_start().starts_with("# ");
-        let is_false = match content.as_bytes() {
-            // A run of comments is told by the code below it. A title stands above a blank line.
-            [b'#', b' ', ..] => {
-                let below = lines
-                    .clone()
-                    .take(MAX_COMMENT_LINES)
-                    .find(|line| !is_comment(line));
-                (follows_false && is_comment(above))
-                    || looks_like_code(above)
-                    || below.is_some_and(looks_like_code)
-            }
-            [b'*', b' ', ..] | [b'*'] => is_in_comment,
-            // The next term of a sum.
-            [b'+', b' ', ..] => follows_false || looks_like_code(above),
-            [b'-', b'-', b'-', ..] | [b'=', b'=', b'=', ..] => {
-                content.trim_end().bytes().all(|byte| b"-=".contains(&byte))
-                    && looks_like_code(above)
-            }
-            [b'>', b'>', b'>', b' ', ..] => looks_like_code(&content[4..]),
-            _ => false,
-        };
-        places.extend(is_false.then_some(at + line.len() - content.len()));
-        is_in_comment =
-            (content.starts_with("/*") && !content.contains("*/")) || (is_in_comment && is_false);
-        (at, above, follows_false) = (at + line.len() + 1, line, is_false);
-    }
-    places
 }

@@ -50,6 +50,8 @@ type Cell = Vec<Event<'static>>;
 pub(super) struct Table {
     /// The header comes first. No row ends in an empty cell.
     rows: Vec<Vec<Cell>>,
+    /// How many of the last rows have no pipe. They are text that lacks a blank line above it.
+    notes: usize,
     cell: Cell,
     column: usize,
     /// The most bytes of padding or of repeated headers.
@@ -60,12 +62,17 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(source: &str) -> Self {
+        let lines = source.trim_end().lines().rev();
         Self {
             rows: Vec::new(),
+            notes: lines.take_while(|line| !line.contains('|')).count(),
             cell: Cell::new(),
             column: 0,
             allowance: source.len() * MAX_GROWTH + FREE_GROWTH,
-            is_open: !source.trim_end().ends_with('|'),
+            is_open: source
+                .lines()
+                .rfind(|line| line.contains('|'))
+                .is_some_and(|row| !row.trim_end().ends_with('|')),
         }
     }
 
@@ -85,6 +92,16 @@ impl Table {
             Event::Start(Tag::TableCell) | Event::End(TagEnd::TableHead | TagEnd::TableRow) => {}
             event => self.cell.push(event.into_static()),
         }
+    }
+
+    /// Takes the lines of text that follow the table, in the platform's markup.
+    pub(super) fn take_notes(&mut self, style: &dyn Style) -> String {
+        let notes = self
+            .rows
+            .split_off(self.rows.len().saturating_sub(self.notes));
+        let mut inline = Inline::new(style);
+        let lines = notes.iter().flatten().map(|cell| write(&mut inline, cell));
+        lines.collect::<Vec<_>>().join("\n")
     }
 
     pub(super) fn lay_out(&self, style: &dyn Style) -> Shape {

@@ -164,7 +164,16 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
             return Some(terms);
         }
         if rest.starts_with('{') {
-            terms.extend(group(rest)?);
+            let inner = group(rest)?;
+            // A sum that is a function's argument needs parentheses.
+            let is_sum = outline(&inner)
+                .iter()
+                .skip(1)
+                .any(|&it| it == Role::Operator);
+            match is_sum && terms.last().is_some_and(|it| it.0 == Role::Prefix) {
+                true => terms.push((Role::Operand, enclosed(join(&inner)))),
+                false => terms.extend(inner),
+            }
             continue;
         }
         let digits = rest.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');

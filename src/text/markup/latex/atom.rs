@@ -185,6 +185,12 @@ pub(super) fn operand(atoms: Vec<Atom>) -> String {
     grouped(atoms, is_single)
 }
 
+/// Whether `atoms` are several terms, outside any brackets.
+pub(super) fn is_sum(atoms: &[Atom]) -> bool {
+    let is_sign = |atom: &&Atom| ["+", "-", "±", "∓"].contains(&&*atom.text);
+    atoms.len() > 2 && outermost(atoms).is_some_and(|outer| outer.iter().skip(1).any(is_sign))
+}
+
 fn grouped(atoms: Vec<Atom>, is_single: bool) -> String {
     let text = join(atoms, false);
     if is_single { text } else { format!("({text})") }

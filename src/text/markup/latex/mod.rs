@@ -5,7 +5,7 @@ mod symbols;
 
 pub(super) use self::symbols::script;
 use self::{
-    atom::{Atom, Class, Space, fraction, join, operand},
+    atom::{Atom, Class, Space, fraction, is_sum, join, operand},
     symbols::Alphabet,
 };
 
@@ -131,7 +131,15 @@ impl<'a> Reader<'a> {
                 continue;
             }
             let mut next = self.item()?;
-            if next.len() > 1 && self.rest.trim_start().starts_with(['^', '_']) {
+            // The braces of `\sin{a+b}` hold its argument.
+            let is_argument = atoms
+                .last()
+                .is_some_and(|last| last.class == Class::Function)
+                && is_sum(&next);
+            if is_argument {
+                next.insert(0, Atom::new(Class::Open, "("));
+                next.push(Atom::new(Class::Close, ")"));
+            } else if next.len() > 1 && self.rest.trim_start().starts_with(['^', '_']) {
                 next = vec![Atom::new(Class::Operand, operand(next))];
             }
             for mut atom in next {

@@ -1,18 +1,14 @@
 //! Mending the parser's events: inserts go back in, and so does what it wrongly took for markup.
 
+mod indentation;
+mod insertion;
+mod spans;
+
 use std::ops::Range;
 
-use pulldown_cmark::{CodeBlockKind, Event, LinkType, Tag, TagEnd};
+use pulldown_cmark::{CodeBlockKind, Event, Tag, TagEnd};
 
-use super::{
-    guards::Guarded,
-    inserts::{self, Insert, Shown},
-    literal::{Literals, line_around, neighbours},
-};
-use crate::util::looks_like_code;
-
-/// The indentation that makes a block of code.
-const CODE_INDENT: &str = "    ";
+use super::{guards::Guarded, inserts::Insert, list::Marker, literal::Literals};
 
 pub(super) struct Events<'a, V> {
     guarded: &'a Guarded<'a>,
@@ -36,8 +32,8 @@ pub(super) struct Events<'a, V> {
     spans: Vec<bool>,
     /// How many of them are not.
     styled: usize,
-    /// How many quotations and items are open.
-    containers: usize,
+    /// The open quotations and items, and for an item the column of its text.
+    containers: Vec<Option<usize>>,
     /// Where the text of a paragraph in a container starts.
     first: Option<usize>,
     /// Its column, once that is needed.
@@ -72,7 +68,7 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
             end: 0,
             spans: Vec::new(),
             styled: 0,
-            containers: 0,
+            containers: Vec::new(),
             first: None,
             margin: None,
             follows_break: false,
@@ -158,8 +154,12 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
 
     fn block(&mut self, event: Event<'a>, range: Range<usize>) {
         match &event {
-            Event::Start(Tag::BlockQuote(_) | Tag::Item) => self.containers += 1,
-            Event::End(TagEnd::BlockQuote(_) | TagEnd::Item) => self.containers -= 1,
+            Event::Start(Tag::BlockQuote(_)) => self.containers.push(None),
+            Event::Start(Tag::Item) => {
+                let marker = Marker::read(self.source, range.start);
+                self.containers.push(marker.text_column(self.source));
+            }
+            Event::End(TagEnd::BlockQuote(_) | TagEnd::Item) => drop(self.containers.pop()),
             Event::End(TagEnd::TableCell) => self.cell_end = range.end,
             // The parser drops the cells that the header has no column for.
             Event::End(TagEnd::TableRow) => {
@@ -194,63 +194,11 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
         self.emit(event, range);
     }
 
-    /// Whether an indented block is part of more code, in which its depth has a meaning.
-    fn is_in_unfenced_code(&self, block: &Range<usize>) -> bool {
-        let [above, below] = neighbours(self.source, block.clone());
-        self.containers == 0
-            && (above.starts_with(CODE_INDENT) || looks_like_code(above) || looks_like_code(below))
-    }
-
     /// Where the line of dashes starts, if it makes a heading of several lines. Models mean a rule.
     fn rule_below(&self, heading: &Range<usize>) -> Option<usize> {
         let (text, _) = self.source[heading.clone()].trim_end().rsplit_once('\n')?;
         text.contains('\n')
             .then_some(heading.start + text.len() + 1)
-    }
-
-    fn code_text(&mut self, text: &str, keeps_indent: bool) {
-        if !keeps_indent {
-            return self.guarded.push(&mut self.text, text);
-        }
-        for line in text.split_inclusive('\n') {
-            if line != "\n" && (self.text.is_empty() || self.text.ends_with('\n')) {
-                self.text.push_str(CODE_INDENT);
-            }
-            self.guarded.push(&mut self.text, line);
-        }
-    }
-
-    /// Writes the indentation before the inline event at `at`, if that starts a line.
-    fn indent(&mut self, at: usize) {
-        let is_first = self.first.is_none();
-        let first = *self.first.get_or_insert(at);
-        let starts_line =
-            std::mem::take(&mut self.follows_break) || (is_first && self.containers == 0);
-        // A platform's marks must touch the text.
-        if !starts_line || self.leaf != Leaf::Prose || self.styled > 0 {
-            return;
-        }
-        let source = self.source;
-        let margin_of = |at| &source[line_around(&source[..at], at)];
-        let indent = margin_of(at);
-        let spaces = indent.len() - indent.trim_end_matches([' ', '\t']).len();
-        // Many models start their answer with a space.
-        if spaces == 0 || (at == 1 && indent == " ") {
-            return;
-        }
-        let margin = match self.containers {
-            0 => 0,
-            _ => *self.margin.get_or_insert_with(|| columns(margin_of(first))),
-        };
-        let unquoted = columns(&indent[..indent.len() - spaces]);
-        let width = columns(indent).saturating_sub(margin.max(unquoted));
-        if width > 0 {
-            self.fill_line();
-            match margin {
-                0 => self.text.push_str(&indent[indent.len() - spaces..]),
-                _ => self.text.extend(std::iter::repeat_n(' ', width)),
-            }
-        }
     }
 
     fn prose(&mut self, text: &str, range: Range<usize>) {
@@ -284,73 +232,6 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
         self.end = range.end;
     }
 
-    fn next_mask(&self, range: &Range<usize>) -> Option<usize> {
-        self.guarded
-            .masks
-            .get(self.inserted)
-            .copied()
-            .filter(|at| range.contains(at))
-    }
-
-    /// Whether the next insert is a formula of several lines, where a block may stand.
-    fn is_block_formula(&self) -> bool {
-        let has_lines = matches!(&self.inserts[self.inserted].shown, Shown::Formula(source) if source.contains('\n'));
-        has_lines && self.leaf == Leaf::Prose && self.styled == 0
-    }
-
-    fn insert(&mut self, at: usize) {
-        let is_block = self.is_block_formula();
-        let shown = &self.inserts[self.inserted].shown;
-        self.inserted += 1;
-        match shown {
-            Shown::Text(text) => self.push(text),
-            Shown::Break => {
-                self.text.truncate(self.text.trim_end_matches(' ').len());
-                self.line_break(Event::HardBreak);
-            }
-            Shown::Formula(source) => match inserts::to_unicode(source, self.leaf == Leaf::Cell) {
-                Some(text) => self.formula(&text, at),
-                None if is_block => self.formula_block(source, at),
-                None => self.code(&source.replace('\n', " "), at),
-            },
-        }
-    }
-
-    fn formula(&mut self, text: &str, at: usize) {
-        // A digit next to a fraction would become part of it, as in `3$\frac{1}{2}$`.
-        let gap = |neighbour: Option<&u8>| match neighbour {
-            Some(byte) if byte.is_ascii_alphanumeric() && text.contains('/') => " ",
-            _ => "",
-        };
-        let bytes = self.source.as_bytes();
-        let text = [gap(bytes[..at].last()), text, gap(bytes.get(at + 1))].concat();
-        for (index, line) in text.split('\n').enumerate() {
-            if index > 0 {
-                self.line_break(Event::HardBreak);
-            }
-            match reads_as_markup(line, self.is_line_empty) {
-                true => self.code(line, at),
-                false => self.push(line),
-            }
-        }
-    }
-
-    fn code(&mut self, code: &str, at: usize) {
-        self.fill_line();
-        self.emit(Event::Code(code.into()), at..at + 1);
-    }
-
-    fn formula_block(&mut self, source: &str, at: usize) {
-        self.breaks.clear();
-        self.emit(
-            Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced("".into()))),
-            at..at + 1,
-        );
-        self.text.push_str(source);
-        self.emit(Event::End(TagEnd::CodeBlock), at..at + 1);
-        (self.is_line_empty, self.is_block_empty) = (true, true);
-    }
-
     fn line_end(&mut self, event: Event<'_>, range: Range<usize>) {
         if self.source[range.clone()].starts_with('\\')
             && (self.is_block_empty || self.literals.keeps_backslash(range.start))
@@ -376,91 +257,4 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
         }
         self.is_line_empty = true;
     }
-
-    fn code_span(&mut self, event: Event<'_>, range: Range<usize>) {
-        self.indent(range.start);
-        self.fill_line();
-        // The backticks of a template literal are part of the code, and so are its lines.
-        let written = &self.source[range.clone()];
-        let is_template =
-            written.contains("${") || (written.contains('\n') && self.containers == 0);
-        if is_template && self.literals.is_code(range.start) {
-            for (index, line) in written.lines().enumerate() {
-                if index > 0 {
-                    self.emit(Event::SoftBreak, range.clone());
-                }
-                self.guarded.push(&mut self.text, line);
-            }
-        } else {
-            self.emit(event, range.clone());
-        }
-        self.end = range.end;
-    }
-
-    fn open(&mut self, event: Event<'_>, range: Range<usize>) {
-        self.indent(range.start);
-        let len = self.marks_len(&event, &range);
-        let is_literal = match &event {
-            Event::Start(Tag::Link {
-                link_type: LinkType::Inline,
-                dest_url,
-                ..
-            }) => self.literals.keeps_brackets(range.start, dest_url),
-            Event::Start(Tag::Link { .. } | Tag::Image { .. }) => false,
-            _ => self.literals.keeps_marks(range.clone(), len),
-        };
-        self.spans.push(is_literal);
-        self.styled += usize::from(!is_literal);
-        self.end = range.start + len;
-        self.fill_line();
-        match is_literal {
-            true => self.push(&self.source[range.start..self.end]),
-            false => self.emit(event, range),
-        }
-    }
-
-    fn close(&mut self, event: Event<'_>, range: Range<usize>) {
-        let marks = match event {
-            Event::End(TagEnd::Link) => self.end,
-            _ => range.end - self.marks_len(&event, &range),
-        };
-        match self.spans.pop() {
-            Some(true) => self.push(self.source.get(marks..range.end).unwrap_or_default()),
-            _ => {
-                self.styled -= 1;
-                self.emit(event, range.clone());
-            }
-        }
-        (self.end, self.follows_break) = (range.end, false);
-    }
-
-    fn marks_len(&self, event: &Event<'_>, range: &Range<usize>) -> usize {
-        match event {
-            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
-            Event::Start(Tag::Strikethrough) | Event::End(TagEnd::Strikethrough) => {
-                1 + usize::from(self.source[range.clone()].starts_with("~~"))
-            }
-            _ => 1,
-        }
-    }
-}
-
-/// The width of a line's margin, with a tab stop at every fourth column.
-fn columns(margin: &str) -> usize {
-    margin.chars().fold(0, |column, c| {
-        if c == '\t' {
-            column / 4 * 4 + 4
-        } else {
-            column + 1
-        }
-    })
-}
-
-/// Whether a platform that has no escapes could take part of a formula for an emphasis, an item or
-/// a quotation.
-fn reads_as_markup(line: &str, starts_line: bool) -> bool {
-    let opens = |(at, _)| !line[..at].ends_with(char::is_alphanumeric);
-    line.contains('*')
-        || line.match_indices('_').any(opens)
-        || (starts_line && line.starts_with('>'))
 }
