@@ -78,11 +78,15 @@ impl Listing {
         let starts = |starts: &[&str]| starts.iter().any(|start| content.starts_with(start));
         let ends = |ends: &[&str]| ends.iter().any(|end| content.ends_with(end));
         let is_program = match content.as_bytes().first()? {
+            // A formula that is too long, or has a blank line.
+            b'\\' | b'$' if matches!(content, "\\[" | "$$") => {
+                return next.contains('\\').then_some(Self::Tex);
+            }
             b'\\' => return starts(&["\\documentclass", "\\begin{"]).then_some(Self::Tex),
             b'@' | b'd' | b'-' if starts(&["@@ -", "diff --git ", "--- a/"]) => {
                 return Some(Self::Diff);
             }
-            b'#' => starts(&["#!/", "#include"]),
+            b'#' => starts(&["#!/", "#include"]) || (ends(&["{"]) && !starts(&["# ", "##"])),
             b'(' => starts(&[
                 "(define ",
                 "(defun ",
@@ -163,7 +167,9 @@ pub(crate) fn is_path_or_pattern(word: &str) -> bool {
     }
     let start = word.trim_start_matches(['(', '"', '\'', '*']);
     let has_root = match start.as_bytes() {
-        [b'A'..=b'Z', b':', b'\\', ..] | [b'.' | b'~', b'\\', ..] | [b'^', ..] => true,
+        [b'A'..=b'Z' | b'c' | b'd', b':', b'\\', ..] | [b'.' | b'~', b'\\', ..] | [b'^', ..] => {
+            true
+        }
         [b'%', b'A'..=b'Z' | b'a'..=b'z', ..] => start.contains("%\\"),
         _ => start.starts_with("$env:") || start.starts_with("HKEY_"),
     };

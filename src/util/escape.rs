@@ -11,6 +11,11 @@ use super::code_line::{Listing, has_drive, is_path_or_pattern, looks_like_code};
 /// assert_eq!(Format::line().render(&escape(name)), name);
 /// ```
 pub fn escape(text: &str) -> String {
+    escape_for(text, true)
+}
+
+/// The same. Only this crate's renderer needs entities in place of some backslashes.
+pub(crate) fn escape_for(text: &str, is_rendered: bool) -> String {
     let mut out = String::with_capacity(text.len() + text.len() / 8);
     // One dollar alone makes no formula.
     let has_dollars = text.matches('$').nth(1).is_some();
@@ -27,7 +32,7 @@ pub fn escape(text: &str) -> String {
         let mut escaped = escape_line(line, has_dollars, false) + &end;
         let next = rest.split('\n').next().unwrap_or_default();
         is_in_code |= Listing::starting(line, next).is_some();
-        if is_in_code || shows_backslashes(&escaped) {
+        if is_rendered && (is_in_code || shows_backslashes(&escaped)) {
             escaped = escape_line(line, has_dollars, true) + &end;
         }
         out.push_str(&escaped);

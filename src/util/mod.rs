@@ -39,6 +39,8 @@ pub(crate) use self::code_line::{
     Listing, has_drive, is_path_or_pattern, looks_like_code, yaml_entry,
 };
 #[cfg(feature = "text")]
+pub(crate) use self::escape::escape_for;
+#[cfg(feature = "text")]
 pub use self::event_filter::EventFilter;
 #[cfg(feature = "_wraps")]
 pub(crate) use self::future::inner_accessors;

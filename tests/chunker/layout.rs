@@ -172,6 +172,8 @@ fn a_row_that_is_cut_names_only_the_columns_in_each_part() {
     // A part that would fit a grid looks like the others.
     assert_laid_out("|A|B|\n|-|-|\n|a", "A: a");
     assert_laid_out("|A|B|\n|-|-|\n| |b|", "B: b");
+    assert_laid_out("| |A|B|\n|-|-|-|\n| | |b|", "B: b");
+    assert_laid_out("|A|B|\n|-|-|\n|a|b", "A: a\nB: b");
 }
 
 #[test]
@@ -425,5 +427,45 @@ fn an_sms_keeps_the_typography_of_its_code() {
             ("```\n–\n```", "–"),
             ("`a` “b”", "a \"b\""),
         ],
+    );
+}
+
+#[test]
+fn text_that_falls_short_of_a_sub_items_text_is_still_under_it() {
+    assert_eq!(
+        Format::slack()
+            .render("- A\n  1. Run:\n    ```\n    a\n    ```\n    Then b.\n    And c.\n- B"),
+        "• A\n  1. Run:\n```\na\n```\n    Then b.\n    And c.\n• B"
+    );
+}
+
+#[test]
+fn a_cell_may_have_line_breaks_and_pipes() {
+    let rows = [
+        ("| A | one\ntwo |", "A | one; two"),
+        ("| A | - x\r\n- y\r\n\r\nz |", "A | - x; - y; z"),
+        ("| one\ntwo | $x^2$ |", "one; two | x²"),
+        ("| `a | b` | `c` |", "a | b | c"),
+        ("| |x| | P(A|B) |", "|x| | P(A|B)"),
+    ];
+    for (row, shown) in rows {
+        let table = format!("| K | V |\n|-|-|\n{row}\n| C | d |");
+        assert_eq!(
+            Format::line().render(&table),
+            format!("K | V\n{shown}\nC | d")
+        );
+    }
+    let long = "a".repeat(60);
+    assert_eq!(
+        Format::slack().render(&format!("| K | V |\n|-|-|\n| `a || b` | {long}\n**c** |")),
+        format!("K: `a || b`\nV:\n  {long}\n  *c*")
+    );
+}
+
+#[test]
+fn text_right_below_a_table_is_no_row() {
+    assert_eq!(
+        Format::slack().render("| a | b |\n|-|-|\n| 1 | ~~2~~ |\n**Note:** c"),
+        "```\na | b\n--|------\n1 | ~~2~~\n```\n*Note:* c"
     );
 }

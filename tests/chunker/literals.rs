@@ -14,6 +14,11 @@ fn paths_and_patterns_keep_their_backslashes() {
         r"Match \((.*)\) or \[([^\]]+)\] or \(\d{3}\)",
         r"found = match('^(a)\((b)\)$', '$c$')",
         "Go to C:\\temp\\\nand run",
+        r#"See \\nas, \\?\C:\a, C:\\temp, "\\n" or \\ alone"#,
+        r"In %APPDATA%\_x, .\_build, ..\..\_a, ~\*, dir\*.txt or src\__init__.py",
+        r"In C:\Program Files (x86)\_old",
+        r"Match ^\[.+\]$ or \*\*(.+?)\*\* or \$[0-9]+",
+        r"¯\_(ツ)_/¯",
         "curl -s \\\n  -o out",
     ]);
 }
@@ -36,10 +41,7 @@ fn dashes_below_several_lines_are_a_rule() {
 #[test]
 fn escapes_are_still_read() {
     assert_shown(&[
-        (
-            r"\*a\* b\_c \_\_\_ C:\\temp 5\% \# \<br>",
-            r"*a* b_c ___ C:\temp 5% # <br>",
-        ),
+        (r"\*a\* b\_c \_\_\_ 5\% \# \<br>", r"*a* b_c ___ 5% # <br>"),
         ("1\\. a\n2\\) b\n\\- c\\\nd", "1. a\n2) b\n- c\nd"),
         (r"total = 5 \* \$3", "total = 5 * $3"),
         ("R&amp;D", "R&D"),
@@ -57,6 +59,14 @@ fn names_and_patterns_keep_their_marks() {
         "Try .*foo.* or /* a */ b /* c */",
         "So a * b * c, a[0]*b[1]*c, snake_case_name and {a}_{b}_{c}",
         "About 3%~5%, or (~6) and ~7~",
+        "Define __copy__, __tablename__ or __APPLE__",
+        "Use vector<std::string> at <host:port> or <user@host>",
+        "Take char **argv; int* a, int* b",
+        "So 体积=长*宽*高, and ширина*высота*2",
+        "Date: __/__/____, LIKE '%_a_%', >_< and -_- and ^_^",
+        "=IF(A1=\"*a*\", 1, 0)",
+        "Use <br> to break, and <sup> and </sup> for powers",
+        "Not ~~10~~ but 5",
         "Call handlers[name](event) with m[i][j]",
     ]);
 }
@@ -110,6 +120,9 @@ fn escaped_code_renders_as_itself() {
         r"C:*.txt",
         r"C:\a\.b",
         "a = &amp; _b_",
+        r"\\nas \ dir*.txt %A%_ ^[a]",
+        "f() {\n  *a* `b`\n}",
+        "a: *b*\nc:\n- [d]",
     ] {
         assert_eq!(Format::plain().render(&escape(text)), text);
     }
@@ -165,4 +178,53 @@ fn references_are_readable_in_any_message() {
 fn markers_nested_too_deep_are_text() {
     assert_shown(&[(&format!("{}a", ">".repeat(34)), "> >>a")]);
     assert_shown(&[(&"- ".repeat(40), "---")]);
+}
+
+#[test]
+fn an_unfenced_listing_is_as_written() {
+    let listings = [
+        "services:\n  web:\n    ports:\n      - \"80:80\"\n  # Data\n  db:\n    - A=*x*",
+        "---\n- name: A\n  tasks:\n    - name: B\n\n- name: C\n  hosts: all",
+        "steps:\n- uses: a\n- run: |\n    make *all*",
+        "fruits:\n  - a\n  - b",
+        "Resources:\n  Bucket:\n    Tags:\n    - Key: a",
+        "#!/bin/sh\n\n# Loop\nfor f in a; do\n  echo `date`\ndone",
+        "SELECT *\nFROM a\nWHERE b = '_c_'\n  AND `d e` = 1;",
+        "FROM python:3\n# Install\nRUN pip install *a*",
+        "{\n  \"a\": \"b\\\"c\"\n}",
+        "(define (f *x*)\n  (* *x* 2))",
+        "@@ -1 +1 @@\n- old\n- older",
+        "\\documentclass{a}\n\\begin{document}\n5\\% $x^2$ \\\\\n``a'' ``b''\n\\end{document}",
+        "$$\na = \\pi \\\\\n\nb = 2 \\% \\! x\n$$",
+        "|-- a\n|   `-- b\n`-- c",
+    ];
+    assert_as_written(&listings);
+    for listing in listings {
+        let shown = Format::plain().render(&format!("{listing}\n\n# Notes\n\n- It is *so*."));
+        assert_eq!(shown, format!("{listing}\n\nNotes\n\n• It is so."));
+    }
+}
+
+#[test]
+fn a_list_that_resembles_code_is_a_list() {
+    assert_shown(&[
+        ("where:\n- x: *a*\n- y: b", "where:\n• x: a\n• y: b"),
+        ("Steps:\n  - a: b", "Steps:\n  • a: b"),
+        ("- name: a\n- age: b", "• name: a\n• age: b"),
+        ("```\nf() {\n```\n  - *a*", "f() {\n\n  • a"),
+        ("+ a\n+ b", "• a\n• b"),
+    ]);
+}
+
+#[test]
+fn a_sign_is_no_marker() {
+    assert_as_written(&[
+        "+ fast\n+ cheap\n- ugly",
+        "  123\n+ 456\n-----\n  579",
+        "  12\n* 34\n----",
+        "* * * * * /bin/backup",
+        "*\n**\n***",
+        "# of items: 5",
+    ]);
+    assert_eq!(Format::telegram().render(">= 5\n>50%"), "&gt;= 5\n&gt;50%");
 }

@@ -58,6 +58,8 @@ fn each_delimiter_is_read() {
             r"$P(A | B)$ in $[0, 1)$, $n log n$, $2x$",
             "P(A | B) in [0, 1), n log n, 2x",
         ),
+        (r"$a \times b $ and \[n!\]", "a × b and n!"),
+        ("v<sub>f</sub>t", "v_f t"),
         (r"3$\frac{1}{2}$ cups", "3 1/2 cups"),
         (r"It costs $5, so $x = 5$.", "It costs $5, so x = 5."),
     ]);
@@ -159,6 +161,19 @@ fn grouping_is_kept() {
         ),
         (r"\left| \frac{a}{b} \right|", "|a/b|"),
         (r"e^{i\pi} + e^{x^2} + n^{2.5}", "e^(iπ) + e^(x²) + n^(2.5)"),
+        (
+            r"a/{b+c} + \sin{x+y} + \exp{-x}",
+            "a/(b+c) + sin(x+y) + exp(-x)",
+        ),
+        (r"\frac{(a|b) + (c|d)}{2}", "((a|b) + (c|d))/2"),
+        (r"P(A|B) = \frac{1}{2}|x|", "P(A|B) = (1/2)|x|"),
+        (r"\overline{A}\overline{B}", "A\u{305} B\u{305}"),
+        (r"2{}^{14}C + \lvert a\rvert", "2 ¹⁴C + |a|"),
+        (r"\frac{1}{\mathrm{2a}}", "1/(2a)"),
+        (
+            r"\begin{aligned} x &= 1 & y &= 2 \end{aligned}",
+            "x = 1   y = 2",
+        ),
         (r"v_fy + \binom{n}{k}", "v_f y + C(n, k)"),
     ]);
 }
@@ -172,6 +187,9 @@ fn anything_else_is_its_source_as_code() {
         r"\(\frac{a}\)",
         r"\(x^{2\)",
         r"$2^10$",
+        r"$x^(n+1)$",
+        r"$10^-3$",
+        r"$x^0.5$",
         r"$FILE_NAME$",
         &deep,
     ] {
@@ -214,6 +232,7 @@ fn prices_and_variables_stay() {
         "$this->a = $_GET[$b] . $c;",
         "=SUM($A$1:$B$2, $C:$C, D$1:D$9)",
         "df$a + df$b",
+        "Pay $50 + tax, or 45$ cash.",
     ]);
     assert_shown(&[(r"\$x\$ is \$5", "$x$ is $5")]);
 }

@@ -34,7 +34,7 @@ fn emphasis() {
             "**a** *b* ~~c~~ `d<`",
             "*a* _b_ ~c~ `d&lt;`",
             "*a* _b_ ~c~ `d<`",
-            "a b c d<",
+            "a b ~~c~~ d<",
         ],
     );
     assert_renders(

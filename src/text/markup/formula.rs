@@ -155,7 +155,12 @@ fn is_inline(body: &str, after: &str, is_suffix: bool) -> bool {
     let is_padded = match [body.starts_with(' '), body.ends_with(' ')] {
         [false, false] => false,
         [true, true] => true,
-        _ => return starts_with_command(inner),
+        _ => {
+            return starts_with_command(inner)
+                || (is_tex
+                    && inner.contains(" \\")
+                    && !inner.starts_with(|c: char| c.is_ascii_digit()));
+        }
     };
     let is_amount = inner.starts_with(|c: char| c.is_ascii_digit());
     let dangles = inner.starts_with(['+', '=', '<', '>', '*', '('])
@@ -167,6 +172,10 @@ fn is_inline(body: &str, after: &str, is_suffix: bool) -> bool {
     is_tex
         || !(is_prose(inner)
             || (is_padded && (dangles || !inner.contains(char::is_alphanumeric)))
+            || (is_amount
+                && inner.contains(' ')
+                && has_word(inner, 3)
+                && !inner.contains(['^', '_']))
             || (is_amount && inner.contains('|') && !inner.contains('='))
             || (inner.starts_with('{') && !inner.contains('^'))
             || inner.starts_with(['/', ',', '.', ':', ';', '?', '\'', '@', '#'])
@@ -191,7 +200,8 @@ fn is_display(body: &str) -> bool {
 fn is_bracketed(body: &str) -> bool {
     let is_padded = body.starts_with(char::is_whitespace) && body.ends_with(char::is_whitespace);
     let has_sign = body.contains(['=', '^', '{'])
-        || (body.contains(['+', '<', '>', '_']) && !has_word(body, 3));
+        || ((body.contains(['+', '<', '>', '_']) || body.contains(" - ") || body.ends_with('!'))
+            && !has_word(body, 3));
     let is_set_apart = body.trim_start_matches(' ').starts_with(['\n', '\r']);
     has_command(body) || has_sign || (is_padded && (is_set_apart || !is_prose(body.trim())))
 }
@@ -205,6 +215,7 @@ fn is_pattern(body: &str) -> bool {
     [".*", "(.+", "[^", "(?:", "[0-9", "[a-z", "[A-Z"]
         .iter()
         .any(|part| body.contains(part))
+        || body.starts_with(".+")
         || ["\\d", "\\s", "\\w"].into_iter().any(is_class)
 }
 

@@ -125,8 +125,13 @@ fn places(markdown: &str) -> Vec<usize> {
         places.extend(underscores.flat_map(|at| [at, at + 1]));
     }
     let mut literals = Literals::new(markdown);
-    for (at, marks) in markdown.match_indices("**") {
-        let end = at + marks.len();
+    // The backslash of `src\__init__.py` escapes nothing.
+    let backslashes = memchr::memchr_iter(b'\\', bytes).map(|at| at + 1);
+    places.extend(
+        backslashes.filter(|&at| bytes[at..].starts_with(b"__") && literals.is_in_path(at - 1)),
+    );
+    for at in memchr::memmem::find_iter(bytes, "**") {
+        let end = at + "**".len();
         // The last backslash of `**C:\dir\**` escapes nothing.
         places
             .extend((markdown[..at].ends_with('\\') && literals.is_in_path(at - 1)).then_some(at));

@@ -157,7 +157,11 @@ impl Finder<'_> {
         let is_mentioned = [" tag", " element"]
             .iter()
             .any(|noun| self.text[end..].starts_with(noun));
-        if is_mentioned || self.is_in_html(at) {
+        let is_in_sentence = self.text[..at].ends_with(' ')
+            && [" and ", " or ", " to ", " for ", " is ", " in "]
+                .iter()
+                .any(|word| self.text[end..].starts_with(word));
+        if is_mentioned || is_in_sentence || self.is_in_html(at) {
             return None;
         }
         match tag {
@@ -204,10 +208,19 @@ impl Finder<'_> {
         }
         let stands_alone = !self.text[..open.start].ends_with(|c: char| !c.is_whitespace());
         // A citation, a footnote's star and small print read well on the line.
-        let shown = match inner.starts_with(['[', '*']) || (stands_alone && inner.contains(' ')) {
+        let is_citation = inner.starts_with('[') && !inner.contains(['/', '+']);
+        let is_small_print = stands_alone && inner.contains(' ') && !inner.contains('+');
+        let mut shown = match is_citation || is_small_print || inner.starts_with('*') {
             true => inner.to_owned(),
             false => latex::script(mark, inner.trim()),
         };
+        // A letter would seem to extend the script of `v_f`.
+        if shown.starts_with(mark)
+            && !shown.ends_with(')')
+            && self.text[end..].starts_with(|c: char| c.is_ascii_alphanumeric())
+        {
+            shown.push(' ');
+        }
         self.replace(open.start..end, shown)
     }
 

@@ -5,14 +5,6 @@ use std::ops::Range;
 use super::unfenced::{is_code, is_verbatim};
 use crate::util::{has_drive, is_path_or_pattern};
 
-/// The names between double underscores that prose mentions with nothing else to show for code.
-const DUNDERS: &str = "add aenter aexit aiter all anext annotations attribute await bases bool \
-    builtins bytes call class contains declspec del delattr delitem dict dir doc enter eq exit \
-    file float format future ge get getattr getattribute getitem global gt hash iadd import index \
-    init int iter le len linux lt main missing mocks mod module mro mul name ne neg new next package \
-    path pow proto pycache qualname radd reduce repr reversed rmul set setattr setitem slots str \
-    sub tests truediv version";
-
 /// The longest name, and how far a string's quotes are looked for on each side of a backslash.
 const MAX_WORD: usize = 128;
 
@@ -138,7 +130,8 @@ impl<'a> Literals<'a> {
         let is_inside_out = inner.starts_with([')', ']', '}', ',', ';'])
             || inner.ends_with(['(', '[', '{'])
             || ['"', '\''].into_iter().any(is_quoted);
-        let is_in_path = before.ends_with(['/', '\\']) && (inner.ends_with(['/', '\\']) || is_file);
+        let is_in_path = before.ends_with(['/', '\\'])
+            && (inner.ends_with(['/', '\\']) || is_file || (len == 1 && after.starts_with('/')));
         match marks {
             "~" => true,
             _ if self.is_verbatim(range.start) => true,
@@ -154,6 +147,10 @@ impl<'a> Literals<'a> {
                     || inner
                         .strip_suffix('*')
                         .is_some_and(|rest| !rest.ends_with(['*', '\\']));
+                // So was `**` that opens two, as in `char **a; int* b, int* c`.
+                let shares_opener =
+                    (before.ends_with('*') && !before.ends_with("**") && !before.ends_with("\\*"))
+                        || (inner.starts_with('*') && !inner.starts_with("**"));
                 let is_product = before.ends_with(char::is_alphanumeric)
                     && after.starts_with(char::is_alphanumeric)
                     && self.near(range.start)[0].contains(&b'=');
@@ -161,6 +158,7 @@ impl<'a> Literals<'a> {
                     || is_product
                     || inner == "_"
                     || shares_closer
+                    || shares_opener
                     || is_glob
                     || is_pattern
                     || self.is_code(range.start)
@@ -178,7 +176,7 @@ impl<'a> Literals<'a> {
                     // The blanks of a form, as in `__/__/____`.
                     || inner.bytes().all(|byte| b"_/-.:, ".contains(&byte))
                     || before.ends_with(['}', ')', ']', '$', '%', '^', '\\'])
-                    || (before.ends_with('-') && inner.starts_with('-'))
+                    || (before.ends_with(['-', '>']) && inner.starts_with(['-', '<']))
                     || self.is_code(range.start)
             }
         }
@@ -196,14 +194,15 @@ impl<'a> Literals<'a> {
 }
 
 fn is_dunder(before: &str, name: &str, after: &str) -> bool {
+    let is_in_one_case = !name.contains(char::is_uppercase) || !name.contains(char::is_lowercase);
     name.bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !name.starts_with('_')
         && (name.contains('_')
             || before.ends_with(['.', '(', '"', '\'', '/', '\\'])
             || after.starts_with(['(', '[', '/', '\\'])
-            || (name.len() > 2 && name.bytes().all(|byte| byte.is_ascii_uppercase()))
-            || DUNDERS.split(' ').any(|dunder| dunder == name))
+            // Models write bold with stars, unless they are showing this way to write it.
+            || (name.len() > 1 && name != "bold" && is_in_one_case))
 }
 
 pub(super) fn line_around(text: &str, at: usize) -> Range<usize> {

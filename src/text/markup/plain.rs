@@ -1,6 +1,9 @@
-use super::{length, style::Style};
+use super::{
+    length,
+    style::{Emphasis, Style},
+};
 
-/// No markup at all.
+/// No markup, but for the tildes around what is struck out.
 #[derive(Debug)]
 pub(super) struct Plain {
     gsm: bool,
@@ -32,6 +35,14 @@ impl Style for Plain {
             plain
         } else {
             message
+        }
+    }
+
+    fn emphasis(&self, emphasis: Emphasis) -> [&'static str; 2] {
+        match emphasis {
+            // Text that is struck out would mean the opposite without its marks.
+            Emphasis::Strike => ["~~"; 2],
+            Emphasis::Bold | Emphasis::Italic => [""; 2],
         }
     }
 

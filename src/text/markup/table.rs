@@ -58,6 +58,7 @@ pub(super) struct Table {
     allowance: usize,
     /// Whether the last row lacks its closing pipe, as it does if it goes on in the next message.
     is_open: bool,
+    is_header_closed: bool,
 }
 
 impl Table {
@@ -68,6 +69,10 @@ impl Table {
             notes: lines.take_while(|line| !line.contains('|')).count(),
             cell: Cell::new(),
             column: 0,
+            is_header_closed: source
+                .lines()
+                .next()
+                .is_some_and(|header| header.trim_end().ends_with('|')),
             allowance: source.len() * MAX_GROWTH + FREE_GROWTH,
             is_open: source
                 .lines()
@@ -118,8 +123,9 @@ impl Table {
         let [header, row] = &self.rows[..] else {
             return false;
         };
-        let starts_late = |row: &[Cell]| row.first().is_some_and(Vec::is_empty);
-        (self.is_open && row.len() < header.len()) || (starts_late(row) && !starts_late(header))
+        let empty_at_start = |row: &[Cell]| row.iter().take_while(|cell| cell.is_empty()).count();
+        (self.is_open && (self.is_header_closed || row.len() < header.len()))
+            || empty_at_start(row) > empty_at_start(header)
     }
 
     /// One line a row, with no padding.

@@ -106,7 +106,8 @@ impl<'a> Line<'a> {
                 .iter()
                 .any(|it| self.content.starts_with(it)),
             Listing::Tex => {
-                let has_ended = self.above.trim_start().starts_with("\\end{");
+                let above = self.above.trim();
+                let has_ended = above.starts_with("\\end{") || matches!(above, "\\]" | "$$");
                 self.content.starts_with(['\\', '%'])
                     || !(follows_gap || has_ended)
                     || ["\\\\", "\\%", "\\&", "``"]

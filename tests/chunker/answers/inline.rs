@@ -176,10 +176,14 @@ pub fn parts(line: &str, in_code: bool, answer: &str) -> Vec<Part> {
             let in_path = word()
                 .split('\\')
                 .skip(1)
-                .any(|it| it.starts_with(char::is_alphanumeric));
+                .any(|it| it.starts_with(char::is_alphanumeric))
+                || word().contains("%\\")
+                || word().starts_with(".\\");
             let after_number = !before.is_empty() && before.bytes().all(|it| it.is_ascii_digit());
             match next {
-                _ if in_code || in_path => parts.push(part(Fault::Backslash, text("\\"))),
+                _ if in_code || in_path || next == '\\' || before.contains(":\\") => {
+                    parts.push(part(Fault::Backslash, text("\\")))
+                }
                 '*' | '_' | '#' | '|' | '`' => {}
                 '.' if !after_number => parts.push(part(Fault::Backslash, text("\\"))),
                 _ => parts.push(unclear("\\", Excuse::NeedlessEscape)),
@@ -307,6 +311,8 @@ fn pair(runs: &[Run], parts: &mut [Part]) {
     // Each run that is open, and how many of its marks are left.
     let mut open: Vec<(&Run, usize)> = Vec::new();
     let mut settle = |run: &Run, left: usize| match left {
+        // What is struck out must be seen to be.
+        0 if run.marks == "~~" => {}
         0 => parts[run.part] = part(Fault::Marks, text("")),
         // The partner may be on another line, or the model forgot it.
         _ if run.marks.len() > 1 && (run.opens || run.closes) && run.marks.starts_with('*') => {

@@ -165,14 +165,12 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
         }
         if rest.starts_with('{') {
             let inner = group(rest)?;
-            // A sum that is a function's argument needs parentheses.
-            let is_sum = outline(&inner)
-                .iter()
-                .skip(1)
-                .any(|&it| it == Role::Operator);
-            match is_sum && terms.last().is_some_and(|it| it.0 == Role::Prefix) {
-                true => terms.push((Role::Operand, enclosed(join(&inner)))),
-                false => terms.extend(inner),
+            // A sum needs parentheses as a function's argument, and more needs them as a divisor.
+            let is_sum = outline(&inner).contains(&Role::Operator);
+            match terms.last().map(|it| it.0) {
+                Some(Role::Prefix) if is_sum => terms.push((Role::Operand, enclosed(join(&inner)))),
+                Some(Role::Over) => terms.push((Role::Operand, operand(&inner))),
+                _ => terms.extend(inner),
             }
             continue;
         }
@@ -185,6 +183,10 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
         }
         let token = argument(rest)?;
         let suffix = match token {
+            // The model meant more than one character, and only the source shows how much.
+            "^" | "_" if matches!(rest.as_bytes(), [b'(' | b'[', ..] | [b'-', b'0'..=b'9' | b'a'..=b'z', ..] | [b'0'..=b'9', b'.', b'0'..=b'9', ..]) => {
+                return None;
+            }
             "^" | "_" => Some(script(token.chars().next()?, argument(rest)?)?),
             "'" => Some(one_of(&["'", "′"])),
             "!" | r"\%" => Some(text(token.trim_start_matches('\\'))),
@@ -214,8 +216,21 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
             }
             (_, r"\\" | r"\quad" | r"\qquad") => (Role::Operator, text(" ")),
             (_, "|") => {
-                in_bars = !in_bars && rest.contains('|');
-                (if in_bars { Role::Open } else { Role::Close }, text("|"))
+                // A bar's partner is in the same brackets.
+                let mut depth = 0;
+                let mut inside = rest.chars().take_while(|&c| {
+                    depth += i32::from(c == '(') - i32::from(c == ')');
+                    depth >= 0
+                });
+                let has_partner = inside.any(|c| c == '|');
+                let role = match in_bars {
+                    true => Role::Close,
+                    false if has_partner => Role::Open,
+                    false if rest.contains(')') => Role::Operator,
+                    false => Role::Close,
+                };
+                in_bars = role == Role::Open;
+                (role, text("|"))
             }
             (_, "(" | "[" | r"\{") => (Role::Open, text(token.trim_start_matches('\\'))),
             (_, ")" | "]" | r"\}") => (Role::Close, text(token.trim_start_matches('\\'))),

@@ -76,9 +76,12 @@ pub enum Font {
     Text,
     Code,
     Block,
-    /// The address behind a link's label.
+    /// The address behind a link's label, or a [`STRIKE`].
     Hidden,
 }
+
+/// What stands for each end of a line through text.
+const STRIKE: &str = "~~";
 
 /// A message as its reader sees it. A link is `label (address)`.
 #[derive(Default)]
@@ -92,6 +95,12 @@ pub struct Shown {
 impl Shown {
     pub fn push(&mut self, text: &str, font: Font) {
         self.chars.extend(text.chars().map(|c| (c, font)));
+    }
+
+    fn strike(&mut self, content: impl FnOnce(&mut Self)) {
+        self.push(STRIKE, Font::Hidden);
+        content(self);
+        self.push(STRIKE, Font::Hidden);
     }
 
     fn push_address(&mut self, address: &str) {
@@ -165,6 +174,7 @@ fn telegram(sent: &str, shown: &mut Shown) {
                 shown.entities += 1;
                 counted = 0;
             }
+            shown.push(if name == "s" { STRIKE } else { "" }, Font::Hidden);
             open.push((name, attributes, shown.chars.len()));
             continue;
         };
@@ -173,6 +183,7 @@ fn telegram(sent: &str, shown: &mut Shown) {
             return;
         };
         counted = counted.min(open.len());
+        shown.push(if name == "s" { STRIKE } else { "" }, Font::Hidden);
         if name == "a" {
             let address = unescape(attributes.split('"').nth(1).unwrap_or(""));
             let has_dot = address.split('/').nth(2).is_some_and(|it| it.contains('.'));
@@ -270,6 +281,7 @@ fn marks(text: &str, shown: &mut Shown, has_links: bool) {
         {
             match c {
                 '`' => shown.push(&text[at + 1..end], Font::Code),
+                '~' => shown.strike(|shown| marks(&text[at + 1..end], shown, has_links)),
                 _ => marks(&text[at + 1..end], shown, has_links),
             }
             at = end + 1;
@@ -383,7 +395,10 @@ fn discord_rule(before: &str, rest: &str, shown: &mut Shown) -> Option<usize> {
                         .map(|it| it.0)
                         .take_while(|_| opens)
                         .find(closes)?;
-                    discord(&body[..end], shown);
+                    match mark {
+                        "~~" => shown.strike(|shown| discord(&body[..end], shown)),
+                        _ => discord(&body[..end], shown),
+                    }
                     Some(end + 2 * mark.len())
                 })
         }

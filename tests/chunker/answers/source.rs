@@ -165,7 +165,21 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
             } else {
                 Code::Far
             };
-            prose(&mut line, code, answer);
+            let above = lines
+                .last()
+                .filter(|it| blanks == 0 && it.indent == line.indent);
+            let next_beside = Some(next.trim()).filter(|_| indentation(next) == line.indent);
+            let mut beside = above.map(|it| it.text).into_iter().chain(next_beside);
+            let is_sign = beside.any(|it| {
+                matches!(
+                    [it.get(..2), line.text.get(..2)],
+                    [Some("+ "), Some("- ")] | [Some("- "), Some("+ ")]
+                )
+            }) || line.text.starts_with("* * * ")
+                || next.trim().starts_with("---")
+                    && line.text.ends_with(|c: char| c.is_ascii_digit())
+                    && !line.text.contains(char::is_alphabetic);
+            prose(&mut line, code, is_sign, answer);
             // Two rules in a row may show as one.
             if line.kind == Kind::Rule && lines.last().is_some_and(|it| it.kind == Kind::Rule) {
                 line.forms.push(Vec::new());
@@ -189,7 +203,8 @@ enum Code {
     Far,
 }
 
-fn prose(line: &mut Line, code: Code, answer: &str) {
+/// With `is_sign`, a `+`, `-` or `*` at its start is no bullet.
+fn prose(line: &mut Line, code: Code, is_sign: bool, answer: &str) {
     let mut rest = line.text;
     let mut form = Vec::new();
     let is_all = |mark| rest.chars().all(|c| c == mark || c == ' ');
@@ -214,9 +229,10 @@ fn prose(line: &mut Line, code: Code, answer: &str) {
     while let Some((marker, after)) = item(rest) {
         line.kind = Kind::Item;
         let bullets = [marker, "-", "•", "◦", "▪"];
+        let is_bullet = marker.len() == 1 && !is_sign;
         form.push(part(
             Fault::List,
-            one_of(&bullets[..if marker.len() == 1 { 5 } else { 1 }]),
+            one_of(&bullets[..if is_bullet { 5 } else { 1 }]),
         ));
         rest = after;
     }
@@ -260,7 +276,13 @@ fn prose(line: &mut Line, code: Code, answer: &str) {
 }
 
 fn cells(row: &str, answer: &str) -> Vec<Vec<Part>> {
-    let row = row.strip_prefix('|').unwrap_or(row).replace(r"\|", "\0");
+    let mut row = row.strip_prefix('|').unwrap_or(row).replace(r"\|", "\0");
+    // A pipe in code parts no cells.
+    if row.matches('`').count() % 2 == 0 {
+        let parts = row.split('`').enumerate();
+        let parts = parts.map(|(at, it)| it.replace('|', ["|", "\0"][at % 2]));
+        row = Vec::from_iter(parts).join("`");
+    }
     let cells = row.strip_suffix('|').unwrap_or(&row).split('|');
     cells
         .map(|it| parts(&it.trim().replace('\0', "|"), false, answer))

@@ -361,6 +361,41 @@ fn a_table_that_is_neither_aligned_nor_records() {
 }
 
 #[test]
+fn a_meaning_that_changed() {
+    for (fault, answer, right, wrong) in [
+        (Fault::Formula, "$x^(n+1)$", "$x^(n+1)$", "x⁽n+1)"),
+        (Fault::Formula, "$10^-3$", "$10^-3$", "10⁻3"),
+        (Fault::Formula, "$a/{b+c}$", "a/(b+c)", "a/b+c"),
+        (Fault::Formula, r"$\sin{x+y}$", "sin(x+y)", "sin x+y"),
+        (
+            Fault::Formula,
+            r"$\frac{(a|b)+(c|d)}{2}$",
+            "((a|b)+(c|d))/2",
+            "(a|b)+(c|d)/2",
+        ),
+        (Fault::Backslash, "~~a~~ b", "~~a~~ b", "a b"),
+        (Fault::Backslash, r"C:\A B\_x", r"C:\A B\_x", r"C:\A B_x"),
+        (Fault::Backslash, r"%A%\_x", r"%A%\_x", r"%A%_x"),
+        (Fault::List, "+ a\n- b", "+ a\n- b", "• a\n• b"),
+        (
+            Fault::List,
+            "5\n- 2\n---\n3",
+            "5\n- 2\n---\n3",
+            "5\n• 2\n---\n3",
+        ),
+    ] {
+        check(fault, &LINE, answer, right, &[wrong]);
+    }
+    for (platform, right) in [
+        (&TELEGRAM, "<s>a</s>"),
+        (&DISCORD, "~~a~~"),
+        (&SLACK, "~a~"),
+    ] {
+        check(Fault::Backslash, platform, "~~a~~", right, &["a"]);
+    }
+}
+
+#[test]
 fn what_is_excused_is_counted() {
     let long = "word ".repeat(31) + "end";
     let link = format!("https://e.org/{}", "a".repeat(160));
@@ -382,6 +417,7 @@ fn what_is_excused_is_counted() {
             &format!("# Title\n{long}"),
             &format!("Title✂{long}"),
         ),
+        (Excuse::NoRoomForHeader, table, "c | d"),
         (Excuse::NoFixedWidthFont, table, "a | b\nc | d"),
     ] {
         let verdict = verdict(&SMS, answer, messages);

@@ -38,6 +38,17 @@ impl<V: FnMut(Event<'_>, &str, Range<usize>)> Events<'_, V> {
                 dest_url,
                 ..
             }) => self.literals.keeps_brackets(range.start, dest_url),
+            // `vector<std::string>` and `<user@host>` have no address in them.
+            Event::Start(Tag::Link {
+                link_type: LinkType::Autolink,
+                dest_url,
+                ..
+            }) => !dest_url.contains("://") && !dest_url.starts_with("mailto:"),
+            Event::Start(Tag::Link {
+                link_type: LinkType::Email,
+                dest_url,
+                ..
+            }) => !dest_url.contains('.'),
             Event::Start(Tag::Link { .. } | Tag::Image { .. }) => false,
             _ => self.literals.keeps_marks(range.clone(), len),
         };

@@ -9,7 +9,7 @@ use crate::{
         plain::Plain,
         telegram,
     },
-    util::escape,
+    util::escape_for,
 };
 
 impl Format {
@@ -134,6 +134,11 @@ impl Format {
         })
     }
 
+    /// Markdown that this format shows as exactly `text`.
+    pub(crate) fn escape(&self, text: &str) -> String {
+        escape_for(text, self.is_rendered())
+    }
+
     fn literal(&self, text: &str) -> String {
         match &self.dialect {
             Dialect::Styled(style) if !self.has_fallback => {
@@ -141,7 +146,7 @@ impl Format {
                 style.text(&mut out, text);
                 style.finish(out, false)
             }
-            Dialect::Custom(render) if !self.has_fallback => render(&escape(text)),
+            Dialect::Custom(render) if !self.has_fallback => render(&self.escape(text)),
             // A platform with a fallback reads no markup unless it is asked to.
             _ => text.to_owned(),
         }

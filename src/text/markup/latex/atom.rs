@@ -1,5 +1,7 @@
 //! The parts of a formula, and how they are written on one line without losing their grouping.
 
+pub(super) const OVERLINE: char = '\u{305}';
+
 /// How a part binds to its neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Class {
@@ -68,12 +70,48 @@ impl Atom {
         matches!(self.class, Operand | Close | Fraction | Root | Phrase)
     }
 
-    fn is_division(&self) -> bool {
+    pub(super) fn is_division(&self) -> bool {
         matches!(self.text.as_str(), "/" | "÷")
     }
 
     fn is_bar(&self) -> bool {
         self.text.starts_with(['|', '‖'])
+    }
+}
+
+/// Pairs the bars of a row of atoms, each with one in the same brackets.
+#[derive(Default)]
+pub(super) struct Bars {
+    /// The place of the bar that is open.
+    open: Option<usize>,
+    /// The same outside each open bracket.
+    outer: Vec<Option<usize>>,
+}
+
+impl Bars {
+    /// Takes note of `atom`, which follows `before`, and says of a bar whether it opens or closes.
+    pub(super) fn classify(&mut self, before: &mut [Atom], atom: &mut Atom) {
+        match (atom.class, self.open) {
+            (Class::Bar, None) => (atom.class, self.open) = (Class::Open, Some(before.len())),
+            (Class::Bar, Some(_)) => (atom.class, self.open) = (Class::Close, None),
+            (Class::Open, _) => self.outer.push(self.open.take()),
+            (Class::Close, Some(bar))
+                if atom.text == "⟩"
+                    && before[..bar]
+                        .last()
+                        .is_none_or(|it| it.class != Class::Operand) =>
+            {
+                self.open = None
+            }
+            (Class::Close, open) => {
+                // The bar of `P(A|B)` has no partner.
+                if let Some(bar) = open.filter(|_| !self.outer.is_empty()) {
+                    before[bar].class = Class::Sign;
+                }
+                self.open = self.outer.pop().flatten();
+            }
+            _ => {}
+        }
     }
 }
 
@@ -134,6 +172,8 @@ fn is_spaced(before: &[Atom], atom: &Atom, compact: bool) -> bool {
         (Class::Open, _) if !last.is_bar() => false,
         (_, Class::Close) if !atom.is_bar() => false,
         _ if atom.space == Space::Explicit => true,
+        // Two lines would run together, and negate the product.
+        _ if last.text.ends_with(OVERLINE) && atom.text.contains(OVERLINE) => true,
         _ if is_unary => false,
         (Class::Function, Class::Open) => last.text.ends_with(')'),
         (Class::Function | Class::Large, _) if atom.starts_operand() => true,
@@ -185,10 +225,10 @@ pub(super) fn operand(atoms: Vec<Atom>) -> String {
     grouped(atoms, is_single)
 }
 
-/// Whether `atoms` are several terms, outside any brackets.
+/// Whether `atoms` have a plus or a minus outside all brackets.
 pub(super) fn is_sum(atoms: &[Atom]) -> bool {
     let is_sign = |atom: &&Atom| ["+", "-", "±", "∓"].contains(&&*atom.text);
-    atoms.len() > 2 && outermost(atoms).is_some_and(|outer| outer.iter().skip(1).any(is_sign))
+    atoms.len() > 1 && outermost(atoms).is_some_and(|outer| outer.iter().any(is_sign))
 }
 
 fn grouped(atoms: Vec<Atom>, is_single: bool) -> String {

@@ -5,7 +5,7 @@ mod symbols;
 
 pub(super) use self::symbols::script;
 use self::{
-    atom::{Atom, Class, Space, fraction, is_sum, join, operand},
+    atom::{Atom, Bars, Class, OVERLINE, Space, fraction, is_sum, join, operand},
     symbols::Alphabet,
 };
 
@@ -23,7 +23,12 @@ pub(super) fn to_unicode(latex: &str) -> Option<String> {
 }
 
 fn lines(rows: Vec<Vec<String>>) -> String {
-    let lines: Vec<_> = rows.iter().map(|cells| filled(cells, " ")).collect();
+    // Every second `&` parts two equations.
+    let line = |cells: &Vec<String>| {
+        let equations: Vec<_> = cells.chunks(2).map(|sides| filled(sides, " ")).collect();
+        filled(&equations, "   ")
+    };
+    let lines: Vec<_> = rows.iter().map(line).collect();
     filled(&lines, "\n")
 }
 
@@ -97,7 +102,8 @@ impl<'a> Reader<'a> {
                 return Some(rows);
             }
             // As in `\\[2pt]`.
-            if self.eat("[") && !self.until(']')?.ends_with(['t', 'm', 'x']) {
+            let is_length = |text: &str| text.ends_with(['t', 'm', 'x']) && text.len() > 2;
+            if self.eat("[") && !is_length(self.until(']')?) {
                 return None;
             }
         }
@@ -106,7 +112,7 @@ impl<'a> Reader<'a> {
     /// The atoms up to the end of the group or the cell.
     fn atoms(&mut self) -> Option<Vec<Atom>> {
         let (mut atoms, mut space) = (Vec::<Atom>::new(), Space::None);
-        let mut is_in_bars = false;
+        let mut bars = Bars::default();
         loop {
             if self.skip_whitespace() {
                 space = space.max(Space::Blank);
@@ -130,30 +136,31 @@ impl<'a> Reader<'a> {
                 space = Space::None;
                 continue;
             }
+            let is_group = self.rest.starts_with('{');
             let mut next = self.item()?;
+            let has_script = self.rest.trim_start().starts_with(['^', '_']);
+            let is_divisor = atoms.last().is_some_and(Atom::is_division) && is_group;
             // The braces of `\sin{a+b}` hold its argument.
-            let is_argument = atoms
+            if atoms
                 .last()
                 .is_some_and(|last| last.class == Class::Function)
-                && is_sum(&next);
-            if is_argument {
+                && is_sum(&next)
+            {
                 next.insert(0, Atom::new(Class::Open, "("));
                 next.push(Atom::new(Class::Close, ")"));
-            } else if next.len() > 1 && self.rest.trim_start().starts_with(['^', '_']) {
+            } else if next.len() > 1 && (has_script || is_divisor) {
                 next = vec![Atom::new(Class::Operand, operand(next))];
+            } else if next.is_empty() && is_group && has_script {
+                // The scripts of `{}^{14}C` belong to what follows.
+                next.push(Atom::new(Class::Operand, ""));
+                space = Space::Explicit;
             }
             for mut atom in next {
                 atom.space = atom.space.max(std::mem::replace(&mut space, Space::None));
                 if atom.class == Class::Close {
                     atom.space = Space::None;
-                } else if atom.class == Class::Bar {
-                    is_in_bars = !is_in_bars;
-                    atom.class = if is_in_bars {
-                        Class::Open
-                    } else {
-                        Class::Close
-                    };
                 }
+                bars.classify(&mut atoms, &mut atom);
                 atoms.push(atom);
             }
         }
@@ -169,18 +176,7 @@ impl<'a> Reader<'a> {
         while self.rest.trim_start().starts_with(['_', '^']) {
             self.skip_whitespace();
             let is_raised = self.take(1) == "^";
-            // LaTeX would take one character of `2^10` or `file_name`, which is not what is meant.
-            if let [b'0'..=b'9', b'0'..=b'9', ..] = self.rest.as_bytes() {
-                return None;
-            }
-            if self
-                .rest
-                .bytes()
-                .take(3)
-                .filter(u8::is_ascii_alphabetic)
-                .count()
-                == 3
-            {
+            if lacks_braces(self.rest) {
                 return None;
             }
             let text = join(self.argument()?, true);
@@ -324,6 +320,9 @@ impl<'a> Reader<'a> {
                 self.rest = next;
             }
         }
+        if class == Class::Open && name.len() > 1 {
+            self.skip_whitespace();
+        }
         Some((class, symbol.to_owned()))
     }
 
@@ -409,7 +408,7 @@ impl<'a> Reader<'a> {
     /// Only a line can lie over more than one character.
     fn accented(&mut self, accent: char) -> Option<String> {
         let text = join(self.argument()?, true);
-        let fits = text.chars().count() == 1 || accent == '\u{305}';
+        let fits = text.chars().count() == 1 || accent == OVERLINE;
         (fits && text.chars().all(char::is_alphanumeric))
             .then(|| text.chars().flat_map(|c| [c, accent]).collect())
     }
@@ -421,8 +420,13 @@ impl<'a> Reader<'a> {
         let mut rows = self.rows()?;
         (self.eat("\\end{") && self.until('}')? == name).then_some(())?;
         let [open, close] = match name.trim_end_matches('*') {
-            "align" | "aligned" | "eqnarray" | "equation" | "gather" | "gathered" | "multline"
-            | "split" => return Some((Class::Phrase, lines(rows))),
+            "eqnarray" => {
+                let lines: Vec<_> = rows.iter().map(|cells| filled(cells, " ")).collect();
+                return Some((Class::Phrase, filled(&lines, "\n")));
+            }
+            "align" | "aligned" | "equation" | "gather" | "gathered" | "multline" | "split" => {
+                return Some((Class::Phrase, lines(rows)));
+            }
             "pmatrix" | "bmatrix" => ["[", "]"],
             "vmatrix" => ["det[", "]"],
             "cases" => ["{", "}"],
@@ -438,9 +442,24 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// Whether LaTeX would take one character of a `script` that is meant to have more, as in `2^10`,
+/// `e^-x`, `x^(n+1)` or `file_name`.
+fn lacks_braces(script: &str) -> bool {
+    match script.as_bytes() {
+        [b'0'..=b'9', b'0'..=b'9', ..]
+        | [b'0'..=b'9', b'.', b'0'..=b'9', ..]
+        | [b'+' | b'-', b'0'..=b'9' | b'a'..=b'z', ..]
+        | [b'(' | b'[', ..] => true,
+        [a, b, c, ..] => [a, b, c].into_iter().all(u8::is_ascii_alphabetic),
+        _ => false,
+    }
+}
+
 /// Upright text, which is one operand if it is one word.
 fn word(text: String) -> (Class, String) {
-    match text.chars().all(char::is_alphanumeric) {
+    let is_product =
+        text.starts_with(|c: char| c.is_ascii_digit()) && text.contains(char::is_alphabetic);
+    match text.chars().all(char::is_alphanumeric) && !is_product {
         true => (Class::Operand, text),
         false => (Class::Phrase, text),
     }
