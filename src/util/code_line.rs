@@ -87,6 +87,9 @@ impl Listing {
                 return Some(Self::Diff);
             }
             b'#' => starts(&["#!/", "#include"]) || (ends(&["{"]) && !starts(&["# ", "##"])),
+            b'<' => {
+                starts(&["<!DOCTYPE ", "<html", "<script", "<style", "<template"]) && ends(&[">"])
+            }
             b'(' => starts(&[
                 "(define ",
                 "(defun ",

@@ -63,7 +63,10 @@ fn names_and_patterns_keep_their_marks() {
         "Use vector<std::string> at <host:port> or <user@host>",
         "Take char **argv; int* a, int* b",
         "So 体积=长*宽*高, and ширина*высота*2",
-        "Date: __/__/____, LIKE '%_a_%', >_< and -_- and ^_^",
+        "Date: __/__/____",
+        "LIKE '%_a_%'",
+        "So >_< and -_- and ^_^",
+        "See https://e.org/*a*/b",
         "=IF(A1=\"*a*\", 1, 0)",
         "Use <br> to break, and <sup> and </sup> for powers",
         "Not ~~10~~ but 5",
@@ -211,7 +214,7 @@ fn a_list_that_resembles_code_is_a_list() {
         ("where:\n- x: *a*\n- y: b", "where:\n• x: a\n• y: b"),
         ("Steps:\n  - a: b", "Steps:\n  • a: b"),
         ("- name: a\n- age: b", "• name: a\n• age: b"),
-        ("```\nf() {\n```\n  - *a*", "f() {\n\n  • a"),
+        ("```\nf() {\n```\n  - *a*", "f() {\n  • a"),
         ("+ a\n+ b", "• a\n• b"),
     ]);
 }
@@ -227,4 +230,10 @@ fn a_sign_is_no_marker() {
         "# of items: 5",
     ]);
     assert_eq!(Format::telegram().render(">= 5\n>50%"), "&gt;= 5\n&gt;50%");
+}
+
+#[test]
+fn all_parts_of_a_listing_look_alike() {
+    let page = "<html>\n  <script>\n    a();\n\n    b();\n\n      c();\n  </script>\n</html>";
+    assert_eq!(Format::whatsapp().render(page), page);
 }

@@ -267,7 +267,10 @@ impl Finder<'_> {
         let is_likely = (name.bytes().all(|byte| byte.is_ascii_digit()) && label.len() > 1)
             || (is_slug && label.contains(' '));
         (is_likely || self.is_defined(name)).then_some(())?;
-        let is_image = before.ends_with(" !") || before.ends_with("\n!") || before == "!";
+        let is_image = [" !", "\n!", "[!"]
+            .iter()
+            .any(|start| before.ends_with(start))
+            || before == "!";
         self.replace(at - usize::from(is_image)..at + 1, "");
         self.replace(end - 1..end + name.len() + 2, format!(" [{name}]"))
     }

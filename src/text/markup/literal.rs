@@ -5,6 +5,17 @@ use std::ops::Range;
 use super::unfenced::{is_code, is_verbatim};
 use crate::util::{has_drive, is_path_or_pattern};
 
+/// The names between double underscores that prose mentions with nothing else to show for code.
+const DUNDERS: &str = "abs add all and annotations asm attribute await bar bases bool builtins \
+    bytes cached call cause ceil class closure code complex contains context copy debug declspec \
+    deepcopy defaults del delattr delete delitem dict dir divmod doc enter eq exit file float floor \
+    floordiv foo format func future ge get getattr getattribute getitem getstate global globals gt \
+    hash host import index init inline int invert iter le len linux loader lshift lt main matmul \
+    metaclass missing mocks mod module mro mul name ne neg new next or package path pos pow \
+    prepare proto pycache qualname reduce repr reversed round rshift self set setattr setitem \
+    setstate shared sizeof slots snapshots spec str sub subclasses tablename tests traceback \
+    truediv version volatile weakref wrapped xor";
+
 /// The longest name, and how far a string's quotes are looked for on each side of a backslash.
 const MAX_WORD: usize = 128;
 
@@ -130,8 +141,16 @@ impl<'a> Literals<'a> {
         let is_inside_out = inner.starts_with([')', ']', '}', ',', ';'])
             || inner.ends_with(['(', '[', '{'])
             || ['"', '\''].into_iter().any(is_quoted);
+        let is_in_address = || {
+            let word = before
+                .bytes()
+                .rev()
+                .take(MAX_WORD)
+                .take_while(u8::is_ascii_graphic);
+            before[before.len() - word.count()..].contains("://")
+        };
         let is_in_path = before.ends_with(['/', '\\'])
-            && (inner.ends_with(['/', '\\']) || is_file || (len == 1 && after.starts_with('/')));
+            && (inner.ends_with(['/', '\\']) || is_file || is_in_address());
         match marks {
             "~" => true,
             _ if self.is_verbatim(range.start) => true,
@@ -194,15 +213,17 @@ impl<'a> Literals<'a> {
 }
 
 fn is_dunder(before: &str, name: &str, after: &str) -> bool {
-    let is_in_one_case = !name.contains(char::is_uppercase) || !name.contains(char::is_lowercase);
+    // Python puts a letter before a name for its async, in-place and reflected forms.
+    let is_listed = |name: &str| DUNDERS.split(' ').any(|dunder| dunder == name);
     name.bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
         && !name.starts_with('_')
         && (name.contains('_')
             || before.ends_with(['.', '(', '"', '\'', '/', '\\'])
             || after.starts_with(['(', '[', '/', '\\'])
-            // Models write bold with stars, unless they are showing this way to write it.
-            || (name.len() > 1 && name != "bold" && is_in_one_case))
+            || (name.len() > 2 && name.bytes().all(|byte| byte.is_ascii_uppercase()))
+            || is_listed(name)
+            || name.strip_prefix(['a', 'i', 'r']).is_some_and(is_listed))
 }
 
 pub(super) fn line_around(text: &str, at: usize) -> Range<usize> {

@@ -184,7 +184,8 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
         let token = argument(rest)?;
         let suffix = match token {
             // The model meant more than one character, and only the source shows how much.
-            "^" | "_" if matches!(rest.as_bytes(), [b'(' | b'[', ..] | [b'-', b'0'..=b'9' | b'a'..=b'z', ..] | [b'0'..=b'9', b'.', b'0'..=b'9', ..]) => {
+            "^" | "_" if matches!(rest.as_bytes(), [b'(' | b'[', ..] | [b'-', b'0'..=b'9' | b'a'..=b'z', ..] | [b'0'..=b'9', b'.', b'0'..=b'9', ..]) =>
+            {
                 return None;
             }
             "^" | "_" => Some(script(token.chars().next()?, argument(rest)?)?),

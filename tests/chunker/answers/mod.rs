@@ -24,9 +24,6 @@ use tower_reply::chunker::{ChunkOptions, Chunker, Piece};
 
 use crate::setup::{deltas, drain};
 
-/// How many of 300 answers may have a fault. The aim is 3, so lower this as faults are mended.
-const CEILING: usize = 15;
-
 /// The greatest share of the answers, in percent, that may need each excuse on some platform.
 const ALLOWED: [(Excuse, usize); 9] = [
     (Excuse::UnpairedMark, 1),
@@ -87,7 +84,7 @@ fn verdicts(
 
 #[test]
 #[ignore = "needs recorded answers of real models; set TOWER_REPLY_ANSWERS"]
-fn recorded_answers_with_a_fault_stay_under_the_ceiling() {
+fn at_least_99_percent_of_recorded_answers_have_no_fault() {
     let folder = env::var("TOWER_REPLY_ANSWERS").expect("set TOWER_REPLY_ANSWERS");
     let records = fs::read_to_string(Path::new(&folder).join("answers.jsonl")).unwrap();
     let rendered = env::var_os("TOWER_REPLY_RENDERED");
@@ -149,9 +146,6 @@ fn recorded_answers_with_a_fault_stay_under_the_ceiling() {
     }
     let faulty = BTreeSet::from_iter(faults.values().flat_map(BTreeMap::keys)).len();
     println!("{faulty} of {total} answers have a fault");
-    assert!(
-        total > 0 && faulty * 300 <= CEILING * total,
-        "over {CEILING} in 300 have a fault"
-    );
+    assert!(total > 0 && faulty * 100 <= total, "over 1% have a fault");
     assert_eq!(overused, [], "too much is excused");
 }

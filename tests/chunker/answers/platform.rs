@@ -354,7 +354,13 @@ fn discord_rule(before: &str, rest: &str, shown: &mut Shown) -> Option<usize> {
             let (label, after) = rest[1..].split_once("](")?;
             let (address, _) = after.split_once(')')?;
             address_at(address.trim_start_matches('<'))?;
-            (label.matches('[').count() == label.matches(']').count()).then_some(())?;
+            // In `[a] and [b](…)` the link starts at the second bracket.
+            let depth = label.chars().try_fold(0_usize, |depth, c| match c {
+                '[' => Some(depth + 1),
+                ']' => depth.checked_sub(1),
+                _ => Some(depth),
+            });
+            (depth == Some(0)).then_some(())?;
             discord(label, shown);
             shown.push_address(address.trim_matches(['<', '>']));
             Some(label.len() + address.len() + 4)

@@ -8,7 +8,7 @@ use super::{Events, Leaf};
 use crate::text::markup::{
     list,
     literal::{line_around, neighbours},
-    unfenced::is_code,
+    unfenced::{is_code, is_verbatim},
 };
 
 /// The indentation that makes a block of code.
@@ -20,6 +20,26 @@ impl<V: FnMut(Event<'_>, &str, Range<usize>)> Events<'_, V> {
         let [above, below] = neighbours(self.source, block.clone());
         self.containers.is_empty()
             && (above.starts_with(CODE_INDENT) || is_code(above) || is_code(below))
+    }
+
+    pub(super) fn is_in_listing(&self, block: &Range<usize>) -> bool {
+        let [above, _] = neighbours(self.source, block.clone());
+        self.containers.is_empty() && is_verbatim(above) && is_verbatim(&self.source[block.clone()])
+    }
+
+    pub(super) fn listing_text(&mut self, text: &str) {
+        for line in text.split_inclusive('\n') {
+            let content = line.trim_end_matches(['\r', '\n']);
+            if !content.is_empty() {
+                let indent = if self.is_line_empty { CODE_INDENT } else { "" };
+                self.fill_line();
+                self.text.push_str(indent);
+                self.guarded.push(&mut self.text, content);
+            }
+            if line.ends_with('\n') {
+                self.line_break(Event::SoftBreak);
+            }
+        }
     }
 
     pub(super) fn code_text(&mut self, text: &str, keeps_indent: bool) {

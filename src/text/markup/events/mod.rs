@@ -49,7 +49,11 @@ enum Leaf {
     Prose,
     Heading,
     Cell,
-    Code { keeps_indent: bool },
+    /// An indented part of a listing. It is text, so that it looks like the other parts.
+    Listing,
+    Code {
+        keeps_indent: bool,
+    },
 }
 
 impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
@@ -83,6 +87,7 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
                 Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                     match self.leaf {
                         Leaf::Code { keeps_indent } => self.code_text(&text, keeps_indent),
+                        Leaf::Listing => self.listing_text(&text),
                         _ => self.prose(&text, range),
                     }
                 }
@@ -102,6 +107,15 @@ impl<'a, V: FnMut(Event<'_>, &str, Range<usize>)> Events<'a, V> {
                     | TagEnd::Link
                     | TagEnd::Image,
                 ) => self.close(event, range),
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+                    if self.is_in_listing(&range) =>
+                {
+                    self.block(Event::Start(Tag::Paragraph), range);
+                    self.leaf = Leaf::Listing;
+                }
+                Event::End(TagEnd::CodeBlock) if self.leaf == Leaf::Listing => {
+                    self.block(Event::End(TagEnd::Paragraph), range);
+                }
                 Event::Start(Tag::Heading { .. }) if self.rule_below(&range).is_some() => {
                     self.block(Event::Start(Tag::Paragraph), range);
                 }

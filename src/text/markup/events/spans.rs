@@ -43,7 +43,11 @@ impl<V: FnMut(Event<'_>, &str, Range<usize>)> Events<'_, V> {
                 link_type: LinkType::Autolink,
                 dest_url,
                 ..
-            }) => !dest_url.contains("://") && !dest_url.starts_with("mailto:"),
+            }) => {
+                dest_url.ends_with(|c: char| c.is_ascii_alphanumeric())
+                    && !dest_url.contains("://")
+                    && !dest_url.starts_with("mailto:")
+            }
             Event::Start(Tag::Link {
                 link_type: LinkType::Email,
                 dest_url,
