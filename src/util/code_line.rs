@@ -158,7 +158,7 @@ pub(crate) fn is_path_or_pattern(word: &str) -> bool {
         at += skipped;
         let is_separator = match &bytes[at + 1..] {
             // Whoever escapes one underscore escapes the next.
-            [b'_', b'_', ..] => true,
+            [b'_', b'_', b'a'..=b'z', ..] => true,
             [b'*', b'.', b'a'..=b'z' | b'*', ..] => at > 0,
             [next, ..] => !next.is_ascii_punctuation(),
             [] => false,

@@ -126,10 +126,13 @@ fn places(markdown: &str) -> Vec<usize> {
     }
     let mut literals = Literals::new(markdown);
     // The backslash of `src\__init__.py` escapes nothing.
+    let is_file = |at: &usize| {
+        let name = markdown[*at..].strip_prefix("__");
+        let end = name.map(|name| name.trim_start_matches(|c: char| c.is_ascii_lowercase()));
+        end.is_some_and(|end| matches!(end.as_bytes(), [b'_', b'_', b'.', b'p', b'y', ..]))
+    };
     let backslashes = memchr::memchr_iter(b'\\', bytes).map(|at| at + 1);
-    places.extend(
-        backslashes.filter(|&at| bytes[at..].starts_with(b"__") && literals.is_in_path(at - 1)),
-    );
+    places.extend(backslashes.filter(is_file));
     for at in memchr::memmem::find_iter(bytes, "**") {
         let end = at + "**".len();
         // The last backslash of `**C:\dir\**` escapes nothing.
