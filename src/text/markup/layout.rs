@@ -11,6 +11,7 @@ use super::{
     parse::parse,
     style::{Emphasis, Style},
     table::{Shape, Table},
+    unfenced::is_verbatim,
 };
 
 pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
@@ -20,7 +21,7 @@ pub(super) fn render(markdown: &str, style: &dyn Style) -> String {
         inline: Inline::new(style),
         lists: 0,
         quotes: 0,
-        follows_list: false,
+        keeps_spacing: false,
         in_paragraph: false,
         column: None,
         parents: Vec::new(),
@@ -42,8 +43,8 @@ struct Layout<'a> {
     inline: Inline<'a>,
     lists: usize,
     quotes: usize,
-    /// Whether the last block was a list.
-    follows_list: bool,
+    /// Whether the next block has the model's spacing, as after a list and in a listing.
+    keeps_spacing: bool,
     in_paragraph: bool,
     /// Where the model started the line being read, if that is a further line of an item.
     column: Option<usize>,
@@ -70,6 +71,7 @@ impl Layout<'_> {
         let before = || source.get(..range.start).unwrap_or_default();
         match event {
             Event::Start(Tag::Paragraph) => {
+                self.keeps_spacing |= source.get(range.start..).is_some_and(is_verbatim);
                 self.start_block(before());
                 (self.opened, self.in_paragraph) = (opened, true);
             }
@@ -102,7 +104,7 @@ impl Layout<'_> {
             }
             Event::End(TagEnd::List(_)) => {
                 self.lists -= 1;
-                self.follows_list = true;
+                self.keeps_spacing = true;
             }
             Event::Start(Tag::Item) => self.start_item(source, range.start),
             Event::End(TagEnd::Item) => self.end_container(),
@@ -147,7 +149,7 @@ impl Layout<'_> {
         if self.in_paragraph {
             return;
         }
-        if std::mem::take(&mut self.follows_list) || self.lists > 0 {
+        if std::mem::take(&mut self.keeps_spacing) || self.lists > 0 {
             self.keep_spacing(before);
         } else if !self.lines.is_opening() {
             self.lines.leave_gap();
