@@ -9,7 +9,7 @@ use super::{
     outline::Cut,
     syntax::{Kind, Span, SpanKind},
 };
-use crate::markup::{Rendered, escape, is_invisible};
+use crate::markup::{Rendered, is_invisible};
 
 /// A way to write a fragment.
 #[derive(Clone, Copy)]
@@ -137,7 +137,7 @@ impl Chooser<'_> {
                 Form::Span => (fit(code_span(code.trim())), end),
                 Form::Escaped => {
                     let (shown, used) = unescape(text, spans);
-                    (fit(escape(shown.trim())), used)
+                    (fit(format.escape(shown.trim())), used)
                 }
                 Form::Literal => (format.fit_literal(text.trim(), limit), end),
             };
