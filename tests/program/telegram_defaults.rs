@@ -142,3 +142,42 @@ async fn a_trial_on_a_live_bot_refuses_to_start_and_changes_nothing() {
     let requests = telegram.0.requests("");
     assert!(requests.iter().all(|it| method(it) == "getWebhookInfo"));
 }
+
+fn in_privacy_mode() -> Option<Answer> {
+    ok(json!({ "username": "testbot", "can_read_all_group_messages": false }))
+}
+
+#[tokio::test]
+async fn privacy_mode_is_named_by_a_probe_and_once_at_start_up() {
+    let script = |it: &Seen| in_privacy_mode().filter(|_| method(it) == "getMe");
+    let (model, telegram) = (
+        Model::saying("ok").await,
+        FakeTelegram::scripted(script).await,
+    );
+    let config = model.config() + &telegram.polling_config();
+    let program = Program::with_config(&config);
+    let probed = program.run(&["check", "--probe"], "").await;
+    assert_eq!(probed.code, Some(0));
+    let warning = "# WARNING telegram: Privacy mode is on";
+    assert!(probed.stdout.contains(warning), "{}", probed.stdout);
+
+    let gateway = program.serve(&config).await;
+    gateway.wait_for_log("/setprivacy").await;
+    telegram.0.wait_for("/getUpdates", 2).await;
+    assert_eq!(gateway.log().matches("/setprivacy").count(), 1);
+}
+
+#[tokio::test]
+async fn a_slow_check_of_the_set_up_holds_up_no_message() {
+    let slow = || in_privacy_mode().map(|it| it.after(std::time::Duration::from_secs(600)));
+    let script = move |it: &Seen| slow().filter(|_| method(it) == "getMe");
+    let (model, telegram) = (
+        Model::saying("ok").await,
+        FakeTelegram::scripted(script).await,
+    );
+    let program = Program::new();
+    let gateway = program.serve(&(model.config() + &telegram.config())).await;
+    assert_eq!(gateway.telegram(&update(1, 7, 7, "hi")).await, 200);
+    assert_eq!(telegram.wait_for_texts(1).await, ["ok"]);
+    assert!(!gateway.log().contains("/setprivacy"));
+}

@@ -49,6 +49,10 @@ impl Channel for Telegram {
         Box::pin(async { Ok(self.conflicting_webhook().await?.map(Into::into)) })
     }
 
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(self.find_setup_problems())
+    }
+
     fn bot_id(&self) -> Option<String> {
         Some(self.api.bot_id.to_string())
     }

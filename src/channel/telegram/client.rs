@@ -95,9 +95,14 @@ impl Telegram {
     /// The kinds of update that start a turn.
     pub(super) fn wanted_updates(&self) -> &'static [&'static str] {
         if self.answers_edits {
-            &["message", "edited_message"]
+            &[
+                "message",
+                "channel_post",
+                "edited_message",
+                "edited_channel_post",
+            ]
         } else {
-            &["message"]
+            &["message", "channel_post"]
         }
     }
 

@@ -23,12 +23,13 @@
 mod api;
 mod channel;
 mod client;
-mod code;
 mod config;
 mod mentions;
 mod menu;
+mod message;
 mod poll;
 mod registration;
+mod setup;
 mod sink;
 mod update;
 mod webhook;

@@ -15,6 +15,10 @@ use crate::{
     message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
 };
 
+/// Starts the thread of a topic in a channel's direct messages, which a send names by another field
+/// than a forum's.
+pub(super) const DIRECT_TOPIC: &str = "direct-";
+
 impl Telegram {
     /// Sends texts, edits, typing, reactions, files, stickers and polls.
     ///
@@ -48,7 +52,14 @@ async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendE
 /// The method and its fields, without the bytes of an upload.
 fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, Value), SendError> {
     let text_fields = |text| text_fields(text, piece.address().chat(), telegram);
+    let thread = piece.address().thread();
+    let direct_topic = thread.and_then(|thread| thread.strip_prefix(DIRECT_TOPIC));
     let (method, mut body) = match piece.action() {
+        Action::Typing | Action::Poll(_) if direct_topic.is_some() => {
+            return Err(unsupported(
+                "a channel's direct messages have no typing or polls",
+            ));
+        }
         Action::Text(text) => ("sendMessage", text_fields(text)),
         Action::Edit { message_id, text } => {
             let mut body = text_fields(text);
@@ -80,7 +91,9 @@ fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, V
     };
     body["chat_id"] = id(piece.address().chat());
     if method.starts_with("send") {
-        if let Some(topic) = piece.address().thread() {
+        if let Some(topic) = direct_topic {
+            body["direct_messages_topic_id"] = id(topic);
+        } else if let Some(topic) = thread {
             body["message_thread_id"] = id(topic);
         }
         if let Some(quoted) = piece.reply_to().filter(|_| method != "sendChatAction") {

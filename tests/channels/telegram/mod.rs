@@ -1,8 +1,14 @@
+mod chat;
+mod content;
+mod coverage;
 mod menu;
 mod model_text;
 mod photos;
 mod poll;
+mod quotes;
 mod registration;
+mod rich;
+mod setup;
 mod sink;
 mod webhook;
 

@@ -199,11 +199,14 @@ async fn mentions_are_found_by_utf16_offsets() {
 
 #[tokio::test(start_paused = true)]
 async fn media_and_quotes_come_along() {
-    let quoted = json!({ "from": { "id": 12, "first_name": "Bob" }, "caption": "earlier" });
+    let quoted = json!({ "from": { "id": 12, "first_name": "Bob" }, "text": "earlier" });
     let message = receive(json!({ "caption": "look", "photo": [{ "file_id": "small" }, { "file_id": "large" }], "reply_to_message": quoted })).await;
     assert_eq!(
         (message.text(), message.quotes()),
-        ("look", &[Quote::new(Some("Bob".into()), "earlier")][..])
+        (
+            "look",
+            &[Quote::new(Some("Bob".into()), "earlier").with_author_id("12")][..]
+        )
     );
     assert_eq!(
         message.attachments()[0].source(),
