@@ -3,10 +3,10 @@ use std::{fmt, sync::Arc};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
-use super::{error, public_url::PublicUrl};
+use super::{error, keywords::DEFAULT_KEYWORDS, lookup::Lookup, public_url::PublicUrl};
 use crate::{
     channel::{
-        Channel, Downloader, Intake, InvalidSetting, Webhook,
+        Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Webhook,
         api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
         resend::ResendLayer,
@@ -38,6 +38,7 @@ pub struct Sms {
     pub(super) auth_token: SigningKey,
     pub(super) public_url: Option<Arc<PublicUrl>>,
     pub(super) wants_receipts: bool,
+    pub(super) keywords: Arc<[String]>,
     pub(super) resend: ResendLayer,
     pub(super) max_segments: usize,
     pub(super) max_messages: usize,
@@ -65,6 +66,7 @@ impl Sms {
             auth_token: SigningKey::new("auth_token", auth_token)?,
             public_url: None,
             wants_receipts: true,
+            keywords: DEFAULT_KEYWORDS.map(String::from).into(),
             resend: ResendLayer::default(),
             max_segments: 1,
             max_messages: 10,
@@ -97,6 +99,15 @@ impl Sms {
         with_resend(resend: ResendLayer);
     }
 
+    /// Sets the words that Twilio answers itself. A message of only such a word, in any letter case,
+    /// starts no turn. By default they are Twilio's own, such as `STOP`, `START` and `HELP`.
+    ///
+    /// With Advanced Opt-Out, Twilio marks the messages that it has answered, so give no words.
+    pub fn with_keywords(mut self, words: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.keywords = words.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Lets one message of the [format](Self::format) span this many segments. Each is billed.
     pub fn with_max_segments(mut self, segments: usize) -> Self {
         self.max_segments = segments.max(1);
@@ -127,10 +138,13 @@ impl Sms {
         RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1).with_burst(3))
     }
 
-    /// Fetches the files of an MMS, from Twilio's own servers.
+    /// Fetches the files of an MMS, from Twilio's own servers, and the words of a message that is
+    /// replied to.
     pub fn downloader(&self) -> Downloader {
         let sms = self.clone();
+        let lookup = Lookup::new(self.api.clone(), self.path("/Messages"));
         Downloader::new(move |url, cap| sms.clone().download(url, cap))
+            .with_lookup(move |message| Box::pin(lookup.clone().complete(message)))
     }
 
     /// How many [receipts](Self::with_receipts) have told the webhook that a message was not
@@ -175,6 +189,10 @@ impl Channel for Sms {
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {
         Some(self.webhook(intake))
+    }
+
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(self.find_setup_problems())
     }
 
     fn bot_id(&self) -> Option<String> {

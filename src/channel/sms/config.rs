@@ -21,6 +21,7 @@ pub struct SmsConfig {
     max_messages: Option<usize>,
     shortened_notice: Option<String>,
     receipts: Option<bool>,
+    keywords: Option<Vec<String>>,
 }
 
 impl ChannelConfig for SmsConfig {
@@ -43,6 +44,9 @@ impl ChannelConfig for SmsConfig {
         }
         if let Some(wanted) = self.receipts {
             sms = sms.with_receipts(wanted);
+        }
+        if let Some(words) = &self.keywords {
+            sms = sms.with_keywords(words);
         }
         sms.max_messages = self.max_messages.unwrap_or(sms.max_messages);
         if sms.max_messages < 2 {

@@ -26,7 +26,12 @@
 mod client;
 mod config;
 mod error;
+mod form;
+mod keywords;
+mod lookup;
+mod message;
 mod public_url;
+mod setup;
 mod sink;
 mod webhook;
 

@@ -10,7 +10,7 @@ use tower_reply::{
 use super::*;
 use crate::support::{Recorder, deliver};
 
-type Fields<'a> = [(&'a str, &'a str)];
+pub type Fields<'a> = [(&'a str, &'a str)];
 
 const MESSAGE: &Fields = &[
     ("To", "+15550001"),
@@ -23,13 +23,13 @@ fn offline() -> FakeHttp {
     FakeHttp::new(success)
 }
 
-fn form(fields: &Fields) -> String {
+pub fn form(fields: &Fields) -> String {
     form_urlencoded::Serializer::new(String::new())
         .extend_pairs(fields)
         .finish()
 }
 
-fn signed(url: &str, fields: &Fields) -> Builder {
+pub fn signed(url: &str, fields: &Fields) -> Builder {
     let mut mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes())
         .unwrap()
         .chain_update(url);
@@ -41,7 +41,7 @@ fn signed(url: &str, fields: &Fields) -> Builder {
 }
 
 /// Posts [`MESSAGE`] and `more`, which must get empty TwiML, and gives the message that it makes.
-async fn receive(sms: &Sms, more: &Fields<'_>) -> Option<Inbound> {
+pub async fn receive(sms: &Sms, more: &Fields<'_>) -> Option<Inbound> {
     let (bot, fields) = (Recorder::default(), [MESSAGE, more].concat());
     let (status, body) = deliver(
         &sms.webhook(bot.intake()),
