@@ -1,5 +1,5 @@
 //! Whatever a platform sends, by webhook or socket, a receiver neither panics nor stops. It takes
-//! nothing that is not signed, and fetches files only from the platform's own hosts.
+//! nothing that is not signed, and fetches files and looks up names only at the platform's own hosts.
 //!
 //! Each input goes to every platform, through stand-ins that open no socket.
 
@@ -27,10 +27,11 @@ use serde_json::{Value, json};
 use sha1::Sha1;
 use sha2::Sha256;
 use support::{FakeHttp, Recorded, Recorder, Reply, Sockets, deliver};
+use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    BoxError,
+    BoxError, Inbound,
     channel::{
-        Downloader, Webhook, discord::Discord, line::Line, slack::Slack, sms::Sms,
+        DownloadLayer, Downloader, Webhook, discord::Discord, line::Line, slack::Slack, sms::Sms,
         telegram::Telegram, whatsapp::WhatsApp,
     },
     message::{MediaSource, SendError},
@@ -39,11 +40,12 @@ use tower_reply::{
 const BASE_URL: &str = "http://127.0.0.1:1";
 const PUBLIC_URL: &str = "http://127.0.0.1:2/sms";
 const SECRET: &str = "the-secret";
-const HOSTS: [&str; 7] = [
+const HOSTS: [&str; 8] = [
     "127.0.0.1",
     "cdn.discordapp.com",
     "media.discordapp.net",
     "files.slack.com",
+    "files-origin.slack.com",
     "mms.twiliocdn.com",
     "media.twiliocdn.com",
     "s3-external-1.amazonaws.com",
@@ -72,7 +74,7 @@ fn post(name: &str, value: String) -> Builder {
     Request::post("/").header(name, value)
 }
 
-/// Checks the messages that the bot was given, and fetches their files.
+/// Checks the messages that the bot was given, fetches their files, and runs their lookups.
 async fn inspect(bot: &Recorder, downloader: &Downloader) {
     for message in bot.take() {
         let year_3000 = SystemTime::UNIX_EPOCH + Duration::from_secs(32_503_680_000);
@@ -84,6 +86,9 @@ async fn inspect(bot: &Recorder, downloader: &Downloader) {
             };
             let _ = downloader.fetch(reference, 1 << 10).await;
         }
+        let model = service_fn(async |_: Inbound| Ok::<_, BoxError>(tower_reply::Reply::text("")));
+        let download = DownloadLayer::new(downloader.clone()).layer(model);
+        drop(download.oneshot(message).await.unwrap());
     }
 }
 
@@ -234,7 +239,7 @@ fn mutate(json: &mut Value, random: &mut fastrand::Rng) {
     }
     if let (Value::String(text), true) = (&mut *json, random.bool()) {
         let at = random.usize(..=text.len());
-        let piece = ["😀", "é", "@", "<@", ">", "|", "`", "\n", "/../", "."];
+        let piece = ["😀", "é", "@", "<@", ">", "|", "`", "\n", "/../", ".", " /new "];
         let at = if text.is_char_boundary(at) { at } else { 0 };
         return text.insert_str(at, random.choice(piece).unwrap());
     }
