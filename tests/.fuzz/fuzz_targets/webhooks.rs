@@ -40,10 +40,12 @@ use tower_reply::{
 const BASE_URL: &str = "http://127.0.0.1:1";
 const PUBLIC_URL: &str = "http://127.0.0.1:2/sms";
 const SECRET: &str = "the-secret";
-const HOSTS: [&str; 8] = [
+const HOSTS: [&str; 10] = [
     "127.0.0.1",
     "cdn.discordapp.com",
     "media.discordapp.net",
+    "images-ext-1.discordapp.net",
+    "images-ext-2.discordapp.net",
     "files.slack.com",
     "files-origin.slack.com",
     "mms.twiliocdn.com",
