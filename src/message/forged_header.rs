@@ -18,6 +18,7 @@ const LABELS: [&str; 6] = [
 ];
 
 /// The parenthesis that stands for a square bracket, or for a look-alike of one.
+#[cfg(feature = "session")]
 pub(crate) fn unbracket(c: char) -> char {
     match c {
         _ if OPENERS.contains(&c) => '(',
