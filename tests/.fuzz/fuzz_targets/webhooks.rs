@@ -241,7 +241,9 @@ fn mutate(json: &mut Value, random: &mut fastrand::Rng) {
     }
     if let (Value::String(text), true) = (&mut *json, random.bool()) {
         let at = random.usize(..=text.len());
-        let piece = ["😀", "é", "@", "<@", ">", "|", "`", "\n", "/../", ".", " /new "];
+        let piece = [
+            "😀", "é", "@", "<@", ">", "|", "`", "\n", "/../", ".", " /new ",
+        ];
         let at = if text.is_char_boundary(at) { at } else { 0 };
         return text.insert_str(at, random.choice(piece).unwrap());
     }
