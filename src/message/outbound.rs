@@ -5,6 +5,9 @@ use sha2::{Digest, Sha256};
 use super::{Address, Attachment};
 use crate::{turn::Turn, util::unique};
 
+/// Starts the id of a delivery whose keys have no UUID version.
+const UNVERSIONED: char = '\u{1}';
+
 /// One request to a chat platform: the unit that is delayed, retried and paced.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -34,7 +37,11 @@ pub enum Action {
         /// Its new text.
         text: Text,
     },
-    /// Shows that the bot is typing.
+    /// Shows that the bot is typing. Deliver repeats it until the request's [turn](Outbound::turn)
+    /// ends, or until it fails with a [permanent](super::SendError::is_permanent) error.
+    ///
+    /// If the platform's sign does not expire, clear it in a hook of [`Turn::on_end`], which runs
+    /// however the turn ends.
     Typing,
     /// Reacts to a message.
     Reaction {
@@ -172,13 +179,19 @@ impl Outbound {
         &self.turn
     }
 
+    /// The [name](super::Delivery::with_id) of its delivery. A reply has that of the
+    /// [message](super::Inbound::delivery_id) that it answers. A notice or a replay adds a `/` and more.
+    pub fn delivery_id(&self) -> &str {
+        self.delivery_id.trim_start_matches(UNVERSIONED)
+    }
+
     /// A key that stays the same however often this request is repeated.
     pub fn idempotency_key(&self) -> IdempotencyKey {
         let address = &self.address;
         let mut hash = Sha256::new();
         let account = address.account().unwrap_or("");
         let thread = address.thread().unwrap_or("");
-        let id = &*self.delivery_id;
+        let id = self.delivery_id();
         for field in [address.channel(), account, address.chat(), thread, id] {
             hash.update((field.len() as u64).to_be_bytes());
             hash.update(field);
@@ -186,6 +199,10 @@ impl Outbound {
         hash.update((self.index as u64).to_be_bytes());
         let mut key = [0; 16];
         key.copy_from_slice(&hash.finalize()[..16]);
+        if !self.delivery_id.starts_with(UNVERSIONED) {
+            key[6] = key[6] & 0x0f | 0x40;
+            key[8] = key[8] & 0x3f | 0x80;
+        }
         IdempotencyKey(u128::from_be_bytes(key))
     }
 
@@ -210,6 +227,12 @@ impl Outbound {
     /// An id for a delivery that was given none.
     pub fn random_delivery_id() -> Arc<str> {
         format!("{:016x}{:016x}", unique(), unique()).into()
+    }
+
+    /// The id under which to resume a delivery from stored format 1. Its keys had no UUID version,
+    /// and must stay as they were, or a piece that has arrived would be posted again.
+    pub fn unversioned_delivery_id(id: &str) -> Arc<str> {
+        format!("{UNVERSIONED}{id}").into()
     }
 }
 
@@ -276,7 +299,7 @@ impl Poll {
     }
 }
 
-/// Lets a platform recognise a repeated request. It displays in the form of a UUID.
+/// Lets a platform recognise a repeated request. It displays as a UUID of version 4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IdempotencyKey(u128);
 

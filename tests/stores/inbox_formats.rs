@@ -136,7 +136,7 @@ async fn every_field_of_a_reply_and_every_edit_keeps_its_name() {
     });
     let mut stored = json!({ "v1": {
         "replays": 4, "failure": "no model answered", "notice": "7/notice",
-        "checkpoints": [["tool", "b2s="]],
+        "checkpoints": [["tool", "b2s="]], "versioned_keys": true,
         "reply": {
             "delivery_id": "7", "posted": 5, "draft": "99", "delivered": "so far",
             "current": piece, "waiting": [batch],

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::piece::{self, PieceV1};
 use crate::{
     layer::inbox::outage::Outage,
-    message::FinishReason,
+    message::{FinishReason, Outbound},
     state::{Base64, FormatError, format, message_format},
     turn::{Record, Transcript},
 };
@@ -36,6 +36,9 @@ struct ProgressV1 {
     notice: Option<Arc<str>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     checkpoints: Vec<(Arc<str>, Base64)>,
+    /// Absent in format 1, whose idempotency keys had no UUID version.
+    #[serde(default)]
+    versioned_keys: bool,
 }
 
 /// All of a [`Progress`] but its record.
@@ -89,6 +92,7 @@ impl Progress {
             reply: ReplyV1::of(&self.record.reply),
             notice: self.record.notice.clone(),
             checkpoints: self.record.checkpoints.iter().map(checkpoint).collect(),
+            versioned_keys: true,
         };
         format::encode(&stored).into()
     }
@@ -103,7 +107,13 @@ impl Progress {
 }
 
 impl From<ProgressV1> for Progress {
-    fn from(stored: ProgressV1) -> Self {
+    fn from(mut stored: ProgressV1) -> Self {
+        if !stored.versioned_keys {
+            let reply = stored.reply.iter_mut().map(|reply| &mut reply.delivery_id);
+            for id in reply.chain(&mut stored.notice) {
+                *id = Outbound::unversioned_delivery_id(id);
+            }
+        }
         let checkpoints = stored.checkpoints.into_iter();
         let record = Record {
             reply: stored.reply.map(Into::into).unwrap_or_default(),
