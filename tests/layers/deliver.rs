@@ -3,11 +3,12 @@
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    DeliverLayer, Error, Inbound, Outcome, Prompt, Reply,
+    Address, DeliverLayer, Error, Inbound, Outbound, Outcome, Prompt, Receipt, Reply,
     deliver::Notices,
     markup::Format,
     message::{
-        BoxBot, ErrorClass, Event, FinishReason, LlmError, Panicked, SendError, SendErrorKind,
+        Action, BoxBot, ErrorClass, Event, FinishReason, LlmError, Panicked, SendError,
+        SendErrorKind,
     },
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -65,6 +66,49 @@ async fn the_reply_lets_a_typing_request_land_first_but_not_for_long() {
         let sink = RecordingSink::new().with_latency(ms(latency));
         say(&bot("Hi".into(), &sink), "hello").await;
         assert_eq!(timeline(&sink), [sent]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn typing_is_not_repeated_after_a_refusal() {
+    use SendErrorKind::*;
+    for (kind, expected) in [
+        (Rejected, 1),
+        (ChatGone, 1),
+        (Unsupported, 1),
+        (BadCredentials, 1),
+        (Server, 3),
+    ] {
+        let (sign, signs) = std::sync::mpsc::channel();
+        let sink = service_fn(move |piece: Outbound| {
+            let sign = sign.clone();
+            async move {
+                if *piece.action() != Action::Typing {
+                    return Ok(Receipt::default());
+                }
+                sign.send(()).unwrap();
+                Err(SendError::new(kind, "no"))
+            }
+        });
+        let slow = service_fn(|_: Inbound| async {
+            sleep(ms(9_000)).await;
+            Ok::<_, Error>(Reply::text("Hi"))
+        });
+        let bot = DeliverLayer::new(by_paragraph(Format::plain()).layer(sink)).layer(slow);
+        assert_eq!(bot.oneshot(direct("hi")).await.unwrap(), Outcome::Answered);
+        assert_eq!(signs.try_iter().count(), expected, "{kind:?}");
+    }
+}
+
+#[test]
+fn an_idempotency_key_is_a_uuid_of_version_4() {
+    for _ in 0..64 {
+        let piece = Outbound::new(Address::new("line", "U1"), Action::Typing);
+        let key = piece.idempotency_key().to_string();
+        assert!(
+            &key[14..15] == "4" && "89ab".contains(&key[19..20]),
+            "{key}"
+        );
     }
 }
 

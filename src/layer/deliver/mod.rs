@@ -1,7 +1,8 @@
 //! Joins the two halves of a bot: it gets a message's [`Reply`](crate::Reply) from the inner
 //! service and hands it to the sink stack.
 //!
-//! While the turn runs, [`DeliverLayer`] shows that the bot is typing. When the turn fails, by an
+//! While the turn runs, [`DeliverLayer`] shows that the bot is [typing](crate::message::Action::Typing).
+//! When the turn fails, by an
 //! error or a panic, the chat gets one neutral line, the log gets the cause, and the caller gets the
 //! error. When the [`Turn`](crate::Turn) is stopped, the model's call is dropped and the outcome is
 //! [`Cancelled`](crate::Outcome::Cancelled). At the [time limit](DeliverLayer::with_time_limit) the

@@ -61,7 +61,9 @@ impl<'a> Typing<'a> {
                 // An instance whose readiness failed may still hold capacity that the reply needs.
                 sink = sink.clone();
                 match error.find::<SendError>() {
-                    Some(error) if error.kind() == SendErrorKind::Unsupported => break,
+                    // Discord counts refused requests towards a ban.
+                    Some(error) if error.is_permanent() => break,
+                    Some(error) if error.kind() == SendErrorKind::BadCredentials => break,
                     Some(error) => wait = wait.max(error.retry_after().unwrap_or_default()),
                     None => {}
                 }
