@@ -8,6 +8,8 @@ use crate::support::{Answer, Model, Program, Seen, Server, Serving, SocketServer
 const BOT_TOKEN: &str = "xoxb-bot-do-not-log";
 const APP_TOKEN: &str = "xapp-app-do-not-log";
 const SECRET: &str = "signing-do-not-log";
+const SCOPES: &str =
+    "chat:write,app_mentions:read,im:history,channels:history,groups:history,files:read";
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
@@ -53,9 +55,14 @@ impl FakeSlack {
         let api = Server::start(move |request| {
             let has = |token| request.headers["authorization"] == format!("Bearer {token}");
             match request.path.as_str() {
+                "/commands/T1/1/key-do-not-log" => Answer::new("ok"),
                 "/api/apps.connections.open" if has(APP_TOKEN) => ok(json!({ "url": url })),
                 _ if !has(BOT_TOKEN) => refusal("invalid_auth"),
-                "/api/auth.test" => ok(json!({ "user": "testbot", "user_id": "UBOT" })),
+                "/api/auth.test" => {
+                    let bot = json!({ "ok": true, "user": "testbot", "user_id": "UBOT" });
+                    Answer::new(([("x-oauth-scopes", SCOPES)], axum::Json(bot)))
+                }
+                "/api/users.info" => refusal("missing_scope"),
                 "/api/assistant.threads.setStatus" => ok(json!({})),
                 "/api/chat.postMessage" => post_message(request, &mut recent),
                 "/files-pri/T1-F1/a.png" => Answer::new(&b"\x89PNG picture"[..]),
@@ -178,6 +185,54 @@ async fn socket_mode_answers_an_image_across_a_refresh_and_no_log_has_a_secret()
     let [call] = model.calls().try_into().unwrap();
     assert!(call.to_string().contains("data:image/png;base64,"));
     assert!(gateway.log().contains("TRACE") && !gateway.log().contains("do-not-log"));
+}
+
+#[tokio::test]
+async fn a_missing_scope_is_named_by_the_probe_and_logged_once() {
+    let (model, slack) = (Model::saying("yes").await, FakeSlack::start().await);
+    let config = slack.config(&model, &format!("signing_secret = '{SECRET}'"));
+    let ended = Program::with_config(&config)
+        .run(&["check", "--probe"], "")
+        .await;
+    assert!(
+        ended.stdout.contains("lacks the scope `users:read`"),
+        "{}",
+        ended.stdout
+    );
+
+    let program = Program::new();
+    let mut gateway = program.serve(&config).await;
+    for channel in ["C1", "C2"] {
+        post_signed(&gateway, JSON, mention("app_mention", channel)).await;
+    }
+    slack.api.wait_for("chat.postMessage", 2).await;
+    slack.api.wait_for("assistant.threads.setStatus", 4).await;
+    gateway.stop().await;
+    assert_eq!(
+        gateway.log().matches("the Slack app lacks a scope").count(),
+        1
+    );
+    let statuses = slack.api.requests("assistant.threads.setStatus");
+    let cleared = statuses.iter().filter(|it| it.json()["status"] == "");
+    assert_eq!(cleared.count(), 2);
+}
+
+#[tokio::test]
+async fn a_command_from_a_channel_without_the_bot_is_answered_and_its_url_is_not_logged() {
+    let (model, slack) = (Model::saying("yes").await, FakeSlack::start().await);
+    let program = Program::new().with_env("RUST_LOG", "trace");
+    let config = slack.config(&model, &format!("signing_secret = '{SECRET}'"));
+    let mut gateway = program.serve(&config).await;
+    let command = format!(
+        "command=%2Fhelp&channel_id=CPRIVATE&user_id=U1&trigger_id=1\
+         &response_url={}/commands/T1/1/key-do-not-log",
+        slack.api.url
+    );
+    post_signed(&gateway, FORM, command).await;
+    let answers = slack.api.wait_for("key-do-not-log", 1).await;
+    gateway.stop().await;
+    assert!(text(&answers[0]).contains("/status"));
+    assert!(!gateway.log().contains("do-not-log"));
 }
 
 #[tokio::test]

@@ -16,7 +16,10 @@ use crate::{
     transport::HttpService,
 };
 
-const FILE_HOST: &str = "https://files.slack.com";
+/// On Enterprise Grid the first redirects to the second, which needs the token too.
+const FILE_HOSTS: [&str; 2] = ["https://files.slack.com", "https://files-origin.slack.com"];
+
+const FORM: &str = "application/x-www-form-urlencoded";
 
 /// A webhook request may be waiting to learn who the bot is.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -40,6 +43,21 @@ impl Bot {
     pub(super) fn address(&self, channel_id: &str) -> Address {
         Address::new("slack", channel_id).with_account(&self.user_id)
     }
+
+    pub(super) fn has_written(&self, message: &Value) -> bool {
+        let is_own_id = |id| self.bot_id.as_deref() == Some(id);
+        message["user"] == *self.user_id || string(message, "bot_id").is_some_and(is_own_id)
+    }
+}
+
+/// A field of one of Slack's objects, if it is a string with something in it.
+pub(super) fn string<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
+    object[field].as_str().filter(|text| !text.is_empty())
+}
+
+/// The items of a field, if it is an array.
+pub(super) fn items<'a>(object: &'a Value, field: &str) -> &'a [Value] {
+    object[field].as_array().map_or(&[], Vec::as_slice)
 }
 
 /// A call that failed, with Slack's name for the failure.
@@ -76,7 +94,7 @@ impl Api {
 
     pub(super) async fn call(&self, method: &str, body: &Value) -> Result<Value, ApiError> {
         let json = "application/json; charset=utf-8";
-        self.post(method, json, body.to_string()).await
+        Ok(self.post(method, json, body.to_string()).await?.body)
     }
 
     /// For the methods that take no JSON.
@@ -88,8 +106,14 @@ impl Api {
         let body = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(fields)
             .finish();
-        self.post(method, "application/x-www-form-urlencoded", body)
-            .await
+        Ok(self.post(method, FORM, body).await?.body)
+    }
+
+    /// The token's scopes, with commas between. `None` if the answer does not list them.
+    pub(super) async fn scopes(&self) -> Result<Option<String>, SendError> {
+        let answer = self.post("auth.test", FORM, String::new()).await?;
+        let scopes = answer.headers.get("x-oauth-scopes");
+        Ok(scopes.and_then(|it| it.to_str().ok()).map(str::to_owned))
     }
 
     async fn post(
@@ -97,7 +121,7 @@ impl Api {
         method: &str,
         content_type: &str,
         body: String,
-    ) -> Result<Value, ApiError> {
+    ) -> Result<RestResponse, ApiError> {
         let request = self
             .rest
             .request(Method::POST, &format!("/api/{method}"))
@@ -106,7 +130,7 @@ impl Api {
             .body(body.into());
         let answer = self.rest.send(request, SEND_TIMEOUT).await?;
         if answer.is_success() && answer.body["ok"] == true {
-            Ok(answer.body)
+            Ok(answer)
         } else {
             Err(self.refusal(method, &answer))
         }
@@ -115,10 +139,11 @@ impl Api {
     pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
         // Whoever shares an external file chooses its URL, and the API's methods also answer a GET.
         let is_in = |folder| is_under(&url, &format!("{}/{folder}", self.rest.base_url));
-        if !is_under(&url, FILE_HOST) && !is_in("files-pri") && !is_in("files-tmb") {
+        let is_slacks = FILE_HOSTS.iter().any(|host| is_under(&url, host));
+        if !is_slacks && !is_in("files-pri") && !is_in("files-tmb") {
             return Err(foreign_file());
         }
-        self.rest.download(&url, &[FILE_HOST], cap).await
+        self.rest.download_among(&url, &FILE_HOSTS, cap).await
     }
 
     pub(super) fn refusal(&self, method: &str, answer: &RestResponse) -> ApiError {

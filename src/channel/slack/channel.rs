@@ -1,6 +1,6 @@
 use std::convert::Infallible;
 
-use super::{Slack, socket_mode};
+use super::{Slack, scopes, socket_mode};
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Intake, ReceiverContext, Webhook,
@@ -31,6 +31,13 @@ impl Channel for Slack {
                 Some(_) => Err(socket_mode::run(slack, context.intake, true).await.into()),
                 None => Ok(slack.health.watch_credentials(|| slack.identify()).await),
             }
+        })
+    }
+
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(async {
+            let granted = self.api.scopes().await?;
+            Ok(granted.as_deref().map(scopes::problems).unwrap_or_default())
         })
     }
 

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use http::HeaderValue;
 
-use super::api::Api;
+use super::{api::Api, lookup::Lookup, response_url::ResponseUrls, status::Statuses};
 use crate::{
     channel::{
         Downloader, Health, InvalidSetting, api::base_url, macros::setters, rest::authorization,
@@ -27,6 +27,8 @@ pub struct Slack {
     pub(super) answers_edits: bool,
     pub(super) link_previews: bool,
     pub(super) health: Health,
+    pub(super) response_urls: ResponseUrls,
+    pub(super) statuses: Statuses,
 }
 
 impl Slack {
@@ -41,6 +43,8 @@ impl Slack {
             answers_edits: false,
             link_previews: false,
             health: Health::default(),
+            response_urls: ResponseUrls::new(),
+            statuses: Statuses::default(),
         })
     }
 
@@ -95,10 +99,16 @@ impl Slack {
             .with_rate_when(Rate::per_minute(50).with_burst(3), is_edit)
     }
 
-    /// Fetches the files that people send, from Slack's own host.
+    /// Fetches the files that people send, from Slack's own hosts. It also looks up the names in a
+    /// message, and the thread before it.
     pub fn downloader(&self) -> Downloader {
-        let api = self.api.clone();
-        Downloader::new(move |url, cap| api.clone().download(url, cap))
+        let (api, lookup) = (self.api.clone(), Arc::new(Lookup::new(self.api.clone())));
+        Downloader::new(move |url, cap| api.clone().download(url, cap)).with_lookup(
+            move |message| {
+                let lookup = lookup.clone();
+                Box::pin(async move { lookup.complete(message).await })
+            },
+        )
     }
 
     /// The address of a channel, to write to it unprompted. It holds the bot's user id, which is

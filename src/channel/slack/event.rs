@@ -8,15 +8,20 @@ use std::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Slack, api::Bot, mrkdwn};
+use super::{
+    Slack,
+    api::Bot,
+    content::{self, Content},
+};
 use crate::{
     channel::{
         Intake,
-        inbound::{named_sender, platform_file, plausible_time},
+        inbound::{named_sender, plausible_time, with_quoted},
     },
-    message::{Attachment, Error, Inbound, MediaKind, Sender},
+    message::{Error, Inbound, Sender},
 };
 
+/// Where a message is, and whose it is.
 #[derive(Deserialize)]
 struct Message {
     #[serde(rename = "type")]
@@ -29,30 +34,11 @@ struct Message {
     parent_user_id: Option<String>,
     user: Option<String>,
     bot_id: Option<String>,
-    user_profile: Option<Profile>,
-    text: Option<String>,
-    #[serde(default)]
-    files: Vec<File>,
 }
 
 #[derive(Deserialize)]
 struct Edit {
     ts: String,
-}
-
-#[derive(Deserialize)]
-struct Profile {
-    display_name: Option<String>,
-    real_name: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct File {
-    url_private: Option<String>,
-    name: Option<String>,
-    mimetype: Option<String>,
-    thumb_1024: Option<String>,
-    thumb_720: Option<String>,
 }
 
 /// Hands an event to the bot, if it starts a turn. On an error Slack should send it again.
@@ -71,7 +57,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     };
     // Without its own id the bot would answer itself.
     let bot = slack.api.bot().await.map_err(Error::new)?;
-    match message.into_inbound(slack, bot) {
+    match message.into_inbound(&event, slack, bot) {
         Some(inbound) => intake.accept(inbound).await,
         None => Ok(()),
     }
@@ -90,13 +76,9 @@ fn edited_message(event: &Value) -> Option<Value> {
     Some(message.into())
 }
 
-/// The other subtypes are changes, deletions and notices. An edit that adds a mention has no subtype.
+/// An edit that adds a mention has no subtype.
 fn is_talk(event: &Value) -> bool {
-    matches!(event["type"].as_str(), Some("message" | "app_mention"))
-        && matches!(
-            event["subtype"].as_str(),
-            None | Some("file_share" | "thread_broadcast" | "me_message" | "bot_message")
-        )
+    matches!(event["type"].as_str(), Some("message" | "app_mention")) && !content::is_notice(event)
 }
 
 /// For the payloads that do not give the channel's type.
@@ -106,11 +88,9 @@ pub(super) fn is_direct(channel_id: &str) -> bool {
 
 impl Message {
     /// `None` for the bot's own message, and for an empty one.
-    fn into_inbound(self, slack: &Slack, bot: &Bot) -> Option<Inbound> {
-        let text = self.text.as_deref().unwrap_or_default();
-        let is_bots = |user: &Option<String>| user.as_ref() == Some(&bot.user_id);
-        let is_own = is_bots(&self.user) || (self.bot_id.is_some() && self.bot_id == bot.bot_id);
-        if is_own || (text.is_empty() && self.files.is_empty()) {
+    fn into_inbound(self, event: &Value, slack: &Slack, bot: &Bot) -> Option<Inbound> {
+        let content = Content::of(event, bot);
+        if bot.has_written(event) || content.is_empty() {
             return None;
         }
         let is_group = match self.channel_type.as_deref() {
@@ -123,12 +103,15 @@ impl Message {
         if let Some(thread) = thread {
             address = address.with_thread(thread);
         }
-        let mentions_bot = self.kind == "app_mention"
-            || mrkdwn::mentions(text, bot)
-            || is_bots(&self.parent_user_id);
+        let mentions_bot = content.mentions_bot
+            || (self.kind == "app_mention" && !content.quotes_a_mention)
+            || self.parent_user_id.as_ref() == Some(&bot.user_id);
+        let sender = Sender::new(self.user.as_deref().or(self.bot_id.as_deref())?);
+        let sender = sender.with_bot(self.bot_id.is_some());
+        let sender = named_sender(sender, content::author(event));
 
         // The event's own id is left out: it differs between the two events of one mention.
-        let mut inbound = Inbound::new(address, self.sender()?, mrkdwn::readable(text, bot))
+        let mut inbound = Inbound::new(address, sender, content.text)
             .with_id(self.ts.as_str())
             .with_bot_name(bot.name.clone())
             .with_group(is_group)
@@ -139,30 +122,11 @@ impl Message {
         if let Some(time) = time_of(&self.ts) {
             inbound = inbound.with_sent_at(time);
         }
-        let files = self.files.into_iter().map(File::into_attachment);
-        Some(files.fold(inbound, Inbound::with_attachment))
-    }
-
-    fn sender(&self) -> Option<Sender> {
-        let id = self.user.as_deref().or(self.bot_id.as_deref())?;
-        let profile = self.user_profile.iter();
-        let mut names = profile.flat_map(|profile| [&profile.display_name, &profile.real_name]);
-        let name = names.find_map(|name| name.as_deref().filter(|name| !name.is_empty()));
-        let sender = Sender::new(id).with_bot(self.bot_id.is_some());
-        Some(named_sender(sender, name))
-    }
-}
-
-impl File {
-    fn into_attachment(self) -> Attachment {
-        // A file that the bot may not read has no URL, and is only described.
-        let kind = match (&self.url_private, &self.mimetype) {
-            (Some(_), Some(media_type)) => MediaKind::of_media_type(media_type),
-            _ => MediaKind::File,
-        };
-        let url = self.url_private.unwrap_or_default();
-        platform_file(kind, &url, self.mimetype.as_deref(), self.name.as_deref())
-            .with_smaller_sizes(self.thumb_1024.into_iter().chain(self.thumb_720))
+        inbound.attachments_mut().extend(content.files);
+        for (quote, files) in content.quotes {
+            inbound = with_quoted(inbound, quote, files);
+        }
+        Some(inbound)
     }
 }
 

@@ -24,14 +24,24 @@
 //! id, so [`DedupeLayer`](crate::DedupeLayer) lets only the first through.
 
 mod api;
+mod blocks;
 mod channel;
 mod client;
 mod config;
+mod content;
 mod event;
+mod file;
+mod lookup;
 mod mrkdwn;
+mod names;
+mod queries;
+mod response_url;
+mod scopes;
 mod sink;
 mod slash;
 mod socket_mode;
+mod status;
+mod thread;
 mod upload;
 mod webhook;
 

@@ -2,13 +2,13 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Slack, api::Api, mrkdwn, upload};
+use super::{Slack, mrkdwn, response_url, upload};
 use crate::{
     channel::{
         PlatformSink,
         api::{rejected, unrecognised, unsupported},
     },
-    message::{Action, Address, MediaSource, Outbound, Receipt, SendError, SendErrorKind},
+    message::{Action, MediaSource, Outbound, Receipt, SendError},
 };
 
 impl Slack {
@@ -16,8 +16,8 @@ impl Slack {
     ///
     /// No mention in a text notifies anybody, and by default it gets no
     /// [link preview](Self::with_link_previews). Typing is shown as a thread's status, so it is
-    /// [`Unsupported`](SendErrorKind::Unsupported) outside a thread. Slack has no quotes, so
-    /// [`Outbound::reply_to`] is not used.
+    /// [`Unsupported`](crate::message::SendErrorKind::Unsupported) outside a thread. It is cleared when the
+    /// request's turn ends. Slack has no quotes, so [`Outbound::reply_to`] is not used.
     pub fn sink(&self) -> PlatformSink {
         let supports = |action: &Action| match action {
             Action::Attachment(file) => !matches!(file.source(), MediaSource::Platform(_)),
@@ -29,14 +29,14 @@ impl Slack {
 }
 
 async fn send(slack: Arc<Slack>, piece: Outbound) -> Result<Receipt, SendError> {
-    let answer = perform(&slack, piece.address(), piece.action()).await?;
+    let answer = perform(&slack, &piece).await?;
     Ok(answer["ts"].as_str().map(Receipt::new).unwrap_or_default())
 }
 
-async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Value, SendError> {
-    let (api, channel) = (&slack.api, address.chat());
-    match action {
-        Action::Text(text) => post(api, address, text.as_str(), slack.link_previews).await,
+async fn perform(slack: &Slack, piece: &Outbound) -> Result<Value, SendError> {
+    let (api, address, channel) = (&slack.api, piece.address(), piece.address().chat());
+    match piece.action() {
+        Action::Text(text) => post(slack, piece, text.as_str(), slack.link_previews).await,
         Action::Edit { message_id, text } => {
             let text = mrkdwn::without_mentions(text.as_str());
             // Unlike a post, an edit is by default read as if a person had typed it. It unfurls
@@ -45,7 +45,10 @@ async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Va
                 json!({ "channel": channel, "ts": message_id, "text": text, "parse": "none" });
             Ok(api.call("chat.update", &body).await?)
         }
-        Action::Typing => show_status(api, address).await,
+        Action::Typing => {
+            slack.statuses.show(api, piece).await?;
+            Ok(Value::Null)
+        }
         Action::Reaction { message_id, emoji } => {
             let name = emoji_name(emoji)?;
             let body = json!({ "channel": channel, "timestamp": message_id, "name": name });
@@ -60,7 +63,7 @@ async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Va
                 Ok(Value::Null)
             }
             // Slack links a bare URL, and shows a preview of it.
-            MediaSource::Url(url) => post(api, address, &mrkdwn::escape(url), true).await,
+            MediaSource::Url(url) => post(slack, piece, &mrkdwn::escape(url), true).await,
             MediaSource::Platform(_) => Err(unsupported("Slack cannot post a file by its id")),
         },
         Action::Poll(_) => Err(unsupported("Slack has no polls")),
@@ -68,7 +71,13 @@ async fn perform(slack: &Slack, address: &Address, action: &Action) -> Result<Va
     }
 }
 
-async fn post(api: &Api, address: &Address, text: &str, unfurl: bool) -> Result<Value, SendError> {
+async fn post(
+    slack: &Slack,
+    piece: &Outbound,
+    text: &str,
+    unfurl: bool,
+) -> Result<Value, SendError> {
+    let (api, address) = (&slack.api, piece.address());
     let mut body = json!({
         "channel": address.chat(),
         "text": mrkdwn::without_mentions(text),
@@ -78,23 +87,18 @@ async fn post(api: &Api, address: &Address, text: &str, unfurl: bool) -> Result<
     if let Some(thread) = address.thread() {
         body["thread_ts"] = thread.into();
     }
-    let posted = api.call("chat.postMessage", &body).await?;
+    let posted = match api.call("chat.postMessage", &body).await {
+        Ok(posted) => posted,
+        Err(refusal) => {
+            let is_no_member = matches!(&*refusal.detail, "not_in_channel" | "channel_not_found");
+            let url = slack.response_urls.of(piece).filter(|_| is_no_member);
+            response_url::answer(api, &url.ok_or(refusal)?, body).await?;
+            return Ok(Value::Null);
+        }
+    };
     match posted["ts"].is_string() {
         true => Ok(posted),
         false => Err(unrecognised("Slack's answer names no message")),
-    }
-}
-
-async fn show_status(api: &Api, address: &Address) -> Result<Value, SendError> {
-    let thread = address.thread();
-    let thread = thread.ok_or_else(|| unsupported("Slack shows typing only in a thread"))?;
-    let body = json!({ "channel_id": address.chat(), "thread_ts": thread, "status": "is typing…" });
-    match api.call("assistant.threads.setStatus", &body).await {
-        // Not every app or thread may have a status, and asking again would not change that.
-        Err(refusal) if refusal.error.kind() == SendErrorKind::Rejected => {
-            Err(unsupported(&refusal.error.to_string()))
-        }
-        result => Ok(result?),
     }
 }
 

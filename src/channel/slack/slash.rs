@@ -20,6 +20,7 @@ struct SlashCommand {
     user_name: Option<String>,
     #[serde(default)]
     trigger_id: String,
+    response_url: Option<String>,
 }
 
 /// Hands a command to the bot. On an error Slack tells the sender that it failed.
@@ -37,6 +38,9 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
         .with_bot_name(bot.name.clone())
         .with_group(!is_direct(&slash.channel_id))
         .with_mention(true);
+    if let Some(url) = slash.response_url {
+        slack.response_urls.keep(&slack.api, &inbound, url);
+    }
     intake.accept(inbound).await
 }
 

@@ -4,10 +4,10 @@ use bytes::Bytes;
 use http::Request;
 use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    Outbound,
-    channel::slack::Slack,
+    BoxError, Inbound, Outbound, Reply,
+    channel::{DownloadLayer, slack::Slack},
     message::{Action, Attachment, SendErrorKind, Text},
     transport::Client,
 };
@@ -48,6 +48,25 @@ async fn the_emulator_takes_a_thread_of_posts_edits_reactions_and_files() {
     let nowhere = slack.address("C404").await.unwrap();
     let error = send(&nowhere, post("hi")).await.unwrap_err();
     assert_eq!(error.kind(), SendErrorKind::ChatGone);
+
+    let downloads = DownloadLayer::new(slack.downloader());
+    let read = service_fn(async |message: Inbound| {
+        let quotes = message.quotes();
+        assert_eq!(message.sender().name(), Some("admin"));
+        assert_eq!(message.text(), "see #general");
+        assert!(
+            quotes[0].is_from_bot && quotes[0].text.starts_with("final"),
+            "{quotes:?}"
+        );
+        Ok::<_, BoxError>(Reply::empty())
+    });
+    let mention = Inbound::new(
+        thread.clone(),
+        thread.account().unwrap(),
+        format!("see #{CHANNEL}"),
+    );
+    let mention = mention.with_group(true).with_mention(true);
+    drop(downloads.layer(read).oneshot(mention).await.unwrap());
 
     let query = json!({ "channel": CHANNEL, "ts": root }).to_string();
     let request = Request::post(format!("{url}/api/conversations.replies"))

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tower::Layer;
 use tower_reply::{
     BoxError, DedupeLayer, Inbound, Outcome,
+    channel::Channel,
     message::{Intent, MediaKind},
 };
 
@@ -18,7 +19,7 @@ async fn received(reply_in_thread: bool, fields: Value) -> Vec<Inbound> {
     bot.take()
 }
 
-async fn inbound(fields: Value) -> Inbound {
+pub async fn inbound(fields: Value) -> Inbound {
     let [message] = (received(true, fields).await.try_into()).expect("exactly one message");
     message
 }
@@ -143,7 +144,8 @@ async fn all_the_files_of_a_message_are_one_turn() {
     let files = [file("image/png"), file("video/mp4"), unreadable];
     let message = inbound(json!({ "subtype": "file_share", "text": "", "files": files })).await;
     let kinds: Vec<_> = (message.attachments().iter().map(|file| file.kind())).collect();
-    assert_eq!(kinds, [MediaKind::Image, MediaKind::Video, MediaKind::File]);
+    assert_eq!(kinds, [MediaKind::Image, MediaKind::Video]);
+    assert_eq!(message.text(), "[File, not shown to you]");
 }
 
 #[tokio::test(start_paused = true)]
@@ -170,6 +172,53 @@ async fn the_token_goes_only_to_slacks_files() {
     let authorization = &http.requests()[0].headers["authorization"];
     assert_eq!(*authorization, format!("Bearer {BOT_TOKEN}"));
     downloader.fetch(url, 6).await.unwrap_err();
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_token_follows_a_redirect_only_between_slacks_two_file_hosts() {
+    let file = "https://files.slack.com/files-pri/a.png";
+    let origin = "https://files-origin.slack.com/files-pri/a.png";
+    for (hops, tokens, arrives) in [
+        (vec![origin], &[true, true][..], true),
+        (
+            vec!["http://127.0.0.1:1/api/x", origin],
+            &[true, false, false],
+            true,
+        ),
+        (
+            vec!["https://files-origin.slack.com.files.example/a"],
+            &[true],
+            false,
+        ),
+    ] {
+        let mut hops = hops.into_iter();
+        let http = FakeHttp::new(move |_| match hops.next() {
+            Some(next) => Reply::bytes(302, "").with_header("location", next),
+            None => Reply::bytes(200, "picture"),
+        });
+        let fetched = slack(http.clone()).downloader().fetch(file, 100).await;
+        assert_eq!(fetched.is_ok(), arrives);
+        let requests = http.requests();
+        let sent = requests
+            .iter()
+            .map(|it| it.headers.contains_key("authorization"));
+        assert_eq!(Vec::from_iter(sent), tokens);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn missing_scopes_are_named_where_slack_lists_them() {
+    let granted = "chat:write, app_mentions:read,im:history,channels:history,groups:history";
+    let http = FakeHttp::new(move |it| success(it).with_header("x-oauth-scopes", granted));
+    let [files, users] = slack(http)
+        .setup_problems()
+        .await
+        .unwrap()
+        .try_into()
+        .unwrap();
+    assert!(files.contains("`files:read`") && users.contains("`users:read`"));
+    let unlisted = slack(FakeHttp::new(success)).setup_problems().await;
+    assert!(unlisted.unwrap().is_empty());
 }
 
 #[test]

@@ -1,7 +1,12 @@
+mod bot;
+mod content;
 mod emulator;
 mod events;
+mod lookup;
 mod sink;
+mod slash;
 mod socket_mode;
+mod status;
 mod webhook;
 
 use serde_json::{Value, json};

@@ -11,7 +11,7 @@ use tower_reply::{
 use super::{BOT_TOKEN, SECRET, callback, refusal, slack, success};
 use crate::support::{FakeHttp, Recorder, deliver};
 
-fn signed(secret: &str, seconds_ahead: i64, body: &str) -> Builder {
+pub fn signed(secret: &str, seconds_ahead: i64, body: &str) -> Builder {
     let time = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + seconds_ahead;
     let mac = Hmac::<sha2::Sha256>::new_from_slice(secret.as_bytes()).unwrap();
     let signature = mac.chain_update(format!("v0:{time}:{body}")).finalize();
