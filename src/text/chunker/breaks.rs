@@ -189,6 +189,8 @@ impl<'a> Breaks<'a> {
         // A lead-in moves to the next piece whole, or from its last sentence on.
         let is_lead_in = outline.is_complete(index) && outline.is_lead_in(text, index);
         let is_kept_whole = (line.kind == Kind::Heading || (is_lead_in && rank > Rank::Sentence))
+            // To measure a line that is far longer than a piece would cost more than the piece.
+            && content.len() / 4 <= self.reach
             && settings.fits(content);
         let is_nested = self.damage_within(index) == Damage::Unnests;
         let label_end = bold_label_end(content);

@@ -33,6 +33,11 @@ impl Writer<'_> {
                 return;
             }
         }
+        // Repeated on each short line, the markers of deep quotations would outgrow the text.
+        if self.is_rendered && line.lazy && index > 0 && self.inherited.contains(&Container::Quote)
+        {
+            return;
+        }
         let is_stray = is_stray && !(is_unquoted && index > 0);
         if self.inherited.is_empty() && !reopened && !is_stray && !resumed {
             if self.outset == 0 {
