@@ -17,7 +17,7 @@ use crate::{
     config::DirectiveConfig,
     failover::{FailoverLayer, OAuth, Profile, TokenEndpoint},
     llm::{self, Agent, Anthropic, OpenAi, Provider, Providers, Responses},
-    message::{BoxLlm, ModelRef},
+    message::BoxLlm,
     transport::BoxHttp,
 };
 
@@ -68,8 +68,7 @@ impl Models {
             models
                 .add_profiles(name, settings, http)
                 .map_err(in_table)?;
-            let listed = settings.models.keys();
-            choices.extend(listed.map(|model| ModelRef::new(name.as_str(), model.as_str())));
+            choices.extend(config.llm.chat_models(name, settings));
         }
         models.choices.models = Some(choices);
         models.choices.aliases = config.llm.aliases.clone();

@@ -6,6 +6,7 @@
 //! | `Responses` | `responses` | OpenAI Responses |
 //! | `Anthropic` | `anthropic` | Anthropic Messages |
 //! | `Agent` | `agent` | a `Router` or a URL of your own, in JSON or server-sent events |
+//! | `Transcription` | `transcription` | OpenAI's `/audio/transcriptions`, for recordings |
 //! | [`Providers`] | | whichever of several services a prompt names |
 //!
 //! They sit at the bottom of the model stack, below retry and failover, and also work alone. A call
@@ -38,6 +39,8 @@ mod providers;
 mod responses;
 #[cfg(feature = "_llm")]
 mod settings;
+#[cfg(feature = "transcription")]
+mod transcription;
 #[cfg(feature = "_llm")]
 mod wire;
 
@@ -50,6 +53,8 @@ pub use self::openai::{OpenAi, OpenAiApi};
 pub use self::providers::Providers;
 #[cfg(feature = "responses")]
 pub use self::responses::{Responses, ResponsesApi};
+#[cfg(feature = "transcription")]
+pub use self::transcription::{Transcription, TranscriptionApi};
 #[cfg(feature = "_llm")]
 pub use self::{
     settings::{MaxTokensField, ModelSettings, Prices, ThinkControl},

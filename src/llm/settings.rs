@@ -36,6 +36,8 @@ pub struct ModelSettings {
     #[serde(skip_serializing_if = "Option::is_none")]
     images: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) pdfs: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cache: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) prices: Option<Prices>,
@@ -143,6 +145,13 @@ impl ModelSettings {
         self
     }
 
+    /// Says whether the model takes a PDF as a file. One that does not gets the PDF's text, as does
+    /// one that is not known to.
+    pub fn with_pdfs(mut self, takes_pdfs: bool) -> Self {
+        self.pdfs = Some(takes_pdfs);
+        self
+    }
+
     /// Says whether to send the API's field for prompt caching: `cache_control` in Messages, and
     /// `prompt_cache_key` in the others. By default it is sent, except in Chat Completions to a model
     /// that is not known to take it.
@@ -177,6 +186,14 @@ impl ModelSettings {
         self
     }
 
+    /// The headers alone, for another API of the same server.
+    pub fn only_headers(&self) -> Self {
+        Self {
+            headers: self.headers.clone(),
+            ..Self::default()
+        }
+    }
+
     /// These settings, with what they leave open taken from `defaults`.
     pub(super) fn over(&self, defaults: &Self) -> Self {
         let mut headers = defaults.headers.clone();
@@ -194,6 +211,7 @@ impl ModelSettings {
                 .or_else(|| defaults.think_levels.clone()),
             think_control: self.think_control.or(defaults.think_control),
             images: self.images.or(defaults.images),
+            pdfs: self.pdfs.or(defaults.pdfs),
             cache: self.cache.or(defaults.cache),
             prices: self.prices.or(defaults.prices),
             headers,

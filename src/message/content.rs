@@ -47,7 +47,10 @@ impl Part {
     pub fn text(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Text(text) => Some(text.into()),
-            Self::File(_) => Some(UNREADABLE_FILE.into()),
+            Self::File(file) => Some(
+                file.quoted_text()
+                    .map_or(UNREADABLE_FILE.into(), Cow::Owned),
+            ),
             _ => None,
         }
     }

@@ -48,6 +48,8 @@ pub(crate) struct AttachmentV1 {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     duration_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    pages: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     author: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     text: Option<String>,
@@ -83,6 +85,7 @@ impl From<&Attachment> for AttachmentV1 {
             smaller_sizes: attachment.smaller_sizes().to_vec(),
             stated_size: attachment.stated_size(),
             duration_ms: attachment.duration().map(millis),
+            pages: attachment.pages(),
             author: attachment.author().map(Into::into),
             text: attachment.text().map(Into::into),
         }
@@ -104,6 +107,9 @@ impl From<AttachmentV1> for Attachment {
         }
         if let Some(millis) = stored.duration_ms {
             attachment = attachment.with_duration(Duration::from_millis(millis));
+        }
+        if let Some(pages) = stored.pages {
+            attachment = attachment.with_pages(pages);
         }
         if let Some(author) = stored.author {
             attachment = attachment.with_author(author);

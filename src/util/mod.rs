@@ -16,6 +16,8 @@ mod escape;
 #[cfg(feature = "text")]
 mod event_filter;
 mod future;
+#[cfg(any(feature = "channel", feature = "transcription"))]
+mod multipart;
 #[cfg(feature = "transport")]
 pub(crate) mod net;
 mod quotes;
@@ -44,6 +46,8 @@ pub(crate) use self::escape::escape_for;
 pub use self::event_filter::EventFilter;
 #[cfg(feature = "_wraps")]
 pub(crate) use self::future::inner_accessors;
+#[cfg(any(feature = "channel", feature = "transcription"))]
+pub use self::multipart::multipart;
 pub use self::{
     backoff::Backoff,
     batch::{Batch, BatchFuture, BatchService},

@@ -37,6 +37,7 @@ mod queue;
 mod races;
 mod retry;
 mod session;
+mod session_files;
 mod stack;
 mod steering;
 mod stress;

@@ -4,7 +4,6 @@ mod builders;
 #[cfg(all(feature = "client", feature = "openai"))]
 mod client;
 mod concurrency;
-mod documents;
 mod errors;
 mod failover;
 #[cfg(all(

@@ -36,6 +36,9 @@ pub(crate) struct LlmConfig {
     max_wait_ms: Option<u64>,
     preferred_profile: Option<String>,
     pub(crate) retry: RetryConfig,
+    /// The models of `media.transcribe`: the first, and its fallbacks.
+    #[serde(skip)]
+    pub(crate) transcribers: Vec<ModelRef>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -160,6 +163,15 @@ impl LlmConfig {
     ) -> Result<(), ConfigError> {
         self.max_wait_ms = max_wait_from(lookup)?.or(self.max_wait_ms);
         self.add_implied_providers(providers, lookup);
+        // A provider that only a transcriber implies is no candidate for the chat's model.
+        let for_chats: Vec<_> = providers.keys().cloned().collect();
+        for model in &self.transcribers {
+            if let Some(api) = Api::named(model.provider()) {
+                providers.entry(api.name().to_owned()).or_default();
+            }
+        }
+        self.check_transcribers(providers)
+            .map_err(|error| error.under("transcribe").under("media"))?;
         let apis: Vec<_> = providers
             .iter()
             .map(|(name, provider)| provider.api.or(Api::named(name)))
@@ -170,16 +182,16 @@ impl LlmConfig {
                 .map_err(|error| error.under(name).under("providers"))?;
         }
         if self.model.is_none() {
-            if providers.len() > 1 {
+            if for_chats.len() > 1 {
                 let problem = "this key is required when there are several providers";
                 return Err(ConfigError::at("llm.model", problem));
             }
-            self.model = providers.first_key_value().and_then(|(name, provider)| {
-                let model = match Vec::from_iter(provider.models.keys())[..] {
+            self.model = for_chats.first().and_then(|name| {
+                let provider = providers.get(name)?;
+                Some(match &self.chat_models(name, provider)[..] {
                     [only] => only.clone(),
-                    _ => provider.api?.model(lookup),
-                };
-                Some(ModelRef::new(name.as_str(), model))
+                    _ => ModelRef::new(name.as_str(), provider.api?.model(lookup)),
+                })
             });
         }
         self.check_names(providers)
@@ -195,18 +207,36 @@ impl LlmConfig {
             let error = ConfigError::among("no profile has this id", id, &ids);
             return Err(error.under("preferred_profile"));
         }
-        let names: Vec<&str> = providers.keys().map(String::as_str).collect();
         for (key, model) in self.references() {
-            let provider = model.provider();
-            if !names.contains(&provider) {
-                // It may be the start of a key or a URL, up to a slash.
-                let is_name = !looks_secret(model.model()) && !provider.contains([':', '@']);
-                let name = if is_name { provider } else { HIDDEN };
-                let problem = format!("there is no provider `{name}` under [providers]");
-                return Err(ConfigError::among(&problem, provider, &names).under(&key));
+            provider_of(model, providers).map_err(|error| error.under(&key))?;
+        }
+        Ok(())
+    }
+
+    fn check_transcribers(
+        &self,
+        providers: &BTreeMap<String, ProviderConfig>,
+    ) -> Result<(), ConfigError> {
+        for model in &self.transcribers {
+            let api = provider_of(model, providers)?.api;
+            if let Some(api @ (Api::Anthropic | Api::Agent)) = api.or(Api::named(model.provider()))
+            {
+                return Err(ConfigError::new(format!(
+                    "the `{}` API cannot transcribe; name a provider whose `api` is `openai` or `responses`",
+                    api.name()
+                )));
             }
         }
         Ok(())
+    }
+
+    /// The models that the provider `name` has settings for, without the transcribers.
+    pub(crate) fn chat_models(&self, name: &str, provider: &ProviderConfig) -> Vec<ModelRef> {
+        let listed = provider.models.keys();
+        let models = listed.map(|model| ModelRef::new(name, model.as_str()));
+        models
+            .filter(|model| !self.transcribers.contains(model))
+            .collect()
     }
 
     /// The cap on a `Retry-After`, if the config sets one or lifts it.
@@ -347,6 +377,21 @@ impl ProviderConfig {
         }
         Ok(())
     }
+}
+
+fn provider_of<'a>(
+    model: &ModelRef,
+    providers: &'a BTreeMap<String, ProviderConfig>,
+) -> Result<&'a ProviderConfig, ConfigError> {
+    let provider = model.provider();
+    providers.get(provider).ok_or_else(|| {
+        let names: Vec<&str> = providers.keys().map(String::as_str).collect();
+        // It may be the start of a key or a URL, up to a slash.
+        let is_name = !looks_secret(model.model()) && !provider.contains([':', '@']);
+        let name = if is_name { provider } else { HIDDEN };
+        let problem = format!("there is no provider `{name}` under [providers]");
+        ConfigError::among(&problem, provider, &names)
+    })
 }
 
 fn max_wait_from(lookup: Lookup<'_>) -> Result<Option<u64>, ConfigError> {

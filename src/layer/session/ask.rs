@@ -112,7 +112,7 @@ where
                 {
                     tracing::warn!(
                         target: LOG,
-                        "the prompt was rejected; trying without earlier images and unanswered messages"
+                        "the prompt was rejected; trying without earlier media and unanswered messages"
                     );
                     self.omits_risky_parts = true;
                     continue;

@@ -54,8 +54,11 @@ impl SessionState {
 }
 
 fn estimate(message: &Message) -> u64 {
+    let tokens_of = |text: &str| text.len().div_ceil(BYTES_PER_TOKEN) as u64;
     let tokens = |part: &Part| match part {
-        Part::Text(text) => text.len().div_ceil(BYTES_PER_TOKEN) as u64,
+        Part::Text(text) => tokens_of(text),
+        // Its pages count only if the model takes the file, and the provider keeps those within bounds.
+        Part::File(file) => file.text().map_or(TOKENS_PER_IMAGE, tokens_of),
         _ => TOKENS_PER_IMAGE,
     };
     message.parts().iter().map(tokens).sum()

@@ -61,9 +61,9 @@ pub(super) struct SessionV1 {
     cache_key: Option<String>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
-    /// Input tokens, and the bytes and images that they count, unless the server cuts prompts there.
+    /// Input tokens, and the bytes, images and files that they count, unless the server cuts there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    truncation: Option<(u64, Option<(u64, u64)>)>,
+    truncation: Option<(u64, Option<[u64; 3]>)>,
     compactions: u32,
     resets: u64,
     last_answerer: Option<AnswererV1>,
@@ -149,7 +149,9 @@ impl SessionV1 {
             cost: state.totals.cost,
             context_tokens: state.context_tokens,
             truncation: state.truncation.map(|known| match known {
-                Truncation::NotSeen { tokens, size } => (tokens, Some((size.bytes, size.images))),
+                Truncation::NotSeen { tokens, size } => {
+                    (tokens, Some([size.bytes, size.images, size.files]))
+                }
                 Truncation::At { tokens } => (tokens, None),
             }),
             compactions: state.compactions,
@@ -180,9 +182,13 @@ impl From<SessionV1> for SessionState {
             cache_key: stored.cache_key.map(Into::into),
             context_tokens: stored.context_tokens,
             truncation: stored.truncation.map(|(tokens, size)| match size {
-                Some((bytes, images)) => Truncation::NotSeen {
+                Some([bytes, images, files]) => Truncation::NotSeen {
                     tokens,
-                    size: PromptSize { bytes, images },
+                    size: PromptSize {
+                        bytes,
+                        images,
+                        files,
+                    },
                 },
                 None => Truncation::At { tokens },
             }),

@@ -37,7 +37,24 @@ impl History {
             + self.exchanges.iter().map(Exchange::size).sum::<usize>()
     }
 
-    /// Drops the oldest images, and then the oldest exchanges, until it is within both caps.
+    /// Puts their text in the place of the oldest files, until it is within `max_bytes` or has none.
+    pub(super) fn shed_files(&mut self, max_bytes: usize) {
+        let is_file = |part: &Part| matches!(part, Part::File(_));
+        // No others should go for the sake of files that could never stay.
+        let too_large = self.exchanges.iter_mut().filter(|it| it.size() > max_bytes);
+        too_large.for_each(|exchange| exchange.put_in_words(is_file));
+        let mut size = self.size();
+        for exchange in &mut self.exchanges {
+            if size <= max_bytes {
+                return;
+            }
+            size -= exchange.size();
+            exchange.put_in_words(is_file);
+            size += exchange.size();
+        }
+    }
+
+    /// Drops the oldest media, and then the oldest exchanges, until it is within both caps.
     pub(super) fn trim(&mut self, max_exchanges: usize, max_bytes: usize) {
         self.exchanges
             .drain(..self.exchanges.len().saturating_sub(max_exchanges));
@@ -47,7 +64,7 @@ impl History {
                 return;
             }
             size -= exchange.size();
-            exchange.remove_images();
+            exchange.put_in_words(is_medium);
             size += exchange.size();
         }
         self.exchanges.retain(|exchange| {
@@ -104,16 +121,18 @@ impl History {
         }
     }
 
-    /// Whether it has what a provider is most likely to reject: images, and messages that no model
+    /// Whether it has what a provider is most likely to reject: media, and messages that no model
     /// has answered.
     pub(super) fn has_risky_parts(&self) -> bool {
-        let is_risky = |exchange: &Exchange| exchange.answer.is_none() || exchange.has_images();
+        let is_risky = |exchange: &Exchange| exchange.answer.is_none() || exchange.has(is_medium);
         self.exchanges.iter().any(is_risky)
     }
 
     pub(super) fn remove_risky_parts(&mut self) {
         self.exchanges.retain(|exchange| exchange.answer.is_some());
-        self.exchanges.iter_mut().for_each(Exchange::remove_images);
+        for exchange in &mut self.exchanges {
+            exchange.put_in_words(is_medium);
+        }
     }
 }
 
@@ -134,22 +153,27 @@ impl Exchange {
             .sum()
     }
 
-    fn has_images(&self) -> bool {
-        self.question
-            .parts()
-            .iter()
-            .any(|part| matches!(part, Part::Image(_)))
+    fn has(&self, is_wanted: fn(&Part) -> bool) -> bool {
+        self.question.parts().iter().any(is_wanted)
     }
 
-    fn remove_images(&mut self) {
-        if self.has_images() {
+    /// Replaces those media with their text, or else with a line that says that they were there.
+    fn put_in_words(&mut self, is_chosen: fn(&Part) -> bool) {
+        if self.has(is_chosen) {
             let parts = self.question.parts().iter().map(|part| match part {
-                Part::Image(_) => Part::Text("[An image was here]".into()),
-                other => other.clone(),
+                _ if !is_chosen(part) => part.clone(),
+                Part::File(file) => {
+                    Part::Text(file.quoted_text().unwrap_or("[A file was here]".into()))
+                }
+                _ => Part::Text("[An image was here]".into()),
             });
             self.question = Message::new(Role::User, parts);
         }
     }
+}
+
+fn is_medium(part: &Part) -> bool {
+    matches!(part, Part::Image(_) | Part::File(_))
 }
 
 /// One of the platform's messages that a question was made of.

@@ -108,7 +108,7 @@ impl SessionLayer {
         self.with(|shared| shared.limits.exchanges = exchanges)
     }
 
-    /// The same for a history of more bytes than this.
+    /// The same for a history of more bytes than this. First its oldest PDFs give way to their text.
     pub fn with_max_bytes(self, bytes: usize) -> Self {
         self.with(|shared| shared.limits.bytes = bytes)
     }

@@ -30,7 +30,7 @@ pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Me
     for quote in quotes {
         push_quote(&mut text, quote, &names, form);
     }
-    let (mut media, mut images) = (Vec::new(), 0);
+    let (mut media, mut pdfs, mut images) = (Vec::new(), Vec::new(), 0);
     for file in message.attachments() {
         let is_loaded = !matches!(file.source(), MediaSource::Platform(_));
         if file.kind() == MediaKind::Image && is_loaded {
@@ -41,6 +41,12 @@ pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Me
             media.push(Part::Image(file.clone()));
             continue;
         }
+        if is_pdf(file) {
+            let mut line = String::new();
+            push_file(&mut line, "file", file);
+            pdfs.extend([Part::Text(line), Part::File(file.clone())]);
+            continue;
+        }
         push_file(&mut text, &file.kind().to_string(), file);
         if let Some(words) = file.quoted_text() {
             text.extend(["\n", &words]);
@@ -49,8 +55,14 @@ pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Me
     for quote in earlier {
         push_quote(&mut text, quote, &names, form);
     }
+    media.append(&mut pdfs);
     let text = (!text.is_empty() || media.is_empty()).then_some(Part::Text(text));
     Message::new(Role::User, text.into_iter().chain(media))
+}
+
+/// Whether the provider is to choose between the file and its text.
+fn is_pdf(file: &Attachment) -> bool {
+    matches!(file.source(), MediaSource::Bytes(_)) && file.media_type() == Some("application/pdf")
 }
 
 fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {

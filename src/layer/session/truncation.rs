@@ -13,18 +13,29 @@ const SMALLEST_CONTEXT: u64 = 1_000;
 pub(super) struct PromptSize {
     pub(super) bytes: u64,
     pub(super) images: u64,
+    /// A new file may crowd out an older one, and the count of tokens then falls.
+    pub(super) files: u64,
 }
 
 impl PromptSize {
     pub(super) fn of(prompt: &Prompt) -> Self {
         let (mut bytes, mut images) = (prompt.system().map_or(0, str::len) as u64, 0);
+        let mut files = 0;
         for part in prompt.messages().iter().flat_map(Message::parts) {
             match part {
                 Part::Text(text) => bytes += text.len() as u64,
+                Part::File(file) => {
+                    bytes += file.text().map_or(0, str::len) as u64;
+                    files += 1;
+                }
                 _ => images += 1,
             }
         }
-        Self { bytes, images }
+        Self {
+            bytes,
+            images,
+            files,
+        }
     }
 }
 
@@ -50,7 +61,10 @@ impl Truncation {
                     tokens: counted,
                     size: before,
                 },
-            ) if size.bytes >= before.bytes && size.images >= before.images => {
+            ) if size.bytes >= before.bytes
+                && size.images >= before.images
+                && size.files == before.files =>
+            {
                 let growth = size.bytes - before.bytes;
                 if tokens.saturating_sub(counted) > growth / MOST_BYTES_PER_TOKEN
                     || counted < SMALLEST_CONTEXT

@@ -35,7 +35,11 @@ impl Dialect for AnthropicApi {
     const LIMITS: Option<Limits> = Some(Limits {
         token_limit_fields: &["max_tokens"],
         requires_token_limit: true,
-        image_bytes: 29_000_000,
+        media_bytes: 29_000_000,
+        pdf_pages: |context_size| match context_size {
+            Some(1_000_000..) => 600,
+            _ => 100,
+        },
         image_side: 8000,
     });
     const AUTH: AuthScheme = AuthScheme::Anthropic;

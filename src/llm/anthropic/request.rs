@@ -9,7 +9,7 @@ use crate::{
         ThinkControl,
         wire::{
             Call, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Quirk, nearest_level, object,
-            short_digest,
+            pdf_base64, short_digest,
         },
     },
     message::{Attachment, Part, Role, Think, Tool},
@@ -192,7 +192,7 @@ fn block(call: &Call<'_>, part: &Part, thinking: &str) -> Option<Value> {
         Part::Text(blank) if blank.trim().is_empty() => return None,
         Part::Text(words) => text(words),
         Part::Image(attachment) => image(attachment),
-        Part::File(_) => text(&part.text()?),
+        Part::File(file) => document(pdf_base64(file)?),
         Part::ToolCall(tool_call) => {
             let input: Map<_, _> = serde_json::from_str(&tool_call.arguments).unwrap_or_default();
             json!({ "type": "tool_use", "id": tool_id(&tool_call.id), "name": tool_call.name, "input": input })
@@ -222,6 +222,15 @@ fn image(attachment: &Attachment) -> Value {
         None => return text(MISSING_IMAGE),
     };
     object([("type", "image".into()), ("source", source.into())]).into()
+}
+
+fn document(base64: String) -> Value {
+    let source = object([
+        ("type", "base64".into()),
+        ("media_type", "application/pdf".into()),
+        ("data", base64.into()),
+    ]);
+    object([("type", "document".into()), ("source", source.into())]).into()
 }
 
 /// After a failover the id is another provider's, and may have characters that this API refuses.

@@ -123,7 +123,11 @@ fn add_user(messages: &mut Vec<Value>, message: &Message) {
             }));
         }
     }
-    messages.extend(user_turn(message, "text", image));
+    messages.extend(user_turn(message, "text", image, file));
+}
+
+fn file(fields: Map<String, Value>) -> Value {
+    object([("type", "file".into()), ("file", fields.into())]).into()
 }
 
 fn image(url: String) -> Value {

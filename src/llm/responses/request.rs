@@ -1,4 +1,4 @@
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::decode::REASONING;
 use crate::{
@@ -89,7 +89,12 @@ fn add_user(input: &mut Vec<Value>, message: &Message) {
             }));
         }
     }
-    input.extend(user_turn(message, "input_text", image));
+    input.extend(user_turn(message, "input_text", image, file));
+}
+
+fn file(mut fields: Map<String, Value>) -> Value {
+    fields.insert("type".into(), "input_file".into());
+    fields.into()
 }
 
 fn image(url: String) -> Value {

@@ -9,7 +9,7 @@ use crate::{
 pub(in crate::llm) struct Call<'a> {
     pub(in crate::llm) prompt: &'a Prompt,
     /// The prompt's messages as they are to be sent. For an API with limits, their roles alternate
-    /// and they lack the images that the model would refuse.
+    /// and they lack the images that the model would refuse. A file that it does not take is text.
     pub(in crate::llm) messages: &'a [Message],
     pub(in crate::llm) model: &'a str,
     #[cfg(feature = "_vendor")]

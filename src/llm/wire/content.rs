@@ -32,3 +32,9 @@ impl<'a> Image<'a> {
         }
     }
 }
+
+/// A PDF as the APIs take it. The files that are left in a call's messages are all PDFs.
+#[cfg(feature = "_vendor")]
+pub(in crate::llm) fn pdf_base64(file: &Attachment) -> Option<String> {
+    super::files::pdf_data(file).map(|data| STANDARD.encode(data))
+}

@@ -1,7 +1,13 @@
+use bytes::Bytes;
+use serde_json::{Map, Value};
+
 #[cfg(feature = "_vendor")]
 use super::Family;
 use super::{Call, Decode, Encoded, Limits};
-use crate::{message::LlmError, util::net::AuthScheme};
+use crate::{
+    message::{LlmError, Prompt},
+    util::net::AuthScheme,
+};
 
 /// What differs from one provider API to the next.
 pub(in crate::llm) trait Dialect: 'static {
@@ -13,6 +19,8 @@ pub(in crate::llm) trait Dialect: 'static {
     /// The models whose rows in the table hold in this API.
     #[cfg(feature = "_vendor")]
     const FAMILIES: &[Family] = &[];
+    /// Whether it answers a conversation, so that a reply without text is a failure.
+    const IS_CHAT: bool = true;
     /// `None` for a service that gets every prompt as it is, and only once.
     const LIMITS: Option<Limits>;
     const AUTH: AuthScheme = AuthScheme::Bearer;
@@ -25,4 +33,10 @@ pub(in crate::llm) trait Dialect: 'static {
     fn path(base: &str) -> String;
 
     fn encode(call: &Call<'_>) -> Result<Encoded, LlmError>;
+
+    /// The content type and the bytes of a request with these fields.
+    fn body(fields: Map<String, Value>, _: &Prompt) -> Result<(String, Bytes), LlmError> {
+        let json = Value::Object(fields).to_string();
+        Ok(("application/json".into(), json.into()))
+    }
 }

@@ -2,14 +2,14 @@ use std::{collections::BTreeMap, num::NonZeroU32, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request};
-use serde_json::Value;
 use tracing::{Instrument, Span};
 
 use super::{
     Call, Dialect, Output,
     conversation::alternate,
+    files::{self, Room},
     heal::{Adjustments, Healer, Memory, Refusal, Sent},
-    images::{Selection, select},
+    images::{self, Selection},
     reader::{Timeouts, read},
     span, think,
     url::ApiUrl,
@@ -65,10 +65,11 @@ impl Endpoint {
     pub(super) fn call<D: Dialect>(self: Arc<Self>, prompt: Prompt) -> ResponseFuture {
         ResponseFuture::new(async move {
             let model = self.model_for::<D>(&prompt);
-            let span = span::for_call(D::NAME, model.model());
+            let span = span::for_call(D::NAME, model.model(), D::IS_CHAT);
             let answer = self.answer::<D>(&prompt, &model, &span);
             match answer.instrument(span.clone()).await {
-                Ok(reply) => Ok(fail_if_empty(reply, &prompt)),
+                Ok(reply) if D::IS_CHAT => Ok(fail_if_empty(reply, &prompt)),
+                Ok(reply) => Ok(reply),
                 Err(error) => {
                     span::record_error(&span, &error);
                     Err(Error::new(error.with_scrubbed(true)))
@@ -148,14 +149,26 @@ impl Endpoint {
         let settings = own_settings.as_ref().unwrap_or(&self.settings);
         #[cfg(feature = "_vendor")]
         let traits = super::models::Traits::of(&self.url, model.model(), D::FAMILIES);
+        let context_size = settings.context_size.map(NonZeroU32::get);
+        #[cfg(feature = "_vendor")]
+        let context_size = context_size.or(traits.context_size);
+        let takes_pdfs = settings.pdfs;
+        #[cfg(feature = "_vendor")]
+        let takes_pdfs = takes_pdfs.or(Some(traits.takes_pdfs));
 
-        let (messages, images) = match &D::LIMITS {
-            Some(limits) => {
-                let (messages, images) = select(prompt.messages(), settings, limits, adjustments);
-                (alternate(messages), images)
-            }
+        let (mut messages, images) = match &D::LIMITS {
+            Some(limits) => images::select(prompt.messages(), settings, limits, adjustments),
             None => (prompt.messages().to_vec(), Selection::default()),
         };
+        let limits = D::LIMITS.filter(|_| takes_pdfs == Some(true));
+        let room = limits.map(|limits| Room::new(&limits, context_size, &images));
+        let files = match D::IS_CHAT {
+            true => files::select(&mut messages, room, adjustments),
+            false => Selection::default(),
+        };
+        if D::LIMITS.is_some() {
+            messages = alternate(messages);
+        }
         let mut encoded = D::encode(&Call {
             prompt,
             messages: &messages,
@@ -172,40 +185,43 @@ impl Endpoint {
             adjustments.apply(&mut encoded, limits);
         }
 
-        let meter = UsageMeter::new(prompt.clone(), settings.prices, span.clone());
+        let mut meter = UsageMeter::new(prompt.clone(), settings.prices, span.clone());
+        meter.pages = files.sent.iter().map(files::pages).sum();
         let mut output = Output::new(meter);
+        output.may_be_empty = !D::IS_CHAT;
         #[cfg(feature = "_vendor")]
         {
             output.origin = format!("{}@{}", encoded.binding, self.url.server());
         }
         let mut answerer = Answerer::new(model.clone());
-        let context_size = settings.context_size.map(NonZeroU32::get);
-        #[cfg(feature = "_vendor")]
-        let context_size = context_size.or(traits.context_size);
         answerer.context_size = context_size.map(Into::into);
         output.push(Event::Model(Box::new(answerer)));
         let think_note = prompt
             .think()
             .and_then(|asked| think::note(asked, encoded.think));
-        let image_notes = images.notes.iter().map(|&note| note.to_owned());
-        for note in think_note.into_iter().chain(image_notes) {
+        let media_notes = images.notes.iter().chain(&files.notes);
+        for note in think_note
+            .into_iter()
+            .chain(media_notes.map(|&note| note.to_owned()))
+        {
             StandingNotes::add(prompt.turn(), &note);
             output.push(Event::Note(note));
         }
 
-        let sent = D::LIMITS.map(|limits| Sent::new(&encoded, limits, images, prompt));
+        let sent = D::LIMITS.map(|limits| Sent::new(&encoded, limits, images, files, prompt));
         settings.add_body_fields(&mut encoded.body);
         #[cfg(feature = "responses")]
         {
             output.token_limit = encoded
                 .body
                 .get("max_output_tokens")
-                .and_then(Value::as_u64);
+                .and_then(serde_json::Value::as_u64);
         }
-        let mut request = Request::new(Value::Object(encoded.body).to_string().into());
+        let (content_type, body) = D::body(encoded.body, prompt)?;
+        let mut request = Request::new(body);
         *request.method_mut() = Method::POST;
         *request.uri_mut() = self.url.uri().clone();
-        *request.headers_mut() = self.headers::<D>(prompt, settings)?;
+        *request.headers_mut() = self.headers::<D>(prompt, settings, content_type)?;
         Ok((request, output, sent))
     }
 
@@ -226,18 +242,18 @@ impl Endpoint {
         &self,
         prompt: &Prompt,
         settings: &ModelSettings,
+        content_type: String,
     ) -> Result<HeaderMap, LlmError> {
         let credential = prompt
             .target()
             .map(Target::credential)
             .or(self.credential.as_ref());
         let mut headers = HeaderMap::new();
-        // Without `accept-encoding` a proxy may choose any compression.
-        let common = [
-            ("content-type", "application/json"),
-            ("accept-encoding", "identity"),
-        ];
-        for &(name, value) in common.iter().chain(D::HEADERS) {
+        let content_type = HeaderValue::try_from(content_type).expect("it is printable ASCII");
+        headers.insert("content-type", content_type);
+        // Without this a proxy may choose any compression.
+        headers.insert("accept-encoding", HeaderValue::from_static("identity"));
+        for &(name, value) in D::HEADERS {
             headers.insert(name, HeaderValue::from_static(value));
         }
         if let Some(credential) = credential {
@@ -259,7 +275,7 @@ fn size(prompt: &Prompt) -> usize {
     let parts = prompt.messages().iter().flat_map(Message::parts);
     let sizes = parts.map(|part| match part {
         Part::Text(text) => text.len(),
-        Part::Image(image) => image.size(),
+        Part::Image(medium) | Part::File(medium) => medium.size(),
         Part::ToolResult(result) => result.output.len(),
         _ => 0,
     });

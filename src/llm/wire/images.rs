@@ -32,13 +32,15 @@ impl Omission {
     }
 }
 
-/// The images of one request.
+/// The images of one request, or its files.
 #[derive(Default)]
 pub(super) struct Selection {
     /// Those that are sent, newest first.
     pub(super) sent: Vec<Attachment>,
     /// How many of them are in the latest message.
     pub(super) latest: usize,
+    /// The bytes of the images, in base64.
+    pub(super) bytes: usize,
     /// What the chat is told of those that are not.
     pub(super) notes: Vec<&'static str>,
 }
@@ -52,7 +54,6 @@ pub(super) fn select(
 ) -> (Vec<Message>, Selection) {
     let takes_images = settings.takes_images() && !adjustments.is_text_only;
     let (mut messages, mut selection) = (messages.to_vec(), Selection::default());
-    let mut room = limits.image_bytes;
     for (age, message) in messages.iter_mut().rev().enumerate() {
         if !message.parts().iter().any(|part| loaded(part).is_some()) {
             continue;
@@ -60,6 +61,7 @@ pub(super) fn select(
         let mut parts = message.parts().to_vec();
         for part in &mut parts {
             let Some(image) = loaded(part) else { continue };
+            let room = limits.media_bytes - selection.bytes;
             let omission = if !takes_images {
                 Omission::TextOnlyModel
             } else if encoded_len(image) > room || side_of(image) > Some(limits.image_side) {
@@ -67,7 +69,7 @@ pub(super) fn select(
             } else if adjustments.refuses(image) {
                 Omission::Refused
             } else {
-                room -= encoded_len(image);
+                selection.bytes += encoded_len(image);
                 selection.sent.push(image.clone());
                 selection.latest += usize::from(age == 0);
                 continue;

@@ -5,6 +5,7 @@ mod content;
 mod conversation;
 mod dialect;
 mod endpoint;
+mod files;
 mod heal;
 mod image_size;
 mod images;
@@ -35,10 +36,11 @@ pub(super) use self::{
     output::{Decode, DecodeError, Output},
     request::{Encoded, Limits, object},
 };
-#[cfg(feature = "anthropic")]
-pub(super) use self::{conversation::OPENING, models::EFFORTS, vendor::short_digest};
 #[cfg(feature = "_vendor")]
 pub(super) use self::{
+    content::pdf_base64,
     models::{Family, Quirk},
     vendor::{MISSING_IMAGE, finish_reason, nearest_level},
 };
+#[cfg(feature = "anthropic")]
+pub(super) use self::{conversation::OPENING, models::EFFORTS, vendor::short_digest};

@@ -15,6 +15,8 @@ pub(in crate::llm) struct Traits {
     quirks: &'static [Quirk],
     /// The prompt size that every model of the row takes at its base price.
     pub(in crate::llm) context_size: Option<u32>,
+    /// It reads a PDF as a file, in each API that serves its family.
+    pub(in crate::llm) takes_pdfs: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,15 +64,23 @@ const UNKNOWN: Traits = Traits {
     temperature: Temperature::Always,
     quirks: &[],
     context_size: None,
+    takes_pdfs: false,
 };
 
 const GPT_4: Traits = UNKNOWN.levels(&[Off]).quirks(&[AnswersByDefault]);
 const GPT_5: Traits = Traits {
     temperature: Temperature::WithoutThinking,
-    ..UNKNOWN.quirks(&[ThinksByDefault]).context(272_000)
+    ..UNKNOWN
+        .quirks(&[ThinksByDefault])
+        .context(272_000)
+        .pdfs(true)
 };
 const GPT_5_4: Traits = GPT_5.quirks(&[ThinksByDefault, ToolsExcludeThinking, HasPhases]);
-const CLAUDE_4: Traits = UNKNOWN.quirks(&[AnswersByDefault]).context(200_000);
+const O_SERIES: Traits = GPT_5.levels(&[Low, Medium, High]).context(200_000);
+const CLAUDE_4: Traits = UNKNOWN
+    .quirks(&[AnswersByDefault])
+    .context(200_000)
+    .pdfs(true);
 const CLAUDE_4_6: Traits = CLAUDE_4.quirks(&[AnswersByDefault, Adaptive]);
 const CLAUDE_4_7: Traits = Traits {
     temperature: Temperature::Never,
@@ -89,7 +99,7 @@ type Version = (u8, u8);
 const MODELS: &[(Family, Version, &[&str], Traits)] = {
     use Family::{Claude, Gemini, Gpt, OSeries};
     &[
-        (Gpt, (5, 0), &["chat"], Traits { temperature: Temperature::Never, ..GPT_4.context(128_000) }),
+        (Gpt, (5, 0), &["chat"], Traits { temperature: Temperature::Never, ..GPT_4.context(128_000).pdfs(true) }),
         (Gpt, (6, 0), &["luna", "terra"], GPT_5_4.levels(EFFORTS)),
         (Gpt, (6, 0), &[], GPT_5_4.levels(EFFORTS_BUT_OFF)),
         (Gpt, (5, 4), &[], GPT_5_4.levels(EFFORTS)),
@@ -97,9 +107,13 @@ const MODELS: &[(Family, Version, &[&str], Traits)] = {
         (Gpt, (5, 1), &[], GPT_5.levels(&[Off, Low, Medium, High])),
         (Gpt, (5, 0), &["pro"], GPT_5.levels(&[High])),
         (Gpt, (5, 0), &[], GPT_5.levels(&[Minimal, Low, Medium, High])),
-        (Gpt, (4, 0), &["4o", "turbo"], GPT_4.context(128_000)),
+        (Gpt, (4, 1), &[], GPT_4.pdfs(true)),
+        (Gpt, (4, 0), &["4o"], GPT_4.context(128_000).pdfs(true)),
+        (Gpt, (4, 0), &["turbo"], GPT_4.context(128_000)),
         (Gpt, (3, 0), &[], GPT_4),
-        (OSeries, (1, 0), &[], GPT_5.levels(&[Low, Medium, High]).context(200_000)),
+        (OSeries, (4, 0), &[], O_SERIES),
+        (OSeries, (1, 0), &["mini", "preview"], O_SERIES.pdfs(false)),
+        (OSeries, (1, 0), &[], O_SERIES),
 
         (Claude, (5, 6), &[], CLAUDE_5_5.levels(EFFORTS_BUT_OFF)),
         (Claude, (5, 1), &["fable", "mythos"], CLAUDE_5_5.levels(EFFORTS_BUT_OFF)),
@@ -110,7 +124,7 @@ const MODELS: &[(Family, Version, &[&str], Traits)] = {
         (Claude, (4, 7), &[], CLAUDE_4_7.levels(EFFORTS)),
         (Claude, (4, 6), &[], CLAUDE_4_6.levels(&[Off, Low, Medium, High])),
         (Claude, (3, 7), &[], CLAUDE_4.levels(ALL_LEVELS)),
-        (Claude, (0, 0), &[], CLAUDE_4.levels(&[Off]).quirks(&[AnswersByDefault, ShortAnswers])),
+        (Claude, (0, 0), &[], CLAUDE_4.levels(&[Off]).quirks(&[AnswersByDefault, ShortAnswers]).pdfs(false)),
 
         // Only some of the later ones take `minimal`.
         (Gemini, (3, 0), &[], UNKNOWN.levels(&[Low, Medium, High])),
@@ -132,6 +146,11 @@ impl Traits {
 
     const fn context(mut self, tokens: u32) -> Self {
         self.context_size = Some(tokens);
+        self
+    }
+
+    const fn pdfs(mut self, takes_pdfs: bool) -> Self {
+        self.takes_pdfs = takes_pdfs;
         self
     }
 

@@ -1,10 +1,10 @@
 //! What Chat Completions and Responses have in common.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
-use super::{Image, MISSING_IMAGE, object, vendor::short_digest};
-use crate::message::{Message, Part, Think, ToolCall, ToolResult, Usage};
+use super::{Image, MISSING_IMAGE, object, pdf_base64, vendor::short_digest};
+use crate::message::{Attachment, Message, Part, Think, ToolCall, ToolResult, Usage};
 
 /// After a failover a call's id is another provider's, and may be longer than this API takes.
 pub(in crate::llm) fn call_id(id: &str, max_len: usize) -> String {
@@ -38,21 +38,24 @@ pub(in crate::llm) fn labelled_output(result: &ToolResult) -> String {
 }
 
 /// What the user says in `message`, if it has more than tool results. `text_type` names a text part,
-/// and `image` makes a part of an image's URL.
+/// `image` makes a part of an image's URL, and `file` one of a PDF's fields.
 pub(in crate::llm) fn user_turn(
     message: &Message,
     text_type: &str,
     image: fn(String) -> Value,
+    file: fn(Map<String, Value>) -> Value,
 ) -> Option<Value> {
     let text = |text: &str| object([("type", text_type.into()), ("text", text.into())]).into();
     let parts = message.parts();
-    let content = if parts.iter().any(|part| matches!(part, Part::Image(_))) {
+    let is_medium = |part: &Part| matches!(part, Part::Image(_) | Part::File(_));
+    let content = if parts.iter().any(is_medium) {
         let content = parts.iter().filter_map(|part| match part {
             Part::Text(words) if !words.is_empty() => Some(text(words)),
             Part::Image(attachment) => Some(match Image::of(attachment) {
                 Some(loaded) => image(loaded.into_url()),
                 None => text(MISSING_IMAGE),
             }),
+            Part::File(pdf) => pdf_fields(pdf).map(file),
             _ => None,
         });
         content.collect()
@@ -63,6 +66,27 @@ pub(in crate::llm) fn user_turn(
         return None;
     };
     Some(object([("role", "user".into()), ("content", content)]).into())
+}
+
+/// The model may see the name, which a stranger chose, and the server wants it to end in `.pdf`.
+fn pdf_fields(file: &Attachment) -> Option<Map<String, Value>> {
+    const MAX_NAME: usize = 64;
+    let name = file.name().filter(|name| !name.is_empty());
+    let name = name.unwrap_or("document");
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    let plain = |c: char| {
+        if c.is_alphanumeric() || c == '-' {
+            c
+        } else {
+            '_'
+        }
+    };
+    let stem: String = stem.chars().take(MAX_NAME).map(plain).collect();
+    let url = format!("data:application/pdf;base64,{}", pdf_base64(file)?);
+    Some(object([
+        ("filename", format!("{stem}.pdf").into()),
+        ("file_data", url.into()),
+    ]))
 }
 
 /// Reads a `usage` object. The two APIs differ only in the names of the `input` and `output` counts.

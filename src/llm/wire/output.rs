@@ -11,6 +11,9 @@ const MAX_HELD: usize = 16 << 20;
 
 /// Turns one API's events into those of a [`Reply`](crate::Reply).
 pub(in crate::llm) trait Decode: Default + Send + Unpin + 'static {
+    /// Whether an error in a successful response, if it says no more, is about the request.
+    const BLAMES_REQUEST: bool = false;
+
     /// Reads the data of one event of a stream.
     fn event(&mut self, data: &str, output: &mut Output) -> Result<(), DecodeError>;
 
@@ -42,6 +45,7 @@ pub(in crate::llm) struct Output {
     /// The most output tokens that the request allowed.
     #[cfg(feature = "responses")]
     pub(in crate::llm) token_limit: Option<u64>,
+    pub(super) may_be_empty: bool,
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
@@ -62,6 +66,7 @@ impl Output {
             meter,
             #[cfg(feature = "responses")]
             token_limit: None,
+            may_be_empty: false,
             finish: None,
             held: 0,
             progressed: false,
@@ -202,7 +207,7 @@ impl Output {
             Some(FinishReason::Length) => FinishReason::Length,
             // Some servers say `stop` after tool calls.
             Some(FinishReason::Stop) if self.has_tool_call => FinishReason::ToolCalls,
-            Some(reason) if self.has_text || self.has_tool_call => reason,
+            Some(reason) if self.has_text || self.has_tool_call || self.may_be_empty => reason,
             Some(FinishReason::Filtered) => {
                 return Err(LlmError::new(
                     ErrorClass::Format,

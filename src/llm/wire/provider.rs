@@ -19,8 +19,8 @@ pub trait Api: Dialect + Clone + Send + Sync {}
 
 impl<D: Dialect + Clone + Send + Sync> Api for D {}
 
-/// A model behind the HTTP API `A`. `OpenAi`, `Responses`, `Anthropic` and `Agent` are its forms, so
-/// code that is generic over [`Api`] configures any of them.
+/// A model behind the HTTP API `A`. `OpenAi`, `Responses`, `Anthropic`, `Agent` and `Transcription`
+/// are its forms, so code that is generic over [`Api`] configures any of them.
 ///
 /// ```
 /// use std::time::Duration;

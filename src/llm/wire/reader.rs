@@ -287,7 +287,13 @@ impl<D: Decode> Reader<D> {
             }
             DecodeError::Reported | DecodeError::Unreadable(_) => {
                 self.report = data.to_owned();
-                LlmError::from_response(&self.head, data, &self.secrets)
+                let error = LlmError::from_response(&self.head, data, &self.secrets);
+                match error.class() {
+                    ErrorClass::Unknown if D::BLAMES_REQUEST => {
+                        error.with_class(ErrorClass::Format)
+                    }
+                    _ => error,
+                }
             }
             DecodeError::TooLarge => {
                 LlmError::new(ErrorClass::Unknown, "the reply is too large to hold")

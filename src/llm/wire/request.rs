@@ -29,8 +29,10 @@ pub(in crate::llm) struct Limits {
     /// The names that the token limit may have.
     pub(in crate::llm) token_limit_fields: &'static [&'static str],
     pub(in crate::llm) requires_token_limit: bool,
-    /// All images together, in base64. It leaves room for the text.
-    pub(in crate::llm) image_bytes: usize,
+    /// All images and files together, in base64. It leaves room for the text.
+    pub(in crate::llm) media_bytes: usize,
+    /// The pages of all PDFs together, given the model's context size.
+    pub(in crate::llm) pdf_pages: fn(Option<u32>) -> usize,
     /// The longer side of an image, in pixels.
     pub(in crate::llm) image_side: u32,
 }
@@ -40,7 +42,8 @@ impl Limits {
     pub(in crate::llm) const OPENAI: Self = Self {
         token_limit_fields: &["max_tokens", "max_completion_tokens"],
         requires_token_limit: false,
-        image_bytes: 47_000_000,
+        media_bytes: 47_000_000,
+        pdf_pages: |_| usize::MAX,
         image_side: u32::MAX,
     };
 }

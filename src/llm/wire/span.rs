@@ -8,10 +8,10 @@ use tracing::{
 use crate::message::{FinishReason, LlmError, Usage};
 
 /// A span that lasts to the end of the call's reply.
-pub(super) fn for_call(provider: &str, model: &str) -> Span {
+pub(super) fn for_call(provider: &str, model: &str, is_chat: bool) -> Span {
     tracing::info_span!(
         "model",
-        gen_ai.operation.name = "chat",
+        gen_ai.operation.name = if is_chat { "chat" } else { "transcription" },
         gen_ai.provider.name = provider,
         gen_ai.request.model = model,
         gen_ai.response.finish_reasons = Empty,

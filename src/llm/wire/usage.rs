@@ -8,9 +8,9 @@ use crate::{
     message::{Message, Part, Prompt, Usage, UsageListeners},
 };
 
-/// Rough sizes, for a call that ended before the server had counted.
-const BYTES_PER_TOKEN: usize = 4;
-const TOKENS_PER_IMAGE: usize = 1_500;
+/// Rough sizes, for what the server has not counted.
+pub(super) const BYTES_PER_TOKEN: usize = 4;
+pub(super) const TOKENS_PER_IMAGE: usize = 1_500;
 
 /// Knows what a call has used. If it is dropped before a reader has got that as an event, it tells
 /// the prompt's [`UsageListeners`].
@@ -20,6 +20,8 @@ pub(super) struct UsageMeter {
     pub(super) span: Span,
     /// The server's latest counts.
     pub(super) reported: Option<Usage>,
+    /// The pages of the PDFs that went as files.
+    pub(super) pages: usize,
     /// The bytes that the model has written.
     pub(super) written: usize,
     /// The server has accepted the request, and has not ended its reply.
@@ -34,6 +36,7 @@ impl UsageMeter {
             prices,
             span,
             reported: None,
+            pages: 0,
             written: 0,
             is_running: false,
             was_read: false,
@@ -57,7 +60,9 @@ impl UsageMeter {
         if usage.input_tokens == 0 {
             let parts = self.prompt.messages().iter().flat_map(Message::parts);
             let system = self.prompt.system().map_or(0, str::len);
-            usage.input_tokens = tokens(system + parts.map(bytes_of).sum::<usize>());
+            let pictures = (self.pages as u64).saturating_mul(TOKENS_PER_IMAGE as u64);
+            let text = tokens(system + parts.map(bytes_of).sum::<usize>());
+            usage.input_tokens = text.saturating_add(pictures);
         }
         usage.output_tokens = usage.output_tokens.max(tokens(self.written));
         usage.is_estimate = true;

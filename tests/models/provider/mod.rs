@@ -2,6 +2,7 @@ mod anthropic;
 mod caching;
 mod chat;
 mod classes;
+mod files;
 mod healing;
 mod images;
 mod known_models;
@@ -11,6 +12,9 @@ mod quotes;
 mod responses;
 mod roles;
 mod settings;
+#[path = "../../channels/support/spec.rs"]
+#[allow(dead_code, reason = "the rest is for the channels")]
+mod spec;
 mod streams;
 mod usage;
 mod with_failover;

@@ -1,7 +1,3 @@
-#[path = "../../channels/support/spec.rs"]
-#[allow(dead_code, reason = "the rest is for the channels")]
-mod spec;
-
 use tower_reply::message::{Attachment, ErrorClass, FinishReason, Think, ToolCall};
 
 use super::*;

@@ -124,7 +124,8 @@ impl Server {
         let log = received.clone();
         let router = Router::new().fallback(move |request: Request| async move {
             let (head, body) = request.into_parts();
-            let body = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
+            let body = body.collect().await.unwrap().to_bytes();
+            let body = String::from_utf8_lossy(&body).into_owned();
             let request = Received {
                 url: head.uri.to_string(),
                 headers: head.headers,

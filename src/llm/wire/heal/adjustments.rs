@@ -16,7 +16,7 @@ pub(super) const THINK_FIELDS: &[&str] = &[
     "output_config",
 ];
 
-const MAX_REFUSED_IMAGES: usize = 256;
+const MAX_REFUSED_MEDIA: usize = 256;
 
 /// How requests to one model depart from what the settings and the table say.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,7 +33,8 @@ pub(in crate::llm) struct Adjustments {
     pub(super) omits_token_limit: bool,
     pub(super) max_tokens: Option<u32>,
     pub(in crate::llm::wire) is_text_only: bool,
-    pub(super) refused_images: Vec<u64>,
+    pub(in crate::llm::wire) takes_no_files: bool,
+    pub(super) refused_media: Vec<u64>,
     pub(super) this_call: ForOneCall,
 }
 
@@ -42,6 +43,8 @@ pub(in crate::llm) struct Adjustments {
 pub(super) struct ForOneCall {
     /// The images that are left out to see whether they are the cause.
     pub(super) suspects: Vec<Attachment>,
+    /// The files whose text goes in their place, for the same reason.
+    pub(super) refused_files: Vec<Attachment>,
     /// What the balance of this key pays for.
     pub(super) affordable_tokens: Option<u32>,
     pub(super) omits_signed_reasoning: bool,
@@ -53,13 +56,13 @@ impl Adjustments {
         self.this_call.omits_signed_reasoning
     }
 
-    pub(in crate::llm::wire) fn suspects(&self, image: &Attachment) -> bool {
-        self.this_call.suspects.contains(image)
+    pub(in crate::llm::wire) fn suspects(&self, medium: &Attachment) -> bool {
+        self.this_call.suspects.contains(medium) || self.this_call.refused_files.contains(medium)
     }
 
-    pub(in crate::llm::wire) fn refuses(&self, image: &Attachment) -> bool {
-        let known = &self.refused_images;
-        self.suspects(image) || (!known.is_empty() && known.contains(&fingerprint(image)))
+    pub(in crate::llm::wire) fn refuses(&self, medium: &Attachment) -> bool {
+        let known = &self.refused_media;
+        self.suspects(medium) || (!known.is_empty() && known.contains(&fingerprint(medium)))
     }
 
     /// The lowest of `wanted` and the limits that the server has named.
@@ -96,10 +99,11 @@ impl Adjustments {
 
     /// What is worth remembering, now that a request with these adjustments was answered.
     pub(super) fn confirmed(mut self) -> Self {
-        let suspects = std::mem::take(&mut self.this_call).suspects;
-        self.refused_images.extend(suspects.iter().map(fingerprint));
-        let excess = self.refused_images.len().saturating_sub(MAX_REFUSED_IMAGES);
-        self.refused_images.drain(..excess);
+        let this_call = std::mem::take(&mut self.this_call);
+        let refused = this_call.suspects.iter().chain(&this_call.refused_files);
+        self.refused_media.extend(refused.map(fingerprint));
+        let excess = self.refused_media.len().saturating_sub(MAX_REFUSED_MEDIA);
+        self.refused_media.drain(..excess);
         self
     }
 }
@@ -116,10 +120,10 @@ fn remove(object: &mut Map<String, Value>, path: &[&str]) {
     }
 }
 
-/// Identifies an image in a later prompt, without keeping its data.
-fn fingerprint(image: &Attachment) -> u64 {
+/// Identifies an image or a file in a later prompt, without keeping its data.
+fn fingerprint(medium: &Attachment) -> u64 {
     let mut hasher = DefaultHasher::new();
-    match image.source() {
+    match medium.source() {
         MediaSource::Bytes(data) => data.hash(&mut hasher),
         MediaSource::Url(name) | MediaSource::Platform(name) => name.hash(&mut hasher),
     }

@@ -5,6 +5,7 @@
 //! led to them.
 
 mod adjustments;
+mod files;
 mod memory;
 mod refusal;
 
@@ -13,10 +14,14 @@ use std::mem;
 use serde_json::Value;
 
 pub(in crate::llm) use self::adjustments::Adjustments;
-use self::{adjustments::THINK_FIELDS, refusal::has_any};
+use self::{
+    adjustments::THINK_FIELDS,
+    files::{FILE_WORDS, NO_FILES_WORDS},
+    refusal::has_any,
+};
 pub(super) use self::{memory::Memory, refusal::Refusal};
 use super::{Encoded, Limits, images::Selection, think::ALL_LEVELS};
-use crate::message::{Attachment, Message, Part, Prompt, Think};
+use crate::message::{Attachment, ErrorClass, Message, Part, Prompt, Think};
 
 /// The most times that one prompt is sent again.
 const MAX_REPEATS: usize = 20;
@@ -79,6 +84,7 @@ pub(super) struct Sent {
     limits: Limits,
     think: Option<Think>,
     images: Selection,
+    files: Selection,
     has_signed_reasoning: bool,
 }
 
@@ -87,6 +93,7 @@ impl Sent {
         encoded: &Encoded,
         limits: Limits,
         images: Selection,
+        files: Selection,
         prompt: &Prompt,
     ) -> Self {
         let mut parts = prompt.messages().iter().flat_map(Message::parts);
@@ -97,6 +104,7 @@ impl Sent {
             limits,
             think: encoded.think,
             images,
+            files,
             has_signed_reasoning: parts.any(|part| matches!(part, Part::Opaque(_))),
         }
     }
@@ -120,6 +128,9 @@ pub(super) struct Healer {
     refused_levels: usize,
     /// The sets of images still to leave out, the next one last.
     image_trials: Option<Vec<Vec<Attachment>>>,
+    /// The files of the first request that was refused for one, and the trials without some of them.
+    file_suspects: Option<Vec<Attachment>>,
+    file_trials: usize,
 }
 
 impl Healer {
@@ -141,7 +152,7 @@ impl Healer {
         let chat = chat.to_lowercase();
         let is_in_chat = |phrase: &&str| phrase.split(' ').all(|word| chat.contains(word));
         Some(match self.trigger_words.iter().any(is_in_chat) {
-            // The chat itself may have caused the refusal, so keep only the refused images.
+            // The chat itself may have caused the refusal, so keep only the refused media.
             true => Adjustments {
                 this_call: self.adjustments.this_call,
                 ..self.recalled
@@ -156,8 +167,14 @@ impl Healer {
             return None;
         }
         self.repeats += 1;
-        if refusal.is_unpaid {
-            return self.afford(refusal).then_some("the token limit");
+        match refusal.class {
+            ErrorClass::Billing => return self.afford(refusal).then_some("the token limit"),
+            // A scan stays, since a shorter history may make room for it.
+            ErrorClass::ContextOverflow => {
+                let has_text = |file: &Attachment| file.text().is_some();
+                return self.make_room(&sent.files, has_text).then_some("a file");
+            }
+            _ => {}
         }
         if sent.has_signed_reasoning
             && refusal.says(SIGNATURE_WORDS)
@@ -166,12 +183,28 @@ impl Healer {
             return Some("earlier reasoning");
         }
         let fields = OPTIONAL_FIELDS.iter().filter(|(path, _)| sent.has(path));
-        let lists = [THINK_WORDS, TEXT_ONLY_WORDS, sent.limits.token_limit_fields];
+        let no_files = if sent.files.sent.is_empty() {
+            &[]
+        } else {
+            NO_FILES_WORDS
+        };
+        let lists = [
+            THINK_WORDS,
+            TEXT_ONLY_WORDS,
+            no_files,
+            sent.limits.token_limit_fields,
+        ];
         let trigger_words = fields.map(|(_, words)| *words).chain(lists).flatten();
         self.trigger_words
             .extend(trigger_words.filter(|word| refusal.says(&[word])));
         self.heal_named(&refusal.param, refusal, sent)
             .or_else(|| self.heal_named(&refusal.message, refusal, sent))
+            .or_else(|| {
+                // A server that knows no such part seldom names it.
+                let may_be_file =
+                    refusal.class == ErrorClass::Format && !refusal.message.is_empty();
+                (may_be_file && self.leave_out(&sent.files.sent)).then_some("a file")
+            })
     }
 
     /// A message such as "temperature must be 1 with thinking" names two fields, so the one that
@@ -187,6 +220,8 @@ impl Healer {
             Some("the token limit")
         } else if has_any(text, THINK_WORDS) && self.heal_think(refusal, sent) {
             Some("the think level")
+        } else if has_any(text, FILE_WORDS) && self.heal_files(refusal, &sent.files) {
+            Some("a file")
         } else if has_any(text, IMAGE_WORDS) && self.heal_images(refusal, &sent.images) {
             Some("an image")
         } else {

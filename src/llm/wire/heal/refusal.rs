@@ -12,8 +12,7 @@ pub(in crate::llm::wire) struct Refusal {
     /// The field that the server points at. Its message may name others in passing.
     pub(super) param: String,
     pub(super) message: String,
-    /// It objects to the cost of the request, and not to its form.
-    pub(super) is_unpaid: bool,
+    pub(super) class: ErrorClass,
 }
 
 impl Refusal {
@@ -22,6 +21,7 @@ impl Refusal {
         let is_about_request = match error.class() {
             ErrorClass::Format | ErrorClass::ModelNotFound => error.status() != Some(403),
             ErrorClass::Billing => error.status() == Some(402),
+            ErrorClass::ContextOverflow => true,
             _ => false,
         };
         if !is_about_request {
@@ -61,7 +61,7 @@ impl Refusal {
         Some(Self {
             param: join(params),
             message,
-            is_unpaid: error.class() == ErrorClass::Billing,
+            class: error.class(),
         })
     }
 
