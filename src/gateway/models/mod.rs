@@ -1,5 +1,8 @@
 //! The providers and the profiles that the config names, and failover among them.
 
+#[cfg(feature = "transcription")]
+mod transcriber;
+
 use std::{
     collections::BTreeMap,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -15,8 +18,8 @@ use super::{
 use crate::{
     BoxError, ConcurrencyLimitLayer, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
-    failover::{FailoverLayer, OAuth, Profile, TokenEndpoint},
-    llm::{self, Agent, Anthropic, OpenAi, Provider, Providers, Responses},
+    failover::{FailoverLayer, MemoryHealthStore, OAuth, Profile, TokenEndpoint},
+    llm::{self, Agent, Anthropic, ModelSettings, OpenAi, Provider, Providers, Responses},
     message::BoxLlm,
     transport::BoxHttp,
 };
@@ -28,6 +31,11 @@ pub(super) struct Models {
     /// What `/model` may choose among.
     pub(super) choices: DirectiveConfig,
     pub(super) profiles: Vec<NamedProfile>,
+    /// The providers that `media.transcribe` names, each at its API for that.
+    #[cfg(feature = "transcription")]
+    transcribers: Providers,
+    /// Where there is no store, the layers share rotated OAuth tokens through this.
+    logins: MemoryHealthStore,
 }
 
 pub(super) struct NamedProfile {
@@ -54,6 +62,9 @@ impl Models {
             retry: config.llm.retry.apply(retry).map_err(under("llm.retry"))?,
             choices: DirectiveConfig::default(),
             profiles: Vec::new(),
+            #[cfg(feature = "transcription")]
+            transcribers: Providers::new(),
+            logins: MemoryHealthStore::default(),
         };
         let mut choices: Vec<_> = config.llm.references().map(|(_, it)| it.clone()).collect();
         let mut providers = Providers::new();
@@ -65,6 +76,12 @@ impl Models {
                 ConcurrencyLimitLayer::new(max.get())
             });
             providers = providers.with_provider(name, limit.layer(service));
+            #[cfg(feature = "transcription")]
+            if transcriber::is_at(name, config) {
+                let service = transcriber::service(settings, http, custom.get(name));
+                let service = limit.layer(service.map_err(in_table)?);
+                models.transcribers = models.transcribers.with_provider(name, service);
+            }
             models
                 .add_profiles(name, settings, http)
                 .map_err(in_table)?;
@@ -85,17 +102,28 @@ impl Models {
         config: &Config,
         storage: Option<&Storage>,
     ) -> Option<FailoverLayer> {
-        let profiles = self.profiles.iter().map(|named| named.profile.clone());
-        let mut failover = FailoverLayer::new(profiles)
-            .with_config(config.failover.clone())
-            .with_model(config.llm.model.clone()?);
+        let failover = self.failover_among(self.profiles.iter(), config, storage);
+        Some(failover.with_model(config.llm.model.clone()?))
+    }
+
+    fn failover_among<'a>(
+        &self,
+        profiles: impl Iterator<Item = &'a NamedProfile> + Clone,
+        config: &Config,
+        storage: Option<&Storage>,
+    ) -> FailoverLayer {
+        let has_logins = profiles.clone().any(|named| named.is_oauth);
+        let profiles = profiles.map(|named| named.profile.clone());
+        let mut failover = FailoverLayer::new(profiles).with_config(config.failover.clone());
         if let Some(storage) = storage {
             failover = failover.with_store(storage.clone());
+        } else if has_logins {
+            failover = failover.with_store(self.logins.clone());
         }
         if let Some(max_wait) = config.llm.max_wait() {
             failover = failover.with_max_wait(max_wait);
         }
-        Some(failover)
+        failover
     }
 
     fn add_profiles(
@@ -132,6 +160,7 @@ fn provider(
     http: &BoxHttp,
     custom: Option<&BoxLlm>,
 ) -> Result<BoxLlm, ConfigError> {
+    let defaults = config.defaults.clone();
     Ok(match (config.api, custom) {
         (Some(Api::Custom), Some(custom)) => custom.clone(),
         (Some(Api::Custom), None) => {
@@ -143,18 +172,21 @@ fn provider(
                 it, or rename this table";
             return Err(ConfigError::at("api", problem));
         }
-        (Some(Api::Agent), None) => configured(Agent::new(http.clone()), config)?,
-        (Some(Api::Anthropic), None) => configured(Anthropic::new(http.clone()), config)?,
-        (Some(Api::Responses), None) => configured(Responses::new(http.clone()), config)?,
-        (Some(Api::OpenAi) | None, None) => configured(OpenAi::new(http.clone()), config)?,
+        (Some(Api::Agent), None) => configured(Agent::new(http.clone()), config, defaults)?,
+        (Some(Api::Anthropic), None) => configured(Anthropic::new(http.clone()), config, defaults)?,
+        (Some(Api::Responses), None) => configured(Responses::new(http.clone()), config, defaults)?,
+        (Some(Api::OpenAi) | None, None) => {
+            configured(OpenAi::new(http.clone()), config, defaults)?
+        }
     })
 }
 
 fn configured<A: llm::Api>(
     provider: Provider<A>,
     config: &ProviderConfig,
+    defaults: ModelSettings,
 ) -> Result<BoxLlm, ConfigError> {
-    let mut provider = provider.with_settings(config.defaults.clone());
+    let mut provider = provider.with_settings(defaults);
     if let Some(url) = &config.base_url {
         let invalid = |error| match &config.base_url_variable {
             Some(variable) => ConfigError::new(format!("{variable}: {error}")),
