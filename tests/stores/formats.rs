@@ -114,7 +114,7 @@ fn parts() -> HashMap<String, Bytes> {
         "answer": [{ "text": "b" }], "media": ["media:1"],
     }});
     let later = json!({ "v1": {
-        "question": [{ "file": {}, "bytes_in": "media:2", "text": "[a.pdf]" }, { "tap": "yes" }],
+        "question": [{ "video": {}, "bytes_in": "media:2", "text": "[a.mp4]" }, { "tap": "yes" }],
         "rounds": [{ "call": "book", "result": "done" }], "answer": null, "media": ["media:2"],
     }});
     let parts = [
@@ -122,7 +122,7 @@ fn parts() -> HashMap<String, Bytes> {
         ("exchange:4", known.to_string()),
         ("exchange:2", later.to_string()),
         ("media:1", "PNG".into()),
-        ("media:2", "PDF".into()),
+        ("media:2", "MP4".into()),
     ];
     parts.map(|(name, text)| (name.into(), text.into())).into()
 }
@@ -135,7 +135,7 @@ fn a_session_in_parts_keeps_its_names_and_content_of_later_kinds() {
     let [known, later] = [0, 1].map(|index| &whole["exchanges"][index]["question"]);
     assert_eq!(known[1]["image"]["source"], json!({ "base64": "UE5H" }));
     let unknown = "[Something was here that cannot be shown]";
-    assert_eq!(*later, json!([{ "text": "[a.pdf]" }, { "text": unknown }]));
+    assert_eq!(*later, json!([{ "text": "[a.mp4]" }, { "text": unknown }]));
 
     let saved = state.to_parts(Some(7));
     assert_eq!((saved.written, saved.removed), (vec![], Some(vec![])));

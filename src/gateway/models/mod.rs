@@ -1,7 +1,6 @@
 //! The providers and the profiles that the config names, and failover among them.
 
-#[cfg(feature = "transcription")]
-mod transcriber;
+mod service;
 
 use std::{
     collections::BTreeMap,
@@ -19,7 +18,7 @@ use crate::{
     BoxError, ConcurrencyLimitLayer, PerRequestRetryLayer, Prompt, Reply,
     config::DirectiveConfig,
     failover::{FailoverLayer, MemoryHealthStore, OAuth, Profile, TokenEndpoint},
-    llm::{self, Agent, Anthropic, ModelSettings, OpenAi, Provider, Providers, Responses},
+    llm::Providers,
     message::BoxLlm,
     transport::BoxHttp,
 };
@@ -70,15 +69,15 @@ impl Models {
         let mut providers = Providers::new();
         for (name, settings) in &config.providers {
             let in_table = |error: ConfigError| error.under(name).under("providers");
-            let service = provider(settings, http, custom.get(name)).map_err(in_table)?;
+            let service = service::for_chats(settings, http, custom.get(name)).map_err(in_table)?;
             let max = settings.max_concurrency;
             let limit = max.map_or_else(Default::default, |max| {
                 ConcurrencyLimitLayer::new(max.get())
             });
             providers = providers.with_provider(name, limit.layer(service));
             #[cfg(feature = "transcription")]
-            if transcriber::is_at(name, config) {
-                let service = transcriber::service(settings, http, custom.get(name));
+            if transcribes(name, config) {
+                let service = service::for_transcripts(settings, http, custom.get(name));
                 let service = limit.layer(service.map_err(in_table)?);
                 models.transcribers = models.transcribers.with_provider(name, service);
             }
@@ -104,6 +103,50 @@ impl Models {
     ) -> Option<FailoverLayer> {
         let failover = self.failover_among(self.profiles.iter(), config, storage);
         Some(failover.with_model(config.llm.model.clone()?))
+    }
+
+    /// The transcribers under failover, retry and the metrics. `None` if the config names none.
+    #[cfg(feature = "transcription")]
+    pub(super) fn transcriber(
+        &self,
+        config: &Config,
+        storage: Option<&Storage>,
+        metrics: &super::metrics::Metrics,
+    ) -> Option<BoxLlm> {
+        use crate::{
+            failover::Scope,
+            message::ErrorClass::{
+                Auth, Billing, ModelNotFound, Overloaded, RateLimit, Timeout, Unknown,
+            },
+            stack::StackLayer,
+        };
+
+        let (first, fallbacks) = config.llm.transcribers.split_first()?;
+        let is_used = |named: &&NamedProfile| transcribes(&named.provider, config);
+        let profiles = self.profiles.iter().filter(is_used);
+        // Its health is its own, but a refresh token works once, so a login has to be shared.
+        let storage = storage.filter(|_| profiles.clone().any(|named| named.is_oauth));
+        let mut failover = self
+            .failover_among(profiles, config, storage)
+            .with_model(first.clone())
+            .with_fallbacks(fallbacks.iter().cloned());
+        // A key that may not transcribe may still chat.
+        for class in [
+            Auth,
+            Billing,
+            ModelNotFound,
+            Overloaded,
+            RateLimit,
+            Timeout,
+            Unknown,
+        ] {
+            failover = failover.with_cools(class, Scope::Model);
+        }
+        let service = tower::ServiceBuilder::new()
+            .layer(failover)
+            .layer(metrics.count_retries(self.retry.clone(), "transcriber"))
+            .service(self.transcribers.clone());
+        Some(metrics.model_counter().layer_boxed(BoxLlm::new(service)))
     }
 
     fn failover_among<'a>(
@@ -155,55 +198,11 @@ impl Models {
     }
 }
 
-fn provider(
-    config: &ProviderConfig,
-    http: &BoxHttp,
-    custom: Option<&BoxLlm>,
-) -> Result<BoxLlm, ConfigError> {
-    let defaults = config.defaults.clone();
-    Ok(match (config.api, custom) {
-        (Some(Api::Custom), Some(custom)) => custom.clone(),
-        (Some(Api::Custom), None) => {
-            let problem = "this program has no custom provider of this name";
-            return Err(ConfigError::at("api", problem));
-        }
-        (_, Some(_)) => {
-            let problem = "this program has a provider of this name; write `custom` here to use \
-                it, or rename this table";
-            return Err(ConfigError::at("api", problem));
-        }
-        (Some(Api::Agent), None) => configured(Agent::new(http.clone()), config, defaults)?,
-        (Some(Api::Anthropic), None) => configured(Anthropic::new(http.clone()), config, defaults)?,
-        (Some(Api::Responses), None) => configured(Responses::new(http.clone()), config, defaults)?,
-        (Some(Api::OpenAi) | None, None) => {
-            configured(OpenAi::new(http.clone()), config, defaults)?
-        }
-    })
-}
-
-fn configured<A: llm::Api>(
-    provider: Provider<A>,
-    config: &ProviderConfig,
-    defaults: ModelSettings,
-) -> Result<BoxLlm, ConfigError> {
-    let mut provider = provider.with_settings(defaults);
-    if let Some(url) = &config.base_url {
-        let invalid = |error| match &config.base_url_variable {
-            Some(variable) => ConfigError::new(format!("{variable}: {error}")),
-            None => ConfigError::at("base_url", error),
-        };
-        provider = provider.with_base_url(&url.0).map_err(invalid)?;
-    }
-    if let Some(millis) = config.first_event_timeout_ms {
-        provider = provider.with_first_event_timeout(Duration::from_millis(millis.get()));
-    }
-    if let Some(millis) = config.idle_timeout_ms {
-        provider = provider.with_idle_timeout(Duration::from_millis(millis.get()));
-    }
-    for (model, settings) in &config.models {
-        provider = provider.with_model_settings(model, settings.clone());
-    }
-    Ok(BoxLlm::new(provider))
+/// Whether a transcriber is at this provider.
+#[cfg(feature = "transcription")]
+fn transcribes(provider: &str, config: &Config) -> bool {
+    let mut models = config.llm.transcribers.iter();
+    models.any(|model| model.provider() == provider)
 }
 
 fn profile(

@@ -1,7 +1,7 @@
 //! Finds the files whose text has to go in their place.
 
-use super::{Healer, Refusal, Selection};
-use crate::message::Attachment;
+use super::{adjustments::Adjustments, refusal::Refusal};
+use crate::{llm::wire::images::Selection, message::Attachment};
 
 /// The most files that are left out one at a time. Each try uploads all the others again.
 const MAX_SUSPECTS: usize = 3;
@@ -37,36 +37,51 @@ pub(super) const NO_FILES_WORDS: &[&str] = &[
 const ONE_FILE_WORDS: &[&str] = &["encrypted", "password", "version", "format", "corrupted"];
 const SIZE_WORDS: &[&str] = &["pages", "size", "large", "larger", "exceeds"];
 
-impl Healer {
+/// The search for a file that a server refuses.
+#[derive(Default)]
+pub(super) struct FileTrials {
+    /// The files of the first request that was refused for one.
+    candidates: Option<Vec<Attachment>>,
+    count: usize,
+}
+
+impl FileTrials {
     /// Answers a refusal that names files. Few servers say which one is bad, so the newest are left
     /// out in turn, and then all.
-    pub(super) fn heal_files(&mut self, refusal: &Refusal, files: &Selection) -> bool {
+    pub(super) fn heal(
+        &mut self,
+        adjustments: &mut Adjustments,
+        refusal: &Refusal,
+        files: &Selection,
+    ) -> bool {
         if files.sent.is_empty() {
             return false;
         }
         if refusal.says(SIZE_WORDS) {
-            return self.make_room(files, |_| true);
+            return adjustments.make_room(files, |_| true);
         }
         if refusal.says(NO_FILES_WORDS) && !refusal.says(ONE_FILE_WORDS) {
-            self.adjustments.takes_no_files = true;
-            return self.leave_out(&files.sent);
+            adjustments.takes_no_files = true;
+            return adjustments.leave_out(&files.sent);
         }
-        if self.file_trials == MAX_SUSPECTS {
-            return self.leave_out(&files.sent);
+        if self.count == MAX_SUSPECTS {
+            return adjustments.leave_out(&files.sent);
         }
-        let candidates = self.file_suspects.get_or_insert_with(|| files.sent.clone());
-        let suspects = match candidates.get(self.file_trials) {
+        let candidates = self.candidates.get_or_insert_with(|| files.sent.clone());
+        let suspects = match candidates.get(self.count) {
             Some(next) => vec![next.clone()],
             None => candidates.clone(),
         };
-        self.file_trials += 1;
+        self.count += 1;
         // The suspect of the last trial was not the cause, or not the only one.
-        let known = &mut self.adjustments.this_call.refused_files;
+        let known = &mut adjustments.this_call.refused_files;
         known.retain(|file| !candidates.contains(file));
         known.extend(suspects);
         true
     }
+}
 
+impl Adjustments {
     /// Leaves out the files of earlier messages, or else the latest one's, as far as they `may_go`.
     pub(super) fn make_room(&mut self, files: &Selection, may_go: fn(&Attachment) -> bool) -> bool {
         let (latest, earlier) = files.sent.split_at(files.latest);
@@ -77,7 +92,7 @@ impl Healer {
     }
 
     pub(super) fn leave_out(&mut self, files: &[Attachment]) -> bool {
-        let refused = &mut self.adjustments.this_call.refused_files;
+        let refused = &mut self.this_call.refused_files;
         refused.extend_from_slice(files);
         !files.is_empty()
     }

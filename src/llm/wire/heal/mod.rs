@@ -16,7 +16,7 @@ use serde_json::Value;
 pub(in crate::llm) use self::adjustments::Adjustments;
 use self::{
     adjustments::THINK_FIELDS,
-    files::{FILE_WORDS, NO_FILES_WORDS},
+    files::{FILE_WORDS, FileTrials, NO_FILES_WORDS},
     refusal::has_any,
 };
 pub(super) use self::{memory::Memory, refusal::Refusal};
@@ -128,9 +128,7 @@ pub(super) struct Healer {
     refused_levels: usize,
     /// The sets of images still to leave out, the next one last.
     image_trials: Option<Vec<Vec<Attachment>>>,
-    /// The files of the first request that was refused for one, and the trials without some of them.
-    file_suspects: Option<Vec<Attachment>>,
-    file_trials: usize,
+    file_trials: FileTrials,
 }
 
 impl Healer {
@@ -172,7 +170,10 @@ impl Healer {
             // A scan stays, since a shorter history may make room for it.
             ErrorClass::ContextOverflow => {
                 let has_text = |file: &Attachment| file.text().is_some();
-                return self.make_room(&sent.files, has_text).then_some("a file");
+                return self
+                    .adjustments
+                    .make_room(&sent.files, has_text)
+                    .then_some("a file");
             }
             _ => {}
         }
@@ -203,7 +204,7 @@ impl Healer {
                 // A server that knows no such part seldom names it.
                 let may_be_file =
                     refusal.class == ErrorClass::Format && !refusal.message.is_empty();
-                (may_be_file && self.leave_out(&sent.files.sent)).then_some("a file")
+                (may_be_file && self.adjustments.leave_out(&sent.files.sent)).then_some("a file")
             })
     }
 
@@ -220,7 +221,11 @@ impl Healer {
             Some("the token limit")
         } else if has_any(text, THINK_WORDS) && self.heal_think(refusal, sent) {
             Some("the think level")
-        } else if has_any(text, FILE_WORDS) && self.heal_files(refusal, &sent.files) {
+        } else if has_any(text, FILE_WORDS)
+            && self
+                .file_trials
+                .heal(&mut self.adjustments, refusal, &sent.files)
+        {
             Some("a file")
         } else if has_any(text, IMAGE_WORDS) && self.heal_images(refusal, &sent.images) {
             Some("an image")
