@@ -25,6 +25,9 @@
 //!
 //! To make one in code, start from its default and set fields.
 
+#[cfg(feature = "media")]
+#[doc(no_inline)]
+pub use crate::media::MediaConfig;
 pub use crate::util::config::*;
 #[cfg(feature = "stack")]
 #[doc(no_inline)]

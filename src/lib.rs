@@ -11,7 +11,7 @@
 //!
 //! | Stack | Layers, outermost first |
 //! | --- | --- |
-//! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`InboxLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`SessionLayer`], then the model |
+//! | The bot, [`Inbound`] to [`Outcome`] | [`AccessLayer`], [`InboxLayer`], [`DedupeLayer`], [`DebounceLayer`], [`DirectiveLayer`], [`MentionLayer`], [`QueueLayer`], [`DeliverLayer`], [`CommandLayer`], [`DownloadLayer`], [`MediaLayer`], [`SessionLayer`], then the model |
 //! | The model, an [`LlmService`] | [`FailoverLayer`], [`PerRequestRetryLayer`], [`ConcurrencyLimitLayer`], then a provider from [`llm`] |
 //! | The sink, which Deliver holds | [`ChunkLayer`], [`HumanDelayLayer`], [`PerRequestRetryLayer`], [`RateLimitLayer`], then a [`ChannelSink`] from [`channel`] |
 //!
@@ -56,6 +56,8 @@
 //! | `access`, `inbox`, `dedupe`, `debounce`, `directive`, `mention`, `queue`, `deliver`, `command`, `download`, `session`, `failover`, `retry`, `empty-reply`, `chunk`, `human-delay`, `rate-limit` | that layer, and its config type |
 //! | `stack` | all of them, with [`DefaultStack`] and [`ServiceBuilderExt`] |
 //! | `concurrency-limit` | [`ConcurrencyLimitLayer`], which goes around one provider |
+//! | `media` | [`MediaLayer`], which reads voice notes and text files |
+//! | `image`, `pdf` | the same, and it scales photos or reads the text of PDFs |
 //! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
 //! | `text` | [`chunker`] and [`markup`] |
 //! | `channel` | the [`Channel`](channel::Channel) trait, and what the platforms share |
@@ -68,7 +70,7 @@
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
 //! | `sqlite`, `redis` | a store that outlives the process, for [`inbox`] and the layers' state |
 //! | `testing` | a scripted model, a recording sink, and the contract to hold a layer to |
-//! | `gateway` | all of the above but `testing`, assembled from a config file |
+//! | `gateway` | all of the above but `testing` and those for media and group context, assembled from a config file |
 //! | `cli` | the `tower-reply` program |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]

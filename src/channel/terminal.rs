@@ -74,7 +74,8 @@ impl Terminal {
         })
     }
 
-    fn show(&self, text: &str) -> Result<(), SendError> {
+    /// Prints a line of your own, as the sink prints a piece.
+    pub fn show(&self, text: &str) -> Result<(), SendError> {
         let is_command = |c: char| c.is_control() && c != '\n' && c != '\t';
         let harmless = text.replace("\r\n", "\n").replace(is_command, "\u{fffd}");
         (self.print)(&harmless).map_err(|error| {

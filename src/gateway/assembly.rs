@@ -37,6 +37,8 @@ pub(super) struct Assembly {
     pub(super) outages: OutageTracker,
     pub(super) queue: QueueLayer,
     sessions: SessionLayer,
+    #[cfg(feature = "media")]
+    media: Option<crate::MediaLayer>,
     user_layers: Vec<UserLayer>,
 }
 
@@ -70,13 +72,16 @@ impl Assembly {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
+        let metrics = Metrics::new();
         Ok(Self {
+            #[cfg(feature = "media")]
+            media: media_layer(config, &models, storage.as_ref(), &metrics),
             failover: models.failover(config, storage.as_ref()),
             models: Arc::new(models),
             location,
             storage,
             commands: Arc::new(commands),
-            metrics: Metrics::new(),
+            metrics,
             outages: OutageTracker::default(),
             queue: config.queue.layer().map_err(under("queue"))?,
             sessions,
@@ -90,6 +95,10 @@ impl Assembly {
         assembly.storage = None;
         if !self.models.profiles.iter().any(|profile| profile.is_oauth) {
             assembly.failover = self.models.failover(config, None);
+            #[cfg(feature = "media")]
+            {
+                assembly.media = media_layer(config, &self.models, None, &self.metrics);
+            }
         }
         assembly
     }
@@ -163,6 +172,10 @@ impl Assembly {
         if let Some(download) = config.inbound.download(platform.downloader()) {
             stack = stack.with_download(download);
         }
+        #[cfg(feature = "media")]
+        if let Some(media) = self.media.clone() {
+            stack = stack.with_media(media);
+        }
         if let Some(tags) = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new) {
             // For the session's summaries, and for the provider to judge whether a reply is empty.
             let add_tags = MapRequestLayer::new(move |mut message: Inbound| {
@@ -190,4 +203,26 @@ impl Assembly {
             .fold(stack, |stack, layer| (layer.add)(stack))
             .with_layer(Stage::MODEL, self.metrics.model_counter())
     }
+}
+
+/// All channels share it, and so its decoders. `None` if it is turned off.
+#[cfg(feature = "media")]
+#[cfg_attr(not(feature = "transcription"), expect(unused_variables))]
+fn media_layer(
+    config: &Config,
+    models: &Models,
+    storage: Option<&Storage>,
+    metrics: &Metrics,
+) -> Option<crate::MediaLayer> {
+    // The loader has checked it.
+    let layer = config.media.layer.layer().ok()?;
+    let mut layer = layer.with_max_image_bytes(config.inbound.max_image_bytes);
+    if let Some(storage) = storage {
+        layer = layer.with_store(storage.clone());
+    }
+    #[cfg(feature = "transcription")]
+    if let Some(transcriber) = models.transcriber(config, storage, metrics) {
+        layer = layer.with_transcription_model(transcriber);
+    }
+    config.media.own.enabled.then_some(layer)
 }

@@ -28,6 +28,8 @@ pub mod group_context;
 pub mod human_delay;
 #[cfg(feature = "inbox")]
 pub mod inbox;
+#[cfg(feature = "media")]
+pub mod media;
 #[cfg(feature = "mention")]
 pub mod mention;
 #[cfg(feature = "queue")]
@@ -67,6 +69,8 @@ pub use self::group_context::GroupContextLayer;
 pub use self::human_delay::HumanDelayLayer;
 #[cfg(feature = "inbox")]
 pub use self::inbox::InboxLayer;
+#[cfg(feature = "media")]
+pub use self::media::MediaLayer;
 #[cfg(feature = "mention")]
 pub use self::mention::MentionLayer;
 #[cfg(feature = "queue")]

@@ -40,6 +40,7 @@ pub struct DefaultStack {
     status: Vec<CompleteStatus>,
     command: Slot<BoxAnswer>,
     download: Slot<BoxAnswer>,
+    media: Slot<BoxAnswer>,
     session: Slot<BoxLlm, BoxAnswer>,
     failover: Slot<BoxLlm>,
     llm_retry: Slot<BoxLlm>,
@@ -81,6 +82,7 @@ impl DefaultStack {
             status: Vec::new(),
             command: Box::new(CommandLayer::default()),
             download: Box::new(Identity::new()),
+            media: Box::new(Identity::new()),
             session: Box::new(SessionLayer::default()),
             failover: Box::new(Identity::new()),
             llm_retry: Box::new(PerRequestRetryLayer::llm()),
@@ -127,6 +129,9 @@ impl DefaultStack {
         /// Sets the [`DownloadLayer`](crate::channel::DownloadLayer). Without one the model sees no
         /// image.
         with_download(download): BoxAnswer;
+        /// Sets a `MediaLayer`. Without one the model reads no recording or document, and gets no
+        /// large photo.
+        with_media(media): BoxAnswer;
         /// Replaces the [`SessionLayer`].
         with_session(session): BoxLlm, BoxAnswer;
         /// Sets the failover, usually a [`FailoverLayer`](crate::FailoverLayer). Without one the
@@ -213,7 +218,7 @@ impl DefaultStack {
         } else {
             self.session.layer_boxed(llm)
         };
-        let answer = self.download.layer_boxed(wrap(added.downloaded, answer));
+        let answer = wrap([self.download, self.media], wrap(added.downloaded, answer));
         let mut answer = wrap(added.answer, answer);
         if bare_command.is_some() || is_configured {
             answer = command.layer_boxed(answer);

@@ -12,7 +12,7 @@ use crate::{
 /// | Service | Stages and layers, outermost first |
 /// | --- | --- |
 /// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, GroupContext, Mention, Queue, [`TURN`](Self::TURN), Deliver |
-/// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Command, [`ANSWER`](Self::ANSWER), Download, [`DOWNLOADED`](Self::DOWNLOADED), Session |
+/// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Command, [`ANSWER`](Self::ANSWER), Download, Media, [`DOWNLOADED`](Self::DOWNLOADED), Session |
 /// | `Prompt` to `Reply` | [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
 /// | `Delivery` to `Receipts` | [`SHAPE`](Self::SHAPE), Chunk |
 /// | `Outbound` to `Receipt` | [`SEND`](Self::SEND), HumanDelay, Retry, RateLimit, [`SEND_ATTEMPT`](Self::SEND_ATTEMPT), the sink |
@@ -60,7 +60,8 @@ stages! {
     /// Commands skip it, so a layer that changes the address or the session name goes higher up.
     /// They do wait for its `poll_ready`, so a concurrency limit goes at [`MODEL`](Self::MODEL).
     ANSWER(answer): BoxAnswer;
-    /// Below Download: each message for the model, with its images.
+    /// Below Download and Media: each message for the model, with its images, its transcripts and
+    /// the text of its files.
     DOWNLOADED(downloaded): BoxAnswer;
     /// Above Failover: each prompt once, with its history. The place for a tool loop.
     MODEL(model): BoxLlm;

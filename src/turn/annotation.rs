@@ -52,6 +52,13 @@ pub struct StoppedSomething;
 #[derive(Clone, Debug)]
 pub struct AskedModel(pub Option<ModelRef>);
 
+/// The models that have done a part of this run's work, such as a transcription.
+///
+/// A layer that fails a turn for such a model names it as the [`AskedModel`]. By this list an inbox
+/// learns that it works again, and retries the waiting messages faster.
+#[derive(Clone, Debug, Default)]
+pub struct HelperModels(pub Vec<ModelRef>);
+
 /// On a run that repeats a turn which the model has failed, at a pace that its inbox keeps.
 ///
 /// The message itself may be the cause. So Failover cools nothing for another failure, unless the

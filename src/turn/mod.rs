@@ -12,6 +12,7 @@
 //! | call the model several times, with failover in each | [`Turn::child`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | say that the model is down, and not only slow | [`ModelTrouble`] |
+//! | have the files that it reads downloaded | [`FileReader`] |
 //! | let the receiver acknowledge the message | [`Turn::acknowledge`] |
 //! | take the place of Chunk, Deliver or Session | [`PieceSender`], [`TurnRun`], [`SessionControl`] |
 
@@ -20,6 +21,7 @@ mod checkpoint;
 mod delay;
 mod detector;
 mod end;
+mod files;
 mod handle;
 mod journal;
 mod merged;
@@ -34,11 +36,13 @@ mod waiting;
 
 pub use self::{
     annotation::{
-        AskedModel, PacedRetry, Presentation, ShownToGuests, StandingNotes, StoppedSomething,
+        AskedModel, HelperModels, PacedRetry, Presentation, ShownToGuests, StandingNotes,
+        StoppedSomething,
     },
     delay::{DelayNotice, ModelTrouble, with_delay_notice},
     detector::InboxDetector,
     end::{Ended, Ending},
+    files::{FetchedFiles, FilePlan, FileReader, FileReaderLink},
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},
     journal::{Journal, while_leased},
     merged::{MergedCall, MergedCallGuard},

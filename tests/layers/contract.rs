@@ -137,6 +137,24 @@ fn download_keeps_the_contract() {
 }
 
 #[test]
+fn media_keeps_the_contract() {
+    let layer = || {
+        let listen = service_fn(async |_: Attachment| {
+            sleep(ms(5)).await;
+            Ok::<_, Error>("Hello".to_owned())
+        });
+        tower_reply::MediaLayer::default().with_transcriber(listen)
+    };
+    let with_files = |chat, name: &str| {
+        let file = |kind| Attachment::new(kind, MediaSource::Bytes("words".into()));
+        let message = message(chat, name).with_attachment(file(MediaKind::Audio));
+        message.with_attachment(file(MediaKind::File))
+    };
+    check(layer, message, replied);
+    check(layer, with_files, replied);
+}
+
+#[test]
 fn session_keeps_the_contract() {
     let layer = || bare_sessions().with_store(MemorySessions::new(10, usize::MAX));
     check(layer, message, prompted);

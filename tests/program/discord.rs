@@ -54,7 +54,7 @@ impl FakeDiscord {
         let api = Server::start(move |request| {
             let authorization = request.headers.get("authorization");
             match request.path.rsplit('/').next().unwrap() {
-                "a.png" => Answer::new(&b"\x89PNG picture"[..]),
+                "a.png" => Answer::new(crate::support::PNG),
                 _ if authorization.is_none_or(|given| *given != format!("Bot {TOKEN}")) => {
                     refusal(401, 0, "401: Unauthorized")
                 }

@@ -39,7 +39,7 @@ impl FakeLine {
         match (request.path.trim_start_matches("/v2/bot/"), key) {
             ("info", _) => Answer::json(200, json!({ "userId": "Ubot", "basicId": "@testbot" })),
             ("chat/loading/start", None) => Answer::json(202, json!({})),
-            ("message/7/content", _) => Answer::new(&b"\x89PNG pixels"[..]),
+            ("message/7/content", _) => Answer::new(crate::support::PNG),
             _ if !(1..=5).contains(&texts.len()) || !texts.iter().all(fits) => {
                 refusal(400, "The request body has 1 error(s)")
             }
@@ -151,7 +151,7 @@ async fn an_album_reaches_the_model_as_one_turn_of_images() {
     gateway.stop().await;
 
     let [call] = model.calls().try_into().unwrap();
-    let pixels = BASE64_STANDARD.encode(b"\x89PNG pixels");
+    let pixels = BASE64_STANDARD.encode(crate::support::PNG);
     assert!(
         call.to_string()
             .contains(&format!("data:image/png;base64,{pixels}")),

@@ -289,7 +289,7 @@ async fn the_channels_share_the_memory_for_images() {
             Some(Answer::json(200, file))
         }
         path if path.ends_with("/photo") => {
-            Some(Answer::new([&b"\x89PNG"[..], &[0; 2_000]].concat()))
+            Some(Answer::new([crate::support::PNG, &[0; 1_900]].concat()))
         }
         path if path.starts_with("/bot77:other/") => {
             let result = json!({ "id": 77, "username": "otherbot", "message_id": 1 });

@@ -65,7 +65,7 @@ impl FakeSlack {
                 "/api/users.info" => refusal("missing_scope"),
                 "/api/assistant.threads.setStatus" => ok(json!({})),
                 "/api/chat.postMessage" => post_message(request, &mut recent),
-                "/files-pri/T1-F1/a.png" => Answer::new(&b"\x89PNG picture"[..]),
+                "/files-pri/T1-F1/a.png" => Answer::new(crate::support::PNG),
                 _ => refusal("unknown_method"),
             }
         });

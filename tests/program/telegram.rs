@@ -308,7 +308,7 @@ async fn an_album_is_one_turn_and_its_images_reach_the_model() {
     let program = Program::new();
     let mut gateway = program
         .serve(&format!(
-            "{NO_DEBOUNCE}{}{}",
+            "media.enabled = false\n{NO_DEBOUNCE}{}{}",
             model.config(),
             telegram.config()
         ))

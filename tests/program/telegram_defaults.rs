@@ -92,8 +92,14 @@ async fn a_bot_with_files() -> FakeTelegram {
 /// What the model is asked about a photo in these sizes, and what the chat is sent.
 async fn answer_to_photo(sizes: &[&str]) -> (String, String) {
     let (model, telegram) = (Model::saying("ok").await, a_bot_with_files().await);
+    // Otherwise a large one would be scaled.
+    let config = format!(
+        "media.enabled = false\n{}{}",
+        model.config(),
+        telegram.config()
+    );
     let program = Program::new();
-    let mut gateway = program.serve(&(model.config() + &telegram.config())).await;
+    let mut gateway = program.serve(&config).await;
     let mut message = update(1, 7, 7, "what is this?");
     let size = |id| json!({ "file_id": id, "width": 1_280, "height": 960 });
     message["message"]["photo"] = sizes.iter().map(size).collect();

@@ -1,5 +1,8 @@
+mod attach;
+
 use std::{
     io::{self, BufRead, IsTerminal, Read, Write},
+    path::PathBuf,
     sync::{Arc, Mutex, PoisonError},
     thread,
 };
@@ -8,10 +11,10 @@ use rustyline::{DefaultEditor, ExternalPrinter, error::ReadlineError};
 use tokio::sync::mpsc;
 use tower::ServiceExt;
 use tower_reply::{
-    BoxError,
+    BoxError, Inbound,
     channel::{Intake, terminal::Terminal},
     gateway::{Config, Gateway},
-    message::{SendError, SendErrorKind},
+    message::{Attachment, SendError, SendErrorKind},
 };
 use tracing_subscriber::fmt::MakeWriter;
 
@@ -29,20 +32,32 @@ pub struct Args {
     /// In a chat, show on standard error what each layer did with a message
     #[arg(long)]
     pub explain: bool,
+    /// In a chat, send this file with the first message; may be repeated
+    #[arg(long, value_name = "FILE")]
+    pub attach: Vec<PathBuf>,
 }
 
 pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     let gateway = Gateway::new(config)?;
+    let mut files = Vec::new();
+    for path in &args.attach {
+        files.push(attach::read(path.clone()).await?);
+    }
     match gateway.model() {
         Some(model) => logging::say(format_args!("Model: {model}")),
         None => logging::say(ECHO_NOTICE),
     }
     if io::stdin().is_terminal() {
-        converse(&args, &gateway).await
+        converse(&args, &gateway, files).await
     } else {
         start_logging(&args, io::stderr);
-        answer_piped_lines(&gateway).await
+        answer_piped_lines(&gateway, files).await
     }
+}
+
+/// The message for `text`, which takes the files that are waiting.
+fn message(terminal: &Terminal, text: &str, files: &mut Vec<Attachment>) -> Inbound {
+    (files.drain(..)).fold(terminal.message(text), Inbound::with_attachment)
 }
 
 fn start_logging<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(args: &Args, writer: W) {
@@ -73,10 +88,15 @@ impl Write for AbovePrompt {
 }
 
 /// Lines are typed while replies come in, as in any chat: a burst merges, and `/stop` overtakes.
-async fn converse(args: &Args, gateway: &Gateway) -> Result<(), BoxError> {
-    logging::say(
-        "/help lists the commands. Ctrl-D quits once the reply is complete, Ctrl-C at once.\n",
-    );
+async fn converse(
+    args: &Args,
+    gateway: &Gateway,
+    mut files: Vec<Attachment>,
+) -> Result<(), BoxError> {
+    logging::say(format_args!(
+        "/help lists the commands. {} Ctrl-D quits once the reply is complete, Ctrl-C at once.\n",
+        attach::USAGE
+    ));
     let mut editor = DefaultEditor::new()?;
     // There is none if the output is redirected, or the terminal cannot move its cursor.
     let printer = editor.create_external_printer().ok();
@@ -98,7 +118,20 @@ async fn converse(args: &Args, gateway: &Gateway) -> Result<(), BoxError> {
     while let Some(line) = lines.recv().await {
         match line {
             Ok(line) if line.trim().is_empty() => {}
-            Ok(line) => intake.accept(terminal.message(line)).await?,
+            Ok(line) => {
+                let mut text = line.as_str();
+                if let Some((path, rest)) = attach::parse(&line) {
+                    match attach::read(path).await {
+                        Ok(file) => files.push(file),
+                        Err(problem) => {
+                            terminal.show(&problem)?;
+                            continue;
+                        }
+                    }
+                    text = rest;
+                }
+                intake.accept(message(&terminal, text, &mut files)).await?;
+            }
             Err(ReadlineError::Eof) => break,
             Err(ReadlineError::Interrupted) => return Ok(()),
             Err(error) => return Err(error.into()),
@@ -109,7 +142,9 @@ async fn converse(args: &Args, gateway: &Gateway) -> Result<(), BoxError> {
 }
 
 /// Each line is answered before the next is read, so a script gives the same result every time.
-async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
+///
+/// There is no `/attach` here, since someone else may have written the input.
+async fn answer_piped_lines(gateway: &Gateway, mut files: Vec<Attachment>) -> Result<(), BoxError> {
     let terminal = Terminal::new(|piece| match writeln!(io::stdout(), "{piece}\n") {
         // A closed output, as with `| head`, is not a failed turn.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
@@ -121,18 +156,20 @@ async fn answer_piped_lines(gateway: &Gateway) -> Result<(), BoxError> {
     while let Some(line) = lines.recv().await {
         number += 1;
         let line = match line {
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
-            line => {
-                line.map_err(|error| format!("cannot read line {number} of the input: {error}"))?
-            }
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => None,
+            line => Some(
+                line.map_err(|error| format!("cannot read line {number} of the input: {error}"))?,
+            ),
         };
-        let text = line
+        let text = (line.as_deref().unwrap_or_default())
             .trim_start_matches('\u{feff}')
             .trim_end_matches(['\r', '\n']);
-        if text.trim().is_empty() {
+        // With no text at all, the files go alone.
+        if text.trim().is_empty() && (line.is_some() || files.is_empty()) {
             continue;
         }
-        if let Err(error) = bot.clone().oneshot(terminal.message(text)).await {
+        let message = message(&terminal, text, &mut files);
+        if let Err(error) = bot.clone().oneshot(message).await {
             if error.find().map(SendError::kind) == Some(SendErrorKind::ChatGone) {
                 return Err(error.into());
             }

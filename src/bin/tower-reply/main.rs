@@ -106,8 +106,10 @@ fn run(cli: Cli) -> Result<(), BoxError> {
     match cli.command.unwrap_or(Command::Chat(chat::Args::default())) {
         Command::Chat(mut args) => {
             args.explain |= cli.chat.explain;
+            args.attach = [cli.chat.attach, args.attach].concat();
             block_on(chat::run(args, without_channels()?))
         }
+        _ if !cli.chat.attach.is_empty() => Err(Misuse("--attach is for `chat`".into()).into()),
         _ if cli.chat.explain => {
             let problem = "--explain is for `chat`; elsewhere, set RUST_LOG=tower_reply=debug";
             Err(Misuse(problem.into()).into())

@@ -48,6 +48,8 @@ struct Sections {
     llm: Value,
     providers: BTreeMap<String, ProviderConfig>,
     inbound: InboundConfig,
+    #[cfg(feature = "media")]
+    media: Value,
     queue: Value,
     session: SessionConfig,
     commands: CommandsConfig,
@@ -128,6 +130,12 @@ impl Loader {
         let (queue, overflow) = read_both(&sections.queue).map_err(|error| error.under("queue"))?;
         let (mut llm, failover): (LlmConfig, _) =
             read_both(&sections.llm).map_err(|error| error.under("llm"))?;
+        #[cfg(feature = "media")]
+        let media = super::media::MediaSection::read(&sections.media)?;
+        #[cfg(all(feature = "media", feature = "transcription"))]
+        if media.own.enabled {
+            llm.transcribers.clone_from(&media.own.transcribe);
+        }
         llm.resolve(&mut sections.providers, &lookup)?;
         let table = Table::new(&sections.reply);
         let reply = ReplyConfig::read(&table).and_then(|reply| table.finish().map(|()| reply));
@@ -146,6 +154,8 @@ impl Loader {
             failover,
             providers: sections.providers,
             inbound: sections.inbound,
+            #[cfg(feature = "media")]
+            media,
             queue,
             overflow,
             session: sections.session,

@@ -5,6 +5,8 @@ mod error;
 mod json5;
 mod llm;
 mod loader;
+#[cfg(feature = "media")]
+mod media;
 mod platform;
 mod print;
 mod reader;

@@ -25,6 +25,8 @@ impl Config {
             ("llm", joined(json!([self.failover, self.llm]))),
             ("providers", json!(self.providers)),
             ("inbound", json!(self.inbound)),
+            #[cfg(feature = "media")]
+            ("media", json!(self.media)),
             ("queue", joined(json!([self.queue, self.overflow]))),
             ("session", json!(self.session)),
             ("commands", json!(self.commands)),

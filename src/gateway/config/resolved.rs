@@ -17,6 +17,8 @@ pub struct Config {
     pub(in crate::gateway) failover: FailoverConfig,
     pub(in crate::gateway) providers: BTreeMap<String, ProviderConfig>,
     pub(in crate::gateway) inbound: InboundConfig,
+    #[cfg(feature = "media")]
+    pub(in crate::gateway) media: super::media::MediaSection,
     pub(in crate::gateway) queue: QueueConfig,
     pub(in crate::gateway) overflow: OverflowConfig,
     pub(in crate::gateway) session: SessionConfig,

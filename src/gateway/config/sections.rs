@@ -70,7 +70,8 @@ pub(crate) struct InboundConfig {
     pub(crate) group_context: usize,
     /// Zero downloads none.
     max_images: usize,
-    max_image_bytes: usize,
+    max_files: usize,
+    pub(crate) max_image_bytes: usize,
     max_total_image_bytes: usize,
     /// All channels share it.
     #[serde(skip)]
@@ -89,6 +90,7 @@ impl Default for InboundConfig {
             #[cfg(feature = "group-context")]
             group_context: 0,
             max_images: DownloadConfig::default().max_images,
+            max_files: DownloadConfig::default().max_files,
             max_image_bytes: DownloadConfig::default().max_image_bytes,
             max_total_image_bytes: DownloadConfig::default().max_total_image_bytes,
             image_budget: OnceLock::new(),
@@ -125,6 +127,7 @@ impl InboundConfig {
             DownloadLayer::new(downloader?)
                 .with_budget(self.image_budget.get_or_init(new_budget).clone())
                 .with_max_images(self.max_images)
+                .with_max_files(self.max_files)
                 .with_max_bytes(self.max_image_bytes),
         )
     }

@@ -1,4 +1,4 @@
-//! The memory for the images of all running turns.
+//! The memory for the files of all running turns.
 
 use std::sync::{Arc, Mutex};
 
@@ -14,9 +14,9 @@ use crate::{
 /// The bytes of one permit, since a semaphore gives out at most `u32::MAX` at once.
 const UNIT: usize = 1024;
 
-/// Bounds the memory that downloaded images hold together. Clones share it.
+/// Bounds the memory that downloaded files hold together. Clones share it.
 ///
-/// Before its download a message reserves the most that its images could take, all at once. It then
+/// Before its download a message reserves the most that its files could take, all at once. It then
 /// keeps what they do take until its turn ends. Messages wait for room in the order that they came,
 /// and one that needs more than the whole budget runs by itself.
 ///
@@ -98,7 +98,18 @@ impl Reservation {
         }
     }
 
-    /// Keeps the room for as long as `reply`, or its turn, holds the images.
+    /// Takes room for `bytes` in all, if that is free now.
+    pub(super) fn try_grow_to(&self, bytes: usize) -> bool {
+        let Some(permit) = &mut *lock(&self.permit.0) else {
+            return false;
+        };
+        let more = bytes.div_ceil(UNIT).saturating_sub(permit.num_permits());
+        let room = permit.semaphore().clone();
+        let more = room.try_acquire_many_owned(more.try_into().unwrap_or(u32::MAX));
+        more.map(|more| permit.merge(more)).is_ok()
+    }
+
+    /// Keeps the room for as long as `reply`, or its turn, holds the files.
     pub(super) fn keep_for(self, reply: Reply) -> Reply {
         if self.turn.is_managed() {
             return reply;
@@ -115,7 +126,7 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         let permit = self.permit.clone();
         if self.turn.is_managed() {
-            // Added last, so it runs after the hook by which Session stores the images.
+            // Added last, so it runs after the hook by which Session stores the files.
             (self.turn).on_end_without_timeout(async move |_| permit.release());
         } else {
             permit.release();

@@ -8,12 +8,16 @@ pub struct DownloadConfig {
     /// How many images of one message are fetched: 10 by default. Zero fetches none.
     #[serde(alias = "maxImages")]
     pub max_images: usize,
-    /// The size of the largest image: 3.5 MB by default. A provider leaves out the images that
-    /// would take a request past its API's limits.
+    /// How many other files of one message are fetched for a [reader](crate::turn::FileReader): 10
+    /// by default.
+    #[serde(alias = "maxFiles")]
+    pub max_files: usize,
+    /// The size of the largest image, unless a reader takes larger ones: 3.5 MB by default. A
+    /// provider leaves out the images that would take a request past its API's limits.
     #[serde(alias = "maxImageBytes")]
     pub max_image_bytes: usize,
-    /// The memory for the images of all running turns: 256 MiB by default. Past it a message with
-    /// images waits. See [`DownloadBudget`](super::DownloadBudget).
+    /// The memory for the files of all running turns: 256 MiB by default. Past it a message with
+    /// files waits. See [`DownloadBudget`](super::DownloadBudget).
     #[serde(alias = "maxTotalImageBytes")]
     pub max_total_image_bytes: usize,
     /// With `false`, nobody is told of the files that stay references. That is for an inner service
@@ -25,6 +29,7 @@ impl Default for DownloadConfig {
     fn default() -> Self {
         Self {
             max_images: 10,
+            max_files: 10,
             max_image_bytes: 3_500_000,
             max_total_image_bytes: 256 << 20,
             notices: true,

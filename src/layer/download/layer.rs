@@ -2,25 +2,30 @@ use std::sync::Arc;
 
 use tower::Layer;
 
-use super::{Download, DownloadBudget, DownloadConfig, Downloader, images::Images};
+use super::{Download, DownloadBudget, DownloadConfig, Downloader, files::Files};
+use crate::turn::{FileReader, FileReaderLink};
 
-/// Downloads a message's images, so that a model can see them.
+/// Downloads a message's images, and the other files that a layer below it can read.
 ///
 /// A receiver only notes which files came. Use this layer with the channel's [`Downloader`] if the
 /// model reads images. It goes just above [`SessionLayer`](crate::SessionLayer): by then the message
 /// is acknowledged, admitted and in its turn, and typing shows.
 ///
+/// A `MediaLayer` below it, or any other [`FileReader`], says which recordings and documents are
+/// worth fetching, and may take larger images. A file whose stated size is past its limit is not
+/// fetched.
+///
 /// After a transient error a download is tried again for 20 seconds. An image that is too large, or
 /// is not PNG, JPEG, GIF or WebP, gives way to one of its
 /// [smaller sizes](crate::message::Attachment::smaller_sizes). Failing that it stays a reference, as
-/// any other file does. A line at the end of the message then tells the model so, and a note before
+/// any unread file does. A line at the end of the message then tells the model so, and a note before
 /// the reply tells the sender. A sticker gets neither, since its name says what it shows.
 ///
-/// The images of all running turns share a [`DownloadBudget`]. While that is full a message with
-/// images waits, and the time for its downloads starts only after that. No other message waits.
+/// The files of all running turns share a [`DownloadBudget`]. While that is full a message with
+/// files waits, and the time for its downloads starts only after that. No other message waits.
 ///
-/// For a turn that an inbox resumes, the images are fetched once more when the reply has ended, so
-/// that the history has them.
+/// Under an inbox, a reader may store what it has read. Without one, each retry of a turn fetches
+/// the images again, and so does a resumed turn when its reply has ended, for the history.
 ///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -46,7 +51,7 @@ use super::{Download, DownloadBudget, DownloadConfig, Downloader, images::Images
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct DownloadLayer(Images);
+pub struct DownloadLayer(Files);
 
 impl DownloadLayer {
     /// Fetches with `downloader`, by the default [`DownloadConfig`].
@@ -57,10 +62,11 @@ impl DownloadLayer {
     /// Fetches with `downloader`, by `config`.
     pub fn from_config(downloader: Downloader, config: DownloadConfig) -> Self {
         let budget = DownloadBudget::new(config.max_total_image_bytes);
-        Self(Images {
+        Self(Files {
             downloader,
             config,
             budget,
+            link: FileReaderLink::default(),
         })
     }
 
@@ -83,6 +89,19 @@ impl DownloadLayer {
         self
     }
 
+    /// Sets [`max_files`](DownloadConfig::max_files).
+    pub fn with_max_files(mut self, files: usize) -> Self {
+        self.0.config.max_files = files;
+        self
+    }
+
+    /// Names the reader below it. That is needed only if a layer in between keeps `poll_ready`
+    /// from reaching the reader, as a `Buffer` does.
+    pub fn with_reader(mut self, reader: Arc<dyn FileReader>) -> Self {
+        self.0.link = FileReaderLink::to(reader);
+        self
+    }
+
     /// Sets [`notices`](DownloadConfig::notices).
     pub fn with_notices(mut self, notices: bool) -> Self {
         self.0.config.notices = notices;
@@ -94,7 +113,12 @@ impl<S> Layer<S> for DownloadLayer {
     type Service = Download<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let images = Arc::new(self.0.clone());
-        Download { inner, images }
+        let mut files = self.0.clone();
+        if files.link.reader().is_none() {
+            // Each service has its own stack below it.
+            files.link = FileReaderLink::default();
+        }
+        let files = Arc::new(files);
+        Download { inner, files }
     }
 }

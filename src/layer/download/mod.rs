@@ -1,9 +1,9 @@
-//! Downloads the images of a message: see [`DownloadLayer`].
+//! Downloads the files of a message: see [`DownloadLayer`].
 
 mod budget;
 mod config;
 mod downloader;
-mod images;
+mod files;
 mod layer;
 mod lookup;
 mod notice;

@@ -2,33 +2,36 @@
 
 use crate::message::MediaKind;
 
-/// Why the model is not shown a file.
+/// A file that the model is not shown.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Omission {
+pub(super) struct Omission(pub(super) MediaKind, pub(super) Reason);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Reason {
     TooLarge,
     NotDownloaded,
     UnknownFormat,
-    /// Past this many images.
+    /// Past this many.
     TooMany(usize),
-    Kind(MediaKind),
+    Unreadable,
 }
 
 impl Omission {
     /// What was left out, and why.
     fn describe(self, count: usize) -> String {
-        let (one, many) = match self {
-            Self::Kind(MediaKind::Audio) => ("a recording", "recordings"),
-            Self::Kind(MediaKind::Video) => ("a video", "videos"),
-            Self::Kind(_) => ("a file", "files"),
-            _ => ("an image", "images"),
+        let (one, many) = match self.0 {
+            MediaKind::Image => ("an image", "images"),
+            MediaKind::Audio => ("a recording", "recordings"),
+            MediaKind::Video => ("a video", "videos"),
+            _ => ("a file", "files"),
         };
-        let why = match self {
-            Self::TooLarge => "too large",
-            Self::NotDownloaded => "the download failed",
-            Self::UnknownFormat => "not PNG, JPEG, GIF or WebP",
-            Self::TooMany(0) => "images are turned off",
-            Self::TooMany(most) => &format!("past the limit of {most} at a time"),
-            Self::Kind(_) => "not a kind that can be read here",
+        let why = match self.1 {
+            Reason::TooLarge => "too large",
+            Reason::NotDownloaded => "the download failed",
+            Reason::UnknownFormat => "not PNG, JPEG, GIF or WebP",
+            Reason::TooMany(0) => &format!("{many} are turned off"),
+            Reason::TooMany(most) => &format!("past the limit of {most} at a time"),
+            Reason::Unreadable => "not a kind that can be read here",
         };
         match count {
             1 => format!("{one} ({why})"),

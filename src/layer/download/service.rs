@@ -6,20 +6,20 @@ use std::{
 use tower::Service;
 
 use super::{
-    images::{Images, reference},
+    files::{Files, reference},
     lookup::complete,
 };
 use crate::{
     message::{BoxError, Error, Inbound, Reply},
     turn::needs_answer,
-    util::{boxed_future, inner_accessors, ready, take_ready},
+    util::{boxed_future, inner_accessors, ready, release_if_waiting, take_ready},
 };
 
 /// The service of [`DownloadLayer`](super::DownloadLayer).
 #[derive(Clone, Debug)]
 pub struct Download<S> {
     pub(super) inner: S,
-    pub(super) images: Arc<Images>,
+    pub(super) files: Arc<Files>,
 }
 
 impl<S> Download<S> {
@@ -43,29 +43,33 @@ where
     type Future = DownloadFuture;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
-        self.inner.poll_ready(cx).map_err(Error::new)
+        let poll_ready = || self.inner.poll_ready(cx);
+        self.files.link.discover(poll_ready).map_err(Error::new)
     }
 
     fn call(&mut self, mut message: Inbound) -> Self::Future {
-        let has_files = message
-            .attachments()
-            .iter()
-            .any(|it| reference(it).is_some());
-        let has_work = has_files || self.images.downloader.lookup.is_some();
-        // A resumed message comes once, and its images belong in the history.
+        let has_work = has_references(&message) || self.files.downloader.lookup.is_some();
+        // A resumed message comes once, and its files belong in the history.
         if !has_work || !(needs_answer(&message) || message.turn().is_resumed()) {
             let call = self.inner.call(message);
             return DownloadFuture::new(async { call.await.map_err(Error::new) });
         }
-        // No reservation is held during the download.
-        drop(take_ready(&mut self.inner));
-        let (mut inner, images) = (self.inner.clone(), self.images.clone());
+        let (mut inner, files) = (take_ready(&mut self.inner), self.files.clone());
         let interrupts = message.turn().defer_interrupts();
         DownloadFuture::new(async move {
-            if let Some(lookup) = &images.downloader.lookup {
-                complete(lookup, &mut message).await;
-            }
-            let (omitted, reservation) = images.fill_all(&mut message).await;
+            let work = async {
+                if let Some(lookup) = &files.downloader.lookup {
+                    complete(lookup, &mut message).await;
+                }
+                // Boxed, so that a message with no files does not carry room for the downloads.
+                match has_references(&message) {
+                    true => Some(Box::pin(files.fill_all(&mut message)).await),
+                    false => None,
+                }
+            };
+            let release = || drop(take_ready(&mut inner));
+            let (omitted, reservation) = release_if_waiting(work, release).await.unzip();
+            let omitted = omitted.flatten();
             if let Some(files) = &omitted {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
                 *message.text_mut() += &format!("{gap}[Not shown to you: {files}]");
@@ -73,11 +77,19 @@ where
             ready(&mut inner).await?;
             let call = inner.call(message);
             drop(interrupts);
-            let reply = reservation.keep_for(call.await.map_err(Error::new)?);
+            let mut reply = call.await.map_err(Error::new)?;
+            if let Some(reservation) = reservation {
+                reply = reservation.keep_for(reply);
+            }
             Ok(match omitted {
                 Some(files) => reply.after_note(format!("I could not open {files}.")),
                 None => reply,
             })
         })
     }
+}
+
+fn has_references(message: &Inbound) -> bool {
+    let mut files = message.attachments().iter();
+    files.any(|file| reference(file).is_some())
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     message::{Error, LlmError},
-    turn::{AskedModel, DelayNotice, ModelTrouble, Turn},
+    turn::{AskedModel, DelayNotice, HelperModels, ModelTrouble, Turn},
     util::after,
 };
 
@@ -101,6 +101,11 @@ impl OutageWait {
         let model = model_of(turn);
         if model.is_some() || is_talk {
             self.tracker.answered(&model, started);
+        }
+        let HelperModels(helpers) = turn.get().unwrap_or_default();
+        for helper in helpers {
+            let name = Some(helper.to_string().into());
+            self.tracker.answered(&name, started);
         }
     }
 
