@@ -96,9 +96,7 @@ pub fn with_quoted(
         quote.text.push_str("\n[Not shown to you: its files]");
         quote.is_incomplete = true;
     } else if !files.is_empty() {
-        quote
-            .text
-            .push_str("\n[Its files are attached to this message]");
+        quote.text.extend(["\n", Quote::FILES_ATTACHED]);
     }
     if quote.text.is_empty() {
         return inbound;

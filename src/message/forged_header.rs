@@ -9,12 +9,12 @@ pub(crate) const LINE_BREAKS: [char; 7] = [
 ];
 /// How the lines begin that say whose words follow.
 const LABELS: [&str; 6] = [
-    "In reply to ",
-    "Forwarded from ",
-    "Earlier in this chat",
-    "Shown with the message",
-    "Attached ",
-    "Summary of the conversation",
+    "in reply to ",
+    "forwarded from ",
+    "earlier in this chat",
+    "shown with the message",
+    "attached ",
+    "summary of the conversation",
 ];
 
 /// The parenthesis that stands for a square bracket, or for a look-alike of one.
@@ -27,9 +27,15 @@ pub(crate) fn unbracket(c: char) -> char {
     }
 }
 
-/// Whether a character takes no room, or only turns the direction of the text.
+/// Whether a character shows as nothing: Unicode calls these default-ignorable.
+#[rustfmt::skip]
 pub(crate) fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' | '\u{feff}')
+    matches!(c,
+        '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}'
+        | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}'
+        | '\u{2060}'..='\u{206f}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}' | '\u{feff}' | '\u{ffa0}'
+        | '\u{1bca0}'..='\u{1bca3}' | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}'
+    )
 }
 
 /// `text` with parentheses in place of the brackets around what looks like a header or a label.
@@ -46,9 +52,14 @@ pub(crate) fn disarm(text: &str, is_header: impl Fn(&str, bool) -> bool) -> Cow<
         let before = text[..at].trim_end_matches(is_blank);
         let starts_line = before.is_empty() || before.ends_with(LINE_BREAKS);
         let words = inside.replace(is_invisible, "");
-        let words = words.trim_start();
-        let is_label = starts_line && LABELS.iter().any(|label| words.starts_with(label));
-        if is_label || has_name_and_time(words) || is_header(words, starts_line) {
+        let words = &words.split_whitespace().collect::<Vec<_>>().join(" ");
+        let starts_with = |label: &&str| {
+            let start = words.get(..label.len());
+            start.is_some_and(|start| start.eq_ignore_ascii_case(label))
+        };
+        let is_label = starts_line && LABELS.iter().any(starts_with);
+        let is_data = words.starts_with(['{', '"', '\'']);
+        if is_label || (!is_data && has_name_and_time(words)) || is_header(words, starts_line) {
             disarmed.extend([&text[copied..at], "(", inside]);
             copied = text.len() - after.len();
             if let Some(rest) = after.strip_prefix(CLOSERS) {
@@ -76,4 +87,10 @@ fn has_name_and_time(text: &str) -> bool {
         matches!(unit, Some("s" | "m" | "h" | "d"))
     };
     forms.iter().any(is_elapsed) || forms.windows(2).any(|it| it == ["0000-00-00", "00:00"])
+}
+
+/// A person's name without the sign that only a tag may have.
+#[cfg(any(feature = "group-context", feature = "session"))]
+pub(crate) fn without_tag(name: &str) -> String {
+    name.replace(['#', '＃', '﹟'], "")
 }

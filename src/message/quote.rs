@@ -35,6 +35,9 @@ pub enum QuoteKind {
 }
 
 impl Quote {
+    /// The last line of a quote whose files are among the message's attachments.
+    pub const FILES_ATTACHED: &str = "[Its files are attached to this message]";
+
     /// A message that is replied to.
     pub fn new(author: Option<String>, text: impl Into<String>) -> Self {
         Self {

@@ -69,6 +69,11 @@ impl DelayNotice {
         record.checkpoints.contains_key(CHECKPOINT)
     }
 
+    /// Takes that out of the record, for a turn that begins a new wait.
+    pub fn forget(record: &mut Record) {
+        record.checkpoints.remove(CHECKPOINT);
+    }
+
     async fn due(self, turn: &Turn) {
         sleep(self.after).await;
         while self.needs_trouble && !turn.get().is_some_and(ModelTrouble::is_reported) {

@@ -10,7 +10,7 @@ use tower_reply::{
     channel::inbound::platform_file,
     inbox::MemoryInbox,
     markup::Format,
-    message::{BoxBot, ErrorClass, InboundKind, MediaKind, Sender, Trust},
+    message::{BoxBot, ErrorClass, InboundKind, MediaKind, Quote, Sender, Trust},
     store::{MemoryRecords, RecordStore},
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -151,6 +151,39 @@ async fn long_messages_are_bounded_and_the_model_is_told_of_a_cut() {
     let texts = brought(&layer, mention("hi")).await;
     assert_eq!(texts.len(), 3);
     assert!(texts[2].starts_with('9') && texts[2].ends_with("[Not shown to you: the rest]"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_each_start_a_thread_share_the_groups_context() {
+    let layer = GroupContextLayer::new(5);
+    let in_thread = |thread: &str, id: &str| {
+        let message = Inbound::new(chat().with_thread(thread), "bob", id);
+        message.with_id(id).with_group(true)
+    };
+    brought(&layer, in_thread("1", "1")).await;
+    brought(&layer, in_thread("1", "2")).await;
+    assert_eq!(
+        brought(&layer, in_thread("3", "3").with_mention(true)).await,
+        ["1"]
+    );
+    assert_eq!(
+        brought(&layer, in_thread("1", "4").with_mention(true)).await,
+        ["2"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_to_the_end_of_a_burst_still_brings_its_start() {
+    let model = ScriptedModel::always("ok");
+    let bot = stack(GroupContextLayer::new(5), &model).build();
+    tokio::join!(send(&bot, said("start")), send(&bot, said("end")));
+    let quote = Quote::new(None, "end").with_message_id("end");
+    send(&bot, mention("why?").with_quote(quote)).await;
+    assert!(
+        model.prompts()[0]
+            .last_user_text()
+            .ends_with("> start\n> end")
+    );
 }
 
 #[test]

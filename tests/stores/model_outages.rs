@@ -513,14 +513,42 @@ async fn a_quota_that_lets_only_some_through_blames_no_message() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn one_answer_as_an_outage_begins_blames_no_message() {
-    let rig = Rig::new(|prompt, now| (prompt.last_user_text() == "a" && now < 600).then(down));
+async fn a_few_answers_as_an_outage_begins_blame_no_message() {
+    for pauses in [&[6][..], &[1, 5], &[1, 3, 3]] {
+        let rig = Rig::new(|prompt, now| (prompt.last_user_text() == "a" && now < 600).then(down));
+        let process = rig.world.start();
+        process.say("a").await;
+        for (chat, pause) in pauses.iter().enumerate() {
+            sleep(secs(*pause)).await;
+            say_in(&process, chat + 2, "lucky").await;
+        }
+        assert_eq!(rig.settle().await, 0, "{pauses:?}");
+        assert_eq!(rig.texts_in("1"), [DELAYED, "a"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_is_told_once_whoever_writes_or_stops() {
+    let rig = Rig::failing_after(secs(20), &["a"], |_, now| (now < 300).then(down));
     let process = rig.world.start();
-    process.say("a").await;
-    sleep(secs(6)).await;
-    say_in(&process, 2, "lucky").await;
+    let script = [
+        (0, "ann", "a"),
+        (100, "bob", "b"),
+        (300, "ann", "c"),
+        (70_000, "bob", "/stop"),
+    ];
+    for (pause, sender, text) in script {
+        sleep(Duration::from_millis(pause)).await;
+        let message = Inbound::new(chat(), sender, text).with_group(true);
+        process.send(message.with_mention(true)).await.unwrap();
+    }
     assert_eq!(rig.settle().await, 0);
-    assert_eq!(rig.texts_in("1"), [DELAYED, "a"]);
+    let texts = rig.texts_in("1");
+    assert_eq!(
+        texts.iter().filter(|it| *it == DELAYED).count(),
+        1,
+        "{texts:?}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

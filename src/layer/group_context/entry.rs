@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Inbound, Quote, QuoteKind};
+use crate::message::{Inbound, Quote, QuoteKind, forged_header::without_tag};
 
 /// Above what a platform lets a person type in one message, in any script.
 const MAX_TEXT: usize = 16 << 10;
@@ -22,17 +22,16 @@ impl Entry {
         let forwards = message.quotes().iter();
         let forwards = forwards.filter(|quote| quote.kind == QuoteKind::Forward);
         let forwards = forwards.map(|quote| {
-            let author = quote.author.as_deref().unwrap_or("someone else");
-            format!("(forwards from {author}) {}", quote.text)
+            let author = without_tag(quote.author.as_deref().unwrap_or("someone else"));
+            let words = quote.text.trim_end_matches(Quote::FILES_ATTACHED).trim();
+            format!("(forwards from {author}) {words}")
         });
-        let own_files = message.attachments().iter();
-        let own_files = own_files.filter(|file| file.author().is_none());
-        let own_files = own_files.map(|file| match file.name() {
+        let files = message.attachments().iter().map(|file| match file.name() {
             Some(name) => format!("[Not shown to you: {} {name}]", file.kind()),
             None => format!("[Not shown to you: {}]", file.kind()),
         });
         let typed = Some(message.text().to_owned()).filter(|text| !text.is_empty());
-        let lines: Vec<_> = typed.into_iter().chain(forwards).chain(own_files).collect();
+        let lines: Vec<_> = typed.into_iter().chain(forwards).chain(files).collect();
         let mut text = lines.join("\n");
         if text.len() > MAX_TEXT {
             let end = (0..=MAX_TEXT).rfind(|&end| text.is_char_boundary(end));
@@ -50,13 +49,14 @@ impl Entry {
         self.text.len() + self.author.as_ref().map_or(0, String::len)
     }
 
-    pub(super) fn shares_an_id_with(&self, other: &Self) -> bool {
-        self.ids.iter().any(|id| other.ids.contains(id))
+    pub(super) fn has_same_ids(&self, other: &Self) -> bool {
+        !self.ids.is_empty() && self.ids == other.ids
     }
 
     pub(super) fn into_quote(mut self) -> Quote {
         let mut quote = Quote::new(self.author, self.text).with_author_id(self.author_id);
-        quote.message_id = self.ids.pop();
+        // With the id of one part, a burst would be taken for a repeat of that part.
+        quote.message_id = self.ids.pop().filter(|_| self.ids.is_empty());
         quote.with_kind(QuoteKind::Earlier)
     }
 }

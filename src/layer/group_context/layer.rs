@@ -5,9 +5,13 @@ use std::{
 
 use tower::{Layer, Service};
 
-use super::{LOG, entry::Entry, log::Log};
+use super::{
+    LOG,
+    entry::Entry,
+    log::{Log, key},
+};
 use crate::{
-    message::{Address, BoxError, Error, Inbound, InboundKind, Intent},
+    message::{BoxError, Error, Inbound, InboundKind, Intent},
     state::{MemoryRecords, RecordStore},
     util::{Tickets, boxed_future, inner_accessors, ready, take_ready},
 };
@@ -17,7 +21,7 @@ use crate::{
 #[must_use]
 pub struct GroupContextLayer {
     log: Log,
-    order: Tickets<Address>,
+    order: Tickets<String>,
 }
 
 impl GroupContextLayer {
@@ -91,7 +95,7 @@ where
         // No reservation is held while the store answers.
         drop(take_ready(&mut self.inner));
         let (mut inner, log) = (self.inner.clone(), self.layer.log.clone());
-        let mut ticket = self.layer.order.take(message.address().clone());
+        let mut ticket = self.layer.order.take(key(&message));
         ResponseFuture::new(async move {
             ticket.wait().await;
             apply(&log, &mut message).await?;

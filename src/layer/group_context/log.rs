@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{LOG, entry::Entry};
 use crate::{
-    message::{Error, Inbound},
+    message::{Address, Error, Inbound},
     state::{RecordStore, chat_name::name_of, format},
     util::debug_fields,
 };
@@ -31,7 +31,7 @@ impl Log {
         let entry = Entry::of(message);
         self.update(message, |entries| {
             // An edit, or a run after a crash.
-            entries.retain(|earlier| !earlier.shares_an_id_with(&entry));
+            entries.retain(|earlier| !earlier.has_same_ids(&entry));
             entries.push(entry.clone());
             let mut size = 0;
             let newest = entries.iter().rev().take(self.max_messages);
@@ -87,8 +87,18 @@ impl Log {
     }
 }
 
-fn key(message: &Inbound) -> String {
-    name_of(message.address(), message.session())
+/// A message that starts a thread of its own, as each does on Slack, is said in the group itself.
+pub(super) fn key(message: &Inbound) -> String {
+    let address = message.address();
+    let thread = address.thread().unwrap_or_default();
+    if !message.ids().any(|id| id == thread) {
+        return name_of(address, message.session());
+    }
+    let mut group = Address::new(address.channel(), address.chat());
+    if let Some(account) = address.account() {
+        group = group.with_account(account);
+    }
+    name_of(&group, message.session())
 }
 
 /// A record that cannot be read must not keep the group from being answered.

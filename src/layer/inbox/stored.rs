@@ -13,7 +13,7 @@ use super::{
 use crate::{
     message::{Inbound, InboundKind, Intent, Notice, Receipt},
     state::FormatError,
-    turn::{Step, Transcript},
+    turn::{DelayNotice, Step, Transcript},
     util::after,
 };
 
@@ -185,6 +185,7 @@ impl StoredMessage {
         // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
         record.reply.is_end_awaited = false;
         record.notice = None;
+        DelayNotice::forget(record);
         record.replays = record.replays.saturating_add(1);
         let progress = Progress {
             record: self.progress.record,

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::message::{
     Inbound, Quote,
-    forged_header::{is_invisible, unbracket},
+    forged_header::{is_invisible, unbracket, without_tag},
 };
 
 const LONGEST_NAME: usize = 64;
@@ -49,11 +49,7 @@ impl<'a> Names<'a> {
     /// The tag comes from the id, which nobody can choose. The id itself may be a phone number.
     fn push(&self, text: &mut String, name: Option<&str>, id: Option<&str>, unnamed: &str) {
         let name = name.filter(|name| !name.trim().is_empty());
-        // Only a tag has this sign.
-        push_label(
-            text,
-            &name.unwrap_or(unnamed).replace(['#', '＃', '﹟'], ""),
-        );
+        push_label(text, &without_tag(name.unwrap_or(unnamed)));
         if let Some(id) = id.filter(|_| self.needs_tags) {
             let [a, b, c, d, ..]: [u8; 32] = Sha256::digest(id).into();
             let _ = write!(text, " #{:08x}", u32::from_be_bytes([a, b, c, d]));
@@ -65,7 +61,7 @@ impl<'a> Names<'a> {
 pub(super) fn push_label(text: &mut String, name: &str) {
     let is_gap = |c: char| c.is_whitespace() || c.is_control();
     // The joiners are part of how emoji and Persian are spelt.
-    let is_kept = |&c: &char| !is_invisible(c) || matches!(c, '\u{200c}' | '\u{200d}');
+    let is_kept = |&c: &char| !is_invisible(c) || matches!(c, '\u{200c}' | '\u{200d}' | '\u{fe0f}');
     let words = name.split(is_gap).filter(|word| !word.is_empty());
     let spaced = words.flat_map(|word| std::iter::once(' ').chain(word.chars()));
     let kept = spaced.skip(1).filter(is_kept).take(LONGEST_NAME);

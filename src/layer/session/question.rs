@@ -1,11 +1,11 @@
 //! Words a message for the model, so that it is clear who wrote each part.
 
-use std::{collections::HashSet, fmt::Write};
+use std::{borrow::Cow, collections::HashSet, fmt::Write};
 
 use super::names::{Names, push_label};
 use crate::message::{
     Attachment, Inbound, MediaKind, MediaSource, Message, Part, Quote, QuoteKind, Role,
-    forged_header::{LINE_BREAKS, disarm},
+    forged_header::{LINE_BREAKS, disarm, without_tag},
 };
 
 /// What a header can be known by, besides its time.
@@ -25,7 +25,7 @@ impl HeaderForm {
 /// The message as the model reads it, starting with its header.
 pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Message {
     let names = Names::of(message);
-    let mut text = with_typed_text(header, form, message.text());
+    let mut text = with_typed_text(header, form, &as_written(message.text()));
     let (earlier, quotes) = split_earlier(message.quotes());
     for quote in quotes {
         push_quote(&mut text, quote, &names, form);
@@ -100,13 +100,22 @@ fn push_quote(text: &mut String, quote: &Quote, names: &Names<'_>, form: &Header
     start_line(text, "\n\n");
     text.extend(["[", label]);
     match quote.is_from_bot {
-        true => text.push_str("you, the assistant"),
+        true => text.push_str("you, the assistant #bot"),
         false => names.push_author(text, quote, unnamed),
     }
     text.push(']');
-    let words = disarm(&quote.text, |words, _| form.has_channel(words));
-    for line in words.split(LINE_BREAKS).filter(|line| !line.is_empty()) {
-        text.extend(["\n> ", line]);
+    let words = as_written(&quote.text).replace("\r\n", "\n");
+    let words = disarm(&words, |words, _| form.has_channel(words));
+    for line in words.trim_matches(LINE_BREAKS).split(LINE_BREAKS) {
+        text.extend([if line.is_empty() { "\n>" } else { "\n> " }, line]);
+    }
+}
+
+/// Without the joiners that kept its slashes from starting commands. The model might copy them.
+fn as_written(text: &str) -> Cow<'_, str> {
+    match text.contains('\u{2060}') {
+        true => text.replace("\u{2060}/", "/").into(),
+        false => text.into(),
     }
 }
 
@@ -115,14 +124,8 @@ fn push_file(text: &mut String, what: &str, file: &Attachment) {
     let _ = write!(text, "[Attached {what}");
     if let Some(author) = file.author() {
         text.push_str(" from ");
-        push_label(
-            text,
-            if author.trim().is_empty() {
-                "someone else"
-            } else {
-                author
-            },
-        );
+        let author = Some(author).filter(|author| !author.trim().is_empty());
+        push_label(text, &without_tag(author.unwrap_or("someone else")));
     }
     if let Some(name) = file.name() {
         text.push_str(": ");

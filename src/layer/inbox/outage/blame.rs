@@ -10,6 +10,8 @@ use super::tracker::Results;
 /// passed since the first time. Once is not enough: an outage often begins unevenly.
 const STRIKES: u32 = 2;
 const PROBATION: Duration = Duration::from_secs(45);
+/// Strikes within this time of the first count as that one, for the same reason.
+const ONSET: Duration = Duration::from_secs(10);
 
 /// Compares each failed try of one message with how the model's other turns fared since the one before.
 #[derive(Clone, Copy)]
@@ -56,7 +58,8 @@ impl Blame {
         self.was_latest_a_strike =
             may_be_own_fault && matches!(others, Others::AllSucceed | Others::MostSucceed);
         if self.was_latest_a_strike {
-            self.strikes.get_or_insert((0, now)).0 += 1;
+            let (strikes, since) = self.strikes.get_or_insert((1, now));
+            *strikes += u32::from(now - *since >= ONSET);
         } else if others == Others::Fail {
             self.strikes = None;
         }

@@ -269,9 +269,7 @@ impl ChatScheduler {
         let waiting = self.waiting.values();
         let stopped = waiting.filter(|other| command.stops(other.id, &other.sender));
         let mut stopped: Vec<u64> = stopped.map(|other| other.id).collect();
-        if !stopped.is_empty() {
-            self.outage.end();
-        }
+        self.outage.stopped(&stopped);
         stopped.extend(self.overflow.stop(command));
         for id in &stopped {
             tracing::debug!(target: LOG, id, "a waiting message was stopped");

@@ -15,7 +15,7 @@ use crate::{
         writes::{PendingChange, Writes},
     },
     message::{Error, LlmError, NotReady},
-    turn::Journal,
+    turn::{DelayNotice, Journal},
     util::after,
 };
 
@@ -93,6 +93,10 @@ impl ChatScheduler {
         } else if is_of_model {
             self.take_back(|_| true);
             let age = stored.age(now);
+            // In a group the next message to be tried may be another one.
+            if DelayNotice::is_in(&stored.progress.record) {
+                self.outage.mark_told();
+            }
             let (outage, wait) = self.outage.failed(stored.id, &turn, &error, age, now);
             if stored.progress.outage.replace(outage).is_none() {
                 let error = format_args!("{error:#}");
