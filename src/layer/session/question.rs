@@ -70,9 +70,9 @@ fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {
     if header.is_empty() || body.is_empty() {
         return text + body;
     }
-    // A fence or indentation means something only at the start of a line.
-    let is_block =
-        body.starts_with([' ', '\t']) || body.starts_with("```") || body.starts_with("~~~");
+    // These mean something only at the start of a line.
+    let starts = [" ", "\t", "```", "~~~", "> ", "# ", "##", "| "];
+    let is_block = starts.iter().any(|start| body.starts_with(start));
     text.push(if is_block { '\n' } else { ' ' });
     let is_header =
         |words: &str, starts_line| (starts_line && form.is_bare) || form.has_channel(words);

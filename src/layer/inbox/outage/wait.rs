@@ -114,13 +114,6 @@ impl OutageWait {
         (self.since, self.is_told, self.first) = (None, false, None);
     }
 
-    /// These messages have been stopped. In a group, another sender's may go on waiting.
-    pub(crate) fn stopped(&mut self, ids: &[u64]) {
-        if self.first.as_ref().is_some_and(|it| ids.contains(&it.id)) {
-            self.end();
-        }
-    }
-
     /// Records a failure of the message `id`. Gives what to store, and the least wait for its retry.
     pub(crate) fn failed(
         &mut self,

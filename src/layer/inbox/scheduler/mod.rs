@@ -269,18 +269,27 @@ impl ChatScheduler {
         let waiting = self.waiting.values();
         let stopped = waiting.filter(|other| command.stops(other.id, &other.sender));
         let mut stopped: Vec<u64> = stopped.map(|other| other.id).collect();
-        self.outage.stopped(&stopped);
         stopped.extend(self.overflow.stop(command));
         for id in &stopped {
             tracing::debug!(target: LOG, id, "a waiting message was stopped");
             self.waiting.remove(id);
             self.changes.push(Change::Remove(*id).into());
         }
+        self.end_outage_after_stop();
         self.start(id, now);
         if !stopped.is_empty()
             && let Some(run) = self.runs.last()
         {
             run.turn.insert(StoppedSomething);
+        }
+    }
+
+    /// In a group, another sender's message may go on waiting.
+    fn end_outage_after_stop(&mut self) {
+        let running = self.runs.iter().map(|run| &run.stored);
+        let mut left = self.waiting.values().chain(running);
+        if left.all(StoredMessage::is_urgent) {
+            self.outage.end();
         }
     }
 

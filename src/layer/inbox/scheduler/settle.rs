@@ -61,7 +61,9 @@ impl ChatScheduler {
         let (turn, was_managed) = (run.turn.clone(), run.turn.is_managed());
         let mut stored = run.finish();
         let Err(error) = result else {
-            if !stored.is_urgent() {
+            if turn.is_stopped() {
+                self.end_outage_after_stop();
+            } else if !stored.is_urgent() {
                 self.outage.end();
             }
             return self.changes.push(Change::Remove(stored.id).into());
