@@ -55,11 +55,18 @@ impl FakeDiscord {
             let authorization = request.headers.get("authorization");
             match request.path.rsplit('/').next().unwrap() {
                 "a.png" => Answer::new(crate::support::PNG),
+                "callback" => refusal(404, 10062, &format!("Unknown {}", request.path)),
+                "@original" => Answer::json(200, json!({ "id": "301" })),
                 _ if authorization.is_none_or(|given| *given != format!("Bot {TOKEN}")) => {
                     refusal(401, 0, "401: Unauthorized")
                 }
                 "bot" => Answer::json(200, json!({ "url": url, "shards": 1 })),
-                "@me" => Answer::json(200, json!({ "id": "99", "username": "testbot" })),
+                "@me" => Answer::json(
+                    200,
+                    json!({ "id": "99", "username": "testbot", "flags": 0 }),
+                ),
+                "commands" if request.body.is_empty() => Answer::json(200, json!([])),
+                "commands" => Answer::json(201, request.json()),
                 "typing" => Answer::new(http::StatusCode::NO_CONTENT),
                 "messages" => rules.post(request),
                 _ => refusal(404, 0, "404: Not Found"),
@@ -203,11 +210,57 @@ async fn a_refused_intent_stops_the_channel_and_says_what_to_do() {
 }
 
 #[tokio::test]
-async fn the_probe_names_the_bot() {
+async fn the_probe_names_the_bot_and_its_missing_intent() {
     let (model, discord) = (Model::saying("OK").await, FakeDiscord::start().await);
     let program = Program::with_config(&discord.config(&model, ""));
     let ended = program.run(&["check", "--probe"], "").await;
     assert_eq!(ended.code, Some(0), "{ended:?}");
     let output = format!("{ended:?}");
     assert!(output.contains("@testbot") && !output.contains("do-not-log"));
+    assert!(output.contains("Message Content intent is off"), "{output}");
+}
+
+#[tokio::test]
+async fn a_slash_command_is_registered_and_answered_and_no_log_has_its_token() {
+    let (model, discord) = (Model::saying("").await, FakeDiscord::start().await);
+    let program = Program::new().with_env("RUST_LOG", "trace");
+    let mut gateway = program.serve(&discord.config(&model, "")).await;
+    let mut socket = discord.ready().await;
+    let is_registered = async || {
+        let requests = discord.api.requests("/applications/99/commands");
+        (requests
+            .iter()
+            .any(|it| it.body.starts_with(b"{") && it.json()["name"] == "help"))
+        .then_some(())
+    };
+    eventually("/help to be registered", is_registered).await;
+
+    let used = json!({
+        "id": "700", "application_id": "99", "type": 2, "token": "interaction-do-not-log",
+        "channel_id": "200", "user": { "id": "11" }, "data": { "type": 1, "name": "help" },
+    });
+    socket.send(event(2, "INTERACTION_CREATE", used)).await;
+    let responses = discord.api.wait_for("/messages/@original", 1).await;
+    gateway.wait_for_log("could not acknowledge").await;
+    gateway.stop().await;
+    assert!(content(&responses[0]).contains("/status"));
+    assert!(!gateway.log().contains("do-not-log"));
+}
+
+#[tokio::test]
+async fn a_withheld_reply_is_answered_and_its_cause_is_logged_once() {
+    let (model, discord) = (Model::saying("pong").await, FakeDiscord::start().await);
+    let program = Program::new();
+    let mut gateway = program.serve(&discord.config(&model, "")).await;
+    let mut socket = discord.ready().await;
+    for number in 1..=2 {
+        let mut unpinged = message(number + 1, "11", "");
+        unpinged["d"]["type"] = 19.into();
+        unpinged["d"]["referenced_message"] = json!({ "content": "Hi", "author": { "id": "99" } });
+        socket.send(unpinged).await;
+        discord.api.wait_for("/messages", number as usize).await;
+    }
+    gateway.stop().await;
+    assert!(model.calls()[0].to_string().contains("withholds"));
+    assert_eq!(gateway.log().matches("Discord withheld").count(), 1);
 }

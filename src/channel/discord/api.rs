@@ -6,6 +6,7 @@ use http::{Method, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use super::buckets::Buckets;
 use crate::{
     channel::{
         InvalidSetting,
@@ -26,7 +27,13 @@ const USER_AGENT: &str = concat!(
     ")"
 );
 
-const FILE_HOSTS: [&str; 2] = ["https://cdn.discordapp.com", "https://media.discordapp.net"];
+/// The last two have Discord's copies of the pictures in embeds.
+const FILE_HOSTS: [&str; 4] = [
+    "https://cdn.discordapp.com",
+    "https://media.discordapp.net",
+    "https://images-ext-1.discordapp.net",
+    "https://images-ext-2.discordapp.net",
+];
 
 /// Calls Discord's REST API.
 #[derive(Clone)]
@@ -35,6 +42,7 @@ pub(super) struct Api {
     /// The bot's user id, which is public.
     pub(super) account: Arc<str>,
     token: Arc<SecretString>,
+    buckets: Buckets,
 }
 
 /// A call that failed, with Discord's own error code.
@@ -48,7 +56,18 @@ impl Api {
             rest: Rest::new(http, "https://discord.com", "Bot", "bot_token", token)?,
             account: account_of(token).into(),
             token: Arc::new(token.into()),
+            buckets: Buckets::new(),
         })
+    }
+
+    /// A client for the paths that hold an interaction's token. Its limits and its refusals are not
+    /// the bot's.
+    pub(super) fn for_interaction(&self, token: &str) -> Self {
+        Self {
+            rest: self.rest.clone().with_credential_in_path(token),
+            buckets: Buckets::new(),
+            ..self.clone()
+        }
     }
 
     pub(super) fn token(&self) -> &str {
@@ -85,12 +104,18 @@ impl Api {
             // hyper leaves the length of an empty body out, which some front ends answer with 411.
             None => head.header(header::CONTENT_LENGTH, 0).body(Bytes::new()),
         };
+        let permit = self.buckets.admit(&method, path).await?;
         let answer = self.rest.send(request, limit).await?;
-        if answer.is_success() {
-            Ok(answer.body)
-        } else {
-            Err(self.refusal(answer))
+        permit.read(&answer.headers);
+        if answer.is_success() || (answer.status.is_success() && answer.body.is_array()) {
+            return Ok(answer.body);
         }
+        let refusal = self.refusal(answer);
+        let error = &refusal.error;
+        if let (SendErrorKind::RateLimited, Some(wait)) = (error.kind(), error.retry_after()) {
+            permit.hold(wait, error.is_bot_wide());
+        }
+        Err(refusal)
     }
 
     pub(super) async fn download(self, url: String, cap: usize) -> Result<Bytes, SendError> {
@@ -111,9 +136,10 @@ impl Api {
         let by_status = is_own.then(|| answer.kind_by_status());
         let error = answer.error(code.and_then(kind_of).or(by_status), message);
         // A 429 that is not the API's own is a block of the whole address.
-        let is_global = status == 429 && body["global"].as_bool().unwrap_or(exact_wait.is_none());
+        let is_global = body["global"].as_bool().unwrap_or(exact_wait.is_none())
+            || answer.headers.contains_key("x-ratelimit-global");
         ApiError {
-            error: error.with_bot_wide(is_global),
+            error: error.with_bot_wide(status == 429 && is_global),
             detail: code,
         }
     }

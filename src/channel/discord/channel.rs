@@ -31,7 +31,12 @@ impl Channel for Discord {
         let mut discord = self.clone();
         discord.health = context.health;
         discord.cursor = context.cursor;
+        discord.menus.get_or_insert(context.menus);
         Box::pin(async move { Err(gateway::run(discord, context.intake, true).await.into()) })
+    }
+
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(self.setup_problems())
     }
 
     fn bot_id(&self) -> Option<String> {

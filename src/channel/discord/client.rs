@@ -7,15 +7,22 @@ use std::{
 use http::Method;
 use tokio::time::Instant;
 
-use super::{api::Api, identify::Pace};
+use super::{
+    api::Api,
+    directory::{self, Directory},
+    identify::Pace,
+    interaction::Interactions,
+    lookup,
+    setup::Warnings,
+};
 use crate::{
     channel::{
-        Cursor, Downloader, Health, InvalidSetting,
+        Cursor, Downloader, Health, InvalidSetting, Menus, Recent,
         api::{base_url, unrecognised},
         macros::setters,
     },
     markup::Format,
-    message::{Address, SendError},
+    message::{Address, Error, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
@@ -29,10 +36,18 @@ pub struct Discord {
     pub(super) message_content: bool,
     pub(super) answers_edits: bool,
     pub(super) link_previews: bool,
+    pub(super) slash_commands: bool,
+    /// `None` leaves the application's commands alone.
+    pub(super) menus: Option<Menus>,
     pub(super) health: Health,
     pub(super) cursor: Cursor,
     /// Shared, so that it holds across the restarts of a receiver.
     pub(super) pace: Arc<Mutex<Pace>>,
+    pub(super) directory: Directory,
+    /// When Discord last refused each channel's earlier messages.
+    pub(super) closed_histories: Recent<String, Instant>,
+    pub(super) interactions: Interactions,
+    pub(super) warnings: Warnings,
 }
 
 impl Discord {
@@ -43,9 +58,15 @@ impl Discord {
             message_content: false,
             answers_edits: false,
             link_previews: false,
+            slash_commands: true,
+            menus: None,
             health: Health::default(),
             cursor: Cursor::default(),
             pace: Arc::new(Mutex::new(Pace::new(Instant::now()))),
+            directory: Directory::new(),
+            closed_histories: Recent::new(directory::LIFETIME),
+            interactions: Interactions::new(),
+            warnings: Warnings::default(),
         })
     }
 
@@ -55,7 +76,18 @@ impl Discord {
         Ok(self)
     }
 
+    /// Has [`listen`](Self::listen) register these as slash commands, in place of those from an earlier
+    /// run, and hand each use to the bot as the text `/name arguments`. The application's other commands
+    /// stay. Discord has no menu for one user, so [`Menus::users`] is not used.
+    pub fn with_menus(mut self, menus: Menus) -> Self {
+        self.menus = Some(menus);
+        self
+    }
+
     setters! {
+        /// With `false`, the bot offers no slash commands, and removes those that it has registered.
+        with_slash_commands(slash_commands: bool);
+
         /// Asks for the text of every message. Without it the bot reads only direct messages and
         /// those that mention it.
         ///
@@ -89,10 +121,20 @@ impl Discord {
             .with_overall_rate(Rate::per_second(45).with_burst(5))
     }
 
-    /// Fetches the files that people send, from Discord's own hosts.
+    /// Fetches the files that people send, from Discord's own hosts. It also looks up the names of roles
+    /// and channels, a link's preview, and the thread that the bot is mentioned in.
     pub fn downloader(&self) -> Downloader {
-        let api = self.api.clone();
-        Downloader::new(move |url, cap| api.clone().download(url, cap))
+        let (api, discord) = (self.api.clone(), Arc::new(self.clone()));
+        Downloader::new(move |url, cap| api.clone().download(url, cap)).with_lookup(
+            move |message| {
+                let discord = discord.clone();
+                Box::pin(async move {
+                    lookup::complete(&discord, message)
+                        .await
+                        .map_err(Error::new)
+                })
+            },
+        )
     }
 
     /// The address of a channel or thread, to write to it unprompted.

@@ -15,6 +15,8 @@ pub struct DiscordConfig {
     message_content: Option<bool>,
     #[serde(default)]
     answer_edits: bool,
+    /// By default, `true`.
+    slash_commands: Option<bool>,
 }
 
 impl ChannelConfig for DiscordConfig {
@@ -25,6 +27,7 @@ impl ChannelConfig for DiscordConfig {
     fn build(&self, context: &BuildContext) -> Result<Discord, BoxError> {
         let mut discord = Discord::new(context.http.clone(), self.bot_token.expose())?
             .with_answer_edits(self.answer_edits)
+            .with_slash_commands(self.slash_commands.unwrap_or(true))
             .with_link_previews(context.link_previews)
             .with_message_content(self.message_content.unwrap_or(context.answers_unmentioned));
         if let Some(url) = &context.base_url {

@@ -1,6 +1,6 @@
 //! Keeps a gateway session alive across connections.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, future::pending, time::Duration};
 
 use http::Method;
 use serde::Deserialize;
@@ -12,14 +12,16 @@ use tokio::{
 
 use super::{
     Discord,
-    event::{Received, User, is_fresh_edit},
+    commands::Commands,
+    event::Bot,
     heartbeat::Heartbeat,
     identify,
+    received::Received,
     session::{self, Progress, Session},
 };
 use crate::{
     channel::{
-        Intake, ListenFuture, Reconnect,
+        Intake, ListenFuture, Menus, Reconnect,
         backlog::{self, Problems},
         socket::{Frame, Socket, lost},
     },
@@ -70,9 +72,14 @@ pub(super) async fn run(discord: Discord, intake: Intake, is_supervised: bool) -
     progress.replace(session::load(cursor, intents, &problems).await);
     let progress = watch::Sender::new(progress);
 
+    let commands = (discord.menus.as_ref()).map(|menus| match discord.slash_commands {
+        true => Commands::new(menus),
+        false => Commands::new(&Menus::new([])),
+    });
     let (backlog, mut waiting) = mpsc::channel(backlog::CAPACITY);
     let gateway = Gateway {
         discord: &discord,
+        commands: commands.as_ref(),
         problems: &problems,
         progress: &progress,
         backlog,
@@ -82,9 +89,20 @@ pub(super) async fn run(discord: Discord, intake: Intake, is_supervised: bool) -
     };
     let feed = async {
         while let Some(message) = waiting.recv().await {
-            backlog::offer(&problems, || intake.accept(message.to_inbound(&discord))).await;
+            Received::offer(&message, &discord, &intake, &problems).await;
             progress.send_modify(Progress::message_taken);
         }
+    };
+    let register = async {
+        let Some(commands) = &commands else {
+            return pending().await;
+        };
+        // A session shows that the token is good.
+        let _ = progress
+            .subscribe()
+            .wait_for(|it| it.session.is_some())
+            .await;
+        commands.keep_registered(&discord.api).await
     };
     // The backlog is emptied before the end, since its session may not be resumed.
     let receive = async { tokio::join!(gateway.stay_connected(is_supervised), feed).0 };
@@ -92,6 +110,7 @@ pub(super) async fn run(discord: Discord, intake: Intake, is_supervised: bool) -
         biased;
         never = session::keep_stored(cursor, &progress) => match never {},
         error = receive => error,
+        never = register => match never {},
     };
     session::store_now(cursor, &progress).await;
     error
@@ -99,6 +118,7 @@ pub(super) async fn run(discord: Discord, intake: Intake, is_supervised: bool) -
 
 struct Gateway<'a> {
     discord: &'a Discord,
+    commands: Option<&'a Commands>,
     problems: &'a Problems,
     progress: &'a watch::Sender<Progress>,
     /// While it is full, the socket is not read.
@@ -113,7 +133,7 @@ struct Gateway<'a> {
 struct Ready {
     session_id: String,
     resume_gateway_url: Option<String>,
-    user: User,
+    user: Bot,
 }
 
 impl Gateway<'_> {
@@ -305,12 +325,13 @@ impl Gateway<'_> {
                 self.set_ready();
             }
             // A session outlives restarts, so no `READY` would tell of a new name.
-            "USER_UPDATE" => self.update_session(|session| match User::deserialize(event) {
+            "USER_UPDATE" => self.update_session(|session| match Bot::deserialize(event) {
                 Ok(user) if user.id == session.bot.id => session.bot = user,
                 _ => {}
             }),
-            name if self.starts_turn(name, event) => {
-                let read = |session: Session| Received::read(event, &session.bot);
+            name => {
+                let (discord, commands) = (self.discord, self.commands);
+                let read = |it: Session| Received::read(discord, commands, name, event, it.bot);
                 if let Some(message) = self.session().and_then(read) {
                     // The sequence number has not moved yet, so a resume would bring it back.
                     self.backlog
@@ -319,17 +340,9 @@ impl Gateway<'_> {
                     self.progress.send_modify(Progress::message_waits);
                 }
             }
-            _ => {}
         }
         self.update_session(|session| session.sequence = session.sequence.max(sequence));
         Ok(())
-    }
-
-    fn starts_turn(&self, name: &str, event: &Value) -> bool {
-        match name {
-            "MESSAGE_UPDATE" => self.discord.answers_edits && is_fresh_edit(event),
-            _ => name == "MESSAGE_CREATE",
-        }
     }
 
     fn set_ready(&mut self) {

@@ -23,14 +23,27 @@
 //! A thread is a channel of its own on Discord, so its id is the [chat](crate::Address::chat).
 
 mod api;
+mod buckets;
 mod channel;
 mod client;
+mod commands;
 mod config;
+mod content;
+mod directory;
 mod event;
+mod files;
 mod gateway;
 mod heartbeat;
 mod identify;
+mod interaction;
+mod json;
+mod lookup;
+mod mentions;
+mod passage;
+mod received;
 mod session;
+mod setup;
 mod sink;
+mod thread;
 
 pub use self::{client::Discord, config::DiscordConfig};

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, convert::Infallible, time::Duration};
 use serde::{Deserialize, Serialize};
 use tokio::{sync::watch, time::sleep};
 
-use super::event::User;
+use super::event::Bot;
 use crate::{
     channel::{Cursor, backlog::Problems},
     message::Error,
@@ -25,7 +25,7 @@ pub(super) struct Session {
     /// A resumed session keeps those that it started with.
     pub(super) intents: u32,
     /// Only `READY` tells it, which a resume does not repeat.
-    pub(super) bot: User,
+    pub(super) bot: Bot,
 }
 
 /// How far the session has been read, how far the bot has taken it, and how far that is stored.

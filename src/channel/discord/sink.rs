@@ -30,6 +30,8 @@ impl Discord {
     /// No mention in a message notifies anybody, and by default a text gets no
     /// [link preview](Self::with_link_previews). Each post carries a nonce made from its
     /// [idempotency key](Outbound::idempotency_key), so Discord posts a prompt repeat only once.
+    ///
+    /// The first text of the reply to a [slash command](Self::with_menus) becomes that command's response.
     pub fn sink(&self) -> PlatformSink {
         let supports = |action: &Action| !matches!(action, Action::Batch(_));
         PlatformSink::from_fn(supports, Arc::new(self.clone()), send)
@@ -45,15 +47,29 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
         false => json!({ "content": text.as_str(), "flags": SUPPRESS_EMBEDS }),
     };
     let messages = under_channel("messages");
+    let edit_fields = |text: &Text| {
+        let mut body = text_fields(text);
+        body["allowed_mentions"] = nobody();
+        body
+    };
+    let respond =
+        |text: &Text| (discord.interactions).respond(piece.idempotency_key(), edit_fields(text));
     let sent = match piece.action() {
-        Action::Text(text) => post(api, &messages, &piece, text_fields(text)).await,
+        Action::Text(text) => match respond(text).await {
+            Some(sent) => sent,
+            None => post(api, &messages, &piece, text_fields(text)).await,
+        },
         Action::Poll(poll) => post(api, &messages, &piece, poll_fields(poll)).await,
         Action::Attachment(file) => post(api, &messages, &piece, file_fields(file)?).await,
         Action::Edit { message_id, text } => {
             let path = format!("{messages}/{}", id("message", message_id)?);
-            let mut body = text_fields(text);
-            body["allowed_mentions"] = nobody();
-            api.call(Method::PATCH, &path, Some(&body)).await
+            match respond(text).await {
+                Some(sent) => sent,
+                None => {
+                    api.call(Method::PATCH, &path, Some(&edit_fields(text)))
+                        .await
+                }
+            }
         }
         Action::Typing => api.call(Method::POST, &under_channel("typing"), None).await,
         Action::Reaction { message_id, emoji } => {

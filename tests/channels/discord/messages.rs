@@ -21,7 +21,7 @@ async fn received(name: &str, event: Value) -> Vec<Inbound> {
     recorder.take()
 }
 
-async fn inbound(fields: Value) -> Inbound {
+pub async fn inbound(fields: Value) -> Inbound {
     let messages = received("MESSAGE_CREATE", message(fields)).await;
     let [message] = messages.try_into().expect("exactly one message");
     message
@@ -64,7 +64,9 @@ async fn a_reply_to_the_bot_is_a_mention_with_a_quote() {
     let quoted = json!({ "content": "earlier", "author": { "id": "99", "username": "My Bot" } });
     let message = inbound(json!({ "type": 19, "referenced_message": quoted })).await;
     assert!(message.mentions_bot());
-    let quote = Quote::new(Some("My Bot".into()), "earlier");
+    let quote = Quote::new(Some("My Bot".into()), "earlier")
+        .with_author_id("99")
+        .with_from_bot(true);
     assert_eq!(message.quotes(), [quote]);
 }
 

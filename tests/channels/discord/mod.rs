@@ -1,8 +1,15 @@
+mod buckets;
+mod commands;
+mod fields;
 mod gateway;
+mod interactions;
+mod lookups;
 mod messages;
+mod reading;
 mod resuming;
 mod session;
 mod sink;
+mod stack;
 
 use serde_json::{Value, json};
 use tower_reply::{channel::discord::Discord, transport::HttpService};
@@ -32,6 +39,10 @@ fn success(request: &Recorded) -> Reply {
         "/" => Sockets::upgrade(),
         "/api/v10/gateway/bot" => gateway_with_sessions(1000),
         "/api/v10/users/@me" => Reply::json(200, json!({ "id": "99", "username": "My Bot" })),
+        "/api/v10/applications/@me" => Reply::json(200, json!({ "id": "98", "flags": 0 })),
+        _ if request.method == "GET" && request.is("/commands") => Reply::json(200, json!([])),
+        _ if request.is(".png") => Reply::bytes(200, &b"\x89PNG picture"[..]),
+        _ if request.is("/callback") => Reply::bytes(204, ""),
         _ if request.is("/typing") || request.is("/@me") => Reply::bytes(204, ""),
         _ => Reply::json(200, json!({ "id": "301" })),
     }

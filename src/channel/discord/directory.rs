@@ -1,0 +1,159 @@
+//! The names of roles, channels and users, which a message gives only by id.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use http::Method;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::{
+    api::Api,
+    json::{display_name, id, items, owned},
+    mentions::user_label,
+};
+use crate::channel::Recent;
+
+/// How long a name is used, and a refusal stands.
+pub(super) const LIFETIME: Duration = Duration::from_secs(600);
+/// How long an outage is not asked again.
+const AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// A message waits for the answer.
+const DEADLINE: Duration = Duration::from_secs(3);
+
+/// Asks Discord, and caches its answers. Clones share the cache.
+#[derive(Clone)]
+pub(super) struct Directory {
+    roles: Cache<Roles>,
+    channels: Cache<ChannelInfo>,
+    users: Cache<UserInfo>,
+    places: Recent<String, Place>,
+}
+
+/// What never changes about a channel.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub(super) server: Option<String>,
+    pub(super) is_thread: bool,
+}
+
+pub(super) struct ChannelInfo {
+    pub(super) name: Option<String>,
+    pub(super) place: Place,
+}
+
+pub(super) struct UserInfo {
+    pub(super) name: Option<String>,
+    /// As a mention is written.
+    pub(super) label: Option<String>,
+}
+
+/// A server's roles by their ids.
+type Roles = HashMap<String, Role>;
+
+struct Role {
+    name: Option<String>,
+    bot: Option<String>,
+}
+
+impl Place {
+    fn new(server: &Value, channel_type: &Value) -> Self {
+        Self {
+            server: id(server).map(Into::into),
+            is_thread: matches!(channel_type.as_u64(), Some(10..=12)),
+        }
+    }
+}
+
+impl Directory {
+    pub(super) fn new() -> Self {
+        Self {
+            roles: Recent::new(LIFETIME),
+            channels: Recent::new(LIFETIME),
+            users: Recent::new(LIFETIME),
+            places: Recent::new(LIFETIME),
+        }
+    }
+
+    /// Keeps what a message's or an interaction's event tells of its channel, which saves a request.
+    pub(super) fn note(&self, event: &Value) {
+        let types = [&event["channel_type"], &event["channel"]["type"]];
+        let channel_type = types.into_iter().find(|it| it.is_u64());
+        if let (Some(channel), Some(kind)) = (id(&event["channel_id"]), channel_type) {
+            let place = Place::new(&event["guild_id"], kind);
+            self.places.set(channel.to_owned(), Some(place));
+        }
+    }
+
+    pub(super) async fn place(&self, api: &Api, channel: &str) -> Option<Place> {
+        match self.places.get(channel.to_owned()) {
+            Some(place) => Some(place),
+            None => Some(self.channel(api, channel).await?.place.clone()),
+        }
+    }
+
+    pub(super) async fn channel(&self, api: &Api, id: &str) -> Option<Arc<ChannelInfo>> {
+        let read = |channel: &Value| ChannelInfo {
+            name: owned(&channel["name"]),
+            place: Place::new(&channel["guild_id"], &channel["type"]),
+        };
+        cached(&self.channels, api, format!("/channels/{id}"), read).await
+    }
+
+    pub(super) async fn user(&self, api: &Api, id: &str) -> Option<Arc<UserInfo>> {
+        let read = |user: &Value| UserInfo {
+            name: display_name(user, &Value::Null).map(Into::into),
+            label: user_label(user, &Value::Null),
+        };
+        cached(&self.users, api, format!("/users/{id}"), read).await
+    }
+
+    pub(super) async fn role_name(&self, api: &Api, server: &str, id: &str) -> Option<String> {
+        self.roles(api, server).await?.get(id)?.name.clone()
+    }
+
+    /// The id of the role that Discord made for a bot when it joined.
+    pub(super) async fn role_of_bot(&self, api: &Api, server: &str, bot: &str) -> Option<String> {
+        let roles = self.roles(api, server).await?;
+        let own = roles.iter().find(|(_, it)| it.bot.as_deref() == Some(bot));
+        own.map(|(id, _)| id.clone())
+    }
+
+    async fn roles(&self, api: &Api, server: &str) -> Option<Arc<Roles>> {
+        let entry = |role: &Value| {
+            let (name, bot) = (owned(&role["name"]), owned(&role["tags"]["bot_id"]));
+            Some((owned(&role["id"])?, Role { name, bot }))
+        };
+        let read = |roles: &Value| items(roles).iter().filter_map(entry).collect();
+        cached(&self.roles, api, format!("/guilds/{server}/roles"), read).await
+    }
+}
+
+/// By its path, when each answer is to be asked for again. Use alone does not keep it fresh.
+type Cache<T> = Recent<String, (Instant, Option<Arc<T>>)>;
+
+async fn cached<T>(
+    cache: &Cache<T>,
+    api: &Api,
+    path: String,
+    read: impl FnOnce(&Value) -> T,
+) -> Option<Arc<T>> {
+    let stale = match cache.get(path.clone()) {
+        Some((until, known)) if Instant::now() < until => return known,
+        entry => entry.and_then(|(_, known)| known),
+    };
+    let (lifetime, known) = match timeout(DEADLINE, api.call(Method::GET, &path, None)).await {
+        Ok(Ok(answer)) => (LIFETIME, Some(Arc::new(read(&answer)))),
+        Ok(Err(refusal)) if refusal.error.is_permanent() => {
+            tracing::debug!(path, error = %refusal.error, "Discord does not tell a name");
+            (LIFETIME, None)
+        }
+        failure => {
+            let error = failure.ok().and_then(Result::err);
+            let error = error.map_or("no answer in time".into(), |it| it.error.to_string());
+            tracing::warn!(path, error, "could not ask Discord for a name");
+            (AFTER_FAILURE, stale)
+        }
+    };
+    cache.set(path, Some((Instant::now() + lifetime, known.clone())));
+    known
+}
