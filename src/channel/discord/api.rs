@@ -6,7 +6,7 @@ use http::{Method, header};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::buckets::Buckets;
+use super::{buckets::Buckets, json::is_id};
 use crate::{
     channel::{
         InvalidSetting,
@@ -177,8 +177,4 @@ fn account_of(token: &str) -> String {
         is_id(&id).then_some(id)
     };
     id().unwrap_or_else(|| fingerprint(token))
-}
-
-pub(super) fn is_id(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

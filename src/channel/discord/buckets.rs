@@ -11,7 +11,7 @@ use std::{
 use http::{HeaderMap, Method};
 use tokio::time::{Instant, sleep};
 
-use super::api::is_id;
+use super::json::is_id;
 use crate::{
     channel::Recent,
     message::SendError,

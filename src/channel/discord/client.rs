@@ -11,18 +11,17 @@ use super::{
     api::Api,
     directory::{self, Directory},
     identify::Pace,
-    interaction::Interactions,
-    lookup,
-    setup::Warnings,
+    responses::Responses,
+    warnings::Warnings,
 };
 use crate::{
     channel::{
-        Cursor, Downloader, Health, InvalidSetting, Menus, Recent,
+        Cursor, Health, InvalidSetting, Menus, Recent,
         api::{base_url, unrecognised},
         macros::setters,
     },
     markup::Format,
-    message::{Address, Error, SendError},
+    message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
     transport::HttpService,
     util::debug_fields,
@@ -46,7 +45,7 @@ pub struct Discord {
     pub(super) directory: Directory,
     /// When Discord last refused each channel's earlier messages.
     pub(super) closed_histories: Recent<String, Instant>,
-    pub(super) interactions: Interactions,
+    pub(super) responses: Responses,
     pub(super) warnings: Warnings,
 }
 
@@ -65,7 +64,7 @@ impl Discord {
             pace: Arc::new(Mutex::new(Pace::new(Instant::now()))),
             directory: Directory::new(),
             closed_histories: Recent::new(directory::LIFETIME),
-            interactions: Interactions::new(),
+            responses: Responses::new(),
             warnings: Warnings::default(),
         })
     }
@@ -119,22 +118,6 @@ impl Discord {
         RateLimitLayer::per_chat()
             .with_rate(Rate::every(Duration::from_millis(1_250)).with_burst(2))
             .with_overall_rate(Rate::per_second(45).with_burst(5))
-    }
-
-    /// Fetches the files that people send, from Discord's own hosts. It also looks up the names of roles
-    /// and channels, a link's preview, and the thread that the bot is mentioned in.
-    pub fn downloader(&self) -> Downloader {
-        let (api, discord) = (self.api.clone(), Arc::new(self.clone()));
-        Downloader::new(move |url, cap| api.clone().download(url, cap)).with_lookup(
-            move |message| {
-                let discord = discord.clone();
-                Box::pin(async move {
-                    lookup::complete(&discord, message)
-                        .await
-                        .map_err(Error::new)
-                })
-            },
-        )
     }
 
     /// The address of a channel or thread, to write to it unprompted.

@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-use super::api::is_id;
-
 /// A string that is not blank.
 pub(super) fn words(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.trim().is_empty())
@@ -28,4 +26,8 @@ pub(super) fn items(value: &Value) -> &[Value] {
 pub(super) fn display_name<'a>(user: &'a Value, member: &'a Value) -> Option<&'a str> {
     let names = [&member["nick"], &user["global_name"], &user["username"]];
     names.into_iter().find_map(words).map(str::trim)
+}
+
+pub(super) fn is_id(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }

@@ -1,24 +1,21 @@
 //! Adds to a message what its event left out: names, link previews, fresh URLs and its thread.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
-use http::Method;
-use serde_json::Value;
-use tokio::time::Instant;
 
 use super::{
     Discord,
-    api::is_id,
     content::Reader,
-    directory::LIFETIME,
     files::{has_expired, renew},
+    history::{History, add_quote},
+    json::is_id,
     mentions::{Mention, readable},
     thread,
 };
 use crate::{
-    channel::inbound::with_quoted,
-    message::{Attachment, Inbound, Quote, QuoteKind, SendError},
+    channel::Downloader,
+    message::{Error, Inbound, Quote, QuoteKind, SendError},
 };
 
 /// For one turn. Any further ids stay as they are.
@@ -26,8 +23,22 @@ const MOST_NAMES: usize = 20;
 /// Of the messages that were merged into one turn.
 const MOST_REREAD: usize = 10;
 
+impl Discord {
+    /// Fetches the files that people send, from Discord's own hosts. It also looks up the names of roles
+    /// and channels, a link's preview, and the thread that the bot is mentioned in.
+    pub fn downloader(&self) -> Downloader {
+        let (api, discord) = (self.api.clone(), Arc::new(self.clone()));
+        Downloader::new(move |url, cap| api.clone().download(url, cap)).with_lookup(
+            move |message| {
+                let discord = discord.clone();
+                Box::pin(async move { complete(&discord, message).await.map_err(Error::new) })
+            },
+        )
+    }
+}
+
 /// Each step keeps what it has added, whatever becomes of the others.
-pub(super) async fn complete(discord: &Discord, message: &mut Inbound) -> Result<(), SendError> {
+async fn complete(discord: &Discord, message: &mut Inbound) -> Result<(), SendError> {
     let channel = message.address().chat().to_owned();
     if !is_id(&channel) {
         return Ok(());
@@ -47,35 +58,6 @@ pub(super) async fn complete(discord: &Discord, message: &mut Inbound) -> Result
     name_authors(discord, message).await;
     name_mentions(discord, &channel, message).await;
     reread.and(thread)
-}
-
-/// The earlier messages of a channel.
-#[derive(Clone, Copy)]
-pub(super) struct History<'a> {
-    pub(super) discord: &'a Discord,
-    pub(super) channel: &'a str,
-}
-
-impl History<'_> {
-    /// `rest` follows `/messages` in the path. `Null` if the message is gone, or the bot may not read it.
-    pub(super) async fn get(self, rest: &str) -> Result<Value, SendError> {
-        const UNKNOWN_MESSAGE: u64 = 10008;
-        let Self { discord, channel } = self;
-        let refused = discord.closed_histories.get(channel.to_owned());
-        if refused.is_some_and(|time| time.elapsed() < LIFETIME) {
-            return Ok(Value::Null);
-        }
-        let path = format!("/channels/{channel}/messages{rest}");
-        match discord.api.call(Method::GET, &path, None).await {
-            Err(refusal) if refusal.detail == Some(UNKNOWN_MESSAGE) => Ok(Value::Null),
-            Err(refusal) if refusal.error.is_permanent() => {
-                discord.warnings.history_is_closed();
-                (discord.closed_histories).set(channel.to_owned(), Some(Instant::now()));
-                Ok(Value::Null)
-            }
-            answer => Ok(answer?),
-        }
-    }
 }
 
 /// Discord adds a link's preview after the event, and signs a file's URL anew at each reading.
@@ -107,13 +89,6 @@ async fn reread(
         }
     }
     Ok(())
-}
-
-pub(super) fn add_quote(message: &mut Inbound, quote: Quote, files: Vec<Attachment>) {
-    let blank = Inbound::new(message.address().clone(), "", "");
-    let mut added = with_quoted(blank, quote, files);
-    message.quotes_mut().append(added.quotes_mut());
-    message.attachments_mut().append(added.attachments_mut());
 }
 
 async fn name_authors(discord: &Discord, message: &mut Inbound) {

@@ -3,10 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{
-    api::is_id,
-    json::{display_name, items, words},
-};
+use super::json::{display_name, is_id, items, words};
 use crate::channel::inbound::without_commands;
 
 /// A tag that holds only an id.

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Discord,
-    api::{Api, ApiError, is_id},
+    api::{Api, ApiError},
+    json::is_id,
 };
 use crate::{
     channel::{
@@ -53,7 +54,7 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
         body
     };
     let respond =
-        |text: &Text| (discord.interactions).respond(piece.idempotency_key(), edit_fields(text));
+        |text: &Text| (discord.responses).respond(piece.idempotency_key(), edit_fields(text));
     let sent = match piece.action() {
         Action::Text(text) => match respond(text).await {
             Some(sent) => sent,

@@ -3,10 +3,9 @@
 use serde_json::Value;
 
 use super::{
-    api::is_id,
     content::{PLAIN, REPLY, Reader, THREAD_STARTER, is_talk, type_of},
-    json::items,
-    lookup::{History, add_quote},
+    history::{History, add_quote},
+    json::{is_id, items},
 };
 use crate::{
     channel::inbound::describe,

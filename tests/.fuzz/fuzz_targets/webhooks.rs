@@ -209,6 +209,7 @@ async fn run(body: &[u8]) -> Result<(), BoxError> {
     let (client, sockets) = Sockets::over(&http);
     let discord = Discord::new(client, "OTk.a.token")?
         .with_base_url(BASE_URL)?
+        .with_menus(tower_reply::channel::Menus::new([("new", "")]))
         .with_answer_edits(true);
     let ready = json!({ "session_id": "s", "user": { "id": "99", "username": "bot" } });
     let greeting = [
