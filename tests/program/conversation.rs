@@ -270,7 +270,7 @@ async fn a_whole_conversation() {
         chat.last_prompt(),
         [
             "Be brief.",
-            "[TELEGRAM User2 Tue 2026-02-03 14:30 ICT] what now?"
+            "[TELEGRAM User2 #d4735e3a Tue 2026-02-03 14:30 ICT] what now?"
         ]
     );
     chat.send(-9, GUEST, "@testbot /new").await;
