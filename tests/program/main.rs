@@ -35,5 +35,6 @@ mod store_outages;
 mod support;
 mod telegram;
 mod telegram_defaults;
+mod transcribers;
 mod upgrading;
 mod whatsapp;
