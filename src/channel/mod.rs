@@ -30,8 +30,12 @@ mod intake;
 #[cfg(feature = "_platform")]
 mod macros;
 mod menus;
+#[cfg(any(feature = "line", feature = "whatsapp"))]
+mod quotes;
 mod recent;
 mod reconnect;
+#[cfg(any(feature = "line", feature = "whatsapp"))]
+mod records;
 pub mod resend;
 mod response;
 pub mod rest;

@@ -80,6 +80,9 @@ impl Connected {
         assembly: &Assembly,
     ) -> Result<Self, ConfigError> {
         let storage = assembly.storage.as_ref();
+        if let Some(storage) = storage {
+            channel.use_records(Arc::new(storage.clone()));
+        }
         let resends = storage.and_then(|it| store_resends(&mut *channel, it, entry, config));
         let (resend, channel) = (
             channel.resend_mut().cloned(),

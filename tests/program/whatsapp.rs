@@ -31,6 +31,11 @@ pub async fn fake_whatsapp(throttled: usize) -> Server {
             "/v23.0/2002?fields=display_phone_number" => {
                 Answer::json(200, json!({ "display_phone_number": "+1 555 0001" }))
             }
+            "/v23.0/2002?fields=health_status" => {
+                let entities = json!([{ "entity_type": "WABA", "id": "77" }, { "entity_type": "APP", "id": "55" }]);
+                Answer::json(200, json!({ "health_status": { "entities": entities } }))
+            }
+            "/v23.0/77/subscribed_apps" => Answer::json(200, json!({ "data": [] })),
             "/v23.0/2002/messages" if body["messaging_product"] == "whatsapp" => match length {
                 None if body["status"] == "read" => Answer::json(200, json!({ "success": true })),
                 None | Some(0 | 4_097..) => refusal(400, 100, "Invalid parameter"),
@@ -177,4 +182,42 @@ async fn an_answer_is_one_message_without_a_preview_unless_the_settings_say_othe
         let previews = Vec::from_iter(texts.map(|text| text["preview_url"].clone()));
         assert_eq!(previews, vec![preview; messages], "{settings}");
     }
+}
+
+#[tokio::test]
+async fn the_probe_names_a_missing_subscription() {
+    let (model, whatsapp) = (Model::saying("OK").await, fake_whatsapp(0).await);
+    let program = Program::with_config(&(model.config() + &config(&whatsapp)));
+    let ended = program.run(&["check", "--probe"], "").await;
+    let warning = "The app 55 is not subscribed to the business account 77";
+    assert!(ended.stdout.contains(warning), "{ended:?}");
+}
+
+#[tokio::test]
+async fn after_a_restart_an_owner_without_their_number_has_their_session_and_quotes() {
+    let (model, whatsapp) = (Model::saying("900 baht").await, fake_whatsapp(0).await);
+    let config = config(&whatsapp).replace("allow_from = ['*']", "owners = ['15550002']");
+    let config = format!("{}{config}store_quotes = true\n", model.config());
+    let program = Program::new();
+    let mut first = hello("15550002");
+    first["from_user_id"] = "US.1349".into();
+    let second = json!({
+        "id": "wamid.later", "from": "", "from_user_id": "US.1349", "context": { "id": "wamid.1" },
+        "type": "text", "text": { "body": "really?" },
+    });
+    for message in [first, second] {
+        let mut gateway = program.serve(&config).await;
+        post(&gateway, "messages", message).await;
+        gateway.stop().await;
+    }
+    let messages = Model::messages(&model.calls()[1]);
+    assert!(
+        messages.iter().any(|it| it.ends_with("hello")),
+        "{messages:?}"
+    );
+    let question = messages.last().unwrap();
+    assert!(
+        question.contains("really?") && question.contains("900 baht"),
+        "{question}"
+    );
 }

@@ -61,6 +61,11 @@ pub(super) fn is_repeat(answer: &RestResponse) -> bool {
     answer.status == 409 && (is_own_error(answer) || answer.body["sentMessages"].is_array())
 }
 
+/// Whether LINE itself says that there is no such thing.
+pub(super) fn is_missing(answer: &RestResponse) -> bool {
+    answer.status == 404 && (is_own_error(answer) || says(answer, "Webhook endpoint not found"))
+}
+
 fn is_own_error(answer: &RestResponse) -> bool {
     answer.body["message"].as_str().is_some_and(|message| {
         has_request_id(answer)

@@ -6,18 +6,20 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{api, routes::Routes};
+use super::{api, names::Names, routes::Routes, setup};
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Recent, Webhook,
         api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
+        quotes::Quotes,
         rest::{Rest, file_id},
         signature::SigningKey,
     },
     markup::Format,
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
+    state::RecordStore,
     transport::HttpService,
     util::debug_fields,
 };
@@ -35,8 +37,8 @@ pub struct Line {
     pub(super) routes: Routes,
     /// What it takes to quote a group's message, by the message's id.
     pub(super) quote_tokens: Recent<String, String>,
-    /// The ids of the bot's messages in groups, since an event gives no author for what it quotes.
-    pub(super) own_messages: Recent<String, ()>,
+    pub(super) quotes: Quotes,
+    names: Names,
 }
 
 impl Line {
@@ -49,7 +51,8 @@ impl Line {
             bot_id: Arc::default(),
             routes: Routes::new(),
             quote_tokens: Recent::new(HOUR),
-            own_messages: Recent::new(24 * HOUR),
+            quotes: Quotes::new(),
+            names: Names::new(),
         })
     }
 
@@ -67,7 +70,19 @@ impl Line {
         Ok(self)
     }
 
+    /// Keeps in `store` what a quote needs after a restart: which messages are the bot's, and the files
+    /// of those that it answers. By default all is kept in memory.
+    pub fn with_records(mut self, store: impl RecordStore) -> Self {
+        self.quotes.use_store(store);
+        self
+    }
+
     setters! {
+        /// With `true`, the [store](Self::with_records) also keeps the text of what the bot sends and
+        /// answers, for 7 days, so that a quote gives it after a restart or on another replica. That is
+        /// off by default, since `/new` does not delete it.
+        with_store_quotes(quotes.stores_text: bool);
+
         /// Sets how long after its arrival a reply token is tried: 50 s by default, since LINE promises
         /// a minute. With zero, everything is pushed.
         with_reply_window(routes.reply_window: Duration);
@@ -94,10 +109,19 @@ impl Line {
         RateLimitLayer::per_chat().with_overall_rate(Rate::per_second(1_900).with_burst(100))
     }
 
-    /// Fetches the files that people send, from LINE's own server.
+    /// Fetches the files that people send, from LINE's own server. It also looks up people's names, and
+    /// completes quotes.
     pub fn downloader(&self) -> Downloader {
-        let line = self.clone();
-        Downloader::new(move |message_id, cap| line.clone().download(message_id, cap))
+        let (line, shared) = (self.clone(), Arc::new(self.clone()));
+        let fetch = move |message_id, cap| line.clone().download(message_id, cap);
+        Downloader::new(fetch).with_lookup(move |message| {
+            let line = shared.clone();
+            Box::pin(async move {
+                let completed = line.quotes.complete(message).await;
+                line.names.add_to(&line.api, message).await;
+                completed
+            })
+        })
     }
 
     /// Asks LINE who the bot is, which proves the token. The answer is for people to read.
@@ -135,6 +159,14 @@ impl Channel for Line {
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {
         Some(self.webhook(intake))
+    }
+
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(setup::problems(&self.api))
+    }
+
+    fn use_records(&mut self, records: Arc<dyn RecordStore>) {
+        *self = self.clone().with_records(records);
     }
 
     fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {

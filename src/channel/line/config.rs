@@ -15,6 +15,7 @@ pub struct LineConfig {
     access_token: Secret,
     channel_secret: Secret,
     reply_window_ms: Option<u64>,
+    store_quotes: Option<bool>,
 }
 
 impl ChannelConfig for LineConfig {
@@ -28,6 +29,7 @@ impl ChannelConfig for LineConfig {
 
     fn build(&self, context: &BuildContext) -> Result<Line, BoxError> {
         let mut line = Line::new(context.http.clone(), self.access_token.expose())?
+            .with_store_quotes(self.store_quotes.unwrap_or_default())
             .with_channel_secret(self.channel_secret.expose())?;
         if let Some(url) = &context.base_url {
             line = line.with_base_url(&url.0)?;

@@ -27,8 +27,11 @@
 mod api;
 mod client;
 mod config;
+mod content;
 mod event;
+mod names;
 mod routes;
+mod setup;
 mod sink;
 mod webhook;
 

@@ -8,7 +8,7 @@ use super::{
     routes::{ReplyToken, Route},
 };
 use crate::{
-    channel::{PlatformSink, api::unsupported},
+    channel::{PlatformSink, api::unsupported, inbound::describe},
     message::{
         Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
     },
@@ -57,12 +57,15 @@ impl Line {
         self.routes.settle(piece);
 
         let sent = sent["sentMessages"].as_array().into_iter().flatten();
-        let mut ids = sent.filter_map(|message| message["id"].as_str());
-        if is_group(piece.address().chat()) {
-            ids.clone()
-                .for_each(|id| self.own_messages.set(id.to_owned(), Some(())));
+        let ids = Vec::from_iter(sent.filter_map(|message| message["id"].as_str()));
+        let chat = match piece.address().account() {
+            Some(_) => piece.address().clone(),
+            None => self.address(piece.address().chat()),
+        };
+        for (id, message) in ids.iter().zip(&messages) {
+            self.quotes.sent(&chat, id, &words_of(message), &[]).await;
         }
-        Ok(ids.next().map(Receipt::new).unwrap_or_default())
+        Ok(ids.first().copied().map(Receipt::new).unwrap_or_default())
     }
 
     /// `messages` with the first one quoting what `piece` replies to, if it can.
@@ -151,6 +154,15 @@ fn messages_of(action: &Action) -> Result<Vec<Value>, SendError> {
         Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
             Err(unsupported("LINE has no edits, reactions or polls"))
         }
+    }
+}
+
+/// What a quote of a message that the bot sent shows.
+fn words_of(message: &Value) -> String {
+    match [&message["text"], &message["originalContentUrl"]].map(Value::as_str) {
+        [Some(text), _] => text.to_owned(),
+        [_, Some(url)] => describe("Image", [Some(url.to_owned())]),
+        _ => describe("Sticker", []),
     }
 }
 

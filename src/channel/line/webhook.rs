@@ -1,16 +1,11 @@
 use bytes::Bytes;
 use http::{Response, StatusCode, request::Parts};
-use serde::Deserialize;
-use serde_json::Value;
 
-use super::{Line, event::MessageEvent};
-use crate::{
-    channel::{
-        Intake,
-        signature::base64_header,
-        webhook::{Endpoint, Webhook, json_object, unavailable},
-    },
-    message::Inbound,
+use super::{Line, event};
+use crate::channel::{
+    Intake,
+    signature::base64_header,
+    webhook::{Endpoint, Webhook, json_object, unavailable},
 };
 
 impl Line {
@@ -44,25 +39,11 @@ impl Endpoint for Receiver {
         let events = body["events"].as_array().ok_or(StatusCode::BAD_REQUEST)?;
         self.line.learn_bot_id(&body["destination"]);
         for event in events {
-            if let Some(message) = self.read(event) {
+            let message = event::read(&self.line, event).await;
+            if let Some(message) = message.map_err(unavailable)? {
                 self.intake.accept(message).await.map_err(unavailable)?;
             }
         }
         Ok(Response::default())
-    }
-}
-
-impl Receiver {
-    fn read(&self, event: &Value) -> Option<Inbound> {
-        // On standby, another module of the account has the chat.
-        let is_for_us = event["type"] == "message" && event["mode"] != "standby";
-        if !is_for_us && event["type"] != "unsend" {
-            return None;
-        }
-        let unknown = |error: &serde_json::Error| {
-            tracing::warn!(category = ?error.classify(), "ignoring a LINE message of an unknown shape");
-        };
-        let event = MessageEvent::deserialize(event).inspect_err(unknown).ok()?;
-        event.into_inbound(&self.line)
     }
 }

@@ -3,12 +3,18 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use secrecy::SecretString;
 
-use super::error::{self, RECIPIENT_GAP};
+use super::{
+    error::{self, RECIPIENT_GAP},
+    people::People,
+    setup,
+    throttle::Throttle,
+};
 use crate::{
     channel::{
-        Capability, Channel, Downloader, Intake, InvalidSetting, Recent, Webhook,
+        Capability, Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Recent, Webhook,
         api::{base_url, unrecognised},
         macros::{forward_to_inherent, setters},
+        quotes::Quotes,
         resend::ResendLayer,
         rest::{Rest, file_id, is_path_safe},
         signature::SigningKey,
@@ -16,6 +22,7 @@ use crate::{
     markup::Format,
     message::{Address, SendError},
     rate_limit::{Rate, RateLimitLayer},
+    state::RecordStore,
     transport::HttpService,
     util::debug_fields,
 };
@@ -33,6 +40,9 @@ pub struct WhatsApp {
     pub(super) latest_messages: Recent<String, String>,
     pub(super) link_previews: bool,
     pub(super) resend: ResendLayer,
+    pub(super) quotes: Quotes,
+    pub(super) people: People,
+    pub(super) throttle: Throttle,
 }
 
 impl WhatsApp {
@@ -59,6 +69,9 @@ impl WhatsApp {
             latest_messages: Recent::new(Duration::from_secs(3_600)),
             link_previews: false,
             resend: ResendLayer::default(),
+            quotes: Quotes::new(),
+            people: People::new(phone_number_id),
+            throttle: Throttle::new(),
         })
     }
 
@@ -98,7 +111,21 @@ impl WhatsApp {
         Ok(self)
     }
 
+    /// Keeps in `store` what must outlive the process: which number and user id are one person, and
+    /// the files of the messages that the bot answers, for quotes. By default all is kept in memory.
+    pub fn with_records(mut self, store: impl RecordStore) -> Self {
+        let store = Arc::new(store);
+        self.people.use_store(store.clone());
+        self.quotes.use_store(store);
+        self
+    }
+
     setters! {
+        /// With `true`, the [store](Self::with_records) also keeps the text of what the bot sends and
+        /// answers, for 7 days, so that a quote gives it after a restart or on another replica. That is
+        /// off by default, since `/new` does not delete it.
+        with_store_quotes(quotes.stores_text: bool);
+
         /// With `true`, WhatsApp fetches the first link of a text, to show a preview. That is off by
         /// default, since a model can be led to put a conversation's secrets in an address.
         with_link_previews(link_previews: bool);
@@ -126,10 +153,17 @@ impl WhatsApp {
             .with_overall_rate(Rate::per_second(70).with_burst(10))
     }
 
-    /// Fetches the files that people send, from Meta's own servers.
+    /// Fetches the files that people send, from Meta's own servers, and completes quotes.
     pub fn downloader(&self) -> Downloader {
-        let whatsapp = self.clone();
-        Downloader::new(move |media_id, cap| whatsapp.clone().download(media_id, cap))
+        let (whatsapp, shared) = (self.clone(), Arc::new(self.clone()));
+        let fetch = move |media_id, cap| whatsapp.clone().download(media_id, cap);
+        Downloader::new(fetch).with_lookup(move |message| {
+            let whatsapp = shared.clone();
+            Box::pin(async move {
+                let completed = whatsapp.quotes.complete(message).await;
+                completed.and(whatsapp.people.keep(message.sender()).await)
+            })
+        })
     }
 
     /// How many receipts have told the webhook that an accepted message was not delivered.
@@ -174,6 +208,18 @@ impl Channel for WhatsApp {
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {
         Some(self.webhook(intake))
+    }
+
+    fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {
+        Box::pin(setup::problems(
+            &self.api,
+            &self.api_version,
+            &self.phone_number_id,
+        ))
+    }
+
+    fn use_records(&mut self, records: Arc<dyn RecordStore>) {
+        *self = self.clone().with_records(records);
     }
 
     fn bot_id(&self) -> Option<String> {

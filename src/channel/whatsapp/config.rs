@@ -15,6 +15,7 @@ pub struct WhatsAppConfig {
     verify_token: Secret,
     phone_number_id: String,
     api_version: Option<String>,
+    store_quotes: Option<bool>,
 }
 
 impl ChannelConfig for WhatsAppConfig {
@@ -29,6 +30,7 @@ impl ChannelConfig for WhatsAppConfig {
     fn build(&self, context: &BuildContext) -> Result<WhatsApp, BoxError> {
         let (http, token) = (context.http.clone(), self.access_token.expose());
         let mut whatsapp = WhatsApp::new(http, &self.phone_number_id, token)?
+            .with_store_quotes(self.store_quotes.unwrap_or_default())
             .with_link_previews(context.link_previews)
             .with_app_secret(self.app_secret.expose())?
             .with_verify_token(self.verify_token.expose())?;

@@ -2,97 +2,129 @@
 
 use std::time::{Duration, SystemTime};
 
-use serde::Deserialize;
 use serde_json::Value;
 
-use super::WhatsApp;
+use super::{WhatsApp, content};
 use crate::{
-    channel::inbound::{
-        Place, describe_contact, named_sender, platform_file, plausible_time, unread_quote,
-    },
-    message::{Attachment, Inbound, MediaKind, Sender},
+    channel::inbound::{describe, named_sender, plausible_time, unread_quote, with_quoted},
+    message::{Error, Inbound, InboundKind, Quote, QuoteKind, Sender},
 };
 
-/// `change` is the object that holds `message`. `None` if there is nothing to answer.
-pub(super) fn read(whatsapp: &WhatsApp, change: &Value, message: &Value) -> Option<Inbound> {
-    let (text, attachment) = content(message)?;
-    // Someone who goes by a username may keep their number to themselves.
-    let from = message["from"]
-        .as_str()
-        .filter(|number| !number.is_empty())
-        .or(message["from_user_id"].as_str())?;
-    let group = message["group_id"].as_str();
-    let own_number = change["metadata"]["display_phone_number"].as_str();
-    let mentions_bot =
-        own_number.is_some_and(|own| message["context"]["from"] == own || mentions(&text, own));
-
-    let mut inbound = Inbound::new(
-        whatsapp.address(group.unwrap_or(from)),
-        sender(change, from),
-        text,
-    )
-    .with_id(message["id"].as_str()?)
-    .with_group(group.is_some())
-    // Nothing marks the parts of an album, so any picture may be one.
-    .with_album(message["type"] == "image" || message["type"] == "video")
-    .with_mention(mentions_bot);
-    if let Some(number) = own_number {
-        inbound = inbound.with_bot_name(number);
+/// `change` is the object that holds `message`. `None` if there is nothing to pass on.
+pub(super) async fn read(
+    whatsapp: &WhatsApp,
+    change: &Value,
+    message: &Value,
+) -> Result<Option<Inbound>, Error> {
+    let kind = message["type"].as_str().unwrap_or_default();
+    if matches!(kind, "reaction" | "system" | "request_welcome") {
+        tracing::debug!(kind, "ignoring a WhatsApp message that starts no turn");
+        return Ok(None);
     }
-    if message["context"]["id"].is_string() {
-        inbound = inbound.with_quote(unread_quote());
-    }
-    if let Some(time) = time_of(&message["timestamp"]) {
-        inbound = inbound.with_sent_at(time);
-    }
-    Some(match attachment {
-        Some(file) => inbound.with_attachment(file),
-        None => inbound,
-    })
-}
-
-fn content(message: &Value) -> Option<(String, Option<Attachment>)> {
-    let kind = message["type"].as_str()?;
-    let content = &message[kind];
-    let text = |text: &Value| Some((text.as_str()?.to_owned(), None));
-    match kind {
-        "text" => text(&content["body"]),
-        "button" => text(&content["text"]),
-        "interactive" => text(&content[content["type"].as_str()?]["title"]),
-        "location" => Some((Place::deserialize(content).ok()?.describe(), None)),
-        "contacts" => Some((describe_contacts(content.as_array()?), None)),
-        "image" => media(MediaKind::Image, content),
-        "audio" => media(MediaKind::Audio, content),
-        "video" => media(MediaKind::Video, content),
-        "sticker" => media(MediaKind::Sticker, content),
-        "document" => match content["mime_type"].as_str() {
-            Some(name) if name.starts_with("image/") => media(MediaKind::Image, content),
-            _ => media(MediaKind::File, content),
-        },
-        _ => None,
-    }
-}
-
-fn media(kind: MediaKind, content: &Value) -> Option<(String, Option<Attachment>)> {
-    let [id, media_type, name] = ["id", "mime_type", "filename"].map(|key| content[key].as_str());
-    let file = platform_file(kind, id?, media_type, name);
-    let caption = content["caption"].as_str().unwrap_or_default();
-    Some((caption.to_owned(), Some(file)))
-}
-
-fn describe_contacts(contacts: &[Value]) -> String {
-    let describe = |contact: &Value| {
-        let name = contact["name"]["formatted_name"].as_str();
-        describe_contact(name, contact["phones"][0]["phone"].as_str())
+    let sender = sender(whatsapp, change, message).await?;
+    let (Some(sender), Some(id)) = (sender, id_in(&message["id"])) else {
+        tracing::warn!("ignoring a WhatsApp message without a sender or an id");
+        return Ok(None);
     };
-    contacts.iter().map(describe).collect::<Vec<_>>().join("\n")
+    let group = id_in(&message["group_id"]);
+    let address = whatsapp.address(group.unwrap_or(sender.id()));
+    let mut blank = Inbound::new(address, sender, "").with_group(group.is_some());
+    if let Some(time) = time_of(&message["timestamp"]) {
+        blank = blank.with_sent_at(time);
+    }
+    match (kind, id_in(&message[kind]["original_message_id"])) {
+        ("revoke", Some(original)) => {
+            whatsapp.quotes.unsent(blank.address(), original).await?;
+            let unsent = InboundKind::Unsent(original.into());
+            Ok(Some(blank.with_event_id(id).with_kind(unsent)))
+        }
+        ("edit", Some(original)) => {
+            let edited = with_content(blank.with_id(original), &message[kind]["message"]);
+            whatsapp.quotes.edited(&edited).await?;
+            Ok(None)
+        }
+        _ => {
+            let inbound = with_content(blank.with_id(id), message);
+            whatsapp.quotes.received(&inbound).await;
+            let inbound = with_context(whatsapp, inbound, change, message).await?;
+            // Nothing marks the parts of an album, so any picture may be one. So may a message that
+            // WhatsApp could not pass on.
+            let may_be_album = matches!(kind, "image" | "video" | "unsupported");
+            Ok(Some(inbound.with_album(may_be_album)))
+        }
+    }
 }
 
-fn sender(change: &Value, id: &str) -> Sender {
+/// An id that WhatsApp withholds is absent or empty.
+pub(super) fn id_in(value: &Value) -> Option<&str> {
+    value.as_str().filter(|id| !id.is_empty())
+}
+
+async fn sender(
+    whatsapp: &WhatsApp,
+    change: &Value,
+    message: &Value,
+) -> Result<Option<Sender>, Error> {
+    // Someone who goes by a username may keep their number to themselves.
+    let (number, user_id) = (id_in(&message["from"]), id_in(&message["from_user_id"]));
     let mut contacts = change["contacts"].as_array().into_iter().flatten();
-    let contact = contacts.find(|contact| contact["wa_id"] == id || contact["user_id"] == id);
-    let name = contact.and_then(|contact| contact["profile"]["name"].as_str());
-    named_sender(Sender::new(id), name)
+    let contact = contacts.find(|contact| {
+        number.is_some_and(|id| contact["wa_id"] == id)
+            || user_id.is_some_and(|id| contact["user_id"] == id)
+    });
+    let contact = contact.unwrap_or(&Value::Null);
+    let number = number.or(id_in(&contact["wa_id"]));
+    let user_id = user_id.or(id_in(&contact["user_id"]));
+    let profile = &contact["profile"];
+    let name = id_in(&profile["name"]).or(id_in(&profile["username"]));
+    let sender = whatsapp.people.meet(number, user_id).await?;
+    Ok(sender.map(|sender| named_sender(sender, name)))
+}
+
+fn with_content(mut inbound: Inbound, message: &Value) -> Inbound {
+    let (mut text, file) = content::read(message);
+    let context = &message["context"];
+    if context["frequently_forwarded"] == true {
+        text = describe("Forwarded many times", []) + "\n" + &text;
+    } else if context["forwarded"] != true {
+        *inbound.text_mut() = text;
+        inbound.attachments_mut().extend(file);
+        return inbound;
+    }
+    // WhatsApp does not say whose words they are.
+    let forward = Quote::new(None, text).with_kind(QuoteKind::Forward);
+    with_quoted(inbound, forward, file)
+}
+
+/// Adds whether the message mentions the bot, and what it replies to or was written from.
+async fn with_context(
+    whatsapp: &WhatsApp,
+    mut inbound: Inbound,
+    change: &Value,
+    message: &Value,
+) -> Result<Inbound, Error> {
+    let context = &message["context"];
+    let author = id_in(&context["from"]).or(id_in(&context["from_user_id"]));
+    let own_number = id_in(&change["metadata"]["display_phone_number"]);
+    let is_from_bot = author.is_some() && author == own_number;
+    if let Some(number) = own_number {
+        let mentions_bot = is_from_bot || mentions(inbound.text(), number);
+        inbound = inbound.with_bot_name(number).with_mention(mentions_bot);
+    }
+    inbound.quotes_mut().extend(content::previews(message));
+    // A question about a product has an id too, which is that of no message in the chat.
+    let Some(id) = id_in(&context["id"]).filter(|_| context["referred_product"].is_null()) else {
+        return Ok(inbound);
+    };
+    let mut unread = unread_quote().with_from_bot(is_from_bot);
+    if let Some(author) = author.filter(|_| !is_from_bot) {
+        let author = whatsapp.people.find(author).await?;
+        if author.id() == inbound.sender().id() {
+            unread.author = inbound.sender().name().map(str::to_owned);
+        }
+        unread = unread.with_author_id(author.id());
+    }
+    Ok(whatsapp.quotes.add_reply(inbound, id, unread).await)
 }
 
 /// No field marks a mention: it is `@` and the number, in the text.

@@ -27,9 +27,13 @@
 
 mod client;
 mod config;
+mod content;
 mod error;
 mod message;
+mod people;
+mod setup;
 mod sink;
+mod throttle;
 mod webhook;
 
 pub use self::{client::WhatsApp, config::WhatsAppConfig, error::WindowClosed};

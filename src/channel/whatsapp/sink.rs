@@ -4,15 +4,16 @@ use http::{Method, header};
 use serde_json::{Value, json};
 use tower::{Layer, service_fn};
 
-use super::{WhatsApp, error};
+use super::{WhatsApp, error, people::is_user_id};
 use crate::{
     channel::{
         PlatformSink,
         api::{UPLOAD_TIMEOUT, media_type, multipart, unrecognised, unsupported},
+        inbound::describe,
         resend::Resend,
         rest::RestResponse,
     },
-    message::{Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError},
+    message::{Action, Attachment, Error, MediaKind, MediaSource, Outbound, Receipt, SendError},
 };
 
 impl WhatsApp {
@@ -35,15 +36,47 @@ impl WhatsApp {
         let shared = Arc::new(self.clone());
         self.resend.layer(service_fn(move |piece: Outbound| {
             let whatsapp = shared.clone();
-            async move {
-                let sent = whatsapp.perform(&piece).await?;
-                match sent["messages"][0]["id"].as_str() {
-                    Some(id) => Ok(Receipt::new(id)),
-                    None if *piece.action() == Action::Typing => Ok(Receipt::default()),
-                    None => Err(unrecognised("WhatsApp's answer names no message")),
-                }
-            }
+            async move { whatsapp.deliver(&piece).await }
         }))
+    }
+
+    async fn deliver(&self, piece: &Outbound) -> Result<Receipt, SendError> {
+        let sent = match piece.action() {
+            Action::Typing => return self.perform(piece).await.map(|_| Receipt::default()),
+            _ => self
+                .throttle
+                .watch(piece.address().chat(), self.perform(piece)),
+        };
+        let sent = sent.await?;
+        let id = sent["messages"][0]["id"].as_str();
+        let id = id.ok_or_else(|| unrecognised("WhatsApp's answer names no message"))?;
+        if let Err(error) = self.remember(piece, id).await {
+            let error = format_args!("{error:#}");
+            tracing::warn!(error, "the ids of a WhatsApp user could not be stored");
+        }
+        Ok(Receipt::new(id))
+    }
+
+    /// Keeps a message for quotes, and its recipient's ids.
+    async fn remember(&self, piece: &Outbound, id: &str) -> Result<(), Error> {
+        let recipient = self.people.recall(piece.address().chat()).await?;
+        let chat = self.address(recipient.id());
+        match piece.action() {
+            Action::Text(text) => self.quotes.sent(&chat, id, text.as_str(), &[]).await,
+            Action::Attachment(file) => {
+                let url = match file.source() {
+                    MediaSource::Url(url) => Some(url.clone()),
+                    _ => None,
+                };
+                let what = format!("Attached {}", file.kind());
+                let text = describe(&what, [file.name().map(str::to_owned), url]);
+                let is_with_meta = matches!(file.source(), MediaSource::Platform(_));
+                let files = Vec::from_iter(is_with_meta.then(|| file.clone()));
+                self.quotes.sent(&chat, id, &text, &files).await;
+            }
+            _ => {}
+        }
+        self.people.keep(&recipient).await
     }
 
     async fn perform(&self, piece: &Outbound) -> Result<Value, SendError> {
@@ -137,14 +170,14 @@ impl WhatsApp {
 
 /// The recipient's type, and the field that names it.
 ///
-/// An address may come from storage, so its form has to tell: a phone number has up to 15 digits, a
-/// user id starts with a country and a dot, and anything else is a group.
+/// An address may come from storage, so its form has to tell: a phone number has up to 15 digits, and
+/// what is neither that nor a user id is a group.
 fn recipient_of(chat: &str) -> (&'static str, &'static str) {
     let is_phone_number = chat.bytes().all(|byte| b"0123456789+-() ".contains(&byte))
         && chat.bytes().filter(u8::is_ascii_digit).count() <= 15;
-    match chat.as_bytes() {
+    match chat {
         _ if is_phone_number => ("individual", "to"),
-        [b'A'..=b'Z', b'A'..=b'Z', b'.', ..] => ("individual", "recipient"),
+        _ if is_user_id(chat) => ("individual", "recipient"),
         _ => ("group", "to"),
     }
 }

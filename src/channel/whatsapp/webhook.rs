@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{
     WhatsApp,
     error::{for_log, of_receipt},
-    message,
+    message::{self, id_in},
 };
 use crate::{
     channel::{
@@ -104,17 +104,13 @@ impl Receiver {
             return Ok(());
         }
         for message in items(&change["messages"]) {
-            let Some(inbound) = message::read(whatsapp, change, message) else {
-                tracing::debug!(
-                    kind = message["type"].as_str(),
-                    "ignoring a WhatsApp message"
-                );
+            let Some(inbound) = message::read(whatsapp, change, message).await? else {
                 continue;
             };
-            let (chat, id) = (inbound.address().chat(), inbound.id());
-            whatsapp
-                .latest_messages
-                .set(chat.to_owned(), id.map(str::to_owned));
+            if let Some(id) = inbound.id() {
+                let chat = inbound.address().chat().to_owned();
+                whatsapp.latest_messages.set(chat, Some(id.to_owned()));
+            }
             self.intake.accept(inbound).await?;
         }
         for receipt in items(&change["statuses"]) {
@@ -131,15 +127,25 @@ impl Receiver {
 
     async fn pass_on(&self, receipt: &Value) -> Result<(), Error> {
         let id = receipt["id"].as_str().unwrap_or_default();
+        let [number, user_id] =
+            ["recipient_id", "recipient_user_id"].map(|key| id_in(&receipt[key]));
+        // Someone whom the bot wrote to by their number may answer under their user id alone.
+        let is_direct = receipt["recipient_type"] != "group" && receipt["group_id"].is_null();
+        let people = &self.whatsapp.people;
+        if is_direct
+            && number.and(user_id).is_some()
+            && let Some(recipient) = people.meet(number, user_id).await?
+        {
+            people.keep(&recipient).await?;
+        }
         match receipt["status"].as_str() {
             // A message that is read at once gets no other receipt.
             Some("delivered" | "read") => self.resend.delivered(id).await,
             Some("failed") => {
                 let (whatsapp, reported) = (&self.whatsapp, &receipt["errors"][0]);
-                let recipient = ["recipient_id", "recipient_user_id"].map(|key| &receipt[key]);
                 tracing::warn!(
                     id,
-                    recipient = recipient.into_iter().find_map(|id| id.as_str()),
+                    recipient = number.or(user_id),
                     reason = for_log(&whatsapp.api, reported),
                     "WhatsApp could not deliver a message"
                 );

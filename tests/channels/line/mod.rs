@@ -1,3 +1,5 @@
+mod fields;
+mod reading;
 mod routes;
 mod sink;
 mod webhook;

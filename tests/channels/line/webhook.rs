@@ -57,7 +57,6 @@ async fn the_messages_of_one_body_arrive_in_order_and_other_events_are_ignored()
         changed("type", "messageEdited".into()),
         changed("mode", "standby".into()),
         changed("source", Value::Null),
-        saying("U1", json!({ "type": "hologram" })),
         json!(7),
         event(2, "C1"),
     ];
@@ -113,7 +112,7 @@ async fn a_mention_or_a_quote_of_the_bot_is_noticed() {
         mentioning("😀 @My Bot", 3, true),
         mentioning("out of range", u64::MAX, true),
         quoting("900"),
-        quoting("1"),
+        quoting("8"),
         mentioning("@Ann Li hi", 0, false),
     ];
     let messages = receive(&line, events).await;

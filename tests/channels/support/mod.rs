@@ -1,4 +1,6 @@
 mod bot;
+pub mod chat;
+pub mod fields;
 mod http;
 mod socket;
 pub mod spec;

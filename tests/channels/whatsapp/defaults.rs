@@ -45,11 +45,9 @@ async fn an_empty_number_gives_way_to_the_user_id() {
 
 #[tokio::test(start_paused = true)]
 async fn the_model_is_told_of_a_quote_that_it_cannot_read() {
-    let (mut reply, mut forward) = (text_message("a", "why?"), text_message("b", "look"));
+    let mut reply = text_message("a", "why?");
     reply["context"] = json!({ "id": "wamid.old", "from": "15550001" });
-    forward["context"] = json!({ "forwarded": true });
     let whatsapp = whatsapp(&FakeHttp::new(success));
-    let received = receive(&whatsapp, [change("messages", [reply, forward])]).await;
+    let received = receive(&whatsapp, [change("messages", [reply])]).await;
     assert!(received[0].quotes()[0].text.contains("Not shown to you"));
-    assert!(received[1].quotes().is_empty());
 }

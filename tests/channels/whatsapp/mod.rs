@@ -1,13 +1,17 @@
 mod defaults;
+mod fields;
+mod people;
+mod reading;
+mod setup;
 mod sink;
 mod webhook;
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::{Request, request::Builder};
 use serde_json::{Value, json};
-use tower_reply::{Inbound, channel::whatsapp::WhatsApp};
+use tower_reply::{Inbound, Prompt, channel::whatsapp::WhatsApp};
 
-use crate::support::{FakeHttp, Recorded, Recorder, Reply, deliver};
+use crate::support::{FakeHttp, Recorded, Recorder, Reply, chat::Chat, deliver};
 
 const TOKEN: &str = "EAA-access-t0ken";
 const SECRET: &str = "the-app-secret";
@@ -73,4 +77,19 @@ async fn receive(whatsapp: &WhatsApp, changes: impl IntoIterator<Item = Value>) 
         200
     );
     bot.take()
+}
+
+fn with(mut object: Value, key: &str, value: Value) -> Value {
+    object[key] = value;
+    object
+}
+
+/// Posts a message to a whole stack, and gives the prompt that it leads to, if any.
+async fn post(chat: &Chat, message: Value) -> Option<Prompt> {
+    let body = notification([change("messages", [message])]);
+    chat.post(signed_with(SECRET, &body), body).await
+}
+
+async fn ask(chat: &Chat, message: Value) -> Prompt {
+    post(chat, message).await.expect("a turn")
 }

@@ -265,3 +265,47 @@ async fn a_download_goes_only_to_metas_host_or_the_base_url() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_grows_fourfold_while_meta_throttles_and_a_success_ends_that() {
+    for (code, expected) in [
+        (130_429, [1, 4, 16, 64, 256, 300, 0, 1]),
+        (131_056, [6, 24, 96, 300, 300, 300, 0, 6]),
+    ] {
+        let mut requests = 0;
+        let whatsapp = whatsapp(&FakeHttp::new(move |request| {
+            requests += 1;
+            if requests == 7 {
+                success(request)
+            } else {
+                refusal(400, code)
+            }
+        }));
+        for seconds in expected {
+            let error = send(&whatsapp, "15550002", text()).await.err();
+            let wait = error.and_then(|it| it.retry_after()).unwrap_or_default();
+            assert_eq!(wait, Duration::from_secs(seconds), "{code}");
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn neither_a_burst_of_refusals_nor_another_chats_make_a_wait_grow() {
+    for (code, seconds) in [(130_429, 1), (131_056, 6)] {
+        let whatsapp = whatsapp(&FakeHttp::new(move |_| refusal(400, code)));
+        let wait = async |chat| {
+            send(&whatsapp, chat, text())
+                .await
+                .unwrap_err()
+                .retry_after()
+                .unwrap()
+        };
+        for _ in 0..5 {
+            assert_eq!(wait("15550002").await.as_secs(), seconds);
+        }
+        tokio::time::sleep(Duration::from_secs(seconds)).await;
+        let expected = if code == 130_429 { 4 } else { 6 };
+        assert_eq!(wait("15550003").await.as_secs(), expected);
+    }
+}

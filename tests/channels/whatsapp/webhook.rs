@@ -74,15 +74,8 @@ async fn without_secrets_everything_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn every_entry_is_walked_and_what_starts_no_turn_is_ignored() {
-    let ignored = [
-        "reaction",
-        "edit",
-        "revoke",
-        "system",
-        "unsupported",
-        "hologram",
-    ]
-    .map(|kind| message("x", kind, json!({ "body": "no" })));
+    let ignored = ["reaction", "system", "request_welcome"]
+        .map(|kind| message("x", kind, json!({ "body": "no" })));
     let mut other_number = change("messages", [text_message("x", "no")]);
     let mut other_field = other_number.clone();
     other_number["value"]["metadata"]["phone_number_id"] = "9".into();
@@ -161,11 +154,15 @@ async fn someone_without_a_number_goes_by_their_user_id() {
 async fn buttons_places_and_contacts_are_words() {
     let contact = json!({ "name": { "formatted_name": "Bob" }, "phones": [{ "phone": "+1 555" }] });
     for (kind, content, expected) in [
-        ("button", json!({ "text": "Yes", "payload": "y" }), "Yes"),
+        (
+            "button",
+            json!({ "text": "Yes", "payload": "y" }),
+            "[Tapped a button: Yes; data: y]",
+        ),
         (
             "interactive",
             json!({ "type": "list_reply", "list_reply": { "title": "Tea" } }),
-            "Tea",
+            "[Tapped a button: Tea]",
         ),
         (
             "location",
