@@ -4,7 +4,7 @@ use super::{
     judge::{Excuse, Fault},
     latex,
     pattern::{Pattern, all, any, maybe, one_of, text},
-    platform::{address_at, unescape},
+    platform::{address_at, phone_link_at, unescape},
 };
 
 #[derive(Clone)]
@@ -37,9 +37,13 @@ pub fn part(fault: Fault, pattern: Pattern) -> Part {
 }
 
 pub fn unclear(marks: &str, excuse: Excuse) -> Part {
+    excused(excuse, maybe(text(marks)))
+}
+
+fn excused(excuse: Excuse, pattern: Pattern) -> Part {
     Part {
         role: Role::Unclear(excuse),
-        ..part(Fault::Marks, maybe(text(marks)))
+        ..part(Fault::Marks, pattern)
     }
 }
 
@@ -61,7 +65,10 @@ pub fn is_code(line: &str) -> bool {
     ];
     let is_prose =
         line.starts_with(['-', '*', '•', '\\']) || line.starts_with(|c: char| c.is_ascii_digit());
+    let is_sentence = !line.contains(['"', '\'', '#', ';', '/', '<', '%'])
+        && [" the ", " where "].iter().any(|it| line.contains(it));
     !is_prose
+        && !is_sentence
         && (STARTS.iter().any(|it| line.starts_with(it))
             || assigns
             || line.contains(" <- ")
@@ -202,14 +209,10 @@ pub fn parts(line: &str, in_code: bool, answer: &str) -> Vec<Part> {
             }
             // A link within the answer leads nowhere in a chat.
             let target = all([maybe(text("(")), text(address), maybe(text(")"))]);
-            parts.push(part(
-                Fault::Address,
-                if address.starts_with('#') {
-                    maybe(target)
-                } else {
-                    target
-                },
-            ));
+            parts.push(match address.starts_with('#') {
+                true => excused(Excuse::LinkWithinAnswer, maybe(target)),
+                false => part(Fault::Address, target),
+            });
             len
         } else if !in_code && let Some((label, name)) = reference_at(rest, answer) {
             parts.push(part(Fault::Marks, text(format!("{label} [{name}]"))));
@@ -237,9 +240,7 @@ pub fn parts(line: &str, in_code: bool, answer: &str) -> Vec<Part> {
         {
             parts.push(part(Fault::Address, text(address)));
             address.len() + 2
-        } else if c == 'h'
-            && let Some(address) = address_at(rest)
-        {
+        } else if let Some(address) = phone_link_at(rest) {
             let address = address.trim_end_matches(|c| ".,:;!?)]*_'".contains(c));
             parts.push(part(Fault::Address, text(address)));
             address.len()
@@ -254,10 +255,13 @@ pub fn parts(line: &str, in_code: bool, answer: &str) -> Vec<Part> {
                 .into_iter()
                 .find(|it| rest.starts_with(it))
         {
-            parts.push(part(
-                Fault::Words,
-                one_of(&[name, &unescape(name).replace("&nbsp;", "")]),
-            ));
+            parts.push(match in_code {
+                true => part(Fault::Code, text(name)),
+                false => excused(
+                    Excuse::EntityOutsideCode,
+                    one_of(&[name, &unescape(name).replace("&nbsp;", "")]),
+                ),
+            });
             name.len()
         } else if matches!(c, '*' | '_') || run == "~~" {
             let after = &rest[run.len()..];
@@ -289,9 +293,10 @@ pub fn parts(line: &str, in_code: bool, answer: &str) -> Vec<Part> {
             parts.push(part(Fault::Backslash, text(run)));
             run.len()
         } else {
-            let len = rest.char_indices().skip(1).find(|&(at, c)| {
-                "`$\\[!<&*_~".contains(c) || c == 'h' && address_at(&rest[at..]).is_some()
-            });
+            let len = rest
+                .char_indices()
+                .skip(1)
+                .find(|&(at, c)| "`$\\[!<&*_~".contains(c) || phone_link_at(&rest[at..]).is_some());
             let words = &rest[..len.map_or(rest.len(), |it| it.0)];
             let fault = if c == '\\' {
                 Fault::Backslash

@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{
     inline::{Part, Role},
     pattern::{Glyph, Screen, Search, indentation},
-    platform::{Font, Platform, Shown, address_at, septets},
+    platform::{Font, Platform, Shown, phone_link_at, septets},
     source::{BARE_ROW, HEADED_ROW, Kind, Line, RECORD},
 };
 
@@ -51,12 +51,24 @@ pub enum Excuse {
     NeedlessEscape,
     /// Backticks or a `#` in or near unfenced code may be code or markup.
     MarkInUnfencedCode,
+    /// An entity may be meant as its character, or be part of code that was not recognized.
+    EntityOutsideCode,
+    /// The `#anchor` of a link leads nowhere in a chat.
+    LinkWithinAnswer,
+    /// A rule underlines a heading, or repeats another.
+    RuleLeftOut,
+    /// Text between dollars, with no command, may be a formula or lie between prices or variables.
+    DollarsAsWritten,
     FormulaAsSource,
     FormulaLongerThanMessage,
     SmsGrewForLink,
     /// A heading or an introduction does not fit one message with what follows.
     NoRoomForIntroduction,
-    /// A row in an SMS has no header, or is wider than 60 cells.
+    /// The same, but what follows is cut anyway, and its start would have fitted.
+    IntroductionAboveCutText,
+    /// A message ends with a short line that may or may not be an introduction.
+    UnclearIntroduction,
+    /// A row in an SMS does not fit one message with its header.
     NoRoomForHeader,
     /// A narrow table cannot be aligned.
     NoFixedWidthFont,
@@ -68,6 +80,15 @@ pub struct Verdict {
     pub excuses: Vec<Excuse>,
 }
 
+impl Verdict {
+    /// Compares the messages that were made of two divisions of an answer into tokens.
+    pub fn compare(&mut self, messages: &[Message], others: &[Message]) {
+        if messages != others {
+            self.faults.push((Fault::Tokens, String::new()));
+        }
+    }
+}
+
 #[derive(PartialEq)]
 pub struct Message {
     pub text: String,
@@ -76,6 +97,9 @@ pub struct Message {
 
 /// The most Markdown in a streamed message, by default.
 const MAX_CHARS: usize = 1200;
+
+/// The glyphs that are worth starting a line with, if it goes on in the next message.
+const FEW_WORDS: usize = 20;
 
 pub fn judge(
     platform: &Platform,
@@ -146,8 +170,8 @@ impl Judge<'_> {
         self.screen.push(number, &shown);
         let fits = (self.platform.fits)(text, &shown);
         let mut addresses = text
-            .match_indices("http")
-            .filter_map(|it| address_at(&text[it.0..]));
+            .match_indices(['h', 'w'])
+            .filter_map(|it| phone_link_at(&text[it.0..]));
         if !fits && self.is_sms() && septets(text) <= 1600 && addresses.any(|it| septets(it) > 150)
         {
             self.verdict.excuses.push(Excuse::SmsGrewForLink);
@@ -209,13 +233,21 @@ impl Judge<'_> {
                 _ => {}
             }
             let glyphs = &self.screen.glyphs[span[0]..span[1]];
-            if part.fault == Fault::Formula
-                && let Some(backslash) = glyphs.iter().find(|it| it.c == '\\')
-            {
+            if part.fault != Fault::Formula {
+                continue;
+            }
+            if let Some(backslash) = glyphs.iter().find(|it| it.c == '\\') {
                 match self.platform.has_code && backslash.font == Font::Text {
                     true => self.fault(Fault::Formula, line.text, span[0]),
                     false => self.verdict.excuses.push(Excuse::FormulaAsSource),
                 }
+            } else if let [first, .., last] = glyphs
+                && [first.c, last.c] == ['$'; 2]
+            {
+                self.verdict.excuses.push(match first.font {
+                    Font::Text => Excuse::DollarsAsWritten,
+                    _ => Excuse::FormulaAsSource,
+                });
             }
         }
         if line.kind == Kind::Row {
@@ -261,7 +293,8 @@ impl Judge<'_> {
         let is_narrow = self.screen.lines[glyphs[start].line..=glyphs[end - 1].line]
             .iter()
             .all(|it| it.width() <= 60);
-        if self.is_sms() && !(has_header && is_narrow) {
+        let has_room = || self.has_room(&[line.header, line.text].join("\n"), start..end);
+        if self.is_sms() && !(has_header && is_narrow) && !has_room() {
             self.verdict.excuses.push(Excuse::NoRoomForHeader);
         } else if !has_header || !is_narrow || self.platform.has_code && !is_aligned {
             self.fault(Fault::Table, line.text, start);
@@ -420,8 +453,14 @@ impl Judge<'_> {
 
     fn check_stranding(&mut self, at: usize) {
         let lines = &self.lines[..self.spans.len()];
-        if !lines[at].introduces() || !self.screen.starts_message(self.spans[at].end) {
+        if !self.screen.starts_message(self.spans[at].end) {
             return;
+        }
+        if !lines[at].introduces() {
+            let excuse = lines[at]
+                .may_introduce()
+                .then_some(Excuse::UnclearIntroduction);
+            return self.verdict.excuses.extend(excuse);
         }
         // Headings in a row belong together, and what follows is a line, a fence or a table.
         let start = (0..at)
@@ -450,8 +489,20 @@ impl Judge<'_> {
                 line.text
             );
         }
-        match self.has_room(&source, self.spans[start].start..self.spans[end].end) {
+        // What is cut anyway could have started here, with its first line or some words of that.
+        let is_cut = |span: Range<usize>| {
+            (span.start + 1..span.end).any(|it| self.screen.starts_message(it))
+        };
+        let (from, first) = (self.spans[start].start, self.spans[next].clone());
+        let least = match is_cut(first.clone()) {
+            true => first.end.min(first.start + FEW_WORDS),
+            false => first.end,
+        };
+        let could_start =
+            is_cut(first.start..self.spans[end].end) && self.has_room("", from..least);
+        match self.has_room(&source, from..self.spans[end].end) {
             true => self.flag(Fault::Stranded, at),
+            false if could_start => self.verdict.excuses.push(Excuse::IntroductionAboveCutText),
             false => self.verdict.excuses.push(Excuse::NoRoomForIntroduction),
         }
     }

@@ -11,16 +11,20 @@ const OPERATORS: &str = "times× cdot·⋅ div÷ pm± mp∓ approx≈ le≤ leq�
     propto∝ ll≪ gg≫ in∈ notin∉ subset⊂ subseteq⊆ cup∪ cap∩ setminus∖ to→ rightarrow→ leftarrow← \
     Rightarrow⇒ implies⇒⟹ iff⇔⟺ Leftrightarrow⇔ leftrightarrow↔ rightleftharpoons⇌ mapsto↦ forall∀ \
     exists∃ land∧ wedge∧ lor∨ vee∨ neg¬ mid|∣ circ∘ oplus⊕ otimes⊗ perp⊥ sum∑Σ prod∏Π int∫ \
-    langle⟨ rangle⟩ lfloor⌊ rfloor⌋ lceil⌈ rceil⌉";
+    langle⟨ rangle⟩ lfloor⌊ rfloor⌋ lceil⌈ rceil⌉ Longleftarrow⇐⟸ nleq≰ ngeq≱ nless≮ ngtr≯ \
+    nsubseteq⊈";
 const ACCENTS: &str = "dot\u{307} ddot\u{308} hat\u{302} tilde\u{303} bar\u{304}\u{305} \
-    overline\u{304}\u{305} vec\u{20D7}";
+    overline\u{304}\u{305} vec\u{20D7} overrightarrow\u{20D7}";
 const FUNCTIONS: &str =
     "sin cos tan cot sec arcsin arccos arctan ln log exp min max lim det gcd mod bmod";
 
-fn look_up(table: &str, name: &str) -> Option<Pattern> {
+fn forms<'a>(table: &'a str, name: &str) -> Option<&'a str> {
     let mut forms = table.split(' ').filter_map(|it| it.strip_prefix(name));
-    let forms = forms.find(|it| !it.starts_with(|c: char| c.is_ascii_alphabetic()))?;
-    Some(any(forms.chars().map(text)))
+    forms.find(|it| !it.starts_with(|c: char| c.is_ascii_alphabetic()))
+}
+
+fn look_up(table: &str, name: &str) -> Option<Pattern> {
+    Some(any(forms(table, name)?.chars().map(text)))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +40,11 @@ enum Role {
     Open,
     Close,
     Fraction,
+    /// A sum in a frame.
+    Boxed,
+    Minus,
+    /// Several words or units.
+    Words,
 }
 
 type Term = (Role, Pattern);
@@ -51,14 +60,17 @@ fn join(terms: &[Term]) -> Pattern {
     all(terms.iter().enumerate().map(|(at, (role, pattern))| {
         let before = at.checked_sub(1).map(|at| terms[at].0);
         match (role, before, terms.get(at + 1).map(|it| it.0)) {
-            (Fraction, Some(Over), _)
+            (Fraction | Boxed, Some(Over | Prefix), _)
+            | (Words, Some(Over), _)
+            | (Boxed, Some(Minus | Times | Number | Operand | Close), _)
+            | (Boxed, _, Some(Times | Over | Operand | Number | Open))
             | (Fraction, _, Some(Operand | Number | Prefix | Open | Fraction)) => {
                 enclosed(pattern.clone())
             }
             (Fraction, Some(Number), _) => {
                 any([enclosed(pattern.clone()), all([text(" "), pattern.clone()])])
             }
-            (Fraction, ..) => grouped(pattern.clone(), true),
+            (Fraction | Boxed, ..) => grouped(pattern.clone(), true),
             _ => pattern.clone(),
         }
     }))
@@ -82,6 +94,12 @@ fn outline(terms: &[Term]) -> Vec<Role> {
         is_outside
     });
     roles.collect()
+}
+
+fn has_operator(roles: &[Role]) -> bool {
+    roles
+        .iter()
+        .any(|it| matches!(it, Role::Operator | Role::Minus | Role::Boxed))
 }
 
 /// What follows `/`, `^`, `_` or `√`: one operand, or else a group in parentheses.
@@ -166,7 +184,7 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
         if rest.starts_with('{') {
             let inner = group(rest)?;
             // A sum needs parentheses as a function's argument, and more needs them as a divisor.
-            let is_sum = outline(&inner).contains(&Role::Operator);
+            let is_sum = has_operator(&outline(&inner));
             match terms.last().map(|it| it.0) {
                 Some(Role::Prefix) if is_sum => terms.push((Role::Operand, enclosed(join(&inner)))),
                 Some(Role::Over) => terms.push((Role::Operand, operand(&inner))),
@@ -195,13 +213,16 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
         };
         let term = match (suffix, token) {
             (Some(suffix), _) => match terms.pop() {
-                Some((Role::Fraction, base)) => (Role::Operand, all([enclosed(base), suffix])),
+                Some((Role::Fraction | Role::Boxed, base)) => {
+                    (Role::Operand, all([enclosed(base), suffix]))
+                }
                 Some((role, base)) => (role, all([base, suffix])),
                 None => (Role::Operand, suffix),
             },
             (
                 _,
-                "&" | "~" | r"\," | r"\;" | r"\:" | r"\!" | r"\ " | r"\displaystyle" | r"\limits",
+                "&" | "~" | r"\," | r"\;" | r"\:" | r"\!" | r"\ " | r"\displaystyle" | r"\limits"
+                | r"\rm" | r"\it",
             ) => continue,
             (
                 _,
@@ -212,8 +233,12 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
                 continue;
             }
             (_, r"\boxed") => {
-                terms.extend(group(rest)?);
-                continue;
+                let inner = group(rest)?;
+                if !has_operator(&outline(&inner)) {
+                    terms.extend(inner);
+                    continue;
+                }
+                (Role::Boxed, join(&inner))
             }
             (_, r"\\" | r"\quad" | r"\qquad") => (Role::Operator, text(" ")),
             (_, "|") => {
@@ -236,7 +261,7 @@ fn terms(rest: &mut &str) -> Option<Vec<Term>> {
             (_, "(" | "[" | r"\{") => (Role::Open, text(token.trim_start_matches('\\'))),
             (_, ")" | "]" | r"\}") => (Role::Close, text(token.trim_start_matches('\\'))),
             (_, r"\$" | r"\#" | r"\&" | r"\_") => (Role::Prefix, text(&token[1..])),
-            (_, "-") => (Role::Operator, one_of(&["-", "−"])),
+            (_, "-") => (Role::Minus, one_of(&["-", "−"])),
             (_, "*") => (Role::Times, one_of(&["*", "∗"])),
             (_, "/") => (Role::Over, text("/")),
             (_, "+" | "=" | "<" | ">" | "," | ";" | ":" | ".") => (Role::Operator, text(token)),
@@ -255,7 +280,7 @@ fn command(name: &str, rest: &mut &str) -> Option<Term> {
     Some(match name {
         "frac" | "dfrac" | "tfrac" => {
             let (above, below) = (group(rest)?, group(rest)?);
-            let is_product = !outline(&above).iter().skip(1).any(|&it| it == Operator);
+            let is_product = !has_operator(outline(&above).get(1..)?);
             (
                 Fraction,
                 all([
@@ -285,15 +310,39 @@ fn command(name: &str, rest: &mut &str) -> Option<Term> {
         "pmod" => (Operator, enclosed(all([text("mod "), join(&group(rest)?)]))),
         "ket" => (Operand, all([text("|"), join(&group(rest)?), text("⟩")])),
         "bra" => (Operand, all([text("⟨"), join(&group(rest)?), text("|")])),
-        "mathrm" | "operatorname" | "mathit" => (Operand, join(&group(rest)?)),
+        "mathrm" | "operatorname" | "mathit" => {
+            let units = argument(rest)?
+                .trim_start_matches([' ', '~'])
+                .trim_start_matches(r"\,");
+            let is_one = !units.contains([' ', '/', '~', ',']) && !units.contains(r"\cdot");
+            (if is_one { Operand } else { Words }, unicode(units)?)
+        }
+        "xrightarrow" => (
+            Operator,
+            all([text("—"), enclosed(join(&group(rest)?)), text("→")]),
+        ),
+        "underline" => {
+            let letters = argument(rest)?.chars();
+            (Operand, all(letters.map(|c| text(format!("{c}\u{332}")))))
+        }
         "text" | "textbf" | "textit" => {
             let words = argument(rest)?.replace('\\', "");
             // Words that stand apart, as a unit does, are no factor of a fraction before them.
-            let is_one = !words.contains([' ', '/']);
-            (if is_one { Operand } else { Times }, text(words.trim()))
+            let role = match words.trim().contains([' ', '/']) {
+                true => Words,
+                false if words.contains(' ') => Times,
+                false => Operand,
+            };
+            (role, text(words.trim()))
         }
-        "mathbb" | "mathcal" | "mathbf" => {
-            let letters = argument(rest)?.chars().map(|c| letter(name, c));
+        "mathbb" | "mathcal" | "mathbf" | "boldsymbol" | "bm" => {
+            let letters = argument(rest)?;
+            if let Some(greek) = letters.strip_prefix('\\') {
+                let forms = forms(OPERANDS, greek)?.chars();
+                return Some((Operand, any(forms.filter_map(|c| letter(name, c, true)))));
+            }
+            let is_vector = matches!(letters, "0" | "1");
+            let letters = letters.chars().map(|c| letter(name, c, is_vector));
             (Operand, all(letters.collect::<Option<Vec<_>>>()?))
         }
         "begin" => {
@@ -304,7 +353,7 @@ fn command(name: &str, rest: &mut &str) -> Option<Term> {
             let table = || unicode(&body.replace(r"\\", ";").replace('&', ","));
             match kind.trim_end_matches('*') {
                 "align" | "aligned" | "equation" | "gather" => (Operator, unicode(body)?),
-                "pmatrix" | "bmatrix" => (
+                "matrix" | "pmatrix" | "bmatrix" => (
                     Operand,
                     all([one_of(&["[", "("]), table()?, one_of(&["]", ")"])]),
                 ),
@@ -326,22 +375,21 @@ fn command(name: &str, rest: &mut &str) -> Option<Term> {
     })
 }
 
-/// A letter in one of Unicode's mathematical alphabets. Bold may be left out.
-fn letter(font: &str, c: char) -> Option<Pattern> {
+/// A letter in one of Unicode's mathematical alphabets. A digit is bold only in a vector.
+fn letter(font: &str, c: char, is_vector: bool) -> Option<Pattern> {
     let (capital_a, exceptions) = match font {
         "mathbb" => (0x1D538, "Cℂ Hℍ Nℕ Pℙ Qℚ Rℝ Zℤ"),
         "mathcal" => (0x1D49C, "Bℬ Eℰ Fℱ Hℋ Iℐ Lℒ Mℳ Rℛ"),
-        _ => (0x1D400, ""),
+        _ => (0x1D400, "ϕ𝛟 ∇𝛁"),
     };
+    let is_bold = capital_a == 0x1D400;
     let styled = char::from_u32(match c {
         'A'..='Z' => capital_a + (c as u32 - 'A' as u32),
         'a'..='z' => capital_a + 26 + (c as u32 - 'a' as u32),
-        '0'..='9' if font == "mathbf" => 0x1D7CE + (c as u32 - '0' as u32),
+        'Α'..='Ω' if is_bold => 0x1D6A8 + (c as u32 - 'Α' as u32),
+        'α'..='ω' if is_bold => 0x1D6C2 + (c as u32 - 'α' as u32),
+        '0'..='9' if is_bold && is_vector => 0x1D7CE + (c as u32 - '0' as u32),
         _ => c as u32,
     })?;
-    let styled = look_up(exceptions, &c.to_string()).unwrap_or(text(styled));
-    Some(any((font == "mathbf")
-        .then(|| text(c))
-        .into_iter()
-        .chain([styled])))
+    Some(look_up(exceptions, &c.to_string()).unwrap_or(text(styled)))
 }

@@ -25,14 +25,21 @@ use tower_reply::chunker::{ChunkOptions, Chunker, Piece};
 use crate::setup::{deltas, drain};
 
 /// The greatest share of the answers, in percent, that may need each excuse on some platform.
-const ALLOWED: [(Excuse, usize); 9] = [
+const ALLOWED: [(Excuse, usize); 15] = [
     (Excuse::UnpairedMark, 1),
     (Excuse::NeedlessEscape, 2),
     (Excuse::MarkInUnfencedCode, 3),
-    (Excuse::FormulaAsSource, 2),
+    (Excuse::EntityOutsideCode, 2),
+    (Excuse::LinkWithinAnswer, 1),
+    (Excuse::RuleLeftOut, 3),
+    (Excuse::DollarsAsWritten, 3),
+    // The exact source is right. This only notices if common LaTeX is no longer converted.
+    (Excuse::FormulaAsSource, 6),
     (Excuse::FormulaLongerThanMessage, 4),
     (Excuse::SmsGrewForLink, 2),
     (Excuse::NoRoomForIntroduction, 40),
+    (Excuse::IntroductionAboveCutText, 5),
+    (Excuse::UnclearIntroduction, 20),
     (Excuse::NoRoomForHeader, 3),
     (Excuse::NoFixedWidthFont, 12),
 ];
@@ -69,8 +76,8 @@ fn verdicts(
     [("whole", None), ("streamed", Some(3))].map(|(way, token_size)| {
         let messages = cut(platform, answer, token_size);
         let mut verdict = judge(platform, &lines, &messages, token_size.is_some());
-        if token_size.is_some() && messages != cut(platform, answer, Some(usize::MAX)) {
-            verdict.faults.push((Fault::Tokens, String::new()));
+        if token_size.is_some() {
+            verdict.compare(&messages, &cut(platform, answer, Some(usize::MAX)));
         }
         let name = format!("{id}.{}.{way}", platform.name);
         if let Some(folder) = folder {

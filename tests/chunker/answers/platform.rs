@@ -127,9 +127,20 @@ pub fn septets(text: &str) -> usize {
 
 /// The address that starts `text`, as far as a platform would make a link of it.
 pub fn address_at(text: &str) -> Option<&str> {
-    let ends = |c: char| !c.is_ascii_graphic() || "<>\"`".contains(c);
     (text.starts_with("http://") || text.starts_with("https://"))
-        .then(|| &text[..text.find(ends).unwrap_or(text.len())])
+        .then(|| &text[..text.find(ends_address).unwrap_or(text.len())])
+}
+
+/// The same, or one without a scheme, of which a phone makes a link too.
+pub fn phone_link_at(text: &str) -> Option<&str> {
+    match text.starts_with("www.") {
+        true => text.split(ends_address).next(),
+        false => address_at(text),
+    }
+}
+
+fn ends_address(c: char) -> bool {
+    !c.is_ascii_graphic() || "<>\"`".contains(c)
 }
 
 pub fn unescape(html: &str) -> String {

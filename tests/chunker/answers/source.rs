@@ -30,6 +30,8 @@ pub struct Line<'a> {
     pub is_quoted: bool,
     /// Whether it goes on with the fence or the table of the line before.
     pub continues: bool,
+    /// The header of the table that it is a row of.
+    pub header: &'a str,
     /// The ways to show it. A row has three: [`RECORD`], [`HEADED_ROW`] and [`BARE_ROW`].
     pub forms: Vec<Vec<Part>>,
     /// What a message may repeat if it starts within this line.
@@ -54,6 +56,15 @@ impl Line<'_> {
             }
             _ => false,
         }
+    }
+
+    /// Whether it is a short paragraph with no stop, which may be a title or may be a remark.
+    pub fn may_introduce(&self) -> bool {
+        let bare = self.text.trim_end_matches(['*', '_']);
+        self.kind == Kind::Prose
+            && self.blanks_before > 0
+            && bare.chars().count() <= 40
+            && !bare.ends_with(['.', '!', '?', '。', '！', '？', '$', ']'])
     }
 }
 
@@ -98,7 +109,7 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
     let mut lines: Vec<Line> = Vec::new();
     // The open fence, with its indentation and whether it is quoted.
     let mut fence: Option<(&str, usize, bool)> = None;
-    let mut header: Option<Vec<Vec<Part>>> = None;
+    let mut header: Option<&str> = None;
     let (mut rest, mut blanks, mut continues) = (answer, 0, false);
     while !rest.is_empty() {
         let first = rest.lines().next().unwrap();
@@ -141,8 +152,9 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
         } else if let Some(marks) = fence_at(line.text) {
             fence = Some((marks, line.indent, line.is_quoted));
             continue;
-        } else if let Some(header) = &header {
-            row(&mut line, header, answer);
+        } else if let Some(header) = header {
+            line.header = header;
+            row(&mut line, rest, answer);
         } else if line.text.contains('|')
             && next.contains('|')
             && next.contains('-')
@@ -150,7 +162,7 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
         {
             rest = rest.split_once('\n').map_or("", |it| it.1);
             if rest.lines().next().is_some_and(|it| it.contains('|')) {
-                header = Some(cells(line.text, answer));
+                header = Some(line.text);
                 continue;
             }
             line.forms = vec![[grid_row(&cells(line.text, answer)), vec![rule()]].concat()];
@@ -182,7 +194,7 @@ pub fn read(answer: &str) -> Vec<Line<'_>> {
             prose(&mut line, code, is_sign, answer);
             // Two rules in a row may show as one.
             if line.kind == Kind::Rule && lines.last().is_some_and(|it| it.kind == Kind::Rule) {
-                line.forms.push(Vec::new());
+                line.forms.push(vec![unclear("", Excuse::RuleLeftOut)]);
             }
         }
         (blanks, continues) = (0, matches!(line.kind, Kind::Fenced | Kind::Row));
@@ -210,14 +222,11 @@ fn prose(line: &mut Line, code: Code, is_sign: bool, answer: &str) {
     let is_all = |mark| rest.chars().all(|c| c == mark || c == ' ');
     if rest.len() >= 3 && ['-', '*', '_', '='].into_iter().any(is_all) {
         line.kind = Kind::Rule;
-        let drawn = Pattern::Run(3, "-—─_=*");
+        line.forms = vec![vec![part(Fault::Words, Pattern::Run(3, "-—─_=*"))]];
         // Right below text, it may make that a heading.
-        let pattern = if line.blanks_before == 0 {
-            maybe(drawn)
-        } else {
-            drawn
-        };
-        line.forms = vec![vec![part(Fault::Words, pattern)]];
+        if line.blanks_before == 0 {
+            line.forms.push(vec![unclear("", Excuse::RuleLeftOut)]);
+        }
         return;
     }
     if is_code(rest) || code == Code::Beside && (rest.starts_with("# ") || rest.starts_with("<br"))
@@ -278,7 +287,7 @@ fn prose(line: &mut Line, code: Code, is_sign: bool, answer: &str) {
 fn cells(row: &str, answer: &str) -> Vec<Vec<Part>> {
     let mut row = row.strip_prefix('|').unwrap_or(row).replace(r"\|", "\0");
     // A pipe in code parts no cells.
-    if row.matches('`').count() % 2 == 0 {
+    if row.matches('`').count().is_multiple_of(2) {
         let parts = row.split('`').enumerate();
         let parts = parts.map(|(at, it)| it.replace('|', ["|", "\0"][at % 2]));
         row = Vec::from_iter(parts).join("`");
@@ -310,7 +319,16 @@ fn grid_row(cells: &[Vec<Part>]) -> Vec<Part> {
     parts
 }
 
-fn row(line: &mut Line, header: &[Vec<Part>], answer: &str) {
+fn row(line: &mut Line, below: &str, answer: &str) {
+    let header = &cells(line.header, answer);
+    let is_filled_below = |column: usize| {
+        let mut rows = below.lines().take_while(|it| it.contains('|'));
+        rows.any(|it| {
+            cells(it.trim(), answer)
+                .get(column)
+                .is_some_and(|it| !it.is_empty())
+        })
+    };
     let cells = cells(line.text, answer);
     let label = |column: usize| match header.get(column).filter(|it| !it.is_empty()) {
         Some(name) => all([
@@ -323,7 +341,8 @@ fn row(line: &mut Line, header: &[Vec<Part>], answer: &str) {
     };
     let mut record = Vec::new();
     for (column, cell) in cells.iter().enumerate() {
-        let label = if cell.is_empty() {
+        // Each header shows at least once.
+        let label = if cell.is_empty() && (line.continues || is_filled_below(column)) {
             maybe(label(column))
         } else {
             label(column)

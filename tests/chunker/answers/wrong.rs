@@ -7,13 +7,16 @@ use super::{
 };
 
 /// A `✂` starts a new message.
-fn verdict(platform: &Platform, answer: &str, messages: &str) -> Verdict {
+fn split(messages: &str) -> Vec<Message> {
     let message = |text: &str| Message {
         text: text.into(),
         is_markup: true,
     };
-    let messages = Vec::from_iter(messages.split('✂').map(message));
-    judge(platform, &source::read(answer), &messages, false)
+    messages.split('✂').map(message).collect()
+}
+
+fn verdict(platform: &Platform, answer: &str, messages: &str) -> Verdict {
+    judge(platform, &source::read(answer), &split(messages), false)
 }
 
 #[track_caller]
@@ -316,6 +319,21 @@ fn a_stranded_heading_or_introduction() {
 }
 
 #[test]
+fn a_row_without_the_header_that_it_has_room_for() {
+    let table = "| a | b |\n|-|-|\n| c | d |";
+    check(Fault::Table, &SMS, table, "a | b\nc | d", &["c | d"]);
+}
+
+#[test]
+fn messages_that_depend_on_the_tokens() {
+    let mut verdict = Verdict::default();
+    verdict.compare(&split("a b✂c"), &split("a b✂c"));
+    assert_eq!(verdict.faults, []);
+    verdict.compare(&split("a b✂c"), &split("a✂b c"));
+    assert_eq!(verdict.faults, [(Fault::Tokens, String::new())]);
+}
+
+#[test]
 fn a_cut_that_parts_what_belongs_together() {
     check(Fault::Cut, &SMS, "2. a b", "2. a✂b", &["2.✂a b"]);
     check(
@@ -373,6 +391,25 @@ fn a_meaning_that_changed() {
             "((a|b)+(c|d))/2",
             "(a|b)+(c|d)/2",
         ),
+        (Fault::Formula, r"$5 - \boxed{x+1}$", "5 - (x+1)", "5 - x+1"),
+        (Fault::Formula, r"$2\boxed{x+1}$", "2(x+1)", "2x+1"),
+        (
+            Fault::Formula,
+            r"$1/\mathrm{mol\,K}$",
+            "1/(mol K)",
+            "1/mol K",
+        ),
+        (
+            Fault::Formula,
+            r"$a \bmod \frac{b}{c}$",
+            "a mod (b/c)",
+            "a mod b/c",
+        ),
+        (Fault::Formula, r"$\boldsymbol{\mu}$", "𝛍", "μ"),
+        (Fault::Formula, r"$\mathbf{0}$", "𝟎", "0"),
+        (Fault::Code, "<p>&lt;</p>", "<p>&lt;</p>", "<p><</p>"),
+        (Fault::Address, "www.e.org/a", "www.e.org/a", "www.e.org/✂a"),
+        (Fault::Words, "|A|B|\n|-|-|\n| |5|", "A:\nB: 5", "B: 5"),
         (Fault::Backslash, "~~a~~ b", "~~a~~ b", "a b"),
         (Fault::Backslash, r"C:\A B\_x", r"C:\A B\_x", r"C:\A B_x"),
         (Fault::Backslash, r"%A%\_x", r"%A%\_x", r"%A%_x"),
@@ -417,7 +454,18 @@ fn what_is_excused_is_counted() {
             &format!("# Title\n{long}"),
             &format!("Title✂{long}"),
         ),
-        (Excuse::NoRoomForHeader, table, "c | d"),
+        (Excuse::NoRoomForHeader, &table.replace('a', &long), "c | d"),
+        (
+            Excuse::IntroductionAboveCutText,
+            &format!("Note:\n{long} {long}"),
+            &format!("Note:✂{long}✂{long}"),
+        ),
+        (Excuse::EntityOutsideCode, "a &amp; b", "a &amp; b"),
+        (Excuse::LinkWithinAnswer, "[a](#b)", "a"),
+        (Excuse::RuleLeftOut, "500\n---", "500"),
+        (Excuse::RuleLeftOut, "a\n\n---\n\n---", "a\n\n---"),
+        (Excuse::DollarsAsWritten, "$x = 5$m", "$x = 5$m"),
+        (Excuse::UnclearIntroduction, "a.\n\nSo\n\nb", "a.\n\nSo✂b"),
         (Excuse::NoFixedWidthFont, table, "a | b\nc | d"),
     ] {
         let verdict = verdict(&SMS, answer, messages);
