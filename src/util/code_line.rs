@@ -53,13 +53,28 @@ pub(crate) fn looks_like_code(line: &str) -> bool {
     };
     let is_sentence = name.starts_with(|c: char| c.is_ascii_uppercase()) && rest.starts_with(' ');
     let is_call = is_applied && (line.ends_with([')', ';', ',', '(', '[']) || rest.contains(" = "));
-    ((is_assigned || is_call) && name != "$")
+    let has_form = ((is_assigned || is_call) && name != "$")
         || line.ends_with('{')
         || (!is_sentence && line.ends_with(';') && rest.contains(['(', '=']) && line.is_ascii())
         || is_statement()
         || (rest.starts_with([' ', '-'])
             && line.is_ascii()
-            && COMMANDS.split(' ').any(|command| command == name))
+            && COMMANDS.split(' ').any(|command| command == name));
+    has_form && !is_english(line)
+}
+
+/// Whether `line` has words that code would have only in a string or a comment, and has neither.
+fn is_english(line: &str) -> bool {
+    let is_telling = |(at, word): (usize, &str)| match word {
+        "is" | "are" | "was" | "has" | "can" | "lets" | "uses" => at == 1,
+        "the" | "where" | "about" | "because" => at > 0,
+        _ => false,
+    };
+    !line.contains(['"', '\'', '#', ';', '{', '%'])
+        && !["//", "/*", "--", "echo "]
+            .iter()
+            .any(|it| line.contains(it))
+        && line.split(' ').enumerate().any(is_telling)
 }
 
 /// Code of several lines that is known by its start. Each kind has its own way to end.

@@ -6,7 +6,7 @@ use std::{
     ops::Range,
 };
 
-use pulldown_cmark::{Event, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Parser, Tag};
 use tower_reply::chunker;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -218,7 +218,9 @@ pub fn judge(setup: &Setup, text: &str, pieces: &[Piece]) -> Verdict {
         };
         let verdict = keeps(&|&s| Some(s)).or_else(|why| {
             // An underscore in an address is text, so the marks around it may pair with others.
-            let mut addresses = piece.source().split("://").skip(1);
+            let mut addresses = ["://", "www."]
+                .into_iter()
+                .flat_map(|start| piece.source().split(start).skip(1));
             let has_underscore =
                 |rest: &str| rest.split([' ', '\n']).take(1).any(|url| url.contains('_'));
             ensure!(
@@ -329,7 +331,8 @@ fn is_sendable(setup: &Setup, piece: &Piece) -> Verdict {
 }
 
 fn grew_for_a_link(setup: &Setup, shown: &str) -> bool {
-    let links = (shown.split_whitespace()).filter_map(|word| Some(&word[word.find("http")?..]));
+    let start = |word: &str| ["http", "www."].iter().filter_map(|it| word.find(it)).min();
+    let links = (shown.split_whitespace()).filter_map(|word| Some(&word[start(word)?..]));
     let longest = links.map(|link| length(Channel::Sms, link)).max();
     setup.channel == Channel::Sms
         && longest > Some(setup.limit.max(160))
@@ -605,8 +608,11 @@ fn may_be_reinterpreted(text: &str) -> bool {
         .filter(|line| line.contains('`') && !is_fence(line))
         .count()
         > 1;
+    // In a listing, an indented block is text like the lines around it.
+    let has_indented_block =
+        Parser::new(&text).any(|it| it == Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)));
     rendered.iter().any(|mark| text.contains(mark))
-        || (may_be_code && (has_marker || span_has_lines))
+        || (may_be_code && (has_marker || span_has_lines || has_indented_block))
 }
 
 /// Whether `row` lacks its closing pipe, or starts with an empty cell.

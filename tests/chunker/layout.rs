@@ -171,8 +171,8 @@ fn a_row_that_is_cut_names_only_the_columns_in_each_part() {
     assert_eq!(Vec::from_iter(pieces), ["A: a\nB:", "B: end\nC: c"]);
     // A part that would fit a grid looks like the others.
     assert_laid_out("|A|B|\n|-|-|\n|a", "A: a");
-    assert_laid_out("|A|B|\n|-|-|\n| |b|", "B: b");
-    assert_laid_out("| |A|B|\n|-|-|-|\n| | |b|", "B: b");
+    assert_laid_out("|A|B|\n|-|-|\n|\t|b|", "B: b");
+    assert_laid_out("| |A|B|\n|-|-|-|\n|\t|\t|b|", "B: b");
     assert_laid_out("|A|B|\n|-|-|\n|a|b", "A: a\nB: b");
 }
 
@@ -468,4 +468,29 @@ fn text_right_below_a_table_is_no_row() {
         Format::slack().render("| a | b |\n|-|-|\n| 1 | ~~2~~ |\n**Note:** c"),
         "```\na | b\n--|------\n1 | ~~2~~\n```\n*Note:* c"
     );
+}
+
+#[test]
+fn a_whole_row_with_an_empty_first_cell_keeps_its_headers() {
+    let render = |cell: &str| Format::line().render(&format!("| A | B |\n|-|-|\n| | {cell} |"));
+    assert!(render("5").starts_with("A | B\n"), "{}", render("5"));
+    let long = "x".repeat(60);
+    assert_eq!(render(&long), format!("A:\nB: {long}"));
+}
+
+#[test]
+fn only_the_table_that_is_too_sparse_is_its_source() {
+    let sparse = format!(
+        "{}\n{}{}",
+        "a|".repeat(40),
+        "-|".repeat(40),
+        "\nb".repeat(30)
+    );
+    for fence in ["", "```"] {
+        let text = format!("|a|b|\n|-|-|\n|c|d|\n\n{fence}\n{sparse}\n{fence}");
+        assert_eq!(
+            Format::line().render(&text),
+            format!("a | b\nc | d\n\n{sparse}")
+        );
+    }
 }

@@ -237,3 +237,46 @@ fn all_parts_of_a_listing_look_alike() {
     let page = "<html>\n  <script>\n    a();\n\n    b();\n\n      c();\n  </script>\n</html>";
     assert_eq!(Format::whatsapp().render(page), page);
 }
+
+#[test]
+fn prose_that_starts_like_code_is_prose() {
+    assert_shown(&[
+        (
+            "# Title\nx = 5 is the answer",
+            "Title\n\nx = 5 is the answer",
+        ),
+        ("f(x) = 2x where *x* is real", "f(x) = 2x where x is real"),
+        ("git is *really* useful", "git is really useful"),
+        ("Note(s) about _this_ (ok)", "Note(s) about this (ok)"),
+    ]);
+    assert_as_written(&["# Set\nx = *a* # the answer", "# Test\nx = a is None"]);
+}
+
+#[test]
+fn bold_needs_no_space_after_its_colon() {
+    assert_eq!(
+        Format::telegram().render("**Step 1:**Do it:**now**"),
+        "<b>Step 1:</b>Do it:<b>now</b>"
+    );
+}
+
+#[test]
+fn only_discord_needs_escapes_in_an_address_without_a_scheme() {
+    assert_as_written(&["www.e.org/_a_/b"]);
+    assert_eq!(
+        Format::discord().render("www.e.org/_a_/b https://e.org/?a[]=_b_c"),
+        r"www.e.org/\_a\_/b https://e.org/?a[]=_b_c"
+    );
+}
+
+#[test]
+fn an_indented_list_with_bold_text_is_no_code() {
+    assert_shown(&[
+        (
+            "A\n\n    * b **c**\n        * $x^2$\n\nD",
+            "A\n\n• b c\n  • x²\n\nD",
+        ),
+        ("A\n\n    - \"**/*.ts\"", "A\n\n- \"**/*.ts\""),
+        ("```\nZ\n\nA\n\n    * **c**\n```", "Z\n\nA\n\n    * **c**"),
+    ]);
+}

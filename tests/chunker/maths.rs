@@ -60,6 +60,7 @@ fn each_delimiter_is_read() {
         ),
         (r"$a \times b $ and \[n!\]", "a × b and n!"),
         ("v<sub>f</sub>t", "v_f t"),
+        (r"25$\ ^\circ$C", "25°C"),
         (r"3$\frac{1}{2}$ cups", "3 1/2 cups"),
         (r"It costs $5, so $x = 5$.", "It costs $5, so x = 5."),
     ]);
@@ -119,6 +120,18 @@ fn common_latex_becomes_unicode() {
         (r"a \equiv 1 \pmod{4}", "a ≡ 1 (mod 4)"),
         (r"\boxed{1{,}000\%}", "1,000%"),
         (
+            r"\boldsymbol{\mu} \bm\Sigma \bm\phi = \mathbf{0}",
+            "𝛍 𝚺 𝛟 = 𝟎",
+        ),
+        (r"\mathbf{10} + \mathbf{2\frac{1}{2}}", "10 + 2 1/2"),
+        (r"25^\circ C, a \& b, x_b'", "25°C, a & b, x_b′"),
+        (
+            r"A \xrightarrow{k_1} B \nleq 5\,{\rm kg}",
+            "A —(k₁)→ B ≰ 5 kg",
+        ),
+        (r"\underline{ab}", "a\u{332}b\u{332}"),
+        (r"\begin{matrix} 1 \\ 2 \end{matrix}", "[1; 2]"),
+        (
             r"\begin{pmatrix} 1 & 2 \\ 3 & 4 \\ \end{pmatrix}",
             "[1, 2; 3, 4]",
         ),
@@ -170,6 +183,11 @@ fn grouping_is_kept() {
         (r"\overline{A}\overline{B}", "A\u{305} B\u{305}"),
         (r"2{}^{14}C + \lvert a\rvert", "2 ¹⁴C + |a|"),
         (r"\frac{1}{\mathrm{2a}}", "1/(2a)"),
+        (r"5 - \boxed{x+1}", "5 - (x+1)"),
+        (r"\boxed{x+1} \cdot 2 = \boxed{2x+2}", "(x+1) · 2 = 2x+2"),
+        (r"1/\mathrm{mol\,K} + 1/\mathrm{kg}", "1/(mol K) + 1/kg"),
+        (r"a \bmod \frac{b}{c}", "a mod (b/c)"),
+        (r"\vec{AB} = \overrightarrow{v}", "(AB)\u{20D7} = v\u{20D7}"),
         (
             r"\begin{aligned} x &= 1 & y &= 2 \end{aligned}",
             "x = 1   y = 2",
@@ -183,7 +201,9 @@ fn anything_else_is_its_source_as_code() {
     let deep = format!(r"\({}x{}\)", "{".repeat(40), "}".repeat(40));
     for formula in [
         r"$\alpha + \underbrace{a*b*c}_{n}$",
-        r"\(\vec{AB}\)",
+        r"\(\hat{AB}\)",
+        r"$\mathrm{a+b}^2$",
+        r"$\xrightarrow[a]{b}$",
         r"\(\frac{a}\)",
         r"\(x^{2\)",
         r"$2^10$",
@@ -233,6 +253,7 @@ fn prices_and_variables_stay() {
         "=SUM($A$1:$B$2, $C:$C, D$1:D$9)",
         "df$a + df$b",
         "Pay $50 + tax, or 45$ cash.",
+        "It costs $5 or more and then x = 6$ ok",
     ]);
     assert_shown(&[(r"\$x\$ is \$5", "$x$ is $5")]);
 }

@@ -65,7 +65,7 @@ pub fn read_for_a_platform(markdown: &str) -> Document {
 
 /// Whether the reading can be trusted. pulldown-cmark overlooks a backslash that starts a line in
 /// the title of a link, and one before a pipe in an autolink in a table. Nor does it know a price
-/// from a formula.
+/// from a formula, or an indented list from code.
 pub fn is_readable(markdown: &str) -> bool {
     let mut prose = markdown.to_owned();
     for formula in clear_formulas(markdown).into_iter().rev() {
@@ -82,11 +82,24 @@ pub fn is_readable(markdown: &str) -> bool {
     };
     !markdown.contains(GUARD)
         && !has_doubtful_formula(markdown)
+        && !has_list_for_code(markdown)
         && !markdown.match_indices('<').any(has_escaped_pipe)
         && !after_link
             .split(['\r', '\n'])
             .skip(1)
             .any(starts_with_escape)
+}
+
+/// Whether an indented block of code starts like a list, and may have bold text.
+fn has_list_for_code(markdown: &str) -> bool {
+    let is_marker = |c: char| "-+*".contains(c) || c.is_ascii_digit();
+    Parser::new(markdown)
+        .into_offset_iter()
+        .any(|(event, range)| {
+            event == Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+                && markdown[range.clone()].trim_start().starts_with(is_marker)
+                && markdown[range].contains(" **")
+        })
 }
 
 /// Discord has no tables, and no indented code.
@@ -233,7 +246,7 @@ fn read(markdown: &str, options: Options, runs_on: bool) -> Document {
 }
 
 /// Whether punctuation is on one side, and on the other `**` and then a word, in a script that
-/// runs on.
+/// runs on or after a colon.
 fn parts_bold_from_punctuation((before, after): (&str, &str)) -> bool {
     let sides = match (before.strip_suffix("**"), after.strip_prefix("**")) {
         (Some(before), None) => after.chars().next().zip(before.chars().next_back()),
@@ -247,7 +260,8 @@ fn parts_bold_from_punctuation((before, after): (&str, &str)) -> bool {
     };
     sides.is_some_and(|(mark, word)| {
         let is_plain = |c: char| !c.is_whitespace() && !"*_~\\|>".contains(c);
-        (takes_no_spaces(mark) || takes_no_spaces(word))
+        let ends_label = before.ends_with(':') && after.starts_with("**");
+        (ends_label || takes_no_spaces(mark) || takes_no_spaces(word))
             && is_plain(mark)
             && is_plain(word)
             && is_punctuation(mark)

@@ -64,7 +64,7 @@ fn bold_needs_no_space_in_a_script_that_has_none() {
         line.render("**`a`**是 `是**：` 是\\**："),
         "a是 是**： 是**："
     );
-    assert_eq!(line.render("**Note:**this"), "**Note:**this");
+    assert_eq!(line.render("**(Note)**this"), "**(Note)**this");
 }
 
 #[test]

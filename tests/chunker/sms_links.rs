@@ -79,6 +79,18 @@ fn a_link_in_another_script_stays_whole() {
 }
 
 #[test]
+fn a_link_without_a_scheme_or_with_brackets_in_a_key_stays_whole() {
+    for start in ["www.example.org/", "https://example.org/?a[]=1&b[c][0]="] {
+        for choice in [0, 2, 14, 34] {
+            let link = format!("{start}{}", "a".repeat(170));
+            let setup = Setup::varied(Channel::Sms, 160, choice);
+            let texts = texts(&setup, &format!("See {link} now."));
+            assert!(texts.iter().any(|text| text.contains(&link)), "{texts:?}");
+        }
+    }
+}
+
+#[test]
 fn no_message_passes_1600_characters() {
     let link = link(4_000);
     let texts = texts(&whole(), &link);

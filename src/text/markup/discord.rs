@@ -12,9 +12,9 @@ pub(super) struct Discord;
 
 impl Style for Discord {
     fn text(&self, out: &mut String, text: &str) {
-        // Discord would take a backslash in an address as part of it.
+        // Discord would take a backslash in an address as part of it. It links none without a scheme.
         let mut done = 0;
-        for address in url::bare_urls(text) {
+        for address in url::bare_urls(text).filter(|it| text[it.start..].starts_with("http")) {
             push_escaped(out, text, done..address.start);
             done = address.end;
             for c in text[address].chars() {

@@ -17,7 +17,8 @@ pub(crate) fn is_in_word(c: char) -> bool {
 
 /// Whether `**` between these two may both open and close, as it may inside a word.
 ///
-/// CommonMark wants a space after `**注意：**`, which scripts without spaces do not write.
+/// CommonMark wants a space after `**注意：**`, which scripts without spaces do not write. Models
+/// leave it out after `**Step 1:**` too.
 pub(crate) fn runs_on(before: char, after: char) -> bool {
     let has_no_spaces = |c| {
         matches!(c, '\u{E00}'..='\u{E7F}' | '\u{2E80}'..='\u{9FFF}' | '\u{AC00}'..='\u{D7AF}')
@@ -25,7 +26,7 @@ pub(crate) fn runs_on(before: char, after: char) -> bool {
     };
     let is_other_markup = |c| matches!(c, '*' | '_' | '~' | '\\' | '|' | '>');
     let pair = [before, after];
-    pair.into_iter().any(has_no_spaces)
+    (before == ':' || pair.into_iter().any(has_no_spaces))
         && is_in_word(before) != is_in_word(after)
         && !pair
             .into_iter()

@@ -60,7 +60,8 @@ pub(crate) fn formula_at(before: Option<char>, text: &str, growing: bool) -> For
         return Formula::NotYet;
     }
     // `H$_2$O` and `5$\times$3` are formulas, unlike `US$` or the pattern `f\(x\)`.
-    let is_suffix = body.starts_with(['_', '^']) || starts_with_command(body);
+    let is_suffix =
+        body.starts_with(['_', '^']) || body.starts_with("\\ ^") || starts_with_command(body);
     let follows = |class: fn(&char) -> bool| before.as_ref().is_some_and(class) && !is_suffix;
     let is_formula = match open {
         _ if body.trim().is_empty() => false,

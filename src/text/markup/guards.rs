@@ -11,7 +11,7 @@ use super::{
     inserts::Insert,
     is_in_word,
     literal::Literals,
-    runs_on,
+    runs_on, table,
     unfenced::{self, GUARDS},
     url,
 };
@@ -147,6 +147,7 @@ fn places(markdown: &str) -> Vec<usize> {
         }
     }
     places.extend(unfenced::places(markdown));
+    places.extend(table::too_sparse(markdown));
     places.extend(deep_markers(markdown));
     places.sort_unstable();
     places
@@ -168,7 +169,7 @@ fn deep_markers(markdown: &str) -> impl Iterator<Item = usize> {
 }
 
 /// What follows the `>` or the marker of an item that `line` starts with.
-fn after_marker(line: &str) -> Option<&str> {
+pub(super) fn after_marker(line: &str) -> Option<&str> {
     let line = line.trim_start_matches([' ', '\t']);
     let number = line.trim_start_matches(|c: char| c.is_ascii_digit());
     let item = match number.len() < line.len() {

@@ -34,6 +34,7 @@ mod lines;
 mod list;
 mod literal;
 mod marks;
+mod outdent;
 mod parse;
 mod plain;
 mod rows;

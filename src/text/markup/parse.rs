@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range};
 
 use pulldown_cmark::{Event, LinkType, Options, Parser, Tag, TagEnd};
 
-use super::{events::Events, guards::Guarded, inserts, table};
+use super::{events::Events, guards::Guarded, inserts, outdent::outdent_lists};
 
 /// How often the inserts that are not in prose are put back. Once is enough unless that itself
 /// changes what is code.
@@ -15,6 +15,7 @@ const MAX_ROUNDS: usize = 3;
 /// that. Neighbouring texts are joined.
 pub(super) fn parse(markdown: &str, visit: impl FnMut(Event<'_>, &str, Range<usize>)) {
     let markdown = replace_lone_crs(markdown);
+    let markdown = outdent_lists(&markdown);
     let mut inserts = inserts::find(&markdown);
     for _ in 0..MAX_ROUNDS {
         if inserts.is_empty() {
@@ -37,8 +38,7 @@ pub(super) fn parse(markdown: &str, visit: impl FnMut(Event<'_>, &str, Range<usi
 }
 
 fn parser(source: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>)> {
-    let mut options = Options::ENABLE_STRIKETHROUGH;
-    options.set(Options::ENABLE_TABLES, !table::is_too_sparse(source));
+    let options = Options::ENABLE_STRIKETHROUGH | Options::ENABLE_TABLES;
     Parser::new_ext(source, options).into_offset_iter()
 }
 

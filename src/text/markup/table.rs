@@ -16,26 +16,33 @@ const MAX_GROWTH: usize = 4;
 /// They may take this many bytes besides, so that a small table always has them.
 const FREE_GROWTH: usize = 2048;
 
-/// Whether the tables of `markdown` have far more cells than it has bytes.
+/// A place in the delimiter row of each table that could have far more cells than it has bytes.
 ///
-/// The parser fills each row up to the header's columns, which takes quadratic time. Such a text is
-/// read without tables.
-pub(super) fn is_too_sparse(markdown: &str) -> bool {
+/// The parser fills each row up to the header's columns, which takes quadratic time. A guard in
+/// that place makes the table text.
+pub(super) fn too_sparse(markdown: &str) -> Vec<usize> {
     const FREE_CELLS: usize = 256;
+    let (mut places, mut delimiters) = (Vec::new(), Vec::<(usize, usize)>::new());
     if !markdown.contains('|') {
-        return false;
+        return places;
     }
-    let (mut cells, mut columns) = (0_usize, 0);
-    for line in markdown.lines() {
-        if line.trim_ascii().is_empty() {
-            columns = 0;
-        } else if line.bytes().all(|byte| b"|-: \t>\x0b\x0c".contains(&byte)) {
-            let delimiters = line.split('|').filter(|cell| cell.contains('-'));
-            columns = delimiters.count().max(columns);
+    // No table goes on past a blank line, so the lines between two are weighed together.
+    let (mut start, mut at, mut lines) = (0, 0, 0_usize);
+    for line in markdown.split('\n').chain([""]) {
+        if line.bytes().all(|byte| b" \t\r".contains(&byte)) {
+            let most = at - start + FREE_CELLS;
+            let sparse = delimiters
+                .drain(..)
+                .filter(|it| it.1.saturating_mul(lines) > most);
+            places.extend(sparse.map(|(place, _)| place));
+            (start, lines) = (at, 0);
+        } else if line.bytes().all(|byte| b"|-: \t>\r".contains(&byte)) {
+            let columns = line.split('|').filter(|cell| cell.contains('-')).count();
+            delimiters.extend(line.find('|').map(|pipe| (at + pipe + 1, columns)));
         }
-        cells = cells.saturating_add(columns);
+        (at, lines) = (at + line.len() + 1, lines + 1);
     }
-    cells > markdown.len() + FREE_CELLS
+    places
 }
 
 pub(super) enum Shape {
@@ -58,6 +65,8 @@ pub(super) struct Table {
     allowance: usize,
     /// Whether the last row lacks its closing pipe, as it does if it goes on in the next message.
     is_open: bool,
+    /// Whether the first row began in the last message. The chunker then puts tabs in its cells.
+    is_resumed: bool,
     is_header_closed: bool,
 }
 
@@ -69,6 +78,7 @@ impl Table {
             notes: lines.take_while(|line| !line.contains('|')).count(),
             cell: Cell::new(),
             column: 0,
+            is_resumed: source.lines().nth(2).is_some_and(|row| row.contains("|\t")),
             is_header_closed: source
                 .lines()
                 .next()
@@ -125,7 +135,7 @@ impl Table {
         };
         let empty_at_start = |row: &[Cell]| row.iter().take_while(|cell| cell.is_empty()).count();
         (self.is_open && (self.is_header_closed || row.len() < header.len()))
-            || empty_at_start(row) > empty_at_start(header)
+            || (self.is_resumed && empty_at_start(row) > empty_at_start(header))
     }
 
     /// One line a row, with no padding.
@@ -156,8 +166,10 @@ impl Table {
         }
         // A row alone may be part of one, whose other cells are in other messages.
         if let [row] = rows {
-            let first = row.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
-            is_unused.iter_mut().take(first).for_each(|it| *it = false);
+            if self.is_resumed {
+                let first = row.iter().position(|cell| !cell.is_empty()).unwrap_or(0);
+                is_unused.iter_mut().take(first).for_each(|it| *it = false);
+            }
             if self.is_open {
                 is_unused.truncate(row.len());
             }

@@ -2,20 +2,43 @@
 
 use std::ops::Range;
 
-/// The `http` and `https` addresses in `text`, without the punctuation that follows them.
+/// The `http`, `https` and `www.` addresses in `text`, without the punctuation that follows them.
 pub(crate) fn bare_urls(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut done = 0;
-    memchr::memchr_iter(b':', text.as_bytes()).filter_map(move |colon| {
-        let before = text.get(done..colon)?;
-        let scheme = ["https", "http"]
-            .into_iter()
-            .find(|s| before.ends_with(s))?;
-        let rest = text[colon..].strip_prefix("://")?;
-        let len = rest.find(ends_url).unwrap_or(rest.len());
-        let kept = rest[..len].trim_end_matches(['.', ',', ':', ';', '!', '?', '*', '_', '~', ')']);
-        done = colon + "://".len() + kept.len();
-        Some(colon - scheme.len()..done)
+    memchr::memchr2_iter(b':', b'.', text.as_bytes()).filter_map(move |mark| {
+        let (start, rest) = match text.as_bytes().get(done..=mark)? {
+            [.., b'h', b't', b't', b'p', b's', b':'] => {
+                (mark - 5, text[mark..].strip_prefix("://")?)
+            }
+            [.., b'h', b't', b't', b'p', b':'] => (mark - 4, text[mark..].strip_prefix("://")?),
+            [before @ .., b'w', b'w', b'w', b'.']
+                if !before.last().is_some_and(u8::is_ascii_alphanumeric) =>
+            {
+                (mark - 3, &text[mark + 1..])
+            }
+            _ => return None,
+        };
+        let kept = rest[..url_len(rest)]
+            .trim_end_matches(['.', ',', ':', ';', '!', '?', '*', '_', '~', ')']);
+        done = text.len() - rest.len() + kept.len();
+        Some(start..done)
     })
+}
+
+/// How much of `rest` belongs to an address. Brackets do only in a key, as in `?a[]=1&b[c][d]=2`.
+fn url_len(rest: &str) -> usize {
+    let mut len = 0;
+    loop {
+        len += rest[len..].find(ends_url).unwrap_or(rest.len() - len);
+        let is_in_key = |c: char| c.is_ascii_alphanumeric() || "_-".contains(c);
+        let after = rest[len..]
+            .strip_prefix('[')
+            .and_then(|key| key.trim_start_matches(is_in_key).strip_prefix(']'));
+        match after.filter(|after| after.starts_with(['=', '['])) {
+            Some(after) => len = rest.len() - after.len(),
+            None => return len,
+        }
+    }
 }
 
 fn ends_url(c: char) -> bool {

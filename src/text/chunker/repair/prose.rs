@@ -19,7 +19,9 @@ impl Writer<'_> {
                 let delimiters = line.header().and_then(|header| header.lines().last());
                 let most = delimiters.and_then(columns).unwrap_or(1);
                 let cells = self.outline.cells_done.min(most);
-                self.out.push_str(&"| ".repeat(cells + 1));
+                // Tabs tell the renderer that these cells are in the last piece, and not empty.
+                let cell = if self.is_rendered { "|\t" } else { "| " };
+                self.out.push_str(&cell.repeat(cells + 1));
                 self.added = self.out.len();
             }
             for span in self.level.repaired(&self.outline.carried) {

@@ -31,6 +31,8 @@ pub(super) struct Atom {
     /// What was written before it.
     pub(super) space: Space,
     pub(super) has_script: bool,
+    /// Whether it is a sum that only a frame held together.
+    pub(super) is_sum: bool,
     /// Whether it ends in a script with its mark written out, which a letter would seem to extend.
     pub(super) is_open_ended: bool,
 }
@@ -51,6 +53,7 @@ impl Atom {
             text: text.into(),
             space: Space::None,
             has_script: false,
+            is_sum: false,
             is_open_ended: false,
         }
     }
@@ -72,6 +75,11 @@ impl Atom {
 
     pub(super) fn is_division(&self) -> bool {
         matches!(self.text.as_str(), "/" | "÷")
+    }
+
+    /// Whether it would take only the nearest term of a sum beside it.
+    fn is_product(&self) -> bool {
+        self.is_division() || ["×", "·", "∗", "mod"].contains(&&*self.text)
     }
 
     fn is_bar(&self) -> bool {
@@ -121,21 +129,39 @@ pub(super) fn join(mut atoms: Vec<Atom>, compact: bool) -> String {
         let (before, after) = (atoms[..at].last(), atoms.get(at + 1));
         let is_followed = after.is_some_and(|next| next.starts_operand() || next.is_division());
         let is_preceded = before.is_some_and(|last| {
-            last.ends_operand() || last.is_division() || last.class == Class::Function
+            last.ends_operand()
+                || last.is_division()
+                || last.class == Class::Function
+                || last.text == "mod"
         });
+        let takes_term = |last: &Atom| {
+            last.is_product()
+                || last.class == Class::Large
+                || ["-", "±", "∓"].contains(&&*last.text)
+        };
+        let would_split = atoms[at].is_sum
+            && (before.is_some_and(takes_term) || after.is_some_and(Atom::is_product));
         match atoms[at].class {
             // In `2\frac{1}{2}`, parentheses would turn a mixed number into a product.
             Class::Fraction if is_mixed_number(before, &atoms[at]) => {
                 let whole = std::mem::take(&mut atoms[at - 1].text);
                 atoms[at].text = format!("{whole} {}", atoms[at].text);
                 atoms[at].space = Space::None;
-                let binds = |atom: &Atom| atom.is_division() || ["×", "·"].contains(&&*atom.text);
                 let mut neighbours = atoms[..at - 1].last().into_iter().chain(atoms.get(at + 1));
-                if is_followed || neighbours.any(binds) {
+                if is_followed || neighbours.any(Atom::is_product) {
                     atoms[at].parenthesize();
                 }
             }
-            Class::Fraction if is_followed || is_preceded => atoms[at].parenthesize(),
+            Class::Fraction if is_followed || is_preceded || would_split => {
+                atoms[at].parenthesize()
+            }
+            Class::Phrase
+                if before.is_some_and(Atom::is_division)
+                    && atoms[at].text.trim().contains([' ', '/', '·']) =>
+            {
+                atoms[at].text = atoms[at].text.trim().to_owned();
+                atoms[at].parenthesize();
+            }
             Class::Root if after.is_some_and(Atom::starts_operand) => atoms[at].parenthesize(),
             _ => {}
         }
@@ -174,7 +200,8 @@ fn is_spaced(before: &[Atom], atom: &Atom, compact: bool) -> bool {
         _ if atom.space == Space::Explicit => true,
         // Two lines would run together, and negate the product.
         _ if last.text.ends_with(OVERLINE) && atom.text.contains(OVERLINE) => true,
-        _ if is_unary => false,
+        _ if is_unary || atom.text == "′" => false,
+        _ if last.text.ends_with('°') && ["C", "F"].contains(&&*atom.text) => false,
         (Class::Function, Class::Open) => last.text.ends_with(')'),
         (Class::Function | Class::Large, _) if atom.starts_operand() => true,
         (_, Class::Function | Class::Large) if last.ends_operand() => true,

@@ -6,7 +6,7 @@ mod symbols;
 pub(super) use self::symbols::script;
 use self::{
     atom::{Atom, Bars, Class, OVERLINE, Space, fraction, is_sum, join, operand},
-    symbols::Alphabet,
+    symbols::{ARROW, Alphabet, UNDERLINE},
 };
 
 /// The most groups and commands within each other.
@@ -57,6 +57,10 @@ impl<'a> Reader<'a> {
         let len = self.rest.len();
         self.rest = self.rest.trim_start();
         self.rest.len() < len
+    }
+
+    fn is_at_script(&self) -> bool {
+        self.rest.trim_start().starts_with(['^', '_'])
     }
 
     fn take(&mut self, len: usize) -> &'a str {
@@ -138,7 +142,7 @@ impl<'a> Reader<'a> {
             }
             let is_group = self.rest.starts_with('{');
             let mut next = self.item()?;
-            let has_script = self.rest.trim_start().starts_with(['^', '_']);
+            let has_script = self.is_at_script();
             let is_divisor = atoms.last().is_some_and(Atom::is_division) && is_group;
             // The braces of `\sin{a+b}` hold its argument.
             if atoms
@@ -173,7 +177,7 @@ impl<'a> Reader<'a> {
         }
         base.has_script = true;
         let mut scripts = [None, None];
-        while self.rest.trim_start().starts_with(['_', '^']) {
+        while self.is_at_script() {
             self.skip_whitespace();
             let is_raised = self.take(1) == "^";
             if lacks_braces(self.rest) {
@@ -257,6 +261,10 @@ impl<'a> Reader<'a> {
             "displaystyle" | "textstyle" | "limits" | "nolimits" | "nonumber" | "notag" | "!" => {
                 return Some(Vec::new());
             }
+            "rm" | "it" => {
+                self.skip_whitespace();
+                return Some(Vec::new());
+            }
             "left" | "right" | "middle" | "big" | "Big" | "bigg" | "Bigg" | "bigl" | "Bigl"
             | "biggl" | "Biggl" | "bigr" | "Bigr" | "biggr" | "Biggr" => {
                 return self.delimiter(name);
@@ -270,7 +278,17 @@ impl<'a> Reader<'a> {
             "text" | "textrm" | "textbf" | "textit" | "texttt" | "textsf" | "mbox" => {
                 word(self.text()?)
             }
-            "mathrm" | "mathit" | "mathsf" | "mathtt" => word(join(self.argument()?, false)),
+            "mathrm" | "mathit" | "mathsf" | "mathtt" => {
+                let atoms = self.argument()?;
+                // The script may be meant for the whole sum, or for the last atom of a molecule.
+                if is_sum(&atoms) && self.is_at_script() {
+                    return None;
+                }
+                word(join(atoms, false))
+            }
+            "xrightarrow" if !self.rest.starts_with('[') => {
+                (Class::Infix, self.enclosed("—(", ")→")?)
+            }
             "operatorname" => {
                 self.eat("*");
                 (Class::Function, join(self.argument()?, false))
@@ -310,7 +328,7 @@ impl<'a> Reader<'a> {
         if let Some(next) = self
             .rest
             .strip_prefix(' ')
-            .filter(|_| class == Class::Operand)
+            .filter(|_| class == Class::Operand && name.len() > 1)
         {
             let command = next
                 .strip_prefix('\\')
@@ -351,12 +369,23 @@ impl<'a> Reader<'a> {
         let atoms = self.argument()?;
         Some(match atoms.len() {
             0 | 1 => atoms,
-            _ => vec![Atom::new(Class::Fraction, join(atoms, false))],
+            _ => vec![Atom {
+                is_sum: is_sum(&atoms),
+                ..Atom::new(Class::Fraction, join(atoms, false))
+            }],
         })
     }
 
     fn letters(&mut self, alphabet: Alphabet) -> Option<Vec<Atom>> {
         let mut atoms = self.argument()?;
+        // A bold 0 or 1 is a vector. Any other number is bold only to stand out.
+        if let (Alphabet::Bold, [only]) = (alphabet, &mut atoms[..]) {
+            match only.text.as_str() {
+                "0" => only.text = "𝟎".into(),
+                "1" => only.text = "𝟏".into(),
+                _ => {}
+            }
+        }
         for atom in &mut atoms {
             atom.text = atom.text.chars().map(|c| alphabet.letter(c)).collect();
         }
@@ -405,12 +434,17 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Only a line can lie over more than one character.
+    /// Only a line can span more than one character. An arrow follows them in parentheses.
     fn accented(&mut self, accent: char) -> Option<String> {
         let text = join(self.argument()?, true);
-        let fits = text.chars().count() == 1 || accent == OVERLINE;
-        (fits && text.chars().all(char::is_alphanumeric))
-            .then(|| text.chars().flat_map(|c| [c, accent]).collect())
+        text.chars().all(char::is_alphanumeric).then_some(())?;
+        match (accent, text.chars().count()) {
+            (OVERLINE | UNDERLINE, _) | (_, 1) => {
+                Some(text.chars().flat_map(|c| [c, accent]).collect())
+            }
+            (ARROW, 2..) => Some(format!("({text}){accent}")),
+            _ => None,
+        }
     }
 
     /// Equations are one a line. A matrix is `[a, b; c, d]`, and cases are written alike.
@@ -427,7 +461,7 @@ impl<'a> Reader<'a> {
             "align" | "aligned" | "equation" | "gather" | "gathered" | "multline" | "split" => {
                 return Some((Class::Phrase, lines(rows)));
             }
-            "pmatrix" | "bmatrix" => ["[", "]"],
+            "matrix" | "pmatrix" | "bmatrix" => ["[", "]"],
             "vmatrix" => ["det[", "]"],
             "cases" => ["{", "}"],
             _ => return None,

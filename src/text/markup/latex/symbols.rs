@@ -4,6 +4,9 @@ use std::{collections::HashMap, sync::LazyLock};
 
 use super::atom::Class;
 
+pub(super) const UNDERLINE: char = '\u{332}';
+pub(super) const ARROW: char = '\u{20D7}';
+
 /// Names, each with its symbol after a colon. A name alone stands for itself.
 const SYMBOLS: [(Class, &str); 8] = [
     (
@@ -27,7 +30,8 @@ const SYMBOLS: [(Class, &str); 8] = [
          leftarrow:← longleftarrow:← leftrightarrow:↔ longleftrightarrow:↔ Rightarrow:⇒ \
          Longrightarrow:⇒ implies:⇒ Leftarrow:⇐ impliedby:⇐ Leftrightarrow:⇔ Longleftrightarrow:⇔ \
          iff:⇔ mapsto:↦ longmapsto:↦ hookrightarrow:↪ rightleftharpoons:⇌ uparrow:↑ downarrow:↓ \
-         therefore:∴ because:∵ mod bmod:mod",
+         Longleftarrow:⇐ nleq:≰ ngeq:≱ nless:≮ ngtr:≯ nsubseteq:⊈ therefore:∴ \
+         because:∵ mod bmod:mod",
     ),
     (
         Class::Sign,
@@ -86,7 +90,8 @@ pub(super) fn accent(name: &str) -> Option<char> {
         "overline" => '\u{305}',
         "dot" => '\u{307}',
         "ddot" => '\u{308}',
-        "vec" => '\u{20D7}',
+        "underline" => UNDERLINE,
+        "vec" | "overrightarrow" => ARROW,
         _ => return None,
     })
 }
@@ -133,15 +138,22 @@ impl Alphabet {
     pub(super) fn letter(self, c: char) -> char {
         // Unicode had some of the letters before it had the alphabets, which have gaps for them.
         let (first, older, forms) = match self {
-            Self::Bold => ('𝐀', "", ""),
+            Self::Bold => (
+                '𝐀',
+                "∇∂ϑϕϱϖ",
+                "\u{1D6C1}\u{1D6DB}\u{1D6DD}\u{1D6DF}\u{1D6E0}\u{1D6E1}",
+            ),
             Self::Blackboard => ('𝔸', "CHNPQRZ1", "ℂℍℕℙℚℝℤ𝟙"),
             Self::Calligraphic => ('𝒜', "BEFHILMRego", "ℬℰℱℋℐℒℳℛℯℊℴ"),
             Self::Fraktur => ('𝔄', "CHIRZ", "ℭℌℑℜℨ"),
         };
-        let index = match (older.find(c), c) {
+        let is_bold = matches!(self, Self::Bold);
+        let (first, index) = match (older.chars().position(|it| it == c), c) {
             (Some(at), _) => return forms.chars().nth(at).unwrap_or(c),
-            (_, 'A'..='Z') => u32::from(c) - u32::from('A'),
-            (_, 'a'..='z') => u32::from(c) - u32::from('a') + 26,
+            (_, 'A'..='Z') => (first, u32::from(c) - u32::from('A')),
+            (_, 'a'..='z') => (first, u32::from(c) - u32::from('a') + 26),
+            (_, 'Α'..='Ω') if is_bold => ('\u{1D6A8}', u32::from(c) - u32::from('Α')),
+            (_, 'α'..='ω') if is_bold => ('\u{1D6C2}', u32::from(c) - u32::from('α')),
             _ => return c,
         };
         char::from_u32(u32::from(first) + index).unwrap_or(c)
