@@ -31,7 +31,7 @@ async fn a_group_that_becomes_a_supergroup_keeps_its_history() {
         gateway.telegram(&upgrade).await;
         gateway.telegram(&to_bot(4, -1005, "when?")).await;
         assert_eq!(telegram.wait_for_texts(3).await[2], "Noted.");
-        assert!(Model::messages(&model.calls()[1])[0].ends_with("we meet on Friday"));
+        assert!(Model::messages(&model.calls()[1])[0].contains("] we meet on Friday"));
     }
 }
 
