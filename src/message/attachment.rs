@@ -233,6 +233,11 @@ impl fmt::Debug for Attachment {
             .field("source", &self.0.source)
             .field("media_type", &self.0.media_type)
             .field("name", &self.0.name)
+            .field("smaller_sizes", &self.0.smaller_sizes)
+            .field("stated_size", &self.0.stated_size)
+            .field("duration", &self.0.duration)
+            .field("pages", &self.0.pages)
+            .field("author", &self.0.author)
             .finish_non_exhaustive()
     }
 }
