@@ -91,10 +91,17 @@ impl People {
 
     /// The person with this id of either kind.
     pub(super) async fn find(&self, id: &str) -> Result<Sender, Error> {
-        match self.stored(id).await? {
-            Some(person) => Ok(person.into()),
-            None => self.recall(id).await,
+        if let Some(person) = self.stored(id).await? {
+            return Ok(person.into());
         }
+        let Some(person) = self.memory.get::<Person>(&[&self.bot, id]).await? else {
+            return Ok(id.into());
+        };
+        // Another replica may have seen the number pass to someone else.
+        Ok(match self.stored(&person.user_id).await? {
+            Some(latest) if !latest.ids().contains(&id) => id.into(),
+            _ => person.into(),
+        })
     }
 
     /// The same, by memory alone.
@@ -142,14 +149,23 @@ impl People {
     /// get the rights of its former holder's user id.
     async fn unpair(&self, records: &Records, person: &Person) -> Result<(), Error> {
         for id in person.ids() {
-            let other = records.get::<Person>(&[&self.bot, id]).await?;
-            let mut stale = other.as_ref().map(Person::ids).unwrap_or_default();
-            stale.retain(|id| !person.ids().contains(id));
-            if !stale.is_empty() {
-                for id in stale.into_iter().chain([id]) {
-                    records.set(&[&self.bot, id], None::<&Person>).await?;
-                }
+            let Some(other) = records.get::<Person>(&[&self.bot, id]).await? else {
+                continue;
+            };
+            let is_same = other.user_id == person.user_id && other.number == person.number;
+            let Some(number) = other.number.filter(|_| !is_same) else {
+                continue;
+            };
+            if other.user_id != person.user_id {
+                // With no record, a waiting message or a replica's memory would restore the pair.
+                let former_holder = Person {
+                    user_id: other.user_id,
+                    number: None,
+                    goes_by_number: false,
+                };
+                self.write(records, &former_holder).await?;
             }
+            records.set(&[&self.bot, &number], None::<&Person>).await?;
         }
         Ok(())
     }
@@ -191,4 +207,10 @@ impl From<Person> for Sender {
 /// A user id starts with a country and a dot.
 pub(super) fn is_user_id(id: &str) -> bool {
     matches!(id.as_bytes(), [b'A'..=b'Z', b'A'..=b'Z', b'.', ..])
+}
+
+/// A phone number has up to 15 digits.
+pub(super) fn is_phone_number(id: &str) -> bool {
+    id.bytes().all(|byte| b"0123456789+-() ".contains(&byte))
+        && id.bytes().filter(u8::is_ascii_digit).count() <= 15
 }

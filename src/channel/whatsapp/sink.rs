@@ -4,7 +4,10 @@ use http::{Method, header};
 use serde_json::{Value, json};
 use tower::{Layer, service_fn};
 
-use super::{WhatsApp, error, people::is_user_id};
+use super::{
+    WhatsApp, error,
+    people::{is_phone_number, is_user_id},
+};
 use crate::{
     channel::{
         PlatformSink,
@@ -170,13 +173,11 @@ impl WhatsApp {
 
 /// The recipient's type, and the field that names it.
 ///
-/// An address may come from storage, so its form has to tell: a phone number has up to 15 digits, and
-/// what is neither that nor a user id is a group.
+/// An address may come from storage, so its form has to tell: what is neither a phone number nor a
+/// user id is a group.
 fn recipient_of(chat: &str) -> (&'static str, &'static str) {
-    let is_phone_number = chat.bytes().all(|byte| b"0123456789+-() ".contains(&byte))
-        && chat.bytes().filter(u8::is_ascii_digit).count() <= 15;
     match chat {
-        _ if is_phone_number => ("individual", "to"),
+        _ if is_phone_number(chat) => ("individual", "to"),
         _ if is_user_id(chat) => ("individual", "recipient"),
         _ => ("group", "to"),
     }

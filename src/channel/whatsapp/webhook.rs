@@ -9,6 +9,7 @@ use super::{
     WhatsApp,
     error::{for_log, of_receipt},
     message::{self, id_in},
+    people::is_phone_number,
 };
 use crate::{
     channel::{
@@ -133,7 +134,8 @@ impl Receiver {
         let is_direct = receipt["recipient_type"] != "group" && receipt["group_id"].is_null();
         let people = &self.whatsapp.people;
         if is_direct
-            && number.and(user_id).is_some()
+            && number.is_some_and(is_phone_number)
+            && user_id.is_some()
             && let Some(recipient) = people.meet(number, user_id).await?
         {
             people.keep(&recipient).await?;

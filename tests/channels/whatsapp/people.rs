@@ -91,6 +91,33 @@ async fn a_number_that_passes_to_someone_else_takes_no_rights_along() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_replica_does_not_restore_a_pair_that_another_has_dropped() {
+    let store = MemoryRecords::default();
+    let stale = start(&store, owned_by(USER_ID));
+    let _ = ask(&stale, from(NUMBER, USER_ID)).await;
+    // The new holder is refused there, so no new pair takes the place of the old.
+    let strict = start(&store, AccessLayer::new().with_owners([USER_ID]));
+    assert!(post(&strict, from(NUMBER, "US.2")).await.is_none());
+
+    assert_eq!(ask(&stale, from(NUMBER, "")).await.trust(), Trust::Guest);
+    assert_eq!(chat_of(&ask(&stale, from("", USER_ID)).await), USER_ID);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_receipt_pairs_a_user_id_only_with_a_phone_number() {
+    for recipient in ["Y2FwaV9ncm91cA", "120363040000000001", USER_ID] {
+        let store = MemoryRecords::default();
+        let chat = start(&store, owned_by(NUMBER));
+        let _ = ask(&chat, from(NUMBER, USER_ID)).await;
+        let receipt = json!({ "id": "wamid.out", "status": "sent", "recipient_id": recipient, "recipient_user_id": USER_ID });
+        let body = notification([change("statuses", [receipt])]);
+        chat.post(signed_with(SECRET, &body), body).await;
+        let prompt = ask(&chat, from("", USER_ID)).await;
+        assert_eq!((chat_of(&prompt), prompt.trust()), (NUMBER, Trust::Owner));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_receipt_tells_the_pair_unless_it_is_a_groups() {
     let (http, store) = (FakeHttp::new(success), MemoryRecords::default());
     let receipt = |to: &str, user_id: &str| json!({ "id": "wamid.out", "status": "sent", "recipient_id": to, "recipient_user_id": user_id });
