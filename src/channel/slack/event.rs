@@ -18,7 +18,7 @@ use crate::{
         Intake,
         inbound::{named_sender, plausible_time, with_quoted},
     },
-    message::{Error, Inbound, Sender},
+    message::{Error, Inbound, InboundKind, Sender},
 };
 
 /// Where a message is, and whose it is.
@@ -41,11 +41,16 @@ struct Edit {
     ts: String,
 }
 
-/// Hands an event to the bot, if it starts a turn. On an error Slack should send it again.
+/// Hands an event to the bot, if it starts a turn or takes a message back. On an error Slack should
+/// send it again.
 pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) -> Result<(), Error> {
+    let event = &payload["event"];
+    let deleted = deleted_message(event);
+    let is_deleted = deleted.is_some();
     let event =
-        edited_message(&payload["event"]).map_or(Cow::Borrowed(&payload["event"]), Cow::Owned);
-    let is_wanted = is_talk(&event) && (slack.answers_edits || event["edited"].is_null());
+        (deleted.or_else(|| edited_message(event))).map_or(Cow::Borrowed(event), Cow::Owned);
+    let is_wanted =
+        is_talk(&event) && (is_deleted || slack.answers_edits || event["edited"].is_null());
     if payload["type"] != "event_callback" || !is_wanted {
         return Ok(());
     }
@@ -57,7 +62,12 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     };
     // Without its own id the bot would answer itself.
     let bot = slack.api.bot().await.map_err(Error::new)?;
-    match message.into_inbound(&event, slack, bot) {
+    let inbound = match is_deleted {
+        _ if bot.has_written(&event) => None,
+        true => message.into_unsent(slack, bot),
+        false => message.into_inbound(&event, slack, bot),
+    };
+    match inbound {
         Some(inbound) => intake.accept(inbound).await,
         None => Ok(()),
     }
@@ -69,7 +79,18 @@ fn edited_message(event: &Value) -> Option<Value> {
     let is_edit = event["subtype"] == "message_changed"
         && new["edited"].is_object()
         && new["text"] != *old_text;
-    let mut message = new.as_object().filter(|_| is_edit)?.clone();
+    with_channel(new, event).filter(|_| is_edit)
+}
+
+/// The message that an event has deleted, with its channel. One with replies becomes a tombstone.
+fn deleted_message(event: &Value) -> Option<Value> {
+    let is_deletion = event["subtype"] == "message_deleted"
+        || (event["subtype"] == "message_changed" && event["message"]["subtype"] == "tombstone");
+    with_channel(&event["previous_message"], event).filter(|_| is_deletion)
+}
+
+fn with_channel(message: &Value, event: &Value) -> Option<Value> {
+    let mut message = message.as_object()?.clone();
     for field in ["type", "channel", "channel_type"] {
         message.insert(field.into(), event[field].clone());
     }
@@ -87,35 +108,47 @@ pub(super) fn is_direct(channel_id: &str) -> bool {
 }
 
 impl Message {
-    /// `None` for the bot's own message, and for an empty one.
-    fn into_inbound(self, event: &Value, slack: &Slack, bot: &Bot) -> Option<Inbound> {
-        let content = Content::of(event, bot);
-        if bot.has_written(event) || content.is_empty() {
-            return None;
-        }
+    /// Who, where and which, with no content.
+    fn blank(&self, slack: &Slack, bot: &Bot) -> Option<Inbound> {
         let is_group = match self.channel_type.as_deref() {
             Some(kind) => !matches!(kind, "im" | "app_home"),
             None => !is_direct(&self.channel),
         };
         let new_thread = (is_group && slack.reply_in_thread).then_some(&self.ts);
-        let thread = self.thread_ts.as_ref().or(new_thread);
         let mut address = bot.address(&self.channel);
-        if let Some(thread) = thread {
+        if let Some(thread) = self.thread_ts.as_ref().or(new_thread) {
             address = address.with_thread(thread);
+        }
+        let sender = Sender::new(self.user.as_deref().or(self.bot_id.as_deref())?);
+        let blank = Inbound::new(address, sender.with_bot(self.bot_id.is_some()), "");
+        Some(blank.with_id(self.ts.as_str()).with_group(is_group))
+    }
+
+    /// The notice that it was deleted.
+    fn into_unsent(mut self, slack: &Slack, bot: &Bot) -> Option<Inbound> {
+        // A thread's start had no thread when it arrived.
+        self.thread_ts.take_if(|start| *start == self.ts);
+        let notice = self.blank(slack, bot)?;
+        let notice = notice.with_event_id(format!("{}/deleted", self.ts));
+        Some(notice.with_kind(InboundKind::Unsent(self.ts.into())))
+    }
+
+    /// `None` for an empty message.
+    fn into_inbound(self, event: &Value, slack: &Slack, bot: &Bot) -> Option<Inbound> {
+        let content = Content::of(event, bot);
+        if content.is_empty() {
+            return None;
         }
         let mentions_bot = content.mentions_bot
             || (self.kind == "app_mention" && !content.quotes_a_mention)
             || self.parent_user_id.as_ref() == Some(&bot.user_id);
-        let sender = Sender::new(self.user.as_deref().or(self.bot_id.as_deref())?);
-        let sender = sender.with_bot(self.bot_id.is_some());
-        let sender = named_sender(sender, content::author(event));
 
         // The event's own id is left out: it differs between the two events of one mention.
-        let mut inbound = Inbound::new(address, sender, content.text)
-            .with_id(self.ts.as_str())
+        let mut inbound = (self.blank(slack, bot)?)
             .with_bot_name(bot.name.clone())
-            .with_group(is_group)
             .with_mention(mentions_bot);
+        *inbound.sender_mut() = named_sender(inbound.sender().clone(), content::author(event));
+        *inbound.text_mut() = content.text;
         if let Some(edit) = &self.edited {
             inbound = inbound.with_event_id(format!("{}/{}", self.ts, edit.ts));
         }

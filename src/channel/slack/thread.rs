@@ -8,6 +8,7 @@ use tokio::time::{Instant, timeout_at};
 use super::{
     api::{Bot, items, string},
     content::{self, Content},
+    mrkdwn,
     queries::Queries,
 };
 use crate::{
@@ -141,7 +142,8 @@ impl Thread {
 }
 
 fn is_command(said: &Value, bot: &Bot) -> bool {
-    let text = Content::of(said, bot).text;
+    // Only what was typed, since reactions would count as a question.
+    let text = mrkdwn::readable(string(said, "text").unwrap_or_default(), bot);
     // A command with a question after it, as in `/think high why?`, reaches the model.
     CommandLine::parse(&text, Some(&bot.name))
         .is_some_and(|line| line.arguments().split_whitespace().count() <= 1)

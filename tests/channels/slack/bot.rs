@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use serde_json::{Value, json};
 use tower::layer::util::Identity;
 use tower_reply::{
-    AccessLayer, DefaultStack,
+    AccessLayer, DefaultStack, GroupContextLayer,
     channel::{DownloadLayer, Webhook},
     message::Message,
     testing::{Script, ScriptedModel},
@@ -74,11 +74,20 @@ impl Bot {
         script: impl Into<Script>,
         answer: impl FnMut(&Recorded) -> Reply + Send + 'static,
     ) -> Self {
+        Self::with_group_context(0, script, answer)
+    }
+
+    pub fn with_group_context(
+        max_messages: usize,
+        script: impl Into<Script>,
+        answer: impl FnMut(&Recorded) -> Reply + Send + 'static,
+    ) -> Self {
         let (http, model) = (FakeHttp::new(answer), ScriptedModel::always(script));
         let slack = slack(http.clone());
         let stack = DefaultStack::new(model.clone(), slack.sink(), slack.format())
             .with_access(AccessLayer::new().with_owners(["U1"]))
             .with_debounce(Identity::new())
+            .with_group_context(GroupContextLayer::new(max_messages))
             .with_download(DownloadLayer::new(slack.downloader()));
         let webhook = slack.webhook(stack.build());
         Self {

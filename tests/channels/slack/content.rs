@@ -261,7 +261,9 @@ async fn each_field_with_content_is_read() {
     for fields in [message_fields(), attachment_fields(), file_fields()] {
         for (name, fields) in fields.as_object().unwrap() {
             let message = inbound(fields.clone()).await;
-            let read = (message.text(), message.sender(), message.attachments());
+            let files = message.attachments();
+            let thumbnails = files.first().map(|file| file.smaller_sizes());
+            let read = (message.text(), message.sender(), files, thumbnails);
             assert!(format!("{read:?}").contains("needle"), "{name}: {read:?}");
         }
     }

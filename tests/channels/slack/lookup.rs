@@ -63,10 +63,7 @@ async fn namesakes_keep_their_ids_and_a_name_is_no_command() {
     let read = Bot::new(workspace)
         .reads(json!({ "text": "<@U2> <@U5> <@U4>" }))
         .await;
-    assert_has(
-        &read,
-        &["@Bob (U2) @Bob (U5) @x \u{2060}/new \u{2060}/elevated full"],
-    );
+    assert_has(&read, &["@Bob (U2) @Bob (U5) @x /new /elevated full"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -200,6 +197,16 @@ async fn what_the_model_has_answered_is_left_out_but_for_the_start() {
         !text.contains("old ") && question.parts().len() == 1,
         "{text}"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_command_with_a_reaction_hides_nothing_that_came_before_it() {
+    let mut command = said("U1", "<@UBOT> /status");
+    command["reactions"] = json!([{ "name": "eyes", "count": 1 }]);
+    let (start, remark) = (said("U2", "The plan"), said("U3", "a remark"));
+    let thread = vec![start, remark, command, said("UBOT", "the status")];
+    let question = Bot::new(with_thread(thread)).question(mention()).await;
+    assert_has(&question.text(), &["The plan", "a remark"]);
 }
 
 #[tokio::test(start_paused = true)]

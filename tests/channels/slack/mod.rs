@@ -1,5 +1,6 @@
 mod bot;
 mod content;
+mod deletions;
 mod emulator;
 mod events;
 mod lookup;
