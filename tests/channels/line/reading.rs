@@ -354,6 +354,20 @@ async fn a_name_is_asked_for_once_an_hour_and_its_lack_fails_no_turn() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn by_default_a_long_answer_is_one_message() {
+    let answer = ["a", "b", "c"].map(|it| it.repeat(900)).join("\n\n");
+    let http = FakeHttp::new(platform);
+    let line = line(&http);
+    let model = tower_reply::testing::ScriptedModel::always(answer.as_str());
+    let bot = tower_reply::DefaultStack::new(model, line.sink(), line.format()).build();
+    let hello = Inbound::new(line.address("U1"), "U1", "hello");
+    bot.oneshot(hello).await.unwrap();
+    let pushes = http.requests_to("/push");
+    let sent = Vec::from_iter(pushes.iter().map(|it| it.json()["messages"].clone()));
+    assert_eq!(sent, [json!([{ "type": "text", "text": answer }])]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_file_that_is_not_ready_is_asked_for_again() {
     let mut unready = 2;
     let http = FakeHttp::new(move |request| match request.is("/content") && unready > 0 {
