@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::{
     message::{Attachment, CommandLine, Inbound, MediaKind, MediaSource, Quote, QuoteKind, Sender},
@@ -141,4 +142,9 @@ pub fn plausible_time(since_epoch: Duration) -> Option<SystemTime> {
     (1..YEAR_3000)
         .contains(&since_epoch.as_secs())
         .then(|| SystemTime::UNIX_EPOCH + since_epoch)
+}
+
+/// The items of a JSON array. Anything else has none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
 }

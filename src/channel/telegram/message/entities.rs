@@ -5,12 +5,8 @@ use std::{cmp::Reverse, iter::Peekable, ops::Range, vec};
 
 use serde_json::Value;
 
-use super::{
-    content::Content,
-    json::{items, string},
-    markdown,
-};
-use crate::channel::inbound::without_commands;
+use super::{content::Content, json::string, markdown};
+use crate::channel::inbound::{items, without_commands};
 
 /// Each level copies its text. No entity nests in its own kind, so a real text has fewer.
 const DEEPEST: usize = 8;

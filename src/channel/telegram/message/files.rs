@@ -2,9 +2,8 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::json::items;
 use crate::{
-    channel::inbound::platform_file,
+    channel::inbound::{items, platform_file},
     message::{Attachment, MediaKind},
 };
 

@@ -1,10 +1,5 @@
 use serde_json::Value;
 
-/// The items of an array. Anything else has none.
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// A string that is not empty, or a number, as text.
 pub(super) fn string(value: &Value) -> Option<String> {
     match value {

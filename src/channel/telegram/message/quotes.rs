@@ -4,13 +4,13 @@ use serde_json::Value;
 
 use super::{
     entities::formatted,
-    json::{items, object, string},
+    json::{object, string},
     people::{Author, name_of},
     read::{read, read_known},
     shared,
 };
 use crate::{
-    channel::inbound::{describe, unread_quote},
+    channel::inbound::{describe, items, unread_quote},
     message::{Attachment, Quote, QuoteKind},
 };
 

@@ -2,13 +2,8 @@
 
 use serde_json::Value;
 
-use super::{
-    content::Content,
-    files::files_of,
-    json::{items, string},
-    markdown, shared,
-};
-use crate::channel::inbound::{describe, without_commands};
+use super::{content::Content, files::files_of, json::string, markdown, shared};
+use crate::channel::inbound::{describe, items, without_commands};
 
 /// Blocks, arrays and formatted texts, one inside another.
 const DEEPEST: usize = 48;

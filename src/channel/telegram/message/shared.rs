@@ -7,11 +7,11 @@ use super::{
     content::Content,
     entities::formatted,
     files::files_of,
-    json::{items, object, string},
+    json::{object, string},
     markdown::{link, time},
     people::name_of,
 };
-use crate::channel::inbound::{Place, describe};
+use crate::channel::inbound::{Place, describe, items};
 
 type Describe = fn(&Value, &mut Content) -> String;
 
