@@ -34,13 +34,19 @@ impl Telegram {
         }
         if self.webhook_secret.is_some() {
             let webhook = self.api.read_setting("getWebhookInfo", &json!({})).await?;
-            // One at `webhook_url` is registered at start-up, with the right updates.
-            if self.webhook_url.is_none() {
+            if !self.will_register(&webhook) {
                 problems.extend(self.registration_problem(&webhook));
             }
             problems.extend(self.delivery_problem(&webhook));
         }
         Ok(problems)
+    }
+
+    /// Whether start-up sets the webhook, with the right updates. It leaves one that has its own
+    /// certificate alone.
+    fn will_register(&self, webhook: &Value) -> bool {
+        let is_kept = webhook["has_custom_certificate"] == true && !self.replaces_webhook;
+        self.webhook_url.is_some() && !is_kept
     }
 
     fn registration_problem(&self, webhook: &Value) -> Option<String> {
@@ -54,10 +60,14 @@ impl Telegram {
         let missing: Vec<_> = wanted
             .filter(|kind| !allowed.iter().any(|it| it == kind))
             .collect();
+        let cure = match webhook["has_custom_certificate"] == true {
+            true => " and with its certificate",
+            false => ", or set `webhook_url`",
+        };
         (!missing.is_empty()).then(|| {
             format!(
                 "The webhook's `allowed_updates` lacks {}, so those never arrive. Call \
-                `setWebhook` again with them, or set `webhook_url`.",
+                `setWebhook` again with them{cure}.",
                 missing.join(" and ")
             )
         })

@@ -142,6 +142,34 @@ async fn nothing_that_the_sender_did_not_type_is_a_directive() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_directive_in_code_does_not_run_and_is_read_as_written() {
+    for (before, code) in [
+        ("see ", "a\n\nb /elevated full c"),
+        ("a ` then ", "b /elevated full c"),
+        ("```\n", "b /elevated full c"),
+    ] {
+        let marked = |kind| {
+            let entity = entity(kind, before.len() as u64, code.len() as u64);
+            json!({ "text": format!("{before}{code}"), "entities": [entity] })
+        };
+        let rich = |blocks| json!({ "rich_message": { "blocks": blocks } });
+        let paragraph = |text| json!({ "type": "paragraph", "text": text });
+        for fields in [
+            marked("code"),
+            marked("pre"),
+            rich(json!([paragraph(
+                json!([before, { "type": "code", "text": code }])
+            )])),
+            rich(json!([paragraph(json!(before)), { "type": "pre", "text": code }])),
+        ] {
+            let prompt = Chat::new().say([direct(fields.clone())]).await.unwrap();
+            assert_has(&prompt.last_user_text(), &[code]);
+            assert_ne!(prompt.elevated(), Elevated::Full, "{fields}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn what_is_shared_is_described() {
     let bob = json!({ "id": 13, "first_name": "Bob" });
     let card = "BEGIN:VCARD\r\nFN:Bob\r\nEMAIL:bob@a.\r\n example\r\nPHOTO;JPEG:AAAA\r\nEND:VCARD";

@@ -51,7 +51,10 @@ async fn its_blocks_reach_the_model_as_markdown() {
         "[Block of an unknown kind: hologram]\nnew",
     ];
     let message = received(rich(blocks.clone())).await.unwrap();
-    assert_eq!(message.text(), expected.join("\n\n"));
+    assert_eq!(
+        message.text(),
+        expected.join("\n\n").replace(" /tmp", " \u{2060}/tmp")
+    );
     assert_eq!(message.attachments().len(), 1);
     assert_has(&model_reads(rich(blocks)).await, &expected[..7]);
 }

@@ -52,3 +52,24 @@ async fn a_webhook_that_is_about_to_be_registered_is_no_mistake() {
             .is_empty()
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_webhook_that_is_left_alone_for_its_certificate_is_checked() {
+    const URL: &str = "https://bot.example";
+    let webhook = |has_certificate: bool| json!({ "url": URL, "has_custom_certificate": has_certificate, "allowed_updates": ["message"] });
+    let with_url = |it: Telegram| it.with_webhook_url(URL);
+    let found = problems(json!({}), webhook(true), with_url).await;
+    assert_has(&found.concat(), &["lacks channel_post", "its certificate"]);
+
+    let replacing = |it: Telegram| it.with_webhook_url(URL).with_replace_webhook(true);
+    assert!(
+        problems(json!({}), webhook(true), replacing)
+            .await
+            .is_empty()
+    );
+    assert!(
+        problems(json!({}), webhook(false), with_url)
+            .await
+            .is_empty()
+    );
+}

@@ -247,17 +247,21 @@ async fn code_gets_back_the_backticks_that_telegram_took() {
         |offset: u64, length: u64| json!({ "type": "code", "offset": offset, "length": length });
     let pre = |offset: u64, length: u64, language: &str| json!({ "type": "pre", "offset": offset, "length": length, "language": language });
     for (text, entities, expected) in [
-        ("/new is what?", json!([code(0, 4)]), "`/new` is what?"),
+        (
+            "/new is what?",
+            json!([code(0, 4)]),
+            "`\u{2060}/new` is what?",
+        ),
         (
             "😀 cmd /v on or x",
             json!([code(3, 9), code(16, 1)]),
-            "😀 `cmd /v on` or `x`",
+            "😀 `cmd \u{2060}/v on` or `x`",
         ),
         ("`a`", json!([code(0, 3)]), "`` `a` ``"),
         (
             "run cmd /v on now",
             json!([pre(4, 9, "bat")]),
-            "run \n```bat\ncmd /v on\n```\n now",
+            "run \n```bat\ncmd \u{2060}/v on\n```\n now",
         ),
         ("a\n```\n", json!([pre(0, 6, "`\n")]), "````\na\n```\n````"),
         // Half of a character, past the end, empty, and inside the one before.

@@ -11,7 +11,9 @@ fn longest_backtick_run(code: &str) -> usize {
     code.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }
 
+/// Backticks alone do not keep a directive from running: a blank line or a stray one undoes them.
 pub(super) fn code_span(code: &str) -> String {
+    let code = &*without_commands(code);
     let longest_run = longest_backtick_run(code);
     let ticks = "`".repeat(longest_run + 1);
     let padding = if longest_run > 0 { " " } else { "" };
@@ -19,6 +21,7 @@ pub(super) fn code_span(code: &str) -> String {
 }
 
 pub(super) fn code_block(code: &str, language: &Value) -> String {
+    let code = &*without_commands(code);
     let ticks = "`".repeat(longest_backtick_run(code).max(2) + 1);
     let language = language.as_str().unwrap_or_default();
     let language = language.replace(|c: char| c == '`' || c.is_whitespace(), "");
