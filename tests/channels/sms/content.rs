@@ -103,7 +103,7 @@ async fn each_field_with_content_reaches_the_model_and_none_is_a_command() {
                 ("ButtonText", "/new"),
                 ("ButtonPayload", "/new"),
             ],
-            "[Tapped: \u{2060}/new]",
+            "[Tapped: /new]",
         ),
         (
             &[("Body", "r2"), ("ListId", "r2"), ("ListTitle", "Suite")],
@@ -190,6 +190,25 @@ async fn the_words_of_a_message_that_is_replied_to_are_looked_up() {
         ("OriginalRepliedMessageSender", "+15550001"),
     ];
     assert!(receive(&sms, &to_the_bot).await.unwrap().quotes()[0].is_from_bot);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_to_a_photo_says_that_the_photo_is_not_shown() {
+    for (body, count, is_told) in [("My cat", "1", true), ("", "2", true), ("Tea?", "0", false)] {
+        let http = FakeHttp::new(move |request| match request.method.as_str() {
+            "GET" => Reply::json(200, json!({ "body": body, "num_media": count })),
+            _ => success(request),
+        });
+        let fields = [("Body", "what?"), ("OriginalRepliedMessageSid", "SM7")];
+        let read = model_reads(&sms(&http), "+1555", &fields).await.unwrap();
+        assert!(read.contains(body), "{read}");
+        assert_eq!(read.contains("[Not shown to you: its files]"), is_told);
+        let tells_sender = |it: &crate::support::Recorded| {
+            let sent = String::from_utf8_lossy(&it.body).replace("%20", "+");
+            sent.contains("could+not+see")
+        };
+        assert_eq!(http.requests().iter().any(tells_sender), is_told);
+    }
 }
 
 #[tokio::test(start_paused = true)]
