@@ -15,11 +15,11 @@ use tokio::time::sleep;
 
 use super::{
     api::Api,
-    json::{id, items, words},
+    json::{id, words},
     setup::Application,
 };
 use crate::{
-    channel::{Menus, api::unrecognised},
+    channel::{Menus, api::unrecognised, inbound::items},
     message::{SendError, SendErrorKind},
     util::lock,
 };

@@ -4,12 +4,12 @@ use serde_json::Value;
 
 use super::{
     files,
-    json::{display_name, items, owned, words},
+    json::{display_name, owned, words},
     mentions::{Mention, readable},
     passage::{Passage, with_emoji},
 };
 use crate::{
-    channel::inbound::{describe, platform_file, without_commands},
+    channel::inbound::{describe, items, platform_file, without_commands},
     message::{Attachment, MediaKind, Quote, QuoteKind},
 };
 
@@ -76,6 +76,18 @@ pub(super) fn is_talk(message: &Value) -> bool {
 }
 
 impl Reader<'_> {
+    /// Whether `message` pings the bot or its role.
+    pub(super) fn is_mentioned_in(self, message: &Value) -> bool {
+        let (users, roles) = (
+            items(&message["mentions"]),
+            items(&message["mention_roles"]),
+        );
+        users.iter().any(|user| user["id"] == self.id)
+            || self
+                .role
+                .is_some_and(|own| roles.iter().any(|id| id == own))
+    }
+
     /// `text`, which is part of `message`, with the names that need no request.
     pub(super) fn readable(self, text: &str, message: &Value) -> String {
         readable(text, |mention| match mention {

@@ -8,10 +8,10 @@ use tokio::time::{Instant, timeout};
 
 use super::{
     api::Api,
-    json::{display_name, id, items, owned},
+    json::{display_name, id, owned},
     mentions::user_label,
 };
-use crate::channel::Recent;
+use crate::channel::{Recent, inbound::items};
 
 /// How long a name is used, and a refusal stands.
 pub(super) const LIFETIME: Duration = Duration::from_secs(600);
@@ -27,6 +27,16 @@ pub(super) struct Directory {
     channels: Cache<ChannelInfo>,
     users: Cache<UserInfo>,
     places: Recent<String, Place>,
+    /// The bot's role in each server, or that it has none. The gateway tells of any change.
+    own_roles: Recent<String, Option<String>>,
+}
+
+/// Why Discord has not told something.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Unknown {
+    Refused,
+    /// Another try may succeed.
+    Failed,
 }
 
 /// What never changes about a channel.
@@ -71,6 +81,7 @@ impl Directory {
             channels: Recent::new(LIFETIME),
             users: Recent::new(LIFETIME),
             places: Recent::new(LIFETIME),
+            own_roles: Recent::new(Duration::MAX),
         }
     }
 
@@ -81,6 +92,24 @@ impl Directory {
         if let (Some(channel), Some(kind)) = (id(&event["channel_id"]), channel_type) {
             let place = Place::new(&event["guild_id"], kind);
             self.places.set(channel.to_owned(), Some(place));
+        }
+    }
+
+    /// Keeps the role of `bot`, if the gateway's event `name` tells it.
+    pub(super) fn note_role(&self, name: &str, event: &Value, bot: &str) {
+        let own = |role: &Value| owned(&role["id"]).filter(|_| role["tags"]["bot_id"] == bot);
+        let (server, role) = match name {
+            "GUILD_CREATE" | "GUILD_UPDATE" if event["roles"].is_array() => {
+                (&event["id"], items(&event["roles"]).iter().find_map(own))
+            }
+            "GUILD_ROLE_CREATE" | "GUILD_ROLE_UPDATE" => match own(&event["role"]) {
+                None => return,
+                role => (&event["guild_id"], role),
+            },
+            _ => return,
+        };
+        if let Some(server) = id(server) {
+            self.own_roles.set(server.to_owned(), Some(role));
         }
     }
 
@@ -96,7 +125,9 @@ impl Directory {
             name: owned(&channel["name"]),
             place: Place::new(&channel["guild_id"], &channel["type"]),
         };
-        cached(&self.channels, api, format!("/channels/{id}"), read).await
+        cached(&self.channels, api, format!("/channels/{id}"), read)
+            .await
+            .ok()
     }
 
     pub(super) async fn user(&self, api: &Api, id: &str) -> Option<Arc<UserInfo>> {
@@ -104,54 +135,75 @@ impl Directory {
             name: display_name(user, &Value::Null).map(Into::into),
             label: user_label(user, &Value::Null),
         };
-        cached(&self.users, api, format!("/users/{id}"), read).await
+        cached(&self.users, api, format!("/users/{id}"), read)
+            .await
+            .ok()
     }
 
     pub(super) async fn role_name(&self, api: &Api, server: &str, id: &str) -> Option<String> {
-        self.roles(api, server).await?.get(id)?.name.clone()
+        self.roles(api, server).await.ok()?.get(id)?.name.clone()
     }
 
-    /// The id of the role that Discord made for a bot when it joined.
-    pub(super) async fn role_of_bot(&self, api: &Api, server: &str, bot: &str) -> Option<String> {
+    /// The id of the role that Discord made for a bot when it joined. A resumed session is not told
+    /// of its servers again, so it may have to ask.
+    pub(super) async fn role_of_bot(
+        &self,
+        api: &Api,
+        server: &str,
+        bot: &str,
+    ) -> Result<Option<String>, Unknown> {
+        if let Some(known) = self.own_roles.get(server.to_owned()) {
+            return Ok(known);
+        }
+        // More than a name depends on it, so a recent failure does not stand.
+        self.roles.update(roles_path(server), |entry| {
+            entry.take_if(|(_, known)| matches!(known, Err(Unknown::Failed)));
+        });
         let roles = self.roles(api, server).await?;
         let own = roles.iter().find(|(_, it)| it.bot.as_deref() == Some(bot));
-        own.map(|(id, _)| id.clone())
+        let own = own.map(|(id, _)| id.clone());
+        // An event that came meanwhile is newer.
+        Ok((self.own_roles).update(server.to_owned(), |it| it.get_or_insert(own).clone()))
     }
 
-    async fn roles(&self, api: &Api, server: &str) -> Option<Arc<Roles>> {
+    async fn roles(&self, api: &Api, server: &str) -> Result<Arc<Roles>, Unknown> {
         let entry = |role: &Value| {
             let (name, bot) = (owned(&role["name"]), owned(&role["tags"]["bot_id"]));
             Some((owned(&role["id"])?, Role { name, bot }))
         };
         let read = |roles: &Value| items(roles).iter().filter_map(entry).collect();
-        cached(&self.roles, api, format!("/guilds/{server}/roles"), read).await
+        cached(&self.roles, api, roles_path(server), read).await
     }
 }
 
+fn roles_path(server: &str) -> String {
+    format!("/guilds/{server}/roles")
+}
+
 /// By its path, when each answer is to be asked for again. Use alone does not keep it fresh.
-type Cache<T> = Recent<String, (Instant, Option<Arc<T>>)>;
+type Cache<T> = Recent<String, (Instant, Result<Arc<T>, Unknown>)>;
 
 async fn cached<T>(
     cache: &Cache<T>,
     api: &Api,
     path: String,
     read: impl FnOnce(&Value) -> T,
-) -> Option<Arc<T>> {
+) -> Result<Arc<T>, Unknown> {
     let stale = match cache.get(path.clone()) {
         Some((until, known)) if Instant::now() < until => return known,
-        entry => entry.and_then(|(_, known)| known),
+        entry => entry.and_then(|(_, known)| known.ok()),
     };
     let (lifetime, known) = match timeout(DEADLINE, api.call(Method::GET, &path, None)).await {
-        Ok(Ok(answer)) => (LIFETIME, Some(Arc::new(read(&answer)))),
+        Ok(Ok(answer)) => (LIFETIME, Ok(Arc::new(read(&answer)))),
         Ok(Err(refusal)) if refusal.error.is_permanent() => {
             tracing::debug!(path, error = %refusal.error, "Discord does not tell a name");
-            (LIFETIME, None)
+            (LIFETIME, Err(Unknown::Refused))
         }
         failure => {
             let error = failure.ok().and_then(Result::err);
             let error = error.map_or("no answer in time".into(), |it| it.error.to_string());
             tracing::warn!(path, error, "could not ask Discord for a name");
-            (AFTER_FAILURE, stale)
+            (AFTER_FAILURE, stale.ok_or(Unknown::Failed))
         }
     };
     cache.set(path, Some((Instant::now() + lifetime, known.clone())));

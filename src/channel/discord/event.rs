@@ -5,19 +5,23 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tokio::time::sleep;
 
 use super::{
     Discord,
     content::{REPLY, Reader, WITHHELD, is_talk, type_of},
-    json::{display_name, id, items, words},
+    directory::Unknown,
+    json::{display_name, id, words},
 };
 use crate::{
-    channel::inbound::{describe, named_sender, unread_quote, with_quoted},
+    channel::inbound::{describe, items, named_sender, unread_quote, with_quoted},
     message::{Attachment, Inbound, Quote, QuoteKind, Sender},
 };
 
 /// Well within the time for which a repeat is recognised by default.
 const FRESH_EDIT_SECONDS: u64 = 300;
+/// Before each further try to learn the bot's role. Later messages wait too, but the heartbeat does not.
+const ROLE_WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(2)];
 
 /// The bot's own user.
 #[derive(Clone, Serialize, Deserialize)]
@@ -65,9 +69,24 @@ pub(super) async fn mentioned_role(
 ) -> Option<String> {
     let mentioned = items(&message["mention_roles"]);
     let server = id(&message["guild_id"]).filter(|_| !mentioned.is_empty())?;
-    let role = discord.directory.role_of_bot(&discord.api, server, &bot.id);
-    role.await
-        .filter(|own| mentioned.iter().any(|id| id == own))
+    let is_addressed = bot.reader(None).is_mentioned_in(message);
+    let mut waits = ROLE_WAITS.into_iter();
+    loop {
+        let role = discord.directory.role_of_bot(&discord.api, server, &bot.id);
+        match (role.await, waits.next()) {
+            (Ok(role), _) => return role.filter(|own| mentioned.iter().any(|id| id == own)),
+            (Err(_), _) if is_addressed => return None,
+            (Err(Unknown::Failed), Some(wait)) => sleep(wait).await,
+            (Err(_), _) => break,
+        }
+    }
+    let id = words(&message["id"]);
+    tracing::warn!(
+        id,
+        server,
+        "Discord does not tell the bot's role, so a mention of it may go unanswered"
+    );
+    None
 }
 
 /// `None` if Discord has withheld its content, and it is not meant for the bot.
@@ -76,9 +95,8 @@ pub(super) fn to_inbound(discord: &Discord, message: &Value, reader: Reader) -> 
     let is_group = message["guild_id"].is_string();
     let replied_to = replied_to(message, reader);
     let answers_bot = |(quote, _): &(Quote, _)| quote.is_from_bot;
-    let mentions_bot = reader.role.is_some()
-        || replied_to.as_ref().is_some_and(answers_bot)
-        || (items(&message["mentions"]).iter()).any(|user| user["id"] == reader.id);
+    let mentions_bot =
+        reader.is_mentioned_in(message) || replied_to.as_ref().is_some_and(answers_bot);
 
     let mut content = reader.content(message);
     let may_be_withheld = is_group && !discord.message_content;

@@ -17,11 +17,6 @@ pub(super) fn id(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| is_id(text))
 }
 
-/// The items of a list. Anything else has none.
-pub(super) fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
 /// The name that a user is shown under. `member` is their profile in the server.
 pub(super) fn display_name<'a>(user: &'a Value, member: &'a Value) -> Option<&'a str> {
     let names = [&member["nick"], &user["global_name"], &user["username"]];

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::json::{display_name, is_id, items, words};
-use crate::channel::inbound::without_commands;
+use super::json::{display_name, is_id, words};
+use crate::channel::inbound::{items, without_commands};
 
 /// A tag that holds only an id.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

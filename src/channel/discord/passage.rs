@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::{
     files,
-    json::{items, owned, words},
+    json::{owned, words},
 };
 use crate::{
-    channel::inbound::{describe, platform_file},
+    channel::inbound::{describe, items, platform_file},
     message::{Attachment, MediaKind},
 };
 

@@ -33,6 +33,7 @@ impl Received {
         data: &Value,
         bot: Bot,
     ) -> Option<Self> {
+        discord.directory.note_role(name, data, &bot.id);
         let is_edit = name == "MESSAGE_UPDATE" && discord.answers_edits && is_fresh_edit(data);
         let event = if name == "INTERACTION_CREATE" {
             Event::Command(Interaction::accept(discord, commands?, data)?)

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use super::{
     refusal,
     session::keep_alive,
-    stack::{Bot, asking, assert_in_order, images, picture},
+    stack::{Bot, asking, assert_in_order},
 };
 use crate::support::{Recorded, Reply};
 
-fn server(request: &Recorded) -> Option<Reply> {
+pub fn server(request: &Recorded) -> Option<Reply> {
     let body = match request.uri.path().strip_prefix("/api/v10")? {
         "/guilds/100/roles" => json!([
             { "id": "5", "name": "Mods" },
@@ -42,10 +42,63 @@ async fn ids_become_names_which_are_asked_for_once_in_ten_minutes() {
     assert_eq!(bot.lookups().len(), 10);
 }
 
+fn of_role(id: &str, text: &str) -> Value {
+    json!({ "content": format!("<@&{id}> {text}"), "mention_roles": [id], "channel_type": 0 })
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_bots_role_is_learnt_from_the_gateway() {
+    let role = |id: &str, bot: &str| json!({ "id": id, "tags": { "bot_id": bot } });
+    let mut bot = Bot::start().await;
+    let joined = json!({ "id": "100", "roles": [role("7", "98"), role("6", "99")] });
+    bot.hear("GUILD_CREATE", joined).await;
+    assert!(bot.prompt(of_role("7", "hello")).await.is_none());
+    assert!(bot.prompt(of_role("6", "hello")).await.is_some());
+    for role in [role("8", "99"), role("9", "98")] {
+        let created = json!({ "guild_id": "100", "role": role });
+        bot.hear("GUILD_ROLE_CREATE", created).await;
+    }
+    bot.hear("GUILD_CREATE", json!({ "id": "100", "unavailable": true }))
+        .await;
+    assert!(bot.prompt(of_role("8", "hello")).await.is_some());
+    assert!(bot.lookups().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_bots_role_is_asked_for_three_times_and_anew_for_the_next_mention() {
+    for failure in [Reply::Hang, refusal(500, 0, "Internal Server Error")] {
+        let mut asked = 0;
+        let mut bot = Bot::answering(move |request| {
+            asked += u32::from(request.is("/roles"));
+            match request.is("/roles") && asked <= 5 {
+                true => Some(failure.clone()),
+                false => server(request),
+            }
+        })
+        .await;
+        assert!(bot.prompt(of_role("6", "hello")).await.is_none());
+        assert_eq!(bot.lookups().len(), 3);
+        assert_in_order(&bot.reads(of_role("6", "hello")).await, &["hello"]);
+        assert_eq!(bot.lookups().len(), 6);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_to_tell_the_roles_is_not_asked_again() {
+    let mut bot = Bot::answering(|it| {
+        it.is("/roles")
+            .then(|| refusal(403, 50001, "Missing Access"))
+    })
+    .await;
+    for _ in 0..2 {
+        assert!(bot.prompt(of_role("6", "hello")).await.is_none());
+    }
+    assert_eq!(bot.lookups().len(), 1);
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_mention_of_the_bots_own_role_is_answered_and_leads_a_command() {
     let mut bot = Bot::answering(server).await;
-    let of_role = |id: &str, text: &str| json!({ "content": format!("<@&{id}> {text}"), "mention_roles": [id], "channel_type": 0 });
     for other in ["5", "7"] {
         assert!(bot.prompt(of_role(other, "hello")).await.is_none());
     }
@@ -76,84 +129,4 @@ async fn a_mention_in_an_ordinary_channel_brings_nothing() {
         assert!(!bot.reads(fields).await.contains("general"));
     }
     assert_eq!(bot.lookups(), ["/channels/200"]);
-}
-
-fn said(id: u32, text: &str) -> Value {
-    let author = json!({ "id": "12", "username": "quentin" });
-    json!({ "id": id.to_string(), "type": 0, "author": author, "content": text })
-}
-
-/// A bot in a thread that has these messages, the oldest first.
-async fn in_thread(messages: Vec<Value>) -> Bot {
-    Bot::answering(move |request| {
-        let list: Vec<_> = match request.uri.query() {
-            Some("after=0&limit=1") => messages.iter().take(1).collect(),
-            Some("before=1001&limit=20") => messages.iter().rev().take(20).collect(),
-            _ => return server(request),
-        };
-        Some(Reply::json(200, json!(list)))
-    })
-    .await
-}
-
-fn translate() -> Value {
-    let place = json!({ "channel_id": "250", "channel_type": 11 });
-    asking("translate the above", place)
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_mention_in_a_forum_post_brings_its_title_its_start_and_twenty_messages() {
-    let mut start = said(250, "It drips.");
-    start["attachments"] = json!([picture("tap.png")]);
-    let later = (1..=30).map(|number| said(300 + number, &format!("tip {number}.")));
-    let mut bot = in_thread([start].into_iter().chain(later).collect()).await;
-    let prompt = bot.prompt(translate()).await.unwrap();
-    let text = prompt.last_user_text();
-    let parts = ["Leaky tap", "quentin", "It drips.", "tip 11.", "tip 30."];
-    assert_in_order(&text, &parts);
-    assert_eq!((text.matches("tip ").count(), images(&prompt)), (20, 1));
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_thread_brings_the_message_it_grew_from_but_not_what_the_session_has() {
-    let start = json!({ "id": "251", "type": 21, "referenced_message": said(250, "Bonjour") });
-    let by_bot = |id, kind: u32| {
-        let mut message = said(id, "Mine");
-        (message["author"]["id"], message["type"]) = ("99".into(), kind.into());
-        message
-    };
-    let (seen, unseen) = (said(252, "Seen"), said(254, "/new Salut"));
-    let mut bot = in_thread(vec![start, seen, by_bot(253, 19), unseen, by_bot(255, 20)]).await;
-    let text = bot.reads(translate()).await;
-    assert_in_order(&text, &["Bonjour", "/new Salut"]);
-    assert!(!text.contains("Seen"), "{text}");
-    assert_eq!(bot.lookups().len(), 2);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_long_thread_is_cut_to_16_kb_and_four_files_and_keeps_its_start_and_its_end() {
-    let long = |number: u32| {
-        let mut message = said(300 + number, &format!("n{number}. {}", "ก".repeat(1_000)));
-        message["attachments"] = json!([picture(&format!("{number}.png"))]);
-        message
-    };
-    let mut bot = in_thread((1..=15).map(long).collect()).await;
-    let prompt = bot.prompt(translate()).await.unwrap();
-    let text = prompt.last_user_text();
-    assert_in_order(&text, &["n1.", "the rest", "n12.", "12.png", "n15."]);
-    assert!((15_000..=16 << 10).contains(&(text.matches('ก').count() * 3)));
-    assert_eq!(images(&prompt), 4);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_thread_that_the_bot_may_not_read_is_not_asked_for_again() {
-    let mut bot = Bot::answering(|request| match request.uri.query() {
-        Some(query) if query.starts_with("before") => Some(refusal(403, 50001, "Missing Access")),
-        _ => server(request),
-    })
-    .await;
-    for _ in 0..2 {
-        assert_in_order(&bot.reads(translate()).await, &["translate the above"]);
-    }
-    assert_eq!(bot.lookups().len(), 2);
 }

@@ -10,6 +10,7 @@ mod resuming;
 mod session;
 mod sink;
 mod stack;
+mod threads;
 
 use serde_json::{Value, json};
 use tower_reply::{channel::discord::Discord, transport::HttpService};
