@@ -1,4 +1,4 @@
-//! PDFs in a history.
+//! Files in a question and in a history.
 
 use tower::ServiceExt;
 use tower_reply::{
@@ -152,4 +152,139 @@ async fn a_file_is_stored_once_beside_its_exchanges_and_comes_back_whole() {
         let question = read.unwrap().messages().nth(2).unwrap();
         assert_eq!(question.parts().last(), Some(&Part::File(file.clone())));
     }
+}
+
+fn log(name: &str, bytes: usize) -> Attachment {
+    let file = Attachment::new(MediaKind::File, MediaSource::Platform(String::new()));
+    file.with_name(name)
+        .with_text("1234,5678\n".repeat(bytes / 10))
+}
+
+/// It takes 16,000 bytes of text, and no file.
+fn small_model() -> ScriptedModel {
+    ScriptedModel::from_fn(
+        |prompt| match text_size(prompt) > 16_000 || !files(prompt).is_empty() {
+            true => Script::new().fail(llm_error(ErrorClass::ContextOverflow)),
+            false => answered_by(answerer("a/small", Some(4_000))).text("ok"),
+        },
+    )
+}
+
+fn shown(sink: &RecordingSink) -> String {
+    timeline(sink).join("\n")
+}
+
+#[tokio::test(start_paused = true)]
+async fn files_that_overflow_the_context_are_halved_and_cost_no_summary() {
+    let long_pdf = scan("a", 99).with_text("1234,5678\n".repeat(40_000));
+    for (file, calls) in [(log("a", 100_000), 4), (long_pdf, 6)] {
+        let (model, sink) = (small_model(), RecordingSink::new());
+        let bot = answering(bare_sessions(), model.clone(), &sink);
+        say(&bot, "first").await;
+        let typed = "why? ".repeat(200);
+        let message = direct(&typed).with_attachment(file);
+        let message = message.with_attachment(log("b", 0).with_text("a short one"));
+        bot.clone().oneshot(message).await.unwrap();
+
+        assert_eq!(model.prompts().len(), 1 + calls);
+        assert!(summaries(&model).is_empty());
+        let asked = last_prompt(&model);
+        assert_eq!(asked[0], "first");
+        assert!(asked[2].starts_with(&typed) && asked[2].len() > 12_000);
+        for words in ["Not shown to you", "1234,5678\n```", "a short one"] {
+            assert!(asked[2].contains(words), "{words}");
+        }
+        let shown = shown(&sink);
+        assert!(
+            shown.contains("only a part") && shown.ends_with("ok"),
+            "{shown}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_history_keeps_what_the_model_read_of_a_file() {
+    let model = small_model();
+    let bot = bot(bare_sessions(), &model);
+    send(&bot, log("a", 80_000)).await;
+    let asked = last_prompt(&model);
+    say(&bot, "and?").await;
+    assert_eq!(last_prompt(&model), [&*asked[0], "ok", "and?"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_short_file_stays_whole_when_the_history_is_what_overflows() {
+    let model = ScriptedModel::from_fn(|prompt| {
+        match text_size(prompt) > 16_000 && !asks_for_summary(prompt) {
+            true => Script::new().fail(llm_error(ErrorClass::ContextOverflow)),
+            false => "ok".into(),
+        }
+    });
+    let bot = bot(bare_sessions(), &model);
+    say(&bot, &"word ".repeat(2_800)).await;
+    send(&bot, log("a", 4_000)).await;
+    assert!(!summaries(&model).is_empty());
+    assert_eq!(
+        last_prompt(&model).pop().unwrap().matches("5678").count(),
+        400
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scan_that_overflows_is_left_out_and_typed_words_are_never_cut() {
+    let (model, sink) = (small_model(), RecordingSink::new());
+    let bot = answering(bare_sessions(), model.clone(), &sink);
+    let typed = "word ".repeat(4_000);
+    let message = direct(&typed).with_attachment(log("a", 400_000));
+    bot.clone().oneshot(message).await.unwrap();
+    assert_eq!(model.prompts().len(), 8);
+    assert!(last_prompt(&model)[0].starts_with(&typed));
+    assert!(shown(&sink).contains("send a shorter one"));
+
+    send(&bot, scan("a", 99)).await;
+    assert!(last_prompt(&model)[0].contains("[Not shown to you: a PDF"));
+    assert!(shown(&sink).contains("only a part") && shown(&sink).ends_with("ok"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_count_that_falls_as_a_file_goes_as_text_is_no_sign_of_a_cut() {
+    let model = ScriptedModel::from_fn(|prompt| {
+        let pages = if prompt.messages().len() == 1 {
+            9_000
+        } else {
+            0
+        };
+        Script::from("ok").event(usage(pages + text_size(prompt) / 4, 1))
+    });
+    let bot = bot(bare_sessions(), &model);
+    send(&bot, pdf("a", 99)).await;
+    for _ in 0..4 {
+        say(&bot, &"word ".repeat(1_600)).await;
+    }
+    assert!(summaries(&model).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_size_of_a_prompt_is_stored_as_a_pair_with_its_files_beside_it() {
+    let store = MemorySessions::default();
+    let model = ScriptedModel::from_fn(|_| Script::from("ok").event(usage(1_500, 1)));
+    let bot = bot(bare_sessions().with_store(store.clone()), &model);
+    let stored = async || {
+        let bytes = store
+            .load(&chat().into())
+            .await
+            .unwrap()
+            .unwrap()
+            .to_bytes();
+        assert_eq!(SessionState::from_bytes(&bytes).unwrap().to_bytes(), bytes);
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    say(&bot, "hi").await;
+    assert!(
+        stored()
+            .await
+            .contains(r#""truncation":[1500,[2,0]],"compactions""#)
+    );
+    send(&bot, pdf("a", 99)).await;
+    assert!(stored().await.contains(r#",0]],"files":1,"#));
 }

@@ -158,3 +158,39 @@ async fn a_mistake_in_the_section_names_its_key() {
         );
     }
 }
+
+#[tokio::test]
+async fn no_filter_shows_a_part_of_a_pdf_in_the_log() {
+    use lopdf::{Document, Object, Stream, dictionary};
+
+    // lopdf logs the whole of a font whose encoding it cannot read.
+    let font = dictionary! { "Type" => "Font", "BaseFont" => "Canary", "Encoding" => 1 };
+    let mut pdf = Document::with_version("1.5");
+    let content = b"BT /F 9 Tf (Room 12) Tj ET".to_vec();
+    let (tree, content) = (pdf.new_object_id(), Stream::new(dictionary! {}, content));
+    let page = dictionary! {
+        "Type" => "Page", "Parent" => tree, "Contents" => pdf.add_object(content),
+        "Resources" => dictionary! { "Font" => dictionary! { "F" => font } },
+    };
+    let kids = vec![Object::from(pdf.add_object(page))];
+    pdf.set_object(
+        tree,
+        dictionary! { "Type" => "Pages", "Count" => 1, "Kids" => kids },
+    );
+    let catalog = pdf.add_object(dictionary! { "Type" => "Catalog", "Pages" => tree });
+    pdf.trailer.set("Root", catalog);
+    let mut data = Vec::new();
+    pdf.save_to(&mut data).unwrap();
+
+    for filter in ["warn", "trace", "lopdf::object=trace"] {
+        let program = Program::new()
+            .with_file("a.pdf", &data)
+            .with_env("RUST_LOG", filter);
+        let ended = program.run(&["chat", "--attach", "a.pdf"], "").await;
+        assert!(ended.stdout.contains("Room 12"), "{ended:?}");
+        assert!(
+            !ended.stderr.contains("Canary") && !ended.stderr.contains("lopdf"),
+            "{ended:?}"
+        );
+    }
+}

@@ -5,7 +5,7 @@ use bytes::Bytes;
 use super::{
     MediaConfig,
     decoders::Decoders,
-    file_type::{FileType, is_heif, is_pdf},
+    file_type::{FileType, is_heif, pdf_start},
     notices::Problem,
     reading::Reading,
 };
@@ -28,8 +28,8 @@ impl Documents {
             self.image(data, label).await
         } else if label == FileType::Image || is_heif(&data) {
             Problem::ImageFormat.into()
-        } else if is_pdf(&data) {
-            self.pdf(data, room).await
+        } else if let Some(start) = pdf_start(&data) {
+            self.pdf(data.slice(start..), room).await
         } else if data.len() < LARGE_TEXT {
             text(&data, room)
         } else {
@@ -46,7 +46,7 @@ impl Documents {
         };
         let fit = move || super::photo::fit(data, limits);
         (self.decoders)
-            .run(|| fit().map_or_else(Reading::from, Reading::of_data))
+            .run(|| fit().unwrap_or_else(Reading::from))
             .await
     }
 
@@ -61,9 +61,14 @@ impl Documents {
 
     #[cfg(feature = "pdf")]
     async fn pdf(&self, data: Bytes, room: usize) -> Reading {
-        let max_pages = self.config.max_pages;
-        let read = move || super::pdf::read(data, max_pages, room).unwrap_or_else(Reading::from);
-        self.decoders.run(read).await
+        let (file, max_pages) = (data.clone(), self.config.max_pages);
+        let read = move || super::pdf::read(file, max_pages, room).unwrap_or_else(Reading::from);
+        let reading = self.decoders.run(read).await;
+        match reading.problem {
+            // A provider's own parser may make more of it.
+            Some(Problem::Broken) => Reading::of_data(data),
+            _ => reading,
+        }
     }
 
     /// A model that takes PDFs needs no text.
@@ -75,8 +80,12 @@ impl Documents {
 
 fn text(data: &[u8], room: usize) -> Reading {
     let (text, _, is_malformed) = encoding_rs::UTF_8.decode(data);
-    match is_malformed || text.contains('\0') {
-        true => Problem::NotText.into(),
-        false => Reading::of_text(&text, room),
+    if text.contains('\0') {
+        return Problem::NotText.into();
     }
+    let mut reading = Reading::of_text(&text, room);
+    let kept = reading.text.as_deref().unwrap_or_default();
+    let has_gaps = is_malformed && kept.contains(char::REPLACEMENT_CHARACTER);
+    reading.loss = has_gaps.then_some(Problem::NotUtf8);
+    reading
 }

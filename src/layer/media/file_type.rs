@@ -50,8 +50,11 @@ impl FileType {
     }
 }
 
-pub(super) fn is_pdf(data: &[u8]) -> bool {
-    data.starts_with(b"%PDF-")
+/// Where a PDF starts. Some programs write a byte order mark or blank lines before it.
+pub(super) fn pdf_start(data: &[u8]) -> Option<usize> {
+    let rest = data.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(data);
+    let rest = rest.trim_ascii_start();
+    rest.starts_with(b"%PDF-").then(|| data.len() - rest.len())
 }
 
 /// Whether it is a photo in HEIC or AVIF, which nothing here decodes.

@@ -22,22 +22,33 @@ pub struct MediaNotices {
     /// A file has too many bytes or pixels, or takes too much to decode.
     #[serde(alias = "tooLarge")]
     pub too_large: String,
-    /// A file is binary, or its text is malformed.
+    /// A file is binary.
     #[serde(alias = "notText")]
     pub not_text: String,
     /// An image is in another format, such as HEIC.
     #[serde(alias = "imageFormat")]
     pub image_format: String,
-    /// An image or a PDF cannot be decoded.
+    /// An image cannot be decoded.
     pub broken: String,
     /// A PDF needs a password.
     pub encrypted: String,
     /// A PDF has no text, and cannot go to the model as a file.
     #[serde(alias = "noText")]
     pub no_text: String,
-    /// A file is past the limit on text or on pages, or some of its pages cannot be decoded.
+    /// A file is past the limit on text or on pages.
     #[serde(alias = "partlyRead")]
     pub partly_read: String,
+    /// Some pages of a PDF are pictures, or their text cannot be decoded.
+    #[serde(alias = "pagesMissing")]
+    pub pages_missing: String,
+    /// A text file has bytes that are not UTF-8.
+    #[serde(alias = "notUtf8")]
+    pub not_utf8: String,
+    /// A long image is scaled down so far that small text is lost.
+    pub shrunk: String,
+    /// An animation is past the limits, so only its first frame is kept.
+    #[serde(alias = "firstFrame")]
+    pub first_frame: String,
 }
 
 impl Default for MediaNotices {
@@ -48,12 +59,21 @@ impl Default for MediaNotices {
             not_transcribed: "I could not listen to that recording.".into(),
             no_speech: "I heard no words in that recording.".into(),
             too_large: "That file is too large for me to open.".into(),
-            not_text: "I could not read that file, since it is not text in UTF-8.".into(),
+            not_text: "I could not read that file, since it is not text.".into(),
             image_format: "I can only open images in PNG, JPEG, GIF or WebP.".into(),
             broken: "I could not open that file, which seems to be damaged.".into(),
             encrypted: "I could not open that PDF, since it needs a password.".into(),
             no_text: "I found no text in that PDF.".into(),
             partly_read: "I could read only a part of what you sent.".into(),
+            pages_missing:
+                "I could not get the text of all the pages of that PDF, so I may miss something."
+                    .into(),
+            not_utf8: "I could not read some characters of that file, since it is not in UTF-8."
+                .into(),
+            shrunk:
+                "I had to shrink that long image, so please send it in parts if it has small text."
+                    .into(),
+            first_frame: "I can see only the first frame of that animation.".into(),
         }
     }
 }
@@ -74,6 +94,9 @@ pub(super) enum Problem {
     NoText,
     Cut,
     PagesMissing,
+    NotUtf8,
+    Shrunk,
+    FirstFrame,
 }
 
 impl Problem {
@@ -89,7 +112,11 @@ impl Problem {
             Self::Broken => &notices.broken,
             Self::Encrypted => &notices.encrypted,
             Self::NoText => &notices.no_text,
-            Self::Cut | Self::PagesMissing => &notices.partly_read,
+            Self::Cut => &notices.partly_read,
+            Self::PagesMissing => &notices.pages_missing,
+            Self::NotUtf8 => &notices.not_utf8,
+            Self::Shrunk => &notices.shrunk,
+            Self::FirstFrame => &notices.first_frame,
         }
     }
 
@@ -100,13 +127,16 @@ impl Problem {
             Self::NotTranscribed => "a recording (the transcription failed)",
             Self::NoSpeech => "a recording (no words were heard)",
             Self::TooLarge => "a file (too large)",
-            Self::NotText => "a file (not text in UTF-8)",
+            Self::NotText => "a file (not text)",
             Self::ImageFormat => "an image (not PNG, JPEG, GIF or WebP)",
             Self::Broken => "a file (damaged)",
             Self::Encrypted => "a PDF (it needs a password)",
             Self::NoText => "a PDF (it has no text)",
             Self::Cut => "the rest of a file (too long)",
-            Self::PagesMissing => "some pages of a PDF (they could not be decoded)",
+            Self::PagesMissing => "the text of some pages of a PDF (scanned, or not decodable)",
+            Self::NotUtf8 => "some characters of a file (it is not in UTF-8)",
+            Self::Shrunk => "the detail of a long image (shrunk, so small text may be illegible)",
+            Self::FirstFrame => "all but the first frame of an animation (too large)",
         }
     }
 }

@@ -4,11 +4,13 @@ use std::io::Cursor;
 
 use bytes::Bytes;
 use image::{
-    DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage,
-    codecs::jpeg::JpegEncoder, imageops::FilterType, metadata::Orientation,
+    AnimationDecoder, DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, RgbImage,
+    codecs::{gif::GifDecoder, jpeg::JpegEncoder, png::PngDecoder, webp::WebPDecoder},
+    imageops::FilterType,
+    metadata::Orientation,
 };
 
-use super::notices::Problem;
+use super::{notices::Problem, reading::Reading};
 
 const JPEG_QUALITY: u8 = 85;
 const BYTES_PER_PIXEL: u64 = 4;
@@ -16,6 +18,12 @@ const BYTES_PER_PIXEL: u64 = 4;
 const LEAST_MEMORY: u64 = 16 << 20;
 /// No model could make out an image that is smaller.
 const SMALLEST_SIDE: u32 = 64;
+/// An image is long if one side is more than this many times the other.
+const LONG: u32 = 3;
+/// A screen's text is hard to read at fewer pixels across.
+const LEGIBLE_SIDE: u32 = 500;
+/// For finding the second frame of a GIF. It is enough for a 4K screen.
+const FRAME_MEMORY: u64 = 128 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
@@ -38,22 +46,61 @@ impl From<ImageError> for Problem {
 
 /// Gives `data` itself if that is upright and within the limits. It is decoded even then, since a
 /// provider refuses the whole prompt for one broken image.
-pub(super) fn fit(data: Bytes, limits: Limits) -> Result<Bytes, Problem> {
+pub(super) fn fit(data: Bytes, limits: Limits) -> Result<Reading, Problem> {
     let format = image::guess_format(&data)?;
     let (mut image, orientation) = decode(&data, format, limits.pixels)?;
-    let longest = |image: &DynamicImage| image.width().max(image.height());
     let is_upright = orientation == Orientation::NoTransforms;
     if is_upright && longest(&image) <= limits.side && data.len() <= limits.bytes {
-        return Ok(data);
+        return Ok(Reading::of_data(data));
     }
+    let across = shortest(&image);
+    let is_long = longest(&image) > across.saturating_mul(LONG);
     image = scale(image, limits.side);
     image.apply_orientation(orientation);
+    let (fitted, left) = encode(image, format, limits)?;
+    let is_illegible = is_long && left < LEGIBLE_SIDE && left < across / 2;
+    Ok(Reading {
+        problem: is_animated(&data, format).then_some(Problem::FirstFrame),
+        loss: is_illegible.then_some(Problem::Shrunk),
+        ..Reading::of_data(fitted)
+    })
+}
+
+fn longest(image: &DynamicImage) -> u32 {
+    image.width().max(image.height())
+}
+
+fn shortest(image: &DynamicImage) -> u32 {
+    image.width().min(image.height())
+}
+
+fn is_animated(data: &[u8], format: ImageFormat) -> bool {
+    let (data, mut limits) = (Cursor::new(data), image::Limits::default());
+    limits.max_alloc = Some(FRAME_MEMORY);
+    let found = match format {
+        ImageFormat::Gif => GifDecoder::new(data).and_then(|mut gif| {
+            gif.set_limits(limits)?;
+            Ok(gif.into_frames().nth(1).transpose()?.is_some())
+        }),
+        ImageFormat::Png => PngDecoder::with_limits(data, limits).and_then(|png| png.is_apng()),
+        ImageFormat::WebP => WebPDecoder::new(data).map(|webp| webp.has_animation()),
+        _ => Ok(false),
+    };
+    found.unwrap_or(false)
+}
+
+/// Gives the shorter side too, since the image may have to shrink until its bytes fit.
+fn encode(
+    mut image: DynamicImage,
+    format: ImageFormat,
+    limits: Limits,
+) -> Result<(Bytes, u32), Problem> {
     // JPEG would blur the letters of a screenshot.
     if format == ImageFormat::Png {
         let mut png = Cursor::new(Vec::new());
         image.write_to(&mut png, format)?;
         if png.get_ref().len() <= limits.bytes {
-            return Ok(png.into_inner().into());
+            return Ok((png.into_inner().into(), shortest(&image)));
         }
     }
     image = on_white(image).into();
@@ -61,7 +108,7 @@ pub(super) fn fit(data: Bytes, limits: Limits) -> Result<Bytes, Problem> {
         let mut jpeg = Vec::new();
         image.write_with_encoder(JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY))?;
         if jpeg.len() <= limits.bytes {
-            return Ok(jpeg.into());
+            return Ok((jpeg.into(), shortest(&image)));
         }
         let side = longest(&image) / 4 * 3;
         if side < SMALLEST_SIDE {
@@ -92,7 +139,7 @@ fn decode(
 }
 
 fn scale(image: DynamicImage, side: u32) -> DynamicImage {
-    match image.width().max(image.height()) {
+    match longest(&image) {
         longest if longest <= side => image,
         // Averaging whole pixels is fast and takes no memory, but is jagged for a small step.
         longest if longest / 2 >= side => image.thumbnail(side, side),

@@ -71,7 +71,7 @@ impl Reader {
             };
             room = room.saturating_sub(reading.text.as_ref().map_or(0, String::len));
             let file = &mut message.attachments_mut()[index];
-            if let Some(problem) = reading.problem {
+            for problem in reading.problem.into_iter().chain(reading.loss) {
                 tracing::info!(target: LOG, kind = %file.kind(), ?problem, "a file was not read whole");
                 problems.push((index, problem));
             }

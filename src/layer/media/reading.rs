@@ -12,6 +12,8 @@ pub(super) struct Reading {
     pub(super) data: Option<Bytes>,
     pub(super) pages: Option<u32>,
     pub(super) problem: Option<Problem>,
+    /// What is missing from the part that was read.
+    pub(super) loss: Option<Problem>,
 }
 
 impl From<Problem> for Reading {

@@ -41,6 +41,7 @@ pub(super) struct Saved {
     record: Option<String>,
     pages: Option<u32>,
     problem: Option<Problem>,
+    loss: Option<Problem>,
     has_text: bool,
     #[serde(skip)]
     text: Bytes,
@@ -82,6 +83,7 @@ impl Saved {
             data: data.filter(|_| read.problem.is_none()),
             pages: self.pages,
             problem: read.problem.or(self.problem),
+            loss: self.loss,
         }
     }
 }
@@ -123,6 +125,7 @@ impl SavedFiles {
             record,
             pages: reading.pages,
             problem: reading.problem,
+            loss: reading.loss,
             has_text: reading.text.is_some(),
             ..Saved::default()
         };

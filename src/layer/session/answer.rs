@@ -11,6 +11,7 @@ use super::{
     record::{PendingExchange, Prefix, RecordingStream, TurnProgress},
     reply_text::ReplyText,
     shared::{Shared, hide_from_guest},
+    shorten::Shortener,
     state::new_cache_key,
 };
 use crate::{
@@ -25,6 +26,8 @@ const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please s
 const CONVERSATION_TOO_LONG: &str =
     "This conversation has grown too long for the model. Try /compact, or start over with /new.";
 
+const FILES_SHORTENED: &str =
+    "What you sent is too long for the model, so I read only a part of it.";
 const QUOTE_INCOMPLETE: &str = "I could not see all of the message that you replied to.";
 const MODEL_WITHDRAWN: &str =
     "The model that was chosen for this chat is no longer offered, so the default one answers.";
@@ -36,7 +39,7 @@ const MODEL_WITHDRAWN: &str =
 pub(super) async fn answer(
     shared: Arc<Shared>,
     mut model: impl Service<Prompt, Response = Reply, Error: Into<BoxError>>,
-    message: Inbound,
+    mut message: Inbound,
     guard: InterruptGuard,
     from_command: Option<BoxFuture<'static, Result<bool, Error>>>,
 ) -> Result<Reply, Error> {
@@ -134,11 +137,14 @@ pub(super) async fn answer(
     UsageListeners::add(&mut prompt, move |usage| {
         lock(&unread).totals.add(usage.into())
     });
-    let mut asked = AskLoop::new(&mut model, prompt, &question, &mut state);
+    let shortener = Shortener::new(&shared.envelope, &header, &mut message);
+    let mut asked = AskLoop::new(&mut model, prompt, &question, shortener, &mut state);
     let result = asked.ask(shared.limits, nearly_full).await;
-    let (history, had_effect) = (asked.history, asked.had_effect);
+    let (history, original, had_effect) = (asked.history, asked.original, asked.had_effect);
+    let is_shortened = asked.shortened.is_some();
     lock(&progress).totals.add(asked.spent);
     lock(&progress).asked = asked.size;
+    lock(&progress).shortened = asked.shortened;
 
     let mut reply = match result {
         Ok(reply) => reply,
@@ -162,6 +168,9 @@ pub(super) async fn answer(
         Err(error) => return Err(error),
     };
     let last_note = state.last_note.clone();
+    if is_shortened {
+        reply = reply.after_note(FILES_SHORTENED);
+    }
     let quotes = message.quotes();
     if quotes.iter().any(|quote| quote.is_incomplete) {
         reply = reply.after_note(QUOTE_INCOMPLETE);
@@ -172,7 +181,7 @@ pub(super) async fn answer(
     }
     // Saved only once the model has taken the prompt, so that a message that can never fit
     // does not cost the chat its history.
-    if let Some(original) = asked.original {
+    if let Some(original) = original {
         let save = shared.save_compacted(&key, &turn, &original, &history, Totals::default());
         if let Err(error) = Box::pin(save).await {
             tracing::warn!(

@@ -7,6 +7,7 @@ use super::{
     compact::{Compactor, class_of, latest_worth_keeping},
     history::History,
     limits::Limits,
+    shorten::Shortener,
     truncation::PromptSize,
 };
 use crate::{
@@ -20,12 +21,15 @@ const LEAST_TO_OVERFLOW: usize = 1_000;
 /// A history far past its limits, as when they were lowered, is brought within them in this many steps.
 const MOST_STEPS: usize = 8;
 
-/// Gets an answer to one message, summarising the history as far as it must.
+/// Gets an answer to one message, shortening its files and summarising the history as far as it must.
 pub(super) struct AskLoop<'a, S> {
     model: &'a mut S,
     /// The turn's prompt, without any message.
     prompt: Prompt,
     question: &'a Message,
+    shortener: Shortener<'a>,
+    /// What is asked in its place, once its files have proved too long.
+    pub(super) shortened: Option<Message>,
     /// All that is to be stored. The prompt may have less of it.
     pub(super) history: History,
     /// How many of the oldest exchanges stay out of the prompt.
@@ -53,12 +57,15 @@ where
         model: &'a mut S,
         prompt: Prompt,
         question: &'a Message,
+        shortener: Shortener<'a>,
         state: &mut SessionState,
     ) -> Self {
         Self {
             model,
             prompt,
             question,
+            shortener,
+            shortened: None,
             history: mem::take(&mut state.history),
             left_out: 0,
             omits_risky_parts: false,
@@ -76,10 +83,10 @@ where
 
         // The first time, the latest exchanges stay word for word.
         let mut keeps_latest = true;
-        if nearly_full && self.original.is_none() && self.can_compact() {
+        if nearly_full && self.original.is_none() && self.can_compact() && !self.files_go_first() {
             self.compact_for_room(mem::take(&mut keeps_latest)).await;
         }
-        // The loop ends: each round after the first few shows fewer exchanges.
+        // The loop ends: each round after the first few shows fewer exchanges, or less of the files.
         loop {
             let mut shown = match self.left_out {
                 0 => Cow::Borrowed(&self.history),
@@ -92,7 +99,8 @@ where
                 shown.to_mut().remove_risky_parts();
             }
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
-            let messages = shown.messages().chain([self.question.clone()]);
+            let question = self.shortened.as_ref().unwrap_or(self.question);
+            let messages = shown.messages().chain([question.clone()]);
             messages.for_each(|message| prompt.push(message));
             self.size = PromptSize::of(&prompt);
             tracing::debug!(target: LOG, earlier_exchanges, "asking the model");
@@ -103,6 +111,10 @@ where
             };
 
             self.had_effect = self.prompt.turn().effects() != effects;
+            let overflows = class_of(&error) == Some(ErrorClass::ContextOverflow);
+            if overflows && !self.had_effect && self.shorten(earlier_exchanges == 0) {
+                continue;
+            }
             let shrink_by = match class_of(&error) {
                 _ if earlier_exchanges == 0 || self.had_effect => return Err(error),
                 Some(ErrorClass::ContextOverflow) => 2,
@@ -132,6 +144,32 @@ where
                 );
             }
         }
+    }
+
+    /// Whether a summary can wait for an overflow, which would shorten the files and not the history.
+    /// A server that cuts prompts reports none.
+    fn files_go_first(&self) -> bool {
+        let mut prompt = self.prompt.clone();
+        let messages = self.history.messages().chain([self.question.clone()]);
+        messages.for_each(|message| prompt.push(message));
+        self.longest_transcript == usize::MAX
+            && self.shortener.is_most_of(PromptSize::of(&prompt).bytes)
+    }
+
+    /// Takes from the question's files if they are most of the prompt, or if nothing else can go.
+    fn shorten(&mut self, is_last_resort: bool) -> bool {
+        let files = &mut self.shortener;
+        let shorter = match is_last_resort {
+            true => files.omit_scans().or_else(|| files.halve()),
+            false if files.is_most_of(self.size.bytes) => files.halve(),
+            false => None,
+        };
+        let Some(shorter) = shorter else {
+            return false;
+        };
+        tracing::info!(target: LOG, "the files do not fit the model's context; asking with less of them");
+        self.shortened = Some(shorter);
+        true
     }
 
     /// Summarises what is past the limits, and leaves out what could not be summarised.

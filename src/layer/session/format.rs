@@ -61,9 +61,12 @@ pub(super) struct SessionV1 {
     cache_key: Option<String>,
     cost: Option<f64>,
     context_tokens: Option<u64>,
-    /// Input tokens, and the bytes, images and files that they count, unless the server cuts there.
+    /// Input tokens, and the bytes and images that they count, unless the server cuts there.
     #[serde(skip_serializing_if = "Option::is_none")]
-    truncation: Option<(u64, Option<[u64; 3]>)>,
+    truncation: Option<(u64, Option<(u64, u64)>)>,
+    /// The files that those tokens count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    files: Option<u64>,
     compactions: u32,
     resets: u64,
     last_answerer: Option<AnswererV1>,
@@ -149,11 +152,13 @@ impl SessionV1 {
             cost: state.totals.cost,
             context_tokens: state.context_tokens,
             truncation: state.truncation.map(|known| match known {
-                Truncation::NotSeen { tokens, size } => {
-                    (tokens, Some([size.bytes, size.images, size.files]))
-                }
+                Truncation::NotSeen { tokens, size } => (tokens, Some((size.bytes, size.images))),
                 Truncation::At { tokens } => (tokens, None),
             }),
+            files: match state.truncation {
+                Some(Truncation::NotSeen { size, .. }) if size.files > 0 => Some(size.files),
+                _ => None,
+            },
             compactions: state.compactions,
             resets: state.resets,
             last_answerer: state.last_answerer.as_ref().map(Into::into),
@@ -182,12 +187,12 @@ impl From<SessionV1> for SessionState {
             cache_key: stored.cache_key.map(Into::into),
             context_tokens: stored.context_tokens,
             truncation: stored.truncation.map(|(tokens, size)| match size {
-                Some([bytes, images, files]) => Truncation::NotSeen {
+                Some((bytes, images)) => Truncation::NotSeen {
                     tokens,
                     size: PromptSize {
                         bytes,
                         images,
-                        files,
+                        files: stored.files.unwrap_or(0),
                     },
                 },
                 None => Truncation::At { tokens },

@@ -53,6 +53,7 @@ mod record;
 mod reply_text;
 mod service;
 mod shared;
+mod shorten;
 mod state;
 mod store;
 mod truncation;

@@ -61,7 +61,7 @@ pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Me
 }
 
 /// Whether the provider is to choose between the file and its text.
-fn is_pdf(file: &Attachment) -> bool {
+pub(super) fn is_pdf(file: &Attachment) -> bool {
     matches!(file.source(), MediaSource::Bytes(_)) && file.media_type() == Some("application/pdf")
 }
 

@@ -43,6 +43,8 @@ pub(super) struct TurnProgress {
     pub(super) loaded: Option<SessionState>,
     /// The size of the prompt, and the tokens that the first call counted for it.
     pub(super) asked: PromptSize,
+    /// The question as the model got it, if its files had to be shortened.
+    pub(super) shortened: Option<Message>,
     input_tokens: Option<u64>,
     context_tokens: Option<u64>,
     answerer: Option<Answerer>,
@@ -138,7 +140,11 @@ impl PendingExchange {
         if let Some(answer) = answer.filter(|_| is_new) {
             let answer = Some(answer.trim_end()).filter(|answer| !answer.is_empty());
             state.history.exchanges.push(Exchange {
-                question: self.question.clone(),
+                question: progress
+                    .shortened
+                    .as_ref()
+                    .unwrap_or(&self.question)
+                    .clone(),
                 answer: answer.map(Message::assistant),
                 sources: self.sources.clone(),
             });

@@ -56,6 +56,10 @@ impl Truncation {
             Some(Self::At { tokens: most }) if tokens <= most.saturating_add(most / 4) => {
                 Self::At { tokens: most }
             }
+            // A file that went whole may now have gone as its text, which takes far fewer tokens.
+            Some(Self::NotSeen {
+                tokens: counted, ..
+            }) if size.files > 0 && tokens < counted => latest,
             Some(
                 mark @ Self::NotSeen {
                     tokens: counted,

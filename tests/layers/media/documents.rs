@@ -5,15 +5,42 @@ use tower::buffer::BufferLayer;
 
 use super::*;
 
-/// Each page has one of these contents, and can draw the form `Fm`.
+/// Each page has one of these contents, and can draw the form `Fm` and the image `Im`. The font `F`
+/// has no widths, `W` and `C` have, and `X` cannot be decoded.
 fn document(pages: &[&[u8]]) -> Document {
     let mut document = Document::with_version("1.5");
     let font = dictionary! { "Type" => "Font", "Subtype" => "Type1", "BaseFont" => "Courier" };
     let form = b"BT /F 9 Tf (Total: 12) Tj ET".to_vec();
     let form = document.add_object(Stream::new(dictionary! { "Subtype" => "Form" }, form));
+    let image = document.add_object(Stream::new(dictionary! { "Subtype" => "Image" }, vec![0]));
+    let with_widths = dictionary! {
+        "Type" => "Font", "Subtype" => "Type1", "FirstChar" => 32,
+        "Widths" => vec![Object::from(600); 95],
+    };
+    let widths: Vec<Object> = vec![
+        1.into(),
+        vec![Object::from(940)].into(),
+        2.into(),
+        3.into(),
+        220.into(),
+    ];
+    let unmapped = dictionary! {
+        "Type" => "Font", "Subtype" => "Type0", "Encoding" => "Identity-H",
+        "DescendantFonts" => vec![Object::from(dictionary! { "W" => widths })],
+    };
+    let map = "/CIDInit /ProcSet findresource begin\n12 dict begin\nbegincmap\n\
+        /CMapName /Adobe-Identity-UCS def\n/CMapType 2 def\n\
+        1 begincodespacerange\n<0000> <FFFF>\nendcodespacerange\n\
+        3 beginbfchar\n<0001> <0057>\n<0002> <0069>\n<0003> <006C>\nendbfchar\n\
+        endcmap\nCMapName currentdict /CMap defineresource pop\nend\nend\n";
+    let mut mapped = unmapped.clone();
+    mapped.set(
+        "ToUnicode",
+        document.add_object(Stream::new(dictionary! {}, map.into())),
+    );
     let resources = dictionary! {
-        "Font" => dictionary! { "F" => font },
-        "XObject" => dictionary! { "Fm" => form },
+        "Font" => dictionary! { "F" => font, "W" => with_widths, "C" => mapped, "X" => unmapped },
+        "XObject" => dictionary! { "Fm" => form, "Im" => image },
     };
     let (tree, mut kids) = (document.new_object_id(), Vec::<Object>::new());
     for content in pages {
@@ -71,11 +98,20 @@ async fn text_and_code_are_read_whatever_their_label() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_binary_or_malformed_file_gets_a_line() {
-    for data in [&b"\x7fELF\0\0"[..], b"caf\xe9 au lait"] {
-        let seen = send_file(MediaLayer::default(), "a", data).await;
-        seen.assert_refused(&notices().not_text);
+async fn a_binary_file_is_refused_and_a_malformed_one_is_read_with_a_line() {
+    let seen = send_file(MediaLayer::default(), "a", &b"\x7fELF\0\0"[..]).await;
+    seen.assert_refused(&notices().not_text);
+    for (data, text) in [
+        (&b"tea,\xa35"[..], "tea,\u{fffd}5"),
+        (b"ok \xe0\xb8", "ok \u{fffd}"),
+    ] {
+        let seen = send_file(MediaLayer::default(), "a.csv", data).await;
+        assert_eq!(seen.files[0].text(), Some(text));
+        assert_eq!(seen.notes, [notices().not_utf8]);
+        assert!(seen.text.contains("not in UTF-8"));
     }
+    let seen = send_file(media(|it| it.max_text_bytes = 5), "a", &b"\xa3123456"[..]).await;
+    assert_eq!(seen.notes, [notices().partly_read, notices().not_utf8]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -196,7 +232,7 @@ async fn a_pdf_does_not_inflate_without_bound() {
     assert!(pdf.len() < 100_000);
     let seen = send_file(MediaLayer::default(), "a.pdf", pdf).await;
     assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
-    assert_eq!(seen.notes, [notices().partly_read]);
+    assert_eq!(seen.notes, [notices().pages_missing]);
 
     // Each is within the limit of one stream. lopdf would not write them under their real type.
     let mut many = document(&[ROOM]);
@@ -215,9 +251,10 @@ async fn a_pdf_does_not_inflate_without_bound() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_damaged_pdf_is_read_or_told_of_and_never_fails_the_turn() {
+async fn a_damaged_pdf_is_left_to_a_model_that_takes_pdfs_and_never_fails_the_turn() {
     let seen = send_file(MediaLayer::default(), "a.pdf", "%PDF-1.7 and no more").await;
-    seen.assert_refused(&notices().broken);
+    assert!(seen.data().is_some() && seen.files[0].text().is_none());
+    assert_eq!(seen.files[0].media_type(), Some("application/pdf"));
     let (pdf, mut random) = (small_pdf(), fastrand::Rng::with_seed(1));
     for _ in 0..200 {
         let mut damaged = pdf.to_vec();
@@ -225,6 +262,78 @@ async fn a_damaged_pdf_is_read_or_told_of_and_never_fails_the_turn() {
             damaged[random.usize(..pdf.len())] = random.u8(..);
         }
         let seen = send_file(MediaLayer::default(), "a.pdf", damaged).await;
-        assert!(seen.data().is_some() || seen.notes.len() == 1, "{seen:?}");
+        assert!(
+            seen.data().is_some() || !seen.notes.is_empty() || seen.files[0].text().is_some(),
+            "{seen:?}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pdf_may_start_after_a_byte_order_mark_or_a_blank_line() {
+    for start in ["\u{feff}", "\r\n", "\u{feff}\n"] {
+        let data = [start.as_bytes(), &small_pdf()[..]].concat();
+        let seen = send_file(MediaLayer::default(), "a.pdf", data).await;
+        assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
+        assert_eq!(seen.data(), Some(&small_pdf()));
+    }
+    let seen = send_file(MediaLayer::default(), "a", "It starts with %PDF-1.7").await;
+    assert_eq!(seen.files[0].text(), Some("It starts with %PDF-1.7"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pdf_with_mostly_unreadable_pages_has_no_text_and_one_with_some_says_so() {
+    let scan = &b"/Im Do BT /F 9 Tf (Scanned with CamScanner) Tj ET"[..];
+    let undecodable = &b"BT /X 9 Tf <004100420043> Tj /F 9 Tf (7) Tj ET"[..];
+    for page in [scan, undecodable] {
+        for pages in [&[page][..], &[ROOM, page, page]] {
+            let seen = send_file(MediaLayer::default(), "a", saved(document(pages))).await;
+            assert!(seen.data().is_some() && seen.files[0].text().is_none());
+        }
+        let pdf = saved(document(&[ROOM, ROOM, page]));
+        let seen = send_file(MediaLayer::default(), "a", pdf).await;
+        assert!(seen.data().is_some() && seen.files[0].text().is_some());
+        assert_eq!(seen.notes, [notices().pages_missing]);
+        assert!(seen.text.contains("some pages"));
+    }
+    // A logo or one lost symbol does not cost a page its text.
+    let words = "BT /F 9 Tf (The room is free from Monday until the end of the month) Tj";
+    for (rest, notes) in [("ET /Im Do", 0), ("/X 9 Tf <0041> Tj ET", 1)] {
+        let pdf = saved(document(&[format!("{words} {rest}").as_bytes()]));
+        let seen = send_file(MediaLayer::default(), "a", pdf).await;
+        assert!(seen.files[0].text().unwrap().starts_with("The room"));
+        assert_eq!(seen.notes.len(), notes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_gap_on_the_page_is_a_space() {
+    let mut cases = vec![
+        (
+            "/C 10 Tf <0001> Tj 9.4 0 Td <0002> Tj 2.2 0 Td <0003> Tj 5 0 Td <0002> Tj".to_owned(),
+            "Wil i",
+        ),
+        ("/W 10 Tf (12) Tj ET BT 12 0 Td (34) Tj".to_owned(), "1234"),
+        ("/W 10 Tf (10) Tj 12 4 Td /W 7 Tf (2) Tj".to_owned(), "10 2"),
+    ];
+    for (content, text) in [
+        ("(12) Tj 100 0 Td (34) Tj", "12 34"),
+        ("1 0 0 1 9 9 Tm (12) Tj 1 0 0 1 99 9 Tm (34) Tj", "12 34"),
+        ("1 0 0 1 99 9 Tm (1) Tj 1 0 0 1 9 9 Tm (2) Tj", "1 2"),
+        (
+            "0 1 -1 0 9 9 Tm (1) Tj 6 0 Td (2) Tj 0 -12 Td (3) Tj",
+            "12\n3",
+        ),
+        ("[(of)] TJ /W 10 Tf [(fice)] TJ", "office"),
+        ("(1) Tj 6 0 Td (2) Tj 6 0 Td (3) Tj", "123"),
+        ("30 Tc (12) Tj", "1 2"),
+        ("(1) Tj ET 1 0 0 1 0 -20 cm BT (2) Tj", "1\n2"),
+    ] {
+        cases.extend(["F", "W"].map(|font| (format!("/{font} 10 Tf {content}"), text)));
+    }
+    for (content, text) in cases {
+        let pdf = saved(document(&[format!("BT {content} ET").as_bytes()]));
+        let seen = send_file(MediaLayer::default(), "a.pdf", pdf).await;
+        assert_eq!(seen.files[0].text(), Some(text), "{content}");
     }
 }

@@ -138,3 +138,27 @@ async fn a_broken_photo_and_one_in_heic_each_get_a_line() {
     let seen = send_photo(MediaLayer::default(), heic).await;
     seen.assert_refused("I could not open an image (not PNG, JPEG, GIF or WebP).");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_screenshot_is_not_shrunk_in_silence() {
+    for (height, notes) in [(1_200, vec![notices().shrunk]), (240, vec![])] {
+        let screenshot = encoded(RgbImage::new(108, height), ImageFormat::Png);
+        let seen = send_photo(media(|it| it.max_image_side = 200), screenshot).await;
+        assert_eq!(decoded(&seen).height(), 200);
+        assert_eq!(seen.text.contains("illegible"), !notes.is_empty());
+        assert_eq!(seen.notes, notes);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_animation_does_not_lose_its_frames_in_silence() {
+    for (frames, side, is_told) in [(2, 10, true), (1, 10, false), (2, 20, false)] {
+        let mut gif = Vec::new();
+        let frames = vec![image::Frame::new(RgbaImage::new(20, 20)); frames];
+        (image::codecs::gif::GifEncoder::new(&mut gif).encode_frames(frames)).unwrap();
+        let seen = send_photo(media(|it| it.max_image_side = side), gif).await;
+        assert_eq!(decoded(&seen).width(), side);
+        assert_eq!(seen.notes == [notices().first_frame], is_told);
+        assert_eq!(seen.text.contains("first frame"), is_told);
+    }
+}

@@ -9,10 +9,13 @@ use std::{
     sync::OnceLock,
 };
 
-use tracing::level_filters::LevelFilter;
+use tracing::{Metadata, level_filters::LevelFilter};
 use tracing_subscriber::{
     EnvFilter,
+    filter::filter_fn,
     fmt::{MakeWriter, format::FmtSpan},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
 };
 
 use self::{line::own_line, queue::Queue};
@@ -80,13 +83,22 @@ where
         .log_internal_errors(false)
         .with_writer(writer);
     if json {
-        logs.json().init()
+        logs.json().finish().with(filter_fn(may_show)).init()
     } else {
-        logs.with_ansi(colour).init()
+        logs.with_ansi(colour)
+            .finish()
+            .with(filter_fn(may_show))
+            .init()
     }
     if let Some(error) = mistake {
         tracing::error!(%error, "ignoring RUST_LOG");
     }
+}
+
+/// lopdf logs parts of the PDF that it reads. A directive would not do, since a longer one in
+/// `RUST_LOG` wins over it.
+fn may_show(line: &Metadata<'_>) -> bool {
+    !line.target().starts_with("lopdf")
 }
 
 /// Writes a line to standard error. Unlike `eprintln!`, it does not panic if that is closed.

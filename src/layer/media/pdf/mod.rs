@@ -1,11 +1,13 @@
 //! Reads the text of a PDF.
 
+mod font;
 mod load;
+mod pen;
 mod text;
 
 use bytes::Bytes;
 
-use self::text::{Extractor, Stop};
+use self::text::{Extractor, Page, Stop};
 use super::{notices::Problem, reading::Reading};
 
 /// Gives the file together with its text, so that each provider can take the one that it reads. A
@@ -17,33 +19,39 @@ pub(super) fn read(data: Bytes, max_pages: u32, room: usize) -> Result<Reading, 
     if read.is_empty() {
         return Err(Problem::Broken);
     }
-    let mut problem = pages.next().map(|_| Problem::Cut);
-    let mut extractor = Extractor::new(&document, room);
+    let mut is_cut = pages.next().is_some();
+    let (mut extractor, mut unread, mut has_gaps) = (Extractor::new(&document, room), 0, false);
     for page in &read {
         match extractor.add_page(*page) {
-            Ok(()) => {}
-            Err(Stop::Page) => problem = problem.or(Some(Problem::PagesMissing)),
+            Ok(Page::Whole) => {}
+            Ok(Page::WithGaps) => has_gaps = true,
+            Ok(Page::Unread) | Err(Stop::Page) => unread += 1,
             Err(Stop::Document) => {
-                problem = Some(Problem::Cut);
+                is_cut = true;
                 break;
             }
         }
     }
     let text = extractor.into_text();
     let text = text.trim();
-    // A font that does not say what its glyphs stand for gives only replacement characters.
-    let has_text = text.contains(char::is_alphanumeric);
-    let mut reading = match has_text {
-        true => Reading::of_text(text, room),
-        false => Reading::default(),
-    };
-    reading.problem = reading.problem.or(problem);
+    is_cut |= text.len() > room;
     // Providers refuse any encryption, even where no password is needed to read. And what is past
     // the limits as text would be so as a file too.
-    if reading.problem != Some(Problem::Cut) && !document.was_encrypted() {
+    let goes_as_file = !is_cut && !document.was_encrypted();
+    // A cover or a footer must not pass for the text of a scan.
+    let is_scan = goes_as_file && unread > read.len() / 2;
+    let mut reading = Reading::default();
+    if text.contains(char::is_alphanumeric) && !is_scan {
+        reading = Reading::of_text(text, room);
+        reading.problem = is_cut.then_some(Problem::Cut);
+        reading.loss = (has_gaps || unread > 0).then_some(Problem::PagesMissing);
+    } else if is_cut {
+        return Err(Problem::TooLarge);
+    } else if !goes_as_file {
+        return Err(Problem::NoText);
+    }
+    if goes_as_file {
         (reading.data, reading.pages) = (Some(data), Some(read.len() as u32));
-    } else if !has_text {
-        return Err(problem.map_or(Problem::NoText, |_| Problem::TooLarge));
     }
     Ok(reading)
 }

@@ -10,19 +10,41 @@ use std::{
     time::{Duration, Instant},
 };
 
-use lopdf::{Dictionary, Document, Encoding, Object, ObjectId, content::Content};
+use lopdf::{Dictionary, Document, Object, ObjectId, content::Content};
 
-use super::load::LARGEST_STREAM;
+use super::{
+    font::Font,
+    load::LARGEST_STREAM,
+    pen::{End, Pen},
+};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const DEEPEST_FORM: usize = 4;
-const LARGEST_FONT_MAP: usize = 2 << 20;
+const MOST_SAVED_PENS: usize = 256;
 const CACHED_FONTS: usize = 64;
 /// A font may map each code to hundreds of characters, so a string is decoded in pieces. The size
 /// is a multiple of every width of a code.
 const LONGEST_STRING: usize = 12 << 10;
-/// A wider gap, in thousandths of the font's size, is a space.
-const WORD_GAP: f32 = 150.0;
+/// Beside a picture, fewer letters and digits are only a scanner's footer or a page's number.
+const LEAST_LETTERS: usize = 40;
+
+/// How much of a page its text gives.
+pub(super) enum Page {
+    Whole,
+    /// Some characters cannot be decoded.
+    WithGaps,
+    /// It is a picture, or most characters cannot be decoded.
+    Unread,
+}
+
+/// What the current page has drawn.
+#[derive(Default)]
+struct Drawn {
+    letters: usize,
+    undecoded: usize,
+    has_image: bool,
+    end: Option<End>,
+}
 
 pub(super) enum Stop {
     /// The page cannot be decoded.
@@ -42,7 +64,8 @@ pub(super) struct Extractor<'a> {
     text: String,
     room: usize,
     started: Instant,
-    encodings: HashMap<*const Dictionary, Option<Rc<Encoding<'a>>>>,
+    fonts: HashMap<*const Dictionary, Rc<Font<'a>>>,
+    drawn: Drawn,
 }
 
 /// What a page or a form can refer to by name.
@@ -70,7 +93,8 @@ impl<'a> Extractor<'a> {
             text: String::new(),
             room,
             started: Instant::now(),
-            encodings: HashMap::new(),
+            fonts: HashMap::new(),
+            drawn: Drawn::default(),
         }
     }
 
@@ -78,7 +102,7 @@ impl<'a> Extractor<'a> {
         self.text
     }
 
-    pub(super) fn add_page(&mut self, page: ObjectId) -> Result<(), Stop> {
+    pub(super) fn add_page(&mut self, page: ObjectId) -> Result<Page, Stop> {
         self.check_limits()?;
         let (document, mut resources) = (self.document, Resources::default());
         let (own, inherited) = document.get_page_resources(page)?;
@@ -92,43 +116,49 @@ impl<'a> Extractor<'a> {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
-        self.add_content(&content, &resources, 0)
+        self.drawn = Drawn::default();
+        self.add_content(&content, &resources, Pen::new(), 0)?;
+        let drawn = &self.drawn;
+        Ok(match drawn.undecoded {
+            _ if drawn.has_image && drawn.letters < LEAST_LETTERS => Page::Unread,
+            0 => Page::Whole,
+            undecoded if undecoded > drawn.letters => Page::Unread,
+            _ => Page::WithGaps,
+        })
     }
 
     fn add_content(
         &mut self,
         content: &[u8],
         resources: &Resources<'a>,
+        mut pen: Pen<'a>,
         depth: usize,
     ) -> Result<(), Stop> {
-        let (mut encoding, mut baseline) = (None, None);
+        let mut saved = Vec::new();
         for operation in Content::decode_iter(content) {
             self.check_limits()?;
             let operation = operation?;
             let operands = &operation.operands[..];
-            let number = |index: usize| operands.get(index)?.as_float().ok();
             let name = operands.first().and_then(|name| name.as_name().ok());
+            pen.apply(&operation.operator, operands);
             match operation.operator.as_str() {
+                "q" if saved.len() < MOST_SAVED_PENS => saved.push(pen.clone()),
+                "Q" => pen = saved.pop().unwrap_or(pen),
                 "Tf" => {
                     let font = name.and_then(|name| resources.fonts.get(name));
-                    encoding = font.and_then(|font| self.encoding(font));
+                    pen.font = font.and_then(|font| self.font(font));
                 }
-                "Tj" | "TJ" => self.show(encoding.as_deref(), operands)?,
+                "Tj" | "TJ" => self.show(&mut pen, operands)?,
                 "'" | "\"" => {
                     self.separate('\n');
                     let string = operands.last().map_or(&[][..], std::slice::from_ref);
-                    self.show(encoding.as_deref(), string)?;
-                }
-                "Td" | "TD" if number(1).is_some_and(|down| down != 0.0) => self.separate('\n'),
-                "Tm" if baseline != number(5) => {
-                    baseline = number(5);
-                    self.separate('\n');
+                    self.show(&mut pen, string)?;
                 }
                 "T*" => self.separate('\n'),
-                "BT" => self.separate(' '),
+                "BI" => self.drawn.has_image = true,
                 "Do" if depth < DEEPEST_FORM => {
                     if let Some(form) = name.and_then(|name| resources.forms.get(name)) {
-                        self.add_form(form, resources, depth + 1)?;
+                        self.add_form(form, resources, pen.clone(), depth + 1)?;
                     }
                 }
                 _ => {}
@@ -141,55 +171,74 @@ impl<'a> Extractor<'a> {
         &mut self,
         form: &'a Object,
         outer: &Resources<'a>,
+        mut pen: Pen<'a>,
         depth: usize,
     ) -> Result<(), Stop> {
         let form = self.document.dereference(form)?.1.as_stream()?;
         if form.dict.get(b"Subtype").and_then(Object::as_name).ok() != Some(&b"Form"[..]) {
+            self.drawn.has_image = true;
             return Ok(());
+        }
+        if let Ok(matrix) = form.dict.get(b"Matrix").and_then(Object::as_array) {
+            pen.apply("cm", matrix);
         }
         let content = form.get_plain_content_with_limit(LARGEST_STREAM)?;
         let own = form.dict.get_deref(b"Resources", self.document);
         let Ok(own) = own.and_then(Object::as_dict) else {
-            return self.add_content(&content, outer, depth);
+            return self.add_content(&content, outer, pen, depth);
         };
         let mut resources = Resources::default();
         resources.add(own, self.document);
-        self.add_content(&content, &resources, depth)
+        self.add_content(&content, &resources, pen, depth)
     }
 
-    fn encoding(&mut self, font: &'a Object) -> Option<Rc<Encoding<'a>>> {
+    fn font(&mut self, font: &'a Object) -> Option<Rc<Font<'a>>> {
         let document = self.document;
         let font = document.dereference(font).ok()?.1.as_dict().ok()?;
         let key = ptr::from_ref(font);
-        if self.encodings.len() >= CACHED_FONTS && !self.encodings.contains_key(&key) {
-            self.encodings.clear();
+        if self.fonts.len() >= CACHED_FONTS && !self.fonts.contains_key(&key) {
+            self.fonts.clear();
         }
-        let read = || font.get_font_encoding_with_limit(document, LARGEST_FONT_MAP);
-        let cached = self.encodings.entry(key);
-        cached.or_insert_with(|| read().ok().map(Rc::new)).clone()
+        let read = || Rc::new(Font::read(font, document));
+        Some(self.fonts.entry(key).or_insert_with(read).clone())
     }
 
-    fn show(&mut self, encoding: Option<&Encoding<'_>>, operands: &[Object]) -> Result<(), Stop> {
+    fn show(&mut self, pen: &mut Pen<'a>, operands: &[Object]) -> Result<(), Stop> {
         for operand in operands {
             match operand {
                 Object::String(codes, _) => {
-                    for codes in codes.chunks(LONGEST_STRING) {
+                    let size = match pen.is_spaced_out() {
+                        true => pen.code_size(),
+                        false => LONGEST_STRING,
+                    };
+                    for codes in codes.chunks(size) {
                         self.check_limits()?;
-                        match encoding.and_then(|it| it.bytes_to_string(codes).ok()) {
-                            Some(text) => self.text.extend(text.chars().filter(|c| *c != '\0')),
-                            None => self.text.push(char::REPLACEMENT_CHARACTER),
-                        }
+                        self.add_string(pen, codes);
                     }
                 }
-                Object::Array(items) => {
-                    self.show(encoding, items)?;
-                    self.separate(' ');
-                }
-                _ if operand.as_float().is_ok_and(|shift| -shift > WORD_GAP) => self.separate(' '),
-                _ => {}
+                Object::Array(items) => self.show(pen, items)?,
+                _ => pen.kern(operand.as_float().unwrap_or(0.0)),
             }
         }
         Ok(())
+    }
+
+    fn add_string(&mut self, pen: &mut Pen<'a>, codes: &[u8]) {
+        if let Some(gap) = self.drawn.end.and_then(|end| pen.gap_after(end)) {
+            self.separate(gap);
+        }
+        self.drawn.end = Some(pen.draw(codes));
+        let Some(text) = pen.font.as_ref().and_then(|font| font.decode(codes)) else {
+            self.drawn.undecoded += codes.len().div_ceil(pen.code_size());
+            // One mark stands for a run, so that what cannot be read does not use up the room.
+            if !self.text.ends_with(char::REPLACEMENT_CHARACTER) {
+                self.text.push(char::REPLACEMENT_CHARACTER);
+            }
+            return;
+        };
+        self.drawn.letters += text.matches(char::is_alphanumeric).count();
+        self.drawn.undecoded += text.matches(char::REPLACEMENT_CHARACTER).count();
+        self.text.extend(text.chars().filter(|c| *c != '\0'));
     }
 
     /// Ends a word or a line, unless it is ended already.
