@@ -8,7 +8,7 @@ use tower_reply::{
     BoxError, Inbound, InboxLayer, Outcome, QueueLayer,
     channel::Intake,
     inbox::{InboxStore, MemoryInbox, NewEntry},
-    message::{Attachment, InboundKind, Intent, Overloaded, Quote, Sender, Trust},
+    message::{Attachment, InboundKind, Intent, Overloaded, Quote, QuoteKind, Sender, Trust},
     queue::QueueMode,
     store::StoreError,
     testing::{RecordingSink, Script, ScriptedModel},
@@ -46,7 +46,10 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         let address = chat().with_account("bot").with_thread("5");
         Inbound::new(
             address,
-            Sender::new("ann").with_name("Ann").with_bot(true),
+            Sender::new("ann")
+                .with_other_id("7")
+                .with_name("Ann")
+                .with_bot(true),
             "a\0\"ü",
         )
         .with_id("1")
@@ -57,9 +60,20 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .with_attachment(
             Attachment::image("image/png", &b"\xFF\0"[..])
                 .with_name("a.png")
-                .with_smaller_sizes(["small".into()]),
+                .with_smaller_sizes(["small".into()])
+                .with_stated_size(9)
+                .with_duration(secs(3))
+                .with_pages(2)
+                .with_author("Bob"),
         )
-        .with_quote(Quote::new(Some("Bob".into()), "earlier").with_incomplete(true))
+        .with_quote(
+            Quote::new(Some("Bob".into()), "earlier")
+                .with_kind(QuoteKind::Forward)
+                .with_author_id("8")
+                .with_from_bot(true)
+                .with_message_id("0")
+                .with_incomplete(true),
+        )
         .with_group(true)
         .with_album(true)
         .with_mention(true)

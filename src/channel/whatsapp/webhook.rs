@@ -14,6 +14,7 @@ use super::{
 use crate::{
     channel::{
         Intake,
+        inbound::items,
         resend::Resend,
         signature::{hex_header, is_same_secret},
         webhook::{Endpoint, Webhook, json_object, response, unavailable},
@@ -158,8 +159,4 @@ impl Receiver {
             _ => Ok(()),
         }
     }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
