@@ -296,9 +296,13 @@ async fn a_pdf_with_mostly_unreadable_pages_has_no_text_and_one_with_some_says_s
         assert_eq!(seen.notes, [notices().pages_missing]);
         assert!(seen.text.contains("some pages"));
     }
-    // A logo or one lost symbol does not cost a page its text.
+    // A page keeps its text beside a logo, a lost symbol or a lost word. Only the word is told of.
     let words = "BT /F 9 Tf (The room is free from Monday until the end of the month) Tj";
-    for (rest, notes) in [("ET /Im Do", 0), ("/X 9 Tf <0041> Tj ET", 1)] {
+    for (rest, notes) in [
+        ("ET /Im Do", 0),
+        ("/X 9 Tf <0041> Tj ET", 0),
+        ("/X 9 Tf <00410042> Tj ET", 1),
+    ] {
         let pdf = saved(document(&[format!("{words} {rest}").as_bytes()]));
         let seen = send_file(MediaLayer::default(), "a", pdf).await;
         assert!(seen.files[0].text().unwrap().starts_with("The room"));

@@ -31,7 +31,7 @@ const LEAST_LETTERS: usize = 40;
 /// How much of a page its text gives.
 pub(super) enum Page {
     Whole,
-    /// Some characters cannot be decoded.
+    /// Some characters in a row cannot be decoded. One alone is mostly a bullet or another symbol.
     WithGaps,
     /// It is a picture, or most characters cannot be decoded.
     Unread,
@@ -42,6 +42,9 @@ pub(super) enum Page {
 struct Drawn {
     letters: usize,
     undecoded: usize,
+    /// The characters that could not be decoded since the last letter.
+    run: usize,
+    has_gap: bool,
     has_image: bool,
     end: Option<End>,
 }
@@ -56,6 +59,14 @@ pub(super) enum Stop {
 impl From<lopdf::Error> for Stop {
     fn from(_: lopdf::Error) -> Self {
         Self::Page
+    }
+}
+
+impl Drawn {
+    fn lose(&mut self, characters: usize) {
+        self.undecoded += characters;
+        self.run += characters;
+        self.has_gap |= self.run > 1;
     }
 }
 
@@ -119,11 +130,11 @@ impl<'a> Extractor<'a> {
         self.drawn = Drawn::default();
         self.add_content(&content, &resources, Pen::new(), 0)?;
         let drawn = &self.drawn;
-        Ok(match drawn.undecoded {
-            _ if drawn.has_image && drawn.letters < LEAST_LETTERS => Page::Unread,
-            0 => Page::Whole,
-            undecoded if undecoded > drawn.letters => Page::Unread,
-            _ => Page::WithGaps,
+        let is_picture = drawn.has_image && drawn.letters < LEAST_LETTERS;
+        Ok(match drawn.has_gap {
+            _ if is_picture || drawn.undecoded > drawn.letters => Page::Unread,
+            true => Page::WithGaps,
+            false => Page::Whole,
         })
     }
 
@@ -229,15 +240,21 @@ impl<'a> Extractor<'a> {
         }
         self.drawn.end = Some(pen.draw(codes));
         let Some(text) = pen.font.as_ref().and_then(|font| font.decode(codes)) else {
-            self.drawn.undecoded += codes.len().div_ceil(pen.code_size());
+            self.drawn.lose(codes.len().div_ceil(pen.code_size()));
             // One mark stands for a run, so that what cannot be read does not use up the room.
             if !self.text.ends_with(char::REPLACEMENT_CHARACTER) {
                 self.text.push(char::REPLACEMENT_CHARACTER);
             }
             return;
         };
-        self.drawn.letters += text.matches(char::is_alphanumeric).count();
-        self.drawn.undecoded += text.matches(char::REPLACEMENT_CHARACTER).count();
+        for character in text.chars() {
+            if character == char::REPLACEMENT_CHARACTER {
+                self.drawn.lose(1);
+            } else if character.is_alphanumeric() {
+                self.drawn.letters += 1;
+                self.drawn.run = 0;
+            }
+        }
         self.text.extend(text.chars().filter(|c| *c != '\0'));
     }
 
