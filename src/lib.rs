@@ -56,6 +56,7 @@
 //! | `access`, `inbox`, `dedupe`, `debounce`, `directive`, `mention`, `queue`, `deliver`, `command`, `download`, `session`, `failover`, `retry`, `empty-reply`, `chunk`, `human-delay`, `rate-limit` | that layer, and its config type |
 //! | `stack` | all of them, with [`DefaultStack`] and [`ServiceBuilderExt`] |
 //! | `concurrency-limit` | [`ConcurrencyLimitLayer`], which goes around one provider |
+//! | `group-context` | [`GroupContextLayer`], with which a mention brings a group's last messages |
 //! | `media` | [`MediaLayer`], which reads voice notes and text files |
 //! | `image`, `pdf` | the same, and it scales photos or reads the text of PDFs |
 //! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
