@@ -161,6 +161,8 @@ pub enum Capability {
     Reactions,
     /// It posts a poll.
     Polls,
+    /// It shows buttons, as many as its [format](Format::with_buttons) says, and receives their taps.
+    Buttons,
     /// It takes a file as bytes, and not only by URL.
     Uploads,
     /// Emoji suit it, so `/status` uses them.

@@ -98,7 +98,7 @@ impl Terminal {
                 poll.question,
                 poll.options.join("\n- ")
             )),
-            Action::Edit { .. } | Action::Typing => Err(unsupported(
+            Action::Buttons { .. } | Action::Edit { .. } | Action::Typing => Err(unsupported(
                 "the terminal has neither edits nor a typing sign",
             )),
         };

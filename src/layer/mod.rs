@@ -40,6 +40,8 @@ pub mod rate_limit;
 pub mod retry;
 #[cfg(feature = "session")]
 pub mod session;
+#[cfg(feature = "tools")]
+pub mod tools;
 
 #[cfg(feature = "access")]
 pub use self::access::AccessLayer;

@@ -92,7 +92,7 @@ impl Message {
     }
 }
 
-/// A tool that the model may ask for. Running it is the job of the service that offers it.
+/// A tool that the model may ask for. `ToolLayer` offers tools, and runs them.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Tool {

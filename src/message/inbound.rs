@@ -40,6 +40,7 @@ struct Parts {
     session: Option<Arc<str>>,
     bot_name: Option<Arc<str>>,
     sent_at: Option<SystemTime>,
+    received_at: SystemTime,
     attachments: Vec<Attachment>,
     quotes: Vec<Quote>,
     is_group: bool,
@@ -53,13 +54,16 @@ struct Parts {
     extensions: Extensions,
 }
 
-/// What an [`Inbound`] brings. Only a message is merged, needs a mention in a group, or is answered.
+/// What an [`Inbound`] brings. Only a message is merged, or needs a mention in a group.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum InboundKind {
     /// Something that the sender wrote or attached.
     #[default]
     Message,
+    /// The sender has tapped the [button](super::Button) with this payload. The text is its label,
+    /// where the platform tells it, and is never a command. A sender can forge both.
+    Tap(Arc<str>),
     /// The sender has taken back the message with this id.
     Unsent(Arc<str>),
     /// The chat had this id until now, as a Telegram group does that becomes a supergroup.
@@ -96,6 +100,7 @@ impl Inbound {
             session: None,
             bot_name: None,
             sent_at: None,
+            received_at: SystemTime::now(),
             attachments: Vec::new(),
             quotes: Vec::new(),
             is_group: false,
@@ -168,6 +173,12 @@ impl Inbound {
         self
     }
 
+    /// Sets when it arrived, to restore a stored message.
+    pub fn with_received_at(mut self, time: SystemTime) -> Self {
+        self.0.received_at = time;
+        self
+    }
+
     /// Adds an attachment.
     pub fn with_attachment(mut self, attachment: Attachment) -> Self {
         self.0.attachments.push(attachment);
@@ -214,7 +225,7 @@ impl Inbound {
         })
     }
 
-    /// Makes it news of an earlier message or of the chat, and not a message to answer.
+    /// Makes it a tap, or news of an earlier message or of the chat.
     pub fn with_kind(mut self, kind: InboundKind) -> Self {
         self.0.kind = kind;
         self
@@ -318,6 +329,11 @@ impl Inbound {
         self.0.sent_at
     }
 
+    /// When it arrived, by this machine's clock. After a merge, when the first message did.
+    pub fn received_at(&self) -> SystemTime {
+        self.0.received_at
+    }
+
     /// Its attachments.
     pub fn attachments(&self) -> &[Attachment] {
         &self.0.attachments
@@ -370,7 +386,7 @@ impl Inbound {
 
     /// The `/command` that the text starts with, after any leading mention of the bot.
     pub fn command(&self) -> Option<CommandLine<'_>> {
-        CommandLine::parse(self.text(), self.bot_name())
+        CommandLine::parse(self.text(), self.bot_name()).filter(|_| self.is_message())
     }
 
     /// How the layers that hold messages back should treat this one.
@@ -420,12 +436,27 @@ impl Inbound {
 
     /// Whether it has something for the model to answer, and is not only a command or directives.
     pub fn is_talk(&self) -> bool {
-        self.intent() == Intent::Chat || (self.command().is_none() && !self.is_blank())
+        self.intent() == Intent::Chat
+            || self.tapped().is_some()
+            || (self.command().is_none() && !self.is_blank())
     }
 
     /// Whether its [kind](Self::kind) is a message.
     pub fn is_message(&self) -> bool {
         self.0.kind == InboundKind::Message
+    }
+
+    /// The payload of the button, if it is a tap.
+    pub fn tapped(&self) -> Option<&str> {
+        match &self.0.kind {
+            InboundKind::Tap(payload) => Some(payload),
+            _ => None,
+        }
+    }
+
+    /// Whether it gets a turn and a reply, as a message and a tap do.
+    pub fn expects_reply(&self) -> bool {
+        matches!(self.0.kind, InboundKind::Message | InboundKind::Tap(_))
     }
 
     /// What `/model` offers, if a layer above has said so.

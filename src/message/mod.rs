@@ -13,6 +13,7 @@
 
 mod address;
 mod attachment;
+mod buttons;
 mod command_line;
 mod content;
 mod delivery;
@@ -43,6 +44,7 @@ mod usage_listeners;
 pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
+    buttons::{Button, Choices},
     command_line::{CommandLine, strip_leading_mention},
     content::{Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
     delivery::{Content, Delivery, Receipts},

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use super::{Address, Attachment};
+use super::{Address, Attachment, Button};
 use crate::{turn::Turn, util::unique};
 
 /// Starts the id of a delivery whose keys have no UUID version.
@@ -54,6 +54,13 @@ pub enum Action {
     Attachment(Attachment),
     /// Posts a poll.
     Poll(Poll),
+    /// Posts a message with buttons under it.
+    Buttons {
+        /// The message.
+        text: Text,
+        /// Its buttons, in order.
+        buttons: Vec<Button>,
+    },
 }
 
 /// The place of an [`Outbound`] request in its reply.
@@ -149,7 +156,9 @@ impl Outbound {
     /// The text that it posts, if it posts or edits exactly one.
     pub fn text(&self) -> Option<&str> {
         match &self.action {
-            Action::Text(text) | Action::Edit { text, .. } => Some(text.as_str()),
+            Action::Text(text) | Action::Edit { text, .. } | Action::Buttons { text, .. } => {
+                Some(text.as_str())
+            }
             _ => None,
         }
     }
@@ -210,7 +219,9 @@ impl Outbound {
     pub fn without_markup(&self) -> Option<Self> {
         let mut plain = self.clone();
         let texts = match &mut plain.action {
-            Action::Text(text) | Action::Edit { text, .. } => std::slice::from_mut(text),
+            Action::Text(text) | Action::Edit { text, .. } | Action::Buttons { text, .. } => {
+                std::slice::from_mut(text)
+            }
             Action::Batch(texts) => texts.as_mut_slice(),
             _ => return None,
         };

@@ -29,6 +29,7 @@ struct Parts {
     tools: Vec<Tool>,
     settings: Settings,
     can_compact: bool,
+    allows_tools: bool,
     address: Option<Address>,
     sender: Option<Sender>,
     trust: Trust,
@@ -47,6 +48,7 @@ impl Prompt {
             tools: Vec::new(),
             settings: Settings::default(),
             can_compact: false,
+            allows_tools: true,
             address: None,
             sender: None,
             trust: Trust::Guest,
@@ -79,6 +81,13 @@ impl Prompt {
     /// Offers the model a tool.
     pub fn with_tool(mut self, tool: Tool) -> Self {
         self.parts_mut().tools.push(tool);
+        self
+    }
+
+    /// Has a tool loop pass it on as it is. Session does so when it asks for a summary, and so should
+    /// any layer that asks the model something besides the turn's question.
+    pub fn without_tool_loop(mut self) -> Self {
+        self.parts_mut().allows_tools = false;
         self
     }
 
@@ -151,6 +160,11 @@ impl Prompt {
         self.parts_mut().messages.push(message);
     }
 
+    /// The conversation, to change.
+    pub fn messages_mut(&mut self) -> &mut Vec<Message> {
+        &mut self.parts_mut().messages
+    }
+
     /// The system prompt.
     pub fn system(&self) -> Option<&str> {
         self.parts.system.as_deref()
@@ -175,12 +189,17 @@ impl Prompt {
         &self.parts.tools
     }
 
+    /// Whether a tool loop may offer its tools, and run them.
+    pub fn allows_tool_loop(&self) -> bool {
+        self.parts.allows_tools
+    }
+
     /// How hard the model should think; `None` leaves it to the model.
     pub fn think(&self) -> Option<Think> {
         self.parts.settings.think
     }
 
-    /// What an owner has allowed. No layer acts on it; it is there for your own service.
+    /// What an owner has allowed. It is off for anyone else.
     pub fn elevated(&self) -> Elevated {
         self.parts.settings.elevated.unwrap_or_default()
     }

@@ -12,7 +12,8 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use pin_project::pin_project;
 
 use super::{
-    Attachment, BoxError, CredentialKind, Error, ErrorClass, ModelRef, Opaque, ToolCall, ToolResult,
+    Attachment, BoxError, Choices, CredentialKind, Error, ErrorClass, ModelRef, Opaque, ToolCall,
+    ToolResult,
 };
 
 /// An answer, as a stream of [`Event`]s. An `Err` item ends it, and dropping it cancels it.
@@ -80,6 +81,9 @@ pub enum Event {
     /// A word from the bot itself, in Markdown: shown apart from the answer, and kept out of the
     /// history.
     Note(String),
+    /// A message with buttons. Like a note, it is shown apart from the answer, and kept out of the
+    /// history.
+    Buttons(Box<Choices>),
     /// What one model call used. A reply made of several calls has one for each.
     Usage(Usage),
     /// Why the model stopped writing.

@@ -2,7 +2,12 @@
 
 #[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
 mod base64;
-#[cfg(any(feature = "group-context", feature = "inbox", feature = "session"))]
+#[cfg(any(
+    feature = "group-context",
+    feature = "inbox",
+    feature = "session",
+    feature = "tools"
+))]
 pub(crate) mod chat_name;
 #[cfg(feature = "_format")]
 pub(crate) mod format;

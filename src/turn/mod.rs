@@ -10,6 +10,7 @@
 //! | keep something from happening twice | [`Turn::mark_visible`], [`Turn::mark_effect`] |
 //! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
 //! | call the model several times, with failover in each | [`Turn::child`] |
+//! | run tools once, and have the history keep them | [`ToolLog`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | say that the model is down, and not only slow | [`ModelTrouble`] |
 //! | have the files that it reads downloaded | [`FileReader`] |
@@ -31,6 +32,7 @@ mod sender;
 mod session;
 mod session_link;
 mod time_limit;
+mod tool_log;
 mod values;
 mod waiting;
 
@@ -52,5 +54,6 @@ pub use self::{
     session::{SessionAction, SessionControl, SessionKey, SessionReport, SessionRequest, Totals},
     session_link::{SessionLink, needs_answer},
     time_limit::{TimeLimitExceeded, with_time_limit},
+    tool_log::{CallState, ToolLog, ToolRound},
     waiting::WaitingTime,
 };

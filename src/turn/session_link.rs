@@ -68,7 +68,7 @@ tokio::task_local! {
 pub fn needs_answer(message: &Inbound) -> bool {
     let tracker = message.extensions().get::<Tracker>();
     let pending = tracker.and_then(|tracker| tracker.pending.as_ref());
-    pending.map_or(message.is_message(), |pending| pending.needs_answer)
+    pending.map_or(message.expects_reply(), |pending| pending.needs_answer)
         && !message.turn().is_resumed()
 }
 

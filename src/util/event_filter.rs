@@ -47,7 +47,9 @@ impl EventFilter {
                 self.seen.tool_call = true;
                 return self.text.pause(emit);
             }
-            Event::ToolResult(_) | Event::Attachment(_) => self.seen.effect = true,
+            Event::ToolResult(_) | Event::Attachment(_) | Event::Buttons(_) => {
+                self.seen.effect = true
+            }
             Event::Finish(reason) => self.seen.finish_reason = Some(*reason),
             // A later part may still bring the answer.
             Event::EndOfPart => drop(self.finish(emit)),

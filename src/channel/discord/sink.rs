@@ -79,6 +79,7 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
             let path = format!("{messages}/{message}/reactions/{emoji}/@me");
             api.call(Method::PUT, &path, None).await
         }
+        Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
         Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
     }?;
     match (sent["id"].as_str(), piece.action()) {

@@ -151,9 +151,11 @@ fn messages_of(action: &Action) -> Result<Vec<Value>, SendError> {
             .map(|text| text_message(text.plain()))
             .collect()),
         Action::Attachment(file) => Ok(vec![file_message(file)?]),
-        Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
-            Err(unsupported("LINE has no edits, reactions or polls"))
-        }
+        Action::Buttons { .. }
+        | Action::Edit { .. }
+        | Action::Typing
+        | Action::Reaction { .. }
+        | Action::Poll(_) => Err(unsupported("LINE has no edits, reactions or polls")),
     }
 }
 

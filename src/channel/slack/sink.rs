@@ -67,6 +67,7 @@ async fn perform(slack: &Slack, piece: &Outbound) -> Result<Value, SendError> {
             MediaSource::Platform(_) => Err(unsupported("Slack cannot post a file by its id")),
         },
         Action::Poll(_) => Err(unsupported("Slack has no polls")),
+        Action::Buttons { .. } => Err(unsupported("it shows no buttons")),
         Action::Batch(_) => Err(unsupported("Slack takes one text to a request")),
     }
 }

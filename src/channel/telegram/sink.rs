@@ -87,6 +87,7 @@ fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, V
                 MediaSource::Bytes(_) => (method, json!({})),
             }
         }
+        Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
         Action::Batch(_) => return Err(unsupported("Telegram takes one text to a request")),
     };
     body["chat_id"] = id(piece.address().chat());

@@ -95,6 +95,7 @@ impl WhatsApp {
             ),
             Action::Attachment(file) => (type_of(file.kind()), self.media(file).await?),
             Action::Typing => return self.show_typing(piece).await,
+            Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
             Action::Batch(_) => return Err(unsupported("WhatsApp takes one text to a request")),
             Action::Edit { .. } | Action::Poll(_) => {
                 return Err(unsupported("WhatsApp's Cloud API has no edits or polls"));

@@ -47,6 +47,7 @@ impl EventRouter {
             Event::ToolCall(_) => plan.push_tool_call(in_fence),
             Event::ToolResult(result) => plan.push_tool_result(&result),
             Event::Attachment(attachment) => plan.push_attachment(attachment),
+            Event::Buttons(choices) => plan.push_note(&choices.without_buttons()),
             Event::Finish(reason) => self.finish_reason = Some(reason),
             Event::EndOfPart => {
                 plan.end_part();

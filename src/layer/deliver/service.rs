@@ -77,7 +77,7 @@ where
             let (output, address) = (self.output.clone(), message.address().clone());
             return ResponseFuture::new(output.tell(address, *notice));
         }
-        if !message.is_message() {
+        if !message.expects_reply() {
             message.turn().acknowledge();
             let call = self.inner.call(message);
             return ResponseFuture::new(async {

@@ -137,6 +137,10 @@ impl<S: Service<Inbound>> Service<Inbound> for Directives<S> {
     }
 
     fn call(&mut self, message: Inbound) -> S::Future {
-        self.inner.call(self.layer.annotate(message))
+        // A button's label is not the sender's own text.
+        match message.tapped() {
+            Some(_) => self.inner.call(message),
+            None => self.inner.call(self.layer.annotate(message)),
+        }
     }
 }

@@ -36,7 +36,7 @@ pub(super) fn limits_for(message: &Inbound, policy: &Policy) -> (Share, usize) {
     let (spare, per_chat) = match message.intent() {
         // Other people's messages must not keep a sender from stopping their own.
         Intent::Stop => (2 * SPARE, usize::MAX),
-        _ if !message.is_message() => (SPARE, per_chat.saturating_add(SPARE)),
+        _ if !message.expects_reply() => (SPARE, per_chat.saturating_add(SPARE)),
         _ => (0, per_chat),
     };
     let per_sender = per_sender.saturating_add(spare);
@@ -64,7 +64,7 @@ pub(super) fn notice_entry(message: &Inbound, refusal: Insertion) -> Option<NewE
         Some(command) if command.is_for_another_bot() => false,
         _ => !message.is_group() || message.mentions_bot() || message.intent() != Intent::Chat,
     };
-    if !is_for_bot || !message.is_message() || message.sender().is_bot() {
+    if !is_for_bot || !message.expects_reply() || message.sender().is_bot() {
         return None;
     }
     let chat = name_of(message.address(), None);

@@ -73,6 +73,8 @@ struct MessageV1 {
     session: Option<String>,
     bot_name: Option<String>,
     sent_at: Option<TimeV1>,
+    #[serde(default)]
+    received_at: Option<TimeV1>,
     attachments: Vec<AttachmentV1>,
     quotes: Vec<StoredQuote>,
     is_group: bool,
@@ -85,6 +87,7 @@ struct MessageV1 {
 #[serde(remote = "InboundKind", rename_all = "snake_case")]
 enum KindV2 {
     Message,
+    Tap(Arc<str>),
     Unsent(Arc<str>),
     MovedFrom(Arc<str>),
     Notice(#[serde(with = "NoticeV2")] Notice),
@@ -169,6 +172,7 @@ impl From<&Inbound> for MessageV1 {
             session: message.session().map(Into::into),
             bot_name: message.bot_name().map(Into::into),
             sent_at: message.sent_at().map(Into::into),
+            received_at: Some(message.received_at().into()),
             attachments: message.attachments().iter().map(Into::into).collect(),
             quotes: message.quotes().iter().cloned().map(StoredQuote).collect(),
             is_group: message.is_group(),
@@ -217,6 +221,9 @@ impl MessageV1 {
         }
         if let Some(time) = self.sent_at {
             message = message.with_sent_at(time.into());
+        }
+        if let Some(time) = self.received_at {
+            message = message.with_received_at(time.into());
         }
         if let Some(StoredIntent(intent)) = self.intent {
             message = message.with_intent(intent);

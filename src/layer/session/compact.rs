@@ -49,6 +49,7 @@ where
         longest_part: usize,
     ) -> Self {
         let mut prompt = Prompt::new([])
+            .without_tool_loop()
             .with_system(INSTRUCTION)
             .with_can_compact(true);
         prompt.extensions_mut().clone_from(like.extensions());

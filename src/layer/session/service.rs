@@ -64,7 +64,7 @@ where
             let work = self.control.execute(SessionRequest::of(&message, action));
             return ResponseFuture::new(async { work.await.map(|_| Reply::empty()) });
         }
-        if !message.is_message() && from_command.is_none() {
+        if !message.expects_reply() && from_command.is_none() {
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
         let (shared, model) = (self.shared.clone(), self.inner.clone());

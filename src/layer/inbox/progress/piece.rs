@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{Action, PieceKind, Poll, Text},
+    message::{Action, Button, PieceKind, Poll, Text},
     state::message_format::AttachmentV1,
     turn::PlannedPiece,
 };
@@ -27,6 +27,8 @@ enum ContentV1 {
     Reaction(Arc<str>, String),
     Poll(String, Vec<String>),
     Typing,
+    /// With each button's label and payload.
+    Buttons(TextV1, Vec<(String, Arc<str>)>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +50,9 @@ enum PieceKindV1 {
 /// The bytes of its text and media.
 pub(super) fn size(piece: &PlannedPiece) -> usize {
     let content = match &piece.action {
-        Action::Text(text) | Action::Edit { text, .. } => text.as_str().len(),
+        Action::Text(text) | Action::Edit { text, .. } | Action::Buttons { text, .. } => {
+            text.as_str().len()
+        }
         Action::Batch(texts) => texts.iter().map(|text| text.as_str().len()).sum(),
         Action::Attachment(attachment) => attachment.size(),
         Action::Reaction { .. } | Action::Poll(_) | Action::Typing => 0,
@@ -66,6 +70,10 @@ impl From<&PlannedPiece> for PieceV1 {
             Action::Reaction { message_id, emoji } => ContentV1::Reaction(message_id, emoji),
             Action::Poll(poll) => ContentV1::Poll(poll.question, poll.options),
             Action::Typing => ContentV1::Typing,
+            Action::Buttons { text, buttons } => {
+                let buttons = buttons.into_iter().map(|it| (it.label, it.payload));
+                ContentV1::Buttons((&text).into(), buttons.collect())
+            }
         };
         let kind = match piece.kind {
             PieceKind::Block => PieceKindV1::Block,
@@ -93,6 +101,13 @@ impl From<PieceV1> for PlannedPiece {
             ContentV1::Reaction(message_id, emoji) => Action::Reaction { message_id, emoji },
             ContentV1::Poll(question, options) => Action::Poll(Poll::new(question, options)),
             ContentV1::Typing => Action::Typing,
+            ContentV1::Buttons(text, buttons) => Action::Buttons {
+                text: text.into(),
+                buttons: buttons
+                    .into_iter()
+                    .map(|(label, payload)| Button::new(label, payload))
+                    .collect(),
+            },
         };
         let kind = match stored.kind {
             PieceKindV1::Block => PieceKind::Block,
