@@ -23,6 +23,8 @@ pub(crate) mod forged_header;
 mod inbound;
 mod intent;
 mod levels;
+mod line;
+mod lines;
 mod llm_error;
 mod map_text;
 mod not_ready;
@@ -53,6 +55,8 @@ pub use self::{
     inbound::{Inbound, InboundKind, MergedPart},
     intent::Intent,
     levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
+    line::{Line, LineValues},
+    lines::Lines,
     llm_error::{ErrorClass, LlmError},
     not_ready::NotReady,
     notice::Notice,
@@ -73,4 +77,6 @@ pub use self::{
     trust::Trust,
     usage_listeners::UsageListeners,
 };
+#[doc(inline)]
+pub use crate::__declare_lines as declare_lines;
 pub use crate::util::{Quotable, Secrets};

@@ -6,6 +6,7 @@
 //! | A layer can | With |
 //! | --- | --- |
 //! | leave a typed note for another | [`Turn::insert`], [`Turn::get`] |
+//! | say a line that the config can reword | [`Turn::say`] |
 //! | save, refund or clean up at the end | [`Turn::on_end`] |
 //! | keep something from happening twice | [`Turn::mark_visible`], [`Turn::mark_effect`] |
 //! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
@@ -25,6 +26,7 @@ mod end;
 mod files;
 mod handle;
 mod journal;
+mod lines;
 mod merged;
 mod record;
 mod run;

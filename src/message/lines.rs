@@ -1,0 +1,103 @@
+//! The table that rewords what the bot says.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::{Line, LineValues};
+use crate::util::config::InvalidValue;
+
+/// Replacements for [`Line`]s, by key. Clones are cheap, and an empty table allocates nothing.
+///
+/// It travels on the [turn](crate::Turn::say), so every layer, provider and sink reaches it. With
+/// serde it is a map of strings, whose keys may be in snake or camel case.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use]
+pub struct Lines(Option<Arc<BTreeMap<String, String>>>);
+
+impl Lines {
+    /// A table that replaces nothing.
+    pub const fn new() -> Self {
+        Self(None)
+    }
+
+    /// Replaces the line that has this key. An empty text means that it is not said.
+    pub fn with(mut self, key: impl Into<String>, text: impl Into<String>) -> Self {
+        Arc::make_mut(self.0.get_or_insert_default()).insert(key.into(), text.into());
+        self
+    }
+
+    /// Adds the replacements of `other`, which win over this table's.
+    pub fn merge(self, other: &Self) -> Self {
+        if self.is_empty() {
+            return other.clone();
+        }
+        let add = |lines: Self, (key, text)| lines.with(key, text);
+        other.iter().fold(self, add)
+    }
+
+    /// Whether it replaces nothing.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// The replacement for this key, as it was written.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// Each key with its replacement.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let entries = self.0.iter().flat_map(|table| table.iter());
+        entries.map(|(key, text)| (key.as_str(), text.as_str()))
+    }
+
+    /// Words `line`, with `values` in its placeholders. An empty result is not to be sent.
+    pub fn say(&self, line: &Line, values: LineValues<'_>) -> String {
+        let is_usable = |text: &&str| !line.is_required() || !text.trim().is_empty();
+        let text = self.get(line.key()).filter(is_usable);
+        line.fill(text.unwrap_or(line.default_text()), values)
+    }
+
+    /// Fails on a key that none of `known` has, and on a text that its line [refuses](Line::check).
+    pub fn check(&self, known: &[Line]) -> Result<(), InvalidValue> {
+        self.iter().try_for_each(|(key, text)| {
+            let line = known.iter().find(|line| line.key() == key);
+            line.ok_or_else(|| InvalidValue::new(key, "unknown key"))?
+                .check(text)
+        })
+    }
+}
+
+impl<K: Into<String>, T: Into<String>> FromIterator<(K, T)> for Lines {
+    fn from_iter<I: IntoIterator<Item = (K, T)>>(entries: I) -> Self {
+        let add = |lines: Self, (key, text)| lines.with(key, text);
+        entries.into_iter().fold(Self::new(), add)
+    }
+}
+
+impl Serialize for Lines {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Lines {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let entries = BTreeMap::<String, String>::deserialize(deserializer)?.into_iter();
+        Ok(entries
+            .map(|(key, text)| (snake_case(&key), text))
+            .collect())
+    }
+}
+
+fn snake_case(key: &str) -> String {
+    let mut snake = String::with_capacity(key.len());
+    for c in key.chars() {
+        if c.is_ascii_uppercase() && !snake.is_empty() {
+            snake.push('_');
+        }
+        snake.push(c.to_ascii_lowercase());
+    }
+    snake
+}

@@ -1,0 +1,18 @@
+//! How a layer words a line for the chat of its turn.
+
+use super::Turn;
+use crate::message::{Line, LineValues, Lines};
+
+/// What the bot says in its own words.
+impl Turn {
+    /// The table that was [inserted](Self::insert), or else an empty one.
+    pub fn lines(&self) -> Lines {
+        self.get().unwrap_or_default()
+    }
+
+    /// Words `line` by this turn's [table](Self::lines), with `values` in its placeholders. An empty
+    /// result is not to be sent.
+    pub fn say(&self, line: &Line, values: LineValues<'_>) -> String {
+        self.lines().say(line, values)
+    }
+}
