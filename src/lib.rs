@@ -59,6 +59,8 @@
 //! | `group-context` | [`GroupContextLayer`], with which a mention brings a group's last messages |
 //! | `media` | [`MediaLayer`], which reads voice notes and text files |
 //! | `image`, `pdf` | the same, and it scales photos or reads the text of PDFs |
+//! | `tools` | [`ToolLayer`], with approval and the chat tools |
+//! | `mcp` | the same, and the tools of MCP servers |
 //! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
 //! | `text` | [`chunker`] and [`markup`] |
 //! | `channel` | the [`Channel`](channel::Channel) trait, and what the platforms share |

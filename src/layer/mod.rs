@@ -83,3 +83,5 @@ pub use self::rate_limit::RateLimitLayer;
 pub use self::retry::PerRequestRetryLayer;
 #[cfg(feature = "session")]
 pub use self::session::SessionLayer;
+#[cfg(feature = "tools")]
+pub use self::tools::ToolLayer;

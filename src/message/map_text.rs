@@ -82,7 +82,9 @@ impl<F: FnMut(&str) -> String + Clone> Mapper<F> {
                 self.flush();
                 self.reset();
             }
-            Event::ToolCall(_) | Event::Attachment(_) | Event::Finish(_) => self.flush(),
+            Event::ToolCall(_) | Event::Attachment(_) | Event::Buttons(_) | Event::Finish(_) => {
+                self.flush()
+            }
             // The chat may see the text on both sides of these as one line.
             Event::Model(_)
             | Event::Note(_)

@@ -189,6 +189,11 @@ impl Prompt {
         &self.parts.tools
     }
 
+    /// All that directives have set.
+    pub fn settings(&self) -> &Settings {
+        &self.parts.settings
+    }
+
     /// Whether a tool loop may offer its tools, and run them.
     pub fn allows_tool_loop(&self) -> bool {
         self.parts.allows_tools

@@ -38,10 +38,12 @@ pub struct DefaultStack {
     deliver: MakeDeliver,
     commands: Vec<Commands>,
     status: Vec<CompleteStatus>,
+    approval: Slot<BoxAnswer>,
     command: Slot<BoxAnswer>,
     download: Slot<BoxAnswer>,
     media: Slot<BoxAnswer>,
     session: Slot<BoxLlm, BoxAnswer>,
+    tools: Slot<BoxLlm>,
     failover: Slot<BoxLlm>,
     llm_retry: Slot<BoxLlm>,
     empty_reply: Slot<BoxLlm>,
@@ -80,10 +82,12 @@ impl DefaultStack {
             deliver: Box::new(|sink| Box::new(DeliverLayer::new(sink))),
             commands: Vec::new(),
             status: Vec::new(),
+            approval: Box::new(Identity::new()),
             command: Box::new(CommandLayer::default()),
             download: Box::new(Identity::new()),
             media: Box::new(Identity::new()),
             session: Box::new(SessionLayer::default()),
+            tools: Box::new(Identity::new()),
             failover: Box::new(Identity::new()),
             llm_retry: Box::new(PerRequestRetryLayer::llm()),
             empty_reply: Box::new(EmptyReplyLayer::new()),
@@ -151,6 +155,19 @@ impl DefaultStack {
         with_rate_limit(rate_limit): BoxSink;
     }
 
+    /// Runs the tools of `layer`. If one of them may need approval, this also adds the layer's
+    /// [`ApprovalLayer`](crate::tools::ApprovalLayer), and [its commands](super::approval_commands).
+    #[cfg(feature = "tools")]
+    pub fn with_tools(mut self, layer: crate::ToolLayer) -> Self {
+        if layer.may_need_approval() {
+            self.approval = Box::new(layer.approvals());
+            // First, so that a later change to them stays.
+            self.commands.insert(0, super::approval_commands());
+        }
+        self.tools = Box::new(layer);
+        self
+    }
+
     /// Has the queue [send this line](QueueLayer::with_overflow_notice) to a chat that has too many
     /// messages waiting. It needs a [`QueueLayer`]; with any other queue `build` logs a warning.
     pub fn with_overflow_notice(mut self, notice: impl Into<String>) -> Self {
@@ -195,6 +212,7 @@ impl DefaultStack {
         let (queue, failover) = (bare::<QueueLayer>(&*self.queue), bare(&*self.failover));
         let llm = wrap(added.model_attempt, self.empty_reply.layer_boxed(self.llm));
         let llm = wrap(added.model, wrap([self.failover, self.llm_retry], llm));
+        let llm = self.tools.layer_boxed(llm);
 
         let bare_command = bare::<CommandLayer>(&*self.command);
         let is_configured = !self.commands.is_empty() || !self.status.is_empty();
@@ -226,7 +244,8 @@ impl DefaultStack {
         if bare_command.is_none() {
             answer = self.command.layer_boxed(answer);
         }
-        let bot = (self.deliver)(sink.clone()).layer_boxed(wrap(added.reply, answer));
+        let answer = wrap(added.reply, self.approval.layer_boxed(answer));
+        let bot = (self.deliver)(sink.clone()).layer_boxed(answer);
 
         let queue: Slot<BoxBot> = match (queue, self.overflow_notice) {
             (Some(queue), Some(notice)) => Box::new(queue.with_overflow_notice(sink, notice)),

@@ -34,12 +34,16 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "tools")]
+mod approval;
 mod default_stack;
 mod ext;
 mod slot;
 mod stage;
 mod status;
 
+#[cfg(feature = "tools")]
+pub use self::approval::approval_commands;
 pub use self::{
     default_stack::DefaultStack, ext::ServiceBuilderExt, slot::StackLayer, stage::Stage,
 };

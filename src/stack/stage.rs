@@ -12,8 +12,8 @@ use crate::{
 /// | Service | Stages and layers, outermost first |
 /// | --- | --- |
 /// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, GroupContext, Mention, Queue, [`TURN`](Self::TURN), Deliver |
-/// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Command, [`ANSWER`](Self::ANSWER), Download, Media, [`DOWNLOADED`](Self::DOWNLOADED), Session |
-/// | `Prompt` to `Reply` | [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
+/// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Approval, Command, [`ANSWER`](Self::ANSWER), Download, Media, [`DOWNLOADED`](Self::DOWNLOADED), Session |
+/// | `Prompt` to `Reply` | Tools, [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
 /// | `Delivery` to `Receipts` | [`SHAPE`](Self::SHAPE), Chunk |
 /// | `Outbound` to `Receipt` | [`SEND`](Self::SEND), HumanDelay, Retry, RateLimit, [`SEND_ATTEMPT`](Self::SEND_ATTEMPT), the sink |
 pub struct Stage<S> {
@@ -63,7 +63,7 @@ stages! {
     /// Below Download and Media: each message for the model, with its images, its transcripts and
     /// the text of its files.
     DOWNLOADED(downloaded): BoxAnswer;
-    /// Above Failover: each prompt once, with its history. The place for a tool loop.
+    /// Above Failover: each prompt once, with its history. With tools, each round is a prompt.
     MODEL(model): BoxLlm;
     /// Below Failover and Retry: each call of a provider, with its target.
     MODEL_ATTEMPT(model_attempt): BoxLlm;

@@ -1,6 +1,9 @@
 use std::time::Duration;
 
-use crate::message::{BoxError, Error, Event};
+use crate::{
+    message::{BoxError, Error, Event, ToolCall},
+    util::unique,
+};
 
 /// What a [`ScriptedModel`](super::ScriptedModel) does on one call, step by step.
 ///
@@ -57,6 +60,16 @@ impl Script {
     pub fn tokens(self, text: &str, size: usize) -> Self {
         let characters: Vec<char> = text.chars().collect();
         self.deltas(characters.chunks(size.max(1)).map(String::from_iter))
+    }
+
+    /// Calls the tool `name`, with `arguments` in JSON and an id of its own.
+    pub fn tool_call(self, name: &str, arguments: impl ToString) -> Self {
+        let id = format!("call_{:016x}", unique());
+        self.event(Event::ToolCall(ToolCall::new(
+            id,
+            name,
+            arguments.to_string(),
+        )))
     }
 
     /// Waits.

@@ -97,7 +97,7 @@ impl RecordingSink {
         for record in self.attempts() {
             let Ok(receipt) = record.result else { continue };
             match record.outbound.action().clone() {
-                Action::Text(text) => shown.push((receipt, text)),
+                Action::Text(text) | Action::Buttons { text, .. } => shown.push((receipt, text)),
                 Action::Batch(texts) => {
                     shown.extend(texts.into_iter().map(|text| (receipt.clone(), text)))
                 }

@@ -92,3 +92,14 @@ fn may_end_formula(before: &str) -> bool {
     let start = before.trim_end_matches(|c: char| c.is_alphanumeric() || c == ' ');
     !start.ends_with('[') || before.ends_with(' ')
 }
+
+/// Returns a block of code that shows exactly `text`, whatever backticks it has.
+///
+/// ```
+/// assert_eq!(tower_reply::util::fenced("a ``` b"), "````\na ``` b\n````");
+/// ```
+pub fn fenced(text: &str) -> String {
+    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run.max(2) + 1);
+    format!("{fence}\n{text}\n{fence}")
+}

@@ -53,7 +53,7 @@ pub use self::{
     batch::{Batch, BatchFuture, BatchService},
     dedupe_key::DedupeKey,
     duration::{Millis, Rounded},
-    escape::escape,
+    escape::{escape, fenced},
     future::{call_ready, catch_panic, detach, ready},
     quotes::Quotable,
     secrets::Secrets,

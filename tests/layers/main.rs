@@ -43,6 +43,8 @@ mod steering;
 mod stress;
 mod support;
 mod tickets;
+#[cfg(feature = "tools")]
+mod tools;
 mod traits;
 mod turn;
 mod turn_limits;

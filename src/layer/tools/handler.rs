@@ -154,7 +154,7 @@ where
     S: Clone + Send + Sync + 'static,
     S::Future: Send + 'static,
 {
-    BoxTool::new(service.map_result(|result| result.map(Into::into).map_err(Error::new)))
+    BoxTool::new(service.map_response(Into::into).map_err(Error::new))
 }
 
 /// Tools that vary with the time, the chat or the sender, as those of an MCP server do.
@@ -163,11 +163,21 @@ where
 pub trait ToolSource: Send + Sync + 'static {
     /// The tools for one turn. The turn waits for this, so answer from memory.
     fn tools(&self, context: &ToolContext) -> BoxFuture<'static, Vec<ToolHandler>>;
+
+    /// Whether any of its tools could need approval. If none can, a bot has no `/approve`, and
+    /// does not look for a question at each message.
+    fn may_need_approval(&self) -> bool {
+        true
+    }
 }
 
 impl ToolSource for ToolHandler {
     fn tools(&self, _: &ToolContext) -> BoxFuture<'static, Vec<ToolHandler>> {
         ready(vec![self.clone()]).boxed()
+    }
+
+    fn may_need_approval(&self) -> bool {
+        self.permission != Permission::Allow
     }
 }
 

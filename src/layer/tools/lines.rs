@@ -1,0 +1,27 @@
+//! What the chat reads of tools and approvals.
+
+use crate::message::{Line, declare_lines};
+
+declare_lines! {
+    /// A tool needs approval. Its name and arguments follow.
+    APPROVAL_QUESTION = Line::markdown("approval_question", "May I do this?");
+    /// Ends that question. The placeholders are the two commands.
+    APPROVAL_HINT = Line::markdown("approval_hint", "Answer {approve} or {deny}.").required();
+    /// The button that approves.
+    APPROVE_BUTTON = Line::text("approve_button", "Approve").required().with_max_chars(20);
+    /// The button that denies.
+    DENY_BUTTON = Line::text("deny_button", "Deny").required().with_max_chars(20);
+    /// An answer comes from a bystander, twice, or too late.
+    NO_APPROVAL = Line::markdown("no_approval", "Nothing is waiting for your approval.");
+    /// An owner answers in a group where several people have been asked.
+    SEVERAL_APPROVALS = Line::markdown(
+        "several_approvals",
+        "Several requests are waiting. Tap a button, or send the command with its code."
+    );
+    /// Describes /approve in the help and the menu.
+    HELP_APPROVE = Line::text("help_approve", "Approve what the bot has asked to do").required();
+    /// Describes /deny in the help and the menu.
+    HELP_DENY = Line::text("help_deny", "Deny what the bot has asked to do").required();
+    /// The model goes on calling tools past a turn's limit.
+    TOO_MANY_CALLS = Line::markdown("too_many_tool_calls", "(That took too many steps, so I stopped.)");
+}

@@ -1,0 +1,296 @@
+//! Decides which calls of a round run, and runs them.
+
+use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
+
+use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use serde_json::Value;
+use tokio::time::timeout;
+use tower::ServiceExt;
+
+use super::{
+    LOG, ToolContext, ToolHandler, ToolLayer, ToolOutput, ToolRequest,
+    approval::{Approvals, MOST_BYTES_TO_APPROVE, Question},
+    config::MOST_RESULT_BYTES_IN_TURN,
+    conversation::shorten,
+};
+use crate::{
+    message::{Error, Panicked, Tool, ToolCall, ToolResult},
+    turn::{CallState, ToolLog, ToolRound, Turn},
+    util::{catch_panic, unique},
+};
+
+const LONGEST_NAME: usize = 64;
+const MOST_CALLS_IN_TURN: usize = 512;
+const MOST_FILE_BYTES_IN_TURN: usize = 32 << 20;
+const MOST_FILES_IN_RESULT: usize = 16;
+/// What each result gets once the turn's results have used up their room.
+const LEAST_RESULT_BYTES: usize = 256;
+/// The checkpoint that the ids of a turn's calls start with.
+const ID_CHECKPOINT: &str = "tools/id";
+
+// What the model reads in place of a tool's result.
+const FAILED: &str = "The call failed: ";
+const NOT_OFFERED: &str = "There is no such tool.";
+const OVER_LIMIT: &str = "Not run: this turn may call no more tools. Answer with what you have.";
+const FAILED_BEFORE: &str = "Not run: the same call has failed in this turn, and may have taken effect. Tell the user, and let them decide.";
+const DENIED: &str = "Not run: the user denied this call.";
+const NOBODY_TO_ASK: &str = "Not run: it needs an approval, and nobody can be asked here.";
+const TOO_LONG_TO_SHOW: &str = "Not run: it needs an approval, and the arguments are too long to show. Make fewer or shorter calls.";
+pub(super) const AWAITS_APPROVAL: &str = "Not run yet: the user has been asked to approve this call. If they do, it is made again. If they write anything else, it never runs.";
+
+/// The tools of one turn, and its record of their calls.
+pub(super) struct Runner {
+    layer: Arc<ToolLayer>,
+    context: ToolContext,
+    /// Only those that are offered to this sender, in the order of their sources.
+    handlers: Vec<ToolHandler>,
+    approvals: Option<Approvals>,
+    pub(super) log: ToolLog,
+}
+
+/// What becomes of a call.
+enum Verdict<'a> {
+    Run(&'a ToolHandler, Value),
+    Ask(Value),
+    Refuse(String),
+    /// An earlier run has settled it, or may have made it.
+    Leave,
+}
+
+impl Runner {
+    pub(super) async fn new(
+        layer: Arc<ToolLayer>,
+        context: ToolContext,
+        approvals: Option<Approvals>,
+    ) -> Result<Self, Error> {
+        let lists = join_all(layer.sources.iter().map(|source| source.tools(&context))).await;
+        let (mut handlers, mut names) = (Vec::new(), HashSet::new());
+        for handler in lists.into_iter().flatten() {
+            let name = &handler.tool().name;
+            // Before the check of permission, so that a name means one tool for every sender.
+            if !names.insert(name.clone()) || !is_valid_name(name) {
+                tracing::error!(target: LOG, name, "a tool is left out: its name is taken or not valid");
+            } else if handler.is_offered(&context) {
+                handlers.push(handler);
+            }
+        }
+        Ok(Self {
+            log: ToolLog::of(context.turn())?,
+            layer,
+            context,
+            handlers,
+            approvals,
+        })
+    }
+
+    pub(super) fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.handlers.iter().map(ToolHandler::tool)
+    }
+
+    pub(super) fn turn(&self) -> &Turn {
+        self.context.turn()
+    }
+
+    pub(super) fn approvals(&self) -> Option<&Approvals> {
+        self.approvals.as_ref()
+    }
+
+    /// Whether these rounds have used up what a turn may run.
+    pub(super) fn is_spent_by(&self, rounds: &[ToolRound]) -> bool {
+        let calls: usize = rounds.iter().map(|round| round.calls().count()).sum();
+        rounds.len() >= self.layer.config.max_rounds || calls >= MOST_CALLS_IN_TURN
+    }
+
+    /// Settles each call of the log's last round. Those that need approval go into a [`Question`].
+    pub(super) async fn run_last_round(&self) -> Result<(), Error> {
+        let rounds = self.log.rounds();
+        let Some((round, earlier)) = rounds.split_last() else {
+            return Ok(());
+        };
+        let (index, turn) = (earlier.len(), self.turn());
+        let (mut to_run, mut to_ask, mut settled) = (Vec::new(), Vec::new(), Vec::new());
+        let mut bytes_to_approve = 0;
+        for (number, (call, state)) in round.calls().enumerate() {
+            match self.judge(call, state, earlier) {
+                Verdict::Run(handler, arguments) => to_run.push((number, call, handler, arguments)),
+                Verdict::Ask(arguments) => {
+                    let arguments = arguments.to_string();
+                    if bytes_to_approve + arguments.len() > MOST_BYTES_TO_APPROVE {
+                        settled.push((number, ToolResult::error(call, TOO_LONG_TO_SHOW)));
+                        continue;
+                    }
+                    bytes_to_approve += arguments.len();
+                    to_ask.push((call.name.clone(), arguments));
+                    settled.push((number, ToolResult::new(call, AWAITS_APPROVAL)));
+                }
+                Verdict::Refuse(reason) => settled.push((number, ToolResult::error(call, reason))),
+                Verdict::Leave => {}
+            }
+        }
+        // An earlier run's question has all of the round's calls, also those that it went on to settle.
+        if !to_ask.is_empty() && Question::saved_on(turn)?.is_none() {
+            Question::new(&self.context, to_ask).save_on(turn).await?;
+        }
+        for (number, result) in settled {
+            self.log.finish(turn, index, number, result).await?;
+        }
+        if to_run.is_empty() {
+            return Ok(());
+        }
+
+        let results = rounds.iter().flat_map(ToolRound::results);
+        let used: usize = results.map(|result| result.output.len()).sum();
+        let share = MOST_RESULT_BYTES_IN_TURN.saturating_sub(used) / to_run.len();
+        let max_bytes = (self.layer.config.max_result_bytes).min(share.max(LEAST_RESULT_BYTES));
+        let turn_id = self.turn_id().await?;
+        let mut runs = Vec::new();
+        for (number, call, handler, arguments) in to_run {
+            let id = format!("{turn_id}-{index}-{number}");
+            let request = ToolRequest::new(id, arguments, self.context.clone());
+            runs.push(async move {
+                if turn.is_stopped() {
+                    return Ok(());
+                }
+                self.log.start(turn, index, number).await?;
+                let Some(output) = turn.unless_stopped(self.run(handler, request)).await else {
+                    return Ok(());
+                };
+                let result = self.result_of(call, output, max_bytes, (index, number));
+                self.log.finish(turn, index, number, result).await
+            });
+        }
+        let runs = stream::iter(runs).buffer_unordered(self.layer.config.max_concurrency);
+        runs.boxed().try_collect().await
+    }
+
+    fn judge(&self, call: &ToolCall, state: &CallState, earlier: &[ToolRound]) -> Verdict<'_> {
+        let handler = self.handlers.iter().find(|it| it.tool().name == call.name);
+        let arguments = arguments_of(call);
+        match (state, handler, &arguments) {
+            (CallState::Planned, ..) => {}
+            (CallState::Started, Some(handler), Ok(arguments)) if handler.is_repeatable() => {
+                return Verdict::Run(handler, arguments.clone());
+            }
+            _ => return Verdict::Leave,
+        }
+        // A turn that answers a question begins with the calls that were shown.
+        let decision = self.approvals().and_then(Approvals::decision);
+        let is_approved = decision
+            .filter(|_| earlier.is_empty())
+            .map(|it| it.is_approved);
+        let refusal = match (handler, arguments) {
+            _ if is_approved == Some(false) => DENIED,
+            _ if self.is_spent_by(earlier) => OVER_LIMIT,
+            (None, _) => NOT_OFFERED,
+            (_, Err(problem)) => return Verdict::Refuse(problem),
+            (Some(handler), Ok(arguments)) => {
+                if !handler.is_repeatable() && has_failed(earlier, call, &arguments) {
+                    FAILED_BEFORE
+                } else if is_approved.is_some() || !handler.needs_approval(&self.context) {
+                    return Verdict::Run(handler, arguments);
+                } else if self.approvals.is_some() && self.context.sender().is_some() {
+                    return Verdict::Ask(arguments);
+                } else {
+                    tracing::error!(target: LOG, tool = call.name, "a tool needs approval, and no ApprovalLayer is above");
+                    NOBODY_TO_ASK
+                }
+            }
+        };
+        tracing::debug!(target: LOG, refusal, "a call is not run");
+        Verdict::Refuse(refusal.into())
+    }
+
+    async fn turn_id(&self) -> Result<String, Error> {
+        if let Some(id) = self.turn().checkpoint(ID_CHECKPOINT) {
+            return Ok(String::from_utf8_lossy(&id).into_owned());
+        }
+        let id = format!("{:016x}", unique());
+        let saved = self.turn().save_checkpoint(ID_CHECKPOINT, id.clone());
+        saved.await.map(|()| id)
+    }
+
+    async fn run(&self, handler: &ToolHandler, request: ToolRequest) -> ToolOutput {
+        let tool = &handler.tool().name;
+        let limit = Duration::from_millis(self.layer.config.timeout_ms);
+        tracing::debug!(target: LOG, tool, "running a tool");
+        let call = catch_panic(async { handler.service().oneshot(request).await });
+        // The error's words stay out of the log, since they may quote the arguments.
+        let (how, cause) = match timeout(limit, call).await {
+            Ok(Ok(output)) => return output,
+            Ok(Err(error)) if error.find::<Panicked>().is_none() => {
+                ("failed", format!("{error:#}"))
+            }
+            Ok(Err(_)) => (
+                "panicked",
+                "the tool crashed, and its outcome is unknown.".into(),
+            ),
+            Err(_) => (
+                "timed out",
+                format!("it timed out after {limit:?}, and its outcome is unknown."),
+            ),
+        };
+        tracing::warn!(target: LOG, tool, "a tool {how}");
+        ToolOutput::error(format!("{FAILED}{cause}"))
+    }
+
+    fn result_of(
+        &self,
+        call: &ToolCall,
+        output: ToolOutput,
+        max_bytes: usize,
+        (round, number): (usize, usize),
+    ) -> ToolResult {
+        let mut text = output.text;
+        shorten(&mut text, max_bytes);
+        let (all, mut kept) = (output.files.len(), 0);
+        for file in output.files.into_iter().take(MOST_FILES_IN_RESULT) {
+            let (id, kind) = (format!("file-{round}-{number}-{kept}"), file.kind());
+            if self.context.keep_file(&id, file, MOST_FILE_BYTES_IN_TURN) {
+                kept += 1;
+                _ = write!(
+                    text,
+                    "\n[The result has a file ({kind}), whose id in this turn is {id}.]"
+                );
+            }
+        }
+        if kept < all {
+            _ = write!(
+                text,
+                "\n[{} of its files were too many or too large to keep.]",
+                all - kept
+            );
+        }
+        match output.is_error {
+            true => ToolResult::error(call, text),
+            false => ToolResult::new(call, text),
+        }
+    }
+}
+
+/// Whether every provider takes it.
+fn is_valid_name(name: &str) -> bool {
+    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
+    (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed)
+}
+
+fn arguments_of(call: &ToolCall) -> Result<Value, String> {
+    // Models write these for a tool without parameters.
+    if matches!(call.arguments.trim(), "" | "null") {
+        return Ok(Value::Object(serde_json::Map::new()));
+    }
+    serde_json::from_str(&call.arguments)
+        .map(Value::Object)
+        .map_err(|error| format!("Invalid arguments: they must be a JSON object: {error}"))
+}
+
+/// Whether the same call was made in `rounds`, and ended without saying that it had no effect.
+fn has_failed(rounds: &[ToolRound], call: &ToolCall, arguments: &Value) -> bool {
+    let mut calls = rounds.iter().flat_map(ToolRound::calls);
+    calls.any(|(earlier, state)| {
+        let is_unknown = match state {
+            CallState::Finished(result) => result.is_error && result.output.starts_with(FAILED),
+            state => *state == CallState::Started,
+        };
+        is_unknown && earlier.name == call.name && arguments_of(earlier).as_ref() == Ok(arguments)
+    })
+}

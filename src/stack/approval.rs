@@ -1,0 +1,26 @@
+//! Lists the commands that an `ApprovalLayer` answers.
+
+use crate::{
+    command::{Command, Commands, Invocation},
+    message::{Error, Event, Reply},
+    tools::lines,
+};
+
+/// The built-in commands with `/approve` and `/deny`, for the help and the platforms' menus.
+///
+/// [`DefaultStack::with_tools`](super::DefaultStack::with_tools) adds them by itself. In a stack
+/// that you build, they also keep a group from taking the two for talk.
+pub fn approval_commands() -> Commands {
+    // The approval layer is above, so this answers only in a stack without one.
+    let answer = async |call: Invocation| {
+        let note = call.message().turn().say(&lines::NO_APPROVAL, &[]);
+        Ok::<_, Error>(Reply::from_events([Event::Note(note)]))
+    };
+    let mut commands = Commands::default();
+    for (name, help) in [("approve", lines::HELP_APPROVE), ("deny", lines::HELP_DENY)] {
+        let command = Command::new(name, answer).with_arguments("[code]");
+        let registered = commands.register(command.with_help(help.default_text()));
+        registered.expect("the names are valid, and not built in");
+    }
+    commands
+}
