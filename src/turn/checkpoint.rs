@@ -8,7 +8,7 @@ use super::{Record, Step, Turn};
 use crate::{message::Error, util::lock};
 
 const MAX_CHECKPOINTS: usize = 1_024;
-const MAX_BYTES: usize = 1 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 /// The checkpoints of a turn that has no journal.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ impl Turn {
     /// Messages that merge share their checkpoints, and a name for which they differ is forgotten.
     /// So above Debounce or Queue, put the message's id in the name.
     ///
-    /// It fails if the turn would have more than 1,024 checkpoints or 1 MiB of them, or if the
+    /// It fails if the turn would have more than 1,024 checkpoints or 4 MiB of them, or if the
     /// message has gone to another process.
     ///
     /// ```

@@ -355,7 +355,7 @@ impl Turn {
     }
 
     /// The ancestor that is nobody's child.
-    fn root(&self) -> &Self {
+    pub(super) fn root(&self) -> &Self {
         let mut turn = self;
         while let Some(parent) = &turn.0.parent {
             turn = parent;

@@ -4,7 +4,7 @@ use std::{future::poll_fn, sync::Arc, task::ready};
 
 use futures::{FutureExt, future::BoxFuture};
 
-use super::{Record, Step, Turn};
+use super::{Record, Step, Turn, rerun::RunKind};
 use crate::{message::Error, state::Lease};
 
 /// The log of a stored message, as one run of its turn sees it. Steps are only ever appended.
@@ -15,7 +15,7 @@ use crate::{message::Error, state::Lease};
 ///
 /// | To | Use |
 /// | --- | --- |
-/// | skip work that an earlier run has done | [`Turn::is_resumed`], [`Turn::checkpoint`] |
+/// | skip work that an earlier run has done | [`Turn::is_resumed`], [`Turn::is_continued`], [`Turn::checkpoint`] |
 /// | write a Chunk of your own | [`PieceSender`](super::PieceSender) |
 /// | write a Deliver of your own | [`TurnRun`](super::TurnRun) |
 /// | act only while this process holds the chat | [`while_leased`] |
@@ -32,16 +32,14 @@ pub trait Journal: Send + Sync + 'static {
     /// which would have to copy it.
     fn record(&self) -> Arc<Record>;
 
-    /// Whether an earlier run began to send the reply.
-    fn is_resumed(&self) -> bool;
-
     /// The chat's lease, for a store that checks it with each write.
     fn lease(&self) -> &Lease;
 
     /// Whether the lease is known to hold now, without asking the store.
     fn is_leased(&self) -> bool;
 
-    /// Whether the message will run again if this run fails with `error`.
+    /// Whether `error` may pass, and the message has tries left. [`Turn::will_retry`] adds whether
+    /// another run is safe.
     fn will_retry(&self, error: &Error) -> bool;
 }
 
@@ -52,19 +50,12 @@ impl Turn {
         self.get()
     }
 
-    /// Gives the turn a journal, as an inbox does. When two turns merge, the earlier one's stays.
+    /// Gives the turn a journal, as an inbox does. Its record decides now whether the run is
+    /// [resumed](Self::is_resumed) or [continued](Self::is_continued). When two turns merge, the
+    /// earlier one's stays.
     pub fn set_journal(&self, journal: Arc<dyn Journal>) {
+        self.insert_with_merge(RunKind::after(&journal.record()), |_, _| {});
         self.insert_with_merge(journal, |_, _| {});
-    }
-
-    /// Whether an earlier run has already answered the message and begun to send the reply.
-    ///
-    /// Below Deliver, a resumed message comes at most once, when its reply has ended, and only so
-    /// that Session can record what the chat saw. The `Reply` is ignored. A layer there should pass
-    /// the message on, and neither charge for it nor answer it. If the layer changed the message in
-    /// the first run, it can repeat the change from a [checkpoint](Self::checkpoint).
-    pub fn is_resumed(&self) -> bool {
-        self.journal().is_some_and(|journal| journal.is_resumed())
     }
 }
 

@@ -12,6 +12,8 @@
 //! | do paid work once, through retries and crashes | [`Turn::save_checkpoint`], [`Turn::is_resumed`] |
 //! | call the model several times, with failover in each | [`Turn::child`] |
 //! | run tools once, and have the history keep them | [`ToolLog`] |
+//! | have a reply of several parts go on after a crash | [`Turn::mark_replayable`], [`Turn::is_continued`] |
+//! | send something itself, after the words before it | [`Turn::parts_sent`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | say that the model is down, and not only slow | [`ModelTrouble`] |
 //! | have the files that it reads downloaded | [`FileReader`] |
@@ -29,12 +31,14 @@ mod journal;
 mod lines;
 mod merged;
 mod record;
+mod rerun;
 mod run;
 mod sender;
 mod session;
 mod session_link;
 mod time_limit;
 mod tool_log;
+mod unsent;
 mod values;
 mod waiting;
 
@@ -57,5 +61,6 @@ pub use self::{
     session_link::{SessionLink, needs_answer},
     time_limit::{TimeLimitExceeded, with_time_limit},
     tool_log::{CallState, ToolLog, ToolRound},
+    unsent::UnsentParts,
     waiting::WaitingTime,
 };

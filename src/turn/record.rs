@@ -13,6 +13,9 @@ use crate::{
     util::debug_fields,
 };
 
+/// The checkpoint of a [replayable](super::Turn::mark_replayable) reply.
+pub(super) const REPLAYABLE: &str = "replayable";
+
 /// One thing that happened in a run, as a [`Journal`](super::Journal) keeps it.
 ///
 /// [`PieceSender`](super::PieceSender) and [`TurnRun`](super::TurnRun) append these for you.
@@ -23,6 +26,8 @@ pub enum Step {
     Planned(PlannedPiece),
     /// This many of the last waiting pieces will not be sent, as after a restart.
     Withdrawn(usize),
+    /// The pieces so far reach an [`EndOfPart`](crate::message::Event::EndOfPart).
+    PartEnded,
     /// The pieces so far are the whole reply, which the model ended for this reason.
     Completed(Option<FinishReason>),
     /// A piece is about to be sent. Commit this first: from then on, a later run resumes the reply.
@@ -117,12 +122,20 @@ pub struct Transcript {
     pub delivery_id: Option<Arc<str>>,
     /// How many messages have a receipt.
     pub posted: usize,
+    /// The same, with each text of a batch counted.
+    pub messages: usize,
     /// The piece that is being sent.
     pub current: Option<PlannedPiece>,
     /// Whether the platform may have taken the current piece.
     pub may_have_arrived: bool,
     /// The pieces after the current one.
     pub waiting: VecDeque<PlannedPiece>,
+    /// How many parts have [ended](Step::PartEnded).
+    pub ended_parts: usize,
+    /// How many of the first waiting pieces belong to those.
+    pub ended_waiting: usize,
+    /// Whether the chat may have seen a piece of the part after those.
+    pub is_part_shown: bool,
     /// The id of a message that is growing by edits. The next text of the answer replaces its text.
     pub draft: Option<Arc<str>>,
     /// Whether the pieces reach the end of the reply.
@@ -143,6 +156,18 @@ impl Transcript {
         self.delivery_id.is_some()
     }
 
+    /// Whether the reply is unfinished, and all that the chat may have seen belongs to parts that
+    /// have ended. Then another run can write the rest.
+    pub fn is_between_parts(&self) -> bool {
+        let ended = self.waiting.iter().take(self.ended_waiting);
+        let has_all_pieces = ended.len() == self.ended_waiting;
+        let mut unsent = self.current.iter().chain(ended);
+        // A draft that none of them closes shows the next part, by edits that leave no record.
+        let closes_draft = self.draft.is_none() || unsent.any(|it| it.answer_text().is_some());
+        let is_open = self.ended_parts > 0 && !self.is_complete && !self.is_part_shown;
+        is_open && has_all_pieces && closes_draft
+    }
+
     /// The message that the current piece edits, and the text to give it.
     pub fn edit(&self) -> Option<(&Arc<str>, &Text)> {
         Some((self.draft.as_ref()?, self.current.as_ref()?.answer_text()?))
@@ -157,6 +182,10 @@ impl Transcript {
             self.draft = None;
         } else {
             self.posted = self.posted.saturating_add(1);
+            self.messages = self.messages.saturating_add(match &piece.action {
+                Action::Batch(texts) => texts.len(),
+                _ => 1,
+            });
         }
         if piece.text().is_some() && piece.kind == PieceKind::Block && piece.source.is_none() {
             self.draft = receipt.message_id().map(Into::into);
@@ -191,9 +220,20 @@ pub struct Record {
 debug_fields!(Record, reply, replays, notice);
 
 impl Record {
-    /// Whether the chat may have seen a piece or a failure notice, so that no run asks the model.
+    /// Whether the chat may have seen a piece or a failure notice, so that no run starts over.
     pub fn has_begun(&self) -> bool {
         self.reply.has_begun() || self.failure.is_some()
+    }
+
+    /// Whether a run has [marked](super::Turn::mark_replayable) the reply as replayable.
+    pub fn is_replayable(&self) -> bool {
+        self.checkpoints.contains_key(REPLAYABLE)
+    }
+
+    /// Whether the next run asks for the reply: for all of it, or to go on after its ended parts.
+    pub fn needs_reply(&self) -> bool {
+        let goes_on = || self.is_replayable() && self.reply.is_between_parts();
+        self.failure.is_none() && (!self.reply.has_begun() || goes_on())
     }
 
     /// Adds one step.
@@ -201,9 +241,14 @@ impl Record {
         let reply = &mut self.reply;
         match step {
             Step::Planned(piece) => reply.waiting.push_back(piece),
+            // A piece of an ended part is withdrawn only to be planned again, and keeps its place.
             Step::Withdrawn(count) => {
                 let kept = reply.waiting.len().saturating_sub(count);
                 reply.waiting.truncate(kept);
+            }
+            Step::PartEnded => {
+                reply.ended_parts = reply.ended_parts.saturating_add(1);
+                (reply.ended_waiting, reply.is_part_shown) = (reply.waiting.len(), false);
             }
             Step::Completed(reason) => (reply.is_complete, reply.finish_reason) = (true, reason),
             Step::Sending {
@@ -211,6 +256,9 @@ impl Record {
                 piece,
                 replaces,
             } => {
+                let was_never_planned = replaces == 0 && reply.current.is_none();
+                reply.is_part_shown |= was_never_planned || replaces > reply.ended_waiting;
+                reply.ended_waiting = reply.ended_waiting.saturating_sub(replaces);
                 reply.waiting.drain(..replaces.min(reply.waiting.len()));
                 reply.delivery_id.get_or_insert(delivery_id);
                 (reply.current, reply.may_have_arrived) = (Some(piece), true);

@@ -14,7 +14,7 @@ use tower::Service;
 use super::{Ending, Journal, ManagedTurn, Step, Turn, while_leased};
 use crate::{
     message::{
-        Address, BoxError, Content, Delivery, Error, Inbound, LlmError, Outbound, Panicked, Reply,
+        Address, BoxError, Content, Delivery, Error, Inbound, NotReady, Outbound, Panicked, Reply,
         SendError,
     },
     util::{call_ready, catch_panic, debug_fields, take_ready},
@@ -29,8 +29,8 @@ const RESUMED_CALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// your own then only has to send the reply, and choose its notices.
 ///
 /// It manages the turn, lets the receiver acknowledge the message, and runs the end hooks. Under an
-/// inbox it goes on from where the earlier runs stopped, and never asks the model twice for a reply
-/// that the chat has begun to see.
+/// inbox it goes on from where the earlier runs stopped, and never asks the model twice for a part
+/// of the reply that the chat has begun to see.
 ///
 /// ```
 /// use tower::ServiceExt;
@@ -70,8 +70,8 @@ impl TurnRun {
     /// Takes charge of the turn of `message`, and calls `inner`, which must be ready.
     ///
     /// The future gives the delivery for the sink. In a resumed run `inner` is not called now, and
-    /// the delivery is empty, since Chunk has the pieces. For a message that an earlier run gave
-    /// up, it gives that failure.
+    /// the delivery is empty, since Chunk has the pieces. In a [continued](Turn::is_continued) run
+    /// it has the whole reply again. For a message that an earlier run gave up, it gives that failure.
     pub fn start<S>(
         inner: &mut S,
         message: Inbound,
@@ -102,7 +102,10 @@ impl TurnRun {
             *id = format!("{id}/{}", record.replays).into();
             delivery = delivery.with_id(id.clone());
         }
-        let reply = if let Some(record) = record.filter(|record| record.has_begun()) {
+        if run.turn().is_continued() && record.as_ref().is_some_and(|it| it.has_begun()) {
+            run.turn().mark_visible();
+        }
+        let reply = if let Some(record) = record.filter(|record| !record.needs_reply()) {
             // Readiness is a reservation, which must not be held through the send.
             drop(take_ready(inner));
             if record.reply.is_end_awaited && record.failure.is_none() {
@@ -141,16 +144,17 @@ impl TurnRun {
             return Ok(ending);
         };
         let failure = error.filter(|_| ending == Ending::Failed);
-        // After the model's failure the turn starts over, and would show or do the same again.
-        let may_start_over = !self.turn().is_visible() && self.turn().effects() == 0;
-        let may_retry = |error: &&Error| may_start_over || error.find::<LlmError>().is_none();
-        let retried = failure.filter(may_retry);
-        let mut retried = retried.filter(|error| journal.will_retry(error)).cloned();
+        let mut retried = failure.filter(|it| self.turn().will_retry(it)).cloned();
+        if ending == Ending::Finished && self.has_missed_end_hook(&*journal) {
+            // The reply is complete now, so the next run is resumed, and only records it.
+            let error = NotReady::wrap(Error::new("a layer did not pass the continued message on"));
+            retried = Some(error).filter(|error| self.turn().will_retry(error));
+        }
         if retried.is_none()
             && let Some(call) = self.resumed_call.take()
             && let Err(error) = Box::pin(add_end_hooks(call, &*journal)).await
         {
-            if ending == Ending::Finished && journal.will_retry(&error) {
+            if ending == Ending::Finished && self.turn().will_retry(&error) {
                 retried = Some(error);
             } else {
                 let error = format_args!("{error:#}");
@@ -164,8 +168,8 @@ impl TurnRun {
         if let Some(error) = failure {
             journal.append(Step::GivenUp(format!("{error:#}")));
         }
-        // A turn that the history shows as ended must not be resumed after a crash.
-        if ending != Ending::Finished {
+        // A turn that the history shows as ended must not go on after a crash.
+        if ending != Ending::Finished || journal.record().is_replayable() {
             journal.commit().await?;
         }
         self.managed.end(ending).await;
@@ -173,6 +177,13 @@ impl TurnRun {
             journal.append(Step::Ended);
         }
         Ok(ending)
+    }
+
+    /// Whether a layer has answered a continued message by itself, above one that awaits its end.
+    fn has_missed_end_hook(&self, journal: &dyn Journal) -> bool {
+        let record = journal.record();
+        let is_missed = record.reply.is_end_awaited && !record.has_end_hook;
+        self.turn().is_continued() && is_missed && !record.needs_reply()
     }
 
     /// Sends a notice in Markdown, after the [end](Self::end). A run has at most one.
@@ -204,7 +215,7 @@ impl TurnRun {
             return Ok(());
         };
         if let Some(journal) = &self.journal
-            && journal.will_retry(&error)
+            && self.turn().will_retry(&error)
         {
             let cause = error.find::<SendError>();
             if cause.is_some_and(|cause| !cause.is_outcome_unknown()) {

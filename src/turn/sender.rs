@@ -1,14 +1,20 @@
 //! The sending half of a Chunk.
 
-use std::{pin::pin, sync::Arc};
+use std::{
+    mem,
+    pin::pin,
+    sync::Arc,
+    task::{Poll, ready},
+};
 
+use futures::{StreamExt, stream};
 use tower::Service;
 
-use super::{Journal, PlannedPiece, Record, Step, while_leased};
+use super::{Journal, PlannedPiece, Record, Step, Transcript, while_leased};
 use crate::{
     message::{
-        BoxError, Content, Delivery, Error, FinishReason, Outbound, OutboundBuilder, Receipt,
-        Receipts, SendError,
+        BoxError, Content, Delivery, Error, Event, FinishReason, Outbound, OutboundBuilder,
+        Receipt, Receipts, Reply, SendError,
     },
     util::{Quotable, Secrets, debug_fields, ready},
 };
@@ -19,6 +25,9 @@ use crate::{
 /// It gives each piece its idempotency key, makes the turn visible, records what was delivered, and
 /// obeys a stop. Under an inbox it stores each piece before it is sent and checks the lease. In a
 /// resumed run it starts out with the pieces that have no receipt.
+///
+/// For a tool loop's reply to go on after a crash, also call [`end_part`](Self::end_part) and
+/// [`rest_of`](Self::rest_of). Without them it is cut short, like any other.
 ///
 /// ```
 /// use tower_reply::{
@@ -51,6 +60,7 @@ pub struct PieceSender {
     journal: Option<Arc<dyn Journal>>,
     /// Follows the journal, and stands in for it where there is none.
     record: Record,
+    is_resumed: bool,
     receipts: Vec<Receipt>,
 }
 
@@ -69,22 +79,57 @@ impl PieceSender {
             requests.resume(id.clone(), record.reply.posted);
             delivery.turn().mark_visible();
         }
-        Self {
+        let turn = delivery.turn();
+        let is_continued = turn.is_continued() && record.reply.has_begun();
+        let mut sender = Self {
+            is_resumed: is_continued || (journal.is_some() && turn.is_resumed()),
             requests,
             journal,
             record,
             receipts: Vec::new(),
+        };
+        let reply = &sender.record.reply;
+        // The part that had not ended is written anew.
+        let of_open_part = reply.waiting.len().saturating_sub(reply.ended_waiting);
+        if is_continued && of_open_part > 0 {
+            sender.append(Step::Withdrawn(of_open_part));
         }
+        sender
     }
 
-    /// Whether an earlier run cut the reply. Then ignore the delivery's content, and only flush.
+    /// Whether an earlier run began to send the reply. Then flush, and cut only what
+    /// [`rest_of`](Self::rest_of) gives, or nothing.
     pub fn is_resumed(&self) -> bool {
-        self.journal.iter().any(|journal| journal.is_resumed())
+        self.is_resumed
+    }
+
+    /// What is left to cut of the delivery's `reply`, after the first [`flush`](Self::flush).
+    ///
+    /// That is all of it unless the sender [is resumed](Self::is_resumed). In a
+    /// [continued](super::Turn::is_continued) run it is what follows the parts that have ended, and
+    /// otherwise nothing.
+    pub fn rest_of(&self, reply: Reply) -> Option<Reply> {
+        if !self.is_resumed {
+            return Some(reply);
+        }
+        let goes_on = self.requests.turn().is_continued() && self.record.reply.is_between_parts();
+        goes_on.then(|| skip_parts(reply, self.record.reply.ended_parts))
+    }
+
+    /// How far the reply has got, in this run and in earlier ones.
+    pub fn transcript(&self) -> &Transcript {
+        &self.record.reply
     }
 
     /// Adds a piece, for the next [`flush`](Self::flush).
     pub fn push(&mut self, piece: PlannedPiece) {
         self.append(Step::Planned(piece));
+    }
+
+    /// Says that the pieces so far reach an [`Event::EndOfPart`]. Call it for each one, before you
+    /// read on.
+    pub fn end_part(&mut self) {
+        self.append(Step::PartEnded);
     }
 
     /// Says that the pieces so far are the whole reply. Without this, it counts as cut short.
@@ -94,7 +139,7 @@ impl PieceSender {
 
     /// Sends the pieces that wait, or returns early if the turn is stopped.
     ///
-    /// After an error, stop sending. If the inbox [will retry](Journal::will_retry), push the rest
+    /// After an error, stop sending. If the inbox [will retry](super::Turn::will_retry), push the rest
     /// of the reply and complete it before you return the error, so that the next run has it all.
     pub async fn flush<S>(&mut self, sink: &mut S) -> Result<(), Error>
     where
@@ -180,4 +225,31 @@ impl PieceSender {
         }
         self.record.apply(step);
     }
+}
+
+/// Leaves out what the first `parts` parts show. A reply that has fewer is not the one that the
+/// chat has begun to see, and counts as cut short.
+fn skip_parts(reply: Reply, mut parts: usize) -> Reply {
+    reply.wrap(|mut reply| {
+        stream::poll_fn(move |cx| {
+            let next = ready!(reply.poll_next_unpin(cx));
+            match next {
+                None if mem::take(&mut parts) > 0 => {
+                    tracing::warn!("a continued reply ended before the parts that it had had");
+                    return Poll::Ready(Some(Ok(Event::Finish(FinishReason::Other))));
+                }
+                Some(Ok(Event::Model(mut answerer))) if parts > 0 => {
+                    // The chat has been told of any switch.
+                    (answerer.fallback_from, answerer.failed) = (None, Vec::new());
+                    return Poll::Ready(Some(Ok(Event::Model(answerer))));
+                }
+                Some(Ok(Event::EndOfPart)) if parts > 0 => parts -= 1,
+                Some(Ok(event)) if parts > 0 && !matches!(event, Event::Usage(_)) => {}
+                next => return Poll::Ready(next),
+            }
+            // A part that is always ready must not hold up the runtime.
+            cx.waker().wake_by_ref();
+            Poll::Pending
+        })
+    })
 }

@@ -64,7 +64,8 @@ tokio::task_local! {
 /// Whether a message below the command layer is for the model to answer.
 ///
 /// It is not if it only carries a request for the session, is a notice such as an unsend, or is
-/// [resumed](super::Turn::is_resumed). A layer that counts, refuses or pays for messages should pass those on untouched.
+/// [resumed](super::Turn::is_resumed). A layer that counts, refuses or pays for messages should pass
+/// those on untouched. A [continued](super::Turn::is_continued) one needs its answer, but has been counted.
 pub fn needs_answer(message: &Inbound) -> bool {
     let tracker = message.extensions().get::<Tracker>();
     let pending = tracker.and_then(|tracker| tracker.pending.as_ref());
@@ -211,7 +212,7 @@ fn execute(
     mut request: SessionRequest,
 ) -> BoxFuture<'static, Result<SessionReport, Error>> {
     // The run that began the reply has made the change.
-    if request.turn.is_resumed() {
+    if request.turn.is_resumed() || request.turn.is_continued() {
         request.action = SessionAction::Report;
     }
     session.execute(request)

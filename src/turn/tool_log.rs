@@ -77,10 +77,14 @@ impl ToolLog {
     }
 
     /// Records the text, opaque data and calls of a model's reply, and gives the round's index.
+    ///
+    /// It [marks the reply as replayable](Turn::mark_replayable): in a later run, the loop must end
+    /// as many parts for each recorded round as it did in this one.
     pub async fn add_round(&self, turn: &Turn, said: Vec<Part>) -> Result<usize, Error> {
         let stored: Vec<_> = said.iter().filter_map(StoredPart::of).collect();
         let stored = serde_json::to_vec(&stored).map_err(Error::new)?;
         let index = lock(&self.0).len();
+        turn.mark_replayable();
         turn.save_checkpoint(&round_name(index), stored).await?;
         lock(&self.0).push(ToolRound::new(said));
         Ok(index)
@@ -88,10 +92,16 @@ impl ToolLog {
 
     /// Records that a round's call is about to run, and [marks the effect](Turn::mark_effect). If
     /// this fails, the call must not run.
+    ///
+    /// What the turn does or shows until the call is [finished](Self::finish) counts as recorded, so
+    /// it does not keep an inbox from [retrying](Turn::will_retry).
     pub async fn start(&self, turn: &Turn, round: usize, call: usize) -> Result<(), Error> {
         let name = call_name(round, call);
-        turn.save_checkpoint(&name, vec![STARTED]).await?;
+        turn.begin_recorded((round, call));
+        // Before the write, during which an inbox could otherwise take the run back.
         turn.mark_effect();
+        let saved = turn.save_checkpoint(&name, vec![STARTED]).await;
+        saved.inspect_err(|_| turn.end_recorded((round, call)))?;
         self.set(round, call, CallState::Started);
         Ok(())
     }
@@ -106,6 +116,7 @@ impl ToolLog {
     ) -> Result<(), Error> {
         let tag = if result.is_error { FAILED } else { SUCCEEDED };
         let stored = [&[tag], result.output.as_bytes()].concat();
+        turn.end_recorded((round, call));
         // The history should have the result even if the turn is stopped during the write.
         self.set(round, call, CallState::Finished(result));
         turn.save_checkpoint(&call_name(round, call), stored).await

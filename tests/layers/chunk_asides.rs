@@ -1,15 +1,16 @@
 //! `ChunkLayer`: what is shown beside the answer.
 
-use tower::{Layer, ServiceBuilder};
+use tower::{Layer, ServiceBuilder, ServiceExt};
 use tower_reply::{
-    ChunkLayer, DeliverLayer, Inbound, SessionLayer,
+    ChunkLayer, DeliverLayer, Delivery, Inbound, SessionLayer, Turn,
     chunk::Streaming,
     markup::Format,
     message::{
-        Attachment, Attempt, BoxBot, ErrorClass, Event, ModelRef, PieceKind, Settings,
+        Attachment, Attempt, BoxBot, ErrorClass, Event, Lines, ModelRef, PieceKind, Settings,
         ShowReasoning, Think, ToolCall, ToolResult, Trust, Verbose,
     },
     testing::{RecordingSink, Script, ScriptedModel},
+    turn::Presentation,
 };
 
 use crate::support::*;
@@ -105,7 +106,7 @@ async fn reasoning_can_be_shown_as_it_comes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn tool_results_follow_the_verbosity() {
+async fn tool_calls_and_results_follow_the_verbosity() {
     let cases = [
         (Verbose::Off, None),
         (Verbose::On, Some("100 **weather**: 21 C …")),
@@ -117,14 +118,77 @@ async fn tool_results_follow_the_verbosity() {
     for (verbose, shown) in cases {
         let sessions = with(|settings| settings.verbose = Some(verbose));
         let (sink, history) = run(markdown(), sessions, tool_use("21 C\n```")).await;
+        let calls = shown.map(|_| ["0 Calling **weather**"; 2]);
         let expected: Vec<_> = ["0 Checking."]
             .into_iter()
+            .chain(calls.into_iter().flatten())
             .chain(shown)
             .chain(["200 Sunny."])
             .collect();
         assert_eq!(timeline(&sink), expected);
         assert_eq!(history, "Checking.\n\nSunny.");
     }
+}
+
+/// What a plain chat sees of a call.
+async fn shown_call(name: &str, arguments: &str, verbose: Verbose) -> String {
+    let sessions = with(|settings| settings.verbose = Some(verbose));
+    let script = Script::new().event(Event::ToolCall(ToolCall::new("1", name, arguments)));
+    let (sink, history) = run(
+        ChunkLayer::new(Format::plain()),
+        sessions,
+        script.text("Hi"),
+    )
+    .await;
+    assert_eq!(history, "Hi");
+    sink.texts().remove(0)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_calls_name_and_arguments_are_shown_as_text() {
+    let arguments = "{\n  \"to\": \"**Ann** [a](http://b.c) <b> ``` &amp;\"\n}";
+    assert_eq!(
+        shown_call("_a_*b*", arguments, Verbose::On).await,
+        "Calling _a_*b*: { \"to\": \"**Ann** [a](http://b.c) <b> ``` &amp;\" }"
+    );
+    let whole = shown_call("send", arguments, Verbose::Full).await;
+    assert!(
+        whole.starts_with("Calling send\n") && whole.contains(arguments),
+        "{whole}"
+    );
+
+    let long = "é".repeat(1_000);
+    let short = format!("{} …", "é".repeat(200));
+    assert_eq!(
+        shown_call(&long, &long, Verbose::On).await,
+        format!("Calling {short}: {short}")
+    );
+    assert!(
+        shown_call("send", &long, Verbose::Full)
+            .await
+            .contains(&long)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_words_around_calls_and_results_come_from_the_table() {
+    let (sink, turn) = (RecordingSink::new(), Turn::new());
+    turn.update(|shown: &mut Presentation| shown.verbose = Verbose::On);
+    turn.insert(
+        Lines::new()
+            .with("tool_call", "")
+            .with("tool_result", "{tool} meldet"),
+    );
+    let delivery = Delivery::new(chat(), reply(tool_use("21 C"))).with_turn(turn);
+    markdown()
+        .layer(sink.clone())
+        .oneshot(delivery)
+        .await
+        .unwrap();
+    assert_eq!(
+        sink.texts(),
+        ["Checking.", "weather meldet: 21 C", "Sunny."]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -140,9 +204,10 @@ async fn a_whole_reply_holds_a_note_back_but_no_tool_result() {
     let off = || ChunkLayer::new(Format::plain().with_limit(20)).with_streaming(Streaming::Off);
     let sessions = with(|settings| settings.verbose = Some(Verbose::On));
     let (sink, _) = run(off(), sessions, tool_use("21 C")).await;
+    let call = "0 Calling weather";
     assert_eq!(
         timeline(&sink),
-        ["100 Checking.", "100 weather: 21 C", "200 Sunny."]
+        ["0 Checking.", call, call, "100 weather: 21 C", "200 Sunny."]
     );
 
     let long = Script::new()

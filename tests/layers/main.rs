@@ -6,6 +6,7 @@ mod below_session;
 mod between;
 mod chunk;
 mod chunk_asides;
+mod chunk_buttons;
 mod chunk_cap;
 mod chunk_edits;
 mod chunk_filters;

@@ -1,14 +1,14 @@
 //! A reply made of several model calls, as a streaming tool loop makes it.
 
-use futures::{StreamExt, TryFutureExt, TryStreamExt, future, stream};
-use tokio::time::sleep;
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
+use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
-    Delivery, Error, FailoverLayer, Prompt, Reply, Turn,
+    DeliverLayer, Delivery, Error, FailoverLayer, HumanDelayLayer, Prompt, Reply, Turn,
     chunk::Streaming,
     failover::Profile,
     markup::Format,
-    message::{BoxLlm, ErrorClass, Event},
+    message::{BoxLlm, ErrorClass, Event, SendErrorKind},
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -122,4 +122,58 @@ async fn a_whole_reply_that_fails_after_a_part_sends_nothing() {
     let chunk = chunk.with_streaming(Streaming::Off).layer(sink.clone());
     assert!(chunk.oneshot(delivery).await.is_err());
     assert_eq!(sink.texts(), [""; 0]);
+}
+
+/// The chat of a reply with a tool of 20 s, and when that tool found the words before it sent.
+async fn with_slow_tool(streaming: Streaming, sink: &RecordingSink) -> u128 {
+    let (start, (tell, told)) = (Instant::now(), std::sync::mpsc::channel());
+    let model = service_fn(move |prompt: Prompt| {
+        let words = [Event::text("Let me see.\n\nOne moment."), Event::EndOfPart];
+        let tell = tell.clone();
+        let tool = stream::once(async move {
+            prompt.turn().child().parts_sent().await;
+            tell.send(start.elapsed().as_millis()).unwrap();
+            sleep(ms(20_000)).await;
+            Event::text("Booked.")
+        });
+        let events = stream::iter(words).chain(tool).map(Ok::<_, Error>);
+        future::ok::<_, Error>(Reply::new(events))
+    });
+    let chunk = by_paragraph(Format::plain().with_edits(ms(300))).with_streaming(streaming);
+    let delay = HumanDelayLayer::custom(ms(1_000), ms(1_000));
+    let deliver = DeliverLayer::new(chunk.layer(delay.layer(sink.clone())));
+    let deliver = deliver.with_typing(ms(5_000));
+    let _outcome = (deliver
+        .layer(bare_sessions().layer(model))
+        .oneshot(direct("hi")))
+    .await;
+    told.try_recv().unwrap_or(u128::MAX)
+}
+
+#[tokio::test(start_paused = true)]
+async fn words_before_a_slow_tool_are_sent_first_and_typing_goes_on() {
+    let cases = [
+        (Streaming::Block, [0, 1_000, 21_000], 1_000),
+        (Streaming::Edit, [0, 300, 20_300], 300),
+        (Streaming::Off, [20_000; 3], 0),
+    ];
+    for (streaming, times, tool_began) in cases {
+        let sink = RecordingSink::new();
+        assert_eq!(with_slow_tool(streaming, &sink).await, tool_began);
+        let texts = times.iter().zip(["Let me see.", "One moment.", "Booked."]);
+        let expected: Vec<_> = texts.map(|(at, text)| format!("{at} {text}")).collect();
+        assert_eq!(timeline(&sink), expected, "{streaming:?}");
+        assert_eq!(sink.typing()[..4], [0, 5_000, 10_000, 15_000].map(ms));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_waits_for_the_receipt_of_the_last_word_and_not_without_a_chunk() {
+    let sink = RecordingSink::new().with_latency(ms(400));
+    let began = with_slow_tool(Streaming::Block, &sink).await;
+    assert_eq!(began, sink.sent()[1].at.as_millis() + 400);
+
+    let refused = RecordingSink::new().with_failure(1, send_error(SendErrorKind::ChatGone));
+    assert_eq!(with_slow_tool(Streaming::Block, &refused).await, 0);
+    assert_eq!(Turn::new().parts_sent().now_or_never(), Some(()));
 }

@@ -99,7 +99,7 @@ async fn turns_that_merge_keep_the_checkpoints_on_which_they_do_not_differ() {
 
 #[tokio::test]
 async fn checkpoints_are_bounded_in_size_and_number() {
-    let (turn, half) = (Turn::new(), vec![0; 600_000]);
+    let (turn, half) = (Turn::new(), vec![0; 2_200_000]);
     turn.save_checkpoint("a", half.clone()).await.unwrap();
     turn.save_checkpoint("a", half.clone()).await.unwrap();
     assert!(turn.save_checkpoint("b", half).await.is_err());

@@ -72,6 +72,13 @@ impl AnswerText {
         }
     }
 
+    /// Goes on after what earlier runs have delivered.
+    pub(super) fn resume(&mut self) {
+        if !self.turn.delivered().is_empty() {
+            (self.position, self.part_start) = (Position::Interrupted, Position::Interrupted);
+        }
+    }
+
     /// Adds a model's text.
     pub(super) fn push(&mut self, mut text: &str) {
         if self.position != Position::Writing {

@@ -44,10 +44,10 @@ impl EventRouter {
                 plan.push_model(&answerer);
                 self.model = Some(answerer.model);
             }
-            Event::ToolCall(_) => plan.push_tool_call(in_fence),
+            Event::ToolCall(call) => plan.push_tool_call(&call, in_fence),
             Event::ToolResult(result) => plan.push_tool_result(&result),
             Event::Attachment(attachment) => plan.push_attachment(attachment),
-            Event::Buttons(choices) => plan.push_note(&choices.without_buttons()),
+            Event::Buttons(choices) => plan.push_buttons(&choices),
             Event::Finish(reason) => self.finish_reason = Some(reason),
             Event::EndOfPart => {
                 plan.end_part();

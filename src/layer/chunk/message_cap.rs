@@ -18,6 +18,16 @@ impl MessageCap {
         }
     }
 
+    /// Counts the messages that earlier runs have sent. One place always remains.
+    pub(super) fn resume(&mut self, sent: usize) {
+        self.used = sent.min(self.max.saturating_sub(1));
+    }
+
+    /// Whether every message so far was given back to be sent.
+    pub(super) fn has_admitted_all(&self) -> bool {
+        self.used < self.max
+    }
+
     /// Gives `planned` back if it may be sent now.
     pub(super) fn admit(&mut self, planned: PlannedPiece) -> Option<PlannedPiece> {
         self.used = self.used.saturating_add(1);

@@ -17,6 +17,9 @@
 //!   says that the reply was shortened.
 //! - A [note](crate::message::Event::Note) goes out with the next piece, or after a second in which
 //!   the model writes no text.
+//! - [Buttons](crate::message::Event::Buttons) go under the last piece of their text, if the
+//!   [format](crate::markup::Format::with_buttons) takes them all. Otherwise their fallback is sent.
+//! - In a [continued](crate::Turn::is_continued) run, the parts that an earlier run has cut are skipped.
 //! - If a piece fails, no later one is sent, and the error is [`Undelivered`].
 //! - If the turn is stopped, the stream is dropped, the send in flight finishes, and the result is
 //!   `Ok`.
@@ -44,6 +47,7 @@ mod edit_stream;
 mod error;
 mod event_router;
 mod layer;
+mod lines;
 mod message_cap;
 mod notes;
 mod outbox;
@@ -60,6 +64,7 @@ pub use self::{
     config::ChunkConfig,
     error::Undelivered,
     layer::ChunkLayer,
+    lines::LINES,
     service::{Chunk, ResponseFuture},
     settings::Streaming,
 };

@@ -7,7 +7,7 @@ use crate::{
 
 fn size(planned: &PlannedPiece) -> usize {
     let content = match &planned.action {
-        Action::Text(text) => text.as_str().len(),
+        Action::Text(text) | Action::Buttons { text, .. } => text.as_str().len(),
         Action::Attachment(attachment) => attachment.size(),
         _ => 0,
     };
@@ -34,8 +34,8 @@ impl Outbox {
         self.queue.push_back(planned);
     }
 
-    /// Whether the last request is a tool result, reasoning or a note. A note is last only after a
-    /// pause: otherwise it is queued with the piece that follows it.
+    /// Whether the last request is a tool's call or result, buttons, reasoning or a note. A note is
+    /// last only after a pause: otherwise it is queued with the piece that follows it.
     pub(super) fn ends_in_side_message(&self) -> bool {
         let last = self.queue.back();
         last.is_some_and(|last| last.kind == PieceKind::Tool)

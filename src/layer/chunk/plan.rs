@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use super::{
     Streaming,
@@ -12,7 +12,10 @@ use super::{
 };
 use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker},
-    message::{Action, Answerer, Attachment, PieceKind, ShowReasoning, ToolResult},
+    message::{
+        Action, Answerer, Attachment, Choices, Lines, PieceKind, ShowReasoning, Text, ToolCall,
+        ToolResult,
+    },
     turn::{PlannedPiece, Presentation, Turn},
 };
 
@@ -22,8 +25,9 @@ const LONGEST_HELD_SIDE_TEXT: usize = 64 << 10;
 /// Puts the answer, and what is shown beside it, in the order of sending.
 pub(super) struct Plan {
     pub(super) settings: Arc<Settings>,
-    streaming: Streaming,
+    pub(super) streaming: Streaming,
     presentation: Presentation,
+    lines: Lines,
     pub(super) answer: AnswerText,
     reasoning: Option<Box<ReasoningQuote>>,
     pub(super) notes: Notes,
@@ -43,6 +47,7 @@ impl Plan {
         Ok(Self {
             answer: AnswerText::new(settings.chunker(streaming)?, turn.clone()),
             presentation: turn.get().unwrap_or_default(),
+            lines: turn.lines(),
             cap: MessageCap::new(max_messages),
             cap_at_part_start: MessageCap::new(max_messages),
             settings,
@@ -51,6 +56,13 @@ impl Plan {
             notes: Notes::default(),
             outbox: Outbox::default(),
         })
+    }
+
+    /// Goes on after the ended parts of earlier runs, which took this many `messages`.
+    pub(super) fn resume(&mut self, messages: usize) {
+        self.answer.resume();
+        self.cap.resume(messages);
+        self.cap_at_part_start = self.cap.clone();
     }
 
     /// The next request, with as many texts as the platform lets share it.
@@ -109,15 +121,20 @@ impl Plan {
 
     pub(super) fn push_model(&mut self, answerer: &Answerer) {
         self.notes.model_began();
-        if let Some(note) = side_messages::model_switch(answerer, self.presentation.verbose) {
+        let verbose = self.presentation.verbose;
+        if let Some(note) = side_messages::model_switch(answerer, verbose, &self.lines) {
             self.push_note(&note);
         }
     }
 
     /// The model waits for a tool, so what it said so far is complete. Only the end of the message
     /// closes a fence that it left open.
-    pub(super) fn push_tool_call(&mut self, in_fence: bool) {
-        if self.streaming == Streaming::Block || in_fence {
+    pub(super) fn push_tool_call(&mut self, call: &ToolCall, in_fence: bool) {
+        let verbose = self.presentation.verbose;
+        if let Some(shown) = side_messages::tool_call(call, verbose, &self.lines) {
+            self.interrupt();
+            self.queue_side_message(&shown);
+        } else if self.streaming == Streaming::Block || in_fence {
             self.interrupt();
         } else {
             self.end_reasoning();
@@ -126,10 +143,38 @@ impl Plan {
     }
 
     pub(super) fn push_tool_result(&mut self, result: &ToolResult) {
-        if let Some(shown) = side_messages::tool_result(result, self.presentation.verbose) {
+        let verbose = self.presentation.verbose;
+        if let Some(shown) = side_messages::tool_result(result, verbose, &self.lines) {
             self.interrupt();
             self.queue_side_message(&shown);
         }
+    }
+
+    /// The buttons come last, so whatever ends the reply early takes them before any of their text.
+    pub(super) fn push_buttons(&mut self, choices: &Choices) {
+        self.interrupt();
+        let mut texts = self.cut_for_buttons(choices).unwrap_or_default();
+        let Some(text) = texts.pop() else {
+            return self.queue_side_message(&choices.without_buttons());
+        };
+        let buttons = choices.buttons().to_vec();
+        let last = Action::Buttons { text, buttons };
+        for action in texts.into_iter().map(Action::Text).chain([last]) {
+            self.queue(action, PieceKind::Tool, None);
+        }
+    }
+
+    /// `None` if the platform cannot show these buttons.
+    fn cut_for_buttons(&self, choices: &Choices) -> Option<Vec<Text>> {
+        let format = &self.settings.format;
+        let has_room = |(most, _): &(usize, _)| (1..=*most).contains(&choices.buttons().len());
+        let (_, longest) = format.buttons().filter(has_room)?;
+        let format = format.clone().with_limit(longest.min(format.limit()));
+        let mut chunker = Chunker::whole(format, &ChunkOptions::default()).ok()?;
+        chunker.push(choices.markdown());
+        chunker.finish();
+        let pieces = iter::from_fn(|| chunker.next_piece());
+        Some(pieces.map(|piece| text_of(&piece)).collect())
     }
 
     pub(super) fn push_attachment(&mut self, attachment: Attachment) {
@@ -203,7 +248,11 @@ impl Plan {
         let queued = self.outbox.queue.len();
         self.outbox
             .retain_in_part(|planned| planned.source.is_none());
-        self.cap.retract(queued - self.outbox.queue.len());
+        match self.cap_at_part_start.has_admitted_all() {
+            true => self.cap.retract(queued - self.outbox.queue.len()),
+            // The message that waits belongs to a part that has ended.
+            false => self.cap = self.cap_at_part_start.clone(),
+        }
     }
 
     /// Queues all the text so far, so that what comes next follows it.

@@ -9,10 +9,10 @@ use std::{
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Sleep, sleep};
 
-use super::{event_router::EventRouter, outbox::Outbox, plan::Plan};
+use super::{Streaming, event_router::EventRouter, outbox::Outbox, plan::Plan};
 use crate::{
     message::{Error, Event, FinishReason, Reply},
-    turn::{Journal, PlannedPiece, Step, Stopped, Turn},
+    turn::{Journal, PlannedPiece, Step, Stopped, Turn, UnsentParts},
 };
 
 /// A stream that is always ready must not starve the send beside it, or the runtime.
@@ -42,16 +42,23 @@ pub(super) struct Reader {
     was_cut_off: bool,
     /// Only a reply is journaled. A complete text is a notice, or comes from another service.
     pub(super) journal: Option<Arc<dyn Journal>>,
-    /// From the first send until the reply is complete, the journal gets each change of the plan.
+    /// From the first send or the first end of a part, until the reply is complete, the journal gets
+    /// each change of the plan.
     is_journaling: bool,
+    /// Whether a part is sent when it ends, so that a tool can wait for that.
+    sends_parts: bool,
+    unsent_parts: Option<UnsentParts>,
 }
 
 impl Reader {
     pub(super) fn new(mut reply: Option<Reply>, plan: Plan, turn: Turn, read_ahead: usize) -> Self {
         reply.iter_mut().for_each(Reply::accept_restarts);
+        let journal = reply.as_ref().and_then(|_| turn.journal());
         Self {
-            journal: reply.as_ref().and_then(|_| turn.journal()),
-            is_journaling: false,
+            is_journaling: journal.is_some() && turn.is_continued(),
+            journal,
+            sends_parts: plan.streaming != Streaming::Off,
+            unsent_parts: None,
             note_timer: None,
             was_cut_off: false,
             reply,
@@ -85,6 +92,13 @@ impl Reader {
         }
     }
 
+    /// Lets the tools go on that wait for the ended parts, if those are sent. No request may be in
+    /// flight.
+    pub(super) fn report_sent_parts(&mut self) {
+        self.unsent_parts
+            .take_if(|_| !self.plan.outbox.has_ended_part());
+    }
+
     /// How the reply ended.
     pub(super) fn ending(&mut self) -> Result<Option<FinishReason>, Error> {
         self.error.take().map_or(Ok(self.router.finish_reason), Err)
@@ -108,7 +122,7 @@ impl Reader {
     /// Reads until `poll` has an answer, or the turn is stopped.
     pub(super) async fn until<T>(
         &mut self,
-        mut poll: impl FnMut(&Self, &mut Context<'_>) -> Poll<T>,
+        mut poll: impl FnMut(&mut Self, &mut Context<'_>) -> Poll<T>,
     ) -> Option<T> {
         poll_fn(|cx| {
             self.read(cx);
@@ -126,6 +140,7 @@ impl Reader {
     pub(super) async fn cut_off(&mut self, wait: bool) -> bool {
         const LONGEST_REST: usize = 1 << 20;
         self.read_ahead = self.read_ahead.max(LONGEST_REST);
+        (self.sends_parts, self.unsent_parts) = (false, None);
         self.until(|reader, _| {
             if reader.catching_up || (wait && !reader.has_ended() && !reader.is_full()) {
                 Poll::Pending
@@ -215,7 +230,8 @@ impl Reader {
                     ));
                 }
                 Poll::Ready(Some(Ok(event))) => {
-                    if matches!(event, Event::EndOfPart) {
+                    let ends_part = matches!(event, Event::EndOfPart);
+                    if ends_part {
                         self.is_part_shown = false;
                         reply.accept_restarts();
                     } else if matches!(event, Event::Text(_)) {
@@ -224,6 +240,8 @@ impl Reader {
                     self.router.feed(event, &mut self.plan);
                     if self.plan.cap.is_exceeded() {
                         self.end();
+                    } else if ends_part {
+                        self.end_part();
                     }
                 }
                 Poll::Ready(Some(Err(error))) => self.break_off(error),
@@ -232,6 +250,19 @@ impl Reader {
         }
         self.catching_up = true;
         cx.waker().wake_by_ref();
+    }
+
+    /// Runs before the next event is read, since that may start a tool.
+    fn end_part(&mut self) {
+        if self.sends_parts && self.unsent_parts.is_none() {
+            self.unsent_parts = Some(UnsentParts::new(&self.turn));
+        }
+        // A piece that waits at the cap is in no journal, so a later run must cut its part again.
+        if self.journal.is_some() && self.plan.cap.has_admitted_all() {
+            self.is_journaling = true;
+            self.record();
+            self.append(|| Step::PartEnded);
+        }
     }
 
     fn end(&mut self) {
@@ -243,12 +274,15 @@ impl Reader {
 
     fn break_off(&mut self, error: Error) {
         self.reply = None;
-        self.error = Some(error);
-        if self.turn.is_visible() {
-            let _is_empty = self.router.finish(&mut self.plan);
-        } else {
+        let record = self.journal.as_ref().map(|journal| journal.record());
+        let asked_again = record.filter(|it| it.needs_reply() && self.turn.will_retry(&error));
+        match asked_again.map(|record| record.has_begun()) {
+            // The next run writes this part anew, which it can only if the chat sees none of it.
+            Some(true) => self.plan.restart(),
+            None if self.turn.is_visible() => drop(self.router.finish(&mut self.plan)),
             // Sending nothing keeps the message safe to redeliver.
-            self.plan.outbox = Outbox::default();
+            _ => self.plan.outbox = Outbox::default(),
         }
+        self.error = Some(error);
     }
 }

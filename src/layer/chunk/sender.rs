@@ -27,7 +27,7 @@ pub(super) struct Sender<S> {
     sink: S,
     pub(super) reader: Reader,
     pub(super) requests: OutboundBuilder,
-    receipts: Vec<Receipt>,
+    pub(super) receipts: Vec<Receipt>,
     /// The id and index of the message that is growing by edits.
     pub(super) draft: Option<(Arc<str>, usize)>,
     /// The request that failed, if it has to be made again.
@@ -77,6 +77,7 @@ impl<S: Sink> Sender<S> {
         mut poll_due: impl FnMut(&Reader, &mut Context<'_>) -> Poll<()>,
     ) -> Result<bool, Error> {
         let more = self.reader.until(|reader, cx| {
+            reader.report_sent_parts();
             if reader.has_ended() && reader.front().is_none() {
                 Poll::Ready(false)
             } else {
@@ -92,7 +93,8 @@ impl<S: Sink> Sender<S> {
     /// Waits until the sink is ready. `false` if the turn is stopped first.
     pub(super) async fn ready(&mut self) -> Result<bool, Error> {
         let sink = &mut self.sink;
-        let poll_ready = |_: &Reader, cx: &mut Context<'_>| sink.poll_ready(cx).map_err(Error::new);
+        let poll_ready =
+            |_: &mut Reader, cx: &mut Context<'_>| sink.poll_ready(cx).map_err(Error::new);
         let readiness = self.reader.until(poll_ready).await;
         Ok(readiness.transpose()?.is_some())
     }
@@ -169,7 +171,7 @@ impl<S: Sink> Sender<S> {
         // A reply that will be sent later is worth reading to its end.
         let is_kept = self.reader.journal.as_ref().is_some_and(|journal| {
             journal.append(Step::send_failed(&source));
-            journal.record().reply.has_begun() && journal.will_retry(&source)
+            journal.record().reply.has_begun() && self.requests.turn().will_retry(&source)
         });
         let complete = self.reader.cut_off(is_kept).await;
         let mut unsent = Vec::from_iter(self.failed.take());

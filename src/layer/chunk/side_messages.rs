@@ -1,50 +1,86 @@
 //! The Markdown of what a chat may see beside the answer.
 
+use std::borrow::Cow;
+
+use super::lines::{MODEL_SWITCHED, PROFILE_SWITCHED, TOOL_CALL, TOOL_FAILED, TOOL_RESULT};
 use crate::{
     markup::escape,
-    message::{Answerer, ToolResult, Verbose},
+    message::{Answerer, Line, Lines, ToolCall, ToolResult, Verbose},
 };
 
 const SHORT_OUTPUT_CHARS: usize = 200;
 
-pub(super) fn tool_result(result: &ToolResult, verbose: Verbose) -> Option<String> {
-    let failed = if result.is_error { " failed" } else { "" };
-    let heading = || format!("**{}**{failed}", escape(&result.name));
-    let output = result.output.trim_end();
+pub(super) fn tool_call(call: &ToolCall, verbose: Verbose, lines: &Lines) -> Option<String> {
+    let arguments = match call.arguments.trim() {
+        "{}" => Cow::Borrowed(""),
+        // The first line of indented JSON is only a brace.
+        all if verbose == Verbose::On => {
+            Vec::from_iter(all.lines().map(str::trim)).join(" ").into()
+        }
+        all => all.into(),
+    };
+    about_tool(&TOOL_CALL, &call.name, &arguments, verbose, lines)
+}
+
+pub(super) fn tool_result(result: &ToolResult, verbose: Verbose, lines: &Lines) -> Option<String> {
+    let line = match result.is_error {
+        true => &TOOL_FAILED,
+        false => &TOOL_RESULT,
+    };
+    about_tool(line, &result.name, result.output.trim_end(), verbose, lines)
+}
+
+/// `line` as a heading, and `text` as it is: its start, or with [`Verbose::Full`] all of it.
+fn about_tool(
+    line: &Line,
+    name: &str,
+    text: &str,
+    verbose: Verbose,
+    lines: &Lines,
+) -> Option<String> {
+    if verbose == Verbose::Off {
+        return None;
+    }
+    // A model can call a tool by any name.
+    let heading = lines.say(line, &[("tool", &shortened(name))]);
     match verbose {
-        Verbose::Off => None,
-        _ if output.is_empty() => Some(heading()),
-        Verbose::On => {
-            let line = output.trim_start().lines().next().unwrap_or_default();
-            let short: String = line.chars().take(SHORT_OUTPUT_CHARS).collect();
-            let is_cut = short.len() < output.trim_start().len();
-            let more = if is_cut { " …" } else { "" };
-            Some(format!("{}: {}{more}", heading(), escape(&short)))
-        }
+        _ if heading.is_empty() => None,
+        _ if text.is_empty() => Some(heading),
         Verbose::Full => {
-            let longest_run = output.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+            let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
             let fence = "`".repeat(longest_run.max(2) + 1);
-            Some(format!("{}\n{fence}\n{output}\n{fence}", heading()))
+            Some(format!("{heading}\n{fence}\n{text}\n{fence}"))
         }
+        _ => Some(format!("{heading}: {}", escape(&shortened(text)))),
     }
 }
 
-pub(super) fn model_switch(answerer: &Answerer, verbose: Verbose) -> Option<String> {
+fn shortened(text: &str) -> String {
+    let text = text.trim_start();
+    let line = text.lines().next().unwrap_or_default();
+    let short: String = line.chars().take(SHORT_OUTPUT_CHARS).collect();
+    let more = if short.len() < text.len() { " …" } else { "" };
+    short + more
+}
+
+pub(super) fn model_switch(answerer: &Answerer, verbose: Verbose, lines: &Lines) -> Option<String> {
+    let model = &answerer.model;
     let mut note = match (&answerer.fallback_from, verbose) {
         (_, Verbose::Off) => return None,
-        (Some(wanted), _) => format!("Switched from {wanted} to {}.", answerer.model),
+        (Some(wanted), _) => lines.say(&MODEL_SWITCHED, &[("wanted", wanted), ("model", model)]),
         (None, Verbose::Full) if !answerer.failed.is_empty() => {
-            format!("{} answers on another profile.", answerer.model)
+            lines.say(&PROFILE_SWITCHED, &[("model", model)])
         }
         (None, _) => return None,
     };
+    if note.is_empty() {
+        return None;
+    }
     if verbose == Verbose::Full {
         for attempt in &answerer.failed {
-            note += &format!(
-                "\n{} ({}): {}",
-                attempt.model, attempt.profile, attempt.class
-            );
+            let line = format!("{} ({}): {}", attempt.model, attempt.profile, attempt.class);
+            note.extend(["\n", &escape(&line)]);
         }
     }
-    Some(escape(&note))
+    Some(note)
 }

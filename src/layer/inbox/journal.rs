@@ -31,7 +31,6 @@ pub(super) struct RunJournal {
     wake_writer: Arc<Notify>,
     retries: RetryPolicy,
     pub(super) patience: Patience,
-    is_resumed: bool,
 }
 
 struct State {
@@ -57,7 +56,6 @@ impl RunJournal {
         patience: Patience,
     ) -> Self {
         Self {
-            is_resumed: record.reply.has_begun(),
             state: Mutex::new(State {
                 record,
                 edits: Edits::default(),
@@ -146,10 +144,6 @@ impl Journal for RunJournal {
         lock(&self.state).record.clone()
     }
 
-    fn is_resumed(&self) -> bool {
-        self.is_resumed
-    }
-
     fn lease(&self) -> &Lease {
         &self.clock.lease
     }
@@ -159,8 +153,8 @@ impl Journal for RunJournal {
     }
 
     fn will_retry(&self, error: &Error) -> bool {
-        let state = lock(&self.state);
-        let is_outage = |error| !state.record.has_begun() && self.patience.allows(error);
-        (self.retries)(error, state.send_failed) || error.find::<LlmError>().is_some_and(is_outage)
+        let is_outage = |error| self.patience.allows(error);
+        let send_failed = lock(&self.state).send_failed;
+        (self.retries)(error, send_failed) || error.find::<LlmError>().is_some_and(is_outage)
     }
 }

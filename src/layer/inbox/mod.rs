@@ -8,14 +8,16 @@
 //! chat's lease.
 //!
 //! Over [`DeliverLayer`](crate::DeliverLayer) and [`ChunkLayer`](crate::ChunkLayer) the pieces of a
-//! reply are stored too, and a later run sends the rest without asking the model again.
+//! reply are stored too, and a later run sends the rest without asking the model again. A
+//! [replayable](crate::Turn::mark_replayable) reply, such as a tool loop's, also goes on after its
+//! last ended part.
 //!
 //! | The inner service fails with | The message |
 //! | --- | --- |
 //! | [`Overloaded`](crate::message::Overloaded) | waits for room, for as long as it takes |
 //! | an error of `poll_ready`, or [`NotReady`](crate::message::NotReady), before Deliver begins the turn | waits likewise, and goes to a new clone of the service |
 //! | a sink's transient error, a later `NotReady` as from a sink's `poll_ready`, or a [`StoreError`](crate::store::StoreError) | is tried again after a backoff, and holds up its chat |
-//! | a [transient](crate::message::LlmError::is_transient) error of the model, with nothing shown or done | waits for the model, for up to an hour, and holds up its chat |
+//! | a [transient](crate::message::LlmError::is_transient) error of the model, with nothing shown or done that would be [repeated](crate::Turn::will_retry) | waits for the model, for up to an hour, and holds up its chat |
 //! | anything else, or those once too often | becomes a [`DeadLetter`] |
 //!
 //! The messages that wait for one model are retried one at a time, and faster with each answer. One

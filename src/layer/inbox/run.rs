@@ -90,7 +90,7 @@ pub(super) struct Run {
     pub(super) turn: Turn,
     pub(super) journal: JournalGuard,
     /// When it began, until its answer is counted. `None` for a run that only sends.
-    pub(super) asked_at: Option<Instant>,
+    asked_at: Option<Instant>,
     /// The message, until the run has been counted in the store and the service is ready.
     message: Option<Inbound>,
     counted: Option<Call>,
@@ -134,7 +134,7 @@ impl Run {
         turn.set_journal(journal.clone());
         turn.insert_with_merge(journal.clone(), |own, later| own.merge(&later));
         Self {
-            asked_at: (!stored.has_begun()).then_some(now),
+            asked_at: stored.needs_reply().then_some(now),
             stored,
             turn: message.turn().clone(),
             message: Some(message),
@@ -148,6 +148,19 @@ impl Run {
     pub(super) fn update(&mut self) -> PendingChange {
         self.stored.edits.extend(self.journal.0.take_edits());
         self.stored.update(true)
+    }
+
+    /// Gives the time of its start once, when the model has begun to answer it.
+    pub(super) fn take_answered(&mut self) -> Option<Instant> {
+        let has_new_part = || {
+            let reply = &self.journal.0.record().reply;
+            reply.is_part_shown || reply.is_complete
+        };
+        // What a continued run replays says nothing of the model.
+        self.asked_at.take_if(|_| match self.turn.is_continued() {
+            true => has_new_part(),
+            false => self.turn.is_visible(),
+        })
     }
 
     /// Calls the inner service, unless that has been done.

@@ -92,6 +92,24 @@ impl StoredMessage {
         self.progress.record.has_begun()
     }
 
+    /// Whether its next run asks for a reply, and does not only send one.
+    pub(super) fn needs_reply(&self) -> bool {
+        self.progress.record.needs_reply()
+    }
+
+    /// Whether its turn has done work, such as a tool's, that has yet to enter the history.
+    pub(super) fn awaits_history(&self) -> bool {
+        let record = &self.progress.record;
+        record.is_replayable() && record.reply.is_end_awaited && record.failure.is_none()
+    }
+
+    /// Leaves its next run nothing to ask or to send, and makes that due.
+    pub(super) fn stop(&mut self) -> PendingChange {
+        self.edits.close(Arc::make_mut(&mut self.progress.record));
+        self.progress.due_at_age = Duration::ZERO;
+        self.update(false)
+    }
+
     /// Whether it must be neither merged with another message nor run beside one. Its checkpoints
     /// would not be true of a merged message.
     pub(super) fn runs_alone(&self, policy: &Policy) -> bool {
@@ -106,7 +124,7 @@ impl StoredMessage {
 
     /// Present while its next run has to ask a model that has failed it.
     pub(super) fn outage(&self) -> Option<&Outage> {
-        self.progress.outage.as_ref().filter(|_| !self.has_begun())
+        self.progress.outage.as_ref().filter(|_| self.needs_reply())
     }
 
     pub(super) fn is_talk(&self) -> bool {
@@ -149,9 +167,13 @@ impl StoredMessage {
     /// Readies the record for a new run, and settles what the last one left in doubt.
     pub(super) fn prepare(&mut self, policy: &Policy) {
         let record = Arc::make_mut(&mut self.progress.record);
-        if !record.has_begun() {
+        let is_silent = record.reply.is_complete && record.reply.waiting.is_empty();
+        match record.has_begun() {
+            true => {}
+            // The history may have its calls already, and a prompt must not hold them twice.
+            false if is_silent && record.is_replayable() => self.edits.close(record),
             // A turn that starts over cuts new pieces, and may end in another notice.
-            self.edits.start_over(record);
+            false => self.edits.start_over(record),
         }
         record.has_end_hook = false;
         record.skips_notice = record.notice.is_some() && !policy.resend_unknown;

@@ -104,7 +104,7 @@ pub(super) async fn answer(
     }
     if let Some(journal) = journal {
         journal.append(Step::EndAwaited);
-        if journal.is_resumed() {
+        if turn.is_resumed() {
             return Ok(Reply::empty());
         }
         let model = settings.model.as_ref().map(ModelChoice::model);

@@ -72,6 +72,17 @@ struct ReplyV1 {
     ended_early: bool,
     delivered: String,
     for_history: bool,
+    /// Present once a part has ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    parts: Option<PartsV2>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct PartsV2 {
+    ended: usize,
+    waiting: usize,
+    next_is_shown: bool,
+    messages: usize,
 }
 
 impl Progress {
@@ -174,15 +185,26 @@ impl ReplyV1 {
             ended_early: !at_token_limit && reply.finish_reason.is_some_and(|why| !why.is_whole()),
             delivered: reply.delivered.clone(),
             for_history: reply.is_end_awaited,
+            parts: (reply.ended_parts > 0).then_some(PartsV2 {
+                ended: reply.ended_parts,
+                waiting: reply.ended_waiting,
+                next_is_shown: reply.is_part_shown,
+                messages: reply.messages,
+            }),
         })
     }
 }
 
 impl From<ReplyV1> for Transcript {
     fn from(stored: ReplyV1) -> Self {
+        let parts = stored.parts.unwrap_or_default();
         Self {
             delivery_id: Some(stored.delivery_id),
             posted: stored.posted,
+            messages: parts.messages.max(stored.posted),
+            ended_parts: parts.ended,
+            ended_waiting: parts.waiting,
+            is_part_shown: parts.next_is_shown,
             current: stored.current.map(Into::into),
             may_have_arrived: stored.may_have_arrived,
             waiting: stored.waiting.into_iter().map(Into::into).collect(),

@@ -107,6 +107,7 @@ impl Edits {
                 EditV2::Planned(piece.into())
             }
             Step::Withdrawn(count) => EditV2::Withdrawn(*count),
+            Step::PartEnded => EditV2::PartEnded,
             Step::Completed(Some(FinishReason::Length)) => EditV2::AtTokenLimit,
             Step::Completed(Some(reason)) if !reason.is_whole() => EditV2::EndedEarly,
             Step::Completed(_) => EditV2::Completed,
@@ -147,6 +148,12 @@ impl Edits {
         self.edits.push(EditV2::StartedOver);
     }
 
+    /// Ends the reply where it is, so that the next run is resumed and sends nothing.
+    pub(crate) fn close(&mut self, record: &mut Record) {
+        EditV2::Closed.apply(record);
+        self.edits.push(EditV2::Closed);
+    }
+
     /// As [`Record::merge`].
     pub(crate) fn merge(&mut self, later: &Record, record: &mut Record) {
         for (name, value) in &later.checkpoints {
@@ -169,8 +176,10 @@ impl Edits {
 #[serde(rename_all = "snake_case")]
 enum EditV2 {
     StartedOver,
+    Closed,
     Planned(PieceV1),
     Withdrawn(usize),
+    PartEnded,
     Completed,
     AtTokenLimit,
     EndedEarly,
@@ -203,11 +212,21 @@ impl EditV2 {
     fn apply(self, record: &mut Record) {
         let step = match self {
             Self::StartedOver => {
+                let is_end_awaited = record.reply.is_end_awaited && record.is_replayable();
                 (record.reply, record.notice) = (Transcript::default(), None);
+                record.reply.is_end_awaited = is_end_awaited;
                 return;
+            }
+            Self::Closed => {
+                let reply = &mut record.reply;
+                reply.delivery_id.get_or_insert_default();
+                (reply.current, reply.may_have_arrived) = (None, false);
+                reply.waiting.clear();
+                Step::Completed(None)
             }
             Self::Planned(piece) => Step::Planned(piece.into()),
             Self::Withdrawn(count) => Step::Withdrawn(count),
+            Self::PartEnded => Step::PartEnded,
             Self::Completed => Step::Completed(None),
             Self::AtTokenLimit => Step::Completed(Some(FinishReason::Length)),
             Self::EndedEarly => Step::Completed(Some(FinishReason::Other)),

@@ -272,8 +272,14 @@ impl ChatScheduler {
         stopped.extend(self.overflow.stop(command));
         for id in &stopped {
             tracing::debug!(target: LOG, id, "a waiting message was stopped");
-            self.waiting.remove(id);
-            self.changes.push(Change::Remove(*id).into());
+            match self.waiting.get_mut(id).filter(|it| it.awaits_history()) {
+                // The model must learn of the tools that have run, so one more run records them.
+                Some(stored) => self.changes.push(stored.stop()),
+                None => {
+                    self.waiting.remove(id);
+                    self.changes.push(Change::Remove(*id).into());
+                }
+            }
         }
         self.end_outage_after_stop();
         self.start(id, now);
@@ -308,7 +314,7 @@ impl ChatScheduler {
         let age = stored.age(now);
         let patience = self.outage.start(id, age, now);
         let notice = self.outage.notice_for_run(stored.outage().is_some(), age);
-        let notice = notice.filter(|_| !stored.has_begun());
+        let notice = notice.filter(|_| stored.needs_reply());
         let run = Run::new(stored, self.policy, patience, clock, wake_writer, now);
         if let Some(notice) = notice {
             run.turn.insert(notice);
@@ -337,8 +343,7 @@ impl ChatScheduler {
                 // A stored notice may have waited for this.
                 self.wake_writer.notify_one();
             }
-            let has_answer = |_: &mut _| run.turn.is_visible();
-            if let Some(started) = run.asked_at.take_if(has_answer) {
+            if let Some(started) = run.take_answered() {
                 self.outage
                     .answered(&run.turn, run.stored.is_talk(), started);
             }

@@ -77,11 +77,8 @@ impl ChatScheduler {
             self.take_back(|run| run.stored.id > stored.id);
             return self.put_back(stored);
         }
-        // Without a record of what the chat has seen, another run would show it again.
-        let is_unrecorded = was_visible && !stored.has_begun();
-        let is_of_model = error.find::<LlmError>().is_some() && !stored.has_begun();
-        if !journal.will_retry(&error) || is_unrecorded || (is_of_model && turn.effects() > 0) {
-            if journal.patience.has_blamed() && !was_visible {
+        if !turn.will_retry(&error) {
+            if journal.patience.has_blamed() {
                 tracing::warn!(target: LOG, %chat, id = stored.id, "the model keeps failing on this message, and answers others");
             }
             return self
@@ -92,7 +89,7 @@ impl ChatScheduler {
             self.take_back(|run| run.stored.id > stored.id);
             self.window = self.runs.len().max(1);
             self.paused_until = Some(now + OVERLOAD_PAUSE);
-        } else if is_of_model {
+        } else if error.find::<LlmError>().is_some() && stored.needs_reply() {
             self.take_back(|_| true);
             let age = stored.age(now);
             // In a group the next message to be tried may be another one.

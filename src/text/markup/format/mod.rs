@@ -41,6 +41,7 @@ pub struct Format {
     max_entities: Option<usize>,
     edit_interval: Option<Duration>,
     batch: usize,
+    buttons: Option<(usize, usize)>,
     whole_replies: bool,
     max_messages: Option<usize>,
     shortened_notice: Option<Arc<str>>,
@@ -76,6 +77,7 @@ impl Format {
             max_entities: None,
             edit_interval: None,
             batch: 1,
+            buttons: None,
             whole_replies: false,
             max_messages: None,
             shortened_notice: None,
@@ -251,6 +253,20 @@ impl Format {
         self
     }
 
+    /// Declares that a message can have up to `most` buttons, under a text of up to `longest_text`
+    /// in this format's unit. [`ChunkLayer`](crate::ChunkLayer) cuts a longer text to that length,
+    /// and puts the buttons under its last piece.
+    pub fn with_buttons(mut self, most: usize, longest_text: usize) -> Self {
+        self.buttons = (most > 0).then_some((most, longest_text));
+        self
+    }
+
+    /// The most buttons of a message and the greatest length of its text, or `None` if the
+    /// platform has no buttons.
+    pub fn buttons(&self) -> Option<(usize, usize)> {
+        self.buttons
+    }
+
     /// With `true`, a reply is by default sent when it is complete, in as few messages as it takes.
     /// That suits a platform where each message costs.
     pub fn with_whole_replies(mut self, whole: bool) -> Self {
@@ -337,6 +353,7 @@ debug_fields!(
     limit,
     edit_interval,
     batch,
+    buttons,
     whole_replies,
     max_messages
 );
