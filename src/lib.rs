@@ -86,6 +86,8 @@ pub mod gateway;
 mod layer;
 #[cfg(feature = "transport")]
 pub mod llm;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 pub mod message;
 #[cfg(feature = "stack")]
 pub mod stack;
