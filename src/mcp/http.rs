@@ -67,7 +67,7 @@ pub(super) enum HttpError {
 
 fn hint(status: StatusCode) -> &'static str {
     match status.as_u16() {
-        300..400 => "; redirects are not followed, so check `url`",
+        300..=399 => "; redirects are not followed, so check `url`",
         401 | 403 => "; check `headers`",
         404 | 405 => "; check that `url` is its streamable HTTP endpoint",
         _ => "",

@@ -160,6 +160,11 @@ impl ToolSource for McpServers {
         }
         .boxed()
     }
+
+    fn may_need_approval(&self) -> bool {
+        let mut configs = self.0.servers.iter().map(|server| &server.config);
+        configs.any(|config| !config.confirm.is_empty() || !config.elevated.is_empty())
+    }
 }
 
 fn handler(server: &Arc<Server>, tool: &str, name: String, offer: &Offer) -> ToolHandler {

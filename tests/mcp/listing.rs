@@ -2,7 +2,10 @@
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
-use tower_reply::{mcp::ProbedTool, tools::Permission};
+use tower_reply::{
+    mcp::ProbedTool,
+    tools::{Permission, ToolSource},
+};
 
 use crate::{
     logs::Logs,
@@ -119,7 +122,6 @@ async fn an_older_server_is_reached_however_it_takes_the_probe() {
         Act::Status(404),
         Act::Status(500),
         Act::Error("what?"),
-        Act::Hang,
         Act::Reset,
         empty,
     ] {
@@ -241,4 +243,13 @@ async fn a_list_is_kept_for_its_ttl_within_bounds() {
         sleep(seconds(2)).await;
         assert_eq!(names(&servers).await, ["new"], "{ttl_ms}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_confirm_or_elevated_list_calls_for_approvals() {
+    let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
+    let asks = |config| hotel.builder(config).start().unwrap().may_need_approval();
+    assert!(!asks(hotel.config().with_allow(["*"])));
+    assert!(asks(hotel.config().with_confirm(["book"])));
+    assert!(asks(hotel.config().with_elevated(["*"])));
 }

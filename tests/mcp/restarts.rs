@@ -166,7 +166,7 @@ async fn no_log_has_the_key_and_ours_have_no_arguments() {
 
     hotel.on(
         "tools/list",
-        Act::Error("bad PATHSECRET, QUERYSECRET or HEADSECRET"),
+        Act::Error("bad PATHSECRET, QUERYSECRET, HEADSECRET"),
     );
     sleep(seconds(400)).await;
     let logs = logs.text();
@@ -175,7 +175,7 @@ async fn no_log_has_the_key_and_ours_have_no_arguments() {
         .filter(|line| !line.contains(" rmcp::"))
         .collect::<String>();
     assert!(
-        ours.contains("bad [redacted], [redacted] or [redacted]"),
+        ours.contains("bad [redacted], [redacted], [redacted]"),
         "{ours}"
     );
     assert!(
