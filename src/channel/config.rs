@@ -4,7 +4,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::Channel;
 use crate::{
-    config::Url,
+    config::{InvalidValue, Url},
     message::BoxError,
     transport::{BoxHttp, HttpService},
 };
@@ -49,10 +49,20 @@ pub trait ChannelConfig: DeserializeOwned + Serialize + Debug + Send + Sync + 's
 
     /// Keys, each with an environment variable that supplies it if the table does not. A key may be
     /// listed again with another variable. None is used if the platform has several accounts.
+    ///
+    /// `init` writes these keys, so list each that an account must have.
     const VARIABLES: &[(&str, &str)] = &[];
 
-    /// Keys that each choose a mode. Once one has a value, no variable supplies another.
+    /// Keys that each choose a mode. Once one has a value, no variable supplies another. `init`
+    /// writes the first.
     const ALTERNATIVES: &[&str] = &[];
+
+    /// Keys, each with a few words on where its value is found, which `init` prints.
+    const HINTS: &[(&str, &str)] = &[];
+
+    /// The keys that a webhook request is checked against. The warning about a wrong signature
+    /// names them.
+    const WEBHOOK_KEYS: &[&str] = &[];
 
     /// Checks the settings and builds the channel, without sending anything. An
     /// [`InvalidValue`](crate::config::InvalidValue) is reported at its key.
@@ -61,6 +71,19 @@ pub trait ChannelConfig: DeserializeOwned + Serialize + Debug + Send + Sync + 's
     /// An id from `allow_from` or `owners` as the platform writes it, or why it would match nobody.
     fn sender_id(id: &str) -> Result<String, &'static str> {
         Ok(id.to_owned())
+    }
+
+    /// Why an id from [`sender_id`](Self::sender_id) is unlikely to match anyone. It is only a
+    /// warning, since a platform may change the shape of its ids.
+    fn id_warning(id: &str) -> Option<&'static str> {
+        let _ = id;
+        None
+    }
+
+    /// The settings that are valid and yet unlikely to work, each with its fix. `check` prints
+    /// them, and `serve` logs them.
+    fn warnings(&self) -> Vec<InvalidValue> {
+        Vec::new()
     }
 }
 

@@ -28,8 +28,9 @@
 
 use std::{
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, Mutex},
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
@@ -37,17 +38,20 @@ use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::Full;
 use serde_json::Value;
+use tokio::time::Instant;
 use tower::Service;
 
 use crate::{
     message::{BoxError, Error},
     util::{
         body::{BodyBudget, BodyLimits, ReadError, Reservation},
-        boxed_future, debug_fields,
+        boxed_future, debug_fields, lock,
     },
 };
 
 const LARGEST_BODY: usize = 4 << 20;
+/// Anyone can send a wrong signature, and must not fill the log by that.
+const REFUSAL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A platform's webhook endpoint, for `Router::route_service` or a hyper server.
 ///
@@ -55,15 +59,47 @@ const LARGEST_BODY: usize = 4 << 20;
 /// | --- | --- |
 /// | 200 | the bot has taken the message, or it is of a kind that starts no turn |
 /// | 400 | the body is malformed |
-/// | 401 | the secret or signature is wrong |
+/// | 401 | the secret or signature is wrong, which is logged as a warning at most once a minute |
 /// | 405 | the method is not the platform's |
 /// | 408 | the body took more than 30 s |
 /// | 413 | the body is past 4 MB |
 /// | 503 | the bot cannot take the message now, or other bodies hold [the memory](Self::with_body_budget), so the platform should send it again |
 #[derive(Clone)]
 pub struct Webhook {
-    serve: Arc<dyn Fn(Parts, Reading) -> WebhookFuture + Send + Sync>,
+    serve: Arc<Serve>,
     limits: BodyLimits,
+    refusals: Arc<Refusals>,
+}
+
+type Serve = dyn Fn(Parts, Reading, Arc<Refusals>) -> WebhookFuture + Send + Sync;
+
+/// Warns of the requests that fail the signature's check.
+struct Refusals {
+    secret_name: String,
+    /// When the last warning was, and how many requests have been refused since.
+    since_warning: Mutex<(Option<Instant>, u64)>,
+}
+
+impl Refusals {
+    fn new(secret_name: String) -> Arc<Self> {
+        Arc::new(Self {
+            secret_name,
+            since_warning: Mutex::default(),
+        })
+    }
+
+    fn add(&self) {
+        let (warned_at, refused) = &mut *lock(&self.since_warning);
+        *refused += 1;
+        if warned_at.is_none_or(|at| at.elapsed() >= REFUSAL_WARNING_INTERVAL) {
+            tracing::warn!(
+                refused = *refused,
+                "refused a webhook request with a wrong or missing signature; check {}",
+                self.secret_name
+            );
+            (*warned_at, *refused) = (Some(Instant::now()), 0);
+        }
+    }
 }
 
 /// Reads a request's body, once it is polled.
@@ -92,23 +128,41 @@ impl Webhook {
     /// Serves `endpoint`.
     pub fn new(endpoint: impl Endpoint) -> Self {
         let endpoint = Arc::new(endpoint);
-        let serve = Arc::new(move |head: Parts, reading: Reading| {
-            let endpoint = endpoint.clone();
-            WebhookFuture::new(async move {
-                let response = async {
-                    endpoint.screen(&head)?;
-                    check_declared_length(&head)?;
-                    let (body, _reservation) = reading.await.map_err(|error| error.status())?;
-                    endpoint.receive(head, body).await
-                };
-                Ok(response.await.unwrap_or_else(refusal).map(Full::new))
-            })
-        });
+        let serve = Arc::new(
+            move |head: Parts, reading: Reading, refusals: Arc<Refusals>| {
+                let endpoint = endpoint.clone();
+                WebhookFuture::new(async move {
+                    let response = async {
+                        endpoint.screen(&head)?;
+                        check_declared_length(&head)?;
+                        let (body, _reservation) = reading.await.map_err(|error| error.status())?;
+                        endpoint.receive(head, body).await
+                    };
+                    let response = response.await;
+                    if matches!(response, Err(StatusCode::UNAUTHORIZED)) {
+                        refusals.add();
+                    }
+                    Ok(response.unwrap_or_else(refusal).map(Full::new))
+                })
+            },
+        );
         let limits = BodyLimits {
             bytes: LARGEST_BODY,
             ..BodyLimits::default()
         };
-        Self { serve, limits }
+        let refusals = Refusals::new("the webhook's secret".into());
+        Self {
+            serve,
+            limits,
+            refusals,
+        }
+    }
+
+    /// Names the setting that the warning about a wrong signature tells the operator to check.
+    #[must_use]
+    pub fn with_secret_name(mut self, name: impl Into<String>) -> Self {
+        self.refusals = Refusals::new(name.into());
+        self
     }
 
     /// Sets the memory for the bodies of requests that are not yet answered, which anyone can send.
@@ -162,7 +216,8 @@ where
 
     fn call(&mut self, request: Request<B>) -> WebhookFuture {
         let ((head, body), limits) = (request.into_parts(), self.limits.clone());
-        (self.serve)(head, Box::pin(async move { limits.read(body).await }))
+        let reading = Box::pin(async move { limits.read(body).await });
+        (self.serve)(head, reading, self.refusals.clone())
     }
 }
 

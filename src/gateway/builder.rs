@@ -32,7 +32,7 @@ use crate::{
     message::BoxLlm,
     stack::StackLayer,
     store::{MemoryRecords, RecordStore},
-    transport::{BoxHttp, Client, HttpService},
+    transport::{BoxHttp, HttpService},
 };
 
 /// Builds a [`Gateway`] with parts of your own. It keeps the config, the metrics, readiness and
@@ -243,7 +243,7 @@ impl GatewayBuilder {
         let (config, layers) = (self.config, self.layers);
         let http = match self.http {
             Some(http) => http,
-            None => BoxHttp::new(Client::new().map_err(ConfigError::new)?),
+            None => BoxHttp::new(config.http_client()?),
         };
         let from_config = || {
             let commands = config.commands.apply(self.commands);

@@ -13,6 +13,7 @@
 //! # Ok(()) }
 //! ```
 
+mod announce;
 mod assembly;
 mod builder;
 mod config;
@@ -27,6 +28,7 @@ mod metrics;
 mod models;
 mod monitoring;
 mod probe;
+mod profile_list;
 mod replica;
 mod routes;
 mod server;
@@ -37,7 +39,7 @@ mod unserved;
 
 pub use self::{
     builder::GatewayBuilder,
-    config::{Config, ConfigError, Loader},
+    config::{Config, ConfigError, Loader, Starter},
     instance::Gateway,
     probe::Probe,
     storage::Store,

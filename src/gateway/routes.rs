@@ -90,7 +90,8 @@ impl Routes {
         let trace = TraceLayer::new_for_http()
             .make_span_with(move |request: &Request| {
                 // Any other path, and any query, may hold a secret or a user's text.
-                let route = own_paths.iter().find(|path| *path == request.uri().path());
+                let asked = request.uri().path().trim_end_matches('/');
+                let route = own_paths.iter().find(|path| *path == asked);
                 tracing::debug_span!("request", route = route.map_or("other", String::as_str))
             })
             .on_request(())

@@ -20,7 +20,7 @@ impl Gateway {
     pub fn require_model(&self) -> Result<&ModelRef, ConfigError> {
         self.model().ok_or_else(|| {
             let problem = "there is no model to answer with; set this key and its provider, or \
-                OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL";
+                OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL in the environment or in `.env`";
             ConfigError::at("llm.model", problem).in_file(self.config.file.as_deref())
         })
     }
@@ -38,6 +38,9 @@ impl Gateway {
     ) -> io::Result<()> {
         let model = self.require_model().map_err(io::Error::other)?;
         tracing::info!(%model, "answering with");
+        for warning in self.warnings() {
+            tracing::warn!("{warning}");
+        }
         let conflicts = self.channels.iter().map(|channel| async move {
             let conflict = channel.conflict().await?;
             Some(format!("{}: {conflict}", channel.label))
@@ -61,20 +64,26 @@ impl Gateway {
         self.assembly
             .metrics
             .declare(self.channels.iter().map(|channel| &*channel.label));
+        let displaced = Counter::default();
+        let router = self.router(displaced.clone());
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
             let receivers = self.channels.iter().map(Connected::receive);
             let unserved = self.assembly.storage.clone().map(unserved::watch);
             let setups = join_all(self.channels.iter().map(log_setup_problems));
-            tokio::join!(join_all(receivers), setups, OptionFuture::from(unserved));
+            tokio::join!(
+                join_all(receivers),
+                setups,
+                OptionFuture::from(unserved),
+                self.store_profile_list()
+            );
             std::future::pending::<Infallible>().await
         };
 
         let closing = CancellationToken::new();
-        let displaced = Counter::default();
         let server = connections::serve(
             listener,
-            self.router(displaced.clone()),
+            router,
             &self.config.server,
             displaced,
             closing.clone(),
@@ -125,37 +134,19 @@ impl Gateway {
                 get(monitoring::scrape).layer(Extension(counters)),
             )
             .route(routes::READINESS, get(monitoring::readiness));
-        for connected in &self.channels {
+        for (connected, entry) in self.channels.iter().zip(&self.config.channels) {
             if let Some(webhook) = connected.channel.webhook(connected.intake.clone()) {
-                let webhook = webhook.with_body_budget(bodies.clone());
-                router = router.route_service(&routes::webhook(&connected.label), webhook);
+                let webhook = webhook
+                    .with_body_budget(bodies.clone())
+                    .with_secret_name(entry.webhook_settings());
+                let path = routes::webhook(&connected.label);
+                tracing::info!(channel = connected.label, path, "receiving by webhook");
+                router = router
+                    .route_service(&format!("{path}/"), webhook.clone())
+                    .route_service(&path, webhook);
             }
         }
         self.routes
             .finish(router.with_state(self.clone()), limits, &bodies)
-    }
-
-    /// Says at start-up what would otherwise look like a bot that does not work.
-    fn announce(&self) {
-        tracing::info!(store = %self.assembly.location.shown, "keeping the state in");
-        if self.channels.is_empty() {
-            tracing::warn!(
-                "no channel is configured, so no message will arrive; `tower-reply init` writes a config to start from"
-            );
-        }
-        for entry in &self.config.channels {
-            if !entry.common.access.allow_from.is_empty() {
-                continue;
-            }
-            let who = if entry.common.access.owners.is_empty() {
-                "and it has no `owners` either, so nobody"
-            } else {
-                "so only owners"
-            };
-            tracing::warn!(
-                "{} has no `allow_from`, {who} may talk to the bot",
-                entry.key
-            );
-        }
     }
 }

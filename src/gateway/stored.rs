@@ -3,11 +3,12 @@
 use std::{fmt, io, path::Path, sync::Arc};
 
 use super::{
-    Gateway, inbox_name,
+    Gateway, inbox_name, profile_list,
     storage::{Location, Storage},
 };
 use crate::{
     Error,
+    config::FailoverConfig,
     failover::{FailoverHandle, ProfileStatus},
     inbox::{InboxStore, MemoryInbox},
     store::sqlite::SqliteStore,
@@ -19,6 +20,7 @@ pub struct Stored {
     storage: Option<Storage>,
     empty: MemoryInbox,
     health: Option<FailoverHandle>,
+    failover: FailoverConfig,
 }
 
 impl Gateway {
@@ -58,6 +60,7 @@ impl Gateway {
             storage,
             empty: MemoryInbox::default(),
             health: failover.map(|failover| failover.handle()),
+            failover: self.config.failover.clone(),
         }
     }
 }
@@ -74,7 +77,7 @@ fn is_unused(store: &SqliteStore) -> Result<bool, Error> {
 }
 
 impl Stored {
-    /// The store's URL, without its password.
+    /// The store's URL, without its password. A file has its absolute path.
     pub fn location(&self) -> &str {
         &self.location.shown
     }
@@ -128,13 +131,24 @@ impl Stored {
         Err(Error::new(problem))
     }
 
-    /// The health of the profiles in the config.
+    /// The health of the profiles that `serve` last started with, for which no secret is needed, and
+    /// then of any others in the config.
     pub async fn profiles(&self) -> Result<Vec<ProfileStatus>, Error> {
-        let Some(health) = &self.health else {
-            return Ok(Vec::new());
-        };
-        health.sync().await?;
-        Ok(health.snapshot())
+        let mut profiles = Vec::new();
+        if let Some(storage) = &self.storage {
+            for profile in profile_list::load(storage).await? {
+                profiles.push(profile.status(storage, &self.failover).await?);
+            }
+        }
+        if let Some(health) = &self.health {
+            health.sync().await?;
+            let mut others = health.snapshot();
+            let is_same =
+                |a: &ProfileStatus, b: &ProfileStatus| (&a.provider, &a.id) == (&b.provider, &b.id);
+            others.retain(|other| !profiles.iter().any(|it| is_same(it, other)));
+            profiles.append(&mut others);
+        }
+        Ok(profiles)
     }
 }
 

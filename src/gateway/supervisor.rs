@@ -94,11 +94,17 @@ impl Supervisor {
             let wait = backoff.after_connection(lasted, typed.and_then(SendError::retry_after));
             self.last_failure.set_down(error.to_string());
             self.is_backing_off.store(true, Ordering::Relaxed);
+            let step = match typed.map(SendError::kind) {
+                Some(SendErrorKind::BadCredentials) => {
+                    "; check its token in the config or in `.env`, and start `serve` again"
+                }
+                _ => "",
+            };
             let error = format!("{error:#}");
             tracing::error!(
                 error,
                 ?wait,
-                "the channel has stopped, and will be restarted"
+                "the channel has stopped, and will be restarted{step}"
             );
             sleep(wait).await;
             self.is_backing_off.store(false, Ordering::Relaxed);

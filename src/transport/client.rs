@@ -60,10 +60,17 @@ pub struct ClientBuilder {
 
 #[derive(Clone, Debug)]
 enum Route {
-    Environment,
+    Variables(Variables),
     Direct,
     Proxy(SecretString),
 }
+
+#[derive(Clone)]
+struct Variables(Arc<Lookup>);
+
+type Lookup = dyn Fn(&str) -> Option<String> + Send + Sync;
+
+debug_fields!(Variables);
 
 /// A [`Client`] could not be built.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -80,7 +87,7 @@ impl Client {
     pub fn builder() -> ClientBuilder {
         ClientBuilder {
             connect_timeout: Duration::from_secs(10),
-            route: Route::Environment,
+            route: Route::Variables(Variables(Arc::new(|name| env::var(name).ok()))),
         }
     }
 }
@@ -98,6 +105,15 @@ impl ClientBuilder {
         self
     }
 
+    /// Asks `lookup` for `HTTPS_PROXY` and the others, in place of the process's environment.
+    pub fn with_proxy_variables(
+        mut self,
+        lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.route = Route::Variables(Variables(Arc::new(lookup)));
+        self
+    }
+
     /// Uses no proxy, whatever the environment says.
     pub fn without_proxy(mut self) -> Self {
         self.route = Route::Direct;
@@ -107,7 +123,7 @@ impl ClientBuilder {
     /// Builds the client. It fails if a proxy's URL is malformed.
     pub fn build(self) -> Result<Client, BuildError> {
         let proxies = match &self.route {
-            Route::Environment => Proxies::from_variables(|name| env::var(name).ok()),
+            Route::Variables(lookup) => Proxies::from_variables(&*lookup.0),
             Route::Direct => Ok(Proxies::none()),
             Route::Proxy(url) => Proxies::for_all("the proxy", url.expose_secret()),
         };

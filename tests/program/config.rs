@@ -189,6 +189,7 @@ async fn a_mistake_names_the_file_the_key_and_the_cause_but_no_secret() {
             ended.stderr
         );
         assert!(!ended.stderr.contains("s3cret"), "{}", ended.stderr);
+        assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
         assert_eq!(ended.code, Some(2));
     }
 }
@@ -203,42 +204,6 @@ async fn a_named_file_must_exist() {
         ended.stderr.starts_with("error: gone.toml: cannot be read"),
         "{}",
         ended.stderr
-    );
-}
-
-#[tokio::test]
-async fn init_writes_a_valid_config_and_never_overwrites() {
-    let program = Program::new();
-    assert_eq!(program.run(&["init"], "").await.code, Some(0));
-    assert_eq!(program.run(&["check"], "").await.code, Some(0));
-
-    let starter = std::fs::read_to_string(program.path("tower-reply.toml")).unwrap();
-    let is_setting = |line: &&str| {
-        line.starts_with('[')
-            || line
-                .split_once(" = ")
-                .is_some_and(|(key, _)| !key.contains(' '))
-    };
-    let lines = starter
-        .lines()
-        .map(|line| line.strip_prefix("# ").filter(is_setting).unwrap_or(line));
-    let edited = lines.collect::<Vec<_>>().join("\n");
-    let program = program
-        .with_file("tower-reply.toml", &edited)
-        .with_env("ANTHROPIC_API_KEY", "k")
-        .with_env("TELEGRAM_BOT_TOKEN", "1:t");
-    assert!(
-        program
-            .run(&["check"], "")
-            .await
-            .stdout
-            .contains("[[channels.telegram]]")
-    );
-
-    assert_eq!(program.run(&["init"], "").await.code, Some(1));
-    assert_eq!(
-        std::fs::read_to_string(program.path("tower-reply.toml")).unwrap(),
-        edited
     );
 }
 
@@ -264,9 +229,12 @@ async fn only_probe_uses_the_network_and_it_tries_each_profile() {
 
     let ended = program.run(&["check", "--probe"], "").await;
     assert_eq!(ended.code, Some(1));
+    assert!(ended.stdout.starts_with("# ok      main/m@a: answers\n"));
+    assert!(ended.stdout.parse::<toml::Table>().is_ok());
+    assert_eq!(ended.stderr, "error: 1 of 3 probes failed: main/m@b\n");
     for line in [
-        "# ok      main/m@a: answers",
         "# FAILED  main/m@b: ",
+        "#         Check this profile's key",
         "# ok      telegram: @testbot",
     ] {
         assert!(

@@ -90,9 +90,11 @@ async fn every_command_finds_the_store_beside_the_config() {
     let store = SqliteStore::open(program.path("state.db")).await.unwrap();
     bury(&store, "telegram@4242", chat_of("4242"), "a").await;
     fs::create_dir(program.path("elsewhere")).unwrap();
+    let path = program.path("state.db").canonicalize().unwrap();
+    let probed = format!("store: sqlite://{}", path.display());
     for (args, words) in [
         (&["status"][..], "Dead letters: 1"),
-        (&["check", "--probe"], "store: sqlite://../state.db"),
+        (&["check", "--probe"], &probed),
         (&["dead-letters"], "7: a"),
         (&["dead-letters", "replay", "--all"], "Replayed: 1"),
     ] {

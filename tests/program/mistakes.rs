@@ -117,6 +117,8 @@ fn a_setting_that_cannot_work_is_refused_even_where_it_is_not_in_use() {
 fn a_syntax_error_points_out_characters_that_look_right() {
     for (name, text, hint) in [
         ("c.toml", "[store]\nurl\u{a0}= 's3cret'", "no-break"),
+        ("c.toml", "[store]\nurl = “s3cret”", "curly quotes"),
+        ("c.toml", "\n```toml\n[store]\n```", "Markdown fence"),
         (
             "c.json5",
             "{ store: {\nurl: \u{200b}'s3cret' } }",

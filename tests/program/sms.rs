@@ -77,15 +77,19 @@ pub async fn post(gateway: &Serving, id: &str, from: &str) {
     .await;
 }
 
-pub async fn post_fields<const N: usize>(gateway: &Serving, fields: [(&str, &str); N]) {
-    let fields = BTreeMap::from(fields);
+pub fn signature(url: &str, fields: &BTreeMap<&str, &str>) -> String {
     let mut mac = Hmac::<sha1::Sha1>::new_from_slice(TOKEN.as_bytes())
         .unwrap()
-        .chain_update(PUBLIC_URL);
-    for (name, value) in &fields {
+        .chain_update(url);
+    for (name, value) in fields {
         mac = mac.chain_update(name).chain_update(value);
     }
-    let signature = BASE64_STANDARD.encode(mac.finalize().into_bytes());
+    BASE64_STANDARD.encode(mac.finalize().into_bytes())
+}
+
+pub async fn post_fields<const N: usize>(gateway: &Serving, fields: [(&str, &str); N]) {
+    let fields = BTreeMap::from(fields);
+    let signature = signature(PUBLIC_URL, &fields);
     let form = form_urlencoded::Serializer::new(String::new())
         .extend_pairs(fields)
         .finish();

@@ -3,12 +3,12 @@ use std::{
     path::PathBuf,
 };
 
-use tower_reply::{
-    BoxError,
-    gateway::{Config, Gateway},
-};
+use tower_reply::BoxError;
 
-use crate::dead_letters;
+use crate::{
+    setup::Setup,
+    store::{self, Access},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,9 +16,8 @@ pub struct Args {
     file: PathBuf,
 }
 
-pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let stored = Gateway::new(config)?.stored().await?;
-    dead_letters::warn_of_folder(&stored);
+pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
+    let stored = store::open(setup, Access::Read).await?;
     let size = stored.backup(&args.file).await?;
     let (from, to) = (stored.location(), args.file.display());
     Ok(writeln!(

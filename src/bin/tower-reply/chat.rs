@@ -13,19 +13,19 @@ use tower::ServiceExt;
 use tower_reply::{
     BoxError, Inbound,
     channel::{Intake, terminal::Terminal},
-    gateway::{Config, Gateway},
+    gateway::{Config, Gateway, Loader},
     message::{Attachment, SendError, SendErrorKind},
 };
 use tracing_subscriber::fmt::MakeWriter;
 
-use crate::{explain, logging};
+use crate::{explain, logging, setup::Setup};
 
 const LONGEST_LINE: u64 = 4 << 20;
 
 const ECHO_NOTICE: &str = "\
 No model is configured, so a built-in echo repeats what you write.
 For a real model, set OPENAI_API_KEY (and OPENAI_BASE_URL, OPENAI_MODEL) or ANTHROPIC_API_KEY
-(and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), or run `tower-reply init`.";
+(and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), in the environment or in .env, or run `tower-reply init`.";
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Args {
@@ -37,8 +37,11 @@ pub struct Args {
     pub attach: Vec<PathBuf>,
 }
 
-pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let gateway = Gateway::new(config)?;
+pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
+    let (gateway, config) = setup.gateway(Loader::new().without_channels())?;
+    for warning in config.warnings() {
+        logging::say(format_args!("warning: {warning}"));
+    }
     let mut files = Vec::new();
     for path in &args.attach {
         files.push(attach::read(path.clone()).await?);
@@ -48,9 +51,9 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
         None => logging::say(ECHO_NOTICE),
     }
     if io::stdin().is_terminal() {
-        converse(&args, &gateway, files).await
+        converse(&args, &config, &gateway, files).await
     } else {
-        start_logging(&args, io::stderr);
+        start_logging(&args, &config, io::stderr);
         answer_piped_lines(&gateway, files).await
     }
 }
@@ -60,12 +63,16 @@ fn message(terminal: &Terminal, text: &str, files: &mut Vec<Attachment>) -> Inbo
     (files.drain(..)).fold(terminal.message(text), Inbound::with_attachment)
 }
 
-fn start_logging<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(args: &Args, writer: W) {
+fn start_logging<W: for<'a> MakeWriter<'a> + Send + Sync + 'static>(
+    args: &Args,
+    config: &Config,
+    writer: W,
+) {
     if args.explain {
         explain::start(writer);
     } else {
         // A failed turn logs its cause as an error; the warnings would only repeat it.
-        logging::start(writer, "error", false);
+        logging::start(writer, "error", false, config);
     }
 }
 
@@ -90,6 +97,7 @@ impl Write for AbovePrompt {
 /// Lines are typed while replies come in, as in any chat: a burst merges, and `/stop` overtakes.
 async fn converse(
     args: &Args,
+    config: &Config,
     gateway: &Gateway,
     mut files: Vec<Attachment>,
 ) -> Result<(), BoxError> {
@@ -102,8 +110,8 @@ async fn converse(
     let printer = editor.create_external_printer().ok();
     let screen = printer.map(|printer| AbovePrompt(Arc::new(Mutex::new(printer))));
     match screen.clone().filter(|_| io::stderr().is_terminal()) {
-        Some(screen) => start_logging(args, move || screen.clone()),
-        None => start_logging(args, io::stderr),
+        Some(screen) => start_logging(args, config, move || screen.clone()),
+        None => start_logging(args, config, io::stderr),
     }
     let terminal = screen.map_or_else(Terminal::stdout, |screen| {
         Terminal::new(move |piece| screen.clone().write_all(format!("{piece}\n\n").as_bytes()))

@@ -7,11 +7,15 @@ use std::{
 use serde_json::{Value, json};
 use tower_reply::{
     BoxError, Error,
-    gateway::{Config, Gateway, Stored},
+    gateway::Stored,
     inbox::{DeadLetter, InboxStore},
 };
 
-use crate::logging::say;
+use crate::{
+    logging::say,
+    setup::Setup,
+    store::{self, Access},
+};
 
 const PAGE: usize = 100;
 const PREVIEW_CHARS: usize = 200;
@@ -46,19 +50,13 @@ struct Choice {
     all: bool,
 }
 
-pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let gateway = Gateway::new(config)?;
+pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     let (choice, replays) = match args.action.unwrap_or(Action::List) {
-        Action::List => {
-            let stored = gateway.stored().await?;
-            warn_of_folder(&stored);
-            return each(stored.inbox(), |letter| show(letter, args.json)).await;
-        }
+        Action::List => return list(args.json, setup).await,
         Action::Replay(choice) => (choice, true),
         Action::Drop(choice) => (choice, false),
     };
-    let stored = gateway.stored_for_writing().await?;
-    warn_of_folder(&stored);
+    let stored = store::open(setup, Access::Write).await?;
     let (store, mut ids, mut inboxes) = (stored.inbox(), choice.ids, BTreeMap::new());
     // List them all before any change, or a replay that fails again would be listed again.
     each(store, |letter| {
@@ -92,13 +90,29 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
     if missing.is_empty() {
         return Ok(());
     }
-    Err(format!("no dead letter has the id {}", missing.join(", ")).into())
+    let (missing, list) = (missing.join(", "), setup.command("dead-letters"));
+    Err(format!("no dead letter has the id {missing}; `{list}` shows the ids").into())
 }
 
-pub fn warn_of_folder(stored: &Stored) {
-    if let Some(warning) = stored.warning() {
-        say(format_args!("warning: {warning}"));
+async fn list(as_json: bool, setup: &Setup) -> Result<(), BoxError> {
+    let stored = store::open(setup, Access::Read).await?;
+    let mut is_empty = true;
+    each(stored.inbox(), |letter| {
+        is_empty = false;
+        show(letter, as_json)
+    })
+    .await?;
+    match is_empty {
+        _ if as_json || !stored.exists() => {}
+        true => say("There are no dead letters."),
+        false => say(how_to_replay(setup)),
     }
+    Ok(())
+}
+
+pub fn how_to_replay(setup: &Setup) -> String {
+    let replay = setup.command("dead-letters replay --all");
+    format!("`{replay}` has them answered; give ids in place of `--all` to choose")
 }
 
 /// `inboxes` has the inbox of each letter that was replayed.

@@ -4,39 +4,39 @@ mod backup;
 mod chat;
 mod check;
 mod chunk;
+mod completions;
 mod dead_letters;
 mod explain;
 mod init;
 mod logging;
 mod serve;
+mod setup;
 mod status;
+mod store;
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::{io, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use tower_reply::{
     BoxError, Error,
     chunker::ChunkError,
-    gateway::{Config, ConfigError, Loader},
-    store::StoreError,
+    gateway::ConfigError,
+    store::{StoreError, sqlite::OpenError},
 };
+
+use crate::setup::Setup;
 
 /// Under load the system's allocator takes a fifth of the gateway's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-const DEFAULT_CONFIG: &str = "tower-reply.toml";
-
 const EXAMPLES: &str = "\
 Examples:
   tower-reply                                  chat; OPENAI_API_KEY or ANTHROPIC_API_KEY connects a model
   tower-reply --explain                        chat, and see what each layer does with a message
-  tower-reply init && tower-reply serve        write a config, then run the gateway
+  tower-reply init telegram line               write a config, and see the next steps
   tower-reply check --probe                    try each key and token against its server
+  tower-reply serve                            run the gateway
   tower-reply dead-letters replay --all        answer the messages that were given up
   tower-reply chunk --channel discord FILE     show how a text would be sent
 
@@ -46,9 +46,8 @@ Exit status: 0 on success, 1 on a failure, 2 on a mistake in the command line or
 #[derive(Debug, Parser)]
 #[command(version, after_help = EXAMPLES)]
 struct Cli {
-    /// The config: TOML, or JSON5 if the name ends in .json5 or .json [default: tower-reply.toml]
-    #[arg(long, short, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    setup: Setup,
 
     #[command(flatten)]
     chat: chat::Args,
@@ -63,8 +62,8 @@ enum Command {
     Chat(chat::Args),
     /// Run the gateway
     Serve(serve::Args),
-    /// Write a commented starter config; never overwrites
-    Init,
+    /// Write a short config for the channels that you name; never overwrites
+    Init(init::Args),
     /// Validate the config and print it as resolved, with secrets hidden
     Check(check::Args),
     /// Show the profiles' health, the backlog and the dead letters, from the store
@@ -75,6 +74,8 @@ enum Command {
     Backup(backup::Args),
     /// Show how a text would be sent
     Chunk(chunk::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// A mistake on the command line that its parser cannot see.
@@ -93,7 +94,14 @@ fn main() -> ExitCode {
     if error.find().is_some_and(is_closed_pipe) && error.find::<StoreError>().is_none() {
         return ExitCode::SUCCESS;
     }
-    logging::fatal(&error, logs_json);
+    let mut report = format!("{error:#}");
+    if error.find::<OpenError>().is_some() {
+        report += "; mend that, or name another file in `store.url`";
+    }
+    match error.find::<ConfigError>() {
+        Some(_) => logging::fatal(report.lines(), logs_json),
+        None => logging::fatal([&*report], logs_json),
+    }
     let is_mistake = error.find::<ConfigError>().is_some()
         || error.find::<ChunkError>().is_some()
         || error.find::<Misuse>().is_some();
@@ -101,35 +109,26 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<(), BoxError> {
-    let file = cli.config.as_deref();
-    let without_channels = || load(file, &Loader::new().without_channels());
+    let setup = &cli.setup;
     match cli.command.unwrap_or(Command::Chat(chat::Args::default())) {
         Command::Chat(mut args) => {
             args.explain |= cli.chat.explain;
             args.attach = [cli.chat.attach, args.attach].concat();
-            block_on(chat::run(args, without_channels()?))
+            block_on(chat::run(args, setup))
         }
         _ if !cli.chat.attach.is_empty() => Err(Misuse("--attach is for `chat`".into()).into()),
         _ if cli.chat.explain => {
             let problem = "--explain is for `chat`; elsewhere, set RUST_LOG=tower_reply=debug";
             Err(Misuse(problem.into()).into())
         }
-        Command::Serve(args) => block_on(serve::run(args, load(file, &Loader::new())?)),
-        Command::Init => init::run(file.unwrap_or(Path::new(DEFAULT_CONFIG))),
-        Command::Check(args) => block_on(check::run(args, load(file, &Loader::new())?)),
-        Command::Status(args) => block_on(status::run(args, without_channels()?)),
-        Command::DeadLetters(args) => block_on(dead_letters::run(args, without_channels()?)),
-        Command::Backup(args) => block_on(backup::run(args, without_channels()?)),
+        Command::Serve(args) => block_on(serve::run(args, setup)),
+        Command::Init(args) => init::run(args, setup),
+        Command::Check(args) => block_on(check::run(args, setup)),
+        Command::Status(args) => block_on(status::run(args, setup)),
+        Command::DeadLetters(args) => block_on(dead_letters::run(args, setup)),
+        Command::Backup(args) => block_on(backup::run(args, setup)),
         Command::Chunk(args) => chunk::run(args),
-    }
-}
-
-/// A file that was named must exist; the default one need not. A link to nothing is a mistake.
-fn load(file: Option<&Path>, loader: &Loader) -> Result<Config, ConfigError> {
-    let default = Some(Path::new(DEFAULT_CONFIG)).filter(|file| file.symlink_metadata().is_ok());
-    match file.or(default) {
-        Some(file) => loader.load(file),
-        None => loader.parse_toml(""),
+        Command::Completions(args) => completions::run(args, Cli::command()),
     }
 }
 

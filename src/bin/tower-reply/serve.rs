@@ -1,19 +1,13 @@
-use std::{convert::Infallible, io, net::SocketAddr, time::Duration};
+mod listen;
+mod signals;
 
-use tokio::{
-    net::{TcpListener, TcpSocket, lookup_host},
-    sync::oneshot,
-};
-use tower_reply::{
-    BoxError,
-    gateway::{Config, Gateway},
-};
+use std::{convert::Infallible, time::Duration};
 
-use crate::logging;
+use tokio::sync::oneshot;
+use tower_reply::{BoxError, gateway::Loader};
 
-/// Connections that wait to be accepted. With the usual 128, those of a burst are dropped, and call
-/// again only after a second. The system may lower it.
-const BACKLOG: u32 = 4096;
+use self::{listen::listen, signals::Signals};
+use crate::{logging, setup::Setup};
 
 /// Enough for the default of `server.max_connections`, and for the calls that those lead to.
 const ADVISED_DESCRIPTORS: u64 = 4096;
@@ -27,22 +21,23 @@ pub struct Args {
     pub log_json: bool,
 }
 
-pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let log = logging::Background::start("info", args.log_json);
-    let address = config.listen().to_owned();
-    let gateway = Gateway::builder(config)
-        .with_counter(
-            "log_lines_dropped",
-            "Log lines that standard error did not take",
-            log.dropped_lines(),
-        )
-        .build()?;
+pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
+    let log = logging::Background::new(args.log_json);
+    let (gateway, config) = setup.gateway_with(Loader::new(), |builder| {
+        let help = "Log lines that standard error did not take";
+        builder.with_counter("log_lines_dropped", help, log.dropped_lines())
+    })?;
+    log.start("info", &config);
+    if gateway.model().is_none() {
+        // One of them may explain why.
+        for warning in config.warnings() {
+            tracing::warn!("{warning}");
+        }
+    }
     gateway.require_model()?;
     raise_descriptor_limit();
     let mut signals = Signals::new()?;
-    let listener = listen(&address)
-        .await
-        .map_err(|error| format!("cannot listen on {address}: {error}"))?;
+    let listener = listen(config.listen()).await?;
 
     let (begin_shutdown, shutdown) = oneshot::channel::<()>();
     let second_signal = async {
@@ -71,67 +66,11 @@ fn raise_descriptor_limit() {
     }
 }
 
-/// Listens on the first of the host's addresses that it can.
-async fn listen(address: &str) -> io::Result<TcpListener> {
-    let bind = |address: SocketAddr| {
-        let socket = match address {
-            SocketAddr::V4(_) => TcpSocket::new_v4(),
-            SocketAddr::V6(_) => TcpSocket::new_v6(),
-        }?;
-        // On Windows this would let another process take the port.
-        socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address)?;
-        socket.listen(BACKLOG)
-    };
-    let mut listener = Err(io::Error::other("the host has no address"));
-    for address in lookup_host(address).await? {
-        listener = listener.or_else(|_| bind(address));
-    }
-    listener
-}
-
 /// The allocator returns freed memory to the system only in the course of later work, so a quiet
 /// process would keep its peak.
 async fn trim_memory() -> Infallible {
     loop {
         tokio::time::sleep(TRIM_INTERVAL).await;
         mimalloc::collect(true);
-    }
-}
-
-/// Ctrl-C, and SIGTERM where there is one.
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn new() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
     }
 }

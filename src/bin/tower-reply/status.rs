@@ -1,14 +1,13 @@
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
-use tower_reply::{
-    BoxError,
-    failover::ProfileStatus,
-    gateway::{Config, Gateway},
-    inbox::DeadLetter,
-};
+use tower_reply::{BoxError, failover::ProfileStatus, inbox::DeadLetter};
 
-use crate::dead_letters::{self, seconds};
+use crate::{
+    dead_letters::{self, seconds},
+    setup::Setup,
+    store::{self, Access},
+};
 
 /// `dead-letters` lists them all.
 const DEAD_LETTERS_SHOWN: usize = 10;
@@ -20,9 +19,8 @@ pub struct Args {
     json: bool,
 }
 
-pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
-    let stored = Gateway::new(config)?.stored().await?;
-    dead_letters::warn_of_folder(&stored);
+pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
+    let stored = store::open(setup, Access::Read).await?;
     let backlog = stored.inbox().backlog().await?;
     let letters = stored.inbox().dead_letters(0, DEAD_LETTERS_SHOWN).await?;
     let profiles = stored.profiles().await?;
@@ -66,10 +64,12 @@ pub async fn run(args: Args, config: Config) -> Result<(), BoxError> {
         writeln!(out, "  {}", dead_letters::summary(letter, cause(letter)))?;
     }
     if !letters.is_empty() {
+        let list = setup.command("dead-letters");
         writeln!(
             out,
-            "  `tower-reply dead-letters` lists them all, with their errors and texts"
+            "  `{list}` lists them all, with their errors and texts"
         )?;
+        writeln!(out, "  {}", dead_letters::how_to_replay(setup))?;
     }
     Ok(())
 }

@@ -23,6 +23,7 @@ impl ChannelConfig for DiscordConfig {
     type Channel = Discord;
     const NAME: &str = "discord";
     const VARIABLES: &[(&str, &str)] = &[("bot_token", "DISCORD_BOT_TOKEN")];
+    const HINTS: &[(&str, &str)] = &[("bot_token", "Discord's developer portal, under Bot")];
 
     fn build(&self, context: &BuildContext) -> Result<Discord, BoxError> {
         let mut discord = Discord::new(context.http.clone(), self.bot_token.expose())?
@@ -34,5 +35,12 @@ impl ChannelConfig for DiscordConfig {
             discord = discord.with_base_url(&url.0)?;
         }
         Ok(discord)
+    }
+
+    fn id_warning(id: &str) -> Option<&'static str> {
+        let is_snowflake =
+            (17..=20).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_digit());
+        (!is_snowflake)
+            .then_some("Discord's id is a number of 17 to 20 digits, so this matches nobody")
     }
 }

@@ -34,7 +34,7 @@ impl Application {
 
 impl Discord {
     /// Asks Discord what in the application's set-up keeps messages from the bot. Each sentence names
-    /// a mistake and its cure.
+    /// a mistake and its fix.
     pub async fn setup_problems(&self) -> Result<Vec<String>, SendError> {
         let application = Application::get(&self.api).await?;
         let content = match (application.has_content_intent, self.message_content) {
@@ -53,9 +53,9 @@ impl Discord {
                  quoted message, or one that does not ping it. Set `message_content = true`.",
             ),
         };
-        let commands = (application.has_interactions_url && self.slash_commands).then_some(
-            "The application has an Interactions Endpoint URL, which takes every slash command, so \
-             the bot registers none. Clear it in the developer portal, or set `slash_commands = false`.",
+        let commands = application.has_interactions_url.then_some(
+            "The application has an Interactions Endpoint URL, which takes every slash command and \
+             every tap on a button, so the bot gets neither. Clear it in the developer portal.",
         );
         Ok(content
             .into_iter()

@@ -30,6 +30,14 @@ impl ChannelConfig for SlackConfig {
         ("signing_secret", "SLACK_SIGNING_SECRET"),
     ];
     const ALTERNATIVES: &[&str] = &["app_token", "signing_secret"];
+    const HINTS: &[(&str, &str)] = &[
+        ("bot_token", "xoxb-..., under the app's OAuth & Permissions"),
+        (
+            "app_token",
+            "xapp-..., under Basic Information; turn on Socket Mode and Interactivity",
+        ),
+    ];
+    const WEBHOOK_KEYS: &[&str] = &["signing_secret"];
 
     fn build(&self, context: &BuildContext) -> Result<Slack, BoxError> {
         let mut slack = Slack::new(context.http.clone(), self.bot_token.expose())?
@@ -54,5 +62,42 @@ impl ChannelConfig for SlackConfig {
             slack = slack.with_reply_in_thread(in_thread);
         }
         Ok(slack)
+    }
+
+    fn id_warning(id: &str) -> Option<&'static str> {
+        let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
+        let is_member = id.starts_with(['U', 'W']) && id.bytes().all(is_plain);
+        (!is_member).then_some("Slack's member id starts with U or W, as in U012AB3CDE, so a name or a channel matches nobody")
+    }
+
+    fn warnings(&self) -> Vec<InvalidValue> {
+        // Each key, and how the tokens of another kind start.
+        let secrets = [
+            (
+                "bot_token",
+                Some(&self.bot_token),
+                &["xapp-"][..],
+                "the bot's token, which starts with `xoxb-`",
+            ),
+            (
+                "app_token",
+                self.app_token.as_ref(),
+                &["xox"],
+                "the app-level token, which starts with `xapp-`",
+            ),
+            (
+                "signing_secret",
+                self.signing_secret.as_ref(),
+                &["xox", "xapp-"],
+                "the Signing Secret under Basic Information",
+            ),
+        ];
+        let mixed_up = secrets.into_iter().filter(|(_, secret, others, _)| {
+            secret.is_some_and(|it| others.iter().any(|start| it.expose().starts_with(start)))
+        });
+        let warning = |(key, _, _, wanted)| {
+            InvalidValue::new(key, format!("this is another kind of token; give {wanted}"))
+        };
+        mixed_up.map(warning).collect()
     }
 }

@@ -30,7 +30,17 @@ impl ChannelConfig for SmsConfig {
     const VARIABLES: &[(&str, &str)] = &[
         ("account_sid", "TWILIO_ACCOUNT_SID"),
         ("auth_token", "TWILIO_AUTH_TOKEN"),
+        ("public_url", "TWILIO_PUBLIC_URL"),
     ];
+    const HINTS: &[(&str, &str)] = &[
+        ("account_sid", "Twilio's console, under Account Info"),
+        ("auth_token", "beside it"),
+        (
+            "public_url",
+            "the number's webhook, as in https://bot.example.com/webhooks/sms",
+        ),
+    ];
+    const WEBHOOK_KEYS: &[&str] = &["auth_token", "public_url"];
 
     fn build(&self, context: &BuildContext) -> Result<Sms, BoxError> {
         let (http, token) = (context.http.clone(), self.auth_token.expose());
@@ -70,6 +80,31 @@ impl ChannelConfig for SmsConfig {
             return Err("write a number in quotes, with `+` and its country code");
         }
         Ok(id.to_owned())
+    }
+
+    fn id_warning(id: &str) -> Option<&'static str> {
+        // Another of Twilio's channels puts its name first, and may have ids that are no numbers.
+        let is_other_channel = id
+            .split_once(':')
+            .is_some_and(|(channel, _)| channel != "tel");
+        let digits = id.strip_prefix('+').unwrap_or(id);
+        let is_number =
+            !digits.starts_with('0') && digits.bytes().all(|byte| byte.is_ascii_digit());
+        (!is_number && !is_other_channel).then_some(
+            "Twilio writes a number as `+`, its country code and nothing but digits, as in +15551234567, so this matches nobody",
+        )
+    }
+
+    fn warnings(&self) -> Vec<InvalidValue> {
+        let uri = self.public_url.0.trim().parse::<http::Uri>().ok();
+        let problem = uri.and_then(|uri| match (uri.host()?, uri.path()) {
+            ("localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0", _) => {
+                Some("Twilio cannot reach this host; give the URL that is in Twilio's console")
+            }
+            (_, "/") => Some("it has no path; end it in the one that `serve` logs, such as `/webhooks/sms`, unless a proxy adds that"),
+            _ => None,
+        });
+        Vec::from_iter(problem.map(|problem| InvalidValue::new("public_url", problem)))
     }
 }
 

@@ -1,3 +1,6 @@
+use std::net::IpAddr;
+
+use http::Uri;
 use serde::{Deserialize, Serialize};
 
 use super::Telegram;
@@ -6,6 +9,10 @@ use crate::{
     config::{InvalidValue, Secret, Url},
     message::BoxError,
 };
+
+const NOT_HTTPS: &str = "Telegram posts only to a whole URL that starts with `https://`";
+const NO_PATH: &str = "it has no path; end it in the one that `serve` logs, such as \
+    `/webhooks/telegram`, unless a proxy adds that";
 
 /// The keys of `[channels.telegram]`, which build a [`Telegram`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +34,8 @@ impl ChannelConfig for TelegramConfig {
     type Channel = Telegram;
     const NAME: &str = "telegram";
     const VARIABLES: &[(&str, &str)] = &[("bot_token", "TELEGRAM_BOT_TOKEN")];
+    const HINTS: &[(&str, &str)] = &[("bot_token", "send /newbot to @BotFather")];
+    const WEBHOOK_KEYS: &[&str] = &["webhook_secret"];
 
     fn build(&self, context: &BuildContext) -> Result<Telegram, BoxError> {
         let mut telegram = Telegram::new(context.http.clone(), self.bot_token.expose())?
@@ -49,4 +58,38 @@ impl ChannelConfig for TelegramConfig {
         }
         Ok(telegram)
     }
+
+    fn id_warning(id: &str) -> Option<&'static str> {
+        match id.parse::<i64>() {
+            Ok(number) if number.to_string() != id => {
+                Some("Telegram's id is a plain number, as in 123456789")
+            }
+            Ok(1..) => None,
+            Ok(_) => Some(
+                "this is a chat's id, which matches only what is posted in the chat's own name, and none of its members",
+            ),
+            Err(_) => Some("Telegram's id is a number, as in 123456789, so a name matches nobody"),
+        }
+    }
+
+    fn warnings(&self) -> Vec<InvalidValue> {
+        let uri = self
+            .webhook_url
+            .as_ref()
+            .and_then(|url| url.0.trim().parse::<Uri>().ok());
+        let problem = match uri {
+            _ if self.webhook_url.is_none() => None,
+            Some(uri) if uri.scheme().is_none() => Some(NOT_HTTPS),
+            // A Bot API server of one's own may post to a local address in the clear.
+            Some(uri) if uri.scheme_str() != Some("https") && is_public(&uri) => Some(NOT_HTTPS),
+            Some(uri) => (uri.path() == "/").then_some(NO_PATH),
+            None => Some(NOT_HTTPS),
+        };
+        Vec::from_iter(problem.map(|problem| InvalidValue::new("webhook_url", problem)))
+    }
+}
+
+fn is_public(uri: &Uri) -> bool {
+    uri.host()
+        .is_some_and(|host| host.contains('.') && host.parse::<IpAddr>().is_err())
 }

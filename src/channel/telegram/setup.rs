@@ -60,21 +60,21 @@ impl Telegram {
         let missing: Vec<_> = wanted
             .filter(|kind| !allowed.iter().any(|it| it == kind))
             .collect();
-        let cure = match webhook["has_custom_certificate"] == true {
+        let fix = match webhook["has_custom_certificate"] == true {
             true => " and with its certificate",
             false => ", or set `webhook_url`",
         };
         (!missing.is_empty()).then(|| {
             format!(
                 "The webhook's `allowed_updates` lacks {}, so those never arrive. Call \
-                `setWebhook` again with them{cure}.",
+                `setWebhook` again with them{fix}.",
                 missing.join(" and ")
             )
         })
     }
 
     fn delivery_problem(&self, webhook: &Value) -> Option<String> {
-        // Telegram keeps its last error long after the cure, so only a backlog makes it news.
+        // Telegram keeps its last error long after the fix, so only a backlog makes it news.
         let waiting = webhook["pending_update_count"].as_u64();
         let waiting = waiting.filter(|waiting| *waiting > 0)?;
         let error = self.api.rest.quote([webhook.get("last_error_message")?]);

@@ -25,7 +25,24 @@ impl ChannelConfig for WhatsAppConfig {
         ("access_token", "WHATSAPP_ACCESS_TOKEN"),
         ("app_secret", "WHATSAPP_APP_SECRET"),
         ("verify_token", "WHATSAPP_VERIFY_TOKEN"),
+        ("phone_number_id", "WHATSAPP_PHONE_NUMBER_ID"),
     ];
+    const HINTS: &[(&str, &str)] = &[
+        (
+            "access_token",
+            "a system user's token, from Meta's business settings",
+        ),
+        ("app_secret", "the app's settings, under Basic"),
+        (
+            "verify_token",
+            "make one up, and give it to Meta with the webhook",
+        ),
+        (
+            "phone_number_id",
+            "the number's id under WhatsApp, API Setup",
+        ),
+    ];
+    const WEBHOOK_KEYS: &[&str] = &["app_secret", "verify_token"];
 
     fn build(&self, context: &BuildContext) -> Result<WhatsApp, BoxError> {
         let (http, token) = (context.http.clone(), self.access_token.expose());
@@ -46,5 +63,17 @@ impl ChannelConfig for WhatsAppConfig {
     /// WhatsApp writes a number without its plus.
     fn sender_id(id: &str) -> Result<String, &'static str> {
         Ok(id.trim().trim_start_matches('+').to_owned())
+    }
+
+    fn id_warning(id: &str) -> Option<&'static str> {
+        let is_number = (7..=15).contains(&id.len())
+            && !id.starts_with('0')
+            && id.bytes().all(|byte| byte.is_ascii_digit());
+        let is_user_id = id.split_once('.').is_some_and(|(country, _)| {
+            country.len() == 2 && country.bytes().all(|byte| byte.is_ascii_uppercase())
+        });
+        (!is_number && !is_user_id).then_some(
+            "WhatsApp's id is the number with its country code and nothing but digits, as in 66812345678, so this matches nobody",
+        )
     }
 }

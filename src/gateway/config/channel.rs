@@ -6,7 +6,6 @@ use serde_json::Value;
 use super::{
     ConfigError, ReplyConfig, Table,
     platform::{OwnKeys, Platform},
-    reader::spelled,
     reply, under,
     variables::Lookup,
 };
@@ -104,6 +103,15 @@ impl ChannelEntry {
         }
     }
 
+    /// The settings that a webhook request is checked against, in words.
+    pub(crate) fn webhook_settings(&self) -> String {
+        let keys = self.own.as_ref().map_or(&[][..], |own| own.webhook_keys());
+        match keys {
+            [] => format!("the secret of {}", self.key),
+            keys => format!("`{}` in {}", keys.join("` and `"), self.key),
+        }
+    }
+
     /// The channel that its keys describe.
     pub(crate) fn build(&self, http: &BoxHttp) -> Result<Box<dyn Channel>, ConfigError> {
         let missing = || ConfigError::new("the program gave the gateway no channel of this name");
@@ -158,13 +166,9 @@ pub(super) fn read_all(
     reply: &Value,
     lookup: Lookup<'_>,
 ) -> Result<Vec<ChannelEntry>, ConfigError> {
-    let kinds: Vec<_> = platforms.iter().map(|platform| platform.name).collect();
     let mut entries: Vec<ChannelEntry> = Vec::new();
     for (written, value) in channels {
-        let is_named = |platform: &&Platform| spelled(&written, &[platform.name]).is_some();
-        let platform = platforms.iter().find(is_named).ok_or_else(|| {
-            ConfigError::among("unknown channel", &written, &kinds).under(&written)
-        })?;
+        let platform = Platform::named(platforms, &written)?;
         let accounts = match value {
             Value::Array(accounts) => accounts
                 .into_iter()

@@ -5,19 +5,29 @@ use std::{
 
 use serde::de::{Expected, Unexpected};
 
-use super::secret::without_secrets;
+use super::secret::{KnownSecrets, without_secrets};
 use crate::config::InvalidValue;
 
-const REQUIRED: &str = "this key is required";
-
-/// A mistake in a config. It names the file, the key or line, and the cause, and never quotes a
-/// value that could be a secret.
+/// The mistakes in a config, one a line. Each names the file, the key or line, and the cause, and
+/// never quotes a value that could be a secret.
 #[derive(Clone, thiserror::Error)]
 pub struct ConfigError {
     file: Option<PathBuf>,
     /// Dotted, as in `providers.main.profiles[0].id`.
     key: String,
     problem: String,
+    kind: Kind,
+    /// The mistakes after the first.
+    others: Box<[Self]>,
+}
+
+/// What it takes to read on past a mistake.
+#[derive(Clone)]
+pub(super) enum Kind {
+    Missing,
+    /// With the key that may have been meant.
+    Unknown(Option<Box<str>>),
+    Other,
 }
 
 impl ConfigError {
@@ -26,19 +36,67 @@ impl ConfigError {
             file: None,
             key: String::new(),
             problem: problem.to_string(),
+            kind: Kind::Other,
+            others: Box::default(),
         }
+    }
+
+    /// One error for all of `mistakes`, with `secrets` hidden.
+    pub(super) fn all(mut mistakes: Vec<Self>, secrets: &KnownSecrets) -> Self {
+        for mistake in &mut mistakes {
+            mistake.problem = secrets.hidden_in(&mistake.problem);
+        }
+        let mut mistakes = mistakes.into_iter();
+        let first = mistakes.next().unwrap_or_else(|| Self::new("not valid"));
+        Self {
+            others: mistakes.collect(),
+            ..first
+        }
+    }
+
+    /// The key `given` is none of `known`.
+    pub(super) fn unknown(problem: &str, given: &str, known: &[&str]) -> Self {
+        Self {
+            kind: Kind::Unknown(nearest(given, known).map(Into::into)),
+            ..Self::among(problem, given, known).under(given)
+        }
+    }
+
+    pub(super) fn key(&self) -> &str {
+        &self.key
+    }
+
+    pub(super) fn problem(&self) -> &str {
+        &self.problem
+    }
+
+    pub(super) fn kind(&self) -> &Kind {
+        &self.kind
+    }
+
+    pub(super) fn with_key(mut self, key: &str) -> Self {
+        key.clone_into(&mut self.key);
+        self
+    }
+
+    /// Adds to the end of the problem.
+    pub(super) fn and(mut self, more: &str) -> Self {
+        self.problem += more;
+        self
     }
 
     pub(crate) fn at(key: &str, problem: impl fmt::Display) -> Self {
         Self::new(problem).under(key)
     }
 
-    /// A problem in a line of `text`, with a hint if the line has a space that no editor shows.
+    /// A problem in a line of `text`, with a hint if the line has what copying and pasting brings.
     pub(super) fn at_line(text: &str, number: usize, problem: &str) -> Self {
         let hint = match text.lines().nth(number.saturating_sub(1)) {
             Some(line) if line.contains(['\u{a0}', '\u{200b}']) => {
                 "; the line has a no-break or zero-width space"
             }
+            Some(line) if line.trim_start().starts_with("```") => "; remove the Markdown fence",
+            Some(line) if line.contains(['“', '”']) => "; the line has curly quotes",
             _ => "",
         };
         Self::new(format!("line {number}: {problem}{hint}"))
@@ -61,7 +119,7 @@ impl ConfigError {
     }
 
     pub(super) fn is_missing(&self, key: &str) -> bool {
-        self.key == key && self.problem == REQUIRED
+        self.key == key && matches!(self.kind, Kind::Missing)
     }
 
     /// Takes out a value that its type has quoted, since a secret may be under the wrong key.
@@ -77,14 +135,8 @@ impl ConfigError {
 
     /// `problem`, and then the choice nearest to `given`, or else all of them.
     pub(crate) fn among(problem: &str, given: &str, choices: &[&str]) -> Self {
-        let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
-        // The aliases in camel case would only repeat the names.
-        let mut choices = choices.to_vec();
-        choices.retain(|choice| !choice.contains(char::is_uppercase));
-        let nearest = choices
-            .iter()
-            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        match nearest.filter(|nearest| likeness(nearest) > 0.8) {
+        let choices: Vec<_> = plain(choices).collect();
+        match nearest(given, &choices) {
             Some(nearest) => Self::new(format!("{problem}; did you mean `{nearest}`?")),
             None if choices.is_empty() => Self::new(problem),
             None => Self::new(format!(
@@ -93,6 +145,18 @@ impl ConfigError {
             )),
         }
     }
+}
+
+/// The aliases in camel case would only repeat the names.
+fn plain<'a>(choices: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    let choices = choices.iter().copied();
+    choices.filter(|choice| !choice.contains(char::is_uppercase))
+}
+
+fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
+    let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
+    let nearest = plain(choices).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.filter(|nearest| likeness(nearest) > 0.8)
 }
 
 /// Turns a layer config's error into that of the table `key`.
@@ -114,7 +178,8 @@ impl fmt::Display for ConfigError {
         if !self.key.is_empty() {
             write!(f, "{}: ", without_secrets(&self.key))?;
         }
-        f.write_str(&without_secrets(&self.problem))
+        f.write_str(&without_secrets(&self.problem))?;
+        self.others.iter().try_for_each(|it| write!(f, "\n{it}"))
     }
 }
 
@@ -163,7 +228,10 @@ impl serde::de::Error for ConfigError {
     }
 
     fn missing_field(key: &'static str) -> Self {
-        Self::at(key, REQUIRED)
+        Self {
+            kind: Kind::Missing,
+            ..Self::at(key, "this key is required")
+        }
     }
 
     fn duplicate_field(key: &'static str) -> Self {

@@ -1,24 +1,31 @@
-use std::{collections::BTreeMap, fmt, fs::File, io::Read, path::Path};
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, ReplyConfig, ServerConfig,
-    Table, channel, json5,
+    Starter, Table, channel,
+    environment::{Environment, Process},
+    mistakes,
     platform::{self, Platform},
     reader::{read, read_both, spelled},
-    text::{decode, is_json, parse_toml},
+    secret::KnownSecrets,
+    text::{folder_of, parse_toml, read_tree},
     under,
-    variables::expand,
+    variables::{Expander, Lookup},
 };
 use crate::{
     channel::ChannelConfig,
     config::{CommandsConfig, InboxConfig, SessionConfig},
     inbox::MemoryInbox,
 };
-
-const LARGEST_FILE: u64 = 1 << 20;
 
 /// Reads a [`Config`].
 ///
@@ -32,12 +39,19 @@ const LARGEST_FILE: u64 = 1 << 20;
 /// ```
 #[must_use]
 pub struct Loader {
-    environment: Box<Environment>,
-    reads_channels: bool,
+    process: Process,
+    env_file: Option<PathBuf>,
+    scope: Scope,
     platforms: Vec<Platform>,
 }
 
-type Environment = dyn Fn(&str) -> Option<String> + Send + Sync;
+/// How much of a config is needed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Scope {
+    All,
+    WithoutChannels,
+    Store,
+}
 
 /// A `Value` is a table that several types share.
 #[derive(Default, Deserialize)]
@@ -61,18 +75,26 @@ impl Loader {
     /// Takes variables from the process's environment.
     pub fn new() -> Self {
         Self {
-            environment: Box::new(|name| std::env::var(name).ok()),
-            reads_channels: true,
+            process: Arc::new(|name| std::env::var(name).ok()),
+            env_file: None,
+            scope: Scope::All,
             platforms: platform::BUILT_IN.to_vec(),
         }
     }
 
-    /// Takes variables from `lookup`.
+    /// Takes variables from `lookup`, in place of the process's environment.
     pub fn with_environment(
         mut self,
         lookup: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        self.environment = Box::new(lookup);
+        self.process = Arc::new(lookup);
+        self
+    }
+
+    /// Takes the variables that the environment lacks from this file, in place of the `.env` beside
+    /// the config. The process's environment is never changed.
+    pub fn with_env_file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.env_file = Some(file.into());
         self
     }
 
@@ -96,34 +118,145 @@ impl Loader {
 
     /// Skips `[channels]`, so that a chat in the terminal needs none of their secrets.
     pub fn without_channels(mut self) -> Self {
-        self.reads_channels = false;
+        self.scope = Scope::WithoutChannels;
         self
+    }
+
+    /// Needs only `[store]`, so that [looking into it](crate::gateway::Gateway::stored) takes no key
+    /// or token. `[llm]` and `[providers]` are read if they can be.
+    pub fn for_store(mut self) -> Self {
+        self.scope = Scope::Store;
+        self
+    }
+
+    /// The names that `[channels]` may have.
+    pub fn channel_names(&self) -> Vec<&'static str> {
+        self.platforms.iter().map(|it| it.name).collect()
+    }
+
+    /// A config for `channels` that works once its variables are set.
+    pub fn starter(&self, channels: &[&str]) -> Result<Starter, ConfigError> {
+        Starter::new(&self.platforms, channels)
     }
 
     /// Reads a file: JSON5 if its name ends in `.json5` or `.json`, else TOML.
     ///
-    /// A relative path in `store.url` starts at the file's folder.
+    /// A `.env` in the file's folder supplies the variables that the environment lacks. A relative
+    /// path in `store.url` or `${file:..}` starts there too.
     pub fn load(&self, file: impl AsRef<Path>) -> Result<Config, ConfigError> {
-        let file = file.as_ref();
-        let read = read_file(file).and_then(|tree| self.resolve(tree));
-        let mut config = read.map_err(|error| error.in_file(Some(file)))?;
-        config.file = Some(file.to_owned());
-        config.store.start_beside(file);
-        Ok(config)
+        self.load_and_build(Some(file.as_ref()), Ok)
+    }
+
+    /// Does what [`load`](Self::load) does, and gives the config to `build`. One error then has the
+    /// mistakes that either finds. To find them all, `build` may be called several times.
+    ///
+    /// Without a file, the config is the defaults, and the `.env` is that of the working folder.
+    ///
+    /// ```no_run
+    /// use tower_reply::gateway::{Gateway, Loader};
+    ///
+    /// let gateway = Loader::new().load_and_build(Some("bot.toml".as_ref()), Gateway::new)?;
+    /// # Ok::<_, tower_reply::gateway::ConfigError>(())
+    /// ```
+    pub fn load_and_build<T>(
+        &self,
+        file: Option<&Path>,
+        build: impl FnMut(Config) -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
+        let tree = file.map_or_else(|| parse_toml(""), read_tree);
+        let tree = tree.map_err(|error| error.in_file(file))?;
+        let environment = self.environment(Some(file.map_or(Path::new(""), folder_of)))?;
+        self.read_scope(tree, file, &environment, build)
     }
 
     /// Reads TOML. The empty text gives the defaults, and a model from the environment.
     pub fn parse_toml(&self, text: &str) -> Result<Config, ConfigError> {
-        self.resolve(parse_toml(text)?)
+        self.read_scope(parse_toml(text)?, None, &self.environment(None)?, Ok)
     }
 
-    fn resolve(&self, mut tree: Value) -> Result<Config, ConfigError> {
-        let lookup = |name: &str| (self.environment)(name).filter(|value| !value.trim().is_empty());
-        if let Some(sections) = tree.as_object_mut().filter(|_| !self.reads_channels) {
-            sections.retain(|key, _| spelled(key, &["channels"]).is_none());
+    fn environment(&self, folder: Option<&Path>) -> Result<Environment, ConfigError> {
+        let process = self.process.clone();
+        match (&self.env_file, folder) {
+            (Some(file), _) => Environment::with_file(process, file),
+            (None, Some(folder)) => Ok(Environment::in_folder(process, folder)),
+            (None, None) => Ok(Environment::without_file(process)),
         }
-        expand(&mut tree, &lookup)?;
-        let mut sections: Sections = read(&tree)?;
+    }
+
+    fn read_scope<T>(
+        &self,
+        mut tree: Value,
+        file: Option<&Path>,
+        environment: &Environment,
+        mut build: impl FnMut(Config) -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
+        let is_among = |key: &str, names: &[&'static str]| spelled(key, names).is_some();
+        match self.scope {
+            Scope::All => {}
+            Scope::WithoutChannels => empty_sections(&mut tree, |key| is_among(key, &["channels"])),
+            Scope::Store => {
+                empty_sections(&mut tree, |key| {
+                    !is_among(key, &["store", "llm", "providers"])
+                });
+                if let Ok(built) = self.read_all(tree.clone(), file, environment, true, &mut build)
+                {
+                    return Ok(built);
+                }
+                empty_sections(&mut tree, |key| !is_among(key, &["store"]));
+                return self.read_all(tree, file, environment, false, build);
+            }
+        }
+        self.read_all(tree, file, environment, true, build)
+    }
+
+    /// With `implies`, the environment also gives the models and credentials that the tree omits.
+    fn read_all<T>(
+        &self,
+        mut tree: Value,
+        file: Option<&Path>,
+        environment: &Environment,
+        implies: bool,
+        mut build: impl FnMut(Config) -> Result<T, ConfigError>,
+    ) -> Result<T, ConfigError> {
+        let used = RefCell::new(BTreeSet::new());
+        let lookup = |name: &str| {
+            used.borrow_mut().insert(name.to_owned());
+            environment.get(name)
+        };
+        let implied = |name: &str| implies.then(|| lookup(name)).flatten();
+        let folder = file.map_or(Path::new(""), folder_of);
+        let mut expander = Expander::new(&lookup, folder);
+        let in_file = |error: ConfigError| error.in_file(file);
+        let unexpanded = expander
+            .expand(&mut tree)
+            .into_iter()
+            .map(in_file)
+            .collect();
+        let built = mistakes::collect(tree, unexpanded, |tree| {
+            let mut config = self.resolve(tree, &implied, environment).map_err(in_file)?;
+            config.file = file.map(Path::to_owned);
+            config.store.folder = folder.to_owned();
+            config.secrets = expander.secrets.clone();
+            config.environment_warnings = environment.warnings(&used.borrow());
+            build(config)
+        });
+        let mut all = environment.mistakes(&used.borrow());
+        match built {
+            Ok(built) if all.is_empty() => return Ok(built),
+            Ok(_) => {}
+            Err(mistakes) => all.extend(mistakes),
+        }
+        all.extend_from_slice(environment.unread());
+        Err(ConfigError::all(all, &expander.secrets))
+    }
+
+    fn resolve(
+        &self,
+        tree: &Value,
+        lookup: Lookup<'_>,
+        environment: &Environment,
+    ) -> Result<Config, ConfigError> {
+        let mut sections: Sections = read(tree)?;
 
         sections.server.resolve()?;
         let (store, inbox) = read_both(&sections.store).map_err(|error| error.under("store"))?;
@@ -136,17 +269,20 @@ impl Loader {
         if media.own.enabled {
             llm.transcribers.clone_from(&media.own.transcribe);
         }
-        llm.resolve(&mut sections.providers, &lookup)?;
+        llm.resolve(&mut sections.providers, lookup)?;
         let table = Table::new(&sections.reply);
         let reply = ReplyConfig::read(&table).and_then(|reply| table.finish().map(|()| reply));
         let reply = reply.map_err(|error| error.under("reply"))?;
         let channels =
-            channel::read_all(&self.platforms, sections.channels, &sections.reply, &lookup)
+            channel::read_all(&self.platforms, sections.channels, &sections.reply, lookup)
                 .map_err(|error| error.under("channels"))?;
         // An inbox is built only once its channel is served, which is too late for an error.
         _ = InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
         Ok(Config {
             file: None,
+            environment: environment.clone(),
+            environment_warnings: Vec::new(),
+            secrets: KnownSecrets::default(),
             server: sections.server,
             store,
             inbox,
@@ -166,17 +302,12 @@ impl Loader {
     }
 }
 
-fn read_file(file: &Path) -> Result<Value, ConfigError> {
-    let mut bytes = Vec::new();
-    File::open(file)
-        .and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes))
-        .map_err(|error| ConfigError::new(format!("cannot be read: {error}")))?;
-    if bytes.len() as u64 > LARGEST_FILE {
-        return Err(ConfigError::new("larger than 1 MiB, which no config is"));
-    }
-    match is_json(file) {
-        true => json5::parse(&decode(&bytes)?),
-        false => parse_toml(&decode(&bytes)?),
+/// The keys stay, so that a misspelt section is still a mistake.
+fn empty_sections(tree: &mut Value, is_unwanted: impl Fn(&str) -> bool) {
+    for (key, section) in tree.as_object_mut().into_iter().flatten() {
+        if is_unwanted(key) {
+            *section = Value::Null;
+        }
     }
 }
 
@@ -189,7 +320,8 @@ impl Default for Loader {
 impl fmt::Debug for Loader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Loader")
-            .field("reads_channels", &self.reads_channels)
+            .field("env_file", &self.env_file)
+            .field("scope", &self.scope)
             .finish_non_exhaustive()
     }
 }

@@ -1,12 +1,15 @@
 //! The config file: its schema, and how it is read.
 
 mod channel;
+mod env_file;
+mod environment;
 mod error;
 mod json5;
 mod llm;
 mod loader;
 #[cfg(feature = "media")]
 mod media;
+mod mistakes;
 mod platform;
 mod print;
 mod reader;
@@ -14,9 +17,12 @@ mod reply;
 mod resolved;
 mod secret;
 mod sections;
+mod starter;
 mod store;
 mod text;
+mod tree;
 mod variables;
+mod warnings;
 
 pub(super) use self::{
     channel::{ChannelEntry, TERMINAL},
@@ -27,4 +33,4 @@ pub(super) use self::{
     sections::{InboundConfig, OverflowConfig, ServerConfig},
     store::StoreConfig,
 };
-pub use self::{error::ConfigError, loader::Loader, resolved::Config};
+pub use self::{error::ConfigError, loader::Loader, resolved::Config, starter::Starter};

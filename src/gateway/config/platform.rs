@@ -8,15 +8,16 @@ use super::{ConfigError, Table, reader::spelled, variables::Lookup};
 use crate::{
     BoxError,
     channel::{self, BuildContext, Channel, ChannelConfig},
+    config::InvalidValue,
 };
 
 pub(super) const BUILT_IN: &[Platform] = &[
-    Platform::of::<channel::line::LineConfig>(),
-    Platform::of::<channel::sms::SmsConfig>(),
+    Platform::of::<channel::telegram::TelegramConfig>(),
     Platform::of::<channel::discord::DiscordConfig>(),
     Platform::of::<channel::slack::SlackConfig>(),
-    Platform::of::<channel::telegram::TelegramConfig>(),
+    Platform::of::<channel::line::LineConfig>(),
     Platform::of::<channel::whatsapp::WhatsAppConfig>(),
+    Platform::of::<channel::sms::SmsConfig>(),
 ];
 
 /// A [`ChannelConfig`] of any type.
@@ -24,6 +25,12 @@ pub(crate) trait OwnKeys: Debug + Send + Sync {
     fn build(&self, context: &BuildContext) -> Result<Box<dyn Channel>, BoxError>;
 
     fn to_json(&self) -> serde_json::Result<Value>;
+
+    fn warnings(&self) -> Vec<InvalidValue>;
+
+    fn id_warning(&self, id: &str) -> Option<&'static str>;
+
+    fn webhook_keys(&self) -> &'static [&'static str];
 }
 
 impl<C: ChannelConfig> OwnKeys for C {
@@ -33,6 +40,18 @@ impl<C: ChannelConfig> OwnKeys for C {
 
     fn to_json(&self) -> serde_json::Result<Value> {
         serde_json::to_value(self)
+    }
+
+    fn warnings(&self) -> Vec<InvalidValue> {
+        ChannelConfig::warnings(self)
+    }
+
+    fn id_warning(&self, id: &str) -> Option<&'static str> {
+        <C as ChannelConfig>::id_warning(id)
+    }
+
+    fn webhook_keys(&self) -> &'static [&'static str] {
+        C::WEBHOOK_KEYS
     }
 }
 
@@ -46,6 +65,7 @@ pub(super) struct Platform {
     pub(super) sender_id: fn(&str) -> Result<String, &'static str>,
     variables: &'static [(&'static str, &'static str)],
     alternatives: &'static [&'static str],
+    hints: &'static [(&'static str, &'static str)],
 }
 
 impl Platform {
@@ -56,6 +76,7 @@ impl Platform {
             sender_id: C::sender_id,
             variables: C::VARIABLES,
             alternatives: C::ALTERNATIVES,
+            hints: C::HINTS,
         }
     }
 
@@ -67,7 +88,33 @@ impl Platform {
             sender_id: |id| Ok(id.to_owned()),
             variables: &[],
             alternatives: &[],
+            hints: &[],
         }
+    }
+
+    pub(super) fn named<'a>(platforms: &'a [Self], written: &str) -> Result<&'a Self, ConfigError> {
+        let is_named = |platform: &&Self| spelled(written, &[platform.name]).is_some();
+        platforms.iter().find(is_named).ok_or_else(|| {
+            let names: Vec<_> = platforms.iter().map(|platform| platform.name).collect();
+            ConfigError::unknown("unknown channel", written, &names)
+        })
+    }
+
+    /// The keys that a new account needs, each with its first variable. Of the alternatives it is
+    /// the first.
+    pub(super) fn needed(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let mut seen = self.alternatives.get(1..).unwrap_or_default().to_vec();
+        self.variables.iter().copied().filter(move |(key, _)| {
+            let is_new = !seen.contains(key);
+            seen.push(key);
+            is_new
+        })
+    }
+
+    /// Where the value of `key` is found, or else "".
+    pub(super) fn hint(&self, key: &str) -> &'static str {
+        let hint = self.hints.iter().find(|(own, _)| *own == key);
+        hint.map_or("", |(_, hint)| hint)
     }
 
     /// Adds the credentials that `account` lacks and the environment has.
@@ -92,9 +139,7 @@ impl Platform {
     /// Adds to the error for a missing key which variable would do as well.
     pub(super) fn name_variable(&self, error: ConfigError) -> ConfigError {
         match self.variables.iter().find(|(key, _)| error.is_missing(key)) {
-            Some((key, variable)) => {
-                ConfigError::at(key, format!("this key is required, or else {variable}"))
-            }
+            Some((_, variable)) => error.and(&format!(", or else {variable}")),
             None => error,
         }
     }

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::{Config, ConfigError, secret::HIDDEN};
+use super::{
+    Config, ConfigError,
+    secret::{HIDDEN, KnownSecrets},
+};
 
 /// A provider's extra `body` is free-form, so only a field's name can tell that it is a secret.
 const SECRET_WORDS: [&str; 5] = ["key", "token", "secret", "password", "auth"];
@@ -35,7 +38,7 @@ impl Config {
         ];
         let mut written = Vec::new();
         for (name, mut section) in sections {
-            make_printable(&mut section, false);
+            make_printable(&mut section, false, &self.secrets);
             if section != json!({}) {
                 written.push(toml::to_string(&json!({ name: section })).map_err(ConfigError::new)?);
             }
@@ -53,14 +56,15 @@ fn joined(tables: Value) -> Value {
         .collect()
 }
 
-/// Hides the secrets in a `body`, and removes what TOML cannot hold: a null, or a huge number.
-fn make_printable(value: &mut Value, in_body: bool) {
+/// Hides the secrets that no type marks, and removes what TOML cannot hold: a null, or a huge number.
+fn make_printable(value: &mut Value, in_body: bool, secrets: &KnownSecrets) {
     match value {
+        Value::String(text) => *text = secrets.hidden_in(text),
         Value::Number(huge) if !huge.is_f64() && !huge.is_i64() => *value = huge.to_string().into(),
         Value::Array(items) => {
             items.retain(|item| !item.is_null());
             for item in items {
-                make_printable(item, in_body);
+                make_printable(item, in_body, secrets);
             }
         }
         Value::Object(table) => {
@@ -70,7 +74,7 @@ fn make_printable(value: &mut Value, in_body: bool) {
                 if in_body && value.is_string() && SECRET_WORDS.iter().any(is_named) {
                     *value = HIDDEN.into();
                 }
-                make_printable(value, in_body || key == "body");
+                make_printable(value, in_body || key == "body", secrets);
             }
         }
         _ => {}

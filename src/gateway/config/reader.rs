@@ -92,7 +92,7 @@ fn reject_unknown(table: &Map<String, Value>, known: &[&'static str]) -> Result<
             key,
             "unknown key; a name with a dot in it needs quotes",
         )),
-        Some(key) => Err(ConfigError::among("unknown key", key, known).under(key)),
+        Some(key) => Err(ConfigError::unknown("unknown key", key, known)),
         None => Ok(()),
     }
 }

@@ -1,15 +1,19 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use super::{
-    ChannelEntry, InboundConfig, LlmConfig, OverflowConfig, ProviderConfig, ReplyConfig,
-    ServerConfig, StoreConfig,
+    ChannelEntry, ConfigError, InboundConfig, LlmConfig, OverflowConfig, ProviderConfig,
+    ReplyConfig, ServerConfig, StoreConfig, environment::Environment, secret::KnownSecrets,
 };
 use crate::config::{CommandsConfig, FailoverConfig, InboxConfig, QueueConfig, SessionConfig};
+use crate::transport::Client;
 
 /// A gateway's settings, with variables expanded and defaults filled in. `Debug` hides its secrets.
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(in crate::gateway) file: Option<PathBuf>,
+    pub(super) environment: Environment,
+    pub(super) environment_warnings: Vec<ConfigError>,
+    pub(super) secrets: KnownSecrets,
     pub(in crate::gateway) server: ServerConfig,
     pub(in crate::gateway) store: StoreConfig,
     pub(in crate::gateway) inbox: InboxConfig,
@@ -28,8 +32,15 @@ pub struct Config {
 }
 
 impl Config {
-    /// A commented config to start from.
-    pub const STARTER: &str = include_str!("starter.toml");
+    /// A variable of the environment, or else of the `.env` file. `None` if it is unset or blank.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.environment.get(name)
+    }
+
+    /// The default HTTP client, which also follows the proxy variables in the `.env` file.
+    pub fn http_client(&self) -> Result<Client, ConfigError> {
+        self.environment.http_client()
+    }
 
     /// The address to serve on.
     pub fn listen(&self) -> &str {

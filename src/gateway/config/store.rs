@@ -23,7 +23,7 @@ pub(crate) struct StoreConfig {
     prefix: String,
     /// Where a relative path starts. Empty for the working folder.
     #[serde(skip)]
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
 }
 
 impl Default for StoreConfig {
@@ -37,14 +37,6 @@ impl Default for StoreConfig {
 }
 
 impl StoreConfig {
-    /// Starts a relative path beside `config`. A link is not followed: a deployment that swaps its
-    /// target must keep its store.
-    pub(super) fn start_beside(&mut self, config: &Path) {
-        let streams = ["/dev", "/dev/fd", "/proc/self/fd"].map(Path::new);
-        let folder = config.parent().filter(|folder| !streams.contains(folder));
-        self.folder = folder.map(Path::to_owned).unwrap_or_default();
-    }
-
     /// It opens nothing.
     pub(crate) fn location(&self) -> Result<Location, ConfigError> {
         let (url, shown) = (self.url.0.trim(), self.url.to_string());

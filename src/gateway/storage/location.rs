@@ -1,4 +1,7 @@
-use std::sync::Arc;
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use super::{Storage, monitor::Monitor};
 use crate::{
@@ -33,7 +36,7 @@ impl Location {
     }
 
     pub(in crate::gateway) fn of_file(store: SqliteStore, warning: Option<String>) -> Self {
-        let shown = format!("sqlite://{}", store.path().display());
+        let shown = format!("sqlite://{}", absolute(store.path()).display());
         Self {
             file: Some(store.clone()),
             warning,
@@ -43,14 +46,8 @@ impl Location {
 
     /// Opens a file. A server is not waited for, so that a replica can start while it is down.
     pub(in crate::gateway) async fn open(&self) -> Result<(), OpenError> {
-        if let Some(warning) = &self.warning {
-            tracing::warn!("{warning}");
-        }
         if let Some(store) = &self.file {
             store.ensure_open().await?;
-            let path = std::path::absolute(store.path());
-            let path = path.as_deref().unwrap_or(store.path());
-            tracing::info!(file = %path.display(), "opened the store");
         } else if let Some(monitor) = &self.monitor {
             monitor.watch_settings();
         }
@@ -85,4 +82,11 @@ impl Location {
             ))
         })
     }
+}
+
+/// The file itself need not exist, and may be a link.
+fn absolute(file: &Path) -> PathBuf {
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    let tidied = || Some(file.parent()?.canonicalize().ok()?.join(file.file_name()?));
+    tidied().unwrap_or(file)
 }

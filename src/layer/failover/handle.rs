@@ -23,7 +23,7 @@ pub struct ProfileStatus {
     pub reason: Option<ErrorClass>,
     /// The time until its last cooldown ends.
     pub time_left: Option<Duration>,
-    /// Its highest step on a ladder. A success or a quiet day brings it back to 0.
+    /// Its highest step of backoff. A success or a quiet day brings it back to 0.
     pub step: u32,
     /// The calls that this process has made with it.
     pub attempts: u64,
@@ -57,7 +57,7 @@ pub struct CooldownStatus {
     pub model: Option<String>,
     /// The class of the latest failure.
     pub reason: ErrorClass,
-    /// Its step on the ladder, from 1.
+    /// Its step of backoff, from 1.
     pub step: u32,
     /// The time until it ends.
     pub time_left: Duration,
@@ -98,7 +98,7 @@ impl FailoverHandle {
     }
 }
 
-fn status(member: &Member, now: Timestamp, config: &FailoverConfig) -> ProfileStatus {
+pub(super) fn status(member: &Member, now: Timestamp, config: &FailoverConfig) -> ProfileStatus {
     let all = member.health.cooldowns.iter();
     let running = all.clone().filter(|cooldown| now < cooldown.until);
     let cooldowns: Vec<_> = running

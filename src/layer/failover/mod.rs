@@ -54,6 +54,7 @@ mod plan;
 mod pool;
 mod profile;
 mod prompt;
+mod reference;
 mod search;
 mod service;
 mod shared;
@@ -72,6 +73,7 @@ pub use self::{
     layer::FailoverLayer,
     oauth::{Grant, InvalidGrant, OAuth, RefreshToken},
     profile::Profile,
+    reference::ProfileRef,
     service::{Failover, ResponseFuture},
     store::{HealthRecord, HealthStore, MemoryHealthStore},
 };

@@ -57,9 +57,15 @@ impl Program {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tower-reply"));
+        self.command_under(&[], args)
+    }
+
+    /// The same through a program that starts another, such as `nohup`.
+    pub fn command_under(&self, starter: &[&str], args: &[&str]) -> Command {
+        let words = [starter, &[env!("CARGO_BIN_EXE_tower-reply")], args].concat();
+        let mut command = Command::new(words[0]);
         command
-            .args(args)
+            .args(&words[1..])
             .current_dir(&self.folder)
             .env_clear()
             .envs(self.environment.clone())
@@ -95,11 +101,7 @@ impl Program {
     }
 
     pub async fn serve_with(&self, flags: &[&str], config: &str) -> Serving {
-        let name = format!("serve-{}", fastrand::u32(..));
-        let (file, log) = (
-            self.path(&format!("{name}.toml")),
-            self.path(&format!("{name}.log")),
-        );
+        let file = self.path(&format!("serve-{}.toml", fastrand::u32(..)));
         fs::write(&file, format!("server.listen = '127.0.0.1:0'\n{config}")).unwrap();
         let mut command = self.command(&["serve", "--config", file.to_str().unwrap()]);
         let echo = Model::start(|call| says(&Model::messages(&call.json()).pop().unwrap())).await;
@@ -107,8 +109,16 @@ impl Program {
         if !names_server && !config.contains("providers") {
             command.env("OPENAI_BASE_URL", &echo.0.url);
         }
+        command.args(flags);
+        let mut serving = self.start(command).await;
+        serving._echo = Some(echo);
+        serving
+    }
+
+    /// Runs a `serve` command, and waits until it listens.
+    pub async fn start(&self, mut command: Command) -> Serving {
+        let log = self.path(&format!("serve-{}.log", fastrand::u32(..)));
         let child = command
-            .args(flags)
             .stdin(Stdio::null())
             .stderr(File::create(&log).unwrap())
             .spawn()
@@ -116,7 +126,7 @@ impl Program {
         let mut serving = Serving {
             child,
             log,
-            _echo: echo,
+            _echo: None,
             url: String::new(),
             http: Client::builder().without_proxy().build().unwrap(),
         };
@@ -143,7 +153,7 @@ pub struct Serving {
     pub url: String,
     child: Child,
     log: PathBuf,
-    _echo: Model,
+    _echo: Option<Model>,
     http: Client,
 }
 
