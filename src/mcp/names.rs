@@ -37,6 +37,11 @@ pub(super) fn is_server_name(name: &str) -> bool {
         && !name.ends_with('_')
 }
 
+pub(super) fn has_prefix(name: &str, server: &str) -> bool {
+    let rest = name.strip_prefix(server);
+    rest.is_some_and(|rest| rest.starts_with(SEPARATOR))
+}
+
 pub(super) struct Names {
     servers: Vec<(String, Arc<McpConfig>)>,
     /// The server that has each plain name. With `None`, every server gives it a prefix.
@@ -62,10 +67,8 @@ impl Names {
         tool: &str,
         listings: &[Option<Arc<Listing>>],
     ) -> String {
-        let has_prefix = tool
-            .split_once(SEPARATOR)
-            .is_some_and(|(prefix, _)| self.servers.iter().any(|(server, _)| server == prefix));
-        if is_tool_name(tool) && !has_prefix {
+        let mut servers = self.servers.iter();
+        if is_tool_name(tool) && !servers.any(|(server, _)| has_prefix(tool, server)) {
             if !self.owners.contains_key(tool) && self.owners.len() < MAX_SETTLED {
                 let mut others = (0..listings.len()).filter(|other| *other != index);
                 let is_shared = others.any(|other| self.may_offer(other, tool, listings));

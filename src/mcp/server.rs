@@ -17,6 +17,7 @@ use super::{
     connector::Connector,
     error::quote,
     listing::{Entry, Listing},
+    names::has_prefix,
 };
 use crate::util::{Backoff, Millis, Secrets};
 
@@ -78,6 +79,17 @@ impl Server {
     /// Resolves once it has connected or failed to.
     pub(super) async fn tried(&self) {
         let _ = self.state.clone().wait_for(|state| state.has_tried).await;
+    }
+
+    /// Resolves once its tools are known.
+    pub(super) async fn listed(&self) {
+        let mut states = self.state.clone();
+        let _ = states.wait_for(|state| state.listing.is_some()).await;
+    }
+
+    /// Whether the model's `name` for a tool can be for one of this server's.
+    pub(super) fn may_own(&self, name: &str) -> bool {
+        has_prefix(name, &self.name) || self.config.permission(name).is_some()
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::service_fn;
@@ -19,7 +19,8 @@ use super::{
 use crate::{
     message::Tool,
     tools::{ToolContext, ToolHandler, ToolRequest, ToolSource},
-    util::{debug_fields, lock},
+    turn::{CallState, ToolLog, ToolRound, Turn},
+    util::{after, debug_fields, lock},
 };
 
 /// For this long after the start, turns wait for the servers that are still starting.
@@ -29,6 +30,9 @@ const STARTUP_WAIT: Duration = Duration::from_secs(5);
 ///
 /// Each is connected in the background, and again with backoff whenever it fails. Its tools stay
 /// offered meanwhile. Dropping the last clone stops them all.
+///
+/// Turns wait for servers only in the first five seconds. One that starts with a stored call, such as
+/// an approved one, waits for that call's server until the server's time to start is over.
 #[derive(Clone)]
 pub struct McpServers(Arc<Shared>);
 
@@ -122,6 +126,18 @@ impl McpServers {
         self.0.tasks.wait().await;
     }
 
+    /// Waits until `name` is offered, or no server that may have it is still within its time to start.
+    async fn offered(&self, name: &str) {
+        let servers = self.0.servers.iter().filter(|server| server.may_own(name));
+        let listed = servers.map(|server| {
+            let deadline = after(self.0.started_at, server.config.start_timeout());
+            timeout_at(deadline, server.listed())
+        });
+        let mut listed: FuturesUnordered<_> = listed.collect();
+        let is_offered = || self.handlers().iter().any(|own| own.tool().name == name);
+        while !is_offered() && listed.next().await.is_some() {}
+    }
+
     fn handlers(&self) -> Vec<ToolHandler> {
         let Shared {
             servers, catalog, ..
@@ -149,12 +165,15 @@ impl McpServers {
 }
 
 impl ToolSource for McpServers {
-    fn tools(&self, _: &ToolContext) -> BoxFuture<'static, Vec<ToolHandler>> {
-        let servers = self.clone();
+    fn tools(&self, context: &ToolContext) -> BoxFuture<'static, Vec<ToolHandler>> {
+        let (servers, turn) = (self.clone(), context.turn().clone());
         async move {
             let deadline = servers.0.started_at + STARTUP_WAIT;
             if Instant::now() < deadline {
                 let _ = timeout_at(deadline, servers.started()).await;
+            }
+            for name in unfinished_calls(&turn) {
+                servers.offered(&name).await;
             }
             servers.handlers()
         }
@@ -165,6 +184,14 @@ impl ToolSource for McpServers {
         let mut configs = self.0.servers.iter().map(|server| &server.config);
         configs.any(|config| !config.confirm.is_empty() || !config.elevated.is_empty())
     }
+}
+
+/// The tools of the calls that the turn starts with: approved ones, and those that a crash cut off.
+fn unfinished_calls(turn: &Turn) -> Vec<String> {
+    let round = ToolLog::of(turn).ok().and_then(|log| log.rounds().pop());
+    let calls = round.iter().flat_map(ToolRound::calls);
+    let calls = calls.filter(|(_, state)| !matches!(state, CallState::Finished(_)));
+    calls.map(|(call, _)| call.name.clone()).collect()
 }
 
 fn handler(server: &Arc<Server>, tool: &str, name: String, offer: &Offer) -> ToolHandler {

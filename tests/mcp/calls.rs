@@ -261,3 +261,34 @@ async fn a_servers_requests_are_refused_but_for_a_ping() {
         }
     }
 }
+
+#[cfg(feature = "testing")]
+#[tokio::test(start_paused = true)]
+async fn the_layer_runs_a_listed_tool_and_no_other() {
+    use tower::{Layer, ServiceExt};
+    use tower_reply::{
+        Prompt,
+        testing::{Script, ScriptedModel},
+        tools::ToolLayer,
+    };
+
+    let hotel = Scripted::new("hotel", Era::Modern, &["rooms", "refund"]);
+    let servers = hotel
+        .builder(hotel.config().with_allow(["rooms"]))
+        .start()
+        .unwrap();
+    let calls = Script::new()
+        .tool_call("refund", "{}")
+        .tool_call("rooms", "{}");
+    let model = ScriptedModel::new([calls, Script::new().text("Two.")]);
+    let service = ToolLayer::new().with_source(servers).layer(model.clone());
+    let reply = service.oneshot(Prompt::user("Any rooms?")).await.unwrap();
+    assert!(futures::StreamExt::all(reply, async |event| event.is_ok()).await);
+
+    let sent = hotel.messages("tools/call");
+    assert_eq!(
+        (sent.len(), &sent[0]["params"]["name"]),
+        (1, &json!("rooms"))
+    );
+    assert_eq!(model.calls(), 2);
+}

@@ -2,6 +2,12 @@
 
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
+use tower_reply::{
+    mcp::McpConfig,
+    message::{Part, ToolCall},
+    tools::ToolSource,
+    turn::ToolLog,
+};
 
 use crate::{
     logs::Logs,
@@ -20,6 +26,44 @@ async fn turns_wait_for_a_slow_server_only_in_the_first_five_seconds() {
     for _ in 0..2 {
         assert_eq!(answer(&servers, "book").await, "hotel ran book");
         assert_eq!(start.elapsed(), seconds(5));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_turn_with_a_stored_call_waits_longer_for_its_server() {
+    // The call's tool, whether the late server comes up, and how long the turn may take.
+    let cases = [
+        ("fly", true, 20..60),
+        ("fly", false, 60..61),
+        ("book", true, 0..1),
+        ("own", true, 0..1),
+    ];
+    for (name, comes_up, expected) in cases {
+        let late = Scripted::new("late", Era::Modern, &["fly"]);
+        let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
+        late.go_down();
+        let configs = [
+            (&late, late.config().with_confirm(["fly"])),
+            (&hotel, hotel.config().with_allow(["*"])),
+        ];
+        let start = Instant::now();
+        let servers = builder(&configs).start().unwrap();
+        tokio::spawn(async move {
+            sleep(seconds(20)).await;
+            late.script().is_down = !comes_up;
+        });
+
+        let context = context();
+        let stored = vec![Part::ToolCall(ToolCall::new("1", name, "{}"))];
+        let log = ToolLog::of(context.turn()).unwrap();
+        log.add_round(context.turn(), stored).await.unwrap();
+        let tools = servers.tools(&context).await;
+        assert!(
+            expected.contains(&start.elapsed().as_secs()),
+            "{name} {:?}",
+            start.elapsed()
+        );
+        assert_eq!(tools.len(), if name == "fly" && comes_up { 2 } else { 1 });
     }
 }
 
@@ -156,8 +200,7 @@ async fn shutting_down_or_dropping_ends_all_requests() {
 async fn no_log_has_the_key_and_ours_have_no_arguments() {
     let logs = Logs::capture();
     let hotel = Scripted::new("hotel", Era::Legacy, &["book"]);
-    let config =
-        tower_reply::mcp::McpConfig::url("http://hotel.test/s/PATHSECRET/mcp?key=QUERYSECRET");
+    let config = McpConfig::url("http://hotel.test/s/PATHSECRET/mcp?key=QUERYSECRET");
     let config = config.with_header("authorization", "Bearer HEADSECRET");
     let servers = hotel.builder(config.with_allow(["*"])).start().unwrap();
     hotel.on("book", Act::Reset);
@@ -166,7 +209,7 @@ async fn no_log_has_the_key_and_ours_have_no_arguments() {
 
     hotel.on(
         "tools/list",
-        Act::Error("bad PATHSECRET, QUERYSECRET, HEADSECRET"),
+        Act::Error("bad PATHSECRET;QUERYSECRET;HEADSECRET"),
     );
     sleep(seconds(400)).await;
     let logs = logs.text();
@@ -175,7 +218,7 @@ async fn no_log_has_the_key_and_ours_have_no_arguments() {
         .filter(|line| !line.contains(" rmcp::"))
         .collect::<String>();
     assert!(
-        ours.contains("bad [redacted], [redacted], [redacted]"),
+        ours.contains("bad [redacted];[redacted];[redacted]"),
         "{ours}"
     );
     assert!(
