@@ -135,3 +135,11 @@ struct OwnGateway;
 #[cfg(all(doctest, feature = "testing"))]
 #[doc = include_str!("../docs/writing-a-layer.md")]
 struct WritingALayer;
+
+#[cfg(all(doctest, feature = "gateway", feature = "testing"))]
+#[doc = include_str!("../docs/first-stack.md")]
+struct FirstStack;
+
+#[cfg(all(doctest, feature = "gateway"))]
+#[doc = include_str!("../docs/channels/telegram.md")]
+struct TelegramBot;

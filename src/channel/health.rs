@@ -16,7 +16,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(300);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(3_600);
 
-/// Whether a receiver is in touch with its platform. Clones are the same gauge.
+/// Whether a receiver is connected to its platform. Clones are the same gauge.
 #[derive(Clone, Debug, Default)]
 pub struct Health(Arc<Mutex<Option<String>>>);
 

@@ -16,6 +16,7 @@
 //! | send | [`PlatformSink`], a [`Format`](crate::markup::Format), and [`resend`] if failures are reported late |
 //! | fetch files | [`Downloader`] |
 //! | pass notes from the receiver to the sink | [`Recent`] |
+#![doc = include_str!("delivery.md")]
 
 pub mod api;
 #[cfg(any(feature = "discord", feature = "slack"))]

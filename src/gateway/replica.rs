@@ -135,7 +135,7 @@ impl Replica {
                     self.stands_by.store(!leads, Ordering::Relaxed);
                     leads
                 }
-                // Nobody can take over from a store that is away, and stopping could cost a session.
+                // Nobody can take over from a store that is down, and stopping could cost a session.
                 _ if self.is_on_a_file || !has_standby => led,
                 _ => led && confirmed_at.elapsed() < LONGEST_OVERLAP.max(self.term),
             };

@@ -27,6 +27,7 @@
 //! assert_eq!(llm.oneshot(prompt).await?.into_text().await?, "two");
 //! # Ok(()) }
 //! ```
+#![doc = include_str!("details.md")]
 
 #[cfg(feature = "agent")]
 mod agent;

@@ -105,7 +105,7 @@ impl From<BoxError> for Error {
     }
 }
 
-/// A bounded backlog was full, so the request was turned away. It is safe to send again.
+/// A bounded backlog was full, so the request was rejected. It is safe to send again.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{backlog} is full, at its limit of {limit}")]
 pub struct Overloaded {

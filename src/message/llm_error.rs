@@ -50,7 +50,7 @@ pub enum ErrorClass {
 }
 
 impl ErrorClass {
-    /// Whether the provider turned the request away because of its credential.
+    /// Whether the provider rejected the request because of its credential.
     pub fn blames_credential(self) -> bool {
         matches!(self, Self::Auth | Self::Billing | Self::RateLimit)
     }

@@ -27,7 +27,7 @@ pub enum SendErrorKind {
     Closed,
     /// The platform had a fault of its own.
     Server,
-    /// Something on the way, such as a proxy, turned the request away in the platform's place.
+    /// Something on the way, such as a proxy, rejected the request in the platform's place.
     Intercepted,
     /// The platform could not parse the markup.
     BadMarkup,

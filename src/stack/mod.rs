@@ -33,6 +33,7 @@
 //! assert_eq!(bot.oneshot(message).await?, Outcome::Answered);
 //! # Ok(()) }
 //! ```
+#![cfg_attr(feature = "http", doc = include_str!("mistakes.md"))]
 
 #[cfg(feature = "tools")]
 mod approval;

@@ -80,10 +80,13 @@ impl MemoryRecords {
     }
 }
 
+const DEFAULT_RECORDS: usize = 100_000;
+const DEFAULT_BYTES: usize = 256 << 20;
+
 /// 100,000 records and 256 MiB.
 impl Default for MemoryRecords {
     fn default() -> Self {
-        Self::new(100_000, 256 << 20)
+        Self::new(DEFAULT_RECORDS, DEFAULT_BYTES)
     }
 }
 

@@ -14,6 +14,7 @@
 //!
 //! The layers poll every request whose effect they need, and take a dropped one to be possibly
 //! done. So they also work with a store of your own that starts at the first poll.
+#![doc = include_str!("details.md")]
 
 #[cfg(feature = "redis")]
 pub mod redis;

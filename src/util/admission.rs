@@ -1,4 +1,4 @@
-//! For a layer that admits some messages and turns others away.
+//! For a layer that admits some messages and refuses others.
 
 use std::{
     pin::Pin,
@@ -9,7 +9,7 @@ use pin_project::pin_project;
 
 use crate::message::{FromOutcome, Outcome};
 
-/// The future of a layer that either calls its inner service or turns the message away at once.
+/// The future of a layer that either calls its inner service or refuses the message at once.
 #[pin_project]
 #[derive(Debug)]
 #[must_use = "futures do nothing unless they are polled"]

@@ -1,4 +1,4 @@
-//! Compiles each mistake in the manual, and looks in the errors for the words that it promises.
+//! Compiles each mistake in the docs of `stack`, and looks in the errors for the words that it promises.
 //!
 //! Those are this crate's own words and names, so they do not change with the compiler.
 
@@ -6,7 +6,7 @@ use std::{env, fs, path::Path, process::Command};
 
 use serde_json::Value;
 
-const MANUAL: &str = include_str!("../../docs/existing-services.md");
+const MANUAL: &str = include_str!("../../src/stack/mistakes.md");
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each block that must not compile, with what the paragraph before it quotes.

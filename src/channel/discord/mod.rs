@@ -21,6 +21,7 @@
 //! ```
 //!
 //! A thread is a channel of its own on Discord, so its id is the [chat](crate::Address::chat).
+#![doc = include_str!("details.md")]
 
 mod api;
 mod buckets;

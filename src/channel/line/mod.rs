@@ -23,6 +23,7 @@
 //! let app: axum::Router = axum::Router::new().route_service("/line", line.webhook(bot));
 //! # Ok(()) }
 //! ```
+#![doc = include_str!("details.md")]
 
 mod api;
 mod client;

@@ -59,6 +59,9 @@ impl ResendLayer {
     }
 }
 
+const DEFAULT_MESSAGES: usize = 20_000;
+const DEFAULT_BYTES: usize = 32 << 20;
+
 /// In this process's memory, for the latest 20,000 messages or 32 MiB. A restart forgets them.
 /// Nobody could replay a dead letter there, so it is logged as an error and not kept.
 impl Default for ResendLayer {
@@ -66,7 +69,7 @@ impl Default for ResendLayer {
         let inbox = InboxLayer::new(MemoryInbox::default(), "resend")
             .with_keep_dead_letters(Duration::ZERO)
             .with_poll_interval(Duration::from_secs(1));
-        let mut layer = Self::new(MemoryRecords::new(20_000, 32 << 20), inbox);
+        let mut layer = Self::new(MemoryRecords::new(DEFAULT_MESSAGES, DEFAULT_BYTES), inbox);
         layer.settings.may_have_backlog = false;
         layer
     }

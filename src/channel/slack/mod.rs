@@ -22,6 +22,7 @@
 //!
 //! Slack reports a mention twice, as `message` and as `app_mention`. Both get the same address and
 //! id, so [`DedupeLayer`](crate::DedupeLayer) lets only the first through.
+#![doc = include_str!("details.md")]
 
 mod api;
 mod blocks;

@@ -19,6 +19,7 @@
 //! let app: axum::Router = axum::Router::new().route_service("/telegram", telegram.webhook(bot));
 //! # Ok(()) }
 //! ```
+#![doc = include_str!("details.md")]
 
 mod api;
 mod channel;

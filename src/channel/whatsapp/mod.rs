@@ -24,6 +24,7 @@
 //! let app: axum::Router = axum::Router::new().route_service("/whatsapp", whatsapp.webhook(bot));
 //! # Ok(()) }
 //! ```
+#![doc = include_str!("details.md")]
 
 mod client;
 mod config;

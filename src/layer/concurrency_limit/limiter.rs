@@ -93,7 +93,7 @@ impl Limiter {
         lock(&self.slots).running
     }
 
-    /// How many calls are in line for one.
+    /// How many calls are queued for one.
     pub fn waiting(&self) -> usize {
         lock(&self.slots).waiting
     }

@@ -25,7 +25,7 @@ const GROWTH_CHECK: Duration = Duration::from_secs(5);
 pub struct Permit {
     slots: Arc<Mutex<Slots>>,
     call: Call,
-    /// Whether it has a slot, or is in line for one.
+    /// Whether it has a slot, or is queued for one.
     is_active: bool,
 }
 
@@ -42,7 +42,7 @@ impl Permit {
         }
     }
 
-    /// Takes a slot, or else a place in line, for which it gives what to [wait](Self::wait) on.
+    /// Takes a slot, or else a place in the queue, for which it gives what to [wait](Self::wait) on.
     pub(super) fn request(
         &mut self,
         has_alternative: bool,

@@ -113,7 +113,7 @@ impl Slots {
         lane.limit < max && !lane.has_room()
     }
 
-    /// Puts a call in line. The receiver resolves once it has a slot.
+    /// Queues a call. The receiver resolves once it has a slot.
     pub(super) fn enqueue(&mut self, call: Call) -> oneshot::Receiver<()> {
         let (start, started) = oneshot::channel();
         self.lane(call).line.insert(call.place, start);

@@ -21,7 +21,7 @@ pub(super) trait Caller: Send {
     /// Called when a call has failed, or the request has to wait for a target.
     fn report_trouble(&self) {}
 
-    /// How long the request has been in line below this layer, over all its calls.
+    /// How long the request has been queued below this layer, over all its calls.
     fn waited(&self) -> Duration {
         Duration::ZERO
     }

@@ -41,9 +41,9 @@ pub struct FailoverConfig {
     pub(super) max_attempts: NonZeroU32,
     #[serde(alias = "timeLimitMs", skip_serializing_if = "Option::is_none")]
     pub(super) time_limit_ms: Option<std::num::NonZeroU64>,
-    #[serde(alias = "cooldownMs", deserialize_with = "ladder")]
+    #[serde(alias = "cooldownMs", deserialize_with = "steps")]
     pub(super) cooldown_ms: Vec<u64>,
-    #[serde(alias = "billingCooldownMs", deserialize_with = "ladder")]
+    #[serde(alias = "billingCooldownMs", deserialize_with = "steps")]
     pub(super) billing_cooldown_ms: Vec<u64>,
     #[serde(alias = "resetAfterMs")]
     pub(super) reset_after_ms: u64,
@@ -142,11 +142,11 @@ impl FailoverConfig {
 
     /// The cooldown for the `failures`th failure in a row.
     pub(super) fn cooldown(&self, class: ErrorClass, failures: u32) -> Duration {
-        let ladder = match class {
+        let steps = match class {
             ErrorClass::Billing => &self.billing_cooldown_ms,
             _ => &self.cooldown_ms,
         };
-        let step = ladder.iter().take(failures as usize).next_back();
+        let step = steps.iter().take(failures as usize).next_back();
         Duration::from_millis(step.copied().unwrap_or(0))
     }
 
@@ -177,7 +177,7 @@ fn unless_zero(millis: u64) -> Duration {
     }
 }
 
-fn ladder<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
+fn steps<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
     let steps = Vec::deserialize(deserializer)?;
     if steps.is_empty() {
         return Err(D::Error::custom(

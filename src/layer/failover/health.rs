@@ -17,7 +17,7 @@ pub(super) struct Health {
     pub(super) cooldowns: Vec<Cooldown>,
 }
 
-/// A step on the ordinary or the billing ladder. A cleared cooldown is kept for a while as a
+/// A step on the ordinary or the billing backoff. A cleared cooldown is kept for a while as a
 /// tombstone, so that a merge does not bring it back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Cooldown {
@@ -79,7 +79,7 @@ impl Cooldown {
         self.model.as_deref().is_none_or(|own| own == model)
     }
 
-    fn is_same_ladder(&self, other: &Self) -> bool {
+    fn is_same_backoff(&self, other: &Self) -> bool {
         self.model == other.model && self.is_billing() == other.is_billing()
     }
 
@@ -170,14 +170,14 @@ impl Health {
         };
         let old = self.cooldowns.iter().chain(&seen.cleared);
         let old = old
-            .filter(|old| old.is_same_ladder(&new))
+            .filter(|old| old.is_same_backoff(&new))
             .find(|old| old.count(now, config) > 0);
         match old {
             // This attempt began before the recorded failure, and adds nothing. Recording it would
             // undo a probe that began later.
             Some(old) if old.stamp > seen.stamp && not_before <= old.not_before => return true,
             // A probe, or a request that was in flight with the first failure, hit the same outage.
-            // Counting it would let a burst climb the whole ladder in seconds.
+            // Counting it would let a burst reach the longest cooldown in seconds.
             Some(old) if now < old.until || old.stamp > seen.stamp => {
                 new.failures = old.failures;
                 new.until = old.until.max(not_before);
@@ -190,7 +190,7 @@ impl Health {
                     .max(not_before);
             }
         }
-        self.cooldowns.retain(|old| !old.is_same_ladder(&new));
+        self.cooldowns.retain(|old| !old.is_same_backoff(&new));
         self.cooldowns.insert(0, new);
         self.tidy(now, config);
         true
@@ -248,7 +248,7 @@ impl Health {
             match self
                 .cooldowns
                 .iter_mut()
-                .find(|ours| ours.is_same_ladder(theirs))
+                .find(|ours| ours.is_same_backoff(theirs))
             {
                 Some(ours) if ours.stamp > theirs.stamp => {}
                 Some(ours) => ours.clone_from(theirs),

@@ -91,18 +91,18 @@ impl FailoverLayer {
 
     /// Sets the cooldown after each failure in a row; the last one repeats. The default is 1, 5, 25
     /// and 60 minutes.
-    pub fn with_cooldown(self, ladder: impl IntoIterator<Item = Duration>) -> Self {
-        self.configure(|config| config.cooldown_ms = ladder.into_iter().map(to_millis).collect())
+    pub fn with_cooldown(self, steps: impl IntoIterator<Item = Duration>) -> Self {
+        self.configure(|config| config.cooldown_ms = steps.into_iter().map(to_millis).collect())
     }
 
     /// The same for billing errors. The default is 5, 10, 20 and 24 hours.
-    pub fn with_billing_cooldown(self, ladder: impl IntoIterator<Item = Duration>) -> Self {
+    pub fn with_billing_cooldown(self, steps: impl IntoIterator<Item = Duration>) -> Self {
         self.configure(|config| {
-            config.billing_cooldown_ms = ladder.into_iter().map(to_millis).collect()
+            config.billing_cooldown_ms = steps.into_iter().map(to_millis).collect()
         })
     }
 
-    /// Sets the time without a failure after which a ladder starts again. The default is 24 hours.
+    /// Sets the time without a failure after which the backoff starts over. The default is 24 hours.
     pub fn with_reset_after(self, quiet: Duration) -> Self {
         self.configure(|config| config.reset_after_ms = to_millis(quiet))
     }

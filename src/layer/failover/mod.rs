@@ -35,6 +35,7 @@
 //! assert_eq!(health.snapshot()[0].state, ProfileState::Cooling);
 //! # Ok(()) }
 //! ```
+#![doc = include_str!("details.md")]
 
 mod caller;
 mod clock;

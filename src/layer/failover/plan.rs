@@ -176,7 +176,7 @@ impl Plan {
     pub(super) fn defer(&mut self, slot: Slot) {
         self.tried.push((slot, None));
         self.deferred.push(slot);
-        // It was not called, so its last try has to wait for room and not be turned away again.
+        // It was not called, so its last try has to wait for room and not be rejected again.
         if let Some(wait) = self.accepted_wait.as_mut().filter(|wait| wait.slot == slot) {
             wait.was_tried = false;
         }

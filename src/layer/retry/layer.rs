@@ -22,6 +22,8 @@ use crate::{message::Error, util::Tickets};
 #[must_use]
 pub struct PerRequestRetryLayer(pub(super) Arc<Policy>);
 
+const MAX_DELAY: Duration = Duration::from_secs(30);
+
 impl Default for PerRequestRetryLayer {
     fn default() -> Self {
         Self::preset(RetriesOn::AnythingNotPermanent, 300, 0.0)
@@ -32,7 +34,7 @@ impl PerRequestRetryLayer {
     fn preset(retries_on: RetriesOn, min_delay_ms: u64, jitter: f64) -> Self {
         Self(Arc::new(Policy {
             attempts: 3,
-            backoff: Backoff::new(Duration::from_millis(min_delay_ms), Duration::from_secs(30))
+            backoff: Backoff::new(Duration::from_millis(min_delay_ms), MAX_DELAY)
                 .with_jitter(jitter),
             max_wait: Some(Duration::from_secs(15 * 60)),
             resend_unknown: true,

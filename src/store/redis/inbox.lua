@@ -20,7 +20,7 @@
 
 -- A holder that is alive asks for its news many times a second.
 local NEWS_KEPT = 60000
--- A pause this long between two polls is no sign that the store was away.
+-- A pause this long between two polls is no sign that the store was down.
 local USUAL_SILENCE = 200
 
 local function within(inbox)

@@ -120,7 +120,7 @@ function requests.attend(group, member, term)
   if term == '0' then
     drop(member)
   else
-    -- If nobody has renewed for long though this member is alive, the store was away.
+    -- If nobody has renewed for long though this member is alive, the store was down.
     local absence = now + term - last_of(ends) - math.floor(term / 3)
     if absence > 0 and call('ZSCORE', ends, member) then
       for _, other in ipairs(call('ZRANGE', ends, 0, -1)) do

@@ -185,7 +185,7 @@ impl HealthStore for SqliteStore {
 
 /// Keeps `member` in the roster until `end`, and drops those whose term has run out.
 fn renew(db: &Connection, group: &str, member: i64, now: i64, end: i64) -> rusqlite::Result<()> {
-    // If nobody has renewed for long though this member is alive, the store was away.
+    // If nobody has renewed for long though this member is alive, the store was down.
     let sql = "SELECT max(expires_at) FROM roster WHERE name = ?1 HAVING sum(member = ?2) > 0";
     let last_end = db.value(sql, (group, member))?.unwrap_or(end);
     let absence = end - last_end - (end - now) / 3;

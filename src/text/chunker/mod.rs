@@ -23,6 +23,7 @@
 //!
 //! A [`ReplyFilter`] goes before it, to keep back what must not be sent. [`ReasoningTags`] and
 //! [`SilenceGate`] are two of its parts. All are plain synchronous types that work without tower.
+#![doc = include_str!("rules.md")]
 
 mod boundaries;
 mod breaks;

@@ -16,6 +16,7 @@
 //! mention takes effect. A formula becomes Unicode, or else is shown as code.
 //!
 //! For a platform with markup of its own, implement [`Style`].
+#![doc = include_str!("rules.md")]
 
 mod discord;
 mod events;

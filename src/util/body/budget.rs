@@ -78,10 +78,12 @@ struct Entry {
     began: Instant,
 }
 
+const DEFAULT_BYTES: usize = 64 << 20;
+
 /// 64 MiB.
 impl Default for BodyBudget {
     fn default() -> Self {
-        Self::new(64 << 20)
+        Self::new(DEFAULT_BYTES)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::store::{
     sqlite::sql::{Statements, later, signed},
 };
 
-/// A pause this long between two polls is no sign that the store was away.
+/// A pause this long between two polls is no sign that the store was down.
 const USUAL_SILENCE_MS: i64 = 200;
 
 /// Gives each chat with its token.
