@@ -20,6 +20,8 @@ struct Module {
     imports: Vec<(String, Import)>,
     /// The paths in its code.
     paths: BTreeSet<Name>,
+    /// The macros that it defines. An exported one has its path at the crate's root.
+    macros: Vec<String>,
 }
 
 pub struct Crate(BTreeMap<Name, Module>);
@@ -37,7 +39,7 @@ impl Crate {
 
     /// The other modules that define what `module` uses. A name that it only re-exports is not used.
     pub fn used_by(&self, module: &Name) -> BTreeSet<Name> {
-        let Module { imports, paths } = &self.0[module];
+        let Module { imports, paths, .. } = &self.0[module];
         let private = imports.iter().filter(|(_, import)| !import.is_reexport);
         let paths = private.map(|(_, import)| &import.path).chain(paths);
         self.definers(module, paths)
@@ -45,7 +47,7 @@ impl Crate {
 
     /// The other modules that define what `module` uses or re-exports.
     pub fn named_by(&self, module: &Name) -> BTreeSet<Name> {
-        let Module { imports, paths } = &self.0[module];
+        let Module { imports, paths, .. } = &self.0[module];
         let imports = imports.iter().map(|(_, import)| &import.path);
         self.definers(module, imports.chain(paths))
     }
@@ -73,6 +75,12 @@ impl Crate {
 
     /// The module that defines `path`, or `None` if another crate does.
     fn resolve(&self, from: &Name, path: &[String]) -> Option<Name> {
+        if let [root, name] = path
+            && root == "crate"
+            && let Some((definer, _)) = self.0.iter().find(|(_, own)| own.macros.contains(name))
+        {
+            return Some(definer.clone());
+        }
         let mut module = from.clone();
         for (position, segment) in path.iter().enumerate() {
             let child = [&module[..], std::slice::from_ref(segment)].concat();
@@ -125,6 +133,9 @@ fn parse(source: &str) -> Module {
     let lines = source.lines().take_while(|line| *line != "#[cfg(test)]");
     let mut lines = lines.map(str::trim).filter(|line| !line.starts_with("//"));
     while let Some(line) = lines.next() {
+        if let Some(rest) = line.strip_prefix("macro_rules! ") {
+            module.macros.push(rest.trim_end_matches([' ', '{']).into());
+        }
         match line.split_once("use ") {
             Some((visibility, start)) if is_visibility(visibility.trim()) => {
                 let mut tree = start.to_owned();

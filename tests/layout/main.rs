@@ -84,7 +84,7 @@ fn no_files_import_each_other_in_a_circle() {
 }
 
 #[test]
-fn a_breach_is_found_through_reexports_and_inline_paths() {
+fn a_breach_is_found_through_reexports_macros_and_inline_paths() {
     let folder = tempfile::tempdir().unwrap();
     for (file, code) in [
         ("lib.rs", "pub use self::layer::{*, b::{self, B as Bee}};"),
@@ -92,13 +92,20 @@ fn a_breach_is_found_through_reexports_and_inline_paths() {
         ("layer/a/mod.rs", "pub use self::{x::X, y::Y};"),
         ("layer/a/x.rs", "use super::{\n    Y,\n};\n// crate::b::B"),
         ("layer/a/y.rs", "pub struct Y(crate::a::X, crate::Bee);"),
-        ("layer/b.rs", "use std::fmt;\npub struct B;"),
+        (
+            "layer/b.rs",
+            "use std::fmt;\npub struct B;\nmacro_rules! m {",
+        ),
+        ("layer/c.rs", "use crate::m;"),
     ] {
         let path = folder.path().join(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, code).unwrap();
     }
     let source = Crate::read(folder.path());
-    assert_eq!(forbidden_imports(&source), ["layer/a/y imports layer/b"]);
+    assert_eq!(
+        forbidden_imports(&source),
+        ["layer/a/y imports layer/b", "layer/c imports layer/b"]
+    );
     assert_eq!(circles(&source), ["layer/a/x -> layer/a/y"]);
 }
