@@ -60,6 +60,14 @@ fn a_secret_under_the_wrong_key_is_not_quoted() {
 #[test]
 fn a_setting_that_cannot_work_is_refused_even_where_it_is_not_in_use() {
     for (text, message) in [
+        (
+            "channels.line.channelAccessToken = 'a'",
+            "channels.line.channelAccessToken: unknown key; did you mean `access_token`?",
+        ),
+        (
+            "llm.xyz = 1",
+            "llm.xyz: unknown key; expected one of: model, fallbacks, aliases, max_wait_ms, preferred_profile, retry, sticky_sessions",
+        ),
         ("server.listen = 8080", "server.listen: expected a host"),
         ("server.listen = '127.0.0.1:99999'", "server.listen: "),
         ("llm.retry.jitter = 7", "llm.retry.jitter: out of range"),

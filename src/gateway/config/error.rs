@@ -135,7 +135,7 @@ impl ConfigError {
 
     /// `problem`, and then the choice nearest to `given`, or else all of them.
     pub(crate) fn among(problem: &str, given: &str, choices: &[&str]) -> Self {
-        let choices: Vec<_> = plain(choices).collect();
+        let choices = plain(choices);
         match nearest(given, &choices) {
             Some(nearest) => Self::new(format!("{problem}; did you mean `{nearest}`?")),
             None if choices.is_empty() => Self::new(problem),
@@ -147,15 +147,29 @@ impl ConfigError {
     }
 }
 
-/// The aliases in camel case would only repeat the names.
-fn plain<'a>(choices: &[&'a str]) -> impl Iterator<Item = &'a str> {
-    let choices = choices.iter().copied();
-    choices.filter(|choice| !choice.contains(char::is_uppercase))
+/// Each name once. The aliases in camel case would only repeat them.
+fn plain<'a>(choices: &[&'a str]) -> Vec<&'a str> {
+    let mut names = Vec::new();
+    for choice in choices {
+        if !choice.contains(char::is_uppercase) && !names.contains(choice) {
+            names.push(*choice);
+        }
+    }
+    names
 }
 
 fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
-    let likeness = |choice: &&str| strsim::jaro_winkler(&given.to_lowercase(), choice);
-    let nearest = plain(choices).max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let given = given.to_lowercase();
+    // As `channelAccessToken` does, whose start is more like `channel_secret`.
+    let ends_with = |choice: &str| {
+        choice.contains('_') && given.replace('_', "").ends_with(&choice.replace('_', ""))
+    };
+    let likeness = |choice: &&str| match ends_with(choice) {
+        true => strsim::jaro_winkler(&given, choice).max(0.95),
+        false => strsim::jaro_winkler(&given, choice),
+    };
+    let names = plain(choices).into_iter();
+    let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
     nearest.filter(|nearest| likeness(nearest) > 0.8)
 }
 
