@@ -14,6 +14,7 @@
 //! | go on where an earlier run stopped | [`Cursor`] |
 //! | call an HTTP API | [`rest`] and [`api`] |
 //! | send | [`PlatformSink`], a [`Format`](crate::markup::Format), and [`resend`] if failures are reported late |
+//! | show buttons, and acknowledge their taps | [`buttons`] |
 //! | fetch files | [`Downloader`] |
 //! | pass notes from the receiver to the sink | [`Recent`] |
 #![doc = include_str!("delivery.md")]
@@ -21,6 +22,7 @@
 pub mod api;
 #[cfg(any(feature = "discord", feature = "slack"))]
 mod backlog;
+pub mod buttons;
 mod config;
 mod credentials;
 mod cursor;

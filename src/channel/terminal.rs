@@ -68,7 +68,12 @@ impl Terminal {
     /// Prints pieces. Control characters are made visible, so that a model cannot steer the
     /// terminal.
     pub fn sink(&self) -> PlatformSink {
-        let supports = |action: &Action| !matches!(action, Action::Edit { .. } | Action::Typing);
+        let supports = |action: &Action| {
+            !matches!(
+                action,
+                Action::Buttons { .. } | Action::Edit { .. } | Action::Typing
+            )
+        };
         PlatformSink::from_fn(supports, self.clone(), |terminal, piece| {
             ready(terminal.send(&piece))
         })
@@ -99,7 +104,7 @@ impl Terminal {
                 poll.options.join("\n- ")
             )),
             Action::Buttons { .. } | Action::Edit { .. } | Action::Typing => Err(unsupported(
-                "the terminal has neither edits nor a typing sign",
+                "the terminal has no buttons, edits or typing sign",
             )),
         };
         shown.map(|()| Receipt::default())

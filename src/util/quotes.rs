@@ -91,6 +91,13 @@ impl Quotable {
                 Action::Poll(poll) => {
                     letters.add(&(poll.question.clone() + &poll.options.concat()))
                 }
+                Action::Buttons { text, buttons } => {
+                    letters.add(text.as_str());
+                    for button in buttons {
+                        letters.add(&button.label);
+                        letters.add(&button.payload);
+                    }
+                }
                 _ => letters.add(piece.text().unwrap_or_default()),
             },
             Self::Body(body) => match serde_json::from_slice(body.as_ref()?) {

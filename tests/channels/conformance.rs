@@ -13,7 +13,10 @@ use tower_reply::{
     },
 };
 
-use crate::support::{FakeHttp, Recorded, Reply};
+use crate::{
+    buttons::{approval, question},
+    support::{FakeHttp, Recorded, Reply},
+};
 
 pub trait Platform: 'static {
     /// The credentials that [`connect`](Self::connect) uses.
@@ -108,6 +111,7 @@ pub fn every_action(message_id: &str) -> Vec<Action> {
         file(MediaKind::File, bytes()),
         file(MediaKind::Sticker, url()),
         Action::Poll(Poll::new("Tea?", ["yes", "no"])),
+        question(approval()),
     ]
 }
 

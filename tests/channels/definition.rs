@@ -54,6 +54,7 @@ fn its_capabilities_are_those_of_its_sink_and_its_format() {
                 Action::Typing => Capability::Typing,
                 Action::Reaction { .. } => Capability::Reactions,
                 Action::Poll(_) => Capability::Polls,
+                Action::Buttons { .. } => Capability::Buttons,
                 Action::Attachment(file) if matches!(file.source(), MediaSource::Bytes(_)) => {
                     Capability::Uploads
                 }
@@ -64,6 +65,8 @@ fn its_capabilities_are_those_of_its_sink_and_its_format() {
         }
         let has_edits = channel.format().edit_interval().is_some();
         assert_eq!(has(Capability::Edits), has_edits, "{name}");
+        let has_buttons = channel.format().buttons().is_some();
+        assert_eq!(has(Capability::Buttons), has_buttons, "{name}");
     }
 }
 

@@ -3,6 +3,10 @@
 
 #[macro_use]
 mod conformance;
+#[macro_use]
+mod buttons;
+#[cfg(feature = "tools")]
+mod approvals;
 mod definition;
 mod discord;
 mod download;

@@ -21,6 +21,7 @@ impl Channel for Discord {
             Typing,
             Reactions,
             Polls,
+            Buttons,
             Uploads,
             Emoji,
             IdempotentSends,

@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::{
     api::Api,
+    buttons::MOST_BUTTONS,
     directory::{self, Directory},
     identify::Pace,
     responses::Responses,
@@ -107,9 +108,11 @@ impl Discord {
         with_cursor(cursor: Cursor);
     }
 
-    /// Discord's Markdown, 2,000 characters to a message.
+    /// Discord's Markdown, 2,000 characters to a message, and 25 buttons under one.
     pub fn format(&self) -> Format {
-        Format::discord()
+        let format = Format::discord();
+        let longest_text = format.limit();
+        format.with_buttons(MOST_BUTTONS, longest_text)
     }
 
     /// Discord's pace: five messages in five seconds in a channel, and 50 requests a second overall.

@@ -25,6 +25,7 @@
 
 mod api;
 mod buckets;
+mod buttons;
 mod channel;
 mod client;
 mod commands;

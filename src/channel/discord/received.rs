@@ -21,7 +21,7 @@ pub(super) struct Received {
 
 enum Event {
     Message(Value),
-    Command(Interaction),
+    Interaction(Interaction),
 }
 
 impl Received {
@@ -36,7 +36,7 @@ impl Received {
         discord.directory.note_role(name, data, &bot.id);
         let is_edit = name == "MESSAGE_UPDATE" && discord.answers_edits && is_fresh_edit(data);
         let event = if name == "INTERACTION_CREATE" {
-            Event::Command(Interaction::accept(discord, commands?, data)?)
+            Event::Interaction(Interaction::accept(discord, commands, data)?)
         } else if (name == "MESSAGE_CREATE" || is_edit) && is_from_others(data, &bot) {
             Event::Message(data.clone())
         } else {
@@ -50,13 +50,13 @@ impl Received {
     pub(super) async fn offer(&self, discord: &Discord, intake: &Intake, problems: &Problems) {
         let role = match &self.event {
             Event::Message(message) => event::mentioned_role(discord, message, &self.bot).await,
-            Event::Command(_) => None,
+            Event::Interaction(_) => None,
         };
         let reader = self.bot.reader(role.as_deref());
         let accept = || async {
             let inbound = match &self.event {
                 Event::Message(message) => event::to_inbound(discord, message, reader),
-                Event::Command(interaction) => interaction.to_inbound(discord, reader),
+                Event::Interaction(interaction) => interaction.to_inbound(discord, reader),
             };
             let Some(inbound) = inbound else {
                 tracing::debug!("ignoring a Discord event with nothing that the bot may read");

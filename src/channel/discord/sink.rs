@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Discord,
     api::{Api, ApiError},
+    buttons::components,
     json::is_id,
 };
 use crate::{
@@ -26,7 +27,7 @@ const SUPPRESS_EMBEDS: u32 = 1 << 2;
 const CANNOT_QUOTE: u64 = 160_002;
 
 impl Discord {
-    /// Sends texts, edits, typing, reactions, files, stickers and polls.
+    /// Sends texts, buttons, edits, typing, reactions, files, stickers and polls.
     ///
     /// No mention in a message notifies anybody, and by default a text gets no
     /// [link preview](Self::with_link_previews). Each post carries a nonce made from its
@@ -48,28 +49,26 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
         false => json!({ "content": text.as_str(), "flags": SUPPRESS_EMBEDS }),
     };
     let messages = under_channel("messages");
-    let edit_fields = |text: &Text| {
-        let mut body = text_fields(text);
-        body["allowed_mentions"] = nobody();
-        body
-    };
-    let respond =
-        |text: &Text| (discord.responses).respond(piece.idempotency_key(), edit_fields(text));
+    let respond = |body| discord.responses.respond(piece.idempotency_key(), body);
     let sent = match piece.action() {
-        Action::Text(text) => match respond(text).await {
-            Some(sent) => sent,
-            None => post(api, &messages, &piece, text_fields(text)).await,
-        },
+        Action::Text(text) | Action::Buttons { text, .. } => {
+            let mut body = text_fields(text);
+            if let Action::Buttons { buttons, .. } = piece.action() {
+                body["components"] = components(buttons)?;
+            }
+            match respond(without_mentions(body.clone())).await {
+                Some(sent) => sent,
+                None => post(api, &messages, &piece, body).await,
+            }
+        }
         Action::Poll(poll) => post(api, &messages, &piece, poll_fields(poll)).await,
         Action::Attachment(file) => post(api, &messages, &piece, file_fields(file)?).await,
         Action::Edit { message_id, text } => {
             let path = format!("{messages}/{}", id("message", message_id)?);
-            match respond(text).await {
+            let body = without_mentions(text_fields(text));
+            match respond(body.clone()).await {
                 Some(sent) => sent,
-                None => {
-                    api.call(Method::PATCH, &path, Some(&edit_fields(text)))
-                        .await
-                }
+                None => api.call(Method::PATCH, &path, Some(&body)).await,
             }
         }
         Action::Typing => api.call(Method::POST, &under_channel("typing"), None).await,
@@ -79,7 +78,6 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
             let path = format!("{messages}/{message}/reactions/{emoji}/@me");
             api.call(Method::PUT, &path, None).await
         }
-        Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
         Action::Batch(_) => return Err(unsupported("Discord takes one text to a request")),
     }?;
     match (sent["id"].as_str(), piece.action()) {
@@ -92,8 +90,8 @@ async fn send(discord: Arc<Discord>, piece: Outbound) -> Result<Receipt, SendErr
 }
 
 /// Posts a new message, without its quote if the bot may not quote.
-async fn post(api: &Api, path: &str, piece: &Outbound, mut body: Value) -> Result<Value, ApiError> {
-    body["allowed_mentions"] = nobody();
+async fn post(api: &Api, path: &str, piece: &Outbound, body: Value) -> Result<Value, ApiError> {
+    let mut body = without_mentions(body);
     // A nonce has room for 25 characters.
     body["nonce"] = format!("{:024x}", piece.idempotency_key().as_u128() >> 32).into();
     body["enforce_nonce"] = true.into();
@@ -138,8 +136,9 @@ fn file_fields(file: &Attachment) -> Result<Value, SendError> {
     })
 }
 
-fn nobody() -> Value {
-    json!({ "parse": [] })
+fn without_mentions(mut body: Value) -> Value {
+    body["allowed_mentions"] = json!({ "parse": [] });
+    body
 }
 
 fn poll_fields(poll: &Poll) -> Value {

@@ -6,7 +6,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::{api, names::Names, routes::Routes, setup};
+use super::{api, buttons::MOST_BUTTONS, names::Names, routes::Routes, setup};
 use crate::{
     channel::{
         Capability, Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Recent, Webhook,
@@ -88,9 +88,12 @@ impl Line {
         with_reply_window(routes.reply_window: Duration);
     }
 
-    /// Plain text, 5,000 UTF-16 units to a message, five messages to a request, and whole replies.
+    /// Plain text, 5,000 UTF-16 units to a message, five messages to a request, 16 buttons under one,
+    /// and whole replies.
     pub fn format(&self) -> Format {
-        Format::line()
+        let format = Format::line();
+        let longest_text = format.limit();
+        format.with_buttons(MOST_BUTTONS, longest_text)
     }
 
     /// The address of a user, a group or a room, to write to it unprompted.
@@ -154,7 +157,7 @@ impl Channel for Line {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Typing, Emoji]
+        &[Typing, Buttons, Emoji]
     }
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {

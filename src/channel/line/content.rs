@@ -6,8 +6,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    channel::inbound::{Place, describe, platform_file, without_commands},
-    message::{Attachment, MediaKind},
+    channel::{
+        buttons::{describe_tap, unpack},
+        inbound::{Place, describe, platform_file, without_commands},
+    },
+    message::{Attachment, Button, MediaKind},
 };
 
 /// The text and the file of a message object.
@@ -29,12 +32,15 @@ pub(super) fn read(message: &Value) -> (String, Option<Attachment>) {
     content.unwrap_or_else(|| (unreadable(), None))
 }
 
-/// LINE passes on a button's data, and what was picked with it, but not its label.
-pub(super) fn describe_postback(postback: &Value) -> String {
-    let picked = postback["params"].as_object().into_iter().flatten();
-    let picked = picked.map(|(name, value)| Some(format!("{name}: {}", value.as_str()?)));
-    let data = owned(&postback["data"]);
-    describe("Tapped a button", [data].into_iter().chain(picked))
+/// LINE passes on a button's data, and what was picked with it. Only our own data has the label.
+pub(super) fn tapped(postback: &Value) -> Button {
+    let data = postback["data"].as_str().unwrap_or_default();
+    unpack(data).unwrap_or_else(|| {
+        let picked = postback["params"].as_object().into_iter().flatten();
+        let picked = picked.map(|(name, value)| Some(format!("{name}: {}", value.as_str()?)));
+        let details = [Some(data.to_owned())].into_iter().chain(picked);
+        Button::new(describe_tap(details), data)
+    })
 }
 
 /// The mention of the bot, if the message has one.

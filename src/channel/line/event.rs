@@ -6,8 +6,12 @@ use serde_json::Value;
 
 use super::{Line, content};
 use crate::{
-    channel::inbound::{plausible_time, unread_quote},
-    message::{Error, Inbound, InboundKind},
+    channel::{
+        buttons::unpack,
+        inbound::{plausible_time, unread_quote},
+    },
+    message::{Button, Error, Inbound, InboundKind, Sender},
+    util::unique,
 };
 
 /// Also keeps the event's tokens for the sink, and its message for quotes. `None` if there is nothing
@@ -30,13 +34,20 @@ pub(super) async fn read(line: &Line, event: &Value) -> Result<Option<Inbound>, 
             line.quotes.edited(&with_content(blank, message)).await?;
             return Ok(None);
         }
-        ("message", _) if is_active => with_message(line, blank, message).await,
+        ("message", _) if is_active => {
+            let inbound = with_message(line, blank, message).await;
+            // In a group, a button sends its words as a message.
+            let typed = message["text"]
+                .as_str()
+                .filter(|_| inbound.is_group() && message["type"] == "text");
+            match typed.and_then(unpack) {
+                Some(button) => as_tap(inbound, button),
+                None => inbound,
+            }
+        }
         // Turning to another tab of a rich menu says nothing to the bot.
         ("postback", _) if is_active && postback["params"]["newRichMenuAliasId"].is_null() => {
-            // Only the bot's own messages and menus have buttons.
-            let mut tap = blank.with_mention(true);
-            *tap.text_mut() = content::describe_postback(postback);
-            tap
+            as_tap(blank, content::tapped(postback))
         }
         _ => {
             tracing::debug!(kind, "ignoring a LINE event that starts no turn");
@@ -65,6 +76,19 @@ fn without_content(line: &Line, event: &Value) -> Option<Inbound> {
         Some(time) => inbound.with_sent_at(time),
         None => inbound,
     })
+}
+
+fn as_tap(mut inbound: Inbound, button: Button) -> Inbound {
+    // A group's id stands for all of its unnamed members, so with it one could approve for another.
+    if inbound.is_group() && inbound.sender().id() == inbound.address().chat() {
+        let event = inbound
+            .event_id()
+            .map_or_else(|| unique().to_string(), Into::into);
+        *inbound.sender_mut() = Sender::new(format!("unnamed-{event}"));
+    }
+    *inbound.text_mut() = button.label;
+    // Only the bot's own messages and menus have buttons.
+    (inbound.with_kind(InboundKind::Tap(button.payload))).with_mention(true)
 }
 
 fn with_content(mut inbound: Inbound, message: &Value) -> Inbound {

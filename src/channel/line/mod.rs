@@ -26,6 +26,7 @@
 #![doc = include_str!("details.md")]
 
 mod api;
+mod buttons;
 mod client;
 mod config;
 mod content;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::{
     Line, api,
+    buttons::templates,
     routes::{ReplyToken, Route},
 };
 use crate::{
@@ -18,19 +19,26 @@ use crate::{
 const LOADING_SECONDS: u32 = 10;
 
 impl Line {
-    /// Sends texts, images, stickers and, in a direct chat, the loading indicator.
+    /// Sends texts, buttons, images, stickers and, in a direct chat, the loading indicator.
     ///
     /// An image must be at an `https` URL; any other file at a URL is sent as a link. A sticker is
     /// [`MediaSource::Platform`] with `"<package id>/<sticker id>"`.
     pub fn sink(&self) -> PlatformSink {
-        let supports = |action: &Action| *action == Action::Typing || messages_of(action).is_ok();
+        let supports = |action: &Action| {
+            matches!(action, Action::Typing | Action::Buttons { .. })
+                || messages_of(action, false).is_ok()
+        };
         PlatformSink::from_fn(supports, Arc::new(self.clone()), Self::send)
     }
 
     async fn send(self: Arc<Self>, piece: Outbound) -> Result<Receipt, SendError> {
+        let chat = piece.address().chat();
         match piece.action() {
-            Action::Typing => self.show_loading(piece.address().chat()).await,
-            action => self.post(&piece, messages_of(action)?).await,
+            Action::Typing => self.show_loading(chat).await,
+            action => {
+                self.post(&piece, messages_of(action, is_group(chat))?)
+                    .await
+            }
         }
     }
 
@@ -143,7 +151,7 @@ fn is_group(chat: &str) -> bool {
     chat.starts_with(['C', 'R'])
 }
 
-fn messages_of(action: &Action) -> Result<Vec<Value>, SendError> {
+fn messages_of(action: &Action, is_group: bool) -> Result<Vec<Value>, SendError> {
     match action {
         Action::Text(text) => Ok(vec![text_message(text.plain())]),
         Action::Batch(texts) => Ok(texts
@@ -151,19 +159,22 @@ fn messages_of(action: &Action) -> Result<Vec<Value>, SendError> {
             .map(|text| text_message(text.plain()))
             .collect()),
         Action::Attachment(file) => Ok(vec![file_message(file)?]),
-        Action::Buttons { .. }
-        | Action::Edit { .. }
-        | Action::Typing
-        | Action::Reaction { .. }
-        | Action::Poll(_) => Err(unsupported("LINE has no edits, reactions or polls")),
+        Action::Buttons { text, buttons } => {
+            let mut messages = vec![text_message(text.plain())];
+            messages.extend(templates(text.plain(), buttons, is_group)?);
+            Ok(messages)
+        }
+        Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
+            Err(unsupported("LINE has no edits, reactions or polls"))
+        }
     }
 }
 
 /// What a quote of a message that the bot sent shows.
 fn words_of(message: &Value) -> String {
-    match [&message["text"], &message["originalContentUrl"]].map(Value::as_str) {
-        [Some(text), _] => text.to_owned(),
-        [_, Some(url)] => describe("Image", [Some(url.to_owned())]),
+    match ["text", "altText", "originalContentUrl"].map(|key| message[key].as_str()) {
+        [Some(text), ..] | [_, Some(text), _] => text.to_owned(),
+        [.., Some(url)] => describe("Image", [Some(url.to_owned())]),
         _ => describe("Sticker", []),
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{Action, Address, Error, Inbound, Intent, Outbound, Quote, SendError, Text},
+    message::{Action, Address, Button, Error, Inbound, Intent, Outbound, Quote, SendError, Text},
     state::{format, message_format::AttachmentV1},
 };
 
@@ -67,17 +67,22 @@ struct Details {
     /// Present if the text is markup.
     plain: Option<String>,
     reply_to: Option<Arc<str>>,
+    /// Each one's label and payload.
+    #[serde(default)]
+    buttons: Vec<(String, Arc<str>)>,
     resends: usize,
 }
 
 impl Sent {
     /// `None` for the actions that are not worth sending late.
     pub(super) fn of(piece: &Outbound, resends: usize) -> Option<Self> {
-        let (text, file) = match piece.action() {
-            Action::Text(text) => (Some(text), None),
-            Action::Attachment(file) => (None, Some(file.into())),
+        let (text, file, buttons) = match piece.action() {
+            Action::Text(text) => (Some(text), None, &[][..]),
+            Action::Buttons { text, buttons } => (Some(text), None, &buttons[..]),
+            Action::Attachment(file) => (None, Some(file.into()), &[][..]),
             _ => return None,
         };
+        let buttons = buttons.iter().cloned().map(|it| (it.label, it.payload));
         let address = piece.address();
         Some(Self {
             channel: address.channel().into(),
@@ -89,6 +94,7 @@ impl Sent {
             details: Details {
                 plain: text.and_then(|text| text.is_markup().then(|| text.plain().into())),
                 reply_to: piece.reply_to().map(Into::into),
+                buttons: buttons.collect(),
                 resends,
             },
         })
@@ -130,10 +136,16 @@ impl Failed {
         let rest = entry.quotes().first().map_or("", |quote| &quote.text);
         let (details, failure): (Details, _) =
             format::decode(WHAT, rest.as_bytes()).map_err(Error::new)?;
-        let action = match (entry.attachments().first(), details.plain) {
-            (Some(file), _) => Action::Attachment(file.clone()),
-            (None, Some(plain)) => Action::Text(Text::markup(entry.text(), plain)),
-            (None, None) => Action::Text(Text::new(entry.text())),
+        let text = match details.plain {
+            Some(plain) => Text::markup(entry.text(), plain),
+            None => Text::new(entry.text()),
+        };
+        let button = |(label, payload): (String, Arc<str>)| Button::new(label, payload);
+        let buttons = Vec::from_iter(details.buttons.into_iter().map(button));
+        let action = match entry.attachments().first() {
+            Some(file) => Action::Attachment(file.clone()),
+            None if buttons.is_empty() => Action::Text(text),
+            None => Action::Buttons { text, buttons },
         };
         let mut piece = Outbound::new(entry.address().clone(), action);
         if let Some(quoted) = details.reply_to {

@@ -14,7 +14,7 @@ impl Channel for Slack {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Edits, Typing, Reactions, Uploads, Emoji]
+        &[Edits, Typing, Reactions, Buttons, Uploads, Emoji]
     }
 
     /// With both a secret and an app token, a bot loses nothing while its app is switched between

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use http::HeaderValue;
 
-use super::{api::Api, lookup::Lookup, response_url::ResponseUrls, status::Statuses};
+use super::{api::Api, buttons, lookup::Lookup, response_url::ResponseUrls, status::Statuses};
 use crate::{
     channel::{
         Downloader, Health, InvalidSetting, api::base_url, macros::setters, rest::authorization,
@@ -86,9 +86,9 @@ impl Slack {
         with_link_previews(link_previews: bool);
     }
 
-    /// Slack's mrkdwn, 4,000 characters to a message.
+    /// Slack's mrkdwn, 4,000 characters to a message, or 3,000 with up to 25 buttons.
     pub fn format(&self) -> Format {
-        Format::slack()
+        Format::slack().with_buttons(buttons::MOST_BUTTONS, buttons::LONGEST_TEXT)
     }
 
     /// Slack's pace in a channel: a message a second, and 50 edits a minute, after a short burst.

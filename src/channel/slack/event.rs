@@ -164,7 +164,7 @@ impl Message {
 }
 
 /// A message's id starts with the second in which it was sent.
-fn time_of(ts: &str) -> Option<SystemTime> {
+pub(super) fn time_of(ts: &str) -> Option<SystemTime> {
     let seconds = ts.split('.').next()?.parse().ok()?;
     plausible_time(Duration::from_secs(seconds))
 }

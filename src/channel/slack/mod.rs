@@ -26,6 +26,7 @@
 
 mod api;
 mod blocks;
+mod buttons;
 mod channel;
 mod client;
 mod config;
@@ -42,6 +43,7 @@ mod sink;
 mod slash;
 mod socket_mode;
 mod status;
+mod tap;
 mod thread;
 mod upload;
 mod webhook;

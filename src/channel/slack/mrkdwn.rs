@@ -53,7 +53,7 @@ fn without_scheme(url: &str) -> &str {
     rest.trim_start_matches('/')
 }
 
-fn unescape(text: &str) -> String {
+pub(super) fn unescape(text: &str) -> String {
     text.replace("&lt;", "<")
         .replace("&gt;", ">")
         .replace("&amp;", "&")

@@ -1,4 +1,4 @@
-//! Answers a slash command where the bot may not post.
+//! Answers a slash command or a tap where the bot may not post.
 
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ const HOST: &str = "https://hooks.slack.com";
 const LIFETIME: Duration = Duration::from_secs(1_800);
 const LONGEST_URL: usize = 1_024;
 
-/// The `response_url` of each recent command, by its channel and its id. Whoever has one can post
-/// with it, so it is never stored or logged.
+/// The `response_url` of each recent command or tap, by its channel and its id. Whoever has one can
+/// post with it, so it is never stored or logged.
 #[derive(Clone)]
 pub(super) struct ResponseUrls(Recent<(String, String), String>);
 
@@ -28,7 +28,7 @@ impl ResponseUrls {
     pub(super) fn keep(&self, api: &Api, command: &Inbound, url: String) {
         let is_slacks = is_under(&url, HOST) || is_under(&url, &api.rest.base_url);
         if !is_slacks || url.len() > LONGEST_URL {
-            tracing::warn!("ignoring the response_url of a slash command, which is not Slack's");
+            tracing::warn!("ignoring a response_url that is not Slack's");
         } else if let Some(id) = command.event_id() {
             let key = (command.address().chat().to_owned(), id.to_owned());
             self.0.set(key, Some(url));
@@ -47,6 +47,8 @@ impl ResponseUrls {
 /// invited the bot.
 pub(super) async fn answer(api: &Api, url: &str, mut body: Value) -> Result<(), SendError> {
     body["response_type"] = "ephemeral".into();
+    // A tap's URL would otherwise overwrite the message with the buttons.
+    body["replace_original"] = false.into();
     let key = url.rsplit('/').find(|part| !part.is_empty()).unwrap_or(url);
     let rest = api.rest.clone().with_credential_in_path(key);
     // The URL is its own credential, so the token stays out.

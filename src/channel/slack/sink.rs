@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Slack, mrkdwn, response_url, upload};
+use super::{Slack, buttons, mrkdwn, response_url, upload};
 use crate::{
     channel::{
         PlatformSink,
@@ -12,7 +12,7 @@ use crate::{
 };
 
 impl Slack {
-    /// Sends texts, edits, reactions and files, in the thread of their address.
+    /// Sends texts, buttons, edits, reactions and files, in the thread of their address.
     ///
     /// No mention in a text notifies anybody, and by default it gets no
     /// [link preview](Self::with_link_previews). Typing is shown as a thread's status, so it is
@@ -36,7 +36,9 @@ async fn send(slack: Arc<Slack>, piece: Outbound) -> Result<Receipt, SendError> 
 async fn perform(slack: &Slack, piece: &Outbound) -> Result<Value, SendError> {
     let (api, address, channel) = (&slack.api, piece.address(), piece.address().chat());
     match piece.action() {
-        Action::Text(text) => post(slack, piece, text.as_str(), slack.link_previews).await,
+        Action::Text(text) | Action::Buttons { text, .. } => {
+            post(slack, piece, text.as_str(), slack.link_previews).await
+        }
         Action::Edit { message_id, text } => {
             let text = mrkdwn::without_mentions(text.as_str());
             // Unlike a post, an edit is by default read as if a person had typed it. It unfurls
@@ -67,7 +69,6 @@ async fn perform(slack: &Slack, piece: &Outbound) -> Result<Value, SendError> {
             MediaSource::Platform(_) => Err(unsupported("Slack cannot post a file by its id")),
         },
         Action::Poll(_) => Err(unsupported("Slack has no polls")),
-        Action::Buttons { .. } => Err(unsupported("it shows no buttons")),
         Action::Batch(_) => Err(unsupported("Slack takes one text to a request")),
     }
 }
@@ -85,6 +86,9 @@ async fn post(
         "unfurl_links": unfurl,
         "unfurl_media": unfurl,
     });
+    if let Action::Buttons { buttons, .. } = piece.action() {
+        body["blocks"] = buttons::blocks(text, buttons)?;
+    }
     if let Some(thread) = address.thread() {
         body["thread_ts"] = thread.into();
     }

@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 
-use super::{Slack, api::Api, event, slash};
+use super::{Slack, api::Api, event, slash, tap};
 use crate::{
     channel::{
         Intake, ListenFuture, Reconnect,
@@ -25,6 +25,7 @@ const NORMAL_CLOSURE: u16 = 1000;
 
 const EVENT: &str = "events_api";
 const SLASH_COMMAND: &str = "slash_commands";
+const INTERACTION: &str = "interactive";
 
 impl Slack {
     /// Feeds `bot` in Socket Mode, until the future is dropped.
@@ -34,7 +35,7 @@ impl Slack {
     ///
     /// A message that `bot` cannot take is offered again, and acknowledged once it is taken. Slack
     /// may have sent it again by then, so the bot needs an inbox or a
-    /// [`DedupeLayer`](crate::DedupeLayer).
+    /// [`DedupeLayer`](crate::DedupeLayer). A tap is acknowledged at once, since Slack never repeats one.
     ///
     /// The socket is an upgraded request, so the HTTP client must leave hyper's `OnUpgrade` in its
     /// responses, as the default one does.
@@ -57,11 +58,12 @@ pub(super) async fn run(slack: Slack, intake: Intake, is_supervised: bool) -> Se
     let (acknowledge, mut taken) = mpsc::channel(backlog::CAPACITY);
     let feed = async {
         while let Some(mut envelope) = waiting.recv().await {
-            let (is_event, payload) = (envelope["type"] == EVENT, &envelope["payload"]);
+            let (kind, payload) = (envelope["type"].as_str(), &envelope["payload"]);
             let dispatch = || async {
-                match is_event {
-                    true => event::dispatch(&slack, &intake, payload).await,
-                    false => slash::dispatch(&slack, &intake, payload).await,
+                match kind {
+                    Some(EVENT) => event::dispatch(&slack, &intake, payload).await,
+                    Some(INTERACTION) => tap::dispatch(&slack, &intake, payload).await,
+                    _ => slash::dispatch(&slack, &intake, payload).await,
                 }
             };
             backlog::offer(&problems, dispatch).await;
@@ -158,13 +160,16 @@ impl Connection {
                     continue;
                 }
                 envelope = self.next(), if has_room => {
-                    let envelope = envelope?;
-                    if matches!(envelope["type"].as_str(), Some(EVENT | SLASH_COMMAND)) {
+                    let mut envelope = envelope?;
+                    let kind = envelope["type"].as_str();
+                    let waits = matches!(kind, Some(EVENT | SLASH_COMMAND));
+                    let is_for_bot = waits || kind == Some(INTERACTION);
+                    let id = envelope.get_mut("envelope_id").filter(|_| !waits).map(Value::take);
+                    if is_for_bot {
                         // Only this loop adds to the backlog, so the room has stayed.
                         backlog.try_send(envelope).map_err(|_| lost("the backlog is full"))?;
-                        continue;
                     }
-                    envelope["envelope_id"].clone()
+                    id.unwrap_or_default()
                 }
             };
             if !id.is_null() {

@@ -2,8 +2,9 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header, request::Parts};
+use serde_json::Value;
 
-use super::{Slack, event, slash};
+use super::{Slack, event, slash, tap::Offers};
 use crate::channel::{
     Intake,
     signature::hex_header,
@@ -14,7 +15,7 @@ use crate::channel::{
 const REPLAY_WINDOW_SECONDS: u64 = 300;
 
 impl Slack {
-    /// An endpoint that feeds `bot` with events and slash commands. Without a
+    /// An endpoint that feeds `bot` with events, slash commands and taps. Without a
     /// [secret](Self::with_signing_secret) it refuses every request.
     pub fn webhook(&self, bot: impl Into<Intake>) -> Webhook {
         if self.signing_key.is_none() {
@@ -23,6 +24,7 @@ impl Slack {
         Webhook::new(Receiver {
             slack: self.clone(),
             intake: bot.into(),
+            taps: Offers::new(),
         })
     }
 }
@@ -30,6 +32,7 @@ impl Slack {
 struct Receiver {
     slack: Slack,
     intake: Intake,
+    taps: Offers,
 }
 
 impl Receiver {
@@ -55,13 +58,20 @@ impl Receiver {
 
 impl Endpoint for Receiver {
     async fn receive(&self, head: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
-        let Self { slack, intake } = self;
+        let Self {
+            slack,
+            intake,
+            taps,
+        } = self;
         self.verify(&head.headers, &body)
             .ok_or(StatusCode::UNAUTHORIZED)?;
         // The content type is not signed, and an event's text could spell out a form's fields.
         let taken = if is_form(&head.headers) && !body.trim_ascii_start().starts_with(b"{") {
-            let fields = form_urlencoded::parse(&body).into_owned().collect();
-            slash::dispatch(slack, intake, &fields).await
+            let fields: Value = form_urlencoded::parse(&body).into_owned().collect();
+            match fields["payload"].as_str() {
+                Some(json) => taps.add(slack, intake, json_object(json.as_bytes())?).await,
+                None => slash::dispatch(slack, intake, &fields).await,
+            }
         } else {
             let payload = json_object(&body)?;
             if payload["type"] == "url_verification" {

@@ -67,7 +67,7 @@ fn content_of(action: &Action) -> Result<(&'static str, &str), SendError> {
             (_, MediaSource::Url(url)) => Ok(("Body", url)),
             _ => Err(unsupported("Twilio takes a file only by its public URL")),
         },
-        Action::Buttons { .. } => Err(unsupported("it shows no buttons")),
+        Action::Buttons { .. } => Err(unsupported("SMS has no buttons")),
         Action::Batch(_) => Err(unsupported("Twilio takes one text to a request")),
         Action::Edit { .. } | Action::Typing | Action::Reaction { .. } | Action::Poll(_) => {
             Err(unsupported("SMS has no edits, typing, reactions or polls"))

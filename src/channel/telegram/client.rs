@@ -1,11 +1,19 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use secrecy::SecretString;
+use tokio::sync::OnceCell;
 
-use super::api::Api;
+use super::{
+    api::Api,
+    buttons::{MOST_BUTTONS, TAP},
+};
 use crate::{
     channel::{
-        Downloader, Health, InvalidSetting, api::base_url, macros::setters, rest::is_path_safe,
+        Downloader, Health, InvalidSetting, api::base_url, buttons::Acknowledgements,
+        macros::setters, rest::is_path_safe,
     },
     markup::Format,
     message::{Address, Outbound, SendError},
@@ -26,6 +34,11 @@ pub struct Telegram {
     pub(super) mentions: bool,
     pub(super) replaces_webhook: bool,
     pub(super) health: Health,
+    pub(super) acknowledgements: Acknowledgements,
+    /// Whether a request with the secret has come, which shows that the registered webhook is ours.
+    pub(super) has_been_called: Arc<AtomicBool>,
+    /// Set once the webhook has been checked for taps.
+    pub(super) asked_for_taps: Arc<OnceCell<()>>,
 }
 
 impl Telegram {
@@ -40,6 +53,9 @@ impl Telegram {
             mentions: false,
             replaces_webhook: false,
             health: Health::default(),
+            acknowledgements: Acknowledgements::default(),
+            has_been_called: Arc::default(),
+            asked_for_taps: Arc::default(),
         })
     }
 
@@ -100,15 +116,18 @@ impl Telegram {
                 "channel_post",
                 "edited_message",
                 "edited_channel_post",
+                TAP,
             ]
         } else {
-            &["message", "channel_post"]
+            &["message", "channel_post", TAP]
         }
     }
 
-    /// Telegram's HTML, 4,096 characters to a message.
+    /// Telegram's HTML, 4,096 characters to a message, and 100 buttons under one.
     pub fn format(&self) -> Format {
-        Format::telegram()
+        let format = Format::telegram();
+        let longest_text = format.limit();
+        format.with_buttons(MOST_BUTTONS, longest_text)
     }
 
     /// The address of a chat, to write to it unprompted.

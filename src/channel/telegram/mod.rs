@@ -22,6 +22,7 @@
 #![doc = include_str!("details.md")]
 
 mod api;
+mod buttons;
 mod channel;
 mod client;
 mod config;

@@ -1,11 +1,13 @@
-use std::time::Duration;
+use std::{convert::Infallible, future::pending, pin::pin, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{Telegram, api::ApiError, registration::foreign_webhook, update::dispatch};
+use super::{
+    Telegram, api::ApiError, buttons::acknowledge, registration::foreign_webhook, update::dispatch,
+};
 use crate::{
-    channel::{Intake, ListenFuture, Reconnect},
+    channel::{Intake, ListenFuture, Reconnect, inbound::items},
     message::{Error, SendError, SendErrorKind},
     retry::Backoff,
 };
@@ -16,6 +18,9 @@ const GRACE: Duration = Duration::from_secs(15);
 
 /// Keeps a server that answers empty polls at once from being asked in a tight loop.
 const SHORTEST_EMPTY_POLL: Duration = Duration::from_millis(250);
+
+/// How often new taps are looked for while an earlier update waits for the bot.
+const PEEK_INTERVAL: Duration = Duration::from_secs(3);
 
 const WEBHOOK_IS_ACTIVE: &str = "webhook is active";
 
@@ -39,10 +44,19 @@ pub(super) async fn run(telegram: Telegram, intake: Intake, is_supervised: bool)
     let mut ends_if_refused = true;
     loop {
         let started = Instant::now();
-        let (retry_after, error) = match fetch(&telegram, offset).await {
+        let fetched = fetch(&telegram, offset, HOLD).await;
+        let is_reachable = fetched.is_ok();
+        let mut peeking = pin!(acknowledge_later_taps(&telegram, offset));
+        let (retry_after, error) = match fetched {
             Ok(updates) => {
                 ends_if_refused = is_supervised;
-                match feed(&telegram, &intake, &updates, &mut offset).await {
+                acknowledge(&telegram.api, &telegram.acknowledgements, items(&updates));
+                let fed = tokio::select! {
+                    biased;
+                    fed = feed(&telegram, &intake, &updates, &mut offset) => fed,
+                    never = &mut peeking => match never {},
+                };
+                match fed {
                     Ok(has_advanced) => {
                         if !has_advanced {
                             sleep_until(started + SHORTEST_EMPTY_POLL).await;
@@ -72,17 +86,38 @@ pub(super) async fn run(telegram: Telegram, intake: Intake, is_supervised: bool)
         telegram.health.set_down(error.to_string());
         let error = format!("{error:#}");
         tracing::warn!(error, ?wait, "polling Telegram failed");
-        sleep(wait).await;
+        tokio::select! {
+            biased;
+            () = sleep(wait) => {}
+            never = peeking, if is_reachable => match never {},
+        }
     }
 }
 
-async fn fetch(telegram: &Telegram, offset: Option<i64>) -> Result<Value, ApiError> {
+/// Keeps taps from waiting behind an update that the bot is slow to take. Asking again with the same
+/// `offset` acknowledges no update.
+async fn acknowledge_later_taps(telegram: &Telegram, offset: Option<i64>) -> Infallible {
+    loop {
+        sleep(PEEK_INTERVAL).await;
+        // The next poll reports the failure.
+        let Ok(updates) = fetch(telegram, offset, Duration::ZERO).await else {
+            return pending().await;
+        };
+        acknowledge(&telegram.api, &telegram.acknowledgements, items(&updates));
+    }
+}
+
+async fn fetch(
+    telegram: &Telegram,
+    offset: Option<i64>,
+    hold: Duration,
+) -> Result<Value, ApiError> {
     let (api, wanted) = (&telegram.api, telegram.wanted_updates());
-    let mut body = json!({ "timeout": HOLD.as_secs(), "allowed_updates": wanted });
+    let mut body = json!({ "timeout": hold.as_secs(), "allowed_updates": wanted });
     if let Some(offset) = offset {
         body["offset"] = offset.into();
     }
-    match api.call_within("getUpdates", &body, HOLD + GRACE).await {
+    match api.call_within("getUpdates", &body, hold + GRACE).await {
         Err(refusal) if refusal.detail.says(WEBHOOK_IS_ACTIVE) && telegram.replaces_webhook => {
             tracing::warn!("removing this bot's Telegram webhook, since it is now polled");
             api.call("deleteWebhook", &json!({})).await?;

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{
     Telegram,
     api::{Api, ApiError},
+    buttons::keyboard,
     mentions,
 };
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
 pub(super) const DIRECT_TOPIC: &str = "direct-";
 
 impl Telegram {
-    /// Sends texts, edits, typing, reactions, files, stickers and polls.
+    /// Sends texts, buttons, edits, typing, reactions, files, stickers and polls.
     ///
     /// By default a text gets no [link preview](Self::with_link_previews), and its
     /// [mentions](Self::with_mentions) notify nobody.
@@ -32,6 +33,9 @@ impl Telegram {
 
 async fn send(telegram: Arc<Telegram>, piece: Outbound) -> Result<Receipt, SendError> {
     let (method, mut body) = request_for(&piece, &telegram)?;
+    if matches!(piece.action(), Action::Buttons { .. }) {
+        telegram.ask_for_taps().await;
+    }
     let mut result = call(&telegram.api, method, &body, piece.action()).await;
     if let Err(refusal) = &result
         && let Some(supergroup) = refusal.detail.migrate_to_chat_id
@@ -61,6 +65,11 @@ fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, V
             ));
         }
         Action::Text(text) => ("sendMessage", text_fields(text)),
+        Action::Buttons { text, buttons } => {
+            let mut body = text_fields(text);
+            body["reply_markup"] = keyboard(buttons)?;
+            ("sendMessage", body)
+        }
         Action::Edit { message_id, text } => {
             let mut body = text_fields(text);
             body["message_id"] = id(message_id);
@@ -68,6 +77,8 @@ fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, V
         }
         Action::Typing => ("sendChatAction", json!({ "action": "typing" })),
         Action::Reaction { message_id, emoji } => {
+            // Telegram's list of reactions has no variation selectors.
+            let emoji = emoji.replace('\u{fe0f}', "");
             let reaction = json!([{ "type": "emoji", "emoji": emoji }]);
             let body = json!({ "message_id": id(message_id), "reaction": reaction });
             ("setMessageReaction", body)
@@ -87,7 +98,6 @@ fn request_for(piece: &Outbound, telegram: &Telegram) -> Result<(&'static str, V
                 MediaSource::Bytes(_) => (method, json!({})),
             }
         }
-        Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
         Action::Batch(_) => return Err(unsupported("Telegram takes one text to a request")),
     };
     body["chat_id"] = id(piece.address().chat());

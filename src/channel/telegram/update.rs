@@ -1,12 +1,13 @@
 //! Turns an `Update` into an [`Inbound`].
 
-use std::time::Duration;
+use std::{slice, time::Duration};
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
     Telegram,
+    buttons::{self, TAP},
     message::{Content, forward_of, read, replied_message, reply_of, sender_of, service_kind},
     sink::DIRECT_TOPIC,
 };
@@ -38,6 +39,10 @@ struct Chat {
     id: i64,
     #[serde(rename = "type", default)]
     kind: String,
+    #[serde(default)]
+    is_forum: bool,
+    #[serde(default)]
+    is_direct_messages: bool,
 }
 
 #[derive(Deserialize)]
@@ -45,13 +50,28 @@ struct DirectTopic {
     topic_id: i64,
 }
 
-/// Hands an update to the bot, if it is a message. On an error Telegram should send it again.
+/// Hands an update to the bot, if it is a message or a tap. On an error Telegram should send it again.
 pub(super) async fn dispatch(
     telegram: &Telegram,
     intake: &Intake,
     update: &Value,
 ) -> Result<(), Error> {
     let update_id = update["update_id"].as_i64();
+    let event_id = update_id.map(|id| id.to_string()).unwrap_or_default();
+    if let Some(query) = update.get(TAP) {
+        buttons::acknowledge(
+            &telegram.api,
+            &telegram.acknowledgements,
+            slice::from_ref(update),
+        );
+        return match tap(query, telegram) {
+            Ok(tap) => intake.accept(tap.with_event_id(event_id)).await,
+            Err(reason) => {
+                tracing::warn!(update_id, reason, "ignoring a tap on Telegram");
+                Ok(())
+            }
+        };
+    }
     let mut kinds = telegram.wanted_updates().iter();
     let Some(message) = kinds.find_map(|kind| update.get(kind)) else {
         tracing::debug!(
@@ -79,8 +99,29 @@ pub(super) async fn dispatch(
         );
         return Ok(());
     };
-    let event_id = update_id.map(|id| id.to_string()).unwrap_or_default();
     intake.accept(inbound.with_event_id(event_id)).await
+}
+
+/// A callback query as a tap, or else why it starts no turn.
+fn tap(query: &Value, bot: &Telegram) -> Result<Inbound, &'static str> {
+    let head = Head::deserialize(&query["message"]).map_err(|_| "it names no chat")?;
+    if head.chat.kind == "channel" {
+        return Err("any subscriber of a channel can tap, and all would get the answer");
+    }
+    let is_inaccessible = head.date == Some(0);
+    if is_inaccessible && (head.chat.is_forum || head.chat.is_direct_messages) {
+        return Err("its message is gone, so its topic is not known");
+    }
+    let sender = sender_of(query).ok_or("it names no sender")?;
+    let button = buttons::tapped(query).ok_or("its message has no such button")?;
+    let tap = Inbound::new(head.address(bot), sender, button.label)
+        .with_kind(InboundKind::Tap(button.payload))
+        .with_group(head.is_in_group())
+        .with_mention(true);
+    Ok(match bot.api.username.get() {
+        Some(name) => tap.with_bot_name(name.clone()),
+        None => tap,
+    })
 }
 
 impl Head {

@@ -1,3 +1,5 @@
+use std::sync::atomic::Ordering;
+
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, request::Parts};
 use secrecy::ExposeSecret;
@@ -45,6 +47,7 @@ impl Endpoint for Receiver {
 
     async fn receive(&self, _: Parts, body: Bytes) -> Result<Response<Bytes>, StatusCode> {
         let update = json_object(&body)?;
+        self.telegram.has_been_called.store(true, Ordering::Relaxed);
         dispatch(&self.telegram, &self.intake, &update)
             .await
             .map_err(unavailable)?;

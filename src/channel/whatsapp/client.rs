@@ -4,6 +4,7 @@ use bytes::Bytes;
 use secrecy::SecretString;
 
 use super::{
+    buttons,
     error::{self, RECIPIENT_GAP},
     people::People,
     setup,
@@ -135,9 +136,10 @@ impl WhatsApp {
         with_resend(resend: ResendLayer);
     }
 
-    /// WhatsApp's marks, 4,096 UTF-16 units to a message, and whole replies.
+    /// WhatsApp's marks, 4,096 UTF-16 units to a message or 1,024 with up to ten buttons, and whole
+    /// replies.
     pub fn format(&self) -> Format {
-        Format::whatsapp()
+        Format::whatsapp().with_buttons(buttons::MOST_BUTTONS, buttons::LONGEST_TEXT)
     }
 
     /// The address of a phone number, a user id or a group id, to write to it unprompted.
@@ -203,7 +205,7 @@ impl Channel for WhatsApp {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Typing, Reactions, Uploads, Emoji]
+        &[Typing, Reactions, Buttons, Uploads, Emoji]
     }
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {

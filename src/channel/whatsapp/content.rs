@@ -3,13 +3,19 @@
 use serde_json::Value;
 
 use crate::{
-    channel::inbound::{describe, platform_file},
-    message::{Attachment, MediaKind, Quote, QuoteKind},
+    channel::{
+        buttons::{describe_tap, unpack},
+        inbound::{describe, platform_file},
+    },
+    message::{Attachment, Button, MediaKind, Quote, QuoteKind},
 };
 
 /// The text and the file of a message object.
 pub(super) fn read(message: &Value) -> (String, Option<Attachment>) {
     let kind = message["type"].as_str().unwrap_or_default();
+    if let Some(button) = tapped(message) {
+        return (button.label, None);
+    }
     let content = &message[kind];
     let read = match kind {
         "image" => media(MediaKind::Image, content),
@@ -24,6 +30,27 @@ pub(super) fn read(message: &Value) -> (String, Option<Attachment>) {
         _ => words(kind, content).map(|text| (text, None)),
     };
     read.unwrap_or_else(|| (unsupported(kind, message), None))
+}
+
+/// The button, if a message is a tap on one, on a list's row, or on a template's.
+pub(super) fn tapped(message: &Value) -> Option<Button> {
+    let (button, interactive) = (&message["button"], &message["interactive"]);
+    let [label, description, data] = match (message["type"].as_str()?, interactive["type"].as_str())
+    {
+        ("button", _) => [&button["text"], &Value::Null, &button["payload"]],
+        ("interactive", Some(kind @ ("button_reply" | "list_reply"))) => {
+            ["title", "description", "id"].map(|key| &interactive[kind][key])
+        }
+        _ => return None,
+    };
+    let payload = plain(data).or_else(|| plain(label))?;
+    Some(unpack(&payload).unwrap_or_else(|| {
+        let data = labelled("data", data).filter(|_| data != label);
+        Button::new(
+            describe_tap([plain(label), plain(description), data]),
+            payload,
+        )
+    }))
 }
 
 /// The advertisement or the product that the sender wrote from, which the chat shows with the message.
@@ -55,7 +82,6 @@ pub(super) fn previews(message: &Value) -> impl Iterator<Item = Quote> + use<> {
 fn words(kind: &str, content: &Value) -> Option<String> {
     match kind {
         "text" => content["body"].as_str().map(str::to_owned),
-        "button" => Some(tap(&content["text"], &Value::Null, &content["payload"])),
         "interactive" => interactive(content),
         "location" => Some(location(content)),
         "contacts" => {
@@ -78,18 +104,12 @@ fn interactive(content: &Value) -> Option<String> {
     let kind = content["type"].as_str()?;
     let reply = content.get(kind)?;
     Some(match kind {
-        "button_reply" | "list_reply" => tap(&reply["title"], &reply["description"], &reply["id"]),
         "nfm_reply" => form(reply),
         "call_permission_reply" => {
             describe("Answer to a request to call", [plain(&reply["response"])])
         }
         _ => return None,
     })
-}
-
-fn tap(label: &Value, description: &Value, data: &Value) -> String {
-    let data = labelled("data", data).filter(|_| data != label);
-    describe("Tapped a button", [plain(label), plain(description), data])
 }
 
 /// The answers to a Flow, or to a request for an address.

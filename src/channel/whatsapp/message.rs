@@ -47,6 +47,10 @@ pub(super) async fn read(
             let inbound = with_content(blank.with_id(id), message);
             whatsapp.quotes.received(&inbound).await;
             let inbound = with_context(whatsapp, inbound, change, message).await?;
+            if let Some(button) = content::tapped(message) {
+                let tap = inbound.with_kind(InboundKind::Tap(button.payload));
+                return Ok(Some(tap.with_mention(true)));
+            }
             // Nothing marks the parts of an album, so any picture may be one. So may a message that
             // WhatsApp could not pass on.
             let may_be_album = matches!(kind, "image" | "video" | "unsupported");

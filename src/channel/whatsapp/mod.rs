@@ -26,10 +26,12 @@
 //! ```
 #![doc = include_str!("details.md")]
 
+mod buttons;
 mod client;
 mod config;
 mod content;
 mod error;
+pub mod lines;
 mod message;
 mod people;
 mod setup;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tower::{Layer, service_fn};
 
 use super::{
-    WhatsApp, error,
+    WhatsApp, buttons, error,
     people::{is_phone_number, is_user_id},
 };
 use crate::{
@@ -20,7 +20,9 @@ use crate::{
 };
 
 impl WhatsApp {
-    /// Sends texts, typing, reactions, files and stickers.
+    /// Sends texts, buttons, typing, reactions, files and stickers.
+    ///
+    /// More than three buttons are a list. A group can have neither, and gets the labels as text.
     ///
     /// Typing names an inbound message, and marks it read: the one that the request
     /// [quotes](Outbound::with_reply_to), or else the chat's latest at this [`WhatsApp`]'s webhook.
@@ -65,7 +67,9 @@ impl WhatsApp {
         let recipient = self.people.recall(piece.address().chat()).await?;
         let chat = self.address(recipient.id());
         match piece.action() {
-            Action::Text(text) => self.quotes.sent(&chat, id, text.as_str(), &[]).await,
+            Action::Text(text) | Action::Buttons { text, .. } => {
+                self.quotes.sent(&chat, id, text.as_str(), &[]).await
+            }
             Action::Attachment(file) => {
                 let url = match file.source() {
                     MediaSource::Url(url) => Some(url.clone()),
@@ -83,26 +87,32 @@ impl WhatsApp {
     }
 
     async fn perform(&self, piece: &Outbound) -> Result<Value, SendError> {
+        let chat = piece.address().chat();
+        let (recipient_type, field) = recipient_of(chat);
+        let text_of = |body: &str| match self.link_previews {
+            true => json!({ "body": body, "preview_url": true }),
+            false => json!({ "body": body }),
+        };
         let (kind, content) = match piece.action() {
-            Action::Text(text) if self.link_previews => (
-                "text",
-                json!({ "body": text.as_str(), "preview_url": true }),
+            Action::Text(text) => ("text", text_of(text.as_str())),
+            Action::Buttons { text, buttons } if recipient_type == "group" => {
+                ("text", text_of(&buttons::as_text(text.as_str(), buttons)?))
+            }
+            Action::Buttons { text, buttons } => (
+                "interactive",
+                buttons::interactive(text.as_str(), buttons, piece.turn())?,
             ),
-            Action::Text(text) => ("text", json!({ "body": text.as_str() })),
             Action::Reaction { message_id, emoji } => (
                 "reaction",
                 json!({ "message_id": message_id, "emoji": emoji }),
             ),
             Action::Attachment(file) => (type_of(file.kind()), self.media(file).await?),
             Action::Typing => return self.show_typing(piece).await,
-            Action::Buttons { .. } => return Err(unsupported("it shows no buttons")),
             Action::Batch(_) => return Err(unsupported("WhatsApp takes one text to a request")),
             Action::Edit { .. } | Action::Poll(_) => {
                 return Err(unsupported("WhatsApp's Cloud API has no edits or polls"));
             }
         };
-        let chat = piece.address().chat();
-        let (recipient_type, field) = recipient_of(chat);
         let body = json!({
             "messaging_product": "whatsapp",
             "recipient_type": recipient_type,

@@ -18,7 +18,10 @@ use super::{
     stack::{Bot, assert_in_order, stack},
     success,
 };
-use crate::support::{FakeHttp, Recorded, Reply, spec};
+use crate::{
+    buttons::{approval, question},
+    support::{FakeHttp, Recorded, Reply, spec},
+};
 
 const SECRET: &str = "aW50ZXJhY3Rpb24-secret";
 const EVENT: &str = "INTERACTION_CREATE";
@@ -175,6 +178,20 @@ async fn an_edit_goes_through_the_token_until_that_expires() {
     }
     assert_eq!(responses(&bot).len(), 2);
     assert_eq!(bot.http.requests_to("/200/messages/301").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reply_that_starts_with_buttons_has_them_in_the_response() {
+    let (bot, discord) = acknowledged(|_| None).await;
+    let piece = reply(&discord).only(question(approval()));
+    discord.sink().oneshot(piece).await.unwrap();
+    let body = responses(&bot)[0].json();
+    assert_eq!(
+        body["components"][0]["components"][1]["custom_id"],
+        "deny:7"
+    );
+    assert_eq!(body["allowed_mentions"], json!({ "parse": [] }));
+    assert!(bot.posts().is_empty());
 }
 
 #[tokio::test(start_paused = true)]

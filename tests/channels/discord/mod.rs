@@ -10,6 +10,7 @@ mod resuming;
 mod session;
 mod sink;
 mod stack;
+mod taps;
 mod threads;
 
 use serde_json::{Value, json};

@@ -111,7 +111,7 @@ async fn no_post_or_edit_notifies_anybody_and_every_post_has_a_nonce() {
     let requests = requests_of_every_action().await;
     let posts: Vec<_> = (requests.iter().filter(|request| request.is("/messages"))).collect();
     let edit = requests.iter().find(|request| request.method == "PATCH");
-    assert_eq!(posts.len(), 8);
+    assert_eq!(posts.len(), 9);
     for request in posts.iter().copied().chain([edit.unwrap()]) {
         assert_eq!(fields(request)["allowed_mentions"], json!({ "parse": [] }));
         assert_eq!(request.headers["authorization"], format!("Bot {TOKEN}"));
@@ -240,7 +240,10 @@ async fn every_request_fits_the_spec() {
 async fn a_text_has_a_preview_only_on_request_and_an_embedded_image_still_shows() {
     let (mut texts, mut embeds) = (0, 0);
     for action in every_action("300") {
-        let is_text = matches!(action, Action::Text(_) | Action::Edit { .. });
+        let is_text = matches!(
+            action,
+            Action::Text(_) | Action::Buttons { .. } | Action::Edit { .. }
+        );
         let http = FakeHttp::new(success);
         drop(send(&http, action).await);
         for body in http.requests().iter().map(fields) {

@@ -2,6 +2,7 @@ mod fields;
 mod reading;
 mod routes;
 mod sink;
+mod taps;
 mod webhook;
 
 use base64::prelude::{BASE64_STANDARD, Engine};

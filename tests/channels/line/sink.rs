@@ -15,7 +15,7 @@ use crate::{
 
 const TOO_FAST: &str = "The API rate limit has been exceeded. Try again later.";
 
-struct LinePlatform;
+pub struct LinePlatform;
 
 impl Platform for LinePlatform {
     const SECRETS: &[&str] = &[TOKEN, SECRET];
@@ -88,7 +88,7 @@ impl Platform for LinePlatform {
         let body = request.json();
         let messages = body["messages"].as_array().unwrap().iter();
         messages
-            .map(|message| message["text"].as_str().unwrap().into())
+            .filter_map(|message| Some(message["text"].as_str()?.into()))
             .collect()
     }
 }
@@ -260,7 +260,7 @@ async fn requests_fit_the_spec() {
 
     let spec = spec::load("line-messaging-api.openapi.json");
     let mapping = &spec["components"]["schemas"]["Message"]["discriminator"]["mapping"];
-    assert_eq!(http.requests().len(), 8);
+    assert_eq!(http.requests().len(), 9);
     for request in http.requests() {
         let (operation, body) = (&spec["paths"][request.uri.path()]["post"], request.json());
         spec::assert_fits(

@@ -8,6 +8,7 @@ mod sink;
 mod slash;
 mod socket_mode;
 mod status;
+mod taps;
 mod webhook;
 
 use serde_json::{Value, json};

@@ -187,7 +187,13 @@ async fn every_call_that_the_spec_has_fits_it() {
         let fields = || (parameters.unwrap().iter()).filter(|field| field["in"] == "formData");
         let property = |field: &Value| {
             let name = field["name"].as_str().unwrap().to_owned();
-            (name, json!({ "type": field["type"] }))
+            // The spec describes a form, in which blocks are a string of JSON.
+            let kind = if name == "blocks" {
+                &json!("array")
+            } else {
+                &field["type"]
+            };
+            (name, json!({ "type": kind }))
         };
         let required = fields().filter(|field| field["required"] == true);
         let schema = json!({

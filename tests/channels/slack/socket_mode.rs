@@ -17,19 +17,19 @@ use crate::support::{FakeHttp, Peer, Recorder, Reply, Sockets};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-fn listen(http: &FakeHttp, intake: Intake) -> (Sockets, Health, JoinHandle<SendError>) {
+pub fn listen(http: &FakeHttp, intake: Intake) -> (Sockets, Health, JoinHandle<SendError>) {
     let (client, sockets) = Sockets::over(http);
     let slack = slack(client);
     (sockets, slack.health(), tokio::spawn(slack.listen(intake)))
 }
 
-async fn greet(sockets: &mut Sockets) -> Peer {
+pub async fn greet(sockets: &mut Sockets) -> Peer {
     let mut peer = sockets.accept().await;
     peer.send(json!({ "type": "hello" })).await;
     peer
 }
 
-fn envelope(id: &str, kind: &str, payload: Value) -> Value {
+pub fn envelope(id: &str, kind: &str, payload: Value) -> Value {
     json!({ "envelope_id": id, "type": kind, "payload": payload })
 }
 

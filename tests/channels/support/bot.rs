@@ -46,3 +46,10 @@ pub async fn deliver(webhook: &Webhook, head: Builder, body: impl Into<Bytes>) -
         response.into_body().collect().await.unwrap().to_bytes(),
     )
 }
+
+/// A bot that is full, and one whose store never answers.
+pub fn unwilling_bots() -> [Intake; 2] {
+    let stuck = tower::service_fn(|_: Inbound| std::future::pending::<Result<(), BoxError>>());
+    let full = Recorder::default().intake().with_max_in_flight(0);
+    [full, Intake::new(stuck)]
+}

@@ -6,7 +6,7 @@ mod socket;
 pub mod spec;
 
 pub use self::{
-    bot::{Recorder, deliver},
+    bot::{Recorder, deliver, unwilling_bots},
     http::{FakeHttp, Recorded, Reply},
     socket::{Peer, Sockets},
 };

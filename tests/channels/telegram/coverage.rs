@@ -198,8 +198,9 @@ async fn each_update_that_carries_a_message_is_asked_for_or_is_not_served() {
     telegram.set_webhook("https://bot.example").await.unwrap();
     let asked = http.requests_to("/setWebhook")[0].json()["allowed_updates"].take();
     for field in types.list("Update", "fields") {
-        let is_wanted =
-            field["types"][0] == "Message" && !UNSERVED_UPDATES.contains(&name_of(field));
+        let is_wanted = (field["types"][0] == "Message"
+            && !UNSERVED_UPDATES.contains(&name_of(field)))
+            || name_of(field) == "callback_query";
         let is_asked = asked.as_array().unwrap().contains(&field["name"]);
         assert_eq!(is_asked, is_wanted, "{}", field["name"]);
     }

@@ -10,6 +10,7 @@ mod registration;
 mod rich;
 mod setup;
 mod sink;
+mod taps;
 mod webhook;
 
 use serde_json::{Value, json};

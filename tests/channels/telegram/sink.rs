@@ -16,7 +16,7 @@ use crate::{
     support::{FakeHttp, Recorded, Reply, spec},
 };
 
-struct BotApi;
+pub struct BotApi;
 
 impl Platform for BotApi {
     const SECRETS: &[&str] = &["the-bot-token", SECRET];
@@ -346,4 +346,13 @@ async fn a_message_whose_entities_are_too_long_goes_as_plain_text() {
     let bodies: Vec<_> = http.requests().iter().map(Recorded::json).collect();
     assert_eq!(bodies.len(), 2);
     assert_eq!(bodies[1]["text"], "a (https://example.org/a)");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reaction_is_sent_without_its_variation_selector() {
+    let http = FakeHttp::new(success);
+    let (telegram, message_id, emoji) = (telegram(&http), "42".into(), "❤\u{fe0f}".into());
+    let piece = Outbound::new(telegram.address(7), Action::Reaction { message_id, emoji });
+    telegram.sink().oneshot(piece).await.unwrap();
+    assert_eq!(http.requests()[0].json()["reaction"][0]["emoji"], "❤");
 }

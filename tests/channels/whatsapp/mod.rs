@@ -4,6 +4,7 @@ mod people;
 mod reading;
 mod setup;
 mod sink;
+mod taps;
 mod webhook;
 
 use hmac::{Hmac, KeyInit, Mac};

@@ -21,7 +21,7 @@ fn refusal(status: u16, code: u32) -> Reply {
     Reply::json(status, json!({ "error": error }))
 }
 
-struct WhatsAppPlatform;
+pub struct WhatsAppPlatform;
 
 impl Platform for WhatsAppPlatform {
     const SECRETS: &[&str] = &[TOKEN, SECRET, VERIFY_TOKEN];
@@ -67,7 +67,14 @@ impl Platform for WhatsAppPlatform {
     }
 
     fn texts(request: &Recorded) -> Vec<String> {
-        vec![request.json()["text"]["body"].as_str().unwrap().into()]
+        let body = request.json();
+        let above_buttons = body["interactive"]["body"]["text"].as_str();
+        vec![
+            above_buttons
+                .or(body["text"]["body"].as_str())
+                .unwrap()
+                .into(),
+        ]
     }
 }
 
