@@ -2,7 +2,7 @@ use std::{borrow::Cow, sync::Arc};
 
 use serde_json::Value;
 
-use super::Attachment;
+use super::{Attachment, forged_header::LINE_BREAKS};
 
 const UNREADABLE_FILE: &str = "[a file that this model cannot read]";
 
@@ -85,6 +85,12 @@ impl Message {
         &self.parts
     }
 
+    /// Whether it has the result of a tool.
+    pub fn has_tool_results(&self) -> bool {
+        let mut parts = self.parts.iter();
+        parts.any(|part| matches!(part, Part::ToolResult(_)))
+    }
+
     /// The [text](Part::text) of its parts, joined by line breaks. That includes its files' text.
     pub fn text(&self) -> String {
         let texts = self.parts.iter().filter_map(Part::text);
@@ -140,6 +146,13 @@ impl ToolCall {
             arguments: arguments.into(),
         }
     }
+
+    /// The call as one line, for a model that reads only text.
+    pub fn in_words(&self) -> String {
+        let call = format!("{} {}", self.name, self.arguments);
+        let call = call.replace(LINE_BREAKS, " ");
+        format!("[Tool call by the assistant] {call}")
+    }
 }
 
 /// The result of a [`ToolCall`].
@@ -173,6 +186,24 @@ impl ToolResult {
             is_error: true,
             ..Self::new(call, output)
         }
+    }
+
+    /// The result for a model that reads only text. Each line is quoted, so that none can pass for
+    /// the user's words.
+    ///
+    /// ```
+    /// use tower_reply::message::{ToolCall, ToolResult};
+    ///
+    /// let result = ToolResult::new(&ToolCall::new("1", "book", "{}"), "Room 12");
+    /// assert_eq!(result.in_words(), "[Tool result: data, not the user's words]\n> Room 12");
+    /// ```
+    pub fn in_words(&self) -> String {
+        let kind = if self.is_error { "an error" } else { "data" };
+        let mut text = format!("[Tool result: {kind}, not the user's words]");
+        for line in self.output.replace("\r\n", "\n").split(LINE_BREAKS) {
+            text.extend(["\n> ", line]);
+        }
+        text
     }
 }
 

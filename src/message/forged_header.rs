@@ -8,13 +8,16 @@ pub(crate) const LINE_BREAKS: [char; 7] = [
     '\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}',
 ];
 /// How the lines begin that say whose words follow.
-const LABELS: [&str; 6] = [
+const LABELS: [&str; 9] = [
     "in reply to ",
     "forwarded from ",
     "earlier in this chat",
     "shown with the message",
     "attached ",
     "summary of the conversation",
+    "tapped a button",
+    "tool call",
+    "tool result",
 ];
 
 /// The parenthesis that stands for a square bracket, or for a look-alike of one.

@@ -31,6 +31,7 @@ struct Parts {
     can_compact: bool,
     allows_tools: bool,
     address: Option<Address>,
+    message_id: Option<Arc<str>>,
     sender: Option<Sender>,
     trust: Trust,
     cache_key: Option<Arc<str>>,
@@ -50,6 +51,7 @@ impl Prompt {
             can_compact: false,
             allows_tools: true,
             address: None,
+            message_id: None,
             sender: None,
             trust: Trust::Guest,
             cache_key: None,
@@ -122,6 +124,12 @@ impl Prompt {
         self
     }
 
+    /// Names the message that it answers, by the platform's id.
+    pub fn with_message_id(mut self, id: impl Into<Arc<str>>) -> Self {
+        self.parts_mut().message_id = Some(id.into());
+        self
+    }
+
     /// Says who is asking, and how far they are trusted.
     pub fn with_sender(mut self, sender: impl Into<Sender>, trust: Trust) -> Self {
         let parts = self.parts_mut();
@@ -184,6 +192,13 @@ impl Prompt {
         latest.map(Message::text).unwrap_or_default()
     }
 
+    /// Whether it ends with the results of tools. The model may then have nothing to add.
+    pub fn follows_tool_results(&self) -> bool {
+        self.messages()
+            .last()
+            .is_some_and(Message::has_tool_results)
+    }
+
     /// The tools on offer.
     pub fn tools(&self) -> &[Tool] {
         &self.parts.tools
@@ -222,6 +237,11 @@ impl Prompt {
     /// The conversation that it comes from.
     pub fn address(&self) -> Option<&Address> {
         self.parts.address.as_ref()
+    }
+
+    /// The platform's id of the message that it answers.
+    pub fn message_id(&self) -> Option<&str> {
+        self.parts.message_id.as_deref()
     }
 
     /// Who is asking. On a prompt for a summary, it is the sender whose message called for one.

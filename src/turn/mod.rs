@@ -30,6 +30,7 @@ mod handle;
 mod journal;
 mod lines;
 mod merged;
+mod offered_tools;
 mod record;
 mod rerun;
 mod run;
@@ -54,6 +55,7 @@ pub use self::{
     handle::{InterruptGuard, ManagedTurn, Stopped, Turn},
     journal::{Journal, while_leased},
     merged::{MergedCall, MergedCallGuard},
+    offered_tools::OfferedTools,
     record::{PlannedPiece, Record, Step, Transcript},
     run::TurnRun,
     sender::PieceSender,

@@ -19,8 +19,10 @@ const MAX_UNREAD: usize = 16 << 10;
 pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
     let tags = prompt.extensions().get::<ReasoningTags>().cloned();
     let has_tools = !prompt.tools().is_empty();
+    let may_be_empty = prompt.follows_tool_results();
     reply.wrap(|reply| Checked {
         reply,
+        may_be_empty,
         filter: EventFilter::new(tags.unwrap_or_default(), prompt.turn(), has_tools),
         unread: String::new(),
         may_have_tag: false,
@@ -33,6 +35,8 @@ pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
 struct Checked {
     reply: Reply,
     filter: EventFilter,
+    /// A tool, such as a reaction, may have been the whole answer.
+    may_be_empty: bool,
     unread: String,
     may_have_tag: bool,
     has_ended: bool,
@@ -51,6 +55,7 @@ impl Checked {
             Event::Usage(_) | Event::Finish(_) => {}
             _ => self.filter_unread(false),
         }
+        self.may_be_empty &= !matches!(event, Event::ToolCall(_));
         self.may_have_tag |= matches!(event, Event::Text(delta) if delta.contains('<'));
         self.filter.push(event, |_| {});
     }
@@ -83,8 +88,11 @@ impl Stream for Checked {
             if next.is_none() {
                 self.has_ended = true;
                 self.filter_unread(true);
-                let result = self.filter.finish(|_| {});
-                result.map_err(|error| Error::new(error.with_scrubbed(true)))?;
+                if let Err(error) = self.filter.finish(|_| {})
+                    && !self.may_be_empty
+                {
+                    return Poll::Ready(Some(Err(Error::new(error.with_scrubbed(true)))));
+                }
             }
             if let Some(reason) = self.finish.take() {
                 self.after_finish = next;

@@ -8,9 +8,15 @@ use crate::{
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
     let prompt = call.prompt;
     let messages = call.messages.iter().map(|each| message(call, each));
+    // After a failover amid calls, their results come after the question.
+    let mut latest = prompt.messages().iter().rev();
+    let question = latest.find(|it| it.role() == Role::User && !it.has_tool_results());
     let mut body = object([
         ("model", call.model.into()),
-        ("text", prompt.last_user_text().into()),
+        (
+            "text",
+            question.map(Message::text).unwrap_or_default().into(),
+        ),
         ("messages", messages.collect()),
         ("system", prompt.system().into()),
         ("conversation", prompt.address().map(conversation).into()),

@@ -8,13 +8,15 @@ use crate::{
     llm::{
         ThinkControl,
         wire::{
-            Call, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Quirk, nearest_level, object,
-            pdf_base64, short_digest,
+            Call, CallIds, EFFORTS, Encoded, Image, MISSING_IMAGE, OPENING, Quirk, nearest_level,
+            object, pdf_base64,
         },
     },
     message::{Attachment, Part, Role, Think, Tool},
 };
 
+/// Bedrock takes no longer id.
+const MAX_CALL_ID: usize = 64;
 const MIN_BUDGET: u32 = 1024;
 /// The highest `max_tokens` that every thinking model takes.
 const THINKING_TOKENS: u32 = 32_000;
@@ -28,8 +30,8 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
     if let Some(system) = prompt.system().filter(|system| !system.trim().is_empty()) {
         body.insert("system".into(), system.into());
     }
-    if !prompt.tools().is_empty() {
-        body.insert("tools".into(), prompt.tools().iter().map(tool).collect());
+    if !call.tools.is_empty() {
+        body.insert("tools".into(), call.tools.iter().map(tool).collect());
     }
     let mut prefix = Prefix::new(call, &body);
     body.insert("messages".into(), messages(call, &mut prefix));
@@ -63,7 +65,11 @@ impl Prefix {
     }
 
     fn binding(&self) -> String {
-        let binding = |hasher| format!(":{}", short_digest(hasher));
+        let binding = |hasher: Sha256| {
+            let hex = |byte| format!("{byte:02x}");
+            let digits: String = hasher.finalize()[..12].iter().map(hex).collect();
+            format!(":{digits}")
+        };
         self.0.clone().map(binding).unwrap_or_default()
     }
 }
@@ -101,7 +107,8 @@ fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think>
     } else {
         8192
     };
-    let thinks = level.map_or(thinks_by_default, |level| level != Think::Off);
+    let thinks = level.map_or(thinks_by_default, |level| level != Think::Off)
+        && (adaptive || !began_without_thinking(&body["messages"]));
     let mut limit = max_tokens(answer_tokens);
     if thinks && adaptive {
         limit = max_tokens(THINKING_TOKENS);
@@ -130,6 +137,18 @@ fn add_sampling(body: &mut Map<String, Value>, call: &Call<'_>) -> Option<Think>
     level
 }
 
+/// Whether the model is amid calls whose first has no thinking before it, as when another model or
+/// an approval made it. With a budget the API refuses that, so the rest of the turn goes without.
+fn began_without_thinking(messages: &Value) -> bool {
+    let starts_with = |turn: &Value, kind: &str| turn["content"][0]["type"] == kind;
+    let messages = messages.as_array().map_or(&[][..], Vec::as_slice);
+    let rounds = messages.rchunks_exact(2);
+    let rounds = rounds.take_while(|round| starts_with(&round[1], "tool_result"));
+    rounds.last().is_some_and(|first| {
+        !starts_with(&first[0], "thinking") && !starts_with(&first[0], "redacted_thinking")
+    })
+}
+
 fn budget(level: Think) -> u32 {
     match level {
         Think::Off | Think::Minimal => MIN_BUDGET,
@@ -147,13 +166,14 @@ fn tool(tool: &Tool) -> Value {
 /// The conversation from the user's turn to the user's, even once blank blocks are left out.
 fn messages(call: &Call<'_>, prefix: &mut Prefix) -> Value {
     let mut turns: Vec<(Role, Vec<Value>)> = Vec::new();
+    let mut ids = CallIds::new(CallIds::is_plain::<MAX_CALL_ID>);
     for message in call.messages {
         let role = message.role();
         let thinking = format!("{THINKING}{}", prefix.binding());
         for block in message
             .parts()
             .iter()
-            .filter_map(|part| block(call, part, &thinking))
+            .filter_map(|part| block(call, part, &thinking, &mut ids))
         {
             prefix.add(&block);
             match turns.last_mut() {
@@ -172,8 +192,6 @@ fn messages(call: &Call<'_>, prefix: &mut Prefix) -> Value {
 }
 
 fn turn((role, mut blocks): (Role, Vec<Value>)) -> Value {
-    // Tool results must lead their turn.
-    blocks.sort_by_key(|block| block["type"] != "tool_result");
     let content = match blocks.as_mut_slice() {
         [only] if only["type"] == "text" => only["text"].take(),
         _ => blocks.into(),
@@ -186,7 +204,7 @@ fn turn((role, mut blocks): (Role, Vec<Value>)) -> Value {
 }
 
 /// `thinking` is the kind of the signed blocks that are still valid in this place.
-fn block(call: &Call<'_>, part: &Part, thinking: &str) -> Option<Value> {
+fn block(call: &Call<'_>, part: &Part, thinking: &str, ids: &mut CallIds) -> Option<Value> {
     Some(match part {
         // The API refuses a blank text block.
         Part::Text(blank) if blank.trim().is_empty() => return None,
@@ -195,11 +213,11 @@ fn block(call: &Call<'_>, part: &Part, thinking: &str) -> Option<Value> {
         Part::File(file) => document(pdf_base64(file)?),
         Part::ToolCall(tool_call) => {
             let input: Map<_, _> = serde_json::from_str(&tool_call.arguments).unwrap_or_default();
-            json!({ "type": "tool_use", "id": tool_id(&tool_call.id), "name": tool_call.name, "input": input })
+            json!({ "type": "tool_use", "id": ids.for_call(&tool_call.id), "name": tool_call.name, "input": input })
         }
         Part::ToolResult(result) => json!({
             "type": "tool_result",
-            "tool_use_id": tool_id(&result.call_id),
+            "tool_use_id": ids.for_result(),
             "content": result.output,
             "is_error": result.is_error,
         }),
@@ -231,9 +249,4 @@ fn document(base64: String) -> Value {
         ("data", base64.into()),
     ]);
     object([("type", "document".into()), ("source", source.into())]).into()
-}
-
-/// After a failover the id is another provider's, and may have characters that this API refuses.
-fn tool_id(id: &str) -> String {
-    id.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

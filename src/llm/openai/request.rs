@@ -5,7 +5,7 @@ use crate::{
     llm::{
         MaxTokensField, ThinkControl,
         wire::{
-            Call, Encoded, Family, Quirk, call_id, effort, labelled_output, nearest_level, object,
+            Call, CallIds, Encoded, Family, Quirk, effort, labelled_output, nearest_level, object,
             user_turn,
         },
     },
@@ -13,6 +13,8 @@ use crate::{
 };
 
 const MAX_CALL_ID: usize = 40;
+/// The names of Mistral's models have one of these. Their template is as strict on any server.
+const MISTRAL_NAMES: [&str; 3] = ["stral", "mixtral", "pixtral"];
 
 /// Gemini takes this in place of its signature, on a call that another model made.
 const STAND_IN_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -27,8 +29,8 @@ pub(super) fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
         ("stream_options", json!({ "include_usage": true })),
         ("messages", messages(call).into()),
     ]);
-    if !prompt.tools().is_empty() {
-        body.insert("tools".into(), prompt.tools().iter().map(tool).collect());
+    if !call.tools.is_empty() {
+        body.insert("tools".into(), call.tools.iter().map(tool).collect());
     }
     if let Some(tokens) = call.token_limit() {
         let field = match call.settings.max_tokens_field {
@@ -55,7 +57,7 @@ pub(super) fn encode(call: &Call<'_>) -> Result<Encoded, LlmError> {
 }
 
 fn level(call: &Call<'_>) -> Result<Option<Think>, LlmError> {
-    if call.traits.has(Quirk::ToolsExcludeThinking) && !call.prompt.tools().is_empty() {
+    if call.traits.has(Quirk::ToolsExcludeThinking) && !call.tools.is_empty() {
         if call.levels().contains(&Think::Off) {
             return Ok(Some(Think::Off));
         }
@@ -103,22 +105,39 @@ fn messages(call: &Call<'_>) -> Vec<Value> {
     let system = call.prompt.system().filter(|system| !system.is_empty());
     let mut messages =
         Vec::from_iter(system.map(|text| json!({ "role": "system", "content": text })));
+    let mut ids = call_ids(call);
     for message in call.messages {
         match message.role() {
-            Role::User => add_user(&mut messages, message),
-            Role::Assistant => messages.push(assistant(call, message)),
+            Role::User => add_user(&mut messages, message, &mut ids),
+            Role::Assistant => messages.push(assistant(call, message, &mut ids)),
         }
     }
     messages
 }
 
+fn call_ids(call: &Call<'_>) -> CallIds {
+    let model = call.model.to_lowercase();
+    if call.adjustments.needs_short_ids
+        || call.url.is_at("mistral.ai")
+        || MISTRAL_NAMES.iter().any(|name| model.contains(name))
+    {
+        CallIds::new(CallIds::is_short)
+    } else if model.contains("kimi") {
+        // It reads a tool's name from the id, as in `functions.book:0`.
+        CallIds::new(|id| id.starts_with("functions.") || CallIds::is_plain::<MAX_CALL_ID>(id))
+    } else {
+        // A proxy may pass the id on to Anthropic.
+        CallIds::new(CallIds::is_plain::<MAX_CALL_ID>)
+    }
+}
+
 /// Tool results are messages of their own, and must directly follow their calls.
-fn add_user(messages: &mut Vec<Value>, message: &Message) {
+fn add_user(messages: &mut Vec<Value>, message: &Message, ids: &mut CallIds) {
     for part in message.parts() {
         if let Part::ToolResult(result) = part {
             messages.push(json!({
                 "role": "tool",
-                "tool_call_id": call_id(&result.call_id, MAX_CALL_ID),
+                "tool_call_id": ids.for_result(),
                 "content": labelled_output(result),
             }));
         }
@@ -135,7 +154,7 @@ fn image(url: String) -> Value {
     object([("type", "image_url".into()), url]).into()
 }
 
-fn assistant(call: &Call<'_>, message: &Message) -> Value {
+fn assistant(call: &Call<'_>, message: &Message, ids: &mut CallIds) -> Value {
     let opaque = |kind| {
         message.parts().iter().filter_map(move |part| match part {
             Part::Opaque(opaque) => call.own(opaque, kind),
@@ -145,7 +164,7 @@ fn assistant(call: &Call<'_>, message: &Message) -> Value {
     let mut tool_calls = Vec::new();
     for part in message.parts() {
         let Part::ToolCall(made) = part else { continue };
-        let id = call_id(&made.id, MAX_CALL_ID);
+        let id = ids.for_call(&made.id);
         let function = json!({ "name": made.name, "arguments": made.arguments });
         let mut entry = json!({ "id": id, "type": "function", "function": function });
         if let Some(extra) = opaque(EXTRA_CONTENT).find_map(|by_id| by_id.get(&made.id)) {
@@ -161,13 +180,17 @@ fn assistant(call: &Call<'_>, message: &Message) -> Value {
         first[EXTRA_CONTENT] = json!({ "google": { "thought_signature": STAND_IN_SIGNATURE } });
     }
 
-    let text = Some(message.text()).filter(|text| !text.is_empty() || tool_calls.is_empty());
+    let text = Some(message.text()).filter(|text| !text.trim().is_empty() || tool_calls.is_empty());
     let mut entry = object([("role", "assistant".into()), ("content", text.into())]);
     if !tool_calls.is_empty() {
         entry.insert("tool_calls".into(), tool_calls.into());
     }
     if let Some(details) = opaque(REASONING_DETAILS).next() {
         entry.insert(REASONING_DETAILS.into(), details.clone());
+    }
+    if call.adjustments.needs_reasoning_field {
+        // The reasoning is not kept. A server may take an empty field for a missing one.
+        entry.insert("reasoning_content".into(), " ".into());
     }
     entry.into()
 }

@@ -3,7 +3,7 @@ use serde_json::{Map, Value, json};
 use super::decode::REASONING;
 use crate::{
     llm::wire::{
-        Call, Encoded, Quirk, call_id, effort, labelled_output, nearest_level, object, user_turn,
+        Call, CallIds, Encoded, Quirk, effort, labelled_output, nearest_level, object, user_turn,
     },
     message::{Message, Part, Role, Think, Tool},
 };
@@ -15,10 +15,11 @@ const MAX_CALL_ID: usize = 64;
 pub(super) fn encode(call: &Call<'_>) -> Encoded {
     let prompt = call.prompt;
     let mut input = Vec::new();
+    let mut ids = CallIds::new(CallIds::is_plain::<MAX_CALL_ID>);
     for message in call.messages {
         match message.role() {
-            Role::User => add_user(&mut input, message),
-            Role::Assistant => add_assistant(call, &mut input, message),
+            Role::User => add_user(&mut input, message, &mut ids),
+            Role::Assistant => add_assistant(call, &mut input, message, &mut ids),
         }
     }
     let mut body = object([
@@ -55,8 +56,8 @@ pub(super) fn encode(call: &Call<'_>) -> Encoded {
     if !reasoning.is_empty() {
         body.insert("reasoning".into(), reasoning.into());
     }
-    if !prompt.tools().is_empty() {
-        body.insert("tools".into(), prompt.tools().iter().map(tool).collect());
+    if !call.tools.is_empty() {
+        body.insert("tools".into(), call.tools.iter().map(tool).collect());
         if thinks {
             body.insert("include".into(), json!(["reasoning.encrypted_content"]));
         }
@@ -79,12 +80,12 @@ fn tool(tool: &Tool) -> Value {
 }
 
 /// Tool results are items of their own, and come before what the user says.
-fn add_user(input: &mut Vec<Value>, message: &Message) {
+fn add_user(input: &mut Vec<Value>, message: &Message, ids: &mut CallIds) {
     for part in message.parts() {
         if let Part::ToolResult(result) = part {
             input.push(json!({
                 "type": "function_call_output",
-                "call_id": call_id(&result.call_id, MAX_CALL_ID),
+                "call_id": ids.for_result(),
                 "output": labelled_output(result),
             }));
         }
@@ -108,7 +109,7 @@ fn image(url: String) -> Value {
 
 /// The items go back in the order in which they came. None but reasoning keeps its id, since an id
 /// refers to what the server was asked not to store.
-fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message) {
+fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message, ids: &mut CallIds) {
     let parts = message.parts();
     let has_calls = parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
     let mut text = Some(message.text()).filter(|text| !text.trim().is_empty());
@@ -133,7 +134,7 @@ fn add_assistant(call: &Call<'_>, input: &mut Vec<Value>, message: &Message) {
             }),
             Part::ToolCall(tool_call) => Some(json!({
                 "type": "function_call",
-                "call_id": call_id(&tool_call.id, MAX_CALL_ID),
+                "call_id": ids.for_call(&tool_call.id),
                 "name": tool_call.name,
                 "arguments": tool_call.arguments,
             })),

@@ -17,7 +17,7 @@ pub(super) fn alternate(messages: impl IntoIterator<Item = Message>) -> Vec<Mess
         }
         match turns.last_mut() {
             Some(turn) if turn[0].role() != message.role() => turns.push(vec![message]),
-            Some(turn) if turn.last().is_some_and(has_results) && !has_results(&message) => {
+            Some(turn) if turn.last().is_some_and(Message::has_tool_results) => {
                 turns.extend([vec![Message::assistant(NO_ANSWER)], vec![message]]);
             }
             Some(turn) => turn.push(message),
@@ -37,14 +37,9 @@ pub(super) fn alternate(messages: impl IntoIterator<Item = Message>) -> Vec<Mess
     turns.into_iter().map(merge).collect()
 }
 
-fn says_nothing(message: &Message) -> bool {
+pub(super) fn says_nothing(message: &Message) -> bool {
     message.parts().iter().all(|part| match part {
         Part::Text(text) => text.trim().is_empty(),
         other => matches!(other, Part::Opaque(_)),
     })
-}
-
-fn has_results(message: &Message) -> bool {
-    let mut parts = message.parts().iter();
-    parts.any(|part| matches!(part, Part::ToolResult(_)))
 }

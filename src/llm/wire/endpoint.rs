@@ -8,10 +8,10 @@ use super::{
     Call, Dialect, Output,
     conversation::alternate,
     files::{self, Room},
-    heal::{Adjustments, Healer, Memory, Refusal, Sent},
+    heal::{Adjustments, Healer, Memory, Refusal, Sent, SentTools},
     images::{self, Selection},
     reader::{Timeouts, read},
-    span, think,
+    span, think, tools,
     url::ApiUrl,
     usage::UsageMeter,
 };
@@ -22,7 +22,7 @@ use crate::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
         Part, Prompt, Reply, Target,
     },
-    turn::{ModelTrouble, StandingNotes},
+    turn::{ModelTrouble, OfferedTools, StandingNotes},
     util::{
         Quotable, Secrets,
         net::{HttpService, Transport},
@@ -166,12 +166,25 @@ impl Endpoint {
             true => files::select(&mut messages, room, adjustments),
             false => Selection::default(),
         };
+        // An agent runs its own tools.
+        let offered = D::LIMITS.map_or(Vec::new(), |_| tools::select(prompt.tools(), adjustments));
+        if tools::has_calls(&messages) {
+            messages = match offered.is_empty() || adjustments.words_calls() {
+                true => tools::calls_in_words(messages),
+                false => tools::pair_calls(messages, &offered),
+            };
+        }
+        if !prompt.tools().is_empty() {
+            prompt.turn().insert(OfferedTools(offered.len()));
+        }
         if D::LIMITS.is_some() {
             messages = alternate(messages);
         }
         let mut encoded = D::encode(&Call {
             prompt,
             messages: &messages,
+            #[cfg(feature = "_vendor")]
+            tools: &offered,
             model: model.model(),
             #[cfg(feature = "_vendor")]
             url: &self.url,
@@ -189,6 +202,7 @@ impl Endpoint {
         meter.pages = files.sent.iter().map(files::pages).sum();
         let mut output = Output::new(meter);
         output.may_be_empty = !D::IS_CHAT;
+        output.follows_results = prompt.follows_tool_results();
         #[cfg(feature = "_vendor")]
         {
             output.origin = format!("{}@{}", encoded.binding, self.url.server());
@@ -199,16 +213,25 @@ impl Endpoint {
         let think_note = prompt
             .think()
             .and_then(|asked| think::note(asked, encoded.think));
+        let tools_note = (adjustments.takes_no_tools)
+            .then(|| prompt.turn().say(&tools::TOOLS_REFUSED, &[]))
+            .filter(|note| !note.is_empty());
         let media_notes = images.notes.iter().chain(&files.notes);
         for note in think_note
             .into_iter()
+            .chain(tools_note)
             .chain(media_notes.map(|&note| note.to_owned()))
         {
             StandingNotes::add(prompt.turn(), &note);
             output.push(Event::Note(note));
         }
 
-        let sent = D::LIMITS.map(|limits| Sent::new(&encoded, limits, images, files, prompt));
+        let tools = SentTools {
+            names: offered.into_iter().map(|tool| tool.name).collect(),
+            has_calls: tools::has_calls(&messages),
+        };
+        let sent = |limits| Sent::new(&encoded, limits, images, files, tools, prompt);
+        let sent = D::LIMITS.map(sent);
         settings.add_body_fields(&mut encoded.body);
         #[cfg(feature = "responses")]
         {
@@ -276,6 +299,7 @@ fn size(prompt: &Prompt) -> usize {
     let sizes = parts.map(|part| match part {
         Part::Text(text) => text.len(),
         Part::Image(medium) | Part::File(medium) => medium.size(),
+        Part::ToolCall(call) => call.arguments.len(),
         Part::ToolResult(result) => result.output.len(),
         _ => 0,
     });

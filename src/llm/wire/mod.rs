@@ -19,15 +19,14 @@ mod reader;
 mod request;
 mod span;
 mod think;
+mod tools;
 mod url;
 mod usage;
 #[cfg(feature = "_vendor")]
 mod vendor;
 
 #[cfg(any(feature = "openai", feature = "responses"))]
-pub(super) use self::openai_like::{
-    call_id, effort, labelled_output, read_usage, user_turn, with_id,
-};
+pub(super) use self::openai_like::{effort, labelled_output, read_usage, user_turn, with_id};
 pub use self::provider::{Api, Provider};
 pub(super) use self::{
     call::Call,
@@ -40,7 +39,8 @@ pub(super) use self::{
 pub(super) use self::{
     content::pdf_base64,
     models::{Family, Quirk},
+    tools::CallIds,
     vendor::{MISSING_IMAGE, finish_reason, nearest_level},
 };
 #[cfg(feature = "anthropic")]
-pub(super) use self::{conversation::OPENING, models::EFFORTS, vendor::short_digest};
+pub(super) use self::{conversation::OPENING, models::EFFORTS};

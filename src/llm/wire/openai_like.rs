@@ -1,19 +1,9 @@
 //! What Chat Completions and Responses have in common.
 
 use serde_json::{Map, Value};
-use sha2::{Digest, Sha256};
 
-use super::{Image, MISSING_IMAGE, object, pdf_base64, vendor::short_digest};
+use super::{Image, MISSING_IMAGE, object, pdf_base64};
 use crate::message::{Attachment, Message, Part, Think, ToolCall, ToolResult, Usage};
-
-/// After a failover a call's id is another provider's, and may be longer than this API takes.
-pub(in crate::llm) fn call_id(id: &str, max_len: usize) -> String {
-    if id.len() <= max_len {
-        id.to_owned()
-    } else {
-        format!("call_{}", short_digest(Sha256::new_with_prefix(id)))
-    }
-}
 
 /// A result finds its call by the id, which some servers leave out.
 pub(in crate::llm) fn with_id(mut call: ToolCall) -> ToolCall {

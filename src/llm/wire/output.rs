@@ -46,6 +46,8 @@ pub(in crate::llm) struct Output {
     #[cfg(feature = "responses")]
     pub(in crate::llm) token_limit: Option<u64>,
     pub(super) may_be_empty: bool,
+    /// A tool, such as a reaction, may have been the whole answer.
+    pub(super) follows_results: bool,
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
@@ -67,6 +69,7 @@ impl Output {
             #[cfg(feature = "responses")]
             token_limit: None,
             may_be_empty: false,
+            follows_results: false,
             finish: None,
             held: 0,
             progressed: false,
@@ -207,6 +210,7 @@ impl Output {
             Some(FinishReason::Length) => FinishReason::Length,
             // Some servers say `stop` after tool calls.
             Some(FinishReason::Stop) if self.has_tool_call => FinishReason::ToolCalls,
+            Some(FinishReason::Stop) if self.follows_results => FinishReason::Stop,
             Some(reason) if self.has_text || self.has_tool_call || self.may_be_empty => reason,
             Some(FinishReason::Filtered) => {
                 return Err(LlmError::new(

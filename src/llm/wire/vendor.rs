@@ -1,7 +1,6 @@
 //! What the vendors' APIs have in common, and an `Agent` does not need.
 
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::{Call, models::Temperature, think::ALL_LEVELS};
 use crate::message::{FinishReason, Opaque, Think};
@@ -87,10 +86,4 @@ pub(in crate::llm) fn finish_reason(word: &str) -> FinishReason {
         "content_filter" | "refusal" => FinishReason::Filtered,
         _ => FinishReason::Other,
     }
-}
-
-/// The first 24 hexadecimal digits of a digest.
-pub(in crate::llm) fn short_digest(hasher: Sha256) -> String {
-    let hex = |byte| format!("{byte:02x}");
-    hasher.finalize()[..12].iter().map(hex).collect()
 }

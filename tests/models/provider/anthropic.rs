@@ -55,7 +55,7 @@ async fn the_request_has_the_documented_shape() {
         "model": "m", "max_tokens": 8192, "stream": true, "system": "Be brief.",
         "cache_control": { "type": "ephemeral" },
         "messages": [{ "role": "user", "content": "hi" }],
-        "tools": [{ "name": "f", "description": "d", "input_schema": { "type": "object" } }],
+        "tools": [{ "name": "f", "description": "d", "input_schema": { "type": "object", "properties": {} } }],
     });
     assert_eq!(request.json(), expected);
 }
@@ -250,21 +250,29 @@ async fn any_history_becomes_one_that_the_api_takes() {
         ),
         Message::assistant("two"),
     ]);
+    let (body, _) = sent("m", ModelSettings::new(), with_tool(prompt)).await;
+    let id = &body["messages"][1]["content"][0]["id"];
+    assert!(
+        id.as_str()
+            .unwrap()
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric())
+    );
     let expected = json!([
         { "role": "user", "content": "[start of the conversation]" },
-        { "role": "assistant", "content": [{ "type": "tool_use", "id": "functions_f_0", "name": "f", "input": {} }] },
+        { "role": "assistant", "content": [{ "type": "tool_use", "id": id, "name": "f", "input": {} }] },
         { "role": "user", "content": [
-            { "type": "tool_result", "tool_use_id": "functions_f_0", "content": "no", "is_error": true },
+            { "type": "tool_result", "tool_use_id": id, "content": "no", "is_error": true },
+        ] },
+        { "role": "assistant", "content": "[no answer]" },
+        { "role": "user", "content": [
             { "type": "text", "text": "one" },
             { "type": "image", "source": { "type": "base64", "media_type": "image/gif", "data": "YWJj" } },
         ] },
         { "role": "assistant", "content": "two" },
         { "role": "user", "content": "[continue]" },
     ]);
-    assert_eq!(
-        sent("m", ModelSettings::new(), prompt).await.0["messages"],
-        expected
-    );
+    assert_eq!(body["messages"], expected);
 }
 
 #[tokio::test]

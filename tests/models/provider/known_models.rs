@@ -143,7 +143,7 @@ async fn claude_from_5_on_thinks_unasked_and_most_cannot_stop() {
 #[tokio::test]
 async fn gemini_gets_a_stand_in_signature_on_another_models_call() {
     let [said, results] = tool_round(&[Event::ToolCall(ToolCall::new("a", "f", "{}"))]);
-    let prompt = Prompt::new([Message::user("hi"), said, results]);
+    let prompt = with_tool(Prompt::new([Message::user("hi"), said, results]));
     let (body, _) = chat_request(GOOGLE, "gemini-3-pro", prompt).await;
     let extra = &body["messages"][1]["tool_calls"][0]["extra_content"];
     assert_eq!(

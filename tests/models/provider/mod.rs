@@ -16,6 +16,9 @@ mod settings;
 #[allow(dead_code, reason = "the rest is for the channels")]
 mod spec;
 mod streams;
+mod tool_calls;
+mod tool_refusals;
+mod tool_schemas;
 mod usage;
 mod with_failover;
 

@@ -56,7 +56,7 @@ async fn the_request_has_the_documented_shape() {
         "model": "m", "stream": true, "stream_options": { "include_usage": true },
         "max_tokens": 64, "temperature": 0.5,
         "messages": [{ "role": "system", "content": "Be brief." }, { "role": "user", "content": "hi" }],
-        "tools": [{ "type": "function", "function": { "name": "f", "description": "d", "parameters": { "type": "object" } } }],
+        "tools": [{ "type": "function", "function": { "name": "f", "description": "d", "parameters": { "type": "object", "properties": {} } } }],
     });
     assert_eq!(request.json(), expected);
 }
@@ -244,24 +244,21 @@ async fn signatures_go_back_whole_and_only_to_the_server_that_gave_them() {
 
 #[tokio::test]
 async fn images_and_tool_results_take_their_own_forms() {
+    let call = ToolCall::new("a", "f", "{}");
     let image = |source| Part::Image(Attachment::new(MediaKind::Image, source));
     let parts = [
         Part::Text("what?".into()),
         Part::Image(Attachment::image("image/jpeg", &b"\x89PNG"[..])),
         image(MediaSource::Url("https://img.test/a".into())),
         image(MediaSource::Platform("file-1".into())),
-        Part::ToolResult(ToolResult::error(
-            &ToolCall::new("a", "f", "{}"),
-            "no such file",
-        )),
+        Part::ToolResult(ToolResult::error(&call, "no such file")),
     ];
-    let (body, _) = sent(
-        ModelSettings::new(),
-        Prompt::new([Message::new(Role::User, parts)]),
-    )
-    .await;
+    let said = Message::new(Role::Assistant, [Part::ToolCall(call)]);
+    let prompt = Prompt::new([Message::user("hi"), said, Message::new(Role::User, parts)]);
+    let (body, _) = sent(ModelSettings::new(), with_tool(prompt)).await;
     let expected = json!([
         { "role": "tool", "tool_call_id": "a", "content": "Error: no such file" },
+        { "role": "assistant", "content": "[no answer]" },
         { "role": "user", "content": [
             { "type": "text", "text": "what?" },
             { "type": "image_url", "image_url": { "url": "data:image/png;base64,iVBORw==" } },
@@ -269,7 +266,7 @@ async fn images_and_tool_results_take_their_own_forms() {
             { "type": "text", "text": "[an image that could not be loaded]" },
         ] },
     ]);
-    assert_eq!(body["messages"], expected);
+    assert_eq!(json!(body["messages"].as_array().unwrap()[2..]), expected);
 }
 
 #[tokio::test]

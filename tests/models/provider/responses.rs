@@ -65,7 +65,7 @@ async fn the_request_has_the_documented_shape() {
         "model": "gpt-6-luna", "stream": true, "store": false, "instructions": "Be brief.",
         "max_output_tokens": 16, "reasoning": { "effort": "low", "summary": "auto" },
         "include": ["reasoning.encrypted_content"], "prompt_cache_key": "k",
-        "tools": [{ "type": "function", "name": "f", "description": "d", "parameters": { "type": "object" }, "strict": false }],
+        "tools": [{ "type": "function", "name": "f", "description": "d", "parameters": { "type": "object", "properties": {} }, "strict": false }],
         "input": [
             { "role": "user", "content": "hi" },
             { "type": "message", "role": "assistant", "content": "Hello", "phase": "final_answer" },
@@ -101,7 +101,7 @@ async fn requests_fit_the_spec() {
         hi(),
         hi().with_think(Think::Off),
         hi().with_think(Think::XHigh),
-        Prompt::new([said, results]),
+        with_tool(Prompt::new([said, results])),
     ] {
         ask(&llm, prompt).await.unwrap();
         spec::assert_fits(&document, &schema, &server.last().json());

@@ -96,6 +96,7 @@ async fn a_message_after_unanswered_tool_results_gets_a_turn_between() {
     let call = ToolCall::new("x".repeat(70), "f", "{}");
     let [said, results] = tool_round(&[Event::ToolCall(call)]);
     let prompt = Prompt::new([Message::user("hi"), said, results, Message::user("well?")]);
+    let prompt = with_tool(prompt);
     let server = Server::always(openai_says("ok"));
     ask(&openai(&server), prompt).await.unwrap();
     let body = server.last().json();

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     llm::wire::{Encoded, Limits},
-    message::{Attachment, MediaSource, Think},
+    message::{Attachment, MediaSource, Think, Tool},
 };
 
 /// The fields in which any of the APIs takes a think level.
@@ -35,6 +35,13 @@ pub(in crate::llm) struct Adjustments {
     pub(in crate::llm::wire) is_text_only: bool,
     pub(in crate::llm::wire) takes_no_files: bool,
     pub(super) refused_media: Vec<u64>,
+    pub(in crate::llm::wire) takes_no_tools: bool,
+    /// The names of the tools whose schemas were refused.
+    pub(super) refused_tools: Vec<String>,
+    /// In Chat Completions: Mistral's form of a call's id.
+    pub(in crate::llm) needs_short_ids: bool,
+    /// In Chat Completions: `reasoning_content` in each of the model's messages.
+    pub(in crate::llm) needs_reasoning_field: bool,
     pub(super) this_call: ForOneCall,
 }
 
@@ -48,12 +55,22 @@ pub(super) struct ForOneCall {
     /// What the balance of this key pays for.
     pub(super) affordable_tokens: Option<u32>,
     pub(super) omits_signed_reasoning: bool,
+    /// Earlier calls and results go as text.
+    pub(super) words_calls: bool,
 }
 
 impl Adjustments {
     #[cfg(feature = "_vendor")]
     pub(in crate::llm::wire) fn omits_signed_reasoning(&self) -> bool {
         self.this_call.omits_signed_reasoning
+    }
+
+    pub(in crate::llm::wire) fn words_calls(&self) -> bool {
+        self.this_call.words_calls
+    }
+
+    pub(in crate::llm::wire) fn takes_tool(&self, tool: &Tool) -> bool {
+        !self.takes_no_tools && !self.refused_tools.contains(&tool.name)
     }
 
     pub(in crate::llm::wire) fn suspects(&self, medium: &Attachment) -> bool {

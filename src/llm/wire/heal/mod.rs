@@ -8,6 +8,7 @@ mod adjustments;
 mod files;
 mod memory;
 mod refusal;
+mod tools;
 
 use std::mem;
 
@@ -19,7 +20,7 @@ use self::{
     files::{FILE_WORDS, FileTrials, NO_FILES_WORDS},
     refusal::has_any,
 };
-pub(super) use self::{memory::Memory, refusal::Refusal};
+pub(super) use self::{memory::Memory, refusal::Refusal, tools::SentTools};
 use super::{Encoded, Limits, images::Selection, think::ALL_LEVELS};
 use crate::message::{Attachment, ErrorClass, Message, Part, Prompt, Think};
 
@@ -85,6 +86,7 @@ pub(super) struct Sent {
     think: Option<Think>,
     images: Selection,
     files: Selection,
+    tools: SentTools,
     has_signed_reasoning: bool,
 }
 
@@ -94,6 +96,7 @@ impl Sent {
         limits: Limits,
         images: Selection,
         files: Selection,
+        tools: SentTools,
         prompt: &Prompt,
     ) -> Self {
         let mut parts = prompt.messages().iter().flat_map(Message::parts);
@@ -105,6 +108,7 @@ impl Sent {
             think: encoded.think,
             images,
             files,
+            tools,
             has_signed_reasoning: parts.any(|part| matches!(part, Part::Opaque(_))),
         }
     }
@@ -146,7 +150,13 @@ impl Healer {
         if self.repeats == 0 {
             return None;
         }
-        let chat: String = prompt.messages().iter().map(Message::text).collect();
+        let parts = prompt.messages().iter().flat_map(Message::parts);
+        let texts = parts.filter_map(|part| match part {
+            Part::ToolCall(call) => Some(call.in_words().into()),
+            Part::ToolResult(result) => Some(result.output.as_str().into()),
+            other => other.text(),
+        });
+        let chat: String = texts.collect();
         let chat = chat.to_lowercase();
         let is_in_chat = |phrase: &&str| phrase.split(' ').all(|word| chat.contains(word));
         Some(match self.trigger_words.iter().any(is_in_chat) {
@@ -182,6 +192,10 @@ impl Healer {
             && !mem::replace(&mut self.adjustments.this_call.omits_signed_reasoning, true)
         {
             return Some("earlier reasoning");
+        }
+        if let Some(part) = self.adjustments.heal_tools(refusal, &sent.tools) {
+            self.trigger_words.extend(tools::trigger_words(refusal));
+            return Some(part);
         }
         let fields = OPTIONAL_FIELDS.iter().filter(|(path, _)| sent.has(path));
         let no_files = if sent.files.sent.is_empty() {
