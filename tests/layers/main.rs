@@ -26,6 +26,8 @@ mod group_context;
 mod guests;
 mod handler;
 mod history_edits;
+#[cfg(feature = "tools")]
+mod history_tools;
 mod history_upkeep;
 mod human_delay;
 mod logs;

@@ -20,7 +20,11 @@ fn dialects(max_tokens: u32) -> [BoxLlm; 3] {
 }
 
 fn dialects_with(settings: ModelSettings) -> [BoxLlm; 3] {
-    let url = std::env::var("TOWER_REPLY_LLAMA_URL").expect("set TOWER_REPLY_LLAMA_URL");
+    dialects_at("TOWER_REPLY_LLAMA_URL", "smollm2", settings)
+}
+
+fn dialects_at(variable: &str, model: &str, settings: ModelSettings) -> [BoxLlm; 3] {
+    let url = std::env::var(variable).unwrap_or_else(|_| panic!("set {variable}"));
     let url = format!("{}/v1", url.trim_end_matches('/'));
     let http = Client::new().unwrap();
     let settings = settings.with_temperature(0.0);
@@ -28,15 +32,15 @@ fn dialects_with(settings: ModelSettings) -> [BoxLlm; 3] {
     let openai = OpenAi::new(http.clone())
         .with_base_url(&url)
         .unwrap()
-        .with_model("smollm2");
+        .with_model(model);
     let responses = Responses::new(http.clone())
         .with_base_url(&url)
         .unwrap()
-        .with_model("smollm2");
+        .with_model(model);
     let anthropic = Anthropic::new(http)
         .with_base_url(&url)
         .unwrap()
-        .with_model("smollm2");
+        .with_model(model);
     [
         BoxLlm::new(
             openai
@@ -186,4 +190,46 @@ async fn a_repeated_prompt_is_read_from_the_cache() {
             |event: &Event| matches!(event, Event::Usage(usage) if usage.cached_tokens > 8);
         assert!(events.iter().any(is_cached), "{events:?}");
     }
+}
+
+#[cfg(feature = "tools")]
+#[tokio::test]
+#[ignore = "needs a llama.cpp server whose model calls tools; set TOWER_REPLY_LLAMA_TOOLS_URL"]
+async fn a_tool_is_called_in_all_three_dialects_and_replayed_in_another() {
+    use std::sync::{Arc, Mutex};
+
+    use tower_reply::{ToolLayer, session::Envelope, tools::ToolHandler};
+
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Numbers {
+        a: i64,
+        b: i64,
+    }
+
+    let runs = Arc::new(Mutex::new(Vec::new()));
+    let log = runs.clone();
+    let add = ToolHandler::from_fn("add", "Adds two numbers", move |Numbers { a, b }, _| {
+        log.lock().unwrap().push((a, b));
+        async move { Ok(a + b) }
+    });
+    let tools = ToolLayer::new().with_tool(add);
+    let sessions = SessionLayer::default().with_envelope(Envelope::off());
+    let ask = async |llm: &BoxLlm, chat: usize, text: &str| {
+        let message = Inbound::new(Address::new("test", chat.to_string()), "ann", text);
+        let reply = sessions.layer(tools.layer(llm.clone())).oneshot(message);
+        let answer = reply.await.unwrap().into_text().await.unwrap();
+        println!("{chat}: {text} {answer}");
+        answer.replace(',', "")
+    };
+
+    let settings = ModelSettings::new().with_max_tokens(64);
+    let llms = dialects_at("TOWER_REPLY_LLAMA_TOOLS_URL", "smollm2-tools", settings);
+    for (chat, llm) in llms.iter().enumerate() {
+        let answer = ask(llm, chat, "What is 1234 plus 4321?").await;
+        assert!(answer.contains("5555"), "{answer}");
+        assert_eq!(std::mem::take(&mut *runs.lock().unwrap()), [(1234, 4321)]);
+    }
+    // Messages gets the call that was made in Chat Completions.
+    let answer = ask(&llms[2], 0, "What was the result?").await;
+    assert!(answer.contains("5555"), "{answer}");
 }

@@ -82,7 +82,16 @@ fn every_field_of_a_session_keeps_its_name() {
     });
     let stored = json!({ "v1": {
         "revision": 2, "summary": "So far.", "tokens": [100, 20], "cost": 0.5,
-        "exchanges": [{ "question": [{ "text": "a" }, { "image": image }], "answer": [{ "text": "b" }] }],
+        "exchanges": [
+            { "question": [{ "text": "a" }, { "image": image }], "answer": [{ "text": "b" }] },
+            {
+                "question": [{ "text": "c" }], "answer": null, "is_for_owners": true, "message_id": "7",
+                "rounds": [{ "words": "d", "calls": [
+                    { "id": "1", "name": "book", "arguments": "{}", "result": "full", "is_error": true },
+                ] }],
+            },
+        ],
+        "truncation": [100, [400, 1]], "files": 2, "tools": 3,
         "settings": {
             "think": "high", "verbose": "on", "reasoning": "on", "elevated": "on",
             "model": ["p", "m"], "profile": "work",
@@ -115,7 +124,7 @@ fn parts() -> HashMap<String, Bytes> {
     }});
     let later = json!({ "v1": {
         "question": [{ "video": {}, "bytes_in": "media:2", "text": "[a.mp4]" }, { "tap": "yes" }],
-        "rounds": [{ "call": "book", "result": "done" }], "answer": null, "media": ["media:2"],
+        "votes": [{ "for": "yes" }], "answer": null, "media": ["media:2"],
     }});
     let parts = [
         ("summary", "So far.".into()),

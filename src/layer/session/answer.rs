@@ -8,18 +8,19 @@ use super::{
     ask::AskLoop,
     compact::class_of,
     history::Source,
-    record::{PendingExchange, Prefix, RecordingStream, TurnProgress},
-    reply_text::ReplyText,
+    record::{PendingExchange, TurnProgress, id_across_runs},
     shared::{Shared, hide_from_guest},
     shorten::Shortener,
     state::new_cache_key,
+    stream::{Prefix, RecordingStream, Unmanaged},
 };
 use crate::{
     message::{
-        BoxError, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, UsageListeners,
+        BoxError, Elevated, Error, ErrorClass, Event, Inbound, InboundKind, ModelChoice, Prompt,
+        Reply, UsageListeners,
     },
-    turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, Totals},
-    util::{lock, unique},
+    turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, ToolLog, Totals},
+    util::lock,
 };
 
 const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
@@ -83,7 +84,10 @@ pub(super) async fn answer(
     lock(&progress).is_one_off = settings.model != sessions_model;
     let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
     let journal = turn.journal();
-    let id = || (message.delivery_id()).unwrap_or_else(|| unique().to_string().into());
+    let message_id = journal.is_some().then(|| id_across_runs(&message));
+    // A tap may approve a call that was elevated only for the turn that asked.
+    let may_be_elevated = settings.elevated.unwrap_or_default() != Elevated::Off
+        || (message.is_from_owner() && matches!(message.kind(), InboundKind::Tap(_)));
     let exchange = PendingExchange {
         shared: shared.clone(),
         key: key.clone(),
@@ -91,17 +95,22 @@ pub(super) async fn answer(
         cache_key: cache_key.clone(),
         question: question.clone(),
         sources: Source::all_of(&message, &question, &header),
-        message_id: journal.is_some().then(id),
+        tools: ToolLog::of(&turn)?,
+        is_for_owners: may_be_elevated && message.is_group(),
+        tags: message.extensions().get().cloned().unwrap_or_default(),
+        header: header.as_str().into(),
+        message_id: message_id.clone(),
+        has_platform_id: message.delivery_id().is_some(),
+        is_resumed: turn.is_resumed(),
         journal: journal.clone(),
         asked_at,
         progress: progress.clone(),
     };
-    let mut unmanaged = None;
-    if turn.is_managed() {
+    let mut exchange = Some(exchange);
+    if let Some(exchange) = exchange.take_if(|_| turn.is_managed()) {
         exchange.write_at_end_of(&turn);
-    } else {
-        unmanaged = Some(Box::new((exchange, ReplyText::new(message.extensions()))));
     }
+    let unmanaged = Unmanaged::new(exchange, message.extensions());
     if let Some(journal) = journal {
         journal.append(Step::EndAwaited);
         if turn.is_resumed() {
@@ -124,6 +133,9 @@ pub(super) async fn answer(
         .with_turn(turn.clone())
         .with_cache_key(cache_key);
     prompt.extensions_mut().clone_from(message.extensions());
+    if let Some(id) = message.id() {
+        prompt = prompt.with_message_id(id);
+    }
     if let Some(system) = &shared.system_prompt {
         prompt = prompt.with_system(system.clone());
     }
@@ -138,7 +150,9 @@ pub(super) async fn answer(
         lock(&unread).totals.add(usage.into())
     });
     let shortener = Shortener::new(&shared.envelope, &header, &mut message);
-    let mut asked = AskLoop::new(&mut model, prompt, &question, shortener, &mut state);
+    let mut asked = AskLoop::new(
+        &mut model, prompt, &question, shortener, &mut state, message_id,
+    );
     let result = asked.ask(shared.limits, nearly_full).await;
     let (history, original, had_effect) = (asked.history, asked.original, asked.had_effect);
     let is_shortened = asked.shortened.is_some();

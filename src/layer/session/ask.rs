@@ -1,17 +1,17 @@
-use std::{borrow::Cow, mem};
+use std::{mem, sync::Arc};
 
 use tower::Service;
 
 use super::{
     LOG, SessionState,
     compact::{Compactor, class_of, latest_worth_keeping},
-    history::History,
+    history::{Exchange, History},
     limits::Limits,
     shorten::Shortener,
     truncation::PromptSize,
 };
 use crate::{
-    message::{BoxError, Error, ErrorClass, Message, Prompt, Reply},
+    message::{BoxError, Error, ErrorClass, Message, Prompt, Reply, Trust},
     turn::Totals,
     util::call_ready,
 };
@@ -32,6 +32,8 @@ pub(super) struct AskLoop<'a, S> {
     pub(super) shortened: Option<Message>,
     /// All that is to be stored. The prompt may have less of it.
     pub(super) history: History,
+    /// The stored message that is being answered.
+    message_id: Option<Arc<str>>,
     /// How many of the oldest exchanges stay out of the prompt.
     left_out: usize,
     omits_risky_parts: bool,
@@ -59,6 +61,7 @@ where
         question: &'a Message,
         shortener: Shortener<'a>,
         state: &mut SessionState,
+        message_id: Option<Arc<str>>,
     ) -> Self {
         Self {
             model,
@@ -67,6 +70,7 @@ where
             shortener,
             shortened: None,
             history: mem::take(&mut state.history),
+            message_id,
             left_out: 0,
             omits_risky_parts: false,
             longest_transcript: state.longest_transcript(),
@@ -88,15 +92,12 @@ where
         }
         // The loop ends: each round after the first few shows fewer exchanges, or less of the files.
         loop {
-            let mut shown = match self.left_out {
-                0 => Cow::Borrowed(&self.history),
-                oldest => Cow::Owned(self.history.without_oldest(oldest)),
-            };
+            let mut shown = self.shown();
             let (has_risky_parts, is_long) =
                 (shown.has_risky_parts(), shown.size() >= LEAST_TO_OVERFLOW);
             let earlier_exchanges = shown.exchanges.len();
             if self.omits_risky_parts {
-                shown.to_mut().remove_risky_parts();
+                shown.remove_risky_parts();
             }
             let mut prompt = self.prompt.clone().with_can_compact(self.can_compact());
             let question = self.shortened.as_ref().unwrap_or(self.question);
@@ -144,6 +145,19 @@ where
                 );
             }
         }
+    }
+
+    /// The history that this turn's model may read.
+    fn shown(&self) -> History {
+        let mut shown = self.history.without_oldest(self.left_out);
+        // After a replay, the tool loop brings the calls of the earlier run itself.
+        let id = self.message_id.as_ref();
+        shown.exchanges.retain(|exchange| !exchange.is_run_of(id));
+        if self.prompt.trust() != Trust::Owner {
+            let exchanges = shown.exchanges.iter_mut();
+            exchanges.for_each(Exchange::hide_owners_data);
+        }
+        shown
     }
 
     /// Whether a summary can wait for an overflow, which would shorten the files and not the history.

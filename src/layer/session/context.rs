@@ -53,10 +53,15 @@ impl SessionState {
     }
 }
 
+pub(super) fn tokens_of(text: &str) -> u64 {
+    text.len().div_ceil(BYTES_PER_TOKEN) as u64
+}
+
 fn estimate(message: &Message) -> u64 {
-    let tokens_of = |text: &str| text.len().div_ceil(BYTES_PER_TOKEN) as u64;
     let tokens = |part: &Part| match part {
         Part::Text(text) => tokens_of(text),
+        Part::ToolCall(call) => tokens_of(&call.name) + tokens_of(&call.arguments),
+        Part::ToolResult(result) => tokens_of(&result.output),
         // Its pages count only if the model takes the file, and the provider keeps those within bounds.
         Part::File(file) => file.text().map_or(TOKENS_PER_IMAGE, tokens_of),
         _ => TOKENS_PER_IMAGE,

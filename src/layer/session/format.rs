@@ -1,6 +1,12 @@
 //! A session as a store keeps it.
 
-use std::{collections::HashMap, mem, ops::Range, str::FromStr, sync::Arc};
+use std::{
+    collections::HashMap,
+    mem,
+    ops::{Not, Range},
+    str::FromStr,
+    sync::Arc,
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -8,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use super::{
     SessionKey, SessionState,
     history::{Exchange, History, Source},
+    rounds::Round,
     truncation::{PromptSize, Truncation},
 };
 use crate::{
     message::{
-        Answerer, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part, Role, Settings,
+        Answerer, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part, Role,
+        Settings, ToolCall, ToolResult,
     },
     state::{
         FormatError, chat_name, format,
@@ -67,6 +75,9 @@ pub(super) struct SessionV1 {
     /// The files that those tokens count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     files: Option<u64>,
+    /// The tools that they count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    tools: Option<u64>,
     compactions: u32,
     resets: u64,
     last_answerer: Option<AnswererV1>,
@@ -79,13 +90,37 @@ pub(super) struct SessionV1 {
 #[derive(Serialize, Deserialize)]
 pub(super) struct ExchangeV1 {
     question: Vec<PartV1>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    rounds: Vec<RoundV1>,
     answer: Option<Vec<PartV1>>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    is_for_owners: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message_id: Option<Arc<str>>,
     /// The id of each message, and the place of its text.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     sources: Vec<(Arc<str>, Option<Range<usize>>)>,
     /// Every stored part that it refers to. A release keeps those even for content that it does not know.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     media: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RoundV1 {
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    words: String,
+    calls: Vec<CallV1>,
+}
+
+/// A call and its result are one value, so neither can be stored without the other.
+#[derive(Serialize, Deserialize)]
+struct CallV1 {
+    id: String,
+    name: String,
+    arguments: String,
+    result: String,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    is_error: bool,
 }
 
 /// Each kind of content is a field, so a new kind needs no new version. A release that does not
@@ -159,6 +194,10 @@ impl SessionV1 {
                 Some(Truncation::NotSeen { size, .. }) if size.files > 0 => Some(size.files),
                 _ => None,
             },
+            tools: match state.truncation {
+                Some(Truncation::NotSeen { size, .. }) if size.tools > 0 => Some(size.tools),
+                _ => None,
+            },
             compactions: state.compactions,
             resets: state.resets,
             last_answerer: state.last_answerer.as_ref().map(Into::into),
@@ -193,6 +232,7 @@ impl From<SessionV1> for SessionState {
                         bytes,
                         images,
                         files: stored.files.unwrap_or(0),
+                        tools: stored.tools.unwrap_or(0),
                     },
                 },
                 None => Truncation::At { tokens },
@@ -214,7 +254,10 @@ impl From<&Exchange> for ExchangeV1 {
         let source = |source: &Source| (source.id.clone(), source.text.clone());
         Self {
             question: parts_of(&exchange.question),
+            rounds: exchange.rounds.iter().map(Into::into).collect(),
             answer: exchange.answer.as_ref().map(parts_of),
+            is_for_owners: exchange.is_for_owners,
+            message_id: exchange.message_id.clone(),
             sources: exchange.sources.iter().map(source).collect(),
             media: Vec::new(),
         }
@@ -227,9 +270,40 @@ impl From<ExchangeV1> for Exchange {
         let source = |(id, text)| Source { id, text };
         Self {
             question: message_of(Role::User, stored.question),
+            rounds: stored.rounds.into_iter().map(Into::into).collect(),
             answer: stored.answer.map(answer),
+            is_for_owners: stored.is_for_owners,
+            message_id: stored.message_id,
             sources: stored.sources.into_iter().map(source).collect(),
         }
+    }
+}
+
+impl From<&Round> for RoundV1 {
+    fn from(round: &Round) -> Self {
+        let call = |(call, result): (ToolCall, ToolResult)| CallV1 {
+            id: call.id,
+            name: call.name,
+            arguments: call.arguments,
+            result: result.output,
+            is_error: result.is_error,
+        };
+        Self {
+            words: round.words().into(),
+            calls: round.calls().iter().cloned().map(call).collect(),
+        }
+    }
+}
+
+impl From<RoundV1> for Round {
+    fn from(stored: RoundV1) -> Self {
+        let pair = |stored: CallV1| {
+            let call = ToolCall::new(stored.id, stored.name, stored.arguments);
+            let mut result = ToolResult::new(&call, stored.result);
+            result.is_error = stored.is_error;
+            (call, result)
+        };
+        Self::new(&stored.words, stored.calls.into_iter().map(pair))
     }
 }
 
@@ -277,7 +351,7 @@ fn parts_of(message: &Message) -> Vec<PartV1> {
             file: Some(file.into()),
             ..PartV1::default()
         }),
-        // These live within one turn, and never enter a history.
+        // Calls are kept in rounds, and opaque data lives within one turn.
         Part::ToolCall(_) | Part::ToolResult(_) | Part::Opaque(_) => None,
     };
     message.parts().iter().filter_map(part).collect()

@@ -2,7 +2,13 @@
 
 use std::{ops::Range, sync::Arc};
 
+use super::rounds::Round;
 use crate::message::{Inbound, Message, Part, Role, strip_leading_mention};
+
+const UNSENT: &str = "[A message that its sender has taken back]";
+const DATA_UNSENT: &str = "[The arguments and the result were removed with the message.]";
+const DATA_FOR_OWNERS: &str = "[Only an owner may know the arguments and the result.]";
+const RESULT_REFUSED: &str = "[The result cannot be shown.]";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct History {
@@ -14,9 +20,14 @@ pub(super) struct History {
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Exchange {
     pub(super) question: Message,
-    /// `None` if the chat saw no answer.
+    pub(super) rounds: Vec<Round>,
+    /// What the chat saw after the last round, if anything.
     pub(super) answer: Option<Message>,
     pub(super) sources: Vec<Source>,
+    /// Only owners may know the arguments and the results of its calls.
+    pub(super) is_for_owners: bool,
+    /// The stored message that it answers, if it has rounds. A later run has the same rounds.
+    pub(super) message_id: Option<Arc<str>>,
 }
 
 impl History {
@@ -25,11 +36,7 @@ impl History {
         let summary = self.summary.iter().map(|summary| {
             Message::user(format!("[Summary of the conversation so far]\n{summary}"))
         });
-        summary.chain(
-            self.exchanges
-                .iter()
-                .flat_map(|exchange| exchange.messages().cloned()),
-        )
+        summary.chain(self.exchanges.iter().flat_map(Exchange::messages))
     }
 
     pub(super) fn size(&self) -> usize {
@@ -54,7 +61,27 @@ impl History {
         }
     }
 
-    /// Drops the oldest media, and then the oldest exchanges, until it is within both caps.
+    /// Past `max_bytes`, shrinks the oldest results until it is within half of that. One at a time,
+    /// every prompt would start differently. The latest exchange's stay, unless it could never fit.
+    pub(super) fn shed_results(&mut self, max_bytes: usize) {
+        let too_large = self.exchanges.iter_mut().filter(|it| it.size() > max_bytes);
+        too_large.for_each(Exchange::shrink_results);
+        let mut size = self.size();
+        if size <= max_bytes {
+            return;
+        }
+        let earlier = self.exchanges.len().saturating_sub(1);
+        for exchange in &mut self.exchanges[..earlier] {
+            if size <= max_bytes / 2 {
+                return;
+            }
+            size -= exchange.size();
+            exchange.shrink_results();
+            size += exchange.size();
+        }
+    }
+
+    /// Drops the oldest media and long results, and then the oldest exchanges, until it is within both caps.
     pub(super) fn trim(&mut self, max_exchanges: usize, max_bytes: usize) {
         self.exchanges
             .drain(..self.exchanges.len().saturating_sub(max_exchanges));
@@ -65,6 +92,7 @@ impl History {
             }
             size -= exchange.size();
             exchange.put_in_words(is_medium);
+            exchange.shrink_results();
             size += exchange.size();
         }
         self.exchanges.retain(|exchange| {
@@ -75,6 +103,8 @@ impl History {
     }
 
     /// Removes a message, and the answer to it, which may quote it. Says whether it was there.
+    ///
+    /// Its calls may quote it too, but their effects stand. So only their names are left.
     pub(super) fn unsend(&mut self, id: &str) -> bool {
         let found = self
             .exchanges
@@ -103,7 +133,18 @@ impl History {
                 }
                 (exchange.question, exchange.answer) = (Message::new(Role::User, parts), None);
             }
-            _ => drop(self.exchanges.remove(index)),
+            _ if exchange.rounds.is_empty() => {
+                self.exchanges.remove(index);
+                return true;
+            }
+            _ => {
+                (exchange.question, exchange.answer) = (Message::user(UNSENT), None);
+                exchange.sources.clear();
+            }
+        }
+        for round in &mut exchange.rounds {
+            round.omit_words();
+            round.omit_data(DATA_UNSENT);
         }
         true
     }
@@ -121,24 +162,47 @@ impl History {
         }
     }
 
-    /// Whether it has what a provider is most likely to reject: media, and messages that no model
-    /// has answered.
+    /// Whether it has what a provider is most likely to reject: media, and messages and results that
+    /// no model has answered.
     pub(super) fn has_risky_parts(&self) -> bool {
         let is_risky = |exchange: &Exchange| exchange.answer.is_none() || exchange.has(is_medium);
         self.exchanges.iter().any(is_risky)
     }
 
     pub(super) fn remove_risky_parts(&mut self) {
-        self.exchanges.retain(|exchange| exchange.answer.is_some());
+        // The model must know of an effect, or it would bring it about again.
+        self.exchanges
+            .retain(|exchange| exchange.answer.is_some() || !exchange.rounds.is_empty());
         for exchange in &mut self.exchanges {
             exchange.put_in_words(is_medium);
+            if let (Some(last), None) = (exchange.rounds.last_mut(), &exchange.answer) {
+                last.omit_results(RESULT_REFUSED);
+            }
         }
     }
 }
 
 impl Exchange {
-    pub(super) fn messages(&self) -> impl Iterator<Item = &Message> {
-        std::iter::once(&self.question).chain(&self.answer)
+    fn messages(&self) -> impl Iterator<Item = Message> {
+        let rounds = self.rounds.iter().flat_map(Round::messages);
+        let asked = [self.question.clone()].into_iter().chain(rounds);
+        asked.chain(self.answer.clone())
+    }
+
+    /// Whether a run of the stored message `id` wrote it, with calls.
+    pub(super) fn is_run_of(&self, id: Option<&Arc<str>>) -> bool {
+        id.is_some() && self.message_id.as_ref() == id
+    }
+
+    /// Takes out what only owners may know. The words that the chat saw stay.
+    pub(super) fn hide_owners_data(&mut self) {
+        for round in self.rounds.iter_mut().filter(|_| self.is_for_owners) {
+            round.omit_data(DATA_FOR_OWNERS);
+        }
+    }
+
+    fn shrink_results(&mut self) {
+        self.rounds.iter_mut().for_each(Round::shrink);
     }
 
     pub(super) fn size(&self) -> usize {
@@ -147,10 +211,10 @@ impl Exchange {
             Part::Image(medium) | Part::File(medium) => medium.size(),
             _ => 0,
         };
-        self.messages()
-            .flat_map(Message::parts)
-            .map(|part| size_of::<Part>() + size_of_part(part))
-            .sum()
+        let messages = [&self.question].into_iter().chain(&self.answer);
+        let parts = messages.flat_map(Message::parts);
+        let sizes = parts.map(|part| size_of::<Part>() + size_of_part(part));
+        sizes.chain(self.rounds.iter().map(Round::size)).sum()
     }
 
     fn has(&self, is_wanted: fn(&Part) -> bool) -> bool {

@@ -108,7 +108,8 @@ impl SessionLayer {
         self.with(|shared| shared.limits.exchanges = exchanges)
     }
 
-    /// The same for a history of more bytes than this. First its oldest PDFs give way to their text.
+    /// The same for a history of more bytes than this. First its oldest PDFs give way to their text,
+    /// and its oldest tool results to their start.
     pub fn with_max_bytes(self, bytes: usize) -> Self {
         self.with(|shared| shared.limits.bytes = bytes)
     }

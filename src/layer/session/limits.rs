@@ -54,6 +54,7 @@ impl Limits {
     pub(super) fn enforce(&self, history: &mut History) {
         // A file's text is a small part of its bytes, and costs less than a summary or lost exchanges.
         history.shed_files(self.bytes);
+        history.shed_results(self.bytes);
         if self.forgets() {
             if self.next_step(&history.exchanges).is_some() {
                 history.trim(self.exchanges.div_ceil(2), self.bytes / 2);

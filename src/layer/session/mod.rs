@@ -9,6 +9,9 @@
 //!   delivered; one that failed before anything was visible is not written, so its redelivery is
 //!   there once. Without a [`DeliverLayer`](crate::DeliverLayer) above, a turn is written when its
 //!   reply has been read to the end.
+//! - The calls in a turn's [`ToolLog`](crate::turn::ToolLog) are written however it ends, each with
+//!   a result. In a group, the arguments and results of an owner's turn under `/elevated`, or after
+//!   a tap, are shown to the model only in an owner's turns, and stay out of summaries.
 //! - Each message reaches the model in an [`Envelope`].
 //! - At the history's limits, near the model's context size, and on a context overflow, the model
 //!   summarises the older turns and the turn goes on. Until it can, they stay stored, and are left
@@ -51,11 +54,13 @@ mod parts;
 mod question;
 mod record;
 mod reply_text;
+mod rounds;
 mod service;
 mod shared;
 mod shorten;
 mod state;
 mod store;
+mod stream;
 mod truncation;
 
 pub use self::{

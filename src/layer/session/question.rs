@@ -4,8 +4,9 @@ use std::{borrow::Cow, collections::HashSet, fmt::Write};
 
 use super::names::{Names, push_label};
 use crate::message::{
-    Attachment, Inbound, MediaKind, MediaSource, Message, Part, Quote, QuoteKind, Role,
-    forged_header::{LINE_BREAKS, disarm, without_tag},
+    Attachment, Inbound, InboundKind, MediaKind, MediaSource, Message, Part, Quote, QuoteKind,
+    Role,
+    forged_header::{LINE_BREAKS, disarm, unbracket, without_tag},
 };
 
 /// What a header can be known by, besides its time.
@@ -25,7 +26,10 @@ impl HeaderForm {
 /// The message as the model reads it, starting with its header.
 pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Message {
     let names = Names::of(message);
-    let mut text = with_typed_text(header, form, &as_written(message.text()));
+    let mut text = match message.kind() {
+        InboundKind::Tap(payload) => with_tap(header, message.text(), payload),
+        _ => with_typed_text(header, form, &as_written(message.text())),
+    };
     let (earlier, quotes) = split_earlier(message.quotes());
     for quote in quotes {
         push_quote(&mut text, quote, &names, form);
@@ -77,6 +81,24 @@ fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {
     let is_header =
         |words: &str, starts_line| (starts_line && form.is_bare) || form.has_channel(words);
     text + &disarm(body, is_header)
+}
+
+/// The sender chose these words and did not type them. They can forge them too.
+fn with_tap(header: &str, label: &str, payload: &str) -> String {
+    const OPENING: &str = "[Tapped a button";
+    let mut text = header.to_owned();
+    start_line(&mut text, " ");
+    text.push_str(OPENING);
+    // A channel describes a button whose label it does not know.
+    if let Some(details) = label.strip_prefix(OPENING) {
+        let details = details.strip_suffix(']').unwrap_or(details);
+        text.extend(details.replace(LINE_BREAKS, " ").chars().map(unbracket));
+    } else {
+        let is_known = !label.trim().is_empty();
+        text.push_str(": ");
+        push_label(&mut text, if is_known { label } else { payload });
+    }
+    text + "]"
 }
 
 /// A thread's lookup and the group's context may bring the same message, and it may be replied to.

@@ -1,35 +1,44 @@
+//! Writes a turn to its session.
+
 use std::{
     mem,
-    pin::Pin,
     sync::{Arc, Mutex},
-    task::{Context, Poll, ready},
     time::{Duration, SystemTime},
 };
-
-use futures::{FutureExt, Stream, StreamExt};
 
 use super::{
     LOG, SessionKey, SessionState,
     history::{Exchange, Source},
-    reply_text::ReplyText,
+    rounds::Round,
     shared::Shared,
     truncation::{PromptSize, Truncation},
 };
 use crate::{
-    message::{Answerer, Error, Event, Message, ModelRef, Reply, Think},
+    chunker::{ReasoningTags, ReplyFilter},
+    message::{Answerer, Inbound, Message},
     state::{FormatError, StoreError},
-    turn::{Ending, Journal, Presentation, StandingNotes, Totals, Turn},
-    util::{Backoff, RunToEnd, lock},
+    turn::{Ending, Journal, Step, ToolLog, Totals, Turn},
+    util::{Backoff, lock, unique},
 };
 
 /// The standing notes of one turn are kept as one text, with this between them, up to about this size.
-const NOTE_SEPARATOR: &str = "\u{1e}";
+pub(super) const NOTE_SEPARATOR: &str = "\u{1e}";
 const LONGEST_NOTES: usize = 4 << 10;
 /// How often the exchange of a message from an inbox is written, while the store fails. The pauses
 /// add up to about two minutes. An outage of the inbox's store, however long, costs one try.
 const WRITE_TRIES: u32 = 20;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// The checkpoint with the id of a message to which the platform gave none.
+const OWN_ID: &str = "session/id";
+
+/// What the runs of a message from an inbox know it by.
+pub(super) fn id_across_runs(message: &Inbound) -> Arc<str> {
+    let saved = || Some(String::from_utf8_lossy(&message.turn().checkpoint(OWN_ID)?).into());
+    let id = message.delivery_id().or_else(saved);
+    id.unwrap_or_else(|| unique().to_string().into())
+}
 
 /// What is known so far of a running turn.
 #[derive(Default)]
@@ -45,14 +54,16 @@ pub(super) struct TurnProgress {
     pub(super) asked: PromptSize,
     /// The question as the model got it, if its files had to be shortened.
     pub(super) shortened: Option<Message>,
-    input_tokens: Option<u64>,
-    context_tokens: Option<u64>,
-    answerer: Option<Answerer>,
+    pub(super) input_tokens: Option<u64>,
+    /// From the first result on, a prompt is larger than the one that was measured.
+    pub(super) has_results: bool,
+    pub(super) context_tokens: Option<u64>,
+    pub(super) answerer: Option<Answerer>,
     note: Option<String>,
 }
 
 impl TurnProgress {
-    fn add_note(&mut self, note: &str) {
+    pub(super) fn add_note(&mut self, note: &str) {
         match &mut self.note {
             Some(notes) if notes.len() < LONGEST_NOTES => notes.extend([NOTE_SEPARATOR, note]),
             notes => *notes = Some(note.to_owned()),
@@ -68,8 +79,15 @@ pub(super) struct PendingExchange {
     pub(super) cache_key: Arc<str>,
     pub(super) question: Message,
     pub(super) sources: Vec<Source>,
+    pub(super) tools: ToolLog,
+    pub(super) is_for_owners: bool,
+    /// With these, the words before a call are read as Chunk reads them.
+    pub(super) tags: ReasoningTags,
+    pub(super) header: Arc<str>,
     /// Only for a message from an inbox. It is random if the platform gave none.
     pub(super) message_id: Option<Arc<str>>,
+    pub(super) has_platform_id: bool,
+    pub(super) is_resumed: bool,
     pub(super) journal: Option<Arc<dyn Journal>>,
     pub(super) asked_at: SystemTime,
     pub(super) progress: Arc<Mutex<TurnProgress>>,
@@ -84,25 +102,54 @@ impl PendingExchange {
                 // The chat may be another process's by now.
                 Ending::Dropped if self.journal.is_some() => return,
                 Ending::Suspended => false,
-                _ => ended.is_visible(),
+                _ => ended.is_visible() || self.has_calls(),
             };
             self.write(seen.then(|| ended.delivered().to_owned())).await;
         });
     }
 
+    pub(super) fn has_calls(&self) -> bool {
+        !self.tools.rounds().is_empty()
+    }
+
+    fn exchange(&self, delivered: &str, progress: &TurnProgress) -> Exchange {
+        let filter = || match ReplyFilter::new(self.tags.clone()) {
+            filter if self.header.is_empty() => filter,
+            filter => filter.with_header(self.header.clone()),
+        };
+        let (rounds, answer) = Round::all_of(&self.tools.rounds(), delivered, filter);
+        let answer = Some(answer.trim_end()).filter(|answer| !answer.is_empty());
+        let question = progress.shortened.as_ref().unwrap_or(&self.question);
+        Exchange {
+            question: question.clone(),
+            answer: answer.map(Message::assistant),
+            sources: self.sources.clone(),
+            is_for_owners: self.is_for_owners && !rounds.is_empty(),
+            message_id: self.message_id.clone().filter(|_| !rounds.is_empty()),
+            rounds,
+        }
+    }
+
     /// With `None`, only what the turn used is written.
-    pub(super) async fn write(self, answer: Option<String>) {
+    pub(super) async fn write(self, delivered: Option<String>) {
         let mut progress = mem::take(&mut *lock(&self.progress));
-        let answer = answer.filter(|_| !progress.discard);
-        if answer.is_none() && progress.totals == Totals::default() {
+        let exchange = delivered.map(|delivered| self.exchange(&delivered, &progress));
+        let exchange = exchange.filter(|it| !progress.discard || !it.rounds.is_empty());
+        if exchange.is_none() && progress.totals == Totals::default() {
             return;
         }
         let journal = self.journal.as_ref();
+        let id = exchange.as_ref().and_then(|it| it.message_id.as_ref());
+        if let Some((journal, id)) = journal.zip(id).filter(|_| !self.has_platform_id) {
+            journal.append(Step::Checkpoint(OWN_ID.into(), id.to_string().into()));
+            // If the chat is lost, the save below fails too, and reports it.
+            _ = journal.commit().await;
+        }
         // A save that failed may have taken effect. Only the message's id makes a repeat safe.
-        let repeats = journal.filter(|_| answer.is_some());
+        let repeats = journal.filter(|_| exchange.is_some());
         for tries in 1..=WRITE_TRIES {
             let loaded = progress.loaded.take();
-            let apply = |state: &mut _| self.apply(state, &progress, answer.as_deref(), tries > 1);
+            let apply = |state: &mut _| self.apply(state, &progress, exchange.as_ref(), tries > 1);
             let Err(error) = self.shared.update(&self.key, journal, loaded, apply).await else {
                 return;
             };
@@ -126,7 +173,7 @@ impl PendingExchange {
         &self,
         state: &mut SessionState,
         progress: &TurnProgress,
-        answer: Option<&str>,
+        exchange: Option<&Exchange>,
         is_repeat: bool,
     ) -> bool {
         let is_new = self.message_id.is_none() || self.message_id != state.last_message_id;
@@ -137,20 +184,17 @@ impl PendingExchange {
         state
             .cache_key
             .get_or_insert_with(|| self.cache_key.clone());
-        if let Some(answer) = answer.filter(|_| is_new) {
-            let answer = Some(answer.trim_end()).filter(|answer| !answer.is_empty());
-            state.history.exchanges.push(Exchange {
-                question: progress
-                    .shortened
-                    .as_ref()
-                    .unwrap_or(&self.question)
-                    .clone(),
-                answer: answer.map(Message::assistant),
-                sources: self.sources.clone(),
-            });
+        // A run that has asked the model again knows more of the calls than the one that wrote them.
+        let is_due = |it: &&Exchange| is_new || (!self.is_resumed && !it.rounds.is_empty());
+        if let Some(exchange) = exchange.filter(is_due) {
+            let exchanges = &mut state.history.exchanges;
+            exchanges.retain(|earlier| !earlier.is_run_of(exchange.message_id.as_ref()));
+            exchanges.push(exchange.clone());
             state.last_message_id.clone_from(&self.message_id);
             state.last_message_at = Some(self.asked_at);
-            state.context_tokens = progress.context_tokens.or(state.context_tokens);
+            // Results can be large, so an estimate is nearer than the count from before them.
+            let earlier = state.context_tokens.filter(|_| exchange.rounds.is_empty());
+            state.context_tokens = progress.context_tokens.or(earlier);
             if let Some(tokens) = progress.input_tokens.filter(|_| !progress.is_one_off) {
                 let models = [&state.last_answerer, &progress.answerer]
                     .map(|it| it.as_ref().map(|it| &it.model));
@@ -162,99 +206,5 @@ impl PendingExchange {
             state.last_note.clone_from(&progress.note);
         }
         true
-    }
-}
-
-/// The reply prefix of one turn.
-pub(super) struct Prefix {
-    pub(super) template: Arc<str>,
-    pub(super) think: Option<Think>,
-}
-
-impl Prefix {
-    /// Fills in the template for `model`, and puts it in the turn's [`Presentation`].
-    pub(super) fn show(&self, turn: &Turn, model: Option<&ModelRef>) {
-        let text = self
-            .template
-            .replace("{think}", self.think.map_or("default", Think::as_str))
-            .replace("{provider}", model.map_or("", ModelRef::provider))
-            .replace("{model}", model.map_or("", ModelRef::model));
-        let prefix = Some(text.trim()).filter(|text| !text.is_empty());
-        turn.update(|shown: &mut Presentation| shown.prefix = prefix.map(Into::into));
-    }
-}
-
-/// Passes a reply on, and notes what the session needs of it.
-pub(super) struct RecordingStream {
-    pub(super) reply: Reply,
-    pub(super) progress: Arc<Mutex<TurnProgress>>,
-    pub(super) prefix: Option<Prefix>,
-    pub(super) turn: Turn,
-    /// The standing notes of the previous turn.
-    pub(super) last_note: Option<String>,
-    /// Where no delivery ends the turn, this stream writes the exchange.
-    pub(super) unmanaged: Option<Box<(PendingExchange, ReplyText)>>,
-    /// The write that must finish before the stream ends, and the error that ends it.
-    pub(super) closing: Option<(RunToEnd, Option<Error>)>,
-}
-
-impl RecordingStream {
-    /// Says whether the event is passed on.
-    fn observe(&mut self, event: &Event) -> bool {
-        if let Some((_, text)) = self.unmanaged.as_deref_mut() {
-            text.push(event);
-        }
-        match event {
-            Event::Usage(usage) => {
-                let mut progress = lock(&self.progress);
-                progress.totals.add(usage.into());
-                progress.input_tokens.get_or_insert(usage.input_tokens);
-                progress.context_tokens =
-                    Some(usage.input_tokens.saturating_add(usage.output_tokens));
-            }
-            Event::Model(answerer) => {
-                lock(&self.progress).answerer = Some(Answerer {
-                    failed: Vec::new(),
-                    ..(**answerer).clone()
-                });
-                if let Some(prefix) = &self.prefix {
-                    prefix.show(&self.turn, Some(&answerer.model));
-                }
-            }
-            Event::Note(note) if StandingNotes::contains(&self.turn, note) => {
-                lock(&self.progress).add_note(note);
-                let last = self.last_note.as_deref();
-                return !last
-                    .is_some_and(|last| last.split(NOTE_SEPARATOR).any(|last| last == note));
-            }
-            _ => {}
-        }
-        true
-    }
-}
-
-impl Stream for RecordingStream {
-    type Item = Result<Event, Error>;
-
-    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        loop {
-            if let Some((write, error)) = &mut self.closing {
-                ready!(write.poll_unpin(cx));
-                return Poll::Ready(error.take().map(Err));
-            }
-            let error = match ready!(self.reply.poll_next_unpin(cx)) {
-                Some(Ok(event)) if self.observe(&event) => return Poll::Ready(Some(Ok(event))),
-                Some(Ok(_)) => continue,
-                Some(Err(error)) => Some(error),
-                None => None,
-            };
-            let write = match self.unmanaged.take().map(|boxed| *boxed) {
-                Some((exchange, text)) => {
-                    RunToEnd::new(exchange.write(error.is_none().then(|| text.finish())))
-                }
-                None => RunToEnd::done(),
-            };
-            self.closing = Some((write, error));
-        }
     }
 }

@@ -13,6 +13,9 @@ use crate::{
     util::{after, lock},
 };
 
+const DEFAULT_SESSIONS: usize = 10_000;
+const DEFAULT_BYTES: usize = 256 << 20;
+
 /// Keeps sessions. Each method is one atomic step.
 ///
 /// The simplest store keeps [`SessionState::to_bytes`], and so writes the whole history at each
@@ -109,7 +112,7 @@ impl MemorySessions {
 /// 10,000 sessions and 256 MiB.
 impl Default for MemorySessions {
     fn default() -> Self {
-        Self::new(10_000, 256 << 20)
+        Self::new(DEFAULT_SESSIONS, DEFAULT_BYTES)
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) struct PromptSize {
     pub(super) images: u64,
     /// A new file may crowd out an older one, and the count of tokens then falls.
     pub(super) files: u64,
+    /// How many tools went with it. They differ from sender to sender.
+    pub(super) tools: u64,
 }
 
 impl PromptSize {
@@ -28,6 +30,8 @@ impl PromptSize {
                     bytes += file.text().map_or(0, str::len) as u64;
                     files += 1;
                 }
+                Part::ToolCall(call) => bytes += call.arguments.len() as u64,
+                Part::ToolResult(result) => bytes += result.output.len() as u64,
                 _ => images += 1,
             }
         }
@@ -35,6 +39,7 @@ impl PromptSize {
             bytes,
             images,
             files,
+            tools: 0,
         }
     }
 }
@@ -67,7 +72,8 @@ impl Truncation {
                 },
             ) if size.bytes >= before.bytes
                 && size.images >= before.images
-                && size.files == before.files =>
+                && size.files == before.files
+                && size.tools == before.tools =>
             {
                 let growth = size.bytes - before.bytes;
                 if tokens.saturating_sub(counted) > growth / MOST_BYTES_PER_TOKEN
