@@ -6,7 +6,7 @@ declare_lines! {
     /// A tool needs approval. Its name and arguments follow.
     APPROVAL_QUESTION = Line::markdown("approval_question", "May I do this?");
     /// Ends that question. The placeholders are the two commands.
-    APPROVAL_HINT = Line::markdown("approval_hint", "Answer {approve} or {deny}.").required();
+    APPROVAL_HINT = Line::markdown("approval_hint", "Answer `{approve}` or `{deny}`.").required();
     /// The button that approves.
     APPROVE_BUTTON = Line::text("approve_button", "Approve").required().with_max_chars(20);
     /// The button that denies.
