@@ -30,6 +30,7 @@ struct Parts {
     settings: Settings,
     can_compact: bool,
     allows_tools: bool,
+    answers_calls: bool,
     address: Option<Address>,
     message_id: Option<Arc<str>>,
     sender: Option<Sender>,
@@ -50,6 +51,7 @@ impl Prompt {
             settings: Settings::default(),
             can_compact: false,
             allows_tools: true,
+            answers_calls: false,
             address: None,
             message_id: None,
             sender: None,
@@ -83,6 +85,12 @@ impl Prompt {
     /// Offers the model a tool.
     pub fn with_tool(mut self, tool: Tool) -> Self {
         self.parts_mut().tools.push(tool);
+        self
+    }
+
+    /// Says that the caller answers each tool call, even if it offers no tool, as a tool loop does.
+    pub fn with_calls_answered(mut self) -> Self {
+        self.parts_mut().answers_calls = true;
         self
     }
 
@@ -207,6 +215,11 @@ impl Prompt {
     /// All that directives have set.
     pub fn settings(&self) -> &Settings {
         &self.parts.settings
+    }
+
+    /// Whether anyone will answer a tool call. If not, a reply of only calls is an empty one.
+    pub fn has_calls_answered(&self) -> bool {
+        self.parts.answers_calls || !self.parts.tools.is_empty()
     }
 
     /// Whether a tool loop may offer its tools, and run them.

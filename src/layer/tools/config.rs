@@ -1,14 +1,13 @@
 use serde::{Deserialize, Serialize};
 
-use super::ToolLayer;
 use crate::util::config::{InvalidValue, at_least, require};
 
 /// A turn keeps a checkpoint for each round and each call, and has room for 1,024.
 pub(super) const MOST_ROUNDS: usize = 200;
-/// A turn's checkpoints have room for 1 MiB, of which its results get half.
+/// They must fit in a turn's checkpoints, beside what the model has written.
 pub(super) const MOST_RESULT_BYTES_IN_TURN: usize = 512 << 10;
 
-/// The settings of a [`ToolLayer`].
+/// The settings of a [`ToolLayer`](super::ToolLayer).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -38,8 +37,7 @@ impl Default for ToolsConfig {
 }
 
 impl ToolsConfig {
-    /// A layer with these settings, and no tool yet.
-    pub fn layer(&self) -> Result<ToolLayer, InvalidValue> {
+    pub(super) fn check(&self) -> Result<(), InvalidValue> {
         let within = |key, value, most| {
             let problem = format!("out of range; expected a whole number from 1 to {most}");
             require((1..=most).contains(&value), key, &problem)
@@ -49,7 +47,6 @@ impl ToolsConfig {
         at_least("timeout_ms", self.timeout_ms, 1)?;
         let bytes = self.max_result_bytes;
         within("max_result_bytes", bytes, MOST_RESULT_BYTES_IN_TURN)?;
-        at_least("approval_timeout_ms", self.approval_timeout_ms, 1)?;
-        Ok(ToolLayer::configured(self.clone()))
+        at_least("approval_timeout_ms", self.approval_timeout_ms, 1)
     }
 }

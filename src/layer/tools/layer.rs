@@ -10,12 +10,17 @@ use super::{
     ApprovalLayer, ToolHandler, ToolSource, ToolsConfig,
     approval::Questions,
     config::{MOST_RESULT_BYTES_IN_TURN, MOST_ROUNDS},
+    runner::Toolbox,
     tool_loop,
 };
 use crate::{
     message::{BoxError, Error, Prompt, Reply},
     state::{MemoryRecords, RecordStore},
-    util::{boxed_future, config::to_millis, debug_fields, inner_accessors, take_ready},
+    util::{
+        boxed_future,
+        config::{InvalidValue, to_millis},
+        debug_fields, inner_accessors, take_ready,
+    },
 };
 
 /// Offers tools to the model, and runs its calls. The [module](super) says where it goes.
@@ -25,16 +30,28 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct ToolLayer {
-    pub(super) config: ToolsConfig,
-    pub(super) sources: Vec<Arc<dyn ToolSource>>,
+    toolbox: Toolbox,
     store: Arc<dyn RecordStore>,
 }
 
-debug_fields!(ToolLayer, config);
+debug_fields!(ToolLayer, toolbox.config);
+
+impl ToolsConfig {
+    /// A layer with these settings, and no tool yet.
+    pub fn layer(&self) -> Result<ToolLayer, InvalidValue> {
+        self.check()?;
+        let mut layer = ToolLayer::new();
+        layer.toolbox.config = self.clone();
+        Ok(layer)
+    }
+}
 
 impl Default for ToolLayer {
     fn default() -> Self {
-        Self::configured(ToolsConfig::default())
+        Self {
+            toolbox: Toolbox::default(),
+            store: Arc::new(MemoryRecords::default()),
+        }
     }
 }
 
@@ -42,14 +59,6 @@ impl ToolLayer {
     /// A layer with no tool yet.
     pub fn new() -> Self {
         Self::default()
-    }
-
-    pub(super) fn configured(config: ToolsConfig) -> Self {
-        Self {
-            config,
-            sources: Vec::new(),
-            store: Arc::new(MemoryRecords::default()),
-        }
     }
 
     /// Adds a tool. Its name has 1 to 64 letters, digits, `_` or `-`. A tool with any other name, or
@@ -60,7 +69,7 @@ impl ToolLayer {
 
     /// Adds the tools that `source` gives for each turn.
     pub fn with_source(mut self, source: impl ToolSource) -> Self {
-        self.sources.push(Arc::new(source));
+        self.toolbox.sources.push(Arc::new(source));
         self
     }
 
@@ -73,42 +82,45 @@ impl ToolLayer {
 
     /// Sets [`max_rounds`](ToolsConfig::max_rounds), within its range.
     pub fn with_max_rounds(mut self, rounds: usize) -> Self {
-        self.config.max_rounds = rounds.clamp(1, MOST_ROUNDS);
+        self.toolbox.config.max_rounds = rounds.clamp(1, MOST_ROUNDS);
         self
     }
 
     /// Sets [`max_concurrency`](ToolsConfig::max_concurrency), to at least 1.
     pub fn with_max_concurrency(mut self, calls: usize) -> Self {
-        self.config.max_concurrency = calls.max(1);
+        self.toolbox.config.max_concurrency = calls.max(1);
         self
     }
 
     /// Sets the [time](ToolsConfig::timeout_ms) that one call may take.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.config.timeout_ms = to_millis(timeout);
+        self.toolbox.config.timeout_ms = to_millis(timeout);
         self
     }
 
     /// Sets [`max_result_bytes`](ToolsConfig::max_result_bytes), to at most 512 KiB.
     pub fn with_max_result_bytes(mut self, bytes: usize) -> Self {
-        self.config.max_result_bytes = bytes.min(MOST_RESULT_BYTES_IN_TURN);
+        self.toolbox.config.max_result_bytes = bytes.min(MOST_RESULT_BYTES_IN_TURN);
         self
     }
 
     /// Sets the [time](ToolsConfig::approval_timeout_ms) that a call waits for its approval.
     pub fn with_approval_timeout(mut self, timeout: Duration) -> Self {
-        self.config.approval_timeout_ms = to_millis(timeout);
+        self.toolbox.config.approval_timeout_ms = to_millis(timeout);
         self
     }
 
     /// Whether any of its tools [could need approval](ToolSource::may_need_approval).
     pub fn may_need_approval(&self) -> bool {
-        self.sources.iter().any(|source| source.may_need_approval())
+        self.toolbox
+            .sources
+            .iter()
+            .any(|source| source.may_need_approval())
     }
 
     /// The layer that takes people's answers, with this layer's store and timeout as they are now.
     pub fn approvals(&self) -> ApprovalLayer {
-        let ttl = Duration::from_millis(self.config.approval_timeout_ms);
+        let ttl = Duration::from_millis(self.toolbox.config.approval_timeout_ms);
         ApprovalLayer(Questions::new(self.store.clone(), ttl))
     }
 }
@@ -117,24 +129,26 @@ impl<S> Layer<S> for ToolLayer {
     type Service = Tools<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let layer = Arc::new(self.clone());
-        Tools { inner, layer }
+        let toolbox = Arc::new(self.toolbox.clone());
+        Tools { inner, toolbox }
     }
 }
 
 /// The service of [`ToolLayer`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Tools<S> {
     inner: S,
-    layer: Arc<ToolLayer>,
+    toolbox: Arc<Toolbox>,
 }
+
+debug_fields!(Tools<S: Debug>, inner, toolbox.config);
 
 impl<S> Tools<S> {
     inner_accessors!();
 }
 
 boxed_future! {
-    /// The future of [`Tools`] and of [`Approval`](super::Approval).
+    /// The future of [`Tools`].
     ResponseFuture => Result<Reply, Error>
 }
 
@@ -159,6 +173,6 @@ where
             return ResponseFuture::new(async { call.await.map_err(Error::new) });
         }
         let model = take_ready(&mut self.inner);
-        ResponseFuture::new(tool_loop::start(self.layer.clone(), model, prompt))
+        ResponseFuture::new(tool_loop::start(self.toolbox.clone(), model, prompt))
     }
 }

@@ -47,7 +47,7 @@ mod schema;
 mod tool_loop;
 
 pub use self::{
-    approval::{Approval, ApprovalLayer},
+    approval::{Approval, ApprovalFuture, ApprovalLayer},
     call::{ToolContext, ToolOutput, ToolRequest},
     config::ToolsConfig,
     handler::{BoxTool, Permission, ToolHandler, ToolSource},

@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use tower::ServiceExt;
 
 use super::{
-    LOG, ToolContext, ToolHandler, ToolLayer, ToolOutput, ToolRequest,
+    LOG, ToolContext, ToolHandler, ToolOutput, ToolRequest, ToolSource, ToolsConfig,
     approval::{Approvals, MOST_BYTES_TO_APPROVE, Question},
     config::MOST_RESULT_BYTES_IN_TURN,
     conversation::shorten,
@@ -38,9 +38,16 @@ const NOBODY_TO_ASK: &str = "Not run: it needs an approval, and nobody can be as
 const TOO_LONG_TO_SHOW: &str = "Not run: it needs an approval, and the arguments are too long to show. Make fewer or shorter calls.";
 pub(super) const AWAITS_APPROVAL: &str = "Not run yet: the user has been asked to approve this call. If they do, it is made again. If they write anything else, it never runs.";
 
+/// A layer's tools, and the limits on their calls.
+#[derive(Clone, Default)]
+pub(super) struct Toolbox {
+    pub(super) config: ToolsConfig,
+    pub(super) sources: Vec<Arc<dyn ToolSource>>,
+}
+
 /// The tools of one turn, and its record of their calls.
 pub(super) struct Runner {
-    layer: Arc<ToolLayer>,
+    toolbox: Arc<Toolbox>,
     context: ToolContext,
     /// Only those that are offered to this sender, in the order of their sources.
     handlers: Vec<ToolHandler>,
@@ -59,11 +66,11 @@ enum Verdict<'a> {
 
 impl Runner {
     pub(super) async fn new(
-        layer: Arc<ToolLayer>,
+        toolbox: Arc<Toolbox>,
         context: ToolContext,
         approvals: Option<Approvals>,
     ) -> Result<Self, Error> {
-        let lists = join_all(layer.sources.iter().map(|source| source.tools(&context))).await;
+        let lists = join_all(toolbox.sources.iter().map(|source| source.tools(&context))).await;
         let (mut handlers, mut names) = (Vec::new(), HashSet::new());
         for handler in lists.into_iter().flatten() {
             let name = &handler.tool().name;
@@ -76,7 +83,7 @@ impl Runner {
         }
         Ok(Self {
             log: ToolLog::of(context.turn())?,
-            layer,
+            toolbox,
             context,
             handlers,
             approvals,
@@ -98,7 +105,7 @@ impl Runner {
     /// Whether these rounds have used up what a turn may run.
     pub(super) fn is_spent_by(&self, rounds: &[ToolRound]) -> bool {
         let calls: usize = rounds.iter().map(|round| round.calls().count()).sum();
-        rounds.len() >= self.layer.config.max_rounds || calls >= MOST_CALLS_IN_TURN
+        rounds.len() >= self.toolbox.config.max_rounds || calls >= MOST_CALLS_IN_TURN
     }
 
     /// Settles each call of the log's last round. Those that need approval go into a [`Question`].
@@ -141,7 +148,7 @@ impl Runner {
         let results = rounds.iter().flat_map(ToolRound::results);
         let used: usize = results.map(|result| result.output.len()).sum();
         let share = MOST_RESULT_BYTES_IN_TURN.saturating_sub(used) / to_run.len();
-        let max_bytes = (self.layer.config.max_result_bytes).min(share.max(LEAST_RESULT_BYTES));
+        let max_bytes = (self.toolbox.config.max_result_bytes).min(share.max(LEAST_RESULT_BYTES));
         let turn_id = self.turn_id().await?;
         let mut runs = Vec::new();
         for (number, call, handler, arguments) in to_run {
@@ -159,7 +166,7 @@ impl Runner {
                 self.log.finish(turn, index, number, result).await
             });
         }
-        let runs = stream::iter(runs).buffer_unordered(self.layer.config.max_concurrency);
+        let runs = stream::iter(runs).buffer_unordered(self.toolbox.config.max_concurrency);
         runs.boxed().try_collect().await
     }
 
@@ -211,7 +218,7 @@ impl Runner {
 
     async fn run(&self, handler: &ToolHandler, request: ToolRequest) -> ToolOutput {
         let tool = &handler.tool().name;
-        let limit = Duration::from_millis(self.layer.config.timeout_ms);
+        let limit = Duration::from_millis(self.toolbox.config.timeout_ms);
         tracing::debug!(target: LOG, tool, "running a tool");
         let call = catch_panic(async { handler.service().oneshot(request).await });
         // The error's words stay out of the log, since they may quote the arguments.

@@ -10,16 +10,16 @@ use futures::{TryStreamExt, stream};
 use tower::Service;
 
 use super::{
-    LOG, ToolContext, ToolLayer,
+    LOG, ToolContext,
     approval::{Approvals, Question},
     conversation::Conversation,
     draft::{Draft, Said},
     lines,
-    runner::{AWAITS_APPROVAL, Runner},
+    runner::{AWAITS_APPROVAL, Runner, Toolbox},
 };
 use crate::{
     message::{BoxError, Error, ErrorClass, Event, LlmError, Part, Prompt, Reply, Restarts},
-    turn::ToolRound,
+    turn::{ToolLog, ToolRound},
     util::call_ready,
 };
 
@@ -51,7 +51,7 @@ enum Step {
 /// Resolves as the model's first call does, so that Session can still answer an overflow. `model`
 /// must be ready.
 pub(super) async fn start<S>(
-    layer: Arc<ToolLayer>,
+    toolbox: Arc<Toolbox>,
     mut model: S,
     mut prompt: Prompt,
 ) -> Result<Reply, Error>
@@ -63,15 +63,16 @@ where
 {
     let turn = prompt.turn().clone();
     let approvals = turn.get::<Approvals>();
-    let decision = approvals.as_ref().and_then(Approvals::decision);
-    if let Some(decision) = decision {
+    if let Some(decision) = approvals.as_ref().and_then(Approvals::decision) {
         prompt = decision.question.as_asker(prompt);
+        // Before the sources are asked, so that one that is still starting knows that it is needed.
+        let log = ToolLog::of(&turn)?;
+        if log.rounds().is_empty() {
+            log.add_round(&turn, decision.question.new_calls()).await?;
+        }
     }
-    let runner = Runner::new(layer, ToolContext::of(&prompt), approvals.clone()).await?;
-    if let Some(decision) = decision.filter(|_| runner.log.rounds().is_empty()) {
-        let calls = decision.question.new_calls();
-        runner.log.add_round(&turn, calls).await?;
-    }
+    let runner = Runner::new(toolbox, ToolContext::of(&prompt), approvals).await?;
+    let prompt = prompt.with_calls_answered();
     let prompt = runner.tools().cloned().fold(prompt, Prompt::with_tool);
     let mut tool_loop = ToolLoop {
         // No reservation may be held while tools run.

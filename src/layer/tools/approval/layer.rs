@@ -12,9 +12,9 @@ use super::{
     wording::{APPROVE, DENY},
 };
 use crate::{
-    layer::tools::{LOG, ResponseFuture, lines},
+    layer::tools::{LOG, lines},
     message::{BoxError, Directive, Error, Event, Inbound, InboundKind, Intent, Reply},
-    util::{inner_accessors, ready, take_ready, unique},
+    util::{boxed_future, inner_accessors, ready, take_ready, unique},
 };
 
 /// An inbox keeps times in whole milliseconds.
@@ -52,6 +52,11 @@ impl<S> Approval<S> {
     inner_accessors!();
 }
 
+boxed_future! {
+    /// The future of [`Approval`].
+    ApprovalFuture => Result<Reply, Error>
+}
+
 impl<S> Service<Inbound> for Approval<S>
 where
     S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>
@@ -61,20 +66,20 @@ where
 {
     type Response = Reply;
     type Error = Error;
-    type Future = ResponseFuture;
+    type Future = ApprovalFuture;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.inner.poll_ready(cx).map_err(Error::new)
     }
 
-    fn call(&mut self, mut message: Inbound) -> ResponseFuture {
+    fn call(&mut self, mut message: Inbound) -> ApprovalFuture {
         // No reservation is held while the store answers.
         drop(take_ready(&mut self.inner));
         let mut inner = self.inner.clone();
         let mut approvals = self.questions.of_session(&message);
         // Session must still get a message that a newer one interrupts meanwhile.
         let guard = message.turn().defer_interrupts();
-        ResponseFuture::new(async move {
+        ApprovalFuture::new(async move {
             if let Some(answer) = Answer::of(&message) {
                 let decision = match answer.decide(&approvals, &message).await? {
                     Ok(decision) => decision,

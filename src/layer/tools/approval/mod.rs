@@ -8,7 +8,7 @@ mod question;
 mod store;
 mod wording;
 
-pub use self::layer::{Approval, ApprovalLayer};
+pub use self::layer::{Approval, ApprovalFuture, ApprovalLayer};
 pub(super) use self::{
     question::{Decision, MOST_BYTES_TO_APPROVE, Question},
     store::{Approvals, Questions},
