@@ -20,6 +20,9 @@ const MAX_NAME_BYTES: usize = 256;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 const MAX_SCHEMA_BYTES: usize = 32 << 10;
 
+/// From this likeness on, one name may be a slip for another.
+const LEAST_LIKENESS: f64 = 0.8;
+
 /// The bounds on how long a list is kept. The longer is also for a server that gives no `ttlMs`.
 const MIN_TTL: Duration = Duration::from_secs(10);
 const MAX_TTL: Duration = Duration::from_secs(300);
@@ -111,6 +114,7 @@ impl Listing {
             }
             cursor = page.next_cursor;
             if cursor.is_none() {
+                listing.guard_lookalikes(config);
                 listing.cap(config);
                 return Ok(listing);
             }
@@ -129,6 +133,23 @@ impl Listing {
             Some(permission) => offer(tool, permission).map_or_else(Entry::LeftOut, Entry::Offered),
         };
         self.tools.entry(name).or_insert(entry);
+    }
+
+    /// A slip in `confirm` or `elevated` must not leave the tool that was meant to the wildcard.
+    fn guard_lookalikes(&mut self, config: &McpConfig) {
+        for missing in self.missing(config) {
+            let Some(meant) = config.named_permission(&missing.name) else {
+                continue;
+            };
+            for (name, entry) in &mut self.tools {
+                if let Entry::Offered(offer) = entry
+                    && config.named_permission(name).is_none()
+                    && likeness(&missing.name, name) >= LEAST_LIKENESS
+                {
+                    offer.permission = offer.permission.max(meant);
+                }
+            }
+        }
     }
 
     /// The tools that the config names come before those of its wildcard.
@@ -161,13 +182,14 @@ impl Listing {
     }
 
     fn most_like(&self, name: &str) -> Option<String> {
-        const LEAST_LIKENESS: f64 = 0.8;
-        let name = name.to_lowercase();
-        let likeness = |tool: &String| strsim::jaro_winkler(&name, &tool.to_lowercase());
-        let tools = self.tools.keys().map(|tool| (likeness(tool), tool));
+        let tools = self.tools.keys().map(|tool| (likeness(name, tool), tool));
         let (likeness, tool) = tools.max_by(|a, b| a.0.total_cmp(&b.0))?;
         (likeness >= LEAST_LIKENESS).then(|| tool.clone())
     }
+}
+
+fn likeness(one: &str, other: &str) -> f64 {
+    strsim::jaro_winkler(&one.to_lowercase(), &other.to_lowercase())
 }
 
 fn offer(mut tool: Value, permission: Permission) -> Result<Offer, String> {

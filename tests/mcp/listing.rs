@@ -253,3 +253,14 @@ async fn only_a_confirm_or_elevated_list_calls_for_approvals() {
     assert!(asks(hotel.config().with_confirm(["book"])));
     assert!(asks(hotel.config().with_elevated(["*"])));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_slip_in_a_stricter_list_does_not_leave_its_tool_to_the_wildcard() {
+    let hotel = Scripted::new("hotel", Era::Modern, &["book_room", "refund", "weather"]);
+    let config = hotel.config().with_allow(["*"]).with_confirm(["book"]);
+    let config = config.with_elevated(["Refnud"]);
+    let tools = tools(&hotel.builder(config).start().unwrap()).await;
+    let permissions: Vec<_> = tools.iter().map(|tool| tool.permission()).collect();
+    let expected = [Permission::Confirm, Permission::Elevated, Permission::Allow];
+    assert_eq!(permissions, expected);
+}

@@ -19,8 +19,8 @@ use crate::{
 /// A tool's service, with its type erased.
 pub type BoxTool = BoxCloneSyncService<ToolRequest, ToolOutput, Error>;
 
-/// Who may have a tool run, and whether they are asked first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// Who may have a tool run, and whether they are asked first. A later one is stricter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Permission {
     /// It is offered to every sender, and runs at once.
