@@ -18,7 +18,7 @@ const MAX_UNREAD: usize = 16 << 10;
 /// inside a provider.
 pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
     let tags = prompt.extensions().get::<ReasoningTags>().cloned();
-    let has_tools = !prompt.tools().is_empty();
+    let has_tools = prompt.has_calls_answered();
     let may_be_empty = prompt.follows_tool_results();
     reply.wrap(|reply| Checked {
         reply,
