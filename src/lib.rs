@@ -84,6 +84,7 @@ pub mod config;
 #[cfg(feature = "gateway")]
 pub mod gateway;
 mod layer;
+pub mod lines;
 #[cfg(feature = "transport")]
 pub mod llm;
 #[cfg(feature = "mcp")]

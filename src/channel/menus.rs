@@ -1,5 +1,7 @@
 use std::collections::BTreeMap;
 
+use crate::message::Lines;
+
 /// The commands of one menu, as names and descriptions.
 pub type Menu = Vec<(String, String)>;
 
@@ -22,6 +24,8 @@ pub struct Menus {
     pub groups: Menu,
     /// For the direct chats of users who may do more, by their ids.
     pub users: BTreeMap<String, Menu>,
+    /// Rewords what a platform's menu shows beside the commands.
+    pub lines: Lines,
 }
 
 impl Menus {
@@ -32,7 +36,14 @@ impl Menus {
             groups: direct.clone(),
             direct,
             users: BTreeMap::new(),
+            lines: Lines::new(),
         }
+    }
+
+    /// Sets [`lines`](Self::lines).
+    pub fn with_lines(mut self, lines: Lines) -> Self {
+        self.lines = lines;
+        self
     }
 
     /// Offers these instead in groups.

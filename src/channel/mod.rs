@@ -30,6 +30,7 @@ mod definition;
 mod health;
 pub mod inbound;
 mod intake;
+pub mod lines;
 #[cfg(feature = "_platform")]
 mod macros;
 mod menus;

@@ -124,7 +124,7 @@ impl Assembly {
         }
         let has = |capability| platform.capabilities().contains(&capability);
         let (format, emoji) = (platform.format(), has(Capability::Emoji));
-        let chunk = reply.chunk.layer(format.clone())?;
+        let chunk = reply.chunk_layer(&format)?;
         let send_retry = channel.retry.apply(platform.retry())?;
         let default_model = config.llm.model.clone();
 
@@ -136,6 +136,7 @@ impl Assembly {
             .with_mention(channel.mention.layer()?)
             .with_queue(self.queue.clone())
             .with_overflow_notice(&config.overflow.overflow_notice)
+            .with_lines(reply.lines.clone())
             .with_deliver(reply.deliver(has(Capability::Typing))?)
             .with_commands(Commands::clone(&self.commands))
             .with_status(move |status, _, _| match &default_model {

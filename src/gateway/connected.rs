@@ -100,7 +100,7 @@ impl Connected {
             .with_max_in_flight(config.server.max_in_flight.get())
             .with_wait(replica.is_some());
         let mut context = ReceiverContext::new(intake);
-        context.menus = menus(&assembly.commands, &entry.common.access);
+        context.menus = menus(&assembly.commands, &entry.common.access, &entry.reply.lines);
         if let Some(storage) = storage {
             let name = name_of(&entry.label, channel.bot_id().as_deref());
             context.cursor = Cursor::new(storage.clone(), &name);

@@ -33,6 +33,7 @@
 mod agent;
 #[cfg(feature = "anthropic")]
 mod anthropic;
+pub mod lines;
 #[cfg(feature = "openai")]
 mod openai;
 mod providers;

@@ -68,6 +68,9 @@ pub enum InboundKind {
     Unsent(Arc<str>),
     /// The chat had this id until now, as a Telegram group does that becomes a supergroup.
     MovedFrom(Arc<str>),
+    /// The sender has added the bot as a friend, or unblocked it. Deliver sends the
+    /// [welcome](super::common_lines::WELCOME) if one was set, and asks no model.
+    Followed,
     /// A layer has something to tell the sender. Deliver sends the line, and asks no model.
     Notice(Notice),
 }

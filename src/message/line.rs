@@ -24,7 +24,7 @@ pub struct Line {
 pub type LineValues<'a> = &'a [(&'a str, &'a dyn Display)];
 
 impl Line {
-    /// A line of plain text, as a note, a button's label and a menu take it. The key is in snake
+    /// A line of plain text, as a button's label and a menu take it. The key is in snake
     /// case.
     pub const fn text(key: &'static str, default: &'static str) -> Self {
         Self {

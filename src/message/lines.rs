@@ -29,7 +29,8 @@ impl Lines {
 
     /// Adds the replacements of `other`, which win over this table's.
     pub fn merge(self, other: &Self) -> Self {
-        if self.is_empty() {
+        let both = self.0.as_ref().zip(other.0.as_ref());
+        if self.is_empty() || both.is_some_and(|(own, other)| Arc::ptr_eq(own, other)) {
             return other.clone();
         }
         let add = |lines: Self, (key, text)| lines.with(key, text);
@@ -54,9 +55,16 @@ impl Lines {
 
     /// Words `line`, with `values` in its placeholders. An empty result is not to be sent.
     pub fn say(&self, line: &Line, values: LineValues<'_>) -> String {
-        let is_usable = |text: &&str| !line.is_required() || !text.trim().is_empty();
-        let text = self.get(line.key()).filter(is_usable);
-        line.fill(text.unwrap_or(line.default_text()), values)
+        self.reworded(line, values)
+            .unwrap_or_else(|| line.fill(line.default_text(), values))
+    }
+
+    /// The same, or `None` if this table does not replace `line`.
+    pub fn reworded(&self, line: &Line, values: LineValues<'_>) -> Option<String> {
+        match self.get(line.key())? {
+            text if !text.trim().is_empty() => Some(line.fill(text, values)),
+            _ => (!line.is_required()).then(String::new),
+        }
     }
 
     /// Fails on a key that none of `known` has, and on a text that its line [refuses](Line::check).

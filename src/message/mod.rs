@@ -15,6 +15,7 @@ mod address;
 mod attachment;
 mod buttons;
 mod command_line;
+pub mod common_lines;
 mod content;
 mod delivery;
 mod directive;

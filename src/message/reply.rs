@@ -177,10 +177,12 @@ impl Reply {
         }
     }
 
-    /// The same reply, with a note before it.
+    /// The same reply, with a note before it, unless that is empty.
     pub fn after_note(self, note: impl Into<String>) -> Self {
-        let note = Event::Note(note.into());
-        self.wrap(|events| stream::iter([Ok(note)]).chain(events))
+        match note.into() {
+            note if note.is_empty() => self,
+            note => self.wrap(|events| stream::iter([Ok(Event::Note(note))]).chain(events)),
+        }
     }
 
     /// A reply whose events are all known.

@@ -18,8 +18,8 @@ pub fn approval_commands() -> Commands {
     };
     let mut commands = Commands::default();
     for (name, help) in [("approve", lines::HELP_APPROVE), ("deny", lines::HELP_DENY)] {
-        let command = Command::new(name, answer).with_arguments("[code]");
-        let registered = commands.register(command.with_help(help.default_text()));
+        let command = Command::new(name, answer).with_arguments_line(lines::HELP_CODE);
+        let registered = commands.register(command.with_help_line(help));
         registered.expect("the names are valid, and not built in");
     }
     commands

@@ -13,7 +13,8 @@ use crate::{
     empty_reply::EmptyReplyLayer,
     markup::Format,
     message::{
-        Address, BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, ChannelSink, LlmService,
+        Address, BoxAnswer, BoxBot, BoxDeliverySink, BoxLlm, BoxSink, ChannelSink, Inbound, Lines,
+        LlmService, common_lines::WELCOME,
     },
     util::debug_fields,
 };
@@ -35,6 +36,7 @@ pub struct DefaultStack {
     mention: Slot<BoxBot>,
     queue: Slot<BoxBot>,
     overflow_notice: Option<String>,
+    lines: Lines,
     deliver: MakeDeliver,
     commands: Vec<Commands>,
     status: Vec<CompleteStatus>,
@@ -79,6 +81,7 @@ impl DefaultStack {
             mention: Box::new(MentionLayer::default()),
             queue: Box::new(QueueLayer::default()),
             overflow_notice: None,
+            lines: Lines::new(),
             deliver: Box::new(|sink| Box::new(DeliverLayer::new(sink))),
             commands: Vec::new(),
             status: Vec::new(),
@@ -175,6 +178,18 @@ impl DefaultStack {
         self
     }
 
+    /// Rewords what the bot says in its own words, in every layer. Each call adds to the earlier
+    /// ones. A replacement that a layer of yours puts on the turn wins.
+    pub fn with_lines(mut self, lines: Lines) -> Self {
+        self.lines = self.lines.merge(&lines);
+        self
+    }
+
+    /// Answers `/start` and a new follower with this Markdown, which replaces the line [`WELCOME`].
+    pub fn with_welcome(self, markdown: impl Into<String>) -> Self {
+        self.with_lines(Lines::new().with(WELCOME.key(), markdown))
+    }
+
     /// Replaces the [`DeliverLayer`] by the layer that `make` builds on the sink's stack.
     pub fn with_deliver<L: StackLayer<BoxAnswer, BoxBot>>(
         mut self,
@@ -266,11 +281,27 @@ impl DefaultStack {
         ) {
             bot = access.layer_boxed(bot);
         }
-        let bot = self.inbox.layer_boxed(wrap(added.stored, bot));
+        // A stored message comes back on a new turn.
+        let bot = add_lines(&self.lines, wrap(added.stored, bot));
+        let bot = self.inbox.layer_boxed(bot);
         let classify = move |message| command.commands().classify(message);
         let bot = BoxBot::new(wrap(added.admit, bot).map_request(classify));
-        wrap(added.receive, self.access.layer_boxed(bot))
+        add_lines(
+            &self.lines,
+            wrap(added.receive, self.access.layer_boxed(bot)),
+        )
     }
+}
+
+fn add_lines(lines: &Lines, bot: BoxBot) -> BoxBot {
+    if lines.is_empty() {
+        return bot;
+    }
+    let lines = lines.clone();
+    BoxBot::new(bot.map_request(move |message: Inbound| {
+        message.turn().add_lines(&lines);
+        message
+    }))
 }
 
 fn wrap<S: 'static>(outermost_first: impl Into<Vec<Slot<S>>>, inner: S) -> S {

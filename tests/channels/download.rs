@@ -97,7 +97,8 @@ async fn the_note_of_too_many_images_lets_a_reply_start_over_and_can_be_turned_o
             stream::once(accepted).map(Ok::<_, BoxError>)
         }))
     });
-    let note = Event::Note("I could not open 2 images (past the limit of 10 at a time).".into());
+    let note =
+        Event::Note("I did not open all of those files, since my limit is 10 at a time.".into());
     for (notices, expected) in [(true, vec![note]), (false, vec![])] {
         let photo = Attachment::new(MediaKind::Image, MediaSource::Platform("p".into()));
         let message = Inbound::new(Address::new("test", "1"), "ann", "");

@@ -171,7 +171,7 @@ async fn commands_neither_reach_nor_use_up_a_quota() {
         assert!(bot.ask("/status").await.contains("Think: high"));
         assert_eq!(
             bot.ask("/compact").await,
-            "Compacted 2 exchanges into a summary."
+            "Compacted the conversation into a summary (exchanges: 2)."
         );
         assert_eq!(bot.ask("/new").await, RESET);
         assert!(!bot.ask("/status").await.contains("Think: high"));
@@ -331,7 +331,11 @@ async fn the_built_in_commands_work_with_a_users_own_session() {
         }
         assert_eq!(
             sink.texts(),
-            ["Compacted 7 exchanges into a summary.", RESET, "heard hi"]
+            [
+                "Compacted the conversation into a summary (exchanges: 7).",
+                RESET,
+                "heard hi"
+            ]
         );
         let reset = SessionAction::Reset(Default::default());
         assert_eq!(*own.0.lock().unwrap(), [SessionAction::Compact, reset]);

@@ -71,7 +71,7 @@ async fn compact_replaces_the_history_and_is_counted() {
     }
     assert_eq!(
         talk.owner_says("/compact").await,
-        "Compacted 2 exchanges into a summary."
+        "Compacted the conversation into a summary (exchanges: 2)."
     );
     assert_eq!(
         last_prompt(&talk.model),
@@ -94,7 +94,7 @@ async fn help_start_and_whoami_need_no_model_and_no_typing() {
     );
     assert!(for_owner.contains("\n/new, /reset, /clear - Start a new conversation\n"));
     assert!(for_owner.contains("/elevated on|off|ask|full") && !for_guest.contains("/elevated"));
-    assert!(talk.guest_says("/start").await.ends_with(&for_guest));
+    assert_eq!(talk.guest_says("/start").await, "Hello! Just write to me.");
     assert_eq!(
         talk.guest_says("/whoami").await,
         "Id: bob\nRole: guest\nChannel: test\nChat: 1"

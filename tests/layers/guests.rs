@@ -202,6 +202,11 @@ async fn help_and_the_menu_list_only_what_the_sender_may_use() {
             .filter_map(|line| line.strip_prefix('/')?.split([' ', ',']).next());
         assert_eq!(listed.collect::<Vec<_>>().join(" "), expected);
         let menu = commands.menu(trust, is_group).map(|command| command.name());
+        let expected = match (trust, is_group) {
+            (Trust::Guest, true) => "stop help",
+            (Trust::Guest, false) => "new stop help",
+            _ => expected,
+        };
         assert_eq!(
             menu.filter(|name| *name != "start")
                 .collect::<Vec<_>>()

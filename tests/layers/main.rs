@@ -30,6 +30,7 @@ mod history_edits;
 mod history_tools;
 mod history_upkeep;
 mod human_delay;
+mod lines;
 mod logs;
 mod map_text;
 mod media;

@@ -15,7 +15,7 @@ use tower_reply::{
     BoxError, ChunkLayer, DefaultStack, DeliverLayer, Inbound, InboxLayer, LlmService, Outcome,
     Prompt, Reply,
     chunk::Streaming,
-    deliver::Notices,
+    deliver::lines::TIME_LIMIT,
     inbox::MemoryInbox,
     markup::Format,
     message::{BoxLlm, Event},
@@ -28,7 +28,7 @@ use crate::support::*;
 const MINUTE: Duration = Duration::from_secs(60);
 
 fn too_long() -> String {
-    Notices::default().time_limit
+    TIME_LIMIT.default_text().into()
 }
 
 /// A model that repeats `event` every `pause`, and its count of calls.

@@ -215,7 +215,7 @@ async fn a_whole_conversation() {
     assert!(!chat.status_with("400 in").await.contains('$'));
     assert_eq!(
         chat.ask("/compact").await,
-        "Compacted 4 exchanges into a summary."
+        "Compacted the conversation into a summary (exchanges: 4)."
     );
     assert!(chat.last_prompt()[1].contains("สวัสดี"));
     chat.status_with("Compactions: 1").await;

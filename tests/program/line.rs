@@ -82,15 +82,51 @@ async fn post(gateway: &Serving, messages: &[Value]) {
             "source": { "type": "user", "userId": "U1" }, "message": message,
         })
     };
-    let body =
-        json!({ "destination": "Ubot", "events": Value::from_iter(messages.iter().map(event)) })
-            .to_string();
+    post_events(gateway, messages.iter().map(event).collect()).await;
+}
+
+async fn post_events(gateway: &Serving, events: Value) {
+    let body = json!({ "destination": "Ubot", "events": events }).to_string();
     let mac = Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap();
     let signature = BASE64_STANDARD.encode(mac.chain_update(&body).finalize().into_bytes());
     let (status, _) = gateway
         .post("/webhooks/line", &[("x-line-signature", &signature)], body)
         .await;
     assert_eq!(status, 200);
+}
+
+#[tokio::test]
+async fn a_new_follower_is_welcomed_once_with_the_events_reply_token() {
+    let (model, line) = (Model::saying("ok").await, FakeLine::default().start().await);
+    let config = format!(
+        "{}{}welcome = 'ยินดีต้อนรับ'\n",
+        model.config(),
+        config(&line, TOKEN)
+    );
+    let program = Program::new();
+    let mut gateway = program.serve(&config).await;
+    let follow = json!([{
+        "type": "follow", "mode": "active", "webhookEventId": "e1", "replyToken": "t1",
+        "source": { "type": "user", "userId": "U1" }, "follow": { "isUnblocked": false },
+    }]);
+    post_events(&gateway, follow.clone()).await;
+    let welcome = line.wait_for("/reply", 1).await.remove(0);
+    post_events(&gateway, follow).await;
+    post(
+        &gateway,
+        &[json!({ "type": "text", "id": "1", "text": "hello" })],
+    )
+    .await;
+    let replies = line.wait_for("/reply", 2).await;
+    gateway.stop().await;
+
+    assert_eq!(welcome.json()["replyToken"], "t1");
+    assert_eq!(
+        Vec::from_iter(replies.iter().flat_map(texts)),
+        ["ยินดีต้อนรับ", "ok"]
+    );
+    assert!(line.requests("/push").is_empty());
+    assert_eq!(model.calls().len(), 1);
 }
 
 #[tokio::test]
@@ -146,7 +182,10 @@ async fn an_album_reaches_the_model_as_one_turn_of_images() {
     post(&gateway, &[image("7"), image("8")]).await;
     assert_eq!(
         texts(&line.wait_for("/reply", 1).await[0]),
-        ["I could not open an image (the download failed).", "Nice"]
+        [
+            "I could not download that file. Please send it again.",
+            "Nice"
+        ]
     );
     gateway.stop().await;
 

@@ -16,6 +16,7 @@ mod durability_load;
 mod finding;
 mod history;
 mod line;
+mod lines;
 #[path = "../models/support/logs.rs"]
 mod logs;
 mod media;

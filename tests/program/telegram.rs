@@ -141,10 +141,7 @@ async fn the_command_menu_comes_from_the_registry() {
         .iter()
         .map(|entry| entry["command"].as_str().unwrap())
         .collect();
-    assert_eq!(
-        names,
-        ["new", "stop", "status", "whoami", "help", "start", "think"]
-    );
+    assert_eq!(names, ["new", "stop", "help"]);
     let registered = telegram.0.requests("/setWebhook")[0].json();
     assert_eq!(
         (&registered["url"], &registered["secret_token"]),

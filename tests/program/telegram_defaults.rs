@@ -125,7 +125,7 @@ async fn the_model_and_the_chat_are_told_of_an_image_of_4_mb() {
         prompt.contains("[Not shown to you: an image (too large)]"),
         "{prompt}"
     );
-    assert_eq!(chat, "I could not open an image (too large).\n\nok");
+    assert_eq!(chat, "That file is too large for me to open.\n\nok");
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
     Address, BoxError, Inbound, InboxLayer, Outbound, Outcome, QueueLayer, Receipt,
     channel::resend::ResendLayer,
-    deliver::Notices,
+    deliver::lines::FLOODED,
     inbox::{InboxConfig, InboxStore, MemoryInbox},
     message::{Action, InboundKind, SendError, Text},
     queue::QueueMode,
@@ -49,7 +49,7 @@ async fn backlog(world: &World) -> u64 {
 }
 
 fn notices(sink: &RecordingSink) -> usize {
-    let flooded = Notices::default().flooded;
+    let flooded = FLOODED.default_text();
     sink.texts().iter().filter(|text| **text == flooded).count()
 }
 

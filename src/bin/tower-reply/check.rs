@@ -14,9 +14,16 @@ pub struct Args {
     /// Also try each credential against its server, and the store; the short model calls are billed as usual
     #[arg(long)]
     probe: bool,
+    /// Print only the lines that the bot says in its own words, as a table to translate
+    #[arg(long, conflicts_with = "probe")]
+    lines: bool,
 }
 
 pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
+    if args.lines {
+        let (_, config) = setup.gateway(Loader::new().without_channels())?;
+        return Ok(io::stdout().write_all(config.lines_to_toml().as_bytes())?);
+    }
     let (gateway, config) = setup.gateway(Loader::new())?;
     let resolved = config.to_toml()?;
     let (mut report, mut failure) = (String::new(), None);

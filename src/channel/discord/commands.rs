@@ -19,8 +19,13 @@ use super::{
     setup::Application,
 };
 use crate::{
-    channel::{Menus, api::unrecognised, inbound::items},
-    message::{SendError, SendErrorKind},
+    channel::{
+        Menus,
+        api::unrecognised,
+        inbound::items,
+        lines::{DISCORD_OPTION, DISCORD_OPTION_HELP},
+    },
+    message::{Lines, SendError, SendErrorKind},
     util::lock,
 };
 
@@ -37,13 +42,14 @@ const SLASH: u64 = 1;
 const IN_SERVERS: u64 = 0;
 const IN_DIRECT_MESSAGES: u64 = 1;
 
-/// The one option of each command. By it any later start, on any machine, knows a command as ours.
-const OPTION: &str = "arguments";
-const OPTION_HELP: &str = "What follows the command, if anything";
+/// The `max_length` of each command's one option. By it any later start, on any machine and in any
+/// language, knows a command as ours.
+const MARK: u64 = 5_987;
 
 /// The slash commands that one run of the receiver offers.
 pub(super) struct Commands {
     wanted: BTreeMap<String, Command>,
+    option: Argument,
     /// The names that the operator's own commands have.
     taken: Mutex<HashSet<String>>,
 }
@@ -51,6 +57,23 @@ pub(super) struct Commands {
 struct Command {
     description: String,
     contexts: Vec<u64>,
+}
+
+/// The option that takes what follows a command.
+struct Argument {
+    name: String,
+    description: String,
+}
+
+impl Argument {
+    fn new(lines: &Lines) -> Self {
+        // Discord takes only one word in lower case.
+        let name = lines.say(&DISCORD_OPTION, &[]).to_lowercase();
+        Self {
+            name: name.split_whitespace().collect::<Vec<_>>().join("_"),
+            description: lines.say(&DISCORD_OPTION_HELP, &[]).trim().to_owned(),
+        }
+    }
 }
 
 impl Commands {
@@ -80,7 +103,11 @@ impl Commands {
             }
         }
         let taken = Mutex::default();
-        Self { wanted, taken }
+        Self {
+            wanted,
+            option: Argument::new(&menus.lines),
+            taken,
+        }
     }
 
     /// The name and the arguments, if an interaction's `data` is of one of these commands. Another
@@ -89,7 +116,7 @@ impl Commands {
         let name = words(&data["name"])?;
         let arguments = match items(&data["options"]) {
             [] => "",
-            [option] if option["name"] == OPTION => option["value"].as_str()?,
+            [option] if option["name"] == self.option.name => option["value"].as_str()?,
             _ => return None,
         };
         let is_global = data["type"] == SLASH && data["guild_id"].is_null();
@@ -148,12 +175,15 @@ impl Commands {
         }
         let mut result = Ok(());
         for (name, command) in wanted {
-            if ours.iter().any(|it| it["name"] == *name && command.is(it)) {
+            if ours
+                .iter()
+                .any(|it| it["name"] == *name && command.is(it, &self.option))
+            {
                 continue;
             }
             // This replaces a command of the same name, which keeps its id and so its permissions.
             match api
-                .call(Method::POST, &path, Some(&command.body(name)))
+                .call(Method::POST, &path, Some(&command.body(name, &self.option)))
                 .await
             {
                 Ok(_) => {}
@@ -166,25 +196,31 @@ impl Commands {
 }
 
 impl Command {
-    fn body(&self, name: &str) -> Value {
+    fn body(&self, name: &str, option: &Argument) -> Value {
         const TEXT: u64 = 3;
         const INSTALLED_IN_A_SERVER: u64 = 0;
         json!({
             "type": SLASH, "name": name, "description": self.description,
             "contexts": self.contexts, "integration_types": [INSTALLED_IN_A_SERVER],
-            "options": [{ "type": TEXT, "name": OPTION, "description": OPTION_HELP }],
+            "options": [{
+                "type": TEXT, "name": option.name, "description": option.description,
+                "max_length": MARK,
+            }],
         })
     }
 
-    fn is(&self, registered: &Value) -> bool {
+    fn is(&self, registered: &Value, option: &Argument) -> bool {
         let contexts = items(&registered["contexts"]).iter();
         let mut contexts: Vec<_> = contexts.filter_map(Value::as_u64).collect();
         contexts.sort_unstable();
-        registered["description"] == self.description && contexts == self.contexts
+        let shown = &registered["options"][0];
+        registered["description"] == self.description
+            && contexts == self.contexts
+            && shown["name"] == option.name
+            && shown["description"] == option.description
     }
 }
 
 fn is_ours(command: &Value) -> bool {
-    let is_mark = |option: &Value| option["name"] == OPTION && option["description"] == OPTION_HELP;
-    matches!(items(&command["options"]), [option] if is_mark(option))
+    matches!(items(&command["options"]), [option] if option["max_length"] == MARK)
 }

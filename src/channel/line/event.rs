@@ -45,6 +45,7 @@ pub(super) async fn read(line: &Line, event: &Value) -> Result<Option<Inbound>, 
                 None => inbound,
             }
         }
+        ("follow", _) if is_active => blank.with_kind(InboundKind::Followed),
         // Turning to another tab of a rich menu says nothing to the bot.
         ("postback", _) if is_active && postback["params"]["newRichMenuAliasId"].is_null() => {
             as_tap(blank, content::tapped(postback))

@@ -14,7 +14,7 @@ use tokio::{
 
 use super::api::Api;
 use crate::{
-    channel::api::unsupported,
+    channel::{api::unsupported, lines::SLACK_TYPING},
     message::{Address, Outbound, SendError, SendErrorKind},
     util::{RunToEnd, lock},
 };
@@ -56,9 +56,10 @@ impl Statuses {
         if address.thread().is_none() {
             return Err(unsupported("Slack shows typing only in a thread"));
         }
+        let text = turn.say(&SLACK_TYPING, &[]);
         if !turn.is_managed() {
             // Nothing will say when the work is over, so the status has to expire.
-            return set(api, &address, Method::Assistant, true).await;
+            return set(api, &address, Method::Assistant, Some(&text)).await;
         }
         let (shown, is_first) = turn.update(|threads: &mut HashMap<Address, Shown>| {
             let is_first = !threads.contains_key(&address);
@@ -78,7 +79,7 @@ impl Statuses {
         let (done, result) = tokio::sync::oneshot::channel();
         // Deliver drops this call when the turn ends, but the request may still arrive.
         RunToEnd::new(async move {
-            let _ = done.send(statuses.renew(&api, &address, &mut shown).await);
+            let _ = done.send(statuses.renew(&api, &address, &text, &mut shown).await);
         })
         .await;
         result.await.unwrap_or(Ok(()))
@@ -88,6 +89,7 @@ impl Statuses {
         &self,
         api: &Api,
         address: &Address,
+        text: &str,
         shown: &mut LastSet,
     ) -> Result<(), SendError> {
         use Method::{Assistant, Session};
@@ -102,7 +104,7 @@ impl Statuses {
         let mut result = Ok(());
         for &method in methods {
             let is_fallback = result.is_err();
-            result = set(api, address, method, true).await;
+            result = set(api, address, method, Some(text)).await;
             match &result {
                 Ok(()) => {
                     *shown = Some((method, Some(Instant::now())));
@@ -126,7 +128,7 @@ impl Shown {
             return;
         };
         for tries in 1..=TRIES_TO_CLEAR {
-            let Err(error) = set(&api, &address, method, false).await else {
+            let Err(error) = set(&api, &address, method, None).await else {
                 return;
             };
             let pause = error.retry_after().unwrap_or(Duration::from_secs(1));
@@ -138,16 +140,19 @@ impl Shown {
     }
 }
 
-async fn set(api: &Api, address: &Address, method: Method, is_on: bool) -> Result<(), SendError> {
-    let (name, on, off) = match method {
-        Method::Session => ("agents.sessions.setStatus", "processing", "active"),
-        Method::Assistant => ("assistant.threads.setStatus", "is typing…", ""),
+/// `None` clears the status. A session shows Slack's own words in place of `text`.
+async fn set(
+    api: &Api,
+    address: &Address,
+    method: Method,
+    text: Option<&str>,
+) -> Result<(), SendError> {
+    let (name, status) = match (method, text) {
+        (Method::Session, Some(_)) => ("agents.sessions.setStatus", "processing"),
+        (Method::Session, None) => ("agents.sessions.setStatus", "active"),
+        (Method::Assistant, text) => ("assistant.threads.setStatus", text.unwrap_or_default()),
     };
-    let (channel, thread, status) = (
-        address.chat(),
-        address.thread(),
-        if is_on { on } else { off },
-    );
+    let (channel, thread) = (address.chat(), address.thread());
     let body = json!({ "channel_id": channel, "thread_ts": thread, "status": status });
     match api.call(name, &body).await {
         Ok(_) => Ok(()),

@@ -13,6 +13,7 @@ use crate::{
     PerRequestRetryLayer, RateLimitLayer,
     channel::{BuildContext, Channel, rest::is_path_safe, terminal::Terminal},
     config::{AccessConfig, InvalidValue, MentionConfig, RateLimitConfig, RetryConfig, Url},
+    message::Line,
     transport::BoxHttp,
 };
 
@@ -131,6 +132,7 @@ impl ChannelEntry {
         key: String,
         value: &Value,
         reply: &Value,
+        lines: &[Line],
     ) -> Result<Self, ConfigError> {
         if !is_path_safe(platform.name) {
             let problem = "a channel's name must be letters, digits, `_` or `-`";
@@ -140,7 +142,7 @@ impl ChannelEntry {
         reply::inherit(&mut inherited, reply);
         let table = Table::new(&inherited);
         let common = ChannelConfig::read(&table, platform)?;
-        let reply = ReplyConfig::read(&table)?;
+        let reply = ReplyConfig::read(&table, lines)?;
         // `reply.max_messages` must not raise the cap of a platform that charges for each message.
         let own = table.parts_of(value, |table| (platform.read)(table));
         // A misspelt key explains a missing one, so it is reported first.
@@ -164,6 +166,7 @@ pub(super) fn read_all(
     platforms: &[Platform],
     channels: BTreeMap<String, Value>,
     reply: &Value,
+    lines: &[Line],
     lookup: Lookup<'_>,
 ) -> Result<Vec<ChannelEntry>, ConfigError> {
     let mut entries: Vec<ChannelEntry> = Vec::new();
@@ -183,7 +186,8 @@ pub(super) fn read_all(
             if is_alone {
                 platform.fill(&mut account, lookup);
             }
-            let read = ChannelEntry::read(platform, format!("channels.{key}"), &account, reply);
+            let read =
+                ChannelEntry::read(platform, format!("channels.{key}"), &account, reply, lines);
             let entry = read.map_err(|error| match is_alone {
                 true => platform.name_variable(error).under(&key),
                 false => error.under(&key),

@@ -25,6 +25,7 @@ use crate::{
     channel::ChannelConfig,
     config::{CommandsConfig, InboxConfig, SessionConfig},
     inbox::MemoryInbox,
+    message::Line,
 };
 
 /// Reads a [`Config`].
@@ -43,6 +44,7 @@ pub struct Loader {
     env_file: Option<PathBuf>,
     scope: Scope,
     platforms: Vec<Platform>,
+    lines: Vec<Line>,
 }
 
 /// How much of a config is needed.
@@ -79,6 +81,7 @@ impl Loader {
             env_file: None,
             scope: Scope::All,
             platforms: platform::BUILT_IN.to_vec(),
+            lines: crate::lines::built_in(),
         }
     }
 
@@ -113,6 +116,16 @@ impl Loader {
     fn with_platform(mut self, platform: Platform) -> Self {
         self.platforms.retain(|other| other.name != platform.name);
         self.platforms.push(platform);
+        self
+    }
+
+    /// Lets `notices` reword these lines of your own layers and commands. One of them replaces an
+    /// earlier line that has its key.
+    pub fn with_lines(mut self, lines: &[Line]) -> Self {
+        for line in lines {
+            self.lines.retain(|other| other.key() != line.key());
+            self.lines.push(*line);
+        }
         self
     }
 
@@ -271,11 +284,17 @@ impl Loader {
         }
         llm.resolve(&mut sections.providers, lookup)?;
         let table = Table::new(&sections.reply);
-        let reply = ReplyConfig::read(&table).and_then(|reply| table.finish().map(|()| reply));
+        let reply =
+            ReplyConfig::read(&table, &self.lines).and_then(|reply| table.finish().map(|()| reply));
         let reply = reply.map_err(|error| error.under("reply"))?;
-        let channels =
-            channel::read_all(&self.platforms, sections.channels, &sections.reply, lookup)
-                .map_err(|error| error.under("channels"))?;
+        let channels = channel::read_all(
+            &self.platforms,
+            sections.channels,
+            &sections.reply,
+            &self.lines,
+            lookup,
+        )
+        .map_err(|error| error.under("channels"))?;
         // An inbox is built only once its channel is served, which is too late for an error.
         _ = InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
         Ok(Config {
@@ -297,6 +316,7 @@ impl Loader {
             session: sections.session,
             commands: sections.commands,
             reply,
+            known_lines: self.lines.clone(),
             channels,
         })
     }

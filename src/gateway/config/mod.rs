@@ -5,6 +5,7 @@ mod env_file;
 mod environment;
 mod error;
 mod json5;
+mod lines;
 mod llm;
 mod loader;
 #[cfg(feature = "media")]

@@ -39,6 +39,18 @@ impl<'a> Table<'a> {
         })
     }
 
+    /// The same without `key`, which is for another part.
+    pub(crate) fn part_without<T: DeserializeOwned>(
+        &self,
+        key: &'static str,
+    ) -> Result<T, ConfigError> {
+        let mut value = self.value.clone();
+        if let Some(table) = value.as_object_mut() {
+            table.retain(|written, _| spelled(written, &[key]).is_none());
+        }
+        self.parts_of(&value, |table| table.part())
+    }
+
     /// Has `read` take its parts from `value`, which has some of this table's keys.
     pub(crate) fn parts_of<T>(&self, value: &Value, read: impl FnOnce(&Table<'_>) -> T) -> T {
         let table = Table::new(value);

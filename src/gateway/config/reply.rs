@@ -1,14 +1,24 @@
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower::service_fn;
 
-use super::{ConfigError, Table, reader::letters};
+use super::{ConfigError, Table, lines, reader::letters};
 use crate::{
-    DeliverLayer, Delivery, Error, Receipts,
+    ChunkLayer, DeliverLayer, Delivery, Error, Receipts,
     config::{ChunkConfig, DeliverConfig, HumanDelayConfig, HumanDelayMode},
     markup::Format,
-    message::BoxDeliverySink,
+    message::{
+        BoxDeliverySink, Line, Lines,
+        common_lines::{SHORTENED, WELCOME},
+    },
 };
+
+const NOTICES: &str = "notices";
+
+/// The keys of `[reply]` that stand for a line.
+const SHORTHANDS: [(&str, Line); 2] = [("welcome", WELCOME), ("shortened_notice", SHORTENED)];
 
 /// `[reply]`, or that with a channel's overrides.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +32,13 @@ pub(crate) struct ReplyConfig {
     pub(crate) prefix: Option<String>,
     #[serde(default)]
     pub(crate) link_previews: bool,
+    welcome: Option<String>,
+    /// As written.
+    #[serde(default, skip_serializing)]
+    notices: BTreeMap<String, String>,
+    /// Checked, and with the shorthands. It is printed in place of `deliver`'s three.
+    #[serde(skip_deserializing, rename(serialize = "notices"))]
+    pub(crate) lines: Lines,
 }
 
 /// The layer pauses by default, and the gateway only when the config asks for it.
@@ -32,14 +49,35 @@ fn no_human_delay() -> HumanDelayConfig {
 }
 
 impl ReplyConfig {
-    pub(super) fn read(table: &Table<'_>) -> Result<Self, ConfigError> {
-        let config = Self {
+    pub(super) fn read(table: &Table<'_>, known: &[Line]) -> Result<Self, ConfigError> {
+        let mut config = Self {
             chunk: table.part()?,
-            deliver: table.part()?,
+            deliver: table.part_without(NOTICES)?,
             ..table.part()?
         };
-        _ = config.chunk.layer(Format::markdown())?;
+        let mut shorthands = Lines::new();
+        let texts = [&config.welcome, &config.chunk.shortened_notice];
+        for ((key, line), text) in SHORTHANDS.into_iter().zip(texts) {
+            if let Some(text) = text {
+                line.check(text)
+                    .map_err(|error| ConfigError::at(key, error.problem()))?;
+                shorthands = shorthands.with(line.key(), text);
+            }
+        }
+        let lines = lines::read(&config.notices, known).map_err(|error| error.under(NOTICES))?;
+        config.lines = shorthands.merge(&lines);
+        _ = config.chunk_layer(&Format::markdown())?;
         Ok(config)
+    }
+
+    /// Also checks that the line which ends a shortened reply fits one message of `format`.
+    pub(crate) fn chunk_layer(&self, format: &Format) -> Result<ChunkLayer, ConfigError> {
+        let layer = self.chunk.layer(format.clone())?;
+        let mut reworded = self.chunk.clone();
+        reworded.shortened_notice = self.lines.reworded(&SHORTENED, &[]);
+        _ = (reworded.layer(format.clone()))
+            .map_err(|error| ConfigError::at(SHORTENED.key(), error.problem()).under(NOTICES))?;
+        Ok(layer)
     }
 
     pub(crate) fn deliver(
@@ -57,17 +95,32 @@ impl ReplyConfig {
     }
 }
 
-/// Gives a channel's table each key of `[reply]` that it does not set, and each such notice.
+/// Gives a channel's table each key of `[reply]` that it does not set, and each such line.
 pub(super) fn inherit(channel: &mut Value, reply: &Value) {
-    let (Some(channel), Some(reply)) = (channel.as_object_mut(), reply.as_object()) else {
-        return;
-    };
-    for (key, base) in reply {
-        let name = letters(key);
-        match channel.iter_mut().find(|(own, _)| letters(own) == name) {
-            Some((_, own)) if name == "notices" => inherit(own, base),
-            Some(_) => {}
-            None => drop(channel.insert(key.clone(), base.clone())),
+    let mut reply = reply.clone();
+    // A channel's shorthand must win over the line that it would inherit.
+    for (key, line) in SHORTHANDS {
+        if entry(channel, key).is_some()
+            && let Some(Value::Object(notices)) = entry(&mut reply, NOTICES)
+        {
+            notices.retain(|written, _| letters(written) != letters(line.key()));
         }
     }
+    fill(channel, &reply);
+}
+
+fn fill(table: &mut Value, base: &Value) {
+    for (key, value) in base.as_object().into_iter().flatten() {
+        match entry(table, key) {
+            Some(own) if letters(key) == NOTICES => fill(own, value),
+            Some(_) => {}
+            None => drop((table.as_object_mut()).map(|it| it.insert(key.clone(), value.clone()))),
+        }
+    }
+}
+
+/// The value of `key`, in any spelling.
+fn entry<'a>(table: &'a mut Value, key: &str) -> Option<&'a mut Value> {
+    let mut entries = table.as_object_mut()?.iter_mut();
+    entries.find_map(|(written, value)| (letters(written) == letters(key)).then_some(value))
 }

@@ -4,8 +4,11 @@ use super::{
     ChannelEntry, ConfigError, InboundConfig, LlmConfig, OverflowConfig, ProviderConfig,
     ReplyConfig, ServerConfig, StoreConfig, environment::Environment, secret::KnownSecrets,
 };
-use crate::config::{CommandsConfig, FailoverConfig, InboxConfig, QueueConfig, SessionConfig};
-use crate::transport::Client;
+use crate::{
+    config::{CommandsConfig, FailoverConfig, InboxConfig, QueueConfig, SessionConfig},
+    message::Line,
+    transport::Client,
+};
 
 /// A gateway's settings, with variables expanded and defaults filled in. `Debug` hides its secrets.
 #[derive(Clone, Debug)]
@@ -28,6 +31,8 @@ pub struct Config {
     pub(in crate::gateway) session: SessionConfig,
     pub(in crate::gateway) commands: CommandsConfig,
     pub(in crate::gateway) reply: ReplyConfig,
+    /// Every line that `notices` can reword.
+    pub(super) known_lines: Vec<Line>,
     pub(in crate::gateway) channels: Vec<ChannelEntry>,
 }
 

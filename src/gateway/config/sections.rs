@@ -142,7 +142,7 @@ pub(crate) struct OverflowConfig {
 
 impl Default for OverflowConfig {
     fn default() -> Self {
-        let notice = "I have too many messages waiting. Please send that again in a moment.";
+        let notice = crate::queue::lines::OVERFLOW.default_text();
         Self {
             overflow_notice: notice.into(),
         }

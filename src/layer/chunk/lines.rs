@@ -1,6 +1,10 @@
+//! The words around what `/reasoning` and `/verbose` show.
+
 use crate::message::{Line, declare_lines};
 
 declare_lines! {
+    /// The heading of the model's reasoning.
+    REASONING_HEADING = Line::markdown("reasoning_heading", "*Reasoning*").required();
     /// Under `/verbose`, the model has called a tool. The arguments follow.
     TOOL_CALL = Line::markdown("tool_call", "Calling **{tool}**");
     /// Under `/verbose`, a tool has given a result, which follows.

@@ -47,7 +47,7 @@ mod edit_stream;
 mod error;
 mod event_router;
 mod layer;
-mod lines;
+pub mod lines;
 mod message_cap;
 mod notes;
 mod outbox;

@@ -3,6 +3,7 @@ use std::{iter, sync::Arc};
 use super::{
     Streaming,
     answer_text::{AnswerText, text_of},
+    lines::REASONING_HEADING,
     message_cap::MessageCap,
     notes::Notes,
     outbox::Outbox,
@@ -14,7 +15,7 @@ use crate::{
     chunker::{ChunkError, ChunkOptions, Chunker},
     message::{
         Action, Answerer, Attachment, Choices, Lines, PieceKind, ShowReasoning, Text, ToolCall,
-        ToolResult,
+        ToolResult, common_lines::SHORTENED,
     },
     turn::{PlannedPiece, Presentation, Turn},
 };
@@ -97,9 +98,10 @@ impl Plan {
                 if self.streaming == Streaming::Edit {
                     self.interrupt();
                 }
+                let heading = self.lines.say(&REASONING_HEADING, &[]);
                 self.reasoning = self
                     .side_chunker(streams)
-                    .map(ReasoningQuote::new)
+                    .map(|chunker| ReasoningQuote::new(chunker, &heading))
                     .map(Box::new);
             }
         }
@@ -217,7 +219,12 @@ impl Plan {
 
     fn shortened_notice(&self) -> Option<PlannedPiece> {
         let mut chunker = self.side_chunker(false)?;
-        chunker.push(self.settings.format.shortened_notice());
+        let reworded = self.lines.reworded(&SHORTENED, &[]);
+        chunker.push(
+            reworded
+                .as_deref()
+                .unwrap_or(self.settings.format.shortened_notice()),
+        );
         chunker.finish();
         let notice = Action::Text(text_of(&chunker.next_piece()?));
         Some(PlannedPiece::new(notice, PieceKind::Final, None))

@@ -12,8 +12,8 @@ pub(super) struct ReasoningQuote {
 }
 
 impl ReasoningQuote {
-    pub(super) fn new(mut chunker: Chunker) -> Self {
-        chunker.push("> *Reasoning*");
+    pub(super) fn new(mut chunker: Chunker, heading: &str) -> Self {
+        chunker.push(&format!("> {}", heading.replace('\n', " ")));
         Self {
             chunker,
             bytes: 0,

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 
 use crate::{
-    message::{BoxError, Error, Inbound, Reply, Trust},
+    message::{BoxError, Error, Inbound, Line, Lines, Reply, Trust},
     util::debug_fields,
 };
 
@@ -15,6 +15,10 @@ pub struct Command {
     pub(super) aliases: Vec<String>,
     pub(super) arguments: String,
     pub(super) help: String,
+    arguments_line: Option<Line>,
+    help_line: Option<Line>,
+    /// Whether a guest's menu leaves it out.
+    pub(super) is_advanced: bool,
     pub(super) audience: Audience,
     pub(super) enabled: bool,
     pub(super) action: Action,
@@ -84,6 +88,9 @@ impl Command {
             aliases: Vec::new(),
             arguments: String::new(),
             help: String::new(),
+            arguments_line: None,
+            help_line: None,
+            is_advanced: false,
             audience: Audience::Everyone,
             enabled: true,
             action,
@@ -98,13 +105,30 @@ impl Command {
 
     /// Describes its arguments for `/help`, as in `<city>`.
     pub fn with_arguments(mut self, arguments: impl Into<String>) -> Self {
-        self.arguments = arguments.into();
+        (self.arguments, self.arguments_line) = (arguments.into(), None);
+        self
+    }
+
+    /// The same with a line of plain text, which a table can reword.
+    pub fn with_arguments_line(mut self, line: Line) -> Self {
+        (self.arguments, self.arguments_line) = (Lines::new().say(&line, &[]), Some(line));
         self
     }
 
     /// Says in a few words what it does.
     pub fn with_help(mut self, help: impl Into<String>) -> Self {
-        self.help = help.into();
+        (self.help, self.help_line) = (help.into(), None);
+        self
+    }
+
+    /// The same with a line of plain text, which a table can reword.
+    pub fn with_help_line(mut self, line: Line) -> Self {
+        (self.help, self.help_line) = (Lines::new().say(&line, &[]), Some(line));
+        self
+    }
+
+    pub(super) fn advanced(mut self) -> Self {
+        self.is_advanced = true;
         self
     }
 
@@ -136,6 +160,15 @@ impl Command {
     /// What it does.
     pub fn help(&self) -> &str {
         &self.help
+    }
+
+    /// What it does, in the words of `lines`.
+    pub fn help_in(&self, lines: &Lines) -> String {
+        (self.help_line).map_or_else(|| self.help.clone(), |line| lines.say(&line, &[]))
+    }
+
+    pub(super) fn arguments_in(&self, lines: &Lines) -> String {
+        (self.arguments_line).map_or_else(|| self.arguments.clone(), |line| lines.say(&line, &[]))
     }
 
     /// Whether only owners may use it.

@@ -15,7 +15,8 @@
 //! | `/stop` | Acknowledges the stop, which [`QueueLayer`](crate::QueueLayer) has carried out. |
 //! | `/status` | Shows a [`Status`]. |
 //! | `/compact` | Replaces the history by a summary. |
-//! | `/help`, `/start` | List what the sender may use. |
+//! | `/help` | Lists what the sender may use. |
+//! | `/start` | Says the [welcome](crate::message::common_lines::WELCOME). Any text after it goes to the model as a link's payload. |
 //! | `/whoami` | Shows the sender's id. |
 //!
 //! ```
@@ -39,6 +40,7 @@
 mod config;
 mod definition;
 mod layer;
+pub mod lines;
 mod registry;
 mod service;
 mod status;

@@ -1,6 +1,7 @@
 use super::{
     Command,
     definition::{Action, Audience},
+    lines,
 };
 use crate::{
     message::{Elevated, Inbound, Intent, ShowReasoning, Think, Trust, Verbose},
@@ -39,26 +40,35 @@ impl Default for Commands {
             command("new", Action::New, MembersInGroups)
                 .with_alias("reset")
                 .with_alias("clear")
-                .with_help("Start a new conversation"),
-            command("stop", Action::Stop, Everyone).with_help("Stop the reply"),
+                .with_help_line(lines::HELP_NEW),
+            command("stop", Action::Stop, Everyone).with_help_line(lines::HELP_STOP),
             command("status", Action::Status, Members)
-                .with_help("Show the settings and the status"),
+                .with_help_line(lines::HELP_STATUS)
+                .advanced(),
             command("compact", Action::Compact, MembersInGroups)
-                .with_help("Summarise the conversation so far"),
-            command("whoami", Action::Whoami, Everyone).with_help("Show your id"),
-            command("help", Action::Help, Everyone).with_help("List the commands"),
-            command("start", Action::Start, Everyone).with_help("Say hello"),
+                .with_help_line(lines::HELP_COMPACT)
+                .advanced(),
+            command("whoami", Action::Whoami, Everyone)
+                .with_help_line(lines::HELP_WHOAMI)
+                .advanced(),
+            command("help", Action::Help, Everyone).with_help_line(lines::HELP_HELP),
+            command("start", Action::Start, Everyone)
+                .with_help_line(lines::HELP_START)
+                .advanced(),
             directive("think", Think::CHOICES, MembersInGroups)
                 .with_alias("thinking")
                 .with_alias("t")
-                .with_help("Set how hard the model thinks"),
+                .with_help_line(lines::HELP_THINK)
+                .advanced(),
             directive("verbose", Verbose::CHOICES, Members)
                 .with_alias("v")
-                .with_help("Show tool results and model switches"),
+                .with_help_line(lines::HELP_VERBOSE),
             directive("reasoning", ShowReasoning::CHOICES, Members)
-                .with_help("Show the model's reasoning"),
-            directive("elevated", Elevated::CHOICES, Owners).with_help("Allow elevated actions"),
-            directive("model", &["name[@profile]"], Owners).with_help("Choose the model"),
+                .with_help_line(lines::HELP_REASONING),
+            directive("elevated", Elevated::CHOICES, Owners).with_help_line(lines::HELP_ELEVATED),
+            command("model", Action::Directive, Owners)
+                .with_arguments_line(lines::HELP_MODEL_ARGUMENTS)
+                .with_help_line(lines::HELP_MODEL),
         ])
     }
 }
@@ -90,7 +100,7 @@ impl Commands {
     pub fn merge(&mut self, other: Self) {
         let defaults = Self::default();
         let is_changed = |command: &Command| {
-            let access = |command: &Command| (command.audience, command.enabled);
+            let access = |it: &Command| (it.audience, it.enabled, it.is_advanced);
             matches!(command.action, Action::Custom(_))
                 || defaults.get(&command.name).map(access) != Some(access(command))
         };
@@ -117,8 +127,10 @@ impl Commands {
     /// It cannot open the two that the directive layer guards. `/elevated` is always for owners, and
     /// [`with_model_for_everyone`](crate::DirectiveLayer::with_model_for_everyone) opens `/model`.
     pub fn set_owners_only(&mut self, name: &str, owners_only: bool) -> Result<(), RegistryError> {
-        self.get_mut(name)
-            .map(|command| command.audience = Audience::owners_or_everyone(owners_only))
+        let command = self.get_mut(name)?;
+        command.audience = Audience::owners_or_everyone(owners_only);
+        command.is_advanced = false;
+        Ok(())
     }
 
     /// The command with this name or alias.
@@ -131,10 +143,14 @@ impl Commands {
         self.0.iter()
     }
 
-    /// The commands that such a sender may use, in a group or in a direct chat.
+    /// The commands that a platform's menu offers such a sender, in a group or in a direct chat.
+    ///
+    /// They are those that the sender may use. Of the built-in ones a guest is offered only `/new`,
+    /// `/stop`, `/help`, and those that were [opened](Self::set_owners_only) to everyone.
     pub fn menu(&self, trust: Trust, is_group: bool) -> impl Iterator<Item = &Command> {
         self.iter()
             .filter(move |command| command.is_open_for(trust, is_group))
+            .filter(move |command| trust != Trust::Guest || !command.is_advanced)
     }
 
     pub(super) fn shown_to_guests(&self) -> ShownToGuests {

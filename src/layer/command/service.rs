@@ -8,10 +8,13 @@ use tower::Service;
 use super::{
     Command, Commands, Invocation, LOG, Status,
     definition::Action,
+    lines::{NEW_CONVERSATION, NOTHING_TO_STOP, REST_NOT_SENT, STOPPED},
     wording::{self, Situation},
 };
 use crate::{
-    message::{Address, BoxError, Directive, Error, Event, Inbound, Reply, Settings, Trust},
+    message::{
+        Address, BoxError, Directive, Error, Inbound, Reply, Settings, Trust, common_lines::WELCOME,
+    },
     turn::{SessionAction, SessionLink, ShownToGuests, StoppedSomething},
     util::{boxed_future, debug_fields, escape, inner_accessors},
 };
@@ -86,9 +89,10 @@ where
         else {
             return self.pass_on(message);
         };
+        let lines = message.turn().lines();
         if !command.is_open_to(&message) {
             tracing::debug!(target: LOG, %chat, "refused /{}", command.name());
-            return say(&wording::refusal(command));
+            return say(&wording::refusal(command, &lines));
         }
         tracing::debug!(target: LOG, %chat, "answering /{}", command.name());
         match &command.action {
@@ -98,12 +102,12 @@ where
             }
             Action::Custom(handler) => ResponseFuture::new(handler(Invocation(message))),
             Action::Stop => match message.turn().get::<StoppedSomething>() {
-                Some(_) => say("Stopped."),
-                None => say("There is nothing of yours to stop."),
+                Some(_) => say(&lines.say(&STOPPED, &[])),
+                None => say(&lines.say(&NOTHING_TO_STOP, &[])),
             },
-            Action::Help => say(&wording::help(commands, &message)),
-            Action::Start => say(&wording::greeting(commands, &message)),
-            Action::Whoami => say(&wording::whoami(&message)),
+            Action::Help => say(&wording::help(commands, &message, &lines)),
+            Action::Start => self.start(message),
+            Action::Whoami => say(&wording::whoami(&message, &lines)),
             Action::New => {
                 let has_text = line.is_some_and(|line| !line.arguments().is_empty());
                 let has_question = has_text || !message.is_only_text();
@@ -118,6 +122,23 @@ impl<S> CommandService<S>
 where
     S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
 {
+    /// Greets the sender. The payload of a link goes to the model, which then needs no default
+    /// greeting before it.
+    fn start(&mut self, mut message: Inbound) -> ResponseFuture {
+        let lines = message.turn().lines();
+        let payload = message.command().map_or("", |line| line.arguments());
+        if payload.is_empty() {
+            let reply = Reply::empty().after_note(lines.say(&WELCOME, &[]));
+            return ResponseFuture::new(async { Ok(reply) });
+        }
+        // Quoted, since whoever made the link chose it.
+        let payload = serde_json::Value::from(payload);
+        *message.text_mut() = format!("[Opened this chat by a link with the payload {payload}]");
+        let call = self.pass_on(message.with_directives(Vec::new()));
+        let welcome = lines.reworded(&WELCOME, &[]).unwrap_or_default();
+        ResponseFuture::new(async { Ok(call.await?.after_note(welcome)) })
+    }
+
     /// Passes on a message that is no command, though it may have directives.
     fn pass_on(&mut self, mut message: Inbound) -> ResponseFuture {
         let (chat, has_question) = (message.address(), !message.is_blank());
@@ -142,13 +163,14 @@ where
         command: Action,
         has_question: bool,
     ) -> ResponseFuture {
+        let lines = message.turn().lines();
         let has_wrong_value = message.directives().iter().any(Directive::is_invalid);
         let (message, mut refusals) = self.drop_closed_directives(message, has_question);
         let mut directives = message.directives().to_vec();
         // The word that was taken for a value may have begun the question, which then lacks it.
         if has_question && has_wrong_value {
             tracing::debug!(target: LOG, chat = %message.address(), "kept from the model: a value is wrong");
-            refusals.push("The rest of your message was not sent to the model.".into());
+            refusals.push(lines.say(&REST_NOT_SENT, &[]));
         }
         // Beside a question, directives hold for that turn only.
         let kept = !has_question && matches!(command, Action::New | Action::Directive);
@@ -180,35 +202,36 @@ where
         ResponseFuture::new(async move {
             let (report, reply) = call.await?;
             let Some(report) = report else {
-                return Ok(preceded_by(&refusals, reply));
+                return Ok(preceded_by(refusals, reply));
             };
             let mut status = Status::of_session(&chat, is_group, &report);
             for hook in &shared.status_hooks {
                 status = hook(status, &chat, trust == Trust::Owner);
             }
             let situation = Situation {
+                lines: &lines,
                 settings: &report.settings,
                 default_model: status.model().map(ToString::to_string),
                 menu: menu.as_deref(),
                 kept,
             };
-            let mut lines = match command {
-                Action::New => vec!["Started a new conversation.".into()],
-                Action::Compact => vec![wording::compacted(report.compacted)],
+            let mut said = match command {
+                Action::New => vec![lines.say(&NEW_CONVERSATION, &[])],
+                Action::Compact => vec![wording::compacted(report.compacted, &lines)],
                 _ => Vec::new(),
             };
-            lines.extend(
+            said.extend(
                 directives
                     .iter()
                     .filter_map(|it| wording::directive(it, &situation)),
             );
-            lines.append(&mut refusals);
+            said.append(&mut refusals);
             let entry = shared.commands.get("status");
             if !entry.is_some_and(|entry| entry.audience.includes(trust, is_group)) {
                 status = status.for_guest();
             }
-            lines.extend(wants_status.then(|| status.to_string()));
-            Ok(preceded_by(&lines, reply))
+            said.extend(wants_status.then(|| status.text_in(&lines)));
+            Ok(preceded_by(said, reply))
         })
     }
 
@@ -229,7 +252,8 @@ where
                 return true;
             };
             tracing::debug!(target: LOG, chat = %message.address(), "refused /{}", closed.name());
-            refusals.extend(Some(wording::refusal(closed)).filter(|it| !refusals.contains(it)));
+            let refusal = wording::refusal(closed, &message.turn().lines());
+            refusals.extend(Some(refusal).filter(|it| !refusals.contains(it)));
             false
         });
         (message.with_directives(directives), refusals)
@@ -237,13 +261,10 @@ where
 }
 
 fn say(text: &str) -> ResponseFuture {
-    let reply = Reply::from_events([Event::Note(escape(text))]);
+    let reply = Reply::empty().after_note(escape(text));
     ResponseFuture::new(async { Ok(reply) })
 }
 
-fn preceded_by(lines: &[String], reply: Reply) -> Reply {
-    if lines.is_empty() {
-        return reply;
-    }
-    reply.after_note(escape(&lines.join("\n")))
+fn preceded_by(lines: Vec<String>, reply: Reply) -> Reply {
+    reply.after_note(escape(&wording::joined(lines)))
 }

@@ -1,7 +1,10 @@
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
+use super::lines as line;
 use crate::{
-    message::{Address, Answerer, ModelRef, Think, Verbose},
+    message::{
+        Address, Answerer, CredentialKind, Line, LineValues, Lines, ModelRef, Think, Verbose,
+    },
     turn::SessionReport,
     util::Rounded,
 };
@@ -19,7 +22,7 @@ use crate::{
 #[must_use]
 pub struct Status {
     model: Option<ModelRef>,
-    profile: Option<String>,
+    profile: Option<(Arc<str>, CredentialKind)>,
     fallback: Option<ModelRef>,
     tokens: Option<(u64, u64)>,
     cache: Option<(u64, u64)>,
@@ -31,7 +34,7 @@ pub struct Status {
     updated: Option<Duration>,
     think: Option<Think>,
     verbose: Option<Verbose>,
-    queue: Option<String>,
+    queue: Option<(String, usize)>,
     cooling: Vec<String>,
     emoji: bool,
 }
@@ -57,7 +60,7 @@ impl Status {
         let profile = profile.filter(|_| fallback.is_none());
         Self {
             model: chosen.cloned().or(last.map(wanted)),
-            profile: profile.map(|(id, kind)| format!("{kind} ({id})")),
+            profile: profile.cloned(),
             fallback: fallback.map(|last| last.model.clone()),
             tokens: report.totals.tokens,
             cache: Some(report.totals.cache).filter(|tokens| *tokens != (0, 0)),
@@ -115,7 +118,7 @@ impl Status {
 
     /// Sets the queue's mode, and how many messages wait in this chat.
     pub fn with_queue(mut self, mode: impl fmt::Display, depth: usize) -> Self {
-        self.queue = Some(format!("{mode} (depth {depth})"));
+        self.queue = Some((mode.to_string(), depth));
         self
     }
 
@@ -139,57 +142,93 @@ impl Status {
         self
     }
 
-    fn context(&self) -> Option<String> {
+    /// Its text in the words of `lines`. `Display` has the default ones.
+    pub fn text_in(&self, lines: &Lines) -> String {
+        let say = |line: Line, values: LineValues<'_>| lines.say(&line, values);
+        let version = say(
+            line::STATUS_VERSION,
+            &[("version", &env!("CARGO_PKG_VERSION"))],
+        );
+        let model = (self.model.as_ref()).map(|it| say(line::STATUS_MODEL, &[("model", it)]));
+        let profile = (self.profile.as_ref())
+            .map(|(id, kind)| say(line::STATUS_PROFILE, &[("kind", kind), ("id", id)]));
+        let fallback =
+            (self.fallback.as_ref()).map(|it| say(line::STATUS_FALLBACK, &[("model", it)]));
+        let tokens = self.tokens.map(|(input, output)| {
+            let (input, output) = (count(input), count(output));
+            say(
+                line::STATUS_TOKENS,
+                &[("input", &input), ("output", &output)],
+            )
+        });
+        let cache = self.cache.map(|(read, written)| {
+            let (read, written) = (count(read), count(written));
+            say(
+                line::STATUS_CACHE,
+                &[("read", &read), ("written", &written)],
+            )
+        });
+        let compactions =
+            (self.compactions).map(|it| say(line::STATUS_COMPACTIONS, &[("count", &it)]));
+        let session = (self.session.as_ref()).map(|it| say(line::STATUS_SESSION, &[("name", it)]));
+        let updated = self.updated.map(|ago| updated(ago, lines));
+        let think = (self.think).map(|it| say(line::STATUS_THINK, &[("value", &it)]));
+        let verbose = (self.verbose).map(|it| say(line::STATUS_VERBOSE, &[("value", &it)]));
+        let queue = (self.queue.as_ref())
+            .map(|(mode, depth)| say(line::STATUS_QUEUE, &[("mode", mode), ("count", depth)]));
+        // Only an owner sees this, and it is in the words of the log.
+        let cooling =
+            (!self.cooling.is_empty()).then(|| format!("Cooling: {}", self.cooling.join(", ")));
+
+        let rows = [
+            ("🤖", [Some(version), None]),
+            ("🧠", [model, profile]),
+            ("↪️", [fallback, None]),
+            ("🧮", [tokens, self.cost.map(dollars)]),
+            ("🗄️", [cache, None]),
+            ("📚", [self.context(lines), compactions]),
+            ("🧵", [session, updated]),
+            ("⚙️", [think, verbose]),
+            ("📥", [queue, None]),
+            ("🧊", [cooling, None]),
+        ];
+        let rows = rows.into_iter().filter_map(|(emoji, parts)| {
+            let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
+            match parts.collect::<Vec<_>>().join(" · ") {
+                text if text.is_empty() => None,
+                text if self.emoji => Some(format!("{emoji} {text}")),
+                text => Some(text),
+            }
+        });
+        rows.collect::<Vec<_>>().join("\n")
+    }
+
+    fn context(&self, lines: &Lines) -> Option<String> {
         let used = self.context_tokens?;
-        let mut text = format!("Context: {}", count(used));
-        if let Some(size) = self.context_size.filter(|size| *size > 0) {
-            let percent = used as f64 * 100.0 / size as f64;
-            text += &format!("/{} ({percent:.0}%)", count(size));
-        }
-        Some(text)
+        let Some(size) = self.context_size.filter(|size| *size > 0) else {
+            return Some(lines.say(&line::STATUS_CONTEXT, &[("used", &count(used))]));
+        };
+        let percent = format!("{:.0}", used as f64 * 100.0 / size as f64);
+        let (used, size) = (count(used), count(size));
+        let values: LineValues<'_> = &[("used", &used), ("size", &size), ("percent", &percent)];
+        Some(lines.say(&line::STATUS_CONTEXT_OF, values))
     }
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut lines = Vec::new();
-        let mut line = |emoji: &str, parts: &[Option<String>]| {
-            let parts: Vec<&str> = parts.iter().flatten().map(String::as_str).collect();
-            match (parts.join(" · "), self.emoji) {
-                (text, _) if text.is_empty() => {}
-                (text, true) => lines.push(format!("{emoji} {text}")),
-                (text, false) => lines.push(text),
-            }
-        };
-        let version = concat!("tower-reply ", env!("CARGO_PKG_VERSION"));
-        let profile = self.profile.clone();
-        let in_and_out = |(input, output)| format!("{} in / {} out", count(input), count(output));
-        let tokens = labelled("Tokens", self.tokens.map(in_and_out));
-        let read_and_written =
-            |(read, written)| format!("{} read / {} written", count(read), count(written));
-        let compactions = labelled("Compactions", self.compactions);
-        let updated = self
-            .updated
-            .map(|ago| format!("updated {} ago", Rounded(ago)));
-        let verbose = labelled("Verbose", self.verbose);
-        let cooling = (!self.cooling.is_empty()).then(|| self.cooling.join(", "));
-
-        line("🤖", &[Some(version.to_owned())]);
-        line("🧠", &[labelled("Model", self.model.as_ref()), profile]);
-        line("↪️", &[labelled("Fallback", self.fallback.as_ref())]);
-        line("🧮", &[tokens, self.cost.map(dollars)]);
-        line("🗄️", &[labelled("Cache", self.cache.map(read_and_written))]);
-        line("📚", &[self.context(), compactions]);
-        line("🧵", &[labelled("Session", self.session.as_ref()), updated]);
-        line("⚙️", &[labelled("Think", self.think), verbose]);
-        line("📥", &[labelled("Queue", self.queue.as_ref())]);
-        line("🧊", &[labelled("Cooling", cooling)]);
-        f.write_str(&lines.join("\n"))
+        f.write_str(&self.text_in(&Lines::new()))
     }
 }
 
-fn labelled(label: &str, value: Option<impl fmt::Display>) -> Option<String> {
-    value.map(|value| format!("{label}: {value}"))
+fn updated(ago: Duration, lines: &Lines) -> String {
+    let (line, count) = match ago.as_secs() {
+        seconds @ ..60 => (line::STATUS_SECONDS, seconds),
+        seconds @ ..3_600 => (line::STATUS_MINUTES, seconds / 60),
+        seconds @ ..172_800 => (line::STATUS_HOURS, seconds / 3_600),
+        seconds => (line::STATUS_DAYS, seconds / 86_400),
+    };
+    lines.say(&line, &[("count", &count)])
 }
 
 /// With enough places that a small cost does not show as none.

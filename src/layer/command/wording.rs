@@ -1,70 +1,91 @@
 //! What the bot says in answer to commands and directives, as plain text.
 
-use std::borrow::Borrow;
-use std::fmt::{Display, Write};
+use std::{borrow::Borrow, fmt::Display};
 
-use super::{Command, Commands, definition::Audience};
+use super::{
+    Command, Commands,
+    definition::Audience,
+    lines::{
+        ANY_MODEL, COMMAND_FOR_OWNERS, COMMAND_NOT_FOR_GUESTS, COMMAND_NOT_IN_GROUPS, COMMAND_OFF,
+        COMPACTED, ELEVATED_IS, ELEVATED_SET, HELP_HEADING, MODEL_CHOICES, MODEL_IS, MODEL_SET,
+        NOTHING_TO_COMPACT, REASONING_IS, REASONING_SET, ROLE_GUEST, ROLE_MEMBER, ROLE_OWNER,
+        THINK_IS, THINK_IS_DEFAULT, THINK_SET, VERBOSE_IS, VERBOSE_SET, WHOAMI, WHOAMI_THREAD,
+        WRONG_VALUE,
+    },
+};
 use crate::message::{
-    Argument, Directive, Elevated, Inbound, ModelMenu, ModelRef, Settings, ShowReasoning, Think,
-    Verbose,
+    Argument, Directive, Elevated, Inbound, Line, Lines, ModelMenu, ModelRef, Settings,
+    ShowReasoning, Think, Trust, Verbose,
 };
 
 /// So that a wrong value is not echoed at any length.
 const LONGEST_ECHO: usize = 40;
 
-pub(super) fn refusal(command: &Command) -> String {
-    let name = command.name();
-    match command.audience {
-        _ if !command.is_enabled() => format!("/{name} is turned off."),
-        Audience::Owners => for_owners(name),
-        Audience::MembersInGroups => format!("In a group, guests may not use /{name}."),
-        Audience::Members | Audience::Everyone => format!("Guests may not use /{name}."),
-    }
+/// Joins the lines that are not empty.
+pub(super) fn joined(mut lines: Vec<String>) -> String {
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
 }
 
-fn for_owners(name: &str) -> String {
-    format!("Only an owner of this bot may use /{name}.")
+pub(super) fn refusal(command: &Command, lines: &Lines) -> String {
+    let line = match command.audience {
+        _ if !command.is_enabled() => &COMMAND_OFF,
+        Audience::Owners => &COMMAND_FOR_OWNERS,
+        Audience::MembersInGroups => &COMMAND_NOT_IN_GROUPS,
+        Audience::Members | Audience::Everyone => &COMMAND_NOT_FOR_GUESTS,
+    };
+    lines.say(line, &[("command", &command.name())])
 }
 
-pub(super) fn greeting(commands: &Commands, message: &Inbound) -> String {
-    format!("Hello! Just write to me.\n\n{}", help(commands, message))
-}
-
-pub(super) fn help(commands: &Commands, message: &Inbound) -> String {
-    let mut text = String::from("Commands:");
+pub(super) fn help(commands: &Commands, message: &Inbound, lines: &Lines) -> String {
+    let mut rows = vec![lines.say(&HELP_HEADING, &[])];
     for command in commands
         .iter()
         .filter(|command| command.is_open_to(message) && command.name() != "start")
     {
         let names: Vec<_> = command.names().map(|name| format!("/{name}")).collect();
-        let _ = write!(text, "\n{}", names.join(", "));
-        for (separator, part) in [(" ", command.arguments()), (" - ", command.help())] {
+        let arguments = command.arguments_in(lines);
+        let mut row = names.join(", ");
+        for (separator, part) in [(" ", arguments), (" - ", command.help_in(lines))] {
             if !part.is_empty() {
-                text.extend([separator, part]);
+                row.extend([separator, &part]);
             }
         }
+        rows.push(row);
     }
-    text
+    joined(rows)
 }
 
-pub(super) fn whoami(message: &Inbound) -> String {
-    let (sender, chat) = (message.sender(), message.address());
-    let (id, role, channel) = (sender.id(), message.trust(), chat.channel());
-    let mut text = format!("Id: {id}\nRole: {role}\nChannel: {channel}\nChat: ") + chat.chat();
-    text.extend(chat.thread().map(|thread| format!("\nThread: {thread}")));
-    text
+pub(super) fn whoami(message: &Inbound, lines: &Lines) -> String {
+    let chat = message.address();
+    let role = match message.trust() {
+        Trust::Guest => &ROLE_GUEST,
+        Trust::Member => &ROLE_MEMBER,
+        Trust::Owner => &ROLE_OWNER,
+    };
+    let mut rows = vec![lines.say(
+        &WHOAMI,
+        &[
+            ("id", &message.sender().id()),
+            ("role", &lines.say(role, &[])),
+            ("channel", &chat.channel()),
+            ("chat", &chat.chat()),
+        ],
+    )];
+    rows.extend((chat.thread()).map(|thread| lines.say(&WHOAMI_THREAD, &[("thread", &thread)])));
+    joined(rows)
 }
 
-pub(super) fn compacted(exchanges: usize) -> String {
+pub(super) fn compacted(exchanges: usize, lines: &Lines) -> String {
     match exchanges {
-        0 => "There is nothing to compact.".into(),
-        1 => "Compacted 1 exchange into a summary.".into(),
-        _ => format!("Compacted {exchanges} exchanges into a summary."),
+        0 => lines.say(&NOTHING_TO_COMPACT, &[]),
+        _ => lines.say(&COMPACTED, &[("count", &exchanges)]),
     }
 }
 
 /// What is known when directives are answered.
 pub(super) struct Situation<'a> {
+    pub(super) lines: &'a Lines,
     pub(super) settings: &'a Settings,
     /// The model in use where none was chosen.
     pub(super) default_model: Option<String>,
@@ -74,30 +95,43 @@ pub(super) struct Situation<'a> {
 }
 
 pub(super) fn directive(directive: &Directive, situation: &Situation<'_>) -> Option<String> {
-    let settings = situation.settings;
+    let (settings, name) = (situation.settings, directive.name());
     match directive {
         Directive::Think(argument) => {
-            let current = settings.think.map_or("the model's default", Think::as_str);
-            situation.answer(directive, "Thinking", argument, current, Think::CHOICES)
+            let current = match settings.think {
+                Some(level) => (THINK_IS, level.as_str()),
+                None => (THINK_IS_DEFAULT, ""),
+            };
+            situation.answer(name, argument, THINK_SET, current, Think::CHOICES)
         }
         Directive::Verbose(argument) => {
-            let current = settings.verbose.unwrap_or_default().as_str();
-            situation.answer(directive, "Verbose", argument, current, Verbose::CHOICES)
+            let current = (VERBOSE_IS, settings.verbose.unwrap_or_default().as_str());
+            situation.answer(name, argument, VERBOSE_SET, current, Verbose::CHOICES)
         }
         Directive::Reasoning(argument) => {
-            let current = settings.reasoning.unwrap_or_default().as_str();
-            let choices = ShowReasoning::CHOICES;
-            situation.answer(directive, "Reasoning", argument, current, choices)
+            let current = (
+                REASONING_IS,
+                settings.reasoning.unwrap_or_default().as_str(),
+            );
+            situation.answer(
+                name,
+                argument,
+                REASONING_SET,
+                current,
+                ShowReasoning::CHOICES,
+            )
         }
         Directive::Elevated(argument) => {
-            let current = settings.elevated.unwrap_or_default().as_str();
-            situation.answer(directive, "Elevated", argument, current, Elevated::CHOICES)
+            let current = (ELEVATED_IS, settings.elevated.unwrap_or_default().as_str());
+            situation.answer(name, argument, ELEVATED_SET, current, Elevated::CHOICES)
         }
         Directive::Model(argument) => {
             let chosen = settings.model.as_ref().map(ToString::to_string);
-            let current = chosen.as_ref().or(situation.default_model.as_ref());
-            let current = current.map_or("", String::as_str);
-            situation.answer(directive, "Model", argument, current, &situation.models())
+            let current = match chosen.as_ref().or(situation.default_model.as_ref()) {
+                Some(model) => (MODEL_IS, model.as_str()),
+                None => (MODEL_CHOICES, ""),
+            };
+            situation.answer(name, argument, MODEL_SET, current, &situation.models())
         }
         Directive::Status => None,
     }
@@ -111,33 +145,31 @@ impl Situation<'_> {
             false => format!("{model} ({})", aliases.join(", ")),
         };
         match self.menu.and_then(|menu| menu.models.as_deref()) {
-            None | Some([]) => vec!["provider/model".into()],
+            None | Some([]) => vec![self.lines.say(&ANY_MODEL, &[])],
             Some(models) => models.iter().map(with_aliases).collect(),
         }
     }
 
-    /// `current` is empty if the setting's value is not known.
+    /// `set` confirms a new value. `current` is the line that tells the present one, with its value.
     fn answer(
         &self,
-        directive: &Directive,
-        label: &str,
+        name: &str,
         argument: &Argument<impl Display>,
-        current: &str,
+        set: Line,
+        current: (Line, &str),
         choices: &[impl Borrow<str>],
     ) -> Option<String> {
-        let (name, choices) = (
-            directive.name(),
-            format!("Choices: {}.", choices.join(", ")),
-        );
-        match argument {
-            Argument::Value(value) => self.kept.then(|| format!("{label} is now {value}.")),
-            Argument::Missing if current.is_empty() => Some(choices),
-            Argument::Missing => Some(format!("{label} is {current}. {choices}")),
-            Argument::Invalid(word) => {
-                let word: String = word.chars().take(LONGEST_ECHO).collect();
-                Some(format!("\"{word}\" is not a value of /{name}. {choices}"))
-            }
-            Argument::Refused => Some(for_owners(name)),
-        }
+        let (line, value) = match argument {
+            Argument::Value(_) if !self.kept => return None,
+            Argument::Value(value) => (set, value.to_string()),
+            Argument::Missing => (current.0, current.1.to_owned()),
+            Argument::Invalid(word) => (WRONG_VALUE, word.chars().take(LONGEST_ECHO).collect()),
+            Argument::Refused => (COMMAND_FOR_OWNERS, String::new()),
+        };
+        let choices = choices.join(", ");
+        Some(self.lines.say(
+            &line,
+            &[("command", &name), ("value", &value), ("choices", &choices)],
+        ))
     }
 }

@@ -1,5 +1,8 @@
 use serde::{Deserialize, Serialize};
 
+use super::lines::{CUT_SHORT, FAILED, TOKEN_LIMIT};
+use crate::message::Lines;
+
 /// The settings of a [`DeliverLayer`](super::DeliverLayer).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -11,7 +14,7 @@ pub struct DeliverConfig {
     /// default. Zero is no limit.
     #[serde(alias = "timeLimitMs")]
     pub time_limit_ms: u64,
-    /// What the chat is told when a reply is late, fails or is incomplete.
+    /// What the chat is told when a reply fails or is incomplete.
     pub notices: Notices,
 }
 
@@ -25,7 +28,7 @@ impl Default for DeliverConfig {
     }
 }
 
-/// What the chat is told when a reply is late, fails or is incomplete, in Markdown. An empty one is not sent.
+/// The three commonest of Deliver's [lines](super::lines), as fields. [`Lines`] rewords any line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -38,24 +41,28 @@ pub struct Notices {
     /// The model reached its token limit.
     #[serde(alias = "tokenLimit")]
     pub token_limit: String,
-    /// The model reached the time limit of a turn.
-    #[serde(alias = "timeLimit")]
-    pub time_limit: String,
-    /// A stored message has waited 30 s for a model that fails or does not respond.
-    pub delayed: String,
-    /// The sender has more messages waiting than an inbox keeps for one.
-    pub flooded: String,
 }
 
 impl Default for Notices {
     fn default() -> Self {
         Self {
-            failed: "Sorry, I couldn't answer that. Please try again.".into(),
-            cut_short: "(The reply was cut short.)".into(),
-            token_limit: "(The reply reached its length limit.)".into(),
-            time_limit: "(The reply took too long, and was stopped.)".into(),
-            delayed: "This is taking longer than usual. I have your message, and will answer as soon as I can.".into(),
-            flooded: "You have too many messages waiting, so I am dropping new ones. Send /stop to clear them.".into(),
+            failed: FAILED.default_text().into(),
+            cut_short: CUT_SHORT.default_text().into(),
+            token_limit: TOKEN_LIMIT.default_text().into(),
         }
+    }
+}
+
+impl From<Notices> for Lines {
+    fn from(notices: Notices) -> Self {
+        let all = [
+            (FAILED, notices.failed),
+            (CUT_SHORT, notices.cut_short),
+            (TOKEN_LIMIT, notices.token_limit),
+        ];
+        all.into_iter()
+            .filter(|(line, text)| line.default_text() != text)
+            .map(|(line, text)| (line.key(), text))
+            .collect()
     }
 }

@@ -1,10 +1,10 @@
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use tower::{Layer, Service};
 
 use super::{Deliver, DeliverConfig, Notices, service::Output};
 use crate::{
-    message::{DeliverySink, Inbound, Reply},
+    message::{DeliverySink, Inbound, Lines, Reply},
     util::config::{InvalidValue, unless_zero},
 };
 
@@ -38,7 +38,7 @@ impl<K> DeliverLayer<K> {
             sink,
             typing: config.typing.then_some(TYPING_INTERVAL),
             time_limit: unless_zero(config.time_limit_ms).unwrap_or(Duration::MAX),
-            notices: Arc::new(config.notices),
+            lines: config.notices.into(),
         })
     }
 
@@ -56,8 +56,14 @@ impl<K> DeliverLayer<K> {
     }
 
     /// Replaces the lines that the chat gets when a reply fails or is incomplete.
-    pub fn with_notices(mut self, notices: Notices) -> Self {
-        self.0.notices = Arc::new(notices);
+    pub fn with_notices(self, notices: Notices) -> Self {
+        self.with_lines(notices.into())
+    }
+
+    /// Rewords what this layer says, and every layer below it and in its sink. A replacement that
+    /// is on the turn already wins. Each call adds to the earlier ones.
+    pub fn with_lines(mut self, lines: Lines) -> Self {
+        self.0.lines = self.0.lines.merge(&lines);
         self
     }
 }

@@ -32,6 +32,7 @@
 
 mod config;
 mod layer;
+pub mod lines;
 mod service;
 mod typing;
 

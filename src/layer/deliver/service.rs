@@ -1,19 +1,19 @@
 use std::{
     pin::pin,
-    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
 use futures::future::{self, Either};
-use tower::Service;
+use tower::{Service, service_fn};
 use tracing::Instrument;
 
-use super::{LOG, Notices, typing::Typing};
+use super::{LOG, lines, typing::Typing};
 use crate::{
     message::{
-        Address, BoxError, Delivery, Error, FinishReason, Inbound, InboundKind, LlmError, NotReady,
-        Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
+        Address, BoxError, Delivery, Error, Event, FinishReason, Inbound, InboundKind, Lines,
+        LlmError, NotReady, Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
+        common_lines::WELCOME,
     },
     turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_delay_notice, with_time_limit},
     util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
@@ -35,7 +35,7 @@ pub(super) struct Output<K> {
     pub(super) sink: K,
     pub(super) typing: Option<Duration>,
     pub(super) time_limit: Duration,
-    pub(super) notices: Arc<Notices>,
+    pub(super) lines: Lines,
 }
 
 boxed_future! {
@@ -70,14 +70,16 @@ where
         if message.turn().is_stopped() {
             return ResponseFuture::new(async { Ok(Outcome::Cancelled) });
         }
+        message.turn().add_lines(&self.output.lines);
         if let InboundKind::Notice(notice) = message.kind() {
             message.turn().acknowledge();
             // Readiness is a reservation, which must not be held through the send.
             drop(take_ready(&mut self.inner));
             let (output, address) = (self.output.clone(), message.address().clone());
-            return ResponseFuture::new(output.tell(address, *notice));
+            return ResponseFuture::new(output.tell(address, *notice, message.turn().lines()));
         }
-        if !message.expects_reply() {
+        let welcome = welcome_for(&message);
+        if !message.expects_reply() && welcome.is_none() {
             message.turn().acknowledge();
             let call = self.inner.call(message);
             return ResponseFuture::new(async {
@@ -94,7 +96,21 @@ where
             TYPING_DELAY_FOR_COMMANDS
         };
         let (output, address) = (self.output.clone(), message.address().clone());
-        let (run, delivery) = span.in_scope(|| TurnRun::start(&mut self.inner, message));
+        let (run, delivery) = span.in_scope(|| match welcome {
+            // As a turn, so that a redelivery or a crash does not have it sent twice.
+            Some(welcome) => {
+                drop(take_ready(&mut self.inner));
+                let mut greet = service_fn(move |_: Inbound| {
+                    future::ok::<_, Error>(Reply::from_events([Event::Note(welcome.clone())]))
+                });
+                let (run, delivery) = TurnRun::start(&mut greet, message);
+                (run, Either::Left(delivery))
+            }
+            None => {
+                let (run, delivery) = TurnRun::start(&mut self.inner, message);
+                (run, Either::Right(delivery))
+            }
+        });
         let turn = output.run(run, delivery, address, typing_delay);
         ResponseFuture::new(turn.instrument(span))
     }
@@ -133,9 +149,9 @@ where
             Ok(receipts) => {
                 tracing::debug!(target: LOG, pieces = receipts.sent().len(), "the turn is over");
                 let notice = match receipts.finish_reason() {
-                    Some(_) if late.is_some() => &self.notices.time_limit,
-                    Some(FinishReason::Length) => &self.notices.token_limit,
-                    Some(reason) if !reason.is_whole() => &self.notices.cut_short,
+                    Some(_) if late.is_some() => &lines::TIME_LIMIT,
+                    Some(FinishReason::Length) => &lines::TOKEN_LIMIT,
+                    Some(reason) if !reason.is_whole() => &lines::CUT_SHORT,
                     _ if receipts.sent().is_empty() => return Ok(Outcome::Silent),
                     _ => return Ok(Outcome::Answered),
                 };
@@ -146,27 +162,34 @@ where
                 if rules_out_sending(&error) {
                     return Err(error);
                 } else if error.find::<TimeLimitExceeded>().is_some() {
-                    (&self.notices.time_limit, Err(error))
+                    (&lines::TIME_LIMIT, Err(error))
                 } else if run.turn().delivered().is_empty() {
-                    (&self.notices.failed, Err(error))
+                    (&lines::FAILED, Err(error))
                 } else {
-                    (&self.notices.cut_short, Err(error))
+                    (&lines::CUT_SHORT, Err(error))
                 }
             }
         };
+        let notice = run.turn().say(notice, &[]);
         if !notice.is_empty() {
             // Boxed, so that every turn's future does not carry room for this rare work.
-            Box::pin(run.notify(&mut self.sink, notice)).await?;
+            Box::pin(run.notify(&mut self.sink, &notice)).await?;
         }
         outcome
     }
 
     /// Sends the line that a layer above has asked for.
-    async fn tell(mut self, address: Address, notice: Notice) -> Result<Outcome, Error> {
+    async fn tell(
+        mut self,
+        address: Address,
+        notice: Notice,
+        table: Lines,
+    ) -> Result<Outcome, Error> {
         let line = match notice {
-            Notice::Delayed => &self.notices.delayed,
-            Notice::Flooded => &self.notices.flooded,
+            Notice::Delayed => &lines::DELAYED,
+            Notice::Flooded => &lines::FLOODED,
         };
+        let line = table.say(line, &[]);
         if !line.is_empty() {
             let delivery = Delivery::markdown(address, line.as_str());
             call_ready(&mut self.sink, delivery).await?;
@@ -174,8 +197,8 @@ where
         Ok(Outcome::Silent)
     }
 
-    async fn tell_of_delay(self, address: Address) {
-        if let Err(error) = self.tell(address, Notice::Delayed).await {
+    async fn tell_of_delay(self, address: Address, table: Lines) {
+        if let Err(error) = self.tell(address, Notice::Delayed, table).await {
             tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not send a notice");
         }
     }
@@ -192,7 +215,7 @@ where
         let typing_sink = self.typing.map(|interval| (self.sink.clone(), interval));
         let work = async {
             let output = &mut *self;
-            let tell = move || output.clone().tell_of_delay(address.clone());
+            let tell = move || output.clone().tell_of_delay(address.clone(), turn.lines());
             let delivery = with_delay_notice(turn, delivery, tell);
             let Some(delivery) = turn.unless_stopped(delivery).await else {
                 return Ok(Receipts::default());
@@ -215,6 +238,15 @@ where
             Either::Right((result, _)) => result,
         }
     }
+}
+
+/// A follower gets no default greeting, since the platform has one of its own.
+fn welcome_for(message: &Inbound) -> Option<String> {
+    if *message.kind() != InboundKind::Followed {
+        return None;
+    }
+    let welcome = message.turn().lines().reworded(&WELCOME, &[]);
+    welcome.filter(|text| !text.is_empty())
 }
 
 /// Whether the platform has asked for a pause, or would refuse any request.

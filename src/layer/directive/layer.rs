@@ -46,6 +46,11 @@ impl DirectiveLayer {
         if let Some(menu) = &self.menu {
             message = message.with_model_menu(menu.clone());
         }
+        // Whoever made a link chose its payload, and not the sender.
+        if message.command().is_some_and(|line| line.is("start")) {
+            tracing::debug!(target: LOG, chat = %message.address(), "left the text of /start alone");
+            return message;
+        }
         let parsed = self.parser.parse(message.text(), message.bot_name());
         if parsed.directives.is_empty() && !parsed.addresses_bot {
             tracing::debug!(target: LOG, chat = %message.address(), "found no directive");

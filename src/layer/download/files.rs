@@ -8,7 +8,7 @@ use super::{
     DownloadBudget, DownloadConfig, Downloader, LOG, TooLarge,
     budget::Reservation,
     downloader::DEADLINE,
-    notice::{Omission, Reason, list},
+    notice::{Omission, Reason},
 };
 use crate::{
     message::{Attachment, Inbound, MediaKind, MediaSource},
@@ -64,7 +64,7 @@ fn stated_size(file: &Attachment) -> Option<usize> {
 
 impl Files {
     /// Downloads the files once there is room, and lists those that are left out.
-    pub(super) async fn fill_all(&self, message: &mut Inbound) -> (Option<String>, Reservation) {
+    pub(super) async fn fill_all(&self, message: &mut Inbound) -> (Vec<Omission>, Reservation) {
         let turn = message.turn().clone();
         let (mut jobs, not_fetched) = self.plan(message.attachments_mut(), &turn);
         let mut reservation = self.budget.reserve(size(&jobs), &turn).await;
@@ -98,8 +98,9 @@ impl Files {
         if self.link.reader().is_some() {
             message.extensions_mut().insert(fetched);
         }
-        let omitted = list(omitted.into_iter().chain(not_fetched));
-        (omitted.filter(|_| self.config.notices), reservation)
+        omitted.extend(not_fetched);
+        omitted.retain(|_| self.config.notices);
+        (omitted, reservation)
     }
 
     fn plan<'a>(&self, files: &'a mut [Attachment], turn: &Turn) -> (Vec<Job<'a>>, Vec<Omission>) {

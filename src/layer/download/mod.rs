@@ -5,6 +5,7 @@ mod config;
 mod downloader;
 mod files;
 mod layer;
+pub mod lines;
 mod lookup;
 mod notice;
 mod service;

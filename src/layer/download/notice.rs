@@ -1,6 +1,10 @@
 //! What the model and the sender are told of the files that the model is not shown.
 
-use crate::message::MediaKind;
+use super::lines::{DOWNLOAD_FAILED, FILE_KIND, TOO_MANY_FILES};
+use crate::message::{
+    Lines, MediaKind,
+    common_lines::{FILE_TOO_LARGE, IMAGE_FORMAT},
+};
 
 /// A file that the model is not shown.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +21,7 @@ pub(super) enum Reason {
 }
 
 impl Omission {
-    /// What was left out, and why.
+    /// What was left out, and why, for the model.
     fn describe(self, count: usize) -> String {
         let (one, many) = match self.0 {
             MediaKind::Image => ("an image", "images"),
@@ -41,9 +45,9 @@ impl Omission {
 }
 
 /// Lists what was left out, as in `2 images (too large); a video (…)`. `None` if nothing was.
-pub(super) fn list(files: impl IntoIterator<Item = Omission>) -> Option<String> {
+pub(super) fn for_model(files: &[Omission]) -> Option<String> {
     let mut counts: Vec<(Omission, usize)> = Vec::new();
-    for file in files {
+    for &file in files {
         match counts.iter_mut().find(|(reason, _)| *reason == file) {
             Some((_, count)) => *count += 1,
             None => counts.push((file, 1)),
@@ -51,4 +55,22 @@ pub(super) fn list(files: impl IntoIterator<Item = Omission>) -> Option<String> 
     }
     let items = counts.iter().map(|(reason, count)| reason.describe(*count));
     (!counts.is_empty()).then(|| items.collect::<Vec<_>>().join("; "))
+}
+
+/// One note for each reason.
+pub(super) fn for_sender(files: &[Omission], lines: &Lines) -> Vec<String> {
+    let mut notes = Vec::new();
+    for Omission(_, reason) in files {
+        let note = match reason {
+            Reason::TooLarge => lines.say(&FILE_TOO_LARGE, &[]),
+            Reason::NotDownloaded => lines.say(&DOWNLOAD_FAILED, &[]),
+            Reason::UnknownFormat => lines.say(&IMAGE_FORMAT, &[]),
+            Reason::TooMany(0) | Reason::Unreadable => lines.say(&FILE_KIND, &[]),
+            Reason::TooMany(most) => lines.say(&TOO_MANY_FILES, &[("limit", most)]),
+        };
+        if !notes.contains(&note) {
+            notes.push(note);
+        }
+    }
+    notes
 }

@@ -8,6 +8,7 @@ use tower::Service;
 use super::{
     files::{Files, reference},
     lookup::complete,
+    notice::{for_model, for_sender},
 };
 use crate::{
     message::{BoxError, Error, Inbound, Reply},
@@ -69,8 +70,9 @@ where
             };
             let release = || drop(take_ready(&mut inner));
             let (omitted, reservation) = release_if_waiting(work, release).await.unzip();
-            let omitted = omitted.flatten();
-            if let Some(files) = &omitted {
+            let omitted = omitted.unwrap_or_default();
+            let notes = for_sender(&omitted, &message.turn().lines());
+            if let Some(files) = for_model(&omitted) {
                 let gap = if message.text().is_empty() { "" } else { "\n" };
                 *message.text_mut() += &format!("{gap}[Not shown to you: {files}]");
             }
@@ -81,10 +83,7 @@ where
             if let Some(reservation) = reservation {
                 reply = reservation.keep_for(reply);
             }
-            Ok(match omitted {
-                Some(files) => reply.after_note(format!("I could not open {files}.")),
-                None => reply,
-            })
+            Ok(notes.into_iter().rfold(reply, Reply::after_note))
         })
     }
 }

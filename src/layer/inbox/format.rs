@@ -90,6 +90,7 @@ enum KindV2 {
     Tap(Arc<str>),
     Unsent(Arc<str>),
     MovedFrom(Arc<str>),
+    Followed,
     Notice(#[serde(with = "NoticeV2")] Notice),
 }
 

@@ -1,6 +1,5 @@
 use serde::{Deserialize, Serialize};
 
-use super::MediaNotices;
 use crate::util::config::{InvalidValue, at_least};
 
 /// The settings of a [`MediaLayer`](super::MediaLayer).
@@ -38,8 +37,6 @@ pub struct MediaConfig {
     /// default. Past it, a retry fetches the file again.
     #[serde(alias = "maxStoredBytes")]
     pub max_stored_bytes: usize,
-    /// What the sender is told of a file that is not read.
-    pub notices: MediaNotices,
 }
 
 impl Default for MediaConfig {
@@ -54,7 +51,6 @@ impl Default for MediaConfig {
             max_image_side: 2_000,
             max_decoders: 2,
             max_stored_bytes: 256 << 20,
-            notices: MediaNotices::default(),
         }
     }
 }

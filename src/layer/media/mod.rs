@@ -5,6 +5,7 @@ mod decoders;
 mod document;
 mod file_type;
 mod layer;
+pub mod lines;
 mod notices;
 #[cfg(feature = "pdf")]
 mod pdf;
@@ -19,7 +20,6 @@ mod transcriber;
 pub use self::{
     config::MediaConfig,
     layer::MediaLayer,
-    notices::MediaNotices,
     service::{Media, MediaFuture},
 };
 

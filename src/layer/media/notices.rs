@@ -2,81 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The notes that go before a reply. An empty one is not sent; the model is told all the same.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct MediaNotices {
-    /// A recording came, and there is no transcriber.
-    #[serde(alias = "cannotListen")]
-    pub cannot_listen: String,
-    /// A recording is past the longest duration.
-    #[serde(alias = "tooLong")]
-    pub too_long: String,
-    /// The transcriber failed.
-    #[serde(alias = "notTranscribed")]
-    pub not_transcribed: String,
-    /// The transcript is empty.
-    #[serde(alias = "noSpeech")]
-    pub no_speech: String,
-    /// A file has too many bytes or pixels, or takes too much to decode.
-    #[serde(alias = "tooLarge")]
-    pub too_large: String,
-    /// A file is binary.
-    #[serde(alias = "notText")]
-    pub not_text: String,
-    /// An image is in another format, such as HEIC.
-    #[serde(alias = "imageFormat")]
-    pub image_format: String,
-    /// An image cannot be decoded.
-    pub broken: String,
-    /// A PDF needs a password.
-    pub encrypted: String,
-    /// A PDF has no text, and cannot go to the model as a file.
-    #[serde(alias = "noText")]
-    pub no_text: String,
-    /// A file is past the limit on text or on pages.
-    #[serde(alias = "partlyRead")]
-    pub partly_read: String,
-    /// Some pages of a PDF are pictures, or their text cannot be decoded.
-    #[serde(alias = "pagesMissing")]
-    pub pages_missing: String,
-    /// A text file has bytes that are not UTF-8.
-    #[serde(alias = "notUtf8")]
-    pub not_utf8: String,
-    /// A long image is scaled down so far that small text is lost.
-    pub shrunk: String,
-    /// An animation is past the limits, so only its first frame is kept.
-    #[serde(alias = "firstFrame")]
-    pub first_frame: String,
-}
-
-impl Default for MediaNotices {
-    fn default() -> Self {
-        Self {
-            cannot_listen: "I cannot listen to recordings, so please type your message.".into(),
-            too_long: "That recording is too long for me to listen to.".into(),
-            not_transcribed: "I could not listen to that recording.".into(),
-            no_speech: "I heard no words in that recording.".into(),
-            too_large: "That file is too large for me to open.".into(),
-            not_text: "I could not read that file, since it is not text.".into(),
-            image_format: "I can only open images in PNG, JPEG, GIF or WebP.".into(),
-            broken: "I could not open that file, which seems to be damaged.".into(),
-            encrypted: "I could not open that PDF, since it needs a password.".into(),
-            no_text: "I found no text in that PDF.".into(),
-            partly_read: "I could read only a part of what you sent.".into(),
-            pages_missing:
-                "I could not get the text of all the pages of that PDF, so I may miss something."
-                    .into(),
-            not_utf8: "I could not read some characters of that file, since it is not in UTF-8."
-                .into(),
-            shrunk:
-                "I had to shrink that long image, so please send it in parts if it has small text."
-                    .into(),
-            first_frame: "I can see only the first frame of that animation.".into(),
-        }
-    }
-}
+use super::lines;
+use crate::message::{Line, common_lines};
 
 /// Checkpoints hold these by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,23 +27,23 @@ pub(super) enum Problem {
 }
 
 impl Problem {
-    pub(super) fn for_sender(self, notices: &MediaNotices) -> &str {
+    pub(super) fn for_sender(self) -> &'static Line {
         match self {
-            Self::CannotListen => &notices.cannot_listen,
-            Self::TooLong => &notices.too_long,
-            Self::NotTranscribed => &notices.not_transcribed,
-            Self::NoSpeech => &notices.no_speech,
-            Self::TooLarge => &notices.too_large,
-            Self::NotText => &notices.not_text,
-            Self::ImageFormat => &notices.image_format,
-            Self::Broken => &notices.broken,
-            Self::Encrypted => &notices.encrypted,
-            Self::NoText => &notices.no_text,
-            Self::Cut => &notices.partly_read,
-            Self::PagesMissing => &notices.pages_missing,
-            Self::NotUtf8 => &notices.not_utf8,
-            Self::Shrunk => &notices.shrunk,
-            Self::FirstFrame => &notices.first_frame,
+            Self::TooLarge => &common_lines::FILE_TOO_LARGE,
+            Self::ImageFormat => &common_lines::IMAGE_FORMAT,
+            Self::CannotListen => &lines::CANNOT_LISTEN,
+            Self::TooLong => &lines::RECORDING_TOO_LONG,
+            Self::NotTranscribed => &lines::NOT_TRANSCRIBED,
+            Self::NoSpeech => &lines::NO_SPEECH,
+            Self::NotText => &lines::FILE_NOT_TEXT,
+            Self::Broken => &lines::FILE_BROKEN,
+            Self::Encrypted => &lines::PDF_ENCRYPTED,
+            Self::NoText => &lines::PDF_NO_TEXT,
+            Self::Cut => &lines::PARTLY_READ,
+            Self::PagesMissing => &lines::PDF_PAGES_MISSING,
+            Self::NotUtf8 => &lines::FILE_NOT_UTF8,
+            Self::Shrunk => &lines::IMAGE_SHRUNK,
+            Self::FirstFrame => &lines::FIRST_FRAME,
         }
     }
 

@@ -60,14 +60,15 @@ where
         MediaFuture::new(async move {
             let problems = reader.read_all(&mut message).await?;
             tell_model(&mut message, &problems);
+            let lines = message.turn().lines();
             ready(&mut inner).await?;
             let call = inner.call(message);
             drop(interrupts);
             let reply = call.await.map_err(Error::new)?;
             let mut notes = Vec::new();
             for (_, problem) in problems {
-                let note = problem.for_sender(&reader.documents.config.notices);
-                if !note.is_empty() && !notes.contains(&note) {
+                let note = lines.say(problem.for_sender(), &[]);
+                if !notes.contains(&note) {
                     notes.push(note);
                 }
             }

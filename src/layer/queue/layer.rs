@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use tower::{Layer, Service};
 
-use super::{LOG, Queue, QueueConfig, QueueHandle, QueueMode, service::Shared};
+use super::{LOG, Queue, QueueConfig, QueueHandle, QueueMode, lines::OVERFLOW, service::Shared};
 use crate::{
-    message::{BoxError, Delivery},
+    message::{BoxError, Delivery, Lines},
     util::{
         call_ready,
         config::{InvalidValue, at_least},
@@ -51,15 +51,19 @@ impl QueueLayer {
 
     /// Also tells the chat of an overflow, with a line of Markdown sent through `sink`. A chat is
     /// told once, until its own queue has had room again; past the cap on all chats, each time.
+    /// The turn's table can [reword](OVERFLOW) it.
     pub fn with_overflow_notice<K>(mut self, sink: K, notice: impl Into<String>) -> Self
     where
         K: Service<Delivery, Error: Into<BoxError>, Future: Send> + Clone + Send + Sync + 'static,
     {
         let notice = notice.into();
-        self.0.overflow_notice = Some(Arc::new(move |chat| {
-            let (mut sink, delivery) = (sink.clone(), Delivery::markdown(chat, notice.clone()));
+        self.0.overflow_notice = Some(Arc::new(move |chat, lines: Lines| {
+            let text = lines.reworded(&OVERFLOW, &[]);
+            let (mut sink, text) = (sink.clone(), text.unwrap_or_else(|| notice.clone()));
             Box::pin(async move {
-                if let Err(error) = call_ready(&mut sink, delivery).await {
+                if !text.is_empty()
+                    && let Err(error) = call_ready(&mut sink, Delivery::markdown(chat, text)).await
+                {
                     tracing::warn!(
                         target: LOG,
                         error = format_args!("{error:#}"),

@@ -32,6 +32,7 @@ mod chats;
 mod config;
 mod handle;
 mod layer;
+pub mod lines;
 mod service;
 mod stoppable;
 

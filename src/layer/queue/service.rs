@@ -15,7 +15,9 @@ use super::{
     stoppable::stoppable,
 };
 use crate::{
-    message::{Address, BoxError, Error, FromOutcome, Inbound, Intent, NotReady, Overloaded},
+    message::{
+        Address, BoxError, Error, FromOutcome, Inbound, Intent, Lines, NotReady, Overloaded,
+    },
     turn::StoppedSomething,
     util::{
         Batch, BatchFuture, BatchService, Millis, boxed_future, debug_fields, inner_accessors,
@@ -37,7 +39,7 @@ pub(super) struct Shared {
     pub(super) overflow_notice: Option<Arc<Notify>>,
 }
 
-type Notify = dyn Fn(Address) -> BoxFuture<'static, ()> + Send + Sync;
+type Notify = dyn Fn(Address, Lines) -> BoxFuture<'static, ()> + Send + Sync;
 
 debug_fields!(Shared, config);
 
@@ -183,9 +185,10 @@ impl Shared {
         }
         tracing::warn!(target: LOG, %chat, "turned a message away: {full}");
         let notice = self.overflow_notice.clone().filter(|_| report);
+        let lines = message.turn().lines();
         ResponseFuture::new(async move {
             if let Some(notify) = notice {
-                notify(chat).await;
+                notify(chat, lines).await;
             }
             Err(Error::new(full))
         })

@@ -8,6 +8,9 @@ use super::{
     ask::AskLoop,
     compact::class_of,
     history::Source,
+    lines::{
+        CONVERSATION_TOO_LONG, FILES_SHORTENED, MESSAGE_TOO_LONG, MODEL_WITHDRAWN, QUOTE_INCOMPLETE,
+    },
     record::{PendingExchange, TurnProgress, id_across_runs},
     shared::{Shared, hide_from_guest},
     shorten::Shortener,
@@ -22,16 +25,6 @@ use crate::{
     turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, ToolLog, Totals},
     util::lock,
 };
-
-const MESSAGE_TOO_LONG: &str = "That message is too long for the model. Please send a shorter one.";
-const CONVERSATION_TOO_LONG: &str =
-    "This conversation has grown too long for the model. Try /compact, or start over with /new.";
-
-const FILES_SHORTENED: &str =
-    "What you sent is too long for the model, so I read only a part of it.";
-const QUOTE_INCOMPLETE: &str = "I could not see all of the message that you replied to.";
-const MODEL_WITHDRAWN: &str =
-    "The model that was chosen for this chat is no longer offered, so the default one answers.";
 
 /// Answers one message from its session.
 ///
@@ -177,21 +170,22 @@ pub(super) async fn answer(
             } else {
                 MESSAGE_TOO_LONG
             };
-            return Ok(Reply::from_events([Event::Note(note.into())]));
+            return Ok(Reply::from_events([Event::Note(turn.say(&note, &[]))]));
         }
         Err(error) => return Err(error),
     };
     let last_note = state.last_note.clone();
     if is_shortened {
-        reply = reply.after_note(FILES_SHORTENED);
+        reply = reply.after_note(turn.say(&FILES_SHORTENED, &[]));
     }
     let quotes = message.quotes();
     if quotes.iter().any(|quote| quote.is_incomplete) {
-        reply = reply.after_note(QUOTE_INCOMPLETE);
+        reply = reply.after_note(turn.say(&QUOTE_INCOMPLETE, &[]));
     }
     if is_withdrawn {
-        StandingNotes::add(&turn, MODEL_WITHDRAWN);
-        reply = reply.after_note(MODEL_WITHDRAWN);
+        let note = turn.say(&MODEL_WITHDRAWN, &[]);
+        StandingNotes::add(&turn, &note);
+        reply = reply.after_note(note);
     }
     // Saved only once the model has taken the prompt, so that a message that can never fit
     // does not cost the chat its history.

@@ -49,6 +49,7 @@ mod format;
 mod history;
 mod layer;
 mod limits;
+pub mod lines;
 mod names;
 mod parts;
 mod question;

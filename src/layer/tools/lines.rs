@@ -22,6 +22,8 @@ declare_lines! {
     HELP_APPROVE = Line::text("help_approve", "Approve what the bot has asked to do").required();
     /// Describes /deny in the help and the menu.
     HELP_DENY = Line::text("help_deny", "Deny what the bot has asked to do").required();
+    /// What follows those two in the help.
+    HELP_CODE = Line::text("help_code", "[code]");
     /// The model goes on calling tools past a turn's limit.
     TOO_MANY_CALLS = Line::markdown("too_many_tool_calls", "(That took too many steps, so I stopped.)");
 }

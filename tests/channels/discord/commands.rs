@@ -81,6 +81,24 @@ async fn only_what_changed_is_written_and_the_operators_commands_stay() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_command_stays_ours_when_its_option_is_translated() {
+    let registry = Registry::default();
+    let thai = [
+        ("discord_option", "ข้อความ ต่อท้าย"),
+        ("discord_option_help", "ถ้ามี"),
+    ];
+    let thai = || menus().with_lines(thai.into_iter().collect());
+    let written = registry.run(|it| it.with_menus(menus())).await.len();
+    let writes = registry.run(|it| it.with_menus(thai())).await;
+    let option = &writes[0].json()["options"][0];
+    assert_eq!(option["name"], "ข้อความ_ต่อท้าย");
+    assert_eq!(option["description"], "ถ้ามี");
+    assert!(registry.run(|it| it.with_menus(thai())).await.is_empty());
+    let back = registry.run(|it| it.with_menus(menus())).await;
+    assert_eq!([writes.len(), back.len()], [written; 2]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn many_commands_are_registered_at_discords_pace_and_within_its_limit() {
     let theirs = (0..88).map(|id| operators(id, &format!("theirs{id}")));
     let registry = Registry(Arc::new(Mutex::new(theirs.collect())));

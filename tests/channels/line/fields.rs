@@ -23,7 +23,7 @@ const WITHOUT_CONTENT: [&str; 13] = [
 ];
 
 /// News of the account or the chat, in which nobody says anything.
-const EVENTS_WITHOUT_CONTENT: [&str; 16] = [
+const EVENTS_WITHOUT_CONTENT: [&str; 15] = [
     "accountLink",
     "activated",
     "beacon",
@@ -31,7 +31,6 @@ const EVENTS_WITHOUT_CONTENT: [&str; 16] = [
     "botSuspended",
     "deactivated",
     "delivery",
-    "follow",
     "join",
     "leave",
     "memberJoined",
@@ -181,6 +180,6 @@ fn the_samples_have_every_kind_and_field_of_the_spec() {
     assert!(names_in(vec![postback()]).is_superset(&fields_of(&schemas, "PostbackContent")));
 
     let events = schemas["Event"].kinds.keys().map(String::as_str);
-    let others = events.filter(|kind| !["message", "postback", "unsend"].contains(kind));
+    let others = events.filter(|kind| !["follow", "message", "postback", "unsend"].contains(kind));
     assert_eq!(Vec::from_iter(others), EVENTS_WITHOUT_CONTENT);
 }

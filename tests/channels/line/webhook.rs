@@ -52,7 +52,7 @@ async fn the_messages_of_one_body_arrive_in_order_and_other_events_are_ignored()
         event
     };
     let events = [
-        changed("type", "follow".into()),
+        changed("type", "unfollow".into()),
         event(1, "U1"),
         changed("type", "messageEdited".into()),
         changed("mode", "standby".into()),

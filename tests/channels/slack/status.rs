@@ -5,7 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt, service_fn};
-use tower_reply::{Address, BoxError, ChunkLayer, DeliverLayer, Inbound, testing::Script};
+use tower_reply::{
+    Address, BoxError, ChunkLayer, DeliverLayer, Inbound, lines::Lines, testing::Script,
+};
 
 use super::{
     bot::{Bot, workspace},
@@ -85,6 +87,23 @@ async fn an_app_that_is_no_agent_falls_back_and_remembers() {
         statuses(&bot.http),
         [&["agents processing"][..], &turn, &turn].concat()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_is_in_the_words_of_the_table() {
+    let http = FakeHttp::new(|request| match request.is("agents.sessions.setStatus") {
+        true => refusal("not_agent_app"),
+        false => workspace(request),
+    });
+    let slack = slack(http.clone());
+    let never =
+        service_fn(|_: Inbound| std::future::pending::<Result<tower_reply::Reply, BoxError>>());
+    let bot = DeliverLayer::new(ChunkLayer::new(slack.format()).layer(slack.sink()))
+        .with_lines(Lines::new().with("slack_typing", "กำลังพิมพ์…"))
+        .layer(never);
+    let message = Inbound::new(Address::new("slack", "C1").with_thread("1.0"), "U1", "hi");
+    _ = timeout(Duration::from_secs(1), bot.oneshot(message)).await;
+    assert_eq!(statuses(&http)[1], "assistant กำลังพิมพ์…");
 }
 
 #[tokio::test(start_paused = true)]

@@ -90,7 +90,13 @@ fn assert_both_told(seen: &Seen, what: &str) {
         seen.prompt.contains(&format!("[Not shown to you: {what}]")),
         "{seen:?}"
     );
-    assert_eq!(seen.chat, format!("I could not open {what}.\n\nok"));
+    let note = match what.split_once('(').unwrap().1 {
+        "too large)" => "That file is too large for me to open.",
+        "the download failed)" => "I could not download that file. Please send it again.",
+        "not PNG, JPEG, GIF or WebP)" => "I can only open images in PNG, JPEG, GIF or WebP.",
+        _ => "I cannot open that kind of file.",
+    };
+    assert_eq!(seen.chat, format!("{note}\n\nok"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -100,18 +100,21 @@ async fn text_and_code_are_read_whatever_their_label() {
 #[tokio::test(start_paused = true)]
 async fn a_binary_file_is_refused_and_a_malformed_one_is_read_with_a_line() {
     let seen = send_file(MediaLayer::default(), "a", &b"\x7fELF\0\0"[..]).await;
-    seen.assert_refused(&notices().not_text);
+    seen.assert_refused(&said(lines::FILE_NOT_TEXT));
     for (data, text) in [
         (&b"tea,\xa35"[..], "tea,\u{fffd}5"),
         (b"ok \xe0\xb8", "ok \u{fffd}"),
     ] {
         let seen = send_file(MediaLayer::default(), "a.csv", data).await;
         assert_eq!(seen.files[0].text(), Some(text));
-        assert_eq!(seen.notes, [notices().not_utf8]);
+        assert_eq!(seen.notes, [said(lines::FILE_NOT_UTF8)]);
         assert!(seen.text.contains("not in UTF-8"));
     }
     let seen = send_file(media(|it| it.max_text_bytes = 5), "a", &b"\xa3123456"[..]).await;
-    assert_eq!(seen.notes, [notices().partly_read, notices().not_utf8]);
+    assert_eq!(
+        seen.notes,
+        [said(lines::PARTLY_READ), said(lines::FILE_NOT_UTF8)]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -123,9 +126,7 @@ async fn nothing_is_fetched_in_vain() {
         platform.upload(MediaKind::Video, "a", ""),
     ];
     let seen = platform.send(MediaLayer::default(), files).await;
-    let note = "I could not open a file (too large); a file (not a kind that can be read here); \
-        a video (not a kind that can be read here).";
-    assert_eq!(seen.notes, [note]);
+    assert_eq!(seen.notes, [said(FILE_TOO_LARGE), said(FILE_KIND)]);
     assert!(platform.fetched().is_empty());
 }
 
@@ -138,8 +139,7 @@ async fn files_past_the_count_or_larger_than_stated_are_told_of() {
     let seen = platform
         .send(media(|it| it.max_file_bytes = 10), files)
         .await;
-    let note = "I could not open a file (too large); a file (past the limit of 10 at a time).";
-    assert_eq!(seen.notes, [note]);
+    assert_eq!(seen.notes, [said(FILE_TOO_LARGE), said(TOO_MANY_FILES)]);
     assert_eq!(seen.files.iter().filter_map(Attachment::text).count(), 9);
 }
 
@@ -152,7 +152,7 @@ async fn text_past_the_limit_of_a_message_is_cut_between_characters_and_not_in_s
         .send(media(|it| it.max_text_bytes = 10), files)
         .await;
     assert_eq!(seen.files[1].text(), Some("ก"));
-    assert_eq!(seen.notes, [notices().partly_read]);
+    assert_eq!(seen.notes, [said(lines::PARTLY_READ)]);
     let line = "[Not shown to you: the rest of a file (too long), attachment 2 of 2]";
     assert_eq!(seen.text, line);
 
@@ -206,7 +206,7 @@ async fn an_encrypted_pdf_is_read_only_if_it_needs_no_password_and_never_goes_as
         document.encrypt(&state.unwrap()).unwrap();
         send_file(MediaLayer::default(), "a.pdf", saved(document))
     };
-    (encrypted("secret").await).assert_refused(&notices().encrypted);
+    (encrypted("secret").await).assert_refused(&said(lines::PDF_ENCRYPTED));
     let seen = encrypted("").await;
     assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
     assert_eq!(seen.data(), None);
@@ -222,7 +222,7 @@ async fn a_pdf_past_the_pages_or_the_text_is_read_in_part() {
         let seen = send_file(layer, "a.pdf", pdf.clone()).await;
         assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
         assert_eq!(seen.data(), None);
-        assert_eq!(seen.notes, [notices().partly_read]);
+        assert_eq!(seen.notes, [said(lines::PARTLY_READ)]);
     }
 }
 
@@ -232,7 +232,7 @@ async fn a_pdf_does_not_inflate_without_bound() {
     assert!(pdf.len() < 100_000);
     let seen = send_file(MediaLayer::default(), "a.pdf", pdf).await;
     assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
-    assert_eq!(seen.notes, [notices().pages_missing]);
+    assert_eq!(seen.notes, [said(lines::PDF_PAGES_MISSING)]);
 
     // Each is within the limit of one stream. lopdf would not write them under their real type.
     let mut many = document(&[ROOM]);
@@ -247,7 +247,7 @@ async fn a_pdf_does_not_inflate_without_bound() {
         many[at..at + 6].copy_from_slice(b"ObjStm");
     }
     let seen = send_file(MediaLayer::default(), "a.pdf", many).await;
-    seen.assert_refused(&notices().too_large);
+    seen.assert_refused(&said(FILE_TOO_LARGE));
 }
 
 #[tokio::test(start_paused = true)]
@@ -293,7 +293,7 @@ async fn a_pdf_with_mostly_unreadable_pages_has_no_text_and_one_with_some_says_s
         let pdf = saved(document(&[ROOM, ROOM, page]));
         let seen = send_file(MediaLayer::default(), "a", pdf).await;
         assert!(seen.data().is_some() && seen.files[0].text().is_some());
-        assert_eq!(seen.notes, [notices().pages_missing]);
+        assert_eq!(seen.notes, [said(lines::PDF_PAGES_MISSING)]);
         assert!(seen.text.contains("some pages"));
     }
     // A page keeps its text beside a logo, a lost symbol or a lost word. Only the word is told of.

@@ -12,12 +12,21 @@ use futures::StreamExt;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
     DownloadLayer, Error, Inbound, MediaLayer, Reply,
-    download::{Downloader, TooLarge},
-    media::{MediaConfig, MediaNotices},
-    message::{Attachment, Event, MediaKind, MediaSource},
+    download::{
+        Downloader, TooLarge,
+        lines::{FILE_KIND, TOO_MANY_FILES},
+    },
+    media::{MediaConfig, lines},
+    message::{
+        Attachment, Event, Line, MediaKind, MediaSource,
+        common_lines::{FILE_TOO_LARGE, IMAGE_FORMAT},
+    },
 };
 
-use crate::support::direct;
+use crate::{
+    lines::{all_in_thai, thai},
+    support::direct,
+};
 
 /// Holds files by reference, and lists the fetches.
 #[derive(Clone, Default)]
@@ -48,6 +57,7 @@ impl Platform {
 
     async fn send(&self, media: MediaLayer, files: impl IntoIterator<Item = Attachment>) -> Seen {
         let message = files.into_iter().fold(direct(""), Inbound::with_attachment);
+        message.turn().insert(all_in_thai());
         let (seen, messages) = std::sync::mpsc::channel();
         let handler = service_fn(move |message: Inbound| {
             seen.send(message).unwrap();
@@ -97,8 +107,9 @@ fn media(change: impl FnOnce(&mut MediaConfig)) -> MediaLayer {
     config.layer().unwrap()
 }
 
-fn notices() -> MediaNotices {
-    MediaNotices::default()
+/// A line as [`Platform::send`] has it worded.
+fn said(line: Line) -> String {
+    thai(&line)
 }
 
 async fn send_file(media: MediaLayer, name: &str, data: impl Into<Bytes>) -> Seen {

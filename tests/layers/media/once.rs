@@ -192,7 +192,12 @@ async fn a_transcribers_outage_is_waited_out_while_the_model_answers_others() {
 
     assert_eq!(model.calls(), 50);
     assert!(last_prompt(&model)[0].contains("spoken words"));
-    assert!(!world.sink.texts().contains(&notices().not_transcribed));
+    assert!(
+        !world
+            .sink
+            .texts()
+            .contains(&lines::NOT_TRANSCRIBED.default_text().into())
+    );
     assert_eq!(world.platform.fetched().len(), 30);
 }
 
@@ -207,7 +212,7 @@ async fn a_refusal_or_an_outage_that_does_not_end_gets_a_line_and_an_answer() {
         sleep(wait).await;
         let texts = world.sink.texts();
         assert!(
-            texts.ends_with(&[notices().not_transcribed, "ok".into()]),
+            texts.ends_with(&[lines::NOT_TRANSCRIBED.default_text().into(), "ok".into()]),
             "{texts:?}"
         );
         assert_eq!(world.stored().await, 0);

@@ -123,25 +123,25 @@ async fn too_many_pixels_are_refused_by_the_header() {
     // It claims 60,000 by 60,000 pixels, and has one.
     let mut gif = encoded(RgbaImage::new(1, 1), ImageFormat::Gif).to_vec();
     gif[6..10].copy_from_slice(&[0x60, 0xea, 0x60, 0xea]);
-    (send_photo(MediaLayer::default(), gif).await).assert_refused(&notices().too_large);
+    (send_photo(MediaLayer::default(), gif).await).assert_refused(&said(FILE_TOO_LARGE));
     let seen = send_photo(media(|it| it.max_pixels = 399), noise(20)).await;
-    seen.assert_refused(&notices().too_large);
+    seen.assert_refused(&said(FILE_TOO_LARGE));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_broken_photo_and_one_in_heic_each_get_a_line() {
     let half = noise(20).slice(..600);
-    (send_photo(MediaLayer::default(), half).await).assert_refused(&notices().broken);
+    (send_photo(MediaLayer::default(), half).await).assert_refused(&said(lines::FILE_BROKEN));
     let heic = &b"\0\0\0\x18ftypheic\0\0\0\0mif1heic"[..];
     let seen = send_file(MediaLayer::default(), "IMG_1.HEIC", heic).await;
-    seen.assert_refused(&notices().image_format);
+    seen.assert_refused(&said(IMAGE_FORMAT));
     let seen = send_photo(MediaLayer::default(), heic).await;
-    seen.assert_refused("I could not open an image (not PNG, JPEG, GIF or WebP).");
+    seen.assert_refused(&said(IMAGE_FORMAT));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_long_screenshot_is_not_shrunk_in_silence() {
-    for (height, notes) in [(1_200, vec![notices().shrunk]), (240, vec![])] {
+    for (height, notes) in [(1_200, vec![said(lines::IMAGE_SHRUNK)]), (240, vec![])] {
         let screenshot = encoded(RgbImage::new(108, height), ImageFormat::Png);
         let seen = send_photo(media(|it| it.max_image_side = 200), screenshot).await;
         assert_eq!(decoded(&seen).height(), 200);
@@ -158,7 +158,7 @@ async fn an_animation_does_not_lose_its_frames_in_silence() {
         (image::codecs::gif::GifEncoder::new(&mut gif).encode_frames(frames)).unwrap();
         let seen = send_photo(media(|it| it.max_image_side = side), gif).await;
         assert_eq!(decoded(&seen).width(), side);
-        assert_eq!(seen.notes == [notices().first_frame], is_told);
+        assert_eq!(seen.notes == [said(lines::FIRST_FRAME)], is_told);
         assert_eq!(seen.text.contains("first frame"), is_told);
     }
 }

@@ -45,13 +45,13 @@ async fn a_recording_that_cannot_be_heard_is_not_fetched() {
     let (platform, transcriber) = (Platform::default(), ScriptedModel::always("hello"));
     let voice = platform.upload(MediaKind::Audio, "a", "OggS");
     let seen = platform.send(MediaLayer::default(), [voice.clone()]).await;
-    seen.assert_refused(&notices().cannot_listen);
+    seen.assert_refused(&said(lines::CANNOT_LISTEN));
     let long = voice.clone().with_duration(Duration::from_secs(3_601));
     let seen = platform.send(hearing(&transcriber), [long]).await;
-    seen.assert_refused(&notices().too_long);
+    seen.assert_refused(&said(lines::RECORDING_TOO_LONG));
     let large = voice.with_stated_size(25_000_001);
     let seen = platform.send(hearing(&transcriber), [large]).await;
-    seen.assert_refused("I could not open a recording (too large).");
+    seen.assert_refused(&said(FILE_TOO_LARGE));
     assert_eq!((platform.fetched().len(), transcriber.calls()), (0, 0));
 }
 
@@ -59,9 +59,9 @@ async fn a_recording_that_cannot_be_heard_is_not_fetched() {
 async fn without_an_inbox_a_transcriber_that_fails_hangs_or_hears_nothing_gets_a_line() {
     let down = Script::new().fail(llm_error(ErrorClass::Overloaded));
     for (script, note) in [
-        (down, notices().not_transcribed),
-        (Script::new().hang(), notices().not_transcribed),
-        (Script::new().text(" \n"), notices().no_speech),
+        (down, said(lines::NOT_TRANSCRIBED)),
+        (Script::new().hang(), said(lines::NOT_TRANSCRIBED)),
+        (Script::new().text(" \n"), said(lines::NO_SPEECH)),
     ] {
         let layer = hearing(&ScriptedModel::always(script));
         (send_file(layer, "memo.m4a", "sound").await).assert_refused(&note);

@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use tower::{Layer, ServiceExt};
 use tower_reply::{
     Address, Inbound, Outcome, QueueLayer,
-    deliver::Notices,
+    deliver::lines::FLOODED,
     failover::MemoryHealthStore,
     inbox::{DeadLetter, Entry, InboxStore},
     message::BoxLlm,
@@ -132,9 +132,7 @@ async fn simulate(seed: u64, faults: Faults, has_own_layers: bool, tally: &mut T
     let flooder = platform.lock().unwrap().remove(&CHATS.to_string()).unwrap();
     let texts = || flooder.arrived.iter().map(|(_, text)| text);
     tally.dropped += FLOOD - kept_of_flood.len();
-    tally.told_of_flood += texts()
-        .filter(|it| **it == Notices::default().flooded)
-        .count();
+    tally.told_of_flood += texts().filter(|it| **it == FLOODED.default_text()).count();
     if faults == Faults::Passing {
         assert!(
             letters.is_empty(),

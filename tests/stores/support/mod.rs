@@ -11,10 +11,9 @@ use tower_reply::{
     Address, ChannelSink, ChunkLayer, CommandLayer, DebounceLayer, DedupeLayer, DeliverLayer,
     DirectiveLayer, Error, Inbound, InboxLayer, LlmService, Outcome, QueueLayer, SessionLayer,
     chunker::{ChunkMode, ChunkOptions},
-    deliver::Notices,
     inbox::{DeadLetter, InboxHandle, InboxStore, MemoryInbox},
     markup::Format,
-    message::{BoxAnswer, BoxBot, BoxLlm, BoxSink, Message, SendError, SendErrorKind},
+    message::{BoxAnswer, BoxBot, BoxLlm, BoxSink, Lines, Message, SendError, SendErrorKind},
     session::{Envelope, MemorySessions, SessionStore},
     testing::{RecordingSink, Script, ScriptedModel},
 };
@@ -118,9 +117,11 @@ impl World {
 
     pub fn stack(&self, inbox: InboxLayer, sessions: impl SessionStore) -> BoxBot {
         let sink = ServiceBuilder::new().layer(self.chunk.clone());
-        let mut notices = Notices::default();
-        (notices.failed, notices.cut_short) = (FAILED.into(), CUT_SHORT.into());
-        notices.delayed = DELAYED.into();
+        let lines = Lines::from_iter([
+            ("failed", FAILED),
+            ("cut_short", CUT_SHORT),
+            ("delayed", DELAYED),
+        ]);
         let deliver = DeliverLayer::new(sink.service(self.sink.clone()));
         let session = SessionLayer::default().with_envelope(Envelope::off());
         let answer = ServiceBuilder::new()
@@ -129,12 +130,7 @@ impl World {
             .service(self.model.clone());
         let turns = match self.has_own_layers {
             true => own_layers::own_layers(BoxAnswer::new(answer), self.sink.clone()),
-            false => BoxBot::new(
-                deliver
-                    .with_typing(None)
-                    .with_notices(notices)
-                    .layer(answer),
-            ),
+            false => BoxBot::new(deliver.with_typing(None).with_lines(lines).layer(answer)),
         };
         let bot = ServiceBuilder::new()
             .layer(inbox)

@@ -301,7 +301,7 @@ impl Format {
 
     /// The line that ends a reply which has more than [`max_messages`](Self::max_messages).
     pub fn shortened_notice(&self) -> &str {
-        let usual = "(This reply was shortened. Ask me to go on for the rest.)";
+        let usual = crate::message::common_lines::SHORTENED.default_text();
         self.shortened_notice.as_deref().unwrap_or(usual)
     }
 
