@@ -23,6 +23,11 @@ declare_lines! {
         "model_reads_no_file",
         "This model cannot read an attached file; it answers without it.",
     );
+    /// The model takes no tools, so nothing that it says it has done was done.
+    TOOLS_REFUSED = Line::markdown(
+        "tools_refused",
+        "This model cannot use tools; it answers without them.",
+    );
     /// Thinking was asked of a model that has none.
     MODEL_CANNOT_THINK = Line::markdown(
         "model_cannot_think",

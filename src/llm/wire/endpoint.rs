@@ -17,6 +17,7 @@ use super::{
 };
 use crate::{
     empty_reply::fail_if_empty,
+    llm::lines::TOOLS_REFUSED,
     llm::{ModelSettings, ResponseFuture},
     message::{
         Answerer, Credential, Error, ErrorClass, Event, LlmError, Message, ModelChoice, ModelRef,
@@ -210,19 +211,18 @@ impl Endpoint {
         let mut answerer = Answerer::new(model.clone());
         answerer.context_size = context_size.map(Into::into);
         output.push(Event::Model(Box::new(answerer)));
+        let turn = prompt.turn();
         let think_note = prompt
             .think()
-            .and_then(|asked| think::note(asked, encoded.think));
-        let tools_note = (adjustments.takes_no_tools)
-            .then(|| prompt.turn().say(&tools::TOOLS_REFUSED, &[]))
-            .filter(|note| !note.is_empty());
-        let media_notes = images.notes.iter().chain(&files.notes);
-        for note in think_note
+            .and_then(|asked| think::note(turn, asked, encoded.think));
+        let tools_line = adjustments.takes_no_tools.then_some(&TOOLS_REFUSED);
+        let media_lines = images.notes.iter().chain(&files.notes).copied();
+        let lines = tools_line.into_iter().chain(media_lines);
+        let notes = think_note
             .into_iter()
-            .chain(tools_note)
-            .chain(media_notes.map(|&note| note.to_owned()))
-        {
-            StandingNotes::add(prompt.turn(), &note);
+            .chain(lines.map(|line| turn.say(line, &[])));
+        for note in notes.filter(|note| !note.is_empty()) {
+            StandingNotes::add(turn, &note);
             output.push(Event::Note(note));
         }
 

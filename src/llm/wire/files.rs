@@ -8,9 +8,10 @@ use super::{
     images::Selection,
     usage::{BYTES_PER_TOKEN, TOKENS_PER_IMAGE},
 };
-use crate::message::{Attachment, MediaSource, Message, Part, Role};
-
-const UNREAD_NOTE: &str = "This model cannot read an attached file; it answers without it.";
+use crate::{
+    llm::lines::MODEL_READS_NO_FILE,
+    message::{Attachment, MediaSource, Message, Part, Role},
+};
 
 /// What the files of one request may take up, or what one of them does.
 #[derive(Clone, Copy)]
@@ -80,7 +81,7 @@ pub(super) fn select(
                 }
             }
             if file.text().is_none() && (age == 0 || adjustments.suspects(file)) {
-                selection.notes = vec![UNREAD_NOTE];
+                selection.notes = vec![&MODEL_READS_NO_FILE];
             }
             *part = Part::Text(part.text().unwrap_or_default().into_owned());
         }

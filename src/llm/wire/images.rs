@@ -2,8 +2,8 @@
 
 use super::{Limits, heal::Adjustments, image_size::longer_side};
 use crate::{
-    llm::ModelSettings,
-    message::{Attachment, MediaSource, Message, Part},
+    llm::{ModelSettings, lines},
+    message::{Attachment, Line, MediaSource, Message, Part},
 };
 
 /// Why an image is not sent.
@@ -23,11 +23,11 @@ impl Omission {
         }
     }
 
-    fn note(self) -> &'static str {
+    fn note(self) -> &'static Line {
         match self {
-            Self::TextOnlyModel => "This model cannot see images; it answers without them.",
-            Self::Refused => "The model could not read an image; it answers without it.",
-            Self::TooLarge => "An image is too large for this model; it answers without it.",
+            Self::TextOnlyModel => &lines::MODEL_SEES_NO_IMAGES,
+            Self::Refused => &lines::MODEL_REFUSED_IMAGE,
+            Self::TooLarge => &lines::MODEL_IMAGE_TOO_LARGE,
         }
     }
 }
@@ -42,7 +42,7 @@ pub(super) struct Selection {
     /// The bytes of the images, in base64.
     pub(super) bytes: usize,
     /// What the chat is told of those that are not.
-    pub(super) notes: Vec<&'static str>,
+    pub(super) notes: Vec<&'static Line>,
 }
 
 /// `messages` with only the images that the model will take. If space is short, the newest go in.

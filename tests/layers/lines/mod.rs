@@ -2,6 +2,7 @@
 
 mod manual;
 mod table;
+mod thai;
 mod welcome;
 
 use tower::ServiceExt;

@@ -9,13 +9,7 @@ mod schema;
 pub(in crate::llm) use self::call_ids::CallIds;
 pub(super) use self::history::{calls_in_words, has_calls, pair_calls};
 use super::heal::Adjustments;
-use crate::message::{Line, Tool};
-
-/// The model takes no tools, so nothing that it says it has done was done.
-pub(super) const TOOLS_REFUSED: Line = Line::markdown(
-    "tools_refused",
-    "This model cannot use tools; it answers without them.",
-);
+use crate::message::Tool;
 
 /// The tools that the model is not known to refuse.
 pub(super) fn select(tools: &[Tool], adjustments: &Adjustments) -> Vec<Tool> {
