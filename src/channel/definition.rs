@@ -165,6 +165,8 @@ pub enum Capability {
     Buttons,
     /// It takes a file as bytes, and not only by URL.
     Uploads,
+    /// It posts a sticker by its id, and no id that can be guessed names anybody's file.
+    Stickers,
     /// Emoji suit it, so `/status` uses them.
     Emoji,
     /// Every send carries its [key](crate::Outbound::idempotency_key), and the platform drops a

@@ -40,12 +40,12 @@ pub struct DefaultStack {
     deliver: MakeDeliver,
     commands: Vec<Commands>,
     status: Vec<CompleteStatus>,
-    approval: Slot<BoxAnswer>,
     command: Slot<BoxAnswer>,
     download: Slot<BoxAnswer>,
     media: Slot<BoxAnswer>,
     session: Slot<BoxLlm, BoxAnswer>,
-    tools: Slot<BoxLlm>,
+    #[cfg(feature = "tools")]
+    tools: super::tools::Tools,
     failover: Slot<BoxLlm>,
     llm_retry: Slot<BoxLlm>,
     empty_reply: Slot<BoxLlm>,
@@ -85,12 +85,12 @@ impl DefaultStack {
             deliver: Box::new(|sink| Box::new(DeliverLayer::new(sink))),
             commands: Vec::new(),
             status: Vec::new(),
-            approval: Box::new(Identity::new()),
             command: Box::new(CommandLayer::default()),
             download: Box::new(Identity::new()),
             media: Box::new(Identity::new()),
             session: Box::new(SessionLayer::default()),
-            tools: Box::new(Identity::new()),
+            #[cfg(feature = "tools")]
+            tools: super::tools::Tools::default(),
             failover: Box::new(Identity::new()),
             llm_retry: Box::new(PerRequestRetryLayer::llm()),
             empty_reply: Box::new(EmptyReplyLayer::new()),
@@ -162,12 +162,20 @@ impl DefaultStack {
     /// [`ApprovalLayer`](crate::tools::ApprovalLayer), and [its commands](super::approval_commands).
     #[cfg(feature = "tools")]
     pub fn with_tools(mut self, layer: crate::ToolLayer) -> Self {
-        if layer.may_need_approval() {
-            self.approval = Box::new(layer.approvals());
-            // First, so that a later change to them stays.
-            self.commands.insert(0, super::approval_commands());
-        }
-        self.tools = Box::new(layer);
+        self.tools.layer = Some(layer);
+        self
+    }
+
+    /// Adds the tools that `make` builds on the sink's stack, such as
+    /// [`ChatTools`](crate::tools::ChatTools). They join those of [`with_tools`](Self::with_tools).
+    #[cfg(feature = "tools")]
+    pub fn with_tool_source<T: crate::tools::ToolSource>(
+        mut self,
+        make: impl FnOnce(BoxDeliverySink) -> T + Send + 'static,
+    ) -> Self {
+        self.tools.layer.get_or_insert_default();
+        let add = |layer: crate::ToolLayer, sink| layer.with_source(make(sink));
+        self.tools.sources.push(Box::new(add));
         self
     }
 
@@ -227,18 +235,23 @@ impl DefaultStack {
         let (queue, failover) = (bare::<QueueLayer>(&*self.queue), bare(&*self.failover));
         let llm = wrap(added.model_attempt, self.empty_reply.layer_boxed(self.llm));
         let llm = wrap(added.model, wrap([self.failover, self.llm_retry], llm));
-        let llm = self.tools.layer_boxed(llm);
+        let commands = self.commands;
+        #[cfg(feature = "tools")]
+        let (approval, llm, commands) = {
+            let mut commands = commands;
+            let (approval, tools) = self.tools.build(&sink, &mut commands);
+            (approval, tools.layer_boxed(llm), commands)
+        };
 
         let bare_command = bare::<CommandLayer>(&*self.command);
-        let is_configured = !self.commands.is_empty() || !self.status.is_empty();
+        let is_configured = !commands.is_empty() || !self.status.is_empty();
         let mut command = bare_command.clone().unwrap_or_default();
         command = command.with_status(status::figures(queue.as_ref(), failover.as_ref()));
         command = self
             .status
             .into_iter()
             .fold(command, CommandLayer::with_status);
-        command = self
-            .commands
+        command = commands
             .into_iter()
             .fold(command, CommandLayer::with_commands);
         // Any other layer may choose the session, so Command then has to find it.
@@ -259,7 +272,9 @@ impl DefaultStack {
         if bare_command.is_none() {
             answer = self.command.layer_boxed(answer);
         }
-        let answer = wrap(added.reply, self.approval.layer_boxed(answer));
+        #[cfg(feature = "tools")]
+        let answer = approval.layer_boxed(answer);
+        let answer = wrap(added.reply, answer);
         let bot = (self.deliver)(sink.clone()).layer_boxed(answer);
 
         let queue: Slot<BoxBot> = match (queue, self.overflow_notice) {

@@ -42,6 +42,8 @@ mod ext;
 mod slot;
 mod stage;
 mod status;
+#[cfg(feature = "tools")]
+mod tools;
 
 #[cfg(feature = "tools")]
 pub use self::approval::approval_commands;

@@ -4,6 +4,8 @@
 mod access;
 mod below_session;
 mod between;
+#[cfg(feature = "tools")]
+mod chat_tools;
 mod chunk;
 mod chunk_asides;
 mod chunk_buttons;

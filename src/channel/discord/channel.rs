@@ -23,6 +23,7 @@ impl Channel for Discord {
             Polls,
             Buttons,
             Uploads,
+            Stickers,
             Emoji,
             IdempotentSends,
         ]

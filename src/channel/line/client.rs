@@ -157,7 +157,7 @@ impl Channel for Line {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Typing, Buttons, Emoji]
+        &[Typing, Buttons, Stickers, Emoji]
     }
 
     fn webhook(&self, intake: Intake) -> Option<Webhook> {

@@ -26,7 +26,9 @@ impl Channel for Telegram {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Edits, Typing, Reactions, Polls, Buttons, Uploads, Emoji]
+        &[
+            Edits, Typing, Reactions, Polls, Buttons, Uploads, Stickers, Emoji,
+        ]
     }
 
     /// Only with a [secret](Telegram::with_webhook_secret). Without one, the bot polls.

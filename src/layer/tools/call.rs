@@ -78,6 +78,11 @@ impl ToolContext {
         self.prompt.address()
     }
 
+    /// The platform's id of the message that is being answered. A tap may have none.
+    pub fn message_id(&self) -> Option<&str> {
+        self.prompt.message_id()
+    }
+
     /// The turn.
     pub fn turn(&self) -> &Turn {
         self.prompt.turn()

@@ -36,6 +36,7 @@
 
 mod approval;
 mod call;
+mod chat;
 mod config;
 mod conversation;
 mod draft;
@@ -49,6 +50,7 @@ mod tool_loop;
 pub use self::{
     approval::{Approval, ApprovalFuture, ApprovalLayer},
     call::{ToolContext, ToolOutput, ToolRequest},
+    chat::{ChatTool, ChatTools},
     config::ToolsConfig,
     handler::{BoxTool, Permission, ToolHandler, ToolSource},
     layer::{ResponseFuture, ToolLayer, Tools},

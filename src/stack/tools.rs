@@ -1,0 +1,42 @@
+//! The tools of a stack, some of which are made on its sink.
+
+use tower::layer::util::Identity;
+
+use super::{approval_commands, slot::Slot};
+use crate::{
+    ToolLayer,
+    command::Commands,
+    message::{BoxAnswer, BoxDeliverySink, BoxLlm},
+};
+
+type AddSource = Box<dyn FnOnce(ToolLayer, BoxDeliverySink) -> ToolLayer + Send>;
+
+#[derive(Default)]
+pub(super) struct Tools {
+    /// `None` leaves the stack without a loop.
+    pub(super) layer: Option<ToolLayer>,
+    pub(super) sources: Vec<AddSource>,
+}
+
+impl Tools {
+    /// The approval layer and the loop. The former's commands go into `commands`.
+    pub(super) fn build(
+        self,
+        sink: &BoxDeliverySink,
+        commands: &mut Vec<Commands>,
+    ) -> (Slot<BoxAnswer>, Slot<BoxLlm>) {
+        let Some(layer) = self.layer else {
+            return (Box::new(Identity::new()), Box::new(Identity::new()));
+        };
+        let layer = (self.sources.into_iter()).fold(layer, |layer, add| add(layer, sink.clone()));
+        if !layer.may_need_approval() {
+            return (Box::new(Identity::new()), Box::new(layer));
+        }
+        let has_both = |it: &Commands| it.get("approve").and(it.get("deny")).is_some();
+        if !commands.iter().any(has_both) {
+            // First, so that a later change to them stays.
+            commands.insert(0, approval_commands());
+        }
+        (Box::new(layer.approvals()), Box::new(layer))
+    }
+}
