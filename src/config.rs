@@ -28,6 +28,9 @@
 #[cfg(feature = "media")]
 #[doc(no_inline)]
 pub use crate::media::MediaConfig;
+#[cfg(feature = "tools")]
+#[doc(no_inline)]
+pub use crate::tools::ToolsConfig;
 pub use crate::util::config::*;
 #[cfg(feature = "stack")]
 #[doc(no_inline)]

@@ -144,3 +144,7 @@ struct FirstStack;
 #[cfg(all(doctest, feature = "gateway"))]
 #[doc = include_str!("../docs/channels/telegram.md")]
 struct TelegramBot;
+
+#[cfg(all(doctest, feature = "stack", feature = "testing", feature = "tools"))]
+#[doc = include_str!("../docs/tools.md")]
+struct ToolsPage;

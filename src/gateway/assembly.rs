@@ -39,6 +39,8 @@ pub(super) struct Assembly {
     sessions: SessionLayer,
     #[cfg(feature = "media")]
     media: Option<crate::MediaLayer>,
+    #[cfg(feature = "tools")]
+    pub(super) tools: super::tools::Tools,
     user_layers: Vec<UserLayer>,
 }
 
@@ -65,6 +67,7 @@ impl Assembly {
         models: Models,
         commands: Commands,
         user_layers: Vec<UserLayer>,
+        #[cfg(feature = "tools")] tools: super::tools::Tools,
     ) -> Result<Self, ConfigError> {
         let storage = location.storage.clone();
         let mut sessions = config.session.layer().map_err(under("session"))?;
@@ -85,6 +88,8 @@ impl Assembly {
             outages: OutageTracker::default(),
             queue: config.queue.layer().map_err(under("queue"))?,
             sessions,
+            #[cfg(feature = "tools")]
+            tools,
             user_layers,
         })
     }
@@ -176,6 +181,11 @@ impl Assembly {
         #[cfg(feature = "media")]
         if let Some(media) = self.media.clone() {
             stack = stack.with_media(media);
+        }
+        #[cfg(feature = "tools")]
+        {
+            let channel = (label.as_str(), platform.capabilities());
+            stack = (self.tools).add_to(stack, &config.tools, self.storage.as_ref(), channel);
         }
         if let Some(tags) = reply.chunk.reasoning_tags.as_ref().map(ReasoningTags::new) {
             // For the session's summaries, and for the provider to judge whether a reply is empty.

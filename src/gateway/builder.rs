@@ -67,6 +67,8 @@ pub struct GatewayBuilder {
     routes: Vec<(String, MethodRouter)>,
     counters: Counters,
     channels: BTreeMap<String, Box<dyn Channel>>,
+    #[cfg(feature = "tools")]
+    tools: super::tools::OwnTools,
     first_mistake: Option<ConfigError>,
 }
 
@@ -89,6 +91,8 @@ impl Gateway {
             routes: Vec::new(),
             counters: Counters::default(),
             channels: BTreeMap::new(),
+            #[cfg(feature = "tools")]
+            tools: super::tools::OwnTools::default(),
             first_mistake: None,
         }
     }
@@ -136,6 +140,23 @@ impl GatewayBuilder {
             Ok(()) => self,
             Err(error) => self.mistake(error),
         }
+    }
+
+    /// Adds a tool for every channel and the terminal. It obeys the limits in `[tools]`, and its
+    /// approvals are kept in the gateway's store.
+    #[cfg(feature = "tools")]
+    pub fn with_tool(mut self, tool: crate::tools::ToolHandler) -> Self {
+        match self.tools.add(tool) {
+            Ok(()) => self,
+            Err(problem) => self.mistake(problem),
+        }
+    }
+
+    /// Adds tools that vary with the time, the chat or the sender.
+    #[cfg(feature = "tools")]
+    pub fn with_tool_source(mut self, source: impl crate::tools::ToolSource) -> Self {
+        self.tools.add_source(source);
+        self
     }
 
     /// Adds a channel that is made in code. It runs as a built-in one does, by the common keys of
@@ -246,10 +267,23 @@ impl GatewayBuilder {
             None => BoxHttp::new(config.http_client()?),
         };
         let from_config = || {
-            let commands = config.commands.apply(self.commands);
+            let commands = self.commands;
+            #[cfg(feature = "tools")]
+            let tools = super::tools::Tools::new(&config, &http, self.tools)?;
+            #[cfg(feature = "tools")]
+            let commands = tools.commands(commands, &config.commands)?;
+            let commands = config.commands.apply(commands);
             let commands = commands.map_err(under("commands"))?;
             let models = Models::new(&config, &http, &self.providers)?;
-            let assembly = Assembly::new(&config, location, models, commands, layers.clone())?;
+            let assembly = Assembly::new(
+                &config,
+                location,
+                models,
+                commands,
+                layers.clone(),
+                #[cfg(feature = "tools")]
+                tools,
+            )?;
             let channels = connect_all(&config, &assembly, &http, self.channels)?;
             Ok((channels, assembly))
         };

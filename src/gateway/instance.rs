@@ -36,6 +36,41 @@ impl Gateway {
         let stack = assembly.stack(config, &entry, terminal, terminal.rate_limit());
         Ok(stack.map_err(in_config)?.build())
     }
+
+    /// Starts the MCP servers, waits until each has connected or failed once, and names those that
+    /// are down. They are tried again with a backoff.
+    ///
+    /// It is for a [terminal chat](Self::terminal_bot), whose first turn would otherwise start them
+    /// and might miss a slow one. [`serve`](Self::serve) starts and stops them by itself.
+    #[cfg(feature = "mcp")]
+    pub async fn start_mcp_servers(&self) -> Vec<String> {
+        let Some(servers) = self
+            .assembly
+            .tools
+            .servers
+            .as_ref()
+            .and_then(|it| it.start())
+        else {
+            return Vec::new();
+        };
+        servers.started().await;
+        let down = servers.status().into_iter().filter(|server| !server.is_up);
+        // Nobody waits for one that offers nothing.
+        let offers =
+            |it: &crate::mcp::McpConfig| it.allow.len() + it.confirm.len() + it.elevated.len() > 0;
+        let names = down.map(|server| server.name);
+        names
+            .filter(|name| self.config.tools.own.mcp.get(name).is_some_and(offers))
+            .collect()
+    }
+
+    /// Stops the MCP servers for good, and gives each time to end by itself.
+    #[cfg(feature = "mcp")]
+    pub async fn stop_mcp_servers(&self) {
+        if let Some(servers) = &self.assembly.tools.servers {
+            servers.stop().await;
+        }
+    }
 }
 
 impl fmt::Debug for Gateway {

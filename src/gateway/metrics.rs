@@ -1,4 +1,5 @@
-//! Counts what the layers do, for `/metrics`. Every label is a configured name or a fixed word.
+//! Counts what the layers do, for `/metrics`. Every label is a configured name, a fixed word,
+//! or one of a bounded number of tools.
 
 use std::{fmt, sync::Arc};
 
@@ -56,6 +57,8 @@ struct Instruments {
 /// What is read at each scrape, and not counted as it happens.
 pub(super) struct Levels {
     pub(super) counters: super::counters::Counters,
+    #[cfg(feature = "tools")]
+    pub(super) tools: super::tools::Tools,
     pub(super) queue: QueueSnapshot,
     pub(super) profiles: Vec<ProfileStatus>,
     /// `None` without a store, or while it is unavailable.
@@ -184,6 +187,8 @@ impl Metrics {
     pub(super) fn encode(&self, levels: &Levels) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("tower_reply");
         levels.counters.register_in(&mut registry);
+        #[cfg(feature = "tools")]
+        levels.tools.register_in(&mut registry);
         let own = &*self.0;
         let failed_receipts = Counters::<1>::default();
         for (channel, failed) in &levels.failed_receipts {

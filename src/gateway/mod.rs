@@ -1,7 +1,7 @@
 //! A whole bot from a config file, built only from the public layers.
 //!
 //! This is what the `tower-reply` program runs. [`Gateway::builder`] adds your own layers,
-//! commands, channels, providers, routes and store to it.
+//! commands, tools, channels, providers, routes and store to it.
 //!
 //! ```no_run
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -35,6 +35,8 @@ mod server;
 mod storage;
 mod stored;
 mod supervisor;
+#[cfg(feature = "tools")]
+mod tools;
 mod unserved;
 
 pub use self::{

@@ -65,6 +65,8 @@ pub(super) async fn scrape(
     let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
     let levels = Levels {
         counters,
+        #[cfg(feature = "tools")]
+        tools: assembly.tools.clone(),
         queue: assembly.queue.handle().snapshot(),
         profiles: profiles.unwrap_or_default(),
         backlog: backlog.and_then(Result::ok),

@@ -37,6 +37,9 @@ impl Gateway {
     /// its [settings that lose messages](super::Store::durability_risks) is a warning. So is each
     /// [mistake in a channel's set-up](crate::channel::Channel::setup_problems). The model calls
     /// are billed as usual.
+    ///
+    /// Each MCP server is started and asked for its tools. It fails if it lacks one that the config
+    /// lists.
     pub async fn probe(&self) -> Vec<Probe> {
         let references = self.config.llm.references();
         let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
@@ -50,6 +53,16 @@ impl Gateway {
         }
         for channel in &self.channels {
             probes.push(probe_channel(channel).await);
+        }
+        #[cfg(feature = "mcp")]
+        if let Some(servers) = &self.assembly.tools.servers {
+            for (subject, result, warnings) in servers.probe().await {
+                probes.push(Probe {
+                    subject,
+                    result,
+                    warnings,
+                });
+            }
         }
         let mut warnings = Vec::new();
         let store = within(DEADLINE, self.probe_store(&mut warnings)).await;

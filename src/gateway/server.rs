@@ -50,7 +50,14 @@ impl Gateway {
         }
         let location = self.assembly.location.clone();
         location.open().await.map_err(io::Error::other)?;
-        let served = Arc::new(self).run(listener, shutdown).await;
+        #[cfg(feature = "mcp")]
+        if let Some(servers) = &self.assembly.tools.servers {
+            servers.start();
+        }
+        let gateway = Arc::new(self);
+        let served = gateway.clone().run(listener, shutdown).await;
+        #[cfg(feature = "mcp")]
+        gateway.stop_mcp_servers().await;
         location.close().await;
         served
     }

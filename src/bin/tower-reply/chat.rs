@@ -50,12 +50,19 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
         Some(model) => logging::say(format_args!("Model: {model}")),
         None => logging::say(ECHO_NOTICE),
     }
-    if io::stdin().is_terminal() {
+    for server in gateway.start_mcp_servers().await {
+        logging::say(format_args!(
+            "warning: the MCP server `{server}` is down; `tower-reply check --probe` says why"
+        ));
+    }
+    let ended = if io::stdin().is_terminal() {
         converse(&args, &config, &gateway, files).await
     } else {
         start_logging(&args, &config, io::stderr);
         answer_piped_lines(&gateway, files).await
-    }
+    };
+    gateway.stop_mcp_servers().await;
+    ended
 }
 
 /// The message for `text`, which takes the files that are waiting.

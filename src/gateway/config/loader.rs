@@ -66,6 +66,7 @@ struct Sections {
     inbound: InboundConfig,
     #[cfg(feature = "media")]
     media: Value,
+    tools: Value,
     queue: Value,
     session: SessionConfig,
     commands: CommandsConfig,
@@ -283,6 +284,12 @@ impl Loader {
             llm.transcribers.clone_from(&media.own.transcribe);
         }
         llm.resolve(&mut sections.providers, lookup)?;
+        #[cfg(feature = "tools")]
+        let tools = super::ToolsSection::read(&sections.tools)?;
+        if !cfg!(feature = "tools") && !sections.tools.is_null() {
+            let problem = "this program was built without the feature `tools`";
+            return Err(ConfigError::at("tools", problem));
+        }
         let table = Table::new(&sections.reply);
         let reply =
             ReplyConfig::read(&table, &self.lines).and_then(|reply| table.finish().map(|()| reply));
@@ -311,6 +318,8 @@ impl Loader {
             inbound: sections.inbound,
             #[cfg(feature = "media")]
             media,
+            #[cfg(feature = "tools")]
+            tools,
             queue,
             overflow,
             session: sections.session,

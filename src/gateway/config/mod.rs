@@ -21,10 +21,14 @@ mod sections;
 mod starter;
 mod store;
 mod text;
+#[cfg(feature = "tools")]
+mod tools;
 mod tree;
 mod variables;
 mod warnings;
 
+#[cfg(feature = "tools")]
+pub(super) use self::tools::ToolsSection;
 pub(super) use self::{
     channel::{ChannelEntry, TERMINAL},
     error::under,

@@ -30,6 +30,8 @@ impl Config {
             ("inbound", json!(self.inbound)),
             #[cfg(feature = "media")]
             ("media", json!(self.media)),
+            #[cfg(feature = "tools")]
+            ("tools", json!(self.tools)),
             ("queue", joined(json!([self.queue, self.overflow]))),
             ("session", json!(self.session)),
             ("commands", json!(self.commands)),

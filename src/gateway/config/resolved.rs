@@ -26,6 +26,8 @@ pub struct Config {
     pub(in crate::gateway) inbound: InboundConfig,
     #[cfg(feature = "media")]
     pub(in crate::gateway) media: super::media::MediaSection,
+    #[cfg(feature = "tools")]
+    pub(in crate::gateway) tools: super::ToolsSection,
     pub(in crate::gateway) queue: QueueConfig,
     pub(in crate::gateway) overflow: OverflowConfig,
     pub(in crate::gateway) session: SessionConfig,

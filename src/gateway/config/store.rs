@@ -23,7 +23,7 @@ pub(crate) struct StoreConfig {
     prefix: String,
     /// Where a relative path starts. Empty for the working folder.
     #[serde(skip)]
-    pub(super) folder: PathBuf,
+    pub(crate) folder: PathBuf,
 }
 
 impl Default for StoreConfig {
