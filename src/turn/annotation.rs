@@ -62,7 +62,7 @@ pub struct HelperModels(pub Vec<ModelRef>);
 /// On a run that repeats a turn which the model has failed, at a pace that its inbox keeps.
 ///
 /// The message itself may be the cause. So Failover cools nothing for another failure, unless the
-/// server names a wait, and keeps no other prompt waiting for this one. Retry does not go on with
+/// server sends `Retry-After`, and keeps no other prompt waiting for this one. Retry does not go on with
 /// calls that fail slowly.
 #[derive(Clone, Copy, Debug)]
 pub struct PacedRetry;

@@ -17,7 +17,7 @@ impl RunKind {
     pub(super) fn after(record: &Record) -> Self {
         match record.needs_reply() {
             true if record.is_replayable() => Self::Continued,
-            false if record.reply.has_begun() => Self::Resumed,
+            false if record.reply.has_begun() || record.is_replayable() => Self::Resumed,
             _ => Self::Fresh,
         }
     }

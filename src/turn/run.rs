@@ -102,13 +102,14 @@ impl TurnRun {
             *id = format!("{id}/{}", record.replays).into();
             delivery = delivery.with_id(id.clone());
         }
-        if run.turn().is_continued() && record.as_ref().is_some_and(|it| it.has_begun()) {
+        if (record.as_ref()).is_some_and(|it| it.is_replayable() && it.reply.has_begun()) {
             run.turn().mark_visible();
         }
         let reply = if let Some(record) = record.filter(|record| !record.needs_reply()) {
             // Readiness is a reservation, which must not be held through the send.
             drop(take_ready(inner));
-            if record.reply.is_end_awaited && record.failure.is_none() {
+            // A message that was given up may crash the layers below. A replayable one got past them.
+            if record.reply.is_end_awaited && (record.failure.is_none() || record.is_replayable()) {
                 let mut inner = inner.clone();
                 let call = async move { call_ready(&mut inner, message).await.map(drop) };
                 run.resumed_call = Some(Box::pin(catch_panic(call)));
@@ -173,7 +174,8 @@ impl TurnRun {
             journal.commit().await?;
         }
         self.managed.end(ending).await;
-        if ending == Ending::Finished {
+        // An inbox runs a stopped message once more if it never reached the layer that awaits its end.
+        if ending != Ending::Stopped || journal.record().has_end_hook {
             journal.append(Step::Ended);
         }
         Ok(ending)

@@ -10,6 +10,8 @@ pub struct EventFilter {
     pub text: ReplyFilter,
     /// Whether anyone will answer a tool call.
     has_tools: bool,
+    /// An ended part has had an effect, so the rest of the reply may be empty.
+    had_effect: bool,
     seen: Seen,
 }
 
@@ -32,8 +34,16 @@ impl EventFilter {
         Self {
             text,
             has_tools,
+            had_effect: false,
             seen: Seen::default(),
         }
+    }
+
+    /// With `true`, parts that this filter does not see have had an effect, such as a tool's result.
+    #[must_use]
+    pub fn with_earlier_effect(mut self, had_effect: bool) -> Self {
+        self.had_effect = had_effect;
+        self
     }
 
     /// Takes an event, and calls `emit` with the segments of text that are now clear. Says whether
@@ -59,7 +69,7 @@ impl EventFilter {
         false
     }
 
-    /// Forgets the reply so far.
+    /// Forgets the current part.
     pub fn reset(&mut self) {
         self.text.reset();
         self.seen = Seen::default();
@@ -68,9 +78,10 @@ impl EventFilter {
     /// Ends the reply. It fails if the model wrote something, and nothing of it is an answer.
     pub fn finish(&mut self, emit: impl FnMut(Segment<'_>)) -> Result<(), LlmError> {
         let (remainder, seen) = (self.text.finish(emit), std::mem::take(&mut self.seen));
+        self.had_effect |= seen.effect;
         let problem = match remainder {
             Remainder::Answer | Remainder::Silence => return Ok(()),
-            _ if seen.effect || (seen.tool_call && self.has_tools) => return Ok(()),
+            _ if self.had_effect || (seen.tool_call && self.has_tools) => return Ok(()),
             _ if seen.tool_call => "the model only called a tool, and none was offered",
             Remainder::AllHidden => "the model wrote only reasoning or markup, and no answer",
             // The chat is told of the limit.

@@ -8,7 +8,7 @@ use tower_reply::{
     chunk::Streaming,
     failover::Profile,
     markup::Format,
-    message::{BoxLlm, ErrorClass, Event, SendErrorKind},
+    message::{BoxLlm, ErrorClass, Event, SendErrorKind, ToolCall, ToolResult},
     testing::{RecordingSink, Script, ScriptedModel},
 };
 
@@ -176,4 +176,14 @@ async fn a_tool_waits_for_the_receipt_of_the_last_word_and_not_without_a_chunk()
     let refused = RecordingSink::new().with_failure(1, send_error(SendErrorKind::ChatGone));
     assert_eq!(with_slow_tool(Streaming::Block, &refused).await, 0);
     assert_eq!(Turn::new().parts_sent().now_or_never(), Some(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_tools_result_the_last_part_may_be_empty() {
+    let result = ToolResult::new(&ToolCall::new("1", "react", "{}"), "done");
+    let script = Script::new().event(Event::ToolResult(result));
+    let script = script.event(Event::EndOfPart).event(Event::Restart);
+    let delivery = Delivery::new(chat(), reply(script.text("<think>No more.</think>")));
+    let chunk = by_paragraph(Format::plain()).layer(RecordingSink::new());
+    assert_eq!(chunk.oneshot(delivery).await.unwrap().sent(), []);
 }

@@ -21,7 +21,8 @@ impl EventRouter {
     pub(super) fn new(settings: &Settings, turn: &Turn) -> Self {
         Self {
             // No layer above Chunk answers a tool call.
-            filter: EventFilter::new(settings.tags.clone(), turn, false),
+            filter: EventFilter::new(settings.tags.clone(), turn, false)
+                .with_earlier_effect(turn.is_continued()),
             model: None,
             has_text: false,
             finish_reason: None,

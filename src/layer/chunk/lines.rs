@@ -15,4 +15,6 @@ declare_lines! {
     MODEL_SWITCHED = Line::markdown("model_switched", "Switched from {wanted} to {model}.");
     /// Under `/verbose full`, the model answers with another credential than the first.
     PROFILE_SWITCHED = Line::markdown("profile_switched", "{model} answers on another profile.");
+    /// Under `/verbose full`, one call that failed before such a switch.
+    ATTEMPT_FAILED = Line::markdown("attempt_failed", "{model} ({profile}): {error}");
 }

@@ -64,7 +64,6 @@ pub use self::{
     config::ChunkConfig,
     error::Undelivered,
     layer::ChunkLayer,
-    lines::LINES,
     service::{Chunk, ResponseFuture},
     settings::Streaming,
 };

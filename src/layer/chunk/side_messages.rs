@@ -2,10 +2,13 @@
 
 use std::borrow::Cow;
 
-use super::lines::{MODEL_SWITCHED, PROFILE_SWITCHED, TOOL_CALL, TOOL_FAILED, TOOL_RESULT};
+use super::lines::{
+    ATTEMPT_FAILED, MODEL_SWITCHED, PROFILE_SWITCHED, TOOL_CALL, TOOL_FAILED, TOOL_RESULT,
+};
 use crate::{
     markup::escape,
-    message::{Answerer, Line, Lines, ToolCall, ToolResult, Verbose},
+    message::{Answerer, Line, LineValues, Lines, ToolCall, ToolResult, Verbose},
+    util::fenced,
 };
 
 const SHORT_OUTPUT_CHARS: usize = 200;
@@ -46,11 +49,7 @@ fn about_tool(
     match verbose {
         _ if heading.is_empty() => None,
         _ if text.is_empty() => Some(heading),
-        Verbose::Full => {
-            let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-            let fence = "`".repeat(longest_run.max(2) + 1);
-            Some(format!("{heading}\n{fence}\n{text}\n{fence}"))
-        }
+        Verbose::Full => Some(format!("{heading}\n{}", fenced(text))),
         _ => Some(format!("{heading}: {}", escape(&shortened(text)))),
     }
 }
@@ -78,8 +77,15 @@ pub(super) fn model_switch(answerer: &Answerer, verbose: Verbose, lines: &Lines)
     }
     if verbose == Verbose::Full {
         for attempt in &answerer.failed {
-            let line = format!("{} ({}): {}", attempt.model, attempt.profile, attempt.class);
-            note.extend(["\n", &escape(&line)]);
+            let values: LineValues<'_> = &[
+                ("model", &attempt.model),
+                ("profile", &attempt.profile),
+                ("error", &attempt.class),
+            ];
+            let line = lines.say(&ATTEMPT_FAILED, values);
+            if !line.is_empty() {
+                note.extend(["\n", &line]);
+            }
         }
     }
     Some(note)

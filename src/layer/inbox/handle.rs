@@ -46,7 +46,7 @@ impl InboxHandle {
     }
 
     /// Makes a [drain](Self::drain) wait only for the turns that Deliver has begun, and that are
-    /// not [in line](crate::turn::WaitingTime). The other messages stay stored. Call it when a turn
+    /// not [queued](crate::turn::WaitingTime). The other messages stay stored. Call it when a turn
     /// could no longer end before the process does.
     pub fn stop_starting_turns(&self) {
         self.halted.cancel();

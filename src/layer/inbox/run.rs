@@ -9,8 +9,13 @@ use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
-    Attempt, LOG, journal::RunJournal, lease::LeaseClock, outage::Patience, policy::Policy,
-    stored::StoredMessage, writes::PendingChange,
+    Attempt, LOG,
+    journal::RunJournal,
+    lease::LeaseClock,
+    outage::Patience,
+    policy::Policy,
+    stored::{StoredMessage, awaits_history},
+    writes::PendingChange,
 };
 use crate::{
     message::{BoxError, Error, Inbound, NotReady, Panicked},
@@ -148,6 +153,12 @@ impl Run {
     pub(super) fn update(&mut self) -> PendingChange {
         self.stored.edits.extend(self.journal.0.take_edits());
         self.stored.update(true)
+    }
+
+    /// Whether it was stopped too early to put the work of earlier runs in the history.
+    pub(super) fn is_stopped_before_history(&self) -> bool {
+        let record = self.journal.0.record();
+        self.turn.is_stopped() && awaits_history(&record) && !record.has_end_hook
     }
 
     /// Gives the time of its start once, when the model has begun to answer it.

@@ -22,7 +22,7 @@ use crate::{
 ///
 /// A holder has one term for all its leases in an inbox. The term runs down only while the store is
 /// in use: the time between two calls of [`acquire`](Self::acquire) counts for at most a fifth of
-/// it, or for 200 ms if that is more. So a holder loses nothing while the store is away.
+/// it, or for 200 ms if that is more. So a holder loses nothing while the store is down.
 #[auto_impl::auto_impl(Arc)]
 pub trait InboxStore: Send + Sync + 'static {
     /// Appends an entry to its chat, unless its key is known, its [`Share`] is used up, or the
@@ -108,7 +108,7 @@ impl NewEntry {
         self
     }
 
-    /// Counts it against `share`, and turns it away if that is used up.
+    /// Counts it against `share`, and rejects it if that is used up.
     #[must_use]
     pub fn with_share(mut self, share: Share) -> Self {
         self.share = Some(share);

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     message::{Inbound, InboundKind, Intent, Notice, Receipt},
     state::FormatError,
-    turn::{DelayNotice, Step, Transcript},
+    turn::{DelayNotice, Record, Step, Transcript},
     util::after,
 };
 
@@ -99,15 +99,13 @@ impl StoredMessage {
 
     /// Whether its turn has done work, such as a tool's, that has yet to enter the history.
     pub(super) fn awaits_history(&self) -> bool {
-        let record = &self.progress.record;
-        record.is_replayable() && record.reply.is_end_awaited && record.failure.is_none()
+        awaits_history(&self.progress.record)
     }
 
     /// Leaves its next run nothing to ask or to send, and makes that due.
-    pub(super) fn stop(&mut self) -> PendingChange {
+    pub(super) fn stop(&mut self) {
         self.edits.close(Arc::make_mut(&mut self.progress.record));
         self.progress.due_at_age = Duration::ZERO;
-        self.update(false)
     }
 
     /// Whether it must be neither merged with another message nor run beside one. Its checkpoints
@@ -218,6 +216,10 @@ impl StoredMessage {
             Change::Bury(self.id, reason, policy.keep_dead_letters).into(),
         ]
     }
+}
+
+pub(super) fn awaits_history(record: &Record) -> bool {
+    record.is_replayable() && record.reply.is_end_awaited && record.failure.is_none()
 }
 
 /// Asks the layers below to send `notice` to the sender of `message`.

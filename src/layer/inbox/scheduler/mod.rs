@@ -274,7 +274,10 @@ impl ChatScheduler {
             tracing::debug!(target: LOG, id, "a waiting message was stopped");
             match self.waiting.get_mut(id).filter(|it| it.awaits_history()) {
                 // The model must learn of the tools that have run, so one more run records them.
-                Some(stored) => self.changes.push(stored.stop()),
+                Some(stored) => {
+                    stored.stop();
+                    self.changes.push(stored.update(false));
+                }
                 None => {
                     self.waiting.remove(id);
                     self.changes.push(Change::Remove(*id).into());

@@ -59,7 +59,12 @@ impl ChatScheduler {
         let run = self.runs.remove(position);
         let (journal, was_visible) = (run.journal.0.clone(), run.turn.is_visible());
         let (turn, was_managed) = (run.turn.clone(), run.turn.is_managed());
+        let is_unrecorded = run.is_stopped_before_history();
         let mut stored = run.finish();
+        if is_unrecorded {
+            stored.stop();
+            return self.put_back(stored);
+        }
         let Err(error) = result else {
             if turn.is_stopped() {
                 self.end_outage_after_stop();
@@ -140,7 +145,8 @@ impl ChatScheduler {
     fn forget_stopped_by(&mut self, position: usize) {
         if self.runs[position].stored.is_stop() {
             let runs = self.runs.iter();
-            let stopped = runs.filter(|run| run.turn.is_stopped());
+            let stopped =
+                runs.filter(|run| run.turn.is_stopped() && !run.is_stopped_before_history());
             self.changes
                 .extend(stopped.map(|run| Change::Remove(run.stored.id).into()));
         }
