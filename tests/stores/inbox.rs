@@ -57,6 +57,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .with_session("work")
         .with_bot_name("bot")
         .with_sent_at(SystemTime::UNIX_EPOCH + Duration::from_millis(1_234))
+        .with_received_at(SystemTime::UNIX_EPOCH + Duration::from_millis(2_345))
         .with_attachment(
             Attachment::image("image/png", &b"\xFF\0"[..])
                 .with_name("a.png")

@@ -84,7 +84,7 @@ fn whole_message() -> Value {
         "channel": "test", "account": "42", "chat": "group", "thread": "5",
         "sender": "bob", "sender_name": "Bob", "from_bot": true, "from_owner": true,
         "text": "hi", "ids": ["7", "8"], "event_id": "e8", "session": "work", "bot_name": "bot",
-        "sent_at": 5_000, "quotes": [{ "author": "Ann", "text": "earlier" }],
+        "sent_at": 5_000, "received_at": 6_000, "quotes": [{ "author": "Ann", "text": "earlier" }],
         "attachments": [{
             "kind": "audio", "source": { "platform": "f1" }, "media_type": "audio/ogg", "name": "a",
         }],

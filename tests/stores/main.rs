@@ -3,7 +3,8 @@
     feature = "testing",
     feature = "sqlite",
     feature = "redis",
-    feature = "telegram"
+    feature = "telegram",
+    feature = "tools"
 ))]
 
 mod acknowledging;
@@ -28,6 +29,7 @@ mod simulation;
 mod sqlite;
 mod store_health;
 mod support;
+mod tools;
 mod version_1;
 mod webhooks;
 mod worker;

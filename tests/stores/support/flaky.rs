@@ -4,6 +4,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use tokio::time::{Instant, sleep};
 use tower_reply::{
     BoxError,
@@ -13,8 +14,10 @@ use tower_reply::{
         NewEntry,
     },
     session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    store::{Lease, StoreFuture},
+    store::{Lease, RecordStore, StoreFuture},
 };
+
+use super::Fuse;
 
 /// One process's way to a store: it takes time, and fails on cue or by chance.
 #[derive(Clone)]
@@ -22,6 +25,7 @@ pub struct Flaky<S = MemoryInbox> {
     store: S,
     faults: Arc<Mutex<Faults>>,
     traffic: Arc<Mutex<Traffic>>,
+    fuse: Fuse,
 }
 
 /// What an inbox has asked of its store, besides `acquire`.
@@ -54,7 +58,14 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
             store: store.clone(),
             faults: Arc::new(Mutex::new(faults)),
             traffic: Arc::default(),
+            fuse: Fuse::default(),
         }
+    }
+
+    /// Makes each write two steps of `fuse`, and lets no request through once that has blown.
+    pub fn with_fuse(self, fuse: &Fuse) -> Self {
+        let fuse = fuse.clone();
+        Self { fuse, ..self }
     }
 
     pub fn fail(&self, chance: f64) {
@@ -69,6 +80,15 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
     /// Since the last call.
     pub fn traffic(&self) -> Traffic {
         std::mem::take(&mut self.traffic.lock().unwrap())
+    }
+
+    fn pass_write<T: Send + 'static>(
+        &self,
+        name: &'static str,
+        request: impl FnOnce(&S) -> StoreFuture<T> + Send + 'static,
+    ) -> StoreFuture<T> {
+        let (fuse, write) = (self.fuse.clone(), self.pass(request));
+        StoreFuture::new(async move { fuse.around(name, write).await })
     }
 
     fn pass<T: Send + 'static>(
@@ -93,9 +113,10 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
                 Ok(())
             }
         };
-        let store = self.store.clone();
+        let (store, fuse) = (self.store.clone(), self.fuse.clone());
         StoreFuture::new(async move {
             travel(legs[0]).await?;
+            fuse.alive().await;
             let answer = request(&store).await?;
             travel(legs[1]).await?;
             Ok::<_, BoxError>(answer)
@@ -106,7 +127,7 @@ impl<S: Clone + Send + Sync + 'static> Flaky<S> {
 impl InboxStore for Flaky {
     fn insert(&self, inbox: &str, entry: NewEntry, capacity: usize) -> StoreFuture<Insertion> {
         let inbox = inbox.to_owned();
-        self.pass(move |store| store.insert(&inbox, entry, capacity))
+        self.pass_write("insert", move |store| store.insert(&inbox, entry, capacity))
     }
 
     fn acquire(
@@ -152,7 +173,7 @@ impl InboxStore for Flaky {
         let (lease, mut traffic) = (lease.clone(), self.traffic.lock().unwrap());
         traffic.writes += 1;
         traffic.bytes += changes.iter().map(size).sum::<usize>();
-        self.pass(move |store| store.write(&lease, changes, update))
+        self.pass_write("journal", move |store| store.write(&lease, changes, update))
     }
 
     fn backlog(&self) -> StoreFuture<Backlog> {
@@ -180,7 +201,7 @@ impl<S: SessionStore + Clone> SessionStore for Flaky<S> {
 
     fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
         let key = key.clone();
-        self.pass(move |store| store.save(&key, state, terms))
+        self.pass_write("history", move |store| store.save(&key, state, terms))
     }
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
@@ -198,5 +219,54 @@ impl<S: HealthStore + Clone> HealthStore for Flaky<S> {
     fn replace(&self, key: &str, record: HealthRecord) -> StoreFuture<bool> {
         let key = key.to_owned();
         self.pass(move |store| store.replace(&key, record))
+    }
+}
+
+impl<S: RecordStore + Clone> RecordStore for Flaky<S> {
+    fn get(&self, space: &str, key: &str) -> StoreFuture<Option<Bytes>> {
+        let (space, key) = (space.to_owned(), key.to_owned());
+        self.pass(move |store| store.get(&space, &key))
+    }
+
+    fn set(
+        &self,
+        space: &str,
+        key: &str,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<()> {
+        let (space, key) = (space.to_owned(), key.to_owned());
+        self.pass_write("record", move |store| store.set(&space, &key, value, ttl))
+    }
+
+    fn compare_and_swap(
+        &self,
+        space: &str,
+        key: &str,
+        expected: Option<Bytes>,
+        value: Option<Bytes>,
+        ttl: Option<Duration>,
+    ) -> StoreFuture<bool> {
+        let (space, key) = (space.to_owned(), key.to_owned());
+        self.pass_write("record", move |store| {
+            store.compare_and_swap(&space, &key, expected, value, ttl)
+        })
+    }
+
+    fn add(&self, space: &str, key: &str, amount: i64, ttl: Option<Duration>) -> StoreFuture<i64> {
+        let (space, key) = (space.to_owned(), key.to_owned());
+        self.pass_write("record", move |store| store.add(&space, &key, amount, ttl))
+    }
+
+    fn list(
+        &self,
+        space: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<(String, Bytes)>> {
+        let (space, prefix) = (space.to_owned(), prefix.to_owned());
+        let after = after.map(str::to_owned);
+        self.pass(move |store| store.list(&space, &prefix, after.as_deref(), limit))
     }
 }

@@ -1,9 +1,10 @@
 mod flaky;
+mod fuse;
 mod own_layers;
 mod paused;
 mod redis_server;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::sleep;
 use tower::{Layer, ServiceBuilder, ServiceExt};
@@ -20,6 +21,7 @@ use tower_reply::{
 
 pub use self::{
     flaky::Flaky,
+    fuse::Fuse,
     paused::{Link, Loss, PausedStore, paused, paused_with},
     redis_server::RedisServer,
 };
@@ -78,6 +80,8 @@ pub struct World {
     pub chunk: ChunkLayer,
     /// Whether [`own_layers`] stand in for Chunk and Deliver.
     pub has_own_layers: bool,
+    /// Wraps the layers below Deliver.
+    pub below_deliver: Arc<dyn Fn(BoxAnswer) -> BoxAnswer + Send + Sync>,
     pub queue: fn() -> QueueLayer,
     pub tune: fn(InboxLayer) -> InboxLayer,
 }
@@ -97,6 +101,7 @@ impl World {
             sink: BoxSink::new(sink.clone()),
             chunk: by_paragraph(Format::markdown()),
             has_own_layers: false,
+            below_deliver: Arc::new(|answer| answer),
             queue: QueueLayer::default,
             tune: |inbox| inbox,
         }
@@ -128,8 +133,9 @@ impl World {
             .layer(CommandLayer::default())
             .layer(session.with_store(sessions))
             .service(self.model.clone());
+        let answer = (self.below_deliver)(BoxAnswer::new(answer));
         let turns = match self.has_own_layers {
-            true => own_layers::own_layers(BoxAnswer::new(answer), self.sink.clone()),
+            true => own_layers::own_layers(answer, self.sink.clone()),
             false => BoxBot::new(deliver.with_typing(None).with_lines(lines).layer(answer)),
         };
         let bot = ServiceBuilder::new()

@@ -24,14 +24,14 @@ pub fn own_layers(inner: BoxAnswer, sink: BoxSink) -> BoxBot {
 
 async fn chunk(delivery: Delivery, mut sink: BoxSink) -> Result<Receipts, Error> {
     let (mut sender, turn) = (PieceSender::new(&delivery), delivery.turn().clone());
-    if sender.is_resumed() {
-        sender.flush(&mut sink).await?;
-        return Ok(sender.into_receipts());
-    }
-    let mut reply = match delivery.into_content() {
+    let reply = match delivery.into_content() {
         Content::Reply(reply) => reply,
         Content::Markdown(text) => Reply::text(text),
         _ => Reply::empty(),
+    };
+    sender.flush(&mut sink).await?;
+    let Some(mut reply) = sender.rest_of(reply) else {
+        return Ok(sender.into_receipts());
     };
     let (mut text, mut reason, mut sent) = (String::new(), None, Ok(()));
     // After a failed send it reads on, so that the next run has the whole reply.
@@ -44,6 +44,12 @@ async fn chunk(delivery: Delivery, mut sink: BoxSink) -> Result<Receipts, Error>
                 sender.push(PlannedPiece::new(action, PieceKind::Tool, None));
                 // Sent with what follows, so that a crash cannot cut a command's answer short.
                 continue;
+            }
+            Ok(Some(Event::EndOfPart)) => {
+                if !text.is_empty() {
+                    sender.push(piece(text.split_off(0) + "\n\n"));
+                }
+                sender.end_part();
             }
             Ok(Some(Event::Finish(why))) => reason = Some(why),
             Ok(_) => {}

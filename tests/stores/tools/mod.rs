@@ -1,0 +1,5 @@
+//! A tool's turn under an inbox: through kills, outages and replays, no effect happens twice.
+
+mod continuing;
+mod kills;
+mod rig;
