@@ -17,6 +17,7 @@ use tower_reply::{
         Action, BoxAnswer, BoxDeliverySink, BoxSink, Content, ErrorClass, Event, FinishReason,
         LlmError, PieceKind, Role, Text, Trust,
     },
+    store::Lease,
     testing::{RecordingSink, Script},
     turn::{PieceSender, PlannedPiece, needs_answer},
 };
@@ -225,6 +226,24 @@ async fn a_send_that_fails_does_not_hold_up_the_tool_or_repeat_it() {
     assert_eq!(sink.texts(), WHOLE);
     assert_eq!(rig.effects().len(), 1);
     assert_eq!(results(&rig).await, [RESULT]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_ended_parts_are_kept_when_many_tries_have_the_progress_written_anew() {
+    let (sink, mut rig) = (down_for(1..=100), down_after_the_tool(10, ""));
+    rig.platform = Some(BoxSink::new(sink.clone()));
+    rig.world.tune = |inbox| inbox.with_lease(secs(600)).with_poll_interval(secs(60));
+    let process = rig.start();
+    process.say("go").await;
+    while sink.attempts().len() < 100 {
+        sleep(secs(300)).await;
+    }
+    let lease = Lease::new("bot", r#"["test",null,"1",null]"#, 0);
+    let entries = rig.world.store.read(&lease, 0, 1).await.unwrap();
+    assert!(entries[0].progress.starts_with(b"{"), "it has only updates");
+    rig.world.settle().await;
+    assert_eq!(sink.texts(), WHOLE);
+    assert_eq!(rig.effects().len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
