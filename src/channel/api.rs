@@ -27,6 +27,15 @@ pub fn base_url(url: &str) -> Result<Arc<str>, InvalidSetting> {
     }
 }
 
+/// The warning about a public URL for the webhook of `channel`, if it has no path.
+pub fn missing_webhook_path(url: &http::Uri, channel: &str) -> Option<String> {
+    (url.path() == "/").then(|| {
+        format!(
+            "it has no path; end it in the one that `serve` logs, such as `/webhooks/{channel}`, unless a proxy adds that"
+        )
+    })
+}
+
 /// Tells bots apart by a token that holds no id, without giving it away.
 pub fn fingerprint(token: &str) -> String {
     let digest = Sha256::digest(token);

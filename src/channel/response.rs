@@ -10,7 +10,7 @@ use super::credentials::Breaker;
 use crate::{
     message::{SendError, SendErrorKind},
     transport::retry_after,
-    util::debug_fields,
+    util::{debug_fields, quotes::NOT_THE_PLATFORMS},
 };
 
 /// The wait after a 429 without a `Retry-After`.
@@ -81,7 +81,7 @@ impl RestResponse {
                     kind => kind,
                 };
                 if kind == Intercepted || self.status.is_success() {
-                    message += " (this is not the platform's own answer)";
+                    message.extend([" ", NOT_THE_PLATFORMS]);
                 }
                 let wait = self.retry_after.map(|it| it.min(LONGEST_FOREIGN_WAIT));
                 (kind, wait)

@@ -28,9 +28,8 @@
 
 use std::{
     convert::Infallible,
-    sync::{Arc, Mutex},
+    sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use bytes::Bytes;
@@ -38,20 +37,18 @@ use futures::future::BoxFuture;
 use http::{HeaderValue, Method, Request, Response, StatusCode, header, request::Parts};
 use http_body_util::Full;
 use serde_json::Value;
-use tokio::time::Instant;
 use tower::Service;
 
 use crate::{
     message::{BoxError, Error},
     util::{
+        LogThrottle,
         body::{BodyBudget, BodyLimits, ReadError, Reservation},
-        boxed_future, debug_fields, lock,
+        boxed_future, debug_fields,
     },
 };
 
 const LARGEST_BODY: usize = 4 << 20;
-/// Anyone can send a wrong signature, and must not fill the log by that.
-const REFUSAL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 /// A platform's webhook endpoint, for `Router::route_service` or a hyper server.
 ///
@@ -76,28 +73,24 @@ type Serve = dyn Fn(Parts, Reading, Arc<Refusals>) -> WebhookFuture + Send + Syn
 /// Warns of the requests that fail the signature's check.
 struct Refusals {
     secret_name: String,
-    /// When the last warning was, and how many requests have been refused since.
-    since_warning: Mutex<(Option<Instant>, u64)>,
+    throttle: LogThrottle,
 }
 
 impl Refusals {
     fn new(secret_name: String) -> Arc<Self> {
         Arc::new(Self {
             secret_name,
-            since_warning: Mutex::default(),
+            throttle: LogThrottle::default(),
         })
     }
 
     fn add(&self) {
-        let (warned_at, refused) = &mut *lock(&self.since_warning);
-        *refused += 1;
-        if warned_at.is_none_or(|at| at.elapsed() >= REFUSAL_WARNING_INTERVAL) {
+        if let Some(refused) = self.throttle.count() {
             tracing::warn!(
-                refused = *refused,
+                refused,
                 "refused a webhook request with a wrong or missing signature; check {}",
                 self.secret_name
             );
-            (*warned_at, *refused) = (Some(Instant::now()), 0);
         }
     }
 }

@@ -1,26 +1,13 @@
 //! Says at start-up what would otherwise look like a bot that does not work.
 
-use super::Gateway;
+use super::{Gateway, routes, webhooks::Webhooks};
 use crate::config::AccessConfig;
 
 /// Of each list.
 const IDS_SHOWN: usize = 10;
 
 impl Gateway {
-    /// The [config's warnings](super::Config::warnings), and those about its store and its
-    /// channels as a whole. [`serve`](Self::serve) logs them.
-    pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = self.config.warnings();
-        warnings.extend(self.assembly.location.warning.clone());
-        if self.channels.is_empty() {
-            let warning = "no channel is configured, so no message will arrive; add a table under \
-                [channels], or start a config with one, as in `tower-reply init telegram`";
-            warnings.push(warning.into());
-        }
-        warnings
-    }
-
-    pub(super) fn announce(&self) {
+    pub(super) fn announce(&self, webhooks: &Webhooks) {
         tracing::info!(store = %self.assembly.location.shown, "keeping the state in");
         for entry in &self.config.channels {
             let access = &entry.common.access;
@@ -29,6 +16,10 @@ impl Gateway {
                 let key = &entry.key;
                 tracing::info!("{key} has no `allow_from`, so only owners may talk to the bot");
             }
+        }
+        for channel in webhooks.channels() {
+            let path = routes::webhook(channel);
+            tracing::info!(channel, path, "receiving by webhook");
         }
     }
 }

@@ -20,6 +20,7 @@ mod config;
 mod connected;
 mod connections;
 mod counters;
+mod dead_letters;
 mod inbox;
 mod inbox_name;
 mod instance;
@@ -38,10 +39,12 @@ mod supervisor;
 #[cfg(feature = "tools")]
 mod tools;
 mod unserved;
+mod warnings;
+mod webhooks;
 
 pub use self::{
     builder::GatewayBuilder,
-    config::{Config, ConfigError, Loader, Starter},
+    config::{Config, ConfigError, Loader, Starter, command_line},
     instance::Gateway,
     probe::Probe,
     storage::Store,

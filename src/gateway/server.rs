@@ -9,8 +9,8 @@ use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ConfigError, Gateway, connected::Connected, connections, monitoring, probe::log_setup_problems,
-    routes, unserved,
+    ConfigError, Gateway, connected::Connected, connections, dead_letters, monitoring,
+    probe::log_setup_problems, routes, unserved, webhooks::Webhooks,
 };
 use crate::{message::ModelRef, util::body::BodyBudget};
 
@@ -18,11 +18,7 @@ impl Gateway {
     /// The default model. Without one [`serve`](Self::serve) fails with this error, since the
     /// built-in echo is only for the terminal.
     pub fn require_model(&self) -> Result<&ModelRef, ConfigError> {
-        self.model().ok_or_else(|| {
-            let problem = "there is no model to answer with; set this key and its provider, or \
-                OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL in the environment or in `.env`";
-            ConfigError::at("llm.model", problem).in_file(self.config.file.as_deref())
-        })
+        self.config.require_model()
     }
 
     /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
@@ -67,21 +63,28 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        self.announce();
+        let webhooks = Webhooks::of(&self);
+        self.announce(&webhooks);
         self.assembly
             .metrics
             .declare(self.channels.iter().map(|channel| &*channel.label));
         let displaced = Counter::default();
-        let router = self.router(displaced.clone());
+        let router = self.router(webhooks, displaced.clone());
         tracing::info!(address = %listener.local_addr()?, "listening");
         let receivers = async {
             let receivers = self.channels.iter().map(Connected::receive);
             let unserved = self.assembly.storage.clone().map(unserved::watch);
+            let dead_letters = self
+                .assembly
+                .storage
+                .clone()
+                .map(|it| dead_letters::watch(it, &self.config));
             let setups = join_all(self.channels.iter().map(log_setup_problems));
             tokio::join!(
                 join_all(receivers),
                 setups,
                 OptionFuture::from(unserved),
+                OptionFuture::from(dead_letters),
                 self.store_profile_list()
             );
             std::future::pending::<Infallible>().await
@@ -125,7 +128,7 @@ impl Gateway {
         Ok(())
     }
 
-    fn router(self: &Arc<Self>, displaced: Counter) -> Router {
+    fn router(self: &Arc<Self>, webhooks: Webhooks, displaced: Counter) -> Router {
         let limits = &self.config.server;
         let bodies = BodyBudget::new(limits.max_total_body_bytes.get());
         let (mut counters, budget) = (self.counters.clone(), bodies.clone());
@@ -134,25 +137,14 @@ impl Gateway {
         let help = "Idle connections that were closed to make room";
         counters.add("connections_displaced", help, move || displaced.get());
 
-        let mut router = Router::new()
+        let router = webhooks
+            .router(&bodies)
             .route(routes::HEALTH, get(async || "ok\n"))
             .route(
                 routes::METRICS,
                 get(monitoring::scrape).layer(Extension(counters)),
             )
             .route(routes::READINESS, get(monitoring::readiness));
-        for (connected, entry) in self.channels.iter().zip(&self.config.channels) {
-            if let Some(webhook) = connected.channel.webhook(connected.intake.clone()) {
-                let webhook = webhook
-                    .with_body_budget(bodies.clone())
-                    .with_secret_name(entry.webhook_settings());
-                let path = routes::webhook(&connected.label);
-                tracing::info!(channel = connected.label, path, "receiving by webhook");
-                router = router
-                    .route_service(&format!("{path}/"), webhook.clone())
-                    .route_service(&path, webhook);
-            }
-        }
         self.routes
             .finish(router.with_state(self.clone()), limits, &bodies)
     }

@@ -82,6 +82,11 @@ impl Stored {
         &self.location.shown
     }
 
+    /// The path of a SQLite store, which may not exist yet.
+    pub fn file(&self) -> Option<&Path> {
+        self.location.file.as_ref().map(SqliteStore::path)
+    }
+
     /// Says so if the store is in the working folder and not beside the config, or is in both.
     pub fn warning(&self) -> Option<&str> {
         self.location.warning.as_deref()

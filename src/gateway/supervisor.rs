@@ -96,7 +96,7 @@ impl Supervisor {
             self.is_backing_off.store(true, Ordering::Relaxed);
             let step = match typed.map(SendError::kind) {
                 Some(SendErrorKind::BadCredentials) => {
-                    "; check its token in the config or in `.env`, and start `serve` again"
+                    "; copy its token from the platform again, and restart with it"
                 }
                 _ => "",
             };

@@ -1,30 +1,18 @@
-//! Warns of messages that nothing will answer: dead letters, and those in an inbox which no process
-//! serves.
+//! Warns of messages in an inbox that no process serves.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use super::{inbox_name::is_served, storage::Storage};
 use crate::{Error, retry::Backoff};
 
-const REPLAY: &str = "`tower-reply dead-letters` lists them, and \
-    `tower-reply dead-letters replay --all` has them answered";
-
 /// Warns once of each such inbox, when two polls in a row have found it: at the first, its channel
 /// may still be starting.
 pub(super) async fn watch(storage: Storage) {
     let pauses = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
     let mut times_found = BTreeMap::<String, u32>::new();
-    let mut dead_letters = None;
     for polls in 1..=u32::MAX {
         // The inboxes themselves log that the store is unavailable.
-        if let Ok((unserved, count)) = look(&storage).await {
-            match dead_letters.replace(count) {
-                None if count > 0 => tracing::info!(count, "the store has dead letters; {REPLAY}"),
-                Some(earlier) if count > earlier => {
-                    tracing::warn!(count, "the store has new dead letters; {REPLAY}");
-                }
-                _ => {}
-            }
+        if let Ok(unserved) = count_unserved(&storage).await {
             times_found.retain(|inbox, _| unserved.contains_key(inbox));
             for (inbox, messages) in unserved {
                 let times = times_found.entry(inbox.clone()).or_default();
@@ -42,13 +30,13 @@ pub(super) async fn watch(storage: Storage) {
     }
 }
 
-/// The messages in each unserved inbox, and the number of dead letters.
-async fn look(storage: &Storage) -> Result<(BTreeMap<String, u64>, u64), Error> {
+/// The number of messages in each unserved inbox.
+async fn count_unserved(storage: &Storage) -> Result<BTreeMap<String, u64>, Error> {
     let (backlog, mut unserved) = (storage.backlog().await?, BTreeMap::new());
     for (inbox, messages) in backlog.entries {
         if !is_served(storage, &inbox).await? {
             unserved.insert(inbox, messages);
         }
     }
-    Ok((unserved, backlog.dead_letters))
+    Ok(unserved)
 }

@@ -20,8 +20,9 @@ mod future;
 mod multipart;
 #[cfg(feature = "transport")]
 pub(crate) mod net;
-mod quotes;
+pub(crate) mod quotes;
 mod secrets;
+mod throttle;
 mod tickets;
 mod wait;
 pub(crate) mod whitespace;
@@ -57,6 +58,7 @@ pub use self::{
     future::{call_ready, catch_panic, detach, ready},
     quotes::Quotable,
     secrets::Secrets,
+    throttle::LogThrottle,
     tickets::{Ticket, Tickets},
     wait::{release_if_waiting, unless_stopped},
 };

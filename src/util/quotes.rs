@@ -20,6 +20,28 @@ const MAX_SEARCHED: usize = 2000;
 /// A word matches by this many bytes at either end, since its other end may be joined to something.
 const WORD_END: usize = 6;
 
+/// Said of a response that a proxy may have given.
+pub(crate) const NOT_THE_PLATFORMS: &str = "(this is not the platform's own answer)";
+
+/// What this crate's own errors put around a server's words. A whole one is no quotation, though a
+/// reply may have any of its words.
+const OWN_PHRASES: [&str; 14] = [
+    NOT_THE_PLATFORMS,
+    "(it may have arrived)",
+    "(retry after ",
+    "no reason given",
+    "no Bot API answer",
+    "the platform could not be reached",
+    "'s answer names no ",
+    "Discord gave ",
+    "LINE gave ",
+    "Twilio gave ",
+    "WhatsApp gave ",
+    "Slack's ",
+    "Telegram's ",
+    " gave ",
+];
+
 const ERROR_WORDS: &str = "a access account after again allowed an and api are argument at auth \
     available bad balance be because been billing blocked body budget busy but by call can cancelled \
     cannot capacity characters check chat closed code connect connection content context could \
@@ -56,6 +78,13 @@ impl Quotable {
             .filter(|(kind, _)| *kind == Kind::Word)
             .map(|(_, range)| text[range.clone()].to_ascii_uppercase())
             .collect();
+        let searched = &text.as_bytes()[..text.len().min(MAX_SEARCHED)];
+        let mut is_own = vec![false; searched.len()];
+        for phrase in OWN_PHRASES {
+            for start in memmem::find_iter(searched, phrase) {
+                is_own[start..start + phrase.len()].fill(true);
+            }
+        }
         let (mut word, mut hidden_from) = (0, None);
         for (kind, range) in pieces {
             let is_quoted = match kind {
@@ -64,6 +93,12 @@ impl Quotable {
                 Kind::Word => {
                     word += 1;
                     match &said {
+                        _ if is_own
+                            .get(range.clone())
+                            .is_some_and(|it| !it.contains(&false)) =>
+                        {
+                            false
+                        }
                         Some(said) => said.has_word(&words, word - 1),
                         None => !is_error_word(&words[word - 1]),
                     }

@@ -13,7 +13,11 @@ async fn mistakes(config: &str) -> Vec<String> {
         let line = line.trim_start_matches("tower-reply.toml: ");
         line.split(": ").next().unwrap().to_owned()
     };
-    let mut keys: Vec<_> = ended.stderr.lines().map(key).collect();
+    let errors = ended
+        .stderr
+        .lines()
+        .filter(|it| !it.starts_with("warning: "));
+    let mut keys: Vec<_> = errors.map(key).collect();
     keys.sort();
     keys
 }
@@ -40,8 +44,9 @@ async fn every_mistake_is_reported_at_once() {
         "channels.line.owners[0]",
         "channels.line.owners[2]",
         "channels.slack[0].bot_token",
+        "channels.slack[0].signing_secret",
         "channels.slack[1].app_token",
-        "channels.telegram",
+        "channels.telegram.bot_token",
         "channels.telegram.mentions",
         "channels.telgram",
         "commands.disabled[0]",
@@ -97,6 +102,24 @@ async fn one_mistake_is_one_line_and_hides_no_other() {
             "channels.telegram.bot_token = []",
             "channels.telegram.bot_token",
         ),
+        ("channels.discord.token = 'a'", "channels.discord.token"),
+        (
+            "channels.slack = { bot_token = 'a', app_token = [] }",
+            "channels.slack.app_token",
+        ),
+        ("providers.a.api = 'opnai'", "providers.a.api"),
+        (
+            "llm = { model = 'gpt-5', preferred_profile = 'default' }",
+            "llm.model",
+        ),
+        (
+            "store = { min_delay_ms = 99999999, max_delay_ms = 'x' }",
+            "store.max_delay_ms",
+        ),
+        (
+            "store.max_per_chat = 'x'\nstore.max_per_sender = 999999",
+            "store.max_per_chat",
+        ),
         (sms, "channels.sms.account_sid"),
         (
             "llm.retry = { min_delay_ms = 60000, max_delay_ms = 'x' }",
@@ -109,7 +132,7 @@ async fn one_mistake_is_one_line_and_hides_no_other() {
     ] {
         // This one is found last.
         let last = "channels.whatsapp = { access_token = 'a', app_secret = 'a', verify_token = 'a', phone_number_id = '+1' }";
-        let mut expected = [key, "channels.whatsapp"];
+        let mut expected = [key, "channels.whatsapp.phone_number_id"];
         expected.sort();
         assert_eq!(
             mistakes(&format!("{config}\n{last}")).await,
@@ -117,6 +140,66 @@ async fn one_mistake_is_one_line_and_hides_no_other() {
             "{config}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_mistake_hides_no_other_in_its_table() {
+    let provider = "providers.a = { api = 'opnai', base_url = 'nowhere' }";
+    assert_eq!(
+        mistakes(provider).await,
+        ["providers.a.api", "providers.a.base_url"]
+    );
+    assert_eq!(
+        mistakes("[channels.slack]").await,
+        ["channels.slack.bot_token", "channels.slack.signing_secret"]
+    );
+}
+
+#[tokio::test]
+async fn a_suggestion_is_something_that_can_be_written() {
+    for (config, words) in [
+        (
+            "llm = { model = 'gpt-5', fallbacks = ['opnai/gpt-5-mini'] }",
+            "did you mean `openai`?",
+        ),
+        (
+            "llm = { model = 'gpt-5', fallbacks = ['x/m'] }",
+            "expected one of: openai, anthropic",
+        ),
+        (
+            "llm = { model = 'gpt-5', aliases.a = 'standin/m' }",
+            "expected one of: openai, anthropic",
+        ),
+        ("channels.discord.token = 'a'", "did you mean `bot_token`?"),
+        ("channels.slack.token = 'a'", "did you mean `bot_token`?"),
+        (
+            "channels.line.secret = 'a'",
+            "did you mean `channel_secret`?",
+        ),
+    ] {
+        let said = Program::with_config(config)
+            .run(&["check"], "")
+            .await
+            .stderr;
+        assert!(said.contains(words) && !said.contains("stand-in"), "{said}");
+    }
+}
+
+#[test]
+fn a_mistake_hides_no_warning_and_causes_none() {
+    let config = "llm.model = '${MODEL}'
+        channels.line = { access_token = '${A}', channel_secret = 'a', owners = '${OWNER}' }
+        channels.discord = { bot_token = 'a', owners = [[]] }
+        channels.telegram = { bot_token = '${B}', owners = ['', '@alice'] }";
+    let error = Loader::new()
+        .with_environment(|_| None)
+        .parse_toml(config)
+        .unwrap_err();
+    assert!(
+        matches!(error.warnings(), [one] if one.starts_with("channels.telegram.owners[1]: ")),
+        "{:?}",
+        error.warnings()
+    );
 }
 
 #[tokio::test]
@@ -132,6 +215,7 @@ async fn a_file_of_nothing_but_mistakes_is_cut_short() {
 fn warnings(config: &str) -> Vec<String> {
     let loader = Loader::new().with_environment(|name| match name {
         "TWILIO_PUBLIC_URL" => Some("https://bot.example/webhooks/sms".into()),
+        "TELEGRAM_BOT_TOKEN" => Some("1:x".into()),
         _ if name.contains("WAIT") || name.contains("BASE_URL") => None,
         _ => Some("1".into()),
     });
@@ -250,6 +334,14 @@ fn other_settings_that_cannot_work_are_warnings() {
         (
             open("slack", "app_token = 'xoxb-1'"),
             "channels.slack.app_token: this is another kind",
+        ),
+        (
+            open("telegram", "bot_token = 'abc'"),
+            "channels.telegram.bot_token: Telegram's token is",
+        ),
+        (
+            open("telegram", "bot_token = 'bot1:x'"),
+            "channels.telegram.bot_token: Telegram's token is",
         ),
         (
             open("line", &swapped),

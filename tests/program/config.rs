@@ -231,7 +231,7 @@ async fn only_probe_uses_the_network_and_it_tries_each_profile() {
     assert_eq!(ended.code, Some(1));
     assert!(ended.stdout.starts_with("# ok      main/m@a: answers\n"));
     assert!(ended.stdout.parse::<toml::Table>().is_ok());
-    assert_eq!(ended.stderr, "error: 1 of 3 probes failed: main/m@b\n");
+    assert_eq!(ended.stderr, "error: 1 of 4 probes failed: main/m@b\n");
     for line in [
         "# FAILED  main/m@b: ",
         "#         Check this profile's key",

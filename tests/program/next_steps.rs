@@ -209,7 +209,9 @@ async fn the_store_is_shown_in_a_shell_without_the_keys() {
     let mut gateway = program.start(serve).await;
     gateway.telegram(&update(1, 7, 7, "hi")).await;
     let replay = "`tower-reply dead-letters replay --all` has them answered";
-    gateway.wait_for_log(replay).await;
+    let file = program.path("tower-reply.toml").canonicalize().unwrap();
+    let from_anywhere = format!("replay --all --config {}` has them", file.display());
+    gateway.wait_for_log(&from_anywhere).await;
     wait_for_empty_backlog(&program).await;
     gateway.stop().await;
     std::fs::remove_file(program.path("prompt.md")).unwrap();
@@ -240,4 +242,79 @@ async fn the_store_is_shown_in_a_shell_without_the_keys() {
 
     let misspelt = Program::with_config("stroe.url = 'sqlite://other.db'");
     assert_eq!(misspelt.run(&["status"], "").await.code, Some(2));
+}
+
+#[tokio::test]
+async fn a_post_to_a_wrong_path_is_told_the_right_ones_once() {
+    let (program, telegram) = (Program::new(), FakeTelegram::start().await);
+    let mut gateway = program.serve(&telegram.config()).await;
+    assert_eq!(gateway.get("/favicon.ico").await.0, 404);
+    assert!(!gateway.log().contains("not served"));
+    for path in ["/webhook/s3cret", "/s3cret"] {
+        assert_eq!(gateway.post(path, &[], "{}").await.0, 404);
+    }
+    gateway.stop().await;
+    let log = gateway.log();
+    let warning = "not served; a platform's webhook URL must lead to /webhooks/telegram";
+    assert!(
+        log.matches(warning).count() == 1 && !log.contains("s3cret"),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn the_programs_own_words_are_not_taken_for_a_quoted_reply() {
+    let model = Model::saying("Sorry, this is not my own answer: Marigold gave it.").await;
+    let telegram = FakeTelegram::scripted(|request| {
+        let is_send = request.path.ends_with("/sendMessage");
+        is_send.then(|| Answer::json(400, json!({})))
+    })
+    .await;
+    let program = Program::new();
+    let gateway = program.serve(&(model.config() + &telegram.config())).await;
+    gateway.telegram(&update(1, 7, 7, "hi")).await;
+    let words = "Telegram's sendMessage gave 400: no Bot API answer (this is not the platform's own answer)";
+    gateway.wait_for_log(words).await;
+    assert!(!gateway.log().contains("[redacted]"), "{}", gateway.log());
+}
+
+#[tokio::test]
+async fn a_refused_token_of_a_webhook_names_the_next_step() {
+    let refusal = json!({ "message": "Authentication failed" });
+    let line = Server::start(move |_| Answer::json(401, refusal.clone())).await;
+    let config = format!(
+        "channels.line = {{ access_token = 'a', channel_secret = 'b', base_url = '{}' }}",
+        line.url
+    );
+    let program = Program::new();
+    let gateway = program.serve(&config).await;
+    gateway
+        .wait_for_log("copy its token from the platform again")
+        .await;
+}
+
+#[tokio::test]
+async fn a_probe_has_a_verdict_for_a_store_that_is_not_made() {
+    for (url, start, words) in [
+        (
+            "sqlite://new/state.db",
+            "# ok      store: ",
+            "`serve` will make it",
+        ),
+        ("memory", "# ok      store: memory", ""),
+        (
+            "sqlite://tower-reply.toml/state.db",
+            "# FAILED  store: ",
+            "tower-reply.toml",
+        ),
+    ] {
+        let program = Program::with_config(&format!("store.url = '{url}'"));
+        let said = program.run(&["check", "--probe"], "").await.stdout;
+        let verdict = said.lines().next().unwrap();
+        assert!(
+            verdict.starts_with(start) && verdict.contains(words),
+            "{verdict}"
+        );
+        assert_eq!(std::fs::read_dir(program.path("")).unwrap().count(), 1);
+    }
 }

@@ -22,7 +22,11 @@ async fn the_printed_variables_are_all_that_each_channel_needs() {
 
     // The lines are pasted as they are, and then filled in.
     let mut variables = String::new();
-    for (name, hint) in init.stdout.lines().filter_map(|line| line.split_once("= ")) {
+    let lines: Vec<_> = init.stdout.lines().collect();
+    for pair in lines.windows(2) {
+        let (hint, Some(name)) = (pair[0], pair[1].strip_suffix('=')) else {
+            continue;
+        };
         assert!(hint.trim().starts_with("# "), "{name} has no hint");
         let value = match name.trim() {
             "TELEGRAM_BOT_TOKEN" => "1:x",
@@ -30,15 +34,16 @@ async fn the_printed_variables_are_all_that_each_channel_needs() {
             "TWILIO_PUBLIC_URL" => "https://bot.example/webhooks/sms",
             _ => "1234",
         };
-        variables += &format!("{name}={value} {hint}\n");
+        variables += &format!("{hint}\n{name}={value}\n");
     }
     let unset = program.run(&["check"], "").await.stderr;
-    assert_eq!(
-        unset.lines().count(),
-        variables.lines().count() - 1,
+    let errors = Vec::from_iter(unset.lines().filter(|line| line.starts_with("error: ")));
+    assert_eq!(errors.len(), variables.lines().count() / 2 - 1, "{unset}");
+    assert!(errors.iter().all(|line| line.ends_with("add it to `.env`")));
+    assert!(
+        unset.contains("there is no model to answer with"),
         "{unset}"
     );
-    assert!(unset.lines().all(|line| line.ends_with("add it to `.env`")));
 
     let checked = program
         .with_file(".env", variables)
@@ -104,6 +109,7 @@ async fn plain_init_has_an_example_channel_and_never_overwrites() {
     assert_eq!(program.run(&["init"], "").await.code, Some(0));
     let checked = program.run(&["check"], "").await;
     assert!(checked.code == Some(0) && !checked.stdout.contains("[channels"));
+    assert!(!checked.stderr.contains("tower-reply init"), "{checked:?}");
 
     let starter = written(&program);
     let (start, example) = starter.split_once("# [channels").unwrap();

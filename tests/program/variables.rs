@@ -29,6 +29,13 @@ fn a_value_is_read_as_it_was_written() {
     for (text, value) in [
         ("VALUE=a", "a"),
         ("  export VALUE = a b  # c\n", "a b"),
+        ("VALUE=pa$word$", "pa$word$"),
+        ("VALUE=$2b$10$AB", "$2b$10$AB"),
+        ("VALUE=\"pa$word \\${A}\" # \"c\"", "pa$word ${A}"),
+        ("VALUE='C:\\d\\'", "C:\\d\\"),
+        ("VALUE=\"C:\\\\d\\\\\"", "C:\\d\\"),
+        ("VALUE=\"It's\"", "It's"),
+        ("VALUE='{\n \"a\": 1 # b\n}' # c", "{\n \"a\": 1 # b\n}"),
         ("VALUE=a#b=c", "a#b=c"),
         ("VALUE=it's \"x\" C:\\new", "it's \"x\" C:\\new"),
         ("VALUE='pa$word ${REAL} \\$' # it's", "pa$word ${REAL} \\$"),
@@ -51,11 +58,17 @@ fn a_value_is_read_as_it_was_written() {
 #[test]
 fn a_bad_line_is_named_and_not_quoted() {
     for (line, cause) in [
-        ("VALUE=s3cret$x", "VALUE has a `$`"),
-        ("VALUE=\"s3cret$x\"", "VALUE has a `$`"),
-        ("VALUE=\"s3cret${\"", "VALUE has a `$`"),
+        ("VALUE=${s3cret}", "VALUE refers to a variable"),
+        ("VALUE=\"s3cret${A}\"", "VALUE refers to a variable"),
+        ("VALUE=$HOME/s3cret", "VALUE refers to a variable"),
+        ("VALUE=$(cat s3cret)", "VALUE refers to a variable"),
+        ("VALUE=\"s3cret\";", "VALUE has text after its closing"),
+        ("VALUE=\"s3cret\",", "VALUE has text after its closing"),
+        ("VALUE=\"s3cret\"#c", "VALUE has text after its closing"),
+        ("VALUE='s3cret''s'", "VALUE has text after its closing"),
+        ("VALUE=\"s3cret\\\"", "VALUE has a quote that is not closed"),
         ("VALUE='s3cret", "VALUE has a quote that is not closed"),
-        ("VALUE=\"s3cret\\q\"", "VALUE has a quote"),
+        ("VALUE=\"s3cret\\q\"", "VALUE has an unknown `\\` escape"),
         ("VALUE=“s3cret”", "VALUE is in curly quotes"),
         ("VALUE: s3cret", "expected `NAME=value`"),
         ("s3cret", "expected `NAME=value`"),
@@ -223,4 +236,62 @@ async fn a_secret_from_a_file_is_sent_and_never_shown() {
         error.lines().count() == 2 && !error.contains("s3cret"),
         "{error}"
     );
+}
+
+#[tokio::test]
+async fn a_path_is_shown_though_it_looks_like_a_secret() {
+    let program = Program::new();
+    fs::create_dir(program.path("hotel2025bangkok")).unwrap();
+    let config = "session = { system_prompt = '${file:gone.md} ${file:s3cret0123456789} ${A}' }";
+    let program = program
+        .with_file("hotel2025bangkok/c.toml", config)
+        .with_file("hotel2025bangkok/vars", "");
+    let args = [
+        "check",
+        "-c",
+        "hotel2025bangkok/c.toml",
+        "--env-file",
+        "hotel2025bangkok/vars",
+    ];
+    let said = program.run(&args, "").await.stderr;
+    for words in [
+        "/hotel2025bangkok/gone.md: cannot be read",
+        "add it to `hotel2025bangkok/vars`",
+        "in the environment or in `hotel2025bangkok/vars`",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+    assert!(!said.contains("s3cret") && !said.contains(".env"), "{said}");
+}
+
+#[test]
+fn an_ordinary_value_is_shown_and_a_doubtful_one_is_not() {
+    let config = "llm.model = 'ollama/llama3'\nsession.timezone = '${file:tz}'\n\
+        providers.ollama = { api = 'openai', api_key = '${OPENAI_API_KEY}' }";
+    let folder = Program::with_config(config)
+        .with_file(".env", "OPENAI_API_KEY=ollama")
+        .with_file("tz", "Asia/Bangkok\n");
+    let printed = load(&folder).unwrap().to_toml().unwrap();
+    for line in [
+        "\"ollama/llama3\"",
+        "\"Asia/Bangkok\"",
+        "api_key = \"[redacted]\"",
+    ] {
+        assert!(printed.contains(line), "{printed}");
+    }
+    for (written, name, text, shown) in [
+        ("${DOOR_KEY}", ".env", "DOOR_KEY=orchid", "[redacted]"),
+        ("Say ${file:a}", "a", "orchid", "Say [redacted]"),
+        ("${file:password}", "password", "orchid", "[redacted]"),
+        ("${file:a}", "a", "hunter22", "[redacted]"),
+        (
+            "${file:a}",
+            "a",
+            "correct-horse-battery-staple-again",
+            "[redacted]",
+        ),
+    ] {
+        let folder = Program::with_config(&format!("session.system_prompt = '{written}'"));
+        assert_eq!(prompt(&folder.with_file(name, text)).unwrap(), shown);
+    }
 }

@@ -25,7 +25,7 @@ const LONGEST_LINE: u64 = 4 << 20;
 const ECHO_NOTICE: &str = "\
 No model is configured, so a built-in echo repeats what you write.
 For a real model, set OPENAI_API_KEY (and OPENAI_BASE_URL, OPENAI_MODEL) or ANTHROPIC_API_KEY
-(and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), in the environment or in .env, or run `tower-reply init`.";
+(and ANTHROPIC_BASE_URL, ANTHROPIC_MODEL), in the environment or in";
 
 #[derive(Debug, Default, clap::Args)]
 pub struct Args {
@@ -48,7 +48,11 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     }
     match gateway.model() {
         Some(model) => logging::say(format_args!("Model: {model}")),
-        None => logging::say(ECHO_NOTICE),
+        None => logging::say(format_args!(
+            "{ECHO_NOTICE} {}, or run `{}`.",
+            setup.env_file().display(),
+            setup.command("init")
+        )),
     }
     for server in gateway.start_mcp_servers().await {
         logging::say(format_args!(

@@ -58,9 +58,7 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
             format!("there is no {file} here, so these are the defaults; `{init}` writes one"),
         );
     }
-    for warning in &warnings {
-        say(format_args!("warning: {warning}"));
-    }
+    warn(&warnings);
     if let Some(failure) = failure {
         return Err(failure.into());
     }
@@ -70,6 +68,12 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
         count => say(format_args!("The config is valid, with {count} warnings.")),
     }
     Ok(written?)
+}
+
+pub fn warn(warnings: &[String]) {
+    for warning in warnings {
+        say(format_args!("warning: {warning}"));
+    }
 }
 
 /// Comment lines, so that the output stays TOML.

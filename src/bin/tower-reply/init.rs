@@ -13,7 +13,7 @@ use crate::{Misuse, setup::Setup};
 
 const MODEL_VARIABLE: (&str, &str) = (
     "OPENAI_API_KEY",
-    "or ANTHROPIC_API_KEY, or OPENAI_BASE_URL and OPENAI_MODEL for a server of your own",
+    "the model's key; or set ANTHROPIC_API_KEY, or OPENAI_BASE_URL and OPENAI_MODEL for your own server",
 );
 
 #[derive(Debug, clap::Args)]
@@ -31,8 +31,7 @@ pub struct Args {
 pub fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     let file = setup.config_file();
     let name = file.display();
-    let extension = file.extension().unwrap_or_default();
-    if extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("json5") {
+    if Loader::reads_as_json5(file) {
         return Err(Misuse(format!(
             "the starter config is TOML, but {name} would be read as JSON5; end its name in .toml"
         ))
@@ -64,8 +63,11 @@ fn next_steps(starter: &Starter, has_channels: bool, setup: &Setup) -> Vec<Strin
         setup.env_file().display()
     );
     for (variable, hint) in [MODEL_VARIABLE].iter().chain(&starter.variables) {
-        let line = format!("{:<26}# {hint}", format!("{variable}= "));
-        variables += &format!("\n  {}", line.trim_end_matches([' ', '#']));
+        // On the variable's own line, a hint could end up in the value that is pasted there.
+        if !hint.is_empty() {
+            variables += &format!("\n  # {hint}");
+        }
+        variables += &format!("\n  {variable}=");
     }
     let prompt = format!(
         "To give the bot a prompt, write {}, and remove the # before `system_prompt`.",

@@ -86,6 +86,7 @@ struct Misuse(String);
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let logs_json = matches!(&cli.command, Some(Command::Serve(args)) if args.log_json);
+    let is_check = matches!(cli.command, Some(Command::Check(_)));
     let Err(error) = run(cli).map_err(Error::new) else {
         return ExitCode::SUCCESS;
     };
@@ -101,6 +102,9 @@ fn main() -> ExitCode {
     match error.find::<ConfigError>() {
         Some(_) => logging::fatal(report.lines(), logs_json),
         None => logging::fatal([&*report], logs_json),
+    }
+    if is_check && let Some(error) = error.find::<ConfigError>() {
+        check::warn(error.warnings());
     }
     let is_mistake = error.find::<ConfigError>().is_some()
         || error.find::<ChunkError>().is_some()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::ValueHint;
 use tower_reply::{
     BoxError,
-    gateway::{Config, ConfigError, Gateway, GatewayBuilder, Loader},
+    gateway::{Config, ConfigError, Gateway, GatewayBuilder, Loader, command_line},
 };
 
 use crate::Misuse;
@@ -40,13 +40,7 @@ impl Setup {
 
     /// The command line that runs `command` on the same config, to paste into a shell.
     pub fn command(&self, command: &str) -> String {
-        let mut line = format!("tower-reply {command}");
-        for (flag, path) in [("config", &self.config), ("env-file", &self.env_file)] {
-            if let Some(path) = path {
-                line += &format!(" --{flag} {}", shell_word(&path.to_string_lossy()));
-            }
-        }
-        line
+        command_line(command, self.config.as_deref(), self.env_file.as_deref())
     }
 
     /// The gateway, and the config that it was built from.
@@ -80,13 +74,5 @@ impl Setup {
                 }
                 _ => error.into(),
             })
-    }
-}
-
-fn shell_word(text: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-".contains(c);
-    match text.chars().all(is_plain) {
-        true => text.to_owned(),
-        false => format!("'{}'", text.replace('\'', r"'\''")),
     }
 }

@@ -23,13 +23,14 @@ pub async fn open(setup: &Setup, access: Access) -> Result<Stored, BoxError> {
     if let Some(warning) = stored.warning() {
         say(format_args!("warning: {warning}"));
     }
-    match (stored.exists(), stored.location()) {
+    let location = stored.location();
+    match (stored.exists(), stored.file()) {
         (true, _) => {}
-        (false, location) if location.starts_with("sqlite:") => say(format_args!(
+        (false, Some(_)) => say(format_args!(
             "warning: no store was found at {location}; `serve` makes it. If that has run with \
              another config, name it with `--config FILE`"
         )),
-        (false, _) => say(
+        (false, None) => say(
             "warning: `store.url` is `memory`, which only `serve` itself can see; ask its /metrics",
         ),
     }

@@ -53,7 +53,9 @@ impl ChannelConfig for SlackConfig {
             slack = slack.with_app_token(token.expose())?;
         } else if self.signing_secret.is_none() {
             let problem = "this key is required, or `app_token` for Socket Mode";
-            return Err(InvalidValue::new("signing_secret", problem).into());
+            return Err(InvalidValue::new("signing_secret", problem)
+                .with_related("app_token")
+                .into());
         }
         if let Some(name) = &self.slash_command {
             slack = slack.with_slash_command(name);

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Sms;
 use crate::{
-    channel::{BuildContext, ChannelConfig},
+    channel::{BuildContext, ChannelConfig, api::missing_webhook_path},
     chunker::{ChunkOptions, Chunker},
     config::{InvalidValue, Secret, Url},
     markup::Format,
@@ -97,12 +97,11 @@ impl ChannelConfig for SmsConfig {
 
     fn warnings(&self) -> Vec<InvalidValue> {
         let uri = self.public_url.0.trim().parse::<http::Uri>().ok();
-        let problem = uri.and_then(|uri| match (uri.host()?, uri.path()) {
-            ("localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0", _) => {
-                Some("Twilio cannot reach this host; give the URL that is in Twilio's console")
-            }
-            (_, "/") => Some("it has no path; end it in the one that `serve` logs, such as `/webhooks/sms`, unless a proxy adds that"),
-            _ => None,
+        let problem = uri.and_then(|uri| match uri.host()? {
+            "localhost" | "127.0.0.1" | "[::1]" | "0.0.0.0" => Some(
+                "Twilio cannot reach this host; give the URL that is in Twilio's console".into(),
+            ),
+            _ => missing_webhook_path(&uri, Self::NAME),
         });
         Vec::from_iter(problem.map(|problem| InvalidValue::new("public_url", problem)))
     }

@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Telegram;
 use crate::{
-    channel::{BuildContext, ChannelConfig},
+    channel::{BuildContext, ChannelConfig, api::missing_webhook_path},
     config::{InvalidValue, Secret, Url},
     message::BoxError,
 };
 
 const NOT_HTTPS: &str = "Telegram posts only to a whole URL that starts with `https://`";
-const NO_PATH: &str = "it has no path; end it in the one that `serve` logs, such as \
-    `/webhooks/telegram`, unless a proxy adds that";
+const NOT_A_TOKEN: &str = "Telegram's token is the bot's number, a colon and a key, as in \
+    `123456:ABC-def`; copy all of it from @BotFather";
 
 /// The keys of `[channels.telegram]`, which build a [`Telegram`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,13 +79,19 @@ impl ChannelConfig for TelegramConfig {
             .and_then(|url| url.0.trim().parse::<Uri>().ok());
         let problem = match uri {
             _ if self.webhook_url.is_none() => None,
-            Some(uri) if uri.scheme().is_none() => Some(NOT_HTTPS),
+            Some(uri) if uri.scheme().is_none() => Some(NOT_HTTPS.into()),
             // A Bot API server of one's own may post to a local address in the clear.
-            Some(uri) if uri.scheme_str() != Some("https") && is_public(&uri) => Some(NOT_HTTPS),
-            Some(uri) => (uri.path() == "/").then_some(NO_PATH),
-            None => Some(NOT_HTTPS),
+            Some(uri) if uri.scheme_str() != Some("https") && is_public(&uri) => {
+                Some(NOT_HTTPS.into())
+            }
+            Some(uri) => missing_webhook_path(&uri, Self::NAME),
+            None => Some(NOT_HTTPS.into()),
         };
-        Vec::from_iter(problem.map(|problem| InvalidValue::new("webhook_url", problem)))
+        let is_token = (self.bot_token.expose().split_once(':'))
+            .is_some_and(|(id, key)| id.parse::<u64>().is_ok() && !key.is_empty());
+        let of_token = (!is_token).then(|| InvalidValue::new("bot_token", NOT_A_TOKEN));
+        let of_url = problem.map(|problem| InvalidValue::new("webhook_url", problem));
+        of_token.into_iter().chain(of_url).collect()
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{
     channel::{BuildContext, Channel, rest::is_path_safe, terminal::Terminal},
     config::{AccessConfig, InvalidValue, MentionConfig, RateLimitConfig, RetryConfig, Url},
     message::Line,
-    transport::BoxHttp,
+    transport::{BoxHttp, InvalidSetting},
 };
 
 /// The terminal's name among the channels.
@@ -123,7 +123,10 @@ impl ChannelEntry {
         let built = self.own.as_ref().ok_or_else(missing)?.build(&context);
         built.map_err(|error| match error.downcast::<InvalidValue>() {
             Ok(invalid) => ConfigError::from(*invalid),
-            Err(error) => ConfigError::new(error),
+            Err(error) => match error.downcast_ref::<InvalidSetting>() {
+                Some(invalid) => ConfigError::at(invalid.setting(), invalid.problem()),
+                None => ConfigError::new(error),
+            },
         })
     }
 

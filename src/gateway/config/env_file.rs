@@ -1,18 +1,21 @@
-//! Reads a `.env` file without changing a value in silence.
+//! Reads a `.env` file without changing a value in silence, or quoting one in an error.
 //!
-//! dotenvy alone would expand `$` in a secret, drop the quotes inside one, and quote a bad line in
-//! its error. So it gets only the values in quotes.
+//! Nothing is expanded, since a secret may hold a `$`.
 
 use std::{
     collections::BTreeMap,
+    iter,
     path::{Path, PathBuf},
 };
 
-use super::ConfigError;
+use super::{ConfigError, text::read_text};
 
-const DOLLAR: &str =
-    "has a `$`, which is not expanded here; put the value in single quotes to keep it as it is";
-const BAD_QUOTES: &str = "has a quote that is not closed, text after it, or an unknown `\\` escape";
+const REFERENCE: &str = "refers to a variable or a command, and this file expands nothing; write \
+    the value itself, or use single quotes if these characters are the value";
+const NOT_CLOSED: &str = "has a quote that is not closed";
+const AFTER_QUOTE: &str = "has text after its closing quote; remove that, or use the other kind of \
+    quotes if the value holds one. A comment needs a space before its `#`";
+const UNKNOWN_ESCAPE: &str = "has an unknown `\\` escape; single quotes keep a backslash as it is";
 const CURLY_QUOTES: &str = "is in curly quotes; use straight ones, or none";
 
 #[derive(Default)]
@@ -33,7 +36,12 @@ pub(super) struct Entry {
 }
 
 impl EnvFile {
-    pub(super) fn parse(path: &Path, text: &str) -> Self {
+    pub(super) fn read(path: &Path) -> Result<Self, ConfigError> {
+        let text = read_text(path).map_err(|error| error.in_file(Some(path)))?;
+        Ok(Self::parse(path, &text))
+    }
+
+    fn parse(path: &Path, text: &str) -> Self {
         let mut file = Self {
             path: path.to_owned(),
             ..Self::default()
@@ -78,48 +86,90 @@ fn assignment(line: &str) -> Option<(&str, &str)> {
     name.chars().all(is_plain).then_some((name, written))
 }
 
+type Parsed = Result<String, &'static str>;
+
 /// The value that starts with `written`, and how many of the `next` lines it takes.
-fn value_of(written: &str, next: &[&str]) -> (Result<String, &'static str>, usize) {
-    let start = written.trim();
+fn value_of(written: &str, next: &[&str]) -> (Parsed, usize) {
+    let start = written.trim_start();
     let Some(quote) = start.chars().next().filter(|c| "'\"".contains(*c)) else {
         return (unquoted(written), 0);
     };
-    if start[1..].contains(quote) {
-        return (quoted(start), 0);
+    let mut inside = String::new();
+    for (taken, line) in iter::once(&start[1..])
+        .chain(next.iter().copied())
+        .enumerate()
+    {
+        let Some(end) = closing_quote(line, quote) else {
+            inside.extend([line, "\n"]);
+            continue;
+        };
+        inside += &line[..end];
+        return match (without_comment(&line[end + 1..]), taken) {
+            ("", _) if quote == '\'' => (Ok(inside), taken),
+            ("", _) => (unescaped(&inside), taken),
+            (_, 0) => (Err(AFTER_QUOTE), 0),
+            // That quote opens a later variable's value.
+            _ => break,
+        };
     }
-    let Some(last) = next.iter().position(|line| line.contains(quote)) else {
-        return (Err(BAD_QUOTES), 0);
-    };
-    match quoted(&format!("{start}\n{}", next[..=last].join("\n"))) {
-        Err(BAD_QUOTES) => (Err(BAD_QUOTES), 0),
-        value => (value, last + 1),
+    (Err(NOT_CLOSED), 0)
+}
+
+fn closing_quote(line: &str, quote: char) -> Option<usize> {
+    let mut characters = line.char_indices();
+    loop {
+        match characters.next()? {
+            (at, found) if found == quote => return Some(at),
+            (_, '\\') if quote == '"' => _ = characters.next(),
+            _ => {}
+        }
     }
 }
 
-fn unquoted(written: &str) -> Result<String, &'static str> {
-    let is_comment = |(at, _): &(usize, &str)| written[..*at].ends_with(char::is_whitespace);
-    let comment = written.match_indices('#').find(is_comment);
-    match written[..comment.map_or(written.len(), |(at, _)| at)].trim() {
-        value if value.contains('$') => Err(DOLLAR),
+fn without_comment(text: &str) -> &str {
+    let is_comment = |(at, _): &(usize, &str)| text[..*at].ends_with(char::is_whitespace);
+    let comment = text.match_indices('#').find(is_comment);
+    text[..comment.map_or(text.len(), |(at, _)| at)].trim()
+}
+
+fn unquoted(written: &str) -> Parsed {
+    match without_comment(written) {
+        value if has_reference(value) => Err(REFERENCE),
         value if value.starts_with(['“', '‘', '„']) => Err(CURLY_QUOTES),
         value => Ok(value.to_owned()),
     }
 }
 
-fn quoted(written: &str) -> Result<String, &'static str> {
-    let parse = |written: &str| {
-        let line = format!("VALUE={written}\n");
-        let entries: Result<Vec<_>, _> = dotenvy::from_read_iter(line.as_bytes()).collect();
-        match entries.as_deref() {
-            Ok([(_, value)]) => Ok(value.clone()),
-            _ => Err(BAD_QUOTES),
-        }
-    };
-    // A `$` has expanded if the value differs from that with NUL, which no text has, in its place.
-    let masked = parse(&written.replace("\\$", "\0").replace('$', "\0"))?;
-    let value = parse(written).map_err(|_| DOLLAR)?;
-    match masked.replace('\0', "$") == value.replace("\\$", "$") {
-        true => Ok(value),
-        false => Err(DOLLAR),
+/// The value of what stands between double quotes.
+fn unescaped(inside: &str) -> Parsed {
+    if has_reference(inside) {
+        return Err(REFERENCE);
     }
+    let (mut value, mut characters) = (String::new(), inside.chars());
+    while let Some(character) = characters.next() {
+        value.push(match character {
+            '\\' => match characters.next() {
+                Some('n') => '\n',
+                Some('r') => '\r',
+                Some('t') => '\t',
+                Some(plain @ ('"' | '\'' | '\\' | '$')) => plain,
+                _ => return Err(UNKNOWN_ESCAPE),
+            },
+            plain => plain,
+        });
+    }
+    Ok(value)
+}
+
+/// Whether it holds `${NAME}`, or is `$NAME`, `$NAME/path` or `$(command)`.
+fn has_reference(value: &str) -> bool {
+    let is_braced = |(at, _): (usize, &str)| !value[..at].ends_with('\\');
+    let is_bare = |rest: &str| {
+        let name = rest.split('/').next().unwrap_or_default();
+        let is_plain = |c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_';
+        let is_name = name.starts_with(char::is_uppercase) && name.chars().all(is_plain);
+        is_name || (rest.starts_with('(') && rest.ends_with(')'))
+    };
+    let closed = &value[..value.rfind('}').unwrap_or(0)];
+    closed.match_indices("${").any(is_braced) || value.strip_prefix('$').is_some_and(is_bare)
 }

@@ -5,7 +5,6 @@ use std::{collections::BTreeSet, env, fmt, path::Path, sync::Arc};
 use super::{
     ConfigError,
     env_file::{Entry, EnvFile},
-    text::read_text,
 };
 use crate::transport::Client;
 
@@ -28,6 +27,7 @@ pub(super) type Process = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 pub(crate) struct Environment {
     process: Process,
     file: Arc<EnvFile>,
+    is_named: bool,
 }
 
 impl Environment {
@@ -35,15 +35,16 @@ impl Environment {
         Self {
             process,
             file: Arc::default(),
+            is_named: false,
         }
     }
 
     /// With a file that was asked for by name, and so must be readable.
-    pub(super) fn with_file(process: Process, path: &Path) -> Result<Self, ConfigError> {
-        let text = read_text(path).map_err(|error| error.in_file(Some(path)))?;
+    pub(super) fn with_named_file(process: Process, path: &Path) -> Result<Self, ConfigError> {
         Ok(Self {
             process,
-            file: Arc::new(EnvFile::parse(path, &text)),
+            file: Arc::new(EnvFile::read(path)?),
+            is_named: true,
         })
     }
 
@@ -55,14 +56,23 @@ impl Environment {
         if path.symlink_metadata().is_err() || path.is_dir() {
             return Self::without_file(process);
         }
-        Self::with_file(process.clone(), &path).unwrap_or_else(|error| {
-            let unread = vec![error];
-            let file = Arc::new(EnvFile {
-                unread,
-                ..EnvFile::default()
-            });
-            Self { process, file }
-        })
+        let file = EnvFile::read(&path).unwrap_or_else(|error| EnvFile {
+            unread: vec![error],
+            ..EnvFile::default()
+        });
+        Self {
+            file: Arc::new(file),
+            ..Self::without_file(process)
+        }
+    }
+
+    pub(super) fn named_file(&self) -> Option<&Path> {
+        self.is_named.then_some(&self.file.path)
+    }
+
+    /// The file to which advice says to add a variable.
+    pub(super) fn file_name(&self) -> &Path {
+        self.named_file().unwrap_or(Path::new(".env"))
     }
 
     /// `None` if it is unset or blank.

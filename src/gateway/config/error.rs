@@ -1,4 +1,5 @@
 use std::{
+    collections::HashSet,
     fmt,
     path::{Path, PathBuf},
 };
@@ -17,8 +18,18 @@ pub struct ConfigError {
     key: String,
     problem: String,
     kind: Kind,
+    details: Box<Details>,
+}
+
+#[derive(Clone, Default)]
+struct Details {
+    /// The other keys on which the problem depends, written as `key` is.
+    related: Vec<String>,
+    /// A path in the problem that is no secret, whatever it looks like.
+    path: Option<String>,
     /// The mistakes after the first.
-    others: Box<[Self]>,
+    others: Vec<ConfigError>,
+    warnings: Vec<String>,
 }
 
 /// What it takes to read on past a mistake.
@@ -37,21 +48,32 @@ impl ConfigError {
             key: String::new(),
             problem: problem.to_string(),
             kind: Kind::Other,
-            others: Box::default(),
+            details: Box::default(),
         }
     }
 
-    /// One error for all of `mistakes`, with `secrets` hidden.
-    pub(super) fn all(mut mistakes: Vec<Self>, secrets: &KnownSecrets) -> Self {
-        for mistake in &mut mistakes {
+    /// The [warnings](super::Config::warnings) about the parts of the config that could be read,
+    /// and whether it lacks a model. `Display` leaves them out.
+    pub fn warnings(&self) -> &[String] {
+        &self.details.warnings
+    }
+
+    /// One error for all of `mistakes` and `warnings`, with `secrets` hidden.
+    pub(super) fn all(
+        mut mistakes: Vec<Self>,
+        mut warnings: Vec<Self>,
+        secrets: &KnownSecrets,
+    ) -> Self {
+        for mistake in mistakes.iter_mut().chain(&mut warnings) {
             mistake.problem = secrets.hidden_in(&mistake.problem);
         }
+        let shown: HashSet<_> = mistakes.iter().map(Self::to_string).collect();
+        let warnings = warnings.iter().map(Self::to_string);
         let mut mistakes = mistakes.into_iter();
-        let first = mistakes.next().unwrap_or_else(|| Self::new("not valid"));
-        Self {
-            others: mistakes.collect(),
-            ..first
-        }
+        let mut first = mistakes.next().unwrap_or_else(|| Self::new("not valid"));
+        first.details.others = mistakes.collect();
+        first.details.warnings = warnings.filter(|it| !shown.contains(it)).collect();
+        first
     }
 
     /// The key `given` is none of `known`.
@@ -66,8 +88,20 @@ impl ConfigError {
         &self.key
     }
 
-    pub(super) fn problem(&self) -> &str {
-        &self.problem
+    pub(super) fn related(&self) -> &[String] {
+        &self.details.related
+    }
+
+    /// Names another key on which the problem depends, from the same table as its own key.
+    pub(super) fn with_related(mut self, key: &str) -> Self {
+        self.details.related.push(key.to_owned());
+        self
+    }
+
+    /// Says that `path`, where the problem first has it, must not be taken for a secret.
+    pub(super) fn showing(mut self, path: &Path) -> Self {
+        self.details.path = Some(path.display().to_string());
+        self
     }
 
     pub(super) fn kind(&self) -> &Kind {
@@ -104,12 +138,10 @@ impl ConfigError {
 
     /// Puts a key, or an index in brackets, in front of its path.
     pub(crate) fn under(mut self, parent: &str) -> Self {
-        let dot = if self.key.is_empty() || self.key.starts_with('[') {
-            ""
-        } else {
-            "."
-        };
-        self.key = format!("{parent}{dot}{}", self.key);
+        for key in self.details.related.iter_mut().chain([&mut self.key]) {
+            let is_joined = key.is_empty() || key.starts_with('[');
+            *key = format!("{parent}{}{key}", if is_joined { "" } else { "." });
+        }
         self
     }
 
@@ -170,7 +202,12 @@ fn nearest<'a>(given: &str, choices: &[&'a str]) -> Option<&'a str> {
     };
     let names = plain(choices).into_iter();
     let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    nearest.filter(|nearest| likeness(nearest) > 0.8)
+    // As `token` is of `bot_token`.
+    let is_last_word = |choice: &&str| choice.rsplit('_').next() == Some(&given);
+    let longer = || plain(choices).into_iter().find(is_last_word);
+    nearest
+        .filter(|nearest| likeness(nearest) > 0.8)
+        .or_else(longer)
 }
 
 /// Turns a layer config's error into that of the table `key`.
@@ -180,7 +217,11 @@ pub(crate) fn under(key: &str) -> impl Fn(InvalidValue) -> ConfigError {
 
 impl From<InvalidValue> for ConfigError {
     fn from(error: InvalidValue) -> Self {
-        Self::at(error.key(), error.problem())
+        let own = Self::at(error.key(), error.problem());
+        error
+            .related()
+            .iter()
+            .fold(own, |own, key| own.with_related(key))
     }
 }
 
@@ -192,8 +233,23 @@ impl fmt::Display for ConfigError {
         if !self.key.is_empty() {
             write!(f, "{}: ", without_secrets(&self.key))?;
         }
-        f.write_str(&without_secrets(&self.problem))?;
-        self.others.iter().try_for_each(|it| write!(f, "\n{it}"))
+        let path = self.details.path.as_deref();
+        match path.and_then(|path| Some((path, self.problem.split_once(path)?))) {
+            Some((path, (before, after))) => {
+                let path = path.replace(char::is_control, "\u{fffd}");
+                write!(
+                    f,
+                    "{}{path}{}",
+                    without_secrets(before),
+                    without_secrets(after)
+                )?;
+            }
+            None => f.write_str(&without_secrets(&self.problem))?,
+        }
+        self.details
+            .others
+            .iter()
+            .try_for_each(|it| write!(f, "\n{it}"))
     }
 }
 

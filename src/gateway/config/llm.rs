@@ -20,6 +20,9 @@ use crate::{
     message::ModelRef,
 };
 
+/// Serves in place of a bad `llm.model` while other mistakes are sought. No error may offer it.
+pub(super) const STAND_IN_PROVIDER: &str = "stand-in";
+
 const MAX_WAIT_VARIABLES: [&str; 2] = [
     "TOWER_REPLY_RETRY_MAX_WAIT_SECONDS",
     "OPENCLAW_SDK_RETRY_MAX_WAIT_SECONDS",
@@ -195,7 +198,6 @@ impl LlmConfig {
             });
         }
         self.check_names(providers)
-            .map_err(|error| error.under("llm"))
     }
 
     fn check_names(&self, providers: &BTreeMap<String, ProviderConfig>) -> Result<(), ConfigError> {
@@ -205,10 +207,11 @@ impl LlmConfig {
             && !ids.contains(&id)
         {
             let error = ConfigError::among("no profile has this id", id, &ids);
-            return Err(error.under("preferred_profile"));
+            let error = error.under("preferred_profile").with_related("model");
+            return Err(error.under("llm").with_related("providers"));
         }
         for (key, model) in self.references() {
-            provider_of(model, providers).map_err(|error| error.under(&key))?;
+            provider_of(model, providers).map_err(|error| error.under(&key).under("llm"))?;
         }
         Ok(())
     }
@@ -332,7 +335,11 @@ impl ProviderConfig {
         }
         if self.profiles.is_empty() && self.base_url.is_none() {
             let problem = format!("no credential: add one, or set {}", api.variable("API_KEY"));
-            return Err(ConfigError::at("profiles", problem));
+            let related = ["api", "api_key", "base_url"].into_iter();
+            return Err(related.fold(
+                ConfigError::at("profiles", problem),
+                ConfigError::with_related,
+            ));
         }
         self.name_profiles()
     }
@@ -385,7 +392,10 @@ fn provider_of<'a>(
 ) -> Result<&'a ProviderConfig, ConfigError> {
     let provider = model.provider();
     providers.get(provider).ok_or_else(|| {
-        let names: Vec<&str> = providers.keys().map(String::as_str).collect();
+        let tables = providers.keys().map(String::as_str);
+        let mut names: Vec<_> = tables.filter(|name| *name != STAND_IN_PROVIDER).collect();
+        // These need no table.
+        names.extend(Api::ALL.map(Api::name));
         // It may be the start of a key or a URL, up to a slash.
         let is_name = !looks_secret(model.model()) && !provider.contains([':', '@']);
         let name = if is_name { provider } else { HIDDEN };

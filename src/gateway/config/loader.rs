@@ -17,7 +17,7 @@ use super::{
     platform::{self, Platform},
     reader::{read, read_both, spelled},
     secret::KnownSecrets,
-    text::{folder_of, parse_toml, read_tree},
+    text::{folder_of, is_json, parse_toml, read_tree},
     under,
     variables::{Expander, Lookup},
 };
@@ -153,6 +153,11 @@ impl Loader {
         Starter::new(&self.platforms, channels)
     }
 
+    /// Whether [`load`](Self::load) takes a file of this name for JSON5.
+    pub fn reads_as_json5(file: &Path) -> bool {
+        is_json(file)
+    }
+
     /// Reads a file: JSON5 if its name ends in `.json5` or `.json`, else TOML.
     ///
     /// A `.env` in the file's folder supplies the variables that the environment lacks. A relative
@@ -191,7 +196,7 @@ impl Loader {
     fn environment(&self, folder: Option<&Path>) -> Result<Environment, ConfigError> {
         let process = self.process.clone();
         match (&self.env_file, folder) {
-            (Some(file), _) => Environment::with_file(process, file),
+            (Some(file), _) => Environment::with_named_file(process, file),
             (None, Some(folder)) => Ok(Environment::in_folder(process, folder)),
             (None, None) => Ok(Environment::without_file(process)),
         }
@@ -230,7 +235,7 @@ impl Loader {
         file: Option<&Path>,
         environment: &Environment,
         implies: bool,
-        mut build: impl FnMut(Config) -> Result<T, ConfigError>,
+        build: impl FnMut(Config) -> Result<T, ConfigError>,
     ) -> Result<T, ConfigError> {
         let used = RefCell::new(BTreeSet::new());
         let lookup = |name: &str| {
@@ -239,21 +244,23 @@ impl Loader {
         };
         let implied = |name: &str| implies.then(|| lookup(name)).flatten();
         let folder = file.map_or(Path::new(""), folder_of);
-        let mut expander = Expander::new(&lookup, folder);
+        let mut expander = Expander::new(&lookup, folder, environment.file_name());
         let in_file = |error: ConfigError| error.in_file(file);
         let unexpanded = expander
-            .expand(&mut tree)
+            .expand(&mut tree, "")
             .into_iter()
             .map(in_file)
             .collect();
-        let built = mistakes::collect(tree, unexpanded, |tree| {
+        let resolve = |tree: &Value| {
             let mut config = self.resolve(tree, &implied, environment).map_err(in_file)?;
             config.file = file.map(Path::to_owned);
             config.store.folder = folder.to_owned();
             config.secrets = expander.secrets.clone();
             config.environment_warnings = environment.warnings(&used.borrow());
-            build(config)
-        });
+            Ok(config)
+        };
+        let mut warnings = None;
+        let built = mistakes::collect(tree, unexpanded, &mut warnings, resolve, build);
         let mut all = environment.mistakes(&used.borrow());
         match built {
             Ok(built) if all.is_empty() => return Ok(built),
@@ -261,7 +268,11 @@ impl Loader {
             Err(mistakes) => all.extend(mistakes),
         }
         all.extend_from_slice(environment.unread());
-        Err(ConfigError::all(all, &expander.secrets))
+        Err(ConfigError::all(
+            all,
+            warnings.unwrap_or_default(),
+            &expander.secrets,
+        ))
     }
 
     fn resolve(

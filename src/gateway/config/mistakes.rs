@@ -8,8 +8,9 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::{
-    ConfigError,
+    Config, ConfigError,
     error::Kind,
+    llm::STAND_IN_PROVIDER,
     reader::letters,
     tree::{Place, Tree},
 };
@@ -21,11 +22,14 @@ const MOST_ROUNDS: usize = MOST_MISTAKES * 4;
 /// Takes the place of a missing value. It passes for most credentials.
 const STAND_IN: &str = "1:x";
 
-/// Gives what `read` makes of `tree`, or all the mistakes. `unexpanded` has those of its variables.
+/// Gives what `build` makes of the config that `resolve` reads from `tree`, or all the mistakes.
+/// `unexpanded` has those of its variables. `warnings` gets those of the first config that is read.
 pub(super) fn collect<T>(
     tree: Value,
     unexpanded: Vec<ConfigError>,
-    mut read: impl FnMut(&Value) -> Result<T, ConfigError>,
+    warnings: &mut Option<Vec<ConfigError>>,
+    resolve: impl Fn(&Value) -> Result<Config, ConfigError>,
+    mut build: impl FnMut(Config) -> Result<T, ConfigError>,
 ) -> Result<T, Vec<ConfigError>> {
     let mut search = Search {
         tree: Tree::new(tree),
@@ -47,7 +51,10 @@ pub(super) fn collect<T>(
             mistakes.push(ConfigError::new(note));
             break;
         }
-        let error = match read(&search.tree.value) {
+        let config = resolve(&search.tree.value).inspect(|config| {
+            warnings.get_or_insert_with(|| search.warnings(config));
+        });
+        let error = match config.and_then(&mut build) {
             Ok(result) if mistakes.is_empty() => return Ok(result),
             Ok(_) => break,
             Err(error) => error,
@@ -72,27 +79,45 @@ struct Search {
 }
 
 impl Search {
+    /// Those that are about what was written, and not about a patch.
+    fn warnings(&self, config: &Config) -> Vec<ConfigError> {
+        let mut found = config.find_warnings();
+        found.extend(config.require_model().err());
+        let as_written = |warning: ConfigError| {
+            let key = self.tree.find(warning.key()).key;
+            let follows = self.is_within_patch(&letters(&key)) || self.relates_to_patch(&warning);
+            (!follows).then(|| warning.with_key(&key))
+        };
+        found.into_iter().filter_map(as_written).collect()
+    }
+
     fn follows_from_patch(&self, error: &ConfigError, place: &Place) -> bool {
         let key = letters(&place.key);
-        let table = key.rsplit_once('.').map_or("", |(table, _)| table);
-        let is_patched = |key: &str| self.patched.iter().any(|it| covers(key, it));
         if key.is_empty() {
             return false;
         }
         if !matches!(error.kind(), Kind::Other) {
             return self.patched.contains(&key);
         }
-        let mut named = error.problem().split('`').skip(1).step_by(2).map(letters);
-        // As in "`bot_token` must be ..", which is reported at the key's table.
-        if error.problem().starts_with('`') {
-            let subject = named.next().unwrap_or_default();
-            return self.patched.contains(&key) || is_patched(&format!("{key}.{subject}"));
-        }
-        is_patched(&key)
+        self.holds_patch(&key)
             || self.patched.iter().any(|it| key == format!("{it}[0]"))
-            || named.any(|name| is_patched(&format!("{table}.{name}")))
-            || (!place.absent.is_empty() && is_patched(table))
-            || (key == "llm.preferredprofile" && is_patched("providers"))
+            || (!place.absent.is_empty() && self.is_within_patch(&key))
+            || self.relates_to_patch(error)
+    }
+
+    fn relates_to_patch(&self, error: &ConfigError) -> bool {
+        let mut keys = error.related().iter();
+        keys.any(|key| self.holds_patch(&letters(&self.tree.find(key).key)))
+    }
+
+    /// Whether `key`, or a key under it, was patched.
+    fn holds_patch(&self, key: &str) -> bool {
+        self.patched.iter().any(|it| covers(key, it))
+    }
+
+    /// Whether `key`, or a table or list that has it, was patched.
+    fn is_within_patch(&self, key: &str) -> bool {
+        self.patched.iter().any(|it| covers(it, key))
     }
 
     /// `None` if there is no way past the error.
@@ -130,10 +155,16 @@ impl Search {
             _ if key == "llm.model" => {
                 let llm = self.tree.section("llm")?;
                 llm.retain(|key, _| letters(key) != "model");
-                llm.insert("model".into(), "stand-in/model".into());
-                "stand-in"
+                llm.insert("model".into(), format!("{STAND_IN_PROVIDER}/model").into());
+                STAND_IN_PROVIDER
             }
             _ if !key.starts_with("providers.") => return None,
+            // Its other keys can still be checked.
+            [_, _] if place.absent == "api" => {
+                let provider = self.tree.get_mut(place)?.as_object_mut()?;
+                provider.insert("api".into(), "openai".into());
+                return Some(());
+            }
             [_, name] => name,
             [] | [_] => place.key.split('.').nth(1)?,
             _ => return None,

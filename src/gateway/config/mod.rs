@@ -1,6 +1,7 @@
 //! The config file: its schema, and how it is read.
 
 mod channel;
+mod command_line;
 mod env_file;
 mod environment;
 mod error;
@@ -38,4 +39,7 @@ pub(super) use self::{
     sections::{InboundConfig, OverflowConfig, ServerConfig},
     store::StoreConfig,
 };
-pub use self::{error::ConfigError, loader::Loader, resolved::Config, starter::Starter};
+pub use self::{
+    command_line::command_line, error::ConfigError, loader::Loader, resolved::Config,
+    starter::Starter,
+};

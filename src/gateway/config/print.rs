@@ -6,11 +6,8 @@ use serde_json::{Value, json};
 
 use super::{
     Config, ConfigError,
-    secret::{HIDDEN, KnownSecrets},
+    secret::{HIDDEN, KnownSecrets, has_secret_word},
 };
-
-/// A provider's extra `body` is free-form, so only a field's name can tell that it is a secret.
-const SECRET_WORDS: [&str; 5] = ["key", "token", "secret", "password", "auth"];
 
 impl Config {
     /// The whole config as TOML, with its secrets hidden.
@@ -72,8 +69,8 @@ fn make_printable(value: &mut Value, in_body: bool, secrets: &KnownSecrets) {
         Value::Object(table) => {
             table.retain(|_, value| !value.is_null());
             for (key, value) in table {
-                let is_named = |word: &&str| key.to_lowercase().contains(word);
-                if in_body && value.is_string() && SECRET_WORDS.iter().any(is_named) {
+                // A provider's extra `body` is free-form, so only a field's name can tell.
+                if in_body && value.is_string() && has_secret_word(key) {
                     *value = HIDDEN.into();
                 }
                 make_printable(value, in_body || key == "body", secrets);

@@ -1,12 +1,16 @@
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{self, Path, PathBuf},
+};
 
 use super::{
     ChannelEntry, ConfigError, InboundConfig, LlmConfig, OverflowConfig, ProviderConfig,
-    ReplyConfig, ServerConfig, StoreConfig, environment::Environment, secret::KnownSecrets,
+    ReplyConfig, ServerConfig, StoreConfig, command_line, environment::Environment,
+    secret::KnownSecrets,
 };
 use crate::{
     config::{CommandsConfig, FailoverConfig, InboxConfig, QueueConfig, SessionConfig},
-    message::Line,
+    message::{Line, ModelRef},
     transport::Client,
 };
 
@@ -47,6 +51,27 @@ impl Config {
     /// The default HTTP client, which also follows the proxy variables in the `.env` file.
     pub fn http_client(&self) -> Result<Client, ConfigError> {
         self.environment.http_client()
+    }
+
+    pub(in crate::gateway) fn require_model(&self) -> Result<&ModelRef, ConfigError> {
+        self.llm.model.as_ref().ok_or_else(|| {
+            let env_file = self.environment.file_name();
+            let problem = format!(
+                "there is no model to answer with; set this key and its provider, or \
+                 OPENAI_API_KEY, ANTHROPIC_API_KEY or OPENAI_BASE_URL in the environment or in `{}`",
+                env_file.display()
+            );
+            let error = ConfigError::at("llm.model", problem).with_related("providers");
+            error.showing(env_file).in_file(self.file.as_deref())
+        })
+    }
+
+    /// The command line that runs `command` on this config from any folder.
+    pub(in crate::gateway) fn command(&self, command: &str) -> String {
+        let whole = |file: &Path| path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        let [config, env_file] =
+            [self.file.as_deref(), self.environment.named_file()].map(|it| it.map(whole));
+        command_line(command, config.as_deref(), env_file.as_deref())
     }
 
     /// The address to serve on.

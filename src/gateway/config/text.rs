@@ -36,7 +36,7 @@ pub(super) fn folder_of(config: &Path) -> &Path {
     folder.unwrap_or(Path::new(""))
 }
 
-fn is_json(file: &Path) -> bool {
+pub(super) fn is_json(file: &Path) -> bool {
     let extension = file.extension().unwrap_or_default();
     extension.eq_ignore_ascii_case("json") || extension.eq_ignore_ascii_case("json5")
 }

@@ -4,7 +4,11 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{ConfigError, secret::KnownSecrets, text::read_text};
+use super::{
+    ConfigError,
+    secret::{KnownSecrets, Source},
+    text::read_text,
+};
 
 /// What all the references of one config may bring in.
 const MOST_EXPANDED: usize = 16 << 20;
@@ -20,37 +24,48 @@ pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(super) struct Expander<'a> {
     lookup: Lookup<'a>,
     folder: &'a Path,
+    env_file: &'a Path,
     expanded_bytes: usize,
+    /// What the references of the current string have brought in.
+    brought: Vec<(Source, String)>,
     pub(super) secrets: KnownSecrets,
 }
 
 impl<'a> Expander<'a> {
-    /// A file's path starts at `folder`.
-    pub(super) fn new(lookup: Lookup<'a>, folder: &'a Path) -> Self {
+    /// A file's path starts at `folder`. `env_file` is where a missing variable can be added.
+    pub(super) fn new(lookup: Lookup<'a>, folder: &'a Path, env_file: &'a Path) -> Self {
         Self {
             lookup,
             folder,
+            env_file,
             expanded_bytes: 0,
+            brought: Vec::new(),
             secrets: KnownSecrets::default(),
         }
     }
 
-    /// Gives an error for each reference that fails.
-    pub(super) fn expand(&mut self, value: &mut Value) -> Vec<ConfigError> {
+    /// Gives an error for each reference that fails. `key` is the last one on the way to `value`.
+    pub(super) fn expand(&mut self, value: &mut Value, key: &str) -> Vec<ConfigError> {
         let mut errors = Vec::new();
         let mut add = |found: Vec<ConfigError>, key: &str| {
             errors.extend(found.into_iter().map(|error| error.under(key)));
         };
         match value {
-            Value::String(text) => *text = self.expand_text(text, true, &mut errors),
+            Value::String(text) => {
+                *text = self.expand_text(text, true, &mut errors);
+                let whole = text.trim();
+                for (source, part) in self.brought.drain(..) {
+                    self.secrets.note(&source, &part, key, part.trim() == whole);
+                }
+            }
             Value::Array(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
-                    add(self.expand(item), &format!("[{index}]"));
+                    add(self.expand(item, key), &format!("[{index}]"));
                 }
             }
             Value::Object(table) => {
                 for (key, item) in table {
-                    add(self.expand(item), key);
+                    add(self.expand(item, key), key);
                 }
             }
             _ => {}
@@ -95,11 +110,17 @@ impl<'a> Expander<'a> {
         if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_') {
             return (Err(ConfigError::new(NOT_A_REFERENCE)), "");
         }
-        let value = (self.lookup)(name).inspect(|value| self.secrets.note_variable(name, value));
+        let value = (self.lookup)(name);
+        if let Some(value) = value.as_ref().filter(|_| self.check_limit().is_ok()) {
+            self.brought
+                .push((Source::Variable(name.into()), value.clone()));
+        }
         let unset = || {
-            ConfigError::new(format!(
-                "the environment variable {name} is not set, or is empty; set it, or add it to `.env`"
-            ))
+            let problem = format!(
+                "the environment variable {name} is not set, or is empty; set it, or add it to `{}`",
+                self.env_file.display()
+            );
+            ConfigError::new(problem).showing(self.env_file)
         };
         (value.or(default).ok_or_else(unset), rest)
     }
@@ -128,7 +149,10 @@ impl<'a> Expander<'a> {
         let path = self.folder.join(written);
         let path = std::path::absolute(&path).unwrap_or(path);
         let about = |problem: &dyn std::fmt::Display| {
+            // A secret may have been pasted as the path, but none is the name of something on disk.
+            let on_disk = path.ancestors().find(|it| it.exists());
             ConfigError::new(format!("the file {}: {problem}", path.display()))
+                .showing(on_disk.unwrap_or(self.folder))
         };
         let text = match default.is_some() && matches!(path.try_exists(), Ok(false)) {
             true => String::new(),
@@ -137,7 +161,8 @@ impl<'a> Expander<'a> {
         if text.trim().is_empty() {
             return default.ok_or_else(|| about(&"it is empty"));
         }
-        self.secrets.note_file(&text);
+        self.brought
+            .push((Source::File(written.into()), text.clone()));
         Ok(text.trim_end().to_owned())
     }
 

@@ -7,6 +7,11 @@ use super::{ChannelEntry, Config, ConfigError, ProviderConfig, under};
 impl Config {
     /// What is valid and yet will not do what it seems to, each with its key and its fix.
     pub fn warnings(&self) -> Vec<String> {
+        let shown = |warning: &ConfigError| self.secrets.hidden_in(&warning.to_string());
+        self.find_warnings().iter().map(shown).collect()
+    }
+
+    pub(super) fn find_warnings(&self) -> Vec<ConfigError> {
         let mut warnings = self.environment_warnings.clone();
         if self
             .session
@@ -23,8 +28,7 @@ impl Config {
         for entry in &self.channels {
             warnings.extend(of_channel(entry));
         }
-        let shown = |warning: &ConfigError| self.secrets.hidden_in(&warning.to_string());
-        warnings.iter().map(shown).collect()
+        warnings
     }
 }
 
@@ -51,11 +55,16 @@ fn of_channel(entry: &ChannelEntry) -> Vec<ConfigError> {
     let access = &entry.common.access;
     let mut warnings = Vec::new();
     if access.owners.is_empty() && access.allow_from.is_empty() {
-        warnings.push(ConfigError::at(
-            &entry.key,
+        let warning = ConfigError::new(
             "`owners` and `allow_from` are empty, so nobody may talk to the bot; write to it while \
              `serve` runs, and add the id that the log shows to `owners`",
-        ));
+        );
+        warnings.push(
+            warning
+                .with_related("owners")
+                .with_related("allow_from")
+                .under(&entry.key),
+        );
     }
     let Some(own) = &entry.own else {
         return warnings;

@@ -9,7 +9,7 @@ use crate::{
     },
     llm::{self, Agent, Anthropic, ModelSettings, OpenAi, Provider, Responses},
     message::BoxLlm,
-    transport::BoxHttp,
+    transport::{BoxHttp, InvalidSetting},
 };
 
 pub(super) fn for_chats(
@@ -62,9 +62,9 @@ fn configured<A: llm::Api>(
 ) -> Result<BoxLlm, ConfigError> {
     let mut provider = provider.with_settings(defaults);
     if let Some(url) = &config.base_url {
-        let invalid = |error| match &config.base_url_variable {
+        let invalid = |error: InvalidSetting| match &config.base_url_variable {
             Some(variable) => ConfigError::new(format!("{variable}: {error}")),
-            None => ConfigError::at("base_url", error),
+            None => ConfigError::at("base_url", error.problem()),
         };
         provider = provider.with_base_url(&url.0).map_err(invalid)?;
     }

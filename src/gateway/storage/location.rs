@@ -1,4 +1,5 @@
 use std::{
+    fs,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -7,6 +8,7 @@ use super::{Storage, monitor::Monitor};
 use crate::{
     Error,
     store::sqlite::{OpenError, SqliteStore},
+    util::unique,
 };
 
 /// A store, and how to name it to an operator.
@@ -60,6 +62,21 @@ impl Location {
             Some(monitor) => monitor.check_writable().await,
             None => Ok(()),
         }
+    }
+
+    /// Fails if `serve` could not make the file, and its folders. It leaves nothing behind.
+    pub(in crate::gateway) fn check_creatable(file: &Path) -> Result<(), Error> {
+        let file = absolute(file);
+        let folder = file.ancestors().skip(1).find(|it| it.exists());
+        let folder = folder.unwrap_or(&file);
+        let trial = folder.join(format!(".tower-reply-{:x}", unique()));
+        let made = fs::File::create_new(&trial).map(drop);
+        made.and_then(|()| fs::remove_file(&trial)).map_err(|error| {
+            Error::new(format!(
+                "no file can be made in {}: {error}; mend that, or name another file in `store.url`",
+                folder.display()
+            ))
+        })
     }
 
     /// Checkpoints a file, so that it needs no `-wal` file and holds no deleted text. A failure

@@ -45,7 +45,8 @@ impl RetryConfig {
                 .max_delay_ms
                 .map_or(layer.0.backoff.max_delay.as_millis(), u128::from);
             let problem = format!("must not be above `max_delay_ms`, which is {max}");
-            require(u128::from(millis) <= max, "min_delay_ms", &problem)?;
+            require(u128::from(millis) <= max, "min_delay_ms", &problem)
+                .map_err(|error| error.with_related("max_delay_ms"))?;
             layer = layer.with_min_delay(Duration::from_millis(millis));
         }
         if let Some(millis) = self.max_delay_ms {

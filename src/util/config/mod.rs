@@ -15,6 +15,7 @@ pub const DAY_MS: u64 = 86_400_000;
 pub struct InvalidValue {
     key: String,
     problem: String,
+    related: Vec<String>,
 }
 
 impl InvalidValue {
@@ -23,7 +24,30 @@ impl InvalidValue {
         Self {
             key: key.into(),
             problem: problem.to_string(),
+            related: Vec::new(),
         }
+    }
+
+    /// Names another key of the same config on which the problem depends. While that key has a
+    /// mistake of its own, the gateway does not report this one.
+    #[must_use]
+    pub fn with_related(mut self, key: impl Into<String>) -> Self {
+        self.related.push(key.into());
+        self
+    }
+
+    /// The same for a config that is the table `parent` of another.
+    #[must_use]
+    pub fn under(mut self, parent: &str) -> Self {
+        for key in self.related.iter_mut().chain([&mut self.key]) {
+            *key = format!("{parent}.{key}");
+        }
+        self
+    }
+
+    /// The [other keys](Self::with_related) on which the problem depends.
+    pub fn related(&self) -> &[String] {
+        &self.related
     }
 
     /// The key in snake case, as a path within its config: `per_chat.every_ms`, `owners[2]`.

@@ -17,6 +17,16 @@ impl InvalidSetting {
             problem: problem.into(),
         }
     }
+
+    /// The setting's name, which is also its key in a config.
+    pub fn setting(&self) -> &'static str {
+        self.setting
+    }
+
+    /// What is wrong with it.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
 }
 
 /// A `base_url` that has been checked.
