@@ -56,10 +56,12 @@ impl Health {
                 _ => reconnect.after_failure(error.retry_after()),
             };
             let wait = wait.min(LONGEST_WAIT);
-            tracing::warn!(%error, ?wait, "a call to the platform failed, and will be repeated");
+            let mut step = "";
             if error.kind() == SendErrorKind::BadCredentials {
+                step = "; copy its token from the platform again, and restart with it";
                 self.set_down(error.to_string());
             }
+            tracing::warn!(%error, ?wait, "a call to the platform failed, and will be repeated{step}");
             sleep(wait).await;
         }
     }

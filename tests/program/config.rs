@@ -163,7 +163,7 @@ async fn a_mistake_names_the_file_the_key_and_the_cause_but_no_secret() {
         (
             "\"1:s3cret-e\"",
             "\"1:s3cret e\"",
-            "channels.telegram: `bot_token` must be",
+            "channels.telegram.bot_token: must be",
         ),
         (
             "http://127.0.0.1:9000/v1",

@@ -75,7 +75,8 @@ impl ChunkConfig {
             .unwrap_or(defaults.max_chars().max(min.saturating_add(min / 2)));
         at_least("max_chars", max as u64, 1)?;
         let is_ordered = self.min_chars.is_none() || min <= max;
-        require(is_ordered, "min_chars", "must not be above `max_chars`")?;
+        require(is_ordered, "min_chars", "must not be above `max_chars`")
+            .map_err(|error| error.with_related("max_chars"))?;
         let options = defaults
             .with_min_chars(min)
             .with_max_chars(max)

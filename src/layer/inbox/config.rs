@@ -76,11 +76,13 @@ impl InboxConfig {
             self.max_per_sender <= self.max_per_chat,
             "max_per_sender",
             "must not be above `max_per_chat`, or one sender could use up a group's share",
-        )?;
+        )
+        .map_err(|error| error.with_related("max_per_chat"))?;
         require(
             self.min_delay_ms <= self.max_delay_ms,
             "min_delay_ms",
             "must not be above `max_delay_ms`",
         )
+        .map_err(|error| error.with_related("max_delay_ms"))
     }
 }
