@@ -3,7 +3,9 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::{sleep, timeout};
 use tower::{Layer, ServiceExt};
 
-use super::{Gateway, connected::Connected, models::NamedProfile, monitoring::within};
+use super::{
+    Gateway, connected::Connected, models::NamedProfile, monitoring::within, storage::Location,
+};
 use crate::{Error, Prompt, failover::FailoverLayer, message::ModelRef};
 
 const DEADLINE: Duration = Duration::from_secs(60);
@@ -33,7 +35,7 @@ impl Probe {
 
 impl Gateway {
     /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
-    /// the store, if there is one yet, for its backlog. A server must also take writes, and each of
+    /// the store for its backlog, or whether it can be made. A server must also take writes, and each of
     /// its [settings that lose messages](super::Store::durability_risks) is a warning. So is each
     /// [mistake in a channel's set-up](crate::channel::Channel::setup_problems). The model calls
     /// are billed as usual.
@@ -66,10 +68,10 @@ impl Gateway {
         }
         let mut warnings = Vec::new();
         let store = within(DEADLINE, self.probe_store(&mut warnings)).await;
-        probes.extend(store.transpose().map(|result| Probe {
+        probes.push(Probe {
             warnings,
-            ..Probe::new("store".into(), result)
-        }));
+            ..Probe::new("store".into(), store)
+        });
         probes
     }
 
@@ -87,17 +89,21 @@ impl Gateway {
         Ok("answers".into())
     }
 
-    async fn probe_store(&self, warnings: &mut Vec<String>) -> Result<Option<String>, Error> {
+    async fn probe_store(&self, warnings: &mut Vec<String>) -> Result<String, Error> {
         let stored = self.stored().await?;
         stored.inbox().backlog().await?;
         let (location, shown) = (&self.assembly.location, stored.location().to_owned());
         let (Some(server), None) = (&location.storage, &location.file) else {
-            return Ok(stored.exists().then_some(shown));
+            let Some(file) = stored.file().filter(|_| !stored.exists()) else {
+                return Ok(shown);
+            };
+            Location::check_creatable(file)?;
+            return Ok(format!("{shown} (`serve` will make it)"));
         };
         let unknown = |error| vec![format!("its settings are unknown: {error:#}")];
         *warnings = server.durability_risks().await.unwrap_or_else(unknown);
         server.check_writable().await?;
-        Ok(Some(shown))
+        Ok(shown)
     }
 }
 

@@ -30,9 +30,6 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     if args.probe {
         let probes = gateway.probe().await;
         report.extend(probes.iter().map(verdict));
-        if probes.is_empty() {
-            report += "# There is no model, channel or store to probe.\n";
-        }
         report.push('\n');
         let failures = probes.iter().filter(|probe| probe.result.is_err());
         let failed: Vec<_> = failures.map(|probe| probe.subject.as_str()).collect();

@@ -81,7 +81,7 @@ impl ToolsSection {
         }
         if !self.own.stickers.is_empty() && !self.chat().any(|it| it == ChatTool::SendSticker) {
             let problem = "nothing sends these; add `send_sticker` to `tools.chat`";
-            return Err(ConfigError::at("stickers", problem));
+            return Err(ConfigError::at("stickers", problem).with_related("chat"));
         }
         #[cfg(feature = "mcp")]
         self.servers().validate().map_err(super::under("mcp"))?;
