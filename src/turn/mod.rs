@@ -21,6 +21,7 @@
 //! | take the place of Chunk, Deliver or Session | [`PieceSender`], [`TurnRun`], [`SessionControl`] |
 
 mod annotation;
+mod before_effect;
 mod checkpoint;
 mod delay;
 mod detector;

@@ -100,6 +100,7 @@ impl ToolLog {
         turn.begin_recorded((round, call));
         // Before the write, during which an inbox could otherwise take the run back.
         turn.mark_effect();
+        turn.prepare_effect().await;
         let saved = turn.save_checkpoint(&name, vec![STARTED]).await;
         saved.inspect_err(|_| turn.end_recorded((round, call)))?;
         self.set(round, call, CallState::Started);

@@ -38,6 +38,7 @@ impl Claim {
         // From then on no other process may run the message again, even after a crash of this one.
         if self.shared.store.is_some() {
             self.commit_when_visible();
+            self.commit_before_effect();
         }
         self
     }
@@ -111,6 +112,14 @@ impl Claim {
 
     fn is_visible(&self) -> bool {
         self.turn.as_ref().is_some_and(Turn::is_visible)
+    }
+
+    /// An inbox keeps a record of its own, and may have to run the message again.
+    fn commit_before_effect(&self) {
+        if let Some(turn) = self.turn.as_ref().filter(|turn| turn.journal().is_none()) {
+            let (shared, keys, holder) = (self.shared.clone(), self.keys.clone(), self.holder);
+            turn.before_effect(async move { shared.commit(keys, holder).await });
+        }
     }
 
     fn commit_when_visible(&self) {

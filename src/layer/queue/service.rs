@@ -77,7 +77,8 @@ impl Shared {
                 return self.overflow(&message, full, report);
             }
             let interrupts = config.mode == QueueMode::Interrupt;
-            if interrupts && message.is_talk() {
+            // A second tap must not cut off the call that the first one approved.
+            if interrupts && message.is_message() && message.is_talk() {
                 queue.interrupt_for(&message);
             }
             if is_plain

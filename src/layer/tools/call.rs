@@ -19,21 +19,15 @@ pub struct ToolRequest {
     pub arguments: Value,
     /// Who is asking, and where.
     pub context: ToolContext,
-    /// Names this call within its chat. It stays the same if a
-    /// [repeatable](super::ToolHandler::with_repeatable) tool runs again after a crash.
-    pub id: Arc<str>,
 }
 
-debug_fields!(ToolRequest, context, id);
+debug_fields!(ToolRequest, context);
 
 impl ToolRequest {
     /// A call with these arguments, as a test of a tool makes one.
-    pub fn new(id: impl Into<Arc<str>>, arguments: Value, context: ToolContext) -> Self {
-        Self {
-            arguments,
-            context,
-            id: id.into(),
-        }
+    pub fn new(id: impl Into<Arc<str>>, arguments: Value, mut context: ToolContext) -> Self {
+        context.call_id = Some(id.into());
+        Self { arguments, context }
     }
 }
 
@@ -41,6 +35,7 @@ impl ToolRequest {
 #[derive(Clone)]
 pub struct ToolContext {
     prompt: Prompt,
+    call_id: Option<Arc<str>>,
     files: Arc<Mutex<Vec<(String, Attachment)>>>,
 }
 
@@ -51,6 +46,7 @@ impl ToolContext {
     pub fn of(prompt: &Prompt) -> Self {
         Self {
             prompt: prompt.clone(),
+            call_id: None,
             files: Arc::default(),
         }
     }
@@ -58,6 +54,13 @@ impl ToolContext {
     /// Who is asking. For a call that an owner approved, it is still the person who asked.
     pub fn sender(&self) -> Option<&Sender> {
         self.prompt.sender()
+    }
+
+    /// Names the call within its chat, as an idempotency key. It stays the same if a
+    /// [repeatable](super::ToolHandler::with_repeatable) tool runs again after a crash. It is empty
+    /// where a [source](super::ToolSource) is asked for its tools.
+    pub fn call_id(&self) -> &str {
+        self.call_id.as_deref().unwrap_or_default()
     }
 
     /// The sender's role.
@@ -88,7 +91,7 @@ impl ToolContext {
         self.prompt.turn()
     }
 
-    /// Your own data, from the message.
+    /// Your own data, from the message. There is none where an owner has approved for someone else.
     pub fn extensions(&self) -> &Extensions {
         self.prompt.extensions()
     }

@@ -5,12 +5,15 @@ use crate::message::{Error, Event, FinishReason, Part, ToolCall};
 const MOST_CALLS_IN_ROUND: usize = 64;
 /// Of the text and the calls. A round has to fit in the turn's checkpoints.
 const MOST_BYTES_IN_ROUND: usize = 256 << 10;
+/// Of the signed or encrypted reasoning beside them.
+const MOST_OPAQUE_BYTES: usize = 1 << 20;
 
 /// Holds a reply's calls back until it has ended, since it may still start over.
 #[derive(Default)]
 pub(super) struct Draft {
     parts: Vec<Part>,
     bytes: usize,
+    opaque_bytes: usize,
     finish: Option<FinishReason>,
 }
 
@@ -28,8 +31,8 @@ impl Draft {
         match &event {
             Event::Text(delta) => self.push_text(delta),
             Event::Opaque(opaque) => {
-                self.bytes += size_of::<Part>();
-                if self.bytes <= MOST_BYTES_IN_ROUND {
+                self.opaque_bytes += size_of::<Part>() + opaque.data.to_string().len();
+                if self.opaque_bytes <= MOST_OPAQUE_BYTES {
                     self.parts.push(Part::Opaque(opaque.clone()));
                 }
                 return Ok(None);
@@ -91,6 +94,11 @@ impl Draft {
         if self.calls().count() > MOST_CALLS_IN_ROUND || self.bytes > MOST_BYTES_IN_ROUND {
             return Err(Error::new(format!(
                 "a reply that calls tools may have {MOST_CALLS_IN_ROUND} calls and {MOST_BYTES_IN_ROUND} bytes, and the model wrote more"
+            )));
+        }
+        if self.opaque_bytes > MOST_OPAQUE_BYTES {
+            return Err(Error::new(format!(
+                "a reply that calls tools may have {MOST_OPAQUE_BYTES} bytes of reasoning to send back, and the model wrote more"
             )));
         }
         Ok(())

@@ -8,7 +8,7 @@ use tower::{Layer, Service};
 
 use super::{
     ApprovalLayer, ToolHandler, ToolSource, ToolsConfig,
-    approval::Questions,
+    approval::QuestionStore,
     config::{MOST_RESULT_BYTES_IN_TURN, MOST_ROUNDS},
     runner::Toolbox,
     tool_loop,
@@ -25,8 +25,8 @@ use crate::{
 
 /// Offers tools to the model, and runs its calls. The [module](super) says where it goes.
 ///
-/// A turn has one loop. A layer above that asks the model something else marks that prompt with
-/// [`Prompt::without_tool_loop`].
+/// A turn has one loop, and a second one beside it fails. A layer or a tool that asks the model
+/// something else uses a new turn, or marks its prompt with [`Prompt::without_tool_loop`].
 #[derive(Clone)]
 #[must_use]
 pub struct ToolLayer {
@@ -94,19 +94,19 @@ impl ToolLayer {
 
     /// Sets the [time](ToolsConfig::timeout_ms) that one call may take.
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
-        self.toolbox.config.timeout_ms = to_millis(timeout);
+        self.toolbox.config.timeout_ms = to_millis(timeout).max(1);
         self
     }
 
     /// Sets [`max_result_bytes`](ToolsConfig::max_result_bytes), to at most 512 KiB.
     pub fn with_max_result_bytes(mut self, bytes: usize) -> Self {
-        self.toolbox.config.max_result_bytes = bytes.min(MOST_RESULT_BYTES_IN_TURN);
+        self.toolbox.config.max_result_bytes = bytes.clamp(1, MOST_RESULT_BYTES_IN_TURN);
         self
     }
 
     /// Sets the [time](ToolsConfig::approval_timeout_ms) that a call waits for its approval.
     pub fn with_approval_timeout(mut self, timeout: Duration) -> Self {
-        self.toolbox.config.approval_timeout_ms = to_millis(timeout);
+        self.toolbox.config.approval_timeout_ms = to_millis(timeout).max(1);
         self
     }
 
@@ -121,7 +121,7 @@ impl ToolLayer {
     /// The layer that takes people's answers, with this layer's store and timeout as they are now.
     pub fn approvals(&self) -> ApprovalLayer {
         let ttl = Duration::from_millis(self.toolbox.config.approval_timeout_ms);
-        ApprovalLayer(Questions::new(self.store.clone(), ttl))
+        ApprovalLayer::new(QuestionStore::new(self.store.clone(), ttl))
     }
 }
 
@@ -172,7 +172,9 @@ where
             let call = self.inner.call(prompt);
             return ResponseFuture::new(async { call.await.map_err(Error::new) });
         }
-        let model = take_ready(&mut self.inner);
+        // No reservation is held while the sources answer, or while tools run.
+        drop(take_ready(&mut self.inner));
+        let model = self.inner.clone();
         ResponseFuture::new(tool_loop::start(self.toolbox.clone(), model, prompt))
     }
 }

@@ -13,10 +13,12 @@ declare_lines! {
     DENY_BUTTON = Line::text("deny_button", "Deny").required().with_max_chars(20);
     /// An answer comes from a bystander, twice, or too late.
     NO_APPROVAL = Line::markdown("no_approval", "Nothing is waiting for your approval.");
-    /// An owner answers in a group where several people have been asked.
+    /// Someone else approves where only owners may.
+    OWNER_APPROVES = Line::markdown("owner_approves", "Only an owner can approve this.");
+    /// An owner answers in a group, and it is not clear which question they mean.
     SEVERAL_APPROVALS = Line::markdown(
         "several_approvals",
-        "Several requests are waiting. Tap a button, or send the command with its code."
+        "Which request do you mean? Tap its button, or send the command with its code."
     );
     /// Describes /approve in the help and the menu.
     HELP_APPROVE = Line::text("help_approve", "Approve what the bot has asked to do").required();

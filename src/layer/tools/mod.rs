@@ -48,12 +48,13 @@ mod schema;
 mod tool_loop;
 
 pub use self::{
-    approval::{Approval, ApprovalFuture, ApprovalLayer},
+    approval::{APPROVE, Approval, ApprovalFuture, ApprovalLayer, DENY},
     call::{ToolContext, ToolOutput, ToolRequest},
     chat::{ChatTool, ChatTools},
     config::ToolsConfig,
     handler::{BoxTool, Permission, ToolHandler, ToolSource},
     layer::{ResponseFuture, ToolLayer, Tools},
+    runner::is_valid_name,
 };
 
 /// The target of this layer's log events.

@@ -9,7 +9,7 @@ use tower::ServiceExt;
 
 use super::{
     LOG, ToolContext, ToolHandler, ToolOutput, ToolRequest, ToolSource, ToolsConfig,
-    approval::{Approvals, MOST_BYTES_TO_APPROVE, Question},
+    approval::{MOST_BYTES_TO_APPROVE, Question, SessionQuestions},
     config::MOST_RESULT_BYTES_IN_TURN,
     conversation::shorten,
 };
@@ -20,11 +20,13 @@ use crate::{
 };
 
 const LONGEST_NAME: usize = 64;
+/// OpenAI refuses a request with more.
+const MOST_TOOLS: usize = 128;
 const MOST_CALLS_IN_TURN: usize = 512;
 const MOST_FILE_BYTES_IN_TURN: usize = 32 << 20;
 const MOST_FILES_IN_RESULT: usize = 16;
 /// What each result gets once the turn's results have used up their room.
-const LEAST_RESULT_BYTES: usize = 256;
+const BYTES_PAST_ROOM: usize = 256;
 /// The checkpoint that the ids of a turn's calls start with.
 const ID_CHECKPOINT: &str = "tools/id";
 
@@ -51,7 +53,7 @@ pub(super) struct Runner {
     context: ToolContext,
     /// Only those that are offered to this sender, in the order of their sources.
     handlers: Vec<ToolHandler>,
-    approvals: Option<Approvals>,
+    questions: Option<SessionQuestions>,
     pub(super) log: ToolLog,
 }
 
@@ -68,7 +70,7 @@ impl Runner {
     pub(super) async fn new(
         toolbox: Arc<Toolbox>,
         context: ToolContext,
-        approvals: Option<Approvals>,
+        questions: Option<SessionQuestions>,
     ) -> Result<Self, Error> {
         let lists = join_all(toolbox.sources.iter().map(|source| source.tools(&context))).await;
         let (mut handlers, mut names) = (Vec::new(), HashSet::new());
@@ -81,12 +83,16 @@ impl Runner {
                 handlers.push(handler);
             }
         }
+        if handlers.len() > MOST_TOOLS {
+            let left_out = handlers.drain(MOST_TOOLS..).count();
+            tracing::error!(target: LOG, left_out, "a turn is offered only its first {MOST_TOOLS} tools");
+        }
         Ok(Self {
             log: ToolLog::of(context.turn())?,
             toolbox,
             context,
             handlers,
-            approvals,
+            questions,
         })
     }
 
@@ -98,8 +104,8 @@ impl Runner {
         self.context.turn()
     }
 
-    pub(super) fn approvals(&self) -> Option<&Approvals> {
-        self.approvals.as_ref()
+    pub(super) fn questions(&self) -> Option<&SessionQuestions> {
+        self.questions.as_ref()
     }
 
     /// Whether these rounds have used up what a turn may run.
@@ -148,7 +154,7 @@ impl Runner {
         let results = rounds.iter().flat_map(ToolRound::results);
         let used: usize = results.map(|result| result.output.len()).sum();
         let share = MOST_RESULT_BYTES_IN_TURN.saturating_sub(used) / to_run.len();
-        let max_bytes = (self.toolbox.config.max_result_bytes).min(share.max(LEAST_RESULT_BYTES));
+        let max_bytes = (self.toolbox.config.max_result_bytes).min(share.max(BYTES_PAST_ROOM));
         let turn_id = self.turn_id().await?;
         let mut runs = Vec::new();
         for (number, call, handler, arguments) in to_run {
@@ -181,7 +187,7 @@ impl Runner {
             _ => return Verdict::Leave,
         }
         // A turn that answers a question begins with the calls that were shown.
-        let decision = self.approvals().and_then(Approvals::decision);
+        let decision = self.questions().and_then(SessionQuestions::decision);
         let is_approved = decision
             .filter(|_| earlier.is_empty())
             .map(|it| it.is_approved);
@@ -195,7 +201,7 @@ impl Runner {
                     FAILED_BEFORE
                 } else if is_approved.is_some() || !handler.needs_approval(&self.context) {
                     return Verdict::Run(handler, arguments);
-                } else if self.approvals.is_some() && self.context.sender().is_some() {
+                } else if self.questions.is_some() && self.context.sender().is_some() {
                     return Verdict::Ask(arguments);
                 } else {
                     tracing::error!(target: LOG, tool = call.name, "a tool needs approval, and no ApprovalLayer is above");
@@ -274,8 +280,8 @@ impl Runner {
     }
 }
 
-/// Whether every provider takes it.
-fn is_valid_name(name: &str) -> bool {
+/// Whether every provider takes `name` for a tool: 1 to 64 letters, digits, `_` or `-`.
+pub fn is_valid_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
     (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed)
 }

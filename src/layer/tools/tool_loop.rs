@@ -3,7 +3,8 @@
 use std::{
     collections::{HashSet, VecDeque},
     mem,
-    sync::Arc,
+    sync::{Arc, Weak},
+    time::SystemTime,
 };
 
 use futures::{TryStreamExt, stream};
@@ -11,7 +12,7 @@ use tower::Service;
 
 use super::{
     LOG, ToolContext,
-    approval::{Approvals, Question},
+    approval::{Question, SessionQuestions},
     conversation::Conversation,
     draft::{Draft, Said},
     lines,
@@ -19,7 +20,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, ErrorClass, Event, LlmError, Part, Prompt, Reply, Restarts},
-    turn::{ToolLog, ToolRound},
+    turn::{ToolLog, ToolRound, Turn},
     util::call_ready,
 };
 
@@ -30,6 +31,7 @@ const MOST_NOTES_KEPT: usize = 16;
 /// A part ends only once the log has it, so that a later run can tell it again.
 struct ToolLoop<S> {
     model: S,
+    _running: Arc<()>,
     conversation: Conversation,
     runner: Runner,
     /// What the reader gets before the next step.
@@ -40,6 +42,24 @@ struct ToolLoop<S> {
     notes_of_round: Vec<String>,
 }
 
+/// On a turn, while a loop has the other end. Two loops would run each other's calls.
+#[derive(Default)]
+struct Running(Weak<()>);
+
+impl Running {
+    fn claim(turn: &Turn) -> Result<Arc<()>, Error> {
+        let claim = Arc::new(());
+        turn.update(|Self(holder)| match holder.strong_count() {
+            0 => {
+*holder = Arc::downgrade(&claim);
+Ok(())
+}
+            _ => Err(Error::new("the turn has a tool loop already; ask on a new turn, or with `Prompt::without_tool_loop`")),
+        })?;
+        Ok(claim)
+    }
+}
+
 enum Step {
     AskModel,
     Read(Reply, Draft),
@@ -48,11 +68,10 @@ enum Step {
     Done,
 }
 
-/// Resolves as the model's first call does, so that Session can still answer an overflow. `model`
-/// must be ready.
+/// Resolves as the model's first call does, so that Session can still answer an overflow.
 pub(super) async fn start<S>(
     toolbox: Arc<Toolbox>,
-    mut model: S,
+    model: S,
     mut prompt: Prompt,
 ) -> Result<Reply, Error>
 where
@@ -62,21 +81,23 @@ where
         + 'static,
 {
     let turn = prompt.turn().clone();
-    let approvals = turn.get::<Approvals>();
-    if let Some(decision) = approvals.as_ref().and_then(Approvals::decision) {
-        prompt = decision.question.as_asker(prompt);
+    let running = Running::claim(&turn)?;
+    let questions = turn.get::<SessionQuestions>();
+    let mut context = ToolContext::of(&prompt);
+    if let Some(decision) = questions.as_ref().and_then(SessionQuestions::decision) {
+        (prompt, context) = decision.question.as_asker(prompt);
         // Before the sources are asked, so that one that is still starting knows that it is needed.
         let log = ToolLog::of(&turn)?;
         if log.rounds().is_empty() {
             log.add_round(&turn, decision.question.new_calls()).await?;
         }
     }
-    let runner = Runner::new(toolbox, ToolContext::of(&prompt), approvals).await?;
-    let prompt = prompt.with_calls_answered();
+    let runner = Runner::new(toolbox, context, questions).await?;
+    let prompt = prompt.with_calls_answered().without_tool_loop();
     let prompt = runner.tools().cloned().fold(prompt, Prompt::with_tool);
     let mut tool_loop = ToolLoop {
-        // No reservation may be held while tools run.
-        model: model.clone(),
+        model,
+        _running: running,
         conversation: Conversation::new(prompt),
         runner,
         events: VecDeque::new(),
@@ -86,8 +107,11 @@ where
     };
     let rounds = tool_loop.runner.log.rounds();
     if rounds.is_empty() {
-        let reply = model.call(tool_loop.conversation.prompt(&[]));
-        tool_loop.step = Step::Read(reply.await.map_err(Error::new)?, Draft::default());
+        let first = tool_loop.conversation.prompt(&[]);
+        tool_loop.step = Step::Read(
+            call_ready(&mut tool_loop.model, first).await?,
+            Draft::default(),
+        );
     } else {
         tool_loop.replay(&rounds);
     }
@@ -126,8 +150,8 @@ where
                 Step::Read(_, draft) => Box::pin(self.end_reply(draft)).await?,
                 Step::RunTools => Box::pin(self.run_tools()).await?,
                 Step::AwaitApproval(question) => {
-                    if let Some(approvals) = self.runner.approvals() {
-                        Box::pin(approvals.open(self.runner.turn(), &question)).await?;
+                    if let Some(questions) = self.runner.questions() {
+                        Box::pin(questions.open(self.runner.turn(), &question)).await?;
                     }
                     Step::Done
                 }
@@ -201,9 +225,13 @@ where
         }
         let round = self.runner.log.rounds().pop();
         self.events.extend(round.iter().flat_map(results_of));
-        let question = Question::saved_on(turn)?;
-        if let Some((question, approvals)) = question.as_ref().zip(self.runner.approvals()) {
-            let choices = question.to_choices(turn, approvals.is_in_group());
+        let mut question = Question::saved_on(turn)?;
+        // The round's other calls may have taken long. An earlier run may have asked already.
+        if let Some(question) = question.as_mut().filter(|_| !turn.is_continued()) {
+            question.asked_at = SystemTime::now();
+        }
+        if let Some((question, questions)) = question.as_ref().zip(self.runner.questions()) {
+            let choices = question.to_choices(turn, questions.is_in_group());
             self.events.push_back(Event::Buttons(Box::new(choices)));
         }
         self.events.push_back(Event::EndOfPart);

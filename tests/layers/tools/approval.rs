@@ -5,15 +5,17 @@ use std::{sync::Arc, time::Duration};
 use serde_json::json;
 use tower::ServiceExt;
 use tower_reply::{
-    Inbound, ToolLayer,
+    Inbound, QueueLayer, ToolLayer,
     message::{Action, BoxBot, Button, InboundKind, SendErrorKind, Trust},
+    queue::QueueMode,
+    stack::approval_commands,
     store::MemoryRecords,
     testing::{RecordingSink, Script, ScriptedModel},
     tools::Permission,
 };
 
 use super::{Ledger, bot, obedient, results_of, stack};
-use crate::support::{chat, direct, in_group, play, send_error};
+use crate::support::{call_at, chat, direct, in_group, ms, play, send_error};
 
 const NOTHING: &str = "Nothing is waiting for your approval.";
 
@@ -185,7 +187,7 @@ async fn an_owner_must_name_one_of_several_questions() {
         hotel
             .send(in_group("olga", "/approve"))
             .await
-            .starts_with("Several")
+            .starts_with("Which request")
     );
     let command = &question[question.find("/approve").unwrap()..question.find(" or ").unwrap()];
     hotel.send(in_group("olga", command)).await;
@@ -345,4 +347,104 @@ async fn the_commands_exist_only_where_a_tool_may_need_them() {
         bot.oneshot(from_owner("/help")).await.unwrap();
         assert_eq!(sink.texts()[0].contains("/approve"), is_listed);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_that_comes_while_the_rounds_other_tools_run_approves_nothing() {
+    let first = Script::new()
+        .tool_call("slow", "{}")
+        .tool_call("book", "{}");
+    let mut hotel = Hotel::with(
+        ScriptedModel::new([first, "Done".into()]),
+        RecordingSink::new(),
+    );
+    let tools = hotel
+        .tools
+        .clone()
+        .with_tool(hotel.ledger.tool("slow", 9_000));
+    hotel.bot = bot(tools, &hotel.model, &hotel.sink);
+    let asking = call_at(0, &hotel.bot, direct("go"));
+    tokio::time::sleep(ms(100)).await;
+    let impatient = direct("/approve");
+    // Arrivals are compared on the wall clock, which a paused test does not move.
+    std::thread::sleep(ms(3));
+    assert_eq!(hotel.send(impatient).await, NOTHING);
+    asking.await.unwrap().unwrap();
+    assert_eq!(hotel.send(direct("/approve")).await, "Done");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_owners_second_approve_does_not_go_on_to_the_next_person() {
+    for order in [["ann", "olga"], ["olga", "ann"]] {
+        let hotel = Hotel::new();
+        for sender in order {
+            hotel
+                .send(to_bot(sender, &format!(r#"book {{"for": "{sender}"}}"#)))
+                .await;
+        }
+        for _ in 0..2 {
+            hotel.send(in_group("olga", "/approve")).await;
+        }
+        assert_eq!(hotel.ledger.arguments(), [json!({ "for": "olga" })]);
+
+        hotel.send(to_bot("ann", "book {}")).await;
+        assert_eq!(hotel.send(in_group("olga", "/approve")).await, "book done");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn people_who_share_the_groups_id_cannot_approve_for_each_other() {
+    let hotel = Hotel::new();
+    hotel.send(to_bot("group", "book {}")).await;
+    assert_eq!(hotel.send(in_group("group", "/approve")).await, NOTHING);
+    // A change of level concerns only what was asked under one.
+    hotel.send(in_group("olga", "/elevated ask")).await;
+    assert_eq!(
+        hotel.send(hotel.tap(in_group("olga", ""), 0)).await,
+        "book done"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_tap_does_not_interrupt_the_call() {
+    let mut hotel = Hotel::new();
+    let queue = QueueLayer::default().with_mode(QueueMode::Interrupt);
+    hotel.bot = stack(hotel.tools.clone(), &hotel.model, &hotel.sink)
+        .with_queue(queue)
+        .build();
+    hotel.send(direct("book {}")).await;
+    play(&hotel.bot, [0, 5].map(|at| (at, hotel.tap(direct(""), 0)))).await;
+    assert_eq!(hotel.sink.texts()[1..], ["book done", NOTHING]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_level_for_one_message_holds_for_the_rest_of_its_loop() {
+    let call = |n: u8| Script::new().tool_call("refund", json!({ "n": n }));
+    let hotel = Hotel::with(ScriptedModel::new([call(1), call(2)]), RecordingSink::new());
+    for text in ["/elevated full", "/elevated ask refund both", "/approve"] {
+        hotel.send(from_owner(text)).await;
+    }
+    assert_eq!(hotel.ledger.arguments(), [json!({ "n": 1 })]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_registry_can_keep_approval_for_owners_or_for_buttons() {
+    let mut hotel = Hotel::new();
+    let mut commands = approval_commands();
+    commands.set_owners_only("approve", true).unwrap();
+    commands.set_enabled("approve", false).unwrap();
+    hotel.bot = stack(hotel.tools.clone(), &hotel.model, &hotel.sink)
+        .with_commands(commands)
+        .build();
+    hotel.send(to_bot("ann", "book {}")).await;
+    let refusal = hotel.send(hotel.tap(in_group("ann", ""), 0)).await;
+    hotel.send(in_group("olga", "/approve")).await;
+    assert_eq!(
+        (refusal.as_str(), hotel.runs()),
+        ("Only an owner can approve this.", 0)
+    );
+    assert_eq!(
+        hotel.send(hotel.tap(in_group("olga", ""), 0)).await,
+        "book done"
+    );
 }

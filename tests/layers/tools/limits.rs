@@ -33,7 +33,11 @@ async fn the_calls_of_a_round_run_side_by_side_within_the_bound() {
     let layer = ToolLayer::new().with_tool(ledger.tool("look", 100));
     let results = results_of(layer.with_max_concurrency(4), calls("look", "{}", 9)).await;
     assert_eq!((results.len(), start.elapsed()), (9, ms(300)));
-    let ids: std::collections::HashSet<_> = ledger.requests().into_iter().map(|it| it.id).collect();
+    let ids: std::collections::HashSet<_> = ledger
+        .requests()
+        .into_iter()
+        .map(|it| it.context.call_id().to_owned())
+        .collect();
     assert_eq!(ids.len(), 9);
 }
 

@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde_json::json;
 use tower::{Layer, ServiceExt, service_fn, timeout::TimeoutLayer};
 use tower_reply::{
-    BoxError, PerRequestRetryLayer, Prompt, ToolLayer,
+    BoxError, DedupeLayer, Outcome, PerRequestRetryLayer, Prompt, ToolLayer,
     message::{Attachment, ErrorClass, Event, FinishReason, Opaque, Part, Trust},
     testing::{RecordingSink, Script, ScriptedModel},
     tools::{Permission, ToolContext, ToolHandler, ToolOutput},
 };
 
-use super::{Ledger, bot, obedient, results, results_of};
+use super::{Ledger, bot, obedient, results, results_of, stack};
+use crate::dedupe::SlowStore;
 use crate::support::{call_at, chat, direct, llm_error, ms, say, timeline};
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -321,4 +322,62 @@ async fn a_name_that_no_provider_takes_or_that_is_taken_is_left_out() {
         Vec::from_iter(prompt.tools().iter().map(|it| &it.name)),
         ["book"]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_loop_on_a_turn_is_refused() {
+    let ledger = Ledger::default();
+    let llm = ToolLayer::new()
+        .with_tool(ledger.tool("book", 10))
+        .layer(obedient());
+    let prompt = Prompt::user("book {}");
+    let ask = async || llm.clone().oneshot(prompt.clone()).await?.into_text().await;
+    let (first, second) = tokio::join!(biased; ask(), ask());
+    assert!(
+        first.is_ok()
+            && second
+                .unwrap_err()
+                .to_string()
+                .contains("tool loop already")
+    );
+    assert_eq!(ledger.requests().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_an_inbox_a_redelivery_after_a_crash_repeats_no_effect() {
+    let (ledger, store) = (Ledger::default(), SlowStore::seeded(1));
+    let replica = || {
+        let tools = ToolLayer::new()
+            .with_tool(ledger.tool("book", 9_000_000))
+            .with_timeout(Duration::MAX);
+        let dedupe = DedupeLayer::default().with_store(store.clone());
+        let stack = stack(tools, &obedient(), &RecordingSink::new());
+        stack.with_dedupe(dedupe).build()
+    };
+    let message = || direct("book {}").with_id("1");
+    let _running = call_at(0, &replica(), message());
+    tokio::time::sleep(ms(5_000)).await;
+    // It is told at once, where a key that is only claimed would make it wait for the first.
+    let repeat = tokio::time::timeout(ms(5_000), replica().oneshot(message()));
+    assert_eq!(repeat.await.unwrap().unwrap(), Outcome::Duplicate);
+    assert_eq!(ledger.requests().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_more_tools_are_offered_than_a_provider_takes() {
+    let tool = |n| ToolHandler::from_fn(format!("t{n}"), "", async |_: Nothing, _| Ok(""));
+    let (layer, model) = (
+        (0..130)
+            .map(tool)
+            .fold(ToolLayer::new(), ToolLayer::with_tool),
+        obedient(),
+    );
+    drop(
+        layer
+            .layer(model.clone())
+            .oneshot(Prompt::user("hi"))
+            .await
+            .unwrap(),
+    );
+    assert_eq!(model.prompts()[0].tools().len(), 128);
 }

@@ -1,24 +1,16 @@
 use std::{
     sync::Arc,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use tower::{Layer, Service};
 
-use super::{
-    Approvals, Decision, Questions,
-    store::Found,
-    wording::{APPROVE, DENY},
-};
+use super::{Question, QuestionStore, SessionQuestions, answer::Answer};
 use crate::{
     layer::tools::{LOG, lines},
-    message::{BoxError, Directive, Error, Event, Inbound, InboundKind, Intent, Reply},
-    util::{boxed_future, inner_accessors, ready, take_ready, unique},
+    message::{BoxError, Directive, Error, Event, Inbound, InboundKind, Intent, Line, Reply},
+    util::{boxed_future, inner_accessors, ready, take_ready},
 };
-
-/// An inbox keeps times in whole milliseconds.
-const STORED_TIME_STEP: Duration = Duration::from_millis(1);
 
 /// Takes people's answers to the questions of a [`ToolLayer`](crate::ToolLayer), which
 /// [makes](crate::ToolLayer::approvals) it. It goes below Deliver and above Command.
@@ -27,17 +19,44 @@ const STORED_TIME_STEP: Duration = Duration::from_millis(1);
 /// the person who asked or from an owner, and only once. It then goes on to the model as a tap. Any
 /// other answer gets a short note, and reaches neither the model nor the history.
 ///
-/// The asker's next message withdraws the question, as do `/stop`, `/new` and `/elevated`.
+/// The asker's next message withdraws the question, as do `/stop` and `/new`. An owner's `/elevated`
+/// withdraws those that were asked under it.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct ApprovalLayer(pub(in crate::layer::tools) Questions);
+pub struct ApprovalLayer {
+    store: QuestionStore,
+    is_owners_only: bool,
+    takes_commands: bool,
+}
+
+impl ApprovalLayer {
+    pub(in crate::layer::tools) fn new(store: QuestionStore) -> Self {
+        Self {
+            store,
+            is_owners_only: false,
+            takes_commands: true,
+        }
+    }
+
+    /// With `true`, only an owner can approve. The person who asked can still deny.
+    pub fn with_owners_only(mut self, is_owners_only: bool) -> Self {
+        self.is_owners_only = is_owners_only;
+        self
+    }
+
+    /// With `false`, only a tap is an answer, and the two commands pass as any other does.
+    pub fn with_commands(mut self, takes_commands: bool) -> Self {
+        self.takes_commands = takes_commands;
+        self
+    }
+}
 
 impl<S> Layer<S> for ApprovalLayer {
     type Service = Approval<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let questions = self.0.clone();
-        Approval { inner, questions }
+        let layer = self.clone();
+        Approval { inner, layer }
     }
 }
 
@@ -45,7 +64,7 @@ impl<S> Layer<S> for ApprovalLayer {
 #[derive(Clone, Debug)]
 pub struct Approval<S> {
     inner: S,
-    questions: Questions,
+    layer: ApprovalLayer,
 }
 
 impl<S> Approval<S> {
@@ -75,28 +94,38 @@ where
     fn call(&mut self, mut message: Inbound) -> ApprovalFuture {
         // No reservation is held while the store answers.
         drop(take_ready(&mut self.inner));
-        let mut inner = self.inner.clone();
-        let mut approvals = self.questions.of_session(&message);
+        let (mut inner, layer) = (self.inner.clone(), &self.layer);
+        let mut questions = layer.store.of_session(&message);
+        let answer = Answer::of(&message).filter(|_| layer.takes_commands || !message.is_message());
+        let may_approve = !layer.is_owners_only || message.is_from_owner();
+        let turn = message.turn().clone();
         // Session must still get a message that a newer one interrupts meanwhile.
-        let guard = message.turn().defer_interrupts();
+        let guard = turn.defer_interrupts();
         ApprovalFuture::new(async move {
-            if let Some(answer) = Answer::of(&message) {
-                let decision = match answer.decide(&approvals, &message).await? {
-                    Ok(decision) => decision,
-                    Err(note) => return Ok(Reply::from_events([Event::Note(note)])),
-                };
-                tracing::debug!(target: LOG, chat = %message.address(), decision.is_approved, "a question is answered");
-                let button = decision
-                    .question
-                    .button(message.turn(), decision.is_approved);
-                *message.text_mut() = button.label;
-                let tap = message.with_kind(InboundKind::Tap(button.payload));
-                message = tap.with_directives(Vec::new());
-                approvals.decision = Some(Arc::new(decision));
-            } else {
-                withdraw_for(&approvals, &message).await?;
+            let say = |line: Line| Ok(Reply::from_events([Event::Note(turn.say(&line, &[]))]));
+            match answer {
+                Some(answer) if answer.is_approval && !may_approve => {
+                    return say(lines::OWNER_APPROVES);
+                }
+                Some(answer) => {
+                    let decision = match answer.decide(&questions, &message).await? {
+                        Ok(decision) => decision,
+                        Err(line) => return say(line),
+                    };
+                    tracing::debug!(target: LOG, chat = %message.address(), decision.is_approved, "a question is answered");
+                    let button = decision.question.button(&turn, decision.is_approved);
+                    *message.text_mut() = button.label;
+                    let tap = message.with_kind(InboundKind::Tap(button.payload));
+                    message = tap.with_directives(Vec::new());
+                    questions.decision = Some(Arc::new(decision));
+                }
+                None => withdraw_for(&questions, &message).await?,
             }
-            message.turn().insert(approvals);
+            // A resumed run does not reach the loop that opened its question.
+            if let Some(question) = Question::saved_on(&turn)?.filter(|_| turn.is_resumed()) {
+                questions.settle_at_end_of(&turn, &question);
+            }
+            turn.insert(questions);
             ready(&mut inner).await?;
             let call = inner.call(message);
             drop(guard);
@@ -105,107 +134,28 @@ where
     }
 }
 
-/// A tap on a question's button, or the command for it.
-struct Answer {
-    is_approval: bool,
-    /// Empty if it names no question.
-    code: String,
-}
-
-impl Answer {
-    fn of(message: &Inbound) -> Option<Self> {
-        let (verb, code) = match message.command() {
-            Some(line) if !line.is_for_another_bot() => (line.name(), line.arguments()),
-            _ => message.tapped()?.split_once(':')?,
-        };
-        let is = |name: &str| verb.eq_ignore_ascii_case(name);
-        (is(APPROVE) || is(DENY)).then(|| Self {
-            is_approval: is(APPROVE),
-            code: code.to_ascii_lowercase(),
-        })
-    }
-
-    /// The decision, or else the note for the sender.
-    async fn decide(
-        &self,
-        approvals: &Approvals,
-        message: &Inbound,
-    ) -> Result<Result<Decision, String>, Error> {
-        let turn = message.turn();
-        let decision = match Decision::saved_on(turn)? {
-            Some(decision) => decision,
-            None => {
-                let found = match &self.candidates(approvals, message).await?[..] {
-                    _ if turn.is_resumed() => None,
-                    [found] => {
-                        let is_taken = approvals.take(found, name_of_run(message)).await?;
-                        is_taken.then(|| found.question.clone())
-                    }
-                    [] => None,
-                    _ => return Ok(Err(turn.say(&lines::SEVERAL_APPROVALS, &[]))),
-                };
-                let Some(question) = found else {
-                    return Ok(Err(turn.say(&lines::NO_APPROVAL, &[])));
-                };
-                let decision = Decision {
-                    question,
-                    is_approved: self.is_approval,
-                };
-                decision.save_on(turn).await?;
-                decision
-            }
-        };
-        // From here on only this turn's checkpoint has the calls, so no redelivery can take them.
-        approvals.close(&decision.question).await?;
-        Ok(Ok(decision))
-    }
-
-    /// The questions that it may be the answer to. The sender's own comes before anyone else's.
-    async fn candidates(
-        &self,
-        approvals: &Approvals,
-        message: &Inbound,
-    ) -> Result<Vec<Found>, Error> {
-        let fits = |found: &Found| match self.code.as_str() {
-            // A second `/approve` that waited in line must not approve what nobody had seen yet.
-            "" => found.question.asked_at <= message.received_at() + STORED_TIME_STEP,
-            code => code == found.question.code,
-        };
-        let mut found = match message.sender().id() {
-            "" => return Ok(Vec::new()),
-            id => Vec::from_iter(approvals.of_asker(id).await?.filter(fits)),
-        };
-        if found.is_empty() && message.is_from_owner() {
-            found = approvals.all().await?;
-            found.retain(fits);
-        }
-        Ok(found)
-    }
-}
-
-/// The same for each run of a stored message, so that a crash while it takes a question loses nothing.
-fn name_of_run(message: &Inbound) -> String {
-    let id = message.turn().journal().and(message.delivery_id());
-    id.map_or_else(|| unique().to_string(), |id| id.to_string())
-}
-
 /// Withdraws the questions that `message` moves on from.
-async fn withdraw_for(approvals: &Approvals, message: &Inbound) -> Result<(), Error> {
+async fn withdraw_for(questions: &SessionQuestions, message: &Inbound) -> Result<(), Error> {
     // The question that is open may be this message's own.
     if message.turn().is_resumed() || !message.expects_reply() {
         return Ok(());
     }
+    let (intent, sender) = (message.intent(), message.sender().id());
     let sets_level = |directive: &Directive| matches!(directive, Directive::Elevated(_));
-    let changes_rights = message.is_from_owner() && message.directives().iter().any(sets_level);
-    let found = match message.intent() {
-        intent if intent == Intent::Reset || changes_rights => approvals.all().await?,
-        intent if intent == Intent::Stop || message.is_talk() => {
-            Vec::from_iter(approvals.of_asker(message.sender().id()).await?)
-        }
+    let changes_level = message.is_from_owner() && message.directives().iter().any(sets_level);
+    let moves_on = intent == Intent::Stop || message.is_talk();
+    let open = match intent {
+        _ if intent == Intent::Reset || changes_level => questions.all().await?,
+        _ if moves_on => Vec::from_iter(questions.of_asker(sender).await?),
         _ => Vec::new(),
     };
-    for found in &found {
-        approvals.withdraw(found).await?;
+    for found in &open {
+        let asker = &found.question.asker;
+        let is_affected =
+            (moves_on && asker.id == sender) || (changes_level && asker.is_elevated());
+        if is_affected || intent == Intent::Reset {
+            questions.withdraw(found).await?;
+        }
     }
     Ok(())
 }

@@ -3,13 +3,17 @@
 //! No turn waits for the answer. The loop stores a [`Question`] and ends. The answer starts a new
 //! turn, on which [`ApprovalLayer`] leaves a [`Decision`], and the loop begins with those calls.
 
+mod answer;
 mod layer;
 mod question;
 mod store;
 mod wording;
 
-pub use self::layer::{Approval, ApprovalFuture, ApprovalLayer};
+pub use self::{
+    layer::{Approval, ApprovalFuture, ApprovalLayer},
+    wording::{APPROVE, DENY},
+};
 pub(super) use self::{
     question::{Decision, MOST_BYTES_TO_APPROVE, Question},
-    store::{Approvals, Questions},
+    store::{QuestionStore, SessionQuestions},
 };

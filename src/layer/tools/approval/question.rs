@@ -26,9 +26,9 @@ pub(in crate::layer::tools) struct Question {
     /// Each tool's name, and its arguments as a JSON object.
     pub(in crate::layer::tools) calls: Vec<(String, String)>,
     pub(super) asker: Asker,
-    pub(super) asked_at: SystemTime,
-    /// The message that has answered it.
-    pub(super) taken_by: Option<String>,
+    pub(in crate::layer::tools) asked_at: SystemTime,
+    /// Set when its turn ends. Only from then on does an answer without the code count.
+    pub(super) shown_at: Option<SystemTime>,
 }
 
 /// The person whose message led to the calls.
@@ -37,8 +37,44 @@ pub(super) struct Asker {
     pub(super) id: String,
     other_id: Option<String>,
     name: Option<String>,
-    is_member: bool,
-    is_elevated: bool,
+    #[serde(with = "StoredTrust")]
+    trust: Trust,
+    #[serde(with = "StoredLevel")]
+    elevated: Elevated,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Trust", rename_all = "snake_case")]
+enum StoredTrust {
+    Guest,
+    Member,
+    Owner,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Elevated", rename_all = "snake_case")]
+enum StoredLevel {
+    On,
+    Off,
+    Ask,
+    Full,
+}
+
+impl Asker {
+    pub(super) fn is_elevated(&self) -> bool {
+        self.elevated != Elevated::Off
+    }
+
+    fn sender(&self) -> Sender {
+        let mut sender = Sender::new(&*self.id);
+        if let Some(id) = self.other_id.as_deref() {
+            sender = sender.with_other_id(id);
+        }
+        match self.name.as_deref() {
+            Some(name) => sender.with_name(name),
+            None => sender,
+        }
+    }
 }
 
 impl Question {
@@ -54,11 +90,11 @@ impl Question {
                 id: sender.map_or("", Sender::id).to_owned(),
                 other_id: sender.and_then(Sender::other_id).map(Into::into),
                 name: sender.and_then(Sender::name).map(Into::into),
-                is_member: context.trust() >= Trust::Member,
-                is_elevated: context.elevated() != Elevated::Off,
+                trust: context.trust(),
+                elevated: context.elevated(),
             },
             asked_at: SystemTime::now(),
-            taken_by: None,
+            shown_at: None,
         }
     }
 
@@ -86,40 +122,23 @@ impl Question {
         self.calls.iter().map(call).collect()
     }
 
-    /// The answer's prompt, with the rights of the person who asked. An owner who approves a guest's
-    /// call must not lend the rest of that loop an owner's tools.
-    pub(in crate::layer::tools) fn as_asker(&self, mut prompt: Prompt) -> Prompt {
+    /// The answer's prompt and its tools' context, with the rights of the person who asked. An owner
+    /// who approves a guest's call must lend the rest of that loop nothing of their own.
+    pub(in crate::layer::tools) fn as_asker(&self, prompt: Prompt) -> (Prompt, ToolContext) {
         let asker = &self.asker;
-        if prompt.sender().map(Sender::id) != Some(&asker.id) {
-            let mut sender = Sender::new(&*asker.id);
-            if let Some(id) = asker.other_id.as_deref() {
-                sender = sender.with_other_id(id);
-            }
-            if let Some(name) = asker.name.as_deref() {
-                sender = sender.with_name(name);
-            }
-            let trust = match asker {
-                Asker {
-                    is_elevated: true, ..
-                } => Trust::Owner,
-                Asker {
-                    is_member: true, ..
-                } => Trust::Member,
-                _ => Trust::Guest,
-            };
-            prompt = prompt.with_sender(sender, trust);
-        }
         // The question's `/elevated` may have been for one message, which this turn goes on with.
-        let elevated = match prompt.elevated() {
-            _ if !asker.is_elevated => Elevated::Off,
-            Elevated::Off => Elevated::Ask,
-            level => level,
-        };
         let settings = Settings {
-            elevated: Some(elevated),
+            elevated: Some(asker.elevated),
             ..prompt.settings().clone()
         };
-        prompt.with_settings(settings)
+        let prompt = prompt.with_settings(settings);
+        if prompt.sender().map(Sender::id) == Some(&asker.id) {
+            return (prompt.clone(), ToolContext::of(&prompt));
+        }
+        let prompt = prompt.with_sender(asker.sender(), asker.trust);
+        let mut for_tools = prompt.clone();
+        for_tools.extensions_mut().clear();
+        (prompt, ToolContext::of(&for_tools))
     }
 }
 

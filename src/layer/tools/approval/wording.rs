@@ -12,9 +12,12 @@ use crate::{
     util::fenced,
 };
 
-/// The two commands, and the starts of the buttons' payloads.
-pub(super) const APPROVE: &str = "approve";
-pub(super) const DENY: &str = "deny";
+/// The name of the command that approves a call.
+pub const APPROVE: &str = "approve";
+/// The name of the command that denies one.
+pub const DENY: &str = "deny";
+/// Keeps the buttons' payloads apart from those of a user's own.
+pub(super) const PAYLOAD_START: &str = "tool-";
 
 impl Question {
     /// In a group the commands carry the code, since an owner may be answering one of several.
@@ -44,7 +47,10 @@ impl Question {
             true => (&lines::APPROVE_BUTTON, APPROVE),
             false => (&lines::DENY_BUTTON, DENY),
         };
-        Button::new(turn.say(label, &[]), format!("{verb}:{}", self.code))
+        Button::new(
+            turn.say(label, &[]),
+            format!("{PAYLOAD_START}{verb}:{}", self.code),
+        )
     }
 }
 
