@@ -21,9 +21,9 @@ declare_lines! {
         "Which request do you mean? Tap its button, or send the command with its code."
     );
     /// Describes /approve in the help and the menu.
-    HELP_APPROVE = Line::text("help_approve", "Approve what the bot has asked to do").required();
+    HELP_APPROVE = Line::text("help_approve", "Approve what the bot has asked to do").required().with_max_chars(100);
     /// Describes /deny in the help and the menu.
-    HELP_DENY = Line::text("help_deny", "Deny what the bot has asked to do").required();
+    HELP_DENY = Line::text("help_deny", "Deny what the bot has asked to do").required().with_max_chars(100);
     /// What follows those two in the help.
     HELP_CODE = Line::text("help_code", "[code]");
     /// The model goes on calling tools past a turn's limit.

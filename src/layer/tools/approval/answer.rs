@@ -32,7 +32,9 @@ impl Answer {
     pub(super) fn of(message: &Inbound) -> Option<Self> {
         let (verb, code) = match message.command() {
             Some(line) if !line.is_for_another_bot() => (line.name(), line.arguments()),
-            _ => (message.tapped()?.strip_prefix(PAYLOAD_START)?).split_once(':')?,
+            _ => (message.tapped()?.strip_prefix(PAYLOAD_START)?)
+                .split_once(':')
+                .filter(|(_, code)| !code.is_empty())?,
         };
         let is = |name: &str| verb.eq_ignore_ascii_case(name);
         (is(APPROVE) || is(DENY)).then(|| Self {
