@@ -7,6 +7,7 @@ use crate::{
     ToolLayer,
     command::Commands,
     message::{BoxAnswer, BoxDeliverySink, BoxLlm},
+    tools::{APPROVE, DENY},
 };
 
 type AddSource = Box<dyn FnOnce(ToolLayer, BoxDeliverySink) -> ToolLayer + Send>;
@@ -32,11 +33,17 @@ impl Tools {
         if !layer.may_need_approval() {
             return (Box::new(Identity::new()), Box::new(layer));
         }
-        let has_both = |it: &Commands| it.get("approve").and(it.get("deny")).is_some();
+        let has_both = |it: &Commands| it.get(APPROVE).and(it.get(DENY)).is_some();
         if !commands.iter().any(has_both) {
             // First, so that a later change to them stays.
             commands.insert(0, approval_commands());
         }
-        (Box::new(layer.approvals()), Box::new(layer))
+        let mut approvals = layer.approvals();
+        if let Some(approve) = commands.iter().rev().find_map(|it| it.get(APPROVE)) {
+            approvals = approvals
+                .with_owners_only(approve.is_owners_only())
+                .with_commands(approve.is_enabled());
+        }
+        (Box::new(approvals), Box::new(layer))
     }
 }

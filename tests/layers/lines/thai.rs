@@ -284,6 +284,12 @@ impl Tour {
         self.say(&bot, &["ก"]).await;
 
         let tools = ToolLayer::new().with_tool(book().with_permission(Permission::Confirm));
+        let mut for_owners = tower_reply::stack::approval_commands();
+        for_owners.set_owners_only("approve", true).unwrap();
+        let bot = self.bot(calling(), |it| {
+            it.with_tools(tools.clone()).with_commands(for_owners)
+        });
+        self.send(&bot, in_group("bob", "/approve")).await;
         let chunk = ChunkLayer::new(Format::plain().with_buttons(3, 1_000));
         let bot = self.bot(calling(), |it| it.with_tools(tools).with_chunk(chunk));
         self.say(&bot, &["/help", "/approve"]).await;

@@ -110,7 +110,7 @@ impl ChatTools {
                 )
             }
         };
-        let mut delivery = delivery.with_id(format!("tool/{}", request.id));
+        let mut delivery = delivery.with_id(format!("tool/{}", request.context.call_id()));
         delivery.extensions_mut().clone_from(context.extensions());
         send(self.sink, delivery, context.turn(), self.max_sends).await
     }
