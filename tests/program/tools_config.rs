@@ -222,8 +222,8 @@ fn a_mistake_in_the_section_names_its_key() {
             "did you mean `telegram`?",
         ),
         (
-            "mcp.a = { command = 'a', confirm = '*' }\n[commands]\nowners_only = '/approve'",
-            "commands.owners_only: /approve is always for the person who asked",
+            "mcp.a = { command = 'a', confirm = '*' }\n[commands]\nowners_only = '/deny'",
+            "commands.owners_only: /deny is always open to the person who asked",
         ),
     ] {
         let config = format!("store.url = 'memory'\n{telegram}\n[tools]\n{keys}");

@@ -22,7 +22,7 @@ use crate::{
     command::Commands,
     config::CommandsConfig,
     stack::approval_commands,
-    tools::{ChatTool, ChatTools, ToolHandler, ToolSource},
+    tools::{APPROVE, ChatTool, ChatTools, DENY, ToolHandler, ToolSource},
     transport::BoxHttp,
 };
 
@@ -105,23 +105,18 @@ impl Tools {
             return Ok(own);
         }
         let mut commands = approval_commands();
-        for name in ["approve", "deny"] {
-            if own.get(name).is_some() {
-                let problem = format!("the program has a command `/{name}`, which approvals need");
-                return Err(ConfigError::new(problem));
-            }
-            // The approval layer is above Command, and a tap is no command at all.
-            let is_it = |listed: &String| commands.get(listed).is_some_and(|it| it.name() == name);
-            for (key, list) in [
-                ("disabled", &rules.disabled),
-                ("owners_only", &rules.owners_only),
-            ] {
-                if list.iter().any(is_it) {
-                    let problem = format!(
-                        "/{name} is always for the person who asked and for owners; to keep a tool for owners, list it in `elevated`"
-                    );
-                    return Err(ConfigError::at(key, problem).under("commands"));
-                }
+        if let Some(name) = [APPROVE, DENY].into_iter().find(|it| own.get(it).is_some()) {
+            let problem = format!("the program has a command `/{name}`, which approvals need");
+            return Err(ConfigError::new(problem));
+        }
+        let is_deny = |listed: &String| commands.get(listed).is_some_and(|it| it.name() == DENY);
+        for (key, list) in [
+            ("disabled", &rules.disabled),
+            ("owners_only", &rules.owners_only),
+        ] {
+            if list.iter().any(is_deny) {
+                let problem = "/deny is always open to the person who asked; list only /approve";
+                return Err(ConfigError::at(key, problem).under("commands"));
             }
         }
         commands.merge(own);

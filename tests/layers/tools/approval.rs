@@ -408,7 +408,7 @@ async fn people_who_share_the_groups_id_cannot_approve_for_each_other() {
 #[tokio::test(start_paused = true)]
 async fn a_second_tap_does_not_interrupt_the_call() {
     let mut hotel = Hotel::new();
-    let queue = QueueLayer::default().with_mode(QueueMode::Interrupt);
+    let queue = QueueLayer::new(QueueMode::Interrupt);
     hotel.bot = stack(hotel.tools.clone(), &hotel.model, &hotel.sink)
         .with_queue(queue)
         .build();
