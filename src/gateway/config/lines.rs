@@ -1,12 +1,9 @@
-//! Reads the table of lines, and prints it to be translated.
+//! Reads the table of lines.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::collections::BTreeMap;
 
-use super::{Config, ConfigError, reader::spelled};
-use crate::{
-    message::{Line, Lines},
-    queue::lines::OVERFLOW,
-};
+use super::{ConfigError, reader::spelled};
+use crate::message::{Line, Lines};
 
 /// The replacements in `written`, each checked against its line among `known`.
 pub(super) fn read(
@@ -31,31 +28,4 @@ pub(super) fn read(
         lines = lines.with(line.key(), text);
     }
     Ok(lines)
-}
-
-impl Config {
-    /// Every line that the bot says in its own words, as a `[reply.notices]` table to translate. A
-    /// line has this config's wording, under a comment that says when it is said.
-    pub fn lines_to_toml(&self) -> String {
-        let mut out = String::from("[reply.notices]\n");
-        for line in &self.known_lines {
-            let text = match self.reply.lines.get(line.key()) {
-                Some(text) => text,
-                None if *line == OVERFLOW => &self.overflow.overflow_notice,
-                None => line.default_text(),
-            };
-            let text = toml::Value::from(text.replace("${", "$${"));
-            let format = if line.is_markdown() {
-                "Markdown"
-            } else {
-                "Plain text"
-            };
-            _ = write!(out, "\n# {} {format}", line.about());
-            if let Some(most) = line.max_chars() {
-                _ = write!(out, ", at most {most} characters");
-            }
-            _ = writeln!(out, ".\n{} = {text}", line.key());
-        }
-        out
-    }
 }

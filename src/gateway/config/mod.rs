@@ -14,6 +14,7 @@ mod media;
 mod mistakes;
 mod platform;
 mod print;
+mod print_lines;
 mod reader;
 mod reply;
 mod resolved;
