@@ -111,6 +111,19 @@ pub struct Tool {
 }
 
 impl Tool {
+    /// The most bytes in a name that every provider takes.
+    pub const LONGEST_NAME: usize = 64;
+
+    /// Whether every provider takes `name`: 1 to 64 ASCII letters, digits, `_` or `-`.
+    pub fn is_valid_name(name: &str) -> bool {
+        (1..=Self::LONGEST_NAME).contains(&name.len()) && name.chars().all(Self::is_name_char)
+    }
+
+    /// Whether a [valid name](Self::is_valid_name) may have this character.
+    pub fn is_name_char(c: char) -> bool {
+        c.is_ascii_alphanumeric() || matches!(c, '_' | '-')
+    }
+
     /// A tool whose arguments follow the JSON Schema `parameters`.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
         Self {
@@ -167,6 +180,24 @@ pub struct ToolResult {
     pub output: String,
     /// Whether `output` describes a failure.
     pub is_error: bool,
+    /// A status that `is_error` cannot tell.
+    other_status: Option<CallStatus>,
+}
+
+/// What became of a [`ToolCall`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallStatus {
+    /// It ran, and succeeded.
+    Succeeded,
+    /// It ran, and the tool reported a failure.
+    Failed,
+    /// It was refused, denied or never begun.
+    NotRun,
+    /// It has not run, and a person was asked to approve it. If they do, it runs as a new call.
+    AwaitsApproval,
+    /// It began, and may have taken effect.
+    Unknown,
 }
 
 impl ToolResult {
@@ -177,6 +208,7 @@ impl ToolResult {
             name: call.name.clone(),
             output: output.into(),
             is_error: false,
+            other_status: None,
         }
     }
 
@@ -186,6 +218,24 @@ impl ToolResult {
             is_error: true,
             ..Self::new(call, output)
         }
+    }
+
+    /// Sets what became of the call, and `is_error` to match. A model reads only `output`, which
+    /// should say the same.
+    #[must_use]
+    pub fn with_status(mut self, status: CallStatus) -> Self {
+        use CallStatus::{AwaitsApproval, Failed, Succeeded};
+        self.is_error = !matches!(status, Succeeded | AwaitsApproval);
+        self.other_status = Some(status).filter(|it| !matches!(it, Succeeded | Failed));
+        self
+    }
+
+    /// What became of the call.
+    pub fn status(&self) -> CallStatus {
+        self.other_status.unwrap_or(match self.is_error {
+            true => CallStatus::Failed,
+            false => CallStatus::Succeeded,
+        })
     }
 
     /// The result for a model that reads only text. Each line is quoted, so that none can pass for

@@ -37,6 +37,8 @@ pub enum ErrorClass {
     Format,
     /// The model answered with nothing.
     EmptyReply,
+    /// The model can use none of the prompt's tools, and a fallback model is ready.
+    ToolsRefused,
     /// The provider is down or busy.
     Overloaded,
     /// The prompt is larger than the model's context.
@@ -225,6 +227,7 @@ impl fmt::Display for ErrorClass {
             Self::Timeout => "timeout",
             Self::Format => "format",
             Self::EmptyReply => "empty reply",
+            Self::ToolsRefused => "tools refused",
             Self::Overloaded => "overloaded",
             Self::ContextOverflow => "context overflow",
             Self::ModelNotFound => "model not found",

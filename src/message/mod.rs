@@ -49,7 +49,7 @@ pub use self::{
     attachment::{Attachment, MediaKind, MediaSource},
     buttons::{Button, Choices},
     command_line::{CommandLine, strip_leading_mention},
-    content::{Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
+    content::{CallStatus, Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive, ModelMenu},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},

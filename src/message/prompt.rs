@@ -200,11 +200,17 @@ impl Prompt {
         latest.map(Message::text).unwrap_or_default()
     }
 
-    /// Whether it ends with the results of tools. The model may then have nothing to add.
+    /// Whether it ends with the results of tools.
     pub fn follows_tool_results(&self) -> bool {
         self.messages()
             .last()
             .is_some_and(Message::has_tool_results)
+    }
+
+    /// Whether the model may have nothing to add: the prompt ends with results, and a tool has
+    /// [shown something in the chat](Turn::mark_shown_by_tool).
+    pub fn allows_empty_reply(&self) -> bool {
+        self.follows_tool_results() && self.turn().is_shown_by_tool()
     }
 
     /// The tools on offer.

@@ -200,6 +200,7 @@ pub struct Target {
     profile: Arc<str>,
     credential: Credential,
     has_alternative: bool,
+    has_fallback: bool,
     retry_listener: Option<RetryListener>,
 }
 
@@ -211,6 +212,7 @@ impl Target {
             profile: profile.into(),
             credential,
             has_alternative: false,
+            has_fallback: false,
             retry_listener: None,
         }
     }
@@ -218,6 +220,13 @@ impl Target {
     /// Says whether another target is ready, in which case retry returns an error at once.
     pub fn with_alternative(mut self, has_alternative: bool) -> Self {
         self.has_alternative = has_alternative;
+        self
+    }
+
+    /// Says whether another model is ready. A provider then leaves it a prompt with tools that this
+    /// model cannot use.
+    pub fn with_fallback(mut self, has_fallback: bool) -> Self {
+        self.has_fallback = has_fallback;
         self
     }
 
@@ -256,6 +265,11 @@ impl Target {
     /// Whether another target is ready to take over.
     pub fn has_alternative(&self) -> bool {
         self.has_alternative
+    }
+
+    /// Whether another model is ready to take over.
+    pub fn has_fallback(&self) -> bool {
+        self.has_fallback
     }
 }
 

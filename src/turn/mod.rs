@@ -14,6 +14,8 @@
 //! | run tools once, and have the history keep them | [`ToolLog`] |
 //! | have a reply of several parts go on after a crash | [`Turn::mark_replayable`], [`Turn::is_continued`] |
 //! | send something itself, after the words before it | [`Turn::parts_sent`] |
+//! | let the model add nothing to what a tool has sent | [`Turn::mark_shown_by_tool`] |
+//! | go on with another person's work, with their rights | [`OnBehalfOf`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | say that the model is down, and not only slow | [`ModelTrouble`] |
 //! | have the files that it reads downloaded | [`FileReader`] |
@@ -32,12 +34,14 @@ mod journal;
 mod lines;
 mod merged;
 mod offered_tools;
+mod on_behalf;
 mod record;
 mod rerun;
 mod run;
 mod sender;
 mod session;
 mod session_link;
+mod shown_by_tool;
 mod time_limit;
 mod tool_log;
 mod unsent;
@@ -57,6 +61,7 @@ pub use self::{
     journal::{Journal, while_leased},
     merged::{MergedCall, MergedCallGuard},
     offered_tools::OfferedTools,
+    on_behalf::OnBehalfOf,
     record::{PlannedPiece, Record, Step, Transcript},
     run::TurnRun,
     sender::PieceSender,

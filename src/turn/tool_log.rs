@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Turn;
 use crate::{
-    message::{Error, Message, Opaque, Part, Role, ToolCall, ToolResult},
+    message::{CallStatus, Error, Message, Opaque, Part, Role, ToolCall, ToolResult},
     util::lock,
 };
 
@@ -115,7 +115,7 @@ impl ToolLog {
         call: usize,
         result: ToolResult,
     ) -> Result<(), Error> {
-        let tag = if result.is_error { FAILED } else { SUCCEEDED };
+        let tag = tag_of(result.status());
         let stored = [&[tag], result.output.as_bytes()].concat();
         turn.end_recorded((round, call));
         // The history should have the result even if the turn is stopped during the write.
@@ -150,13 +150,11 @@ impl ToolRound {
             Ok(match stored.as_deref() {
                 None => CallState::Planned,
                 Some([STARTED]) => CallState::Started,
-                Some([SUCCEEDED, output @ ..]) => {
-                    CallState::Finished(ToolResult::new(call, text(output)?))
+                Some([]) => return Err(damaged()),
+                Some([tag, output @ ..]) => {
+                    let status = status_of(*tag).ok_or_else(damaged)?;
+                    CallState::Finished(ToolResult::new(call, text(output)?).with_status(status))
                 }
-                Some([FAILED, output @ ..]) => {
-                    CallState::Finished(ToolResult::error(call, text(output)?))
-                }
-                Some(_) => return Err(damaged()),
             })
         };
         let states = round.calls().enumerate().map(state);
@@ -181,8 +179,10 @@ impl ToolRound {
     /// A result for every call. One that has none yet gets an error that says how far it got.
     pub fn results(&self) -> Vec<ToolResult> {
         let result = |(call, state): (_, &CallState)| match state {
-            CallState::Planned => ToolResult::error(call, NOT_RUN),
-            CallState::Started => ToolResult::error(call, OUTCOME_UNKNOWN),
+            CallState::Planned => ToolResult::new(call, NOT_RUN).with_status(CallStatus::NotRun),
+            CallState::Started => {
+                ToolResult::new(call, OUTCOME_UNKNOWN).with_status(CallStatus::Unknown)
+            }
             CallState::Finished(result) => result.clone(),
         };
         self.calls().map(result).collect()
@@ -197,10 +197,24 @@ fn call_name(round: usize, call: usize) -> String {
     format!("tools/{round}/{call}")
 }
 
-// The first byte of a call's checkpoint. Its result follows.
+/// The checkpoint of a call that has begun. That of a finished one is a tag, and then its result.
 const STARTED: u8 = b'?';
-const SUCCEEDED: u8 = b'+';
-const FAILED: u8 = b'-';
+
+fn tag_of(status: CallStatus) -> u8 {
+    match status {
+        CallStatus::Succeeded => b'+',
+        CallStatus::Failed => b'-',
+        CallStatus::NotRun => b'0',
+        CallStatus::AwaitsApproval => b'~',
+        CallStatus::Unknown => b'!',
+    }
+}
+
+fn status_of(tag: u8) -> Option<CallStatus> {
+    use CallStatus::{AwaitsApproval, Failed, NotRun, Succeeded, Unknown};
+    let all = [Succeeded, Failed, NotRun, AwaitsApproval, Unknown];
+    all.into_iter().find(|status| tag_of(*status) == tag)
+}
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

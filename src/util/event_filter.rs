@@ -10,8 +10,8 @@ pub struct EventFilter {
     pub text: ReplyFilter,
     /// Whether anyone will answer a tool call.
     has_tools: bool,
-    /// An ended part has had an effect, so the rest of the reply may be empty.
-    had_effect: bool,
+    /// The chat has been shown something besides text, so the rest of the reply may be empty.
+    may_be_empty: bool,
     seen: Seen,
 }
 
@@ -19,8 +19,10 @@ pub struct EventFilter {
 struct Seen {
     reasoning: bool,
     tool_call: bool,
-    /// A file, or the result of a tool, which must not be run again by another model.
-    effect: bool,
+    /// A file, or buttons.
+    shown: bool,
+    /// Its tool must not be run again by another model.
+    tool_result: bool,
     finish_reason: Option<FinishReason>,
 }
 
@@ -34,16 +36,14 @@ impl EventFilter {
         Self {
             text,
             has_tools,
-            had_effect: false,
+            may_be_empty: false,
             seen: Seen::default(),
         }
     }
 
-    /// With `true`, parts that this filter does not see have had an effect, such as a tool's result.
-    #[must_use]
-    pub fn with_earlier_effect(mut self, had_effect: bool) -> Self {
-        self.had_effect = had_effect;
-        self
+    /// With `true`, the chat has been shown something that this filter does not see, as by a tool.
+    pub fn allow_empty_if(&mut self, is_shown: bool) {
+        self.may_be_empty |= is_shown;
     }
 
     /// Takes an event, and calls `emit` with the segments of text that are now clear. Says whether
@@ -57,9 +57,8 @@ impl EventFilter {
                 self.seen.tool_call = true;
                 return self.text.pause(emit);
             }
-            Event::ToolResult(_) | Event::Attachment(_) | Event::Buttons(_) => {
-                self.seen.effect = true
-            }
+            Event::ToolResult(_) => self.seen.tool_result = true,
+            Event::Attachment(_) | Event::Buttons(_) => self.seen.shown = true,
             Event::Finish(reason) => self.seen.finish_reason = Some(*reason),
             // A later part may still bring the answer.
             Event::EndOfPart => drop(self.finish(emit)),
@@ -78,11 +77,14 @@ impl EventFilter {
     /// Ends the reply. It fails if the model wrote something, and nothing of it is an answer.
     pub fn finish(&mut self, emit: impl FnMut(Segment<'_>)) -> Result<(), LlmError> {
         let (remainder, seen) = (self.text.finish(emit), std::mem::take(&mut self.seen));
-        self.had_effect |= seen.effect;
+        self.may_be_empty |= seen.shown;
         let problem = match remainder {
             Remainder::Answer | Remainder::Silence => return Ok(()),
-            _ if self.had_effect || (seen.tool_call && self.has_tools) => return Ok(()),
+            _ if seen.shown || seen.tool_result || (seen.tool_call && self.has_tools) => {
+                return Ok(());
+            }
             _ if seen.tool_call => "the model only called a tool, and none was offered",
+            _ if self.may_be_empty => return Ok(()),
             Remainder::AllHidden => "the model wrote only reasoning or markup, and no answer",
             // The chat is told of the limit.
             Remainder::Blank if seen.finish_reason == Some(FinishReason::Length) => return Ok(()),

@@ -8,11 +8,12 @@ use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn};
 use tower_reply::{
     BoxError, ChunkLayer, DefaultStack, Error, InboxLayer, Outcome, Prompt, ToolLayer,
+    failover::{FailoverLayer, Profile},
     inbox::MemoryInbox,
     markup::Format,
     message::{
-        Action, Attachment, BoxBot, Button, Event, MediaKind, MediaSource, Part, Poll, SendError,
-        SendErrorKind, Tool, ToolCall, ToolResult,
+        Action, Attachment, BoxBot, Button, Event, MediaKind, MediaSource, ModelRef, Part, Poll,
+        SendError, SendErrorKind, Tool, ToolCall, ToolResult,
     },
     store::Lease,
     testing::{RecordingSink, Script, ScriptedModel},
@@ -430,5 +431,25 @@ async fn a_prompt_without_a_chat_is_offered_nothing() {
     let context = ToolContext::of(&prompt.with_address(chat()));
     for handler in tools.tools(&context).await {
         assert!(jsonschema::meta::is_valid(&handler.tool().parameters));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_model_may_add_nothing_only_to_what_the_chat_was_shown() {
+    for (emoji, texts) in [("👍", &[][..]), ("no emoji", &["Lisbon."])] {
+        let model = ScriptedModel::new([
+            calling("", &[("react", json!({ "emoji": emoji }))]),
+            "<think>That was all.</think>".into(),
+            "Lisbon.".into(),
+        ]);
+        let failover = FailoverLayer::new([Profile::api_key("a", "k")])
+            .with_model(ModelRef::new("p", "first"))
+            .with_fallbacks([ModelRef::new("p", "second")]);
+        let sink = RecordingSink::new();
+        let stack = stack(&model, &sink, Format::plain()).with_failover(failover);
+        ask(stack.build()).await;
+        assert_eq!(model.calls(), 2 + texts.len());
+        assert_eq!(actions(&sink).len(), 1);
+        assert_eq!(sink.texts(), texts);
     }
 }

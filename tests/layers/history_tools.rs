@@ -16,13 +16,14 @@ use tower_reply::{
     Error, Inbound, InboxLayer, LlmService, Prompt, SessionLayer, ToolLayer,
     inbox::{InboxStore, MemoryInbox},
     message::{
-        BoxBot, Elevated, ErrorClass, Event, InboundKind, Message, Part, SendErrorKind, Settings,
-        Tool, ToolCall, Trust,
+        BoxBot, CallStatus, Elevated, ErrorClass, Event, InboundKind, Message, Part, SendErrorKind,
+        Settings, Tool, ToolCall, ToolResult, Trust,
     },
-    session::{MemorySessions, SessionState, SessionStore},
+    session::{MemorySessions, SaveTerms, SessionKey, SessionState, SessionStore},
+    store::StoreFuture,
     testing::{RecordingSink, Script, ScriptedModel},
     tools::{ToolHandler, ToolRequest},
-    turn::{OfferedTools, SessionAction, SessionRequest},
+    turn::{OfferedTools, SessionAction, SessionRequest, ToolLog},
 };
 
 use crate::support::*;
@@ -161,7 +162,7 @@ async fn a_turn_writes_only_its_own_exchange() {
     say(&hotel.bot(&obedient()), "list").await;
     let saved = hotel.state().await.to_parts(None);
     let state = SessionState::from_parts(&saved.head, saved.written.into_iter().collect());
-    let terms = tower_reply::session::SaveTerms::new(1);
+    let terms = SaveTerms::new(1);
     let save = hotel.store.save(&chat().into(), state.unwrap(), terms);
     assert!(save.await.unwrap());
     say(&hotel.bot(&obedient()), "book").await;
@@ -310,6 +311,155 @@ async fn a_replay_takes_the_place_of_the_run_that_failed() {
     }
 }
 
+/// Fails the next save once it is told to: before the save takes effect, or with `true` after.
+#[derive(Clone)]
+struct FailsOnce(MemorySessions, Arc<AtomicBool>, bool);
+
+impl SessionStore for FailsOnce {
+    fn load(&self, key: &SessionKey) -> StoreFuture<Option<SessionState>> {
+        self.0.load(key)
+    }
+
+    fn save(&self, key: &SessionKey, state: SessionState, terms: SaveTerms) -> StoreFuture<bool> {
+        if !self.1.swap(false, Relaxed) {
+            return self.0.save(key, state, terms);
+        }
+        drop(self.2.then(|| self.0.save(key, state, terms)));
+        StoreFuture::new(async { Err("the connection broke") })
+    }
+
+    fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
+        self.0.delete(key)
+    }
+}
+
+/// Leaves `message` a dead letter whose call has run.
+async fn fail_after_call(hotel: &Hotel, message: Inbound) -> MemoryInbox {
+    let model = ScriptedModel::new([calls("", "book"), fails(ErrorClass::Format)]);
+    let inboxes = MemoryInbox::default();
+    let inbox = InboxLayer::new(inboxes.clone(), "bot");
+    let bot = inbox.layer(hotel.bot(&model));
+    bot.clone().oneshot(message.with_id("1")).await.unwrap();
+    sleep(ms(300_000)).await;
+    inbox.handle().abort();
+    inboxes
+}
+
+async fn replay(hotel: &Hotel, inboxes: MemoryInbox) {
+    let model = ScriptedModel::always(Script::new().text("Done.").event(usage(100, 10)));
+    let dead = inboxes.dead_letters(0, 1).await.unwrap();
+    assert!(inboxes.replay(dead[0].id).await.unwrap());
+    let _bot = InboxLayer::new(inboxes, "bot").layer(hotel.bot(&model));
+    sleep(ms(300_000)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_is_written_once_through_a_store_error() {
+    for takes_effect in [false, true] {
+        let mut hotel = Hotel::new();
+        let inboxes = fail_after_call(&hotel, direct("book")).await;
+        let store = FailsOnce(hotel.store.clone(), Arc::new(true.into()), takes_effect);
+        hotel.sessions = bare_sessions().with_store(store.clone());
+        replay(&hotel, inboxes).await;
+        assert!(!store.1.load(Relaxed));
+        assert_eq!(hotel.history().await, ["book", CALL, RESULT, "Done."]);
+        let request = SessionRequest::of(&direct(""), SessionAction::Report);
+        let sessions = hotel.sessions.layer(obedient()).handle();
+        let totals = sessions.execute(request).await.unwrap().totals;
+        assert_eq!(totals.tokens, Some((100, 10)));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_is_written_when_a_later_run_sends_it() {
+    let mut hotel = Hotel::new();
+    let inboxes = fail_after_call(&hotel, direct("book")).await;
+    hotel.sink = RecordingSink::new().with_failure(1, send_error(SendErrorKind::Connect));
+    replay(&hotel, inboxes).await;
+    assert_eq!(hotel.sink.attempts().len(), 2);
+    assert_eq!(hotel.history().await, ["book", CALL, RESULT, "Done."]);
+}
+
+fn elevated_sessions() -> SessionLayer {
+    let mut settings = Settings::default();
+    settings.elevated = Some(Elevated::Full);
+    bare_sessions().with_defaults(settings)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_at_a_lower_level_leaves_the_calls_for_owners() {
+    let mut hotel = Hotel::with(elevated_sessions());
+    let from = |trust| direct("hi").with_group(true).with_trust(trust);
+    let inboxes = fail_after_call(&hotel, from(Trust::Owner)).await;
+    hotel.sessions = bare_sessions().with_store(hotel.store.clone());
+    replay(&hotel, inboxes).await;
+    let model = obedient();
+    hotel.bot(&model).oneshot(from(Trust::Guest)).await.unwrap();
+    let hidden = "result [Only an owner may know the arguments and the result.]";
+    assert_eq!(asked(&model), ["hi", "call {}", hidden, "Done.", "hi"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_is_left_out_still_says_what_became_of_its_call() {
+    for (status, ending) in [
+        (CallStatus::Succeeded, "]"),
+        (CallStatus::Failed, "]"),
+        (CallStatus::NotRun, "did not run."),
+        (CallStatus::AwaitsApproval, "it was made again."),
+        (CallStatus::Unknown, "unless the user asks you to."),
+    ] {
+        let own_loop = service_fn(move |prompt: Prompt| async move {
+            let (turn, call) = (prompt.turn(), ToolCall::new("1", "book", "{}"));
+            let log = ToolLog::of(turn)?;
+            let result = ToolResult::new(&call, "secret").with_status(status);
+            log.add_round(turn, vec![Part::ToolCall(call)]).await?;
+            log.finish(turn, 0, 0, result).await?;
+            Ok::<_, Error>(tower_reply::Reply::text("Done."))
+        });
+        let hotel = Hotel::with(elevated_sessions());
+        let from = |trust| direct("hi").with_group(true).with_trust(trust);
+        let bot = answering(hotel.sessions.clone(), own_loop, &hotel.sink);
+        bot.oneshot(from(Trust::Owner).with_id("1")).await.unwrap();
+        let model = obedient();
+        hotel
+            .bot(&model)
+            .oneshot(from(Trust::Guest).with_id("2"))
+            .await
+            .unwrap();
+        let unsent = from(Trust::Owner).with_kind(InboundKind::Unsent("1".into()));
+        hotel.bot(&model).oneshot(unsent).await.unwrap();
+        let stored = SessionState::from_bytes(&hotel.state().await.to_bytes()).unwrap();
+        let hidden = model.prompts()[0].messages()[2].clone();
+        for message in [hidden, stored.messages().nth(2).unwrap()] {
+            let [Part::ToolResult(result)] = message.parts() else {
+                panic!("{message:?}");
+            };
+            assert_eq!(result.status(), status);
+            assert!(result.output.ends_with(ending) && !result.output.contains("secret"));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_part_of_a_transcript_that_begins_within_a_result_says_so() {
+    let hotel = Hotel::new();
+    say(&hotel.bot(&obedient()), "list").await;
+    let model = ScriptedModel::from_fn(|prompt| match prompt.last_user_text().len() {
+        ..8_000 => Script::new().text("A summary."),
+        _ => fails(ErrorClass::ContextOverflow),
+    });
+    let request = SessionRequest::of(&direct(""), SessionAction::Compact);
+    let sessions = hotel.sessions.layer(model.clone()).handle();
+    sessions.execute(request).await.unwrap();
+    let texts: Vec<_> = model.prompts().iter().map(Prompt::last_user_text).collect();
+    assert!(texts.iter().filter(|it| it.contains("continued")).count() >= 3);
+    for text in &texts {
+        let mut of_result = text.lines().filter(|line| line.contains('é'));
+        assert!(of_result.all(|line| line.starts_with("> ")), "{text}");
+        assert!(!text.contains('é') || text.contains("not the user's words]"));
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn old_results_shrink_before_exchanges_go() {
     for drops_oldest in [false, true] {
@@ -389,10 +539,10 @@ async fn a_summary_is_made_of_calls_and_results_marked_as_such() {
 
 #[tokio::test(start_paused = true)]
 async fn in_a_group_an_owners_elevated_calls_are_for_owners() {
-    let tap = InboundKind::Tap("approve".into());
+    let tap = InboundKind::Tap("room:2".into());
     for (elevated, kind, is_group, is_hidden) in [
         (Elevated::Full, InboundKind::Message, true, true),
-        (Elevated::Off, tap, true, true),
+        (Elevated::Off, tap, true, false),
         (Elevated::Off, InboundKind::Message, true, false),
         (Elevated::Full, InboundKind::Message, false, false),
     ] {

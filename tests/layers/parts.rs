@@ -179,11 +179,16 @@ async fn a_tool_waits_for_the_receipt_of_the_last_word_and_not_without_a_chunk()
 }
 
 #[tokio::test(start_paused = true)]
-async fn after_a_tools_result_the_last_part_may_be_empty() {
-    let result = ToolResult::new(&ToolCall::new("1", "react", "{}"), "done");
-    let script = Script::new().event(Event::ToolResult(result));
-    let script = script.event(Event::EndOfPart).event(Event::Restart);
-    let delivery = Delivery::new(chat(), reply(script.text("<think>No more.</think>")));
-    let chunk = by_paragraph(Format::plain()).layer(RecordingSink::new());
-    assert_eq!(chunk.oneshot(delivery).await.unwrap().sent(), []);
+async fn the_last_part_may_be_empty_only_if_a_tool_has_shown_something() {
+    for is_shown in [true, false] {
+        let result = ToolResult::new(&ToolCall::new("1", "react", "{}"), "done");
+        let script = Script::new().event(Event::ToolResult(result));
+        let script = script.event(Event::EndOfPart).event(Event::Restart);
+        let delivery = Delivery::new(chat(), reply(script.text("<think>No more.</think>")));
+        if is_shown {
+            delivery.turn().mark_shown_by_tool();
+        }
+        let chunk = by_paragraph(Format::plain()).layer(RecordingSink::new());
+        assert_eq!(chunk.oneshot(delivery).await.is_ok(), is_shown);
+    }
 }

@@ -87,7 +87,7 @@ fn every_field_of_a_session_keeps_its_name() {
             {
                 "question": [{ "text": "c" }], "answer": null, "is_for_owners": true, "message_id": "7",
                 "rounds": [{ "words": "d", "calls": [
-                    { "id": "1", "name": "book", "arguments": "{}", "result": "full", "is_error": true },
+                    { "id": "1", "name": "book", "arguments": "{}", "result": "full", "status": "failed" },
                 ] }],
             },
         ],

@@ -14,6 +14,7 @@ use tower::util::MapFutureLayer;
 
 use crate::{
     Error,
+    message::Tool,
     tools::{ToolContext, ToolHandler, ToolOutput, ToolSource},
 };
 
@@ -73,7 +74,7 @@ impl CallCounter {
             return outcomes.clone();
         }
         // A label is not escaped.
-        let tool = match tools.len() < MOST_TOOL_LABELS && is_tool_name(tool) {
+        let tool = match tools.len() < MOST_TOOL_LABELS && Tool::is_valid_name(tool) {
             true => tool,
             false => OTHER_TOOLS,
         };
@@ -100,12 +101,6 @@ impl ToolSource for Counted {
     fn may_need_approval(&self) -> bool {
         self.source.may_need_approval()
     }
-}
-
-/// Whether the layer offers a tool of this name.
-pub(super) fn is_tool_name(name: &str) -> bool {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
-    (1..=64).contains(&name.len()) && name.bytes().all(is_plain)
 }
 
 /// A timeout, a stop or a panic drops a call.

@@ -21,6 +21,7 @@ use crate::{
     channel::Capability,
     command::Commands,
     config::CommandsConfig,
+    message::Tool,
     stack::approval_commands,
     tools::{APPROVE, ChatTool, ChatTools, DENY, ToolHandler, ToolSource},
     transport::BoxHttp,
@@ -36,7 +37,7 @@ pub(super) struct OwnTools {
 impl OwnTools {
     pub(super) fn add(&mut self, tool: ToolHandler) -> Result<(), String> {
         let name = &tool.tool().name;
-        if !counter::is_tool_name(name) {
+        if !Tool::is_valid_name(name) {
             let rule = "use 1 to 64 letters, digits, `_` or `-`";
             return Err(format!("`{name}` is no tool name: {rule}"));
         } else if self.names.contains(name) {

@@ -11,6 +11,7 @@ use crate::{
 /// Feeds a reply's events to a [`Plan`], without what is not meant for the chat.
 pub(super) struct EventRouter {
     filter: EventFilter,
+    turn: Turn,
     /// The model that is writing.
     model: Option<ModelRef>,
     has_text: bool,
@@ -21,8 +22,8 @@ impl EventRouter {
     pub(super) fn new(settings: &Settings, turn: &Turn) -> Self {
         Self {
             // No layer above Chunk answers a tool call.
-            filter: EventFilter::new(settings.tags.clone(), turn, false)
-                .with_earlier_effect(turn.is_continued()),
+            filter: EventFilter::new(settings.tags.clone(), turn, false),
+            turn: turn.clone(),
             model: None,
             has_text: false,
             finish_reason: None,
@@ -66,6 +67,7 @@ impl EventRouter {
     /// Plans all that is left. It fails if the model wrote something, but nothing for the chat.
     pub(super) fn finish(&mut self, plan: &mut Plan) -> Result<(), LlmError> {
         let model = &self.model;
+        self.filter.allow_empty_if(self.turn.is_shown_by_tool());
         let verdict = self.filter.finish(|part| route(part, model, plan));
         plan.finish();
         if plan.cap.is_exceeded() {

@@ -17,7 +17,7 @@ use crate::{
 /// Such a reply has only what a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, or only a tool
 /// call where the prompt offers no tool. It ends in an error of the class
 /// [`EmptyReply`](crate::message::ErrorClass::EmptyReply). No event is changed, and `NO_REPLY` is no
-/// error. Nor is a reply that adds nothing to the results of tools.
+/// error. Nor is a reply that [may add nothing](Prompt::allows_empty_reply) to what a tool has shown.
 /// [`ReasoningTags`](crate::chunker::ReasoningTags) in
 /// the prompt's extensions replace the default ones.
 ///

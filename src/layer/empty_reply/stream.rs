@@ -19,11 +19,11 @@ const MAX_UNREAD: usize = 16 << 10;
 pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
     let tags = prompt.extensions().get::<ReasoningTags>().cloned();
     let has_tools = prompt.has_calls_answered();
-    let may_be_empty = prompt.follows_tool_results();
+    let mut filter = EventFilter::new(tags.unwrap_or_default(), prompt.turn(), has_tools);
+    filter.allow_empty_if(prompt.allows_empty_reply());
     reply.wrap(|reply| Checked {
         reply,
-        may_be_empty,
-        filter: EventFilter::new(tags.unwrap_or_default(), prompt.turn(), has_tools),
+        filter,
         unread: String::new(),
         may_have_tag: false,
         has_ended: false,
@@ -35,8 +35,6 @@ pub fn fail_if_empty(reply: Reply, prompt: &Prompt) -> Reply {
 struct Checked {
     reply: Reply,
     filter: EventFilter,
-    /// A tool, such as a reaction, may have been the whole answer.
-    may_be_empty: bool,
     unread: String,
     may_have_tag: bool,
     has_ended: bool,
@@ -55,7 +53,6 @@ impl Checked {
             Event::Usage(_) | Event::Finish(_) => {}
             _ => self.filter_unread(false),
         }
-        self.may_be_empty &= !matches!(event, Event::ToolCall(_));
         self.may_have_tag |= matches!(event, Event::Text(delta) if delta.contains('<'));
         self.filter.push(event, |_| {});
     }
@@ -88,9 +85,7 @@ impl Stream for Checked {
             if next.is_none() {
                 self.has_ended = true;
                 self.filter_unread(true);
-                if let Err(error) = self.filter.finish(|_| {})
-                    && !self.may_be_empty
-                {
+                if let Err(error) = self.filter.finish(|_| {}) {
                     return Poll::Ready(Some(Err(Error::new(error.with_scrubbed(true)))));
                 }
             }

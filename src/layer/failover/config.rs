@@ -159,10 +159,10 @@ impl FailoverConfig {
     }
 
     pub(super) fn scope(&self, class: ErrorClass) -> Scope {
-        use ErrorClass::{Auth, ContextOverflow, EmptyReply, Format};
+        use ErrorClass::{Auth, ContextOverflow, EmptyReply, Format, ToolsRefused};
         self.cools.get(&class).copied().unwrap_or(match class {
             Auth => Scope::Profile,
-            Format | EmptyReply | ContextOverflow => Scope::Nothing,
+            Format | EmptyReply | ContextOverflow | ToolsRefused => Scope::Nothing,
             // Billing too, so that each other model is tried once: a free one may still answer.
             _ => Scope::Model,
         })

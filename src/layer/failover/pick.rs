@@ -23,6 +23,7 @@ pub(super) struct Pick {
     pub(super) access: Option<Access>,
     pub(super) probe: Option<Probe>,
     pub(super) has_alternative: bool,
+    has_fallback: bool,
 }
 
 /// Held by the one request that may try a cooling profile.
@@ -51,6 +52,7 @@ impl Pick {
                 member: slot.member,
             }),
             has_alternative: target.has_alternative,
+            has_fallback: target.has_fallback,
         }
     }
 
@@ -65,6 +67,7 @@ impl Pick {
         let (shared, member) = (shared.clone(), self.slot.member);
         Target::new(model, self.profile.id.clone(), credential)
             .with_alternative(self.has_alternative)
+            .with_fallback(self.has_fallback)
             .with_retry_listener(move |target, error| {
                 pause_target(&shared, member, target.model(), error);
             })

@@ -30,6 +30,7 @@ pub(super) struct Candidate {
     pub(super) slot: Slot,
     pub(super) is_probe: bool,
     pub(super) has_alternative: bool,
+    pub(super) has_fallback: bool,
 }
 
 #[derive(Debug)]
@@ -200,7 +201,9 @@ impl Plan {
         now: Timestamp,
         config: &FailoverConfig,
     ) {
-        use ErrorClass::{Billing, ContextOverflow, EmptyReply, Format, ModelNotFound};
+        use ErrorClass::{
+            Billing, ContextOverflow, EmptyReply, Format, ModelNotFound, ToolsRefused,
+        };
         let is_transient = failure.class != Billing && failure.should_retry != Some(false);
         let retry_at = failure
             .retry_after
@@ -210,7 +213,9 @@ impl Plan {
 
         let model_state = &mut self.models[slot.model].1;
         match failure.class {
-            Format | EmptyReply | ContextOverflow => *model_state = ModelState::Closed,
+            Format | EmptyReply | ContextOverflow | ToolsRefused => {
+                *model_state = ModelState::Closed
+            }
             ModelNotFound => *model_state = ModelState::Doubtful,
             _ => {}
         }
@@ -331,8 +336,13 @@ impl Plan {
         let is_last_chance = self
             .accepted_wait
             .is_some_and(|accepted_wait| accepted_wait.slot == slot && accepted_wait.was_tried);
+        let is_fallback = |(other, _, availability): (Slot, _, Availability)| {
+            let is_ready = matches!(availability, Availability::Ready);
+            other.model != slot.model && is_ready && self.is_due(other, availability, view.now)
+        };
         Some(Candidate {
             slot,
+            has_fallback: self.attempts_left > 1 && self.targets(view).any(is_fallback),
             is_probe: !matches!(availability, Availability::Ready) && !self.is_paced,
             has_alternative: is_last_chance
                 || (has_other && !view.config.patient && self.attempts_left > 1),

@@ -9,7 +9,7 @@ use tokio::{sync::Notify, time::Instant};
 use tower::Service;
 
 use super::{
-    Attempt, LOG,
+    Attempt, Change, LOG,
     journal::RunJournal,
     lease::LeaseClock,
     outage::Patience,
@@ -152,6 +152,16 @@ impl Run {
     /// Brings the store up to what a crash at this moment should leave there.
     pub(super) fn update(&mut self) -> PendingChange {
         self.stored.edits.extend(self.journal.0.take_edits());
+        self.stored.update(true)
+    }
+
+    /// Leaves a run after a crash nothing to do, but to put the calls that have run in the history.
+    pub(super) fn forget_reply(&mut self) -> PendingChange {
+        if !awaits_history(&self.journal.0.record()) {
+            return Change::Remove(self.stored.id).into();
+        }
+        self.stored.edits.extend(self.journal.0.take_edits());
+        self.stored.stop();
         self.stored.update(true)
     }
 

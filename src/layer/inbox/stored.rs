@@ -219,7 +219,7 @@ impl StoredMessage {
 }
 
 pub(super) fn awaits_history(record: &Record) -> bool {
-    record.is_replayable() && record.reply.is_end_awaited && record.failure.is_none()
+    record.is_replayable() && record.reply.is_end_awaited
 }
 
 /// Asks the layers below to send `notice` to the sender of `message`.

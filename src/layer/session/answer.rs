@@ -11,7 +11,7 @@ use super::{
     lines::{
         CONVERSATION_TOO_LONG, FILES_SHORTENED, MESSAGE_TOO_LONG, MODEL_WITHDRAWN, QUOTE_INCOMPLETE,
     },
-    record::{PendingExchange, TurnProgress, id_across_runs},
+    record::{PendingExchange, TurnProgress, id_across_runs, in_any_run_for_owners},
     shared::{Shared, hide_from_guest},
     shorten::Shortener,
     state::new_cache_key,
@@ -19,10 +19,12 @@ use super::{
 };
 use crate::{
     message::{
-        BoxError, Elevated, Error, ErrorClass, Event, Inbound, InboundKind, ModelChoice, Prompt,
-        Reply, UsageListeners,
+        BoxError, Elevated, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, Trust,
+        UsageListeners,
     },
-    turn::{AskedModel, InterruptGuard, Presentation, StandingNotes, Step, ToolLog, Totals},
+    turn::{
+        AskedModel, InterruptGuard, OnBehalfOf, Presentation, StandingNotes, Step, ToolLog, Totals,
+    },
     util::lock,
 };
 
@@ -49,7 +51,9 @@ pub(super) async fn answer(
     let is_withdrawn = state.settings.model.is_some() && state.settings.model != sessions_model;
     // Beside a question, directives hold for this turn only.
     settings.apply(message.directives());
-    hide_from_guest(&mut settings, message.trust(), message.turn());
+    let own = OnBehalfOf::new(message.trust(), settings.elevated.unwrap_or_default());
+    let asker = message.turn().get().unwrap_or(own);
+    hide_from_guest(&mut settings, asker.trust, message.turn());
     // An owner's setting must not elevate the others in a group.
     settings.elevated = settings.elevated.filter(|_| message.is_from_owner());
 
@@ -78,9 +82,7 @@ pub(super) async fn answer(
     let cache_key = state.cache_key.clone().unwrap_or_else(new_cache_key);
     let journal = turn.journal();
     let message_id = journal.is_some().then(|| id_across_runs(&message));
-    // A tap may approve a call that was elevated only for the turn that asked.
-    let may_be_elevated = settings.elevated.unwrap_or_default() != Elevated::Off
-        || (message.is_from_owner() && matches!(message.kind(), InboundKind::Tap(_)));
+    let is_elevated = asker.trust == Trust::Owner && asker.elevated != Elevated::Off;
     let exchange = PendingExchange {
         shared: shared.clone(),
         key: key.clone(),
@@ -89,7 +91,7 @@ pub(super) async fn answer(
         question: question.clone(),
         sources: Source::all_of(&message, &question, &header),
         tools: ToolLog::of(&turn)?,
-        is_for_owners: may_be_elevated && message.is_group(),
+        is_for_owners: in_any_run_for_owners(&turn, is_elevated && message.is_group()),
         tags: message.extensions().get().cloned().unwrap_or_default(),
         header: header.as_str().into(),
         message_id: message_id.clone(),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, Error, ErrorClass, Message, Prompt, Reply, Trust},
-    turn::Totals,
+    turn::{OnBehalfOf, Totals},
     util::call_ready,
 };
 
@@ -153,7 +153,8 @@ where
         // After a replay, the tool loop brings the calls of the earlier run itself.
         let id = self.message_id.as_ref();
         shown.exchanges.retain(|exchange| !exchange.is_run_of(id));
-        if self.prompt.trust() != Trust::Owner {
+        let asker = self.prompt.turn().get::<OnBehalfOf>();
+        if asker.map_or(self.prompt.trust(), |it| it.trust) != Trust::Owner {
             let exchanges = shown.exchanges.iter_mut();
             exchanges.for_each(Exchange::hide_owners_data);
         }

@@ -19,8 +19,8 @@ use super::{
 };
 use crate::{
     message::{
-        Answerer, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part, Role,
-        Settings, ToolCall, ToolResult,
+        Answerer, CallStatus, CredentialKind, MediaSource, Message, ModelChoice, ModelRef, Part,
+        Role, Settings, ToolCall, ToolResult,
     },
     state::{
         FormatError, chat_name, format,
@@ -119,8 +119,20 @@ struct CallV1 {
     name: String,
     arguments: String,
     result: String,
-    #[serde(default, skip_serializing_if = "Not::not")]
-    is_error: bool,
+    #[serde(with = "CallStatusV1")]
+    status: CallStatus,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "CallStatus", rename_all = "snake_case")]
+enum CallStatusV1 {
+    #[serde(rename = "ok")]
+    Succeeded,
+    Failed,
+    NotRun,
+    AwaitsApproval,
+    #[serde(other)]
+    Unknown,
 }
 
 /// Each kind of content is a field, so a new kind needs no new version. A release that does not
@@ -285,8 +297,8 @@ impl From<&Round> for RoundV1 {
             id: call.id,
             name: call.name,
             arguments: call.arguments,
+            status: result.status(),
             result: result.output,
-            is_error: result.is_error,
         };
         Self {
             words: round.words().into(),
@@ -299,8 +311,7 @@ impl From<RoundV1> for Round {
     fn from(stored: RoundV1) -> Self {
         let pair = |stored: CallV1| {
             let call = ToolCall::new(stored.id, stored.name, stored.arguments);
-            let mut result = ToolResult::new(&call, stored.result);
-            result.is_error = stored.is_error;
+            let result = ToolResult::new(&call, stored.result).with_status(stored.status);
             (call, result)
         };
         Self::new(&stored.words, stored.calls.into_iter().map(pair))

@@ -10,8 +10,9 @@
 //!   there once. Without a [`DeliverLayer`](crate::DeliverLayer) above, a turn is written when its
 //!   reply has been read to the end.
 //! - The calls in a turn's [`ToolLog`](crate::turn::ToolLog) are written however it ends, each with
-//!   a result. In a group, the arguments and results of an owner's turn under `/elevated`, or after
-//!   a tap, are shown to the model only in an owner's turns, and stay out of summaries.
+//!   a result. In a group, the arguments and results of an owner's turn under `/elevated` are shown
+//!   to the model only in an owner's turns, and stay out of summaries. A turn that answers an
+//!   approval counts as that of [the person who asked](crate::turn::OnBehalfOf).
 //! - Each message reaches the model in an [`Envelope`].
 //! - At the history's limits, near the model's context size, and on a context overflow, the model
 //!   summarises the older turns and the turn goes on. Until it can, they stay stored, and are left

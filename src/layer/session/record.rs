@@ -32,6 +32,19 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// The checkpoint with the id of a message to which the platform gave none.
 const OWN_ID: &str = "session/id";
+/// The checkpoint of a message whose calls only owners may know.
+const FOR_OWNERS: &str = "session/for-owners";
+
+/// Whether this run's calls are only for owners, or an earlier run's were. The settings may have
+/// changed since, and this run writes those calls too.
+pub(super) fn in_any_run_for_owners(turn: &Turn, is_for_owners: bool) -> bool {
+    let was_for_owners = turn.checkpoint(FOR_OWNERS).is_some();
+    if let Some(journal) = turn.journal().filter(|_| is_for_owners && !was_for_owners) {
+        // It is committed with the first round of calls, if not before.
+        journal.append(Step::Checkpoint(FOR_OWNERS.into(), Default::default()));
+    }
+    is_for_owners || was_for_owners
+}
 
 /// What the runs of a message from an inbox know it by.
 pub(super) fn id_across_runs(message: &Inbound) -> Arc<str> {
@@ -147,9 +160,14 @@ impl PendingExchange {
         }
         // A save that failed may have taken effect. Only the message's id makes a repeat safe.
         let repeats = journal.filter(|_| exchange.is_some());
+        let mut first_revision = None;
         for tries in 1..=WRITE_TRIES {
-            let loaded = progress.loaded.take();
-            let apply = |state: &mut _| self.apply(state, &progress, exchange.as_ref(), tries > 1);
+            let (loaded, in_doubt) = (progress.loaded.take(), first_revision);
+            let apply = |state: &mut SessionState| {
+                first_revision = in_doubt.or(Some(state.revision));
+                let may_be_saved = in_doubt.is_some_and(|it| it != state.revision);
+                self.apply(state, &progress, exchange.as_ref(), may_be_saved)
+            };
             let Err(error) = self.shared.update(&self.key, journal, loaded, apply).await else {
                 return;
             };
@@ -174,19 +192,28 @@ impl PendingExchange {
         state: &mut SessionState,
         progress: &TurnProgress,
         exchange: Option<&Exchange>,
-        is_repeat: bool,
+        may_be_saved: bool,
     ) -> bool {
         let is_new = self.message_id.is_none() || self.message_id != state.last_message_id;
-        if state.resets != self.resets || (is_repeat && !is_new) {
+        // After a replay, the id may be there from the run that failed.
+        let is_saved = may_be_saved && !is_new;
+        let has_rounds = exchange.is_some_and(|it| !it.rounds.is_empty());
+        // A run that has asked the model again knows more of the calls than the one that wrote them.
+        let is_replay = self
+            .journal
+            .as_ref()
+            .is_some_and(|it| it.record().replays > 0);
+        let is_due = is_new || (has_rounds && (is_replay || !self.is_resumed));
+        if state.resets != self.resets || (is_saved && !(is_replay && is_due)) {
             return false;
         }
-        state.totals.add(progress.totals);
+        if !is_saved {
+            state.totals.add(progress.totals);
+        }
         state
             .cache_key
             .get_or_insert_with(|| self.cache_key.clone());
-        // A run that has asked the model again knows more of the calls than the one that wrote them.
-        let is_due = |it: &&Exchange| is_new || (!self.is_resumed && !it.rounds.is_empty());
-        if let Some(exchange) = exchange.filter(is_due) {
+        if let Some(exchange) = exchange.filter(|_| is_due) {
             let exchanges = &mut state.history.exchanges;
             exchanges.retain(|earlier| !earlier.is_run_of(exchange.message_id.as_ref()));
             exchanges.push(exchange.clone());

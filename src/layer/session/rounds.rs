@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::{
     chunker::ReplyFilter,
-    message::{Message, Part, Role, ToolCall, ToolResult},
+    message::{CallStatus, Message, Part, Role, ToolCall, ToolResult},
     turn::ToolRound,
 };
 
@@ -80,7 +80,7 @@ impl Round {
     pub(super) fn shrink(&mut self) {
         let is_long = |output: &str| output.len() > SHRUNK_RESULT + REST_LEFT_OUT.len();
         if self.calls.iter().any(|(_, result)| is_long(&result.output)) {
-            self.change(|_, output| {
+            self.change(|_, ToolResult { output, .. }| {
                 if is_long(output) {
                     let end = (0..=SHRUNK_RESULT).rfind(|end| output.is_char_boundary(*end));
                     *output = [&output[..end.unwrap_or(0)], REST_LEFT_OUT].concat();
@@ -91,24 +91,42 @@ impl Round {
 
     /// Puts `reason` in the place of each result.
     pub(super) fn omit_results(&mut self, reason: &str) {
-        self.change(|_, output| *output = reason.into());
+        self.change(|_, result| omit(result, reason));
     }
 
-    /// Leaves only which tools were called and whether they failed, so that the model still knows
+    /// Leaves only which tools were called and what became of the calls, so that the model still knows
     /// what has been done.
     pub(super) fn omit_data(&mut self, reason: &str) {
-        self.change(|arguments, output| (*arguments, *output) = ("{}".into(), reason.into()));
+        self.change(|arguments, result| {
+            *arguments = "{}".into();
+            omit(result, reason);
+        });
     }
 
     pub(super) fn omit_words(&mut self) {
         self.words = Arc::default();
     }
 
-    fn change(&mut self, change: impl Fn(&mut String, &mut String)) {
+    fn change(&mut self, change: impl Fn(&mut String, &mut ToolResult)) {
         for (call, result) in Arc::make_mut(&mut self.calls) {
-            change(&mut call.arguments, &mut result.output);
+            change(&mut call.arguments, result);
         }
     }
+}
+
+/// The result's own words for its status may quote the arguments or a tool's error, so they go too.
+fn omit(result: &mut ToolResult, reason: &str) {
+    let status = match result.status() {
+        CallStatus::Succeeded | CallStatus::Failed => "",
+        CallStatus::NotRun => " The call did not run.",
+        CallStatus::AwaitsApproval => {
+            " The call did not run: the user was asked to approve it. If they did, it was made again."
+        }
+        CallStatus::Unknown => {
+            " Its outcome is unknown: it may have taken effect. Do not repeat it unless the user asks you to."
+        }
+    };
+    result.output = [reason, status].concat();
 }
 
 /// How many bytes at the start of `delivered` are `words`, or the start of them if it ends first.

@@ -79,9 +79,7 @@ impl Conversation {
     /// The first question in the later half of the history. No call before it has its result after it.
     fn later_start(&self) -> Option<usize> {
         let messages = self.prompt.messages();
-        let is_result = |part: &Part| matches!(part, Part::ToolResult(_));
-        let is_question =
-            |it: &Message| it.role() == Role::User && !it.parts().iter().any(is_result);
+        let is_question = |it: &Message| it.role() == Role::User && !it.has_tool_results();
         ((messages.len() / 2).max(1)..messages.len()).find(|&at| is_question(&messages[at]))
     }
 }

@@ -54,7 +54,6 @@ pub use self::{
     config::ToolsConfig,
     handler::{BoxTool, Permission, ToolHandler, ToolSource},
     layer::{ResponseFuture, ToolLayer, Tools},
-    runner::is_valid_name,
 };
 
 /// The target of this layer's log events.

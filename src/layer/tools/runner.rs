@@ -14,12 +14,11 @@ use super::{
     conversation::shorten,
 };
 use crate::{
-    message::{Error, Panicked, Tool, ToolCall, ToolResult},
+    message::{CallStatus, Error, Panicked, Tool, ToolCall, ToolResult},
     turn::{CallState, ToolLog, ToolRound, Turn},
     util::{catch_panic, unique},
 };
 
-const LONGEST_NAME: usize = 64;
 /// OpenAI refuses a request with more.
 const MOST_TOOLS: usize = 128;
 const MOST_CALLS_IN_TURN: usize = 512;
@@ -31,14 +30,13 @@ const BYTES_PAST_ROOM: usize = 256;
 const ID_CHECKPOINT: &str = "tools/id";
 
 // What the model reads in place of a tool's result.
-const FAILED: &str = "The call failed: ";
 const NOT_OFFERED: &str = "There is no such tool.";
 const OVER_LIMIT: &str = "Not run: this turn may call no more tools. Answer with what you have.";
 const FAILED_BEFORE: &str = "Not run: the same call has failed in this turn, and may have taken effect. Tell the user, and let them decide.";
 const DENIED: &str = "Not run: the user denied this call.";
 const NOBODY_TO_ASK: &str = "Not run: it needs an approval, and nobody can be asked here.";
 const TOO_LONG_TO_SHOW: &str = "Not run: it needs an approval, and the arguments are too long to show. Make fewer or shorter calls.";
-pub(super) const AWAITS_APPROVAL: &str = "Not run yet: the user has been asked to approve this call. If they do, it is made again. If they write anything else, it never runs.";
+const AWAITS_APPROVAL: &str = "Not run yet: the user has been asked to approve this call. If they do, it is made again. If they write anything else, it never runs.";
 
 /// A layer's tools, and the limits on their calls.
 #[derive(Clone, Default)]
@@ -77,7 +75,7 @@ impl Runner {
         for handler in lists.into_iter().flatten() {
             let name = &handler.tool().name;
             // Before the check of permission, so that a name means one tool for every sender.
-            if !names.insert(name.clone()) || !is_valid_name(name) {
+            if !names.insert(name.clone()) || !Tool::is_valid_name(name) {
                 tracing::error!(target: LOG, name, "a tool is left out: its name is taken or not valid");
             } else if handler.is_offered(&context) {
                 handlers.push(handler);
@@ -129,14 +127,15 @@ impl Runner {
                 Verdict::Ask(arguments) => {
                     let arguments = arguments.to_string();
                     if bytes_to_approve + arguments.len() > MOST_BYTES_TO_APPROVE {
-                        settled.push((number, ToolResult::error(call, TOO_LONG_TO_SHOW)));
+                        settled.push((number, not_run(call, TOO_LONG_TO_SHOW)));
                         continue;
                     }
                     bytes_to_approve += arguments.len();
                     to_ask.push((call.name.clone(), arguments));
-                    settled.push((number, ToolResult::new(call, AWAITS_APPROVAL)));
+                    let result = ToolResult::new(call, AWAITS_APPROVAL);
+                    settled.push((number, result.with_status(CallStatus::AwaitsApproval)));
                 }
-                Verdict::Refuse(reason) => settled.push((number, ToolResult::error(call, reason))),
+                Verdict::Refuse(reason) => settled.push((number, not_run(call, reason))),
                 Verdict::Leave => {}
             }
         }
@@ -165,11 +164,14 @@ impl Runner {
                     return Ok(());
                 }
                 self.log.start(turn, index, number).await?;
-                let Some(output) = turn.unless_stopped(self.run(handler, request)).await else {
+                let run = turn.unless_stopped(self.run(handler, request));
+                let Some((output, status)) = run.await else {
                     return Ok(());
                 };
                 let result = self.result_of(call, output, max_bytes, (index, number));
-                self.log.finish(turn, index, number, result).await
+                self.log
+                    .finish(turn, index, number, result.with_status(status))
+                    .await
             });
         }
         let runs = stream::iter(runs).buffer_unordered(self.toolbox.config.max_concurrency);
@@ -197,7 +199,7 @@ impl Runner {
             (None, _) => NOT_OFFERED,
             (_, Err(problem)) => return Verdict::Refuse(problem),
             (Some(handler), Ok(arguments)) => {
-                if !handler.is_repeatable() && has_failed(earlier, call, &arguments) {
+                if !handler.is_repeatable() && may_have_run(earlier, call, &arguments) {
                     FAILED_BEFORE
                 } else if is_approved.is_some() || !handler.needs_approval(&self.context) {
                     return Verdict::Run(handler, arguments);
@@ -222,14 +224,16 @@ impl Runner {
         saved.await.map(|()| id)
     }
 
-    async fn run(&self, handler: &ToolHandler, request: ToolRequest) -> ToolOutput {
+    /// The tool's output, and what became of the call.
+    async fn run(&self, handler: &ToolHandler, request: ToolRequest) -> (ToolOutput, CallStatus) {
         let tool = &handler.tool().name;
         let limit = Duration::from_millis(self.toolbox.config.timeout_ms);
         tracing::debug!(target: LOG, tool, "running a tool");
         let call = catch_panic(async { handler.service().oneshot(request).await });
         // The error's words stay out of the log, since they may quote the arguments.
         let (how, cause) = match timeout(limit, call).await {
-            Ok(Ok(output)) => return output,
+            Ok(Ok(output)) if output.is_error => return (output, CallStatus::Failed),
+            Ok(Ok(output)) => return (output, CallStatus::Succeeded),
             Ok(Err(error)) if error.find::<Panicked>().is_none() => {
                 ("failed", format!("{error:#}"))
             }
@@ -243,7 +247,8 @@ impl Runner {
             ),
         };
         tracing::warn!(target: LOG, tool, "a tool {how}");
-        ToolOutput::error(format!("{FAILED}{cause}"))
+        let output = ToolOutput::error(format!("The call failed: {cause}"));
+        (output, CallStatus::Unknown)
     }
 
     fn result_of(
@@ -273,17 +278,12 @@ impl Runner {
                 all - kept
             );
         }
-        match output.is_error {
-            true => ToolResult::error(call, text),
-            false => ToolResult::new(call, text),
-        }
+        ToolResult::new(call, text)
     }
 }
 
-/// Whether every provider takes `name` for a tool: 1 to 64 letters, digits, `_` or `-`.
-pub fn is_valid_name(name: &str) -> bool {
-    let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-');
-    (1..=LONGEST_NAME).contains(&name.len()) && name.bytes().all(is_allowed)
+fn not_run(call: &ToolCall, reason: impl Into<String>) -> ToolResult {
+    ToolResult::new(call, reason).with_status(CallStatus::NotRun)
 }
 
 fn arguments_of(call: &ToolCall) -> Result<Value, String> {
@@ -297,13 +297,10 @@ fn arguments_of(call: &ToolCall) -> Result<Value, String> {
 }
 
 /// Whether the same call was made in `rounds`, and ended without saying that it had no effect.
-fn has_failed(rounds: &[ToolRound], call: &ToolCall, arguments: &Value) -> bool {
-    let mut calls = rounds.iter().flat_map(ToolRound::calls);
-    calls.any(|(earlier, state)| {
-        let is_unknown = match state {
-            CallState::Finished(result) => result.is_error && result.output.starts_with(FAILED),
-            state => *state == CallState::Started,
-        };
-        is_unknown && earlier.name == call.name && arguments_of(earlier).as_ref() == Ok(arguments)
+fn may_have_run(rounds: &[ToolRound], call: &ToolCall, arguments: &Value) -> bool {
+    let mut calls = rounds.iter().flat_map(|it| it.calls().zip(it.results()));
+    calls.any(|((earlier, _), result)| {
+        let is_same = earlier.name == call.name && arguments_of(earlier).as_ref() == Ok(arguments);
+        is_same && result.status() == CallStatus::Unknown
     })
 }

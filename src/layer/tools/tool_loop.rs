@@ -16,10 +16,12 @@ use super::{
     conversation::Conversation,
     draft::{Draft, Said},
     lines,
-    runner::{AWAITS_APPROVAL, Runner, Toolbox},
+    runner::{Runner, Toolbox},
 };
 use crate::{
-    message::{BoxError, Error, ErrorClass, Event, LlmError, Part, Prompt, Reply, Restarts},
+    message::{
+        BoxError, CallStatus, Error, ErrorClass, Event, LlmError, Part, Prompt, Reply, Restarts,
+    },
     turn::{ToolLog, ToolRound, Turn},
     util::call_ready,
 };
@@ -269,7 +271,7 @@ fn calls_in(said: &[Part]) -> Vec<Event> {
 
 fn results_of(round: &ToolRound) -> impl Iterator<Item = Event> + use<> {
     let results = round.results().into_iter();
-    let shown = results.filter(|result| result.output != AWAITS_APPROVAL);
+    let shown = results.filter(|result| result.status() != CallStatus::AwaitsApproval);
     shown.map(Event::ToolResult)
 }
 

@@ -97,6 +97,12 @@ impl Endpoint {
         let is_large = size(prompt) > LARGE_PROMPT;
         loop {
             let adjustments = &healer.adjustments;
+            if adjustments.refuses_all(prompt.tools())
+                && prompt.target().is_some_and(Target::has_fallback)
+            {
+                let problem = "the model can use none of the tools";
+                return Err(LlmError::new(ErrorClass::ToolsRefused, problem));
+            }
             let (request, output, sent) = if is_large {
                 let (this, prompt, model) = (self.clone(), prompt.clone(), model.clone());
                 let (adjustments, span) = (adjustments.clone(), span.clone());
@@ -169,8 +175,8 @@ impl Endpoint {
         };
         // An agent runs its own tools.
         let offered = D::LIMITS.map_or(Vec::new(), |_| tools::select(prompt.tools(), adjustments));
-        if tools::has_calls(&messages) {
-            messages = match offered.is_empty() || adjustments.words_calls() {
+        if tools::has_tool_parts(&messages) {
+            messages = match offered.is_empty() || adjustments.sends_calls_as_text() {
                 true => tools::calls_in_words(messages),
                 false => tools::pair_calls(messages, &offered),
             };
@@ -202,8 +208,8 @@ impl Endpoint {
         let mut meter = UsageMeter::new(prompt.clone(), settings.prices, span.clone());
         meter.pages = files.sent.iter().map(files::pages).sum();
         let mut output = Output::new(meter);
-        output.may_be_empty = !D::IS_CHAT;
-        output.follows_results = prompt.follows_tool_results();
+        output.is_chat = D::IS_CHAT;
+        output.may_be_empty = prompt.allows_empty_reply();
         #[cfg(feature = "_vendor")]
         {
             output.origin = format!("{}@{}", encoded.binding, self.url.server());
@@ -215,7 +221,9 @@ impl Endpoint {
         let think_note = prompt
             .think()
             .and_then(|asked| think::note(turn, asked, encoded.think));
-        let tools_line = adjustments.takes_no_tools.then_some(&TOOLS_REFUSED);
+        let tools_line = adjustments
+            .refuses_all(prompt.tools())
+            .then_some(&TOOLS_REFUSED);
         let media_lines = images.notes.iter().chain(&files.notes).copied();
         let lines = tools_line.into_iter().chain(media_lines);
         let notes = think_note
@@ -228,7 +236,7 @@ impl Endpoint {
 
         let tools = SentTools {
             names: offered.into_iter().map(|tool| tool.name).collect(),
-            has_calls: tools::has_calls(&messages),
+            has_tool_parts: tools::has_tool_parts(&messages),
         };
         let sent = |limits| Sent::new(&encoded, limits, images, files, tools, prompt);
         let sent = D::LIMITS.map(sent);

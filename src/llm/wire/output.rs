@@ -45,9 +45,10 @@ pub(in crate::llm) struct Output {
     /// The most output tokens that the request allowed.
     #[cfg(feature = "responses")]
     pub(in crate::llm) token_limit: Option<u64>,
-    pub(super) may_be_empty: bool,
+    /// Otherwise it is a transcript, and a recording may have no words.
+    pub(super) is_chat: bool,
     /// A tool, such as a reaction, may have been the whole answer.
-    pub(super) follows_results: bool,
+    pub(super) may_be_empty: bool,
     finish: Option<FinishReason>,
     held: usize,
     progressed: bool,
@@ -68,8 +69,8 @@ impl Output {
             meter,
             #[cfg(feature = "responses")]
             token_limit: None,
+            is_chat: true,
             may_be_empty: false,
-            follows_results: false,
             finish: None,
             held: 0,
             progressed: false,
@@ -210,8 +211,8 @@ impl Output {
             Some(FinishReason::Length) => FinishReason::Length,
             // Some servers say `stop` after tool calls.
             Some(FinishReason::Stop) if self.has_tool_call => FinishReason::ToolCalls,
-            Some(FinishReason::Stop) if self.follows_results => FinishReason::Stop,
-            Some(reason) if self.has_text || self.has_tool_call || self.may_be_empty => reason,
+            Some(FinishReason::Stop) if self.may_be_empty => FinishReason::Stop,
+            Some(reason) if self.has_text || self.has_tool_call || !self.is_chat => reason,
             Some(FinishReason::Filtered) => {
                 return Err(LlmError::new(
                     ErrorClass::Format,

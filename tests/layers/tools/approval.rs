@@ -6,7 +6,7 @@ use serde_json::json;
 use tower::ServiceExt;
 use tower_reply::{
     Inbound, QueueLayer, ToolLayer,
-    message::{Action, BoxBot, Button, InboundKind, SendErrorKind, Trust},
+    message::{Action, BoxBot, Button, CallStatus, InboundKind, Part, SendErrorKind, Trust},
     queue::QueueMode,
     stack::approval_commands,
     store::MemoryRecords,
@@ -176,6 +176,36 @@ async fn an_owner_approves_for_a_guest_and_lends_no_rights() {
     );
     let prompt = hotel.model.prompts().pop().unwrap();
     assert!(prompt.tools().iter().all(|tool| tool.name != "refund"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_history_treats_an_answer_as_a_turn_of_the_person_who_asked() {
+    let hotel = Hotel::new();
+    let reads = |output: &str| {
+        let prompt = hotel.model.prompts().pop().unwrap();
+        let mut parts = prompt.messages().iter().flat_map(|it| it.parts());
+        parts.any(|it| matches!(it, Part::ToolResult(result) if result.output == output))
+    };
+    // The level holds for that message only, and so for its answer.
+    hotel.send(to_bot("olga", "/elevated ask refund {}")).await;
+    hotel.send(hotel.tap(in_group("olga", ""), 0)).await;
+    assert!(reads("refund done"));
+
+    hotel.send(in_group("olga", "/elevated full")).await;
+    hotel.send(to_bot("ann", "book {}")).await;
+    hotel.send(hotel.tap(in_group("olga", ""), 0)).await;
+    assert!(reads("book done") && !reads("refund done"));
+    hotel.send(to_bot("ann", "Thanks")).await;
+    assert!(reads("book done") && !reads("refund done"));
+
+    let prompt = hotel.model.prompts().pop().unwrap();
+    let parts = prompt.messages().iter().flat_map(|it| it.parts());
+    let statuses = parts.filter_map(|part| match part {
+        Part::ToolResult(result) => Some(result.status()),
+        _ => None,
+    });
+    let asked_and_run = [CallStatus::AwaitsApproval, CallStatus::Succeeded];
+    assert_eq!(statuses.collect::<Vec<_>>(), asked_and_run.repeat(2));
 }
 
 #[tokio::test(start_paused = true)]

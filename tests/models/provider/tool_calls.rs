@@ -324,19 +324,26 @@ async fn a_budget_rests_for_a_turn_whose_first_call_has_no_thinking() {
 }
 
 #[tokio::test]
-async fn a_reply_may_add_nothing_to_results() {
+async fn a_reply_may_add_nothing_only_to_what_a_tool_has_shown() {
+    let shown = || {
+        let prompt = with_tool(amid_calls());
+        prompt.turn().mark_shown_by_tool();
+        prompt
+    };
     for text in ["", " \n", "<think>That was all.</think>"] {
         let server = Server::new(move |request| says(request, text));
         for llm in dialects(&server, &ModelSettings::new()) {
-            ask(&llm, with_tool(amid_calls())).await.unwrap();
-            let mut later = with_tool(amid_calls());
+            ask(&llm, shown()).await.unwrap();
+            let mut later = shown();
             later.push(Message::user("Well?"));
-            let error = ask(&llm, later).await.unwrap_err();
-            assert_eq!(class(&error), ErrorClass::EmptyReply);
+            for prompt in [later, with_tool(amid_calls())] {
+                let error = ask(&llm, prompt).await.unwrap_err();
+                assert_eq!(class(&error), ErrorClass::EmptyReply);
+            }
         }
     }
     let filtered = Server::always(Canned::stream([finish("content_filter")]));
-    let error = refusal(&openai(&filtered), with_tool(amid_calls())).await;
+    let error = refusal(&openai(&filtered), shown()).await;
     assert_eq!(class(&error), ErrorClass::Format);
 }
 

@@ -1,6 +1,11 @@
 //! Servers that refuse tools, one tool, or the calls in a conversation.
 
-use tower_reply::message::Think;
+use tower::Layer;
+use tower_reply::{
+    failover::{FailoverLayer, Profile},
+    llm::Providers,
+    message::{ModelRef, Think},
+};
 
 use super::{tool_calls::amid_calls, *};
 use crate::support::{ask, events, hi};
@@ -9,7 +14,7 @@ use crate::support::{ask, events, hi};
 async fn a_model_without_tools_answers_with_a_note_and_is_remembered() {
     for words in [
         "stablelm2:latest does not support tools",
-        "No endpoints found that support tool use.",
+        "Invalid schema for function 'f': it is too deep",
         "\"auto\" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set",
     ] {
         let server = strict(move |body| body.get("tools").map(|_| words));
@@ -22,6 +27,53 @@ async fn a_model_without_tools_answers_with_a_note_and_is_remembered() {
                 assert!(server.last().body.contains("> Room 12"));
             }
             assert_eq!(note_in(&events(&llm, hi()).await.0), None);
+        }
+    }
+}
+
+const NO_HOST: &str = "No endpoints found that support tool use.";
+
+#[tokio::test]
+async fn a_request_that_finds_no_host_with_tools_says_nothing_of_the_next() {
+    let server = strict(|body| {
+        (body["tools"].is_array() && body.to_string().contains("Room 12")).then_some(NO_HOST)
+    });
+    let llm = openai(&server);
+    let (events, error) = events(&llm, with_tool(amid_calls())).await;
+    assert!(error.is_none() && note_in(&events).unwrap().contains("cannot use tools"));
+    ask(&llm, with_tool(hi())).await.unwrap();
+    assert!(server.last().json()["tools"].is_array());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fallback_gets_the_tools_that_a_model_refuses_and_only_the_last_goes_without() {
+    for words in [
+        NO_HOST,
+        "m does not support tools",
+        "Invalid schema for function 'f': it is too deep",
+    ] {
+        for (has_fallback, takes_tools) in [(true, true), (true, false), (false, false)] {
+            let main = strict(move |body| body.get("tools").map(|_| words));
+            let backup =
+                strict(move |body| body.get("tools").filter(|_| !takes_tools).map(|_| words));
+            // A second key of the same model is no fallback.
+            let profiles = [("1", "a"), ("2", "a"), ("3", "b")]
+                .map(|(id, provider)| Profile::api_key(id, KEY).with_provider(provider));
+            let providers = Providers::new().with_provider("a", openai(&main));
+            let llm = FailoverLayer::new(profiles)
+                .with_model(ModelRef::new("a", "m"))
+                .with_fallbacks(has_fallback.then(|| ModelRef::new("b", "m")))
+                .layer(providers.with_provider("b", openai(&backup)));
+            for _ in 0..2 {
+                let (events, error) = events(&llm, with_tool(hi())).await;
+                assert!(error.is_none(), "{error:?}");
+                let last = if has_fallback { &backup } else { &main }.last();
+                assert_eq!(last.json()["tools"].is_array(), takes_tools);
+                assert_eq!(note_in(&events).is_none(), takes_tools);
+            }
+            let before = backup.received().len();
+            ask(&llm, hi()).await.unwrap();
+            assert_eq!(backup.received().len(), before);
         }
     }
 }

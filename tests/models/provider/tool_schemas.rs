@@ -89,3 +89,35 @@ async fn every_array_gets_items() {
         json!({})
     );
 }
+
+#[tokio::test]
+async fn a_reference_into_what_was_merged_means_what_it_did() {
+    let to = |pointer: &str| json!({ "$ref": pointer });
+    let tree = json!({ "type": "array", "items": to("#/anyOf/0/properties/tree") });
+    let schema = json!({
+        "properties": { "pair": { "properties": { "n": { "type": "number" } } } },
+        "anyOf": [
+            { "properties": { "from": { "type": "string" }, "tree": tree, "a b": {} } },
+            { "properties": {
+                "to": to("#/anyOf/0/properties/from"),
+                "pair": { "type": "object" },
+                "n": to("#/properties/pair/properties/n"),
+                "own": to("#/$defs/moved0"),
+                "escaped": to("#/anyOf/0/properties/a%20b"),
+            } },
+        ],
+        "$defs": { "moved0": { "type": "boolean" } },
+    });
+    let (_, sent) = sent(&schema).await;
+    assert!(!sent.to_string().contains("#/anyOf"), "{sent}");
+    let valid = json!({ "to": "Porto", "tree": [[], [[]]], "n": 1, "own": true, "escaped": 1 });
+    assert!(jsonschema::is_valid(&sent, &valid), "{sent}");
+    for invalid in [
+        json!({ "to": 1 }),
+        json!({ "tree": [[1]] }),
+        json!({ "n": "1" }),
+        json!({ "own": "yes" }),
+    ] {
+        assert!(!jsonschema::is_valid(&sent, &invalid), "{invalid}");
+    }
+}

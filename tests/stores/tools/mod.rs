@@ -1,5 +1,6 @@
 //! A tool's turn under an inbox: through kills, outages and replays, no effect happens twice.
 
 mod continuing;
+mod endings;
 mod kills;
 mod rig;

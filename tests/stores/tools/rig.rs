@@ -138,7 +138,10 @@ impl Rig {
             async move {
                 fuse.step("before", "tool").await;
                 request.context.turn().mark_effect();
-                let (arguments, id) = (request.arguments.to_string(), request.id);
+                let (arguments, id) = (
+                    request.arguments.to_string(),
+                    request.context.call_id().into(),
+                );
                 effects.lock().unwrap().push(Effect {
                     tool,
                     arguments,

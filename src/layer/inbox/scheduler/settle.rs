@@ -144,11 +144,8 @@ impl ChatScheduler {
     /// reply whose `/stop` has been answered.
     fn forget_stopped_by(&mut self, position: usize) {
         if self.runs[position].stored.is_stop() {
-            let runs = self.runs.iter();
-            let stopped =
-                runs.filter(|run| run.turn.is_stopped() && !run.is_stopped_before_history());
-            self.changes
-                .extend(stopped.map(|run| Change::Remove(run.stored.id).into()));
+            let stopped = self.runs.iter_mut().filter(|run| run.turn.is_stopped());
+            self.changes.extend(stopped.map(Run::forget_reply));
         }
     }
 

@@ -117,6 +117,7 @@ where
                     *message.text_mut() = button.label;
                     let tap = message.with_kind(InboundKind::Tap(button.payload));
                     message = tap.with_directives(Vec::new());
+                    turn.insert(decision.question.asker.rights_in(&message));
                     questions.decision = Some(Arc::new(decision));
                 }
                 None => withdraw_for(&questions, &message).await?,

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     layer::tools::ToolContext,
-    message::{Elevated, Error, Part, Prompt, Sender, Settings, ToolCall, Trust},
+    message::{Elevated, Error, Inbound, Part, Prompt, Sender, Settings, ToolCall, Trust},
     state::format,
-    turn::Turn,
+    turn::{OnBehalfOf, Turn},
     util::unique,
 };
 
@@ -63,6 +63,13 @@ enum StoredLevel {
 impl Asker {
     pub(super) fn is_elevated(&self) -> bool {
         self.elevated != Elevated::Off
+    }
+
+    /// Their rights in the turn of `answer`. If that is their own, their role is as it is now.
+    pub(super) fn rights_in(&self, answer: &Inbound) -> OnBehalfOf {
+        let is_own = answer.sender().id() == self.id;
+        let trust = if is_own { answer.trust() } else { self.trust };
+        OnBehalfOf::new(trust, self.elevated)
     }
 
     fn sender(&self) -> Sender {

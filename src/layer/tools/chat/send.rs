@@ -42,7 +42,11 @@ pub(super) async fn send(
     own_turn.insert(turn.lines());
     let request = pin!(sink.oneshot(delivery.with_turn(own_turn.clone())));
     match future::select(turn.stopped(), while_leased(turn.journal(), request)).await {
-        Either::Right((result, _)) => result.map(drop).map_err(|error| explain(&error)),
+        Either::Right((Ok(_), _)) => {
+            turn.mark_shown_by_tool();
+            Ok(())
+        }
+        Either::Right((Err(error), _)) => Err(explain(&error)),
         Either::Left(((), request)) => {
             own_turn.stop();
             _ = request.await;

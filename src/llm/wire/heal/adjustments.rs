@@ -35,7 +35,7 @@ pub(in crate::llm) struct Adjustments {
     pub(in crate::llm::wire) is_text_only: bool,
     pub(in crate::llm::wire) takes_no_files: bool,
     pub(super) refused_media: Vec<u64>,
-    pub(in crate::llm::wire) takes_no_tools: bool,
+    pub(super) takes_no_tools: bool,
     /// The names of the tools whose schemas were refused.
     pub(super) refused_tools: Vec<String>,
     /// In Chat Completions: Mistral's form of a call's id.
@@ -55,8 +55,8 @@ pub(super) struct ForOneCall {
     /// What the balance of this key pays for.
     pub(super) affordable_tokens: Option<u32>,
     pub(super) omits_signed_reasoning: bool,
-    /// Earlier calls and results go as text.
-    pub(super) words_calls: bool,
+    pub(super) omits_tools: bool,
+    pub(super) sends_calls_as_text: bool,
 }
 
 impl Adjustments {
@@ -65,12 +65,17 @@ impl Adjustments {
         self.this_call.omits_signed_reasoning
     }
 
-    pub(in crate::llm::wire) fn words_calls(&self) -> bool {
-        self.this_call.words_calls
+    pub(in crate::llm::wire) fn sends_calls_as_text(&self) -> bool {
+        self.this_call.sends_calls_as_text
     }
 
     pub(in crate::llm::wire) fn takes_tool(&self, tool: &Tool) -> bool {
-        !self.takes_no_tools && !self.refused_tools.contains(&tool.name)
+        let omits_all = self.takes_no_tools || self.this_call.omits_tools;
+        !omits_all && !self.refused_tools.contains(&tool.name)
+    }
+
+    pub(in crate::llm::wire) fn refuses_all(&self, tools: &[Tool]) -> bool {
+        !tools.is_empty() && !tools.iter().any(|tool| self.takes_tool(tool))
     }
 
     pub(in crate::llm::wire) fn suspects(&self, medium: &Attachment) -> bool {

@@ -21,6 +21,8 @@ const NO_TOOLS_WORDS: &[&str] = &[
     "unsupported parameter: 'tools'",
     "enable-auto-tool-choice",
 ];
+/// OpenRouter picks among a model's hosts by all of a request, so the next one may find a host.
+const ROUTING_WORDS: &[&str] = &["no endpoints found"];
 const SCHEMA_WORDS: &[&str] = &["schema", "function_declarations"];
 /// What comes before a tool's index. Gemini's first index is that of the whole list.
 const BEFORE_INDEX: [&str; 3] = ["function_declarations[", "tools[", "tools."];
@@ -46,8 +48,8 @@ const CALL_WORDS: &[&str] = &[
 pub(in crate::llm::wire) struct SentTools {
     /// Of those on offer, in order.
     pub(in crate::llm::wire) names: Vec<String>,
-    /// Whether its conversation had calls, other than in words.
-    pub(in crate::llm::wire) has_calls: bool,
+    /// Whether its conversation had calls or results, other than in words.
+    pub(in crate::llm::wire) has_tool_parts: bool,
 }
 
 /// The words in `refusal` that may adjust the requests of all chats.
@@ -74,7 +76,8 @@ impl Adjustments {
         }
         let turn_on = |flag: &mut bool| !mem::replace(flag, true);
         if refusal.says(NO_TOOLS_WORDS) {
-            self.takes_no_tools = true;
+            self.this_call.omits_tools = true;
+            self.takes_no_tools = !refusal.says(ROUTING_WORDS);
             Some("the tools")
         } else if let Some(tool) = tool_with_bad_schema(refusal, &sent.names) {
             tracing::warn!(
@@ -83,7 +86,7 @@ impl Adjustments {
             );
             self.refused_tools.push(tool.to_owned());
             Some("a tool")
-        } else if !sent.has_calls {
+        } else if !sent.has_tool_parts {
             None
         } else if refusal.says(SHORT_ID_WORDS) && turn_on(&mut self.needs_short_ids) {
             Some("the ids of calls")
@@ -95,7 +98,7 @@ impl Adjustments {
             || has_any(&refusal.param, CALL_WORDS)
         {
             // Some of these name thinking, which must not be turned off for other chats.
-            self.this_call.words_calls = true;
+            self.this_call.sends_calls_as_text = true;
             Some("earlier calls")
         } else {
             None

@@ -2,6 +2,8 @@ use std::collections::{HashSet, VecDeque};
 
 use sha2::{Digest, Sha256};
 
+use crate::message::Tool;
+
 /// Mistral takes no other length, and every API takes this one.
 const SHORT_ID: usize = 9;
 
@@ -27,7 +29,7 @@ impl CallIds {
 
     /// Whether `id` has up to `MAX` letters, digits, `_` and `-`.
     pub(in crate::llm) fn is_plain<const MAX: usize>(id: &str) -> bool {
-        (1..=MAX).contains(&id.len()) && id.chars().all(super::history::is_plain)
+        (1..=MAX).contains(&id.len()) && id.chars().all(Tool::is_name_char)
     }
 
     /// Whether `id` has the form of those that are made here.

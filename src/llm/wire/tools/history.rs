@@ -6,14 +6,13 @@ use serde_json::{Map, Value};
 
 use crate::{
     llm::wire::conversation::says_nothing,
-    message::{Message, Part, Role, Tool, ToolCall, ToolResult},
+    message::{CallStatus, Message, Part, Role, Tool, ToolCall, ToolResult},
 };
 
-const LONGEST_NAME: usize = 64;
 const NO_RESULT: &str = "This call has no result. It may or may not have run.";
 const NO_OUTPUT: &str = "[no output]";
 
-pub(in crate::llm::wire) fn has_calls(messages: &[Message]) -> bool {
+pub(in crate::llm::wire) fn has_tool_parts(messages: &[Message]) -> bool {
     let mut parts = messages.iter().flat_map(Message::parts);
     parts.any(|part| matches!(part, Part::ToolCall(_) | Part::ToolResult(_)))
 }
@@ -31,7 +30,7 @@ pub(in crate::llm::wire) fn pair_calls(messages: Vec<Message>, offered: &[Tool])
         paired.extend(said.map(|parts| Message::new(Role::Assistant, parts)));
         if !round.calls.is_empty() {
             let results = round.calls.into_iter().map(|(call, result)| {
-                let mut result = result.unwrap_or_else(|| ToolResult::error(&call, NO_RESULT));
+                let mut result = or_unknown(result, &call);
                 if result.output.trim().is_empty() {
                     result.output = NO_OUTPUT.into();
                 }
@@ -60,7 +59,7 @@ pub(in crate::llm::wire) fn calls_in_words(messages: Vec<Message>) -> Vec<Messag
         worded.extend(said.filter(|message| !says_nothing(message)));
         if !round.calls.is_empty() {
             let calls = round.calls.into_iter().map(|(call, result)| {
-                let result = result.unwrap_or_else(|| ToolResult::error(&call, NO_RESULT));
+                let result = or_unknown(result, &call);
                 Part::Text(format!("{}\n{}", call.in_words(), result.in_words()))
             });
             worded.push(Message::new(Role::User, calls));
@@ -68,6 +67,10 @@ pub(in crate::llm::wire) fn calls_in_words(messages: Vec<Message>) -> Vec<Messag
         worded.extend(round.after);
     }
     worded
+}
+
+fn or_unknown(result: Option<ToolResult>, call: &ToolCall) -> ToolResult {
+    result.unwrap_or_else(|| ToolResult::new(call, NO_RESULT).with_status(CallStatus::Unknown))
 }
 
 /// A turn of the model's, and the user's turn after it.
@@ -139,16 +142,12 @@ fn valid_call(call: &ToolCall, offered: &[Tool]) -> ToolCall {
     if call.name.is_empty() {
         call.name = "unnamed".into();
     } else if !offered.iter().any(|tool| tool.name == call.name) {
-        let chars = call.name.chars().take(LONGEST_NAME);
-        call.name = chars.map(|c| if is_plain(c) { c } else { '_' }).collect();
+        let chars = call.name.chars().take(Tool::LONGEST_NAME);
+        let plain = |c| if Tool::is_name_char(c) { c } else { '_' };
+        call.name = chars.map(plain).collect();
     }
     if serde_json::from_str::<Map<String, Value>>(&call.arguments).is_err() {
         call.arguments = "{}".into();
     }
     call
-}
-
-/// Whether every API takes the character in a name and in an id.
-pub(super) fn is_plain(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }

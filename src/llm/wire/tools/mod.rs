@@ -7,7 +7,7 @@ mod schema;
 
 #[cfg(feature = "_vendor")]
 pub(in crate::llm) use self::call_ids::CallIds;
-pub(super) use self::history::{calls_in_words, has_calls, pair_calls};
+pub(super) use self::history::{calls_in_words, has_tool_parts, pair_calls};
 use super::heal::Adjustments;
 use crate::message::Tool;
 

@@ -7,6 +7,8 @@ use crate::message::Tool;
 
 /// References may go round in a circle.
 const MOST_MERGED: usize = 64;
+/// Each is a copy, and they may lie within each other. Further references allow anything.
+const MOST_MOVED: usize = 16;
 const ALTERNATIVES: [&str; 2] = ["anyOf", "oneOf"];
 #[rustfmt::skip]
 const NOT_AT_ROOT: [&str; 12] = [
@@ -14,8 +16,14 @@ const NOT_AT_ROOT: [&str; 12] = [
 ];
 /// The keywords whose value is a schema or a list of them, and those whose value names schemas.
 #[rustfmt::skip]
-const SUBSCHEMAS: [&str; 6] = ["items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf"];
-const NAMED_SUBSCHEMAS: [&str; 3] = ["properties", "$defs", "definitions"];
+const SUBSCHEMAS: [&str; 15] = [
+    "items", "prefixItems", "additionalItems", "unevaluatedItems", "contains", "additionalProperties",
+    "unevaluatedProperties", "propertyNames", "allOf", "anyOf", "oneOf", "not", "if", "then", "else",
+];
+#[rustfmt::skip]
+const NAMED_SUBSCHEMAS: [&str; 6] = [
+    "properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions",
+];
 
 pub(super) fn with_plain_root(tool: &Tool) -> Tool {
     let mut merger = Merger {
@@ -33,7 +41,10 @@ pub(super) fn with_plain_root(tool: &Tool) -> Tool {
         root.insert("required".into(), required.into());
     }
     let mut parameters = root.into();
-    give_arrays_items(&mut parameters);
+    if parameters != tool.parameters {
+        mend_references(&mut parameters, &tool.parameters);
+    }
+    for_each_schema(&mut parameters, &mut give_array_items);
     let description = [tool.description.clone()].into_iter().chain(merger.choices);
     let description = description.collect::<Vec<_>>().join("\n");
     Tool::new(&tool.name, description, parameters)
@@ -96,26 +107,92 @@ impl<'a> Merger<'a> {
     }
 }
 
-/// OpenAI refuses an array without `items`, at any depth.
-fn give_arrays_items(schema: &mut Value) {
-    let fields = match schema {
-        Value::Array(schemas) => return schemas.iter_mut().for_each(give_arrays_items),
-        Value::Object(fields) => fields,
-        _ => return,
+/// Copies to `$defs` what the references in `flat` meant in `original`, where that has changed.
+fn mend_references(flat: &mut Value, original: &Value) {
+    let mut mender = Mender {
+        original,
+        flat: flat.clone(),
+        moved: Vec::new(),
     };
+    for_each_schema(flat, &mut |schema| mender.mend(schema));
+    // A copy may have such references too, so the list grows meanwhile.
+    let mut index = 0;
+    while let Some(mut copy) = mender.moved.get(index).map(|&target| target.clone()) {
+        for_each_schema(&mut copy, &mut |schema| mender.mend(schema));
+        if !flat["$defs"].is_object() {
+            flat["$defs"] = json!({});
+        }
+        flat["$defs"][mender.name_of(index)] = copy;
+        index += 1;
+    }
+}
+
+struct Mender<'a> {
+    original: &'a Value,
+    flat: Value,
+    moved: Vec<&'a Value>,
+}
+
+impl Mender<'_> {
+    fn mend(&mut self, schema: &mut Map<String, Value>) {
+        let reference = schema.get("$ref").and_then(Value::as_str);
+        let pointer = reference.and_then(|it| it.strip_prefix('#'));
+        let Some(pointer) = pointer.filter(|it| it.starts_with('/')) else {
+            return;
+        };
+        let target = self.original.pointer(pointer);
+        // One with escapes is not followed here, but may lead into what was taken out.
+        let keyword = pointer.split('/').nth(1).unwrap_or_default();
+        if target == self.flat.pointer(pointer) && !NOT_AT_ROOT.contains(&keyword) {
+            return;
+        }
+        let index = target.and_then(|target| {
+            let known = self.moved.iter().position(|it| *it == target);
+            known.or_else(|| {
+                let index = self.moved.len();
+                (index < MOST_MOVED).then(|| self.moved.push(target))?;
+                Some(index)
+            })
+        });
+        match index.map(|index| format!("#/$defs/{}", self.name_of(index))) {
+            Some(reference) => schema.insert("$ref".into(), reference.into()),
+            None => schema.remove("$ref"),
+        };
+    }
+
+    fn name_of(&self, index: usize) -> String {
+        let mut name = format!("moved{index}");
+        while self.original["$defs"].get(&name).is_some() {
+            name.push('_');
+        }
+        name
+    }
+}
+
+/// OpenAI refuses an array without `items`.
+fn give_array_items(schema: &mut Map<String, Value>) {
     let is_array = |kind: &Value| match kind {
         Value::Array(kinds) => kinds.iter().any(|kind| kind == "array"),
         kind => kind == "array",
     };
-    if fields.get("type").is_some_and(is_array) {
-        fields.entry("items").or_insert(json!({}));
+    if schema.get("type").is_some_and(is_array) {
+        schema.entry("items").or_insert(json!({}));
     }
+}
+
+fn for_each_schema(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
+    let fields = match schema {
+        Value::Array(all) => return all.iter_mut().for_each(|it| for_each_schema(it, visit)),
+        Value::Object(fields) => fields,
+        _ => return,
+    };
+    visit(fields);
     for (keyword, value) in fields {
         match value {
             Value::Object(named) if NAMED_SUBSCHEMAS.contains(&keyword.as_str()) => {
-                named.values_mut().for_each(give_arrays_items);
+                named.values_mut().for_each(|it| for_each_schema(it, visit));
             }
-            _ if SUBSCHEMAS.contains(&keyword.as_str()) => give_arrays_items(value),
+            _ if SUBSCHEMAS.contains(&keyword.as_str()) => for_each_schema(value, visit),
             _ => {}
         }
     }
