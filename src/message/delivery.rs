@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use http::Extensions;
 
-use super::{Action, Address, FinishReason, Inbound, Receipt, Reply};
+use super::{Action, Address, FinishReason, Inbound, Lines, Receipt, Reply};
 use crate::turn::Turn;
 
 /// Something to say, and where to say it: the request of a sink stack.
@@ -107,6 +107,13 @@ impl Delivery {
     /// Makes it part of a turn.
     pub fn with_turn(mut self, turn: Turn) -> Self {
         self.turn = turn;
+        self
+    }
+
+    /// [Adds](Turn::add_lines) `lines` to its turn, for what the sink says in its own words, such as
+    /// that a text was shortened.
+    pub fn with_lines(self, lines: &Lines) -> Self {
+        self.turn.add_lines(lines);
         self
     }
 

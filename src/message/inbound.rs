@@ -439,7 +439,7 @@ impl Inbound {
 
     /// Whether it has something for the model to answer, and is not only a command or directives.
     pub fn is_talk(&self) -> bool {
-        self.intent() == Intent::Chat
+        matches!(self.intent(), Intent::Chat | Intent::Start)
             || self.tapped().is_some()
             || (self.command().is_none() && !self.is_blank())
     }

@@ -8,6 +8,9 @@ pub enum Intent {
     Chat,
     /// A command or a directive: it keeps its place in the queue, and is never merged.
     Command,
+    /// `/start` with a link's payload. It is held like a command, and the model answers it. Deliver
+    /// first sends the [welcome](super::common_lines::WELCOME), if one was set.
+    Start,
     /// `/status`: it overtakes whatever waits or runs.
     Status,
     /// `/stop`: it cancels whatever waits or runs.
@@ -32,6 +35,8 @@ impl Intent {
             Self::Reset
         } else if is("status") && command.arguments().is_empty() {
             Self::Status
+        } else if is("start") && !command.arguments().is_empty() {
+            Self::Start
         } else {
             Self::Command
         }

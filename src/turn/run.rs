@@ -210,6 +210,7 @@ impl TurnRun {
             journal.commit().await?;
         }
         let delivery = Delivery::markdown(self.address.clone(), notice).with_id(id);
+        let delivery = delivery.with_lines(&self.turn().lines());
         let call = pin!(catch_panic(async {
             call_ready(sink, delivery).await.map(drop)
         }));

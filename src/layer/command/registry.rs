@@ -166,8 +166,9 @@ impl Commands {
 
     /// Sets a message's [`Intent`] by this registry and not by the built-in names.
     ///
-    /// Put it above Debounce, with `map_request`, if `/stop` or `/new` is turned off, replaced or
-    /// kept for owners. It also makes an unknown `/word` an ordinary message, which a group ignores.
+    /// Put it above Debounce, with `map_request`, if `/stop`, `/new` or `/start` is turned off,
+    /// replaced or kept for owners. It also makes an unknown `/word` an ordinary message, which a
+    /// group ignores.
     pub fn classify(&self, message: Inbound) -> Inbound {
         let Some(line) = message.command().filter(|line| !line.is_for_another_bot()) else {
             // Set now, or `@bot @bot /new` would become a reset once Directive removes a mention.
@@ -181,6 +182,7 @@ impl Commands {
                 Action::Stop => Intent::Stop,
                 Action::New => Intent::Reset,
                 Action::Status if line.arguments().is_empty() => Intent::Status,
+                Action::Start if !line.arguments().is_empty() => Intent::Start,
                 _ => Intent::Command,
             },
         };

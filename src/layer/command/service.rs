@@ -122,21 +122,18 @@ impl<S> CommandService<S>
 where
     S: Service<Inbound, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
 {
-    /// Greets the sender. The payload of a link goes to the model, which then needs no default
-    /// greeting before it.
+    /// Greets the sender, or passes a link's payload to the model. Deliver sends the welcome that
+    /// comes before the model's answer.
     fn start(&mut self, mut message: Inbound) -> ResponseFuture {
-        let lines = message.turn().lines();
         let payload = message.command().map_or("", |line| line.arguments());
         if payload.is_empty() {
-            let reply = Reply::empty().after_note(lines.say(&WELCOME, &[]));
+            let reply = Reply::empty().after_note(message.turn().say(&WELCOME, &[]));
             return ResponseFuture::new(async { Ok(reply) });
         }
         // Quoted, since whoever made the link chose it.
         let payload = serde_json::Value::from(payload);
         *message.text_mut() = format!("[Opened this chat by a link with the payload {payload}]");
-        let call = self.pass_on(message.with_directives(Vec::new()));
-        let welcome = lines.reworded(&WELCOME, &[]).unwrap_or_default();
-        ResponseFuture::new(async { Ok(call.await?.after_note(welcome)) })
+        self.pass_on(message.with_directives(Vec::new()))
     }
 
     /// Passes on a message that is no command, though it may have directives.

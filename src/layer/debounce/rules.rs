@@ -43,7 +43,7 @@ impl<R> Rules<R> {
         let message = (self.message)(request).filter(|_| self.obeys_commands);
         match message.map_or(Intent::Chat, Inbound::intent) {
             Intent::Chat => Handling::Hold,
-            Intent::Command | Intent::Reset => Handling::Flush,
+            Intent::Command | Intent::Start | Intent::Reset => Handling::Flush,
             Intent::Status => Handling::Pass,
             Intent::Stop => Handling::Cancel,
         }

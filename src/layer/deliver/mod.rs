@@ -35,6 +35,7 @@ mod layer;
 pub mod lines;
 mod service;
 mod typing;
+mod welcome;
 
 pub use self::{
     config::{DeliverConfig, Notices},

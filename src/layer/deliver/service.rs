@@ -8,12 +8,15 @@ use futures::future::{self, Either};
 use tower::{Service, service_fn};
 use tracing::Instrument;
 
-use super::{LOG, lines, typing::Typing};
+use super::{
+    LOG, lines,
+    typing::Typing,
+    welcome::{self, LinkWelcome},
+};
 use crate::{
     message::{
         Address, BoxError, Delivery, Error, Event, FinishReason, Inbound, InboundKind, Lines,
         LlmError, NotReady, Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
-        common_lines::WELCOME,
     },
     turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_delay_notice, with_time_limit},
     util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
@@ -78,7 +81,7 @@ where
             let (output, address) = (self.output.clone(), message.address().clone());
             return ResponseFuture::new(output.tell(address, *notice, message.turn().lines()));
         }
-        let welcome = welcome_for(&message);
+        let welcome = welcome::for_follower(&message);
         if !message.expects_reply() && welcome.is_none() {
             message.turn().acknowledge();
             let call = self.inner.call(message);
@@ -96,6 +99,7 @@ where
             TYPING_DELAY_FOR_COMMANDS
         };
         let (output, address) = (self.output.clone(), message.address().clone());
+        let link_welcome = LinkWelcome::of(&message);
         let (run, delivery) = span.in_scope(|| match welcome {
             // As a turn, so that a redelivery or a crash does not have it sent twice.
             Some(welcome) => {
@@ -111,7 +115,7 @@ where
                 (run, Either::Right(delivery))
             }
         });
-        let turn = output.run(run, delivery, address, typing_delay);
+        let turn = output.run(run, link_welcome, delivery, address, typing_delay);
         ResponseFuture::new(turn.instrument(span))
     }
 }
@@ -124,11 +128,20 @@ where
     async fn run(
         mut self,
         mut run: TurnRun,
+        welcome: Option<Box<LinkWelcome>>,
         delivery: impl Future<Output = Result<Delivery, Error>>,
         address: Address,
         typing_delay: Duration,
     ) -> Result<Outcome, Error> {
-        let result = {
+        let welcomed = match welcome {
+            // Boxed, so that every turn's future does not carry room for this rare work.
+            Some(it) => Box::pin(it.send(&mut self.sink, address.clone(), run.turn())).await,
+            None => Ok(()),
+        };
+        let result = if let Err(error) = welcomed {
+            drop(delivery);
+            Err(error)
+        } else {
             // Pinned, so that the futures which wrap them hold a reference and not a second copy.
             let delivery = pin!(delivery);
             let delivery = pin!(with_time_limit(run.turn(), self.time_limit, delivery));
@@ -191,7 +204,7 @@ where
         };
         let line = table.say(line, &[]);
         if !line.is_empty() {
-            let delivery = Delivery::markdown(address, line.as_str());
+            let delivery = Delivery::markdown(address, line).with_lines(&table);
             call_ready(&mut self.sink, delivery).await?;
         }
         Ok(Outcome::Silent)
@@ -238,15 +251,6 @@ where
             Either::Right((result, _)) => result,
         }
     }
-}
-
-/// A follower gets no default greeting, since the platform has one of its own.
-fn welcome_for(message: &Inbound) -> Option<String> {
-    if *message.kind() != InboundKind::Followed {
-        return None;
-    }
-    let welcome = message.turn().lines().reworded(&WELCOME, &[]);
-    welcome.filter(|text| !text.is_empty())
 }
 
 /// Whether the platform has asked for a pause, or would refuse any request.

@@ -115,7 +115,7 @@ async fn apply(log: &Log, message: &mut Inbound) -> Result<(), Error> {
         log.update(message, |all| all.retain(is_other)).await
     } else if message.intent() == Intent::Reset {
         log.update(message, Vec::clear).await
-    } else if !message.is_message() || !message.is_talk() {
+    } else if !message.is_message() || !message.is_talk() || message.intent() == Intent::Start {
         Ok(())
     } else if message.mentions_bot() {
         let taken = log.take(message).await?;

@@ -148,6 +148,7 @@ enum IntentV1 {
     Status,
     Stop,
     Reset,
+    Start,
     #[serde(other)]
     Command,
 }

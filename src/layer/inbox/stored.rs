@@ -126,7 +126,7 @@ impl StoredMessage {
     }
 
     pub(super) fn is_talk(&self) -> bool {
-        self.intent == Intent::Chat
+        matches!(self.intent, Intent::Chat | Intent::Start)
     }
 
     /// Asks the layers below to send `notice` to this message's sender.

@@ -62,7 +62,9 @@ impl QueueLayer {
             let (mut sink, text) = (sink.clone(), text.unwrap_or_else(|| notice.clone()));
             Box::pin(async move {
                 if !text.is_empty()
-                    && let Err(error) = call_ready(&mut sink, Delivery::markdown(chat, text)).await
+                    && let Err(error) =
+                        call_ready(&mut sink, Delivery::markdown(chat, text).with_lines(&lines))
+                            .await
                 {
                     tracing::warn!(
                         target: LOG,

@@ -228,6 +228,8 @@ async fn an_owner_must_name_one_of_several_questions() {
 async fn a_new_message_or_the_timeout_withdraws_the_question() {
     for (text, wait, runs) in [
         ("No, wait", 0, 0),
+        ("/start room_12", 0, 0),
+        ("/start", 0, 1),
         ("/stop", 0, 0),
         ("/new", 0, 0),
         ("/help", 3_599, 1),
