@@ -18,7 +18,23 @@ pub struct Line {
     is_markdown: bool,
     is_required: bool,
     max_chars: Option<usize>,
+    rule: Option<Rule>,
 }
+
+#[derive(Clone, Copy, Debug)]
+struct Rule {
+    accepts: fn(&str) -> bool,
+    problem: &'static str,
+}
+
+/// The addresses of functions cannot be compared reliably.
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.problem == other.problem
+    }
+}
+
+impl Eq for Rule {}
 
 /// The names of a line's placeholders, each with its value.
 pub type LineValues<'a> = &'a [(&'a str, &'a dyn Display)];
@@ -34,6 +50,7 @@ impl Line {
             is_markdown: false,
             is_required: false,
             max_chars: None,
+            rule: None,
         }
     }
 
@@ -55,6 +72,13 @@ impl Line {
     #[must_use]
     pub const fn with_max_chars(mut self, chars: usize) -> Self {
         self.max_chars = Some(chars);
+        self
+    }
+
+    /// Refuses a replacement for which `accepts` is false. `problem` says what would do.
+    #[must_use]
+    pub const fn with_rule(mut self, accepts: fn(&str) -> bool, problem: &'static str) -> Self {
+        self.rule = Some(Rule { accepts, problem });
         self
     }
 
@@ -100,19 +124,23 @@ impl Line {
         placeholders(self.default)
     }
 
+    /// Whether its default has any. If not, a replacement is said as it is written, with its braces.
+    pub fn has_placeholders(&self) -> bool {
+        self.placeholders().next().is_some()
+    }
+
     /// Fails if `text` cannot replace this line.
     pub fn check(&self, text: &str) -> Result<(), InvalidValue> {
         let is_unknown = |name| !self.placeholders().any(|known| known == name);
-        let problem = if placeholders(text).any(is_unknown) {
-            let known = self.placeholders().map(|name| format!("{{{name}}}"));
-            match known.collect::<Vec<_>>().join(", ").as_str() {
-                "" => "this line has no placeholders; write {{ and }} for braces".into(),
-                known => format!("unknown placeholder; this line has {known}"),
-            }
+        let problem = if self.has_placeholders() && placeholders(text).any(is_unknown) {
+            let known = Vec::from_iter(self.placeholders().map(|name| format!("{{{name}}}")));
+            format!("unknown placeholder; this line has {}", known.join(", "))
         } else if self.is_required && text.trim().is_empty() {
             "must not be empty".into()
         } else if let Some(most) = self.max_chars.filter(|most| text.chars().count() > *most) {
             format!("too long; expected at most {most} characters")
+        } else if let Some(rule) = self.rule.filter(|rule| !(rule.accepts)(text)) {
+            rule.problem.into()
         } else {
             return Ok(());
         };

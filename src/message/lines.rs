@@ -7,50 +7,63 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Line, LineValues};
 use crate::util::config::InvalidValue;
 
-/// Replacements for [`Line`]s, by key. Clones are cheap, and an empty table allocates nothing.
+/// More than this many shared tables are copied into one, so that a lookup stays short.
+const MOST_TABLES: usize = 8;
+
+/// Replacements for [`Line`]s, by key. Clones and merges share the texts, so they are cheap, and an
+/// empty table allocates nothing.
 ///
 /// It travels on the [turn](crate::Turn::say), so every layer, provider and sink reaches it. With
 /// serde it is a map of strings, whose keys may be in snake or camel case.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Lines(Option<Arc<BTreeMap<String, String>>>);
+pub struct Lines {
+    /// None is empty, and a later one wins.
+    tables: Vec<Arc<BTreeMap<String, String>>>,
+}
 
 impl Lines {
     /// A table that replaces nothing.
     pub const fn new() -> Self {
-        Self(None)
+        Self { tables: Vec::new() }
     }
 
     /// Replaces the line that has this key. An empty text means that it is not said.
     pub fn with(mut self, key: impl Into<String>, text: impl Into<String>) -> Self {
-        Arc::make_mut(self.0.get_or_insert_default()).insert(key.into(), text.into());
+        let mut last = self.tables.pop().unwrap_or_default();
+        Arc::make_mut(&mut last).insert(key.into(), text.into());
+        self.tables.push(last);
         self
     }
 
     /// Adds the replacements of `other`, which win over this table's.
-    pub fn merge(self, other: &Self) -> Self {
-        let both = self.0.as_ref().zip(other.0.as_ref());
-        if self.is_empty() || both.is_some_and(|(own, other)| Arc::ptr_eq(own, other)) {
-            return other.clone();
+    pub fn merge(mut self, other: &Self) -> Self {
+        (self.tables).retain(|own| !other.tables.iter().any(|it| Arc::ptr_eq(own, it)));
+        self.tables.extend_from_slice(&other.tables);
+        if self.tables.len() > MOST_TABLES {
+            return self.iter().collect();
         }
-        let add = |lines: Self, (key, text)| lines.with(key, text);
-        other.iter().fold(self, add)
+        self
     }
 
     /// Whether it replaces nothing.
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.tables.is_empty()
     }
 
     /// The replacement for this key, as it was written.
     pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.as_ref()?.get(key).map(String::as_str)
+        let text = self.tables.iter().rev().find_map(|table| table.get(key));
+        text.map(String::as_str)
     }
 
     /// Each key with its replacement.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        let entries = self.0.iter().flat_map(|table| table.iter());
-        entries.map(|(key, text)| (key.as_str(), text.as_str()))
+        let mut entries = BTreeMap::new();
+        for (key, text) in self.tables.iter().flat_map(|table| table.iter()) {
+            entries.insert(key.as_str(), text.as_str());
+        }
+        entries.into_iter()
     }
 
     /// Words `line`, with `values` in its placeholders. An empty result is not to be sent.
@@ -62,8 +75,9 @@ impl Lines {
     /// The same, or `None` if this table does not replace `line`.
     pub fn reworded(&self, line: &Line, values: LineValues<'_>) -> Option<String> {
         match self.get(line.key())? {
-            text if !text.trim().is_empty() => Some(line.fill(text, values)),
-            _ => (!line.is_required()).then(String::new),
+            text if text.trim().is_empty() => (!line.is_required()).then(String::new),
+            text if line.has_placeholders() => Some(line.fill(text, values)),
+            text => Some(text.to_owned()),
         }
     }
 
@@ -76,6 +90,14 @@ impl Lines {
         })
     }
 }
+
+impl PartialEq for Lines {
+    fn eq(&self, other: &Self) -> bool {
+        self.iter().eq(other.iter())
+    }
+}
+
+impl Eq for Lines {}
 
 impl<K: Into<String>, T: Into<String>> FromIterator<(K, T)> for Lines {
     fn from_iter<I: IntoIterator<Item = (K, T)>>(entries: I) -> Self {

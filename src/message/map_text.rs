@@ -37,8 +37,8 @@ impl Reply {
         F: FnMut(&str) -> String + Clone + Send + 'static,
     {
         let mapper = Mapper {
-            answer: Lines::new(&map, Event::Text),
-            reasoning: Lines::new(&map, Event::Reasoning),
+            answer: LineBuffer::new(&map, Event::Text),
+            reasoning: LineBuffer::new(&map, Event::Reasoning),
             map,
             ready: VecDeque::new(),
         };
@@ -61,8 +61,8 @@ impl Reply {
 struct Mapper<F> {
     /// Never called: the others are cloned from it.
     map: F,
-    answer: Lines<F>,
-    reasoning: Lines<F>,
+    answer: LineBuffer<F>,
+    reasoning: LineBuffer<F>,
     ready: VecDeque<Event>,
 }
 
@@ -102,19 +102,19 @@ impl<F: FnMut(&str) -> String + Clone> Mapper<F> {
     }
 
     fn reset(&mut self) {
-        self.answer = Lines::new(&self.map, Event::Text);
-        self.reasoning = Lines::new(&self.map, Event::Reasoning);
+        self.answer = LineBuffer::new(&self.map, Event::Text);
+        self.reasoning = LineBuffer::new(&self.map, Event::Reasoning);
     }
 }
 
 /// One kind of text, and its unfinished line.
-struct Lines<F> {
+struct LineBuffer<F> {
     map: F,
     event: fn(String) -> Event,
     line: String,
 }
 
-impl<F: FnMut(&str) -> String + Clone> Lines<F> {
+impl<F: FnMut(&str) -> String + Clone> LineBuffer<F> {
     fn new(map: &F, event: fn(String) -> Event) -> Self {
         Self {
             map: map.clone(),

@@ -187,7 +187,7 @@ impl DefaultStack {
     }
 
     /// Rewords what the bot says in its own words, in every layer. Each call adds to the earlier
-    /// ones. A replacement that a layer of yours puts on the turn wins.
+    /// ones. What a layer of yours [overrides](crate::Turn::override_lines) on the turn wins.
     pub fn with_lines(mut self, lines: Lines) -> Self {
         self.lines = self.lines.merge(&lines);
         self

@@ -5,7 +5,7 @@ use crate::message::{Line, LineValues, Lines};
 
 /// What the bot says in its own words.
 impl Turn {
-    /// The table that was [inserted](Self::insert), or else an empty one.
+    /// Its table, which is empty until lines are [added](Self::add_lines).
     pub fn lines(&self) -> Lines {
         self.get().unwrap_or_default()
     }
@@ -15,6 +15,12 @@ impl Turn {
         if !lines.is_empty() {
             self.update(|own: &mut Lines| *own = lines.clone().merge(own));
         }
+    }
+
+    /// Adds the replacements of `lines`, which win over this turn's table. Its other lines stay. No
+    /// text is copied, so this suits a language for each sender.
+    pub fn override_lines(&self, lines: &Lines) {
+        self.update(|own: &mut Lines| *own = std::mem::take(own).merge(lines));
     }
 
     /// Words `line` by this turn's [table](Self::lines), with `values` in its placeholders. An empty

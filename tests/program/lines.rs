@@ -12,7 +12,10 @@ const SMS: &str =
 
 fn parse(text: &str) -> Result<Config, String> {
     let loader = Loader::new().with_environment(|_| None);
-    let loader = loader.with_lines(&[Line::text("own_line", "Mine, {name}.")]);
+    let loader = loader.with_lines(&[
+        Line::text("own_line", "Mine, {name}."),
+        Line::text("own_braces", "{{a}}"),
+    ]);
     let config = loader.parse_toml(&format!("store.url = 'memory'\n{text}"));
     let config = config.map_err(|error| error.to_string())?;
     Gateway::new(config.clone()).map_err(|error| error.to_string())?;
@@ -36,8 +39,20 @@ async fn a_mistake_names_the_key_and_suggests_what_was_meant() {
             "reply.notices.own_line: unknown placeholder; this line has {name}",
         ),
         (
-            "reply.welcome = 'Hi {name}'",
-            "reply.welcome: this line has no placeholders",
+            "reply = { welcome = 'a', notices.welcome = 'b' }",
+            "reply.welcome: `notices.welcome` sets the same line",
+        ),
+        (
+            &format!("{SMS}shortened_notice = 'a'\nnotices.shortened = 'b'"),
+            "channels.sms.shortened_notice: `notices.shortened` sets the same line",
+        ),
+        (
+            "queue.overflow_notice = 'a'\nreply.notices.overflow = 'b'",
+            "queue.overflow_notice: `reply.notices.overflow` sets the same line",
+        ),
+        (
+            "reply.notices.discord_option = 'ข้อความ (ถ้ามี)'",
+            "reply.notices.discord_option: Discord takes only letters",
         ),
         (
             "reply.notices.help_new = ''",
@@ -66,32 +81,71 @@ async fn a_channel_overrides_single_lines_in_either_spelling() {
         ("welcome = 'all'", "notices.welcome = 'own'", "own"),
         ("notices.welcome = 'all'", "welcome = 'own'", "own"),
         ("welcome = 'all'", "welcome = ''", ""),
-        ("welcome = 'short'\nnotices.welcome = 'table'", "", "table"),
+        ("notices.welcome = 'all'", "", "all"),
     ] {
         let text = format!(
             "[reply]\n{reply}\nnotices.failed = 'f'\n{SMS}{channel}\nnotices.cutShort = 'c'"
         );
         let printed: toml::Value =
             toml::from_str(&parse(&text).unwrap().to_toml().unwrap()).unwrap();
-        let expected = toml::toml! { cut_short = "c" failed = "f" welcome = welcome };
+        let sms = &printed["channels"]["sms"][0];
+        let mut notices = sms["notices"].as_table().unwrap().clone();
+        let welcomes = [notices.remove("welcome"), sms.get("welcome").cloned()];
         assert_eq!(
-            printed["channels"]["sms"][0]["notices"],
-            expected.into(),
+            Vec::from_iter(welcomes.into_iter().flatten()),
+            [welcome.into()],
             "{text}"
         );
+        assert_eq!(notices, toml::toml! { cut_short = "c" failed = "f" });
     }
 }
 
 #[tokio::test]
 async fn the_printed_table_has_every_line_and_reads_back_the_same() {
-    let config = "reply.welcome = \"ก \\\"ข\\\"\\n$${{x}}\"\nqueue.overflow_notice = 'Busy.'";
+    let config = "reply.notices.welcome = \"ก \\\"ข\\\"\\n$${x}\"";
     let printed = parse(config).unwrap().lines_to_toml();
     assert_eq!(parse(&printed).unwrap().lines_to_toml(), printed);
     let table: toml::Value = toml::from_str(&printed).unwrap();
     let table = table["reply"]["notices"].as_table().unwrap();
-    assert_eq!(table.len(), built_in().len() + 1);
-    assert_eq!(table["overflow"].as_str(), Some("Busy."));
+    assert_eq!(table.len(), built_in().len() + 2);
     assert_eq!(table["own_line"].as_str(), Some("Mine, {name}."));
+    assert_eq!(table["own_braces"].as_str(), Some("{a}"));
+}
+
+#[tokio::test]
+async fn the_printed_table_leaves_a_line_to_its_other_name() {
+    let config =
+        "queue.overflow_notice = 'Busy {now}'\n[reply]\nwelcome = 'Hi'\nshortened_notice = 'Cut'\n";
+    let printed = parse(config).unwrap().lines_to_toml();
+    for (key, other) in [
+        ("welcome", "reply.welcome"),
+        ("shortened", "reply.shortened_notice"),
+        ("overflow", "queue.overflow_notice"),
+    ] {
+        assert!(
+            printed.contains(&format!("\n# `{key}` is set by `{other}`.")),
+            "{key}"
+        );
+    }
+    let pasted = parse(&format!("{config}{printed}")).unwrap();
+    assert_eq!(pasted.lines_to_toml(), printed);
+    let resolved: toml::Value = toml::from_str(&pasted.to_toml().unwrap()).unwrap();
+    assert_eq!(resolved["reply"]["notices"].get("welcome"), None);
+}
+
+#[tokio::test]
+async fn braces_in_the_notices_of_version_0_1_load() {
+    let config = format!(
+        "queue.overflow_notice = '{{a}}'\n[reply]\nshortened_notice = '{{b}}'\n\
+         notices = {{ failed = '{{c}}', cut_short = '{{}}', token_limit = '{{{{d}}}}' }}\n\
+         {SMS}shortened_notice = '… {{more}}'"
+    );
+    assert!(
+        parse(&config)
+            .unwrap()
+            .lines_to_toml()
+            .contains("token_limit = \"{{d}}\"")
+    );
 }
 
 #[tokio::test]
@@ -140,7 +194,7 @@ async fn a_guest_on_telegram_meets_only_thai() {
 
 #[tokio::test]
 async fn check_prints_the_table_without_the_channels_tokens() {
-    let config = "reply.welcome = 'สวัสดี'\nchannels.telegram.bot_token = '${UNSET_TOKEN}'";
+    let config = "reply.notices.welcome = 'สวัสดี'\nchannels.telegram.bot_token = '${UNSET_TOKEN}'";
     let ended = Program::with_config(config)
         .run(&["check", "--lines"], "")
         .await;

@@ -25,7 +25,7 @@ use crate::{
         inbound::items,
         lines::{DISCORD_OPTION, DISCORD_OPTION_HELP},
     },
-    message::{Lines, SendError, SendErrorKind},
+    message::{Line, Lines, SendError, SendErrorKind},
     util::lock,
 };
 
@@ -67,11 +67,20 @@ struct Argument {
 
 impl Argument {
     fn new(lines: &Lines) -> Self {
+        // One refused option would keep every command from being registered.
+        let say = |line: &Line| {
+            let text = lines.say(line, &[]);
+            let Err(error) = line.check(&text) else {
+                return text;
+            };
+            tracing::warn!(%error, "a line of Discord's slash commands keeps its default");
+            line.default_text().to_owned()
+        };
         // Discord takes only one word in lower case.
-        let name = lines.say(&DISCORD_OPTION, &[]).to_lowercase();
+        let name = say(&DISCORD_OPTION).to_lowercase();
         Self {
             name: name.split_whitespace().collect::<Vec<_>>().join("_"),
-            description: lines.say(&DISCORD_OPTION_HELP, &[]).trim().to_owned(),
+            description: say(&DISCORD_OPTION_HELP).trim().to_owned(),
         }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{ConfigError, reader::spelled};
-use crate::message::{Line, Lines};
+use super::{ConfigError, OverflowConfig, reader::spelled};
+use crate::{
+    message::{Line, Lines},
+    queue::lines::OVERFLOW,
+};
 
 /// The replacements in `written`, each checked against its line among `known`.
 pub(super) fn read(
@@ -28,4 +31,27 @@ pub(super) fn read(
         lines = lines.with(line.key(), text);
     }
     Ok(lines)
+}
+
+/// The error for the shorthand `key`, where the table `notices` has its line too. Otherwise an edit
+/// of one of them would do nothing.
+pub(super) fn set_twice(key: &str, line: &Line, notices: &str) -> ConfigError {
+    let other = format!("{notices}.{}", line.key());
+    ConfigError::at(
+        key,
+        format!("`{other}` sets the same line; keep one of the two"),
+    )
+}
+
+impl OverflowConfig {
+    pub(super) fn check(&self, lines: &Lines) -> Result<(), ConfigError> {
+        if self.is_reworded() && lines.get(OVERFLOW.key()).is_some() {
+            return Err(set_twice("overflow_notice", &OVERFLOW, "reply.notices").under("queue"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_reworded(&self) -> bool {
+        self.overflow_notice != OVERFLOW.default_text()
+    }
 }

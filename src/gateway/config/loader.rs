@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Config, ConfigError, InboundConfig, LlmConfig, ProviderConfig, ReplyConfig, ServerConfig,
-    Starter, Table, channel,
+    Config, ConfigError, InboundConfig, LlmConfig, OverflowConfig, ProviderConfig, ReplyConfig,
+    ServerConfig, Starter, Table, channel,
     environment::{Environment, Process},
     mistakes,
     platform::{self, Platform},
@@ -305,6 +305,7 @@ impl Loader {
         let reply =
             ReplyConfig::read(&table, &self.lines).and_then(|reply| table.finish().map(|()| reply));
         let reply = reply.map_err(|error| error.under("reply"))?;
+        OverflowConfig::check(&overflow, &reply.lines)?;
         let channels = channel::read_all(
             &self.platforms,
             sections.channels,

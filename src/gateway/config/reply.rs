@@ -36,8 +36,11 @@ pub(crate) struct ReplyConfig {
     /// As written.
     #[serde(default, skip_serializing)]
     notices: BTreeMap<String, String>,
-    /// Checked, and with the shorthands. It is printed in place of `deliver`'s three.
+    /// Checked. It is printed in place of `deliver`'s three.
     #[serde(skip_deserializing, rename(serialize = "notices"))]
+    checked_notices: Lines,
+    /// With the shorthands.
+    #[serde(skip)]
     pub(crate) lines: Lines,
 }
 
@@ -55,19 +58,24 @@ impl ReplyConfig {
             deliver: table.part_without(NOTICES)?,
             ..table.part()?
         };
-        let mut shorthands = Lines::new();
-        let texts = [&config.welcome, &config.chunk.shortened_notice];
-        for ((key, line), text) in SHORTHANDS.into_iter().zip(texts) {
-            if let Some(text) = text {
-                line.check(text)
-                    .map_err(|error| ConfigError::at(key, error.problem()))?;
-                shorthands = shorthands.with(line.key(), text);
+        let notices = lines::read(&config.notices, known).map_err(|error| error.under(NOTICES))?;
+        let mut lines = notices.clone();
+        for (key, line, text) in config.shorthands() {
+            if notices.get(line.key()).is_some() {
+                return Err(lines::set_twice(key, &line, NOTICES));
             }
+            lines = lines.with(line.key(), text);
         }
-        let lines = lines::read(&config.notices, known).map_err(|error| error.under(NOTICES))?;
-        config.lines = shorthands.merge(&lines);
+        (config.checked_notices, config.lines) = (notices, lines);
         _ = config.chunk_layer(&Format::markdown())?;
         Ok(config)
+    }
+
+    /// Each shorthand that is set: its key, its line and its text.
+    pub(super) fn shorthands(&self) -> impl Iterator<Item = (&'static str, Line, &str)> {
+        let texts = [&self.welcome, &self.chunk.shortened_notice];
+        let all = SHORTHANDS.into_iter().zip(texts);
+        all.filter_map(|((key, line), text)| Some((key, line, text.as_deref()?)))
     }
 
     /// Also checks that the line which ends a shortened reply fits one message of `format`.
@@ -98,12 +106,15 @@ impl ReplyConfig {
 /// Gives a channel's table each key of `[reply]` that it does not set, and each such line.
 pub(super) fn inherit(channel: &mut Value, reply: &Value) {
     let mut reply = reply.clone();
-    // A channel's shorthand must win over the line that it would inherit.
+    // A channel's line must win over the inherited one, under whichever name each has it.
     for (key, line) in SHORTHANDS {
         if entry(channel, key).is_some()
-            && let Some(Value::Object(notices)) = entry(&mut reply, NOTICES)
+            && let Some(notices) = entry(&mut reply, NOTICES)
         {
-            notices.retain(|written, _| letters(written) != letters(line.key()));
+            remove(notices, line.key());
+        }
+        if entry(channel, NOTICES).is_some_and(|notices| entry(notices, line.key()).is_some()) {
+            remove(&mut reply, key);
         }
     }
     fill(channel, &reply);
@@ -116,6 +127,12 @@ fn fill(table: &mut Value, base: &Value) {
             Some(_) => {}
             None => drop((table.as_object_mut()).map(|it| it.insert(key.clone(), value.clone()))),
         }
+    }
+}
+
+fn remove(table: &mut Value, key: &str) {
+    if let Value::Object(table) = table {
+        table.retain(|written, _| letters(written) != letters(key));
     }
 }
 

@@ -28,7 +28,7 @@ const MAX_IMAGE_BYTES: usize = 3_500_000;
 /// | A PDF | Its text, with the feature `pdf`. It keeps its bytes, for a model that takes PDFs |
 /// | An image | Scaled down and turned the right way up, with the feature `image` |
 ///
-/// If a file is broken or past a [limit](MediaConfig), a [note](super::MediaNotices) before the reply
+/// If a file is broken or past a [limit](MediaConfig), a [note](super::lines) before the reply
 /// tells the sender, a line in the message tells the model, and the turn goes on. A file that has
 /// been read keeps its bytes only if they are to go to the model.
 ///

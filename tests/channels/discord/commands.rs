@@ -99,6 +99,23 @@ async fn a_command_stays_ours_when_its_option_is_translated() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_option_that_discord_would_refuse_keeps_its_default() {
+    let long = "ก".repeat(101);
+    let lines = [
+        ("discord_option", "ข้อความ (ถ้ามี)"),
+        ("discord_option_help", &long),
+    ];
+    let menus = menus().with_lines(lines.into_iter().collect());
+    let writes = Registry::default().run(|it| it.with_menus(menus)).await;
+    let option = &writes[0].json()["options"][0];
+    assert_eq!(option["name"], "arguments");
+    assert_eq!(
+        option["description"],
+        "What follows the command, if anything"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn many_commands_are_registered_at_discords_pace_and_within_its_limit() {
     let theirs = (0..88).map(|id| operators(id, &format!("theirs{id}")));
     let registry = Registry(Arc::new(Mutex::new(theirs.collect())));

@@ -2,9 +2,10 @@ use std::collections::HashSet;
 
 use tower::{Layer, service_fn, util::MapRequestLayer};
 use tower_reply::{
-    BoxError, DeliverLayer, Reply, Stage,
+    BoxError, DeliverLayer, InboxLayer, Reply, Stage, Turn,
     command::{Command, Commands, Invocation},
     deliver::Notices,
+    inbox::MemoryInbox,
     testing::{Script, ScriptedModel},
 };
 
@@ -49,6 +50,27 @@ fn braces_that_are_no_placeholder_stay() {
 }
 
 #[test]
+fn a_line_without_placeholders_takes_its_replacement_as_written() {
+    for text in ["… {more}", "{{a}}", "{} }}"] {
+        let lines = Lines::new().with("help_book", text);
+        lines.check(own::LINES).unwrap();
+        assert_eq!(lines.say(&own::HELP_BOOK, &[]), text);
+    }
+}
+
+#[test]
+fn the_later_of_any_number_of_merged_tables_wins() {
+    let (mut merged, mut flat) = (Lines::new(), Lines::new());
+    for number in (0..20).map(|it| it.to_string()) {
+        let table = Lines::new().with("last", &number).with(&number, "own");
+        merged = merged.merge(&table).merge(&table);
+        flat = flat.with("last", &number).with(&number, "own");
+        assert_eq!(merged.get("last"), Some(&*number));
+        assert_eq!(merged, flat);
+    }
+}
+
+#[test]
 fn a_mistake_names_its_key_and_what_would_do() {
     for (key, text, problem) in [
         ("boked", "", "unknown key"),
@@ -56,11 +78,6 @@ fn a_mistake_names_its_key_and_what_would_do() {
             "booked",
             "{ชื่อ}",
             "unknown placeholder; this line has {room}, {name}",
-        ),
-        (
-            "help_book",
-            "{a}",
-            "this line has no placeholders; write {{ and }} for braces",
         ),
         ("help_book", " ", "must not be empty"),
         (
@@ -109,21 +126,47 @@ async fn a_users_lines_are_reworded_like_ours() {
 
 #[tokio::test(start_paused = true)]
 async fn a_layer_can_choose_the_language_of_each_sender() {
-    let german = Lines::new().with("nothing_to_stop", "Nichts zu stoppen.");
-    let choose = MapRequestLayer::new(move |message: Inbound| {
-        if message.sender().id() == "meg" {
-            message.turn().insert(german.clone());
-        }
-        message
-    });
-    let bot = Bot::new(ScriptedModel::always("ok"), |it| {
-        it.with_lines(all_in_thai())
-            .with_layer(Stage::RECEIVE, choose)
-    });
-    let meg = Inbound::new(crate::support::chat(), "meg", "/stop");
-    assert_eq!(bot.send(meg).await, ["Nichts zu stoppen."]);
-    let in_thai = thai(&tower_reply::command::lines::NOTHING_TO_STOP);
-    assert_eq!(bot.send(guest("/stop")).await, [in_thai]);
+    for has_inbox in [false, true] {
+        let german = Lines::new().with("nothing_to_stop", "Nichts zu stoppen.");
+        let choose = MapRequestLayer::new(move |message: Inbound| {
+            if message.sender().id() == "meg" {
+                message.turn().override_lines(&german);
+            }
+            message
+        });
+        let bot = Bot::new(ScriptedModel::always("ok"), |stack| {
+            let stack = stack.with_lines(all_in_thai()).with_welcome("Hi");
+            match stack.with_layer(Stage::DEDUPED, choose) {
+                stack if has_inbox => {
+                    stack.with_inbox(InboxLayer::new(MemoryInbox::default(), "a"))
+                }
+                stack => stack,
+            }
+        });
+        let meg = |text| Inbound::new(crate::support::chat(), "meg", text);
+        assert_eq!(bot.send(meg("/stop")).await, ["Nichts zu stoppen."]);
+        assert_eq!(bot.send(meg("/start")).await, ["Hi"]);
+        let in_thai = thai(&tower_reply::command::lines::NOTHING_TO_STOP);
+        assert_eq!(bot.send(guest("/stop")).await, [in_thai]);
+    }
+}
+
+#[test]
+fn overriding_lines_copies_no_text() {
+    let (turn, thai, german) = (
+        Turn::new(),
+        all_in_thai(),
+        Lines::new().with("failed", "Nein."),
+    );
+    turn.add_lines(&thai);
+    turn.override_lines(&german);
+    turn.add_lines(&thai);
+    for (key, table) in [("failed", &german), ("welcome", &thai)] {
+        assert!(std::ptr::eq(
+            turn.lines().get(key).unwrap(),
+            table.get(key).unwrap()
+        ));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -141,7 +184,7 @@ async fn an_empty_line_is_not_sent() {
 #[tokio::test(start_paused = true)]
 async fn deliver_gives_its_table_to_the_layers_below_it() {
     let (sink, mut notices) = (RecordingSink::new(), Notices::default());
-    notices.failed = "Oops.".into();
+    notices.failed = "Oops {{a}}.".into();
     let deliver = DeliverLayer::new(by_paragraph(Format::plain()).layer(sink.clone()))
         .with_lines(Lines::new().with("booked", "Done."))
         .with_notices(notices);
@@ -151,5 +194,20 @@ async fn deliver_gives_its_table_to_the_layers_below_it() {
     }));
     bot.clone().oneshot(guest("book")).await.unwrap();
     bot.oneshot(guest("hi")).await.unwrap_err();
-    assert_eq!(sink.texts(), ["Done.", "Oops."]);
+    assert_eq!(sink.texts(), ["Done.", "Oops {{a}}."]);
+}
+
+#[cfg(feature = "channel")]
+#[test]
+fn the_name_of_discords_option_is_held_to_its_rule() {
+    let line = tower_reply::channel::lines::DISCORD_OPTION;
+    for name in ["ข้อความ ต่อท้าย", "संदेश", "Доп-текст", "l'objet_2", "内容"]
+    {
+        line.check(name).unwrap();
+    }
+    for name in ["ข้อความ (ถ้ามี)", "text?", "a.b", "฿", "🙂", "செய்தி", "İleti"]
+    {
+        let error = line.check(name).unwrap_err();
+        assert!(error.problem().starts_with("Discord takes only"), "{name}");
+    }
 }
