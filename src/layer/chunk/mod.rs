@@ -10,7 +10,8 @@
 //!
 //! - Reasoning, and whatever else a [`ReplyFilter`](crate::chunker::ReplyFilter) hides, stays out of
 //!   the answer. A reply that is only `NO_REPLY` sends nothing. Any other that the filter leaves
-//!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error.
+//!   empty is an [`EmptyReply`](crate::message::ErrorClass::EmptyReply) error, unless a tool has
+//!   [shown something](crate::Turn::mark_shown_by_tool).
 //! - If the stream breaks before anything was sent, nothing is. If it breaks later, what has
 //!   arrived is sent, and then the stream's error is returned.
 //! - Past the [cap on messages](ChunkLayer::with_max_messages), the stream is dropped, and a notice
