@@ -2,15 +2,17 @@ use std::collections::HashSet;
 
 use tower::{Layer, service_fn, util::MapRequestLayer};
 use tower_reply::{
-    BoxError, DeliverLayer, InboxLayer, Reply, Stage, Turn,
+    BoxError, ChunkLayer, DeliverLayer, InboxLayer, QueueLayer, Reply, Stage, Turn,
     command::{Command, Commands, Invocation},
     deliver::Notices,
     inbox::MemoryInbox,
+    message::ErrorClass,
+    queue::QueueMode,
     testing::{Script, ScriptedModel},
 };
 
 use super::*;
-use crate::support::by_paragraph;
+use crate::support::{by_paragraph, call_at, llm_error};
 
 mod own {
     use tower_reply::lines::{Line, declare_lines};
@@ -166,6 +168,36 @@ fn overriding_lines_copies_no_text() {
             turn.lines().get(key).unwrap(),
             table.get(key).unwrap()
         ));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_notice_that_is_shortened_says_so_by_the_table() {
+    let long = "ก ".repeat(100);
+    let down = || Script::new().fail(llm_error(ErrorClass::Overloaded));
+    for (key, script, texts) in [
+        ("failed", Script::new().fail("broken"), &["hi"][..]),
+        ("delayed", down(), &["hi"]),
+        ("overflow", Script::new().hang(), &["hi", "again"]),
+        ("welcome", Script::new().hang(), &["/start room_12"]),
+    ] {
+        let lines = Lines::new().with(key, &long).with("shortened", "ตัดแล้ว");
+        let chunk = ChunkLayer::new(Format::plain().with_limit(40).with_max_messages(2));
+        let bot = Bot::new(ScriptedModel::always(script), |stack| {
+            let stack = stack.with_lines(lines).with_chunk(chunk);
+            match key {
+                "delayed" => stack.with_inbox(InboxLayer::new(MemoryInbox::default(), "a")),
+                "overflow" => stack
+                    .with_queue(QueueLayer::new(QueueMode::Followup).with_max_depth(0))
+                    .with_overflow_notice("Busy."),
+                _ => stack,
+            }
+        });
+        for text in texts {
+            call_at(0, &bot.service, guest(text));
+            tokio::time::sleep(std::time::Duration::from_secs(60)).await;
+        }
+        assert_eq!(bot.sink.texts()[1..], ["ตัดแล้ว"], "{key}");
     }
 }
 
