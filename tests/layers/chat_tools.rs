@@ -299,6 +299,7 @@ async fn bad_arguments_send_nothing_and_say_what_to_change() {
         (React, json!({}), "missing field `emoji`"),
         (React, json!({ "emoji": ":thumbsup:" }), "one emoji"),
         (React, json!({ "emoji": "../../x" }), "one emoji"),
+        (React, json!({ "emoji": "👍👍" }), "one emoji"),
         (React, json!({ "emoji": "好" }), "one emoji"),
         (React, json!({ "emoji": "" }), "one emoji"),
         (Poll, question("?", &["a"]), "2 to 10 options, not 1"),

@@ -288,3 +288,15 @@ fn a_model_names_a_sticker_by_its_id_only_where_it_could_guess_nobodys_file() {
     assert!(!takes_ids(&Slack::new(http(), "t").unwrap()));
     assert!(!takes_ids(&Sms::new(http(), "AC1", "t").unwrap()));
 }
+
+#[test]
+fn elevated_tools_without_an_owner_get_a_warning() {
+    for (list, is_warned) in [("allow_from", true), ("owners", false)] {
+        let config = format!(
+            "[channels.telegram]\nbot_token = '1:a'\n{list} = ['7']\n\
+             [tools.mcp.hotel]\ncommand = ['a']\nelevated = ['refund']"
+        );
+        let warnings = loader().parse_toml(&config).unwrap().warnings().concat();
+        assert_eq!(warnings.contains("tools.mcp.hotel.elevated"), is_warned);
+    }
+}

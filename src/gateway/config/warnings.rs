@@ -28,7 +28,23 @@ impl Config {
         for entry in &self.channels {
             warnings.extend(of_channel(entry));
         }
+        #[cfg(feature = "mcp")]
+        warnings.extend(self.elevated_without_owner());
         warnings
+    }
+
+    /// Without a channel there is only the terminal, whose user is an owner.
+    #[cfg(feature = "mcp")]
+    fn elevated_without_owner(&self) -> Option<ConfigError> {
+        let is_ownerless = |entry: &ChannelEntry| entry.common.access.owners.is_empty();
+        let has_no_owner = !self.channels.is_empty() && self.channels.iter().all(is_ownerless);
+        let mut servers = self.tools.own.mcp.iter();
+        let (name, _) = servers.find(|(_, server)| has_no_owner && !server.elevated.is_empty())?;
+        let problem = "these tools are only for owners, and no channel has any in `owners`";
+        Some(ConfigError::at(
+            &format!("tools.mcp.{name}.elevated"),
+            problem,
+        ))
     }
 }
 

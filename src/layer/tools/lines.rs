@@ -11,8 +11,10 @@ declare_lines! {
     APPROVE_BUTTON = Line::text("approve_button", "Approve").required().with_max_chars(20);
     /// The button that denies.
     DENY_BUTTON = Line::text("deny_button", "Deny").required().with_max_chars(20);
-    /// An answer comes from a bystander, twice, or too late.
+    /// An answer comes twice, or too late.
     NO_APPROVAL = Line::markdown("no_approval", "Nothing is waiting for your approval.");
+    /// An answer comes from a bystander.
+    OTHERS_APPROVAL = Line::markdown("others_approval", "Only the person who asked, or an owner, can answer that.");
     /// Someone else approves where only owners may.
     OWNER_APPROVES = Line::markdown("owner_approves", "Only an owner can approve this.");
     /// An owner answers in a group, and it is not clear which question they mean.

@@ -293,7 +293,12 @@ impl Tour {
         let chunk = ChunkLayer::new(Format::plain().with_buttons(3, 1_000));
         let bot = self.bot(calling(), |it| it.with_tools(tools).with_chunk(chunk));
         self.say(&bot, &["/help", "/approve"]).await;
-        for (sender, text) in [("bob", "ก"), ("meg", "ข"), ("ann", "/approve")] {
+        for (sender, text) in [
+            ("bob", "ก"),
+            ("sam", "/approve"),
+            ("meg", "ข"),
+            ("ann", "/approve"),
+        ] {
             self.send(&bot, in_group(sender, text).with_mention(true))
                 .await;
         }

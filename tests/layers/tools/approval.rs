@@ -18,6 +18,7 @@ use super::{Ledger, bot, obedient, results_of, stack};
 use crate::support::{call_at, chat, direct, in_group, ms, play, send_error};
 
 const NOTHING: &str = "Nothing is waiting for your approval.";
+const NOT_YOURS: &str = "Only the person who asked, or an owner, can answer that.";
 
 struct Hotel {
     ledger: Ledger,
@@ -148,11 +149,11 @@ async fn a_bystander_can_neither_answer_nor_withdraw() {
         hotel.tap(in_group("bob", ""), 1),
         hotel.tap(in_group("", ""), 0),
         in_group("bob", "/approve"),
-        // The same person, in another chat.
-        hotel.tap(direct(""), 0),
     ] {
-        assert_eq!(hotel.send(answer).await, NOTHING);
+        assert_eq!(hotel.send(answer).await, NOT_YOURS);
     }
+    // The same person, in another chat.
+    assert_eq!(hotel.send(hotel.tap(direct(""), 0)).await, NOTHING);
     for text in ["hello", "/stop", "/new"] {
         hotel.send(to_bot("bob", text)).await;
     }
@@ -291,7 +292,8 @@ async fn each_level_of_elevated_has_its_rule() {
             hotel.send(from_owner("refund {}")).await.contains(answer),
             "{level}"
         );
-        assert_eq!(hotel.send(direct("/approve")).await, NOTHING);
+        hotel.send(direct("/approve")).await;
+        assert_eq!(hotel.runs(), usize::from(level == "full"));
         hotel.send(from_owner("/approve")).await;
         assert_eq!(hotel.runs(), usize::from(level != "off"));
         // It is no leave for the tools that ask everyone.
@@ -428,7 +430,7 @@ async fn an_owners_second_approve_does_not_go_on_to_the_next_person() {
 async fn people_who_share_the_groups_id_cannot_approve_for_each_other() {
     let hotel = Hotel::new();
     hotel.send(to_bot("group", "book {}")).await;
-    assert_eq!(hotel.send(in_group("group", "/approve")).await, NOTHING);
+    assert_eq!(hotel.send(in_group("group", "/approve")).await, NOT_YOURS);
     // A change of level concerns only what was asked under one.
     hotel.send(in_group("olga", "/elevated ask")).await;
     assert_eq!(

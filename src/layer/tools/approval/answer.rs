@@ -10,7 +10,7 @@ use super::{
     wording::{APPROVE, DENY, PAYLOAD_START},
 };
 use crate::{
-    layer::tools::lines::{NO_APPROVAL, SEVERAL_APPROVALS},
+    layer::tools::lines::{NO_APPROVAL, OTHERS_APPROVAL, SEVERAL_APPROVALS},
     message::{Error, Inbound, Line},
     util::unique,
 };
@@ -97,14 +97,14 @@ impl Answer {
         if !is_anyone && let Some(own) = questions.of_asker(sender).await?.filter(fits) {
             return Ok(Ok(own.question));
         }
-        let mut others = match message.is_from_owner() {
-            true => questions.all().await?,
-            false => Vec::new(),
-        };
+        let mut others = questions.all().await?;
         others.retain(fits);
         let Some(Found { question, .. }) = others.pop() else {
             return Ok(Err(NO_APPROVAL));
         };
+        if !message.is_from_owner() {
+            return Ok(Err(OTHERS_APPROVAL));
+        }
         // An owner's repeated `/approve` must not go on to the next person's question.
         let is_clear =
             !self.code.is_empty() || (others.is_empty() && questions.is_latest(&question).await?);

@@ -14,8 +14,6 @@ pub(super) const LONGEST_LABEL: usize = 20;
 const MOST_OPTIONS: usize = 10;
 pub(super) const OPTIONS: RangeInclusive<usize> = 2..=MOST_OPTIONS;
 
-/// The characters of the longest emoji, a kiss with two skin tones.
-const LONGEST_EMOJI: usize = 10;
 const LONGEST_STICKER_ID: usize = 200;
 
 /// The stickers that the model may send, by name.
@@ -33,17 +31,7 @@ pub(super) struct Reaction {
 impl Reaction {
     pub(super) fn to(self, message_id: Option<&str>) -> Result<Action, String> {
         let emoji = self.emoji.trim();
-        // Only a keycap has ASCII in it, and only these signs count as letters.
-        let is_keycap = emoji.ends_with('\u{20e3}');
-        let is_part = |c: char| match c.is_ascii() {
-            true => is_keycap && (c.is_ascii_digit() || c == '#' || c == '*'),
-            false => {
-                !c.is_whitespace()
-                    && !c.is_control()
-                    && (c >= '\u{1f000}' || "ℹⓂ".contains(c) || !c.is_alphabetic())
-            }
-        };
-        if !(1..=LONGEST_EMOJI).contains(&emoji.chars().count()) || !emoji.chars().all(is_part) {
+        if emojis::get(emoji).is_none() {
             return Err("`emoji` must be one emoji, such as 👍, and not its name.".into());
         }
         let message_id = message_id.ok_or("This turn answers no message to react to.")?;
@@ -67,7 +55,7 @@ impl Question {
     }
 
     pub(super) fn into_choices(self) -> Result<Choices, String> {
-        one_line("`question`", &self.question, LONGEST_QUESTION)?;
+        let question = one_line("`question`", &self.question, LONGEST_QUESTION)?;
         let buttons = self.options(LONGEST_LABEL)?.into_iter().zip(1..);
         let buttons = buttons.map(|(label, number): (String, usize)| {
             // The label is in it for the platforms whose taps do not tell it.
@@ -77,7 +65,7 @@ impl Question {
             }
             Button::new(label, payload)
         });
-        Ok(Choices::new(self.question.trim(), buttons))
+        Ok(Choices::new(question, buttons))
     }
 
     fn options(&self, longest: usize) -> Result<Vec<String>, String> {
