@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 
 use super::forged_header::disarm;
+use crate::util::fenced;
 
 /// A file that comes with a message, in either direction.
 #[derive(Clone, PartialEq, Eq)]
@@ -158,10 +159,7 @@ impl Attachment {
     /// message's header has parentheses for its brackets.
     pub fn quoted_text(&self) -> Option<String> {
         let text = disarm(self.text()?, |_, _| false);
-        let longest_run = text.split(|c| c != '`').map(str::len).max();
-        let fence = "`".repeat(longest_run.unwrap_or(0).max(2) + 1);
-        let text = text.strip_suffix('\n').unwrap_or(&text);
-        Some(format!("{fence}\n{text}\n{fence}"))
+        Some(fenced(text.strip_suffix('\n').unwrap_or(&text)))
     }
 
     /// The platform's references to smaller copies of an image, the largest first.

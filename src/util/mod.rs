@@ -84,6 +84,16 @@ pub fn after(start: Instant, wait: Duration) -> Instant {
     start + wait.min(THIRTY_YEARS)
 }
 
+/// The longest start of `text` that has whole characters and at most `max_bytes`.
+///
+/// ```
+/// assert_eq!(tower_reply::util::prefix("café", 4), "caf");
+/// ```
+pub fn prefix(text: &str, max_bytes: usize) -> &str {
+    let mut ends = (0..=max_bytes.min(text.len())).rev();
+    ends.find_map(|end| text.get(..end)).unwrap_or_default()
+}
+
 /// A number that no other process has, even one that was started in the same way.
 pub fn unique() -> u64 {
     RandomState::new().hash_one(0)

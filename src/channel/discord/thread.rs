@@ -15,6 +15,7 @@ use crate::{
     message::{
         Attachment, CommandLine, Inbound, MediaKind, Quote, QuoteKind, SendError, SendErrorKind,
     },
+    util::prefix,
 };
 
 const MOST_MESSAGES: usize = 20;
@@ -229,7 +230,7 @@ fn cut(text: &mut String, room: usize) -> Option<()> {
     const MARK: &str = "\n[Not shown to you: the rest]";
     if text.len() > room {
         let longest = room.checked_sub(MARK.len())?;
-        text.truncate((1..=longest).rfind(|end| text.is_char_boundary(*end))?);
+        text.truncate(Some(prefix(text, longest).len()).filter(|end| *end > 0)?);
         text.push_str(MARK);
     }
     Some(())

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     channel::inbound::describe,
     message::{Attachment, CommandLine, Inbound, MediaKind, Quote, QuoteKind},
+    util::prefix,
 };
 
 const MOST_MESSAGES: usize = 20;
@@ -163,8 +164,7 @@ fn earlier(
         text += &format!("\n{}", describe("File, not attached here", details));
     }
     if text.len() > *room {
-        let end = (0..=*room).rfind(|&at| text.is_char_boundary(at));
-        text.truncate(end.unwrap_or_default());
+        text.truncate(prefix(&text, *room).len());
         text += "\n[Not shown to you: the rest of it]";
     }
     *room = room.saturating_sub(text.len());

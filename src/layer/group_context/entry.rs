@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::{Inbound, Quote, QuoteKind, forged_header::without_tag};
+use crate::{
+    message::{Inbound, Quote, QuoteKind, forged_header::without_tag},
+    util::prefix,
+};
 
 /// Above what a platform lets a person type in one message, in any script.
 const MAX_TEXT: usize = 16 << 10;
@@ -34,8 +37,8 @@ impl Entry {
         let lines: Vec<_> = typed.into_iter().chain(forwards).chain(files).collect();
         let mut text = lines.join("\n");
         if text.len() > MAX_TEXT {
-            let end = (0..=MAX_TEXT).rfind(|&end| text.is_char_boundary(end));
-            text.replace_range(end.unwrap_or(0).., "\n[Not shown to you: the rest]");
+            let end = prefix(&text, MAX_TEXT).len();
+            text.replace_range(end.., "\n[Not shown to you: the rest]");
         }
         Self {
             ids: message.ids().map(Into::into).collect(),

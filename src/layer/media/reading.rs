@@ -3,7 +3,10 @@
 use bytes::Bytes;
 
 use super::{file_type::PDF, notices::Problem};
-use crate::message::{Attachment, MediaKind, MediaSource};
+use crate::{
+    message::{Attachment, MediaKind, MediaSource},
+    util::prefix,
+};
 
 #[derive(Default)]
 pub(super) struct Reading {
@@ -35,9 +38,8 @@ impl Reading {
 
     /// Of `text`, as much as fits in `room` bytes.
     pub(super) fn of_text(text: &str, room: usize) -> Self {
-        let end = (0..=room.min(text.len())).rfind(|end| text.is_char_boundary(*end));
         Self {
-            text: Some(text[..end.unwrap_or(0)].to_owned()),
+            text: Some(prefix(text, room).to_owned()),
             problem: (text.len() > room).then_some(Problem::Cut),
             ..Self::default()
         }

@@ -15,7 +15,7 @@ use crate::{
         Role,
     },
     turn::Totals,
-    util::call_ready,
+    util::{call_ready, prefix},
 };
 
 const INSTRUCTION: &str = "Summarise the conversation below for an assistant who will carry it on. Keep names, \
@@ -90,7 +90,7 @@ where
             (history.summary.clone(), 0, end.min(self.longest_part));
         let mut rejections = 0;
         for _ in 0..MOST_CALLS {
-            let part = start..boundary_at_or_before(&transcript.text, start + part_size.max(4));
+            let part = start..prefix(&transcript.text, start + part_size.max(4)).len();
             let effects = self.prompt.turn().effects();
             let error = match self
                 .summarise(transcript.message(summary.as_deref(), part.clone()))
@@ -249,10 +249,4 @@ impl Transcript {
             iter::once(text).chain(images.map(|(_, image)| image.clone())),
         )
     }
-}
-
-fn boundary_at_or_before(text: &str, index: usize) -> usize {
-    (0..=index.min(text.len()))
-        .rfind(|index| text.is_char_boundary(*index))
-        .unwrap_or(0)
 }

@@ -6,6 +6,7 @@ use crate::{
     chunker::ReplyFilter,
     message::{CallStatus, Message, Part, Role, ToolCall, ToolResult},
     turn::ToolRound,
+    util::prefix,
 };
 
 /// What is left of an old result when the history needs room.
@@ -82,8 +83,7 @@ impl Round {
         if self.calls.iter().any(|(_, result)| is_long(&result.output)) {
             self.change(|_, ToolResult { output, .. }| {
                 if is_long(output) {
-                    let end = (0..=SHRUNK_RESULT).rfind(|end| output.is_char_boundary(*end));
-                    *output = [&output[..end.unwrap_or(0)], REST_LEFT_OUT].concat();
+                    *output = [prefix(output, SHRUNK_RESULT), REST_LEFT_OUT].concat();
                 }
             });
         }

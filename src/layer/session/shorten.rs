@@ -1,7 +1,10 @@
 //! Shortens the files of a message that does not fit the model's context.
 
 use super::{envelope::Envelope, question::is_pdf};
-use crate::message::{Attachment, Inbound, MediaSource, Message};
+use crate::{
+    message::{Attachment, Inbound, MediaSource, Message},
+    util::prefix,
+};
 
 /// This takes 400 KB of text down to 3 KB.
 const MOST_HALVINGS: u32 = 7;
@@ -100,8 +103,7 @@ fn is_scan(file: &Attachment) -> bool {
 
 /// It ends with a whole line where that costs little, since half a number reads as another number.
 fn start_of(text: &str, room: usize) -> &str {
-    let end = (0..=room).rfind(|end| text.is_char_boundary(*end));
-    let start = &text[..end.unwrap_or(0)];
+    let start = prefix(text, room);
     let line_end = start.rfind('\n').filter(|end| *end > room / 2);
     line_end.map_or(start, |end| &start[..end])
 }

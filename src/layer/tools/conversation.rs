@@ -5,6 +5,7 @@ use std::fmt::Write;
 use crate::{
     message::{Answerer, Message, ModelChoice, Part, Prompt, Role},
     turn::ToolRound,
+    util::prefix,
 };
 
 /// No result is cut shorter than this to make room.
@@ -88,8 +89,7 @@ impl Conversation {
 pub(super) fn shorten(output: &mut String, max_bytes: usize) {
     let whole = output.len();
     if whole > max_bytes {
-        let end = (0..=max_bytes).rfind(|&at| output.is_char_boundary(at));
-        output.truncate(end.unwrap_or(0));
+        output.truncate(prefix(output, max_bytes).len());
         let left_out = whole - output.len();
         _ = write!(
             output,

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     message::{BoxError, LlmError},
-    util::Secrets,
+    util::{Secrets, body::is_event_stream},
 };
 
 /// How long an error's body is waited for. The status still gives a class if nothing comes.
@@ -119,9 +119,4 @@ async fn first_output<B: Body<Data = Bytes, Error: Into<BoxError>>>(
         }
         None => HttpFailure::started(LlmError::connection("the stream ended before any output")),
     })
-}
-
-fn is_event_stream(headers: &HeaderMap) -> bool {
-    let kind = headers.get(header::CONTENT_TYPE);
-    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }

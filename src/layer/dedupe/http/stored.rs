@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures::{StreamExt, stream};
-use http::{HeaderName, HeaderValue, Response, StatusCode, header, response::Parts};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
 use http_body::{Body, Frame};
 use http_body_util::{BodyExt, BodyStream, StreamBody, combinators::UnsyncBoxBody};
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{
     message::BoxError,
     state::Base64,
-    util::after,
+    util::{after, body::is_event_stream},
     web::{ResponseBody, server::refusal},
 };
 
@@ -59,7 +59,8 @@ impl StoredResponse {
             .iter()
             .map(|(name, value)| name.as_str().len() + value.len());
         let read = match max_bytes.checked_sub(size.sum()) {
-            Some(room) if !is_event_stream(&head) => read(body, room, time).await,
+            // Events are meant to arrive as they happen, so they are not held back.
+            Some(room) if !is_event_stream(&head.headers) => read(body, room, time).await,
             _ => Err(body),
         };
         let body = match read {
@@ -106,12 +107,6 @@ impl StoredResponse {
 pub(super) fn not_kept<B>(why: &str) -> Response<ResponseBody<B>> {
     let reason = format!("the request with this Idempotency-Key has been handled, but {why}");
     refusal(StatusCode::GONE, reason)
-}
-
-/// Events are meant to arrive as they happen, so they are not held back.
-fn is_event_stream(head: &Parts) -> bool {
-    let kind = head.headers.get(header::CONTENT_TYPE);
-    kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
 /// The whole body, or one that gives the same frames if it is too large or too slow, breaks off or
