@@ -54,7 +54,8 @@ impl McpBuilder {
         self
     }
 
-    /// Names the tools that come from elsewhere. A server's tool of the same name gets a prefix.
+    /// Names the tools that come from elsewhere. A server's tool of the same name gets a prefix,
+    /// and a stored call of one waits for no server.
     pub fn with_reserved_names(
         mut self,
         names: impl IntoIterator<Item = impl Into<String>>,
@@ -71,10 +72,7 @@ impl McpBuilder {
             require(is_server_name(name), name, problem)?;
             let is_first = self.servers[..index].iter().all(|(other, _)| other != name);
             require(is_first, name, "two servers have this name")?;
-            let under = |error: InvalidValue| {
-                InvalidValue::new(format!("{name}.{}", error.key()), error.problem())
-            };
-            config.validate().map_err(under)?;
+            config.validate().map_err(|error| error.under(name))?;
         }
         Ok(())
     }
@@ -105,7 +103,7 @@ impl McpBuilder {
     }
 
     fn names(&self) -> Names {
-        Names::new(self.servers.clone(), &self.reserved)
+        Names::new(&self.servers, &self.reserved)
     }
 
     fn connectors(&self) -> Result<Vec<Connector>, InvalidValue> {

@@ -12,16 +12,21 @@ use tokio::{sync::Notify, time::timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::{
-    connection::{Link, describe},
+    connection::{Link, describe, is_refusal},
     content::output_of,
     error::quote,
     http::HttpError,
     server::Server,
 };
-use crate::tools::ToolOutput;
+use crate::{
+    tools::ToolOutput,
+    util::{config::Secret, prefix},
+};
 
 /// How long a call waits for a server that is down.
 const RESTART_WAIT: Duration = Duration::from_secs(10);
+/// Bounds the work of looking for secrets.
+const MAX_FAILURE_BYTES: usize = 256 << 10;
 
 /// It quotes neither the call nor the server, so it can be logged.
 #[derive(Debug, thiserror::Error)]
@@ -57,7 +62,7 @@ pub(super) async fn call(
     match link.peer.call_tool_once(params).await {
         Ok(CallToolResponse::Complete(result)) => {
             recheck.0 = None;
-            Ok(output_of(result))
+            Ok(without_secrets(output_of(result), &server))
         }
         Ok(CallToolResponse::InputRequired(_)) => Ok(ToolOutput::error(
             "The tool did not finish: it asked for more input, which cannot be given here.",
@@ -66,18 +71,41 @@ pub(super) async fn call(
             "the server runs it as a task, which is not followed".into(),
         )),
         Err(error) => match &error {
-            ServiceError::McpError(_) => {
+            ServiceError::McpError(answer) if is_refusal(answer) => {
                 let answer = quote(&describe(&error), &server.secrets);
                 Ok(ToolOutput::error(format!(
                     "The tool's server answered with {answer}"
                 )))
             }
+            ServiceError::McpError(answer) => Err(OutcomeUnknown(format!(
+                "the server answered with error {}",
+                answer.code.0
+            ))),
             ServiceError::TransportSend(cause) if had_no_effect(cause) => {
                 Ok(not_run(describe(&error)))
             }
             _ => Err(OutcomeUnknown(describe(&error))),
         },
     }
+}
+
+/// A failure may quote any part of the config. A success loses only whole credentials, since another
+/// value of `env`, such as a folder, may be what the model asked for.
+fn without_secrets(mut output: ToolOutput, server: &Server) -> ToolOutput {
+    if output.is_error {
+        let kept = prefix(&output.text, MAX_FAILURE_BYTES);
+        let mark = if kept.len() < output.text.len() {
+            "…"
+        } else {
+            ""
+        };
+        output.text = server.secrets.scrub(kept) + mark;
+    } else {
+        for credential in server.config.credentials() {
+            output.text = output.text.replace(credential, Secret::HIDDEN);
+        }
+    }
+    output
 }
 
 /// The connection, which is not replaced while the token lives.

@@ -3,8 +3,9 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
+use super::credentials::{in_command, names_secret, show_command, show_url, token};
 use crate::{
     tools::Permission,
     transport::BaseUrl,
@@ -16,6 +17,11 @@ use crate::{
 };
 
 const WILDCARD: &str = "*";
+
+/// Hiding a value such as `1` would only garble an error.
+const SHORTEST_SECRET: usize = 4;
+/// A shorter value may be in a result by chance.
+const SHORTEST_CREDENTIAL: usize = 12;
 
 /// The headers that the protocol or HTTP sets, beside those that start with `mcp-`.
 const OWN_HEADERS: [&str; 5] = [
@@ -29,23 +35,21 @@ const OWN_HEADERS: [&str; 5] = [
 /// One MCP server. It has either a `command` or a `url`.
 ///
 /// It offers no tool until `allow`, `confirm` or `elevated` names it. In one of the three, `"*"`
-/// stands for all the tools that the other two do not name.
+/// stands for all the tools that the other two do not name. If `confirm` or `elevated` has a name that
+/// the server lacks, the tools under `"*"` with a similar name are held to that list, in case it is a slip.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 #[must_use]
 pub struct McpConfig {
     /// The program and its arguments. No shell reads them.
-    #[serde(
-        skip_serializing_if = "Vec::is_empty",
-        serialize_with = "without_secrets"
-    )]
+    #[serde(skip_serializing_if = "Vec::is_empty", serialize_with = "show_command")]
     pub command: Vec<String>,
     /// The program's variables. Of ours it gets only `PATH`, `HOME`, `LANG` and `TMPDIR`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, Secret>,
     /// The address of a server that speaks streamable HTTP.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "show_url")]
     pub url: Option<Url>,
     /// What each request to `url` carries, such as `Authorization`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -143,14 +147,14 @@ impl McpConfig {
     /// Checks it. The error names the key.
     pub fn validate(&self) -> Result<(), InvalidValue> {
         match (self.command.first(), &self.url) {
-            (None, None) => Err(InvalidValue::new(
-                "command",
-                "this key or `url` is required",
-            )),
+            (None, None) => Err(
+                InvalidValue::new("command", "this key or `url` is required").with_related("url"),
+            ),
             (Some(_), Some(_)) => Err(InvalidValue::new("url", "cannot be used with `command`")),
             (Some(program), None) => self.validate_command(program),
             (None, Some(url)) => {
-                require(self.env.is_empty(), "env", "is only for a `command`")?;
+                require(self.env.is_empty(), "env", "is only for a `command`")
+                    .map_err(|error| error.with_related("command"))?;
                 self.endpoint(url).map(drop)
             }
         }?;
@@ -164,7 +168,8 @@ impl McpConfig {
             "command[0]",
             "must not be empty",
         )?;
-        require(self.headers.is_empty(), "headers", "is only for a `url`")?;
+        require(self.headers.is_empty(), "headers", "is only for a `url`")
+            .map_err(|error| error.with_related("url"))?;
         self.env.keys().try_for_each(|name| {
             let is_name = !name.is_empty() && !name.contains(['=', '\0']);
             require(is_name, &format!("env.{name}"), "is not a variable's name")
@@ -181,7 +186,9 @@ impl McpConfig {
             if list == "repeatable" {
                 let is_offered = name == WILDCARD || self.permission(name).is_some();
                 let problem = "this tool is not in `allow`, `confirm` or `elevated`";
-                require(is_offered, &key, problem)?;
+                let lists = ["allow", "confirm", "elevated"].into_iter();
+                require(is_offered, &key, problem)
+                    .map_err(|error| lists.fold(error, InvalidValue::with_related))?;
             } else {
                 let first = *first_lists.entry(name).or_insert(list);
                 let problem = format!("this is also in `{first}`; keep it in one list");
@@ -193,10 +200,7 @@ impl McpConfig {
 
     /// The address and the headers of requests.
     pub(super) fn endpoint(&self, url: &Url) -> Result<(Uri, HeaderMap), InvalidValue> {
-        BaseUrl::parse(&url.0).map_err(|error| {
-            let problem = error.to_string();
-            InvalidValue::new("url", problem.trim_start_matches("`base_url` "))
-        })?;
+        BaseUrl::parse(&url.0).map_err(|error| InvalidValue::new("url", error.problem()))?;
         let uri = url.0.trim().parse::<Uri>();
         let uri = uri.map_err(|error| InvalidValue::new("url", error))?;
 
@@ -268,48 +272,26 @@ impl McpConfig {
         Duration::from_millis(self.start_timeout_ms)
     }
 
-    /// What the server may quote, and we must not.
+    /// What the server may quote in an error, and we must not.
     pub(super) fn secrets(&self) -> Secrets {
-        // Hiding a value such as `1` would only garble the error.
-        const SHORTEST: usize = 4;
         let values = self.env.values().chain(self.headers.values());
-        let tokens = self.headers.values();
-        let tokens = tokens.filter_map(|value| value.expose().rsplit(' ').next());
-        let arguments = arguments(&self.command).filter(|(_, is_secret)| *is_secret);
-        let url = self
-            .url
-            .iter()
-            .filter_map(|url| url.0.splitn(4, '/').nth(3));
+        let tokens = self.headers.values().map(|value| token(value.expose()));
+        let url = self.url.iter().flat_map(|url| url.0.splitn(4, '/').nth(3));
         values
             .map(Secret::expose)
             .chain(tokens)
-            .chain(arguments.map(|(argument, _)| argument))
+            .chain(in_command(&self.command).into_iter().flatten())
             .chain(url.flat_map(|rest| rest.split(['?', '&', '='])))
-            .filter(|secret| secret.len() >= SHORTEST)
+            .filter(|secret| secret.len() >= SHORTEST_SECRET)
             .fold(Secrets::default(), Secrets::with)
     }
-}
 
-/// Each word of a command, and whether it looks like a credential: the value of an option such as
-/// `--api-key`, or a URL with a password or a query.
-fn arguments(command: &[String]) -> impl Iterator<Item = (&str, bool)> {
-    let names_secret = |option: &str| {
-        let option = option.to_ascii_lowercase();
-        let words = ["auth", "header", "key", "pass", "secret", "token"];
-        words.iter().any(|word| option.contains(word))
-    };
-    let before = [""].into_iter().chain(command.iter().map(String::as_str));
-    command.iter().zip(before).map(move |(word, before)| {
-        let is_value = before.starts_with('-') && !before.contains('=') && names_secret(before);
-        let is_pair = word
-            .split_once('=')
-            .is_some_and(|(name, _)| names_secret(name));
-        let is_url = word.contains("://") && word.contains(['@', '?']);
-        (word.as_str(), is_value || is_pair || is_url)
-    })
-}
-
-fn without_secrets<S: Serializer>(command: &[String], serializer: S) -> Result<S::Ok, S::Error> {
-    let shown = |(word, is_secret)| if is_secret { Secret::HIDDEN } else { word };
-    serializer.collect_seq(arguments(command).map(shown))
+    /// The values of `env` and `headers` whose names say that they are credentials.
+    pub(super) fn credentials(&self) -> impl Iterator<Item = &str> {
+        let named = self.env.iter().chain(&self.headers);
+        named
+            .filter(|(name, _)| names_secret(name))
+            .map(|(_, value)| token(value.expose()))
+            .filter(|token| token.len() >= SHORTEST_CREDENTIAL)
+    }
 }

@@ -172,6 +172,13 @@ pub(super) fn describe(error: &ServiceError) -> String {
     }
 }
 
+/// Whether the code says that the request was not acted on. Any other, such as an internal error or a
+/// bridge's timeout, may come after the effect.
+pub(super) fn is_refusal(error: &ErrorData) -> bool {
+    // JSON-RPC's for a faulty request, then MCP's for its headers, capabilities and version.
+    matches!(error.code.0, -32700 | -32602..=-32600 | -32022..=-32020)
+}
+
 pub(super) fn describe_refusal(error: &ErrorData) -> String {
     format!("error {}: {}", error.code.0, error.message)
 }

@@ -151,7 +151,7 @@ impl Connector {
 
         let link = connection.link.clone();
         let listing = tokio::select! {
-            listing = Listing::fetch(&link.peer, &self.config) => listing,
+            listing = Listing::fetch(&link.peer, &self.config) => listing.map_err(|error| error.to_string()),
             () = connection.ended() => Err(CLOSED.into()),
             why = given_up() => Err(why),
         };

@@ -4,10 +4,10 @@ use base64::{Engine, engine::general_purpose::STANDARD_PAD_INDIFFERENT};
 use rmcp::model::{Annotations, CallToolResult, ContentBlock, ResourceContents, Role};
 use serde_json::Value;
 
-use super::error::cut;
 use crate::{
     message::{Attachment, MediaKind, MediaSource},
     tools::ToolOutput,
+    util::prefix,
 };
 
 const MAX_FILES: usize = 16;
@@ -153,7 +153,7 @@ fn checked(media_type: &str) -> &str {
 
 fn file_name(uri: &str) -> Option<String> {
     let path = uri.split(['?', '#']).next()?;
-    let name = cut(path.rsplit('/').next()?, MAX_LABEL_BYTES);
+    let name = prefix(path.rsplit('/').next()?, MAX_LABEL_BYTES);
     let name = name.replace(|c: char| !c.is_alphanumeric() && !".-".contains(c), "_");
     name.contains(char::is_alphanumeric).then_some(name)
 }

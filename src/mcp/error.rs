@@ -1,6 +1,6 @@
 //! Why a server cannot be used.
 
-use crate::util::Secrets;
+use crate::util::{Secrets, prefix};
 
 /// The most that is kept of what a server says in an error.
 const MAX_QUOTED_BYTES: usize = 1000;
@@ -15,12 +15,6 @@ pub struct McpError(pub(super) String);
 
 /// A server's words, fit for one line of a log or a terminal.
 pub(super) fn quote(text: &str, secrets: &Secrets) -> String {
-    let text = secrets.scrub(cut(text, MAX_QUOTED_BYTES));
+    let text = secrets.scrub(prefix(text, MAX_QUOTED_BYTES));
     text.replace(char::is_control, " ")
-}
-
-/// The start of `text`, of at most `max_bytes`.
-pub(super) fn cut(text: &str, max_bytes: usize) -> &str {
-    let start = (0..=max_bytes).rev().find_map(|end| text.get(..end));
-    start.unwrap_or_default()
 }

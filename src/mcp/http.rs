@@ -15,8 +15,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use http::{
-    HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri,
-    header::{ACCEPT, CONTENT_TYPE},
+    HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header::ACCEPT,
 };
 use rmcp::{
     ErrorData,
@@ -34,7 +33,10 @@ use rmcp_sse::{Sse, SseStream};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use crate::transport::{Body, Transport, TransportError, TransportErrorKind, read_body};
+use crate::{
+    transport::{Body, Transport, TransportError, TransportErrorKind, read_body},
+    util::body::is_event_stream,
+};
 
 /// The most bytes in one message of a server: a line, a body or an event.
 pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -87,12 +89,16 @@ impl HttpError {
     pub(super) fn had_no_effect(&self) -> bool {
         match self {
             Self::Transport(error) => !error.may_have_been_written(),
-            // A proxy answers 408, 460 or 499 when it has given up on a request that it passed on.
-            Self::Status(status) => matches!(status.as_u16(), 307 | 308 | 400..=407 | 409..=431),
+            Self::Status(status) => turns_away(*status),
             Self::SessionExpired => true,
             Self::Unreadable => false,
         }
     }
+}
+
+/// A proxy answers 408, 460 or 499 when it has given up on a request that it passed on.
+fn turns_away(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 307 | 308 | 400..=407 | 409..=431)
 }
 
 impl From<HttpError> for Failure {
@@ -181,8 +187,12 @@ impl Client {
             };
         };
         if !status.is_success() {
-            let is_probe = matches!(asked.request, ClientRequest::DiscoverRequest(_));
-            let error = refusal(response, is_probe).await?;
+            // Some servers answer 400 for a session that they do not know.
+            let is_list = matches!(asked.request, ClientRequest::ListToolsRequest(_));
+            if is_list && status == StatusCode::BAD_REQUEST && session.is_some() {
+                return Err(HttpError::SessionExpired.into());
+            }
+            let error = refusal(response, &asked.request).await?;
             let message = ServerJsonRpcMessage::error(error, Some(asked.id));
             return Ok(PostResponse::Json(message, None));
         }
@@ -191,7 +201,7 @@ impl Client {
         }
         let session = response.headers().get(SESSION_ID);
         let session = session.and_then(|id| Some(id.to_str().ok()?.to_owned()));
-        if is_event_stream(&response) {
+        if is_event_stream(response.headers()) {
             return Ok(PostResponse::Sse(events(response.into_body()), session));
         }
         let message = read_message(response, MAX_MESSAGE_BYTES).await?;
@@ -201,7 +211,7 @@ impl Client {
     async fn get(&self, request: Request<Bytes>) -> Result<Events, Failure> {
         let failure = match self.send(request).await {
             Ok(response) => match response.status() {
-                StatusCode::OK if is_event_stream(&response) => {
+                StatusCode::OK if is_event_stream(response.headers()) => {
                     return Ok(events(response.into_body()));
                 }
                 StatusCode::METHOD_NOT_ALLOWED => return Err(Failure::ServerDoesNotSupportSse),
@@ -262,12 +272,6 @@ fn set_header(request: &mut Request<Bytes>, name: &'static str, value: Option<&s
     }
 }
 
-fn is_event_stream(response: &Response<Body>) -> bool {
-    let value = response.headers().get(CONTENT_TYPE);
-    let essence = value.and_then(|value| value.to_str().ok()?.split(';').next());
-    essence.is_some_and(|essence| essence.trim().eq_ignore_ascii_case(EVENT_STREAM))
-}
-
 async fn read_message(
     response: Response<Body>,
     cap: usize,
@@ -278,9 +282,14 @@ async fn read_message(
 
 /// The JSON-RPC error in a response that is no success. A server of the older era may refuse the
 /// probe for the newer one without such an error, so one is made up.
-async fn refusal(response: Response<Body>, is_probe: bool) -> Result<ErrorData, HttpError> {
+async fn refusal(response: Response<Body>, asked: &ClientRequest) -> Result<ErrorData, HttpError> {
     let status = response.status();
-    if !status.is_client_error() || matches!(status.as_u16(), 401 | 403 | 408 | 429) {
+    let is_probe = matches!(asked, ClientRequest::DiscoverRequest(_));
+    let is_call = matches!(asked, ClientRequest::CallToolRequest(_));
+    if !status.is_client_error()
+        || matches!(status.as_u16(), 401 | 403 | 408 | 429)
+        || (is_call && !turns_away(status))
+    {
         return Err(HttpError::Status(status));
     }
     match read_message(response, MAX_ERROR_BYTES).await {

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use rmcp::{
-    Peer, RoleClient,
+    Peer, RoleClient, ServiceError,
     model::{ClientRequest, ListToolsRequest, PaginatedRequestParams},
 };
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{McpConfig, connection::describe, error::cut};
-use crate::tools::Permission;
+use super::{McpConfig, connection::describe, http::HttpError};
+use crate::{tools::Permission, util::prefix};
 
 const MAX_PAGES: usize = 64;
 const MAX_LISTED: usize = 2048;
@@ -71,6 +71,34 @@ pub(super) struct Listing {
     pub(super) ttl: Duration,
 }
 
+/// Why there is no list. It may quote the server.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum ListError {
+    /// The server is there, and may do better later.
+    #[error("{0}")]
+    Answered(String),
+    /// Only a new connection can help.
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl From<ServiceError> for ListError {
+    fn from(error: ServiceError) -> Self {
+        let is_there = match &error {
+            ServiceError::McpError(_) => true,
+            ServiceError::TransportSend(cause) => match HttpError::find(&*cause.error) {
+                Some(HttpError::Status(status)) => matches!(status.as_u16(), 408 | 429 | 460..),
+                other => matches!(other, Some(HttpError::Unreadable)),
+            },
+            _ => false,
+        };
+        match is_there {
+            true => Self::Answered(describe(&error)),
+            false => Self::Broken(describe(&error)),
+        }
+    }
+}
+
 /// Read apart from rmcp's type, which refuses a whole page for one faulty tool.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -81,19 +109,21 @@ struct Page {
 }
 
 impl Page {
-    async fn fetch(peer: &Peer<RoleClient>, cursor: Option<String>) -> Result<Self, String> {
+    async fn fetch(peer: &Peer<RoleClient>, cursor: Option<String>) -> Result<Self, ListError> {
         let params = PaginatedRequestParams::default().with_cursor(cursor);
         let request = ClientRequest::ListToolsRequest(ListToolsRequest::with_param(params));
-        let result = peer.send_request(request).await;
-        let result = result.map_err(|error| describe(&error))?;
+        let result = peer.send_request(request).await?;
         let page = serde_json::to_value(result).and_then(serde_json::from_value);
-        page.map_err(|_| "the answer is not a list of tools".into())
+        page.map_err(|_| ListError::Answered("the answer is not a list of tools".into()))
     }
 }
 
 impl Listing {
-    /// The caller bounds the wait. The error may quote the server.
-    pub(super) async fn fetch(peer: &Peer<RoleClient>, config: &McpConfig) -> Result<Self, String> {
+    /// The caller bounds the wait.
+    pub(super) async fn fetch(
+        peer: &Peer<RoleClient>,
+        config: &McpConfig,
+    ) -> Result<Self, ListError> {
         let mut listing = Self {
             tools: BTreeMap::new(),
             ttl: MAX_TTL,
@@ -109,7 +139,9 @@ impl Listing {
             for tool in page.tools {
                 listing.add(tool, config);
                 if listing.tools.len() > MAX_LISTED {
-                    return Err(format!("it has more than {MAX_LISTED}"));
+                    return Err(ListError::Answered(format!(
+                        "it has more than {MAX_LISTED}"
+                    )));
                 }
             }
             cursor = page.next_cursor;
@@ -119,12 +151,14 @@ impl Listing {
                 return Ok(listing);
             }
         }
-        Err(format!("the list has more than {MAX_PAGES} pages"))
+        Err(ListError::Answered(format!(
+            "the list has more than {MAX_PAGES} pages"
+        )))
     }
 
     fn add(&mut self, tool: Value, config: &McpConfig) {
         let given = tool["name"].as_str().unwrap_or_default();
-        let name = cut(given, MAX_NAME_BYTES).replace(char::is_control, "\u{fffd}");
+        let name = prefix(given, MAX_NAME_BYTES).replace(char::is_control, "\u{fffd}");
         let entry = match config.permission(given) {
             None => Entry::Unlisted,
             Some(_) if name.is_empty() || name != given => {
@@ -198,15 +232,12 @@ fn offer(mut tool: Value, permission: Permission) -> Result<Offer, String> {
     if schema.to_string().len() > MAX_SCHEMA_BYTES {
         return Err(format!("its schema is over {MAX_SCHEMA_BYTES} bytes"));
     }
-    let schema = match schema {
-        Value::Object(schema) if schema.get("type").is_none_or(|kind| kind == "object") => {
-            portable(schema)
-        }
-        _ => return Err("its `inputSchema` does not describe an object".into()),
-    };
+    if !schema.is_object() || schema.get("type").is_some_and(|kind| kind != "object") {
+        return Err("its `inputSchema` does not describe an object".into());
+    }
     let description = tool["description"].as_str().or(tool["title"].as_str());
     let whole = description.unwrap_or_default();
-    let mut description = cut(whole, MAX_DESCRIPTION_BYTES).to_owned();
+    let mut description = prefix(whole, MAX_DESCRIPTION_BYTES).to_owned();
     if description.len() < whole.len() {
         description.push('…');
     }
@@ -215,45 +246,4 @@ fn offer(mut tool: Value, permission: Permission) -> Result<Offer, String> {
         description,
         schema,
     })
-}
-
-/// Providers refuse a whole request for one schema whose root is not a plain object with properties.
-/// This one accepts more than the original, and the server still checks the arguments.
-fn portable(mut schema: Map<String, Value>) -> Value {
-    let mut properties = match schema.remove("properties") {
-        Some(Value::Object(properties)) => properties,
-        _ => Map::new(),
-    };
-    for keyword in ["allOf", "anyOf", "oneOf"] {
-        let Some(Value::Array(branches)) = schema.remove(keyword) else {
-            continue;
-        };
-        let root = Value::Object(schema.clone());
-        for branch in &branches {
-            let pointer = branch["$ref"].as_str().and_then(|to| to.strip_prefix('#'));
-            let branch = pointer.and_then(|to| root.pointer(to)).unwrap_or(branch);
-            for (name, property) in branch["properties"].as_object().into_iter().flatten() {
-                add_alternative(&mut properties, name, property);
-            }
-        }
-    }
-    for keyword in ["$schema", "enum", "not"] {
-        schema.remove(keyword);
-    }
-    schema.insert("type".into(), "object".into());
-    schema.insert("properties".into(), properties.into());
-    schema.into()
-}
-
-/// Where branches differ on a property, as they do on a tag, it may fit any of them.
-fn add_alternative(properties: &mut Map<String, Value>, name: &str, property: &Value) {
-    let known = properties.entry(name).or_insert_with(|| property.clone());
-    if known == property {
-        return;
-    }
-    match known.get_mut("anyOf").and_then(Value::as_array_mut) {
-        Some(alternatives) if alternatives.contains(property) => {}
-        Some(alternatives) => alternatives.push(property.clone()),
-        None => *known = serde_json::json!({ "anyOf": [known.take(), property] }),
-    }
 }

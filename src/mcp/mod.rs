@@ -21,14 +21,16 @@
 //! # Calls
 //!
 //! A call is sent at most once. If it is known not to have run, its result is an error that says so.
-//! If the connection breaks after it was sent, the tool's service fails, and the outcome is unknown.
+//! If the connection breaks after it was sent, or the server answers with a JSON-RPC error that is no
+//! refusal, the tool's service fails, and the outcome is unknown.
 //! Dropping a call cancels it. A server cannot ask the model or the user for anything.
 //!
 //! # Names
 //!
-//! The model sees a tool under its own name, unless providers would refuse that name, or another
-//! server offers it too. It is then `server__tool`, with a hash at the end if it had to be changed.
-//! A tool that a server adds later never takes a name that is in use.
+//! The model sees a tool under its own name, or else as `server__tool`, with a hash at the end if it had
+//! to be changed. Only the config decides, so a name means the same after a restart and on every replica.
+//! A tool gets the prefix if providers would refuse its name, if that name is reserved or in another
+//! server's lists, or if only `"*"` covers it and another server has a `"*"` too.
 //!
 //! # Logs
 //!
@@ -41,6 +43,7 @@ mod config;
 mod connection;
 mod connector;
 mod content;
+mod credentials;
 mod error;
 mod http;
 mod listing;

@@ -1,32 +1,21 @@
 //! The names that the model knows tools by.
 //!
-//! An approval is stored under such a name, so a name must not pass from one server to another. A
-//! name that a config lists belongs to that server, whichever servers are up. One that only a
-//! wildcard covers is settled when it is first offered, and stays so while this process runs.
+//! An approval is stored under such a name, so it must mean the same tool after a restart and on every
+//! replica. It therefore depends only on the config, and never on what the servers list.
 
 use std::{collections::HashMap, sync::Arc};
 
 use sha2::{Digest, Sha256};
 
-use super::{
-    McpConfig,
-    listing::{Entry, Listing},
-};
-use crate::tools::Permission;
+use super::McpConfig;
+use crate::tools::is_valid_name;
 
 const MAX_TOOL_NAME: usize = 64;
 const MAX_SERVER_NAME: usize = 32;
 const SEPARATOR: &str = "__";
 
-/// Bounds the table, for a server that keeps making up names. Further ones get its prefix.
-const MAX_SETTLED: usize = 8192;
-
 fn is_name_char(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
-}
-
-fn is_tool_name(name: &str) -> bool {
-    name.len() <= MAX_TOOL_NAME && name.chars().all(is_name_char)
 }
 
 /// Whether `name` makes a prefix that starts no other server's.
@@ -37,66 +26,63 @@ pub(super) fn is_server_name(name: &str) -> bool {
         && !name.ends_with('_')
 }
 
-pub(super) fn has_prefix(name: &str, server: &str) -> bool {
+fn has_prefix(name: &str, server: &str) -> bool {
     let rest = name.strip_prefix(server);
     rest.is_some_and(|rest| rest.starts_with(SEPARATOR))
 }
 
+/// Servers are known by their place in the config.
 pub(super) struct Names {
-    servers: Vec<(String, Arc<McpConfig>)>,
-    /// The server that has each plain name. With `None`, every server gives it a prefix.
+    servers: Vec<String>,
+    /// The server that has each listed name. With `None`, every server gives it a prefix.
     owners: HashMap<String, Option<usize>>,
+    /// The server that has all other names, if it is the only one with a wildcard.
+    wildcard_owner: Option<usize>,
 }
 
 impl Names {
-    pub(super) fn new(servers: Vec<(String, Arc<McpConfig>)>, reserved: &[String]) -> Self {
+    pub(super) fn new(servers: &[(String, Arc<McpConfig>)], reserved: &[String]) -> Self {
         let mut owners: HashMap<_, _> = reserved.iter().map(|name| (name.clone(), None)).collect();
+        let mut wildcards = Vec::new();
         for (index, (_, config)) in servers.iter().enumerate() {
             for (_, tool) in config.named_tools() {
                 let owner = owners.entry(tool.to_owned()).or_insert(Some(index));
                 *owner = owner.filter(|owner| *owner == index);
             }
+            wildcards.extend(config.wildcard_permission().map(|_| index));
         }
-        Self { servers, owners }
+        Self {
+            servers: servers.iter().map(|(name, _)| name.clone()).collect(),
+            owners,
+            wildcard_owner: wildcards.first().copied().filter(|_| wildcards.len() == 1),
+        }
     }
 
-    /// The name for a tool of server number `index`. `listings` has each server's, if it is known.
-    pub(super) fn of(
-        &mut self,
-        index: usize,
-        tool: &str,
-        listings: &[Option<Arc<Listing>>],
-    ) -> String {
+    /// The name for a tool of server number `index`.
+    pub(super) fn of(&self, index: usize, tool: &str) -> String {
+        let is_plain = is_valid_name(tool) && self.by_prefix(tool).is_none();
+        match is_plain && self.owner(tool) == Some(index) {
+            true => tool.to_owned(),
+            false => prefixed(&self.servers[index], tool),
+        }
+    }
+
+    /// The only server that can have a tool which the model knows as `name`.
+    pub(super) fn owner(&self, name: &str) -> Option<usize> {
+        let listed = || self.owners.get(name).copied();
+        self.by_prefix(name)
+            .or_else(|| listed().unwrap_or(self.wildcard_owner))
+    }
+
+    fn by_prefix(&self, name: &str) -> Option<usize> {
         let mut servers = self.servers.iter();
-        if is_tool_name(tool) && !servers.any(|(server, _)| has_prefix(tool, server)) {
-            if !self.owners.contains_key(tool) && self.owners.len() < MAX_SETTLED {
-                let mut others = (0..listings.len()).filter(|other| *other != index);
-                let is_shared = others.any(|other| self.may_offer(other, tool, listings));
-                let owner = (!is_shared).then_some(index);
-                self.owners.insert(tool.to_owned(), owner);
-            }
-            if self.owners.get(tool) == Some(&Some(index)) {
-                return tool.to_owned();
-            }
-        }
-        prefixed(&self.servers[index].0, tool)
-    }
-
-    fn may_offer(&self, index: usize, tool: &str, listings: &[Option<Arc<Listing>>]) -> bool {
-        match &listings[index] {
-            Some(listing) => matches!(listing.tools.get(tool), Some(Entry::Offered(_))),
-            // It has not been up yet, and a stored approval may be for a tool of its wildcard.
-            None => {
-                let permission = self.servers[index].1.wildcard_permission();
-                permission.is_some_and(|permission| permission != Permission::Allow)
-            }
-        }
+        servers.position(|server| has_prefix(name, server))
     }
 }
 
 fn prefixed(server: &str, tool: &str) -> String {
     let name = format!("{server}{SEPARATOR}{tool}");
-    if is_tool_name(&name) && !ends_in_hash(&name) {
+    if is_valid_name(&name) && !ends_in_hash(&name) {
         return name;
     }
     let hash = Sha256::digest(tool);

@@ -44,17 +44,18 @@ pub struct ProbedTool {
 pub(super) async fn probe(
     servers: &[(String, Arc<McpConfig>)],
     connectors: Vec<Connector>,
-    mut names: Names,
+    names: Names,
 ) -> Vec<Probe> {
     let results = join_all(connectors.into_iter().map(list_once)).await;
-    let listings: Vec<_> = results.iter().map(|result| result.clone().ok()).collect();
     let mut probes = Vec::new();
     for (index, ((server, config), result)) in servers.iter().zip(results).enumerate() {
-        let mut probed = |name: &String, entry: &Entry| ProbedTool {
+        let probed = |name: &String, entry: &Entry| ProbedTool {
             name: name.clone(),
-            offered_as: matches!(entry, Entry::Offered(_))
-                .then(|| names.of(index, name, &listings)),
-            permission: config.permission(name),
+            offered_as: matches!(entry, Entry::Offered(_)).then(|| names.of(index, name)),
+            permission: match entry {
+                Entry::Offered(offer) => Some(offer.permission),
+                _ => config.permission(name),
+            },
             is_repeatable: config.is_repeatable(name),
             problem: match entry {
                 Entry::LeftOut(why) => Some(why.clone()),
@@ -74,8 +75,8 @@ pub(super) async fn probe(
     probes
 }
 
-async fn list_once(mut connector: Connector) -> Result<Arc<Listing>, McpError> {
+async fn list_once(mut connector: Connector) -> Result<Listing, McpError> {
     let (connection, listing) = connector.connect(&CancellationToken::new()).await?;
     connection.close().await;
-    Ok(Arc::new(listing))
+    Ok(listing)
 }

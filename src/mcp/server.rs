@@ -16,8 +16,7 @@ use super::{
     connection::{CLOSED, Connection, Link},
     connector::Connector,
     error::quote,
-    listing::{Entry, Listing},
-    names::has_prefix,
+    listing::{Entry, ListError, Listing},
 };
 use crate::util::{Backoff, Millis, Secrets};
 
@@ -29,6 +28,8 @@ const MAX_RESTART_DELAY: Duration = Duration::from_secs(30);
 const STABLE_AFTER: Duration = Duration::from_secs(60);
 /// However often a server says that its tools have changed.
 const MIN_LIST_INTERVAL: Duration = Duration::from_secs(1);
+/// A connection is replaced once it has refused to list its tools for this long.
+const MAX_LIST_OUTAGE: Duration = Duration::from_secs(600);
 /// How long the running calls may keep a connection that is to be replaced.
 const MAX_DRAIN: Duration = Duration::from_secs(300);
 
@@ -85,11 +86,6 @@ impl Server {
     pub(super) async fn listed(&self) {
         let mut states = self.state.clone();
         let _ = states.wait_for(|state| state.listing.is_some()).await;
-    }
-
-    /// Whether the model's `name` for a tool can be for one of this server's.
-    pub(super) fn may_own(&self, name: &str) -> bool {
-        has_prefix(name, &self.name) || self.config.permission(name).is_some()
     }
 }
 
@@ -179,21 +175,37 @@ impl Supervisor {
         }
     }
 
-    /// Lists the tools whenever they are stale or in doubt, until that fails.
+    /// Lists the tools whenever they are stale or in doubt, until the connection is of no more use.
     async fn refresh(&self, link: &Link, mut wait: Duration) -> String {
-        let config = &self.server.config;
-        let limit = config.start_timeout();
         loop {
             let _ = timeout(wait, link.recheck.notified()).await;
-            match timeout(limit, Listing::fetch(&link.peer, config)).await {
-                Ok(Ok(listing)) => {
+            match self.list(link).await {
+                Ok(listing) => {
                     wait = listing.ttl.saturating_sub(MIN_LIST_INTERVAL);
                     self.publish(listing);
                 }
-                Ok(Err(why)) => return why,
-                Err(_) => return format!("no answer within {}", Millis(limit)),
+                Err(why) => return why,
             }
             sleep(MIN_LIST_INTERVAL).await;
+        }
+    }
+
+    /// Asks again while the server answers with something else. Calls go on by the last list.
+    async fn list(&self, link: &Link) -> Result<Listing, String> {
+        let (server, config) = (self.server.name.as_str(), &self.server.config);
+        let (limit, start, mut failures) = (config.start_timeout(), Instant::now(), 0);
+        loop {
+            let why = match timeout(limit, Listing::fetch(&link.peer, config)).await {
+                Ok(Ok(listing)) => return Ok(listing),
+                Ok(Err(ListError::Answered(why))) if start.elapsed() < MAX_LIST_OUTAGE => why,
+                Ok(Err(error)) => return Err(error.to_string()),
+                Err(_) => return Err(format!("no answer within {}", Millis(limit))),
+            };
+            if failures == 0 {
+                let error = quote(&why, &self.server.secrets);
+                warn!(target: TARGET, server, error, "cannot list an MCP server's tools, so its last list stays");
+            }
+            sleep(next_delay(&mut failures, Instant::now()).max(MIN_LIST_INTERVAL)).await;
         }
     }
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures::{FutureExt, future::BoxFuture};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::service_fn;
@@ -40,6 +40,7 @@ debug_fields!(McpServers);
 
 struct Shared {
     servers: Vec<Arc<Server>>,
+    names: Names,
     catalog: Mutex<Catalog>,
     started_at: Instant,
     stop: CancellationToken,
@@ -52,8 +53,8 @@ impl Drop for Shared {
     }
 }
 
+/// Spares each turn a copy of every schema.
 struct Catalog {
-    names: Names,
     /// What `handlers` were made from.
     listings: Vec<Option<Arc<Listing>>>,
     handlers: Vec<ToolHandler>,
@@ -81,12 +82,12 @@ impl McpServers {
         tasks: TaskTracker,
     ) -> Self {
         let catalog = Catalog {
-            names,
             listings: vec![None; servers.len()],
             handlers: Vec::new(),
         };
         Self(Arc::new(Shared {
             servers,
+            names,
             catalog: Mutex::new(catalog),
             started_at: Instant::now(),
             stop,
@@ -126,16 +127,13 @@ impl McpServers {
         self.0.tasks.wait().await;
     }
 
-    /// Waits until `name` is offered, or no server that may have it is still within its time to start.
-    async fn offered(&self, name: &str) {
-        let servers = self.0.servers.iter().filter(|server| server.may_own(name));
-        let listed = servers.map(|server| {
+    /// Waits until the server that may have `name` has listed its tools, or its time to start is over.
+    async fn listed(&self, name: &str) {
+        if let Some(index) = self.0.names.owner(name) {
+            let server = &self.0.servers[index];
             let deadline = after(self.0.started_at, server.config.start_timeout());
-            timeout_at(deadline, server.listed())
-        });
-        let mut listed: FuturesUnordered<_> = listed.collect();
-        let is_offered = || self.handlers().iter().any(|own| own.tool().name == name);
-        while !is_offered() && listed.next().await.is_some() {}
+            let _ = timeout_at(deadline, server.listed()).await;
+        }
     }
 
     fn handlers(&self) -> Vec<ToolHandler> {
@@ -154,7 +152,7 @@ impl McpServers {
             catalog.handlers.clear();
             for (index, server) in servers.iter().enumerate() {
                 for (tool, offer) in listings[index].iter().flat_map(|listing| listing.offers()) {
-                    let name = catalog.names.of(index, tool, &listings);
+                    let name = self.0.names.of(index, tool);
                     catalog.handlers.push(handler(server, tool, name, offer));
                 }
             }
@@ -173,7 +171,7 @@ impl ToolSource for McpServers {
                 let _ = timeout_at(deadline, servers.started()).await;
             }
             for name in unfinished_calls(&turn) {
-                servers.offered(&name).await;
+                servers.listed(&name).await;
             }
             servers.handlers()
         }

@@ -60,6 +60,12 @@ async fn a_call_that_may_have_run_has_an_unknown_outcome_and_is_not_repeated() {
         Act::Status(504),
         Act::Status(408),
         Act::Status(303),
+        Act::Failure(200, -32603),
+        Act::Failure(200, -32001),
+        Act::Failure(200, 0),
+        Act::Failure(400, -32603),
+        Act::Failure(460, -32602),
+        Act::Failure(499, -32600),
         Act::Body("<html>".into()),
         Act::Result(json!({ "content": 7 })),
         Act::Body(huge.clone()),
@@ -213,6 +219,41 @@ async fn a_servers_error_goes_to_the_model_without_our_secrets() {
         output.text,
         "The tool's server answered with error -32602: key [redacted] may not book"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_code_that_means_refused_is_a_result() {
+    let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
+    let servers = hotel.start().await;
+    for code in [-32700, -32600, -32601, -32602, -32020, -32021, -32022] {
+        hotel.on("book", Act::Failure(400, code));
+        assert!(call(&servers, "book").await.unwrap().is_error, "{code}");
+    }
+    hotel.on("book", Act::Failure(200, -32603));
+    let error = call(&servers, "book").await.unwrap_err().to_string();
+    assert!(
+        error.ends_with("unknown: the server answered with error -32603"),
+        "{error}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_has_no_secret_and_a_success_no_credential() {
+    let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
+    let config = hotel
+        .config()
+        .with_header("Authorization", "Bearer hunter2hunter2");
+    let config = config.with_header("x-branch", "riverside");
+    let servers = hotel.builder(config.with_allow(["*"])).start().unwrap();
+    for (is_error, expected) in [
+        (true, "[redacted] at [redacted]"),
+        (false, "[redacted] at riverside"),
+    ] {
+        let mut result = text("hunter2hunter2 at riverside");
+        result["isError"] = is_error.into();
+        hotel.on("book", Act::Result(result));
+        assert_eq!(call(&servers, "book").await.unwrap().text, expected);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -112,3 +112,56 @@ fn printing_a_config_shows_no_secret() {
         json!(["npx", "hotel", "--api-key", hidden, hidden, hidden, "-v"])
     );
 }
+
+/// Arguments that hold the secret `s3cret`.
+const WITH_SECRETS: [&[&str]; 8] = [
+    &["-H", "Authorization: Bearer s3cret"],
+    &["-H", "X-Tenant: s3cret"],
+    &["--header", "Authorization:Bearer s3cret"],
+    &["X-Api-Key: s3cret"],
+    &["srv --token s3cret"],
+    &["srv -H 'X-Tenant: s3cret' -v"],
+    &["API_KEY=\"s3cret\" srv"],
+    &["https://hotel.test/s/s3cret0123456789/mcp"],
+];
+
+#[test]
+fn a_secret_is_found_in_a_header_a_shells_line_and_a_path() {
+    let printed = |config| serde_json::to_value::<McpConfig>(config).unwrap();
+    for arguments in WITH_SECRETS {
+        let shown = printed(McpConfig::command(arguments.iter().copied()));
+        assert!(!shown.to_string().contains("s3cret"), "{shown}");
+    }
+    let plain = [
+        "sh",
+        "-c",
+        "srv --port 80 https://auth.test/mcp",
+        "org/keycloak:latest",
+    ];
+    assert_eq!(printed(McpConfig::command(plain))["command"], json!(plain));
+    let url = McpConfig::url("https://hotel.test/s/s3cret0123456789/mcp");
+    assert_eq!(printed(url)["url"], "https://hotel.test/s/[redacted]/mcp");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_secret_of_the_command_is_not_in_the_error_of_a_failed_start() {
+    for arguments in WITH_SECRETS {
+        let command = ["sh", "-c", "echo usage: \"$@\" >&2", "sh"]
+            .iter()
+            .chain(arguments);
+        let builder = McpServers::builder().with_server("a", McpConfig::command(command.copied()));
+        let error = builder
+            .probe()
+            .await
+            .unwrap()
+            .remove(0)
+            .tools
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("usage:") && !error.contains("s3cret"),
+            "{error}"
+        );
+    }
+}

@@ -1,6 +1,6 @@
 //! Which tools are offered, and how changes are followed.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::sleep;
 use tower_reply::{
     mcp::ProbedTool,
@@ -188,30 +188,14 @@ async fn a_faulty_tool_is_left_out_and_the_rest_are_offered() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_schemas_root_becomes_a_plain_object() {
-    let branch = |kind: &str| json!({ "properties": { "kind": { "const": kind }, "id": {} } });
-    let cases: [(Value, Value); 2] = [
-        (
-            json!({ "$schema": "draft-07" }),
-            json!({ "type": "object", "properties": {} }),
-        ),
-        (
-            json!({ "oneOf": [branch("a"), { "$ref": "#/$defs/b" }], "$defs": { "b": branch("b") } }),
-            json!({
-                "type": "object",
-                "properties": { "kind": { "anyOf": [{ "const": "a" }, { "const": "b" }] }, "id": {} },
-                "$defs": { "b": branch("b") },
-            }),
-        ),
-    ];
-    for (given, expected) in cases {
-        let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
-        hotel.script().tools[0]["inputSchema"] = given;
-        assert_eq!(
-            tool(&hotel.start().await, "book").await.tool().parameters,
-            expected
-        );
-    }
+async fn a_schema_is_passed_on_whole_for_the_providers_to_adapt() {
+    let schema = json!({ "oneOf": [{ "required": ["id"] }, { "required": ["name"] }] });
+    let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
+    hotel.script().tools[0]["inputSchema"] = schema.clone();
+    assert_eq!(
+        tool(&hotel.start().await, "book").await.tool().parameters,
+        schema
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -259,8 +243,22 @@ async fn a_slip_in_a_stricter_list_does_not_leave_its_tool_to_the_wildcard() {
     let hotel = Scripted::new("hotel", Era::Modern, &["book_room", "refund", "weather"]);
     let config = hotel.config().with_allow(["*"]).with_confirm(["book"]);
     let config = config.with_elevated(["Refnud"]);
-    let tools = tools(&hotel.builder(config).start().unwrap()).await;
+    let tools = tools(&hotel.builder(config.clone()).start().unwrap()).await;
     let permissions: Vec<_> = tools.iter().map(|tool| tool.permission()).collect();
     let expected = [Permission::Confirm, Permission::Elevated, Permission::Allow];
     assert_eq!(permissions, expected);
+    let probed = hotel
+        .builder(config)
+        .probe()
+        .await
+        .unwrap()
+        .remove(0)
+        .tools
+        .unwrap();
+    assert!(
+        probed
+            .iter()
+            .map(|tool| tool.permission)
+            .eq(expected.map(Some))
+    );
 }

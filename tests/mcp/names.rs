@@ -31,7 +31,7 @@ async fn a_name_that_providers_refuse_gets_a_valid_one() {
 #[tokio::test(start_paused = true)]
 async fn only_the_names_that_clash_get_a_prefix() {
     for lists in [
-        [vec!["*"], vec!["*"]],
+        [vec!["find", "book"], vec!["*", "find"]],
         [vec!["find", "book"], vec!["find", "fly", "react"]],
     ] {
         let (a, b) = (
@@ -70,7 +70,7 @@ async fn a_tool_that_is_added_later_takes_no_name_and_no_permission() {
         assert!(tool.tool().name.starts_with("a__"));
         assert_eq!(tool.permission(), Permission::Elevated);
     }
-    assert_eq!(answer(&servers, "find").await, "b ran find");
+    assert_eq!(answer(&servers, "b__find").await, "b ran find");
 
     b.announce(&[]);
     sleep(seconds(5)).await;
@@ -83,15 +83,16 @@ async fn a_tool_that_is_added_later_takes_no_name_and_no_permission() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_is_down_at_the_start_loses_no_name_that_an_approval_may_have() {
-    for (confirmed, expected) in [("book", ["a__book", "find"]), ("*", ["a__book", "a__find"])] {
-        let (a, b) = (server("a", &["book", "find"]), server("b", &["book"]));
-        b.go_down();
-        let for_b = b.config().with_confirm([confirmed]);
-        let servers = builder(&[(&a, a.config().with_allow(["*"])), (&b, for_b)])
-            .start()
-            .unwrap();
-        assert_eq!(names(&servers).await, expected);
+async fn a_name_does_not_depend_on_which_servers_are_up() {
+    let cases = [("book", ["a__book", "find"]), ("*", ["a__book", "a__find"])];
+    for (listed, expected) in cases {
+        for is_down in [false, true] {
+            let (a, b) = (server("a", &["book", "find"]), server("b", &["book"]));
+            b.script().is_down = is_down;
+            let for_b = b.config().with_allow([listed]);
+            let servers = builder(&[(&a, a.config().with_confirm(["*"])), (&b, for_b)]);
+            assert_eq!(names(&servers.start().unwrap()).await[..2], expected);
+        }
     }
 }
 

@@ -24,7 +24,7 @@ async fn turns_wait_for_a_slow_server_only_in_the_first_five_seconds() {
     let start = Instant::now();
     let servers = builder(&[all(&slow), all(&hotel)]).start().unwrap();
     for _ in 0..2 {
-        assert_eq!(answer(&servers, "book").await, "hotel ran book");
+        assert_eq!(answer(&servers, "hotel__book").await, "hotel ran book");
         assert_eq!(start.elapsed(), seconds(5));
     }
 }
@@ -37,17 +37,21 @@ async fn only_a_turn_with_a_stored_call_waits_longer_for_its_server() {
         ("fly", false, 60..61),
         ("book", true, 0..1),
         ("own", true, 0..1),
+        ("swim", false, 60..61),
     ];
     for (name, comes_up, expected) in cases {
         let late = Scripted::new("late", Era::Modern, &["fly"]);
         let hotel = Scripted::new("hotel", Era::Modern, &["book"]);
         late.go_down();
         let configs = [
-            (&late, late.config().with_confirm(["fly"])),
-            (&hotel, hotel.config().with_allow(["*"])),
+            (&late, late.config().with_confirm(["*"])),
+            (&hotel, hotel.config().with_allow(["book"])),
         ];
         let start = Instant::now();
-        let servers = builder(&configs).start().unwrap();
+        let servers = builder(&configs)
+            .with_reserved_names(["own"])
+            .start()
+            .unwrap();
         tokio::spawn(async move {
             sleep(seconds(20)).await;
             late.script().is_down = !comes_up;
@@ -144,13 +148,52 @@ async fn a_server_that_hangs_is_connected_to_anew() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_list_that_fails_costs_neither_the_connection_nor_the_tools() {
+    for era in ERAS {
+        for act in [
+            Act::Failure(200, -32603),
+            Act::Status(429),
+            Act::Status(503),
+        ] {
+            let hotel = Scripted::new("hotel", era, &["book"]);
+            let servers = hotel.start().await;
+            sleep(seconds(5)).await;
+            hotel.on("tools/list", act);
+            hotel.announce(&["book", "rooms"]);
+            sleep(seconds(120)).await;
+            assert_eq!(answer(&servers, "book").await, "hotel ran book");
+            assert!(hotel.count("tools/list") < 20);
+
+            hotel.script().acts.clear();
+            sleep(seconds(40)).await;
+            assert_eq!(names(&servers).await, ["book", "rooms"]);
+            assert_eq!(servers.status()[0].restarts, 0);
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_is_replaced_if_it_is_unknown_or_lists_nothing_for_ten_minutes() {
+    for (act, lasts) in [(Act::Failure(400, -32000), 0), (Act::Status(503), 590)] {
+        let hotel = Scripted::new("hotel", Era::Legacy, &["book"]);
+        let servers = hotel.start().await;
+        sleep(seconds(5)).await;
+        hotel.on("tools/list", act);
+        hotel.announce(&["book"]);
+        sleep(seconds(lasts)).await;
+        assert!(servers.status()[0].is_up);
+        until("it connects again", || hotel.count("initialize") > 1).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_running_call_outlives_the_replacement_of_its_connection() {
     let hotel = Scripted::new("hotel", Era::Legacy, &["book"]);
     hotel.on("book", Act::Stream(String::new()));
     let servers = hotel.start().await;
     let meanwhile = async {
         sleep(seconds(5)).await;
-        hotel.on("tools/list", Act::Status(503));
+        hotel.on("tools/list", Act::Status(404));
         hotel.announce(&["book"]);
         until("it connects again", || hotel.count("initialize") > 2).await;
         let id = &hotel.messages("tools/call")[0]["id"];

@@ -36,6 +36,8 @@ pub const ERAS: [Era; 2] = [Era::Modern, Era::Legacy];
 pub enum Act {
     Result(Value),
     Error(&'static str),
+    /// A JSON-RPC error with this code, under this status.
+    Failure(u16, i32),
     Status(u16),
     /// Answers with this body, as JSON.
     Body(String),
@@ -233,6 +235,13 @@ impl Script {
                 let error = json!({ "code": -32602, "message": message });
                 whole(
                     200,
+                    json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string(),
+                )
+            }
+            Act::Failure(status, code) => {
+                let error = json!({ "code": code, "message": "Marigold" });
+                whole(
+                    status,
                     json!({ "jsonrpc": "2.0", "id": id, "error": error }).to_string(),
                 )
             }

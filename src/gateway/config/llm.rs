@@ -8,11 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    ConfigError,
-    secret::{HIDDEN, looks_secret},
-    variables::Lookup,
-};
+use super::{ConfigError, secret::HIDDEN, variables::Lookup};
 use crate::{
     concurrency_limit::Limiter,
     config::{RetryConfig, Secret, Url},
@@ -397,7 +393,7 @@ fn provider_of<'a>(
         // These need no table.
         names.extend(Api::ALL.map(Api::name));
         // It may be the start of a key or a URL, up to a slash.
-        let is_name = !looks_secret(model.model()) && !provider.contains([':', '@']);
+        let is_name = !Secret::is_likely(model.model()) && !provider.contains([':', '@']);
         let name = if is_name { provider } else { HIDDEN };
         let problem = format!("there is no provider `{name}` under [providers]");
         ConfigError::among(&problem, provider, &names)

@@ -8,8 +8,6 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[cfg(feature = "mcp")]
-use super::secret::{HIDDEN, looks_secret};
 use super::{
     ChannelEntry, ConfigError, TERMINAL,
     reader::{read_both, spelled},
@@ -44,7 +42,6 @@ pub(crate) struct OwnKeys {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) stickers: BTreeMap<String, BTreeMap<String, Url>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    #[cfg_attr(feature = "mcp", serde(serialize_with = "show_servers"))]
     pub(crate) mcp: BTreeMap<String, Server>,
 }
 
@@ -130,26 +127,4 @@ impl ToolsSection {
             all.with_server(name, server.clone())
         })
     }
-}
-
-/// Some hosted servers take their key in the URL's path.
-#[cfg(feature = "mcp")]
-fn show_servers<S: serde::Serializer>(
-    servers: &BTreeMap<String, Server>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let mut servers = servers.clone();
-    for url in servers.values_mut().filter_map(|it| it.url.as_mut()) {
-        let shown = url.to_string();
-        let segments = shown.split('/').enumerate();
-        let hide = |(at, it)| {
-            if at > 2 && looks_secret(it) {
-                HIDDEN
-            } else {
-                it
-            }
-        };
-        url.0 = Vec::from_iter(segments.map(hide)).join("/");
-    }
-    servers.serialize(serializer)
 }

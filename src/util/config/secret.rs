@@ -18,6 +18,16 @@ impl Secret {
         Self(Arc::new(value.trim().into()))
     }
 
+    /// Whether `text` has a run of letters and digits such as keys and tokens have, and names do not.
+    pub fn is_likely(text: &str) -> bool {
+        const SHORTEST_WITH_A_DIGIT: usize = 12;
+        const SHORTEST: usize = 32;
+        text.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| {
+            let has_digit = run.contains(|c: char| c.is_ascii_digit());
+            run.len() >= SHORTEST || (has_digit && run.len() >= SHORTEST_WITH_A_DIGIT)
+        })
+    }
+
     /// The value itself.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
