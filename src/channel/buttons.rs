@@ -50,7 +50,7 @@ impl ButtonLimits {
     /// The label to show for each button: one line, cut to the limit. If any would be blank or like
     /// another, all are numbered.
     ///
-    /// It fails for no buttons or too many, and for a payload that is empty, too long or repeated.
+    /// It fails where [`check`](Self::check) does.
     pub fn labels(&self, buttons: &[Button]) -> Result<Vec<String>, SendError> {
         self.check(buttons)?;
         let labels = Vec::from_iter(buttons.iter().map(|it| shorten(&it.label, self.label)));
@@ -62,7 +62,8 @@ impl ButtonLimits {
         Ok(labels.iter().zip(1..).map(numbered).collect())
     }
 
-    fn check(&self, buttons: &[Button]) -> Result<(), SendError> {
+    /// Fails for no buttons or too many, and for a payload that is empty, too long or repeated.
+    pub fn check(&self, buttons: &[Button]) -> Result<(), SendError> {
         let (most, count) = (self.count, buttons.len());
         if !(1..=most).contains(&count) {
             return Err(rejected(format!(

@@ -192,6 +192,11 @@ impl Intake {
         self.tasks.len()
     }
 
+    /// Whether [`drain`](Self::drain) has been called, so that it will take no message again.
+    pub fn is_draining(&self) -> bool {
+        self.tasks.is_closed()
+    }
+
     /// Refuses further messages, and waits for those in flight.
     pub async fn drain(&self) {
         self.tasks.close();

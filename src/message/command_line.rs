@@ -74,6 +74,32 @@ impl<'a> CommandLine<'a> {
     }
 }
 
+/// How a command must be typed in a chat, so that it reaches the bot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CommandStyle {
+    /// `/stop`.
+    #[default]
+    Plain,
+    /// `@bot /stop`, where the platform keeps a leading slash for itself.
+    AfterMention,
+    /// `/stop@bot`, where a command that names no bot may not be delivered.
+    Addressed,
+}
+
+impl CommandStyle {
+    /// What to type for `command`: a name without its slash, and any arguments. It is plain if the
+    /// bot's name is not known.
+    pub fn write(self, command: &str, bot_name: Option<&str>) -> String {
+        let (name, arguments) = command.split_at(command.find(' ').unwrap_or(command.len()));
+        match (self, bot_name) {
+            (Self::AfterMention, Some(bot)) => format!("@{bot} /{command}"),
+            (Self::Addressed, Some(bot)) => format!("/{name}@{bot}{arguments}"),
+            _ => format!("/{command}"),
+        }
+    }
+}
+
 fn split_word(text: &str) -> Option<(&str, &str)> {
     let length = text
         .bytes()

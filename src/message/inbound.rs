@@ -3,8 +3,8 @@ use std::{any::Any, mem, sync::Arc, time::SystemTime};
 use http::Extensions;
 
 use super::{
-    Address, Attachment, CommandLine, Directive, Intent, ModelMenu, Notice, Quote, QuoteKind,
-    Sender, Trust,
+    Address, Attachment, CommandLine, CommandStyle, Directive, Intent, ModelMenu, Notice, Quote,
+    QuoteKind, Sender, Trust,
 };
 use crate::turn::Turn;
 
@@ -39,6 +39,7 @@ struct Parts {
     merged: Vec<MergedPart>,
     session: Option<Arc<str>>,
     bot_name: Option<Arc<str>>,
+    command_style: CommandStyle,
     sent_at: Option<SystemTime>,
     received_at: SystemTime,
     attachments: Vec<Attachment>,
@@ -102,6 +103,7 @@ impl Inbound {
             merged: Vec::new(),
             session: None,
             bot_name: None,
+            command_style: CommandStyle::Plain,
             sent_at: None,
             received_at: SystemTime::now(),
             attachments: Vec::new(),
@@ -167,6 +169,12 @@ impl Inbound {
     /// Sets the name that people address the bot by, without the `@`.
     pub fn with_bot_name(mut self, name: impl Into<Arc<str>>) -> Self {
         self.0.bot_name = Some(name.into());
+        self
+    }
+
+    /// Says how a command must be typed in its chat.
+    pub fn with_command_style(mut self, style: CommandStyle) -> Self {
+        self.0.command_style = style;
         self
     }
 
@@ -325,6 +333,24 @@ impl Inbound {
     /// The name that people address the bot by.
     pub fn bot_name(&self) -> Option<&str> {
         self.0.bot_name.as_deref()
+    }
+
+    /// How a command must be typed in its chat.
+    pub fn command_style(&self) -> CommandStyle {
+        self.0.command_style
+    }
+
+    /// What to type in its chat for `command`: a name without its slash, and any arguments.
+    ///
+    /// ```
+    /// use tower_reply::{Address, Inbound, message::CommandStyle};
+    ///
+    /// let message = Inbound::new(Address::new("telegram", "-42"), "ann", "hi").with_bot_name("MyBot");
+    /// let message = message.with_command_style(CommandStyle::Addressed);
+    /// assert_eq!(message.command_text("think high"), "/think@MyBot high");
+    /// ```
+    pub fn command_text(&self, command: &str) -> String {
+        self.0.command_style.write(command, self.bot_name())
     }
 
     /// When the platform says that it was sent.

@@ -48,7 +48,7 @@ pub use self::{
     address::Address,
     attachment::{Attachment, MediaKind, MediaSource},
     buttons::{Button, Choices},
-    command_line::{CommandLine, strip_leading_mention},
+    command_line::{CommandLine, CommandStyle, strip_leading_mention},
     content::{CallStatus, Message, Opaque, Part, Role, Tool, ToolCall, ToolResult},
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive, ModelMenu},

@@ -39,6 +39,11 @@ impl OutboundBuilder {
         self
     }
 
+    /// Where the requests go.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
     /// The delivery's turn.
     pub fn turn(&self) -> &Turn {
         &self.turn

@@ -56,6 +56,7 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .with_event_id("e")
         .with_session("work")
         .with_bot_name("bot")
+        .with_command_style(tower_reply::message::CommandStyle::AfterMention)
         .with_sent_at(SystemTime::UNIX_EPOCH + Duration::from_millis(1_234))
         .with_received_at(SystemTime::UNIX_EPOCH + Duration::from_millis(2_345))
         .with_attachment(

@@ -88,7 +88,8 @@ fn as_tap(mut inbound: Inbound, button: Button) -> Inbound {
         *inbound.sender_mut() = Sender::new(format!("unnamed-{event}"));
     }
     *inbound.text_mut() = button.label;
-    // Only the bot's own messages and menus have buttons.
+    // Like a command, it needs no mention. In a group it may have been typed or forwarded, so it
+    // proves only who sent it.
     (inbound.with_kind(InboundKind::Tap(button.payload))).with_mention(true)
 }
 

@@ -18,7 +18,7 @@ use crate::{
         Intake,
         inbound::{named_sender, plausible_time, with_quoted},
     },
-    message::{Error, Inbound, InboundKind, Sender},
+    message::{CommandStyle, Error, Inbound, InboundKind, Sender},
 };
 
 /// Where a message is, and whose it is.
@@ -146,6 +146,7 @@ impl Message {
         // The event's own id is left out: it differs between the two events of one mention.
         let mut inbound = (self.blank(slack, bot)?)
             .with_bot_name(bot.name.clone())
+            .with_command_style(CommandStyle::AfterMention)
             .with_mention(mentions_bot);
         *inbound.sender_mut() = named_sender(inbound.sender().clone(), content::author(event));
         *inbound.text_mut() = content.text;

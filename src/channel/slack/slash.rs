@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{Slack, event::is_direct, mrkdwn};
 use crate::{
     channel::{Intake, inbound::named_sender},
-    message::{Error, Inbound, Sender},
+    message::{CommandStyle, Error, Inbound, Sender},
 };
 
 #[derive(Deserialize)]
@@ -36,6 +36,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
     let inbound = Inbound::new(bot.address(&slash.channel_id), sender, text)
         .with_event_id(slash.trigger_id)
         .with_bot_name(bot.name.clone())
+        .with_command_style(CommandStyle::AfterMention)
         .with_group(!is_direct(&slash.channel_id))
         .with_mention(true);
     if let Some(url) = slash.response_url {

@@ -81,7 +81,7 @@ pub(super) async fn run(slack: Slack, intake: Intake, is_supervised: bool) -> Se
                     problems.set_connection(None);
                     ends_if_refused = is_supervised;
                     let since = Instant::now();
-                    let Err(error) = connection.converse(&backlog, &mut taken).await;
+                    let Err(error) = connection.converse(&intake, &backlog, &mut taken).await;
                     connection.socket.close(NORMAL_CLOSURE).await;
                     (error, since.elapsed())
                 }
@@ -146,6 +146,7 @@ impl Connection {
     /// Puts messages in `backlog`, and acknowledges the ids that are `taken`.
     async fn converse(
         &mut self,
+        intake: &Intake,
         backlog: &mpsc::Sender<Value>,
         taken: &mut mpsc::Receiver<Value>,
     ) -> Result<Infallible, SendError> {
@@ -162,8 +163,9 @@ impl Connection {
                 envelope = self.next(), if has_room => {
                     let mut envelope = envelope?;
                     let kind = envelope["type"].as_str();
-                    let waits = matches!(kind, Some(EVENT | SLASH_COMMAND));
-                    let is_for_bot = waits || kind == Some(INTERACTION);
+                    let is_for_bot = matches!(kind, Some(EVENT | SLASH_COMMAND | INTERACTION));
+                    // Slack tells the sender of a tap that is not acknowledged.
+                    let waits = is_for_bot && (kind != Some(INTERACTION) || intake.is_draining());
                     let id = envelope.get_mut("envelope_id").filter(|_| !waits).map(Value::take);
                     if is_for_bot {
                         // Only this loop adds to the backlog, so the room has stayed.

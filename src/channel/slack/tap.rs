@@ -3,7 +3,13 @@
 //! Slack waits three seconds and never sends a tap again. So one that the bot has not taken by then is
 //! acknowledged all the same, and offered on from memory.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use serde_json::Value;
 use tokio::{sync::Semaphore, time::timeout};
@@ -20,7 +26,7 @@ use crate::{
         backlog::{self, Problems},
         buttons::describe_tap,
     },
-    message::{Error, Inbound, InboundKind, Overloaded},
+    message::{CommandStyle, Error, Inbound, InboundKind, Overloaded},
 };
 
 /// Leaves a second for the network.
@@ -35,7 +41,8 @@ impl Offers {
         Self(Arc::new(Semaphore::new(backlog::CAPACITY)))
     }
 
-    /// Returns once the bot has taken the tap, or Slack can wait no longer.
+    /// Returns once the bot has taken the tap, or Slack can wait no longer. It fails for a tap that will
+    /// never be taken, so that Slack tells the sender.
     pub(super) async fn add(
         &self,
         slack: &Slack,
@@ -46,15 +53,26 @@ impl Offers {
         let slot = self.0.clone().try_acquire_owned().map_err(full)?;
         let (slack, intake) = (slack.clone(), intake.clone());
         let task = tokio::spawn(async move {
-            let problems = Problems::new(Health::default());
-            let offer = backlog::offer(&problems, || dispatch(&slack, &intake, &payload));
-            if timeout(LONGEST_OFFER, offer).await.is_err() {
+            let (_slot, problems) = (slot, Problems::new(Health::default()));
+            let is_refused = AtomicBool::new(false);
+            let offer = backlog::offer(&problems, || async {
+                let taken = dispatch(&slack, &intake, &payload).await;
+                if taken.is_err() && intake.is_draining() {
+                    is_refused.store(true, Relaxed);
+                    return Ok(());
+                }
+                taken
+            });
+            if timeout(LONGEST_OFFER, offer).await.is_err() || is_refused.load(Relaxed) {
                 tracing::warn!("giving up a Slack tap that the bot has not taken");
+                return Err(Error::new("the bot is shutting down"));
             }
-            drop(slot);
+            Ok(())
         });
-        let _ = timeout(LONGEST_WAIT, task).await;
-        Ok(())
+        match timeout(LONGEST_WAIT, task).await {
+            Ok(Ok(taken)) => taken,
+            _ => Ok(()),
+        }
     }
 }
 
@@ -90,6 +108,7 @@ pub(super) async fn dispatch(slack: &Slack, intake: &Intake, payload: &Value) ->
         .with_kind(InboundKind::Tap(value.into()))
         .with_event_id(Vec::from_iter(ids).join("-"))
         .with_bot_name(bot.name.clone())
+        .with_command_style(CommandStyle::AfterMention)
         .with_group(!is_direct(channel))
         .with_mention(true);
     if let Some(time) = time.and_then(time_of) {

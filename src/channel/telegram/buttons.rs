@@ -59,7 +59,9 @@ pub(super) fn tapped(query: &Value) -> Option<Button> {
             let mut keys = rows.iter().flat_map(items);
             keys.find(|key| key["callback_data"] == data)?["text"].as_str()
         }
-        None => None,
+        // Only a message that the bot cannot read, whose date is 0, comes without its keyboard.
+        None if query["message"]["date"] == 0 => None,
+        None => return None,
     };
     let unknown = || describe_tap([Some(data.to_owned())]);
     Some(Button::new(label.map_or_else(unknown, Into::into), data))

@@ -16,7 +16,7 @@ use crate::{
         Intake,
         inbound::{plausible_time, with_quoted},
     },
-    message::{Address, Error, Inbound, InboundKind, Sender},
+    message::{Address, CommandStyle, Error, Inbound, InboundKind, Sender},
 };
 
 /// The fields of a message that say where it belongs.
@@ -117,6 +117,7 @@ fn tap(query: &Value, bot: &Telegram) -> Result<Inbound, &'static str> {
     let tap = Inbound::new(head.address(bot), sender, button.label)
         .with_kind(InboundKind::Tap(button.payload))
         .with_group(head.is_in_group())
+        .with_command_style(head.command_style())
         .with_mention(true);
     Ok(match bot.api.username.get() {
         Some(name) => tap.with_bot_name(name.clone()),
@@ -127,6 +128,14 @@ fn tap(query: &Value, bot: &Telegram) -> Result<Inbound, &'static str> {
 impl Head {
     fn is_in_group(&self) -> bool {
         matches!(self.chat.kind.as_str(), "group" | "supergroup" | "channel")
+    }
+
+    /// In privacy mode, a group's command that names no bot may go to another.
+    fn command_style(&self) -> CommandStyle {
+        match self.is_in_group() {
+            true => CommandStyle::Addressed,
+            false => CommandStyle::Plain,
+        }
     }
 
     fn address(&self, bot: &Telegram) -> Address {
@@ -175,6 +184,7 @@ impl Head {
         let mut inbound = Inbound::new(self.address(bot), sender, own.text)
             .with_id(self.message_id.to_string())
             .with_group(self.is_in_group())
+            .with_command_style(self.command_style())
             .with_album(self.media_group_id.is_some())
             .with_mention(is_mention);
         if let Some(name) = bot.api.username.get() {

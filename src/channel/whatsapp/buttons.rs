@@ -24,7 +24,7 @@ const _: () = assert!(LONGEST_PAYLOAD + PACKING <= 200);
 pub(super) fn interactive(text: &str, buttons: &[Button], turn: &Turn) -> Result<Value, SendError> {
     if buttons.len() <= MOST_REPLY_BUTTONS {
         let reply = |(label, button): (String, &Button)| json!({ "type": "reply", "reply": { "id": pack(button), "title": label } });
-        let labels = labels(buttons, LONGEST_LABEL)?.into_iter();
+        let labels = limits(LONGEST_LABEL).labels(buttons)?.into_iter();
         let action = json!({ "buttons": Vec::from_iter(labels.zip(buttons).map(reply)) });
         return Ok(json!({ "type": "button", "body": { "text": text }, "action": action }));
     }
@@ -36,7 +36,7 @@ pub(super) fn interactive(text: &str, buttons: &[Button], turn: &Turn) -> Result
         }
         row
     };
-    let labels = labels(buttons, LONGEST_ROW)?.into_iter();
+    let labels = limits(LONGEST_ROW).labels(buttons)?.into_iter();
     let action = json!({
         "button": shorten(&turn.say(&LIST_BUTTON, &[]), LONGEST_LABEL),
         "sections": [{ "rows": Vec::from_iter(labels.zip(buttons).map(row)) }],
@@ -44,9 +44,10 @@ pub(super) fn interactive(text: &str, buttons: &[Button], turn: &Turn) -> Result
     Ok(json!({ "type": "list", "body": { "text": text }, "action": action }))
 }
 
-/// The text with a numbered list of the labels, since a group takes no interactive message.
+/// The text with a numbered list of the labels, since a group takes no interactive message. Chunk
+/// sends a group the fallback of its `Choices`, so this is for a request that was made without it.
 pub(super) fn as_text(text: &str, buttons: &[Button]) -> Result<String, SendError> {
-    labels(buttons, LONGEST_DESCRIPTION)?;
+    limits(LONGEST_DESCRIPTION).check(buttons)?;
     let line = |(button, number): (&Button, usize)| {
         format!(
             "\n{number}. {}",
@@ -57,11 +58,10 @@ pub(super) fn as_text(text: &str, buttons: &[Button]) -> Result<String, SendErro
     Ok(format!("{text}\n{lines}"))
 }
 
-fn labels(buttons: &[Button], longest: usize) -> Result<Vec<String>, SendError> {
-    let limits = ButtonLimits {
+fn limits(label: usize) -> ButtonLimits {
+    ButtonLimits {
         count: MOST_BUTTONS,
-        label: longest,
+        label,
         payload: LONGEST_PAYLOAD,
-    };
-    limits.labels(buttons)
+    }
 }

@@ -6,7 +6,7 @@ use secrecy::SecretString;
 use super::{
     buttons,
     error::{self, RECIPIENT_GAP},
-    people::People,
+    people::{People, is_group},
     setup,
     throttle::Throttle,
 };
@@ -137,9 +137,11 @@ impl WhatsApp {
     }
 
     /// WhatsApp's marks, 4,096 UTF-16 units to a message or 1,024 with up to ten buttons, and whole
-    /// replies.
+    /// replies. A group has no buttons.
     pub fn format(&self) -> Format {
-        Format::whatsapp().with_buttons(buttons::MOST_BUTTONS, buttons::LONGEST_TEXT)
+        Format::whatsapp()
+            .with_buttons(buttons::MOST_BUTTONS, buttons::LONGEST_TEXT)
+            .with_buttons_in(|chat| !is_group(chat))
     }
 
     /// The address of a phone number, a user id or a group id, to write to it unprompted.

@@ -214,3 +214,8 @@ pub(super) fn is_phone_number(id: &str) -> bool {
     id.bytes().all(|byte| b"0123456789+-() ".contains(&byte))
         && id.bytes().filter(u8::is_ascii_digit).count() <= 15
 }
+
+/// An address may come from storage, so its form has to tell.
+pub(super) fn is_group(chat: &str) -> bool {
+    !is_phone_number(chat) && !is_user_id(chat)
+}

@@ -6,7 +6,7 @@ use tower::{Layer, service_fn};
 
 use super::{
     WhatsApp, buttons, error,
-    people::{is_phone_number, is_user_id},
+    people::{is_group, is_user_id},
 };
 use crate::{
     channel::{
@@ -95,7 +95,7 @@ impl WhatsApp {
         };
         let (kind, content) = match piece.action() {
             Action::Text(text) => ("text", text_of(text.as_str())),
-            Action::Buttons { text, buttons } if recipient_type == "group" => {
+            Action::Buttons { text, buttons } if is_group(chat) => {
                 ("text", text_of(&buttons::as_text(text.as_str(), buttons)?))
             }
             Action::Buttons { text, buttons } => (
@@ -183,14 +183,11 @@ impl WhatsApp {
 }
 
 /// The recipient's type, and the field that names it.
-///
-/// An address may come from storage, so its form has to tell: what is neither a phone number nor a
-/// user id is a group.
 fn recipient_of(chat: &str) -> (&'static str, &'static str) {
     match chat {
-        _ if is_phone_number(chat) => ("individual", "to"),
+        _ if is_group(chat) => ("group", "to"),
         _ if is_user_id(chat) => ("individual", "recipient"),
-        _ => ("group", "to"),
+        _ => ("individual", "to"),
     }
 }
 

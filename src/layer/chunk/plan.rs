@@ -27,6 +27,8 @@ const LONGEST_HELD_SIDE_TEXT: usize = 64 << 10;
 pub(super) struct Plan {
     pub(super) settings: Arc<Settings>,
     pub(super) streaming: Streaming,
+    /// Whether this chat can show buttons.
+    pub(super) has_buttons: bool,
     presentation: Presentation,
     lines: Lines,
     pub(super) answer: AnswerText,
@@ -53,6 +55,7 @@ impl Plan {
             cap_at_part_start: MessageCap::new(max_messages),
             settings,
             streaming,
+            has_buttons: false,
             reasoning: None,
             notes: Notes::default(),
             outbox: Outbox::default(),
@@ -166,11 +169,13 @@ impl Plan {
         }
     }
 
-    /// `None` if the platform cannot show these buttons.
+    /// `None` if the chat cannot show these buttons.
     fn cut_for_buttons(&self, choices: &Choices) -> Option<Vec<Text>> {
         let format = &self.settings.format;
         let has_room = |(most, _): &(usize, _)| (1..=*most).contains(&choices.buttons().len());
-        let (_, longest) = format.buttons().filter(has_room)?;
+        let (_, longest) = format
+            .buttons()
+            .filter(|it| self.has_buttons && has_room(it))?;
         let format = format.clone().with_limit(longest.min(format.limit()));
         let mut chunker = Chunker::whole(format, &ChunkOptions::default()).ok()?;
         chunker.push(choices.markdown());

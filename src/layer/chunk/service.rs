@@ -91,7 +91,7 @@ where
                     requests,
                 ));
             }
-            (Content::Reply(reply), None) => read_reply(settings, reply, requests.turn()),
+            (Content::Reply(reply), None) => read_reply(settings, reply, &requests),
             (Content::Markdown(text), _) => read_markdown(settings, &text, requests.turn()),
         };
         let mut sender = match reader {
@@ -103,9 +103,14 @@ where
     }
 }
 
-fn read_reply(settings: &Arc<Settings>, reply: Reply, turn: &Turn) -> Result<Reader, ChunkError> {
-    let streaming = settings.streaming();
-    let plan = Plan::new(settings.clone(), streaming, settings.max_messages(), turn)?;
+fn read_reply(
+    settings: &Arc<Settings>,
+    reply: Reply,
+    requests: &OutboundBuilder,
+) -> Result<Reader, ChunkError> {
+    let (streaming, turn) = (settings.streaming(), requests.turn());
+    let mut plan = Plan::new(settings.clone(), streaming, settings.max_messages(), turn)?;
+    plan.has_buttons = settings.format.has_buttons_in(requests.address().chat());
     let read_ahead = match streaming {
         Streaming::Off => settings.read_ahead.max(LONGEST_HELD_REPLY),
         _ => settings.read_ahead,
@@ -136,7 +141,7 @@ async fn go_on(
         return Ok(earlier.into_receipts());
     };
     requests.resume(id, sent.posted);
-    let mut reader = read_reply(&settings, rest, requests.turn()).map_err(Error::new)?;
+    let mut reader = read_reply(&settings, rest, &requests).map_err(Error::new)?;
     reader.plan.resume(sent.messages);
     let mut sender = Sender::new(sink, reader, requests);
     sender.receipts = earlier.into_receipts().sent().to_vec();

@@ -43,7 +43,9 @@ pub(super) fn help(commands: &Commands, message: &Inbound, lines: &Lines) -> Str
         .iter()
         .filter(|command| command.is_open_to(message) && command.name() != "start")
     {
-        let names: Vec<_> = command.names().map(|name| format!("/{name}")).collect();
+        let aliases = command.names().skip(1).map(|name| format!("/{name}"));
+        let typed = message.command_text(command.name());
+        let names: Vec<_> = [typed].into_iter().chain(aliases).collect();
         let arguments = command.arguments_in(lines);
         let mut row = names.join(", ");
         for (separator, part) in [(" ", arguments), (" - ", command.help_in(lines))] {

@@ -6,7 +6,10 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    message::{Address, Inbound, InboundKind, Intent, Notice, Quote, QuoteKind, Sender, Trust},
+    message::{
+        Address, CommandStyle, Inbound, InboundKind, Intent, Notice, Quote, QuoteKind, Sender,
+        Trust,
+    },
     state::{
         FormatError, format,
         message_format::{AttachmentV1, TimeV1},
@@ -72,6 +75,8 @@ struct MessageV1 {
     event_id: Option<String>,
     session: Option<String>,
     bot_name: Option<String>,
+    #[serde(default, skip_serializing_if = "is_plain", with = "CommandStyleV2")]
+    command_style: CommandStyle,
     sent_at: Option<TimeV1>,
     #[serde(default)]
     received_at: Option<TimeV1>,
@@ -81,6 +86,18 @@ struct MessageV1 {
     in_album: bool,
     mentions_bot: bool,
     intent: Option<StoredIntent>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "CommandStyle", rename_all = "snake_case")]
+enum CommandStyleV2 {
+    Plain,
+    AfterMention,
+    Addressed,
+}
+
+fn is_plain(style: &CommandStyle) -> bool {
+    *style == CommandStyle::Plain
 }
 
 #[derive(Serialize, Deserialize)]
@@ -173,6 +190,7 @@ impl From<&Inbound> for MessageV1 {
             event_id: message.event_id().map(Into::into),
             session: message.session().map(Into::into),
             bot_name: message.bot_name().map(Into::into),
+            command_style: message.command_style(),
             sent_at: message.sent_at().map(Into::into),
             received_at: Some(message.received_at().into()),
             attachments: message.attachments().iter().map(Into::into).collect(),
@@ -209,6 +227,7 @@ impl MessageV1 {
                 (_, true) => Trust::Member,
                 _ => Trust::Guest,
             })
+            .with_command_style(self.command_style)
             .with_group(self.is_group)
             .with_album(self.in_album)
             .with_mention(self.mentions_bot);

@@ -233,7 +233,7 @@ where
             question.asked_at = SystemTime::now();
         }
         if let Some((question, questions)) = question.as_ref().zip(self.runner.questions()) {
-            let choices = question.to_choices(turn, questions.is_in_group());
+            let choices = question.to_choices(turn, questions);
             self.events.push_back(Event::Buttons(Box::new(choices)));
         }
         self.events.push_back(Event::EndOfPart);

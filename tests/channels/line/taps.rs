@@ -170,3 +170,20 @@ async fn templates_and_their_actions_fit_the_spec() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_forwarded_marker_is_from_who_forwards_it_as_a_command_would_be() {
+    let sent = async |place, text| {
+        LinePlatform::receive(LinePlatform::typed(place, text))
+            .await
+            .remove(0)
+    };
+    let marker = sent(Place::Group, "Yes ⟦#approve:7⟧").await;
+    let command = sent(Place::Group, "/approve 7").await;
+    assert_eq!(marker.tapped(), Some("approve:7"));
+    assert_eq!(
+        (marker.sender().id(), marker.address(), marker.trust()),
+        (command.sender().id(), command.address(), command.trust())
+    );
+    assert_eq!(sent(Place::Direct, "Yes ⟦#approve:7⟧").await.tapped(), None);
+}

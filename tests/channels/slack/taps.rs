@@ -227,3 +227,35 @@ async fn the_text_above_buttons_is_shown_whole_and_pings_nobody() {
     let buttons = Slack::buttons(sent);
     assert_ne!(buttons[0].1["action_id"], buttons[1].1["action_id"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tap_is_not_acknowledged_while_the_bot_shuts_down() {
+    let (http, intake) = (FakeHttp::new(success), Recorder::default().intake());
+    intake.drain().await;
+    let webhook = slack(http.clone()).webhook(intake.clone());
+    assert_eq!(post_form(&webhook, SECRET, &tap()).await, 503);
+
+    let (mut sockets, ..) = listen(&http, intake);
+    let mut peer = greet(&mut sockets).await;
+    peer.send(envelope("e1", "interactive", tap())).await;
+    let answer = tokio::time::timeout(Duration::from_secs(5), peer.next()).await;
+    assert!(answer.is_err(), "{answer:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn commands_follow_a_mention_and_help_says_so() {
+    for event in [Slack::typed(Place::Direct, "hi"), tap()] {
+        let message = Slack::receive(event).await.remove(0);
+        let expected = format!("@{} /deny k7", message.bot_name().unwrap());
+        assert_eq!(message.command_text("deny k7"), expected);
+    }
+    let bot = Bot::new(workspace);
+    post(&bot.webhook, Slack::typed(Place::Thread, "{bot} /help")).await;
+    sleep(Duration::from_secs(20)).await;
+    let help = bot.http.requests_to("chat.postMessage")[0].json()["text"].take();
+    let mut rows = help.as_str().unwrap().lines().skip(1);
+    assert!(
+        rows.all(|row| row.starts_with('@')) && help.to_string().contains(" /stop"),
+        "{help}"
+    );
+}

@@ -157,6 +157,7 @@ async fn a_tap_that_cannot_count_is_answered_and_starts_no_turn() {
         ("/data", Value::Null),
         ("/message", Value::Null),
         ("/message", gone),
+        ("/message/reply_markup", Value::Null),
         ("/message/chat/type", json!("channel")),
         ("/from", json!(7)),
     ] {
@@ -297,4 +298,19 @@ async fn a_tap_and_its_answer_fit_the_spec() {
     post(&telegram(&http).webhook(intake), &update).await;
     let schema = &spec["definitions"]["answerCallbackQuery"];
     spec::assert_fits(&spec, schema, &http.requests_to(ANSWER)[0].json());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_groups_commands_name_the_bot() {
+    for (place, expected) in [
+        (Place::Direct, "/deny k7"),
+        (Place::Group, "/deny@MyBot k7"),
+    ] {
+        let bot = Recorder::default();
+        let webhook = telegram(&FakeHttp::new(success)).webhook(bot.intake());
+        post(&webhook, &BotApi::typed(place, "@MyBot hi")).await;
+        post(&webhook, &tap(place, 1)).await;
+        let typed = Vec::from_iter(bot.take().iter().map(|it| it.command_text("deny k7")));
+        assert_eq!(typed, [expected; 2]);
+    }
 }

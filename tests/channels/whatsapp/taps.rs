@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use tower::ServiceExt;
+use tower::{Layer, ServiceExt};
 use tower_reply::{
-    Outbound, Turn,
-    message::{Action, Button, Lines},
+    ChunkLayer, Delivery, Outbound, Turn,
+    message::{Action, Button, Choices, Event, Lines},
 };
 
 use super::{sink::WhatsAppPlatform, *};
@@ -140,4 +140,17 @@ async fn a_question_that_is_reported_failed_is_sent_again_with_its_buttons() {
     let [first, second] = http.requests().try_into().unwrap();
     assert_eq!(first.json()["context"]["message_id"], "wamid.A");
     assert_eq!(first.json(), second.json());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_gets_the_fallback_of_its_choices() {
+    let http = FakeHttp::new(success);
+    let whatsapp = whatsapp(&http);
+    let choices = Choices::new("Book it?", approval()).with_fallback("Say yes.");
+    let reply = tower_reply::Reply::from_events([Event::Buttons(choices.into())]);
+    let sink = ChunkLayer::new(whatsapp.format()).layer(whatsapp.sink());
+    let delivery = Delivery::new(whatsapp.address("Y2FwaV9ncm91cA"), reply);
+    sink.oneshot(delivery).await.unwrap();
+    let [sent] = http.requests().try_into().unwrap();
+    assert_eq!(sent.json()["text"]["body"], "Say yes.");
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 use tower::ServiceExt;
 use tower_reply::{
     Inbound, QueueLayer, ToolLayer,
-    message::{Action, BoxBot, Button, CallStatus, InboundKind, Part, SendErrorKind, Trust},
+    message::{Action, BoxBot, Button, CallStatus, CommandStyle, InboundKind, Part, SendErrorKind, Trust},
     queue::QueueMode,
     stack::approval_commands,
     store::MemoryRecords,
@@ -481,4 +481,25 @@ async fn the_registry_can_keep_approval_for_owners_or_for_buttons() {
         hotel.send(hotel.tap(in_group("olga", ""), 0)).await,
         "book done"
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_hint_is_what_must_be_typed_in_that_chat() {
+    for (style, start) in [
+        (CommandStyle::AfterMention, "@my_hotel_bot /approve "),
+        (CommandStyle::Addressed, "/approve@my_hotel_bot "),
+    ] {
+        let hotel = Hotel::new();
+        let typed = |text: &str| {
+            to_bot("ann", text)
+                .with_bot_name("my_hotel_bot")
+                .with_command_style(style)
+        };
+        let question = hotel.send(typed("book")).await;
+        let hint = question.rsplit_once("Answer ").unwrap().1;
+        let command = hint.split_once(" or ").unwrap().0;
+        assert!(command.starts_with(start), "{question}");
+        hotel.send(typed(command)).await;
+        assert_eq!(hotel.runs(), 1);
+    }
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use super::{Decision, Question};
 use crate::{
     layer::tools::LOG,
-    message::{Error, Inbound},
+    message::{CommandStyle, Error, Inbound},
     state::{RecordStore, chat_name::name_of, format},
     turn::{Ending, Step, Turn},
     util::debug_fields,
@@ -45,6 +45,8 @@ pub(in crate::layer::tools) struct SessionQuestions {
     /// Starts each key.
     session: Arc<str>,
     is_in_group: bool,
+    command_style: CommandStyle,
+    bot_name: Option<Arc<str>>,
     pub(super) decision: Option<Arc<Decision>>,
 }
 
@@ -64,6 +66,8 @@ impl QuestionStore {
             store: self.clone(),
             session: name_of(message.address(), message.session()).into(),
             is_in_group: message.is_group(),
+            command_style: message.command_style(),
+            bot_name: message.bot_name().map(Into::into),
             decision: None,
         }
     }
@@ -75,8 +79,14 @@ impl SessionQuestions {
         self.decision.as_deref()
     }
 
-    pub(in crate::layer::tools) fn is_in_group(&self) -> bool {
-        self.is_in_group
+    /// What to type here to answer `question`. In a group it has the code, since an owner may be
+    /// answering one of several.
+    pub(super) fn command_text(&self, name: &str, question: &Question) -> String {
+        let command = match self.is_in_group {
+            true => format!("{name} {}", question.code),
+            false => name.to_owned(),
+        };
+        self.command_style.write(&command, self.bot_name.as_deref())
     }
 
     /// Lets `question` be answered by its code.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use serde_json::{Map, Value};
 
-use super::Question;
+use super::{Question, SessionQuestions};
 use crate::{
     layer::tools::lines,
     message::{Button, Choices},
@@ -20,12 +20,12 @@ pub const DENY: &str = "deny";
 pub(super) const PAYLOAD_START: &str = "tool-";
 
 impl Question {
-    /// In a group the commands carry the code, since an owner may be answering one of several.
-    pub(in crate::layer::tools) fn to_choices(&self, turn: &Turn, is_in_group: bool) -> Choices {
-        let command = |name| match is_in_group {
-            true => format!("/{name} {}", self.code),
-            false => format!("/{name}"),
-        };
+    pub(in crate::layer::tools) fn to_choices(
+        &self,
+        turn: &Turn,
+        questions: &SessionQuestions,
+    ) -> Choices {
+        let command = |name| questions.command_text(name, self);
         let commands = (command(APPROVE), command(DENY));
         let hint = turn.say(
             &lines::APPROVAL_HINT,

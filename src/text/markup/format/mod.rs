@@ -42,6 +42,7 @@ pub struct Format {
     edit_interval: Option<Duration>,
     batch: usize,
     buttons: Option<(usize, usize)>,
+    shows_buttons: fn(&str) -> bool,
     whole_replies: bool,
     max_messages: Option<usize>,
     shortened_notice: Option<Arc<str>>,
@@ -78,6 +79,7 @@ impl Format {
             edit_interval: None,
             batch: 1,
             buttons: None,
+            shows_buttons: |_| true,
             whole_replies: false,
             max_messages: None,
             shortened_notice: None,
@@ -265,6 +267,17 @@ impl Format {
     /// platform has no buttons.
     pub fn buttons(&self) -> Option<(usize, usize)> {
         self.buttons
+    }
+
+    /// Limits [buttons](Self::with_buttons) to the chats whose id passes `test`. The others get text.
+    pub fn with_buttons_in(mut self, test: fn(&str) -> bool) -> Self {
+        self.shows_buttons = test;
+        self
+    }
+
+    /// Whether the chat with this id can show buttons.
+    pub fn has_buttons_in(&self, chat: &str) -> bool {
+        self.buttons.is_some() && (self.shows_buttons)(chat)
     }
 
     /// With `true`, a reply is by default sent when it is complete, in as few messages as it takes.
