@@ -6,7 +6,9 @@ use serde_json::json;
 use tower::ServiceExt;
 use tower_reply::{
     Inbound, QueueLayer, ToolLayer,
-    message::{Action, BoxBot, Button, CallStatus, CommandStyle, InboundKind, Part, SendErrorKind, Trust},
+    message::{
+        Action, BoxBot, Button, CallStatus, CommandStyle, InboundKind, Part, SendErrorKind, Trust,
+    },
     queue::QueueMode,
     stack::approval_commands,
     store::MemoryRecords,
