@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 use sha2::{Digest, Sha256};
 
 use super::McpConfig;
-use crate::tools::is_valid_name;
+use crate::message::Tool;
 
 const MAX_TOOL_NAME: usize = 64;
 const MAX_SERVER_NAME: usize = 32;
@@ -60,7 +60,7 @@ impl Names {
 
     /// The name for a tool of server number `index`.
     pub(super) fn of(&self, index: usize, tool: &str) -> String {
-        let is_plain = is_valid_name(tool) && self.by_prefix(tool).is_none();
+        let is_plain = Tool::is_valid_name(tool) && self.by_prefix(tool).is_none();
         match is_plain && self.owner(tool) == Some(index) {
             true => tool.to_owned(),
             false => prefixed(&self.servers[index], tool),
@@ -82,7 +82,7 @@ impl Names {
 
 fn prefixed(server: &str, tool: &str) -> String {
     let name = format!("{server}{SEPARATOR}{tool}");
-    if is_valid_name(&name) && !ends_in_hash(&name) {
+    if Tool::is_valid_name(&name) && !ends_in_hash(&name) {
         return name;
     }
     let hash = Sha256::digest(tool);
