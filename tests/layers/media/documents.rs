@@ -1,9 +1,14 @@
 use lopdf::{
-    Document, EncryptionState, EncryptionVersion, Object, Permissions, Stream, dictionary,
+    Document, EncryptionState, EncryptionVersion, Object, Permissions, Stream, content::Content,
+    dictionary,
 };
 use tower::buffer::BufferLayer;
 
 use super::*;
+
+// A file is decoded on another thread, whose allocations a test cannot count.
+#[path = "../../../src/layer/media/pdf/cost.rs"]
+mod cost;
 
 /// Each page has one of these contents, and can draw the form `Fm` and the image `Im`. The font `F`
 /// has no widths, `W` and `C` have, and `X` cannot be decoded.
@@ -339,5 +344,150 @@ async fn only_a_gap_on_the_page_is_a_space() {
         let pdf = saved(document(&[format!("BT {content} ET").as_bytes()]));
         let seen = send_file(MediaLayer::default(), "a.pdf", pdf).await;
         assert_eq!(seen.files[0].text(), Some(text), "{content}");
+    }
+}
+
+/// The page `ROOM`, as object 9, and then `more`. No table lists them.
+fn written(page: &str, more: &str) -> String {
+    let room = str::from_utf8(ROOM).unwrap();
+    format!(
+        "%PDF-1.5\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n\
+        2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n\
+        3 0 obj<</Type/Page/Contents 9 0 R/Resources<</Font<</F 4 0 R>>>>{page}>>endobj\n\
+        4 0 obj<</Type/Font/Subtype/Type1>>endobj\n{}{more}trailer<</Root 1 0 R>>",
+        stream(9, "", room)
+    )
+}
+
+fn stream(number: u32, keys: &str, content: &str) -> String {
+    let length = content.len();
+    format!("{number} 0 obj<<{keys}/Length {length}>>stream\n{content}\nendstream endobj\n")
+}
+
+fn object_stream(number: u32, table: &str, objects: &str) -> String {
+    let keys = format!("/Type/ObjStm/N 1/First {}", table.len());
+    stream(number, &keys, &format!("{table}{objects}"))
+}
+
+/// Each of its entries splits a range that has a long array.
+fn split_map(entries: usize) -> String {
+    let array = "<0041> ".repeat(entries);
+    let splits = (0..entries).map(|it| format!("<{:04X}> <0042>\n", 2 * it + 1));
+    format!(
+        "/CIDInit /ProcSet findresource begin\n12 dict begin\nbegincmap\n/CMapType 2 def\n\
+        1 beginbfrange\n<0000> <{:04X}> [{array}]\nendbfrange\n1 beginbfchar\n{}endbfchar\n\
+        endcmap\nCMapName currentdict /CMap defineresource pop\nend\nend\n",
+        2 * entries,
+        splits.collect::<String>()
+    )
+}
+
+#[test]
+fn lopdf_takes_no_more_memory_than_is_counted() {
+    let values = "0 ,[],[0],[[[]]],<<>>,<</a/b>>,/,(),(a),<>,.1,+1,-1,null,true0,false,0 0 R";
+    for value in values.split(',') {
+        // A list has just doubled at these lengths.
+        for count in [5, 1_025] {
+            let source = format!("[{}] TJ", value.repeat(count));
+            let parse = || {
+                assert!(
+                    Content::decode_iter(source.as_bytes())
+                        .next()
+                        .unwrap()
+                        .is_ok()
+                )
+            };
+            let taken = allocation_counter::measure(parse).bytes_max as usize;
+            assert!(
+                taken <= cost::of_objects(source.as_bytes()),
+                "{value}: {taken}"
+            );
+        }
+    }
+    let map = split_map(300);
+    let font = dictionary! {
+        "Type" => "Font", "ToUnicode" => Stream::new(dictionary! {}, map.clone().into()),
+    };
+    let read = || drop(font.get_font_encoding_with_limit(&Document::new(), 1 << 20));
+    let taken = allocation_counter::measure(read).bytes_max as usize;
+    assert!(
+        (1 << 20..cost::of_map(map.as_bytes())).contains(&taken),
+        "{taken}"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pdf_that_would_take_too_much_memory_is_refused_before_it_is_parsed() {
+    let mut files = Vec::new();
+    for values in ["0 ".repeat(500_000), "[]".repeat(200_000)] {
+        files.extend([
+            written("/A 5 0 R", &format!("5 0 obj[{values}]endobj\n")),
+            written(
+                "/A 5 0 R",
+                &object_stream(6, "5 0 ", &format!("[{values}]")),
+            ),
+            written("", &stream(9, "", &format!("[{values}] TJ"))),
+            written("", "").replace("/Root", &format!("/A[{values}]/Root")),
+        ]);
+    }
+    let font = "4 0 obj<</Type/Font/ToUnicode 5 0 R>>endobj\n";
+    files.push(written("", &(stream(5, "", &split_map(3_000)) + font)));
+    files.push(written("", &object_stream(6, &"5 0 ".repeat(800_000), "0")));
+    for file in files {
+        let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+        seen.assert_refused(&said(FILE_TOO_LARGE));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_pdf_lists_many_times_or_no_page_draws_costs_nothing() {
+    let large = format!("[{}]", "0 ".repeat(5_000));
+    let table: String = (10..1_010).map(|it| format!("{it} 0 ")).collect();
+    let all: String = (10..1_010).map(|it| format!("{it} 0 R ")).collect();
+    let links = format!("5 0 obj[{}]endobj\n", "[]".repeat(200_000));
+    for file in [
+        written(&format!("/A[{all}]"), &object_stream(6, &table, &large)),
+        written("/Annots 5 0 R", &links),
+    ] {
+        let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+        assert_eq!(seen.files[0].text(), Some("Room 12\nis free."));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_page_with_a_large_drawing_keeps_its_text() {
+    let drawing = "0 0 9 9 re f\n".repeat(20_000);
+    let image = format!(
+        "BI /W 200000 /H 1 /BPC 8 /CS /G ID {} EI",
+        "[".repeat(200_000)
+    );
+    let words = "The room (and the hall) is free from Monday until the end of the month";
+    let page = format!("{drawing}{image} % a (\nBT/F 9 Tf[({words})<2E>]TJ ET");
+    let file = written("", &stream(9, "", &page));
+    let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+    assert_eq!(seen.files[0].text(), Some(&*format!("{words}.")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_update_of_a_pdf_counts_and_a_file_inside_it_does_not() {
+    let new = stream(8, "", "BT /F 9 Tf (New) Tj ET");
+    let page = "<</Type/Page/Contents 8 0 R/Resources<</Font<</F 4 0 R>>>>>>";
+    let packed = new.clone() + &object_stream(6, "3 0 ", page);
+    let inner = written("", "");
+    let attached = format!(
+        "5 0 obj<</Length 7 0 R>>stream\n{inner}\nendstream endobj 7 0 obj {} endobj\n",
+        inner.len()
+    );
+    let replaced = new.replace("8 0 obj", "9 0 obj");
+    for file in [
+        written("", &replaced),
+        written("", &replaced.replace("/Length 22", "/Length 3")),
+        written("", &replaced).replace("trailer", ""),
+        written("", &replaced) + "trailer<</Size 10>>",
+        written("", &packed),
+        written("", &(replaced + &attached)),
+    ] {
+        let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+        assert_eq!(seen.files[0].text(), Some("New"));
     }
 }

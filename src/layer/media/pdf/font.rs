@@ -2,8 +2,18 @@
 
 use lopdf::{Dictionary, Document, Encoding, Object};
 
+use super::{
+    budget::{Budget, TooLarge},
+    cost,
+};
+
 const LARGEST_MAP: usize = 2 << 20;
 const MOST_WIDTHS: usize = 1 << 16;
+/// lopdf makes a table of a map's first 65,536 codes. Each takes this and its text.
+const CODE: usize = 200;
+const LARGEST_TABLE: usize = (CODE + 512) << 16;
+/// What any font holds besides.
+const PLAIN_FONT: usize = 64 << 10;
 
 /// The first and the last code that have a width, and that width.
 type Run = (u32, u32, f32);
@@ -14,6 +24,7 @@ pub(super) struct Font<'a> {
     pub(super) code_size: usize,
     /// `None` if the file leaves them out, as it may for the standard fonts.
     widths: Option<Widths>,
+    _held: Budget,
 }
 
 struct Widths {
@@ -25,20 +36,37 @@ struct Widths {
 }
 
 impl<'a> Font<'a> {
-    pub(super) fn read(font: &'a Dictionary, document: &'a Document) -> Self {
+    pub(super) fn read(
+        font: &'a Dictionary,
+        document: &'a Document,
+        budget: &Budget,
+    ) -> Result<Self, TooLarge> {
+        let map = font
+            .get_deref(b"ToUnicode", document)
+            .and_then(Object::as_stream);
+        let map = map.and_then(|it| it.get_plain_content_with_limit(LARGEST_MAP));
+        let map = map.map_or(0, |it| cost::of_map(&it));
+        let mut held = budget.part(map.saturating_add(PLAIN_FONT))?;
+        let parsing = budget.part(if map > 0 { LARGEST_TABLE } else { 0 })?;
         let is_composite = name(font, b"Subtype") == Some(&b"Type0"[..]);
         let encoding = font.get_font_encoding_with_limit(document, LARGEST_MAP);
         // lopdf falls back on one byte a code, which would make letters of the numbers of glyphs.
         let fits =
             |it: &Encoding<'_>| !(is_composite && matches!(it, Encoding::OneByteEncoding(_)));
-        Self {
-            encoding: encoding.ok().filter(fits),
+        let encoding = encoding.ok().filter(fits);
+        let widths = match is_composite {
+            true => Widths::of_composite(font, document),
+            false => Widths::of_simple(font, document),
+        };
+        drop(parsing);
+        held.add(encoding.as_ref().map_or(0, table_size))?;
+        held.add(widths.as_ref().map_or(0, |it| it.runs.capacity()) * size_of::<Run>())?;
+        Ok(Self {
+            encoding,
             code_size: if is_composite { 2 } else { 1 },
-            widths: match is_composite {
-                true => Widths::of_composite(font, document),
-                false => Widths::of_simple(font, document),
-            },
-        }
+            widths,
+            _held: held,
+        })
     }
 
     /// `None` if the font does not say what the codes stand for.
@@ -101,6 +129,23 @@ impl Widths {
             unit: 0.001,
         })
     }
+}
+
+fn table_size(encoding: &Encoding<'_>) -> usize {
+    let map = match encoding {
+        Encoding::UnicodeMapEncoding(map) => map,
+        Encoding::Differences(it) => return it.inverse.len() * CODE + table_size(&it.base),
+        _ => return 0,
+    };
+    let mut size = 0_usize;
+    for (ranges, code_size) in map.bf_ranges.iter().zip(1..) {
+        for (codes, _) in ranges.iter() {
+            let text = map.get(*codes.start(), code_size).map_or(0, |it| it.len());
+            let count = (codes.end() - codes.start()).min(1 << 16) as usize + 1;
+            size = size.saturating_add(count * (CODE + 2 * text));
+        }
+    }
+    size.min(LARGEST_TABLE)
 }
 
 fn listed(first: f32, widths: &[Object], document: &Document) -> impl Iterator<Item = Run> {

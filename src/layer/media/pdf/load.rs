@@ -1,55 +1,161 @@
-//! Parses a PDF without letting it inflate past a bound.
+//! Parses the objects that a PDF's pages need, within the file's budget.
+//!
+//! lopdf's own loader has no bound: it parses tables, object streams and overlapping objects before
+//! its filter sees them.
 
-use std::cell::Cell;
+use std::mem;
 
-use lopdf::{DecompressError, Document, Error, LoadOptions, Object, ObjectId};
+use bytes::Bytes;
+use lopdf::{
+    DecompressError, Document, EncryptionState, Error, Object, ObjectId, Stream,
+    encryption::decrypt_object,
+};
 
+use super::{
+    budget::{Budget, TooLarge},
+    index::{Entry, Index, parse},
+    syntax::find,
+};
 use crate::layer::media::notices::Problem;
 
 /// What one stream may inflate to. Images are never inflated.
 pub(super) const LARGEST_STREAM: usize = 16 << 20;
-/// What the streams that hold objects may inflate to together. All are parsed at the start.
+/// What the streams that hold objects may inflate to together. All are inflated at the start.
 const ALL_OBJECT_STREAMS: usize = 16 << 20;
 
-thread_local! {
-    /// What is left of [`ALL_OBJECT_STREAMS`]; `None` once it is exceeded. The filter is a plain
-    /// function, so it has no other place for state.
-    static ROOM: Cell<Option<usize>> = const { Cell::new(None) };
-}
-
-pub(super) fn load(data: &[u8]) -> Result<Document, Problem> {
-    let mut options = LoadOptions::with_max_decompressed_size(LARGEST_STREAM);
-    options.filter = Some(while_there_is_room);
-    ROOM.set(Some(ALL_OBJECT_STREAMS));
-    let loaded = Document::load_mem_with_options(data, options);
-    match loaded {
-        _ if ROOM.get().is_none() => Err(Problem::TooLarge),
-        Ok(document) if document.is_encrypted() => Err(Problem::Encrypted),
-        Ok(document) => Ok(document),
-        Err(error) if is_too_large(&error) => Err(Problem::TooLarge),
-        Err(Error::InvalidPassword | Error::Decryption(_)) => Err(Problem::Encrypted),
-        Err(_) => Err(Problem::Broken),
+/// What the document holds is added to `budget`.
+pub(super) fn load(data: &Bytes, budget: &mut Budget) -> Result<Document, Problem> {
+    let mut index = Index::of(data, budget)?;
+    let mut document = Document::new();
+    // The last trailer of a linearized file need not repeat what the first says.
+    for source in &index.trailers {
+        if let Some(Object::Dictionary(mut trailer)) = parse(source, budget)? {
+            for key in ["Root", "Encrypt", "ID"] {
+                if let Some(value) = trailer.remove(key.as_bytes()) {
+                    budget.add(size(&value, &mut Vec::new()))?;
+                    document.trailer.set(key, value);
+                }
+            }
+        }
     }
-}
-
-fn while_there_is_room(id: ObjectId, object: &mut Object) -> Option<(ObjectId, Object)> {
-    let room = ROOM.get()?;
-    // In an encrypted file, any stream with a `First` can serve as one that holds objects.
-    if let Object::Stream(stream) = object
-        && (stream.dict.has_type(b"ObjStm") || stream.dict.has(b"First"))
-    {
-        ROOM.set(match stream.get_plain_content_with_limit(room) {
-            Ok(content) => room.checked_sub(content.len()),
-            Err(error) => (!is_too_large(&error)).then_some(room),
+    if let Ok(encryption) = document.trailer.get(b"Encrypt") {
+        let id = encryption.as_reference().map_err(|_| Problem::Broken)?;
+        add_objects(id, &mut document, &mut index, budget)?;
+        let state = (document.authenticate_password(""))
+            .and_then(|()| EncryptionState::decode(&document, ""));
+        document.encryption_state = Some(state.map_err(|_| Problem::Encrypted)?);
+    }
+    let mut room = ALL_OBJECT_STREAMS;
+    for (id, entry) in mem::take(&mut index.object_streams) {
+        let Some(object) = read(id, &entry, &document, budget)? else {
+            continue;
+        };
+        let _held = budget.part(size(&object, &mut Vec::new()))?;
+        let unpacked = object.as_stream().and_then(|stream| {
+            let first = stream.dict.get(b"First")?.as_i64()?;
+            Ok((stream.get_plain_content_with_limit(room)?, first))
         });
-        ROOM.get()?;
+        match unpacked {
+            Ok((plain, first)) => {
+                room = room.saturating_sub(plain.len());
+                index.unpack(entry.at, plain, first as usize)?;
+            }
+            Err(Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
+                return Err(Problem::TooLarge);
+            }
+            Err(_) => {}
+        }
     }
-    Some((id, object.clone()))
+    // A file that is cut short has no trailer.
+    let root = document.trailer.get(b"Root").and_then(Object::as_reference);
+    let root = root.ok().or_else(|| {
+        let mut entries = index.entries.iter();
+        let catalog = entries.rfind(|(_, it)| find(&it.source, b"/Catalog").is_some());
+        catalog.map(|(id, _)| *id)
+    });
+    let root = root.ok_or(Problem::Broken)?;
+    document.trailer.set("Root", root);
+    add_objects(root, &mut document, &mut index, budget)?;
+    Ok(document)
 }
 
-fn is_too_large(error: &Error) -> bool {
-    matches!(
-        error,
-        Error::Decompress(DecompressError::MemoryLimitExceeded { .. })
-    )
+/// Adds an object and all that it leads to.
+fn add_objects(
+    first: ObjectId,
+    document: &mut Document,
+    index: &mut Index,
+    budget: &mut Budget,
+) -> Result<(), TooLarge> {
+    let mut wanted = vec![first];
+    while let Some(id) = wanted.pop() {
+        if let Some(entry) = index.entries.remove(&id)
+            && let Some(mut object) = read(id, &entry, document, budget)?
+        {
+            // Tags, links and outlines are most of a long document's objects, and draw no text.
+            if let Object::Dictionary(dictionary) = &mut object {
+                let is_catalog = dictionary.has_type(b"Catalog");
+                let is_page = dictionary.has_type(b"Page");
+                for (key, value) in dictionary.iter_mut() {
+                    let is_kept = key == b"Type" || key == b"Pages";
+                    if (is_catalog && !is_kept) || (is_page && key == b"Annots") {
+                        *value = Object::Null;
+                    }
+                }
+            }
+            budget.add(3 * size_of::<Object>() + size(&object, &mut wanted))?;
+            document.objects.insert(id, object);
+        }
+    }
+    Ok(())
+}
+
+fn read(
+    id: ObjectId,
+    entry: &Entry,
+    document: &Document,
+    budget: &Budget,
+) -> Result<Option<Object>, TooLarge> {
+    let mut object = match (parse(&entry.source, budget)?, &entry.stream) {
+        (Some(Object::Dictionary(dictionary)), Some(content)) => {
+            let kind = dictionary.get(b"Subtype").and_then(Object::as_name);
+            let is_image = kind.is_ok_and(|it| it == b"Image");
+            let content = if is_image { &[][..] } else { &content[..] };
+            let _copying = budget.part(content.len())?;
+            Stream::new(dictionary, content.to_vec()).into()
+        }
+        (Some(object), _) => object,
+        (None, _) => return Ok(None),
+    };
+    if let Some(state) = &document.encryption_state
+        && !entry.is_packed
+    {
+        let _decrypting = budget.part(size(&object, &mut Vec::new()).saturating_mul(2))?;
+        // What cannot be decrypted cannot be decoded either, and its page is told of.
+        let _ = decrypt_object(state, id, &mut object);
+    }
+    Ok(Some(object))
+}
+
+/// The memory that an object holds. Those that it refers to are added to `references`.
+fn size(object: &Object, references: &mut Vec<ObjectId>) -> usize {
+    /// The least that an allocation takes.
+    const BLOCK: usize = 32;
+    let (dictionary, content) = match object {
+        Object::Dictionary(dictionary) => (dictionary, 0),
+        Object::Stream(stream) => (&stream.dict, stream.content.capacity()),
+        Object::Name(bytes) | Object::String(bytes, _) => return BLOCK + bytes.capacity(),
+        Object::Array(items) => {
+            let inner: usize = items.iter().map(|it| size(it, references)).sum();
+            return BLOCK + items.capacity() * size_of::<Object>() + inner;
+        }
+        Object::Reference(id) => {
+            references.push(*id);
+            return BLOCK;
+        }
+        _ => return 0,
+    };
+    let slots = dictionary.as_hashmap().capacity() * (size_of::<Object>() + 2 * BLOCK);
+    let entries = dictionary.iter();
+    let inner = entries.map(|(key, value)| BLOCK + key.capacity() + size(value, references));
+    content + slots + inner.sum::<usize>()
 }

@@ -1,31 +1,41 @@
 //! Reads the text of a PDF.
 
+mod budget;
+mod cost;
 mod font;
+mod index;
 mod load;
 mod pen;
+mod syntax;
 mod text;
 
 use bytes::Bytes;
 
-use self::text::{Extractor, Page, Stop};
+use self::{
+    budget::Budget,
+    text::{Extractor, Page, Stop},
+};
 use super::{notices::Problem, reading::Reading};
 
 /// Gives the file together with its text, so that each provider can take the one that it reads. A
 /// scan has no text.
 pub(super) fn read(data: Bytes, max_pages: u32, room: usize) -> Result<Reading, Problem> {
-    let document = load::load(&data)?;
+    let mut budget = Budget::default();
+    let document = load::load(&data, &mut budget)?;
     let mut pages = document.page_iter();
     let read: Vec<_> = pages.by_ref().take(max_pages as usize).collect();
     if read.is_empty() {
         return Err(Problem::Broken);
     }
     let mut is_cut = pages.next().is_some();
-    let (mut extractor, mut unread, mut has_gaps) = (Extractor::new(&document, room), 0, false);
+    let mut extractor = Extractor::new(&document, &budget, room);
+    let (mut unread, mut has_gaps) = (0, false);
     for page in &read {
         match extractor.add_page(*page) {
             Ok(Page::Whole) => {}
             Ok(Page::WithGaps) => has_gaps = true,
             Ok(Page::Unread) | Err(Stop::Page) => unread += 1,
+            Err(Stop::Memory) => return Err(Problem::TooLarge),
             Err(Stop::Document) => {
                 is_cut = true;
                 break;

@@ -5,23 +5,33 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ptr,
+    mem, ptr,
     rc::Rc,
     time::{Duration, Instant},
 };
 
-use lopdf::{Dictionary, Document, Object, ObjectId, content::Content};
+use lopdf::{
+    Dictionary, Document, Object, ObjectId,
+    content::{Content, Operation},
+};
 
 use super::{
+    budget::{Budget, TooLarge},
+    cost,
     font::Font,
     load::LARGEST_STREAM,
     pen::{End, Pen},
+    syntax,
 };
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const DEEPEST_FORM: usize = 4;
 const MOST_SAVED_PENS: usize = 256;
 const CACHED_FONTS: usize = 64;
+/// Content that could take more memory than this is given to lopdf one operation at a time.
+const COSTLY_CONTENT: usize = 16 << 20;
+/// A name in [`Resources`].
+const NAME: usize = 64;
 /// A font may map each code to hundreds of characters, so a string is decoded in pieces. The size
 /// is a multiple of every width of a code.
 const LONGEST_STRING: usize = 12 << 10;
@@ -54,6 +64,14 @@ pub(super) enum Stop {
     Page,
     /// The room or the time has run out.
     Document,
+    /// The file's budget has run out.
+    Memory,
+}
+
+impl From<TooLarge> for Stop {
+    fn from(_: TooLarge) -> Self {
+        Self::Memory
+    }
 }
 
 impl From<lopdf::Error> for Stop {
@@ -72,6 +90,7 @@ impl Drawn {
 
 pub(super) struct Extractor<'a> {
     document: &'a Document,
+    budget: &'a Budget,
     text: String,
     room: usize,
     started: Instant,
@@ -80,27 +99,19 @@ pub(super) struct Extractor<'a> {
 }
 
 /// What a page or a form can refer to by name.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Resources<'a> {
     fonts: BTreeMap<&'a [u8], &'a Object>,
     forms: BTreeMap<&'a [u8], &'a Object>,
-}
-
-impl<'a> Resources<'a> {
-    fn add(&mut self, resources: &'a Dictionary, document: &'a Document) {
-        for (key, known) in [("Font", &mut self.fonts), ("XObject", &mut self.forms)] {
-            let named = resources.get_deref(key.as_bytes(), document);
-            let named = named.and_then(Object::as_dict).into_iter().flatten();
-            known.extend(named.map(|(name, object)| (name.as_slice(), object)));
-        }
-    }
+    held: Vec<Budget>,
 }
 
 impl<'a> Extractor<'a> {
     /// It stops once it has more than `room` bytes of text.
-    pub(super) fn new(document: &'a Document, room: usize) -> Self {
+    pub(super) fn new(document: &'a Document, budget: &'a Budget, room: usize) -> Self {
         Self {
             document,
+            budget,
             text: String::new(),
             room,
             started: Instant::now(),
@@ -120,7 +131,7 @@ impl<'a> Extractor<'a> {
         let inherited = inherited.into_iter().rev();
         let inherited = inherited.filter_map(|id| document.get_dictionary(id).ok());
         for dictionary in inherited.chain(own) {
-            resources.add(dictionary, document);
+            self.add_resources(dictionary, &mut resources)?;
         }
         let content = document.get_page_content_with_limit(page, LARGEST_STREAM)?;
         self.separate('\n');
@@ -128,7 +139,7 @@ impl<'a> Extractor<'a> {
             self.text.push('\n');
         }
         self.drawn = Drawn::default();
-        self.add_content(&content, &resources, Pen::new(), 0)?;
+        self.add_content(content, &resources, Pen::new(), 0)?;
         let drawn = &self.drawn;
         let is_picture = drawn.has_image && drawn.letters < LEAST_LETTERS;
         Ok(match drawn.has_gap {
@@ -138,42 +149,74 @@ impl<'a> Extractor<'a> {
         })
     }
 
+    fn add_resources(&mut self, from: &'a Dictionary, to: &mut Resources<'a>) -> Result<(), Stop> {
+        for (key, known) in [("Font", &mut to.fonts), ("XObject", &mut to.forms)] {
+            let named = from.get_deref(key.as_bytes(), self.document);
+            if let Ok(named) = named.and_then(Object::as_dict) {
+                to.held.push(self.hold(named.len() * NAME)?);
+                known.extend(named.iter().map(|(name, object)| (name.as_slice(), object)));
+            }
+        }
+        Ok(())
+    }
+
     fn add_content(
         &mut self,
-        content: &[u8],
+        content: Vec<u8>,
         resources: &Resources<'a>,
         mut pen: Pen<'a>,
         depth: usize,
     ) -> Result<(), Stop> {
-        let mut saved = Vec::new();
-        for operation in Content::decode_iter(content) {
+        let _held = self.hold(content.capacity())?;
+        let is_costly = cost::of_objects(&content) > COSTLY_CONTENT;
+        let (mut rest, mut saved) = (&content[..], Vec::new());
+        while !rest.is_empty() {
             self.check_limits()?;
-            let operation = operation?;
-            let operands = &operation.operands[..];
-            let name = operands.first().and_then(|name| name.as_name().ok());
-            pen.apply(&operation.operator, operands);
-            match operation.operator.as_str() {
-                "q" if saved.len() < MOST_SAVED_PENS => saved.push(pen.clone()),
-                "Q" => pen = saved.pop().unwrap_or(pen),
-                "Tf" => {
-                    let font = name.and_then(|name| resources.fonts.get(name));
-                    pen.font = font.and_then(|font| self.font(font));
-                }
-                "Tj" | "TJ" => self.show(&mut pen, operands)?,
-                "'" | "\"" => {
-                    self.separate('\n');
-                    let string = operands.last().map_or(&[][..], std::slice::from_ref);
-                    self.show(&mut pen, string)?;
-                }
-                "T*" => self.separate('\n'),
-                "BI" => self.drawn.has_image = true,
-                "Do" if depth < DEEPEST_FORM => {
-                    if let Some(form) = name.and_then(|name| resources.forms.get(name)) {
-                        self.add_form(form, resources, pen.clone(), depth + 1)?;
-                    }
-                }
-                _ => {}
+            let piece = match is_costly {
+                true => syntax::operation(&mut rest),
+                false => mem::take(&mut rest),
+            };
+            let _parsing = self.hold(cost::of_objects(piece))?;
+            for operation in Content::decode_iter(piece) {
+                self.check_limits()?;
+                self.apply(&operation?, resources, &mut pen, &mut saved, depth)?;
             }
+        }
+        Ok(())
+    }
+
+    fn apply(
+        &mut self,
+        operation: &Operation,
+        resources: &Resources<'a>,
+        pen: &mut Pen<'a>,
+        saved: &mut Vec<Pen<'a>>,
+        depth: usize,
+    ) -> Result<(), Stop> {
+        let operands = &operation.operands[..];
+        let name = operands.first().and_then(|name| name.as_name().ok());
+        pen.apply(&operation.operator, operands);
+        match operation.operator.as_str() {
+            "q" if saved.len() < MOST_SAVED_PENS => saved.push(pen.clone()),
+            "Q" => *pen = saved.pop().unwrap_or_else(|| pen.clone()),
+            "Tf" => {
+                let font = name.and_then(|name| resources.fonts.get(name));
+                pen.font = font.map_or(Ok(None), |font| self.font(font))?;
+            }
+            "Tj" | "TJ" => self.show(pen, operands)?,
+            "'" | "\"" => {
+                self.separate('\n');
+                let string = operands.last().map_or(&[][..], std::slice::from_ref);
+                self.show(pen, string)?;
+            }
+            "T*" => self.separate('\n'),
+            "BI" => self.drawn.has_image = true,
+            "Do" if depth < DEEPEST_FORM => {
+                if let Some(form) = name.and_then(|name| resources.forms.get(name)) {
+                    self.add_form(form, resources, pen.clone(), depth + 1)?;
+                }
+            }
+            _ => {}
         }
         Ok(())
     }
@@ -196,22 +239,40 @@ impl<'a> Extractor<'a> {
         let content = form.get_plain_content_with_limit(LARGEST_STREAM)?;
         let own = form.dict.get_deref(b"Resources", self.document);
         let Ok(own) = own.and_then(Object::as_dict) else {
-            return self.add_content(&content, outer, pen, depth);
+            return self.add_content(content, outer, pen, depth);
         };
         let mut resources = Resources::default();
-        resources.add(own, self.document);
-        self.add_content(&content, &resources, pen, depth)
+        self.add_resources(own, &mut resources)?;
+        self.add_content(content, &resources, pen, depth)
     }
 
-    fn font(&mut self, font: &'a Object) -> Option<Rc<Font<'a>>> {
-        let document = self.document;
-        let font = document.dereference(font).ok()?.1.as_dict().ok()?;
+    fn font(&mut self, font: &'a Object) -> Result<Option<Rc<Font<'a>>>, Stop> {
+        let (document, budget) = (self.document, self.budget);
+        let Ok(font) = document.dereference(font).and_then(|it| it.1.as_dict()) else {
+            return Ok(None);
+        };
         let key = ptr::from_ref(font);
-        if self.fonts.len() >= CACHED_FONTS && !self.fonts.contains_key(&key) {
-            self.fonts.clear();
+        if !self.fonts.contains_key(&key) {
+            if self.fonts.len() >= CACHED_FONTS {
+                self.fonts.clear();
+            }
+            let read = self.making_room(|| Font::read(font, document, budget))?;
+            self.fonts.insert(key, Rc::new(read));
         }
-        let read = || Rc::new(Font::read(font, document));
-        Some(self.fonts.entry(key).or_insert_with(read).clone())
+        Ok(self.fonts.get(&key).cloned())
+    }
+
+    fn hold(&mut self, bytes: usize) -> Result<Budget, TooLarge> {
+        let budget = self.budget;
+        self.making_room(|| budget.part(bytes))
+    }
+
+    /// The cached fonts give way to what is needed now.
+    fn making_room<T>(&mut self, take: impl Fn() -> Result<T, TooLarge>) -> Result<T, TooLarge> {
+        take().or_else(|_| {
+            self.fonts.clear();
+            take()
+        })
     }
 
     fn show(&mut self, pen: &mut Pen<'a>, operands: &[Object]) -> Result<(), Stop> {
