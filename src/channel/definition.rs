@@ -108,7 +108,7 @@ pub trait Channel: Send + Sync + 'static {
     }
 
     /// Asks the platform for mistakes in the bot's set-up that keep messages from it, though its
-    /// credentials are good. Each is a sentence or two for the operator, with the cure.
+    /// credentials are good. Each is a sentence or two for the operator, with the fix.
     ///
     /// `check --probe` prints them as warnings. `serve` logs them once, and does not wait for them.
     fn setup_problems(&self) -> ChannelFuture<'_, Vec<String>> {

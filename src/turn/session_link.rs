@@ -21,12 +21,12 @@ use crate::{
 /// A link that was given its session with [`to`](Self::to) calls it directly. A default one has to
 /// find it, among layers that may refuse a message or may choose its session:
 ///
-/// - Until a message has reached the session, a request rides down on its message. If a layer in
+/// - Until a message has reached the session, a request travels down with its message. If a layer in
 ///   between answers or fails in its place, the link calls the session that
 ///   [announced](Self::announce) itself.
 /// - From then on it calls the session directly.
 /// - Once a message has reached another session service, or has reached it under another
-///   [`SessionKey`], only the layers in between know the right session. Every request then rides
+///   [`SessionKey`], only the layers in between know the right session. Every request then travels
 ///   down, and such a layer must pass on what does not [need an answer](needs_answer).
 #[derive(Clone, Default)]
 pub struct SessionLink(Arc<Route>);

@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::{Turn, WaitingTime};
 use crate::message::{Delivery, Error, Event, FinishReason, Reply};
 
-/// A reader that is away for longer after an event is waiting for its platform. A shorter absence
+/// A reader that is absent for longer after an event is waiting for its platform. A shorter absence
 /// counts, or a stream that is always ready would never run out of time.
 const LONGEST_READ: Duration = Duration::from_millis(100);
 
@@ -25,7 +25,7 @@ pub struct TimeLimitExceeded {
 }
 
 /// Gives `delivery` and its reply `limit` in all, as [`DeliverLayer`](crate::DeliverLayer) does.
-/// Neither the time [in line](WaitingTime) counts, nor that in which the reply is not read.
+/// Neither the time [in a queue](WaitingTime) counts, nor that in which the reply is not read.
 ///
 /// At the limit the model's call is dropped, and [`Turn::get`] finds a [`TimeLimitExceeded`]. Before
 /// the reply has begun, that is the error too. A reply that has begun ends with
@@ -57,7 +57,7 @@ pub async fn with_time_limit(
 struct Budget {
     turn: Turn,
     limit: Duration,
-    /// With the time in line.
+    /// With the time in a queue.
     used: Duration,
     polled_at: Instant,
     was_pending: bool,
@@ -87,7 +87,7 @@ impl Budget {
         if self.was_pending {
             let mut is_due = |timer: &mut Pin<Box<Sleep>>| timer.poll_unpin(cx).is_ready();
             while self.timer.as_mut().is_none_or(&mut is_due) {
-                // A turn in line uses none of what is left, however little that is.
+                // A queued turn uses none of what is left, however little that is.
                 self.timer = Some(Box::pin(sleep(self.left().max(LONGEST_READ))));
             }
         }

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use super::Turn;
 
-/// The time that a turn has spent in line, as for a model. It is not the model's time, so Failover
+/// The time that a turn has spent in a queue, as for a model. It is not the model's time, so Failover
 /// blames no key for it, and it does not count towards the [time limit](super::with_time_limit).
 ///
 /// The turn waits for as long as one of these lives.

@@ -77,7 +77,7 @@ impl Policy {
     }
 }
 
-/// Whether a layer turned the message away before its turn began.
+/// Whether a layer refused the message before its turn began.
 pub(super) fn is_overload(error: &Error, of_sink: bool) -> bool {
     !of_sink && error.find::<Overloaded>().is_some()
 }

@@ -101,7 +101,7 @@ impl NewEntry {
         }
     }
 
-    /// Turns away entries with the same key for `keep`.
+    /// Rejects entries with the same key for `keep`.
     #[must_use]
     pub fn with_key(mut self, key: DedupeKey, keep: Duration) -> Self {
         self.key = Some((key, keep));

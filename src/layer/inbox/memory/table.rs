@@ -15,7 +15,7 @@ use crate::{
     util::{DedupeKey, after, remove_and_shrink},
 };
 
-/// A pause this long between two polls is no sign that the store was away.
+/// A pause this long between two polls is no sign that the store was down.
 const USUAL_SILENCE: Duration = Duration::from_millis(200);
 
 #[derive(Default)]

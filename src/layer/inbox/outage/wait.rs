@@ -23,7 +23,7 @@ use crate::{
 /// The chat is told of the delay when its message is this old.
 const NOTICE_AGE: Duration = Duration::from_secs(30);
 const SHORTEST_WAIT: Duration = Duration::from_secs(2);
-/// A wait that one target names says nothing of the others. Failover still obeys all of it.
+/// One target's `Retry-After` says nothing of the others. Failover still obeys all of it.
 const LONGEST_NAMED_WAIT: Duration = Duration::from_secs(120);
 
 /// What is stored with a message that a model has failed.
@@ -174,7 +174,7 @@ impl OutageWait {
         self.is_told = true;
     }
 
-    /// Gets in line for a retry. Gives `None` once it is granted, and otherwise the time at which
+    /// Queues for a retry. Gives `None` once it is granted, and otherwise the time at which
     /// the message gets its last try regardless.
     pub(crate) fn ask_for_slot(&mut self, age: Duration, now: Instant) -> Option<Instant> {
         let left = self.limit.saturating_sub(self.waited(age, now));

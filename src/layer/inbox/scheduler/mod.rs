@@ -91,7 +91,7 @@ impl ChatScheduler {
         !self.runs.is_empty()
     }
 
-    /// Whether the chat can be given up. One that waits for a model keeps its place in line, and
+    /// Whether the chat can be given up. One that waits for a model keeps its place in the queue, and
     /// one with a deep backlog would have to be read again to its end.
     pub(super) fn is_idle(&self) -> bool {
         let waits_for_model = self.next_in_order().is_some_and(|it| it.outage().is_some());
@@ -100,7 +100,7 @@ impl ChatScheduler {
         !self.is_running() && self.notice.is_none() && !keeps_waiting
     }
 
-    /// How long a chat that is given up now need not be looked at. A place in line for a model is
+    /// How long a chat that is given up now need not be looked at. A place in the queue for a model is
     /// not stored, so the next holder has to take one at once.
     pub(super) fn release_wait(&self, held_until: Option<Instant>) -> Duration {
         let waits_for_model = self.waiting.values().any(|it| it.outage().is_some());
@@ -108,7 +108,7 @@ impl ChatScheduler {
         until.map_or(Duration::ZERO, |until| until - Instant::now())
     }
 
-    /// Leaves to another process every message whose turn has not begun, or is still in line.
+    /// Leaves to another process every message whose turn has not begun, or is still queued.
     pub(super) fn stop_starting(&mut self) {
         self.last_to_run = Some(0);
         self.take_back(|run| !run.turn.is_managed() || WaitingTime::is_running(&run.turn));
@@ -203,7 +203,7 @@ impl ChatScheduler {
         None
     }
 
-    /// Tells the chat of the delay when that is due, and gets the message in line for a retry once
+    /// Tells the chat of the delay when that is due, and queues the message for a retry once
     /// its backoff is over. Gives `None` if it may start, and otherwise when to look again.
     fn wait_for_model(
         &mut self,
