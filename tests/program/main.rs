@@ -47,4 +47,5 @@ mod tools_support;
 mod transcribers;
 mod upgrading;
 mod variables;
+mod walkthrough;
 mod whatsapp;
