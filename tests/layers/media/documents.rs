@@ -491,3 +491,113 @@ async fn the_last_update_of_a_pdf_counts_and_a_file_inside_it_does_not() {
         assert_eq!(seen.files[0].text(), Some("New"));
     }
 }
+
+async fn text_of(file: String) -> Option<String> {
+    let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+    assert!(seen.notes.is_empty(), "{seen:?}");
+    seen.files[0].text().map(str::to_owned)
+}
+
+/// The file was not parsed, and goes on as it is.
+async fn assert_broken(file: String) {
+    let seen = send_file(MediaLayer::default(), "a.pdf", file).await;
+    assert!(seen.data().is_some(), "{seen:?}");
+    assert_eq!((seen.files[0].text(), seen.files[0].pages()), (None, None));
+}
+
+const NEW: &str = "BT /F 9 Tf (New) Tj ET";
+
+#[tokio::test(start_paused = true)]
+async fn a_filter_whose_memory_has_no_bound_is_never_run() {
+    for keys in [
+        "/Filter/BrotliDecode",
+        "/Filter[/AHx/Brotli#44ecode]",
+        "/Filter/Fl/DecodeParms<</Predictor 2/Colors 33>>",
+        "/Filter[/AHx/Fl]/DecodeParms[null<</Predictor 12/Columns 65537>>]",
+        "/Filter/Fl/DecodeParms<</Predictor 2/BitsPerComponent 17>>",
+    ] {
+        assert_broken(written("", &stream(9, keys, NEW))).await;
+        let image = stream(5, &format!("/Subtype/Image{keys}"), "0");
+        assert!(text_of(written("/A 5 0 R", &image)).await.is_some());
+    }
+    let usual = "/DecodeParms<</Colors 32/Columns 65536/BitsPerComponent 16>>";
+    let file = written("", &stream(9, usual, NEW));
+    assert_eq!(text_of(file).await.unwrap(), "New");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_keeps_all_its_data_when_its_length_is_hard_to_find() {
+    let indirect = |number: u32, data: &str| {
+        format!("{number} 0 obj<</Length 7 0 R>>stream\n{data}\nendstream\nendobj\n")
+    };
+    let length = |data: &str| format!("7 0 obj {} endobj\n", data.len());
+    let packed = |data: &str| object_stream(6, "7 0 ", &data.len().to_string());
+    // A linearized or updated file has more than one end.
+    let inner = written("", "").replace("1.5\n", "1.5\n%%EOF\n") + "\n%%EOF\n";
+    let other = stream(8, "", &format!("\n{}", length("")));
+    for more in [packed(&inner), length(&inner) + &other] {
+        let more = stream(9, "", NEW) + &indirect(5, &inner) + &more;
+        assert_eq!(text_of(written("", &more)).await.unwrap(), "New");
+    }
+    let (word, words) = (
+        NEW.replace("New", "endobj"),
+        NEW.replace("New", "endstream endobj"),
+    );
+    let file = written("", &(indirect(9, &word) + &packed(&word)));
+    assert_eq!(text_of(file).await.unwrap(), "endobj");
+    let file = written("", &(indirect(9, &words) + &length(&words) + &other));
+    assert_eq!(text_of(file).await.unwrap(), "endstream endobj");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_text_after_an_inline_image_is_read_or_told_of() {
+    let drawing = "0 0 9 9 re f\n".repeat(20_000);
+    let words = "BT /F 9 Tf (The room is free from Monday until the end of the month) Tj ET";
+    let file = |end: &str| {
+        let page = format!("{drawing}{words} q BI /W 1 /H 1 /BPC 8 /CS /G ID x{end} {NEW}");
+        written("", &stream(9, "", &page))
+    };
+    assert!(text_of(file("EI\nQ")).await.unwrap().ends_with("New"));
+    let seen = send_file(MediaLayer::default(), "a.pdf", file("")).await;
+    assert_eq!(seen.notes, [said(lines::PDF_PAGES_MISSING)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_string_is_not_taken_for_the_header_of_an_object() {
+    for title in [
+        "Q1 2024 objectives",
+        "\n1 2024 objectives",
+        "see 4 0 obj",
+        "see 4 0 obj too",
+        "see\n4 0 obj",
+    ] {
+        let text = text_of(written(&format!("/T({title})"), "")).await;
+        assert_eq!(text.as_deref(), Some("Room 12\nis free."), "{title}");
+    }
+    for line_end in [" ", "\r"] {
+        let file = written("", "").replace("endobj\n", &format!("endobj{line_end}"));
+        assert!(text_of(file.replacen('\n', line_end, 1)).await.is_some());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_damaged_update_does_not_bring_back_the_old_text() {
+    let update = object_stream(6, "3 0 ", "<</Type/Page>>");
+    for damaged in [
+        update.replace("/N", "/Filter/FlateDecode/N"),
+        update.replace("/N", "/Filter/Unknown/N"),
+        update.replace("/First", "/Firsx"),
+        update.replace("/N 1", "/N ]"),
+        update.replace("3 0 ", "x 0 "),
+    ] {
+        assert_broken(written("", &damaged)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_encrypted_pdf_without_its_trailer_is_not_taken_for_a_scan() {
+    let cut = |more: &str| written("", more).replace("trailer<</Root 1 0 R>>", "");
+    assert_broken(cut("5 0 obj<</Filter/Standard/V 2>>endobj\n")).await;
+    let font = stream(5, "/Filter/Fl/Encoding/StandardEncoding", "");
+    assert!(text_of(cut(&font)).await.is_some());
+}

@@ -11,7 +11,8 @@ use lopdf::{Dictionary, Object, ObjectId, ObjectStream, Stream, dictionary};
 use super::{
     budget::{Budget, TooLarge},
     cost,
-    syntax::{find, header, number, word, words},
+    ends::Ends,
+    syntax::{find, header, number, words},
 };
 
 /// An entry in a tree whose nodes are half full, and in a list.
@@ -43,7 +44,7 @@ impl Index {
             trailers: Vec::new(),
             budget: budget.part(0)?,
         };
-        let lengths = lengths(data, &mut index.budget)?;
+        let ends = Ends::of(data, budget)?;
         let mut next = header(data, 0);
         while let Some((id, at)) = next {
             next = header(data, at);
@@ -63,17 +64,14 @@ impl Index {
                     Some(Object::Dictionary(dictionary)) => dictionary,
                     _ => Dictionary::new(),
                 };
-                let length = match dictionary.get(b"Length") {
-                    Ok(Object::Integer(length)) => usize::try_from(*length).ok(),
-                    Ok(Object::Reference(id)) => lengths.get(id).copied(),
-                    _ => None,
-                };
                 let rest = after_line_end(&data[at + last.end..]);
                 let start = data.len() - rest.len();
-                end = start + stream_length(rest, length);
+                end = start + ends.length(start, &dictionary);
                 entry.stream = Some(data.slice(start..end));
                 next = header(data, end);
-                if dictionary.has_type(b"ObjStm") {
+                // One whose dictionary is damaged is listed too, so that it is not passed over.
+                let is_damaged = dictionary.is_empty() && find(&entry.source, b"/ObjStm").is_some();
+                if dictionary.has_type(b"ObjStm") || is_damaged {
                     index.budget.add(ENTRY)?;
                     index.object_streams.push((id, entry.clone()));
                 } else if dictionary.has_type(b"XRef") {
@@ -99,13 +97,14 @@ impl Index {
         Ok(())
     }
 
-    /// Lists the objects of the object stream that is at `at`. They start at `first`.
+    /// Lists the objects of the object stream that is at `at`. They start at `first`. Returns how
+    /// many are there.
     pub(super) fn unpack(
         &mut self,
         at: usize,
         plain: Vec<u8>,
         first: usize,
-    ) -> Result<(), TooLarge> {
+    ) -> Result<usize, TooLarge> {
         self.budget.add(plain.capacity())?;
         let mut objects = Bytes::from(plain);
         let table = objects.split_to(first.min(objects.len()));
@@ -115,6 +114,10 @@ impl Index {
             self.budget.add(ENTRY)?;
             starts.extend(start.zip(number));
         }
+        let found = starts
+            .iter()
+            .filter(|it| (it.0 as usize) < objects.len())
+            .count();
         // Each ends where the next starts, so none overlap.
         starts.sort_unstable();
         for (start, number) in starts.into_iter().rev() {
@@ -128,7 +131,7 @@ impl Index {
                 self.entries.insert((number, 0), entry);
             }
         }
-        Ok(())
+        Ok(found)
     }
 }
 
@@ -141,42 +144,10 @@ pub(super) fn parse(source: &[u8], budget: &Budget) -> Result<Option<Object>, To
     Ok(parsed.ok().and_then(|it| it.objects.into_values().next()))
 }
 
-/// The objects that are one number. A stream's length is often in one that follows the stream.
-fn lengths(data: &[u8], budget: &mut Budget) -> Result<BTreeMap<ObjectId, usize>, TooLarge> {
-    let (mut lengths, mut from) = (BTreeMap::new(), 0);
-    while let Some((id, at)) = header(data, from) {
-        let body = data[at..].trim_ascii_start();
-        if body.first().is_some_and(u8::is_ascii_digit)
-            && let Some(length) = word(&body[..body.len().min(20)], 0)
-            && let Some(length) = number(&body[length])
-        {
-            budget.add(ENTRY)?;
-            lengths.insert(id, length);
-        }
-        from = at;
-    }
-    Ok(lengths)
-}
-
 fn after_line_end(data: &[u8]) -> &[u8] {
     let blanks = data.iter().take_while(|it| b" \t".contains(it)).count();
     match &data[blanks..] {
         [b'\r', b'\n', rest @ ..] | [b'\r' | b'\n', rest @ ..] => rest,
         _ => data,
     }
-}
-
-/// The stated length if the stream does end there.
-fn stream_length(data: &[u8], stated: Option<usize>) -> usize {
-    let ends_there = |length: &usize| {
-        let rest = data.get(*length..).unwrap_or_default();
-        find(&rest[..rest.len().min(12)], b"endstream").is_some()
-    };
-    stated.filter(ends_there).unwrap_or_else(|| {
-        let is_end = |it: &[u8]| it == b"endstream" || it.starts_with(b"endobj");
-        let end = data.windows(9).position(is_end);
-        match &data[..end.unwrap_or(data.len())] {
-            [stream @ .., b'\r', b'\n'] | [stream @ .., b'\r' | b'\n'] | stream => stream.len(),
-        }
-    })
 }

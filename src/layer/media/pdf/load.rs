@@ -3,11 +3,11 @@
 //! lopdf's own loader has no bound: it parses tables, object streams and overlapping objects before
 //! its filter sees them.
 
-use std::mem;
+use std::{mem, time::Instant};
 
 use bytes::Bytes;
 use lopdf::{
-    DecompressError, Document, EncryptionState, Error, Object, ObjectId, Stream,
+    DecompressError, Dictionary, Document, EncryptionState, Error, Object, ObjectId, Stream,
     encryption::decrypt_object,
 };
 
@@ -22,9 +22,19 @@ use crate::layer::media::notices::Problem;
 pub(super) const LARGEST_STREAM: usize = 16 << 20;
 /// What the streams that hold objects may inflate to together. All are inflated at the start.
 const ALL_OBJECT_STREAMS: usize = 16 << 20;
+/// The most that each parameter of a predictor may be. Its buffers grow with them.
+const PREDICTOR: [(&str, i64); 3] = [
+    ("Colors", 32),
+    ("Columns", 1 << 16),
+    ("BitsPerComponent", 16),
+];
 
 /// What the document holds is added to `budget`.
-pub(super) fn load(data: &Bytes, budget: &mut Budget) -> Result<Document, Problem> {
+pub(super) fn load(
+    data: &Bytes,
+    budget: &mut Budget,
+    deadline: Instant,
+) -> Result<Document, Problem> {
     let mut index = Index::of(data, budget)?;
     let mut document = Document::new();
     // The last trailer of a linearized file need not repeat what the first says.
@@ -45,27 +55,11 @@ pub(super) fn load(data: &Bytes, budget: &mut Budget) -> Result<Document, Proble
             .and_then(|()| EncryptionState::decode(&document, ""));
         document.encryption_state = Some(state.map_err(|_| Problem::Encrypted)?);
     }
-    let mut room = ALL_OBJECT_STREAMS;
-    for (id, entry) in mem::take(&mut index.object_streams) {
-        let Some(object) = read(id, &entry, &document, budget)? else {
-            continue;
-        };
-        let _held = budget.part(size(&object, &mut Vec::new()))?;
-        let unpacked = object.as_stream().and_then(|stream| {
-            let first = stream.dict.get(b"First")?.as_i64()?;
-            Ok((stream.get_plain_content_with_limit(room)?, first))
-        });
-        match unpacked {
-            Ok((plain, first)) => {
-                room = room.saturating_sub(plain.len());
-                index.unpack(entry.at, plain, first as usize)?;
-            }
-            Err(Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
-                return Err(Problem::TooLarge);
-            }
-            Err(_) => {}
-        }
+    if !document.trailer.has(b"Root") && has_encryption(&index, budget)? {
+        // The key is made from the trailer.
+        return Err(Problem::Broken);
     }
+    unpack_all(&mut index, &document, budget, deadline)?;
     // A file that is cut short has no trailer.
     let root = document.trailer.get(b"Root").and_then(Object::as_reference);
     let root = root.ok().or_else(|| {
@@ -79,13 +73,59 @@ pub(super) fn load(data: &Bytes, budget: &mut Budget) -> Result<Document, Proble
     Ok(document)
 }
 
+fn has_encryption(index: &Index, budget: &Budget) -> Result<bool, TooLarge> {
+    for entry in index.entries.values() {
+        if find(&entry.source, b"/Standard").is_some()
+            && let Some(Object::Dictionary(dictionary)) = parse(&entry.source, budget)?
+            && let Ok(b"Standard") = dictionary.get(b"Filter").and_then(Object::as_name)
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Lists the objects of every object stream. A damaged one fails the file, since the objects that
+/// it replaces would be read as current.
+fn unpack_all(
+    index: &mut Index,
+    document: &Document,
+    budget: &Budget,
+    deadline: Instant,
+) -> Result<(), Problem> {
+    let mut room = ALL_OBJECT_STREAMS;
+    for (id, entry) in mem::take(&mut index.object_streams) {
+        // A chain of filters can work long and give nothing, so the room does not bound the time.
+        if Instant::now() >= deadline {
+            return Err(Problem::TooLarge);
+        }
+        let object = read(id, &entry, document, budget)?.ok_or(Problem::Broken)?;
+        let _held = budget.part(size(&object, &mut Vec::new()))?;
+        let unpacked = object.as_stream().and_then(|stream| {
+            let first = stream.dict.get(b"First")?.as_i64()?;
+            let count = stream.dict.get(b"N").and_then(Object::as_i64).unwrap_or(1);
+            Ok((stream.get_plain_content_with_limit(room)?, first, count))
+        });
+        let (plain, first, count) = unpacked.map_err(|error| match error {
+            Error::Decompress(DecompressError::MemoryLimitExceeded { .. }) => Problem::TooLarge,
+            _ => Problem::Broken,
+        })?;
+        room = room.saturating_sub(plain.len());
+        // lopdf gives what it could inflate of a damaged stream, with no error.
+        if index.unpack(entry.at, plain, first as usize)? < count as usize {
+            return Err(Problem::Broken);
+        }
+    }
+    Ok(())
+}
+
 /// Adds an object and all that it leads to.
 fn add_objects(
     first: ObjectId,
     document: &mut Document,
     index: &mut Index,
     budget: &mut Budget,
-) -> Result<(), TooLarge> {
+) -> Result<(), Problem> {
     let mut wanted = vec![first];
     while let Some(id) = wanted.pop() {
         if let Some(entry) = index.entries.remove(&id)
@@ -114,11 +154,16 @@ fn read(
     entry: &Entry,
     document: &Document,
     budget: &Budget,
-) -> Result<Option<Object>, TooLarge> {
+) -> Result<Option<Object>, Problem> {
     let mut object = match (parse(&entry.source, budget)?, &entry.stream) {
-        (Some(Object::Dictionary(dictionary)), Some(content)) => {
+        (Some(Object::Dictionary(mut dictionary)), Some(content)) => {
             let kind = dictionary.get(b"Subtype").and_then(Object::as_name);
             let is_image = kind.is_ok_and(|it| it == b"Image");
+            if is_image {
+                dictionary.remove(b"Filter");
+            } else if !has_bounded_filters(&dictionary) {
+                return Err(Problem::Broken);
+            }
             let content = if is_image { &[][..] } else { &content[..] };
             let _copying = budget.part(content.len())?;
             Stream::new(dictionary, content.to_vec()).into()
@@ -134,6 +179,26 @@ fn read(
         let _ = decrypt_object(state, id, &mut object);
     }
     Ok(Some(object))
+}
+
+/// Brotli and the predictors allocate what the stream asks for, whatever the limit on their output.
+fn has_bounded_filters(stream: &Dictionary) -> bool {
+    let listed = |key: &[u8]| match stream.get(key) {
+        Ok(Object::Array(items)) => items.as_slice(),
+        Ok(item) => std::slice::from_ref(item),
+        Err(_) => &[],
+    };
+    let is_brotli = |it: &Object| it.as_name().is_ok_and(|it| it == b"BrotliDecode");
+    let is_excessive = |parameters: &Dictionary| {
+        PREDICTOR.iter().any(|(key, most)| {
+            let value = parameters.get(key.as_bytes()).and_then(Object::as_i64);
+            value.is_ok_and(|it| it > *most)
+        })
+    };
+    let mut parameters = listed(b"DecodeParms")
+        .iter()
+        .filter_map(|it| it.as_dict().ok());
+    !listed(b"Filter").iter().any(is_brotli) && !parameters.any(is_excessive)
 }
 
 /// The memory that an object holds. Those that it refers to are added to `references`.
@@ -158,4 +223,22 @@ fn size(object: &Object, references: &mut Vec<ObjectId>) -> usize {
     let entries = dictionary.iter();
     let inner = entries.map(|(key, value)| BLOCK + key.capacity() + size(value, references));
     content + slots + inner.sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn no_object_stream_is_inflated_after_the_deadline() {
+        let file = Bytes::from_static(
+            b"%PDF-1.5\n2 0 obj<</Type/ObjStm/N 1/First 4>>stream\n\
+            1 0 <</Type/Catalog>>\nendstream endobj",
+        );
+        let within = |time| load(&file, &mut Budget::default(), Instant::now() + time);
+        assert!(within(Duration::from_secs(3_600)).is_ok());
+        assert!(matches!(within(Duration::ZERO), Err(Problem::TooLarge)));
+    }
 }

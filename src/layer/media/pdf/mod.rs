@@ -2,6 +2,7 @@
 
 mod budget;
 mod cost;
+mod ends;
 mod font;
 mod index;
 mod load;
@@ -9,26 +10,29 @@ mod pen;
 mod syntax;
 mod text;
 
+use std::time::Instant;
+
 use bytes::Bytes;
 
 use self::{
     budget::Budget,
-    text::{Extractor, Page, Stop},
+    text::{Extractor, Page, Stop, TIME_LIMIT},
 };
 use super::{notices::Problem, reading::Reading};
 
 /// Gives the file together with its text, so that each provider can take the one that it reads. A
 /// scan has no text.
 pub(super) fn read(data: Bytes, max_pages: u32, room: usize) -> Result<Reading, Problem> {
+    let deadline = Instant::now() + TIME_LIMIT;
     let mut budget = Budget::default();
-    let document = load::load(&data, &mut budget)?;
+    let document = load::load(&data, &mut budget, deadline)?;
     let mut pages = document.page_iter();
     let read: Vec<_> = pages.by_ref().take(max_pages as usize).collect();
     if read.is_empty() {
         return Err(Problem::Broken);
     }
     let mut is_cut = pages.next().is_some();
-    let mut extractor = Extractor::new(&document, &budget, room);
+    let mut extractor = Extractor::new(&document, &budget, room, deadline);
     let (mut unread, mut has_gaps) = (0, false);
     for page in &read {
         match extractor.add_page(*page) {

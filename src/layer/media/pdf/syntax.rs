@@ -20,6 +20,21 @@ fn is_regular(byte: &u8) -> bool {
     !is_space(byte) && !b"()<>[]{}/%".contains(byte)
 }
 
+pub(super) fn trim_start(data: &[u8]) -> &[u8] {
+    &data[data.iter().take_while(|it| is_space(it)).count()..]
+}
+
+pub(super) fn trim_end(data: &[u8]) -> &[u8] {
+    &data[..data.len() - data.iter().rev().take_while(|it| is_space(it)).count()]
+}
+
+/// Whether an object can start after `before`. A string may have words that look like a header.
+fn is_between_objects(before: &[u8]) -> bool {
+    let text = trim_end(before);
+    let starts_line = before[text.len()..].iter().any(|it| b"\r\n".contains(it));
+    starts_line || text.ends_with(b"endobj") || text.ends_with(b"%%EOF")
+}
+
 /// The next `12 0 obj` from `from` on, and where it ends.
 pub(super) fn header(data: &[u8], mut from: usize) -> Option<(ObjectId, usize)> {
     fn last_number<T: FromStr>(data: &[u8]) -> Option<(&[u8], T)> {
@@ -28,10 +43,15 @@ pub(super) fn header(data: &[u8], mut from: usize) -> Option<(ObjectId, usize)> 
         let (before, digits) = data.split_at(data.len() - digits.count());
         Some((before, number(digits)?))
     }
+    let starts_value = |it: &u8| it.is_ascii_digit() || !(is_regular(it) || *it == b')');
+    // The first may be on the line of the file's own header.
+    let is_first = from == 0;
     loop {
         let at = from + find(&data[from..], b"obj")?;
         if let Some((before, generation)) = last_number(&data[from..at])
-            && let Some((_, number)) = last_number(before)
+            && let Some((before, number)) = last_number(before)
+            && data.get(at + 3).is_none_or(starts_value)
+            && (is_first || is_between_objects(&data[..from + before.len()]))
         {
             return Some(((number, generation), at + 3));
         }
@@ -67,8 +87,9 @@ pub(super) fn words(data: &[u8]) -> impl Iterator<Item = Range<usize>> {
     iter::successors(word(data, 0), |last| word(data, last.end))
 }
 
-/// Takes one operation off a page's content. An inline image comes without its data.
-pub(super) fn operation<'a>(content: &mut &'a [u8]) -> &'a [u8] {
+/// Takes one operation off a page's content. An inline image comes without its data, and is `None`
+/// if it has no end.
+pub(super) fn operation<'a>(content: &mut &'a [u8]) -> Option<&'a [u8]> {
     let data = *content;
     let operator = words(data).find(|it| match &data[it.clone()] {
         b"true" | b"false" | b"null" | b"R" | b"BI" => false,
@@ -77,11 +98,23 @@ pub(super) fn operation<'a>(content: &mut &'a [u8]) -> &'a [u8] {
     let operator = operator.unwrap_or(data.len()..data.len());
     *content = &data[operator.end..];
     if !data[operator.clone()].starts_with(b"ID") {
-        return &data[..operator.end];
+        return Some(&data[..operator.end]);
     }
-    let is_end =
-        |it: &[u8]| (is_space(&it[0]) || it[0] == b'>') && it[1..3] == *b"EI" && is_space(&it[3]);
-    let end = content.windows(4).position(is_end);
-    *content = &content[end.map_or(content.len(), |at| at + 3)..];
-    b"BI ID  EI"
+    let end = (operator.end..data.len()).find(|at| ends_image(&data[*at..]))?;
+    *content = &data[end + 3..];
+    Some(b"BI ID  EI")
+}
+
+/// Whether `data` starts with the last byte before an image's `EI`. Pixels can spell that word too.
+fn ends_image(data: &[u8]) -> bool {
+    match data {
+        [last, b'E', b'I', rest @ ..] if rest.first().is_none_or(is_space) => {
+            let restores = match trim_start(rest) {
+                [b'Q', rest @ ..] => !rest.first().is_some_and(is_regular),
+                rest => rest.is_empty(),
+            };
+            is_space(last) || *last == b'>' || restores
+        }
+        _ => false,
+    }
 }

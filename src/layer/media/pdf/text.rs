@@ -11,7 +11,7 @@ use std::{
 };
 
 use lopdf::{
-    Dictionary, Document, Object, ObjectId,
+    DecompressError, Dictionary, Document, Error, Object, ObjectId,
     content::{Content, Operation},
 };
 
@@ -24,7 +24,8 @@ use super::{
     syntax,
 };
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+/// Loading counts too.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(60);
 const DEEPEST_FORM: usize = 4;
 const MOST_SAVED_PENS: usize = 256;
 const CACHED_FONTS: usize = 64;
@@ -41,7 +42,8 @@ const LEAST_LETTERS: usize = 40;
 /// How much of a page its text gives.
 pub(super) enum Page {
     Whole,
-    /// Some characters in a row cannot be decoded. One alone is mostly a bullet or another symbol.
+    /// An inline image has no end, or some characters in a row cannot be decoded. One alone is
+    /// mostly a bullet or another symbol.
     WithGaps,
     /// It is a picture, or most characters cannot be decoded.
     Unread,
@@ -74,8 +76,8 @@ impl From<TooLarge> for Stop {
     }
 }
 
-impl From<lopdf::Error> for Stop {
-    fn from(_: lopdf::Error) -> Self {
+impl From<Error> for Stop {
+    fn from(_: Error) -> Self {
         Self::Page
     }
 }
@@ -93,7 +95,7 @@ pub(super) struct Extractor<'a> {
     budget: &'a Budget,
     text: String,
     room: usize,
-    started: Instant,
+    deadline: Instant,
     fonts: HashMap<*const Dictionary, Rc<Font<'a>>>,
     drawn: Drawn,
 }
@@ -108,13 +110,18 @@ struct Resources<'a> {
 
 impl<'a> Extractor<'a> {
     /// It stops once it has more than `room` bytes of text.
-    pub(super) fn new(document: &'a Document, budget: &'a Budget, room: usize) -> Self {
+    pub(super) fn new(
+        document: &'a Document,
+        budget: &'a Budget,
+        room: usize,
+        deadline: Instant,
+    ) -> Self {
         Self {
             document,
             budget,
             text: String::new(),
             room,
-            started: Instant::now(),
+            deadline,
             fonts: HashMap::new(),
             drawn: Drawn::default(),
         }
@@ -133,7 +140,7 @@ impl<'a> Extractor<'a> {
         for dictionary in inherited.chain(own) {
             self.add_resources(dictionary, &mut resources)?;
         }
-        let content = document.get_page_content_with_limit(page, LARGEST_STREAM)?;
+        let content = self.page_content(page)?;
         self.separate('\n');
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
@@ -147,6 +154,29 @@ impl<'a> Extractor<'a> {
             true => Page::WithGaps,
             false => Page::Whole,
         })
+    }
+
+    /// lopdf's own cannot be stopped between streams, and a page can list a slow one many times.
+    fn page_content(&self, page: ObjectId) -> Result<Vec<u8>, Stop> {
+        let mut content = Vec::new();
+        for id in self.document.get_page_contents(page) {
+            self.check_limits()?;
+            let Ok(stream) = self.document.get_object(id).and_then(Object::as_stream) else {
+                continue;
+            };
+            let room = LARGEST_STREAM.saturating_sub(content.len());
+            match stream.get_plain_content_with_limit(room) {
+                Ok(plain) => content.extend(plain),
+                Err(Error::Decompress(DecompressError::MemoryLimitExceeded { .. })) => {
+                    return Err(Stop::Page);
+                }
+                // It may name a filter that was never applied.
+                Err(_) if stream.content.len() <= room => content.extend(&stream.content),
+                Err(_) => return Err(Stop::Page),
+            }
+            content.push(b'\n');
+        }
+        Ok(content)
     }
 
     fn add_resources(&mut self, from: &'a Dictionary, to: &mut Resources<'a>) -> Result<(), Stop> {
@@ -174,7 +204,11 @@ impl<'a> Extractor<'a> {
             self.check_limits()?;
             let piece = match is_costly {
                 true => syntax::operation(&mut rest),
-                false => mem::take(&mut rest),
+                false => Some(mem::take(&mut rest)),
+            };
+            let Some(piece) = piece else {
+                (self.drawn.has_image, self.drawn.has_gap) = (true, true);
+                break;
             };
             let _parsing = self.hold(cost::of_objects(piece))?;
             for operation in Content::decode_iter(piece) {
@@ -330,7 +364,7 @@ impl<'a> Extractor<'a> {
     fn check_limits(&self) -> Result<(), Stop> {
         // A gap at the end is not kept, so it does not count.
         let is_full = self.text.len() > self.room.saturating_add(2);
-        match is_full || self.started.elapsed() > TIME_LIMIT {
+        match is_full || Instant::now() >= self.deadline {
             true => Err(Stop::Document),
             false => Ok(()),
         }
