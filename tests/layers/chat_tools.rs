@@ -143,6 +143,20 @@ async fn a_retry_repeats_only_that_request_and_under_its_key() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_model_cannot_repeat_a_send_that_may_have_arrived() {
+    let calls = [("poll", question("Tea?", &["yes", "no"]))];
+    let model = ScriptedModel::new([calling("", &calls), calling("", &calls), "Sorry.".into()]);
+    let sink = RecordingSink::new().with_failure(1, send_error(SendErrorKind::Timeout));
+    let once = tower::layer::util::Identity::new();
+    let bot = stack(&model, &sink, Format::markdown()).with_send_retry(once);
+    ask(bot.build()).await;
+    assert_eq!(
+        (sink.attempts().len(), sink.texts()),
+        (2, vec!["Sorry.".into()])
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_model_learns_how_a_send_failed_and_the_turn_goes_on() {
     use SendErrorKind::{ChatGone, Rejected, Timeout};
     for (kind, told) in [

@@ -497,7 +497,7 @@ async fn the_hint_is_what_must_be_typed_in_that_chat() {
                 .with_bot_name("my_hotel_bot")
                 .with_command_style(style)
         };
-        let question = hotel.send(typed("book")).await;
+        let question = hotel.send(typed("book {}")).await;
         let hint = question.rsplit_once("Answer ").unwrap().1;
         let command = hint.split_once(" or ").unwrap().0;
         assert!(command.starts_with(start), "{question}");

@@ -16,25 +16,36 @@ use crate::{
 #[derive(Clone, Default)]
 struct Sends(Arc<Mutex<usize>>);
 
-/// Sends `delivery` for `turn`. The error is for the model.
+/// Why a chat tool failed, in words for the model.
+pub(super) enum Failure {
+    NotSent(String),
+    MayHaveArrived(&'static str),
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self::NotSent(reason)
+    }
+}
+
+/// Sends `delivery` for `turn`.
 pub(super) async fn send(
     sink: BoxDeliverySink,
     delivery: Delivery,
     turn: &Turn,
     max_sends: usize,
-) -> Result<(), String> {
+) -> Result<(), Failure> {
     let Sends(sends) = turn.update(|sends: &mut Sends| sends.clone());
     let mut sends = sends.lock().await;
     if *sends >= max_sends {
-        return Err(format!(
+        return Err(Failure::NotSent(format!(
             "Not sent: a turn can send only {max_sends} such things. Say the rest in words."
-        ));
+        )));
     }
     *sends += 1;
     turn.parts_sent().await;
-    let stopped = || "The turn was stopped, so this may not have been sent.".to_owned();
     if turn.is_stopped() {
-        return Err(stopped());
+        return Err(Failure::NotSent("Not sent: the turn was stopped.".into()));
     }
 
     // The turn's journal, and its record of what the chat saw, are about the reply alone.
@@ -50,21 +61,27 @@ pub(super) async fn send(
         Either::Left(((), request)) => {
             own_turn.stop();
             _ = request.await;
-            Err(stopped())
+            Err(Failure::MayHaveArrived(
+                "the turn was stopped, and it may have arrived.",
+            ))
         }
     }
 }
 
-fn explain(error: &Error) -> String {
+fn explain(error: &Error) -> Failure {
     let failure = error.find::<SendError>();
     // A platform's words may quote the request, so they stay out of the log.
     let kind = failure.map(|it| tracing::field::debug(it.kind()));
     tracing::warn!(target: LOG, kind, "a chat tool could not send");
     match failure {
-        Some(refusal) if refusal.is_refusal() => format!("The platform refused it: {refusal}"),
-        Some(failure) if !failure.is_outcome_unknown() => {
-            "Not sent: the platform is not taking it now. Do not try again in this turn.".into()
+        Some(refusal) if refusal.is_refusal() => {
+            Failure::NotSent(format!("The platform refused it: {refusal}"))
         }
-        _ => "The platform did not confirm it, and it may have arrived. Do not repeat it.".into(),
+        Some(failure) if !failure.is_outcome_unknown() => Failure::NotSent(
+            "Not sent: the platform is not taking it now. Do not try again in this turn.".into(),
+        ),
+        _ => Failure::MayHaveArrived(
+            "the platform did not confirm it, and it may have arrived. Do not repeat it.",
+        ),
     }
 }

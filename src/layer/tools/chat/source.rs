@@ -10,7 +10,7 @@ use super::{
     ChatTool,
     arguments::{Question, Reaction, Sticker, Stickers, parse},
     file::File,
-    send::send,
+    send::{Failure, send},
 };
 use crate::{
     layer::tools::{ToolContext, ToolHandler, ToolOutput, ToolRequest, ToolSource},
@@ -77,21 +77,27 @@ impl ChatTools {
     fn handler(&self, tool: ChatTool) -> ToolHandler {
         let tools = self.clone();
         let service = service_fn(move |request| {
-            tools.clone().run(tool, request).map(move |sent| {
-                Ok::<_, Error>(match sent {
-                    Ok(()) => ToolOutput::text(tool.confirmation()),
-                    Err(problem) => ToolOutput::error(problem),
+            tools
+                .clone()
+                .run(tool, request)
+                .map(move |sent| match sent {
+                    Ok(()) => Ok(ToolOutput::text(tool.confirmation())),
+                    Err(Failure::NotSent(reason)) => Ok(ToolOutput::error(reason)),
+                    // As an error, so that the loop does not let the model repeat it.
+                    Err(Failure::MayHaveArrived(reason)) => Err(Error::new(reason)),
                 })
-            })
         });
         // The same reaction twice is one.
         ToolHandler::new(tool.describe(&self.stickers), service)
             .with_repeatable(tool == ChatTool::React)
     }
 
-    async fn run(self, tool: ChatTool, request: ToolRequest) -> Result<(), String> {
+    async fn run(self, tool: ChatTool, request: ToolRequest) -> Result<(), Failure> {
         let (arguments, context) = (request.arguments, &request.context);
-        let chat = context.address().ok_or("This turn has no chat.")?.clone();
+        let chat = context
+            .address()
+            .ok_or("This turn has no chat.".to_owned())?
+            .clone();
         let act = |action| Delivery::action(chat.clone(), action);
         let delivery = match tool {
             ChatTool::React => act(parse::<Reaction>(arguments)?.to(context.message_id())?),
