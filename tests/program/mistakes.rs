@@ -245,3 +245,13 @@ fn a_channel_overrides_single_keys_and_single_notices() {
     assert_eq!(channel["notices"]["cut_short"].as_str(), Some("Cut."));
     assert_eq!(channel["notices"]["failed"].as_str(), Some("Failed."));
 }
+
+#[test]
+fn a_table_that_is_pasted_twice_is_to_be_merged() {
+    let loaded = Loader::new().parse_toml("[session]\n[store]\n[session]\n");
+    let error = loaded.unwrap_err().to_string();
+    assert!(
+        error.contains("line 3: duplicate key") && error.contains("merge"),
+        "{error}"
+    );
+}

@@ -46,7 +46,13 @@ pub(super) fn parse_toml(text: &str) -> Result<Value, ConfigError> {
     toml::from_str(text).map(from_toml).map_err(|error| {
         let start = error.span().map_or(0, |span| span.start);
         let before = text.get(..start).unwrap_or_default();
-        ConfigError::at_line(text, before.matches('\n').count() + 1, error.message())
+        let problem = match error.message() {
+            "duplicate key" => {
+                "duplicate key; an earlier line has this key or table, so merge the two"
+            }
+            other => other,
+        };
+        ConfigError::at_line(text, before.matches('\n').count() + 1, problem)
     })
 }
 

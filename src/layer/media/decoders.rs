@@ -6,7 +6,7 @@ use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
 
 use super::{LOG, notices::Problem, reading::Reading};
 
-/// For the wait in line and the work together.
+/// For the wait in the queue and the work together.
 const DEADLINE: Duration = Duration::from_secs(180);
 
 #[derive(Clone)]

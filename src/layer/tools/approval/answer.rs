@@ -84,7 +84,7 @@ impl Answer {
         message: &Inbound,
     ) -> Result<OrRefused<Question>, Error> {
         let fits = |Found { question, .. }: &Found| match self.code.as_str() {
-            // A second `/approve` that waited in line must not approve what nobody had seen yet.
+            // A second `/approve` that was queued must not approve what nobody had seen yet.
             "" => {
                 (question.shown_at).is_some_and(|at| at <= message.received_at() + STORED_TIME_STEP)
             }
