@@ -269,7 +269,7 @@ async fn a_process_that_has_lost_the_chat_sends_nothing() {
     let tools = ChatTools::new(chunk, [ChatTool::Poll]);
     let poll = tools.tools(&context).await[0].service();
     let request = ToolRequest::new("1", question("Lunch?", &["Soup", "Rice"]), context);
-    assert!(poll.oneshot(request).await.unwrap().is_error);
+    assert!(poll.oneshot(request).await.is_err());
     assert!(sink.attempts().is_empty());
 }
 
