@@ -42,6 +42,14 @@ pub enum Part {
 }
 
 impl Part {
+    /// The call, if it is one.
+    pub fn tool_call(&self) -> Option<&ToolCall> {
+        match self {
+            Self::ToolCall(call) => Some(call),
+            _ => None,
+        }
+    }
+
     /// What a model that reads only text gets of it. For a file that is the file's text, set off
     /// from the sender's own words, or else a line that says that it cannot be read.
     pub fn text(&self) -> Option<Cow<'_, str>> {

@@ -1,6 +1,6 @@
 use std::{fmt, time::Duration};
 
-use super::BoxError;
+use super::{BoxError, Error};
 
 /// A failed model call, typed so that retry and failover need not read its wording.
 ///
@@ -79,6 +79,11 @@ impl ErrorClass {
 }
 
 impl LlmError {
+    /// The class of the `LlmError` among the causes of `error`, if there is one.
+    pub fn class_of(error: &Error) -> Option<ErrorClass> {
+        error.find::<Self>().map(Self::class)
+    }
+
     /// An error of the given class.
     pub fn new(class: ErrorClass, message: impl Into<String>) -> Self {
         Self {

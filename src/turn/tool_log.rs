@@ -169,10 +169,7 @@ impl ToolRound {
 
     /// Its calls, in order.
     pub fn calls(&self) -> impl Iterator<Item = (&ToolCall, &CallState)> {
-        let calls = self.said.parts().iter().filter_map(|part| match part {
-            Part::ToolCall(call) => Some(call),
-            _ => None,
-        });
+        let calls = self.said.parts().iter().filter_map(Part::tool_call);
         calls.zip(&self.states)
     }
 

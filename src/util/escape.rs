@@ -99,7 +99,11 @@ fn may_end_formula(before: &str) -> bool {
 /// assert_eq!(tower_reply::util::fenced("a ``` b"), "````\na ``` b\n````");
 /// ```
 pub fn fenced(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let fence = "`".repeat(longest_run.max(2) + 1);
+    let fence = "`".repeat(longest_backtick_run(text).max(2) + 1);
     format!("{fence}\n{text}\n{fence}")
+}
+
+/// Code that holds `text` needs more backticks around it than this.
+pub fn longest_backtick_run(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
 }

@@ -54,7 +54,7 @@ pub use self::{
     batch::{Batch, BatchFuture, BatchService},
     dedupe_key::DedupeKey,
     duration::{Millis, Rounded},
-    escape::{escape, fenced},
+    escape::{escape, fenced, longest_backtick_run},
     future::{call_ready, catch_panic, detach, ready},
     quotes::Quotable,
     secrets::Secrets,

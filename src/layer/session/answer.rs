@@ -6,7 +6,6 @@ use tower::Service;
 use super::{
     LOG, SessionKey, SessionState,
     ask::AskLoop,
-    compact::class_of,
     history::Source,
     lines::{
         CONVERSATION_TOO_LONG, FILES_SHORTENED, MESSAGE_TOO_LONG, MODEL_WITHDRAWN, QUOTE_INCOMPLETE,
@@ -19,8 +18,8 @@ use super::{
 };
 use crate::{
     message::{
-        BoxError, Elevated, Error, ErrorClass, Event, Inbound, ModelChoice, Prompt, Reply, Trust,
-        UsageListeners,
+        BoxError, Elevated, Error, ErrorClass, Event, Inbound, LlmError, ModelChoice, Prompt,
+        Reply, Trust, UsageListeners,
     },
     turn::{
         AskedModel, InterruptGuard, OnBehalfOf, Presentation, StandingNotes, Step, ToolLog, Totals,
@@ -157,7 +156,7 @@ pub(super) async fn answer(
 
     let mut reply = match result {
         Ok(reply) => reply,
-        Err(error) if class_of(&error) == Some(ErrorClass::ContextOverflow) => {
+        Err(error) if LlmError::class_of(&error) == Some(ErrorClass::ContextOverflow) => {
             tracing::warn!(
                 target: LOG,
                 error = format_args!("{error:#}"),

@@ -4,14 +4,14 @@ use tower::Service;
 
 use super::{
     LOG, SessionState,
-    compact::{Compactor, class_of, latest_worth_keeping},
+    compact::{Compactor, latest_worth_keeping},
     history::{Exchange, History},
     limits::Limits,
     shorten::Shortener,
     truncation::PromptSize,
 };
 use crate::{
-    message::{BoxError, Error, ErrorClass, Message, Prompt, Reply, Trust},
+    message::{BoxError, Error, ErrorClass, LlmError, Message, Prompt, Reply, Trust},
     turn::{OnBehalfOf, Totals},
     util::call_ready,
 };
@@ -112,11 +112,11 @@ where
             };
 
             self.had_effect = self.prompt.turn().effects() != effects;
-            let overflows = class_of(&error) == Some(ErrorClass::ContextOverflow);
+            let overflows = LlmError::class_of(&error) == Some(ErrorClass::ContextOverflow);
             if overflows && !self.had_effect && self.shorten(earlier_exchanges == 0) {
                 continue;
             }
-            let shrink_by = match class_of(&error) {
+            let shrink_by = match LlmError::class_of(&error) {
                 _ if earlier_exchanges == 0 || self.had_effect => return Err(error),
                 Some(ErrorClass::ContextOverflow) => 2,
                 // Tried even with nothing to omit, so that a transient rejection costs no summary.

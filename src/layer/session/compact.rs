@@ -105,7 +105,7 @@ where
                 }
                 Err(error) => error,
             };
-            match class_of(&error) {
+            match LlmError::class_of(&error) {
                 _ if self.prompt.turn().effects() != effects => return Err(error),
                 Some(ErrorClass::ContextOverflow) => part_size = part.len() / 2,
                 Some(ErrorClass::Format) if !transcript.images.is_empty() => {
@@ -157,10 +157,6 @@ where
         };
         Err(Error::new(LlmError::new(ErrorClass::EmptyReply, problem)))
     }
-}
-
-pub(super) fn class_of(error: &Error) -> Option<ErrorClass> {
-    error.find::<LlmError>().map(LlmError::class)
 }
 
 /// How many exchanges stay word for word: up to two, if they are a small part of the whole.

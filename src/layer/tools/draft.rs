@@ -84,10 +84,7 @@ impl Draft {
     }
 
     fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::ToolCall(call) => Some(call),
-            _ => None,
-        })
+        self.parts.iter().filter_map(Part::tool_call)
     }
 
     fn check_limits(&self) -> Result<(), Error> {

@@ -51,14 +51,15 @@ struct Running(Weak<()>);
 impl Running {
     fn claim(turn: &Turn) -> Result<Arc<()>, Error> {
         let claim = Arc::new(());
-        turn.update(|Self(holder)| match holder.strong_count() {
-            0 => {
-*holder = Arc::downgrade(&claim);
-Ok(())
-}
-            _ => Err(Error::new("the turn has a tool loop already; ask on a new turn, or with `Prompt::without_tool_loop`")),
-        })?;
-        Ok(claim)
+        turn.update(|Self(holder)| {
+            if holder.strong_count() > 0 {
+                return Err(Error::new(
+                    "the turn has a tool loop already; ask on a new turn, or with `Prompt::without_tool_loop`",
+                ));
+            }
+            *holder = Arc::downgrade(&claim);
+            Ok(claim)
+        })
     }
 }
 
@@ -262,10 +263,11 @@ where
 
 /// The events that end a round's first part.
 fn calls_in(said: &[Part]) -> Vec<Event> {
-    let calls = said.iter().filter_map(|part| match part {
-        Part::ToolCall(call) => Some(Event::ToolCall(call.clone())),
-        _ => None,
-    });
+    let calls = said
+        .iter()
+        .filter_map(Part::tool_call)
+        .cloned()
+        .map(Event::ToolCall);
     calls.chain([Event::EndOfPart]).collect()
 }
 
@@ -276,6 +278,5 @@ fn results_of(round: &ToolRound) -> impl Iterator<Item = Event> + use<> {
 }
 
 fn is_overflow(error: &Error) -> bool {
-    let class = error.find::<LlmError>().map(LlmError::class);
-    class == Some(ErrorClass::ContextOverflow)
+    LlmError::class_of(error) == Some(ErrorClass::ContextOverflow)
 }

@@ -157,7 +157,7 @@ impl Chooser<'_> {
 }
 
 fn code_span(code: &str) -> String {
-    let longest_run = code.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let longest_run = crate::util::longest_backtick_run(code);
     let marks = "`".repeat(longest_run + 1);
     let pad = if longest_run > 0 { " " } else { "" };
     [&marks, pad, code, pad, &marks].concat()

@@ -5,11 +5,10 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::people::name_of;
-use crate::channel::inbound::{plausible_time, without_commands};
-
-fn longest_backtick_run(code: &str) -> usize {
-    code.split(|c| c != '`').map(str::len).max().unwrap_or(0)
-}
+use crate::{
+    channel::inbound::{plausible_time, without_commands},
+    util::longest_backtick_run,
+};
 
 /// Backticks alone do not keep a directive from running: a blank line or a stray one undoes them.
 pub(super) fn code_span(code: &str) -> String {

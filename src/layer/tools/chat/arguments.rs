@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, ops::RangeInclusive};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::message::{Action, Attachment, Button, Choices, MediaKind, MediaSource, Poll};
+use crate::{
+    message::{Action, Attachment, Button, Choices, MediaKind, MediaSource, Poll},
+    util::prefix,
+};
 
 // Each limit is the least of the platforms'.
 pub(super) const LONGEST_QUESTION: usize = 300;
@@ -59,11 +62,8 @@ impl Question {
         let buttons = self.options(LONGEST_LABEL)?.into_iter().zip(1..);
         let buttons = buttons.map(|(label, number): (String, usize)| {
             // The label is in it for the platforms whose taps do not tell it.
-            let mut payload = format!("choice:{number}:{label}");
-            while payload.len() > Button::MAX_PAYLOAD {
-                payload.pop();
-            }
-            Button::new(label, payload)
+            let payload = format!("choice:{number}:{label}");
+            Button::new(label, prefix(&payload, Button::MAX_PAYLOAD))
         });
         Ok(Choices::new(question, buttons))
     }
