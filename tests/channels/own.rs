@@ -329,7 +329,9 @@ async fn a_receiver_that_panics_is_not_ready_until_it_has_been_restarted() {
 #[tokio::test]
 async fn a_standby_takes_over_from_a_receiver_that_has_ended() {
     let folder = tempfile::tempdir().unwrap();
-    let refused = servers([Reply::json(401, json!({}))]);
+    // The long wait keeps the receiver down, however slow the machine is.
+    let refusal = Reply::json(401, json!({})).with_header("retry-after", "60");
+    let refused = servers([refusal]);
     let leader = Serving::start(gateway(&sqlite(&folder), "", &refused)).await;
     first_request(&refused, "/poll").await;
 
@@ -342,6 +344,5 @@ async fn a_standby_takes_over_from_a_receiver_that_has_ended() {
     assert_eq!(answer.await, pong());
     standby.wait_for_readiness(200).await;
     assert!(leader.wait_for_readiness(503).await.contains("401"));
-    // Refused credentials are not tried again for minutes.
     assert_eq!(refused.requests_to("/poll").len(), 1);
 }
