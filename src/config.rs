@@ -25,6 +25,12 @@
 //!
 //! To make one in code, start from its default and set fields.
 
+#[cfg(feature = "budget")]
+#[doc(no_inline)]
+pub use crate::budget::BudgetConfig;
+#[cfg(feature = "handoff")]
+#[doc(no_inline)]
+pub use crate::handoff::HandoffConfig;
 #[cfg(feature = "media")]
 #[doc(no_inline)]
 pub use crate::media::MediaConfig;

@@ -90,6 +90,8 @@ pub mod llm;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod message;
+#[cfg(feature = "proxy")]
+pub mod proxy;
 #[cfg(feature = "stack")]
 pub mod stack;
 mod state;

@@ -34,6 +34,10 @@ pub fn built_in() -> Vec<Line> {
         crate::command::lines::LINES,
         #[cfg(feature = "tools")]
         crate::tools::lines::LINES,
+        #[cfg(feature = "budget")]
+        crate::budget::lines::LINES,
+        #[cfg(feature = "handoff")]
+        crate::handoff::lines::LINES,
         #[cfg(feature = "chunk")]
         crate::chunk::lines::LINES,
         #[cfg(feature = "channel")]

@@ -9,9 +9,13 @@ use tower::{
 
 use super::{
     Config, ConfigError,
+    budget::Budgets,
+    chat_routes::ChatRoutes,
     config::{ChannelEntry, under},
+    directory::Directory,
     metrics::Metrics,
     models::Models,
+    parts::Parts,
     storage::{Location, Storage},
 };
 use crate::{
@@ -21,6 +25,7 @@ use crate::{
     command::Commands,
     inbox::OutageTracker,
     session::Envelope,
+    store::RecordStore,
 };
 
 /// What the stacks of all channels have in common.
@@ -32,11 +37,18 @@ pub(super) struct Assembly {
     pub(super) location: Location,
     /// `None` while the state is in memory.
     pub(super) storage: Option<Storage>,
+    /// The store's, or in memory.
+    pub(super) records: Arc<dyn RecordStore>,
+    pub(super) directory: Directory,
+    pub(super) budgets: Budgets,
+    routes: ChatRoutes,
+    #[cfg(feature = "handoff")]
+    pub(super) handoffs: super::handoff::Handoffs,
     pub(super) commands: Arc<Commands>,
     pub(super) metrics: Metrics,
     pub(super) outages: OutageTracker,
     pub(super) queue: QueueLayer,
-    sessions: SessionLayer,
+    pub(super) sessions: SessionLayer,
     #[cfg(feature = "media")]
     media: Option<crate::MediaLayer>,
     #[cfg(feature = "tools")]
@@ -63,7 +75,7 @@ impl UserLayer {
 impl Assembly {
     pub(super) fn new(
         config: &Config,
-        location: Location,
+        (location, records): (Location, Arc<dyn RecordStore>),
         models: Models,
         commands: Commands,
         user_layers: Vec<UserLayer>,
@@ -75,14 +87,27 @@ impl Assembly {
             // The echo should say back only what was typed.
             sessions = sessions.with_envelope(Envelope::off());
         }
-        let metrics = Metrics::new();
+        let (metrics, directory) = (Metrics::new(), Directory::default());
+        let parts = Parts {
+            records: &records,
+            models: &models,
+            metrics: &metrics,
+            directory: &directory,
+        };
+        let budgets = Budgets::new(config, &parts)?;
         Ok(Self {
+            routes: ChatRoutes::new(config, &parts)?,
+            #[cfg(feature = "handoff")]
+            handoffs: super::handoff::Handoffs::new(config, &parts)?,
             #[cfg(feature = "media")]
-            media: media_layer(config, &models, storage.as_ref(), &metrics),
+            media: media_layer(config, &models, storage.as_ref(), &metrics, &budgets),
             failover: models.failover(config, storage.as_ref()),
             models: Arc::new(models),
             location,
             storage,
+            records,
+            directory,
+            budgets,
             commands: Arc::new(commands),
             metrics,
             outages: OutageTracker::default(),
@@ -102,7 +127,8 @@ impl Assembly {
             assembly.failover = self.models.failover(config, None);
             #[cfg(feature = "media")]
             {
-                assembly.media = media_layer(config, &self.models, None, &self.metrics);
+                assembly.media =
+                    media_layer(config, &self.models, None, &self.metrics, &self.budgets);
             }
         }
         assembly
@@ -195,6 +221,12 @@ impl Assembly {
             });
             stack = stack.with_layer(Stage::REPLY, add_tags);
         }
+        stack = self.routes.add_to(stack, config, entry, platform)?;
+        stack = self.budgets.add_to(stack, config, entry, platform)?;
+        #[cfg(feature = "handoff")]
+        {
+            stack = self.handoffs.add_to(stack, config, entry, platform)?;
+        }
         Ok(self.with_metrics_and_user_layers(stack, label))
     }
 
@@ -224,6 +256,7 @@ fn media_layer(
     models: &Models,
     storage: Option<&Storage>,
     metrics: &Metrics,
+    budgets: &Budgets,
 ) -> Option<crate::MediaLayer> {
     // The loader has checked it.
     let layer = config.media.layer.layer().ok()?;
@@ -232,7 +265,9 @@ fn media_layer(
         layer = layer.with_store(storage.clone());
     }
     #[cfg(feature = "transcription")]
-    if let Some(transcriber) = models.transcriber(config, storage, metrics) {
+    if let Some(transcriber) =
+        models.transcriber(config, storage, metrics, |llm| budgets.metered(llm))
+    {
         layer = layer.with_transcription_model(transcriber);
     }
     config.media.own.enabled.then_some(layer)

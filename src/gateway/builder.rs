@@ -257,7 +257,7 @@ impl GatewayBuilder {
 
     /// Builds the gateway. Nothing is sent, and no store is opened, until it is used.
     pub fn build(self) -> Result<Gateway, ConfigError> {
-        let location = self.store()?.0.clone();
+        let store = self.store()?.clone();
         if let Some(mistake) = self.first_mistake {
             return Err(mistake);
         }
@@ -272,12 +272,14 @@ impl GatewayBuilder {
             let tools = super::tools::Tools::new(&config, &http, self.tools)?;
             #[cfg(feature = "tools")]
             let commands = tools.commands(commands, &config.commands)?;
+            #[cfg(feature = "handoff")]
+            let commands = super::handoff::commands(commands, &config)?;
             let commands = config.commands.apply(commands);
             let commands = commands.map_err(under("commands"))?;
             let models = Models::new(&config, &http, &self.providers)?;
             let assembly = Assembly::new(
                 &config,
-                location,
+                store,
                 models,
                 commands,
                 layers.clone(),

@@ -13,14 +13,22 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "admin")]
+mod admin;
 mod announce;
 mod assembly;
+mod budget;
 mod builder;
+mod chat_routes;
+mod chats;
 mod config;
 mod connected;
 mod connections;
 mod counters;
 mod dead_letters;
+mod directory;
+#[cfg(feature = "handoff")]
+mod handoff;
 mod inbox;
 mod inbox_name;
 mod instance;
@@ -28,10 +36,14 @@ mod menus;
 mod metrics;
 mod models;
 mod monitoring;
+mod parts;
 mod probe;
 mod profile_list;
+#[cfg(feature = "proxy")]
+mod proxy;
 mod replica;
 mod routes;
+mod send;
 mod server;
 mod storage;
 mod stored;
@@ -44,7 +56,9 @@ mod webhooks;
 
 pub use self::{
     builder::GatewayBuilder,
+    chats::*,
     config::{Config, ConfigError, Loader, Starter, command_line},
+    directory::{ChatError, ChatRef},
     instance::Gateway,
     probe::Probe,
     storage::Store,

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, io, sync::Arc, time::Duration};
 
 use axum::{Extension, Router, routing::get};
-use futures::future::{OptionFuture, join_all};
+use futures::future::{BoxFuture, OptionFuture, join, join_all};
 use prometheus_client::metrics::counter::Counter;
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::sync::CancellationToken;
@@ -63,6 +63,13 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
+        let closing = CancellationToken::new();
+        let others: [Option<BoxFuture<'static, ()>>; _] = [
+            #[cfg(feature = "admin")]
+            super::admin::listen(&self, closing.clone()).await?,
+            #[cfg(feature = "proxy")]
+            super::proxy::listen(&self, closing.clone()).await?,
+        ];
         let webhooks = Webhooks::of(&self);
         self.announce(&webhooks);
         self.assembly
@@ -90,7 +97,6 @@ impl Gateway {
             std::future::pending::<Infallible>().await
         };
 
-        let closing = CancellationToken::new();
         let server = connections::serve(
             listener,
             router,
@@ -98,9 +104,9 @@ impl Gateway {
             displaced,
             closing.clone(),
         );
-        let mut server = std::pin::pin!(server);
+        let mut server = std::pin::pin!(join(server, join_all(others.into_iter().flatten())));
         tokio::select! {
-            () = &mut server => return Ok(()),
+            _ = &mut server => return Ok(()),
             never = receivers => match never {},
             () = shutdown => {}
         }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "access")]
 pub mod access;
+#[cfg(feature = "budget")]
+pub mod budget;
 #[cfg(feature = "chunk")]
 pub mod chunk;
 #[cfg(feature = "command")]
@@ -24,6 +26,8 @@ pub mod empty_reply;
 pub mod failover;
 #[cfg(feature = "group-context")]
 pub mod group_context;
+#[cfg(feature = "handoff")]
+pub mod handoff;
 #[cfg(feature = "human-delay")]
 pub mod human_delay;
 #[cfg(feature = "inbox")]
@@ -45,6 +49,8 @@ pub mod tools;
 
 #[cfg(feature = "access")]
 pub use self::access::AccessLayer;
+#[cfg(feature = "budget")]
+pub use self::budget::BudgetLayer;
 #[cfg(feature = "chunk")]
 pub use self::chunk::ChunkLayer;
 #[cfg(feature = "command")]
@@ -67,6 +73,8 @@ pub use self::empty_reply::EmptyReplyLayer;
 pub use self::failover::FailoverLayer;
 #[cfg(feature = "group-context")]
 pub use self::group_context::GroupContextLayer;
+#[cfg(feature = "handoff")]
+pub use self::handoff::HandoffLayer;
 #[cfg(feature = "human-delay")]
 pub use self::human_delay::HumanDelayLayer;
 #[cfg(feature = "inbox")]

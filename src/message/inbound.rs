@@ -74,6 +74,13 @@ pub enum InboundKind {
     Followed,
     /// A layer has something to tell the sender. Deliver sends the line, and asks no model.
     Notice(Notice),
+    /// The program has its text sent to the chat, as the bot's. No model is asked.
+    SendText,
+    /// The program has the model write to the chat. Its text is the instruction, which the chat
+    /// does not see.
+    SendPrompt,
+    /// A message that enters the history, and gets no answer.
+    HistoryOnly,
 }
 
 /// One message of a [merge](Inbound::merged), as it came.

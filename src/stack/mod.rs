@@ -37,8 +37,12 @@
 
 #[cfg(feature = "tools")]
 mod approval;
+#[cfg(feature = "budget")]
+mod budget;
 mod default_stack;
 mod ext;
+#[cfg(feature = "handoff")]
+mod handoff;
 mod slot;
 mod stage;
 mod status;

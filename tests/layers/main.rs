@@ -4,6 +4,8 @@
 mod access;
 mod below_session;
 mod between;
+#[cfg(feature = "budget")]
+mod budget;
 #[cfg(feature = "tools")]
 mod chat_tools;
 mod chunk;
@@ -27,6 +29,8 @@ mod directive;
 mod group_context;
 mod guests;
 mod handler;
+#[cfg(feature = "handoff")]
+mod handoff;
 mod history_edits;
 #[cfg(feature = "tools")]
 mod history_tools;
@@ -42,6 +46,8 @@ mod people;
 mod queue;
 mod races;
 mod retry;
+mod routes;
+mod sending;
 mod session;
 mod session_files;
 mod stack;

@@ -1,10 +1,13 @@
 //! Drives the built program against stand-ins on loopback. These tests alone use real time.
 #![cfg(all(feature = "cli", unix))]
 
+mod admin;
 mod backlog;
+mod budget;
 mod builder;
 mod canaries;
 mod chat;
+mod chats;
 mod checking;
 mod config;
 mod conversation;
@@ -14,7 +17,9 @@ mod discord;
 mod durability;
 mod durability_load;
 mod finding;
+mod handoff;
 mod history;
+mod hotel_day;
 mod line;
 mod lines;
 #[path = "../models/support/logs.rs"]
@@ -28,10 +33,13 @@ mod operating;
 mod platform_outages;
 mod private;
 mod provider_limits;
+mod proxy;
 mod real_peers;
 #[path = "../stores/support/redis_server.rs"]
 mod redis_server;
 mod replicas;
+mod routes;
+mod sending;
 mod server_floods;
 mod side_by_side;
 mod slack;

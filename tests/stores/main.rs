@@ -8,12 +8,17 @@
 ))]
 
 mod acknowledging;
+#[cfg(feature = "budget")]
+mod budget;
+mod chats;
 mod checkpoints;
 mod clock;
 mod conformance;
 mod erasing;
 mod floods;
 mod formats;
+#[cfg(feature = "handoff")]
+mod handoff;
 mod inbox;
 mod inbox_cost;
 mod inbox_formats;
@@ -23,6 +28,7 @@ mod outage;
 mod recovery;
 mod redis;
 mod resuming;
+mod sending;
 mod sentinel;
 mod session_cost;
 mod simulation;

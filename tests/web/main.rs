@@ -16,6 +16,8 @@ mod merging;
 mod missing_fields;
 mod mistakes;
 mod neighbours;
+#[cfg(feature = "proxy")]
+mod proxy;
 mod repeats;
 #[cfg(feature = "testing")]
 mod stack;

@@ -71,7 +71,30 @@ struct Sections {
     session: SessionConfig,
     commands: CommandsConfig,
     reply: Value,
+    budget: Value,
+    handoff: Value,
+    routes: Value,
+    admin: Value,
+    proxy: Value,
     channels: BTreeMap<String, Value>,
+}
+
+impl Sections {
+    /// Refuses a section that this build would ignore.
+    fn check_features(&self) -> Result<(), ConfigError> {
+        for (name, is_built, section) in [
+            ("tools", cfg!(feature = "tools"), &self.tools),
+            ("handoff", cfg!(feature = "handoff"), &self.handoff),
+            ("admin", cfg!(feature = "admin"), &self.admin),
+            ("proxy", cfg!(feature = "proxy"), &self.proxy),
+        ] {
+            if !is_built && !section.is_null() {
+                let problem = format!("this program was built without the feature `{name}`");
+                return Err(ConfigError::at(name, problem));
+            }
+        }
+        Ok(())
+    }
 }
 
 impl Loader {
@@ -130,7 +153,8 @@ impl Loader {
         self
     }
 
-    /// Skips `[channels]`, so that a chat in the terminal needs none of their secrets.
+    /// Skips `[channels]`, `[handoff]`, `[admin]` and `[proxy]`, so that a chat in the terminal needs
+    /// none of their secrets.
     pub fn without_channels(mut self) -> Self {
         self.scope = Scope::WithoutChannels;
         self
@@ -212,7 +236,9 @@ impl Loader {
         let is_among = |key: &str, names: &[&'static str]| spelled(key, names).is_some();
         match self.scope {
             Scope::All => {}
-            Scope::WithoutChannels => empty_sections(&mut tree, |key| is_among(key, &["channels"])),
+            Scope::WithoutChannels => empty_sections(&mut tree, |key| {
+                is_among(key, &["channels", "handoff", "admin", "proxy"])
+            }),
             Scope::Store => {
                 empty_sections(&mut tree, |key| {
                     !is_among(key, &["store", "llm", "providers"])
@@ -297,10 +323,7 @@ impl Loader {
         llm.resolve(&mut sections.providers, lookup)?;
         #[cfg(feature = "tools")]
         let tools = super::ToolsSection::read(&sections.tools)?;
-        if !cfg!(feature = "tools") && !sections.tools.is_null() {
-            let problem = "this program was built without the feature `tools`";
-            return Err(ConfigError::at("tools", problem));
-        }
+        sections.check_features()?;
         let table = Table::new(&sections.reply);
         let reply =
             ReplyConfig::read(&table, &self.lines).and_then(|reply| table.finish().map(|()| reply));
@@ -337,6 +360,14 @@ impl Loader {
             session: sections.session,
             commands: sections.commands,
             reply,
+            budget: super::BudgetSection::read(&sections.budget)?,
+            #[cfg(feature = "handoff")]
+            handoff: super::HandoffSection::read(&sections.handoff)?,
+            routes: super::RoutesSection::read(&sections.routes)?,
+            #[cfg(feature = "admin")]
+            admin: super::AdminSection::read(&sections.admin)?,
+            #[cfg(feature = "proxy")]
+            proxy: super::ProxySection::read(&sections.proxy)?,
             known_lines: self.lines.clone(),
             channels,
         })

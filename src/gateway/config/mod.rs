@@ -1,10 +1,15 @@
 //! The config file: its schema, and how it is read.
 
+#[cfg(feature = "admin")]
+mod admin;
+mod budget;
 mod channel;
 mod command_line;
 mod env_file;
 mod environment;
 mod error;
+#[cfg(feature = "handoff")]
+mod handoff;
 mod json5;
 mod lines;
 mod llm;
@@ -15,9 +20,12 @@ mod mistakes;
 mod platform;
 mod print;
 mod print_lines;
+#[cfg(feature = "proxy")]
+mod proxy;
 mod reader;
 mod reply;
 mod resolved;
+mod routes;
 mod secret;
 mod sections;
 mod starter;
@@ -29,6 +37,14 @@ mod tree;
 mod variables;
 mod warnings;
 
+#[cfg(feature = "admin")]
+pub(super) use self::admin::AdminSection;
+pub(super) use self::budget::BudgetSection;
+#[cfg(feature = "handoff")]
+pub(super) use self::handoff::HandoffSection;
+#[cfg(feature = "proxy")]
+pub(super) use self::proxy::ProxySection;
+pub(super) use self::routes::RoutesSection;
 #[cfg(feature = "tools")]
 pub(super) use self::tools::ToolsSection;
 pub(super) use self::{

@@ -33,6 +33,14 @@ impl Config {
             ("session", json!(self.session)),
             ("commands", json!(self.commands)),
             ("reply", json!(self.reply)),
+            ("budget", json!(self.budget)),
+            #[cfg(feature = "handoff")]
+            ("handoff", json!(self.handoff)),
+            ("routes", json!(self.routes)),
+            #[cfg(feature = "admin")]
+            ("admin", json!(self.admin)),
+            #[cfg(feature = "proxy")]
+            ("proxy", json!(self.proxy)),
             ("channels", json!(channels)),
         ];
         let mut written = Vec::new();

@@ -37,6 +37,14 @@ pub struct Config {
     pub(in crate::gateway) session: SessionConfig,
     pub(in crate::gateway) commands: CommandsConfig,
     pub(in crate::gateway) reply: ReplyConfig,
+    pub(in crate::gateway) budget: super::BudgetSection,
+    #[cfg(feature = "handoff")]
+    pub(in crate::gateway) handoff: super::HandoffSection,
+    pub(in crate::gateway) routes: super::RoutesSection,
+    #[cfg(feature = "admin")]
+    pub(in crate::gateway) admin: super::AdminSection,
+    #[cfg(feature = "proxy")]
+    pub(in crate::gateway) proxy: super::ProxySection,
     /// Every line that `notices` can reword.
     pub(super) known_lines: Vec<Line>,
     pub(in crate::gateway) channels: Vec<ChannelEntry>,

@@ -112,6 +112,7 @@ impl Models {
         config: &Config,
         storage: Option<&Storage>,
         metrics: &super::metrics::Metrics,
+        each_call: impl FnOnce(BoxLlm) -> BoxLlm,
     ) -> Option<BoxLlm> {
         use crate::{
             failover::Scope,
@@ -145,7 +146,7 @@ impl Models {
         let service = tower::ServiceBuilder::new()
             .layer(failover)
             .layer(metrics.count_retries(self.retry.clone(), "transcriber"))
-            .service(self.transcribers.clone());
+            .service(each_call(BoxLlm::new(self.transcribers.clone())));
         Some(metrics.model_counter().layer_boxed(BoxLlm::new(service)))
     }
 

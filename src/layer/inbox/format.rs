@@ -109,6 +109,9 @@ enum KindV2 {
     MovedFrom(Arc<str>),
     Followed,
     Notice(#[serde(with = "NoticeV2")] Notice),
+    SendText,
+    SendPrompt,
+    HistoryOnly,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,0 +1,15 @@
+//! The `[budget]` section.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::ConfigError;
+
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct BudgetSection {}
+
+impl BudgetSection {
+    pub(super) fn read(_table: &Value) -> Result<Self, ConfigError> {
+        Ok(Self {})
+    }
+}

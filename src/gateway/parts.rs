@@ -1,0 +1,12 @@
+use std::sync::Arc;
+
+use super::{directory::Directory, metrics::Metrics, models::Models};
+use crate::store::RecordStore;
+
+/// What the gateway has made before the layers that depend on it.
+pub(super) struct Parts<'a> {
+    pub(super) records: &'a Arc<dyn RecordStore>,
+    pub(super) models: &'a Models,
+    pub(super) metrics: &'a Metrics,
+    pub(super) directory: &'a Directory,
+}

@@ -1,0 +1,1 @@
+//! Failover for any OpenAI or Anthropic client.

@@ -1,0 +1,1 @@
+//! The place of `BudgetLayer` in the stack.

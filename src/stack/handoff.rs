@@ -1,0 +1,1 @@
+//! The place of `HandoffLayer` in the stack.
