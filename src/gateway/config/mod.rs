@@ -12,6 +12,7 @@ mod error;
 mod handoff;
 mod json5;
 mod lines;
+mod listen;
 mod llm;
 mod loader;
 #[cfg(feature = "media")]
