@@ -1,4 +1,3 @@
-mod listen;
 mod signals;
 
 use std::{convert::Infallible, time::Duration};
@@ -6,7 +5,7 @@ use std::{convert::Infallible, time::Duration};
 use tokio::sync::oneshot;
 use tower_reply::{BoxError, gateway::Loader};
 
-use self::{listen::listen, signals::Signals};
+use self::signals::Signals;
 use crate::{logging, setup::Setup};
 
 /// Enough for the default of `server.max_connections`, and for the calls that those lead to.
@@ -37,7 +36,7 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     gateway.require_model()?;
     raise_descriptor_limit();
     let mut signals = Signals::new()?;
-    let listener = listen(config.listen()).await?;
+    let listener = config.bind().await?;
 
     let (begin_shutdown, shutdown) = oneshot::channel::<()>();
     let second_signal = async {

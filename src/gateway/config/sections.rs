@@ -7,7 +7,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::ConfigError;
+use super::{ConfigError, listen::check_address};
 use crate::{
     DebounceLayer, DedupeLayer,
     channel::{DownloadLayer, Downloader},
@@ -44,16 +44,8 @@ impl Default for ServerConfig {
 }
 
 impl ServerConfig {
-    /// The host is not looked up, since `check` uses no network.
     pub(super) fn resolve(&mut self) -> Result<(), ConfigError> {
-        self.listen = self.listen.trim().to_owned();
-        let is_address = self.listen.rsplit_once(':').is_some_and(|(host, port)| {
-            !host.is_empty() && !host.contains(['/', ' ', '@']) && port.parse::<u16>().is_ok()
-        });
-        let problem = "expected a host and a port up to 65535, as in `127.0.0.1:8080`";
-        is_address
-            .then_some(())
-            .ok_or_else(|| ConfigError::at("server.listen", problem))
+        check_address("server.listen", &mut self.listen)
     }
 }
 

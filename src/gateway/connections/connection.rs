@@ -1,8 +1,8 @@
 //! Serves one connection.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
-use axum::Router;
+use axum::response::Response;
 use futures::TryFutureExt;
 use http::Request;
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
-use tower::ServiceExt;
+use tower::{Service, ServiceExt};
 
 use super::{
     activity::{Activity, Phase},
@@ -30,6 +30,25 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// How long the rest of a refused request is read and discarded.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// What answers a listener's requests, such as an axum `Router`. It is cloned for each.
+pub(in crate::gateway) trait Handler:
+    Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send>
+    + Clone
+    + Send
+    + Sync
+    + 'static
+{
+}
+
+impl<S> Handler for S where
+    S: Service<Request<RequestBody>, Response = Response, Error = Infallible, Future: Send>
+        + Clone
+        + Send
+        + Sync
+        + 'static
+{
+}
 
 /// What the server keeps of an open connection.
 #[derive(Clone)]
@@ -65,11 +84,11 @@ impl Handle {
     pub(super) async fn serve(
         self,
         socket: TcpStream,
-        router: Router,
+        handler: impl Handler,
         client_timeout: Duration,
         closing: CancellationToken,
     ) -> End {
-        let serving = serve(socket, router, client_timeout, closing, &self.activity);
+        let serving = serve(socket, handler, client_timeout, closing, &self.activity);
         let mut serving = pin!(serving);
         loop {
             // The connection decides in its own task, after it has read what came meanwhile. So no
@@ -89,7 +108,7 @@ impl Handle {
 
 async fn serve(
     mut socket: TcpStream,
-    router: Router,
+    handler: impl Handler,
     client_timeout: Duration,
     closing: CancellationToken,
     activity: &Activity,
@@ -100,7 +119,7 @@ async fn serve(
         let activity = activity.clone();
         activity.enter(Phase::Handling);
         let request = request.map(|body| RequestBody(body, activity.clone()));
-        router.clone().oneshot(request).map_ok(move |response| {
+        handler.clone().oneshot(request).map_ok(move |response| {
             activity.enter(Phase::Responding);
             response.map(|body| ResponseBody(body, activity))
         })

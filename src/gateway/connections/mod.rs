@@ -3,12 +3,12 @@
 //! When all are taken and another client calls, the one that has been idle longest is closed.
 
 mod activity;
+mod bind;
 mod connection;
 mod watched;
 
 use std::{collections::HashMap, io, time::Duration};
 
-use axum::Router;
 use prometheus_client::metrics::counter::Counter;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -17,7 +17,8 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::connection::{End, Handle};
+pub(super) use self::bind::bind;
+use self::connection::{End, Handle, Handler};
 use super::config::ServerConfig;
 
 /// How often a server without room looks for a connection that has become idle.
@@ -25,26 +26,45 @@ const RECHECK: Duration = Duration::from_millis(25);
 
 const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
+/// The bounds of one listener.
+pub(super) struct Limits {
+    /// The listener's table in the config.
+    pub(super) section: &'static str,
+    pub(super) max_connections: usize,
+    /// How long a client may take to send a request's head, or leave an answer unread.
+    pub(super) client_timeout: Duration,
+}
+
+impl From<&ServerConfig> for Limits {
+    fn from(config: &ServerConfig) -> Self {
+        Self {
+            section: "server",
+            max_connections: config.max_connections.get(),
+            client_timeout: Duration::from_millis(config.header_timeout_ms.get().into()),
+        }
+    }
+}
+
 /// Serves until `closing` is cancelled, and then until the requests in flight are answered.
 pub(super) async fn serve(
     listener: TcpListener,
-    router: Router,
-    limits: &ServerConfig,
+    handler: impl Handler,
+    limits: impl Into<Limits>,
     displaced: Counter,
     closing: CancellationToken,
 ) {
-    let client_timeout = Duration::from_millis(limits.header_timeout_ms.get().into());
     let mut open = Connections {
         tasks: JoinSet::new(),
         handles: HashMap::new(),
-        most: limits.max_connections.get(),
+        limits: limits.into(),
         displaced,
         warned_at: None,
     };
     while let Some(socket) = closing.run_until_cancelled(open.admit(&listener)).await {
         let handle = Handle::new();
-        let serving =
-            (handle.clone()).serve(socket, router.clone(), client_timeout, closing.clone());
+        // Each poll of a connection locks its token, so they must not share one.
+        let (timeout, closing) = (open.limits.client_timeout, closing.child_token());
+        let serving = (handle.clone()).serve(socket, handler.clone(), timeout, closing);
         open.handles.insert(open.tasks.spawn(serving).id(), handle);
     }
     drop(listener);
@@ -54,7 +74,7 @@ pub(super) async fn serve(
 struct Connections {
     tasks: JoinSet<End>,
     handles: HashMap<task::Id, Handle>,
-    most: usize,
+    limits: Limits,
     displaced: Counter,
     warned_at: Option<Instant>,
 }
@@ -79,11 +99,12 @@ impl Connections {
                 },
             }
         };
-        while self.handles.len() >= self.most {
+        while self.handles.len() >= self.limits.max_connections {
             if self.is_warning_due() {
                 tracing::warn!(
-                    "all {} of `server.max_connections` are open, so idle ones are closed for new ones",
-                    self.most
+                    "all {} of `{}.max_connections` are open, so idle ones are closed for new ones",
+                    self.limits.max_connections,
+                    self.limits.section
                 );
             }
             self.make_room().await;

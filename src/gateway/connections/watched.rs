@@ -13,7 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::activity::{Activity, Phase};
 
-pub(super) struct RequestBody(pub(super) Incoming, pub(super) Activity);
+pub(in crate::gateway) struct RequestBody(pub(super) Incoming, pub(super) Activity);
 
 impl Body for RequestBody {
     type Data = Bytes;
