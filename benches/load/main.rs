@@ -1,11 +1,15 @@
 //! `tower-reply serve` under load over loopback, beside a bare axum handler that does the same work.
 
+#[path = "../support/answer.rs"]
+mod answer;
 mod bare;
 mod peers;
+#[path = "../support/process.rs"]
 mod process;
 #[path = "../../tests/stores/support/redis_server.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
 mod redis_server;
+mod servers;
 mod users;
 
 use std::{env, time::Duration};

@@ -7,15 +7,14 @@ use std::{
 
 use axum::{Json, Router, body::Bytes, routing::post, serve::ListenerExt};
 use serde::Deserialize;
-use serde_json::json;
 use tokio::{net::TcpListener, sync::oneshot};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::answer::event_stream;
 
 pub const BOT_TOKEN: &str = "4242:token";
 pub const WEBHOOK_SECRET: &str = "secret";
 
-const ANSWER: &str = "The room is **1,200 baht** a night, so two nights come to 2,400. Breakfast is \
-    included, and is served from seven to ten on the terrace. Shall I hold the room for you?";
 const LAST_WORDS: &str = "Shall I hold the room for you?";
 
 pub struct Peers {
@@ -74,17 +73,4 @@ impl Peers {
             _server: AbortOnDropHandle::new(server),
         }
     }
-}
-
-/// The answer in OpenAI's dialect, four characters to an event.
-fn event_stream() -> Bytes {
-    let deltas = ANSWER.as_bytes().chunks(4).map(
-        |delta| json!({ "choices": [{ "delta": { "content": str::from_utf8(delta).unwrap() } }] }),
-    );
-    let end = [
-        json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] }),
-        json!({ "choices": [], "usage": { "prompt_tokens": 100, "completion_tokens": 40 } }),
-    ];
-    let events = deltas.chain(end).map(|event| format!("data: {event}\n\n"));
-    (events.collect::<String>() + "data: [DONE]\n\n").into()
 }
