@@ -2,13 +2,8 @@
 
 #[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
 mod base64;
-#[cfg(any(
-    feature = "group-context",
-    feature = "inbox",
-    feature = "session",
-    feature = "tools"
-))]
 pub(crate) mod chat_name;
+mod erase;
 #[cfg(feature = "_format")]
 pub(crate) mod format;
 mod future;
@@ -24,6 +19,8 @@ pub(crate) use self::base64::Base64;
 #[cfg(feature = "_format")]
 pub use self::format::FormatError;
 pub use self::{
+    chat_name::{chat_key, chat_prefix},
+    erase::Erase,
     future::{StoreError, StoreFuture},
     lease::Lease,
     memory::MemoryRecords,

@@ -1,8 +1,13 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::{BoxFuture, try_join_all};
 
 use super::StoreFuture;
+use crate::message::Error;
+
+/// A listing gives the values too, and they may be large.
+const REMOVED_AT_ONCE: usize = 32;
 
 /// Keeps bytes by key, for any layer whose state must outlive a call.
 ///
@@ -71,6 +76,28 @@ pub trait RecordStore: Send + Sync + 'static {
         after: Option<&str>,
         limit: usize,
     ) -> StoreFuture<Vec<(String, Bytes)>>;
+
+    /// Removes the records whose keys start with `prefix`, and says how many there were. It alone is
+    /// not atomic: a record that is written meanwhile may stay.
+    fn remove_all<'a>(
+        &'a self,
+        namespace: &'a str,
+        prefix: &'a str,
+    ) -> BoxFuture<'a, Result<u64, Error>> {
+        Box::pin(async move {
+            let (mut removed, mut after) = (0, None);
+            loop {
+                let page = self.list(namespace, prefix, after.as_deref(), REMOVED_AT_ONCE);
+                let mut keys = Vec::from_iter(page.await?.into_iter().map(|(key, _)| key));
+                try_join_all(keys.iter().map(|key| self.set(namespace, key, None, None))).await?;
+                removed += keys.len() as u64;
+                if keys.len() < REMOVED_AT_ONCE {
+                    return Ok(removed);
+                }
+                after = keys.pop();
+            }
+        })
+    }
 }
 
 /// Why [`RecordStore::add`] failed.

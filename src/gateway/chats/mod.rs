@@ -1,1 +1,5 @@
-//! Lists, exports and erases chats.
+//! Lists the stored chats, exports one, and erases one.
+
+mod erasers;
+
+pub(super) use self::erasers::Erasers;
