@@ -11,6 +11,7 @@ use super::{
     Config, ConfigError,
     budget::Budgets,
     chat_routes::ChatRoutes,
+    chats::Erasers,
     config::{ChannelEntry, under},
     directory::Directory,
     metrics::Metrics,
@@ -40,6 +41,7 @@ pub(super) struct Assembly {
     /// The store's, or in memory.
     pub(super) records: Arc<dyn RecordStore>,
     pub(super) directory: Directory,
+    pub(super) erasers: Erasers,
     pub(super) budgets: Budgets,
     routes: ChatRoutes,
     #[cfg(feature = "handoff")]
@@ -88,11 +90,13 @@ impl Assembly {
             sessions = sessions.with_envelope(Envelope::off());
         }
         let (metrics, directory) = (Metrics::new(), Directory::default());
+        let erasers = Erasers::default();
         let parts = Parts {
             records: &records,
             models: &models,
             metrics: &metrics,
             directory: &directory,
+            erasers: &erasers,
         };
         let budgets = Budgets::new(config, &parts)?;
         Ok(Self {
@@ -107,6 +111,7 @@ impl Assembly {
             storage,
             records,
             directory,
+            erasers,
             budgets,
             commands: Arc::new(commands),
             metrics,

@@ -31,7 +31,7 @@ use crate::{
     empty_reply::EmptyReplyLayer,
     message::BoxLlm,
     stack::StackLayer,
-    store::{MemoryRecords, RecordStore},
+    store::{Erase, MemoryRecords, RecordStore},
     transport::{BoxHttp, HttpService},
 };
 
@@ -61,6 +61,7 @@ pub struct GatewayBuilder {
     /// The store that was given, or the config's once it has been asked for.
     store: OnceLock<(Location, Arc<dyn RecordStore>)>,
     layers: Vec<UserLayer>,
+    erasers: Vec<Arc<dyn Erase>>,
     commands: Commands,
     command_names: Vec<String>,
     providers: BTreeMap<String, BoxLlm>,
@@ -85,6 +86,7 @@ impl Gateway {
             http: None,
             store: OnceLock::new(),
             layers: Vec::new(),
+            erasers: Vec::new(),
             commands: Commands::default(),
             command_names: Vec::new(),
             providers: BTreeMap::new(),
@@ -230,6 +232,13 @@ impl GatewayBuilder {
         }
     }
 
+    /// Has `eraser` remove its records of a chat when that is erased. Give it whatever keeps words
+    /// or ids in [`records`](Self::records), or in a database of your own.
+    pub fn with_eraser(mut self, eraser: impl Erase) -> Self {
+        self.erasers.push(Arc::new(eraser));
+        self
+    }
+
     /// Keeps the state in `store`, in place of the one that `store.url` names. Call it once, and
     /// before [`records`](Self::records).
     pub fn with_store(self, store: impl Store) -> Self {
@@ -292,6 +301,9 @@ impl GatewayBuilder {
         let (channels, assembly) =
             from_config().map_err(|error: ConfigError| error.in_file(config.file.as_deref()))?;
 
+        for eraser in self.erasers {
+            assembly.erasers.add(eraser);
+        }
         let labels = || channels.iter().map(|channel| channel.label.as_str());
         // With no channel at all, the config may have been read for the terminal.
         if !channels.is_empty() {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use super::{directory::Directory, metrics::Metrics, models::Models};
+use super::{chats::Erasers, directory::Directory, metrics::Metrics, models::Models};
 use crate::store::RecordStore;
 
 /// What the gateway has made before the layers that depend on it.
@@ -9,4 +9,5 @@ pub(super) struct Parts<'a> {
     pub(super) models: &'a Models,
     pub(super) metrics: &'a Metrics,
     pub(super) directory: &'a Directory,
+    pub(super) erasers: &'a Erasers,
 }
