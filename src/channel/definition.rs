@@ -63,6 +63,12 @@ pub trait Channel: Send + Sync + 'static {
         None
     }
 
+    /// Finds the chat that a thread is in, if the platform makes each thread a chat of its own. With
+    /// it, a chat's [route](crate::turn::Route) covers those threads.
+    fn parent_lookup(&self) -> Option<crate::turn::ParentLookup> {
+        None
+    }
+
     /// What it can do besides sending text.
     fn capabilities(&self) -> &[Capability] {
         &[]

@@ -104,6 +104,16 @@ impl ModelChoice {
         }
     }
 
+    /// What `/model default` asks for: no model in particular, so that a session forgets its choice.
+    pub fn reset() -> Self {
+        Self::new(ModelRef::default_of(""))
+    }
+
+    /// Whether it is [`reset`](Self::reset).
+    pub fn is_reset(&self) -> bool {
+        self.model.is_default() && self.model.provider.is_empty() && self.profile.is_none()
+    }
+
     /// Prefers a profile for as long as it is ready.
     #[must_use]
     pub fn with_profile(mut self, profile: impl Into<Arc<str>>) -> Self {

@@ -16,6 +16,7 @@
 //! | send something itself, after the words before it | [`Turn::parts_sent`] |
 //! | let the model add nothing to what a tool has sent | [`Turn::mark_shown_by_tool`] |
 //! | go on with another person's work, with their rights | [`OnBehalfOf`] |
+//! | give a turn its own prompt, model and tools | [`Route`] |
 //! | keep a wait of its own out of the model's time | [`WaitingTime`] |
 //! | say that the model is down, and not only slow | [`ModelTrouble`] |
 //! | have the files that it reads downloaded | [`FileReader`] |
@@ -37,6 +38,7 @@ mod offered_tools;
 mod on_behalf;
 mod record;
 mod rerun;
+mod route;
 mod run;
 mod sender;
 mod session;
@@ -63,6 +65,7 @@ pub use self::{
     offered_tools::OfferedTools,
     on_behalf::OnBehalfOf,
     record::{PlannedPiece, Record, Step, Transcript},
+    route::{ParentLookup, Route},
     run::TurnRun,
     sender::PieceSender,
     session::{SessionAction, SessionControl, SessionKey, SessionReport, SessionRequest, Totals},

@@ -182,11 +182,13 @@ impl Parser {
     }
 
     fn resolve_model(&self, word: &str, position: Position) -> Option<ModelChoice> {
-        match &self.models {
+        let named = match &self.models {
             Some(models) => models.resolve(word),
             // Inline, `/model and/or` would be mistaken for a choice of model.
             None => read_by_form(word).filter(|_| position == Position::Start),
-        }
+        };
+        let resets = position == Position::Start && word.eq_ignore_ascii_case("default");
+        named.or_else(|| resets.then(ModelChoice::reset))
     }
 }
 

@@ -45,11 +45,14 @@ pub(super) async fn answer(
     }
     let key = SessionKey::of(&message);
     let mut state = shared.load(&key).await?;
-    let mut settings = shared.settings(&state, message.model_menu());
+    let mut settings = shared.routed_settings(&state, message.model_menu(), message.turn());
     let sessions_model = settings.model.clone();
     let is_withdrawn = state.settings.model.is_some() && state.settings.model != sessions_model;
     // Beside a question, directives hold for this turn only.
     settings.apply(message.directives());
+    if settings.model.as_ref().is_some_and(ModelChoice::is_reset) {
+        settings.model = shared.default_model(message.turn());
+    }
     let own = OnBehalfOf::new(message.trust(), settings.elevated.unwrap_or_default());
     let asker = message.turn().get().unwrap_or(own);
     hide_from_guest(&mut settings, asker.trust, message.turn());
@@ -130,8 +133,8 @@ pub(super) async fn answer(
     if let Some(id) = message.id() {
         prompt = prompt.with_message_id(id);
     }
-    if let Some(system) = &shared.system_prompt {
-        prompt = prompt.with_system(system.clone());
+    if let Some(system) = shared.system_prompt_of(&turn) {
+        prompt = prompt.with_system(system);
     }
     if let Some(last) = &state.last_answerer
         && let Some((profile, _)) = &last.profile

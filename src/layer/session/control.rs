@@ -41,7 +41,8 @@ impl<S: LlmService> Control<S> {
             }
         }
         let (state, now) = (self.shared.load(key).await?, self.shared.clock.now());
-        let mut settings = self.shared.settings(&state, request.model_menu.as_ref());
+        let menu = request.model_menu.as_ref();
+        let mut settings = self.shared.routed_settings(&state, menu, turn);
         hide_from_guest(&mut settings, request.trust, turn);
         Ok(SessionReport {
             settings,
@@ -62,8 +63,9 @@ impl<S: LlmService> Control<S> {
         if exchanges == 0 {
             return Ok(0);
         }
+        let settings = shared.routed_settings(&state, request.model_menu.as_ref(), &request.turn);
         let mut prompt = Prompt::new([])
-            .with_settings(shared.settings(&state, request.model_menu.as_ref()))
+            .with_settings(settings)
             .with_address(key.address().clone());
         if let Some(sender) = &request.sender {
             prompt = prompt.with_sender(sender.clone(), request.trust);
@@ -90,6 +92,7 @@ fn apply(action: &SessionAction, state: &mut SessionState) -> bool {
         SessionAction::Keep(settings) => {
             let before = state.settings.clone();
             state.settings = settings.clone().or(&before);
+            state.settings.model.take_if(|choice| choice.is_reset());
             state.settings != before
         }
         SessionAction::Reset(settings) => {
@@ -98,6 +101,7 @@ fn apply(action: &SessionAction, state: &mut SessionState) -> bool {
                 settings: settings.clone(),
                 ..SessionState::default()
             };
+            state.settings.model.take_if(|choice| choice.is_reset());
             true
         }
         SessionAction::Unsend(id) => state.history.unsend(id),

@@ -14,6 +14,7 @@
 //!   to the model only in an owner's turns, and stay out of summaries. A turn that answers an
 //!   approval counts as that of [the person who asked](crate::turn::OnBehalfOf).
 //! - Each message reaches the model in an [`Envelope`].
+//! - A [`RouteLayer`] gives a chat its own system prompt and default model.
 //! - At the history's limits, near the model's context size, and on a context overflow, the model
 //!   summarises the older turns and the turn goes on. Until it can, they stay stored, and are left
 //!   out of a prompt that has no room for them.
@@ -57,6 +58,8 @@ mod question;
 mod record;
 mod reply_text;
 mod rounds;
+mod route_layer;
+mod routed;
 mod service;
 mod shared;
 mod shorten;
@@ -70,6 +73,7 @@ pub use self::{
     envelope::{Envelope, EnvelopeConfig, UnknownZone},
     layer::SessionLayer,
     parts::SessionParts,
+    route_layer::{RouteFuture, RouteLayer, Routed},
     service::{ResponseFuture, Session},
     state::SessionState,
     store::{MemorySessions, SaveTerms, SessionStore},
