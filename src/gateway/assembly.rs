@@ -245,6 +245,7 @@ impl Assembly {
         }
         stack = stack
             .with_layer(Stage::RECEIVE, count)
+            .with_layer(Stage::SHAPE, self.directory.capture_sink(label))
             .with_layer(Stage::DEDUPED, self.metrics.first_piece_timer());
         let user_layers = self.user_layers.iter().filter(|layer| layer.is_for(label));
         user_layers

@@ -61,6 +61,7 @@ pub use self::{
     directory::{ChatError, ChatRef},
     instance::Gateway,
     probe::Probe,
+    send::{Accepted, Outgoing},
     storage::Store,
     stored::Stored,
 };

@@ -9,6 +9,7 @@ mod dead_letters;
 mod explain;
 mod init;
 mod logging;
+mod send;
 mod serve;
 mod setup;
 mod status;
@@ -38,6 +39,7 @@ Examples:
   tower-reply check --probe                    try each key and token against its server
   tower-reply serve                            run the gateway
   tower-reply dead-letters replay --all        answer the messages that were given up
+  tower-reply send telegram 4242 'Hello'       write to a chat first
   tower-reply chunk --channel discord FILE     show how a text would be sent
 
 Exit status: 0 on success, 1 on a failure, 2 on a mistake in the command line or the config.";
@@ -70,6 +72,8 @@ enum Command {
     Status(status::Args),
     /// List, replay or drop the messages that were given up
     DeadLetters(dead_letters::Args),
+    /// Have `serve` send a text to a chat, or have the model write to it
+    Send(send::Args),
     /// Copy a SQLite store to a new file, even while `serve` runs
     Backup(backup::Args),
     /// Show how a text would be sent
@@ -130,6 +134,7 @@ fn run(cli: Cli) -> Result<(), BoxError> {
         Command::Check(args) => block_on(check::run(args, setup)),
         Command::Status(args) => block_on(status::run(args, setup)),
         Command::DeadLetters(args) => block_on(dead_letters::run(args, setup)),
+        Command::Send(args) => block_on(send::run(args, setup)),
         Command::Backup(args) => block_on(backup::run(args, setup)),
         Command::Chunk(args) => chunk::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),

@@ -138,6 +138,11 @@ impl InboxLayer {
         &self.shared.name
     }
 
+    /// A service that only stores. Any worker of this inbox, in any process, answers its messages.
+    pub fn without_worker(&self) -> Inbox {
+        Inbox::without_worker(self.shared.clone(), self.handle.closing.child_token())
+    }
+
     /// Starts and ends the workers of this layer and of its clones.
     pub fn handle(&self) -> InboxHandle {
         self.handle.clone()

@@ -42,7 +42,7 @@ impl Page {
 /// The messages that there was no room for in memory. Of each, only what a `/stop` needs is kept.
 #[derive(Default)]
 pub(super) struct Overflow {
-    senders: BTreeMap<u64, Box<str>>,
+    senders: BTreeMap<u64, Option<Box<str>>>,
 }
 
 impl Overflow {
@@ -71,7 +71,7 @@ impl Overflow {
         let mut stopped = Vec::new();
         if command.is_stop() {
             self.senders.retain(|&id, sender| {
-                let is_stopped = command.stops(id, sender);
+                let is_stopped = command.stops(id, sender.as_deref());
                 stopped.extend(is_stopped.then_some(id));
                 !is_stopped
             });

@@ -48,6 +48,7 @@ where
     fn call(&mut self, mut message: Inbound) -> Self::Future {
         // A resumed message comes once, and its files belong in the history.
         if message.attachments().is_empty()
+            || !message.asks_model()
             || !(needs_answer(&message) || message.turn().is_resumed())
         {
             let call = self.inner.call(message);

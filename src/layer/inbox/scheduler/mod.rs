@@ -211,13 +211,15 @@ impl ChatScheduler {
         backoff: Option<Instant>,
         now: Instant,
     ) -> Option<Instant> {
+        // Nobody has asked for what the program sends, so its delay is no news.
+        let is_awaited = self.waiting.values().any(|it| it.expects_reply);
         let stored = self.waiting.get_mut(&id)?;
         let age = stored.age(now);
         let outage = stored.progress.outage.as_mut()?;
         outage.is_told |= DelayNotice::is_in(&stored.progress.record);
         self.outage.resume(id, outage, age, now);
         let held_until = backoff.or_else(|| self.outage.ask_for_slot(age, now))?;
-        match self.outage.notice_at(age, now) {
+        match self.outage.notice_at(age, now).filter(|_| is_awaited) {
             Some(notice_at) if notice_at > now => return Some(notice_at.min(held_until)),
             Some(_) => {
                 outage.is_told = true;
@@ -267,7 +269,7 @@ impl ChatScheduler {
             return;
         };
         let waiting = self.waiting.values();
-        let stopped = waiting.filter(|other| command.stops(other.id, &other.sender));
+        let stopped = waiting.filter(|other| command.stops(other.id, other.sender.as_deref()));
         let mut stopped: Vec<u64> = stopped.map(|other| other.id).collect();
         stopped.extend(self.overflow.stop(command));
         for id in &stopped {
