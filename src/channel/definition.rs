@@ -4,7 +4,7 @@ use super::{Cursor, Health, Intake, Menus, Webhook, resend::ResendLayer};
 use crate::{
     download::Downloader,
     markup::Format,
-    message::{BoxError, BoxSink, SendError},
+    message::{Address, BoxError, BoxSink, Error, SendError},
     rate_limit::RateLimitLayer,
     retry::PerRequestRetryLayer,
     state::RecordStore,
@@ -133,6 +133,27 @@ pub trait Channel: Send + Sync + 'static {
         None
     }
 
+    /// The [account](Address::account) that its messages have. By default it is the bot's id.
+    fn account(&self) -> ChannelFuture<'_, Option<String>> {
+        let known = || -> ChannelFuture<'_, _> { Box::pin(async { Ok(self.bot_id()) }) };
+        self.look_up_bot_id().unwrap_or_else(known)
+    }
+
+    /// The address that a chat's messages have, from the ids that an operator wrote. A text that is
+    /// sent to any other would enter another history.
+    ///
+    /// `given` has the platform's name in the config, and no account. By default this adds the
+    /// [account](Self::account). Fail [permanently](SendError::is_permanent) for an id that cannot
+    /// be right.
+    fn complete_address(&self, given: Address) -> ChannelFuture<'_, Address> {
+        Box::pin(async move {
+            Ok(match self.account().await? {
+                Some(account) => given.with_account(account),
+                None => given,
+            })
+        })
+    }
+
     /// Whether different bots may have the same id, as the numbers of one Twilio account do.
     fn shares_bot_id(&self) -> bool {
         false
@@ -144,6 +165,13 @@ pub trait Channel: Send + Sync + 'static {
     /// receiver. All bots get the same store, so the keys should hold the bot's id.
     fn use_records(&mut self, records: Arc<dyn RecordStore>) {
         let _ = records;
+    }
+
+    /// Forgets what it keeps of `chat`, in memory and in its [records](Self::use_records), as
+    /// [`Erase`](crate::store::Erase) says. It is called for the chats of every bot on its platform.
+    fn erase<'a>(&'a self, chat: &'a Address) -> ChannelFuture<'a, (), Error> {
+        let _ = chat;
+        Box::pin(async { Ok(()) })
     }
 
     /// The layer that keeps its sent messages, if the platform reports failures after accepting a

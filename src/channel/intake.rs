@@ -106,7 +106,8 @@ impl Intake {
     /// `StillRunning`, or tower's [`Elapsed`]. At its third other error, a message is logged and
     /// counts as taken, so that it does not hold up those behind it.
     ///
-    /// A panic has that effect at once, or above an inbox at the third time.
+    /// A panic has that effect at once, or above an inbox at the third time. A
+    /// [send](Inbound::is_send) never counts as taken unless it is.
     pub async fn accept(&self, message: Inbound) -> Result<(), Error> {
         // Before the check, so that a drain either refuses this message or waits for it.
         let tracked = self.tasks.token();
@@ -127,10 +128,12 @@ impl Intake {
             .map_err(unready)?
             .map_err(without_panic_text)?;
         let key = (message.address().clone(), message.id().map(str::to_owned));
+        let is_send = message.is_send();
         let span = tracing::debug_span!("message", chat = %message.address(), id = message.id());
         let call = async move { Ok(span.in_scope(|| bot.call(message)).instrument(span)) };
         let call = match catch_panic(call).await {
             Ok(call) => catch_panic(call),
+            Err(panic) if is_send => return Err(without_panic_text(panic)),
             Err(panic) => {
                 unanswered(panic);
                 return Ok(());
@@ -157,7 +160,7 @@ impl Intake {
                 return result.unwrap_or_else(unanswered);
             };
             let result = match result {
-                Err(error) if error.find::<Panicked>().is_some() && !is_for_inbox() => {
+                Err(error) if error.find::<Panicked>().is_some() && !is_for_inbox() && !is_send => {
                     unanswered(error);
                     Ok(())
                 }
@@ -175,7 +178,7 @@ impl Intake {
             true => error.find::<Panicked>().is_some(),
             false => !is_transient(error),
         };
-        if result.as_ref().is_err_and(counts) {
+        if !is_send && result.as_ref().is_err_and(counts) {
             let failures = self.failures.get(key.clone()).unwrap_or(0) + 1;
             let is_given_up = failures == MOST_FAILURES;
             self.failures.set(key, (!is_given_up).then_some(failures));

@@ -1,7 +1,8 @@
 //! Shorthands for what every built-in platform writes alike.
 
 /// Implements five methods of `Channel` by the inherent methods of the same names, which exist so
-/// that a caller needs no import. One more asks the `Rest` in the given field.
+/// that a caller needs no import. One more asks the `Rest` in the given field, and
+/// another calls `address_of`.
 macro_rules! forward_to_inherent {
     ($($rest:ident).+) => {
         fn format(&self) -> $crate::markup::Format {
@@ -22,6 +23,13 @@ macro_rules! forward_to_inherent {
 
         fn identify(&self) -> $crate::channel::ChannelFuture<'_, String> {
             Box::pin(self.identify())
+        }
+
+        fn complete_address(
+            &self,
+            given: $crate::message::Address,
+        ) -> $crate::channel::ChannelFuture<'_, $crate::message::Address> {
+            Box::pin(async move { self.address_of(given.chat(), given.thread()).await })
         }
 
         fn refused_credentials(&self) -> Option<String> {

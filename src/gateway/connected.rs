@@ -9,9 +9,11 @@ use super::{
     Config, ConfigError,
     assembly::Assembly,
     config::ChannelEntry,
+    directory::Listing,
     inbox_name::name_of,
     menus::menus,
     replica::{Replica, store_resends},
+    send::SentIds,
     supervisor::Supervisor,
 };
 use crate::{
@@ -66,6 +68,9 @@ pub(super) struct Connected {
     pub(super) intake: Intake,
     /// `None` if the platform reports no failures after a send.
     pub(super) resend: Option<ResendLayer>,
+    pub(super) listing: Arc<Listing>,
+    /// `None` with a store, whose inbox knows the ids.
+    pub(super) sent_ids: Option<SentIds>,
     receiver: Supervisor,
     /// `None` while the state is in memory.
     replica: Option<Replica>,
@@ -88,6 +93,7 @@ impl Connected {
             channel.resend_mut().cloned(),
             Arc::<dyn Channel>::from(channel),
         );
+        let listing = assembly.directory.add(entry, channel.clone());
         let rate_limit = channel.rate_limit();
         let mut stack = assembly.stack(config, entry, &*channel, rate_limit.clone())?;
         let replica = Replica::new(
@@ -96,10 +102,12 @@ impl Connected {
         if let Some(replica) = &replica {
             stack = stack.with_inbox(replica.inbox.clone());
         }
-        let intake = Intake::new(stack.build())
-            .with_max_in_flight(config.server.max_in_flight.get())
-            .with_wait(replica.is_some());
-        let mut context = ReceiverContext::new(intake);
+        let intake = listing.open(stack.build(), |bot| {
+            Intake::new(bot)
+                .with_max_in_flight(config.server.max_in_flight.get())
+                .with_wait(replica.is_some())
+        });
+        let mut context = ReceiverContext::new(intake.clone());
         context.menus = menus(&assembly.commands, &entry.common.access, &entry.reply.lines);
         if let Some(storage) = storage {
             let name = name_of(&entry.label, channel.bot_id().as_deref());
@@ -108,6 +116,8 @@ impl Connected {
         Ok(Self {
             label: entry.label.clone(),
             resend,
+            listing,
+            sent_ids: replica.is_none().then(|| SentIds::new(config)),
             intake: context.intake.clone(),
             receiver: Supervisor::new(channel.clone(), context, replica.is_none()),
             channel,

@@ -3,7 +3,10 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{
+        Arc, Mutex, MutexGuard, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -48,7 +51,10 @@ struct State {
     layer: MakeLayer,
     /// The stack below the inbox, once that has been built.
     inner: OnceLock<BoxBot>,
+    is_served: AtomicBool,
     started: OnceLock<(Worker, OwnInbox)>,
+    /// Takes what the program sends while this process serves nothing, as `tower-reply send` does.
+    without_worker: OnceLock<Inbox>,
     /// For the bot's other inboxes, by name. They get no new messages.
     inherited: Mutex<BTreeMap<String, Worker>>,
 }
@@ -99,13 +105,16 @@ impl BotInbox {
             lookup: channel.look_up_bot_id().map(|_| channel.clone()),
             layer: Box::new(layer),
             inner: OnceLock::new(),
+            is_served: AtomicBool::new(false),
             started: OnceLock::new(),
+            without_worker: OnceLock::new(),
             inherited: Mutex::default(),
         }))
     }
 
     /// Serves the bot's inboxes, and says so in the roster for `term` at a time. It never ends.
     pub(super) async fn run(&self, member: u64, term: Duration) {
+        self.0.is_served.store(true, Ordering::Relaxed);
         let attend = async {
             loop {
                 let Some((_, own)) = self.0.started.get() else {
@@ -198,13 +207,28 @@ impl BotInbox {
     }
 
     fn start_as(&self, learnt: Option<&str>) -> &(Worker, OwnInbox) {
-        let state = &*self.0;
-        state.started.get_or_init(|| {
-            let learnt = learnt.filter(|_| state.lookup.is_some());
-            let bot_id = learnt.or(state.bot_id.as_deref());
-            let own = OwnInbox::new(state.storage.clone(), state.claimant.clone(), bot_id);
-            let name = name_of(&state.claimant.label, bot_id);
+        self.0.started.get_or_init(|| {
+            let (own, name) = self.own_inbox(learnt);
             (self.worker(Arc::new(own.clone()), &name), own)
+        })
+    }
+
+    fn own_inbox(&self, learnt: Option<&str>) -> (OwnInbox, String) {
+        let state = &*self.0;
+        let learnt = learnt.filter(|_| state.lookup.is_some());
+        let bot_id = learnt.or(state.bot_id.as_deref());
+        let own = OwnInbox::new(state.storage.clone(), state.claimant.clone(), bot_id);
+        (own, name_of(&state.claimant.label, bot_id))
+    }
+
+    fn inbox_for(&self, message: &Inbound) -> &Inbox {
+        let (state, account) = (&*self.0, message.address().account());
+        if !message.kind().is_made_by_program() || state.is_served.load(Ordering::Relaxed) {
+            return &self.start_as(account).0.inbox;
+        }
+        state.without_worker.get_or_init(|| {
+            let (own, name) = self.own_inbox(account);
+            (state.layer)(Arc::new(own), &name).without_worker()
         })
     }
 
@@ -227,8 +251,7 @@ impl Layer<BoxBot> for BotInbox {
         let this = self.clone();
         // An inbox is always ready, and must be called at once to keep the order of a chat.
         BoxBot::new(service_fn(move |message: Inbound| {
-            let (worker, _) = this.start_as(message.address().account());
-            worker.inbox.clone().call(message)
+            this.inbox_for(&message).clone().call(message)
         }))
     }
 }

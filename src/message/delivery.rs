@@ -54,9 +54,10 @@ impl Delivery {
 
     /// Delivers the reply to a message: in its chat, on its turn, and quoting it in a group.
     pub fn answering(message: &Inbound, reply: Reply) -> Self {
+        let quotes = message.is_group() && !message.is_send();
         Self {
             id: message.delivery_id(),
-            reply_to: message.id().filter(|_| message.is_group()).map(Into::into),
+            reply_to: message.id().filter(|_| quotes).map(Into::into),
             extensions: message.extensions().clone(),
             ..Self::of(
                 message.address().clone(),

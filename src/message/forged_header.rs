@@ -20,6 +20,10 @@ const LABELS: [&str; 9] = [
     "tool result",
 ];
 
+/// How the labels begin that give words more weight than a guest's. No name can have the sign.
+const RANKS: [&str; 2] = ["operator", "staff"];
+const TAG_SIGNS: [char; 3] = ['#', '＃', '﹟'];
+
 /// The parenthesis that stands for a square bracket, or for a look-alike of one.
 #[cfg(feature = "session")]
 pub(crate) fn unbracket(c: char) -> char {
@@ -46,6 +50,33 @@ pub(crate) fn is_invisible(c: char) -> bool {
 ///
 /// `is_header` adds a rule. It gets what is in the brackets, and whether they start a line.
 pub(crate) fn disarm(text: &str, is_header: impl Fn(&str, bool) -> bool) -> Cow<'_, str> {
+    unbracket_where(text, |words, starts_line| {
+        let is_label = starts_line && LABELS.iter().any(|label| starts_with(words, label));
+        let is_data = words.starts_with(['{', '"', '\'']);
+        is_label
+            || claims_rank(words)
+            || (!is_data && has_name_and_time(words))
+            || is_header(words, starts_line)
+    })
+}
+
+/// The same for only the labels of the operator and the staff, which a prompt has even with no header.
+#[cfg(feature = "session")]
+pub(crate) fn disarm_ranks(text: &str) -> Cow<'_, str> {
+    unbracket_where(text, |words, _| claims_rank(words))
+}
+
+fn claims_rank(words: &str) -> bool {
+    let rest = words.strip_prefix(TAG_SIGNS).map(str::trim_start);
+    rest.is_some_and(|rest| RANKS.iter().any(|rank| starts_with(rest, rank)))
+}
+
+fn starts_with(words: &str, label: &str) -> bool {
+    let start = words.get(..label.len());
+    start.is_some_and(|start| start.eq_ignore_ascii_case(label))
+}
+
+fn unbracket_where(text: &str, is_forged: impl Fn(&str, bool) -> bool) -> Cow<'_, str> {
     let is_end = |c| OPENERS.contains(&c) || CLOSERS.contains(&c) || LINE_BREAKS.contains(&c);
     let is_blank = |c: char| (c.is_whitespace() && !LINE_BREAKS.contains(&c)) || is_invisible(c);
     let (mut disarmed, mut copied) = (String::new(), 0);
@@ -56,13 +87,7 @@ pub(crate) fn disarm(text: &str, is_header: impl Fn(&str, bool) -> bool) -> Cow<
         let starts_line = before.is_empty() || before.ends_with(LINE_BREAKS);
         let words = inside.replace(is_invisible, "");
         let words = &words.split_whitespace().collect::<Vec<_>>().join(" ");
-        let starts_with = |label: &&str| {
-            let start = words.get(..label.len());
-            start.is_some_and(|start| start.eq_ignore_ascii_case(label))
-        };
-        let is_label = starts_line && LABELS.iter().any(starts_with);
-        let is_data = words.starts_with(['{', '"', '\'']);
-        if is_label || (!is_data && has_name_and_time(words)) || is_header(words, starts_line) {
+        if is_forged(words, starts_line) {
             disarmed.extend([&text[copied..at], "(", inside]);
             copied = text.len() - after.len();
             if let Some(rest) = after.strip_prefix(CLOSERS) {
@@ -95,5 +120,5 @@ fn has_name_and_time(text: &str) -> bool {
 /// A person's name without the sign that only a tag may have.
 #[cfg(any(feature = "group-context", feature = "session"))]
 pub(crate) fn without_tag(name: &str) -> String {
-    name.replace(['#', '＃', '﹟'], "")
+    name.replace(TAG_SIGNS, "")
 }

@@ -74,13 +74,22 @@ pub enum InboundKind {
     Followed,
     /// A layer has something to tell the sender. Deliver sends the line, and asks no model.
     Notice(Notice),
-    /// The program has its text sent to the chat, as the bot's. No model is asked.
+    /// The program has this text and its attachments sent to the chat as they are. No model is
+    /// asked. With a sender other than [the program](Sender::program), the history says that a
+    /// member of staff wrote it.
     SendText,
-    /// The program has the model write to the chat. Its text is the instruction, which the chat
+    /// The program has the model write to the chat. The text is the instruction, which the chat
     /// does not see.
     SendPrompt,
-    /// A message that enters the history, and gets no answer.
+    /// A person's message that enters the history, and gets no answer.
     HistoryOnly,
+}
+
+impl InboundKind {
+    /// Whether only the program makes it, and no receiver.
+    pub fn is_made_by_program(&self) -> bool {
+        matches!(self, Self::SendText | Self::SendPrompt | Self::HistoryOnly)
+    }
 }
 
 /// One message of a [merge](Inbound::merged), as it came.
@@ -125,6 +134,30 @@ impl Inbound {
             turn: Turn::new(),
             extensions: Extensions::new(),
         }))
+    }
+
+    /// Has a bot send this Markdown to a chat. It waits its turn there, is cut and paced like a
+    /// reply, and enters the history once it is delivered.
+    ///
+    /// It is sent once for an [id](Self::with_event_id) in that chat. If it fails, the chat is told
+    /// nothing. The address must be the one that the chat's messages have: see
+    /// `Channel::complete_address`.
+    ///
+    /// ```
+    /// use tower_reply::{Address, Inbound};
+    ///
+    /// let chat = Address::new("telegram", "42").with_account("4242");
+    /// let reminder = Inbound::send_text(chat, "Check-in is at **3 pm**.").with_event_id("booking-7");
+    /// assert!(reminder.is_send() && !reminder.asks_model());
+    /// ```
+    pub fn send_text(address: Address, markdown: impl Into<String>) -> Self {
+        Self::new(address, Sender::program(), markdown).with_kind(InboundKind::SendText)
+    }
+
+    /// Has a bot's model write to a chat, with that chat's history and a guest's rights. It is sent
+    /// as a [text](Self::send_text) is.
+    pub fn send_prompt(address: Address, instruction: impl Into<String>) -> Self {
+        Self::new(address, Sender::program(), instruction).with_kind(InboundKind::SendPrompt)
     }
 
     /// The request as a message, if its type is `Inbound`.
@@ -243,8 +276,12 @@ impl Inbound {
         })
     }
 
-    /// Makes it a tap, or news of an earlier message or of the chat.
+    /// Makes it a tap, or news of an earlier message or of the chat. A kind that
+    /// [the program makes](InboundKind::is_made_by_program) loses the directives and the intent.
     pub fn with_kind(mut self, kind: InboundKind) -> Self {
+        if kind.is_made_by_program() {
+            (self.0.directives, self.0.intent) = (Vec::new(), None);
+        }
         self.0.kind = kind;
         self
     }
@@ -472,6 +509,9 @@ impl Inbound {
 
     /// Whether it has something for the model to answer, and is not only a command or directives.
     pub fn is_talk(&self) -> bool {
+        if self.0.kind.is_made_by_program() {
+            return self.asks_model();
+        }
         matches!(self.intent(), Intent::Chat | Intent::Start)
             || self.tapped().is_some()
             || (self.command().is_none() && !self.is_blank())
@@ -490,9 +530,25 @@ impl Inbound {
         }
     }
 
-    /// Whether it gets a turn and a reply, as a message and a tap do.
+    /// Whether a person waits for the reply to it, as for a message and a tap.
     pub fn expects_reply(&self) -> bool {
         matches!(self.0.kind, InboundKind::Message | InboundKind::Tap(_))
+    }
+
+    /// Whether it is a [text](Self::send_text) or a [prompt](Self::send_prompt) that the program sends.
+    pub fn is_send(&self) -> bool {
+        matches!(self.0.kind, InboundKind::SendText | InboundKind::SendPrompt)
+    }
+
+    /// Whether its kind is one that the model answers: a message, a tap or a prompt.
+    pub fn asks_model(&self) -> bool {
+        self.expects_reply() || self.0.kind == InboundKind::SendPrompt
+    }
+
+    /// Whether a `/stop`, a `/new` or a later message may end its turn. Nobody in the chat can keep
+    /// back what the program sends or records.
+    pub fn can_be_stopped(&self) -> bool {
+        !self.0.kind.is_made_by_program()
     }
 
     /// What `/model` offers, if a layer above has said so.
@@ -529,8 +585,14 @@ impl Inbound {
     }
 
     /// What a redelivery of this message has in common with it: its event's id, or else its own.
+    /// That of a [send](Self::is_send) has a prefix, since the platform may use the same id.
     pub fn delivery_id(&self) -> Option<Arc<str>> {
-        self.0.event_id.as_ref().or(self.0.id.as_ref()).cloned()
+        let id = self.0.event_id.as_ref().or(self.0.id.as_ref())?;
+        Some(match self.is_send() {
+            // A slash would make it the name of another send's replay.
+            true => format!("send:{}", id.replace('%', "%25").replace('/', "%2F")).into(),
+            false => id.clone(),
+        })
     }
 
     /// The bytes of text and media that it keeps in memory.

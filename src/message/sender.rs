@@ -8,6 +8,7 @@ pub struct Sender {
     other_id: Option<Arc<str>>,
     name: Option<Arc<str>>,
     is_bot: bool,
+    is_program: bool,
 }
 
 impl Sender {
@@ -18,6 +19,15 @@ impl Sender {
             other_id: None,
             name: None,
             is_bot: false,
+            is_program: false,
+        }
+    }
+
+    /// The program itself, as the sender of what it [sends first](super::Inbound::send_text).
+    pub fn program() -> Self {
+        Self {
+            is_program: true,
+            ..Self::new("(program)")
         }
     }
 
@@ -57,6 +67,11 @@ impl Sender {
     /// Whether the sender is a bot.
     pub fn is_bot(&self) -> bool {
         self.is_bot
+    }
+
+    /// Whether it is [the program](Self::program). No id makes a sender that.
+    pub fn is_program(&self) -> bool {
+        self.is_program
     }
 
     /// The id, to keep without copying it.

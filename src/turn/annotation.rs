@@ -27,6 +27,8 @@ pub struct Presentation {
     pub prefix: Option<Arc<str>>,
     /// The header that the model read before the message. It is removed if the answer copies it.
     pub header: Option<Arc<str>>,
+    /// No model wrote the text, so nothing in it is taken for reasoning or for a sign of silence.
+    pub is_verbatim: bool,
 }
 
 /// What a guest's turn may show although a guest does not see it by default. Command inserts it

@@ -11,11 +11,11 @@ use futures::future::{BoxFuture, Either, TryFutureExt, ready};
 use tokio::time::timeout;
 use tower::Service;
 
-use super::{Ending, Journal, ManagedTurn, Step, Turn, while_leased};
+use super::{Ending, Journal, ManagedTurn, Presentation, Step, Turn, while_leased};
 use crate::{
     message::{
-        Address, BoxError, Content, Delivery, Error, Inbound, NotReady, Outbound, Panicked, Reply,
-        SendError,
+        Address, BoxError, Content, Delivery, Error, Event, Inbound, InboundKind, NotReady,
+        Outbound, Panicked, Reply, SendError,
     },
     util::{call_ready, catch_panic, debug_fields, take_ready},
 };
@@ -72,6 +72,9 @@ impl TurnRun {
     /// The future gives the delivery for the sink. In a resumed run `inner` is not called now, and
     /// the delivery is empty, since Chunk has the pieces. In a [continued](Turn::is_continued) run
     /// it has the whole reply again. For a message that an earlier run gave up, it gives that failure.
+    ///
+    /// The reply to a [text that the program sends](Inbound::send_text) is that text. `inner` is
+    /// called only so that the history gets it.
     pub fn start<S>(
         inner: &mut S,
         message: Inbound,
@@ -105,6 +108,7 @@ impl TurnRun {
         if (record.as_ref()).is_some_and(|it| it.is_replayable() && it.reply.has_begun()) {
             run.turn().mark_visible();
         }
+        let mut given = None;
         let reply = if let Some(record) = record.filter(|record| !record.needs_reply()) {
             // Readiness is a reservation, which must not be held through the send.
             drop(take_ready(inner));
@@ -117,12 +121,14 @@ impl TurnRun {
             let failure = record.failure.as_deref().map(Error::new);
             Either::Left(ready(failure.map_or(Ok(Reply::empty()), Err)))
         } else {
+            given = (*message.kind() == InboundKind::SendText).then(|| verbatim(&message));
             match catch_unwind(AssertUnwindSafe(|| inner.call(message))) {
                 Ok(call) => Either::Right(call.map_err(Error::new)),
                 Err(payload) => Either::Left(ready(Err(Error::new(Panicked::new(payload))))),
             }
         };
-        let delivery = reply.map_ok(|reply| delivery.with_content(Content::Reply(reply)));
+        let delivery =
+            reply.map_ok(|reply| delivery.with_content(Content::Reply(given.unwrap_or(reply))));
         (run, delivery)
     }
 
@@ -229,6 +235,15 @@ impl TurnRun {
         tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not send a notice");
         Ok(())
     }
+}
+
+/// The text and the attachments of `message`, as a reply.
+fn verbatim(message: &Inbound) -> Reply {
+    let turn = message.turn();
+    turn.update(|shown: &mut Presentation| shown.is_verbatim = true);
+    let mut events = vec![Event::text(message.text())];
+    events.extend(message.attachments().iter().cloned().map(Event::Attachment));
+    Reply::from_events(events)
 }
 
 async fn add_end_hooks(

@@ -63,13 +63,14 @@ tokio::task_local! {
 
 /// Whether a message below the command layer is for the model to answer.
 ///
-/// It is not if it only carries a request for the session, is a notice such as an unsend, or is
-/// [resumed](super::Turn::is_resumed). A layer that counts, refuses or pays for messages should pass
-/// those on untouched. A [continued](super::Turn::is_continued) one needs its answer, but has been counted.
+/// It is not if it only carries a request for the session, is a notice such as an unsend, is a text
+/// that the program sends or records, or is [resumed](super::Turn::is_resumed). A layer that counts,
+/// refuses or pays for messages should pass those on untouched.
+/// A [continued](super::Turn::is_continued) one needs its answer, but has been counted.
 pub fn needs_answer(message: &Inbound) -> bool {
     let tracker = message.extensions().get::<Tracker>();
     let pending = tracker.and_then(|tracker| tracker.pending.as_ref());
-    pending.map_or(message.expects_reply(), |pending| pending.needs_answer)
+    pending.map_or(message.asks_model(), |pending| pending.needs_answer)
         && !message.turn().is_resumed()
 }
 

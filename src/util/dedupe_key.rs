@@ -60,7 +60,7 @@ impl DedupeKey {
             Some(_) => None,
             None => Some(id?),
         };
-        Some(Self::from_fields([
+        let fields = [
             Some(address.channel()),
             address.account(),
             message.session(),
@@ -68,7 +68,10 @@ impl DedupeKey {
             address.thread(),
             message_id,
             event_id,
-        ]))
+        ];
+        // The program chooses the id of a send, so it may equal one of the platform's.
+        let own = message.is_send().then_some(Some("send"));
+        Some(Self::from_fields(fields.into_iter().chain(own)))
     }
 
     /// The key as a store keeps it: at most 192 bytes.

@@ -10,6 +10,7 @@ pub struct EventFilter {
     pub text: ReplyFilter,
     /// Whether anyone will answer a tool call.
     has_tools: bool,
+    is_verbatim: bool,
     /// The chat has been shown something besides text, so the rest of the reply may be empty.
     may_be_empty: bool,
     seen: Seen,
@@ -30,12 +31,14 @@ impl EventFilter {
     /// A filter for the reply of `turn`. `has_tools` says whether anyone will answer a tool call.
     pub fn new(tags: ReasoningTags, turn: &Turn, has_tools: bool) -> Self {
         let mut text = ReplyFilter::new(tags);
-        if let Some(header) = turn.get().and_then(|shown: Presentation| shown.header) {
+        let shown: Presentation = turn.get().unwrap_or_default();
+        if let Some(header) = shown.header {
             text = text.with_header(header);
         }
         Self {
             text,
             has_tools,
+            is_verbatim: shown.is_verbatim,
             may_be_empty: false,
             seen: Seen::default(),
         }
@@ -49,8 +52,9 @@ impl EventFilter {
     /// Takes an event, and calls `emit` with the segments of text that are now clear. Says whether
     /// the event is a tool call that interrupts a fence.
     #[inline]
-    pub fn push(&mut self, event: &Event, emit: impl FnMut(Segment<'_>)) -> bool {
+    pub fn push(&mut self, event: &Event, mut emit: impl FnMut(Segment<'_>)) -> bool {
         match event {
+            Event::Text(delta) if self.is_verbatim => emit(Segment::Text(delta)),
             Event::Text(delta) => self.text.push(delta, emit),
             Event::Reasoning(_) => self.seen.reasoning = true,
             Event::ToolCall(_) => {

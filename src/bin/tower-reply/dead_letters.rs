@@ -6,7 +6,7 @@ use std::{
 
 use serde_json::{Value, json};
 use tower_reply::{
-    BoxError, Error,
+    BoxError, Error, Inbound,
     gateway::Stored,
     inbox::{DeadLetter, InboxStore},
 };
@@ -154,6 +154,9 @@ fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
         let mut object = summary_json(letter, &letter.reason);
         object["sender"] = json!(message.as_ref().map(|message| message.sender().id()));
         object["text"] = json!(message.as_ref().map(|message| message.text()));
+        if let Some(message) = message.as_ref().filter(|message| message.is_send()) {
+            object["send"] = json!({ "kind": kind_of_send(message), "id": message.event_id() });
+        }
         return writeln!(out, "{object}");
     }
     writeln!(out, "{}", summary(letter, &letter.reason))?;
@@ -164,9 +167,22 @@ fn show(letter: &DeadLetter, as_json: bool) -> io::Result<()> {
         } else {
             ""
         };
-        let line = format!("{}: {preview}{more}", message.sender().id());
+        let origin = match (message.is_send(), message.event_id()) {
+            (true, Some(id)) => format!("{} to send, id {id}", kind_of_send(&message)),
+            (true, None) => format!("{} to send", kind_of_send(&message)),
+            (false, _) => message.sender().id().to_owned(),
+        };
+        let line = format!("{origin}: {preview}{more}");
         writeln!(out, "    {}", printable(&line))
     })
+}
+
+fn kind_of_send(message: &Inbound) -> &'static str {
+    if message.asks_model() {
+        "prompt"
+    } else {
+        "text"
+    }
 }
 
 /// One line, without the message's text.

@@ -16,7 +16,8 @@ use crate::{
         api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unrecognised, unsupported},
     },
     message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError, Text,
+        Action, Address, Attachment, MediaKind, MediaSource, Outbound, Poll, Receipt, SendError,
+        Text,
     },
 };
 
@@ -27,6 +28,21 @@ const SUPPRESS_EMBEDS: u32 = 1 << 2;
 const CANNOT_QUOTE: u64 = 160_002;
 
 impl Discord {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        // A thread is a channel of its own.
+        match thread.unwrap_or(chat) {
+            channel if is_id(channel) => Ok(self.address(channel)),
+            _ => Err(rejected(
+                "a Discord chat is named by the number of its channel",
+            )),
+        }
+    }
+
     /// Sends texts, buttons, edits, typing, reactions, files, stickers and polls.
     ///
     /// No mention in a message notifies anybody, and by default a text gets no

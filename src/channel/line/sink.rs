@@ -9,9 +9,14 @@ use super::{
     routes::{ReplyToken, Route},
 };
 use crate::{
-    channel::{PlatformSink, api::unsupported, inbound::describe},
+    channel::{
+        PlatformSink,
+        api::{rejected, unsupported},
+        inbound::describe,
+    },
     message::{
-        Action, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError, SendErrorKind,
+        Action, Address, Attachment, MediaKind, MediaSource, Outbound, Receipt, SendError,
+        SendErrorKind,
     },
 };
 
@@ -19,6 +24,26 @@ use crate::{
 const LOADING_SECONDS: u32 = 10;
 
 impl Line {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        if thread.is_some() {
+            return Err(rejected("LINE has no threads"));
+        }
+        if !chat.starts_with(['U', 'C', 'R']) {
+            return Err(rejected(
+                "a LINE chat is named by the id of a user, a group or a room, which starts with U, C or R",
+            ));
+        }
+        if self.bot_id.get().is_none() {
+            self.identify().await?;
+        }
+        Ok(self.address(chat))
+    }
+
     /// Sends texts, buttons, images, stickers and, in a direct chat, the loading indicator.
     ///
     /// An image must be at an `https` URL; any other file at a URL is sent as a link. A sticker is

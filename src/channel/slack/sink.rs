@@ -8,10 +8,38 @@ use crate::{
         PlatformSink,
         api::{rejected, unrecognised, unsupported},
     },
-    message::{Action, MediaSource, Outbound, Receipt, SendError},
+    message::{Action, Address, MediaSource, Outbound, Receipt, SendError},
 };
 
 impl Slack {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        // Slack would take a name or a user's id too, but its messages come under the channel's.
+        let is_id = chat
+            .bytes()
+            .all(|it| it.is_ascii_uppercase() || it.is_ascii_digit());
+        if !is_id || !chat.starts_with(['C', 'D', 'G']) {
+            return Err(rejected(
+                "a Slack chat is named by its channel's id, which starts with C, D or G, and not by a name or a user's id",
+            ));
+        }
+        let is_time = |ts: &str| ts.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+        if !thread.is_none_or(is_time) {
+            return Err(rejected(
+                "a Slack thread is named by its first message's `ts`, such as 1712345678.000100",
+            ));
+        }
+        let address = self.api.bot().await?.address(chat);
+        Ok(match thread {
+            Some(thread) => address.with_thread(thread),
+            None => address,
+        })
+    }
+
     /// Sends texts, buttons, edits, reactions and files, in the thread of their address.
     ///
     /// No mention in a text notifies anybody, and by default it gets no

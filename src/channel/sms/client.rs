@@ -3,7 +3,13 @@ use std::{fmt, sync::Arc};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
-use super::{error, keywords::DEFAULT_KEYWORDS, lookup::Lookup, public_url::PublicUrl};
+use super::{
+    error,
+    keywords::DEFAULT_KEYWORDS,
+    lookup::Lookup,
+    public_url::PublicUrl,
+    sink::{NUMBER_FORM, as_twilio_writes},
+};
 use crate::{
     channel::{
         Channel, ChannelFuture, Downloader, Intake, InvalidSetting, Webhook,
@@ -37,6 +43,7 @@ pub struct Sms {
     pub(super) account_sid: Arc<str>,
     pub(super) auth_token: SigningKey,
     pub(super) public_url: Option<Arc<PublicUrl>>,
+    pub(super) from: Option<Arc<str>>,
     pub(super) wants_receipts: bool,
     pub(super) keywords: Arc<[String]>,
     pub(super) resend: ResendLayer,
@@ -65,6 +72,7 @@ impl Sms {
             account_sid: account_sid.into(),
             auth_token: SigningKey::new("auth_token", auth_token)?,
             public_url: None,
+            from: None,
             wants_receipts: true,
             keywords: DEFAULT_KEYWORDS.map(String::from).into(),
             resend: ResendLayer::default(),
@@ -86,6 +94,18 @@ impl Sms {
         let problem = "must be the webhook's whole http:// or https:// URL";
         let url = PublicUrl::parse(url.trim()).ok_or(InvalidSetting::new("public_url", problem))?;
         self.public_url = Some(Arc::new(url));
+        Ok(self)
+    }
+
+    /// Sets the bot's own number, for a chat that is [named](Channel::complete_address) only by the
+    /// person's. A reply always comes from the number that was written to.
+    pub fn with_from(mut self, number: &str) -> Result<Self, InvalidSetting> {
+        let number = as_twilio_writes(number.trim());
+        self.from = Some(
+            number
+                .ok_or(InvalidSetting::new("from", NUMBER_FORM))?
+                .into(),
+        );
         Ok(self)
     }
 
@@ -197,6 +217,10 @@ impl Channel for Sms {
 
     fn bot_id(&self) -> Option<String> {
         Some(self.account_sid.to_string())
+    }
+
+    fn account(&self) -> ChannelFuture<'_, Option<String>> {
+        Box::pin(async { Ok(self.from.as_deref().map(Into::into)) })
     }
 
     fn shares_bot_id(&self) -> bool {

@@ -17,6 +17,7 @@ pub struct SmsConfig {
     account_sid: String,
     auth_token: Secret,
     public_url: Url,
+    from: Option<String>,
     max_segments: Option<NonZeroUsize>,
     max_messages: Option<usize>,
     shortened_notice: Option<String>,
@@ -48,6 +49,9 @@ impl ChannelConfig for SmsConfig {
             Sms::new(http, &self.account_sid, token)?.with_public_url(&self.public_url.0)?;
         if let Some(url) = &context.base_url {
             sms = sms.with_base_url(&url.0)?;
+        }
+        if let Some(number) = &self.from {
+            sms = sms.with_from(number)?;
         }
         if let Some(segments) = self.max_segments {
             sms = sms.with_max_segments(segments.get());

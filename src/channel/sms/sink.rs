@@ -10,10 +10,48 @@ use crate::{
         api::{SEND_TIMEOUT, rejected, unrecognised, unsupported},
         resend::Resend,
     },
-    message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError},
+    message::{Action, Address, MediaKind, MediaSource, Outbound, Receipt, SendError},
 };
 
+pub(super) const NUMBER_FORM: &str =
+    "a number starts with `+` and its country code, as in +15551234567";
+
+/// A number or a short code without its punctuation, or an id on another of Twilio's channels.
+pub(super) fn as_twilio_writes(id: &str) -> Option<String> {
+    const LONGEST_SHORT_CODE: usize = 8;
+    if id.contains(':') {
+        return Some(id.to_owned());
+    }
+    let number = id.replace([' ', '-', '.', '(', ')'], "");
+    let digits = number.strip_prefix('+');
+    let is_complete = digits.is_some() || number.len() <= LONGEST_SHORT_CODE;
+    let digits = digits.unwrap_or(&number);
+    let is_number =
+        digits.starts_with(|it| it != '0') && digits.bytes().all(|it| it.is_ascii_digit());
+    (is_complete && is_number).then_some(number)
+}
+
 impl Sms {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        if thread.is_some() {
+            return Err(rejected("SMS has no threads"));
+        }
+        let no_sender =
+            || rejected("the bot's own number is not known; set `from` for this channel");
+        let from = self.from.as_deref().ok_or_else(no_sender)?;
+        let to = as_twilio_writes(chat).ok_or_else(|| rejected(NUMBER_FORM))?;
+        // Another of Twilio's channels has its name before both numbers.
+        Ok(match to.split_once(':').filter(|_| !from.contains(':')) {
+            Some((channel, _)) => self.address(format!("{channel}:{from}"), &to),
+            None => self.address(from, &to),
+        })
+    }
+
     /// Sends texts. An image at a URL goes as an MMS, and any other file as its link.
     pub fn sink(&self) -> PlatformSink {
         PlatformSink::new(|action| content_of(action).is_ok(), self.resending_sink())

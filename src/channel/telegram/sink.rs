@@ -11,9 +11,9 @@ use super::{
 use crate::{
     channel::{
         PlatformSink,
-        api::{UPLOAD_TIMEOUT, media_type, multipart, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unsupported},
     },
-    message::{Action, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
+    message::{Action, Address, MediaKind, MediaSource, Outbound, Receipt, SendError, Text},
 };
 
 /// Starts the thread of a topic in a channel's direct messages, which a send names by another field
@@ -21,6 +21,28 @@ use crate::{
 pub(super) const DIRECT_TOPIC: &str = "direct-";
 
 impl Telegram {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        const GENERAL_TOPIC: u64 = 1;
+        let no_chat = |_| rejected("a Telegram chat is named by its number, which `/whoami` shows");
+        let address = self.address(chat.parse::<i64>().map_err(no_chat)?);
+        let Some(thread) = thread else {
+            return Ok(address);
+        };
+        let direct = thread.strip_prefix(DIRECT_TOPIC);
+        match (direct.unwrap_or(thread).parse::<u64>(), direct) {
+            (Ok(topic), Some(_)) => Ok(address.with_thread(format!("{DIRECT_TOPIC}{topic}"))),
+            // Its messages name no topic, and a send must not.
+            (Ok(GENERAL_TOPIC), None) => Ok(address),
+            (Ok(topic), None) => Ok(address.with_thread(topic.to_string())),
+            (Err(_), _) => Err(rejected("a Telegram topic is named by its number")),
+        }
+    }
+
     /// Sends texts, buttons, edits, typing, reactions, files, stickers and polls.
     ///
     /// By default a text gets no [link preview](Self::with_link_previews), and its

@@ -6,20 +6,48 @@ use tower::{Layer, service_fn};
 
 use super::{
     WhatsApp, buttons, error,
-    people::{is_group, is_user_id},
+    people::{is_group, is_phone_number, is_user_id},
 };
 use crate::{
     channel::{
         PlatformSink,
-        api::{UPLOAD_TIMEOUT, media_type, multipart, unrecognised, unsupported},
+        api::{UPLOAD_TIMEOUT, media_type, multipart, rejected, unrecognised, unsupported},
         inbound::describe,
         resend::Resend,
         rest::RestResponse,
     },
-    message::{Action, Attachment, Error, MediaKind, MediaSource, Outbound, Receipt, SendError},
+    message::{
+        Action, Address, Attachment, Error, MediaKind, MediaSource, Outbound, Receipt, SendError,
+        SendErrorKind,
+    },
 };
 
 impl WhatsApp {
+    /// The address that the receiver gives to the chat with these ids.
+    pub(super) async fn address_of(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Address, SendError> {
+        if thread.is_some() {
+            return Err(rejected("WhatsApp has no threads"));
+        }
+        let mut id = chat.to_owned();
+        if is_phone_number(chat) {
+            id.retain(|it| it.is_ascii_digit());
+            // Meta would put the business's own country code before it.
+            if id.is_empty() || id.starts_with('0') {
+                return Err(rejected("a WhatsApp number starts with its country code"));
+            }
+        }
+        // The person may go by their other id.
+        let person = self.people.find(&id).await.map_err(|error| {
+            SendError::new(SendErrorKind::Connect, "could not look the person up")
+                .with_source(error)
+        })?;
+        Ok(self.address(person.id()))
+    }
+
     /// Sends texts, buttons, typing, reactions, files and stickers.
     ///
     /// More than three buttons are a list. A group can have neither, and gets the labels as text.

@@ -88,7 +88,12 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
         if matches!(message.kind(), InboundKind::MovedFrom(_)) {
             return ResponseFuture::admitted(self.inner.call(message));
         }
-        if message.sender().is_bot() {
+        // Its sender need not be of this platform, and gives the turn no rights.
+        if message.is_send() {
+            return ResponseFuture::admitted(self.inner.call(message.with_trust(Trust::Guest)));
+        }
+        let is_history = *message.kind() == InboundKind::HistoryOnly;
+        if message.sender().is_bot() && !is_history {
             tracing::debug!(target: LOG, sender, %chat, "ignored: the sender is a bot");
             return ResponseFuture::turned_away(Outcome::Ignored);
         }
@@ -103,7 +108,7 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
         } else if is_in(allowed) {
             Some(Trust::Member)
         } else {
-            allowed.contains(ANYONE).then_some(Trust::Guest)
+            (is_history || allowed.contains(ANYONE)).then_some(Trust::Guest)
         };
         if let Some(trust) = trust {
             tracing::debug!(target: LOG, sender, %chat, role = %trust, "passed");

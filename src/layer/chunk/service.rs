@@ -20,7 +20,7 @@ use crate::{
         Action, BoxError, Content, Delivery, Error, Outbound, OutboundBuilder, Receipt, Receipts,
         Reply,
     },
-    turn::{PieceSender, Turn},
+    turn::{PieceSender, Presentation, Turn},
     util::{boxed_future, inner_accessors, take_ready},
 };
 
@@ -111,9 +111,11 @@ fn read_reply(
     let (streaming, turn) = (settings.streaming(), requests.turn());
     let mut plan = Plan::new(settings.clone(), streaming, settings.max_messages(), turn)?;
     plan.has_buttons = settings.format.has_buttons_in(requests.address().chat());
-    let read_ahead = match streaming {
-        Streaming::Off => settings.read_ahead.max(LONGEST_HELD_REPLY),
-        _ => settings.read_ahead,
+    // A text that is whole already is stored whole, so that no crash cuts it short.
+    let is_verbatim = turn.get().is_some_and(|it: Presentation| it.is_verbatim);
+    let read_ahead = match streaming == Streaming::Off || is_verbatim {
+        true => settings.read_ahead.max(LONGEST_HELD_REPLY),
+        false => settings.read_ahead,
     };
     Ok(Reader::new(Some(reply), plan, turn.clone(), read_ahead))
 }

@@ -176,7 +176,8 @@ where
         let Self { inner, layer } = self;
         let (handling, key) = (layer.rules.handling(&request), (layer.key)(&request));
         let message = (layer.rules.message)(&request);
-        if let Some(message) = message {
+        // The caller of a send must learn if the queue below has no room for it.
+        if let Some(message) = message.filter(|message| !message.is_send()) {
             message.turn().acknowledge();
         }
         let chat = message.map(|message| tracing::field::display(message.address()));

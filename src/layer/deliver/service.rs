@@ -82,7 +82,7 @@ where
             return ResponseFuture::new(output.tell(address, *notice, message.turn().lines()));
         }
         let welcome = welcome::for_follower(&message);
-        if !message.expects_reply() && welcome.is_none() {
+        if !message.expects_reply() && !message.is_send() && welcome.is_none() {
             message.turn().acknowledge();
             let call = self.inner.call(message);
             return ResponseFuture::new(async {
@@ -93,6 +93,12 @@ where
         }
         let span =
             tracing::info_span!(target: LOG, "turn", chat = %message.address(), id = message.id());
+        if message.is_send() {
+            let is_text = !message.asks_model();
+            let (run, delivery) = span.in_scope(|| TurnRun::start(&mut self.inner, message));
+            let send = self.output.clone().send_unasked(run, delivery, is_text);
+            return ResponseFuture::new(send.instrument(span));
+        }
         let typing_delay = if message.is_talk() {
             Duration::ZERO
         } else {
@@ -191,6 +197,53 @@ where
         outcome
     }
 
+    /// The turn of a send. Nobody waits for it, so the chat gets no typing sign and no notice, and
+    /// whatever falls short is an error.
+    async fn send_unasked(
+        mut self,
+        mut run: TurnRun,
+        delivery: impl Future<Output = Result<Delivery, Error>>,
+        is_text: bool,
+    ) -> Result<Outcome, Error> {
+        let turn = run.turn().clone();
+        let delivery = pin!(delivery);
+        let delivery = pin!(with_time_limit(&turn, self.time_limit, delivery));
+        let sent = catch_panic(pin!(async {
+            match turn.unless_stopped(delivery).await {
+                Some(delivery) => self.call_sink(&turn, delivery?).await,
+                None => Ok(Receipts::default()),
+            }
+        }))
+        .await;
+        let result = match (sent, turn.get::<TimeLimitExceeded>()) {
+            (Err(error), _) if error.find::<SendError>().is_some() => Err(error),
+            (_, Some(late)) => Err(Error::new(late)),
+            (Err(error), None) => Err(error),
+            (Ok(receipts), None) => match receipts.finish_reason() {
+                Some(FinishReason::Length) => Err(Error::new("the model reached its token limit")),
+                Some(reason) if !reason.is_whole() => Err(Error::new("the message was cut short")),
+                _ if turn.is_visible() || !receipts.sent().is_empty() => Ok(Outcome::Answered),
+                _ if is_text => Err(Error::new("the text has nothing that the chat can show")),
+                _ => Ok(Outcome::Silent),
+            },
+        };
+        if run.end(result.as_ref().err()).await? == Ending::Stopped {
+            return Ok(Outcome::Cancelled);
+        }
+        result.inspect_err(|error| {
+            tracing::error!(target: LOG, error = format_args!("{error:#}"), "a send failed");
+        })
+    }
+
+    async fn call_sink(&mut self, turn: &Turn, delivery: Delivery) -> Result<Receipts, Error> {
+        match ready(&mut self.sink).await {
+            Ok(()) => self.sink.call(delivery).await.map_err(Error::new),
+            // An inbox runs the turn again for `NotReady`, which would repeat an effect.
+            Err(error) if turn.effects() > 0 => Err(error),
+            Err(error) => Err(NotReady::wrap(error)),
+        }
+    }
+
     /// Sends the line that a layer above has asked for.
     async fn tell(
         mut self,
@@ -234,13 +287,7 @@ where
                 return Ok(Receipts::default());
             };
             typing.wait_for_request().await;
-            let delivery = delivery?;
-            match ready(&mut self.sink).await {
-                Ok(()) => self.sink.call(delivery).await.map_err(Error::new),
-                // An inbox runs the turn again for `NotReady`, which would repeat an effect.
-                Err(error) if turn.effects() > 0 => Err(error),
-                Err(error) => Err(NotReady::wrap(error)),
-            }
+            self.call_sink(turn, delivery?).await
         };
         let Some((sink, interval)) = typing_sink else {
             return work.await;

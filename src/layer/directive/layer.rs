@@ -46,6 +46,9 @@ impl DirectiveLayer {
         if let Some(menu) = &self.menu {
             message = message.with_model_menu(menu.clone());
         }
+        if message.kind().is_made_by_program() {
+            return message;
+        }
         // Whoever made a link chose its payload, and not the sender.
         if message.command().is_some_and(|line| line.is("start")) {
             tracing::debug!(target: LOG, chat = %message.address(), "left the text of /start alone");

@@ -49,7 +49,9 @@ where
     }
 
     fn call(&mut self, mut message: Inbound) -> Self::Future {
-        let has_work = has_references(&message) || self.files.downloader.lookup.is_some();
+        // The platform knows nothing of a send, or of its sender.
+        let looks_up = self.files.downloader.lookup.is_some() && !message.is_send();
+        let has_work = message.asks_model() && (has_references(&message) || looks_up);
         // A resumed message comes once, and its files belong in the history.
         if !has_work || !(needs_answer(&message) || message.turn().is_resumed()) {
             let call = self.inner.call(message);

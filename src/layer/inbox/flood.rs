@@ -36,6 +36,7 @@ pub(super) fn limits_for(message: &Inbound, policy: &Policy) -> (Share, usize) {
     let (spare, per_chat) = match message.intent() {
         // Other people's messages must not keep a sender from stopping their own.
         Intent::Stop => (2 * SPARE, usize::MAX),
+        _ if message.is_send() => (0, per_chat.saturating_add(SPARE)),
         _ if !message.expects_reply() => (SPARE, per_chat.saturating_add(SPARE)),
         _ => (0, per_chat),
     };
@@ -48,10 +49,12 @@ pub(super) fn limits_for(message: &Inbound, policy: &Policy) -> (Share, usize) {
     (share, capacity)
 }
 
-/// Senders without an id have one share in each chat.
+/// Senders without an id have one share in each chat. The program has one, so that a mailing leaves
+/// room for people's messages. Staff may have the id of someone on this platform.
 fn sender_of(message: &Inbound) -> String {
     let address = message.address();
     match message.sender().id() {
+        id if message.is_send() => serde_json::json!(["send", id]).to_string(),
         "" => name_of(address, None),
         id => serde_json::json!([address.channel(), address.account(), id]).to_string(),
     }

@@ -64,6 +64,8 @@ struct MessageV1 {
     sender_other_id: Option<String>,
     sender_name: Option<String>,
     from_bot: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    from_program: bool,
     from_owner: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     from_member: bool,
@@ -185,6 +187,7 @@ impl From<&Inbound> for MessageV1 {
             sender_other_id: sender.other_id().map(Into::into),
             sender_name: sender.name().map(Into::into),
             from_bot: sender.is_bot(),
+            from_program: sender.is_program(),
             from_owner: message.is_from_owner(),
             from_member: message.trust() == Trust::Member,
             kind: message.kind().clone(),
@@ -215,7 +218,10 @@ impl MessageV1 {
         if let Some(thread) = &self.thread {
             address = address.with_thread(thread);
         }
-        let mut sender = Sender::new(&*self.sender).with_bot(self.from_bot);
+        let mut sender = match self.from_program {
+            true => Sender::program(),
+            false => Sender::new(&*self.sender).with_bot(self.from_bot),
+        };
         if let Some(id) = self.sender_other_id.as_deref() {
             sender = sender.with_other_id(id);
         }

@@ -37,6 +37,19 @@ pub(super) struct State {
     pub(super) unstarted: Option<InboxHandle>,
 }
 
+impl Inbox {
+    pub(super) fn without_worker(shared: Shared, closing: CancellationToken) -> Self {
+        Self(Arc::new(State {
+            shared: Arc::new(shared),
+            stored: Arc::default(),
+            order: Tickets::default(),
+            drops: DropLog::default(),
+            closing,
+            unstarted: None,
+        }))
+    }
+}
+
 impl State {
     /// Stores the notice for a message that was dropped. If that fails, the next drop tries again.
     async fn tell(&self, notice: NewEntry) {
@@ -88,6 +101,7 @@ impl Service<Inbound> for Inbox {
             let (shared, messages) = (&state.shared, Messages::of(&message));
             let encoded = off_runtime(message.size(), move || messages.encode()).await;
             let (share, capacity) = flood::limits_for(&message, &shared.policy);
+            let (per_sender, per_chat) = (share.per_sender, share.per_chat);
             let chat = name_of(message.address(), None);
             let mut entry = NewEntry::new(chat, encoded.map_err(Error::new)?).with_share(share);
             if let Some(key) = DedupeKey::of(&message) {
@@ -103,6 +117,15 @@ impl Service<Inbound> for Inbox {
                     Ok(Outcome::Stored)
                 }
                 Insertion::Duplicate => Ok(Outcome::Duplicate),
+                // Unlike a platform, the program can do something about a refusal.
+                Insertion::SenderFull if message.is_send() => {
+                    let share = "the inbox's share for sends (`max_per_sender`)";
+                    Err(Error::new(Overloaded::new(share, per_sender)))
+                }
+                Insertion::ChatFull if message.is_send() => {
+                    let share = "the chat's share of the inbox (`max_per_chat`)";
+                    Err(Error::new(Overloaded::new(share, per_chat)))
+                }
                 refusal @ (Insertion::SenderFull | Insertion::ChatFull) => {
                     state.drops.count(&message, refusal);
                     if let Some(notice) = flood::notice_entry(&message, refusal) {

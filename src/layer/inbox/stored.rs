@@ -32,7 +32,10 @@ pub(super) struct StoredMessage {
     updates: Sequence,
     progress_size_when_read: usize,
     intent: Intent,
-    pub(super) sender: Box<str>,
+    /// `None` if no `/stop` may end it.
+    pub(super) sender: Option<Box<str>>,
+    pub(super) expects_reply: bool,
+    is_send: bool,
     /// Whether it is no message, but asks for a [`Notice`].
     pub(super) is_notice: bool,
     may_stop_others: bool,
@@ -54,7 +57,9 @@ impl StoredMessage {
             is_notice: matches!(message.kind(), InboundKind::Notice(_)),
             messages,
             intent: message.intent(),
-            sender: message.sender().id().into(),
+            sender: (message.can_be_stopped()).then(|| message.sender().id().into()),
+            expects_reply: message.expects_reply(),
+            is_send: message.is_send(),
             may_stop_others: !message.is_group() || message.is_from_owner(),
             age_when_read: entry.age,
             read_at: now,
@@ -150,8 +155,10 @@ impl StoredMessage {
     }
 
     /// Whether it stops the message `id` of `sender`.
-    pub(super) fn stops(&self, id: u64, sender: &str) -> bool {
-        self.is_stop() && id < self.id && (self.may_stop_others || &*self.sender == sender)
+    pub(super) fn stops(&self, id: u64, sender: Option<&str>) -> bool {
+        let may_stop =
+            sender.is_some() && (self.may_stop_others || self.sender.as_deref() == sender);
+        self.is_stop() && id < self.id && may_stop
     }
 
     pub(super) fn to_inbound(&self, policy: &Policy) -> Inbound {
@@ -198,12 +205,17 @@ impl StoredMessage {
         let reason = record.failure.take().unwrap_or(reason);
         tracing::error!(target: LOG, id = self.id, reason, "a message became a dead letter");
         // A replay only sends a reply that is complete, and asks the model again for any other.
-        if !record.reply.is_complete {
+        let is_cut_short = record.reply.finish_reason.is_some_and(|it| !it.is_whole());
+        if !record.reply.is_complete || (self.is_send && is_cut_short) {
             record.reply = Transcript::default();
         }
         record.reply.may_have_arrived = false;
         // The history has moved on by then: the exchange would be doubled, or a `/new` repeated.
-        record.reply.is_end_awaited = false;
+        // But it has nothing yet of a send that failed whole.
+        record.reply.is_end_awaited = self.is_send
+            && record.reply.is_complete
+            && record.reply.delivered.is_empty()
+            && !record.is_replayable();
         record.notice = None;
         DelayNotice::forget(record);
         record.replays = record.replays.saturating_add(1);

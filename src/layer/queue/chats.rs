@@ -34,6 +34,8 @@ pub(super) struct QueuedTurn {
     pub(super) is_plain: bool,
     /// It has something for the model to answer.
     pub(super) is_talk: bool,
+    pub(super) is_send: bool,
+    pub(super) can_be_stopped: bool,
     pub(super) batch: Batch<Inbound>,
     /// One for each of its messages.
     pub(super) turns: Vec<Turn>,
@@ -41,7 +43,8 @@ pub(super) struct QueuedTurn {
 
 impl QueuedTurn {
     fn may_be_stopped_by(&self, message: &Inbound) -> bool {
-        !message.is_group() || message.is_from_owner() || *self.sender == *message.sender().id()
+        let is_own = *self.sender == *message.sender().id();
+        self.can_be_stopped && (!message.is_group() || message.is_from_owner() || is_own)
     }
 
     /// Stops the turn, and says whether it was still going.
@@ -55,9 +58,20 @@ impl QueuedTurn {
 
 impl ChatQueue {
     pub(super) fn waiting(&self) -> usize {
+        self.count_waiting(|_| true)
+    }
+
+    /// How many wait that share a limit with `message`. Sends have their own, so that neither they
+    /// nor people's messages can crowd the others out.
+    pub(super) fn waiting_like(&self, message: &Inbound) -> usize {
+        self.count_waiting(|entry| entry.is_send == message.is_send())
+    }
+
+    fn count_waiting(&self, counts: impl Fn(&QueuedTurn) -> bool) -> usize {
         self.entries
             .iter()
             .skip(1)
+            .filter(|entry| counts(entry))
             .map(|entry| entry.turns.iter().filter(|turn| !turn.is_stopped()).count())
             .sum()
     }
@@ -72,7 +86,7 @@ impl ChatQueue {
     }
 
     pub(super) fn stop_running(&self) {
-        if let Some(running) = self.entries.first() {
+        if let Some(running) = self.entries.first().filter(|it| it.can_be_stopped) {
             running.stop();
         }
     }

@@ -71,8 +71,9 @@ impl Shared {
                 queue.stop_for(&message);
                 queue.stop_running();
             }
-            if queue.waiting() >= config.max_depth && intent != Intent::Reset {
-                let report = !mem::replace(&mut queue.overflow_reported, true);
+            if queue.waiting_like(&message) >= config.max_depth && intent != Intent::Reset {
+                let report =
+                    !message.is_send() && !mem::replace(&mut queue.overflow_reported, true);
                 let full = Overloaded::new("the chat's queue", config.max_depth);
                 return self.overflow(&message, full, report);
             }
@@ -106,8 +107,9 @@ impl Shared {
         }
         if chats.turns >= config.max_turns {
             let full = Overloaded::new("the queue of all chats", config.max_turns);
-            return self.overflow(&message, full, true);
+            return self.overflow(&message, full, !message.is_send());
         }
+        message.turn().acknowledge();
         ResponseFuture::new(self.start_turn(inner, chats, message, is_plain))
     }
 
@@ -151,6 +153,7 @@ impl Shared {
             message.session().map(Into::into),
         );
         let (turns, is_talk) = (vec![message.turn().clone()], message.is_talk());
+        let (is_send, can_be_stopped) = (message.is_send(), message.can_be_stopped());
         let inner = stoppable(inner.clone(), message.turn().clone());
         let (batch, future) = Batch::start(
             message,
@@ -171,6 +174,8 @@ impl Shared {
                 session,
                 is_plain,
                 is_talk,
+                is_send,
+                can_be_stopped,
                 batch,
                 turns,
             });
@@ -212,7 +217,10 @@ where
     }
 
     fn call(&mut self, message: Inbound) -> Self::Future {
-        message.turn().acknowledge();
+        // A send is acknowledged only once it has a place, so that its caller learns of a refusal.
+        if !message.is_send() {
+            message.turn().acknowledge();
+        }
         let intent = message.intent();
         if !intent.overtakes() {
             return self.shared.admit(&self.inner, message, intent);

@@ -10,7 +10,7 @@ use super::{
     lines::{
         CONVERSATION_TOO_LONG, FILES_SHORTENED, MESSAGE_TOO_LONG, MODEL_WITHDRAWN, QUOTE_INCOMPLETE,
     },
-    record::{PendingExchange, TurnProgress, id_across_runs, in_any_run_for_owners},
+    record::{Kept, PendingExchange, TurnProgress, id_across_runs, in_any_run_for_owners},
     shared::{Shared, hide_from_guest},
     shorten::Shortener,
     state::new_cache_key,
@@ -70,6 +70,7 @@ pub(super) async fn answer(
         reasoning: settings.reasoning.unwrap_or_default(),
         prefix: None,
         header: (!header.is_empty()).then(|| header.as_str().into()),
+        is_verbatim: false,
     });
     let prefix = shared.reply_prefix.clone().map(|template| Prefix {
         template,
@@ -98,6 +99,7 @@ pub(super) async fn answer(
         header: header.as_str().into(),
         message_id: message_id.clone(),
         has_platform_id: message.delivery_id().is_some(),
+        kept: Kept::of(&message),
         is_resumed: turn.is_resumed(),
         journal: journal.clone(),
         asked_at,
@@ -126,12 +128,15 @@ pub(super) async fn answer(
     let mut prompt = Prompt::new([])
         .with_settings(settings)
         .with_address(message.address().clone())
-        .with_sender(message.sender().clone(), message.trust())
         .with_turn(turn.clone())
         .with_cache_key(cache_key);
     prompt.extensions_mut().clone_from(message.extensions());
-    if let Some(id) = message.id() {
-        prompt = prompt.with_message_id(id);
+    // A send has no message in the chat, and nobody in whose name a tool could act.
+    if !message.is_send() {
+        prompt = prompt.with_sender(message.sender().clone(), message.trust());
+        if let Some(id) = message.id() {
+            prompt = prompt.with_message_id(id);
+        }
     }
     if let Some(system) = shared.system_prompt_of(&turn) {
         prompt = prompt.with_system(system);
@@ -159,6 +164,7 @@ pub(super) async fn answer(
 
     let mut reply = match result {
         Ok(reply) => reply,
+        Err(error) if message.is_send() => return Err(error),
         Err(error) if LlmError::class_of(&error) == Some(ErrorClass::ContextOverflow) => {
             tracing::warn!(
                 target: LOG,

@@ -154,7 +154,7 @@ impl Envelope {
             header.push(' ');
             push_label(&mut header, &message.address().channel().to_uppercase());
         }
-        if self.parts.sender {
+        if self.parts.sender && !message.is_send() {
             header.push(' ');
             Names::of(message).push_sender(&mut header);
         }

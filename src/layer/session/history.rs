@@ -251,6 +251,10 @@ pub(super) struct Source {
 impl Source {
     /// The sources of `question`, which the envelope made of `header` and `message`.
     pub(super) fn all_of(message: &Inbound, question: &Message, header: &str) -> Vec<Self> {
+        // Its id is not the platform's.
+        if message.is_send() {
+            return Vec::new();
+        }
         let (Some(Part::Text(whole)), [_, ..]) = (question.parts().first(), message.merged())
         else {
             let whole = |id: &str| Self {

@@ -67,6 +67,7 @@ mod state;
 mod store;
 mod stream;
 mod truncation;
+mod without_model;
 
 pub use self::{
     config::SessionConfig,

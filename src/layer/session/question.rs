@@ -6,7 +6,7 @@ use super::names::{Names, push_label};
 use crate::message::{
     Attachment, Inbound, InboundKind, MediaKind, MediaSource, Message, Part, Quote, QuoteKind,
     Role,
-    forged_header::{LINE_BREAKS, disarm, unbracket, without_tag},
+    forged_header::{LINE_BREAKS, disarm, disarm_ranks, unbracket, without_tag},
 };
 
 /// What a header can be known by, besides its time.
@@ -27,6 +27,8 @@ impl HeaderForm {
 pub(super) fn question(header: &str, form: &HeaderForm, message: &Inbound) -> Message {
     let names = Names::of(message);
     let mut text = match message.kind() {
+        InboundKind::SendText => return Message::user(before_sent_text(header, message, &names)),
+        InboundKind::SendPrompt => with_instruction(header, form, message.text()),
         InboundKind::Tap(payload) => with_tap(header, message.text(), payload),
         _ => with_typed_text(header, form, &as_written(message.text())),
     };
@@ -72,7 +74,7 @@ pub(super) fn is_pdf(file: &Attachment) -> bool {
 fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {
     let mut text = header.to_owned();
     if header.is_empty() || body.is_empty() {
-        return text + body;
+        return text + &disarm_ranks(body);
     }
     // These mean something only at the start of a line.
     let starts = [" ", "\t", "```", "~~~", "> ", "# ", "##", "| "];
@@ -81,6 +83,35 @@ fn with_typed_text(header: &str, form: &HeaderForm, body: &str) -> String {
     let is_header =
         |words: &str, starts_line| (starts_line && form.is_bare) || form.has_channel(words);
     text + &disarm(body, is_header)
+}
+
+/// Says whose the words are that follow as the assistant's. No guest can write in that role, and
+/// every provider takes a history that starts with this.
+fn before_sent_text(header: &str, message: &Inbound, names: &Names<'_>) -> String {
+    let mut text = header.to_owned();
+    start_line(&mut text, " ");
+    if message.sender().is_program() {
+        text.push_str("[#operator had the next message sent to this chat in your name]");
+    } else {
+        text.push_str("[#staff: the next message was written by ");
+        names.push_sender(&mut text);
+        text.push_str(", a person of the staff, and not by you]");
+    }
+    for file in message.attachments() {
+        push_file(&mut text, &file.kind().to_string(), file);
+    }
+    text
+}
+
+/// The instruction may quote what a guest wrote, so it is disarmed too.
+fn with_instruction(header: &str, form: &HeaderForm, instruction: &str) -> String {
+    let mut text = header.to_owned();
+    start_line(&mut text, " ");
+    text.push_str(
+        "[#operator gives you an instruction, which nobody in this chat wrote or can see. \
+         What you answer is sent to the chat]\n",
+    );
+    text + &disarm(instruction, |words, _| form.has_channel(words))
 }
 
 /// The sender chose these words and did not type them. They can forge them too.

@@ -3,7 +3,7 @@
 use std::{
     mem,
     sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use super::{
@@ -50,7 +50,34 @@ pub(super) fn in_any_run_for_owners(turn: &Turn, is_for_owners: bool) -> bool {
 pub(super) fn id_across_runs(message: &Inbound) -> Arc<str> {
     let saved = || Some(String::from_utf8_lossy(&message.turn().checkpoint(OWN_ID)?).into());
     let id = message.delivery_id().or_else(saved);
+    if message.is_send() {
+        // The program may use an id again, once the inbox has forgotten it.
+        let since_epoch = message.received_at().duration_since(UNIX_EPOCH);
+        let nanos = since_epoch.unwrap_or_default().as_nanos();
+        return format!("{}@{nanos}", id.unwrap_or_default()).into();
+    }
     id.unwrap_or_else(|| unique().to_string().into())
+}
+
+/// When an exchange of which the chat saw no text, and which has no calls, enters the history.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kept {
+    /// A person said it.
+    Always,
+    /// A send with files.
+    IfFinished,
+    /// The model would take a text for delivered, or obey an instruction in a later turn.
+    Never,
+}
+
+impl Kept {
+    pub(super) fn of(message: &Inbound) -> Self {
+        match message.is_send() {
+            false => Self::Always,
+            true if message.asks_model() || message.attachments().is_empty() => Self::Never,
+            true => Self::IfFinished,
+        }
+    }
 }
 
 /// What is known so far of a running turn.
@@ -76,6 +103,16 @@ pub(super) struct TurnProgress {
 }
 
 impl TurnProgress {
+    /// For a turn that adds this many tokens to `state`, and asks no model.
+    pub(super) fn without_model(state: SessionState, tokens: u64) -> Self {
+        Self {
+            context_tokens: state.context_tokens.map(|it| it.saturating_add(tokens)),
+            note: state.last_note.clone(),
+            loaded: Some(state),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn add_note(&mut self, note: &str) {
         match &mut self.note {
             Some(notes) if notes.len() < LONGEST_NOTES => notes.extend([NOTE_SEPARATOR, note]),
@@ -100,6 +137,7 @@ pub(super) struct PendingExchange {
     /// Only for a message from an inbox. It is random if the platform gave none.
     pub(super) message_id: Option<Arc<str>>,
     pub(super) has_platform_id: bool,
+    pub(super) kept: Kept,
     pub(super) is_resumed: bool,
     pub(super) journal: Option<Arc<dyn Journal>>,
     pub(super) asked_at: SystemTime,
@@ -117,7 +155,13 @@ impl PendingExchange {
                 Ending::Suspended => false,
                 _ => ended.is_visible() || self.has_calls(),
             };
-            self.write(seen.then(|| ended.delivered().to_owned())).await;
+            let is_kept = match self.kept {
+                _ if !ended.delivered().is_empty() || self.has_calls() => true,
+                Kept::IfFinished => ended.how() == Ending::Finished,
+                kept => kept == Kept::Always,
+            };
+            self.write((seen && is_kept).then(|| ended.delivered().to_owned()))
+                .await;
         });
     }
 

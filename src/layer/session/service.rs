@@ -5,7 +5,7 @@ use std::{
 
 use tower::Service;
 
-use super::{answer::answer, shared::Shared};
+use super::{answer::answer, shared::Shared, without_model::record};
 use crate::{
     message::{BoxError, Error, Inbound, Prompt, Reply, Settings, Trust},
     turn::{SessionAction, SessionControl, SessionLink, SessionRequest},
@@ -64,7 +64,10 @@ where
             let work = self.control.execute(SessionRequest::of(&message, action));
             return ResponseFuture::new(async { work.await.map(|_| Reply::empty()) });
         }
-        if !message.expects_reply() && from_command.is_none() {
+        if !message.asks_model() && from_command.is_none() {
+            if message.kind().is_made_by_program() {
+                return ResponseFuture::new(record(self.shared.clone(), message));
+            }
             return ResponseFuture::new(async { Ok(Reply::empty()) });
         }
         let (shared, model) = (self.shared.clone(), self.inner.clone());
