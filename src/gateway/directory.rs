@@ -7,7 +7,10 @@ use std::{
     time::Duration,
 };
 
-use futures::{TryFutureExt, future::BoxFuture};
+use futures::{
+    TryFutureExt,
+    future::{BoxFuture, Either},
+};
 use tokio::time::timeout;
 use tower::{Service, layer::layer_fn};
 
@@ -219,7 +222,8 @@ struct KeepOutcome(BoxBot);
 impl Service<Inbound> for KeepOutcome {
     type Response = Outcome;
     type Error = Error;
-    type Future = BoxFuture<'static, Result<Outcome, Error>>;
+    type Future =
+        Either<<BoxBot as Service<Inbound>>::Future, BoxFuture<'static, Result<Outcome, Error>>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
         self.0.poll_ready(cx)
@@ -227,9 +231,10 @@ impl Service<Inbound> for KeepOutcome {
 
     fn call(&mut self, message: Inbound) -> Self::Future {
         if !message.kind().is_made_by_program() {
-            return self.0.call(message);
+            return Either::Left(self.0.call(message));
         }
         let turn = message.turn().clone();
-        Box::pin(self.0.call(message).inspect_ok(move |it| turn.insert(*it)))
+        let call = self.0.call(message);
+        Either::Right(Box::pin(call.inspect_ok(move |it| turn.insert(*it))))
     }
 }
