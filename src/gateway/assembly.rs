@@ -128,13 +128,16 @@ impl Assembly {
     pub(super) fn for_terminal(&self, config: &Config) -> Self {
         let mut assembly = self.clone();
         assembly.storage = None;
-        if !self.models.profiles.iter().any(|profile| profile.is_oauth) {
+        let has_logins = self.models.profiles.iter().any(|profile| profile.is_oauth);
+        if !has_logins {
             assembly.failover = self.models.failover(config, None);
-            #[cfg(feature = "media")]
-            {
-                assembly.media =
-                    media_layer(config, &self.models, None, &self.metrics, &self.budgets);
-            }
+        }
+        assembly.budgets = self.budgets.in_memory(config);
+        #[cfg(feature = "media")]
+        {
+            let (storage, budgets) = (self.storage.as_ref(), &assembly.budgets);
+            let storage = storage.filter(|_| has_logins);
+            assembly.media = media_layer(config, &self.models, storage, &self.metrics, budgets);
         }
         assembly
     }
@@ -227,7 +230,7 @@ impl Assembly {
             stack = stack.with_layer(Stage::REPLY, add_tags);
         }
         stack = self.routes.add_to(stack, config, entry, platform)?;
-        stack = self.budgets.add_to(stack, config, entry, platform)?;
+        stack = self.budgets.add_to(stack);
         #[cfg(feature = "handoff")]
         {
             stack = self.handoffs.add_to(stack, config, entry, platform)?;

@@ -1,7 +1,10 @@
 //! Counts what the layers do, for `/metrics`. Every label is a configured name, a fixed word,
 //! or one of a bounded number of tools.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use futures::StreamExt;
 use prometheus_client::{
@@ -9,7 +12,7 @@ use prometheus_client::{
     metrics::{
         counter::Counter,
         family::Family,
-        gauge::ConstGauge,
+        gauge::{ConstGauge, Gauge},
         histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
@@ -19,9 +22,10 @@ use tower::{ServiceBuilder, util::MapRequestLayer};
 
 use crate::{
     Error, Inbound, Outcome, PerRequestRetryLayer, Prompt, Reply,
+    budget::{Level, Limit},
     failover::{Exhausted, ProfileState, ProfileStatus},
     inbox::Backlog,
-    message::{Attempt, BoxBot, BoxLlm, Event, Usage, UsageListeners},
+    message::{Attempt, BoxBot, BoxLlm, ErrorClass, Event, Usage, UsageListeners},
     queue::QueueSnapshot,
     stack::StackLayer,
 };
@@ -41,6 +45,7 @@ const OUTCOMES: [&str; 9] = [
 ];
 
 type Counters<const LABELS: usize> = Family<[(&'static str, String); LABELS], Counter>;
+type Gauges = Family<[(&'static str, String); 1], Gauge<f64, AtomicU64>>;
 
 #[derive(Clone)]
 pub(super) struct Metrics(Arc<Instruments>);
@@ -51,7 +56,12 @@ struct Instruments {
     failovers: Counters<1>,
     tokens: Counters<1>,
     cache_tokens: Counters<1>,
+    /// The series of those two: input, output, read and written.
+    token_series: [Counter; 4],
     first_piece: Histogram,
+    budget_refusals: Counters<2>,
+    budget_used: Gauges,
+    budget_limit: Gauges,
 }
 
 /// What is read at each scrape, and not counted as it happens.
@@ -69,13 +79,25 @@ pub(super) struct Levels {
 
 impl Metrics {
     pub(super) fn new() -> Self {
+        let (tokens, cache_tokens) = (Counters::<1>::default(), Counters::<1>::default());
+        let token_series = [
+            (&tokens, "direction", "input"),
+            (&tokens, "direction", "output"),
+            (&cache_tokens, "operation", "read"),
+            (&cache_tokens, "operation", "write"),
+        ]
+        .map(|(family, label, value)| family.get_or_create(&[(label, value.into())]).clone());
         Self(Arc::new(Instruments {
             messages: Family::default(),
             retries: Family::default(),
             failovers: Family::default(),
-            tokens: Family::default(),
-            cache_tokens: Family::default(),
+            tokens,
+            cache_tokens,
+            token_series,
             first_piece: Histogram::new(exponential_buckets(0.125, 2.0, 11)),
+            budget_refusals: Family::default(),
+            budget_used: Family::default(),
+            budget_limit: Family::default(),
         }))
     }
 
@@ -86,7 +108,6 @@ impl Metrics {
                 self.add_messages(channel, outcome.into(), 0);
             }
         }
-        self.add_tokens(&Usage::default());
     }
 
     fn add_messages(&self, channel: &str, outcome: String, count: u64) {
@@ -94,16 +115,27 @@ impl Metrics {
         self.0.messages.get_or_create(&labels).inc_by(count);
     }
 
-    fn add_tokens(&self, usage: &Usage) {
-        let (all, cache) = (&self.0.tokens, &self.0.cache_tokens);
-        for (family, label, value, tokens) in [
-            (all, "direction", "input", usage.input_tokens),
-            (all, "direction", "output", usage.output_tokens),
-            (cache, "operation", "read", usage.cached_tokens),
-            (cache, "operation", "write", usage.cache_write_tokens),
-        ] {
-            let labels = [(label, value.into())];
-            family.get_or_create(&labels).inc_by(tokens);
+    pub(super) fn add_tokens(&self, usage: &Usage) {
+        let [input, output, read, written] = &self.0.token_series;
+        input.inc_by(usage.input_tokens);
+        output.inc_by(usage.output_tokens);
+        read.inc_by(usage.cached_tokens);
+        written.inc_by(usage.cache_write_tokens);
+    }
+
+    pub(super) fn add_budget_refusals(&self, scope: impl fmt::Display, limit: Limit, count: u64) {
+        let labels = [("scope", scope.to_string()), ("limit", limit.to_string())];
+        self.0.budget_refusals.get_or_create(&labels).inc_by(count);
+    }
+
+    pub(super) fn set_budget_levels(&self, total: &[Level]) {
+        for level in total {
+            let labels = [("limit", level.limit.to_string())];
+            self.0.budget_used.get_or_create(&labels).set(level.used);
+            self.0
+                .budget_limit
+                .get_or_create(&labels)
+                .set(level.allowed);
         }
     }
 
@@ -179,9 +211,13 @@ impl Metrics {
 
     fn count_failovers(&self, attempts: &[Attempt]) {
         for attempt in attempts {
-            let class = attempt.class.to_string().replace(' ', "_");
-            self.0.failovers.get_or_create(&[("class", class)]).inc();
+            self.count_failover(attempt.class);
         }
+    }
+
+    pub(super) fn count_failover(&self, class: ErrorClass) {
+        let class = class.to_string().replace(' ', "_");
+        self.0.failovers.get_or_create(&[("class", class)]).inc();
     }
 
     pub(super) fn encode(&self, levels: &Levels) -> Result<String, fmt::Error> {
@@ -214,6 +250,11 @@ impl Metrics {
                 own.cache_tokens.clone();
             "first_piece_seconds", "From a message to the first piece of its reply":
                 own.first_piece.clone();
+            "budget_refusals", "Turns and model calls that a budget refused":
+                own.budget_refusals.clone();
+            "budget_used", "What all replicas have used of the total budget in its minute or day":
+                own.budget_used.clone();
+            "budget_limit", "The limits of the total budget": own.budget_limit.clone();
             "failed_receipts", "Messages that a platform accepted and could not deliver":
                 failed_receipts;
             "profiles_cooling", "Profiles out of use for some model":

@@ -60,7 +60,9 @@ pub(super) async fn scrape(
         return StatusCode::FORBIDDEN.into_response();
     }
     let assembly = &gateway.assembly;
-    let backlog = backlog(&gateway).await;
+    // While the store is down, the gauges keep their last values.
+    let budget = within(STORE_TIMEOUT, assembly.budgets.update_gauges());
+    let (backlog, _) = futures::future::join(backlog(&gateway), budget).await;
     let receipts = |it: &Connected| Some((it.label.clone(), it.resend.as_ref()?.failed_reports()));
     let profiles = assembly.failover.as_ref().map(|it| it.handle().snapshot());
     let levels = Levels {

@@ -186,6 +186,11 @@ impl ModelSettings {
         self
     }
 
+    /// The prices, if they are set.
+    pub fn prices(&self) -> Option<Prices> {
+        self.prices
+    }
+
     /// The headers alone, for another API of the same server.
     pub fn only_headers(&self) -> Self {
         Self {
@@ -217,6 +222,11 @@ impl ModelSettings {
             headers,
             body,
         }
+    }
+
+    /// The headers that are added to each request.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
     }
 
     pub(super) fn takes_images(&self) -> bool {
@@ -271,7 +281,8 @@ impl Prices {
         self
     }
 
-    pub(super) fn cost(&self, usage: &Usage) -> f64 {
+    /// What `usage` costs, in dollars.
+    pub fn cost(&self, usage: &Usage) -> f64 {
         let cache_written = usage.cache_write_tokens;
         let cached = usage.cached_tokens.saturating_add(cache_written);
         let items = [

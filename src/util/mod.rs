@@ -7,6 +7,7 @@ mod batch;
 pub mod body;
 #[cfg(feature = "transport")]
 pub(crate) mod classify;
+mod clock;
 mod code_line;
 pub(crate) mod config;
 mod debug;
@@ -52,6 +53,7 @@ pub use self::multipart::multipart;
 pub use self::{
     backoff::Backoff,
     batch::{Batch, BatchFuture, BatchService},
+    clock::WallClock,
     dedupe_key::DedupeKey,
     duration::{Millis, Rounded},
     escape::{escape, fenced, longest_backtick_run},

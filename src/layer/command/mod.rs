@@ -44,6 +44,7 @@ pub mod lines;
 mod registry;
 mod service;
 mod status;
+mod status_lines;
 mod wording;
 
 pub use self::config::CommandsConfig;
@@ -53,6 +54,7 @@ pub use self::{
     registry::{Commands, RegistryError},
     service::{CommandService, ResponseFuture},
     status::Status,
+    status_lines::StatusLines,
 };
 
 /// The target of this layer's log events.

@@ -6,7 +6,7 @@ use std::{
 use tower::Service;
 
 use super::{
-    Command, Commands, Invocation, LOG, Status,
+    Command, Commands, Invocation, LOG, Status, StatusLines,
     definition::Action,
     lines::{NEW_CONVERSATION, NOTHING_TO_STOP, REST_NOT_SENT, STOPPED},
     wording::{self, Situation},
@@ -183,6 +183,7 @@ where
         };
         let wants_status =
             matches!(command, Action::Status) || directives.contains(&Directive::Status);
+        let more_lines = wants_status.then(|| StatusLines::ask(&message));
         directives.drain(..directives.len().saturating_sub(MOST_DIRECTIVES_ANSWERED));
 
         let (shared, menu) = (self.shared.clone(), message.model_menu().cloned());
@@ -226,6 +227,9 @@ where
             let entry = shared.commands.get("status");
             if !entry.is_some_and(|entry| entry.audience.includes(trust, is_group)) {
                 status = status.for_guest();
+            }
+            for more in more_lines.into_iter().flatten() {
+                status = more.await.into_iter().fold(status, Status::with_line);
             }
             said.extend(wants_status.then(|| status.text_in(&lines)));
             Ok(preceded_by(said, reply))

@@ -36,6 +36,7 @@ pub struct Status {
     verbose: Option<Verbose>,
     queue: Option<(String, usize)>,
     cooling: Vec<String>,
+    more: Vec<String>,
     emoji: bool,
 }
 
@@ -136,6 +137,12 @@ impl Status {
         self
     }
 
+    /// Adds a line of plain text at the end.
+    pub fn with_line(mut self, line: String) -> Self {
+        self.more.push(line);
+        self
+    }
+
     /// Starts each line with an emoji.
     pub fn with_emoji(mut self, emoji: bool) -> Self {
         self.emoji = emoji;
@@ -192,7 +199,8 @@ impl Status {
             ("📥", [queue, None]),
             ("🧊", [cooling, None]),
         ];
-        let rows = rows.into_iter().filter_map(|(emoji, parts)| {
+        let more = self.more.iter().map(|it| ("📊", [Some(it.clone()), None]));
+        let rows = rows.into_iter().chain(more).filter_map(|(emoji, parts)| {
             let parts = parts.into_iter().flatten().filter(|part| !part.is_empty());
             match parts.collect::<Vec<_>>().join(" · ") {
                 text if text.is_empty() => None,

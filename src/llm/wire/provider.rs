@@ -38,6 +38,9 @@ impl<A: Api> Provider<A> {
     /// The model that is used when none is named.
     pub const DEFAULT_MODEL: &str = A::MODEL;
 
+    /// The server that is called when no other is given.
+    pub const DEFAULT_BASE_URL: &str = A::BASE_URL;
+
     /// Calls the default base URL through `http`.
     pub fn new(http: impl HttpService) -> Self {
         Self(Arc::new(Endpoint::new::<A>(http)), PhantomData)
