@@ -64,12 +64,20 @@ pub trait ChannelConfig: DeserializeOwned + Serialize + Debug + Send + Sync + 's
     /// names them.
     const WEBHOOK_KEYS: &[&str] = &[];
 
+    /// Whether its chats can have threads. If not, a route for one is a mistake.
+    const HAS_THREADS: bool = true;
+
     /// Checks the settings and builds the channel, without sending anything. An
     /// [`InvalidValue`](crate::config::InvalidValue) is reported at its key.
     fn build(&self, context: &BuildContext) -> Result<Self::Channel, BoxError>;
 
     /// An id from `allow_from` or `owners` as the platform writes it, or why it would match nobody.
     fn sender_id(id: &str) -> Result<String, &'static str> {
+        Ok(id.to_owned())
+    }
+
+    /// A chat's id in a route as the platform writes it, or why it would match no chat.
+    fn chat_id(id: &str) -> Result<String, &'static str> {
         Ok(id.to_owned())
     }
 
@@ -111,4 +119,13 @@ impl BuildContext {
             answers_unmentioned: false,
         }
     }
+}
+
+/// The digits of a phone number as people write it. `None` for any other text.
+#[cfg(any(feature = "sms", feature = "whatsapp"))]
+pub(super) fn phone_digits(text: &str) -> Option<String> {
+    // The zero in `+44 (0)20` is dialled only within the country.
+    let number = text.strip_prefix('+').unwrap_or(text).replace("(0)", "");
+    let digits = number.replace([' ', '-', '.', '(', ')'], "");
+    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
 }

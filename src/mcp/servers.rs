@@ -194,10 +194,11 @@ fn unfinished_calls(turn: &Turn) -> Vec<String> {
 
 fn handler(server: &Arc<Server>, tool: &str, name: String, offer: &Offer) -> ToolHandler {
     let is_repeatable = server.config.is_repeatable(tool);
-    let (server, tool) = (server.clone(), tool.to_owned());
-    let run = move |request: ToolRequest| call(server.clone(), tool.clone(), request.arguments);
+    let (called, as_tool) = (server.clone(), tool.to_owned());
+    let run = move |request: ToolRequest| call(called.clone(), as_tool.clone(), request.arguments);
     let described = Tool::new(name, &offer.description, offer.schema.clone());
     ToolHandler::new(described, service_fn(run))
+        .with_origin(&server.name, tool)
         .with_permission(offer.permission)
         .with_repeatable(is_repeatable)
 }

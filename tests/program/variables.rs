@@ -16,7 +16,8 @@ fn load(folder: &Program) -> Result<Config, String> {
 
 fn prompt(folder: &Program) -> Result<String, String> {
     let printed: toml::Table = load(folder)?.to_toml().unwrap().parse().unwrap();
-    Ok(printed["session"]["system_prompt"].as_str().unwrap().into())
+    let escaped = printed["session"]["system_prompt"].as_str().unwrap();
+    Ok(escaped.replace("$${", "${"))
 }
 
 fn utf16(text: &str) -> Vec<u8> {

@@ -5,6 +5,7 @@ use crate::{
     channel::{Capability, Channel, ChannelFuture, ReceiverContext, macros::forward_to_inherent},
     message::BoxError,
     retry::PerRequestRetryLayer,
+    turn::ParentLookup,
 };
 
 impl Channel for Discord {
@@ -12,6 +13,10 @@ impl Channel for Discord {
 
     fn retry(&self) -> PerRequestRetryLayer {
         PerRequestRetryLayer::discord()
+    }
+
+    fn parent_lookup(&self) -> Option<ParentLookup> {
+        Some(self.parent_lookup())
     }
 
     fn capabilities(&self) -> &[Capability] {

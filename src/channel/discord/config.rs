@@ -37,6 +37,13 @@ impl ChannelConfig for DiscordConfig {
         Ok(discord)
     }
 
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        match id.bytes().all(|byte| byte.is_ascii_digit()) {
+            true => Ok(id.to_owned()),
+            false => Err("Discord's id of a channel is a number of 17 to 20 digits"),
+        }
+    }
+
     fn id_warning(id: &str) -> Option<&'static str> {
         let is_snowflake =
             (17..=20).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_digit());

@@ -44,6 +44,8 @@ pub(super) enum Unknown {
 pub(super) struct Place {
     pub(super) server: Option<String>,
     pub(super) is_thread: bool,
+    /// A thread's channel. A message's event does not tell it.
+    parent: Option<String>,
 }
 
 pub(super) struct ChannelInfo {
@@ -66,10 +68,13 @@ struct Role {
 }
 
 impl Place {
-    fn new(server: &Value, channel_type: &Value) -> Self {
+    fn new(server: &Value, channel_type: &Value, parent: &Value) -> Self {
+        let is_thread = matches!(channel_type.as_u64(), Some(10..=12));
         Self {
             server: id(server).map(Into::into),
-            is_thread: matches!(channel_type.as_u64(), Some(10..=12)),
+            is_thread,
+            // The parent of any other channel is its category.
+            parent: id(parent).filter(|_| is_thread).map(Into::into),
         }
     }
 }
@@ -90,7 +95,7 @@ impl Directory {
         let types = [&event["channel_type"], &event["channel"]["type"]];
         let channel_type = types.into_iter().find(|it| it.is_u64());
         if let (Some(channel), Some(kind)) = (id(&event["channel_id"]), channel_type) {
-            let place = Place::new(&event["guild_id"], kind);
+            let place = Place::new(&event["guild_id"], kind, &event["channel"]["parent_id"]);
             self.places.set(channel.to_owned(), Some(place));
         }
     }
@@ -120,14 +125,24 @@ impl Directory {
         }
     }
 
+    /// The channel that `channel` is a thread of, if it is one.
+    pub(super) async fn parent(&self, api: &Api, channel: &str) -> Result<Option<String>, Unknown> {
+        match self.places.get(channel.to_owned()) {
+            Some(place) if !place.is_thread || place.parent.is_some() => Ok(place.parent),
+            _ => Ok(self.ask_channel(api, channel).await?.place.parent.clone()),
+        }
+    }
+
     pub(super) async fn channel(&self, api: &Api, id: &str) -> Option<Arc<ChannelInfo>> {
-        let read = |channel: &Value| ChannelInfo {
-            name: owned(&channel["name"]),
-            place: Place::new(&channel["guild_id"], &channel["type"]),
+        self.ask_channel(api, id).await.ok()
+    }
+
+    async fn ask_channel(&self, api: &Api, id: &str) -> Result<Arc<ChannelInfo>, Unknown> {
+        let read = |it: &Value| ChannelInfo {
+            name: owned(&it["name"]),
+            place: Place::new(&it["guild_id"], &it["type"], &it["parent_id"]),
         };
-        cached(&self.channels, api, format!("/channels/{id}"), read)
-            .await
-            .ok()
+        cached(&self.channels, api, format!("/channels/{id}"), read).await
     }
 
     pub(super) async fn user(&self, api: &Api, id: &str) -> Option<Arc<UserInfo>> {

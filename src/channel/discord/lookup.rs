@@ -3,10 +3,12 @@
 use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
+use tower::service_fn;
 
 use super::{
     Discord,
     content::Reader,
+    directory::Unknown,
     files::{has_expired, renew},
     history::{History, add_quote},
     json::is_id,
@@ -15,7 +17,8 @@ use super::{
 };
 use crate::{
     channel::Downloader,
-    message::{Error, Inbound, Quote, QuoteKind, SendError},
+    message::{Address, Error, Inbound, Quote, QuoteKind, SendError, SendErrorKind},
+    turn::ParentLookup,
 };
 
 /// For one turn. Any further ids stay as they are.
@@ -34,6 +37,28 @@ impl Discord {
                 Box::pin(async move { complete(&discord, message).await.map_err(Error::new) })
             },
         )
+    }
+
+    /// Finds the channel of a thread, or the forum of a post, for a `RouteLayer`. The answers are
+    /// cached. A channel that the bot may not see has no parent.
+    pub fn parent_lookup(&self) -> ParentLookup {
+        let discord = Arc::new(self.clone());
+        ParentLookup::new(service_fn(move |chat| parent_of(discord.clone(), chat)))
+    }
+}
+
+async fn parent_of(discord: Arc<Discord>, chat: Address) -> Result<Option<String>, Error> {
+    if !is_id(chat.chat()) {
+        return Ok(None);
+    }
+    match discord.directory.parent(&discord.api, chat.chat()).await {
+        Ok(parent) => Ok(parent),
+        Err(Unknown::Refused) => Ok(None),
+        // Of this kind, since nothing was sent and a later try may work.
+        Err(Unknown::Failed) => Err(Error::new(SendError::new(
+            SendErrorKind::Connect,
+            "Discord did not tell which channel a thread is in",
+        ))),
     }
 }
 

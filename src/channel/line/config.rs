@@ -21,6 +21,7 @@ pub struct LineConfig {
 impl ChannelConfig for LineConfig {
     type Channel = Line;
     const NAME: &str = "line";
+    const HAS_THREADS: bool = false;
     const VARIABLES: &[(&str, &str)] = &[
         ("access_token", "LINE_ACCESS_TOKEN"),
         ("access_token", "LINE_CHANNEL_ACCESS_TOKEN"),
@@ -46,6 +47,13 @@ impl ChannelConfig for LineConfig {
             line = line.with_reply_window(Duration::from_millis(millis));
         }
         Ok(line)
+    }
+
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        match id.starts_with(['U', 'C', 'R']) && id.bytes().all(|it| it.is_ascii_alphanumeric()) {
+            true => Ok(id.to_owned()),
+            false => Err("LINE's id of a chat is U, C or R and 32 hexadecimal digits"),
+        }
     }
 
     fn id_warning(id: &str) -> Option<&'static str> {

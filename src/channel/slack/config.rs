@@ -66,6 +66,14 @@ impl ChannelConfig for SlackConfig {
         Ok(slack)
     }
 
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
+        match !id.starts_with(['U', 'W']) && id.bytes().all(is_plain) {
+            true => Ok(id.to_owned()),
+            false => Err("Slack's id of a chat starts with C, D or G, as in C012AB3CDE"),
+        }
+    }
+
     fn id_warning(id: &str) -> Option<&'static str> {
         let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
         let is_member = id.starts_with(['U', 'W']) && id.bytes().all(is_plain);

@@ -59,6 +59,11 @@ impl ChannelConfig for TelegramConfig {
         Ok(telegram)
     }
 
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        let number = id.parse::<i64>().map(|number| number.to_string());
+        number.map_err(|_| "Telegram's id of a chat is a number, as in -1001234567890")
+    }
+
     fn id_warning(id: &str) -> Option<&'static str> {
         match id.parse::<i64>() {
             Ok(number) if number.to_string() != id => {

@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::WhatsApp;
 use crate::{
-    channel::{BuildContext, ChannelConfig},
+    channel::{BuildContext, ChannelConfig, config::phone_digits},
     config::Secret,
     message::BoxError,
 };
@@ -21,6 +21,7 @@ pub struct WhatsAppConfig {
 impl ChannelConfig for WhatsAppConfig {
     type Channel = WhatsApp;
     const NAME: &str = "whatsapp";
+    const HAS_THREADS: bool = false;
     const VARIABLES: &[(&str, &str)] = &[
         ("access_token", "WHATSAPP_ACCESS_TOKEN"),
         ("app_secret", "WHATSAPP_APP_SECRET"),
@@ -63,6 +64,13 @@ impl ChannelConfig for WhatsAppConfig {
     /// WhatsApp writes a number without its plus.
     fn sender_id(id: &str) -> Result<String, &'static str> {
         Ok(id.trim().trim_start_matches('+').to_owned())
+    }
+
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        match phone_digits(id) {
+            Some(digits) if digits.starts_with('0') => Err("write a number with its country code"),
+            digits => Ok(digits.unwrap_or_else(|| id.to_owned())),
+        }
     }
 
     fn id_warning(id: &str) -> Option<&'static str> {

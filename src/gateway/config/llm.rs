@@ -38,6 +38,9 @@ pub(crate) struct LlmConfig {
     /// The models of `media.transcribe`: the first, and its fallbacks.
     #[serde(skip)]
     pub(crate) transcribers: Vec<ModelRef>,
+    /// The models of `[[routes]]`.
+    #[serde(skip)]
+    pub(super) routed: Vec<ModelRef>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -162,9 +165,9 @@ impl LlmConfig {
     ) -> Result<(), ConfigError> {
         self.max_wait_ms = max_wait_from(lookup)?.or(self.max_wait_ms);
         self.add_implied_providers(providers, lookup);
-        // A provider that only a transcriber implies is no candidate for the chat's model.
+        // A provider that only a transcriber or a route implies is no candidate for the chat's model.
         let for_chats: Vec<_> = providers.keys().cloned().collect();
-        for model in &self.transcribers {
+        for model in self.transcribers.iter().chain(&self.routed) {
             if let Some(api) = Api::named(model.provider()) {
                 providers.entry(api.name().to_owned()).or_default();
             }
@@ -187,7 +190,9 @@ impl LlmConfig {
             }
             self.model = for_chats.first().and_then(|name| {
                 let provider = providers.get(name)?;
-                Some(match &self.chat_models(name, provider)[..] {
+                Some(match &self.listed_models(name, provider)[..] {
+                    // It may have its settings only for the route's sake.
+                    [only] if self.routed.contains(only) => return None,
                     [only] => only.clone(),
                     _ => ModelRef::new(name.as_str(), provider.api?.model(lookup)),
                 })
@@ -229,8 +234,16 @@ impl LlmConfig {
         Ok(())
     }
 
-    /// The models that the provider `name` has settings for, without the transcribers.
+    /// The models that `/model` offers because the provider `name` has settings for them. Giving a
+    /// route's model its prices must not open it to every chat.
     pub(crate) fn chat_models(&self, name: &str, provider: &ProviderConfig) -> Vec<ModelRef> {
+        let mut models = self.listed_models(name, provider);
+        models.retain(|model| !self.routed.contains(model));
+        models
+    }
+
+    /// The models that the provider `name` has settings for, without the transcribers.
+    fn listed_models(&self, name: &str, provider: &ProviderConfig) -> Vec<ModelRef> {
         let listed = provider.models.keys();
         let models = listed.map(|model| ModelRef::new(name, model.as_str()));
         models
@@ -382,7 +395,7 @@ impl ProviderConfig {
     }
 }
 
-fn provider_of<'a>(
+pub(super) fn provider_of<'a>(
     model: &ModelRef,
     providers: &'a BTreeMap<String, ProviderConfig>,
 ) -> Result<&'a ProviderConfig, ConfigError> {

@@ -32,6 +32,8 @@ use crate::{
 pub(super) struct OwnTools {
     sources: Vec<Arc<dyn ToolSource>>,
     names: Vec<String>,
+    /// Whether a source has tools whose names are known only in a turn.
+    has_unnamed: bool,
 }
 
 impl OwnTools {
@@ -50,6 +52,7 @@ impl OwnTools {
 
     pub(super) fn add_source(&mut self, source: impl ToolSource) {
         self.sources.push(Arc::new(source));
+        self.has_unnamed = true;
     }
 }
 
@@ -58,6 +61,8 @@ pub(super) struct Tools {
     /// With all but the chat tools, which need a channel's sink.
     layer: ToolLayer,
     has_sources: bool,
+    /// The `tools` of each route, as the layer knows them.
+    pub(super) of_routes: Vec<Option<Vec<String>>>,
     counter: CallCounter,
     #[cfg(feature = "mcp")]
     pub(super) servers: Option<Servers>,
@@ -78,8 +83,9 @@ impl Tools {
             return Err(ConfigError::at("tools.chat", problem));
         }
         section.check_channels(&config.channels)?;
+        let of_routes = (config.routes).tools(section, &own.names, own.has_unnamed)?;
         #[cfg(feature = "mcp")]
-        let servers = Servers::of(config, http, &own.names);
+        let servers = Servers::of(config, http, &own.names, &of_routes);
         #[cfg(feature = "mcp")]
         if let Some(servers) = &servers {
             own.sources.push(Arc::new(servers.clone()));
@@ -90,6 +96,7 @@ impl Tools {
         Ok(Self {
             layer: counted.fold(layer, ToolLayer::with_source),
             has_sources,
+            of_routes,
             counter,
             #[cfg(feature = "mcp")]
             servers,
@@ -159,6 +166,11 @@ impl Tools {
             None => self.layer.clone(),
         };
         stack.with_tools(layer)
+    }
+
+    /// It has the open questions of all channels while the state is in memory.
+    pub(super) fn approvals(&self) -> crate::tools::ApprovalLayer {
+        self.layer.approvals()
     }
 
     pub(super) fn register_in(&self, registry: &mut Registry) {

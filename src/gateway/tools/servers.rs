@@ -24,6 +24,8 @@ use crate::{
 pub(in crate::gateway) struct Servers {
     builder: McpBuilder,
     may_need_approval: bool,
+    /// Each entry of the routes' `tools`, with its key.
+    routed: Vec<(String, String)>,
     running: Arc<OnceLock<Option<McpServers>>>,
 }
 
@@ -32,7 +34,12 @@ pub(in crate::gateway) type Finding = (String, Result<String, Error>, Vec<String
 
 impl Servers {
     /// `None` if the config has no server.
-    pub(super) fn of(config: &Config, http: &BoxHttp, own_tools: &[String]) -> Option<Self> {
+    pub(super) fn of(
+        config: &Config,
+        http: &BoxHttp,
+        own_tools: &[String],
+        of_routes: &[Option<Vec<String>>],
+    ) -> Option<Self> {
         let chat = config.tools.chat().map(|tool| tool.name().to_owned());
         let mut builder = (config.tools.servers())
             .with_http(http.clone())
@@ -44,9 +51,16 @@ impl Servers {
         }
         let servers = &config.tools.own.mcp;
         let asks = |server: &McpConfig| !server.confirm.is_empty() || !server.elevated.is_empty();
+        let mut routed = Vec::new();
+        for (route, tools) in of_routes.iter().enumerate() {
+            let tools = tools.iter().flatten().enumerate();
+            routed
+                .extend(tools.map(|(at, it)| (format!("routes[{route}].tools[{at}]"), it.clone())));
+        }
         (!servers.is_empty()).then(|| Self {
             builder,
             may_need_approval: servers.values().any(asks),
+            routed,
             running: Arc::default(),
         })
     }
@@ -69,7 +83,7 @@ impl Servers {
 
     pub(in crate::gateway) async fn probe(&self) -> Vec<Finding> {
         match self.builder.probe().await {
-            Ok(probes) => probes.into_iter().map(finding).collect(),
+            Ok(probes) => Vec::from_iter(probes.into_iter().map(|it| finding(it, &self.routed))),
             Err(error) => vec![("tools.mcp".into(), Err(Error::new(error)), Vec::new())],
         }
     }
@@ -103,7 +117,7 @@ impl ToolSource for Servers {
     }
 }
 
-fn finding(probe: mcp::Probe) -> Finding {
+fn finding(probe: mcp::Probe, routed: &[(String, String)]) -> Finding {
     let subject = format!("tools.mcp.{}", probe.server);
     let tools = match probe.tools {
         Ok(tools) => tools,
@@ -121,7 +135,13 @@ fn finding(probe: mcp::Probe) -> Finding {
         true => "no tools".into(),
         false => Vec::from_iter(tools.iter().map(describe)).join(", "),
     };
-    let missing = Vec::from_iter(probe.missing.iter().map(ToString::to_string));
+    let mut missing = Vec::from_iter(probe.missing.iter().map(ToString::to_string));
+    // Under a server's `"*"`, only the server can tell whether a route's name is right.
+    missing.extend(routed.iter().filter_map(|(key, entry)| {
+        let (server, name) = entry.split_once('.')?;
+        let exists = name == "*" || tools.iter().any(|tool| tool.name == name);
+        (server == probe.server && !exists).then(|| format!("{key}: there is no tool {name:?}"))
+    }));
     let result = match missing.is_empty() {
         true => Ok(list),
         false => Err(Error::new(format!(

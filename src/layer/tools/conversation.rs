@@ -15,20 +15,23 @@ const LEAST_RESULT_BYTES: usize = 1 << 10;
 pub(super) struct Conversation {
     /// With the tools, and without the rounds.
     prompt: Prompt,
+    /// How many of the turn's rounds an earlier loop has made. The prompt has those.
+    earlier_rounds: usize,
     longest_result: usize,
 }
 
 impl Conversation {
-    pub(super) fn new(prompt: Prompt) -> Self {
+    pub(super) fn new(prompt: Prompt, earlier_rounds: usize) -> Self {
         Self {
             prompt,
+            earlier_rounds,
             longest_result: usize::MAX,
         }
     }
 
     /// The prompt after `rounds`, on a turn of its own, so that it can fail over.
     pub(super) fn prompt(&self, rounds: &[ToolRound]) -> Prompt {
-        let turn = self.prompt.turn().child();
+        let (turn, rounds) = (self.prompt.turn().child(), self.own(rounds));
         let mut prompt = self.prompt.clone().with_turn(turn);
         for round in rounds {
             let results = round.results().into_iter().map(|mut result| {
@@ -44,6 +47,11 @@ impl Conversation {
         }
     }
 
+    /// The rounds of this loop.
+    pub(super) fn own<'a>(&self, rounds: &'a [ToolRound]) -> &'a [ToolRound] {
+        rounds.get(self.earlier_rounds..).unwrap_or_default()
+    }
+
     /// Has later rounds stay on the profile that has this one in its cache.
     pub(super) fn answered_by(&mut self, answerer: &Answerer) {
         if let Some((profile, _)) = &answerer.profile {
@@ -55,6 +63,7 @@ impl Conversation {
     /// Makes the next prompt shorter, if it can, after an overflow. Session cannot: it does not ask
     /// again once a tool has run.
     pub(super) fn shrink(&mut self, rounds: &[ToolRound]) -> bool {
+        let rounds = self.own(rounds);
         let (longest, can_shrink) = (self.longest_shown(rounds), self.can_shrink(rounds));
         let earlier = self.prompt.messages().iter().map(|it| it.text().len());
         let is_mostly_results = longest * rounds.len() >= earlier.sum();

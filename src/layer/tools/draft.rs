@@ -22,7 +22,7 @@ pub(super) enum Said {
     /// It has no call to run.
     Answer(Option<FinishReason>),
     /// Its text, opaque data and calls.
-    Calls(Vec<Part>),
+    Calls(Vec<Part>, Option<FinishReason>),
 }
 
 impl Draft {
@@ -70,7 +70,8 @@ impl Draft {
         if is_cut_off || self.calls().next().is_none() {
             return Ok(Said::Answer(self.finish));
         }
-        self.check_limits().map(|()| Said::Calls(self.parts))
+        self.check_limits()?;
+        Ok(Said::Calls(self.parts, self.finish))
     }
 
     fn push_text(&mut self, delta: &str) {

@@ -42,6 +42,7 @@ pub struct ToolHandler {
     service: BoxTool,
     permission: Permission,
     is_repeatable: bool,
+    origin: Option<Arc<(String, String)>>,
 }
 
 debug_fields!(ToolHandler, tool.name, permission, is_repeatable);
@@ -59,6 +60,7 @@ impl ToolHandler {
             service: boxed(service),
             permission: Permission::default(),
             is_repeatable: false,
+            origin: None,
         }
     }
 
@@ -115,6 +117,13 @@ impl ToolHandler {
         self
     }
 
+    /// Says that it is the tool `name` of `source`, such as an MCP server. A
+    /// [route](crate::turn::Route::with_tools) can then name it as `source.name`, or as `source.*`.
+    pub fn with_origin(mut self, source: impl Into<String>, name: impl Into<String>) -> Self {
+        self.origin = Some(Arc::new((source.into(), name.into())));
+        self
+    }
+
     /// What the model is told of it.
     pub fn tool(&self) -> &Tool {
         &self.tool
@@ -133,6 +142,15 @@ impl ToolHandler {
     /// Its service, which checks no permission.
     pub fn service(&self) -> BoxTool {
         self.service.clone()
+    }
+
+    /// Whether an entry of a route's tools stands for it.
+    pub(super) fn is_named(&self, entry: &str) -> bool {
+        let by_origin = self.origin.as_deref().is_some_and(|(source, name)| {
+            let rest = (entry.strip_prefix(source)).and_then(|rest| rest.strip_prefix('.'));
+            rest.is_some_and(|rest| rest == "*" || rest == name)
+        });
+        by_origin || entry == "*" || entry == self.tool.name
     }
 
     pub(super) fn is_offered(&self, context: &ToolContext) -> bool {

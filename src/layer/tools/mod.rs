@@ -6,7 +6,11 @@
 //! each step is stored before the next, so a crash repeats no tool either.
 //!
 //! A tool that needs a person's [permission](Permission) also needs the [`ApprovalLayer`].
-//! `DefaultStack::with_tools` puts both in place.
+//! `DefaultStack::with_tools` puts both in place. A [`Route`](crate::turn::Route) narrows the tools
+//! of a turn.
+//!
+//! A tool that is on the prompt already is the caller's. A reply that calls only such tools ends the
+//! loop, and its calls are passed up. Beside a call of ours, the model is told to make them again.
 //!
 //! ```
 //! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), tower_reply::BoxError> {
@@ -43,6 +47,8 @@ mod draft;
 mod handler;
 mod layer;
 pub mod lines;
+mod offer;
+mod passed_up;
 mod runner;
 mod schema;
 mod tool_loop;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, fmt::Write, sync::Arc, time::Duration};
 
-use futures::{StreamExt, TryStreamExt, future::join_all, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 use tokio::time::timeout;
 use tower::ServiceExt;
@@ -12,6 +12,7 @@ use super::{
     approval::{MOST_BYTES_TO_APPROVE, Question, SessionQuestions},
     config::MOST_RESULT_BYTES_IN_TURN,
     conversation::shorten,
+    offer::offered,
 };
 use crate::{
     message::{CallStatus, Error, Panicked, Tool, ToolCall, ToolResult},
@@ -19,8 +20,6 @@ use crate::{
     util::{catch_panic, unique},
 };
 
-/// OpenAI refuses a request with more.
-const MOST_TOOLS: usize = 128;
 const MOST_CALLS_IN_TURN: usize = 512;
 const MOST_FILE_BYTES_IN_TURN: usize = 32 << 20;
 const MOST_FILES_IN_RESULT: usize = 16;
@@ -31,6 +30,8 @@ const ID_CHECKPOINT: &str = "tools/id";
 
 // What the model reads in place of a tool's result.
 const NOT_OFFERED: &str = "There is no such tool.";
+const CALL_IT_APART: &str =
+    "Not run: this tool cannot be called together with the others. Call it again, by itself.";
 const OVER_LIMIT: &str = "Not run: this turn may call no more tools. Answer with what you have.";
 const FAILED_BEFORE: &str = "Not run: the same call has failed in this turn, and may have taken effect. Tell the user, and let them decide.";
 const DENIED: &str = "Not run: the user denied this call.";
@@ -49,8 +50,10 @@ pub(super) struct Toolbox {
 pub(super) struct Runner {
     toolbox: Arc<Toolbox>,
     context: ToolContext,
-    /// Only those that are offered to this sender, in the order of their sources.
+    /// Only those that are offered in this turn.
     handlers: Vec<ToolHandler>,
+    /// The names of the tools that came with the prompt, whose calls a layer above answers.
+    callers_tools: HashSet<String>,
     questions: Option<SessionQuestions>,
     pub(super) log: ToolLog,
 }
@@ -69,33 +72,25 @@ impl Runner {
         toolbox: Arc<Toolbox>,
         context: ToolContext,
         questions: Option<SessionQuestions>,
+        callers_tools: &[Tool],
     ) -> Result<Self, Error> {
-        let lists = join_all(toolbox.sources.iter().map(|source| source.tools(&context))).await;
-        let (mut handlers, mut names) = (Vec::new(), HashSet::new());
-        for handler in lists.into_iter().flatten() {
-            let name = &handler.tool().name;
-            // Before the check of permission, so that a name means one tool for every sender.
-            if !names.insert(name.clone()) || !Tool::is_valid_name(name) {
-                tracing::error!(target: LOG, name, "a tool is left out: its name is taken or not valid");
-            } else if handler.is_offered(&context) {
-                handlers.push(handler);
-            }
-        }
-        if handlers.len() > MOST_TOOLS {
-            let left_out = handlers.drain(MOST_TOOLS..).count();
-            tracing::error!(target: LOG, left_out, "a turn is offered only its first {MOST_TOOLS} tools");
-        }
+        let handlers = offered(&toolbox.sources, &context, callers_tools).await;
         Ok(Self {
             log: ToolLog::of(context.turn())?,
             toolbox,
             context,
             handlers,
+            callers_tools: callers_tools.iter().map(|it| it.name.clone()).collect(),
             questions,
         })
     }
 
     pub(super) fn tools(&self) -> impl Iterator<Item = &Tool> {
         self.handlers.iter().map(ToolHandler::tool)
+    }
+
+    pub(super) fn is_for_caller(&self, call: &ToolCall) -> bool {
+        self.callers_tools.contains(&call.name)
     }
 
     pub(super) fn turn(&self) -> &Turn {
@@ -196,6 +191,7 @@ impl Runner {
         let refusal = match (handler, arguments) {
             _ if is_approved == Some(false) => DENIED,
             _ if self.is_spent_by(earlier) => OVER_LIMIT,
+            (None, _) if self.is_for_caller(call) => CALL_IT_APART,
             (None, _) => NOT_OFFERED,
             (_, Err(problem)) => return Verdict::Refuse(problem),
             (Some(handler), Ok(arguments)) => {

@@ -16,6 +16,7 @@ use super::{
     conversation::Conversation,
     draft::{Draft, Said},
     lines,
+    passed_up::PassedUp,
     runner::{Runner, Toolbox},
 };
 use crate::{
@@ -35,6 +36,8 @@ struct ToolLoop<S> {
     model: S,
     _running: Arc<()>,
     conversation: Conversation,
+    /// How many messages the caller's prompt had.
+    asked_with: usize,
     runner: Runner,
     /// What the reader gets before the next step.
     events: VecDeque<Event>,
@@ -95,20 +98,23 @@ where
             log.add_round(&turn, decision.question.new_calls()).await?;
         }
     }
-    let runner = Runner::new(toolbox, context, questions).await?;
+    let runner = Runner::new(toolbox, context, questions, prompt.tools()).await?;
+    let (rounds, asked_with) = (runner.log.rounds(), prompt.messages().len());
+    let earlier_rounds = PassedUp::restore(&mut prompt, &rounds);
     let prompt = prompt.with_calls_answered().without_tool_loop();
     let prompt = runner.tools().cloned().fold(prompt, Prompt::with_tool);
     let mut tool_loop = ToolLoop {
         model,
         _running: running,
-        conversation: Conversation::new(prompt),
+        conversation: Conversation::new(prompt, earlier_rounds),
+        asked_with,
         runner,
         events: VecDeque::new(),
         step: Step::RunTools,
         notes: HashSet::new(),
         notes_of_round: Vec::new(),
     };
-    let rounds = tool_loop.runner.log.rounds();
+    let rounds = tool_loop.conversation.own(&rounds);
     if rounds.is_empty() {
         let first = tool_loop.conversation.prompt(&[]);
         tool_loop.step = Step::Read(
@@ -116,7 +122,7 @@ where
             Draft::default(),
         );
     } else {
-        tool_loop.replay(&rounds);
+        tool_loop.replay(rounds);
     }
     Ok(Reply::restartable(|restarts| {
         if let Step::Read(reply, _) = &mut tool_loop.step {
@@ -195,14 +201,21 @@ where
 
     async fn end_reply(&mut self, draft: Draft) -> Result<Step, Error> {
         self.notes.extend(self.notes_of_round.drain(..));
-        let said = match draft.finish()? {
-            Said::Calls(said) => said,
+        let (said, reason) = match draft.finish()? {
+            Said::Calls(said, reason) => (said, reason),
             Said::Answer(reason) => {
                 self.events.extend(reason.map(Event::Finish));
                 return Ok(Step::Done);
             }
         };
         let (log, turn) = (&self.runner.log, self.runner.turn());
+        let is_for_caller = |call| self.runner.is_for_caller(call);
+        if said.iter().filter_map(Part::tool_call).all(is_for_caller) {
+            PassedUp::note(turn, log.rounds().len(), self.asked_with);
+            self.events.extend(said.into_iter().filter_map(held_back));
+            self.events.extend(reason.map(Event::Finish));
+            return Ok(Step::Done);
+        }
         // The last round's results have told the model of the limit already.
         if let Some((_, earlier)) = log.rounds().split_last()
             && self.runner.is_spent_by(earlier)
@@ -269,6 +282,15 @@ fn calls_in(said: &[Part]) -> Vec<Event> {
         .cloned()
         .map(Event::ToolCall);
     calls.chain([Event::EndOfPart]).collect()
+}
+
+/// The event of a part, unless the reader has had it.
+fn held_back(part: Part) -> Option<Event> {
+    match part {
+        Part::ToolCall(call) => Some(Event::ToolCall(call)),
+        Part::Opaque(opaque) => Some(Event::Opaque(opaque)),
+        _ => None,
+    }
 }
 
 fn results_of(round: &ToolRound) -> impl Iterator<Item = Event> + use<> {
