@@ -4,11 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use futures::future::join_all;
 
-use super::{LOG, ToolContext, ToolHandler, ToolSource};
-use crate::{
-    message::{Sender, Tool},
-    turn::Route,
-};
+use super::{LOG, ToolContext, ToolHandler, ToolSource, approval::SessionQuestions};
+use crate::{message::Tool, turn::Route};
 
 /// OpenAI refuses a request with more.
 const MOST_TOOLS: usize = 128;
@@ -23,12 +20,13 @@ pub(super) async fn offered(
     if route.tools().is_some_and(<[_]>::is_empty) {
         return Vec::new();
     }
+    // As when the program has the model write to a chat. Nobody could approve a call.
+    let has_no_asker =
+        context.sender().is_none() && context.turn().get::<SessionQuestions>().is_some();
     let is_offered = |handler: &ToolHandler| {
         let is_listed = |entries: &[String]| entries.iter().any(|it| handler.is_named(it));
-        // The chat would get a question that only the program could answer.
-        let asks_program =
-            handler.needs_approval(context) && context.sender().is_some_and(Sender::is_program);
-        handler.is_offered(context) && route.tools().is_none_or(is_listed) && !asks_program
+        let can_run = !has_no_asker || !handler.needs_approval(context);
+        handler.is_offered(context) && route.tools().is_none_or(is_listed) && can_run
     };
     let lists = join_all(sources.iter().map(|source| source.tools(context))).await;
     let mut names: HashSet<_> = callers_tools.iter().map(|it| it.name.clone()).collect();
