@@ -100,7 +100,11 @@ impl Assembly {
         };
         let budgets = Budgets::new(config, &parts)?;
         Ok(Self {
-            routes: ChatRoutes::new(config, &parts)?,
+            routes: ChatRoutes::new(
+                config,
+                #[cfg(feature = "tools")]
+                &tools,
+            ),
             #[cfg(feature = "handoff")]
             handoffs: super::handoff::Handoffs::new(config, &parts)?,
             #[cfg(feature = "media")]
@@ -229,7 +233,7 @@ impl Assembly {
             });
             stack = stack.with_layer(Stage::REPLY, add_tags);
         }
-        stack = self.routes.add_to(stack, config, entry, platform)?;
+        stack = self.routes.add_to(stack, config, entry, platform);
         stack = self.budgets.add_to(stack);
         #[cfg(feature = "handoff")]
         {

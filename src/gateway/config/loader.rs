@@ -320,7 +320,9 @@ impl Loader {
         if media.own.enabled {
             llm.transcribers.clone_from(&media.own.transcribe);
         }
+        let mut routes = super::RoutesSection::read(&sections.routes, &mut llm)?;
         llm.resolve(&mut sections.providers, lookup)?;
+        routes.check_models(&llm, &sections.providers)?;
         #[cfg(feature = "tools")]
         let tools = super::ToolsSection::read(&sections.tools)?;
         sections.check_features()?;
@@ -337,6 +339,8 @@ impl Loader {
             lookup,
         )
         .map_err(|error| error.under("channels"))?;
+        let read_channels = (self.scope == Scope::All).then_some(&channels[..]);
+        routes.resolve_places(&self.platforms, read_channels)?;
         // An inbox is built only once its channel is served, which is too late for an error.
         _ = InboxConfig::layer(&inbox, MemoryInbox::default(), "").map_err(under("store"))?;
         Ok(Config {
@@ -363,7 +367,7 @@ impl Loader {
             budget: super::BudgetSection::read(&sections.budget)?,
             #[cfg(feature = "handoff")]
             handoff: super::HandoffSection::read(&sections.handoff)?,
-            routes: super::RoutesSection::read(&sections.routes)?,
+            routes,
             #[cfg(feature = "admin")]
             admin: super::AdminSection::read(&sections.admin)?,
             #[cfg(feature = "proxy")]

@@ -46,7 +46,7 @@ impl Config {
         let mut written = Vec::new();
         for (name, mut section) in sections {
             make_printable(&mut section, false, &self.secrets);
-            if section != json!({}) {
+            if section != json!([]) && section != json!({}) {
                 written.push(toml::to_string(&json!({ name: section })).map_err(ConfigError::new)?);
             }
         }
@@ -66,7 +66,8 @@ fn joined(tables: Value) -> Value {
 /// Hides the secrets that no type marks, and removes what TOML cannot hold: a null, or a huge number.
 fn make_printable(value: &mut Value, in_body: bool, secrets: &KnownSecrets) {
     match value {
-        Value::String(text) => *text = secrets.hidden_in(text),
+        // Or it would be read back as a variable.
+        Value::String(text) => *text = secrets.hidden_in(text).replace("${", "$${"),
         Value::Number(huge) if !huge.is_f64() && !huge.is_i64() => *value = huge.to_string().into(),
         Value::Array(items) => {
             items.retain(|item| !item.is_null());
