@@ -18,7 +18,7 @@ const REST: &str = "
     telegram = { name = 'work', bot_token = '1:x' }
     discord.bot_token = 'OTk.x.y'
     slack = { bot_token = 'xoxb-1', app_token = 'xapp-1' }
-    line = { channel_access_token = 'a', channel_secret = 'b' }
+    line = { access_token = 'a', channel_secret = 'b' }
     whatsapp = { access_token = 'a', app_secret = 'b', verify_token = 'c', phone_number_id = '1' }
     sms = { account_sid = 'AC00000000000000000000000000000000', auth_token = 'a', public_url = 'https://bot.example/sms' }
     [tools]

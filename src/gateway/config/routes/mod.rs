@@ -80,8 +80,7 @@ impl RoutesSection {
         let mut places = BTreeMap::new();
         for (index, route) in self.0.iter_mut().enumerate() {
             let key = key_of(index);
-            let (channel, platform) = place::channel(&route.channel, platforms, channels)
-                .map_err(|error| error.under("channel").under(&key).with_related("channels"))?;
+            let (channel, platform) = place::channel(&key, &route.channel, platforms, channels)?;
             route.channel = channel;
             let (chat, thread) = (route.chat.as_deref(), route.thread.as_deref());
             (route.chat, route.thread) =

@@ -5,7 +5,9 @@ use crate::gateway::config::{
 };
 
 /// The channel's name as a label has it, and its platform. The terminal has none.
+/// `route` is the route's key, for errors.
 pub(super) fn channel<'a>(
+    route: &str,
     written: &str,
     platforms: &'a [Platform],
     channels: Option<&[ChannelEntry]>,
@@ -20,13 +22,14 @@ pub(super) fn channel<'a>(
         None => platforms.iter().map(|platform| platform.name).collect(),
     };
     names.push(TERMINAL);
-    let unknown = |problem| Err(ConfigError::among(problem, written, &names));
+    let key = format!("{route}.channel");
+    let unknown = |problem| ConfigError::among(problem, written, &names).under(&key);
     let Ok(platform) = Platform::named(platforms, kind) else {
-        return unknown("there is no such channel");
+        return Err(unknown("there is no such channel"));
     };
     let label = format!("{}{account}", platform.name);
     if channels.is_some() && !names.contains(&label.as_str()) {
-        return unknown("[channels] has no such channel");
+        return Err(unknown("[channels] has no such channel").with_related("channels"));
     }
     Ok((label, Some(platform)))
 }
