@@ -120,12 +120,3 @@ impl BuildContext {
         }
     }
 }
-
-/// The digits of a phone number as people write it. `None` for any other text.
-#[cfg(any(feature = "sms", feature = "whatsapp"))]
-pub(super) fn phone_digits(text: &str) -> Option<String> {
-    // The zero in `+44 (0)20` is dialled only within the country.
-    let number = text.strip_prefix('+').unwrap_or(text).replace("(0)", "");
-    let digits = number.replace([' ', '-', '.', '(', ')'], "");
-    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
-}

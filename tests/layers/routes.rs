@@ -441,3 +441,57 @@ async fn the_caller_can_answer_its_call_after_a_round_of_ours() {
         assert_eq!(hotel.ran(), ["look"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_of_the_program_follows_the_route_and_asks_for_no_approval() {
+    let hotel = Hotel::new();
+    let route = prompt("chat").with_model(model("small"));
+    let bot = hotel.bot(
+        RouteLayer::new()
+            .with_chat("1", route)
+            .with_parent_lookup(parents()),
+    );
+    for chat in ["1", "20"] {
+        let answer = hotel
+            .send(&bot, Inbound::send_prompt(place(chat), "Remind her."))
+            .await;
+        assert_eq!(answer, "small chat (look)");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_the_program_sends_neither_answers_a_question_nor_withdraws_it() {
+    for kind in [InboundKind::SendText, InboundKind::SendPrompt] {
+        let hotel = Hotel::new();
+        let bot = hotel.stack().build();
+        hotel.send(&bot, from("ann", "1", "call book")).await;
+        for sender in ["ann", "olga"] {
+            hotel
+                .send(&bot, from(sender, "1", "/approve").with_kind(kind.clone()))
+                .await;
+        }
+        assert!(hotel.ran().is_empty());
+        assert_eq!(
+            hotel.send(&bot, from("ann", "1", "/approve")).await,
+            "book done"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_askers_message_for_the_history_withdraws_the_question() {
+    let hotel = Hotel::new();
+    let bot = hotel.stack().build();
+    hotel.send(&bot, from("ann", "1", "call book")).await;
+    hotel
+        .send(
+            &bot,
+            from("ann", "1", "/approve").with_kind(InboundKind::HistoryOnly),
+        )
+        .await;
+    let answer = hotel.send(&bot, from("ann", "1", "/approve")).await;
+    assert_eq!(
+        (answer.as_str(), hotel.ran()),
+        ("Nothing is waiting for your approval.", vec![])
+    );
+}

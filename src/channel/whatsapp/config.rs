@@ -1,8 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::WhatsApp;
+use super::{WhatsApp, people::is_phone_number};
 use crate::{
-    channel::{BuildContext, ChannelConfig, config::phone_digits},
+    channel::{BuildContext, ChannelConfig},
     config::Secret,
     message::BoxError,
 };
@@ -67,9 +67,15 @@ impl ChannelConfig for WhatsAppConfig {
     }
 
     fn chat_id(id: &str) -> Result<String, &'static str> {
-        match phone_digits(id) {
-            Some(digits) if digits.starts_with('0') => Err("write a number with its country code"),
-            digits => Ok(digits.unwrap_or_else(|| id.to_owned())),
+        if !is_phone_number(id) {
+            return Ok(id.to_owned());
+        }
+        // The zero in `+44 (0)20` is dialled only within the country.
+        let mut digits = id.replace("(0)", "");
+        digits.retain(|it| it.is_ascii_digit());
+        match digits.starts_with(|it| it != '0') {
+            true => Ok(digits),
+            false => Err("write a number with its country code"),
         }
     }
 

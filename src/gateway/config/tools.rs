@@ -101,6 +101,10 @@ impl ToolsSection {
         }
     }
 
+    pub(crate) fn chat_names(&self) -> &[String] {
+        &self.own.chat
+    }
+
     /// Those that `chat` lists.
     pub(crate) fn chat(&self) -> impl Iterator<Item = ChatTool> {
         let is_listed = |tool: &ChatTool| self.own.chat.iter().any(|name| name == tool.name());

@@ -12,7 +12,7 @@ const ALL: &str = "*";
 
 /// The tools that the gateway may offer.
 struct Known<'a> {
-    chat: Vec<String>,
+    chat: &'a [String],
     own: &'a [String],
     /// Each MCP server, with the entries of its lists.
     servers: Vec<(&'a str, Vec<&'a str>)>,
@@ -29,7 +29,7 @@ impl RoutesSection {
         has_unnamed: bool,
     ) -> Result<Vec<Option<Vec<String>>>, ConfigError> {
         let known = Known {
-            chat: section.chat().map(|tool| tool.name().into()).collect(),
+            chat: section.chat_names(),
             own,
             servers: servers(section),
         };

@@ -24,7 +24,7 @@ use crate::{
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ApprovalLayer {
-    store: QuestionStore,
+    pub(super) store: QuestionStore,
     is_owners_only: bool,
     takes_commands: bool,
 }
@@ -137,14 +137,16 @@ where
 
 /// Withdraws the questions that `message` moves on from.
 async fn withdraw_for(questions: &SessionQuestions, message: &Inbound) -> Result<(), Error> {
+    // A person has written it, unlike what the program sends.
+    let is_for_history = *message.kind() == InboundKind::HistoryOnly;
     // The question that is open may be this message's own.
-    if message.turn().is_resumed() || !message.expects_reply() {
+    if message.turn().is_resumed() || !(message.expects_reply() || is_for_history) {
         return Ok(());
     }
     let (intent, sender) = (message.intent(), message.sender().id());
     let sets_level = |directive: &Directive| matches!(directive, Directive::Elevated(_));
     let changes_level = message.is_from_owner() && message.directives().iter().any(sets_level);
-    let moves_on = intent == Intent::Stop || message.is_talk();
+    let moves_on = intent == Intent::Stop || message.is_talk() || is_for_history;
     let open = match intent {
         _ if intent == Intent::Reset || changes_level => questions.all().await?,
         _ if moves_on => Vec::from_iter(questions.of_asker(sender).await?),
