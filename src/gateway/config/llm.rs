@@ -353,9 +353,12 @@ impl ProviderConfig {
         self.name_profiles()
     }
 
-    /// A custom provider would ignore them.
+    /// A custom provider would ignore them. Its prices are for the budgets.
     fn refuse_http_settings(&self) -> Result<(), ConfigError> {
-        let is_set = |settings: &ModelSettings| *settings != ModelSettings::default();
+        let is_set = |settings: &ModelSettings| {
+            let prices = settings.prices().into_iter();
+            *settings != prices.fold(ModelSettings::new(), ModelSettings::with_prices)
+        };
         let keys = [
             ("base_url", self.base_url.is_some()),
             (

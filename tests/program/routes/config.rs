@@ -262,3 +262,21 @@ fn a_programs_own_tools_can_be_named() {
     let source = |_: &ToolContext| Vec::<ToolHandler>::new();
     assert!(check_with(loader(), &text, |it| it.with_tool_source(source)).is_ok());
 }
+
+#[test]
+fn a_custom_provider_can_have_prices_and_no_other_setting() {
+    let check = |settings| {
+        let text = format!(
+            "llm.model = 'own/m'\nbudget.total.dollars_per_day = 1\n\
+             providers.own = {{ api = 'custom', models.m = {{ {settings} }} }}"
+        );
+        let model = || tower_reply::testing::ScriptedModel::always("Hi");
+        check_with(loader(), &text, |it| it.with_provider("own", model()))
+    };
+    check("prices = { input = 1, output = 2 }").unwrap();
+    let mistakes = check("prices = { input = 1, output = 2 }, context_size = 9").unwrap_err();
+    assert!(
+        mistakes[0].contains("takes no such settings"),
+        "{mistakes:?}"
+    );
+}
