@@ -13,6 +13,7 @@ use crate::message::{Attempt, Error, ErrorClass, LlmError};
 pub struct Exhausted {
     attempts: Vec<Attempt>,
     recovery: Option<Duration>,
+    retry_after: Option<Duration>,
     source: Error,
 }
 
@@ -25,6 +26,12 @@ impl Exhausted {
     /// The time from the error until the first cooling target recovers.
     pub fn soonest_recovery(&self) -> Option<Duration> {
         self.recovery
+    }
+
+    /// How long to wait before asking again, as for a `Retry-After` header. It is the least over the
+    /// cooling targets: the wait that a server named, or else the cooldown, up to a minute.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
     }
 }
 
@@ -63,8 +70,15 @@ enum Relevance {
 }
 
 impl FailedAttempts {
-    pub(super) fn push(&mut self, attempt: Attempt, failure: Failure, is_fallback: bool) {
+    pub(super) fn push(
+        &mut self,
+        attempt: Attempt,
+        failure: Failure,
+        is_fallback: bool,
+        is_unlisted: bool,
+    ) {
         let relevance = match (failure.class, is_fallback) {
+            (ErrorClass::ModelNotFound, _) if is_unlisted => Relevance::RefusedByWanted,
             (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Relevance::RefusedByWanted,
             (ErrorClass::Format, true) => Relevance::RefusedByFallback,
             (ErrorClass::ContextOverflow, true) => Relevance::TooLongForFallback,
@@ -85,6 +99,7 @@ impl FailedAttempts {
     pub(super) fn into_error(
         self,
         recovery: Option<Duration>,
+        retry_after: Option<Duration>,
         untried: impl FnOnce() -> Error,
     ) -> Exhausted {
         let source = self.cause.map_or_else(untried, |(relevance, failure)| {
@@ -99,6 +114,7 @@ impl FailedAttempts {
         Exhausted {
             attempts: self.attempts,
             recovery,
+            retry_after,
             source,
         }
     }

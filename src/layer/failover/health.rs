@@ -9,6 +9,8 @@ use crate::message::ErrorClass;
 
 /// A caller can name any number of models.
 const MAX_COOLDOWNS: usize = 256;
+/// How many of them may be for unlisted models, which must not push out the others.
+const MAX_UNLISTED: usize = 64;
 
 /// Its fields are stored under their names.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -23,6 +25,9 @@ pub(super) struct Health {
 pub(super) struct Cooldown {
     /// `None` for every model.
     pub(super) model: Option<String>,
+    /// Only a caller has named the model.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_unlisted: bool,
     #[serde(deserialize_with = "any_class")]
     pub(super) reason: ErrorClass,
     pub(super) failures: u32,
@@ -120,6 +125,7 @@ impl Health {
         let recovery = |cooldown: &Cooldown| {
             let unpaid = active().filter(|other| cooldown.is_billing() && other.is_billing());
             let probe = unpaid
+                .filter(|other| cooldown.is_unlisted || !other.is_unlisted)
                 .map(|other| other.failed_at.plus(config.billing_probe()))
                 .max();
             probe
@@ -145,6 +151,7 @@ impl Health {
     pub(super) fn fail(
         &mut self,
         model: &str,
+        is_unlisted: bool,
         failure: &Failure,
         seen: &HealthAtStart,
         now: Timestamp,
@@ -153,14 +160,16 @@ impl Health {
         let reason = failure.class;
         let model = match config.scope(reason) {
             Scope::Nothing => return false,
-            Scope::Model => Some(model.to_owned()),
-            Scope::Profile => None,
+            // Servers answer 401 or 403 for a model that a good key may not use.
+            Scope::Profile if !is_unlisted => None,
+            Scope::Model | Scope::Profile => Some(model.to_owned()),
         };
         let not_before = failure
             .retry_after
             .map_or_else(Timestamp::default, |wait| now.plus(wait));
         let mut new = Cooldown {
             model,
+            is_unlisted,
             reason,
             failures: 0,
             failed_at: now,
@@ -268,6 +277,11 @@ impl Health {
             .retain(|cooldown| now < cooldown.stamp.plus(kept).max(cooldown.until));
         self.cooldowns
             .sort_by_key(|cooldown| Reverse(cooldown.stamp));
+        let mut unlisted = 0;
+        self.cooldowns.retain(|cooldown| {
+            unlisted += usize::from(cooldown.is_unlisted);
+            !cooldown.is_unlisted || unlisted <= MAX_UNLISTED
+        });
         self.cooldowns.truncate(MAX_COOLDOWNS);
     }
 }

@@ -62,6 +62,8 @@ mod shared;
 mod store;
 mod stream;
 
+#[cfg(feature = "proxy")]
+pub(crate) use self::http::relay;
 #[cfg(feature = "http")]
 pub use self::http::{HttpFailover, HttpFailoverLayer, LlmApi, LlmFailoverLayer};
 #[cfg(feature = "oauth")]

@@ -1,5 +1,7 @@
 //! Decides which target a request tries next. Nothing here waits or reads a clock.
 
+use std::time::Duration;
+
 use super::{
     FailoverConfig, Scope,
     clock::Timestamp,
@@ -8,6 +10,9 @@ use super::{
     pool::{Member, Pool},
 };
 use crate::message::{ErrorClass, ModelChoice, ModelRef};
+
+/// A cooling target is still probed, so a caller need not stay away for all of a long cooldown.
+const LONGEST_ADVISED_WAIT: Duration = Duration::from_secs(60);
 
 /// A target: an index into the plan's models, and one into the pool's members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -226,6 +231,24 @@ impl Plan {
         {
             self.refused.push(slot.member);
         }
+    }
+
+    /// Leaves only the wanted model to try.
+    pub(super) fn close_fallbacks(&mut self) {
+        for (_, state) in &mut self.models[1..] {
+            *state = ModelState::Closed;
+        }
+    }
+
+    /// How long a caller should wait before it asks again, if any target cools.
+    pub(super) fn advised_wait(&self, view: View<'_>) -> Option<Duration> {
+        let wait = |cooling: Cooling| match cooling.not_before > view.now {
+            true => cooling.not_before.since(view.now),
+            false => cooling.until.since(view.now).min(LONGEST_ADVISED_WAIT),
+        };
+        self.targets(view)
+            .filter_map(|(.., availability)| availability.cooling().map(wait))
+            .min()
     }
 
     /// The cooldown that ends first among all of this prompt's targets.

@@ -1,9 +1,9 @@
 //! The core of failover, for any type of request. It carries out a [`Plan`]: calls, waits, and
 //! records the result of each attempt.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{mem, pin::pin, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tracing::Instrument;
 
 use super::{
@@ -33,6 +33,13 @@ pub(super) struct Search {
     pub(super) unlogged: Secrets,
     /// What neither the log nor the caller's error may show. It is removed once an error is classified.
     pub(super) private: Option<Secrets>,
+    /// Only the caller has named the wanted model, so it may be a mistake. If the provider does not
+    /// know it, nothing cools and no fallback stands in. Other failures cool that name alone.
+    pub(super) is_unlisted: bool,
+    /// How old the health that was loaded from the store may be.
+    pub(super) max_health_age: Duration,
+    /// How long a probe keeps other requests waiting, where a good answer may take minutes.
+    pub(super) probe_limit: Option<Duration>,
 }
 
 /// Whether a failed request goes on to another target. Both hold the error for the caller.
@@ -59,6 +66,9 @@ impl Search {
             failed: FailedAttempts::default(),
             unlogged: Secrets::default(),
             private: None,
+            is_unlisted: false,
+            max_health_age: Duration::ZERO,
+            probe_limit: None,
         }
     }
 
@@ -79,7 +89,8 @@ impl Search {
         &mut self,
         caller: &mut C,
     ) -> Result<(Pick, C::Output), Error> {
-        release_if_waiting(self.shared.catch_up(), || caller.release()).await;
+        let catch_up = self.shared.catch_up(self.max_health_age);
+        release_if_waiting(catch_up, || caller.release()).await;
         loop {
             let pick = release_if_waiting(self.pick(), || {
                 caller.release();
@@ -93,8 +104,24 @@ impl Search {
             tracing::debug!(target: LOG, %model, profile = pick.id(), probe, "trying a target");
             let span = tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id());
             let (started, waited, deadline) = (Instant::now(), caller.waited(), self.deadline);
-            let attempt = self.attempt(&mut pick, caller).instrument(span);
-            match timeout_at(deadline, attempt).await {
+            let mut probe = pick.probe.take();
+            let probe_limit = self.probe_limit.filter(|_| probe.is_some());
+            let outcome = {
+                let attempt = self.attempt(&mut pick, caller).instrument(span);
+                let mut attempt = pin!(timeout_at(deadline, attempt));
+                match probe_limit {
+                    Some(limit) => match timeout(limit, &mut attempt).await {
+                        Ok(outcome) => outcome,
+                        Err(_) => {
+                            probe = None;
+                            attempt.await
+                        }
+                    },
+                    None => attempt.await,
+                }
+            };
+            pick.probe = probe;
+            match outcome {
                 Ok(Ok(output)) => {
                     self.succeeded(&mut pick);
                     return Ok((pick, output));
@@ -220,6 +247,9 @@ impl Search {
         if failure.is_local && failure.class != ErrorClass::RateLimit {
             let error = self.unlogged.scrub(&format!("{:#}", failure.error));
             tracing::warn!(target: LOG, profile = pick.id(), error, "a model call failed in this process; nothing cools");
+        } else if failure.class == ErrorClass::ModelNotFound && self.is_unlisted(&pick) {
+            tracing::debug!(target: LOG, profile = pick.id(), "the model is not known; nothing cools");
+            self.plan.close_fallbacks();
         } else if failed.blames_target && !failure.is_local {
             self.record(&pick, &failure);
         } else {
@@ -242,7 +272,12 @@ impl Search {
     fn note(&mut self, pick: Pick, failure: Failure) {
         let model = self.plan.model(pick.slot.model).clone();
         let attempt = Attempt::new(model, pick.profile.id.clone(), failure.class);
-        self.failed.push(attempt, failure, pick.slot.model > 0);
+        let (is_fallback, is_unlisted) = (pick.slot.model > 0, self.is_unlisted(&pick));
+        self.failed.push(attempt, failure, is_fallback, is_unlisted);
+    }
+
+    fn is_unlisted(&self, pick: &Pick) -> bool {
+        self.is_unlisted && pick.slot.model == 0
     }
 
     /// Counts a failure against its target, and cools the target.
@@ -254,11 +289,12 @@ impl Search {
         member.failures += 1;
         // The first failure of a paced request has cooled its targets already.
         let is_news = !self.plan.is_paced || failure.retry_after.is_some();
+        let is_unlisted = self.is_unlisted(pick);
         let has_cooled = is_news
             && !member.login.is_revoked()
             && member
                 .health
-                .fail(model.model(), failure, &pick.seen, now, config);
+                .fail(model.model(), is_unlisted, failure, &pick.seen, now, config);
         drop(state);
         if has_cooled {
             self.shared.save(pick.slot.member);
@@ -318,7 +354,8 @@ impl Search {
         };
         tracing::debug!(target: LOG, %wanted, "gave up: no target is left");
         let recovery = soonest.map(|cooling| cooling.until.since(now));
-        Error::new(mem::take(&mut self.failed).into_error(recovery, untried))
+        let retry_after = self.plan.advised_wait(view(&self.shared, &state, now));
+        Error::new(mem::take(&mut self.failed).into_error(recovery, retry_after, untried))
     }
 
     /// Adds the profile and the failed attempts to what the inner service said of its model.

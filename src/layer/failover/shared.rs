@@ -42,6 +42,7 @@ pub(super) struct State {
     pub(super) pool: Pool,
     pub(super) clock: Clock,
     skip_store_until: Timestamp,
+    loaded_at: Timestamp,
 }
 
 impl Shared {
@@ -50,6 +51,7 @@ impl Shared {
             pool: Pool::new(profiles),
             clock: Clock::starting_at(now),
             skip_store_until: Timestamp::default(),
+            loaded_at: Timestamp::default(),
         };
         Self {
             state: Arc::new((Mutex::new(state), Notify::new())),
@@ -86,10 +88,20 @@ impl Shared {
         &self.state.1
     }
 
-    /// Loads what other replicas have stored, if the store answers soon.
-    pub(super) async fn catch_up(self: &Arc<Self>) {
-        let is_skipped = |(state, now): (MutexGuard<'_, State>, _)| state.skip_store_until > now;
-        if self.store.is_none() || is_skipped(self.lock()) {
+    /// Whether the caller is to load from the store now.
+    fn begin_load(&self, max_age: Duration) -> bool {
+        let (mut state, now) = self.lock();
+        let is_due = now >= state.skip_store_until.max(state.loaded_at.plus(max_age));
+        if is_due {
+            state.loaded_at = now;
+        }
+        is_due
+    }
+
+    /// Loads what other replicas have stored, if the last load is `max_age` old and the store
+    /// answers soon.
+    pub(super) async fn catch_up(self: &Arc<Self>, max_age: Duration) {
+        if self.store.is_none() || !self.begin_load(max_age) {
             return;
         }
         let late = |_| Err(Error::new(format!("no answer within {LOAD_LIMIT:?}")));

@@ -14,7 +14,7 @@ pub(crate) enum Dialect {
 }
 
 /// The routes at which a model answers. A longer one comes before one that it ends with.
-const CHAT_ROUTES: [(&str, Dialect); 4] = [
+pub(crate) const CHAT_ROUTES: [(&str, Dialect); 4] = [
     ("/chat/completions", Dialect::OpenAi),
     ("/completions", Dialect::OpenAi),
     ("/responses", Dialect::OpenAi),

@@ -124,7 +124,8 @@ impl HttpFailure {
             ErrorClass::Unknown => head.status.is_client_error(),
             // A wrong path or an unknown id gives a 404 too, and must not cool a model.
             ErrorClass::ModelNotFound => asks_a_model && !classify::names_a_model(&text),
-            _ => false,
+            // The server lacks a route or a feature that this request needs, and others may not.
+            _ => asks_a_model && head.status == StatusCode::NOT_IMPLEMENTED,
         };
         if is_bad_request {
             error = error.with_class(ErrorClass::Format);

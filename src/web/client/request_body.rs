@@ -17,9 +17,9 @@ pub trait RequestBody: Clone + Send + 'static {}
 #[diagnostic::do_not_recommend]
 impl<B: Clone + Send + 'static> RequestBody for B {}
 
-/// The content of a body, if it is of a type that [`set_json`] can write.
+/// The content of a body, if it is of a type that [`set_content`] can write.
 ///
-/// This and [`set_json`] are the only code that tests a body's type. A trait bound would shut out
+/// This and [`set_content`] are the only code that tests a body's type. A trait bound would shut out
 /// the bodies that only need keys rotated, and `BufferBodyLayer` converts any other body.
 pub(crate) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
     let body: &dyn Any = body;
@@ -36,15 +36,15 @@ pub(crate) fn content_of(body: &impl RequestBody) -> Option<Bytes> {
 }
 
 /// Replaces the content of a body that [`content_of`] can read.
-pub(crate) fn set_json(body: &mut impl RequestBody, json: String) {
+pub(crate) fn set_content(body: &mut impl RequestBody, content: Bytes) {
     let body: &mut dyn Any = body;
     if let Some(full) = body.downcast_mut::<Full<Bytes>>() {
-        *full = json.into();
+        *full = content.into();
     } else if let Some(text) = body.downcast_mut::<String>() {
-        *text = json;
+        *text = String::from_utf8_lossy(&content).into_owned();
     } else if let Some(bytes) = body.downcast_mut::<Vec<u8>>() {
-        *bytes = json.into();
+        *bytes = content.into();
     } else if let Some(bytes) = body.downcast_mut::<Bytes>() {
-        *bytes = json.into();
+        *bytes = content;
     }
 }

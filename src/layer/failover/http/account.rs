@@ -40,7 +40,7 @@ pub(super) fn is_key_parameter(pair: &str) -> bool {
 }
 
 /// Few clients mark their headers as sensitive.
-fn names_a_secret(header: &str) -> bool {
+pub(super) fn names_a_secret(header: &str) -> bool {
     let last_word = header.rsplit(['-', '_']).next().unwrap_or(header);
     SECRET_WORDS.contains(&last_word) && !header.ends_with("idempotency-key")
 }

@@ -5,7 +5,10 @@ use crate::{
         debug_fields,
         net::{AuthScheme, BaseUrl, InvalidSetting},
     },
-    web::{OrLiteral, client::endpoint::Dialect},
+    web::{
+        OrLiteral,
+        client::endpoint::{CHAT_ROUTES, Dialect},
+    },
 };
 
 /// Where one provider's API is, and how it takes a credential. See
@@ -22,13 +25,15 @@ use crate::{
 #[derive(Clone)]
 #[must_use]
 pub struct LlmApi {
-    pub(super) dialect: Dialect,
+    pub(crate) dialect: Dialect,
     origin: String,
     /// What comes before a route such as `/messages`.
     path: String,
     pub(super) query: String,
     pub(super) auth: AuthScheme,
     pub(super) headers: HeaderMap,
+    /// The URLs of the routes that nearly every request takes.
+    chat_uris: Vec<(&'static str, Uri)>,
 }
 
 impl LlmApi {
@@ -56,14 +61,20 @@ impl LlmApi {
 
     fn new(dialect: Dialect, url: &str, path: fn(&str) -> String) -> Result<Self, InvalidSetting> {
         let url = BaseUrl::parse(url)?;
-        Ok(Self {
+        let mut api = Self {
             dialect,
             origin: url.origin,
             path: path(url.path.trim_end_matches('/')),
             query: url.query.unwrap_or_default(),
             auth: dialect.auth(),
             headers: HeaderMap::new(),
-        })
+            chat_uris: Vec::new(),
+        };
+        for (route, _) in CHAT_ROUTES {
+            let uri = api.uri(route, "").map_err(BaseUrl::malformed)?;
+            api.chat_uris.push((route, uri));
+        }
+        Ok(api)
     }
 
     /// Sends each credential as the whole value of this header instead.
@@ -98,6 +109,10 @@ impl LlmApi {
 
     /// The URL of a route here, with this provider's query and the request's.
     pub(super) fn uri(&self, route: &str, query: &str) -> Result<Uri, http::uri::InvalidUri> {
+        let built = self.chat_uris.iter().find(|(known, _)| *known == route);
+        if let Some((_, uri)) = built.filter(|_| query.is_empty()) {
+            return Ok(uri.clone());
+        }
         let mut url = [&self.origin, &self.path, route].concat();
         let queries = [&self.query, query]
             .into_iter()

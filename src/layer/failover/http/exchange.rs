@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use futures::TryFutureExt;
 use http::{Request, Response, header, request::Parts};
 use tokio::time::{Instant, timeout_at};
@@ -15,7 +16,7 @@ use crate::{
         HttpClient, ReplayBody, RequestBody,
         failure::{HttpFailure, Stage},
         inspect::{FailoverHint, Inspection, inspect, refuse_compression},
-        request_body::{content_of, set_json},
+        request_body::{content_of, set_content},
     },
 };
 
@@ -30,18 +31,18 @@ pub(super) struct Exchange<S: HttpClient<B>, B> {
 }
 
 impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
-    fn request_for(&self, target: Target) -> Result<Request<B>, Error> {
+    fn request_for(&mut self, target: Target) -> Result<Request<B>, Error> {
+        let release = || set_content(&mut self.body, Bytes::new());
+        if let Some(json) = self.route.set_model(target.model(), release) {
+            if let Some(length) = self.head.headers.get_mut(header::CONTENT_LENGTH) {
+                *length = json.len().into();
+            }
+            set_content(&mut self.body, json);
+        }
         let (mut head, route) = (self.head.clone(), &self.route);
         route.address(&self.settings, &mut head, &target)?;
         if route.asks_a_model || self.settings.is_for_llm() {
             refuse_compression(&mut head.headers);
-        }
-        let mut body = self.body.clone();
-        if let Some(json) = route.body_for(target.model()) {
-            if let Some(length) = head.headers.get_mut(header::CONTENT_LENGTH) {
-                *length = json.len().into();
-            }
-            set_json(&mut body, json);
         }
         head.extensions.insert(FailoverHint {
             handles_any_failure: route.asks_a_model && route.is_repeatable,
@@ -50,7 +51,7 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
                 .then_some(self.settings.first_output_wait),
         });
         head.extensions.insert(target);
-        Ok(Request::from_parts(head, body))
+        Ok(Request::from_parts(head, self.body.clone()))
     }
 
     /// Makes one call, and keeps its response.

@@ -6,6 +6,8 @@ mod exchange;
 mod layer;
 mod llm;
 mod model_field;
+#[cfg(feature = "proxy")]
+pub(crate) mod relay;
 mod route;
 mod service;
 mod settings;

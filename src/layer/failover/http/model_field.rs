@@ -1,42 +1,70 @@
 //! Reads and replaces the `model` of a JSON body, and leaves every other byte as it is.
 
-use std::ops::Range;
+use std::{borrow::Cow, fmt, mem, ops::Range};
 
 use bytes::Bytes;
-use serde::{Deserialize, Deserializer};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, IgnoredAny, MapAccess, Visitor},
+};
 use serde_json::{Value, value::RawValue};
 
 /// A name goes into the log and into stored health, so it must be short and on one line.
 const LONGEST_NAME: usize = 256;
 
 /// A body that is a JSON object, and the place of its `model`.
-pub(super) struct ModelField {
+pub(crate) struct ModelField {
     body: Bytes,
-    /// Where the value is, or else the empty range just after the opening brace.
+    /// Where the value is. If the caller gave none, where the whole field goes.
     place: Range<usize>,
-    pub(super) name: Option<String>,
-    pub(super) wants_stream: bool,
+    /// What the caller had in that place.
+    original: String,
+    /// The caller's model.
+    pub(crate) name: Option<String>,
+    pub(crate) wants_stream: bool,
 }
 
 /// All other fields are skipped, so no tree of the body is built.
-#[derive(Deserialize)]
+#[derive(Default)]
 struct Fields<'a> {
-    #[serde(borrow, default, deserialize_with = "even_if_null")]
     model: Option<&'a RawValue>,
-    #[serde(borrow)]
     stream: Option<&'a RawValue>,
 }
 
-fn even_if_null<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
-    Deserialize::deserialize(value).map(Some)
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(Name(name)) = map.next_key()? {
+            // Servers differ in which of two they read, and those in Go ignore a name's case.
+            match &*name {
+                "model" if self.model.is_none() => self.model = Some(map.next_value()?),
+                "stream" if self.stream.is_none() => self.stream = Some(map.next_value()?),
+                name if name == "stream" || name.eq_ignore_ascii_case("model") => {
+                    return Err(A::Error::custom("a field is ambiguous"));
+                }
+                _ => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(self)
+    }
 }
 
 impl ModelField {
-    /// `None` if the body is no JSON object, or has a `model` that is no name.
-    pub(super) fn find(body: Bytes) -> Option<Self> {
+    /// `None` if the body is no JSON object, or has a `model` that is ambiguous or no name.
+    pub(crate) fn find(body: Bytes) -> Option<Self> {
         let text = str::from_utf8(&body).ok()?;
         let after_brace = text.len() - text.trim_ascii_start().strip_prefix('{')?.len();
-        let fields: Fields<'_> = serde_json::from_str(text).ok()?;
+        let mut json = serde_json::Deserializer::from_str(text);
+        let fields = json.deserialize_map(Fields::default()).ok()?;
+        json.end().ok()?;
         let (place, name) = match fields.model.map(RawValue::get) {
             Some(value) => {
                 let name: Option<String> = serde_json::from_str(value).ok()?;
@@ -54,29 +82,37 @@ impl ModelField {
         }
         Some(Self {
             wants_stream: fields.stream.is_some_and(|stream| stream.get() == "true"),
+            original: text[place.clone()].to_owned(),
             body,
             place,
             name,
         })
     }
 
-    /// The body with `model` in it. `None` if it names that model already.
-    pub(super) fn with_model(&self, model: &str) -> Option<String> {
-        if self.name.as_deref() == Some(model) {
+    /// Puts `model` in the body, or for `None` what the caller wrote. Gives the body if it changed.
+    ///
+    /// It is changed in place if nothing else holds it once `release` has been called.
+    pub(super) fn set(&mut self, model: Option<&str>, release: impl FnOnce()) -> Option<Bytes> {
+        let text = match model.filter(|&model| self.name.as_deref() != Some(model)) {
+            None => Cow::from(&self.original),
+            Some(model) if self.original.is_empty() => {
+                let is_alone = self.body[self.place.end..]
+                    .trim_ascii_start()
+                    .starts_with(b"}");
+                let comma = if is_alone { "" } else { "," };
+                format!("\"model\":{}{comma}", Value::from(model)).into()
+            }
+            Some(model) => Value::from(model).to_string().into(),
+        };
+        if self.body[self.place.clone()] == *text.as_bytes() {
             return None;
         }
-        let text = str::from_utf8(&self.body).ok()?;
-        let (before, after) = (&text[..self.place.start], &text[self.place.end..]);
-        let value = Value::from(model).to_string();
-        Some(if self.place.is_empty() {
-            let comma = if after.trim_ascii_start().starts_with('}') {
-                ""
-            } else {
-                ","
-            };
-            [before, "\"model\":", &value, comma, after].concat()
-        } else {
-            [before, &value, after].concat()
-        })
+        release();
+        let mut body = Vec::from(mem::take(&mut self.body));
+        body.reserve_exact(text.len().saturating_sub(self.place.len()));
+        body.splice(self.place.clone(), text.bytes());
+        self.place.end = self.place.start + text.len();
+        self.body = body.into();
+        Some(self.body.clone())
     }
 }

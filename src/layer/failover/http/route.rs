@@ -1,6 +1,7 @@
 //! Where one request may go, and its head for each target. Nothing here waits.
 
-use http::{header, request::Parts};
+use bytes::Bytes;
+use http::{HeaderMap, header, request::Parts};
 
 use super::{
     account::{is_key_parameter, remove_account, remove_keys},
@@ -26,7 +27,7 @@ pub(super) struct Route {
     pub(super) wanted: ModelChoice,
     /// `None` if the model in the body is not to be changed, or cannot be.
     pub(super) field: Option<ModelField>,
-    dialect: Option<Dialect>,
+    pub(super) dialect: Option<Dialect>,
 }
 
 impl Route {
@@ -126,18 +127,14 @@ impl Route {
         self.field.is_some() && !is_the_same && self.has_dialect_of(settings, fallback.provider())
     }
 
-    /// The body for `model`, if that is not the caller's own. A provider's default is the model that
-    /// the caller named.
-    pub(super) fn body_for(&self, model: &ModelRef) -> Option<String> {
-        let model = if model.is_default() {
-            self.wanted.model()
-        } else {
-            model
-        };
+    /// Puts `model` in the body, and gives the body if that changed it. A provider's default is the
+    /// model that the caller named.
+    pub(super) fn set_model(&mut self, model: &ModelRef, release: impl FnOnce()) -> Option<Bytes> {
+        let mut models = [model, self.wanted.model()].into_iter();
+        let named = models.find(|model| !model.is_default());
         self.field
-            .as_ref()
-            .filter(|_| !model.is_default())?
-            .with_model(model.model())
+            .as_mut()?
+            .set(named.map(ModelRef::model), release)
     }
 
     /// Gives `head` the address and the credential of `target`.
@@ -193,17 +190,23 @@ impl Route {
         let uri = api.uri(route, &query.join("&"));
         head.uri = uri.map_err(|error| bad_request(format!("the URL is malformed: {error}")))?;
         head.headers.remove(header::HOST);
-        for (name, value) in &api.headers {
-            // The beta flags are a list, and the caller's go with its body.
-            let added = if name == "anthropic-beta" {
-                head.headers.try_append(name, value.clone()).map(drop)
-            } else {
-                head.headers.try_insert(name, value.clone()).map(drop)
-            };
-            added.map_err(|_| bad_request("the request has too many headers"))?;
-        }
+        add_headers(&api.headers, &mut head.headers)?;
         sign(&api.auth, head)
     }
+}
+
+/// Sets the headers that are configured for a provider or a model.
+pub(crate) fn add_headers(configured: &HeaderMap, headers: &mut HeaderMap) -> Result<(), Error> {
+    for (name, value) in configured {
+        // The beta flags are a list, and the caller's go with its body.
+        let added = if name == "anthropic-beta" {
+            headers.try_append(name, value.clone()).map(drop)
+        } else {
+            headers.try_insert(name, value.clone()).map(drop)
+        };
+        added.map_err(|_| bad_request("the request has too many headers"))?;
+    }
+    Ok(())
 }
 
 /// The part of a path that is the same at every provider, where its base URL is not known.

@@ -87,9 +87,19 @@ impl Settings {
                 return Err(no_address(setting, model.provider()));
             }
         }
+        self.check_profiles()?;
+        Ok(default.into())
+    }
+
+    /// Makes sure that no key could go to another provider than its own.
+    pub(super) fn check_profiles(&self) -> Result<(), InvalidSetting> {
+        let shared = &self.failover.shared;
         if self.providers.len() > 1
-            && of_model.is_none()
-            && let Some(profile) = profiles.iter().find(|profile| profile.provider.is_none())
+            && shared.config.model().is_none()
+            && let Some(profile) = shared
+                .profiles()
+                .iter()
+                .find(|profile| profile.provider.is_none())
         {
             let problem = format!(
                 "has `{}` without a provider, so its key would go to all of them; call `Profile::with_provider`",
@@ -97,7 +107,7 @@ impl Settings {
             );
             return Err(InvalidSetting::new("profiles", problem));
         }
-        Ok(default.into())
+        Ok(())
     }
 
     pub(super) fn can_reach(&self, provider: &str, default: &str) -> bool {
