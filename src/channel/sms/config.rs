@@ -2,7 +2,10 @@ use std::{iter, num::NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 
-use super::Sms;
+use super::{
+    Sms,
+    sink::{NUMBER_FORM, as_twilio_writes},
+};
 use crate::{
     channel::{BuildContext, ChannelConfig, api::missing_webhook_path},
     chunker::{ChunkOptions, Chunker},
@@ -28,6 +31,7 @@ pub struct SmsConfig {
 impl ChannelConfig for SmsConfig {
     type Channel = Sms;
     const NAME: &str = "sms";
+    const HAS_THREADS: bool = false;
     const VARIABLES: &[(&str, &str)] = &[
         ("account_sid", "TWILIO_ACCOUNT_SID"),
         ("auth_token", "TWILIO_AUTH_TOKEN"),
@@ -84,6 +88,11 @@ impl ChannelConfig for SmsConfig {
             return Err("write a number in quotes, with `+` and its country code");
         }
         Ok(id.to_owned())
+    }
+
+    fn chat_id(id: &str) -> Result<String, &'static str> {
+        // TOML drops the `+` of a number that has no quotes.
+        as_twilio_writes(&Self::sender_id(id)?.replace("(0)", "")).ok_or(NUMBER_FORM)
     }
 
     fn id_warning(id: &str) -> Option<&'static str> {
