@@ -14,8 +14,8 @@ use super::{
     },
 };
 use crate::message::{
-    Argument, Directive, Elevated, Inbound, Line, Lines, ModelMenu, ModelRef, Settings,
-    ShowReasoning, Think, Trust, Verbose,
+    Argument, Directive, Elevated, Inbound, Line, Lines, ModelChoice, ModelMenu, ModelRef,
+    Settings, ShowReasoning, Think, Trust, Verbose,
 };
 
 /// So that a wrong value is not echoed at any length.
@@ -129,11 +129,19 @@ pub(super) fn directive(directive: &Directive, situation: &Situation<'_>) -> Opt
         }
         Directive::Model(argument) => {
             let chosen = settings.model.as_ref().map(ToString::to_string);
-            let current = match chosen.as_ref().or(situation.default_model.as_ref()) {
+            let in_use = chosen.as_ref().or(situation.default_model.as_ref());
+            let current = match in_use {
                 Some(model) => (MODEL_IS, model.as_str()),
                 None => (MODEL_CHOICES, ""),
             };
-            situation.answer(name, argument, MODEL_SET, current, &situation.models())
+            let models = situation.models();
+            // `/model default` is confirmed with the model that it has led to.
+            match in_use.filter(|_| argument.value().is_some_and(ModelChoice::is_reset)) {
+                Some(model) => {
+                    situation.answer(name, &Argument::Value(model), MODEL_SET, current, &models)
+                }
+                None => situation.answer(name, argument, MODEL_SET, current, &models),
+            }
         }
         Directive::Status => None,
     }

@@ -129,6 +129,14 @@ fn each_mistake_is_reported_once_at_its_key() {
             ".chat: write a number with its country code",
         ),
         (
+            "channel = 'sms', chat = +15551234567, tools = []",
+            ".chat: write a number in quotes",
+        ),
+        (
+            "channel = 'sms', chat = 12345, thread = 1, tools = []",
+            ".thread: this channel has no threads",
+        ),
+        (
             "channel = 'terminal', chat = 1, tools = []",
             ".chat: the terminal has one chat",
         ),
@@ -192,6 +200,8 @@ fn ids_are_taken_as_people_write_them() {
         ("whatsapp", "'+44 (0)20 7946 0000'", "442079460000"),
         ("whatsapp", "+66812345678", "66812345678"),
         ("whatsapp", "'TH.123'", "TH.123"),
+        ("sms", "'+1 (555) 123-4567'", "+15551234567"),
+        ("sms", "12345", "12345"),
     ] {
         let route = format!("{{ channel = '{channel}', chat = {written}, tools = [] }}");
         let printed = table(&check(&config(&route)).unwrap());

@@ -3,6 +3,8 @@
 mod config;
 
 use serde_json::{Value, json};
+use tower::ServiceExt;
+use tower_reply::{channel::discord::Discord, message::SendError, transport::Client};
 
 use crate::{
     support::{
@@ -244,5 +246,40 @@ async fn a_discord_channels_route_covers_its_threads_and_a_categorys_covers_noth
             .wait_for(&format!("/channels/{channel}/messages"), 1)
             .await;
         assert_eq!(posts[0].json()["content"], answer);
+    }
+}
+
+#[tokio::test]
+async fn discords_outage_is_worth_a_retry_and_its_refusal_means_no_parent() {
+    let api = Server::start(|request| match request.path.ends_with("/1") {
+        true => Answer::json(503, json!({})),
+        false => Answer::json(403, json!({ "message": "Missing Access", "code": 50001 })),
+    });
+    let api = api.await;
+    let discord = Discord::new(Client::new().unwrap(), "OTk.token.x").unwrap();
+    let discord = discord.with_base_url(&api.url).unwrap();
+    let parent = |chat| discord.parent_lookup().oneshot(discord.address(chat));
+    let error = parent(1).await.unwrap_err();
+    let error = error.find::<SendError>().unwrap();
+    assert!(!error.is_permanent() && !error.is_outcome_unknown());
+    assert_eq!(parent(2).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn model_default_names_the_model_that_it_returns_to() {
+    let model = mirror().await;
+    let menu = "[providers.main.models.other]\n";
+    let route = "[[routes]]\nchannel = 'terminal'\nmodel = 'main/small'\n";
+    for (route, default) in [(route, "small"), ("", "m")] {
+        let program = Program::with_config(&format!("{}{menu}{route}", model.config()));
+        let input = "/model other\nhi\n/model default\n/status\nhi\n";
+        let said = program.run(&[], input).await.stdout;
+        let (_, after) = said.split_once("other none").expect(&said);
+        assert_eq!(
+            after.matches(&format!("main/{default}")).count(),
+            2,
+            "{said}"
+        );
+        assert!(after.contains(&format!("{default} none")), "{said}");
     }
 }
