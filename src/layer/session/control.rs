@@ -93,6 +93,10 @@ fn apply(action: &SessionAction, state: &mut SessionState) -> bool {
             let before = state.settings.clone();
             state.settings = settings.clone().or(&before);
             state.settings.model.take_if(|choice| choice.is_reset());
+            // With no choice left, the model that answered last would pass for the default one.
+            if before.model.is_some() && state.settings.model.is_none() {
+                (state.last_answerer, state.truncation) = (None, None);
+            }
             state.settings != before
         }
         SessionAction::Reset(settings) => {
