@@ -3,7 +3,11 @@
 //! Every message is kept in memory. The store gets only those that the bot sent or answers, and by
 //! default none of their words, since `/new` could not delete them there.
 
-use std::{collections::HashSet, mem, time::Duration};
+use std::{
+    collections::HashSet,
+    mem,
+    time::{Duration, SystemTime},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +17,10 @@ use super::{
 };
 use crate::{
     message::{Address, Attachment, Error, Inbound, MediaKind, MediaSource, Quote, QuoteKind},
-    state::{MemoryRecords, RecordStore, message_format::AttachmentV1},
+    state::{
+        MemoryRecords, RecordStore,
+        message_format::{AttachmentV1, TimeV1},
+    },
 };
 
 const NAMESPACE: &str = "quotes";
@@ -46,6 +53,7 @@ struct Message {
     /// `None` if it was left out of the store.
     text: Option<String>,
     files: Vec<AttachmentV1>,
+    kept_at: TimeV1,
 }
 
 impl Quotes {
@@ -81,6 +89,7 @@ impl Quotes {
             author: None,
             text: Some(text.to_owned()),
             files: files.iter().map(Into::into).collect(),
+            kept_at: SystemTime::now().into(),
         };
         let entry = Entry::Message(message());
         or_log(self.memory.add(&[chat.chat(), id], &entry).await);
@@ -113,6 +122,17 @@ impl Quotes {
             Some(store) => store.set(&[&chat.to_string(), id], unsent).await,
             None => Ok(()),
         }
+    }
+
+    /// Forgets a chat's messages. The store gets the time, since other processes remember them too.
+    pub(super) async fn erase(&self, chat: &Address) -> Result<(), Error> {
+        self.memory.remove_under(chat.chat()).await?;
+        let Some(store) = &self.store else {
+            return Ok(());
+        };
+        let (chat, now) = (chat.to_string(), TimeV1::from(SystemTime::now()));
+        store.set(&[&chat], Some(&now)).await?;
+        store.remove_under(&chat).await
     }
 
     /// Makes `message` a reply to the message `id`. `unread` stands for that, with all that the event
@@ -177,9 +197,17 @@ impl Quotes {
             other => other,
         };
         match or_log(self.memory.get(&[chat.chat(), id]).await).or(stored)? {
-            Entry::Message(message) => Some(message),
-            Entry::Unsent => None,
+            Entry::Message(message) if !self.is_erased(chat, &message).await => Some(message),
+            _ => None,
         }
+    }
+
+    async fn is_erased(&self, chat: &Address, message: &Message) -> bool {
+        let Some(store) = &self.store else {
+            return false;
+        };
+        let erased_at = or_log(store.get::<TimeV1>(&[&chat.to_string()]).await);
+        erased_at.is_some_and(|at| SystemTime::from(at) >= SystemTime::from(message.kept_at))
     }
 
     async fn save(&self, chat: &Address, id: &str, message: Message) -> Result<(), Error> {
@@ -211,6 +239,7 @@ impl Quotes {
             author: None,
             text: None,
             files: files.filter_map(nameless).collect(),
+            kept_at: message.kept_at,
         }
     }
 }
@@ -234,6 +263,7 @@ impl Message {
             author: message.sender().name().map(str::to_owned),
             text: Some(lines.join("\n")),
             files: files.into_iter().map(Into::into).collect(),
+            kept_at: SystemTime::now().into(),
         }
     }
 

@@ -64,6 +64,15 @@ impl Records {
             .compare_and_swap(self.namespace, &name, None, value, lifetime);
         in_time(write).await.map(drop)
     }
+
+    /// Removes the records whose keys have `first` and more.
+    pub(super) async fn remove_under(&self, first: &str) -> Result<(), Error> {
+        let prefix = name_of(&[first]) + "/";
+        self.store
+            .remove_all(self.namespace, &prefix)
+            .await
+            .map(drop)
+    }
 }
 
 /// Ids come from outside, and may hold a phone number. As digests they have one length, and none can

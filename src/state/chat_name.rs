@@ -4,14 +4,6 @@ use serde_json::Value;
 
 use crate::message::Address;
 
-#[cfg(any(
-    feature = "group-context",
-    feature = "inbox",
-    feature = "session",
-    feature = "tools"
-))]
-pub(crate) use self::chat_key as name_of;
-
 /// Names a chat or thread, or a named session of it, in a store. The parts are a JSON array, so no id
 /// can forge another name, whatever is appended to it.
 pub fn chat_key(address: &Address, session: Option<&str>) -> String {

@@ -58,6 +58,13 @@ impl<T> StoreFuture<T> {
         })))
     }
 
+    /// The answer of a provided method that a store has not implemented.
+    #[cfg(any(feature = "inbox", feature = "session"))]
+    pub(crate) fn unsupported(method: &'static str) -> Self {
+        let problem = format!("this store cannot list or erase chats, since it lacks `{method}`");
+        Self(MaybeDone::Done(Err(Error::new(problem))))
+    }
+
     /// The answer, if it was known at once.
     pub fn known(&self) -> Option<&T> {
         match &self.0 {

@@ -2,7 +2,7 @@
 
 #[cfg(any(feature = "http", feature = "inbox", feature = "session"))]
 mod base64;
-pub(crate) mod chat_name;
+mod chat_name;
 mod erase;
 #[cfg(feature = "_format")]
 pub(crate) mod format;

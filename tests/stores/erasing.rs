@@ -213,7 +213,7 @@ async fn the_server_has_each_photo_of_a_history_once_and_nothing_that_left_it() 
                 .arg(key)
                 .query::<Vec<String>>(&mut client)
         };
-        let hashes = keys.filter(|key| key != "tower-reply:version");
+        let hashes = keys.filter(|key| key.starts_with("tower-reply:v1:session:"));
         hashes.map(values).flat_map(Result::unwrap).collect()
     };
     only_what_a_history_has_is_kept(RedisStore::new(&server.url()).unwrap(), contents).await;

@@ -17,7 +17,7 @@ use crate::{
         signature::SigningKey,
     },
     markup::Format,
-    message::{Address, SendError},
+    message::{Address, Error, SendError},
     rate_limit::{Rate, RateLimitLayer},
     state::RecordStore,
     transport::HttpService,
@@ -170,6 +170,17 @@ impl Channel for Line {
 
     fn use_records(&mut self, records: Arc<dyn RecordStore>) {
         *self = self.clone().with_records(records);
+    }
+
+    fn erase<'a>(&'a self, chat: &'a Address) -> ChannelFuture<'a, (), Error> {
+        let is_anothers = self
+            .bot_id
+            .get()
+            .is_some_and(|id| chat.account() != Some(id));
+        match is_anothers {
+            true => Box::pin(async { Ok(()) }),
+            false => Box::pin(self.quotes.erase(chat)),
+        }
     }
 
     fn look_up_bot_id(&self) -> Option<ChannelFuture<'_, Option<String>>> {

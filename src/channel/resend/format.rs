@@ -100,16 +100,16 @@ impl Sent {
         })
     }
 
+    pub(super) fn address(&self) -> Address {
+        let chat = Address::new(&self.channel, &self.chat);
+        let chat = self.account.iter().fold(chat, Address::with_account);
+        self.thread.iter().fold(chat, Address::with_thread)
+    }
+
     /// The form in which an inbox keeps it, and lists it as a dead letter. What an inbound message
     /// has no field for goes in its quote.
     pub(super) fn into_entry(self, id: &str, failure: &Failure) -> Inbound {
-        let mut address = Address::new(self.channel, self.chat);
-        if let Some(account) = self.account {
-            address = address.with_account(account);
-        }
-        if let Some(thread) = self.thread {
-            address = address.with_thread(thread);
-        }
+        let address = self.address();
         let rest = format::encode(&(self.details, failure));
         let entry = Inbound::new(address, "bot", self.text)
             .with_id(id)

@@ -1,12 +1,13 @@
 use std::{sync::atomic::Ordering, time::Duration};
 
+use futures::future::BoxFuture;
 use tower::{Layer, Service, util::BoxCloneSyncService};
 
 use super::{Resend, reports::Reports, worker::Settings};
 use crate::{
     inbox::{InboxLayer, MemoryInbox},
-    message::{Outbound, Receipt, SendError},
-    state::{MemoryRecords, RecordStore},
+    message::{Address, Error, Outbound, Receipt, SendError},
+    state::{Erase, MemoryRecords, RecordStore},
     util::debug_fields,
 };
 
@@ -69,9 +70,22 @@ impl Default for ResendLayer {
         let inbox = InboxLayer::new(MemoryInbox::default(), "resend")
             .with_keep_dead_letters(Duration::ZERO)
             .with_poll_interval(Duration::from_secs(1));
-        let mut layer = Self::new(MemoryRecords::new(DEFAULT_MESSAGES, DEFAULT_BYTES), inbox);
+        // Each message has a second record, by its chat.
+        let mut layer = Self::new(
+            MemoryRecords::new(2 * DEFAULT_MESSAGES, DEFAULT_BYTES),
+            inbox,
+        );
         layer.settings.may_have_backlog = false;
         layer
+    }
+}
+
+impl Erase for ResendLayer {
+    fn erase<'a>(&'a self, chat: &'a Address) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async move {
+            self.settings.inbox.erase(chat).await?;
+            self.settings.reports.erase(chat).await
+        })
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
         signature::SigningKey,
     },
     markup::Format,
-    message::{Address, SendError},
+    message::{Address, Error, SendError},
     rate_limit::{Rate, RateLimitLayer},
     state::RecordStore,
     transport::HttpService,
@@ -224,6 +224,17 @@ impl Channel for WhatsApp {
 
     fn use_records(&mut self, records: Arc<dyn RecordStore>) {
         *self = self.clone().with_records(records);
+    }
+
+    fn erase<'a>(&'a self, chat: &'a Address) -> ChannelFuture<'a, (), Error> {
+        Box::pin(async move {
+            if chat.account() != Some(&*self.phone_number_id) {
+                return Ok(());
+            }
+            self.latest_messages.set(chat.chat().into(), None);
+            self.quotes.erase(chat).await?;
+            self.people.erase(chat.chat()).await
+        })
     }
 
     fn bot_id(&self) -> Option<String> {

@@ -131,6 +131,25 @@ impl People {
         Ok(())
     }
 
+    /// Forgets the ids of the person whose chat this is.
+    pub(super) async fn erase(&self, chat: &str) -> Result<(), Error> {
+        for records in [self.store.as_ref(), Some(&self.memory)] {
+            let Some(records) = records else { continue };
+            let person = records.get::<Person>(&[&self.bot, chat]).await?;
+            // Under their other id, the pair is all that leads to their chat.
+            let Some(person) = person.filter(|it| Sender::from(it.clone()).id() == chat) else {
+                continue;
+            };
+            // The chat's id goes last, so that a repeat finds the other.
+            let others = person.ids().into_iter().filter(|id| *id != chat);
+            for id in Vec::from_iter(others.chain([chat])) {
+                records.set(&[&self.bot, id], None::<&Person>).await?;
+            }
+            self.renewed.set(person.user_id, None);
+        }
+        Ok(())
+    }
+
     async fn stored(&self, id: &str) -> Result<Option<Person>, Error> {
         match &self.store {
             Some(store) => store.get(&[&self.bot, id]).await,

@@ -3,6 +3,7 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures::future::BoxFuture;
 use tower::{Layer, Service};
 
 use super::{
@@ -11,8 +12,8 @@ use super::{
     log::{Log, key},
 };
 use crate::{
-    message::{BoxError, Error, Inbound, InboundKind, Intent},
-    state::{MemoryRecords, RecordStore},
+    message::{Address, BoxError, Error, Inbound, InboundKind, Intent},
+    state::{Erase, MemoryRecords, RecordStore},
     util::{Tickets, boxed_future, inner_accessors, ready, take_ready},
 };
 
@@ -47,6 +48,12 @@ impl GroupContextLayer {
         let is_unsent = matches!(message.kind(), InboundKind::Unsent(_));
         let is_in_order = message.is_group() && !message.intent().overtakes();
         self.log.max_messages > 0 && (is_unsent || is_in_order)
+    }
+}
+
+impl Erase for GroupContextLayer {
+    fn erase<'a>(&'a self, chat: &'a Address) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.log.erase(chat))
     }
 }
 

@@ -1,13 +1,14 @@
 //! Each group's latest messages, as one record.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use super::{LOG, entry::Entry};
 use crate::{
     message::{Address, Error, Inbound},
-    state::{RecordStore, chat_name::name_of, format},
+    state::{RecordStore, chat_key, chat_prefix, format},
+    turn::while_leased,
     util::debug_fields,
 };
 
@@ -76,14 +77,22 @@ impl Log {
             let mut entries = stored.as_ref().map(decode).unwrap_or_default();
             change(&mut entries);
             let changed = (!entries.is_empty()).then(|| format::encode(&entries).into());
-            let swap = |stored, changed| {
-                (self.store).compare_and_swap(NAMESPACE, &key, stored, changed, Some(KEEP))
-            };
-            if changed == stored || swap(stored, changed).await? {
+            if changed == stored {
+                return Ok(());
+            }
+            let swap =
+                || (self.store).compare_and_swap(NAMESPACE, &key, stored, changed, Some(KEEP));
+            // The chat may have been erased while this process was paused.
+            if while_leased(message.turn().journal(), pin!(async { swap().await })).await? {
                 return Ok(());
             }
         }
         Err(Error::new("a group's context kept changing"))
+    }
+
+    pub(super) async fn erase(&self, chat: &Address) -> Result<(), Error> {
+        let prefix = chat_prefix(chat);
+        self.store.remove_all(NAMESPACE, &prefix).await.map(drop)
     }
 }
 
@@ -92,13 +101,13 @@ pub(super) fn key(message: &Inbound) -> String {
     let address = message.address();
     let thread = address.thread().unwrap_or_default();
     if !message.ids().any(|id| id == thread) {
-        return name_of(address, message.session());
+        return chat_key(address, message.session());
     }
     let mut group = Address::new(address.channel(), address.chat());
     if let Some(account) = address.account() {
         group = group.with_account(account);
     }
-    name_of(&group, message.session())
+    chat_key(&group, message.session())
 }
 
 /// A record that cannot be read must not keep the group from being answered.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     message::{Inbound, Intent, Notice},
-    state::chat_name::name_of,
+    state::chat_key,
     util::{DedupeKey, lock},
 };
 
@@ -55,7 +55,7 @@ fn sender_of(message: &Inbound) -> String {
     let address = message.address();
     match message.sender().id() {
         id if message.is_send() => serde_json::json!(["send", id]).to_string(),
-        "" => name_of(address, None),
+        "" => chat_key(address, None),
         id => serde_json::json!([address.channel(), address.account(), id]).to_string(),
     }
 }
@@ -70,7 +70,7 @@ pub(super) fn notice_entry(message: &Inbound, refusal: Insertion) -> Option<NewE
     if !is_for_bot || !message.expects_reply() || message.sender().is_bot() {
         return None;
     }
-    let chat = name_of(message.address(), None);
+    let chat = chat_key(message.address(), None);
     let told = match refusal {
         Insertion::ChatFull => chat.clone(),
         _ => sender_of(message),

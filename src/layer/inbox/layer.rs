@@ -1,14 +1,16 @@
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use tokio::sync::Notify;
 use tower::{Layer, Service};
 
 use super::{
-    Inbox, InboxConfig, InboxHandle, InboxStore, OutageTracker, dispatch::Dispatcher,
+    Inbox, InboxConfig, InboxHandle, InboxStore, OutageTracker, dispatch::Dispatcher, erase_chat,
     policy::Policy, service::State, shared::Shared,
 };
 use crate::{
-    message::{BoxError, Inbound},
+    message::{Address, BoxError, Error, Inbound},
+    state::Erase,
     util::{Tickets, config::InvalidValue, debug_fields},
 };
 
@@ -181,6 +183,14 @@ where
             drops: Default::default(),
             closing,
         }))
+    }
+}
+
+/// Calls [`erase_chat`] on its store.
+impl Erase for InboxLayer {
+    fn erase<'a>(&'a self, chat: &'a Address) -> BoxFuture<'a, Result<(), Error>> {
+        let Shared { store, policy, .. } = &self.shared;
+        Box::pin(async move { erase_chat(&**store, chat, policy.lease).await.map(drop) })
     }
 }
 

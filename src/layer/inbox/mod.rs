@@ -57,6 +57,7 @@ mod attempt;
 mod chat;
 mod config;
 mod dispatch;
+mod erase;
 mod flood;
 mod format;
 mod handle;
@@ -79,13 +80,15 @@ mod writes;
 pub use self::{
     attempt::Attempt,
     config::InboxConfig,
+    erase::{ErasedMessages, erase_chat},
     handle::InboxHandle,
     layer::InboxLayer,
     memory::MemoryInbox,
     outage::OutageTracker,
     service::{Inbox, ResponseFuture},
     store::{
-        Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry, Share,
+        Backlog, Change, ChatBacklog, DeadLetter, Entry, InboxStore, Insertion, KeptMessage,
+        LeaseUpdate, NewEntry, Share,
     },
 };
 

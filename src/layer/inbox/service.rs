@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     message::{Address, Error, Inbound, NotReady, Outcome, Overloaded},
-    state::{chat_name::name_of, format::off_runtime},
+    state::{chat_key, format::off_runtime},
     turn::InboxDetector,
     util::{DedupeKey, Tickets, boxed_future, debug_fields},
 };
@@ -102,7 +102,7 @@ impl Service<Inbound> for Inbox {
             let encoded = off_runtime(message.size(), move || messages.encode()).await;
             let (share, capacity) = flood::limits_for(&message, &shared.policy);
             let (per_sender, per_chat) = (share.per_sender, share.per_chat);
-            let chat = name_of(message.address(), None);
+            let chat = chat_key(message.address(), None);
             let mut entry = NewEntry::new(chat, encoded.map_err(Error::new)?).with_share(share);
             if let Some(key) = DedupeKey::of(&message) {
                 entry = entry.with_key(key, shared.policy.keep_keys);

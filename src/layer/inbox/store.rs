@@ -74,6 +74,35 @@ pub trait InboxStore: Send + Sync + 'static {
 
     /// Forgets a dead letter, and says whether there was one.
     fn discard(&self, id: u64) -> StoreFuture<bool>;
+
+    /// Up to `limit` chats that exist or have dead letters, each summed over all the inboxes. They
+    /// are paged by name, as in [`RecordStore::list`](crate::store::RecordStore::list).
+    ///
+    /// This and the next two are for listing, exporting and erasing chats. By default they fail.
+    fn chats(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<ChatBacklog>> {
+        let _ = (prefix, after, limit);
+        StoreFuture::unsupported("InboxStore::chats")
+    }
+
+    /// The chat's first `limit` entries and dead letters with an id above `after`, in any inbox.
+    fn messages(&self, chat: &str, after: u64, limit: usize) -> StoreFuture<Vec<KeptMessage>> {
+        let _ = (chat, after, limit);
+        StoreFuture::unsupported("InboxStore::messages")
+    }
+
+    /// Forgets the chat's entries and dead letters in every inbox, but not their keys.
+    ///
+    /// A lease on it gets `token`, and is reported to its holder as if it had a new entry. So the
+    /// holder drops its turns, and shows that by releasing the chat. With `None` the lease ends.
+    fn erase(&self, chat: &str, token: Option<u64>) -> StoreFuture<()> {
+        let _ = (chat, token);
+        StoreFuture::unsupported("InboxStore::erase")
+    }
 }
 
 /// What [`InboxStore::insert`] stores.
@@ -280,8 +309,60 @@ impl DeadLetter {
     }
 }
 
+/// What the inboxes have of one chat.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ChatBacklog {
+    /// The name of the chat.
+    pub chat: String,
+    /// The number of its entries.
+    pub entries: u64,
+    /// The number of its dead letters.
+    pub dead_letters: u64,
+}
+
+impl ChatBacklog {
+    /// A backlog with these fields. A chat that has only a lease has zero of each.
+    pub fn new(chat: impl Into<String>, entries: u64, dead_letters: u64) -> Self {
+        Self {
+            chat: chat.into(),
+            entries,
+            dead_letters,
+        }
+    }
+}
+
+/// An entry or a dead letter, as [`InboxStore::messages`] gives it.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KeptMessage {
+    /// Its id.
+    pub id: u64,
+    /// The message, as it is stored.
+    pub message: Bytes,
+    /// Why it was given up, if it is a dead letter.
+    pub reason: Option<String>,
+}
+
+impl KeptMessage {
+    /// A message as it was read.
+    pub fn new(id: u64, message: impl Into<Bytes>, reason: Option<String>) -> Self {
+        Self {
+            id,
+            message: message.into(),
+            reason,
+        }
+    }
+
+    /// Reads the message.
+    pub fn to_inbound(&self) -> Result<Inbound, FormatError> {
+        format::Messages::decode(&self.message).map(|messages| messages.to_inbound())
+    }
+}
+
 // A logged value must not hold the conversation.
 debug_fields!(NewEntry, chat, key);
 debug_fields!(Entry, id, age);
 debug_fields!(DeadLetter, id, inbox, age, reason);
+debug_fields!(KeptMessage, id, reason);
 debug_fields!(Change);

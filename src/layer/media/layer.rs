@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use tower::{Layer, Service};
 
 use super::{
@@ -7,8 +8,8 @@ use super::{
     transcriber::Transcriber,
 };
 use crate::{
-    message::{Attachment, BoxError, LlmService},
-    state::{MemoryRecords, RecordStore},
+    message::{Address, Attachment, BoxError, Error, LlmService},
+    state::{Erase, MemoryRecords, RecordStore},
     turn::FileReader,
     util::config::InvalidValue,
 };
@@ -127,6 +128,12 @@ impl MediaLayer {
     /// What it can read, for [`DownloadLayer::with_reader`](crate::DownloadLayer::with_reader).
     pub fn reader(&self) -> Arc<dyn FileReader> {
         Arc::new(self.0.clone())
+    }
+}
+
+impl Erase for MediaLayer {
+    fn erase<'a>(&'a self, chat: &'a Address) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(self.0.saved.erase(chat))
     }
 }
 

@@ -124,13 +124,15 @@ impl Reader {
                 let recording = with_kind(file, MediaKind::Audio);
                 let read = transcriber.read(recording, message, room).await;
                 if read.is_err() && is_fetched && !is_stored {
-                    self.saved.save_unread(&name, &data, turn).await?;
+                    self.saved.save_unread(&name, &data, message).await?;
                 }
                 read?
             }
             (Some(data), _) => self.documents.read(data, label, room).await,
         };
-        self.saved.save(&name, &reading, is_fetched, turn).await?;
+        self.saved
+            .save(&name, &reading, is_fetched, message)
+            .await?;
         Ok(Some(reading))
     }
 

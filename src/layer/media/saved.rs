@@ -5,6 +5,7 @@
 
 use std::{
     collections::HashMap,
+    pin::pin,
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -16,9 +17,9 @@ use tokio::time::{Instant, timeout};
 
 use super::{LOG, notices::Problem, reading::Reading};
 use crate::{
-    message::Error,
-    state::{RecordStore, StoreFuture, format},
-    turn::{Ending, Turn},
+    message::{Address, Error, Inbound},
+    state::{RecordStore, chat_key, chat_prefix, format},
+    turn::{Ending, Turn, while_leased},
     util::{lock, unique},
 };
 
@@ -111,11 +112,12 @@ impl SavedFiles {
         file: &str,
         reading: &Reading,
         is_fetched: bool,
-        turn: &Turn,
+        message: &Inbound,
     ) -> Result<(), Error> {
+        let turn = message.turn();
         // An inbox has the bytes that came with the message.
         let record = match &reading.data {
-            Some(data) if is_fetched => self.write(data, turn).await,
+            Some(data) if is_fetched => self.write(data, message).await,
             _ => None,
         };
         // The turn's end must still find the record of a recording that had to wait.
@@ -138,15 +140,15 @@ impl SavedFiles {
         &self,
         file: &str,
         data: &Bytes,
-        turn: &Turn,
+        message: &Inbound,
     ) -> Result<(), Error> {
         let saved = Saved {
             is_unread: true,
             size: Some(data.len()),
-            record: self.write(data, turn).await,
+            record: self.write(data, message).await,
             ..Saved::default()
         };
-        saved.checkpoint(file, "", turn).await
+        saved.checkpoint(file, "", message.turn()).await
     }
 
     pub(super) fn load(&self, saved: &Saved) -> impl Future<Output = Option<Bytes>> + use<> {
@@ -161,18 +163,27 @@ impl SavedFiles {
         }
     }
 
-    async fn write(&self, data: &Bytes, turn: &Turn) -> Option<String> {
+    pub(super) async fn erase(&self, chat: &Address) -> Result<(), Error> {
+        let prefix = chat_prefix(chat);
+        self.store.remove_all(NAMESPACE, &prefix).await?;
+        lock(&self.written).retain(|key, _| !key.starts_with(&prefix));
+        Ok(())
+    }
+
+    async fn write(&self, data: &Bytes, message: &Inbound) -> Option<String> {
         // Only an inbox runs a turn again.
-        turn.journal()?;
-        let key = format!("{:016x}{:016x}", unique(), unique());
+        let (turn, journal) = (message.turn(), message.turn().journal()?);
+        let chat = chat_key(message.address(), None);
+        let key = format!("{chat}{:016x}{:016x}", unique(), unique());
         if !self.take_room(&key, data.len().max(SMALLEST_RECORD)) {
             tracing::debug!(target: LOG, "there is no room to store a file");
             return None;
         }
         // First, since a write that seems to fail may yet happen.
         self.remove_at_end(key.clone(), turn);
-        let write = (self.store).set(NAMESPACE, &key, Some(data.clone()), Some(TTL));
-        or_log(write).await;
+        let write = || (self.store).set(NAMESPACE, &key, Some(data.clone()), Some(TTL));
+        // The chat may have been erased while this process was paused.
+        or_log(while_leased(Some(journal), pin!(async { write().await }))).await;
         Some(key)
     }
 
@@ -198,7 +209,7 @@ impl SavedFiles {
     }
 }
 
-async fn or_log<T>(call: StoreFuture<T>) -> Option<T> {
+async fn or_log<T>(call: impl Future<Output = Result<T, Error>>) -> Option<T> {
     let late = |_| Error::new(format!("it took more than {STORE_DEADLINE:?}"));
     let result = timeout(STORE_DEADLINE, call).await.map_err(late).flatten();
     let log = |error: &Error| {

@@ -23,7 +23,7 @@ use crate::{
         Role, Settings, ToolCall, ToolResult,
     },
     state::{
-        FormatError, chat_name, format,
+        FormatError, chat_key, format,
         message_format::{AttachmentV1, TimeV1},
     },
     turn::Totals,
@@ -36,7 +36,7 @@ const UNKNOWN_PART: &str = "[Something was here that cannot be shown]";
 impl SessionKey {
     /// A text that stands for this key and no other, in every release.
     pub fn to_name(&self) -> String {
-        chat_name::name_of(self.address(), self.name())
+        chat_key(self.address(), self.name())
     }
 }
 

@@ -59,6 +59,16 @@ impl SessionState {
         self.history.messages()
     }
 
+    /// The summary of the older history. If there is one, the first [message](Self::messages) has it.
+    pub fn summary(&self) -> Option<&str> {
+        self.history.summary.as_deref()
+    }
+
+    /// When a layer last saved it.
+    pub fn updated_at(&self) -> Option<SystemTime> {
+        self.updated_at
+    }
+
     /// How many times a layer has saved it.
     pub fn revision(&self) -> u64 {
         self.revision

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fmt,
     sync::{Arc, Mutex},
     time::Duration,
@@ -9,7 +10,8 @@ use tokio::time::Instant;
 
 use super::{SessionKey, SessionState};
 use crate::{
-    state::{Lease, StoreFuture},
+    message::Address,
+    state::{Lease, StoreFuture, records::first_key},
     util::{after, lock},
 };
 
@@ -31,6 +33,33 @@ pub trait SessionStore: Send + Sync + 'static {
 
     /// Forgets the session.
     fn delete(&self, key: &SessionKey) -> StoreFuture<()>;
+
+    /// The [names](SessionKey::to_name) of up to `limit` sessions, paged as in
+    /// [`RecordStore::list`](crate::store::RecordStore::list).
+    ///
+    /// It is for listing, exporting and erasing chats. By default it fails.
+    fn names(&self, prefix: &str, after: Option<&str>, limit: usize) -> StoreFuture<Vec<String>> {
+        let _ = (prefix, after, limit);
+        StoreFuture::unsupported("SessionStore::names")
+    }
+}
+
+impl SessionKey {
+    /// Reads what [`to_name`](Self::to_name) or [`chat_key`](crate::store::chat_key) gave.
+    pub fn from_name(name: &str) -> Option<Self> {
+        let parts: Vec<Option<String>> = serde_json::from_str(name).ok()?;
+        let [Some(channel), account, Some(chat), thread, session @ ..] = &parts[..] else {
+            return None;
+        };
+        let address = Address::new(channel, chat);
+        let address = account.iter().fold(address, Address::with_account);
+        let key = Self::from(thread.iter().fold(address, Address::with_thread));
+        match session {
+            [] => Some(key),
+            [Some(session)] => Some(key.with_name(session)),
+            _ => None,
+        }
+    }
 }
 
 /// When [`SessionStore::save`] saves, and for how long.
@@ -83,6 +112,7 @@ struct Table {
     bytes: usize,
     /// Least recently saved first.
     entries: LinkedHashMap<SessionKey, StoredSession>,
+    by_name: BTreeMap<String, SessionKey>,
 }
 
 struct StoredSession {
@@ -105,6 +135,7 @@ impl MemorySessions {
             max_bytes,
             bytes: 0,
             entries: LinkedHashMap::new(),
+            by_name: BTreeMap::new(),
         })))
     }
 }
@@ -123,13 +154,20 @@ impl Table {
     }
 
     fn evict(&mut self, now: Instant) {
-        while let Some((_, oldest)) = self.entries.front()
+        while let Some((key, oldest)) = self.entries.front()
             && (oldest.has_expired(now)
                 || self.entries.len() > self.max_sessions
                 || self.bytes > self.max_bytes)
         {
-            self.bytes -= oldest.size;
-            self.entries.pop_front();
+            let key = key.clone();
+            self.remove(&key);
+        }
+    }
+
+    fn remove(&mut self, key: &SessionKey) {
+        if let Some(removed) = self.entries.remove(key) {
+            self.bytes -= removed.size;
+            self.by_name.remove(&key.to_name());
         }
     }
 }
@@ -152,18 +190,27 @@ impl SessionStore for MemorySessions {
             return StoreFuture::ready(false);
         }
         table.bytes += size;
-        table.bytes -= table
-            .entries
-            .insert(key.clone(), entry)
-            .map_or(0, |old| old.size);
+        match table.entries.insert(key.clone(), entry) {
+            Some(old) => table.bytes -= old.size,
+            None => drop(table.by_name.insert(key.to_name(), key.clone())),
+        }
         table.evict(now);
         StoreFuture::ready(true)
     }
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
-        let mut table = lock(&self.0);
-        table.bytes -= table.entries.remove(key).map_or(0, |old| old.size);
+        lock(&self.0).remove(key);
         StoreFuture::ready(())
+    }
+
+    fn names(&self, prefix: &str, after: Option<&str>, limit: usize) -> StoreFuture<Vec<String>> {
+        let (table, now) = (lock(&self.0), Instant::now());
+        let later = table.by_name.range(first_key(prefix, after)..);
+        let page = later
+            .take_while(|(name, _)| name.starts_with(prefix))
+            .filter(|(_, key)| table.get(key, now).is_some())
+            .take(limit);
+        StoreFuture::ready(page.map(|(name, _)| name.clone()).collect())
     }
 }
 

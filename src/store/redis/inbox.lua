@@ -13,7 +13,10 @@
 -- Version 2 adds:
 -- clock              hash: latest, ahead
 -- parts:ID           what was appended to the entry's progress
+-- chats              sorted set: CHAT NUL INBOX, for each chat with entries or a lease, in their own order
+-- dead-chats, dead-chat-ends   an index of the dead letters, by CHAT NUL ID
 -- And for each inbox:
+--   seen:SHA1        in place of seen:KEY, whose key has a chat's id and must outlast its erasing
 --   senders          hash: sender -> number of entries
 --   holders          hash: holder -> its term, what remained of that, and when
 --   held:HOLDER      hash: chat -> token
@@ -29,6 +32,22 @@ end
 
 local function within_2(inbox)
   return prefix_2 .. 'in:' .. #inbox .. ':' .. inbox .. ':'
+end
+
+local CHATS = prefix_2 .. 'chats'
+local DEAD = {
+  names = prefix_2 .. 'dead-chats',
+  ends = prefix_2 .. 'dead-chat-ends',
+  key_of = function(name) return prefix .. 'dead:' .. name:match('%z0*(%d+)$') end,
+}
+
+-- The id has 16 digits, so that the names sort by it.
+local function dead_name(chat, id)
+  return chat .. '\0' .. string.rep('0', 16 - #id) .. id
+end
+
+local function seen_key(inbox, key)
+  return within_2(inbox) .. 'seen:' .. redis.sha1hex(key)
 end
 
 -- The time of entries, chats and holders: the server's plus `ahead`, and never before `latest`. So it
@@ -66,6 +85,7 @@ local function append(inbox, chat, message, progress, sender)
     count(within_2(inbox) .. 'senders', sender, 1)
   end
   call('ZADD', scope .. 'chat:' .. chat, id, id)
+  call('ZADD', CHATS, 0, chat .. '\0' .. inbox)
   count(prefix .. 'inboxes', inbox, 1)
   local holder = call('HGET', scope .. 'lease:' .. chat, 'holder')
   if holder then
@@ -80,7 +100,12 @@ end
 local function unlist(id)
   call('ZREM', prefix .. 'dead-ids', id)
   call('ZREM', prefix .. 'dead-ends', id)
-  return call('DEL', prefix .. 'dead:' .. id)
+  local chat = call('HGET', prefix .. 'dead:' .. id, 'chat')
+  local was_kept = call('DEL', prefix .. 'dead:' .. id)
+  if chat then
+    reindex(DEAD, dead_name(chat, id))
+  end
+  return was_kept
 end
 
 local function prune_dead()
@@ -91,8 +116,8 @@ end
 
 -- Without a key `keep` is empty. The share is optional.
 function requests.insert(inbox, chat, message, capacity, key, keep, sender, per_sender, per_chat)
-  local seen = keep ~= '' and within(inbox) .. 'seen:' .. key
-  if seen and call('EXISTS', seen) == 1 then
+  local seen = keep ~= '' and seen_key(inbox, key)
+  if seen and call('EXISTS', seen, within(inbox) .. 'seen:' .. key) > 0 then
     return 'duplicate'
   elseif sender and has_at_least(within_2(inbox) .. 'senders', sender, per_sender) then
     return 'sender'
@@ -102,6 +127,7 @@ function requests.insert(inbox, chat, message, capacity, key, keep, sender, per_
     return 'full'
   end
   if seen then
+    upgrade()
     put(seen, '', keep)
   end
   append(inbox, chat, message, '', sender)
@@ -240,6 +266,7 @@ local function change(inbox, chat, kind, id, value, number)
     call('PEXPIRE', prefix .. 'dead:' .. id, number)
     call('ZADD', prefix .. 'dead-ids', id, id)
     call('ZADD', prefix .. 'dead-ends', now + number, id)
+    reindex(DEAD, dead_name(chat, id))
   end
   call('DEL', entry, parts)
   call('ZREM', ids, id)
@@ -262,6 +289,8 @@ function requests.write(inbox, chat, token, seen, wait)
     if last then
       local is_unseen = tonumber(last) > tonumber(seen)
       call('ZADD', scope .. 'due', inbox_time(true) + (is_unseen and 0 or wait), chat)
+    else
+      call('ZREM', CHATS, chat .. '\0' .. inbox)
     end
   end
   return 1
@@ -272,17 +301,25 @@ function requests.backlog()
   return { call('HGETALL', prefix .. 'inboxes'), dead }
 end
 
+-- For a key under an inbox: that inbox, and the rest of the key.
+local function split_key(key, version_prefix)
+  local start = version_prefix .. 'in:'
+  if key:sub(1, #start) == start then
+    local length, rest = key:match('^(%d+):(.*)', #start + 1)
+    if length then
+      return rest:sub(1, tonumber(length)), rest:sub(length + 2)
+    end
+  end
+end
+
 -- One step of a scan: the next cursor, and the inboxes that it met.
 function requests.inbox_names(cursor)
-  local start, names, is_met = prefix .. 'in:', {}, {}
+  local names, is_met = {}, {}
   local page = call('SCAN', cursor, 'COUNT', 1000)
   for _, key in ipairs(page[2]) do
-    if key:sub(1, #start) == start then
-      local length, rest = key:match('^(%d+):(.*)', #start + 1)
-      local name = length and rest:sub(1, tonumber(length))
-      if name and not is_met[name] then
-        is_met[name], names[#names + 1] = true, name
-      end
+    local name = split_key(key, prefix) or split_key(key, prefix_2)
+    if name and not is_met[name] then
+      is_met[name], names[#names + 1] = true, name
     end
   end
   return { page[1], names }

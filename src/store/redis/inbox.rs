@@ -1,5 +1,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
+    convert::identity,
     sync::Arc,
     time::Duration,
 };
@@ -10,7 +11,10 @@ use redis::ToRedisArgs;
 
 use super::{ADMIT, RedisStore, WORK, count};
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
+    inbox::{
+        Backlog, Change, ChatBacklog, DeadLetter, Entry, InboxStore, Insertion, KeptMessage,
+        LeaseUpdate, NewEntry,
+    },
     message::Error,
     state::message_format::millis,
     store::{Lease, StoreFuture},
@@ -129,6 +133,45 @@ impl InboxStore for RedisStore {
 
     fn discard(&self, id: u64) -> StoreFuture<bool> {
         StoreFuture::new(self.request(&WORK, "discard", &id))
+    }
+
+    fn chats(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<ChatBacklog>> {
+        // In the indexes a NUL follows each name, so the next chat starts at the next byte.
+        let first = match after {
+            Some(after) if after >= prefix => format!("{after}\u{1}"),
+            _ => prefix.to_owned(),
+        };
+        let page = move |rows: Vec<(String, u64, u64)>| {
+            let rows = BTreeSet::from_iter(rows).into_iter().take(limit);
+            let backlog =
+                |(chat, entries, dead): (String, _, _)| ChatBacklog::new(chat, entries, dead);
+            rows.map(backlog).collect()
+        };
+        self.request_indexed("chats", (prefix.to_owned(), first, count(limit)), page)
+    }
+
+    fn messages(&self, chat: &str, after: u64, limit: usize) -> StoreFuture<Vec<KeptMessage>> {
+        let page = move |mut rows: Vec<(u64, Bytes, Option<String>)>| {
+            rows.sort_by_key(|(id, ..)| *id);
+            rows.truncate(limit);
+            each(|(id, message, reason): (_, Bytes, _)| KeptMessage::new(id, message, reason))(rows)
+        };
+        // The script counts with fewer digits, and no id comes near this.
+        let after = after.min(10_u64.pow(15));
+        self.request_indexed(
+            "bulk_messages",
+            (chat.to_owned(), after, count(limit)),
+            page,
+        )
+    }
+
+    fn erase(&self, chat: &str, token: Option<u64>) -> StoreFuture<()> {
+        self.request_indexed("erase", (chat.to_owned(), token), identity)
     }
 }
 

@@ -4,6 +4,14 @@
 -- health:KEY         hash: version, record
 -- roster:GROUP       sorted set: member by its place; expires
 -- roster-ends:GROUP  sorted set: member by the end of its term; expires
+-- Version 2 adds:
+-- session-names, session-ends   an index of the sessions
+
+local SESSIONS = {
+  names = prefix_2 .. 'session-names',
+  ends = prefix_2 .. 'session-ends',
+  key_of = function(name) return prefix .. 'session:' .. name end,
+}
 
 function requests.claim(key, holder, lease, keep)
   key = prefix .. 'dedupe:' .. key
@@ -78,6 +86,7 @@ function requests.save_session(name, replaces, revision, keep, base, stamp, head
   else
     call('PERSIST', key)
   end
+  reindex(SESSIONS, name)
   return 'saved'
 end
 
@@ -85,6 +94,11 @@ requests.bulk_save_session = requests.save_session
 
 function requests.delete_session(name)
   call('DEL', prefix .. 'session:' .. name)
+  reindex(SESSIONS, name)
+end
+
+function requests.session_names(start, first, limit)
+  return list(SESSIONS, start, first, limit)
 end
 
 -- Every argument is a key.

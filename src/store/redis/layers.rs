@@ -1,16 +1,16 @@
 //! The stores of single layers: dedupe keys, sessions, health and the roster.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, convert::identity, sync::Arc, time::Duration};
 
 use futures::TryFutureExt;
 
-use super::{ADMIT, RedisStore, WORK, keep};
+use super::{ADMIT, RedisStore, WORK, count, keep};
 use crate::{
     dedupe::{ClaimStatus, DedupeKey, DedupeStore},
     failover::{HealthRecord, HealthStore},
     message::BoxError,
     session::{SaveTerms, SessionKey, SessionState, SessionStore},
-    state::{FormatError, format::off_runtime, message_format::millis},
+    state::{FormatError, format::off_runtime, message_format::millis, records::first_key},
     store::{RecordStore, Roster, StoreFuture},
 };
 
@@ -84,6 +84,11 @@ impl SessionStore for RedisStore {
 
     fn delete(&self, key: &SessionKey) -> StoreFuture<()> {
         StoreFuture::new(self.request(&WORK, "delete_session", &key.to_name()))
+    }
+
+    fn names(&self, prefix: &str, after: Option<&str>, limit: usize) -> StoreFuture<Vec<String>> {
+        let arguments = (prefix.to_owned(), first_key(prefix, after), count(limit));
+        self.request_indexed("session_names", arguments, identity)
     }
 }
 

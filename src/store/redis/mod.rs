@@ -18,6 +18,7 @@
 mod connection;
 mod health;
 mod inbox;
+mod index;
 mod layers;
 mod records;
 mod script;

@@ -6,9 +6,11 @@ use redis::Script;
 fn script(flags: &str) -> Script {
     let functions = concat!(
         include_str!("common.lua"),
+        include_str!("index.lua"),
         include_str!("inbox.lua"),
         include_str!("layers.lua"),
         include_str!("records.lua"),
+        include_str!("chats.lua"),
     );
     let call = "return requests[ARGV[2]](unpack(ARGV, 3, math.min(#ARGV, 12)))";
     Script::new(&format!("#!lua{flags}\n{functions}{call}\n"))

@@ -8,7 +8,7 @@ use rusqlite::Connection;
 use super::{
     SqliteStore,
     inbox::is_held,
-    sql::{Statements, expiry, later, signed},
+    sql::{Statements, end_of, expiry, later, signed},
     writer::Kind,
 };
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     failover::{HealthRecord, HealthStore},
     message::BoxError,
     session::{SaveTerms, SessionKey, SessionParts, SessionState, SessionStore},
-    state::format::off_runtime,
+    state::{format::off_runtime, records::first_key},
     store::{RecordStore, Roster, StoreFuture},
 };
 
@@ -119,6 +119,19 @@ impl SessionStore for SqliteStore {
         let (name, sql) = (key.to_name(), "DELETE FROM sessions WHERE name = ?1");
         self.writer
             .run(move |db, _| db.change(sql, [&name]).map(drop))
+    }
+
+    fn names(&self, prefix: &str, after: Option<&str>, limit: usize) -> StoreFuture<Vec<String>> {
+        let (first, end) = (first_key(prefix, after), end_of(prefix));
+        self.writer.read(move |db, now| {
+            let rows = db.rows(
+                "SELECT name FROM sessions
+                 WHERE name >= ?1 AND name < CAST(?2 AS TEXT) AND +expires_at > ?3
+                 ORDER BY name LIMIT ?4",
+                (&first, &end, now, signed(limit)),
+            )?;
+            Ok(rows.into_iter().map(|(name,)| name).collect())
+        })
     }
 }
 

@@ -5,7 +5,7 @@ use rusqlite::{Connection, Result};
 
 use super::{
     SqliteStore,
-    sql::{Statements, expiry, signed},
+    sql::{Statements, end_of, expiry, signed},
 };
 use crate::{
     message::BoxError,
@@ -109,8 +109,7 @@ impl RecordStore for SqliteStore {
         limit: usize,
     ) -> StoreFuture<Vec<(String, Bytes)>> {
         let (namespace, first) = (namespace.to_owned(), first_key(prefix, after));
-        // No UTF-8 holds this byte, so every key with the prefix sorts before it.
-        let end = [prefix.as_bytes(), &[0xFF]].concat();
+        let end = end_of(prefix);
         self.writer.read(move |db, now| {
             let rows = db.rows::<(String, Vec<u8>)>(
                 "SELECT key, value FROM records

@@ -1,6 +1,6 @@
 use rusqlite::{Connection, TransactionBehavior};
 
-use super::sql::{Statements, plain};
+use super::sql::{Statements, digest, plain};
 use crate::message::Error;
 
 /// "TRpl", which tells our files from other programs'.
@@ -74,8 +74,12 @@ pub(super) fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<(),
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate);
     let transaction = transaction.map_err(plain)?;
     // Again, since another process may have got there first.
-    for step in &steps[version(&transaction, steps.len())?..] {
+    let found = version(&transaction, steps.len())?;
+    for step in &steps[found..] {
         transaction.execute_batch(step).map_err(plain)?;
+    }
+    if found == 1 {
+        digest_keys(&transaction).map_err(plain)?;
     }
     let stamp = format!(
         "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {};",
@@ -83,6 +87,16 @@ pub(super) fn migrate(connection: &mut Connection, steps: &[&str]) -> Result<(),
     );
     transaction.execute_batch(&stamp).map_err(plain)?;
     transaction.commit().map_err(plain)
+}
+
+/// Version 1 kept the keys of messages as they are, and SQL has no digest.
+fn digest_keys(connection: &Connection) -> rusqlite::Result<()> {
+    let keys = connection.rows::<(String, Vec<u8>, i64)>("DELETE FROM seen RETURNING *", [])?;
+    for (inbox, key, expires_at) in keys {
+        let sql = "REPLACE INTO seen VALUES (?1, ?2, ?3)";
+        connection.change(sql, (inbox, digest(&key), expires_at))?;
+    }
+    Ok(())
 }
 
 /// Deletes some of the rows that have expired, and says whether more are left.

@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use rusqlite::{Connection, OpenFlags, Params, Row, types::FromSql};
+use sha2::{Digest, Sha256};
 
 use crate::{message::Error, state::message_format::millis};
 
@@ -33,6 +34,16 @@ pub(super) fn later(now: i64, span: Duration) -> i64 {
 /// When something expires that is kept for `ttl` from `now`, or for ever.
 pub(super) fn expiry(now: i64, ttl: Option<Duration>) -> i64 {
     ttl.map_or(i64::MAX, |ttl| later(now, ttl))
+}
+
+/// What every text with `prefix` sorts before, once it is cast to text. No UTF-8 holds its last byte.
+pub(super) fn end_of(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), &[0xFF]].concat()
+}
+
+/// A message's key as it is stored. The key has its chat's id, and must outlast an erase of that chat.
+pub(super) fn digest(key: &[u8]) -> Vec<u8> {
+    Sha256::digest(key)[..16].to_vec()
 }
 
 /// Statements, each prepared once.

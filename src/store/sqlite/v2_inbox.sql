@@ -28,3 +28,5 @@ CREATE INDEX chats_by_holder ON chats (inbox, holder) WHERE holder NOT NULL;
 -- The time of entries, chats and holders is the machine's plus `ahead`, and never before `latest`.
 CREATE TABLE clock (latest INTEGER NOT NULL, ahead INTEGER NOT NULL);
 INSERT INTO clock VALUES (0, 0);
+
+CREATE INDEX dead_letters_by_chat ON dead_letters (chat);

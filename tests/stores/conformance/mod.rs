@@ -1,5 +1,6 @@
 //! What every store must do. A span of zero has run out, and an hour has not, so little waits.
 
+mod chats;
 mod fence;
 mod inbox;
 mod layers;
@@ -48,6 +49,11 @@ macro_rules! suite {
 }
 
 suite! {
+    chats::chats_are_listed_once_in_order_across_inboxes on MemoryInbox::default();
+    chats::an_erased_chat_keeps_only_its_keys_and_its_holder_is_told on MemoryInbox::default();
+    chats::an_erase_without_a_token_ends_the_lease on MemoryInbox::default();
+    chats::sessions_are_listed_by_chat on MemorySessions::default();
+    chats::records_are_removed_by_prefix on MemoryRecords::default();
     inbox::a_key_is_taken_once_while_it_is_kept on MemoryInbox::default();
     inbox::a_full_inbox_notes_nothing_and_still_knows_duplicates on MemoryInbox::default();
     inbox::entries_come_back_in_order_and_unchanged on MemoryInbox::default();

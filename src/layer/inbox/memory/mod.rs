@@ -2,7 +2,7 @@ mod table;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    ops::Bound::{Excluded, Unbounded},
+    ops::Bound::{Excluded, Included, Unbounded},
     sync::{Arc, Mutex},
     time::Duration,
 };
@@ -11,9 +11,12 @@ use bytes::Bytes;
 use tokio::time::Instant;
 
 use self::table::{Stored, Table};
-use super::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry};
+use super::{
+    Backlog, Change, ChatBacklog, DeadLetter, Entry, InboxStore, Insertion, KeptMessage,
+    LeaseUpdate, NewEntry,
+};
 use crate::{
-    state::{Lease, StoreFuture},
+    state::{Lease, StoreFuture, records::first_key},
     util::{after, debug_fields, lock},
 };
 
@@ -221,6 +224,56 @@ impl InboxStore for MemoryInbox {
 
     fn discard(&self, id: u64) -> StoreFuture<bool> {
         StoreFuture::ready(lock(&self.0).dead().remove(&id).is_some())
+    }
+
+    fn chats(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<ChatBacklog>> {
+        let (mut tables, first) = (lock(&self.0), first_key(prefix, after));
+        let mut counts = BTreeMap::<Arc<str>, (u64, u64)>::new();
+        for table in tables.inboxes.values() {
+            let later = table.chats.range::<str, _>((Included(&*first), Unbounded));
+            let page = later.take_while(|(name, _)| name.starts_with(prefix));
+            for (name, chat) in page.take(limit) {
+                counts.entry(name.clone()).or_default().0 += chat.entries.len() as u64;
+            }
+        }
+        let names = tables.dead().values().map(|dead| &dead.lease.chat);
+        for name in names.filter(|name| ***name >= *first && name.starts_with(prefix)) {
+            counts.entry(name.clone()).or_default().1 += 1;
+        }
+        let page = counts.into_iter().take(limit);
+        let page = page.map(|(name, (entries, dead))| ChatBacklog::new(&*name, entries, dead));
+        StoreFuture::ready(page.collect())
+    }
+
+    fn messages(&self, chat: &str, after: u64, limit: usize) -> StoreFuture<Vec<KeptMessage>> {
+        let (mut tables, later) = (lock(&self.0), (Excluded(after), Unbounded));
+        let chats = tables.inboxes.values().filter_map(|it| it.chats.get(chat));
+        let entries = chats.flat_map(|chat| chat.entries.range(later).take(limit));
+        let entries = entries.map(|(&id, it)| KeptMessage::new(id, it.message.clone(), None));
+        let mut page = Vec::from_iter(entries);
+        for (&id, dead) in tables.dead().range(later) {
+            if *dead.lease.chat == *chat {
+                let reason = Some(dead.reason.clone());
+                page.push(KeptMessage::new(id, dead.stored.message.clone(), reason));
+            }
+        }
+        page.sort_by_key(|message| message.id);
+        page.truncate(limit);
+        StoreFuture::ready(page)
+    }
+
+    fn erase(&self, chat: &str, token: Option<u64>) -> StoreFuture<()> {
+        let (tables, chat) = (&mut *lock(&self.0), Arc::<str>::from(chat));
+        tables.dead.retain(|_, dead| dead.lease.chat != chat);
+        for (inbox, table) in &mut tables.inboxes {
+            table.erase(inbox, &chat, token);
+        }
+        StoreFuture::ready(())
     }
 }
 

@@ -182,6 +182,22 @@ impl Table {
         }
     }
 
+    pub(super) fn erase(&mut self, inbox: &str, name: &Arc<str>, token: Option<u64>) {
+        let entries = self.chats.get(name).map(|chat| chat.entries.keys());
+        for id in Vec::from_iter(entries.into_iter().flatten().copied()) {
+            self.remove(name, id);
+        }
+        let Some((holder, token)) = self.holder_of(name).zip(token) else {
+            return self.release(name, 0, Duration::ZERO);
+        };
+        let lease = Lease::in_memory(inbox, name.clone(), token);
+        self.hand_over(name, Some((holder, lease)));
+        if let Some(holder) = self.holders.get_mut(&holder) {
+            holder.chats.insert(name.clone());
+            holder.news.insert(name.clone());
+        }
+    }
+
     pub(super) fn release(&mut self, name: &Arc<str>, seen: u64, wait: Duration) {
         self.hand_over(name, None);
         let Some(chat) = self.chats.get_mut(name) else {

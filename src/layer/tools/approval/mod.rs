@@ -4,6 +4,7 @@
 //! turn, on which [`ApprovalLayer`] leaves a [`Decision`], and the loop begins with those calls.
 
 mod answer;
+mod erase;
 mod layer;
 mod question;
 mod store;

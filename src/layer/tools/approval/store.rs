@@ -1,6 +1,7 @@
 //! The questions that are open: one for each person in each session.
 
 use std::{
+    pin::pin,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -10,9 +11,9 @@ use bytes::Bytes;
 use super::{Decision, Question};
 use crate::{
     layer::tools::LOG,
-    message::{CommandStyle, Error, Inbound},
-    state::{RecordStore, chat_name::name_of, format},
-    turn::{Ending, Step, Turn},
+    message::{Address, CommandStyle, Error, Inbound},
+    state::{RecordStore, chat_key, chat_prefix, format},
+    turn::{Ending, Step, Turn, while_leased},
     util::debug_fields,
 };
 
@@ -61,10 +62,18 @@ impl QuestionStore {
         Self { records, ttl }
     }
 
+    pub(super) async fn erase(&self, chat: &Address) -> Result<(), Error> {
+        let prefix = chat_prefix(chat);
+        for namespace in [OPEN, LATEST, ANSWERED] {
+            self.records.remove_all(namespace, &prefix).await?;
+        }
+        Ok(())
+    }
+
     pub(super) fn of_session(&self, message: &Inbound) -> SessionQuestions {
         SessionQuestions {
             store: self.clone(),
-            session: name_of(message.address(), message.session()).into(),
+            session: chat_key(message.address(), message.session()).into(),
             is_in_group: message.is_group(),
             command_style: message.command_style(),
             bot_name: message.bot_name().map(Into::into),
@@ -98,10 +107,13 @@ impl SessionQuestions {
         self.settle_at_end_of(turn, question);
         let QuestionStore { records, ttl } = &self.store;
         let (key, record) = (self.key(&question.asker.id), format::encode(question));
-        records
-            .set(OPEN, &key, Some(record.into()), Some(*ttl))
-            .await?;
-        self.set_latest(Some(question.code.clone().into())).await
+        let write = pin!(async {
+            let record = Some(record.into());
+            records.set(OPEN, &key, record, Some(*ttl)).await?;
+            self.set_latest(Some(question.code.clone().into())).await
+        });
+        // The chat may have been erased while this process was paused.
+        while_leased(turn.journal(), write).await
     }
 
     /// Once the turn that asks is over, notes when the question was shown. If the turn fails or is

@@ -1,3 +1,4 @@
+mod chats;
 mod clock;
 mod leases;
 
@@ -9,10 +10,14 @@ use self::clock::Clock;
 pub(super) use self::leases::is_held;
 use super::{
     SqliteStore,
-    sql::{Statements, later, signed},
+    sql::{Statements, digest, end_of, later, signed},
 };
 use crate::{
-    inbox::{Backlog, Change, DeadLetter, Entry, InboxStore, Insertion, LeaseUpdate, NewEntry},
+    inbox::{
+        Backlog, Change, ChatBacklog, DeadLetter, Entry, InboxStore, Insertion, KeptMessage,
+        LeaseUpdate, NewEntry,
+    },
+    state::records::first_key,
     store::{Lease, StoreFuture},
 };
 
@@ -36,8 +41,8 @@ impl InboxStore for SqliteStore {
             let key = entry
                 .key
                 .as_ref()
-                .map(|(key, keep)| (key.as_bytes(), later(now, *keep)));
-            if let Some((key, _)) = key {
+                .map(|(key, keep)| (digest(key.as_bytes()), later(now, *keep)));
+            if let Some((key, _)) = &key {
                 let sql = "SELECT expires_at FROM seen WHERE inbox = ?1 AND key = ?2";
                 if db.value(sql, (&inbox, key))? > Some(now) {
                     return Ok(Insertion::Duplicate);
@@ -181,6 +186,28 @@ impl InboxStore for SqliteStore {
         let sql = "DELETE FROM dead_letters WHERE id = ?1 AND expires_at > ?2";
         self.writer
             .run(move |db, now| Ok(db.change(sql, (signed(id), now))? > 0))
+    }
+
+    fn chats(
+        &self,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<ChatBacklog>> {
+        let (first, end) = (first_key(prefix, after), end_of(prefix));
+        self.writer
+            .read(move |db, now| chats::list(db, &first, &end, limit, now))
+    }
+
+    fn messages(&self, chat: &str, after: u64, limit: usize) -> StoreFuture<Vec<KeptMessage>> {
+        let chat = chat.to_owned();
+        self.writer
+            .read(move |db, now| chats::messages(db, &chat, after, limit, now))
+    }
+
+    fn erase(&self, chat: &str, token: Option<u64>) -> StoreFuture<()> {
+        let (chat, token) = (chat.to_owned(), token.map(u64::cast_signed));
+        self.writer.run(move |db, _| chats::erase(db, &chat, token))
     }
 }
 
