@@ -11,7 +11,7 @@ use super::{
     Config, ConfigError,
     budget::Budgets,
     chat_routes::ChatRoutes,
-    chats::Erasers,
+    chats::{Erasers, MemoryChats},
     config::{ChannelEntry, under},
     directory::Directory,
     metrics::Metrics,
@@ -42,6 +42,8 @@ pub(super) struct Assembly {
     pub(super) records: Arc<dyn RecordStore>,
     pub(super) directory: Directory,
     pub(super) erasers: Erasers,
+    /// Used while the state is in memory.
+    pub(super) memory: MemoryChats,
     pub(super) budgets: Budgets,
     routes: ChatRoutes,
     #[cfg(feature = "handoff")]
@@ -90,7 +92,10 @@ impl Assembly {
             sessions = sessions.with_envelope(Envelope::off());
         }
         let (metrics, directory) = (Metrics::new(), Directory::default());
-        let erasers = Erasers::default();
+        let (erasers, memory) = (Erasers::new(storage.as_ref()), MemoryChats::default());
+        let sessions = sessions.with_store(memory.sessions.clone());
+        #[cfg(feature = "tools")]
+        erasers.add(tools.approvals());
         let parts = Parts {
             records: &records,
             models: &models,
@@ -116,6 +121,7 @@ impl Assembly {
             records,
             directory,
             erasers,
+            memory,
             budgets,
             commands: Arc::new(commands),
             metrics,
@@ -198,7 +204,10 @@ impl Assembly {
             let layer = crate::GroupContextLayer::new(config.inbound.group_context);
             stack = stack.with_group_context(match &self.storage {
                 Some(storage) => layer.with_store(storage.clone()),
-                None => layer,
+                None => {
+                    self.erasers.add(layer.clone());
+                    layer
+                }
             });
         }
         stack = match self.failover.clone() {
@@ -249,6 +258,8 @@ impl Assembly {
         if self.storage.is_some() {
             // An inbox answers before the turn, so the turn's outcome is counted below it too.
             stack = stack.with_layer(Stage::STORED, count.clone());
+        } else {
+            stack = stack.with_layer(Stage::DEDUPED, self.memory.clone());
         }
         stack = stack
             .with_layer(Stage::RECEIVE, count)

@@ -1,6 +1,6 @@
 //! An operator's view of the store.
 
-use std::{fmt, io, path::Path, sync::Arc};
+use std::{fmt, path::Path};
 
 use super::{
     Gateway, inbox_name, profile_list,
@@ -26,16 +26,7 @@ pub struct Stored {
 impl Gateway {
     /// Opens the store to read it. A SQLite file is neither created nor changed.
     pub async fn stored(&self) -> Result<Stored, Error> {
-        let location = &self.assembly.location;
-        let storage = match &location.file {
-            Some(store) if is_unused(store)? => None,
-            Some(store) => {
-                let store = SqliteStore::open_read_only(store.path()).await;
-                Some(Arc::new(store.map_err(Error::new)?) as Storage)
-            }
-            None => location.storage.clone(),
-        };
-        Ok(self.view(storage))
+        Ok(self.view(self.assembly.location.for_reading().await?))
     }
 
     /// Opens the store to replay or discard dead letters too. A SQLite file is not created.
@@ -44,7 +35,7 @@ impl Gateway {
     pub async fn stored_for_writing(&self) -> Result<Stored, Error> {
         let location = &self.assembly.location;
         if let Some(store) = &location.file {
-            if is_unused(store)? {
+            if location.is_unused()? {
                 return Ok(self.view(None));
             }
             store.ensure_open().await.map_err(Error::new)?;
@@ -62,17 +53,6 @@ impl Gateway {
             health: failover.map(|failover| failover.handle()),
             failover: self.config.failover.clone(),
         }
-    }
-}
-
-fn is_unused(store: &SqliteStore) -> Result<bool, Error> {
-    match store.path().metadata() {
-        Ok(file) => Ok(file.is_file() && file.len() == 0),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
-        Err(error) => Err(Error::new(format!(
-            "cannot look at {}: {error}",
-            store.path().display()
-        ))),
     }
 }
 

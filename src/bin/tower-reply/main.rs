@@ -2,6 +2,7 @@
 
 mod backup;
 mod chat;
+mod chats;
 mod check;
 mod chunk;
 mod completions;
@@ -74,6 +75,8 @@ enum Command {
     DeadLetters(dead_letters::Args),
     /// Have `serve` send a text to a chat, or have the model write to it
     Send(send::Args),
+    /// List the stored chats, or show or erase one
+    Chats(chats::Args),
     /// Copy a SQLite store to a new file, even while `serve` runs
     Backup(backup::Args),
     /// Show how a text would be sent
@@ -135,6 +138,7 @@ fn run(cli: Cli) -> Result<(), BoxError> {
         Command::Status(args) => block_on(status::run(args, setup)),
         Command::DeadLetters(args) => block_on(dead_letters::run(args, setup)),
         Command::Send(args) => block_on(send::run(args, setup)),
+        Command::Chats(args) => block_on(chats::run(args, setup)),
         Command::Backup(args) => block_on(backup::run(args, setup)),
         Command::Chunk(args) => chunk::run(args),
         Command::Completions(args) => completions::run(args, Cli::command()),

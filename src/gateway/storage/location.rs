@@ -1,8 +1,10 @@
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
+
+use tokio::sync::OnceCell;
 
 use super::{Storage, monitor::Monitor};
 use crate::{
@@ -23,6 +25,8 @@ pub(crate) struct Location {
     /// Why this may not be the store that the operator expects.
     pub(in crate::gateway) warning: Option<String>,
     monitor: Option<Arc<Monitor>>,
+    /// The file once it is open, if only for reading. Opening checks all of it.
+    reader: Arc<OnceCell<Storage>>,
 }
 
 impl Location {
@@ -34,6 +38,7 @@ impl Location {
             file: None,
             shown,
             warning: None,
+            reader: Arc::default(),
         }
     }
 
@@ -50,10 +55,41 @@ impl Location {
     pub(in crate::gateway) async fn open(&self) -> Result<(), OpenError> {
         if let Some(store) = &self.file {
             store.ensure_open().await?;
+            let _ = self.reader.set(Arc::new(store.clone()));
         } else if let Some(monitor) = &self.monitor {
             monitor.watch_settings();
         }
         Ok(())
+    }
+
+    /// The store, to read it. A SQLite file is neither created nor changed, so there may be none.
+    pub(in crate::gateway) async fn for_reading(&self) -> Result<Option<Storage>, Error> {
+        let Some(file) = &self.file else {
+            return Ok(self.storage.clone());
+        };
+        if self.is_unused()? {
+            return Ok(None);
+        }
+        let open = || async {
+            let store = SqliteStore::open_read_only(file.path()).await;
+            store.map(|it| Arc::new(it) as Storage).map_err(Error::new)
+        };
+        self.reader.get_or_try_init(open).await.cloned().map(Some)
+    }
+
+    /// Whether it is a SQLite file that has yet to be made.
+    pub(in crate::gateway) fn is_unused(&self) -> Result<bool, Error> {
+        let Some(path) = self.file.as_ref().map(SqliteStore::path) else {
+            return Ok(false);
+        };
+        match path.metadata() {
+            Ok(file) => Ok(file.is_file() && file.len() == 0),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+            Err(error) => Err(Error::new(format!(
+                "cannot look at {}: {error}",
+                path.display()
+            ))),
+        }
     }
 
     /// Fails if a message could not be stored now.
