@@ -1,6 +1,6 @@
 //! Puts the budgets in the stacks, with the config's prices.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Config, ConfigError,
@@ -87,20 +87,21 @@ impl Budgets {
 /// Fails unless every model that the config names has prices. `key` is the limit that needs them.
 pub(super) fn require_prices(config: &Config, key: &str) -> Result<(), ConfigError> {
     let llm = &config.llm;
-    let mut models = Vec::from_iter(llm.references().map(|(_, model)| model.clone()));
+    let named = llm.references().chain(config.routes.models());
+    let mut models = BTreeSet::from_iter(named.map(|(_, model)| model.clone()));
     for (name, provider) in &config.providers {
         models.extend(llm.chat_models(name, provider));
     }
     models.extend(llm.transcribers.iter().cloned());
-    let is_unpriced =
-        |model: &&ModelRef| prices_of(&config.providers, &llm.transcribers, model).is_none();
-    let Some(model) = models.iter().find(is_unpriced) else {
+    models.retain(|model| prices_of(&config.providers, &llm.transcribers, model).is_none());
+    let Some(first) = models.first() else {
         return Ok(());
     };
-    let (provider, name) = (model.provider(), model.model());
+    let (provider, name) = (first.provider(), first.model());
+    let all = Vec::from_iter(models.iter().map(ModelRef::to_string)).join(", ");
     let problem = format!(
-        "the model {model} has no prices; add `prices = {{ input = 0, output = 0 }}`, with its \
-         dollars for a million tokens, under [providers.{provider}.models.{name:?}]"
+        "there are no prices for {all}; add `prices = {{ input = 3, output = 15 }}`, with the \
+         model's own dollars for a million tokens, under [providers.{provider}.models.{name:?}]"
     );
     Err(ConfigError::at(key, problem))
 }

@@ -171,9 +171,12 @@ impl Metrics {
     pub(super) fn first_piece_timer(&self) -> impl StackLayer<BoxBot> {
         let histogram = self.0.first_piece.clone();
         MapRequestLayer::new(move |message: Inbound| {
-            let (histogram, arrived) = (histogram.clone(), Instant::now());
-            let observe = move || histogram.observe(arrived.elapsed().as_secs_f64());
-            message.turn().on_visible(observe);
+            // Nobody waits for what the program sends first.
+            if !message.is_send() {
+                let (histogram, arrived) = (histogram.clone(), Instant::now());
+                let observe = move || histogram.observe(arrived.elapsed().as_secs_f64());
+                message.turn().on_visible(observe);
+            }
             message
         })
     }

@@ -85,11 +85,16 @@ async fn a_limit_that_is_no_number_above_zero_is_a_mistake() {
 
 #[tokio::test]
 async fn dollars_need_the_prices_of_every_model_that_can_be_reached() {
-    let model = Model::saying("ok").await;
+    let (model, telegram) = (Model::saying("ok").await, FakeTelegram::start().await);
+    let route = format!(
+        "[[routes]]\nchannel = 'telegram'\nmodel = 'main/x.1'\n{}",
+        telegram.config()
+    );
     for (top, provider) in [
         ("llm.fallbacks = ['main/x.1']", ""),
         ("llm.aliases.cheap = 'main/x.1'", ""),
         ("", "models.'x.1'.max_tokens = 9"),
+        (&*route, ""),
         (
             "media.transcribe = 'main/x.1'",
             "defaults.prices = { input = 1, output = 1 }",

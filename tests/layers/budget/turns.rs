@@ -1,6 +1,6 @@
 //! Who is refused, what they are told, and what still works.
 
-use tower_reply::message::{InboundKind, Lines};
+use tower_reply::message::Lines;
 
 use super::*;
 use crate::support::{call_at, last_prompt, responses};
@@ -199,7 +199,7 @@ async fn the_programs_prompts_count_only_in_the_total_and_wait_for_their_minute(
         .with_sender(turns(0))
         .with_chat(tokens(0));
     let rig = Rig::new(budget.with_total(turns(1).with_tokens_per_day(200)));
-    let prompt = || from("ann", "Remind her.").with_kind(InboundKind::SendPrompt);
+    let prompt = || Inbound::send_prompt(Address::new("test", "ann"), "Remind her.");
     let started = tokio::time::Instant::now();
     for _ in 0..2 {
         assert_eq!(rig.send(prompt()).await.1, "ok");
@@ -207,7 +207,7 @@ async fn the_programs_prompts_count_only_in_the_total_and_wait_for_their_minute(
     assert_eq!(started.elapsed().as_secs(), 60);
     let error = rig.bot.clone().oneshot(prompt()).await.unwrap_err();
     assert!(error.find::<tower_reply::budget::OverBudget>().is_some());
-    let text = from("ann", "See you.").with_kind(InboundKind::SendText);
+    let text = Inbound::send_text(Address::new("test", "ann"), "See you.");
     rig.send(text).await;
     assert_eq!(rig.sink.texts(), ["ok", "ok", "See you."]);
 }
