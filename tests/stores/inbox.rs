@@ -90,8 +90,10 @@ async fn the_inner_service_gets_all_that_the_message_had() {
         .filter_map(|line| line.trim().split_once(": "));
     let unset = fields.filter(|(_, value)| ["false,", "None,", "[],"].contains(value));
     let unset: Vec<_> = unset.map(|(name, _)| name).collect();
+    // No person is the program. The tests of sending show that it is stored.
+    assert_eq!(unset[0], "is_program");
     assert_eq!(
-        unset,
+        unset[1..],
         ["merged", "model_menu", "directives", "visible", "stopped"]
     );
 

@@ -36,6 +36,7 @@ impl ResendLayer {
             waits: [5, 20, 80].map(Duration::from_secs).into(),
             may_have_backlog: true,
             failed_reports: Default::default(),
+            on_refused: None,
         };
         Self { settings }
     }
@@ -51,6 +52,19 @@ impl ResendLayer {
     /// WhatsApp repeats a report. With zero, none is kept.
     pub fn with_keep(mut self, keep: Duration) -> Self {
         self.settings.reports.keep = keep;
+        self
+    }
+
+    /// Runs `hook` with the chat and the platform's id of a message whose first report makes it a
+    /// dead letter, just before it becomes one. It may run again after a crash.
+    pub fn on_refused<F>(
+        mut self,
+        hook: impl Fn(crate::Address, String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.settings.on_refused = Some(std::sync::Arc::new(move |chat, id| Box::pin(hook(chat, id))));
         self
     }
 

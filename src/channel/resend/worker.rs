@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::BoxFuture;
 use tokio::time::sleep;
 use tower::{Layer, ServiceExt, service_fn, util::BoxCloneSyncService};
 
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     inbox::{Attempt, Inbox, InboxLayer},
-    message::{BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind},
+    message::{Address, BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind},
     util::{Quotable, RunToEnd, Secrets, Tickets, call_ready},
 };
 
@@ -23,6 +24,7 @@ const TRIES_TO_KEEP: u32 = 3;
 const PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) type Sink = BoxCloneSyncService<Outbound, Receipt, SendError>;
+type OnRefused = dyn Fn(Address, String) -> BoxFuture<'static, ()> + Send + Sync;
 
 #[derive(Clone)]
 pub(super) struct Settings {
@@ -32,6 +34,7 @@ pub(super) struct Settings {
     /// Whether an earlier process may have left messages in the inbox.
     pub(super) may_have_backlog: bool,
     pub(super) failed_reports: Arc<AtomicU64>,
+    pub(super) on_refused: Option<Arc<OnRefused>>,
 }
 
 pub(super) struct Shared {
@@ -126,7 +129,12 @@ async fn send_if_due(
         Some(attempt) if attempt.replays == 0 => {
             let wait = match shared.settings.waits.get(failed.resends) {
                 Some(wait) if !failure.is_permanent => failure.retry_after.max(*wait),
-                _ if failed.resends == 0 => return Err(Error::new(failure.reason)),
+                _ if failed.resends == 0 => {
+                    if let Some(hook) = &shared.settings.on_refused {
+                        hook(entry.address().clone(), id.to_owned()).await;
+                    }
+                    return Err(Error::new(failure.reason));
+                }
                 _ => {
                     let reason = format!("{} (sent {} times)", failure.reason, failed.resends + 1);
                     return Err(Error::new(reason));
