@@ -13,7 +13,7 @@ use super::{
     inbox_name::name_of,
     menus::menus,
     replica::{Replica, store_resends},
-    send::SentIds,
+    send::{SentIds, forget_refused},
     supervisor::Supervisor,
 };
 use crate::{
@@ -89,6 +89,9 @@ impl Connected {
             channel.use_records(Arc::new(storage.clone()));
         }
         let resends = storage.and_then(|it| store_resends(&mut *channel, it, entry, config));
+        if let Some(resend) = channel.resend_mut() {
+            *resend = forget_refused(resend.clone(), &assembly.directory, &entry.label);
+        }
         let (resend, channel) = (
             channel.resend_mut().cloned(),
             Arc::<dyn Channel>::from(channel),

@@ -2,14 +2,18 @@
 
 use std::{fmt, time::Duration};
 
-use super::{ChatError, ChatRef, Config, Gateway, directory::Listing};
+use super::{
+    ChatError, ChatRef, Config, Gateway,
+    directory::{Directory, Listing},
+};
 use crate::{
     Address, Error, Inbound, Outcome,
-    channel::Recent,
+    channel::{Recent, resend::ResendLayer},
+    message::{InboundKind, Sender},
     util::{DedupeKey, Tickets, unique},
 };
 
-const LONGEST_TEXT: usize = 64 << 10;
+const LONGEST_TEXT: usize = 65_536;
 const LONGEST_ID: usize = 200;
 
 /// What [`Gateway::send`] sends.
@@ -142,6 +146,32 @@ async fn submit(listing: &Listing, message: Inbound) -> Result<bool, Error> {
     let turn = message.turn().clone();
     listing.submit(message).await?;
     Ok(turn.get() == Some(Outcome::Duplicate))
+}
+
+/// Takes a send out of the history if its platform accepts it and later refuses it, as WhatsApp does
+/// outside its 24 hours. The unsend waits behind the send's turn, so it cannot come too early.
+pub(super) fn forget_refused(
+    resend: ResendLayer,
+    directory: &Directory,
+    label: &str,
+) -> ResendLayer {
+    let (directory, label) = (directory.clone(), label.to_owned());
+    resend.on_refused(move |chat, id| {
+        let unsend = Inbound::new(chat, Sender::program(), "");
+        let unsend = unsend.with_kind(InboundKind::Unsent(id.into()));
+        let listing = directory.channel(&label);
+        async move {
+            if let Ok(listing) = listing
+                && let Err(error) = listing.submit(unsend).await
+            {
+                let error = format_args!("{error:#}");
+                tracing::warn!(
+                    error,
+                    "a message that was not delivered may stay in the history"
+                );
+            }
+        }
+    })
 }
 
 /// The ids that a channel without an inbox has taken. Dedupe forgets one sooner than a scheduled job

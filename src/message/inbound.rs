@@ -548,7 +548,7 @@ impl Inbound {
     /// Whether a `/stop`, a `/new` or a later message may end its turn. Nobody in the chat can keep
     /// back what the program sends or records.
     pub fn can_be_stopped(&self) -> bool {
-        !self.0.kind.is_made_by_program()
+        !self.0.kind.is_made_by_program() && !self.0.sender.is_program()
     }
 
     /// What `/model` offers, if a layer above has said so.

@@ -48,6 +48,13 @@ pub struct ShownToGuests {
 #[derive(Clone, Copy, Debug)]
 pub struct StoppedSomething;
 
+/// The platform's id of the first message that a [send](crate::Inbound::is_send) became.
+///
+/// Deliver inserts it before the turn ends. Session keeps it, so that an
+/// [unsend](crate::message::InboundKind::Unsent) of that id takes the send out of the history.
+#[derive(Clone, Debug)]
+pub struct SentAs(pub Arc<str>);
+
 /// The model that a stored message's turn has asked for; `None` is the default one.
 ///
 /// Session inserts it. An inbox then judges the turn's failure only by others that asked the same model.

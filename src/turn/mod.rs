@@ -52,7 +52,7 @@ mod waiting;
 
 pub use self::{
     annotation::{
-        AskedModel, HelperModels, PacedRetry, Presentation, ShownToGuests, StandingNotes,
+        AskedModel, HelperModels, PacedRetry, Presentation, SentAs, ShownToGuests, StandingNotes,
         StoppedSomething,
     },
     delay::{DelayNotice, ModelTrouble, with_delay_notice},

@@ -176,6 +176,28 @@ async fn whatsapp_knows_a_number_in_any_form_and_its_closed_window_is_in_the_dea
 }
 
 #[tokio::test]
+async fn a_send_that_whatsapp_refuses_later_is_a_dead_letter_and_leaves_the_history() {
+    let (model, meta) = (Model::saying("ok").await, whatsapp::fake_whatsapp(0).await);
+    let (program, gateway) = serving(&(model.config() + &whatsapp::config(&meta))).await;
+    for text in ["Arrives", "Too late"] {
+        send(&program, &["whatsapp", "15550002", text]).await;
+    }
+    meta.wait_for("/messages", 2).await;
+    let errors = json!([{ "code": 131_047, "title": "Re-engagement message" }]);
+    let report = json!({ "id": "wamid.2", "status": "failed", "errors": errors });
+    whatsapp::post(&gateway, "statuses", report).await;
+    let letter = dead_letter(&program).await;
+    assert!(
+        letter["reason"]
+            .to_string()
+            .contains("the 24-hour window is closed")
+    );
+    assert_eq!(letter["text"], "Too late");
+    whatsapp::post(&gateway, "messages", whatsapp::hello("15550002")).await;
+    assert_eq!(history(&model, 1).await[1..], ["Arrives"]);
+}
+
+#[tokio::test]
 async fn sms_sends_from_the_configured_number_and_an_opt_out_is_in_the_dead_letter() {
     let (model, twilio) = (
         Model::saying("ok").await,

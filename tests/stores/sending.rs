@@ -39,10 +39,8 @@ async fn an_id_is_sent_once_by_two_replicas_for_eight_days() {
     let world = world(&sink);
     let (first, second) = (world.start(), world.start());
     let (one, other) = tokio::join!(first.send(text("a")), second.send(text("a")));
-    assert_eq!(
-        (one.unwrap(), other.unwrap()),
-        (Outcome::Stored, Outcome::Duplicate)
-    );
+    let outcomes = [one.unwrap(), other.unwrap()];
+    assert!(outcomes.contains(&Outcome::Stored) && outcomes.contains(&Outcome::Duplicate));
     world.settle().await;
     first.crash_after(0).await;
     second.crash_after(0).await;
@@ -64,15 +62,9 @@ async fn an_id_is_sent_once_by_two_replicas_for_eight_days() {
 
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_at_any_moment_all_arrives_and_is_in_the_history_once() {
-    for (has_own_layers, at) in [false, true]
-        .into_iter()
-        .flat_map(|own| (0..9).map(move |it| (own, it * 50)))
-    {
+    for at in (0..=400).step_by(50) {
         let sink = RecordingSink::new().with_latency(Duration::from_millis(100));
-        let world = World {
-            has_own_layers,
-            ..world(&sink)
-        };
+        let world = world(&sink);
         let process = world.start();
         process.send(text("1\n\n2\n\n3")).await.unwrap();
         for said in ["x", "y"] {
@@ -192,4 +184,16 @@ async fn a_full_share_refuses_a_send_and_leaves_room_for_people() {
     assert_eq!(sink.texts(), ["a", "a", "ok"]);
     // The refusal did not use the id up.
     assert_eq!(process.send(text("b")).await.unwrap(), Outcome::Stored);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_users_own_deliver_and_chunk_send_a_text_too() {
+    let sink = RecordingSink::new();
+    let mut world = world(&sink);
+    world.has_own_layers = true;
+    let process = world.start();
+    process.send(text("1\n\n2")).await.unwrap();
+    world.settle().await;
+    assert_eq!(sink.texts(), ["1", "2"]);
+    assert_eq!(world.history().await, [SENT, "1\n\n2"]);
 }

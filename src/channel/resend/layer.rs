@@ -64,7 +64,9 @@ impl ResendLayer {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        self.settings.on_refused = Some(std::sync::Arc::new(move |chat, id| Box::pin(hook(chat, id))));
+        self.settings.on_refused = Some(std::sync::Arc::new(move |chat, id| {
+            Box::pin(hook(chat, id))
+        }));
         self
     }
 

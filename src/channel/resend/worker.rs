@@ -15,7 +15,9 @@ use super::{
 };
 use crate::{
     inbox::{Attempt, Inbox, InboxLayer},
-    message::{Address, BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind},
+    message::{
+        Address, BoxBot, Error, Inbound, Outbound, Outcome, Receipt, SendError, SendErrorKind,
+    },
     util::{Quotable, RunToEnd, Secrets, Tickets, call_ready},
 };
 

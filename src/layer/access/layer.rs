@@ -89,7 +89,7 @@ impl<S: Service<Inbound, Response: FromOutcome>> Service<Inbound> for Access<S> 
             return ResponseFuture::admitted(self.inner.call(message));
         }
         // Its sender need not be of this platform, and gives the turn no rights.
-        if message.is_send() {
+        if message.is_send() || message.sender().is_program() {
             return ResponseFuture::admitted(self.inner.call(message.with_trust(Trust::Guest)));
         }
         let is_history = *message.kind() == InboundKind::HistoryOnly;

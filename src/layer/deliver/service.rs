@@ -18,7 +18,7 @@ use crate::{
         Address, BoxError, Delivery, Error, Event, FinishReason, Inbound, InboundKind, Lines,
         LlmError, NotReady, Notice, Outcome, Receipts, Reply, SendError, SendErrorKind,
     },
-    turn::{Ending, TimeLimitExceeded, Turn, TurnRun, with_delay_notice, with_time_limit},
+    turn::{Ending, SentAs, TimeLimitExceeded, Turn, TurnRun, with_delay_notice, with_time_limit},
     util::{boxed_future, call_ready, catch_panic, inner_accessors, ready, take_ready},
 };
 
@@ -215,6 +215,10 @@ where
             }
         }))
         .await;
+        let first = sent.as_ref().ok().and_then(|it| it.sent().first());
+        if let Some(id) = first.and_then(|receipt| receipt.message_id()) {
+            turn.insert(SentAs(id.into()));
+        }
         let result = match (sent, turn.get::<TimeLimitExceeded>()) {
             (Err(error), _) if error.find::<SendError>().is_some() => Err(error),
             (_, Some(late)) => Err(Error::new(late)),

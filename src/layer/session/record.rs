@@ -17,7 +17,7 @@ use crate::{
     chunker::{ReasoningTags, ReplyFilter},
     message::{Answerer, Inbound, Message},
     state::{FormatError, StoreError},
-    turn::{Ending, Journal, Step, ToolLog, Totals, Turn},
+    turn::{Ending, Journal, SentAs, Step, ToolLog, Totals, Turn},
     util::{Backoff, lock, unique},
 };
 
@@ -146,8 +146,13 @@ pub(super) struct PendingExchange {
 
 impl PendingExchange {
     /// Writes the exchange when the turn's delivery ends, with what the chat saw.
-    pub(super) fn write_at_end_of(self, turn: &Turn) {
+    pub(super) fn write_at_end_of(mut self, turn: &Turn) {
+        // The turn is managed, so it ends although its hook holds it.
+        let of_send = (self.kept != Kept::Always).then(|| turn.clone());
         turn.on_end_without_timeout(async move |ended| {
+            if let Some(SentAs(id)) = of_send.and_then(|turn| turn.get()) {
+                self.sources.push(Source { id, text: None });
+            }
             let seen = match ended.how() {
                 Ending::Finished | Ending::Stopped => true,
                 // The chat may be another process's by now.

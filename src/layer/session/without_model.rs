@@ -27,7 +27,9 @@ pub(super) async fn record(shared: Arc<Shared>, message: Inbound) -> Result<Repl
     let sources = Source::all_of(&message, &question, &header);
     let journal = turn.journal();
     // A crash may have come after this write, and after that of a later message.
-    let mut known = state.history.exchanges.iter().flat_map(|it| &it.sources);
+    let exchanges = state.history.exchanges.iter();
+    let unanswered = exchanges.filter(|it| it.answer.is_none());
+    let mut known = unanswered.flat_map(|it| &it.sources);
     if journal.is_some() && known.any(|known| sources.iter().any(|it| it.id == known.id)) {
         return Ok(Reply::empty());
     }
