@@ -22,7 +22,8 @@ impl Gateway {
     }
 
     /// Opens the store, runs every channel, and answers `/webhooks/<channel>`, `/healthz`,
-    /// `/readyz`, `/metrics` and the routes that were given to the builder.
+    /// `/readyz`, `/metrics` and the routes that were given to the builder. The admin API and the
+    /// proxy get listeners of their own, if the config has them.
     ///
     /// Once `shutdown` resolves it takes no more messages, and returns when the running turns have
     /// ended or `server.shutdown_timeout_ms` has passed. No stored message starts its turn in the
@@ -142,6 +143,10 @@ impl Gateway {
         counters.add("bodies_refused", help, move || budget.refused());
         let help = "Idle connections that were closed to make room";
         counters.add("connections_displaced", help, move || displaced.get());
+        #[cfg(feature = "proxy")]
+        if let Some(proxy) = &self.proxy {
+            proxy.count_in(&mut counters);
+        }
 
         let router = webhooks
             .router(&bodies)

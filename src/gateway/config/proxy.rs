@@ -1,15 +1,160 @@
 //! The `[proxy]` section.
 
-use serde::Serialize;
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ConfigError;
+use super::{
+    Api, Config, ConfigError,
+    listen::{check_address, is_loopback},
+    reader::read,
+    under,
+};
+use crate::{budget::Limits, config::Secret, message::ModelRef, proxy::Key};
+
+const LONGEST_ID: usize = 64;
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct ProxySection {}
+pub(crate) struct ProxySection {
+    /// `None` without the table.
+    #[serde(flatten)]
+    pub(crate) settings: Option<ProxyConfig>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ProxyConfig {
+    pub(crate) listen: String,
+    pub(crate) keys: Vec<KeyConfig>,
+    pub(crate) max_connections: NonZeroUsize,
+    pub(crate) header_timeout_ms: NonZeroU32,
+    pub(crate) answer_timeout_ms: NonZeroU64,
+    pub(crate) max_body_bytes: NonZeroUsize,
+    pub(crate) max_total_body_bytes: NonZeroUsize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct KeyConfig {
+    pub(crate) id: String,
+    pub(crate) key: Secret,
+    pub(crate) budget: Option<Limits>,
+}
+
+impl Default for ProxyConfig {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:8082".into(),
+            keys: Vec::new(),
+            max_connections: const { NonZeroUsize::new(2_000).unwrap() },
+            header_timeout_ms: const { NonZeroU32::new(30_000).unwrap() },
+            answer_timeout_ms: const { NonZeroU64::new(600_000).unwrap() },
+            max_body_bytes: const { NonZeroUsize::new(64 << 20).unwrap() },
+            max_total_body_bytes: const { NonZeroUsize::new(256 << 20).unwrap() },
+        }
+    }
+}
 
 impl ProxySection {
-    pub(super) fn read(_table: &Value) -> Result<Self, ConfigError> {
-        Ok(Self {})
+    pub(super) fn read(table: &Value) -> Result<Self, ConfigError> {
+        let settings = (!table.is_null()).then(|| read(table).and_then(ProxyConfig::checked));
+        let settings = settings.transpose().map_err(|error| error.under("proxy"))?;
+        Ok(Self { settings })
+    }
+
+    pub(crate) fn listen(&self) -> Option<&str> {
+        Some(&self.settings.as_ref()?.listen)
+    }
+}
+
+impl ProxyConfig {
+    fn checked(mut self) -> Result<Self, ConfigError> {
+        check_address("listen", &mut self.listen)?;
+        if self.keys.is_empty() {
+            let problem = r#"needs at least one key, as in `[{ id = "app", key = "${APP_KEY}" }]`"#;
+            return Err(ConfigError::at("keys", problem));
+        }
+        for (index, key) in self.keys.iter().enumerate() {
+            key.check(&self.keys[..index])
+                .map_err(|error| error.under(&format!("keys[{index}]")))?;
+        }
+        if self.max_total_body_bytes < self.max_body_bytes {
+            let error =
+                ConfigError::at("max_total_body_bytes", "must be at least `max_body_bytes`");
+            return Err(error.with_related("max_body_bytes"));
+        }
+        Ok(self)
+    }
+}
+
+impl KeyConfig {
+    fn check(&self, earlier: &[Self]) -> Result<(), ConfigError> {
+        let (id, key) = (&self.id, self.key.expose());
+        // It is written in logs and in metrics.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._".contains(&byte);
+        if id.is_empty() || id.len() > LONGEST_ID || !id.bytes().all(is_plain) {
+            let problem = format!("expected 1 to {LONGEST_ID} letters, digits and `-._`");
+            return Err(ConfigError::at("id", problem));
+        }
+        if earlier.iter().any(|other| other.id == *id) {
+            return Err(ConfigError::at("id", "another key has the same id"));
+        }
+        if key.len() < Key::MIN_LENGTH || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let problem = format!(
+                "needs {} ASCII characters or more, and no space; `openssl rand -hex 24` makes one",
+                Key::MIN_LENGTH
+            );
+            return Err(ConfigError::at("key", problem));
+        }
+        if earlier.iter().any(|other| other.key.expose() == key) {
+            return Err(ConfigError::at("key", "another id has the same key"));
+        }
+        let budget = self.budget.as_ref();
+        budget
+            .map_or(Ok(()), Limits::check)
+            .map_err(under("budget"))
+    }
+}
+
+/// The routes on which the proxy reaches a provider of this API.
+fn routes_of(api: Option<Api>) -> Option<&'static str> {
+    match api? {
+        Api::OpenAi | Api::Responses => Some("/v1/chat/completions and /v1/responses"),
+        Api::Anthropic => Some("/v1/messages"),
+        Api::Agent | Api::Custom => None,
+    }
+}
+
+impl Config {
+    pub(super) fn proxy_warnings(&self) -> Vec<ConfigError> {
+        let Some(listen) = self.proxy.listen() else {
+            return Vec::new();
+        };
+        let mut warnings = Vec::new();
+        if !is_loopback(listen) {
+            let problem = "other machines can reach the proxy, and it has no TLS; keep it on a \
+                private network, or behind a server that has";
+            warnings.push(ConfigError::at("proxy.listen", problem));
+        }
+        let routes = |model: &ModelRef| routes_of(self.providers.get(model.provider())?.api);
+        if let Some(model) = self.llm.model.as_ref().filter(|it| routes(it).is_none()) {
+            let problem = format!(
+                "the proxy cannot reach `{model}`, so its callers must name an alias or `provider/model`"
+            );
+            warnings.push(ConfigError::at("llm.model", problem));
+        }
+        for (index, model) in self.llm.fallbacks.iter().enumerate() {
+            let mut served = self.providers.values().filter_map(|it| routes_of(it.api));
+            let skipped = match routes(model) {
+                None => Some("every route, since it cannot reach such a provider".into()),
+                Some(own) => (served.find(|other| *other != own))
+                    .map(|other| format!("{other}, since it does not translate between dialects")),
+            };
+            warnings.extend(skipped.map(|skipped| {
+                let problem = format!("the proxy skips `{model}` on {skipped}");
+                ConfigError::at(&format!("llm.fallbacks[{index}]"), problem)
+            }));
+        }
+        warnings
     }
 }

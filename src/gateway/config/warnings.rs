@@ -28,6 +28,8 @@ impl Config {
         for entry in &self.channels {
             warnings.extend(of_channel(entry));
         }
+        #[cfg(feature = "proxy")]
+        warnings.extend(self.proxy_warnings());
         #[cfg(feature = "mcp")]
         warnings.extend(self.elevated_without_owner());
         warnings

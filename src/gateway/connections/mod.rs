@@ -17,6 +17,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+#[cfg(any(feature = "admin", feature = "proxy"))]
 pub(super) use self::bind::bind;
 use self::connection::{End, Handle, Handler};
 use super::config::ServerConfig;

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     BoxError, ConcurrencyLimitLayer, PerRequestRetryLayer, Prompt, Reply,
+    concurrency_limit::Limiter,
     config::DirectiveConfig,
     failover::{FailoverLayer, MemoryHealthStore, OAuth, Profile, TokenEndpoint},
     llm::Providers,
@@ -30,6 +31,9 @@ pub(super) struct Models {
     /// What `/model` may choose among.
     pub(super) choices: DirectiveConfig,
     pub(super) profiles: Vec<NamedProfile>,
+    /// Each provider's, which the proxy shares with the chats.
+    #[cfg(feature = "proxy")]
+    pub(super) limiters: BTreeMap<String, Limiter>,
     /// The providers that `media.transcribe` names, each at its API for that.
     #[cfg(feature = "transcription")]
     transcribers: Providers,
@@ -61,6 +65,8 @@ impl Models {
             retry: config.llm.retry.apply(retry).map_err(under("llm.retry"))?,
             choices: DirectiveConfig::default(),
             profiles: Vec::new(),
+            #[cfg(feature = "proxy")]
+            limiters: BTreeMap::new(),
             #[cfg(feature = "transcription")]
             transcribers: Providers::new(),
             logins: MemoryHealthStore::default(),
@@ -71,9 +77,10 @@ impl Models {
             let in_table = |error: ConfigError| error.under(name).under("providers");
             let service = service::for_chats(settings, http, custom.get(name)).map_err(in_table)?;
             let max = settings.max_concurrency;
-            let limit = max.map_or_else(Default::default, |max| {
-                ConcurrencyLimitLayer::new(max.get())
-            });
+            let limiter = max.map_or_else(Limiter::default, |max| Limiter::new(max.get()));
+            #[cfg(feature = "proxy")]
+            models.limiters.insert(name.clone(), limiter.clone());
+            let limit = ConcurrencyLimitLayer::from(limiter);
             providers = providers.with_provider(name, limit.layer(service));
             #[cfg(feature = "transcription")]
             if transcribes(name, config) {

@@ -1,15 +1,125 @@
-//! The proxy listener.
+//! Runs the proxy on a listener of its own.
 
-use std::{io, sync::Arc};
+mod observer;
+mod providers;
 
+use std::{io, sync::Arc, time::Duration};
+
+use axum::body::Body;
+use futures::{FutureExt, future::BoxFuture};
+use http::Response;
+use prometheus_client::metrics::counter::Counter;
 use tokio_util::sync::CancellationToken;
+use tower::util::MapResponse;
 
-use super::Gateway;
+use self::observer::MetricsObserver;
+use super::{
+    Config, ConfigError, Gateway,
+    assembly::Assembly,
+    budget::require_prices,
+    config::KeyConfig,
+    connections::{self, Limits},
+    counters::Counters,
+};
+use crate::{
+    proxy::{Key, Proxy, ProxyBody},
+    transport::BoxHttp,
+    util::body::BodyBudget,
+};
+
+/// The proxy that `[proxy]` describes. It has the chats' health, limiters, ledger and metrics.
+pub(super) struct ProxyServer {
+    service: Proxy,
+    observer: MetricsObserver,
+    bodies: BodyBudget,
+    displaced: Counter,
+}
+
+impl ProxyServer {
+    /// `None` if the config has no proxy.
+    pub(super) fn new(
+        config: &Config,
+        assembly: &Assembly,
+        http: &BoxHttp,
+    ) -> Result<Option<Self>, ConfigError> {
+        let Some(settings) = &config.proxy.settings else {
+            return Ok(None);
+        };
+        let providers = providers::reachable(config, settings, &assembly.models)?;
+        let Some(failover) = assembly.failover.clone().filter(|_| !providers.is_empty()) else {
+            let problem =
+                "needs a model, and a provider whose `api` is `openai`, `responses` or `anthropic`";
+            return Err(ConfigError::at("proxy", problem));
+        };
+        let ids = settings.keys.iter().map(|key| key.id.as_str());
+        let observer = MetricsObserver::new(assembly.metrics.clone(), ids);
+        let bodies = BodyBudget::new(settings.max_total_body_bytes.get());
+        let mut proxy = Proxy::builder(failover)
+            .with_ledger(assembly.budgets.ledger())
+            .with_max_body(settings.max_body_bytes.get())
+            .with_body_budget(bodies.clone())
+            .with_observer(observer.clone());
+        for (name, provider) in providers {
+            proxy = proxy.with_provider(name, provider);
+        }
+        for (alias, model) in &config.llm.aliases {
+            proxy = proxy.with_alias(alias.as_str(), model.clone());
+        }
+        for (index, entry) in settings.keys.iter().enumerate() {
+            proxy = proxy.with_key(key(config, entry, &format!("proxy.keys[{index}]"))?);
+        }
+        let service = proxy.build(http.clone());
+        Ok(Some(Self {
+            service: service.map_err(|error| ConfigError::at("proxy", error))?,
+            observer,
+            bodies,
+            displaced: Counter::default(),
+        }))
+    }
+
+    /// Adds the counts that only the proxy has.
+    pub(super) fn count_in(&self, counters: &mut Counters) {
+        let (bodies, displaced) = (self.bodies.clone(), self.displaced.clone());
+        let help = "The proxy's requests by key and status";
+        counters.add_family("proxy_requests", help, self.observer.requests());
+        let help = "The proxy's request bodies that were refused for lack of memory";
+        counters.add("proxy_bodies_refused", help, move || bodies.refused());
+        let help = "The proxy's idle connections that were closed to make room";
+        counters.add("proxy_connections_displaced", help, move || displaced.get());
+    }
+}
+
+/// `place` is where the config has it.
+fn key(config: &Config, entry: &KeyConfig, place: &str) -> Result<Key, ConfigError> {
+    let key = Key::new(entry.id.as_str(), entry.key.expose());
+    let key = key.map_err(|error| ConfigError::at(place, error))?;
+    let Some(limits) = entry.budget else {
+        return Ok(key);
+    };
+    if limits.dollars_per_day.is_some() {
+        require_prices(config, &format!("{place}.budget.dollars_per_day"))?;
+    }
+    Ok(key.with_budget(limits))
+}
 
 /// Binds the listener, if the config has one. The inner future serves until `closing`, and drains.
 pub(super) async fn listen(
-    _gateway: &Arc<Gateway>,
-    _closing: CancellationToken,
-) -> io::Result<Option<futures::future::BoxFuture<'static, ()>>> {
-    Ok(None)
+    gateway: &Arc<Gateway>,
+    closing: CancellationToken,
+) -> io::Result<Option<BoxFuture<'static, ()>>> {
+    let (Some(proxy), Some(settings)) = (&gateway.proxy, &gateway.config.proxy.settings) else {
+        return Ok(None);
+    };
+    let listener = connections::bind(&settings.listen, "proxy.listen").await?;
+    tracing::info!(address = %listener.local_addr()?, "serving the proxy");
+    let limits = Limits {
+        section: "proxy",
+        max_connections: settings.max_connections.get(),
+        client_timeout: Duration::from_millis(settings.header_timeout_ms.get().into()),
+    };
+    // The other listener's middleware stays off: its time limit would cut a slow answer.
+    let boxed = |response: Response<ProxyBody>| response.map(Body::new);
+    let handler = MapResponse::new(proxy.service.clone(), boxed);
+    let serving = connections::serve(listener, handler, limits, proxy.displaced.clone(), closing);
+    Ok(Some(serving.boxed()))
 }
