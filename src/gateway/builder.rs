@@ -276,6 +276,7 @@ impl GatewayBuilder {
             None => BoxHttp::new(config.http_client()?),
         };
         let from_config = || {
+            config.check_listeners()?;
             let commands = self.commands;
             #[cfg(feature = "tools")]
             let tools = super::tools::Tools::new(&config, &http, self.tools)?;
@@ -304,6 +305,10 @@ impl GatewayBuilder {
         for eraser in self.erasers {
             assembly.erasers.add(eraser);
         }
+        #[cfg(feature = "proxy")]
+        let proxy = super::proxy::ProxyServer::new(&config, &assembly, &http)
+            .map_err(|error| error.in_file(config.file.as_deref()))?;
+
         let labels = || channels.iter().map(|channel| channel.label.as_str());
         // With no channel at all, the config may have been read for the terminal.
         if !channels.is_empty() {
@@ -316,6 +321,8 @@ impl GatewayBuilder {
             channels,
             routes,
             counters: self.counters,
+            #[cfg(feature = "proxy")]
+            proxy,
         })
     }
 

@@ -16,6 +16,8 @@ pub struct Gateway {
     pub(super) channels: Vec<Connected>,
     pub(super) routes: Routes,
     pub(super) counters: Counters,
+    #[cfg(feature = "proxy")]
+    pub(super) proxy: Option<super::proxy::ProxyServer>,
 }
 
 impl Gateway {

@@ -8,7 +8,7 @@
 //! use tower_reply::gateway::{Gateway, Loader};
 //!
 //! let config = Loader::new().load("tower-reply.toml")?;
-//! let listener = tokio::net::TcpListener::bind(config.listen()).await?;
+//! let listener = config.bind().await?;
 //! Gateway::new(config)?.serve(listener, std::future::pending()).await?;
 //! # Ok(()) }
 //! ```

@@ -44,7 +44,7 @@ pub(super) use self::budget::BudgetSection;
 #[cfg(feature = "handoff")]
 pub(super) use self::handoff::HandoffSection;
 #[cfg(feature = "proxy")]
-pub(super) use self::proxy::ProxySection;
+pub(super) use self::proxy::{KeyConfig, ProxyConfig, ProxySection};
 pub(super) use self::routes::RoutesSection;
 #[cfg(feature = "tools")]
 pub(super) use self::tools::ToolsSection;
