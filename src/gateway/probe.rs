@@ -34,8 +34,8 @@ impl Probe {
 }
 
 impl Gateway {
-    /// Asks each model in `[llm]` for a word with each profile, each channel who the bot is, and
-    /// the store for its backlog, or whether it can be made. A server must also take writes, and each of
+    /// Asks each model of `[llm]` and the routes for a word with each profile, each channel who the bot
+    /// is, and the store for its backlog, or whether it can be made. A server must also take writes, and each of
     /// its [settings that lose messages](super::Store::durability_risks) is a warning. So is each
     /// [mistake in a channel's set-up](crate::channel::Channel::setup_problems). The model calls
     /// are billed as usual.
@@ -43,7 +43,7 @@ impl Gateway {
     /// Each MCP server is started and asked for its tools. It fails if it lacks one that the config
     /// lists.
     pub async fn probe(&self) -> Vec<Probe> {
-        let references = self.config.llm.references();
+        let references = (self.config.llm.references()).chain(self.config.routes.models());
         let models: BTreeSet<_> = references.map(|(_, model)| model).collect();
         let mut probes = Vec::new();
         for model in models {

@@ -13,14 +13,13 @@ impl Config {
 
     pub(super) fn find_warnings(&self) -> Vec<ConfigError> {
         let mut warnings = self.environment_warnings.clone();
-        if self
-            .session
-            .system_prompt
-            .as_deref()
-            .is_some_and(is_file_name)
-        {
-            let problem = "this is a file's name, and is sent as it is; write `${file:NAME}` to send the file's text";
-            warnings.push(ConfigError::at("session.system_prompt", problem));
+        let routes = self.routes.0.iter().enumerate();
+        let prompts = routes.map(|(index, it)| (format!("routes[{index}]"), &it.system_prompt));
+        for (table, prompt) in prompts.chain([("session".into(), &self.session.system_prompt)]) {
+            if prompt.as_deref().is_some_and(is_file_name) {
+                let problem = "this is a file's name, and is sent as it is; write `${file:NAME}` to send the file's text";
+                warnings.push(ConfigError::at("system_prompt", problem).under(&table));
+            }
         }
         for (name, provider) in &self.providers {
             warnings.extend(expired(provider).map(|it| it.under(name).under("providers")));
