@@ -48,6 +48,13 @@ pub(super) fn reachable<'a>(
                 provider = provider.with_model_headers(model.as_str(), settings.headers().clone());
             }
         }
+        for (_, model) in config
+            .routes
+            .models()
+            .filter(|(_, it)| it.provider() == name)
+        {
+            provider = provider.with_model(model.model());
+        }
         providers.push((name.as_str(), provider));
     }
     Ok(providers)
