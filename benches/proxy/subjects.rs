@@ -89,8 +89,9 @@ fn nginx(program: OsString, upstream: SocketAddr, folder: &Path) -> Server {
     let temporary = temporary
         .map(|kind| format!("{kind}_temp_path {kind};"))
         .join(" ");
+    // Only root's nginx reads `user`. The default names a group that Debian lacks.
     let config = format!(
-        "daemon off; pid nginx.pid; error_log stderr; worker_processes {workers};
+        "daemon off; user daemon; pid nginx.pid; error_log stderr; worker_processes {workers};
         events {{ worker_connections 4096; }}
         http {{
             access_log off; {temporary}
