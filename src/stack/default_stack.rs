@@ -35,6 +35,8 @@ pub struct DefaultStack {
     group_context: Slot<BoxBot>,
     mention: Slot<BoxBot>,
     queue: Slot<BoxBot>,
+    #[cfg(feature = "handoff")]
+    handoff: Option<crate::HandoffLayer>,
     overflow_notice: Option<String>,
     lines: Lines,
     deliver: MakeDeliver,
@@ -80,6 +82,8 @@ impl DefaultStack {
             group_context: Box::new(Identity::new()),
             mention: Box::new(MentionLayer::default()),
             queue: Box::new(QueueLayer::default()),
+            #[cfg(feature = "handoff")]
+            handoff: None,
             overflow_notice: None,
             lines: Lines::new(),
             deliver: Box::new(|sink| Box::new(DeliverLayer::new(sink))),
@@ -179,6 +183,15 @@ impl DefaultStack {
         self
     }
 
+    /// Lets a person take over a chat. This adds `layer`, its [`StaffLayer`](crate::handoff::StaffLayer)
+    /// and [its command](super::handoff_commands). For the model to hand over too, add the tool
+    /// `HandOffTool`.
+    #[cfg(feature = "handoff")]
+    pub fn with_handoff(mut self, layer: crate::HandoffLayer) -> Self {
+        self.handoff = Some(layer);
+        self
+    }
+
     /// Has the queue [send this line](QueueLayer::with_overflow_notice) to a chat that has too many
     /// messages waiting. It needs a [`QueueLayer`]; with any other queue `build` logs a warning.
     pub fn with_overflow_notice(mut self, notice: impl Into<String>) -> Self {
@@ -243,6 +256,13 @@ impl DefaultStack {
             (approval, tools.layer_boxed(llm), commands)
         };
 
+        #[cfg(feature = "handoff")]
+        let (mut handoff, commands) = {
+            let mut commands = commands;
+            let with_command = |layer| super::handoff::with_command(layer, &mut commands);
+            (self.handoff.map(with_command), commands)
+        };
+
         let bare_command = bare::<CommandLayer>(&*self.command);
         let is_configured = !commands.is_empty() || !self.status.is_empty();
         let mut command = bare_command.clone().unwrap_or_default();
@@ -259,6 +279,10 @@ impl DefaultStack {
             let session = layer.layer(llm);
             if !command.has_session() {
                 command = command.with_session(session.handle());
+            }
+            #[cfg(feature = "handoff")]
+            if let Some(layer) = handoff.take_if(|layer| !layer.has_session()) {
+                handoff = Some(layer.with_session(session.handle()));
             }
             BoxAnswer::new(session)
         } else {
@@ -286,8 +310,12 @@ impl DefaultStack {
             (_, None) => self.queue,
         };
         let bot = wrap(added.turn, bot);
+        #[cfg(feature = "handoff")]
+        let bot = (handoff.iter()).fold(bot, |bot, layer| layer.layer_boxed(bot));
         let bot = wrap([self.group_context, self.mention, queue], bot);
         let bot = wrap([self.debounce, self.directives], bot);
+        #[cfg(feature = "handoff")]
+        let bot = (handoff.iter()).fold(bot, |bot, layer| layer.staff().layer_boxed(bot));
         let mut bot = self.dedupe.layer_boxed(wrap(added.deduped, bot));
         // The lists may have changed since a message was stored.
         if let (Some(access), None) = (
@@ -300,6 +328,11 @@ impl DefaultStack {
         let bot = add_lines(&self.lines, wrap(added.stored, bot));
         let bot = self.inbox.layer_boxed(bot);
         let classify = move |message| command.commands().classify(message);
+        #[cfg(feature = "handoff")]
+        let classify = move |message| match &handoff {
+            Some(handoff) => handoff.classify(classify(message)),
+            None => classify(message),
+        };
         let bot = BoxBot::new(wrap(added.admit, bot).map_request(classify));
         add_lines(
             &self.lines,

@@ -11,7 +11,7 @@ use crate::{
 ///
 /// | Service | Stages and layers, outermost first |
 /// | --- | --- |
-/// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Debounce, Directive, GroupContext, Mention, Queue, [`TURN`](Self::TURN), Deliver |
+/// | `Inbound` to `Outcome` | [`RECEIVE`](Self::RECEIVE), Access, [`ADMIT`](Self::ADMIT), Inbox, [`STORED`](Self::STORED), Dedupe, [`DEDUPED`](Self::DEDUPED), Staff, Debounce, Directive, GroupContext, Mention, Queue, Handoff, [`TURN`](Self::TURN), Deliver |
 /// | `Inbound` to `Reply` | [`REPLY`](Self::REPLY), Approval, Command, [`ANSWER`](Self::ANSWER), Download, Media, [`DOWNLOADED`](Self::DOWNLOADED), Session |
 /// | `Prompt` to `Reply` | Tools, [`MODEL`](Self::MODEL), Failover, Retry, [`MODEL_ATTEMPT`](Self::MODEL_ATTEMPT), EmptyReply, the model |
 /// | `Delivery` to `Receipts` | [`SHAPE`](Self::SHAPE), Chunk |

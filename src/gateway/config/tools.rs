@@ -65,6 +65,8 @@ impl ToolsSection {
     fn checked(mut self) -> Result<Self, ConfigError> {
         _ = self.layer.layer()?;
         let names = ChatTool::ALL.map(ChatTool::name);
+        #[cfg(feature = "handoff")]
+        let names = [&names[..], &[crate::stack::HandOffTool::NAME]].concat();
         for (index, name) in self.own.chat.iter_mut().enumerate() {
             let unknown = || ConfigError::among("unknown chat tool", name, &names);
             let known = spelled(name, &names).ok_or_else(unknown);
@@ -109,6 +111,11 @@ impl ToolsSection {
     pub(crate) fn chat(&self) -> impl Iterator<Item = ChatTool> {
         let is_listed = |tool: &ChatTool| self.own.chat.iter().any(|name| name == tool.name());
         ChatTool::ALL.into_iter().filter(is_listed)
+    }
+
+    #[cfg(feature = "handoff")]
+    pub(crate) fn has_hand_off(&self) -> bool {
+        (self.own.chat.iter()).any(|name| name == crate::stack::HandOffTool::NAME)
     }
 
     /// The stickers of a channel: its platform's, and then its account's.

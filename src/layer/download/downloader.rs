@@ -4,7 +4,7 @@ use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::time::{Instant, sleep};
 
-use super::{LOG, lookup::Lookup};
+use super::{LOG, lookup::{Lookup, complete}};
 use crate::{
     message::{BoxError, Error, Inbound, SendError, SendErrorKind},
     util::{Backoff, debug_fields},
@@ -83,8 +83,15 @@ impl Downloader {
         }
     }
 
-    /// Repeats [`fetch`](Self::fetch) while its error is transient.
-    pub(super) async fn fetch_with_retries(
+    /// Runs the [lookup](Self::with_lookup), if there is one. A failure is logged.
+    pub async fn look_up(&self, message: &mut Inbound) {
+        if let Some(lookup) = &self.lookup {
+            complete(lookup, message).await;
+        }
+    }
+
+    /// Repeats [`fetch`](Self::fetch) while its error is transient, for about 20 seconds.
+    pub async fn fetch_with_retries(
         &self,
         reference: &str,
         max_bytes: usize,

@@ -1,0 +1,77 @@
+//! What a handoff says. The lines that start with `staff_` go to the staff chat.
+
+use crate::message::Line;
+
+crate::__declare_lines! {
+    /// What `/human` does, in `/help` and the menus.
+    HELP_HUMAN = Line::text("help_human", "Talk to a person").required();
+    /// The staff have been told, and the bot is paused.
+    STARTED = Line::markdown(
+        "handoff_started",
+        "I have passed this chat to our staff. A person will answer you here.",
+    );
+    /// Staff, the program or the time limit has handed the chat back.
+    ENDED = Line::markdown("handoff_ended", "You are talking to the assistant again.");
+    /// The staff chat cannot be reached, or too many have asked for a person.
+    UNAVAILABLE = Line::markdown(
+        "handoff_unavailable",
+        "I cannot reach our staff right now. Please try again later. Until then I am here to help.",
+    );
+    /// `/human` in the staff chat, or from a guest in a group.
+    NOT_HERE = Line::markdown(
+        "handoff_not_here",
+        "I cannot pass this chat to a person. Please ask me in a direct chat.",
+    );
+    /// A guest has sent as many messages as are relayed without an answer.
+    FULL = Line::markdown(
+        "handoff_full",
+        "Our staff have your earlier messages. I cannot pass on more until they have answered.",
+    );
+    /// Heads a chat's last messages.
+    STAFF_OPENING = Line::markdown(
+        "staff_opening",
+        "**{chat}** needs a person. Reply to its messages to answer. Reply with /resume to hand it back.",
+    ).required();
+    /// Heads each relayed message.
+    STAFF_RELAY = Line::markdown("staff_relay", "**{chat}**").required();
+    /// Stands before a guest's words. The name may be empty.
+    STAFF_GUEST = Line::text("staff_guest", "Guest {name}").required();
+    /// Stands before what was sent to the guest.
+    STAFF_BOT = Line::text("staff_bot", "Bot").required();
+    /// Stands before the model's reason for handing over.
+    STAFF_REASON = Line::text("staff_reason", "The bot's reason").required();
+    /// A guest's file is too large, or could not be fetched or posted.
+    STAFF_FILE_MISSING = Line::markdown(
+        "staff_file_missing",
+        "A file from **{chat}** cannot be shown here.",
+    );
+    /// A guest has sent as many messages as are relayed without an answer.
+    STAFF_FULL = Line::markdown(
+        "staff_full",
+        "**{chat}** keeps writing. No more is passed on until somebody answers.",
+    );
+    /// Staff, the program or the time limit has handed a chat back.
+    STAFF_ENDED = Line::markdown("staff_ended", "The bot answers **{chat}** again.");
+    /// A reply to a message of the bot's whose chat was handed back or erased, or that has no chat.
+    STAFF_NO_CHAT = Line::markdown(
+        "staff_no_chat",
+        "Not sent: that message is from no chat that is with the staff now.",
+    );
+    /// A reply from somebody who is neither an owner nor a member.
+    STAFF_ONLY = Line::markdown("staff_only", "Not sent: only staff can answer a guest.");
+    /// `/resume` that is no reply, or a reply that is another command or has nothing to send.
+    STAFF_USAGE = Line::markdown(
+        "staff_usage",
+        "Not sent. Reply to a guest's message with your answer, or with /resume to hand the chat back.",
+    );
+    /// An answer has a forward, or a file that is too large or that the guest's platform does not take.
+    STAFF_FILE_NOT_SENT = Line::markdown(
+        "staff_file_not_sent",
+        "A file or a forward in your answer cannot be sent to **{chat}**. Any text of yours is sent.",
+    );
+    /// The guest's platform has refused an answer, or it was stopped.
+    STAFF_UNDELIVERED = Line::markdown(
+        "staff_undelivered",
+        "This answer did not reach **{chat}**:",
+    );
+}
