@@ -51,6 +51,10 @@ mod tools;
 
 #[cfg(feature = "tools")]
 pub use self::approval::approval_commands;
+#[cfg(all(feature = "handoff", feature = "tools"))]
+pub use self::handoff::HandOffTool;
+#[cfg(feature = "handoff")]
+pub use self::handoff::handoff_commands;
 pub use self::{
     default_stack::DefaultStack, ext::ServiceBuilderExt, slot::StackLayer, stage::Stage,
 };
