@@ -1,12 +1,14 @@
 //! Connects each channel to the staff chat.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use futures::future::BoxFuture;
 
 use super::{
     ChatError, ChatRef, Config, ConfigError, Gateway,
     config::{ChannelEntry, TERMINAL, under},
-    directory::Directory,
+    directory::{Directory, Listing},
     parts::Parts,
 };
 use crate::{
@@ -16,6 +18,7 @@ use crate::{
     handoff::{Channels, HUMAN, HandoffRecords, StaffChatError},
     message::Receipts,
     stack::handoff_commands,
+    util::call_ready,
 };
 
 #[derive(Clone)]
@@ -125,7 +128,7 @@ struct GatewayChannels {
 }
 
 impl GatewayChannels {
-    fn listing(&self, label: &str) -> Result<std::sync::Arc<super::directory::Listing>, Error> {
+    fn listing(&self, label: &str) -> Result<Arc<Listing>, Error> {
         // An address has its channel in lower case.
         let is_staff = label.eq_ignore_ascii_case(&self.staff);
         let label = if is_staff { &self.staff } else { label };
@@ -141,13 +144,25 @@ fn plain_error(error: ChatError) -> Error {
     }
 }
 
+/// The layer knows the staff chat only by its label and its id, and not the bot's account.
+fn readdressed(delivery: Delivery, address: Address) -> Delivery {
+    let mut new = Delivery::markdown(address, "").with_turn(delivery.turn().clone());
+    if let Some(id) = delivery.id() {
+        new = new.with_id(id);
+    }
+    if let Some(id) = delivery.reply_to() {
+        new = new.with_reply_to(id);
+    }
+    new.with_content(delivery.into_content())
+}
+
 impl Channels for GatewayChannels {
     fn post(&self, delivery: Delivery) -> BoxFuture<'_, Result<Receipts, Error>> {
         Box::pin(async move {
             let (listing, chat) = (self.listing(&self.staff)?, delivery.address().clone());
             let address = listing.address(chat.chat(), chat.thread()).await;
-            let delivery = delivery.with_address(address.map_err(plain_error)?);
-            crate::util::call_ready(&mut listing.sink(), delivery).await
+            let delivery = readdressed(delivery, address.map_err(plain_error)?);
+            call_ready(&mut listing.sink(), delivery).await
         })
     }
 

@@ -30,14 +30,19 @@ crate::__declare_lines! {
     /// Heads a chat's last messages.
     STAFF_OPENING = Line::markdown(
         "staff_opening",
-        "**{chat}** needs a person. Reply to its messages to answer. Reply with /resume to hand it back.",
+        "**{chat}** needs a person. Reply to its messages to answer. Reply with `/resume` to hand it back.",
+    ).required();
+    /// The same where staff reply in threads, as on Slack.
+    STAFF_OPENING_THREAD = Line::markdown(
+        "staff_opening_thread",
+        "**{chat}** needs a person. All that you write in the threads of its messages is sent to it. Mention me there with `/resume` to hand it back.",
     ).required();
     /// Heads each relayed message.
     STAFF_RELAY = Line::markdown("staff_relay", "**{chat}**").required();
     /// Stands before a guest's words. The name may be empty.
     STAFF_GUEST = Line::text("staff_guest", "Guest {name}").required();
-    /// Stands before what was sent to the guest.
-    STAFF_BOT = Line::text("staff_bot", "Bot").required();
+    /// Stands before what the bot or the staff sent to the guest earlier.
+    STAFF_ANSWER = Line::text("staff_answer", "Answer").required();
     /// Stands before the model's reason for handing over.
     STAFF_REASON = Line::text("staff_reason", "The bot's reason").required();
     /// A guest's file is too large, or could not be fetched or posted.
@@ -62,7 +67,7 @@ crate::__declare_lines! {
     /// `/resume` that is no reply, or a reply that is another command or has nothing to send.
     STAFF_USAGE = Line::markdown(
         "staff_usage",
-        "Not sent. Reply to a guest's message with your answer, or with /resume to hand the chat back.",
+        "Not sent. Reply to a guest's message with your answer, or with `/resume` to hand the chat back.",
     );
     /// An answer has a forward, or a file that is too large or that the guest's platform does not take.
     STAFF_FILE_NOT_SENT = Line::markdown(

@@ -31,6 +31,10 @@ pub(super) fn is_of_store(error: &Error) -> bool {
     error.find::<StoreError>().is_some()
 }
 
+/// On the turn of an answer whose failure the staff know of.
+#[derive(Clone)]
+pub(super) struct Reported;
+
 /// Posts about one paused chat, within one of its turns.
 pub(super) struct Relay<'a> {
     pub(super) shared: &'a Shared,
@@ -52,7 +56,7 @@ impl Relay<'_> {
             match control.execute(request).await {
                 Ok(report) => report.recent.iter().for_each(|said| match said.role() {
                     Role::User => pages.push_excerpt(&say(&lines::STAFF_GUEST), &said.text()),
-                    _ => pages.push_excerpt(&say(&lines::STAFF_BOT), &said.text()),
+                    _ => pages.push_excerpt(&say(&lines::STAFF_ANSWER), &said.text()),
                 }),
                 Err(error) => {
                     let error = format_args!("{error:#}");
@@ -60,7 +64,11 @@ impl Relay<'_> {
                 }
             }
         }
-        let (first, rest) = (self.say(&lines::STAFF_OPENING), self.say(&lines::STAFF_RELAY));
+        let first = match self.shared.has_thread_replies {
+            true => self.say(&lines::STAFF_OPENING_THREAD),
+            false => self.say(&lines::STAFF_OPENING),
+        };
+        let rest = self.say(&lines::STAFF_RELAY);
         for (index, page) in pages.finish(&first, &rest).into_iter().enumerate() {
             let id = format!("opening/{index}");
             self.post(Content::Markdown(page), Some(&id), None).await?;
@@ -131,6 +139,7 @@ impl Relay<'_> {
 
     /// Shows the staff which of their answers has not arrived, and why.
     pub(super) async fn tell_undelivered(&self, by: &str, text: &str, why: Option<String>) {
+        self.turn.insert(Reported);
         let heading = self.say(&lines::STAFF_UNDELIVERED);
         if !heading.is_empty() {
             let mut pages = Pages::default();

@@ -377,7 +377,6 @@ where
 
     /// Puts a message that the staff have into the history.
     async fn record(&mut self, message: Inbound) -> Result<Outcome, Error> {
-        let message = message.with_directives(Vec::new()).with_intent(Intent::Command);
         self.call(message.with_kind(InboundKind::HistoryOnly)).await
     }
 

@@ -13,7 +13,7 @@ use super::{
     LOG, RESUME, ResponseFuture, lines,
     pages::MAX_FILES,
     records::Pause,
-    relay::Relay,
+    relay::{Relay, Reported},
     shared::{Shared, own_command},
 };
 use crate::{
@@ -82,7 +82,9 @@ where
         }
         // No reservation is held while the store or a platform answers.
         drop(take_ready(&mut self.inner));
-        message.turn().acknowledge();
+        if is_concerned {
+            message.turn().acknowledge();
+        }
         let mut ticket = order.take(message.address().clone());
         let (shared, mut inner) = (shared.clone(), self.inner.clone());
         ResponseFuture::new(async move {
@@ -215,7 +217,10 @@ impl Shared {
             notice = Some(&lines::STAFF_NO_CHAT);
         } else {
             self.records.restart_timer(pause, self.limit()).await?;
-            if let Err(error) = self.channels.submit(&pause.channel, answer).await {
+            let sent = answer.turn().clone();
+            if let Err(error) = self.channels.submit(&pause.channel, answer).await
+                && sent.get::<Reported>().is_none()
+            {
                 let (shared, turn, sender) = (self, message.turn(), message.sender());
                 if !turn.will_retry(&error) {
                     let by = sender.name().unwrap_or(sender.id());
