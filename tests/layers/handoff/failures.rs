@@ -16,7 +16,7 @@ async fn without_the_staff_chat_the_bot_keeps_the_guest() {
 #[tokio::test(start_paused = true)]
 async fn a_pause_of_the_program_is_announced_at_the_next_message_if_not_at_once() {
     let hotel = Hotel::new();
-    hotel.staff.fail_with(SendErrorKind::Unavailable);
+    hotel.staff.fail_with(SendErrorKind::Connect);
     hotel.layer.pause(&chat_of("ann")).await.unwrap();
     sleep(ms(4_000)).await;
     hotel.staff.fail_with(None);
@@ -28,7 +28,7 @@ async fn a_pause_of_the_program_is_announced_at_the_next_message_if_not_at_once(
 #[tokio::test(start_paused = true)]
 async fn a_short_outage_delays_relays_and_a_long_one_hands_back() {
     let hotel = Hotel::new().with_ann().await;
-    hotel.staff.fail_with(SendErrorKind::Unavailable);
+    hotel.staff.fail_with(SendErrorKind::Connect);
     hotel.say(from("ann", "first")).await;
     hotel.say(from("ann", "second")).await;
     sleep(ms(30_000)).await;
@@ -37,7 +37,7 @@ async fn a_short_outage_delays_relays_and_a_long_one_hands_back() {
     let texts = hotel.staff_texts();
     assert!(texts.len() == 3 && texts[1].ends_with("first") && texts[2].ends_with("second"), "{texts:?}");
 
-    hotel.staff.fail_with(SendErrorKind::Unavailable);
+    hotel.staff.fail_with(SendErrorKind::Connect);
     hotel.say(from("ann", "third")).await;
     sleep(ms(200_000)).await;
     assert_eq!(hotel.heard_by("ann")[1..], [said(lines::UNAVAILABLE), "Bot here.".into()]);
@@ -47,7 +47,7 @@ async fn a_short_outage_delays_relays_and_a_long_one_hands_back() {
 #[tokio::test(start_paused = true)]
 async fn a_second_try_posts_only_the_pieces_that_are_missing() {
     let hotel = Hotel::new().with_ann().await;
-    _ = (hotel.staff.sink.clone()).with_failure(3, send_error(SendErrorKind::Unavailable));
+    _ = (hotel.staff.sink.clone()).with_failure(3, send_error(SendErrorKind::Connect));
     let text = format!("{}\n{}", "x".repeat(1_000), "y".repeat(1_000));
     hotel.say(from("ann", &text)).await;
     sleep(ms(10_000)).await;
@@ -71,7 +71,7 @@ async fn staff_learn_once_of_an_answer_that_cannot_be_delivered() {
 #[tokio::test(start_paused = true)]
 async fn an_answer_waits_for_the_guests_platform() {
     let hotel = Hotel::new().with_ann().await;
-    hotel.guests.fail_with(SendErrorKind::Unavailable);
+    hotel.guests.fail_with(SendErrorKind::Connect);
     hotel.say(reply("mia", "1", "Your taxi is here")).await;
     hotel.guests.fail_with(None);
     sleep(ms(20_000)).await;
