@@ -30,7 +30,9 @@ pub(super) struct Handoffs {
 impl Handoffs {
     pub(super) fn new(config: &Config, parts: &Parts<'_>) -> Result<Self, ConfigError> {
         // An earlier config may have had the section.
-        parts.erasers.add(HandoffRecords::new(parts.records.clone()));
+        parts
+            .erasers
+            .add(HandoffRecords::new(parts.records.clone()));
         let Some(section) = &config.handoff.0 else {
             #[cfg(feature = "tools")]
             if config.tools.has_hand_off() && !config.channels.is_empty() {
@@ -180,7 +182,8 @@ impl Channels for GatewayChannels {
         let (listing, reference) = (self.listing(channel), reference.to_owned());
         Box::pin(async move {
             let downloader = listing?.downloader();
-            let downloader = downloader.ok_or_else(|| Error::new("the channel fetches no files"))?;
+            let downloader =
+                downloader.ok_or_else(|| Error::new("the channel fetches no files"))?;
             downloader.fetch_with_retries(&reference, max_bytes).await
         })
     }

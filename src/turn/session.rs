@@ -8,7 +8,8 @@ use http::Extensions;
 use super::Turn;
 use crate::{
     message::{
-        Address, Answerer, Error, Inbound, InboundKind, ModelMenu, Sender, Settings, Trust, Usage,
+        Address, Answerer, Error, Inbound, InboundKind, Message, ModelMenu, Sender, Settings,
+        Trust, Usage,
     },
     util::debug_fields,
 };
@@ -44,6 +45,8 @@ pub trait SessionControl: Send + Sync + 'static {
 pub enum SessionAction {
     /// Only the report.
     Report,
+    /// The report, with up to this many [recent](SessionReport::recent) messages.
+    Recent(usize),
     /// Keep those of these settings that are set.
     Keep(Settings),
     /// Forget the history, the settings and the usage, and start with these settings.
@@ -179,6 +182,9 @@ pub struct SessionReport {
     pub idle_for: Option<Duration>,
     /// How many exchanges this request summarised.
     pub compacted: usize,
+    /// The words of the chat's last messages, oldest first, if [asked for](SessionAction::Recent).
+    /// They have no header, tool call or summary.
+    pub recent: Vec<Message>,
 }
 
 /// What a session has used. A figure is `None` until a model has reported it.

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use crate::{
     durability_load::{kill, wait_for_empty_backlog},
     support::{
-        Answer, FakeTelegram, Model, PNG, Program, Server, Serving, SocketServer, eventually, update,
+        Answer, FakeTelegram, Model, PNG, Program, Server, Serving, SocketServer, eventually,
+        update,
     },
     tools_support, whatsapp,
 };
@@ -87,7 +88,10 @@ async fn the_model_hands_over_and_staff_answer_in_a_topic_after_a_kill() {
     let mut gateway = program.serve(&config).await;
     guest_says(&gateway, 1, r#"call hand_off {"reason": "heating"}"#).await;
     let opening = hears(&telegram, "-100", "needs a person").await.remove(0);
-    assert!(opening.contains("reason:\n&gt; heating\nGuest:\n&gt; call hand_off"), "{opening}");
+    assert!(
+        opening.contains("reason:\n&gt; heating\nGuest:\n&gt; call hand_off"),
+        "{opening}"
+    );
 
     let photo = json!([{ "file_id": "f1", "width": 1, "height": 1 }]);
     let mut message = update(2, 7, GUEST, "");
@@ -118,11 +122,18 @@ async fn the_model_hands_over_and_staff_answer_in_a_topic_after_a_kill() {
     gateway.stop().await;
     assert_eq!((heard.len(), &*heard[2]), (5, "On my way"), "{heard:?}");
     assert_eq!(telegram.0.requests("/sendPhoto").len(), 1);
-    let for_staff = telegram.0.requests("/sendMessage").into_iter().map(|it| it.json());
+    let for_staff = telegram
+        .0
+        .requests("/sendMessage")
+        .into_iter()
+        .map(|it| it.json());
     let in_topic = for_staff.filter(|it| it["message_thread_id"].to_string().contains('5'));
     assert_eq!(in_topic.count(), 3);
     let prompt = Model::messages(&model.calls()[2]).join("\n");
-    assert!(prompt.contains("It is cold") && prompt.contains("On my way"), "{prompt}");
+    assert!(
+        prompt.contains("It is cold") && prompt.contains("On my way"),
+        "{prompt}"
+    );
 }
 
 #[tokio::test]
@@ -130,7 +141,8 @@ async fn a_relay_that_a_kill_cut_off_is_posted_after_the_restart() {
     let mut hangs = true;
     let telegram = FakeTelegram::scripted(move |request| {
         let is_relay = request.json()["text"].to_string().contains("cold");
-        (is_relay && std::mem::take(&mut hangs)).then(|| Answer::new("").after(Duration::from_secs(600)))
+        (is_relay && std::mem::take(&mut hangs))
+            .then(|| Answer::new("").after(Duration::from_secs(600)))
     });
     let (model, telegram) = (Model::saying("ok").await, telegram.await);
     let config = config(&model, &telegram, ("telegram", "-100"));
@@ -165,13 +177,20 @@ async fn staff_answer_in_a_thread_on_slack() {
     );
     let gateway = handed_over(&program, &telegram, &config).await;
     let opening = slack.requests("/chat.postMessage").remove(0).json();
-    assert!(opening["channel"] == "C1" && opening["thread_ts"].is_null(), "{opening}");
+    assert!(
+        opening["channel"] == "C1" && opening["thread_ts"].is_null(),
+        "{opening}"
+    );
     for (id, text) in ["On my way", "<@UBOT> /resume"].into_iter().enumerate() {
         let body = json!({ "type": "event_callback", "event": {
             "type": "message", "channel": "C1", "user": "U1", "text": text, "parent_user_id": "UBOT",
             "ts": format!("1770103901.00000{id}"), "thread_ts": "1770103900.000100",
         } });
-        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs().to_string();
+        let time = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap()
+            .as_secs()
+            .to_string();
         let signature = format!("v0={}", hex::encode(sign(&format!("v0:{time}:{body}"))));
         let headers = [
             ("content-type", "application/json"),
@@ -217,7 +236,10 @@ async fn staff_answer_with_a_quote_on_whatsapp() {
     let (model, telegram) = (Model::saying("ok").await, FakeTelegram::start().await);
     let (program, server) = (Program::new(), whatsapp::fake_whatsapp(0).await);
     let config = config(&model, &telegram, ("whatsapp", "15550002"));
-    let config = format!("{config}{}owners = ['15550002']\n", whatsapp::config(&server));
+    let config = format!(
+        "{config}{}owners = ['15550002']\n",
+        whatsapp::config(&server)
+    );
     let gateway = handed_over(&program, &telegram, &config).await;
     for (id, text) in [("wamid.a", "On my way"), ("wamid.b", "/resume")] {
         let message = json!({
@@ -232,7 +254,10 @@ async fn staff_answer_with_a_quote_on_whatsapp() {
 #[tokio::test]
 async fn staff_answer_with_a_reply_on_discord() {
     let sockets = SocketServer::start().await;
-    let (url, bot) = (sockets.url.clone(), json!({ "id": "99", "username": "testbot", "bot": true }));
+    let (url, bot) = (
+        sockets.url.clone(),
+        json!({ "id": "99", "username": "testbot", "bot": true }),
+    );
     let me = bot.clone();
     let discord = Server::start(move |request| match request.path.rsplit('/').next() {
         Some("bot") => Answer::json(200, json!({ "url": url, "shards": 1 })),
@@ -248,9 +273,12 @@ async fn staff_answer_with_a_reply_on_discord() {
         discord.url
     );
     let gateway = handed_over(&program, &telegram, &config).await;
-    let event = |sequence, name, data: Value| json!({ "op": 0, "s": sequence, "t": name, "d": data });
+    let event =
+        |sequence, name, data: Value| json!({ "op": 0, "s": sequence, "t": name, "d": data });
     let mut socket = sockets.accept().await;
-    socket.send(json!({ "op": 10, "d": { "heartbeat_interval": 300_000 } })).await;
+    socket
+        .send(json!({ "op": 10, "d": { "heartbeat_interval": 300_000 } }))
+        .await;
     socket.next().await;
     let ready = json!({ "session_id": "s1", "resume_gateway_url": sockets.url, "user": bot });
     socket.send(event(1, "READY", ready)).await;
@@ -261,7 +289,9 @@ async fn staff_answer_with_a_reply_on_discord() {
             "message_reference": { "message_id": "900", "channel_id": "200" },
             "referenced_message": { "id": "900", "type": 0, "author": bot, "content": "telegram 7" },
         });
-        socket.send(event(sequence, "MESSAGE_CREATE", message)).await;
+        socket
+            .send(event(sequence, "MESSAGE_CREATE", message))
+            .await;
     }
     assert_answered(gateway, &telegram, &model).await;
 }
@@ -292,8 +322,14 @@ async fn check_refuses_a_staff_chat_where_nobody_could_answer() {
         (staff("channel = 'telegarm', chat = 1"), "`telegram`"),
         (staff("channel = 'telegram', chat = ' '"), "staff.chat"),
         (staff("channel = 'sms', chat = '+15550002'"), "SMS cannot"),
-        (staff("channel = 'slack', chat = 'C1'"), "nobody could answer"),
-        (staff("channel = 'slack', chat = 'C1', thread = '1.2'"), "remove this key"),
+        (
+            staff("channel = 'slack', chat = 'C1'"),
+            "nobody could answer",
+        ),
+        (
+            staff("channel = 'slack', chat = 'C1', thread = '1.2'"),
+            "remove this key",
+        ),
         ("handoff.resume_after_ms = 5".into(), "handoff.staff"),
         ("handoff.recent_messages = 21".into(), "from 0 to 20"),
         ("tools.chat = ['hand_off']".into(), "needs a staff chat"),
@@ -305,5 +341,9 @@ async fn check_refuses_a_staff_chat_where_nobody_could_answer() {
     }
     let good = format!("{}\n{channels}", staff("channel = 'telegram', chat = -100"));
     let ended = Program::with_config(&good).run(&["check"], "").await;
-    assert!(ended.stdout.contains("resume_after_ms = 86400000"), "{}", ended.stderr);
+    assert!(
+        ended.stdout.contains("resume_after_ms = 86400000"),
+        "{}",
+        ended.stderr
+    );
 }

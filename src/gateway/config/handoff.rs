@@ -48,10 +48,14 @@ impl Handoff {
     fn read(table: &Value) -> Result<Self, ConfigError> {
         let (own, layer): (OwnKeys, HandoffConfig) = read_both(table)?;
         layer.check()?;
-        let problem = r#"this is required, as in `staff = { channel = "telegram", chat = "-100123" }`"#;
+        let problem =
+            r#"this is required, as in `staff = { channel = "telegram", chat = "-100123" }`"#;
         let mut staff = own.staff.ok_or_else(|| ConfigError::at("staff", problem))?;
         let thread = staff.thread.as_mut().map(|thread| ("staff.thread", thread));
-        let ids = [("staff.channel", &mut staff.channel), ("staff.chat", &mut staff.chat)];
+        let ids = [
+            ("staff.channel", &mut staff.channel),
+            ("staff.chat", &mut staff.chat),
+        ];
         for (key, id) in ids.into_iter().chain(thread) {
             *id = id.trim().into();
             if id.is_empty() {
@@ -83,13 +87,21 @@ impl Handoff {
                 "handoff.staff.thread",
                 "on Slack staff answer in each message's own thread; remove this key",
             )),
-            "whatsapp" if !staff.chat.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'.') => {
+            "whatsapp"
+                if !staff
+                    .chat
+                    .bytes()
+                    .all(|it| it.is_ascii_alphanumeric() || it == b'.') =>
+            {
                 let problem = "write the number as /whoami shows it: only digits, with no `+`";
                 Err(ConfigError::at("handoff.staff.chat", problem))
             }
             _ if people.all(|id| id.trim() == "*") => Err(ConfigError::at(
                 key,
-                format!("nobody could answer; name the staff in `owners` or `allow_from` of {}", entry.key),
+                format!(
+                    "nobody could answer; name the staff in `owners` or `allow_from` of {}",
+                    entry.key
+                ),
             )),
             _ => Ok(entry),
         }

@@ -4,7 +4,10 @@ use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use tokio::time::{Instant, sleep};
 
-use super::{LOG, lookup::{Lookup, complete}};
+use super::{
+    LOG,
+    lookup::{Lookup, complete},
+};
 use crate::{
     message::{BoxError, Error, Inbound, SendError, SendErrorKind},
     util::{Backoff, debug_fields},

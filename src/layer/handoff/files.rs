@@ -17,7 +17,9 @@ impl Shared {
             _ if !self.channels.takes_files(to) => return None,
             MediaSource::Bytes(bytes) => Ok(bytes.clone()),
             _ if file.stated_size().is_some_and(|size| size > *room as u64) => return None,
-            MediaSource::Platform(reference) => self.channels.download(from, reference, *room).await,
+            MediaSource::Platform(reference) => {
+                self.channels.download(from, reference, *room).await
+            }
         };
         let warn = |error: &Error| {
             tracing::warn!(target: LOG, error = format_args!("{error:#}"), "could not fetch a file to pass on");

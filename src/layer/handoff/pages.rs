@@ -38,7 +38,11 @@ impl Said {
         let quotes = message.quotes().iter();
         let has_forward = quotes.clone().any(|it| it.kind == QuoteKind::Forward);
         let files = message.attachments().iter();
-        let files = Vec::from_iter(files.filter(|it| has_forward || it.author().is_none()).cloned());
+        let files = Vec::from_iter(
+            files
+                .filter(|it| has_forward || it.author().is_none())
+                .cloned(),
+        );
 
         let mut lines = Vec::from_iter(quotes.filter_map(|quote| {
             let words = quote.text.trim_end_matches(Quote::FILES_ATTACHED).trim();

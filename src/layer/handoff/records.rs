@@ -134,7 +134,11 @@ impl HandoffRecords {
     }
 
     /// Stores `pause`, unless its chat has a live one, which it then gives.
-    pub(super) async fn begin(&self, pause: &Pause, limit: Duration) -> Result<Option<Pause>, Error> {
+    pub(super) async fn begin(
+        &self,
+        pause: &Pause,
+        limit: Duration,
+    ) -> Result<Option<Pause>, Error> {
         let key = pause.key();
         for _ in 0..MAX_CONFLICTS {
             let stored = self.0.get(PAUSES, &key).await?;
@@ -231,7 +235,12 @@ impl HandoffRecords {
     }
 
     /// Carries the pause and the relays of the chat `from` over to its new address.
-    pub(super) async fn move_chat(&self, from: &str, to: &Address, limit: Duration) -> Result<(), Error> {
+    pub(super) async fn move_chat(
+        &self,
+        from: &str,
+        to: &Address,
+        limit: Duration,
+    ) -> Result<(), Error> {
         let mut old = Pause::new("", to);
         old.chat = from.into();
         let Some(mut pause) = self.pause(&old.address()).await? else {
@@ -244,7 +253,11 @@ impl HandoffRecords {
     }
 
     /// Gives the relays under `prefix` to `heir`, or else removes them.
-    async fn drain_index(&self, prefix: &str, heir: Option<(&Pause, Duration)>) -> Result<(), Error> {
+    async fn drain_index(
+        &self,
+        prefix: &str,
+        heir: Option<(&Pause, Duration)>,
+    ) -> Result<(), Error> {
         let mut after = None;
         loop {
             let page = self.0.list(RELAY_INDEX, prefix, after.as_deref(), PAGE);

@@ -100,14 +100,20 @@ impl Relay<'_> {
         let (texts, mut last) = (pages.len(), None);
         for (index, page) in pages.into_iter().enumerate().skip(done) {
             let id = id_of(index);
-            last = self.post(Content::Markdown(page), id.as_deref(), None).await?;
+            last = self
+                .post(Content::Markdown(page), id.as_deref(), None)
+                .await?;
             self.save_posted(index + 1).await?;
         }
         let route = (self.pause.channel.as_str(), self.shared.staff.channel());
         let mut room = self.shared.config.max_file_bytes;
         let (mut is_missing, files) = (said.files.len() > MAX_FILES, &said.files);
         for index in texts.max(done)..texts + files.len().min(MAX_FILES) {
-            let Some(file) = self.shared.carry(&files[index - texts], route, &mut room).await else {
+            let Some(file) = self
+                .shared
+                .carry(&files[index - texts], route, &mut room)
+                .await
+            else {
                 is_missing = true;
                 continue;
             };
@@ -171,7 +177,10 @@ impl Relay<'_> {
     ) -> Result<Option<Arc<str>>, Error> {
         let Self { shared, pause, .. } = *self;
         let work = async {
-            let (staff, is_text) = (shared.staff_chat().await?, matches!(content, Content::Markdown(_)));
+            let (staff, is_text) = (
+                shared.staff_chat().await?,
+                matches!(content, Content::Markdown(_)),
+            );
             let id = id.map(|id| format!("handoff:{}:{id}", pause.id).into());
             // On a turn of its own, since the guest's chat sees none of it.
             let mut delivery = Delivery::markdown(staff.clone(), "")
@@ -183,11 +192,16 @@ impl Relay<'_> {
             }
             let (receipts, mut last) = (shared.channels.post(delivery).await?, None);
             for id in receipts.sent().iter().filter_map(|it| it.message_id()) {
-                (shared.records.add_relay((&staff, id), pause, shared.limit())).await?;
+                (shared
+                    .records
+                    .add_relay((&staff, id), pause, shared.limit()))
+                .await?;
                 last = Some(id.into());
             }
             match last {
-                None if is_text => Err(Error::new("the staff chat gives no ids, so nobody could reply")),
+                None if is_text => Err(Error::new(
+                    "the staff chat gives no ids, so nobody could reply",
+                )),
                 last => Ok(last),
             }
         };

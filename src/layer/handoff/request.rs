@@ -71,7 +71,11 @@ impl TurnHandoff {
         self.0.has_paused.load(Ordering::Acquire)
     }
 
-    pub(super) async fn request(&self, reason: &str, turn: Option<&Turn>) -> Result<Request, Error> {
+    pub(super) async fn request(
+        &self,
+        reason: &str,
+        turn: Option<&Turn>,
+    ) -> Result<Request, Error> {
         let Asker { shared, chat, .. } = &*self.0;
         if shared.records.live_pause(chat).await?.is_some() {
             return Ok(Request::AlreadyPaused);

@@ -242,7 +242,10 @@ where
         if *message.kind() != InboundKind::SendText || sender.is_program() {
             return self.pass(message).await;
         }
-        let (by, said) = (sender.name().unwrap_or(sender.id()).to_owned(), Said::of(&message));
+        let (by, said) = (
+            sender.name().unwrap_or(sender.id()).to_owned(),
+            Said::of(&message),
+        );
         let result = self.pass(message).await;
         let why = match &result {
             Ok(Outcome::Cancelled) => None,
@@ -322,8 +325,14 @@ where
         let pages = staff.pages(said).await;
         if !is_counted {
             let posts = (pages.len() + said.files.len().min(MAX_FILES)) as u32;
-            let count = |pause: &mut Pause| pause.unanswered = pause.unanswered.saturating_add(posts);
-            if shared.records.update(pause, shared.limit(), count).await?.is_none() {
+            let count =
+                |pause: &mut Pause| pause.unanswered = pause.unanswered.saturating_add(posts);
+            if shared
+                .records
+                .update(pause, shared.limit(), count)
+                .await?
+                .is_none()
+            {
                 return Ok(false);
             }
             staff.save_posted(0).await?;

@@ -38,7 +38,10 @@ impl Shared {
     }
 
     pub(super) fn is_on_staff_channel(&self, chat: &Address) -> bool {
-        let is_same_bot = self.staff.account().is_none_or(|it| Some(it) == chat.account());
+        let is_same_bot = self
+            .staff
+            .account()
+            .is_none_or(|it| Some(it) == chat.account());
         is_same_bot && (self.channel_of(chat)).eq_ignore_ascii_case(self.staff.channel())
     }
 

@@ -115,10 +115,12 @@ impl Shared {
         // A link to another guest's message, in a thread, must not redirect the answer.
         if self.has_thread_replies {
             let thread = message.address().thread();
-            return thread.filter(|it| Some(*it) != message.id()).map(|id| Target {
-                id: Some(id),
-                is_from_bot: message.mentions_bot(),
-            });
+            return thread
+                .filter(|it| Some(*it) != message.id())
+                .map(|id| Target {
+                    id: Some(id),
+                    is_from_bot: message.mentions_bot(),
+                });
         }
         let is_reply = |quote: &&Quote| quote.kind == QuoteKind::Reply;
         message.quotes().iter().find(is_reply).map(|quote| Target {
@@ -178,7 +180,12 @@ impl Shared {
         Ok(Some(Outcome::Answered))
     }
 
-    async fn find_relay(&self, chat: &Address, id: &str, is_expected: bool) -> Result<Option<String>, Error> {
+    async fn find_relay(
+        &self,
+        chat: &Address,
+        id: &str,
+        is_expected: bool,
+    ) -> Result<Option<String>, Error> {
         let staff = Address::new(self.staff.channel(), chat.chat());
         for wait in WAITS_FOR_RELAY {
             match self.records.relay(&staff, id).await? {
@@ -197,12 +204,20 @@ impl Shared {
             answer = answer.with_event_id(format!("staff:{}:{id}", message.address()));
         }
         // A forward could be another guest's message, and the other files are of the quoted one.
-        let mut is_incomplete = message.quotes().iter().any(|it| it.kind == QuoteKind::Forward);
-        let own_files = message.attachments().iter().filter(|it| it.author().is_none());
+        let mut is_incomplete = message
+            .quotes()
+            .iter()
+            .any(|it| it.kind == QuoteKind::Forward);
+        let own_files = message
+            .attachments()
+            .iter()
+            .filter(|it| it.author().is_none());
         let route = (self.staff.channel(), pause.channel.as_str());
         let mut room = self.config.max_file_bytes;
         for (index, file) in own_files.enumerate() {
-            if index < MAX_FILES && let Some(file) = self.carry(file, route, &mut room).await {
+            if index < MAX_FILES
+                && let Some(file) = self.carry(file, route, &mut room).await
+            {
                 answer = answer.with_attachment(file);
             } else {
                 is_incomplete = true;
@@ -224,7 +239,11 @@ impl Shared {
                 let (shared, turn, sender) = (self, message.turn(), message.sender());
                 if !turn.will_retry(&error) {
                     let by = sender.name().unwrap_or(sender.id());
-                    let relay = Relay { shared, pause, turn };
+                    let relay = Relay {
+                        shared,
+                        pause,
+                        turn,
+                    };
                     relay.tell_undelivered(by, text, None).await;
                 }
                 return Err(error);

@@ -7,10 +7,11 @@ use futures::future::BoxFuture;
 use super::{
     SessionState,
     compact::Compactor,
+    recent::recent,
     shared::{Shared, hide_from_guest},
 };
 use crate::{
-    message::{Error, LlmService, Prompt},
+    message::{Error, Inbound, LlmService, Prompt},
     turn::{SessionAction, SessionControl, SessionReport, SessionRequest, Totals},
 };
 
@@ -30,7 +31,7 @@ impl<S: LlmService> Control<S> {
     async fn run(mut self, request: SessionRequest) -> Result<SessionReport, Error> {
         let (key, turn, mut compacted) = (&request.key, &request.turn, 0);
         match &request.action {
-            SessionAction::Report => {}
+            SessionAction::Report | SessionAction::Recent(_) => {}
             SessionAction::Compact => compacted = self.compact(&request).await?,
             SessionAction::MoveFrom(chat) => self.shared.migrate(key, turn, chat).await?,
             action => {
@@ -44,7 +45,16 @@ impl<S: LlmService> Control<S> {
         let menu = request.model_menu.as_ref();
         let mut settings = self.shared.routed_settings(&state, menu, turn);
         hide_from_guest(&mut settings, request.trust, turn);
+        let recent = match request.action {
+            SessionAction::Recent(most) => {
+                let sample = Inbound::new(key.address().clone(), "", "");
+                let header = self.shared.envelope.header(&sample, now, Some(now));
+                recent(&state.history, !header.is_empty(), most)
+            }
+            _ => Vec::new(),
+        };
         Ok(SessionReport {
+            recent,
             settings,
             totals: state.totals,
             context_tokens: state.context_tokens,

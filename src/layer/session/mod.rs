@@ -55,6 +55,7 @@ pub mod lines;
 mod names;
 mod parts;
 mod question;
+mod recent;
 mod record;
 mod reply_text;
 mod rounds;

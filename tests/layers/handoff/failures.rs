@@ -10,7 +10,10 @@ async fn without_the_staff_chat_the_bot_keeps_the_guest() {
     hotel.staff.fail_with(SendErrorKind::ChatGone);
     let hotel = hotel.with_ann().await;
     hotel.say(from("ann", "Hello?")).await;
-    assert_eq!(hotel.heard_by("ann"), [said(lines::UNAVAILABLE), "Bot here.".into()]);
+    assert_eq!(
+        hotel.heard_by("ann"),
+        [said(lines::UNAVAILABLE), "Bot here.".into()]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -22,7 +25,10 @@ async fn a_pause_of_the_program_is_announced_at_the_next_message_if_not_at_once(
     hotel.staff.fail_with(None);
     hotel.say(from("ann", "Hello?")).await;
     assert_eq!(hotel.heard_by("ann"), [said(lines::STARTED)]);
-    assert_eq!((hotel.relays_of("needs a person"), hotel.relays_of("Hello?")), (1, 1));
+    assert_eq!(
+        (hotel.relays_of("needs a person"), hotel.relays_of("Hello?")),
+        (1, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -35,12 +41,18 @@ async fn a_short_outage_delays_relays_and_a_long_one_hands_back() {
     hotel.staff.fail_with(None);
     sleep(ms(60_000)).await;
     let texts = hotel.staff_texts();
-    assert!(texts.len() == 3 && texts[1].ends_with("first") && texts[2].ends_with("second"), "{texts:?}");
+    assert!(
+        texts.len() == 3 && texts[1].ends_with("first") && texts[2].ends_with("second"),
+        "{texts:?}"
+    );
 
     hotel.staff.fail_with(SendErrorKind::Connect);
     hotel.say(from("ann", "third")).await;
     sleep(ms(200_000)).await;
-    assert_eq!(hotel.heard_by("ann")[1..], [said(lines::UNAVAILABLE), "Bot here.".into()]);
+    assert_eq!(
+        hotel.heard_by("ann")[1..],
+        [said(lines::UNAVAILABLE), "Bot here.".into()]
+    );
     assert!(hotel.last_prompt().ends_with("third"));
 }
 
@@ -57,14 +69,26 @@ async fn a_second_try_posts_only_the_pieces_that_are_missing() {
 #[tokio::test(start_paused = true)]
 async fn staff_learn_once_of_an_answer_that_cannot_be_delivered() {
     for has_inbox in [true, false] {
-        let hotel = Setup { has_inbox, ..Setup::default() }.build().with_ann().await;
+        let hotel = Setup {
+            has_inbox,
+            ..Setup::default()
+        }
+        .build()
+        .with_ann()
+        .await;
         hotel.guests.fail_with(SendErrorKind::ChatGone);
         hotel.say(reply("mia", "1", "Your taxi is here")).await;
         let [_, notice] = &hotel.staff_texts()[..] else {
             panic!("{:?}", hotel.staff_texts());
         };
-        assert!(notice.starts_with(&said(lines::STAFF_UNDELIVERED)), "{notice}");
-        assert!(notice.contains("Your taxi is here") && notice.contains("scripted"), "{notice}");
+        assert!(
+            notice.starts_with(&said(lines::STAFF_UNDELIVERED)),
+            "{notice}"
+        );
+        assert!(
+            notice.contains("Your taxi is here") && notice.contains("scripted"),
+            "{notice}"
+        );
     }
 }
 

@@ -77,7 +77,14 @@ impl RecordStore for Counted {
         self.store().set(space, key, value, ttl)
     }
 
-    fn compare_and_swap(&self, space: &str, key: &str, old: Option<Bytes>, new: Option<Bytes>, ttl: Ttl) -> StoreFuture<bool> {
+    fn compare_and_swap(
+        &self,
+        space: &str,
+        key: &str,
+        old: Option<Bytes>,
+        new: Option<Bytes>,
+        ttl: Ttl,
+    ) -> StoreFuture<bool> {
         self.store().compare_and_swap(space, key, old, new, ttl)
     }
 
@@ -85,7 +92,13 @@ impl RecordStore for Counted {
         self.store().add(space, key, amount, ttl)
     }
 
-    fn list(&self, space: &str, prefix: &str, after: Option<&str>, limit: usize) -> StoreFuture<Vec<(String, Bytes)>> {
+    fn list(
+        &self,
+        space: &str,
+        prefix: &str,
+        after: Option<&str>,
+        limit: usize,
+    ) -> StoreFuture<Vec<(String, Bytes)>> {
         self.store().list(space, prefix, after, limit)
     }
 }
@@ -108,7 +121,12 @@ impl Channels for Link {
         Box::pin(async { bot.oneshot(message).await.map(drop) })
     }
 
-    fn download(&self, _: &str, reference: &str, most: usize) -> BoxFuture<'_, Result<Bytes, Error>> {
+    fn download(
+        &self,
+        _: &str,
+        reference: &str,
+        most: usize,
+    ) -> BoxFuture<'_, Result<Bytes, Error>> {
         let file = Some(Bytes::from(reference.to_owned())).filter(|it| it.len() <= most);
         Box::pin(async { file.ok_or_else(|| Error::new("too large")) })
     }
@@ -173,11 +191,15 @@ fn remark(sender: &str, text: &str) -> Inbound {
 }
 
 fn to_bot(id: &str) -> Quote {
-    Quote::new(None, "…").with_from_bot(true).with_message_id(id)
+    Quote::new(None, "…")
+        .with_from_bot(true)
+        .with_message_id(id)
 }
 
 fn reply(sender: &str, id: &str, text: &str) -> Inbound {
-    remark(sender, text).with_quote(to_bot(id)).with_mention(true)
+    remark(sender, text)
+        .with_quote(to_bot(id))
+        .with_mention(true)
 }
 
 /// A line as a plain platform shows it, about the chat of Ann.
@@ -188,7 +210,8 @@ fn said(line: Line) -> String {
 
 impl Setup {
     fn build(self) -> Hotel {
-        let (guests, staff, records) = (Platform::default(), Platform::default(), Counted::default());
+        let (guests, staff, records) =
+            (Platform::default(), Platform::default(), Counted::default());
         let link = Arc::new(Link {
             staff: staff.clone(),
             format: self.format,
@@ -197,7 +220,9 @@ impl Setup {
         let layer = HandoffLayer::new(staff_chat(), link.clone()).with_store(records.clone());
         let layer = (self.layer)(layer.with_config(self.config).unwrap());
         let build = |platform: &Platform| {
-            let access = AccessLayer::new().with_owners(["olga"]).with_allowed(["mia", "*"]);
+            let access = AccessLayer::new()
+                .with_owners(["olga"])
+                .with_allowed(["mia", "*"]);
             let stack = DefaultStack::new(self.model.clone(), platform.service(), Format::plain())
                 .with_access(access)
                 .with_human_delay(Identity::new())

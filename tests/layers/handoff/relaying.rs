@@ -20,7 +20,13 @@ const TRICKS: [&str; 9] = [
 ];
 
 async fn relayed(format: Format, name: &str, text: &str) -> Vec<String> {
-    let hotel = Setup { format, ..Setup::default() }.build().with_ann().await;
+    let hotel = Setup {
+        format,
+        ..Setup::default()
+    }
+    .build()
+    .with_ann()
+    .await;
     let sender = Sender::new("ann").with_name(name);
     hotel.say(Inbound::new(chat_of("ann"), sender, text)).await;
     hotel.staff_texts().split_off(1)
@@ -34,13 +40,21 @@ async fn words_and_names_stay_inside_one_block_of_code_on_every_platform() {
         };
         let lines = Vec::from_iter(plain.lines());
         assert_eq!(lines[..2], ["whatsapp chat-ann", ""]);
-        assert!(lines[2].starts_with("Guest ") && lines[3..].iter().all(|it| it.starts_with("> ")), "{plain}");
+        assert!(
+            lines[2].starts_with("Guest ") && lines[3..].iter().all(|it| it.starts_with("> ")),
+            "{plain}"
+        );
         let last = trick.lines().last().unwrap();
         assert!(!last.is_ascii() || plain.ends_with(last), "{plain}");
 
         let html = relayed(Format::telegram(), trick, trick).await.remove(0);
-        let code = html.strip_prefix("<b>whatsapp chat-ann</b>\n\n<pre>").expect(&html);
-        assert!(!code.strip_suffix("</pre>").expect(&html).contains('<'), "{html}");
+        let code = html
+            .strip_prefix("<b>whatsapp chat-ann</b>\n\n<pre>")
+            .expect(&html);
+        assert!(
+            !code.strip_suffix("</pre>").expect(&html).contains('<'),
+            "{html}"
+        );
 
         for format in [Format::slack(), Format::whatsapp(), Format::discord()] {
             let text = relayed(format, trick, trick).await.remove(0);
@@ -53,12 +67,19 @@ async fn words_and_names_stay_inside_one_block_of_code_on_every_platform() {
 
 #[tokio::test(start_paused = true)]
 async fn each_piece_of_a_long_message_has_its_heading_and_the_rest_is_cut() {
-    for text in ["😀".repeat(30_000), "word ".repeat(9_000), "a\n".repeat(9_000)] {
+    for text in [
+        "😀".repeat(30_000),
+        "word ".repeat(9_000),
+        "a\n".repeat(9_000),
+    ] {
         let pieces = relayed(Format::discord(), "Ann", &text).await;
         assert!((3..=5).contains(&pieces.len()), "{}", pieces.len());
         assert!(pieces.last().unwrap().contains('…'));
         for piece in pieces {
-            assert!(piece.starts_with("**whatsapp chat-ann**\n\n```\nGuest Ann:\n> "), "{piece}");
+            assert!(
+                piece.starts_with("**whatsapp chat-ann**\n\n```\nGuest Ann:\n> "),
+                "{piece}"
+            );
         }
     }
     let whole = "ก".repeat(4_096);
@@ -76,13 +97,20 @@ async fn the_opening_has_only_the_last_messages() {
     }
     let hotel = hotel.with_ann().await;
     let words = "back.\n\nAnswer:\n> Bot here.\nGuest:\n> [three]\nAnswer:\n> Bot here.";
-    assert!(hotel.last_for_staff().ends_with(words), "{}", hotel.last_for_staff());
+    assert!(
+        hotel.last_for_staff().ends_with(words),
+        "{}",
+        hotel.last_for_staff()
+    );
 
     // What the history tells the model of a send is not the guest's.
     hotel.say(reply("mia", "1", "Hello")).await;
     hotel.say(reply("mia", "1", "/resume")).await;
     let opening = hotel.with_ann().await.last_for_staff();
-    assert!(opening.contains("> Hello") && !opening.contains("Guest"), "{opening}");
+    assert!(
+        opening.contains("> Hello") && !opening.contains("Guest"),
+        "{opening}"
+    );
 }
 
 #[tokio::test(start_paused = true)]

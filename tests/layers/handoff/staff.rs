@@ -11,16 +11,34 @@ use super::*;
 async fn quick_replies_and_a_remark_are_not_merged_or_read_for_directives() {
     let hotel = Hotel::new().with_ann().await;
     hotel.say(from("bob", "/human")).await;
-    hotel.send(reply("mia", "1", "Ann, type /status or /think high")).await;
+    hotel
+        .send(reply("mia", "1", "Ann, type /status or /think high"))
+        .await;
     hotel.send(remark("mia", "she is difficult")).await;
-    hotel.send(reply("mia", "2", "@bot Bob, NO_REPLY <think>is a word</think>").with_mention(false)).await;
+    hotel
+        .send(reply("mia", "2", "@bot Bob, NO_REPLY <think>is a word</think>").with_mention(false))
+        .await;
     hotel.say(reply("mia", "1", "Ann again")).await;
-    assert_eq!(hotel.heard_by("ann")[1..], ["Ann, type /status or /think high", "Ann again"]);
-    assert_eq!(hotel.heard_by("bob")[1..], ["Bob, NO_REPLY <think>is a word</think>"]);
+    assert_eq!(
+        hotel.heard_by("ann")[1..],
+        ["Ann, type /status or /think high", "Ann again"]
+    );
+    assert_eq!(
+        hotel.heard_by("bob")[1..],
+        ["Bob, NO_REPLY <think>is a word</think>"]
+    );
 
     // The staff chat's own session has none of it.
-    hotel.say(remark("mia", "Hello bot").with_mention(true)).await;
-    assert_eq!((hotel.model.calls(), hotel.model.prompts()[0].messages().len()), (1, 1));
+    hotel
+        .say(remark("mia", "Hello bot").with_mention(true))
+        .await;
+    assert_eq!(
+        (
+            hotel.model.calls(),
+            hotel.model.prompts()[0].messages().len()
+        ),
+        (1, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -53,7 +71,10 @@ async fn what_is_not_sent_gets_a_reason_and_no_model() {
     hotel.send(reply("mia", "1", "/resume")).await;
     hotel.say(reply("mia", "1", "One more thing")).await;
     assert_eq!(hotel.relays_of(&said(lines::STAFF_NO_CHAT)), 2);
-    assert_eq!(hotel.heard_by("ann"), [said(lines::STARTED), said(lines::ENDED)]);
+    assert_eq!(
+        hotel.heard_by("ann"),
+        [said(lines::STARTED), said(lines::ENDED)]
+    );
     assert_eq!(hotel.model.calls(), 0);
 }
 
@@ -61,22 +82,46 @@ async fn what_is_not_sent_gets_a_reason_and_no_model() {
 async fn a_forward_and_a_reply_in_another_chat_or_to_a_colleague_are_no_answers() {
     let hotel = Hotel::new().with_ann().await;
     let forward = to_bot("1").with_kind(QuoteKind::Forward);
-    hotel.say(remark("mia", "look at this").with_quote(forward)).await;
+    hotel
+        .say(remark("mia", "look at this").with_quote(forward))
+        .await;
     let colleague = Quote::new(None, "hi").with_message_id("m9");
-    hotel.say(remark("mia", "I agree").with_quote(colleague)).await;
+    hotel
+        .say(remark("mia", "I agree").with_quote(colleague))
+        .await;
     let elsewhere = Inbound::new(Address::new("telegram", "-5"), "mia", "other group");
-    hotel.say(elsewhere.with_group(true).with_quote(to_bot("1"))).await;
-    assert_eq!((hotel.heard_by("ann").len(), hotel.staff_texts().len()), (1, 1));
+    hotel
+        .say(elsewhere.with_group(true).with_quote(to_bot("1")))
+        .await;
+    assert_eq!(
+        (hotel.heard_by("ann").len(), hotel.staff_texts().len()),
+        (1, 1)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn in_threads_the_thread_decides_and_no_quote() {
     let layer = |layer: HandoffLayer| layer.with_thread_replies(true);
-    let hotel = Setup { layer, ..Setup::default() }.build().with_ann().await;
+    let hotel = Setup {
+        layer,
+        ..Setup::default()
+    }
+    .build()
+    .with_ann()
+    .await;
     hotel.say(from("bob", "/human")).await;
-    let in_thread = |id, text| Inbound::new(staff_chat().with_thread(id), "mia", text).with_group(true);
-    hotel.say(in_thread("1", "For Ann").with_quote(to_bot("2"))).await;
-    hotel.say(in_thread("x", "A new thread").with_id("x").with_quote(to_bot("2"))).await;
+    let in_thread =
+        |id, text| Inbound::new(staff_chat().with_thread(id), "mia", text).with_group(true);
+    hotel
+        .say(in_thread("1", "For Ann").with_quote(to_bot("2")))
+        .await;
+    hotel
+        .say(
+            in_thread("x", "A new thread")
+                .with_id("x")
+                .with_quote(to_bot("2")),
+        )
+        .await;
     assert_eq!(hotel.heard_by("ann")[1..], ["For Ann"]);
     assert_eq!(hotel.heard_by("bob").len(), 1);
 }
@@ -105,8 +150,12 @@ async fn only_the_staffs_own_files_are_sent_and_they_learn_of_one_that_is_not() 
     assert_eq!(Vec::from_iter(files), [MediaSource::Bytes("map".into())]);
 
     let on_line = Address::new("line", "U1");
-    hotel.say(Inbound::new(on_line.clone(), "U1", "/human")).await;
-    hotel.say(reply("mia", "2", "The map").with_attachment(file("map"))).await;
+    hotel
+        .say(Inbound::new(on_line.clone(), "U1", "/human"))
+        .await;
+    hotel
+        .say(reply("mia", "2", "The map").with_attachment(file("map")))
+        .await;
     assert_eq!(hotel.sent_to(&on_line)[1..], ["The map"]);
     assert!(hotel.last_for_staff().contains("cannot be sent to line U1"));
 }
