@@ -250,7 +250,7 @@ async fn in_a_pause_commands_and_reminders_work_and_nothing_reaches_the_model() 
 #[tokio::test(start_paused = true)]
 async fn a_newer_message_does_not_interrupt_a_relay() {
     let stack = |stack: DefaultStack| {
-        let queue = QueueLayer::default().with_mode(QueueMode::Interrupt);
+        let queue = QueueLayer::new(QueueMode::Interrupt);
         stack.with_queue(queue).with_debounce(Identity::new())
     };
     let hotel = Setup {
