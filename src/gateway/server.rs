@@ -69,7 +69,10 @@ impl Gateway {
             #[cfg(feature = "admin")]
             super::admin::listen(&self, closing.clone()).await?,
             #[cfg(feature = "proxy")]
-            super::proxy::listen(&self, closing.clone()).await?,
+            match &self.proxy {
+                Some(proxy) => Some(proxy.listen(closing.clone()).await?),
+                None => None,
+            },
         ];
         let webhooks = Webhooks::of(&self);
         self.announce(&webhooks);

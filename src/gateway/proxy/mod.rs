@@ -3,7 +3,7 @@
 mod observer;
 mod providers;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{io, time::Duration};
 
 use axum::body::Body;
 use futures::{FutureExt, future::BoxFuture};
@@ -14,10 +14,10 @@ use tower::util::MapResponse;
 
 use self::observer::MetricsObserver;
 use super::{
-    Config, ConfigError, Gateway,
+    Config, ConfigError,
     assembly::Assembly,
     budget::require_prices,
-    config::KeyConfig,
+    config::{KeyConfig, ProxyConfig},
     connections::{self, Limits},
     counters::Counters,
 };
@@ -30,6 +30,7 @@ use crate::{
 /// The proxy that `[proxy]` describes. It has the chats' health, limiters, ledger and metrics.
 pub(super) struct ProxyServer {
     service: Proxy,
+    settings: ProxyConfig,
     observer: MetricsObserver,
     bodies: BodyBudget,
     displaced: Counter,
@@ -71,10 +72,29 @@ impl ProxyServer {
         let service = proxy.build(http.clone());
         Ok(Some(Self {
             service: service.map_err(|error| ConfigError::at("proxy", error))?,
+            settings: settings.clone(),
             observer,
             bodies,
             displaced: Counter::default(),
         }))
+    }
+
+    /// Binds the listener. The inner future serves until `closing`, and drains.
+    pub(super) async fn listen(
+        &self,
+        closing: CancellationToken,
+    ) -> io::Result<BoxFuture<'static, ()>> {
+        let listener = connections::bind(&self.settings.listen, "proxy.listen").await?;
+        tracing::info!(address = %listener.local_addr()?, "serving the proxy");
+        let limits = Limits {
+            section: "proxy",
+            max_connections: self.settings.max_connections.get(),
+            client_timeout: Duration::from_millis(self.settings.header_timeout_ms.get().into()),
+        };
+        // The main listener's middleware stays off: its time limit would cut a slow answer.
+        let boxed = |response: Response<ProxyBody>| response.map(Body::new);
+        let handler = MapResponse::new(self.service.clone(), boxed);
+        Ok(connections::serve(listener, handler, limits, self.displaced.clone(), closing).boxed())
     }
 
     /// Adds the counts that only the proxy has.
@@ -100,26 +120,4 @@ fn key(config: &Config, entry: &KeyConfig, place: &str) -> Result<Key, ConfigErr
         require_prices(config, &format!("{place}.budget.dollars_per_day"))?;
     }
     Ok(key.with_budget(limits))
-}
-
-/// Binds the listener, if the config has one. The inner future serves until `closing`, and drains.
-pub(super) async fn listen(
-    gateway: &Arc<Gateway>,
-    closing: CancellationToken,
-) -> io::Result<Option<BoxFuture<'static, ()>>> {
-    let (Some(proxy), Some(settings)) = (&gateway.proxy, &gateway.config.proxy.settings) else {
-        return Ok(None);
-    };
-    let listener = connections::bind(&settings.listen, "proxy.listen").await?;
-    tracing::info!(address = %listener.local_addr()?, "serving the proxy");
-    let limits = Limits {
-        section: "proxy",
-        max_connections: settings.max_connections.get(),
-        client_timeout: Duration::from_millis(settings.header_timeout_ms.get().into()),
-    };
-    // The other listener's middleware stays off: its time limit would cut a slow answer.
-    let boxed = |response: Response<ProxyBody>| response.map(Body::new);
-    let handler = MapResponse::new(proxy.service.clone(), boxed);
-    let serving = connections::serve(listener, handler, limits, proxy.displaced.clone(), closing);
-    Ok(Some(serving.boxed()))
 }

@@ -4,10 +4,10 @@ use std::{env, time::Duration};
 
 use tokio::{process::Command, time::timeout};
 
-use super::{KEY, PROXY, Proxy, metric};
+use super::{KEY, PROXY, Proxy};
 
 /// Each case of `sdks.py`, how often it meets a wrong key, and whether a model answers.
-const CASES: [(&str, u64, bool); 10] = [
+const CASES: [(&str, usize, bool); 10] = [
     ("chat", 1, true),
     ("chat_streamed", 1, true),
     ("chat_streamed_without_usage", 1, true),
@@ -35,7 +35,7 @@ async fn the_official_packages_reach_a_real_model_past_a_wrong_first_key() {
     );
     for (case, wrong_keys, is_answered) in CASES {
         // A new gateway does not know yet that the key is wrong.
-        let proxy = Proxy::start(&config).await;
+        let mut proxy = Proxy::start(&config).await;
         let mut script = Command::new(&python);
         script.args(["-c", include_str!("sdks.py"), &proxy.url, KEY, case]);
         let ended = script.env_clear().kill_on_drop(true).output();
@@ -44,13 +44,14 @@ async fn the_official_packages_reach_a_real_model_past_a_wrong_first_key() {
         let stderr = String::from_utf8_lossy(&ended.stderr);
         assert!(ended.status.success(), "{case}: {stderr}");
 
-        let gateway = &proxy.gateway;
-        let failovers = metric(gateway, r#"failovers_total{class="auth"}"#).await;
-        assert_eq!(failovers, wrong_keys, "{case}");
         if is_answered {
             proxy
                 .wait_for_metric(r#"tokens_total{direction="output"}"#, 1)
                 .await;
         }
+        proxy.gateway.stop().await;
+        let log = proxy.gateway.log();
+        let refusals = log.matches(r#"profile="wrong" class=auth"#).count();
+        assert_eq!(refusals, wrong_keys, "{case}");
     }
 }

@@ -1,17 +1,14 @@
 //! The `[proxy]` section.
 
+mod warnings;
+
 use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Api, Config, ConfigError,
-    listen::{check_address, is_loopback},
-    reader::read,
-    under,
-};
-use crate::{budget::Limits, config::Secret, message::ModelRef, proxy::Key};
+use super::{ConfigError, listen::check_address, reader::read, under};
+use crate::{budget::Limits, config::Secret, proxy::Key};
 
 const LONGEST_ID: usize = 64;
 
@@ -113,48 +110,5 @@ impl KeyConfig {
         budget
             .map_or(Ok(()), Limits::check)
             .map_err(under("budget"))
-    }
-}
-
-/// The routes on which the proxy reaches a provider of this API.
-fn routes_of(api: Option<Api>) -> Option<&'static str> {
-    match api? {
-        Api::OpenAi | Api::Responses => Some("/v1/chat/completions and /v1/responses"),
-        Api::Anthropic => Some("/v1/messages"),
-        Api::Agent | Api::Custom => None,
-    }
-}
-
-impl Config {
-    pub(super) fn proxy_warnings(&self) -> Vec<ConfigError> {
-        let Some(listen) = self.proxy.listen() else {
-            return Vec::new();
-        };
-        let mut warnings = Vec::new();
-        if !is_loopback(listen) {
-            let problem = "other machines can reach the proxy, and it has no TLS; keep it on a \
-                private network, or behind a server that has";
-            warnings.push(ConfigError::at("proxy.listen", problem));
-        }
-        let routes = |model: &ModelRef| routes_of(self.providers.get(model.provider())?.api);
-        if let Some(model) = self.llm.model.as_ref().filter(|it| routes(it).is_none()) {
-            let problem = format!(
-                "the proxy cannot reach `{model}`, so its callers must name an alias or `provider/model`"
-            );
-            warnings.push(ConfigError::at("llm.model", problem));
-        }
-        for (index, model) in self.llm.fallbacks.iter().enumerate() {
-            let mut served = self.providers.values().filter_map(|it| routes_of(it.api));
-            let skipped = match routes(model) {
-                None => Some("every route, since it cannot reach such a provider".into()),
-                Some(own) => (served.find(|other| *other != own))
-                    .map(|other| format!("{other}, since it does not translate between dialects")),
-            };
-            warnings.extend(skipped.map(|skipped| {
-                let problem = format!("the proxy skips `{model}` on {skipped}");
-                ConfigError::at(&format!("llm.fallbacks[{index}]"), problem)
-            }));
-        }
-        warnings
     }
 }
