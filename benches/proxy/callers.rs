@@ -144,7 +144,8 @@ fn check(body: &str, load: Load) {
         assert_eq!(completion["choices"][0]["message"]["content"], ANSWER);
         assert_eq!(completion["usage"]["prompt_tokens"], load.kilobytes);
     } else {
-        let events = body.strip_suffix("data: [DONE]\n\n").expect("a cut stream");
+        let events = body.strip_suffix("data: [DONE]\n\n");
+        let events = events.unwrap_or_else(|| panic!("a cut stream: {body}"));
         let events = events
             .lines()
             .filter_map(|line| line.strip_prefix("data: "));

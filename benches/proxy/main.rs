@@ -75,7 +75,8 @@ fn main() {
     if is_wanted(STREAMS) {
         // New processes have no memory left over from the loads.
         let proxies = start_all().into_iter().filter(|it| it.server.is_some());
-        let results = proxies.map(|it| (it.name, runtime.block_on(hold(&it, streams))));
+        // The streams close with their runtime, so that each proxy can stop at once.
+        let results = proxies.map(|it| (it.name, one_thread().block_on(hold(&it, streams))));
         report::memory(STREAMS, results.collect());
     }
 }
