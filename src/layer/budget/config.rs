@@ -1,9 +1,8 @@
 use serde::{Deserialize, Serialize};
 
-use super::{BudgetLayer, Limits};
-use crate::util::config::InvalidValue;
+use super::Limits;
 
-/// The settings of a [`BudgetLayer`]. By default nothing is limited.
+/// The settings of a [`BudgetLayer`](super::BudgetLayer). By default nothing is limited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -22,18 +21,6 @@ pub struct BudgetConfig {
 }
 
 impl BudgetConfig {
-    /// The layer, with its counters in memory.
-    pub fn layer(&self) -> Result<BudgetLayer, InvalidValue> {
-        for (key, limits) in self.tables() {
-            limits.check().map_err(|error| error.under(key))?;
-        }
-        Ok(BudgetLayer::new()
-            .with_sender(self.sender)
-            .with_guest(self.guest)
-            .with_chat(self.chat)
-            .with_total(self.total))
-    }
-
     /// Each table of limits, with its key.
     pub fn tables(&self) -> [(&'static str, Limits); 4] {
         [

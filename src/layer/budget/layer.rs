@@ -3,7 +3,7 @@ use std::sync::Arc;
 use super::{Account, BudgetConfig, Ledger, Limits};
 use crate::{
     message::{Address, Inbound, InboundKind, Prompt, Sender, Trust},
-    util::debug_fields,
+    util::{config::InvalidValue, debug_fields},
 };
 
 /// Holds senders, chats and the whole bot to their [`Limits`]. Clones share their counters.
@@ -39,6 +39,20 @@ impl Admitted {
     pub(super) fn on(prompt: &Prompt) -> Option<Self> {
         let of_message = prompt.extensions().get().copied();
         of_message.or_else(|| prompt.turn().get())
+    }
+}
+
+impl BudgetConfig {
+    /// The layer, with its counters in memory.
+    pub fn layer(&self) -> Result<BudgetLayer, InvalidValue> {
+        for (key, limits) in self.tables() {
+            limits.check().map_err(|error| error.under(key))?;
+        }
+        Ok(BudgetLayer::new()
+            .with_sender(self.sender)
+            .with_guest(self.guest)
+            .with_chat(self.chat)
+            .with_total(self.total))
     }
 }
 
