@@ -13,7 +13,7 @@ use super::{
     inbox_name::name_of,
     menus::menus,
     replica::{Replica, store_resends},
-    send::{SentIds, forget_refused},
+    send::{once::SentIds, refused::forget_refused},
     supervisor::Supervisor,
 };
 use crate::{

@@ -7,8 +7,8 @@ use super::{
     error,
     keywords::DEFAULT_KEYWORDS,
     lookup::Lookup,
+    number::{NUMBER_FORM, as_twilio_writes},
     public_url::PublicUrl,
-    sink::{NUMBER_FORM, as_twilio_writes},
 };
 use crate::{
     channel::{

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Sms,
-    sink::{NUMBER_FORM, as_twilio_writes},
+    number::{NUMBER_FORM, as_twilio_writes},
 };
 use crate::{
     channel::{BuildContext, ChannelConfig, api::missing_webhook_path},

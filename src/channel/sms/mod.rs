@@ -30,6 +30,7 @@ mod form;
 mod keywords;
 mod lookup;
 mod message;
+mod number;
 mod public_url;
 mod setup;
 mod sink;

@@ -1,17 +1,13 @@
 //! Writes to a chat first.
 
-use std::{fmt, time::Duration};
+pub(super) mod once;
+pub(super) mod refused;
 
-use super::{
-    ChatError, ChatRef, Config, Gateway,
-    directory::{Directory, Listing},
-};
-use crate::{
-    Address, Error, Inbound, Outcome,
-    channel::{Recent, resend::ResendLayer},
-    message::{InboundKind, Sender},
-    util::{DedupeKey, Tickets, unique},
-};
+use std::fmt;
+
+use self::once::submit;
+use super::{ChatError, ChatRef, Gateway};
+use crate::{Inbound, util::unique};
 
 const LONGEST_TEXT: usize = 65_536;
 const LONGEST_ID: usize = 200;
@@ -138,68 +134,5 @@ impl Gateway {
         };
         let is_duplicate = is_duplicate.map_err(ChatError::Unavailable)?;
         Ok(Accepted { id, is_duplicate })
-    }
-}
-
-/// Says whether it is a duplicate.
-async fn submit(listing: &Listing, message: Inbound) -> Result<bool, Error> {
-    let turn = message.turn().clone();
-    listing.submit(message).await?;
-    Ok(turn.get() == Some(Outcome::Duplicate))
-}
-
-/// Takes a send out of the history if its platform accepts it and later refuses it, as WhatsApp does
-/// outside its 24 hours. The unsend waits behind the send's turn, so it cannot come too early.
-pub(super) fn forget_refused(
-    resend: ResendLayer,
-    directory: &Directory,
-    label: &str,
-) -> ResendLayer {
-    let (directory, label) = (directory.clone(), label.to_owned());
-    resend.on_refused(move |chat, id| {
-        let unsend = Inbound::new(chat, Sender::program(), "");
-        let unsend = unsend.with_kind(InboundKind::Unsent(id.into()));
-        let listing = directory.channel(&label);
-        async move {
-            if let Ok(listing) = listing
-                && let Err(error) = listing.submit(unsend).await
-            {
-                let error = format_args!("{error:#}");
-                tracing::warn!(
-                    error,
-                    "a message that was not delivered may stay in the history"
-                );
-            }
-        }
-    })
-}
-
-/// The ids that a channel without an inbox has taken. Dedupe forgets one sooner than a scheduled job
-/// tries again.
-pub(super) struct SentIds {
-    taken: Recent<Option<DedupeKey>, ()>,
-    order: Tickets<Address>,
-}
-
-impl SentIds {
-    pub(super) fn new(config: &Config) -> Self {
-        Self {
-            taken: Recent::new(Duration::from_millis(config.inbox.keep_keys_ms)),
-            order: Tickets::default(),
-        }
-    }
-
-    /// Says whether it is a duplicate.
-    async fn submit_once(&self, listing: &Listing, message: Inbound) -> Result<bool, Error> {
-        let key = DedupeKey::of(&message);
-        // A repeat has to wait, since the first may yet be refused.
-        let mut ticket = self.order.take(message.address().clone());
-        ticket.wait().await;
-        if self.taken.get(key.clone()).is_some() {
-            return Ok(true);
-        }
-        let is_duplicate = submit(listing, message).await?;
-        self.taken.set(key, Some(()));
-        Ok(is_duplicate)
     }
 }
