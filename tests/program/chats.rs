@@ -1,29 +1,34 @@
 //! Listing, showing and erasing chats.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use tower::{ServiceExt, layer::layer_fn};
 use tower_reply::{
-    Address, Error,
+    Address, Error, Inbound, Outcome, Stage,
     channel::Channel,
     gateway::{ChatError, ChatRef, Gateway, GatewayBuilder, Loader, Outgoing},
     inbox::{InboxStore, NewEntry},
     markup::Format,
-    message::BoxSink,
+    message::{BoxBot, BoxSink},
     session::{SaveTerms, SessionState, SessionStore},
     store::{Erase, chat_key, sqlite::SqliteStore},
     testing::{RecordingSink, Script, ScriptedModel},
+    tools::{Permission, ToolHandler},
 };
 
 use crate::{
     durability_load::{kill, status, wait_for_empty_backlog},
     redis_server::RedisServer,
-    support::{Answer, FakeTelegram, Model, PNG, Program, eventually, update},
+    support::{Answer, FakeTelegram, Model, PNG, Program, eventually, says, update},
     tools_support::{self, Hotel, message_with, tap},
     whatsapp::{self, fake_whatsapp},
 };
@@ -291,6 +296,29 @@ async fn what_a_killed_process_left_is_erased_with_none_running() {
     assert_eq!(Store::File.find(&program, &words), [""; 0]);
 }
 
+/// On a file, the stopped process might hold the lock.
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn a_replica_that_was_stopped_through_the_erase_writes_nothing_back() {
+    let (store, telegram) = (Store::server(), FakeTelegram::start().await);
+    let model = Model::start(|_| says("CANARY").after(Duration::from_millis(500))).await;
+    let settings = "inbound.debounce_ms = 0\nstore.lease_ms = 1000\n".into();
+    let config = [store.config(), settings, model.config(), telegram.config()].concat();
+    let program = Program::with_config(&config);
+    let mut gateway = program.serve(&config).await;
+    gateway.telegram(&mention(1, "CANARY")).await;
+    model.0.wait_for("/chat/completions", 1).await;
+
+    gateway.signal("STOP").await;
+    let group = GROUP.to_string();
+    chats(&program, &["erase", "telegram", &group]).await;
+    let sent = telegram.texts();
+    gateway.signal("CONT").await;
+    gateway.stop().await;
+    assert_eq!(telegram.texts(), sent);
+    assert_eq!(store.find(&program, &["CANARY", &group[1..]]), [""; 0]);
+}
+
 #[tokio::test]
 async fn the_first_releases_file_is_listed_unchanged_and_erased() {
     let file = include_bytes!("../stores/fixtures/program-1.db");
@@ -405,20 +433,74 @@ impl Channel for Pager {
     }
 }
 
-/// With the state in memory. The model begins its answer at once, and takes a minute over the rest.
-fn pager(sink: &RecordingSink) -> GatewayBuilder {
-    let config = "store.url = 'memory'\nreply = { min_chars = 1, max_chars = 10 }\n\
-                  providers.own.api = 'custom'\nchannels.pager.allow_from = ['*']";
+/// With the state in memory.
+fn pager_with(sink: &RecordingSink, model: ScriptedModel, settings: &str) -> GatewayBuilder {
+    let config = format!(
+        "store.url = 'memory'\nproviders.own.api = 'custom'\nchannels.pager.allow_from = ['*']\n{settings}"
+    );
     let loader = Loader::new()
         .with_environment(|_| None)
         .with_channel_table("pager");
-    let script = |_: &_| {
-        let begun = Script::new().text("The first.\n\nA second.\n\n");
-        begun.pause(Duration::from_secs(60)).text("The end.")
-    };
-    Gateway::builder(loader.parse_toml(config).unwrap())
+    Gateway::builder(loader.parse_toml(&config).unwrap())
         .with_channel("pager", Pager(sink.clone()))
-        .with_provider("own", ScriptedModel::from_fn(script))
+        .with_provider("own", model)
+}
+
+/// The model begins its answer at once, and takes a minute over the rest.
+fn pager(sink: &RecordingSink) -> GatewayBuilder {
+    let begun = Script::new().text("The first.\n\nA second.\n\n");
+    let model = ScriptedModel::always(begun.pause(Duration::from_secs(60)).text("The end."));
+    pager_with(sink, model, "reply = { min_chars = 1, max_chars = 10 }")
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_memory_a_question_group_talk_and_a_message_in_debounce_are_erased() {
+    let model = ScriptedModel::new([
+        Script::new().tool_call("book", "{}"),
+        Script::new().text("Hi"),
+    ]);
+    let book = async |_: Value, _| Ok("booked");
+    let book =
+        ToolHandler::from_fn("book", "Books a room", book).with_permission(Permission::Confirm);
+    let (sink, bot) = (RecordingSink::new(), Arc::new(OnceLock::new()));
+    let found = bot.clone();
+    let find_bot = layer_fn(move |bot: BoxBot| found.get_or_init(|| bot).clone());
+    let gateway = pager_with(
+        &sink,
+        model.clone(),
+        "inbound = { debounce_ms = 1000, group_context = 5 }",
+    )
+    .with_tool(book)
+    .with_layer(Stage::RECEIVE, find_bot);
+    let gateway = gateway.build().unwrap();
+    let say = |sender: &str, text: &str, is_for_bot| {
+        let message = Inbound::new(Address::new("pager", "7"), sender, text).with_id(text);
+        let message = message.with_group(true).with_mention(is_for_bot);
+        tokio::spawn(bot.get().unwrap().clone().oneshot(message))
+    };
+    say("ann", "CANARY: book", true).await.unwrap().unwrap();
+    say("bob", "CANARY: talk", false).await.unwrap().unwrap();
+    let held = say("cy", "CANARY: held", true);
+    sleep(Duration::from_millis(100)).await;
+
+    let erased = gateway
+        .erase_chat(&ChatRef::new("pager", "7"))
+        .await
+        .unwrap();
+    assert_eq!((erased.sessions, erased.waiting), (1, 1));
+    assert_eq!(held.await.unwrap().unwrap(), Outcome::Cancelled);
+    let again = say("cy", "CANARY: held", true).await.unwrap();
+    assert_eq!(again.unwrap(), Outcome::Duplicate);
+    say("ann", "/approve", true).await.unwrap().unwrap();
+    assert_eq!(model.calls(), 1, "the question is gone");
+    say("ann", "Hello", true).await.unwrap().unwrap();
+    let prompt = model.prompts().remove(1);
+    assert!(
+        !prompt
+            .messages()
+            .iter()
+            .any(|it| it.text().contains("CANARY"))
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -454,7 +536,7 @@ impl Erase for FailsWhile {
 
 #[tokio::test(start_paused = true)]
 async fn a_users_eraser_that_fails_keeps_no_history_and_the_erase_is_repeated() {
-    let eraser = std::sync::Arc::new(FailsWhile(true.into()));
+    let eraser = Arc::new(FailsWhile(true.into()));
     let gateway = pager(&RecordingSink::new()).with_eraser(eraser.clone());
     let (gateway, chat) = (gateway.build().unwrap(), ChatRef::new("pager", "7"));
     let in_thread = chat.clone().with_thread("1");
