@@ -6,13 +6,13 @@ use std::{
 use tower::Layer;
 
 use super::{
-    Envelope, MemorySessions, Session, SessionConfig, SessionKey, SessionStore, clock::Clock,
-    control::Control, limits::Limits, shared::Shared,
+    Envelope, MemorySessions, Session, SessionConfig, SessionKey, SessionStore, control::Control,
+    limits::Limits, shared::Shared,
 };
 use crate::{
     message::{Error, LlmService, Settings},
     util::{
-        Tickets,
+        Tickets, WallClock,
         config::{InvalidValue, unless_zero},
         debug_fields,
     },
@@ -66,7 +66,7 @@ impl SessionLayer {
                 reasoning: Some(config.reasoning),
                 ..Settings::default()
             },
-            clock: Clock::system(),
+            clock: WallClock::system(),
         }))
     }
 
@@ -130,7 +130,7 @@ impl SessionLayer {
     /// With or without this, the envelope, the idle time in `/status` and the expiry of sessions in
     /// memory run with tokio's clock, so a paused test drives them.
     pub fn with_wall_clock(self, now: SystemTime) -> Self {
-        self.with(|shared| shared.clock = Clock::starting_at(now))
+        self.with(|shared| shared.clock = WallClock::starting_at(now))
     }
 
     /// Forgets a session. A turn that is running in it will start a new one, so stop that first.

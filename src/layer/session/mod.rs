@@ -40,7 +40,6 @@
 
 mod answer;
 mod ask;
-mod clock;
 mod compact;
 mod config;
 mod context;

@@ -1,12 +1,11 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use super::{
-    Envelope, SaveTerms, SessionKey, SessionState, SessionStore, clock::Clock, limits::Limits,
-};
+use super::{Envelope, SaveTerms, SessionKey, SessionState, SessionStore, limits::Limits};
 use crate::{
     message::{Error, ModelMenu, Settings, Trust},
     turn::{Journal, ShownToGuests, Turn, while_leased},
     util::Tickets,
+    util::WallClock,
 };
 
 /// A save loses only to another that succeeded, so few rounds are ever needed.
@@ -24,7 +23,7 @@ pub(super) struct Shared {
     pub(super) envelope: Envelope,
     pub(super) reply_prefix: Option<Arc<str>>,
     pub(super) defaults: Settings,
-    pub(super) clock: Clock,
+    pub(super) clock: WallClock,
 }
 
 impl Shared {

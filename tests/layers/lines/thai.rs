@@ -1,6 +1,6 @@
 //! Replaces every line with Thai, and makes each appear. The tests of `media` run in Thai too, and
 //! those of the channels have the lines of a platform.
-#![cfg(all(feature = "openai", feature = "tools"))]
+#![cfg(all(feature = "budget", feature = "openai", feature = "tools"))]
 
 use std::{
     collections::BTreeSet,
@@ -70,6 +70,7 @@ impl Tour {
         tour.downloads().await;
         tour.providers().await;
         tour.tools().await;
+        tour.budgets().await;
         tour.shown.join("\n")
     }
 
@@ -311,6 +312,33 @@ impl Tour {
         }
     }
 
+    async fn budgets(&mut self) {
+        use tower_reply::budget::{BudgetLayer, Ledger, Limits};
+
+        let all = Limits::new()
+            .with_turns_per_minute(0)
+            .with_tokens_per_day(9)
+            .with_dollars_per_day(1.0);
+        let spent = all.with_tokens_per_day(0);
+        for (limits, hour) in [(all, 0), (spent, 0), (spent, 23)] {
+            let now = SystemTime::UNIX_EPOCH + Duration::from_secs(hour * 3_600);
+            let budget = BudgetLayer::new()
+                .with_sender(limits)
+                .with_chat(limits)
+                .with_total(limits)
+                .with_ledger(Ledger::default().with_time(now));
+            let bot = self.bot(answering(), |it| it.with_budget(budget));
+            self.say(&bot, &["ก", "/status"]).await;
+            // An owner's status has the total, and English of its own.
+            let status = bot.send(Inbound::new(chat(), "ann", "/status")).await;
+            self.shown
+                .extend(status.concat().lines().last().map(Into::into));
+            let status = bot.send(Inbound::new(chat(), "meg", "/status")).await;
+            self.shown
+                .extend(status.concat().lines().last().map(Into::into));
+        }
+    }
+
     async fn providers(&mut self) {
         let http = axum::Router::<()>::new().fallback(async |body: String| {
             let mut problems = [
@@ -413,6 +441,7 @@ async fn the_tour_meets_every_line_and_fills_every_placeholder() {
         tower_reply::command::lines::LINES,
         tower_reply::chunk::lines::LINES,
         tower_reply::tools::lines::LINES,
+        tower_reply::budget::lines::LINES,
     ];
     let unseen = toured
         .concat()
