@@ -56,12 +56,15 @@
 //! | `access`, `inbox`, `dedupe`, `debounce`, `directive`, `mention`, `queue`, `deliver`, `command`, `download`, `session`, `failover`, `retry`, `empty-reply`, `chunk`, `human-delay`, `rate-limit` | that layer, and its config type |
 //! | `stack` | all of them, with [`DefaultStack`] and [`ServiceBuilderExt`] |
 //! | `concurrency-limit` | [`ConcurrencyLimitLayer`], which goes around one provider |
+//! | `budget` | [`BudgetLayer`], which limits turns, tokens and dollars |
+//! | `handoff` | [`HandoffLayer`], with which a person takes over a chat |
 //! | `group-context` | [`GroupContextLayer`], with which a mention brings a group's last messages |
 //! | `media` | [`MediaLayer`], which reads voice notes and text files |
 //! | `image`, `pdf` | the same, and it scales photos or reads the text of PDFs |
 //! | `tools` | [`ToolLayer`], with approval and the chat tools |
 //! | `mcp` | the same, and the tools of MCP servers |
 //! | `http` | Dedupe, Debounce, Directive, Failover and Retry, with their forms for an HTTP server or client |
+//! | `proxy` | [`proxy`], a service that gives any OpenAI or Anthropic client failover |
 //! | `text` | [`chunker`] and [`markup`] |
 //! | `channel` | the [`Channel`](channel::Channel) trait, and what the platforms share |
 //! | `signature`, `websocket` | more of that, for a channel of your own |
@@ -73,7 +76,8 @@
 //! | `telegram`, `discord`, `slack`, `line`, `whatsapp`, `sms`, `terminal` | a channel |
 //! | `sqlite`, `redis` | a store that outlives the process, for [`inbox`] and the layers' state |
 //! | `testing` | a scripted model, a recording sink, and the contract to hold a layer to |
-//! | `gateway` | all of the above but `testing` and those for media and group context, assembled from a config file |
+//! | `gateway` | a bot from a config file. It takes `handoff`, `proxy` and the features for media, tools and group context only if they are on |
+//! | `admin` | the gateway's admin API |
 //! | `cli` | the `tower-reply` program |
 
 #![cfg_attr(docsrs, feature(doc_cfg))]
@@ -150,3 +154,7 @@ struct TelegramBot;
 #[cfg(all(doctest, feature = "stack", feature = "testing", feature = "tools"))]
 #[doc = include_str!("../docs/tools.md")]
 struct ToolsPage;
+
+#[cfg(all(doctest, feature = "budget", feature = "gateway", feature = "testing"))]
+#[doc = include_str!("../docs/budgets.md")]
+struct BudgetsPage;

@@ -17,6 +17,11 @@ const NAME: &str = "qqqq";
 const SMALLEST: &str = "
     providers.qqqq = { api = 'openai', base_url = 'http://127.0.0.1:1' }
     tools.mcp.qqqq.command = ['server']
+    routes = { channel = 'line', system_prompt = 'a' }
+    budget = {}
+    handoff.staff = { channel = 'telegram', chat = '1' }
+    admin.token = '0123456789abcdef'
+    proxy.keys = { id = 'a', key = '0123456789abcdefg' }
     [channels]
     telegram = { bot_token = '1:a' }
     discord = { bot_token = 'MTIz.a.b' }
@@ -90,6 +95,7 @@ fn names(path: &[String]) -> Vec<String> {
         ["providers", _, "defaults", key @ ..] | ["providers", _, "models", _, key @ ..] => {
             vec![format!("Model settings.{}", key.join("."))]
         }
+        [.., "budget", key] | ["budget", _, key] => vec![format!("Budget limits.{key}")],
         ["channels", platform, key @ ..] => {
             let sections = [
                 &format!("channels.{platform}"),
@@ -177,7 +183,7 @@ fn each_config_in_the_pages_loads() {
                 .iter()
                 .any(|it| name.contains(it)) =>
             {
-                "a"
+                return Some(format!("a-secret-for-{name}"));
             }
             _ => return None,
         };
