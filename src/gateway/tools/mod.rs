@@ -70,17 +70,22 @@ pub(super) struct Tools {
 
 impl Tools {
     /// It starts nothing.
-    #[cfg_attr(not(feature = "mcp"), expect(unused_variables, unused_mut))]
+    #[cfg_attr(not(feature = "mcp"), expect(unused_variables))]
+    #[cfg_attr(not(any(feature = "handoff", feature = "mcp")), expect(unused_mut))]
     pub(super) fn new(
         config: &Config,
         http: &BoxHttp,
         mut own: OwnTools,
     ) -> Result<Self, ConfigError> {
         let section = &config.tools;
-        let is_own = |tool: &ChatTool| own.names.iter().any(|name| name == tool.name());
-        if let Some(tool) = section.chat().find(is_own) {
-            let problem = format!("the program has a tool `{}` of its own", tool.name());
+        let mut listed = section.chat_names().iter();
+        if let Some(name) = listed.find(|name| own.names.contains(name)) {
+            let problem = format!("the program has a tool `{name}` of its own");
             return Err(ConfigError::at("tools.chat", problem));
+        }
+        #[cfg(feature = "handoff")]
+        if section.has_hand_off() {
+            own.sources.push(Arc::new(crate::stack::HandOffTool));
         }
         section.check_channels(&config.channels)?;
         let of_routes = (config.routes).tools(section, &own.names, own.has_unnamed)?;
