@@ -59,11 +59,10 @@ impl Handoffs {
         Ok(Self { layer: Some(layer) })
     }
 
-    #[cfg_attr(not(feature = "tools"), expect(unused_variables))]
     pub(super) fn add_to(
         &self,
         stack: DefaultStack,
-        config: &Config,
+        _config: &Config,
         entry: &ChannelEntry,
         _platform: &dyn Channel,
     ) -> Result<DefaultStack, ConfigError> {
@@ -71,12 +70,7 @@ impl Handoffs {
         let Some(layer) = self.layer.clone().filter(|_| entry.label != TERMINAL) else {
             return Ok(stack);
         };
-        let stack = stack.with_handoff(layer.with_channel(entry.label.as_str()));
-        #[cfg(feature = "tools")]
-        if config.tools.has_hand_off() {
-            return Ok(stack.with_tool_source(|_| crate::stack::HandOffTool));
-        }
-        Ok(stack)
+        Ok(stack.with_handoff(layer.with_channel(entry.label.as_str())))
     }
 }
 

@@ -103,6 +103,7 @@ async fn the_model_hands_over_and_staff_answer_in_a_topic_after_a_kill() {
     assert!(upload.body.windows(PNG.len()).any(|bytes| bytes == PNG));
     wait_for_empty_backlog(&program).await;
     assert!(!gateway.log().contains("It is cold") && !gateway.log().contains("heating"));
+    assert!(gateway.get("/metrics").await.1.contains("\"hand_off\""));
     kill(&mut gateway).await;
 
     let mut gateway = program.serve(&config).await;
@@ -330,7 +331,7 @@ async fn check_refuses_a_staff_chat_where_nobody_could_answer() {
             staff("channel = 'slack', chat = 'C1', thread = '1.2'"),
             "remove this key",
         ),
-        ("handoff.resume_after_ms = 5".into(), "handoff.staff"),
+        ("handoff = {}".into(), "handoff.staff"),
         ("handoff.recent_messages = 21".into(), "from 0 to 20"),
         ("tools.chat = ['hand_off']".into(), "needs a staff chat"),
     ] {

@@ -35,8 +35,7 @@ pub(crate) struct StaffChat {
 
 impl HandoffSection {
     pub(super) fn read(table: &Value) -> Result<Self, ConfigError> {
-        // A loader that skips the section leaves it empty.
-        if table.is_null() || table.as_object().is_some_and(|it| it.is_empty()) {
+        if table.is_null() {
             return Ok(Self(None));
         }
         let read = Handoff::read(table).map(|handoff| Self(Some(handoff)));

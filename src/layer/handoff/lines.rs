@@ -79,4 +79,9 @@ crate::__declare_lines! {
         "staff_undelivered",
         "This answer did not reach **{chat}**:",
     );
+    /// The guest's platform has taken a message and then refused it, as WhatsApp does after 24 hours.
+    STAFF_REFUSED_LATER = Line::markdown(
+        "staff_refused_later",
+        "A recent message to **{chat}** was not delivered. The guest may have to write first.",
+    );
 }

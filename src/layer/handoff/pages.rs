@@ -4,6 +4,8 @@
 //! command. Each line of theirs starts with `>`, so none passes for a heading or another speaker
 //! where a platform shows no blocks.
 
+use std::sync::Arc;
+
 use crate::{
     message::{
         Attachment, Inbound, Quote, QuoteKind, Sender, Trust,
@@ -25,7 +27,7 @@ pub(super) const MAX_FILES: usize = 10;
 
 /// What is relayed of a message.
 pub(super) struct Said {
-    pub(super) id: Option<std::sync::Arc<str>>,
+    pub(super) id: Option<Arc<str>>,
     pub(super) sender: Sender,
     pub(super) is_guest: bool,
     pub(super) is_group: bool,
@@ -44,20 +46,20 @@ impl Said {
                 .cloned(),
         );
 
-        let mut lines = Vec::from_iter(quotes.filter_map(|quote| {
-            let words = quote.text.trim_end_matches(Quote::FILES_ATTACHED).trim();
-            match quote.kind {
-                QuoteKind::Reply => Some(format!("↩ {}", one_line(words, EXCERPT / 4))),
-                QuoteKind::Forward => Some(format!("↪ {}", cut(words, MESSAGE))),
-                _ => None,
-            }
-        }));
-        // The files go first, so that a cut takes none of their names.
+        let words_of = |kind| {
+            let of_kind = quotes.clone().filter(move |quote| quote.kind == kind);
+            of_kind.map(|quote| quote.text.trim_end_matches(Quote::FILES_ATTACHED).trim())
+        };
+        let replied =
+            words_of(QuoteKind::Reply).map(|it| format!("↩ {}", one_line(it, EXCERPT / 4)));
+        let mut lines = Vec::from_iter(replied);
+        // A cut takes the forwards first, and the files' names last.
         lines.extend(files.iter().map(|file| {
             let name = one_line(file.name().unwrap_or_default(), NAME);
             format!("📎 {} {name}", file.kind())
         }));
         lines.push(cut(message.text(), MESSAGE));
+        lines.extend(words_of(QuoteKind::Forward).map(|it| format!("↪ {}", cut(it, MESSAGE))));
         Self {
             id: message.delivery_id(),
             sender: message.sender().clone(),

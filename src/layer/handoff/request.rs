@@ -8,7 +8,7 @@ use std::sync::{
 use super::{LOG, records::Pause, shared::Shared};
 use crate::{
     message::{Address, Error, Inbound, Trust},
-    turn::{Turn, while_leased},
+    turn::{Journal, Turn, while_leased},
     util::{debug_fields, prefix},
 };
 
@@ -34,6 +34,8 @@ struct Asker {
     chat: Address,
     sender: Arc<str>,
     trust: Trust,
+    /// And not the turn, which holds this.
+    journal: Option<Arc<dyn Journal>>,
     has_paused: AtomicBool,
 }
 
@@ -49,7 +51,7 @@ impl TurnHandoff {
     /// Pauses the bot from the end of this turn, when the staff get the last messages and `reason`.
     /// It gives `false` if that is refused, as when too many guests have asked this hour.
     pub async fn hand_off(&self, reason: &str) -> Result<bool, Error> {
-        let request = self.request(reason, None).await?;
+        let request = self.request(reason).await?;
         let is_paused = matches!(request, Request::Paused | Request::AlreadyPaused);
         self.0.has_paused.fetch_or(is_paused, Ordering::AcqRel);
         Ok(is_paused)
@@ -62,6 +64,7 @@ impl TurnHandoff {
                 chat: message.address().clone(),
                 sender: message.sender().shared_id(),
                 trust: message.trust(),
+                journal: message.turn().journal(),
                 has_paused: AtomicBool::new(false),
             }))
         })
@@ -71,11 +74,7 @@ impl TurnHandoff {
         self.0.has_paused.load(Ordering::Acquire)
     }
 
-    pub(super) async fn request(
-        &self,
-        reason: &str,
-        turn: Option<&Turn>,
-    ) -> Result<Request, Error> {
+    pub(super) async fn request(&self, reason: &str) -> Result<Request, Error> {
         let Asker { shared, chat, .. } = &*self.0;
         if shared.records.live_pause(chat).await?.is_some() {
             return Ok(Request::AlreadyPaused);
@@ -88,7 +87,7 @@ impl TurnHandoff {
         let reason = prefix(reason.trim(), MAX_REASON_BYTES);
         pause.reason = (!reason.is_empty()).then(|| reason.into());
         let begin = Box::pin(shared.records.begin(&pause, shared.limit()));
-        match while_leased(turn.and_then(Turn::journal), begin).await? {
+        match while_leased(self.0.journal.clone(), begin).await? {
             Some(_) => Ok(Request::AlreadyPaused),
             None => Ok(Request::Paused),
         }

@@ -177,7 +177,7 @@ where
 
     async fn ask_for_person(mut self, message: Inbound) -> Result<Outcome, Error> {
         let request = match TurnHandoff::new(&self.shared, &message) {
-            Some(handoff) => handoff.request("", Some(&self.turn)).await?,
+            Some(handoff) => handoff.request("").await?,
             None => Request::NotHere,
         };
         if request == Request::Paused && !self.ticket.is_first() {
@@ -239,6 +239,14 @@ where
             records.move_chat(old, &self.chat, limit).await?;
         }
         let sender = message.sender();
+        // This is how the program says that the platform has refused a text after taking it.
+        if matches!(message.kind(), InboundKind::Unsent(_))
+            && sender.is_program()
+            && let Some(pause) = self.shared.records.live_pause(&self.chat).await?
+        {
+            let staff = self.staff(&pause);
+            staff.tell(&lines::STAFF_REFUSED_LATER).await;
+        }
         if *message.kind() != InboundKind::SendText || sender.is_program() {
             return self.pass(message).await;
         }

@@ -157,8 +157,10 @@ impl Shared {
         }
         let target = self.target(message);
         let is_to_bot = target.as_ref().is_some_and(|it| it.is_from_bot);
+        // A stranger's replies must not hold up those of the staff.
+        let may_wait = is_to_bot && message.trust() > Trust::Guest;
         let guest = match target.and_then(|it| it.id) {
-            Some(id) => self.find_relay(chat, id, is_to_bot).await?,
+            Some(id) => self.find_relay(chat, id, may_wait).await?,
             None => None,
         };
         let refusal = match guest {

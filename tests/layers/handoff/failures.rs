@@ -1,6 +1,6 @@
 //! A platform that is down, or refuses.
 
-use tower_reply::handoff::lines;
+use tower_reply::{handoff::lines, message::InboundKind};
 
 use super::*;
 
@@ -101,4 +101,16 @@ async fn an_answer_waits_for_the_guests_platform() {
     sleep(ms(20_000)).await;
     assert_eq!(hotel.heard_by("ann")[1..], ["Your taxi is here"]);
     assert_eq!(hotel.staff_texts().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn staff_learn_of_a_refusal_that_comes_late_and_not_of_a_guests_unsend() {
+    let hotel = Hotel::new().with_ann().await;
+    for sender in [Sender::new("ann"), Sender::program()] {
+        let unsend = Inbound::new(chat_of("ann"), sender, "");
+        hotel
+            .say(unsend.with_kind(InboundKind::Unsent("1".into())))
+            .await;
+    }
+    assert_eq!(hotel.staff_texts()[1..], [said(lines::STAFF_REFUSED_LATER)]);
 }

@@ -2,7 +2,7 @@
 
 use tower_reply::{
     handoff::lines,
-    message::{Action, Attachment, MediaKind, MediaSource},
+    message::{Action, Attachment, MediaKind, MediaSource, QuoteKind},
 };
 
 use super::*;
@@ -166,4 +166,15 @@ async fn guests_open_only_so_many_chats_an_hour() {
     }
     assert!(hotel.is_paused("ann").await && hotel.is_paused("mia").await);
     assert_eq!(hotel.heard_by("bob"), [said(lines::UNAVAILABLE)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_long_forward_does_not_push_out_the_guests_own_words() {
+    let hotel = Hotel::new().with_ann().await;
+    let forward = Quote::new(None, "x".repeat(9_000)).with_kind(QuoteKind::Forward);
+    let message = from("ann", "Is this yours?").with_quote(forward);
+    hotel
+        .say(message.with_quote(Quote::new(None, "Room 12")))
+        .await;
+    assert_eq!(hotel.relays_of("> ↩ Room 12\n> Is this yours?\n> ↪ xxx"), 1);
 }
