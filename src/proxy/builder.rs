@@ -14,10 +14,7 @@ use crate::{
     web::client::endpoint::Dialect,
 };
 
-const MAX_BODY: usize = 64 << 20;
-const BODY_MEMORY: usize = 256 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
 /// Builds a [`Proxy`].
 #[derive(Clone)]
@@ -45,11 +42,11 @@ impl Proxy {
             aliases: Vec::new(),
             keys: Vec::new(),
             limits: BodyLimits {
-                bytes: MAX_BODY,
+                bytes: ProxyBuilder::DEFAULT_MAX_BODY,
                 time: BODY_TIMEOUT,
-                budget: BodyBudget::new(BODY_MEMORY),
+                budget: BodyBudget::new(ProxyBuilder::DEFAULT_BODY_MEMORY),
             },
-            time_limit: TIME_LIMIT,
+            time_limit: ProxyBuilder::DEFAULT_TIME_LIMIT,
             ledger: Ledger::default(),
             observer: Arc::new(()),
         }
@@ -57,6 +54,13 @@ impl Proxy {
 }
 
 impl ProxyBuilder {
+    /// The default of [`with_max_body`](Self::with_max_body).
+    pub const DEFAULT_MAX_BODY: usize = 64 << 20;
+    /// The bytes of the default [body budget](Self::with_body_budget).
+    pub const DEFAULT_BODY_MEMORY: usize = 256 << 20;
+    /// The default of [`with_time_limit`](Self::with_time_limit).
+    pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
+
     /// Serves the provider that models and profiles call `name`. No other can be reached.
     pub fn with_provider(mut self, name: impl Into<Arc<str>>, provider: Provider) -> Self {
         let name = name.into();
@@ -131,7 +135,10 @@ impl ProxyBuilder {
             .with_time_limit(self.time_limit);
         let served = || self.providers.iter();
         let apis = served().map(|(name, provider)| (name.clone(), provider.api.clone()));
-        let relay = Relay::new(failover, apis.collect())?;
+        let observer = self.observer.clone();
+        let relay = Relay::new(failover, apis.collect(), move |class| {
+            observer.on_failure(class)
+        })?;
 
         let of_providers = served().flat_map(|(name, provider)| {
             let models = provider.models.keys();

@@ -79,12 +79,6 @@ fn filter(headers: &HeaderMap, passes: impl Fn(&str, &[u8]) -> bool) -> HeaderMa
     kept
 }
 
-/// Whether the body is compressed, and so cannot be read.
-pub(super) fn is_encoded(headers: &HeaderMap) -> bool {
-    let mut codings = headers.get_all(header::CONTENT_ENCODING).iter();
-    codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
-}
-
 /// The size that a request says its body has.
 pub(super) fn declared_length(headers: &HeaderMap) -> Option<u64> {
     headers

@@ -44,7 +44,7 @@ impl Key {
 
     /// Limits what its callers may spend, under the account `proxy:{id}`. A request counts as a turn.
     ///
-    /// With a limit in dollars, a model that has no price in the
+    /// With a limit in dollars, a model that is unlisted or has no price in the
     /// [ledger](super::ProxyBuilder::with_ledger) is refused, and is skipped as a fallback.
     pub fn with_budget(mut self, limits: Limits) -> Self {
         let account = || Account::new(&format!("proxy:{}", self.id), limits);

@@ -3,7 +3,7 @@
 //! [`Secrets`](crate::message::Secrets) is for logs, and hides whatever may be a key. A caller matches
 //! the wording of errors, so this leaves every other byte alone.
 
-use std::{collections::HashSet, ops::Range};
+use std::{collections::HashSet, mem, ops::Range, sync::LazyLock};
 
 use bytes::{Bytes, BytesMut};
 use memchr::{memmem, memrchr2};
@@ -19,12 +19,16 @@ const FRAGMENT: usize = 16;
 /// The most bytes that are held while a line has not ended.
 const MAX_HELD: usize = 64 << 10;
 
+static ERROR: LazyLock<memmem::Finder<'_>> = LazyLock::new(|| memmem::Finder::new("error"));
+
 /// Masks a body as it passes. A key may be split between frames, so it holds back an unfinished line.
 #[derive(Default)]
 pub(super) struct Masker {
     keys: Vec<Credential>,
     is_error: bool,
     in_error_event: bool,
+    /// A line feed that comes next ends the same line, and is no blank one.
+    ends_in_return: bool,
     held: BytesMut,
 }
 
@@ -78,7 +82,7 @@ impl Masker {
     fn may_quote(&self, text: &[u8]) -> bool {
         self.is_error
             || self.in_error_event
-            || memmem::find(text, b"error").is_some()
+            || ERROR.find(text).is_some()
             || self.finds_key_in(text)
     }
 
@@ -87,7 +91,9 @@ impl Masker {
             return;
         }
         for line in text.split_inclusive_mut(|&byte| byte == b'\n') {
+            let follows_return = mem::replace(&mut self.ends_in_return, line.ends_with(b"\r"));
             self.in_error_event = match line.trim_ascii() {
+                _ if follows_return && line == b"\n" => continue,
                 b"" => false,
                 b"event: error" | b"event:error" => true,
                 line if line.starts_with(b"error:") => true,
@@ -113,14 +119,14 @@ fn secret(key: &Credential) -> &[u8] {
 
 /// Whether JSON has `error` as a type, or as a field that is not null.
 pub(super) fn holds_error(json: &[u8]) -> bool {
-    const WORD: &[u8] = b"\"error\"";
-    memmem::find_iter(json, WORD).any(|at| {
-        match json[at + WORD.len()..]
-            .trim_ascii_start()
-            .strip_prefix(b":")
-        {
+    ERROR.find_iter(json).any(|at| {
+        let after = json[at..].strip_prefix(b"error\"");
+        let Some((before, after)) = json[..at].strip_suffix(b"\"").zip(after) else {
+            return false;
+        };
+        match after.trim_ascii_start().strip_prefix(b":") {
             Some(value) => !value.trim_ascii_start().starts_with(b"null"),
-            None => (json[..at].trim_ascii_end().strip_suffix(b":"))
+            None => (before.trim_ascii_end().strip_suffix(b":"))
                 .is_some_and(|name| name.trim_ascii_end().ends_with(b"\"type\"")),
         }
     })

@@ -29,10 +29,13 @@
 //!   speaks the other dialect, it is one of the provider that lists it, or else of the first that
 //!   speaks the route's. Dialects are not translated, and a fallback in the other one is skipped.
 //! - A model is *listed* if the layer, an alias or a [`Provider`] names it. Any other name is passed
-//!   on too, but if the provider does not know it, the caller gets that error and no fallback. Its
+//!   on too, but if the provider does not know or allow it, the caller gets that error and no fallback. Its
 //!   failures cool no other model.
-//! - It fails over until the first output, and never after. It leaves retries, and the wait
-//!   for a `Retry-After`, to the caller's SDK.
+//! - It fails over until the first output, and never after, so earlier pings are held back. It leaves
+//!   retries, and the wait for a `Retry-After`, to the caller's SDK. The exception is a 429 beside other
+//!   calls, after which the [`Limiter`](crate::concurrency_limit::Limiter) may repeat the call.
+//! - A request may provoke a 403, a 401 for a missing permission, or a 500 that does not say
+//!   "overloaded". After those the next target is tried, but nothing cools.
 //! - Of a body it changes only `model`, and masks the providers' keys on the way back.
 //!
 //! A response holds its provider's slot until it is read or dropped, so the server should limit how

@@ -11,7 +11,7 @@ pub trait Observer: Send + Sync + 'static {
         let _ = (key, status);
     }
 
-    /// An attempt failed, on the way to an answer or to the end of the targets.
+    /// An attempt failed, and the next target is looked for.
     fn on_failure(&self, class: ErrorClass) {
         let _ = class;
     }

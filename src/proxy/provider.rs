@@ -18,6 +18,9 @@ pub struct Provider {
 }
 
 impl Provider {
+    /// The default of [`with_answer_timeout`](Self::with_answer_timeout).
+    pub const DEFAULT_ANSWER_TIMEOUT: Duration = Duration::from_secs(600);
+
     /// The provider at `api`, with a limit of its own on calls at once.
     pub fn new(api: LlmApi) -> Self {
         Self {
@@ -25,7 +28,7 @@ impl Provider {
             limiter: Limiter::default(),
             first_event_timeout: Duration::from_secs(180),
             idle_timeout: Duration::from_secs(120),
-            answer_timeout: Duration::from_secs(600),
+            answer_timeout: Self::DEFAULT_ANSWER_TIMEOUT,
             models: BTreeMap::new(),
         }
     }

@@ -43,6 +43,12 @@ impl Refusal {
         Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
     }
 
+    pub(super) fn unpriced() -> Self {
+        let message =
+            "this key has a budget in dollars, so it may use only listed models that have prices";
+        Self::new(StatusCode::FORBIDDEN, "model_not_priced", message)
+    }
+
     pub(super) fn with_header(mut self, name: HeaderName, value: &'static str) -> Self {
         self.header = Some(Box::new((name, HeaderValue::from_static(value))));
         self
@@ -74,8 +80,7 @@ impl Refusal {
             Self::new(StatusCode::TOO_MANY_REQUESTS, "budget_exceeded", message)
                 .with_retry_after(over.retry_after())
         } else if error.find::<Unpriced>().is_some() {
-            let message = "this key has a budget in dollars, and the model has no prices";
-            Self::new(StatusCode::FORBIDDEN, "model_not_priced", message)
+            Self::unpriced()
         } else {
             tracing::warn!(target: LOG, error = format_args!("{error:#}"), "a budget could not be checked");
             let message = "this key's budget cannot be checked now";

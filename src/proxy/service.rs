@@ -26,11 +26,14 @@ use super::{
 use crate::{
     failover::{
         Exhausted,
-        relay::{ModelField, Wanted},
+        relay::{ModelField, Wanted, is_forbidden},
     },
-    message::{Answerer, Attempt, BoxError, Credential, Error, ErrorClass, LlmError},
+    message::{Answerer, BoxError, Credential, Error, ErrorClass, LlmError},
     util::{body::ReadError, debug_fields},
-    web::{FailedResponse, ReplayBody, ResponseFuture, client::endpoint::Dialect},
+    web::{
+        FailedResponse, ReplayBody, ResponseFuture,
+        client::{endpoint::Dialect, inspect::is_encoded},
+    },
 };
 
 /// A server of OpenAI's and Anthropic's APIs that fails over among providers. See the
@@ -136,7 +139,7 @@ fn admit(
     let Route::Ask(api) = route else {
         return Ok(Admitted::Models);
     };
-    if headers::is_encoded(&head.headers) {
+    if is_encoded(&head.headers) {
         let message = "the proxy takes no compressed body";
         let refusal = Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "compressed", message);
         return Err(refusal.with_header(header::ACCEPT_ENCODING, "identity"));
@@ -164,6 +167,16 @@ async fn ask(
     let (model, is_unlisted) = shared
         .models
         .resolve(field.name.as_deref(), api.dialect())?;
+    if field.is_background && api == Api::Responses {
+        // The provider would run and bill a job that the caller can neither fetch nor cancel here.
+        return Err(Refusal::bad_request(
+            "the proxy takes no `background` request",
+        ));
+    }
+    if is_unlisted && shared.keys[key].counts_dollars() {
+        // A provider's default prices say nothing of a model that only the caller has named.
+        return Err(Refusal::unpriced());
+    }
     let mut call = Call::new(
         shared.clone(),
         key,
@@ -187,13 +200,6 @@ async fn ask(
         .ask(client, request, wanted, |model| call.can_pay_for(model));
     let outcome = asking.await;
 
-    let failed: Option<&[Attempt]> = match &outcome {
-        Ok(response) => response.extensions().get().map(|it: &Answerer| &*it.failed),
-        Err(error) => error.find().map(Exhausted::attempts),
-    };
-    for attempt in failed.unwrap_or_default() {
-        shared.observer.on_failure(attempt.class);
-    }
     let keys = call.begin_response();
     match outcome {
         Ok(response) => pass_on(response, keys),
@@ -210,7 +216,7 @@ fn pass_on(
     let answerer = head.extensions.remove::<Answerer>();
     let mut masker = Masker::new(keys, answerer.is_none());
     let passing = headers::for_caller(&head.headers, &masker);
-    if headers::is_encoded(&head.headers) {
+    if is_encoded(&head.headers) {
         if answerer.is_none() {
             let message = "the provider refused the request, in a compressed body";
             return Err(Refusal::new(head.status, "invalid_request", message));
@@ -231,10 +237,11 @@ fn give_up(error: &Error, keys: Vec<Credential>) -> Result<Response<Bytes>, Refu
         .or_else(|| error.find().and_then(LlmError::retry_after))
         .unwrap_or(SHORT_WAIT);
     let class = ErrorClass::of(error);
+    let is_forbidden = is_forbidden(error);
     let is_fit = |failed: &&FailedResponse| {
         let has_meaning = match (class, failed.status().as_u16()) {
             (ErrorClass::ModelNotFound, status) => status >= 400,
-            (ErrorClass::Auth, _) => false,
+            (ErrorClass::Auth, _) => is_forbidden,
             (_, status) => status == 429 || status >= 500,
         };
         has_meaning
@@ -248,7 +255,10 @@ fn give_up(error: &Error, keys: Vec<Credential>) -> Result<Response<Bytes>, Refu
     let mut response = Response::new(masker.push(Bytes::copy_from_slice(failed.body()), true));
     *response.status_mut() = failed.status();
     *response.headers_mut() = headers::for_caller(failed.headers(), &masker);
-    if class != ErrorClass::ModelNotFound {
+    if is_forbidden {
+        // A 401 would speak of the caller's own key.
+        *response.status_mut() = StatusCode::FORBIDDEN;
+    } else if class != ErrorClass::ModelNotFound {
         set_retry_after(response.headers_mut(), wait);
     }
     Ok(response)

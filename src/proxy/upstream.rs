@@ -106,11 +106,12 @@ async fn send(
     }
     if status == StatusCode::TOO_MANY_REQUESTS {
         // The limiter must see a rate limit as an error, to make fewer calls at once.
-        let configured = call.shared.secrets.iter();
-        let secrets = (configured.chain([target.credential()]))
-            .fold(Secrets::default(), |all, key| all.with(key.expose().trim()))
-            .with_words(Quotable::Body(content_of(&sent)));
-        response = match inspect(response, None, &secrets).await {
+        let secrets = || {
+            (call.shared.secrets.iter().chain([target.credential()]))
+                .fold(Secrets::default(), |all, key| all.with(key.expose().trim()))
+                .with_words(Quotable::Body(content_of(&sent)))
+        };
+        response = match inspect(response, None, secrets).await {
             (_, Inspection::Failed(failure))
                 if !ErrorClass::of(&failure.error).blames_request() =>
             {

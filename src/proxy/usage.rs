@@ -3,7 +3,7 @@
 //! It follows only the strings and brackets of the JSON, so its memory is the same for an event or an
 //! answer of any size.
 
-use memchr::memchr3;
+use memchr::{memchr_iter, memchr3};
 use serde::Deserialize;
 
 use super::{mask::holds_error, route::Api};
@@ -21,8 +21,7 @@ pub(super) fn estimate_input(body: &[u8]) -> u64 {
     const BLOCK: usize = 4096;
     let (mut bytes, mut was_file) = (0, false);
     for block in body.chunks(BLOCK) {
-        let is_file =
-            block.len() == BLOCK && memchr3(b' ', b'"', b',', block).is_none() && block.is_ascii();
+        let is_file = block.len() == BLOCK && looks_encoded(block);
         bytes += match (is_file, was_file) {
             (true, true) => 0,
             (true, false) => TOKENS_PER_FILE * BYTES_PER_TOKEN,
@@ -31,6 +30,13 @@ pub(super) fn estimate_input(body: &[u8]) -> u64 {
         was_file = is_file;
     }
     tokens(bytes)
+}
+
+/// Text has spaces, other scripts or escapes. Some encoders escape the slashes of base64.
+fn looks_encoded(block: &[u8]) -> bool {
+    memchr3(b' ', b'"', b',', block).is_none()
+        && memchr_iter(b'\\', block).all(|at| matches!(block.get(at + 1), Some(b'/') | None))
+        && block.is_ascii()
 }
 
 fn tokens(bytes: usize) -> u64 {

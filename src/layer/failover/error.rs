@@ -1,7 +1,7 @@
 use std::{fmt, time::Duration};
 
 use super::failure::Failure;
-use crate::message::{Attempt, Error, ErrorClass, LlmError};
+use crate::message::{Attempt, Error, LlmError};
 
 /// No target answered a request.
 ///
@@ -60,9 +60,11 @@ pub(super) struct FailedAttempts {
 
 /// Which failure is reported as the cause, the least relevant first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Relevance {
+pub(super) enum Relevance {
     /// The prompt may well fit the wanted model once that is back.
     TooLongForFallback,
+    /// A key that failed for another reason may yet be allowed.
+    Forbidden,
     FaultOfTarget,
     /// Without an old image, say, the fallback could answer now.
     RefusedByFallback,
@@ -70,25 +72,16 @@ enum Relevance {
 }
 
 impl FailedAttempts {
+    /// A failure without a relevance is not reported as the cause.
     pub(super) fn push(
         &mut self,
         attempt: Attempt,
         failure: Failure,
-        is_fallback: bool,
-        is_unlisted: bool,
+        relevance: Option<Relevance>,
     ) {
-        let relevance = match (failure.class, is_fallback) {
-            (ErrorClass::ModelNotFound, _) if is_unlisted => Relevance::RefusedByWanted,
-            (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Relevance::RefusedByWanted,
-            (ErrorClass::Format, true) => Relevance::RefusedByFallback,
-            (ErrorClass::ContextOverflow, true) => Relevance::TooLongForFallback,
-            _ => Relevance::FaultOfTarget,
-        };
         self.any_is_transient |= is_transient(&failure.clone().into_error());
-        if self
-            .cause
-            .as_ref()
-            .is_none_or(|(known, _)| relevance >= *known)
+        if let Some(relevance) = relevance
+            && (self.cause.as_ref()).is_none_or(|(known, _)| relevance >= *known)
         {
             self.cause = Some((relevance, failure));
         }

@@ -38,6 +38,7 @@
 #![doc = include_str!("details.md")]
 
 mod caller;
+mod caution;
 mod clock;
 mod config;
 mod custom;

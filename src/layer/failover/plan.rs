@@ -251,9 +251,10 @@ impl Plan {
             .min()
     }
 
-    /// The cooldown that ends first among all of this prompt's targets.
-    pub(super) fn soonest_recovery(&self, view: View<'_>) -> Option<Cooling> {
+    /// The cooldown that ends first among this prompt's targets, or those of its wanted model.
+    pub(super) fn soonest_recovery(&self, view: View<'_>, only_wanted: bool) -> Option<Cooling> {
         self.targets(view)
+            .filter(|(slot, ..)| slot.model == 0 || !only_wanted)
             .filter_map(|(.., availability)| availability.cooling())
             .min_by_key(|cooling| cooling.until)
     }

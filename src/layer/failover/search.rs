@@ -9,8 +9,9 @@ use tracing::Instrument;
 use super::{
     LOG,
     caller::{CallError, Caller},
+    caution::Caution,
     clock::Timestamp,
-    error::FailedAttempts,
+    error::{FailedAttempts, Relevance},
     failure::Failure,
     oauth::{self, Access},
     pick::Pick,
@@ -33,13 +34,7 @@ pub(super) struct Search {
     pub(super) unlogged: Secrets,
     /// What neither the log nor the caller's error may show. It is removed once an error is classified.
     pub(super) private: Option<Secrets>,
-    /// Only the caller has named the wanted model, so it may be a mistake. If the provider does not
-    /// know it, nothing cools and no fallback stands in. Other failures cool that name alone.
-    pub(super) is_unlisted: bool,
-    /// How old the health that was loaded from the store may be.
-    pub(super) max_health_age: Duration,
-    /// How long a probe keeps other requests waiting, where a good answer may take minutes.
-    pub(super) probe_limit: Option<Duration>,
+    pub(super) caution: Caution,
 }
 
 /// Whether a failed request goes on to another target. Both hold the error for the caller.
@@ -66,9 +61,7 @@ impl Search {
             failed: FailedAttempts::default(),
             unlogged: Secrets::default(),
             private: None,
-            is_unlisted: false,
-            max_health_age: Duration::ZERO,
-            probe_limit: None,
+            caution: Caution::default(),
         }
     }
 
@@ -89,7 +82,7 @@ impl Search {
         &mut self,
         caller: &mut C,
     ) -> Result<(Pick, C::Output), Error> {
-        let catch_up = self.shared.catch_up(self.max_health_age);
+        let catch_up = self.shared.catch_up(self.caution.max_health_age);
         release_if_waiting(catch_up, || caller.release()).await;
         loop {
             let pick = release_if_waiting(self.pick(), || {
@@ -105,7 +98,7 @@ impl Search {
             let span = tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id());
             let (started, waited, deadline) = (Instant::now(), caller.waited(), self.deadline);
             let mut probe = pick.probe.take();
-            let probe_limit = self.probe_limit.filter(|_| probe.is_some());
+            let probe_limit = self.caution.probe_limit.filter(|_| probe.is_some());
             let outcome = {
                 let attempt = self.attempt(&mut pick, caller).instrument(span);
                 let mut attempt = pin!(timeout_at(deadline, attempt));
@@ -189,6 +182,7 @@ impl Search {
     fn is_refused_token(&self, error: &Error) -> bool {
         self.shared.class_of(error) == ErrorClass::Auth
             && error.find().and_then(LlmError::status) != Some(403)
+            && !self.caution.is_forbidden(error)
     }
 
     async fn call<C: Caller>(
@@ -247,9 +241,13 @@ impl Search {
         if failure.is_local && failure.class != ErrorClass::RateLimit {
             let error = self.unlogged.scrub(&format!("{:#}", failure.error));
             tracing::warn!(target: LOG, profile = pick.id(), error, "a model call failed in this process; nothing cools");
-        } else if failure.class == ErrorClass::ModelNotFound && self.is_unlisted(&pick) {
-            tracing::debug!(target: LOG, profile = pick.id(), "the model is not known; nothing cools");
+        } else if self.is_unlisted(&pick) && self.denies_model(&failure) {
+            tracing::debug!(target: LOG, profile = pick.id(), "the model is not known or not allowed; nothing cools");
             self.plan.close_fallbacks();
+        } else if self.caution.may_be_provoked(&failure.error) {
+            let error = self.unlogged.scrub(&format!("{:#}", failure.error));
+            let model = self.plan.model(pick.slot.model);
+            tracing::warn!(target: LOG, %model, profile = pick.id(), error, "a model call failed, perhaps because of its request; nothing cools");
         } else if failed.blames_target && !failure.is_local {
             self.record(&pick, &failure);
         } else {
@@ -272,12 +270,34 @@ impl Search {
     fn note(&mut self, pick: Pick, failure: Failure) {
         let model = self.plan.model(pick.slot.model).clone();
         let attempt = Attempt::new(model, pick.profile.id.clone(), failure.class);
-        let (is_fallback, is_unlisted) = (pick.slot.model > 0, self.is_unlisted(&pick));
-        self.failed.push(attempt, failure, is_fallback, is_unlisted);
+        if let Some(tell) = &self.caution.on_failure {
+            tell(failure.class);
+        }
+        let relevance = self.relevance(&pick, &failure);
+        self.failed.push(attempt, failure, relevance);
+    }
+
+    /// `None` for a failure that the caller is not to hear of.
+    fn relevance(&self, pick: &Pick, failure: &Failure) -> Option<Relevance> {
+        let (is_fallback, is_denied) = (pick.slot.model > 0, self.denies_model(failure));
+        let is_refusal = is_denied || failure.class.blames_request();
+        Some(match (failure.class, is_fallback) {
+            (_, true) if is_refusal && self.caution.hides_fallbacks => return None,
+            _ if is_denied && self.is_unlisted(pick) => Relevance::RefusedByWanted,
+            _ if self.caution.is_forbidden(&failure.error) => Relevance::Forbidden,
+            (ErrorClass::Format | ErrorClass::ContextOverflow, false) => Relevance::RefusedByWanted,
+            (ErrorClass::Format, true) => Relevance::RefusedByFallback,
+            (ErrorClass::ContextOverflow, true) => Relevance::TooLongForFallback,
+            _ => Relevance::FaultOfTarget,
+        })
+    }
+
+    fn denies_model(&self, failure: &Failure) -> bool {
+        failure.class == ErrorClass::ModelNotFound || self.caution.is_forbidden(&failure.error)
     }
 
     fn is_unlisted(&self, pick: &Pick) -> bool {
-        self.is_unlisted && pick.slot.model == 0
+        self.caution.is_unlisted && pick.slot.model == 0
     }
 
     /// Counts a failure against its target, and cools the target.
@@ -333,7 +353,10 @@ impl Search {
         let (state, now) = self.shared.lock();
         let config = &self.shared.config;
         let wanted = self.plan.wanted();
-        let soonest = self.plan.soonest_recovery(view(&self.shared, &state, now));
+        let soonest = self.plan.soonest_recovery(
+            view(&self.shared, &state, now),
+            self.caution.hides_fallbacks,
+        );
         let untried = || {
             if let Some(cooling) = soonest {
                 let error = LlmError::new(cooling.reason, "every profile is cooling down")

@@ -117,6 +117,10 @@ async fn collect(body: impl Body<Error = Error>) -> Result<Bytes, Error> {
     if full.is_empty() {
         return Ok(block.into());
     }
-    full.push(block);
-    Ok(full.concat().into())
+    // Each block is freed once it is copied, so that the body is never in memory twice.
+    let mut whole = Vec::with_capacity(length);
+    for block in full.into_iter().chain([block]) {
+        whole.extend_from_slice(&block);
+    }
+    Ok(whole.into())
 }

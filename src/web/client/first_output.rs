@@ -14,6 +14,16 @@ const MAX_PREAMBLE: usize = 1 << 20;
 /// The most bytes that are read of an error. Longer JSON under a 200 is an answer.
 pub(crate) const MAX_REPORT: usize = 64 << 10;
 
+/// The types of events that never hold output.
+const OPENING_EVENTS: [&str; 6] = [
+    "keepalive",
+    "message_start",
+    "ping",
+    "response.created",
+    "response.in_progress",
+    "response.queued",
+];
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum BodyStart {
     Output,
@@ -151,6 +161,15 @@ fn event(data: Vec<u8>, is_named_error: bool) -> Option<BodyStart> {
     if data.trim_ascii().is_empty() {
         return None;
     }
+    // Vendors write the type first, which spares a tree of an event that repeats all of the tools.
+    let kind = data.strip_prefix(b"{\"type\":\"");
+    let kind = kind.and_then(|rest| rest.split(|&byte| byte == b'"').next());
+    if OPENING_EVENTS
+        .iter()
+        .any(|known| Some(known.as_bytes()) == kind)
+    {
+        return None;
+    }
     match serde_json::from_slice(data.trim_ascii()) {
         Ok(json) if is_error(&json) => Some(BodyStart::Error(data)),
         Ok(json) if is_preamble(&json) => None,
@@ -186,8 +205,7 @@ fn is_preamble(json: &Value) -> bool {
         });
     }
     match json["type"].as_str() {
-        Some("ping" | "keepalive" | "message_start") => true,
-        Some("response.created" | "response.queued" | "response.in_progress") => true,
+        Some(kind) if OPENING_EVENTS.contains(&kind) => true,
         Some("content_block_start") => is_empty_text(&json["content_block"]),
         Some("response.content_part.added") => is_empty_text(&json["part"]),
         Some("response.output_item.added") => json["item"]["type"] == "message",

@@ -55,18 +55,22 @@ pub(crate) fn refuse_compression(headers: &mut HeaderMap) {
     );
 }
 
+/// Whether the body is compressed, and so cannot be read.
+pub(crate) fn is_encoded(headers: &HeaderMap) -> bool {
+    let mut codings = headers.get_all(header::CONTENT_ENCODING).iter();
+    codings.any(|coding| !coding.as_bytes().eq_ignore_ascii_case(b"identity"))
+}
+
 /// Classifies a response. With `output_by`, it is a model's, and a 200 is read up to its first output.
+/// `secrets` is called only for a failure.
 pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     response: Response<B>,
     output_by: Option<Instant>,
-    secrets: &Secrets,
+    secrets: impl FnOnce() -> Secrets,
 ) -> (Response<ReplayBody<B>>, Inspection) {
     let (mut head, body) = response.into_parts();
     let mut body = ReplayBody::new(body);
-    let is_readable = head
-        .headers
-        .get(header::CONTENT_ENCODING)
-        .is_none_or(|coding| coding.as_bytes().eq_ignore_ascii_case(b"identity"));
+    let is_readable = !is_encoded(&head.headers);
 
     let inspection = if head.status.as_u16() >= 400 {
         if is_readable {
@@ -77,7 +81,7 @@ pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
             &head,
             body.start(),
             output_by.is_some(),
-            secrets,
+            &secrets(),
         ))
     } else if head.extensions.remove::<NoOutputInTime>().is_some() {
         Inspection::Silent
@@ -96,7 +100,7 @@ pub(crate) async fn inspect<B: Body<Data = Bytes, Error: Into<BoxError>>>(
 async fn first_output<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     head: &Parts,
     body: &mut ReplayBody<B>,
-    secrets: &Secrets,
+    secrets: impl FnOnce() -> Secrets,
 ) -> Inspection {
     let mut scanner = Scanner::default();
     let start = loop {
@@ -113,7 +117,7 @@ async fn first_output<B: Body<Data = Bytes, Error: Into<BoxError>>>(
     };
     Inspection::Failed(match start {
         Some(BodyStart::Output) => return Inspection::Fine,
-        Some(BodyStart::Error(report)) => HttpFailure::of_response(head, &report, true, secrets),
+        Some(BodyStart::Error(report)) => HttpFailure::of_response(head, &report, true, &secrets()),
         None if body.start().is_empty() && !is_event_stream(&head.headers) => {
             return Inspection::Fine;
         }

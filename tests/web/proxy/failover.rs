@@ -125,7 +125,10 @@ async fn other_ends_are_told_in_the_callers_dialect() {
 async fn a_fallbacks_refusal_is_not_blamed_on_the_request() {
     let scripts = [status(500, BUSY), status(500, BUSY), status(400, "{}")];
     let response = post(&proxy(&with_fallbacks(), scripts).0, CHAT, WHOLE).await;
-    assert_eq!(error_at(CHAT, &response).0, 503);
+    assert_eq!(
+        (response.status().as_u16(), &**response.body()),
+        (500, BUSY)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -179,4 +182,75 @@ async fn a_refused_login_is_refreshed() {
     assert_eq!(headers["authorization"], format!("Bearer {KEY_B}"));
     assert_eq!(headers["anthropic-beta"], "oauth-2025-04-20");
     assert!(!headers.contains_key("x-api-key"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_caller_hears_of_its_own_model_and_not_of_what_a_fallback_lacks() {
+    for lack in [
+        status(404, NO_MODEL),
+        status(404, "no such route"),
+        status(403, "{}"),
+    ] {
+        let limited = status(429, SLOW_DOWN).header("retry-after", "90");
+        let (proxy, _) = proxy(&with_fallbacks(), [limited.clone(), limited, lack]);
+        // The second time, only the fallback is tried.
+        for _ in 0..2 {
+            let response = post(&proxy, RESPONSES, WHOLE).await;
+            assert_eq!(response.status(), 429, "{}", response.body());
+            assert!(response.headers().contains_key("retry-after"));
+        }
+    }
+}
+
+const NO_SCOPE: &str = r#"{"error":{"message":"Missing scopes: api.responses.write"}}"#;
+const NO_TOOL: &str = r#"{"error":{"type":"permission_error","message":"No web search"}}"#;
+const CRASH: &str = r#"{"error":{"type":"server_error","message":"Failed to parse tools"}}"#;
+
+#[tokio::test(start_paused = true)]
+async fn what_a_request_may_have_provoked_fails_over_and_cools_nothing() {
+    for (code, body, passed) in [(401, NO_SCOPE, 403), (403, NO_TOOL, 403), (500, CRASH, 500)] {
+        let layer = with_fallbacks();
+        let scripts = vec![status(code, body); 5].into_iter().chain([ok(ANSWER)]);
+        let (proxy, upstream) = proxy(&layer, scripts);
+        let response = post(&proxy, RESPONSES, WHOLE).await;
+        assert_eq!(
+            (response.status().as_u16(), &**response.body()),
+            (passed, body)
+        );
+        assert_eq!(
+            response.headers().contains_key("retry-after"),
+            passed == 500
+        );
+        assert_eq!(post(&proxy, RESPONSES, WHOLE).await.body(), ANSWER);
+        assert!(cooling(&layer).is_empty());
+        post(&proxy, CHAT, WHOLE).await;
+        assert_eq!(upstream.asked()[5..], ["spare a-longer-name", "main large"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_busy_key_counts_before_one_that_lacks_a_permission() {
+    let scripts = [status(429, SLOW_DOWN), status(403, NO_TOOL)];
+    assert_eq!(
+        post(&proxy(&layer(), scripts).0, CHAT, WHOLE)
+            .await
+            .status(),
+        429
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_attempt_is_counted_however_its_request_ends() {
+    for (second, end) in [
+        (status(400, "{}"), "app 400"),
+        (ok(ANSWER).after(60), "app 499"),
+    ] {
+        let (seen, upstream) = (
+            Seen::default(),
+            Upstream::new([status(401, BAD_KEY), second]),
+        );
+        let proxy = upstream.behind(builder(&layer()).with_observer(seen.clone()));
+        let _ = timeout(secs(5), post(&proxy, CHAT, WHOLE)).await;
+        assert_eq!(seen.events.all(), ["Auth", end]);
+    }
 }

@@ -109,7 +109,7 @@ async fn a_listed_model_that_is_gone_and_an_unlisted_one_that_is_down_fall_back(
 
 #[tokio::test(start_paused = true)]
 async fn unlisted_names_neither_cool_a_key_nor_push_out_a_cooldown() {
-    for code in [401, 402, 403, 429, 500] {
+    for code in [401, 402, 429, 503] {
         let layer = one_key(KEY_A);
         let (proxy, _) = proxy(&layer, [status(500, BUSY), status(code, "{}")]);
         post(&proxy, CHAT, WHOLE).await;
@@ -140,4 +140,33 @@ async fn the_list_has_the_names_of_the_callers_dialect() {
         list(request("/v1/models?limit=20").header("anthropic-version", "2023-06-01")).await,
         json!({"data": [entry("claude/opus"), entry("deep")], "has_more": false, "first_id": "claude/opus", "last_id": "deep"})
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unlisted_name_that_the_keys_may_not_use_gets_no_fallback() {
+    let (layer, denied) = (with_fallbacks(), r#"{"error":{"type":"permission_error"}}"#);
+    let (proxy, upstream) = proxy(&layer, [status(403, denied)]);
+    let response = ask_for(&proxy, CHAT, "dear").await;
+    assert_eq!(
+        (response.status().as_u16(), &**response.body()),
+        (403, denied)
+    );
+    assert_eq!(upstream.asked(), ["main dear"; 2]);
+    assert!(cooling(&layer).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_background_job_is_refused() {
+    let (proxy, upstream) = proxy(&layer(), [ok(ANSWER)]);
+    for (body, code) in [
+        (r#"{"background":true}"#, 400),
+        (r#"{"background":true,"background":false}"#, 400),
+        (
+            r#"{"background":false,"metadata":{"background":true}}"#,
+            200,
+        ),
+    ] {
+        assert_eq!(post(&proxy, RESPONSES, body).await.status(), code);
+    }
+    assert_eq!(upstream.calls().len(), 1);
 }

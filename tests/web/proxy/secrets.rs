@@ -139,3 +139,16 @@ async fn an_error_that_cannot_be_searched_is_not_passed_on() {
     assert_eq!(error_at(CHAT, &response).0, 400);
     assert!(!response.body().contains(KEY_A));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_event_that_is_an_error_only_by_its_name_is_masked() {
+    let events = "event: error\r\ndata: bad key ollama\r\n\r\ndata: run ollama\r\n\r\n";
+    for size in [1, 999] {
+        let (proxy, _) = proxy(
+            &one_key("ollama"),
+            [ok(DELTA).send_in_frames_of(size, events)],
+        );
+        let expected = DELTA.to_owned() + &events.replace("key ollama", "key ******");
+        assert_eq!(*post(&proxy, CHAT, STREAMED).await.body(), expected);
+    }
+}

@@ -146,6 +146,7 @@ async fn a_picture_is_not_estimated_as_text() {
             format!("data:image/png;base64,{}", "QUJD".repeat(100_000)),
             1500..4000,
         ),
+        ("word\n".repeat(66_667), 100_000..100_100),
         ("word ".repeat(80_000), 100_000..100_100),
         ("ก".repeat(133_334), 100_000..100_100),
     ] {

@@ -55,15 +55,22 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
     }
 
     /// Makes one call, and keeps its response.
-    async fn send(&mut self, request: Request<B>, has_alternative: bool) -> Option<HttpFailure> {
-        let secrets = Secrets::default()
-            .with_headers(request.headers())
-            .with_words(Quotable::Body(content_of(request.body())));
+    async fn send(&mut self, request: Request<B>, target: &Target) -> Option<HttpFailure> {
+        let (headers, content) = (&self.head.headers, content_of(request.body()));
+        let api = self.settings.api(target.model().provider());
+        let secrets = move || {
+            let own = Secrets::default().with(target.credential().expose().trim());
+            let all_headers = api.map(|api| &api.headers).into_iter().chain([headers]);
+            all_headers
+                .fold(own, Secrets::with_headers)
+                .with_words(Quotable::Body(content))
+        };
         let wait = self.settings.first_output_wait;
         // An answer that is not streamed takes as long as the model needs for all of it.
         let must_begin = matches!(&self.route.field, Some(field) if field.wants_stream);
         // Without an alternative, retry below may be making several calls, so the wait starts later.
-        let deadline = (must_begin && has_alternative).then(|| after(Instant::now(), wait));
+        let deadline =
+            (must_begin && target.has_alternative()).then(|| after(Instant::now(), wait));
 
         let call = self.client.call(request).map_err(Error::new);
         let response = match deadline {
@@ -79,7 +86,7 @@ impl<S: HttpClient<B>, B: RequestBody> Exchange<S, B> {
         };
         let output_by = deadline.unwrap_or_else(|| after(Instant::now(), wait));
         let output_by = self.route.asks_a_model.then_some(output_by);
-        let (response, inspection) = inspect(response, output_by, &secrets).await;
+        let (response, inspection) = inspect(response, output_by, secrets).await;
         self.last = Some(response);
         match inspection {
             Inspection::Failed(failure) => Some(failure),
@@ -125,8 +132,7 @@ impl<S: HttpClient<B>, B: RequestBody> Caller for Exchange<S, B> {
     type Output = ();
 
     async fn call(&mut self, target: Target) -> Result<(), CallError> {
-        let (model, has_alternative) = (target.model().clone(), target.has_alternative());
-        let request = self.request_for(target).map_err(|error| {
+        let request = self.request_for(target.clone()).map_err(|error| {
             match self.settings.failover.shared.class_of(&error) {
                 ErrorClass::Auth => CallError::of_target(error),
                 _ => CallError::fatal(error),
@@ -135,8 +141,8 @@ impl<S: HttpClient<B>, B: RequestBody> Caller for Exchange<S, B> {
         // An earlier target's response may hold the connection or the permit that this call needs.
         self.last = None;
         ready(&mut self.client).await.map_err(CallError::fatal)?;
-        match self.send(request, has_alternative).await {
-            Some(failure) => self.assess(failure, &model),
+        match self.send(request, &target).await {
+            Some(failure) => self.assess(failure, target.model()),
             None => Ok(()),
         }
     }

@@ -22,6 +22,9 @@ pub(crate) struct ModelField {
     /// The caller's model.
     pub(crate) name: Option<String>,
     pub(crate) wants_stream: bool,
+    /// Whether it asks for a job that goes on after the response.
+    #[cfg(feature = "proxy")]
+    pub(crate) is_background: bool,
 }
 
 /// All other fields are skipped, so no tree of the body is built.
@@ -29,6 +32,8 @@ pub(crate) struct ModelField {
 struct Fields<'a> {
     model: Option<&'a RawValue>,
     stream: Option<&'a RawValue>,
+    #[cfg(feature = "proxy")]
+    is_background: bool,
 }
 
 #[derive(Deserialize)]
@@ -50,6 +55,11 @@ impl<'de> Visitor<'de> for Fields<'de> {
                 name if name == "stream" || name.eq_ignore_ascii_case("model") => {
                     return Err(A::Error::custom("a field is ambiguous"));
                 }
+                #[cfg(feature = "proxy")]
+                name if name.eq_ignore_ascii_case("background") => {
+                    let value: &RawValue = map.next_value()?;
+                    self.is_background |= !matches!(value.get(), "false" | "null");
+                }
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
         }
@@ -60,15 +70,14 @@ impl<'de> Visitor<'de> for Fields<'de> {
 impl ModelField {
     /// `None` if the body is no JSON object, or has a `model` that is ambiguous or no name.
     pub(crate) fn find(body: Bytes) -> Option<Self> {
-        let text = str::from_utf8(&body).ok()?;
-        let after_brace = text.len() - text.trim_ascii_start().strip_prefix('{')?.len();
-        let mut json = serde_json::Deserializer::from_str(text);
+        let after_brace = body.len() - body.trim_ascii_start().strip_prefix(b"{")?.len();
+        let mut json = serde_json::Deserializer::from_slice(&body);
         let fields = json.deserialize_map(Fields::default()).ok()?;
         json.end().ok()?;
         let (place, name) = match fields.model.map(RawValue::get) {
             Some(value) => {
                 let name: Option<String> = serde_json::from_str(value).ok()?;
-                let start = value.as_ptr().addr() - text.as_ptr().addr();
+                let start = value.as_ptr().addr() - body.as_ptr().addr();
                 (
                     start..start + value.len(),
                     name.filter(|name| !name.is_empty()),
@@ -82,7 +91,9 @@ impl ModelField {
         }
         Some(Self {
             wants_stream: fields.stream.is_some_and(|stream| stream.get() == "true"),
-            original: text[place.clone()].to_owned(),
+            #[cfg(feature = "proxy")]
+            is_background: fields.is_background,
+            original: fields.model.map_or("", RawValue::get).to_owned(),
             body,
             place,
             name,

@@ -15,14 +15,18 @@ use super::{
 };
 pub(crate) use super::{model_field::ModelField, route::add_headers};
 use crate::{
-    failover::{Exhausted, FailoverLayer, search::Search},
-    message::{Credential, Error, ModelChoice, ModelRef},
+    failover::{
+        Exhausted, FailoverLayer,
+        caution::{Caution, FailureHook},
+        search::Search,
+    },
+    message::{Credential, Error, ErrorClass, LlmError, ModelChoice, ModelRef},
     util::{
         Secrets,
         net::{AuthScheme, InvalidSetting},
     },
     web::client::{
-        HttpClient, ReplayBody,
+        FailedResponse, HttpClient, ReplayBody,
         endpoint::{Dialect, Endpoint},
     },
 };
@@ -37,6 +41,7 @@ pub(crate) struct Relay {
     settings: Arc<Settings>,
     /// A client's error may quote a URL, whose query may hold a key.
     unlogged: Secrets,
+    on_failure: FailureHook,
 }
 
 /// What a request asks for.
@@ -55,6 +60,7 @@ impl Relay {
     pub(crate) fn new(
         failover: FailoverLayer,
         providers: Vec<(Arc<str>, LlmApi)>,
+        on_failure: impl Fn(ErrorClass) + Send + Sync + 'static,
     ) -> Result<Self, InvalidSetting> {
         let queries = providers.iter().map(|(_, api)| &*api.query);
         let unlogged = queries.fold(Secrets::default(), Secrets::with);
@@ -64,7 +70,11 @@ impl Relay {
             ..Settings::new(failover, None)
         });
         settings.check_profiles()?;
-        Ok(Self { settings, unlogged })
+        Ok(Self {
+            settings,
+            unlogged,
+            on_failure: Arc::new(on_failure),
+        })
     }
 
     /// The layer's model.
@@ -103,9 +113,15 @@ impl Relay {
         };
         let mut search = Search::new(&settings.failover.shared, Some(&route.wanted), may_use);
         search.unlogged = self.unlogged.clone();
-        search.is_unlisted = wanted.is_unlisted;
-        search.max_health_age = MAX_HEALTH_AGE;
-        search.probe_limit = (!wants_stream).then_some(PROBE_LIMIT);
+        search.caution = Caution {
+            is_unlisted: wanted.is_unlisted,
+            hides_fallbacks: true,
+            forbids: Some(is_forbidden),
+            is_unexplained: Some(is_plain_500),
+            max_health_age: MAX_HEALTH_AGE,
+            probe_limit: (!wants_stream).then_some(PROBE_LIMIT),
+            on_failure: Some(self.on_failure.clone()),
+        };
 
         let (head, body) = request.into_parts();
         let mut exchange = Exchange {
@@ -127,6 +143,34 @@ impl Relay {
             (Err(error), _) => Err(error),
         }
     }
+}
+
+/// Whether the provider knows the key, but does not let it use this route, model or feature.
+pub(crate) fn is_forbidden(error: &Error) -> bool {
+    // OpenAI answers 401 for a missing scope, and LiteLLM for a model that a key may not use.
+    const WORDS: [&str; 4] = ["scope", "permission", "not allowed", "access to"];
+    let forbids = |failed: &FailedResponse| match failed.status().as_u16() {
+        401 => says(failed, &WORDS) && !says(failed, &["invalid_api_key"]),
+        status => status == 403,
+    };
+    error.find().is_some_and(forbids) && ErrorClass::of(error) == ErrorClass::Auth
+}
+
+/// Servers such as llama.cpp answer 500 to many a bad request.
+fn is_plain_500(error: &Error) -> bool {
+    let is_plain = |error: &LlmError| {
+        let has_no_advice = error.retry_after().is_none();
+        error.status() == Some(500) && error.class() == ErrorClass::Overloaded && has_no_advice
+    };
+    error.find().is_some_and(is_plain)
+        && !error
+            .find()
+            .is_some_and(|failed| says(failed, &["overloaded"]))
+}
+
+fn says(failed: &FailedResponse, words: &[&str]) -> bool {
+    let text = String::from_utf8_lossy(failed.body()).to_ascii_lowercase();
+    words.iter().any(|word| text.contains(word))
 }
 
 impl LlmApi {

@@ -64,7 +64,7 @@ where
                         let output_by = rules
                             .first_output_wait
                             .map(|wait| after(Instant::now(), wait));
-                        match inspect(response, output_by, &secrets).await {
+                        match inspect(response, output_by, || secrets.clone()).await {
                             (response, Inspection::Failed(failure)) => (Ok(response), failure),
                             (response, Inspection::Fine) => return Ok(response),
                             (mut response, Inspection::Silent) => {
