@@ -38,8 +38,6 @@ pub(super) struct Assembly {
     pub(super) location: Location,
     /// `None` while the state is in memory.
     pub(super) storage: Option<Storage>,
-    /// The store's, or in memory.
-    pub(super) records: Arc<dyn RecordStore>,
     pub(super) directory: Directory,
     pub(super) erasers: Erasers,
     /// Used while the state is in memory.
@@ -98,7 +96,6 @@ impl Assembly {
         erasers.add(tools.approvals());
         let parts = Parts {
             records: &records,
-            models: &models,
             metrics: &metrics,
             directory: &directory,
             erasers: &erasers,
@@ -118,7 +115,6 @@ impl Assembly {
             models: Arc::new(models),
             location,
             storage,
-            records,
             directory,
             erasers,
             memory,

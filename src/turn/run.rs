@@ -108,7 +108,7 @@ impl TurnRun {
         if (record.as_ref()).is_some_and(|it| it.is_replayable() && it.reply.has_begun()) {
             run.turn().mark_visible();
         }
-        let mut given = None;
+        let mut is_given = false;
         let reply = if let Some(record) = record.filter(|record| !record.needs_reply()) {
             // Readiness is a reservation, which must not be held through the send.
             drop(take_ready(inner));
@@ -121,14 +121,19 @@ impl TurnRun {
             let failure = record.failure.as_deref().map(Error::new);
             Either::Left(ready(failure.map_or(Ok(Reply::empty()), Err)))
         } else {
-            given = (*message.kind() == InboundKind::SendText).then(|| verbatim(&message));
+            if *message.kind() == InboundKind::SendText {
+                delivery = delivery.with_content(Content::Reply(verbatim(&message)));
+                is_given = true;
+            }
             match catch_unwind(AssertUnwindSafe(|| inner.call(message))) {
                 Ok(call) => Either::Right(call.map_err(Error::new)),
                 Err(payload) => Either::Left(ready(Err(Error::new(Panicked::new(payload))))),
             }
         };
-        let delivery =
-            reply.map_ok(|reply| delivery.with_content(Content::Reply(given.unwrap_or(reply))));
+        let delivery = reply.map_ok(move |reply| match is_given {
+            true => delivery,
+            false => delivery.with_content(Content::Reply(reply)),
+        });
         (run, delivery)
     }
 

@@ -46,7 +46,7 @@ impl Config {
         let mut written = Vec::new();
         for (name, mut section) in sections {
             make_printable(&mut section, false, &self.secrets);
-            if section != json!([]) && section != json!({}) {
+            if ![json!(null), json!([]), json!({})].contains(&section) {
                 written.push(toml::to_string(&json!({ name: section })).map_err(ConfigError::new)?);
             }
         }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tower::{Layer, Service};
 
-use super::{Deliver, DeliverConfig, Notices, service::Output};
+use super::{Deliver, DeliverConfig, Notices, output::Output};
 use crate::{
     message::{DeliverySink, Inbound, Lines, Reply},
     util::config::{InvalidValue, unless_zero},

@@ -33,6 +33,7 @@
 mod config;
 mod layer;
 pub mod lines;
+mod output;
 mod service;
 mod typing;
 mod welcome;
