@@ -6,9 +6,12 @@ use serde_json::Value;
 use super::{ChannelEntry, ConfigError, reader::read_both};
 use crate::config::HandoffConfig;
 
-/// `None` without the section.
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct HandoffSection(pub(crate) Option<Handoff>);
+pub(crate) struct HandoffSection {
+    /// `None` without the section, which then prints as an empty table.
+    #[serde(flatten)]
+    pub(crate) keys: Option<Handoff>,
+}
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Handoff {
@@ -36,9 +39,9 @@ pub(crate) struct StaffChat {
 impl HandoffSection {
     pub(super) fn read(table: &Value) -> Result<Self, ConfigError> {
         if table.is_null() {
-            return Ok(Self(None));
+            return Ok(Self { keys: None });
         }
-        let read = Handoff::read(table).map(|handoff| Self(Some(handoff)));
+        let read = Handoff::read(table).map(|keys| Self { keys: Some(keys) });
         read.map_err(|error| error.under("handoff"))
     }
 }

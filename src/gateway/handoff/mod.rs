@@ -29,7 +29,7 @@ impl Handoffs {
         parts
             .erasers
             .add(HandoffRecords::new(parts.records.clone()));
-        let Some(section) = &config.handoff.0 else {
+        let Some(section) = &config.handoff.keys else {
             #[cfg(feature = "tools")]
             if config.tools.has_hand_off() && !config.channels.is_empty() {
                 let problem = "`hand_off` needs a staff chat; add a [handoff] section with `staff`";
@@ -72,7 +72,7 @@ impl Handoffs {
 
 /// Adds `/human` to what `/help` and the menus list.
 pub(super) fn commands(own: Commands, config: &Config) -> Result<Commands, ConfigError> {
-    if config.handoff.0.is_none() {
+    if config.handoff.keys.is_none() {
         return Ok(own);
     } else if own.get(HUMAN).is_some() {
         let problem = format!("the program has a command `/{HUMAN}`, which this section needs");
