@@ -154,6 +154,16 @@ pub trait Channel: Send + Sync + 'static {
         })
     }
 
+    /// Every address that a chat may have had, if the platform has several ids for one. Exporting
+    /// and erasing cover them all, and a send's id counts for them all.
+    ///
+    /// `given` is as for [`complete_address`](Self::complete_address), whose answer is by default the
+    /// only one. Put the address with the given id last. They are [erased](Self::erase) in this
+    /// order, so after a failure that id still leads to the others.
+    fn all_addresses(&self, given: Address) -> ChannelFuture<'_, Vec<Address>> {
+        Box::pin(async move { Ok(vec![self.complete_address(given).await?]) })
+    }
+
     /// Whether different bots may have the same id, as the numbers of one Twilio account do.
     fn shares_bot_id(&self) -> bool {
         false
@@ -167,8 +177,10 @@ pub trait Channel: Send + Sync + 'static {
         let _ = records;
     }
 
-    /// Forgets what it keeps of `chat`, in memory and in its [records](Self::use_records), as
-    /// [`Erase`](crate::store::Erase) says. It is called for the chats of every bot on its platform.
+    /// Forgets what it keeps under this address of a chat, in memory and in its
+    /// [records](Self::use_records). After a failure, a repeat must finish the work.
+    ///
+    /// It is called for the chats of every bot on its platform, once all else of the chat is gone.
     fn erase<'a>(&'a self, chat: &'a Address) -> ChannelFuture<'a, (), Error> {
         let _ = chat;
         Box::pin(async { Ok(()) })

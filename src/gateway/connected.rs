@@ -17,7 +17,7 @@ use super::{
     supervisor::Supervisor,
 };
 use crate::{
-    BoxError, Error,
+    BoxError, Error, Inbound,
     channel::{Channel, Cursor, Intake, ReceiverContext, resend::ResendLayer},
     transport::BoxHttp,
 };
@@ -126,6 +126,14 @@ impl Connected {
             channel,
             replica,
         })
+    }
+
+    /// Whether it has taken a send with the address and the id of this one.
+    pub(super) async fn has_taken(&self, send: &Inbound) -> Result<bool, Error> {
+        match &self.replica {
+            Some(replica) => replica.inbox.knows(send).await,
+            None => Ok(self.sent_ids.as_ref().is_some_and(|it| it.knows(send))),
+        }
     }
 
     /// Why the channel must not start, if the platform says so in time.

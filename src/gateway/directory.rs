@@ -154,11 +154,30 @@ impl Listing {
         chat: &str,
         thread: Option<&str>,
     ) -> Result<Address, ChatError> {
-        let mut given = Address::new(self.platform, checked("chat", chat)?);
-        if let Some(thread) = thread {
-            given = given.with_thread(checked("thread", thread)?);
-        }
+        let given = self.given(chat, thread)?;
         self.ask(self.channel.complete_address(given)).await
+    }
+
+    /// Every address that this chat may have had, the one with this id last.
+    pub(super) async fn all_addresses(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<Vec<Address>, ChatError> {
+        let given = self.given(chat, thread)?;
+        let all = self.ask(self.channel.all_addresses(given)).await?;
+        match all.is_empty() {
+            true => Err(ChatError::Invalid("the channel has no such chat".into())),
+            false => Ok(all),
+        }
+    }
+
+    fn given(&self, chat: &str, thread: Option<&str>) -> Result<Address, ChatError> {
+        let given = Address::new(self.platform, checked("chat", chat)?);
+        Ok(match thread {
+            Some(thread) => given.with_thread(checked("thread", thread)?),
+            None => given,
+        })
     }
 
     /// The account in the addresses of its chats.
@@ -205,7 +224,7 @@ impl Listing {
 
 const IS_BUILT: &str = "every stack is built before the gateway is used";
 
-fn checked<'a>(name: &str, id: &'a str) -> Result<&'a str, ChatError> {
+pub(super) fn checked<'a>(name: &str, id: &'a str) -> Result<&'a str, ChatError> {
     let problem = match id.trim() {
         "" => "must not be empty",
         id if id.len() > LONGEST_ID => "is too long for an id",

@@ -24,9 +24,10 @@ use super::{
 use crate::{
     Error, Inbound, InboxLayer,
     channel::{Capability, Channel, Reconnect},
-    inbox::{Inbox, InboxHandle, InboxStore},
+    inbox::{Inbox, InboxHandle, InboxStore, Insertion, NewEntry},
     message::BoxBot,
     retry::Backoff,
+    util::DedupeKey,
 };
 
 /// On one machine a new message wakes the inbox, so polling finds only retries and replays.
@@ -177,6 +178,17 @@ impl BotInbox {
                 }
             }
         }
+    }
+
+    /// Whether it would take `message` for a redelivery. Nothing is stored.
+    pub(super) async fn knows(&self, message: &Inbound) -> Result<bool, Error> {
+        let Some(key) = DedupeKey::of(message) else {
+            return Ok(false);
+        };
+        let (own, name) = self.own_inbox(message.address().account());
+        // A store looks for the key before it finds that there is no room.
+        let entry = NewEntry::new("", "").with_key(key, Duration::ZERO);
+        Ok(own.insert(&name, entry, 0).await? == Insertion::Duplicate)
     }
 
     /// Waits for the turns of the messages that are due.

@@ -10,6 +10,7 @@ use std::{
 
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tokio::time::sleep;
 use tower::{ServiceExt, layer::layer_fn};
 use tower_reply::{
@@ -28,7 +29,9 @@ use tower_reply::{
 use crate::{
     durability_load::{kill, status, wait_for_empty_backlog},
     redis_server::RedisServer,
-    support::{Answer, FakeTelegram, Model, PNG, Program, eventually, says, update},
+    support::{
+        Answer, FakeTelegram, Model, PNG, Program, Server, Serving, eventually, says, update,
+    },
     tools_support::{self, Hotel, message_with, tap},
     whatsapp::{self, fake_whatsapp},
 };
@@ -271,6 +274,104 @@ async fn erase_a_busy_group_and_a_guest(store: Store) {
     );
 }
 
+/// A guest who first wrote with only a user id, then got a reminder at their number, and then wrote
+/// with both.
+async fn guest_with_two_chats(store: &Store) -> (Program, Serving, [Server; 2]) {
+    let (model, meta) = (Model::saying("Hi").await, fake_whatsapp(0).await);
+    let config = [store.config(), model.config(), whatsapp::config(&meta)].concat();
+    let program = Program::with_config(&config);
+    let gateway = program.serve(&config).await;
+    whatsapp::post(&gateway, "messages", from_guest("1", None, Some(USER_ID))).await;
+    assert!(!remind(&program, NUMBER).await);
+    wait_for_empty_backlog(&program).await;
+    let with_both = from_guest("2", Some(NUMBER), Some(USER_ID));
+    whatsapp::post(&gateway, "messages", with_both).await;
+    wait_for_empty_backlog(&program).await;
+    assert_eq!(chats(&program, &[]).await.len(), 2);
+    (program, gateway, [model.0, meta])
+}
+
+fn from_guest(id: &str, number: Option<&str>, user_id: Option<&str>) -> Value {
+    json!({ "id": id, "from": number, "from_user_id": user_id, "type": "text",
+        "text": { "body": "CANARY-GUEST" } })
+}
+
+/// Says whether it is a duplicate.
+async fn remind(program: &Program, chat: &str) -> bool {
+    let arguments = ["send", "whatsapp", chat, "CANARY-SENT", "--id=r1", "--json"];
+    let ended = program.run(&arguments, "").await;
+    assert_eq!(ended.code, Some(0), "{ended:?}");
+    serde_json::from_str::<Value>(&ended.stdout).unwrap()["duplicate"] == true
+}
+
+const OF_THE_GUEST: [&str; 4] = ["CANARY-GUEST", "CANARY-SENT", NUMBER, USER_ID];
+
+#[tokio::test]
+async fn either_whatsapp_id_stands_for_both_in_the_file() {
+    use_either_id(|| Store::File).await;
+}
+
+#[tokio::test]
+#[ignore = "needs a Redis or Valkey server"]
+async fn either_whatsapp_id_stands_for_both_on_the_server() {
+    use_either_id(Store::server).await;
+}
+
+async fn use_either_id(new_store: fn() -> Store) {
+    for (channel, id) in [("whatsapp", "+1 555 077-0077"), ("whatsapp@2002", USER_ID)] {
+        let store = new_store();
+        let (program, _gateway, _servers) = guest_with_two_chats(&store).await;
+        assert!(remind(&program, id).await, "{id}");
+        let export = chats(&program, &["show", channel, id]).await.remove(0);
+        let sessions = export["sessions"].to_string();
+        assert!(sessions.contains("CANARY-GUEST"), "{export}");
+        assert_eq!(sessions.matches("CANARY-SENT").count(), 1, "{export}");
+        assert_eq!(export["waiting"], json!([]));
+
+        assert_eq!(store.find(&program, &OF_THE_GUEST), OF_THE_GUEST);
+        let erased = chats(&program, &["erase", channel, id]).await;
+        assert_eq!(erased[0]["sessions"], 2);
+        assert_eq!(store.find(&program, &OF_THE_GUEST), [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn an_erase_that_failed_is_finished_by_the_same_id() {
+    let (program, mut gateway, _servers) = guest_with_two_chats(&Store::File).await;
+    gateway.stop().await;
+    let execute = |sql: &str| {
+        let db = rusqlite::Connection::open(program.path("state.db")).unwrap();
+        db.execute_batch(sql).unwrap();
+    };
+    // Of the two ids, a record under each is the last to go. This is the key of the number's.
+    let key = hex::encode(&Sha256::digest(NUMBER)[..16]);
+    for refused in [
+        "sessions".to_owned(),
+        format!("records WHEN old.namespace = 'whatsapp-people' AND old.key LIKE '%{key}'"),
+    ] {
+        execute(&format!(
+            "CREATE TRIGGER refuse BEFORE DELETE ON {refused} BEGIN SELECT RAISE(ABORT, 'no'); END"
+        ));
+        let arguments = ["chats", "erase", "whatsapp", NUMBER];
+        let ended = program.run(&arguments, "").await;
+        assert_eq!(ended.code, Some(1), "{refused}: {ended:?}");
+        execute("DROP TRIGGER refuse");
+    }
+    chats(&program, &["erase", "whatsapp", NUMBER]).await;
+    assert_eq!(Store::File.find(&program, &OF_THE_GUEST), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_guest_whom_only_a_running_process_remembers_can_be_erased_again() {
+    let (program, gateway, _servers) = guest_with_two_chats(&Store::File).await;
+    chats(&program, &["erase", "whatsapp", NUMBER]).await;
+    whatsapp::post(&gateway, "messages", from_guest("3", Some(NUMBER), None)).await;
+    wait_for_empty_backlog(&program).await;
+    let erased = chats(&program, &["erase", "whatsapp", NUMBER]).await;
+    assert_eq!(erased[0]["sessions"], 1);
+    assert_eq!(Store::File.find(&program, &OF_THE_GUEST), [""; 0]);
+}
+
 #[tokio::test]
 async fn what_a_killed_process_left_is_erased_with_none_running() {
     let telegram = telegram().await;
@@ -412,9 +513,20 @@ async fn the_command_keeps_text_as_text_and_says_what_is_wrong() {
     fails(&program, "chats erase telegram 8", 0, "no history").await;
     fails(&program, "chats erase telegrm 7", 2, "`telegram`").await;
 
+    for channel in ["telegarm@4242", "telegram@testbot", "telegram@", "@"] {
+        for action in ["show", "erase"] {
+            let arguments = format!("chats {action} {channel} 7");
+            fails(&program, &arguments, 2, "has no channel").await;
+        }
+    }
+    fails(&program, "chats erase telegram@4242 ann", 2, "its number").await;
+    let shown = chats(&program, &["show", "telegram@4242", "+7"]).await;
+    assert_eq!(shown[0]["chat"], "7");
+
     // The bot has left the config.
     let program = program.with_file("tower-reply.toml", "");
     assert_eq!(chats(&program, &[]).await[0]["channel"], "telegram@4242");
+    fails(&program, "chats erase telegram@4242 +7", 2, "no such chat").await;
     assert_eq!(
         chats(&program, &["erase", "telegram@4242", "7"]).await[0]["sessions"],
         1

@@ -1,12 +1,18 @@
 //! `tower-reply send`, and `Gateway::send`.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use serde_json::{Value, json};
 use tower::{layer::layer_fn, service_fn};
 use tower_reply::{
     Address, Error, Inbound, Outcome, Stage,
-    channel::Channel,
+    channel::{Channel, ChannelFuture},
     gateway::{ChatError, ChatRef, Gateway, GatewayBuilder, Loader, Outgoing},
     markup::Format,
     message::{BoxBot, BoxSink},
@@ -143,6 +149,40 @@ async fn the_command_says_what_is_wrong() {
         );
     }
     assert_eq!(std::fs::read_dir(unused.path("")).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn a_text_may_start_with_a_hyphen_but_a_mistyped_option_is_not_sent() {
+    let (model, telegram) = (Model::saying("ok").await, FakeTelegram::start().await);
+    let (program, _gateway) = serving(&(model.config() + &telegram.config())).await;
+    for mistake in [&["--jsno"][..], &["-x"], &["--prompt", "--json"]] {
+        let args = [&["send", "telegram", "-100"], mistake].concat();
+        let ended = program.run(&args, "").await;
+        assert_eq!(ended.code, Some(2), "{ended:?}");
+    }
+    send(&program, &["telegram", "-100", "- towels", "--id", "a"]).await;
+    send(&program, &["telegram", "-100", "--id", "b", "-5% today"]).await;
+    send(&program, &["telegram", "-100", "--prompt", "- be brief"]).await;
+    let texts = telegram.wait_for_texts(3).await;
+    assert!(texts[0].ends_with(" towels"), "{texts:?}");
+    assert_eq!(texts[1..], ["-5% today", "ok"]);
+}
+
+#[tokio::test]
+async fn a_platforms_refusal_cannot_control_the_terminal() {
+    let refusal = json!({ "message": "no\u{1b}[2Jway\u{9b}2J" });
+    let line = Server::start(move |_| Answer::json(400, refusal.clone())).await;
+    let telegram = FakeTelegram::start().await;
+    let (program, mut gateway) = serving(&telegram.config()).await;
+    gateway.stop().await;
+    let config = format!(
+        "[channels.line]\naccess_token = 'token-1'\nchannel_secret = 'secret-1'\nallow_from = ['*']\nbase_url = '{}'",
+        line.url
+    );
+    let program = program.with_file("tower-reply.toml", config);
+    let ended = program.run(&["send", "line", "U1", "a"], "").await;
+    assert!(ended.stderr.contains("[2Jway"), "{ended:?}");
+    assert!(!ended.stderr.contains(['\u{1b}', '\u{9b}']), "{ended:?}");
 }
 
 #[tokio::test]
@@ -345,4 +385,46 @@ async fn a_send_that_a_layer_turns_away_is_not_accepted() {
             Err(ChatError::Unavailable(_))
         ));
     }
+}
+
+/// Once it is set, the chat `7` goes by `ann`.
+struct Renaming(RecordingSink, Arc<AtomicBool>);
+
+impl Channel for Renaming {
+    fn format(&self) -> Format {
+        Format::plain()
+    }
+
+    fn sink(&self) -> BoxSink {
+        BoxSink::new(self.0.clone())
+    }
+
+    fn complete_address(&self, given: Address) -> ChannelFuture<'_, Address> {
+        Box::pin(async { Ok(self.all_addresses(given).await?.remove(0)) })
+    }
+
+    fn all_addresses(&self, given: Address) -> ChannelFuture<'_, Vec<Address>> {
+        let is_renamed = self.1.load(Ordering::Relaxed);
+        let other = is_renamed.then(|| Address::new("pager", "ann"));
+        Box::pin(async { Ok(other.into_iter().chain([given]).collect()) })
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn in_memory_an_id_holds_through_a_change_of_address_and_an_erase() {
+    let (sink, is_renamed) = (RecordingSink::new(), Arc::new(AtomicBool::new(false)));
+    let gateway = in_memory("channels.pager.allow_from = ['ann']\n")
+        .with_channel("pager", Renaming(sink.clone(), is_renamed.clone()));
+    let gateway = gateway.build().unwrap();
+    assert!(!gateway.send(page()).await.unwrap().is_duplicate);
+    is_renamed.store(true, Ordering::Relaxed);
+    assert!(gateway.send(page()).await.unwrap().is_duplicate);
+    let next = gateway.send(page().with_id("b2")).await.unwrap();
+    assert!(!next.is_duplicate);
+    tokio::time::sleep(Duration::from_secs(60)).await;
+
+    let erased = gateway.erase_chat(&ChatRef::new("pager", "7")).await;
+    assert_eq!(erased.unwrap().sessions, 2);
+    assert!(gateway.send(page()).await.unwrap().is_duplicate);
+    assert_eq!(sink.texts(), ["Hello"; 2]);
 }

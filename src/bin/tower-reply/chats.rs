@@ -5,7 +5,13 @@ use tower_reply::{
     gateway::{ChatError, ChatExport, ChatPage, ChatRef, ExportedMessage, Gateway, Loader},
 };
 
-use crate::{Misuse, dead_letters::printable, logging::say, setup::Setup};
+use crate::{
+    Misuse,
+    dead_letters::printable,
+    logging::say,
+    setup::Setup,
+    store::{self, Access},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -38,31 +44,11 @@ struct Chat {
 pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     // The channels tell which bot is whose, and keep records of their own.
     let (gateway, _) = setup.gateway(Loader::new())?;
-    check_store(&gateway).await?;
+    store::require(&gateway, Access::Read, "/admin/chats").await?;
     match args.action.unwrap_or(Action::List) {
         Action::List => list(&gateway, args.json).await,
         Action::Show(chat) => show(&gateway, chat, args.json, setup).await,
         Action::Erase(chat) => erase(&gateway, chat, args.json, setup).await,
-    }
-}
-
-/// An erase that finds no store must not pass for one that worked.
-async fn check_store(gateway: &Gateway) -> Result<(), BoxError> {
-    let stored = gateway.stored().await?;
-    if let Some(warning) = stored.warning() {
-        say(format_args!("warning: {warning}"));
-    }
-    match (stored.exists(), stored.file()) {
-        (true, _) => Ok(()),
-        (false, Some(_)) => Err(format!(
-            "no store was found at {}; if `serve` has run with another config, name it with `--config FILE`",
-            stored.location()
-        )
-        .into()),
-        (false, None) => {
-            let problem = "`store.url` is `memory`, which only `serve` itself can see; ask its admin API, at /admin/chats";
-            Err(Misuse(problem.into()).into())
-        }
     }
 }
 
@@ -135,7 +121,8 @@ fn nothing_stored(setup: &Setup) -> String {
     format!("that chat has no history and no stored message; `{list}` shows those that have")
 }
 
-fn reported(error: ChatError) -> BoxError {
+/// A mistake's words may be the platform's.
+pub fn reported(error: ChatError) -> BoxError {
     match error {
         ChatError::Unavailable(cause) => cause.into(),
         mistake => Misuse(printable(&mistake.to_string())).into(),

@@ -3,10 +3,16 @@ use std::io::{self, Read, Write};
 use serde_json::json;
 use tower_reply::{
     BoxError,
-    gateway::{ChatError, ChatRef, Loader, Outgoing},
+    gateway::{ChatRef, Loader, Outgoing},
 };
 
-use crate::{Misuse, logging::say, setup::Setup};
+use crate::{
+    Misuse,
+    chats::reported,
+    logging::say,
+    setup::Setup,
+    store::{self, Access},
+};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -16,10 +22,11 @@ pub struct Args {
     #[arg(allow_negative_numbers = true)]
     chat: String,
     /// Markdown to send as it is; `-` reads it from standard input
-    #[arg(required_unless_present = "prompt")]
+    #[arg(required_unless_present = "prompt", allow_hyphen_values = true, value_parser = no_option)]
     text: Option<String>,
     /// Have the model write the message, by this instruction; `-` reads it from standard input
     #[arg(long, conflicts_with = "text", value_name = "INSTRUCTION")]
+    #[arg(allow_hyphen_values = true, value_parser = no_option)]
     prompt: Option<String>,
     /// The platform's id of a thread in the chat
     #[arg(long)]
@@ -44,31 +51,9 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
     }
     // With its channels, since a chat's address has the bot's id.
     let (gateway, _) = setup.gateway(Loader::new())?;
-    let stored = gateway.stored_for_writing().await?;
-    if let Some(warning) = stored.warning() {
-        say(format_args!("warning: {warning}"));
-    }
-    match (stored.exists(), stored.file()) {
-        (true, _) => {}
-        // In a new store that nobody serves, it would wait for ever.
-        (false, Some(_)) => {
-            return Err(format!(
-                "no store was found at {}; `serve` makes it. If that has run with another config, \
-                 name it with `--config FILE`",
-                stored.location()
-            )
-            .into());
-        }
-        (false, None) => {
-            let problem = "`store.url` is `memory`, which only `serve` itself can reach; set \
-                           `[admin]` and use `POST /admin/send`";
-            return Err(Misuse(problem.into()).into());
-        }
-    }
-    let accepted = gateway.send(outgoing).await.map_err(|error| match error {
-        ChatError::Unavailable(error) => BoxError::from(error),
-        mistake => Misuse(mistake.to_string()).into(),
-    })?;
+    // In a new store that nobody serves, it would wait for ever.
+    let stored = store::require(&gateway, Access::Write, "POST /admin/send").await?;
+    let accepted = gateway.send(outgoing).await.map_err(reported)?;
     // It is stored, so no failure from here on may have a script send it again.
     for inbox in stored
         .inbox()
@@ -92,6 +77,15 @@ pub async fn run(args: Args, setup: &Setup) -> Result<(), BoxError> {
         false => format!("Accepted: {id}"),
     };
     Ok(writeln!(io::stdout(), "{line}")?)
+}
+
+/// A text may start with a hyphen, as a list does, but a mistyped option must not reach the chat.
+fn no_option(text: &str) -> Result<String, &'static str> {
+    let name = text.trim_start_matches('-');
+    match text.starts_with('-') && name.starts_with(|it: char| it.is_ascii_alphabetic()) {
+        true => Err("it looks like an option; to send it, give `-` and use standard input"),
+        false => Ok(text.into()),
+    }
 }
 
 fn read(argument: String) -> Result<String, BoxError> {

@@ -226,6 +226,10 @@ impl Channel for WhatsApp {
         *self = self.clone().with_records(records);
     }
 
+    fn all_addresses(&self, given: Address) -> ChannelFuture<'_, Vec<Address>> {
+        Box::pin(async move { self.addresses_of(&given).await })
+    }
+
     fn erase<'a>(&'a self, chat: &'a Address) -> ChannelFuture<'a, (), Error> {
         Box::pin(async move {
             if chat.account() != Some(&*self.phone_number_id) {

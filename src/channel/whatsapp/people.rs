@@ -100,7 +100,12 @@ impl People {
         // Another replica may have seen the number pass to someone else.
         Ok(match self.stored(&person.user_id).await? {
             Some(latest) if !latest.ids().contains(&id) => id.into(),
-            _ => person.into(),
+            Some(_) => person.into(),
+            None => {
+                // Another process may have erased the pair, and needs it to find the new chat.
+                self.renewed.set(person.user_id.clone(), None);
+                person.into()
+            }
         })
     }
 
@@ -131,22 +136,12 @@ impl People {
         Ok(())
     }
 
-    /// Forgets the ids of the person whose chat this is.
-    pub(super) async fn erase(&self, chat: &str) -> Result<(), Error> {
-        for records in [self.store.as_ref(), Some(&self.memory)] {
-            let Some(records) = records else { continue };
-            let person = records.get::<Person>(&[&self.bot, chat]).await?;
-            // Under their other id, the pair is all that leads to their chat.
-            let Some(person) = person.filter(|it| Sender::from(it.clone()).id() == chat) else {
-                continue;
-            };
-            // The chat's id goes last, so that a repeat finds the other.
-            let others = person.ids().into_iter().filter(|id| *id != chat);
-            for id in Vec::from_iter(others.chain([chat])) {
-                records.set(&[&self.bot, id], None::<&Person>).await?;
-            }
-            self.renewed.set(person.user_id, None);
+    /// Forgets the pair under this id. Their other id still finds it, until that is erased too.
+    pub(super) async fn erase(&self, id: &str) -> Result<(), Error> {
+        for records in self.store.iter().chain([&self.memory]) {
+            records.set(&[&self.bot, id], None::<&Person>).await?;
         }
+        self.renewed.set(id.to_owned(), None);
         Ok(())
     }
 

@@ -18,7 +18,7 @@ use crate::{
     },
     message::{
         Action, Address, Attachment, Error, MediaKind, MediaSource, Outbound, Receipt, SendError,
-        SendErrorKind,
+        SendErrorKind, Sender,
     },
 };
 
@@ -29,6 +29,25 @@ impl WhatsApp {
         chat: &str,
         thread: Option<&str>,
     ) -> Result<Address, SendError> {
+        let (_, person) = self.look_up(chat, thread).await?;
+        Ok(self.address(person.id()))
+    }
+
+    /// An address for each of the person's ids, the given one last. Until Meta gave the two together,
+    /// each had a chat of its own.
+    pub(super) async fn addresses_of(&self, given: &Address) -> Result<Vec<Address>, SendError> {
+        let (id, person) = self.look_up(given.chat(), given.thread()).await?;
+        let ids = [person.id()].into_iter().chain(person.other_id());
+        let ids = ids.filter(|it| *it != id).chain([&*id]);
+        Ok(ids.map(|id| self.address(id)).collect())
+    }
+
+    /// The id as Meta writes it, and its person, who may go by their other id.
+    async fn look_up(
+        &self,
+        chat: &str,
+        thread: Option<&str>,
+    ) -> Result<(String, Sender), SendError> {
         if thread.is_some() {
             return Err(rejected("WhatsApp has no threads"));
         }
@@ -40,12 +59,11 @@ impl WhatsApp {
                 return Err(rejected("a WhatsApp number starts with its country code"));
             }
         }
-        // The person may go by their other id.
         let person = self.people.find(&id).await.map_err(|error| {
             SendError::new(SendErrorKind::Connect, "could not look the person up")
                 .with_source(error)
         })?;
-        Ok(self.address(person.id()))
+        Ok((id, person))
     }
 
     /// Sends texts, buttons, typing, reactions, files and stickers.

@@ -4,10 +4,10 @@ use futures::{TryStreamExt, stream::FuturesUnordered};
 use serde::Serialize;
 use tokio::time::{sleep, timeout};
 
-use super::{names::address_of, stores::Stores};
+use super::{names::Named, stores::Stores};
 use crate::{
     Address, Error,
-    gateway::{ChatError, ChatRef, Gateway},
+    gateway::{ChatError, ChatRef, Gateway, connected::Connected},
     inbox,
     session::SessionKey,
     store::{Erase, chat_prefix},
@@ -32,19 +32,40 @@ pub struct Erased {
 }
 
 impl Gateway {
-    /// Removes all that is stored of a chat and its threads: histories and their media, waiting
-    /// messages, dead letters, and the records of the layers, the channel and each
+    /// Removes all that is stored of a chat and its threads, under any of its ids: histories and
+    /// their media, waiting messages, dead letters, and the records of the layers, the channel and each
     /// [eraser](crate::gateway::GatewayBuilder::with_eraser).
     ///
     /// The chat's turns are dropped, on every replica, and so is a message that arrives meanwhile.
     /// If a process that has died holds the chat, this waits for `store.lease_ms`. After an error,
     /// or if the future is dropped, call it again to finish.
+    ///
+    /// A name such as `telegram@4242` that fits no channel and no stored chat is an
+    /// [`UnknownChannel`](ChatError::UnknownChannel).
     pub async fn erase_chat(&self, chat: &ChatRef) -> Result<Erased, ChatError> {
-        let address = address_of(&self.assembly.directory, chat).await?;
-        self.erase(&address).await.map_err(ChatError::Unavailable)
+        let named = Named::of(&self.assembly.directory, chat).await?;
+        let erased = self.erase(&named.addresses).await;
+        let erased = erased.map_err(ChatError::Unavailable)?;
+        // Only now, since an erase that failed may have left nothing but records.
+        if let Some(error) = named.if_empty.filter(|_| erased == Erased::default()) {
+            return Err(error);
+        }
+        let Erased {
+            sessions,
+            waiting,
+            dead_letters,
+        } = erased;
+        tracing::info!(
+            channel = named.addresses.last().map(Address::channel),
+            sessions,
+            waiting,
+            dead_letters,
+            "erased a chat"
+        );
+        Ok(erased)
     }
 
-    async fn erase(&self, chat: &Address) -> Result<Erased, Error> {
+    async fn erase(&self, addresses: &[Address]) -> Result<Erased, Error> {
         let location = &self.assembly.location;
         if let Some(file) = &location.file {
             file.ensure_open().await.map_err(Error::new)?;
@@ -54,29 +75,25 @@ impl Gateway {
         // A turn that begins during the first round can still read the history. The second round
         // drops that one, and removes what the turns of the first wrote as they ended.
         for is_first in [true, false] {
-            let was_busy = self.drop_turns(&stores, chat, &mut erased).await?;
-            // An eraser that fails must not keep the history stored.
-            records = self.erase_records(chat).await;
-            erased.sessions = erased.sessions.max(delete_sessions(&stores, chat).await?);
+            let (mut was_busy, mut sessions) = (false, 0);
+            records = Ok(());
+            for chat in addresses {
+                was_busy |= self.drop_turns(&stores, chat, &mut erased).await?;
+                // An eraser that fails must not keep the history stored.
+                records = records.and(self.erase_records(chat).await);
+                sessions += delete_sessions(&stores, chat).await?;
+            }
+            erased.sessions = erased.sessions.max(sessions);
             if is_first && was_busy {
                 sleep(SETTLING_TIME).await;
             }
         }
+        // A channel's records lead from one address to the others, so a repeat needs them.
+        if records.is_ok() {
+            records = self.erase_in_channels(addresses).await;
+        }
         location.erase_deleted().await?;
-        records?;
-        let Erased {
-            sessions,
-            waiting,
-            dead_letters,
-        } = erased;
-        tracing::info!(
-            channel = chat.channel(),
-            sessions,
-            waiting,
-            dead_letters,
-            "erased a chat"
-        );
-        Ok(erased)
+        records.map(|()| erased)
     }
 
     /// Says whether any may have been running.
@@ -97,19 +114,29 @@ impl Gateway {
     /// Calls them all, and gives the first error.
     async fn erase_records(&self, chat: &Address) -> Result<(), Error> {
         let mut result = Ok(());
-        for (entry, connected) in self.config.channels.iter().zip(&self.channels) {
-            if entry.kind != chat.channel() {
-                continue;
-            }
+        for connected in self.channels_of(chat) {
             if let Some(resend) = &connected.resend {
                 result = result.and(in_time(resend.erase(chat)).await);
             }
-            result = result.and(in_time(connected.channel.erase(chat)).await);
         }
         for eraser in self.assembly.erasers.all() {
             result = result.and(in_time(eraser.erase(chat)).await);
         }
         result
+    }
+
+    async fn erase_in_channels(&self, addresses: &[Address]) -> Result<(), Error> {
+        for chat in addresses {
+            for connected in self.channels_of(chat) {
+                in_time(connected.channel.erase(chat)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn channels_of(&self, chat: &Address) -> Vec<&Connected> {
+        let is_its = |it: &&Connected| it.listing.platform == chat.channel();
+        self.channels.iter().filter(is_its).collect()
     }
 }
 

@@ -3,7 +3,7 @@ use std::time::UNIX_EPOCH;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::Serialize;
 
-use super::{names::address_of, stores::Stores};
+use super::{names::Named, stores::Stores};
 use crate::{
     Address, Error,
     gateway::{ChatError, ChatRef, Gateway},
@@ -104,24 +104,52 @@ pub struct ExportedFile {
 }
 
 impl Gateway {
-    /// The histories, waiting messages and dead letters of a chat and all its threads. `None` if it
-    /// has none of those.
+    /// The histories, waiting messages and dead letters of a chat and all its threads, under any of
+    /// its ids. `None` if it has none of those.
     ///
     /// It has the calls and results of tools too, also those that only owners may know.
     pub async fn export_chat(&self, chat: &ChatRef) -> Result<Option<ChatExport>, ChatError> {
-        let address = address_of(&self.assembly.directory, chat).await?;
-        let export = async { export(&Stores::for_reading(self).await?, chat, &address).await };
-        export.await.map_err(ChatError::Unavailable)
+        let named = Named::of(&self.assembly.directory, chat).await?;
+        let export =
+            async { export(&Stores::for_reading(self).await?, chat, &named.addresses).await };
+        let export = export.await.map_err(ChatError::Unavailable)?;
+        match (export, named.if_empty) {
+            (None, Some(error)) => Err(error),
+            (export, _) => Ok(export),
+        }
     }
 }
 
 async fn export(
     stores: &Stores,
     chat: &ChatRef,
-    address: &Address,
+    addresses: &[Address],
 ) -> Result<Option<ChatExport>, Error> {
-    let (prefix, mut room) = (chat_prefix(address), Room::default());
-    let (mut names, mut sessions) = (stores.session_names(&prefix), Vec::new());
+    let (mut room, mut sessions, mut kept) = (Room::default(), Vec::new(), Vec::new());
+    for prefix in Vec::from_iter(addresses.iter().map(chat_prefix)) {
+        sessions.extend(sessions_under(stores, &prefix, &mut room).await?);
+        kept.extend(kept_under(stores, &prefix, &mut room).await?);
+    }
+    if sessions.is_empty() && kept.is_empty() && !room.is_truncated {
+        return Ok(None);
+    }
+    let (waiting, dead_letters) = kept.into_iter().partition(|it| it.reason.is_none());
+    Ok(Some(ChatExport {
+        channel: chat.channel.clone(),
+        chat: addresses.last().map_or(&*chat.chat, Address::chat).into(),
+        sessions,
+        waiting,
+        dead_letters,
+        truncated: room.is_truncated,
+    }))
+}
+
+async fn sessions_under(
+    stores: &Stores,
+    prefix: &str,
+    room: &mut Room,
+) -> Result<Vec<ExportedSession>, Error> {
+    let (mut names, mut sessions) = (stores.session_names(prefix), Vec::new());
     while let Some(name) = names.next().await?
         && room.has_more()
     {
@@ -134,7 +162,15 @@ async fn export(
             Err(error) => return Err(error),
         }
     }
-    let (mut backlogs, mut kept) = (stores.backlogs(&prefix), Vec::new());
+    Ok(sessions)
+}
+
+async fn kept_under(
+    stores: &Stores,
+    prefix: &str,
+    room: &mut Room,
+) -> Result<Vec<ExportedMessage>, Error> {
+    let (mut backlogs, mut kept) = (stores.backlogs(prefix), Vec::new());
     while let Some(backlog) = backlogs.next().await?
         && room.has_more()
     {
@@ -150,18 +186,7 @@ async fn export(
             kept.extend(page.iter().filter_map(|message| room.kept(message)));
         }
     }
-    if sessions.is_empty() && kept.is_empty() && !room.is_truncated {
-        return Ok(None);
-    }
-    let (waiting, dead_letters) = kept.into_iter().partition(|it| it.reason.is_none());
-    Ok(Some(ChatExport {
-        channel: chat.channel.clone(),
-        chat: address.chat().into(),
-        sessions,
-        waiting,
-        dead_letters,
-        truncated: room.is_truncated,
-    }))
+    Ok(kept)
 }
 
 /// Converts the parts of an export, and counts what they take.

@@ -10,23 +10,53 @@ use crate::{
     Address,
     gateway::{
         ChatError, ChatRef,
-        directory::{Directory, Listing},
+        directory::{Directory, Listing, checked},
     },
 };
 
-/// The whole chat that `chat` names.
-pub(super) async fn address_of(
-    directory: &Directory,
-    chat: &ChatRef,
-) -> Result<Address, ChatError> {
-    if chat.thread.is_some() {
-        let problem = "name the chat without a thread: this is for all of its threads";
-        return Err(ChatError::Invalid(problem.into()));
+/// The whole chat that a [`ChatRef`] names.
+pub(super) struct Named {
+    /// All that it may have had, the one with the given id last.
+    pub(super) addresses: Vec<Address>,
+    /// The error if nothing is stored under them. With no channel to check the name, a mistake would
+    /// otherwise pass for a chat that is gone.
+    pub(super) if_empty: Option<ChatError>,
+}
+
+impl Named {
+    pub(super) async fn of(directory: &Directory, chat: &ChatRef) -> Result<Self, ChatError> {
+        if chat.thread.is_some() {
+            let problem = "name the chat without a thread: this is for all of its threads";
+            return Err(ChatError::Invalid(problem.into()));
+        }
+        let unknown = match directory.channel(&chat.channel) {
+            Ok(listing) => return Self::on(&listing, chat).await,
+            Err(unknown) => unknown,
+        };
+        let Some((platform, bot)) = chat.channel.split_once('@') else {
+            return Err(unknown);
+        };
+        let bot = Some(bot).filter(|it| !it.is_empty());
+        for listing in directory.channels() {
+            if listing.platform == platform
+                && (listing.account().await).is_ok_and(|it| it.as_deref() == bot)
+            {
+                return Self::on(&listing, chat).await;
+            }
+        }
+        let address = Address::new(platform, checked("chat", &chat.chat)?);
+        let problem = format!("the store has no such chat, and {unknown}");
+        Ok(Self {
+            addresses: vec![bot.into_iter().fold(address, Address::with_account)],
+            if_empty: Some(ChatError::UnknownChannel(problem)),
+        })
     }
-    match chat.channel.split_once('@') {
-        Some((platform, "")) => Ok(Address::new(platform, &chat.chat)),
-        Some((platform, bot)) => Ok(Address::new(platform, &chat.chat).with_account(bot)),
-        None => directory.address(chat).await,
+
+    async fn on(listing: &Listing, chat: &ChatRef) -> Result<Self, ChatError> {
+        Ok(Self {
+            addresses: listing.all_addresses(&chat.chat, None).await?,
+            if_empty: None,
+        })
     }
 }
 

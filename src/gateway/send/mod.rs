@@ -117,6 +117,25 @@ impl Gateway {
             directory.channel(&chat.channel)?,
             directory.address(chat).await?,
         );
+        let connected = self
+            .channels
+            .iter()
+            .find(|it| it.listing.label == listing.label);
+        if let (Some(connected), Some(id)) = (connected, &outgoing.id) {
+            // At the first try, the chat may have gone by another of its ids.
+            let mut others = (listing.all_addresses(&chat.chat, chat.thread.as_deref())).await?;
+            others.retain(|it| *it != address);
+            for other in others {
+                let earlier = Inbound::send_text(other, "").with_event_id(&**id);
+                let is_duplicate = connected.has_taken(&earlier).await;
+                if is_duplicate.map_err(ChatError::Unavailable)? {
+                    return Ok(Accepted {
+                        id: id.clone(),
+                        is_duplicate: true,
+                    });
+                }
+            }
+        }
         let new_id = || format!("{:016x}{:016x}", unique(), unique());
         let id = outgoing.id.unwrap_or_else(new_id);
         let message = match outgoing.is_prompt {
@@ -124,10 +143,6 @@ impl Gateway {
             false => Inbound::send_text(address, outgoing.text),
         };
         let message = message.with_event_id(&*id);
-        let connected = self
-            .channels
-            .iter()
-            .find(|it| it.listing.label == listing.label);
         let is_duplicate = match connected.and_then(|it| it.sent_ids.as_ref()) {
             Some(sent_ids) => sent_ids.submit_once(&listing, message).await,
             None => submit(&listing, message).await,

@@ -31,6 +31,10 @@ impl SentIds {
         }
     }
 
+    pub(in crate::gateway) fn knows(&self, message: &Inbound) -> bool {
+        self.taken.get(DedupeKey::of(message)).is_some()
+    }
+
     /// Says whether it is a duplicate.
     pub(super) async fn submit_once(
         &self,
@@ -41,7 +45,7 @@ impl SentIds {
         // A repeat has to wait, since the first may yet be refused.
         let mut ticket = self.order.take(message.address().clone());
         ticket.wait().await;
-        if self.taken.get(key.clone()).is_some() {
+        if self.knows(&message) {
             return Ok(true);
         }
         let is_duplicate = submit(listing, message).await?;
