@@ -22,7 +22,7 @@ use super::{
     counters::Counters,
 };
 use crate::{
-    proxy::{Key, Proxy, ProxyBody},
+    proxy::{Key, Proxy, ProxyBody, ProxyBuilder},
     transport::BoxHttp,
     util::body::BodyBudget,
 };
@@ -59,6 +59,7 @@ impl ProxyServer {
             .with_ledger(assembly.budgets.ledger())
             .with_max_body(settings.max_body_bytes.get())
             .with_body_budget(bodies.clone())
+            .with_time_limit(time_limit(config, settings))
             .with_observer(observer.clone());
         for (name, provider) in providers {
             proxy = proxy.with_provider(name, provider);
@@ -109,6 +110,13 @@ impl ProxyServer {
     }
 }
 
+/// The time for all attempts. It must not cut short a wait that the config allows.
+fn time_limit(config: &Config, settings: &ProxyConfig) -> Duration {
+    let of_providers = (config.providers.values()).filter_map(|it| it.first_event_timeout_ms);
+    let longest = of_providers.fold(settings.answer_timeout_ms, Ord::max);
+    (Duration::from_millis(longest.get()) * 3 / 2).max(ProxyBuilder::DEFAULT_TIME_LIMIT)
+}
+
 /// `place` is where the config has it.
 fn key(config: &Config, entry: &KeyConfig, place: &str) -> Result<Key, ConfigError> {
     let key = Key::new(entry.id.as_str(), entry.key.expose());
@@ -120,4 +128,32 @@ fn key(config: &Config, entry: &KeyConfig, place: &str) -> Result<Key, ConfigErr
         require_prices(config, &format!("{place}.budget.dollars_per_day"))?;
     }
     Ok(key.with_budget(limits))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::time_limit;
+    use crate::gateway::Loader;
+
+    #[test]
+    fn the_time_for_all_attempts_outlasts_the_longest_timeout() {
+        for (setting, minutes) in [
+            ("", 15),
+            ("proxy.answer_timeout_ms = 1_000", 15),
+            ("proxy.answer_timeout_ms = 1_800_000", 45),
+            ("providers.openai.first_event_timeout_ms = 3_600_000", 90),
+        ] {
+            let text = format!(
+                "proxy.keys = {{ id = 'a', key = '0123456789abcdef' }}
+                providers.openai.api_key = 'key'
+                {setting}"
+            );
+            let config = Loader::new()
+                .with_environment(|_| None)
+                .parse_toml(&text)
+                .unwrap();
+            let limit = time_limit(&config, config.proxy.settings.as_ref().unwrap());
+            assert_eq!(limit.as_secs(), minutes * 60, "{setting}");
+        }
+    }
 }

@@ -36,11 +36,11 @@ async fn each_mistake_is_reported_once_under_its_key() {
         (String::new(), "proxy.keys: needs at least one key"),
         (
             "keys = [{ id = 'a', key = '15-do-not-log!!' }]".into(),
-            "proxy.keys[0].key: needs 16",
+            "proxy.keys[0].key: must have at least 16",
         ),
         (
             "keys = [{ id = 'a', key = 'a key with do-not-log' }]".into(),
-            "proxy.keys[0].key: needs 16",
+            "proxy.keys[0].key: must be printable",
         ),
         ("keys = [{ id = 'a', key = '${UNSET}' }]".into(), "UNSET"),
         ("keys = [{ id = 'a' }]".into(), "proxy.keys[0].key: "),

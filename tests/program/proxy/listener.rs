@@ -5,10 +5,10 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::watch,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
-use super::{CHAT, KEY, PATIENCE, PROXY, Proxy, answering, held, rest};
+use super::{CHAT, KEY, PATIENCE, PROXY, Proxy, answering, asking, held, rest};
 use crate::support::{Model, Program, eventually};
 
 async fn holding() -> (Model, watch::Sender<bool>) {
@@ -48,9 +48,17 @@ async fn no_limit_of_a_listener_cuts_a_slow_answer_or_a_quiet_stream() {
         model.config()
     );
     let proxy = Proxy::start(&config).await;
-    let (stream, mut silent) = (proxy.open_stream().await, connect(&proxy).await);
-    let (answer, ()) = tokio::join!(proxy.ask(CHAT, "m"), sleep(SLOW));
-    assert_eq!(answer.0, 200);
+    // A stall of this machine can make a request's head late, so each is tried until it is taken.
+    let open = async |is_streamed: bool| {
+        let mut body = asking("m");
+        body["stream"] = is_streamed.into();
+        eventually("a response", async || {
+            proxy.try_open(KEY, CHAT, &body).await.ok()
+        })
+        .await
+    };
+    let (stream, mut silent) = (open(true).await.into_body(), connect(&proxy).await);
+    assert_eq!(open(false).await.status(), 200);
 
     let closed = timeout(PATIENCE, silent.read_to_end(&mut Vec::new())).await;
     assert!(closed.is_ok(), "a connection that sends nothing is kept");

@@ -16,7 +16,7 @@ use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::timeout};
 use tower::ServiceExt;
-use tower_reply::transport::{Client, ResponseBody};
+use tower_reply::transport::{Client, ResponseBody, TransportError};
 
 use crate::support::{Answer, Program, Seen, Serving, eventually};
 
@@ -53,8 +53,17 @@ impl Proxy {
         }
     }
 
-    /// Gives the response once it has its head. A `body` of null is a `GET`.
     async fn open_as(&self, key: &str, path: &str, body: &Value) -> Response<ResponseBody> {
+        self.try_open(key, path, body).await.unwrap()
+    }
+
+    /// Gives the response once it has its head. A `body` of null is a `GET`.
+    async fn try_open(
+        &self,
+        key: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Response<ResponseBody>, TransportError> {
         let (method, body) = match body {
             Value::Null => ("GET", Bytes::new()),
             body => ("POST", body.to_string().into()),
@@ -65,7 +74,7 @@ impl Proxy {
             .header("authorization", format!("Bearer {key}"))
             .header("content-type", "application/json");
         let response = (self.http.clone()).oneshot(request.body(Full::new(body)).unwrap());
-        timeout(PATIENCE, response).await.unwrap().unwrap()
+        timeout(PATIENCE, response).await.unwrap()
     }
 
     async fn open_stream(&self) -> ResponseBody {

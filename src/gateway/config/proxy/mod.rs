@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{ConfigError, listen::check_address, reader::read, under};
-use crate::{budget::Limits, config::Secret, proxy::Key};
+use crate::{
+    budget::Limits,
+    config::Secret,
+    proxy::{Key, Provider, ProxyBuilder},
+};
 
 const LONGEST_ID: usize = 64;
 
@@ -45,9 +49,11 @@ impl Default for ProxyConfig {
             keys: Vec::new(),
             max_connections: const { NonZeroUsize::new(2_000).unwrap() },
             header_timeout_ms: const { NonZeroU32::new(30_000).unwrap() },
-            answer_timeout_ms: const { NonZeroU64::new(600_000).unwrap() },
-            max_body_bytes: const { NonZeroUsize::new(64 << 20).unwrap() },
-            max_total_body_bytes: const { NonZeroUsize::new(256 << 20).unwrap() },
+            answer_timeout_ms: const {
+                NonZeroU64::new(Provider::DEFAULT_ANSWER_TIMEOUT.as_millis() as u64).unwrap()
+            },
+            max_body_bytes: const { NonZeroUsize::new(ProxyBuilder::DEFAULT_MAX_BODY).unwrap() },
+            max_total_body_bytes: const { NonZeroUsize::new(ProxyBuilder::DEFAULT_BODY_MEMORY).unwrap() },
         }
     }
 }
@@ -96,11 +102,8 @@ impl KeyConfig {
         if earlier.iter().any(|other| other.id == *id) {
             return Err(ConfigError::at("id", "another key has the same id"));
         }
-        if key.len() < Key::MIN_LENGTH || !key.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let problem = format!(
-                "needs {} ASCII characters or more, and no space; `openssl rand -hex 24` makes one",
-                Key::MIN_LENGTH
-            );
+        if let Err(error) = Key::new(id.as_str(), key) {
+            let problem = format!("{}; `openssl rand -hex 24` makes one", error.problem());
             return Err(ConfigError::at("key", problem));
         }
         if earlier.iter().any(|other| other.key.expose() == key) {
