@@ -14,6 +14,7 @@ pub struct LlmError {
     retry_after: Option<Duration>,
     should_retry: Option<bool>,
     connection_fault: bool,
+    is_prompt_sent: bool,
     is_transient: Option<bool>,
     is_local: bool,
     is_scrubbed: bool,
@@ -93,6 +94,7 @@ impl LlmError {
             retry_after: None,
             should_retry: None,
             connection_fault: false,
+            is_prompt_sent: false,
             is_transient: None,
             is_local: false,
             is_scrubbed: false,
@@ -152,6 +154,13 @@ impl LlmError {
         self
     }
 
+    /// Says that the [connection](Self::connection) broke after the provider got the prompt.
+    #[must_use]
+    pub fn with_prompt_sent(mut self, is_sent: bool) -> Self {
+        self.is_prompt_sent = is_sent;
+        self
+    }
+
     /// Sets the underlying error.
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
@@ -206,6 +215,11 @@ impl LlmError {
     /// Whether the connection could not be made, or broke.
     pub fn is_connection_fault(&self) -> bool {
         self.connection_fault
+    }
+
+    /// Whether the connection broke after the provider got the prompt, so that it may be billed.
+    pub fn is_prompt_sent(&self) -> bool {
+        self.connection_fault && self.is_prompt_sent
     }
 
     /// Whether the cause is [in this process](Self::local).

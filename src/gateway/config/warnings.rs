@@ -27,6 +27,8 @@ impl Config {
         for entry in &self.channels {
             warnings.extend(of_channel(entry));
         }
+        let access = self.channels.iter().map(|entry| &entry.common.access);
+        warnings.extend(self.budget.warning(access));
         #[cfg(feature = "proxy")]
         warnings.extend(self.proxy_warnings());
         #[cfg(feature = "mcp")]
