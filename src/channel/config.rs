@@ -81,6 +81,11 @@ pub trait ChannelConfig: DeserializeOwned + Serialize + Debug + Send + Sync + 's
         Ok(id.to_owned())
     }
 
+    /// The same for a thread's id.
+    fn thread_id(id: &str) -> Result<String, &'static str> {
+        Ok(id.to_owned())
+    }
+
     /// Why an id from [`sender_id`](Self::sender_id) is unlikely to match anyone. It is only a
     /// warning, since a platform may change the shape of its ids.
     fn id_warning(id: &str) -> Option<&'static str> {

@@ -247,6 +247,23 @@ async fn a_thread_that_is_a_chat_of_its_own_gets_its_parents_route_or_no_answer(
 }
 
 #[tokio::test(start_paused = true)]
+async fn while_the_lookup_fails_only_what_asks_no_model_goes_on() {
+    let hotel = Hotel::new();
+    let routes = RouteLayer::new().with_chat("1", Route::new().without_tools());
+    let bot = hotel.bot(routes.with_parent_lookup(parents()));
+    let send = |text| bot.clone().oneshot(in_group("olga", "99", text));
+    for text in ["/new", "/help", "/whoami", "/status", "/stop"] {
+        assert!(send(text).await.is_ok(), "{text}");
+    }
+    let text = Inbound::send_text(place("99"), "See you.");
+    assert_eq!(hotel.send(&bot, text).await, "See you.");
+    for text in ["/new call look", "/compact", "/think low hi", "/approve"] {
+        assert!(send(text).await.is_err(), "{text}");
+    }
+    assert_eq!(hotel.model.calls(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_routes_model_is_the_chats_default_for_every_command() {
     let hotel = Hotel::new();
     let route = prompt("p").with_model(model("small")).without_tools();

@@ -38,16 +38,22 @@ impl ChannelConfig for DiscordConfig {
     }
 
     fn chat_id(id: &str) -> Result<String, &'static str> {
-        match id.bytes().all(|byte| byte.is_ascii_digit()) {
+        match is_snowflake(id) {
             true => Ok(id.to_owned()),
             false => Err("Discord's id of a channel is a number of 17 to 20 digits"),
         }
     }
 
+    fn thread_id(id: &str) -> Result<String, &'static str> {
+        Self::chat_id(id).map_err(|_| "Discord's id of a thread is a number of 17 to 20 digits")
+    }
+
     fn id_warning(id: &str) -> Option<&'static str> {
-        let is_snowflake =
-            (17..=20).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_digit());
-        (!is_snowflake)
+        (!is_snowflake(id))
             .then_some("Discord's id is a number of 17 to 20 digits, so this matches nobody")
     }
+}
+
+fn is_snowflake(id: &str) -> bool {
+    (17..=20).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_digit())
 }

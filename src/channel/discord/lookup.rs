@@ -40,7 +40,7 @@ impl Discord {
     }
 
     /// Finds the channel of a thread, or the forum of a post, for a `RouteLayer`. The answers are
-    /// cached. A channel that the bot may not see has no parent.
+    /// cached. It fails for a channel that the bot may not see, unless an event has told what that is.
     pub fn parent_lookup(&self) -> ParentLookup {
         let discord = Arc::new(self.clone());
         ParentLookup::new(service_fn(move |chat| parent_of(discord.clone(), chat)))
@@ -53,7 +53,11 @@ async fn parent_of(discord: Arc<Discord>, chat: Address) -> Result<Option<String
     }
     match discord.directory.parent(&discord.api, chat.chat()).await {
         Ok(parent) => Ok(parent),
-        Err(Unknown::Refused) => Ok(None),
+        // It may be a thread, which must not get more tools than its channel has.
+        Err(Unknown::Refused) => Err(Error::new(SendError::new(
+            SendErrorKind::Rejected,
+            "Discord refuses to show this channel to the bot, so its route is not known",
+        ))),
         // Of this kind, since nothing was sent and a later try may work.
         Err(Unknown::Failed) => Err(Error::new(SendError::new(
             SendErrorKind::Connect,

@@ -74,6 +74,16 @@ impl ChannelConfig for SlackConfig {
         }
     }
 
+    fn thread_id(id: &str) -> Result<String, &'static str> {
+        let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+        match id.split_once('.') {
+            Some((seconds, rest)) if is_number(seconds) && is_number(rest) && rest.len() == 6 => {
+                Ok(id.to_owned())
+            }
+            _ => Err("Slack's id of a thread is its first message's `ts`, as in 1712345678.000100"),
+        }
+    }
+
     fn id_warning(id: &str) -> Option<&'static str> {
         let is_plain = |byte: u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
         let is_member = id.starts_with(['U', 'W']) && id.bytes().all(is_plain);

@@ -3,7 +3,7 @@ use std::net::IpAddr;
 use http::Uri;
 use serde::{Deserialize, Serialize};
 
-use super::Telegram;
+use super::{Telegram, sink::DIRECT_TOPIC};
 use crate::{
     channel::{BuildContext, ChannelConfig, api::missing_webhook_path},
     config::{InvalidValue, Secret, Url},
@@ -62,6 +62,16 @@ impl ChannelConfig for TelegramConfig {
     fn chat_id(id: &str) -> Result<String, &'static str> {
         let number = id.parse::<i64>().map(|number| number.to_string());
         number.map_err(|_| "Telegram's id of a chat is a number, as in -1001234567890")
+    }
+
+    fn thread_id(id: &str) -> Result<String, &'static str> {
+        let direct = id.strip_prefix(DIRECT_TOPIC);
+        match (direct.unwrap_or(id).parse::<u64>(), direct) {
+            (Ok(topic), Some(_)) => Ok(format!("{DIRECT_TOPIC}{topic}")),
+            (Ok(1), None) => Err("Telegram's General topic is no thread, and has the chat's route"),
+            (Ok(topic @ 2..), None) => Ok(topic.to_string()),
+            _ => Err("Telegram's id of a topic is a number, which `/whoami` shows there"),
+        }
     }
 
     fn id_warning(id: &str) -> Option<&'static str> {

@@ -9,7 +9,7 @@ use std::{
 use tower::{Layer, Service, ServiceExt};
 
 use crate::{
-    message::{BoxError, Error, Inbound, Reply},
+    message::{BoxError, Error, Inbound, Intent, Reply},
     turn::{ParentLookup, Route},
     util::{boxed_future, debug_fields, inner_accessors, ready, take_ready},
 };
@@ -99,6 +99,8 @@ impl RouteLayer {
     /// `Channel::parent_lookup` gives the service.
     ///
     /// If it fails, so does the turn, which might otherwise get tools that its chat does not have.
+    /// Only what no model answers goes on, without tools: `/stop`, `/status`, `/help`, `/whoami`, a
+    /// `/new` with no question, a notice, and a text that the program sends.
     pub fn with_parent_lookup(mut self, parents: ParentLookup) -> Self {
         Arc::make_mut(&mut self.0).parents = Some(parents);
         self
@@ -131,6 +133,19 @@ impl Table {
         let route = routes.chain([&self.channel]).fold(from_above, Route::or);
         message.turn().insert(route);
     }
+}
+
+/// Whether the chat's route can make a difference to the model's work on `message`.
+fn needs_route(message: &Inbound) -> bool {
+    let command = message.command().filter(|it| it.arguments().is_empty());
+    let command = command.filter(|_| message.is_only_text());
+    let is_plain = match message.intent() {
+        Intent::Stop | Intent::Status => true,
+        Intent::Reset => command.is_some(),
+        Intent::Command => command.is_some_and(|it| it.is("help") || it.is("whoami")),
+        _ => false,
+    };
+    message.asks_model() && !is_plain
 }
 
 impl<S> Layer<S> for RouteLayer {
@@ -188,7 +203,16 @@ where
         let guard = message.turn().defer_interrupts();
         RouteFuture::new(async move {
             let chat = message.address().clone();
-            let parent = parents.oneshot(chat).await?;
+            let parent = match parents.oneshot(chat).await {
+                Ok(parent) => parent,
+                Err(error) if needs_route(&message) => return Err(error),
+                Err(_) => {
+                    // It wins over the table's routes, as one from above does.
+                    let from_above: Route = message.turn().get().unwrap_or_default();
+                    message.turn().insert(from_above.without_tools());
+                    None
+                }
+            };
             table.route(&message, parent.as_deref());
             ready(&mut inner).await?;
             let call = inner.call(message);

@@ -117,6 +117,30 @@ fn each_mistake_is_reported_once_at_its_key() {
             ".chat: Discord's id",
         ),
         (
+            "channel = 'telegram', chat = 5, thread = 'billing', tools = []",
+            ".thread: Telegram's id",
+        ),
+        (
+            "channel = 'telegram', chat = 5, thread = 1, tools = []",
+            ".thread: Telegram's General topic",
+        ),
+        (
+            "channel = 'slack', chat = 'C1', thread = 'p1712345678000100', tools = []",
+            ".thread: Slack's id",
+        ),
+        (
+            "channel = 'slack', chat = 'C1', thread = '1712345678.0001', tools = []",
+            ".thread: Slack's id",
+        ),
+        (
+            "channel = 'discord', chat = 123, tools = []",
+            ".chat: Discord's id",
+        ),
+        (
+            "channel = 'discord', chat = 123456789012345678, thread = 'help', tools = []",
+            ".thread: Discord's id",
+        ),
+        (
             "channel = 'line', chat = '@inn', tools = []",
             ".chat: LINE's id",
         ),
@@ -206,6 +230,19 @@ fn ids_are_taken_as_people_write_them() {
         let route = format!("{{ channel = '{channel}', chat = {written}, tools = [] }}");
         let printed = table(&check(&config(&route)).unwrap());
         assert_eq!(printed["routes"][0]["chat"].as_str(), Some(id));
+    }
+}
+
+#[test]
+fn a_threads_id_is_kept_as_its_messages_have_it() {
+    for (channel, chat, written, id) in [
+        ("telegram", "5", "07", "7"),
+        ("telegram", "5", "direct-1", "direct-1"),
+        ("slack", "C1", "1712345678.000100", "1712345678.000100"),
+    ] {
+        let place = format!("channel = '{channel}', chat = '{chat}', thread = '{written}'");
+        let printed = table(&check(&config(&format!("{{ {place}, tools = [] }}"))).unwrap());
+        assert_eq!(printed["routes"][0]["thread"].as_str(), Some(id));
     }
 }
 

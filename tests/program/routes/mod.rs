@@ -203,14 +203,15 @@ async fn the_probe_finds_a_slip_that_only_a_server_can_tell() {
 
 #[tokio::test]
 async fn a_discord_channels_route_covers_its_threads_and_a_categorys_covers_nothing() {
+    const CHANNEL: &str = "200000000000000000";
     let (model, socket) = (mirror().await, SocketServer::start().await);
     let url = socket.url.clone();
     let api = Server::start(move |request| {
         let body = match request.path.rsplit('/').next().unwrap() {
             "bot" => json!({ "url": url, "shards": 1 }),
             "@me" => json!({ "id": "99", "username": "testbot", "flags": 0 }),
-            "201" => json!({ "id": "201", "guild_id": "100", "type": 11, "parent_id": "200" }),
-            "202" => json!({ "id": "202", "guild_id": "100", "type": 0, "parent_id": "200" }),
+            "201" => json!({ "id": "201", "guild_id": "100", "type": 11, "parent_id": CHANNEL }),
+            "202" => json!({ "id": "202", "guild_id": "100", "type": 0, "parent_id": CHANNEL }),
             "commands" if request.body.is_empty() => json!([]),
             _ => json!({ "id": "1" }),
         };
@@ -219,7 +220,7 @@ async fn a_discord_channels_route_covers_its_threads_and_a_categorys_covers_noth
     let api = api.await;
     let config = format!(
         "{QUICK}{}[channels.discord]\nbot_token = 'OTk.token.x'\nbase_url = '{}'\nallow_from = ['*']\n\
-         require_mention = false\n[[routes]]\nchannel = 'discord'\nchat = 200\nsystem_prompt = 'support'\n",
+         require_mention = false\n[[routes]]\nchannel = 'discord'\nchat = {CHANNEL}\nsystem_prompt = 'support'\n",
         model.config(),
         api.url
     );
@@ -250,7 +251,7 @@ async fn a_discord_channels_route_covers_its_threads_and_a_categorys_covers_noth
 }
 
 #[tokio::test]
-async fn discords_outage_is_worth_a_retry_and_its_refusal_means_no_parent() {
+async fn discords_outage_is_worth_a_retry_and_its_refusal_gives_no_wider_route() {
     let api = Server::start(|request| match request.path.ends_with("/1") {
         true => Answer::json(503, json!({})),
         false => Answer::json(403, json!({ "message": "Missing Access", "code": 50001 })),
@@ -262,7 +263,8 @@ async fn discords_outage_is_worth_a_retry_and_its_refusal_means_no_parent() {
     let error = parent(1).await.unwrap_err();
     let error = error.find::<SendError>().unwrap();
     assert!(!error.is_permanent() && !error.is_outcome_unknown());
-    assert_eq!(parent(2).await.unwrap(), None);
+    let error = parent(2).await.unwrap_err();
+    assert!(error.find::<SendError>().unwrap().is_permanent());
 }
 
 #[tokio::test]

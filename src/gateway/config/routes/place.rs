@@ -60,5 +60,8 @@ pub(super) fn ids(
     };
     let chat = chat.map(as_written_by_platform).transpose();
     let chat = chat.map_err(|problem| ConfigError::at("chat", problem))?;
-    Ok((chat, thread.map(str::to_owned)))
+    let thread = thread.zip(platform);
+    let thread = thread.map(|(id, it)| (it.thread_id)(id)).transpose();
+    let thread = thread.map_err(|problem| ConfigError::at("thread", problem))?;
+    Ok((chat, thread))
 }
