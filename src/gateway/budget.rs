@@ -43,7 +43,7 @@ impl Budgets {
             .with_on_refusal(move |it| metrics.add_budget_refusals(it.scope(), it.limit(), 1));
         let layer = config.budget.0.layer().map_err(under("budget"))?;
         Ok(Self {
-            layer: layer.with_ledger(ledger),
+            layer: (layer.with_ledger(ledger)).with_max_tokens(max_tokens(config)),
             has_limits,
             metrics: parts.metrics.clone(),
         })
@@ -104,6 +104,16 @@ pub(super) fn require_prices(config: &Config, key: &str) -> Result<(), ConfigErr
          model's own dollars for a million tokens, under [providers.{provider}.models.{name:?}]"
     );
     Err(ConfigError::at(key, problem))
+}
+
+fn max_tokens(config: &Config) -> impl Fn(&ModelRef) -> Option<u64> + use<> {
+    let providers = config.providers.clone();
+    move |model| {
+        let provider = providers.get(model.provider())?;
+        let own = provider.models.get(model.model());
+        let own = own.and_then(|settings| settings.max_tokens());
+        own.or(provider.defaults.max_tokens()).map(u64::from)
+    }
 }
 
 fn price_list(config: &Config) -> impl Fn(&ModelRef, &Usage) -> Option<f64> + use<> {

@@ -191,6 +191,11 @@ impl ModelSettings {
         self.prices
     }
 
+    /// The limit of a reply, if one is set.
+    pub fn max_tokens(&self) -> Option<u32> {
+        self.max_tokens.map(Into::into)
+    }
+
     /// The headers alone, for another API of the same server.
     pub fn only_headers(&self) -> Self {
         Self {

@@ -3,6 +3,14 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
+use tower::{ServiceExt, service_fn};
+use tower_reply::{
+    Error, Prompt,
+    gateway::Loader,
+    llm::OpenAi,
+    message::LlmError,
+    transport::{TransportError, TransportErrorKind},
+};
 
 use crate::support::{Answer, FakeTelegram, Model, Program, Serving, eventually, says, update};
 
@@ -12,7 +20,7 @@ const PRICES: &str = "prices = { input = 10_000, output = 50_000 }";
 /// Waits for midnight if that could fall within a test.
 async fn within_one_day() {
     let left = 86_400 - UNIX_EPOCH.elapsed().unwrap().as_secs() % 86_400;
-    if left < 120 {
+    if left < 600 {
         tokio::time::sleep(Duration::from_secs(left + 1)).await;
     }
 }
@@ -218,4 +226,84 @@ async fn a_transcript_that_reports_no_usage_is_charged_to_its_sender() {
     assert!(telegram.wait_for_texts(1).await[0].starts_with(SPENT));
     assert_eq!(model.0.requests("/audio/transcriptions").len(), 1);
     assert_eq!(model.calls().len(), 0);
+}
+
+#[tokio::test]
+async fn a_section_that_leaves_guests_no_daily_limit_gets_a_warning() {
+    for (budget, allowed, warns) in [
+        ("budget.guest.turns_per_minute = 10", "'*'", true),
+        ("budget.total.turns_per_minute = 10", "5, '*'", true),
+        ("budget.guest.turns_per_minute = 10", "5", false),
+        ("budget.chat.tokens_per_day = 10", "'*'", false),
+        ("budget = {}", "'*'", false),
+        ("", "'*'", false),
+    ] {
+        let config =
+            format!("{budget}\n[channels.telegram]\nbot_token = '1:x'\nallow_from = [{allowed}]");
+        let config = Loader::new().with_environment(|_| None).parse_toml(&config);
+        let warnings = config.unwrap().warnings();
+        let has_it = warnings.iter().any(|it| it.contains("no limit for a day"));
+        assert_eq!(has_it, warns, "{budget} {allowed}: {warnings:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_guest_who_writes_too_fast_is_refused() {
+    let (model, telegram) = (Model::saying("ok").await, FakeTelegram::start().await);
+    let top = "inbound.debounce_ms = 0\nbudget.guest.turns_per_minute = 1\n";
+    let (config, program) = (
+        format!("{top}{}{}", model.config(), telegram.config()),
+        Program::new(),
+    );
+    let gateway = program.serve(&config).await;
+    gateway.wait_for_log("no limit for a day").await;
+    // A minute may end between two messages.
+    for answered in 0..10 {
+        let answer = ask(&gateway, &telegram, 7, "hi").await;
+        if answer != "ok" {
+            assert!(answer.contains("try again in a minute"), "{answer}");
+            assert!(answered > 0 && model.calls().len() == answered);
+            return;
+        }
+    }
+    panic!("nothing was refused");
+}
+
+#[tokio::test]
+async fn a_reply_that_breaks_before_its_first_word_pays_for_its_time_up_to_max_tokens() {
+    within_one_day().await;
+    let mut answers = [Answer::new("").after(Duration::from_secs(1))].into_iter();
+    let model = Model::start(move |_| answers.next().unwrap_or_else(|| says("ok"))).await;
+    let (telegram, program) = (FakeTelegram::start().await, Program::new());
+    // Only output has a price, and 150 tokens of it cost $3.
+    let config = format!(
+        "inbound.debounce_ms = 0\nbudget.total.dollars_per_day = 3\n{}defaults.max_tokens = 150\n\
+         defaults.prices = {{ input = 0, output = 20_000 }}\n{}",
+        model.config(),
+        telegram.config()
+    );
+    let gateway = program.serve(&config).await;
+    assert!(ask(&gateway, &telegram, 7, "hi").await.starts_with(SPENT));
+    wait_for_metric(&gateway, "budget_used{limit=\"dollars_per_day\"} 3.0\n").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_tells_whether_a_connection_broke_after_the_prompt_was_sent() {
+    use TransportErrorKind::{Closed, Connect};
+    for (kind, millis, is_sent) in [
+        (Closed, 30_000, true),
+        (Closed, 5, false),
+        (Connect, 10_000, false),
+    ] {
+        let http = service_fn(move |_: http::Request<_>| async move {
+            tokio::time::sleep(Duration::from_millis(millis)).await;
+            Err::<http::Response<String>, _>(TransportError::new(kind, "lost"))
+        });
+        let model = OpenAi::new(http).with_model("m");
+        let model = model.with_base_url("http://127.0.0.1:1").unwrap();
+        let error = Error::new(model.oneshot(Prompt::user("hi")).await.unwrap_err());
+        let error = error.find::<LlmError>().unwrap();
+        assert!(error.is_connection_fault(), "{error}");
+        assert_eq!(error.is_prompt_sent(), is_sent, "{kind:?} {millis}");
+    }
 }

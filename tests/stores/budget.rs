@@ -208,10 +208,8 @@ async fn replicas_share_the_last_dollar(stores: [impl RecordStore; 2]) {
 #[tokio::test]
 async fn replicas_share_a_budget_on_sqlite() {
     let folder = tempfile::tempdir().unwrap();
-    let store = SqliteStore::open(folder.path().join("state.db"))
-        .await
-        .unwrap();
-    replicas_share_the_last_dollar([store.clone(), store]).await;
+    let open = async || SqliteStore::open(folder.path().join("state.db")).await;
+    replicas_share_the_last_dollar([open().await.unwrap(), open().await.unwrap()]).await;
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Rough sizes in tokens, for what no server has counted.
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use crate::message::{Attachment, Event, Message, Part, Prompt};
@@ -9,6 +11,13 @@ const TOKENS_PER_IMAGE: u64 = 1_500;
 /// This makes a minute of a voice note at 16 kbit/s 1,000 tokens. The length that a message states
 /// is not used, since its sender may choose it.
 const AUDIO_BYTES_PER_TOKEN: usize = 120;
+/// More than most models write, and still little for a call that is stopped after some seconds.
+const TOKENS_PER_SECOND: u64 = 200;
+
+/// What a model may have written in `time`.
+pub(super) fn tokens_of_time(time: Duration) -> u64 {
+    (time.as_millis() as u64).saturating_mul(TOKENS_PER_SECOND) / 1_000
+}
 
 pub(super) fn tokens_of_text(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64

@@ -1,6 +1,9 @@
 //! Admits turns, and answers for those that are refused.
 
-use std::task::{Context, Poll};
+use std::{
+    task::{Context, Poll},
+    time::Duration,
+};
 
 use futures::TryStreamExt;
 use tokio::time::sleep;
@@ -15,6 +18,8 @@ use crate::{
 
 /// How many minutes the program's own prompt waits for a turn.
 const MOST_MINUTES_WAITED: usize = 25;
+/// How far into a minute it asks again, so that it takes only the turns that people have left.
+const LATE_IN_MINUTE: Duration = Duration::from_secs(55);
 
 /// The service of [`BudgetLayer`] and of [`CommandBudgetLayer`].
 #[derive(Clone, Debug)]
@@ -150,7 +155,7 @@ async fn wait_for_turn(ledger: &Ledger, accounts: &[Account], turn: &Turn) -> Re
             return Ok(());
         };
         let wait = match error.find::<OverBudget>() {
-            Some(refusal) if refusal.limit == Limit::Turns => refusal.retry_after,
+            Some(refusal) if refusal.limit == Limit::Turns => refusal.retry_after + LATE_IN_MINUTE,
             _ => return Err(error),
         };
         turn.unless_stopped(sleep(wait)).await.ok_or(error)?;

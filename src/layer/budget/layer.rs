@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Account, BudgetConfig, Ledger, Limits};
 use crate::{
-    message::{Address, Inbound, InboundKind, Prompt, Sender, Trust},
+    message::{Address, Inbound, InboundKind, ModelRef, Prompt, Sender, Trust},
     util::{config::InvalidValue, debug_fields},
 };
 
@@ -18,7 +18,10 @@ pub struct BudgetLayer(Arc<Settings>);
 struct Settings {
     limits: BudgetConfig,
     ledger: Ledger,
+    max_tokens: Option<Arc<MaxTokens>>,
 }
+
+type MaxTokens = dyn Fn(&ModelRef) -> Option<u64> + Send + Sync;
 
 debug_fields!(BudgetLayer);
 
@@ -90,6 +93,20 @@ impl BudgetLayer {
     pub fn with_ledger(mut self, ledger: Ledger) -> Self {
         Arc::make_mut(&mut self.0).ledger = ledger;
         self
+    }
+
+    /// Says how many tokens a model may write in one call, where that is known. A call that is cut
+    /// off is [charged by its time](super::MeterLayer) only up to that.
+    pub fn with_max_tokens(
+        mut self,
+        of_model: impl Fn(&ModelRef) -> Option<u64> + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.0).max_tokens = Some(Arc::new(of_model));
+        self
+    }
+
+    pub(super) fn max_tokens(&self, model: &ModelRef) -> Option<u64> {
+        self.0.max_tokens.as_ref()?(model)
     }
 
     /// The ledger that it counts in.

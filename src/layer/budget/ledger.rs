@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::future::{join_all, try_join_all};
+use tokio::sync::oneshot;
 
 use super::{Account, LOG, Limit, OverBudget, Scope, Unpriced};
 use crate::{
@@ -47,7 +48,8 @@ type OnRefusal = dyn Fn(&OverBudget) + Send + Sync;
 /// estimate of its prompt in the same atomic step. So a day's use stays below the limit, plus the last
 /// call's estimate, plus what each call that was running then used beyond its own estimate: mostly
 /// its output. For calls that follow one another, that is less than one call past the limit. A crash
-/// leaves the estimates charged, and loses the rest of each call that it cut off.
+/// leaves the estimates charged, and loses the rest of each call that it cut off. All this is of the
+/// use that is settled: the [meter](super::MeterLayer) says how it estimates what is not reported.
 #[derive(Clone)]
 #[must_use]
 pub struct Ledger {
@@ -152,6 +154,8 @@ impl Ledger {
 
     /// Charges `estimate` for a model call that is about to begin, if every account has some of its
     /// day left. Under a limit in dollars, an estimate without a `cost` fails as [`Unpriced`].
+    ///
+    /// If the future is dropped, nothing stays charged.
     pub async fn reserve(
         &self,
         accounts: &[Account],
@@ -164,6 +168,18 @@ impl Ledger {
             let amount = limit.charge(estimate).filter(|_| is_priced);
             charges.push((counter, amount.ok_or_else(|| Error::new(Unpriced))?));
         }
+        let (ledger, (give, take)) = (self.clone(), oneshot::channel());
+        // The store may carry out an add whose answer nobody awaits.
+        RunToEnd::new(async move {
+            let reserved = ledger.charge(charges).await;
+            _ = give.send(Unclaimed(Some(reserved)));
+        })
+        .await;
+        let reserved = take.await.ok().and_then(|mut it| it.0.take());
+        reserved.unwrap_or_else(|| Err(Error::new("a budget's reservation was lost")))
+    }
+
+    async fn charge(&self, charges: Vec<(Counter, i64)>) -> Result<Reservation, Error> {
         let add = |(counter, amount): &(Counter, i64)| counter.add(&*self.store, *amount);
         let sums = join_all(charges.iter().map(add)).await;
         let mut reservation = Reservation {
@@ -285,6 +301,17 @@ impl Reservation {
             }
             adjust(&*self.store, changes).await;
         })
+    }
+}
+
+/// A reservation on its way to the caller. It is refunded if the caller is gone.
+struct Unclaimed(Option<Result<Reservation, Error>>);
+
+impl Drop for Unclaimed {
+    fn drop(&mut self) {
+        if let Some(Ok(reservation)) = self.0.take() {
+            drop(reservation.settle(&Usage::default()));
+        }
     }
 }
 

@@ -34,6 +34,7 @@
 //! [Its page](Ledger#overshoot) says how far a limit can be overshot.
 
 mod account;
+mod charge;
 mod config;
 mod error;
 mod estimate;

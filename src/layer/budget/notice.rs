@@ -1,4 +1,4 @@
-//! Tells a refused sender, once, when to come back.
+//! Tells a refused sender, once in each chat, when to come back.
 
 use std::sync::Arc;
 
@@ -80,10 +80,17 @@ impl Notice {
         Ok(self.turn.say(&line, &[("count", &count)]))
     }
 
-    /// Whether this message is the one that tells its sender of this window.
+    /// Whether this message is the one that tells its sender of this window in this chat.
     async fn claim(&self, refusal: &OverBudget) -> Result<bool, Error> {
         let sender = Account::of_sender(&self.chat, &self.sender, Limits::new());
-        let key = format!("{:032x}/told/{}", sender.id, refusal.window_end.as_secs());
+        let chat = Account::of_chat(&self.chat, Limits::new());
+        // A day ends with its last minute.
+        let window = match refusal.limit {
+            Limit::Turns => "minute",
+            _ => "day",
+        };
+        let (sender, chat, end) = (sender.id, chat.id, refusal.window_end.as_secs());
+        let key = format!("{sender:032x}/told/{chat:032x}/{window}/{end}");
         // A stored message knows its own mark again, so a crash before the send does not lose the line.
         let mark = match &self.stored_id {
             Some(id) => Account::new(&format!("{} {id}", self.chat), Limits::new()).id,

@@ -33,6 +33,8 @@ const MAX_ERROR_BODY: usize = 64 << 10;
 /// How long to wait for data that cannot change the outcome: an error's body, or the usage after a
 /// finished reply.
 const GRACE: Duration = Duration::from_secs(5);
+/// A connection that breaks sooner, with no response, may have been stale or have led to no server.
+const SENT_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Timeouts {
@@ -61,12 +63,15 @@ pub(super) async fn read<D: Decode>(
     timeouts: Timeouts,
     secrets: Secrets,
 ) -> Result<Reply, Box<Failure>> {
-    let deadline = after(Instant::now(), timeouts.first_event);
+    let began = Instant::now();
+    let deadline = after(began, timeouts.first_event);
     let late = |_| silence(false, timeouts);
     let response = timeout_at(deadline, sending).await.map_err(late)?;
-    let (head, body) = response
-        .map_err(|error| from_transport(&error))?
-        .into_parts();
+    let unanswered = |error: TransportError| {
+        let is_sent = error.may_have_been_written() && began.elapsed() >= SENT_AFTER;
+        from_transport(&error).with_prompt_sent(is_sent)
+    };
+    let (head, body) = response.map_err(unanswered)?.into_parts();
     if !head.status.is_success() {
         let report = error_body(Bytes::new(), body).await;
         let error = LlmError::from_response(&head, &report, &secrets);
@@ -91,7 +96,7 @@ pub(super) async fn read<D: Decode>(
         timer_is_stale: false,
         has_begun: false,
     };
-    match content? {
+    match content.map_err(|error| error.with_prompt_sent(true))? {
         Content::Whole(whole) => {
             let decoded = reader.feed(&String::from_utf8_lossy(&whole), D::whole);
             reader.close(decoded.err());
@@ -366,7 +371,8 @@ impl<D: Decode> Reader<D> {
             let rest = source.for_each(|_| future::ready(()));
             detach(timeout(GRACE, rest).map(drop).boxed());
         }
-        self.failure = self.output.close(cause).err();
+        let failure = self.output.close(cause).err();
+        self.failure = failure.map(|error| error.with_prompt_sent(true));
     }
 }
 

@@ -1,10 +1,11 @@
 //! What each kind of model call is charged, and how far a limit can be overshot.
 
-use futures::stream;
+use futures::{StreamExt, stream};
 use tower::{Layer, service_fn};
 use tower_reply::{
-    FailoverLayer, Prompt, Reply,
+    ConcurrencyLimitLayer, FailoverLayer, Prompt, Reply,
     budget::Unpriced,
+    concurrency_limit::Limiter,
     failover::Profile,
     message::{
         Attachment, ErrorClass, Event, LlmError, MediaKind, MediaSource, Message, ModelRef, Part,
@@ -87,7 +88,7 @@ async fn what_a_provider_tells_its_listeners_is_charged() {
     struct TellsOnDrop(Prompt);
     impl Drop for TellsOnDrop {
         fn drop(&mut self) {
-            UsageListeners::tell(&self.0, &Usage::new(700, 7));
+            UsageListeners::tell(&self.0, &Usage::new(700, 70));
         }
     }
     let model = service_fn(async |prompt: Prompt| {
@@ -105,7 +106,7 @@ async fn what_a_provider_tells_its_listeners_is_charged() {
         let rig = Rig::new(counting());
         let call = rig.budget.meter().layer(model).oneshot(Prompt::user(text));
         drop(tokio::time::timeout(ms(100), call).await);
-        assert_eq!(rig.used().await[0], 707.0, "{text}");
+        assert_eq!(rig.used().await[0], 770.0, "{text}");
     }
 }
 
@@ -137,13 +138,96 @@ async fn a_failed_attempt_counts_and_a_refused_one_cools_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_stopped_turn_pays_for_its_prompt_and_what_was_written() {
-    let writes = Script::new().text("x".repeat(400)).hang();
-    for (script, used) in [(writes, 110.0), (Script::new().hang(), 10.0)] {
-        let rig = Rig::with(counting(), ScriptedModel::always(script), |it| it);
+async fn a_stopped_turn_pays_for_its_prompt_and_what_may_have_been_written() {
+    let (writes, thinks) = (Script::new().text("x".repeat(400)), Script::new);
+    for (script, millis, max_tokens, used) in [
+        (writes.clone(), 100, None, 110.0),
+        (writes, 5_000, None, 1_010.0),
+        (thinks(), 100, None, 30.0),
+        (thinks(), 5_000, None, 1_010.0),
+        (thinks(), 5_000, Some(300), 310.0),
+    ] {
+        let budget = counting().with_max_tokens(move |_| max_tokens);
+        let rig = Rig::with(budget, ScriptedModel::always(script.hang()), |it| it);
         let question = call_at(0, &rig.bot, from("ann", QUESTION));
-        responses([question, call_at(100, &rig.bot, from("ann", "/stop"))]).await;
-        assert_eq!(rig.used().await[0], used);
+        responses([question, call_at(millis, &rig.bot, from("ann", "/stop"))]).await;
+        // The store takes a token's time of it.
+        let charged = rig.used().await[0];
+        assert!((used - 1.0..=used).contains(&charged), "{used}: {charged}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn stopping_each_turn_is_no_way_round_a_budget() {
+    let thinks = Script::new().pause(ms(60_000)).event(usage(10, 6_000));
+    let budget = BudgetLayer::new().with_guest(tokens(10_000));
+    let rig = Rig::with(budget, ScriptedModel::always(thinks), |it| it);
+    for _ in 0..5 {
+        let question = call_at(0, &rig.bot, from("ann", QUESTION));
+        responses([question, call_at(30_000, &rig.bot, from("ann", "/stop"))]).await;
+        sleep(ms(10)).await;
+    }
+    assert_eq!(rig.model.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_failure_pays_for_its_time_unless_it_is_an_outage() {
+    let (slow, lost) = (
+        || Script::new().pause(ms(5_000)),
+        || LlmError::connection("lost"),
+    );
+    for (script, used) in [
+        (slow().fail(lost().with_prompt_sent(true)), 1_010.0),
+        (slow().fail(llm_error(ErrorClass::Timeout)), 1_010.0),
+        (slow().event(usage(100, 1)).fail(lost()), 1_100.0),
+        (slow().text("ok").event(usage(100, 20)), 120.0),
+        (slow().fail(lost()), 0.0),
+        (slow().fail(llm_error(ErrorClass::Overloaded)), 0.0),
+    ] {
+        let rig = Rig::new(counting());
+        // As a provider does, it fails before its reply if it has nothing to give.
+        let scripted = ScriptedModel::always(script.clone());
+        let model = service_fn(move |prompt: Prompt| {
+            let call = scripted.clone().oneshot(prompt);
+            async move {
+                let mut reply: Reply = call.await.map_err(Error::new)?;
+                let first = reply.next().await.unwrap()?;
+                Ok::<_, Error>(Reply::new(stream::iter([Ok(first)]).chain(reply)))
+            }
+        });
+        let metered = rig.budget.meter().layer(model);
+        if let Ok(reply) = metered.oneshot(Prompt::user(QUESTION)).await {
+            _ = reply.into_text().await;
+        }
+        assert_eq!(rig.used().await[0], used, "{script:?}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_wait_for_a_slot_is_free() {
+    for (is_dropped, free_at, used) in [
+        (true, 9_000, 0.0),
+        (false, 9_000, 0.0),
+        (true, 4_000, 210.0),
+    ] {
+        let (rig, limiter) = (Rig::new(counting()), Limiter::new(1));
+        let model = ConcurrencyLimitLayer::from(limiter.clone())
+            .layer(ScriptedModel::always(Script::new().hang()));
+        let mut other = service_fn(async |()| Ok::<_, Error>(()));
+        let ((), slot) = limiter.call(&mut other, (), None, None).await.unwrap();
+        tokio::spawn(async move {
+            sleep(ms(free_at)).await;
+            drop(slot);
+        });
+        let prompt = Prompt::user(QUESTION);
+        let (turn, metered) = (prompt.turn().clone(), rig.budget.meter().layer(model));
+        let call = tokio::spawn(async { metered.oneshot(prompt).await?.into_text().await });
+        sleep(ms(5_000)).await;
+        match is_dropped {
+            true => call.abort(),
+            false => turn.stop(),
+        }
+        assert_eq!(rig.used().await[0], used, "{is_dropped} {free_at}");
     }
 }
 
@@ -199,7 +283,7 @@ async fn concurrent_calls_overshoot_by_one_prompt_and_their_outputs_at_most() {
         let replicas = [rig.replica(), rig.replica()];
         let spread = random.u64(1..600);
         let calls = (0..60).map(|chat| {
-            let message = in_chat(chat, "ann", &"word".repeat(random.usize(10..=100)));
+            let message = in_thread(chat, "ann", &"word".repeat(random.usize(10..=100)));
             call_at(random.u64(0..spread), &replicas[chat % 2], message)
         });
         responses(calls).await;

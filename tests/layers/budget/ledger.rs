@@ -112,3 +112,13 @@ async fn a_limit_that_makes_no_sense_allows_nothing_and_a_huge_one_never_overflo
             .await;
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_reservation_that_nobody_waits_for_is_refunded() {
+    let ledger = Remote::default().ledger();
+    let (app, estimate) = ([Account::new("app", tokens(900))], Usage::new(500, 0));
+    let reserving = tokio::time::timeout(ms(1), ledger.reserve(&app, &estimate));
+    assert!(reserving.await.is_err());
+    sleep(ms(10)).await;
+    assert_eq!(used(&ledger, &app).await, 0.0);
+}

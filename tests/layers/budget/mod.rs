@@ -137,6 +137,12 @@ fn in_chat(chat: impl ToString, sender: &str, text: &str) -> Inbound {
     Inbound::new(Address::new("test", chat.to_string()), sender, text)
 }
 
+/// A message in one of the threads of one chat.
+fn in_thread(thread: usize, sender: &str, text: &str) -> Inbound {
+    let thread = Address::new("test", "g").with_thread(thread.to_string());
+    Inbound::new(thread, sender, text)
+}
+
 struct Rig {
     store: Remote,
     budget: BudgetLayer,

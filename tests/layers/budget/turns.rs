@@ -6,10 +6,10 @@ use super::*;
 use crate::support::{call_at, last_prompt, responses};
 
 #[tokio::test(start_paused = true)]
-async fn a_sender_is_held_across_chats_told_once_and_answered_in_the_next_minute() {
+async fn a_sender_is_held_across_chats_told_once_in_each_and_answered_in_the_next_minute() {
     let rig = Rig::new(BudgetLayer::new().with_sender(turns(2)));
     let mut seen = Vec::new();
-    for chat in 0..4 {
+    for chat in [0, 1, 2, 2, 3] {
         seen.push(rig.send(in_chat(chat, "ann", "hi")).await);
     }
     let (answered, refused) = (Outcome::Answered, Outcome::Refused);
@@ -18,6 +18,7 @@ async fn a_sender_is_held_across_chats_told_once_and_answered_in_the_next_minute
         (answered, "ok"),
         (refused, TOO_FAST),
         (refused, ""),
+        (refused, TOO_FAST),
     ];
     assert_eq!(
         seen,
@@ -89,7 +90,7 @@ async fn a_flood_on_two_replicas_is_told_once_and_leaves_the_total_to_others() {
             .with_total(turns(5)),
     );
     let replicas = [rig.replica(), rig.replica()];
-    let flood = (0..100).map(|n| call_at(0, &replicas[n % 2], in_chat(n, "eve", "hi")));
+    let flood = (0..100).map(|n| call_at(0, &replicas[n % 2], in_thread(n, "eve", "hi")));
     let flood = Vec::from_iter(flood);
     let others = ["ann", "bob"].map(|name| call_at(1, &rig.bot, from(name, "hi")));
     assert_eq!(responses(others).await, [Outcome::Answered; 2]);
@@ -204,7 +205,7 @@ async fn the_programs_prompts_count_only_in_the_total_and_wait_for_their_minute(
     for _ in 0..2 {
         assert_eq!(rig.send(prompt()).await.1, "ok");
     }
-    assert_eq!(started.elapsed().as_secs(), 60);
+    assert_eq!(started.elapsed().as_secs(), 115);
     let error = rig.bot.clone().oneshot(prompt()).await.unwrap_err();
     assert!(error.find::<tower_reply::budget::OverBudget>().is_some());
     let text = Inbound::send_text(Address::new("test", "ann"), "See you.");
@@ -247,4 +248,36 @@ async fn without_its_store_it_fails_and_asks_no_model() {
     }
     assert_eq!(rig.model.calls(), 1);
     assert!(rig.say("ann", "/status").await.contains("Queue"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sender_who_was_told_in_a_group_is_told_of_their_own_chats_limit() {
+    let rig = Rig::new(BudgetLayer::new().with_chat(tokens(100)));
+    rig.send(in_chat("g", "eve", "hi")).await;
+    assert_eq!(rig.send(in_chat("g", "ann", "hi")).await.1, SPENT);
+    for expected in ["ok", SPENT, ""] {
+        assert_eq!(rig.say("ann", "hi").await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_days_last_minute_is_told_apart_from_the_day() {
+    let budget = BudgetLayer::new().with_chat(turns(1));
+    let rig = Rig::new(budget.with_sender(tokens(200)));
+    sleep(HOUR * 14 - ms(30_000)).await;
+    for expected in ["ok", TOO_FAST] {
+        assert_eq!(rig.say("ann", "hi").await, expected);
+    }
+    rig.send(in_chat(2, "ann", "hi")).await;
+    assert_eq!(rig.say("ann", "hi").await, SPENT.replace("14 h", "1 min"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_programs_waiting_prompts_take_only_the_turns_that_people_leave() {
+    let rig = Rig::new(BudgetLayer::new().with_total(turns(2)));
+    let prompt = |chat: usize| Inbound::send_prompt(Address::new("test", chat.to_string()), "Hi.");
+    let batch = (0..6).map(|chat| call_at(0, &rig.bot, prompt(chat)));
+    let guest = call_at(90_000, &rig.bot, from("ann", "hi"));
+    let outcomes = responses(Vec::from_iter(batch.chain([guest]))).await;
+    assert_eq!(outcomes, [Outcome::Answered; 7]);
 }
