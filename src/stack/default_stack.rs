@@ -183,7 +183,7 @@ impl DefaultStack {
         self
     }
 
-    /// Lets a person take over a chat. This adds `layer`, its [`StaffLayer`](crate::handoff::StaffLayer)
+    /// Lets a person take over a chat. This adds `layer`, [those that go with it](crate::handoff)
     /// and [its command](super::handoff_commands). For the model to hand over too, add the tool
     /// `HandOffTool`.
     #[cfg(feature = "handoff")]
@@ -328,16 +328,15 @@ impl DefaultStack {
         let bot = add_lines(&self.lines, wrap(added.stored, bot));
         let bot = self.inbox.layer_boxed(bot);
         let classify = move |message| command.commands().classify(message);
+        let bot = wrap(added.admit, bot);
         #[cfg(feature = "handoff")]
-        let classify = move |message| match &handoff {
-            Some(handoff) => handoff.classify(classify(message)),
-            None => classify(message),
-        };
-        let bot = BoxBot::new(wrap(added.admit, bot).map_request(classify));
-        add_lines(
-            &self.lines,
-            wrap(added.receive, self.access.layer_boxed(bot)),
-        )
+        let bot = (handoff.iter()).fold(bot, |bot, layer| layer.intents().layer_boxed(bot));
+        let bot = self
+            .access
+            .layer_boxed(BoxBot::new(bot.map_request(classify)));
+        #[cfg(feature = "handoff")]
+        let bot = (handoff.iter()).fold(bot, |bot, layer| layer.refusals().layer_boxed(bot));
+        add_lines(&self.lines, wrap(added.receive, bot))
     }
 }
 

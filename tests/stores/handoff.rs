@@ -40,7 +40,7 @@ async fn replicas_share_a_pause_and_an_erase_leaves_nothing(store: impl RecordSt
 
     let racing = join_all([&one, &other, &one, &other].map(|it| it.pause(&thread))).await;
     assert_eq!(racing.into_iter().flatten().filter(|it| *it).count(), 1);
-    let asks = Inbound::new(thread.clone(), "ann", "/human");
+    let asks = Inbound::new(thread.clone(), "ann", "Hello?");
     one.layer(below).oneshot(asks).await.unwrap();
 
     let quote = Quote::new(None, "").with_message_id("299");

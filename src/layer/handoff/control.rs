@@ -42,7 +42,8 @@ impl Shared {
         if self.is_staff_chat(chat).await? {
             return Err(Error::new(StaffChatError));
         }
-        let new = Pause::new(self.channel_of(chat), chat);
+        let mut new = Pause::new(self.channel_of(chat), chat);
+        new.is_by_program = true;
         let earlier = self.records.begin(&new, self.limit()).await?;
         let pause = earlier.as_ref().unwrap_or(&new);
         if !pause.is_open {

@@ -4,11 +4,11 @@ use futures::future::BoxFuture;
 use tower::Layer;
 
 use super::{
-    Channels, Handoff, HandoffConfig, HandoffRecords, StaffLayer, running::RunningTurns,
-    shared::Shared,
+    Channels, Handoff, HandoffConfig, HandoffRecords, IntentLayer, RefusalLayer, StaffLayer,
+    running::RunningTurns, shared::Shared,
 };
 use crate::{
-    message::{Address, Error, Inbound, Intent, Lines, Trust},
+    message::{Address, Error, Lines, Trust},
     state::{Erase, MemoryRecords, RecordStore},
     turn::SessionControl,
     util::{Tickets, config::InvalidValue},
@@ -37,6 +37,7 @@ impl HandoffLayer {
             records: HandoffRecords::new(MemoryRecords::default()),
             session: None,
             order: Tickets::default(),
+            openings: Tickets::default(),
             running: RunningTurns::default(),
         }))
     }
@@ -97,13 +98,17 @@ impl HandoffLayer {
         }
     }
 
-    /// Lets `/human` overtake, so that it cuts off a slow answer and does not wait for a model that
-    /// is down. Put it above the inbox, with `map_request`, and after `Commands::classify`.
-    pub fn classify(&self, message: Inbound) -> Inbound {
-        match self.0.asks_for_person(&message) && self.0.may_pause(&message) {
-            true => message.with_intent(Intent::Status),
-            false => message,
+    /// The layer that tells those above this one how to treat `/human`, `/stop` and `/new`.
+    pub fn intents(&self) -> IntentLayer {
+        IntentLayer {
+            shared: self.0.clone(),
+            order: Tickets::default(),
         }
+    }
+
+    /// The layer that answers a reply which Access refuses.
+    pub fn refusals(&self) -> RefusalLayer {
+        RefusalLayer(self.0.clone())
     }
 
     /// Pauses the bot in `chat`, and says whether it was not paused before. Both sides are told

@@ -10,7 +10,9 @@ crate::__declare_lines! {
         "handoff_started",
         "I have passed this chat to our staff. A person will answer you here.",
     );
-    /// Staff, the program or the time limit has handed the chat back.
+    /// Follows `handoff_started` and `handoff_full`, unless the program made the pause.
+    WAY_BACK = Line::markdown("handoff_way_back", "To go back to the bot, send {command}.");
+    /// The chat has been handed back.
     ENDED = Line::markdown("handoff_ended", "You are talking to the assistant again.");
     /// The staff chat cannot be reached, or too many have asked for a person.
     UNAVAILABLE = Line::markdown(
@@ -25,12 +27,12 @@ crate::__declare_lines! {
     /// A guest has sent as many messages as are relayed without an answer.
     FULL = Line::markdown(
         "handoff_full",
-        "Our staff have your earlier messages. I cannot pass on more until they have answered.",
+        "Our staff have your earlier messages. They get your latest ones once they have answered.",
     );
     /// Heads a chat's last messages.
     STAFF_OPENING = Line::markdown(
         "staff_opening",
-        "**{chat}** needs a person. Reply to its messages to answer. Reply with `/resume` to hand it back.",
+        "**{chat}** needs a person. Reply to its messages to answer: the guest gets every reply. Reply with `/resume` to hand it back.",
     ).required();
     /// The same where staff reply in threads, as on Slack.
     STAFF_OPENING_THREAD = Line::markdown(
@@ -53,17 +55,29 @@ crate::__declare_lines! {
     /// A guest has sent as many messages as are relayed without an answer.
     STAFF_FULL = Line::markdown(
         "staff_full",
-        "**{chat}** keeps writing. No more is passed on until somebody answers.",
+        "**{chat}** keeps writing. Answer one of its messages to see the rest.",
     );
-    /// Staff, the program or the time limit has handed a chat back.
+    /// Heads the last of the messages that were held until somebody answered.
+    STAFF_MISSED = Line::markdown("staff_missed", "**{chat}** last wrote this meanwhile:").required();
+    /// Guests have handed over as many chats as they may in an hour.
+    STAFF_TOO_MANY = Line::markdown(
+        "staff_too_many",
+        "Too many guests have asked for a person this hour. The bot turns further ones away.",
+    );
+    /// A chat has been handed back.
     STAFF_ENDED = Line::markdown("staff_ended", "The bot answers **{chat}** again.");
-    /// A reply to a message of the bot's whose chat was handed back or erased, or that has no chat.
+    /// A reply to a notice, or to a relay whose pause has ended or whose chat was erased.
     STAFF_NO_CHAT = Line::markdown(
         "staff_no_chat",
-        "Not sent: that message is from no chat that is with the staff now.",
+        "Not sent: that is no guest's message, or its chat has gone back to the bot.",
     );
     /// A reply from somebody who is neither an owner nor a member.
     STAFF_ONLY = Line::markdown("staff_only", "Not sent: only staff can answer a guest.");
+    /// A reply that starts with a mention, and so is likely meant for a colleague.
+    STAFF_MENTION = Line::markdown(
+        "staff_mention",
+        "Not sent, since it starts with a mention. The guest gets every other reply.",
+    );
     /// `/resume` that is no reply, or a reply that is another command or has nothing to send.
     STAFF_USAGE = Line::markdown(
         "staff_usage",

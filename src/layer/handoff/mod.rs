@@ -5,12 +5,14 @@
 //! Staff answer by replying to those. `/resume` in such a reply, or the time limit, hands the chat
 //! back, and its history has all that was said meanwhile.
 //!
-//! It takes two layers, which `DefaultStack::with_handoff` puts in their places:
+//! `DefaultStack::with_handoff` puts its layers in their places. The first two are required.
 //!
 //! | Layer | In the stack of | Goes | So that |
 //! | --- | --- | --- | --- |
 //! | [`HandoffLayer`] | each channel | below Queue, above Deliver | a message that waited for its turn is not answered after the switch |
 //! | [`StaffLayer`] | the staff chat's channel | below Dedupe, above Debounce | answers to two guests are never merged, and none is read for directives |
+//! | [`IntentLayer`] | each channel | below Access, above the inbox | `/human` overtakes, and `/stop` in a pause cancels no relay |
+//! | [`RefusalLayer`] | the staff chat's channel | above Access | a colleague who is not listed learns that their reply was not sent |
 //!
 //! They reach other chats through [`Channels`], which you implement. All layers of one staff chat
 //! need the same store: clone one layer, or give each the same.
@@ -53,27 +55,35 @@
 //! # Ok(()) }
 //! ```
 
+mod call;
 mod channels;
 mod config;
 mod control;
 mod files;
+mod intents;
 mod layer;
 pub mod lines;
+mod notices;
 mod pages;
 mod records;
+mod refusals;
 mod relay;
 mod request;
 mod running;
 mod service;
 mod shared;
 mod staff;
+mod switch;
+mod talk;
 
 pub use self::{
     channels::Channels,
     config::HandoffConfig,
     control::StaffChatError,
+    intents::{IntentLayer, Intents},
     layer::HandoffLayer,
     records::HandoffRecords,
+    refusals::{RefusalLayer, Refusals},
     request::TurnHandoff,
     service::{Handoff, ResponseFuture},
     staff::{Staff, StaffLayer},
@@ -81,7 +91,7 @@ pub use self::{
 
 /// The name of the command that asks for a person.
 pub const HUMAN: &str = "human";
-/// The name of the command with which staff hand a chat back.
+/// The name of the command with which staff, or a guest who asked, hand a chat back.
 pub const RESUME: &str = "resume";
 
 /// The target of this layer's log events.

@@ -18,7 +18,7 @@ use crate::{
 const PAUSES: &str = "handoff";
 /// An empty record by a pause's id. Its expiry is the time limit, so replicas compare no clocks.
 const TIMERS: &str = "handoff-timers";
-/// The key of a guest's chat, by a message in the staff chat.
+/// The id of a pause and the key of its chat, by a message in the staff chat.
 const RELAYS: &str = "handoff-relays";
 /// The key of each relay, under the key of its guest's chat.
 const RELAY_INDEX: &str = "handoff-relay-index";
@@ -50,8 +50,12 @@ pub(super) struct Pause {
     pub(super) reason: Option<String>,
     /// The messages and files that were relayed since the staff last answered.
     pub(super) unanswered: u32,
-    /// Whether both sides know that no more is relayed.
-    pub(super) is_full: bool,
+    /// The messages that were over that limit, and that the staff have not seen.
+    pub(super) missed: u32,
+    /// The key under which its latest sender's unanswered messages are counted.
+    pub(super) counter: Option<String>,
+    /// The guest cannot end such a pause.
+    pub(super) is_by_program: bool,
 }
 
 impl Pause {
@@ -66,7 +70,9 @@ impl Pause {
             is_open: false,
             reason: None,
             unanswered: 0,
-            is_full: false,
+            missed: 0,
+            counter: None,
+            is_by_program: false,
         }
     }
 
@@ -153,41 +159,48 @@ impl HandoffRecords {
         Err(kept_changing())
     }
 
-    /// Changes `pause` as it is stored now, and gives the result. It never brings back one that has
-    /// ended or was erased.
+    /// Changes `pause` as it is stored now, and gives the result.
     pub(super) async fn update(
         &self,
         pause: &Pause,
         limit: Duration,
         change: impl Fn(&mut Pause),
     ) -> Result<Option<Pause>, Error> {
+        let changed = |mut pause| {
+            change(&mut pause);
+            Some(pause)
+        };
+        self.replace(pause, limit, changed).await
+    }
+
+    pub(super) async fn end(&self, pause: &Pause) -> Result<(), Error> {
+        self.replace(pause, KEEP, |_| None).await?;
+        self.0.set(TIMERS, &pause.id, None, None).await
+    }
+
+    /// It never brings back a pause that has ended or was erased, nor touches a later one.
+    async fn replace(
+        &self,
+        pause: &Pause,
+        limit: Duration,
+        by: impl Fn(Pause) -> Option<Pause>,
+    ) -> Result<Option<Pause>, Error> {
         for _ in 0..MAX_CONFLICTS {
-            let Some((stored, mut pause)) = self.reload(pause).await? else {
+            let Some((stored, now)) = self.reload(pause).await? else {
                 return Ok(None);
             };
-            change(&mut pause);
-            let key = pause.key();
-            if self.swap(&key, Some(stored), Some(&pause), limit).await? {
-                return Ok(Some(pause));
+            let new = by(now);
+            if self
+                .swap(&pause.key(), Some(stored), new.as_ref(), limit)
+                .await?
+            {
+                return Ok(new);
             }
         }
         Err(kept_changing())
     }
 
-    /// Removes `pause`, and no later one of its chat.
-    pub(super) async fn end(&self, pause: &Pause) -> Result<(), Error> {
-        for _ in 0..MAX_CONFLICTS {
-            let Some((stored, _)) = self.reload(pause).await? else {
-                return Ok(());
-            };
-            if self.swap(&pause.key(), Some(stored), None, KEEP).await? {
-                return self.0.set(TIMERS, &pause.id, None, None).await;
-            }
-        }
-        Err(kept_changing())
-    }
-
-    async fn reload(&self, pause: &Pause) -> Result<Option<(Bytes, Pause)>, Error> {
+    pub(super) async fn reload(&self, pause: &Pause) -> Result<Option<(Bytes, Pause)>, Error> {
         let stored = self.0.get(PAUSES, &pause.key()).await?;
         let now = stored.as_ref().and_then(decode);
         Ok(stored.zip(now.filter(|now| now.id == pause.id)))
@@ -220,18 +233,21 @@ impl HandoffRecords {
         // The index first, so that an erase finds all that a crash leaves.
         let (index, value) = (format!("{chat}{relay}"), Some(relay.clone().into()));
         self.0.set(RELAY_INDEX, &index, value, ttl).await?;
-        self.0.set(RELAYS, &relay, Some(chat.into()), ttl).await
+        let value = format!("{} {chat}", pause.id);
+        self.0.set(RELAYS, &relay, Some(value.into()), ttl).await
     }
 
-    /// The key of the chat that the message `id` of `staff` was relayed from.
+    /// What is stored of the message `id` of `staff`, if it is a relay.
     pub(super) async fn relay(&self, staff: &Address, id: &str) -> Result<Option<String>, Error> {
         let chat = self.0.get(RELAYS, &relay_key(staff, id)).await?;
         Ok(chat.as_ref().map(text))
     }
 
-    pub(super) async fn live_pause_by_key(&self, key: &str) -> Result<Option<Pause>, Error> {
-        let stored = self.0.get(PAUSES, key).await?;
-        self.if_live(stored.as_ref().and_then(decode)).await
+    /// The pause that a relay is from, if it lasts. A closed case stays closed in a later pause.
+    pub(super) async fn pause_of(&self, relay: &str) -> Result<Option<Pause>, Error> {
+        let (id, chat) = relay.split_once(' ').unwrap_or_default();
+        let pause = self.0.get(PAUSES, chat).await?.as_ref().and_then(decode);
+        self.if_live(pause.filter(|pause| pause.id == id)).await
     }
 
     /// Carries the pause and the relays of the chat `from` over to its new address.
@@ -263,9 +279,12 @@ impl HandoffRecords {
             let page = self.0.list(RELAY_INDEX, prefix, after.as_deref(), PAGE);
             let page = page.await?;
             for (index, relay) in &page {
+                let relay = text(relay);
                 match heir {
-                    Some((pause, limit)) => self.put_relay(text(relay), pause, limit).await?,
-                    None => self.0.set(RELAYS, &text(relay), None, None).await?,
+                    Some((pause, limit)) if self.is_from(&relay, pause).await? => {
+                        self.put_relay(relay, pause, limit).await?;
+                    }
+                    _ => self.0.set(RELAYS, &relay, None, None).await?,
                 }
                 self.0.set(RELAY_INDEX, index, None, None).await?;
             }
@@ -276,12 +295,18 @@ impl HandoffRecords {
         }
     }
 
-    /// Counts one more under `name`, and gives this hour's sum. The key is a digest, since an erase
-    /// must leave no id and yet not refill a flooder's share.
-    pub(super) async fn count(&self, name: &str) -> Result<i64, Error> {
-        let digest = Sha256::digest(name);
-        let key = String::from_iter(digest[..16].iter().map(|byte| format!("{byte:02x}")));
-        self.0.add(COUNTERS, &key, 1, Some(HOUR)).await
+    async fn is_from(&self, relay: &str, pause: &Pause) -> Result<bool, Error> {
+        let stored = self.0.get(RELAYS, relay).await?;
+        Ok(stored.is_some_and(|it| it.starts_with(pause.id.as_bytes())))
+    }
+
+    /// Adds to a counter, and gives this hour's sum.
+    pub(super) async fn count(&self, key: &str, amount: u32) -> Result<i64, Error> {
+        self.0.add(COUNTERS, key, amount.into(), Some(HOUR)).await
+    }
+
+    pub(super) async fn clear_count(&self, key: &str) -> Result<(), Error> {
+        self.0.set(COUNTERS, key, None, None).await
     }
 
     /// The id that `staff` has now, if it has changed.
@@ -304,6 +329,12 @@ impl Erase for HandoffRecords {
             self.drain_index(&prefix, None).await
         })
     }
+}
+
+/// A digest, since an erase must leave no id and yet not refill a flooder's share.
+pub(super) fn counter_key(parts: &[&str]) -> String {
+    let digest = Sha256::digest(parts.join(":"));
+    String::from_iter(digest[..16].iter().map(|byte| format!("{byte:02x}")))
 }
 
 /// A message's id is unique in its chat, whatever its thread.

@@ -3,19 +3,24 @@
 use std::sync::Arc;
 
 use super::{
-    LOG, lines,
+    HUMAN, LOG, lines,
     pages::{self, MAX_FILES, Pages, Said},
     records::Pause,
     shared::Shared,
 };
 use crate::{
-    message::{Action, Content, Delivery, Error, Inbound, Line, Outbound, Role},
+    message::{Action, Content, Delivery, Error, Inbound, Line, Message, Outbound, Role, Sender},
     state::StoreError,
     turn::{SessionAction, SessionKey, SessionRequest, Turn, while_leased},
 };
 
 /// How many of a message's posts are done.
 const POSTED: &str = "handoff/posted";
+
+/// Of the messages that were over the limit, the staff get this many.
+const MOST_MISSED: usize = 20;
+/// How many of a history's last messages may be this layer's own notices.
+const SPARE: usize = 8;
 
 /// A number that the runs of a message keep.
 pub(super) fn saved_number(turn: &Turn, name: &str) -> Option<usize> {
@@ -44,50 +49,112 @@ pub(super) struct Relay<'a> {
 
 impl Relay<'_> {
     /// Tells the staff that the chat needs them, with the last messages of `session`.
-    pub(super) async fn open(&self, session: &SessionKey) -> Result<(), Error> {
-        let mut pages = Pages::default();
-        let say = |line| self.shared.staff_lines.say(line, &[("name", &"")]);
+    pub(super) async fn open(
+        &self,
+        session: &SessionKey,
+        guest: Option<&Sender>,
+    ) -> Result<(), Error> {
+        let (mut pages, speaker) = (Pages::default(), self.speaker(guest, false).await);
         if let Some(reason) = &self.pause.reason {
-            pages.push_excerpt(&say(&lines::STAFF_REASON), reason);
+            pages.push_excerpt(&self.say(&lines::STAFF_REASON), reason);
         }
-        let most = self.shared.config.recent_messages;
-        if let Some(control) = self.shared.session.as_ref().filter(|_| most > 0) {
-            let request = SessionRequest::new(session.clone(), SessionAction::Recent(most));
-            match control.execute(request).await {
-                Ok(report) => report.recent.iter().for_each(|said| match said.role() {
-                    Role::User => pages.push_excerpt(&say(&lines::STAFF_GUEST), &said.text()),
-                    _ => pages.push_excerpt(&say(&lines::STAFF_ANSWER), &said.text()),
-                }),
-                Err(error) => {
-                    let error = format_args!("{error:#}");
-                    tracing::warn!(target: LOG, error, "the staff get no earlier messages");
-                }
+        let recent = self
+            .recent(session, self.shared.config.recent_messages, |_| true)
+            .await;
+        for said in &recent {
+            match said.role() {
+                Role::User => pages.push_excerpt(&speaker, &said.text()),
+                _ => pages.push_excerpt(&self.say(&lines::STAFF_ANSWER), &said.text()),
             }
         }
-        let first = match self.shared.has_thread_replies {
-            true => self.say(&lines::STAFF_OPENING_THREAD),
-            false => self.say(&lines::STAFF_OPENING),
+        // So that the guest's name shows.
+        if guest.is_some()
+            && !self.pause.is_by_program
+            && recent.iter().all(|it| it.role() != Role::User)
+        {
+            pages.push_excerpt(&speaker, &format!("/{HUMAN}"));
+        }
+        let heading = match self.shared.has_thread_replies {
+            true => &lines::STAFF_OPENING_THREAD,
+            false => &lines::STAFF_OPENING,
         };
-        let rest = self.say(&lines::STAFF_RELAY);
-        for (index, page) in pages.finish(&first, &rest).into_iter().enumerate() {
-            let id = format!("opening/{index}");
-            self.post(Content::Markdown(page), Some(&id), None).await?;
+        self.post_pages(pages, heading, Some("opening")).await
+    }
+
+    /// Posts the last of the messages that were over the limit.
+    pub(super) async fn post_missed(&self, session: &SessionKey) -> Result<(), Error> {
+        let (mut pages, speaker) = (Pages::default(), self.speaker(None, false).await);
+        let most = MOST_MISSED.min(self.pause.missed as usize);
+        for said in self
+            .recent(session, most, |it| it.role() == Role::User)
+            .await
+        {
+            pages.push_excerpt(&speaker, &said.text());
+        }
+        self.post_pages(pages, &lines::STAFF_MISSED, None).await
+    }
+
+    async fn post_pages(
+        &self,
+        pages: Pages,
+        heading: &Line,
+        id: Option<&str>,
+    ) -> Result<(), Error> {
+        let pages = pages.finish(&self.say(heading), &self.say(&lines::STAFF_RELAY));
+        for (index, page) in pages.into_iter().enumerate() {
+            let id = id.map(|id| format!("{id}/{index}"));
+            self.post(Content::Markdown(page), id.as_deref(), None)
+                .await?;
         }
         Ok(())
     }
 
-    /// The text of `said`, as the messages that it takes.
-    pub(super) async fn pages(&self, said: &Said) -> Vec<String> {
-        let name = match said.sender.name() {
-            Some(name) => Some(name.to_owned()),
-            None => {
-                let bare = Inbound::new(self.pause.address(), said.sender.clone(), "");
-                let (channels, bare) = (&self.shared.channels, bare.with_group(said.is_group));
+    /// The last `most` wanted messages of `session`, without this layer's notices.
+    async fn recent(
+        &self,
+        session: &SessionKey,
+        most: usize,
+        is_wanted: fn(&Message) -> bool,
+    ) -> Vec<Message> {
+        let Some(control) = self.shared.session.as_ref().filter(|_| most > 0) else {
+            return Vec::new();
+        };
+        let request = SessionRequest::new(session.clone(), SessionAction::Recent(most + SPARE));
+        let report = control.execute(request).await.inspect_err(|error| {
+            tracing::warn!(target: LOG, error = format_args!("{error:#}"), "the staff get no earlier messages");
+        });
+        let mut recent = report.map(|report| report.recent).unwrap_or_default();
+        let notices = [
+            lines::STARTED,
+            lines::ENDED,
+            lines::UNAVAILABLE,
+            lines::FULL,
+        ];
+        let notices = notices.map(|line| self.turn.say(&line, &[]));
+        recent.retain(|said| {
+            let is_it = |notice: &String| !notice.is_empty() && said.text().starts_with(notice);
+            is_wanted(said) && (said.role() == Role::User || !notices.iter().any(is_it))
+        });
+        recent.split_off(recent.len().saturating_sub(most))
+    }
+
+    /// What stands before the words of `sender`.
+    async fn speaker(&self, sender: Option<&Sender>, is_group: bool) -> String {
+        let name = match sender {
+            Some(sender) if sender.name().is_none() => {
+                let bare = Inbound::new(self.pause.address(), sender.clone(), "");
+                let (channels, bare) = (&self.shared.channels, bare.with_group(is_group));
                 channels.sender_name(&self.pause.channel, bare).await
             }
+            _ => sender.and_then(Sender::name).map(Into::into),
         };
         let name = pages::name(name.as_deref().unwrap_or_default());
-        let speaker = (self.shared.staff_lines).say(&lines::STAFF_GUEST, &[("name", &name)]);
+        (self.shared.staff_lines).say(&lines::STAFF_GUEST, &[("name", &name)])
+    }
+
+    /// The text of `said`, as the messages that it takes.
+    pub(super) async fn pages(&self, said: &Said) -> Vec<String> {
+        let speaker = self.speaker(Some(&said.sender), said.is_group).await;
         let (mut pages, heading) = (Pages::default(), self.say(&lines::STAFF_RELAY));
         pages.push_message(&speaker, &said.text);
         pages.finish(&heading, &heading)
@@ -140,27 +207,20 @@ impl Relay<'_> {
     }
 
     pub(super) async fn tell(&self, line: &Line) {
-        self.notify(self.say(line)).await;
+        self.shared.notify(self.say(line)).await;
     }
 
     /// Shows the staff which of their answers has not arrived, and why.
-    pub(super) async fn tell_undelivered(&self, by: &str, text: &str, why: Option<String>) {
+    pub(super) async fn tell_undelivered(&self, by: &Sender, text: &str, why: Option<String>) {
         self.turn.insert(Reported);
         let heading = self.say(&lines::STAFF_UNDELIVERED);
         if !heading.is_empty() {
             let mut pages = Pages::default();
-            pages.push_excerpt(by, text);
+            pages.push_excerpt(by.name().unwrap_or(by.id()), text);
             pages.push_excerpt(&self.pause.channel, &why.unwrap_or_default());
-            self.notify(pages.finish(&heading, "").swap_remove(0)).await;
-        }
-    }
-
-    async fn notify(&self, text: String) {
-        if !text.is_empty()
-            && let Err(error) = self.post(Content::Markdown(text), None, None).await
-        {
-            let error = format_args!("{error:#}");
-            tracing::warn!(target: LOG, error, "could not send a notice to the staff chat");
+            self.shared
+                .notify(pages.finish(&heading, "").swap_remove(0))
+                .await;
         }
     }
 

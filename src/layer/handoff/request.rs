@@ -5,7 +5,11 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use super::{LOG, records::Pause, shared::Shared};
+use super::{
+    LOG, lines,
+    records::{Pause, counter_key},
+    shared::Shared,
+};
 use crate::{
     message::{Address, Error, Inbound, Trust},
     turn::{Journal, Turn, while_leased},
@@ -96,14 +100,19 @@ impl TurnHandoff {
     /// The sender's share comes first, so that one flooder cannot use up that of all.
     async fn take_share(&self) -> Result<bool, Error> {
         let Asker { shared, chat, .. } = &*self.0;
-        let sender = format!("{}:{}", chat.channel(), self.0.sender);
-        if shared.records.count(&sender).await? > MAX_PER_SENDER {
+        let sender = counter_key(&["handoffs", chat.channel(), &self.0.sender]);
+        if shared.records.count(&sender, 1).await? > MAX_PER_SENDER {
             tracing::debug!(target: LOG, %chat, "a guest has asked for a person too often");
             return Ok(false);
         }
-        let (all, most) = (shared.records.count("").await?, shared.config.max_per_hour);
+        let (all, most) = (
+            shared.records.count("all", 1).await?,
+            shared.config.max_per_hour,
+        );
         if all == i64::from(most) + 1 {
             tracing::warn!(target: LOG, max_per_hour = most, "no more guests get a person this hour");
+            let notice = shared.staff_lines.say(&lines::STAFF_TOO_MANY, &[]);
+            shared.notify(notice).await;
         }
         Ok(all <= most.into())
     }

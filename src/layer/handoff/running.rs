@@ -15,9 +15,9 @@ use crate::{
 #[derive(Clone, Default)]
 pub(super) struct RunningTurns(Arc<Mutex<HashMap<Address, Turn>>>);
 
-/// On a turn that a pause has cut off.
+/// On a turn during which a pause has begun.
 #[derive(Clone)]
-struct CutOff;
+struct Overtaken;
 
 /// Lists a turn while it lives.
 pub(super) struct RunningTurn {
@@ -36,18 +36,17 @@ impl RunningTurns {
         }
     }
 
-    pub(super) fn cut_off(&self, chat: &Address) {
+    /// Marks the chat's turn, so that its message is relayed when it ends.
+    pub(super) fn overtake(&self, chat: &Address) -> Option<Turn> {
         let running = lock(&self.0).get(chat).cloned();
-        if let Some(turn) = running.filter(|turn| !turn.is_stopped()) {
-            turn.insert(CutOff);
-            turn.interrupt();
-        }
+        let running = running.filter(|turn| !turn.is_stopped());
+        running.inspect(|turn| turn.insert(Overtaken))
     }
 }
 
 impl RunningTurn {
-    pub(super) fn was_cut_off(&self) -> bool {
-        self.turn.get::<CutOff>().is_some()
+    pub(super) fn was_overtaken(&self) -> bool {
+        self.turn.get::<Overtaken>().is_some()
     }
 }
 

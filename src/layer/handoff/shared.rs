@@ -1,8 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
-use super::{Channels, HUMAN, HandoffConfig, HandoffRecords, running::RunningTurns};
+use super::{Channels, HUMAN, HandoffConfig, HandoffRecords, RESUME, running::RunningTurns};
 use crate::{
-    message::{Address, CommandLine, Error, Inbound, Lines, Trust},
+    message::{Address, CommandLine, Error, Inbound, Lines, Quote, QuoteKind, Trust},
     turn::SessionControl,
     util::{Tickets, debug_fields},
 };
@@ -23,12 +23,37 @@ pub(super) struct Shared {
     pub(super) records: HandoffRecords,
     pub(super) session: Option<Arc<dyn SessionControl>>,
     pub(super) order: Tickets<Address>,
+    pub(super) openings: Tickets<Address>,
     pub(super) running: RunningTurns,
 }
 
 debug_fields!(Shared, config, staff, channel);
 
+/// The message that another replies to.
+pub(super) struct Target<'a> {
+    pub(super) id: Option<&'a str>,
+    pub(super) is_from_bot: bool,
+}
+
 impl Shared {
+    pub(super) fn target<'a>(&self, message: &'a Inbound) -> Option<Target<'a>> {
+        // A link to another guest's message, in a thread, must not redirect the answer.
+        if self.has_thread_replies {
+            let thread = message.address().thread();
+            return thread
+                .filter(|it| Some(*it) != message.id())
+                .map(|id| Target {
+                    id: Some(id),
+                    is_from_bot: message.mentions_bot(),
+                });
+        }
+        let is_reply = |quote: &&Quote| quote.kind == QuoteKind::Reply;
+        message.quotes().iter().find(is_reply).map(|quote| Target {
+            id: quote.message_id.as_deref(),
+            is_from_bot: quote.is_from_bot,
+        })
+    }
+
     pub(super) fn limit(&self) -> Duration {
         Duration::from_millis(self.config.resume_after_ms)
     }
@@ -83,4 +108,14 @@ impl Shared {
 
 pub(super) fn own_command(message: &Inbound) -> Option<CommandLine<'_>> {
     message.command().filter(|it| !it.is_for_another_bot())
+}
+
+pub(super) fn is_resume(message: &Inbound) -> bool {
+    own_command(message).is_some_and(|command| command.is(RESUME))
+}
+
+/// `None` if the command is all that the message has. The words may be empty beside a file.
+pub(super) fn words_after_command(message: &Inbound) -> Option<&str> {
+    let words = message.command()?.arguments();
+    (!words.is_empty() || !message.is_only_text()).then_some(words)
 }

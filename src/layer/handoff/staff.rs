@@ -10,18 +10,18 @@ use tokio::time::sleep;
 use tower::{Layer, Service};
 
 use super::{
-    LOG, RESUME, ResponseFuture, lines,
+    LOG, ResponseFuture, lines,
     pages::MAX_FILES,
     records::Pause,
     relay::{Relay, Reported},
-    shared::{Shared, own_command},
+    shared::{Shared, is_resume, words_after_command},
 };
 use crate::{
     message::{
-        Address, BoxError, Delivery, Error, Inbound, InboundKind, Line, NotReady, Outcome, Quote,
-        QuoteKind, Trust, strip_leading_mention,
+        Address, BoxError, Error, Inbound, InboundKind, Line, NotReady, Outcome, QuoteKind, Trust,
+        strip_leading_mention,
     },
-    util::{Tickets, inner_accessors, ready, take_ready},
+    util::{Tickets, escape, inner_accessors, ready, take_ready},
 };
 
 /// A relay is stored only once the platform has answered, and a reply can come sooner.
@@ -100,35 +100,13 @@ where
     }
 }
 
-/// The message that another replies to.
-struct Target<'a> {
-    id: Option<&'a str>,
-    is_from_bot: bool,
-}
-
-fn is_resume(message: &Inbound) -> bool {
-    own_command(message).is_some_and(|command| command.is(RESUME))
+/// A remark to a colleague starts with their name.
+fn is_for_colleague(text: &str) -> bool {
+    let name = text.trim_start_matches('<').strip_prefix('@');
+    name.is_some_and(|name| name.starts_with(char::is_alphabetic))
 }
 
 impl Shared {
-    fn target<'a>(&self, message: &'a Inbound) -> Option<Target<'a>> {
-        // A link to another guest's message, in a thread, must not redirect the answer.
-        if self.has_thread_replies {
-            let thread = message.address().thread();
-            return thread
-                .filter(|it| Some(*it) != message.id())
-                .map(|id| Target {
-                    id: Some(id),
-                    is_from_bot: message.mentions_bot(),
-                });
-        }
-        let is_reply = |quote: &&Quote| quote.kind == QuoteKind::Reply;
-        message.quotes().iter().find(is_reply).map(|quote| Target {
-            id: quote.message_id.as_deref(),
-            is_from_bot: quote.is_from_bot,
-        })
-    }
-
     fn may_be_from_staff(&self, message: &Inbound) -> bool {
         let chat = message.address();
         match message.kind() {
@@ -168,17 +146,19 @@ impl Shared {
             _ if message.trust() == Trust::Guest => &lines::STAFF_ONLY,
             None if !is_to_bot => &lines::STAFF_USAGE,
             None => &lines::STAFF_NO_CHAT,
-            Some(guest) => match self.records.live_pause_by_key(&guest).await? {
+            Some(relay) => match self.records.pause_of(&relay).await? {
                 None => &lines::STAFF_NO_CHAT,
-                Some(pause) if is_resume(message) => {
-                    return self.resume(&pause).await.map(|()| Some(Outcome::Answered));
-                }
-                // Such as a `/resume` with a slip in it.
-                Some(_) if message.command().is_some() => &lines::STAFF_USAGE,
-                Some(pause) => return self.answer(&pause, message).await.map(Some),
+                Some(pause) => match self.obey(&pause, message).await? {
+                    Some(notice) => {
+                        self.post_notice(self.reply_to(message, notice, &pause.name()))
+                            .await;
+                        return Ok(Some(Outcome::Answered));
+                    }
+                    None => return Ok(Some(Outcome::Answered)),
+                },
             },
         };
-        self.reply(message, refusal, "").await;
+        self.post_notice(self.reply_to(message, refusal, "")).await;
         Ok(Some(Outcome::Answered))
     }
 
@@ -198,9 +178,36 @@ impl Shared {
         self.records.relay(&staff, id).await
     }
 
-    async fn answer(&self, pause: &Pause, message: &Inbound) -> Result<Outcome, Error> {
+    /// Carries out a reply to a relay, and gives what its sender is to be told.
+    async fn obey(&self, pause: &Pause, message: &Inbound) -> Result<Option<&'static Line>, Error> {
         let text = strip_leading_mention(message.text(), message.bot_name()).trim();
-        let mut answer = Inbound::new(pause.address(), message.sender().clone(), text)
+        let words = match words_after_command(message) {
+            // Such as a `/resume` with a slip in it.
+            _ if !is_resume(message) && message.command().is_some() => {
+                return Ok(Some(&lines::STAFF_USAGE));
+            }
+            _ if !is_resume(message) => Some(text),
+            words => words,
+        };
+        let notice = match words {
+            Some(words) if is_for_colleague(words) => return Ok(Some(&lines::STAFF_MENTION)),
+            Some(words) => self.answer(pause, message, words).await?,
+            None => None,
+        };
+        if is_resume(message) {
+            self.resume(pause).await?;
+        }
+        Ok(notice)
+    }
+
+    async fn answer(
+        &self,
+        pause: &Pause,
+        message: &Inbound,
+        text: &str,
+    ) -> Result<Option<&'static Line>, Error> {
+        // A password or a door code must arrive as it was typed.
+        let mut answer = Inbound::new(pause.address(), message.sender().clone(), escape(text))
             .with_kind(InboundKind::SendText);
         if let Some(id) = message.delivery_id() {
             answer = answer.with_event_id(format!("staff:{}:{id}", message.address()));
@@ -227,12 +234,15 @@ impl Shared {
         }
 
         let mut notice = is_incomplete.then_some(&lines::STAFF_FILE_NOT_SENT);
-        let answered = |pause: &mut Pause| (pause.unanswered, pause.is_full) = (0, false);
+        let answered = |pause: &mut Pause| pause.unanswered = 0;
         if answer.is_blank() {
             notice = notice.or(Some(&lines::STAFF_USAGE));
         } else if (self.records.update(pause, self.limit(), answered).await?).is_none() {
             notice = Some(&lines::STAFF_NO_CHAT);
         } else {
+            if let Some(counter) = &pause.counter {
+                self.records.clear_count(counter).await?;
+            }
             self.records.restart_timer(pause, self.limit()).await?;
             let sent = answer.turn().clone();
             if let Err(error) = self.channels.submit(&pause.channel, answer).await
@@ -240,40 +250,17 @@ impl Shared {
             {
                 let (shared, turn, sender) = (self, message.turn(), message.sender());
                 if !turn.will_retry(&error) {
-                    let by = sender.name().unwrap_or(sender.id());
                     let relay = Relay {
                         shared,
                         pause,
                         turn,
                     };
-                    relay.tell_undelivered(by, text, None).await;
+                    relay.tell_undelivered(sender, text, None).await;
                 }
                 return Err(error);
             }
             tracing::debug!(target: LOG, chat = %pause.address(), "passed on an answer of the staff");
         }
-        if let Some(line) = notice {
-            self.reply(message, line, &pause.name()).await;
-        }
-        Ok(Outcome::Answered)
-    }
-
-    /// Answers a message of the staff chat, past its model and its history.
-    async fn reply(&self, message: &Inbound, line: &Line, guest: &str) {
-        let text = self.staff_lines.say(line, &[("chat", &guest)]);
-        if text.is_empty() {
-            return;
-        }
-        let mut delivery = Delivery::markdown(message.address().clone(), text);
-        if let Some(id) = message.delivery_id() {
-            delivery = delivery.with_id(format!("{id}/notice"));
-        }
-        if let Some(id) = message.id() {
-            delivery = delivery.with_reply_to(id);
-        }
-        if let Err(error) = self.channels.post(delivery).await {
-            let error = format_args!("{error:#}");
-            tracing::warn!(target: LOG, error, "could not send a notice to the staff chat");
-        }
+        Ok(notice)
     }
 }

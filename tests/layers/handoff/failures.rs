@@ -1,6 +1,6 @@
 //! A platform that is down, or refuses.
 
-use tower_reply::{handoff::lines, message::InboundKind};
+use tower_reply::{handoff::lines, message::InboundKind, testing::Script};
 
 use super::*;
 
@@ -24,7 +24,7 @@ async fn a_pause_of_the_program_is_announced_at_the_next_message_if_not_at_once(
     sleep(ms(4_000)).await;
     hotel.staff.fail_with(None);
     hotel.say(from("ann", "Hello?")).await;
-    assert_eq!(hotel.heard_by("ann"), [said(lines::STARTED)]);
+    assert_eq!(hotel.heard_by("ann"), [lines::STARTED.default_text()]);
     assert_eq!(
         (hotel.relays_of("needs a person"), hotel.relays_of("Hello?")),
         (1, 1)
@@ -113,4 +113,26 @@ async fn staff_learn_of_a_refusal_that_comes_late_and_not_of_a_guests_unsend() {
             .await;
     }
     assert_eq!(hotel.staff_texts()[1..], [said(lines::STAFF_REFUSED_LATER)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_staff_chat_the_running_question_and_the_words_after_human_are_answered() {
+    let model = ScriptedModel::new([
+        Script::new().pause(ms(20_000)).text("At seven."),
+        "Oh no.".into(),
+    ]);
+    let hotel = Setup {
+        model,
+        ..Setup::default()
+    }
+    .build();
+    hotel.staff.fail_with(SendErrorKind::Connect);
+    hotel.say(from("ann", "When is breakfast?")).await;
+    hotel.say(from("ann", "/human my room is flooded")).await;
+    sleep(ms(30_000)).await;
+    assert_eq!(
+        hotel.heard_by("ann"),
+        ["At seven.", &said(lines::UNAVAILABLE), "Oh no."]
+    );
+    assert!(hotel.last_prompt().ends_with("] my room is flooded"));
 }

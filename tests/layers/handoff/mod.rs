@@ -205,7 +205,12 @@ fn reply(sender: &str, id: &str, text: &str) -> Inbound {
 /// A line as a plain platform shows it, about the chat of Ann.
 fn said(line: Line) -> String {
     let text = line.default_text().replace("{chat}", "whatsapp chat-ann");
-    Format::plain().render(&text)
+    match line.key() {
+        "handoff_started" | "handoff_full" => {
+            format!("{text} To go back to the bot, send /resume.")
+        }
+        _ => Format::plain().render(&text),
+    }
 }
 
 impl Setup {
@@ -314,7 +319,7 @@ impl Hotel {
 }
 
 #[test]
-fn both_layers_keep_the_contract() {
+fn every_layer_keeps_the_contract() {
     let layer = |staff| {
         let link = Link {
             staff: Platform::default(),
@@ -325,6 +330,9 @@ fn both_layers_keep_the_contract() {
     };
     let contract = || Contract::admit().with_memory_gauge(heap_growth);
     contract().check(|| layer(staff_chat()));
+    contract().check(|| layer(staff_chat()).refusals());
+    let stop = |chat, name: &str| Inbound::new(chat, "ann", format!("/stop {name}"));
+    (contract().with_request(stop)).check(|| layer(staff_chat()).intents());
     // A reply to a colleague takes the way that asks the store.
     let to_colleague = |chat, name: &str| {
         Inbound::new(chat, "ann", name).with_quote(Quote::new(None, "hi").with_message_id("1"))

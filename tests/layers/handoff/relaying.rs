@@ -96,21 +96,19 @@ async fn the_opening_has_only_the_last_messages() {
         hotel.say(from("ann", text)).await;
     }
     let hotel = hotel.with_ann().await;
-    let words = "back.\n\nAnswer:\n> Bot here.\nGuest:\n> [three]\nAnswer:\n> Bot here.";
+    let words = "back.\n\nAnswer:\n> Bot here.\nGuest ann:\n> [three]\nAnswer:\n> Bot here.";
     assert!(
         hotel.last_for_staff().ends_with(words),
         "{}",
         hotel.last_for_staff()
     );
 
-    // What the history tells the model of a send is not the guest's.
+    // What the history tells the model of a send is not the guest's, and notices take no place.
     hotel.say(reply("mia", "1", "Hello")).await;
     hotel.say(reply("mia", "1", "/resume")).await;
     let opening = hotel.with_ann().await.last_for_staff();
-    assert!(
-        opening.contains("> Hello") && !opening.contains("Guest"),
-        "{opening}"
-    );
+    let words = "Guest ann:\n> [three]\nAnswer:\n> Bot here.\nAnswer:\n> Hello";
+    assert!(opening.ends_with(words), "{opening}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -146,9 +144,22 @@ async fn a_guest_gets_only_so_many_messages_through_until_staff_answer() {
     assert_eq!((hotel.relays_of("spam"), hotel.staff_texts().len()), (3, 5));
     assert_eq!(hotel.last_for_staff(), said(lines::STAFF_FULL));
     assert_eq!(hotel.heard_by("ann")[1..], [said(lines::FULL)]);
-    hotel.say(reply("mia", "5", "Yes?")).await;
-    hotel.say(from("ann", "spam again")).await;
-    assert_eq!(hotel.relays_of("spam"), 4);
+
+    // The limit is the sender's too.
+    let other_chat = |text| Inbound::new(chat_of("ann").with_thread("2"), "ann", text);
+    hotel.say(other_chat("/human")).await;
+    hotel.say(other_chat("elsewhere")).await;
+    assert_eq!(hotel.relays_of("elsewhere"), 0);
+
+    hotel.say(reply("mia", "4", "Yes?")).await;
+    let missed = hotel.last_for_staff();
+    assert!(missed.starts_with(&said(lines::STAFF_MISSED)), "{missed}");
+    assert!(
+        missed.matches("spam").count() == 7 && missed.ends_with("spam 9"),
+        "{missed}"
+    );
+    hotel.say(from("ann", "again")).await;
+    assert!(hotel.last_for_staff().ends_with("> again"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -166,6 +177,7 @@ async fn guests_open_only_so_many_chats_an_hour() {
     }
     assert!(hotel.is_paused("ann").await && hotel.is_paused("mia").await);
     assert_eq!(hotel.heard_by("bob"), [said(lines::UNAVAILABLE)]);
+    assert_eq!(hotel.relays_of(&said(lines::STAFF_TOO_MANY)), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -62,6 +62,14 @@ async fn what_is_not_sent_gets_a_reason_and_no_model() {
         (reply("mia", "999", "Hello"), lines::STAFF_NO_CHAT),
         (reply("mia", "1", "/resum"), lines::STAFF_USAGE),
         (reply("mia", "1", "@bot"), lines::STAFF_USAGE),
+        (
+            reply("mia", "1", "@olga can you take this one?"),
+            lines::STAFF_MENTION,
+        ),
+        (
+            reply("mia", "2", "A reply to a notice"),
+            lines::STAFF_NO_CHAT,
+        ),
         (remark("mia", "/resume"), lines::STAFF_USAGE),
     ] {
         let before = hotel.staff_texts().len();
@@ -70,7 +78,7 @@ async fn what_is_not_sent_gets_a_reason_and_no_model() {
     }
     hotel.send(reply("mia", "1", "/resume")).await;
     hotel.say(reply("mia", "1", "One more thing")).await;
-    assert_eq!(hotel.relays_of(&said(lines::STAFF_NO_CHAT)), 2);
+    assert_eq!(hotel.relays_of(&said(lines::STAFF_NO_CHAT)), 3);
     assert_eq!(
         hotel.heard_by("ann"),
         [said(lines::STARTED), said(lines::ENDED)]
@@ -158,4 +166,53 @@ async fn only_the_staffs_own_files_are_sent_and_they_learn_of_one_that_is_not() 
         .await;
     assert_eq!(hotel.sent_to(&on_line)[1..], ["The map"]);
     assert!(hotel.last_for_staff().contains("cannot be sent to line U1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn words_after_resume_are_sent_first_and_the_closed_case_stays_closed() {
+    let hotel = Hotel::new().with_ann().await;
+    hotel
+        .say(reply("mia", "1", "/resume Your refund is on its way"))
+        .await;
+    assert_eq!(
+        hotel.heard_by("ann")[1..],
+        ["Your refund is on its way".into(), said(lines::ENDED)]
+    );
+    let hotel = hotel.with_ann().await;
+    hotel.say(reply("mia", "1", "That was a hard one")).await;
+    assert_eq!(
+        (hotel.heard_by("ann").len(), hotel.last_for_staff()),
+        (4, said(lines::STAFF_NO_CHAT))
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_answer_arrives_as_it_was_typed() {
+    let hotel = Hotel::new().with_ann().await;
+    let typed = [
+        "The password is __guest__",
+        "# 1 *2* `3` $4 and $5\n- a\n\n1. b",
+        "https://a.example/x_y_?z=1&w=~2",
+    ];
+    for text in typed {
+        hotel.say(reply("mia", "1", text)).await;
+    }
+    assert_eq!(hotel.heard_by("ann")[1..], typed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_colleague_whom_access_refuses_is_told() {
+    let stack =
+        |stack: DefaultStack| stack.with_access(AccessLayer::new().with_allowed(["ann", "mia"]));
+    let hotel = Setup {
+        stack,
+        ..Setup::default()
+    }
+    .build()
+    .with_ann()
+    .await;
+    hotel.say(remark("newcomer", "Hello all")).await;
+    hotel.say(reply("newcomer", "1", "On my way")).await;
+    assert_eq!(hotel.staff_texts()[1..], [said(lines::STAFF_ONLY)]);
+    assert_eq!(hotel.heard_by("ann").len(), 1);
 }

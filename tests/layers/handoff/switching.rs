@@ -25,7 +25,7 @@ async fn a_person_takes_over_and_the_model_then_knows_what_was_said() {
         hotel.say(from("ann", "Is there a pool?")).await;
         hotel.say(from("ann", "/human")).await;
         let opening = format!(
-            "{}\n\nGuest:\n> Is there a pool?\nAnswer:\n> Bot here.",
+            "{}\n\nGuest ann:\n> Is there a pool?\nAnswer:\n> Bot here.",
             said(lines::STAFF_OPENING)
         );
         assert_eq!(hotel.staff_texts(), [opening]);
@@ -77,7 +77,11 @@ async fn a_switch_cuts_off_the_running_turn_and_relays_it_with_what_waits() {
             false => assert!(hotel.layer.pause(&chat_of("ann")).await.unwrap()),
         }
         sleep(ms(100_000)).await;
-        assert_eq!(hotel.heard_by("ann"), [said(lines::STARTED)]);
+        let heard = hotel.heard_by("ann");
+        assert!(
+            heard.len() == 1 && heard[0].starts_with(lines::STARTED.default_text()),
+            "{heard:?}"
+        );
         let relays = ["running", "queued", "held"];
         let relays = relays.map(|it| format!("whatsapp chat-ann\n\nGuest ann:\n> {it}"));
         assert_eq!(hotel.staff_texts()[1..], relays);
@@ -128,7 +132,7 @@ async fn the_tool_hands_over_after_its_turn_and_what_waits_is_relayed() {
         panic!("{:?}", hotel.staff_texts());
     };
     let words =
-        "The bot's reason:\n> a refund\nGuest:\n> I want my money back\nAnswer:\n> One moment.";
+        "The bot's reason:\n> a refund\nGuest ann:\n> I want my money back\nAnswer:\n> One moment.";
     assert!(
         opening.ends_with(words) && relay.ends_with("> now"),
         "{opening}"
@@ -223,7 +227,7 @@ async fn in_a_pause_commands_and_reminders_work_and_nothing_reaches_the_model() 
         "/new and a question",
         "/start code",
         "/think high why?",
-        "/resume",
+        "/deny",
         "/approve",
     ] {
         hotel.say(from("ann", text)).await;
@@ -361,4 +365,53 @@ async fn a_paused_group_and_the_staff_chat_may_both_get_new_ids() {
     }
     assert_eq!(hotel.heard_by("new"), ["Found you", "2"]);
     assert!(hotel.layer.pause(&new_staff).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn stop_and_new_in_a_pause_cancel_nothing_on_its_way_to_the_staff() {
+    for has_inbox in [true, false] {
+        let hotel = Setup {
+            has_inbox,
+            ..Setup::default()
+        }
+        .build()
+        .with_ann()
+        .await;
+        _ = hotel.staff.sink.clone().with_latency(ms(6_000));
+        hotel.say(from("ann", "zero")).await;
+        hotel.say(from("ann", "/new")).await;
+        hotel.say(from("ann", "first")).await;
+        hotel.send(from("ann", "second")).await;
+        hotel.send(from("ann", "/stop")).await;
+        sleep(ms(30_000)).await;
+        assert_eq!(
+            ["zero", "first", "second"].map(|it| hotel.relays_of(it)),
+            [1; 3]
+        );
+        hotel.layer.resume(&chat_of("ann")).await.unwrap();
+        hotel.send(from("ann", "third")).await;
+        sleep(ms(30_000)).await;
+        let known = ["zero", "first", "second"].map(|it| hotel.last_prompt().contains(it));
+        assert_eq!(known, [false, true, true]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guest_can_leave_their_own_pause_and_not_that_of_the_program() {
+    let hotel = Hotel::new().with_ann().await;
+    hotel.send(from("ann", "Never mind")).await;
+    hotel.say(from("ann", "/resume Is there a pool?")).await;
+    assert_eq!(
+        hotel.heard_by("ann")[1..],
+        [said(lines::ENDED), "Bot here.".into()]
+    );
+    assert!(hotel.last_prompt().ends_with("] Is there a pool?"));
+    assert_eq!(
+        (hotel.relays_of("Never mind"), hotel.last_for_staff()),
+        (1, said(lines::STAFF_ENDED))
+    );
+
+    hotel.layer.pause(&chat_of("bob")).await.unwrap();
+    hotel.say(from("bob", "/resume")).await;
+    assert!(hotel.is_paused("bob").await);
 }
