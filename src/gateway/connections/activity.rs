@@ -1,6 +1,7 @@
 //! Whether a connection is working, or waits for its client.
 
 use std::{
+    cell::LazyCell,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -78,7 +79,8 @@ impl Activity {
     }
 
     fn update(&self, change: impl FnOnce(&mut State)) {
-        let (mut state, now) = (self.lock(), Instant::now());
+        // Most changes come while it works, and need no clock.
+        let (mut state, now) = (self.lock(), LazyCell::new(Instant::now));
         if let Some(since) = state.waiting_since {
             state.waited += now.saturating_duration_since(since);
         }
@@ -88,7 +90,7 @@ impl Activity {
             Phase::Handling => state.awaits_body,
             Phase::Responding => state.is_write_blocked,
         };
-        state.waiting_since = is_waiting.then_some(now);
+        state.waiting_since = is_waiting.then(|| *now);
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

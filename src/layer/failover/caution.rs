@@ -25,6 +25,8 @@ pub(super) struct Caution {
     pub(super) max_health_age: Duration,
     /// How long a probe keeps other requests waiting, where a good answer may take minutes.
     pub(super) probe_limit: Option<Duration>,
+    /// Leaves out the span of an attempt, where the client logs nothing and it would only cost time.
+    pub(super) omits_span: bool,
     /// Is told of each failed attempt as it ends, since the caller may not stay for the outcome.
     pub(super) on_failure: Option<FailureHook>,
 }

@@ -95,7 +95,10 @@ impl Search {
             let model = self.plan.model(pick.slot.model);
             let probe = pick.probe.as_ref().map(|_| true);
             tracing::debug!(target: LOG, %model, profile = pick.id(), probe, "trying a target");
-            let span = tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id());
+            let span = match self.caution.omits_span {
+                true => tracing::Span::none(),
+                false => tracing::info_span!(target: LOG, "attempt", %model, profile = pick.id()),
+            };
             let (started, waited, deadline) = (Instant::now(), caller.waited(), self.deadline);
             let mut probe = pick.probe.take();
             let probe_limit = self.caution.probe_limit.filter(|_| probe.is_some());
@@ -198,7 +201,8 @@ impl Search {
             Source::OAuth(login) => {
                 let access =
                     oauth::access(&self.shared, pick.slot.member, login, pick.access.as_ref());
-                release_if_waiting(access, || caller.release())
+                // Boxed, so that a call with a key does not carry room for a refresh.
+                Box::pin(release_if_waiting(access, || caller.release()))
                     .await
                     .map_err(CallError::of_target)?
             }

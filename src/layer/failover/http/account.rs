@@ -1,9 +1,14 @@
 //! Removes a caller's own credentials from a request that goes to another account.
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, header};
 
 /// Where clients of LLM APIs put a key.
-const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+static KEY_HEADERS: [HeaderName; 4] = [
+    header::AUTHORIZATION,
+    HeaderName::from_static("x-api-key"),
+    HeaderName::from_static("api-key"),
+    HeaderName::from_static("x-goog-api-key"),
+];
 /// Where they put one in a query.
 const KEY_PARAMETERS: [&str; 6] = [
     "access_token",
@@ -26,7 +31,7 @@ const SECRET_WORDS: [&str; 7] = [
 
 /// Removes the key that the caller's own client put in.
 pub(super) fn remove_keys(headers: &mut HeaderMap) {
-    for name in KEY_HEADERS {
+    for name in &KEY_HEADERS {
         headers.remove(name);
     }
 }

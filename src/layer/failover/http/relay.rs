@@ -120,6 +120,7 @@ impl Relay {
             is_unexplained: Some(is_plain_500),
             max_health_age: MAX_HEALTH_AGE,
             probe_limit: (!wants_stream).then_some(PROBE_LIMIT),
+            omits_span: true,
             on_failure: Some(self.on_failure.clone()),
         };
 
