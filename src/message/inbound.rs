@@ -3,8 +3,8 @@ use std::{any::Any, mem, sync::Arc, time::SystemTime};
 use http::Extensions;
 
 use super::{
-    Address, Attachment, CommandLine, CommandStyle, Directive, Intent, ModelMenu, Notice, Quote,
-    QuoteKind, Sender, Trust,
+    Address, Attachment, CommandLine, CommandStyle, Directive, InboundKind, Intent, ModelMenu,
+    Quote, QuoteKind, Sender, Trust,
 };
 use crate::turn::Turn;
 
@@ -55,43 +55,6 @@ struct Parts {
     extensions: Extensions,
 }
 
-/// What an [`Inbound`] brings. Only a message is merged, or needs a mention in a group.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum InboundKind {
-    /// Something that the sender wrote or attached.
-    #[default]
-    Message,
-    /// The sender has tapped the [button](super::Button) with this payload. The text is its label,
-    /// where the platform tells it, and is never a command. A sender can forge both.
-    Tap(Arc<str>),
-    /// The sender has taken back the message with this id.
-    Unsent(Arc<str>),
-    /// The chat had this id until now, as a Telegram group does that becomes a supergroup.
-    MovedFrom(Arc<str>),
-    /// The sender has added the bot as a friend, or unblocked it. Deliver sends the
-    /// [welcome](super::common_lines::WELCOME) if one was set, and asks no model.
-    Followed,
-    /// A layer has something to tell the sender. Deliver sends the line, and asks no model.
-    Notice(Notice),
-    /// The program has this text and its attachments sent to the chat as they are. No model is
-    /// asked. With a sender other than [the program](Sender::program), the history says that a
-    /// member of staff wrote it.
-    SendText,
-    /// The program has the model write to the chat. The text is the instruction, which the chat
-    /// does not see.
-    SendPrompt,
-    /// A person's message that enters the history, and gets no answer.
-    HistoryOnly,
-}
-
-impl InboundKind {
-    /// Whether only the program makes it, and no receiver.
-    pub fn is_made_by_program(&self) -> bool {
-        matches!(self, Self::SendText | Self::SendPrompt | Self::HistoryOnly)
-    }
-}
-
 /// One message of a [merge](Inbound::merged), as it came.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -134,30 +97,6 @@ impl Inbound {
             turn: Turn::new(),
             extensions: Extensions::new(),
         }))
-    }
-
-    /// Has a bot send this Markdown to a chat. It waits its turn there, is cut and paced like a
-    /// reply, and enters the history once it is delivered.
-    ///
-    /// It is sent once for an [id](Self::with_event_id) in that chat. If it fails, the chat is told
-    /// nothing. The address must be the one that the chat's messages have: see
-    /// `Channel::complete_address`.
-    ///
-    /// ```
-    /// use tower_reply::{Address, Inbound};
-    ///
-    /// let chat = Address::new("telegram", "42").with_account("4242");
-    /// let reminder = Inbound::send_text(chat, "Check-in is at **3 pm**.").with_event_id("booking-7");
-    /// assert!(reminder.is_send() && !reminder.asks_model());
-    /// ```
-    pub fn send_text(address: Address, markdown: impl Into<String>) -> Self {
-        Self::new(address, Sender::program(), markdown).with_kind(InboundKind::SendText)
-    }
-
-    /// Has a bot's model write to a chat, with that chat's history and a guest's rights. It is sent
-    /// as a [text](Self::send_text) is.
-    pub fn send_prompt(address: Address, instruction: impl Into<String>) -> Self {
-        Self::new(address, Sender::program(), instruction).with_kind(InboundKind::SendPrompt)
     }
 
     /// The request as a message, if its type is `Inbound`.
@@ -535,20 +474,9 @@ impl Inbound {
         matches!(self.0.kind, InboundKind::Message | InboundKind::Tap(_))
     }
 
-    /// Whether it is a [text](Self::send_text) or a [prompt](Self::send_prompt) that the program sends.
-    pub fn is_send(&self) -> bool {
-        matches!(self.0.kind, InboundKind::SendText | InboundKind::SendPrompt)
-    }
-
     /// Whether its kind is one that the model answers: a message, a tap or a prompt.
     pub fn asks_model(&self) -> bool {
         self.expects_reply() || self.0.kind == InboundKind::SendPrompt
-    }
-
-    /// Whether a `/stop`, a `/new` or a later message may end its turn. Nobody in the chat can keep
-    /// back what the program sends or records.
-    pub fn can_be_stopped(&self) -> bool {
-        !self.0.kind.is_made_by_program() && !self.0.sender.is_program()
     }
 
     /// What `/model` offers, if a layer above has said so.

@@ -22,6 +22,7 @@ mod directive;
 mod error;
 pub(crate) mod forged_header;
 mod inbound;
+mod inbound_kind;
 mod intent;
 mod levels;
 mod line;
@@ -38,6 +39,7 @@ mod quote;
 mod reply;
 mod send_error;
 mod sender;
+mod sending;
 mod service;
 mod settings;
 mod target;
@@ -53,7 +55,8 @@ pub use self::{
     delivery::{Content, Delivery, Receipts},
     directive::{Argument, Directive, ModelMenu},
     error::{BoxError, Cancelled, Error, Overloaded, Panicked},
-    inbound::{Inbound, InboundKind, MergedPart},
+    inbound::{Inbound, MergedPart},
+    inbound_kind::InboundKind,
     intent::Intent,
     levels::{Elevated, ShowReasoning, Think, UnknownValue, Verbose},
     line::{Line, LineValues},
