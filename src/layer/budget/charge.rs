@@ -62,6 +62,8 @@ pub(super) struct Charge {
     sent_at: Option<Instant>,
     /// Whether its reply has come to its end, so that what it reported is all.
     pub(super) is_whole: bool,
+    /// Whether it timed out with no sign of life. A provider that hangs must not use up the budgets.
+    has_hung: bool,
 }
 
 impl Charge {
@@ -90,6 +92,7 @@ impl Charge {
             written_bytes: 0,
             sent_at: None,
             is_whole: false,
+            has_hung: false,
         })
     }
 
@@ -138,6 +141,7 @@ impl Charge {
         if !error.is_none_or(may_be_billed) {
             self.sent_at = None;
         }
+        self.has_hung = class == Some(ErrorClass::Timeout);
         self.is_whole = class == Some(ErrorClass::EmptyReply) && lock(&self.reported).is_some();
     }
 
@@ -154,7 +158,7 @@ impl Charge {
                 used.output_tokens = used.output_tokens.max(tokens_of_text(self.written_bytes));
             }
             // Otherwise a stop before the first visible word would make any reasoning free.
-            if !self.is_whole {
+            if !self.is_whole && !self.has_hung {
                 let most = self.layer.max_tokens(&self.model).unwrap_or(u64::MAX);
                 let unseen = tokens_of_time(sent_at.elapsed()).min(most);
                 used.output_tokens = used.output_tokens.max(unseen);

@@ -18,7 +18,7 @@ use crate::{
 ///
 /// It goes below Failover and Retry, and around a transcriber too. A call is charged the estimate of
 /// its prompt before it begins, and what it used when it ends. One that reports no usage is charged by
-/// the length of its text. One that is stopped, times out or breaks off may have reasoned unseen, so its
+/// the length of its text. One that is stopped or breaks off may have reasoned unseen, so its
 /// output is at least 200 tokens for each second that it ran, up to the model's
 /// [limit](BudgetLayer::with_max_tokens). One that was turned down, never left a
 /// [queue](crate::turn::WaitingTime), or lost its connection before its [prompt was sent](LlmError::is_prompt_sent)

@@ -178,7 +178,7 @@ async fn a_slow_failure_pays_for_its_time_unless_it_is_an_outage() {
     );
     for (script, used) in [
         (slow().fail(lost().with_prompt_sent(true)), 1_010.0),
-        (slow().fail(llm_error(ErrorClass::Timeout)), 1_010.0),
+        (slow().fail(llm_error(ErrorClass::Timeout)), 10.0),
         (slow().event(usage(100, 1)).fail(lost()), 1_100.0),
         (slow().text("ok").event(usage(100, 20)), 120.0),
         (slow().fail(lost()), 0.0),
