@@ -226,7 +226,10 @@ fn pass_on(
     let mut response = Response::new(ProxyBody::passing(body, masker));
     (*response.status_mut(), *response.headers_mut()) = (head.status, passing);
     if let Some(answerer) = answerer {
-        response.extensions_mut().insert(answerer);
+        // Only the map is used again. What the client put there may quote a key.
+        head.extensions.clear();
+        head.extensions.insert(answerer);
+        *response.extensions_mut() = head.extensions;
     }
     Ok(response)
 }

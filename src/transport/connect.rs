@@ -19,7 +19,10 @@ use hyper_util::client::{
     proxy::matcher::Intercept,
 };
 use rustls::ClientConfig;
-use tower::{ServiceExt, service_fn, util::BoxCloneSyncService};
+use tower::{
+    Service, ServiceExt, service_fn,
+    util::{BoxCloneSyncService, Oneshot},
+};
 
 use super::proxies::Proxies;
 use crate::message::BoxError;
@@ -27,7 +30,25 @@ use crate::message::BoxError;
 /// Keeps a NAT from forgetting a connection on which a model is thinking in silence.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
-pub(super) type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
+type Connect = BoxCloneSyncService<Uri, MaybeHttpsStream<Socket>, BoxError>;
+
+/// The pool clones this for each request, so what it holds is cloned only for a new connection.
+#[derive(Clone)]
+pub(super) struct Connector(Arc<Connect>);
+
+impl Service<Uri> for Connector {
+    type Response = MaybeHttpsStream<Socket>;
+    type Error = BoxError;
+    type Future = Oneshot<Connect, Uri>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, server: Uri) -> Self::Future {
+        Connect::clone(&self.0).oneshot(server)
+    }
+}
 
 pub(super) fn connector(
     proxies: Arc<Proxies>,
@@ -52,11 +73,12 @@ pub(super) fn connector(
         }
     });
     let secured = HttpsConnector::from((route, tls));
-    Connector::new(secured.map_future(move |connecting| async move {
+    let connect = Connect::new(secured.map_future(move |connecting| async move {
         tokio::time::timeout(limit, connecting)
             .await
             .unwrap_or_else(|_| Err(format!("no connection within {limit:?}").into()))
-    }))
+    }));
+    Connector(Arc::new(connect))
 }
 
 async fn through(
