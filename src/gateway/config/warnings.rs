@@ -31,6 +31,8 @@ impl Config {
         warnings.extend(self.budget.warning(access));
         #[cfg(feature = "proxy")]
         warnings.extend(self.proxy_warnings());
+        #[cfg(feature = "admin")]
+        warnings.extend(self.admin.warning());
         #[cfg(feature = "mcp")]
         warnings.extend(self.elevated_without_owner());
         warnings

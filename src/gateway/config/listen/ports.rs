@@ -6,6 +6,8 @@ impl Config {
     pub(in crate::gateway) fn check_listeners(&self) -> Result<(), ConfigError> {
         let listeners = [
             ("server.listen", Some(self.listen())),
+            #[cfg(feature = "admin")]
+            ("admin.listen", self.admin.listen()),
             #[cfg(feature = "proxy")]
             ("proxy.listen", self.proxy.listen()),
         ];
