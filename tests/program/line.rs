@@ -9,7 +9,7 @@ use crate::{
     support::{Answer, Model, Program, Seen, Server, Serving, eventually},
 };
 
-const TOKEN: &str = "line-access-do-not-log";
+pub const TOKEN: &str = "line-access-do-not-log";
 const SECRET: &str = "line-secret-do-not-log";
 
 /// A stand-in for LINE, which takes each reply token and each retry key once.
@@ -68,7 +68,7 @@ fn texts(request: &Seen) -> Vec<String> {
         .collect()
 }
 
-fn config(line: &Server, token: &str) -> String {
+pub fn config(line: &Server, token: &str) -> String {
     format!(
         "[channels.line]\naccess_token = '{token}'\nchannel_secret = '{SECRET}'\nbase_url = '{}'\nallow_from = ['*']\n",
         line.url
@@ -85,7 +85,7 @@ async fn post(gateway: &Serving, messages: &[Value]) {
     post_events(gateway, messages.iter().map(event).collect()).await;
 }
 
-async fn post_events(gateway: &Serving, events: Value) {
+pub async fn post_events(gateway: &Serving, events: Value) {
     let body = json!({ "destination": "Ubot", "events": events }).to_string();
     let mac = Hmac::<sha2::Sha256>::new_from_slice(SECRET.as_bytes()).unwrap();
     let signature = BASE64_STANDARD.encode(mac.chain_update(&body).finalize().into_bytes());
