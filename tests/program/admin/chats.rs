@@ -88,7 +88,8 @@ async fn an_export_with_a_file_and_a_dead_letter_is_as_described() {
 #[tokio::test]
 async fn the_list_has_each_chat_once_in_pages_and_any_id_works_in_a_path() {
     let twilio = Server::start(sms::fake_twilio).await;
-    let line = Server::start(|_| Answer::json(200, json!({ "userId": "Ubot" }))).await;
+    let to_any_request = json!({ "userId": "Ubot", "sentMessages": [{ "id": "1" }] });
+    let line = Server::start(move |_| Answer::json(200, to_any_request.clone())).await;
     let others = sms::config(&twilio) + "from = '+15550001'\n" + &line::config(&line, line::TOKEN);
     let bot = Bot::start_with("", |it| it.config() + "name = 'work'\n" + &others).await;
     let chats = [

@@ -18,8 +18,9 @@ const HANDOFF: &str = "handoff.staff = { channel = 'telegram', chat = -100 }\n";
 struct Bot {
     model: Model,
     telegram: FakeTelegram,
-    program: Program,
+    /// It is dropped before its folder, so that a failing test can show its log.
     gateway: Serving,
+    program: Program,
     api: Api,
 }
 
