@@ -47,7 +47,6 @@ where
             Err(error)
         } else {
             // Pinned, so that the futures which wrap them hold a reference and not a second copy.
-            let delivery = pin!(delivery);
             let delivery = pin!(with_time_limit(run.turn(), self.time_limit, delivery));
             let send = pin!(self.send(run.turn(), delivery, &address, typing_delay));
             catch_panic(send).await

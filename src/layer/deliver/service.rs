@@ -108,6 +108,8 @@ where
                 (run, Either::Right(delivery))
             }
         });
+        // Boxed, so that a turn does not keep room for it while its reply streams.
+        let delivery = Box::pin(delivery);
         let turn = output.run(run, link_welcome, delivery, address, typing_delay);
         ResponseFuture::new(turn.instrument(span))
     }
