@@ -92,7 +92,7 @@ impl<S: Inner> Call<S> {
         self.record(message).await.map(Ok)
     }
 
-    /// What no model answers, and what the program or the staff send. A pause holds none of it.
+    /// What no model answers, and what the program or the staff send. A pause stops only a prompt.
     pub(super) async fn other(mut self, message: Inbound) -> Result<Outcome, Error> {
         self.ticket.wait().await;
         let (records, is_program) = (&self.shared.records, message.sender().is_program());
@@ -105,6 +105,15 @@ impl<S: Inner> Call<S> {
                 if let Some(pause) = records.live_pause(&self.chat).await? {
                     let staff = self.staff(&pause);
                     staff.tell(&lines::STAFF_REFUSED_LATER).await;
+                }
+            }
+            // The model would answer the guest's open questions, and the staff would not see it.
+            InboundKind::SendPrompt if !self.turn.is_resumed() => {
+                let pause = records.live_pause(&self.chat).await?;
+                if pause.is_some() {
+                    return Err(Error::new(
+                        "the staff have this chat, so the model may not write",
+                    ));
                 }
             }
             InboundKind::SendText if !is_program => return self.staff_answer(message).await,

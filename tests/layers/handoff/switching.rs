@@ -247,6 +247,11 @@ async fn in_a_pause_commands_and_reminders_work_and_nothing_reaches_the_model() 
         (4, "Check-out is at ten."),
         "{heard:?}"
     );
+    let prompt = Inbound::send_prompt(chat_of("ann"), "Offer a taxi.");
+    let error = tower::ServiceExt::oneshot(hotel.guest_bot.clone(), prompt)
+        .await
+        .unwrap_err();
+    assert!(error.to_string().contains("the staff have this chat"));
     assert_eq!((hotel.model.calls(), hotel.staff_texts().len()), (0, 7));
     assert!(hotel.is_paused("ann").await);
 }
