@@ -15,7 +15,7 @@ impl Server {
         Self::start(&mut command, |log| logged_address(log, "listening"))
     }
 
-    /// Debounce, pacing and typing are off; all else is the default.
+    /// Debounce, pacing, typing and the guests' budget are off; all else is the default.
     pub fn gateway(folder: &Path, peers_url: &str, store_url: &str) -> Self {
         let config = format!(
             "server.listen = '127.0.0.1:0'
@@ -24,6 +24,7 @@ impl Server {
             providers.main = {{ api = 'openai', base_url = '{peers_url}/v1', api_key = 'key' }}
             inbound.debounce_ms = 0
             reply.typing = false
+            budget = {{}}
 
             [channels.telegram]
             bot_token = '{BOT_TOKEN}'

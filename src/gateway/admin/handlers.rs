@@ -32,9 +32,9 @@ pub(super) struct Admin {
 impl Admin {
     pub(super) fn new(gateway: Arc<Gateway>) -> Self {
         let server = &gateway.config.server;
+        let time = Duration::from_millis(server.header_timeout_ms.get().into());
         let mut bodies = BodyLimits::default();
-        bodies.bytes = LARGEST_BODY;
-        bodies.time = Duration::from_millis(server.header_timeout_ms.get().into());
+        (bodies.bytes, bodies.time) = (LARGEST_BODY, time);
         bodies.budget = BodyBudget::new(server.max_total_body_bytes.get());
         Self {
             gateway,
