@@ -97,7 +97,9 @@ impl Assembly {
         let parts = Parts {
             records: &records,
             metrics: &metrics,
+            #[cfg(feature = "handoff")]
             directory: &directory,
+            #[cfg(feature = "handoff")]
             erasers: &erasers,
         };
         let budgets = Budgets::new(config, &parts)?;

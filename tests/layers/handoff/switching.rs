@@ -247,11 +247,6 @@ async fn in_a_pause_commands_and_reminders_work_and_nothing_reaches_the_model() 
         (4, "Check-out is at ten."),
         "{heard:?}"
     );
-    let prompt = Inbound::send_prompt(chat_of("ann"), "Offer a taxi.");
-    let error = tower::ServiceExt::oneshot(hotel.guest_bot.clone(), prompt)
-        .await
-        .unwrap_err();
-    assert!(error.to_string().contains("the staff have this chat"));
     assert_eq!((hotel.model.calls(), hotel.staff_texts().len()), (0, 7));
     assert!(hotel.is_paused("ann").await);
 }
@@ -419,4 +414,17 @@ async fn a_guest_can_leave_their_own_pause_and_not_that_of_the_program() {
     hotel.layer.pause(&chat_of("bob")).await.unwrap();
     hotel.say(from("bob", "/resume")).await;
     assert!(hotel.is_paused("bob").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_for_a_paused_chat_is_refused_with_its_cause() {
+    let setup = Setup {
+        has_inbox: false,
+        ..Setup::default()
+    };
+    let hotel = setup.build().with_ann().await;
+    let prompt = Inbound::send_prompt(chat_of("ann"), "Offer a taxi.");
+    let sent = tower::ServiceExt::oneshot(hotel.guest_bot.clone(), prompt).await;
+    assert!(sent.unwrap_err().to_string().contains("the staff have"));
+    assert_eq!(hotel.model.calls(), 0);
 }
